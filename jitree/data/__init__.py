@@ -1,0 +1,1 @@
+"""A user's table as the arrays that the kernels read. Internal."""

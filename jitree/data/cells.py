@@ -1,0 +1,170 @@
+"""One column of any library's table, read into NumPy. Text is hashed once, in the library's own native code."""
+
+import datetime as dt
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jitree.data.values import is_missing, is_number, native, objects, zone_name
+
+EXACT_IN_FLOAT32 = 2**24
+EXACT_IN_FLOAT64 = 2**53
+
+
+class Plain(NamedTuple):
+    """Numbers, booleans, instants (UTC if `zone` is set) or durations, one for each row."""
+
+    values: np.ndarray
+    missing: np.ndarray | None = None  # for the dtypes that have no NaN or NaT
+    zone: str | None = None
+
+
+class Coded(NamedTuple):
+    """Python values and each row's position among them, -1 if missing. Some may be unused, or missing themselves."""
+
+    values: list[Any]
+    codes: np.ndarray
+    declared: bool = False  # the dtype says that these are categories
+    ordered: bool = False
+
+    def counts(self) -> np.ndarray:
+        """Rows for each value."""
+        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:]
+
+    def spread(self, table: Any, dtype: Any = np.float64) -> np.ndarray:
+        """Each row's entry in `table`, which has one for each value; NaN where missing."""
+        padded = np.full(len(self.values) + 1, np.nan, dtype)
+        padded[:-1] = table
+        return padded.take(self.codes, mode="wrap")
+
+
+Cells = Plain | Coded
+
+
+def fits_float32(values: np.ndarray) -> bool:
+    """Whether float32 is known to hold these numbers exactly. Floats are judged by dtype alone."""
+    if values.dtype.kind in "iu" and values.itemsize > 2:
+        return values.size == 0 or (int(values.min()) >= -EXACT_IN_FLOAT32 and int(values.max()) <= EXACT_IN_FLOAT32)
+    return values.itemsize <= 4
+
+
+def as_coded(cells: Cells) -> Coded:
+    if isinstance(cells, Coded):
+        return cells
+    codes, distinct = pd.factorize(cells.values)
+    if cells.missing is not None:
+        codes[cells.missing] = -1
+    values = list(map(native, distinct)) if distinct.dtype.kind in "mM" else distinct.tolist()
+    if cells.zone is not None:
+        values = [value.tz_localize("UTC").tz_convert(cells.zone) for value in values]
+    return Coded(values, codes)
+
+
+def natural_kind(values: list[Any]) -> str:
+    """What a column of Python objects holds: "number", "datetime", "duration" or "category"."""
+    if all(map(is_number, values)):
+        return "number"
+    if all(isinstance(value, dt.date) for value in values):
+        return "datetime"
+    return "duration" if all(isinstance(value, dt.timedelta) for value in values) else "category"
+
+
+def present(cells: Coded) -> dict[Any, int]:
+    """The values that occur, with their numbers of rows."""
+    found: dict[Any, int] = {}
+    for value, count in zip(cells.values, cells.counts().tolist(), strict=True):
+        if count and not is_missing(value):
+            found[value] = found.get(value, 0) + count
+    return found
+
+
+def _unusable(name: object, what: object) -> TypeError:
+    return TypeError(f"Column {name!r} holds {what}; each argument must be a string, a number, a boolean or a date.")
+
+
+def from_numpy(values: np.ndarray, name: object) -> Cells:
+    kind = values.dtype.kind
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    if kind in "mM" and np.datetime_data(values.dtype) not in {("s", 1), ("ms", 1), ("us", 1), ("ns", 1)}:
+        finer = np.datetime_data(values.dtype)[0] in ("ms", "us", "ns", "ps", "fs", "as")
+        return Plain(values.astype(f"{kind}8[{'ns' if finer else 's'}]"))
+    if kind in "biufmM":
+        return Plain(values)
+    try:
+        codes, distinct = pd.factorize(values.astype(object, copy=False))
+    except TypeError as error:
+        raise _unusable(name, f"values that cannot be compared ({error})") from None
+    return Coded(list(map(native, distinct)), codes)
+
+
+def from_pandas(column: pd.Series, name: object) -> Cells:
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype):
+        return from_numpy(column.to_numpy(), name)
+    array: Any = column.array
+    if isinstance(dtype, pd.CategoricalDtype):
+        values = dtype.categories.tolist()
+        values = list(map(native, values)) if dtype.categories.dtype == object else values
+        return Coded(values, array.codes, declared=True, ordered=bool(dtype.ordered))
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return from_arrow(array.__arrow_array__(), name)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return Plain(array.tz_convert(None).to_numpy(), zone=zone_name(dtype.tz))
+    if isinstance(dtype, pd.PeriodDtype):
+        return from_numpy(array.to_timestamp().to_numpy(), name)
+    if isinstance(array, pd.arrays.FloatingArray):
+        return Plain(array.to_numpy(array.dtype.numpy_dtype, na_value=np.nan))
+    if isinstance(array, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
+        return Plain(array.to_numpy(array.dtype.numpy_dtype, na_value=False), array.isna())
+    return from_numpy(np.asarray(array), name)
+
+
+def from_arrow(column: Any, name: object) -> Cells:
+    import pyarrow as pa
+
+    kind, types = column.type, pa.types
+    if types.is_nested(kind):
+        raise _unusable(name, kind)
+    if types.is_floating(kind) or types.is_duration(kind) or types.is_date(kind):
+        return from_numpy(column.to_numpy(zero_copy_only=False), name)
+    if types.is_timestamp(kind):
+        return Plain(column.to_numpy(zero_copy_only=False), zone=kind.tz)
+    if types.is_integer(kind) or types.is_boolean(kind):
+        if not column.null_count:
+            return Plain(column.to_numpy(zero_copy_only=False))
+        filled = column.fill_null(pa.scalar(False).cast(kind))
+        return Plain(filled.to_numpy(zero_copy_only=False), column.is_null().to_numpy(zero_copy_only=False))
+    if types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
+        return from_numpy(objects(column.to_pylist()), name)
+    declared = types.is_dictionary(kind)
+    coded = column if declared else column.dictionary_encode()
+    if isinstance(coded, pa.ChunkedArray):
+        coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
+    codes = coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count else coded.indices
+    return Coded(coded.dictionary.to_pylist(), codes.to_numpy(), declared, declared and kind.ordered)
+
+
+def from_narwhals(column: Any, name: object) -> Cells:
+    import narwhals as nw
+
+    dtype = column.dtype
+    if dtype.is_nested():
+        raise _unusable(name, dtype)
+    if dtype == nw.Datetime and dtype.time_zone:
+        naive = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return Plain(naive.to_numpy(), zone=dtype.time_zone)
+    if dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
+        return from_numpy(column.to_numpy(), name)
+    if dtype == nw.Boolean or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)):
+        missing = column.is_null().to_numpy() if column.null_count() else None
+        return Plain(column.fill_null(False if dtype == nw.Boolean else 0).to_numpy(), missing)
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return from_numpy(objects(column.to_list()), name)
+    ordered = dtype == nw.Enum
+    values = list(dtype.categories) if ordered else column.unique().drop_nulls().to_list()
+    codes = column.cast(nw.String).replace_strict(values, range(len(values)), default=-1, return_dtype=nw.Int32)
+    return Coded(values, codes.to_numpy(), dtype != nw.String, ordered)

@@ -1,0 +1,234 @@
+"""What a model knows about one column, and how that column's values become floats and come back."""
+
+import datetime as dt
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from jitree.data.cells import Cells, Coded, Plain, as_coded
+from jitree.data.limits import MAX_CATEGORIES
+from jitree.data.values import distinct_from_plain, from_plain, is_missing, is_number, native, to_plain
+
+Kind = Literal["number", "category", "ordered", "datetime", "duration"]
+Unseen = dict[Hashable, list[Any]]  # column label -> categories that training never saw
+
+NANOSECONDS = 10**9
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_HELD = {"number": "numbers", "datetime": "dates", "duration": "durations"}
+_AMBIGUOUS = -1.0
+
+
+def split_seconds(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whole seconds and the nanoseconds after them: the same pair for one instant in any unit."""
+    per_second = TICKS_PER_SECOND[np.datetime_data(times.dtype)[0]]
+    seconds, rest = np.divmod(times.view(np.int64), per_second)
+    return seconds, rest * (NANOSECONDS // per_second)
+
+
+def _spelt_number(text: str) -> Any:
+    """The number or boolean that `text` spells, or None."""
+    for parse in (int, float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False}.get(text.strip().lower())
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column as it was in training.
+
+    A category is encoded as its position in `categories`. A date or duration is encoded as nanoseconds after
+    `origin`, a whole second in the middle of the training values, where float64 is finest.
+    """
+
+    name: Hashable
+    kind: Kind = "number"
+    categories: tuple[Any, ...] = ()
+    zone: str | None = None  # of dates that have one; they are compared in UTC and shown in this zone
+    origin: int = 0  # seconds after 1970-01-01, or after no time at all for a duration
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether values are positions in `categories`."""
+        return self.kind in ("category", "ordered")
+
+    @cached_property
+    def codes(self) -> dict[Any, float]:
+        """Each category's code."""
+        return {category: float(code) for code, category in enumerate(self.categories)}
+
+    def decode(self, value: float) -> Any:
+        """The user's value for an encoded one (None for NaN): a float, category, Timestamp or Timedelta.
+
+        A threshold between two categories or nanoseconds gives the lower, so `x <= decode(threshold)` is the test.
+        """
+        if self.kind == "number":
+            return float(value)
+        if math.isnan(value):
+            return None
+        if self.is_coded:
+            return self.categories[int(min(max(value, 0), len(self.categories) - 1))]
+        if math.isinf(value):
+            return float(value)
+        ticks = self.origin * NANOSECONDS + math.floor(value)
+        for unit in ("ns", "us", "ms", "s"):  # noqa: B007 (the finest unit whose range holds the value)
+            if abs(ticks) < 2**63:
+                break
+            ticks //= 1000
+        if self.kind == "duration":
+            return pd.Timedelta(np.array(ticks, f"m8[{unit}]")[()])
+        stamp = pd.Timestamp(np.array(ticks, f"M8[{unit}]")[()])
+        return stamp if self.zone is None else stamp.tz_localize("UTC").tz_convert(self.zone)
+
+    def format(self, value: float) -> str:
+        """A threshold or code as a user should read it."""
+        if math.isnan(value):
+            return "missing"
+        if self.kind == "number":
+            return f"{value:.15g}" if abs(value) < 1e14 else repr(float(value)).removesuffix(".0")
+        text = str(self.decode(value))
+        return text.removesuffix(" 00:00:00") if self.kind in ("datetime", "duration") else text
+
+    def encode(self, cells: Cells, unseen: Unseen) -> np.ndarray:
+        """One number for each row, in any real dtype. Unseen categories become NaN and are added to `unseen`."""
+        if isinstance(cells, Plain):
+            kind = cells.values.dtype.kind
+            if self.kind == "number" and kind in "biuf":
+                if cells.missing is None or not cells.missing.any():
+                    return cells.values
+                return np.where(cells.missing, np.nan, cells.values)
+            if (self.kind, kind) in (("datetime", "M"), ("duration", "m")):
+                return self._encode_times(cells)
+        return self._encode_distinct(as_coded(cells), unseen)
+
+    def encode_value(self, value: Any, unseen: Unseen) -> float:
+        """`encode` for a single value."""
+        value = native(value)
+        if is_missing(value):
+            return math.nan
+        if self.is_coded:
+            return self._code(value, unseen)
+        if isinstance(value, str) and not value.strip():
+            return math.nan
+        if self.kind == "number":
+            try:
+                return float(value)
+            except (TypeError, ValueError, OverflowError):
+                raise self._mismatch(value, "Convert it with pandas.to_numeric.") from None
+        time = self.as_time(value)
+        if time is pd.NaT:
+            return math.nan
+        self._check_zone(getattr(time, "tz", None) is not None)
+        per_second = TICKS_PER_SECOND[time.unit]
+        seconds, rest = divmod(int(time.asm8.view(np.int64)), per_second)
+        return float(seconds - self.origin) * NANOSECONDS + rest * (NANOSECONDS // per_second)
+
+    def as_time(self, value: Any) -> Any:
+        """A Timestamp or Timedelta. Of text, only forms with one meaning are read."""
+        try:
+            if self.kind == "duration":
+                if isinstance(value, dt.timedelta) or (isinstance(value, str) and _spelt_number(value) is None):
+                    return pd.Timedelta(value)
+            elif isinstance(value, dt.date):
+                return pd.Timestamp(value)
+            elif isinstance(value, pd.Period):
+                return value.to_timestamp()
+            elif isinstance(value, str):
+                dt.datetime.fromisoformat(value)
+                return pd.Timestamp(value)
+        except ValueError:
+            pass
+        remedy = "to_timedelta" if self.kind == "duration" else "to_datetime, giving its format"
+        raise self._mismatch(value, f"Convert it with pandas.{remedy}.")
+
+    def _encode_times(self, cells: Plain) -> np.ndarray:
+        missing = np.isnat(cells.values)
+        if not missing.all():
+            self._check_zone(cells.zone is not None)
+        seconds, nanoseconds = split_seconds(cells.values)
+        encoded = (seconds - self.origin).astype(np.float64) * NANOSECONDS + nanoseconds
+        encoded[missing] = np.nan
+        return encoded
+
+    def _encode_distinct(self, cells: Coded, unseen: Unseen) -> np.ndarray:
+        table = list(map(self.codes.get, cells.values))
+        if None in table:
+            for position, count in enumerate(cells.counts().tolist()):
+                if table[position] is None:  # a level that no row uses deserves no warning or error
+                    table[position] = self.encode_value(cells.values[position], unseen) if count else math.nan
+        return cells.spread(table, np.float32 if self.is_coded else np.float64)
+
+    @cached_property
+    def _spelt_codes(self) -> dict[Any, float]:
+        """Codes of the text categories that spell a number, by that number."""
+        codes: dict[Any, float] = {}
+        for category, code in self.codes.items():
+            if isinstance(category, str) and (number := _spelt_number(category)) is not None and number == number:
+                codes[number] = _AMBIGUOUS if number in codes else code
+        return codes
+
+    @cached_property
+    def _is_words(self) -> bool:
+        return bool(self.categories) and not self._spelt_codes and all(type(c) is str for c in self.categories)
+
+    def _code(self, value: Any, unseen: Unseen) -> float:
+        """A category's code. A trip through a file turns 1 into 1.0 or "1", and "1" into 1 or "1.0": those match."""
+        code = self.codes.get(value)
+        if code is None and isinstance(value, str):
+            number = _spelt_number(value)
+            if number is not None:
+                respelt = value.removesuffix(".0") if value.endswith(".0") else value + ".0"
+                code = self.codes.get(number, self.codes.get(respelt))
+        elif code is None and (is_number(value) or isinstance(value, bool)):
+            code = self._spelt_codes.get(value)
+            if code == _AMBIGUOUS or self._is_words:
+                raise self._mismatch(value, "Pass the categories as text, spelt as they were in training.")
+        if code is None:
+            unseen.setdefault(self.name, []).append(value)
+            return math.nan
+        return code
+
+    def _check_zone(self, has_zone: bool) -> None:
+        if has_zone != (self.zone is not None):
+            held = f"dates in the time zone {self.zone}" if self.zone else "dates without a time zone"
+            raise ValueError(
+                f"Column {self.name!r} held {held} in training, but has dates {'with' if has_zone else 'without'} "
+                "a zone. Make them agree with Series.dt.tz_localize."
+            )
+
+    def _mismatch(self, value: Any, remedy: str) -> ValueError:
+        held = _HELD.get(self.kind, "text categories")
+        found = "the text" if isinstance(value, str) else "the number" if is_number(value) else "the value"
+        return ValueError(f"Column {self.name!r} held {held} in training, but has {found} {value!r}. {remedy}")
+
+    def to_state(self) -> dict[str, Any]:
+        """All but the name, as data that JSON can hold."""
+        return {
+            "kind": self.kind,
+            "categories": list(map(to_plain, self.categories)),
+            "zone": self.zone,
+            "origin": self.origin,
+        }
+
+    @classmethod
+    def from_state(cls, name: Hashable, state: dict[str, Any]) -> "Column":
+        column = cls(
+            name, state["kind"], distinct_from_plain(state["categories"]), from_plain(state["zone"]), state["origin"]
+        )
+        if (
+            column.kind not in get_args(Kind)
+            or len(column.categories) > (MAX_CATEGORIES if column.is_coded else 0)
+            or any(map(is_missing, column.categories))
+            or not (column.zone is None or (column.kind == "datetime" and isinstance(column.zone, str)))
+            or type(column.origin) is not int
+            or abs(column.origin) >= 2**63
+        ):
+            raise ValueError(f"column {name!r} contradicts itself")
+        return column
