@@ -1,0 +1,35 @@
+"""Decision trees and random forests with exact splits, compiled by Numba, on the DataFrame as it is."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names resolve on first use, so that a program pays only for the parts that it touches.
+_HOMES = {
+    "DecisionTreeClassifier": "estimators.cart",
+    "DecisionTreeRegressor": "estimators.cart",
+    "ExtraTreeClassifier": "estimators.cart",
+    "ExtraTreeRegressor": "estimators.cart",
+    "ExtraTreesClassifier": "estimators.forests",
+    "ExtraTreesRegressor": "estimators.forests",
+    "RandomForestClassifier": "estimators.forests",
+    "RandomForestRegressor": "estimators.forests",
+    "Tree": "model.tree",
+}
+_MODULES = ("dask", "datasets", "impurity", "plot")
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"jitree.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jitree' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"jitree.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]

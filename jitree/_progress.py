@@ -1,0 +1,35 @@
+"""What `verbose` means: None shows a bar on long work in a terminal or notebook, 0 is silent, more always shows it."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from jitree.kernels.runtime.cache import quiet
+
+Advance = Callable[[float], object]
+LONG_WORK_SECONDS = 1.0
+
+
+@contextmanager
+def notices(verbose: int | None) -> Iterator[None]:
+    """Hold back the line that announces compilation when the user asked for silence."""
+    token = quiet.set(quiet.get() or verbose == 0)
+    try:
+        yield
+    finally:
+        quiet.reset(token)
+
+
+@contextmanager
+def progress(total: float | None, what: str, unit: str, verbose: int | None) -> Iterator[Advance]:
+    """Yield a function to call with each amount of work done."""
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    with notices(verbose):
+        if not (verbose or (verbose is None and watched)):
+            yield lambda amount: None
+            return
+        from tqdm import tqdm
+
+        delay = 0.0 if verbose else LONG_WORK_SECONDS
+        with tqdm(total=total, desc=what, unit=unit, delay=delay, leave=bool(verbose)) as bar:
+            yield bar.update

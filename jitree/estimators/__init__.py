@@ -1,0 +1,1 @@
+"""The scikit-learn face: parameters, `fit` and `predict`. Import the estimators from `jitree` itself."""

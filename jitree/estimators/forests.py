@@ -1,0 +1,96 @@
+"""Random forests and extra trees."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jitree.estimators.bagging import ClassifierForest, Forest, RegressorForest
+from jitree.estimators.cart import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+from jitree.estimators.parameters import CART_CONSTRAINTS, CartOptions
+from jitree.estimators.single import SingleTree
+from jitree.growing.binary import grow_forest
+from jitree.growing.settings import resolve
+from jitree.growing.training import Bootstrap, Training
+from jitree.model.tree import Tree
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _CartForest(CartOptions, Forest):
+    _splitter: ClassVar[str] = "best"
+
+    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[Tree]:
+        settings = resolve(vars(self) | {"splitter": self._splitter}, training, in_forest=True)
+        return grow_forest(training, settings, bootstrap, seeds, self._n_threads, self.verbose)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RandomForestClassifier(ClassifierForest, _CartForest):
+    """A random forest of classification trees with exact splits.
+
+    It takes scikit-learn's parameters with their meanings and defaults, those that `DecisionTreeClassifier` adds
+    (apart from pruning), and these:
+
+    algorithm : "cart", "id3" or "c45"
+        The kind of tree. The last two bring their own criterion, and grow unpruned.
+    voting : "soft" or "hard"
+        Average the trees' probabilities, or count their votes.
+    feature_sampling : "node" or "tree"
+        Draw `max_features` columns at each node, or once for each tree.
+    """
+
+    max_features: int | float | str | None = "sqrt"
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = ClassifierForest._parameter_constraints | CART_CONSTRAINTS
+
+    def _tree_class(self) -> type[SingleTree]:
+        return DecisionTreeClassifier
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RandomForestRegressor(RegressorForest, _CartForest):
+    """A random forest of regression trees with exact splits.
+
+    It takes scikit-learn's parameters with their meanings and defaults, those that `DecisionTreeRegressor` adds (apart
+    from pruning), and `feature_sampling`. With `quantiles=True` it keeps what `predict_quantiles` needs.
+    """
+
+    max_features: int | float | str | None = 1.0
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = RegressorForest._parameter_constraints | CART_CONSTRAINTS
+
+    def _tree_class(self) -> type[SingleTree]:
+        return DecisionTreeRegressor
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreesClassifier(ClassifierForest, _CartForest):
+    """Extremely randomised trees: each node takes the best of one random cut in each of its columns."""
+
+    max_features: int | float | str | None = "sqrt"
+    bootstrap: bool = False
+
+    _splitter: ClassVar[str] = "random"
+    _parameter_constraints: ClassVar[dict[str, Any]] = ClassifierForest._parameter_constraints | CART_CONSTRAINTS
+
+    def _tree_class(self) -> type[SingleTree]:
+        return ExtraTreeClassifier
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreesRegressor(RegressorForest, _CartForest):
+    """Extremely randomised trees for regression."""
+
+    max_features: int | float | str | None = 1.0
+    bootstrap: bool = False
+
+    _splitter: ClassVar[str] = "random"
+    _parameter_constraints: ClassVar[dict[str, Any]] = RegressorForest._parameter_constraints | CART_CONSTRAINTS
+
+    def _tree_class(self) -> type[SingleTree]:
+        return ExtraTreeRegressor

@@ -1,0 +1,1 @@
+"""The Python side of growing trees: it lays out memory, launches kernels in slices and gathers the `Tree`s."""

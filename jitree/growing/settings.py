@@ -1,0 +1,86 @@
+"""An estimator's parameters, resolved against one table into what the binary-tree grower needs."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from jitree.growing.training import Training
+
+UNLIMITED = 2**31 - 1
+_SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    criterion: str
+    max_features: int
+    max_depth: int = UNLIMITED
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    monotonic: np.ndarray | None = None  # int32 for each column: the direction of the value, or of the second class
+    splitter: str = "best"
+    categorical_split: str = "subset"
+    missing: str = "learned"
+    max_bins: int | None = None
+    feature_sampling: str = "node"
+    in_forest: bool = False
+
+
+def feature_count(max_features: Any, n_columns: int) -> int:
+    if max_features is None:
+        return n_columns
+    if isinstance(max_features, str):
+        return max(1, int(math.sqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)))
+    if isinstance(max_features, Integral):
+        return min(int(max_features), n_columns)
+    return max(1, int(max_features * n_columns))
+
+
+def row_count(limit: Any, n_rows: int) -> int:
+    """A limit given as a number of rows or as a share of them."""
+    return min(int(limit), UNLIMITED) if isinstance(limit, Integral) else math.ceil(limit * n_rows)
+
+
+def _monotonic(constraints: Any, training: Training) -> np.ndarray | None:
+    if constraints is None:
+        return None
+    schema, directions = training.schema, np.asarray(constraints)
+    if training.y.shape[1] > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    if training.n_classes[0] > 2:
+        raise ValueError("Monotonicity constraints are not supported with multiclass classification.")
+    if directions.shape != (schema.n_columns,):
+        raise ValueError(f"monotonic_cst has shape {directions.shape} but X has {schema.n_columns} features.")
+    if not np.isin(directions, (-1, 0, 1)).all():
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(directions)}")
+    for column in np.flatnonzero((directions != 0) & (schema.n_categories > 2)):
+        raise ValueError(f"monotonic_cst constrains {schema.names[column]!r}, whose categories have no order.")
+    return directions.astype(np.int32) if directions.any() else None
+
+
+def resolve(parameters: dict[str, Any], training: Training, in_forest: bool = False) -> Settings:
+    """Settings from an estimator's `get_params()`; those that it lacks keep their defaults."""
+    criterion = _SAME_CRITERION.get(parameters["criterion"], parameters["criterion"])
+    if criterion == "poisson":
+        if (training.y < 0).any():
+            raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+        if not training.y.sum() > 0:
+            raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
+    as_given = ("min_weight_fraction_leaf", "max_leaf_nodes", "min_impurity_decrease", "splitter")
+    as_given += ("categorical_split", "missing", "max_bins", "feature_sampling")
+    return Settings(
+        criterion=criterion,
+        max_features=feature_count(parameters["max_features"], training.schema.n_columns),
+        max_depth=min(parameters["max_depth"] or UNLIMITED, UNLIMITED),
+        min_samples_split=max(2, row_count(parameters["min_samples_split"], training.n_rows)),
+        min_samples_leaf=row_count(parameters["min_samples_leaf"], training.n_rows),
+        monotonic=_monotonic(parameters.get("monotonic_cst"), training),
+        in_forest=in_forest,
+        **{name: parameters[name] for name in as_given if name in parameters},
+    )

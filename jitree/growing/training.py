@@ -1,0 +1,63 @@
+"""What a grower is given: the encoded table, and the rule by which each tree draws its rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from jitree.data.schema import Encoded, Schema
+from jitree.data.targets import Target
+from jitree.kernels.sampling import Draw, draw_rows
+
+
+class Training(NamedTuple):
+    schema: Schema
+    target: Target
+    X: Encoded
+    y: np.ndarray  # float64 (rows, outputs); class codes for a classifier
+    weights: np.ndarray | None  # sample and class weights together; a row with none takes no part
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_classes(self) -> np.ndarray:
+        """For each output; ones for regression."""
+        classes = self.target.classes
+        return np.array([len(labels) for labels in classes] if classes else [1] * self.y.shape[1], np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    """Rows are drawn in proportion to their weights, and a row then weighs the number of times it was drawn."""
+
+    n_rows: int
+    n_draws: int
+    weights: np.ndarray | None = None
+    balanced: bool = False  # reweigh each sample so that its classes weigh the same
+
+    @cached_property
+    def _cumulative(self) -> np.ndarray:
+        if self.weights is None:
+            return np.empty(0)
+        cumulative = np.cumsum(self.weights / self.weights.max())
+        return cumulative / cumulative[-1]
+
+    def draw(self, counts: np.ndarray) -> Draw:
+        return Draw(n_rows=self.n_rows, n_draws=self.n_draws, cumulative=self._cumulative, counts=counts)
+
+    def counts(self, seed: int) -> np.ndarray:
+        """How often the tree with this seed drew each row."""
+        counts = np.empty(self.n_rows, np.uint32)
+        draw_rows(self.draw(counts), int(seed))
+        return counts
+
+    def tree_weights(self, seed: int, y: np.ndarray) -> np.ndarray:
+        counts = self.counts(seed)
+        weights = counts.astype(np.float64)
+        for labels in y.T.astype(np.intp) if self.balanced else ():
+            drawn = np.bincount(labels, counts)
+            weights *= self.n_draws / (np.count_nonzero(drawn) * np.maximum(drawn, 1))[labels]
+        return weights

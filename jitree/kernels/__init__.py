@@ -1,0 +1,1 @@
+"""Every compiled function. Internal: imports only NumPy, Numba and itself."""

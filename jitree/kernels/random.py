@@ -1,0 +1,31 @@
+"""Random numbers with explicit state, so that a tree's draws depend on its seed and never on its thread.
+
+The state is an int64 counter; each draw scrambles the next count (the SplitMix64 construction).
+"""
+
+import numpy as np
+
+from jitree.kernels.runtime.compile import inline
+
+STEP = 0x9E3779B97F4A7C15 - 2**64  # add this to the state before each draw
+
+
+@inline
+def scramble(state: int) -> int:
+    """63 random bits from a counter."""
+    bits = np.uint64(state)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+
+
+@inline
+def uniform(state: int) -> float:
+    """A float in [0, 1)."""
+    return (scramble(state) >> 10) * 2.0**-53
+
+
+@inline
+def below(state: int, limit: int) -> int:
+    """A whole number in [0, limit)."""
+    return int(uniform(state) * limit)

@@ -1,0 +1,140 @@
+"""Spans: how kernels see the flat arrays in a struct.
+
+A span is a pointer and a length. It has indexing, `a[i:j]` and `len`, and none of an array's costs: no reference
+count, no negative indices, no second compilation for a read-only buffer. Integers of every width are read as int64,
+so unsigned arithmetic never turns into floats. With NUMBA_BOUNDSCHECK=1 every access is checked.
+"""
+
+import operator
+from typing import Annotated, Any
+
+import numpy as np
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+U8 = Annotated[np.ndarray, np.uint8]
+U16 = Annotated[np.ndarray, np.uint16]
+U32 = Annotated[np.ndarray, np.uint32]
+I32 = Annotated[np.ndarray, np.int32]
+I64 = Annotated[np.ndarray, np.int64]
+F32 = Annotated[np.ndarray, np.float32]
+F64 = Annotated[np.ndarray, np.float64]
+
+CACHE_LINE = 64
+
+
+def scratch(size: int, dtype: Any) -> np.ndarray:
+    """Zeroed room that starts on a cache line and is padded, so that a vector may run past the last item."""
+    length = size * np.dtype(dtype).itemsize + 4 * CACHE_LINE
+    length -= length % np.dtype(dtype).itemsize
+    block = np.zeros(length + CACHE_LINE, np.uint8)
+    skip = -block.ctypes.data % CACHE_LINE
+    return block[skip : skip + length].view(dtype)
+
+
+class SpanType(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"Span[{dtype}]")
+
+    @classmethod
+    def of(cls, dtype: Any) -> "SpanType":
+        return cls(from_dtype(np.dtype(dtype)))
+
+    @property
+    def item(self) -> types.Type:
+        return types.int64 if isinstance(self.dtype, types.Integer) else self.dtype
+
+
+@register_model(SpanType)
+class _SpanModel(models.StructModel):
+    def __init__(self, manager: Any, span: SpanType) -> None:
+        super().__init__(manager, span, [("data", types.CPointer(span.dtype)), ("size", types.int64)])
+
+
+def item_pointer(context: Any, builder: Any, span: Any, index: Any, index_type: Any, count: int = 1) -> Any:
+    """The address of `count` items from `index` on."""
+    index = context.cast(builder, index, index_type, types.int64)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, index.type(count - 1))):
+            cgutils.do_boundscheck(context, builder, end, builder.extract_value(span, 1))
+    return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
+
+
+@type_callable(operator.getitem)
+def _type_getitem(context: Any) -> Any:
+    def typer(span: Any, index: Any) -> Any:
+        if isinstance(span, SpanType) and isinstance(index, types.Integer):
+            return span.item
+        return span if isinstance(span, SpanType) and index == types.slice2_type else None
+
+    return typer
+
+
+@lower_builtin(operator.getitem, SpanType, types.Integer)
+def _getitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    span, index = signature.args
+    value = context.unpack_value(builder, span.dtype, item_pointer(context, builder, *args, index))
+    return context.cast(builder, value, span.dtype, span.item)
+
+
+@lower_builtin(operator.getitem, SpanType, types.SliceType)
+def _getslice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    span = context.make_helper(builder, signature.args[0], args[0])
+    part = context.make_helper(builder, signature.args[1], args[1])
+    stop = builder.select(builder.icmp_signed("<", part.stop, span.size), part.stop, span.size)
+    span.data, span.size = builder.gep(span.data, [part.start]), builder.sub(stop, part.start)
+    return span._getvalue()
+
+
+@type_callable(operator.setitem)
+def _type_setitem(context: Any) -> Any:
+    def typer(span: Any, index: Any, value: Any) -> Any:
+        return types.none if isinstance(span, SpanType) and isinstance(index, types.Integer) else None
+
+    return typer
+
+
+@lower_builtin(operator.setitem, SpanType, types.Integer, types.Any)
+def _setitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    span, index, value = signature.args
+    pointer = item_pointer(context, builder, args[0], args[1], index)
+    context.pack_value(builder, span.dtype, context.cast(builder, args[2], value, span.dtype), pointer)
+    return context.get_dummy_value()
+
+
+@type_callable(len)
+def _type_len(context: Any) -> Any:
+    return lambda span: types.int64 if isinstance(span, SpanType) else None
+
+
+@lower_builtin(len, SpanType)
+def _len(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.extract_value(args[0], 1)
+
+
+@intrinsic
+def reinterpret(typing: Any, span: Any, dtype: Any) -> Any:
+    """The same bytes as a span of another NumPy scalar type."""
+    result = SpanType(dtype.instance_type)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        old, new = context.make_helper(builder, span, args[0]), context.make_helper(builder, result)
+        new.data = builder.bitcast(old.data, context.get_data_type(result.dtype).as_pointer())
+        bits = builder.mul(old.size, old.size.type(span.dtype.bitwidth))
+        new.size = builder.sdiv(bits, bits.type(result.dtype.bitwidth))
+        return new._getvalue()
+
+    return result(span, dtype), generate
+
+
+@intrinsic
+def fetch_add(typing: Any, span: Any, index: Any, amount: Any) -> Any:
+    """Atomically add to an int64 that threads share, and return what it held before."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = item_pointer(context, builder, args[0], args[1], types.int64)
+        return builder.atomic_rmw("add", pointer, args[2], "monotonic")
+
+    return types.int64(span, types.int64, types.int64), generate

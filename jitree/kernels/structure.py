@@ -1,0 +1,61 @@
+"""Passes over a finished tree's nodes. Children come after their parents, so none needs recursion."""
+
+from jitree.kernels.runtime.compile import routine
+from jitree.kernels.runtime.spans import F64, I32
+from jitree.kernels.runtime.structs import Struct
+
+
+class Family(Struct):
+    first_child: I32
+    n_children: I32
+    result: I32
+    stack: I32
+    count: int
+    weight: F64
+    means: F64
+    extra: F64  # if given, added to each split's mean
+    width: int
+
+
+@routine
+def find_depths(family: Family, task: int) -> None:
+    for node in range(len(family.first_child)):
+        for branch in range(family.n_children[node]):
+            family.result[family.first_child[node] + branch] = family.result[node] + 1
+
+
+@routine
+def list_depth_first(family: Family, task: int) -> None:
+    """List the nodes that the root reaches, keeping siblings together and going left first."""
+    order, stack = family.result, family.stack
+    order[0] = stack[0] = 0
+    count = height = 1
+    while height:
+        height -= 1
+        first, n_children = family.first_child[stack[height]], family.n_children[stack[height]]
+        for branch in range(n_children):
+            order[count + branch] = first + branch
+            stack[height + branch] = first + n_children - 1 - branch
+        count += n_children
+        height += n_children
+    family.count = count
+
+
+@routine
+def roll_up(family: Family, task: int) -> None:
+    """Give each split the sum of its children's weights, and the weighted mean of their rows of `means`."""
+    weight, means, width = family.weight, family.means, family.width
+    for node in range(len(family.first_child) - 1, -1, -1):
+        first, end = family.first_child[node], family.first_child[node] + family.n_children[node]
+        if first == end:
+            continue
+        total = 0.0
+        for child in range(first, end):
+            total += weight[child]
+        weight[node] = total
+        for column in range(width):
+            # Offsets from the first child keep the digits that a large common level would swamp.
+            base, offset = means[first * width + column], 0.0
+            for child in range(first + 1, end):
+                offset += weight[child] / total * (means[child * width + column] - base)
+            means[node * width + column] = base + offset + (family.extra[node] if len(family.extra) else 0.0)

@@ -1,0 +1,54 @@
+"""One or more trees, ready to score encoded tables."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jitree._progress import progress
+from jitree.kernels.matrix import as_matrix
+from jitree.kernels.runtime.compile import Routine
+from jitree.kernels.runtime.launch import launch
+from jitree.kernels.scoring import walk
+from jitree.model.tree import Tree
+
+_WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
+_TASKS_PER_LAUNCH = 16  # for each thread
+
+
+class Ensemble:
+    def __init__(self, trees: Sequence[Tree]) -> None:
+        self.trees = tuple(trees)
+        self.shape = (self.trees[0].n_outputs, self.trees[0].max_n_classes)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Ensemble, (self.trees,)
+
+    @cached_property
+    def most_pending(self) -> int:
+        return max((tree.n_leaves for tree in self.trees if tree._shares_rows), default=0)
+
+    def _walk(self, work: Routine, X: Any, n_threads: int, verbose: int | None, **results: Any) -> None:
+        job = walk.Walk(trees=[tree._nodes for tree in self.trees], table=as_matrix(X), **results)
+        job.width, job.most_pending = self.shape[0] * self.shape[1], self.most_pending
+        job.rows_per_task = max(_WALKS_PER_TASK // len(self.trees), 16)
+        tasks, step = range(-(-X.shape[0] // job.rows_per_task)), _TASKS_PER_LAUNCH * n_threads
+        with progress(X.shape[0], "scoring", "row", verbose) as advance:
+            for start in range(0, len(tasks), step):
+                launch(work, job, tasks[start : start + step], n_threads)
+                advance(min(step * job.rows_per_task, X.shape[0] - start * job.rows_per_task))
+
+    def mean(self, X: Any, n_threads: int = 1, verbose: int | None = None, votes: bool = False) -> np.ndarray:
+        """The trees' mean value, or their vote shares, shaped (rows, outputs, most classes)."""
+        totals = np.zeros((X.shape[0], *self.shape))
+        work = walk.add_votes if votes else walk.add_values
+        self._walk(work, X, n_threads, verbose, totals=totals, voting_classes=self.shape[1] * votes)
+        totals /= len(self.trees)
+        return totals
+
+    def apply(self, X: Any, n_threads: int = 1, verbose: int | None = None) -> np.ndarray:
+        """The node at which each row ends, shaped (rows, trees)."""
+        ends = np.empty((X.shape[0], len(self.trees)), np.int64)
+        self._walk(walk.find_ends, X, n_threads, verbose, ends=ends)
+        return ends

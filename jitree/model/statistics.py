@@ -1,0 +1,99 @@
+"""What training saw at each node.
+
+A forest keeps only its leaves' figures, with class shares as sparse rows, because the splits' follow from them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from jitree.kernels.structure import Family, roll_up
+from jitree.model.splits import Splits, runs
+
+_NO_INDICES = np.empty(0, np.int32)
+_NOTHING = np.empty(0)
+
+
+class Statistics(NamedTuple):
+    """One entry for every node."""
+
+    n_rows: np.ndarray  # int64
+    weight: np.ndarray
+    impurity: np.ndarray
+    value: np.ndarray  # (nodes, outputs, most classes): class shares; (nodes, outputs, 1) for regression
+
+
+class Leaves(NamedTuple):
+    """One entry for every leaf. Values are laid out as in `kernels.nodes.Nodes`."""
+
+    n_rows: np.ndarray  # int32
+    weight: np.ndarray
+    impurity: np.ndarray  # empty for classes, whose shares imply it
+    value_start: np.ndarray  # int32; a column is output * most classes + class
+    value_column: np.ndarray  # int32
+    value_amount: np.ndarray
+
+    @classmethod
+    def of(cls, statistics: Statistics, leaf_nodes: np.ndarray, classify: bool) -> "Leaves":
+        n_rows, weight, impurity, value = (field[leaf_nodes] for field in statistics)
+        value = value.reshape(len(value), -1)
+        if not classify:
+            return cls(n_rows.astype(np.int32), weight, impurity, _NO_INDICES, _NO_INDICES, value.ravel())
+        leaf, column = np.nonzero(value)
+        start = np.searchsorted(leaf, np.arange(len(value) + 1)).astype(np.int32)
+        return cls(n_rows.astype(np.int32), weight, _NOTHING, start, column.astype(np.int32), value[leaf, column])
+
+    def take(self, order: np.ndarray) -> "Leaves":
+        n_rows, weight = self.n_rows[order], self.weight[order]
+        if not len(self.value_start):
+            amount = self.value_amount.reshape(len(self.weight), -1)[order].ravel()
+            return Leaves(n_rows, weight, self.impurity[order], _NO_INDICES, _NO_INDICES, amount)
+        lengths = np.diff(self.value_start)[order]
+        entries = runs(self.value_start[order], lengths)
+        start = np.append(0, np.cumsum(lengths)).astype(np.int32)
+        return Leaves(n_rows, weight, self.impurity, start, self.value_column[entries], self.value_amount[entries])
+
+
+def _rolled_up(splits: Splits, weight: np.ndarray, means: np.ndarray, extra: np.ndarray = _NOTHING) -> None:
+    family = Family(first_child=splits.link, n_children=splits.child_counts(), weight=weight, means=means, extra=extra)
+    family.width = means.size // len(weight)
+    roll_up(family)
+
+
+def _regression_impurity(splits: Splits, weight: np.ndarray, value: np.ndarray, own: np.ndarray, poisson: bool) -> None:
+    """A split's impurity is the mean of its children's, plus their values' spread about its own."""
+    inner = np.flatnonzero(splits.link >= 0)
+    parent, child = np.repeat(inner, 2), (splits.link[inner, None] + np.arange(2)).ravel()
+    spread = xlogy(value[child], value[child] / value[parent]) if poisson else (value[child] - value[parent]) ** 2
+    between = np.bincount(parent, weight[child] / weight[parent] * spread.mean(axis=(1, 2)), len(weight))
+    _rolled_up(splits, weight, own, between.astype(np.float64))
+
+
+def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: str) -> Statistics:
+    """Every node's statistics from the leaves' alone; `shape` is that of one node's value."""
+    size = len(splits.link)
+    leaf_nodes = np.flatnonzero(splits.link < 0)
+    node_of = np.empty_like(leaf_nodes)
+    node_of[~splits.link[leaf_nodes]] = leaf_nodes
+
+    n_rows, weight, value = np.zeros(size), np.zeros(size), np.zeros((size, *shape))
+    n_rows[node_of], weight[node_of] = leaves.n_rows, leaves.weight
+    if len(leaves.value_start):
+        value.reshape(size, -1)[np.repeat(node_of, np.diff(leaves.value_start)), leaves.value_column] = (
+            leaves.value_amount
+        )
+    else:
+        value[node_of] = leaves.value_amount.reshape(-1, *shape)
+    _rolled_up(splits, n_rows, _NOTHING)
+    _rolled_up(splits, weight, value)
+
+    if criterion == "gini":
+        impurity = np.maximum(1 - np.einsum("nok,nok->n", value, value) / shape[0], 0.0)
+    elif criterion == "entropy":
+        impurity = np.abs(xlogy(value, value).sum(axis=(1, 2))) / (shape[0] * np.log(2))
+    else:
+        impurity = np.zeros(size)
+        impurity[node_of] = leaves.impurity
+        _regression_impurity(splits, weight, value, impurity, criterion == "poisson")
+    return Statistics(n_rows.astype(np.int64), weight, impurity, value)
