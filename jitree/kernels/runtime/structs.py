@@ -36,9 +36,9 @@ _BYTES = ir.IntType(8).as_pointer()
 
 
 class StructType(types.Type):
-    def __init__(self, struct: type["Struct"]) -> None:
-        self.struct = struct
-        super().__init__(f"{struct.__module__}.{struct.__name__}")
+    def __init__(self, name: str, members: dict[str, tuple[types.Type, int]]) -> None:
+        self.members = members  # each field's type and byte offset
+        super().__init__(name)
 
 
 register_model(StructType)(models.OpaqueModel)
@@ -86,10 +86,9 @@ class _StructClass(type(ctypes.Structure)):  # type: ignore[misc]
 
     def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
         super().__init__(name, bases, namespace)
-        cls.numba_type = StructType(cls)
         if bases == (ctypes.Structure,):
             return
-        hints = get_type_hints(cls, localns={name: cls}, include_extras=True)
+        hints = get_type_hints(cls, include_extras=True)
         layout: list[tuple[str, Any]] = []
         kinds = {}
         for field, hint in hints.items():
@@ -103,6 +102,7 @@ class _StructClass(type(ctypes.Structure)):  # type: ignore[misc]
         cls._fields_ = layout
         offsets = [getattr(cls, stored).offset for stored, _ in layout]
         cls.members = dict(zip(kinds, zip(kinds.values(), offsets, strict=True), strict=True))
+        cls.numba_type = StructType(f"{cls.__module__}.{name}", cls.members)
 
 
 class Struct(ctypes.Structure, metaclass=_StructClass):
@@ -125,11 +125,11 @@ class _Fields(AttributeTemplate):
     key = StructType
 
     def generic_resolve(self, struct: StructType, name: str) -> Any:
-        return struct.struct.members[name][0] if name in struct.struct.members else None
+        return struct.members[name][0] if name in struct.members else None
 
 
 def _field(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> tuple[types.Type, Any]:
-    kind, offset = struct.struct.members[name]
+    kind, offset = struct.members[name]
     pointer = builder.gep(value, [ir.IntType(64)(offset)], inbounds=True)
     return kind, builder.bitcast(pointer, context.get_data_type(kind).as_pointer())
 
