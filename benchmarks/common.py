@@ -1,0 +1,60 @@
+"""What the benchmark scripts share: arguments, the real tables, a stopwatch and a table printer."""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", nargs="?", type=Path, help="the folder with datasets.json and the real tables")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the script runs")
+    return parser
+
+
+def real_table(folder, name):
+    """(X, y) as a user would read them: text as text, empty cells as missing."""
+    about = json.loads((folder / "datasets.json").read_bytes())[name]
+    text = about["categorical"] + [about["target"]] * (about["task"] == "classification")
+    frame = pd.read_csv(folder / about["file"], keep_default_na=False, na_values=[""], dtype=dict.fromkeys(text, str))
+    return frame.drop(columns=about["target"]), frame[about["target"]]
+
+
+def coded(frame):
+    """The float32 matrix that every library can take: categories as codes, missing as -1."""
+    columns = [
+        column if pd.api.types.is_numeric_dtype(column) else column.astype("category").cat.codes
+        for _, column in frame.items()
+    ]
+    return np.ascontiguousarray(pd.concat(columns, axis=1).fillna(-1).to_numpy(np.float32))
+
+
+def seconds(work, repeats=3):
+    """The shortest of several runs. Call `work` once beforehand if it compiles or caches."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def print_table(rows):
+    """Print dicts as a Markdown table."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [names, ["---"] * len(names)] + [[_cell(row.get(name, "")) for name in names] for row in rows]
+    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
+
+
+def _cell(value):
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
