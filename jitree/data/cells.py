@@ -148,7 +148,7 @@ def from_arrow(column: Any, name: object) -> Cells:
     return Coded(coded.dictionary.to_pylist(), codes.to_numpy(), declared, declared and kind.ordered)
 
 
-def from_narwhals(column: Any, name: object) -> Cells:
+def from_polars(column: Any, name: object) -> Cells:
     import narwhals as nw
 
     dtype = column.dtype
@@ -166,5 +166,5 @@ def from_narwhals(column: Any, name: object) -> Cells:
         return from_numpy(objects(column.to_list()), name)
     ordered = dtype == nw.Enum
     values = list(dtype.categories) if ordered else column.unique().drop_nulls().to_list()
-    codes = column.cast(nw.String).replace_strict(values, range(len(values)), default=-1, return_dtype=nw.Int32)
-    return Coded(values, codes.to_numpy(), dtype != nw.String, ordered)
+    codes = nw.from_native(column.cast(nw.Enum(values)).to_native().to_physical(), series_only=True)
+    return Coded(values, codes.cast(nw.Int32).fill_null(-1).to_numpy(), dtype != nw.String, ordered)

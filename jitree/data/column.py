@@ -231,4 +231,5 @@ class Column:
             or abs(column.origin) >= 2**63
         ):
             raise ValueError(f"column {name!r} contradicts itself")
+        pd.Timestamp(0, tz=column.zone)  # raises if the zone is unknown
         return column

@@ -30,7 +30,7 @@ def chosen_categorical(choice: Any, labels: Sequence[Hashable] | None, n_columns
         return set(range(n_columns)) if choice == "all" else set()
     if isinstance(choice, str | bytes) or not np.iterable(choice):
         raise ValueError(
-            f"categorical_features must be 'from_dtype', 'all', or a list of names, indices or booleans; got {choice!r}."
+            f"categorical_features must be 'from_dtype', 'all', or a list of names, indices or flags; got {choice!r}."
         )
     items = list(choice)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
@@ -62,7 +62,7 @@ def learn_column(name: Hashable, cells: Cells, categorical: bool) -> tuple[Colum
     coded = as_coded(cells)
     counts = present(coded)
     declared = categorical or coded.declared
-    natural = "category" if declared else natural_kind(list(counts))
+    natural = "category" if declared or not counts else natural_kind(list(counts))
     if natural == "number":
         _warn_of_rounded(name, [value for value in counts if isinstance(value, int)])
         return Column(name), coded

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jitree.data.cells import Cells, fits_float32, from_arrow, from_narwhals, from_numpy, from_pandas
+from jitree.data.cells import Cells, fits_float32, from_arrow, from_numpy, from_pandas, from_polars
 from jitree.data.limits import MAX_COLUMNS, MAX_ROWS, MAX_STORED_VALUES, refuse_above
 
 KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
@@ -65,6 +65,8 @@ def open_frame(data: Any) -> Table | None:
         return open_frame(pd.DataFrame(data)) if data.dtype.names else None
     if isinstance(data, pd.DataFrame):
         return Table(data, data.shape, data.columns.tolist(), from_pandas)
+    if sparse.issparse(data) or isinstance(data, pd.Series):
+        return None
     if isinstance(data, Mapping):
         return open_frame(pd.DataFrame(data))
     if isinstance(data, list | tuple):
@@ -72,16 +74,16 @@ def open_frame(data: Any) -> Table | None:
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(data, arrow.Table | arrow.RecordBatch):
         return Table(data.columns, data.shape, data.schema.names, from_arrow)
-    if sparse.issparse(data) or isinstance(data, pd.Series):
-        return None
     import narwhals as nw
 
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"A lazy {type(data).__name__} cannot be read; collect or compute it first.")
-    if isinstance(frame, nw.DataFrame):
-        return Table(list(frame.iter_columns()), frame.shape, frame.columns, from_narwhals)
-    return None
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    if frame.implementation.is_polars():
+        return Table(list(frame.iter_columns()), frame.shape, frame.columns, from_polars)
+    return open_frame(frame.to_pandas())
 
 
 def open_table(X: Any) -> Table:

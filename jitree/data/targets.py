@@ -32,6 +32,8 @@ class Target:
         outputs, names, dtype = _read(y, n_rows)
         if not classify:
             return cls(None, len(outputs), names), np.column_stack([_numbers(cells) for cells in outputs])
+        for cells in outputs:
+            _refuse_regression_target(cells)
         labelled = [as_coded(cells) for cells in outputs]
         dtypes = [cells.values.dtype if isinstance(cells, Plain) and not cells.zone else dtype for cells in outputs]
         target = cls(tuple(map(_classes, labelled, dtypes)), len(outputs), names)
@@ -107,8 +109,9 @@ def _read(y: Any, n_rows: int) -> tuple[list[Cells], tuple[Hashable, ...] | None
     if sparse.issparse(y):
         raise ValueError("A sparse y is not supported; pass y.toarray().")
     names, dtype, arrow = None, None, sys.modules.get("pyarrow")
-    if isinstance(y, pd.Series):
-        length, outputs, names = len(y), [from_pandas(y, "y")], None if y.name is None else (y.name,)
+    if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        series = pd.Series(y)
+        length, outputs, names = len(y), [from_pandas(series, "y")], None if series.name is None else (series.name,)
     elif arrow is not None and isinstance(y, arrow.Array | arrow.ChunkedArray):
         length, outputs = len(y), [from_arrow(y, "y")]
     elif (frame := open_frame(y)) is not None:
@@ -150,9 +153,6 @@ def _classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:
     n_rows = len(cells.codes)
     if sum(counts.values()) < n_rows:
         _finite(cells.spread([0 if label in counts else np.nan for label in cells.values]))
-    numeric = all(map(is_number, counts))
-    if numeric and not cells.declared:
-        _refuse_regression_target(cells, counts)
     refuse_above(len(counts), MAX_CLASSES, "classes", "y")
     if n_rows > 20 and len(counts) > round(n_rows / 2):
         warn(
@@ -166,15 +166,20 @@ def _classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:
     return _label_array(labels, dtype)
 
 
-def _refuse_regression_target(cells: Coded, counts: dict[Any, int]) -> None:
+def _refuse_regression_target(cells: Cells) -> None:
+    """Fractions are not classes; nor are very many whole numbers of which a good share occur only once."""
+    if isinstance(cells, Plain) and cells.values.dtype.kind not in "iuf":
+        return
+    if isinstance(cells, Coded) and (cells.declared or not all(map(is_number, cells.values))):
+        return
+    distinct, counts = np.unique(_numbers(cells), return_counts=True)
     remedy = "Use a regressor; or, if these are classes, pass them as text or as a pandas categorical."
-    _finite(cells.spread([float(label) if label in counts else np.nan for label in cells.values]))
-    if fractions := [label for label in counts if label != int(label)]:
+    if fractions := distinct[distinct != np.floor(distinct)][:4].tolist():
         raise ValueError(f"Unknown label type: continuous. y has values such as {examples(fractions)}. {remedy}")
-    n_single = sum(count == 1 for count in counts.values())
+    n_single = np.count_nonzero(counts == 1)
     if len(counts) > _MANY_CLASSES and n_single > len(counts) / 5:
         raise ValueError(
-            f"y looks like a continuous regression target: {len(counts):,} different numbers in {len(cells.codes):,} "
+            f"y looks like a continuous regression target: {len(counts):,} different numbers in {counts.sum():,} "
             f"rows, {n_single:,} of them seen once. {remedy}"
         )
 
