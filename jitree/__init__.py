@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names resolve on first use, so that a program pays only for the parts that it touches.
 _HOMES = {
+    "DataWarning": "data.limits",
     "DecisionTreeClassifier": "estimators.cart",
     "DecisionTreeRegressor": "estimators.cart",
     "ExtraTreeClassifier": "estimators.cart",
