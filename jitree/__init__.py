@@ -17,6 +17,7 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
     "Tree": "model.tree",
+    "from_sklearn": "scoring.imported",
 }
 _MODULES = ("dask", "datasets", "impurity", "plot")
 

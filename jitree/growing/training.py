@@ -61,3 +61,18 @@ class Bootstrap:
             drawn = np.bincount(labels, counts)
             weights *= self.n_draws / (np.count_nonzero(drawn) * np.maximum(drawn, 1))[labels]
         return weights
+
+
+class ImportedBootstrap(Bootstrap):
+    """The samples of a forest that scikit-learn grew, which come from NumPy's generator and not from ours."""
+
+    def draw(self, counts: np.ndarray) -> Draw:
+        raise ValueError("A kernel cannot draw the samples of a forest that scikit-learn grew; fit it with jitree.")
+
+    def counts(self, seed: int) -> np.ndarray:
+        generator = np.random.RandomState(seed)
+        if self.weights is None:
+            rows = generator.randint(0, self.n_rows, self.n_draws)
+        else:
+            rows = generator.choice(self.n_rows, self.n_draws, p=self.weights / self.weights.sum())
+        return np.bincount(rows, minlength=self.n_rows).astype(np.uint32)

@@ -1,0 +1,1 @@
+"""Getting models in and out of production: files, Parquet, the scikit-learn import and warming up."""
