@@ -94,6 +94,8 @@ def from_numpy(values: np.ndarray, name: object) -> Cells:
         return Plain(values.astype(f"{kind}8[{'ns' if finer else 's'}]"))
     if kind in "biufmM":
         return Plain(values)
+    if kind == "O" and pd.api.types.infer_dtype(values, skipna=False) == "floating":
+        return Plain(values.astype(np.float64))
     try:
         codes, distinct = pd.factorize(values.astype(object, copy=False))
     except TypeError as error:

@@ -100,7 +100,7 @@ class Column:
         """One number for each row, in any real dtype. Unseen categories become NaN and are added to `unseen`."""
         if isinstance(cells, Plain):
             kind = cells.values.dtype.kind
-            if self.kind == "number" and kind in "biuf":
+            if (self.kind == "number" and kind in "biuf") or (kind == "b" and self.categories == (False, True)):
                 if cells.missing is None or not cells.missing.any():
                     return cells.values
                 return np.where(cells.missing, np.nan, cells.values)

@@ -51,6 +51,8 @@ def chosen_categorical(choice: Any, labels: Sequence[Hashable] | None, n_columns
 
 def learn_column(name: Hashable, cells: Cells, categorical: bool) -> tuple[Column, Cells]:
     """The column's description, and its cells in the form that is quickest to encode."""
+    if isinstance(cells, Plain) and cells.values.dtype.kind == "b":
+        return Column(name, "category", (False, True)), cells
     if isinstance(cells, Plain) and not categorical:
         kind = cells.values.dtype.kind
         if kind in "iuf":

@@ -16,7 +16,7 @@ DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, Rec
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool | np.timedelta64)
+    return isinstance(value, (float, int, Decimal, Real)) and not isinstance(value, (bool, np.timedelta64))
 
 
 def is_missing(value: object) -> bool:
