@@ -17,6 +17,10 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
     "Tree": "model.tree",
+    "export_graphviz": "export.graphviz",
+    "export_rules": "export.rules",
+    "export_svg": "export.svg",
+    "export_text": "export.text",
     "from_sklearn": "scoring.imported",
 }
 _MODULES = ("dask", "datasets", "impurity", "plot")

@@ -69,6 +69,12 @@ class Model(MultiOutputMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_ensemble" in vars(self)
 
+    def _html_repr(self) -> str:
+        """What a notebook shows: a fitted tree's picture, a fitted forest's summary, else scikit-learn's diagram."""
+        from jitree.export.summary import as_html
+
+        return as_html(self) if self.__sklearn_is_fitted__() else super()._html_repr()
+
     @property
     def _n_threads(self) -> int:
         return thread_count(self.n_jobs)

@@ -1,0 +1,259 @@
+"""A fitted tree in its user's terms: the one description that text, rules and pictures read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from jitree.data.column import NANOSECONDS, Column
+from jitree.estimators.base import Model
+from jitree.estimators.single import SingleTree
+from jitree.export.conditions import Condition, Missing, Wording, category_name, printable, readable
+from jitree.kernels import nodes
+from jitree.model.splits import NodeTest, Surrogate, Term
+from jitree.model.tree import Tree
+
+_DAY = 86_400 * NANOSECONDS
+_ANYTHING = Condition()
+_FORMULA = Column("formula")
+
+
+class Branch(NamedTuple):
+    """The way from a split to one of its children."""
+
+    subject: str  # a column's name, or an oblique test's formula
+    relation: str  # "<= 3", "in {a, b}", "is missing"
+    missing: str  # where missing values go, if that is worth saying: "or missing", "(if missing: …)"
+    column: Column
+    condition: Condition  # merged with all that the path asked of this subject before
+
+    @property
+    def test(self) -> str:
+        return f"{self.subject} {self.relation}"
+
+    @property
+    def is_oblique(self) -> bool:
+        return self.column is _FORMULA
+
+    @property
+    def label(self) -> str:
+        """All but the subject."""
+        return f"{self.relation} {self.missing}".rstrip()
+
+
+Path = dict[int | str, Branch]  # the latest branch on each column or formula
+
+
+class Visit(NamedTuple):
+    node: int
+    depth: int
+    parent: int
+    branch: Branch | None  # None at the root
+    path: Path
+    branches: Sequence[Branch]  # to its children; empty at a leaf, and where the walk stops
+
+
+def fitted(model: Any, caller: str) -> Model:
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"{caller} needs a jitree model, not {type(model).__module__}.{type(model).__name__}. Pass the last step "
+            "of a pipeline, or convert a scikit-learn model with jitree.from_sklearn."
+        )
+    check_is_fitted(model)
+    return model
+
+
+def single_tree(model: Any, caller: str) -> SingleTree:
+    if not isinstance(fitted(model, caller), SingleTree):
+        raise TypeError(f"{caller} shows one tree. Pass one of the forest's, such as forest.estimators_[0].")
+    return model
+
+
+def check_count(name: str, value: Any, least: int = 0, optional: bool = True) -> None:
+    if not ((optional and value is None) or (isinstance(value, Integral) and int(value) >= least)):
+        raise ValueError(f"{name} must be a whole number, at least {least}{', or None' * optional}; got {value!r}.")
+
+
+def _names(given: Any, own: Sequence[Any] | np.ndarray, what: str) -> list[str]:
+    if given is not None and (isinstance(given, str) or not hasattr(given, "__len__") or len(given) != len(own)):
+        raise ValueError(f"{what} must contain {len(own)} names; got {given!r:.80}.")
+    return [printable(name) for name in (own if given is None else given)]
+
+
+def class_labels(model: Model, given: Any = None) -> list[list[str]]:
+    """The classes' names for each output; empty for regression."""
+    classes = model._target.classes or ()
+    given = [given] * len(classes) if given is None or len(classes) == 1 else given
+    if classes and len(given) != len(classes):
+        raise ValueError(f"class_names must hold a list of names for each of the {len(classes)} outputs.")
+    return [_names(given[output], own, "class_names") for output, own in enumerate(classes)]
+
+
+def output_labels(model: Model) -> list[str]:
+    target = model._target
+    unnamed = ["y"] if target.n_outputs == 1 else [f"y{output}" for output in range(target.n_outputs)]
+    return _names(None, target.names or unnamed, "outputs")
+
+
+class Description:
+    """`show_missing` says where missing values go at every split, at none, or (None) where training met some."""
+
+    def __init__(
+        self,
+        model: Model,
+        wording: Wording,
+        feature_names: Any = None,
+        class_names: Any = None,
+        show_missing: bool | None = None,
+        index: int = 0,
+    ) -> None:
+        self.tree: Tree = model._ensemble.trees[index]._view()
+        self.columns = model._schema.columns
+        self.names = _names(feature_names, model._schema.names, "feature_names")
+        self.classes = class_labels(model, class_names)
+        self.outputs = output_labels(model)
+        self.wording, self.show_missing = wording, show_missing
+
+    def walk(self, opens: Callable[[int, int], bool] = lambda node, depth: True) -> Iterator[Visit]:
+        """Nodes depth first, going below the splits for which `opens(node, depth)` holds."""
+        pending = [Visit(0, 0, -1, None, {}, ())]
+        while pending:
+            visit = pending.pop()
+            if self.is_leaf(visit.node) or not opens(visit.node, visit.depth):
+                yield visit
+                continue
+            test = self.tree._splits.test(visit.node)
+            branches = self.branches(test, visit.path)
+            yield visit._replace(branches=branches)
+            key = branches[0].subject if branches[0].is_oblique else test.column
+            for child, branch in zip(reversed(test.children), reversed(branches), strict=True):
+                pending.append(Visit(child, visit.depth + 1, visit.node, branch, visit.path | {key: branch}, ()))
+
+    def is_leaf(self, node: int) -> bool:
+        return bool(self.tree._splits.link[node] < 0)
+
+    def shares(self, node: int) -> list[np.ndarray]:
+        """The classes' shares, for each output."""
+        return [self.tree.value[node, output, : len(names)] for output, names in enumerate(self.classes)]
+
+    def winners(self, node: int) -> list[str]:
+        return [names[shares.argmax()] for names, shares in zip(self.classes, self.shares(node), strict=True)]
+
+    @cached_property
+    def spread(self) -> tuple[str, np.ndarray]:
+        """How far a regression tree's targets lie from each node's value, and what that measure is called."""
+        impurity = np.maximum(self.tree.impurity, 0.0)
+        if self.tree._criterion == "squared_error":
+            return "sd", np.sqrt(impurity)
+        return ("deviance", 2 * impurity) if self.tree._criterion == "poisson" else ("mean error", impurity)
+
+    @cached_property
+    def below(self) -> tuple[list[int], list[int]]:
+        """For each node, the levels and the leaves under it."""
+        levels, leaves = [0] * self.tree.node_count, (self.tree._splits.link < 0).astype(int).tolist()
+        parents = self.tree._parents().tolist()
+        for node in range(self.tree.node_count - 1, 0, -1):
+            levels[parents[node]] = max(levels[parents[node]], levels[node] + 1)
+            leaves[parents[node]] += leaves[node]
+        return levels, leaves
+
+    def branches(self, test: NodeTest, path: Path) -> list[Branch]:
+        """A split's branches. Categories that the path has already ruled out go unmentioned."""
+        if test.kind == nodes.OBLIQUE:
+            return self._oblique_branches(test)
+        column = self.columns[test.column]
+        before = path[test.column].condition if test.column in path else _ANYTHING
+        asked = [replace(side, missing=_missing(test, index)) for index, side in enumerate(_sides(test))]
+        merged = [before & side for side in asked]
+        branches = []
+        for index, condition in enumerate(merged):
+            if test.kind == nodes.MULTIWAY:
+                relation = f"= {category_name(column, index)}"
+            elif test.kind == nodes.SUBSET:
+                relation = self.wording.relation(column, condition, merged[1 - index])
+            else:
+                relation = self.wording.relation(column, asked[index])
+            silent = relation == "is missing" or before.missing == Missing.NO
+            note = "" if silent else self._missing_note(test, index)
+            branches.append(Branch(self.names[test.column], relation, note, column, condition))
+        return branches
+
+    def _mentions_missing(self, test: NodeTest) -> bool:
+        return test.missing_seen or bool(test.surrogates) if self.show_missing is None else self.show_missing
+
+    def _missing_note(self, test: NodeTest, index: int) -> str:
+        if not self._mentions_missing(test):
+            return ""
+        if test.missing_branch is None:
+            weights = self.tree.weighted_n_node_samples
+            share = weights[test.children[index]] / weights[test.children.start : test.children.stop].sum()
+            return f"(and {share:.0%} of missing)" if share else ""
+        if test.surrogates:
+            steps = [self._surrogate(surrogate, index) for surrogate in test.surrogates]
+            return f"(if missing: {'; else '.join(steps + ['here'] * (index == test.missing_branch))})"
+        return "or missing" if index == test.missing_branch else ""
+
+    def _surrogate(self, surrogate: Surrogate, index: int) -> str:
+        column = self.columns[surrogate.column]
+        if surrogate.left or surrogate.right:
+            # It passes on the categories that it does not list, so neither side is simply the rest.
+            side = Condition(codes=frozenset((surrogate.left, surrogate.right)[index]), negated=False)
+            relation = self.wording.relation(column, side) if side.codes else "in {}"
+        else:
+            relation = self.wording.relation(column, _cut(surrogate.threshold)[index ^ surrogate.flipped])
+        return f"{self.names[surrogate.column]} {relation}"
+
+    def _oblique_branches(self, test: NodeTest) -> list[Branch]:
+        """The centres move to the right-hand side, by the weights as printed, so that rounding them costs little."""
+        parts, bound = [], test.threshold
+        for term in test.terms:
+            name, unit, centre = self._term(term)
+            weight = float(f"{term.weight * unit:.{self.wording.weight_digits}g}")
+            bound += weight * centre
+            size = f"{abs(weight):.{self.wording.weight_digits}g} {self.wording.times} " * (abs(weight) != 1)
+            parts.append(f"{'-' if weight < 0 else '+'} {size}{name}")
+        formula = " ".join(parts)
+        formula = formula[2:] if formula[0] == "+" else "-" + formula[2:]
+        wording = replace(self.wording, digits=lambda value: readable(value, 4))
+        note = "(missing values count as average)" if self._mentions_missing(test) else ""
+        return [
+            Branch(formula, wording.relation(_FORMULA, side), note * (index == 0), _FORMULA, side)
+            for index, side in enumerate(_cut(bound))
+        ]
+
+    def _term(self, term: Term) -> tuple[str, float, float]:
+        """What a term measures, the size of its unit as encoded, and its centre in that unit."""
+        column, name = self.columns[term.column], self.names[term.column]
+        if term.category >= 0:
+            return f"[{name} = {category_name(column, term.category)}]", 1.0, term.centre
+        if column.kind == "datetime":
+            midnight = -(column.origin * NANOSECONDS % _DAY)
+            return f"days({name} - {column.format(midnight)})", _DAY, (term.centre - midnight) / _DAY
+        if column.kind == "duration":
+            return f"days({name})", _DAY, (term.centre + column.origin * NANOSECONDS) / _DAY
+        return f"rank({name})" if column.kind == "ordered" else name, 1.0, term.centre
+
+
+def _cut(threshold: float) -> list[Condition]:
+    return [Condition(high=threshold), Condition(low=threshold)]
+
+
+def _sides(test: NodeTest) -> list[Condition]:
+    if test.kind == nodes.MULTIWAY:
+        return [Condition(codes=frozenset([code]), negated=False) for code in range(len(test.children))]
+    if test.kind == nodes.SUBSET:
+        left = Condition(codes=frozenset(test.categories), negated=False)
+        return [left, left.opposite()]
+    return _cut(test.threshold)
+
+
+def _missing(test: NodeTest, index: int) -> Missing:
+    if test.missing_branch is None:
+        return Missing.SHARED
+    if test.surrogates:
+        return Missing.SURROGATE
+    return Missing.YES if index == test.missing_branch else Missing.NO

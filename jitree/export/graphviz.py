@@ -1,0 +1,158 @@
+"""A tree in Graphviz's DOT language, with scikit-learn's keywords."""
+
+import html
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jitree.export.colours import class_colour, tint
+from jitree.export.conditions import Wording, printable
+from jitree.export.describe import Description, Visit, check_count, single_tree
+from jitree.kernels import nodes
+
+
+def _quoted(*lines: str) -> str:
+    # Graphviz reads entities even in plain labels.
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+    return '"' + "\\n".join(escaped) + '"'
+
+
+def _marked_up(*lines: str) -> str:
+    return "<" + "<br/>".join(html.escape(line).replace("\\", "\\\\") for line in lines) + ">"
+
+
+@dataclass
+class _Boxes:
+    """What goes in each node's box."""
+
+    described: Description
+    label: str
+    impurity: bool
+    node_ids: bool
+    proportion: bool
+    precision: int
+    show_class: bool
+
+    def _row(self, values: np.ndarray) -> str:
+        whole = not self.proportion and np.allclose(values, values.round(), rtol=1e-12, atol=0)
+        texts = (f"{value:.0f}" if whole else str(round(value, self.precision)) for value in values.tolist())
+        return f"[{', '.join(texts)}]"
+
+    def _value(self, node: int) -> str:
+        tree = self.described.tree
+        if self.described.classes:
+            scale = 1.0 if self.proportion else tree.weighted_n_node_samples[node]
+            return " ".join(self._row(shares * scale) for shares in self.described.shares(node))
+        values = tree.value[node, :, 0].round(self.precision).tolist()
+        return str(values[0] if len(values) == 1 else values)
+
+    def is_multiway(self, node: int) -> bool:
+        return bool(self.described.tree._splits.rule[node] & nodes.KIND == nodes.MULTIWAY)
+
+    def lines(self, visit: Visit) -> list[str]:
+        tree, node = self.described.tree, visit.node
+        named = self.label == "all" or (self.label == "root" and node == 0)
+        lines = [f"{'node ' * named}#{node}"] if self.node_ids else []
+        if visit.branches:
+            lines.append(visit.branches[0].subject if self.is_multiway(node) else visit.branches[0].test)
+        facts = {tree._criterion: str(round(float(tree.impurity[node]), self.precision))} if self.impurity else {}
+        rows = tree.n_node_samples
+        facts["samples"] = f"{rows[node] / rows[0]:.1%}" if self.proportion else str(rows[node])
+        facts["value"] = self._value(node)
+        if self.described.classes and self.show_class:
+            facts["class"] = ", ".join(self.described.winners(node))
+        return lines + [f"{name} = {text}" if named else text for name, text in facts.items()]
+
+    @cached_property
+    def _strengths(self) -> np.ndarray:
+        """A regression node's value, or with several outputs its purity, scaled to 0..1."""
+        tree = self.described.tree
+        level = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
+        return (level - level.min()) / (np.ptp(level) or 1.0)
+
+    def fill(self, node: int) -> str:
+        if len(self.described.classes) != 1:
+            return tint(class_colour(1), 0.8 * self._strengths[node])
+        shares = self.described.shares(node)[0]
+        second, first = np.sort(np.append(shares, 0.0))[-2:]
+        return tint(class_colour(int(shares.argmax())), 0.7 * (first - second) / (1 - second))
+
+
+def export_graphviz(
+    decision_tree: Any,
+    out_file: Any = None,
+    *,
+    max_depth: int | None = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+    label: str = "all",
+    filled: bool = False,
+    leaves_parallel: bool = False,
+    impurity: bool = True,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rotate: bool = False,
+    rounded: bool = False,
+    special_characters: bool = False,
+    precision: int | None = None,
+    fontname: str = "helvetica",
+    show_missing: bool | None = None,
+    max_categories: int | None = 20,
+) -> str | None:
+    """A fitted tree as DOT source, returned or else written to `out_file`, a path or an open file.
+
+    The keywords mean what they do in scikit-learn, but for two defaults. `class_names=None` names classes by the
+    model's own labels (False leaves them out). `precision=None` gives thresholds six significant digits and other
+    figures three decimals. `show_missing` and `max_categories` are as in `export_text`.
+    """
+    model = single_tree(decision_tree, "export_graphviz")
+    check_count("max_depth", max_depth)
+    check_count("precision", precision)
+    check_count("max_categories", max_categories, 1)
+    if label not in ("all", "root", "none"):
+        raise ValueError(f"label must be 'all', 'root' or 'none'; got {label!r}.")
+    symbols: dict[str, Any] = {"at_most": "≤", "unequal": "≠", "times": "×"} if special_characters else {}
+    if precision is not None:
+        symbols["digits"] = lambda value: str(round(value, precision))
+    if feature_names is None and not model._schema.named:
+        feature_names = [f"x[{column}]" for column in range(model._schema.n_columns)]
+    given = None if isinstance(class_names, bool) else class_names
+    described = Description(
+        model, Wording(max_categories=max_categories, **symbols), feature_names, given, show_missing
+    )
+    if class_names is True:
+        described.classes = [[f"y[{code}]" for code in range(len(names))] for names in described.classes]
+    places = 3 if precision is None else precision
+    boxes = _Boxes(described, label, impurity, node_ids, proportion, places, class_names is not False)
+
+    style = ", ".join(["filled"] * bool(filled) + ["rounded"] * bool(rounded))
+    font = f"fontname={_quoted(printable(fontname))}"
+    lines = [f'node [shape=box, style="{style}", color="black", {font}]', f"edge [{font}]"]
+    lines += ["graph [ranksep=equally, splines=polyline]"] * bool(leaves_parallel) + ["rankdir=LR"] * bool(rotate)
+    spell = _marked_up if special_characters else _quoted
+    ranks = defaultdict(list)
+    for visit in described.walk(lambda node, depth: max_depth is None or depth <= max_depth):
+        cut = max_depth is not None and visit.depth > max_depth
+        fill = f', fillcolor="{"#c0c0c0" if cut else boxes.fill(visit.node)}"' if filled else ""
+        lines.append(f"{visit.node} [label={_quoted('(...)') if cut else spell(*boxes.lines(visit))}{fill}]")
+        if visit.branch:
+            side = str(visit.node == described.tree.children[visit.parent, 0])
+            words = visit.branch.label if boxes.is_multiway(visit.parent) else f"{side} {visit.branch.missing}"
+            lines.append(f"{visit.parent} -> {visit.node} [label={spell(words.rstrip())}]")
+        ranks[visit.depth if visit.branches else -1].append(str(visit.node))
+    if leaves_parallel:
+        lines += [f"{{rank=same ; {'; '.join(rank)}}}" for rank in ranks.values()]
+    source = "digraph Tree {\n" + "".join(f"{line} ;\n" for line in lines) + "}"
+
+    if out_file is None:
+        return source
+    if isinstance(out_file, str | os.PathLike):
+        Path(out_file).write_text(source, encoding="utf-8")
+    else:
+        out_file.write(source)
+    return None

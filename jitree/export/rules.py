@@ -1,0 +1,66 @@
+"""A tree or forest as a table with one rule for each leaf."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jitree.estimators.base import Model
+from jitree.estimators.single import SingleTree
+from jitree.export.conditions import Missing, Wording
+from jitree.export.describe import Branch, Description, fitted
+
+_OR_MISSING = {
+    Missing.YES: "or missing",
+    Missing.SHARED: "or missing, in part",
+    Missing.SURROGATE: "or missing, by surrogates",
+}
+# A rule may be run, so it keeps the digits that a picture can spare.
+_WORDING = Wording(lambda value: f"{value:.15g}" if abs(value) < 1e14 else repr(value), weight_digits=8)
+
+
+def _merged(branch: Branch) -> str:
+    """All that a path asks of one subject."""
+    condition = branch.condition
+    text = _WORDING.sentence(branch.subject, branch.column, condition)
+    if not branch.missing or condition.missing == Missing.NO or branch.is_oblique:
+        return text
+    return f"({text} {_OR_MISSING[condition.missing]})"
+
+
+def _rules(model: Model, described: Description) -> pd.DataFrame:
+    visits = (visit for visit in described.walk() if not visit.branches)
+    rules = {visit.node: " and ".join(map(_merged, visit.path.values())) or "always" for visit in visits}
+    tree, leaves = described.tree, np.array(list(rules))
+    table: dict[str, Any] = {"node": leaves, "conditions": list(rules.values())}
+    suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
+    for output, suffix in enumerate(suffixes):
+        values = tree.value[leaves, output]
+        classes = model._target.classes
+        table["prediction" + suffix] = values[:, 0] if classes is None else classes[output][values.argmax(axis=1)]
+    table["n_rows"] = tree.n_node_samples[leaves]
+    table["support"] = tree.weighted_n_node_samples[leaves] / tree.weighted_n_node_samples[0]
+    if not described.classes:
+        return pd.DataFrame(table | {"spread": described.spread[1][leaves]})
+    confidence = tree.value[leaves].max(axis=2).T
+    return pd.DataFrame(table | {"confidence" + suffix: own for suffix, own in zip(suffixes, confidence, strict=True)})
+
+
+def export_rules(model: Any, *, feature_names: Any = None, show_missing: bool | None = None) -> pd.DataFrame:
+    """One row for each leaf, with the tests on its path merged to one condition for each column.
+
+    The columns are `node`, `conditions`, `prediction`, `n_rows`, `support` (the leaf's share of the training weight)
+    and `confidence` (the predicted class's share of the leaf). Regression has `spread` instead of `confidence`: the
+    targets' standard deviation, mean absolute error or Poisson deviance, by the criterion. A forest's table starts
+    with `tree`. With several outputs, each has a prediction and a confidence that end with its name.
+
+    `feature_names` and `show_missing` are as in `export_text`.
+    """
+    model = fitted(model, "export_rules")
+    tables = [
+        _rules(model, Description(model, _WORDING, feature_names, None, show_missing, index))
+        for index in range(len(model._ensemble.trees))
+    ]
+    if isinstance(model, SingleTree):
+        return tables[0]
+    return pd.concat(dict(enumerate(tables)), names=["tree"]).reset_index("tree").reset_index(drop=True)

@@ -1,0 +1,69 @@
+"""HTML that says what a fitted model is: a forest's notebook display, and the head of a report."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from jitree.estimators.base import Model
+from jitree.estimators.single import SingleTree
+from jitree.export.colours import class_colour
+from jitree.export.conditions import printable
+from jitree.export.describe import class_labels, output_labels
+from jitree.export.markup import FONT, Markup, joined, tag
+from jitree.export.svg import export_svg
+
+KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
+_CELL = "text-align:left;padding:2px 14px 2px 0;overflow-wrap:anywhere;background:none"
+_MOST_COLUMNS = 10
+
+
+def some(labels: Sequence[object], most: int = 6) -> str:
+    rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
+    return ", ".join(map(printable, labels[:most])) + rest
+
+
+def table(rows: Iterable[Iterable[object]], header: Sequence[object] = ()) -> Markup:
+    """It takes the page's own colours, light or dark."""
+    head = [tag("tr", *(tag("th", cell, style=_CELL) for cell in header))] if header else []
+    body = (tag("tr", *(tag("td", cell, style=_CELL) for cell in row), style="background:none") for row in rows)
+    return tag("table", *head, *body, style="border-collapse:collapse;margin:6px 0;color:inherit;font-size:inherit")
+
+
+def bar(share: float) -> Markup:
+    return tag("div", style=f"width:{180 * max(share, 0):.0f}px;height:10px;background:{class_colour(0)}")
+
+
+def facts(model: Model) -> list[tuple[str, str]]:
+    trees, classes = model._ensemble.trees, class_labels(model)
+    leaves, depths = [tree.n_leaves for tree in trees], [tree.max_depth for tree in trees]
+    if len(trees) == 1:
+        size = f"{leaves[0]:,} leaves, depth {depths[0]:,}"
+    else:
+        size = f"{len(trees):,} trees; on average {np.mean(leaves):,.0f} leaves and depth {np.mean(depths):,.0f}"
+    kinds, counts = np.unique([KINDS[column.kind] for column in model._schema.columns], return_counts=True)
+    columns = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
+    rows = getattr(model, "_n_rows", 0)
+    found = [("Size", size), ("Fitted on", f"{rows:,} rows; " * bool(rows) + f"columns: {columns}")]
+    found.append(("Classes", some(classes[0])) if len(classes) == 1 else ("Predicts", some(output_labels(model))))
+    if hasattr(model, "oob_score_"):
+        measure = "score" if callable(model.get_params()["oob_score"]) else "accuracy" if classes else "R²"
+        found.append((f"Out-of-bag {measure}", f"{model.oob_score_:.4f}"))
+    return found
+
+
+def heading(model: Model) -> Markup:
+    return tag("code", " ".join(repr(model).split()), style="font-weight:bold;background:none;color:inherit")
+
+
+def as_html(model: Model) -> str:
+    """A fitted tree's picture, or a fitted forest's summary."""
+    if isinstance(model, SingleTree):
+        body = Markup(export_svg(model)._repr_html_())
+    else:
+        shares, names = model.feature_importances_, model._schema.names
+        leading = np.argsort(-shares, kind="stable")[:_MOST_COLUMNS]
+        rows = [
+            (names[column], f"{shares[column]:.1%}", bar(shares[column] / (shares.max() or 1))) for column in leading
+        ]
+        body = joined([table(facts(model)), table(rows, ["Column", "Impurity removed", ""])])
+    return str(tag("div", heading(model), body, style=f"font:13px/1.4 {FONT}"))

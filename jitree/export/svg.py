@@ -1,0 +1,303 @@
+"""A tree as a picture that needs nothing but a browser.
+
+All text lies on opaque boxes and the lines are mid-grey, so one picture suits light and dark pages. There is no style
+sheet, script or id, so any number of them can share a page.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jitree.estimators.single import SingleTree
+from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
+from jitree.export.conditions import Wording, brief
+from jitree.export.describe import Description, Visit, check_count, single_tree
+from jitree.export.layout import FORK, Block, Place, arrange
+from jitree.export.markup import FONT, Markup, joined, tag
+from jitree.model.tree import Tree
+
+_WORDING = Wording(max_categories=8, at_most="≤", unequal="≠", times="×")
+_MARGIN, _PAD, _BAR = 8.0, 7.0, 6.0
+_CARD_TEXT, _FORMULA_TEXT, _LABEL_TEXT = 170.0, 250.0, 170.0  # the widths at which text wraps
+_MOST_BRANCHES = 60  # of one split; the lightest beyond these share a card
+_MOST_CLASSES = 12  # in a bar, a tooltip or the legend
+_MOST_OUTPUTS = 4
+
+
+class Svg(Markup):
+    """An SVG document."""
+
+    def _repr_svg_(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return tag("div", self, style="overflow-x:auto")
+
+
+def _rect(x: float, y: float, width: float, height: float, fill: str, **attributes: Any) -> Markup:
+    return tag("rect", x=x, y=y, width=width, height=height, fill=fill, **attributes)
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def _fitting_depth(tree: Tree) -> int:
+    """A small tree's own depth; for a larger one, as many levels as a page holds."""
+    if tree.n_leaves <= 24 and tree.max_depth <= 6:
+        return tree.max_depth
+    depths = tree._depths()
+    ends = np.bincount(depths) + np.append(0, np.cumsum(np.bincount(depths, tree._splits.link < 0))[:-1])
+    return max(int(np.sum(ends[1:5] <= 48)), 1)
+
+
+def _end_of(model: SingleTree, row: Any) -> int:
+    if getattr(row, "ndim", len(getattr(row, "shape", ()))) != 2:
+        return int(model._ensemble.apply(model._schema.encode_row(row)[None, :])[0, 0])
+    if row.shape[0] != 1:
+        raise ValueError(f"highlight takes one row; got {row.shape[0]:,}.")
+    return int(model.apply(row)[0])
+
+
+@dataclass
+class _Item:
+    """A card, and the label on the branch to it. `node` is None for the card that stands for many branches."""
+
+    node: int | None
+    head: Block
+    foot: Block
+    label: Block
+    tooltip: str
+    is_cut: bool
+
+
+class _Picture:
+    def __init__(self, described: Description, max_depth: int | None, end: int | None) -> None:
+        self.described, self.tree = described, described.tree
+        self.depth = _fitting_depth(self.tree) if max_depth is None else max_depth
+        self.marked: set[int] = set()
+        parents = self.tree._parents()
+        while end is not None and end >= 0:
+            self.marked.add(end)
+            end = int(parents[end])
+        self.followed = self.marked if max_depth is None else set()
+        self.n_bars = min(self.tree.n_outputs, _MOST_OUTPUTS)
+        self.items: list[_Item] = []
+        self.places: list[Place] = []
+        self._gather()
+
+    def _gather(self) -> None:
+        hidden: set[int] = set()
+        positions, crowded = {-1: -1}, []
+        for visit in self.described.walk(
+            lambda n, depth: n not in hidden and (depth < self.depth or n in self.followed)
+        ):
+            if visit.node in hidden:
+                continue
+            positions[visit.node] = len(self.items)
+            self._add(self._item(visit), positions[visit.parent], visit.depth)
+            if len(visit.branches) > _MOST_BRANCHES + 1:
+                children = self.tree.children[visit.node, 0] + np.arange(len(visit.branches))
+                by_weight = children[np.argsort(-self.tree.weighted_n_node_samples[children], kind="stable")]
+                lightest = set(by_weight[_MOST_BRANCHES:].tolist()) - self.marked
+                hidden.update(lightest)
+                crowded.append((visit, list(lightest)))
+        for visit, children in crowded:
+            rest = _Item(None, Block(), Block(), Block(), "", is_cut=True)
+            rest.head.add(_counted(len(children), "lighter branch", "lighter branches"), 12, _CARD_TEXT, 2)
+            rest.foot.add(_counted(self.tree.n_node_samples[children].sum(), "row", "rows"), 10, _CARD_TEXT, 1, FAINT)
+            rest.label.add("others", 11, _LABEL_TEXT, 1)
+            self._add(rest, positions[visit.node], visit.depth + 1)
+
+    def _add(self, item: _Item, parent: int, depth: int) -> None:
+        width = max(item.head.width, item.foot.width, 64.0) + 2 * _PAD
+        height = item.head.height + item.foot.height + self.n_bars * (_BAR + 2) + 11
+        self.items.append(item)
+        self.places.append(Place(parent, depth, width, height, item.label.width + 12, item.label.height + 6))
+
+    def _answer(self, node: int) -> str:
+        return ", ".join(self.described.winners(node) or map(brief, self.tree.value[node, :, 0]))
+
+    def _item(self, visit: Visit) -> _Item:
+        described, node = self.described, visit.node
+        head, foot, label = Block(), Block(), Block()
+        rows = _counted(self.tree.n_node_samples[node], "row", "rows")
+        if not described.classes:
+            name, spread = described.spread
+            figure = f"{brief(self.tree.value[node, 0, 0])} " * (bool(visit.branches) and self.tree.n_outputs == 1)
+            figure += f"± {brief(spread[node])}" if name != "deviance" else f"deviance {brief(spread[node])}"
+        else:
+            figure = ", ".join(f"{shares.max():.0%}" for shares in described.shares(node)[:_MOST_OUTPUTS])
+        if visit.branches:
+            question = visit.branches[0]
+            width, max_lines = (_FORMULA_TEXT, 6) if question.is_oblique else (_CARD_TEXT, 3)
+            head.add(question.subject, 12, width, max_lines)
+        else:
+            head.add(self._answer(node), 12, _CARD_TEXT, 3, bold=True)
+        foot.add(rows if visit.branches and described.classes else f"{figure} · {rows}", 10, _FORMULA_TEXT, 2, FAINT)
+        is_cut = not visit.branches and not described.is_leaf(node)
+        if is_cut:
+            foot.add(f"… {described.below[1][node]:,} leaves below", 10, _CARD_TEXT, 1, FAINT)
+        if visit.branch:
+            label.add(visit.branch.relation, 11, _LABEL_TEXT, 4)
+            label.add(visit.branch.missing, 10, _LABEL_TEXT, 4, FAINT)
+        return _Item(node, head, foot, label, self._tooltip(visit), is_cut)
+
+    def _tooltip(self, visit: Visit) -> str:
+        """What the card may have had to shorten."""
+        facts = [f"node {visit.node}"]
+        facts += [f"{visit.branch.subject} {visit.branch.label}"] if visit.branch else []
+        for names, shares in zip(self.described.classes, self.described.shares(visit.node), strict=True):
+            facts.append(", ".join(f"{names[code]} {shares[code]:.1%}" for code in _commonest(shares)))
+        return " · ".join(facts if self.described.classes else [*facts, self._answer(visit.node)])
+
+    @cached_property
+    def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each drawn regression node's value less and plus its spread, on a scale of 0..1 for each output."""
+        name, spread = self.described.spread
+        values = self.tree.value[:, :, 0]
+        reach = spread[:, None] * (name != "deviance" and self.tree.n_outputs == 1)
+        drawn = [item.node for item in self.items if item.node is not None]
+        low, high = (values - reach)[drawn].min(axis=0), (values + reach)[drawn].max(axis=0)
+        span = np.where(high > low, high - low, 1.0)
+        return (values - reach - low) / span, (values + reach - low) / span
+
+    def _bar(self, node: int, output: int, x: float, y: float, width: float) -> Iterator[Markup]:
+        yield _rect(x, y, width, _BAR, tint(LINE, 0.3))
+        if self.described.classes:
+            shares = self.described.shares(node)[output]
+            for code in sorted(_commonest(shares)):
+                yield _rect(x, y, width * shares[code], _BAR, class_colour(code))
+                x += width * shares[code]
+        else:
+            low, high = (x + (width - 2) * float(ends[node, output]) for ends in self._ranges)
+            yield _rect(low, y, high - low + 2, _BAR, tint(class_colour(0), 0.6))
+            yield _rect((low + high) / 2, y - 1, 2.0, _BAR + 2, FAINT)
+
+    def _card(self, item: _Item, place: Place) -> Markup:
+        x, top, fill = place.x + _PAD, place.y - place.card_height / 2, PAPER
+        if item.node is not None and item.head.lines and item.head.lines[0].bold:
+            one_output = len(self.described.classes) == 1
+            fill = tint(class_colour(int(self.tree.value[item.node, 0].argmax())), 0.16) if one_output else SHADE
+        outline = self._outline(item) | ({"stroke_dasharray": "4 3"} if item.is_cut else {})
+        parts = [
+            tag("title", item.tooltip),
+            _rect(place.x, top, place.card_width, place.card_height, fill, rx=6, **outline),
+        ]
+        parts.append(item.head.draw(x, top + 4))
+        top += item.head.height + 7
+        for output in range(self.n_bars):
+            if item.node is not None:
+                parts += self._bar(item.node, output, x, top, place.card_width - 2 * _PAD)
+            top += _BAR + 2
+        return tag("g", *parts, item.foot.draw(x, top), class_="node path" if item.node in self.marked else "node")
+
+    def _outline(self, item: _Item) -> dict[str, Any]:
+        return {"stroke": MARK, "stroke_width": 2} if item.node in self.marked else {"stroke": LINE}
+
+    def _edge(self, item: _Item, place: Place) -> Markup:
+        """As thick as its share of the training weight."""
+        parent, weights = self.places[place.parent], self.tree.weighted_n_node_samples
+        start, rise = parent.x + parent.card_width, place.y - parent.y
+        trunk, bend = start + FORK / 2 - 2, float(np.clip(rise / 2, -8, 8))
+        route = (
+            f"M{start:.1f} {parent.y:.1f}H{trunk - abs(bend):.1f}q{abs(bend):.1f} 0 {abs(bend):.1f} {bend:.1f}"
+            f"V{place.y - bend:.1f}q0 {bend:.1f} {abs(bend):.1f} {bend:.1f}H{place.x:.1f}"
+        )
+        thickness = 1.0 + (0.0 if item.node is None else 5 * float(weights[item.node] / weights[0]))
+        colour, thickness = (MARK, max(thickness, 2.5)) if item.node in self.marked else (LINE, thickness)
+        return tag("path", d=route, fill="none", stroke=colour, stroke_width=thickness)
+
+    def _label(self, item: _Item, place: Place) -> Markup:
+        left, top = place.label_x - place.label_width / 2, place.y - place.label_height / 2
+        outline = self._outline(item) if item.node in self.marked else {}
+        box = _rect(left, top, place.label_width, place.label_height, SHADE, rx=9, **outline)
+        text = item.label.draw(place.label_x, top + 3, text_anchor="middle")
+        return tag("g", tag("title", item.tooltip), box, text, class_="branch")
+
+    def _keys(self) -> Iterator[tuple[str | None, str]]:
+        """The legend's colours and words."""
+        described, tree = self.described, self.tree
+        if len(described.classes) == 1:
+            names = described.classes[0]
+            answers = Counter(int(tree.value[item.node, 0].argmax()) for item in self.items if item.node is not None)
+            ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -tree.value[0, 0, code]))
+            yield from ((class_colour(code), names[code]) for code in sorted(ranked[:_MOST_CLASSES]))
+            if len(names) > _MOST_CLASSES:
+                yield None, f"{len(names) - _MOST_CLASSES:,} more classes"
+        elif tree.n_outputs > 1:
+            yield None, f"One bar for each of {', '.join(described.outputs[:_MOST_OUTPUTS])}"
+        else:
+            name = described.spread[0]
+            centre = "median" if tree._criterion == "absolute_error" else "mean"
+            yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {centre}" + f" ± {name}" * (name != "deviance")
+        if self.marked:
+            yield MARK, "the row's path"
+        if any(item.is_cut and item.node is not None for item in self.items):
+            yield None, f"Cut at depth {self.depth} of {tree.max_depth:,}; the tree has {tree.n_leaves:,} leaves"
+
+    def _legend(self, room: float) -> tuple[Markup, float, float]:
+        """The legend, and its right and bottom edges."""
+        parts, x, y, right = [], _MARGIN, _MARGIN, 0.0
+        for colour, words in self._keys():
+            text, indent = Block(), 20.0 if colour else 8.0
+            text.add(words, 11, 420.0, 1)
+            width = indent + text.width + 8
+            if x > _MARGIN and x + width > room:
+                x, y = _MARGIN, y + 24
+            swatch = [_rect(x + 6, y + 5, 10.0, 10.0, colour, rx=2)] if colour else []
+            box = _rect(x, y, width, 20.0, SHADE, rx=6)
+            parts.append(tag("g", box, *swatch, text.draw(x + indent, y + 3), class_="key"))
+            x, right = x + width + 5, max(right, x + width)
+        return joined(parts), right, y + 26
+
+    def draw(self) -> Svg:
+        legend, legend_right, top = self._legend(max(arrange(self.places, _MARGIN, 0.0)[0], 480.0))
+        right, bottom = arrange(self.places, _MARGIN, top)
+        width, height = round(max(right, legend_right) + _MARGIN), round(bottom + _MARGIN / 2)
+        pairs = list(zip(self.items, self.places, strict=True))
+        edges = [self._edge(*pair) for pair in sorted(pairs[1:], key=lambda pair: pair[0].node in self.marked)]
+        boxes = [self._label(*pair) for pair in pairs[1:]] + [self._card(*pair) for pair in pairs]
+        frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "font_family": FONT}
+        # A narrow page may shrink it a little; past that, scrolling reads better.
+        style = f"max-width:100%;min-width:{round(0.75 * width)}px;height:auto"
+        about = f"A decision tree with {_counted(self.tree.n_leaves, 'leaf', 'leaves')}"
+        return Svg(
+            tag("svg", legend, *edges, *boxes, **frame, width=width, height=height, style=style, aria_label=about)
+        )
+
+
+def _commonest(shares: np.ndarray) -> list[int]:
+    return [code for code in np.argsort(-shares, kind="stable")[:_MOST_CLASSES].tolist() if shares[code] > 0]
+
+
+def export_svg(
+    model: Any,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    max_depth: int | None = None,
+    highlight: Any = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+    show_missing: bool | None = None,
+) -> Svg:
+    """A fitted tree as SVG text, which a notebook shows as a picture. It is also written to `path`, if given.
+
+    max_depth : int or None
+        How many levels of tests to draw. None draws a small tree whole and cuts a large one, with a note.
+    highlight : a dict, Series, 1-D array or one-row table
+        Mark this row's path; unless `max_depth` is given, all the way to its leaf. A row that a missing value shares
+        among branches is marked along the heaviest.
+
+    `feature_names`, `class_names` and `show_missing` are as in `export_text`.
+    """
+    model = single_tree(model, "export_svg")
+    check_count("max_depth", max_depth)
+    described = Description(model, _WORDING, feature_names, class_names, show_missing)
+    picture = _Picture(described, max_depth, None if highlight is None else _end_of(model, highlight)).draw()
+    return picture if path is None else picture.save(path)

@@ -1,0 +1,71 @@
+"""A tree as indented text, laid out as scikit-learn lays it out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from jitree.export.conditions import Wording, readable
+from jitree.export.describe import Description, check_count, single_tree
+
+
+def export_text(
+    decision_tree: Any,
+    *,
+    feature_names: Any = None,
+    class_names: Any = None,
+    max_depth: int | None = 10,
+    spacing: int = 3,
+    decimals: int | None = None,
+    show_weights: bool = False,
+    show_missing: bool | None = None,
+    max_categories: int | None = 20,
+) -> str:
+    """A fitted tree's tests and answers, one to a line.
+
+    feature_names, class_names : lists of names, or None for the model's own
+        With several outputs, `class_names` holds one list for each.
+    max_depth : int or None
+        Splits below this depth are summed up in one line.
+    spacing : int
+        The indent of each level.
+    decimals : int or None
+        None prints at least two decimals, and more where six significant digits need them.
+    show_weights : bool
+        Print each leaf's training weight for each class.
+    show_missing : bool or None
+        Say where missing values go at every split, at none, or (None) where training met some.
+    max_categories : int or None
+        A longer set of categories ends with a count of the rest.
+    """
+    model = single_tree(decision_tree, "export_text")
+    check_count("max_depth", max_depth)
+    check_count("spacing", spacing, 1, optional=False)
+    check_count("decimals", decimals)
+    check_count("max_categories", max_categories, 1)
+
+    def digits(value: float) -> str:
+        return readable(value, 2) if decimals is None else f"{value:.{decimals}f}"
+
+    def row(values: Iterable[float]) -> str:
+        return f"[{', '.join(map(digits, values))}]"
+
+    def answer(node: int) -> str:
+        if not described.classes:
+            return f"value: {row(described.tree.value[node, :, 0])}"
+        weight = described.tree.weighted_n_node_samples[node]
+        weights = f"weights: {' '.join(row(shares * weight) for shares in described.shares(node))} "
+        return f"{weights if show_weights else ''}class: {', '.join(described.winners(node))}"
+
+    def line(depth: int, text: str) -> str:
+        return f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n"
+
+    wording = Wording(digits, max_categories=max_categories, above="> ")
+    described = Description(model, wording, feature_names, class_names, show_missing)
+    lines = []
+    for visit in described.walk(lambda node, depth: max_depth is None or depth <= max_depth):
+        if visit.branch:
+            lines.append(line(visit.depth - 1, f"{visit.branch.subject} {visit.branch.label}"))
+        if described.is_leaf(visit.node):
+            lines.append(line(visit.depth, answer(visit.node)))
+        elif not visit.branches:
+            lines.append(line(visit.depth, f"truncated branch of depth {described.below[0][visit.node] + 1}"))
+    return "".join(lines)
