@@ -8,12 +8,14 @@ __version__ = "0.1.0"
 # Names resolve on first use, so that a program pays only for the parts that it touches.
 _HOMES = {
     "DataWarning": "data.limits",
+    "C45Classifier": "estimators.multiway",
     "DecisionTreeClassifier": "estimators.cart",
     "DecisionTreeRegressor": "estimators.cart",
     "ExtraTreeClassifier": "estimators.cart",
     "ExtraTreeRegressor": "estimators.cart",
     "ExtraTreesClassifier": "estimators.forests",
     "ExtraTreesRegressor": "estimators.forests",
+    "ID3Classifier": "estimators.multiway",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
     "Tree": "model.tree",

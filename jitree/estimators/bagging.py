@@ -16,6 +16,7 @@ from jitree._progress import notices
 from jitree.estimators.base import Classifier, Model, Regressor, draw_seeds, node_indicator
 from jitree.estimators.parameters import CLASS_CONSTRAINTS, NOT_NEGATIVE, REGRESSION_CONSTRAINTS, at_least
 from jitree.estimators.single import SingleTree
+from jitree.growing.pruning.complexity import by_alpha
 from jitree.growing.training import Bootstrap, Training
 from jitree.model.ensemble import Ensemble
 from jitree.model.tree import Tree
@@ -108,9 +109,13 @@ class Forest(Model, metaclass=ABCMeta):
                 training, trees, seeds = self._read(X, y, sample_weight), [], np.empty(0, np.int64)
             new_seeds = draw_seeds(self.random_state, self.n_estimators)[len(trees) :]
             if len(new_seeds):
-                trees += self._grow(training, self._bootstrap_for(training), new_seeds)
+                trees += self._grow_pruned(training, self._bootstrap_for(training), new_seeds)
             self._finish(training, trees, np.append(seeds, new_seeds))
         return self
+
+    def _grow_pruned(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[Tree]:
+        trees = self._grow(training, bootstrap, seeds)
+        return [by_alpha(tree._view(), self.ccp_alpha).tree for tree in trees] if self.ccp_alpha else trees
 
     def _finish(self, training: Training, trees: list[Tree], seeds: np.ndarray) -> None:
         bootstrap, attributes = self._bootstrap_for(training), {}
@@ -138,7 +143,7 @@ class Forest(Model, metaclass=ABCMeta):
     def estimator_(self) -> SingleTree:
         """An unfitted tree with the forest's parameters."""
         check_is_fitted(self)
-        template = self._tree_class()()
+        template = self._tree_class()(pruning=None)
         shared = template.get_params().keys() & self.get_params().keys() - {"random_state", "class_weight"}
         return template.set_params(**{name: getattr(self, name) for name in shared})
 
@@ -233,4 +238,7 @@ class RegressorForest(Regressor, Forest):
 
         answers, truth = self._predictions(values), self._predictions(training.y[:, :, None])
         score = self.oob_score if callable(self.oob_score) else r2_score
-        return {"oob_prediction_": answers, "oob_score_": score(truth[scored], answers[scored]) if scored.any() else np.nan}
+        return {
+            "oob_prediction_": answers,
+            "oob_score_": score(truth[scored], answers[scored]) if scored.any() else np.nan,
+        }

@@ -3,6 +3,7 @@
 Estimators are dataclasses, so each parameter and its default is declared once and inherited.
 """
 
+import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
@@ -93,8 +95,11 @@ class Model(MultiOutputMixin, BaseEstimator):
         """Check the parameters and encode the table, leaving the estimator untouched."""
         self._validate_params()
         schema, X = Schema.learn(X, self.categorical_features)
-        target, y = Target.learn(y, X.shape[0], self._classifies)
-        return Training(schema, target, X, y, self._weigh(target, y, sample_weight))
+        target, codes = Target.learn(y, X.shape[0], self._classifies)
+        if not self.__sklearn_tags__().target_tags.multi_output and target.n_outputs == 1 and np.asarray(y).ndim == 2:
+            message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return Training(schema, target, X, codes, self._weigh(target, codes, sample_weight))
 
     def _adopt(self, schema: Schema, target: Target, trees: list[Tree], **attributes: Any) -> None:
         """Become the fitted model, in one step, so that a fit that fails earlier changes nothing."""

@@ -42,6 +42,8 @@ class DecisionTreeClassifier(Classifier, _Cart):
         Cut only between this many quantile bins of each column. None tries every cut.
     pruning : None, "pre", "reduced_error", "cost_complexity" or "error_based"
         How to prune, using `validation_fraction`, `cv` or the validation rows given to `fit`.
+    confidence : float
+        For error-based pruning; lower prunes more.
     n_jobs : int or None
         The number of threads; None is all of Numba's. It never changes the result.
     verbose : int or None
@@ -50,6 +52,7 @@ class DecisionTreeClassifier(Classifier, _Cart):
 
     criterion: str = "gini"
     class_weight: Any = None
+    confidence: float = 0.25
 
     _parameter_constraints: ClassVar[dict[str, Any]] = _Cart._parameter_constraints | CLASS_CONSTRAINTS
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils._param_validation import StrOptions
 
 from jitree.estimators.bagging import ClassifierForest, Forest, RegressorForest
 from jitree.estimators.cart import (
@@ -12,9 +13,11 @@ from jitree.estimators.cart import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from jitree.estimators.multiway import FAMILIES, refuse_cart_options
 from jitree.estimators.parameters import CART_CONSTRAINTS, CartOptions
 from jitree.estimators.single import SingleTree
 from jitree.growing.binary import grow_forest
+from jitree.growing.multiway import grow_multiway
 from jitree.growing.settings import resolve
 from jitree.growing.training import Bootstrap, Training
 from jitree.model.tree import Tree
@@ -45,11 +48,29 @@ class RandomForestClassifier(ClassifierForest, _CartForest):
     """
 
     max_features: int | float | str | None = "sqrt"
+    algorithm: str = "cart"
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = ClassifierForest._parameter_constraints | CART_CONSTRAINTS
+    _parameter_constraints: ClassVar[dict[str, Any]] = (
+        ClassifierForest._parameter_constraints | CART_CONSTRAINTS | {"algorithm": [StrOptions({"cart", *FAMILIES})]}
+    )
 
     def _tree_class(self) -> type[SingleTree]:
-        return DecisionTreeClassifier
+        return FAMILIES.get(self.algorithm, DecisionTreeClassifier)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = self.algorithm == "cart"
+        return tags
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        if self.algorithm in FAMILIES:
+            refuse_cart_options(self)
+
+    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[Tree]:
+        if self.algorithm in FAMILIES:
+            return grow_multiway(self.algorithm, vars(self), training, seeds, bootstrap, self._n_threads)
+        return super()._grow(training, bootstrap, seeds)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,0 +1,107 @@
+"""Cost-complexity pruning: the nested sequence of subtrees, and three ways to pick one."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from jitree.growing.pruning.outcome import Curve, Log, Pruned
+from jitree.growing.pruning.validation import Scorer
+from jitree.growing.training import Training
+from jitree.kernels.pruning.validation import CLOSE
+from jitree.kernels.pruning.weakest_link import NEVER, Links, find_weakest_links
+from jitree.model.tree import Tree
+
+_SAME = 1 + 1e-10  # alphas and losses in this ratio differ only by rounding
+
+
+class Path(NamedTuple):
+    """One entry for each step. Step 0 is the whole tree, and each later one closes a node."""
+
+    tree: Tree
+    node: np.ndarray
+    alpha: np.ndarray
+    risk: np.ndarray
+    leaves: np.ndarray
+    closed_at: np.ndarray  # by node
+
+    def step_for(self, alpha: np.ndarray | float) -> np.ndarray:
+        """The smallest subtree that is best at this alpha; as in scikit-learn, 0 prunes nothing."""
+        return (np.searchsorted(self.alpha, alpha * _SAME, side="right") - 1) * (alpha > 0)
+
+    def candidates(self) -> np.ndarray:
+        """The steps that some alpha selects."""
+        return np.unique(self.step_for(self.alpha))
+
+    def losses(self, scorer: Scorer) -> np.ndarray:
+        splits = np.flatnonzero(self.closed_at != NEVER)[::-1]
+        order = splits[np.argsort(self.closed_at[splits], kind="stable")]
+        by_step = np.bincount(self.closed_at[order], scorer.decide(order, CLOSE), len(self.alpha))
+        return np.maximum(scorer.first_loss + np.cumsum(by_step), 0.0)
+
+    def cut(self, step: int, measure: str, scores: np.ndarray, std_error: np.ndarray | None = None) -> Pruned:
+        shown = np.union1d(self.candidates(), step)
+        spread = None if std_error is None else std_error[shown]
+        return Pruned(
+            self.tree._pruned(self.closed_at <= step)[0],
+            Log(self.tree, self.node[1:], scores[:-1], scores[1:], np.arange(1, len(scores)) <= step),
+            Curve(measure, self.leaves[shown], scores[shown], int(np.sum(shown < step)), self.alpha[shown], spread),
+        )
+
+
+def weakest_links(tree: Tree) -> Path:
+    size, weight = tree.node_count, tree.weighted_n_node_samples
+    links = Links(
+        parent=tree._parents().astype(np.int32),
+        first_child=tree._splits.link,
+        n_children=tree._splits.child_counts(),
+        risk=weight / weight[0] * tree.impurity,
+        closed_at=np.full(size, NEVER, np.int32),
+        **{name: np.zeros(size, np.int32) for name in ("step_node", "step_leaves", "n_leaves", "heap")},
+        **{name: np.zeros(size) for name in ("step_alpha", "step_risk", "branch_risk", "key")},
+    )
+    find_weakest_links(links)
+    node, alpha, risk, leaves = (
+        part[: links.n_steps] for part in (links.step_node, links.step_alpha, links.step_risk, links.step_leaves)
+    )
+    return Path(tree, node, alpha, risk, leaves, links.closed_at)
+
+
+def by_alpha(tree: Tree, alpha: float) -> Pruned:
+    path = weakest_links(tree)
+    return path.cut(int(path.step_for(alpha)), "impurity", path.risk)
+
+
+def _smallest_within(path: Path, losses: np.ndarray, std_error: np.ndarray) -> int:
+    """The last candidate whose loss is within one standard error of the least."""
+    steps = path.candidates()
+    best = steps[losses[steps].argmin()]
+    return int(steps[losses[steps] <= (losses[best] + std_error[best]) * _SAME].max())
+
+
+def by_best_subtree(tree: Tree, rows: Training) -> Pruned:
+    path, scorer = weakest_links(tree), Scorer(tree, rows)
+    losses = path.losses(scorer)
+    return path.cut(_smallest_within(path, losses, np.zeros_like(losses)), scorer.measure, scorer.score(losses))
+
+
+def by_cross_validation(tree: Tree, folds: Iterable[tuple[Tree, Training]]) -> Pruned:
+    """Each subtree is judged by the folds' trees, pruned at the geometric mean of the range of alphas that picks it."""
+    path = weakest_links(tree)
+    lowest = path.alpha[path.step_for(path.alpha)]
+    following = np.append(path.alpha, np.inf)[np.searchsorted(path.alpha, lowest * _SAME, side="right")]
+    with np.errstate(invalid="ignore"):
+        typical = np.where(lowest > 0, np.sqrt(lowest) * np.sqrt(following), 0.0)
+    typical[-1] = np.inf
+    moments, weights = np.zeros((2, len(typical))), []
+    for grown, rows in folds:
+        own_path, scorer = weakest_links(grown), Scorer(grown, rows)
+        losses = own_path.losses(scorer)
+        all_or_nothing = scorer.classifies and grown.n_outputs == 1
+        squares = losses if all_or_nothing else own_path.losses(Scorer(grown, rows, power=2))
+        weights.append(np.ones(rows.n_rows) if rows.weights is None else rows.weights)
+        moments += weights[-1].sum() * np.array([losses, squares])[:, own_path.step_for(typical)]
+    every = np.concatenate(weights)
+    mean, square = moments / every.sum()
+    std_error = np.sqrt(np.maximum(square - mean**2, 0.0) * np.sum((every / every.sum()) ** 2))
+    return path.cut(_smallest_within(path, mean, std_error), scorer.measure, scorer.score(mean), std_error)

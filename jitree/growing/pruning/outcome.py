@@ -1,0 +1,74 @@
+"""A pruned tree, with the account of its pruning that an estimator keeps."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jitree.data.limits import examples
+from jitree.data.schema import Schema
+from jitree.kernels import nodes
+from jitree.model.tree import Tree
+
+
+class Log(NamedTuple):
+    """One entry for each decision."""
+
+    grown: Tree  # whose nodes these are
+    node: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    pruned: np.ndarray
+    raised: np.ndarray | None = None
+
+
+class Curve(NamedTuple):
+    """One entry for each tree that pruning passed through or considered."""
+
+    measure: str
+    leaves: np.ndarray
+    score: np.ndarray
+    chosen: int = -1
+    alpha: np.ndarray | None = None
+    std_error: np.ndarray | None = None
+
+
+def _label(tree: Tree, node: int, schema: Schema) -> str:
+    """A few words that tell which test a node holds."""
+    kind, column = tree._splits.rule[node] & nodes.KIND, tree.feature[node]
+    name, described = schema.names[column], schema.columns[column]
+    if kind == nodes.CUT:
+        return f"{name} <= {described.format(tree.threshold[node])}"
+    if kind == nodes.SUBSET:
+        return f"{name} in {{{examples(map(described.format, tree._splits.test(node).categories), 8)}}}"
+    if kind == nodes.OBLIQUE:
+        names = dict.fromkeys(schema.names[term.column] for term in tree._splits.test(node).terms)
+        return f"linear in {examples(names, 8)}"
+    return name
+
+
+class Pruned(NamedTuple):
+    tree: Tree
+    log: Log | None = None
+    curve: Curve | None = None
+
+    def attributes(self, schema: Schema) -> dict[str, Any]:
+        nothing = np.empty(0)
+        log = self.log or Log(self.tree, nothing.astype(int), nothing, nothing, nothing.astype(bool))
+        tests = [_label(log.grown, node, schema) for node in log.node.tolist()]
+        for position in np.flatnonzero(log.raised) if log.raised is not None else ():
+            tests[position] += " (heaviest branch raised)"
+        columns = {"node": log.node.astype(np.int64), "test": pd.array(tests, dtype=object)}
+        kept = {
+            "pruning_log_": pd.DataFrame(columns | {"before": log.before, "after": log.after, "pruned": log.pruned})
+        }
+        if (curve := self.curve) is not None:
+            chosen = np.zeros(len(curve.score), bool)
+            chosen[curve.chosen] = True
+            points = {"leaves": curve.leaves.astype(np.int64), "alpha": curve.alpha, "score": curve.score}
+            points |= {"std_error": curve.std_error, "chosen": chosen}
+            kept["pruning_curve_"] = pd.DataFrame({name: part for name, part in points.items() if part is not None})
+            kept["pruning_measure_"] = curve.measure
+            if curve.alpha is not None:
+                kept["ccp_alpha_"] = float(curve.alpha[curve.chosen])
+        return kept

@@ -1,0 +1,155 @@
+"""Setting rows aside, scoring a tree on them as it changes, and the two methods that prune node by node."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+
+from jitree.growing.pruning.outcome import Curve, Log, Pruned
+from jitree.growing.training import Training
+from jitree.kernels.matrix import as_matrix
+from jitree.kernels.pruning import validation as kernels
+from jitree.kernels.runtime.compile import Routine
+from jitree.model.tree import CLASS_CRITERIA, Tree
+
+_MEASURES = {
+    kernels.MISCLASSIFIED: "accuracy",
+    kernels.SQUARED: "mean squared error",
+    kernels.ABSOLUTE: "mean absolute error",
+}
+
+
+def _take(training: Training, rows: np.ndarray) -> Training:
+    X, weights = training.X, training.weights
+    X = X.tocsr()[rows] if sparse.issparse(X) else X[rows]
+    return training._replace(X=X, y=training.y[rows], weights=None if weights is None else weights[rows])
+
+
+def _shuffled(training: Training, seed: int) -> np.ndarray:
+    """The rows that have weight, in random order but grouped by class, so that every kth makes a stratified part."""
+    rows = np.arange(training.n_rows) if training.weights is None else np.flatnonzero(training.weights)
+    if len(rows) < 2:
+        raise ValueError("Pruning has to set rows aside, but there is only 1 sample. Pass X_val and y_val.")
+    rows = check_random_state(seed).permutation(rows)
+    return rows[np.argsort(training.y[rows, 0], kind="stable")] if training.target.classes else rows
+
+
+def _parted(training: Training, rows: np.ndarray, held: np.ndarray) -> tuple[Training, Training]:
+    return _take(training, np.sort(rows[~held])), _take(training, np.sort(rows[held]))
+
+
+def hold_out(training: Training, fraction: float, seed: int) -> tuple[Training, Training]:
+    """The rows to grow on, and those to validate on."""
+    rows = _shuffled(training, seed)
+    count = min(max(round(fraction * len(rows)), 1), len(rows) - 1)
+    held = np.zeros(len(rows), bool)
+    held[(2 * np.arange(count) + 1) * len(rows) // (2 * count)] = True
+    return _parted(training, rows, held)
+
+
+def folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Training, Training]]:
+    """The same for each fold. `cv` is a number of them, a scikit-learn splitter or a list of pairs of rows."""
+    if isinstance(cv, Integral):
+        rows = _shuffled(training, seed)
+        for fold in range(min(int(cv), len(rows))):
+            yield _parted(training, rows, np.arange(len(rows)) % cv == fold)
+        return
+    pairs = cv if isinstance(cv, list) else list(cv.split(training.X, training.y[:, 0]))
+    weights = np.ones(training.n_rows) if training.weights is None else training.weights
+    if not pairs or not all(weights[kept].any() and weights[held].any() for kept, held in pairs):
+        raise ValueError("cv must give at least one fold, each with rows to grow on and rows to validate on.")
+    for kept, held in pairs:
+        yield _take(training, kept), _take(training, held)
+
+
+class Scorer:
+    """A tree's mean loss on some rows. It starts whole or, if `folded`, as its root alone."""
+
+    def __init__(self, tree: Tree, rows: Training, folded: bool = False, power: int = 1) -> None:
+        size, width, self.classifies = tree.node_count, tree.value[0].size, tree._criterion in CLASS_CRITERIA
+        measure = kernels.ABSOLUTE if tree._criterion == "absolute_error" else kernels.SQUARED
+        weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+        n_children = tree._splits.child_counts()
+        self._judge = judge = kernels.Judge(
+            nodes=tree._nodes,
+            n_children=n_children,
+            parent=tree._parents().astype(np.int32),
+            value=np.ascontiguousarray(tree.value),
+            width=width,
+            answer=np.ascontiguousarray(tree.value.argmax(axis=2) if self.classifies else tree.value, np.float64),
+            n_outputs=tree.n_outputs,
+            table=as_matrix(rows.X),
+            truth=np.ascontiguousarray(rows.y),
+            weight=weights / weights.sum(),
+            measure=kernels.MISCLASSIFIED if self.classifies else measure,
+            power=power,
+            closed=((n_children == 0) | folded).astype(np.uint8),
+            own=np.zeros(size),
+            shared_row=np.empty(rows.n_rows, np.int32),
+            visit_end=np.zeros(size, np.int64),
+            reached=np.empty(size, np.int32),
+            reached_share=np.empty(size),
+            difference=np.zeros(width),
+        )
+        self._run(kernels.place_rows, rows.n_rows)
+        n_visits = judge.visit_end.sum()
+        judge.visit_end = np.cumsum(judge.visit_end) - judge.visit_end
+        judge.visitor, judge.visit_share = np.empty(n_visits, np.int32), np.empty(n_visits)
+        judge.mixture, judge.current = np.zeros(judge.n_shared * width), judge.own.copy()
+        self._run(kernels.list_visits, judge.n_shared)
+        self.first_loss = judge.shared_loss + (judge.own[0] if folded else judge.own[n_children == 0].sum())
+        self.measure = _MEASURES[judge.measure]
+
+    def _run(self, work: Routine, count: int) -> None:
+        self._judge.position = 0
+        while self._judge.position < count:
+            work(self._judge)
+
+    def decide(self, order: np.ndarray, policy: int) -> np.ndarray:
+        """For each split in turn, how much more is lost with it closed than open; NaN under a closed one."""
+        judge = self._judge
+        judge.order, judge.policy, judge.change = order.astype(np.int32), policy, np.full(len(order), np.nan)
+        self._run(kernels.decide, len(order))
+        return judge.change
+
+    def score(self, loss: np.ndarray) -> np.ndarray:
+        return np.clip(1.0 - loss, 0.0, 1.0) if self.classifies else np.maximum(loss, 0.0)
+
+
+def by_validation(tree: Tree, rows: Training, top_down: bool) -> Pruned:
+    """Pre-pruning opens a split only if that is strictly better; reduced-error pruning closes one only if it is."""
+    scorer, order = Scorer(tree, rows, folded=top_down), np.flatnonzero(tree.children[:, 1])
+    order = order if top_down else order[::-1]
+    change = scorer.decide(order, kernels.OPEN_IF_BETTER if top_down else kernels.CLOSE_IF_BETTER)
+    order, change = order[~np.isnan(change)], change[~np.isnan(change)] * (-1 if top_down else 1)
+    acted = change < 0
+    losses = scorer.first_loss + np.append(0.0, np.cumsum(change * acted))
+    pruned = acted != top_down
+    collapse = np.zeros(tree.node_count, bool)
+    collapse[order[pruned]] = True
+    added = tree.children[order, 1] - 1
+    if top_down:
+        leaves = 1 + np.append(0, np.cumsum(added[acted]))
+    else:
+        leaves = tree.n_leaves - np.append(0, np.cumsum(_leaves_lost(tree, order, acted, added)))
+    return Pruned(
+        tree._pruned(collapse)[0],
+        Log(tree, order, scorer.score(losses[:-1]), scorer.score(losses[:-1] + change), pruned),
+        Curve(scorer.measure, leaves, scorer.score(losses[np.append(True, acted)])),
+    )
+
+
+def _leaves_lost(tree: Tree, order: np.ndarray, closed: np.ndarray, added: np.ndarray) -> list[int]:
+    """How many leaves each closing took away, going from children to parents."""
+    below, lost = [0] * tree.node_count, []
+    for node, parent, own, is_closed in zip(
+        *(part.tolist() for part in (order, tree._parents()[order], added, closed)), strict=True
+    ):
+        if is_closed:
+            lost.append(below[node] + own)
+        else:
+            below[parent] += below[node] + own
+    return lost

@@ -1,0 +1,198 @@
+"""One column of one node as runs: (rank, class, weight, rows), ascending by rank, without the missing values.
+
+A column with few values in the node is counted into a histogram, and any other is sorted. The tests read runs alone,
+so they never learn which it was, nor whether the table is sparse.
+"""
+
+from jitree.kernels.multiway.descent import Descent
+from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.spans import F64, I32, I64
+from jitree.kernels.runtime.structs import Struct
+
+CELLS_PER_ITEM = 4  # a histogram up to this size is quicker than a sort
+RADIX_BITS = 8
+_FEW_ITEMS = 40
+_ITEM = 2**32 - 1  # a key is a rank in the high half, and an item's position in the low
+
+
+class Ranks(Struct):
+    """The table, each number replaced by its position among its column's values. Categories keep their codes."""
+
+    n_rows: int
+    n_categories: I32
+    values: F64  # every numeric column's distinct values, ascending
+    value_start: I64
+    rank: I32  # (columns, rows) with -1 for missing; or, for a sparse table, one for each stored value
+    row_start: I32  # this and the next two only for a sparse table
+    column: I32
+    zero_rank: I32
+
+
+class Runs(Struct):
+    ranks: Ranks
+    # The node's items: its rows and then, in a sparse column, one item for each class's unstored zeros.
+    n_items: int
+    n_labels: int  # only the classes in the node are numbered
+    label_of_class: I32
+    item_label: I32
+    item_weight: F64
+    item_rows: I32
+    # The result.
+    count: int
+    rank: I32
+    label: I32
+    weight: F64
+    rows: I32
+    # Scratch.
+    keys: I64
+    spare_keys: I64
+    digit_start: I32
+    cell_weight: F64
+    cell_rows: I32
+    label_weight: F64
+    label_rows: I32
+    column_end: I32
+    stored_keys: I64  # a sparse node's keys, by column
+
+
+@kernel
+def _group_by_column(runs: Runs, rows: I32) -> int:
+    """Sort the node's stored values by column, so that a column costs only what it holds."""
+    ranks, ends = runs.ranks, runs.column_end
+    for column in range(len(ends)):
+        ends[column] = 0
+    for item in range(len(rows)):
+        for stored in range(ranks.row_start[rows[item]], ranks.row_start[rows[item] + 1]):
+            ends[ranks.column[stored]] += 1
+    total = 0
+    for column in range(len(ends)):
+        ends[column], total = total, total + ends[column]
+    for item in range(len(rows)):
+        for stored in range(ranks.row_start[rows[item]], ranks.row_start[rows[item] + 1]):
+            runs.stored_keys[ends[ranks.column[stored]]] = ranks.rank[stored] << 32 | item
+            ends[ranks.column[stored]] += 1
+    return total + len(ends)
+
+
+@kernel
+def load_node(runs: Runs, descent: Descent, node: int) -> None:
+    start, end = descent.start[node], descent.end[node]
+    runs.n_items, runs.n_labels = end - start, 0
+    for code in range(descent.n_classes):
+        runs.label_of_class[code] = -1
+    for item in range(end - start):
+        code = descent.labels[descent.row[start + item]]
+        if runs.label_of_class[code] < 0:
+            runs.label_of_class[code] = runs.n_labels
+            runs.label_weight[runs.n_labels], runs.label_rows[runs.n_labels] = descent.totals[code], 0
+            runs.n_labels += 1
+        label = runs.label_of_class[code]
+        runs.item_label[item], runs.item_weight[item], runs.item_rows[item] = label, descent.amount[start + item], 1
+        runs.label_rows[label] += 1
+    if len(runs.ranks.row_start):
+        descent.work += _group_by_column(runs, descent.row[start:end])
+
+
+@inline
+def _dense_keys(runs: Runs, rows: I32, column: int) -> int:
+    ranks, keys, count = runs.ranks.rank[column * runs.ranks.n_rows :], runs.keys, 0
+    for item in range(len(rows)):
+        rank = ranks[rows[item]]
+        keys[count] = rank << 32 | item
+        count += rank >= 0
+    return count
+
+
+@kernel
+def _sparse_keys(runs: Runs, column: int) -> int:
+    start = runs.column_end[column - 1] if column else 0
+    count, zeros = runs.column_end[column] - start, runs.n_items
+    if count == 0:
+        return 0
+    for label in range(runs.n_labels):
+        runs.item_label[zeros + label] = label
+        runs.item_weight[zeros + label], runs.item_rows[zeros + label] = (
+            runs.label_weight[label],
+            runs.label_rows[label],
+        )
+    for position in range(count):
+        runs.keys[position] = runs.stored_keys[start + position]
+        item = runs.keys[position] & _ITEM
+        runs.item_weight[zeros + runs.item_label[item]] -= runs.item_weight[item]
+        runs.item_rows[zeros + runs.item_label[item]] -= 1
+    for item in range(zeros, zeros + runs.n_labels):
+        if runs.item_rows[item]:
+            runs.keys[count] = runs.ranks.zero_rank[column] << 32 | item
+            count += 1
+    return count
+
+
+@kernel
+def _from_histogram(runs: Runs, count: int, lowest: int, highest: int) -> None:
+    width, weights, rows, n_runs = runs.n_labels, runs.cell_weight, runs.cell_rows, 0
+    keys, item_label, item_weight, item_rows = runs.keys, runs.item_label, runs.item_weight, runs.item_rows
+    for position in range(count):
+        item = keys[position] & _ITEM
+        cell = ((keys[position] >> 32) - lowest) * width + item_label[item]
+        weights[cell] += item_weight[item]
+        rows[cell] += item_rows[item]
+    for rank in range(lowest, highest + 1):
+        for label in range(width):
+            cell = (rank - lowest) * width + label
+            runs.rank[n_runs], runs.label[n_runs] = rank, label
+            runs.weight[n_runs], runs.rows[n_runs] = weights[cell], rows[cell]
+            n_runs += rows[cell] > 0
+            weights[cell], rows[cell] = 0.0, 0
+    runs.count = n_runs
+
+
+@kernel
+def _sorted_keys(runs: Runs, count: int, lowest: int, highest: int) -> I64:
+    keys, spare, starts = runs.keys, runs.spare_keys, runs.digit_start
+    if count <= _FEW_ITEMS:
+        for position in range(1, count):
+            key, hole = keys[position], position
+            while hole and keys[hole - 1] > key:
+                keys[hole] = keys[hole - 1]
+                hole -= 1
+            keys[hole] = key
+        return keys
+    shift, mask = 0, (1 << RADIX_BITS) - 1
+    while (highest - lowest) >> shift:
+        for digit in range(mask + 1):
+            starts[digit] = 0
+        for position in range(count):
+            starts[((keys[position] >> 32) - lowest) >> shift & mask] += 1
+        total = 0
+        for digit in range(mask + 1):
+            starts[digit], total = total, total + starts[digit]
+        for position in range(count):
+            digit = ((keys[position] >> 32) - lowest) >> shift & mask
+            spare[starts[digit]] = keys[position]
+            starts[digit] += 1
+        keys, spare, shift = spare, keys, shift + RADIX_BITS
+    return keys
+
+
+@kernel
+def find_runs(runs: Runs, descent: Descent, node: int, column: int) -> bool:
+    """Fill the runs; False if the column has fewer than two values in the node."""
+    if len(runs.ranks.row_start):
+        count = _sparse_keys(runs, column)
+    else:
+        count = _dense_keys(runs, descent.row[descent.start[node] : descent.end[node]], column)
+        descent.work += runs.n_items
+    keys, lowest, highest = runs.keys, _ITEM, -1
+    for position in range(count):
+        lowest, highest = min(lowest, keys[position] >> 32), max(highest, keys[position] >> 32)
+    if highest <= lowest:
+        return False
+    if (highest - lowest + 1) * runs.n_labels <= CELLS_PER_ITEM * count:
+        _from_histogram(runs, count, lowest, highest)
+        return True
+    keys, runs.count = _sorted_keys(runs, count, lowest, highest), count
+    for position in range(count):
+        item = keys[position] & _ITEM
+        runs.rank[position], runs.label[position] = keys[position] >> 32, runs.item_label[item]
+        runs.weight[position], runs.rows[position] = runs.item_weight[item], runs.item_rows[item]
+    return True

@@ -1,0 +1,1 @@
+"""Pruning, for every kind of single tree."""
