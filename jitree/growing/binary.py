@@ -1,8 +1,158 @@
-"""Growing binary trees."""
+"""Growing binary trees: a forest with a tree for each thread, or one tree with all the threads.
+
+Workers are launched in slices of a fraction of a second, which gives progress bars and lets Ctrl-C through.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jitree._progress import progress
+from jitree.growing.plan import make_plan
+from jitree.growing.settings import Settings
+from jitree.growing.training import Bootstrap, Training
+from jitree.growing.workspace import STACK_ROOM, Arena, Worst, new_sapling, new_worker
+from jitree.kernels.growth import grower, planting, state
+from jitree.kernels.runtime.launch import launch
+from jitree.kernels.structure import Bounds, pass_down_bounds
+from jitree.model.splits import Splits
+from jitree.model.statistics import Leaves
+from jitree.model.tree import Tree
+
+_VISITS_PER_SLICE = 1 << 25  # of one column in one row, by one worker, with histograms
+_SORTING_COST = 8  # in such visits
+_VISITS_PER_THREAD = 1 << 15  # at the root; fewer are not worth waking a thread for
 
 
-def grow_tree(*args):
-    raise NotImplementedError
+def _safe_scale(values: np.ndarray | None) -> float:
+    """A power of two, so that dividing by it is exact, which keeps products of the values far from overflow."""
+    largest = 0.0 if values is None else float(max(values.max(), -values.min()))
+    return 1.0 if largest == 0 or 1e-20 < largest < 1e20 else 2.0 ** (int(np.frexp(largest)[1]) - 1)
 
 
-grow_forest = grow_tree
+def _bounded(tree: Tree, monotonic: np.ndarray) -> Tree:
+    """Clip each node's value, or its second class's share, to the bounds that the splits above it set."""
+    value = tree.value.copy()
+    bounds = Bounds(first_child=tree._splits.link, direction=monotonic[np.maximum(tree.feature, 0)])
+    bounds.values = np.ascontiguousarray(value[:, 0, -1])
+    bounds.lower, bounds.upper = np.full(tree.node_count, -np.inf), np.full(tree.node_count, np.inf)
+    pass_down_bounds(bounds)
+    value[:, 0, -1] = np.clip(bounds.values, bounds.lower, bounds.upper)
+    if tree.max_n_classes == 2:
+        value[:, 0, 0] = 1 - value[:, 0, 1]
+    statistics = tree._statistics._replace(value=value)
+    return Tree._from_statistics(tree._splits, statistics, tree.n_features, tree.n_classes, tree._criterion)
+
+
+class _Growth:
+    """One fit's plan and workers."""
+
+    def __init__(self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> None:
+        self.settings, self.bootstrap, self.n_classes = settings, bootstrap, training.n_classes
+        self.y_scale, self.weight_scale = _safe_scale(training.y), 1.0 if bootstrap else _safe_scale(training.weights)
+        self.impurity_scale = self.y_scale * (self.y_scale if settings.criterion == "squared_error" else 1.0)
+        if self.y_scale != 1:
+            training = training._replace(y=training.y / self.y_scale)
+            decrease = settings.min_impurity_decrease / self.y_scale / (self.impurity_scale / self.y_scale or 1.0)
+            settings = replace(settings, min_impurity_decrease=decrease)
+        if self.weight_scale != 1 and training.weights is not None:
+            training = training._replace(weights=training.weights / self.weight_scale)
+        self.plan = make_plan(training, settings, bootstrap, n_threads)
+        self.most_categories = int(training.schema.n_categories.max())
+        self.worst = Worst.of(self.plan, settings, self.most_categories)
+
+    def crew(self, n_workers: int, shared: bool) -> grower.Crew:
+        plan, worst = self.plan, self.worst
+        saplings = [new_sapling(plan, self.bootstrap, shared and n_workers > 1) for _ in range(1 if shared else n_workers)]
+        workers = [new_worker(plan, saplings[index % len(saplings)], self.most_categories) for index in range(n_workers)]
+        cost = plan.max_features * (1 if plan.criterion in (state.GINI, state.SQUARED_ERROR) else _SORTING_COST)
+        return grower.Crew(
+            workers=workers,
+            plant=planting.plant,
+            step=grower.grow_node,
+            signals=np.zeros(2 * grower.PAUSE, np.int64),
+            effort=_VISITS_PER_SLICE // (cost * plan.n_outputs),
+            most_nodes=worst.nodes,
+            most_entries=worst.entries,
+            most_details=worst.details * (n_workers if shared else 1),
+        )
+
+    def tree(self, splits: Splits, leaves: Leaves) -> Tree:
+        if self.y_scale != 1 or self.weight_scale != 1:
+            with np.errstate(over="ignore", invalid="ignore"):
+                impurity = np.where(leaves.impurity > 0, leaves.impurity * self.impurity_scale, 0.0)
+            weight, amount = leaves.weight * self.weight_scale, leaves.value_amount * self.y_scale
+            leaves = leaves._replace(weight=weight, impurity=impurity, value_amount=amount)
+        tree = Tree(splits, leaves, self.plan.table.n_columns, self.n_classes, self.settings.criterion)
+        return tree if self.settings.monotonic is None else _bounded(tree, self.settings.monotonic)
+
+
+def _run_slice(crew: grower.Crew) -> None:
+    crew.signals[grower.PAUSE] = 0
+    launch(grower.work, crew, range(len(crew.workers)), len(crew.workers))
+
+
+def grow_forest(
+    training: Training,
+    settings: Settings,
+    bootstrap: Bootstrap | None,
+    seeds: np.ndarray,
+    n_threads: int,
+    verbose: int | None,
+) -> list[Tree]:
+    growth = _Growth(training, settings, bootstrap, n_threads)
+    visits = training.n_rows * settings.max_features * len(seeds)
+    crew = growth.crew(max(1, min(n_threads, len(seeds), visits // _VISITS_PER_THREAD)), shared=False)
+    crew.seeds, crew.finished = np.ascontiguousarray(seeds, np.int64), np.zeros((len(seeds), 4), np.int64)
+    arenas = [Arena(worker.sapling, growth.plan, growth.worst, len(seeds)) for worker in crew.workers]
+    trees: dict[int, Tree] = {}
+    with progress(len(seeds), "growing", "tree", verbose) as advance:
+        while len(trees) < len(seeds):
+            _run_slice(crew)
+            finished = np.flatnonzero(crew.finished[:, 0]).tolist()
+            for number, (owner, *counters) in zip(finished, crew.finished[finished].tolist(), strict=True):
+                trees[number] = growth.tree(*arenas[owner - 1].take_tree(*counters))
+            crew.finished[finished] = 0
+            advance(len(finished))
+            unplanted = len(seeds) - crew.signals[grower.NEXT_TREE]
+            for index, worker in enumerate(crew.workers):
+                if unplanted > 0 and worker.sapling.tree < 0 and not arenas[index].has_room(growth.worst):
+                    arenas[index] = Arena(worker.sapling, growth.plan, growth.worst, unplanted)
+                arenas[index].reserve_details(crew.most_details)
+    return [trees[number] for number in range(len(seeds))]
+
+
+def _share_out(crew: grower.Crew, fewest_rows: int) -> None:
+    """Deal the waiting nodes to the workers, largest first, each to the one with the fewest rows so far."""
+    tasks = np.concatenate([worker.stack[: worker.height] for worker in crew.workers])
+    sizes = tasks["end"] - tasks["start"]
+    hands: list[list[int]] = [[] for _ in crew.workers]
+    loads = [0] * len(hands)
+    for task in np.argsort(-sizes).tolist():
+        lightest = loads.index(min(loads))
+        hands[lightest].append(task)
+        loads[lightest] += int(sizes[task])
+    for worker, hand in zip(crew.workers, hands, strict=True):
+        worker.stack = np.concatenate([tasks[hand[::-1]], np.zeros(STACK_ROOM, state.TASK)])
+        worker.height = len(hand)
+    crew.pause_when_idle = bool(sizes.sum() > fewest_rows)
+
+
+def grow_tree(training: Training, settings: Settings, seed: int, n_threads: int, verbose: int | None) -> Tree:
+    growth = _Growth(training, settings, None, n_threads)
+    fewest_rows = _VISITS_PER_THREAD // settings.max_features + 1
+    crew = growth.crew(max(1, min(n_threads, training.n_rows // fewest_rows)), shared=True)
+    first = crew.workers[0]
+    arena = Arena(first.sapling, growth.plan, growth.worst, 1)
+    planting.plant(first, seed)
+    with progress(int(first.stack["end"][0]), "growing", "row", verbose) as advance:
+        while any(worker.height for worker in crew.workers):
+            if len(crew.workers) > 1:
+                _share_out(crew, fewest_rows)
+            arena.reserve_details(crew.most_details)
+            _run_slice(crew)
+            for worker in crew.workers:
+                advance(worker.rows_done)
+                worker.rows_done = 0
+    # Nodes were numbered as threads came to them; depth-first order is the same for any number of threads.
+    return growth.tree(*arena.take_tree(*first.sapling.counters[:3].tolist()))._pruned()[0]

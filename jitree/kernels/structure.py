@@ -59,3 +59,26 @@ def roll_up(family: Family, task: int) -> None:
             for child in range(first + 1, end):
                 offset += weight[child] / total * (means[child * width + column] - base)
             means[node * width + column] = base + offset + (family.extra[node] if len(family.extra) else 0.0)
+
+
+class Bounds(Struct):
+    first_child: I32
+    direction: I32  # of each node's column
+    values: F64
+    lower: F64
+    upper: F64
+
+
+@routine
+def pass_down_bounds(bounds: Bounds, task: int) -> None:
+    """A split on a constrained column keeps its two subtrees on either side of the mean of its children's values."""
+    lower, upper = bounds.lower, bounds.upper
+    for node in range(len(bounds.first_child)):
+        left, direction = bounds.first_child[node], bounds.direction[node]
+        if left < 0:
+            continue
+        lower[left] = lower[left + 1] = lower[node]
+        upper[left] = upper[left + 1] = upper[node]
+        if direction:
+            middle = min(max((bounds.values[left] + bounds.values[left + 1]) / 2, lower[node]), upper[node])
+            upper[left + (direction < 0)] = lower[left + (direction > 0)] = middle

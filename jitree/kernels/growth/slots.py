@@ -1,0 +1,187 @@
+"""Filling slots with keys, binning them, and sorting the rows of chosen bins."""
+
+import numpy as np
+
+from jitree.kernels.growth.state import MOST_BINS, MOST_COARSE_BINS, NO_MISSING, Slot, Worker
+from jitree.kernels.matrix import cell
+from jitree.kernels.ranking import COARSE, MISSING
+from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.lanes import (
+    bits,
+    convert,
+    counting,
+    gather,
+    largest,
+    load,
+    maximum,
+    minimum,
+    repeated,
+    smallest,
+    store,
+    total,
+    where,
+)
+from jitree.kernels.runtime.structs import call
+from jitree.kernels.runtime.words import bit_length, count_ones, lowest_bit
+from jitree.kernels.sorting import sort_key, span_of
+
+RANKED = 96  # up to this many rows, ranking them by comparing all pairs beats bins that hide cuts
+ROWS_PER_BIN = 4
+
+
+@inline
+def open_slot(worker: Worker, slot: Slot, place: int) -> None:
+    """Assign the slot to the column at this place in the order of drawing."""
+    slot.column, slot.order = worker.columns[place], 2 * place
+    slot.lowest, slot.highest, slot.missing, slot.min_left = MISSING, 0, NO_MISSING, worker.plan.min_leaf
+    slot.coarse, slot.derived, slot.bound = worker.plan.traits[slot.column] & COARSE != 0, False, -np.inf
+
+
+@inline
+def gather_keys(worker: Worker, slot: Slot, start: int, end: int) -> None:
+    """Copy the column's codes for the node's rows [start, end), and widen the slot's range to cover them."""
+    plan, rows, keys = worker.plan, worker.rows, slot.keys
+    codes, step = plan.codes[slot.column * plan.column_step :], plan.row_step
+    lowest, highest = repeated(slot.lowest, np.uint16, 16), repeated(slot.highest, np.uint16, 16)
+    for block in range(start, end, 16):
+        own = where(counting(np.int32, 16) < end - block, load(rows, block, 16), rows[0])
+        found = gather(codes, own * step)
+        store(keys, block, found)
+        lowest, highest = minimum(lowest, found), maximum(highest, found)
+    slot.lowest, slot.highest = smallest(lowest), largest(highest)
+
+
+@inline
+def exact_value(worker: Worker, slot: Slot, i: int) -> float:
+    return slot.values[i] if slot.derived else cell(worker.plan.table, worker.rows[i], slot.column)
+
+
+@inline
+def is_flat(slot: Slot) -> bool:
+    """Whether the slot has no cut."""
+    return slot.lowest == slot.highest and not (slot.coarse and slot.lowest & 1 and slot.lowest != MISSING)
+
+
+@inline
+def _rank_keys(worker: Worker, slot: Slot) -> None:
+    """Replace each key by twice the number of smaller ones, keeping its parity: at most one bin for each row."""
+    keys, ranks, n = slot.keys, worker.indices, worker.n
+    highest = rank_sum = repeated(0, np.uint16, 32)
+    for block in range(0, n, 32):
+        own, rank = load(keys, block, 32), repeated(0, np.uint16, 32)
+        for j in range(n):
+            rank += convert(own > keys[j], np.uint16)
+        rank = where(counting(np.uint16, 32) < n - block, rank, 0)
+        rank_sum, rank = rank_sum + rank, rank + rank + (own & 1)
+        highest = maximum(highest, rank)
+        store(ranks, block, rank)
+    for block in range(0, n, 32):
+        store(keys, block, load(ranks, block, 32))
+    slot.lowest, slot.highest, slot.shift = 0, largest(highest) | 1, 1
+    slot.hides_cuts = slot.coarse and total(rank_sum) != n * (n - 1) >> 1  # the sum falls short if any keys tie
+
+
+@kernel
+def _admit_bins(worker: Worker, slot: Slot) -> None:
+    counts, keys, lowest, shift = worker.gains, slot.keys, slot.lowest, slot.shift
+    for bin_ in range(slot.n_bins):
+        counts[bin_] = 0.0
+    for i in range(worker.n):
+        counts[(keys[i] - lowest) >> shift] += 1.0
+    first, on_left = 0, counts[0]
+    while on_left < slot.min_left and first < slot.n_bins - 1:
+        first += 1
+        on_left += counts[first]
+    end = slot.n_bins - 1
+    on_right = counts[end]
+    while on_right < worker.plan.min_leaf and end > 0:
+        end -= 1
+        on_right += counts[end]
+    slot.first_bin, slot.end_bin = first, end
+
+
+@inline
+def choose_bins(worker: Worker, slot: Slot, most_bins: int) -> None:
+    """Give every key its own bin where that is cheap. Otherwise use fewer bins, at most `most_bins`."""
+    n, spread = worker.n, slot.highest - slot.lowest
+    if spread < min(max(n, 32), MOST_BINS, most_bins) and not slot.coarse:
+        slot.shift, slot.hides_cuts = 0, False
+    elif n <= min(RANKED, most_bins):
+        _rank_keys(worker, slot)
+    else:
+        wanted = min(n // ROWS_PER_BIN, MOST_COARSE_BINS, most_bins)
+        slot.shift, slot.hides_cuts = max(bit_length(spread) - bit_length(wanted) + 1, 0), True
+    slot.n_bins = ((slot.highest - slot.lowest) >> slot.shift) + 1
+    slot.first_bin, slot.end_bin = 0, slot.n_bins - 1
+    if slot.min_left > 1:
+        _admit_bins(worker, slot)
+
+
+@inline
+def last_key(slot: Slot, bin_: int) -> int:
+    return min(slot.lowest + ((bin_ + 1) << slot.shift) - 1, slot.highest)
+
+
+@inline
+def next_open_bins(worker: Worker, slot: Slot, start: int) -> tuple[int, int]:
+    """The next run of bins, from `start` on, that could hide a cut as good as the best. It is empty if none can."""
+    needed = worker.gain - worker.tolerance
+    while start <= slot.end_bin:
+        open_bins = bits(load(slot.bounds, start, 8) >= needed)
+        start += min(lowest_bit(open_bins), 8)
+        if open_bins:
+            break
+    end = start
+    while end <= slot.end_bin and slot.bounds[end] >= needed:
+        end += 1
+    return start, end
+
+
+@inline
+def sort_keys_between(worker: Worker, slot_number: int, first_key: int, end_key: int) -> None:
+    """Sort the rows whose keys are in [first_key, end_key) by exact value.
+
+    `sorter.items` then lists `n_sorted` of them, and `sorter.keys` their positions, which are equal where no cut can
+    part them. `n_before` rows have lower keys.
+    """
+    call(worker.plan.sort_rows, worker, slot_number << 40 | first_key << 20 | end_key)
+
+
+@kernel
+def _order_within_keys(worker: Worker, slot: Slot) -> None:
+    sorter, start = worker.sorter, 0
+    keys, items = sorter.keys, sorter.items
+    while start < worker.n_sorted - 1:
+        shared, end = keys[start], start + 1
+        while end < worker.n_sorted and keys[end] == shared:
+            end += 1
+        if end - start > 1 and shared >> 32 & 1:
+            for j in range(start, end):
+                keys[j] = sort_key(exact_value(worker, slot, items[j]))
+            call(worker.plan.sort, sorter, span_of(start, end))
+            previous = keys[start]
+            for j in range(start, end):
+                shared += keys[j] != previous
+                previous, keys[j] = keys[j], shared
+        start = end
+
+
+@routine
+def sort_rows(worker: Worker, request: int) -> None:
+    slot, first_key, end_key = worker.slots[request >> 40], request >> 20 & 0xFFFFF, request & 0xFFFFF
+    keys, positions, items, n = slot.keys, worker.sorter.keys, worker.sorter.items, worker.n
+    count = n_before = 0
+    for block in range(0, n, 32):
+        own, present = load(keys, block, 32), (1 << min(n - block, 32)) - 1
+        before = bits(own < first_key) & present
+        n_before += count_ones(before)
+        inside = bits(own <= end_key - 1) & present & ~before
+        while inside:
+            i = block + lowest_bit(inside)
+            positions[count], items[count] = keys[i] << 32, i
+            count += 1
+            inside &= inside - 1
+    worker.n_sorted, worker.n_before = count, n_before
+    call(worker.plan.sort, worker.sorter, span_of(0, count))
+    if slot.coarse:
+        _order_within_keys(worker, slot)

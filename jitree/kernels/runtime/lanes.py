@@ -1,0 +1,296 @@
+"""Short vectors for the hot loops.
+
+These are LLVM's portable vectors: one instruction where the CPU is wide enough, several where it is not, and the same
+result everywhere. Arithmetic and comparisons work lane by lane, and a scalar operand is repeated across the lanes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from jitree.kernels.runtime.spans import item_pointer
+
+Lanes = Any  # what kernels write in their annotations
+_INT32 = ir.IntType(32)
+
+
+class LanesType(types.Type):
+    def __init__(self, dtype: types.Type, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes[{dtype} x {count}]")
+
+    @property
+    def flavour(self) -> str:
+        """The letter by which LLVM tells float, signed and unsigned operations apart."""
+        return "f" if isinstance(self.dtype, types.Float) else "s" if getattr(self.dtype, "signed", False) else "u"
+
+    @property
+    def suffix(self) -> str:
+        return f"v{self.count}{'f' if self.flavour == 'f' else 'i'}{self.dtype.bitwidth}"
+
+    @property
+    def item(self) -> types.Type:
+        return self.dtype if self.flavour == "f" else types.int64
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(picks)), picks))
+
+
+def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
+    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), empty, [0] * count)
+
+
+def _operand(context: Any, builder: Any, value: Any, kind: Any, lanes: LanesType) -> Any:
+    if isinstance(kind, LanesType):
+        return value
+    return _repeat(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
+
+
+def _common(*kinds: Any) -> LanesType | None:
+    found = {kind for kind in kinds if isinstance(kind, LanesType)}
+    return found.pop() if len(found) == 1 else None
+
+
+def _llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    prototype = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}"), args)
+
+
+def _compare(builder: Any, lanes: LanesType, symbol: str, a: Any, b: Any) -> Any:
+    method = {"f": builder.fcmp_ordered, "s": builder.icmp_signed, "u": builder.icmp_unsigned}[lanes.flavour]
+    return method(symbol, a, b)
+
+
+def _define(functions: tuple[Any, ...], emit: Callable[..., Any], gives_mask: bool = False) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        lanes = _common(a, b)
+        return LanesType(types.boolean, lanes.count) if lanes and gives_mask else lanes
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _common(*signature.args)
+        assert lanes is not None
+        return emit(builder, lanes, *(_operand(context, builder, *x, lanes) for x in zip(args, signature.args, strict=True)))
+
+    for function in functions:
+        type_callable(function)(lambda context: typer)
+        for pattern in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
+            lower_builtin(function, *pattern)(lower)
+
+
+def _arithmetic(name: str, for_float: str, for_signed: str, for_unsigned: str) -> None:
+    methods = {"f": for_float, "s": for_signed, "u": for_unsigned}
+    functions = getattr(operator, name), getattr(operator, "i" + name.rstrip("_"))
+    _define(functions, lambda builder, lanes, a, b: getattr(builder, methods[lanes.flavour])(a, b))
+
+
+def _comparison(function: Any, symbol: str) -> None:
+    _define((function,), lambda builder, lanes, a, b: _compare(builder, lanes, symbol, a, b), gives_mask=True)
+
+
+for _row in (
+    ("add", "fadd", "add", "add"),
+    ("sub", "fsub", "sub", "sub"),
+    ("mul", "fmul", "mul", "mul"),
+    ("truediv", "fdiv", "", ""),
+    ("and_", "", "and_", "and_"),
+    ("or_", "", "or_", "or_"),
+    ("lshift", "", "shl", "shl"),
+    ("rshift", "", "ashr", "lshr"),
+):
+    _arithmetic(*_row)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _comparison(getattr(operator, _name), _symbol)
+
+
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    """The larger in each lane; `b` where either is NaN."""
+
+
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    """The smaller in each lane; `b` where either is NaN."""
+
+
+_define((maximum,), lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, ">", a, b), a, b))
+_define((minimum,), lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, "<", a, b), a, b))
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, span: Any, index: Any, count: Any) -> Any:
+    """`count` items of a span, from `index` on. The count is a constant."""
+    lanes = LanesType(span.dtype, count.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = item_pointer(context, builder, args[0], args[1], types.int64, lanes.count)
+        return builder.load(builder.bitcast(pointer, context.get_value_type(lanes).as_pointer()), align=1)
+
+    return lanes(span, types.int64, count), generate
+
+
+@intrinsic
+def store(typing: Any, span: Any, index: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = item_pointer(context, builder, args[0], args[1], types.int64, lanes.count)
+        builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return (types.none(span, types.int64, lanes), generate) if span.dtype == lanes.dtype else None
+
+
+@intrinsic
+def store_first(typing: Any, span: Any, index: Any, lanes: Any, count: Any) -> Any:
+    """Store at most the first `count` lanes, and leave the items after them untouched."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = item_pointer(context, builder, args[0], args[1], types.int64, lanes.count)
+        positions = ir.Constant(ir.VectorType(_INT32, lanes.count), list(range(lanes.count)))
+        mask = builder.icmp_signed("<", positions, _repeat(builder, builder.trunc(args[3], _INT32), lanes.count))
+        _llvm(builder, f"masked.store.{lanes.suffix}.p0", ir.VoidType(), args[2], pointer, _INT32(1), mask)
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64, lanes, types.int64), generate
+
+
+@intrinsic
+def gather(typing: Any, span: Any, indices: Any) -> Any:
+    """The span's items at int32 `indices`. A 16-bit item is read with the one after it, which must exist."""
+    lanes = LanesType(span.dtype, indices.count)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        narrow = span.dtype.bitwidth < 32  # CPUs gather nothing narrower
+        read = LanesType(types.uint32, lanes.count) if narrow else lanes
+        vector = context.get_value_type(read)
+        if context.enable_boundscheck:
+            for lane in map(_INT32, range(lanes.count)):
+                item_pointer(context, builder, args[0], builder.extract_element(args[1], lane), types.int32, 1 + narrow)
+        base = builder.extract_value(args[0], 0)
+        addresses = builder.gep(base, [args[1]], inbounds=True)
+        addresses.type = ir.VectorType(base.type, lanes.count)  # llvmlite does not infer a vector of pointers
+        every = ir.Constant(ir.VectorType(ir.IntType(1), lanes.count), [1] * lanes.count)
+        name = f"masked.gather.{read.suffix}.v{lanes.count}p0"
+        result = _llvm(builder, name, vector, addresses, _INT32(1), every, ir.Constant(vector, None))
+        return builder.trunc(result, context.get_value_type(lanes)) if narrow else result
+
+    return (lanes(span, indices), generate) if indices.dtype == types.int32 else None
+
+
+@intrinsic(prefer_literal=True)
+def repeated(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
+    lanes = LanesType(dtype.instance_type, count.literal_value)
+    return lanes(value, dtype, count), lambda context, builder, _, args: _operand(context, builder, args[0], value, lanes)
+
+
+@intrinsic(prefer_literal=True)
+def counting(typing: Any, dtype: Any, count: Any) -> Any:
+    """0, 1, 2, ..."""
+    lanes = LanesType(dtype.instance_type, count.literal_value)
+    return lanes(dtype, count), lambda context, *_: ir.Constant(context.get_value_type(lanes), list(range(lanes.count)))
+
+
+@intrinsic
+def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
+    lanes = _common(a, b)
+    assert lanes is not None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(args[0], *(_operand(context, builder, args[i], (mask, a, b)[i], lanes) for i in (1, 2)))
+
+    return lanes(mask, a, b), generate
+
+
+@intrinsic
+def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
+    """The lanes' values as another type: between integers (a mask counts as 0 and 1), or from one to a float."""
+    result = LanesType(dtype.instance_type, lanes.count)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        target = context.get_value_type(result)
+        if result.flavour == "f":
+            return builder.sitofp(args[0], target)
+        growth = target.element.width - args[0].type.element.width
+        widen = builder.sext if lanes.flavour == "s" else builder.zext
+        return args[0] if growth == 0 else (widen if growth > 0 else builder.trunc)(args[0], target)
+
+    return result(lanes, dtype), generate
+
+
+@intrinsic
+def view(typing: Any, lanes: Any, dtype: Any) -> Any:
+    """The same bits as another type of the same width."""
+    result = LanesType(dtype.instance_type, lanes.count)
+    return result(lanes, dtype), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
+
+
+@intrinsic
+def bits(typing: Any, mask: Any) -> Any:
+    """A mask as an integer, with lane 0 in the lowest bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), ir.IntType(64))
+
+    return types.int64(mask), generate
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    """Fold halves together until one lane is left: a fixed order, so sums have the same bits on every CPU."""
+
+    def typer(typing: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value, half = args[0], lanes.count // 2
+            while half:
+                low, high = (_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
+                value, half = combine(builder, lanes, low, high), half // 2
+            return context.cast(builder, builder.extract_element(value, _INT32(0)), lanes.dtype, lanes.item)
+
+        return lanes.item(lanes), generate
+
+    return intrinsic(typer)
+
+
+total = _reduction(lambda builder, lanes, a, b: (builder.fadd if lanes.flavour == "f" else builder.add)(a, b))
+largest = _reduction(lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, ">", a, b), a, b))
+smallest = _reduction(lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, "<", a, b), a, b))
+
+
+def _rearrangement(picks: Callable[[int], Any]) -> Any:
+    """An operation on two vectors laid end to end, which keeps the lanes that `picks(count)` lists."""
+
+    def typer(typing: Any, a: Any, b: Any) -> Any:
+        result = LanesType(a.dtype, len(picks(a.count)))
+        return result(a, b), lambda context, builder, _, args: _shuffle(builder, *args, picks(a.count))
+
+    return intrinsic(typer)
+
+
+evens = _rearrangement(lambda count: range(0, 2 * count, 2))
+odds = _rearrangement(lambda count: range(1, 2 * count, 2))
+interleaved = _rearrangement(lambda count: [lane // 2 + lane % 2 * count for lane in range(2 * count)])
+preceding = _rearrangement(lambda count: range(count - 1, 2 * count - 1))  # b, moved up a lane behind a's last
+
+
+@intrinsic
+def running_total(typing: Any, before: Any, lanes: Any) -> Any:
+    """The cumulative sums of float `lanes`, continuing from the last lane of `before`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, count, distance = args[1], lanes.count, 1
+        zero = ir.Constant(value.type, None)
+        while distance < count:
+            value = builder.fadd(value, _shuffle(builder, zero, value, range(count - distance, 2 * count - distance)))
+            distance *= 2
+        return builder.fadd(value, _shuffle(builder, args[0], zero, [count - 1] * count))
+
+    return lanes(before, lanes), generate
