@@ -63,8 +63,12 @@ class _Growth:
 
     def crew(self, n_workers: int, shared: bool) -> grower.Crew:
         plan, worst = self.plan, self.worst
-        saplings = [new_sapling(plan, self.bootstrap, shared and n_workers > 1) for _ in range(1 if shared else n_workers)]
-        workers = [new_worker(plan, saplings[index % len(saplings)], self.most_categories) for index in range(n_workers)]
+        saplings = [
+            new_sapling(plan, self.bootstrap, shared and n_workers > 1) for _ in range(1 if shared else n_workers)
+        ]
+        workers = [
+            new_worker(plan, saplings[index % len(saplings)], self.most_categories) for index in range(n_workers)
+        ]
         cost = plan.max_features * (1 if plan.criterion in (state.GINI, state.SQUARED_ERROR) else _SORTING_COST)
         return grower.Crew(
             workers=workers,

@@ -77,7 +77,9 @@ def _rank_numbers(job: Ranking, sorter: Sorter, column: int, codes: U16) -> int:
         n_values += keys[i] != keys[i - 1]
     if n_values > min(job.max_bins, MOST_CODES):
         binned = n_values > job.max_bins
-        _quantile_codes(sorter, n_known, min(job.max_bins, MOST_CODES) if binned else MOST_CODES // 2, not binned, codes)
+        _quantile_codes(
+            sorter, n_known, min(job.max_bins, MOST_CODES) if binned else MOST_CODES // 2, not binned, codes
+        )
         return BINNED if binned else COARSE
     code = 1
     for i in range(n_known):

@@ -101,7 +101,9 @@ def _write_keys(worker: Worker, slot: Slot, categories: I32, count: int) -> None
 def order_categories(worker: Worker, number: int) -> None:
     slot, sorter, sums = worker.slots[number], worker.sorter, worker.category_sums
     categories = read_categories(worker, slot.column)
-    count = _sum_by_category(worker, categories, worker.residuals if worker.has_residuals else _project(worker, categories))
+    count = _sum_by_category(
+        worker, categories, worker.residuals if worker.has_residuals else _project(worker, categories)
+    )
     if not worker.plan.in_forest:  # the sort is stable, so categories with equal means will stay in their own order
         for place in range(count):
             sorter.keys[place] = sorter.items[place]
@@ -126,7 +128,12 @@ def _swap_sides(worker: Worker, slot: Slot) -> None:
 def write_left_categories(worker: Worker) -> None:
     """Write the test that lists the categories of the rows that go left, as the kept slot has them."""
     slot, sapling, sorter, node = worker.slots[KEPT], worker.sapling, worker.sorter, worker.node
-    categories, seen, keys, cut_key = read_categories(worker, slot.column), worker.category_sums, slot.keys, worker.cut_key
+    categories, seen, keys, cut_key = (
+        read_categories(worker, slot.column),
+        worker.category_sums,
+        slot.keys,
+        worker.cut_key,
+    )
     count, any_missing = 0, False
     for i in range(worker.n):
         category, goes_left = categories[i], keys[i] <= cut_key

@@ -40,7 +40,11 @@ def enter(worker: Worker, task: Tasks) -> None:
     idle = (~task.depth & 1) * sapling.capacity + task.start
     worker.node, worker.n, worker.state = task.node, task.end - task.start, task.seed
     worker.lower, worker.upper = task.lower, task.upper
-    worker.rows, worker.pairs, worker.residuals = sapling.rows[here:], sapling.pairs[2 * here :], sapling.pairs[2 * idle :]
+    worker.rows, worker.pairs, worker.residuals = (
+        sapling.rows[here:],
+        sapling.pairs[2 * here :],
+        sapling.pairs[2 * idle :],
+    )
     plan = worker.plan
     may_split = task.depth < plan.max_depth and worker.n >= plan.min_split
     call(plan.summarise, worker, may_split)
@@ -53,7 +57,9 @@ def enter(worker: Worker, task: Tasks) -> None:
 def worth_splitting(worker: Worker) -> bool:
     if worker.gain == -np.inf:
         return False
-    return worker.sapling.min_gain == 0 or (worker.gain + worker.tolerance) * worker.gain_scale >= worker.sapling.min_gain
+    return (
+        worker.sapling.min_gain == 0 or (worker.gain + worker.tolerance) * worker.gain_scale >= worker.sapling.min_gain
+    )
 
 
 @inline

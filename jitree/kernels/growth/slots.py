@@ -42,10 +42,9 @@ def gather_keys(worker: Worker, slot: Slot, start: int, end: int) -> None:
     """Copy the column's codes for the node's rows [start, end), and widen the slot's range to cover them."""
     plan, rows, keys = worker.plan, worker.rows, slot.keys
     codes, step = plan.codes[slot.column * plan.column_step :], plan.row_step
-    lowest, highest = repeated(slot.lowest, np.uint16, 16), repeated(slot.highest, np.uint16, 16)
-    for block in range(start, end, 16):
-        own = where(counting(np.int32, 16) < end - block, load(rows, block, 16), rows[0])
-        found = gather(codes, own * step)
+    lowest, highest = repeated(slot.lowest, np.uint16, 8), repeated(slot.highest, np.uint16, 8)
+    for block in range(start, end, 8):
+        found = gather(codes, where(counting(np.int32, 8) < end - block, load(rows, block, 8), rows[0]) * step)
         store(keys, block, found)
         lowest, highest = minimum(lowest, found), maximum(highest, found)
     slot.lowest, slot.highest = smallest(lowest), largest(highest)

@@ -32,7 +32,7 @@ from jitree.kernels.runtime.words import lowest_bit
 @inline
 def _gather_rows(worker: Worker, columns: Lanes, keys: I32) -> tuple[Lanes, Lanes]:
     plan, rows = worker.plan, worker.rows
-    offsets = columns * plan.column_step
+    offsets = convert(columns, np.int64) * plan.column_step
     lowest, highest = repeated(MISSING, np.int32, 8), repeated(0, np.int32, 8)
     for i in range(worker.n):
         found = convert(gather(plan.codes[rows[i] * plan.row_step :], offsets), np.int32)

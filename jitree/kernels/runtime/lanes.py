@@ -83,7 +83,9 @@ def _define(functions: tuple[Any, ...], emit: Callable[..., Any], gives_mask: bo
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = _common(*signature.args)
         assert lanes is not None
-        return emit(builder, lanes, *(_operand(context, builder, *x, lanes) for x in zip(args, signature.args, strict=True)))
+        return emit(
+            builder, lanes, *(_operand(context, builder, *x, lanes) for x in zip(args, signature.args, strict=True))
+        )
 
     for function in functions:
         type_callable(function)(lambda context: typer)
@@ -166,31 +168,25 @@ def store_first(typing: Any, span: Any, index: Any, lanes: Any, count: Any) -> A
 
 @intrinsic
 def gather(typing: Any, span: Any, indices: Any) -> Any:
-    """The span's items at int32 `indices`. A 16-bit item is read with the one after it, which must exist."""
+    """The span's items at `indices`, read one by one: many CPUs' own gather instructions are slower than that."""
     lanes = LanesType(span.dtype, indices.count)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        narrow = span.dtype.bitwidth < 32  # CPUs gather nothing narrower
-        read = LanesType(types.uint32, lanes.count) if narrow else lanes
-        vector = context.get_value_type(read)
-        if context.enable_boundscheck:
-            for lane in map(_INT32, range(lanes.count)):
-                item_pointer(context, builder, args[0], builder.extract_element(args[1], lane), types.int32, 1 + narrow)
-        base = builder.extract_value(args[0], 0)
-        addresses = builder.gep(base, [args[1]], inbounds=True)
-        addresses.type = ir.VectorType(base.type, lanes.count)  # llvmlite does not infer a vector of pointers
-        every = ir.Constant(ir.VectorType(ir.IntType(1), lanes.count), [1] * lanes.count)
-        name = f"masked.gather.{read.suffix}.v{lanes.count}p0"
-        result = _llvm(builder, name, vector, addresses, _INT32(1), every, ir.Constant(vector, None))
-        return builder.trunc(result, context.get_value_type(lanes)) if narrow else result
+        result = ir.Constant(context.get_value_type(lanes), None)
+        for lane in map(_INT32, range(lanes.count)):
+            pointer = item_pointer(context, builder, args[0], builder.extract_element(args[1], lane), indices.dtype)
+            result = builder.insert_element(result, builder.load(pointer), lane)
+        return result
 
-    return (lanes(span, indices), generate) if indices.dtype == types.int32 else None
+    return lanes(span, indices), generate
 
 
 @intrinsic(prefer_literal=True)
 def repeated(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
     lanes = LanesType(dtype.instance_type, count.literal_value)
-    return lanes(value, dtype, count), lambda context, builder, _, args: _operand(context, builder, args[0], value, lanes)
+    return lanes(value, dtype, count), lambda context, builder, _, args: _operand(
+        context, builder, args[0], value, lanes
+    )
 
 
 @intrinsic(prefer_literal=True)
@@ -231,7 +227,9 @@ def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
 def view(typing: Any, lanes: Any, dtype: Any) -> Any:
     """The same bits as another type of the same width."""
     result = LanesType(dtype.instance_type, lanes.count)
-    return result(lanes, dtype), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
+    return result(lanes, dtype), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(result)
+    )
 
 
 @intrinsic
