@@ -21,9 +21,9 @@ def readable(value: float, decimals: int = 0) -> str:
     return f"{whole}.{fraction.rstrip('0').ljust(decimals, '0')}".rstrip(".")
 
 
-def brief(value: float) -> str:
-    """A statistic in about four digits."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+def brief(value: float, digits: int = 4) -> str:
+    """A statistic in about that many digits."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
 
 
 def printable(label: object) -> str:

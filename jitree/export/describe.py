@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from jitree.data.column import NANOSECONDS, Column
@@ -76,6 +77,20 @@ def single_tree(model: Any, caller: str) -> SingleTree:
 def check_count(name: str, value: Any, least: int = 0, optional: bool = True) -> None:
     if not ((optional and value is None) or (isinstance(value, Integral) and int(value) >= least)):
         raise ValueError(f"{name} must be a whole number, at least {least}{', or None' * optional}; got {value!r}.")
+
+
+def encode_one(model: Model, row: Any, what: str) -> np.ndarray:
+    """A dict, Series, 1-D array or one-row table, as a dense encoded table of one row."""
+    if len(shape := getattr(row, "shape", ())) != 2:
+        return model._schema.encode_row(row)[None, :]
+    if shape[0] != 1:
+        raise ValueError(f"{what} takes one row; got {shape[0]:,}.")
+    table: Any = model._encode(row)
+    return table.toarray() if sparse.issparse(table) else table
+
+
+def counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
 
 
 def _names(given: Any, own: Sequence[Any] | np.ndarray, what: str) -> list[str]:

@@ -5,24 +5,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jitree.data.column import Column
 from jitree.estimators.base import Model
 from jitree.estimators.single import SingleTree
 from jitree.export.conditions import Missing, Wording
-from jitree.export.describe import Branch, Description, fitted
+from jitree.export.describe import Branch, Description, check_count, fitted
 
 _OR_MISSING = {
     Missing.YES: "or missing",
     Missing.SHARED: "or missing, in part",
     Missing.SURROGATE: "or missing, by surrogates",
 }
-# A rule may be run, so it keeps the digits that a picture can spare.
-_WORDING = Wording(lambda value: f"{value:.15g}" if abs(value) < 1e14 else repr(value), weight_digits=8)
 
 
-def _merged(branch: Branch) -> str:
+def _exact(value: float) -> str:
+    """A rule may be run, so it keeps the digits that a picture can spare."""
+    return Column("number").format(value)
+
+
+def _merged(branch: Branch, wording: Wording) -> str:
     """All that a path asks of one subject."""
     condition = branch.condition
-    text = _WORDING.sentence(branch.subject, branch.column, condition)
+    text = wording.sentence(branch.subject, branch.column, condition)
     if not branch.missing or condition.missing == Missing.NO or branch.is_oblique:
         return text
     return f"({text} {_OR_MISSING[condition.missing]})"
@@ -30,7 +34,10 @@ def _merged(branch: Branch) -> str:
 
 def _rules(model: Model, described: Description) -> pd.DataFrame:
     visits = (visit for visit in described.walk() if not visit.branches)
-    rules = {visit.node: " and ".join(map(_merged, visit.path.values())) or "always" for visit in visits}
+    rules = {
+        visit.node: " and ".join(_merged(branch, described.wording) for branch in visit.path.values()) or "always"
+        for visit in visits
+    }
     tree, leaves = described.tree, np.array(list(rules))
     table: dict[str, Any] = {"node": leaves, "conditions": list(rules.values())}
     suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
@@ -46,7 +53,9 @@ def _rules(model: Model, described: Description) -> pd.DataFrame:
     return pd.DataFrame(table | {"confidence" + suffix: own for suffix, own in zip(suffixes, confidence, strict=True)})
 
 
-def export_rules(model: Any, *, feature_names: Any = None, show_missing: bool | None = None) -> pd.DataFrame:
+def export_rules(
+    model: Any, *, feature_names: Any = None, decimals: int | None = None, show_missing: bool | None = None
+) -> pd.DataFrame:
     """One row for each leaf, with the tests on its path merged to one condition for each column.
 
     The columns are `node`, `conditions`, `prediction`, `n_rows`, `support` (the leaf's share of the training weight)
@@ -54,11 +63,13 @@ def export_rules(model: Any, *, feature_names: Any = None, show_missing: bool | 
     targets' standard deviation, mean absolute error or Poisson deviance, by the criterion. A forest's table starts
     with `tree`. With several outputs, each has a prediction and a confidence that end with its name.
 
-    `feature_names` and `show_missing` are as in `export_text`.
+    Thresholds have 15 digits unless `decimals` is given. `feature_names` and `show_missing` are as in `export_text`.
     """
     model = fitted(model, "export_rules")
+    check_count("decimals", decimals)
+    wording = Wording(_exact, weight_digits=8) if decimals is None else Wording(lambda value: f"{value:.{decimals}f}")
     tables = [
-        _rules(model, Description(model, _WORDING, feature_names, None, show_missing, index))
+        _rules(model, Description(model, wording, feature_names, None, show_missing, index))
         for index in range(len(model._ensemble.trees))
     ]
     if isinstance(model, SingleTree):

@@ -8,12 +8,13 @@ from jitree.estimators.base import Model
 from jitree.estimators.single import SingleTree
 from jitree.export.colours import class_colour
 from jitree.export.conditions import printable
-from jitree.export.describe import class_labels, output_labels
+from jitree.export.describe import class_labels, counted, output_labels
 from jitree.export.markup import FONT, Markup, joined, tag
 from jitree.export.svg import export_svg
 
 KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
-_CELL = "text-align:left;padding:2px 14px 2px 0;overflow-wrap:anywhere;background:none"
+_CELL = "text-align:left;padding:2px 14px 2px 0;max-width:26em;overflow-wrap:break-word;background:none"
+TEXT = f"font:13px/1.4 {FONT};overflow-wrap:break-word"
 _MOST_COLUMNS = 10
 
 
@@ -26,7 +27,21 @@ def table(rows: Iterable[Iterable[object]], header: Sequence[object] = ()) -> Ma
     """It takes the page's own colours, light or dark."""
     head = [tag("tr", *(tag("th", cell, style=_CELL) for cell in header))] if header else []
     body = (tag("tr", *(tag("td", cell, style=_CELL) for cell in row), style="background:none") for row in rows)
-    return tag("table", *head, *body, style="border-collapse:collapse;margin:6px 0;color:inherit;font-size:inherit")
+    style = "border-collapse:collapse;table-layout:auto;margin:6px 0;color:inherit;font-size:inherit"
+    return tag("div", tag("table", *head, *body, style=style), style="overflow-x:auto")
+
+
+def note(words: object) -> Markup:
+    return tag("div", words, style="opacity:0.75;margin:2px 0")
+
+
+def figure(caption: str, *content: Markup) -> Markup:
+    return tag("div", tag("div", caption, style="font-weight:bold;margin-top:10px"), *content)
+
+
+def side_by_side(parts: Iterable[Markup]) -> Markup:
+    cells = (tag("div", part, style="max-width:min(390px,100%)") for part in parts)
+    return tag("div", *cells, style="display:flex;flex-wrap:wrap;gap:4px 36px;margin:6px 0")
 
 
 def bar(share: float) -> Markup:
@@ -37,7 +52,7 @@ def facts(model: Model) -> list[tuple[str, str]]:
     trees, classes = model._ensemble.trees, class_labels(model)
     leaves, depths = [tree.n_leaves for tree in trees], [tree.max_depth for tree in trees]
     if len(trees) == 1:
-        size = f"{leaves[0]:,} leaves, depth {depths[0]:,}"
+        size = f"{counted(leaves[0], 'leaf', 'leaves')}, depth {depths[0]:,}"
     else:
         size = f"{len(trees):,} trees; on average {np.mean(leaves):,.0f} leaves and depth {np.mean(depths):,.0f}"
     kinds, counts = np.unique([KINDS[column.kind] for column in model._schema.columns], return_counts=True)
@@ -66,4 +81,4 @@ def as_html(model: Model) -> str:
             (names[column], f"{shares[column]:.1%}", bar(shares[column] / (shares.max() or 1))) for column in leading
         ]
         body = joined([table(facts(model)), table(rows, ["Column", "Impurity removed", ""])])
-    return str(tag("div", heading(model), body, style=f"font:13px/1.4 {FONT}"))
+    return str(tag("div", heading(model), body, style=TEXT))

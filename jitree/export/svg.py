@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from jitree.estimators.single import SingleTree
 from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
 from jitree.export.conditions import Wording, brief
-from jitree.export.describe import Description, Visit, check_count, single_tree
+from jitree.export.describe import Description, Visit, check_count, counted, encode_one, single_tree
 from jitree.export.layout import FORK, Block, Place, arrange
 from jitree.export.markup import FONT, Markup, joined, tag
 from jitree.model.tree import Tree
@@ -43,10 +42,6 @@ def _rect(x: float, y: float, width: float, height: float, fill: str, **attribut
     return tag("rect", x=x, y=y, width=width, height=height, fill=fill, **attributes)
 
 
-def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
-
-
 def _fitting_depth(tree: Tree) -> int:
     """A small tree's own depth; for a larger one, as many levels as a page holds."""
     if tree.n_leaves <= 24 and tree.max_depth <= 6:
@@ -54,14 +49,6 @@ def _fitting_depth(tree: Tree) -> int:
     depths = tree._depths()
     ends = np.bincount(depths) + np.append(0, np.cumsum(np.bincount(depths, tree._splits.link < 0))[:-1])
     return max(int(np.sum(ends[1:5] <= 48)), 1)
-
-
-def _end_of(model: SingleTree, row: Any) -> int:
-    if getattr(row, "ndim", len(getattr(row, "shape", ()))) != 2:
-        return int(model._ensemble.apply(model._schema.encode_row(row)[None, :])[0, 0])
-    if row.shape[0] != 1:
-        raise ValueError(f"highlight takes one row; got {row.shape[0]:,}.")
-    return int(model.apply(row)[0])
 
 
 @dataclass
@@ -109,8 +96,8 @@ class _Picture:
                 crowded.append((visit, list(lightest)))
         for visit, children in crowded:
             rest = _Item(None, Block(), Block(), Block(), "", is_cut=True)
-            rest.head.add(_counted(len(children), "lighter branch", "lighter branches"), 12, _CARD_TEXT, 2)
-            rest.foot.add(_counted(self.tree.n_node_samples[children].sum(), "row", "rows"), 10, _CARD_TEXT, 1, FAINT)
+            rest.head.add(counted(len(children), "lighter branch", "lighter branches"), 12, _CARD_TEXT, 2)
+            rest.foot.add(counted(self.tree.n_node_samples[children].sum(), "row", "rows"), 10, _CARD_TEXT, 1, FAINT)
             rest.label.add("others", 11, _LABEL_TEXT, 1)
             self._add(rest, positions[visit.node], visit.depth + 1)
 
@@ -126,7 +113,7 @@ class _Picture:
     def _item(self, visit: Visit) -> _Item:
         described, node = self.described, visit.node
         head, foot, label = Block(), Block(), Block()
-        rows = _counted(self.tree.n_node_samples[node], "row", "rows")
+        rows = counted(self.tree.n_node_samples[node], "row", "rows")
         if not described.classes:
             name, spread = described.spread
             figure = f"{brief(self.tree.value[node, 0, 0])} " * (bool(visit.branches) and self.tree.n_outputs == 1)
@@ -266,7 +253,7 @@ class _Picture:
         frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "font_family": FONT}
         # A narrow page may shrink it a little; past that, scrolling reads better.
         style = f"max-width:100%;min-width:{round(0.75 * width)}px;height:auto"
-        about = f"A decision tree with {_counted(self.tree.n_leaves, 'leaf', 'leaves')}"
+        about = f"A decision tree with {counted(self.tree.n_leaves, 'leaf', 'leaves')}"
         return Svg(
             tag("svg", legend, *edges, *boxes, **frame, width=width, height=height, style=style, aria_label=about)
         )
@@ -299,5 +286,6 @@ def export_svg(
     model = single_tree(model, "export_svg")
     check_count("max_depth", max_depth)
     described = Description(model, _WORDING, feature_names, class_names, show_missing)
-    picture = _Picture(described, max_depth, None if highlight is None else _end_of(model, highlight)).draw()
+    end = None if highlight is None else int(model._ensemble.apply(encode_one(model, highlight, "highlight"))[0, 0])
+    picture = _Picture(described, max_depth, end).draw()
     return picture if path is None else picture.save(path)

@@ -1,0 +1,66 @@
+import inspect
+import io
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from sklearn import datasets, tree
+
+import jitree
+from tests.export import samples
+
+CHANGES = {
+    "max_depth": 1,
+    "feature_names": list("wxyz"),
+    "class_names": True,
+    "label": "root",
+    "filled": True,
+    "leaves_parallel": True,
+    "impurity": False,
+    "node_ids": True,
+    "proportion": True,
+    "rotate": True,
+    "rounded": True,
+    "special_characters": True,
+    "precision": 1,
+    "fontname": "serif",
+}
+
+
+def test_no_keyword_of_scikit_learn_is_ignored():
+    assert {"decision_tree", "out_file", *CHANGES} == set(inspect.signature(tree.export_graphviz).parameters)
+    model = samples.fitted("cart")
+    sources = {jitree.export_graphviz(model, **{name: value}) for name, value in CHANGES.items()}
+    assert len(sources | {jitree.export_graphviz(model)}) == len(CHANGES) + 1
+
+
+@pytest.mark.parametrize("keywords", [{}, {"proportion": True}, {"label": "none"}, {"impurity": False, "max_depth": 1}])
+def test_boxes_say_what_scikit_learns_say(keywords):
+    theirs = tree.DecisionTreeClassifier(random_state=0).fit(*datasets.load_iris(return_X_y=True))
+    keywords = keywords | {"class_names": ["a", "b", "c"]}
+    sources = jitree.export_graphviz(jitree.from_sklearn(theirs), **keywords), tree.export_graphviz(theirs, **keywords)
+    ours, expected = (re.findall(r'^\d+ \[label="(.*?)"', source, re.MULTILINE) for source in sources)
+    assert ours == expected
+
+
+def test_out_file(tmp_path):
+    model, stream = jitree.ID3Classifier().fit(*samples.many_ways()), io.StringIO()
+    assert jitree.export_graphviz(model, tmp_path / "tree.dot") is jitree.export_graphviz(model, stream) is None
+    assert (tmp_path / "tree.dot").read_text("utf-8") == stream.getvalue() == jitree.export_graphviz(model)
+
+
+def test_names_leave_strings_balanced():
+    source = jitree.export_graphviz(jitree.ID3Classifier().fit(*samples.awkward()), fontname='a"b\\')
+    outside = re.sub(r'"(?:[^"\\\n]|\\.)*"', "", source)
+    assert not re.search(r'["\\<]|when|slash', outside)
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+@pytest.mark.parametrize("special_characters", [False, True])
+def test_graphviz_draws_names_as_written(special_characters):
+    model = jitree.ID3Classifier().fit(*samples.awkward())
+    source = jitree.export_graphviz(model, special_characters=special_characters, filled=True, leaves_parallel=True)
+    drawn = subprocess.run(["dot", "-Tsvg"], input=source.encode(), capture_output=True, check=True).stdout
+    assert set(samples.AWKWARD_NAMES[:4]) < set(ElementTree.fromstring(drawn).itertext())

@@ -1,0 +1,70 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jitree
+from tests.export import samples
+
+
+def holds(condition, X):
+    """Which rows meet one printed condition, read as a person would read it."""
+    if found := re.fullmatch(r"\((.*) or missing\)", condition):
+        return holds(found[1], X) | X[re.search("age|town|size|joined", condition)[0]].isna()
+    low, name, relation, value = re.fullmatch(r"(?:(.*) < )?(\w+) (<=|>|=|!=|in|not in|is) (.*)", condition).groups()
+    x, parse = X[name], float if name == "age" else str
+    if relation == "is":
+        return x.isna() == (value == "missing")
+    if relation in ("<=", ">"):
+        met = x <= parse(value) if relation == "<=" else x > parse(value)
+        return met if low is None else met & (x > parse(low))
+    return x.notna() & (x.isin(value.strip("{}").split(", ")) == (relation in ("=", "in")))
+
+
+def rows_of(rule, X):
+    return np.logical_and.reduce([holds(condition, X) for condition in rule.split(" and ")])
+
+
+@pytest.mark.parametrize("kind", ["cart", "one_vs_rest", "regression"])
+@pytest.mark.parametrize(("seed", "show_missing"), [(0, None), (1, True)])
+def test_each_rule_selects_exactly_its_leafs_rows(kind, seed, show_missing):
+    model, X = samples.fitted(kind), samples.messy(seed=seed)[0]
+    rules, ends, predictions = jitree.export_rules(model, show_missing=show_missing), model.apply(X), model.predict(X)
+    assert len(rules) == model.get_n_leaves()
+    for rule in rules.itertuples():
+        assert np.array_equal(rows_of(rule.conditions, X), ends == rule.node), rule.conditions
+        assert (predictions[ends == rule.node] == rule.prediction).all()
+        assert all(rule.conditions.count(name) <= 1 for name in X)
+
+
+@pytest.mark.parametrize("kind", ["id3", "c45"])
+def test_complete_rows_follow_the_rules_of_other_kinds(kind):
+    model, X = samples.fitted(kind), samples.messy()[0].dropna()
+    ends = model.apply(X)
+    assert jitree.export_rules(model).conditions.str.contains("or missing, (?:in part|by surrogates)").any()
+    for rule in jitree.export_rules(model, show_missing=False).itertuples():
+        assert np.array_equal(rows_of(rule.conditions, X), ends == rule.node), rule.conditions
+
+
+def test_support_and_confidence():
+    X, y = pd.DataFrame({"x": [1, 1, 1, 2]}), ["a", "a", "b", "b"]
+    rules = jitree.export_rules(jitree.DecisionTreeClassifier().fit(X, y, sample_weight=[1, 2, 1, 1]), decimals=2)
+    assert rules.to_dict("list") == {
+        "node": [1, 2],
+        "conditions": ["x <= 1.50", "x > 1.50"],
+        "prediction": ["a", "b"],
+        "n_rows": [3, 1],
+        "support": [0.8, 0.2],
+        "confidence": [0.75, 1.0],
+    }
+    lone = jitree.export_rules(jitree.DecisionTreeRegressor().fit([[0], [0]], [1, 5]))
+    assert lone[["conditions", "prediction", "spread"]].values.tolist() == [["always", 3.0, 2.0]]
+
+
+def test_forests_and_several_outputs():
+    X, label, amount = samples.messy()
+    forest = jitree.RandomForestClassifier(3, max_depth=2).fit(X, pd.DataFrame({"p": label == "low", "q": amount > 4}))
+    rules = jitree.export_rules(forest)
+    assert np.allclose(rules.groupby("tree").support.sum(), [1, 1, 1])
+    assert {"prediction_p", "prediction_q", "confidence_p", "confidence_q"} < set(rules)
