@@ -1,4 +1,4 @@
-"""One column of any library's table, read into NumPy. Text is hashed once, in the library's own native code."""
+"""One column of any library's table, read into NumPy. Text is hashed once, in native code."""
 
 import datetime as dt
 from typing import Any, NamedTuple
@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jitree.data.values import is_missing, is_number, native, objects, zone_name
+from jitree.kernels.texts import distinct_texts
 
+_LONG_COLUMN = 20_000  # rows; from here on, the quicker ways to hash text repay their setting up
+_SAMPLE = 1000  # rows
 EXACT_IN_FLOAT32 = 2**24
 EXACT_IN_FLOAT64 = 2**53
 
@@ -83,6 +86,17 @@ def _unusable(name: object, what: object) -> TypeError:
     return TypeError(f"Column {name!r} holds {what}; each argument must be a string, a number, a boolean or a date.")
 
 
+def _factorize_objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`pd.factorize`. Readers of files reuse one object for equal texts; then comparing addresses does most of it."""
+    if len(values) < _LONG_COLUMN or len(set(map(id, values[:_SAMPLE]))) > 0.9 * _SAMPLE:
+        return pd.factorize(values)
+    by_address, addresses = pd.factorize(np.frombuffer(values.tobytes(), np.intp))
+    example = np.empty(len(addresses), np.intp)
+    example[by_address] = np.arange(len(values))
+    codes, distinct = pd.factorize(values[example])
+    return codes.take(by_address), distinct
+
+
 def from_numpy(values: np.ndarray, name: object) -> Cells:
     kind = values.dtype.kind
     if kind == "c":
@@ -97,7 +111,7 @@ def from_numpy(values: np.ndarray, name: object) -> Cells:
     if kind == "O" and pd.api.types.infer_dtype(values, skipna=False) == "floating":
         return Plain(values.astype(np.float64))
     try:
-        codes, distinct = pd.factorize(values.astype(object, copy=False))
+        codes, distinct = _factorize_objects(values.astype(object, copy=False))
     except TypeError as error:
         raise _unusable(name, f"values that cannot be compared ({error})") from None
     return Coded(list(map(native, distinct)), codes)
@@ -125,6 +139,28 @@ def from_pandas(column: pd.Series, name: object) -> Cells:
     return from_numpy(np.asarray(array), name)
 
 
+def _from_arrow_text(column: Any) -> Coded | None:
+    """A long string column, hashed by our kernel; None if it has too many different texts for that."""
+    import pyarrow as pa
+
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.cast(pa.large_string()).combine_chunks()
+    _, offsets, data = column.buffers()
+    width = np.dtype(np.int64 if pa.types.is_large_string(column.type) else np.int32)
+    offsets = np.frombuffer(offsets, width, len(column) + 1, column.offset * width.itemsize)
+    stored = np.frombuffer(data or b"", np.uint8)
+    found = distinct_texts(stored, offsets)
+    if found is None:
+        return None
+    codes, rows = found
+    if column.null_count:
+        codes[column.is_null().to_numpy(zero_copy_only=False)] = -1
+    # From the bytes, because the first row with a text may be a null that hides it. A null may hide any bytes.
+    spans = zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)
+    view = stored.data
+    return Coded([str(view[start:end], "utf-8", "surrogateescape") for start, end in spans], codes)
+
+
 def from_arrow(column: Any, name: object) -> Cells:
     import pyarrow as pa
 
@@ -142,6 +178,9 @@ def from_arrow(column: Any, name: object) -> Cells:
         return Plain(filled.to_numpy(zero_copy_only=False), column.is_null().to_numpy(zero_copy_only=False))
     if types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return from_numpy(objects(column.to_pylist()), name)
+    is_long_text = len(column) >= _LONG_COLUMN and (types.is_string(kind) or types.is_large_string(kind))
+    if is_long_text and (text := _from_arrow_text(column)) is not None:
+        return text
     declared = types.is_dictionary(kind)
     coded = column if declared else column.dictionary_encode()
     if isinstance(coded, pa.ChunkedArray):
