@@ -15,6 +15,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
+from jitree._progress import notices
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, class_weights, row_weights
 from jitree.growing.training import Training
@@ -122,7 +123,8 @@ class Model(MultiOutputMixin, BaseEstimator):
     def _encode(self, X: Any) -> Encoded:
         if "_ensemble" not in vars(self):
             check_is_fitted(self)
-        return self._schema.encode(X, type(self).__name__)
+        with notices(self.verbose):
+            return self._schema.encode(X, type(self).__name__)
 
     @property
     def _votes(self) -> bool:

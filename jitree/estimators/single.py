@@ -38,7 +38,7 @@ class SingleTree(Model, metaclass=ABCMeta):
         "ccp_alpha": [NOT_NEGATIVE],
         "pruning": [StrOptions({*VALIDATING, "error_based"}), None],
         "validation_fraction": [Interval(Real, 0.0, 1.0, closed="neither")],
-        "cv": [at_least(2), HasMethods("split"), list],
+        "cv": [at_least(2), HasMethods(["split", "get_n_splits"]), list],
         "confidence": [Interval(Real, 0.0, 0.5, closed="right")],
     }
     __metadata_request__fit: ClassVar = {"check_input": metadata_routing.UNUSED}
