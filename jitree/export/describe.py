@@ -131,6 +131,7 @@ class Description:
         self.names = _names(feature_names, model._schema.names, "feature_names")
         self.classes = class_labels(model, class_names)
         self.outputs = output_labels(model)
+        self.names_outputs = bool(model._target.names) or len(self.outputs) > 1
         self.wording, self.show_missing = wording, show_missing
 
     def walk(self, opens: Callable[[int, int], bool] = lambda node, depth: True) -> Iterator[Visit]:

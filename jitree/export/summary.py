@@ -80,5 +80,6 @@ def as_html(model: Model) -> str:
         rows = [
             (names[column], f"{shares[column]:.1%}", bar(shares[column] / (shares.max() or 1))) for column in leading
         ]
-        body = joined([table(facts(model)), table(rows, ["Column", "Impurity removed", ""])])
+        caution = note("Impurity flatters columns with many values; jitree.oob_importance does not.")
+        body = joined([table(facts(model)), table(rows, ["Column", "Impurity removed", ""]), caution])
     return str(tag("div", heading(model), body, style=TEXT))

@@ -42,6 +42,10 @@ def _rect(x: float, y: float, width: float, height: float, fill: str, **attribut
     return tag("rect", x=x, y=y, width=width, height=height, fill=fill, **attributes)
 
 
+def _percent(share: float) -> str:
+    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
 def _fitting_depth(tree: Tree) -> int:
     """A small tree's own depth; for a larger one, as many levels as a page holds."""
     if tree.n_leaves <= 24 and tree.max_depth <= 6:
@@ -73,6 +77,7 @@ class _Picture:
             self.marked.add(end)
             end = int(parents[end])
         self.followed = self.marked if max_depth is None else set()
+        self.has_part_rows = self.tree._leaves.n_rows.sum() > self.tree.n_node_samples[0]
         self.n_bars = min(self.tree.n_outputs, _MOST_OUTPUTS)
         self.items: list[_Item] = []
         self.places: list[Place] = []
@@ -97,7 +102,7 @@ class _Picture:
         for visit, children in crowded:
             rest = _Item(None, Block(), Block(), Block(), "", is_cut=True)
             rest.head.add(counted(len(children), "lighter branch", "lighter branches"), 12, _CARD_TEXT, 2)
-            rest.foot.add(counted(self.tree.n_node_samples[children].sum(), "row", "rows"), 10, _CARD_TEXT, 1, FAINT)
+            rest.foot.add(self._rows(children), 10, _CARD_TEXT, 1, FAINT)
             rest.label.add("others", 11, _LABEL_TEXT, 1)
             self._add(rest, positions[visit.node], visit.depth + 1)
 
@@ -107,26 +112,39 @@ class _Picture:
         self.items.append(item)
         self.places.append(Place(parent, depth, width, height, item.label.width + 12, item.label.height + 6))
 
+    def _rows(self, nodes: list[int]) -> str:
+        """A row that missing values shared among branches counts in part on each."""
+        counts, weights = self.tree.n_node_samples, self.tree.weighted_n_node_samples
+        if not self.has_part_rows:
+            return counted(counts[nodes].sum(), "row", "rows")
+        count = brief(weights[nodes].sum() / weights[0] * counts[0], 3)
+        return f"{count} row{'s' * (count != '1')}"
+
+    def _figure(self, visit: Visit) -> list[str]:
+        """How sure an answer is. Several targets have only a pooled spread, which describes none of them."""
+        described, node = self.described, visit.node
+        if described.classes:
+            shares = (_percent(shares.max()) for shares in described.shares(node)[:_MOST_OUTPUTS])
+            return [] if visit.branches else [", ".join(shares)]
+        if self.tree.n_outputs > 1:
+            return []
+        name, spread = described.spread
+        value = f"{self._answer(node)} " * bool(visit.branches)
+        return [f"{value}{name if name == 'deviance' else '±'} {brief(spread[node], 3)}"]
+
     def _answer(self, node: int) -> str:
-        return ", ".join(self.described.winners(node) or map(brief, self.tree.value[node, :, 0]))
+        return " | ".join(self.described.winners(node) or map(brief, self.tree.value[node, :, 0]))
 
     def _item(self, visit: Visit) -> _Item:
         described, node = self.described, visit.node
         head, foot, label = Block(), Block(), Block()
-        rows = counted(self.tree.n_node_samples[node], "row", "rows")
-        if not described.classes:
-            name, spread = described.spread
-            figure = f"{brief(self.tree.value[node, 0, 0])} " * (bool(visit.branches) and self.tree.n_outputs == 1)
-            figure += f"± {brief(spread[node])}" if name != "deviance" else f"deviance {brief(spread[node])}"
-        else:
-            figure = ", ".join(f"{shares.max():.0%}" for shares in described.shares(node)[:_MOST_OUTPUTS])
         if visit.branches:
             question = visit.branches[0]
             width, max_lines = (_FORMULA_TEXT, 6) if question.is_oblique else (_CARD_TEXT, 3)
             head.add(question.subject, 12, width, max_lines)
         else:
             head.add(self._answer(node), 12, _CARD_TEXT, 3, bold=True)
-        foot.add(rows if visit.branches and described.classes else f"{figure} · {rows}", 10, _FORMULA_TEXT, 2, FAINT)
+        foot.add(" · ".join([*self._figure(visit), self._rows([node])]), 10, _FORMULA_TEXT, 2, FAINT)
         is_cut = not visit.branches and not described.is_leaf(node)
         if is_cut:
             foot.add(f"… {described.below[1][node]:,} leaves below", 10, _CARD_TEXT, 1, FAINT)
@@ -207,19 +225,26 @@ class _Picture:
         text = item.label.draw(place.label_x, top + 3, text_anchor="middle")
         return tag("g", tag("title", item.tooltip), box, text, class_="branch")
 
+    def _class_keys(self, output: int) -> Iterator[tuple[str | None, str]]:
+        """Of many classes, those that the picture answers most often."""
+        names, value = self.described.classes[output], self.tree.value[:, output]
+        answers = Counter(int(value[item.node].argmax()) for item in self.items if item.node is not None)
+        ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -value[0, code]))
+        if self.described.names_outputs:
+            yield None, f"{self.described.outputs[output]}:"
+        yield from ((class_colour(code), names[code]) for code in sorted(ranked[:_MOST_CLASSES]))
+        if len(names) > _MOST_CLASSES:
+            yield None, counted(len(names) - _MOST_CLASSES, "more class", "more classes")
+
     def _keys(self) -> Iterator[tuple[str | None, str]]:
         """The legend's colours and words."""
         described, tree = self.described, self.tree
-        if len(described.classes) == 1:
-            names = described.classes[0]
-            answers = Counter(int(tree.value[item.node, 0].argmax()) for item in self.items if item.node is not None)
-            ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -tree.value[0, 0, code]))
-            yield from ((class_colour(code), names[code]) for code in sorted(ranked[:_MOST_CLASSES]))
-            if len(names) > _MOST_CLASSES:
-                yield None, f"{len(names) - _MOST_CLASSES:,} more classes"
-        elif tree.n_outputs > 1:
+        if tree.n_outputs > 1:
             yield None, f"One bar for each of {', '.join(described.outputs[:_MOST_OUTPUTS])}"
-        else:
+        if described.classes:
+            for output in range(self.n_bars):
+                yield from self._class_keys(output)
+        elif tree.n_outputs == 1:
             name = described.spread[0]
             centre = "median" if tree._criterion == "absolute_error" else "mean"
             yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {centre}" + f" ± {name}" * (name != "deviance")

@@ -41,6 +41,12 @@ def test_the_lightest_of_very_many_branches_share_a_card():
     assert "139 lighter branches" in picture
 
 
+def test_cards_count_shared_rows_in_part_and_never_round_up_to_pure():
+    shared = jitree.export_svg(jitree.ID3Classifier().fit([[0], [0], [0], [1], [np.nan]], [0, 0, 0, 1, 0]))
+    assert [card[-1].text for card in cards(shared)] == ["5 rows", "100% · 3.75 rows", "80% · 1.25 rows"]
+    assert "&gt;99% · 500 rows" in jitree.export_svg(jitree.ID3Classifier().fit([[0]] * 500, [0] * 499 + [1]))
+
+
 def test_names_stay_text(tmp_path):
     jitree.export_svg(jitree.ID3Classifier().fit(*samples.awkward()), tmp_path / "tree.svg", max_depth=5)
     root = ElementTree.parse(tmp_path / "tree.svg").getroot()
