@@ -79,6 +79,7 @@ def move_on(sapling: Sapling) -> None:
     sapling.value_amount = sapling.value_amount[entries:]
     if len(sapling.detail):
         sapling.detail, sapling.details = sapling.detail[nodes:], sapling.details[n_details:]
+        sapling.counters[DETAILS] = 0  # Python may enlarge the pool before the next tree is planted
     if len(sapling.value_start):
         sapling.value_start, sapling.value_column = sapling.value_start[leaves + 1 :], sapling.value_column[entries:]
     else:
