@@ -1,6 +1,7 @@
 """An estimator's parameters, resolved against one table into what the binary-tree grower needs."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -64,7 +65,7 @@ def _monotonic(constraints: Any, training: Training) -> np.ndarray | None:
     return directions.astype(np.int32) if directions.any() else None
 
 
-def resolve(parameters: dict[str, Any], training: Training, in_forest: bool = False) -> Settings:
+def resolve(parameters: Mapping[str, Any], training: Training, in_forest: bool = False) -> Settings:
     """Settings from an estimator's `get_params()`; those that it lacks keep their defaults."""
     criterion = _SAME_CRITERION.get(parameters["criterion"], parameters["criterion"])
     if criterion == "poisson":
@@ -72,7 +73,7 @@ def resolve(parameters: dict[str, Any], training: Training, in_forest: bool = Fa
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
         if not training.y.sum() > 0:
             raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
-    as_given = ("min_weight_fraction_leaf", "max_leaf_nodes", "min_impurity_decrease", "splitter")
+    as_given: tuple[str, ...] = ("min_weight_fraction_leaf", "max_leaf_nodes", "min_impurity_decrease", "splitter")
     as_given += ("categorical_split", "missing", "max_bins", "feature_sampling")
     return Settings(
         criterion=criterion,
