@@ -1,0 +1,138 @@
+"""The measures by which trees choose their splits, for one column at a time. Entropies are in bits.
+
+`y` holds labels or, for the two errors, numbers. Each distinct value of `x` is one branch, so pass `x <= threshold` to
+score a cut. Rows whose `x` is missing are treated as in C4.5: they are left out, the gain is scaled by the fraction
+that is known, and they are one more branch in the split information.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from jitree.data.table import as_array
+from jitree.data.targets import Target, row_weights
+
+__all__ = [
+    "absolute_error",
+    "conditional_entropy",
+    "entropy",
+    "gain_ratio",
+    "gini",
+    "gini_index",
+    "information_gain",
+    "split_information",
+    "squared_error",
+]
+
+
+class _Rows(NamedTuple):
+    branch: np.ndarray  # -1 where x is missing
+    label: np.ndarray
+    weight: np.ndarray
+
+    def known(self) -> "_Rows":
+        return _Rows(*(part[self.branch >= 0] for part in self))
+
+    def as_one_branch(self) -> "_Rows":
+        return self._replace(branch=np.zeros_like(self.branch))
+
+
+def _column(values: Any, name: str) -> np.ndarray:
+    array = as_array(values)
+    if array.ndim != 1 or not len(array):
+        raise ValueError(f"{name} must be one column with at least one row; got shape {array.shape}.")
+    return array
+
+
+def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weights = row_weights(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights / weights.max()
+
+
+def _rows(x: Any, y: Any, sample_weight: Any) -> _Rows:
+    label = pd.factorize(_column(y, "y"))[0]
+    if (label < 0).any():
+        raise ValueError(f"y has a missing label, first at row {label.argmin()}.")
+    branch = pd.factorize(_column(x, "x"))[0]
+    if len(branch) != len(label):
+        raise ValueError(f"x and y have inconsistent numbers of samples: x has {len(branch)} and y has {len(label)}.")
+    weight = _weights(sample_weight, len(label))
+    return _Rows(*(part[weight > 0] for part in (branch, label, weight)))
+
+
+def _numbers(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's distance from the weighted median, and its weight."""
+    n_rows = len(_column(y, "y"))
+    values, weights = Target.learn(y, n_rows, classify=False)[1][:, 0], _weights(sample_weight, n_rows)
+    return values - np.quantile(values, 0.5, weights=weights, method="inverted_cdf"), weights
+
+
+def _mean_over_branches(rows: _Rows, by_entropy: bool) -> float:
+    if not len(rows.weight):
+        return 0.0
+    _, first, cell = np.unique(rows.branch * (rows.label.max() + 1) + rows.label, True, True)
+    branch_weight = np.bincount(rows.branch, rows.weight)[rows.branch[first]]
+    shares = np.minimum(np.bincount(cell, rows.weight) / branch_weight, 1.0)
+    terms = entr(shares) / np.log(2) if by_entropy else shares * (1 - shares)
+    return float(branch_weight @ terms / rows.weight.sum() + 0.0)
+
+
+def _gain(rows: _Rows) -> float:
+    known = rows.known()
+    drop = _mean_over_branches(known.as_one_branch(), True) - _mean_over_branches(known, True)
+    return max(0.0, float(drop * known.weight.sum() / rows.weight.sum()))
+
+
+def _split_information(rows: _Rows) -> float:
+    return _mean_over_branches(rows._replace(label=rows.branch + 1).as_one_branch(), True)
+
+
+def entropy(y: Any, sample_weight: Any = None) -> float:
+    """-Σ p log2 p over the classes' shares."""
+    return _mean_over_branches(_rows(y, y, sample_weight).as_one_branch(), True)
+
+
+def gini(y: Any, sample_weight: Any = None) -> float:
+    """1 - Σ p² over the classes' shares."""
+    return _mean_over_branches(_rows(y, y, sample_weight).as_one_branch(), False)
+
+
+def squared_error(y: Any, sample_weight: Any = None) -> float:
+    """The mean squared distance from the mean."""
+    offsets, weights = _numbers(y, sample_weight)
+    return float(np.average((offsets - np.average(offsets, weights=weights)) ** 2, weights=weights))
+
+
+def absolute_error(y: Any, sample_weight: Any = None) -> float:
+    """The mean distance from the median."""
+    offsets, weights = _numbers(y, sample_weight)
+    return float(np.average(np.abs(offsets), weights=weights))
+
+
+def conditional_entropy(x: Any, y: Any, sample_weight: Any = None) -> float:
+    """The branches' entropies, averaged by their weights."""
+    return _mean_over_branches(_rows(x, y, sample_weight).known(), True)
+
+
+def information_gain(x: Any, y: Any, sample_weight: Any = None) -> float:
+    """The entropy of `y` less its conditional entropy, times the known fraction of `x`."""
+    return _gain(_rows(x, y, sample_weight))
+
+
+def split_information(x: Any, y: Any = None, sample_weight: Any = None) -> float:
+    """The entropy of the branches' own shares. It does not depend on `y`."""
+    return _split_information(_rows(x, np.zeros(len(_column(x, "x"))) if y is None else y, sample_weight))
+
+
+def gain_ratio(x: Any, y: Any, sample_weight: Any = None) -> float:
+    """The information gain over the split information; 0 for a column with one value."""
+    rows = _rows(x, y, sample_weight)
+    information = _split_information(rows)
+    return min(_gain(rows) / information, 1.0) if information else 0.0
+
+
+def gini_index(x: Any, y: Any, sample_weight: Any = None) -> float:
+    """The branches' Gini impurities, averaged by their weights."""
+    return _mean_over_branches(_rows(x, y, sample_weight).known(), False)
