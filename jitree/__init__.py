@@ -19,11 +19,13 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
     "Tree": "model.tree",
+    "explain_node": "explain.splits",
     "export_graphviz": "export.graphviz",
     "export_rules": "export.rules",
     "export_svg": "export.svg",
     "export_text": "export.text",
     "from_sklearn": "scoring.imported",
+    "split_table": "explain.splits",
 }
 _MODULES = ("dask", "datasets", "impurity", "plot")
 

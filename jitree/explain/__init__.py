@@ -1,0 +1,1 @@
+"""Explaining fitted models and their splits. The public names are exported by `jitree`."""

@@ -1,0 +1,136 @@
+"""The loss of each way to part a node's rows, which one column has sorted into groups.
+
+A loss is a weight times an impurity, so the losses of the parts add up. These are plain NumPy and share nothing with
+the growers, which makes a split table a check on a tree as well as an account of it.
+"""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+
+import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
+
+
+def weighted_entropy(counts: np.ndarray) -> np.ndarray:
+    weight = counts.sum(axis=-1, keepdims=True)
+    return -xlogy(counts, _ratio(counts, weight)).sum(axis=-1) / np.log(2) + 0.0
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom > 0, bottom, 1.0)
+
+
+def _weighted_gini(counts: np.ndarray) -> np.ndarray:
+    return (counts * (1 - _ratio(counts, counts.sum(axis=-1, keepdims=True)))).sum(axis=-1)
+
+
+def _squares(sums: np.ndarray) -> np.ndarray:
+    weight, total, squares = sums.T
+    return np.maximum(squares - total * _ratio(total, weight), 0.0)
+
+
+def _half_deviance(sums: np.ndarray) -> np.ndarray:
+    weight, total, logs = sums.T
+    # A mean of zero would rule out every later count, so no tree makes such a leaf.
+    return np.where((total > 0) | (weight == 0), logs - xlogy(total, _ratio(total, weight)), np.inf)
+
+
+_FROM_SUMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "gini": _weighted_gini,
+    "entropy": weighted_entropy,
+    "squared_error": _squares,
+    "poisson": _half_deviance,
+}
+
+
+class Sums:
+    """A criterion that needs only a few sums from each group."""
+
+    most_exhaustive = 16  # categories
+
+    def __init__(self, criterion: str, group: np.ndarray, n_groups: int, y: np.ndarray, weight: np.ndarray) -> None:
+        self._loss, self._classifies = _FROM_SUMS[criterion], criterion in ("gini", "entropy")
+        if self._classifies:
+            self.sums = sparse.coo_array((weight, (group, y.astype(np.intp))), (n_groups, int(y.max()) + 1)).toarray()
+            return
+        y = y if criterion == "poisson" else y - np.median(y)
+        terms = (1.0, y, xlogy(y, y) if criterion == "poisson" else y * y)
+        self.sums = np.column_stack([np.bincount(group, weight * term, n_groups) for term in terms])
+
+    def centres(self) -> np.ndarray:
+        """An order of the groups along which to cut: by mean, or by the share of the commonest class."""
+        if self._classifies:
+            return _ratio(self.sums[:, self.sums.sum(axis=0).argmax()], self.sums.sum(axis=1))
+        return _ratio(self.sums[:, 1], self.sums[:, 0])
+
+    def of(self, groups: np.ndarray) -> float:
+        """The loss of some groups taken together."""
+        return float(self._loss(self.sums[groups].sum(axis=0)))
+
+    def of_prefixes(self, order: np.ndarray) -> np.ndarray:
+        """The loss of the first group, of the first two, and so on."""
+        return self._loss(np.cumsum(self.sums[order], axis=0))
+
+    def of_partitions(self, left: sparse.csr_array) -> np.ndarray:
+        """The loss on both sides, for each row of a 0/1 matrix that marks the groups on the left."""
+        sums = left @ self.sums
+        rest = self.sums.sum(axis=0) - sums
+        return self._loss(sums) + self._loss(np.maximum(rest, 0.0) if self._classifies else rest)
+
+
+class Medians:
+    """Absolute error, which needs the rows themselves. The methods are those of `Sums`."""
+
+    most_exhaustive = 10
+
+    def __init__(self, group: np.ndarray, n_groups: int, y: np.ndarray, weight: np.ndarray) -> None:
+        order = np.argsort(y)
+        self._group, self._n_groups = group[order], n_groups
+        self._y, self._weight = y[order] - np.median(y), weight[order]
+
+    def _median(self, rows: np.ndarray) -> float:
+        running = np.cumsum(self._weight[rows])
+        return float(self._y[rows][np.searchsorted(running, running[-1] / 2)]) if len(running) else 0.0
+
+    def _loss(self, rows: np.ndarray) -> float:
+        return float(self._weight[rows] @ np.abs(self._y[rows] - self._median(rows)))
+
+    def centres(self) -> np.ndarray:
+        return np.array([self._median(self._group == group) for group in range(self._n_groups)])
+
+    def of(self, groups: np.ndarray) -> float:
+        return self._loss(np.isin(self._group, groups))
+
+    def of_prefixes(self, order: np.ndarray) -> np.ndarray:
+        place = np.full(self._n_groups, len(order))
+        place[order] = np.arange(len(order))
+        ends = np.cumsum(np.bincount(self._group, minlength=self._n_groups)[order])
+        rows = np.argsort(place[self._group], kind="stable")[: ends[-1]]
+        return _running_deviations(self._y[rows].tolist(), self._weight[rows].tolist())[ends]
+
+    def of_partitions(self, left: sparse.csr_array) -> np.ndarray:
+        sides = (np.isin(self._group, groups) for groups in np.split(left.indices, left.indptr[1:-1]))
+        return np.array([self._loss(side) + self._loss(~side) for side in sides])
+
+
+def _running_deviations(values: list[float], weights: list[float]) -> np.ndarray:
+    """The absolute error of the first 0, 1, 2... values, from two heaps that meet at the median."""
+    lower: list[tuple[float, float]] = []  # negated, so that the median is on top
+    upper: list[tuple[float, float]] = []
+    excess = spread = 0.0  # the lower heap's weight less the upper's; the upper's weighted sum less the lower's
+    losses = [0.0]
+    for value, weight in zip(values, weights, strict=True):
+        side = -1 if upper and value > upper[0][0] else 1
+        heappush(lower if side > 0 else upper, (-side * value, weight))
+        excess, spread = excess + side * weight, spread - side * weight * value
+        while upper and (excess < 0 or not lower):
+            value, weight = heappop(upper)
+            heappush(lower, (-value, weight))
+            excess, spread = excess + 2 * weight, spread - 2 * weight * value
+        while len(lower) > 1 and excess >= 2 * lower[0][1]:
+            negated, weight = heappop(lower)
+            heappush(upper, (-negated, weight))
+            excess, spread = excess - 2 * weight, spread - 2 * weight * negated
+        losses.append(max(spread - excess * lower[0][0], 0.0))
+    return np.array(losses)
