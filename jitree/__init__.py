@@ -25,6 +25,10 @@ _HOMES = {
     "export_svg": "export.svg",
     "export_text": "export.text",
     "from_sklearn": "scoring.imported",
+    "oob_curve": "explain.forests",
+    "oob_importance": "explain.forests",
+    "proximity": "explain.forests",
+    "shap_values": "explain.shapley",
     "split_table": "explain.splits",
 }
 _MODULES = ("dask", "datasets", "impurity", "plot")

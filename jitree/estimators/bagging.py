@@ -18,6 +18,7 @@ from jitree.estimators.parameters import CLASS_CONSTRAINTS, NOT_NEGATIVE, REGRES
 from jitree.estimators.single import SingleTree
 from jitree.growing.pruning.complexity import by_alpha
 from jitree.growing.training import Bootstrap, Training
+from jitree.model import leafmates
 from jitree.model.ensemble import Ensemble
 from jitree.model.tree import Tree
 
@@ -122,7 +123,11 @@ class Forest(Model, metaclass=ABCMeta):
         if self.oob_score and bootstrap is not None:
             attributes = self._score_out_of_bag(training, out_of_bag(self, trees, bootstrap, seeds, training.X))
         attributes |= {"_seeds": seeds, "_bootstrap": bootstrap, "_n_rows": training.n_rows}
-        self._adopt(training.schema, training.target, trees, **attributes)
+        self._adopt(training.schema, training.target, trees, **attributes, **self._kept(training, trees))
+
+    def _kept(self, training: Training, trees: list[Tree]) -> dict[str, Any]:
+        """Whatever else of the table this kind of forest holds on to."""
+        return {}
 
     def _score_out_of_bag(self, training: Training, answers: Iterator[tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
         totals = np.zeros((training.n_rows, training.y.shape[1], training.n_classes.max()))
@@ -230,8 +235,43 @@ class ClassifierForest(Classifier, Forest):
 @dataclass(kw_only=True, eq=False, repr=False)
 class RegressorForest(Regressor, Forest):
     criterion: str = "squared_error"
+    quantiles: bool = False
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = Forest._parameter_constraints | REGRESSION_CONSTRAINTS
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Forest._parameter_constraints,
+        **REGRESSION_CONSTRAINTS,
+        "quantiles": ["boolean"],
+    }
+
+    def _kept(self, training: Training, trees: list[Tree]) -> dict[str, Any]:
+        if not self.quantiles:
+            return {"_leaf_rows": None}
+        kept = getattr(self, "_leaf_rows", None)
+        if kept is None or trees[0] is not self._ensemble.trees[0]:
+            kept = None
+        else:  # a warm start: the old trees keep the rows that they were grown on
+            trees = trees[len(self) :]
+        if trees:
+            kept = leafmates.record_rows(kept, trees, training.X, training.y, training.weights, self._n_threads)
+        return {"_leaf_rows": kept}
+
+    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+        """Quantiles of each row's target, by Meinshausen's method, for a forest fitted with `quantiles=True`.
+
+        `q` holds levels in [0, 1]. The result is shaped (rows, levels), or (rows, outputs, levels) for several
+        outputs; a single number for `q` drops the last axis.
+        """
+        check_is_fitted(self)
+        kept = getattr(self, "_leaf_rows", None)
+        if kept is None:
+            raise ValueError("predict_quantiles needs the training targets: fit the forest with quantiles=True.")
+        levels = np.asarray(q)
+        if levels.dtype.kind not in "fiu" or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError(f"q must be a number or a list of numbers between 0 and 1, such as 0.95; got {q!r}.")
+        X, flat = self._encode(X), levels.astype(np.float64).ravel()
+        answers = leafmates.quantiles(kept, self._ensemble, X, flat, self._n_threads, self.verbose)
+        answers = answers if levels.ndim else answers[..., 0]
+        return answers[:, 0] if self._target.n_outputs == 1 else answers
 
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import r2_score

@@ -31,7 +31,7 @@ def add_leaf(nodes: Nodes, leaf: int, share: float, totals: F64, width: int) -> 
 
 
 @kernel
-def _add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64, pending: np.ndarray) -> None:
+def add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64, pending: np.ndarray) -> None:
     """Add one tree's answer for the row, which is a mixture of leaves if a missing value shares the row out."""
     node, share, height = 0, 1.0, 0
     while True:
@@ -57,7 +57,7 @@ def _add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64, pending: np.ndarr
 
 
 @kernel
-def _cast_votes(walk: Walk, answer: np.ndarray, totals: F64) -> None:
+def cast_votes(walk: Walk, answer: np.ndarray, totals: F64) -> None:
     for start in range(0, walk.width, walk.voting_classes):
         winner = start
         for column in range(start, start + walk.voting_classes):
@@ -77,7 +77,7 @@ def add_values(walk: Walk, task: int) -> None:
     pending = np.empty((walk.most_pending, 2))
     for tree in range(len(walk.trees)):
         for row in _rows(walk, task):
-            _add_tree(walk, walk.trees[tree], row, walk.totals[row * walk.width :], pending)
+            add_tree(walk, walk.trees[tree], row, walk.totals[row * walk.width :], pending)
 
 
 @routine
@@ -85,8 +85,8 @@ def add_votes(walk: Walk, task: int) -> None:
     pending, answer = np.empty((walk.most_pending, 2)), np.zeros(walk.width)
     for tree in range(len(walk.trees)):
         for row in _rows(walk, task):
-            _add_tree(walk, walk.trees[tree], row, answer, pending)
-            _cast_votes(walk, answer, walk.totals[row * walk.width :])
+            add_tree(walk, walk.trees[tree], row, answer, pending)
+            cast_votes(walk, answer, walk.totals[row * walk.width :])
 
 
 @routine

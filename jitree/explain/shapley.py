@@ -1,0 +1,206 @@
+"""`shap_values`: how much each column adds to each answer."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import roots_legendre
+
+from jitree._progress import notices, progress
+from jitree.data.schema import Encoded, Schema
+from jitree.estimators.base import Model
+from jitree.export.describe import fitted
+from jitree.kernels.explaining.covers import Cover, Covers, measure_tree
+from jitree.kernels.explaining.shapley import LANES, WAYS, Path, Shapley, add_credits
+from jitree.kernels.matrix import as_matrix
+from jitree.kernels.runtime.launch import launch
+from jitree.kernels.runtime.spans import scratch
+from jitree.model.ensemble import Ensemble
+
+_TREES_PER_LAUNCH = 16  # fixes the order of the sums, so it must not follow the number of threads
+_ROWS_PER_BLOCK = 32
+_VISITS_PER_LAUNCH = 1 << 24  # rows times nodes, for each thread
+_SCRATCH_BYTES = 1 << 26
+
+# Kept for as long as the trees live, so that explaining one row at a time does not measure them again.
+_measured: WeakKeyDictionary[Ensemble, dict[bool, list[Cover]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapValues:
+    """Shapley values in the `shap` package's shapes: `base_values + values.sum(axis=1)` is the model's answer.
+
+    values : (rows, columns) for one regression target, else (rows, columns, outputs)
+        The outputs are the classes, or the targets, or each target's classes in turn.
+    base_values : (rows,) or (rows, outputs)
+        The answer when no column is known.
+    """
+
+    values: np.ndarray
+    base_values: np.ndarray
+    output_names: list[str] | None
+    _schema: Schema
+    _encoded: Encoded
+
+    @property
+    def feature_names(self) -> list[str]:
+        return list(self._schema.names)
+
+    @property
+    def data(self) -> np.ndarray:
+        """The explained rows as numbers: a category is its code, and a missing value is NaN."""
+        encoded: Any = self._encoded
+        return np.asarray(encoded.toarray() if sparse.issparse(encoded) else encoded, np.float64)
+
+    @property
+    def display_data(self) -> np.ndarray:
+        """The explained rows as the user knows them, with category names and dates."""
+        data = self.data
+        shown = data.astype(object)
+        for position, column in enumerate(self._schema.columns):
+            if column.kind != "number":
+                codes, distinct = pd.factorize(data[:, position], use_na_sentinel=False)
+                shown[:, position] = np.array([column.format(value) for value in distinct], object)[codes]
+        return shown
+
+    def to_explanation(self) -> Any:
+        """The same values as a `shap.Explanation`, for that package's plots."""
+        import shap
+
+        fields = ("values", "base_values", "data", "display_data", "feature_names", "output_names")
+        return shap.Explanation(**{name: getattr(self, name) for name in fields})
+
+    def __repr__(self) -> str:
+        return f"ShapValues(shape={self.values.shape})"
+
+
+def shap_values(model: Any, X: Any) -> ShapValues:
+    """Exact path-dependent TreeSHAP values of `predict_proba`, or of a regressor's `predict`, for each row of X.
+
+    A column that is not known sends the row down every branch of its tests, in proportion to the training weights.
+    A row routed by a surrogate credits the column that was missing. An oblique test is one player, whose value is
+    divided among the columns that push the row to its side.
+    """
+    fitted(model, "shap_values")
+    X = model._encode(X)
+    with notices(model.verbose):
+        covers = _measure(model)
+    base = np.mean([cover.mean for cover in covers], axis=0)
+
+    n_classes, most = model._ensemble.trees[0].n_classes, model._ensemble.shape[1]
+    shown = np.flatnonzero(np.arange(most) < n_classes[:, None])
+    implied = np.flatnonzero(n_classes == 2) * most  # of two classes, the first loses what the second gains
+    computed = np.setdiff1d(shown, implied)
+    values = np.empty((*X.shape, len(shown)))
+    offset = np.zeros_like(base) if model._classifies else base
+    _fill(values, np.searchsorted(shown, computed), _job(model, covers, X, computed, offset), model)
+    first = np.searchsorted(shown, implied)
+    values[:, :, first] = 0.0 - values[:, :, first + 1]
+    base_values = np.tile(base[shown], (X.shape[0], 1))
+    if model._votes and any(tree._shares_rows for tree in model._ensemble.trees):
+        _settle_shared_votes(model, X, values, base_values, shown)
+    if not model._classifies and len(shown) == 1:
+        return ShapValues(values[:, :, 0], base_values[:, 0], None, model._schema, X.copy())
+    return ShapValues(values, base_values, _output_names(model), model._schema, X.copy())
+
+
+def _output_names(model: Model) -> list[str]:
+    target = model._target
+    names = [str(name) for name in target.names or (f"output_{index}" for index in range(target.n_outputs))]
+    if target.classes is None:
+        return names
+    prefixes = [f"{name}=" for name in names] if target.n_outputs > 1 else [""]
+    return [f"{prefix}{label}" for prefix, labels in zip(prefixes, target.classes, strict=True) for label in labels]
+
+
+def _measure(model: Model) -> list[Cover]:
+    ensemble, votes = model._ensemble, model._votes
+    if votes not in _measured.setdefault(ensemble, {}):
+        (n_outputs, most), covers = ensemble.shape, []
+        for tree in ensemble.trees:
+            leaves = tree._leaves
+            cover = Cover(nodes=tree._nodes, leaf_weight=leaves.weight, width=n_outputs * most)
+            cover.amounts = np.zeros_like(leaves.value_amount) if votes else leaves.value_amount
+            cover.voting_classes = most * votes
+            cover.share, cover.mean = np.empty(tree.node_count), np.zeros(cover.width)
+            covers.append(cover)
+        launch(measure_tree, Covers(trees=covers), range(len(covers)), model._n_threads)
+        _measured[ensemble][votes] = covers
+    return _measured[ensemble][votes]
+
+
+@cache
+def _quadrature(n_players: int) -> dict[str, np.ndarray]:
+    """A Gauss-Legendre rule on [0, 1] for paths with this many distinct columns, in whole octets.
+
+    Half as many points as players are exact. The error with q points is also below about exp(-2 q² / players), so on
+    paths of over 100 columns fewer points already leave it far under rounding.
+    """
+    needed = min(n_players / 2, 5 * math.sqrt(n_players))
+    roots, weights = roots_legendre(LANES * max(math.ceil(needed / LANES), 1))
+    return {"points": (1 + roots) / 2, "complements": (1 - roots) / 2, "point_weights": weights / 2}
+
+
+def _path(levels: int, rows: int, n_columns: int, n_slots: int) -> Path:
+    path = Path(latest=scratch(n_columns, np.int32), passing=scratch(levels, np.float64))
+    path.node, path.earlier, path.n_held = (scratch(levels, np.int32) for _ in range(3))
+    path.factors, path.steps = scratch(WAYS * LANES, np.float64), scratch(levels * WAYS * LANES, np.float64)
+    path.branches, path.ways = scratch(levels * rows, np.int32), scratch(levels * rows, np.uint8)
+    path.products = scratch(levels * rows * LANES, np.float64)
+    path.sums = scratch(levels * n_slots * rows * LANES, np.float64)
+    path.holds, path.held = scratch(levels * n_slots, np.uint8), scratch(levels * n_slots, np.int32)
+    return path
+
+
+def _job(model: Model, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray) -> Shapley:
+    (n_rows, n_columns), n_slots = X.shape, len(computed)
+    depth = max(cover.depth for cover in covers)
+    n_players = depth if any(cover.is_oblique for cover in covers) else min(depth, n_columns)
+    job = Shapley(trees=covers, table=as_matrix(X), n_slots=n_slots, offset=offset, **_quadrature(n_players))
+    job.slot_of = np.full(len(offset), -1, np.int32)
+    job.slot_of[computed] = np.arange(n_slots)
+    row_bytes = 8 * n_slots * max((depth + 1) * LANES, n_columns * _TREES_PER_LAUNCH)
+    job.rows_per_block = rows = max(min(_ROWS_PER_BLOCK, n_rows, _SCRATCH_BYTES // row_bytes), 1)
+    job.paths = [_path(depth + 1, rows, n_columns, n_slots) for _ in range(model._n_threads)]
+    return job
+
+
+def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: Model) -> None:
+    """Compute these outputs of `values`, in launches of bounded time and memory."""
+    (n_rows, n_columns, _), n_trees, n_threads = values.shape, len(job.trees), len(job.paths)
+    n_copies = min(n_trees, _TREES_PER_LAUNCH)
+    visits = sum(len(cover.share) for cover in job.trees[:n_copies]) * len(job.points) // LANES
+    affordable = min(_VISITS_PER_LAUNCH * n_threads // visits, _SCRATCH_BYTES // (8 * n_copies * values[0].size))
+    step = max(affordable // job.rows_per_block, -(-n_threads // n_copies)) * job.rows_per_block
+    with progress(n_rows * n_trees, "explaining", "row·tree", model.verbose) as advance:
+        for start in range(0, n_rows, step):
+            job.first_row, job.n_rows = start, min(step, n_rows - start)
+            job.credits = np.zeros((n_copies, job.n_rows, n_columns, job.n_slots))
+            for first_tree in range(0, n_trees, n_copies):
+                count = min(n_copies, n_trees - first_tree)
+                job.first_tree, job.n_tasks = first_tree, count * -(-job.n_rows // job.rows_per_block)
+                job.next_task = np.zeros(1, np.int64)
+                launch(add_credits, job, range(min(n_threads, job.n_tasks)), n_threads)
+                advance(count * job.n_rows)
+            values[start : start + step, :, outputs] = sum(job.credits) / n_trees
+
+
+def _settle_shared_votes(model: Model, X: Any, values: np.ndarray, base_values: np.ndarray, shown: np.ndarray) -> None:
+    """A tree votes once for a row that it shares among leaves, and that vote is not the mean of the leaves' votes.
+
+    The difference arises only when the row's missing columns are all known to be missing, so they split it equally.
+    """
+    if sparse.issparse(X):
+        return
+    tested = np.isin(np.arange(X.shape[1]), np.concatenate([tree.feature for tree in model._ensemble.trees]))
+    missing = np.isnan(X) & tested
+    rows = np.flatnonzero(missing.any(axis=1))
+    if len(rows):
+        answers = model._ensemble.mean(X[rows], model._n_threads, 0, votes=True).reshape(len(rows), -1)[:, shown]
+        gap = answers - base_values[rows] - values[rows].sum(axis=1)
+        values[rows] += (missing[rows] / missing[rows].sum(axis=1, keepdims=True))[:, :, None] * gap[:, None, :]

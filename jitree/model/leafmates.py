@@ -1,0 +1,95 @@
+"""The rows in each leaf of a forest, and Meinshausen's quantiles from the training rows that share a row's leaves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jitree._progress import progress
+from jitree.kernels.explaining.leafmates import Mates, Quantiles, find_quantiles
+from jitree.kernels.runtime.launch import launch
+from jitree.model.ensemble import Ensemble
+from jitree.model.tree import Tree
+
+# What a quantile forest keeps: `starts` and `members` (the `rows` of `Mates`), and their `targets` (outputs, rows) and
+# `weights`. These names and layouts are stored in model files.
+LeafRows = dict[str, np.ndarray]
+
+_ROWS_PER_TASK = 256
+_ENDS_AT_ONCE = 1 << 22  # rows times trees
+
+
+def leaf_numbers(ensemble: Ensemble, X: Any, n_threads: int) -> np.ndarray:
+    """Each row's leaf in each tree, with leaves numbered through the whole forest."""
+    leaves, first = ensemble.apply(X, n_threads, 0), 0
+    for index, tree in enumerate(ensemble.trees):
+        leaves[:, index] = first + (~tree._splits.link[leaves[:, index]]).astype(np.int64)
+        first += tree.n_leaves
+    return leaves
+
+
+def grouped(leaves: np.ndarray, n_leaves: int) -> Any:
+    """A CSC matrix, rows by leaves, whose `indptr` and `indices` list the rows in each leaf."""
+    marks, starts = np.ones(leaves.size, np.int8), np.arange(0, leaves.size + 1, leaves.shape[1])
+    return sparse.csr_array((marks, leaves.ravel(), starts), shape=(len(leaves), n_leaves)).tocsc()
+
+
+def record_rows(
+    kept: LeafRows | None, trees: Sequence[Tree], X: Any, y: np.ndarray, weights: np.ndarray | None, n_threads: int
+) -> LeafRows:
+    """`kept`, followed by these trees with the rows of this table. Rows without weight are left out."""
+    weights = np.ones(len(y)) if weights is None else weights / weights.max()
+    if not weights.all():
+        rows = np.flatnonzero(weights)
+        X, y, weights = X[rows], y[rows], weights[rows]
+    starts, members, targets, first_row = [np.zeros(1, np.int64)], [], y.T, 0
+    if kept is not None:
+        starts, members = [kept["starts"]], [kept["members"]]
+        if not (np.array_equal(kept["targets"], targets) and np.array_equal(kept["weights"], weights)):
+            first_row = len(kept["weights"])
+            targets, weights = np.hstack([kept["targets"], targets]), np.append(kept["weights"], weights)
+    step = max(_ENDS_AT_ONCE // len(y), 1)
+    for batch in (trees[start : start + step] for start in range(0, len(trees), step)):
+        groups = grouped(leaf_numbers(Ensemble(batch), X, n_threads), sum(tree.n_leaves for tree in batch))
+        starts.append(groups.indptr[1:].astype(np.int64) + starts[-1][-1])
+        members.append(groups.indices.astype(np.int32) + first_row)
+    kept = {"starts": np.concatenate(starts), "members": np.concatenate(members)}
+    return kept | {"targets": np.ascontiguousarray(targets), "weights": weights}
+
+
+def check_rows(kept: LeafRows, ensemble: Ensemble) -> None:
+    """Refuse stored arrays that would send the kernel out of bounds."""
+    starts, members, targets, weights = (kept[name] for name in ("starts", "members", "targets", "weights"))
+    if not (
+        (starts.dtype, members.dtype, targets.dtype, weights.dtype) == (np.int64, np.int32, np.float64, np.float64)
+        and starts.shape == (sum(tree.n_leaves for tree in ensemble.trees) + 1,)
+        and weights.ndim == 1
+        and targets.shape == (ensemble.shape[0], len(weights))
+        and members.shape == (starts[-1],)
+        and starts[0] == 0
+        and (starts[1:] >= starts[:-1]).all()
+        and 0 <= members.min() <= members.max() < len(weights)
+        and np.isfinite(targets).all()
+    ):
+        raise ValueError("the rows kept for quantiles do not fit the trees")
+
+
+def quantiles(
+    kept: LeafRows, ensemble: Ensemble, X: Any, levels: np.ndarray, n_threads: int, verbose: int | None
+) -> np.ndarray:
+    """Shaped (rows, outputs, levels)."""
+    order, n_rows = np.argsort(levels), X.shape[0]
+    mates = Mates(starts=kept["starts"], rows=kept["members"], n_members=len(kept["weights"]))
+    mates.n_trees, mates.rows_per_task = len(ensemble.trees), _ROWS_PER_TASK
+    job = Quantiles(mates=mates, weights=kept["weights"], levels=levels[order])
+    answers, step = np.empty((n_rows, len(kept["targets"]), len(levels))), _ROWS_PER_TASK * 8 * n_threads
+    with progress(n_rows, "quantiles", "row", verbose) as advance:
+        for start in range(0, n_rows, step):
+            mates.leaves = leaves = leaf_numbers(ensemble, X[start : start + step], n_threads)
+            for output, targets in enumerate(kept["targets"]):
+                job.targets, job.answers = targets, np.full((len(leaves), len(levels)), np.nan)
+                launch(find_quantiles, job, range(-(-len(leaves) // _ROWS_PER_TASK)), n_threads)
+                answers[start : start + step, output, order] = job.answers
+            advance(len(leaves))
+    return answers
