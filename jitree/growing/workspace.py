@@ -122,7 +122,7 @@ class Arena:
         pool, used = self._unused["details"], self._sapling.counters[state.DETAILS]
         if len(pool) - used < needed:
             larger = np.zeros(2 * (used + needed) + len(self._unused["link"]))
-            larger[:used] = pool[:used]
+            larger[: len(pool)] = pool  # between trees, `used` is the last tree's and may lie past the end
             self._unused["details"] = self._sapling.details = larger
 
     def _take(self, name: str, count: int) -> np.ndarray:
