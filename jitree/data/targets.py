@@ -229,12 +229,13 @@ def class_weights(
         )
     for given, classes, codes in zip(per_output, target.classes, y_codes.T.astype(np.intp), strict=True):
         if isinstance(given, Mapping):
-            weights *= _given_weights(given, classes)[codes]
+            by_class = _given_weights(given, classes)
         elif isinstance(given, str) and given == "balanced":
-            totals = np.bincount(codes, sample_weight, len(classes))
-            weights *= np.divide(totals.mean(), totals, out=np.zeros(len(classes)), where=totals > 0)[codes]
+            totals = np.bincount(codes + 1, sample_weight, len(classes) + 1)[1:]
+            by_class = np.divide(totals.mean(), totals, out=np.zeros(len(classes)), where=totals > 0)
         else:
             raise ValueError(f"class_weight must be 'balanced', a dict or a list of dicts; got {class_weight!r}.")
+        weights *= np.append(by_class, 1.0)[codes]  # a validation row may have a class, -1, that training lacked
     _usable(weights if sample_weight is None else weights * (sample_weight > 0), "class_weight")
     return weights
 

@@ -33,6 +33,7 @@ class Forest(Model, metaclass=ABCMeta):
     max_samples: int | float | None = None
     feature_sampling: str = "node"
 
+    _balances_weights: ClassVar[bool] = True
     _parameter_constraints: ClassVar[dict[str, Any]] = Model._parameter_constraints | {
         "n_estimators": [at_least(1)],
         "bootstrap": ["boolean"],

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import metadata_routing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
@@ -22,6 +23,9 @@ from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.ensemble import Ensemble
 from jitree.model.tree import Tree
+
+# scikit-learn's trees take `check_input`, and its ensembles pass it. Input is always checked: kernels check no bounds.
+NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
 
 def draw_seeds(random_state: Any, count: int) -> np.ndarray:
@@ -57,6 +61,7 @@ class Model(MultiOutputMixin, BaseEstimator):
     verbose: int | None = None
 
     _classifies: ClassVar[bool]
+    _balances_weights: ClassVar[bool] = False  # as in scikit-learn, a tree's "balanced" counts rows; a forest's, weight
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "random_state": ["random_state"],
         "categorical_features": [StrOptions({"from_dtype", "all"}), "array-like", None],
@@ -89,7 +94,7 @@ class Model(MultiOutputMixin, BaseEstimator):
         weights = row_weights(sample_weight, len(y))
         if self._class_weight() is None:
             return weights
-        by_class = class_weights(self._class_weight(), target, y, weights)
+        by_class = class_weights(self._class_weight(), target, y, weights if self._balances_weights else None)
         return row_weights(by_class if weights is None else by_class * weights, len(y))
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Training:
@@ -148,6 +153,7 @@ class Model(MultiOutputMixin, BaseEstimator):
 
 class Classifier(ClassifierMixin, Model):
     _classifies = True
+    __metadata_request__predict = __metadata_request__predict_proba = NOT_METADATA
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -167,11 +173,11 @@ class Classifier(ClassifierMixin, Model):
     def _predictions(self, values: np.ndarray) -> np.ndarray:
         return self._labels(values.argmax(axis=2))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The most probable class of each row; the first in `classes_` on a tie."""
         return self._predictions(self._values(X))
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Class probabilities in the order of `classes_`; a list of them for several outputs."""
         return self._probabilities(self._values(X))
 
@@ -183,10 +189,11 @@ class Classifier(ClassifierMixin, Model):
 
 class Regressor(RegressorMixin, Model):
     _classifies = False
+    __metadata_request__predict = NOT_METADATA
 
     def _predictions(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0, 0] if values.shape[1] == 1 else values[:, :, 0]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The predicted value of each row."""
         return self._predictions(self._values(X))

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import Bunch, metadata_routing
+from sklearn.utils import Bunch
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from jitree._progress import notices
 from jitree.data.limits import warn
-from jitree.estimators.base import Model, draw_seeds, node_indicator
+from jitree.estimators.base import NOT_METADATA, Model, draw_seeds, node_indicator
 from jitree.estimators.parameters import NOT_NEGATIVE, at_least
 from jitree.growing.pruning.complexity import by_alpha, by_best_subtree, by_cross_validation, weakest_links
 from jitree.growing.pruning.error_based import by_estimated_errors
@@ -41,7 +41,7 @@ class SingleTree(Model, metaclass=ABCMeta):
         "cv": [at_least(2), HasMethods(["split", "get_n_splits"]), list],
         "confidence": [Interval(Real, 0.0, 0.5, closed="right")],
     }
-    __metadata_request__fit: ClassVar = {"check_input": metadata_routing.UNUSED}
+    __metadata_request__fit = NOT_METADATA
 
     @abstractmethod
     def _grow(self, training: Training, seed: int) -> Tree:
@@ -129,11 +129,11 @@ class SingleTree(Model, metaclass=ABCMeta):
     def max_features_(self) -> int:
         return feature_count(getattr(self, "max_features", None), self.tree_.n_features)
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The node at which each row ends. A row that a missing value shares out follows the heaviest branch."""
         return self._ends(X)[:, 0]
 
-    def decision_path(self, X: Any) -> sparse.csr_matrix:
+    def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """A sparse matrix, rows by nodes, that marks the nodes on each row's path."""
         return node_indicator(self.tree_, self.apply(X))
 
