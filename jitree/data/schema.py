@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jitree.data.cells import fits_float32
+from jitree.data.cells import Cells, fits_float32
 from jitree.data.column import Column, Unseen
 from jitree.data.infer import chosen_categorical, learn_column, may_round, warn_if_rounded
 from jitree.data.limits import MAX_COLUMNS, examples, warn
@@ -105,9 +105,13 @@ class Schema:
                 raise ValueError(f"X is sparse, but {owner} was fitted on columns that are not numbers ({names}).")
             return canonical_sparse(table.data)
         unseen: Unseen = {}
-        encoded = [column.encode(cells, unseen) for column, cells in zip(self.columns, table.columns(), strict=True)]
-        _warn_of_unseen(unseen)
-        return _stack(encoded)
+        encoded = self.encode_cells(table.columns(), unseen)
+        warn_of_unseen(unseen)
+        return encoded
+
+    def encode_cells(self, columns: Iterable[Cells], unseen: Unseen) -> np.ndarray:
+        """Columns that are in the training order. Unseen categories are added to `unseen`, for the caller to report."""
+        return _stack([column.encode(cells, unseen) for column, cells in zip(self.columns, columns, strict=True)])
 
     def _aligned(self, table: Table, owner: str) -> Table:
         """The table with the training columns in the training order: by name if both have names, else by position."""
@@ -198,7 +202,7 @@ class Schema:
         if n_absent and len(row) > self.n_columns - n_absent:
             self._check_keys(row)
         if unseen:
-            _warn_of_unseen(unseen)
+            warn_of_unseen(unseen)
         return np.array(values, np.float64)
 
     def _check_keys(self, row: Mapping[Any, Any]) -> None:
@@ -258,7 +262,7 @@ def _hint(label: Hashable, others: tuple[Hashable, ...], cutoff: float) -> str:
     return f" (the nearest match is {by_text[nearest[0]]!r})" if nearest else ""
 
 
-def _warn_of_unseen(unseen: Unseen) -> None:
+def warn_of_unseen(unseen: Unseen) -> None:
     if unseen:
         found = "; ".join(f"{examples(values, 5)} in column {name!r}" for name, values in unseen.items())
         warn(f"Categories unseen in training are treated as missing: {found}.")
