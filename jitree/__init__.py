@@ -7,8 +7,8 @@ __version__ = "0.1.0"
 
 # Names resolve on first use, so that a program pays only for the parts that it touches.
 _HOMES = {
-    "DataWarning": "data.limits",
     "C45Classifier": "estimators.multiway",
+    "DataWarning": "data.limits",
     "DecisionTreeClassifier": "estimators.cart",
     "DecisionTreeRegressor": "estimators.cart",
     "ExtraTreeClassifier": "estimators.cart",
@@ -25,9 +25,11 @@ _HOMES = {
     "export_svg": "export.svg",
     "export_text": "export.text",
     "from_sklearn": "scoring.imported",
+    "load": "scoring.files",
     "oob_curve": "explain.forests",
     "oob_importance": "explain.forests",
     "proximity": "explain.forests",
+    "save": "scoring.files",
     "shap_values": "explain.shapley",
     "split_table": "explain.splits",
 }
@@ -47,3 +49,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, *_MODULES]
+
+
+def _blank(name: str) -> Any:
+    """An estimator for a pickle to fill. Every stored pickle calls this function by name."""
+    return object.__new__(__getattr__(name))

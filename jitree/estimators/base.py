@@ -16,6 +16,7 @@ from sklearn.utils import metadata_routing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
+import jitree
 from jitree._progress import notices
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, class_weights, row_weights
@@ -23,6 +24,7 @@ from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.ensemble import Ensemble
 from jitree.model.tree import Tree
+from jitree.storage.state import restore, state_of
 
 # scikit-learn's trees take `check_input`, and its ensembles pass it. Input is always checked: kernels check no bounds.
 NOT_METADATA = {"check_input": metadata_routing.UNUSED}
@@ -82,6 +84,27 @@ class Model(MultiOutputMixin, BaseEstimator):
         from jitree.export.summary import as_html
 
         return as_html(self) if self.__sklearn_is_fitted__() else super()._html_repr()
+
+    @classmethod
+    def _is_public(cls) -> bool:
+        return cls.__name__ in jitree.__all__ and getattr(jitree, cls.__name__) is cls
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A pickle names the class as users do, so that it outlives any move of the class's module."""
+        if self._is_public():
+            return jitree._blank, (type(self).__name__,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        restore(self, state)
+
+    def __copy__(self) -> Any:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @property
     def _n_threads(self) -> int:

@@ -1,0 +1,1 @@
+"""The versioned state that pickles and model files carry (docs/model-files.md). Internal."""

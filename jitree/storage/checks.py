@@ -1,0 +1,162 @@
+"""Everything that a kernel takes on trust about a tree (see kernels/nodes.py), checked. Kernels check no bounds."""
+
+from typing import Any
+
+import numpy as np
+
+from jitree.data.limits import MAX_ROWS
+from jitree.data.schema import Schema
+from jitree.growing.training import Bootstrap
+from jitree.kernels import nodes
+from jitree.model.splits import Splits, runs
+from jitree.model.tree import CLASS_CRITERIA, Tree
+
+_REGRESSION_CRITERIA = ("squared_error", "poisson", "absolute_error")
+_FLAGS = nodes.MISSING_RIGHT | nodes.MISSING_SEEN | nodes.SHARED | nodes.SURROGATES
+_MOST_SURROGATES = 100  # at one node
+
+
+def require(condition: Any, otherwise: str) -> None:
+    if not np.all(condition):
+        raise ValueError(otherwise)
+
+
+def whole(values: np.ndarray, lowest: Any, end: Any, what: str) -> np.ndarray:
+    """The values as integers, provided that each is a whole number in [lowest, end)."""
+    require((values >= lowest) & (values < end), f"{what} is out of range")
+    integers = values.astype(np.int64)
+    require(integers == values, f"{what} is not a whole number")
+    return integers
+
+
+def check_trees(trees: tuple[Tree, ...], schema: Schema, classify: bool) -> None:
+    levels = np.zeros(schema.n_columns, np.int64)
+    for position, column in schema._special.items():
+        levels[position] = len(column.categories)
+    for tree in trees:
+        require(tree._criterion in (CLASS_CRITERIA if classify else _REGRESSION_CRITERIA), "a criterion is unknown")
+        _check_tests(tree._splits, levels)
+        _check_shape(tree._splits, tree.n_leaves)
+        _check_leaves(tree, classify)
+        _check_recorded(tree, classify)
+
+
+def _check_tests(splits: Splits, levels: np.ndarray) -> None:
+    """`levels` is each column's number of categories."""
+    size = len(splits.link)
+    require(size and len(splits.feature) == len(splits.threshold) == len(splits.rule) == size, "a tree is ragged")
+    inner, kind = splits.link >= 0, splits.rule & nodes.KIND
+    require((splits.rule | _FLAGS) - _FLAGS <= nodes.OBLIQUE, "a test is of an unknown kind")
+    require(inner | ((splits.rule == 0) & (splits.feature == nodes.UNDEFINED)), "a leaf has a test")
+    whole(splits.feature[inner], 0, len(levels), "a split's column")
+    require((kind == nodes.SUBSET) | (kind == nodes.MULTIWAY) | ~np.isnan(splits.threshold), "a threshold is NaN")
+    recorded = np.flatnonzero(splits.has_record())
+    if len(recorded):
+        require(len(splits.detail) == size, "a test has no record")
+        _check_records(splits, recorded, levels)
+
+
+def _check_records(splits: Splits, recorded: np.ndarray, levels: np.ndarray) -> None:
+    details, rule, n_levels = splits.details, splits.rule[recorded], levels[splits.feature[recorded]]
+    start = whole(splits.detail[recorded], 0, len(details) - 1, "a record's position")
+    end = start + whole(details[start], nodes.HEADER, len(details) - start + 1, "a record's length")
+    require((end - start - nodes.HEADER).sum() <= len(details), "records overlap")
+    count, body = whole(details[start + 1], 0, 2**31, "a record's count"), start + nodes.HEADER
+
+    cut, subset, multiway, oblique = (
+        rule & nodes.KIND == kind for kind in (nodes.CUT, nodes.SUBSET, nodes.MULTIWAY, nodes.OBLIQUE)
+    )
+    backed = rule & nodes.SURROGATES != 0
+    body_end = body + count * (subset + nodes.TERM * oblique)
+    require(np.where(backed, body_end <= end, body_end == end), "a record's body does not fit it")
+    require((count[cut] == 0).all() and (count[oblique] > 0).all(), "a record's count does not fit its test")
+    require(((count == n_levels) & (count > 1) & ~backed)[multiway], "a multiway test does not fit its column")
+    require(n_levels[subset] > 0, "a set of categories tests a column that has none")
+    _check_codes(details, body[subset], count[subset], n_levels[subset])
+
+    terms = details[runs(body[oblique], count[oblique] * nodes.TERM)].reshape(-1, nodes.TERM)
+    columns = whole(terms[:, 0], 0, len(levels), "a term's column")
+    whole(terms[:, 1], -1, levels[columns], "a term's category")
+    require(np.isfinite(terms), "a term is not finite")
+    _check_surrogates(details, body_end[backed], end[backed], levels)
+
+
+def _check_codes(details: np.ndarray, start: np.ndarray, count: np.ndarray, n_levels: np.ndarray) -> None:
+    codes = whole(details[runs(start, count)], 0, np.repeat(n_levels, count), "a category code")
+    _check_ascending(codes, count, "category codes")
+
+
+def _check_ascending(values: np.ndarray, lengths: np.ndarray, what: str) -> None:
+    """Each run of these lengths must ascend. The values are below 2**32."""
+    require(np.diff(values + (np.repeat(np.arange(len(lengths)), lengths) << 32)) > 0, f"{what} are out of order")
+
+
+def _check_surrogates(details: np.ndarray, start: np.ndarray, end: np.ndarray, levels: np.ndarray) -> None:
+    """Step through every record at once, a surrogate at a time."""
+    for _ in range(_MOST_SURROGATES):
+        start, end = start[start < end], end[start < end]
+        if not len(start):
+            return
+        codes = start + nodes.SURROGATE_HEADER
+        require(codes <= end, "a surrogate is cut short")
+        n_levels = levels[whole(details[start], 0, len(levels), "a surrogate's column")]
+        n_left = whole(details[start + 4], 0, end - codes + 1, "a surrogate's size")
+        n_right = whole(details[start + 5], 0, end - codes - n_left + 1, "a surrogate's size")
+        _check_codes(details, codes, n_left, n_levels)
+        _check_codes(details, codes + n_left, n_right, n_levels)
+        start = codes + n_left + n_right
+    raise ValueError("a node has too many surrogates")
+
+
+def _check_shape(splits: Splits, n_leaves: int) -> None:
+    """Every node but the root has one parent, which comes before it, and every leaf has its own entry."""
+    size, inner = len(splits.link), np.flatnonzero(splits.link >= 0)
+    first, count = splits.link[inner].astype(np.int64), splits.child_counts()[inner].astype(np.int64)
+    require(count.sum() == size - 1 and ((first > inner) & (first + count <= size)).all(), "a link is out of range")
+    require(np.bincount(runs(first, count), minlength=size)[1:] == 1, "a node has several parents or none")
+    leaves = whole(~splits.link[splits.link < 0], 0, n_leaves, "a leaf's number")
+    require(np.bincount(leaves, minlength=n_leaves) == 1, "the leaves are misnumbered")
+
+
+def _check_leaves(tree: Tree, classify: bool) -> None:
+    leaves, size, width = tree._leaves, tree.n_leaves, tree.n_outputs * tree.max_n_classes
+    require(len(leaves.n_rows) == size, "a tree's leaves are ragged")
+    require((leaves.n_rows >= 0) & (leaves.weight >= 0), "a leaf's size is negative")
+    if not classify:
+        dense = len(leaves.impurity) == size and len(leaves.value_amount) == size * width
+        require(dense and not len(leaves.value_start), "a tree does not have a value for each leaf and output")
+        return
+    start = leaves.value_start.astype(np.int64)
+    require(len(start) == size + 1 and start[0] == 0, "a tree does not have class shares for each leaf")
+    require(start[-1] == len(leaves.value_column) == len(leaves.value_amount), "the class shares are ragged")
+    lengths = whole(np.diff(start), 1, width + 1, "a leaf's number of classes")
+    columns = whole(leaves.value_column, 0, width, "a leaf's class")
+    require(columns % tree.max_n_classes < tree.n_classes[columns // tree.max_n_classes], "a leaf's class is unknown")
+    _check_ascending(columns, lengths, "a leaf's classes")
+    require(np.isfinite(leaves.value_amount), "a class share is not finite")
+
+
+def _check_recorded(tree: Tree, classify: bool) -> None:
+    rule = tree._splits.rule
+    if tree._recorded is not None:
+        require([len(field) == tree.node_count for field in tree._recorded], "a tree's statistics are ragged")
+        require(tree._recorded.weight >= 0, "a node's weight is negative")
+        return
+    require(rule & nodes.SHARED == 0, "a test shares rows out by weights that the tree lacks")
+    require(classify or (rule & nodes.KIND != nodes.MULTIWAY).all(), "a multiway tree lacks its statistics")
+
+
+def check_samples(seeds: Any, n_trees: int, n_rows: Any, bootstrap: Any) -> None:
+    """What a forest needs in order to draw its trees' samples again."""
+    require(isinstance(seeds, np.ndarray) and seeds.dtype == np.int64, "the seeds are not integers")
+    require(seeds.shape == (n_trees,), "there is not one seed for each tree")
+    require(isinstance(n_rows, int | np.integer) and n_rows > 0, "the number of training rows is out of range")
+    if bootstrap is None:
+        return
+    require(isinstance(bootstrap, Bootstrap), "the bootstrap is of an unknown kind")
+    require(type(bootstrap.n_rows) is int and 0 < bootstrap.n_rows <= MAX_ROWS, "the bootstrap's rows are out of range")
+    require(type(bootstrap.n_draws) is int and 0 < bootstrap.n_draws < 2**31, "the bootstrap's draws are out of range")
+    weights = bootstrap.weights
+    if weights is not None:
+        require(weights.dtype == np.float64 and weights.shape == (bootstrap.n_rows,), "a row lacks its weight")
+        require(np.isfinite(weights).all() and weights.min() >= 0 and weights.any(), "a row's weight is out of range")

@@ -1,0 +1,132 @@
+"""Trees as named flat arrays: as they lie in memory, for pickles, and without what can be worked out, for files."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from jitree.kernels import nodes
+from jitree.model.splits import Splits
+from jitree.model.statistics import Leaves, Statistics
+from jitree.model.tree import Tree
+
+Arrays = dict[str, np.ndarray]
+
+# Stored name: (the part of a Tree, its field, the stored dtype, the dtype in memory).
+# The names and the stored dtypes belong to the format and never change. The rest follows the Tree.
+_FIELDS: dict[str, tuple[str, str, str, type]] = {
+    "feature": ("_splits", "feature", "<i4", np.int32),
+    "threshold": ("_splits", "threshold", "<f8", np.float64),
+    "link": ("_splits", "link", "<i4", np.int32),
+    "rule": ("_splits", "rule", "u1", np.uint8),
+    "detail": ("_splits", "detail", "<i4", np.int32),
+    "details": ("_splits", "details", "<f8", np.float64),
+    "leaf_rows": ("_leaves", "n_rows", "<i4", np.int32),
+    "leaf_weight": ("_leaves", "weight", "<f8", np.float64),
+    "leaf_impurity": ("_leaves", "impurity", "<f8", np.float64),
+    "value_start": ("_leaves", "value_start", "<i4", np.int32),
+    "value_column": ("_leaves", "value_column", "<i4", np.int32),
+    "value_amount": ("_leaves", "value_amount", "<f8", np.float64),
+    "node_rows": ("_recorded", "n_rows", "<i8", np.int64),
+    "node_weight": ("_recorded", "weight", "<f8", np.float64),
+    "node_impurity": ("_recorded", "impurity", "<f8", np.float64),
+    "node_value": ("_recorded", "value", "<f8", np.float64),
+}
+
+
+def arrays_of(tree: Tree) -> Arrays:
+    return {
+        name: np.asarray(getattr(getattr(tree, part), field, ()), stored).ravel()
+        for name, (part, field, stored, _) in _FIELDS.items()
+    }
+
+
+def tree_of(arrays: Arrays, n_features: int, n_classes: np.ndarray, criterion: str) -> Tree:
+    """The inverse of `arrays_of`. It copies nothing, so a memory-mapped model stays mapped."""
+    parts: dict[str, Arrays] = {"_splits": {}, "_leaves": {}, "_recorded": {}}
+    for name, (part, field, _, dtype) in _FIELDS.items():
+        parts[part][field] = np.require(arrays[name], dtype, "CAE")
+    recorded = None
+    if len(arrays["node_weight"]):
+        recorded = Statistics(**parts["_recorded"])
+        recorded = recorded._replace(value=recorded.value.reshape(-1, len(n_classes), n_classes.max()))
+    return Tree(Splits(**parts["_splits"]), Leaves(**parts["_leaves"]), n_features, n_classes, criterion, recorded)
+
+
+def joined(trees: Iterable[Arrays]) -> dict[str, Any]:
+    """One array for each name, however many trees there are, with each tree's length."""
+    each = list(trees)
+    return {
+        name: {
+            "values": np.concatenate([arrays[name] for arrays in each]),
+            "lengths": np.array([len(arrays[name]) for arrays in each], "<i8"),
+        }
+        for name in each[0]
+    }
+
+
+def parted(stored: dict[str, Any], n_trees: int) -> Iterator[Arrays]:
+    """The inverse of `joined`."""
+    pieces = []
+    for name, column in stored.items():
+        values, lengths = np.asarray(column["values"]), np.asarray(column["lengths"])
+        if values.ndim != 1 or lengths.shape != (n_trees,) or lengths.min() < 0 or lengths.sum() != len(values):
+            raise ValueError(f"the trees' shares of {name!r} do not add up")
+        pieces.append([values[start:end] for start, end in pairwise([0, *np.cumsum(lengths).tolist()])])
+    return (dict(zip(stored, arrays, strict=True)) for arrays in zip(*pieces, strict=True))
+
+
+def _has_record(rule: np.ndarray) -> np.ndarray:
+    return rule & (nodes.KIND | nodes.SURROGATES) != 0
+
+
+def compacted(arrays: Arrays) -> Arrays:
+    """The same tree in arrays that compress well: no entries for leaves' tests, and small steps for large positions."""
+    arrays = dict(arrays)
+    link = arrays.pop("link")
+    splits = np.flatnonzero(link >= 0)
+    jump = np.zeros_like(link)
+    jump[splits] = link[splits] - splits
+    leaves = ~link[link < 0]
+    feature, recorded = arrays["feature"][splits], np.flatnonzero(_has_record(arrays["rule"]))
+    return arrays | {
+        "jump": jump,
+        "leaf_shift": leaves - np.arange(len(leaves), dtype=leaves.dtype),
+        "feature": feature,
+        "threshold": arrays["threshold"][splits[np.argsort(feature, kind="stable")]],  # a column's values are alike
+        "rule": arrays["rule"][splits],
+        "detail": np.diff(arrays["detail"][recorded], prepend=0).astype("<i4"),
+        "value_start": np.diff(arrays["value_start"], prepend=0).astype("<i4"),
+    }
+
+
+def _spread(values: np.ndarray, positions: np.ndarray, size: int, elsewhere: int) -> np.ndarray:
+    if len(values) != len(positions):
+        raise ValueError("a tree's arrays do not agree in length")
+    full = np.full(size, elsewhere, values.dtype)
+    full[positions] = values
+    return full
+
+
+def expanded(compact: Arrays) -> Arrays:
+    """The inverse of `compacted`."""
+    for name, values in compact.items():
+        if values.dtype != _FIELDS["link" if name in ("jump", "leaf_shift") else name][2]:
+            raise ValueError(f"{name!r} has the wrong dtype")
+    jump, shift = compact["jump"], compact["leaf_shift"]
+    size, splits = len(jump), np.flatnonzero(jump)
+    link = _spread(~(shift + np.arange(len(shift))), np.flatnonzero(jump == 0), size, 0)
+    link[splits] = splits + jump[splits]
+    feature = _spread(compact["feature"], splits, size, nodes.UNDEFINED)
+    by_column = splits[np.argsort(compact["feature"], kind="stable")]
+    rule = _spread(compact["rule"], splits, size, 0)
+    recorded = np.flatnonzero(_has_record(rule))
+    return compact | {
+        "link": link,
+        "feature": feature,
+        "threshold": _spread(compact["threshold"], by_column, size, nodes.UNDEFINED),
+        "rule": rule,
+        "detail": _spread(np.cumsum(compact["detail"]), recorded, size if len(recorded) else 0, 0),
+        "value_start": np.cumsum(compact["value_start"]),
+    }
