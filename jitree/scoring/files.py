@@ -12,6 +12,7 @@ from jitree.data.targets import Target
 from jitree.data.values import DAMAGE
 from jitree.estimators.bagging import Forest
 from jitree.estimators.base import Model
+from jitree.model.leafmates import check_rows
 from jitree.scoring.atomic import replacing
 from jitree.storage import checks, container
 from jitree.storage.state import NewerFormatError, restore, state_of
@@ -63,5 +64,7 @@ def _check(model: Model) -> None:
     checks.check_trees(trees, schema, model._classifies)
     if isinstance(model, Forest):
         checks.check_samples(model._seeds, len(trees), model._n_rows, model._bootstrap)
+        if (kept := getattr(model, "_leaf_rows", None)) is not None:
+            check_rows(kept, model._ensemble)
     else:
         checks.require(len(trees) == 1, "a single tree has several")

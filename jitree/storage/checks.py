@@ -83,12 +83,12 @@ def _check_records(splits: Splits, recorded: np.ndarray, levels: np.ndarray) -> 
 
 def _check_codes(details: np.ndarray, start: np.ndarray, count: np.ndarray, n_levels: np.ndarray) -> None:
     codes = whole(details[runs(start, count)], 0, np.repeat(n_levels, count), "a category code")
-    _check_ascending(codes, count, "category codes")
+    require(np.diff(_by_run(codes, count)) > 0, "category codes are out of order")
 
 
-def _check_ascending(values: np.ndarray, lengths: np.ndarray, what: str) -> None:
-    """Each run of these lengths must ascend. The values are below 2**32."""
-    require(np.diff(values + (np.repeat(np.arange(len(lengths)), lengths) << 32)) > 0, f"{what} are out of order")
+def _by_run(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Keys that order values below 2**32 by their run first, so that all the runs can be checked at once."""
+    return values + (np.repeat(np.arange(len(lengths)), lengths) << 32)
 
 
 def _check_surrogates(details: np.ndarray, start: np.ndarray, end: np.ndarray, levels: np.ndarray) -> None:
@@ -132,7 +132,7 @@ def _check_leaves(tree: Tree, classify: bool) -> None:
     lengths = whole(np.diff(start), 1, width + 1, "a leaf's number of classes")
     columns = whole(leaves.value_column, 0, width, "a leaf's class")
     require(columns % tree.max_n_classes < tree.n_classes[columns // tree.max_n_classes], "a leaf's class is unknown")
-    _check_ascending(columns, lengths, "a leaf's classes")
+    require(np.diff(np.sort(_by_run(columns, lengths), kind="stable")), "a leaf has a class twice")
     require(np.isfinite(leaves.value_amount), "a class share is not finite")
 
 
