@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 import jitree
 from jitree._progress import notices
+from jitree._progress import notices
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, class_weights, row_weights
 from jitree.growing.training import Training
@@ -162,6 +163,15 @@ class Model(MultiOutputMixin, BaseEstimator):
         X = self._encode(X)
         return self._ensemble.mean(X, self._n_threads, self.verbose, self._votes)
 
+    def _values_of_row(self, row: Any) -> np.ndarray:
+        if "_ensemble" not in vars(self):
+            check_is_fitted(self)
+        encoded = self._schema.encode_row(row)
+        if self.verbose != 0:
+            return self._ensemble.mean_of_row(encoded, self._votes)
+        with notices(self.verbose):
+            return self._ensemble.mean_of_row(encoded, self._votes)
+
     def _ends(self, X: Any) -> np.ndarray:
         X = self._encode(X)
         return self._ensemble.apply(X, self._n_threads, self.verbose)
@@ -198,7 +208,18 @@ class Classifier(ClassifierMixin, Model):
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The most probable class of each row; the first in `classes_` on a tie."""
-        return self._predictions(self._values(X))
+        X = self._encode(X)
+        return self._labels(self._ensemble.winners(X, self._n_threads, self.verbose, self._votes))
+
+    def predict_one(self, row: Any) -> Any:
+        """The class of one row: a dict by column name, in which an absent key is a missing value, or a 1-D array."""
+        values, classes = self._values_of_row(row), self._target.classes or ()
+        return classes[0][values.argmax()] if len(classes) == 1 else self._predictions(values)[0]
+
+    def predict_proba_one(self, row: Any) -> Any:
+        """One row's class probabilities in the order of `classes_`; a list of them for several outputs."""
+        probabilities = self._probabilities(self._values_of_row(row))
+        return [output[0] for output in probabilities] if isinstance(probabilities, list) else probabilities[0]
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Class probabilities in the order of `classes_`; a list of them for several outputs."""
@@ -220,3 +241,7 @@ class Regressor(RegressorMixin, Model):
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The predicted value of each row."""
         return self._predictions(self._values(X))
+
+    def predict_one(self, row: Any) -> Any:
+        """The value of one row: a dict by column name, in which an absent key is a missing value, or a 1-D array."""
+        return self._predictions(self._values_of_row(row))[0]

@@ -6,21 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from jitree._progress import progress
+from jitree._progress import notices, progress
 from jitree.kernels.matrix import as_matrix
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import walk
+from jitree.model.packed import PackedTrees, can_pack
 from jitree.model.tree import Tree
 
 _WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
 _TASKS_PER_LAUNCH = 16  # for each thread
+_COLUMNS_PER_TREE = 256
 
 
 class Ensemble:
     def __init__(self, trees: Sequence[Tree]) -> None:
         self.trees = tuple(trees)
         self.shape = (self.trees[0].n_outputs, self.trees[0].max_n_classes)
+        self._packed: dict[bool, PackedTrees] = {}
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Ensemble, (self.trees,)
@@ -39,16 +42,54 @@ class Ensemble:
                 launch(work, job, tasks[start : start + step], n_threads)
                 advance(min(step * job.rows_per_task, X.shape[0] - start * job.rows_per_task))
 
+    @cached_property
+    def _can_pack(self) -> bool:
+        return can_pack(self.trees)
+
+    def packed(self, n_threads: int = 1, votes: bool = False) -> PackedTrees | None:
+        """The trees as the batch scorer reads them, if it can."""
+        if not self._can_pack or (votes and self.shape[0] > 1):
+            return None
+        if votes not in self._packed:
+            self._packed[votes] = PackedTrees(self.trees, votes, n_threads)
+        return self._packed[votes]
+
+    def _packed_for(self, X: Any, n_threads: int, verbose: int | None, votes: bool = False) -> PackedTrees | None:
+        """The batch scorer reads every cell, which a few trees on a very wide table would not repay."""
+        if not isinstance(X, np.ndarray) or not len(X) or X.shape[1] > _COLUMNS_PER_TREE * len(self.trees):
+            return None
+        with notices(verbose):
+            return self.packed(n_threads, votes)
+
     def mean(self, X: Any, n_threads: int = 1, verbose: int | None = None, votes: bool = False) -> np.ndarray:
         """The trees' mean value, or their vote shares, shaped (rows, outputs, most classes)."""
         totals = np.zeros((X.shape[0], *self.shape))
+        if packed := self._packed_for(X, n_threads, verbose, votes):
+            packed.score(X, n_threads, verbose, means=totals)
+            return totals
         work = walk.add_votes if votes else walk.add_values
         self._walk(work, X, n_threads, verbose, totals=totals, voting_classes=self.shape[1] * votes)
         totals /= len(self.trees)
         return totals
 
+    def mean_of_row(self, row: np.ndarray, votes: bool = False) -> np.ndarray:
+        """`mean` for one encoded row, with the least overhead."""
+        packed = self.packed(1, votes)
+        return packed.mean_of_row(row).reshape(1, *self.shape) if packed else self.mean(row[None], 1, 0, votes)
+
+    def winners(self, X: Any, n_threads: int = 1, verbose: int | None = None, votes: bool = False) -> np.ndarray:
+        """The first class with the highest mean, shaped (rows, outputs). A row stops once its vote is decided."""
+        if self.shape[0] == 1 and (packed := self._packed_for(X, n_threads, verbose, votes)):
+            winners = np.empty((len(X), 1), np.int64)
+            packed.score(X, n_threads, verbose, winners=winners)
+            return winners
+        return self.mean(X, n_threads, verbose, votes).argmax(axis=2)
+
     def apply(self, X: Any, n_threads: int = 1, verbose: int | None = None) -> np.ndarray:
         """The node at which each row ends, shaped (rows, trees)."""
         ends = np.empty((X.shape[0], len(self.trees)), np.int64)
-        self._walk(walk.find_ends, X, n_threads, verbose, ends=ends)
+        if packed := self._packed_for(X, n_threads, verbose):
+            packed.score(X, n_threads, verbose, leaves=ends)
+        else:
+            self._walk(walk.find_ends, X, n_threads, verbose, ends=ends)
         return ends

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jitree.kernels.growth.planting import move_on
-from jitree.kernels.growth.state import DETAILS, KEPT, NODES, Tasks, Worker
+from jitree.kernels.growth.state import DETAILS, KEPT, NODES, Task, Worker
 from jitree.kernels.growth.writing import claim, resolve_thresholds, write_leaf
 from jitree.kernels.random import scramble
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
@@ -33,7 +33,7 @@ class Crew(Struct):
 
 
 @inline
-def enter(worker: Worker, task: Tasks) -> None:
+def enter(worker: Worker, task: Task) -> None:
     """Make the task's node the worker's current one, and summarise it."""
     sapling = worker.sapling
     here = (task.depth & 1) * sapling.capacity + task.start
@@ -71,7 +71,7 @@ def count_left(keys: U16, n: int, cut_key: int) -> int:
 
 
 @inline
-def partition(worker: Worker, task: Tasks) -> int:
+def partition(worker: Worker, task: Task) -> int:
     """Move the rows to the other buffer, left child first and in their order. Return where the right child starts."""
     sapling, rows, pairs = worker.sapling, worker.rows, worker.pairs
     keys, cut_key, n = worker.slots[KEPT].keys, worker.cut_key, worker.n
@@ -90,7 +90,7 @@ def partition(worker: Worker, task: Tasks) -> int:
 
 
 @inline
-def branch(worker: Worker, task: Tasks, boundary: int, left: Tasks, right: Tasks) -> None:
+def branch(worker: Worker, task: Task, boundary: int, left: Task, right: Task) -> None:
     """Give a split node its children, and fill in their tasks, either of which may be the parent's own record."""
     sapling, monotonic = worker.sapling, worker.plan.monotonic
     node, start, end, depth, seed = task.node, task.start, task.end, task.depth + 1, task.seed

@@ -1,6 +1,6 @@
 """The structs that the grower's routines share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -26,6 +26,7 @@ TASK = np.dtype(
     [(name, np.int64) for name in ("node", "start", "end", "depth", "seed")]
     + [(name, np.float64) for name in ("lower", "upper")]  # monotonic constraints' bounds on its value
 )
+Task = Any  # one such record, in annotations
 Tasks = Annotated[np.ndarray, TASK]
 
 

@@ -209,11 +209,13 @@ def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
-    """The lanes' values as another type: between integers (a mask counts as 0 and 1), or from one to a float."""
+    """The lanes' values as another type: a mask counts as 0 and 1, and a float is rounded to the nearest."""
     result = LanesType(dtype.instance_type, lanes.count)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         target = context.get_value_type(result)
+        if lanes.flavour == result.flavour == "f":
+            return (builder.fpext if result.dtype.bitwidth > lanes.dtype.bitwidth else builder.fptrunc)(args[0], target)
         if result.flavour == "f":
             return builder.sitofp(args[0], target)
         growth = target.element.width - args[0].type.element.width

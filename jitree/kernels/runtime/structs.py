@@ -12,7 +12,7 @@ A field left out is zero or empty. A struct keeps alive whatever it was given.
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, ClassVar, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -81,7 +81,13 @@ def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
     return kind, property(lambda struct: struct.__dict__[name][0], assign)
 
 
-class _StructClass(type(ctypes.Structure)):  # type: ignore[misc]
+if TYPE_CHECKING:
+    from _ctypes import _PyCStructType as _StructureClass
+else:
+    _StructureClass = type(ctypes.Structure)
+
+
+class _StructClass(_StructureClass):
     """Turns a class's annotations into its memory layout."""
 
     def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
