@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jitree import impurity
+from jitree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, impurity
 
 OF_LABELS = [impurity.entropy, impurity.gini]
 OF_NUMBERS = [impurity.squared_error, impurity.absolute_error]
@@ -92,6 +92,31 @@ def test_the_errors_are_least_about_the_mean_and_the_median(sample):
     for offset in (0, 1e15):
         assert impurity.absolute_error(y + offset, weights) == pytest.approx(least)
         assert impurity.squared_error(y + offset, weights) == pytest.approx(variance)
+
+
+@pytest.mark.parametrize(
+    ("model", "measure"),
+    [
+        (DecisionTreeClassifier(max_depth=1), impurity.gini),
+        (DecisionTreeClassifier(max_depth=1, criterion="entropy"), impurity.entropy),
+        (ID3Classifier(max_depth=1), impurity.entropy),
+        (DecisionTreeRegressor(max_depth=1), impurity.squared_error),
+    ],
+    ids=["gini", "entropy", "id3", "squared_error"],
+)
+@quick
+@given(samples(branches=range(8)))
+def test_a_stump_has_these_impurities_and_the_first_best_cut(model, measure, sample):
+    x, y, weights = sample
+    tree, values = model.fit(x[:, None], y, weights).tree_, np.unique(x)
+    assert tree.impurity[0] == pytest.approx(measure(y, weights))
+    assert (tree.node_count == 1) == (len(values) == 1 or len(set(y)) == 1)
+    if tree.node_count > 1:
+        cuts = (values[:-1] + values[1:]) / 2
+        sides = np.array([[(weights[s].sum(), measure(y[s], weights[s])) for s in (x <= t, x > t)] for t in cuts])
+        best = sides.prod(axis=2).sum(axis=1).round(9).argmin()
+        assert tree.threshold[0] == cuts[best]
+        assert tree.impurity[1:] == pytest.approx(sides[best, :, 1])
 
 
 def test_known_values():

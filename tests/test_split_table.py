@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 from jitree import ID3Classifier, RandomForestClassifier, datasets, explain_node, impurity, split_table
+from tests import random_tables
 
 MEASURES = {"gini": impurity.gini, "squared_error": impurity.squared_error, "absolute_error": impurity.absolute_error}
 
@@ -101,6 +102,22 @@ def test_id3_takes_the_highest_gain_at_every_node(seed):
         assert table["gain"].iloc[tree.feature[node]] == pytest.approx(table["gain"].max(), abs=1e-12)
         if tree.feature[node] == 0:
             assert table.loc["number", "split"] == tree.threshold[node]
+
+
+@pytest.mark.parametrize("task", ["two classes", "five classes", "entropy", "squared error", "poisson"])
+def test_cart_takes_the_best_line_at_every_node(task):
+    rng = np.random.default_rng(0)
+    X = random_tables.categories(rng, 150, (3, 6), missing=0.1).assign(z=random_tables.numbers(rng, 150, 0.1)[:, 0])
+    y, weights = random_tables.target(rng, X, task), random_tables.uneven(rng, 150)
+    model = random_tables.tree(task, max_depth=3).fit(X, y, weights)
+    tree = model.tree_
+    loss = tree.impurity * tree.weighted_n_node_samples
+    for node in np.flatnonzero(tree.feature >= 0):
+        scores = explain_node(model, X, y, node, sample_weight=weights).iloc[:, 1]
+        after, weight = loss[tree.children_left[node] :][:2].sum(), tree.weighted_n_node_samples[node]
+        expected = {"gain": (loss[node] - after) / weight, "gini_index": after / weight, "loss": after}[scores.name]
+        best = scores.max() if scores.name == "gain" else scores.min()
+        assert [best, scores.iloc[tree.feature[node]]] == pytest.approx([expected] * 2)
 
 
 def test_the_root_is_explained_by_the_whole_table():

@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jitree import C45Classifier, ID3Classifier, datasets, explain_node, export_rules, impurity, split_table
+from jitree import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ID3Classifier,
+    datasets,
+    explain_node,
+    export_rules,
+    impurity,
+    split_table,
+)
 from tests.tables import table
 
 MELONS = ["浅白 硬挺 清脆 清晰 稍凹 软粘", "乌黑 蜷缩 清脆 稍糊 平坦 软粘", "乌黑 稍蜷 浊响 清晰 凹陷 硬滑"]
@@ -107,3 +117,18 @@ def test_the_losses_of_regression_10():
     every = split_table(X, y, "squared_error", candidates=True)
     assert every["loss"].tolist() == printed([15.72, 12.08, 8.37, 5.78, 3.91, 1.93, 8.01, 11.74, 15.74], 2)
     assert every["split"].tolist() == [cut + 0.5 for cut in range(1, 10)]
+    stump = DecisionTreeRegressor(max_depth=1).fit(X, y).tree_
+    assert stump.threshold[0] == 6.5
+    assert stump.value[1:].ravel() == printed([6.24, 8.91], 2)
+
+
+@pytest.mark.parametrize("style", ["subset"])
+def test_cart_on_loan_default(style):
+    X, y = datasets.load("loan_default")
+    model = DecisionTreeClassifier(categorical_split=style).fit(X, y)
+    first, second, third = splits = np.flatnonzero(model.tree_.feature >= 0)
+    assert X.columns[model.tree_.feature[splits]].tolist() == ["marital_status", "home_owner", "annual_income"]
+    assert "marital_status = married" in export_rules(model)["conditions"].tolist()
+    assert explain_node(model, X, y, first)["gini_index"].tolist() == printed([0.343, 0.3, 0.3])
+    assert explain_node(model, X, y, second)["gini_index"].tolist() == printed([0.25, 0.5, 0.25])
+    assert model.tree_.threshold[third] == 77.5
