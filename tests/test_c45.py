@@ -45,6 +45,12 @@ def test_the_textbook_variant_separates_close_values():
     assert C45Classifier(pruning=None, variant="textbook").fit(X, y).predict(X).tolist() == y
 
 
+def test_only_release_8_stops_when_just_many_valued_columns_are_left():
+    X, y = pd.DataFrame({"many": list("aabbcc"), "constant": 0.0}), list("xxyyzz")
+    sizes = [C45Classifier(variant=form, pruning=None).fit(X, y).get_n_leaves() for form in ("release8", "textbook")]
+    assert sizes == [1, 3]
+
+
 def test_average_gain_holds_back_a_lopsided_test():
     y = np.repeat([0, 1], 20)
     rare = np.where(np.arange(40) < 3, "a", "b")  # gain 0.08, ratio 0.21

@@ -1,5 +1,7 @@
 """The grower. It stops when its work is spent or its arrays are full, and carries on at the next call."""
 
+import numpy as np
+
 from jitree.kernels.multiway.descent import (
     TOLERANCE,
     Descent,
@@ -93,6 +95,19 @@ def _is_averaged(grower: Grower, slot: int) -> bool:
     return grower.test.runs.ranks.n_categories[grower.column[slot]] < grower.test.rules.many_values
 
 
+@inline
+def _average_gain(grower: Grower) -> float:
+    total, of_all, count = 0.0, 0.0, 0
+    for slot in range(grower.n_tests):
+        of_all += grower.gain[slot]
+        if _is_averaged(grower, slot):
+            total, count = total + grower.gain[slot], count + 1
+    if count:
+        return total / count
+    # Only many-valued columns are left. Release 8 takes none of them, but the books know no such rule.
+    return np.inf if grower.test.rules.release8 else of_all / max(grower.n_tests, 1)
+
+
 @kernel
 def _choose(grower: Grower) -> int:
     """Which of the scored tests to take, the first on a tie; -1 for none."""
@@ -101,13 +116,7 @@ def _choose(grower: Grower) -> int:
     if rules.by_ratio:
         scores, best = grower.ratio, 0.0
     if rules.average_gain:
-        total, count = 0.0, 0
-        for slot in range(grower.n_tests):
-            if _is_averaged(grower, slot):
-                total, count = total + grower.gain[slot], count + 1
-        if count == 0:
-            return -1
-        floor = total / count - _SLACK
+        floor = _average_gain(grower) - _SLACK
     for slot in range(grower.n_tests):
         if grower.gain[slot] >= floor and scores[slot] > best + rules.tolerance:
             chosen, best = slot, scores[slot]
