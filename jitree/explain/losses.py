@@ -89,6 +89,9 @@ class Medians:
         self._group, self._n_groups = group[order], n_groups
         self._y, self._weight = y[order] - np.median(y), weight[order]
 
+    def _rows_of(self, groups: np.ndarray) -> np.ndarray:
+        return (np.bincount(groups, minlength=self._n_groups) > 0)[self._group]
+
     def _median(self, rows: np.ndarray) -> float:
         running = np.cumsum(self._weight[rows])
         return float(self._y[rows][np.searchsorted(running, running[-1] / 2)]) if len(running) else 0.0
@@ -100,7 +103,7 @@ class Medians:
         return np.array([self._median(self._group == group) for group in range(self._n_groups)])
 
     def of(self, groups: np.ndarray) -> float:
-        return self._loss(np.isin(self._group, groups))
+        return self._loss(self._rows_of(groups))
 
     def of_prefixes(self, order: np.ndarray) -> np.ndarray:
         place = np.full(self._n_groups, len(order))
@@ -110,7 +113,7 @@ class Medians:
         return _running_deviations(self._y[rows].tolist(), self._weight[rows].tolist())[ends]
 
     def of_partitions(self, left: sparse.csr_array) -> np.ndarray:
-        sides = (np.isin(self._group, groups) for groups in np.split(left.indices, left.indptr[1:-1]))
+        sides = map(self._rows_of, np.split(left.indices, left.indptr[1:-1]))
         return np.array([self._loss(side) + self._loss(~side) for side in sides])
 
 

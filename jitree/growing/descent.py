@@ -79,8 +79,9 @@ def finished_tree(descent: Descent, n_nodes: int, training: Training, unit: floa
     """The nodes that the root still reaches, with their weights back in the user's `unit`."""
     feature, n_categories = descent.feature[:n_nodes], training.schema.n_categories
     records = np.column_stack([np.full(len(n_categories), float(nodes.HEADER)), n_categories]).ravel()
-    tests = (field[:n_nodes] for field in (descent.threshold, descent.link, descent.rule))
-    splits, old = Splits(feature, *tests, feature * nodes.HEADER, records).renumbered(descent.n_children[:n_nodes] == 0)
+    threshold, link, rule = (field[:n_nodes] for field in (descent.threshold, descent.link, descent.rule))
+    grown = Splits(feature, threshold, link, rule, feature * nodes.HEADER, records)
+    splits, old = grown.renumbered(descent.n_children[:n_nodes] == 0)
     value = descent.value.reshape(-1, 1, descent.n_classes)[old]
     entropy = entr(value).sum(axis=(1, 2)) / np.log(2) + 0.0
     statistics = Statistics(descent.n_rows[old], descent.weight[old] * unit, entropy, value)

@@ -1,5 +1,6 @@
 """Growing ID3 and C4.5 trees, one or many."""
 
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
@@ -68,8 +69,8 @@ def _ranks(training: Training, live: np.ndarray) -> Ranks:
     return ranks
 
 
-def _rules(algorithm: str, parameters: dict[str, Any], training: Training, cases: np.ndarray) -> Rules:
-    n_rows, n_categories = np.count_nonzero(cases), training.schema.n_categories
+def _rules(algorithm: str, parameters: Mapping[str, Any], training: Training, cases: np.ndarray) -> Rules:
+    n_rows, n_categories = int(np.count_nonzero(cases)), training.schema.n_categories
     wholes, min_leaf = np.arange(min(n_rows + 1.0, _MOST_WHOLE_LOGS)), row_count(parameters["min_samples_leaf"], n_rows)
     rules = Rules(
         max_depth=min(parameters["max_depth"] or UNLIMITED, UNLIMITED),
@@ -149,7 +150,7 @@ def _make_room(grower: Grower, training: Training) -> None:
 
 def grow_multiway(
     algorithm: str,
-    parameters: dict[str, Any],
+    parameters: Mapping[str, Any],
     training: Training,
     seeds: np.ndarray,
     bootstrap: Bootstrap | None = None,

@@ -27,7 +27,7 @@ class Path(NamedTuple):
 
     def step_for(self, alpha: np.ndarray | float) -> np.ndarray:
         """The smallest subtree that is best at this alpha; as in scikit-learn, 0 prunes nothing."""
-        return (np.searchsorted(self.alpha, alpha * _SAME, side="right") - 1) * (alpha > 0)
+        return np.where(alpha > 0, np.searchsorted(self.alpha, alpha * _SAME, side="right") - 1, 0)
 
     def candidates(self) -> np.ndarray:
         """The steps that some alpha selects."""

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_random_state
 
 from jitree.growing.pruning.outcome import Curve, Log, Pruned
@@ -24,7 +23,7 @@ _MEASURES = {
 
 def _take(training: Training, rows: np.ndarray) -> Training:
     X, weights = training.X, training.weights
-    X = X.tocsr()[rows] if sparse.issparse(X) else X[rows]
+    X = X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows]
     return training._replace(X=X, y=training.y[rows], weights=None if weights is None else weights[rows])
 
 
@@ -55,7 +54,7 @@ def folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Training, Tr
     if isinstance(cv, Integral):
         rows = _shuffled(training, seed)
         for fold in range(min(int(cv), len(rows))):
-            yield _parted(training, rows, np.arange(len(rows)) % cv == fold)
+            yield _parted(training, rows, np.arange(len(rows)) % int(cv) == fold)
         return
     pairs = cv if isinstance(cv, list) else list(cv.split(training.X, training.y[:, 0]))
     weights = np.ones(training.n_rows) if training.weights is None else training.weights
