@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from jitree._progress import progress
+from jitree.growing.extensions import extend
 from jitree.growing.plan import make_plan
 from jitree.growing.settings import Settings
 from jitree.growing.training import Bootstrap, Training
@@ -59,7 +60,9 @@ class _Growth:
             training = training._replace(weights=training.weights / self.weight_scale)
         self.plan = make_plan(training, settings, bootstrap, n_threads)
         self.most_categories = int(training.schema.n_categories.max())
-        self.worst = Worst.of(self.plan, settings, self.most_categories)
+        self.equip, more_details = extend(self.plan, training, settings)
+        worst = Worst.of(self.plan, settings, self.most_categories)
+        self.worst = worst._replace(details=worst.details + more_details)
 
     def crew(self, n_workers: int, shared: bool) -> grower.Crew:
         plan, worst = self.plan, self.worst
@@ -69,6 +72,8 @@ class _Growth:
         workers = [
             new_worker(plan, saplings[index % len(saplings)], self.most_categories) for index in range(n_workers)
         ]
+        for worker in workers:
+            self.equip(worker)
         cost = plan.max_features * (1 if plan.criterion in (state.GINI, state.SQUARED_ERROR) else _SORTING_COST)
         return grower.Crew(
             workers=workers,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,20 @@ from jitree.growing.training import Training
 
 UNLIMITED = 2**31 - 1
 _SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+
+
+class LinearTests(NamedTuple):
+    """Oblique tests from a linear model fitted at each node."""
+
+    max_terms: int
+    regularization: float
+
+
+class RandomTests(NamedTuple):
+    """Oblique tests from sparse random projections."""
+
+    max_terms: int
+    n_projections: int
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,7 @@ class Settings:
     max_bins: int | None = None
     feature_sampling: str = "node"
     in_forest: bool = False
+    oblique: LinearTests | RandomTests | None = None
 
 
 def feature_count(max_features: Any, n_columns: int) -> int:

@@ -25,7 +25,7 @@ from jitree.kernels.runtime.words import choose, lowest_bit
 
 
 @inline
-def _draw_columns(worker: Worker) -> None:
+def draw_columns(worker: Worker) -> None:
     columns, n_candidates = worker.columns, worker.plan.n_candidates
     for place in range(worker.group_start, worker.group_end):
         worker.state += STEP
@@ -34,7 +34,7 @@ def _draw_columns(worker: Worker) -> None:
 
 
 @inline
-def _put_back_columns(worker: Worker) -> None:
+def put_back_columns(worker: Worker) -> None:
     """Undo the draws, so that a node's columns do not depend on which nodes this worker grew before."""
     columns = worker.columns
     for place in range(worker.group_end - 1, -1, -1):
@@ -132,12 +132,12 @@ def search_columns(worker: Worker, unused: int) -> None:
         start = worker.group_end
         worker.group_start, worker.group_end = start, max(min(start + GROUP, plan.max_features), start + 1)
         if plan.shuffle:
-            _draw_columns(worker)
+            draw_columns(worker)
         call(plan.search_group, worker, 0)
         keep_best_slot(worker)
         worker.saw_variation |= worker.gain > -np.inf
     if plan.shuffle:
-        _put_back_columns(worker)
+        put_back_columns(worker)
     if worker.gain > -np.inf:
         settle_cut(worker)
         _write_test(worker)

@@ -141,11 +141,16 @@ class Slot(Struct):
     sums: F64  # cumulative, in the criterion's own layout
 
 
+class Extension(Struct):
+    """Stands for the scratch of a `find_split` that lives in its own files: see `extension.view_as`."""
+
+
 class Worker(Struct):
     """One thread's stack and scratch."""
 
     plan: Plan
     sapling: Sapling
+    extension: Extension
     stack: Tasks
     height: int
     rows_done: int  # that have reached leaves, for progress bars

@@ -1,0 +1,99 @@
+"""Oblique and surrogate tests on awkward tables, against a plain walk of the finished tree."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jitree
+from jitree.kernels import nodes
+
+pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
+
+
+def awkward_table(seed):
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([5, 40, 400]))
+    X = pd.DataFrame(
+        {
+            "smooth": rng.normal(size=n),
+            "whole": rng.integers(0, 4, n),
+            "offset": 1e15 + rng.integers(0, 9, n),
+            "skewed": np.exp(8 * rng.normal(size=n)),
+            "endless": rng.choice([-np.inf, 1, 2, 3, 1e308, np.inf], n, p=[0.02, 0.3, 0.3, 0.34, 0.02, 0.02]),
+            "constant": 0.1,
+            "letter": rng.choice(list("abcdefg"), n),
+            "flag": rng.choice(["no", "yes"], n),
+        }
+    )
+    score = X.smooth + X.whole / 2 + (X.letter < "c") + rng.normal(size=n) / 2
+    weights = rng.choice([0.3, 1, 2.5], n) if seed % 3 else np.ones(n)
+    return X.mask(rng.random(X.shape) < 0.1 * (seed % 2)), score.to_numpy(), weights
+
+
+def cases(score):
+    classes = np.digitize(score, np.quantile(score, [0.2, 0.5, 0.7]))
+    yield "Classifier", "gini", classes > 1
+    yield "Classifier", "gini", classes
+    yield "Classifier", "entropy", classes
+    yield "Classifier", "gini", np.column_stack([classes, classes % 2])
+    yield "Regressor", "squared_error", score
+    yield "Regressor", "squared_error", np.column_stack([score, classes])
+    yield "Regressor", "poisson", classes + 1.0
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("family", ["ObliqueTree", "ObliqueForest", "DecisionTree", "RandomForest", "ExtraTrees"])
+def test_prediction_routes_training_rows_as_the_grower_did(family, seed):
+    X, score, weights = awkward_table(seed)
+    options = {"min_samples_leaf": 1 + seed % 4 // 2, "max_features": [None, 3][seed // 4], "random_state": seed}
+    options |= {} if "Oblique" in family else {"missing": "surrogate"}
+    options |= {} if family.endswith("Tree") else {"n_estimators": 2, "bootstrap": False}
+    for task, criterion, y in cases(score):
+        model = getattr(jitree, family + task)(criterion=criterion, **options).fit(X, y, weights)
+        for estimator in getattr(model, "estimators_", [model]):
+            tree, ends = estimator.tree_, estimator.apply(X)
+            leaves = tree.feature < 0
+            assert np.array_equal(np.bincount(ends, minlength=tree.node_count)[leaves], tree.n_node_samples[leaves])
+            assert np.allclose(np.bincount(ends, weights)[leaves], tree.weighted_n_node_samples[leaves])
+            assert tree.n_node_samples.min() >= options["min_samples_leaf"]
+
+
+def loss(y, weights):
+    return weights @ ((y - np.average(y, 0, weights)) ** 2).sum(1)
+
+
+def best_loss(x, y, weights):
+    return min(sum(loss(y[side], weights[side]) for side in (x <= cut, x > cut)) for cut in np.unique(x)[:-1])
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", [jitree.ObliqueTreeClassifier, jitree.ObliqueForestRegressor])
+def test_a_projection_is_cut_at_its_best_place_and_beats_every_column(kind, seed):
+    rng = np.random.default_rng(seed)
+    n = [30, 150, 300][seed % 3]
+    X, weights = rng.standard_t(3, (n, 3)).round(seed), rng.uniform(0.5, 2, n)
+    y = np.digitize(X.sum(1) + rng.normal(size=n) / 2, [0, 2][: 1 + seed % 2])
+    forest = {"n_estimators": 1, "bootstrap": False, "n_projections": 40} if "Forest" in kind.__name__ else {}
+    model = kind(max_depth=1, max_features=None, random_state=0, **forest).fit(X, y, weights)
+    test = model._ensemble.trees[0]._splits.test(0)
+    assert test.kind == nodes.OBLIQUE
+    responses = y[:, None] if forest else np.eye(3)[y]
+    sums = sum(term.weight * (X[:, term.column] - term.centre) for term in test.terms)
+    left = sums <= test.threshold
+    found = sum(loss(responses[side], weights[side]) for side in (left, ~left))
+    assert found == pytest.approx(best_loss(sums, responses, weights))
+    assert test.threshold == sums[left].max() / 2 + sums[~left].min() / 2
+    assert found < min(best_loss(x, responses, weights) for x in X.T)
+
+
+def test_a_regression_test_is_the_ridge_solution():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 4)), rng.uniform(0.5, 2, 300)
+    y = X @ [1, -1, 2, 1.5] + rng.normal(size=300)
+    terms = jitree.ObliqueTreeRegressor(max_depth=1, regularization=0.3).fit(X, y, weights).tree_._splits.test(0).terms
+    shares = weights / weights.sum()
+    spread = shares @ abs(X - shares @ X)
+    Z = (X - shares @ X) / spread
+    expected = np.linalg.solve(Z.T * shares @ Z + 0.3 * np.eye(4), Z.T * shares @ y) / spread
+    ratios = [term.weight / expected[term.column] for term in terms]
+    assert len(terms) == 4 and np.allclose(ratios, ratios[0])
