@@ -12,6 +12,7 @@ from scipy import sparse
 
 from jitree.data.limits import DataWarning
 from jitree.data.schema import Schema
+from jitree.data.targets import Target
 from tests.test_data_schema import NAN, one
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -197,3 +198,10 @@ def test_sparse_input_has_no_categories():
         Schema.learn(sparse.eye_array(2), [0])
     with pytest.raises(ValueError, match="sparse"):
         Schema.learn([["a"]])[0].encode(sparse.eye_array(1))
+
+
+def test_accents_stored_in_two_ways_and_twin_classes_get_a_warning():
+    with pytest.warns(DataWarning, match="'city' has categories that differ only.*accents"):
+        Schema.learn(pd.DataFrame({"city": ["Z\u00fcrich", "Zu\u0308rich", "Bern"]}))
+    with pytest.warns(DataWarning, match="y has classes that differ only.*'yes', 'yes '"):
+        assert len(Target.learn(["yes", "no", "yes "], 3, classify=True)[0].classes[0]) == 3

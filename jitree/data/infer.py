@@ -1,6 +1,7 @@
 """Deciding at fit what a column is, and warning where a file has probably disguised it."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -169,15 +170,17 @@ def _warn_if_disguised(name: Hashable, counts: dict[Any, int], declared: bool) -
             f"Column {name!r} has a different text in nearly every row ({examples(texts)}), like an identifier. "
             "A tree can memorise it but learns nothing from it: drop the column."
         )
-    elif twins := _twins(texts):
-        warn(
-            f"Column {name!r} has categories that differ only in case or spaces ({examples(twins, 4)}), and they are "
-            "kept apart. If they are the same, merge them, as with .str.strip().str.lower()."
-        )
+    else:
+        warn_of_twins(f"Column {name!r} has categories", texts)
 
 
-def _twins(texts: list[str]) -> list[str]:
+def warn_of_twins(subject: str, texts: list[str]) -> None:
     groups: dict[str, list[str]] = {}
     for text in texts:
-        groups.setdefault("".join(text.split()).casefold(), []).append(text)
-    return [text for group in groups.values() if len(group) > 1 for text in group]
+        groups.setdefault(unicodedata.normalize("NFC", "".join(text.split()).casefold()), []).append(text)
+    if twins := [text for group in groups.values() if len(group) > 1 for text in group]:
+        warn(
+            f"{subject} that differ only in case or spaces, or in how accents are stored ({examples(twins, 4)}), and "
+            "they are kept apart. If they are the same, merge them, as with "
+            ".str.strip().str.lower().str.normalize('NFC')."
+        )

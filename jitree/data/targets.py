@@ -11,6 +11,7 @@ from scipy import sparse
 
 from jitree.data.cells import Cells, Coded, Plain, as_coded, from_arrow, from_numpy, from_pandas, present
 from jitree.data.column import Column
+from jitree.data.infer import warn_of_twins
 from jitree.data.limits import MAX_CLASSES, examples, refuse_above, warn
 from jitree.data.table import as_array, open_frame
 from jitree.data.values import DAMAGE, distinct_from_plain, from_plain, in_order, is_number, native, objects, to_plain
@@ -160,6 +161,7 @@ def _classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:
             "rows). If y is a quantity, use a regressor."
         )
     labels = in_order(counts)
+    warn_of_twins("y has classes", [label for label in labels if isinstance(label, str)])
     if dtype is None:
         simple = {type(label) for label in labels} in ({bool}, {int}, {float}, {int, float})
         dtype = np.array(labels).dtype if simple else np.dtype(object)
