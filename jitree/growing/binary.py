@@ -21,7 +21,7 @@ from jitree.model.statistics import Leaves
 from jitree.model.tree import Tree
 
 _VISITS_PER_SLICE = 1 << 25  # of one column in one row, by one worker, with histograms
-_SORTING_COST = 8  # in such visits
+_SORTING_COST = 32  # in such visits
 _VISITS_PER_THREAD = 1 << 15  # at the root; fewer are not worth waking a thread for
 
 
