@@ -100,7 +100,15 @@ class Forest(Model, metaclass=ABCMeta):
         y = self._target.encode(y, X.shape[0])
         if self._classifies and (y < 0).any():
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
-        return Training(self._schema, self._target, X, y, self._weigh(self._target, y, sample_weight))
+        training = Training(self._schema, self._target, X, y, self._weigh(self._target, y, sample_weight))
+        before, now = self._bootstrap, self._bootstrap_for(training)
+        if self.oob_score and now is not None and not (before is not None and before.draws_as(now)):
+            warnings.warn(
+                "The rows, weights or sampling have changed since the earlier trees grew, so their out-of-bag rows are "
+                "no longer known and oob_score_ is not reliable. Fit without warm_start.",
+                stacklevel=3,
+            )
+        return training
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest or, with `warm_start`, the trees that it still lacks."""

@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 import jitree
 from jitree._progress import notices
-from jitree._progress import notices
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, class_weights, row_weights
 from jitree.growing.training import Training
@@ -34,15 +33,6 @@ NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 def draw_seeds(random_state: Any, count: int) -> np.ndarray:
     """One seed for each tree. Asking for more leaves the first ones as they were."""
     return check_random_state(random_state).randint(np.iinfo(np.int32).max, size=count).astype(np.int64)
-
-
-def impurity_decreases(tree: Tree) -> np.ndarray:
-    """Each column's share of the weighted impurity that the tree's splits remove."""
-    loss = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0] * tree.impurity
-    decrease = loss - np.bincount(tree._parents()[1:], loss[1:], tree.node_count)
-    splits = tree.feature >= 0
-    totals = np.bincount(tree.feature[splits], np.maximum(decrease[splits], 0.0), tree.n_features)
-    return totals / (totals.sum() or 1.0)
 
 
 def node_indicator(tree: Tree, ends: np.ndarray) -> sparse.csr_matrix:
@@ -180,7 +170,7 @@ class Model(MultiOutputMixin, BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the decrease in impurity. An oblique test counts for its leading column."""
         check_is_fitted(self)
-        totals = sum(impurity_decreases(tree._view()) for tree in self._ensemble.trees)
+        totals = sum(tree._view().compute_feature_importances() for tree in self._ensemble.trees)
         return np.asarray(totals / (np.sum(totals) or 1.0))
 
 

@@ -45,6 +45,11 @@ class Bootstrap:
         cumulative = np.cumsum(self.weights / self.weights.max())
         return cumulative / cumulative[-1]
 
+    def draws_as(self, other: "Bootstrap") -> bool:
+        """Whether a seed gives the same sample in both."""
+        alike = (type(self), self.n_rows, self.n_draws) == (type(other), other.n_rows, other.n_draws)
+        return alike and np.array_equal(self._cumulative, other._cumulative)
+
     def draw(self, counts: np.ndarray) -> Draw:
         return Draw(n_rows=self.n_rows, n_draws=self.n_draws, cumulative=self._cumulative, counts=counts)
 

@@ -144,6 +144,18 @@ class Tree:
     def max_depth(self) -> int:
         return int(self._depths().max())
 
+    def compute_node_depths(self) -> np.ndarray:
+        """Each node's depth, counting the root as 1, as scikit-learn does."""
+        return self._depths().astype(np.int64) + 1
+
+    def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
+        """The weighted impurity that each column's splits remove; with `normalize`, as a share of the total."""
+        loss = self.weighted_n_node_samples / self.weighted_n_node_samples[0] * self.impurity
+        decrease = loss - np.bincount(self._parents()[1:], loss[1:], self.node_count)
+        splits = self.feature >= 0
+        totals = np.bincount(self.feature[splits], np.maximum(decrease[splits], 0.0), self.n_features)
+        return totals / ((totals.sum() if normalize else 0.0) or 1.0)
+
     def _depths(self) -> np.ndarray:
         family = Family(first_child=self._splits.link, n_children=self._splits.child_counts())
         family.result = np.zeros(self.node_count, np.int32)
