@@ -89,3 +89,9 @@ def test_weights_under_one_are_relative(scale):
     plain, scaled = C45Classifier().fit(X, y), C45Classifier().fit(X, y, np.full(len(y), scale))
     np.testing.assert_allclose(scaled.predict_proba(X), plain.predict_proba(X), atol=1e-12)
     assert scaled.tree_.weighted_n_node_samples[0] == pytest.approx(scale * len(y))
+
+
+def test_the_bar_of_a_single_tree_counts_rows(capsys):
+    X, y = table("vote")
+    C45Classifier(verbose=1).fit(X, y)
+    assert "435/435" in capsys.readouterr().err

@@ -148,6 +148,10 @@ def _make_room(grower: Grower, training: Training) -> None:
     grower.depth = widened(grower.depth, size)
 
 
+def _share_settled(grower: Grower) -> float:
+    return grower.settled / grower.descent.weight[0] if grower.settled else 0.0
+
+
 def grow_multiway(
     algorithm: str,
     parameters: Mapping[str, Any],
@@ -175,7 +179,8 @@ def grow_multiway(
     waiting = ((index, start(int(seed))) for index, seed in enumerate(seeds))
     growing: dict[int, Grower] = {}
     trees: dict[int, Tree] = {}
-    with progress(len(seeds), "growing", "tree", parameters["verbose"]) as advance:
+    (steps, counted), shown = (training.n_rows, "row") if len(seeds) == 1 else (1, "tree"), 0
+    with progress(len(seeds) * steps, "growing", counted, parameters["verbose"]) as advance:
         while len(trees) < len(seeds):
             growing.update(islice(waiting, (_TREES_PER_THREAD * n_threads if n_threads > 1 else 1) - len(growing)))
             for grower in growing.values():
@@ -185,5 +190,7 @@ def grow_multiway(
             for index in done:
                 grower = growing.pop(index)
                 trees[index] = finished_tree(grower.descent, grower.n_nodes, training, unit)
-            advance(len(done))
+            reached = int(steps * (len(trees) + sum(map(_share_settled, growing.values()))))
+            advance(reached - shown)
+            shown = reached
     return [trees[index] for index in range(len(seeds))]

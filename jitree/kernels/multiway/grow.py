@@ -33,6 +33,7 @@ class Grower(Struct):
     n_nodes: int
     most_children: int  # of any split: the room that the node arrays need before each node
     depth: I32
+    settled: float  # the weight that has reached a leaf
     # The admissible tests at the current node.
     n_tests: int
     column: I32
@@ -165,13 +166,15 @@ def grow(growers: Growers, task: int) -> None:
         descent.height -= 1
         test.node_weight, heaviest = tally(descent, node)
         record(descent, node, test.node_weight)
-        if _must_stop(grower, node, test.node_weight, heaviest):
-            continue
-        test.lightest = test.rules.min_weight_fraction * descent.weight[0] * (1 - ROUNDING)
-        load_node(test.runs, descent, node)
-        _score_columns(grower, node)
-        slot = _choose(grower)
+        slot = -1
+        if not _must_stop(grower, node, test.node_weight, heaviest):
+            test.lightest = test.rules.min_weight_fraction * descent.weight[0] * (1 - ROUNDING)
+            load_node(test.runs, descent, node)
+            _score_columns(grower, node)
+            slot = _choose(grower)
         if slot >= 0:
             _split(grower, node, slot)
+        else:
+            grower.settled += test.node_weight
     if test.rules.release8:
         _collapse(grower)
