@@ -19,6 +19,9 @@ KINDS = {
     "cart": jitree.DecisionTreeClassifier(max_depth=5),
     "random cuts": jitree.ExtraTreeClassifier(max_depth=5),
     "squared error": jitree.DecisionTreeRegressor(max_depth=5),
+    "surrogates": jitree.DecisionTreeClassifier(max_depth=5, missing="surrogate"),
+    "oblique": jitree.ObliqueTreeClassifier(max_depth=5),
+    "oblique regression": jitree.ObliqueTreeRegressor(max_depth=4),
 }
 CLASSIFIERS = [kind for kind, model in KINDS.items() if is_classifier(model)]
 

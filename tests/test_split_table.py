@@ -104,6 +104,18 @@ def test_id3_takes_the_highest_gain_at_every_node(seed):
             assert table.loc["number", "split"] == tree.threshold[node]
 
 
+@pytest.mark.parametrize("task", ["two classes", "five classes", "squared error"])
+def test_a_surrogate_tree_is_explained_on_the_known_rows(task):
+    rng = np.random.default_rng(0)
+    X = random_tables.categories(rng, 150, (3, 6, 4), missing=0.3)
+    y = random_tables.target(rng, X, task)
+    model = random_tables.tree(task, max_depth=3, missing="surrogate").fit(X, y)
+    for node in np.flatnonzero(model.tree_.feature >= 0):
+        table = explain_node(model, X, y, node)
+        assert "missing" not in table
+        assert table.iloc[model.tree_.feature[node], 1] == pytest.approx(table.iloc[:, 1].min())
+
+
 @pytest.mark.parametrize("task", ["two classes", "five classes", "entropy", "squared error", "poisson"])
 def test_cart_takes_the_best_line_at_every_node(task):
     rng = np.random.default_rng(0)
