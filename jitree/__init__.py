@@ -25,7 +25,9 @@ _HOMES = {
     "Tree": "model.tree",
     "explain_node": "explain.splits",
     "export_graphviz": "export.graphviz",
+    "export_onnx": "export.onnx",
     "export_rules": "export.rules",
+    "export_sql": "export.sql",
     "export_svg": "export.svg",
     "export_text": "export.text",
     "from_sklearn": "scoring.imported",
@@ -34,6 +36,7 @@ _HOMES = {
     "oob_importance": "explain.forests",
     "proximity": "explain.forests",
     "save": "scoring.files",
+    "score_parquet": "scoring.parquet",
     "shap_values": "explain.shapley",
     "split_table": "explain.splits",
 }

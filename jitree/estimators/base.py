@@ -94,7 +94,7 @@ class Model(MultiOutputMixin, BaseEstimator):
 
     def __copy__(self) -> Any:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         return twin
 
     @property
@@ -235,3 +235,13 @@ class Regressor(RegressorMixin, Model):
     def predict_one(self, row: Any) -> Any:
         """The value of one row: a dict by column name, in which an absent key is a missing value, or a 1-D array."""
         return self._predictions(self._values_of_row(row))[0]
+
+
+def fitted(model: Any, caller: str) -> Model:
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"{caller} needs a jitree model, not {type(model).__module__}.{type(model).__name__}. Pass the last step "
+            "of a pipeline, or convert a scikit-learn model with jitree.from_sklearn."
+        )
+    check_is_fitted(model)
+    return model

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from jitree.data.column import NANOSECONDS, Column
-from jitree.estimators.base import Model
+from jitree.estimators.base import Model, fitted
 from jitree.estimators.single import SingleTree
 from jitree.export.conditions import Condition, Missing, Wording, category_name, printable, readable
 from jitree.kernels import nodes
@@ -56,16 +55,6 @@ class Visit(NamedTuple):
     branch: Branch | None  # None at the root
     path: Path
     branches: Sequence[Branch]  # to its children; empty at a leaf, and where the walk stops
-
-
-def fitted(model: Any, caller: str) -> Model:
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"{caller} needs a jitree model, not {type(model).__module__}.{type(model).__name__}. Pass the last step "
-            "of a pipeline, or convert a scikit-learn model with jitree.from_sklearn."
-        )
-    check_is_fitted(model)
-    return model
 
 
 def single_tree(model: Any, caller: str) -> SingleTree:

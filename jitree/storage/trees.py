@@ -46,7 +46,7 @@ def tree_of(arrays: Arrays, n_features: int, n_classes: np.ndarray, criterion: s
     """The inverse of `arrays_of`. It copies nothing, so a memory-mapped model stays mapped."""
     parts: dict[str, Arrays] = {"_splits": {}, "_leaves": {}, "_recorded": {}}
     for name, (part, field, _, dtype) in _FIELDS.items():
-        parts[part][field] = np.require(arrays[name], dtype, "CAE")
+        parts[part][field] = np.require(arrays[name], dtype, ["C", "A", "E"])
     recorded = None
     if len(arrays["node_weight"]):
         recorded = Statistics(**parts["_recorded"])

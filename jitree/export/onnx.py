@@ -1,0 +1,106 @@
+"""`export_onnx`: a CART tree or forest as an ONNX model."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jitree._extras import extra
+from jitree.data.column import Column
+from jitree.data.limits import examples
+from jitree.data.schema import Schema
+from jitree.data.values import native
+from jitree.estimators.base import Model, fitted
+from jitree.export.answers import node_answers
+from jitree.export.onnx_trees import ensemble_attributes
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from jitree.export.onnx_graph import Graph
+
+
+def export_onnx(model: Any) -> "ModelProto":
+    """An ONNX model that gives `prediction` and, for a classifier, `probabilities`.
+
+    It has an N × 1 input named for each column: string for text (missing is ""), else double (missing is NaN), with
+    dates and durations in seconds. After fitting on an array it has one double matrix, `X`. What ONNX cannot express
+    raises ValueError.
+    """
+    with extra("onnx"):
+        from jitree.export.onnx_graph import Graph
+
+    model = fitted(model, "export_onnx")
+    classes, n_outputs = model._target.classes, model._target.n_outputs
+    if classes is not None and n_outputs > 1:
+        raise ValueError("ONNX export does not support a classifier with several outputs.")
+    graph = Graph(model._schema.names if model._schema.named else [])
+    means = _means(graph, model, _features(graph, model._schema))
+    if classes is not None:
+        labels = _uniform(classes[0], "the class labels")
+        winners = graph.add("ArgMax", means, axis=1, keepdims=0)
+        graph.output("prediction", graph.add("Gather", labels, winners), labels.dtype)
+        graph.output("probabilities", means, np.dtype(float), len(labels))
+    elif n_outputs == 1:
+        graph.output("prediction", graph.add("Squeeze", means, np.array([1])), np.dtype(float))
+    else:
+        graph.output("prediction", means, np.dtype(float), n_outputs)
+    return graph.model(type(model).__name__)
+
+
+def _uniform(values: Collection[Any], what: str) -> np.ndarray:
+    """Categories or class labels as an array of one of ONNX's types."""
+    values = list(map(native, values))
+    if values and all(isinstance(value, str) for value in values):
+        return np.array(values, object)
+    if all(type(value) in (bool, int, float) for value in values) and (array := np.array(values)).dtype != object:
+        return array
+    raise ValueError(f"ONNX cannot express {what} ({examples(values)}): they must be all text, numbers or booleans.")
+
+
+def _keys(column: Column) -> np.ndarray:
+    """A column's categories as its input holds them."""
+    keys = _uniform(column.categories, f"the categories of column {column.name!r}")
+    if "" in column.codes:
+        raise ValueError(f"Column {column.name!r} has the category '', which in ONNX stands for a missing value.")
+    if keys.dtype != object and keys.astype(float).tolist() != list(column.categories):
+        raise ValueError(f"Column {column.name!r} has categories that a double cannot hold; make them text.")
+    return keys if keys.dtype == object else keys.astype(float)
+
+
+def _features(graph: "Graph", schema: Schema) -> str:
+    """The matrix that the trees read: categories become their codes, and unseen ones NaN."""
+    keys = {position: _keys(column) for position, column in schema._special.items() if column.is_coded}
+    if schema.named:
+        dtypes = [keys.get(position, np.empty(0)).dtype for position in range(schema.n_columns)]
+        columns = [graph.input(name, dtype, 1) for name, dtype in zip(schema.names, dtypes, strict=True)]
+    elif text := [position for position, values in keys.items() if values.dtype == object]:
+        raise ValueError(f"ONNX's one input X cannot hold the text of column {text[0]}; fit on a DataFrame.")
+    else:
+        matrix = graph.input("X", np.dtype(float), schema.n_columns)
+        if not keys:
+            return matrix
+        columns = graph.columns(matrix, schema.n_columns)
+    for position, values in keys.items():
+        if len(values):  # a column that was all missing is never tested
+            codes = {"values_tensor": np.arange(len(values), dtype=float), "default_tensor": np.array([np.nan])}
+            columns[position] = graph.add("LabelEncoder", columns[position], keys_tensor=values, **codes)
+    return graph.add("Concat", *columns, axis=1)
+
+
+def _means(graph: "Graph", model: Model, features: str) -> str:
+    """The trees' mean answer, a row for each row.
+
+    An ONNX leaf holds one number, so it points at a row of a table of answers. These are added here, in the scorer's
+    order: a runtime's own sum follows its threads, and its rounding would break ties between classes another way.
+    """
+    trees = model._ensemble.trees
+    answers = np.concatenate([node_answers(tree, model._votes)[tree.feature < 0] for tree in trees])
+    distinct, rows = np.unique(answers.reshape(len(answers), -1), axis=0, return_inverse=True)
+    attributes = ensemble_attributes(trees, model._schema, rows.ravel())
+    found = graph.indices(graph.add("TreeEnsemble", features, **attributes))
+    table = graph.constant(distinct)
+    total, *others = (graph.add("Gather", table, column) for column in graph.columns(found, len(trees)))
+    for answer in others:
+        total = graph.add("Add", total, answer)
+    return graph.add("Div", graph.add("Squeeze", total, np.array([1])), np.array(len(trees), float))

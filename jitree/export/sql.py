@@ -1,0 +1,146 @@
+"""`export_sql`: a model as one SELECT."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitree.estimators.base import Model, fitted
+from jitree.export.answers import node_answers
+from jitree.export.sql_conditions import Conditions, Reachable, double, identifier, literals, total
+from jitree.kernels import nodes
+from jitree.model.tree import Tree
+
+
+def export_sql(model: Any, table: str | Sequence[str]) -> str:
+    """A SELECT that gives every column of `table` and, last, `prediction`. It runs in DuckDB and SQLite.
+
+    `table` is one name, which is quoted, or the parts of a qualified one, such as `("sales", "orders")`. NULL, NaN and
+    unseen categories are missing values, as they are to `predict`. What SQL cannot express raises ValueError.
+    """
+    model = fitted(model, "export_sql")
+    parts = [table] if isinstance(table, str) else table
+    if not isinstance(parts, list | tuple) or not parts or not all(isinstance(part, str) for part in parts):
+        raise TypeError(f"table must be a name, or a tuple of the parts of a qualified name; got {table!r}.")
+    return _Query(model, ".".join(map(identifier, parts))).text()
+
+
+def _outcomes(tree: Tree, answers: np.ndarray) -> tuple[list[int], list[Any]]:
+    """How many CASEs deep each node's subtree nests, and its answer if all its leaves agree (the depth is then 0).
+
+    Only the shallower child opens a new CASE, while the deeper one continues its parent's list of WHENs. A tree then
+    needs 2**k leaves to nest k deep, however deep it is itself.
+    """
+    link, agreed, nesting = tree._splits.link.tolist(), answers.tolist(), [0] * tree.node_count
+    for node in reversed(range(tree.node_count)):
+        if (first := link[node]) < 0:
+            continue
+        less, more = sorted(nesting[first : first + 2])
+        if more == 0 and agreed[first] == agreed[first + 1]:
+            agreed[node] = agreed[first]
+        else:
+            nesting[node] = max(more, less + 1)
+    return nesting, agreed
+
+
+class _Query:
+    def __init__(self, model: Model, source: str) -> None:
+        self._model, self._source = model, source
+        self._trees = model._ensemble.trees
+        self._conditions = Conditions(model._schema)
+        self._flags: dict[str, str] = {}  # the columns that a first step adds to the table
+        self._scores: dict[str, str] = {}  # and those that a second adds
+
+    def text(self) -> str:
+        n_outputs = self._model._target.n_outputs
+        names = ["prediction"] if n_outputs == 1 else [f"prediction_{output}" for output in range(n_outputs)]
+        selected = [f"{self._prediction(output)} AS {name}" for output, name in enumerate(names)]
+        steps, source = [], self._source
+        for step, columns in (("jitree_flagged", self._flags), ("jitree_scored", self._scores)):
+            if columns:
+                # Added columns come first, so that they win if the table has their names. Unless the step is
+                # materialised, SQLite works a column out again at each mention.
+                added = "".join(f"  {expression} AS {name},\n" for name, expression in columns.items())
+                steps.append(f"{step} AS MATERIALIZED (SELECT\n{added}  t.*\nFROM {source} AS t)")
+                source = step
+        opening = "WITH " + ",\n".join(steps) + "\n" if steps else ""
+        return f"{opening}SELECT t.*,\n  " + ",\n  ".join(selected) + f"\nFROM {source} AS t"
+
+    def _prediction(self, output: int) -> str:
+        classes = self._model._target.classes
+        if classes is None:
+            return self._mean(output, 0)
+        labels, first = literals(classes[output], "the class labels"), self._trees[0]
+        if len(self._trees) == 1 and not first._shares_rows:
+            return self._cases(first, np.array(labels, object)[first.value[:, output].argmax(axis=1)])
+        prefix = "probability" if len(classes) == 1 else f"probability_{output}"
+        shares = {f"{prefix}_{code}": self._mean(output, code) for code in range(len(labels))}
+        self._scores |= shares
+        return _likeliest([f"t.{name}" for name in shares], labels)
+
+    def _mean(self, output: int, code: int) -> str:
+        terms: list[str] = []
+        for tree in self._trees:
+            values = node_answers(tree, self._model._votes)[:, output, code]
+            if tree._shares_rows:
+                terms += self._mixture(tree, values)
+            else:
+                written = np.full(len(values), None)
+                written[tree.feature < 0] = list(map(double, values[tree.feature < 0].tolist()))
+                terms.append(self._cases(tree, written))
+        summed = total(terms, "\n  + ")
+        return summed if len(self._trees) == 1 else f"({summed}) / {len(self._trees)}e0"
+
+    def _cases(self, tree: Tree, answers: np.ndarray) -> str:
+        """A binary tree as a CASE. `answers` has each leaf's literal."""
+        if (tree._splits.rule & nodes.KIND == nodes.MULTIWAY).any():
+            raise ValueError("SQL export does not support a multiway test that sends missing values down one branch.")
+        nesting, agreed = _outcomes(tree, answers)
+
+        def written(node: int, reachable: Reachable, indent: str) -> str:
+            lines = []
+            while nesting[node]:
+                test = tree._splits.test(node)
+                fork, (left, right) = self._conditions.fork(test, reachable), test.children
+                side = fork.side if nesting[left] == nesting[right] else int(nesting[right] < nesting[left])
+                inner = written(test.children[side], fork.reachable[side], indent + "  ")
+                lines.append(f"{indent}  WHEN {fork.towards(side)} THEN {inner}\n")
+                node, reachable = test.children[1 - side], fork.reachable[1 - side]
+            return f"CASE\n{''.join(lines)}{indent}  ELSE {agreed[node]} END" if lines else agreed[node]
+
+        return written(0, {}, "  ")
+
+    def _mixture(self, tree: Tree, values: np.ndarray) -> Iterator[str]:
+        """A term for each leaf of a tree that shares out rows with missing values: the row's share times its value.
+
+        The products and their order are the scorer's, so that classes tie in SQL just when they tie there.
+        """
+        if self._model._votes:
+            raise ValueError("SQL export does not support voting='hard' over trees that share out missing values.")
+        weight = tree.weighted_n_node_samples
+        pending: list[tuple[int, list[str], str]] = [(0, [], "1e0")]
+        while pending:
+            node, path, share = pending.pop()
+            if tree.feature[node] < 0:
+                if values[node]:
+                    yield f"CASE WHEN {' AND '.join(path)} THEN {share} * {double(values[node])} ELSE 0e0 END"
+                continue
+            test = tree._splits.test(node)
+            if test.missing_branch is not None:
+                raise ValueError("SQL export does not support a tree that shares out rows at only some tests.")
+            flag = f"missing_{test.column}"
+            self._flags[flag] = self._conditions.is_missing(test.column)
+            whole = f"CASE WHEN t.{flag} THEN {double(np.cumsum(weight[test.children])[-1])} ELSE 1e0 END"
+            for branch, child in enumerate(test.children):
+                part = f"CASE WHEN t.{flag} THEN {double(weight[child])} ELSE 1e0 END"
+                reaches = f"(t.{flag} OR {self._conditions.takes(test, branch)})"
+                pending.append((child, [*path, reaches], f"{share} * {part} / {whole}"))
+
+
+def _likeliest(shares: list[str], labels: list[str]) -> str:
+    """The first label whose share no later one beats."""
+    cases = [
+        f"    WHEN {' AND '.join(f'{share} >= {later}' for later in shares[code + 1 :])} THEN {labels[code]}\n"
+        for code, share in enumerate(shares[:-1])
+    ]
+    return f"CASE\n{''.join(cases)}    ELSE {labels[-1]} END" if cases else labels[0]

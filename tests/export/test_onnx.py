@@ -1,0 +1,97 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import is_classifier
+
+import jitree
+from tests.shipped import EXTREMES, KINDS, fitted, hard_rows
+from tests.tables import table
+
+pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
+REFUSED = {"surrogate": "surrogate", "oblique": "oblique", "id3": "ID3", "c45": "C4.5", "two": "several outputs"}
+
+
+def as_input(cells, kind):
+    if kind == "tensor(string)":
+        return cells.to_numpy(object, na_value="")[:, None]
+    if cells.dtype.kind == "M":
+        cells = cells - pd.Timestamp(0, tz=cells.dt.tz)
+    return (cells / pd.Timedelta(1, "s") if cells.dtype.kind == "m" else cells.astype(float)).to_numpy()[:, None]
+
+
+def assert_agrees(model, X):
+    exported = jitree.export_onnx(model)
+    onnx.checker.check_model(exported, full_check=True)
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    if isinstance(X, pd.DataFrame):
+        inputs = {each.name: as_input(X[each.name], each.type) for each in session.get_inputs()}
+    else:
+        inputs = {"X": X}
+    assert_array_equal(session.run(["prediction"], inputs)[0], model.predict(X))
+    if is_classifier(model):
+        assert_array_equal(session.run(["probabilities"], inputs)[0], model.predict_proba(X), strict=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_agrees_to_the_bit_or_is_refused_by_name(kind):
+    model = fitted(kind)
+    if cause := REFUSED.get(kind.split()[0]):
+        with pytest.raises(ValueError, match=cause):
+            jitree.export_onnx(model)
+    else:
+        assert_agrees(model, hard_rows(model))
+
+
+@pytest.mark.parametrize("name", ["adult", "flights"])
+def test_full_depth_forests_on_real_tables(name):
+    X, y = table(name)
+    kind = jitree.RandomForestRegressor if y.dtype.kind in "if" else jitree.RandomForestClassifier
+    assert_agrees(kind(6, random_state=0).fit(X[:8000], y[:8000]), X[8000:16_000])
+
+
+def test_sets_on_either_side_of_the_runtimes_bit_masks():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({f"of {n}": rng.integers(n, size=3000).astype(str) for n in (2, 31, 32, 33, 63, 64, 65, 300)})
+    X = X.mask(rng.random(X.shape) < 0.05)
+    model = jitree.RandomForestRegressor(4, max_features=2, random_state=0).fit(X[:1500], rng.random(1500))
+    assert_agrees(model, X)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *EXTREMES,
+        pd.to_timedelta([1, 2, 3, None], "ms"),
+        pd.date_range("2020", periods=4, freq="us", tz="Asia/Tokyo"),
+    ],
+)
+def test_extreme_values_and_times(values):
+    X = pd.DataFrame({"v4": values, "v5": pd.Series([None] * len(values), dtype="category")})
+    assert_agrees(jitree.DecisionTreeRegressor().fit(X, np.arange(len(X))), X)
+
+
+@pytest.mark.parametrize("categorical", [None, [1]])
+@pytest.mark.parametrize(
+    "y", [[1, 1, 1, 1], [True, False, True, True], [-3, 10, 2, 2], [[1, 2], [3, 4], [5, 6], [7, 8]]]
+)
+def test_arrays_labels_and_trees_of_one_leaf(y, categorical):
+    X = np.array([[0.5, 7], [np.nan, 9], [1, 7], [2, 8]])
+    kind = jitree.RandomForestRegressor if np.ndim(y) == 2 else jitree.RandomForestClassifier
+    assert_agrees(kind(12, categorical_features=categorical, random_state=0).fit(X, y), np.vstack([X, X + 1]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"x": [4, "four"]}, "categories of column 'x'"),
+        ({"x": ["", "a"]}, "'x' has the category ''"),
+        ({"x": pd.Categorical([2**60, 2**60 + 1])}, "double cannot hold"),
+        ({"prediction": [1, 2]}, "cannot be named 'prediction'"),
+    ],
+)
+def test_refusals_name_the_cause(columns, cause):
+    with pytest.raises(ValueError, match=cause):
+        jitree.export_onnx(jitree.DecisionTreeRegressor().fit(pd.DataFrame(columns), [1, 2]))
