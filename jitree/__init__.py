@@ -39,6 +39,7 @@ _HOMES = {
     "score_parquet": "scoring.parquet",
     "shap_values": "explain.shapley",
     "split_table": "explain.splits",
+    "warmup": "scoring.warming",
 }
 _MODULES = ("dask", "datasets", "impurity", "plot")
 

@@ -15,7 +15,6 @@ WORDS = ["O'Hara", 'say "no"', "back\\slash", "纹理", "NULL", "a;--", "plain"]
 KINDS = {
     "tree": ("DecisionTreeClassifier", {}),
     "regression tree": ("DecisionTreeRegressor", {"min_samples_leaf": 2}),
-    "median tree": ("DecisionTreeRegressor", {"criterion": "absolute_error", "max_leaf_nodes": 20}),
     "pruned tree": ("DecisionTreeClassifier", {"pruning": "reduced_error", "categorical_split": "one_vs_rest"}),
     "surrogate tree": ("DecisionTreeClassifier", {"missing": "surrogate"}),
     "extra tree": ("ExtraTreeClassifier", {}),

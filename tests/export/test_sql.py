@@ -135,3 +135,12 @@ def test_an_absent_column_is_an_error_in_sqlite():
 def test_refusals_name_the_cause(columns, cause):
     with pytest.raises(ValueError, match=cause):
         jitree.export_sql(jitree.DecisionTreeRegressor().fit(pd.DataFrame(columns), [1, 2, 3, 4]), "t")
+
+
+def test_refusals_of_whole_models():
+    with pytest.raises(ValueError, match="oblique test on the datetime column 'when'"):
+        jitree.export_sql(fitted("oblique forest"), "t")
+    with pytest.raises(ValueError, match="voting='hard'"):
+        jitree.export_sql(
+            jitree.RandomForestClassifier(2, algorithm="id3", voting="hard").fit(np.eye(9), range(9)), "t"
+        )
