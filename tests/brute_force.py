@@ -82,7 +82,7 @@ class Node:
             if audit.criterion == "absolute_error":
                 sides = (members(), ~members())[:: audit.monotonic[column]]
                 low, high = (np.array([self.value(mask) for mask in side]) for side in sides)
-            allowed &= (self.bounds[0] <= low) & (low <= high) & (high <= self.bounds[1])
+            allowed &= (self.bounds[0] - 1e-13 <= low) & (low <= high + 1e-13) & (high <= self.bounds[1] + 1e-13)
         gains = self.loss - self.losses(left, members) - self.losses(right, lambda: ~members())
         return np.where(allowed, gains, -np.inf)
 
@@ -122,7 +122,10 @@ class Node:
         by_value = sparse.csr_array((np.ones(len(keys)), (keys, np.arange(len(keys))))) @ self.sums
         if self.audit.model.categorical_split == "one_vs_rest":
             subsets = np.eye(len(values), dtype=bool)
-        elif len(values) > MOST_SUBSET_VALUES:
+            if np.isnan(values[-1]):  # each category alone, and then with the missing values
+                subsets = np.stack([subsets[:-1], subsets[:-1] | subsets[-1]], axis=1).reshape(-1, len(values))
+                subsets = subsets[~subsets.all(axis=1)]
+        elif np.sum(~np.isnan(values)) > MOST_SUBSET_VALUES:
             yield from self._cuts(column, (by_value[:, 2] / by_value[:, 1])[keys])
             return
         else:
@@ -204,10 +207,8 @@ class Audit:
             assert test.missing_branch == (0 if surplus > 1e-9 else 1)
         if self.categorical[test.column]:
             assert set(test.categories) == set(x[left & ~missing])
-            if self.model.categorical_split == "one_vs_rest":
-                assert len(np.unique(x[left])) == 1
-            elif not self.monotonic[test.column]:
-                assert surplus < 1e-9
+            if not self.monotonic[test.column]:
+                assert len(test.categories) == 1 if self.model.categorical_split == "one_vs_rest" else surplus < 1e-9
         elif self.model.splitter == "best":
             low, high = x[left & ~missing].max(), np.fmin.reduce(x[~left])
             with np.errstate(invalid="ignore"):

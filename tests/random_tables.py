@@ -17,8 +17,10 @@ TASKS = {
     "entropy of two labels": ("entropy", 3, 2),
     "three outputs": ("squared_error", 0, 3),
     "two counts": ("poisson", 0, 2),
+    "absolute error": ("absolute_error", 0, 1),
+    "two medians": ("absolute_error", 0, 2),
 }
-ORDERABLE = ["two classes", "entropy", "squared error", "poisson"]  # where the best subset is a cut of an order
+ORDERABLE = ["two classes", "entropy", "squared error", "poisson", "absolute error"]  # the best subset cuts an order
 
 
 def numbers(rng, n_rows, missing=0.0, dtype=np.float64):

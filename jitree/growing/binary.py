@@ -3,17 +3,19 @@
 Workers are launched in slices of a fraction of a second, which gives progress bars and lets Ctrl-C through.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from jitree._progress import progress
 from jitree.growing.extensions import extend
+from jitree.growing.medians import with_medians
 from jitree.growing.plan import make_plan
 from jitree.growing.settings import Settings
 from jitree.growing.training import Bootstrap, Training
 from jitree.growing.workspace import STACK_ROOM, Arena, Worst, new_sapling, new_worker
-from jitree.kernels.growth import grower, planting, state
+from jitree.kernels.growth import best_first, grower, planting, state
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.structure import Bounds, pass_down_bounds
 from jitree.model.splits import Splits
@@ -22,6 +24,7 @@ from jitree.model.tree import Tree
 
 _VISITS_PER_SLICE = 1 << 25  # of one column in one row, by one worker, with histograms
 _SORTING_COST = 32  # in such visits
+_EMPTY_COST = 1 / 32  # of passing over a sparse table's zero
 _VISITS_PER_THREAD = 1 << 15  # at the root; fewer are not worth waking a thread for
 
 
@@ -49,7 +52,7 @@ class _Growth:
     """One fit's plan and workers."""
 
     def __init__(self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> None:
-        self.settings, self.bootstrap, self.n_classes = settings, bootstrap, training.n_classes
+        self.training, self.settings, self.bootstrap, self.n_classes = training, settings, bootstrap, training.n_classes
         self.y_scale, self.weight_scale = _safe_scale(training.y), 1.0 if bootstrap else _safe_scale(training.weights)
         self.impurity_scale = self.y_scale * (self.y_scale if settings.criterion == "squared_error" else 1.0)
         if self.y_scale != 1:
@@ -75,10 +78,12 @@ class _Growth:
         for worker in workers:
             self.equip(worker)
         cost = plan.max_features * (1 if plan.criterion in (state.GINI, state.SQUARED_ERROR) else _SORTING_COST)
+        if plan.table.is_sparse:
+            cost = math.ceil(cost * (_EMPTY_COST + len(plan.sparse.rows) / plan.table.n_rows / plan.table.n_columns))
         return grower.Crew(
             workers=workers,
             plant=planting.plant,
-            step=grower.grow_node,
+            step=best_first.grow_best_node if plan.max_leaves else grower.grow_node,
             signals=np.zeros(2 * grower.PAUSE, np.int64),
             effort=_VISITS_PER_SLICE // (cost * plan.n_outputs),
             most_nodes=worst.nodes,
@@ -86,13 +91,16 @@ class _Growth:
             most_details=worst.details * (n_workers if shared else 1),
         )
 
-    def tree(self, splits: Splits, leaves: Leaves) -> Tree:
+    def tree(self, seed: int, splits: Splits, leaves: Leaves) -> Tree:
         if self.y_scale != 1 or self.weight_scale != 1:
             with np.errstate(over="ignore", invalid="ignore"):
                 impurity = np.where(leaves.impurity > 0, leaves.impurity * self.impurity_scale, 0.0)
             weight, amount = leaves.weight * self.weight_scale, leaves.value_amount * self.y_scale
             leaves = leaves._replace(weight=weight, impurity=impurity, value_amount=amount)
         tree = Tree(splits, leaves, self.plan.table.n_columns, self.n_classes, self.settings.criterion)
+        if self.plan.criterion == state.ABSOLUTE_ERROR:
+            weights = self.bootstrap.tree_weights(seed, self.training.y) if self.bootstrap else self.training.weights
+            tree = with_medians(tree, self.training, weights)
         return tree if self.settings.monotonic is None else _bounded(tree, self.settings.monotonic)
 
 
@@ -120,7 +128,7 @@ def grow_forest(
             _run_slice(crew)
             finished = np.flatnonzero(crew.finished[:, 0]).tolist()
             for number, (owner, *counters) in zip(finished, crew.finished[finished].tolist(), strict=True):
-                trees[number] = growth.tree(*arenas[owner - 1].take_tree(*counters))
+                trees[number] = growth.tree(seeds[number], *arenas[owner - 1].take_tree(*counters))
             crew.finished[finished] = 0
             advance(len(finished))
             unplanted = len(seeds) - crew.signals[grower.NEXT_TREE]
@@ -150,7 +158,8 @@ def _share_out(crew: grower.Crew, fewest_rows: int) -> None:
 def grow_tree(training: Training, settings: Settings, seed: int, n_threads: int, verbose: int | None) -> Tree:
     growth = _Growth(training, settings, None, n_threads)
     fewest_rows = _VISITS_PER_THREAD // settings.max_features + 1
-    crew = growth.crew(max(1, min(n_threads, training.n_rows // fewest_rows)), shared=True)
+    most_workers = 1 if settings.max_leaf_nodes else training.n_rows // fewest_rows  # best-first growth has one queue
+    crew = growth.crew(max(1, min(n_threads, most_workers)), shared=True)
     first = crew.workers[0]
     arena = Arena(first.sapling, growth.plan, growth.worst, 1)
     planting.plant(first, seed)
@@ -164,4 +173,4 @@ def grow_tree(training: Training, settings: Settings, seed: int, n_threads: int,
                 advance(worker.rows_done)
                 worker.rows_done = 0
     # Nodes were numbered as threads came to them; depth-first order is the same for any number of threads.
-    return growth.tree(*arena.take_tree(*first.sapling.counters[:3].tolist()))._pruned()[0]
+    return growth.tree(seed, *arena.take_tree(*first.sapling.counters[:3].tolist()))._pruned()[0]

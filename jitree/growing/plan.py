@@ -3,6 +3,7 @@
 import numpy as np
 
 from jitree.growing.codes import Codes, rank_table, traits_only
+from jitree.growing.options import choose_options, refuse_unsupported
 from jitree.growing.settings import Settings
 from jitree.growing.training import Bootstrap, Training
 from jitree.kernels import ranking, sampling, sorting
@@ -56,12 +57,13 @@ def _choose_search(plan: state.Plan, settings: Settings) -> None:
 
 
 def _codes(plan: state.Plan, training: Training, settings: Settings, n_threads: int) -> Codes:
-    if settings.splitter == "random":
+    if settings.splitter == "random" or plan.table.is_sparse:
         return traits_only(training.schema.n_categories)
     return rank_table(plan.table, training.schema.n_categories, settings.max_bins, n_threads)
 
 
 def make_plan(training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> state.Plan:
+    refuse_unsupported(training, settings)
     n_columns, by_tree = training.schema.n_columns, settings.feature_sampling == "tree"
     plan = state.Plan(
         table=as_matrix(training.X),
@@ -89,4 +91,5 @@ def make_plan(training: Training, settings: Settings, bootstrap: Bootstrap | Non
         plan.monotonic = settings.monotonic
     _choose_criterion(plan, settings)
     _choose_search(plan, settings)
+    choose_options(plan, training, settings)
     return plan

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitree.growing.options import add_optional_scratch
 from jitree.growing.settings import Settings
 from jitree.growing.training import Bootstrap
 from jitree.kernels import sorting
@@ -70,6 +71,7 @@ def new_worker(plan: state.Plan, sapling: state.Sapling, most_categories: int) -
         for name, size in fields.items():
             setattr(worker, name, scratch(size, dtype))
     worker.columns[:n_columns] = np.arange(n_columns)
+    add_optional_scratch(worker, most_categories)
     return worker
 
 

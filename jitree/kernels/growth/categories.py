@@ -108,9 +108,12 @@ def order_categories(worker: Worker, number: int) -> None:
         for place in range(count):
             sorter.keys[place] = sorter.items[place]
         call(worker.plan.sort, sorter, span_of(0, count))
+    constrained = len(worker.plan.monotonic) > 0 and worker.plan.monotonic[slot.column] != 0
     for place in range(count):
         category = sorter.items[place]
         sorter.keys[place] = sort_key(sums[2 * category + 1] / sums[2 * category])
+        if constrained:  # the two categories keep their order, with missing values between them
+            sorter.keys[place] = 2 * category if category else 3
         sums[2 * category] = sums[2 * category + 1] = 0.0
     call(worker.plan.sort, sorter, span_of(0, count))
     _write_keys(worker, slot, categories, count)

@@ -17,6 +17,15 @@ def _draw(worker: Worker) -> float:
     return uniform(worker.state)
 
 
+@inline
+def draw_threshold(worker: Worker, column: int, lowest: float, highest: float) -> float:
+    share = _draw(worker)
+    threshold = lowest * (1 - share) + highest * share
+    if not lowest <= threshold < highest:  # an infinite range, or neighbouring floats
+        threshold = cell(worker.plan.table, worker.rows[int(share * worker.n)], column)
+    return threshold if lowest <= threshold < highest else lowest
+
+
 @kernel
 def _cut_numbers(worker: Worker, slot: Slot) -> bool:
     table, rows, values, keys = worker.plan.table, worker.rows, slot.values, slot.keys
@@ -27,11 +36,8 @@ def _cut_numbers(worker: Worker, slot: Slot) -> bool:
         any_missing |= np.isnan(value)
     if lowest > highest or (lowest == highest and not any_missing):
         return False
-    share, missing_left = _draw(worker), any_missing and lowest < highest and _draw(worker) < 0.5
-    threshold = lowest * (1 - share) + highest * share
-    if not lowest <= threshold < highest:  # an infinite range, or neighbouring floats
-        threshold = values[int(share * worker.n)]
-        threshold = threshold if lowest <= threshold < highest else lowest
+    threshold = draw_threshold(worker, slot.column, lowest, highest)
+    missing_left = any_missing and lowest < highest and _draw(worker) < 0.5
     slot.threshold = threshold if lowest < highest else np.inf
     slot.missing = (MISSING_FIRST if missing_left else MISSING_LAST) if any_missing else NO_MISSING
     for i in range(worker.n):
@@ -51,6 +57,8 @@ def _cut_categories(worker: Worker, slot: Slot) -> bool:
     lowest, highest = np.inf, -np.inf
     for i in range(worker.n):
         values[i] = categories[i] if ordered else uniform(salt + categories[i] * STEP)
+        if worker.plan.one_vs_rest and not (ordered or categories[i]):  # missing values are never the one
+            values[i] = 1.0
         lowest, highest = min(lowest, values[i]), max(highest, values[i])
     threshold = lowest + _draw(worker) * (highest - lowest)
     threshold = threshold if threshold < highest and not worker.plan.one_vs_rest else lowest

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from jitree.kernels.growth.optional import Medians, Side, SparseNode, SparseTable
 from jitree.kernels.matrix import Matrix
 from jitree.kernels.runtime.compile import Routine, inline
 from jitree.kernels.runtime.spans import F64, I32, I64, U8, U16
@@ -75,6 +76,15 @@ class Plan(Struct):
     sort_rows: Routine
     sort: Routine  # takes a Sorter and a span
 
+    # What a plain fit leaves unset: see growing/options.py.
+    max_leaves: int
+    sparse: SparseTable
+    tries_subsets: bool
+    order_categories: Routine  # the usual `search_categories`, for the others to fall back on
+    has_sides: bool
+    start_side: Routine
+    try_side: Routine
+
 
 # Positions in Sapling.counters. Leaves and their value entries share a word, so that one atomic add claims both.
 NODES, LEAVES_AND_ENTRIES, DETAILS = range(3)
@@ -139,6 +149,18 @@ class Slot(Struct):
     bound: float  # on the gain of any hidden cut; -inf if there are none
     bounds: F64  # the same for each bin
     sums: F64  # cumulative, in the criterion's own layout
+
+
+class Frontier(Struct):
+    """The nodes that wait to be split under `max_leaf_nodes`. All but the heap are indexed by node."""
+
+    heap: I32
+    size: int
+    tasks: Tasks
+    boundaries: I32
+    gains: F64
+    tolerances: F64
+    middles: F64
 
 
 class Extension(Struct):
@@ -217,6 +239,13 @@ class Worker(Struct):
     cut_key: int  # from `find_split`: rows whose key in the kept slot is at most this go left
     n_unresolved: int
     unresolved: I32  # (node, row below, row above)
+
+    # What a plain fit leaves unset.
+    frontier: Frontier
+    side: Side
+    medians: Medians
+    sparse: SparseNode
+    subset_sums: F64
 
 
 @inline

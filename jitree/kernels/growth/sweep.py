@@ -8,7 +8,7 @@ light one is not lost in a subtraction.
 import numpy as np
 
 from jitree.kernels.growth.slots import sort_keys_between
-from jitree.kernels.growth.state import ENTROPY, POISSON, Worker, beats, take
+from jitree.kernels.growth.state import ENTROPY, POISSON, Worker, beats, rounding_error, take
 from jitree.kernels.growth.summaries import target
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64
@@ -33,14 +33,14 @@ def is_logarithmic(worker: Worker) -> bool:
 
 
 @inline
-def _term(amount: float, logarithmic: bool) -> float:
+def term_of(amount: float, logarithmic: bool) -> float:
     if logarithmic:
         return amount * np.log(amount) if amount > 0 else 0.0
     return amount * amount
 
 
 @inline
-def _score(terms: float, summed: float, weight: float, logarithmic: bool) -> float:
+def score_from(terms: float, summed: float, weight: float, logarithmic: bool) -> float:
     return terms - summed * np.log(weight) if logarithmic else terms / weight
 
 
@@ -49,8 +49,8 @@ def score_of(worker: Worker, sums: F64, weight: float) -> float:
     """The score of a side with these sums."""
     logarithmic, terms, summed = is_logarithmic(worker), 0.0, 0.0
     for j in range(worker.width):
-        terms, summed = terms + _term(sums[j], logarithmic), summed + sums[j]
-    return _score(terms, summed, weight, logarithmic)
+        terms, summed = terms + term_of(sums[j], logarithmic), summed + sums[j]
+    return score_from(terms, summed, weight, logarithmic)
 
 
 @kernel
@@ -61,7 +61,7 @@ def _score_side(worker: Worker, sums: F64, first: int, step: int, results: F64) 
     terms = summed = targets = 0.0
     n_empty = 0
     for j in range(width):
-        own_terms[j] = _term(sums[j], logarithmic)
+        own_terms[j] = term_of(sums[j], logarithmic)
         terms, summed, n_empty = terms + own_terms[j], summed + sums[j], n_empty + (sums[j] == 0)
     weight = summed  # only the histogram of one output's classes starts a side off with rows
     for place in range(first, first + step * (worker.n_sorted - 1), step):
@@ -71,10 +71,10 @@ def _score_side(worker: Worker, sums: F64, first: int, step: int, results: F64) 
             j, amount = contribution(worker, i, output)
             n_empty -= sums[j] == 0 and amount > 0
             sums[j] += amount
-            term = _term(sums[j], logarithmic)
+            term = term_of(sums[j], logarithmic)
             terms, summed, own_terms[j] = terms + (term - own_terms[j]), summed + amount, term
         # A Poisson leaf may not predict zero.
-        results[3 * place] = -np.inf if poisson and n_empty else _score(terms, summed, weight, logarithmic)
+        results[3 * place] = -np.inf if poisson and n_empty else score_from(terms, summed, weight, logarithmic)
         results[3 * place + 1], results[3 * place + 2] = weight, targets
 
 
@@ -84,7 +84,9 @@ def keeps_order(worker: Worker, column: int, left: float, right: float) -> bool:
     direction = worker.plan.monotonic[column] if len(worker.plan.monotonic) else 0
     if direction == 0:
         return True
-    return worker.lower <= min(left, right) and max(left, right) <= worker.upper and (right - left) * direction >= 0
+    low, high = (left, right) if direction > 0 else (right, left)
+    slack = rounding_error(worker, max(abs(left), abs(right)))  # the finished tree's values are clipped to the bounds
+    return worker.lower - slack <= low <= high + slack and high <= worker.upper + slack
 
 
 @inline
@@ -97,14 +99,11 @@ def right_sums(worker: Worker) -> F64:
     return worker.side_sums[2 * worker.width :]
 
 
-@routine
-def sweep_sorted(worker: Worker, number: int) -> None:
-    """Offer the cuts between the sorted rows, given the sums of any rows on either side of them."""
+@inline
+def offer_sorted(worker: Worker, number: int, own: float) -> None:
+    """Offer the cuts between the sorted rows, given both sides' results and the node's own score."""
     slot, count, positions = worker.slots[number], worker.n_sorted, worker.sorter.keys
     lefts, rights = worker.side_scores, worker.side_scores[3 * count :]
-    _score_side(worker, left_sums(worker), 0, 1, lefts)
-    _score_side(worker, right_sums(worker), count - 1, -1, rights)
-    own = score_of(worker, worker.totals, worker.weight)
     first, stop = slot.min_left - worker.n_before - 1, worker.n - worker.plan.min_leaf - worker.n_before
     for j in range(max(first, 0), min(count - 1, stop)):
         left, right = lefts[3 * j :], rights[3 * j + 3 :]
@@ -116,6 +115,15 @@ def sweep_sorted(worker: Worker, number: int) -> None:
         if keeps_order(worker, slot.column, left[2] / left[1], right[2] / right[1]):
             take(worker, gain, number, positions[j], worker.sorter.items[j], left[1])
             worker.middle = (left[2] / left[1] + right[2] / right[1]) / 2
+
+
+@routine
+def sweep_sorted(worker: Worker, number: int) -> None:
+    """Offer the cuts between the sorted rows, given the sums of any rows on either side of them."""
+    count = worker.n_sorted
+    _score_side(worker, left_sums(worker), 0, 1, worker.side_scores)
+    _score_side(worker, right_sums(worker), count - 1, -1, worker.side_scores[3 * count :])
+    offer_sorted(worker, number, score_of(worker, worker.totals, worker.weight))
 
 
 @routine
