@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
@@ -96,7 +96,10 @@ class Schema:
 
     def encode(self, X: Any, owner: str = "the model") -> Encoded:
         """A table encoded as the training table was. `owner` names the estimator in messages."""
-        table = self._aligned(open_table(X), owner)
+        return self.encode_aligned(self._aligned(open_table(X), owner), owner)
+
+    def encode_aligned(self, table: Table, owner: str, report: Callable[[str], None] = warn) -> Encoded:
+        """A table whose columns are in the training order. `report` is given any warning of unseen categories."""
         if not self._special and (numbers := table.numbers()) is not None:
             return float_array(numbers)
         if sparse.issparse(table.data):
@@ -106,7 +109,7 @@ class Schema:
             return canonical_sparse(table.data)
         unseen: Unseen = {}
         encoded = self.encode_cells(table.columns(), unseen)
-        warn_of_unseen(unseen)
+        warn_of_unseen(unseen, report)
         return encoded
 
     def encode_cells(self, columns: Iterable[Cells], unseen: Unseen) -> np.ndarray:
@@ -262,10 +265,10 @@ def _hint(label: Hashable, others: tuple[Hashable, ...], cutoff: float) -> str:
     return f" (the nearest match is {by_text[nearest[0]]!r})" if nearest else ""
 
 
-def warn_of_unseen(unseen: Unseen) -> None:
+def warn_of_unseen(unseen: Unseen, report: Callable[[str], None] = warn) -> None:
     if unseen:
         found = "; ".join(f"{examples(values, 5)} in column {name!r}" for name, values in unseen.items())
-        warn(f"Categories unseen in training are treated as missing: {found}.")
+        report(f"Categories unseen in training are treated as missing: {found}.")
 
 
 def _stack(columns: list[np.ndarray]) -> np.ndarray:

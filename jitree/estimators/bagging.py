@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -112,6 +112,10 @@ class Forest(Model, metaclass=ABCMeta):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest or, with `warm_start`, the trees that it still lacks."""
+        return self._fit(X, y, sample_weight, self._grow_pruned)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, grow: Callable[..., list[Tree]]) -> Self:
+        """`grow` is `_grow_pruned`, or does its work elsewhere."""
         with notices(self.verbose):
             if self.warm_start and self.__sklearn_is_fitted__():
                 training, trees, seeds = self._read_again(X, y, sample_weight), list(self._ensemble.trees), self._seeds
@@ -119,7 +123,7 @@ class Forest(Model, metaclass=ABCMeta):
                 training, trees, seeds = self._read(X, y, sample_weight), [], np.empty(0, np.int64)
             new_seeds = draw_seeds(self.random_state, self.n_estimators)[len(trees) :]
             if len(new_seeds):
-                trees += self._grow_pruned(training, self._bootstrap_for(training), new_seeds)
+                trees += grow(training, self._bootstrap_for(training), new_seeds)
             self._finish(training, trees, np.append(seeds, new_seeds))
         return self
 
@@ -175,6 +179,8 @@ class Forest(Model, metaclass=ABCMeta):
     def estimators_samples_(self) -> list[np.ndarray]:
         """For each tree, the rows that it drew, ascending and with repeats."""
         check_is_fitted(self)
+        if hasattr(self, "n_rows_per_tree_"):
+            raise AttributeError("estimators_samples_ is not kept when the trees drew from a Dask table's partitions.")
         if self._bootstrap is None:
             return [np.arange(self._n_rows, dtype=np.int32) for _ in self._seeds]
         rows = np.arange(self._bootstrap.n_rows, dtype=np.int32)

@@ -12,6 +12,8 @@ TREES = {
     "pruned tree": ("DecisionTreeRegressor", {"ccp_alpha": 0.01}),
     "id3": ("ID3Classifier", {}),
     "c45": ("C45Classifier", {}),
+    "oblique tree": ("ObliqueTreeClassifier", {}),
+    "surrogates": ("DecisionTreeRegressor", {"missing": "surrogate"}),
 }
 FORESTS = {
     "forest": ("RandomForestRegressor", {"quantiles": True}),
@@ -21,6 +23,8 @@ FORESTS = {
     "id3 forest": ("RandomForestClassifier", {"algorithm": "id3"}),
     "c45 votes": ("RandomForestClassifier", {"algorithm": "c45", "voting": "hard"}),
     "extra trees": ("ExtraTreesRegressor", {"bootstrap": True, "quantiles": True, "ccp_alpha": 0.001}),
+    "oblique forest": ("ObliqueForestRegressor", {"quantiles": True}),
+    "forest with surrogates": ("RandomForestClassifier", {"missing": "surrogate"}),
     "binned": ("RandomForestRegressor", {"max_bins": 8, "quantiles": True}),
 }
 MODELS = TREES | FORESTS

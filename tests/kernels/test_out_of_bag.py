@@ -13,6 +13,8 @@ CASES = {
     "classes": ("RandomForestClassifier", {"min_samples_leaf": 3}),
     "votes": ("RandomForestClassifier", {"min_samples_leaf": 3, "voting": "hard"}),
     "shared rows": ("RandomForestClassifier", {"algorithm": "c45"}),
+    "surrogates": ("RandomForestRegressor", {"missing": "surrogate"}),
+    "oblique": ("ObliqueForestClassifier", {}),
     "sparse": ("RandomForestClassifier", {}),
 }
 

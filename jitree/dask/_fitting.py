@@ -1,0 +1,173 @@
+"""Growing a forest's trees on a cluster: from a table in memory, or each from a sample of a Dask table."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from numbers import Integral
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+from distributed import Client, Future, futures_of, get_client
+from sklearn.base import clone
+
+from jitree._progress import progress
+from jitree.dask._census import Census, Reader
+from jitree.dask._cluster import cancelling, finished, new_key, partitions, shared, thread_total
+from jitree.dask._samples import Rows, Sampler, quotas, weights_of_classes
+from jitree.data.limits import MAX_ROWS, refuse_above
+from jitree.estimators.bagging import Forest, RegressorForest
+from jitree.estimators.base import draw_seeds
+from jitree.export.describe import check_count
+from jitree.growing.training import Bootstrap, Training
+from jitree.model.tree import Tree
+
+AnyForest = TypeVar("AnyForest", bound=Forest)
+
+_MOST_ROWS, _MOST_CELLS = 250_000, 1 << 24  # in one tree's sample, unless the user says otherwise
+# Each batch ranks the table again, so few are best; but with over two for each thread, Dask deals them out evenly.
+_BATCHES_PER_THREAD = 3
+_NEED_ALL_ROWS = ("oob_score", "quantiles", "warm_start")
+
+
+def fit(
+    forest: AnyForest, X: Any, y: Any, sample_weight: Any = None, *, max_rows: int | None = None, client: Any = None
+) -> AnyForest:
+    """Fit `forest` on the cluster of `client`, or of the current client, and return it.
+
+    A table in memory gives the same forest as `forest.fit`, to the bit. So does a Dask table of at most `max_rows`
+    rows, which is gathered. From a larger one, each tree draws at most `max_rows` rows across all the partitions.
+    The default is 250,000, or fewer for a table of over 67 columns; a forest's `max_samples` may ask for more.
+    """
+    if not isinstance(forest, Forest):
+        raise TypeError(f"jitree.dask.fit spreads the trees of a jitree forest, and got {type(forest).__name__}.")
+    forest._validate_params()
+    check_count("max_rows", max_rows, least=1)
+    client = client or get_client()
+    if dask.is_dask_collection(X):
+        parts = _aligned_partitions(X, y, sample_weight)
+        reader = Reader(X, y, forest.categorical_features, forest._classifies)
+        census = reader.census(parts).compute(scheduler=client)
+        bound = max_rows or max(min(_MOST_ROWS, _MOST_CELLS // max(reader.n_columns, 1)), 1)
+        if sum(census.n_rows) > bound:
+            most_draws = bound if max_rows or forest.max_samples is None else None
+            return _fit_on_samples(forest, client, parts, reader, census, most_draws)
+    elif max_rows is not None:
+        raise ValueError("max_rows bounds the samples of a Dask table; for a table in memory, set max_samples.")
+    if any(map(dask.is_dask_collection, (X, y, sample_weight))):
+        X, y, sample_weight = dask.compute(X, y, sample_weight, scheduler=client, traverse=False)
+    return forest._fit(X, y, sample_weight, partial(_spread, forest, client))
+
+
+def _aligned_partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
+    columns = [partitions(X)]
+    for name, other in ("y", y), ("sample_weight", sample_weight):
+        if other is None and name != "y":
+            columns.append([None] * len(columns[0]))
+            continue
+        if not dask.is_dask_collection(other):
+            raise TypeError(f"X is a Dask table, so {name} must be one too, not {type(other).__name__}.")
+        if hasattr(X, "chunks") and hasattr(other, "chunks") and X.shape[0] == other.shape[0]:
+            other = other.rechunk({0: X.chunks[0]})
+        columns.append(partitions(other))
+        if len(columns[-1]) != len(columns[0]):
+            raise ValueError(
+                f"X has {len(columns[0])} partitions and {name} has {len(columns[-1])}. Take both from one Dask table."
+            )
+    return list(zip(*columns, strict=True))
+
+
+def _template(forest: Forest) -> Forest:
+    """What workers grow with. A task uses one thread, since the worker's others have tasks of their own."""
+    return clone(forest).set_params(n_jobs=1, verbose=0, oob_score=False, random_state=None)
+
+
+def _collect(forest: Forest, client: Client, batches: Iterator[Future], n_trees: int, window: int) -> list[Tree]:
+    grown: dict[int, list[Tree]] = {}
+    with (
+        progress(n_trees, "growing", "tree", forest.verbose) as advance,
+        closing(finished(client, batches, window)) as results,
+    ):
+        for position, trees in results:
+            grown[position] = trees
+            advance(len(trees))
+    return [tree for position in sorted(grown) for tree in grown[position]]
+
+
+def _grow_batch(work: tuple[Forest, Training, Bootstrap | None], seeds: np.ndarray) -> list[Tree]:
+    template, training, bootstrap = work
+    return template._grow_pruned(training, bootstrap, seeds)
+
+
+def _spread(
+    forest: Forest, client: Client, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray
+) -> list[Tree]:
+    batches = np.array_split(seeds, min(len(seeds), _BATCHES_PER_THREAD * thread_total(client)))
+    with cancelling(client, futures_of(shared((_template(forest), training, bootstrap), "table", client))) as (work,):
+        key = new_key("grow")
+        keys = [(key, number) for number in range(len(batches))]
+        futures = client.map(_grow_batch, [work] * len(batches), batches, key=keys)
+        return _collect(forest, client, iter(futures), len(seeds), len(futures))
+
+
+def _grow_sample(template: Forest, sampler: Sampler, seed: int, *pieces: Rows) -> list[Tree]:
+    return template._grow_pruned(sampler.training(list(pieces)), None, np.array([seed], np.int64))
+
+
+def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int | None) -> int:
+    wanted = 1.0 if forest.max_samples is None else forest.max_samples
+    n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(wanted * n_rows), 1)
+    n_draws = min(n_draws if forest.bootstrap else int(masses.sum()), most_draws or n_draws)
+    refuse_above(n_draws, MAX_ROWS, "rows", "A tree's sample")
+    return n_draws
+
+
+def _fit_on_samples(
+    forest: AnyForest, client: Client, parts: list[tuple], reader: Reader, census: Census, most_draws: int | None
+) -> AnyForest:
+    n_rows = sum(census.n_rows)
+    for name in _NEED_ALL_ROWS:
+        if getattr(forest, name, False):
+            raise ValueError(
+                f"{name} is not supported when each tree samples a Dask table. Turn it off or, if all {n_rows:,} rows "
+                f"fit in memory, pass max_rows={n_rows}."
+            )
+    schema, target = reader.schema(census), reader.target(census)
+    by_class = weights_of_classes(forest._class_weight(), target, census)
+    balanced = forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample"
+    sampler = shared(Sampler(schema, target, by_class, forest.bootstrap, balanced), "sampler", client)
+    parts = [part for part, count in zip(parts, census.n_rows, strict=True) if count]
+    masses = np.array([count for count in census.n_rows if count], np.float64)
+    if by_class or parts[0][2] is not None:
+        weighing = [dask.delayed(Sampler.mass)(sampler, y, weights) for _, y, weights in parts]
+        masses = np.array(dask.compute(*weighing, scheduler=client))
+    if not masses.any():
+        raise ValueError("sample_weight gives every row a weight of zero; at least one must be positive.")
+
+    seeds, n_draws = (
+        draw_seeds(forest.random_state, forest.n_estimators),
+        _draw_count(forest, n_rows, masses, most_draws),
+    )
+    counts = np.array([quotas(masses, n_draws, seed) for seed in seeds.tolist()])  # (trees, partitions)
+    used = np.flatnonzero(counts.any(axis=0)).tolist()
+    drawing = [dask.delayed(Sampler.pool)(sampler, *parts[number], number, seeds, counts[:, number]) for number in used]
+    with cancelling(client, client.compute(drawing) + futures_of(sampler)) as (*pools, sent):
+        trees = _sampled_trees(client, _template(forest), sent, pools, counts[:, used], seeds)
+        grown = _collect(forest, client, trees, len(seeds), window=2 * thread_total(client))
+    state = {"_leaf_rows": None} if isinstance(forest, RegressorForest) else {}
+    forest._adopt(
+        schema, target, grown, _seeds=seeds, _bootstrap=None, _n_rows=n_rows, n_rows_per_tree_=n_draws, **state
+    )
+    return forest
+
+
+def _sampled_trees(
+    client: Client, template: Forest, sampler: Future, pools: list[Future], counts: np.ndarray, seeds: np.ndarray
+) -> Iterator[Future]:
+    """Submitted one by one as they are wanted, so that the cluster holds only a few trees' samples at a time."""
+    for tree, seed in enumerate(seeds.tolist()):
+        sources = [pool for pool, count in zip(pools, counts[tree], strict=True) if count]
+        pieces = client.map(
+            Sampler.piece, [sampler] * len(sources), sources, key=new_key("piece"), pure=False, tree=tree
+        )
+        yield client.submit(_grow_sample, template, sampler, seed, *pieces, key=new_key("grow"))
