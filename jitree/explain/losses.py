@@ -11,6 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
+_MOST_LOSSES = 1 << 20  # groups times guesses at their medians
+
 
 def weighted_entropy(counts: np.ndarray) -> np.ndarray:
     weight = counts.sum(axis=-1, keepdims=True)
@@ -92,15 +94,38 @@ class Medians:
     def _rows_of(self, groups: np.ndarray) -> np.ndarray:
         return (np.bincount(groups, minlength=self._n_groups) > 0)[self._group]
 
-    def _median(self, rows: np.ndarray) -> float:
-        running = np.cumsum(self._weight[rows])
-        return float(self._y[rows][np.searchsorted(running, running[-1] / 2)]) if len(running) else 0.0
-
     def _loss(self, rows: np.ndarray) -> float:
-        return float(self._weight[rows] @ np.abs(self._y[rows] - self._median(rows)))
+        y, weight = self._y[rows], self._weight[rows]
+        running = np.cumsum(weight)
+        return float(weight @ np.abs(y - y[np.searchsorted(running, running[-1] / 2)])) if len(y) else 0.0
+
+    def _losses_by_guess(self) -> np.ndarray:
+        """Each group's loss about each target, ascending; about evenly spaced ones if there are too many."""
+        guesses = np.unique(self._y)
+        guesses = guesses[:: -(-len(guesses) // max(_MOST_LOSSES // self._n_groups, 8))]
+        cells, shape = (self._group, np.searchsorted(guesses, self._y)), (self._n_groups, len(guesses) + 1)
+        weight, total = (
+            sparse.coo_array((terms, cells), shape).toarray().cumsum(axis=1)
+            for terms in (self._weight, self._weight * self._y)
+        )
+        return guesses * (2 * weight[:, :-1] - weight[:, -1:]) - (2 * total[:, :-1] - total[:, -1:])
 
     def centres(self) -> np.ndarray:
-        return np.array([self._median(self._group == group) for group in range(self._n_groups)])
+        """How much each group prefers the higher of the best two answers. The order of the medians can miss the best.
+
+        The best higher answer never falls as the lower one rises, so each try halves the range of both.
+        """
+        losses, best = self._losses_by_guess(), (np.inf, 0, 0)
+        pending = [(0, losses.shape[1], 0, losses.shape[1])]
+        while pending:
+            start, end, first, last = pending.pop()
+            if start < end:
+                low = (start + end) // 2
+                totals = np.minimum(losses[:, [low]], losses[:, max(low, first) : last]).sum(axis=0)
+                high = max(low, first) + int(totals.argmin())
+                best = min(best, (totals.min(), low, high))
+                pending += [(start, low, first, high + 1), (low + 1, end, high, last)]
+        return losses[:, best[1]] - losses[:, best[2]]
 
     def of(self, groups: np.ndarray) -> float:
         return self._loss(self._rows_of(groups))
