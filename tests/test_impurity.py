@@ -101,8 +101,9 @@ def test_the_errors_are_least_about_the_mean_and_the_median(sample):
         (DecisionTreeClassifier(max_depth=1, criterion="entropy"), impurity.entropy),
         (ID3Classifier(max_depth=1), impurity.entropy),
         (DecisionTreeRegressor(max_depth=1), impurity.squared_error),
+        (DecisionTreeRegressor(max_depth=1, criterion="absolute_error"), impurity.absolute_error),
     ],
-    ids=["gini", "entropy", "id3", "squared_error"],
+    ids=["gini", "entropy", "id3", "squared_error", "absolute_error"],
 )
 @quick
 @given(samples(branches=range(8)))

@@ -19,6 +19,8 @@ KINDS = {
     "cart": jitree.DecisionTreeClassifier(max_depth=5),
     "random cuts": jitree.ExtraTreeClassifier(max_depth=5),
     "squared error": jitree.DecisionTreeRegressor(max_depth=5),
+    "absolute error": jitree.DecisionTreeRegressor(max_depth=4, criterion="absolute_error"),
+    "best first": jitree.DecisionTreeClassifier(max_leaf_nodes=25, categorical_split="one_vs_rest"),
     "surrogates": jitree.DecisionTreeClassifier(max_depth=5, missing="surrogate"),
     "oblique": jitree.ObliqueTreeClassifier(max_depth=5),
     "oblique regression": jitree.ObliqueTreeRegressor(max_depth=4),

@@ -10,6 +10,7 @@ from scipy import sparse
 from jitree import ID3Classifier, RandomForestClassifier, datasets, explain_node, impurity, split_table
 from tests import random_tables
 
+MEDIANS = ("absolute_error", 0, 1)
 MEASURES = {"gini": impurity.gini, "squared_error": impurity.squared_error, "absolute_error": impurity.absolute_error}
 
 
@@ -116,12 +117,15 @@ def test_a_surrogate_tree_is_explained_on_the_known_rows(task):
         assert table.iloc[model.tree_.feature[node], 1] == pytest.approx(table.iloc[:, 1].min())
 
 
-@pytest.mark.parametrize("task", ["two classes", "five classes", "entropy", "squared error", "poisson"])
-def test_cart_takes_the_best_line_at_every_node(task):
+@pytest.mark.parametrize("style", ["subset", "one_vs_rest"])
+@pytest.mark.parametrize("task", ["two classes", "five classes", "entropy", "squared error", "poisson", MEDIANS])
+def test_cart_takes_the_best_line_at_every_node(task, style):
     rng = np.random.default_rng(0)
-    X = random_tables.categories(rng, 150, (3, 6), missing=0.1).assign(z=random_tables.numbers(rng, 150, 0.1)[:, 0])
+    X = random_tables.categories(rng, 150, (3, 6, 12 if task == "five classes" else 25), missing=0.1).assign(
+        z=random_tables.numbers(rng, 150, 0.1)[:, 0]
+    )
     y, weights = random_tables.target(rng, X, task), random_tables.uneven(rng, 150)
-    model = random_tables.tree(task, max_depth=3).fit(X, y, weights)
+    model = random_tables.tree(task, max_depth=3, categorical_split=style).fit(X, y, weights)
     tree = model.tree_
     loss = tree.impurity * tree.weighted_n_node_samples
     for node in np.flatnonzero(tree.feature >= 0):

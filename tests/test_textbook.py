@@ -12,6 +12,7 @@ from jitree import (
     datasets,
     explain_node,
     export_rules,
+    export_text,
     impurity,
     split_table,
 )
@@ -70,6 +71,24 @@ def test_id3_on_watermelon_2():
     assert clear["gain"].tolist() == printed([0.043, 0.458, 0.331, 0, 0.458, 0.458])
 
 
+def test_one_vs_rest_cart_on_watermelon_2():
+    X, y = datasets.load("watermelon_2.0")
+    model = DecisionTreeClassifier(categorical_split="one_vs_rest").fit(X, y)
+    tree = model.tree_
+    assert export_text(model).startswith("|--- 纹理 = 清晰\n")
+    assert tree.impurity[1:3] @ tree.n_node_samples[1:3] / len(y) == printed(0.2859, 4)
+    assert explain_node(model, X, y, 0).loc["纹理"].tolist() == ["清晰", printed(0.2859, 4)]
+    assert model.predict(melons(X)).tolist() == ["否", "是", "是"]
+
+
+def test_one_vs_rest_cart_on_loan_application():
+    X, y = datasets.load("loan_application")
+    best = split_table(X, y, "gini", categorical_split="one_vs_rest")
+    assert best["gini_index"].tolist() == printed([0.44, 0.32, 0.27, 0.32], 2)
+    tree = DecisionTreeClassifier(categorical_split="one_vs_rest").fit(X, y).tree_
+    assert X.columns[tree.feature[tree.feature >= 0]].tolist() == ["有自己的房子", "有工作"]
+
+
 def test_cuts_on_watermelon_3():
     X, y = datasets.load("watermelon_3.0")
     scores = split_table(X, y, "entropy").loc[["密度", "含糖率"]]
@@ -122,7 +141,7 @@ def test_the_losses_of_regression_10():
     assert stump.value[1:].ravel() == printed([6.24, 8.91], 2)
 
 
-@pytest.mark.parametrize("style", ["subset"])
+@pytest.mark.parametrize("style", ["subset", "one_vs_rest"])
 def test_cart_on_loan_default(style):
     X, y = datasets.load("loan_default")
     model = DecisionTreeClassifier(categorical_split=style).fit(X, y)
