@@ -51,6 +51,10 @@ def shares_missing_rows(kind):
     return kind in ("ID3Classifier", "C45Classifier", "id3 forest")
 
 
+def learns_a_missing_side(kind):
+    return not shares_missing_rows(kind) and kind != "surrogate tree"
+
+
 def answers(model, X):
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
 

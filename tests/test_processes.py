@@ -57,7 +57,7 @@ def threads_forks_and_interrupts():
     for found in (from_threads, from_child):
         for kind, one, other in zip(NAMES, found, expected, strict=True):
             assert_array_equal(one, other, err_msg=kind)
-    for kind in ("RandomForestClassifier", "ExtraTreesRegressor", "id3 forest"):
+    for kind in ("RandomForestClassifier", "ObliqueForestRegressor", "id3 forest"):
         interrupt(kind)
     print(numba.threading_layer(), numba.get_num_threads())
 
