@@ -14,7 +14,7 @@ from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.sorting import MISSING_KEY, sort_key, span_of
 
 LEFT, RIGHT, UNKNOWN = range(3)
-FEWEST_ROWS = 2  # on each side of a surrogate, or one stray row would make a surrogate of any column
+FEWEST_ROWS = 2  # on each side of a cut, or one stray row would make a surrogate of any column
 
 
 class Mimic(Struct):
@@ -103,10 +103,4 @@ def mimic_by_categories(worker: Worker, mimic: Mimic, column: int) -> None:
             record[end] = present[place] - 1
             end += chosen[present[place]] == side
         record[4 + side] = end - start
-    n_left = n_right = 0
-    for i in range(worker.n):
-        category = worker.row_categories[i]
-        if category > 0 and mimic.sides[i] != UNKNOWN:
-            n_left, n_right = n_left + (chosen[category] == LEFT), n_right + (chosen[category] == RIGHT)
-    record[0], record[1], record[2] = column, np.nan, 0
-    mimic.agreement = agreement if min(n_left, n_right) >= FEWEST_ROWS else 0.0
+    record[0], record[1], record[2], mimic.agreement = column, np.nan, 0, agreement
