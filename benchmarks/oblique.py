@@ -64,7 +64,7 @@ def measure(fit, work, scored):
 
 
 def compare(work, scored):
-    fit, score, error = measure(ours("ObliqueForest", work), work, scored)
+    fit, score, error = measure(ours("ObliqueForest", work, n_projections=2 * work.max_features), work, scored)
     ydf_fit, ydf_score, ydf_error = measure(theirs(work, 3 * work.max_features), work, scored)
     return {
         "workload": work.name,

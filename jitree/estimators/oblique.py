@@ -81,13 +81,12 @@ class ObliqueTreeRegressor(Regressor, _ObliqueTree):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _ObliqueForest(SizeLimits, _Dense, Forest):
-    max_features: int | float | str | None = "sqrt"
     n_projections: int | None = None
     max_terms: int = 3
 
     def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[Tree]:
         settings = resolve(vars(self), training, in_forest=True)
-        n_projections = min(self.n_projections or 2 * settings.max_features, UNLIMITED)
+        n_projections = min(self.n_projections or int(3 * training.schema.n_columns**0.5), UNLIMITED)
         settings = replace(settings, oblique=RandomTests(self.max_terms, n_projections))
         return grow_forest(training, settings, bootstrap, seeds, self._n_threads, self.verbose)
 
@@ -97,12 +96,14 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest):
     """A random forest whose nodes try sparse random projections beside their `max_features` columns.
 
     n_projections : int or None
-        How many each node tries; None is twice the number of its columns. Every one is cut exactly.
+        How many each node tries; None is three times the square root of the number of columns. Each is cut exactly.
     max_terms : int
-        A projection adds or subtracts from 2 to this many columns, each standardised in the node.
+        A projection gives random weights to between 2 and this many columns, each standardised in the node.
 
     The other parameters are those of `RandomForestClassifier`.
     """
+
+    max_features: int | float | str | None = "sqrt"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = ClassifierForest._parameter_constraints | _FOREST_CONSTRAINTS
 
@@ -113,6 +114,8 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest):
 @dataclass(kw_only=True, eq=False, repr=False)
 class ObliqueForestRegressor(RegressorForest, _ObliqueForest):
     """An oblique forest for regression, with the parameters of `ObliqueForestClassifier`."""
+
+    max_features: int | float | str | None = 1.0
 
     _parameter_constraints: ClassVar[dict[str, Any]] = RegressorForest._parameter_constraints | _FOREST_CONSTRAINTS
 

@@ -12,6 +12,7 @@ from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import walk
 from jitree.model.packed import PackedTrees, can_pack
+from jitree.model.sifting import FEWEST_ROWS, can_sift, sift
 from jitree.model.tree import Tree
 
 _WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
@@ -61,12 +62,23 @@ class Ensemble:
         with notices(verbose):
             return self.packed(n_threads, votes)
 
+    def _sifts(self, X: Any) -> bool:
+        """Oblique and surrogate tests do not pack, but a batch of rows can still go down them together."""
+        return isinstance(X, np.ndarray) and len(X) >= FEWEST_ROWS and self._is_binary
+
+    @cached_property
+    def _is_binary(self) -> bool:
+        return all(map(can_sift, self.trees))
+
     def mean(self, X: Any, n_threads: int = 1, verbose: int | None = None, votes: bool = False) -> np.ndarray:
         """The trees' mean value, or their vote shares, shaped (rows, outputs, most classes)."""
         totals = np.zeros((X.shape[0], *self.shape))
         if packed := self._packed_for(X, n_threads, verbose, votes):
             packed.score(X, n_threads, verbose, means=totals)
             return totals
+        if not votes and self._sifts(X):
+            sift(self.trees, X, n_threads, verbose, totals=totals)
+            return np.divide(totals, len(self.trees), out=totals)
         work = walk.add_votes if votes else walk.add_values
         self._walk(work, X, n_threads, verbose, totals=totals, voting_classes=self.shape[1] * votes)
         totals /= len(self.trees)
@@ -90,6 +102,8 @@ class Ensemble:
         ends = np.empty((X.shape[0], len(self.trees)), np.int64)
         if packed := self._packed_for(X, n_threads, verbose):
             packed.score(X, n_threads, verbose, leaves=ends)
+        elif self._sifts(X):
+            sift(self.trees, X, n_threads, verbose, ends=ends)
         else:
             self._walk(walk.find_ends, X, n_threads, verbose, ends=ends)
         return ends

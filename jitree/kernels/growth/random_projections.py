@@ -1,4 +1,4 @@
-"""The oblique forests' tests: sums of a few random terms with random signs, tried beside the usual columns."""
+"""The oblique forests' tests: sums of a few random terms with random weights, tried beside the usual columns."""
 
 import numpy as np
 
@@ -15,13 +15,15 @@ from jitree.kernels.growth.projections import (
 )
 from jitree.kernels.growth.search import put_back_columns
 from jitree.kernels.growth.state import KEPT, Worker
-from jitree.kernels.random import STEP, below
+from jitree.kernels.random import STEP, below, uniform
 from jitree.kernels.ranking import CATEGORICAL
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import I32
 from jitree.kernels.runtime.structs import Struct
 
 BATCH = KEPT  # projections that share one sample of terms, and are all scanned before any is refined
+FEWEST_ROWS = 10  # in smaller nodes, projections cost most of the time and memory and gain no accuracy
+LIGHTEST = 0.25  # the size of a weight is uniform between this and 1 more
 
 
 class RandomSearch(Struct):
@@ -65,14 +67,16 @@ def _draw_formula(worker: Worker, search: RandomSearch, n_terms: int, formula: F
         drawn = _draw(worker, 2 * (n_terms - k))
         other = k + (drawn >> 1)
         shuffled[k], shuffled[other] = shuffled[other], shuffled[k]
-        formula.places[k], formula.weights[k] = shuffled[k], 1 - 2 * (drawn & (k > 0))
+        worker.state += STEP
+        formula.places[k], sign = shuffled[k], 1 - 2 * (drawn & (k > 0))
+        formula.weights[k] = sign * (LIGHTEST + uniform(worker.state))
 
 
 @routine
 def find_random_split(worker: Worker, unused: int) -> None:
     search = _own(worker.extension)
     projector, n_terms = search.projector, 0
-    if not search_axes(worker, projector):
+    if not search_axes(worker, projector) or worker.n < FEWEST_ROWS:
         return
     for first in range(0, search.n_projections, BATCH):
         if first == 0 or len(projector.terms) < worker.plan.n_candidates:
