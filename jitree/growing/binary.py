@@ -63,9 +63,9 @@ class _Growth:
             training = training._replace(weights=training.weights / self.weight_scale)
         self.plan = make_plan(training, settings, bootstrap, n_threads)
         self.most_categories = int(training.schema.n_categories.max())
-        self.equip, more_details = extend(self.plan, training, settings)
+        self.extended = extend(self.plan, training, settings)
         worst = Worst.of(self.plan, settings, self.most_categories)
-        self.worst = worst._replace(details=worst.details + more_details)
+        self.worst = worst._replace(details=worst.details + self.extended.details)
 
     def crew(self, n_workers: int, shared: bool) -> grower.Crew:
         plan, worst = self.plan, self.worst
@@ -76,7 +76,7 @@ class _Growth:
             new_worker(plan, saplings[index % len(saplings)], self.most_categories) for index in range(n_workers)
         ]
         for worker in workers:
-            self.equip(worker)
+            self.extended.equip(worker)
         cost = plan.max_features * (1 if plan.criterion in (state.GINI, state.SQUARED_ERROR) else _SORTING_COST)
         if plan.table.is_sparse:
             cost = math.ceil(cost * (_EMPTY_COST + len(plan.sparse.rows) / plan.table.n_rows / plan.table.n_columns))
@@ -85,7 +85,7 @@ class _Growth:
             plant=planting.plant,
             step=best_first.grow_best_node if plan.max_leaves else grower.grow_node,
             signals=np.zeros(2 * grower.PAUSE, np.int64),
-            effort=_VISITS_PER_SLICE // (cost * plan.n_outputs),
+            effort=_VISITS_PER_SLICE // ((cost + self.extended.visits) * plan.n_outputs),
             most_nodes=worst.nodes,
             most_entries=worst.entries,
             most_details=worst.details * (n_workers if shared else 1),

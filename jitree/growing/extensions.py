@@ -1,8 +1,7 @@
 """Oblique and surrogate splits. Each wraps the plan's `find_split`, and gives every worker scratch of its own."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +15,13 @@ from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.runtime.structs import Struct
 
 _FEWEST_SAMPLED = 8  # columns that a batch of random projections draws its terms from
+_TERM_COST, _SURROGATE_COST = 4, 8  # of trying a column as either, in plain searches of it
 
 
 class Extended(NamedTuple):
     equip: Callable[[state.Worker], None]
-    more_details: int  # that one node may write
+    details: int  # that one node may write, beyond a plain test's
+    visits: int  # roughly what a row costs, in columns searched, beyond the plain search
 
 
 def _floats(size: int) -> np.ndarray:
@@ -80,27 +81,36 @@ def _surrogate_search(plan: state.Plan, usual: Routine, most_categories: int, ro
     return surrogates.SurrogateSearch(scout=scout, draft=nodes.Nodes(**draft), room=room, mimics=mimics)
 
 
+def _equipping(new_search: Callable[..., Struct], *arguments: Any) -> Callable[[state.Worker], None]:
+    return lambda worker: setattr(worker, "extension", new_search(*arguments))
+
+
+def _with_oblique(plan: state.Plan, tests: LinearTests | RandomTests) -> Extended:
+    usual, details = plan.find_split, nodes.HEADER + nodes.TERM * tests.max_terms
+    if isinstance(tests, RandomTests):
+        plan.find_split = random_projections.find_random_split
+        return Extended(_equipping(_random_search, plan, usual, tests), details, tests.max_terms * tests.n_projections)
+    plan.find_split = linear.find_linear_split
+    visits = _TERM_COST * plan.max_features + tests.max_terms**2
+    return Extended(_equipping(_linear_search, plan, usual, tests), details, visits)
+
+
+def _with_surrogates(plan: state.Plan, most_categories: int) -> Extended:
+    usual, plan.find_split = plan.find_split, surrogates.find_surrogate_split
+    room = nodes.HEADER + most_categories + surrogates.MOST_SURROGATES * (nodes.SURROGATE_HEADER + most_categories)
+    equip = _equipping(_surrogate_search, plan, usual, most_categories, room)
+    return Extended(equip, room, _SURROGATE_COST * plan.n_candidates)
+
+
 def extend(plan: state.Plan, training: Training, settings: Settings) -> Extended:
     """Put the `find_split` that the settings ask for in the plan."""
-    tests, usual = settings.oblique, plan.find_split
-    if tests is None and settings.missing != "surrogate":
-        return Extended(lambda worker: None, 0)
+    if settings.oblique is None and settings.missing != "surrogate":
+        return Extended(lambda worker: None, 0, 0)
     if plan.table.is_sparse:
-        asked = "Oblique splits need" if tests else "missing='surrogate' needs"
+        asked = "Oblique splits need" if settings.oblique else "missing='surrogate' needs"
         raise TypeError(f"{asked} dense data, but X is sparse. Use X.toarray().")
-    if isinstance(tests, RandomTests):
-        plan.find_split, new_search = random_projections.find_random_split, partial(_random_search, plan, usual, tests)
-    elif isinstance(tests, LinearTests):
-        plan.find_split, new_search = linear.find_linear_split, partial(_linear_search, plan, usual, tests)
-    elif settings.monotonic is not None:
+    if settings.oblique:
+        return _with_oblique(plan, settings.oblique)
+    if settings.monotonic is not None:
         raise ValueError("missing='surrogate' cannot be used with monotonic_cst: a surrogate could break the order.")
-    if tests:
-        details = nodes.HEADER + nodes.TERM * tests.max_terms
-    else:
-        most = int(training.schema.n_categories.max())
-        details = nodes.HEADER + most + surrogates.MOST_SURROGATES * (nodes.SURROGATE_HEADER + most)
-        plan.find_split, new_search = (
-            surrogates.find_surrogate_split,
-            partial(_surrogate_search, plan, usual, most, details),
-        )
-    return Extended(lambda worker: setattr(worker, "extension", new_search()), details)
+    return _with_surrogates(plan, int(training.schema.n_categories.max()))

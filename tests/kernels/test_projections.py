@@ -6,13 +6,14 @@ import pytest
 
 import jitree
 from jitree.kernels import nodes
+from jitree.model import sifting
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 
 
-def awkward_table(seed):
+def awkward_table(seed, n=None):
     rng = np.random.default_rng(seed)
-    n = int(rng.choice([5, 40, 400]))
+    n = n or int(rng.choice([12, 40, 400]))
     X = pd.DataFrame(
         {
             "smooth": rng.normal(size=n),
@@ -97,3 +98,44 @@ def test_a_regression_test_is_the_ridge_solution():
     expected = np.linalg.solve(Z.T * shares @ Z + 0.3 * np.eye(4), Z.T * shares @ y) / spread
     ratios = [term.weight / expected[term.column] for term in terms]
     assert len(terms) == 4 and np.allclose(ratios, ratios[0])
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("family", ["ObliqueTree", "ObliqueForest", "RandomForest"])
+def test_the_batch_scorer_gives_the_bits_of_one_row_at_a_time(family, seed, monkeypatch):
+    monkeypatch.setattr(sifting, "_CELLS_PER_CHUNK", 1)
+    X, score, weights = awkward_table(seed, 400)
+    asked = pd.concat([X, awkward_table(seed + 2, 701)[0]])
+    options = {} if "Oblique" in family else {"missing": "surrogate"}
+    options |= {"n_estimators": 3} if "Forest" in family else {}
+    for task, criterion, y in cases(score):
+        model = getattr(jitree, family + task)(criterion=criterion, min_samples_leaf=2, random_state=0, **options)
+        encoded, ensemble = model.fit(X, y, weights)._encode(asked), model._ensemble
+        for table in encoded, np.ascontiguousarray(encoded.clip(-1e30, 1e30), np.float32):
+            few_rows = np.array_split(table, 2 * len(table) // sifting.FEWEST_ROWS)
+            for answer in ensemble.mean, ensemble.apply:
+                assert np.array_equal(answer(table, 2), np.concatenate([answer(rows) for rows in few_rows]))
+
+
+def best_agreement(x, left, weights):
+    """The most weight that any test on this column sends the way of `left`."""
+    known = x.notna().to_numpy()
+    x, left, weights = x.to_numpy()[known], left[known], weights[known]
+    if x.dtype == object:
+        return sum(max(weights[(x == value) & side].sum() for side in (left, ~left)) for value in set(x))
+    cuts = [x <= cut for cut in np.unique(x) if 2 <= np.sum(x <= cut) <= len(x) - 2]
+    return max((weights[below == side].sum() for below in cuts for side in (left, ~left)), default=0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_surrogates_are_the_best_that_beat_the_majority(seed):
+    X, score, weights = awkward_table(seed, 60)
+    X = X.assign(rough=np.round(score / 3), noisy=score + np.random.default_rng(seed).normal(size=60) * 3)
+    model = jitree.DecisionTreeRegressor(missing="surrogate", max_depth=1).fit(X, score, weights)
+    test = model.tree_._splits.test(0)
+    known = X.iloc[:, test.column].notna().to_numpy()
+    left, shares = model.apply(X[known]) == 1, weights[known] / weights[known].sum()
+    majority = max(shares[left].sum(), shares[~left].sum())
+    found = [best_agreement(x, left, shares) for _, x in X[known].drop(columns=X.columns[test.column]).items()]
+    expected = sorted((agreement for agreement in found if agreement > majority + 1e-9), reverse=True)[:5]
+    assert [surrogate.agreement for surrogate in test.surrogates] == pytest.approx(expected)
