@@ -30,6 +30,7 @@ class Branch(NamedTuple):
     missing: str  # where missing values go, if that is worth saying: "or missing", "(if missing: …)"
     column: Column
     condition: Condition  # merged with all that the path asked of this subject before
+    terms: Sequence[str] = ()  # the formula in pieces
 
     @property
     def test(self) -> str:
@@ -70,7 +71,8 @@ def check_count(name: str, value: Any, least: int = 0, optional: bool = True) ->
 
 def encode_one(model: Model, row: Any, what: str) -> np.ndarray:
     """A dict, Series, 1-D array or one-row table, as a dense encoded table of one row."""
-    if len(shape := getattr(row, "shape", ())) != 2:
+    shape: Sequence[int] = getattr(row, "shape", ())
+    if len(shape) != 2:
         return model._schema.encode_row(row)[None, :]
     if shape[0] != 1:
         raise ValueError(f"{what} takes one row; got {shape[0]:,}.")
@@ -221,12 +223,12 @@ class Description:
             bound += weight * centre
             size = f"{abs(weight):.{self.wording.weight_digits}g} {self.wording.times} " * (abs(weight) != 1)
             parts.append(f"{'-' if weight < 0 else '+'} {size}{name}")
+        parts[0] = parts[0][2:] if parts[0][0] == "+" else "-" + parts[0][2:]
         formula = " ".join(parts)
-        formula = formula[2:] if formula[0] == "+" else "-" + formula[2:]
         wording = replace(self.wording, digits=lambda value: readable(value, 4))
         note = "(missing values count as average)" if self._mentions_missing(test) else ""
         return [
-            Branch(formula, wording.relation(_FORMULA, side), note * (index == 0), _FORMULA, side)
+            Branch(formula, wording.relation(_FORMULA, side), note * (index == 0), _FORMULA, side, parts)
             for index, side in enumerate(_cut(bound))
         ]
 

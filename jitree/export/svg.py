@@ -26,6 +26,7 @@ _CARD_TEXT, _FORMULA_TEXT, _LABEL_TEXT = 170.0, 250.0, 170.0  # the widths at wh
 _MOST_BRANCHES = 60  # of one split; the lightest beyond these share a card
 _MOST_CLASSES = 12  # in a bar, a tooltip or the legend
 _MOST_OUTPUTS = 4
+_MOST_TERMS = 6  # of a formula
 
 
 class Svg(Markup):
@@ -35,7 +36,9 @@ class Svg(Markup):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return tag("div", self, style="overflow-x:auto")
+        """A narrow page may shrink it a little; past that, scrolling reads better."""
+        width = int(self.partition('viewBox="0 0 ')[2].partition(" ")[0])
+        return tag("div", tag("div", self, style=f"min-width:{0.75 * width:.0f}px"), style="overflow-x:auto")
 
 
 def _rect(x: float, y: float, width: float, height: float, fill: str, **attributes: Any) -> Markup:
@@ -138,10 +141,14 @@ class _Picture:
     def _item(self, visit: Visit) -> _Item:
         described, node = self.described, visit.node
         head, foot, label = Block(), Block(), Block()
-        if visit.branches:
-            question = visit.branches[0]
-            width, max_lines = (_FORMULA_TEXT, 6) if question.is_oblique else (_CARD_TEXT, 3)
-            head.add(question.subject, 12, width, max_lines)
+        if visit.branches and (terms := visit.branches[0].terms):
+            shown = terms if len(terms) <= _MOST_TERMS + 1 else terms[:_MOST_TERMS]
+            for term in shown:
+                head.add(term, 12, _FORMULA_TEXT, 2)
+            if len(shown) < len(terms):
+                head.add(f"… {len(terms) - len(shown):,} more terms", 10, _CARD_TEXT, 1, FAINT)
+        elif visit.branches:
+            head.add(visit.branches[0].subject, 12, _CARD_TEXT, 3)
         else:
             head.add(self._answer(node), 12, _CARD_TEXT, 3, bold=True)
         foot.add(" · ".join([*self._figure(visit), self._rows([node])]), 10, _FORMULA_TEXT, 2, FAINT)
@@ -157,6 +164,7 @@ class _Picture:
         """What the card may have had to shorten."""
         facts = [f"node {visit.node}"]
         facts += [f"{visit.branch.subject} {visit.branch.label}"] if visit.branch else []
+        facts += [f"splits on {visit.branches[0].subject}"] if visit.branches else []
         for names, shares in zip(self.described.classes, self.described.shares(visit.node), strict=True):
             facts.append(", ".join(f"{names[code]} {shares[code]:.1%}" for code in _commonest(shares)))
         return " · ".join(facts if self.described.classes else [*facts, self._answer(visit.node)])
@@ -276,8 +284,7 @@ class _Picture:
         edges = [self._edge(*pair) for pair in sorted(pairs[1:], key=lambda pair: pair[0].node in self.marked)]
         boxes = [self._label(*pair) for pair in pairs[1:]] + [self._card(*pair) for pair in pairs]
         frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "font_family": FONT}
-        # A narrow page may shrink it a little; past that, scrolling reads better.
-        style = f"max-width:100%;min-width:{round(0.75 * width)}px;height:auto"
+        style = "max-width:100%;height:auto"
         about = f"A decision tree with {counted(self.tree.n_leaves, 'leaf', 'leaves')}"
         return Svg(
             tag("svg", legend, *edges, *boxes, **frame, width=width, height=height, style=style, aria_label=about)

@@ -11,9 +11,11 @@ AWKWARD_NAMES = ["<script>alert(1)</script>", 'say "when"', "back\\slash\\", "a 
 KINDS = {
     "cart": ("DecisionTreeClassifier", {}),
     "one_vs_rest": ("DecisionTreeClassifier", {"categorical_split": "one_vs_rest"}),
+    "surrogate": ("DecisionTreeClassifier", {"missing": "surrogate"}),
     "regression": ("DecisionTreeRegressor", {}),
     "id3": ("ID3Classifier", {}),
     "c45": ("C45Classifier", {}),
+    "oblique": ("ObliqueTreeClassifier", {}),
 }
 
 

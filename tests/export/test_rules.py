@@ -38,7 +38,7 @@ def test_each_rule_selects_exactly_its_leafs_rows(kind, seed, show_missing):
         assert all(rule.conditions.count(name) <= 1 for name in X)
 
 
-@pytest.mark.parametrize("kind", ["id3", "c45"])
+@pytest.mark.parametrize("kind", ["id3", "c45", "surrogate"])
 def test_complete_rows_follow_the_rules_of_other_kinds(kind):
     model, X = samples.fitted(kind), samples.messy()[0].dropna()
     ends = model.apply(X)

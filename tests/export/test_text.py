@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,6 +85,28 @@ def test_a_multiway_split_shares_out_missing_values():
         "x = b (and 25% of missing)",
         "x = c (and 25% of missing)",
     ]
+
+
+def test_surrogates_are_listed_for_each_side():
+    X = pd.DataFrame({"x": np.arange(10.0), "z": -np.arange(10.0), "c": list("aaaabbbbba")})
+    model = jitree.DecisionTreeClassifier(missing="surrogate").fit(X, X.x > 3)
+    left, _, right, _ = jitree.export_text(model).splitlines()
+    assert left == "|--- x <= 3.50 (if missing: z >  -3.50; else c = a)"
+    assert right == "|--- x >  3.50 (if missing: z <= -3.50; else c = b; else here)"
+
+
+def test_an_oblique_formula_holds_in_the_columns_own_units():
+    rng = np.random.default_rng(0)
+    a, b, days, c = *rng.normal(size=(3, 600)), rng.choice(["p", "q"], 600)
+    when = pd.Timestamp("2022-05-01") + pd.to_timedelta(30 * days, "D")
+    X = pd.DataFrame({"a": 1.7e9 + 50 * a, "b": 1e-6 * b, "when": when, "c": c})
+    model = jitree.ObliqueTreeClassifier(max_depth=1).fit(X, a - b + days + 2 * (c == "p") > 1)
+    formula = jitree.export_text(model).splitlines()[0].removeprefix("|--- ")
+    formula = re.sub(r"days\(when - (.*?)\)", r"((when - stamp('\1')) / day)", formula)
+    formula = re.sub(r"\[c = (.)\]", r"(c == '\1')", formula)
+    left = eval(formula, {"stamp": pd.Timestamp, "day": pd.Timedelta(days=1), **X})
+    assert "when" in formula and "c ==" in formula
+    assert np.mean(left == (model.apply(X) == 1)) > 0.995
 
 
 def test_several_outputs():
