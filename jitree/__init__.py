@@ -35,6 +35,7 @@ _HOMES = {
     "oob_curve": "explain.forests",
     "oob_importance": "explain.forests",
     "proximity": "explain.forests",
+    "report": "explain.report",
     "save": "scoring.files",
     "score_parquet": "scoring.parquet",
     "shap_values": "explain.shapley",

@@ -86,8 +86,10 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     A row routed by a surrogate credits the column that was missing. An oblique test is one player, whose value is
     divided among the columns that push the row to its side.
     """
-    fitted(model, "shap_values")
-    X = model._encode(X)
+    return explain_encoded(model, fitted(model, "shap_values")._encode(X))
+
+
+def explain_encoded(model: Model, X: Encoded) -> ShapValues:
     with notices(model.verbose):
         covers = _measure(model)
     base = np.mean([cover.mean for cover in covers], axis=0)

@@ -13,7 +13,10 @@ from jitree.export.markup import FONT, Markup, joined, tag
 from jitree.export.svg import export_svg
 
 KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
-_CELL = "text-align:left;padding:2px 14px 2px 0;max-width:26em;overflow-wrap:break-word;background:none"
+_CELL = (
+    "text-align:left;vertical-align:middle;padding:2px 14px 2px 0;"
+    "max-width:30em;overflow-wrap:break-word;background:none"
+)
 TEXT = f"font:13px/1.4 {FONT};overflow-wrap:break-word"
 _MOST_COLUMNS = 10
 
@@ -39,9 +42,9 @@ def figure(caption: str, *content: Markup) -> Markup:
     return tag("div", tag("div", caption, style="font-weight:bold;margin-top:10px"), *content)
 
 
-def side_by_side(parts: Iterable[Markup]) -> Markup:
-    cells = (tag("div", part, style="max-width:min(390px,100%)") for part in parts)
-    return tag("div", *cells, style="display:flex;flex-wrap:wrap;gap:4px 36px;margin:6px 0")
+def side_by_side(parts: Iterable[Markup], widest: str = "100%", align: str = "start") -> Markup:
+    cells = (tag("div", part, style=f"max-width:{widest}") for part in parts)
+    return tag("div", *cells, style=f"display:flex;flex-wrap:wrap;align-items:{align};gap:4px 36px;margin:6px 0")
 
 
 def bar(share: float) -> Markup:
@@ -57,7 +60,7 @@ def facts(model: Model) -> list[tuple[str, str]]:
         size = f"{len(trees):,} trees; on average {np.mean(leaves):,.0f} leaves and depth {np.mean(depths):,.0f}"
     kinds, counts = np.unique([KINDS[column.kind] for column in model._schema.columns], return_counts=True)
     columns = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
-    rows = getattr(model, "_n_rows", 0)
+    rows = trees[0].n_node_samples[0] if isinstance(model, SingleTree) else getattr(model, "_n_rows", 0)
     found = [("Size", size), ("Fitted on", f"{rows:,} rows; " * bool(rows) + f"columns: {columns}")]
     found.append(("Classes", some(classes[0])) if len(classes) == 1 else ("Predicts", some(output_labels(model))))
     if hasattr(model, "oob_score_"):

@@ -1,0 +1,122 @@
+"""Partial dependence, and the grids of one column's values that it and the decision regions are drawn on."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jitree.data.column import Column
+from jitree.data.schema import Encoded
+from jitree.estimators.base import Model
+from jitree.export.conditions import printable
+from jitree.export.describe import class_labels, output_labels
+
+MOST_CATEGORIES = 20
+_MOST_CELLS = 1 << 22  # of the table that is scored at once
+
+
+class Dependence(NamedTuple):
+    column: Column
+    grid: np.ndarray  # encoded values; NaN comes last if the column has missing ones
+    answers: np.ndarray  # (grid, answers), in the order of `answer_names`
+
+    @property
+    def caveat(self) -> str:
+        """What the grid leaves out, if anything."""
+        n_shown, n_categories = int(np.sum(~np.isnan(self.grid))), len(self.column.categories)
+        return f"The {n_shown} commonest of {n_categories:,} values" * (n_shown == MOST_CATEGORIES < n_categories)
+
+
+def position_of(model: Model, column: Any) -> int:
+    """A column's position, from its name or else its position."""
+    labels = [known.name for known in model._schema.columns]
+    for names in (labels, model._schema.names):
+        if column in names:
+            return names.index(column)
+    if isinstance(column, Integral) and 0 <= int(column) < len(labels):
+        return int(column)
+    raise ValueError(f"The model has no column {column!r}; it has {', '.join(model._schema.names[:20])}.")
+
+
+def answer_names(model: Model) -> list[str]:
+    """A name for each number that the model gives a row: its classes' probabilities, or its targets."""
+    classes, outputs = class_labels(model), output_labels(model)
+    if len(classes) < 2:
+        return classes[0] if classes else outputs
+    return [f"{output} = {name}" for output, names in zip(outputs, classes, strict=True) for name in names]
+
+
+def answer_title(model: Model, answer: int) -> str:
+    """One of those numbers in words: "price", "probability of survived = yes"."""
+    name, target = answer_names(model)[answer], model._target
+    if not model._classifies:
+        return name
+    return f"probability of {f'{output_labels(model)[0]} = ' * bool(target.names and target.n_outputs == 1)}{name}"
+
+
+def answer_of(model: Model, target: Any) -> int:
+    """The position in `answer_names` of a class or output that the user named."""
+    names = answer_names(model)
+    if model._classifies and model._target.n_outputs == 1 and target in (labels := list(model.classes_)):
+        return labels.index(target)
+    if isinstance(target, tuple):  # (output, class)
+        target = " = ".join(map(printable, target))
+    if printable(target) in names:
+        return names.index(printable(target))
+    if not model._classifies and isinstance(target, Integral) and 0 <= int(target) < len(names):
+        return int(target)
+    raise ValueError(f"target must be one of {', '.join(names[:20])}; got {target!r}.")
+
+
+def answers(model: Model, rows: Any) -> np.ndarray:
+    """The model's answers for encoded rows, shaped (rows, answers)."""
+    values = model._ensemble.mean(rows, model._n_threads, 0, model._votes)
+    return values[:, np.arange(values.shape[2]) < model._ensemble.trees[0].n_classes[:, None]]
+
+
+def leading_answers(model: Model, means: np.ndarray, most: int) -> list[int]:
+    """Of two classes, the second; otherwise the answers that vary most down `means`."""
+    if model._classifies and means.shape[1] == 2 and model._target.n_outputs == 1:
+        return [1]
+    return sorted(np.argsort(-np.ptp(means, axis=0), kind="stable")[:most].tolist())
+
+
+def sample_rows(X: Encoded, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `most` rows as a dense table, the same ones every time; and their positions."""
+    most = min(most, max(_MOST_CELLS // X.shape[1], 1), X.shape[0])
+    rows = np.sort(np.random.default_rng(0).choice(X.shape[0], most, replace=False))
+    table: Any = X
+    return np.array(table.tocsr()[rows].toarray() if sparse.issparse(X) else table[rows], np.float64), rows
+
+
+def values_of(X: Encoded, position: int) -> np.ndarray:
+    table: Any = X
+    values = table.tocsc()[:, [position]].toarray() if sparse.issparse(X) else table[:, position]
+    return np.asarray(values, np.float64).ravel()
+
+
+def common_codes(values: np.ndarray) -> np.ndarray:
+    """The commonest categories, in their own order."""
+    codes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    return np.sort(codes[np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]])
+
+
+def _grid(column: Column, values: np.ndarray, n_points: int) -> np.ndarray:
+    finite = values[np.isfinite(values)]
+    if column.is_coded:
+        grid = common_codes(values)
+    elif len(grid := np.unique(finite)) > n_points:
+        grid = np.unique(np.quantile(finite, np.linspace(0.01, 0.99, n_points), method="nearest"))
+    return np.append(grid, np.nan) if np.isnan(values).any() else grid
+
+
+def partial_dependence(model: Model, X: Encoded, position: int, n_points: int = 30, n_rows: int = 500) -> Dependence:
+    """The mean answer over a sample of X's rows, when one column is set to each value of a grid in turn."""
+    column, rows = model._schema.columns[position], sample_rows(X, n_rows)[0]
+    grid = _grid(column, values_of(X, position), n_points)
+    means = np.empty((len(grid), len(answer_names(model))))
+    for point, value in enumerate(grid):
+        rows[:, position] = value
+        means[point] = answers(model, rows).mean(axis=0)
+    return Dependence(column, grid, means)

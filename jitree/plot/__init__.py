@@ -1,0 +1,12 @@
+"""Matplotlib charts of fitted models. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+try:
+    import matplotlib  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ImportError("jitree.plot needs Matplotlib: pip install 'jitree[plot]'") from error
+
+from jitree.plot.curves import oob_curve, pruning_curve
+from jitree.plot.effects import explanation, importance, partial_dependence
+from jitree.plot.regions import decision_regions
+
+__all__ = ["decision_regions", "explanation", "importance", "oob_curve", "partial_dependence", "pruning_curve"]

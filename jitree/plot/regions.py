@@ -1,0 +1,113 @@
+"""A model's answers over two columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.lines import Line2D
+
+from jitree.data.column import Column
+from jitree.explain.dependence import answers, common_codes, position_of, sample_rows
+from jitree.export.colours import class_colour
+from jitree.export.describe import check_count, class_labels, fitted, output_labels
+from jitree.export.markup import text_width
+from jitree.plot.canvas import axes, drawn_values, finished, legend, literal, name_axis
+
+_MOST_POINTS = 3000
+_MOST_KEYS = 12
+
+
+class _Side(NamedTuple):
+    """One axis of the chart."""
+
+    grid: np.ndarray  # encoded values, one for each cell
+    edges: np.ndarray  # of the cells, as drawn
+    points: np.ndarray  # the rows, as drawn
+    shown: np.ndarray  # which rows have a place on it
+
+
+def _side(column: Column, name: str, values: np.ndarray, resolution: int, seed: int) -> _Side:
+    shown = np.isfinite(values)
+    if not shown.any():
+        raise ValueError(f"Column {name!r} has no finite value to draw.")
+    if column.is_coded:
+        codes = common_codes(values)
+        jitter = np.random.default_rng(seed).uniform(-0.3, 0.3, len(values))
+        places = np.searchsorted(codes, values) + jitter
+        return _Side(codes, np.arange(len(codes) + 1) - 0.5, places, np.isin(values, codes))
+    low, high = values[shown].min(), values[shown].max()
+    margin = 0.05 * (high - low) or 0.5
+    edges = np.linspace(low - margin, high + margin, resolution + 1)
+    points = drawn_values(column, np.where(shown, values, low))
+    return _Side((edges[:-1] + edges[1:]) / 2, drawn_values(column, edges), points, shown)
+
+
+def _typical(column: Column, values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return np.nan
+    return float(np.bincount(known.astype(int)).argmax() if column.is_coded else np.sort(known)[len(known) // 2])
+
+
+def decision_regions(
+    model: Any, X: Any, y: Any = None, columns: Any = None, *, resolution: int = 250, ax: Axes | None = None
+) -> Axes:
+    """The predicted class or value over two columns, with X's rows on top, coloured by y.
+
+    `columns` is two names or positions; by default the two most important. Any others are held at their median or
+    commonest category. At most 3,000 rows and 20 categories of a column are drawn.
+    """
+    model = fitted(model, "decision_regions")
+    check_count("resolution", resolution, 2, optional=False)
+    schema = model._schema
+    if model._target.n_outputs > 1:
+        raise ValueError("decision_regions draws one output; this model has several.")
+    if columns is None:
+        pair = sorted(np.argsort(-model.feature_importances_, kind="stable")[:2].tolist())
+    else:
+        pair = [] if isinstance(columns, str) else [position_of(model, column) for column in columns]
+    if len(pair) != 2 or pair[0] == pair[1]:
+        raise ValueError(f"decision_regions needs two different columns; got {columns or schema.names!r}.")
+    X = model._encode(X)
+    rows, taken = sample_rows(X, _MOST_POINTS)
+    truth = None if y is None else model._target.encode(y, X.shape[0])[taken, 0]
+    across, up = (_side(schema.columns[p], schema.names[p], rows[:, p], resolution, p) for p in pair)
+
+    line = np.tile(list(map(_typical, schema.columns, rows.T)), (len(across.grid), 1))
+    line[:, pair[0]] = across.grid
+    surface = np.empty((len(up.grid), len(across.grid)))
+    for index, value in enumerate(up.grid):
+        line[:, pair[1]] = value
+        surface[index] = answers(model, line).argmax(axis=1) if model._classifies else answers(model, line)[:, 0]
+
+    ax = axes(ax, 4.8)
+    names = class_labels(model)[0] if model._classifies else []
+    levels = surface if truth is None else np.append(surface, truth)
+    colours: dict[str, Any] = {"cmap": "viridis", "norm": Normalize(levels.min(), levels.max())}
+    if names:
+        palette = ListedColormap(list(map(class_colour, range(len(names))))).with_extremes(under="grey")
+        colours = {"cmap": palette, "norm": Normalize(-0.5, len(names) - 0.5)}
+    mesh = ax.pcolormesh(across.edges, up.edges, surface, alpha=0.3 if names else 1.0, rasterized=True, **colours)
+    shown = across.shown & up.shown
+    dots = {"color": "grey"} if truth is None else {"c": truth[shown], **colours}
+    size = 24 if shown.sum() < 400 else 9
+    ax.scatter(across.points[shown], up.points[shown], s=size, edgecolors="white", linewidths=0.4, **dots)
+
+    for axis, position, side in ((ax.xaxis, pair[0], across), (ax.yaxis, pair[1], up)):
+        column = schema.columns[position]
+        name_axis(axis, column, schema.names[position])
+        if column.is_coded:
+            labels = [literal(column.format(code), 10, 1) for code in side.grid]
+            crowded = axis is ax.xaxis and len(labels) * max(text_width(label + " ", 1.0) for label in labels) > 26
+            axis.set_ticks(range(len(labels)), labels, rotation=90 * crowded)
+    if names:
+        present = np.unique(levels[levels >= 0]).astype(int)[:_MOST_KEYS]
+        keys = [Line2D([], [], marker="o", linestyle="", color=class_colour(code)) for code in present]
+        legend(ax, keys, [names[code] for code in present], output_labels(model)[0])
+    else:
+        scale = ax.figure.colorbar(mesh, ax=ax, label=literal(output_labels(model)[0]))
+        finished(scale.ax)
+    if schema.n_columns > 2:
+        ax.set_title("Other columns held at typical values", fontsize="medium")
+    return finished(ax)
