@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.utils import get_tags
 
 import jitree
 from tests.tables import reference, table
@@ -86,6 +87,7 @@ def test_threads_and_the_scale_of_weights_change_nothing(kind):
 
 def test_what_is_not_supported_is_named():
     X, y = np.eye(4), [0, 0, 1, 1]
+    assert not get_tags(jitree.RandomForestClassifier(missing="surrogate")).input_tags.sparse
     with pytest.raises(TypeError, match="missing='surrogate' needs dense data"):
         jitree.RandomForestClassifier(missing="surrogate").fit(sparse.csr_matrix(X), y)
     with pytest.raises(ValueError, match="missing='surrogate' cannot be used with monotonic_cst"):

@@ -64,7 +64,7 @@ class Model(MultiOutputMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan, tags.input_tags.sparse = True, getattr(self, "missing", None) != "surrogate"
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -40,6 +40,8 @@ def cases(score):
     yield "Regressor", "squared_error", score
     yield "Regressor", "squared_error", np.column_stack([score, classes])
     yield "Regressor", "poisson", classes + 1.0
+    yield "Regressor", "absolute_error", score
+    yield "Regressor", "absolute_error", np.column_stack([score, classes])
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -47,7 +49,9 @@ def cases(score):
 def test_prediction_routes_training_rows_as_the_grower_did(family, seed):
     X, score, weights = awkward_table(seed)
     options = {"min_samples_leaf": 1 + seed % 4 // 2, "max_features": [None, 3][seed // 4], "random_state": seed}
-    options |= {} if "Oblique" in family else {"missing": "surrogate"}
+    options |= {"max_leaf_nodes": 9} if seed % 3 == 2 else {}
+    if "Oblique" not in family:
+        options |= {"missing": "surrogate", "categorical_split": ["subset", "one_vs_rest"][seed % 3 == 1]}
     options |= {} if family.endswith("Tree") else {"n_estimators": 2, "bootstrap": False}
     for task, criterion, y in cases(score):
         model = getattr(jitree, family + task)(criterion=criterion, **options).fit(X, y, weights)
@@ -85,6 +89,13 @@ def test_a_projection_is_cut_at_its_best_place_and_beats_every_column(kind, seed
     assert found == pytest.approx(best_loss(sums, responses, weights))
     assert test.threshold == sums[left].max() / 2 + sums[~left].min() / 2
     assert found < min(best_loss(x, responses, weights) for x in X.T)
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
+def test_every_criterion_finds_a_slanted_step(criterion):
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    y = 1.0 + 5 * (X.sum(1) > 0.5)
+    assert jitree.ObliqueTreeRegressor(criterion=criterion, max_depth=1).fit(X, y).score(X, y) > 0.85
 
 
 def test_a_regression_test_is_the_ridge_solution():
