@@ -31,7 +31,7 @@ def every_left_side(x, most_categories):
         sides = [x <= value for value in values]
     else:
         sides = [x.isin(chosen) for size in range(most_categories) for chosen in combinations(values, size + 1)]
-    sides += [side | x.isna() for side in sides] + [x.notna()]
+    sides += [side | x.isna() for side in sides] + [x.notna()] * (most_categories > 1)
     return [side.to_numpy() for side in sides if not side.all()]
 
 
@@ -85,6 +85,13 @@ def test_splits_are_in_the_users_values(criterion):
     assert table["split"].tolist() == [pd.Timestamp("2024-01-04"), "S", 3, None, None]
     unsplit = {"entropy": 0, "gini": 0.5, "squared_error": 1, "absolute_error": 2}[criterion]
     assert table.iloc[-2:, 1].tolist() == pytest.approx([unsplit] * 2)
+
+
+def test_one_against_the_rest_names_one_category():
+    X = pd.DataFrame({"two": ["a", "b", None] * 2, "one": ["a", "a", None] * 2})
+    y = [0, 0, 1] * 2
+    assert split_table(X, y, "gini")["split"].tolist() == [("a", "b"), ("a",)]
+    assert split_table(X, y, "gini", categorical_split="one_vs_rest")["split"].tolist() == ["a", "a"]
 
 
 def test_a_sparse_table_reads_as_its_dense_twin():

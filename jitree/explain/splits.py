@@ -85,7 +85,9 @@ class _Search:
             for count in range(1, min(largest, self.size // 2) + 1)
             for chosen in combinations(range(self.size), count)
             if 2 * count < self.size or chosen[0] == 0
-        ] + [tuple(range(self.size))] * self.places_missing
+        ]
+        if self.places_missing and self.size <= largest:  # every category, against the missing rows
+            sets.append(tuple(range(self.size)))
 
         def marks(missing_left: bool) -> sparse.csr_array:
             rows = [chosen + (self.size,) * missing_left for chosen in sets]
