@@ -62,7 +62,7 @@ def child_count(nodes: Nodes, node: int) -> int:
 
 
 @inline
-def _listed(details: F64, start: int, count: int, code: float) -> bool:
+def is_listed(details: F64, start: int, count: int, code: float) -> bool:
     position = first_at_least(details, start, start + count, code)
     return position < start + count and details[position] == code
 
@@ -85,9 +85,9 @@ def surrogate_branch(details: F64, start: int, end: int, table: Matrix, row: int
         codes, n_left, n_right = start + SURROGATE_HEADER, int(details[start + 4]), int(details[start + 5])
         if x == x and n_left + n_right == 0:
             return int((x > details[start + 1]) != (details[start + 2] != 0))
-        if _listed(details, codes, n_left, x):
+        if is_listed(details, codes, n_left, x):
             return 0
-        if _listed(details, codes + n_left, n_right, x):
+        if is_listed(details, codes + n_left, n_right, x):
             return 1
         start = codes + n_left + n_right
     return fallback
@@ -119,7 +119,7 @@ def branch_of(nodes: Nodes, node: int, table: Matrix, row: int) -> int:
         return _missing_branch(nodes, node, table, row)
     if kind == SUBSET:
         start = nodes.detail[node]
-        return 1 - int(_listed(nodes.details, start + HEADER, int(nodes.details[start + 1]), x))
+        return 1 - int(is_listed(nodes.details, start + HEADER, int(nodes.details[start + 1]), x))
     return int(x) if kind == MULTIWAY else int(x > nodes.threshold[node])
 
 

@@ -11,13 +11,12 @@ from jitree.kernels.matrix import as_matrix
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import walk
-from jitree.model.packed import PackedTrees, can_pack
+from jitree.model.packed import FEW_ROWS, PackedTrees, can_pack
 from jitree.model.sifting import FEWEST_ROWS, can_sift, sift
 from jitree.model.tree import Tree
 
 _WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
 _TASKS_PER_LAUNCH = 16  # for each thread
-_COLUMNS_PER_TREE = 256
 
 
 class Ensemble:
@@ -56,8 +55,7 @@ class Ensemble:
         return self._packed[votes]
 
     def _packed_for(self, X: Any, n_threads: int, verbose: int | None, votes: bool = False) -> PackedTrees | None:
-        """The batch scorer reads every cell, which a few trees on a very wide table would not repay."""
-        if not isinstance(X, np.ndarray) or not len(X) or X.shape[1] > _COLUMNS_PER_TREE * len(self.trees):
+        if not isinstance(X, np.ndarray) or not len(X):
             return None
         with notices(verbose):
             return self.packed(n_threads, votes)
@@ -74,6 +72,9 @@ class Ensemble:
         """The trees' mean value, or their vote shares, shaped (rows, outputs, most classes)."""
         totals = np.zeros((X.shape[0], *self.shape))
         if packed := self._packed_for(X, n_threads, verbose, votes):
+            if len(X) <= FEW_ROWS:
+                with notices(verbose):
+                    return packed.mean_of_few(X).reshape(totals.shape)
             packed.score(X, n_threads, verbose, means=totals)
             return totals
         if not votes and self._sifts(X):
@@ -87,11 +88,11 @@ class Ensemble:
     def mean_of_row(self, row: np.ndarray, votes: bool = False) -> np.ndarray:
         """`mean` for one encoded row, with the least overhead."""
         packed = self.packed(1, votes)
-        return packed.mean_of_row(row).reshape(1, *self.shape) if packed else self.mean(row[None], 1, 0, votes)
+        return packed.mean_of_few(row[None]).reshape(1, *self.shape) if packed else self.mean(row[None], 1, 0, votes)
 
     def winners(self, X: Any, n_threads: int = 1, verbose: int | None = None, votes: bool = False) -> np.ndarray:
         """The first class with the highest mean, shaped (rows, outputs). A row stops once its vote is decided."""
-        if self.shape[0] == 1 and (packed := self._packed_for(X, n_threads, verbose, votes)):
+        if self.shape[0] == 1 and X.shape[0] > FEW_ROWS and (packed := self._packed_for(X, n_threads, verbose, votes)):
             winners = np.empty((len(X), 1), np.int64)
             packed.score(X, n_threads, verbose, winners=winners)
             return winners

@@ -36,7 +36,7 @@ def walker(model):
 @pytest.mark.parametrize("seed", range(48))
 def test_packed_scorer_equals_the_walker(seed):
     rng = np.random.default_rng(seed)
-    n_columns, n_levels = rng.choice([1, 5, 7, 8, 15, 16, 33]), [(), (2, 28, 29), (5, 90)][seed % 3]
+    n_columns, n_levels = rng.choice([1, 5, 7, 8, 15, 16, 33]), [(), (2, 32, 33), (5, 90)][seed % 3]
     X = random_table(rng, 700, n_columns, rng.choice([0, 0.2]), n_levels)
     y = rng.integers(0, rng.choice([2, 3, 20]), (700, 1 + (seed % 8 > 5))).squeeze()
     options = {"min_samples_leaf": rng.choice([1, 4]), "categorical_features": list(range(len(n_levels[:n_columns])))}
@@ -62,7 +62,7 @@ def test_packed_scorer_equals_the_walker(seed):
         np.testing.assert_array_equal(model._ensemble.apply(table), slow.apply(table))
         if seed % 2:
             np.testing.assert_array_equal(model._ensemble.winners(table, votes=votes), expected.argmax(axis=2))
-    np.testing.assert_array_equal([model.predict_one(row) for row in rows[:20]], model.predict(rows[:20]))
+    np.testing.assert_array_equal([model.predict_one(row) for row in rows[:40]], model.predict(rows[:40]))
 
 
 def test_chunks_with_and_without_missing_values_on_several_threads():

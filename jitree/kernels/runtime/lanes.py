@@ -167,6 +167,17 @@ def store_first(typing: Any, span: Any, index: Any, lanes: Any, count: Any) -> A
 
 
 @intrinsic
+def compress(typing: Any, lanes: Any, mask: Any) -> Any:
+    """The chosen lanes, moved to the front. Zeros follow them."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zeros = ir.Constant(args[0].type, None)
+        return _llvm(builder, f"experimental.vector.compress.{lanes.suffix}", zeros.type, *args, zeros)
+
+    return lanes(lanes, mask), generate
+
+
+@intrinsic
 def gather(typing: Any, span: Any, indices: Any) -> Any:
     """The span's items at `indices`, read one by one: many CPUs' own gather instructions are slower than that."""
     lanes = LanesType(span.dtype, indices.count)
@@ -209,7 +220,7 @@ def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
-    """The lanes' values as another type: a mask counts as 0 and 1, and a float is rounded to the nearest."""
+    """The lanes' values as another type: a mask counts as 0 and 1, and a float must fit."""
     result = LanesType(dtype.instance_type, lanes.count)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -218,6 +229,8 @@ def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
             return (builder.fpext if result.dtype.bitwidth > lanes.dtype.bitwidth else builder.fptrunc)(args[0], target)
         if result.flavour == "f":
             return builder.sitofp(args[0], target)
+        if lanes.flavour == "f":
+            return builder.fptosi(args[0], target)
         growth = target.element.width - args[0].type.element.width
         widen = builder.sext if lanes.flavour == "s" else builder.zext
         return args[0] if growth == 0 else (widen if growth > 0 else builder.trunc)(args[0], target)

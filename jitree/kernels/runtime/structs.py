@@ -97,6 +97,8 @@ class _StructClass(_StructureClass):
         hints = get_type_hints(cls, include_extras=True)
         layout: list[tuple[str, Any]] = []
         kinds = {}
+        if taken := cls.__annotations__.keys() & {"address", "members", "numba_type"}:
+            raise TypeError(f"{name} cannot have a field named {taken}")
         for field, hint in hints.items():
             if hint in _SCALARS:
                 kinds[field], storage = _SCALARS[hint]

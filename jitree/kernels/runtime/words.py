@@ -4,11 +4,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-_WORD, _HALF, _BIT = ir.IntType(64), ir.IntType(32), ir.IntType(1)
-_DEFINED_AT_ZERO = _BIT(0)
+_WORD, _HALF = ir.IntType(64), ir.IntType(32)
+_DEFINED_AT_ZERO = ir.IntType(1)(0)
 
 
 @intrinsic
@@ -55,30 +54,3 @@ def single_bits(typing: Any, value: Any) -> Any:
         return builder.sext(builder.bitcast(args[0], _HALF), _WORD)
 
     return types.int64(types.float32), generate
-
-
-@intrinsic
-def low_half_below(typing: Any, a: Any, b: Any) -> Any:
-    """Compare the low 32 bits of two words as unsigned. Adding the result to an index is one add-with-carry."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.icmp_unsigned("<", *(builder.trunc(arg, _HALF) for arg in args)), _WORD)
-
-    return types.int64(types.int64, types.int64), generate
-
-
-@intrinsic
-def high_bits(typing: Any, word: Any, skipped: Any) -> Any:
-    """`word >> skipped`, reading the word as unsigned."""
-    return types.int64(types.int64, types.int64), lambda context, builder, _, args: builder.lshr(*args)
-
-
-@intrinsic
-def rarely(typing: Any, condition: Any) -> Any:
-    """The condition, marked so that the code that it guards moves out of the hot loop."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        expect = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_BIT, [_BIT, _BIT]), "llvm.expect.i1")
-        return builder.call(expect, [args[0], _BIT(0)])
-
-    return types.boolean(types.boolean), generate

@@ -1,115 +1,179 @@
-"""Taking a chunk's rows down one packed tree.
+"""Taking many walks down packed trees at once: a chunk's rows down one tree, or one row down all the trees.
 
-A pool of rows, small enough for their keys to stay in the fastest cache, steps down a few levels at a time. Those that
-have arrived drop out, and new rows take their place. No branch depends on the data, and the rows' steps overlap.
+A pool of walks steps down a level together, in passes. Two passes only fetch, a value for each walk and then its next
+node, so their cache misses overlap. The rest work on 16 walks at a time, and no branch depends on the data. Walks that
+have arrived drop out, and new ones take their places.
 """
 
-from jitree.kernels.matrix import stored
-from jitree.kernels.nodes import branch_of
-from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.spans import I32, I64, U32
-from jitree.kernels.runtime.words import high_bits, low_half_below, rarely
-from jitree.kernels.scoring.batch import Scorer
-from jitree.kernels.scoring.packing import LOW_HALF, PARKED, Packed
+import numpy as np
 
-POOL = 128
-TOGETHER = 4  # rows held in registers
-LEVELS = 4  # between two looks at which rows have arrived
+from jitree.kernels.matrix import Matrix
+from jitree.kernels.nodes import HEADER, is_listed
+from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.lanes import Lanes, bits, compress, convert, counting, evens, load, odds, store, view, where
+from jitree.kernels.runtime.spans import F32, F64, I32, I64, reinterpret
+from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.words import count_ones
+from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KINDS, LEAF, MANY, Forest
 
-Layout = tuple[I64, int, int, I32]  # a tree's words, the shift to a first child, the place's mask, the slot masks
-
-
-@inline
-def _exact_branch(scorer: Scorer, tree: Packed, first_child: int, row: int) -> int:
-    node, table = tree.parents[first_child >> 1], scorer.table
-    position = (scorer.first_row + row) * table.row_step + tree.nodes.feature[node] * table.column_step
-    return int(stored(table, position) > tree.nodes.threshold[node])
+POOL = 256
+WIDE = 16
+LEVELS = 2  # between two looks at which walks have arrived
 
 
-@inline
-def _step(
-    scorer: Scorer, tree: Packed, layout: Layout, word: int, keys: U32, row: int, subsets: bool, doubles: bool
-) -> int:
-    words, child_shift, place_mask, slot_masks = layout
-    place, first_child = word >> 32 & place_mask, high_bits(word, child_shift)
-    key = keys[place]
-    bound = word << (key & slot_masks[place] & 31) if subsets else word
-    # Rounding keeps order, so only a float64 between the same two float32s as the threshold needs the exact one.
-    if doubles and rarely(key - 1 == bound & LOW_HALF):
-        return words[first_child + _exact_branch(scorer, tree, first_child, row)]
-    return words[first_child + low_half_below(bound, key)]
+class Descent(Struct):
+    """A walk is known by its *owner*: the number of its row in the chunk, or of its tree."""
 
+    forest: Forest
+    table: Matrix
+    first_row: int
+    across_trees: bool
+    starters: I32  # the owners that are to walk
+    n_starters: int
+    wants_nodes: bool
+    arrivals: I32  # the result: those owners in the order in which they arrived
+    holdings: I32  # and each one's leaf's bound, or its node if that is wanted
 
-@inline
-def _drain(scorer: Scorer, tree: Packed, rows: I32, n_rows: int, subsets: bool, doubles: bool) -> None:
-    """Move each of the rows from its word in `ends` to one that is at rest."""
-    pool, ends, keys, stride = scorer.pool, scorer.ends, scorer.keys, scorer.stride
-    layout = tree.words, 33 + scorer.place_bits, scorer.place_mask, scorer.slot_masks
-    moving, n_pooled, n_taken = scorer.place_mask << 32, 0, 0
-    while n_pooled or n_taken < n_rows:
-        n_new = min(POOL - n_pooled, n_rows - n_taken)
-        for i in range(n_new):
-            pool[n_pooled + i] = rows[n_taken + i]
-        n_pooled, n_taken = n_pooled + n_new, n_taken + n_new
-        for i in range(TOGETHER - 1):
-            pool[n_pooled + i] = pool[n_pooled - 1]
-        for i in range(0, n_pooled, TOGETHER):
-            a, b, c, d = pool[i], pool[i + 1], pool[i + 2], pool[i + 3]
-            at_a, at_b, at_c, at_d = ends[a], ends[b], ends[c], ends[d]
-            of_a, of_b, of_c, of_d = keys[a * stride :], keys[b * stride :], keys[c * stride :], keys[d * stride :]
-            for _ in range(LEVELS):
-                at_a = _step(scorer, tree, layout, at_a, of_a, a, subsets, doubles)
-                at_b = _step(scorer, tree, layout, at_b, of_b, b, subsets, doubles)
-                at_c = _step(scorer, tree, layout, at_c, of_c, c, subsets, doubles)
-                at_d = _step(scorer, tree, layout, at_d, of_d, d, subsets, doubles)
-            ends[a], ends[b], ends[c], ends[d] = at_a, at_b, at_c, at_d
-        n_kept = 0
-        for i in range(n_pooled):
-            row = pool[n_kept] = pool[i]
-            n_kept += ends[row] & moving != 0
-        n_pooled = n_kept
+    # The pool.
+    owners: I32
+    tests: I32
+    bounds: I32
+    positions: I32  # of what the next pass fetches
+    singles: F32
+    doubles: F64
+    words: I64
+    doubtful: I32  # walks whose branch a word alone does not settle
 
 
 @inline
-def _release_parked(scorer: Scorer, tree: Packed, rows: I32, n_rows: int) -> int:
-    """Take the rows that stopped at a large subset through it. List them in `waiting`, and return their number."""
-    waiting, ends, nodes, count = scorer.waiting, scorer.ends, tree.nodes, 0
-    for i in range(n_rows):
-        row = waiting[count] = rows[i]
-        count += ends[row] & LOW_HALF == PARKED
-    for i in range(count):
-        node = high_bits(ends[waiting[i]], 33 + scorer.place_bits)
-        branch = branch_of(nodes, node, scorer.table, scorer.first_row + waiting[i])
-        ends[waiting[i]] = tree.words[nodes.link[node] + branch]
-    return count
+def _fetch(source: np.ndarray, positions: I32, found: np.ndarray, count: int) -> None:
+    for block in range(0, count, WIDE):
+        for lane in range(WIDE):
+            found[block + lane] = source[positions[block + lane]]
 
 
 @inline
-def _descend(scorer: Scorer, number: int, subsets: bool, doubles: bool) -> None:
-    tree, rows, n_rows, ends = scorer.trees[number], scorer.open_rows, scorer.n_open, scorer.ends
-    root = tree.words[0]
-    for row in range(scorer.n_rows):
-        ends[row] = root
-    while n_rows:
-        _drain(scorer, tree, rows, n_rows, subsets, doubles)
-        rows, n_rows = scorer.waiting, _release_parked(scorer, tree, rows, n_rows) if subsets else 0
+def _fetch_values(job: Descent, count: int) -> None:
+    table, positions, tests, owners = job.table, job.positions, job.tests, job.owners
+    row_step, column_step = 0 if job.across_trees else table.row_step, table.column_step
+    column_mask = (1 << (job.forest.child_shift - FLAG_BITS)) - 1
+    for block in range(0, count, WIDE):
+        columns = load(tests, block, 16) >> FLAG_BITS & column_mask
+        store(positions, block, load(owners, block, 16) * row_step + columns * column_step)
+    if table.is_double:
+        _fetch(table.doubles[job.first_row * table.row_step :], positions, job.doubles, count)
+    else:
+        _fetch(table.singles[job.first_row * table.row_step :], positions, job.singles, count)
+
+
+@inline
+def _compare_doubles(exact: Lanes, bounds: Lanes) -> tuple[Lanes, Lanes]:
+    """Which values are above the bound, and which of those are below the next float32, as the threshold may be."""
+    next_up = view(where(bounds < 0, bounds - 1, bounds + 1), np.float32)
+    above = exact > convert(view(bounds, np.float32), np.float64)
+    return above, above & (exact < convert(next_up, np.float64))
+
+
+@inline
+def _children(job: Descent, tests: Lanes) -> Lanes:
+    return view(view(tests, np.uint32) >> job.forest.child_shift, np.int32)
+
+
+@inline
+def _choose_children(job: Descent, count: int, tree_step: int) -> int:
+    """Set `positions` to each walk's next node. Return the number of doubtful walks, which have the first child."""
+    is_double, has_subsets, n_doubtful = job.table.is_double, job.forest.has_subsets, 0
+    for block in range(0, count, WIDE):
+        tests, bounds = load(job.tests, block, 16), load(job.bounds, block, 16)
+        kinds = tests & KINDS
+        if is_double:
+            values = convert(load(job.doubles, block, 16), np.float32)
+            above, doubtful = _compare_doubles(load(job.doubles, block, 16), bounds)
+            doubtful &= kinds == CUT
+            right = where(doubtful, 0, convert(above & (kinds == CUT), np.int32))
+        else:
+            values, doubtful = load(job.singles, block, 16), kinds < 0
+            right = convert((values > view(bounds, np.float32)) & (kinds == CUT), np.int32)
+        known = values == values
+        if has_subsets:
+            small = (kinds == FEW) & (values < 32.0)
+            unlisted = 1 - (bounds >> convert(where(small, values, 0.0), np.int32) & 1)
+            right = where(small, unlisted, right | convert(kinds == FEW, np.int32))
+            doubtful |= known & (kinds == MANY)
+        right = where(known, right, convert(tests & GOES_RIGHT != 0, np.int32))
+        store(job.positions, block, _children(job, tests) + right + load(job.owners, block, 16) * tree_step)
+        if is_double or has_subsets:
+            store(job.doubtful, n_doubtful, compress(counting(np.int32, 16) + block, doubtful))
+            n_doubtful += count_ones(bits(doubtful))
+    return n_doubtful
+
+
+@kernel
+def _settle_doubts(job: Descent, n_doubtful: int, tree: int) -> None:
+    forest, positions = job.forest, job.positions
+    for entry in range(n_doubtful):
+        i = job.doubtful[entry]
+        nodes = forest.trees[job.owners[i] if job.across_trees else tree]
+        value = job.doubles[i] if job.table.is_double else np.float64(job.singles[i])
+        if job.tests[i] & KINDS == MANY:
+            start = job.bounds[i]
+            positions[i] += not is_listed(nodes.details, start + HEADER, int(nodes.details[start + 1]), value)
+        else:
+            positions[i] += value > nodes.threshold[forest.parents[(tree * forest.tree_step + positions[i]) >> 1]]
+
+
+@inline
+def _fetch_nodes(job: Descent, words: I64, start: int, end: int) -> None:
+    _fetch(words, job.positions[start:], job.words, end - start)
+    halves, tests, bounds = reinterpret(job.words, np.int32), job.tests[start:], job.bounds[start:]
+    for block in range(0, end - start, WIDE):
+        first, second = load(halves, 2 * block, 16), load(halves, 2 * block + WIDE, 16)
+        store(tests, block, odds(first, second))
+        store(bounds, block, evens(first, second))
+
+
+@inline
+def _drop_arrived(job: Descent, count: int, n_arrived: int) -> int:
+    """Move the walks that are at leaves to the results. Return how many stay."""
+    n_kept = 0
+    for block in range(0, count, WIDE):
+        owners, tests, bounds = load(job.owners, block, 16), load(job.tests, block, 16), load(job.bounds, block, 16)
+        present = counting(np.int32, 16) < count - block
+        staying, arrived = present & (tests & KINDS != LEAF), present & (tests & KINDS == LEAF)
+        store(job.owners, n_kept, compress(owners, staying))
+        store(job.tests, n_kept, compress(tests, staying))
+        store(job.bounds, n_kept, compress(bounds, staying))
+        store(job.arrivals, n_arrived, compress(owners, arrived))
+        store(job.holdings, n_arrived, compress(_children(job, tests) if job.wants_nodes else bounds, arrived))
+        n_kept, n_arrived = n_kept + count_ones(bits(staying)), n_arrived + count_ones(bits(arrived))
+    return n_kept
+
+
+@inline
+def _admit(job: Descent, words: I64, tree_step: int, starters: I32, start: int, end: int) -> None:
+    """Start walks at their roots in the pool's places [start, end). The rest of the last block repeats one."""
+    for block in range(start, end + WIDE, WIDE):
+        owners = where(counting(np.int32, 16) < end - block, load(starters, block - start, 16), job.starters[0])
+        store(job.owners, block, owners)
+        store(job.positions, block, owners * tree_step)
+    _fetch_nodes(job, words, start, (end + WIDE - 1) & -WIDE)
 
 
 @routine
-def descend_singles(scorer: Scorer, number: int) -> None:
-    _descend(scorer, number, False, False)
-
-
-@routine
-def descend_doubles(scorer: Scorer, number: int) -> None:
-    _descend(scorer, number, False, True)
-
-
-@routine
-def descend_subsets_singles(scorer: Scorer, number: int) -> None:
-    _descend(scorer, number, True, False)
-
-
-@routine
-def descend_subsets_doubles(scorer: Scorer, number: int) -> None:
-    _descend(scorer, number, True, True)
+def descend(job: Descent, tree: int) -> None:
+    """Walk the starters down this tree or, across trees, the chunk's first row down each of theirs."""
+    words, tree_step = job.forest.words[tree * job.forest.tree_step :], job.forest.tree_step * job.across_trees
+    count = n_started = 0
+    while count or n_started < job.n_starters:
+        n_new = min(POOL - count, job.n_starters - n_started)
+        _admit(job, words, tree_step, job.starters[n_started:], count, count + n_new)
+        count, n_started = count + n_new, n_started + n_new
+        level = 0
+        while level < LEVELS:
+            _fetch_values(job, count)
+            n_doubtful = _choose_children(job, count, tree_step)
+            if n_doubtful:
+                _settle_doubts(job, n_doubtful, tree)
+            _fetch_nodes(job, words, 0, count)
+            level += 1
+        count = _drop_arrived(job, count, n_started - count)

@@ -1,15 +1,13 @@
 """Binary trees as one 64-bit word for each node, for the batch scorer.
 
-    | first child | side | place | bound (32 bits) |
+The upper half is the *test*: first child, column, kind and the missing side. The lower half is the *bound*:
 
-A row is scored from its *keys*: unsigned integers that order as its values do, the sentinel 0 first and then one for
-each column. A step reads the key at `place` and goes to the second child if the key is above `bound`. Rows with missing
-values have a second run of keys, where those are highest and not lowest; `side` picks that run.
+    CUT     the highest float32 that goes left
+    FEW     a bit for each category that goes left, all of which have codes below 32
+    MANY    where the subset's record starts in the tree's `details`
+    LEAF    what it holds: its class if it has just one, else the number of classes plus the leaf's number
 
-A category's key is TOP plus a slot number, and a subset's bound has a bit for each slot. Shifting the bound left by the
-slot brings that bit to the top, so the same comparison serves.
-
-A leaf reads the sentinel and is its own first child, so a row that has arrived stays put. Its bound says what it holds.
+A leaf is its own first child, so a row that has arrived stays put.
 """
 
 import numpy as np
@@ -20,53 +18,49 @@ from jitree.kernels.runtime.spans import I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import choose, single_bits
 
-TOP = 1 << 31
-LOW_HALF = (1 << 32) - 1
-MISSING_SLOT, FIRST_SLOT, LAST_SLOT = 1, 2, 30  # later categories share the last slot
-PARKED = LOW_HALF  # the bound of a subset too large for a word, which stops rows as a leaf does
+CUT, FEW, MANY, LEAF = range(4)
+KINDS, GOES_RIGHT, FLAG_BITS = 3, 4, 3
+SIGN = 1 << 31
 
 
-class Packed(Struct):
-    nodes: Nodes
+class Forest(Struct):
+    trees: list[Nodes]
     words: I64
-    parents: I32  # by (first child >> 1)
-
-
-class Packing(Struct):
-    trees: list[Packed]
-    place_bits: int
-    n_labels: int  # the number of classes, or 0. A leaf's bound is its class if it has one, else n_labels + its number.
+    parents: I32  # of each pair of children, by (position of the first in `words`) >> 1
+    tree_step: int  # between two trees' words; even
+    child_shift: int  # in a test
+    n_labels: int  # the number of classes, or 0
+    width: int  # of one row's value
     votes: bool  # every leaf stands for its likeliest class
+    has_subsets: bool
 
 
 @inline
-def _bound_of(threshold: float) -> int:
-    """The key of the highest float32 that goes left."""
+def _cut_bound(threshold: float) -> int:
     rounded = np.float32(threshold)
     word = single_bits(rounded)
-    return TOP + choose(word < 0, -(word & (TOP - 1)), word) - (rounded > threshold)
+    rank = choose(word < 0, -(word & (SIGN - 1)), word) - (rounded > threshold)  # among the float32s, counted from zero
+    return choose(rank < 0, SIGN - rank, rank)
 
 
 @inline
-def _subset_bound(nodes: Nodes, node: int) -> int:
-    start = nodes.detail[node]
-    bound = 1 | (nodes.rule[node] & MISSING_RIGHT == 0) << (31 - MISSING_SLOT)  # bit 0 keeps a set bit above any key
+def _subset(nodes: Nodes, node: int) -> tuple[int, int]:
+    start, bound = nodes.detail[node], 0
     for entry in range(start + HEADER, start + HEADER + int(nodes.details[start + 1])):
-        slot = FIRST_SLOT + int(nodes.details[entry])
-        if slot >= LAST_SLOT:
-            return PARKED
-        bound |= 1 << (31 - slot)
-    return bound
+        if nodes.details[entry] >= 32:
+            return MANY, start
+        bound |= 1 << int(nodes.details[entry])
+    return FEW, bound
 
 
 @inline
-def _leaf_bound(job: Packing, nodes: Nodes, leaf: int) -> int:
-    if not job.n_labels:
+def _leaf_bound(forest: Forest, nodes: Nodes, leaf: int) -> int:
+    if not forest.n_labels:
         return leaf
     best = start = nodes.value_start[leaf]
-    if not job.votes:
+    if not forest.votes:
         whole = (nodes.value_start[leaf + 1] == start + 1) & (nodes.value_amount[start] == 1.0)
-        return choose(whole, nodes.value_column[start], job.n_labels + leaf)
+        return choose(whole, nodes.value_column[start], forest.n_labels + leaf)
     for entry in range(start + 1, nodes.value_start[leaf + 1]):
         lead = nodes.value_amount[entry] - nodes.value_amount[best]
         if lead > 0 or (lead == 0 and nodes.value_column[entry] < nodes.value_column[best]):
@@ -75,14 +69,14 @@ def _leaf_bound(job: Packing, nodes: Nodes, leaf: int) -> int:
 
 
 @routine
-def pack(job: Packing, number: int) -> None:
-    tree, child_shift = job.trees[number], 33 + job.place_bits
-    nodes, words, parents = tree.nodes, tree.words, tree.parents
+def pack(forest: Forest, number: int) -> None:
+    nodes, start, shift = forest.trees[number], number * forest.tree_step, forest.child_shift
+    words, parents = forest.words[start:], forest.parents[start >> 1 :]
     for node in range(len(nodes.link)):
         # Leaves and splits come in no order that a CPU could predict, so both words are made and one is chosen.
         link, rule = nodes.link[node], nodes.rule[node]
-        place = (rule & MISSING_RIGHT != 0) << job.place_bits | (nodes.feature[node] + 1)
-        bound = _subset_bound(nodes, node) if rule & KIND == SUBSET else _bound_of(nodes.threshold[node])
-        at_rest = node << child_shift | choose(link < 0, _leaf_bound(job, nodes, max(~link, 0)), PARKED)
-        words[node] = choose((link < 0) | (bound == PARKED), at_rest, link << child_shift | place << 32 | bound)
-        parents[choose(link < 0, len(parents) - 1, link >> 1)] = node
+        kind, bound = _subset(nodes, node) if rule & KIND == SUBSET else (CUT, _cut_bound(nodes.threshold[node]))
+        test = link << shift | nodes.feature[node] << FLAG_BITS | GOES_RIGHT * (rule & MISSING_RIGHT != 0) | kind
+        leaf = (node << shift | LEAF) << 32 | _leaf_bound(forest, nodes, max(~link, 0))
+        words[node] = choose(link < 0, leaf, test << 32 | bound)
+        parents[choose(link < 0, len(nodes.link), link) >> 1] = node
