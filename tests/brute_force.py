@@ -23,6 +23,14 @@ def weighted_median(y, weights):
     return y[order][[np.argmax(share >= 0.5 - 1e-12), np.argmax(share > 0.5 + 1e-12)]].mean()
 
 
+def absolute_losses(y, weights):
+    """The loss about the median under each row of weights."""
+    order = np.argsort(y)
+    below = np.cumsum(weights[:, order], axis=1)
+    medians = y[order[np.argmax(below >= below[:, -1:] / 2, axis=1)]]
+    return (weights * abs(y - medians[:, None])).sum(axis=1)
+
+
 def quantile_bins(x, max_bins):
     values, inverse, counts = np.unique(x, return_inverse=True, return_counts=True)
     counts = counts * ~np.isnan(values)
@@ -62,9 +70,8 @@ class Node:
             terms = amounts * (1 - amounts / weight)
         elif criterion == "entropy":
             terms = -xlogy(amounts, amounts / weight) / np.log(2)
-        elif criterion == "absolute_error":  # one of the targets is always a best prediction
-            weights = members() * self.weights
-            terms = np.column_stack([(weights @ abs(y[:, None] - y)).min(axis=1) for y in self.y.T])
+        elif criterion == "absolute_error":
+            terms = np.column_stack([absolute_losses(y, members() * self.weights) for y in self.y.T])
         else:
             first, second = np.hsplit(amounts, 2)
             terms = second - (xlogy(first, first / weight) if criterion == "poisson" else first**2 / weight)

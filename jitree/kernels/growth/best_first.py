@@ -5,8 +5,6 @@ all as if it were to be split; it then waits in a heap. Moving leaves the rows' 
 turn never comes can still be written as a leaf.
 """
 
-import numpy as np
-
 from jitree.kernels.growth.grower import branch, enter, partition, worth_splitting
 from jitree.kernels.growth.state import NODES, Frontier, Worker
 from jitree.kernels.growth.writing import resolve_thresholds, write_leaf
@@ -60,7 +58,7 @@ def grow_best_node(worker: Worker, unused: int) -> None:
         frontier.tasks[node], frontier.boundaries[node] = task, partition(worker, task)
         frontier.gains[node], frontier.tolerances[node] = worker.gain * scale, worker.tolerance * scale
         frontier.middles[node] = worker.middle
-        _push(frontier, np.int64(node))
+        _push(frontier, node)
     else:
         write_leaf(worker)
     if worker.height or not frontier.size:
