@@ -15,6 +15,8 @@ WORDS = ["O'Hara", 'say "no"', "back\\slash", "纹理", "NULL", "a;--", "plain"]
 KINDS = {
     "tree": ("DecisionTreeClassifier", {}),
     "regression tree": ("DecisionTreeRegressor", {"min_samples_leaf": 2}),
+    "median tree": ("DecisionTreeRegressor", {"criterion": "absolute_error", "max_leaf_nodes": 20}),
+    "cross-validated tree": ("ExtraTreeRegressor", {"pruning": "cost_complexity", "cv": 3}),
     "pruned tree": ("DecisionTreeClassifier", {"pruning": "reduced_error", "categorical_split": "one_vs_rest"}),
     "surrogate tree": ("DecisionTreeClassifier", {"missing": "surrogate"}),
     "extra tree": ("ExtraTreeClassifier", {}),
@@ -23,11 +25,12 @@ KINDS = {
     "oblique tree": ("ObliqueTreeClassifier", {}),
     "oblique regression tree": ("ObliqueTreeRegressor", {"max_depth": 4}),
     "forest": ("RandomForestClassifier", {"oob_score": True, "class_weight": {"it's": 2.0}, "min_samples_leaf": 2}),
-    "voting forest": ("RandomForestClassifier", {"voting": "hard", "min_samples_leaf": 3}),
+    "voting forest": ("ExtraTreesClassifier", {"voting": "hard", "min_samples_leaf": 3}),
     "c45 forest": ("RandomForestClassifier", {"algorithm": "c45"}),
     "quantile forest": ("RandomForestRegressor", {"quantiles": True, "min_samples_leaf": 3}),
     "extra trees": ("ExtraTreesRegressor", {"min_samples_leaf": 3}),
     "oblique forest": ("ObliqueForestClassifier", {"min_samples_leaf": 3}),
+    "oblique regression forest": ("ObliqueForestRegressor", {"max_depth": 3}),
     "two outputs": ("RandomForestClassifier", {"min_samples_leaf": 3}),
     "imported": ("RandomForestRegressor", {"min_samples_leaf": 3}),
 }

@@ -71,6 +71,19 @@ def test_a_trip_restores_everything(kind, trip, tmp_path):
         assert_array_equal(restored.predict_quantiles(X, [0.1, 0.9]), model.predict_quantiles(X, [0.1, 0.9]))
 
 
+def test_every_estimator_is_among_the_kinds():
+    estimators = {name for name in jitree.__all__ if name.endswith(("Classifier", "Regressor"))}
+    assert {name for name, _ in KINDS.values()} == estimators
+
+
+def test_explanations_survive(tmp_path):
+    model, (X, y) = fitted("quantile forest"), table_for("quantile forest")
+    restored = through_file(model, tmp_path)
+    assert_array_equal(jitree.shap_values(restored, X).values, jitree.shap_values(model, X).values)
+    assert_same(jitree.oob_curve(restored, X, y), jitree.oob_curve(model, X, y))
+    assert_array_equal(restored.feature_importances_, model.feature_importances_)
+
+
 @pytest.mark.parametrize(
     "value",
     [
