@@ -200,3 +200,40 @@ def test_a_warm_start_on_other_samples_has_no_sound_oob_score():
             forest.set_params(n_estimators=31).fit(X, y)
         with pytest.warns(UserWarning, match="oob_score_ is not reliable"):
             forest.set_params(n_estimators=32).fit(*arguments)
+
+
+@each(among=["DecisionTreeClassifier", "DecisionTreeRegressor"])
+def test_random_combinations_grow_scikit_learns_tree(kind):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, y = positive_problem(kind)
+        weights = (rng.random(200) + 0.2) * (rng.random(200) > rng.choice([0, 0.3]))
+        options = {
+            name: value for change in applicable(kind, CHANGES) if rng.random() < 0.2 for name, value in change.items()
+        }
+        options = {"max_depth": 3, "min_samples_leaf": 4} | options
+        if seed % 3 == 1:
+            X[rng.random(X.shape) < 0.15] = np.nan
+        elif seed % 3 == 2:
+            X = sparse.csr_matrix(X * (abs(X) > 0.6))
+        found, expected = (
+            answers(model.fit(X, y, weights), X)[weights > 0]
+            for model in (make(kind, **options), THEIRS[kind](**options, random_state=0))
+        )
+        assert_allclose(found, expected, atol=1e-9, err_msg=f"{seed}: {options}")
+
+
+def test_the_refused_combinations_are_named():
+    X, y = problem("RandomForestClassifier")
+    for options, table, target, message in [
+        ({"max_bins": 8}, sparse.csr_array(X), y, "max_bins.*sparse"),
+        ({"missing": "surrogate"}, sparse.csr_array(X), y, "surrogate.*sparse|[Ss]parse.*surrogate"),
+        ({"missing": "surrogate", "monotonic_cst": [1, 0, 0, 0]}, X, y, "surrogate.*monotonic_cst"),
+        ({"monotonic_cst": [1, 0, 0, 0]}, X, np.arange(len(y)) % 3, "multiclass"),
+        ({"monotonic_cst": [1], "categorical_features": "all"}, X[:, :1].round(), y, "categories have no order"),
+        ({"algorithm": "id3"}, X, np.column_stack([y, y]), "multiple outputs"),
+        ({"algorithm": "c45", "max_leaf_nodes": 4}, X, y, "max_leaf_nodes=4.*c45"),
+        ({"bootstrap": False, "max_samples": 0.5}, X, y, "max_samples.*bootstrap"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            jitree.RandomForestClassifier(2, **options).fit(table, target)
