@@ -1,5 +1,7 @@
 """Partial dependence, and the grids of one column's values that it and the decision regions are drawn on."""
 
+import math
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -75,6 +77,16 @@ def answers(model: Model, rows: Any) -> np.ndarray:
     return values[:, np.arange(values.shape[2]) < model._ensemble.trees[0].n_classes[:, None]]
 
 
+def answers_along(model: Model, rows: np.ndarray, position: int, grid: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows' answers with one column set to each value of the grid in turn, scored in few large batches."""
+    step = max(_MOST_CELLS // (len(rows) * max(rows.shape[1], math.prod(model._ensemble.shape))), 1)
+    for start in range(0, len(grid), step):
+        values = grid[start : start + step]
+        table = np.tile(rows, (len(values), 1))
+        table[:, position] = values.repeat(len(rows))
+        yield from np.split(answers(model, table), len(values))
+
+
 def leading_answers(model: Model, means: np.ndarray, most: int) -> list[int]:
     """Of two classes, the second; otherwise the answers that vary most down `means`."""
     if model._classifies and means.shape[1] == 2 and model._target.n_outputs == 1:
@@ -106,7 +118,7 @@ def _grid(column: Column, values: np.ndarray, n_points: int) -> np.ndarray:
     finite = values[np.isfinite(values)]
     if column.is_coded:
         grid = common_codes(values)
-    elif len(grid := np.unique(finite)) > n_points:
+    elif len(grid := np.unique(finite if len(finite) else values[np.isinf(values)])) > n_points:
         grid = np.unique(np.quantile(finite, np.linspace(0.01, 0.99, n_points), method="nearest"))
     return np.append(grid, np.nan) if np.isnan(values).any() else grid
 
@@ -115,8 +127,5 @@ def partial_dependence(model: Model, X: Encoded, position: int, n_points: int = 
     """The mean answer over a sample of X's rows, when one column is set to each value of a grid in turn."""
     column, rows = model._schema.columns[position], sample_rows(X, n_rows)[0]
     grid = _grid(column, values_of(X, position), n_points)
-    means = np.empty((len(grid), len(answer_names(model))))
-    for point, value in enumerate(grid):
-        rows[:, position] = value
-        means[point] = answers(model, rows).mean(axis=0)
-    return Dependence(column, grid, means)
+    means = [own.mean(axis=0) for own in answers_along(model, rows, position, grid)]
+    return Dependence(column, grid, np.array(means))

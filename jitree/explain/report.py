@@ -25,6 +25,7 @@ from jitree.export.summary import KINDS, TEXT, bar, facts, figure, heading, note
 from jitree.export.svg import export_svg
 
 _MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES, _MOST_COLUMNS = 20, 6, 6, 200
+_FAINT = 0.01  # of the top importance; below this, a chart on its own scale would pass noise off as an effect
 
 
 class Report(Markup):
@@ -170,7 +171,7 @@ def _sections(model: Model, X: Any, y: Any) -> Iterator[Markup]:
 
     ranked, by_column = np.argsort(-scores, kind="stable"), encoded.tocsc() if sparse.issparse(encoded) else encoded
     yield _importance_section(model, scores, ranked, spread)
-    yield _effects_section(model, by_column, ranked[scores[ranked] > 0][:_MOST_EFFECTS])
+    yield _effects_section(model, by_column, ranked[scores[ranked] > _FAINT * np.abs(scores).max()][:_MOST_EFFECTS])
     yield _columns_section(model, by_column, ranked)
 
 

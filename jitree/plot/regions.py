@@ -8,7 +8,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
 
 from jitree.data.column import Column
-from jitree.explain.dependence import answers, common_codes, position_of, sample_rows
+from jitree.explain.dependence import answers_along, common_codes, position_of, sample_rows
 from jitree.export.colours import class_colour
 from jitree.export.describe import check_count, class_labels, fitted, output_labels
 from jitree.export.markup import text_width
@@ -76,10 +76,8 @@ def decision_regions(
 
     line = np.tile(list(map(_typical, schema.columns, rows.T)), (len(across.grid), 1))
     line[:, pair[0]] = across.grid
-    surface = np.empty((len(up.grid), len(across.grid)))
-    for index, value in enumerate(up.grid):
-        line[:, pair[1]] = value
-        surface[index] = answers(model, line).argmax(axis=1) if model._classifies else answers(model, line)[:, 0]
+    lines = answers_along(model, line, pair[1], up.grid)
+    surface = np.array([own.argmax(axis=1) if model._classifies else own[:, 0] for own in lines])
 
     ax = axes(ax, 4.8)
     names = class_labels(model)[0] if model._classifies else []

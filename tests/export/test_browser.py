@@ -55,3 +55,6 @@ def test_nothing_overlaps_spills_runs_or_loads():
         for scheme, ink in (("light", "rgb(0, 0, 0)"), ("dark", "rgb(255, 255, 255)")):
             page.emulate_media(color_scheme=scheme)
             assert page.locator("svg text").last.evaluate("text => getComputedStyle(text).fill") == ink
+
+        page.add_style_tag(content="text { letter-spacing: 4px }")
+        assert page.evaluate(FAULTS), "the check must notice text that is too wide"

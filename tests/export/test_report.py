@@ -26,6 +26,8 @@ def test_a_classifiers_quality_is_out_of_bag(tmp_path):
     ranking = jitree.oob_importance(forest, X, y)["mean"].sort_values(ascending=False)
     assert re.findall(r"(\w+) \S+ ± \d", words(page)) == ranking.index.tolist()
     assert ranking.index[-1] == "noise"
+    effects = words(page).partition("Strongest effects")[2].partition("Columns as understood")[0]
+    assert {name for name in X if name in effects} == set(ranking.index[ranking > 0.01 * ranking.max()])
     assert (tmp_path / "report.html").read_text("utf-8") == page
     assert page.startswith("<!doctype html>") and page._repr_html_().startswith("<div")
 
