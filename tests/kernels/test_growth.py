@@ -181,6 +181,15 @@ def test_the_scale_of_weights_changes_nothing(rng, task, scale):
     np.testing.assert_array_equal(one.threshold, other.threshold)
 
 
+@every_task
+@pytest.mark.parametrize("min_leaf", [1, 6])
+def test_the_scale_of_weights_does_not_reorder_categories(rng, task, min_leaf):
+    X = categories(rng, 200, (3, 60), 0.05)
+    y, weights = target(rng, X, task), rng.integers(1, 3, 200)
+    one, other = (tree(task, min_samples_leaf=min_leaf).fit(X, y, weights * factor) for factor in (1.0, 0.3))
+    np.testing.assert_array_equal(one.apply(X), other.apply(X))
+
+
 @with_histograms
 def test_threads_share_one_tree(rng, task):
     X = categories(rng, 20_000, missing=0.05).assign(z=rng.normal(size=20_000))

@@ -6,7 +6,7 @@ projection on the direction in which the categories differ most. Missing values 
 
 import numpy as np
 
-from jitree.kernels.growth.state import DETAILS, KEPT, Slot, Worker
+from jitree.kernels.growth.state import DETAILS, KEPT, SQUARED_ERROR, Slot, Worker
 from jitree.kernels.growth.sweep import contribution
 from jitree.kernels.growth.writing import claim, left_is_heavier
 from jitree.kernels.matrix import cell
@@ -18,6 +18,7 @@ from jitree.kernels.runtime.structs import call
 from jitree.kernels.sorting import sort_key, span_of
 
 POWER_STEPS = 2
+NOISY_BITS = 14  # rounded off a mean, so that equal means stay equal however the weights are scaled
 
 
 @kernel
@@ -55,7 +56,8 @@ def _project(worker: Worker, categories: I32) -> F64:
     heaviest = 0
     for j in range(worker.width):
         direction[j] = 0.01 / (j + 2)  # breaks the symmetry that could leave the start at right angles to the answer
-        heaviest = j if worker.totals[j] > worker.totals[heaviest] else heaviest
+        if worker.plan.criterion != SQUARED_ERROR and worker.totals[j] > worker.totals[heaviest] * (1 + 1e-10):
+            heaviest = j  # under squared error the totals are only rounding error
     direction[heaviest] = 1.0
     for step in range(POWER_STEPS + 1):
         mean = 0.0
@@ -111,7 +113,9 @@ def order_categories(worker: Worker, number: int) -> None:
     constrained = len(worker.plan.monotonic) > 0 and worker.plan.monotonic[slot.column] != 0
     for place in range(count):
         category = sorter.items[place]
-        sorter.keys[place] = sort_key(sums[2 * category + 1] / sums[2 * category])
+        sorter.keys[place] = (
+            sort_key(sums[2 * category + 1] / sums[2 * category]) + (1 << NOISY_BITS - 1)
+        ) >> NOISY_BITS
         if constrained:  # the two categories keep their order, with missing values between them
             sorter.keys[place] = 2 * category if category else 3
         sums[2 * category] = sums[2 * category + 1] = 0.0
