@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import multiprocessing
+import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,11 @@ def arguments(description):
     parser.add_argument("data", nargs="?", type=Path, help="the folder with datasets.json and the real tables")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the script runs")
     return parser
+
+
+def real_names(folder):
+    about = json.loads((folder / "datasets.json").read_bytes())
+    return [name for name in about if about[name]["file"].startswith("real/")]
 
 
 def real_table(folder, name):
@@ -41,6 +49,31 @@ def seconds(work, repeats=3):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def peak_megabytes(work):
+    """Run `work`. Return its result, its seconds, and the most by which it raised the process's resident memory."""
+    import psutil
+
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.01):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    start = time.perf_counter()
+    result = work()
+    took = time.perf_counter() - start
+    done.set()
+    return result, took, (max(*sizes, process.memory_info().rss) - sizes[0]) / 1e6
+
+
+def in_new_process(work, *arguments):
+    """So that no library inherits another's threads or freed memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def geometric_mean(values):

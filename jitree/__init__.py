@@ -41,6 +41,7 @@ _HOMES = {
     "shap_values": "explain.shapley",
     "split_table": "explain.splits",
     "warmup": "scoring.warming",
+    "tune": "estimators.tuning",
 }
 _MODULES = ("dask", "datasets", "impurity", "plot")
 

@@ -7,7 +7,18 @@ import numpy as np
 from jitree.growing.settings import Settings
 from jitree.growing.training import Training
 from jitree.kernels import sorting
-from jitree.kernels.growth import median_subsets, medians, one_vs_rest, optional, sides, sparse, state, subsets
+from jitree.kernels.growth import (
+    categories,
+    category_means,
+    median_subsets,
+    medians,
+    one_vs_rest,
+    optional,
+    sides,
+    sparse,
+    state,
+    subsets,
+)
 from jitree.kernels.matrix import as_matrix
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.sparse_columns import ColumnSort, sort_columns
@@ -52,6 +63,10 @@ def _choose_category_search(plan: state.Plan, settings: Settings) -> None:
             plan.search_categories = median_subsets.order_by_nearer_median
     elif not plan.in_forest and (plan.n_classes > 2 or plan.n_outputs > 1):
         plan.search_categories, plan.tries_subsets = subsets.search_subsets, True
+    elif "scan_residuals" in vars(plan):
+        plan.scan_category_means, plan.write_listed = category_means.scan_category_means, category_means.write_listed
+    if plan.in_forest and plan.search_categories is categories.order_categories:
+        plan.search_categories, plan.discounts_subsets = categories.search_discounted, True
 
 
 def choose_options(plan: state.Plan, training: Training, settings: Settings) -> None:

@@ -59,7 +59,10 @@ def _choose_search(plan: state.Plan, settings: Settings) -> None:
 def _codes(plan: state.Plan, training: Training, settings: Settings, n_threads: int) -> Codes:
     if settings.splitter == "random" or plan.table.is_sparse:
         return traits_only(training.schema.n_categories)
-    return rank_table(plan.table, training.schema.n_categories, settings.max_bins, n_threads)
+    kept = {} if training.codes is None else training.codes
+    if settings.max_bins not in kept:
+        kept[settings.max_bins] = rank_table(plan.table, training.schema.n_categories, settings.max_bins, n_threads)
+    return kept[settings.max_bins]
 
 
 def make_plan(training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> state.Plan:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class Training(NamedTuple):
     X: Encoded
     y: np.ndarray  # float64 (rows, outputs); class codes for a classifier
     weights: np.ndarray | None  # sample and class weights together; a row with none takes no part
+    codes: dict[int | None, Any] | None = None  # if given, keeps the ranked table between fits, by `max_bins`
 
     @property
     def n_rows(self) -> int:

@@ -32,8 +32,9 @@ def new_sapling(plan: state.Plan, bootstrap: Bootstrap | None, shared: bool) -> 
     return sapling
 
 
-def _new_slot(n_rows: int) -> state.Slot:
+def _new_slot(n_rows: int, most_categories: int) -> state.Slot:
     slot = state.Slot(keys=scratch(n_rows, np.uint16), values=scratch(n_rows, np.float64))
+    slot.listed = scratch(most_categories + 1, np.int32)
     slot.bounds = scratch(state.MOST_COARSE_BINS, np.float64)
     slot.sums = scratch(max(state.MOST_CELLS, 2 * state.MOST_BINS), np.float64)
     return slot
@@ -42,7 +43,10 @@ def _new_slot(n_rows: int) -> state.Slot:
 def new_worker(plan: state.Plan, sapling: state.Sapling, most_categories: int) -> state.Worker:
     n_rows, n_columns, width = plan.table.n_rows, plan.table.n_columns, plan.n_outputs * max(plan.n_classes, 1)
     worker = state.Worker(plan=plan, sapling=sapling, stack=np.zeros(STACK_ROOM, state.TASK))
-    worker.slots, worker.sorter = [_new_slot(n_rows) for _ in range(state.KEPT + 1)], sorting.new_sorter(n_rows)
+    worker.slots, worker.sorter = (
+        [_new_slot(n_rows, most_categories) for _ in range(state.KEPT + 1)],
+        sorting.new_sorter(n_rows),
+    )
     sizes = {
         np.float64: {
             "value_amount": width,
@@ -51,7 +55,7 @@ def new_worker(plan: state.Plan, sapling: state.Sapling, most_categories: int) -
             "histogram": 2 * residuals.SECOND_HALF,
             "gains": state.MOST_BINS,
             "side_sums": 4 * width,
-            "side_scores": max(6 * n_rows, state.MOST_BINS),
+            "side_scores": max(7 * (n_rows + 8), state.MOST_BINS),
             "category_sums": 2 * (most_categories + 1),
         },
         np.int32: {

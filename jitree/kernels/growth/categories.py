@@ -99,9 +99,10 @@ def _write_keys(worker: Worker, slot: Slot, categories: I32, count: int) -> None
         slot.lowest, slot.highest = 0, count - 1
 
 
-@routine
-def order_categories(worker: Worker, number: int) -> None:
-    slot, sorter, sums = worker.slots[number], worker.sorter, worker.category_sums
+@kernel
+def _order(worker: Worker, slot: Slot) -> int:
+    """Give the slot keys in the order of the categories' means, and return how many categories there are."""
+    sorter, sums = worker.sorter, worker.category_sums
     categories = read_categories(worker, slot.column)
     count = _sum_by_category(
         worker, categories, worker.residuals if worker.has_residuals else _project(worker, categories)
@@ -121,6 +122,36 @@ def order_categories(worker: Worker, number: int) -> None:
         sums[2 * category] = sums[2 * category + 1] = 0.0
     call(worker.plan.sort, sorter, span_of(0, count))
     _write_keys(worker, slot, categories, count)
+    return count
+
+
+@routine
+def order_categories(worker: Worker, number: int) -> None:
+    _order(worker, worker.slots[number])
+
+
+@inline
+def discount(worker: Worker, n_categories: int) -> float:
+    """What a forest takes off a subset's gain before it compares columns.
+
+    Each category is a parameter that can fit noise. In a column unrelated to the target, one removes on average
+    1 / (rows - 1) of the node's loss. A cut has two parameters, so only the rest are charged for.
+    """
+    return worker.plan.discounts_subsets * (n_categories - 2) * worker.loss / (worker.n - 1)
+
+
+@routine
+def search_discounted(worker: Worker, number: int) -> None:
+    """Order the slot's categories and finish its search at once, against a best gain that is raised meanwhile."""
+    plan, slot, before = worker.plan, worker.slots[number], worker.gain
+    slot.discount = discount(worker, _order(worker, slot))
+    worker.gain += slot.discount
+    call(plan.scan_residuals if worker.has_residuals else plan.scan_general, worker, number)
+    if slot.bound > -np.inf:
+        call(plan.refine_residuals if worker.has_residuals else plan.refine_general, worker, number)
+    worker.gain = worker.gain - slot.discount if worker.best_slot == number else before
+    slot.lowest = slot.highest = 0
+    slot.bound = -np.inf
 
 
 @kernel
@@ -131,16 +162,29 @@ def _swap_sides(worker: Worker, slot: Slot) -> None:
     worker.cut_key, worker.left_weight = 0, worker.weight - worker.left_weight
 
 
+@inline
+def write_record(worker: Worker, count: int, any_missing: bool) -> None:
+    """Write the test that sends left the `count` categories in the sorter's keys."""
+    sapling, left, node, ascending = worker.sapling, worker.sorter.keys, worker.node, True
+    for place in range(1, count):
+        ascending &= left[place - 1] < left[place]
+    if not ascending:
+        call(worker.plan.sort, worker.sorter, span_of(0, count))
+    first = int(left[0] == 0)  # missing values are a flag, not a listed category
+    goes_right = first == 0 if any_missing else not left_is_heavier(worker)
+    start = claim(sapling, DETAILS, HEADER + count - first)
+    sapling.details[start], sapling.details[start + 1] = HEADER + count - first, count - first
+    for place in range(first, count):
+        sapling.details[start + HEADER + place - first] = left[place] - 1
+    sapling.detail[node], sapling.threshold[node] = start, np.nan
+    sapling.rule[node] = SUBSET | MISSING_SEEN * any_missing | MISSING_RIGHT * goes_right
+
+
 @kernel
 def write_left_categories(worker: Worker) -> None:
     """Write the test that lists the categories of the rows that go left, as the kept slot has them."""
-    slot, sapling, sorter, node = worker.slots[KEPT], worker.sapling, worker.sorter, worker.node
-    categories, seen, keys, cut_key = (
-        read_categories(worker, slot.column),
-        worker.category_sums,
-        slot.keys,
-        worker.cut_key,
-    )
+    slot, sorter, seen, cut_key = worker.slots[KEPT], worker.sorter, worker.category_sums, worker.cut_key
+    categories, keys = read_categories(worker, slot.column), slot.keys
     count, any_missing = 0, False
     for i in range(worker.n):
         category, goes_left = categories[i], keys[i] <= cut_key
@@ -150,15 +194,7 @@ def write_left_categories(worker: Worker) -> None:
         any_missing |= category == 0
     for place in range(count):
         seen[sorter.keys[place]] = 0.0
-    call(worker.plan.sort, sorter, span_of(0, count))
-    first = int(sorter.keys[0] == 0)  # missing values are a flag, not a listed category
-    goes_right = first == 0 if any_missing else not left_is_heavier(worker)
-    start = claim(sapling, DETAILS, HEADER + count - first)
-    sapling.details[start], sapling.details[start + 1] = HEADER + count - first, count - first
-    for place in range(first, count):
-        sapling.details[start + HEADER + place - first] = sorter.keys[place] - 1
-    sapling.detail[node], sapling.threshold[node] = start, np.nan
-    sapling.rule[node] = SUBSET | MISSING_SEEN * any_missing | MISSING_RIGHT * goes_right
+    write_record(worker, count, any_missing)
 
 
 @routine

@@ -1,7 +1,7 @@
 """Histograms of classes by bins, for Gini with more than two classes in the node, and for entropy.
 
 Scores are those of `sweep`. A cut inside a bin cannot do better than the two sides would if the bin's rows were taken
-out and classified perfectly, which gives the bound.
+out and classified perfectly, which gives a bound. Gini has a second, which is much tighter away from the ends.
 """
 
 import numpy as np
@@ -17,6 +17,7 @@ from jitree.kernels.runtime.lanes import (
     largest,
     load,
     maximum,
+    minimum,
     preceding,
     repeated,
     running_total,
@@ -83,6 +84,26 @@ def _score_block(worker: Worker, slot: Slot, block: int, logarithmic: bool) -> t
     return left_terms / maximum(left, SMALLEST), right_terms / maximum(right, SMALLEST), left, right
 
 
+@inline
+def _gini_bound(worker: Worker, slot: Slot, block: int, before: Lanes, left: Lanes) -> Lanes:
+    """A bound on the gain of a cut inside each of a block of bins, once its cells are cumulative.
+
+    The gain is W Σ S² / (L (W - L)), where a class with share p has S = its weight on the left - p L. Inside a bin, S
+    is highest if that class's rows come first, and lowest if they come last. L (W - L) is least at one end.
+    """
+    cells, shares, stride, weight = slot.sums, worker.value_amount, _stride(slot), worker.weight
+    squares = repeated(0.0, np.float64, 8)
+    for label in range(worker.width):
+        cell, share = label * stride + block, shares[label]
+        after = load(cells, cell, 8)
+        earlier = preceding(repeated(cells[cell - 1] if block else 0.0, np.float64, 8), after)
+        own = after - earlier
+        furthest = maximum(after - share * (before + own), share * (left - own) - earlier)
+        squares += furthest * furthest
+    least = minimum(before * (weight - before), left * (weight - left))
+    return where(least > 0.0, squares * weight / least, np.inf)
+
+
 @routine
 def scan_classes(worker: Worker, number: int) -> None:
     slot, logarithmic = worker.slots[number], worker.plan.criterion == ENTROPY
@@ -105,7 +126,10 @@ def scan_classes(worker: Worker, number: int) -> None:
         if slot.hides_cuts:
             hidden = preceding(earlier_score, left_score) + right_score - own
             if not logarithmic:
-                hidden += left - preceding(earlier, left)  # a pure set scores its weight under Gini, 0 under entropy
+                before = preceding(earlier, left)
+                hidden += left - before  # a pure set scores its weight under Gini, 0 under entropy
+                if largest(hidden) >= worker.gain - worker.tolerance:
+                    hidden = minimum(_gini_bound(worker, slot, block, before, left), hidden)
             bound = maximum(hidden, bound)
             store(slot.bounds, block, hidden)
     slot.bound = largest(bound)

@@ -67,6 +67,9 @@ def search_dense_group(worker: Worker, unused: int) -> None:
         worker.saw_variation |= slot.lowest != slot.highest
         traits = plan.traits[slot.column]
         if traits & UNORDERED or (traits & CATEGORICAL and slot.highest == MISSING):
+            if plan.scan_category_means and worker.has_residuals and not slot.coarse:
+                call(plan.scan_category_means, worker, number)
+                continue
             call(plan.search_categories, worker, number)
             if is_flat(slot):
                 continue

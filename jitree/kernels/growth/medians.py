@@ -49,7 +49,7 @@ def summarise_medians(worker: Worker, may_split: int) -> None:
         loss += _rank_targets(worker, output)
     worker.width = worker.n_entries = n_outputs
     worker.impurity, worker.gain_scale = loss / (worker.weight * n_outputs), 1.0 / n_outputs
-    worker.medians.loss, worker.tolerance = loss, rounding_error(worker, 2 * loss)
+    worker.loss, worker.tolerance = loss, rounding_error(worker, 2 * loss)
 
 
 @inline
@@ -132,7 +132,7 @@ def sweep_medians(worker: Worker, number: int) -> None:
     """Offer the cuts between the node's rows, which are all sorted."""
     _score_side(worker, 0, 1, worker.side_scores)
     _score_side(worker, worker.n - 1, -1, worker.side_scores[3 * worker.n :])
-    offer_sorted(worker, number, -worker.medians.loss)
+    offer_sorted(worker, number, -worker.loss)
 
 
 @routine
@@ -168,7 +168,7 @@ def try_median_side(worker: Worker, span: int) -> None:
         end = run_end(worker, start, stop, step)
         for place in range(start, end, step):
             _add(worker, sums, items[place])
-        gain = worker.medians.loss - _loss(worker, sums, False) - _loss(worker, sums, True)
+        gain = worker.loss - _loss(worker, sums, False) - _loss(worker, sums, True)
         if gain >= worker.gain - worker.tolerance:
             median, rest_median = _median(worker, sums, False), _median(worker, sums, True)
             offer_side(worker, gain, worker.sorter.keys[start], abs(end - first), sums[0], median, rest_median)

@@ -28,7 +28,6 @@ class Medians(Struct):
     values: F64  # (outputs, rows): ascending, and measured from the node's median
     sums: F64  # a Fenwick tree for each output
     node_sums: F64  # the same with all the node's rows
-    loss: float  # of the node, over all outputs
     # For `median_subsets`:
     by_rank: I32
     guesses: F64

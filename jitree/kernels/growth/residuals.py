@@ -62,7 +62,7 @@ def write_residuals(worker: Worker, origin: float, mean: float, scale: float) ->
         store(negative, block, convert(deviations < 0.0, np.uint16))
         # The rows after this node's belong to another, which may be waiting in this very buffer.
         store_first(residuals, 2 * block, interleaved(weights, weighted), 2 * (n - block))
-    loss = total(squares)
+    loss = worker.loss = total(squares)
     worker.has_residuals, worker.width, worker.tolerance = True, 1, rounding_error(worker, loss)
     return loss
 

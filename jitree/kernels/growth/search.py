@@ -110,7 +110,8 @@ def _write_test(worker: Worker) -> None:
     traits = worker.plan.traits[slot.column]
     sapling.feature[node] = slot.column
     if traits & CATEGORICAL:
-        call(worker.plan.write_subset, worker, 0)
+        call(worker.plan.write_listed if slot.n_listed else worker.plan.write_subset, worker, 0)
+        worker.gain += slot.discount
         return
     if slot.missing == NO_MISSING:
         sapling.rule[node] = CUT | choose(left_is_heavier(worker), 0, MISSING_RIGHT)

@@ -35,6 +35,7 @@ def open_slot(worker: Worker, slot: Slot, place: int) -> None:
     slot.column, slot.order = worker.columns[place], 2 * place
     slot.lowest, slot.highest, slot.missing, slot.min_left = MISSING, 0, NO_MISSING, worker.plan.min_leaf
     slot.coarse, slot.derived, slot.bound = worker.plan.traits[slot.column] & COARSE != 0, False, -np.inf
+    slot.discount, slot.n_listed = 0.0, 0
 
 
 @inline

@@ -57,6 +57,7 @@ class Plan(Struct):
     shuffle: bool
     in_forest: bool
     one_vs_rest: bool
+    discounts_subsets: bool  # see `categories.discount`
     threshold_in_slot: bool  # `search_group` sets the thresholds itself
 
     # Each takes the worker. Those for which the second argument matters say so.
@@ -66,6 +67,8 @@ class Plan(Struct):
     search_group: Routine  # offers cuts in the columns [group_start, group_end) of `columns`
     search_categories: Routine  # gives the numbered slot keys in a good order, or offers its splits and makes it flat
     write_subset: Routine
+    scan_category_means: Routine  # if set, takes the place of `search_categories` in nodes that have residuals
+    write_listed: Routine
     scan_residuals: Routine  # these scans and refinements take a slot's number
     refine_residuals: Routine
     scan_general: Routine
@@ -137,6 +140,9 @@ class Slot(Struct):
     derived: bool  # exact values are in `values`, not in the table
     values: F64
     threshold: float
+    discount: float  # taken off its gains while columns are compared
+    listed: I32  # see `category_means`
+    n_listed: int
 
     # A key's bin is (key - lowest) >> shift. The cut after a bin in [first_bin, end_bin) leaves enough rows each side.
     shift: int
@@ -188,6 +194,7 @@ class Worker(Struct):
     # From `summarise`:
     weight: float
     impurity: float
+    loss: float  # the most that a split could gain
     pure: bool
     n_entries: int  # of its value, as a leaf would store them
     value_column: I32

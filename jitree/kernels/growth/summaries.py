@@ -33,6 +33,13 @@ def _count_classes(worker: Worker) -> None:
     worker.width, worker.weight = width, weight
 
 
+@kernel
+def _note_class_loss(worker: Worker) -> None:
+    for number in range(worker.width):
+        share = worker.value_amount[number]
+        worker.loss += worker.totals[number] * (1.0 - share if worker.plan.criterion == GINI else -np.log(share))
+
+
 @routine
 def summarise_classes(worker: Worker, may_split: int) -> None:
     plan = worker.plan
@@ -56,7 +63,9 @@ def summarise_classes(worker: Worker, may_split: int) -> None:
     if plan.criterion != GINI:
         magnitude *= 1.0 + abs(np.log(worker.weight))
         worker.gain_scale /= np.log(2.0)
-    worker.tolerance = rounding_error(worker, magnitude)
+    worker.tolerance, worker.loss = rounding_error(worker, magnitude), 0.0
+    if plan.discounts_subsets:
+        _note_class_loss(worker)
 
 
 @kernel
@@ -95,7 +104,7 @@ def summarise_outputs(worker: Worker, may_split: int) -> None:
             magnitude += summed * (1.0 + abs(np.log(summed)) + abs(np.log(worker.weight)))
     worker.width = worker.n_entries = n_outputs
     worker.impurity, worker.gain_scale = loss / (worker.weight * n_outputs), 1.0 / n_outputs
-    worker.tolerance = rounding_error(worker, loss + magnitude)
+    worker.loss, worker.tolerance = loss, rounding_error(worker, loss + magnitude)
     if worker.pure:
         worker.impurity = 0.0
         for output in range(n_outputs):

@@ -1,0 +1,95 @@
+"""How jitree's forests scale: with the kind of input, the threads and the rows; and how near the hardware's limit."""
+
+import os
+
+import numba
+import numpy as np
+
+from benchmarks import workloads
+from benchmarks.common import arguments, in_new_process, peak_megabytes, print_table, seconds
+from benchmarks.peers import new_forest
+
+
+def timed(work, X, rows, n_jobs=-1):
+    forest = new_forest("jitree", work, n_jobs)
+    forest.fit(X, work.y).predict(rows)
+    return np.array([seconds(lambda: forest.fit(X, work.y), 5), seconds(lambda: forest.predict(rows), 9)])
+
+
+def other_inputs(work, folder):
+    """The same table as float64 with all its digits, or as the DataFrame that it was read as."""
+    if work.name in workloads.GENERATED:
+        generate, n_rows = workloads.GENERATED[work.name][0], len(work.y)
+        X = generate(n_rows + len(work.y_test))[0]
+        return "float64", X[:n_rows], X[n_rows:]
+    frame, test, *_ = workloads.real_split(folder, work.name)
+    return "DataFrame", frame[: len(work.y)], test.iloc[np.arange(workloads.SCORED_ROWS) % len(test)]
+
+
+def kinds_of_input(folder, scale):
+    for name in ["dense", "friedman", *(workloads.REAL if folder else ())]:
+        work = workloads.load(name, folder, scale)
+        kind, X, rows = other_inputs(work, folder)
+        fit, score = timed(work, X, rows) / timed(work, work.X, work.X_scored)
+        yield {"workload": name, "input": kind, "fit / float32": fit, "score / float32": score}
+
+
+def threads(folder, scale):
+    counts = [count for count in (2, 4, 8, 16) if count <= os.cpu_count()]
+    for name in workloads.names(folder):
+        work = workloads.load(name, folder, scale)
+        alone, row = timed(work, work.X, work.X_scored, 1), {"speed-up over one thread": name}
+        for count in counts:
+            row[f"fit, {count}"], row[f"score, {count}"] = alone / timed(work, work.X, work.X_scored, count)
+        yield row
+
+
+def large_fit(module, scale):
+    work = workloads.load("dense", scale=scale)
+    new_forest(module, work).fit(work.X[:5000], work.y[:5000])
+    return len(work.y), *peak_megabytes(lambda: new_forest(module, work).fit(work.X, work.y))[1:]
+
+
+def rows(folder, scale):
+    for module, times in (("jitree", 1), ("jitree", 10), ("sklearn.ensemble", 10)):
+        n_rows, took, memory = in_new_process(large_fit, module, scale * times)
+        per_row = took / (n_rows * np.log2(n_rows)) * 1e9
+        yield {"library": module, "rows": f"{n_rows:,}", "fit, s": took, "ns / (n log n)": per_row, "peak MB": memory}
+
+
+@numba.njit
+def bare_gather(values, positions, found):
+    for i in range(len(positions)):
+        found[i] = values[positions[i]]
+
+
+def limits(folder, scale):
+    """On one thread. A visit is one row in one drawn column at one split; a step is one row passing one split."""
+    positions, found = np.random.default_rng(0).integers(0, 1 << 17, 1 << 16, np.uint32), np.empty(1 << 16, np.float32)
+    values = np.ones(1 << 17, np.float32)
+    gather = seconds(lambda: bare_gather(values, positions, found), 200) / len(positions)
+    for name in workloads.names(folder):
+        work = workloads.load(name, folder, scale)
+        forest, X = new_forest("jitree", work, 1), work.X_scored
+        fit = seconds(lambda forest=forest, work=work: forest.fit(work.X, work.y))
+        score = seconds(lambda forest=forest, X=X: getattr(forest, "predict_proba", forest.predict)(X))
+        trees = [estimator.tree_ for estimator in forest]
+        visits = work.max_features * sum(tree.n_node_samples[tree.feature >= 0].sum() for tree in trees)
+        steps = (forest.decision_path(X[:2000])[0].nnz / 2000 - len(trees)) * len(X)
+        each = {"visit": fit / visits, "step": score / steps, "bare gather": gather}
+        yield {"ns": name} | {unit: float(took * 1e9) for unit, took in each.items()}
+
+
+PARTS = {"inputs": kinds_of_input, "threads": threads, "rows": rows, "limits": limits}
+
+
+def main():
+    parser = arguments(__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    for part in options.only:
+        print_table(list(PARTS[part](options.data, 0.03 if options.quick else 1.0)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""The breast-cancer script as a whole process, with a warm and an empty compile cache, beside scikit-learn's."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+from benchmarks.common import arguments, print_table, seconds
+
+SCRIPT = """
+from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import train_test_split
+from {} import DecisionTreeClassifier
+from {} import RandomForestClassifier
+
+X, X_test, y, y_test = train_test_split(*load_breast_cancer(return_X_y=True), random_state=0)
+for model in DecisionTreeClassifier(random_state=0), RandomForestClassifier(120, random_state=0):
+    print(model.fit(X, y).score(X_test, y_test))
+"""
+
+
+def run(modules, cache):
+    command, environment = [sys.executable, "-c", SCRIPT.format(*modules)], os.environ | {"NUMBA_CACHE_DIR": cache}
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+
+
+def main():
+    repeats = 1 if arguments(__doc__).parse_args().quick else 7
+    with tempfile.TemporaryDirectory() as cache:
+        times = {"scikit-learn": seconds(lambda: run(["sklearn.tree", "sklearn.ensemble"], cache), repeats)}
+        times["jitree, empty cache"] = seconds(lambda: run(["jitree"] * 2, cache), 1)
+        times["jitree, warm cache"] = seconds(lambda: run(["jitree"] * 2, cache), repeats)
+    print_table([{"process": name, "s": took, "ratio": took / times["scikit-learn"]} for name, took in times.items()])
+
+
+if __name__ == "__main__":
+    main()

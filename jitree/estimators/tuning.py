@@ -1,0 +1,150 @@
+"""Choosing a forest's parameters by out-of-bag error."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+
+from jitree._progress import Advance, notices, progress
+from jitree.estimators.bagging import Forest, out_of_bag
+from jitree.estimators.base import draw_seeds
+from jitree.growing.settings import feature_count
+from jitree.growing.training import Training
+
+AnyForest = TypeVar("AnyForest", bound=Forest)
+
+_ROUNDS = 2
+_ROWS_PER_TRIAL = 1 << 20  # rows times trees: a small table's error is noisy, and its trees are cheap
+_FEWEST_TREES, _MOST_TREES = 32, 300
+_STEP = 1.6  # between neighbouring sizes
+
+
+def _ladder(start: int, most: int) -> list[int]:
+    """Whole numbers from 1 to `most`, in steps of about equal ratio, that include `start`."""
+    return sorted({*np.clip(np.rint(start * _STEP ** np.arange(-40.0, 40.0)), 1, most).astype(int).tolist(), start})
+
+
+def _default_grid(forest: Forest, training: Training) -> dict[str, Sequence[Any]]:
+    given, n_columns = forest.get_params(), training.schema.n_columns
+    grid: dict[str, Sequence[Any]] = {
+        "max_features": _ladder(feature_count(given["max_features"], n_columns), n_columns),
+        "min_samples_leaf": _ladder(1, max(training.n_rows // 10, 1)),
+    }
+    if forest.bootstrap:
+        grid["max_samples"] = [0.25, 0.5, 1.0, 2.0]
+    if given.get("algorithm", "cart") == "cart" and "categorical_split" in given:
+        if (training.schema.n_categories > 3).any():
+            grid["categorical_split"] = ["subset", "one_vs_rest"]
+        if forest._classifies:
+            grid["criterion"] = ["gini", "entropy"]
+    return grid
+
+
+def _truth(training: Training) -> np.ndarray:
+    """The right answer for each row, shaped as a tree's value."""
+    if training.target.classes is None:
+        return training.y[:, :, None]
+    return training.y[:, :, None] == np.arange(training.n_classes.max())
+
+
+class _Trials:
+    """Small forests on one encoded table. They share their seeds, so that their errors differ by little but merit."""
+
+    def __init__(self, forest: Forest, training: Training, advance: Advance) -> None:
+        self.forest, self.training, self.advance = forest, training, advance
+        n_trees = min(max(_ROWS_PER_TRIAL // training.n_rows, _FEWEST_TREES), _MOST_TREES)
+        self.seeds = draw_seeds(forest.random_state, n_trees) + 1  # not the final forest's, whose score stays honest
+        self.rows = training.X.tocsr() if sparse.issparse(training.X) else np.ascontiguousarray(training.X)
+        self.log: list[dict[str, Any]] = []
+
+    def error(self, parameters: dict[str, Any]) -> float:
+        for entry in self.log:
+            if all(entry[name] == value for name, value in parameters.items()):
+                return entry["error"]
+        self.log.append({**parameters, "error": self._measure(parameters)})
+        self.advance(1)
+        return self.log[-1]["error"]
+
+    def _measure(self, parameters: dict[str, Any]) -> float:
+        """The mean squared error, or Brier score, that the forest would have with all its trees.
+
+        A row is answered by only those that left it out. The variance among them says how much of the error that adds.
+        """
+        trial = clone(self.forest).set_params(**parameters, bootstrap=True, verbose=0)
+        trial._validate_params()
+        bootstrap, truth = trial._bootstrap_for(self.training), _truth(self.training)
+        trees = trial._grow_pruned(self.training, bootstrap, self.seeds)
+        sums, (counts, squares) = np.zeros(truth.shape), np.zeros((2, len(truth)))
+        for rows, values in out_of_bag(trial, trees, bootstrap, self.seeds, self.rows):
+            values -= truth[rows]
+            sums[rows] += values
+            squares[rows] += np.einsum("rok,rok->r", values, values)
+            counts[rows] += 1
+        weights = (counts > 1) * (1.0 if self.training.weights is None else self.training.weights)
+        if not weights.any():
+            return np.inf
+        counts = np.maximum(counts, 2)
+        errors = np.einsum("rok,rok->r", sums, sums) / counts**2
+        variances = (squares - counts * errors) / (counts - 1)
+        return float(np.average(errors + variances * (1 / self.forest.n_estimators - 1 / counts), weights=weights))
+
+
+def _climb(trials: _Trials, best: dict[str, Any], name: str, values: Sequence[Any]) -> dict[str, Any]:
+    """Move one parameter along its values, in whichever direction lowers the error, for as long as it does."""
+    start = values.index(best[name])
+    for onwards in (values[start + 1 :], values[:start][::-1]):
+        for value in onwards:
+            if trials.error(best | {name: value}) >= trials.error(best):
+                break
+            best = best | {name: value}
+        if best[name] != values[start]:
+            break
+    return best
+
+
+def _starting_point(forest: Forest, training: Training, grid: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+    """The forest's own values where the grid has them, else each list's first."""
+    given = forest.get_params()
+    for name, values in grid.items():
+        if name not in given or name in ("n_estimators", "bootstrap", "categorical_features", "class_weight"):
+            raise ValueError(f"tune cannot search {name!r} for {type(forest).__name__}.")
+        if not values:
+            raise ValueError(f"The grid has no values for {name!r}.")
+    meant = {"max_features": feature_count(given["max_features"], training.schema.n_columns), "max_samples": 1.0}
+    return {
+        name: next((value for value in (given[name], meant.get(name, values[0])) if _holds(values, value)), values[0])
+        for name, values in grid.items()
+    }
+
+
+def _holds(values: Sequence[Any], wanted: Any) -> bool:
+    """1 and 1.0 are different sizes."""
+    return any(value == wanted and isinstance(value, float) == isinstance(wanted, float) for value in values)
+
+
+def tune(
+    forest: AnyForest, X: Any, y: Any, sample_weight: Any = None, *, grid: Mapping[str, Sequence[Any]] | None = None
+) -> AnyForest:
+    """A fitted copy of the forest, with the parameters that gave the lowest out-of-bag error.
+
+    The table is encoded and ranked once. `grid` maps each parameter to its values in order, and the search moves one
+    parameter at a time between neighbours. By default it covers `max_features`, `min_samples_leaf`, `max_samples`,
+    `categorical_split` and a classifier's `criterion`. The result's `tuning_` lists every trial.
+    """
+    if not isinstance(forest, Forest):
+        raise TypeError(f"tune needs a jitree forest, not {type(forest).__name__}.")
+    tuned = clone(forest)
+    with notices(forest.verbose), progress(None, "tuning", "trial", forest.verbose) as advance:
+        training = tuned._read(X, y, sample_weight)._replace(codes={})
+        lists = _default_grid(forest, training) if grid is None else {name: list(grid[name]) for name in grid}
+        trials, best = _Trials(forest, training, advance), _starting_point(forest, training, lists)
+        for name, values in [*lists.items()] * _ROUNDS:
+            best = _climb(trials, best, name, values)
+        seeds = draw_seeds(forest.random_state, forest.n_estimators)
+        trees = tuned.set_params(**best)._grow_pruned(training, tuned._bootstrap_for(training), seeds)
+        tuned._finish(training, trees, seeds)
+    vars(tuned)["tuning_"] = pd.DataFrame(trials.log)
+    return tuned
