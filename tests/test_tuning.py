@@ -45,7 +45,7 @@ def test_tuning_lowers_held_out_error_and_ranks_once(monkeypatch):
 )
 def test_a_tuned_forest_is_a_plain_fit_with_its_parameters(forest, tmp_path):
     X, y = noisy_step(120)
-    X, y = pd.DataFrame(X[:, :3]).assign(level=np.arange(120) % 5).astype({"level": str}).rename(columns=str), y > 0
+    X, y = pd.DataFrame(X[:, :3]).assign(level=list("abcde") * 24).rename(columns=str), y > 0
     tuned = jitree.tune(forest.set_params(random_state=0), X, y, np.arange(120) % 3)
     np.testing.assert_array_equal(tuned.predict_proba(X), clone(tuned).fit(X, y, np.arange(120) % 3).predict_proba(X))
     jitree.save(tuned, tmp_path / "model")
@@ -64,7 +64,7 @@ def test_a_grid_of_ones_own():
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 def test_a_column_of_rare_values_does_not_crowd_out_the_signal(n_classes):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"x": rng.normal(size=3000), "ticket": rng.integers(0, 400, 3000).astype(str)})
+    X = pd.DataFrame({"x": rng.normal(size=3000), "ticket": pd.Categorical(rng.integers(0, 400, 3000))})
     y = X["x"] + rng.normal(size=3000)
     y = pd.qcut(y, n_classes, labels=False) if n_classes else y
     kind = jitree.RandomForestClassifier if n_classes else jitree.RandomForestRegressor

@@ -19,6 +19,7 @@ AnyForest = TypeVar("AnyForest", bound=Forest)
 _ROUNDS = 2
 _ROWS_PER_TRIAL = 1 << 20  # rows times trees: a small table's error is noisy, and its trees are cheap
 _FEWEST_TREES, _MOST_TREES = 32, 300
+_CLEARLY_WORSE = 1.02  # an error within this ratio of the lowest may be noise, with better values beyond it
 _STEP = 1.6  # between neighbouring sizes
 
 
@@ -93,13 +94,15 @@ class _Trials:
 
 
 def _climb(trials: _Trials, best: dict[str, Any], name: str, values: Sequence[Any]) -> dict[str, Any]:
-    """Move one parameter along its values, in whichever direction lowers the error, for as long as it does."""
+    """Move one parameter along its values, in whichever direction lowers the error, until it is clearly worse."""
     start = values.index(best[name])
     for onwards in (values[start + 1 :], values[:start][::-1]):
         for value in onwards:
-            if trials.error(best | {name: value}) >= trials.error(best):
+            error, lowest = trials.error(best | {name: value}), trials.error(best)
+            if error >= lowest * _CLEARLY_WORSE:
                 break
-            best = best | {name: value}
+            if error < lowest:
+                best = best | {name: value}
         if best[name] != values[start]:
             break
     return best
