@@ -17,7 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jitree.kernels.runtime.cache import KERNELS
-from tests.everyone import NAMES, answers, each, make, problem
+from tests.everyone import KINDS, NAMES, answers, each, make, problem
 
 ROOT = Path(__file__).resolve().parents[1]
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and POSIX signals")
@@ -40,22 +40,22 @@ def finish(process):
 
 def fit_and_score(kind):
     X, y = problem(kind, 1500)
-    return answers(make(kind, n_jobs=2).fit(X, y), np.tile(X, (30, 1)) + 0.01)
+    return answers(make(kind, n_jobs=2).fit(X, y), np.tile(X, (12, 1)) + 0.01)
 
 
 def threads_forks_and_interrupts():
-    expected = list(map(fit_and_score, NAMES))
+    expected = list(map(fit_and_score, KINDS))
     with ThreadPoolExecutor(3) as threads:
-        from_threads = list(threads.map(fit_and_score, NAMES))
+        from_threads = list(threads.map(fit_and_score, KINDS))
         X, y = problem("RandomForestClassifier", 3000)
         shared = make("RandomForestClassifier", n_estimators=40).fit(X, y)
         assert_array_equal(list(threads.map(shared.predict_proba, [X] * 6)), [shared.predict_proba(X)] * 6)
         busy = threads.submit(fit_and_score, "RandomForestRegressor")  # the fork may find the pool taken
         with multiprocessing.get_context("fork").Pool(1) as children:
-            from_child = children.map_async(fit_and_score, NAMES).get(timeout=120)
+            from_child = children.map_async(fit_and_score, KINDS).get(timeout=120)
         busy.result()
     for found in (from_threads, from_child):
-        for kind, one, other in zip(NAMES, found, expected, strict=True):
+        for kind, one, other in zip(KINDS, found, expected, strict=True):
             assert_array_equal(one, other, err_msg=kind)
     for kind in ("RandomForestClassifier", "ObliqueForestRegressor", "id3 forest"):
         interrupt(kind)

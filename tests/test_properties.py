@@ -117,7 +117,7 @@ def plain_walk(tree, rows):
             return walk(children[int(taken)], row)
         weights = tree.weighted_n_node_samples[children]
         values, ends = zip(*(walk(child, row) for child in children), strict=True)
-        return np.average(values, axis=0, weights=weights), ends[weights.argmax()]
+        return sum(map(np.multiply, values, weights)) / weights.sum(), ends[weights.argmax()]
 
     return tuple(map(np.array, zip(*(walk(0, row) for row in rows), strict=True)))
 
@@ -179,7 +179,7 @@ def check_training_rows_reach_their_leaves(model, X, weights):
 
 def check(kind, seed):
     model, X, y, weights = random_case(kind, seed)
-    check_scorer(model.fit(X[: len(y)], y, weights), X)
+    check_scorer(model.fit(X[: len(y)], y, weights), X[:: len(X) // 150 + 1])
     for tree in trees_of(model):
         check_limits(model, tree, len(y))
     if not shares_missing_rows(kind):

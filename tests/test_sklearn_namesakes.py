@@ -216,11 +216,14 @@ def test_random_combinations_grow_scikit_learns_tree(kind):
             X[rng.random(X.shape) < 0.15] = np.nan
         elif seed % 3 == 2:
             X = sparse.csr_matrix(X * (abs(X) > 0.6))
-        found, expected = (
-            answers(model.fit(X, y, weights), X)[weights > 0]
-            for model in (make(kind, **options), THEIRS[kind](**options, random_state=0))
-        )
-        assert_allclose(found, expected, atol=1e-9, err_msg=f"{seed}: {options}")
+        ours = make(kind, **options).fit(X, y, weights)
+        theirs = THEIRS[kind](**options, random_state=0).fit(X, y, weights)
+        close = {"atol": 1e-9, "err_msg": f"{seed}: {options}"}
+        assert_allclose(answers(ours, X)[weights > 0], answers(theirs, X)[weights > 0], **close)
+        for field in ("value", "impurity", "weighted_n_node_samples"):
+            # Rounding makes scikit-learn split some pure nodes, so those are left out.
+            impure = (getattr(model.tree_, field)[model.tree_.impurity > 1e-9] for model in (ours, theirs))
+            assert_allclose(*(np.sort(figures, axis=None) for figures in impure), **close)
 
 
 def test_the_refused_combinations_are_named():

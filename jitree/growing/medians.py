@@ -12,7 +12,8 @@ def with_medians(tree: Tree, training: Training, weights: np.ndarray | None) -> 
     """`weights` are those that this tree's rows had."""
     weights = np.ones(training.n_rows) if weights is None else np.ascontiguousarray(weights)
     job = NodeMedians(nodes=tree._nodes, table=as_matrix(training.X), parents=tree._parents(), weights=weights)
-    job.node_weights, rows = tree.weighted_n_node_samples, np.flatnonzero(weights)
+    with np.errstate(over="ignore"):  # this derives squared errors too, which are about to be replaced
+        job.node_weights, rows = tree.weighted_n_node_samples, np.flatnonzero(weights)
     value, impurity = np.empty_like(tree.value), np.zeros(tree.node_count)
     for output, y in enumerate(training.y.T):
         job.y, job.rows = np.ascontiguousarray(y), rows[np.argsort(y[rows], kind="stable")]
