@@ -202,6 +202,14 @@ def test_a_frame_is_scored_as_in_memory(client, name):
         np.testing.assert_array_equal(shares, model.predict_proba(X))
 
 
+def test_text_predictions_can_be_written_beside_their_rows(client, tmp_path):
+    table = sorted_table(300).assign(high=lambda table: table["y"] > 0)
+    frame = dd.from_pandas(table, 3)
+    one, two = (jitree.DecisionTreeClassifier().fit(table[["y"]], table[y]) for y in ("label", ["label", "high"]))
+    jitree.dask.predict(two, frame).assign(one=jitree.dask.predict(one, frame)).to_parquet(tmp_path)
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path), table[["label", "high", "label"]])
+
+
 def test_arrays_and_several_outputs_are_scored(client):
     X = np.random.default_rng(0).normal(size=(90, 3))
     y = np.c_[X[:, 0] > 0, np.digitize(X[:, 1], [-1, 1])]

@@ -67,10 +67,19 @@ def _answers(model: Any, values: np.ndarray, output: int | None) -> np.ndarray:
 def _labelled(model: Any, answers: np.ndarray, output: int | None) -> Any:
     if output is not None:
         return pd.DataFrame(answers, columns=model._target.classes[output])
-    dtype = object if answers.dtype == object else None  # or pandas would guess anew in each partition
+    dtypes = [_dtype(labels) for labels in model._target.classes or ()]
     if answers.ndim == 1:
-        return pd.Series(answers, dtype=dtype, name="prediction")
-    return pd.DataFrame(answers, dtype=dtype, columns=model._target.names)
+        return pd.Series(answers, name="prediction", dtype=dtypes[0] if dtypes else None)
+    return (
+        pd.DataFrame(answers)
+        .astype(dict(enumerate(dtypes)))
+        .set_axis(model._target.names or range(model.n_outputs_), axis=1)
+    )
+
+
+def _dtype(labels: np.ndarray) -> Any:
+    """The same for every partition. Text is not left as objects, which Dask cannot write to Parquet."""
+    return "string" if all(isinstance(label, str) for label in labels) else labels.dtype
 
 
 def _score(block: Any, model: Any, output: int | None) -> np.ndarray:
