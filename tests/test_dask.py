@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
+from scipy import sparse
 from sklearn.base import clone
 
 import jitree
@@ -160,6 +161,9 @@ def test_other_kinds_of_forest_and_table_are_sampled(client):
     assert forest.score(numbers, numbers[:, [0, 0]]) > 0.98
     forest = jitree.dask.fit(jitree.ObliqueForestRegressor(4), X, y[:, 0], max_rows=500)
     assert forest.score(numbers, numbers[:, 0]) > 0.98
+    X = X.rechunk({1: -1}).map_blocks(sparse.csr_matrix)
+    forest = jitree.dask.fit(RandomForestRegressor(4), X, y[:, 0], max_rows=500)
+    assert np.corrcoef(jitree.dask.predict(forest, X).compute(), numbers[:, 0])[0, 1] > 0.99
 
 
 def test_bad_fits_are_refused_and_leave_the_forest_unfitted(client):

@@ -14,7 +14,7 @@ from jitree.data.cells import Cells, Coded, Plain, as_coded, present
 from jitree.data.column import Column
 from jitree.data.infer import chosen_categorical, learn_column, may_round
 from jitree.data.limits import MAX_CATEGORIES, MAX_CLASSES, refuse_above
-from jitree.data.schema import Schema
+from jitree.data.schema import Schema, _refuse_repeated
 from jitree.data.table import Table, open_table
 from jitree.data.targets import Target
 from jitree.data.values import objects
@@ -104,6 +104,7 @@ class Reader:
     def __init__(self, X: Any, y: Any, categorical_features: Any, classifies: bool) -> None:
         table, dtypes = outline(X), _dtypes(X)
         self.labels, self.n_columns, self.classifies = table.labels, table.shape[1], classifies
+        _refuse_repeated(self.labels or ())
         self.chosen = chosen_categorical(categorical_features, self.labels, self.n_columns)
         self.declared = {position for position, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)}
         # For each column that may be more than plain floats, whether it is a quantity.

@@ -11,19 +11,18 @@ from jitree.estimators.bagging import Forest
 from jitree.estimators.base import draw_seeds
 from jitree.export.describe import check_count, fitted
 from jitree.growing.training import Bootstrap
-from jitree.kernels.explaining.leafmates import Mates, Neighbours, find_neighbours
+from jitree.kernels.explaining.leafmates import Neighbours, find_neighbours
 from jitree.kernels.explaining.out_of_bag import UNREAD, Curve, Shuffle, Shuffles, Truth, extend_curve, shuffle_columns
 from jitree.kernels.matrix import as_matrix
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.scoring.walk import Walk
 from jitree.model.ensemble import Ensemble
-from jitree.model.leafmates import grouped, leaf_numbers
+from jitree.model.leafmates import grouped, leaf_numbers, mates_of
 from jitree.model.tree import Tree
 
 _ROWS_PER_TASK = 1024  # fixes the order of the curve's sums, so it must not follow the number of threads
 _WALKS_PER_LAUNCH = 1 << 20  # rows times trees, for each thread
-_NEIGHBOURHOODS_PER_TASK = 256
 _STRAY_SHARE = 0.002  # of a tree's rows, which may have crossed a threshold on a trip through a file
 
 
@@ -153,15 +152,15 @@ def proximity(model: Any, X: Any, n_neighbors: int | None = 10) -> sparse.csr_ma
     if n_neighbors is None:
         groups = groups.astype(np.int32)
         return _shares(groups @ groups.T, n_trees)
-    mates = Mates(starts=groups.indptr.astype(np.int64), rows=groups.indices.astype(np.int32), leaves=leaves)
-    mates.n_members, mates.n_trees, mates.rows_per_task = n_rows, n_trees, _NEIGHBOURHOODS_PER_TASK
+    mates, step = mates_of(groups.indptr.astype(np.int64), groups.indices.astype(np.int32), n_rows, n_trees, n_threads)
+    mates.leaves = leaves
     job = Neighbours(mates=mates, most=min(int(n_neighbors), n_rows))
     job.found, job.shared = np.zeros((2, n_rows * job.most), np.int32)
-    tasks, step = range(-(-n_rows // mates.rows_per_task)), 4 * n_threads
     with progress(n_rows, "finding neighbours", "row", forest.verbose) as advance:
-        for start in range(0, len(tasks), step):
-            launch(find_neighbours, job, tasks[start : start + step], n_threads)
-            advance(min(step * mates.rows_per_task, n_rows - start * mates.rows_per_task))
+        for start in range(0, n_rows, step):
+            end = min(start + step, n_rows)
+            launch(find_neighbours, job, range(start // mates.rows_per_task, -(-end // mates.rows_per_task)), n_threads)
+            advance(end - start)
     starts = np.arange(n_rows + 1) * job.most
     return _shares(sparse.csr_matrix((job.shared, job.found, starts), shape=(n_rows, n_rows)), n_trees)
 

@@ -16,7 +16,9 @@ from jitree.model.tree import Tree
 # `weights`. These names and layouts are stored in model files.
 LeafRows = dict[str, np.ndarray]
 
-_ROWS_PER_TASK = 256
+_MOST_ROWS_PER_TASK = 256
+_MEETINGS_PER_TASK = 1 << 21  # of one row with another, in one tree
+_TASKS_PER_LAUNCH = 8  # for each thread
 _ENDS_AT_ONCE = 1 << 22  # rows times trees
 
 
@@ -33,6 +35,16 @@ def grouped(leaves: np.ndarray, n_leaves: int) -> Any:
     """A CSC matrix, rows by leaves, whose `indptr` and `indices` list the rows in each leaf."""
     marks, starts = np.ones(leaves.size, np.int8), np.arange(0, leaves.size + 1, leaves.shape[1])
     return sparse.csr_array((marks, leaves.ravel(), starts), shape=(len(leaves), n_leaves)).tocsc()
+
+
+def mates_of(
+    starts: np.ndarray, members: np.ndarray, n_members: int, n_trees: int, n_threads: int
+) -> tuple[Mates, int]:
+    """The leaves' rows as kernels read them, and how many rows to ask about in a launch: fewer if leaves are large."""
+    mates = Mates(starts=starts, rows=members, n_members=n_members, n_trees=n_trees)
+    meetings = n_trees * -(-len(members) // (len(starts) - 1))
+    mates.rows_per_task = min(max(_MEETINGS_PER_TASK // meetings, 1), _MOST_ROWS_PER_TASK)
+    return mates, mates.rows_per_task * _TASKS_PER_LAUNCH * n_threads
 
 
 def record_rows(
@@ -80,16 +92,15 @@ def quantiles(
 ) -> np.ndarray:
     """Shaped (rows, outputs, levels)."""
     order, n_rows = np.argsort(levels), X.shape[0]
-    mates = Mates(starts=kept["starts"], rows=kept["members"], n_members=len(kept["weights"]))
-    mates.n_trees, mates.rows_per_task = len(ensemble.trees), _ROWS_PER_TASK
+    mates, step = mates_of(kept["starts"], kept["members"], len(kept["weights"]), len(ensemble.trees), n_threads)
     job = Quantiles(mates=mates, weights=kept["weights"], levels=levels[order])
-    answers, step = np.empty((n_rows, len(kept["targets"]), len(levels))), _ROWS_PER_TASK * 8 * n_threads
+    answers = np.empty((n_rows, len(kept["targets"]), len(levels)))
     with progress(n_rows, "quantiles", "row", verbose) as advance:
         for start in range(0, n_rows, step):
             mates.leaves = leaves = leaf_numbers(ensemble, X[start : start + step], n_threads)
             for output, targets in enumerate(kept["targets"]):
                 job.targets, job.answers = targets, np.full((len(leaves), len(levels)), np.nan)
-                launch(find_quantiles, job, range(-(-len(leaves) // _ROWS_PER_TASK)), n_threads)
+                launch(find_quantiles, job, range(-(-len(leaves) // mates.rows_per_task)), n_threads)
                 answers[start : start + step, output, order] = job.answers
             advance(len(leaves))
     return answers

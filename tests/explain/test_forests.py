@@ -94,6 +94,15 @@ def test_quantile_shapes_follow_levels_and_outputs():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(forest)).predict_quantiles(X, 0.5), found[:, :, 2])
 
 
+def test_a_saved_forest_explains_alike(tmp_path):
+    forest, X, y = fit("forest")
+    jitree.save(forest, tmp_path / "forest.jitree")
+    loaded = jitree.load(tmp_path / "forest.jitree")
+    np.testing.assert_array_equal(loaded.predict_quantiles(X, [0.1, 0.9]), forest.predict_quantiles(X, [0.1, 0.9]))
+    np.testing.assert_array_equal(jitree.shap_values(loaded, X).values, jitree.shap_values(forest, X).values)
+    np.testing.assert_array_equal(jitree.oob_importance(loaded, X, y), jitree.oob_importance(forest, X, y))
+
+
 def test_a_warm_start_gives_the_quantiles_of_one_fit():
     forest, X, y = fit("forest")
     grown = jitree.RandomForestRegressor(7, quantiles=True, warm_start=True, random_state=0).fit(X, y)

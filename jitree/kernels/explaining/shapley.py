@@ -145,7 +145,7 @@ def _descend(job: Shapley, path: Path, n_rows: int, level: int, branch: int, sha
         _put(products, n_rows + row, _octet(products, row) * _octet(factors, way))
 
 
-@kernel
+@inline
 def _push(record: F64, start: int, side: float, table: Matrix, row: int) -> float:
     """How far one term of an oblique test moves the row towards a side (-1 or 1); 0 if it does not."""
     x, category = cell(table, row, int(record[start])), record[start + 1]
@@ -155,11 +155,10 @@ def _push(record: F64, start: int, side: float, table: Matrix, row: int) -> floa
 
 
 @kernel
-def _share_among_terms(job: Shapley, nodes: Nodes, node: int, row: int, credit: float, credits: F64) -> None:
+def _share_among_terms(job: Shapley, record: F64, row: int, branch: int, credit: float, credits: F64) -> None:
     """Divide an oblique test's credit among the columns that push the row to its side; equally, if none does."""
-    record = nodes.details[nodes.detail[node] :]
     starts = range(HEADER, HEADER + int(record[1]) * TERM, TERM)
-    side, pushed = 2.0 * branch_of(nodes, node, job.table, row) - 1.0, 0.0
+    side, pushed = 2.0 * branch - 1.0, 0.0
     for start in starts:
         pushed += _push(record, start, side, job.table, row)
     for start in starts:
@@ -186,7 +185,8 @@ def _ascend(
         credit = total(amount * _octet(steps, ways[row]))
         _put(sums, row, _octet(sums, row) + amount)
         if is_oblique:
-            _share_among_terms(job, nodes, parent, block.first_row + row, credit, credits[row * stride :])
+            record, branch = nodes.details[nodes.detail[parent] :], path.branches[(level - 1) * n_rows + row]
+            _share_among_terms(job, record, block.first_row + row, branch, credit, credits[row * stride :])
         else:
             credits[row * stride + column] += credit
 
