@@ -1,6 +1,7 @@
 """One column of any library's table, read into NumPy. Text is hashed once, in native code."""
 
 import datetime as dt
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -205,6 +206,8 @@ def from_polars(column: Any, name: object) -> Cells:
         return Plain(column.fill_null(False if dtype == nw.Boolean else 0).to_numpy(), missing)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
         return from_numpy(objects(column.to_list()), name)
+    if dtype == nw.String and len(column) >= _LONG_COLUMN and "pyarrow" in sys.modules:
+        return from_arrow(column.to_arrow(), name)
     ordered = dtype == nw.Enum
     values = list(dtype.categories) if ordered else column.unique().drop_nulls().to_list()
     codes = nw.from_native(column.cast(nw.Enum(values)).to_native().to_physical(), series_only=True)

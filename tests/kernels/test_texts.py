@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
 from jitree.data.cells import from_arrow, from_numpy, present
+from jitree.data.table import open_table
 from jitree.kernels.texts import MOST_TEXTS, distinct_texts
 
 N_ROWS = 21_000
@@ -49,3 +51,8 @@ def test_shared_objects_that_are_equal_get_one_code():
     cells = from_numpy(np.array(values, object)[::-1], "x")
     assert len(cells.values) == 3
     assert rows_of(cells) == [None if pd.isna(value) else value for value in values[::-1]]
+
+
+def test_a_long_polars_column():
+    texts = sample(["", None, "纹理", "longer than a view holds inline"])
+    assert rows_of(next(open_table(pl.DataFrame({"x": texts})[3:]).columns())) == texts[3:]
