@@ -63,7 +63,7 @@ def _choose_category_search(plan: state.Plan, settings: Settings) -> None:
             plan.search_categories = median_subsets.order_by_nearer_median
     elif not plan.in_forest and (plan.n_classes > 2 or plan.n_outputs > 1):
         plan.search_categories, plan.tries_subsets = subsets.search_subsets, True
-    elif "scan_residuals" in vars(plan):
+    elif plan.scan_residuals:
         plan.scan_category_means, plan.write_listed = category_means.scan_category_means, category_means.write_listed
     if plan.in_forest and plan.search_categories is categories.order_categories:
         plan.search_categories, plan.discounts_subsets = categories.search_discounted, True

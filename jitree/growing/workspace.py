@@ -12,7 +12,7 @@ from jitree.growing.options import add_optional_scratch
 from jitree.growing.settings import Settings
 from jitree.growing.training import Bootstrap
 from jitree.kernels import sorting
-from jitree.kernels.growth import columns, residuals, state
+from jitree.kernels.growth import columns, histogram, state
 from jitree.kernels.nodes import HEADER
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.sampling import Draw
@@ -52,7 +52,7 @@ def new_worker(plan: state.Plan, sapling: state.Sapling, most_categories: int) -
             "value_amount": width,
             "totals": width,
             "class_weights": width,
-            "histogram": 2 * residuals.SECOND_HALF,
+            "histogram": 2 * histogram.SECOND_HALF,
             "gains": state.MOST_BINS,
             "side_sums": 4 * width,
             "side_scores": max(7 * (n_rows + 8), state.MOST_BINS),

@@ -8,6 +8,7 @@ import numpy as np
 
 from jitree._progress import notices, progress
 from jitree.kernels.matrix import as_matrix
+from jitree.kernels.nodes import KIND, SHARED, SURROGATES
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import walk
@@ -33,6 +34,8 @@ class Ensemble:
         return max((tree.n_leaves for tree in self.trees if tree._shares_rows), default=0)
 
     def _walk(self, work: Routine, X: Any, n_threads: int, verbose: int | None, **results: Any) -> None:
+        if not isinstance(X, np.ndarray) and work is not walk.add_votes and self._has_only_cuts:
+            work, X = walk.walk_sparse_rows, X.tocsr()
         job = walk.Walk(trees=[tree._nodes for tree in self.trees], table=as_matrix(X), **results)
         job.width, job.most_pending = self.shape[0] * self.shape[1], self.most_pending
         job.rows_per_task = max(_WALKS_PER_TASK // len(self.trees), 16)
@@ -41,6 +44,10 @@ class Ensemble:
             for start in range(0, len(tasks), step):
                 launch(work, job, tasks[start : start + step], n_threads)
                 advance(min(step * job.rows_per_task, X.shape[0] - start * job.rows_per_task))
+
+    @cached_property
+    def _has_only_cuts(self) -> bool:
+        return not any((tree._splits.rule & (KIND | SHARED | SURROGATES)).any() for tree in self.trees)
 
     @cached_property
     def _can_pack(self) -> bool:

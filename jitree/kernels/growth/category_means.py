@@ -6,14 +6,15 @@ lists the categories that go left; only the split that wins has its rows' keys r
 
 import numpy as np
 
-from jitree.kernels.growth.categories import discount, write_record
-from jitree.kernels.growth.histogram import WIDE
+from jitree.kernels.growth.categories import NOISY_BITS, discount, write_record
+from jitree.kernels.growth.histogram import WIDE, add_crowded, is_crowded
 from jitree.kernels.growth.residuals import balance
 from jitree.kernels.growth.state import KEPT, Slot, Worker, beats, take
 from jitree.kernels.growth.writing import left_is_heavier
 from jitree.kernels.ranking import MISSING
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import (
+    Lanes,
     bits,
     convert,
     counting,
@@ -62,12 +63,21 @@ def _total_by_category(worker: Worker, slot: Slot) -> int:
         if not worker.plan.in_forest:  # where ties go to the first category
             call(worker.plan.sort, worker.sorter, span_of(0, count))
         return count
-    for i in range(n):
-        store(sums, 2 * keys[i], load(sums, 2 * keys[i], 2) + load(residuals, 2 * i, 2))
+    if is_crowded(n, highest - lowest + 1):
+        add_crowded(worker, keys, lowest, highest - lowest + 1, residuals, sums[2 * lowest :])
+    else:
+        for i in range(n):
+            store(sums, 2 * keys[i], load(sums, 2 * keys[i], 2) + load(residuals, 2 * i, 2))
     for category in range(lowest, highest + 1):
         present[count] = category
         count += sums[2 * category] != 0
     return count
+
+
+@inline
+def _rounded(worker: Worker, means: Lanes) -> Lanes:
+    """Means less their last bits, so that equal ones stay equal however the weights are scaled."""
+    return means + (worker.most_above - worker.most_below) * (1 << NOISY_BITS)
 
 
 @inline
@@ -78,8 +88,10 @@ def _line_up(worker: Worker, slot: Slot, count: int) -> None:
     means = _line(worker, MEAN, count)
     for j in range(count):
         weights[j], residuals[j], rows[j] = sums[2 * present[j]], sums[2 * present[j] + 1], 1.0
-        means[j], counts[present[j]] = residuals[j] / weights[j], 0
+        counts[present[j]] = 0
         store(sums, 2 * present[j], repeated(0.0, np.float64, 2))
+    for block in range(0, count, WIDE):
+        store(means, block, _rounded(worker, load(residuals, block, 8) / load(weights, block, 8)))
     if worker.plan.min_leaf > 1:
         for i in range(worker.n):
             counts[slot.keys[i]] += 1

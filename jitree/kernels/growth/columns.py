@@ -6,7 +6,7 @@ the bins that might hide a better one.
 
 import numpy as np
 
-from jitree.kernels.growth.slots import gather_keys, is_flat, open_slot
+from jitree.kernels.growth.slots import find_range, gather_keys, is_flat, open_slot
 from jitree.kernels.growth.state import MISSING_FIRST, MISSING_LAST, Slot, Worker
 from jitree.kernels.ranking import CATEGORICAL, MISSING, UNORDERED
 from jitree.kernels.runtime.compile import inline, kernel, routine
@@ -46,6 +46,8 @@ def _fill_slots(worker: Worker, wanted: int) -> int:
     for block in range(0, worker.n, ROWS_PER_BLOCK):
         for number in range(n_slots):
             gather_keys(worker, worker.slots[number], block, min(block + ROWS_PER_BLOCK, worker.n))
+    for number in range(n_slots):
+        find_range(worker, worker.slots[number])
     return n_slots
 
 

@@ -5,7 +5,7 @@ With residuals r = w (y - mean), a cut that sends weight L and residuals summing
 
 import numpy as np
 
-from jitree.kernels.growth.histogram import WIDE, admissible, offer_best_bin
+from jitree.kernels.growth.histogram import SECOND_HALF, WIDE, add_crowded, admissible, is_crowded, offer_best_bin
 from jitree.kernels.growth.slots import choose_bins, last_key, next_open_bins, sort_keys_between
 from jitree.kernels.growth.state import EPSILON, MOST_BINS, Slot, Worker, beats, rounding_error, take
 from jitree.kernels.runtime.compile import inline, kernel, routine
@@ -31,7 +31,6 @@ from jitree.kernels.runtime.lanes import (
 )
 from jitree.kernels.runtime.spans import F64
 
-SECOND_HALF = 2 * (MOST_BINS + 24)  # the histogram is two tables of (weight, residual) pairs; not a whole page apart
 SMALLEST = 1e-300
 
 
@@ -103,10 +102,7 @@ def balance(left: Lanes, weight: float) -> Lanes:
 
 @inline
 def _fill(worker: Worker, slot: Slot, halves: bool) -> None:
-    """Add each row to its bin. With `halves`, rows with negative residuals have a table to themselves.
-
-    Bounds need that. It also lets a column of few values update two counters at a time, instead of waiting on one.
-    """
+    """Add each row to its bin. With `halves`, rows with negative residuals have a table to themselves, for bounds."""
     keys, indices, residuals, histogram, n = slot.keys, worker.indices, worker.residuals, worker.histogram, worker.n
     offset = SECOND_HALF if halves else 0
     for block in range(0, n, 32):
@@ -148,13 +144,15 @@ def scan_residuals(worker: Worker, number: int) -> None:
     slot, weight, histogram = worker.slots[number], worker.weight, worker.histogram
     choose_bins(worker, slot, MOST_BINS)
     hides_cuts = slot.hides_cuts
-    halves = hides_cuts or worker.n > 8 * slot.n_bins
-    _fill(worker, slot, halves)
+    if not hides_cuts and slot.shift == 0 and is_crowded(worker.n, slot.n_bins):
+        add_crowded(worker, slot.keys, slot.lowest, slot.n_bins, worker.residuals, histogram)
+    else:
+        _fill(worker, slot, hides_cuts)
     left = sums = gains = under = repeated(0.0, np.float64, 8)
     best = bound = repeated(-np.inf, np.float64, 8)
     for block in range(0, slot.n_bins, WIDE):
         weights, above = _drain(histogram, block)
-        if halves:
+        if hides_cuts:
             under_weights, under = _drain(histogram[SECOND_HALF:], block)
             weights += under_weights
         left, sums = running_total(left, weights), running_total(sums, above + under)

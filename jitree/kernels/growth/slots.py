@@ -21,6 +21,7 @@ from jitree.kernels.runtime.lanes import (
     total,
     where,
 )
+from jitree.kernels.runtime.spans import prefetch, reinterpret
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import bit_length, count_ones, lowest_bit
 from jitree.kernels.sorting import sort_key, span_of
@@ -40,14 +41,22 @@ def open_slot(worker: Worker, slot: Slot, place: int) -> None:
 
 @inline
 def gather_keys(worker: Worker, slot: Slot, start: int, end: int) -> None:
-    """Copy the column's codes for the node's rows [start, end), and widen the slot's range to cover them."""
+    """Copy the column's codes for the node's rows [start, end). Nothing else is in the loop, so its misses overlap."""
     plan, rows, keys = worker.plan, worker.rows, slot.keys
-    codes, step = plan.codes[slot.column * plan.column_step :], plan.row_step
-    lowest, highest = repeated(slot.lowest, np.uint16, 8), repeated(slot.highest, np.uint16, 8)
-    for block in range(start, end, 8):
-        found = gather(codes, where(counting(np.int32, 8) < end - block, load(rows, block, 8), rows[0]) * step)
-        store(keys, block, found)
-        lowest, highest = minimum(lowest, found), maximum(highest, found)
+    codes, step, first = plan.codes[slot.column * plan.column_step :], plan.row_step, start
+    while first + 8 <= end:
+        for lane in range(8):
+            keys[first + lane] = codes[rows[first + lane] * step]
+        first += 8
+    store(keys, first, gather(codes, where(counting(np.int32, 8) < end - first, load(rows, first, 8), rows[0]) * step))
+
+
+@inline
+def find_range(worker: Worker, slot: Slot) -> None:
+    lowest, highest = repeated(MISSING, np.uint16, 32), repeated(0, np.uint16, 32)
+    for block in range(0, worker.n, 32):
+        keys, present = load(slot.keys, block, 32), counting(np.uint16, 32) < min(worker.n - block, 32)
+        lowest, highest = where(present, minimum(lowest, keys), lowest), where(present, maximum(highest, keys), highest)
     slot.lowest, slot.highest = smallest(lowest), largest(highest)
 
 
@@ -147,9 +156,22 @@ def sort_keys_between(worker: Worker, slot_number: int, first_key: int, end_key:
     call(worker.plan.sort_rows, worker, slot_number << 40 | first_key << 20 | end_key)
 
 
+@inline
+def _prefetch_shared(worker: Worker, slot: Slot) -> None:
+    """Start fetching the cells of the sorted rows that share a key. They lie far apart in the table."""
+    table, keys, items = worker.plan.table, worker.sorter.keys, worker.sorter.items
+    cells = reinterpret(table.doubles, np.float32) if table.is_double else table.singles
+    for j in range(1, worker.n_sorted):
+        shares = keys[j] == keys[j - 1] or keys[j] == keys[j + 1]
+        position = worker.rows[items[j]] * table.row_step + slot.column * table.column_step
+        prefetch(cells, position * shares << table.is_double)
+
+
 @kernel
 def _order_within_keys(worker: Worker, slot: Slot) -> None:
     sorter, start = worker.sorter, 0
+    if not slot.derived:
+        _prefetch_shared(worker, slot)
     keys, items = sorter.keys, sorter.items
     while start < worker.n_sorted - 1:
         shared, end = keys[start], start + 1

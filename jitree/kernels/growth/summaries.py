@@ -2,15 +2,35 @@
 
 import numpy as np
 
-from jitree.kernels.growth.residuals import write_residuals
+from jitree.kernels.growth.histogram import add_crowded, is_crowded
+from jitree.kernels.growth.residuals import load_pairs, write_residuals
 from jitree.kernels.growth.state import GINI, POISSON, Worker, rounding_error
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.lanes import convert, counting, store, where
 
 
 @inline
 def target(worker: Worker, i: int, output: int) -> float:
     plan = worker.plan
     return worker.pairs[2 * i + 1] if output == 0 else plan.y[worker.rows[i] * plan.n_outputs + output]
+
+
+@kernel
+def _count_crowded_classes(worker: Worker) -> None:
+    """`_count_classes` for one output and many rows to a class."""
+    codes, sums, width, weight = worker.negative, worker.histogram, 0, 0.0
+    for block in range(0, worker.n, 8):
+        labels = convert(
+            where(counting(np.int64, 8) < worker.n - block, load_pairs(worker.pairs, block)[1], 0.0), np.int32
+        )
+        store(worker.labels, block, labels)
+        store(codes, block, convert(labels, np.uint16))
+    add_crowded(worker, codes, 0, worker.plan.n_classes, worker.pairs, sums)
+    for label in range(worker.plan.n_classes):
+        own, sums[2 * label], sums[2 * label + 1] = sums[2 * label], 0.0, 0.0
+        worker.class_numbers[label], worker.value_column[width], worker.totals[width] = width, label, own
+        width, weight = width + (own > 0), weight + own
+    worker.width, worker.weight = width, weight
 
 
 @inline
@@ -43,7 +63,10 @@ def _note_class_loss(worker: Worker) -> None:
 @routine
 def summarise_classes(worker: Worker, may_split: int) -> None:
     plan = worker.plan
-    _count_classes(worker)
+    if plan.n_outputs == 1 and is_crowded(worker.n, plan.n_classes):
+        _count_crowded_classes(worker)
+    else:
+        _count_classes(worker)
     worker.n_entries, worker.pure = worker.width, worker.width == plan.n_outputs
     for number in range(worker.width):
         worker.value_amount[number] = 1.0 if worker.pure else worker.totals[number] / worker.weight

@@ -78,7 +78,7 @@ def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
         struct.__dict__[name] = value, extra
         setattr(struct, f"_{name}", (address, size))
 
-    return kind, property(lambda struct: struct.__dict__[name][0], assign)
+    return kind, property(lambda struct: struct.__dict__.get(name, (None,))[0], assign)
 
 
 if TYPE_CHECKING:

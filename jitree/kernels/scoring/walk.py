@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jitree.kernels.matrix import Matrix
-from jitree.kernels.nodes import EVERY_BRANCH, Nodes, branch_of, child_count, leaf_of
+from jitree.kernels.matrix import Matrix, stored
+from jitree.kernels.nodes import EVERY_BRANCH, MISSING_RIGHT, Nodes, branch_of, child_count, leaf_of
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I64
 from jitree.kernels.runtime.structs import Struct
@@ -94,3 +94,28 @@ def find_ends(walk: Walk, task: int) -> None:
     for tree in range(len(walk.trees)):
         for row in _rows(walk, task):
             walk.ends[row * len(walk.trees) + tree] = leaf_of(walk.trees[tree], walk.table, row)
+
+
+@inline
+def _spread_row(table: Matrix, row: int, cells: np.ndarray, present: bool) -> None:
+    for entry in range(table.line_start[row], table.line_start[row + 1]):
+        cells[table.line_index[entry]] = stored(table, entry) if present else 0.0
+
+
+@routine
+def walk_sparse_rows(walk: Walk, task: int) -> None:
+    """`add_values` or `find_ends` for trees of plain cuts on a CSR table. A row is spread out once, not searched."""
+    cells, n_trees = np.zeros(walk.table.n_columns), len(walk.trees)
+    for row in _rows(walk, task):
+        _spread_row(walk.table, row, cells, True)
+        for tree in range(n_trees):
+            nodes, node = walk.trees[tree], 0
+            link, feature, threshold = nodes.link, nodes.feature, nodes.threshold
+            while link[node] >= 0:
+                x = cells[feature[node]]
+                node = link[node] + (x > threshold[node] if x == x else nodes.rule[node] & MISSING_RIGHT != 0)
+            if len(walk.ends):
+                walk.ends[row * n_trees + tree] = node
+            else:
+                add_leaf(nodes, ~link[node], 1.0, walk.totals[row * walk.width :], walk.width)
+        _spread_row(walk.table, row, cells, False)
