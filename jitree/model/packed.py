@@ -13,8 +13,9 @@ from jitree.model.tree import CLASS_CRITERIA, Tree
 
 FEW_ROWS = 32  # up to here, walking all the trees for one row keeps the pool fuller than one tree for all the rows
 
-_CHUNK_BYTES = 1 << 19  # of values and totals, or more where trees are so large that reloading them would cost more
+_CHUNK_BYTES = 1 << 20  # of values and totals, or more where trees are so large that reloading them would cost more
 _LARGEST_CHUNK_BYTES = 1 << 22
+_FEWEST_CHUNK_ROWS = 512
 _WALKS_PER_THREAD = 1 << 14  # rows times trees: fewer are not worth waking a thread for
 _WALKS_PER_LAUNCH = 1 << 23  # for each thread
 _NODES_PER_THREAD = 1 << 16
@@ -43,7 +44,8 @@ class PackedTrees:
         forest.n_labels = self._width if first._criterion in CLASS_CRITERIA else 0
         forest.tree_step = max(tree.node_count for tree in trees) + 1
         forest.child_shift = _child_shift(self._n_columns)
-        forest.has_subsets = any(len(tree._splits.details) for tree in trees)
+        forest.set_starts = np.cumsum([0, *(2 * len(tree._splits.details) for tree in trees)], dtype=np.int64)
+        forest.sets, forest.has_subsets = np.zeros(forest.set_starts[-1], np.int32), bool(forest.set_starts[-1])
         n_words = len(trees) * forest.tree_step
         forest.words, forest.parents = np.empty(n_words, np.int64), np.empty(n_words // 2, np.int32)
         launch(packing.pack, forest, range(len(trees)), min(n_threads, n_words // _NODES_PER_THREAD))
@@ -67,7 +69,7 @@ class PackedTrees:
 
     def _rows_per_chunk(self, X: np.ndarray, n_threads: int) -> int:
         wanted = min(max(_CHUNK_BYTES, 32 * self._forest.tree_step), _LARGEST_CHUNK_BYTES)
-        most = max(wanted // (X.itemsize * self._n_columns + 8 * self._width + 16), 2 * descent.POOL)
+        most = max(wanted // (X.itemsize * self._n_columns + 8 * self._width + 16), _FEWEST_CHUNK_ROWS)
         n_chunks = n_threads * -(-len(X) // (most * n_threads))
         return -(-len(X) // n_chunks)
 

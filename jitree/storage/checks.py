@@ -60,7 +60,8 @@ def _check_records(splits: Splits, recorded: np.ndarray, levels: np.ndarray) -> 
     details, rule, n_levels = splits.details, splits.rule[recorded], levels[splits.feature[recorded]]
     start = whole(splits.detail[recorded], 0, len(details) - 1, "a record's position")
     end = start + whole(details[start], nodes.HEADER, len(details) - start + 1, "a record's length")
-    require((end - start - nodes.HEADER).sum() <= len(details), "records overlap")
+    order = np.argsort(start)
+    require((end[order[:-1]] <= start[order[1:]]).all(), "records overlap")
     count, body = whole(details[start + 1], 0, 2**31, "a record's count"), start + nodes.HEADER
 
     cut, subset, multiway, oblique = (

@@ -33,10 +33,11 @@ def walker(model):
     return ensemble
 
 
+@pytest.mark.filterwarnings("ignore:Categories unseen")
 @pytest.mark.parametrize("seed", range(48))
 def test_packed_scorer_equals_the_walker(seed):
     rng = np.random.default_rng(seed)
-    n_columns, n_levels = rng.choice([1, 5, 7, 8, 15, 16, 33]), [(), (2, 32, 33), (5, 90)][seed % 3]
+    n_columns, n_levels = rng.choice([1, 5, 7, 8, 15, 16, 33]), [(), (2, 32, 33), (5, 90), (350,)][seed // 2 % 4]
     X = random_table(rng, 700, n_columns, rng.choice([0, 0.2]), n_levels)
     y = rng.integers(0, rng.choice([2, 3, 20]), (700, 1 + (seed % 8 > 5))).squeeze()
     options = {"min_samples_leaf": rng.choice([1, 4]), "categorical_features": list(range(len(n_levels[:n_columns])))}

@@ -8,13 +8,12 @@ have arrived drop out, and new ones take their places.
 import numpy as np
 
 from jitree.kernels.matrix import Matrix
-from jitree.kernels.nodes import HEADER, is_listed
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import Lanes, bits, compress, convert, counting, evens, load, odds, store, view, where
 from jitree.kernels.runtime.spans import F32, F64, I32, I64, reinterpret
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
-from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KINDS, LEAF, MANY, Forest
+from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KINDS, LEAF, MANY, Forest, in_subset
 
 POOL = 256
 WIDE = 16
@@ -113,13 +112,13 @@ def _settle_doubts(job: Descent, n_doubtful: int, tree: int) -> None:
     forest, positions = job.forest, job.positions
     for entry in range(n_doubtful):
         i = job.doubtful[entry]
-        nodes = forest.trees[job.owners[i] if job.across_trees else tree]
+        own = job.owners[i] if job.across_trees else tree
         value = job.doubles[i] if job.table.is_double else np.float64(job.singles[i])
         if job.tests[i] & KINDS == MANY:
-            start = job.bounds[i]
-            positions[i] += not is_listed(nodes.details, start + HEADER, int(nodes.details[start + 1]), value)
+            positions[i] += not in_subset(forest, own, job.bounds[i], value)
         else:
-            positions[i] += value > nodes.threshold[forest.parents[(tree * forest.tree_step + positions[i]) >> 1]]
+            node = forest.parents[(tree * forest.tree_step + positions[i]) >> 1]
+            positions[i] += value > forest.trees[own].threshold[node]
 
 
 @inline

@@ -8,15 +8,19 @@ The upper half is the *test*: first child, column, kind and the missing side. Th
     LEAF    what it holds: its class if it has just one, else the number of classes plus the leaf's number
 
 A leaf is its own first child, so a row that has arrived stays put.
+
+A MANY subset also has a table of bits in `sets`, where it takes no more room than its record: a mask, and then a bit
+for each category code under that mask. The mask is negated if the table is too small to tell the listed codes apart,
+when a set bit only says that the record is worth searching.
 """
 
 import numpy as np
 
-from jitree.kernels.nodes import HEADER, KIND, MISSING_RIGHT, SUBSET, Nodes
-from jitree.kernels.runtime.compile import inline, routine
+from jitree.kernels.nodes import HEADER, KIND, MISSING_RIGHT, SUBSET, Nodes, is_listed
+from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import I32, I64
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.runtime.words import choose, single_bits
+from jitree.kernels.runtime.words import bit_length, choose, single_bits
 
 CUT, FEW, MANY, LEAF = range(4)
 KINDS, GOES_RIGHT, FLAG_BITS = 3, 4, 3
@@ -33,6 +37,8 @@ class Forest(Struct):
     width: int  # of one row's value
     votes: bool  # every leaf stands for its likeliest class
     has_subsets: bool
+    sets: I32  # two for each entry of the trees' `details`
+    set_starts: I64  # of each tree
 
 
 @inline
@@ -43,14 +49,29 @@ def _cut_bound(threshold: float) -> int:
     return choose(rank < 0, SIGN - rank, rank)
 
 
+@kernel
+def _subset(nodes: Nodes, node: int, sets: I32) -> tuple[int, int]:
+    start = nodes.detail[node]
+    codes, count = nodes.details[start + HEADER :], int(nodes.details[start + 1])
+    highest = int(codes[count - 1]) if count else 0
+    n_bits = min(bit_length(highest | 31), bit_length(32 * (2 * (count + HEADER) - 1)) - 1)
+    table, mask = sets[2 * start :], (1 << n_bits) - 1
+    table[0] = mask if highest <= mask else ~mask
+    for entry in range(count):
+        code = int(codes[entry]) & mask
+        table[1 + (code >> 5)] |= 1 << (code & 31)
+    return (MANY, start) if highest >= 32 else (FEW, table[1] & 0xFFFFFFFF)
+
+
 @inline
-def _subset(nodes: Nodes, node: int) -> tuple[int, int]:
-    start, bound = nodes.detail[node], 0
-    for entry in range(start + HEADER, start + HEADER + int(nodes.details[start + 1])):
-        if nodes.details[entry] >= 32:
-            return MANY, start
-        bound |= 1 << int(nodes.details[entry])
-    return FEW, bound
+def in_subset(forest: Forest, tree: int, start: int, value: float) -> bool:
+    table, code = forest.sets[forest.set_starts[tree] + 2 * start :], int(value)
+    mask = max(table[0], ~table[0])
+    listed = table[1 + ((code & mask) >> 5)] >> (code & 31) & 1
+    if listed & table[0] >> 31:
+        details = forest.trees[tree].details
+        return is_listed(details, start + HEADER, int(details[start + 1]), value)
+    return (listed != 0) & (code <= mask)
 
 
 @inline
@@ -72,10 +93,11 @@ def _leaf_bound(forest: Forest, nodes: Nodes, leaf: int) -> int:
 def pack(forest: Forest, number: int) -> None:
     nodes, start, shift = forest.trees[number], number * forest.tree_step, forest.child_shift
     words, parents = forest.words[start:], forest.parents[start >> 1 :]
+    sets = forest.sets[forest.set_starts[number] :]
     for node in range(len(nodes.link)):
         # Leaves and splits come in no order that a CPU could predict, so both words are made and one is chosen.
         link, rule = nodes.link[node], nodes.rule[node]
-        kind, bound = _subset(nodes, node) if rule & KIND == SUBSET else (CUT, _cut_bound(nodes.threshold[node]))
+        kind, bound = _subset(nodes, node, sets) if rule & KIND == SUBSET else (CUT, _cut_bound(nodes.threshold[node]))
         test = link << shift | nodes.feature[node] << FLAG_BITS | GOES_RIGHT * (rule & MISSING_RIGHT != 0) | kind
         leaf = (node << shift | LEAF) << 32 | _leaf_bound(forest, nodes, max(~link, 0))
         words[node] = choose(link < 0, leaf, test << 32 | bound)
