@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import clone
 
 from jitree._progress import Advance, notices, progress
@@ -58,7 +57,7 @@ class _Trials:
         self.forest, self.training, self.advance = forest, training, advance
         n_trees = min(max(_ROWS_PER_TRIAL // training.n_rows, _FEWEST_TREES), _MOST_TREES)
         self.seeds = draw_seeds(forest.random_state, n_trees) + 1  # not the final forest's, whose score stays honest
-        self.rows = training.X.tocsr() if sparse.issparse(training.X) else np.ascontiguousarray(training.X)
+        self.rows = np.ascontiguousarray(training.X) if isinstance(training.X, np.ndarray) else training.X.tocsr()
         self.log: list[dict[str, Any]] = []
 
     def error(self, parameters: dict[str, Any]) -> float:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jitree.growing.settings import UNLIMITED
-from jitree.kernels import ranking, sorting
+from jitree.kernels import layout, ranking, sorting
 from jitree.kernels.matrix import Matrix
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
@@ -35,15 +35,29 @@ def rank_table(table: Matrix, n_categories: np.ndarray, max_bins: int | None, n_
     job = ranking.Ranking(table=table, n_categories=n_categories, max_bins=min(max_bins or UNLIMITED, UNLIMITED))
     job.sort, job.sorters = sorting.sort, [sorting.new_sorter(n_rows) for _ in range(n_threads)]
     job.codes, job.traits = scratch(n_rows * n_columns, np.uint16), scratch(n_columns, np.uint8)
+    job.interpolated = scratch(n_columns, np.uint8)
+    if n_rows > ranking.MOST_CODES and max_bins is None:
+        job.knots = np.empty(n_columns * (ranking.KNOTS + 1))
     step = n_threads * max(1, _CELLS_PER_LAUNCH // n_rows)
     for start in range(0, n_columns, step):
         job.next_column, job.end_column = np.array([start], np.int64), min(start + step, n_columns)
         launch(ranking.rank_columns, job, range(n_threads), n_threads)
+    job.sorters = []
+    return _laid_out(job, n_threads)
 
-    # With few columns, a row's codes share a cache line, and a deep node's rows stay in cache whichever are drawn.
-    job.row_step = 1 << (n_columns - 1).bit_length()
-    if n_columns > _WIDEST_ROW or n_rows * job.row_step >= 2**30:
-        return Codes(job.codes, 1, n_rows, job.traits)
-    job.by_row = scratch(n_rows * job.row_step, np.uint16)
-    launch(ranking.lay_out_by_row, job, range(n_threads), n_threads)
-    return Codes(job.by_row, job.row_step, 1, job.traits)
+
+def _laid_out(job: ranking.Ranking, n_threads: int) -> Codes:
+    """With few columns, a row's codes share a cache line, and a deep node's rows stay in cache whichever are drawn."""
+    n_rows, n_columns = job.table.n_rows, job.table.n_columns
+    final, width = layout.Layout(ranking=job), 1 << (n_columns - 1).bit_length()
+    if n_columns <= _WIDEST_ROW and n_rows * width < 2**30:
+        final.codes, final.row_step, final.column_step = scratch(n_rows * width, np.uint16), width, 1
+    else:
+        final.codes, final.row_step, final.column_step = job.codes, 1, n_rows
+    if job.interpolated.any():
+        final.interpolate = layout.interpolate
+    blocks = range(-(-n_rows // layout.ROWS_PER_BLOCK))
+    step = n_threads * max(1, _CELLS_PER_LAUNCH // (layout.ROWS_PER_BLOCK * n_columns))
+    for start in blocks[::step]:
+        launch(layout.lay_out, final, blocks[start : start + step], n_threads)
+    return Codes(final.codes, final.row_step, final.column_step, job.traits)

@@ -1,19 +1,23 @@
 """Turn each column into 16-bit codes that order as its values do, once for a whole fit.
 
 A column with few enough distinct values gets their dense ranks. One with more gets quantile codes, odd where a code
-stands for several values; the split search goes back to the table only for rows that share such a code.
+stands for several values; the split search goes back to the table only for rows that share such a code. Where a
+sample shows nearly every value to be different, the column is not sorted at all: see `layout`.
 """
 
 import numpy as np
 
 from jitree.kernels.matrix import Matrix, stored
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
-from jitree.kernels.runtime.spans import I32, I64, U8, U16, fetch_add
+from jitree.kernels.runtime.spans import F64, I32, I64, U8, U16, fetch_add
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.sorting import MISSING_KEY, Sorter, sort_key, span_of
 
 MISSING = 0xFFFF
 MOST_CODES = 0xFFFC  # they start at 1, leaving a free code on either side for the search to put missing values at
+
+KNOTS, SAMPLE = 1024, 16384
+MOST_TIES = 0.04  # the share of a sample that repeats a value, when there are about three times more values than codes
 
 # A column's traits
 COARSE = 1  # odd codes stand for several values, and a split may fall between them
@@ -32,8 +36,8 @@ class Ranking(Struct):
     end_column: int
     codes: U16  # column after column
     traits: U8
-    row_step: int
-    by_row: U16
+    knots: F64  # KNOTS + 1 for each column; empty if the table is too short to need them
+    interpolated: U8  # whether each column's codes are still to be made from its knots
 
 
 @inline
@@ -89,6 +93,27 @@ def _rank_numbers(job: Ranking, sorter: Sorter, column: int, codes: U16) -> int:
 
 
 @kernel
+def _find_knots(job: Ranking, sorter: Sorter, column: int) -> bool:
+    """Note the quantiles of a sample of the column. Return whether it is fit to be coded by them."""
+    table, keys, rows, knots = job.table, sorter.keys, sorter.items, job.knots[column * (KNOTS + 1) :]
+    values, n_known, n_ties = column * table.column_step, 0, 0
+    for i in range(SAMPLE):
+        row = rows[n_known] = i * table.n_rows // SAMPLE
+        keys[n_known] = sort_key(stored(table, row * table.row_step + values))
+        n_known += keys[n_known] != MISSING_KEY
+    call(job.sort, sorter, span_of(0, n_known))
+    for i in range(1, n_known):
+        n_ties += keys[i] == keys[i - 1]
+    if 2 * n_known < SAMPLE or n_ties > MOST_TIES * n_known:
+        return False
+    for knot in range(KNOTS + 1):
+        knots[knot] = stored(table, rows[knot * (n_known - 1) // KNOTS] * table.row_step + values)
+        if knot and not 0 < knots[knot] - knots[knot - 1] < np.inf:
+            return False
+    return True
+
+
+@kernel
 def _copy_categories(job: Ranking, column: int, codes: U16) -> int:
     table, n_categories = job.table, job.n_categories[column]
     for row in range(table.n_rows):
@@ -104,20 +129,8 @@ def rank_columns(job: Ranking, thread: int) -> None:
         codes = job.codes[column * job.table.n_rows :]
         if job.n_categories[column]:
             job.traits[column] = _copy_categories(job, column, codes)
+        elif len(job.knots) and _find_knots(job, job.sorters[thread], column):
+            job.traits[column], job.interpolated[column] = COARSE, True
         else:
             job.traits[column] = _rank_numbers(job, job.sorters[thread], column, codes)
         column = fetch_add(job.next_column, 0, 1)
-
-
-ROWS_PER_BLOCK = 512
-
-
-@routine
-def lay_out_by_row(job: Ranking, part: int) -> None:
-    n_rows, n_parts, step, by_row = job.table.n_rows, len(job.sorters), job.row_step, job.by_row
-    end = n_rows * (part + 1) // n_parts
-    for block in range(n_rows * part // n_parts, end, ROWS_PER_BLOCK):
-        for column in range(job.table.n_columns):
-            codes = job.codes[column * n_rows :]
-            for row in range(block, min(block + ROWS_PER_BLOCK, end)):
-                by_row[row * step + column] = codes[row]

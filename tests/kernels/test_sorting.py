@@ -75,3 +75,18 @@ def test_bins_are_quantiles(rng, max_bins):
     assert np.ptp(np.unique(codes[100:, 0], return_counts=True)[1]) <= 1
     for x, own in zip(X.T, codes.T, strict=True):
         np.testing.assert_array_equal(dense_ranks(own[100:].astype(float)), dense_ranks(quantile_bins(x, max_bins)))
+
+
+@pytest.mark.parametrize("n_columns", [4, 66])
+def test_interpolated_codes_keep_order_and_are_evenly_used(rng, n_columns):
+    X = np.zeros((70_000, n_columns))
+    X[:, :4] = rng.standard_cauchy((70_000, 4)) * [1, 1e-300, 1e290, 1]
+    X[:, 3] = np.exp(20 * rng.normal(size=70_000))
+    X[1:4], X[rng.random(70_000) < 0.1] = [[np.inf], [-np.inf], [-1.7e308]], np.nan
+    codes, traits = codes_of(X, n_threads=2)
+    assert (traits[:4] == ranking.COARSE).all()
+    for x, own in zip(X.T[:4], codes.T.astype(int), strict=False):
+        np.testing.assert_array_equal(own == ranking.MISSING, np.isnan(x))
+        ascending = own[np.argsort(x)][: np.sum(~np.isnan(x))]
+        assert (np.diff(ascending) >= 0).all() and (ascending % 2 == 1).all() and ascending[0] > 1
+        assert np.bincount(ascending).max() < 200

@@ -15,7 +15,7 @@ from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import count_ones, lowest_bit
 
 TINY = 16
-ROWS_PER_BLOCK = 1024  # a block's rows of codes stay in cache while each column is gathered from them
+ROWS_PER_BLOCK = 256  # a block's rows of codes stay in cache while each column is gathered from them
 
 
 @kernel

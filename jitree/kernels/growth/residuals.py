@@ -6,7 +6,15 @@ With residuals r = w (y - mean), a cut that sends weight L and residuals summing
 import numpy as np
 
 from jitree.kernels.growth.histogram import SECOND_HALF, WIDE, add_crowded, admissible, is_crowded, offer_best_bin
-from jitree.kernels.growth.slots import choose_bins, last_key, next_open_bins, sort_keys_between
+from jitree.kernels.growth.slots import (
+    choose_bins,
+    is_mixed,
+    key_run_end,
+    last_key,
+    next_open_bins,
+    order_by_value,
+    sort_by_key,
+)
 from jitree.kernels.growth.state import EPSILON, MOST_BINS, Slot, Worker, beats, rounding_error, take
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import (
@@ -171,21 +179,51 @@ def scan_residuals(worker: Worker, number: int) -> None:
     offer_best_bin(worker, number, largest(best), slot.sums)
 
 
-@routine
-def refine_residuals(worker: Worker, number: int) -> None:
+@kernel
+def _offer_cuts(worker: Worker, number: int, start: int, end: int, left: float, sums: float) -> None:
+    """Offer the cuts between the sorted rows [start, end), given the weight and residuals of all rows before them."""
     slot, weight, residuals = worker.slots[number], worker.weight, worker.residuals
     positions, items, lightest = worker.sorter.keys, worker.sorter.items, worker.sapling.min_weight_leaf
+    first, stop = slot.min_left - worker.n_before - 1, worker.n - worker.plan.min_leaf - worker.n_before
+    for j in range(start, min(end - 1, stop)):
+        left, sums = left + residuals[2 * items[j]], sums + residuals[2 * items[j] + 1]
+        right = max(weight - left, EPSILON * weight)
+        gain = sums * sums * weight / (max(left, EPSILON * weight) * right)
+        if gain < worker.gain - worker.tolerance or positions[j] == positions[j + 1] or j < first:
+            continue
+        if min(left, right) >= lightest and beats(worker, gain, slot.order, positions[j]):
+            take(worker, gain, number, positions[j], items[j], left)
+
+
+@inline
+def _offer_cuts_within_keys(worker: Worker, number: int, left: float, sums: float) -> None:
+    """Reading exact values misses the cache, so each run of one key is bounded first, as a bin is."""
+    weight, residuals, items, start = worker.weight, worker.residuals, worker.sorter.items, 0
+    while start < worker.n_sorted - 1:
+        end = key_run_end(worker, start)
+        own = net = swing = 0.0
+        lightest = weight
+        for j in range(start, end):
+            row_weight, residual = residuals[2 * items[j]], residuals[2 * items[j] + 1]
+            own, net, swing = own + row_weight, net + residual, swing + abs(residual)
+            lightest = min(lightest, row_weight)
+        if is_mixed(worker, start, end):
+            furthest, first, last = abs(sums + net / 2) + swing / 2, left + lightest, left + own - lightest
+            least = min(first * (weight - first), last * (weight - last))
+            if least <= 0 or furthest * furthest * weight >= (worker.gain - 2 * worker.tolerance) * least:
+                order_by_value(worker, worker.slots[number], start, end)
+                _offer_cuts(worker, number, start, end, left, sums)
+        left, sums, start = left + own, sums + net, end
+
+
+@routine
+def refine_residuals(worker: Worker, number: int) -> None:
+    slot = worker.slots[number]
     start, end = next_open_bins(worker, slot, slot.first_bin)
     while start < end:
-        sort_keys_between(worker, number, slot.lowest + (start << slot.shift), last_key(slot, end - 1) + 1)
+        sort_by_key(worker, number, slot.lowest + (start << slot.shift), last_key(slot, end - 1) + 1)
         left, sums = (slot.sums[start - 1], slot.sums[MOST_BINS + start - 1]) if start else (0.0, 0.0)
-        first, stop = slot.min_left - worker.n_before - 1, worker.n - worker.plan.min_leaf - worker.n_before
-        for j in range(min(worker.n_sorted - 1, stop)):
-            left, sums = left + residuals[2 * items[j]], sums + residuals[2 * items[j] + 1]
-            right = max(weight - left, EPSILON * weight)
-            gain = sums * sums * weight / (max(left, EPSILON * weight) * right)
-            if gain < worker.gain - worker.tolerance or positions[j] == positions[j + 1] or j < first:
-                continue
-            if min(left, right) >= lightest and beats(worker, gain, slot.order, positions[j]):
-                take(worker, gain, number, positions[j], items[j], left)
+        _offer_cuts(worker, number, 0, worker.n_sorted, left, sums)
+        if slot.coarse:
+            _offer_cuts_within_keys(worker, number, left, sums)
         start, end = next_open_bins(worker, slot, end)

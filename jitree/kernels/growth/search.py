@@ -3,7 +3,7 @@
 import numpy as np
 
 from jitree.kernels.growth.slots import exact_value
-from jitree.kernels.growth.state import GROUP, KEPT, MISSING_FIRST, NO_MISSING, Slot, Worker
+from jitree.kernels.growth.state import GROUP, KEPT, MISSING_FIRST, NO_MISSING, Slot, Worker, after_key
 from jitree.kernels.growth.writing import left_is_heavier, threshold_between
 from jitree.kernels.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 from jitree.kernels.random import STEP, below
@@ -67,7 +67,7 @@ def settle_cut(worker: Worker) -> None:
     """Set `cut_key`, so that the kept slot's keys alone say which way each row goes."""
     slot = worker.slots[KEPT]
     worker.cut_key = worker.best_position >> 32
-    if slot.coarse and worker.best_item >= 0 and worker.cut_key & 1:
+    if slot.coarse and worker.best_item >= 0 and worker.best_position != after_key(worker.cut_key):
         _part_shared_key(worker, slot)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jitree.kernels.growth.state import MOST_BINS, MOST_COARSE_BINS, NO_MISSING, Slot, Worker
+from jitree.kernels.growth.state import MOST_BINS, MOST_COARSE_BINS, NO_MISSING, Slot, Worker, after_key
 from jitree.kernels.matrix import cell
 from jitree.kernels.ranking import COARSE, MISSING
 from jitree.kernels.runtime.compile import inline, kernel, routine
@@ -21,7 +21,6 @@ from jitree.kernels.runtime.lanes import (
     total,
     where,
 )
-from jitree.kernels.runtime.spans import prefetch, reinterpret
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import bit_length, count_ones, lowest_bit
 from jitree.kernels.sorting import sort_key, span_of
@@ -147,45 +146,13 @@ def next_open_bins(worker: Worker, slot: Slot, start: int) -> tuple[int, int]:
 
 
 @inline
-def sort_keys_between(worker: Worker, slot_number: int, first_key: int, end_key: int) -> None:
-    """Sort the rows whose keys are in [first_key, end_key) by exact value.
+def sort_by_key(worker: Worker, slot_number: int, first_key: int, end_key: int) -> None:
+    """Sort the rows whose keys are in [first_key, end_key).
 
-    `sorter.items` then lists `n_sorted` of them, and `sorter.keys` their positions, which are equal where no cut can
-    part them. `n_before` rows have lower keys.
+    `sorter.items` then lists `n_sorted` of them, and `sorter.keys` the positions of the cuts after them, which are
+    equal where no cut parts them. `n_before` rows have lower keys.
     """
     call(worker.plan.sort_rows, worker, slot_number << 40 | first_key << 20 | end_key)
-
-
-@inline
-def _prefetch_shared(worker: Worker, slot: Slot) -> None:
-    """Start fetching the cells of the sorted rows that share a key. They lie far apart in the table."""
-    table, keys, items = worker.plan.table, worker.sorter.keys, worker.sorter.items
-    cells = reinterpret(table.doubles, np.float32) if table.is_double else table.singles
-    for j in range(1, worker.n_sorted):
-        shares = keys[j] == keys[j - 1] or keys[j] == keys[j + 1]
-        position = worker.rows[items[j]] * table.row_step + slot.column * table.column_step
-        prefetch(cells, position * shares << table.is_double)
-
-
-@kernel
-def _order_within_keys(worker: Worker, slot: Slot) -> None:
-    sorter, start = worker.sorter, 0
-    if not slot.derived:
-        _prefetch_shared(worker, slot)
-    keys, items = sorter.keys, sorter.items
-    while start < worker.n_sorted - 1:
-        shared, end = keys[start], start + 1
-        while end < worker.n_sorted and keys[end] == shared:
-            end += 1
-        if end - start > 1 and shared >> 32 & 1:
-            for j in range(start, end):
-                keys[j] = sort_key(exact_value(worker, slot, items[j]))
-            call(worker.plan.sort, sorter, span_of(start, end))
-            previous = keys[start]
-            for j in range(start, end):
-                shared += keys[j] != previous
-                previous, keys[j] = keys[j], shared
-        start = end
 
 
 @routine
@@ -200,10 +167,49 @@ def sort_rows(worker: Worker, request: int) -> None:
         inside = bits(own <= end_key - 1) & present & ~before
         while inside:
             i = block + lowest_bit(inside)
-            positions[count], items[count] = keys[i] << 32, i
+            positions[count], items[count] = after_key(keys[i]), i
             count += 1
             inside &= inside - 1
     worker.n_sorted, worker.n_before = count, n_before
     call(worker.plan.sort, worker.sorter, span_of(0, count))
-    if slot.coarse:
-        _order_within_keys(worker, slot)
+
+
+@inline
+def key_run_end(worker: Worker, start: int) -> int:
+    """The end of the run of sorted rows that share a key."""
+    positions, end = worker.sorter.keys, start + 1
+    while end < worker.n_sorted and positions[end] == positions[start]:
+        end += 1
+    return end
+
+
+@inline
+def is_mixed(worker: Worker, start: int, end: int) -> bool:
+    """Whether such a run, in a coarse slot, may hold several values."""
+    return end - start > 1 and worker.sorter.keys[start] >> 32 & 1 != 0
+
+
+@kernel
+def order_by_value(worker: Worker, slot: Slot, start: int, end: int) -> None:
+    """Sort such a run by exact value, and give each value a position of its own."""
+    positions, items = worker.sorter.keys, worker.sorter.items
+    position = positions[start] >> 32 << 32
+    for j in range(start, end):
+        positions[j] = sort_key(exact_value(worker, slot, items[j]))
+    call(worker.plan.sort, worker.sorter, span_of(start, end))
+    previous = positions[start]
+    for j in range(start, end):
+        position += positions[j] != previous
+        previous, positions[j] = positions[j], position
+
+
+@kernel
+def sort_keys_between(worker: Worker, slot_number: int, first_key: int, end_key: int) -> None:
+    """`sort_by_key`, and then by exact value."""
+    sort_by_key(worker, slot_number, first_key, end_key)
+    slot, start = worker.slots[slot_number], 0
+    while slot.coarse and start < worker.n_sorted - 1:
+        end = key_run_end(worker, start)
+        if is_mixed(worker, start, end):
+            order_by_value(worker, slot, start, end)
+        start = end

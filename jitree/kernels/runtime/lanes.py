@@ -192,6 +192,17 @@ def gather(typing: Any, span: Any, indices: Any) -> Any:
     return lanes(span, indices), generate
 
 
+@intrinsic
+def scatter(typing: Any, span: Any, indices: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for lane in map(_INT32, range(lanes.count)):
+            pointer = item_pointer(context, builder, args[0], builder.extract_element(args[1], lane), indices.dtype)
+            builder.store(builder.extract_element(args[2], lane), pointer)
+        return context.get_dummy_value()
+
+    return (types.none(span, indices, lanes), generate) if span.dtype == lanes.dtype else None
+
+
 @intrinsic(prefer_literal=True)
 def repeated(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
     lanes = LanesType(dtype.instance_type, count.literal_value)
@@ -283,7 +294,7 @@ def _rearrangement(picks: Callable[[int], Any]) -> Any:
 
     def typer(typing: Any, a: Any, b: Any) -> Any:
         result = LanesType(a.dtype, len(picks(a.count)))
-        return result(a, b), lambda context, builder, _, args: _shuffle(builder, *args, picks(a.count))
+        return result(a, b), lambda context, builder, _, args: _shuffle(builder, args[0], args[1], picks(a.count))
 
     return intrinsic(typer)
 

@@ -9,7 +9,6 @@ import operator
 from typing import Annotated, Any
 
 import numpy as np
-from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -76,7 +75,7 @@ def _type_getitem(context: Any) -> Any:
 @lower_builtin(operator.getitem, SpanType, types.Integer)
 def _getitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     span, index = signature.args
-    value = context.unpack_value(builder, span.dtype, item_pointer(context, builder, *args, index))
+    value = context.unpack_value(builder, span.dtype, item_pointer(context, builder, args[0], args[1], index))
     return context.cast(builder, value, span.dtype, span.item)
 
 
@@ -139,17 +138,3 @@ def fetch_add(typing: Any, span: Any, index: Any, amount: Any) -> Any:
         return builder.atomic_rmw("add", pointer, args[2], "monotonic")
 
     return types.int64(span, types.int64, types.int64), generate
-
-
-@intrinsic
-def prefetch(typing: Any, span: Any, index: Any) -> Any:
-    """Ask for an item to be brought into cache, without waiting. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.bitcast(builder.gep(builder.extract_value(args[0], 0), [args[1]]), cgutils.voidptr_t)
-        prototype = ir.FunctionType(ir.VoidType(), [pointer.type] + [cgutils.int32_t] * 3)
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 2, 1))])  # for reading, into the second level, data
-        return context.get_dummy_value()
-
-    return types.none(span, types.int64), generate
