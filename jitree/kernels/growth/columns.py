@@ -11,11 +11,13 @@ from jitree.kernels.growth.state import MISSING_FIRST, MISSING_LAST, Slot, Worke
 from jitree.kernels.ranking import CATEGORICAL, MISSING, UNORDERED
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import bits, counting, largest, load, maximum, repeated, store, where
+from jitree.kernels.runtime.spans import CACHE_LINE, prefetch
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import count_ones, lowest_bit
 
 TINY = 16
-ROWS_PER_BLOCK = 256  # a block's rows of codes stay in cache while each column is gathered from them
+CACHED_ROWS = 8192  # a smaller node finds its rows where its parent left them
+ROWS_PER_BLOCK = 128  # a block's rows of codes stay in cache while each column is gathered from them
 
 
 @kernel
@@ -37,6 +39,20 @@ def _place_missing(worker: Worker, last: Slot, first: Slot) -> None:
 
 
 @inline
+def _fetch_ahead(worker: Worker, block: int, number: int, n_slots: int) -> None:
+    """Ask for codes that will soon be gathered: this slot's share of the next block's rows, or the next column's."""
+    plan, rows, i = worker.plan, worker.rows, block + ROWS_PER_BLOCK + number
+    if plan.column_step == 1:
+        while i < min(block + 2 * ROWS_PER_BLOCK, worker.n) and worker.n > CACHED_ROWS:
+            prefetch(plan.codes, rows[i] * plan.row_step)
+            i += n_slots
+    elif number + 1 < n_slots:
+        codes, to_a_line = plan.codes[worker.slots[number + 1].column * plan.column_step :], CACHE_LINE // 2
+        for i in range(block, min(block + ROWS_PER_BLOCK, worker.n), 1 + to_a_line * worker.n // plan.table.n_rows):
+            prefetch(codes, rows[i])
+
+
+@inline
 def _fill_slots(worker: Worker, wanted: int) -> int:
     n_slots = 0
     while wanted:
@@ -45,6 +61,7 @@ def _fill_slots(worker: Worker, wanted: int) -> int:
         wanted &= wanted - 1
     for block in range(0, worker.n, ROWS_PER_BLOCK):
         for number in range(n_slots):
+            _fetch_ahead(worker, block, number, n_slots)
             gather_keys(worker, worker.slots[number], block, min(block + ROWS_PER_BLOCK, worker.n))
     for number in range(n_slots):
         find_range(worker, worker.slots[number])

@@ -20,6 +20,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 KERNELS = Path(__file__).resolve().parents[1]
@@ -77,7 +78,7 @@ class SourceKeyedCache(caching.NullCache):
         return f"{self._name}-{hashlib.sha256(self._sources + repr(setting).encode()).hexdigest()[:24]}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # loading needs only this, not the rest of the compiler, which is slow to import
         name = self._file_name(signature, context.codegen())
         for folder in _folders():
             with suppress(OSError, EOFError, pickle.UnpicklingError):

@@ -9,6 +9,7 @@ import operator
 from typing import Annotated, Any
 
 import numpy as np
+from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -138,3 +139,17 @@ def fetch_add(typing: Any, span: Any, index: Any, amount: Any) -> Any:
         return builder.atomic_rmw("add", pointer, args[2], "monotonic")
 
     return types.int64(span, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(typing: Any, span: Any, index: Any) -> Any:
+    """Ask for an item to be brought into cache, without waiting. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(builder.gep(builder.extract_value(args[0], 0), [args[1]]), cgutils.voidptr_t)
+        prototype = ir.FunctionType(ir.VoidType(), [pointer.type] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 2, 1))])  # for reading, into the second level, data
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64), generate
