@@ -51,6 +51,11 @@ def seconds(work, repeats=3):
     return min(times)
 
 
+def in_turn(works, rounds):
+    """The shortest run of each. Taking turns spreads a shared machine's slow spells over them all."""
+    return np.min([[seconds(work, 1) for work in works] for _ in range(rounds)], axis=0)
+
+
 def peak_megabytes(work):
     """Run `work`. Return its result, its seconds, and the most by which it raised the process's resident memory."""
     import psutil

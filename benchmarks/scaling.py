@@ -1,19 +1,23 @@
 """How jitree's forests scale: with the kind of input, the threads and the rows; and how near the hardware's limit."""
 
 import os
+import warnings
+from functools import partial
 
 import numba
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.common import arguments, in_new_process, peak_megabytes, print_table, seconds
+from benchmarks.common import arguments, in_new_process, in_turn, peak_megabytes, print_table, seconds
 from benchmarks.peers import new_forest
 
 
-def timed(work, X, rows, n_jobs=-1):
-    forest = new_forest("jitree", work, n_jobs)
-    forest.fit(X, work.y).predict(rows)
-    return np.array([seconds(lambda: forest.fit(X, work.y), 5), seconds(lambda: forest.predict(rows), 9)])
+def timed(work, variants):
+    """Seconds to fit and to score, a row for each (training rows, scored rows, threads)."""
+    forests = [new_forest("jitree", work, n_jobs) for *_, n_jobs in variants]
+    fits = in_turn([partial(forest.fit, X, work.y) for forest, (X, *_) in zip(forests, variants, strict=True)], 7)
+    scores = in_turn([partial(forest.predict, X) for forest, (_, X, _) in zip(forests, variants, strict=True)], 15)
+    return np.column_stack([fits, scores])
 
 
 def other_inputs(work, folder):
@@ -30,7 +34,7 @@ def kinds_of_input(folder, scale):
     for name in ["dense", "friedman", *(workloads.REAL if folder else ())]:
         work = workloads.load(name, folder, scale)
         kind, X, rows = other_inputs(work, folder)
-        fit, score = timed(work, X, rows) / timed(work, work.X, work.X_scored)
+        fit, score = np.divide(*timed(work, [(X, rows, -1), (work.X, work.X_scored, -1)]))
         yield {"workload": name, "input": kind, "fit / float32": fit, "score / float32": score}
 
 
@@ -38,9 +42,10 @@ def threads(folder, scale):
     counts = [count for count in (2, 4, 8, 16) if count <= os.cpu_count()]
     for name in workloads.names(folder):
         work = workloads.load(name, folder, scale)
-        alone, row = timed(work, work.X, work.X_scored, 1), {"speed-up over one thread": name}
-        for count in counts:
-            row[f"fit, {count}"], row[f"score, {count}"] = alone / timed(work, work.X, work.X_scored, count)
+        alone, *others = timed(work, [(work.X, work.X_scored, count) for count in (1, *counts)])
+        row = {"speed-up over one thread": name}
+        for count, times in zip(counts, others, strict=True):
+            row[f"fit, {count}"], row[f"score, {count}"] = alone / times
         yield row
 
 
@@ -87,6 +92,7 @@ def main():
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Categories unseen")
     for part in options.only:
         print_table(list(PARTS[part](options.data, 0.03 if options.quick else 1.0)))
 

@@ -4,8 +4,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
-from benchmarks.common import arguments, print_table, seconds
+from benchmarks.common import arguments, in_turn, print_table, seconds
 
 SCRIPT = """
 from sklearn.datasets import load_breast_cancer
@@ -25,11 +26,13 @@ def run(modules, cache):
 
 
 def main():
-    repeats = 1 if arguments(__doc__).parse_args().quick else 7
+    rounds = 1 if arguments(__doc__).parse_args().quick else 9
     with tempfile.TemporaryDirectory() as cache:
-        times = {"scikit-learn": seconds(lambda: run(["sklearn.tree", "sklearn.ensemble"], cache), repeats)}
-        times["jitree, empty cache"] = seconds(lambda: run(["jitree"] * 2, cache), 1)
-        times["jitree, warm cache"] = seconds(lambda: run(["jitree"] * 2, cache), repeats)
+        theirs, ours = partial(run, ["sklearn.tree", "sklearn.ensemble"], cache), partial(run, ["jitree"] * 2, cache)
+        theirs()
+        cold = seconds(ours, 1)
+        times = dict(zip(["scikit-learn", "jitree, warm cache"], in_turn([theirs, ours], rounds), strict=True))
+    times["jitree, empty cache"] = cold
     print_table([{"process": name, "s": took, "ratio": took / times["scikit-learn"]} for name, took in times.items()])
 
 

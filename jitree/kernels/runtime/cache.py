@@ -42,6 +42,7 @@ def _source(path: Path) -> tuple[bytes, list[Path]]:
     return hashlib.sha256(text).digest(), [path for path in imported if path.is_file()]
 
 
+@cache
 def _sources_digest(path: Path) -> bytes:
     """A digest of a file and of every kernel file that it can reach."""
     reached = [path]
