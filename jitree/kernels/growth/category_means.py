@@ -24,6 +24,7 @@ from jitree.kernels.runtime.lanes import (
     minimum,
     repeated,
     store,
+    total,
     where,
 )
 from jitree.kernels.runtime.spans import F64
@@ -81,8 +82,8 @@ def _rounded(worker: Worker, means: Lanes) -> Lanes:
 
 
 @inline
-def _line_up(worker: Worker, slot: Slot, count: int) -> None:
-    """Move the totals into lines, leaving the table zero. Rows are counted only if a limit needs them."""
+def _line_up(worker: Worker, slot: Slot, count: int) -> float:
+    """Move the totals into lines, leaving the table zero. Return what a branch for every category would gain."""
     sums, present, counts = worker.category_sums, worker.sorter.items, worker.category_places
     weights, residuals, rows = _line(worker, WEIGHT, count), _line(worker, RESIDUAL, count), _line(worker, ROWS, count)
     means = _line(worker, MEAN, count)
@@ -90,13 +91,17 @@ def _line_up(worker: Worker, slot: Slot, count: int) -> None:
         weights[j], residuals[j], rows[j] = sums[2 * present[j]], sums[2 * present[j] + 1], 1.0
         counts[present[j]] = 0
         store(sums, 2 * present[j], repeated(0.0, np.float64, 2))
+    between = repeated(0.0, np.float64, 8)
     for block in range(0, count, WIDE):
-        store(means, block, _rounded(worker, load(residuals, block, 8) / load(weights, block, 8)))
-    if worker.plan.min_leaf > 1:
+        own = load(residuals, block, 8) / load(weights, block, 8)
+        between += where(counting(np.int64, 8) < count - block, own * load(residuals, block, 8), 0.0)
+        store(means, block, _rounded(worker, own))
+    if worker.plan.min_leaf > 1:  # else rows need no counting
         for i in range(worker.n):
             counts[slot.keys[i]] += 1
         for j in range(count):
             rows[j] = counts[present[j]]
+    return total(between)
 
 
 @inline
@@ -170,12 +175,14 @@ def _list_sides(worker: Worker, slot: Slot, count: int, needed: float) -> float:
 def scan_category_means(worker: Worker, number: int) -> None:
     slot = worker.slots[number]
     count = _total_by_category(worker, slot)
-    _line_up(worker, slot, count)
+    slot.discount = discount(worker, count)
+    if _line_up(worker, slot, count) - slot.discount < worker.gain - 2 * worker.tolerance:
+        return
     if count <= ALL_PAIRS:
         _sum_by_pairs(worker, count)
     else:
         _sum_by_sorting(worker, count)
-    best, slot.discount = _score_cuts(worker, count), discount(worker, count)
+    best = _score_cuts(worker, count)
     if beats(worker, best - slot.discount, slot.order, 0):
         take(worker, best - slot.discount, number, 0, -1, _list_sides(worker, slot, count, best - worker.tolerance))
 

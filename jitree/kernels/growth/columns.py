@@ -78,6 +78,7 @@ def search_dense_group(worker: Worker, unused: int) -> None:
             return
     scan = plan.scan_residuals if worker.has_residuals else plan.scan_general
     n_slots, number = _fill_slots(worker, worker.left_over), -1
+    by_means = 0
     while number + 1 < n_slots:
         number += 1
         slot = worker.slots[number]
@@ -87,7 +88,7 @@ def search_dense_group(worker: Worker, unused: int) -> None:
         traits = plan.traits[slot.column]
         if traits & UNORDERED or (traits & CATEGORICAL and slot.highest == MISSING):
             if plan.scan_category_means and worker.has_residuals and not slot.coarse:
-                call(plan.scan_category_means, worker, number)
+                by_means |= 1 << number
                 continue
             call(plan.search_categories, worker, number)
             if is_flat(slot):
@@ -96,6 +97,9 @@ def search_dense_group(worker: Worker, unused: int) -> None:
             _place_missing(worker, slot, worker.slots[n_slots])
             n_slots += 1
         call(scan, worker, number)
+    while by_means:  # last, when a good cut elsewhere may spare them the ordering
+        call(plan.scan_category_means, worker, lowest_bit(by_means))
+        by_means &= by_means - 1
     refine = plan.refine_residuals if worker.has_residuals else plan.refine_general
     for number in range(n_slots):
         bound = worker.slots[number].bound
