@@ -166,15 +166,36 @@ def store_first(typing: Any, span: Any, index: Any, lanes: Any, count: Any) -> A
     return types.none(span, types.int64, lanes, types.int64), generate
 
 
+def _chosen_first(builder: Any, eight: Any, mask: Any) -> Any:
+    """Eight lanes with those of a byte's set bits moved to the front, by a table of orders."""
+    table = builder.module.globals.get("chosen_first")
+    if table is None:
+        orders = bytearray(lane for byte in range(256) for lane in sorted(range(8), key=lambda bit: ~byte >> bit & 1))
+        table = cgutils.global_constant(builder, "chosen_first", cgutils.make_bytearray(orders))
+    rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
+    order = builder.zext(builder.load(builder.gep(rows, [mask]), align=1), ir.VectorType(_INT32, 8))
+    result = eight
+    for lane in map(_INT32, range(8)):
+        picked = builder.extract_element(eight, builder.extract_element(order, lane))
+        result = builder.insert_element(result, picked, lane)
+    return result
+
+
 @intrinsic
-def compress(typing: Any, lanes: Any, mask: Any) -> Any:
-    """The chosen lanes, moved to the front. Zeros follow them."""
+def store_chosen(typing: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
+    """Store the chosen lanes side by side. The items after them, up to a whole vector's length, may change too."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zeros = ir.Constant(args[0].type, None)
-        return _llvm(builder, f"experimental.vector.compress.{lanes.suffix}", zeros.type, *args, zeros)
+        place, word = args[1], builder.zext(builder.bitcast(args[3], ir.IntType(lanes.count)), ir.IntType(64))
+        for start in range(0, lanes.count, 8):
+            byte = builder.and_(builder.lshr(word, word.type(start)), word.type(255))
+            eight = _chosen_first(builder, _shuffle(builder, args[2], args[2], range(start, start + 8)), byte)
+            pointer = item_pointer(context, builder, args[0], place, types.int64, 8)
+            builder.store(eight, builder.bitcast(pointer, eight.type.as_pointer()), align=1)
+            place = builder.add(place, builder.ctpop(byte))
+        return context.get_dummy_value()
 
-    return lanes(lanes, mask), generate
+    return types.none(span, types.int64, lanes, mask), generate
 
 
 @intrinsic

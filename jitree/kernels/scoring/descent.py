@@ -9,7 +9,19 @@ import numpy as np
 
 from jitree.kernels.matrix import Matrix
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import Lanes, bits, compress, convert, counting, evens, load, odds, store, view, where
+from jitree.kernels.runtime.lanes import (
+    Lanes,
+    bits,
+    convert,
+    counting,
+    evens,
+    load,
+    odds,
+    store,
+    store_chosen,
+    view,
+    where,
+)
 from jitree.kernels.runtime.spans import F32, F64, I32, I64, reinterpret
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
@@ -102,7 +114,7 @@ def _choose_children(job: Descent, count: int, tree_step: int) -> int:
         right = where(known, right, convert(tests & GOES_RIGHT != 0, np.int32))
         store(job.positions, block, _children(job, tests) + right + load(job.owners, block, 16) * tree_step)
         if is_double or has_subsets:
-            store(job.doubtful, n_doubtful, compress(counting(np.int32, 16) + block, doubtful))
+            store_chosen(job.doubtful, n_doubtful, counting(np.int32, 16) + block, doubtful)
             n_doubtful += count_ones(bits(doubtful))
     return n_doubtful
 
@@ -139,11 +151,11 @@ def _drop_arrived(job: Descent, count: int, n_arrived: int) -> int:
         owners, tests, bounds = load(job.owners, block, 16), load(job.tests, block, 16), load(job.bounds, block, 16)
         present = counting(np.int32, 16) < count - block
         staying, arrived = present & (tests & KINDS != LEAF), present & (tests & KINDS == LEAF)
-        store(job.owners, n_kept, compress(owners, staying))
-        store(job.tests, n_kept, compress(tests, staying))
-        store(job.bounds, n_kept, compress(bounds, staying))
-        store(job.arrivals, n_arrived, compress(owners, arrived))
-        store(job.holdings, n_arrived, compress(_children(job, tests) if job.wants_nodes else bounds, arrived))
+        store_chosen(job.owners, n_kept, owners, staying)
+        store_chosen(job.tests, n_kept, tests, staying)
+        store_chosen(job.bounds, n_kept, bounds, staying)
+        store_chosen(job.arrivals, n_arrived, owners, arrived)
+        store_chosen(job.holdings, n_arrived, _children(job, tests) if job.wants_nodes else bounds, arrived)
         n_kept, n_arrived = n_kept + count_ones(bits(staying)), n_arrived + count_ones(bits(arrived))
     return n_kept
 
