@@ -33,12 +33,13 @@ def ydf_forest(work):
         compute_oob_performances=False,
         num_threads=os.cpu_count(),
     ).train({"x": work.X, "y": work.y})
+    slow = model.num_nodes() > 50_000 * work.n_trees  # its fast engines refuse a tree of over 65,535 nodes
     if not work.classifies:
-        return lambda X: model.predict({"x": X})
+        return lambda X: model.predict({"x": X}, use_slow_engine=slow)
     labels = np.array(list(map(int, model.label_classes())))
 
     def predict(X):
-        shares = model.predict({"x": X})
+        shares = model.predict({"x": X}, use_slow_engine=slow)
         return labels[shares.argmax(axis=1) if shares.ndim == 2 else (shares > 0.5).astype(int)]
 
     return predict
