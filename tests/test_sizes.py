@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from tests.everyone import NAMES, classifies, each, make, unrestricted
+from jitree.growing import workspace
+from tests.everyone import NAMES, classifies, each, has, make, problem, unrestricted
 
 
 @each(classifies, NAMES)
@@ -52,3 +53,20 @@ def test_a_tree_5000_deep():
     assert model.get_depth() == 5000
     assert_array_equal(model.predict(X), y)
     assert model.feature_importances_.tolist() == [1]
+
+
+@each(has("n_estimators"), NAMES)
+@pytest.mark.parametrize("min_samples_leaf", [1, 9, 400])
+def test_a_forest_is_the_same_when_grown_as_for_millions_of_rows(kind, min_samples_leaf, monkeypatch):
+    X, y = problem(kind, 600)
+    X = pd.DataFrame(np.where(X > 1.5, np.nan, X)).assign(group=pd.Categorical((X[:, 0] * 9).astype(int)))
+    wishes = {"n_estimators": 7, "min_samples_leaf": min_samples_leaf}
+    usual = make(kind, **wishes).fit(X, y)
+    monkeypatch.setattr(workspace, "_ARENA_NODES", 0)
+    monkeypatch.setattr(workspace, "_MAPPED_BYTES", 1)
+    large = make(kind, **wishes).fit(X, y)
+    assert_array_equal(large.apply(X), usual.apply(X))
+    assert_array_equal(large.predict(X), usual.predict(X))
+    for found, wanted in zip(large, usual, strict=True):
+        for field in "feature", "threshold", "children", "value", "impurity", "n_node_samples", "weighted_n_node_samples":
+            assert_array_equal(getattr(found.tree_, field), getattr(wanted.tree_, field), strict=True)

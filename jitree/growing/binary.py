@@ -4,6 +4,7 @@ Workers are launched in slices of a fraction of a second, which gives progress b
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from jitree._progress import progress
 from jitree.growing.extensions import extend
 from jitree.growing.medians import with_medians
+from jitree.growing.parking import Parked
 from jitree.growing.plan import make_plan
 from jitree.growing.settings import Settings
 from jitree.growing.training import Bootstrap, Training
@@ -109,6 +111,31 @@ def _run_slice(crew: grower.Crew) -> None:
     launch(grower.work, crew, range(len(crew.workers)), len(crew.workers))
 
 
+def _as_finished(growth: _Growth, seeds: np.ndarray, n_threads: int) -> Iterator[dict[int, tuple[Splits, Leaves]]]:
+    """After each slice, the trees that it finished, by number. Large ones are overwritten in the next."""
+    visits = growth.training.n_rows * growth.settings.max_features * len(seeds)
+    crew = growth.crew(max(1, min(n_threads, len(seeds), visits // _VISITS_PER_THREAD)), shared=False)
+    crew.seeds, crew.finished = np.ascontiguousarray(seeds, np.int64), np.zeros((len(seeds), 4), np.int64)
+    arenas = [Arena(worker.sapling, growth.plan, growth.worst, len(seeds)) for worker in crew.workers]
+    n_growing = len(seeds)
+    while n_growing:
+        _run_slice(crew)
+        finished = np.flatnonzero(crew.finished[:, 0]).tolist()
+        yield {
+            number: arenas[owner - 1].take_tree(*counters)
+            for number, (owner, *counters) in zip(finished, crew.finished[finished].tolist(), strict=True)
+        }
+        crew.finished[finished], n_growing = 0, n_growing - len(finished)
+        unplanted = len(seeds) - crew.signals[grower.NEXT_TREE]
+        for index, worker in enumerate(crew.workers):
+            if unplanted > 0 and worker.sapling.tree < 0 and not arenas[index].has_room(growth.worst):
+                if growth.worst.is_large:
+                    arenas[index].rewind()
+                else:
+                    arenas[index] = Arena(worker.sapling, growth.plan, growth.worst, unplanted)
+            arenas[index].reserve_details(crew.most_details)
+
+
 def grow_forest(
     training: Training,
     settings: Settings,
@@ -118,24 +145,19 @@ def grow_forest(
     verbose: int | None,
 ) -> list[Tree]:
     growth = _Growth(training, settings, bootstrap, n_threads)
-    visits = training.n_rows * settings.max_features * len(seeds)
-    crew = growth.crew(max(1, min(n_threads, len(seeds), visits // _VISITS_PER_THREAD)), shared=False)
-    crew.seeds, crew.finished = np.ascontiguousarray(seeds, np.int64), np.zeros((len(seeds), 4), np.int64)
-    arenas = [Arena(worker.sapling, growth.plan, growth.worst, len(seeds)) for worker in crew.workers]
     trees: dict[int, Tree] = {}
+    parked: dict[int, Parked] = {}
     with progress(len(seeds), "growing", "tree", verbose) as advance:
-        while len(trees) < len(seeds):
-            _run_slice(crew)
-            finished = np.flatnonzero(crew.finished[:, 0]).tolist()
-            for number, (owner, *counters) in zip(finished, crew.finished[finished].tolist(), strict=True):
-                trees[number] = growth.tree(seeds[number], *arenas[owner - 1].take_tree(*counters))
-            crew.finished[finished] = 0
+        for finished in _as_finished(growth, seeds, n_threads):
+            if growth.worst.is_large:
+                parked |= {number: Parked(*arrays) for number, arrays in finished.items()}
+            else:
+                trees |= {number: growth.tree(seeds[number], *arrays) for number, arrays in finished.items()}
             advance(len(finished))
-            unplanted = len(seeds) - crew.signals[grower.NEXT_TREE]
-            for index, worker in enumerate(crew.workers):
-                if unplanted > 0 and worker.sapling.tree < 0 and not arenas[index].has_room(growth.worst):
-                    arenas[index] = Arena(worker.sapling, growth.plan, growth.worst, unplanted)
-                arenas[index].reserve_details(crew.most_details)
+    growth.plan.codes = np.empty(0, np.uint16)  # makes room for the parked trees
+    while parked:
+        number, tree = parked.popitem()
+        trees[number] = growth.tree(seeds[number], *tree.restored())
     return [trees[number] for number in range(len(seeds))]
 
 

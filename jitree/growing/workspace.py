@@ -4,7 +4,8 @@ Everything is sized for the worst case. The system backs only the pages that are
 costs nothing.
 """
 
-from typing import NamedTuple
+import mmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,22 @@ from jitree.growing.training import Bootstrap
 from jitree.kernels import sorting
 from jitree.kernels.growth import columns, histogram, state
 from jitree.kernels.nodes import HEADER
-from jitree.kernels.runtime.spans import scratch
+from jitree.kernels.runtime.spans import CACHE_LINE, scratch
 from jitree.kernels.sampling import Draw
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
 STACK_ROOM = 64  # above the tasks that a worker is handed: the smaller child goes first, so this is ample
 _ARENA_NODES = 1 << 20  # small trees share an arena, so that pauses for a new one are rare
+_MAPPED_BYTES = 1 << 21
+
+
+def _reserved(size: int, dtype: Any) -> np.ndarray:
+    """Scratch that may go mostly unused. NumPy's could be a recycled block or huge pages, which are backed whole."""
+    length = size * np.dtype(dtype).itemsize
+    if length < _MAPPED_BYTES:
+        return scratch(size, dtype)
+    return np.frombuffer(mmap.mmap(-1, length + 4 * CACHE_LINE, access=mmap.ACCESS_COPY), dtype)
 
 
 def new_sapling(plan: state.Plan, bootstrap: Bootstrap | None, shared: bool) -> state.Sapling:
@@ -33,7 +43,7 @@ def new_sapling(plan: state.Plan, bootstrap: Bootstrap | None, shared: bool) -> 
 
 
 def _new_slot(n_rows: int, most_categories: int) -> state.Slot:
-    slot = state.Slot(keys=scratch(n_rows, np.uint16), values=scratch(n_rows, np.float64))
+    slot = state.Slot(keys=_reserved(n_rows, np.uint16), values=_reserved(n_rows, np.float64))
     slot.listed = scratch(most_categories + 1, np.int32)
     slot.bounds = scratch(state.MOST_COARSE_BINS, np.float64)
     slot.sums = scratch(max(state.MOST_CELLS, 2 * state.MOST_BINS), np.float64)
@@ -45,7 +55,7 @@ def new_worker(plan: state.Plan, sapling: state.Sapling, most_categories: int) -
     worker = state.Worker(plan=plan, sapling=sapling, stack=np.zeros(STACK_ROOM, state.TASK))
     worker.slots, worker.sorter = (
         [_new_slot(n_rows, most_categories) for _ in range(state.KEPT + 1)],
-        sorting.new_sorter(n_rows),
+        sorting.new_sorter(n_rows, _reserved),
     )
     sizes = {
         np.float64: {
@@ -73,7 +83,7 @@ def new_worker(plan: state.Plan, sapling: state.Sapling, most_categories: int) -
     }
     for dtype, fields in sizes.items():
         for name, size in fields.items():
-            setattr(worker, name, scratch(size, dtype))
+            setattr(worker, name, _reserved(size, dtype))
     worker.columns[:n_columns] = np.arange(n_columns)
     add_optional_scratch(worker, most_categories)
     return worker
@@ -93,13 +103,18 @@ class Worst(NamedTuple):
         entries = plan.n_outputs * min(n_rows, leaves * max(plan.n_classes, 1))
         return cls(2 * leaves, entries, HEADER + most_categories if most_categories else 0)
 
+    @property
+    def is_large(self) -> bool:
+        """Such a tree has an arena to itself, which is used again once the tree is parked."""
+        return self.nodes > _ARENA_NODES
+
 
 class Arena:
     """A sapling's output arrays. Finished trees are views of them, so nothing is copied."""
 
     def __init__(self, sapling: state.Sapling, plan: state.Plan, worst: Worst, n_trees: int) -> None:
         self._sapling, self._classifies = sapling, plan.n_classes > 0
-        copies = min(n_trees, max(2, _ARENA_NODES // worst.nodes))
+        copies = 1 if worst.is_large else min(n_trees, max(2, _ARENA_NODES // worst.nodes))
         nodes, leaves, entries = copies * worst.nodes, copies * worst.nodes, copies * worst.entries
         layout = {
             "feature": (nodes, np.int32),
@@ -115,10 +130,18 @@ class Arena:
             "value_column": (entries if self._classifies else 0, np.int32),
             "value_amount": (entries, np.float64),
         }
-        self._unused = {name: np.zeros(size, dtype) for name, (size, dtype) in layout.items()}
+        allocate = _reserved if worst.is_large else np.zeros
+        self._whole = {name: allocate(size, dtype)[:size] for name, (size, dtype) in layout.items()}
+        self._unused = dict(self._whole)
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Write the next tree over those that were taken."""
+        self._whole["detail"][: len(self._whole["detail"]) - len(self._unused["detail"])] = 0  # few nodes set theirs
+        self._unused = dict(self._whole)
         for name, array in self._unused.items():
-            setattr(sapling, name, array)
-        sapling.counters[:] = 0
+            setattr(self._sapling, name, array)
+        self._sapling.counters[:] = 0
 
     def has_room(self, worst: Worst) -> bool:
         return len(self._unused["link"]) >= worst.nodes and len(self._unused["value_amount"]) >= worst.entries
@@ -129,7 +152,7 @@ class Arena:
         if len(pool) - used < needed:
             larger = np.zeros(2 * (used + needed) + len(self._unused["link"]))
             larger[: len(pool)] = pool  # between trees, `used` is the last tree's and may lie past the end
-            self._unused["details"] = self._sapling.details = larger
+            self._whole["details"] = self._unused["details"] = self._sapling.details = larger
 
     def _take(self, name: str, count: int) -> np.ndarray:
         array = self._unused[name]

@@ -1,5 +1,7 @@
 """A stable sort of int64 keys that carry an item each, without data-dependent branches in its loops."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
@@ -22,9 +24,9 @@ class Sorter(Struct):
     counts: I64
 
 
-def new_sorter(capacity: int) -> Sorter:
-    sorter = Sorter(keys=scratch(capacity, np.int64), items=scratch(capacity, np.int32))
-    sorter.spare_keys, sorter.spare_items = scratch(capacity, np.int64), scratch(capacity, np.int32)
+def new_sorter(capacity: int, allocate: Callable[..., np.ndarray] = scratch) -> Sorter:
+    sorter = Sorter(keys=allocate(capacity, np.int64), items=allocate(capacity, np.int32))
+    sorter.spare_keys, sorter.spare_items = allocate(capacity, np.int64), allocate(capacity, np.int32)
     sorter.counts = scratch(1 << WIDEST_DIGIT, np.int64)
     return sorter
 
