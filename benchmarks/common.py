@@ -56,8 +56,8 @@ def in_turn(works, rounds):
     return np.min([[seconds(work, 1) for work in works] for _ in range(rounds)], axis=0)
 
 
-def peak_megabytes(work):
-    """Run `work`. Return its result, its seconds, and the most by which it raised the process's resident memory."""
+def peak_megabytes(work, whole=False):
+    """Run `work`. Return its result, its seconds, and its peak resident memory: what it added, or the `whole`."""
     import psutil
 
     process, done = psutil.Process(), threading.Event()
@@ -72,7 +72,7 @@ def peak_megabytes(work):
     result = work()
     took = time.perf_counter() - start
     done.set()
-    return result, took, (max(*sizes, process.memory_info().rss) - sizes[0]) / 1e6
+    return result, took, (max(*sizes, process.memory_info().rss) - (0 if whole else sizes[0])) / 1e6
 
 
 def in_new_process(work, *arguments):

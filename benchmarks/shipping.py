@@ -1,22 +1,17 @@
 """File sizes, single rows, imported forests and a ten-million-row Parquet job, each beside its peer."""
 
-import multiprocessing
 import pickle
 import tempfile
-import threading
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 from pyarrow import compute, parquet
 from sklearn import ensemble
 
 import jitree
-from benchmarks.common import arguments, coded, print_table, seconds
+from benchmarks.common import arguments, coded, in_new_process, peak_megabytes, print_table, seconds
 from benchmarks.workloads import SCORED_ROWS, real_split
 
 FORESTS = {"adult": "RandomForestClassifier", "california_housing": "RandomForestRegressor"}
@@ -126,17 +121,7 @@ def with_scikit_learn(scratch, source):
 def measure(job, scratch, source):
     """Seconds and peak resident megabytes, after a small run that loads the code."""
     job(scratch, scratch / "few.parquet")
-    process, done, sizes = psutil.Process(), threading.Event(), []
-
-    def watch():
-        while not done.wait(0.01):
-            sizes.append(process.memory_info().rss)
-
-    threading.Thread(target=watch, daemon=True).start()
-    start = time.perf_counter()
-    job(scratch, source)
-    done.set()
-    return time.perf_counter() - start, max(sizes, default=process.memory_info().rss) / 1e6
+    return peak_megabytes(lambda: job(scratch, source), whole=True)[1:]
 
 
 def parquet_job(pair, n_rows, scratch):
@@ -144,11 +129,8 @@ def parquet_job(pair, n_rows, scratch):
     (scratch / "model.pickle").write_bytes(pickle.dumps((pair.theirs, pair.levels)))
     write_rows(pair.frame, 1000, scratch / "few.parquet")
     write_rows(pair.frame, n_rows, scratch / "rows.parquet")
-    results = []
-    for job in (with_jitree, with_scikit_learn):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            results += fresh.submit(measure, job, scratch, scratch / "rows.parquet").result()
-    ours, our_peak, theirs, their_peak = results
+    ours, our_peak = in_new_process(measure, with_jitree, scratch, scratch / "rows.parquet")
+    theirs, their_peak = in_new_process(measure, with_scikit_learn, scratch, scratch / "rows.parquet")
     return {
         "Parquet rows": f"{n_rows:,}",
         "jitree, s": ours,

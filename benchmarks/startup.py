@@ -20,16 +20,19 @@ for model in DecisionTreeClassifier(random_state=0), RandomForestClassifier(120,
 """
 
 
-def run(modules, cache):
-    command, environment = [sys.executable, "-c", SCRIPT.format(*modules)], os.environ | {"NUMBA_CACHE_DIR": cache}
-    subprocess.run(command, env=environment, check=True, capture_output=True)
+def run(modules, folder, cache="kernels"):
+    """Python's own bytecode is kept, or compiling it would add seconds to both sides and flatter the ratio."""
+    caches = {"NUMBA_CACHE_DIR": f"{folder}/{cache}", "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, "-c", SCRIPT.format(*modules)]
+    subprocess.run(command, env=os.environ | caches, check=True, capture_output=True)
 
 
 def main():
     rounds = 1 if arguments(__doc__).parse_args().quick else 9
-    with tempfile.TemporaryDirectory() as cache:
-        theirs, ours = partial(run, ["sklearn.tree", "sklearn.ensemble"], cache), partial(run, ["jitree"] * 2, cache)
+    with tempfile.TemporaryDirectory() as folder:
+        theirs, ours = partial(run, ["sklearn.tree", "sklearn.ensemble"], folder), partial(run, ["jitree"] * 2, folder)
         theirs()
+        ours("other kernels")
         cold = seconds(ours, 1)
         times = dict(zip(["scikit-learn", "jitree, warm cache"], in_turn([theirs, ours], rounds), strict=True))
     times["jitree, empty cache"] = cold
