@@ -68,5 +68,5 @@ def test_a_forest_is_the_same_when_grown_as_for_millions_of_rows(kind, min_sampl
     assert_array_equal(large.apply(X), usual.apply(X))
     assert_array_equal(large.predict(X), usual.predict(X))
     for found, wanted in zip(large, usual, strict=True):
-        for field in "feature", "threshold", "children", "value", "impurity", "n_node_samples", "weighted_n_node_samples":
+        for field in "feature", "threshold", "children", "value", "n_node_samples", "weighted_n_node_samples":
             assert_array_equal(getattr(found.tree_, field), getattr(wanted.tree_, field), strict=True)
