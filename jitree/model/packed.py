@@ -9,6 +9,7 @@ from jitree.kernels import nodes
 from jitree.kernels.matrix import Matrix, as_matrix
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import chunks, descent, packing
+from jitree.kernels.scoring.window import Window, new_window
 from jitree.model.tree import CLASS_CRITERIA, Tree
 
 FEW_ROWS = 32  # up to here, walking all the trees for one row keeps the pool fuller than one tree for all the rows
@@ -16,6 +17,7 @@ FEW_ROWS = 32  # up to here, walking all the trees for one row keeps the pool fu
 _CHUNK_BYTES = 1 << 20  # of values and totals, or more where trees are so large that reloading them would cost more
 _LARGEST_CHUNK_BYTES = 1 << 22
 _FEWEST_CHUNK_ROWS = 512
+_MOST_CHUNK_CELLS = 1 << 22
 _WALKS_PER_THREAD = 1 << 14  # rows times trees: fewer are not worth waking a thread for
 _WALKS_PER_LAUNCH = 1 << 23  # for each thread
 _NODES_PER_THREAD = 1 << 16
@@ -51,17 +53,17 @@ class PackedTrees:
         launch(packing.pack, forest, range(len(trees)), min(n_threads, n_words // _NODES_PER_THREAD))
         self._idle: list[tuple[chunks.Scorer, np.ndarray, np.ndarray]] = []
 
-    def _new_scorer(self, table: Matrix, n_walks: int, **answers: np.ndarray) -> chunks.Scorer:
-        job = descent.Descent(forest=self._forest, table=table, wants_nodes="leaves" in answers, n_starters=n_walks)
+    def _new_scorer(self, rows: Window, n_walks: int, **answers: np.ndarray) -> chunks.Scorer:
+        job = descent.Descent(forest=self._forest, window=rows, wants_nodes="leaves" in answers, n_starters=n_walks)
         job.owners, job.tests, job.bounds, job.positions, job.doubtful = np.zeros((5, _POOL_ROOM), np.int32)
-        job.singles, job.doubles = np.zeros(_POOL_ROOM, np.float32), np.zeros(_POOL_ROOM)
+        job.values = np.zeros(_POOL_ROOM, np.float32)
         job.words, job.starters = np.zeros(_POOL_ROOM, np.int64), np.arange(n_walks + 2 * descent.WIDE, dtype=np.int32)
         scorer = chunks.Scorer(descent=job, descend=descent.descend, **answers)
         job.arrivals, job.holdings, scorer.spare = np.empty((3, n_walks + descent.WIDE), np.int32)
         return scorer
 
     def _chunk_scorer(self, table: Matrix, n_rows: int, answers: dict[str, np.ndarray]) -> chunks.Scorer:
-        scorer = self._new_scorer(table, n_rows, **answers)
+        scorer = self._new_scorer(new_window(table, n_rows), n_rows, **answers)
         adding = chunks.add_classes if self._forest.n_labels else chunks.add_numbers
         scorer.add_leaves = chunks.note_leaves if "leaves" in answers else adding
         scorer.totals = np.zeros(n_rows * self._width + chunks.SPARE_TOTALS)
@@ -69,7 +71,8 @@ class PackedTrees:
 
     def _rows_per_chunk(self, X: np.ndarray, n_threads: int) -> int:
         wanted = min(max(_CHUNK_BYTES, 32 * self._forest.tree_step), _LARGEST_CHUNK_BYTES)
-        most = max(wanted // (X.itemsize * self._n_columns + 8 * self._width + 16), _FEWEST_CHUNK_ROWS)
+        fewest = min(_FEWEST_CHUNK_ROWS, _MOST_CHUNK_CELLS // self._n_columns + 1)
+        most = max(wanted // (4 * self._n_columns + 8 * self._width + 16), fewest)
         n_chunks = n_threads * -(-len(X) // (most * n_threads))
         return -(-len(X) // n_chunks)
 
@@ -95,7 +98,7 @@ class PackedTrees:
             scorer, rows, means = self._idle.pop()
         except IndexError:
             rows, means = np.zeros((FEW_ROWS, self._n_columns)), np.zeros((FEW_ROWS, self._width))
-            scorer = self._new_scorer(as_matrix(rows), self._n_trees, means=means)
+            scorer = self._new_scorer(new_window(as_matrix(rows), 1), self._n_trees, means=means)
             scorer.descent.across_trees = True
         rows[: len(X)] = X
         chunks.score_rows(scorer, len(X))

@@ -27,6 +27,11 @@ def random_table(rng, n_rows, n_columns, missing, n_levels):
     return X
 
 
+def layouts(X):
+    by_row, by_column, spaced = np.ascontiguousarray(X), np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2]
+    return [by_row, by_column, by_row[::3], by_column[::3], spaced, np.broadcast_to(X[0], X.shape)]
+
+
 def walker(model):
     ensemble = Ensemble(model._ensemble.trees)
     ensemble._can_pack = False
@@ -57,7 +62,7 @@ def test_packed_scorer_equals_the_walker(seed):
     encoded, slow, votes = model._encode(rows), walker(model), model._votes
     with np.errstate(over="ignore"):
         singles = encoded.astype(np.float32)
-    for table in (np.ascontiguousarray(encoded), np.asfortranarray(singles), np.ascontiguousarray(singles)[::3]):
+    for table in layouts(encoded) + layouts(singles):
         expected = slow.mean(table, votes=votes)
         np.testing.assert_array_equal(model._ensemble.mean(table, 2, votes=votes), expected)
         np.testing.assert_array_equal(model._ensemble.apply(table), slow.apply(table))
@@ -66,10 +71,11 @@ def test_packed_scorer_equals_the_walker(seed):
     np.testing.assert_array_equal([model.predict_one(row) for row in rows[:40]], model.predict(rows[:40]))
 
 
-def test_chunks_with_and_without_missing_values_on_several_threads():
+@pytest.mark.parametrize("order", "CF")
+def test_chunks_with_and_without_missing_values_on_several_threads(order):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(30_000, 60))
-    y = (X[:, :3].sum(axis=1) > 0).astype(int)
+    X = np.asarray(1 + rng.integers(-40, 40, (30_000, 60)) * 2.0**-26, order=order)
+    y = (X[:, :3].sum(axis=1) > 3).astype(int)
     X[[5, 20_000, 29_999], :3] = np.nan
     model = jitree.RandomForestClassifier(40, random_state=0).fit(X[:300], y[:300])
     expected = walker(model).mean(X)[:, 0]

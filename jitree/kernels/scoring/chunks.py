@@ -1,11 +1,15 @@
 """Scoring a table in chunks of rows, one tree at a time, so that both stay in cache; or a few rows, each on its own."""
 
+import numpy as np
+
 from jitree.kernels.nodes import Nodes
 from jitree.kernels.runtime.compile import Routine, inline, routine
+from jitree.kernels.runtime.lanes import bits, counting, largest, load, maximum, repeated, where
 from jitree.kernels.runtime.spans import F64, I32, I64, fetch_add
 from jitree.kernels.runtime.structs import Struct, call
-from jitree.kernels.runtime.words import choose
+from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
 from jitree.kernels.scoring.descent import Descent
+from jitree.kernels.scoring.window import move_to
 
 LOOKS = 16  # at the vote, over a whole forest
 SURE = 1e-6  # more than rounding can add to a lead
@@ -68,24 +72,31 @@ def add_classes(scorer: Scorer, tree: int) -> None:
 def note_leaves(scorer: Scorer, tree: int) -> None:
     job, n_trees = scorer.descent, len(scorer.descent.forest.trees)
     for i in range(job.n_starters):
-        scorer.leaves[(job.first_row + job.arrivals[i]) * n_trees + tree] = job.holdings[i]
+        scorer.leaves[(job.window.first_row + job.arrivals[i]) * n_trees + tree] = job.holdings[i]
 
 
 @inline
-def _close_decided(scorer: Scorer, n_left: int, divisor: float) -> None:
-    """Note each open row's leading class, and drop the rows in which the trees that are left cannot overtake it."""
+def _contenders(totals: F64, width: int, margin: float) -> tuple[int, int]:
+    """The first class that is within `margin` of the lead, and how many are."""
+    best = repeated(0.0, np.float64, 8)
+    for block in range(0, width, 8):
+        best = maximum(where(counting(np.int64, 8) < width - block, load(totals, block, 8), 0.0), best)
+    needed, first, count = largest(best) - margin, 0, 0
+    for block in range(0, width, 8):
+        near = bits((load(totals, block, 8) >= needed) & (counting(np.int64, 8) < width - block))
+        first, count = choose(count > 0, first, block + lowest_bit(near)), count + count_ones(near)
+    return first, count
+
+
+@inline
+def _close_decided(scorer: Scorer, margin: float) -> None:
+    """Note each open row's class, and drop the rows in which no other is within `margin` of it."""
     job, totals, width = scorer.descent, scorer.totals, scorer.descent.forest.width
-    rows, winners, n_kept = job.starters, scorer.winners[job.first_row :], 0
+    rows, winners, n_kept = job.starters, scorer.winners[job.window.first_row :], 0
     for i in range(job.n_starters):
         row = rows[n_kept] = rows[i]
-        winner, best, second = 0, 0.0, 0.0
-        for label in range(width):
-            total = totals[row * width + label] / divisor if n_left == 0 else totals[row * width + label]
-            lower = total if total < best else best
-            winner, best = choose(total > best, label, winner), total if total > best else best
-            second = lower if lower > second else second
-        winners[row] = winner
-        n_kept += best - second <= n_left + SURE
+        winners[row], count = _contenders(totals[row * width :], width, margin)
+        n_kept += count > 1
     job.n_starters = n_kept
 
 
@@ -101,24 +112,26 @@ def _score_chunk(scorer: Scorer) -> None:
     for tree in range(n_trees):
         call(scorer.descend, job, tree)
         call(scorer.add_leaves, scorer, tree)
-        if wants_winners and tree + 1 == min(next_look, n_trees):
-            # The last look divides as `predict_proba` does, which may turn a lead within rounding into a tie.
-            _close_decided(scorer, n_trees - tree - 1, n_trees)
+        if wants_winners and tree + 1 == next_look < n_trees:
+            _close_decided(scorer, n_trees - next_look + SURE)
             next_look += between
-    if len(scorer.means):
-        means = scorer.means[job.first_row * width :]
+    if wants_winners or len(scorer.means) > 0:
+        means = totals if wants_winners else scorer.means[job.window.first_row * width :]
         for cell in range(scorer.n_rows * width):
             means[cell] = totals[cell] / n_trees
+    if wants_winners:  # after dividing, as `predict_proba` does, which may turn a lead within rounding into a tie
+        _close_decided(scorer, 0.0)
 
 
 @routine
 def score_chunks(chunks: Chunks, thread: int) -> None:
     scorer = chunks.scorers[thread]
     while True:
-        scorer.descent.first_row = fetch_add(chunks.next_row, 0, chunks.rows_per_chunk)
-        scorer.n_rows = min(chunks.rows_per_chunk, chunks.end_row - scorer.descent.first_row)
+        first_row = fetch_add(chunks.next_row, 0, chunks.rows_per_chunk)
+        scorer.n_rows = min(chunks.rows_per_chunk, chunks.end_row - first_row)
         if scorer.n_rows <= 0:
             return
+        move_to(scorer.descent.window, first_row, scorer.n_rows)
         _score_chunk(scorer)
 
 
@@ -128,7 +141,8 @@ def score_rows(scorer: Scorer, n_rows: int) -> None:
     job, forest, holdings = scorer.descent, scorer.descent.forest, scorer.spare
     n_trees, width = len(forest.trees), forest.width
     for row in range(n_rows):
-        job.first_row, totals = row, scorer.means[row * width :]
+        totals = scorer.means[row * width :]
+        move_to(job.window, row, 1)
         call(scorer.descend, job, 0)
         for i in range(n_trees):
             holdings[job.arrivals[i]] = job.holdings[i]

@@ -7,7 +7,6 @@ have arrived drop out, and new ones take their places.
 
 import numpy as np
 
-from jitree.kernels.matrix import Matrix
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import (
     Lanes,
@@ -22,10 +21,11 @@ from jitree.kernels.runtime.lanes import (
     view,
     where,
 )
-from jitree.kernels.runtime.spans import F32, F64, I32, I64, reinterpret
+from jitree.kernels.runtime.spans import F32, I32, I64, reinterpret
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KINDS, LEAF, MANY, Forest, in_subset
+from jitree.kernels.scoring.window import Window
 
 POOL = 256
 WIDE = 16
@@ -36,8 +36,7 @@ class Descent(Struct):
     """A walk is known by its *owner*: the number of its row in the chunk, or of its tree."""
 
     forest: Forest
-    table: Matrix
-    first_row: int
+    window: Window
     across_trees: bool
     starters: I32  # the owners that are to walk
     n_starters: int
@@ -50,8 +49,7 @@ class Descent(Struct):
     tests: I32
     bounds: I32
     positions: I32  # of what the next pass fetches
-    singles: F32
-    doubles: F64
+    values: F32
     words: I64
     doubtful: I32  # walks whose branch a word alone does not settle
 
@@ -65,24 +63,13 @@ def _fetch(source: np.ndarray, positions: I32, found: np.ndarray, count: int) ->
 
 @inline
 def _fetch_values(job: Descent, count: int) -> None:
-    table, positions, tests, owners = job.table, job.positions, job.tests, job.owners
-    row_step, column_step = 0 if job.across_trees else table.row_step, table.column_step
+    window, positions, tests, owners = job.window, job.positions, job.tests, job.owners
+    row_step, column_step = 0 if job.across_trees else window.row_step, window.column_step
     column_mask = (1 << (job.forest.child_shift - FLAG_BITS)) - 1
     for block in range(0, count, WIDE):
         columns = load(tests, block, 16) >> FLAG_BITS & column_mask
         store(positions, block, load(owners, block, 16) * row_step + columns * column_step)
-    if table.is_double:
-        _fetch(table.doubles[job.first_row * table.row_step :], positions, job.doubles, count)
-    else:
-        _fetch(table.singles[job.first_row * table.row_step :], positions, job.singles, count)
-
-
-@inline
-def _compare_doubles(exact: Lanes, bounds: Lanes) -> tuple[Lanes, Lanes]:
-    """Which values are above the bound, and which of those are below the next float32, as the threshold may be."""
-    next_up = view(where(bounds < 0, bounds - 1, bounds + 1), np.float32)
-    above = exact > convert(view(bounds, np.float32), np.float64)
-    return above, above & (exact < convert(next_up, np.float64))
+    _fetch(window.values, positions, job.values, count)
 
 
 @inline
@@ -92,28 +79,24 @@ def _children(job: Descent, tests: Lanes) -> Lanes:
 
 @inline
 def _choose_children(job: Descent, count: int, tree_step: int) -> int:
-    """Set `positions` to each walk's next node. Return the number of doubtful walks, which have the first child."""
-    is_double, has_subsets, n_doubtful = job.table.is_double, job.forest.has_subsets, 0
+    """Set `positions` to each walk's next node. Return the number of doubtful walks, which have the second child."""
+    is_double, has_subsets, n_doubtful = job.window.table.is_double, job.forest.has_subsets, 0
     for block in range(0, count, WIDE):
         tests, bounds = load(job.tests, block, 16), load(job.bounds, block, 16)
-        kinds = tests & KINDS
-        if is_double:
-            values = convert(load(job.doubles, block, 16), np.float32)
-            above, doubtful = _compare_doubles(load(job.doubles, block, 16), bounds)
-            doubtful &= kinds == CUT
-            right = where(doubtful, 0, convert(above & (kinds == CUT), np.int32))
-        else:
-            values, doubtful = load(job.singles, block, 16), kinds < 0
-            right = convert((values > view(bounds, np.float32)) & (kinds == CUT), np.int32)
+        kinds, values = tests & KINDS, load(job.values, block, 16)
+        above = (values > view(bounds, np.float32)) & (kinds == CUT)
+        # A value that was rounded up to the bound's neighbour may have been below the threshold.
+        doubtful = above & (view(values, np.int32) - bounds == (bounds >> 31 | 1)) if is_double else kinds < 0
+        right = convert(above, np.int32)
         known = values == values
         if has_subsets:
             small = (kinds == FEW) & (values < 32.0)
             unlisted = 1 - (bounds >> convert(where(small, values, 0.0), np.int32) & 1)
-            right = where(small, unlisted, right | convert(kinds == FEW, np.int32))
+            right = where(small, unlisted, right | convert((kinds == FEW) | (kinds == MANY), np.int32))
             doubtful |= known & (kinds == MANY)
         right = where(known, right, convert(tests & GOES_RIGHT != 0, np.int32))
         store(job.positions, block, _children(job, tests) + right + load(job.owners, block, 16) * tree_step)
-        if is_double or has_subsets:
+        if (is_double or has_subsets) and bits(doubtful):
             store_chosen(job.doubtful, n_doubtful, counting(np.int32, 16) + block, doubtful)
             n_doubtful += count_ones(bits(doubtful))
     return n_doubtful
@@ -121,16 +104,16 @@ def _choose_children(job: Descent, count: int, tree_step: int) -> int:
 
 @kernel
 def _settle_doubts(job: Descent, n_doubtful: int, tree: int) -> None:
-    forest, positions = job.forest, job.positions
+    forest, positions, table = job.forest, job.positions, job.window.table
     for entry in range(n_doubtful):
         i = job.doubtful[entry]
-        own = job.owners[i] if job.across_trees else tree
-        value = job.doubles[i] if job.table.is_double else np.float64(job.singles[i])
+        own, row = (job.owners[i], 0) if job.across_trees else (tree, job.owners[i])
         if job.tests[i] & KINDS == MANY:
-            positions[i] += not in_subset(forest, own, job.bounds[i], value)
+            positions[i] -= in_subset(forest, own, job.bounds[i], np.float64(job.values[i]))
         else:
-            node = forest.parents[(tree * forest.tree_step + positions[i]) >> 1]
-            positions[i] += value > forest.trees[own].threshold[node]
+            nodes, node = forest.trees[own], forest.parents[(tree * forest.tree_step + positions[i] - 1) >> 1]
+            cell = (job.window.first_row + row) * table.row_step + nodes.feature[node] * table.column_step
+            positions[i] -= table.doubles[cell] <= nodes.threshold[node]
 
 
 @inline
