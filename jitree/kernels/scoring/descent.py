@@ -21,7 +21,7 @@ from jitree.kernels.runtime.lanes import (
     view,
     where,
 )
-from jitree.kernels.runtime.spans import F32, I32, I64, reinterpret
+from jitree.kernels.runtime.spans import F32, I32, I64, prefetch, reinterpret
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KINDS, LEAF, MANY, Forest, in_subset
@@ -102,8 +102,16 @@ def _choose_children(job: Descent, count: int, tree_step: int) -> int:
     return n_doubtful
 
 
+@inline
+def _prefetch_subsets(job: Descent, n_doubtful: int, tree: int) -> None:
+    """So that their tables arrive while the nodes are fetched."""
+    sets = job.forest.sets[job.forest.set_starts[tree] :]
+    for entry in range(n_doubtful):
+        prefetch(sets, 2 * job.bounds[job.doubtful[entry]])
+
+
 @kernel
-def _settle_doubts(job: Descent, n_doubtful: int, tree: int) -> None:
+def _settle_doubts(job: Descent, words: I64, n_doubtful: int, tree: int) -> None:
     forest, positions, table = job.forest, job.positions, job.window.table
     for entry in range(n_doubtful):
         i = job.doubtful[entry]
@@ -114,11 +122,11 @@ def _settle_doubts(job: Descent, n_doubtful: int, tree: int) -> None:
             nodes, node = forest.trees[own], forest.parents[(tree * forest.tree_step + positions[i] - 1) >> 1]
             cell = (job.window.first_row + row) * table.row_step + nodes.feature[node] * table.column_step
             positions[i] -= table.doubles[cell] <= nodes.threshold[node]
+        job.words[i] = words[positions[i]]
 
 
 @inline
-def _fetch_nodes(job: Descent, words: I64, start: int, end: int) -> None:
-    _fetch(words, job.positions[start:], job.words, end - start)
+def _unpack_nodes(job: Descent, start: int, end: int) -> None:
     halves, tests, bounds = reinterpret(job.words, np.int32), job.tests[start:], job.bounds[start:]
     for block in range(0, end - start, WIDE):
         first, second = load(halves, 2 * block, 16), load(halves, 2 * block + WIDE, 16)
@@ -150,7 +158,9 @@ def _admit(job: Descent, words: I64, tree_step: int, starters: I32, start: int, 
         owners = where(counting(np.int32, 16) < end - block, load(starters, block - start, 16), job.starters[0])
         store(job.owners, block, owners)
         store(job.positions, block, owners * tree_step)
-    _fetch_nodes(job, words, start, (end + WIDE - 1) & -WIDE)
+    end = (end + WIDE - 1) & -WIDE
+    _fetch(words, job.positions[start:], job.words, end - start)
+    _unpack_nodes(job, start, end)
 
 
 @routine
@@ -166,8 +176,10 @@ def descend(job: Descent, tree: int) -> None:
         while level < LEVELS:
             _fetch_values(job, count)
             n_doubtful = _choose_children(job, count, tree_step)
+            _prefetch_subsets(job, n_doubtful, tree)
+            _fetch(words, job.positions, job.words, count)
             if n_doubtful:
-                _settle_doubts(job, n_doubtful, tree)
-            _fetch_nodes(job, words, 0, count)
+                _settle_doubts(job, words, n_doubtful, tree)
+            _unpack_nodes(job, 0, count)
             level += 1
         count = _drop_arrived(job, count, n_started - count)
