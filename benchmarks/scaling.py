@@ -49,17 +49,26 @@ def threads(folder, scale):
         yield row
 
 
-def large_fit(module, scale):
+def count_visits(forest):
+    """A visit is one row in one drawn column at one split."""
+    trees = (estimator.tree_ for estimator in forest)
+    return forest.max_features * sum(int(tree.n_node_samples[tree.feature >= 0].sum()) for tree in trees)
+
+
+def large_fit(module, scale, repeats):
     work = workloads.load("dense", scale=scale)
+    new_forest(module, work).set_params(max_depth=1).fit(work.X[:70_000], work.y[:70_000])  # loads the ranking code
     new_forest(module, work).fit(work.X[:5000], work.y[:5000])
-    return len(work.y), *peak_megabytes(lambda: new_forest(module, work).fit(work.X, work.y))[1:]
+    fit = partial(new_forest(module, work).fit, work.X, work.y)
+    forest, took, memory = peak_megabytes(fit)
+    took = min([took, *(seconds(fit, 1) for _ in range(repeats))])
+    row = {"library": module, "rows": f"{len(work.y):,}", "fit, s": took, "peak MB": memory}
+    return row | {"million visits": count_visits(forest) / 1e6}
 
 
 def rows(folder, scale):
-    for module, times in (("jitree", 1), ("jitree", 10), ("sklearn.ensemble", 10)):
-        n_rows, took, memory = in_new_process(large_fit, module, scale * times)
-        per_row = took / (n_rows * np.log2(n_rows)) * 1e9
-        yield {"library": module, "rows": f"{n_rows:,}", "fit, s": took, "ns / (n log n)": per_row, "peak MB": memory}
+    for module, times, repeats in ("jitree", 1, 8), ("jitree", 10, 2), ("sklearn.ensemble", 10, 0):
+        yield in_new_process(large_fit, module, scale * times, repeats)
 
 
 @numba.njit
@@ -69,7 +78,7 @@ def bare_gather(values, positions, found):
 
 
 def limits(folder, scale):
-    """On one thread. A visit is one row in one drawn column at one split; a step is one row passing one split."""
+    """On one thread. A step is one row passing one split."""
     positions, found = np.random.default_rng(0).integers(0, 1 << 17, 1 << 16, np.uint32), np.empty(1 << 16, np.float32)
     values = np.ones(1 << 17, np.float32)
     gather = seconds(lambda: bare_gather(values, positions, found), 200) / len(positions)
@@ -78,10 +87,8 @@ def limits(folder, scale):
         forest, X = new_forest("jitree", work, 1), work.X_scored
         fit = seconds(lambda forest=forest, work=work: forest.fit(work.X, work.y))
         score = seconds(lambda forest=forest, X=X: getattr(forest, "predict_proba", forest.predict)(X))
-        trees = [estimator.tree_ for estimator in forest]
-        visits = work.max_features * sum(tree.n_node_samples[tree.feature >= 0].sum() for tree in trees)
-        steps = (forest.decision_path(X[:2000])[0].nnz / 2000 - len(trees)) * len(X)
-        each = {"visit": fit / visits, "step": score / steps, "bare gather": gather}
+        steps = (forest.decision_path(X[:2000])[0].nnz / 2000 - len(forest)) * len(X)
+        each = {"visit": fit / count_visits(forest), "step": score / steps, "bare gather": gather}
         yield {"ns": name} | {unit: float(took * 1e9) for unit, took in each.items()}
 
 
