@@ -166,7 +166,7 @@ def store_first(typing: Any, span: Any, index: Any, lanes: Any, count: Any) -> A
     return types.none(span, types.int64, lanes, types.int64), generate
 
 
-def _chosen_first(builder: Any, eight: Any, mask: Any) -> Any:
+def _chosen_first(context: Any, builder: Any, eight: Any, mask: Any) -> Any:
     """Eight lanes with those of a byte's set bits moved to the front, by a table of orders."""
     table = builder.module.globals.get("chosen_first")
     if table is None:
@@ -174,6 +174,8 @@ def _chosen_first(builder: Any, eight: Any, mask: Any) -> Any:
         table = cgutils.global_constant(builder, "chosen_first", cgutils.make_bytearray(orders))
     rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
     order = builder.zext(builder.load(builder.gep(rows, [mask]), align=1), ir.VectorType(_INT32, 8))
+    if eight.type == order.type and "+avx2" in context.codegen().magic_tuple()[2].split(","):
+        return _llvm(builder, "x86.avx2.permd", eight.type, eight, order)  # which LLVM may miss in the loop below
     result = eight
     for lane in map(_INT32, range(8)):
         picked = builder.extract_element(eight, builder.extract_element(order, lane))
@@ -189,7 +191,8 @@ def store_chosen(typing: Any, span: Any, index: Any, lanes: Any, mask: Any) -> A
         place, word = args[1], builder.zext(builder.bitcast(args[3], ir.IntType(lanes.count)), ir.IntType(64))
         for start in range(0, lanes.count, 8):
             byte = builder.and_(builder.lshr(word, word.type(start)), word.type(255))
-            eight = _chosen_first(builder, _shuffle(builder, args[2], args[2], range(start, start + 8)), byte)
+            part = _shuffle(builder, args[2], args[2], range(start, start + 8))
+            eight = _chosen_first(context, builder, part, byte)
             pointer = item_pointer(context, builder, args[0], place, types.int64, 8)
             builder.store(eight, builder.bitcast(pointer, eight.type.as_pointer()), align=1)
             place = builder.add(place, builder.ctpop(byte))
