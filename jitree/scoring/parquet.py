@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -54,12 +55,21 @@ def score_parquet(
         replacing(destination) as file,
         writing(file, files.fields(keep), added) as write,
         progress(files.n_rows, "scoring", "row", model.verbose) as advance,
+        ThreadPoolExecutor(1) as helper,  # writes the last batch and reads the next while this one is scored
     ):
-        for batch in files.batches(features, keep, n_rows):
+        batches, written = files.batches(features, keep, n_rows), None
+        coming = helper.submit(lambda: next(batches, None))
+        while batch := coming.result():
+            coming = helper.submit(lambda: next(batches, None))
             X = model._schema.encode_cells((from_arrow(batch[name], name) for name in features), unseen)
             unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in unseen.items()}
-            write([batch[name] for name in keep], _answers(model, X, probabilities))
+            answers = _answers(model, X, probabilities)
+            if written:
+                written.result()
+            written = helper.submit(write, [batch[name] for name in keep], answers)
             advance(len(X))
+        if written:
+            written.result()
     warn_of_unseen(unseen)
     return files.n_rows
 

@@ -99,5 +99,7 @@ def writing(
         columns += [pa.array(a) if each is None else each.take(a) for a, each in zip(answers, labels, strict=True)]
         writer.write_batch(pa.record_batch(columns, schema=schema))
 
-    with parquet.ParquetWriter(file, schema) as writer:
+    # Ids and probabilities seldom repeat, and trying a dictionary on them takes most of the time to write.
+    repeating = [field.name for field in schema if field.type not in (pa.int64(), pa.float64())]
+    with parquet.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         yield write

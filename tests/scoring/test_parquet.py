@@ -94,6 +94,22 @@ def test_a_failure_part_way_leaves_the_destination_alone(tmp_path):
     assert (tmp_path / "out").read_text() == "old"
 
 
+@pytest.mark.parametrize("failing", [0, 2])
+def test_a_full_disk_is_reported_for_any_batch(failing, tmp_path, monkeypatch):
+    awkward(300)[0].to_parquet("in")
+    monkeypatch.setattr("jitree.scoring.parquet._BATCH_ROWS", 100)
+    calls = iter(range(3))
+
+    def write_batch(writer, batch):
+        if next(calls) == failing:
+            raise OSError("No space left on device")
+
+    monkeypatch.setattr(parquet.ParquetWriter, "write_batch", write_batch)
+    with pytest.raises(OSError, match="No space"):
+        jitree.score_parquet(fitted("tree"), "in", "out")
+    assert [file.name for file in tmp_path.iterdir()] == ["in"]
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
