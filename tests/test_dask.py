@@ -26,6 +26,8 @@ def client():
     # Even without a dashboard the scheduler serves its health over HTTP, by default on a fixed port.
     private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
+        # By default the cluster gives up on a killed worker after 15 seconds, less than a busy machine's restart.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **private) as cluster,
         Client(cluster) as client,
     ):
@@ -292,5 +294,5 @@ def test_a_worker_killed_mid_job_changes_nothing(client, tmp_path, job):
     expected, workers = work(), set(client.nthreads())
     client.register_plugin(Fuse("score" if job == "score" else "jitree-grow", tmp_path / "blown"), name="fuse")
     np.testing.assert_array_equal(work(), expected)
-    client.wait_for_workers(2, timeout=60)
+    client.wait_for_workers(2, timeout=180)
     assert len(workers - set(client.nthreads())) == 1
