@@ -67,6 +67,7 @@ def test_a_forest_is_the_same_when_grown_as_for_millions_of_rows(kind, min_sampl
     large = make(kind, **wishes).fit(X, y)
     assert_array_equal(large.apply(X), usual.apply(X))
     assert_array_equal(large.predict(X), usual.predict(X))
+    fields = "feature", "threshold", "children", "value", "impurity", "n_node_samples", "weighted_n_node_samples"
     for found, wanted in zip(large, usual, strict=True):
-        for field in "feature", "threshold", "children", "value", "n_node_samples", "weighted_n_node_samples":
+        for field in fields:
             assert_array_equal(getattr(found.tree_, field), getattr(wanted.tree_, field), strict=True)
