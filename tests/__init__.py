@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.brute_force")
+pytest.register_assert_rewrite("tests.support.brute_force")

@@ -16,11 +16,11 @@ from jitree.dask._census import Census, Reader
 from jitree.dask._cluster import cancelling, finished, new_key, partitions, shared, thread_total
 from jitree.dask._samples import Rows, Sampler, quotas, weights_of_classes
 from jitree.data.limits import MAX_ROWS, refuse_above
-from jitree.estimators.bagging import Forest, RegressorForest
 from jitree.estimators.base import draw_seeds
+from jitree.estimators.forest_base import Forest, RegressorForest
 from jitree.export.describe import check_count
 from jitree.growing.training import Bootstrap, Training
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
 
@@ -82,8 +82,8 @@ def _template(forest: Forest) -> Forest:
     return clone(forest).set_params(n_jobs=1, verbose=0, oob_score=False, random_state=None)
 
 
-def _collect(forest: Forest, client: Client, batches: Iterator[Future], n_trees: int, window: int) -> list[Tree]:
-    grown: dict[int, list[Tree]] = {}
+def _collect(forest: Forest, client: Client, batches: Iterator[Future], n_trees: int, window: int) -> list[FlatTree]:
+    grown: dict[int, list[FlatTree]] = {}
     with (
         progress(n_trees, "growing", "tree", forest.verbose) as advance,
         closing(finished(client, batches, window)) as results,
@@ -94,14 +94,14 @@ def _collect(forest: Forest, client: Client, batches: Iterator[Future], n_trees:
     return [tree for position in sorted(grown) for tree in grown[position]]
 
 
-def _grow_batch(work: tuple[Forest, Training, Bootstrap | None], seeds: np.ndarray) -> list[Tree]:
+def _grow_batch(work: tuple[Forest, Training, Bootstrap | None], seeds: np.ndarray) -> list[FlatTree]:
     template, training, bootstrap = work
     return template._grow_pruned(training, bootstrap, seeds)
 
 
 def _spread(
     forest: Forest, client: Client, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray
-) -> list[Tree]:
+) -> list[FlatTree]:
     batches = np.array_split(seeds, min(len(seeds), _BATCHES_PER_THREAD * thread_total(client)))
     with cancelling(client, futures_of(shared((_template(forest), training, bootstrap), "table", client))) as (work,):
         key = new_key("grow")
@@ -110,7 +110,7 @@ def _spread(
         return _collect(forest, client, iter(futures), len(seeds), len(futures))
 
 
-def _grow_sample(template: Forest, sampler: Sampler, seed: int, *pieces: Rows) -> list[Tree]:
+def _grow_sample(template: Forest, sampler: Sampler, seed: int, *pieces: Rows) -> list[FlatTree]:
     return template._grow_pruned(sampler.training(list(pieces)), None, np.array([seed], np.int64))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jitree.data.values import is_missing, is_number, native, objects, zone_name
-from jitree.kernels.texts import distinct_texts
+from jitree.kernels.table.texts import distinct_texts
 
 _LONG_COLUMN = 20_000  # rows; from here on, the quicker ways to hash text repay their setting up
 _SAMPLE = 1000  # rows

@@ -23,7 +23,7 @@ from jitree.data.targets import Target, class_weights, row_weights
 from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.ensemble import Ensemble
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 from jitree.storage.state import restore, state_of
 
 # scikit-learn's trees take `check_input`, and its ensembles pass it. Input is always checked: kernels check no bounds.
@@ -35,9 +35,9 @@ def draw_seeds(random_state: Any, count: int) -> np.ndarray:
     return check_random_state(random_state).randint(np.iinfo(np.int32).max, size=count).astype(np.int64)
 
 
-def node_indicator(tree: Tree, ends: np.ndarray) -> sparse.csr_matrix:
+def node_indicator(tree: FlatTree, ends: np.ndarray) -> sparse.csr_matrix:
     """A row for each of `ends`, marking the nodes from the root down to it."""
-    parents, starts = tree._parents(), np.append(0, np.cumsum(tree._depths()[ends] + 1))
+    parents, starts = tree.parents(), np.append(0, np.cumsum(tree.depths()[ends] + 1))
     nodes = np.empty(starts[-1], np.intp)
     position = starts[1:] - 1
     while len(ends):
@@ -121,7 +121,7 @@ class Model(MultiOutputMixin, BaseEstimator):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return Training(schema, target, X, codes, self._weigh(target, codes, sample_weight))
 
-    def _adopt(self, schema: Schema, target: Target, trees: list[Tree], **attributes: Any) -> None:
+    def _adopt(self, schema: Schema, target: Target, trees: list[FlatTree], **attributes: Any) -> None:
         """Become the fitted model, in one step, so that a fit that fails earlier changes nothing."""
         fitted = {"n_features_in_": schema.n_columns, "n_outputs_": target.n_outputs, **attributes}
         if schema.feature_names is not None:
@@ -170,7 +170,7 @@ class Model(MultiOutputMixin, BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the decrease in impurity. An oblique test counts for its leading column."""
         check_is_fitted(self)
-        totals = sum(tree._view().compute_feature_importances() for tree in self._ensemble.trees)
+        totals = sum(tree.view().importances() for tree in self._ensemble.trees)
         return np.asarray(totals / (np.sum(totals) or 1.0))
 
 

@@ -7,11 +7,11 @@ from sklearn.utils._param_validation import StrOptions
 
 from jitree.estimators.base import Classifier, Regressor
 from jitree.estimators.parameters import CART_CONSTRAINTS, CLASS_CONSTRAINTS, REGRESSION_CONSTRAINTS, CartOptions
-from jitree.estimators.single import SingleTree
-from jitree.growing.binary import grow_tree
+from jitree.estimators.tree_base import SingleTree
+from jitree.growing.binary.learner import grow_tree
 from jitree.growing.settings import resolve
 from jitree.growing.training import Training
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -22,7 +22,7 @@ class _Cart(CartOptions, SingleTree):
         SingleTree._parameter_constraints | CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
     )
 
-    def _grow(self, training: Training, seed: int) -> Tree:
+    def _grow(self, training: Training, seed: int) -> FlatTree:
         return grow_tree(training, resolve(vars(self), training), seed, self._n_threads, self.verbose)
 
 

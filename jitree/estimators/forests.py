@@ -6,28 +6,28 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
-from jitree.estimators.bagging import ClassifierForest, Forest, RegressorForest
 from jitree.estimators.cart import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from jitree.estimators.forest_base import ClassifierForest, Forest, RegressorForest
 from jitree.estimators.multiway import FAMILIES, refuse_cart_options
 from jitree.estimators.parameters import CART_CONSTRAINTS, CartOptions
-from jitree.estimators.single import SingleTree
-from jitree.growing.binary import grow_forest
-from jitree.growing.multiway import grow_multiway
+from jitree.estimators.tree_base import SingleTree
+from jitree.growing.binary.learner import grow_forest
+from jitree.growing.multiway.learner import grow_multiway
 from jitree.growing.settings import resolve
 from jitree.growing.training import Bootstrap, Training
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CartForest(CartOptions, Forest):
     _splitter: ClassVar[str] = "best"
 
-    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[Tree]:
+    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[FlatTree]:
         settings = resolve(vars(self) | {"splitter": self._splitter}, training, in_forest=True)
         return grow_forest(training, settings, bootstrap, seeds, self._n_threads, self.verbose)
 
@@ -67,7 +67,7 @@ class RandomForestClassifier(ClassifierForest, _CartForest):
         if self.algorithm in FAMILIES:
             refuse_cart_options(self)
 
-    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[Tree]:
+    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[FlatTree]:
         if self.algorithm in FAMILIES:
             return grow_multiway(self.algorithm, vars(self), training, seeds, bootstrap, self._n_threads)
         return super()._grow(training, bootstrap, seeds)

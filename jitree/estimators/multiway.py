@@ -8,10 +8,10 @@ from sklearn.utils._param_validation import StrOptions
 
 from jitree.estimators.base import Classifier
 from jitree.estimators.parameters import CLASS_CONSTRAINTS, NOT_NEGATIVE, SIZE_CONSTRAINTS, CartOptions
-from jitree.estimators.single import SingleTree
-from jitree.growing.multiway import grow_multiway
+from jitree.estimators.tree_base import SingleTree
+from jitree.growing.multiway.learner import grow_multiway
 from jitree.growing.training import Training
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 _LIMITS = ("max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf", "max_features")
 
@@ -38,7 +38,7 @@ class _Multiway(Classifier, SingleTree):
         tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
         return tags
 
-    def _grow(self, training: Training, seed: int) -> Tree:
+    def _grow(self, training: Training, seed: int) -> FlatTree:
         return grow_multiway(self._algorithm, vars(self), training, np.array([seed]))[0]
 
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from jitree.estimators.bagging import ClassifierForest, Forest, RegressorForest
 from jitree.estimators.base import Classifier, Model, Regressor
+from jitree.estimators.forest_base import ClassifierForest, Forest, RegressorForest
 from jitree.estimators.parameters import (
     CLASS_CONSTRAINTS,
     REGRESSION_CONSTRAINTS,
@@ -16,11 +16,11 @@ from jitree.estimators.parameters import (
     SizeLimits,
     at_least,
 )
-from jitree.estimators.single import SingleTree
-from jitree.growing.binary import grow_forest, grow_tree
+from jitree.estimators.tree_base import SingleTree
+from jitree.growing.binary.learner import grow_forest, grow_tree
 from jitree.growing.settings import UNLIMITED, LinearTests, RandomTests, resolve
 from jitree.growing.training import Bootstrap, Training
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 _TERMS = {"max_terms": [Interval(Integral, 2, 1000, closed="both")]}
 _TREE_CONSTRAINTS = SIZE_CONSTRAINTS | _TERMS | {"regularization": [Interval(Real, 1e-12, 1e12, closed="both")]}
@@ -39,7 +39,7 @@ class _ObliqueTree(SizeLimits, _Dense, SingleTree):
     max_terms: int = 20
     regularization: float = 0.05
 
-    def _grow(self, training: Training, seed: int) -> Tree:
+    def _grow(self, training: Training, seed: int) -> FlatTree:
         available = int(np.maximum(training.schema.n_categories, 1).sum())
         tests = LinearTests(min(self.max_terms, available), float(self.regularization))
         settings = replace(resolve(vars(self), training), oblique=tests)
@@ -84,7 +84,7 @@ class _ObliqueForest(SizeLimits, _Dense, Forest):
     n_projections: int | None = None
     max_terms: int = 3
 
-    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[Tree]:
+    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[FlatTree]:
         settings = resolve(vars(self), training, in_forest=True)
         n_projections = min(self.n_projections or int(3 * training.schema.n_columns**0.5), UNLIMITED)
         settings = replace(settings, oblique=RandomTests(self.max_terms, n_projections))

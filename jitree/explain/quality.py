@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jitree.estimators.bagging import Forest, out_of_bag
 from jitree.estimators.base import Model
+from jitree.estimators.forest_base import Forest, out_of_bag
 from jitree.export.charts import Chart, scale_for
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from jitree._progress import notices, progress
 from jitree.data.column import Column
-from jitree.estimators.bagging import Forest
 from jitree.estimators.base import Model
-from jitree.estimators.single import SingleTree
+from jitree.estimators.forest_base import Forest
+from jitree.estimators.tree_base import SingleTree
 from jitree.explain import dependence
-from jitree.explain.forests import oob_curve, oob_importance
+from jitree.explain.out_of_bag import oob_curve, oob_importance
 from jitree.explain.quality import out_of_bag_answers, quality
 from jitree.export.charts import Chart, column_scale, dot_chart, scale_for
 from jitree.export.colours import class_colour, series_colours

@@ -15,11 +15,11 @@ from jitree._progress import notices, progress
 from jitree.data.schema import Encoded, Schema
 from jitree.estimators.base import Model
 from jitree.export.describe import fitted
-from jitree.kernels.explaining.covers import Cover, Covers, measure_tree
-from jitree.kernels.explaining.shapley import LANES, WAYS, Path, Shapley, add_credits
-from jitree.kernels.matrix import as_matrix
+from jitree.kernels.explain.covers import Cover, Covers, measure_tree
+from jitree.kernels.explain.shapley import LANES, WAYS, Shapley, ShapPath, add_credits
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
+from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
 
 _TREES_PER_LAUNCH = 16  # fixes the order of the sums, so it must not follow the number of threads
@@ -104,7 +104,7 @@ def explain_encoded(model: Model, X: Encoded) -> ShapValues:
     first = np.searchsorted(shown, implied)
     values[:, :, first] = 0.0 - values[:, :, first + 1]
     base_values = np.tile(base[shown], (X.shape[0], 1))
-    if model._votes and any(tree._shares_rows for tree in model._ensemble.trees):
+    if model._votes and any(tree.shares_rows for tree in model._ensemble.trees):
         _settle_shared_votes(model, X, values, base_values, shown)
     if not model._classifies and len(shown) == 1:
         return ShapValues(values[:, :, 0], base_values[:, 0], None, model._schema, X.copy())
@@ -125,8 +125,8 @@ def _measure(model: Model) -> list[Cover]:
     if votes not in _measured.setdefault(ensemble, {}):
         (n_outputs, most), covers = ensemble.shape, []
         for tree in ensemble.trees:
-            leaves = tree._leaves
-            cover = Cover(nodes=tree._nodes, leaf_weight=leaves.weight, width=n_outputs * most)
+            leaves = tree.leaves
+            cover = Cover(nodes=tree.nodes, leaf_weight=leaves.weight, width=n_outputs * most)
             cover.amounts = np.zeros_like(leaves.value_amount) if votes else leaves.value_amount
             cover.voting_classes = most * votes
             cover.share, cover.mean = np.empty(tree.node_count), np.zeros(cover.width)
@@ -148,8 +148,8 @@ def _quadrature(n_players: int) -> dict[str, np.ndarray]:
     return {"points": (1 + roots) / 2, "complements": (1 - roots) / 2, "point_weights": weights / 2}
 
 
-def _path(levels: int, rows: int, n_columns: int, n_slots: int) -> Path:
-    path = Path(latest=scratch(n_columns, np.int32), passing=scratch(levels, np.float64))
+def _path(levels: int, rows: int, n_columns: int, n_slots: int) -> ShapPath:
+    path = ShapPath(latest=scratch(n_columns, np.int32), passing=scratch(levels, np.float64))
     path.node, path.earlier, path.n_held = (scratch(levels, np.int32) for _ in range(3))
     path.factors, path.steps = scratch(WAYS * LANES, np.float64), scratch(levels * WAYS * LANES, np.float64)
     path.branches, path.ways = scratch(levels * rows, np.int32), scratch(levels * rows, np.uint8)

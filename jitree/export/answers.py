@@ -6,12 +6,12 @@ from bisect import bisect_right
 import numpy as np
 
 from jitree.data.column import NANOSECONDS, Column
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 
-def node_answers(tree: Tree, votes: bool) -> np.ndarray:
+def node_answers(tree: FlatTree, votes: bool) -> np.ndarray:
     """What a row that ends at each node adds to the total, shaped (nodes, outputs, most classes)."""
-    value = tree._view().value
+    value = tree.view().value
     return (np.arange(value.shape[2]) == value.argmax(axis=2, keepdims=True)).astype(np.float64) if votes else value
 
 

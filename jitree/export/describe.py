@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from jitree.criteria import RegressionCriterion
 from jitree.data.column import NANOSECONDS, Column
 from jitree.estimators.base import Model, fitted
-from jitree.estimators.single import SingleTree
+from jitree.estimators.tree_base import SingleTree
 from jitree.export.conditions import Condition, Missing, Wording, category_name, printable, readable
-from jitree.kernels import nodes
+from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import NodeTest, Surrogate, Term
-from jitree.model.tree import Tree
 
 _DAY = 86_400 * NANOSECONDS
 _ANYTHING = Condition()
@@ -117,7 +117,7 @@ class Description:
         show_missing: bool | None = None,
         index: int = 0,
     ) -> None:
-        self.tree: Tree = model._ensemble.trees[index]._view()
+        self.tree: FlatTree = model._ensemble.trees[index].view()
         self.columns = model._schema.columns
         self.names = _names(feature_names, model._schema.names, "feature_names")
         self.classes = class_labels(model, class_names)
@@ -133,7 +133,7 @@ class Description:
             if self.is_leaf(visit.node) or not opens(visit.node, visit.depth):
                 yield visit
                 continue
-            test = self.tree._splits.test(visit.node)
+            test = self.tree.splits.test(visit.node)
             branches = self.branches(test, visit.path)
             yield visit._replace(branches=branches)
             key = branches[0].subject if branches[0].is_oblique else test.column
@@ -141,7 +141,7 @@ class Description:
                 pending.append(Visit(child, visit.depth + 1, visit.node, branch, visit.path | {key: branch}, ()))
 
     def is_leaf(self, node: int) -> bool:
-        return bool(self.tree._splits.link[node] < 0)
+        return bool(self.tree.splits.link[node] < 0)
 
     def shares(self, node: int) -> list[np.ndarray]:
         """The classes' shares, for each output."""
@@ -153,16 +153,15 @@ class Description:
     @cached_property
     def spread(self) -> tuple[str, np.ndarray]:
         """How far a regression tree's targets lie from each node's value, and what that measure is called."""
-        impurity = np.maximum(self.tree.impurity, 0.0)
-        if self.tree._criterion == "squared_error":
-            return "sd", np.sqrt(impurity)
-        return ("deviance", 2 * impurity) if self.tree._criterion == "poisson" else ("mean error", impurity)
+        criterion = self.tree.criterion
+        assert isinstance(criterion, RegressionCriterion)
+        return criterion.spread_name, criterion.spread(np.maximum(self.tree.impurity, 0.0))
 
     @cached_property
     def below(self) -> tuple[list[int], list[int]]:
         """For each node, the levels and the leaves under it."""
-        levels, leaves = [0] * self.tree.node_count, (self.tree._splits.link < 0).astype(int).tolist()
-        parents = self.tree._parents().tolist()
+        levels, leaves = [0] * self.tree.node_count, (self.tree.splits.link < 0).astype(int).tolist()
+        parents = self.tree.parents().tolist()
         for node in range(self.tree.node_count - 1, 0, -1):
             levels[parents[node]] = max(levels[parents[node]], levels[node] + 1)
             leaves[parents[node]] += leaves[node]
@@ -170,7 +169,7 @@ class Description:
 
     def branches(self, test: NodeTest, path: Path) -> list[Branch]:
         """A split's branches. Categories that the path has already ruled out go unmentioned."""
-        if test.kind == nodes.OBLIQUE:
+        if test.kind == "oblique":
             return self._oblique_branches(test)
         column = self.columns[test.column]
         before = path[test.column].condition if test.column in path else _ANYTHING
@@ -178,9 +177,9 @@ class Description:
         merged = [before & side for side in asked]
         branches = []
         for index, condition in enumerate(merged):
-            if test.kind == nodes.MULTIWAY:
+            if test.kind == "multiway":
                 relation = f"= {category_name(column, index)}"
-            elif test.kind == nodes.SUBSET:
+            elif test.kind == "subset":
                 relation = self.wording.relation(column, condition, merged[1 - index])
             else:
                 relation = self.wording.relation(column, asked[index])
@@ -235,7 +234,7 @@ class Description:
     def _term(self, term: Term) -> tuple[str, float, float]:
         """What a term measures, the size of its unit as encoded, and its centre in that unit."""
         column, name = self.columns[term.column], self.names[term.column]
-        if term.category >= 0:
+        if term.category is not None:
             return f"[{name} = {category_name(column, term.category)}]", 1.0, term.centre
         if column.kind == "datetime":
             midnight = -(column.origin * NANOSECONDS % _DAY)
@@ -250,9 +249,9 @@ def _cut(threshold: float) -> list[Condition]:
 
 
 def _sides(test: NodeTest) -> list[Condition]:
-    if test.kind == nodes.MULTIWAY:
+    if test.kind == "multiway":
         return [Condition(codes=frozenset([code]), negated=False) for code in range(len(test.children))]
-    if test.kind == nodes.SUBSET:
+    if test.kind == "subset":
         left = Condition(codes=frozenset(test.categories), negated=False)
         return [left, left.opposite()]
     return _cut(test.threshold)

@@ -13,7 +13,7 @@ import numpy as np
 from jitree.export.colours import class_colour, tint
 from jitree.export.conditions import Wording, printable
 from jitree.export.describe import Description, Visit, check_count, single_tree
-from jitree.kernels import nodes
+from jitree.kernels.tree import nodes
 
 
 def _quoted(*lines: str) -> str:
@@ -52,7 +52,7 @@ class _Boxes:
         return str(values[0] if len(values) == 1 else values)
 
     def is_multiway(self, node: int) -> bool:
-        return bool(self.described.tree._splits.rule[node] & nodes.KIND == nodes.MULTIWAY)
+        return bool(self.described.tree.splits.rule[node] & nodes.KIND == nodes.MULTIWAY)
 
     def lines(self, visit: Visit) -> list[str]:
         tree, node = self.described.tree, visit.node
@@ -60,7 +60,7 @@ class _Boxes:
         lines = [f"{'node ' * named}#{node}"] if self.node_ids else []
         if visit.branches:
             lines.append(visit.branches[0].subject if self.is_multiway(node) else visit.branches[0].test)
-        facts = {tree._criterion: str(round(float(tree.impurity[node]), self.precision))} if self.impurity else {}
+        facts = {tree.criterion.name: str(round(float(tree.impurity[node]), self.precision))} if self.impurity else {}
         rows = tree.n_node_samples
         facts["samples"] = f"{rows[node] / rows[0]:.1%}" if self.proportion else str(rows[node])
         facts["value"] = self._value(node)

@@ -23,7 +23,7 @@ class Graph:
         if clashes := [name for name, count in counts.items() if count > 1]:
             raise ValueError(f"An ONNX input cannot be named {examples(clashes)}: it is empty or taken. Rename it.")
         self._taken = set(counts)
-        self._nodes: list[Any] = []
+        self.nodes: list[Any] = []
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
         self._constants: list[Any] = []
@@ -44,29 +44,29 @@ class Graph:
         return name
 
     def output(self, name: str, value: str, dtype: np.dtype, *width: int) -> None:
-        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
         self._outputs.append(_described(name, dtype, *width))
 
     def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
         """Apply an operator to named values and constants, and name its result."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         attributes = {k: numpy_helper.from_array(v) if isinstance(v, np.ndarray) else v for k, v in attributes.items()}
-        self._nodes.append(
+        self.nodes.append(
             helper.make_node(operator, names, [self._fresh_name()], domain=_DOMAINS.get(operator), **attributes)
         )
-        return self._nodes[-1].output[0]
+        return self.nodes[-1].output[0]
 
     def indices(self, value: str) -> str:
         return self.add("Cast", value, to=TensorProto.INT32)
 
     def columns(self, matrix: str, width: int) -> list[str]:
         names = [self._fresh_name() for _ in range(width)]
-        self._nodes.append(helper.make_node("Split", [matrix], names, axis=1, num_outputs=width))
+        self.nodes.append(helper.make_node("Split", [matrix], names, axis=1, num_outputs=width))
         return names
 
     def model(self, name: str) -> ModelProto:
         return helper.make_model(
-            helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
+            helper.make_graph(self.nodes, name, self._inputs, self._outputs, self._constants),
             opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="jitree",

@@ -8,9 +8,9 @@ import numpy as np
 from jitree.data.column import Column
 from jitree.data.schema import Schema
 from jitree.export.answers import last_instant
-from jitree.kernels import nodes
+from jitree.kernels.tree import nodes
+from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits, runs
-from jitree.model.tree import Tree
 
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 
@@ -40,9 +40,9 @@ def _sets(splits: Splits, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return is_set, np.insert(splits.details[runs(start + nodes.HEADER, count)], np.cumsum(count[count > 0]), np.nan)
 
 
-def _tests(tree: Tree, schema: Schema, first_node: int, first_leaf: int) -> dict[str, np.ndarray]:
+def _tests(tree: FlatTree, schema: Schema, first_node: int, first_leaf: int) -> dict[str, np.ndarray]:
     """ONNX numbers tests and leaves apart. A tree that is one leaf gets a test with that leaf on both sides."""
-    splits, is_leaf = tree._splits, tree._splits.link < 0
+    splits, is_leaf = tree.splits, tree.splits.link < 0
     _refuse_other_tests(splits.rule)
     number = np.where(is_leaf, first_leaf + np.cumsum(is_leaf), first_node + np.cumsum(~is_leaf)) - 1
     tests = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.zeros(1, np.intp)
@@ -67,7 +67,7 @@ def _tests(tree: Tree, schema: Schema, first_node: int, first_leaf: int) -> dict
     }
 
 
-def ensemble_attributes(trees: tuple[Tree, ...], schema: Schema, leaf_weights: np.ndarray) -> dict[str, Any]:
+def ensemble_attributes(trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: np.ndarray) -> dict[str, Any]:
     """An operator with a target for each tree. `leaf_weights` follows the trees' leaves in the order of their nodes."""
     n_leaves = np.array([tree.n_leaves for tree in trees])
     n_tests = np.maximum(n_leaves - 1, 1)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jitree.data.column import Column
 from jitree.estimators.base import Model
-from jitree.estimators.single import SingleTree
+from jitree.estimators.tree_base import SingleTree
 from jitree.export.conditions import Missing, Wording
 from jitree.export.describe import Branch, Description, check_count, fitted
 

@@ -8,8 +8,8 @@ import numpy as np
 from jitree.estimators.base import Model, fitted
 from jitree.export.answers import node_answers
 from jitree.export.sql_conditions import Conditions, Reachable, double, identifier, literals, total
-from jitree.kernels import nodes
-from jitree.model.tree import Tree
+from jitree.kernels.tree import nodes
+from jitree.model.flat_tree import FlatTree
 
 
 def export_sql(model: Any, table: str | Sequence[str]) -> str:
@@ -25,13 +25,13 @@ def export_sql(model: Any, table: str | Sequence[str]) -> str:
     return _Query(model, ".".join(map(identifier, parts))).text()
 
 
-def _outcomes(tree: Tree, answers: np.ndarray) -> tuple[list[int], list[Any]]:
+def _outcomes(tree: FlatTree, answers: np.ndarray) -> tuple[list[int], list[Any]]:
     """How many CASEs deep each node's subtree nests, and its answer if all its leaves agree (the depth is then 0).
 
     Only the shallower child opens a new CASE, while the deeper one continues its parent's list of WHENs. A tree then
     needs 2**k leaves to nest k deep, however deep it is itself.
     """
-    link, agreed, nesting = tree._splits.link.tolist(), answers.tolist(), [0] * tree.node_count
+    link, agreed, nesting = tree.splits.link.tolist(), answers.tolist(), [0] * tree.node_count
     for node in reversed(range(tree.node_count)):
         if (first := link[node]) < 0:
             continue
@@ -71,7 +71,7 @@ class _Query:
         if classes is None:
             return self._mean(output, 0)
         labels, first = literals(classes[output], "the class labels"), self._trees[0]
-        if len(self._trees) == 1 and not first._shares_rows:
+        if len(self._trees) == 1 and not first.shares_rows:
             return self._cases(first, np.array(labels, object)[first.value[:, output].argmax(axis=1)])
         prefix = "probability" if len(classes) == 1 else f"probability_{output}"
         shares = {f"{prefix}_{code}": self._mean(output, code) for code in range(len(labels))}
@@ -82,7 +82,7 @@ class _Query:
         terms: list[str] = []
         for tree in self._trees:
             values = node_answers(tree, self._model._votes)[:, output, code]
-            if tree._shares_rows:
+            if tree.shares_rows:
                 terms += self._mixture(tree, values)
             else:
                 written = np.full(len(values), None)
@@ -91,16 +91,16 @@ class _Query:
         summed = total(terms, "\n  + ")
         return summed if len(self._trees) == 1 else f"({summed}) / {len(self._trees)}e0"
 
-    def _cases(self, tree: Tree, answers: np.ndarray) -> str:
+    def _cases(self, tree: FlatTree, answers: np.ndarray) -> str:
         """A binary tree as a CASE. `answers` has each leaf's literal."""
-        if (tree._splits.rule & nodes.KIND == nodes.MULTIWAY).any():
+        if (tree.splits.rule & nodes.KIND == nodes.MULTIWAY).any():
             raise ValueError("SQL export does not support a multiway test that sends missing values down one branch.")
         nesting, agreed = _outcomes(tree, answers)
 
         def written(node: int, reachable: Reachable, indent: str) -> str:
             lines = []
             while nesting[node]:
-                test = tree._splits.test(node)
+                test = tree.splits.test(node)
                 fork, (left, right) = self._conditions.fork(test, reachable), test.children
                 side = fork.side if nesting[left] == nesting[right] else int(nesting[right] < nesting[left])
                 inner = written(test.children[side], fork.reachable[side], indent + "  ")
@@ -110,7 +110,7 @@ class _Query:
 
         return written(0, {}, "  ")
 
-    def _mixture(self, tree: Tree, values: np.ndarray) -> Iterator[str]:
+    def _mixture(self, tree: FlatTree, values: np.ndarray) -> Iterator[str]:
         """A term for each leaf of a tree that shares out rows with missing values: the row's share times its value.
 
         The products and their order are the scorer's, so that classes tie in SQL just when they tie there.
@@ -125,7 +125,7 @@ class _Query:
                 if values[node]:
                     yield f"CASE WHEN {' AND '.join(path)} THEN {share} * {double(values[node])} ELSE 0e0 END"
                 continue
-            test = tree._splits.test(node)
+            test = tree.splits.test(node)
             if test.missing_branch is not None:
                 raise ValueError("SQL export does not support a tree that shares out rows at only some tests.")
             flag = f"missing_{test.column}"

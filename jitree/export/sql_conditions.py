@@ -13,7 +13,6 @@ from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.values import native
 from jitree.export.answers import last_instant
-from jitree.kernels import nodes
 from jitree.model.splits import NodeTest, Surrogate, Term
 
 # For each column of categories that a path has tested: the codes that can still come down it.
@@ -139,7 +138,8 @@ class Conditions:
         column = self._columns[term.column]
         if column.is_coded:
             codes = self.codes(term.column)
-            groups = {1: {term.category}, 0: codes - {term.category}} if term.category >= 0 else {c: {c} for c in codes}
+            category = term.category
+            groups = {c: {c} for c in codes} if category is None else {1: {category}, 0: codes - {category}}
             cases = (
                 f"WHEN {self.among(term.column, group)} THEN {double(term.weight * (x - term.centre))}"
                 for x, group in groups.items()
@@ -151,11 +151,11 @@ class Conditions:
 
     def takes(self, test: NodeTest, side: int) -> str:
         """True for the rows that have the tested value, and that it sends down this branch."""
-        if test.kind == nodes.MULTIWAY:
+        if test.kind == "multiway":
             return self.among(test.column, [side])
-        if test.kind == nodes.SUBSET:
+        if test.kind == "subset":
             return self.among(test.column, self.codes(test.column) - set(test.categories) if side else test.categories)
-        if test.kind == nodes.OBLIQUE:
+        if test.kind == "oblique":
             return _compared(f"NULLIF({total(list(map(self._term, test.terms)))}, 'NaN')", test.threshold, side)
         return self._cut(test.column, test.threshold, side)
 
@@ -172,7 +172,7 @@ class Conditions:
             judges += [(self._surrogate(each, side), self._surrogate(each, 1 - side)) for each in test.surrogates]
             cases = " ".join(f"WHEN {this} THEN TRUE WHEN {other} THEN FALSE" for this, other in judges)
             return Fork(f"CASE {cases} END", side, (reachable, reachable))
-        if test.kind != nodes.SUBSET:
+        if test.kind != "subset":
             return Fork(self.takes(test, side), side, (reachable, reachable))
         codes = reachable[test.column] if test.column in reachable else self.codes(test.column)
         sides = codes.intersection(test.categories), codes.difference(test.categories)

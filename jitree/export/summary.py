@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from jitree.estimators.base import Model
-from jitree.estimators.single import SingleTree
+from jitree.estimators.tree_base import SingleTree
 from jitree.export.colours import class_colour
 from jitree.export.conditions import printable
 from jitree.export.describe import class_labels, counted, output_labels

@@ -18,7 +18,7 @@ from jitree.export.conditions import Wording, brief
 from jitree.export.describe import Description, Visit, check_count, counted, encode_one, single_tree
 from jitree.export.layout import FORK, Block, Place, arrange
 from jitree.export.markup import FONT, Markup, joined, tag
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 _WORDING = Wording(max_categories=8, at_most="≤", unequal="≠", times="×")
 _MARGIN, _PAD, _BAR = 8.0, 7.0, 6.0
@@ -49,12 +49,12 @@ def _percent(share: float) -> str:
     return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 
-def _fitting_depth(tree: Tree) -> int:
+def _fitting_depth(tree: FlatTree) -> int:
     """A small tree's own depth; for a larger one, as many levels as a page holds."""
     if tree.n_leaves <= 24 and tree.max_depth <= 6:
         return tree.max_depth
-    depths = tree._depths()
-    ends = np.bincount(depths) + np.append(0, np.cumsum(np.bincount(depths, tree._splits.link < 0))[:-1])
+    depths = tree.depths()
+    ends = np.bincount(depths) + np.append(0, np.cumsum(np.bincount(depths, tree.splits.link < 0))[:-1])
     return max(int(np.sum(ends[1:5] <= 48)), 1)
 
 
@@ -75,12 +75,12 @@ class _Picture:
         self.described, self.tree = described, described.tree
         self.depth = _fitting_depth(self.tree) if max_depth is None else max_depth
         self.marked: set[int] = set()
-        parents = self.tree._parents()
+        parents = self.tree.parents()
         while end is not None and end >= 0:
             self.marked.add(end)
             end = int(parents[end])
         self.followed = self.marked if max_depth is None else set()
-        self.has_part_rows = self.tree._leaves.n_rows.sum() > self.tree.n_node_samples[0]
+        self.has_part_rows = self.tree.leaves.n_rows.sum() > self.tree.n_node_samples[0]
         self.n_bars = min(self.tree.n_outputs, _MOST_OUTPUTS)
         self.items: list[_Item] = []
         self.places: list[Place] = []
@@ -254,7 +254,7 @@ class _Picture:
                 yield from self._class_keys(output)
         elif tree.n_outputs == 1:
             name = described.spread[0]
-            centre = "median" if tree._criterion == "absolute_error" else "mean"
+            centre = tree.criterion.centre
             yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {centre}" + f" ± {name}" * (name != "deviance")
         if self.marked:
             yield MARK, "the row's path"

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitree.criteria import Criterion, criterion_named
 from jitree.growing.training import Training
 
 UNLIMITED = 2**31 - 1
-_SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 class LinearTests(NamedTuple):
@@ -30,7 +30,7 @@ class RandomTests(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    criterion: str
+    criterion: Criterion
     max_features: int
     max_depth: int = UNLIMITED
     min_samples_split: int = 2
@@ -82,12 +82,8 @@ def _monotonic(constraints: Any, training: Training) -> np.ndarray | None:
 
 def resolve(parameters: Mapping[str, Any], training: Training, in_forest: bool = False) -> Settings:
     """Settings from an estimator's `get_params()`; those that it lacks keep their defaults."""
-    criterion = _SAME_CRITERION.get(parameters["criterion"], parameters["criterion"])
-    if criterion == "poisson":
-        if (training.y < 0).any():
-            raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
-        if not training.y.sum() > 0:
-            raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
+    criterion = criterion_named(parameters["criterion"])
+    criterion.check_targets(training.y)
     as_given: tuple[str, ...] = ("min_weight_fraction_leaf", "max_leaf_nodes", "min_impurity_decrease", "splitter")
     as_given += ("categorical_split", "missing", "max_bins", "feature_sampling")
     return Settings(

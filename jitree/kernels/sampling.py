@@ -1,10 +1,10 @@
 """Drawing a tree's bootstrap sample."""
 
-from jitree.kernels.matrix import first_at_least
 from jitree.kernels.random import STEP, below, uniform
 from jitree.kernels.runtime.compile import routine
 from jitree.kernels.runtime.spans import F64, U32
 from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.table.matrix import first_at_least
 
 
 class Draw(Struct):

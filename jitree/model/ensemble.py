@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from jitree._progress import notices, progress
-from jitree.kernels.matrix import as_matrix
-from jitree.kernels.nodes import KIND, SHARED, SURROGATES
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.launch import launch
-from jitree.kernels.scoring import walk
-from jitree.model.packed import FEW_ROWS, PackedTrees, can_pack
-from jitree.model.sifting import FEWEST_ROWS, can_sift, sift
-from jitree.model.tree import Tree
+from jitree.kernels.scoring import rowwise as walk
+from jitree.kernels.table.matrix import as_matrix
+from jitree.kernels.tree.nodes import KIND, SHARED, SURROGATES
+from jitree.model.flat_tree import FlatTree
+from jitree.model.scorers.packed import FEW_ROWS, PackedTrees, can_pack
+from jitree.model.scorers.partitioned import FEWEST_ROWS, can_sift, sift
 
 _WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
 _TASKS_PER_LAUNCH = 16  # for each thread
 
 
 class Ensemble:
-    def __init__(self, trees: Sequence[Tree]) -> None:
+    def __init__(self, trees: Sequence[FlatTree]) -> None:
         self.trees = tuple(trees)
         self.shape = (self.trees[0].n_outputs, self.trees[0].max_n_classes)
         self._packed: dict[bool, PackedTrees] = {}
@@ -31,12 +31,12 @@ class Ensemble:
 
     @cached_property
     def most_pending(self) -> int:
-        return max((tree.n_leaves for tree in self.trees if tree._shares_rows), default=0)
+        return max((tree.n_leaves for tree in self.trees if tree.shares_rows), default=0)
 
     def _walk(self, work: Routine, X: Any, n_threads: int, verbose: int | None, **results: Any) -> None:
         if not isinstance(X, np.ndarray) and work is not walk.add_votes and self._has_only_cuts:
             work, X = walk.walk_sparse_rows, X.tocsr()
-        job = walk.Walk(trees=[tree._nodes for tree in self.trees], table=as_matrix(X), **results)
+        job = walk.Walk(trees=[tree.nodes for tree in self.trees], table=as_matrix(X), **results)
         job.width, job.most_pending = self.shape[0] * self.shape[1], self.most_pending
         job.rows_per_task = max(_WALKS_PER_TASK // len(self.trees), 16)
         tasks, step = range(-(-X.shape[0] // job.rows_per_task)), _TASKS_PER_LAUNCH * n_threads
@@ -47,7 +47,7 @@ class Ensemble:
 
     @cached_property
     def _has_only_cuts(self) -> bool:
-        return not any((tree._splits.rule & (KIND | SHARED | SURROGATES)).any() for tree in self.trees)
+        return not any((tree.splits.rule & (KIND | SHARED | SURROGATES)).any() for tree in self.trees)
 
     @cached_property
     def _can_pack(self) -> bool:

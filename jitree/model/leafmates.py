@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from jitree._progress import progress
-from jitree.kernels.explaining.leafmates import Mates, Quantiles, find_quantiles
+from jitree.kernels.explain.leafmates import LeafMembers, Quantiles, find_quantiles
 from jitree.kernels.runtime.launch import launch
 from jitree.model.ensemble import Ensemble
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
-# What a quantile forest keeps: `starts` and `members` (the `rows` of `Mates`), and their `targets` (outputs, rows) and
-# `weights`. These names and layouts are stored in model files.
+# What a quantile forest keeps: `starts` and `members` (`LeafMembers.rows`), and their `targets` (outputs, rows)
+# and `weights`. These names and layouts are stored in model files.
 LeafRows = dict[str, np.ndarray]
 
 _MOST_ROWS_PER_TASK = 256
@@ -26,7 +26,7 @@ def leaf_numbers(ensemble: Ensemble, X: Any, n_threads: int) -> np.ndarray:
     """Each row's leaf in each tree, with leaves numbered through the whole forest."""
     leaves, first = ensemble.apply(X, n_threads, 0), 0
     for index, tree in enumerate(ensemble.trees):
-        leaves[:, index] = first + (~tree._splits.link[leaves[:, index]]).astype(np.int64)
+        leaves[:, index] = first + (~tree.splits.link[leaves[:, index]]).astype(np.int64)
         first += tree.n_leaves
     return leaves
 
@@ -39,16 +39,16 @@ def grouped(leaves: np.ndarray, n_leaves: int) -> Any:
 
 def mates_of(
     starts: np.ndarray, members: np.ndarray, n_members: int, n_trees: int, n_threads: int
-) -> tuple[Mates, int]:
+) -> tuple[LeafMembers, int]:
     """The leaves' rows as kernels read them, and how many rows to ask about in a launch: fewer if leaves are large."""
-    mates = Mates(starts=starts, rows=members, n_members=n_members, n_trees=n_trees)
+    mates = LeafMembers(starts=starts, rows=members, n_members=n_members, n_trees=n_trees)
     meetings = n_trees * -(-len(members) // (len(starts) - 1))
     mates.rows_per_task = min(max(_MEETINGS_PER_TASK // meetings, 1), _MOST_ROWS_PER_TASK)
     return mates, mates.rows_per_task * _TASKS_PER_LAUNCH * n_threads
 
 
 def record_rows(
-    kept: LeafRows | None, trees: Sequence[Tree], X: Any, y: np.ndarray, weights: np.ndarray | None, n_threads: int
+    kept: LeafRows | None, trees: Sequence[FlatTree], X: Any, y: np.ndarray, weights: np.ndarray | None, n_threads: int
 ) -> LeafRows:
     """`kept`, followed by these trees with the rows of this table. Rows without weight are left out."""
     weights = np.ones(len(y)) if weights is None else weights / weights.max()

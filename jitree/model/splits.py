@@ -1,40 +1,106 @@
 """A tree's structure and tests as flat arrays (the format is in kernels/nodes.py), and one test as a Python value."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jitree.kernels import nodes
-from jitree.kernels.structure import Family, list_depth_first
+from jitree.kernels.tree import nodes
+from jitree.kernels.tree.structure import Topology, list_depth_first
+
+TestKind = Literal["cut", "subset", "multiway", "oblique"]
+_KINDS: dict[int, TestKind] = {
+    nodes.CUT: "cut",
+    nodes.SUBSET: "subset",
+    nodes.MULTIWAY: "multiway",
+    nodes.OBLIQUE: "oblique",
+}
+
+# Inside jitree, a category in any of the next three classes is its code. `Tree.test` puts the user's values in.
 
 
 class Term(NamedTuple):
+    """One term of an oblique test: ``weight * (x - centre)``, or 0 if x is missing.
+
+    Attributes
+    ----------
+    column : int
+        The column's position.
+    category : object or None
+        If not None, x is 1 for this category and 0 for any other. Otherwise x is the column's value.
+    weight : float
+        The term's coefficient.
+    centre : float
+        The mean of x among the node's training rows.
+    """
+
     column: int
-    category: int  # -1 for a column's own value
+    category: Any
     weight: float
     centre: float
 
 
 class Surrogate(NamedTuple):
+    """A test on another column, which places a row that lacks the value that a split tests.
+
+    Attributes
+    ----------
+    column : int
+        The column's position.
+    threshold : float
+        ``x <= threshold`` goes left; NaN for a test on categories.
+    flipped : bool
+        Whether ``x <= threshold`` goes right instead.
+    agreement : float
+        The share of the training weight that it sends the same way as the split.
+    left, right : tuple
+        The categories that go each way; any other is left to the next surrogate. Both are empty for a cut.
+    """
+
     column: int
     threshold: float
     flipped: bool
     agreement: float
-    left: tuple[int, ...]
-    right: tuple[int, ...]
+    left: tuple[Any, ...]
+    right: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class NodeTest:
-    kind: int  # nodes.CUT, SUBSET, MULTIWAY or OBLIQUE
+    """A node's test, as `Tree.test` gives it.
+
+    Attributes
+    ----------
+    kind : {"cut", "subset", "multiway", "oblique"}
+        A threshold on one column; a set of categories; a branch for each category; or a threshold on a sum of terms.
+    column : int
+        The column's position; for an oblique test, its leading column's.
+    threshold : float
+        A value, or a sum of terms, goes left if it is at most this; NaN for a test on categories. An ordered category
+        counts as its position, and a date or duration as nanoseconds from a point amid the training values.
+    children : range
+        The child nodes, left first.
+    categories : tuple
+        Those that a subset sends left, or the one for each child of a multiway test; otherwise empty.
+    terms : tuple of Term
+        An oblique test's terms; otherwise empty.
+    surrogates : tuple of Surrogate
+        Tried in order for a row whose value is missing.
+    missing_branch : int or None
+        The position among `children` of the one that takes a missing value, if no surrogate does. None if such a row is
+        shared among them all.
+    missing_seen : bool
+        Whether any training row came here with the value missing.
+    """
+
+    kind: TestKind
     column: int
     threshold: float
     children: range
-    categories: tuple[int, ...]  # those that a SUBSET sends left
+    categories: tuple[Any, ...]
     terms: tuple[Term, ...]
     surrogates: tuple[Surrogate, ...]
-    missing_branch: int | None  # after any surrogates; None when a missing value is shared among all branches
+    missing_branch: int | None
     missing_seen: bool
 
 
@@ -72,6 +138,9 @@ class Splits(NamedTuple):
     def has_record(self) -> np.ndarray:
         return self.rule & (nodes.KIND | nodes.SURROGATES) != 0
 
+    def sends_missing_left(self) -> np.ndarray:
+        return (self.link >= 0) & (self.rule & nodes.MISSING_RIGHT == 0)
+
     def test(self, node: int) -> NodeTest:
         rule, first = int(self.rule[node]), int(self.link[node])
         kind, size, rest = rule & nodes.KIND, 0, []
@@ -82,12 +151,12 @@ class Splits(NamedTuple):
         body = rest[: size * {nodes.SUBSET: 1, nodes.OBLIQUE: nodes.TERM}.get(kind, 0)]
         terms = np.reshape(body, (-1, nodes.TERM)).tolist() if kind == nodes.OBLIQUE else []
         return NodeTest(
-            kind=kind,
+            kind=_KINDS[kind],
             column=int(self.feature[node]),
             threshold=float(self.threshold[node]),
             children=range(first, first + (size if kind == nodes.MULTIWAY else 2)),
-            categories=tuple(map(int, body)) if kind == nodes.SUBSET else (),
-            terms=tuple(Term(int(column), int(category), *numbers) for column, category, *numbers in terms),
+            categories=tuple(map(int, {nodes.SUBSET: body, nodes.MULTIWAY: range(size)}.get(kind, ()))),
+            terms=tuple(Term(int(column), None if code < 0 else int(code), *rest) for column, code, *rest in terms),
             surrogates=_surrogates(rest[len(body) :]),
             missing_branch=None if rule & nodes.SHARED else int(bool(rule & nodes.MISSING_RIGHT)),
             missing_seen=bool(rule & nodes.MISSING_SEEN),
@@ -101,10 +170,10 @@ class Splits(NamedTuple):
         n_children = self.child_counts()
         if collapse is not None:
             n_children[collapse] = 0
-        family = Family(first_child=self.link, n_children=n_children)
-        family.result, family.stack = np.empty_like(n_children), np.empty_like(n_children)
-        list_depth_first(family)
-        old = family.result[: family.count]
+        topology = Topology(first_child=self.link, n_children=n_children)
+        topology.result, topology.stack = np.empty_like(n_children), np.empty_like(n_children)
+        list_depth_first(topology)
+        old = topology.result[: topology.count]
         new = np.empty_like(self.link)
         new[old] = np.arange(len(old))
 

@@ -6,9 +6,9 @@ A forest keeps only its leaves' figures, with class shares as sparse rows, becau
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
-from jitree.kernels.structure import Family, roll_up
+from jitree.criteria import ClassCriterion, Criterion, RegressionCriterion
+from jitree.kernels.tree.structure import Topology, roll_up
 from jitree.model.splits import Splits, runs
 
 _NO_INDICES = np.empty(0, np.int32)
@@ -56,21 +56,25 @@ class Leaves(NamedTuple):
 
 
 def _rolled_up(splits: Splits, weight: np.ndarray, means: np.ndarray, extra: np.ndarray = _NOTHING) -> None:
-    family = Family(first_child=splits.link, n_children=splits.child_counts(), weight=weight, means=means, extra=extra)
-    family.width = means.size // len(weight)
-    roll_up(family)
+    topology = Topology(
+        first_child=splits.link, n_children=splits.child_counts(), weight=weight, means=means, extra=extra
+    )
+    topology.width = means.size // len(weight)
+    roll_up(topology)
 
 
-def _regression_impurity(splits: Splits, weight: np.ndarray, value: np.ndarray, own: np.ndarray, poisson: bool) -> None:
+def _regression_impurity(
+    splits: Splits, weight: np.ndarray, value: np.ndarray, own: np.ndarray, criterion: RegressionCriterion
+) -> None:
     """A split's impurity is the mean of its children's, plus their values' spread about its own."""
     inner = np.flatnonzero(splits.link >= 0)
     parent, child = np.repeat(inner, 2), (splits.link[inner, None] + np.arange(2)).ravel()
-    spread = xlogy(value[child], value[child] / value[parent]) if poisson else (value[child] - value[parent]) ** 2
+    spread = criterion.divergence(value[child], value[parent])
     between = np.bincount(parent, weight[child] / weight[parent] * spread.mean(axis=(1, 2)), len(weight))
     _rolled_up(splits, weight, own, between.astype(np.float64))
 
 
-def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: str) -> Statistics:
+def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Criterion) -> Statistics:
     """Every node's statistics from the leaves' alone; `shape` is that of one node's value."""
     size = len(splits.link)
     leaf_nodes = np.flatnonzero(splits.link < 0)
@@ -88,12 +92,10 @@ def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: st
     _rolled_up(splits, n_rows, _NOTHING)
     _rolled_up(splits, weight, value)
 
-    if criterion == "gini":
-        impurity = np.maximum(1 - np.einsum("nok,nok->n", value, value) / shape[0], 0.0)
-    elif criterion == "entropy":
-        impurity = np.abs(xlogy(value, value).sum(axis=(1, 2))) / (shape[0] * np.log(2))
+    if isinstance(criterion, ClassCriterion):
+        impurity = criterion.impurity(value)
     else:
         impurity = np.zeros(size)
         impurity[node_of] = leaves.impurity
-        _regression_impurity(splits, weight, value, impurity, criterion == "poisson")
+        _regression_impurity(splits, weight, value, impurity, criterion)
     return Statistics(n_rows.astype(np.int64), weight, impurity, value)

@@ -1,170 +1,207 @@
-"""`Tree`: what every algorithm fills, and what pruning, scoring, explaining and exporting read."""
+"""`Tree`: what users see of a `FlatTree`. Stored pickles name this module."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from jitree.kernels import nodes
-from jitree.kernels.structure import Family, find_depths
-from jitree.model.splits import Splits
-from jitree.model.statistics import Leaves, Statistics, derive
-
-CLASS_CRITERIA = ("gini", "entropy")
+from jitree.criteria import criterion_named
+from jitree.data.schema import Schema
+from jitree.model.flat_tree import FlatTree
+from jitree.model.splits import NodeTest
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Tree:
-    """A fitted tree as flat arrays, with one entry for each node. Node 0 is the root.
+    """A fitted tree as flat arrays, with one entry for each node.
 
-    The stable fields are `feature`, `threshold`, `children`, `value`, `impurity`, `n_node_samples`,
-    `weighted_n_node_samples`, `node_count` and `max_depth`, and for binary trees `children_left` and `children_right`.
+    Get one from an estimator's ``tree_``; the constructor is for pickles. Node 0 is the root, and a node's children are
+    adjacent and come after it.
+
+    See Also
+    --------
+    export_text : The same tree in words.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("regression_10")
+    >>> tree = jitree.DecisionTreeRegressor(max_depth=1).fit(X, y).tree_
+    >>> tree.threshold.tolist(), tree.n_node_samples.tolist()
+    ([5.5, -2.0, -2.0], [10, 5, 5])
     """
 
-    _splits: Splits
-    _leaves: Leaves
-    n_features: int
-    n_classes: np.ndarray  # for each output; ones for regression
-    _criterion: str  # gini, entropy, squared_error, poisson or absolute_error
-    _recorded: Statistics | None = None  # only where the leaves do not imply them: medians, shared-out rows, bounds
+    _schema: Schema | None = None  # absent from the oldest pickles
 
-    @classmethod
-    def _from_statistics(
-        cls, splits: Splits, statistics: Statistics, n_features: int, n_classes: np.ndarray, criterion: str
-    ) -> "Tree":
-        """A tree from every node's statistics. Any negative link marks a leaf."""
-        leaf_nodes = np.flatnonzero(splits.link < 0)
-        link = splits.link.copy()
-        link[leaf_nodes] = ~np.arange(len(leaf_nodes))
-        leaves = Leaves.of(statistics, leaf_nodes, criterion in CLASS_CRITERIA)
-        return cls(splits._replace(link=link), leaves, n_features, n_classes, criterion, statistics)
+    def __init__(self, *stored: Any) -> None:
+        splits, leaves, n_features, n_classes, criterion, recorded = stored
+        self._flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), recorded)
 
-    def _pruned(self, collapse: np.ndarray | None = None) -> tuple["Tree", np.ndarray]:
-        """This tree in depth-first order, with the mask's nodes made leaves; and each node's old number."""
-        splits, old = self._splits.renumbered(collapse)
-        if self._recorded is None and (collapse is None or not collapse.any()):
-            leaves = self._leaves.take(~self._splits.link[old[splits.link < 0]])
-            return replace(self, _splits=splits, _leaves=leaves), old
-        statistics = Statistics(*(field[old] for field in self._statistics))
-        return self._from_statistics(splits, statistics, self.n_features, self.n_classes, self._criterion), old
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree, _stored(self._flat), self._schema and self._schema.to_state()
 
-    def _view(self) -> "Tree":
-        """The same arrays with no cached statistics, so that looking at a forest's tree does not grow the forest."""
-        return replace(self)
-
-    @cached_property
-    def _statistics(self) -> Statistics:
-        shape = (self.n_outputs, self.max_n_classes)
-        return self._recorded or derive(self._splits, self._leaves, shape, self._criterion)
-
-    @cached_property
-    def _shares_rows(self) -> bool:
-        return self._recorded is not None and bool((self._splits.rule & nodes.SHARED).any())
-
-    @cached_property
-    def _nodes(self) -> nodes.Nodes:
-        """The tree as kernels read it."""
-        leaves = self._leaves
-        struct = nodes.Nodes(**self._splits._asdict(), value_amount=leaves.value_amount)
-        struct.value_start, struct.value_column = leaves.value_start, leaves.value_column
-        if self._shares_rows:
-            struct.weight = self.weighted_n_node_samples
-        return struct
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        return Tree, (self._splits, self._leaves, self.n_features, self.n_classes, self._criterion, self._recorded)
+    def __setstate__(self, schema: dict[str, Any]) -> None:
+        self._schema = Schema.from_state(schema)
 
     def __repr__(self) -> str:
         return f"Tree(node_count={self.node_count}, n_leaves={self.n_leaves})"
 
+    def test(self, node: int | np.integer) -> NodeTest | None:
+        """The test that a node puts to a row.
+
+        Parameters
+        ----------
+        node : int
+            From 0 to ``node_count - 1``.
+
+        Returns
+        -------
+        NodeTest or None
+            With categories as they were in the table; None at a leaf.
+
+        Examples
+        --------
+        >>> import jitree
+        >>> X, y = jitree.datasets.load("play_tennis")
+        >>> test = jitree.DecisionTreeClassifier().fit(X, y).tree_.test(0)
+        >>> test.kind, X.columns[test.column], test.categories
+        ('subset', 'outlook', ('overcast',))
+        """
+        if not isinstance(node, Integral) or not 0 <= node < self.node_count:
+            raise ValueError(f"node must be a whole number from 0 to {self.node_count - 1}; got {node!r}.")
+        if self.feature[node] < 0:
+            return None
+        test = self._flat.splits.test(int(node))
+        return test if self._schema is None else _decoded(test, self._schema)
+
     @property
     def feature(self) -> np.ndarray:
         """The column that each node tests (an oblique test's leading one); -2 at a leaf."""
-        return self._splits.feature
+        return self._flat.feature
 
     @property
     def threshold(self) -> np.ndarray:
-        """`x <= threshold` goes left; NaN for a test on categories, -2 at a leaf."""
-        return self._splits.threshold
+        """``x <= threshold`` goes left; NaN for a test on categories, -2 at a leaf."""
+        return self._flat.threshold
 
-    @cached_property
+    @property
     def children(self) -> np.ndarray:
-        """Each node's first child and number of children, which are adjacent; (-1, 0) at a leaf."""
-        return np.column_stack([np.maximum(self._splits.link, -1), self._splits.child_counts()]).astype(np.intp)
+        """Each node's first child and number of children, shaped (nodes, 2); (-1, 0) at a leaf."""
+        return self._flat.children
 
     @cached_property
     def children_left(self) -> np.ndarray:
+        """Each node's left child; -1 at a leaf. Only binary trees have it."""
         if not np.isin(self.children[:, 1], (0, 2)).all():
             raise AttributeError("this tree has multiway splits; read `children` instead")
         return self.children[:, 0].copy()
 
     @cached_property
     def children_right(self) -> np.ndarray:
+        """Each node's right child; -1 at a leaf. Only binary trees have it."""
         return np.where(self.children_left < 0, -1, self.children_left + 1)
 
     @cached_property
     def missing_go_to_left(self) -> np.ndarray:
-        return ((self._splits.link >= 0) & (self._splits.rule & nodes.MISSING_RIGHT == 0)).astype(np.uint8)
+        """1 at the splits that send a missing value left. `test` tells of surrogates and shared rows too."""
+        return self._flat.splits.sends_missing_left().astype(np.uint8)
 
     @property
     def value(self) -> np.ndarray:
         """Class shares, shaped (nodes, outputs, classes); for regression the prediction, (nodes, outputs, 1)."""
-        return self._statistics.value
+        return self._flat.value
 
     @property
     def impurity(self) -> np.ndarray:
-        return self._statistics.impurity
+        """Each node's impurity, by the tree's criterion."""
+        return self._flat.impurity
 
     @property
     def n_node_samples(self) -> np.ndarray:
         """The number of distinct training rows at each node."""
-        return self._statistics.n_rows
+        return self._flat.n_node_samples
 
     @property
     def weighted_n_node_samples(self) -> np.ndarray:
-        return self._statistics.weight
+        """The total weight of the training rows at each node."""
+        return self._flat.weighted_n_node_samples
 
     @property
     def node_count(self) -> int:
-        return len(self._splits.link)
+        """The number of nodes, leaves included."""
+        return self._flat.node_count
 
     @property
     def n_leaves(self) -> int:
-        return len(self._leaves.weight)
+        """The number of leaves."""
+        return self._flat.n_leaves
+
+    @property
+    def max_depth(self) -> int:
+        """The most tests on any path from the root."""
+        return self._flat.max_depth
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns in the training table."""
+        return self._flat.n_features
 
     @property
     def n_outputs(self) -> int:
-        return len(self.n_classes)
+        """The number of targets."""
+        return self._flat.n_outputs
+
+    @property
+    def n_classes(self) -> np.ndarray:
+        """The number of classes in each output; ones for regression."""
+        return self._flat.n_classes
 
     @property
     def max_n_classes(self) -> int:
-        return int(self.n_classes.max())
-
-    @cached_property
-    def max_depth(self) -> int:
-        return int(self._depths().max())
+        """The most classes in any output."""
+        return self._flat.max_n_classes
 
     def compute_node_depths(self) -> np.ndarray:
-        """Each node's depth, counting the root as 1, as scikit-learn does."""
-        return self._depths().astype(np.int64) + 1
+        """Each node's depth.
+
+        Returns
+        -------
+        ndarray of shape (node_count,)
+            The root counts as 1, as in scikit-learn.
+        """
+        return self._flat.depths().astype(np.int64) + 1
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
-        """The weighted impurity that each column's splits remove; with `normalize`, as a share of the total."""
-        loss = self.weighted_n_node_samples / self.weighted_n_node_samples[0] * self.impurity
-        decrease = loss - np.bincount(self._parents()[1:], loss[1:], self.node_count)
-        splits = self.feature >= 0
-        totals = np.bincount(self.feature[splits], np.maximum(decrease[splits], 0.0), self.n_features)
-        return totals / ((totals.sum() if normalize else 0.0) or 1.0)
+        """The weighted impurity that each column's splits remove.
 
-    def _depths(self) -> np.ndarray:
-        family = Family(first_child=self._splits.link, n_children=self._splits.child_counts())
-        family.result = np.zeros(self.node_count, np.int32)
-        find_depths(family)
-        return family.result
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Give each as a share of the total.
 
-    def _parents(self) -> np.ndarray:
-        """Each node's parent; -1 for the root."""
-        first, count = self.children.T
-        splits = np.flatnonzero(count)
-        splits = splits[np.argsort(first[splits])]
-        return np.append(-1, np.repeat(splits, count[splits]))
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            In the order of the columns.
+        """
+        return self._flat.importances(normalize)
+
+
+def public_tree(flat: FlatTree, schema: Schema) -> Tree:
+    tree = Tree(*_stored(flat))
+    tree._schema = schema
+    return tree
+
+
+def _stored(flat: FlatTree) -> tuple[Any, ...]:
+    return flat.splits, flat.leaves, flat.n_features, flat.n_classes, flat.criterion.name, flat.recorded
+
+
+def _decoded(test: NodeTest, schema: Schema) -> NodeTest:
+    def named(column: int, codes: tuple[int, ...]) -> tuple[Any, ...]:
+        return tuple(schema.columns[column].categories[code] for code in codes)
+
+    terms = [t if t.category is None else t._replace(category=named(t.column, (t.category,))[0]) for t in test.terms]
+    others = [s._replace(left=named(s.column, s.left), right=named(s.column, s.right)) for s in test.surrogates]
+    return replace(test, categories=named(test.column, test.categories), terms=tuple(terms), surrogates=tuple(others))

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from sklearn.base import clone
 
-from jitree.estimators.single import SingleTree
-from jitree.explain import forests
+from jitree.estimators.tree_base import SingleTree
+from jitree.explain import out_of_bag as forests
 from jitree.export.colours import MARK, class_colour
 from jitree.export.describe import counted, single_tree
 from jitree.growing.pruning.complexity import weakest_links

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jitree.explain import dependence
-from jitree.explain.forests import oob_importance
+from jitree.explain.out_of_bag import oob_importance
 from jitree.explain.shapley import explain_encoded
 from jitree.export.colours import LINE, class_colour, series_colours
 from jitree.export.conditions import brief, readable

@@ -7,11 +7,10 @@ import numpy as np
 from jitree.data.limits import MAX_ROWS
 from jitree.data.schema import Schema
 from jitree.growing.training import Bootstrap
-from jitree.kernels import nodes
+from jitree.kernels.tree import nodes
+from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits, runs
-from jitree.model.tree import CLASS_CRITERIA, Tree
 
-_REGRESSION_CRITERIA = ("squared_error", "poisson", "absolute_error")
 _FLAGS = nodes.MISSING_RIGHT | nodes.MISSING_SEEN | nodes.SHARED | nodes.SURROGATES
 _MOST_SURROGATES = 100  # at one node
 
@@ -29,14 +28,14 @@ def whole(values: np.ndarray, lowest: Any, end: Any, what: str) -> np.ndarray:
     return integers
 
 
-def check_trees(trees: tuple[Tree, ...], schema: Schema, classify: bool) -> None:
+def check_trees(trees: tuple[FlatTree, ...], schema: Schema, classify: bool) -> None:
     levels = np.zeros(schema.n_columns, np.int64)
     for position, column in schema._special.items():
         levels[position] = len(column.categories)
     for tree in trees:
-        require(tree._criterion in (CLASS_CRITERIA if classify else _REGRESSION_CRITERIA), "a criterion is unknown")
-        _check_tests(tree._splits, levels)
-        _check_shape(tree._splits, tree.n_leaves)
+        require(tree.criterion.classifies == classify, "a criterion does not fit the estimator")
+        _check_tests(tree.splits, levels)
+        _check_shape(tree.splits, tree.n_leaves)
         _check_leaves(tree, classify)
         _check_recorded(tree, classify)
 
@@ -119,8 +118,8 @@ def _check_shape(splits: Splits, n_leaves: int) -> None:
     require(np.bincount(leaves, minlength=n_leaves) == 1, "the leaves are misnumbered")
 
 
-def _check_leaves(tree: Tree, classify: bool) -> None:
-    leaves, size, width = tree._leaves, tree.n_leaves, tree.n_outputs * tree.max_n_classes
+def _check_leaves(tree: FlatTree, classify: bool) -> None:
+    leaves, size, width = tree.leaves, tree.n_leaves, tree.n_outputs * tree.max_n_classes
     require(len(leaves.n_rows) == size, "a tree's leaves are ragged")
     require((leaves.n_rows >= 0) & (leaves.weight >= 0), "a leaf's size is negative")
     if not classify:
@@ -137,11 +136,11 @@ def _check_leaves(tree: Tree, classify: bool) -> None:
     require(np.isfinite(leaves.value_amount), "a class share is not finite")
 
 
-def _check_recorded(tree: Tree, classify: bool) -> None:
-    rule = tree._splits.rule
-    if tree._recorded is not None:
-        require([len(field) == tree.node_count for field in tree._recorded], "a tree's statistics are ragged")
-        require(tree._recorded.weight >= 0, "a node's weight is negative")
+def _check_recorded(tree: FlatTree, classify: bool) -> None:
+    rule = tree.splits.rule
+    if tree.recorded is not None:
+        require([len(field) == tree.node_count for field in tree.recorded], "a tree's statistics are ragged")
+        require(tree.recorded.weight >= 0, "a node's weight is negative")
         return
     require(rule & nodes.SHARED == 0, "a test shares rows out by weights that the tree lacks")
     require(classify or (rule & nodes.KIND != nodes.MULTIWAY).all(), "a multiway tree lacks its statistics")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jitree import __version__
+from jitree.criteria import criterion_named
 from jitree.storage import plain, trees
 
 FORMAT = 1
@@ -56,7 +57,7 @@ def state_of(model: Any, for_file: bool = False) -> dict[str, Any]:
     if fitted:
         arrays = map(trees.arrays_of, model._ensemble.trees)
         state["schema"], state["target"] = plain.encode(model._schema, for_file), plain.encode(model._target, for_file)
-        state["criteria"] = [tree._criterion for tree in model._ensemble.trees]
+        state["criteria"] = [tree.criterion.name for tree in model._ensemble.trees]
         state["trees"] = trees.joined(map(trees.compacted, arrays) if for_file else arrays)
     return state
 
@@ -77,7 +78,9 @@ def restore(model: Any, state: dict[str, Any], from_file: bool = False) -> None:
             raise ValueError("the trees have fewer values than the target has outputs")
         n_classes = np.array([len(labels) for labels in target.classes or ()] or [1] * target.n_outputs, np.intp)
         grown = [
-            trees.tree_of(trees.expanded(each) if from_file else each, schema.n_columns, n_classes, criterion)
+            trees.tree_of(
+                trees.expanded(each) if from_file else each, schema.n_columns, n_classes, criterion_named(criterion)
+            )
             for each, criterion in zip(arrays, criteria, strict=True)
         ]
         model._adopt(schema, target, grown)

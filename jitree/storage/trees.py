@@ -6,52 +6,53 @@ from typing import Any
 
 import numpy as np
 
-from jitree.kernels import nodes
+from jitree.criteria import Criterion
+from jitree.kernels.tree import nodes
+from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves, Statistics
-from jitree.model.tree import Tree
 
 Arrays = dict[str, np.ndarray]
 
-# Stored name: (the part of a Tree, its field, the stored dtype, the dtype in memory).
-# The names and the stored dtypes belong to the format and never change. The rest follows the Tree.
+# Stored name: (the part of a FlatTree, its field, the stored dtype, the dtype in memory).
+# The names and the stored dtypes belong to the format and never change. The rest follows the FlatTree.
 _FIELDS: dict[str, tuple[str, str, str, type]] = {
-    "feature": ("_splits", "feature", "<i4", np.int32),
-    "threshold": ("_splits", "threshold", "<f8", np.float64),
-    "link": ("_splits", "link", "<i4", np.int32),
-    "rule": ("_splits", "rule", "u1", np.uint8),
-    "detail": ("_splits", "detail", "<i4", np.int32),
-    "details": ("_splits", "details", "<f8", np.float64),
-    "leaf_rows": ("_leaves", "n_rows", "<i4", np.int32),
-    "leaf_weight": ("_leaves", "weight", "<f8", np.float64),
-    "leaf_impurity": ("_leaves", "impurity", "<f8", np.float64),
-    "value_start": ("_leaves", "value_start", "<i4", np.int32),
-    "value_column": ("_leaves", "value_column", "<i4", np.int32),
-    "value_amount": ("_leaves", "value_amount", "<f8", np.float64),
-    "node_rows": ("_recorded", "n_rows", "<i8", np.int64),
-    "node_weight": ("_recorded", "weight", "<f8", np.float64),
-    "node_impurity": ("_recorded", "impurity", "<f8", np.float64),
-    "node_value": ("_recorded", "value", "<f8", np.float64),
+    "feature": ("splits", "feature", "<i4", np.int32),
+    "threshold": ("splits", "threshold", "<f8", np.float64),
+    "link": ("splits", "link", "<i4", np.int32),
+    "rule": ("splits", "rule", "u1", np.uint8),
+    "detail": ("splits", "detail", "<i4", np.int32),
+    "details": ("splits", "details", "<f8", np.float64),
+    "leaf_rows": ("leaves", "n_rows", "<i4", np.int32),
+    "leaf_weight": ("leaves", "weight", "<f8", np.float64),
+    "leaf_impurity": ("leaves", "impurity", "<f8", np.float64),
+    "value_start": ("leaves", "value_start", "<i4", np.int32),
+    "value_column": ("leaves", "value_column", "<i4", np.int32),
+    "value_amount": ("leaves", "value_amount", "<f8", np.float64),
+    "node_rows": ("recorded", "n_rows", "<i8", np.int64),
+    "node_weight": ("recorded", "weight", "<f8", np.float64),
+    "node_impurity": ("recorded", "impurity", "<f8", np.float64),
+    "node_value": ("recorded", "value", "<f8", np.float64),
 }
 
 
-def arrays_of(tree: Tree) -> Arrays:
+def arrays_of(tree: FlatTree) -> Arrays:
     return {
         name: np.asarray(getattr(getattr(tree, part), field, ()), stored).ravel()
         for name, (part, field, stored, _) in _FIELDS.items()
     }
 
 
-def tree_of(arrays: Arrays, n_features: int, n_classes: np.ndarray, criterion: str) -> Tree:
+def tree_of(arrays: Arrays, n_features: int, n_classes: np.ndarray, criterion: Criterion) -> FlatTree:
     """The inverse of `arrays_of`. It copies nothing, so a memory-mapped model stays mapped."""
-    parts: dict[str, Arrays] = {"_splits": {}, "_leaves": {}, "_recorded": {}}
+    parts: dict[str, Arrays] = {"splits": {}, "leaves": {}, "recorded": {}}
     for name, (part, field, _, dtype) in _FIELDS.items():
         parts[part][field] = np.require(arrays[name], dtype, ["C", "A", "E"])
     recorded = None
     if len(arrays["node_weight"]):
-        recorded = Statistics(**parts["_recorded"])
+        recorded = Statistics(**parts["recorded"])
         recorded = recorded._replace(value=recorded.value.reshape(-1, len(n_classes), n_classes.max()))
-    return Tree(Splits(**parts["_splits"]), Leaves(**parts["_leaves"]), n_features, n_classes, criterion, recorded)
+    return FlatTree(Splits(**parts["splits"]), Leaves(**parts["leaves"]), n_features, n_classes, criterion, recorded)
 
 
 def joined(trees: Iterable[Arrays]) -> dict[str, Any]:

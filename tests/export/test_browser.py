@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import jitree
-from tests.export import samples
+from tests.support import samples
 
 FAULTS = """() => {
     const faults = [], box = element => element.getBoundingClientRect();

@@ -9,7 +9,7 @@ import pytest
 from sklearn import datasets, tree
 
 import jitree
-from tests.export import samples
+from tests.support import samples
 
 CHANGES = {
     "max_depth": 1,

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier
 
 import jitree
-from tests.shipped import EXTREMES, KINDS, fitted, hard_rows
-from tests.tables import table
+from tests.support.shipped import EXTREMES, KINDS, fitted, hard_rows
+from tests.support.tables import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 REFUSED = {"surrogate": "surrogate", "oblique": "oblique", "id3": "ID3", "c45": "C4.5", "two": "several outputs"}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jitree
-from tests.export import samples
+from tests.support import samples
 
 
 def holds(condition, X):

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 
 import jitree
 from jitree.export.sql_conditions import double
-from tests.shipped import EXTREMES, KINDS, fitted, hard_rows
-from tests.tables import table
+from tests.support.shipped import EXTREMES, KINDS, fitted, hard_rows
+from tests.support.tables import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 NAME = 'my "rows"; --'

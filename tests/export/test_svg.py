@@ -6,7 +6,7 @@ import sklearn
 from sklearn.pipeline import make_pipeline
 
 import jitree
-from tests.export import samples
+from tests.support import samples
 
 
 def cards(picture, kind="node"):

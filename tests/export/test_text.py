@@ -7,7 +7,7 @@ from sklearn import datasets, tree
 from sklearn.exceptions import NotFittedError
 
 import jitree
-from tests.export import samples
+from tests.support import samples
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 from jitree import C45Classifier, ID3Classifier, impurity
-from jitree.growing import multiway
-from tests.random_tables import categories, numbers, target
+from jitree.growing.multiway import learner as multiway
+from tests.support.random_tables import categories, numbers, target
 
 
 def offers(x, y, weights, least):

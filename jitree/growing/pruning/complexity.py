@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitree.growing.pruning.outcome import Curve, Log, Pruned
-from jitree.growing.pruning.validation import Scorer
+from jitree.growing.pruning.outcome import Log, Pruned, PruningCurve
+from jitree.growing.pruning.validation import ValidationLoss
 from jitree.growing.training import Training
 from jitree.kernels.pruning.validation import CLOSE
 from jitree.kernels.pruning.weakest_link import NEVER, Links, find_weakest_links
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 _SAME = 1 + 1e-10  # alphas and losses in this ratio differ only by rounding
 
 
-class Path(NamedTuple):
+class PruningPath(NamedTuple):
     """One entry for each step. Step 0 is the whole tree, and each later one closes a node."""
 
-    tree: Tree
+    tree: FlatTree
     node: np.ndarray
     alpha: np.ndarray
     risk: np.ndarray
@@ -33,28 +33,30 @@ class Path(NamedTuple):
         """The steps that some alpha selects."""
         return np.unique(self.step_for(self.alpha))
 
-    def losses(self, scorer: Scorer) -> np.ndarray:
+    def losses(self, validation: ValidationLoss) -> np.ndarray:
         splits = np.flatnonzero(self.closed_at != NEVER)[::-1]
         order = splits[np.argsort(self.closed_at[splits], kind="stable")]
-        by_step = np.bincount(self.closed_at[order], scorer.decide(order, CLOSE), len(self.alpha))
-        return np.maximum(scorer.first_loss + np.cumsum(by_step), 0.0)
+        by_step = np.bincount(self.closed_at[order], validation.decide(order, CLOSE), len(self.alpha))
+        return np.maximum(validation.first_loss + np.cumsum(by_step), 0.0)
 
     def cut(self, step: int, measure: str, scores: np.ndarray, std_error: np.ndarray | None = None) -> Pruned:
         shown = np.union1d(self.candidates(), step)
         spread = None if std_error is None else std_error[shown]
         return Pruned(
-            self.tree._pruned(self.closed_at <= step)[0],
+            self.tree.pruned(self.closed_at <= step)[0],
             Log(self.tree, self.node[1:], scores[:-1], scores[1:], np.arange(1, len(scores)) <= step),
-            Curve(measure, self.leaves[shown], scores[shown], int(np.sum(shown < step)), self.alpha[shown], spread),
+            PruningCurve(
+                measure, self.leaves[shown], scores[shown], int(np.sum(shown < step)), self.alpha[shown], spread
+            ),
         )
 
 
-def weakest_links(tree: Tree) -> Path:
+def weakest_links(tree: FlatTree) -> PruningPath:
     size, weight = tree.node_count, tree.weighted_n_node_samples
     links = Links(
-        parent=tree._parents().astype(np.int32),
-        first_child=tree._splits.link,
-        n_children=tree._splits.child_counts(),
+        parent=tree.parents().astype(np.int32),
+        first_child=tree.splits.link,
+        n_children=tree.splits.child_counts(),
         risk=weight / weight[0] * tree.impurity,
         closed_at=np.full(size, NEVER, np.int32),
         **{name: np.zeros(size, np.int32) for name in ("step_node", "step_leaves", "n_leaves", "heap")},
@@ -64,28 +66,28 @@ def weakest_links(tree: Tree) -> Path:
     node, alpha, risk, leaves = (
         part[: links.n_steps] for part in (links.step_node, links.step_alpha, links.step_risk, links.step_leaves)
     )
-    return Path(tree, node, alpha, risk, leaves, links.closed_at)
+    return PruningPath(tree, node, alpha, risk, leaves, links.closed_at)
 
 
-def by_alpha(tree: Tree, alpha: float) -> Pruned:
+def by_alpha(tree: FlatTree, alpha: float) -> Pruned:
     path = weakest_links(tree)
     return path.cut(int(path.step_for(alpha)), "impurity", path.risk)
 
 
-def _smallest_within(path: Path, losses: np.ndarray, std_error: np.ndarray) -> int:
+def _smallest_within(path: PruningPath, losses: np.ndarray, std_error: np.ndarray) -> int:
     """The last candidate whose loss is within one standard error of the least."""
     steps = path.candidates()
     best = steps[losses[steps].argmin()]
     return int(steps[losses[steps] <= (losses[best] + std_error[best]) * _SAME].max())
 
 
-def by_best_subtree(tree: Tree, rows: Training) -> Pruned:
-    path, scorer = weakest_links(tree), Scorer(tree, rows)
-    losses = path.losses(scorer)
-    return path.cut(_smallest_within(path, losses, np.zeros_like(losses)), scorer.measure, scorer.score(losses))
+def by_best_subtree(tree: FlatTree, rows: Training) -> Pruned:
+    path, validation = weakest_links(tree), ValidationLoss(tree, rows)
+    losses = path.losses(validation)
+    return path.cut(_smallest_within(path, losses, np.zeros_like(losses)), validation.measure, validation.score(losses))
 
 
-def by_cross_validation(tree: Tree, folds: Iterable[tuple[Tree, Training]]) -> Pruned:
+def by_cross_validation(tree: FlatTree, folds: Iterable[tuple[FlatTree, Training]]) -> Pruned:
     """Each subtree is judged by the folds' trees, pruned at the geometric mean of the range of alphas that picks it."""
     path = weakest_links(tree)
     lowest = path.alpha[path.step_for(path.alpha)]
@@ -95,13 +97,13 @@ def by_cross_validation(tree: Tree, folds: Iterable[tuple[Tree, Training]]) -> P
     typical[-1] = np.inf
     moments, weights = np.zeros((2, len(typical))), []
     for grown, rows in folds:
-        own_path, scorer = weakest_links(grown), Scorer(grown, rows)
-        losses = own_path.losses(scorer)
-        all_or_nothing = scorer.classifies and grown.n_outputs == 1
-        squares = losses if all_or_nothing else own_path.losses(Scorer(grown, rows, power=2))
+        own_path, validation = weakest_links(grown), ValidationLoss(grown, rows)
+        losses = own_path.losses(validation)
+        all_or_nothing = validation.classifies and grown.n_outputs == 1
+        squares = losses if all_or_nothing else own_path.losses(ValidationLoss(grown, rows, power=2))
         weights.append(np.ones(rows.n_rows) if rows.weights is None else rows.weights)
         moments += weights[-1].sum() * np.array([losses, squares])[:, own_path.step_for(typical)]
     every = np.concatenate(weights)
     mean, square = moments / every.sum()
     std_error = np.sqrt(np.maximum(square - mean**2, 0.0) * np.sum((every / every.sum()) ** 2))
-    return path.cut(_smallest_within(path, mean, std_error), scorer.measure, scorer.score(mean), std_error)
+    return path.cut(_smallest_within(path, mean, std_error), validation.measure, validation.score(mean), std_error)

@@ -3,27 +3,27 @@
 import numpy as np
 from scipy.special import ndtri
 
-from jitree.growing.descent import case_weight, finished_tree, start_descent, widen_arena, widened
-from jitree.growing.pruning.outcome import Curve, Log, Pruned
+from jitree.growing.multiway.workspace import case_weight, finished_tree, start_flow, widen_arena, widened
+from jitree.growing.pruning.outcome import Log, Pruned, PruningCurve
 from jitree.growing.training import Training
 from jitree.kernels.pruning.error_based import KEPT, LOG_FIELDS, RAISED, ErrorPruning, prune_by_errors
-from jitree.model.tree import Tree
+from jitree.model.flat_tree import FlatTree
 
 
-def by_estimated_errors(tree: Tree, training: Training, confidence: float, raising: bool) -> Pruned:
+def by_estimated_errors(tree: FlatTree, training: Training, confidence: float, raising: bool) -> Pruned:
     """`raising` needs a multiway tree, and the rows that grew it."""
     unit, size, width = case_weight(training.weights), tree.node_count, len(LOG_FIELDS)
     cases = np.ones(training.n_rows) if training.weights is None else training.weights / unit
-    descent = start_descent(training, cases, size)
+    flow = start_flow(training, cases, size)
     for name in ("feature", "threshold", "link", "rule"):
-        getattr(descent, name)[:] = getattr(tree._splits, name)
-    descent.n_children[:], descent.weight[:] = tree.children[:, 1], tree.weighted_n_node_samples / unit
-    descent.value[:] = tree.value.ravel()
-    job = ErrorPruning(descent=descent, confidence=confidence, deviate=-ndtri(confidence), raising=raising)
+        getattr(flow, name)[:] = getattr(tree.splits, name)
+    flow.n_children[:], flow.weight[:] = tree.children[:, 1], tree.weighted_n_node_samples / unit
+    flow.value[:] = tree.value.ravel()
+    job = ErrorPruning(flow=flow, confidence=confidence, deviate=-ndtri(confidence), raising=raising)
     job.errors, job.n_leaves, job.origin = np.zeros(size), np.zeros(size, np.int32), np.arange(size, dtype=np.int32)
     job.log = np.empty(size * width)
-    while descent.height:
-        widen_arena(descent)
+    while flow.height:
+        widen_arena(flow)
         if (job.n_logged + 1) * width > len(job.log):
             job.log = widened(job.log, 2 * len(job.log))
         prune_by_errors(job)
@@ -33,7 +33,7 @@ def by_estimated_errors(tree: Tree, training: Training, confidence: float, raisi
     saved = np.append(0.0, np.cumsum((before - after)[acted]))
     leaves = tree.n_leaves - np.append(0, np.cumsum(leaves_lost[acted]))
     return Pruned(
-        finished_tree(descent, size, training, unit) if raising else tree._pruned(descent.n_children == 0)[0],
+        finished_tree(flow, size, training, unit) if raising else tree.pruned(flow.n_children == 0)[0],
         Log(tree, node.astype(int), before, after, acted, action == RAISED),
-        Curve("estimated errors", leaves, job.errors[0] + saved[-1] - saved),
+        PruningCurve("estimated errors", leaves, job.errors[0] + saved[-1] - saved),
     )

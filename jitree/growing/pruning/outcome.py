@@ -7,14 +7,14 @@ import pandas as pd
 
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
-from jitree.kernels import nodes
-from jitree.model.tree import Tree
+from jitree.kernels.tree import nodes
+from jitree.model.flat_tree import FlatTree
 
 
 class Log(NamedTuple):
     """One entry for each decision."""
 
-    grown: Tree  # whose nodes these are
+    grown: FlatTree  # whose nodes these are
     node: np.ndarray
     before: np.ndarray
     after: np.ndarray
@@ -22,7 +22,7 @@ class Log(NamedTuple):
     raised: np.ndarray | None = None
 
 
-class Curve(NamedTuple):
+class PruningCurve(NamedTuple):
     """One entry for each tree that pruning passed through or considered."""
 
     measure: str
@@ -33,24 +33,24 @@ class Curve(NamedTuple):
     std_error: np.ndarray | None = None
 
 
-def _label(tree: Tree, node: int, schema: Schema) -> str:
+def _label(tree: FlatTree, node: int, schema: Schema) -> str:
     """A few words that tell which test a node holds."""
-    kind, column = tree._splits.rule[node] & nodes.KIND, tree.feature[node]
+    kind, column = tree.splits.rule[node] & nodes.KIND, tree.feature[node]
     name, described = schema.names[column], schema.columns[column]
     if kind == nodes.CUT:
         return f"{name} <= {described.format(tree.threshold[node])}"
     if kind == nodes.SUBSET:
-        return f"{name} in {{{examples(map(described.format, tree._splits.test(node).categories), 8)}}}"
+        return f"{name} in {{{examples(map(described.format, tree.splits.test(node).categories), 8)}}}"
     if kind == nodes.OBLIQUE:
-        names = dict.fromkeys(schema.names[term.column] for term in tree._splits.test(node).terms)
+        names = dict.fromkeys(schema.names[term.column] for term in tree.splits.test(node).terms)
         return f"linear in {examples(names, 8)}"
     return name
 
 
 class Pruned(NamedTuple):
-    tree: Tree
+    tree: FlatTree
     log: Log | None = None
-    curve: Curve | None = None
+    curve: PruningCurve | None = None
 
     def attributes(self, schema: Schema) -> dict[str, Any]:
         nothing = np.empty(0)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from jitree.growing.pruning.outcome import Curve, Log, Pruned
+from jitree.growing.pruning.outcome import Log, Pruned, PruningCurve
 from jitree.growing.training import Training
-from jitree.kernels.matrix import as_matrix
 from jitree.kernels.pruning import validation as kernels
 from jitree.kernels.runtime.compile import Routine
-from jitree.model.tree import CLASS_CRITERIA, Tree
+from jitree.kernels.table.matrix import as_matrix
+from jitree.model.flat_tree import FlatTree
 
 _MEASURES = {
     kernels.MISCLASSIFIED: "accuracy",
@@ -64,18 +64,18 @@ def folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Training, Tr
         yield _take(training, kept), _take(training, held)
 
 
-class Scorer:
+class ValidationLoss:
     """A tree's mean loss on some rows. It starts whole or, if `folded`, as its root alone."""
 
-    def __init__(self, tree: Tree, rows: Training, folded: bool = False, power: int = 1) -> None:
-        size, width, self.classifies = tree.node_count, tree.value[0].size, tree._criterion in CLASS_CRITERIA
-        measure = kernels.ABSOLUTE if tree._criterion == "absolute_error" else kernels.SQUARED
+    def __init__(self, tree: FlatTree, rows: Training, folded: bool = False, power: int = 1) -> None:
+        size, width, self.classifies = tree.node_count, tree.value[0].size, tree.criterion.classifies
+        measure = kernels.ABSOLUTE if tree.criterion.centre == "median" else kernels.SQUARED
         weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-        n_children = tree._splits.child_counts()
-        self._judge = judge = kernels.Judge(
-            nodes=tree._nodes,
+        n_children = tree.splits.child_counts()
+        self._job = job = kernels.Validation(
+            nodes=tree.nodes,
             n_children=n_children,
-            parent=tree._parents().astype(np.int32),
+            parent=tree.parents().astype(np.int32),
             value=np.ascontiguousarray(tree.value),
             width=width,
             answer=np.ascontiguousarray(tree.value.argmax(axis=2) if self.classifies else tree.value, np.float64),
@@ -94,38 +94,38 @@ class Scorer:
             difference=np.zeros(width),
         )
         self._run(kernels.place_rows, rows.n_rows)
-        n_visits = judge.visit_end.sum()
-        judge.visit_end = np.cumsum(judge.visit_end) - judge.visit_end
-        judge.visitor, judge.visit_share = np.empty(n_visits, np.int32), np.empty(n_visits)
-        judge.mixture, judge.current = np.zeros(judge.n_shared * width), judge.own.copy()
-        self._run(kernels.list_visits, judge.n_shared)
-        self.first_loss = judge.shared_loss + (judge.own[0] if folded else judge.own[n_children == 0].sum())
-        self.measure = _MEASURES[judge.measure]
+        n_visits = job.visit_end.sum()
+        job.visit_end = np.cumsum(job.visit_end) - job.visit_end
+        job.visitor, job.visit_share = np.empty(n_visits, np.int32), np.empty(n_visits)
+        job.mixture, job.current = np.zeros(job.n_shared * width), job.own.copy()
+        self._run(kernels.list_visits, job.n_shared)
+        self.first_loss = job.shared_loss + (job.own[0] if folded else job.own[n_children == 0].sum())
+        self.measure = _MEASURES[job.measure]
 
     def _run(self, work: Routine, count: int) -> None:
-        self._judge.position = 0
-        while self._judge.position < count:
-            work(self._judge)
+        self._job.position = 0
+        while self._job.position < count:
+            work(self._job)
 
     def decide(self, order: np.ndarray, policy: int) -> np.ndarray:
         """For each split in turn, how much more is lost with it closed than open; NaN under a closed one."""
-        judge = self._judge
-        judge.order, judge.policy, judge.change = order.astype(np.int32), policy, np.full(len(order), np.nan)
+        job = self._job
+        job.order, job.policy, job.change = order.astype(np.int32), policy, np.full(len(order), np.nan)
         self._run(kernels.decide, len(order))
-        return judge.change
+        return job.change
 
     def score(self, loss: np.ndarray) -> np.ndarray:
         return np.clip(1.0 - loss, 0.0, 1.0) if self.classifies else np.maximum(loss, 0.0)
 
 
-def by_validation(tree: Tree, rows: Training, top_down: bool) -> Pruned:
+def by_validation(tree: FlatTree, rows: Training, top_down: bool) -> Pruned:
     """Pre-pruning opens a split only if that is strictly better; reduced-error pruning closes one only if it is."""
-    scorer, order = Scorer(tree, rows, folded=top_down), np.flatnonzero(tree.children[:, 1])
+    validation, order = ValidationLoss(tree, rows, folded=top_down), np.flatnonzero(tree.children[:, 1])
     order = order if top_down else order[::-1]
-    change = scorer.decide(order, kernels.OPEN_IF_BETTER if top_down else kernels.CLOSE_IF_BETTER)
+    change = validation.decide(order, kernels.OPEN_IF_BETTER if top_down else kernels.CLOSE_IF_BETTER)
     order, change = order[~np.isnan(change)], change[~np.isnan(change)] * (-1 if top_down else 1)
     acted = change < 0
-    losses = scorer.first_loss + np.append(0.0, np.cumsum(change * acted))
+    losses = validation.first_loss + np.append(0.0, np.cumsum(change * acted))
     pruned = acted != top_down
     collapse = np.zeros(tree.node_count, bool)
     collapse[order[pruned]] = True
@@ -135,17 +135,17 @@ def by_validation(tree: Tree, rows: Training, top_down: bool) -> Pruned:
     else:
         leaves = tree.n_leaves - np.append(0, np.cumsum(_leaves_lost(tree, order, acted, added)))
     return Pruned(
-        tree._pruned(collapse)[0],
-        Log(tree, order, scorer.score(losses[:-1]), scorer.score(losses[:-1] + change), pruned),
-        Curve(scorer.measure, leaves, scorer.score(losses[np.append(True, acted)])),
+        tree.pruned(collapse)[0],
+        Log(tree, order, validation.score(losses[:-1]), validation.score(losses[:-1] + change), pruned),
+        PruningCurve(validation.measure, leaves, validation.score(losses[np.append(True, acted)])),
     )
 
 
-def _leaves_lost(tree: Tree, order: np.ndarray, closed: np.ndarray, added: np.ndarray) -> list[int]:
+def _leaves_lost(tree: FlatTree, order: np.ndarray, closed: np.ndarray, added: np.ndarray) -> list[int]:
     """How many leaves each closing took away, going from children to parents."""
     below, lost = [0] * tree.node_count, []
     for node, parent, own, is_closed in zip(
-        *(part.tolist() for part in (order, tree._parents()[order], added, closed)), strict=True
+        *(part.tolist() for part in (order, tree.parents()[order], added, closed)), strict=True
     ):
         if is_closed:
             lost.append(below[node] + own)

@@ -6,12 +6,12 @@ that sum over the known rows by the node's whole weight scales the gain by the k
 
 import numpy as np
 
-from jitree.kernels.matrix import first_at_least
-from jitree.kernels.multiway.descent import TOLERANCE
+from jitree.kernels.multiway.rows import TOLERANCE
 from jitree.kernels.multiway.runs import Runs
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.table.matrix import first_at_least
 
 ROUNDING = 1e-12  # ID3's gains tie within this many bits
 _LEAST_GAP = 1e-5

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from jitree.kernels.multiway.descent import (
+from jitree.kernels.multiway.gain import ROUNDING, Test, score_column
+from jitree.kernels.multiway.rows import (
     TOLERANCE,
-    Descent,
+    RowFlow,
     deal,
     gather_rows,
     note_missing,
@@ -12,20 +13,19 @@ from jitree.kernels.multiway.descent import (
     tally,
     training_errors,
 )
-from jitree.kernels.multiway.gain import ROUNDING, Test, score_column
 from jitree.kernels.multiway.runs import find_runs, load_node
-from jitree.kernels.nodes import CUT, MULTIWAY, SHARED
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.tree.nodes import CUT, MULTIWAY, SHARED
 
 WORK_PER_CALL = 1 << 22
 _SLACK = 1e-3  # C4.5's, in the average gain and in training errors
 
 
 class Grower(Struct):
-    descent: Descent
+    flow: RowFlow
     test: Test
     row_weight: F64
     columns: I32  # those that this tree may test
@@ -49,22 +49,22 @@ class Growers(Struct):
 @kernel
 def _presence(grower: Grower, node: int) -> float:
     """How many rows the node holds, counting a shared-out row by the fraction that came."""
-    descent, total = grower.descent, 0.0
-    for entry in range(descent.start[node], descent.end[node]):
-        total += descent.amount[entry] / grower.row_weight[descent.row[entry]]
+    flow, total = grower.flow, 0.0
+    for entry in range(flow.start[node], flow.end[node]):
+        total += flow.amount[entry] / grower.row_weight[flow.row[entry]]
     return total
 
 
 @kernel
 def _must_stop(grower: Grower, node: int, weight: float, heaviest: float) -> bool:
-    rules, descent = grower.test.rules, grower.descent
-    if grower.depth[node] >= rules.max_depth or descent.n_rows[node] < rules.min_split_rows:
+    rules, flow = grower.test.rules, grower.flow
+    if grower.depth[node] >= rules.max_depth or flow.n_rows[node] < rules.min_split_rows:
         return True
     if rules.by_ratio:
         return weight - heaviest < TOLERANCE or weight < 2 * rules.min_branch_weight - TOLERANCE
     n_present = 0
-    for label in range(descent.n_classes):
-        n_present += descent.totals[label] > 0
+    for label in range(flow.n_classes):
+        n_present += flow.totals[label] > 0
     return n_present < 2 or _presence(grower, node) < rules.least_presence
 
 
@@ -80,7 +80,7 @@ def _score_columns(grower: Grower, node: int) -> None:
             grower.state += STEP
             other = position + below(grower.state, len(columns) - position)
             columns[position], columns[other] = columns[other], columns[position]
-        if not find_runs(test.runs, grower.descent, node, columns[position]):
+        if not find_runs(test.runs, grower.flow, node, columns[position]):
             continue
         n_varying += 1
         if score_column(test, columns[position]):
@@ -126,50 +126,50 @@ def _choose(grower: Grower) -> int:
 
 @kernel
 def _split(grower: Grower, node: int, slot: int) -> None:
-    descent, column = grower.descent, grower.column[slot]
+    flow, column = grower.flow, grower.column[slot]
     n_categories = grower.test.runs.ranks.n_categories[column]
-    descent.feature[node], descent.threshold[node] = column, grower.threshold[slot]
-    descent.rule[node] = SHARED | (MULTIWAY if n_categories else CUT)
-    descent.link[node], descent.n_children[node] = grower.n_nodes, max(n_categories, 2)
-    for child in range(grower.n_nodes, grower.n_nodes + descent.n_children[node]):
+    flow.feature[node], flow.threshold[node] = column, grower.threshold[slot]
+    flow.rule[node] = SHARED | (MULTIWAY if n_categories else CUT)
+    flow.link[node], flow.n_children[node] = grower.n_nodes, max(n_categories, 2)
+    for child in range(grower.n_nodes, grower.n_nodes + flow.n_children[node]):
         grower.depth[child] = grower.depth[node] + 1
-    grower.n_nodes += descent.n_children[node]
-    deal(descent, node)
-    note_missing(descent, node)
+    grower.n_nodes += flow.n_children[node]
+    deal(flow, node)
+    note_missing(flow, node)
 
 
 @kernel
 def _collapse(grower: Grower) -> None:
     """Make a leaf of each subtree that is no more right about the training rows than its root alone."""
-    descent = grower.descent
-    errors = descent.portion  # free now that every row has arrived
+    flow = grower.flow
+    errors = flow.portion  # free now that every row has arrived
     for node in range(grower.n_nodes - 1, -1, -1):
-        own, below_it = training_errors(descent, node), 0.0
-        for branch in range(descent.n_children[node]):
-            below_it += errors[descent.link[node] + branch]
-        errors[node] = below_it if descent.n_children[node] else own
+        own, below_it = training_errors(flow, node), 0.0
+        for branch in range(flow.n_children[node]):
+            below_it += errors[flow.link[node] + branch]
+        errors[node] = below_it if flow.n_children[node] else own
         if errors[node] >= own - _SLACK:
-            descent.n_children[node] = 0
+            flow.n_children[node] = 0
 
 
 @routine
 def grow(growers: Growers, task: int) -> None:
     grower = growers.each[task]
-    descent, test = grower.descent, grower.test
-    descent.work = 0
-    while descent.height:
-        node = descent.stack[descent.height - 1]
-        if descent.work > WORK_PER_CALL or not gather_rows(descent, node):
+    flow, test = grower.flow, grower.test
+    flow.work = 0
+    while flow.height:
+        node = flow.stack[flow.height - 1]
+        if flow.work > WORK_PER_CALL or not gather_rows(flow, node):
             return
-        if grower.n_nodes + grower.most_children > len(descent.link):
+        if grower.n_nodes + grower.most_children > len(flow.link):
             return
-        descent.height -= 1
-        test.node_weight, heaviest = tally(descent, node)
-        record(descent, node, test.node_weight)
+        flow.height -= 1
+        test.node_weight, heaviest = tally(flow, node)
+        record(flow, node, test.node_weight)
         slot = -1
         if not _must_stop(grower, node, test.node_weight, heaviest):
-            test.lightest = test.rules.min_weight_fraction * descent.weight[0] * (1 - ROUNDING)
-            load_node(test.runs, descent, node)
+            test.lightest = test.rules.min_weight_fraction * flow.weight[0] * (1 - ROUNDING)
+            load_node(test.runs, flow, node)
             _score_columns(grower, node)
             slot = _choose(grower)
         if slot >= 0:

@@ -4,7 +4,7 @@ A column with few values in the node is counted into a histogram, and any other 
 so they never learn which it was, nor whether the table is sparse.
 """
 
-from jitree.kernels.multiway.descent import Descent
+from jitree.kernels.multiway.rows import RowFlow
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct
@@ -75,22 +75,22 @@ def _group_by_column(runs: Runs, rows: I32) -> int:
 
 
 @kernel
-def load_node(runs: Runs, descent: Descent, node: int) -> None:
-    start, end = descent.start[node], descent.end[node]
+def load_node(runs: Runs, flow: RowFlow, node: int) -> None:
+    start, end = flow.start[node], flow.end[node]
     runs.n_items, runs.n_labels = end - start, 0
-    for code in range(descent.n_classes):
+    for code in range(flow.n_classes):
         runs.label_of_class[code] = -1
     for item in range(end - start):
-        code = descent.labels[descent.row[start + item]]
+        code = flow.labels[flow.row[start + item]]
         if runs.label_of_class[code] < 0:
             runs.label_of_class[code] = runs.n_labels
-            runs.label_weight[runs.n_labels], runs.label_rows[runs.n_labels] = descent.totals[code], 0
+            runs.label_weight[runs.n_labels], runs.label_rows[runs.n_labels] = flow.totals[code], 0
             runs.n_labels += 1
         label = runs.label_of_class[code]
-        runs.item_label[item], runs.item_weight[item], runs.item_rows[item] = label, descent.amount[start + item], 1
+        runs.item_label[item], runs.item_weight[item], runs.item_rows[item] = label, flow.amount[start + item], 1
         runs.label_rows[label] += 1
     if len(runs.ranks.row_start):
-        descent.work += _group_by_column(runs, descent.row[start:end])
+        flow.work += _group_by_column(runs, flow.row[start:end])
 
 
 @inline
@@ -175,13 +175,13 @@ def _sorted_keys(runs: Runs, count: int, lowest: int, highest: int) -> I64:
 
 
 @kernel
-def find_runs(runs: Runs, descent: Descent, node: int, column: int) -> bool:
+def find_runs(runs: Runs, flow: RowFlow, node: int, column: int) -> bool:
     """Fill the runs; False if the column has fewer than two values in the node."""
     if len(runs.ranks.row_start):
         count = _sparse_keys(runs, column)
     else:
-        count = _dense_keys(runs, descent.row[descent.start[node] : descent.end[node]], column)
-        descent.work += runs.n_items
+        count = _dense_keys(runs, flow.row[flow.start[node] : flow.end[node]], column)
+        flow.work += runs.n_items
     keys, lowest, highest = runs.keys, _ITEM, -1
     for position in range(count):
         lowest, highest = min(lowest, keys[position] >> 32), max(highest, keys[position] >> 32)

@@ -7,9 +7,9 @@ carries on at the next call.
 
 import numpy as np
 
-from jitree.kernels.multiway.descent import (
+from jitree.kernels.multiway.rows import (
     TOLERANCE,
-    Descent,
+    RowFlow,
     deal,
     gather_rows,
     note_missing,
@@ -30,7 +30,7 @@ _MARGIN = 0.1 + TOLERANCE  # the simpler tree wins within this many errors
 
 
 class ErrorPruning(Struct):
-    descent: Descent  # on its stack, ~node stands for a node whose children are done
+    flow: RowFlow  # on its stack, ~node stands for a node whose children are done
     confidence: float
     deviate: float  # the standard normal value that is exceeded with that probability
     raising: bool
@@ -60,10 +60,10 @@ def _estimated_errors(job: ErrorPruning, weight: float, errors: float) -> float:
 
 
 @kernel
-def _heaviest_child(descent: Descent, node: int) -> int:
-    heaviest = descent.link[node]
-    for child in range(heaviest + 1, heaviest + descent.n_children[node]):
-        if descent.weight[child] >= descent.weight[heaviest] - TOLERANCE:
+def _heaviest_child(flow: RowFlow, node: int) -> int:
+    heaviest = flow.link[node]
+    for child in range(heaviest + 1, heaviest + flow.n_children[node]):
+        if flow.weight[child] >= flow.weight[heaviest] - TOLERANCE:
             heaviest = child
     return heaviest
 
@@ -71,74 +71,74 @@ def _heaviest_child(descent: Descent, node: int) -> int:
 @kernel
 def _errors_if_raised(job: ErrorPruning, node: int, child: int) -> float:
     """The estimated errors of the child's subtree on all the node's rows; NaN if there is no room to find out."""
-    descent, floor, total = job.descent, job.descent.height, 0.0
-    descent.start[child], descent.end[child] = descent.start[node], descent.end[node]
-    descent.top[child] = descent.top[node]
-    push(descent, child)
-    while descent.height > floor:
-        descent.height -= 1
-        visited = descent.stack[descent.height]
-        if not gather_rows(descent, visited):
-            descent.height = floor
+    flow, floor, total = job.flow, job.flow.height, 0.0
+    flow.start[child], flow.end[child] = flow.start[node], flow.end[node]
+    flow.top[child] = flow.top[node]
+    push(flow, child)
+    while flow.height > floor:
+        flow.height -= 1
+        visited = flow.stack[flow.height]
+        if not gather_rows(flow, visited):
+            flow.height = floor
             return np.nan
-        if descent.n_children[visited]:
-            deal(descent, visited)
-            descent.work += descent.end[visited] - descent.start[visited]
+        if flow.n_children[visited]:
+            deal(flow, visited)
+            flow.work += flow.end[visited] - flow.start[visited]
         else:
-            weight, heaviest = tally(descent, visited)
+            weight, heaviest = tally(flow, visited)
             total += _estimated_errors(job, weight, weight - heaviest)
     return total
 
 
 @kernel
 def _enter(job: ErrorPruning, node: int) -> None:
-    descent = job.descent
+    flow = job.flow
     if job.raising:
-        if not gather_rows(descent, node):
+        if not gather_rows(flow, node):
             return
-        record(descent, node, tally(descent, node)[0])
-    descent.height -= 1
-    if descent.n_children[node] == 0:
-        job.errors[node] = _estimated_errors(job, descent.weight[node], training_errors(descent, node))
+        record(flow, node, tally(flow, node)[0])
+    flow.height -= 1
+    if flow.n_children[node] == 0:
+        job.errors[node] = _estimated_errors(job, flow.weight[node], training_errors(flow, node))
         job.n_leaves[node] = 1
         return
-    push(descent, ~node)
+    push(flow, ~node)
     if job.raising:
-        deal(descent, node)
-        note_missing(descent, node)
+        deal(flow, node)
+        note_missing(flow, node)
     else:
-        for branch in range(descent.n_children[node] - 1, -1, -1):
-            push(descent, descent.link[node] + branch)
+        for branch in range(flow.n_children[node] - 1, -1, -1):
+            push(flow, flow.link[node] + branch)
 
 
 @inline
 def _raise(job: ErrorPruning, node: int, child: int) -> None:
-    descent = job.descent
-    descent.feature[node], descent.threshold[node] = descent.feature[child], descent.threshold[child]
-    descent.link[node], descent.n_children[node] = descent.link[child], descent.n_children[child]
-    descent.rule[node], job.origin[node] = descent.rule[child], job.origin[child]
-    push(descent, node)
+    flow = job.flow
+    flow.feature[node], flow.threshold[node] = flow.feature[child], flow.threshold[child]
+    flow.link[node], flow.n_children[node] = flow.link[child], flow.n_children[child]
+    flow.rule[node], job.origin[node] = flow.rule[child], job.origin[child]
+    push(flow, node)
 
 
 @kernel
 def _decide(job: ErrorPruning, node: int) -> None:
-    descent, as_tree, n_leaves = job.descent, 0.0, 0
-    for child in range(descent.link[node], descent.link[node] + descent.n_children[node]):
+    flow, as_tree, n_leaves = job.flow, 0.0, 0
+    for child in range(flow.link[node], flow.link[node] + flow.n_children[node]):
         as_tree, n_leaves = as_tree + job.errors[child], n_leaves + job.n_leaves[child]
-    as_leaf = _estimated_errors(job, descent.weight[node], training_errors(descent, node))
-    heaviest, as_branch = _heaviest_child(descent, node), np.inf
-    if job.raising and descent.n_children[heaviest]:  # raising a leaf is the same as becoming one
+    as_leaf = _estimated_errors(job, flow.weight[node], training_errors(flow, node))
+    heaviest, as_branch = _heaviest_child(flow, node), np.inf
+    if job.raising and flow.n_children[heaviest]:  # raising a leaf is the same as becoming one
         as_branch = _errors_if_raised(job, node, heaviest)
         if np.isnan(as_branch):
             return
-    descent.height -= 1
+    flow.height -= 1
     entry = job.log[job.n_logged * _LOG_WIDTH :]
     entry[0], entry[1], entry[2], entry[3], entry[4] = job.origin[node], as_tree, as_leaf, KEPT, 0
     job.n_logged += 1
     job.errors[node], job.n_leaves[node] = as_tree, n_leaves
     if as_leaf <= min(as_tree, as_branch) + _MARGIN:
         entry[3], entry[4] = REPLACED, n_leaves - 1
-        job.errors[node], job.n_leaves[node], descent.n_children[node] = as_leaf, 1, 0
+        job.errors[node], job.n_leaves[node], flow.n_children[node] = as_leaf, 1, 0
     elif as_branch <= as_tree + _MARGIN:
         entry[2], entry[3], entry[4] = as_branch, RAISED, n_leaves - job.n_leaves[heaviest]
         _raise(job, node, heaviest)
@@ -146,12 +146,12 @@ def _decide(job: ErrorPruning, node: int) -> None:
 
 @routine
 def prune_by_errors(job: ErrorPruning, task: int) -> None:
-    descent = job.descent
-    descent.work = 0
-    while descent.height and descent.work < _WORK_PER_CALL and descent.rows_wanted <= len(descent.row):
+    flow = job.flow
+    flow.work = 0
+    while flow.height and flow.work < _WORK_PER_CALL and flow.rows_wanted <= len(flow.row):
         if (job.n_logged + 1) * _LOG_WIDTH > len(job.log):
             return
-        node = descent.stack[descent.height - 1]
+        node = flow.stack[flow.height - 1]
         if node >= 0:
             _enter(job, node)
         else:

@@ -7,11 +7,11 @@ such visitors, and their mixtures are revised one by one. The loss is therefore 
 
 import numpy as np
 
-from jitree.kernels.matrix import Matrix
-from jitree.kernels.nodes import EVERY_BRANCH, Nodes, branch_of
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.table.matrix import Matrix
+from jitree.kernels.tree.nodes import EVERY_BRANCH, Nodes, branch_of
 
 MISCLASSIFIED, SQUARED, ABSOLUTE = 0, 1, 2
 OPEN_IF_BETTER, CLOSE_IF_BETTER, CLOSE = 0, 1, 2
@@ -19,7 +19,7 @@ _ROUNDING = 1e-12  # relative
 _WORK_PER_CALL = 1 << 22
 
 
-class Judge(Struct):
+class Validation(Struct):
     nodes: Nodes
     n_children: I32
     parent: I32
@@ -58,123 +58,123 @@ class Judge(Struct):
 
 
 @kernel
-def _spread(judge: Judge, root: int, share: float, row: int, through_closed: bool) -> int:
+def _spread(job: Validation, root: int, share: float, row: int, through_closed: bool) -> int:
     """List the nodes that a row reaches from `root` on, with its share at each."""
-    nodes, count, position = judge.nodes, 1, 0
-    judge.reached[0], judge.reached_share[0], judge.was_shared = root, share, False
+    nodes, count, position = job.nodes, 1, 0
+    job.reached[0], job.reached_share[0], job.was_shared = root, share, False
     while position < count:
-        node, share = judge.reached[position], judge.reached_share[position]
+        node, share = job.reached[position], job.reached_share[position]
         first, position = nodes.link[node], position + 1
-        if first < 0 or (judge.closed[node] and node != root and not through_closed):
+        if first < 0 or (job.closed[node] and node != root and not through_closed):
             continue
-        branch = branch_of(nodes, node, judge.table, row)
+        branch = branch_of(nodes, node, job.table, row)
         if branch != EVERY_BRANCH:
-            judge.reached[count], judge.reached_share[count], count = first + branch, share, count + 1
+            job.reached[count], job.reached_share[count], count = first + branch, share, count + 1
             continue
-        judge.was_shared = True
-        for child in range(first, first + judge.n_children[node]):
+        job.was_shared = True
+        for child in range(first, first + job.n_children[node]):
             if nodes.weight[child] > 0:
-                judge.reached[count] = child
-                judge.reached_share[count], count = share * nodes.weight[child] / nodes.weight[node], count + 1
-    judge.work += count
+                job.reached[count] = child
+                job.reached_share[count], count = share * nodes.weight[child] / nodes.weight[node], count + 1
+    job.work += count
     return count
 
 
 @inline
-def _loss(judge: Judge, node: int, row: int) -> float:
+def _loss(job: Validation, node: int, row: int) -> float:
     total = 0.0
-    for output in range(judge.n_outputs):
-        error = abs(judge.answer[node * judge.n_outputs + output] - judge.truth[row * judge.n_outputs + output])
-        total += np.float64(error > 0) if judge.measure == MISCLASSIFIED else error ** (1 + (judge.measure == SQUARED))
-    return judge.weight[row] * (total / judge.n_outputs) ** judge.power
+    for output in range(job.n_outputs):
+        error = abs(job.answer[node * job.n_outputs + output] - job.truth[row * job.n_outputs + output])
+        total += np.float64(error > 0) if job.measure == MISCLASSIFIED else error ** (1 + (job.measure == SQUARED))
+    return job.weight[row] * (total / job.n_outputs) ** job.power
 
 
 @kernel
-def _mixture_loss(judge: Judge, shared: int, sign: float) -> float:
+def _mixture_loss(job: Validation, shared: int, sign: float) -> float:
     """The loss of a shared row's mixture, with `sign` times `difference` added."""
-    winner, best, row = 0, -1.0, judge.shared_row[shared]
-    for label in range(judge.width):
-        share = judge.mixture[shared * judge.width + label] + sign * judge.difference[label]
+    winner, best, row = 0, -1.0, job.shared_row[shared]
+    for label in range(job.width):
+        share = job.mixture[shared * job.width + label] + sign * job.difference[label]
         if share > best + _ROUNDING:
             winner, best = label, share
-    return judge.weight[row] * (winner != judge.truth[row])
+    return job.weight[row] * (winner != job.truth[row])
 
 
 @kernel
-def _find_difference(judge: Judge, node: int, shared: int, share: float) -> None:
+def _find_difference(job: Validation, node: int, shared: int, share: float) -> None:
     """What closing the node adds to a shared row's mixture."""
-    width = judge.width
+    width = job.width
     for label in range(width):
-        judge.difference[label] = share * judge.value[node * width + label]
-    for position in range(1, _spread(judge, node, share, judge.shared_row[shared], False)):
-        end = judge.reached[position]
-        if judge.closed[end]:
+        job.difference[label] = share * job.value[node * width + label]
+    for position in range(1, _spread(job, node, share, job.shared_row[shared], False)):
+        end = job.reached[position]
+        if job.closed[end]:
             for label in range(width):
-                judge.difference[label] -= judge.reached_share[position] * judge.value[end * width + label]
+                job.difference[label] -= job.reached_share[position] * job.value[end * width + label]
 
 
 @routine
-def place_rows(judge: Judge, task: int) -> None:
+def place_rows(job: Validation, task: int) -> None:
     """Sum the whole rows' losses by node; list the shared rows, and count their visits in `visit_end`."""
-    judge.work = 0
-    while judge.position < judge.table.n_rows and judge.work < _WORK_PER_CALL:
-        row, judge.position = judge.position, judge.position + 1
-        count = _spread(judge, 0, 1.0, row, True)
+    job.work = 0
+    while job.position < job.table.n_rows and job.work < _WORK_PER_CALL:
+        row, job.position = job.position, job.position + 1
+        count = _spread(job, 0, 1.0, row, True)
         for position in range(count):
-            if judge.was_shared:
-                judge.visit_end[judge.reached[position]] += 1
+            if job.was_shared:
+                job.visit_end[job.reached[position]] += 1
             else:
-                judge.own[judge.reached[position]] += _loss(judge, judge.reached[position], row)
-        if judge.was_shared:
-            judge.shared_row[judge.n_shared] = row
-            judge.n_shared += 1
+                job.own[job.reached[position]] += _loss(job, job.reached[position], row)
+        if job.was_shared:
+            job.shared_row[job.n_shared] = row
+            job.n_shared += 1
 
 
 @routine
-def list_visits(judge: Judge, task: int) -> None:
+def list_visits(job: Validation, task: int) -> None:
     """Fill the visitors' lists, whose starts `visit_end` holds at first, and find each mixture."""
-    judge.work = 0
-    while judge.position < judge.n_shared and judge.work < _WORK_PER_CALL:
-        shared, judge.position = judge.position, judge.position + 1
-        for position in range(_spread(judge, 0, 1.0, judge.shared_row[shared], True)):
-            node, share = judge.reached[position], judge.reached_share[position]
-            judge.visitor[judge.visit_end[node]], judge.visit_share[judge.visit_end[node]] = shared, share
-            judge.visit_end[node] += 1
-            if judge.closed[node] and (node == 0 or not judge.closed[judge.parent[node]]):
-                for label in range(judge.width):
-                    judge.mixture[shared * judge.width + label] += share * judge.value[node * judge.width + label]
-        judge.shared_loss += _mixture_loss(judge, shared, 0.0)
+    job.work = 0
+    while job.position < job.n_shared and job.work < _WORK_PER_CALL:
+        shared, job.position = job.position, job.position + 1
+        for position in range(_spread(job, 0, 1.0, job.shared_row[shared], True)):
+            node, share = job.reached[position], job.reached_share[position]
+            job.visitor[job.visit_end[node]], job.visit_share[job.visit_end[node]] = shared, share
+            job.visit_end[node] += 1
+            if job.closed[node] and (node == 0 or not job.closed[job.parent[node]]):
+                for label in range(job.width):
+                    job.mixture[shared * job.width + label] += share * job.value[node * job.width + label]
+        job.shared_loss += _mixture_loss(job, shared, 0.0)
 
 
 @kernel
-def _shared_losses(judge: Judge, node: int, commit: bool) -> tuple[float, float]:
+def _shared_losses(job: Validation, node: int, commit: bool) -> tuple[float, float]:
     """The visitors' loss with the node closed, and with it open. `commit` moves them to the state that it is not in."""
-    sign, now, then = -1.0 if judge.closed[node] else 1.0, 0.0, 0.0
-    for visit in range(judge.visit_end[node - 1] if node else 0, judge.visit_end[node]):
-        shared = judge.visitor[visit]
-        _find_difference(judge, node, shared, judge.visit_share[visit])
-        now, then = now + _mixture_loss(judge, shared, 0.0), then + _mixture_loss(judge, shared, sign)
-        for label in range(judge.width if commit else 0):
-            judge.mixture[shared * judge.width + label] += sign * judge.difference[label]
-    return (now, then) if judge.closed[node] else (then, now)
+    sign, now, then = -1.0 if job.closed[node] else 1.0, 0.0, 0.0
+    for visit in range(job.visit_end[node - 1] if node else 0, job.visit_end[node]):
+        shared = job.visitor[visit]
+        _find_difference(job, node, shared, job.visit_share[visit])
+        now, then = now + _mixture_loss(job, shared, 0.0), then + _mixture_loss(job, shared, sign)
+        for label in range(job.width if commit else 0):
+            job.mixture[shared * job.width + label] += sign * job.difference[label]
+    return (now, then) if job.closed[node] else (then, now)
 
 
 @routine
-def decide(judge: Judge, task: int) -> None:
+def decide(job: Validation, task: int) -> None:
     """Take the splits in `order`: parents first to open them, children first to close them."""
-    judge.work = 0
-    while judge.position < len(judge.order) and judge.work < _WORK_PER_CALL:
-        step, judge.position = judge.position, judge.position + 1
-        node, below = judge.order[step], 0.0
-        if node and judge.closed[judge.parent[node]]:
+    job.work = 0
+    while job.position < len(job.order) and job.work < _WORK_PER_CALL:
+        step, job.position = job.position, job.position + 1
+        node, below = job.order[step], 0.0
+        if node and job.closed[job.parent[node]]:
             continue
-        for child in range(judge.nodes.link[node], judge.nodes.link[node] + judge.n_children[node]):
-            below += judge.current[child]
-        if_closed, if_open = _shared_losses(judge, node, False)
-        if_closed, if_open = if_closed + judge.own[node], if_open + below
-        judge.change[step] = 0.0 if abs(if_closed - if_open) <= _ROUNDING * if_open else if_closed - if_open
-        better = judge.change[step] > 0 if judge.policy == OPEN_IF_BETTER else judge.change[step] < 0
-        if better or judge.policy == CLOSE:
-            _shared_losses(judge, node, True)
-            judge.closed[node] = 1 - judge.closed[node]
-        judge.current[node] = judge.own[node] if judge.closed[node] else below
+        for child in range(job.nodes.link[node], job.nodes.link[node] + job.n_children[node]):
+            below += job.current[child]
+        if_closed, if_open = _shared_losses(job, node, False)
+        if_closed, if_open = if_closed + job.own[node], if_open + below
+        job.change[step] = 0.0 if abs(if_closed - if_open) <= _ROUNDING * if_open else if_closed - if_open
+        better = job.change[step] > 0 if job.policy == OPEN_IF_BETTER else job.change[step] < 0
+        if better or job.policy == CLOSE:
+            _shared_losses(job, node, True)
+            job.closed[node] = 1 - job.closed[node]
+        job.current[node] = job.own[node] if job.closed[node] else below

@@ -2,24 +2,24 @@
 
 import numpy as np
 
-from jitree.kernels.nodes import Nodes
 from jitree.kernels.runtime.compile import Routine, inline, routine
 from jitree.kernels.runtime.lanes import bits, counting, largest, load, maximum, repeated, where
 from jitree.kernels.runtime.spans import F64, I32, I64, fetch_add
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
-from jitree.kernels.scoring.descent import Descent
+from jitree.kernels.scoring.packed_walk import WalkPool
 from jitree.kernels.scoring.window import move_to
+from jitree.kernels.tree.nodes import Nodes
 
 LOOKS = 16  # at the vote, over a whole forest
 SURE = 1e-6  # more than rounding can add to a lead
 SPARE_TOTALS = 8
 
 
-class Scorer(Struct):
+class ChunkScorer(Struct):
     """One thread's work on one chunk of rows."""
 
-    descent: Descent
+    pool: WalkPool
     descend: Routine  # these take a tree's number
     add_leaves: Routine
     n_rows: int
@@ -32,15 +32,15 @@ class Scorer(Struct):
 
 
 class Chunks(Struct):
-    scorers: list[Scorer]  # one for each thread
+    scorers: list[ChunkScorer]  # one for each thread
     rows_per_chunk: int
     next_row: I64
     end_row: int
 
 
 @routine
-def add_numbers(scorer: Scorer, tree: int) -> None:
-    job, totals, width = scorer.descent, scorer.totals, scorer.descent.forest.width
+def add_numbers(scorer: ChunkScorer, tree: int) -> None:
+    job, totals, width = scorer.pool, scorer.totals, scorer.pool.forest.width
     values, rows, leaves = job.forest.trees[tree].value_amount, job.arrivals, job.holdings
     for output in range(width):
         for i in range(job.n_starters):
@@ -56,9 +56,9 @@ def _add_shares(nodes: Nodes, leaf: int, totals: F64) -> None:
 
 
 @routine
-def add_classes(scorer: Scorer, tree: int) -> None:
+def add_classes(scorer: ChunkScorer, tree: int) -> None:
     """Leaves of one class, which are most, need nothing but their bound."""
-    job, totals, width = scorer.descent, scorer.totals, scorer.descent.forest.width
+    job, totals, width = scorer.pool, scorer.totals, scorer.pool.forest.width
     rows, labels, mixed, n_mixed, unused = job.arrivals, job.holdings, scorer.spare, 0, scorer.n_rows * width
     for i in range(job.n_starters):
         totals[choose(labels[i] < width, rows[i] * width + labels[i], unused + i % SPARE_TOTALS)] += 1.0
@@ -69,8 +69,8 @@ def add_classes(scorer: Scorer, tree: int) -> None:
 
 
 @routine
-def note_leaves(scorer: Scorer, tree: int) -> None:
-    job, n_trees = scorer.descent, len(scorer.descent.forest.trees)
+def note_leaves(scorer: ChunkScorer, tree: int) -> None:
+    job, n_trees = scorer.pool, len(scorer.pool.forest.trees)
     for i in range(job.n_starters):
         scorer.leaves[(job.window.first_row + job.arrivals[i]) * n_trees + tree] = job.holdings[i]
 
@@ -89,9 +89,9 @@ def _contenders(totals: F64, width: int, margin: float) -> tuple[int, int]:
 
 
 @inline
-def _close_decided(scorer: Scorer, margin: float) -> None:
+def _close_decided(scorer: ChunkScorer, margin: float) -> None:
     """Note each open row's class, and drop the rows in which no other is within `margin` of it."""
-    job, totals, width = scorer.descent, scorer.totals, scorer.descent.forest.width
+    job, totals, width = scorer.pool, scorer.totals, scorer.pool.forest.width
     rows, winners, n_kept = job.starters, scorer.winners[job.window.first_row :], 0
     for i in range(job.n_starters):
         row = rows[n_kept] = rows[i]
@@ -101,8 +101,8 @@ def _close_decided(scorer: Scorer, margin: float) -> None:
 
 
 @inline
-def _score_chunk(scorer: Scorer) -> None:
-    job, totals, wants_winners = scorer.descent, scorer.totals, len(scorer.winners) > 0
+def _score_chunk(scorer: ChunkScorer) -> None:
+    job, totals, wants_winners = scorer.pool, scorer.totals, len(scorer.winners) > 0
     n_trees, width, job.n_starters = len(job.forest.trees), job.forest.width, scorer.n_rows
     for row in range(scorer.n_rows):
         job.starters[row] = row
@@ -131,14 +131,14 @@ def score_chunks(chunks: Chunks, thread: int) -> None:
         scorer.n_rows = min(chunks.rows_per_chunk, chunks.end_row - first_row)
         if scorer.n_rows <= 0:
             return
-        move_to(scorer.descent.window, first_row, scorer.n_rows)
+        move_to(scorer.pool.window, first_row, scorer.n_rows)
         _score_chunk(scorer)
 
 
 @routine
-def score_rows(scorer: Scorer, n_rows: int) -> None:
+def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
     """Fill `means` a row at a time, walking all the trees at once. The trees are still added in their order."""
-    job, forest, holdings = scorer.descent, scorer.descent.forest, scorer.spare
+    job, forest, holdings = scorer.pool, scorer.pool.forest, scorer.spare
     n_trees, width = len(forest.trees), forest.width
     for row in range(n_rows):
         totals = scorer.means[row * width :]

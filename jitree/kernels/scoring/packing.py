@@ -16,18 +16,18 @@ when a set bit only says that the record is worth searching.
 
 import numpy as np
 
-from jitree.kernels.nodes import HEADER, KIND, MISSING_RIGHT, SUBSET, Nodes, is_listed
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import bit_length, choose, single_bits
+from jitree.kernels.tree.nodes import HEADER, KIND, MISSING_RIGHT, SUBSET, Nodes, is_listed
 
 CUT, FEW, MANY, LEAF = range(4)
 KINDS, GOES_RIGHT, FLAG_BITS = 3, 4, 3
 SIGN = 1 << 31
 
 
-class Forest(Struct):
+class PackedForest(Struct):
     trees: list[Nodes]
     words: I64
     parents: I32  # of each pair of children, by (position of the first in `words`) >> 1
@@ -64,7 +64,7 @@ def _subset(nodes: Nodes, node: int, sets: I32) -> tuple[int, int]:
 
 
 @inline
-def in_subset(forest: Forest, tree: int, start: int, value: float) -> bool:
+def in_subset(forest: PackedForest, tree: int, start: int, value: float) -> bool:
     table, code = forest.sets[forest.set_starts[tree] + 2 * start :], int(value)
     mask = max(table[0], ~table[0])
     listed = table[1 + ((code & mask) >> 5)] >> (code & 31) & 1
@@ -75,7 +75,7 @@ def in_subset(forest: Forest, tree: int, start: int, value: float) -> bool:
 
 
 @inline
-def _leaf_bound(forest: Forest, nodes: Nodes, leaf: int) -> int:
+def _leaf_bound(forest: PackedForest, nodes: Nodes, leaf: int) -> int:
     if not forest.n_labels:
         return leaf
     best = start = nodes.value_start[leaf]
@@ -90,7 +90,7 @@ def _leaf_bound(forest: Forest, nodes: Nodes, leaf: int) -> int:
 
 
 @routine
-def pack(forest: Forest, number: int) -> None:
+def pack(forest: PackedForest, number: int) -> None:
     nodes, start, shift = forest.trees[number], number * forest.tree_step, forest.child_shift
     words, parents = forest.words[start:], forest.parents[start >> 1 :]
     sets = forest.sets[forest.set_starts[number] :]

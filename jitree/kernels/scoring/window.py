@@ -6,11 +6,11 @@ above a float32 exactly when the value itself is.
 
 import numpy as np
 
-from jitree.kernels.matrix import Matrix
 from jitree.kernels.runtime.compile import Routine, inline, routine
 from jitree.kernels.runtime.lanes import Lanes, convert, counting, gather, load, minimum, store, view, where
 from jitree.kernels.runtime.spans import F32, F64
 from jitree.kernels.runtime.structs import Struct, call
+from jitree.kernels.table.matrix import Matrix
 
 SPARE_VALUES = 16
 

@@ -1,0 +1,117 @@
+"""`score_parquet`: predictions for a table that need not fit in memory."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from jitree._extras import extra
+from jitree._progress import progress
+from jitree.data.cells import from_arrow
+from jitree.data.column import Unseen
+from jitree.data.limits import examples
+from jitree.data.schema import Schema, warn_of_unseen
+from jitree.estimators.base import Model, fitted
+from jitree.storage.atomic import replacing
+
+_BATCH_ROWS = 1 << 17
+_BATCH_CELLS = 1 << 23  # so that a wide table, or many classes, get fewer rows at a time
+_UNSEEN_KEPT = 10  # for each column; more than the warning shows
+
+
+def score_parquet(
+    model: Model,
+    source: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    keep: str | Iterable[str] = (),
+    *,
+    probabilities: bool = False,
+) -> int:
+    """Score a Parquet file, or a folder of them, a batch at a time, and return the number of rows.
+
+    `destination` is one Parquet file, which appears only when it is whole. It has the source's rows in their order:
+    the columns named in `keep`, `prediction` and, if asked for, `probability_<class>` for each class. The model's
+    `n_jobs` and `verbose` decide the threads and the progress bar.
+    """
+    with extra("parquet"):
+        from jitree.deploy.parquet_files import Source, writing
+
+    model, keep = fitted(model, "score_parquet"), [keep] if isinstance(keep, str) else list(keep)
+    if probabilities and not model._classifies:
+        raise ValueError(f"probabilities=True needs a classifier, not a {type(model).__name__}.")
+    if Path(destination).resolve().is_relative_to(Path(source).resolve()):
+        raise ValueError(f"The destination, {destination}, must be neither the source nor inside it.")
+    files = Source(Path(source))
+    features = _features(model, files.names, keep)
+    added = _added_columns(model, probabilities)
+    _check_kept(keep, files.names, [name for name, _ in added])
+
+    n_rows = int(np.clip(_BATCH_CELLS // (len(features) + len(keep) + np.prod(model._ensemble.shape)), 1, _BATCH_ROWS))
+    unseen: Unseen = {}
+    with (
+        replacing(destination) as file,
+        writing(file, files.fields(keep), added) as write,
+        progress(files.n_rows, "scoring", "row", model.verbose) as advance,
+        ThreadPoolExecutor(1) as helper,  # writes the last batch and reads the next while this one is scored
+    ):
+        batches, written = files.batches(features, keep, n_rows), None
+        coming = helper.submit(lambda: next(batches, None))
+        while batch := coming.result():
+            coming = helper.submit(lambda: next(batches, None))
+            X = model._schema.encode_cells((from_arrow(batch[name], name) for name in features), unseen)
+            unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in unseen.items()}
+            answers = _answers(model, X, probabilities)
+            if written:
+                written.result()
+            written = helper.submit(write, [batch[name] for name in keep], answers)
+            advance(len(X))
+        if written:
+            written.result()
+    warn_of_unseen(unseen)
+    return files.n_rows
+
+
+def _features(model: Model, names: list[str], keep: list[str]) -> list[str]:
+    """The file's name for each of the model's columns."""
+    schema, owner = model._schema, type(model).__name__
+    if schema.named:  # Parquet spells every label as text
+        return [names[position] for position in Schema(schema.n_columns, schema.names)._positions([*names], owner)]
+    for candidates in (names, [name for name in names if name not in keep]):
+        if len(candidates) == schema.n_columns:
+            return candidates
+    raise ValueError(
+        f"This {owner} was fitted on an array of {schema.n_columns} columns, so the source's are matched by position, "
+        f"but it has {len(names)} ({examples(names)}). List those that are not features in `keep`."
+    )
+
+
+def _added_columns(model: Model, probabilities: bool) -> list[tuple[str, np.ndarray | None]]:
+    """Each new column's name and, if it holds class labels, all of them."""
+    n_outputs, classes = model._target.n_outputs, model._target.classes
+    suffixes = [""] if n_outputs == 1 else [f"_{output}" for output in range(n_outputs)]
+    added = [(f"prediction{suffix}", classes[output] if classes else None) for output, suffix in enumerate(suffixes)]
+    for suffix, labels in zip(suffixes, classes, strict=True) if classes and probabilities else ():
+        added += [(f"probability{suffix}_{label}", None) for label in labels]
+    return added
+
+
+def _answers(model: Model, X: np.ndarray, probabilities: bool) -> list[np.ndarray]:
+    """The new columns, with class labels as their codes."""
+    classes, how = model._target.classes, (model._n_threads, 0, model._votes)
+    if classes and not probabilities:
+        return list(model._ensemble.winners(X, *how).T)
+    values = model._ensemble.mean(X, *how)
+    if classes is None:
+        return list(values[:, :, 0].T)
+    shares = [values[:, output, code] for output, labels in enumerate(classes) for code in range(len(labels))]
+    return [*values.argmax(axis=2).T, *shares]
+
+
+def _check_kept(keep: list[str], names: list[str], added: list[str]) -> None:
+    if absent := [name for name in keep if name not in names]:
+        raise ValueError(f"keep names {examples(absent)}, but the source has only {examples(names, 20)}.")
+    if repeated := [name for name, count in Counter(keep + added).items() if count > 1]:
+        raise ValueError(f"The destination would have more than one column named {examples(repeated)}.")

@@ -1,0 +1,1 @@
+"""The learner of binary trees: CART, extra and oblique trees."""

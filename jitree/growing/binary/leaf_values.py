@@ -1,0 +1,24 @@
+"""Giving a tree grown for absolute error its values and impurities."""
+
+import numpy as np
+
+from jitree.growing.training import Training
+from jitree.kernels.table.matrix import as_matrix
+from jitree.kernels.tree.node_medians import NodeMedians, find_medians
+from jitree.model.flat_tree import FlatTree
+
+
+def with_medians(tree: FlatTree, training: Training, weights: np.ndarray | None) -> FlatTree:
+    """`weights` are those that this tree's rows had."""
+    weights = np.ones(training.n_rows) if weights is None else np.ascontiguousarray(weights)
+    job = NodeMedians(nodes=tree.nodes, table=as_matrix(training.X), parents=tree.parents(), weights=weights)
+    with np.errstate(over="ignore"):  # this derives squared errors too, which are about to be replaced
+        job.node_weights, rows = tree.weighted_n_node_samples, np.flatnonzero(weights)
+    value, impurity = np.empty_like(tree.value), np.zeros(tree.node_count)
+    for output, y in enumerate(training.y.T):
+        job.y, job.rows = np.ascontiguousarray(y), rows[np.argsort(y[rows], kind="stable")]
+        job.shares, job.medians, job.errors = np.zeros((3, tree.node_count))
+        find_medians(job)
+        value[:, output, 0] = job.medians
+        impurity += job.errors / tree.n_outputs
+    return tree.with_statistics(value=value, impurity=impurity)

@@ -1,0 +1,1 @@
+"""The learner of ID3 and C4.5 trees."""

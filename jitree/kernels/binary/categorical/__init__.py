@@ -1,0 +1,1 @@
+"""Finding the best subset of a column's categories."""

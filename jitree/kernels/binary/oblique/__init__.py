@@ -1,0 +1,1 @@
+"""Tests on a weighted sum of several columns."""

@@ -1,0 +1,261 @@
+"""ShapPath-dependent Shapley values, in one pass over a tree for a block of rows.
+
+For one leaf and one column, let b be the share of the training weight that passes the column's tests on the way to the
+leaf, and a be 1 if the row passes them all, else 0. With g(t) = t a + (1 - t) b, and P(t) the product of g over the
+columns, the leaf gives a column
+
+    value * (the integral over [0, 1] of P(t) h(t)),    h(t) = (a - b) / g(t),
+
+because a coalition's Shapley weight is a Beta integral. The integrand is a polynomial, so Gauss-Legendre quadrature is
+exact; P is a product of numbers in [0, 1], so depth costs no digits. Each edge multiplies P by a factor and changes its
+column's h by a step. P goes down the tree, the sum of value * P comes back up, and each edge credits its column with
+that sum times its step. A pass handles an octet: eight quadrature points in one vector.
+
+A row meets an edge in one of three ways, whose factors and steps are worked out once for the block:
+
+    FOLLOWS  a stays 1
+    DEPARTS  a falls from 1 to 0
+    ABSENT   a was 0 already, or the missing value is shared out (a = b): P scales with b, and h does not change
+
+A tree shares out missing values at all its splits or at none, so a is never a fraction that a later test must correct.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jitree.kernels.explain.covers import Cover, entry_column, leaf_entries
+from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.lanes import Lanes, load, repeated, store, total
+from jitree.kernels.runtime.spans import F64, I32, I64, U8, fetch_add
+from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.table.matrix import Matrix, cell
+from jitree.kernels.tree.nodes import CUT, EVERY_BRANCH, HEADER, KIND, OBLIQUE, TERM, Nodes, branch_of, child_count
+
+ABSENT, DEPARTS, FOLLOWS = 0, 1, 2
+WAYS = 3
+LANES = 8  # quadrature points in an octet
+
+
+class ShapPath(Struct):
+    """One thread's path from the root, by level. Level 0 is the root, with an edge that every row follows."""
+
+    node: I32
+    earlier: I32  # the level of the last edge above on the same column, or 0
+    latest: I32  # for each column, the level of its last edge, or 0
+    passing: F64  # b, after the edge into this level
+    factors: F64  # octets (ways), of the edge being taken
+    steps: F64  # octets (levels, ways)
+    branches: I32  # (levels, rows): the child that each row takes
+    ways: U8  # (levels, rows)
+    products: F64  # octets (levels, rows): P
+    # Few classes occur below most nodes, so each level lists the slots that it holds.
+    sums: F64  # octets (levels, slots, rows): value * P, over the leaves visited below
+    holds: U8  # (levels, slots)
+    held: I32  # (levels, slots)
+    n_held: I32
+
+
+class Shapley(Struct):
+    """A task is one tree and one block of rows. Each tree of a launch adds to its own copy of the credits."""
+
+    trees: list[Cover]
+    table: Matrix
+    first_row: int
+    n_rows: int
+    rows_per_block: int
+    first_tree: int
+    n_tasks: int
+    next_task: I64
+    paths: list[ShapPath]  # one for each thread
+    points: F64  # t
+    complements: F64  # 1 - t
+    point_weights: F64
+    slot_of: I32  # where each column of a value is credited; -1 if it is not
+    n_slots: int
+    offset: F64  # taken from every leaf's value, so that a large common level costs no digits
+    credits: F64  # (trees in a launch, rows, columns, slots)
+
+
+class RowBlock(NamedTuple):
+    """A task's rows. It travels by value, so that the compiler sees which of its fields are constants."""
+
+    first_row: int
+    n_rows: int
+    n_slots: int
+    is_oblique: bool
+    credits: F64  # (rows, columns, slots)
+
+
+@inline
+def _octet(span: F64, index: int) -> Lanes:
+    return load(span, index * LANES, LANES)
+
+
+@inline
+def _put(span: F64, index: int, octet: Lanes) -> None:
+    store(span, index * LANES, octet)
+
+
+@inline
+def _is_oblique(block: RowBlock, nodes: Nodes, node: int) -> bool:
+    return block.is_oblique and nodes.rule[node] & KIND == OBLIQUE
+
+
+@inline
+def _route(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, node: int) -> None:
+    """Start on a split: find each row's branch, and become the latest test of the column."""
+    table, column, threshold = job.table, nodes.feature[node], nodes.threshold[node]
+    earlier = 0  # an oblique test is a player of its own
+    if not _is_oblique(block, nodes, node):
+        earlier, path.latest[column] = path.latest[column], level + 1
+    path.node[level], path.earlier[level + 1] = node, earlier
+    branches, ways = path.branches[level * block.n_rows :], path.ways[earlier * block.n_rows :]
+    is_cut = nodes.rule[node] & KIND == CUT
+    for row in range(block.n_rows):
+        x = cell(table, block.first_row + row, column)
+        if is_cut and x == x:
+            branches[row] = int(x > threshold)
+        elif ways[row] == FOLLOWS:
+            branches[row] = branch_of(nodes, node, table, block.first_row + row)
+
+
+@inline
+def _descend(job: Shapley, path: ShapPath, n_rows: int, level: int, branch: int, share: float, octet: int) -> None:
+    """Take the edge from the level above into this one. `share` is its part of the parent's weight."""
+    earlier = path.earlier[level]
+    before = path.passing[earlier]
+    after = path.passing[level] = before * share
+    t, rest = _octet(job.points, octet), _octet(job.complements, octet)
+    old, new = t + rest * before, t + rest * after
+    inverse = 1.0 / (old * new * rest)  # one division serves all four quotients
+    over_old = inverse * new * rest
+    factors, steps = path.factors, path.steps[level * WAYS * LANES :]
+    _put(factors, ABSENT, repeated(share, np.float64, LANES))
+    _put(factors, DEPARTS, over_old * rest * after)
+    _put(factors, FOLLOWS, over_old * new)
+    _put(steps, DEPARTS, inverse * new * -1.0)
+    _put(steps, FOLLOWS, inverse * rest * (before - after))
+
+    branches, products = path.branches[(level - 1) * n_rows :], path.products[(level - 1) * n_rows * LANES :]
+    old_ways, ways = path.ways[earlier * n_rows :], path.ways[level * n_rows :]
+    for row in range(n_rows):
+        present = (old_ways[row] == FOLLOWS) & (branches[row] != EVERY_BRANCH)
+        way = ways[row] = int(present) << int(branches[row] == branch)
+        _put(products, n_rows + row, _octet(products, row) * _octet(factors, way))
+
+
+@inline
+def _push(record: F64, start: int, side: float, table: Matrix, row: int) -> float:
+    """How far one term of an oblique test moves the row towards a side (-1 or 1); 0 if it does not."""
+    x, category = cell(table, row, int(record[start])), record[start + 1]
+    value = x if category < 0 else 1.0 if x == category else 0.0
+    push = side * record[start + 2] * (value - record[start + 3])
+    return min(push, 1e300) if x == x and push > 0 else 0.0  # an infinite value takes all the credit
+
+
+@kernel
+def _share_among_terms(job: Shapley, record: F64, row: int, branch: int, credit: float, credits: F64) -> None:
+    """Divide an oblique test's credit among the columns that push the row to its side; equally, if none does."""
+    starts = range(HEADER, HEADER + int(record[1]) * TERM, TERM)
+    side, pushed = 2.0 * branch - 1.0, 0.0
+    for start in starts:
+        pushed += _push(record, start, side, job.table, row)
+    for start in starts:
+        share = _push(record, start, side, job.table, row) / pushed if pushed > 0 else 1.0 / record[1]
+        credits[int(record[start]) * job.n_slots] += share * credit
+
+
+@inline
+def _ascend(
+    job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, slot: int, below: F64, scale: float
+) -> None:
+    """Credit the edge into this level with `scale * below`, and add that to the sum of the level above."""
+    n_rows, n_slots, parent = block.n_rows, block.n_slots, path.node[level - 1]
+    place = (level - 1) * n_slots + slot
+    if n_slots > 1 and not path.holds[place]:
+        path.holds[place], path.held[place - slot + path.n_held[level - 1]] = 1, slot
+        path.n_held[level - 1] += 1
+    sums = path.sums[place * n_rows * LANES :]
+    steps, ways = path.steps[level * WAYS * LANES :], path.ways[level * n_rows :]
+    credits, stride = block.credits[slot:], job.table.n_columns * n_slots
+    is_oblique, column = _is_oblique(block, nodes, parent), nodes.feature[parent] * n_slots
+    for row in range(n_rows):
+        amount = _octet(below, row) * scale
+        credit = total(amount * _octet(steps, ways[row]))
+        _put(sums, row, _octet(sums, row) + amount)
+        if is_oblique:
+            record, branch = nodes.details[nodes.detail[parent] :], path.branches[(level - 1) * n_rows + row]
+            _share_among_terms(job, record, block.first_row + row, branch, credit, credits[row * stride :])
+        else:
+            credits[row * stride + column] += credit
+
+
+@inline
+def _leave_leaf(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, level: int, leaf: int) -> None:
+    products = path.products[level * block.n_rows * LANES :]
+    start, end = leaf_entries(tree, leaf)
+    for entry in range(start, end):
+        column = entry_column(tree, start, entry)
+        if job.slot_of[column] >= 0:
+            amount = tree.amounts[entry] - job.offset[column]
+            _ascend(job, path, block, tree.nodes, level, job.slot_of[column], products, amount)
+
+
+@inline
+def _leave_split(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, node: int) -> None:
+    """Pass the level's sums up, and leave it empty for the next split."""
+    if not _is_oblique(block, nodes, node):
+        path.latest[nodes.feature[node]] = path.earlier[level + 1]
+    for entry in range(path.n_held[level] if block.n_slots > 1 else 1):
+        slot = path.held[level * block.n_slots + entry] if block.n_slots > 1 else 0
+        place = level * block.n_slots + slot
+        sums, path.holds[place] = path.sums[place * block.n_rows * LANES :], 0
+        if level:
+            _ascend(job, path, block, nodes, level, slot, sums, 1.0)
+        for row in range(block.n_rows):
+            _put(sums, row, repeated(0.0, np.float64, LANES))
+    path.n_held[level] = 0
+
+
+@inline
+def _visit_tree(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, octet: int) -> None:
+    nodes = tree.nodes
+    for row in range(block.n_rows):
+        path.ways[row] = FOLLOWS
+        _put(path.products, row, _octet(job.point_weights, octet))
+    path.passing[0] = 1.0
+    level = node = branch = 0
+    while True:
+        if branch == 0:
+            _route(job, path, block, nodes, level, node)
+        child = nodes.link[node] + branch
+        _descend(job, path, block.n_rows, level + 1, branch, tree.share[child], octet)
+        if nodes.link[child] >= 0:
+            level, node, branch = level + 1, child, 0
+            continue
+        _leave_leaf(job, path, block, tree, level + 1, ~nodes.link[child])
+        branch += 1
+        while branch == child_count(nodes, node):
+            _leave_split(job, path, block, nodes, level, node)
+            if level == 0:
+                return
+            level, child, node = level - 1, node, path.node[level - 1]
+            branch = child - nodes.link[node] + 1
+
+
+@routine
+def add_credits(job: Shapley, thread: int) -> None:
+    path, n_blocks = job.paths[thread], -(-job.n_rows // job.rows_per_block)
+    task = fetch_add(job.next_task, 0, 1)
+    while task < job.n_tasks:
+        copy, start = task // n_blocks, task % n_blocks * job.rows_per_block
+        tree, first_row = job.trees[job.first_tree + copy], job.first_row + start
+        n_rows = min(job.rows_per_block, job.n_rows - start)
+        credits = job.credits[(copy * job.n_rows + start) * job.table.n_columns * job.n_slots :]
+        for octet in range(len(job.points) // LANES if tree.depth else 0):
+            if n_rows == 1 and job.n_slots == 1 and not tree.is_oblique:  # compiles to a copy without inner loops
+                _visit_tree(job, path, RowBlock(first_row, 1, 1, False, credits), tree, octet)
+            else:
+                _visit_tree(job, path, RowBlock(first_row, n_rows, job.n_slots, tree.is_oblique, credits), tree, octet)
+        task = fetch_add(job.next_task, 0, 1)

@@ -1,0 +1,169 @@
+"""Carrying rows down a multiway tree, depth first. Growing and subtree raising both do it.
+
+A node's rows are a stretch of one arena, which a split reorders in place: rows with the value missing first, then each
+branch's. A child that must also take a portion of those first rows gets a new stretch above its ancestors', and only
+when its turn comes, so the arena holds one path's copies at most.
+"""
+
+import numpy as np
+
+from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.spans import F64, I32, I64, U8
+from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.table.matrix import Matrix, cell
+from jitree.kernels.tree.nodes import KIND, MISSING_SEEN, MULTIWAY
+
+TOLERANCE = 1e-6  # C4.5 allows this much in every comparison
+
+
+class RowFlow(Struct):
+    table: Matrix
+    labels: I32
+    n_classes: int
+    # The arena.
+    row: I32
+    amount: F64  # the part of the row's weight that came this way
+    rows_wanted: int  # set when the arena is too small to go on
+    # For each node: its test, and what training saw there.
+    feature: I32
+    threshold: F64
+    link: I32
+    rule: U8
+    n_children: I32
+    n_rows: I64
+    weight: F64
+    value: F64  # (nodes, classes) shares
+    # For each node: where its rows are.
+    parent: I32
+    start: I64
+    end: I64
+    top: I64  # the arena is free from here on
+    n_unknown: I32
+    portion: F64  # of the parent's unknown rows, until they have been copied in
+    stack: I32
+    height: int
+    work: int  # rows handled since Python last had control
+    # Scratch.
+    totals: F64  # by class
+    branch: I32
+    spare_row: I32
+    spare_amount: F64
+
+
+@inline
+def push(flow: RowFlow, node: int) -> None:
+    flow.stack[flow.height] = node
+    flow.height += 1
+
+
+@kernel
+def gather_rows(flow: RowFlow, node: int) -> bool:
+    """Complete the node's rows with its portion of the unknown ones. False if there is no room."""
+    portion = flow.portion[node]
+    if portion == 0:
+        return True
+    row, amount, parent, top = flow.row, flow.amount, flow.parent[node], flow.top[node]
+    start, n_known, n_unknown = flow.start[node], flow.end[node] - flow.start[node], flow.n_unknown[parent]
+    end = top + n_known + n_unknown
+    if end > len(row):
+        flow.rows_wanted = end
+        return False
+    for offset in range(n_known):
+        row[top + offset], amount[top + offset] = row[start + offset], amount[start + offset]
+    for offset in range(n_unknown):
+        source, place = flow.start[parent] + offset, top + n_known + offset
+        row[place], amount[place] = row[source], amount[source] * portion
+    flow.start[node], flow.end[node], flow.top[node], flow.portion[node] = top, end, end, 0.0
+    return True
+
+
+@kernel
+def tally(flow: RowFlow, node: int) -> tuple[float, float]:
+    """Weigh the node's classes into `totals`; return its whole weight and the heaviest class's."""
+    totals, labels, row, amount = flow.totals, flow.labels, flow.row, flow.amount
+    for label in range(flow.n_classes):
+        totals[label] = 0.0
+    for entry in range(flow.start[node], flow.end[node]):
+        totals[labels[row[entry]]] += amount[entry]
+    weight = heaviest = 0.0
+    for label in range(flow.n_classes):
+        weight += totals[label]
+        heaviest = max(heaviest, totals[label])
+    flow.work += flow.end[node] - flow.start[node] + flow.n_classes
+    return weight, heaviest
+
+
+@kernel
+def record(flow: RowFlow, node: int, weight: float) -> None:
+    """Keep the last tally as the node's statistics. An empty node answers as its parent does."""
+    width, value = flow.n_classes, flow.value
+    flow.n_rows[node], flow.weight[node] = flow.end[node] - flow.start[node], weight
+    for label in range(width):
+        inherited = value[flow.parent[node] * width + label]
+        value[node * width + label] = flow.totals[label] / weight if weight > 0 else inherited
+
+
+@inline
+def training_errors(flow: RowFlow, node: int) -> float:
+    """The weight that the node would misclassify as a leaf."""
+    largest = 0.0
+    for label in range(flow.n_classes):
+        largest = max(largest, flow.value[node * flow.n_classes + label])
+    return flow.weight[node] * (1.0 - largest)
+
+
+@kernel
+def _route(flow: RowFlow, node: int) -> int:
+    """Find each row's branch, counting rows into the children's `end` and weights into their `portion`."""
+    first, column, threshold = flow.link[node], flow.feature[node], flow.threshold[node]
+    multiway, start, n_unknown = flow.rule[node] & KIND == MULTIWAY, flow.start[node], 0
+    for child in range(first, first + flow.n_children[node]):
+        flow.end[child], flow.portion[child] = 0, 0.0
+    for entry in range(start, flow.end[node]):
+        x, child = cell(flow.table, flow.row[entry], column), -1
+        if np.isnan(x):
+            n_unknown += 1
+        else:
+            child = first + (int(x) if multiway else int(x > threshold))
+            flow.end[child] += 1
+            flow.portion[child] += flow.amount[entry]
+        flow.branch[entry - start] = child
+        flow.spare_row[entry - start], flow.spare_amount[entry - start] = (
+            flow.row[entry],
+            flow.amount[entry],
+        )
+    return n_unknown
+
+
+@kernel
+def deal(flow: RowFlow, node: int) -> None:
+    """Hand the node's rows to its children, and put those on the stack with the first on top."""
+    first, last = flow.link[node], flow.link[node] + flow.n_children[node] - 1
+    flow.n_unknown[node] = n_unknown = _route(flow, node)
+    known = 0.0
+    for child in range(first, last + 1):
+        known += flow.portion[child]
+    position = flow.start[node] + n_unknown
+    for child in range(first, last + 1):
+        count = flow.end[child]
+        flow.parent[child], flow.top[child] = node, flow.top[node]
+        flow.start[child] = flow.end[child] = position
+        flow.portion[child] = flow.portion[child] / known if n_unknown and known > 0 else 0.0
+        position += count
+        push(flow, first + last - child)
+    next_unknown = flow.start[node]
+    for offset in range(flow.end[node] - flow.start[node]):
+        child = flow.branch[offset]
+        if child < 0:
+            place = next_unknown
+            next_unknown += 1
+        else:
+            place = flow.end[child]
+            flow.end[child] = place + 1
+        flow.row[place], flow.amount[place] = flow.spare_row[offset], flow.spare_amount[offset]
+
+
+@inline
+def note_missing(flow: RowFlow, node: int) -> None:
+    if flow.n_unknown[node]:
+        flow.rule[node] |= MISSING_SEEN

@@ -1,0 +1,121 @@
+"""The general scorer: one row at a time, through any kind of node, on a dense or sparse table."""
+
+import numpy as np
+
+from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.spans import F64, I64
+from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.table.matrix import Matrix, stored
+from jitree.kernels.tree.nodes import EVERY_BRANCH, MISSING_RIGHT, Nodes, branch_of, child_count, leaf_of
+
+
+class Walk(Struct):
+    trees: list[Nodes]
+    table: Matrix
+    rows_per_task: int
+    width: int  # of one row's value: outputs * most classes
+    voting_classes: int  # if not 0, each tree casts one vote for each output's run of this many classes
+    most_pending: int  # room for the branches that a shared-out row has yet to follow
+    totals: F64  # (rows, width): the sum over the trees
+    ends: I64  # (rows, trees): the node at which each row ends
+
+
+@inline
+def add_leaf(nodes: Nodes, leaf: int, share: float, totals: F64, width: int) -> None:
+    if len(nodes.value_start) == 0:
+        for output in range(width):
+            totals[output] += share * nodes.value_amount[leaf * width + output]
+    else:
+        for entry in range(nodes.value_start[leaf], nodes.value_start[leaf + 1]):
+            totals[nodes.value_column[entry]] += share * nodes.value_amount[entry]
+
+
+@kernel
+def add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64, pending: np.ndarray) -> None:
+    """Add one tree's answer for the row, which is a mixture of leaves if a missing value shares the row out."""
+    node, share, height = 0, 1.0, 0
+    while True:
+        first = nodes.link[node]
+        if first < 0:
+            add_leaf(nodes, ~first, share, totals, walk.width)
+        else:
+            branch = branch_of(nodes, node, walk.table, row)
+            if branch != EVERY_BRANCH:
+                node = first + branch
+                continue
+            end, weight = first + child_count(nodes, node), 0.0
+            for child in range(first, end):
+                weight += nodes.weight[child]
+            for child in range(first, end):
+                if nodes.weight[child] > 0:
+                    pending[height, 0], pending[height, 1] = child, share * nodes.weight[child] / weight
+                    height += 1
+        if height == 0:
+            return
+        height -= 1
+        node, share = int(pending[height, 0]), pending[height, 1]
+
+
+@kernel
+def cast_votes(walk: Walk, answer: np.ndarray, totals: F64) -> None:
+    for start in range(0, walk.width, walk.voting_classes):
+        winner = start
+        for column in range(start, start + walk.voting_classes):
+            if answer[column] > answer[winner]:
+                winner = column
+        totals[winner] += 1.0
+    answer[:] = 0.0
+
+
+@inline
+def _rows(walk: Walk, task: int) -> range:
+    return range(task * walk.rows_per_task, min((task + 1) * walk.rows_per_task, walk.table.n_rows))
+
+
+@routine
+def add_values(walk: Walk, task: int) -> None:
+    pending = np.empty((walk.most_pending, 2))
+    for tree in range(len(walk.trees)):
+        for row in _rows(walk, task):
+            add_tree(walk, walk.trees[tree], row, walk.totals[row * walk.width :], pending)
+
+
+@routine
+def add_votes(walk: Walk, task: int) -> None:
+    pending, answer = np.empty((walk.most_pending, 2)), np.zeros(walk.width)
+    for tree in range(len(walk.trees)):
+        for row in _rows(walk, task):
+            add_tree(walk, walk.trees[tree], row, answer, pending)
+            cast_votes(walk, answer, walk.totals[row * walk.width :])
+
+
+@routine
+def find_ends(walk: Walk, task: int) -> None:
+    for tree in range(len(walk.trees)):
+        for row in _rows(walk, task):
+            walk.ends[row * len(walk.trees) + tree] = leaf_of(walk.trees[tree], walk.table, row)
+
+
+@inline
+def _spread_row(table: Matrix, row: int, cells: np.ndarray, present: bool) -> None:
+    for entry in range(table.line_start[row], table.line_start[row + 1]):
+        cells[table.line_index[entry]] = stored(table, entry) if present else 0.0
+
+
+@routine
+def walk_sparse_rows(walk: Walk, task: int) -> None:
+    """`add_values` or `find_ends` for trees of plain cuts on a CSR table. A row is spread out once, not searched."""
+    cells, n_trees = np.zeros(walk.table.n_columns), len(walk.trees)
+    for row in _rows(walk, task):
+        _spread_row(walk.table, row, cells, True)
+        for tree in range(n_trees):
+            nodes, node = walk.trees[tree], 0
+            link, feature, threshold = nodes.link, nodes.feature, nodes.threshold
+            while link[node] >= 0:
+                x = cells[feature[node]]
+                node = link[node] + (x > threshold[node] if x == x else nodes.rule[node] & MISSING_RIGHT != 0)
+            if len(walk.ends):
+                walk.ends[row * n_trees + tree] = node
+            else:
+                add_leaf(nodes, ~link[node], 1.0, walk.totals[row * walk.width :], walk.width)
+        _spread_row(walk.table, row, cells, False)

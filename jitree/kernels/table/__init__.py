@@ -1,0 +1,1 @@
+"""Reading, sorting and ranking a table's columns."""

@@ -1,0 +1,1 @@
+"""The node format, and passes over a finished tree."""

@@ -1,0 +1,145 @@
+"""`FlatTree`: what every algorithm fills, and what pruning, scoring, explaining and exporting read."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from jitree.criteria import Criterion
+from jitree.kernels.tree import nodes
+from jitree.kernels.tree.structure import Topology, find_depths
+from jitree.model.splits import Splits
+from jitree.model.statistics import Leaves, Statistics, derive
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FlatTree:
+    """Flat arrays, with one entry for each node. The fields that users see are described on `Tree`."""
+
+    splits: Splits
+    leaves: Leaves
+    n_features: int
+    n_classes: np.ndarray  # for each output; ones for regression
+    criterion: Criterion
+    recorded: Statistics | None = None  # only where the leaves do not imply them: medians, shared-out rows, bounds
+
+    @classmethod
+    def from_statistics(
+        cls, splits: Splits, statistics: Statistics, n_features: int, n_classes: np.ndarray, criterion: Criterion
+    ) -> "FlatTree":
+        """A tree from every node's statistics. Any negative link marks a leaf."""
+        leaf_nodes = np.flatnonzero(splits.link < 0)
+        link = splits.link.copy()
+        link[leaf_nodes] = ~np.arange(len(leaf_nodes))
+        leaves = Leaves.of(statistics, leaf_nodes, criterion.classifies)
+        return cls(splits._replace(link=link), leaves, n_features, n_classes, criterion, statistics)
+
+    def with_statistics(self, **fields: np.ndarray) -> "FlatTree":
+        """This tree with other values or impurities than its leaves imply."""
+        statistics = self.statistics._replace(**fields)
+        return self.from_statistics(self.splits, statistics, self.n_features, self.n_classes, self.criterion)
+
+    def pruned(self, collapse: np.ndarray | None = None) -> tuple["FlatTree", np.ndarray]:
+        """This tree in depth-first order, with the mask's nodes made leaves; and each node's old number."""
+        splits, old = self.splits.renumbered(collapse)
+        if self.recorded is None and (collapse is None or not collapse.any()):
+            leaves = self.leaves.take(~self.splits.link[old[splits.link < 0]])
+            return replace(self, splits=splits, leaves=leaves), old
+        statistics = Statistics(*(field[old] for field in self.statistics))
+        return self.from_statistics(splits, statistics, self.n_features, self.n_classes, self.criterion), old
+
+    def view(self) -> "FlatTree":
+        """The same arrays with no cached statistics, so that looking at a forest's tree does not grow the forest."""
+        return replace(self)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        shape = (self.n_outputs, self.max_n_classes)
+        return self.recorded or derive(self.splits, self.leaves, shape, self.criterion)
+
+    @cached_property
+    def shares_rows(self) -> bool:
+        return self.recorded is not None and bool((self.splits.rule & nodes.SHARED).any())
+
+    @cached_property
+    def nodes(self) -> nodes.Nodes:
+        """The tree as kernels read it."""
+        leaves = self.leaves
+        struct = nodes.Nodes(**self.splits._asdict(), value_amount=leaves.value_amount)
+        struct.value_start, struct.value_column = leaves.value_start, leaves.value_column
+        if self.shares_rows:
+            struct.weight = self.weighted_n_node_samples
+        return struct
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return FlatTree, (self.splits, self.leaves, self.n_features, self.n_classes, self.criterion, self.recorded)
+
+    @property
+    def feature(self) -> np.ndarray:
+        return self.splits.feature
+
+    @property
+    def threshold(self) -> np.ndarray:
+        return self.splits.threshold
+
+    @cached_property
+    def children(self) -> np.ndarray:
+        """Each node's first child and number of children, which are adjacent; (-1, 0) at a leaf."""
+        return np.column_stack([np.maximum(self.splits.link, -1), self.splits.child_counts()]).astype(np.intp)
+
+    @property
+    def value(self) -> np.ndarray:
+        return self.statistics.value
+
+    @property
+    def impurity(self) -> np.ndarray:
+        return self.statistics.impurity
+
+    @property
+    def n_node_samples(self) -> np.ndarray:
+        return self.statistics.n_rows
+
+    @property
+    def weighted_n_node_samples(self) -> np.ndarray:
+        return self.statistics.weight
+
+    @property
+    def node_count(self) -> int:
+        return len(self.splits.link)
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.leaves.weight)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.n_classes)
+
+    @property
+    def max_n_classes(self) -> int:
+        return int(self.n_classes.max())
+
+    @cached_property
+    def max_depth(self) -> int:
+        return int(self.depths().max())
+
+    def importances(self, normalize: bool = True) -> np.ndarray:
+        """The weighted impurity that each column's splits remove; with `normalize`, as a share of the total."""
+        loss = self.weighted_n_node_samples / self.weighted_n_node_samples[0] * self.impurity
+        decrease = loss - np.bincount(self.parents()[1:], loss[1:], self.node_count)
+        splits = self.feature >= 0
+        totals = np.bincount(self.feature[splits], np.maximum(decrease[splits], 0.0), self.n_features)
+        return totals / ((totals.sum() if normalize else 0.0) or 1.0)
+
+    def depths(self) -> np.ndarray:
+        topology = Topology(first_child=self.splits.link, n_children=self.splits.child_counts())
+        topology.result = np.zeros(self.node_count, np.int32)
+        find_depths(topology)
+        return topology.result
+
+    def parents(self) -> np.ndarray:
+        """Each node's parent; -1 for the root."""
+        first, count = self.children.T
+        splits = np.flatnonzero(count)
+        splits = splits[np.argsort(first[splits])]
+        return np.append(-1, np.repeat(splits, count[splits]))

@@ -1,0 +1,89 @@
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import metrics
+
+import jitree
+from tests.support import samples
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+
+
+def test_a_classifiers_quality_is_out_of_bag(tmp_path):
+    X, y, _ = samples.messy()
+    X = X.assign(noise=np.random.default_rng(0).random(len(X)))
+    forest = jitree.RandomForestClassifier(40, oob_score=True, random_state=0).fit(X, y)
+    page = jitree.report(forest, X, y, tmp_path / "report.html")
+    (a, b), (c, d) = metrics.confusion_matrix(y, forest.classes_[forest.oob_decision_function_.argmax(axis=1)])
+    assert f"{forest.oob_score_:.1%} accuracy" in words(page)
+    assert f"high {a} {b} {a / (a + b):.1%} low {c} {d} {d / (c + d):.1%}" in words(page)
+    ranking = jitree.oob_importance(forest, X, y)["mean"].sort_values(ascending=False)
+    assert re.findall(r"(\w+) \S+ ± \d", words(page)) == ranking.index.tolist()
+    assert ranking.index[-1] == "noise"
+    effects = words(page).partition("Strongest effects")[2].partition("Columns as understood")[0]
+    assert {name for name in X if name in effects} == set(ranking.index[ranking > 0.01 * ranking.max()])
+    assert (tmp_path / "report.html").read_text("utf-8") == page
+    assert page.startswith("<!doctype html>") and page._repr_html_().startswith("<div")
+
+
+def test_a_regressors_quality_and_the_columns():
+    X, _, y = samples.messy()
+    X = X.assign(waited=X.joined - X.joined.min(), empty=np.nan, one=1)
+    forest = jitree.RandomForestRegressor(40, oob_score=True, random_state=0).fit(X, y)
+    text = words(jitree.report(forest, X, y))
+    rmse = metrics.root_mean_squared_error(y, forest.oob_prediction_)
+    assert f"{forest.oob_score_:.3f} R² {rmse:.4g} root mean" in text and "Residuals" in text
+    assert f"age number {X.age.isna().sum()} 18 to 79" in text
+    assert f"joined date {X.joined.min():%Y-%m-%d} to {X.joined.max():%Y-%m-%d}" in text
+    for row in ("size ordered S < M < L < XL", "waited duration 0 days", "empty number 300 none", "always 1"):
+        assert row in text
+
+
+@pytest.mark.parametrize("n", [300, 100])
+def test_other_rows_are_never_called_out_of_bag(n):
+    forest = jitree.RandomForestClassifier(5, random_state=0).fit(*samples.messy()[:2])
+    X, y, _ = samples.messy(n, seed=1)
+    y.iloc[0] = "unheard of"
+    text = words(jitree.report(forest, X, y))
+    assert f"Quality on the {n} rows given" in text and "Out-of-bag quality" not in text
+    assert f"{forest.score(X, y):.1%} accuracy" in text and "(others)" in text
+
+
+@pytest.mark.parametrize("kind", samples.KINDS)
+def test_a_single_tree_is_drawn(kind):
+    model, (X, label, amount) = samples.fitted(kind), samples.messy()
+    page = jitree.report(model, X, amount if kind == "regression" else label)
+    assert jitree.export_svg(model) in page and "no out-of-bag rows" in page
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "RandomForestRegressor"])
+def test_several_outputs(name):
+    X, _, amount = samples.messy()
+    y = pd.DataFrame({"first": amount > 4, "second": amount // 2}).astype(int)
+    page = jitree.report(getattr(jitree, name)(5, random_state=0).fit(X, y), X, y)
+    assert re.findall("<h3>(.*?)</h3>", page) == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([[0.0]], [1]),
+        ([[0.0], [1.0], [2.0]], [5, 5, 5]),
+        ([[-np.inf], [1.0], [np.inf], [np.nan]] * 3, [0, 1, 2, 3] * 3),
+        (1.7e18 + 1024 * np.arange(12.0)[:, None], [0] * 6 + [1] * 6),
+        (np.arange(90.0)[:, None], np.arange(90) // 3),
+        (sparse.csr_array(np.eye(3).repeat(4, axis=0)), np.arange(12) // 4),
+    ],
+)
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "RandomForestRegressor"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_odd_tables_have_finite_charts(name, X, y):
+    page = jitree.report(getattr(jitree, name)(4, random_state=0).fit(X, y), X, y)
+    assert "Columns as understood" in page
+    assert not re.search(r"\b(nan|inf)", "".join(re.findall("<[^>]*>", page)))

@@ -1,0 +1,144 @@
+"""A damaged file is refused, or else gives a model that kernels can run. Bounds checking makes a stray read fail."""
+
+import hashlib
+import io
+import json
+import pickle
+import warnings
+import zlib
+
+import numpy as np
+import pytest
+
+import jitree
+from jitree.storage import container
+from tests.support.shipped import KINDS, fitted, table_for
+
+SHAPES = ["tree", "regression tree", "surrogate tree", "c45", "oblique tree", "forest", "quantile forest", "imported"]
+ODD_VALUES = [None, True, -1, 0, 1, 2**31, 10**30, 0.5, "", "x", [], {}, ["list"], ["dict"], ["range", 0, 10**12, 1]]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.jitree"
+
+
+def saved(kind, path):
+    jitree.save(fitted(kind), path)
+    return path.read_bytes()
+
+
+def refused(content, path, match=None):
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=match):
+        jitree.load(path)
+
+
+def resealed(content, **changes):
+    """The file with other header fields, and a checksum to match."""
+    names = ("magic", "number", "file_size", "json_size", "arrays_size")
+    header = (
+        dict(zip(names, container.HEADER.unpack_from(content), strict=True)) | {"file_size": len(content)} | changes
+    )
+    body = container.HEADER.pack(*header.values()) + content[container.HEADER.size : -container.DIGEST_SIZE]
+    return body + hashlib.sha256(body).digest()
+
+
+def survives(content, kind, path):
+    """Whether the file loads. If it does, the model must answer, or object to the table, without going astray."""
+    path.write_bytes(content)
+    X = ROWS[kind]
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            model = jitree.load(path)
+        except ValueError:
+            return False
+        try:
+            encoded = model._encode(X)
+        except ValueError:
+            return True
+        assert len(model._ensemble.mean(encoded, votes=model._votes)) == len(X)
+        if model._classifies:
+            assert (model._ensemble.winners(encoded, votes=model._votes) < model._ensemble.shape[1]).all()
+        ends = model._ensemble.apply(encoded)
+        for tree, nodes in zip(model._ensemble.trees, ends.T, strict=True):
+            assert (tree.children[nodes, 1] == 0).all()
+            assert len(tree.impurity) == tree.node_count > tree.max_depth
+        if getattr(model, "quantiles", False):
+            assert len(model.predict_quantiles(X, [0.5])) == len(X)
+    return True
+
+
+ROWS = {kind: table_for(kind, 30, seed=1)[0] for kind in SHAPES}
+
+
+def test_any_cut_changed_or_added_byte_is_refused(path):
+    content, rng = saved("imported", path), np.random.default_rng(0)
+    for position in [*range(40), *rng.integers(len(content), size=100), len(content) - 1]:
+        refused(content[:position], path)
+        changed = bytearray(content)
+        changed[position] ^= 1 << rng.integers(8)
+        refused(changed, path)
+    refused(content + b"\0", path, "was written with")
+
+
+def test_the_cause_is_named(path):
+    content = saved("imported", path)
+    refused(resealed(content, number=2), path, "newer jitree.*format 2")
+    refused(pickle.dumps(fitted("imported")), path, "looks like a pickle")
+    refused(resealed(content, arrays_size=2**40), path, "far larger")
+    refused(resealed(content, arrays_size=10), path, "not of the stated size")
+    bomb = content[: container.HEADER.size] + zlib.compress(bytes(10**7)) + bytes(container.DIGEST_SIZE)
+    refused(resealed(bomb), path, "not of the stated size")
+    refused(container.sealed(b'{"$array": "<f8", "shape": [100000, 100000], "distinct": 1}', b""), path, "far larger")
+    refused(container.sealed(b'{"$array": "|O", "shape": [1], "distinct": 0}', bytes(8)), path, "unknown type")
+    refused(container.sealed(b"[" * 10**5, b""), path, "RecursionError")
+    state = container.read_state(io.BytesIO(content))
+    refused(container.to_bytes(state | {"estimator": "save"}), path, "not an estimator")
+    refused(container.to_bytes(state | {"attributes": {"predict": 1}}), path, "reserved name")
+
+
+def places(value):
+    """Every (container, key) in a nested state."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(item, dict | list):
+            yield from places(item)
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_changed_numbers_behind_a_true_checksum(kind, path, capfd):
+    state, rng = container.read_state(io.BytesIO(saved(kind, path))), np.random.default_rng(list(KINDS).index(kind))
+    arrays = [holder[key] for holder, key in places(state) if isinstance(holder[key], np.ndarray)]
+    arrays = [array for array in arrays if array.size > 4]
+    outcomes = []
+    for trial in range(100):
+        array = arrays[trial % len(arrays)].reshape(-1)
+        position = rng.integers(len(array))
+        before = array[position]
+        with np.errstate(all="ignore"):
+            odd = rng.choice(
+                [float(before) + 1, float(before) - 1, 0, -1, 2, 3, 32, 64, 2**31 - 1, 0.5, np.nan, np.inf]
+            )
+            array[position] = odd.astype(array.dtype)
+        outcomes.append(survives(container.to_bytes(state), kind, path))
+        array[position] = before
+    assert 10 < sum(outcomes) < 90  # a changed threshold is still a model; a changed link is not
+    assert "Error" not in capfd.readouterr().err  # a kernel can only print its exceptions
+
+
+@pytest.mark.parametrize("kind", ["c45", "forest", "quantile forest", "imported"])
+def test_changed_json_behind_a_true_checksum(kind, path, capfd):
+    text, arrays, _ = container.unsealed(io.BytesIO(saved(kind, path)))
+    rng, outcomes = np.random.default_rng(0), []
+    for _ in range(120):
+        state = json.loads(text)
+        spots = list(places(state))
+        holder, key = spots[rng.integers(len(spots))]
+        if rng.random() < 0.2:
+            del holder[key]
+        else:
+            holder[key] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
+        outcomes.append(survives(container.sealed(json.dumps(state).encode(), bytes(arrays)), kind, path))
+    assert sum(outcomes) < 60
+    assert "Error" not in capfd.readouterr().err

@@ -1,0 +1,68 @@
+"""Files and pickles that earlier releases wrote. They must open for ever, so never regenerate them.
+
+For a new format or kind of model, `python -m tests.storage.test_stored` adds what is absent and changes nothing else.
+"""
+
+import json
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import jitree
+from jitree.storage.state import FORMAT
+from tests.support.shipped import KINDS, answers, fitted, hard_rows
+
+STORED = Path(__file__).parents[1] / "stored"
+RECORDS = sorted(STORED.glob("format-*/*.json"))
+READERS = {".jitree": jitree.load, ".pickle": lambda path: pickle.loads(path.read_bytes())}
+
+
+def exact_results(model, X):
+    with warnings.catch_warnings(action="ignore", category=jitree.DataWarning):
+        results = {"predict": model.predict(X), "answers": answers(model, X), "apply": model.apply(X)}
+        if getattr(model, "quantiles", False):
+            results["quantiles"] = model.predict_quantiles(X, [0.1, 0.9])
+    if hasattr(model, "pruning_log_"):
+        results["pruning_log"] = model.pruning_log_
+    if hasattr(model, "oob_score_"):
+        results |= {"oob_score": model.oob_score_, "first_sample": model.estimators_samples_[0]}
+    return {name: np.asarray(values).tolist() for name, values in results.items()}
+
+
+@pytest.mark.parametrize("suffix", READERS)
+@pytest.mark.parametrize("path", RECORDS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_model_answers_as_it_did(path, suffix):
+    record, model = json.loads(path.read_bytes()), READERS[suffix](path.with_suffix(suffix))
+    assert type(model) is getattr(jitree, record["estimator"])
+    assert record["parameters"].items() <= model.get_params().items()
+    assert exact_results(model, pd.read_parquet(STORED / "rows.parquet")) == record["results"]
+    assert_allclose(model.feature_importances_, record["importances"], atol=1e-12)
+
+
+def test_every_kind_is_stored_in_the_current_format():
+    stored = {path.stem for path in RECORDS if path.parent.name == f"format-{FORMAT}"}
+    assert {kind.replace(" ", "-") for kind in KINDS} <= stored
+
+
+def add_absent():
+    folder, rows = STORED / f"format-{FORMAT}", STORED / "rows.parquet"
+    folder.mkdir(parents=True, exist_ok=True)
+    if not rows.exists():
+        hard_rows(fitted("tree", 80), 25).to_parquet(rows)
+    for kind, (name, parameters) in KINDS.items():
+        if (path := folder / f"{kind.replace(' ', '-')}.json").exists():
+            continue
+        model = fitted(kind, 80)
+        jitree.save(model, path.with_suffix(".jitree"))
+        path.with_suffix(".pickle").write_bytes(pickle.dumps(model, 4))
+        record = {"estimator": name, "parameters": parameters, "importances": model.feature_importances_.tolist()}
+        path.write_text(json.dumps(record | {"results": exact_results(model, pd.read_parquet(rows))}) + "\n")
+
+
+if __name__ == "__main__":
+    add_absent()

@@ -1,0 +1,72 @@
+"""Every public estimator, for the tests that hold for all of them."""
+
+import numpy as np
+import pytest
+from sklearn.base import is_classifier
+
+import jitree
+
+NAMES = [name for name in jitree.__all__ if name.endswith(("Classifier", "Regressor"))]
+# Options that take another path through the kernels.
+VARIANTS = {
+    "surrogate tree": ("DecisionTreeClassifier", {"missing": "surrogate"}),
+    "best-first tree": ("DecisionTreeRegressor", {"max_leaf_nodes": 10**6}),
+    "median tree": ("DecisionTreeRegressor", {"criterion": "absolute_error"}),
+    "id3 forest": ("RandomForestClassifier", {"algorithm": "id3"}),
+}
+KINDS = NAMES + list(VARIANTS)
+
+
+def make(kind, **wishes):
+    """A small seeded estimator, with those of `wishes` that it has parameters for."""
+    name, options = VARIANTS.get(kind, (kind, {}))
+    model = getattr(jitree, name)(**options)
+    wishes = {"n_estimators": 4, "random_state": 0} | wishes
+    return model.set_params(**{key: value for key, value in wishes.items() if key in model.get_params()})
+
+
+def unrestricted(kind, **wishes):
+    """An estimator that should give back its training labels."""
+    free = {"bootstrap": False, "max_features": None, "min_samples_leaf": 1, "pruning": None, "variant": "textbook"}
+    return make(kind, **free | wishes)
+
+
+def each(keep=lambda kind: True, among=KINDS):
+    return pytest.mark.parametrize("kind", [kind for kind in among if keep(kind)])
+
+
+def has(parameter):
+    return lambda kind: parameter in make(kind).get_params()
+
+
+def classifies(kind):
+    return is_classifier(make(kind))
+
+
+def regresses(kind):
+    return not classifies(kind)
+
+
+def shares_missing_rows(kind):
+    return kind in ("ID3Classifier", "C45Classifier", "id3 forest")
+
+
+def learns_a_missing_side(kind):
+    return not shares_missing_rows(kind) and kind != "surrogate tree"
+
+
+def flat_trees(model):
+    """The trees as jitree holds them, with categories as codes."""
+    return [tree.view() for tree in model._ensemble.trees]
+
+
+def answers(model, X):
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def problem(kind, n_rows=120, n_columns=4, seed=0):
+    """A noisy table in which only the first column matters."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns))
+    y = X[:, 0] + 0.3 * rng.normal(size=n_rows)
+    return X, (y > 0).astype(int) if classifies(kind) else y
