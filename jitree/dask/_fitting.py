@@ -19,7 +19,8 @@ from jitree.data.limits import MAX_ROWS, refuse_above
 from jitree.estimators.base import draw_seeds
 from jitree.estimators.forest_base import Forest, RegressorForest
 from jitree.export.describe import check_count
-from jitree.growing.training import Bootstrap, Training
+from jitree.growing.training import Training
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
 
 AnyForest = TypeVar("AnyForest", bound=Forest)

@@ -12,8 +12,8 @@ from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.estimators import cart, forests
 from jitree.estimators.base import Model
-from jitree.growing.training import ImportedBootstrap
 from jitree.kernels.tree import nodes
+from jitree.model.bootstrap import ImportedBootstrap
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits
 from jitree.model.statistics import Statistics

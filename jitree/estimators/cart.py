@@ -8,8 +8,8 @@ from sklearn.utils._param_validation import StrOptions
 from jitree.estimators.base import Classifier, Regressor
 from jitree.estimators.parameters import CART_CONSTRAINTS, CLASS_CONSTRAINTS, REGRESSION_CONSTRAINTS, CartOptions
 from jitree.estimators.tree_base import SingleTree
-from jitree.growing.binary.learner import grow_tree
-from jitree.growing.settings import resolve
+from jitree.growing.binary.learner import BinaryLearner
+from jitree.growing.binary.settings import resolve
 from jitree.growing.training import Training
 from jitree.model.flat_tree import FlatTree
 
@@ -23,7 +23,9 @@ class _Cart(CartOptions, SingleTree):
     )
 
     def _grow(self, training: Training, seed: int) -> FlatTree:
-        return grow_tree(training, resolve(vars(self), training), seed, self._n_threads, self.verbose)
+        return BinaryLearner(training, resolve(vars(self), training), None, self._n_threads, self.verbose).grow_one(
+            seed
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -17,8 +17,9 @@ from jitree.estimators.base import Classifier, Model, Regressor, draw_seeds, nod
 from jitree.estimators.parameters import CLASS_CONSTRAINTS, NOT_NEGATIVE, REGRESSION_CONSTRAINTS, at_least
 from jitree.estimators.tree_base import SingleTree
 from jitree.growing.pruning.complexity import by_alpha
-from jitree.growing.training import Bootstrap, Training
+from jitree.growing.training import Training
 from jitree.model import leafmates
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
 

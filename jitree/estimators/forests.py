@@ -16,10 +16,11 @@ from jitree.estimators.forest_base import ClassifierForest, Forest, RegressorFor
 from jitree.estimators.multiway import FAMILIES, refuse_cart_options
 from jitree.estimators.parameters import CART_CONSTRAINTS, CartOptions
 from jitree.estimators.tree_base import SingleTree
-from jitree.growing.binary.learner import grow_forest
+from jitree.growing.binary.learner import BinaryLearner
+from jitree.growing.binary.settings import resolve
 from jitree.growing.multiway.learner import grow_multiway
-from jitree.growing.settings import resolve
-from jitree.growing.training import Bootstrap, Training
+from jitree.growing.training import Training
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
 
 
@@ -29,7 +30,7 @@ class _CartForest(CartOptions, Forest):
 
     def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[FlatTree]:
         settings = resolve(vars(self) | {"splitter": self._splitter}, training, in_forest=True)
-        return grow_forest(training, settings, bootstrap, seeds, self._n_threads, self.verbose)
+        return BinaryLearner(training, settings, bootstrap, self._n_threads, self.verbose).grow(seeds)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -17,9 +17,11 @@ from jitree.estimators.parameters import (
     at_least,
 )
 from jitree.estimators.tree_base import SingleTree
-from jitree.growing.binary.learner import grow_forest, grow_tree
-from jitree.growing.settings import UNLIMITED, LinearTests, RandomTests, resolve
-from jitree.growing.training import Bootstrap, Training
+from jitree.growing.binary.learner import BinaryLearner
+from jitree.growing.binary.settings import LinearTests, RandomTests, resolve
+from jitree.growing.limits import UNLIMITED
+from jitree.growing.training import Training
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
 
 _TERMS = {"max_terms": [Interval(Integral, 2, 1000, closed="both")]}
@@ -43,7 +45,7 @@ class _ObliqueTree(SizeLimits, _Dense, SingleTree):
         available = int(np.maximum(training.schema.n_categories, 1).sum())
         tests = LinearTests(min(self.max_terms, available), float(self.regularization))
         settings = replace(resolve(vars(self), training), oblique=tests)
-        return grow_tree(training, settings, seed, self._n_threads, self.verbose)
+        return BinaryLearner(training, settings, None, self._n_threads, self.verbose).grow_one(seed)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -88,7 +90,7 @@ class _ObliqueForest(SizeLimits, _Dense, Forest):
         settings = resolve(vars(self), training, in_forest=True)
         n_projections = min(self.n_projections or int(3 * training.schema.n_columns**0.5), UNLIMITED)
         settings = replace(settings, oblique=RandomTests(self.max_terms, n_projections))
-        return grow_forest(training, settings, bootstrap, seeds, self._n_threads, self.verbose)
+        return BinaryLearner(training, settings, bootstrap, self._n_threads, self.verbose).grow(seeds)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

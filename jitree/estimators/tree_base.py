@@ -16,11 +16,11 @@ from jitree._progress import notices
 from jitree.data.limits import warn
 from jitree.estimators.base import NOT_METADATA, Model, draw_seeds, node_indicator
 from jitree.estimators.parameters import NOT_NEGATIVE, at_least
+from jitree.growing.limits import feature_count
 from jitree.growing.pruning.complexity import by_alpha, by_best_subtree, by_cross_validation, weakest_links
 from jitree.growing.pruning.error_based import by_estimated_errors
 from jitree.growing.pruning.outcome import Pruned
 from jitree.growing.pruning.validation import by_validation, folds, hold_out
-from jitree.growing.settings import feature_count
 from jitree.growing.training import Training
 from jitree.model.flat_tree import FlatTree
 from jitree.model.tree import Tree, public_tree

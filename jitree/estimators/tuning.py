@@ -10,7 +10,7 @@ from sklearn.base import clone
 from jitree._progress import Advance, notices, progress
 from jitree.estimators.base import draw_seeds
 from jitree.estimators.forest_base import Forest, out_of_bag
-from jitree.growing.settings import feature_count
+from jitree.growing.limits import feature_count
 from jitree.growing.training import Training
 
 AnyForest = TypeVar("AnyForest", bound=Forest)

@@ -10,7 +10,6 @@ from jitree._progress import notices, progress
 from jitree.estimators.base import draw_seeds
 from jitree.estimators.forest_base import Forest
 from jitree.export.describe import check_count, fitted
-from jitree.growing.training import Bootstrap
 from jitree.kernels.explain.leafmates import Neighbours, find_neighbours
 from jitree.kernels.explain.out_of_bag import (
     UNREAD,
@@ -25,6 +24,7 @@ from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.scoring.rowwise import Walk
 from jitree.kernels.table.matrix import as_matrix
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
 from jitree.model.leafmates import grouped, leaf_numbers, mates_of

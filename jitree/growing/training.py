@@ -1,14 +1,12 @@
-"""What a grower is given: the encoded table, and the rule by which each tree draws its rows."""
+"""What a learner is given, and what it does."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target
-from jitree.kernels.sampling import Draw, draw_rows
+from jitree.model.flat_tree import FlatTree
 
 
 class Training(NamedTuple):
@@ -30,55 +28,11 @@ class Training(NamedTuple):
         return np.array([len(labels) for labels in classes] if classes else [1] * self.y.shape[1], np.intp)
 
 
-@dataclass(frozen=True, eq=False)
-class Bootstrap:
-    """Rows are drawn in proportion to their weights, and a row then weighs the number of times it was drawn."""
+class Learner(Protocol):
+    """It is set up once for a table. A tree then depends only on its seed: not on threads, nor on other trees."""
 
-    n_rows: int
-    n_draws: int
-    weights: np.ndarray | None = None
-    balanced: bool = False  # reweigh each sample so that its classes weigh the same
+    def grow(self, seeds: np.ndarray) -> list[FlatTree]:
+        """A tree for each seed, side by side."""
 
-    @cached_property
-    def _cumulative(self) -> np.ndarray:
-        if self.weights is None:
-            return np.empty(0)
-        cumulative = np.cumsum(self.weights / self.weights.max())
-        return cumulative / cumulative[-1]
-
-    def draws_as(self, other: "Bootstrap") -> bool:
-        """Whether a seed gives the same sample in both."""
-        alike = (type(self), self.n_rows, self.n_draws) == (type(other), other.n_rows, other.n_draws)
-        return alike and np.array_equal(self._cumulative, other._cumulative)
-
-    def draw(self, counts: np.ndarray) -> Draw:
-        return Draw(n_rows=self.n_rows, n_draws=self.n_draws, cumulative=self._cumulative, counts=counts)
-
-    def counts(self, seed: int) -> np.ndarray:
-        """How often the tree with this seed drew each row."""
-        counts = np.empty(self.n_rows, np.uint32)
-        draw_rows(self.draw(counts), int(seed))
-        return counts
-
-    def tree_weights(self, seed: int, y: np.ndarray) -> np.ndarray:
-        counts = self.counts(seed)
-        weights = counts.astype(np.float64)
-        for labels in y.T.astype(np.intp) if self.balanced else ():
-            drawn = np.bincount(labels, counts)
-            weights *= self.n_draws / (np.count_nonzero(drawn) * np.maximum(drawn, 1))[labels]
-        return weights
-
-
-class ImportedBootstrap(Bootstrap):
-    """The samples of a forest that scikit-learn grew, which come from NumPy's generator and not from ours."""
-
-    def draw(self, counts: np.ndarray) -> Draw:
-        raise ValueError("A kernel cannot draw the samples of a forest that scikit-learn grew; fit it with jitree.")
-
-    def counts(self, seed: int) -> np.ndarray:
-        generator = np.random.RandomState(seed)
-        if self.weights is None:
-            rows = generator.randint(0, self.n_rows, self.n_draws)
-        else:
-            rows = generator.choice(self.n_rows, self.n_draws, p=self.weights / self.weights.sum())
-        return np.bincount(rows, minlength=self.n_rows).astype(np.uint32)
+    def grow_one(self, seed: int) -> FlatTree:
+        """One tree with all the threads, numbered depth first."""

@@ -21,7 +21,7 @@ def _subtrees(model: SingleTree) -> tuple[pd.DataFrame, str]:
     """The trees that pruning weighed or, if it kept no account, those that cost-complexity would; and their measure."""
     curve = getattr(model, "pruning_curve_", None)
     if curve is None:
-        path = weakest_links(model.tree_)
+        path = weakest_links(model._ensemble.trees[0])
         steps = path.candidates()
         curve = pd.DataFrame({"leaves": path.leaves[steps], "score": path.risk[steps], "chosen": False})
     measure = getattr(model, "pruning_measure_", "impurity")

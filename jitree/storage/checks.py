@@ -6,8 +6,8 @@ import numpy as np
 
 from jitree.data.limits import MAX_ROWS
 from jitree.data.schema import Schema
-from jitree.growing.training import Bootstrap
 from jitree.kernels.tree import nodes
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits, runs
 

@@ -12,7 +12,7 @@ import pandas as pd
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.data.values import from_plain, objects, to_plain
-from jitree.growing.training import Bootstrap, ImportedBootstrap
+from jitree.model.bootstrap import Bootstrap, ImportedBootstrap
 
 NUMERIC_KINDS = "biufmM"
 _MOST_CHARACTERS = 2**26  # in an array of text, where every item takes the room of the longest

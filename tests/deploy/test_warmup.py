@@ -34,7 +34,7 @@ def test_loading_and_scoring_compile_no_training_kernel(tmp_path):
     for number, kind in enumerate(KINDS):
         jitree.save(fitted(kind), tmp_path / str(number))
     script = f"for n in range({len(KINDS)}): score(pickle.loads(pickle.dumps(jitree.load(str(n)))))"
-    assert {"scoring"} <= parts_asked_for(script, tmp_path) <= {"scoring", "texts", "runtime"}
+    assert {"scoring"} <= parts_asked_for(script, tmp_path) <= {"scoring", "table", "runtime"}
 
 
 def test_nothing_is_left_to_compile_after_warming_up(tmp_path):
@@ -42,12 +42,12 @@ def test_nothing_is_left_to_compile_after_warming_up(tmp_path):
     script = """
 model = jitree.load("model")
 jitree.warmup(model)
-assert set(asked) == {"scoring", "structure", "texts", "runtime"}
+assert set(asked) == {"scoring", "tree", "table", "runtime"}
 asked.clear()
 score(model)
 assert not asked
 jitree.warmup()
-assert "growth" in asked
+assert "binary" in asked
 asked.clear()
 X = pd.read_parquet("rows")
 for name in jitree.__all__:

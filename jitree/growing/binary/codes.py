@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitree.growing.settings import UNLIMITED
+from jitree.growing.limits import UNLIMITED
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.table import code_layout as layout

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitree.growing.binary.settings import LinearTests, RandomTests, Settings
 from jitree.growing.binary.workspace import new_worker
-from jitree.growing.settings import LinearTests, RandomTests, Settings
 from jitree.growing.training import Training
 from jitree.kernels.binary import worker as state
 from jitree.kernels.binary.oblique import linear, projections, random_projections, ridge

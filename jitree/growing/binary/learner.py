@@ -14,14 +14,15 @@ from jitree.growing.binary.compact import Parked
 from jitree.growing.binary.extensions import extend
 from jitree.growing.binary.leaf_values import with_medians
 from jitree.growing.binary.plan import make_plan
+from jitree.growing.binary.settings import Settings
 from jitree.growing.binary.workspace import STACK_ROOM, Arena, Worst, new_sapling, new_worker
-from jitree.growing.settings import Settings
-from jitree.growing.training import Bootstrap, Training
+from jitree.growing.training import Training
 from jitree.kernels.binary import best_first, grower
 from jitree.kernels.binary import tree_setup as planting
 from jitree.kernels.binary import worker as state
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.tree.structure import Bounds, pass_down_bounds
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
@@ -197,3 +198,18 @@ def grow_tree(training: Training, settings: Settings, seed: int, n_threads: int,
                 worker.rows_done = 0
     # Nodes were numbered as threads came to them; depth-first order is the same for any number of threads.
     return growth.tree(seed, *arena.take_tree(*first.sapling.counters[:3].tolist())).pruned()[0]
+
+
+class BinaryLearner:
+    def __init__(
+        self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int, verbose: int | None
+    ) -> None:
+        self._given = training, settings, bootstrap, n_threads, verbose
+
+    def grow(self, seeds: np.ndarray) -> list[FlatTree]:
+        training, settings, bootstrap, n_threads, verbose = self._given
+        return grow_forest(training, settings, bootstrap, seeds, n_threads, verbose)
+
+    def grow_one(self, seed: int) -> FlatTree:
+        training, settings, _, n_threads, verbose = self._given
+        return grow_tree(training, settings, seed, n_threads, verbose)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jitree.growing.settings import Settings
+from jitree.growing.binary.settings import Settings
 from jitree.growing.training import Training
 from jitree.kernels.binary import optional
 from jitree.kernels.binary import worker as state
@@ -58,11 +58,11 @@ def _choose_category_search(plan: state.Plan, settings: Settings) -> None:
     elif plan.criterion == state.ABSOLUTE_ERROR:
         if plan.n_outputs == 1:
             plan.search_categories = median_subsets.order_by_nearer_median
-    elif not plan.in_forest and (plan.n_classes > 2 or plan.n_outputs > 1):
+    elif settings.exhaustive_subsets and (plan.n_classes > 2 or plan.n_outputs > 1):
         plan.search_categories, plan.tries_subsets = subsets.search_subsets, True
     elif plan.scan_residuals:
         plan.scan_category_means, plan.write_listed = category_means.scan_category_means, category_means.write_listed
-    if plan.in_forest and plan.search_categories is categories.order_categories:
+    if settings.discount_subsets and plan.search_categories is categories.order_categories:
         plan.search_categories, plan.discounts_subsets = categories.search_discounted, True
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from jitree.growing.binary.codes import Codes, rank_table, traits_only
 from jitree.growing.binary.options import choose_options, refuse_unsupported
-from jitree.growing.settings import Settings
-from jitree.growing.training import Bootstrap, Training
+from jitree.growing.binary.settings import Settings
+from jitree.growing.training import Training
 from jitree.kernels import sampling
 from jitree.kernels.binary import worker as state
 from jitree.kernels.binary.categorical import ordered as categories
@@ -17,6 +17,7 @@ from jitree.kernels.binary.search import draw as search
 from jitree.kernels.binary.search import random_cuts, slots, tiny
 from jitree.kernels.table import ranking, sorting
 from jitree.kernels.table.matrix import as_matrix
+from jitree.model.bootstrap import Bootstrap
 
 _CRITERIA = {
     "gini": state.GINI,
@@ -77,8 +78,8 @@ def make_plan(training: Training, settings: Settings, bootstrap: Bootstrap | Non
         min_decrease=settings.min_impurity_decrease,
         n_candidates=settings.max_features if by_tree else n_columns,
         max_features=settings.max_features,
-        shuffle=settings.in_forest or settings.max_features < n_columns,
-        in_forest=settings.in_forest,
+        shuffle=settings.shuffle_columns or settings.max_features < n_columns,
+        in_forest=not settings.stable_ties,
         one_vs_rest=settings.categorical_split == "one_vs_rest",
     )
     plan.codes, plan.row_step, plan.column_step, plan.traits = _codes(plan, training, settings, n_threads)

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitree.growing.binary.options import add_optional_scratch
-from jitree.growing.settings import Settings
-from jitree.growing.training import Bootstrap
+from jitree.growing.binary.settings import Settings
 from jitree.kernels.binary import worker as state
 from jitree.kernels.binary.search import dense as columns
 from jitree.kernels.binary.search import histogram
@@ -19,6 +18,7 @@ from jitree.kernels.runtime.spans import CACHE_LINE, scratch
 from jitree.kernels.sampling import Draw
 from jitree.kernels.table import sorting
 from jitree.kernels.tree.nodes import HEADER
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 

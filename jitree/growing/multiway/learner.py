@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from jitree._progress import progress
+from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.multiway.workspace import (
     case_weight,
     finished_tree,
@@ -18,13 +19,13 @@ from jitree.growing.multiway.workspace import (
     widen_nodes,
     widened,
 )
-from jitree.growing.settings import UNLIMITED, feature_count, row_count
-from jitree.growing.training import Bootstrap, Training
+from jitree.growing.training import Training
 from jitree.kernels.multiway.gain import ROUNDING, Rules, Test
 from jitree.kernels.multiway.grow import Grower, Growers, grow
 from jitree.kernels.multiway.rows import TOLERANCE
 from jitree.kernels.multiway.runs import CELLS_PER_ITEM, RADIX_BITS, Ranks, Runs
 from jitree.kernels.runtime.launch import launch
+from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
 
 _FIRST_NODES = 1024

@@ -1,17 +1,14 @@
 """An estimator's parameters, resolved against one table into what the binary-tree grower needs."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitree.criteria import Criterion, criterion_named
+from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.training import Training
-
-UNLIMITED = 2**31 - 1
 
 
 class LinearTests(NamedTuple):
@@ -44,26 +41,14 @@ class Settings:
     missing: str = "learned"
     max_bins: int | None = None
     feature_sampling: str = "node"
-    in_forest: bool = False
+    shuffle_columns: bool = False  # even when all are searched, so that ties fall differently in each tree
+    exhaustive_subsets: bool = True  # try every subset of a few categories where no order is sure to hold the best
+    discount_subsets: bool = False  # charge a subset for its number of categories before columns are compared
+    stable_ties: bool = True  # categories with equal means keep the order of their codes, at the cost of a sort
     oblique: LinearTests | RandomTests | None = None
 
 
-def feature_count(max_features: Any, n_columns: int) -> int:
-    if max_features is None:
-        return n_columns
-    if isinstance(max_features, str):
-        return max(1, int(math.sqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)))
-    if isinstance(max_features, Integral):
-        return min(int(max_features), n_columns)
-    return max(1, int(max_features * n_columns))
-
-
-def row_count(limit: Any, n_rows: int) -> int:
-    """A limit given as a number of rows or as a share of them."""
-    return min(int(limit), UNLIMITED) if isinstance(limit, Integral) else math.ceil(limit * n_rows)
-
-
-def _monotonic(constraints: Any, training: Training) -> np.ndarray | None:
+def directions_of(constraints: Any, training: Training) -> np.ndarray | None:
     if constraints is None:
         return None
     schema, directions = training.schema, np.asarray(constraints)
@@ -92,7 +77,10 @@ def resolve(parameters: Mapping[str, Any], training: Training, in_forest: bool =
         max_depth=min(parameters["max_depth"] or UNLIMITED, UNLIMITED),
         min_samples_split=max(2, row_count(parameters["min_samples_split"], training.n_rows)),
         min_samples_leaf=row_count(parameters["min_samples_leaf"], training.n_rows),
-        monotonic=_monotonic(parameters.get("monotonic_cst"), training),
-        in_forest=in_forest,
+        monotonic=directions_of(parameters.get("monotonic_cst"), training),
+        shuffle_columns=in_forest,
+        exhaustive_subsets=not in_forest,
+        discount_subsets=in_forest,
+        stable_ties=not in_forest,
         **{name: parameters[name] for name in as_given if name in parameters},
     )
