@@ -1,64 +1,38 @@
-"""Decision trees and random forests with exact splits, compiled by Numba, on the DataFrame as it is."""
+"""Decision trees and random forests with exact splits, compiled by Numba, on the DataFrame as it is.
 
+Start with `RandomForestClassifier` or `RandomForestRegressor`, or with `DecisionTreeClassifier` for one tree to read.
+"""
+
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 __version__ = "0.1.0"
 
 # Names resolve on first use, so that a program pays only for the parts that it touches.
 _HOMES = {
-    "C45Classifier": "estimators.multiway",
-    "DataWarning": "data.limits",
-    "DecisionTreeClassifier": "estimators.cart",
-    "DecisionTreeRegressor": "estimators.cart",
-    "ExtraTreeClassifier": "estimators.cart",
-    "ExtraTreeRegressor": "estimators.cart",
-    "ExtraTreesClassifier": "estimators.forests",
-    "ExtraTreesRegressor": "estimators.forests",
-    "ID3Classifier": "estimators.multiway",
-    "ObliqueForestClassifier": "estimators.oblique",
-    "ObliqueForestRegressor": "estimators.oblique",
-    "ObliqueTreeClassifier": "estimators.oblique",
-    "ObliqueTreeRegressor": "estimators.oblique",
-    "RandomForestClassifier": "estimators.forests",
-    "RandomForestRegressor": "estimators.forests",
-    "Tree": "model.tree",
-    "explain_node": "explain.split_tables",
-    "export_graphviz": "export.graphviz",
-    "export_onnx": "export.onnx",
-    "export_rules": "export.rules",
-    "export_sql": "export.sql",
-    "export_svg": "export.svg",
-    "export_text": "export.text",
-    "from_sklearn": "deploy.from_sklearn",
-    "load": "deploy.model_files",
-    "oob_curve": "explain.out_of_bag",
-    "oob_importance": "explain.out_of_bag",
-    "proximity": "explain.out_of_bag",
-    "report": "explain.report",
-    "save": "deploy.model_files",
-    "score_parquet": "deploy.parquet",
-    "shap_values": "explain.shapley",
-    "split_table": "explain.split_tables",
-    "warmup": "deploy.warmup",
-    "tune": "estimators.tuning",
+    alias.name: line.module
+    for line in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    if isinstance(line, ast.ImportFrom) and line.module
+    for alias in line.names
+    if alias.asname
 }
-_MODULES = ("dask", "datasets", "impurity", "plot")
 
-__all__ = sorted(_HOMES)
+__all__ = sorted(name for name, home in _HOMES.items() if home != __name__)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"jitree.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'jitree' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"jitree.{_HOMES[name]}"), name)
+    if _HOMES[name] == __name__:
+        return import_module(f"jitree.{name}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
     return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_MODULES]
+    return list(_HOMES)
 
 
 def _blank(name: str) -> Any:

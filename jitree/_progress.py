@@ -33,3 +33,11 @@ def progress(total: float | None, what: str, unit: str, verbose: int | None) -> 
         delay = 0.0 if verbose else LONG_WORK_SECONDS
         with tqdm(total=total, desc=what, unit=unit, delay=delay, leave=bool(verbose)) as bar:
             yield bar.update
+
+
+def in_slices(total: int, step: int, what: str, unit: str, verbose: int | None) -> Iterator[slice]:
+    """Long work as slices of `step`, with a bar that advances after each. Ctrl-C gets through between them."""
+    with progress(total, what, unit, verbose) as advance:
+        for start in range(0, total, step):
+            yield slice(start, min(start + step, total))
+            advance(min(step, total - start))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from jitree._hints import ArrayLike
 from jitree.data.table import as_array
 from jitree.data.targets import Target, row_weights
 
@@ -36,7 +37,7 @@ class _Rows(NamedTuple):
         return _Rows(*(part[self.branch >= 0] for part in self))
 
     def as_one_branch(self) -> "_Rows":
-        return self._replace(branch=np.zeros_like(self.branch))
+        return _Rows(np.zeros_like(self.branch), self.label, self.weight)
 
 
 def _column(values: Any, name: str) -> np.ndarray:
@@ -86,53 +87,234 @@ def _gain(rows: _Rows) -> float:
 
 
 def _split_information(rows: _Rows) -> float:
-    return _mean_over_branches(rows._replace(label=rows.branch + 1).as_one_branch(), True)
+    return _mean_over_branches(_Rows(rows.branch, rows.branch + 1, rows.weight).as_one_branch(), True)
 
 
-def entropy(y: Any, sample_weight: Any = None) -> float:
-    """-Σ p log2 p over the classes' shares."""
+def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """-Σ p log2 p over the classes' shares.
+
+    Parameters
+    ----------
+    y : array-like of shape (rows,)
+        Class labels.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        In bits.
+
+    Examples
+    --------
+    >>> from jitree.impurity import entropy
+    >>> round(entropy(["a", "a", "b", "b"]), 6)
+    1.0
+    """
     return _mean_over_branches(_rows(y, y, sample_weight).as_one_branch(), True)
 
 
-def gini(y: Any, sample_weight: Any = None) -> float:
-    """1 - Σ p² over the classes' shares."""
+def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """1 - Σ p² over the classes' shares.
+
+    Parameters
+    ----------
+    y : array-like of shape (rows,)
+        Class labels.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        From 0, for one class, towards 1.
+
+    Examples
+    --------
+    >>> from jitree.impurity import gini
+    >>> round(gini(["a", "a", "b", "b"]), 6)
+    0.5
+    """
     return _mean_over_branches(_rows(y, y, sample_weight).as_one_branch(), False)
 
 
-def squared_error(y: Any, sample_weight: Any = None) -> float:
-    """The mean squared distance from the mean."""
+def squared_error(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """The mean squared distance from the mean.
+
+    Parameters
+    ----------
+    y : array-like of shape (rows,)
+        Numbers.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        The variance of ``y``.
+
+    Examples
+    --------
+    >>> from jitree.impurity import squared_error
+    >>> round(squared_error([1, 3, 5, 7]), 6)
+    5.0
+    """
     offsets, weights = _numbers(y, sample_weight)
     return float(np.average((offsets - np.average(offsets, weights=weights)) ** 2, weights=weights))
 
 
-def absolute_error(y: Any, sample_weight: Any = None) -> float:
-    """The mean distance from the median."""
+def absolute_error(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """The mean distance from the median.
+
+    Parameters
+    ----------
+    y : array-like of shape (rows,)
+        Numbers.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        In the units of ``y``.
+
+    Examples
+    --------
+    >>> from jitree.impurity import absolute_error
+    >>> round(absolute_error([1, 3, 5, 7]), 6)
+    2.0
+    """
     offsets, weights = _numbers(y, sample_weight)
     return float(np.average(np.abs(offsets), weights=weights))
 
 
-def conditional_entropy(x: Any, y: Any, sample_weight: Any = None) -> float:
-    """The branches' entropies, averaged by their weights."""
+def conditional_entropy(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """The branches' entropies, averaged by their weights.
+
+    Parameters
+    ----------
+    x : array-like of shape (rows,)
+        Each distinct value is one branch, so pass ``x <= threshold`` to score a cut.
+    y : array-like of shape (rows,)
+        Class labels.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        In bits, over the rows whose ``x`` is known.
+
+    Examples
+    --------
+    >>> from jitree.impurity import conditional_entropy
+    >>> round(conditional_entropy([0, 0, 1, 1], ["a", "a", "a", "b"]), 6)
+    0.5
+    """
     return _mean_over_branches(_rows(x, y, sample_weight).known(), True)
 
 
-def information_gain(x: Any, y: Any, sample_weight: Any = None) -> float:
-    """The entropy of `y` less its conditional entropy, times the known fraction of `x`."""
+def information_gain(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """The entropy of ``y`` less its conditional entropy, times the known fraction of ``x``.
+
+    Parameters
+    ----------
+    x : array-like of shape (rows,)
+        Each distinct value is one branch, so pass ``x <= threshold`` to score a cut.
+    y : array-like of shape (rows,)
+        Class labels.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        In bits.
+
+    Examples
+    --------
+    >>> from jitree.impurity import information_gain
+    >>> round(information_gain([0, 0, 1, 1], ["a", "a", "b", "b"]), 6)
+    1.0
+    """
     return _gain(_rows(x, y, sample_weight))
 
 
-def split_information(x: Any, y: Any = None, sample_weight: Any = None) -> float:
-    """The entropy of the branches' own shares. It does not depend on `y`."""
+def split_information(x: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
+    """The entropy of the branches' own shares.
+
+    Parameters
+    ----------
+    x : array-like of shape (rows,)
+        Each distinct value is one branch, so pass ``x <= threshold`` to score a cut.
+    y : array-like of shape (rows,), optional
+        It makes no difference; it is taken so that all these measures can be called alike.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        In bits. The rows whose ``x`` is missing are one more branch.
+
+    Examples
+    --------
+    >>> from jitree.impurity import split_information
+    >>> round(split_information([0, 1, 2, 3]), 6)
+    2.0
+    """
     return _split_information(_rows(x, np.zeros(len(_column(x, "x"))) if y is None else y, sample_weight))
 
 
-def gain_ratio(x: Any, y: Any, sample_weight: Any = None) -> float:
-    """The information gain over the split information; 0 for a column with one value."""
+def gain_ratio(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """The information gain over the split information.
+
+    Parameters
+    ----------
+    x : array-like of shape (rows,)
+        Each distinct value is one branch, so pass ``x <= threshold`` to score a cut.
+    y : array-like of shape (rows,)
+        Class labels.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        From 0 to 1; 0 for a column with one value.
+
+    Examples
+    --------
+    >>> from jitree.impurity import gain_ratio
+    >>> round(gain_ratio([0, 1, 2, 3], ["a", "a", "b", "b"]), 6)
+    0.5
+    """
     rows = _rows(x, y, sample_weight)
     information = _split_information(rows)
     return min(_gain(rows) / information, 1.0) if information else 0.0
 
 
-def gini_index(x: Any, y: Any, sample_weight: Any = None) -> float:
-    """The branches' Gini impurities, averaged by their weights."""
+def gini_index(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """The branches' Gini impurities, averaged by their weights.
+
+    Parameters
+    ----------
+    x : array-like of shape (rows,)
+        Each distinct value is one branch, so pass ``x <= threshold`` to score a cut.
+    y : array-like of shape (rows,)
+        Class labels.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+
+    Returns
+    -------
+    float
+        Over the rows whose ``x`` is known.
+
+    Examples
+    --------
+    >>> from jitree.impurity import gini_index
+    >>> round(gini_index([0, 0, 1, 1], ["a", "a", "a", "b"]), 6)
+    0.25
+    """
     return _mean_over_branches(_rows(x, y, sample_weight).known(), False)

@@ -14,7 +14,7 @@ from jitree.data.cells import Cells, Coded, Plain, as_coded, present
 from jitree.data.column import Column
 from jitree.data.infer import chosen_categorical, learn_column, may_round
 from jitree.data.limits import MAX_CATEGORIES, MAX_CLASSES, refuse_above
-from jitree.data.schema import Schema, _refuse_repeated
+from jitree.data.schema import Schema, refuse_repeated
 from jitree.data.table import Table, open_table
 from jitree.data.targets import Target
 from jitree.data.values import objects
@@ -28,15 +28,19 @@ def outline(X: Any) -> Table:
     """What is known of a Dask table without computing it: its columns."""
     if X.ndim != 2:
         raise ValueError(f"X must be a Dask frame or a 2D Dask array; got {X.ndim}D. Use to_frame() or X[:, None].")
-    if isinstance(X._meta, pd.DataFrame):
-        return Table(X._meta, X._meta.shape, X.columns.tolist())
+    if isinstance(meta := X._meta, pd.DataFrame):
+        return Table(meta, meta.shape, X.columns.tolist())
     if np.isnan(X.shape[1]):
         raise ValueError("X has an unknown number of columns; call X.compute_chunk_sizes().")
     return Table(None, (0, X.shape[1]))
 
 
+def _is_frame(table: Any) -> bool:
+    return isinstance(table._meta, pd.DataFrame)
+
+
 def _dtypes(table: Any) -> list[Any]:
-    if isinstance(table._meta, pd.DataFrame):
+    if _is_frame(table):
         return table.dtypes.tolist()
     return [table.dtype] * (1 if table.ndim == 1 else table.shape[1])
 
@@ -98,13 +102,13 @@ def _class_tally(cells: Cells, weights: np.ndarray) -> Tally:
     return tally
 
 
-class Reader:
+class CensusTaker:
     """Takes the census of a table with these columns and dtypes, and draws the conclusions."""
 
     def __init__(self, X: Any, y: Any, categorical_features: Any, classifies: bool) -> None:
         table, dtypes = outline(X), _dtypes(X)
         self.labels, self.n_columns, self.classifies = table.labels, table.shape[1], classifies
-        _refuse_repeated(self.labels or ())
+        refuse_repeated(self.labels or ())
         self.chosen = chosen_categorical(categorical_features, self.labels, self.n_columns)
         self.declared = {position for position, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)}
         # For each column that may be more than plain floats, whether it is a quantity.
@@ -114,19 +118,19 @@ class Reader:
             if dtype.kind != "f" or position in self.chosen
         }
         self.y_dtypes = _dtypes(y)
-        names = y.columns.tolist() if isinstance(y._meta, pd.DataFrame) else [getattr(y._meta, "name", None)]
+        names = y.columns.tolist() if _is_frame(y) else [getattr(y._meta, "name", None)]
         self.y_names = None if names == [None] else tuple(names)
 
     def census(self, parts: list[tuple[Any, Any, Any]]) -> Any:
         """The delayed census of these partitions of X, y and the weights."""
-        count, merge = dask.delayed(Reader._count), dask.delayed(_merged)
-        reader = dask.delayed(self, traverse=False)
-        found = [count(reader, *part) for part in parts]
+        count, merge = dask.delayed(CensusTaker.count), dask.delayed(_merged)
+        taker = dask.delayed(self, traverse=False)
+        found = [count(taker, *part) for part in parts]
         while len(found) > 1:
             found = [merge(found[start : start + _MERGED_AT_ONCE]) for start in range(0, len(found), _MERGED_AT_ONCE)]
         return found[0]
 
-    def _count(self, X: Any, y: Any, weights: Any) -> Census:
+    def count(self, X: Any, y: Any, weights: Any) -> Census:
         census = Census([X.shape[0]])
         if y.shape[0] != X.shape[0]:
             raise ValueError(
@@ -141,7 +145,7 @@ class Reader:
                 if position in self.surveyed
             }
         if self.classifies:
-            outputs, weights = targets._read(y, X.shape[0])[0], checked_weights(weights, X.shape[0])
+            outputs, weights = targets.read_outputs(y, X.shape[0])[0], checked_weights(weights, X.shape[0])
             census.outputs = {output: _class_tally(cells, weights) for output, cells in enumerate(outputs)}
         return census
 

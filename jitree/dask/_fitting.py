@@ -3,24 +3,27 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from numbers import Integral
 from typing import Any, TypeVar
 
 import dask
 import numpy as np
 from distributed import Client, Future, futures_of, get_client
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
+from jitree._arguments import check_count
+from jitree._hints import ArrayLike, TableLike
 from jitree._progress import progress
-from jitree.dask._census import Census, Reader
+from jitree.dask._census import Census, CensusTaker
 from jitree.dask._cluster import cancelling, finished, new_key, partitions, shared, thread_total
-from jitree.dask._samples import Rows, Sampler, quotas, weights_of_classes
+from jitree.dask._samples import Sampler, SampleRows, quotas, weights_of_classes
 from jitree.data.limits import MAX_ROWS, refuse_above
 from jitree.estimators.base import draw_seeds
-from jitree.estimators.forest_base import Forest, RegressorForest
-from jitree.export.describe import check_count
+from jitree.estimators.forest_base import Forest
+from jitree.growing.limits import draw_count
 from jitree.growing.training import Training
 from jitree.model.bootstrap import Bootstrap
+from jitree.model.ensemble import Ensemble
+from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
@@ -32,13 +35,46 @@ _NEED_ALL_ROWS = ("oob_score", "quantiles", "warm_start")
 
 
 def fit(
-    forest: AnyForest, X: Any, y: Any, sample_weight: Any = None, *, max_rows: int | None = None, client: Any = None
+    forest: AnyForest,
+    X: TableLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    max_rows: int | None = None,
+    client: Client | None = None,
 ) -> AnyForest:
-    """Fit `forest` on the cluster of `client`, or of the current client, and return it.
+    """Fit a forest on a Dask cluster.
 
-    A table in memory gives the same forest as `forest.fit`, to the bit. So does a Dask table of at most `max_rows`
-    rows, which is gathered. From a larger one, each tree draws at most `max_rows` rows across all the partitions.
-    The default is 250,000, or fewer for a table of over 67 columns; a forest's `max_samples` may ask for more.
+    A table in memory gives the same forest as ``forest.fit``, to the bit. So does a Dask table of at most ``max_rows``
+    rows, which is gathered. From a larger one, each tree draws its rows across all the partitions.
+
+    Parameters
+    ----------
+    forest : a jitree forest
+        It is fitted in place.
+    X, y, sample_weight : as in ``fit``, or Dask collections
+        Dask ones must have the same partitions.
+    max_rows : int, optional
+        The most rows that a tree draws from a Dask table. The default is 250,000, or fewer for a table of over 67
+        columns; a forest's ``max_samples`` may ask for more.
+    client : distributed.Client, optional
+        By default the current one.
+
+    Returns
+    -------
+    forest
+        The same forest, fitted.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import jitree.dask
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> from distributed import Client
+    >>> with Client(processes=False, dashboard_address=None):
+    ...     forest = jitree.dask.fit(jitree.RandomForestClassifier(20), dd.from_pandas(X, 2), dd.from_pandas(y, 2))
+    >>> len(forest.estimators_)
+    20
     """
     if not isinstance(forest, Forest):
         raise TypeError(f"jitree.dask.fit spreads the trees of a jitree forest, and got {type(forest).__name__}.")
@@ -47,12 +83,12 @@ def fit(
     client = client or get_client()
     if dask.is_dask_collection(X):
         parts = _aligned_partitions(X, y, sample_weight)
-        reader = Reader(X, y, forest.categorical_features, forest._classifies)
-        census = reader.census(parts).compute(scheduler=client)
-        bound = max_rows or max(min(_MOST_ROWS, _MOST_CELLS // max(reader.n_columns, 1)), 1)
+        taker = CensusTaker(X, y, forest.categorical_features, is_classifier(forest))
+        census = taker.census(parts).compute(scheduler=client)
+        bound = max_rows or max(min(_MOST_ROWS, _MOST_CELLS // max(taker.n_columns, 1)), 1)
         if sum(census.n_rows) > bound:
             most_draws = bound if max_rows or forest.max_samples is None else None
-            return _fit_on_samples(forest, client, parts, reader, census, most_draws)
+            return _fit_on_samples(forest, client, parts, taker, census, most_draws)
     elif max_rows is not None:
         raise ValueError("max_rows bounds the samples of a Dask table; for a table in memory, set max_samples.")
     if any(map(dask.is_dask_collection, (X, y, sample_weight))):
@@ -111,20 +147,19 @@ def _spread(
         return _collect(forest, client, iter(futures), len(seeds), len(futures))
 
 
-def _grow_sample(template: Forest, sampler: Sampler, seed: int, *pieces: Rows) -> list[FlatTree]:
+def _grow_sample(template: Forest, sampler: Sampler, seed: int, *pieces: SampleRows) -> list[FlatTree]:
     return template._grow_pruned(sampler.training(list(pieces)), None, np.array([seed], np.int64))
 
 
 def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int | None) -> int:
-    wanted = 1.0 if forest.max_samples is None else forest.max_samples
-    n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(wanted * n_rows), 1)
+    n_draws = draw_count(forest.max_samples, n_rows)
     n_draws = min(n_draws if forest.bootstrap else int(masses.sum()), most_draws or n_draws)
     refuse_above(n_draws, MAX_ROWS, "rows", "A tree's sample")
     return n_draws
 
 
 def _fit_on_samples(
-    forest: AnyForest, client: Client, parts: list[tuple], reader: Reader, census: Census, most_draws: int | None
+    forest: AnyForest, client: Client, parts: list[tuple], taker: CensusTaker, census: Census, most_draws: int | None
 ) -> AnyForest:
     n_rows = sum(census.n_rows)
     for name in _NEED_ALL_ROWS:
@@ -133,7 +168,7 @@ def _fit_on_samples(
                 f"{name} is not supported when each tree samples a Dask table. Turn it off or, if all {n_rows:,} rows "
                 f"fit in memory, pass max_rows={n_rows}."
             )
-    schema, target = reader.schema(census), reader.target(census)
+    schema, target = taker.schema(census), taker.target(census)
     by_class = weights_of_classes(forest._class_weight(), target, census)
     balanced = forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample"
     sampler = shared(Sampler(schema, target, by_class, forest.bootstrap, balanced), "sampler", client)
@@ -145,20 +180,16 @@ def _fit_on_samples(
     if not masses.any():
         raise ValueError("sample_weight gives every row a weight of zero; at least one must be positive.")
 
-    seeds, n_draws = (
-        draw_seeds(forest.random_state, forest.n_estimators),
-        _draw_count(forest, n_rows, masses, most_draws),
-    )
+    seeds = draw_seeds(forest.random_state, forest.n_estimators)
+    n_draws = _draw_count(forest, n_rows, masses, most_draws)
     counts = np.array([quotas(masses, n_draws, seed) for seed in seeds.tolist()])  # (trees, partitions)
     used = np.flatnonzero(counts.any(axis=0)).tolist()
     drawing = [dask.delayed(Sampler.pool)(sampler, *parts[number], number, seeds, counts[:, number]) for number in used]
     with cancelling(client, client.compute(drawing) + futures_of(sampler)) as (*pools, sent):
         trees = _sampled_trees(client, _template(forest), sent, pools, counts[:, used], seeds)
         grown = _collect(forest, client, trees, len(seeds), window=2 * thread_total(client))
-    state = {"_leaf_rows": None} if isinstance(forest, RegressorForest) else {}
-    forest._adopt(
-        schema, target, grown, _seeds=seeds, _bootstrap=None, _n_rows=n_rows, n_rows_per_tree_=n_draws, **state
-    )
+    model = FittedModel(schema, target, Ensemble(grown), Sampling(seeds, None, n_rows))
+    forest._adopt(model, n_rows_per_tree_=n_draws)
     return forest
 
 

@@ -14,7 +14,7 @@ from jitree.data.values import native
 from jitree.growing.training import Training
 
 
-class Rows(NamedTuple):
+class SampleRows(NamedTuple):
     X: Any  # encoded
     y: np.ndarray
     weights: np.ndarray
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 class Pool(NamedTuple):
     """The rows of one partition that any tree drew."""
 
-    rows: Rows
+    rows: SampleRows
     draws: list[np.ndarray]  # for each tree, positions in `rows`, with repeats
 
 
@@ -90,15 +90,15 @@ class Sampler:
         X = self.schema.encode(
             X.iloc[kept] if hasattr(X, "iloc") else X.tocsr()[kept] if sparse.issparse(X) else X[kept]
         )
-        return Pool(Rows(X, y[kept], weights[kept]), [position[rows] for rows in draws])
+        return Pool(SampleRows(X, y[kept], weights[kept]), [position[rows] for rows in draws])
 
-    def piece(self, pool: Pool, tree: int) -> Rows:
+    def piece(self, pool: Pool, tree: int) -> SampleRows:
         """One tree's distinct rows. In a bootstrap, a row weighs the number of times that it was drawn."""
         rows, counts = np.unique(pool.draws[tree], return_counts=True)
         weights = counts.astype(np.float64) if self.bootstrap else pool.rows.weights[rows]
-        return Rows(pool.rows.X[rows], pool.rows.y[rows], weights)
+        return SampleRows(pool.rows.X[rows], pool.rows.y[rows], weights)
 
-    def training(self, pieces: list[Rows]) -> Training:
+    def training(self, pieces: list[SampleRows]) -> Training:
         tables, ys, weights = zip(*pieces, strict=True)
         X = sparse.vstack(tables, "csr") if sparse.issparse(tables[0]) else np.concatenate(tables)
         y, weight = np.concatenate(ys), np.concatenate(weights)

@@ -1,6 +1,6 @@
 """Lazy scoring of Dask frames and arrays."""
 
-from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,34 +9,83 @@ import distributed
 import numpy as np
 import pandas as pd
 
+from jitree._hints import TableLike
 from jitree.dask._census import outline
 from jitree.dask._cluster import new_key, shared
 from jitree.data.limits import DataWarning
 from jitree.data.table import open_table
-from jitree.export.describe import fitted
+from jitree.model.fitted import Estimator, FittedModel, fitted
 
 
-def predict(model: Any, X: Any) -> Any:
-    """`model.predict(X)`, lazily: a Dask frame gives a Series (a frame for several outputs), an array an array."""
-    fitted(model, "jitree.dask.predict")
-    return _lazily(model, X, [None])[0] if dask.is_dask_collection(X) else model.predict(X)
+def predict(model: Estimator, X: TableLike) -> Any:
+    """``model.predict(X)``, lazily. Fitting the model again later does not change the answers.
 
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    X : Dask frame or array
+        With the model's columns. A table in memory is scored at once.
 
-def predict_proba(model: Any, X: Any) -> Any:
-    """`model.predict_proba(X)`, lazily: a frame or array with a column for each class; a list for several outputs."""
-    if not fitted(model, "jitree.dask.predict_proba")._classifies:
-        raise TypeError(f"jitree.dask.predict_proba needs a classifier, not {type(model).__name__}.")
+    Returns
+    -------
+    Dask Series, frame or array
+        A frame gives a Series, or a frame for several outputs; an array gives an array.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import jitree.dask
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.dask.predict(forest, dd.from_pandas(X, 2)).compute().tolist()[:3]
+    ['no', 'no', 'yes']
+    """
+    taken = fitted(model, "jitree.dask.predict")
     if not dask.is_dask_collection(X):
-        return model.predict_proba(X)
-    outputs = _lazily(model, X, list(range(model.n_outputs_)))
+        return taken.target.predictions(taken.values(taken.encode(X)))
+    return _lazily(taken, X, [None])[0]
+
+
+def predict_proba(model: Estimator, X: TableLike) -> Any:
+    """``model.predict_proba(X)``, lazily. Fitting the model again later does not change the answers.
+
+    Parameters
+    ----------
+    model : a fitted jitree classifier
+        A tree or forest.
+    X : Dask frame or array
+        With the model's columns. A table in memory is scored at once.
+
+    Returns
+    -------
+    Dask frame or array
+        With a column for each class; a list of them for several outputs.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import jitree.dask
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.dask.predict_proba(forest, dd.from_pandas(X, 2)).columns.tolist()
+    ['no', 'yes']
+    """
+    taken = fitted(model, "jitree.dask.predict_proba")
+    if not taken.classifies:
+        raise TypeError(f"jitree.dask.predict_proba needs a classifier, not {taken.name}.")
+    if not dask.is_dask_collection(X):
+        return taken.target.probabilities(taken.values(taken.encode(X)))
+    outputs = _lazily(taken, X, list(range(taken.target.n_outputs)))
     return outputs[0] if len(outputs) == 1 else outputs
 
 
-def _lazily(model: Any, X: Any, outputs: list[int | None]) -> list[Any]:
+def _lazily(model: FittedModel, X: Any, outputs: list[int | None]) -> list[Any]:
     """A collection for each of `outputs`: that output's probabilities or, for None, all the predictions."""
-    labels = model._schema._aligned(outline(X), type(model).__name__).labels
-    sent = shared(copy(model), "model")  # a copy, so that fitting the model again does not change these answers
-    blank = np.zeros((1, *model._ensemble.shape))
+    labels = model.schema.aligned(outline(X), model.name).labels
+    # One thread for each task: the worker's other threads have partitions of their own.
+    sent = shared(replace(model, leaf_rows=None, n_jobs=1, verbose=0), "model")
+    blank = np.zeros((1, *model.ensemble.shape))
     examples = [_answers(model, blank, output) for output in outputs]
     if labels is not None:
         X = X[labels]  # in training order; and columns that the model does not need are never read
@@ -60,20 +109,20 @@ def _lazily(model: Any, X: Any, outputs: list[int | None]) -> list[Any]:
     ]
 
 
-def _answers(model: Any, values: np.ndarray, output: int | None) -> np.ndarray:
-    return model._predictions(values) if output is None else values[:, output, : len(model._target.classes[output])]
+def _answers(model: FittedModel, values: np.ndarray, output: int | None) -> np.ndarray:
+    return model.target.predictions(values) if output is None else values[:, output, : model.target.n_classes[output]]
 
 
-def _labelled(model: Any, answers: np.ndarray, output: int | None) -> Any:
+def _labelled(model: FittedModel, answers: np.ndarray, output: int | None) -> Any:
     if output is not None:
-        return pd.DataFrame(answers, columns=model._target.classes[output])
-    dtypes = [_dtype(labels) for labels in model._target.classes or ()]
+        return pd.DataFrame(answers, columns=(model.target.classes or ())[output])
+    dtypes = [_dtype(labels) for labels in model.target.classes or ()]
     if answers.ndim == 1:
         return pd.Series(answers, name="prediction", dtype=dtypes[0] if dtypes else None)
     return (
         pd.DataFrame(answers)
         .astype(dict(enumerate(dtypes)))
-        .set_axis(model._target.names or range(model.n_outputs_), axis=1)
+        .set_axis(model.target.names or range(model.target.n_outputs), axis=1)
     )
 
 
@@ -82,14 +131,13 @@ def _dtype(labels: np.ndarray) -> Any:
     return "string" if all(isinstance(label, str) for label in labels) else labels.dtype
 
 
-def _score(block: Any, model: Any, output: int | None) -> np.ndarray:
-    """One thread for each task: the worker's other threads have partitions of their own."""
+def _score(block: Any, model: FittedModel, output: int | None) -> np.ndarray:
     if not block.shape[0]:
-        return _answers(model, np.zeros((0, *model._ensemble.shape)), output)
+        return _answers(model, np.zeros((0, *model.ensemble.shape)), output)
     tell_client = partial(distributed.warn, category=DataWarning)
-    X = model._schema.encode_aligned(open_table(block), type(model).__name__, tell_client)
-    return _answers(model, model._ensemble.mean(X, 1, 0, model._votes), output)
+    X = model.schema.encode_aligned(open_table(block), model.name, tell_client)
+    return _answers(model, model.values(X), output)
 
 
-def _score_frame(frame: pd.DataFrame, model: Any, output: int | None) -> Any:
+def _score_frame(frame: pd.DataFrame, model: FittedModel, output: int | None) -> Any:
     return _labelled(model, _score(frame, model, output), output).set_axis(frame.index)

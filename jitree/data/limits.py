@@ -16,7 +16,16 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class DataWarning(UserWarning):
-    """The table can be used, but is probably not what its author meant."""
+    """The table can be used, but is probably not what its author meant.
+
+    The message names the column and the remedy.
+
+    Examples
+    --------
+    >>> import warnings, jitree
+    >>> with warnings.catch_warnings(action="error", category=jitree.DataWarning):
+    ...     tree = jitree.DecisionTreeClassifier().fit(*jitree.datasets.load("golf"))
+    """
 
 
 def refuse_above(count: int, limit: int, what: str, holder: str = "X") -> None:

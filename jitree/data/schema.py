@@ -35,10 +35,10 @@ class Schema:
         self.n_columns = n_columns
         self.named = labels is not None
         self._labels: Sequence[Hashable] = range(n_columns) if labels is None else list(labels)
-        self._special = dict(special or {})
+        self.special = dict(special or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.n_columns, self._labels if self.named else None, self._special)
+        return Schema, (self.n_columns, self._labels if self.named else None, self.special)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self.__reduce__() == other.__reduce__()
@@ -50,7 +50,7 @@ class Schema:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(self._special.get(position) or Column(label) for position, label in enumerate(self._labels))
+        return tuple(self.special.get(position) or Column(label) for position, label in enumerate(self._labels))
 
     @cached_property
     def names(self) -> list[str]:
@@ -66,7 +66,7 @@ class Schema:
     def n_categories(self) -> np.ndarray:
         """The number of categories in each "category" column; 0 for columns that are cut in order."""
         counts = np.zeros(self.n_columns, np.int32)
-        for position, column in self._special.items():
+        for position, column in self.special.items():
             counts[position] = len(column.categories) if column.kind == "category" else 0
         return counts
 
@@ -75,7 +75,7 @@ class Schema:
         """The schema of a training table, and the table encoded."""
         table = open_table(X)
         n_columns, labels = table.shape[1], table.labels
-        _refuse_repeated(labels or ())
+        refuse_repeated(labels or ())
         categorical = chosen_categorical(categorical_features, labels, n_columns)
         if sparse.issparse(table.data):
             if categorical:
@@ -96,15 +96,15 @@ class Schema:
 
     def encode(self, X: Any, owner: str = "the model") -> Encoded:
         """A table encoded as the training table was. `owner` names the estimator in messages."""
-        return self.encode_aligned(self._aligned(open_table(X), owner), owner)
+        return self.encode_aligned(self.aligned(open_table(X), owner), owner)
 
     def encode_aligned(self, table: Table, owner: str, report: Callable[[str], None] = warn) -> Encoded:
         """A table whose columns are in the training order. `report` is given any warning of unseen categories."""
-        if not self._special and (numbers := table.numbers()) is not None:
+        if not self.special and (numbers := table.numbers()) is not None:
             return float_array(numbers)
         if sparse.issparse(table.data):
-            if self._special:
-                names = examples(column.name for column in self._special.values())
+            if self.special:
+                names = examples(column.name for column in self.special.values())
                 raise ValueError(f"X is sparse, but {owner} was fitted on columns that are not numbers ({names}).")
             return canonical_sparse(table.data)
         unseen: Unseen = {}
@@ -116,14 +116,14 @@ class Schema:
         """Columns that are in the training order. Unseen categories are added to `unseen`, for the caller to report."""
         return _stack([column.encode(cells, unseen) for column, cells in zip(self.columns, columns, strict=True)])
 
-    def _aligned(self, table: Table, owner: str) -> Table:
+    def aligned(self, table: Table, owner: str) -> Table:
         """The table with the training columns in the training order: by name if both have names, else by position."""
         labels = table.labels
         if labels is not None and self.named:
             if labels == self._labels:
                 return table
             if self._shares_names(labels):
-                return table.select(self._positions(labels, owner))
+                return table.select(self.positions(labels, owner))
         if table.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {self.n_columns} features as input."
@@ -142,11 +142,11 @@ class Schema:
             for one, other in ((labels, self._labels), (self._labels, labels))
         )
 
-    def _positions(self, labels: list[Hashable], owner: str) -> list[int]:
+    def positions(self, labels: list[Hashable], owner: str) -> list[int]:
         found = {label: position for position, label in enumerate(labels)}
         wanted = set(self._labels)
         if len(found) < len(labels):
-            _refuse_repeated(label for label in labels if label in wanted)
+            refuse_repeated(label for label in labels if label in wanted)
         absent = [label for label in self._labels if label not in found]
         if absent:
             others = tuple(label for label in labels if label not in wanted)
@@ -175,7 +175,7 @@ class Schema:
                 f"of shape {shape}."
             )
         if type(row) is np.ndarray and row.dtype.kind in "fiu":
-            return self._encode_values(row.tolist(), {}) if self._special else row.astype(np.float64)
+            return self._encode_values(row.tolist(), {}) if self.special else row.astype(np.float64)
         return self._encode_values([None if value is np.ma.masked else value for value in row], {})
 
     @cached_property
@@ -223,7 +223,7 @@ class Schema:
         return {
             "n_columns": self.n_columns,
             "labels": list(map(to_plain, self._labels)) if self.named else None,
-            "columns": [{"position": position, **column.to_state()} for position, column in self._special.items()],
+            "columns": [{"position": position, **column.to_state()} for position, column in self.special.items()],
         }
 
     @classmethod
@@ -251,7 +251,7 @@ def _all_text(labels: Iterable[Hashable]) -> bool:
     return all(isinstance(label, str) for label in labels)
 
 
-def _refuse_repeated(labels: Iterable[Hashable]) -> None:
+def refuse_repeated(labels: Iterable[Hashable]) -> None:
     repeated = [label for label, count in Counter(labels).items() if count > 1]
     if repeated:
         raise ValueError(f"X has more than one column named {examples(repeated)}; column names must be unique.")

@@ -30,7 +30,7 @@ class Target:
     @classmethod
     def learn(cls, y: Any, n_rows: int, classify: bool) -> tuple["Target", np.ndarray]:
         """The target's description, and a new (n_rows, n_outputs) array of its values or class codes."""
-        outputs, names, dtype = _read(y, n_rows)
+        outputs, names, dtype = read_outputs(y, n_rows)
         if not classify:
             return cls(None, len(outputs), names), np.column_stack([_numbers(cells) for cells in outputs])
         for cells in outputs:
@@ -42,12 +42,33 @@ class Target:
 
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
         """More targets, encoded alike. A label that training never saw becomes -1."""
-        outputs = _read(y, n_rows)[0]
+        outputs = read_outputs(y, n_rows)[0]
         if len(outputs) != self.n_outputs:
             raise ValueError(f"y has {len(outputs)} outputs, but the model has {self.n_outputs}.")
         if self.classes is None:
             return np.column_stack([_numbers(cells) for cells in outputs])
         return self._codes([as_coded(cells) for cells in outputs])
+
+    @property
+    def n_classes(self) -> np.ndarray:
+        """For each output; ones for regression."""
+        return np.array([len(labels) for labels in self.classes] if self.classes else [1] * self.n_outputs, np.intp)
+
+    def labels(self, codes: np.ndarray) -> np.ndarray:
+        """The classes for codes shaped (rows, outputs)."""
+        outputs = [labels[own] for labels, own in zip(self.classes or (), codes.T, strict=True)]
+        return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
+
+    def predictions(self, values: np.ndarray) -> np.ndarray:
+        """What `predict` gives, from values shaped (rows, outputs, most classes)."""
+        if self.classes is not None:
+            return self.labels(values.argmax(axis=2))
+        return values[:, 0, 0] if values.shape[1] == 1 else values[:, :, 0]
+
+    def probabilities(self, values: np.ndarray) -> Any:
+        """The same for `predict_proba`."""
+        outputs = [values[:, output, : len(labels)] for output, labels in enumerate(self.classes or ())]
+        return outputs[0] if len(outputs) == 1 else outputs
 
     def _codes(self, outputs: list[Coded]) -> np.ndarray:
         encoded = []
@@ -103,7 +124,7 @@ def _label_array(labels: list[Any], dtype: np.dtype) -> np.ndarray:
     return np.array([label.asm8 for label in labels] if dtype.kind in "mM" else labels, dtype)
 
 
-def _read(y: Any, n_rows: int) -> tuple[list[Cells], tuple[Hashable, ...] | None, np.dtype | None]:
+def read_outputs(y: Any, n_rows: int) -> tuple[list[Cells], tuple[Hashable, ...] | None, np.dtype | None]:
     """y's columns, their labels, and its dtype if that is one of NumPy's for text."""
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
@@ -199,6 +220,17 @@ def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}: one weight for each row.")
     return _usable(weights, "sample_weight")
+
+
+def training_weights(
+    sample_weight: Any, class_weight: Any, target: Target, y: np.ndarray, balances_weights: bool = False
+) -> np.ndarray | None:
+    """Both kinds of weight together. "balanced" gives each class the same number of rows, or else the same weight."""
+    weights = row_weights(sample_weight, len(y))
+    if class_weight is None:
+        return weights
+    by_class = class_weights(class_weight, target, y, weights if balances_weights else None)
+    return row_weights(by_class if weights is None else by_class * weights, len(y))
 
 
 def _usable(weights: np.ndarray, source: str) -> np.ndarray:

@@ -23,9 +23,28 @@ CREDITS = {
 
 
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """A teaching table as `(X, y)`. `CREDITS` lists the names, each with its source.
+    """One of the textbooks' small tables.
 
-    Rows are indexed from 0, so a book's row 4 is `X.iloc[3]`.
+    Rows are indexed from 0, so a book's row 4 is ``X.iloc[3]``.
+
+    Parameters
+    ----------
+    name : str
+        One of the keys of ``CREDITS``, which gives each table's source.
+
+    Returns
+    -------
+    X : DataFrame
+        The columns.
+    y : Series
+        The target.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> X.shape, y.name
+    ((14, 4), 'play')
     """
     if name not in CREDITS:
         raise ValueError(f"There is no teaching table named {name!r}. The tables are: {', '.join(CREDITS)}.")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from jitree.criteria import Criterion, criterion_named
@@ -14,6 +15,8 @@ from jitree.estimators import cart, forests
 from jitree.estimators.base import Model
 from jitree.kernels.tree import nodes
 from jitree.model.bootstrap import ImportedBootstrap
+from jitree.model.ensemble import Ensemble
+from jitree.model.fitted import NO_SAMPLING, FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits
 from jitree.model.statistics import Statistics
@@ -34,11 +37,30 @@ _TWINS: dict[str, type[Model]] = {
 _OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
 
-def from_sklearn(model: Any) -> Model:
-    """The jitree estimator of the same name, holding the trees of a fitted scikit-learn tree or forest.
+def from_sklearn(model: Any) -> Any:
+    """A fitted scikit-learn tree or forest as a jitree one, which gives the same answers for every input.
 
-    Its answers are the original's for every input. scikit-learn rounds features to float32 before it compares them, so
-    each threshold is moved, by less than one float32 step, to the float64 value that divides the inputs the same way.
+    scikit-learn rounds features to float32 before it compares them, so each threshold is moved, by less than one
+    float32 step, to the float64 value that divides the inputs the same way.
+
+    Parameters
+    ----------
+    model : scikit-learn estimator
+        A fitted ``DecisionTree…``, ``ExtraTree…``, ``RandomForest…`` or ``ExtraTrees…``.
+
+    Returns
+    -------
+    estimator
+        The jitree estimator of the same name, with the same parameters.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("regression_10")
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> theirs = RandomForestRegressor(20).fit(X, y)
+    >>> bool((jitree.from_sklearn(theirs).predict(X) == theirs.predict(X)).all())
+    True
     """
     kind = _twin(model)
     check_is_fitted(model)
@@ -49,21 +71,22 @@ def from_sklearn(model: Any) -> Model:
     names = getattr(model, "feature_names_in_", None)
     schema = Schema(model.n_features_in_, None if names is None else names.tolist())
     classes = None
-    if twin._classifies:
+    if is_classifier(model):
         classes = tuple(map(np.array, [model.classes_] if model.n_outputs_ == 1 else model.classes_))
     target = Target(classes, int(model.n_outputs_))
 
     if not isinstance(model.criterion, str):
         raise ValueError(f"from_sklearn cannot read a model with the custom criterion {model.criterion!r}.")
     criterion = criterion_named(model.criterion)
-    if not hasattr(model, "estimators_"):
-        twin._adopt(schema, target, [_tree(model.tree_, criterion)])
-        return twin
-    trees = [_tree(member.tree_, criterion) for member in model.estimators_]
-    if criterion.centre != "median" and model.monotonic_cst is None:
-        trees = [replace(tree, recorded=None) for tree in trees]  # the leaves imply the rest
-    twin.set_params(warm_start=False)  # new trees would draw their rows by another rule than the old ones
-    twin._adopt(schema, target, trees, **_forest_attributes(model))
+    members = getattr(model, "estimators_", [model])
+    trees, sampling = [_tree(member.tree_, criterion) for member in members], NO_SAMPLING
+    if members[0] is not model:
+        if criterion.centre != "median" and model.monotonic_cst is None:
+            trees = [replace(tree, recorded=None) for tree in trees]  # the leaves imply the rest
+        twin.set_params(warm_start=False)  # new trees would draw their rows by another rule than the old ones
+        sampling = _sampling(model)
+    scores = {name: deepcopy(getattr(model, name)) for name in _OUT_OF_BAG if hasattr(model, name)}
+    twin._adopt(FittedModel(schema, target, Ensemble(trees), sampling), **scores)
     return twin
 
 
@@ -75,19 +98,14 @@ def _twin(model: Any) -> type[Model]:
     raise TypeError(f"from_sklearn takes one of scikit-learn's {', '.join(_TWINS)}; got {name}.")
 
 
-def _forest_attributes(forest: Any) -> dict[str, Any]:
-    bootstrap = None
+def _sampling(forest: Any) -> Sampling:
+    n_rows, bootstrap = int(forest._n_samples), None
     if forest.bootstrap:
         weights = getattr(forest, "_sample_weight", None)
-        bootstrap = ImportedBootstrap(
-            int(forest._n_samples),
-            int(forest._n_samples_bootstrap),
-            None if weights is None else np.array(weights, np.float64),
-            forest.class_weight == "balanced_subsample",
-        )
-    seeds = np.array([member.random_state for member in forest.estimators_], np.int64)
-    scores = {name: deepcopy(getattr(forest, name)) for name in _OUT_OF_BAG if hasattr(forest, name)}
-    return scores | {"_seeds": seeds, "_bootstrap": bootstrap, "_n_rows": int(forest._n_samples)}
+        weights = None if weights is None else np.array(weights, np.float64)
+        balanced = forest.class_weight == "balanced_subsample"
+        bootstrap = ImportedBootstrap(n_rows, int(forest._n_samples_bootstrap), weights, balanced)
+    return Sampling(np.array([member.random_state for member in forest.estimators_], np.int64), bootstrap, n_rows)
 
 
 def unrounded(thresholds: np.ndarray) -> np.ndarray:

@@ -2,39 +2,76 @@
 
 import os
 import zlib
+from copy import copy
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import is_classifier
 
 import jitree
-from jitree.data.schema import Schema
-from jitree.data.targets import Target
+from jitree._hints import FilePath
 from jitree.data.values import DAMAGE
-from jitree.estimators.base import Model
+from jitree.estimators.base import Model, is_public
 from jitree.estimators.forest_base import Forest
-from jitree.model.leafmates import check_rows
-from jitree.storage import checks, container
+from jitree.model.fitted import Estimator, fitted
+from jitree.storage import container
 from jitree.storage.atomic import replacing
-from jitree.storage.state import NewerFormatError, restore, state_of
+from jitree.storage.checks import check_model, require
+from jitree.storage.state import Contents, NewerFormatError, state_of
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator to one file. An existing file is replaced only once the new one is whole."""
-    if not isinstance(model, Model) or not model._is_public():
+def save(model: Estimator, path: FilePath) -> None:
+    """Write a fitted estimator to one small file, which holds data and never code.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    path : path
+        An existing file is replaced only once the new one is whole.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.save(forest, "tennis.jitree")
+    """
+    if not isinstance(model, Model) or not is_public(type(model)):
         hint = " Convert it with jitree.from_sklearn." if type(model).__module__.startswith("sklearn.") else ""
         raise TypeError(f"save takes one of jitree's own estimators, not a {type(model).__qualname__}.{hint}")
-    check_is_fitted(model)
-    _check(model)  # better to hear of it now than when the file is needed
-    content = container.to_bytes({"estimator": type(model).__name__} | state_of(model, for_file=True))
+    contents = _checked_contents(model)  # better to hear of a fault now than when the file is needed
+    content = container.to_bytes({"estimator": type(model).__name__} | state_of(contents, for_file=True))
     with replacing(path) as file:
         file.write(content)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that `save` wrote. A cut, damaged, oversized or newer file raises ValueError."""
+def load(path: FilePath) -> Any:
+    """Read an estimator that `save` wrote, in this release or any earlier one.
+
+    A cut, damaged, oversized or newer file raises ValueError.
+
+    Parameters
+    ----------
+    path : path
+        The file.
+
+    Returns
+    -------
+    estimator
+        Of the class that was saved, fitted.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.save(forest, "tennis.jitree")
+    >>> jitree.load("tennis.jitree")
+    RandomForestClassifier(random_state=0)
+    """
     with open(path, "rb") as file:
         try:
-            return _model(container.read_state(file))
+            return _estimator(container.read_state(file))
         except NewerFormatError:
             raise
         except (*DAMAGE, MemoryError, SyntaxError, zlib.error) as error:
@@ -42,29 +79,23 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(f"{os.fspath(path)} is not a sound jitree model file: {cause}.") from None
 
 
-def _model(state: dict[str, Any]) -> Model:
+def _estimator(state: dict[str, Any]) -> Model:
     name = state["estimator"]
     if name not in jitree.__all__:
         raise NewerFormatError(f"it is a {name!r}")
     kind = getattr(jitree, name)
-    checks.require(isinstance(kind, type) and issubclass(kind, Model), f"{name} is not an estimator")
-    model = kind()
-    hidden = {*dir(kind), "_schema", "_target", "_ensemble"}
-    checks.require(not hidden.intersection(state["attributes"]), "an attribute has a reserved name")
-    restore(model, state, from_file=True)
-    _check(model)
-    return model
+    require(isinstance(kind, type) and issubclass(kind, Model), f"{name} is not an estimator")
+    require(not {*dir(kind), "_model"}.intersection(state["attributes"]), "an attribute has a reserved name")
+    estimator = kind()
+    estimator._restore(state, from_file=True)
+    _checked_contents(estimator)
+    return estimator
 
 
-def _check(model: Model) -> None:
-    model._validate_params()
-    schema, target, trees = model._schema, model._target, model._ensemble.trees
-    checks.require(isinstance(schema, Schema) and isinstance(target, Target), "the columns are not described")
-    checks.require((target.classes is not None) == model._classifies, "the target does not fit the estimator")
-    checks.check_trees(trees, schema, model._classifies)
-    if isinstance(model, Forest):
-        checks.check_samples(model._seeds, len(trees), model._n_rows, model._bootstrap)
-        if (kept := getattr(model, "_leaf_rows", None)) is not None:
-            check_rows(kept, model._ensemble)
-    else:
-        checks.require(len(trees) == 1, "a single tree has several")
+def _checked_contents(estimator: Model) -> Contents:
+    model = fitted(estimator := copy(estimator), "save")
+    estimator._validate_params()
+    check_model(model)
+    require(model.classifies == is_classifier(estimator), "the target does not fit the estimator")
+    require(model.is_forest == isinstance(estimator, Forest), "the trees do not fit the estimator")
+    return estimator._contents()

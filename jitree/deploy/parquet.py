@@ -1,6 +1,5 @@
 """`score_parquet`: predictions for a table that need not fit in memory."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from jitree._extras import extra
+from jitree._hints import FilePath
 from jitree._progress import progress
 from jitree.data.cells import from_arrow
 from jitree.data.column import Unseen
 from jitree.data.limits import examples
 from jitree.data.schema import Schema, warn_of_unseen
-from jitree.estimators.base import Model, fitted
+from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.storage.atomic import replacing
 
 _BATCH_ROWS = 1 << 17
@@ -23,47 +23,74 @@ _UNSEEN_KEPT = 10  # for each column; more than the warning shows
 
 
 def score_parquet(
-    model: Model,
-    source: str | os.PathLike[str],
-    destination: str | os.PathLike[str],
+    model: Estimator,
+    source: FilePath,
+    destination: FilePath,
     keep: str | Iterable[str] = (),
     *,
     probabilities: bool = False,
 ) -> int:
-    """Score a Parquet file, or a folder of them, a batch at a time, and return the number of rows.
+    """Score a Parquet file, or a folder of them, a batch at a time. It needs the ``parquet`` extra.
 
-    `destination` is one Parquet file, which appears only when it is whole. It has the source's rows in their order:
-    the columns named in `keep`, `prediction` and, if asked for, `probability_<class>` for each class. The model's
-    `n_jobs` and `verbose` decide the threads and the progress bar.
+    The model's ``n_jobs`` and ``verbose`` decide the threads and the progress bar.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    source : path
+        A file, or a folder, whose subfolders named ``key=value`` add a column.
+    destination : path
+        One Parquet file, which appears only when it is whole. It has the source's rows in their order, with the kept
+        columns and ``prediction``.
+    keep : str or list of str, default=()
+        Columns of the source to copy, such as an id.
+    probabilities : bool, default=False
+        Also write ``probability_<class>`` for each class.
+
+    Returns
+    -------
+    int
+        The number of rows.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> X.to_parquet("days.parquet")
+    >>> jitree.score_parquet(forest, "days.parquet", "scored.parquet", keep="outlook", probabilities=True)
+    14
     """
     with extra("parquet"):
         from jitree.deploy.parquet_files import Source, writing
 
-    model, keep = fitted(model, "score_parquet"), [keep] if isinstance(keep, str) else list(keep)
-    if probabilities and not model._classifies:
-        raise ValueError(f"probabilities=True needs a classifier, not a {type(model).__name__}.")
+    taken = fitted(model, "score_parquet")
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    if probabilities and not taken.classifies:
+        raise ValueError(f"probabilities=True needs a classifier, not a {taken.name}.")
     if Path(destination).resolve().is_relative_to(Path(source).resolve()):
         raise ValueError(f"The destination, {destination}, must be neither the source nor inside it.")
     files = Source(Path(source))
-    features = _features(model, files.names, keep)
-    added = _added_columns(model, probabilities)
+    features = _features(taken, files.names, keep)
+    added = _added_columns(taken, probabilities)
     _check_kept(keep, files.names, [name for name, _ in added])
 
-    n_rows = int(np.clip(_BATCH_CELLS // (len(features) + len(keep) + np.prod(model._ensemble.shape)), 1, _BATCH_ROWS))
+    n_rows = int(np.clip(_BATCH_CELLS // (len(features) + len(keep) + np.prod(taken.ensemble.shape)), 1, _BATCH_ROWS))
     unseen: Unseen = {}
     with (
         replacing(destination) as file,
         writing(file, files.fields(keep), added) as write,
-        progress(files.n_rows, "scoring", "row", model.verbose) as advance,
+        progress(files.n_rows, "scoring", "row", taken.verbose) as advance,
         ThreadPoolExecutor(1) as helper,  # writes the last batch and reads the next while this one is scored
     ):
         batches, written = files.batches(features, keep, n_rows), None
         coming = helper.submit(lambda: next(batches, None))
         while batch := coming.result():
             coming = helper.submit(lambda: next(batches, None))
-            X = model._schema.encode_cells((from_arrow(batch[name], name) for name in features), unseen)
+            X = taken.schema.encode_cells((from_arrow(batch[name], name) for name in features), unseen)
             unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in unseen.items()}
-            answers = _answers(model, X, probabilities)
+            answers = _answers(taken.quiet(), X, probabilities)
             if written:
                 written.result()
             written = helper.submit(write, [batch[name] for name in keep], answers)
@@ -74,11 +101,11 @@ def score_parquet(
     return files.n_rows
 
 
-def _features(model: Model, names: list[str], keep: list[str]) -> list[str]:
+def _features(model: FittedModel, names: list[str], keep: list[str]) -> list[str]:
     """The file's name for each of the model's columns."""
-    schema, owner = model._schema, type(model).__name__
+    schema, owner = model.schema, model.name
     if schema.named:  # Parquet spells every label as text
-        return [names[position] for position in Schema(schema.n_columns, schema.names)._positions([*names], owner)]
+        return [names[position] for position in Schema(schema.n_columns, schema.names).positions([*names], owner)]
     for candidates in (names, [name for name in names if name not in keep]):
         if len(candidates) == schema.n_columns:
             return candidates
@@ -88,9 +115,9 @@ def _features(model: Model, names: list[str], keep: list[str]) -> list[str]:
     )
 
 
-def _added_columns(model: Model, probabilities: bool) -> list[tuple[str, np.ndarray | None]]:
+def _added_columns(model: FittedModel, probabilities: bool) -> list[tuple[str, np.ndarray | None]]:
     """Each new column's name and, if it holds class labels, all of them."""
-    n_outputs, classes = model._target.n_outputs, model._target.classes
+    n_outputs, classes = model.target.n_outputs, model.target.classes
     suffixes = [""] if n_outputs == 1 else [f"_{output}" for output in range(n_outputs)]
     added = [(f"prediction{suffix}", classes[output] if classes else None) for output, suffix in enumerate(suffixes)]
     for suffix, labels in zip(suffixes, classes, strict=True) if classes and probabilities else ():
@@ -98,12 +125,12 @@ def _added_columns(model: Model, probabilities: bool) -> list[tuple[str, np.ndar
     return added
 
 
-def _answers(model: Model, X: np.ndarray, probabilities: bool) -> list[np.ndarray]:
+def _answers(model: FittedModel, X: np.ndarray, probabilities: bool) -> list[np.ndarray]:
     """The new columns, with class labels as their codes."""
-    classes, how = model._target.classes, (model._n_threads, 0, model._votes)
+    classes = model.target.classes
     if classes and not probabilities:
-        return list(model._ensemble.winners(X, *how).T)
-    values = model._ensemble.mean(X, *how)
+        return list(model.winners(X).T)
+    values = model.values(X)
     if classes is None:
         return list(values[:, :, 0].T)
     shares = [values[:, output, code] for output, labels in enumerate(classes) for code in range(len(labels))]

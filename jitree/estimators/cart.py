@@ -1,84 +1,412 @@
 """CART: binary trees."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Literal
 
-from sklearn.utils._param_validation import StrOptions
-
-from jitree.estimators.base import Classifier, Regressor
-from jitree.estimators.parameters import CART_CONSTRAINTS, CLASS_CONSTRAINTS, REGRESSION_CONSTRAINTS, CartOptions
-from jitree.estimators.tree_base import SingleTree
+from jitree.estimators.base import Regressor
+from jitree.estimators.parameters import (
+    CartOptions,
+    ClassLoss,
+    MaxFeatures,
+    RegressionLoss,
+    parameters,
+)
+from jitree.estimators.tree_base import ClassifierTree, SingleTree
 from jitree.growing.binary.learner import BinaryLearner
-from jitree.growing.binary.settings import resolve
-from jitree.growing.training import Training
-from jitree.model.flat_tree import FlatTree
+from jitree.growing.training import Learner, Training
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class _Cart(CartOptions, SingleTree):
-    splitter: str = "best"
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = (
-        SingleTree._parameter_constraints | CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
-    )
-
-    def _grow(self, training: Training, seed: int) -> FlatTree:
-        return BinaryLearner(training, resolve(vars(self), training), None, self._n_threads, self.verbose).grow_one(
-            seed
-        )
+@parameters
+class _TreeOptions(CartOptions):
+    splitter: Literal["best", "random"] = "best"
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeClassifier(Classifier, _Cart):
+class _Cart(SingleTree, _TreeOptions):
+    def _learner(self, training: Training) -> Learner:
+        settings = self._settings(training, splitter=self.splitter)
+        return BinaryLearner(training, settings, None, self._n_threads, self.verbose)
+
+
+@parameters
+class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
     """A CART classification tree with exact splits.
 
-    It takes scikit-learn's parameters with their meanings and defaults, and these:
+    It takes scikit-learn's parameters, with their meanings and defaults, and splits text, categories, dates and missing
+    values as they are. In a notebook, a fitted tree draws itself.
 
-    categorical_features : "from_dtype", "all", names, indices or a mask
-        The columns to treat as categories.
-    categorical_split : "subset" or "one_vs_rest"
-        Whether a test sends any set of categories left, or just one.
-    missing : "learned" or "surrogate"
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+        The impurity that splits reduce. "log_loss" is another name for "entropy".
+    max_depth : int or None, default=None
+        The most tests on any path from the root; None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs in order to be split. A float is a share of the table.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in any leaf. A float is a share of the table.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in any leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        How many columns a node searches, drawn at random. A float is a share of them, and None is all.
+    max_leaf_nodes : int or None, default=None
+        Split the leaf that gains most, until there are this many; None sets no limit.
+    min_impurity_decrease : float, default=0.0
+        Split only where that lowers the tree's weighted impurity by at least this much.
+    categorical_split : {"subset", "one_vs_rest"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one.
+    missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    max_bins : int or None
-        Cut only between this many quantile bins of each column. None tries every cut.
-    pruning : None, "pre", "reduced_error", "cost_complexity" or "error_based"
-        How to prune, using `validation_fraction`, `cv` or the validation rows given to `fit`.
-    confidence : float
+    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
+        For each column, whether the probability of the second class may only fall with it, is free, or may only rise.
+        It needs one output of two classes.
+    max_bins : int or None, default=None
+        Cut only between this many quantile bins of each column; None tries every cut.
+    splitter : {"best", "random"}, default="best"
+        Whether each column offers its best cut, or one drawn at random.
+    pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
+        Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
+        subtree by ``cv``; or prune by C4.5's estimate of the errors.
+    ccp_alpha : float, default=0.0
+        Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
+    validation_fraction : float, default=0.25
+        The share of the rows that ``pruning`` sets aside, if `fit` is given no validation rows.
+    cv : int, splitter or list of (train, test) rows, default=10
+        The folds of cost-complexity pruning, if `fit` is given no validation rows.
+    confidence : float, default=0.25
         For error-based pruning; lower prunes more.
-    n_jobs : int or None
-        The number of threads; None is all of Numba's. It never changes the result.
-    verbose : int or None
+    class_weight : dict, list, {"balanced"} or None, default=None
+        A weight for each class, or a list of such dicts for several outputs. "balanced" weighs each class in inverse
+        proportion to its size.
+    categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
+        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        categories too.
+    random_state : int, RandomState or None, default=None
+        Seeds every random draw. An int gives the same model on every fit.
+    n_jobs : int or None, default=None
+        The number of threads: None or -1 is all of Numba's, and -2 all but one. It never changes the result.
+    verbose : int or None, default=None
         None shows a bar on long work in a terminal or notebook, 0 is silent, and more always shows it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The labels, sorted; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    tree_ : Tree
+        The fitted tree as flat arrays.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the decrease in impurity. This flatters columns with many values.
+    pruning_log_ : DataFrame
+        One row for each decision of pruning; empty if there was none.
+    pruning_curve_ : DataFrame
+        The size and score of each tree that pruning considered, if it ran.
+    pruning_measure_ : str
+        What that score is.
+    ccp_alpha_ : float
+        The alpha of the chosen subtree, after cost-complexity pruning.
+    max_features_ : int
+        The number of columns that ``max_features`` stands for.
+    n_features_in_ : int
+        The number of columns in the training table.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if all are text.
+    n_outputs_ : int
+        The number of targets.
+
+    See Also
+    --------
+    RandomForestClassifier : Many such trees, which are more accurate together.
+    export_text : The tree in words.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("loan_default")
+    >>> tree = jitree.DecisionTreeClassifier(max_depth=3).fit(X, y)
+    >>> tree.score(X, y)
+    1.0
     """
 
-    criterion: str = "gini"
-    class_weight: Any = None
-    confidence: float = 0.25
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = _Cart._parameter_constraints | CLASS_CONSTRAINTS
+@parameters
+class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
+    """A CART regression tree with exact splits.
+
+    It takes scikit-learn's parameters, with their meanings and defaults, and splits text, categories, dates and missing
+    values as they are. In a notebook, a fitted tree draws itself.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}, default="squared_error"
+        The loss that splits reduce. "friedman_mse" is another name for "squared_error". Under "absolute_error", leaves
+        hold medians.
+    max_depth : int or None, default=None
+        The most tests on any path from the root; None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs in order to be split. A float is a share of the table.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in any leaf. A float is a share of the table.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in any leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        How many columns a node searches, drawn at random. A float is a share of them, and None is all.
+    max_leaf_nodes : int or None, default=None
+        Split the leaf that gains most, until there are this many; None sets no limit.
+    min_impurity_decrease : float, default=0.0
+        Split only where that lowers the tree's weighted impurity by at least this much.
+    categorical_split : {"subset", "one_vs_rest"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one.
+    missing : {"learned", "surrogate"}, default="learned"
+        Whether each split learns a side for missing values, or falls back on other columns as rpart does.
+    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
+        For each column, whether the prediction may only fall with it, is free, or may only rise. It needs one output.
+    max_bins : int or None, default=None
+        Cut only between this many quantile bins of each column; None tries every cut.
+    splitter : {"best", "random"}, default="best"
+        Whether each column offers its best cut, or one drawn at random.
+    pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
+        Stop growing, or prune afterwards, where a split does not help on validation rows; or choose a cost-complexity
+        subtree by ``cv``. "error_based" is for classifiers.
+    ccp_alpha : float, default=0.0
+        Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
+    validation_fraction : float, default=0.25
+        The share of the rows that ``pruning`` sets aside, if `fit` is given no validation rows.
+    cv : int, splitter or list of (train, test) rows, default=10
+        The folds of cost-complexity pruning, if `fit` is given no validation rows.
+    categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
+        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        categories too.
+    random_state : int, RandomState or None, default=None
+        Seeds every random draw. An int gives the same model on every fit.
+    n_jobs : int or None, default=None
+        The number of threads: None or -1 is all of Numba's, and -2 all but one. It never changes the result.
+    verbose : int or None, default=None
+        None shows a bar on long work in a terminal or notebook, 0 is silent, and more always shows it.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        The fitted tree as flat arrays.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the decrease in impurity. This flatters columns with many values.
+    pruning_log_ : DataFrame
+        One row for each decision of pruning; empty if there was none.
+    pruning_curve_ : DataFrame
+        The size and score of each tree that pruning considered, if it ran.
+    pruning_measure_ : str
+        What that score is.
+    ccp_alpha_ : float
+        The alpha of the chosen subtree, after cost-complexity pruning.
+    max_features_ : int
+        The number of columns that ``max_features`` stands for.
+    n_features_in_ : int
+        The number of columns in the training table.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if all are text.
+    n_outputs_ : int
+        The number of targets.
+
+    See Also
+    --------
+    RandomForestRegressor : Many such trees, which are more accurate together.
+    export_text : The tree in words.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("regression_10")
+    >>> tree = jitree.DecisionTreeRegressor(max_depth=1).fit(X, y)
+    >>> tree.predict(X.iloc[[0, 9]]).round(2).tolist()
+    [6.24, 8.91]
+    """
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeRegressor(Regressor, _Cart):
-    """A CART regression tree with exact splits. It adds to scikit-learn's parameters as the classifier does."""
-
-    criterion: str = "squared_error"
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = _Cart._parameter_constraints | REGRESSION_CONSTRAINTS
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
+@parameters
 class ExtraTreeClassifier(DecisionTreeClassifier):
-    """One of `ExtraTreesClassifier`'s trees: the best of one random cut in each of a sample of the columns."""
+    """An extremely randomised classification tree: the best of one random cut in each of a sample of the columns.
 
-    splitter: str = "random"
-    max_features: int | float | str | None = "sqrt"
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+        The impurity that splits reduce. "log_loss" is another name for "entropy".
+    max_depth : int or None, default=None
+        The most tests on any path from the root; None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs in order to be split. A float is a share of the table.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in any leaf. A float is a share of the table.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in any leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+        How many columns a node searches, drawn at random. A float is a share of them, and None is all.
+    max_leaf_nodes : int or None, default=None
+        Split the leaf that gains most, until there are this many; None sets no limit.
+    min_impurity_decrease : float, default=0.0
+        Split only where that lowers the tree's weighted impurity by at least this much.
+    categorical_split : {"subset", "one_vs_rest"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one.
+    missing : {"learned", "surrogate"}, default="learned"
+        Whether each split learns a side for missing values, or falls back on other columns as rpart does.
+    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
+        For each column, whether the probability of the second class may only fall with it, is free, or may only rise.
+        It needs one output of two classes.
+    max_bins : int or None, default=None
+        Cut only between this many quantile bins of each column; None tries every cut.
+    splitter : {"best", "random"}, default="random"
+        Whether each column offers its best cut, or one drawn at random.
+    pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
+        Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
+        subtree by ``cv``; or prune by C4.5's estimate of the errors.
+    ccp_alpha : float, default=0.0
+        Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
+    validation_fraction : float, default=0.25
+        The share of the rows that ``pruning`` sets aside, if `fit` is given no validation rows.
+    cv : int, splitter or list of (train, test) rows, default=10
+        The folds of cost-complexity pruning, if `fit` is given no validation rows.
+    confidence : float, default=0.25
+        For error-based pruning; lower prunes more.
+    class_weight : dict, list, {"balanced"} or None, default=None
+        A weight for each class, or a list of such dicts for several outputs. "balanced" weighs each class in inverse
+        proportion to its size.
+    categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
+        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        categories too.
+    random_state : int, RandomState or None, default=None
+        Seeds every random draw. An int gives the same model on every fit.
+    n_jobs : int or None, default=None
+        The number of threads: None or -1 is all of Numba's, and -2 all but one. It never changes the result.
+    verbose : int or None, default=None
+        None shows a bar on long work in a terminal or notebook, 0 is silent, and more always shows it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The labels, sorted; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    tree_ : Tree
+        The fitted tree as flat arrays.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the decrease in impurity. This flatters columns with many values.
+    pruning_log_ : DataFrame
+        One row for each decision of pruning; empty if there was none.
+    pruning_curve_ : DataFrame
+        The size and score of each tree that pruning considered, if it ran.
+    pruning_measure_ : str
+        What that score is.
+    ccp_alpha_ : float
+        The alpha of the chosen subtree, after cost-complexity pruning.
+    max_features_ : int
+        The number of columns that ``max_features`` stands for.
+    n_features_in_ : int
+        The number of columns in the training table.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if all are text.
+    n_outputs_ : int
+        The number of targets.
+
+    See Also
+    --------
+    ExtraTreesClassifier : The forest of these trees, which is their usual use.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("watermelon_3.0")
+    >>> jitree.ExtraTreeClassifier(random_state=0).fit(X, y).score(X, y)
+    1.0
+    """
+
+    splitter: Literal["best", "random"] = "random"
+    max_features: MaxFeatures = "sqrt"
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@parameters
 class ExtraTreeRegressor(DecisionTreeRegressor):
-    """One of `ExtraTreesRegressor`'s trees: the best of one random cut in each column."""
+    """An extremely randomised regression tree: the best of one random cut in each column.
 
-    splitter: str = "random"
-    max_features: int | float | str | None = 1.0
+    Parameters
+    ----------
+    criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}, default="squared_error"
+        The loss that splits reduce. "friedman_mse" is another name for "squared_error". Under "absolute_error", leaves
+        hold medians.
+    max_depth : int or None, default=None
+        The most tests on any path from the root; None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs in order to be split. A float is a share of the table.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in any leaf. A float is a share of the table.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in any leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default=1.0
+        How many columns a node searches, drawn at random. A float is a share of them, and None is all.
+    max_leaf_nodes : int or None, default=None
+        Split the leaf that gains most, until there are this many; None sets no limit.
+    min_impurity_decrease : float, default=0.0
+        Split only where that lowers the tree's weighted impurity by at least this much.
+    categorical_split : {"subset", "one_vs_rest"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one.
+    missing : {"learned", "surrogate"}, default="learned"
+        Whether each split learns a side for missing values, or falls back on other columns as rpart does.
+    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
+        For each column, whether the prediction may only fall with it, is free, or may only rise. It needs one output.
+    max_bins : int or None, default=None
+        Cut only between this many quantile bins of each column; None tries every cut.
+    splitter : {"best", "random"}, default="random"
+        Whether each column offers its best cut, or one drawn at random.
+    pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
+        Stop growing, or prune afterwards, where a split does not help on validation rows; or choose a cost-complexity
+        subtree by ``cv``. "error_based" is for classifiers.
+    ccp_alpha : float, default=0.0
+        Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
+    validation_fraction : float, default=0.25
+        The share of the rows that ``pruning`` sets aside, if `fit` is given no validation rows.
+    cv : int, splitter or list of (train, test) rows, default=10
+        The folds of cost-complexity pruning, if `fit` is given no validation rows.
+    categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
+        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        categories too.
+    random_state : int, RandomState or None, default=None
+        Seeds every random draw. An int gives the same model on every fit.
+    n_jobs : int or None, default=None
+        The number of threads: None or -1 is all of Numba's, and -2 all but one. It never changes the result.
+    verbose : int or None, default=None
+        None shows a bar on long work in a terminal or notebook, 0 is silent, and more always shows it.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        The fitted tree as flat arrays.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the decrease in impurity. This flatters columns with many values.
+    pruning_log_ : DataFrame
+        One row for each decision of pruning; empty if there was none.
+    pruning_curve_ : DataFrame
+        The size and score of each tree that pruning considered, if it ran.
+    pruning_measure_ : str
+        What that score is.
+    ccp_alpha_ : float
+        The alpha of the chosen subtree, after cost-complexity pruning.
+    max_features_ : int
+        The number of columns that ``max_features`` stands for.
+    n_features_in_ : int
+        The number of columns in the training table.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if all are text.
+    n_outputs_ : int
+        The number of targets.
+
+    See Also
+    --------
+    ExtraTreesRegressor : The forest of these trees, which is their usual use.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("regression_10")
+    >>> jitree.ExtraTreeRegressor(random_state=0).fit(X, y).score(X, y)
+    1.0
+    """
+
+    splitter: Literal["best", "random"] = "random"
+    max_features: MaxFeatures = 1.0

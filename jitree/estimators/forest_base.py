@@ -1,66 +1,52 @@
 """What every kind of forest shares: drawing rows, warm starts, out-of-bag answers and its trees as estimators."""
 
 import warnings
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
-from jitree.estimators.base import Classifier, Model, Regressor, draw_seeds, node_indicator
-from jitree.estimators.parameters import CLASS_CONSTRAINTS, NOT_NEGATIVE, REGRESSION_CONSTRAINTS, at_least
+from jitree.estimators.base import Classifier, Model, Regressor, draw_seeds
+from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
 from jitree.estimators.tree_base import SingleTree
+from jitree.growing.binary.learner import BinaryLearner
+from jitree.growing.binary.settings import Settings
+from jitree.growing.limits import draw_count
 from jitree.growing.pruning.complexity import by_alpha
-from jitree.growing.training import Training
+from jitree.growing.training import Learner, Training
 from jitree.model import leafmates
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.ensemble import Ensemble
+from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Forest(Model, metaclass=ABCMeta):
-    n_estimators: int = field(default=100, kw_only=False)
-    bootstrap: bool = True
-    oob_score: Any = False
-    warm_start: bool = False
-    ccp_alpha: float = 0.0
-    max_samples: int | float | None = None
-    feature_sampling: str = "node"
+class Forest(Model, BaggingOptions):
+    oob_score_: float
+    tuning_: pd.DataFrame
+    n_rows_per_tree_: int
 
-    _balances_weights: ClassVar[bool] = True
-    _parameter_constraints: ClassVar[dict[str, Any]] = Model._parameter_constraints | {
-        "n_estimators": [at_least(1)],
-        "bootstrap": ["boolean"],
-        "oob_score": ["boolean", callable],
-        "warm_start": ["boolean"],
-        "ccp_alpha": [NOT_NEGATIVE],
-        "max_samples": [at_least(1), Interval(RealNotInt, 0.0, None, closed="neither"), None],
-        "feature_sampling": [StrOptions({"node", "tree"})],
-    }
-
-    def __post_init__(self) -> None:
-        """Declare the fitted state for type checkers; `_finish` sets it."""
-        self._seeds: np.ndarray
-        self._n_rows: int
-        self._bootstrap: Bootstrap | None
+    _balances_weights = True
+    _tree_class: Any  # the kind of estimator that `estimators_` holds
 
     @abstractmethod
-    def _tree_class(self) -> type[SingleTree]:
-        """The kind of estimator that `estimators_` holds."""
-
-    @abstractmethod
-    def _grow(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[FlatTree]:
-        """One tree for each seed. A tree depends on nothing but its seed, the table and the parameters."""
+    def _learner(self, training: Training, bootstrap: Bootstrap | None) -> Learner: ...
 
     @abstractmethod
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]: ...
+
+    def _binary_learner(self, training: Training, settings: Settings, bootstrap: Bootstrap | None) -> Learner:
+        """A forest wants its trees varied, quick, and not taken in by rare categories; a lone tree wants the best."""
+        settings = replace(settings, feature_sampling=self.feature_sampling, shuffle_columns=True, stable_ties=False)
+        settings = replace(settings, exhaustive_subsets=False, discount_subsets=True)
+        return BinaryLearner(training, settings, bootstrap, self._n_threads, self.verbose)
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -78,8 +64,7 @@ class Forest(Model, metaclass=ABCMeta):
     def _bootstrap_for(self, training: Training) -> Bootstrap | None:
         if not self.bootstrap:
             return None
-        wanted = 1.0 if self.max_samples is None else self.max_samples
-        n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(wanted * training.n_rows), 1)
+        n_draws = draw_count(self.max_samples, training.n_rows)
         if n_draws >= 2**31:
             raise ValueError(f"max_samples asks for {n_draws:,} draws; the limit is {2**31 - 1:,}.")
         balanced = getattr(self, "class_weight", None) == "balanced_subsample"
@@ -87,22 +72,22 @@ class Forest(Model, metaclass=ABCMeta):
         uniform = weights is None or (weights == weights[0]).all()
         return Bootstrap(training.n_rows, n_draws, None if uniform else np.array(weights), balanced)
 
-    def _read_again(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _read_again(self, earlier: FittedModel, X: Any, y: Any, sample_weight: Any) -> Training:
         """Encode a table as the first one was, so that old and new trees agree on codes."""
         self._validate_params()
-        if self.n_estimators < len(self._seeds):
+        if self.n_estimators < len(earlier.trees):
             raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to len(estimators_)={len(self._seeds)} "
+                f"n_estimators={self.n_estimators} must be larger or equal to len(estimators_)={len(earlier.trees)} "
                 "when warm_start==True"
             )
-        if self.n_estimators == len(self._seeds):
+        if self.n_estimators == len(earlier.trees):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
-        X = self._encode(X)
-        y = self._target.encode(y, X.shape[0])
+        X = earlier.encode(X)
+        y = earlier.target.encode(y, X.shape[0])
         if self._classifies and (y < 0).any():
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
-        training = Training(self._schema, self._target, X, y, self._weigh(self._target, y, sample_weight))
-        before, now = self._bootstrap, self._bootstrap_for(training)
+        training = Training(earlier.schema, earlier.target, X, y, self._weigh(earlier.target, y, sample_weight))
+        before, now = earlier.sampling.bootstrap, self._bootstrap_for(training)
         if self.oob_score and now is not None and not (before is not None and before.draws_as(now)):
             warnings.warn(
                 "The rows, weights or sampling have changed since the earlier trees grew, so their out-of-bag rows are "
@@ -111,84 +96,96 @@ class Forest(Model, metaclass=ABCMeta):
             )
         return training
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest or, with `warm_start`, the trees that it still lacks."""
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | float | None = None) -> Self:
+        """Grow the forest or, with ``warm_start``, the trees that it still lacks.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            Numbers, text, categories and dates, with or without missing values.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The classes or numbers to predict.
+        sample_weight : array-like of shape (rows,), optional
+            With ``bootstrap=True``, rows are drawn in proportion to it. A row with no weight takes no part.
+
+        Returns
+        -------
+        self
+            If the fit fails or is interrupted, the estimator stays as it was.
+        """
         return self._fit(X, y, sample_weight, self._grow_pruned)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, grow: Callable[..., list[FlatTree]]) -> Self:
         """`grow` is `_grow_pruned`, or does its work elsewhere."""
+        earlier = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
         with notices(self.verbose):
-            if self.warm_start and self.__sklearn_is_fitted__():
-                training, trees, seeds = self._read_again(X, y, sample_weight), list(self._ensemble.trees), self._seeds
-            else:
-                training, trees, seeds = self._read(X, y, sample_weight), [], np.empty(0, np.int64)
-            new_seeds = draw_seeds(self.random_state, self.n_estimators)[len(trees) :]
-            if len(new_seeds):
-                trees += grow(training, self._bootstrap_for(training), new_seeds)
-            self._finish(training, trees, np.append(seeds, new_seeds))
+            training = self._read_again(earlier, X, y, sample_weight) if earlier else self._read(X, y, sample_weight)
+            self._grow_and_adopt(training, grow, earlier)
         return self
 
     def _grow_pruned(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[FlatTree]:
-        trees = self._grow(training, bootstrap, seeds)
+        trees = self._learner(training, bootstrap).grow(seeds)
         return [by_alpha(tree.view(), self.ccp_alpha).tree for tree in trees] if self.ccp_alpha else trees
 
-    def _finish(self, training: Training, trees: list[FlatTree], seeds: np.ndarray) -> None:
-        bootstrap, attributes = self._bootstrap_for(training), {}
-        if self.oob_score and bootstrap is not None:
-            attributes = self._score_out_of_bag(training, out_of_bag(self, trees, bootstrap, seeds, training.X))
-        attributes |= {"_seeds": seeds, "_bootstrap": bootstrap, "_n_rows": training.n_rows}
-        self._adopt(training.schema, training.target, trees, **attributes, **self._kept(training, trees))
+    def _grow_and_adopt(
+        self, training: Training, grow: Callable[..., list[FlatTree]], earlier: FittedModel | None, **attributes: Any
+    ) -> None:
+        trees, seeds = (list(earlier.trees), earlier.sampling.seeds) if earlier else ([], np.empty(0, np.int64))
+        bootstrap = self._bootstrap_for(training)
+        if len(new_seeds := draw_seeds(self.random_state, self.n_estimators)[len(trees) :]):
+            trees += grow(training, bootstrap, new_seeds)
+        model = self._model_of(training, trees, Sampling(np.append(seeds, new_seeds), bootstrap, training.n_rows))
+        if self.oob_score:
+            attributes |= self._score_out_of_bag(training, model)
+        self._adopt(replace(model, leaf_rows=self._leaf_rows(training, model, earlier)), **attributes)
 
-    def _kept(self, training: Training, trees: list[FlatTree]) -> dict[str, Any]:
-        """Whatever else of the table this kind of forest holds on to."""
-        return {}
+    def _model_of(self, training: Training, trees: list[FlatTree], sampling: Sampling) -> FittedModel:
+        return self._as_set(FittedModel(training.schema, training.target, Ensemble(trees), sampling))
 
-    def _score_out_of_bag(self, training: Training, answers: Iterator[tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
-        totals = np.zeros((training.n_rows, training.y.shape[1], training.n_classes.max()))
-        counts = np.zeros(training.n_rows)
-        for rows, values in answers:
-            totals[rows] += values
-            counts[rows] += 1
-        if not counts.all():
+    def _leaf_rows(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
+        return None
+
+    def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
+        values, scored = model.out_of_bag(training.X)
+        if not scored.all():
             warnings.warn(
-                f"Some inputs do not have OOB scores: every tree drew {np.sum(counts == 0)} of the rows. Their "
+                f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the rows. Their "
                 "out-of-bag answers are NaN, and oob_score_ leaves them out. Grow more trees.",
-                stacklevel=4,
+                stacklevel=5,
             )
-        with np.errstate(invalid="ignore"):
-            return self._out_of_bag_attributes(training, totals / counts[:, None, None], counts > 0)
+        return self._out_of_bag_attributes(training, values, scored)
 
     @property
     def estimator_(self) -> SingleTree:
         """An unfitted tree with the forest's parameters."""
         check_is_fitted(self)
-        template = self._tree_class()(pruning=None)
+        template = self._tree_class(pruning=None)
         shared = template.get_params().keys() & self.get_params().keys() - {"random_state", "class_weight"}
         return template.set_params(**{name: getattr(self, name) for name in shared})
 
     @property
     def estimators_(self) -> list[SingleTree]:
         """The trees as fitted estimators, made on demand. They share the forest's arrays."""
-        template = self.estimator_
-        kind, parameters = type(template), template.get_params()
-        estimators = [kind(**parameters | {"random_state": int(seed)}) for seed in self._seeds]
-        for estimator, tree in zip(estimators, self._ensemble.trees, strict=True):
-            estimator._adopt(self._schema, self._target, [tree.view()])
+        model, template = self._fitted(), self.estimator_
+        kind, given = type(template), template.get_params()
+        estimators = [kind(**given | {"random_state": int(seed)}) for seed in model.sampling.seeds]
+        for estimator, tree in zip(estimators, model.trees, strict=True):
+            estimator._adopt(FittedModel(model.schema, model.target, Ensemble([tree.view()])))
         return estimators
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """For each tree, the rows that it drew, ascending and with repeats."""
-        check_is_fitted(self)
+        seeds, bootstrap, n_rows = self._fitted().sampling
         if hasattr(self, "n_rows_per_tree_"):
             raise AttributeError("estimators_samples_ is not kept when the trees drew from a Dask table's partitions.")
-        if self._bootstrap is None:
-            return [np.arange(self._n_rows, dtype=np.int32) for _ in self._seeds]
-        rows = np.arange(self._bootstrap.n_rows, dtype=np.int32)
-        return [np.repeat(rows, self._bootstrap.counts(seed)) for seed in self._seeds]
+        if bootstrap is None:
+            return [np.arange(n_rows, dtype=np.int32) for _ in seeds]
+        rows = np.arange(bootstrap.n_rows, dtype=np.int32)
+        return [np.repeat(rows, bootstrap.counts(seed)) for seed in seeds]
 
     def __len__(self) -> int:
-        return len(self._ensemble.trees)
+        return len(self._fitted().trees)
 
     def __bool__(self) -> bool:
         return True
@@ -199,39 +196,55 @@ class Forest(Model, metaclass=ABCMeta):
     def __iter__(self) -> Iterator[SingleTree]:
         return iter(self.estimators_)
 
-    def apply(self, X: Any) -> np.ndarray:
-        """The node at which each row ends, shaped (rows, trees)."""
-        return self._ends(X)
+    def apply(self, X: TableLike) -> np.ndarray:
+        """The node at which each row ends in each tree.
 
-    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """A sparse matrix that marks each row's nodes in every tree, and the column at which each tree starts."""
-        ends = self.apply(X)
-        paths = [node_indicator(tree.view(), ends[:, index]) for index, tree in enumerate(self._ensemble.trees)]
+        Parameters
+        ----------
+        X : as in `predict`
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows, trees)
+            Positions in the arrays of each tree's ``tree_``.
+        """
+        model = self._fitted()
+        return model.ends(model.encode(X))
+
+    def decision_path(self, X: TableLike) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """The nodes on each row's path in every tree.
+
+        Parameters
+        ----------
+        X : as in `predict`
+            The rows.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (rows, nodes of all the trees)
+            1 where the row passes through the node.
+        starts : ndarray of shape (trees + 1,)
+            The column at which each tree's nodes start, and then their total.
+        """
+        model = self._fitted()
+        paths = [
+            tree.view().paths_to(ends) for tree, ends in zip(model.trees, model.ends(model.encode(X)).T, strict=True)
+        ]
         return sparse.hstack(paths, format="csr"), np.cumsum([0] + [path.shape[1] for path in paths])
 
 
-def out_of_bag(
-    forest: Forest, trees: Any, bootstrap: Bootstrap, seeds: np.ndarray, X: Any
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each tree, the training rows that it did not draw, and its values for them."""
-    X = X.tocsr() if sparse.issparse(X) else X
-    for tree, seed in zip(trees, seeds, strict=True):
-        rows = np.flatnonzero(bootstrap.counts(seed) == 0)
-        yield rows, Ensemble([tree]).mean(X[rows], forest._n_threads, 0, forest._votes)
+@parameters
+class _VotingOptions:
+    class_weight: ClassWeights | Literal["balanced", "balanced_subsample"] = None
+    voting: Literal["soft", "hard"] = "soft"
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class ClassifierForest(Classifier, Forest):
-    criterion: str = "gini"
-    class_weight: Any = None
-    voting: str = "soft"
+class ClassifierForest(Classifier, Forest, _VotingOptions):
+    oob_decision_function_: np.ndarray
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Forest._parameter_constraints,
-        **CLASS_CONSTRAINTS,
-        "class_weight": [dict, list, StrOptions({"balanced", "balanced_subsample"}), None],
-        "voting": [StrOptions({"soft", "hard"})],
-    }
+    def _votes(self) -> bool:
+        return self.voting == "hard"
 
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import accuracy_score
@@ -239,7 +252,7 @@ class ClassifierForest(Classifier, Forest):
         truth, answers = training.y[scored], values[scored].argmax(axis=2)
         if truth.shape[1] == 1:
             truth, answers = truth[:, 0], answers[:, 0]
-        elif training.n_classes.max() > 2:
+        elif training.target.n_classes.max() > 2:
             raise ValueError("The type of target cannot be used to compute OOB estimates: multiclass-multioutput.")
         score = self.oob_score if callable(self.oob_score) else accuracy_score
         return {
@@ -248,51 +261,50 @@ class ClassifierForest(Classifier, Forest):
         }
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class RegressorForest(Regressor, Forest):
-    criterion: str = "squared_error"
+@parameters
+class _QuantileOption:
     quantiles: bool = False
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Forest._parameter_constraints,
-        **REGRESSION_CONSTRAINTS,
-        "quantiles": ["boolean"],
-    }
 
-    def _kept(self, training: Training, trees: list[FlatTree]) -> dict[str, Any]:
+class RegressorForest(Regressor, Forest, _QuantileOption):
+    oob_prediction_: np.ndarray
+
+    def _leaf_rows(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
         if not self.quantiles:
-            return {"_leaf_rows": None}
-        kept = getattr(self, "_leaf_rows", None)
-        if kept is None or trees[0] is not self._ensemble.trees[0]:
-            kept = None
-        else:  # a warm start: the old trees keep the rows that they were grown on
-            trees = trees[len(self) :]
-        if trees:
-            kept = leafmates.record_rows(kept, trees, training.X, training.y, training.weights, self._n_threads)
-        return {"_leaf_rows": kept}
+            return None
+        # After a warm start, the old trees keep the rows that they were grown on.
+        kept, first = (earlier.leaf_rows, len(earlier.trees)) if earlier and earlier.leaf_rows else (None, 0)
+        return leafmates.record_rows(kept, model, first, training.X, training.y, training.weights)
 
-    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
-        """Quantiles of each row's target, by Meinshausen's method, for a forest fitted with `quantiles=True`.
+    def predict_quantiles(self, X: TableLike, q: float | ArrayLike) -> np.ndarray:
+        """Quantiles of each row's target, by Meinshausen's method, for a forest fitted with ``quantiles=True``.
 
-        `q` holds levels in [0, 1]. The result is shaped (rows, levels), or (rows, outputs, levels) for several
-        outputs; a single number for `q` drops the last axis.
+        Parameters
+        ----------
+        X : as in `predict`
+            The rows.
+        q : float or array-like of floats
+            Levels between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (rows, levels) or (rows, outputs, levels)
+            A single number for ``q`` drops the last axis.
         """
-        check_is_fitted(self)
-        kept = getattr(self, "_leaf_rows", None)
-        if kept is None:
+        model = self._fitted()
+        if model.leaf_rows is None:
             raise ValueError("predict_quantiles needs the training targets: fit the forest with quantiles=True.")
         levels = np.asarray(q)
         if levels.dtype.kind not in "fiu" or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be a number or a list of numbers between 0 and 1, such as 0.95; got {q!r}.")
-        X, flat = self._encode(X), levels.astype(np.float64).ravel()
-        answers = leafmates.quantiles(kept, self._ensemble, X, flat, self._n_threads, self.verbose)
+        answers = leafmates.quantiles(model, model.leaf_rows, model.encode(X), levels.astype(np.float64).ravel())
         answers = answers if levels.ndim else answers[..., 0]
-        return answers[:, 0] if self._target.n_outputs == 1 else answers
+        return answers[:, 0] if model.target.n_outputs == 1 else answers
 
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import r2_score
 
-        answers, truth = self._predictions(values), self._predictions(training.y[:, :, None])
+        answers, truth = training.target.predictions(values), training.target.predictions(training.y[:, :, None])
         score = self.oob_score if callable(self.oob_score) else r2_score
         return {
             "oob_prediction_": answers,

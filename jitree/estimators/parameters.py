@@ -1,61 +1,152 @@
-"""Parameters that trees and forests have in common, as dataclasses to inherit from, with their allowed values."""
+"""The estimators' parameters, in groups to inherit from. A parameter's type, default and range are each written once.
 
-from dataclasses import dataclass
+A signature lists the groups from the last base class to the first, so an estimator names its most important one last.
+What each parameter means is in tools/parameters.toml, from which the estimators' docstrings are written.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
 
-from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
+
+from jitree._hints import ArrayLike, Seed
+from jitree.criteria import ClassCriterionName, RegressionCriterionName, criterion_named
+from jitree.growing.binary.settings import Settings, monotonic_directions
+from jitree.growing.limits import UNLIMITED, feature_count, row_count
+from jitree.growing.training import Training
+
+Group = TypeVar("Group")
+MaxFeatures = int | float | Literal["sqrt", "log2"] | None
+ClassWeights = dict[Any, Any] | list[dict[Any, Any]] | None
+Pruning = Literal["pre", "reduced_error", "cost_complexity", "error_based"] | None
 
 
-def at_least(lowest: int) -> Interval:
+def _at_least(lowest: int) -> Interval:
     return Interval(Integral, lowest, None, closed="left")
 
 
-NOT_NEGATIVE = Interval(Real, 0.0, None, closed="left")
-SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
+_NOT_NEGATIVE = Interval(Real, 0.0, None, closed="left")
+_SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
 
-CLASS_CONSTRAINTS = {
-    "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
-    "class_weight": [dict, list, StrOptions({"balanced"}), None],
+# What each parameter takes besides the words, booleans and None that its annotation allows.
+_RANGES: dict[str, list[Any]] = {
+    **{name: [_at_least(1)] for name in ("n_estimators", "max_depth", "n_projections")},
+    **{name: [_at_least(2)] for name in ("max_leaf_nodes", "max_bins")},
+    **{name: [_NOT_NEGATIVE] for name in ("min_impurity_decrease", "min_gain", "ccp_alpha")},
+    **{name: ["array-like"] for name in ("monotonic_cst", "categorical_features")},
+    "min_samples_split": [_at_least(2), _SHARE],
+    "min_samples_leaf": [_at_least(1), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
+    "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
+    "max_features": [_at_least(1), _SHARE],
+    "max_samples": [_at_least(1), Interval(RealNotInt, 0.0, None, closed="neither")],
+    "max_terms": [Interval(Integral, 2, 1000, closed="both")],
+    "regularization": [Interval(Real, 1e-12, 1e12, closed="both")],
+    "class_weight": [dict, list],
+    "oob_score": [callable],
+    "validation_fraction": [Interval(Real, 0.0, 1.0, closed="neither")],
+    "cv": [_at_least(2), HasMethods(["split", "get_n_splits"]), list],
+    "confidence": [Interval(Real, 0.0, 0.5, closed="right")],
+    "random_state": ["random_state"],
+    "n_jobs": [Interval(Integral, None, -1, closed="right"), _at_least(1)],
+    "verbose": ["verbose"],
 }
-REGRESSION_CONSTRAINTS = {
-    "criterion": [StrOptions({"squared_error", "absolute_error", "poisson"}), Hidden(StrOptions({"friedman_mse"}))]
-}
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class SizeLimits:
+def _allowed(hint: Any) -> list[Any]:
+    if get_origin(hint) is Literal:
+        return [StrOptions(set(get_args(hint)))]
+    if hint in (bool, type(None)):
+        return ["boolean" if hint is bool else None]
+    return [constraint for part in get_args(hint) if not isinstance(part, list) for constraint in _allowed(part)]
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
+def parameters(group: type[Group]) -> type[Group]:
+    """Make the class's annotations its keyword parameters, and tell scikit-learn what each allows."""
+    made: Any = dataclass(kw_only=True, eq=False, repr=False)(group)
+    made._parameter_constraints = {each.name: _RANGES.get(each.name, []) + _allowed(each.type) for each in fields(made)}
+    return group
+
+
+@parameters
+class ClassLoss:
+    criterion: ClassCriterionName = "gini"
+
+
+@parameters
+class RegressionLoss:
+    criterion: RegressionCriterionName = "squared_error"
+
+
+@parameters
+class SizeOptions:
     max_depth: int | None = None
     min_samples_split: int | float = 2
     min_samples_leaf: int | float = 1
     min_weight_fraction_leaf: float = 0.0
-    max_features: int | float | str | None = None
+    max_features: MaxFeatures = None
+
+    def _limits(self, n_rows: int, n_columns: int) -> dict[str, Any]:
+        """These as counts, under the names that both learners' settings use."""
+        return {
+            "max_depth": min(self.max_depth or UNLIMITED, UNLIMITED),
+            "min_samples_split": max(2, row_count(self.min_samples_split, n_rows)),
+            "min_samples_leaf": row_count(self.min_samples_leaf, n_rows),
+            "min_weight_fraction_leaf": self.min_weight_fraction_leaf,
+            "max_features": feature_count(self.max_features, n_columns),
+        }
+
+
+@parameters
+class BinaryOptions(SizeOptions):
     max_leaf_nodes: int | None = None
     min_impurity_decrease: float = 0.0
 
-
-SIZE_CONSTRAINTS = {
-    "max_depth": [at_least(1), None],
-    "min_samples_split": [at_least(2), SHARE],
-    "min_samples_leaf": [at_least(1), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
-    "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
-    "max_features": [at_least(1), SHARE, StrOptions({"sqrt", "log2"}), None],
-    "max_leaf_nodes": [at_least(2), None],
-    "min_impurity_decrease": [NOT_NEGATIVE],
-}
+    def _settings(self, training: Training, **others: Any) -> Settings:
+        criterion = criterion_named(self.criterion)  # type: ignore[attr-defined]  # from one of the first two groups
+        criterion.check_targets(training.y)
+        others |= self._limits(training.n_rows, training.schema.n_columns)
+        return Settings(
+            criterion, max_leaf_nodes=self.max_leaf_nodes, min_impurity_decrease=self.min_impurity_decrease, **others
+        )
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class CartOptions(SizeLimits):
-    monotonic_cst: Any = None
-    categorical_split: str = "subset"
-    missing: str = "learned"
+@parameters
+class CartOptions(BinaryOptions):
+    categorical_split: Literal["subset", "one_vs_rest"] = "subset"
+    missing: Literal["learned", "surrogate"] = "learned"
+    monotonic_cst: ArrayLike | None = None
     max_bins: int | None = None
 
+    def _settings(self, training: Training, **others: Any) -> Settings:
+        others |= {"categorical_split": self.categorical_split, "missing": self.missing, "max_bins": self.max_bins}
+        return super()._settings(training, monotonic=monotonic_directions(self.monotonic_cst, training), **others)
 
-CART_CONSTRAINTS = SIZE_CONSTRAINTS | {
-    "monotonic_cst": ["array-like", None],
-    "categorical_split": [StrOptions({"subset", "one_vs_rest"})],
-    "missing": [StrOptions({"learned", "surrogate"})],
-    "max_bins": [at_least(2), None],
-}
+
+@parameters
+class PruningOptions:
+    pruning: Pruning = None
+    ccp_alpha: float = 0.0
+    validation_fraction: float = 0.25
+    cv: int | Any = 10
+
+
+@parameters
+class BaggingOptions:
+    n_estimators: int = field(default=100, kw_only=False)
+    bootstrap: bool = True
+    max_samples: int | float | None = None
+    oob_score: bool | Callable[..., Any] = False
+    feature_sampling: Literal["node", "tree"] = "node"
+    ccp_alpha: float = 0.0
+    warm_start: bool = False
+
+
+@parameters
+class CommonOptions:
+    categorical_features: Literal["from_dtype", "all"] | ArrayLike | None = "from_dtype"
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int | None = None

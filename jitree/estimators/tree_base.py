@@ -1,52 +1,44 @@
-"""What every kind of single tree shares. A family supplies `_grow`."""
+"""What every kind of single tree shares: pruning, and reading the tree. A family supplies `_learner`."""
 
-from abc import ABCMeta, abstractmethod
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any, ClassVar, Self
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Bunch
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
+from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import warn
-from jitree.estimators.base import NOT_METADATA, Model, draw_seeds, node_indicator
-from jitree.estimators.parameters import NOT_NEGATIVE, at_least
+from jitree.estimators.base import NOT_METADATA, Classifier, Model, draw_seeds
+from jitree.estimators.parameters import ClassWeights, PruningOptions, parameters
 from jitree.growing.limits import feature_count
 from jitree.growing.pruning.complexity import by_alpha, by_best_subtree, by_cross_validation, weakest_links
 from jitree.growing.pruning.error_based import by_estimated_errors
 from jitree.growing.pruning.outcome import Pruned
 from jitree.growing.pruning.validation import by_validation, folds, hold_out
-from jitree.growing.training import Training
+from jitree.growing.training import Learner, Training
+from jitree.model.ensemble import Ensemble
+from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
-from jitree.model.tree import Tree, public_tree
+from jitree.model.tree import Tree
 
 VALIDATING = ("pre", "reduced_error", "cost_complexity")
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class SingleTree(Model, metaclass=ABCMeta):
-    ccp_alpha: float = 0.0
-    pruning: str | None = None
-    validation_fraction: float = 0.25
-    cv: Any = 10
+class SingleTree(Model, PruningOptions):
+    pruning_log_: pd.DataFrame
+    pruning_curve_: pd.DataFrame
+    pruning_measure_: str
+    ccp_alpha_: float
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = Model._parameter_constraints | {
-        "ccp_alpha": [NOT_NEGATIVE],
-        "pruning": [StrOptions({*VALIDATING, "error_based"}), None],
-        "validation_fraction": [Interval(Real, 0.0, 1.0, closed="neither")],
-        "cv": [at_least(2), HasMethods(["split", "get_n_splits"]), list],
-        "confidence": [Interval(Real, 0.0, 0.5, closed="right")],
-    }
     __metadata_request__fit = NOT_METADATA
 
     @abstractmethod
-    def _grow(self, training: Training, seed: int) -> FlatTree:
-        """The unpruned tree."""
+    def _learner(self, training: Training) -> Learner: ...
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -69,40 +61,60 @@ class SingleTree(Model, metaclass=ABCMeta):
             raise ValueError(f"In the validation rows: {error}") from None
         if self._classifies and (y < 0).all():
             raise ValueError("y_val has none of the classes of y.")
-        return training._replace(X=X, y=y, weights=weights)
+        return replace(training, X=X, y=y, weights=weights)
 
     def _grow_and_prune(self, training: Training, validation: Training | None, seed: int) -> Pruned:
+        def grown(rows: Training) -> FlatTree:
+            return self._learner(rows).grow_one(seed)
+
         if self.pruning is None:
-            return Pruned(self._grow(training, seed))
+            return Pruned(grown(training))
         if self.pruning == "error_based":
             if training.y.shape[1] > 1:
                 raise ValueError("pruning='error_based' does not support multiple outputs.")
-            options = getattr(self, "confidence", 0.25), getattr(self, "subtree_raising", False)
-            return by_estimated_errors(self._grow(training, seed), training, *options)
+            return by_estimated_errors(grown(training), training, self.confidence, self._raises_subtrees())
         if self.pruning == "cost_complexity" and validation is None:
-            parts = ((self._grow(kept, seed), held) for kept, held in folds(training, self.cv, seed))
-            return by_cross_validation(self._grow(training, seed), parts)
+            parts = ((grown(kept), held) for kept, held in folds(training, self.cv, seed))
+            return by_cross_validation(grown(training), parts)
         if validation is None:
             training, validation = hold_out(training, self.validation_fraction, seed)
         if self.pruning == "cost_complexity":
-            return by_best_subtree(self._grow(training, seed), validation)
-        return by_validation(self._grow(training, seed), validation, top_down=self.pruning == "pre")
+            return by_best_subtree(grown(training), validation)
+        return by_validation(grown(training), validation, top_down=self.pruning == "pre")
+
+    def _raises_subtrees(self) -> bool:
+        return False
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | float | None = None,
         check_input: bool = True,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        X_val: TableLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | float | None = None,
     ) -> Self:
-        """Grow the tree, prune it as `pruning` says, and then by `ccp_alpha`.
+        """Grow the tree, prune it as ``pruning`` says, and then by ``ccp_alpha``.
 
-        Validation rows take the place of `validation_fraction` and `cv`. `check_input` is accepted as in scikit-learn,
-        but input is always checked.
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            Numbers, text, categories and dates, with or without missing values.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The classes or numbers to predict.
+        sample_weight : array-like of shape (rows,), optional
+            A row with no weight takes no part.
+        check_input : bool, default=True
+            Accepted as in scikit-learn; input is always checked.
+        X_val, y_val, sample_weight_val : as the first three, optional
+            Rows to prune by, in place of ``validation_fraction`` and ``cv``.
+
+        Returns
+        -------
+        self
+            If the fit fails or is interrupted, the estimator stays as it was.
         """
         with notices(self.verbose):
             training = self._read(X, y, sample_weight)
@@ -111,35 +123,98 @@ class SingleTree(Model, metaclass=ABCMeta):
             if self.ccp_alpha:
                 further = by_alpha(pruned.tree, self.ccp_alpha)
                 pruned = further if self.pruning is None else pruned._replace(tree=further.tree)
-        self._adopt(training.schema, training.target, [pruned.tree], **pruned.attributes(training.schema))
+        model = FittedModel(training.schema, training.target, Ensemble([pruned.tree]))
+        self._adopt(model, **pruned.attributes(training.schema))
         return self
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """`ccp_alphas`, at which the tree loses each weakest link, and `impurities`, its leaves' total after that."""
-        tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._ensemble.trees[0]
+    def cost_complexity_pruning_path(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | float | None = None
+    ) -> Bunch:
+        """Fit a copy, and find the values of ``ccp_alpha`` at which it loses each weakest link.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as in `fit`
+            The training rows.
+
+        Returns
+        -------
+        Bunch
+            ``ccp_alphas``, ascending, and ``impurities``, the leaves' total after each.
+        """
+        (tree,) = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._fitted().trees
         with notices(self.verbose):
             path = weakest_links(tree)
         return Bunch(ccp_alphas=path.alpha, impurities=path.risk)
 
     @property
     def tree_(self) -> Tree:
-        check_is_fitted(self)
-        return public_tree(self._ensemble.trees[0], self._schema)
+        """The fitted tree as flat arrays."""
+        return self._fitted().public_tree
 
     @property
     def max_features_(self) -> int:
-        return feature_count(getattr(self, "max_features", None), self.tree_.n_features)
+        """The number of columns that ``max_features`` stands for."""
+        return feature_count(self.max_features, self.tree_.n_features)
 
-    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The node at which each row ends. A row that a missing value shares out follows the heaviest branch."""
-        return self._ends(X)[:, 0]
+    def apply(self, X: TableLike, check_input: bool = True) -> np.ndarray:
+        """The node at which each row ends. A row that a missing value shares out follows the heaviest branch.
 
-    def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
-        """A sparse matrix, rows by nodes, that marks the nodes on each row's path."""
-        return node_indicator(self._ensemble.trees[0], self.apply(X))
+        Parameters
+        ----------
+        X, check_input : as in `predict`
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Positions in the arrays of ``tree_``.
+        """
+        model = self._fitted()
+        return model.ends(model.encode(X))[:, 0]
+
+    def decision_path(self, X: TableLike, check_input: bool = True) -> sparse.csr_matrix:
+        """The nodes on each row's path.
+
+        Parameters
+        ----------
+        X, check_input : as in `predict`
+            The rows.
+
+        Returns
+        -------
+        sparse matrix of shape (rows, nodes)
+            1 where the row passes through the node.
+        """
+        model = self._fitted()
+        return model.trees[0].paths_to(model.ends(model.encode(X))[:, 0])
 
     def get_depth(self) -> int:
+        """The depth of the tree.
+
+        Returns
+        -------
+        int
+            The most tests on any path from the root.
+        """
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """The size of the tree.
+
+        Returns
+        -------
+        int
+            The number of leaves.
+        """
         return self.tree_.n_leaves
+
+
+@parameters
+class _ClassOptions(PruningOptions):
+    confidence: float = 0.25
+    class_weight: ClassWeights | Literal["balanced"] = None
+
+
+class ClassifierTree(Classifier, SingleTree, _ClassOptions):
+    """A single tree of classes."""

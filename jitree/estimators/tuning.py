@@ -1,17 +1,20 @@
 """Choosing a forest's parameters by out-of-bag error."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from jitree._hints import ArrayLike, TableLike
 from jitree._progress import Advance, notices, progress
 from jitree.estimators.base import draw_seeds
-from jitree.estimators.forest_base import Forest, out_of_bag
+from jitree.estimators.forest_base import Forest
 from jitree.growing.limits import feature_count
 from jitree.growing.training import Training
+from jitree.model.fitted import Sampling
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
 
@@ -77,8 +80,9 @@ class _Trials:
         trial._validate_params()
         bootstrap, truth = trial._bootstrap_for(self.training), _truth(self.training)
         trees = trial._grow_pruned(self.training, bootstrap, self.seeds)
+        model = trial._model_of(self.training, trees, Sampling(self.seeds, bootstrap, len(truth)))
         sums, (counts, squares) = np.zeros(truth.shape), np.zeros((2, len(truth)))
-        for rows, values in out_of_bag(trial, trees, bootstrap, self.seeds, self.rows):
+        for rows, values in model.left_out(self.rows):
             values -= truth[rows]
             sums[rows] += values
             squares[rows] += np.einsum("rok,rok->r", values, values)
@@ -128,25 +132,48 @@ def _holds(values: Sequence[Any], wanted: Any) -> bool:
 
 
 def tune(
-    forest: AnyForest, X: Any, y: Any, sample_weight: Any = None, *, grid: Mapping[str, Sequence[Any]] | None = None
+    forest: AnyForest,
+    X: TableLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | float | None = None,
+    *,
+    grid: Mapping[str, Sequence[Any]] | None = None,
 ) -> AnyForest:
     """A fitted copy of the forest, with the parameters that gave the lowest out-of-bag error.
 
-    The table is encoded and ranked once. `grid` maps each parameter to its values in order, and the search moves one
-    parameter at a time between neighbours. By default it covers `max_features`, `min_samples_leaf`, `max_samples`,
-    `categorical_split` and a classifier's `criterion`. The result's `tuning_` lists every trial.
+    The table is encoded and ranked once. The search moves one parameter at a time between neighbouring values.
+
+    Parameters
+    ----------
+    forest : a jitree forest
+        Fitted or not; it is left as it is. The search starts from its own values.
+    X, y, sample_weight : as in the forest's ``fit``
+        The training rows. None are held back.
+    grid : dict, optional
+        Each parameter's values, in order. By default it covers ``max_features``, ``min_samples_leaf``, ``max_samples``,
+        ``categorical_split`` and a classifier's ``criterion``.
+
+    Returns
+    -------
+    forest
+        Of the same class. Its ``tuning_`` is a DataFrame of every trial, with its Brier score or mean squared error.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("regression_10")
+    >>> forest = jitree.RandomForestRegressor(random_state=0)
+    >>> jitree.tune(forest, X, y, grid={"min_samples_leaf": [4, 2, 1]}).min_samples_leaf
+    1
     """
     if not isinstance(forest, Forest):
         raise TypeError(f"tune needs a jitree forest, not {type(forest).__name__}.")
     tuned = clone(forest)
     with notices(forest.verbose), progress(None, "tuning", "trial", forest.verbose) as advance:
-        training = tuned._read(X, y, sample_weight)._replace(codes={})
+        training = replace(tuned._read(X, y, sample_weight), codes={})
         lists = _default_grid(forest, training) if grid is None else {name: list(grid[name]) for name in grid}
         trials, best = _Trials(forest, training, advance), _starting_point(forest, training, lists)
         for name, values in [*lists.items()] * _ROUNDS:
             best = _climb(trials, best, name, values)
-        seeds = draw_seeds(forest.random_state, forest.n_estimators)
-        trees = tuned.set_params(**best)._grow_pruned(training, tuned._bootstrap_for(training), seeds)
-        tuned._finish(training, trees, seeds)
-    vars(tuned)["tuning_"] = pd.DataFrame(trials.log)
+        tuned.set_params(**best)._grow_and_adopt(training, tuned._grow_pruned, None, tuning_=pd.DataFrame(trials.log))
     return tuned

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from jitree.data.column import Column
 from jitree.data.schema import Encoded
-from jitree.estimators.base import Model
 from jitree.export.conditions import printable
 from jitree.export.describe import class_labels, output_labels
+from jitree.model.fitted import FittedModel
 
 MOST_CATEGORIES = 20
 _MOST_CELLS = 1 << 22  # of the table that is scored at once
@@ -30,18 +30,18 @@ class Dependence(NamedTuple):
         return f"The {n_shown} commonest of {n_categories:,} values" * (n_shown == MOST_CATEGORIES < n_categories)
 
 
-def position_of(model: Model, column: Any) -> int:
+def position_of(model: FittedModel, column: Any) -> int:
     """A column's position, from its name or else its position."""
-    labels = [known.name for known in model._schema.columns]
-    for names in (labels, model._schema.names):
+    labels = [known.name for known in model.schema.columns]
+    for names in (labels, model.schema.names):
         if column in names:
             return names.index(column)
     if isinstance(column, Integral) and 0 <= int(column) < len(labels):
         return int(column)
-    raise ValueError(f"The model has no column {column!r}; it has {', '.join(model._schema.names[:20])}.")
+    raise ValueError(f"The model has no column {column!r}; it has {', '.join(model.schema.names[:20])}.")
 
 
-def answer_names(model: Model) -> list[str]:
+def answer_names(model: FittedModel) -> list[str]:
     """A name for each number that the model gives a row: its classes' probabilities, or its targets."""
     classes, outputs = class_labels(model), output_labels(model)
     if len(classes) < 2:
@@ -49,37 +49,37 @@ def answer_names(model: Model) -> list[str]:
     return [f"{output} = {name}" for output, names in zip(outputs, classes, strict=True) for name in names]
 
 
-def answer_title(model: Model, answer: int) -> str:
+def answer_title(model: FittedModel, answer: int) -> str:
     """One of those numbers in words: "price", "probability of survived = yes"."""
-    name, target = answer_names(model)[answer], model._target
-    if not model._classifies:
+    name, target = answer_names(model)[answer], model.target
+    if not model.classifies:
         return name
     return f"probability of {f'{output_labels(model)[0]} = ' * bool(target.names and target.n_outputs == 1)}{name}"
 
 
-def answer_of(model: Model, target: Any) -> int:
+def answer_of(model: FittedModel, target: Any) -> int:
     """The position in `answer_names` of a class or output that the user named."""
     names = answer_names(model)
-    if model._classifies and model._target.n_outputs == 1 and target in (labels := list(model.classes_)):
+    if model.target.classes and model.target.n_outputs == 1 and target in (labels := list(model.target.classes[0])):
         return labels.index(target)
     if isinstance(target, tuple):  # (output, class)
         target = " = ".join(map(printable, target))
     if printable(target) in names:
         return names.index(printable(target))
-    if not model._classifies and isinstance(target, Integral) and 0 <= int(target) < len(names):
+    if not model.classifies and isinstance(target, Integral) and 0 <= int(target) < len(names):
         return int(target)
     raise ValueError(f"target must be one of {', '.join(names[:20])}; got {target!r}.")
 
 
-def answers(model: Model, rows: Any) -> np.ndarray:
+def answers(model: FittedModel, rows: Any) -> np.ndarray:
     """The model's answers for encoded rows, shaped (rows, answers)."""
-    values = model._ensemble.mean(rows, model._n_threads, 0, model._votes)
-    return values[:, np.arange(values.shape[2]) < model._ensemble.trees[0].n_classes[:, None]]
+    values = model.quiet().values(rows)
+    return values[:, np.arange(values.shape[2]) < model.target.n_classes[:, None]]
 
 
-def answers_along(model: Model, rows: np.ndarray, position: int, grid: np.ndarray) -> Iterator[np.ndarray]:
+def answers_along(model: FittedModel, rows: np.ndarray, position: int, grid: np.ndarray) -> Iterator[np.ndarray]:
     """The rows' answers with one column set to each value of the grid in turn, scored in few large batches."""
-    step = max(_MOST_CELLS // (len(rows) * max(rows.shape[1], math.prod(model._ensemble.shape))), 1)
+    step = max(_MOST_CELLS // (len(rows) * max(rows.shape[1], math.prod(model.ensemble.shape))), 1)
     for start in range(0, len(grid), step):
         values = grid[start : start + step]
         table = np.tile(rows, (len(values), 1))
@@ -87,9 +87,9 @@ def answers_along(model: Model, rows: np.ndarray, position: int, grid: np.ndarra
         yield from np.split(answers(model, table), len(values))
 
 
-def leading_answers(model: Model, means: np.ndarray, most: int) -> list[int]:
+def leading_answers(model: FittedModel, means: np.ndarray, most: int) -> list[int]:
     """Of two classes, the second; otherwise the answers that vary most down `means`."""
-    if model._classifies and means.shape[1] == 2 and model._target.n_outputs == 1:
+    if model.classifies and means.shape[1] == 2 and model.target.n_outputs == 1:
         return [1]
     return sorted(np.argsort(-np.ptp(means, axis=0), kind="stable")[:most].tolist())
 
@@ -123,9 +123,11 @@ def _grid(column: Column, values: np.ndarray, n_points: int) -> np.ndarray:
     return np.append(grid, np.nan) if np.isnan(values).any() else grid
 
 
-def partial_dependence(model: Model, X: Encoded, position: int, n_points: int = 30, n_rows: int = 500) -> Dependence:
+def partial_dependence(
+    model: FittedModel, X: Encoded, position: int, n_points: int = 30, n_rows: int = 500
+) -> Dependence:
     """The mean answer over a sample of X's rows, when one column is set to each value of a grid in turn."""
-    column, rows = model._schema.columns[position], sample_rows(X, n_rows)[0]
+    column, rows = model.schema.columns[position], sample_rows(X, n_rows)[0]
     grid = _grid(column, values_of(X, position), n_points)
     means = [own.mean(axis=0) for own in answers_along(model, rows, position, grid)]
     return Dependence(column, grid, np.array(means))

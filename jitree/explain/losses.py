@@ -1,15 +1,16 @@
 """The loss of each way to part a node's rows, which one column has sorted into groups.
 
 A loss is a weight times an impurity, so the losses of the parts add up. These are plain NumPy and share nothing with
-the growers, which makes a split table a check on a tree as well as an account of it.
+the kernels, which makes a split table a check on a tree as well as an account of it.
 """
 
-from collections.abc import Callable
 from heapq import heappop, heappush
 
 import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
+
+from jitree.criteria import ClassCriterion, Criterion
 
 _MOST_LOSSES = 1 << 20  # groups times guesses at their medians
 
@@ -23,46 +24,37 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom > 0, bottom, 1.0)
 
 
-def _weighted_gini(counts: np.ndarray) -> np.ndarray:
-    return (counts * (1 - _ratio(counts, counts.sum(axis=-1, keepdims=True)))).sum(axis=-1)
-
-
-def _squares(sums: np.ndarray) -> np.ndarray:
-    weight, total, squares = sums.T
-    return np.maximum(squares - total * _ratio(total, weight), 0.0)
-
-
-def _half_deviance(sums: np.ndarray) -> np.ndarray:
-    weight, total, logs = sums.T
-    # A mean of zero would rule out every later count, so no tree makes such a leaf.
-    return np.where((total > 0) | (weight == 0), logs - xlogy(total, _ratio(total, weight)), np.inf)
-
-
-_FROM_SUMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "gini": _weighted_gini,
-    "entropy": weighted_entropy,
-    "squared_error": _squares,
-    "poisson": _half_deviance,
-}
-
-
 class Sums:
     """A criterion that needs only a few sums from each group."""
 
     most_exhaustive = 16  # categories
 
-    def __init__(self, criterion: str, group: np.ndarray, n_groups: int, y: np.ndarray, weight: np.ndarray) -> None:
-        self._loss, self._classifies = _FROM_SUMS[criterion], criterion in ("gini", "entropy")
-        if self._classifies:
+    def __init__(
+        self, criterion: Criterion, group: np.ndarray, n_groups: int, y: np.ndarray, weight: np.ndarray
+    ) -> None:
+        self._criterion = criterion
+        if isinstance(criterion, ClassCriterion):
             self.sums = sparse.coo_array((weight, (group, y.astype(np.intp))), (n_groups, int(y.max()) + 1)).toarray()
             return
-        y = y if criterion == "poisson" else y - np.median(y)
-        terms = (1.0, y, xlogy(y, y) if criterion == "poisson" else y * y)
+        # The loss about a mean is that about any fixed answer, less the mean's own.
+        y, self._answer = (y, np.ones(())) if criterion.positive else (y - np.median(y), np.zeros(()))
+        terms = (1.0, y, criterion.divergence(y, self._answer))
         self.sums = np.column_stack([np.bincount(group, weight * term, n_groups) for term in terms])
+
+    def _loss(self, sums: np.ndarray) -> np.ndarray:
+        if isinstance(self._criterion, ClassCriterion):
+            weight = sums.sum(axis=-1)
+            shares = _ratio(sums, weight[..., None]).reshape(-1, 1, sums.shape[-1])
+            return weight * self._criterion.impurity(shares).reshape(weight.shape)
+        weight, total, loss = sums.T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            loss = np.maximum(loss - weight * self._criterion.divergence(_ratio(total, weight), self._answer), 0.0)
+        # Where answers must be positive, no tree makes a leaf whose mean is zero.
+        return np.where(weight > 0, np.where((total > 0) | (not self._criterion.positive), loss, np.inf), 0.0)
 
     def centres(self) -> np.ndarray:
         """An order of the groups along which to cut: by mean, or by the share of the commonest class."""
-        if self._classifies:
+        if self._criterion.classifies:
             return _ratio(self.sums[:, self.sums.sum(axis=0).argmax()], self.sums.sum(axis=1))
         return _ratio(self.sums[:, 1], self.sums[:, 0])
 
@@ -78,10 +70,10 @@ class Sums:
         """The loss on both sides, for each row of a 0/1 matrix that marks the groups on the left."""
         sums = left @ self.sums
         rest = self.sums.sum(axis=0) - sums
-        return self._loss(sums) + self._loss(np.maximum(rest, 0.0) if self._classifies else rest)
+        return self._loss(sums) + self._loss(np.maximum(rest, 0.0) if self._criterion.classifies else rest)
 
 
-class Medians:
+class Deviations:
     """Absolute error, which needs the rows themselves. The methods are those of `Sums`."""
 
     most_exhaustive = 10

@@ -1,35 +1,22 @@
 """How well a model answers for a table: the report's figures, confusion matrices and residuals."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from jitree.estimators.base import Model
-from jitree.estimators.forest_base import Forest, out_of_bag
 from jitree.export.charts import Chart, scale_for
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief
 from jitree.export.describe import class_labels, output_labels
 from jitree.export.markup import Markup, tag, text_width
 from jitree.export.summary import figure, note, side_by_side, table
+from jitree.model.fitted import FittedModel
 
 _MOST_OUTPUTS = 4
 _MOST_CLASSES = 15
 _MOST_DOTS = 2000
 _WIDEST_HEAD = 30  # ems of class names; past this the columns are numbered
 _RIGHT = "padding:3px 6px;text-align:right;white-space:nowrap"
-
-
-def out_of_bag_answers(forest: Forest, X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The training rows that some tree left out, and those trees' mean values for them."""
-    assert forest._bootstrap is not None
-    totals, counts = np.zeros((X.shape[0], *forest._ensemble.shape)), np.zeros(X.shape[0])
-    for rows, values in out_of_bag(forest, forest._ensemble.trees, forest._bootstrap, forest._seeds, X):
-        totals[rows] += values
-        counts[rows] += 1
-    rows = np.flatnonzero(counts)
-    return rows, totals[rows] / counts[rows, None, None]
 
 
 def _headline(figures: dict[str, str]) -> Markup:
@@ -88,7 +75,7 @@ def _of_numbers(truth: np.ndarray, answers: np.ndarray) -> Iterator[Markup]:
     yield figure("Residuals (true less predicted) against the prediction", chart.draw())
 
 
-def quality(model: Model, y: np.ndarray, values: np.ndarray) -> Iterator[Markup]:
+def quality(model: FittedModel, y: np.ndarray, values: np.ndarray) -> Iterator[Markup]:
     """`values` are the model's, shaped (rows, outputs, most classes), for the rows whose encoded targets are `y`."""
     classes, outputs = class_labels(model), output_labels(model)
     for output, name in enumerate(outputs[:_MOST_OUTPUTS]):

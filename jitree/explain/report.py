@@ -1,35 +1,45 @@
 """`report`: a fitted model and a table as one HTML page, with no script, style sheet or outside file."""
 
-import os
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jitree._progress import notices, progress
+from jitree._hints import ArrayLike, FilePath, TableLike
+from jitree._progress import in_slices, notices
 from jitree.data.column import Column
-from jitree.estimators.base import Model
-from jitree.estimators.forest_base import Forest
-from jitree.estimators.tree_base import SingleTree
 from jitree.explain import dependence
-from jitree.explain.out_of_bag import oob_curve, oob_importance
-from jitree.explain.quality import out_of_bag_answers, quality
+from jitree.explain.out_of_bag import OutOfBag
+from jitree.explain.quality import quality
 from jitree.export.charts import Chart, column_scale, dot_chart, scale_for
 from jitree.export.colours import class_colour, series_colours
 from jitree.export.conditions import category_name, readable
-from jitree.export.describe import counted, fitted
+from jitree.export.describe import counted
 from jitree.export.markup import Markup, joined, tag
 from jitree.export.summary import KINDS, TEXT, bar, facts, figure, heading, note, side_by_side, table
-from jitree.export.svg import export_svg
+from jitree.export.svg import picture_of
+from jitree.model.fitted import Estimator, FittedModel, fitted
 
 _MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES, _MOST_COLUMNS = 20, 6, 6, 200
 _FAINT = 0.01  # of the top importance; below this, a chart on its own scale would pass noise off as an effect
 
 
 class Report(Markup):
-    """An HTML document. A notebook shows its body, in the notebook's own colours."""
+    """An HTML document, as `report` gives it.
+
+    It is a ``str``. A notebook shows its body, in the notebook's own colours.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.report(forest, X, y).save("tennis.html")[:15]
+    '<!doctype html>'
+    """
 
     def _repr_html_(self) -> str:
         return self[self.index("<body>") + len("<body>") : self.rindex("</body>")]
@@ -40,41 +50,41 @@ def _section(title: str, *content: Markup) -> Markup:
     return tag("section", tag("h2", title, style=rule), *content)
 
 
-def _shuffled(model: Model, X: Any, y: Any) -> tuple[pd.DataFrame | None, str]:
+def _shuffled(model: FittedModel, X: Any, y: Any) -> tuple[OutOfBag, pd.DataFrame] | str:
     """Out-of-bag importance; or, if these rows cannot be judged out of bag, what the reader must know instead."""
     caution = "If the model was fitted on these rows, the figures flatter it."
-    if not isinstance(model, Forest) or model._bootstrap is None:
-        return None, f"This model has no out-of-bag rows. {caution}"
+    if model.sampling.bootstrap is None:
+        return f"This model has no out-of-bag rows. {caution}"
     try:
-        return oob_importance(model, X, y), ""
+        return (bags := OutOfBag(model, X, y, "oob_importance")), bags.importance(0)
     except ValueError as refusal:
-        return None, f"They are not out of bag: {refusal} {caution}"
+        return f"They are not out of bag: {refusal} {caution}"
 
 
-def _out_of_bag_section(forest: Any, X: Any, y: np.ndarray, errors: pd.Series) -> Markup:
-    rows, values = out_of_bag_answers(forest, X)
+def _out_of_bag_section(forest: FittedModel, X: Any, y: np.ndarray, errors: pd.Series) -> Markup:
+    values, scored = forest.out_of_bag(X)
     errors = errors.dropna()
     chart = Chart(scale_for(errors.index.to_numpy(), whole=True), scale_for(errors.to_numpy()))
     chart.line(errors.index.to_numpy(), errors.to_numpy(), class_colour(0))
-    curve = figure(f"{'Error rate' if forest._classifies else 'Mean squared error'} by number of trees", chart.draw())
+    curve = figure(f"{'Error rate' if forest.classifies else 'Mean squared error'} by number of trees", chart.draw())
     return _section(
         "Out-of-bag quality",
-        note(f"Each of {len(rows):,} training rows is answered only by the trees that did not see it."),
-        side_by_side([joined(quality(forest, y[rows], values)), curve], align="end"),
+        note(f"Each of {scored.sum():,} training rows is answered only by the trees that did not see it."),
+        side_by_side([joined(quality(forest, y[scored], values[scored])), curve], align="end"),
     )
 
 
-def _importance_section(model: Model, scores: np.ndarray, ranked: np.ndarray, spread: Any) -> Markup:
+def _importance_section(model: FittedModel, scores: np.ndarray, ranked: np.ndarray, spread: Any) -> Markup:
     rows, largest = [], np.abs(scores).max() or 1.0
     places = max(2 - int(np.floor(np.log10(largest))), 0)
     for position in ranked[scores[ranked] != 0][:_MOST_RANKED]:
         score = scores[position]
         words = f"{score:.1%}" if spread is None else f"{score:z,.{places}f} ± {spread[position]:,.{places}f}"
-        rows.append([model._schema.names[position], words, bar(score / largest)])
+        rows.append([model.schema.names[position], words, bar(score / largest)])
     if spread is None:
         meaning = "Each column's share of the impurity removed in training. This flatters columns with many values."
     else:
-        measure = "error rate" if model._classifies else "mean squared error"
+        measure = "error rate" if model.classifies else "mean squared error"
         meaning = f"The rise in a tree's out-of-bag {measure} when a column is shuffled: mean ± sd over the trees."
     return _section("Importance", note(meaning), table(rows), *_left_out(len(ranked), len(rows)))
 
@@ -89,7 +99,7 @@ def _key(mark: str, colour: str, words: str) -> Markup:
     return tag("span", tag("span", mark, style=f"color:{colour}"), Markup("&nbsp;"), words, style=style)
 
 
-def _effect(model: Model, X: Any, position: int) -> Markup:
+def _effect(model: FittedModel, X: Any, position: int) -> Markup:
     column, grid, means = effect = dependence.partial_dependence(model, X, position)
     series, known = dependence.leading_answers(model, means, _MOST_CURVES), ~np.isnan(grid)
     names, colours = dependence.answer_names(model), series_colours(series)
@@ -106,16 +116,13 @@ def _effect(model: Model, X: Any, position: int) -> Markup:
                 chart.line([across.low, across.high], [mean, mean], colours[code], dash="2 4")
         drawing = chart.draw()
         keys += [_key("┄", "inherit", "when missing")] * (not known.all())
-    return figure(model._schema.names[position], note(effect.caveat), drawing, note(joined(keys)))
+    return figure(model.schema.names[position], note(effect.caveat), drawing, note(joined(keys)))
 
 
-def _effects_section(model: Model, X: Any, positions: np.ndarray) -> Markup:
-    charts = []
-    with progress(len(positions), "effects", "column", model.verbose) as advance:
-        for position in positions:
-            charts.append(_effect(model, X, position))
-            advance(1)
-    answer = "probability" if model._classifies else "prediction"
+def _effects_section(model: FittedModel, X: Any, positions: np.ndarray) -> Markup:
+    steps = in_slices(len(positions), 1, "effects", "column", model.verbose)
+    charts = [_effect(model, X, positions[step.start]) for step in steps]
+    answer = "probability" if model.classifies else "prediction"
     meaning = f"Partial dependence: the mean {answer} when one column is set to each value, and the rest are kept."
     return _section(
         "Strongest effects",
@@ -141,32 +148,33 @@ def _values(column: Column, known: np.ndarray) -> str:
     return f"{counted(n_categories, 'value', 'values')}: {', '.join(shares)}{', …' * (n_categories > len(shares))}"
 
 
-def _columns_section(model: Model, X: Any, ranked: np.ndarray) -> Markup:
+def _columns_section(model: FittedModel, X: Any, ranked: np.ndarray) -> Markup:
     rows = []
     for position in np.sort(ranked[:_MOST_COLUMNS]):
-        column, values = model._schema.columns[position], dependence.values_of(X, position)
+        column, values = model.schema.columns[position], dependence.values_of(X, position)
         known = values[~np.isnan(values)]
         missing = f"{len(values) - len(known):,}" if len(known) < len(values) else ""
-        rows.append([model._schema.names[position], KINDS[column.kind], missing, _values(column, known)])
+        rows.append([model.schema.names[position], KINDS[column.kind], missing, _values(column, known)])
     listing = table(rows, ["Column", "Read as", "Missing", "Values"])
     return _section("Columns as understood", listing, *_left_out(len(ranked), _MOST_COLUMNS))
 
 
-def _sections(model: Model, X: Any, y: Any) -> Iterator[Markup]:
-    encoded: Any = model._encode(X)
-    targets = model._target.encode(y, encoded.shape[0])
-    yield joined([heading(model), table(facts(model))])
-    if isinstance(model, SingleTree):
-        yield _section("The tree", Markup(export_svg(model)._repr_html_()))
+def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any) -> Iterator[Markup]:
+    encoded: Any = model.encode(X)
+    targets = model.target.encode(y, encoded.shape[0])
+    yield joined([heading(estimator), table(facts(model, estimator))])
+    if not model.is_forest:
+        yield _section("The tree", picture_of(model))
 
-    shuffled, caution = _shuffled(model, X, y)
-    if shuffled is None:
-        values = model._ensemble.mean(encoded, model._n_threads, model.verbose, model._votes)
+    judged = _shuffled(model, X, y)
+    if isinstance(judged, str):
+        values = model.values(encoded)
         title = f"Quality on the {counted(len(values), 'row', 'rows')} given"
-        yield _section(title, note(caution), *quality(model, targets, values))
-        scores, spread = model.feature_importances_, None
+        yield _section(title, note(judged), *quality(model, targets, values))
+        scores, spread = model.importances(), None
     else:
-        yield _out_of_bag_section(model, encoded, targets, oob_curve(model, X, y))
+        bags, shuffled = judged
+        yield _out_of_bag_section(model, encoded, targets, bags.curve())
         scores, spread = shuffled["mean"].to_numpy(), shuffled["std"].to_numpy()
 
     ranked, by_column = np.argsort(-scores, kind="stable"), encoded.tocsc() if sparse.issparse(encoded) else encoded
@@ -175,20 +183,42 @@ def _sections(model: Model, X: Any, y: Any) -> Iterator[Markup]:
     yield _columns_section(model, by_column, ranked)
 
 
-def report(model: Any, X: Any, y: Any, path: str | os.PathLike[str] | None = None) -> Report:
-    """One self-contained HTML page, which a notebook shows inline. It is also written to `path`, if given.
+def report(model: Estimator, X: TableLike, y: ArrayLike, path: FilePath | None = None) -> Report:
+    """A model's quality, important columns and strongest effects, as one self-contained HTML page.
 
-    It has the model's quality, the columns' importance, the strongest effects and the columns as they were understood.
     Given a bagged forest's training table, quality and importance are measured out of bag. Given other rows or another
-    model, quality is measured on those rows, importance is by impurity, and the page says so. Rows count equally.
+    model, quality is measured on those rows, importance is by impurity, and the page says so. It also lists the columns
+    as they were understood.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    X, y : as in ``fit``
+        The rows to judge the model on. They count equally.
+    path : path, optional
+        Also write the page to this file.
+
+    Returns
+    -------
+    Report
+        HTML text, which a notebook shows inline.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> "Out-of-bag quality" in jitree.report(forest, X, y, "tennis.html")
+    True
     """
-    model = fitted(model, "report")
-    with notices(model.verbose):
-        body = tag("div", *_sections(model, X, y), style=f"{TEXT};max-width:860px;margin:0 auto")
+    taken = fitted(model := copy(model), "report")
+    with notices(taken.verbose):
+        body = tag("div", *_sections(taken, model, X, y), style=f"{TEXT};max-width:860px;margin:0 auto")
     metas = Markup(
         '<meta charset="utf-8"><meta name="color-scheme" content="light dark">'
         '<meta name="viewport" content="width=device-width">'
     )
-    head = tag("head", metas, tag("title", f"{type(model).__name__} report"))
+    head = tag("head", metas, tag("title", f"{taken.name} report"))
     page = Report(f"<!doctype html>{tag('html', head, tag('body', body), lang='en')}")
     return page if path is None else page.save(path)

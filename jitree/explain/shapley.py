@@ -11,16 +11,16 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import roots_legendre
 
+from jitree._hints import TableLike
 from jitree._progress import notices, progress
 from jitree.data.schema import Encoded, Schema
-from jitree.estimators.base import Model
-from jitree.export.describe import fitted
 from jitree.kernels.explain.covers import Cover, Covers, measure_tree
 from jitree.kernels.explain.shapley import LANES, WAYS, Shapley, ShapPath, add_credits
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
+from jitree.model.fitted import Estimator, FittedModel, fitted
 
 _TREES_PER_LAUNCH = 16  # fixes the order of the sums, so it must not follow the number of threads
 _ROWS_PER_BLOCK = 32
@@ -28,17 +28,32 @@ _VISITS_PER_LAUNCH = 1 << 24  # rows times nodes, for each thread
 _SCRATCH_BYTES = 1 << 26
 
 # Kept for as long as the trees live, so that explaining one row at a time does not measure them again.
-_measured: WeakKeyDictionary[Ensemble, dict[bool, list[Cover]]] = WeakKeyDictionary()
+_measured: WeakKeyDictionary[Ensemble, list[Cover]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShapValues:
-    """Shapley values in the `shap` package's shapes: `base_values + values.sum(axis=1)` is the model's answer.
+    """Shapley values, as `shap_values` gives them, in the ``shap`` package's shapes.
 
-    values : (rows, columns) for one regression target, else (rows, columns, outputs)
-        The outputs are the classes, or the targets, or each target's classes in turn.
-    base_values : (rows,) or (rows, outputs)
+    ``base_values + values.sum(axis=1)`` is the model's answer.
+
+    Attributes
+    ----------
+    values : ndarray of shape (rows, columns) or (rows, columns, outputs)
+        The first shape is for one regression target. The outputs are the classes, or the targets, or each target's
+        classes in turn.
+    base_values : ndarray of shape (rows,) or (rows, outputs)
         The answer when no column is known.
+    output_names : list of str or None
+        A name for each output; None for one regression target.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.shap_values(forest, X).display_data[0].tolist()
+    ['sunny', 'hot', 'high', 'weak']
     """
 
     values: np.ndarray
@@ -49,6 +64,7 @@ class ShapValues:
 
     @property
     def feature_names(self) -> list[str]:
+        """The columns' names."""
         return list(self._schema.names)
 
     @property
@@ -69,7 +85,13 @@ class ShapValues:
         return shown
 
     def to_explanation(self) -> Any:
-        """The same values as a `shap.Explanation`, for that package's plots."""
+        """The same values for the ``shap`` package's plots.
+
+        Returns
+        -------
+        shap.Explanation
+            With the columns' names and the rows' own values.
+        """
         import shap
 
         fields = ("values", "base_values", "data", "display_data", "feature_names", "output_names")
@@ -79,40 +101,63 @@ class ShapValues:
         return f"ShapValues(shape={self.values.shape})"
 
 
-def shap_values(model: Any, X: Any) -> ShapValues:
-    """Exact path-dependent TreeSHAP values of `predict_proba`, or of a regressor's `predict`, for each row of X.
+def shap_values(model: Estimator, X: TableLike) -> ShapValues:
+    """How much each column adds to each answer: exact path-dependent TreeSHAP values.
 
-    A column that is not known sends the row down every branch of its tests, in proportion to the training weights.
-    A row routed by a surrogate credits the column that was missing. An oblique test is one player, whose value is
-    divided among the columns that push the row to its side.
+    A column that is not known sends the row down every branch of its tests, in proportion to the training weights. A
+    row routed by a surrogate credits the column that was missing. An oblique test is one player, whose value is divided
+    among the columns that push the row to its side.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    X : DataFrame, array or sparse matrix
+        Rows with the model's columns.
+
+    Returns
+    -------
+    ShapValues
+        Of ``predict_proba``, or of a regressor's ``predict``.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> result = jitree.shap_values(forest, X)
+    >>> total = result.base_values + result.values.sum(axis=1)
+    >>> bool(abs(total - forest.predict_proba(X)).max() < 1e-12)
+    True
     """
-    return explain_encoded(model, fitted(model, "shap_values")._encode(X))
+    taken = fitted(model, "shap_values")
+    return explain_encoded(taken, taken.encode(X))
 
 
-def explain_encoded(model: Model, X: Encoded) -> ShapValues:
+def explain_encoded(model: FittedModel, X: Encoded) -> ShapValues:
     with notices(model.verbose):
         covers = _measure(model)
-    base = np.mean([cover.mean for cover in covers], axis=0)
+    base = model.combination.finish(np.sum([cover.mean for cover in covers], axis=0))
 
-    n_classes, most = model._ensemble.trees[0].n_classes, model._ensemble.shape[1]
+    n_classes, most = model.target.n_classes, model.ensemble.shape[1]
     shown = np.flatnonzero(np.arange(most) < n_classes[:, None])
     implied = np.flatnonzero(n_classes == 2) * most  # of two classes, the first loses what the second gains
     computed = np.setdiff1d(shown, implied)
     values = np.empty((*X.shape, len(shown)))
-    offset = np.zeros_like(base) if model._classifies else base
+    offset = np.zeros_like(base) if model.classifies else base
     _fill(values, np.searchsorted(shown, computed), _job(model, covers, X, computed, offset), model)
     first = np.searchsorted(shown, implied)
     values[:, :, first] = 0.0 - values[:, :, first + 1]
     base_values = np.tile(base[shown], (X.shape[0], 1))
-    if model._votes and any(tree.shares_rows for tree in model._ensemble.trees):
+    if model.combination.votes and any(tree.shares_rows for tree in model.trees):
         _settle_shared_votes(model, X, values, base_values, shown)
-    if not model._classifies and len(shown) == 1:
-        return ShapValues(values[:, :, 0], base_values[:, 0], None, model._schema, X.copy())
-    return ShapValues(values, base_values, _output_names(model), model._schema, X.copy())
+    if not model.classifies and len(shown) == 1:
+        return ShapValues(values[:, :, 0], base_values[:, 0], None, model.schema, X.copy())
+    return ShapValues(values, base_values, _output_names(model), model.schema, X.copy())
 
 
-def _output_names(model: Model) -> list[str]:
-    target = model._target
+def _output_names(model: FittedModel) -> list[str]:
+    target = model.target
     names = [str(name) for name in target.names or (f"output_{index}" for index in range(target.n_outputs))]
     if target.classes is None:
         return names
@@ -120,9 +165,9 @@ def _output_names(model: Model) -> list[str]:
     return [f"{prefix}{label}" for prefix, labels in zip(prefixes, target.classes, strict=True) for label in labels]
 
 
-def _measure(model: Model) -> list[Cover]:
-    ensemble, votes = model._ensemble, model._votes
-    if votes not in _measured.setdefault(ensemble, {}):
+def _measure(model: FittedModel) -> list[Cover]:
+    ensemble, votes = model.ensemble, model.combination.votes
+    if ensemble not in _measured:
         (n_outputs, most), covers = ensemble.shape, []
         for tree in ensemble.trees:
             leaves = tree.leaves
@@ -131,9 +176,9 @@ def _measure(model: Model) -> list[Cover]:
             cover.voting_classes = most * votes
             cover.share, cover.mean = np.empty(tree.node_count), np.zeros(cover.width)
             covers.append(cover)
-        launch(measure_tree, Covers(trees=covers), range(len(covers)), model._n_threads)
-        _measured[ensemble][votes] = covers
-    return _measured[ensemble][votes]
+        launch(measure_tree, Covers(trees=covers), range(len(covers)), model.n_threads)
+        _measured[ensemble] = covers
+    return _measured[ensemble]
 
 
 @cache
@@ -159,7 +204,7 @@ def _path(levels: int, rows: int, n_columns: int, n_slots: int) -> ShapPath:
     return path
 
 
-def _job(model: Model, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray) -> Shapley:
+def _job(model: FittedModel, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray) -> Shapley:
     (n_rows, n_columns), n_slots = X.shape, len(computed)
     depth = max(cover.depth for cover in covers)
     n_players = depth if any(cover.is_oblique for cover in covers) else min(depth, n_columns)
@@ -168,11 +213,11 @@ def _job(model: Model, covers: list[Cover], X: Encoded, computed: np.ndarray, of
     job.slot_of[computed] = np.arange(n_slots)
     row_bytes = 8 * n_slots * max((depth + 1) * LANES, n_columns * _TREES_PER_LAUNCH)
     job.rows_per_block = rows = max(min(_ROWS_PER_BLOCK, n_rows, _SCRATCH_BYTES // row_bytes), 1)
-    job.paths = [_path(depth + 1, rows, n_columns, n_slots) for _ in range(model._n_threads)]
+    job.paths = [_path(depth + 1, rows, n_columns, n_slots) for _ in range(model.n_threads)]
     return job
 
 
-def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: Model) -> None:
+def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: FittedModel) -> None:
     """Compute these outputs of `values`, in launches of bounded time and memory."""
     (n_rows, n_columns, _), n_trees, n_threads = values.shape, len(job.trees), len(job.paths)
     n_copies = min(n_trees, _TREES_PER_LAUNCH)
@@ -189,20 +234,22 @@ def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: Model) -
                 job.next_task = np.zeros(1, np.int64)
                 launch(add_credits, job, range(min(n_threads, job.n_tasks)), n_threads)
                 advance(count * job.n_rows)
-            values[start : start + step, :, outputs] = sum(job.credits) / n_trees
+            values[start : start + step, :, outputs] = model.combination.finish(sum(job.credits, np.zeros(1)))
 
 
-def _settle_shared_votes(model: Model, X: Any, values: np.ndarray, base_values: np.ndarray, shown: np.ndarray) -> None:
+def _settle_shared_votes(
+    model: FittedModel, X: Any, values: np.ndarray, base_values: np.ndarray, shown: np.ndarray
+) -> None:
     """A tree votes once for a row that it shares among leaves, and that vote is not the mean of the leaves' votes.
 
     The difference arises only when the row's missing columns are all known to be missing, so they split it equally.
     """
     if sparse.issparse(X):
         return
-    tested = np.isin(np.arange(X.shape[1]), np.concatenate([tree.feature for tree in model._ensemble.trees]))
+    tested = np.isin(np.arange(X.shape[1]), np.concatenate([tree.feature for tree in model.trees]))
     missing = np.isnan(X) & tested
     rows = np.flatnonzero(missing.any(axis=1))
     if len(rows):
-        answers = model._ensemble.mean(X[rows], model._n_threads, 0, votes=True).reshape(len(rows), -1)[:, shown]
+        answers = model.quiet().values(X[rows]).reshape(len(rows), -1)[:, shown]
         gap = answers - base_values[rows] - values[rows].sum(axis=1)
         values[rows] += (missing[rows] / missing[rows].sum(axis=1, keepdims=True))[:, :, None] * gap[:, None, :]

@@ -3,26 +3,32 @@
 from collections.abc import Callable, Iterator
 from itertools import combinations
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jitree._hints import ArrayLike, TableLike
+from jitree.criteria import ENTROPY, GINI, ClassCriterionName, Criterion, RegressionCriterionName, criterion_named
 from jitree.data.column import Column
 from jitree.data.schema import Encoded, Schema
-from jitree.data.targets import Target, row_weights
-from jitree.explain.losses import Medians, Sums, weighted_entropy
-from jitree.export.describe import single_tree
+from jitree.data.targets import Target, row_weights, training_weights
+from jitree.estimators.base import Model
+from jitree.estimators.multiway import MultiwayTree
+from jitree.explain.losses import Deviations, Sums, weighted_entropy
 from jitree.growing.training import Training
+from jitree.model.fitted import Estimator, FittedModel, fitted_tree
 
-_CRITERIA = ("entropy", "gini", "squared_error", "absolute_error")
-_SCORES = {"entropy": ["gain", "split_information", "gain_ratio"], "gini": ["gini_index"]}
+_SCORES: dict[Criterion, list[str]] = {
+    ENTROPY: ["gain", "split_information", "gain_ratio"],
+    GINI: ["gini_index"],
+}  # else the loss
 _ROUNDING = 1e-12  # of the node's loss
 
 
 class _Method(NamedTuple):
-    criterion: str
+    criterion: Criterion
     categorical_split: str  # or "multiway"
     known_only: bool  # judge a test on the rows that have a value; else those without join the better side
 
@@ -49,9 +55,9 @@ class _Search:
         self.node_loss = self._losses(group, y, weight).of(np.arange(size + 1))
         self.losses = self._losses(group, y, weight if self.places_missing else weight * known)
 
-    def _losses(self, group: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Sums | Medians:
-        if self.method.criterion == "absolute_error":
-            return Medians(group, self.size + 1, y, weight)
+    def _losses(self, group: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Sums | Deviations:
+        if self.method.criterion.centre == "median":
+            return Deviations(group, self.size + 1, y, weight)
         return Sums(self.method.criterion, group, self.size + 1, y, weight)
 
     def _sided(
@@ -126,9 +132,9 @@ class _Search:
     def _scores(self, tests: _Tests) -> np.ndarray:
         total, missing = self.weight.sum(), self.weight[-1]
         drop = np.maximum(self.losses.of(np.arange(self.size + 1)) - tests.loss, 0.0)
-        if self.method.criterion != "entropy":
+        if self.method.criterion is not ENTROPY:
             loss = self.node_loss - drop if missing and not self.places_missing else tests.loss
-            return loss[:, None] / (total if self.method.criterion == "gini" else 1.0)
+            return loss[:, None] / (total if self.method.criterion is GINI else 1.0)
         weights = np.column_stack([tests.branch_weights, np.full(len(drop), missing * (not self.places_missing))])
         if self.places_missing:
             weights[np.arange(len(drop)), 1 - tests.missing_left] += missing
@@ -175,40 +181,65 @@ def _table(rows: Training, method: _Method, candidates: bool) -> pd.DataFrame:
 
 
 def split_table(
-    X: Any,
-    y: Any,
-    criterion: str = "entropy",
+    X: TableLike,
+    y: ArrayLike,
+    criterion: ClassCriterionName | RegressionCriterionName = "entropy",
     *,
-    sample_weight: Any = None,
-    categorical_split: str = "subset",
-    categorical_features: Any = "from_dtype",
+    sample_weight: ArrayLike | None = None,
+    categorical_split: Literal["subset", "one_vs_rest"] = "subset",
+    categorical_features: Literal["from_dtype", "all"] | ArrayLike | None = "from_dtype",
     candidates: bool = False,
 ) -> pd.DataFrame:
-    """Each column's best `split` and its scores, or with `candidates=True` every split; indexed by column.
+    """Each column's best split and its scores, as the textbooks work them out.
 
-    "entropy" gives each category a branch, and reports `gain`, `split_information` and `gain_ratio`. The other criteria
-    split in two, by `categorical_split`: "gini" reports `gini_index`, and "squared_error" and "absolute_error" report
-    `loss`, a sum over the rows. A `split` is a threshold, a category (one against the rest) or a tuple of categories.
+    Parameters
+    ----------
+    X, y : as in ``fit``
+        A table with one target.
+    criterion : str, default="entropy"
+        Any that a tree takes. "entropy" gives each category a branch, and reports ``gain``, ``split_information`` and
+        ``gain_ratio``. The others split in two: "gini" reports ``gini_index``, and the rest ``loss``, a sum over the
+        rows.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+    categorical_split : {"subset", "one_vs_rest"}, default="subset"
+        Whether a two-way split sets apart any set of categories, or just one.
+    categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
+        The columns to treat as categories, as for an estimator.
+    candidates : bool, default=False
+        List every split of each column, and not only its best.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by column. A ``split`` is a threshold, a category (one against the rest) or a tuple of categories.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> jitree.split_table(X, y)["gain"].round(3).to_dict()
+    {'outlook': 0.247, 'temperature': 0.029, 'humidity': 0.152, 'wind': 0.048}
     """
-    if criterion not in _CRITERIA:
-        raise ValueError(f"criterion must be one of {', '.join(map(repr, _CRITERIA))}; got {criterion!r}.")
+    measure = criterion_named(criterion)
     if categorical_split not in ("subset", "one_vs_rest"):
         raise ValueError(f"categorical_split must be 'subset' or 'one_vs_rest'; got {categorical_split!r}.")
-    schema, X = Schema.learn(X, categorical_features)
-    target, y = Target.learn(y, X.shape[0], criterion in _SCORES)
-    multiway = criterion == "entropy"
-    method = _Method(criterion, "multiway" if multiway else categorical_split, known_only=multiway)
-    return _table(Training(schema, target, X, y, row_weights(sample_weight, len(y))), method, candidates)
+    schema, table = Schema.learn(X, categorical_features)
+    target, codes = Target.learn(y, table.shape[0], measure.classifies)
+    measure.check_targets(codes)
+    multiway = measure is ENTROPY
+    method = _Method(measure, "multiway" if multiway else categorical_split, known_only=multiway)
+    return _table(Training(schema, target, table, codes, row_weights(sample_weight, len(codes))), method, candidates)
 
 
-def _arrivals(model: Any, X: Encoded, node: int) -> np.ndarray:
+def _arrivals(model: FittedModel, X: Encoded, node: int) -> np.ndarray:
     """The fraction of each row that reaches the node."""
-    tree, parents = model._ensemble.trees[0], model._ensemble.trees[0].parents()
+    tree, parents = model.trees[0], model.trees[0].parents()
     if not tree.shares_rows:
         below = np.arange(tree.node_count) == node
         for other in range(node + 1, tree.node_count):
             below[other] = below[parents[other]]
-        return below[model._ensemble.apply(X)[:, 0]].astype(np.float64)
+        return below[model.ends(X)[:, 0]].astype(np.float64)
     fractions, weight = np.ones(X.shape[0]), tree.weighted_n_node_samples
     while node:
         test = tree.splits.test(parent := parents[node])
@@ -220,25 +251,58 @@ def _arrivals(model: Any, X: Encoded, node: int) -> np.ndarray:
 
 
 def explain_node(
-    model: Any, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None, candidates: bool = False
+    model: Estimator,
+    X: TableLike,
+    y: ArrayLike,
+    node: int = 0,
+    *,
+    sample_weight: ArrayLike | None = None,
+    candidates: bool = False,
 ) -> pd.DataFrame:
     """`split_table` for the rows that reach one node of a tree, by the tree's own criterion and class weights.
 
     A row that a missing value shares out counts by the fraction that arrives. The table shows the plain scores: it
     applies no size limit, nor the penalty that C4.5 lays on cuts.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree
+        For one of a forest's, pass ``forest.estimators_[0]``.
+    X, y : as in ``fit``
+        Usually the training rows.
+    node : int, default=0
+        A position in the arrays of ``tree_``; 0 is the root.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight.
+    candidates : bool, default=False
+        List every split of each column, and not only its best.
+
+    Returns
+    -------
+    DataFrame
+        As from `split_table`.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> tree = jitree.ID3Classifier().fit(X, y)
+    >>> jitree.explain_node(tree, X, y, node=3)["gain"].idxmax()
+    'humidity'
     """
-    tree = single_tree(model, "explain_node")._ensemble.trees[0]
+    taken = fitted_tree(model, "explain_node")
+    tree = taken.trees[0]
     if not (isinstance(node, Integral) and 0 <= node < tree.node_count):
         raise ValueError(f"node must be a whole number from 0 to {tree.node_count - 1}; got {node!r}.")
-    X = model._encode(X)
-    y = model._target.encode(y, X.shape[0])
-    if model._classifies and (y < 0).any():
-        raise ValueError(f"y has a class that the model was not fitted on, first at row {y.min(axis=1).argmin()}.")
-    own = model._weigh(model._target, y, sample_weight)
-    weights = _arrivals(model, X, int(node)) * (1.0 if own is None else own)
+    table, given = taken.encode(X), cast(Model, model).get_params()
+    codes = taken.target.encode(y, table.shape[0])
+    if taken.classifies and (codes < 0).any():
+        raise ValueError(f"y has a class that the model was not fitted on, first at row {codes.min(axis=1).argmin()}.")
+    own = training_weights(sample_weight, given.get("class_weight"), taken.target, codes)
+    weights = _arrivals(taken, table, int(node)) * (1.0 if own is None else own)
     if not weights.any():
         raise ValueError(f"No row of X reaches node {node}.")
-    multiway = hasattr(model, "_algorithm")
-    style = "multiway" if multiway else getattr(model, "categorical_split", "subset")
-    method = _Method(tree.criterion.name, style, multiway or getattr(model, "missing", None) == "surrogate")
-    return _table(Training(model._schema, model._target, X, y, weights), method, candidates)
+    multiway = isinstance(model, MultiwayTree)
+    style = "multiway" if multiway else given.get("categorical_split", "subset")
+    method = _Method(tree.criterion, style, multiway or given.get("missing") == "surrogate")
+    return _table(Training(taken.schema, taken.target, table, codes, weights), method, candidates)

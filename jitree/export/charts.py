@@ -54,7 +54,7 @@ def column_scale(column: Column, values: np.ndarray) -> Scale:
     if column.kind == "datetime":
         times = [time.tz_localize(None) for time in times]
     texts = [str(time.round(unit)).removesuffix(" 00:00:00") for time in times]
-    return scale._replace(ticks=list(zip(ticks, texts, strict=True)))
+    return Scale(scale.low, scale.high, list(zip(ticks, texts, strict=True)))
 
 
 def _text(words: str, x: float, y: float, anchor: str) -> Markup:

@@ -1,9 +1,8 @@
 """A fitted tree in its user's terms: the one description that text, rules and pictures read."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +10,8 @@ from scipy import sparse
 
 from jitree.criteria import RegressionCriterion
 from jitree.data.column import NANOSECONDS, Column
-from jitree.estimators.base import Model, fitted
-from jitree.estimators.tree_base import SingleTree
 from jitree.export.conditions import Condition, Missing, Wording, category_name, printable, readable
+from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import NodeTest, Surrogate, Term
 
@@ -49,7 +47,8 @@ class Branch(NamedTuple):
 Path = dict[int | str, Branch]  # the latest branch on each column or formula
 
 
-class Visit(NamedTuple):
+@dataclass(frozen=True)
+class Visit:
     node: int
     depth: int
     parent: int
@@ -58,25 +57,14 @@ class Visit(NamedTuple):
     branches: Sequence[Branch]  # to its children; empty at a leaf, and where the walk stops
 
 
-def single_tree(model: Any, caller: str) -> SingleTree:
-    if not isinstance(fitted(model, caller), SingleTree):
-        raise TypeError(f"{caller} shows one tree. Pass one of the forest's, such as forest.estimators_[0].")
-    return model
-
-
-def check_count(name: str, value: Any, least: int = 0, optional: bool = True) -> None:
-    if not ((optional and value is None) or (isinstance(value, Integral) and int(value) >= least)):
-        raise ValueError(f"{name} must be a whole number, at least {least}{', or None' * optional}; got {value!r}.")
-
-
-def encode_one(model: Model, row: Any, what: str) -> np.ndarray:
+def encode_one(model: FittedModel, row: Any, what: str) -> np.ndarray:
     """A dict, Series, 1-D array or one-row table, as a dense encoded table of one row."""
     shape: Sequence[int] = getattr(row, "shape", ())
     if len(shape) != 2:
-        return model._schema.encode_row(row)[None, :]
+        return model.schema.encode_row(row)[None, :]
     if shape[0] != 1:
         raise ValueError(f"{what} takes one row; got {shape[0]:,}.")
-    table: Any = model._encode(row)
+    table: Any = model.encode(row)
     return table.toarray() if sparse.issparse(table) else table
 
 
@@ -90,17 +78,17 @@ def _names(given: Any, own: Sequence[Any] | np.ndarray, what: str) -> list[str]:
     return [printable(name) for name in (own if given is None else given)]
 
 
-def class_labels(model: Model, given: Any = None) -> list[list[str]]:
+def class_labels(model: FittedModel, given: Any = None) -> list[list[str]]:
     """The classes' names for each output; empty for regression."""
-    classes = model._target.classes or ()
+    classes = model.target.classes or ()
     given = [given] * len(classes) if given is None or len(classes) == 1 else given
     if classes and len(given) != len(classes):
         raise ValueError(f"class_names must hold a list of names for each of the {len(classes)} outputs.")
     return [_names(given[output], own, "class_names") for output, own in enumerate(classes)]
 
 
-def output_labels(model: Model) -> list[str]:
-    target = model._target
+def output_labels(model: FittedModel) -> list[str]:
+    target = model.target
     unnamed = ["y"] if target.n_outputs == 1 else [f"y{output}" for output in range(target.n_outputs)]
     return _names(None, target.names or unnamed, "outputs")
 
@@ -110,19 +98,19 @@ class Description:
 
     def __init__(
         self,
-        model: Model,
+        model: FittedModel,
         wording: Wording,
         feature_names: Any = None,
         class_names: Any = None,
         show_missing: bool | None = None,
         index: int = 0,
     ) -> None:
-        self.tree: FlatTree = model._ensemble.trees[index].view()
-        self.columns = model._schema.columns
-        self.names = _names(feature_names, model._schema.names, "feature_names")
+        self.tree: FlatTree = model.trees[index].view()
+        self.columns = model.schema.columns
+        self.names = _names(feature_names, model.schema.names, "feature_names")
         self.classes = class_labels(model, class_names)
         self.outputs = output_labels(model)
-        self.names_outputs = bool(model._target.names) or len(self.outputs) > 1
+        self.names_outputs = bool(model.target.names) or len(self.outputs) > 1
         self.wording, self.show_missing = wording, show_missing
 
     def walk(self, opens: Callable[[int, int], bool] = lambda node, depth: True) -> Iterator[Visit]:
@@ -135,7 +123,7 @@ class Description:
                 continue
             test = self.tree.splits.test(visit.node)
             branches = self.branches(test, visit.path)
-            yield visit._replace(branches=branches)
+            yield replace(visit, branches=branches)
             key = branches[0].subject if branches[0].is_oblique else test.column
             for child, branch in zip(reversed(test.children), reversed(branches), strict=True):
                 pending.append(Visit(child, visit.depth + 1, visit.node, branch, visit.path | {key: branch}, ()))

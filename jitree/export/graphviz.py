@@ -6,14 +6,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal
 
 import numpy as np
 
+from jitree._arguments import check_count
+from jitree._hints import ArrayLike, FilePath
 from jitree.export.colours import class_colour, tint
 from jitree.export.conditions import Wording, printable
-from jitree.export.describe import Description, Visit, check_count, single_tree
+from jitree.export.describe import Description, Visit
 from jitree.kernels.tree import nodes
+from jitree.model.fitted import Estimator, fitted_tree
 
 
 def _quoted(*lines: str) -> str:
@@ -84,13 +87,13 @@ class _Boxes:
 
 
 def export_graphviz(
-    decision_tree: Any,
-    out_file: Any = None,
+    decision_tree: Estimator,
+    out_file: FilePath | IO[str] | None = None,
     *,
     max_depth: int | None = None,
-    feature_names: Any = None,
-    class_names: Any = None,
-    label: str = "all",
+    feature_names: ArrayLike | None = None,
+    class_names: ArrayLike | bool | None = None,
+    label: Literal["all", "root", "none"] = "all",
     filled: bool = False,
     leaves_parallel: bool = False,
     impurity: bool = True,
@@ -104,13 +107,63 @@ def export_graphviz(
     show_missing: bool | None = None,
     max_categories: int | None = 20,
 ) -> str | None:
-    """A fitted tree as DOT source, returned or else written to `out_file`, a path or an open file.
+    """A fitted tree as Graphviz DOT source.
 
-    The keywords mean what they do in scikit-learn, but for two defaults. `class_names=None` names classes by the
-    model's own labels (False leaves them out). `precision=None` gives thresholds six significant digits and other
-    figures three decimals. `show_missing` and `max_categories` are as in `export_text`.
+    The keywords are scikit-learn's, with two more; only the defaults of ``class_names`` and ``precision`` differ.
+
+    Parameters
+    ----------
+    decision_tree : a fitted jitree tree
+        For one of a forest's, pass ``forest.estimators_[0]``.
+    out_file : path or open text file, optional
+        Where to write the source, in place of returning it.
+    max_depth : int, optional
+        The deepest level to draw.
+    feature_names : list of str, optional
+        In place of the model's own column names.
+    class_names : list of str or bool, optional
+        By default the model's own labels. True numbers the classes, and False leaves them out.
+    label : {"all", "root", "none"}, default="all"
+        Which boxes name their figures.
+    filled : bool, default=False
+        Colour each box by its class or value.
+    leaves_parallel : bool, default=False
+        Put all the leaves on one level.
+    impurity : bool, default=True
+        Show each node's impurity.
+    node_ids : bool, default=False
+        Show each node's number.
+    proportion : bool, default=False
+        Show shares in place of counts.
+    rotate : bool, default=False
+        Draw from left to right.
+    rounded : bool, default=False
+        Round the boxes' corners.
+    special_characters : bool, default=False
+        Write symbols such as ≤.
+    precision : int, optional
+        The number of decimals. By default thresholds have six significant digits, and other figures three decimals.
+    fontname : str, default="helvetica"
+        The font of all the text.
+    show_missing : bool, optional
+        Say where missing values go at every split, or at none. By default, at the splits where training met some.
+    max_categories : int or None, default=20
+        A longer set of categories ends with a count of the rest.
+
+    Returns
+    -------
+    str or None
+        The source, unless ``out_file`` is given.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> tree = jitree.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    >>> jitree.export_graphviz(tree, filled=True).splitlines()[0]
+    'digraph Tree {'
     """
-    model = single_tree(decision_tree, "export_graphviz")
+    model = fitted_tree(decision_tree, "export_graphviz")
     check_count("max_depth", max_depth)
     check_count("precision", precision)
     check_count("max_categories", max_categories, 1)
@@ -119,8 +172,8 @@ def export_graphviz(
     symbols: dict[str, Any] = {"at_most": "≤", "unequal": "≠", "times": "×"} if special_characters else {}
     if precision is not None:
         symbols["digits"] = lambda value: str(round(value, precision))
-    if feature_names is None and not model._schema.named:
-        feature_names = [f"x[{column}]" for column in range(model._schema.n_columns)]
+    if feature_names is None and not model.schema.named:
+        feature_names = [f"x[{column}]" for column in range(model.schema.n_columns)]
     given = None if isinstance(class_names, bool) else class_names
     described = Description(
         model, Wording(max_categories=max_categories, **symbols), feature_names, given, show_missing

@@ -1,13 +1,13 @@
 """Pieces of SVG and HTML in which users' text stays text, and an estimate of how wide text will be."""
 
 import html
-import os
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
+from jitree._hints import FilePath
 from jitree.export.conditions import printable
 
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
@@ -24,7 +24,19 @@ class Markup(str):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self):,} characters>"
 
-    def save(self, path: str | os.PathLike[str]) -> Self:
+    def save(self, path: FilePath) -> Self:
+        """Write the text to a file, as UTF-8.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+
+        Returns
+        -------
+        self
+            So that a notebook still shows it.
+        """
         Path(path).write_text(self, encoding="utf-8")
         return self
 

@@ -10,9 +10,8 @@ from jitree.data.column import Column
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.values import native
-from jitree.estimators.base import Model, fitted
-from jitree.export.answers import node_answers
 from jitree.export.onnx_trees import ensemble_attributes
+from jitree.model.fitted import Estimator, FittedModel, fitted
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -20,32 +19,50 @@ if TYPE_CHECKING:
     from jitree.export.onnx_graph import Graph
 
 
-def export_onnx(model: Any) -> "ModelProto":
-    """An ONNX model that gives `prediction` and, for a classifier, `probabilities`.
+def export_onnx(model: Estimator) -> "ModelProto":
+    """A CART tree or forest as an ONNX model. It needs the ``onnx`` extra.
 
-    It has an N × 1 input named for each column: string for text (missing is ""), else double (missing is NaN), with
-    dates and durations in seconds. After fitting on an array it has one double matrix, `X`. What ONNX cannot express
-    raises ValueError.
+    What ONNX cannot express raises ValueError.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+
+    Returns
+    -------
+    onnx.ModelProto
+        It has an N × 1 input named for each column: string for text (missing is ""), else double (missing is NaN), with
+        dates and durations in seconds. After fitting on an array it has one double matrix, ``X``. It gives
+        ``prediction`` and, for a classifier, ``probabilities``.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> tree = jitree.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    >>> [output.name for output in jitree.export_onnx(tree).graph.output]
+    ['prediction', 'probabilities']
     """
     with extra("onnx"):
         from jitree.export.onnx_graph import Graph
 
-    model = fitted(model, "export_onnx")
-    classes, n_outputs = model._target.classes, model._target.n_outputs
+    taken = fitted(model, "export_onnx")
+    classes, n_outputs = taken.target.classes, taken.target.n_outputs
     if classes is not None and n_outputs > 1:
         raise ValueError("ONNX export does not support a classifier with several outputs.")
-    graph = Graph(model._schema.names if model._schema.named else [])
-    means = _means(graph, model, _features(graph, model._schema))
+    graph = Graph(taken.schema.names if taken.schema.named else [])
+    values = _values(graph, taken, _features(graph, taken.schema))
     if classes is not None:
         labels = _uniform(classes[0], "the class labels")
-        winners = graph.add("ArgMax", means, axis=1, keepdims=0)
+        winners = graph.add("ArgMax", values, axis=1, keepdims=0)
         graph.output("prediction", graph.add("Gather", labels, winners), labels.dtype)
-        graph.output("probabilities", means, np.dtype(float), len(labels))
+        graph.output("probabilities", values, np.dtype(float), len(labels))
     elif n_outputs == 1:
-        graph.output("prediction", graph.add("Squeeze", means, np.array([1])), np.dtype(float))
+        graph.output("prediction", graph.add("Squeeze", values, np.array([1])), np.dtype(float))
     else:
-        graph.output("prediction", means, np.dtype(float), n_outputs)
-    return graph.model(type(model).__name__)
+        graph.output("prediction", values, np.dtype(float), n_outputs)
+    return graph.model(taken.name)
 
 
 def _uniform(values: Collection[Any], what: str) -> np.ndarray:
@@ -70,7 +87,7 @@ def _keys(column: Column) -> np.ndarray:
 
 def _features(graph: "Graph", schema: Schema) -> str:
     """The matrix that the trees read: categories become their codes, and unseen ones NaN."""
-    keys = {position: _keys(column) for position, column in schema._special.items() if column.is_coded}
+    keys = {position: _keys(column) for position, column in schema.special.items() if column.is_coded}
     if schema.named:
         dtypes = [keys.get(position, np.empty(0)).dtype for position in range(schema.n_columns)]
         columns = [graph.input(name, dtype, 1) for name, dtype in zip(schema.names, dtypes, strict=True)]
@@ -88,19 +105,19 @@ def _features(graph: "Graph", schema: Schema) -> str:
     return graph.add("Concat", *columns, axis=1)
 
 
-def _means(graph: "Graph", model: Model, features: str) -> str:
-    """The trees' mean answer, a row for each row.
+def _values(graph: "Graph", model: FittedModel, features: str) -> str:
+    """The model's value for each row.
 
     An ONNX leaf holds one number, so it points at a row of a table of answers. These are added here, in the scorer's
     order: a runtime's own sum follows its threads, and its rounding would break ties between classes another way.
     """
-    trees = model._ensemble.trees
-    answers = np.concatenate([node_answers(tree, model._votes)[tree.feature < 0] for tree in trees])
+    trees = model.trees
+    answers = np.concatenate([model.combination.answers_of(tree)[tree.feature < 0] for tree in trees])
     distinct, rows = np.unique(answers.reshape(len(answers), -1), axis=0, return_inverse=True)
-    attributes = ensemble_attributes(trees, model._schema, rows.ravel())
+    attributes = ensemble_attributes(trees, model.schema, rows.ravel())
     found = graph.indices(graph.add("TreeEnsemble", features, **attributes))
     table = graph.constant(distinct)
     total, *others = (graph.add("Gather", table, column) for column in graph.columns(found, len(trees)))
     for answer in others:
         total = graph.add("Add", total, answer)
-    return graph.add("Div", graph.add("Squeeze", total, np.array([1])), np.array(len(trees), float))
+    return graph.add("Div", graph.add("Squeeze", total, np.array([1])), np.array(model.combination.divisor, float))

@@ -7,7 +7,7 @@ import numpy as np
 
 from jitree.data.column import Column
 from jitree.data.schema import Schema
-from jitree.export.answers import last_instant
+from jitree.export.instants import last_instant
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits, runs
@@ -49,7 +49,7 @@ def _tests(tree: FlatTree, schema: Schema, first_node: int, first_leaf: int) -> 
     left = np.maximum(splits.link[tests], 0)
     right = left + (tree.node_count > 1)
     feature, rule, threshold = np.maximum(splits.feature[tests], 0), splits.rule[tests], splits.threshold[tests]
-    for position, column in schema._special.items():
+    for position, column in schema.special.items():
         if not column.is_coded:
             threshold[feature == position] = [_in_seconds(column, cut) for cut in threshold[feature == position]]
     is_set, members = _sets(splits, tests)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jitree._arguments import check_count
+from jitree._hints import ArrayLike
 from jitree.data.column import Column
-from jitree.estimators.base import Model
-from jitree.estimators.tree_base import SingleTree
 from jitree.export.conditions import Missing, Wording
-from jitree.export.describe import Branch, Description, check_count, fitted
+from jitree.export.describe import Branch, Description
+from jitree.model.fitted import Estimator, FittedModel, fitted
 
 _OR_MISSING = {
     Missing.YES: "or missing",
@@ -32,7 +33,7 @@ def _merged(branch: Branch, wording: Wording) -> str:
     return f"({text} {_OR_MISSING[condition.missing]})"
 
 
-def _rules(model: Model, described: Description) -> pd.DataFrame:
+def _rules(model: FittedModel, described: Description) -> pd.DataFrame:
     visits = (visit for visit in described.walk() if not visit.branches)
     rules = {
         visit.node: " and ".join(_merged(branch, described.wording) for branch in visit.path.values()) or "always"
@@ -43,7 +44,7 @@ def _rules(model: Model, described: Description) -> pd.DataFrame:
     suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
     for output, suffix in enumerate(suffixes):
         values = tree.value[leaves, output]
-        classes = model._target.classes
+        classes = model.target.classes
         table["prediction" + suffix] = values[:, 0] if classes is None else classes[output][values.argmax(axis=1)]
     table["n_rows"] = tree.n_node_samples[leaves]
     table["support"] = tree.weighted_n_node_samples[leaves] / tree.weighted_n_node_samples[0]
@@ -54,24 +55,50 @@ def _rules(model: Model, described: Description) -> pd.DataFrame:
 
 
 def export_rules(
-    model: Any, *, feature_names: Any = None, decimals: int | None = None, show_missing: bool | None = None
+    model: Estimator,
+    *,
+    feature_names: ArrayLike | None = None,
+    decimals: int | None = None,
+    show_missing: bool | None = None,
 ) -> pd.DataFrame:
-    """One row for each leaf, with the tests on its path merged to one condition for each column.
+    """A table with one rule for each leaf.
 
-    The columns are `node`, `conditions`, `prediction`, `n_rows`, `support` (the leaf's share of the training weight)
-    and `confidence` (the predicted class's share of the leaf). Regression has `spread` instead of `confidence`: the
-    targets' standard deviation, mean absolute error or Poisson deviance, by the criterion. A forest's table starts
-    with `tree`. With several outputs, each has a prediction and a confidence that end with its name.
+    The tests on a leaf's path are merged to one condition for each column.
 
-    Thresholds have 15 digits unless `decimals` is given. `feature_names` and `show_missing` are as in `export_text`.
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    feature_names : list of str, optional
+        In place of the model's own column names.
+    decimals : int, optional
+        By default thresholds have 15 digits, so that a rule can be run.
+    show_missing : bool, optional
+        Say where missing values go at every split, or at none. By default, at the splits where training met some.
+
+    Returns
+    -------
+    DataFrame
+        With ``node``, ``conditions``, ``prediction``, ``n_rows``, ``support`` (the leaf's share of the training weight)
+        and ``confidence`` (the predicted class's share of the leaf). Regression has ``spread`` instead of
+        ``confidence``: the targets' standard deviation, mean absolute error or deviance, by the criterion. A forest's
+        table starts with ``tree``. With several outputs, each has a prediction and a confidence that end with its name.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> tree = jitree.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    >>> jitree.export_rules(tree)["conditions"].tolist()
+    ['outlook = overcast', 'outlook != overcast']
     """
-    model = fitted(model, "export_rules")
+    taken = fitted(model, "export_rules")
     check_count("decimals", decimals)
     wording = Wording(_exact, weight_digits=8) if decimals is None else Wording(lambda value: f"{value:.{decimals}f}")
     tables = [
-        _rules(model, Description(model, wording, feature_names, None, show_missing, index))
-        for index in range(len(model._ensemble.trees))
+        _rules(taken, Description(taken, wording, feature_names, None, show_missing, index))
+        for index in range(len(taken.trees))
     ]
-    if isinstance(model, SingleTree):
+    if not taken.is_forest:
         return tables[0]
     return pd.concat(dict(enumerate(tables)), names=["tree"]).reset_index("tree").reset_index(drop=True)

@@ -5,24 +5,48 @@ from typing import Any
 
 import numpy as np
 
-from jitree.estimators.base import Model, fitted
-from jitree.export.answers import node_answers
 from jitree.export.sql_conditions import Conditions, Reachable, double, identifier, literals, total
 from jitree.kernels.tree import nodes
+from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.flat_tree import FlatTree
 
 
-def export_sql(model: Any, table: str | Sequence[str]) -> str:
-    """A SELECT that gives every column of `table` and, last, `prediction`. It runs in DuckDB and SQLite.
+def export_sql(model: Estimator, table: str | Sequence[str]) -> str:
+    """A model as one SELECT, which runs in DuckDB and SQLite.
 
-    `table` is one name, which is quoted, or the parts of a qualified one, such as `("sales", "orders")`. NULL, NaN and
-    unseen categories are missing values, as they are to `predict`. What SQL cannot express raises ValueError.
+    NULL, NaN and unseen categories are missing values, as they are to ``predict``. What SQL cannot express raises
+    ValueError.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    table : str or tuple of str
+        One name, which is quoted, or the parts of a qualified one, such as ``("sales", "orders")``.
+
+    Returns
+    -------
+    str
+        A query that gives every column of the table and, last, ``prediction``.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> tree = jitree.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    >>> import sqlite3
+    >>> database = sqlite3.connect(":memory:")
+    >>> X.to_sql("days", database, index=False)
+    14
+    >>> database.execute(jitree.export_sql(tree, "days")).fetchone()
+    ('sunny', 'hot', 'high', 'weak', 'no')
+    >>> database.close()
     """
-    model = fitted(model, "export_sql")
+    taken = fitted(model, "export_sql")
     parts = [table] if isinstance(table, str) else table
     if not isinstance(parts, list | tuple) or not parts or not all(isinstance(part, str) for part in parts):
         raise TypeError(f"table must be a name, or a tuple of the parts of a qualified name; got {table!r}.")
-    return _Query(model, ".".join(map(identifier, parts))).text()
+    return _Query(taken, ".".join(map(identifier, parts))).text()
 
 
 def _outcomes(tree: FlatTree, answers: np.ndarray) -> tuple[list[int], list[Any]]:
@@ -44,15 +68,15 @@ def _outcomes(tree: FlatTree, answers: np.ndarray) -> tuple[list[int], list[Any]
 
 
 class _Query:
-    def __init__(self, model: Model, source: str) -> None:
+    def __init__(self, model: FittedModel, source: str) -> None:
         self._model, self._source = model, source
-        self._trees = model._ensemble.trees
-        self._conditions = Conditions(model._schema)
+        self._trees = model.trees
+        self._conditions = Conditions(model.schema)
         self._flags: dict[str, str] = {}  # the columns that a first step adds to the table
         self._scores: dict[str, str] = {}  # and those that a second adds
 
     def text(self) -> str:
-        n_outputs = self._model._target.n_outputs
+        n_outputs = self._model.target.n_outputs
         names = ["prediction"] if n_outputs == 1 else [f"prediction_{output}" for output in range(n_outputs)]
         selected = [f"{self._prediction(output)} AS {name}" for output, name in enumerate(names)]
         steps, source = [], self._source
@@ -67,29 +91,29 @@ class _Query:
         return f"{opening}SELECT t.*,\n  " + ",\n  ".join(selected) + f"\nFROM {source} AS t"
 
     def _prediction(self, output: int) -> str:
-        classes = self._model._target.classes
+        classes = self._model.target.classes
         if classes is None:
-            return self._mean(output, 0)
+            return self._value(output, 0)
         labels, first = literals(classes[output], "the class labels"), self._trees[0]
         if len(self._trees) == 1 and not first.shares_rows:
             return self._cases(first, np.array(labels, object)[first.value[:, output].argmax(axis=1)])
         prefix = "probability" if len(classes) == 1 else f"probability_{output}"
-        shares = {f"{prefix}_{code}": self._mean(output, code) for code in range(len(labels))}
+        shares = {f"{prefix}_{code}": self._value(output, code) for code in range(len(labels))}
         self._scores |= shares
         return _likeliest([f"t.{name}" for name in shares], labels)
 
-    def _mean(self, output: int, code: int) -> str:
+    def _value(self, output: int, code: int) -> str:
         terms: list[str] = []
         for tree in self._trees:
-            values = node_answers(tree, self._model._votes)[:, output, code]
+            values = self._model.combination.answers_of(tree)[:, output, code]
             if tree.shares_rows:
                 terms += self._mixture(tree, values)
             else:
                 written = np.full(len(values), None)
                 written[tree.feature < 0] = list(map(double, values[tree.feature < 0].tolist()))
                 terms.append(self._cases(tree, written))
-        summed = total(terms, "\n  + ")
-        return summed if len(self._trees) == 1 else f"({summed}) / {len(self._trees)}e0"
+        summed, divisor = total(terms, "\n  + "), self._model.combination.divisor
+        return summed if divisor == 1 else f"({summed}) / {divisor}e0"
 
     def _cases(self, tree: FlatTree, answers: np.ndarray) -> str:
         """A binary tree as a CASE. `answers` has each leaf's literal."""
@@ -115,7 +139,7 @@ class _Query:
 
         The products and their order are the scorer's, so that classes tie in SQL just when they tie there.
         """
-        if self._model._votes:
+        if self._model.combination.votes:
             raise ValueError("SQL export does not support voting='hard' over trees that share out missing values.")
         weight = tree.weighted_n_node_samples
         pending: list[tuple[int, list[str], str]] = [(0, [], "1e0")]

@@ -12,7 +12,7 @@ from jitree.data.column import NANOSECONDS, Column
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.values import native
-from jitree.export.answers import last_instant
+from jitree.export.instants import last_instant
 from jitree.model.splits import NodeTest, Surrogate, Term
 
 # For each column of categories that a path has tested: the codes that can still come down it.

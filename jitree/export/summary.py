@@ -1,16 +1,17 @@
 """HTML that says what a fitted model is: a forest's notebook display, and the head of a report."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import Any
 
 import numpy as np
 
-from jitree.estimators.base import Model
-from jitree.estimators.tree_base import SingleTree
 from jitree.export.colours import class_colour
 from jitree.export.conditions import printable
 from jitree.export.describe import class_labels, counted, output_labels
 from jitree.export.markup import FONT, Markup, joined, tag
-from jitree.export.svg import export_svg
+from jitree.export.svg import picture_of
+from jitree.model.fitted import Estimator, FittedModel, fitted
 
 KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
 _CELL = (
@@ -51,38 +52,40 @@ def bar(share: float) -> Markup:
     return tag("div", style=f"width:{180 * max(share, 0):.0f}px;height:10px;background:{class_colour(0)}")
 
 
-def facts(model: Model) -> list[tuple[str, str]]:
-    trees, classes = model._ensemble.trees, class_labels(model)
+def facts(model: FittedModel, estimator: Any) -> list[tuple[str, str]]:
+    """`estimator` is the copy that `model` was taken from."""
+    trees, classes = model.trees, class_labels(model)
     leaves, depths = [tree.n_leaves for tree in trees], [tree.max_depth for tree in trees]
     if len(trees) == 1:
         size = f"{counted(leaves[0], 'leaf', 'leaves')}, depth {depths[0]:,}"
     else:
         size = f"{len(trees):,} trees; on average {np.mean(leaves):,.0f} leaves and depth {np.mean(depths):,.0f}"
-    kinds, counts = np.unique([KINDS[column.kind] for column in model._schema.columns], return_counts=True)
+    kinds, counts = np.unique([KINDS[column.kind] for column in model.schema.columns], return_counts=True)
     columns = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
-    rows = trees[0].n_node_samples[0] if isinstance(model, SingleTree) else getattr(model, "_n_rows", 0)
-    found = [("Size", size), ("Fitted on", f"{rows:,} rows; " * bool(rows) + f"columns: {columns}")]
+    rows = model.sampling.n_rows if model.is_forest else trees[0].n_node_samples[0]
+    found = [("Size", size), ("Fitted on", f"{rows:,} rows; columns: {columns}")]
     found.append(("Classes", some(classes[0])) if len(classes) == 1 else ("Predicts", some(output_labels(model))))
-    if hasattr(model, "oob_score_"):
-        measure = "score" if callable(model.get_params()["oob_score"]) else "accuracy" if classes else "R²"
-        found.append((f"Out-of-bag {measure}", f"{model.oob_score_:.4f}"))
+    if hasattr(estimator, "oob_score_"):
+        measure = "score" if callable(estimator.oob_score) else "accuracy" if classes else "R²"
+        found.append((f"Out-of-bag {measure}", f"{estimator.oob_score_:.4f}"))
     return found
 
 
-def heading(model: Model) -> Markup:
-    return tag("code", " ".join(repr(model).split()), style="font-weight:bold;background:none;color:inherit")
+def heading(estimator: Estimator) -> Markup:
+    return tag("code", " ".join(repr(estimator).split()), style="font-weight:bold;background:none;color:inherit")
 
 
-def as_html(model: Model) -> str:
+def as_html(estimator: Estimator) -> str:
     """A fitted tree's picture, or a fitted forest's summary."""
-    if isinstance(model, SingleTree):
-        body = Markup(export_svg(model)._repr_html_())
+    model = fitted(estimator := copy(estimator), "as_html")
+    if not model.is_forest:
+        body = picture_of(model)
     else:
-        shares, names = model.feature_importances_, model._schema.names
+        shares, names = model.importances(), model.schema.names
         leading = np.argsort(-shares, kind="stable")[:_MOST_COLUMNS]
         rows = [
             (names[column], f"{shares[column]:.1%}", bar(shares[column] / (shares.max() or 1))) for column in leading
         ]
         caution = note("Impurity flatters columns with many values; jitree.oob_importance does not.")
-        body = joined([table(facts(model)), table(rows, ["Column", "Impurity removed", ""]), caution])
-    return str(tag("div", heading(model), body, style=TEXT))
+        body = joined([table(facts(model, estimator)), table(rows, ["Column", "Impurity removed", ""]), caution])
+    return str(tag("div", heading(estimator), body, style=TEXT))

@@ -4,7 +4,6 @@ All text lies on opaque boxes and the lines are mid-grey, so one picture suits l
 sheet, script or id, so any number of them can share a page.
 """
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from jitree._arguments import check_count
+from jitree._hints import ArrayLike, FilePath, TableLike
 from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
 from jitree.export.conditions import Wording, brief
-from jitree.export.describe import Description, Visit, check_count, counted, encode_one, single_tree
+from jitree.export.describe import Description, Visit, counted, encode_one
 from jitree.export.layout import FORK, Block, Place, arrange
 from jitree.export.markup import FONT, Markup, joined, tag
+from jitree.model.fitted import Estimator, FittedModel, fitted_tree
 from jitree.model.flat_tree import FlatTree
 
 _WORDING = Wording(max_categories=8, at_most="≤", unequal="≠", times="×")
@@ -30,15 +32,29 @@ _MOST_TERMS = 6  # of a formula
 
 
 class Svg(Markup):
-    """An SVG document."""
+    """An SVG document, as `export_svg` gives it.
+
+    It is a ``str``, which a notebook shows as a picture.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> tree = jitree.ID3Classifier().fit(*jitree.datasets.load("play_tennis"))
+    >>> jitree.export_svg(tree).save("tennis.svg")[:4]
+    '<svg'
+    """
 
     def _repr_svg_(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str:
-        """A narrow page may shrink it a little; past that, scrolling reads better."""
-        width = int(self.partition('viewBox="0 0 ')[2].partition(" ")[0])
-        return tag("div", tag("div", self, style=f"min-width:{0.75 * width:.0f}px"), style="overflow-x:auto")
+        return _scrolling(self)
+
+
+def _scrolling(picture: Svg) -> Markup:
+    """A narrow page may shrink it a little; past that, scrolling reads better."""
+    width = int(picture.partition('viewBox="0 0 ')[2].partition(" ")[0])
+    return tag("div", tag("div", picture, style=f"min-width:{0.75 * width:.0f}px"), style="overflow-x:auto")
 
 
 def _rect(x: float, y: float, width: float, height: float, fill: str, **attributes: Any) -> Markup:
@@ -295,29 +311,58 @@ def _commonest(shares: np.ndarray) -> list[int]:
     return [code for code in np.argsort(-shares, kind="stable")[:_MOST_CLASSES].tolist() if shares[code] > 0]
 
 
+def picture_of(model: FittedModel) -> Markup:
+    """As a notebook or a report shows it."""
+    return _scrolling(_Picture(Description(model, _WORDING), None, None).draw())
+
+
 def export_svg(
-    model: Any,
-    path: str | os.PathLike[str] | None = None,
+    model: Estimator,
+    path: FilePath | None = None,
     *,
     max_depth: int | None = None,
-    highlight: Any = None,
-    feature_names: Any = None,
-    class_names: Any = None,
+    highlight: TableLike | None = None,
+    feature_names: ArrayLike | None = None,
+    class_names: ArrayLike | None = None,
     show_missing: bool | None = None,
 ) -> Svg:
-    """A fitted tree as SVG text, which a notebook shows as a picture. It is also written to `path`, if given.
+    """A fitted tree as a picture.
 
-    max_depth : int or None
-        How many levels of tests to draw. None draws a small tree whole and cuts a large one, with a note.
-    highlight : a dict, Series, 1-D array or one-row table
-        Mark this row's path; unless `max_depth` is given, all the way to its leaf. A row that a missing value shares
+    Parameters
+    ----------
+    model : a fitted jitree tree
+        For one of a forest's, pass ``forest.estimators_[0]``.
+    path : path, optional
+        Also write the picture to this file.
+    max_depth : int, optional
+        How many levels of tests to draw. By default a small tree is drawn whole, and a large one is cut, with a note.
+    highlight : dict, Series, 1-D array or one-row table, optional
+        Mark this row's path; unless ``max_depth`` is given, all the way to its leaf. A row that a missing value shares
         among branches is marked along the heaviest.
+    feature_names : list of str, optional
+        In place of the model's own column names.
+    class_names : list of str, optional
+        In place of the labels, in the order of ``classes_``. With several outputs, one list for each.
+    show_missing : bool, optional
+        Say where missing values go at every split, or at none. By default, at the splits where training met some.
 
-    `feature_names`, `class_names` and `show_missing` are as in `export_text`.
+    Returns
+    -------
+    Svg
+        SVG text, which a notebook shows as a picture.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> tree = jitree.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    >>> picture = jitree.export_svg(tree, "tennis.svg", highlight={"outlook": "sunny"})
+    >>> picture[:4]
+    '<svg'
     """
-    model = single_tree(model, "export_svg")
+    taken = fitted_tree(model, "export_svg")
     check_count("max_depth", max_depth)
-    described = Description(model, _WORDING, feature_names, class_names, show_missing)
-    end = None if highlight is None else int(model._ensemble.apply(encode_one(model, highlight, "highlight"))[0, 0])
+    described = Description(taken, _WORDING, feature_names, class_names, show_missing)
+    end = None if highlight is None else int(taken.ends(encode_one(taken, highlight, "highlight"))[0, 0])
     picture = _Picture(described, max_depth, end).draw()
     return picture if path is None else picture.save(path)

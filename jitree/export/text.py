@@ -1,17 +1,19 @@
 """A tree as indented text, laid out as scikit-learn lays it out."""
 
 from collections.abc import Iterable
-from typing import Any
 
+from jitree._arguments import check_count
+from jitree._hints import ArrayLike
 from jitree.export.conditions import Wording, readable
-from jitree.export.describe import Description, check_count, single_tree
+from jitree.export.describe import Description
+from jitree.model.fitted import Estimator, fitted_tree
 
 
 def export_text(
-    decision_tree: Any,
+    decision_tree: Estimator,
     *,
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: ArrayLike | None = None,
+    class_names: ArrayLike | None = None,
     max_depth: int | None = 10,
     spacing: int = 3,
     decimals: int | None = None,
@@ -21,22 +23,44 @@ def export_text(
 ) -> str:
     """A fitted tree's tests and answers, one to a line.
 
-    feature_names, class_names : lists of names, or None for the model's own
-        With several outputs, `class_names` holds one list for each.
-    max_depth : int or None
+    Parameters
+    ----------
+    decision_tree : a fitted jitree tree
+        For one of a forest's, pass ``forest.estimators_[0]``.
+    feature_names : list of str, optional
+        In place of the model's own column names.
+    class_names : list of str, optional
+        In place of the labels, in the order of ``classes_``. With several outputs, one list for each.
+    max_depth : int or None, default=10
         Splits below this depth are summed up in one line.
-    spacing : int
+    spacing : int, default=3
         The indent of each level.
-    decimals : int or None
-        None prints at least two decimals, and more where six significant digits need them.
-    show_weights : bool
+    decimals : int, optional
+        By default at least two, and more where six significant digits need them.
+    show_weights : bool, default=False
         Print each leaf's training weight for each class.
-    show_missing : bool or None
-        Say where missing values go at every split, at none, or (None) where training met some.
-    max_categories : int or None
+    show_missing : bool, optional
+        Say where missing values go at every split, or at none. By default, at the splits where training met some.
+    max_categories : int or None, default=20
         A longer set of categories ends with a count of the rest.
+
+    Returns
+    -------
+    str
+        Laid out as scikit-learn's ``export_text`` lays it out.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> tree = jitree.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    >>> print(jitree.export_text(tree))
+    |--- outlook = overcast
+    |   |--- class: yes
+    |--- outlook != overcast
+    |   |--- class: no
     """
-    model = single_tree(decision_tree, "export_text")
+    model = fitted_tree(decision_tree, "export_text")
     check_count("max_depth", max_depth)
     check_count("spacing", spacing, 1, optional=False)
     check_count("decimals", decimals)

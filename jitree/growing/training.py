@@ -1,6 +1,7 @@
 """What a learner is given, and what it does."""
 
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from jitree.data.targets import Target
 from jitree.model.flat_tree import FlatTree
 
 
-class Training(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Training:
     schema: Schema
     target: Target
     X: Encoded
@@ -23,9 +25,15 @@ class Training(NamedTuple):
 
     @property
     def n_classes(self) -> np.ndarray:
-        """For each output; ones for regression."""
-        classes = self.target.classes
-        return np.array([len(labels) for labels in classes] if classes else [1] * self.y.shape[1], np.intp)
+        return self.target.n_classes
+
+    @property
+    def n_weighted(self) -> int:
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def take(self, rows: np.ndarray) -> "Training":
+        X = self.X[rows] if isinstance(self.X, np.ndarray) else self.X.tocsr()[rows]
+        return Training(self.schema, self.target, X, self.y[rows], None if self.weights is None else self.weights[rows])
 
 
 class Learner(Protocol):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from jitree.criteria import Criterion
 from jitree.kernels.tree import nodes
@@ -136,6 +137,15 @@ class FlatTree:
         topology.result = np.zeros(self.node_count, np.int32)
         find_depths(topology)
         return topology.result
+
+    def paths_to(self, ends: np.ndarray) -> sparse.csr_matrix:
+        """A row for each of `ends`, marking the nodes from the root down to it."""
+        parents, starts = self.parents(), np.append(0, np.cumsum(self.depths()[ends] + 1))
+        marked, position = np.empty(starts[-1], np.intp), starts[1:] - 1
+        while len(ends):
+            marked[position] = ends
+            position, ends = position[ends > 0] - 1, parents[ends[ends > 0]]
+        return sparse.csr_matrix((np.ones_like(marked), marked, starts), shape=(len(starts) - 1, self.node_count))
 
     def parents(self) -> np.ndarray:
         """Each node's parent; -1 for the root."""

@@ -1,16 +1,14 @@
 """The rows in each leaf of a forest, and Meinshausen's quantiles from the training rows that share a row's leaves."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from jitree._progress import progress
+from jitree._progress import in_slices
 from jitree.kernels.explain.leafmates import LeafMembers, Quantiles, find_quantiles
 from jitree.kernels.runtime.launch import launch
-from jitree.model.ensemble import Ensemble
-from jitree.model.flat_tree import FlatTree
+from jitree.model.fitted import FittedModel
 
 # What a quantile forest keeps: `starts` and `members` (`LeafMembers.rows`), and their `targets` (outputs, rows)
 # and `weights`. These names and layouts are stored in model files.
@@ -22,10 +20,10 @@ _TASKS_PER_LAUNCH = 8  # for each thread
 _ENDS_AT_ONCE = 1 << 22  # rows times trees
 
 
-def leaf_numbers(ensemble: Ensemble, X: Any, n_threads: int) -> np.ndarray:
+def leaf_numbers(model: FittedModel, X: Any) -> np.ndarray:
     """Each row's leaf in each tree, with leaves numbered through the whole forest."""
-    leaves, first = ensemble.apply(X, n_threads, 0), 0
-    for index, tree in enumerate(ensemble.trees):
+    leaves, first = model.quiet().ends(X), 0
+    for index, tree in enumerate(model.trees):
         leaves[:, index] = first + (~tree.splits.link[leaves[:, index]]).astype(np.int64)
         first += tree.n_leaves
     return leaves
@@ -48,9 +46,11 @@ def mates_of(
 
 
 def record_rows(
-    kept: LeafRows | None, trees: Sequence[FlatTree], X: Any, y: np.ndarray, weights: np.ndarray | None, n_threads: int
+    kept: LeafRows | None, model: FittedModel, first: int, X: Any, y: np.ndarray, weights: np.ndarray | None
 ) -> LeafRows:
-    """`kept`, followed by these trees with the rows of this table. Rows without weight are left out."""
+    """`kept`, followed by the trees from `first` on with the rows of this table. Rows without weight are left out."""
+    if kept is not None and first == len(model.trees):
+        return kept
     weights = np.ones(len(y)) if weights is None else weights / weights.max()
     if not weights.all():
         rows = np.flatnonzero(weights)
@@ -62,22 +62,22 @@ def record_rows(
             first_row = len(kept["weights"])
             targets, weights = np.hstack([kept["targets"], targets]), np.append(kept["weights"], weights)
     step = max(_ENDS_AT_ONCE // len(y), 1)
-    for batch in (trees[start : start + step] for start in range(0, len(trees), step)):
-        groups = grouped(leaf_numbers(Ensemble(batch), X, n_threads), sum(tree.n_leaves for tree in batch))
+    for batch in (model.part(slice(start, start + step)) for start in range(first, len(model.trees), step)):
+        groups = grouped(leaf_numbers(batch, X), sum(tree.n_leaves for tree in batch.trees))
         starts.append(groups.indptr[1:].astype(np.int64) + starts[-1][-1])
         members.append(groups.indices.astype(np.int32) + first_row)
     kept = {"starts": np.concatenate(starts), "members": np.concatenate(members)}
     return kept | {"targets": np.ascontiguousarray(targets), "weights": weights}
 
 
-def check_rows(kept: LeafRows, ensemble: Ensemble) -> None:
+def check_rows(kept: LeafRows, model: FittedModel) -> None:
     """Refuse stored arrays that would send the kernel out of bounds."""
     starts, members, targets, weights = (kept[name] for name in ("starts", "members", "targets", "weights"))
     if not (
         (starts.dtype, members.dtype, targets.dtype, weights.dtype) == (np.int64, np.int32, np.float64, np.float64)
-        and starts.shape == (sum(tree.n_leaves for tree in ensemble.trees) + 1,)
+        and starts.shape == (sum(tree.n_leaves for tree in model.trees) + 1,)
         and weights.ndim == 1
-        and targets.shape == (ensemble.shape[0], len(weights))
+        and targets.shape == (model.target.n_outputs, len(weights))
         and members.shape == (starts[-1],)
         and starts[0] == 0
         and (starts[1:] >= starts[:-1]).all()
@@ -87,20 +87,16 @@ def check_rows(kept: LeafRows, ensemble: Ensemble) -> None:
         raise ValueError("the rows kept for quantiles do not fit the trees")
 
 
-def quantiles(
-    kept: LeafRows, ensemble: Ensemble, X: Any, levels: np.ndarray, n_threads: int, verbose: int | None
-) -> np.ndarray:
+def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) -> np.ndarray:
     """Shaped (rows, outputs, levels)."""
-    order, n_rows = np.argsort(levels), X.shape[0]
-    mates, step = mates_of(kept["starts"], kept["members"], len(kept["weights"]), len(ensemble.trees), n_threads)
+    order, n_rows, n_threads = np.argsort(levels), X.shape[0], model.n_threads
+    mates, step = mates_of(kept["starts"], kept["members"], len(kept["weights"]), len(model.trees), n_threads)
     job = Quantiles(mates=mates, weights=kept["weights"], levels=levels[order])
     answers = np.empty((n_rows, len(kept["targets"]), len(levels)))
-    with progress(n_rows, "quantiles", "row", verbose) as advance:
-        for start in range(0, n_rows, step):
-            mates.leaves = leaves = leaf_numbers(ensemble, X[start : start + step], n_threads)
-            for output, targets in enumerate(kept["targets"]):
-                job.targets, job.answers = targets, np.full((len(leaves), len(levels)), np.nan)
-                launch(find_quantiles, job, range(-(-len(leaves) // mates.rows_per_task)), n_threads)
-                answers[start : start + step, output, order] = job.answers
-            advance(len(leaves))
+    for rows in in_slices(n_rows, step, "quantiles", "row", model.verbose):
+        mates.leaves = leaves = leaf_numbers(model, X[rows])
+        for output, targets in enumerate(kept["targets"]):
+            job.targets, job.answers = targets, np.full((len(leaves), len(levels)), np.nan)
+            launch(find_quantiles, job, range(-(-len(leaves) // mates.rows_per_task)), n_threads)
+            answers[rows, output, order] = job.answers
     return answers

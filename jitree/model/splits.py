@@ -1,4 +1,4 @@
-"""A tree's structure and tests as flat arrays (the format is in kernels/nodes.py), and one test as a Python value."""
+"""A tree's structure and tests as flat arrays (see kernels/tree/nodes.py), and one test as a Python value."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -121,6 +121,10 @@ def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
+def has_record(rule: np.ndarray) -> np.ndarray:
+    return rule & (nodes.KIND | nodes.SURROGATES) != 0
+
+
 class Splits(NamedTuple):
     feature: np.ndarray  # int32
     threshold: np.ndarray  # float64
@@ -134,9 +138,6 @@ class Splits(NamedTuple):
         multiway = np.flatnonzero(self.rule & nodes.KIND == nodes.MULTIWAY)
         counts[multiway] = self.details[self.detail[multiway] + 1]
         return counts
-
-    def has_record(self) -> np.ndarray:
-        return self.rule & (nodes.KIND | nodes.SURROGATES) != 0
 
     def sends_missing_left(self) -> np.ndarray:
         return (self.link >= 0) & (self.rule & nodes.MISSING_RIGHT == 0)
@@ -181,7 +182,7 @@ class Splits(NamedTuple):
         splits = Splits(self.feature[old], self.threshold[old], ~(np.cumsum(leaf, dtype=np.int32) - 1), self.rule[old])
         splits.link[~leaf] = new[self.link[old[~leaf]]]
         splits.feature[leaf], splits.threshold[leaf], splits.rule[leaf] = nodes.UNDEFINED, nodes.UNDEFINED, 0
-        recorded = splits.has_record()
+        recorded = has_record(splits.rule)
         if recorded.any():
             starts = self.detail[old[recorded]]
             lengths = self.details[starts].astype(np.int64)

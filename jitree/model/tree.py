@@ -19,6 +19,25 @@ class Tree:
     Get one from an estimator's ``tree_``; the constructor is for pickles. Node 0 is the root, and a node's children are
     adjacent and come after it.
 
+    Attributes
+    ----------
+    feature : ndarray of shape (node_count,)
+        The column that each node tests (an oblique test's leading one); -2 at a leaf.
+    threshold : ndarray of shape (node_count,)
+        ``x <= threshold`` goes left; NaN for a test on categories, -2 at a leaf.
+    node_count : int
+        The number of nodes, leaves included.
+    n_leaves : int
+        The number of leaves.
+    n_features : int
+        The number of columns in the training table.
+    n_outputs : int
+        The number of targets.
+    n_classes : ndarray of shape (n_outputs,)
+        The number of classes in each output; ones for regression.
+    max_n_classes : int
+        The most classes in any output.
+
     See Also
     --------
     export_text : The same tree in words.
@@ -29,17 +48,20 @@ class Tree:
     >>> X, y = jitree.datasets.load("regression_10")
     >>> tree = jitree.DecisionTreeRegressor(max_depth=1).fit(X, y).tree_
     >>> tree.threshold.tolist(), tree.n_node_samples.tolist()
-    ([5.5, -2.0, -2.0], [10, 5, 5])
+    ([6.5, -2.0, -2.0], [10, 6, 4])
     """
-
-    _schema: Schema | None = None  # absent from the oldest pickles
 
     def __init__(self, *stored: Any) -> None:
         splits, leaves, n_features, n_classes, criterion, recorded = stored
-        self._flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), recorded)
+        self._flat = flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), recorded)
+        self._stored = stored
+        self._schema: Schema | None = None  # the oldest pickles have none
+        self.feature, self.threshold, self.n_classes = flat.feature, flat.threshold, flat.n_classes
+        self.node_count, self.n_leaves, self.n_features = flat.node_count, flat.n_leaves, flat.n_features
+        self.n_outputs, self.max_n_classes = flat.n_outputs, flat.max_n_classes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, _stored(self._flat), self._schema and self._schema.to_state()
+        return Tree, self._stored, self._schema and self._schema.to_state()
 
     def __setstate__(self, schema: dict[str, Any]) -> None:
         self._schema = Schema.from_state(schema)
@@ -74,16 +96,6 @@ class Tree:
             return None
         test = self._flat.splits.test(int(node))
         return test if self._schema is None else _decoded(test, self._schema)
-
-    @property
-    def feature(self) -> np.ndarray:
-        """The column that each node tests (an oblique test's leading one); -2 at a leaf."""
-        return self._flat.feature
-
-    @property
-    def threshold(self) -> np.ndarray:
-        """``x <= threshold`` goes left; NaN for a test on categories, -2 at a leaf."""
-        return self._flat.threshold
 
     @property
     def children(self) -> np.ndarray:
@@ -128,39 +140,9 @@ class Tree:
         return self._flat.weighted_n_node_samples
 
     @property
-    def node_count(self) -> int:
-        """The number of nodes, leaves included."""
-        return self._flat.node_count
-
-    @property
-    def n_leaves(self) -> int:
-        """The number of leaves."""
-        return self._flat.n_leaves
-
-    @property
     def max_depth(self) -> int:
         """The most tests on any path from the root."""
         return self._flat.max_depth
-
-    @property
-    def n_features(self) -> int:
-        """The number of columns in the training table."""
-        return self._flat.n_features
-
-    @property
-    def n_outputs(self) -> int:
-        """The number of targets."""
-        return self._flat.n_outputs
-
-    @property
-    def n_classes(self) -> np.ndarray:
-        """The number of classes in each output; ones for regression."""
-        return self._flat.n_classes
-
-    @property
-    def max_n_classes(self) -> int:
-        """The most classes in any output."""
-        return self._flat.max_n_classes
 
     def compute_node_depths(self) -> np.ndarray:
         """Each node's depth.
@@ -189,13 +171,9 @@ class Tree:
 
 
 def public_tree(flat: FlatTree, schema: Schema) -> Tree:
-    tree = Tree(*_stored(flat))
+    tree = Tree(flat.splits, flat.leaves, flat.n_features, flat.n_classes, flat.criterion.name, flat.recorded)
     tree._schema = schema
     return tree
-
-
-def _stored(flat: FlatTree) -> tuple[Any, ...]:
-    return flat.splits, flat.leaves, flat.n_features, flat.n_classes, flat.criterion.name, flat.recorded
 
 
 def _decoded(test: NodeTest, schema: Schema) -> NodeTest:

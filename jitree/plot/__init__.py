@@ -1,9 +1,9 @@
 """Matplotlib charts of fitted models. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-try:
+from jitree._extras import extra
+
+with extra("plot"):
     import matplotlib  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ImportError("jitree.plot needs Matplotlib: pip install 'jitree[plot]'") from error
 
 from jitree.plot.curves import oob_curve, pruning_curve
 from jitree.plot.effects import explanation, importance, partial_dependence

@@ -1,27 +1,29 @@
 """How quality changes with a model's size."""
 
-from typing import Any
+from copy import copy
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from sklearn.base import clone
 
+from jitree._hints import ArrayLike, TableLike
 from jitree.estimators.tree_base import SingleTree
-from jitree.explain import out_of_bag as forests
+from jitree.explain.out_of_bag import OutOfBag
 from jitree.export.colours import MARK, class_colour
-from jitree.export.describe import counted, single_tree
+from jitree.export.describe import counted
 from jitree.growing.pruning.complexity import weakest_links
+from jitree.model.fitted import Estimator, fitted_forest, fitted_tree
 from jitree.plot.canvas import axes, finished
 
 _MOST_MARKERS = 60
 
 
-def _subtrees(model: SingleTree) -> tuple[pd.DataFrame, str]:
+def _subtrees(model: Estimator) -> tuple[pd.DataFrame, str]:
     """The trees that pruning weighed or, if it kept no account, those that cost-complexity would; and their measure."""
-    curve = getattr(model, "pruning_curve_", None)
+    taken, curve = fitted_tree(model, "pruning_curve"), getattr(model, "pruning_curve_", None)
     if curve is None:
-        path = weakest_links(model._ensemble.trees[0])
+        path = weakest_links(taken.trees[0])
         steps = path.candidates()
         curve = pd.DataFrame({"leaves": path.leaves[steps], "score": path.risk[steps], "chosen": False})
     measure = getattr(model, "pruning_measure_", "impurity")
@@ -31,18 +33,42 @@ def _subtrees(model: SingleTree) -> tuple[pd.DataFrame, str]:
     return curve, on_training_rows.get(measure, f"Validation {measure}")
 
 
-def pruning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def pruning_curve(
+    model: Estimator, X: TableLike | None = None, y: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
     """A tree's score against its number of leaves, with the size that pruning chose.
 
     Given the model alone, this is the course of its own pruning; for an unpruned tree, the training impurity of its
-    cost-complexity subtrees. Given X and y, a copy is fitted with `pruning="cost_complexity"`, which cross-validates
-    those subtrees. The band is one standard error.
+    cost-complexity subtrees.
+
+    Parameters
+    ----------
+    model : a jitree tree
+        It need not be fitted if X and y are given.
+    X, y : as in ``fit``, optional
+        Fit a copy with ``pruning="cost_complexity"``, which cross-validates those subtrees. The band is one standard
+        error.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("watermelon_3.0")
+    >>> tree = jitree.DecisionTreeClassifier().fit(X, y)
+    >>> jitree.plot.pruning_curve(tree, X, y).get_ylabel()
+    'Cross-validated accuracy'
     """
     if (X is None) != (y is None):
         raise ValueError("pruning_curve needs both X and y, or neither.")
     if X is not None and isinstance(model, SingleTree):
         model = clone(model).set_params(pruning="cost_complexity", ccp_alpha=0.0).fit(X, y)
-    curve, measure = _subtrees(single_tree(model, "pruning_curve"))
+    curve, measure = _subtrees(copy(model))
 
     ax, colour = axes(ax), class_colour(0)
     ax.plot(curve["leaves"], curve["score"], marker="." if len(curve) <= _MOST_MARKERS else "", color=colour)
@@ -62,16 +88,41 @@ def pruning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None =
     return finished(ax)
 
 
-def oob_curve(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
-    """A forest's out-of-bag error against its number of trees, from its training table.
+def oob_curve(
+    model: Estimator, X: TableLike, y: ArrayLike, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """A forest's out-of-bag error against its number of trees.
 
-    To compare forests, draw each on the same `ax` with a `label`.
+    Parameters
+    ----------
+    model : a fitted jitree forest
+        One with ``bootstrap=True``.
+    X, y : as in ``fit``
+        The table that the forest was fitted on, with its rows in the same order.
+    label : str, optional
+        A name for the legend. To compare forests, draw each on the same ``ax`` with its own.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.plot.oob_curve(forest, X, y).get_ylabel()
+    'Out-of-bag error rate'
     """
-    errors = forests.oob_curve(model, X, y)
+    taken = fitted_forest(model, "oob_curve")
+    errors = OutOfBag(taken, X, y, "oob_curve").curve()
     ax = axes(ax)
     ax.plot(errors.index, errors, marker="." * (len(errors) == 1), color=class_colour(len(ax.lines)), label=label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {'error rate' if model._classifies else 'mean squared error'}")
+    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {'error rate' if taken.classifies else 'mean squared error'}")
     if label is not None:
         ax.legend(frameon=False)
     return finished(ax)

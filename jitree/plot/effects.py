@@ -1,17 +1,20 @@
 """What the columns do: their importance, their part in one answer, and their average effect."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jitree._arguments import check_count
+from jitree._hints import ArrayLike, TableLike
 from jitree.explain import dependence
 from jitree.explain.out_of_bag import oob_importance
 from jitree.explain.shapley import explain_encoded
 from jitree.export.colours import LINE, class_colour, series_colours
 from jitree.export.conditions import brief, readable
-from jitree.export.describe import check_count, counted, encode_one, fitted, output_labels
+from jitree.export.describe import counted, encode_one, output_labels
+from jitree.model.fitted import Estimator, fitted
 from jitree.plot.canvas import axes, drawn_values, finished, legend, literal, name_axis
 
 _MOST_CURVES = 6
@@ -32,22 +35,54 @@ def _equation(name: str, value: str) -> str:
     return whole if "\n" not in whole else f"{literal(name, max_lines=1)}\n= {literal(value, 20, 1)}"
 
 
-def importance(model: Any, X: Any = None, y: Any = None, *, top: int | None = 20, ax: Axes | None = None) -> Axes:
-    """The `top` columns by importance.
+def importance(
+    model: Estimator | pd.DataFrame,
+    X: TableLike | None = None,
+    y: ArrayLike | None = None,
+    *,
+    top: int | None = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """The most important columns, as bars.
 
-    Given a bagged forest's training rows, this is `oob_importance` with its spread, which is near zero for a useless
-    column. Given the model alone, it is `feature_importances_`, which flatters columns with many values.
-    `model` may also be the table that `oob_importance` returned.
+    Given the model alone, this is ``feature_importances_``, which flatters columns with many values.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest, or DataFrame
+        Or the table that `jitree.oob_importance` returned.
+    X, y : as in ``fit``, optional
+        A bagged forest's training rows. With them it draws `jitree.oob_importance` and its spread, which is near zero
+        for a useless column.
+    top : int or None, default=20
+        How many columns to draw; None draws all.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.plot.importance(forest, X, y).get_xlabel()
+    'Rise in out-of-bag error when shuffled'
     """
     check_count("top", top, 1)
     if (X is None) != (y is None):
         raise ValueError("importance needs both X and y, or neither.")
-    if isinstance(model, pd.DataFrame) or X is not None:
-        table = model if isinstance(model, pd.DataFrame) else oob_importance(model, X, y)
-        measure = "Rise in out-of-bag error when shuffled"
+    measure = "Rise in out-of-bag error when shuffled"
+    if isinstance(model, pd.DataFrame):
+        table = model
+    elif X is not None and y is not None:
+        table = oob_importance(model, X, y)
     else:
-        model, measure = fitted(model, "importance"), "Share of the decrease in impurity"
-        table = pd.DataFrame({"mean": model.feature_importances_}, model._schema.names)
+        taken, measure = fitted(model, "importance"), "Share of the decrease in impurity"
+        table = pd.DataFrame({"mean": taken.importances()}, taken.schema.names)
     table = table.sort_values("mean", ascending=False, kind="stable").iloc[:top]
     ax = _rows_of_bars(ax, [literal(name) for name in table.index])
     ax.barh(range(len(table)), table["mean"], xerr=table.get("std"), color=class_colour(0), ecolor=LINE)
@@ -55,31 +90,56 @@ def importance(model: Any, X: Any = None, y: Any = None, *, top: int | None = 20
     return finished(ax)
 
 
-def explanation(model: Any, row: Any, *, target: Any = None, top: int | None = 10, ax: Axes | None = None) -> Axes:
+def explanation(
+    model: Estimator, row: TableLike, *, target: Hashable = None, top: int | None = 10, ax: Axes | None = None
+) -> Axes:
     """How each column's Shapley value moves one row's answer away from the average.
 
-    `row` is a dict, Series, 1-D array or one-row table. `target` names the class or output; by default the predicted
-    class, or the first output. With several outputs of classes it is a pair, (output, class). Columns beyond the `top`
-    share one bar.
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    row : dict, Series, 1-D array or one-row table
+        The row to explain.
+    target : label, optional
+        The class or output; by default the predicted class, or the first output. With several outputs of classes it is
+        a pair, (output, class).
+    top : int or None, default=10
+        Columns beyond this many share one bar.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.plot.explanation(forest, X.iloc[0], target="yes").get_xlabel()
+    'probability of play = yes'
     """
-    model = fitted(model, "explanation")
+    taken = fitted(model, "explanation")
     check_count("top", top, 1)
-    encoded = encode_one(model, row, "explanation")
-    result = explain_encoded(model, encoded)
+    encoded = encode_one(taken, row, "explanation")
+    result = explain_encoded(taken, encoded)
     credits, bases = result.values.reshape(encoded.shape[1], -1), result.base_values.ravel()
     if target is not None:
-        answer = dependence.answer_of(model, target)
+        answer = dependence.answer_of(taken, target)
     else:
-        first_output = dependence.answers(model, encoded)[0, : model._ensemble.trees[0].n_classes[0]]
+        first_output = dependence.answers(taken, encoded)[0, : taken.target.n_classes[0]]
         answer = int(first_output.argmax())
     credit, base = credits[:, answer], bases[answer]
 
     order = np.argsort(-np.abs(credit), kind="stable")
     labels, steps = [], credit[order[:top]].tolist()
     for position in order[:top]:
-        column, value = model._schema.columns[position], encoded[0, position]
+        column, value = taken.schema.columns[position], encoded[0, position]
         shown = readable(value) if column.kind == "number" and value == value else column.format(value)
-        labels.append(_equation(model._schema.names[position], shown))
+        labels.append(_equation(taken.schema.names[position], shown))
     if len(rest := order[len(steps) :]):
         labels.append(counted(len(rest), "other column", "other columns"))
         steps.append(float(credit[rest].sum()))
@@ -92,26 +152,53 @@ def explanation(model: Any, row: Any, *, target: Any = None, top: int | None = 1
     ax.axvline(base, color=LINE, linestyle=":", zorder=0)
     ax.axvline(ends[-1], color=LINE, linewidth=1, zorder=0)
     ax.margins(x=0.22)
-    ax.set_xlabel(literal(dependence.answer_title(model, answer), 26))
+    ax.set_xlabel(literal(dependence.answer_title(taken, answer), 26))
     ax.set_title(f"From {brief(base)} on average to {brief(ends[-1])} for this row", fontsize="medium")
     return finished(ax)
 
 
-def partial_dependence(model: Any, X: Any, column: Any, *, target: Any = None, ax: Axes | None = None) -> Axes:
-    """The mean answer over up to 500 of X's rows, as one column takes each of its values.
+def partial_dependence(
+    model: Estimator, X: TableLike, column: Hashable, *, target: Hashable = None, ax: Axes | None = None
+) -> Axes:
+    """The mean answer as one column takes each of its values.
 
-    `column` is a name or position. `target` names one class or output; by default the second of two classes, or up to
-    six of many. If the column has missing values, their answer is drawn too.
+    If the column has missing values, their answer is drawn too.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    X : DataFrame, array or sparse matrix
+        The mean is over up to 500 of its rows.
+    column : name or position
+        The column to vary.
+    target : label, optional
+        One class or output; by default the second of two classes, or up to six of many.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.plot.partial_dependence(forest, X, "outlook").get_ylabel()
+    'outlook'
     """
-    model = fitted(model, "partial_dependence")
-    position = dependence.position_of(model, column)
-    chosen = None if target is None else [dependence.answer_of(model, target)]
-    described, grid, means = effect = dependence.partial_dependence(model, model._encode(X), position)
-    chosen = chosen or dependence.leading_answers(model, means, _MOST_CURVES)
-    names, known = dependence.answer_names(model), ~np.isnan(grid)
-    name, keys, colours = model._schema.names[position], [], series_colours(chosen)
-    measure = "probability" if model._classifies else "prediction"
-    measure = dependence.answer_title(model, chosen[0]) if len(chosen) == 1 else measure
+    taken = fitted(model, "partial_dependence")
+    position = dependence.position_of(taken, column)
+    chosen = None if target is None else [dependence.answer_of(taken, target)]
+    described, grid, means = effect = dependence.partial_dependence(taken, taken.encode(X), position)
+    chosen = chosen or dependence.leading_answers(taken, means, _MOST_CURVES)
+    names, known = dependence.answer_names(taken), ~np.isnan(grid)
+    name, keys, colours = taken.schema.names[position], [], series_colours(chosen)
+    measure = "probability" if taken.classifies else "prediction"
+    measure = dependence.answer_title(taken, chosen[0]) if len(chosen) == 1 else measure
 
     if described.is_coded:
         ax = _rows_of_bars(ax, [literal(described.format(code)) for code in grid], len(chosen) > 1)
@@ -129,6 +216,6 @@ def partial_dependence(model: Any, X: Any, column: Any, *, target: Any = None, a
         ax.set_ylabel(literal(f"Mean {measure}"))
         keys += blank
     if len(keys) > 1:
-        title = output_labels(model)[0] if model._target.n_outputs == 1 and len(chosen) > 1 else None
+        title = output_labels(taken)[0] if taken.target.n_outputs == 1 and len(chosen) > 1 else None
         legend(ax, keys, [*(names[answer] for answer in chosen), "when missing"][: len(keys)], title)
     return finished(ax)

@@ -1,5 +1,6 @@
 """A model's answers over two columns."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,18 +8,21 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
 
+from jitree._arguments import check_count
+from jitree._hints import ArrayLike, TableLike
 from jitree.data.column import Column
 from jitree.explain.dependence import answers_along, common_codes, position_of, sample_rows
 from jitree.export.colours import class_colour
-from jitree.export.describe import check_count, class_labels, fitted, output_labels
+from jitree.export.describe import class_labels, output_labels
 from jitree.export.markup import text_width
+from jitree.model.fitted import Estimator, fitted
 from jitree.plot.canvas import axes, drawn_values, finished, legend, literal, name_axis
 
 _MOST_POINTS = 3000
 _MOST_KEYS = 12
 
 
-class _Side(NamedTuple):
+class _Axis(NamedTuple):
     """One axis of the chart."""
 
     grid: np.ndarray  # encoded values, one for each cell
@@ -27,7 +31,7 @@ class _Side(NamedTuple):
     shown: np.ndarray  # which rows have a place on it
 
 
-def _side(column: Column, name: str, values: np.ndarray, resolution: int, seed: int) -> _Side:
+def _axis(column: Column, name: str, values: np.ndarray, resolution: int, seed: int) -> _Axis:
     shown = np.isfinite(values)
     if not shown.any():
         raise ValueError(f"Column {name!r} has no finite value to draw.")
@@ -35,12 +39,12 @@ def _side(column: Column, name: str, values: np.ndarray, resolution: int, seed: 
         codes = common_codes(values)
         jitter = np.random.default_rng(seed).uniform(-0.3, 0.3, len(values))
         places = np.searchsorted(codes, values) + jitter
-        return _Side(codes, np.arange(len(codes) + 1) - 0.5, places, np.isin(values, codes))
+        return _Axis(codes, np.arange(len(codes) + 1) - 0.5, places, np.isin(values, codes))
     low, high = values[shown].min(), values[shown].max()
     margin = 0.05 * (high - low) or 0.5
     edges = np.linspace(low - margin, high + margin, resolution + 1)
     points = drawn_values(column, np.where(shown, values, low))
-    return _Side((edges[:-1] + edges[1:]) / 2, drawn_values(column, edges), points, shown)
+    return _Axis((edges[:-1] + edges[1:]) / 2, drawn_values(column, edges), points, shown)
 
 
 def _typical(column: Column, values: np.ndarray) -> float:
@@ -51,36 +55,70 @@ def _typical(column: Column, values: np.ndarray) -> float:
 
 
 def decision_regions(
-    model: Any, X: Any, y: Any = None, columns: Any = None, *, resolution: int = 250, ax: Axes | None = None
+    model: Estimator,
+    X: TableLike,
+    y: ArrayLike | None = None,
+    columns: Iterable[Hashable] | None = None,
+    *,
+    resolution: int = 250,
+    ax: Axes | None = None,
 ) -> Axes:
-    """The predicted class or value over two columns, with X's rows on top, coloured by y.
+    """The predicted class or value over two columns, with the rows on top.
 
-    `columns` is two names or positions; by default the two most important. Any others are held at their median or
-    commonest category. At most 3,000 rows and 20 categories of a column are drawn.
+    Any other columns are held at their median or commonest category. At most 3,000 rows and 20 categories of a column
+    are drawn.
+
+    Parameters
+    ----------
+    model : a fitted jitree tree or forest
+        Convert a scikit-learn one with `jitree.from_sklearn`.
+    X : DataFrame, array or sparse matrix
+        Rows with the model's columns.
+    y : array-like, optional
+        Colours the rows.
+    columns : two names or positions, optional
+        By default the two most important.
+    resolution : int, default=250
+        The number of cells along a numeric axis.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("loan_default")
+    >>> tree = jitree.DecisionTreeClassifier().fit(X, y)
+    >>> jitree.plot.decision_regions(tree, X, y, ["annual_income", "marital_status"]).get_ylabel()
+    'marital_status'
     """
-    model = fitted(model, "decision_regions")
+    taken = fitted(model, "decision_regions")
     check_count("resolution", resolution, 2, optional=False)
-    schema = model._schema
-    if model._target.n_outputs > 1:
+    schema = taken.schema
+    if taken.target.n_outputs > 1:
         raise ValueError("decision_regions draws one output; this model has several.")
     if columns is None:
-        pair = sorted(np.argsort(-model.feature_importances_, kind="stable")[:2].tolist())
+        pair = sorted(np.argsort(-taken.importances(), kind="stable")[:2].tolist())
     else:
-        pair = [] if isinstance(columns, str) else [position_of(model, column) for column in columns]
+        pair = [] if isinstance(columns, str) else [position_of(taken, column) for column in columns]
     if len(pair) != 2 or pair[0] == pair[1]:
         raise ValueError(f"decision_regions needs two different columns; got {columns or schema.names!r}.")
-    X = model._encode(X)
-    rows, taken = sample_rows(X, _MOST_POINTS)
-    truth = None if y is None else model._target.encode(y, X.shape[0])[taken, 0]
-    across, up = (_side(schema.columns[p], schema.names[p], rows[:, p], resolution, p) for p in pair)
+    table = taken.encode(X)
+    rows, drawn = sample_rows(table, _MOST_POINTS)
+    truth = None if y is None else taken.target.encode(y, table.shape[0])[drawn, 0]
+    across, up = (_axis(schema.columns[p], schema.names[p], rows[:, p], resolution, p) for p in pair)
 
     line = np.tile(list(map(_typical, schema.columns, rows.T)), (len(across.grid), 1))
     line[:, pair[0]] = across.grid
-    lines = answers_along(model, line, pair[1], up.grid)
-    surface = np.array([own.argmax(axis=1) if model._classifies else own[:, 0] for own in lines])
+    lines = answers_along(taken, line, pair[1], up.grid)
+    surface = np.array([own.argmax(axis=1) if taken.classifies else own[:, 0] for own in lines])
 
     ax = axes(ax, 4.8)
-    names = class_labels(model)[0] if model._classifies else []
+    names = class_labels(taken)[0] if taken.classifies else []
     levels = surface if truth is None else np.append(surface, truth)
     colours: dict[str, Any] = {"cmap": "viridis", "norm": Normalize(levels.min(), levels.max())}
     if names:
@@ -102,9 +140,9 @@ def decision_regions(
     if names:
         present = np.unique(levels[levels >= 0]).astype(int)[:_MOST_KEYS]
         keys = [Line2D([], [], marker="o", linestyle="", color=class_colour(code)) for code in present]
-        legend(ax, keys, [names[code] for code in present], output_labels(model)[0])
+        legend(ax, keys, [names[code] for code in present], output_labels(taken)[0])
     else:
-        scale = ax.figure.colorbar(mesh, ax=ax, label=literal(output_labels(model)[0]))
+        scale = ax.figure.colorbar(mesh, ax=ax, label=literal(output_labels(taken)[0]))
         finished(scale.ax)
     if schema.n_columns > 2:
         ax.set_title("Other columns held at typical values", fontsize="medium")

@@ -1,4 +1,4 @@
-"""Everything that a kernel takes on trust about a tree (see kernels/nodes.py), checked. Kernels check no bounds."""
+"""Everything that a kernel takes on trust about a model (see kernels/tree/nodes.py), checked."""
 
 from typing import Any
 
@@ -6,10 +6,13 @@ import numpy as np
 
 from jitree.data.limits import MAX_ROWS
 from jitree.data.schema import Schema
+from jitree.data.targets import Target
 from jitree.kernels.tree import nodes
 from jitree.model.bootstrap import Bootstrap
+from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
-from jitree.model.splits import Splits, runs
+from jitree.model.leafmates import check_rows
+from jitree.model.splits import Splits, has_record, runs
 
 _FLAGS = nodes.MISSING_RIGHT | nodes.MISSING_SEEN | nodes.SHARED | nodes.SURROGATES
 _MOST_SURROGATES = 100  # at one node
@@ -28,9 +31,20 @@ def whole(values: np.ndarray, lowest: Any, end: Any, what: str) -> np.ndarray:
     return integers
 
 
-def check_trees(trees: tuple[FlatTree, ...], schema: Schema, classify: bool) -> None:
+def check_model(model: FittedModel) -> None:
+    require(isinstance(model.schema, Schema) and isinstance(model.target, Target), "the columns are not described")
+    _check_trees(model.trees, model.schema, model.classifies)
+    if model.is_forest:
+        _check_samples(*model.sampling, len(model.trees))
+    else:
+        require(len(model.trees) == 1, "a single tree has several")
+    if model.leaf_rows is not None:
+        check_rows(model.leaf_rows, model)
+
+
+def _check_trees(trees: tuple[FlatTree, ...], schema: Schema, classify: bool) -> None:
     levels = np.zeros(schema.n_columns, np.int64)
-    for position, column in schema._special.items():
+    for position, column in schema.special.items():
         levels[position] = len(column.categories)
     for tree in trees:
         require(tree.criterion.classifies == classify, "a criterion does not fit the estimator")
@@ -49,7 +63,7 @@ def _check_tests(splits: Splits, levels: np.ndarray) -> None:
     require(inner | ((splits.rule == 0) & (splits.feature == nodes.UNDEFINED)), "a leaf has a test")
     whole(splits.feature[inner], 0, len(levels), "a split's column")
     require((kind == nodes.SUBSET) | (kind == nodes.MULTIWAY) | ~np.isnan(splits.threshold), "a threshold is NaN")
-    recorded = np.flatnonzero(splits.has_record())
+    recorded = np.flatnonzero(has_record(splits.rule))
     if len(recorded):
         require(len(splits.detail) == size, "a test has no record")
         _check_records(splits, recorded, levels)
@@ -146,7 +160,7 @@ def _check_recorded(tree: FlatTree, classify: bool) -> None:
     require(classify or (rule & nodes.KIND != nodes.MULTIWAY).all(), "a multiway tree lacks its statistics")
 
 
-def check_samples(seeds: Any, n_trees: int, n_rows: Any, bootstrap: Any) -> None:
+def _check_samples(seeds: Any, bootstrap: Any, n_rows: Any, n_trees: int) -> None:
     """What a forest needs in order to draw its trees' samples again."""
     require(isinstance(seeds, np.ndarray) and seeds.dtype == np.int64, "the seeds are not integers")
     require(seeds.shape == (n_trees,), "there is not one seed for each tree")

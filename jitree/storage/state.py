@@ -1,22 +1,25 @@
-"""An estimator's whole state as plain, versioned data, and the estimator restored from it."""
+"""What an estimator holds as plain, versioned data, and back."""
 
-import dataclasses
 import warnings
-from functools import cached_property
-from typing import Any
-
-import numpy as np
+from collections.abc import Set
+from typing import Any, NamedTuple
 
 from jitree import __version__
 from jitree.criteria import criterion_named
+from jitree.model.ensemble import Ensemble
+from jitree.model.fitted import NO_SAMPLING, FittedModel, Sampling
 from jitree.storage import plain, trees
 
 FORMAT = 1
 
-# `Model._adopt` sets these from the schema, the target and the trees.
-_DERIVED = frozenset(
-    ["_schema", "_target", "_ensemble", "n_features_in_", "n_outputs_", "feature_names_in_", "classes_", "n_classes_"]
-)
+# The format keeps these parts of a model among the attributes.
+_SAMPLING, _LEAF_ROWS = ("_seeds", "_bootstrap", "_n_rows"), "_leaf_rows"
+
+
+class Contents(NamedTuple):
+    parameters: dict[str, Any]
+    attributes: dict[str, Any]  # those that do not follow from the model, such as `oob_score_`
+    model: FittedModel | None
 
 
 class NewerFormatError(ValueError):
@@ -35,53 +38,54 @@ def check_format(number: int) -> None:
         raise ValueError(f"there is no format {number}")
 
 
-def state_of(model: Any, for_file: bool = False) -> dict[str, Any]:
+def state_of(contents: Contents, for_file: bool = False) -> dict[str, Any]:
     """A file's state holds data only, and its trees are compacted. A pickle's may hold any object that a user gave."""
-    names = {field.name for field in dataclasses.fields(model)}
-    state: dict[str, Any] = {"format": FORMAT, "release": __version__, "parameters": {}, "attributes": {}}
-    fitted = "_ensemble" in vars(model)
-    for name, value in vars(model).copy().items():
-        if (fitted and name in _DERIVED) or isinstance(getattr(type(model), name, None), cached_property):
-            continue
-        section = state["parameters" if name in names else "attributes"]
-        try:
-            section[name] = plain.encode(value, strict=for_file)
-        except ValueError:
-            if name == "oob_score":
-                section[name] = True
-            outcome = "is saved as True" if name in section else "takes its default" if name in names else "is left out"
-            warnings.warn(
-                f"A model file holds only data, so {name}={value!r} {outcome}. Predictions are not affected.",
-                stacklevel=3,
-            )
-    if fitted:
-        arrays = map(trees.arrays_of, model._ensemble.trees)
-        state["schema"], state["target"] = plain.encode(model._schema, for_file), plain.encode(model._target, for_file)
-        state["criteria"] = [tree.criterion.name for tree in model._ensemble.trees]
+    parameters, attributes, model = contents
+    if model and model.is_forest:
+        attributes = attributes | dict(zip(_SAMPLING, model.sampling, strict=True))
+        attributes |= {} if model.classifies else {_LEAF_ROWS: model.leaf_rows}
+    state: dict[str, Any] = {"format": FORMAT, "release": __version__}
+    state["parameters"] = _encoded(parameters, for_file, "takes its default")
+    state["attributes"] = _encoded(attributes, for_file, "is left out")
+    if model:
+        arrays = map(trees.arrays_of, model.trees)
+        state["schema"], state["target"] = plain.encode(model.schema, for_file), plain.encode(model.target, for_file)
+        state["criteria"] = [tree.criterion.name for tree in model.trees]
         state["trees"] = trees.joined(map(trees.compacted, arrays) if for_file else arrays)
     return state
 
 
-def restore(model: Any, state: dict[str, Any], from_file: bool = False) -> None:
-    """Fill a blank estimator. A parameter that the state lacks, because it is older, takes its default."""
+def _encoded(values: dict[str, Any], strict: bool, otherwise: str) -> dict[str, Any]:
+    section = {}
+    for name, value in values.items():
+        try:
+            section[name] = plain.encode(value, strict)
+        except ValueError:
+            if name == "oob_score":
+                section[name] = True
+            outcome = "is saved as True" if name in section else otherwise
+            message = f"A model file holds only data, so {name}={value!r} {outcome}. Predictions are not affected."
+            warnings.warn(message, stacklevel=4)
+    return section
+
+
+def contents_of(state: dict[str, Any], known_parameters: Set[str], from_file: bool = False) -> Contents:
     check_format(state["format"])
-    fields = dataclasses.fields(model)
-    if unknown := state["parameters"].keys() - {field.name for field in fields}:
+    if unknown := state["parameters"].keys() - known_parameters:
         raise NewerFormatError(f"it has the parameters {sorted(unknown)}")
-    vars(model).update({field.name: field.default for field in fields if field.default is not dataclasses.MISSING})
-    vars(model).update({name: plain.decode(value) for name, value in state["parameters"].items()})
+    parameters = {name: plain.decode(value) for name, value in state["parameters"].items()}
     attributes = {name: plain.decode(value) for name, value in state["attributes"].items()}
-    if "trees" in state:
-        schema, target, criteria = plain.decode(state["schema"]), plain.decode(state["target"]), state["criteria"]
-        arrays = trees.parted(state["trees"], len(criteria))
-        if target.n_outputs > len(state["trees"]["value_amount"]["values"]):
-            raise ValueError("the trees have fewer values than the target has outputs")
-        n_classes = np.array([len(labels) for labels in target.classes or ()] or [1] * target.n_outputs, np.intp)
-        grown = [
-            trees.tree_of(
-                trees.expanded(each) if from_file else each, schema.n_columns, n_classes, criterion_named(criterion)
-            )
-            for each, criterion in zip(arrays, criteria, strict=True)
-        ]
-        model._adopt(schema, target, grown)
-    vars(model).update(attributes)
+    if "trees" not in state:
+        return Contents(parameters, attributes, None)
+    schema, target, criteria = plain.decode(state["schema"]), plain.decode(state["target"]), state["criteria"]
+    arrays = trees.parted(state["trees"], len(criteria))
+    if target.n_outputs > len(state["trees"]["value_amount"]["values"]):
+        raise ValueError("the trees have fewer values than the target has outputs")
+    n_classes = target.n_classes
+    grown = [
+        trees.tree_of(trees.expanded(each) if from_file else each, schema.n_columns, n_classes, criterion_named(name))
+        for each, name in zip(arrays, criteria, strict=True)
+    ]
+    sampling = Sampling(*map(attributes.pop, _SAMPLING)) if _SAMPLING[0] in attributes else NO_SAMPLING
+    model = FittedModel(schema, target, Ensemble(grown), sampling, attributes.pop(_LEAF_ROWS, None))
+    return Contents(parameters, attributes, model)

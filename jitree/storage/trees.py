@@ -9,7 +9,7 @@ import numpy as np
 from jitree.criteria import Criterion
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
-from jitree.model.splits import Splits
+from jitree.model.splits import Splits, has_record
 from jitree.model.statistics import Leaves, Statistics
 
 Arrays = dict[str, np.ndarray]
@@ -78,10 +78,6 @@ def parted(stored: dict[str, Any], n_trees: int) -> Iterator[Arrays]:
     return (dict(zip(stored, arrays, strict=True)) for arrays in zip(*pieces, strict=True))
 
 
-def _has_record(rule: np.ndarray) -> np.ndarray:
-    return rule & (nodes.KIND | nodes.SURROGATES) != 0
-
-
 def compacted(arrays: Arrays) -> Arrays:
     """The same tree in arrays that compress well: no entries for leaves' tests, and small steps for large positions."""
     arrays = dict(arrays)
@@ -90,7 +86,7 @@ def compacted(arrays: Arrays) -> Arrays:
     jump = np.zeros_like(link)
     jump[splits] = link[splits] - splits
     leaves = ~link[link < 0]
-    feature, recorded = arrays["feature"][splits], np.flatnonzero(_has_record(arrays["rule"]))
+    feature, recorded = arrays["feature"][splits], np.flatnonzero(has_record(arrays["rule"]))
     return arrays | {
         "jump": jump,
         "leaf_shift": leaves - np.arange(len(leaves), dtype=leaves.dtype),
@@ -122,7 +118,7 @@ def expanded(compact: Arrays) -> Arrays:
     feature = _spread(compact["feature"], splits, size, nodes.UNDEFINED)
     by_column = splits[np.argsort(compact["feature"], kind="stable")]
     rule = _spread(compact["rule"], splits, size, 0)
-    recorded = np.flatnonzero(_has_record(rule))
+    recorded = np.flatnonzero(has_record(rule))
     return compact | {
         "link": link,
         "feature": feature,

@@ -19,6 +19,7 @@ import jitree.dask
 from jitree import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from tests.explain.cases import MODELS, messy_table
 from tests.explain.cases import fit as fitted
+from tests.support.everyone import inside
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +36,8 @@ def client():
 
 
 def assert_same_trees(one, other):
-    assert one._schema == other._schema
-    for ours, theirs in zip(one._ensemble.trees, other._ensemble.trees, strict=True):
+    assert inside(one).schema == inside(other).schema
+    for ours, theirs in zip(inside(one).trees, inside(other).trees, strict=True):
         np.testing.assert_equal([ours.splits, ours.leaves], [theirs.splits, theirs.leaves])
 
 
@@ -130,8 +131,11 @@ def test_partitions_agree_on_the_schema_of_the_whole_table(client):
     X, forest = whole.drop(columns="label"), RandomForestClassifier(3, categorical_features=["zip"], random_state=0)
     local = clone(forest).fit(X, whole["label"])
     jitree.dask.fit(forest, frame[list(X)], frame["label"], max_rows=60)
-    assert forest._schema.columns[:-1] == local._schema.columns[:-1]
-    assert (forest._schema.columns[-1].kind, forest._schema.columns[-1].zone) == ("datetime", "Asia/Tokyo")
+    assert inside(forest).schema.columns[:-1] == inside(local).schema.columns[:-1]
+    assert (inside(forest).schema.columns[-1].kind, inside(forest).schema.columns[-1].zone) == (
+        "datetime",
+        "Asia/Tokyo",
+    )
     np.testing.assert_array_equal(forest.classes_, local.classes_, strict=True)
     np.testing.assert_array_equal(forest.predict(X), whole["label"])
 

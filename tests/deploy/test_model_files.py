@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 import jitree
 from jitree.storage import container, plain, trees
+from tests.support.everyone import flat_trees, inside
 from tests.support.shipped import KINDS, answers, fitted, table_for
 from tests.support.tables import table
 
@@ -56,11 +57,11 @@ def test_a_trip_restores_everything(kind, trip, tmp_path):
     assert type(restored) is type(model)
     assert restored.get_params() == model.get_params()
     assert vars(restored).keys() == vars(model).keys()
-    assert restored._schema == model._schema
+    assert inside(restored).schema == inside(model).schema
     for name in vars(model):
         if name.endswith("_"):
             assert_same(getattr(restored, name), getattr(model, name))
-    for ours, theirs in zip(restored._ensemble.trees, model._ensemble.trees, strict=True):
+    for ours, theirs in zip(inside(restored).trees, inside(model).trees, strict=True):
         for name in ("feature", "threshold", "children", "value", "impurity", "n_node_samples"):
             assert_array_equal(getattr(ours.view(), name), getattr(theirs.view(), name))
     assert_array_equal(answers(restored, X), answers(model, X), strict=True)
@@ -171,7 +172,7 @@ def test_absent_parameters_take_their_defaults_and_unknown_ones_are_refused():
 
 
 def test_a_mapped_model_stays_on_disk(tmp_path):
-    arrays = trees.arrays_of(through_mapping(fitted("imported"), tmp_path)._ensemble.trees[0])
+    arrays = trees.arrays_of(flat_trees(through_mapping(fitted("imported"), tmp_path))[0])
     assert not arrays["threshold"].flags.writeable
 
 

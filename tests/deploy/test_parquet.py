@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 
 import jitree
 from jitree.deploy import parquet as scoring
+from jitree.model.fitted import FittedModel
 from tests.support.shipped import answers, awkward, fitted, table_for
 
 
@@ -142,8 +143,8 @@ def test_memory_does_not_grow_with_the_file_even_in_one_row_group(monkeypatch):
     monkeypatch.setattr(scoring, "_BATCH_ROWS", 20_000)
     model, held = jitree.DecisionTreeRegressor().fit(pd.DataFrame({"x": [0, 1]}), [0, 1]), []
     parquet.write_table(pa.table({"x": np.random.default_rng(0).random(2_000_000)}), "in", row_group_size=10**7)
-    mean, before = model._ensemble.mean, pa.total_allocated_bytes()
-    monkeypatch.setattr(model._ensemble, "mean", lambda *a: held.append(pa.total_allocated_bytes()) or mean(*a))
+    values, before = FittedModel.values, pa.total_allocated_bytes()
+    monkeypatch.setattr(FittedModel, "values", lambda *a: held.append(pa.total_allocated_bytes()) or values(*a))
     jitree.score_parquet(model, "in", "out", "x")
     assert len(held) == 100
     assert max(held) - before < 6e6  # the column is 16 MB

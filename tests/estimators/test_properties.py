@@ -1,6 +1,7 @@
 """What must hold for any table, weights and parameters, tried on seeded random ones."""
 
 import math
+import os
 import pickle
 
 import numpy as np
@@ -9,17 +10,23 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+import jitree
+from jitree.kernels.runtime.launch import thread_count
 from tests.support.everyone import (
+    KINDS,
     VARIANTS,
     answers,
     classifies,
     each,
     flat_trees,
+    inside,
     learns_a_missing_side,
     make,
+    problem,
     shares_missing_rows,
     unrestricted,
 )
+from tests.support.processes import finish, start
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 
@@ -127,7 +134,7 @@ def side_by_side(answer):
 
 
 def check_scorer(model, X):
-    rows = np.asarray(model._schema.encode(X), float).tolist()
+    rows = np.asarray(inside(model).schema.encode(X), float).tolist()
     values, ends = map(np.array, zip(*(plain_walk(tree, rows) for tree in flat_trees(model)), strict=True))
     assert_array_equal(model.apply(X).reshape(len(X), -1), ends.T)
     found = side_by_side(answers(model, X))
@@ -186,9 +193,9 @@ def check(kind, seed):
     assert copy.get_params() == model.get_params()
 
 
-def check_threads(kind, seed, sizes=(12_000,)):
+def check_threads(kind, seed, sizes=(12_000,), n_threads=2):
     model, X, y, weights = random_case(kind, seed, sizes)
-    one, two = (clone(model).set_params(n_jobs=n_jobs).fit(X[: len(y)], y, weights) for n_jobs in (1, 2))
+    one, two = (clone(model).set_params(n_jobs=n_jobs).fit(X[: len(y)], y, weights) for n_jobs in (1, n_threads))
     assert_array_equal(side_by_side(answers(one, X)), side_by_side(answers(two, X)))
     for tree, twin in zip(flat_trees(one), flat_trees(two), strict=True):
         check_limits(model, tree, len(y))
@@ -223,8 +230,28 @@ def test_scorer_limits_and_pickles(kind):
 
 
 @each()
-def test_any_number_of_threads_grows_the_same_trees(kind):
+def test_two_threads_grow_the_same_trees_as_one(kind):
     for_seeds(check_threads, kind, 1)
+
+
+def check_many_threads(n_threads):
+    assert thread_count(n_threads) == n_threads
+    for number, kind in enumerate(KINDS):
+        check_threads(kind, 1, (30_000,) if number % 4 == 2 else (6_000,), n_threads)
+    X, y = problem("RandomForestClassifier", 5_000)
+    forests = [make("RandomForestClassifier", n_estimators=37, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, n_threads)]
+    for ask in (
+        lambda m: m.predict_proba(X),
+        lambda m: jitree.shap_values(m, X[:70]).values,
+        lambda m: jitree.oob_curve(m, X, y),
+    ):
+        assert_array_equal(*map(ask, forests))
+
+
+def test_more_threads_than_cores_change_no_bit():
+    n_threads = 2 * os.cpu_count() + 3
+    code = f"import {__name__} as tests; tests.check_many_threads({n_threads})"
+    finish(start(code, NUMBA_NUM_THREADS=str(n_threads), OMP_WAIT_POLICY="passive"))
 
 
 @each(learns_a_missing_side)

@@ -1,6 +1,7 @@
 """Every pruning method on every kind of single tree, against plain twins that score whole trees by `predict`."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from sklearn.model_selection import KFold
 
 import jitree
 from jitree.model.ensemble import Ensemble
-from tests.support.everyone import flat_trees
+from tests.support.everyone import flat_trees, inside
 from tests.support.random_tables import categories, target
 
 KINDS = {
@@ -54,7 +55,8 @@ class Case:
 
     def closed(self, nodes):
         model, tree = copy.copy(self.grown), flat_trees(self.grown)[0]
-        model._ensemble = Ensemble([tree.pruned(np.isin(np.arange(tree.node_count), list(nodes)))[0]])
+        pruned = tree.pruned(np.isin(np.arange(tree.node_count), list(nodes)))[0]
+        model._adopt(replace(inside(model), ensemble=Ensemble([pruned])))
         return model
 
     def loss(self, model):

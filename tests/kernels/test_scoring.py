@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import jitree
-from jitree.model.ensemble import Ensemble
+from jitree.model.scorers.packed import PackedScorer
+from tests.support.everyone import inside
 
 EDGES = [0.0, -0.0, np.inf, -np.inf, 1e300, -1e300, 1e-320, -1e-320, 3.4028235e38, 1.7e9, 1.7e9 + 1, 0.1, 0.2, 0.3]
 
@@ -32,12 +33,6 @@ def layouts(X):
     return [by_row, by_column, by_row[::3], by_column[::3], spaced, np.broadcast_to(X[0], X.shape)]
 
 
-def walker(model):
-    ensemble = Ensemble(model._ensemble.trees)
-    ensemble._can_pack = False
-    return ensemble
-
-
 @pytest.mark.filterwarnings("ignore:Categories unseen")
 @pytest.mark.parametrize("seed", range(48))
 def test_packed_scorer_equals_the_walker(seed):
@@ -51,7 +46,8 @@ def test_packed_scorer_equals_the_walker(seed):
     else:
         model = jitree.RandomForestRegressor(5, **options)
     model.set_params(random_state=seed).fit(X, y)
-    assert model._ensemble.packed() is not None
+    ensemble = inside(model).ensemble
+    assert isinstance(ensemble.scorer(X, adds=False), PackedScorer)
 
     rows = np.vstack([random_table(rng, 300, n_columns, rng.choice([0, 0.1]), n_levels), X[:101]])
     tree = model.estimators_[0].tree_
@@ -59,15 +55,15 @@ def test_packed_scorer_equals_the_walker(seed):
         row[tree.feature[node]] = np.nextafter(
             tree.threshold[node], rng.choice([-np.inf, tree.threshold[node], np.inf])
         )
-    encoded, slow, votes = model._encode(rows), walker(model), model._votes
+    encoded, slow = inside(model).encode(rows), ensemble.rowwise
     with np.errstate(over="ignore"):
         singles = encoded.astype(np.float32)
     for table in layouts(encoded) + layouts(singles):
-        expected = slow.mean(table, votes=votes)
-        np.testing.assert_array_equal(model._ensemble.mean(table, 2, votes=votes), expected)
-        np.testing.assert_array_equal(model._ensemble.apply(table), slow.apply(table))
+        expected = slow.values(table, 1, 0)
+        np.testing.assert_array_equal(ensemble.scorer(table).values(table, 2, 0), expected)
+        np.testing.assert_array_equal(inside(model).ends(table), slow.ends(table, 1, 0))
         if seed % 2:
-            np.testing.assert_array_equal(model._ensemble.winners(table, votes=votes), expected.argmax(axis=2))
+            np.testing.assert_array_equal(inside(model).winners(table), expected.argmax(axis=2))
     np.testing.assert_array_equal([model.predict_one(row) for row in rows[:40]], model.predict(rows[:40]))
 
 
@@ -78,7 +74,7 @@ def test_chunks_with_and_without_missing_values_on_several_threads(order):
     y = (X[:, :3].sum(axis=1) > 3).astype(int)
     X[[5, 20_000, 29_999], :3] = np.nan
     model = jitree.RandomForestClassifier(40, random_state=0).fit(X[:300], y[:300])
-    expected = walker(model).mean(X)[:, 0]
+    expected = inside(model).ensemble.rowwise.values(X, 1, 0)[:, 0]
     np.testing.assert_array_equal(model.predict_proba(X), expected)
     np.testing.assert_array_equal(model.predict(X), expected.argmax(axis=1))
 

@@ -12,6 +12,7 @@ import pytest
 
 import jitree
 from jitree.storage import container
+from tests.support.everyone import inside
 from tests.support.shipped import KINDS, fitted, table_for
 
 SHAPES = ["tree", "regression tree", "surrogate tree", "c45", "oblique tree", "forest", "quantile forest", "imported"]
@@ -54,14 +55,14 @@ def survives(content, kind, path):
         except ValueError:
             return False
         try:
-            encoded = model._encode(X)
+            encoded = inside(model).encode(X)
         except ValueError:
             return True
-        assert len(model._ensemble.mean(encoded, votes=model._votes)) == len(X)
-        if model._classifies:
-            assert (model._ensemble.winners(encoded, votes=model._votes) < model._ensemble.shape[1]).all()
-        ends = model._ensemble.apply(encoded)
-        for tree, nodes in zip(model._ensemble.trees, ends.T, strict=True):
+        assert len(inside(model).values(encoded)) == len(X)
+        if inside(model).classifies:
+            assert (inside(model).winners(encoded) < inside(model).ensemble.shape[1]).all()
+        ends = inside(model).ends(encoded)
+        for tree, nodes in zip(inside(model).trees, ends.T, strict=True):
             assert (tree.children[nodes, 1] == 0).all()
             assert len(tree.impurity) == tree.node_count > tree.max_depth
         if getattr(model, "quantiles", False):

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import xlogy
 from sklearn.base import is_classifier
 
-from tests.support.everyone import flat_trees
+from tests.support.everyone import flat_trees, inside
 
 MOST_SUBSET_VALUES = 16
 
@@ -155,11 +155,11 @@ class Audit:
 
     def __init__(self, model, X, y, weights=None, search="first"):
         self.model, self.tree, self.search, self.criterion = model, flat_trees(model)[0], search, model.criterion
-        encoded = model._schema.encode(X)
+        encoded = inside(model).schema.encode(X)
         self.X = self.keys = np.asarray(encoded.toarray() if sparse.issparse(encoded) else encoded, float)
-        self.y = model._target.encode(y, len(self.X))
+        self.y = inside(model).target.encode(y, len(self.X))
         self.weights = np.ones(len(self.X)) if weights is None else np.asarray(weights, float)
-        self.categorical = model._schema.n_categories > 0
+        self.categorical = inside(model).schema.n_categories > 0
         self.monotonic = np.zeros(self.X.shape[1], int) if model.monotonic_cst is None else model.monotonic_cst
         if model.max_bins:
             binned = np.column_stack([quantile_bins(x, model.max_bins) for x in self.X.T])

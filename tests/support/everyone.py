@@ -5,6 +5,7 @@ import pytest
 from sklearn.base import is_classifier
 
 import jitree
+from jitree.model.fitted import fitted
 
 NAMES = [name for name in jitree.__all__ if name.endswith(("Classifier", "Regressor"))]
 # Options that take another path through the kernels.
@@ -15,10 +16,13 @@ VARIANTS = {
     "id3 forest": ("RandomForestClassifier", {"algorithm": "id3"}),
 }
 KINDS = NAMES + list(VARIANTS)
+PARAMETERS = {parameter for name in NAMES for parameter in getattr(jitree, name)().get_params()}
 
 
 def make(kind, **wishes):
-    """A small seeded estimator, with those of `wishes` that it has parameters for."""
+    """A small seeded estimator, with those of `wishes` that it has parameters for. Some estimator must have each."""
+    if unknown := wishes.keys() - PARAMETERS:
+        raise TypeError(f"no estimator has the parameters {sorted(unknown)}")
     name, options = VARIANTS.get(kind, (kind, {}))
     model = getattr(jitree, name)(**options)
     wishes = {"n_estimators": 4, "random_state": 0} | wishes
@@ -55,9 +59,14 @@ def learns_a_missing_side(kind):
     return not shares_missing_rows(kind) and kind != "surrogate tree"
 
 
+def inside(model):
+    """The estimator's `FittedModel`."""
+    return fitted(model, "a test")
+
+
 def flat_trees(model):
     """The trees as jitree holds them, with categories as codes."""
-    return [tree.view() for tree in model._ensemble.trees]
+    return [tree.view() for tree in inside(model).trees]
 
 
 def answers(model, X):

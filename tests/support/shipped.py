@@ -9,6 +9,7 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 
 import jitree
+from tests.support.everyone import inside
 
 SIZES = pd.CategoricalDtype(["small", "medium", "large", "huge"], ordered=True)
 WORDS = ["O'Hara", 'say "no"', "back\\slash", "纹理", "NULL", "a;--", "plain"]
@@ -98,7 +99,7 @@ def hard_rows(model, n_rows=300):
     X.loc[::11, "select"] = "unseen"
     X["grade"] = X["grade"].astype(float).mask(X.index % 13 == 0, 99)
     for position, name in enumerate(NUMBERS):
-        cuts = np.concatenate([[0.0], *(tree.threshold[tree.feature == position] for tree in model._ensemble.trees)])
+        cuts = np.concatenate([[0.0], *(tree.threshold[tree.feature == position] for tree in inside(model).trees)])
         near = rng.choice(cuts[np.isfinite(cuts)], n_rows)
         near = np.nextafter(near, near + rng.integers(-1, 2, n_rows))
         X[name] = X[name].astype(float).mask(rng.random(n_rows) < 0.5, near)

@@ -60,11 +60,11 @@ class _Growth:
         self.y_scale, self.weight_scale = _safe_scale(training.y), 1.0 if bootstrap else _safe_scale(training.weights)
         self.impurity_scale = self.y_scale * (self.y_scale if settings.criterion.name == "squared_error" else 1.0)
         if self.y_scale != 1:
-            training = training._replace(y=training.y / self.y_scale)
+            training = replace(training, y=training.y / self.y_scale)
             decrease = settings.min_impurity_decrease / self.y_scale / (self.impurity_scale / self.y_scale or 1.0)
             settings = replace(settings, min_impurity_decrease=decrease)
         if self.weight_scale != 1 and training.weights is not None:
-            training = training._replace(weights=training.weights / self.weight_scale)
+            training = replace(training, weights=training.weights / self.weight_scale)
         self.plan = make_plan(training, settings, bootstrap, n_threads)
         self.most_categories = int(training.schema.n_categories.max())
         self.extended = extend(self.plan, training, settings)

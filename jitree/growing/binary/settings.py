@@ -1,13 +1,12 @@
-"""An estimator's parameters, resolved against one table into what the binary-tree grower needs."""
+"""What the learner of binary trees is asked for: an estimator's parameters, resolved against one table."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitree.criteria import Criterion, criterion_named
-from jitree.growing.limits import UNLIMITED, feature_count, row_count
+from jitree.criteria import Criterion
+from jitree.growing.limits import UNLIMITED
 from jitree.growing.training import Training
 
 
@@ -48,7 +47,7 @@ class Settings:
     oblique: LinearTests | RandomTests | None = None
 
 
-def directions_of(constraints: Any, training: Training) -> np.ndarray | None:
+def monotonic_directions(constraints: Any, training: Training) -> np.ndarray | None:
     if constraints is None:
         return None
     schema, directions = training.schema, np.asarray(constraints)
@@ -63,24 +62,3 @@ def directions_of(constraints: Any, training: Training) -> np.ndarray | None:
     for column in np.flatnonzero((directions != 0) & (schema.n_categories > 2)):
         raise ValueError(f"monotonic_cst constrains {schema.names[column]!r}, whose categories have no order.")
     return directions.astype(np.int32) if directions.any() else None
-
-
-def resolve(parameters: Mapping[str, Any], training: Training, in_forest: bool = False) -> Settings:
-    """Settings from an estimator's `get_params()`; those that it lacks keep their defaults."""
-    criterion = criterion_named(parameters["criterion"])
-    criterion.check_targets(training.y)
-    as_given: tuple[str, ...] = ("min_weight_fraction_leaf", "max_leaf_nodes", "min_impurity_decrease", "splitter")
-    as_given += ("categorical_split", "missing", "max_bins", "feature_sampling")
-    return Settings(
-        criterion=criterion,
-        max_features=feature_count(parameters["max_features"], training.schema.n_columns),
-        max_depth=min(parameters["max_depth"] or UNLIMITED, UNLIMITED),
-        min_samples_split=max(2, row_count(parameters["min_samples_split"], training.n_rows)),
-        min_samples_leaf=row_count(parameters["min_samples_leaf"], training.n_rows),
-        monotonic=directions_of(parameters.get("monotonic_cst"), training),
-        shuffle_columns=in_forest,
-        exhaustive_subsets=not in_forest,
-        discount_subsets=in_forest,
-        stable_ties=not in_forest,
-        **{name: parameters[name] for name in as_given if name in parameters},
-    )

@@ -1,15 +1,14 @@
-"""Growing ID3 and C4.5 trees, one or many."""
+"""The learner of ID3 and C4.5 trees. Each tree has one thread."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
 from jitree._progress import progress
-from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.multiway.workspace import (
     case_weight,
     finished_tree,
@@ -32,6 +31,21 @@ _FIRST_NODES = 1024
 _MOST_WHOLE_LOGS = 1 << 16
 _TREES_PER_THREAD = 2
 _SMALLEST_PART = 1e-4  # of the table; ID3 splits fractions of rows only down to here
+
+
+@dataclass(frozen=True)
+class MultiwaySettings:
+    algorithm: Literal["id3", "c45"]
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    max_features: int
+    feature_sampling: str = "node"
+    shuffle_columns: bool = False  # even when all are searched
+    min_gain: float = 0.0
+    variant: str = "release8"
+    average_gain: bool = True
 
 
 def _dense_ranks(X: np.ndarray, live: np.ndarray, n_categories: np.ndarray) -> Ranks:
@@ -70,26 +84,25 @@ def _ranks(training: Training, live: np.ndarray) -> Ranks:
     return ranks
 
 
-def _rules(algorithm: str, parameters: Mapping[str, Any], training: Training, cases: np.ndarray) -> Rules:
-    n_rows, n_categories = int(np.count_nonzero(cases)), training.schema.n_categories
-    wholes, min_leaf = np.arange(min(n_rows + 1.0, _MOST_WHOLE_LOGS)), row_count(parameters["min_samples_leaf"], n_rows)
+def _rules(settings: MultiwaySettings, training: Training, cases: np.ndarray) -> Rules:
+    n_rows, n_categories = training.n_weighted, training.schema.n_categories
+    wholes, min_leaf = np.arange(min(n_rows + 1.0, _MOST_WHOLE_LOGS)), settings.min_samples_leaf
     rules = Rules(
-        max_depth=min(parameters["max_depth"] or UNLIMITED, UNLIMITED),
-        max_features=feature_count(parameters["max_features"], len(n_categories)),
-        min_split_rows=max(2, row_count(parameters["min_samples_split"], n_rows)),
-        min_weight_fraction=parameters["min_weight_fraction_leaf"],
+        max_depth=settings.max_depth,
+        max_features=settings.max_features,
+        min_split_rows=settings.min_samples_split,
+        min_weight_fraction=settings.min_weight_fraction_leaf,
         n_classes=len(np.unique(training.y[cases > 0])),
         many_values=np.inf,
         whole_logs=xlogy(wholes, wholes) / np.log(2),
     )
-    rules.shuffle = "feature_sampling" in parameters or rules.max_features < len(n_categories)
-    if algorithm == "id3":
-        rules.tolerance, rules.min_gain, rules.min_branch_rows = ROUNDING, parameters.get("min_gain", 0.0), min_leaf
+    rules.shuffle = settings.shuffle_columns or rules.max_features < len(n_categories)
+    if settings.algorithm == "id3":
+        rules.tolerance, rules.min_gain, rules.min_branch_rows = ROUNDING, settings.min_gain, min_leaf
         rules.least_presence = min(1.0, _SMALLEST_PART * n_rows)
         return rules
     rules.by_ratio, rules.tolerance, rules.min_branch_weight = True, TOLERANCE, min_leaf
-    rules.release8 = parameters.get("variant", "release8") == "release8"
-    rules.average_gain = parameters.get("average_gain", True)
+    rules.release8, rules.average_gain = settings.variant == "release8", settings.average_gain
     if rules.average_gain and n_categories.min() < (many := 0.3 * cases.sum() - TOLERANCE):
         rules.many_values = many
     return rules
@@ -153,45 +166,46 @@ def _share_settled(grower: Grower) -> float:
     return grower.settled / grower.flow.weight[0] if grower.settled else 0.0
 
 
-def grow_multiway(
-    algorithm: str,
-    parameters: Mapping[str, Any],
-    training: Training,
-    seeds: np.ndarray,
-    bootstrap: Bootstrap | None = None,
-    n_threads: int = 1,
-) -> list[FlatTree]:
-    """An unpruned "id3" or "c45" tree for each seed, given a tree's or a forest's parameters."""
-    if training.y.shape[1] > 1:
-        raise ValueError(f"ID3 and C4.5 do not support multiple outputs, but y has {training.y.shape[1]} columns.")
-    unit = 1.0 if bootstrap else case_weight(training.weights)
-    cases = np.ones(training.n_rows) if training.weights is None else training.weights / unit
-    ranks = _ranks(training, cases > 0)
-    rules = _rules(algorithm, parameters, training, (cases > 0) * 1.0 if bootstrap else cases)
-    varying = np.flatnonzero(np.maximum(np.diff(ranks.value_start), ranks.n_categories) > 1)
+class MultiwayLearner:
+    def __init__(
+        self, training: Training, settings: MultiwaySettings, bootstrap: Bootstrap | None, n_threads: int, verbose: Any
+    ) -> None:
+        if training.y.shape[1] > 1:
+            raise ValueError(f"ID3 and C4.5 do not support multiple outputs, but y has {training.y.shape[1]} columns.")
+        self._training, self._settings, self._bootstrap = training, settings, bootstrap
+        self._n_threads, self._verbose = n_threads, verbose
+        self._unit = 1.0 if bootstrap else case_weight(training.weights)
+        self._cases = cases = np.ones(training.n_rows) if training.weights is None else training.weights / self._unit
+        self._ranks = ranks = _ranks(training, cases > 0)
+        self._rules = _rules(settings, training, (cases > 0) * 1.0 if bootstrap else cases)
+        self._varying = np.flatnonzero(np.maximum(np.diff(ranks.value_start), ranks.n_categories) > 1)
 
-    def start(seed: int) -> Grower:
-        columns = varying
-        if parameters.get("feature_sampling") == "tree":
-            columns = np.random.RandomState(seed).permutation(varying)[: rules.max_features]
-        drawn = bootstrap.tree_weights(seed, training.y) if bootstrap else cases
-        return _grower(training, ranks, rules, drawn, columns, seed)
+    def _start(self, seed: int) -> Grower:
+        columns = self._varying
+        if self._settings.feature_sampling == "tree":
+            columns = np.random.RandomState(seed).permutation(columns)[: self._settings.max_features]
+        drawn = self._bootstrap.tree_weights(seed, self._training.y) if self._bootstrap else self._cases
+        return _grower(self._training, self._ranks, self._rules, drawn, columns, seed)
 
-    waiting = ((index, start(int(seed))) for index, seed in enumerate(seeds))
-    growing: dict[int, Grower] = {}
-    trees: dict[int, FlatTree] = {}
-    (steps, counted), shown = (training.n_rows, "row") if len(seeds) == 1 else (1, "tree"), 0
-    with progress(len(seeds) * steps, "growing", counted, parameters["verbose"]) as advance:
-        while len(trees) < len(seeds):
-            growing.update(islice(waiting, (_TREES_PER_THREAD * n_threads if n_threads > 1 else 1) - len(growing)))
-            for grower in growing.values():
-                _make_room(grower, training)
-            launch(grow, Growers(each=list(growing.values())), range(len(growing)), n_threads)
-            done = [index for index, grower in growing.items() if grower.flow.height == 0]
-            for index in done:
-                grower = growing.pop(index)
-                trees[index] = finished_tree(grower.flow, grower.n_nodes, training, unit)
-            reached = int(steps * (len(trees) + sum(map(_share_settled, growing.values()))))
-            advance(reached - shown)
-            shown = reached
-    return [trees[index] for index in range(len(seeds))]
+    def grow_one(self, seed: int) -> FlatTree:
+        return self.grow(np.array([seed]))[0]
+
+    def grow(self, seeds: np.ndarray) -> list[FlatTree]:
+        training, n_threads = self._training, self._n_threads
+        waiting = ((index, self._start(int(seed))) for index, seed in enumerate(seeds))
+        growing: dict[int, Grower] = {}
+        trees: dict[int, FlatTree] = {}
+        (steps, counted), shown = (training.n_rows, "row") if len(seeds) == 1 else (1, "tree"), 0
+        with progress(len(seeds) * steps, "growing", counted, self._verbose) as advance:
+            while len(trees) < len(seeds):
+                growing.update(islice(waiting, (_TREES_PER_THREAD * n_threads if n_threads > 1 else 1) - len(growing)))
+                for grower in growing.values():
+                    _make_room(grower, training)
+                launch(grow, Growers(each=list(growing.values())), range(len(growing)), n_threads)
+                for index in [index for index, grower in growing.items() if grower.flow.height == 0]:
+                    grower = growing.pop(index)
+                    trees[index] = finished_tree(grower.flow, grower.n_nodes, training, self._unit)
+                reached = int(steps * (len(trees) + sum(map(_share_settled, growing.values()))))
+                advance(reached - shown)
+                shown = reached
+        return [trees[index] for index in range(len(seeds))]

@@ -21,12 +21,6 @@ _MEASURES = {
 }
 
 
-def _take(training: Training, rows: np.ndarray) -> Training:
-    X, weights = training.X, training.weights
-    X = X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows]
-    return training._replace(X=X, y=training.y[rows], weights=None if weights is None else weights[rows])
-
-
 def _shuffled(training: Training, seed: int) -> np.ndarray:
     """The rows that have weight, in random order but grouped by class, so that every kth makes a stratified part."""
     rows = np.arange(training.n_rows) if training.weights is None else np.flatnonzero(training.weights)
@@ -37,7 +31,7 @@ def _shuffled(training: Training, seed: int) -> np.ndarray:
 
 
 def _parted(training: Training, rows: np.ndarray, held: np.ndarray) -> tuple[Training, Training]:
-    return _take(training, np.sort(rows[~held])), _take(training, np.sort(rows[held]))
+    return training.take(np.sort(rows[~held])), training.take(np.sort(rows[held]))
 
 
 def hold_out(training: Training, fraction: float, seed: int) -> tuple[Training, Training]:
@@ -61,7 +55,7 @@ def folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Training, Tr
     if not pairs or not all(weights[kept].any() and weights[held].any() for kept, held in pairs):
         raise ValueError("cv must give at least one fold, each with rows to grow on and rows to validate on.")
     for kept, held in pairs:
-        yield _take(training, kept), _take(training, held)
+        yield training.take(kept), training.take(held)
 
 
 class ValidationLoss:

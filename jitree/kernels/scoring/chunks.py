@@ -22,13 +22,14 @@ class ChunkScorer(Struct):
     pool: WalkPool
     descend: Routine  # these take a tree's number
     add_leaves: Routine
+    divisor: int  # see model/combination.py
     n_rows: int
     totals: F64
     spare: I32
     # One of these takes the answers.
-    means: F64
+    values: F64
     winners: I64
-    leaves: I64
+    ends: I64
 
 
 class Chunks(Struct):
@@ -72,7 +73,7 @@ def add_classes(scorer: ChunkScorer, tree: int) -> None:
 def note_leaves(scorer: ChunkScorer, tree: int) -> None:
     job, n_trees = scorer.pool, len(scorer.pool.forest.trees)
     for i in range(job.n_starters):
-        scorer.leaves[(job.window.first_row + job.arrivals[i]) * n_trees + tree] = job.holdings[i]
+        scorer.ends[(job.window.first_row + job.arrivals[i]) * n_trees + tree] = job.holdings[i]
 
 
 @inline
@@ -115,10 +116,11 @@ def _score_chunk(scorer: ChunkScorer) -> None:
         if wants_winners and tree + 1 == next_look < n_trees:
             _close_decided(scorer, n_trees - next_look + SURE)
             next_look += between
-    if wants_winners or len(scorer.means) > 0:
-        means = totals if wants_winners else scorer.means[job.window.first_row * width :]
+    divisor = scorer.divisor
+    if wants_winners or len(scorer.values) > 0:
+        values = totals if wants_winners else scorer.values[job.window.first_row * width :]
         for cell in range(scorer.n_rows * width):
-            means[cell] = totals[cell] / n_trees
+            values[cell] = totals[cell] / divisor
     if wants_winners:  # after dividing, as `predict_proba` does, which may turn a lead within rounding into a tie
         _close_decided(scorer, 0.0)
 
@@ -137,11 +139,11 @@ def score_chunks(chunks: Chunks, thread: int) -> None:
 
 @routine
 def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
-    """Fill `means` a row at a time, walking all the trees at once. The trees are still added in their order."""
+    """Fill `values` a row at a time, walking all the trees at once. The trees are still added in their order."""
     job, forest, holdings = scorer.pool, scorer.pool.forest, scorer.spare
     n_trees, width = len(forest.trees), forest.width
     for row in range(n_rows):
-        totals = scorer.means[row * width :]
+        totals = scorer.values[row * width :]
         move_to(job.window, row, 1)
         call(scorer.descend, job, 0)
         for i in range(n_trees):
@@ -157,4 +159,4 @@ def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
                 for output in range(width):
                     totals[output] += forest.trees[tree].value_amount[holdings[tree] * width + output]
         for cell in range(width):
-            totals[cell] /= n_trees
+            totals[cell] /= scorer.divisor

@@ -34,7 +34,7 @@ class PartitionedWalk(Struct):
     next_row: I64
     end_row: int
     width: int
-    totals: F64  # one of these two is filled, as in `walk.Walk`
+    totals: F64  # one of these two is filled, as in `rowwise.Walk`
     ends: I64
 
 

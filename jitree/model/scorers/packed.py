@@ -1,16 +1,19 @@
-"""Binary trees packed for the batch scorer, and the launching of that scorer."""
+"""The batch scorer for cuts and subsets on a dense table. It packs the trees, a word to a node, at its first call."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from jitree._progress import progress
+from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
-from jitree.kernels.scoring import chunks, packed_walk, packing
+from jitree.kernels.scoring import chunks, packing
+from jitree.kernels.scoring.packed_walk import POOL, WIDE, WalkPool, descend
 from jitree.kernels.scoring.window import Window, new_window
 from jitree.kernels.table.matrix import Matrix, as_matrix
 from jitree.kernels.tree import nodes
+from jitree.model.combination import Combination
 from jitree.model.flat_tree import FlatTree
+from jitree.model.scorers.rowwise import RowwiseScorer
 
 FEW_ROWS = 32  # up to here, walking all the trees for one row keeps the pool fuller than one tree for all the rows
 
@@ -22,7 +25,7 @@ _WALKS_PER_THREAD = 1 << 14  # rows times trees: fewer are not worth waking a th
 _WALKS_PER_LAUNCH = 1 << 23  # for each thread
 _NODES_PER_THREAD = 1 << 16
 _POSITIONS = 1 << 31  # that the pool can address
-_POOL_ROOM = packed_walk.POOL + 2 * packed_walk.WIDE
+_POOL_ROOM = POOL + 2 * WIDE
 
 
 def _child_shift(n_columns: int) -> int:
@@ -38,14 +41,19 @@ def can_pack(trees: Sequence[FlatTree]) -> bool:
     return not any(np.bitwise_or.reduce(tree.splits.rule) & others for tree in trees)
 
 
-class PackedTrees:
-    def __init__(self, trees: Sequence[FlatTree], votes: bool, n_threads: int) -> None:
-        first, self._n_trees = trees[0], len(trees)
-        self._n_columns, self._width = first.n_features, first.n_outputs * first.max_n_classes
-        forest = self._forest = packing.PackedForest(
-            trees=[tree.nodes for tree in trees], width=self._width, votes=votes
-        )
-        forest.n_labels = self._width if first.criterion.classifies else 0
+class PackedScorer(RowwiseScorer):
+    def __init__(self, trees: tuple[FlatTree, ...], combination: Combination) -> None:
+        super().__init__(trees, combination)
+        self._n_columns = trees[0].n_features
+        self._forest: packing.PackedForest | None = None
+        self._idle: list[tuple[chunks.ChunkScorer, np.ndarray, np.ndarray]] = []
+
+    def _packed(self, n_threads: int) -> packing.PackedForest:
+        if self._forest is not None:
+            return self._forest
+        trees, votes = self.trees, self.combination.votes
+        forest = packing.PackedForest(trees=[tree.nodes for tree in trees], width=self.width, votes=votes)
+        forest.n_labels = self.width if trees[0].criterion.classifies else 0
         forest.tree_step = max(tree.node_count for tree in trees) + 1
         forest.child_shift = _child_shift(self._n_columns)
         forest.set_starts = np.cumsum([0, *(2 * len(tree.splits.details) for tree in trees)], dtype=np.int64)
@@ -53,62 +61,72 @@ class PackedTrees:
         n_words = len(trees) * forest.tree_step
         forest.words, forest.parents = np.empty(n_words, np.int64), np.empty(n_words // 2, np.int32)
         launch(packing.pack, forest, range(len(trees)), min(n_threads, n_words // _NODES_PER_THREAD))
-        self._idle: list[tuple[chunks.ChunkScorer, np.ndarray, np.ndarray]] = []
+        self._forest = forest
+        return forest
+
+    def values(self, X: np.ndarray, n_threads: int, verbose: int | None) -> np.ndarray:
+        if len(X) <= FEW_ROWS:
+            self._packed(n_threads)
+            return self.values_of_few(X)
+        values = np.zeros((len(X), *self.shape))
+        self._fill(X, n_threads, verbose, values=values)
+        return values
+
+    def values_of_few(self, X: np.ndarray) -> np.ndarray:
+        """Jobs are kept for reuse, one for each Python thread that is scoring at once."""
+        try:
+            scorer, rows, values = self._idle.pop()
+        except IndexError:
+            rows, values = np.zeros((FEW_ROWS, self._n_columns)), np.zeros((FEW_ROWS, *self.shape))
+            scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), values=values)
+            scorer.pool.across_trees = True
+        rows[: len(X)] = X
+        chunks.score_rows(scorer, len(X))
+        answer = values[: len(X)].copy()
+        self._idle.append((scorer, rows, values))
+        return answer
+
+    def winners(self, X: np.ndarray, n_threads: int, verbose: int | None) -> np.ndarray:
+        """A row stops once the remaining trees cannot change its class."""
+        if self.shape[0] > 1 or len(X) <= FEW_ROWS:
+            return super().winners(X, n_threads, verbose)
+        winners = np.empty((len(X), 1), np.int64)
+        self._fill(X, n_threads, verbose, winners=winners)
+        return winners
 
     def _new_scorer(self, rows: Window, n_walks: int, **answers: np.ndarray) -> chunks.ChunkScorer:
-        job = packed_walk.WalkPool(
-            forest=self._forest, window=rows, wants_nodes="leaves" in answers, n_starters=n_walks
-        )
-        job.owners, job.tests, job.bounds, job.positions, job.doubtful = np.zeros((5, _POOL_ROOM), np.int32)
-        job.values = np.zeros(_POOL_ROOM, np.float32)
-        job.words, job.starters = (
-            np.zeros(_POOL_ROOM, np.int64),
-            np.arange(n_walks + 2 * packed_walk.WIDE, dtype=np.int32),
-        )
-        scorer = chunks.ChunkScorer(pool=job, descend=packed_walk.descend, **answers)
-        job.arrivals, job.holdings, scorer.spare = np.empty((3, n_walks + packed_walk.WIDE), np.int32)
+        pool = WalkPool(forest=self._packed(1), window=rows, wants_nodes="ends" in answers, n_starters=n_walks)
+        pool.owners, pool.tests, pool.bounds, pool.positions, pool.doubtful = np.zeros((5, _POOL_ROOM), np.int32)
+        pool.values = np.zeros(_POOL_ROOM, np.float32)
+        pool.words, pool.starters = np.zeros(_POOL_ROOM, np.int64), np.arange(n_walks + 2 * WIDE, dtype=np.int32)
+        scorer = chunks.ChunkScorer(pool=pool, descend=descend, divisor=self.combination.divisor, **answers)
+        pool.arrivals, pool.holdings, scorer.spare = np.empty((3, n_walks + WIDE), np.int32)
         return scorer
 
     def _chunk_scorer(self, table: Matrix, n_rows: int, answers: dict[str, np.ndarray]) -> chunks.ChunkScorer:
         scorer = self._new_scorer(new_window(table, n_rows), n_rows, **answers)
-        adding = chunks.add_classes if self._forest.n_labels else chunks.add_numbers
-        scorer.add_leaves = chunks.note_leaves if "leaves" in answers else adding
-        scorer.totals = np.zeros(n_rows * self._width + chunks.SPARE_TOTALS)
+        adding = chunks.add_classes if scorer.pool.forest.n_labels else chunks.add_numbers
+        scorer.add_leaves = chunks.note_leaves if "ends" in answers else adding
+        scorer.totals = np.zeros(n_rows * self.width + chunks.SPARE_TOTALS)
         return scorer
 
-    def _rows_per_chunk(self, X: np.ndarray, n_threads: int) -> int:
-        wanted = min(max(_CHUNK_BYTES, 32 * self._forest.tree_step), _LARGEST_CHUNK_BYTES)
+    def _rows_per_chunk(self, X: np.ndarray, n_threads: int, tree_step: int) -> int:
+        wanted = min(max(_CHUNK_BYTES, 32 * tree_step), _LARGEST_CHUNK_BYTES)
         fewest = min(_FEWEST_CHUNK_ROWS, _MOST_CHUNK_CELLS // self._n_columns + 1)
-        most = max(wanted // (4 * self._n_columns + 8 * self._width + 16), fewest)
+        most = max(wanted // (4 * self._n_columns + 8 * self.width + 16), fewest)
         n_chunks = n_threads * -(-len(X) // (most * n_threads))
         return -(-len(X) // n_chunks)
 
-    def score(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
-        """Fill one of `means`, `winners` or `leaves`."""
-        n_threads = max(1, min(n_threads, len(X) * self._n_trees // _WALKS_PER_THREAD))
-        size = self._rows_per_chunk(X, n_threads)
-        step = n_threads * size * max(1, _WALKS_PER_LAUNCH // (size * self._n_trees))
+    def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
+        """Fill one of `values`, `winners` or `ends`."""
+        tree_step = self._packed(n_threads).tree_step
+        n_threads = max(1, min(n_threads, len(X) * len(self.trees) // _WALKS_PER_THREAD))
+        size = self._rows_per_chunk(X, n_threads, tree_step)
+        step = n_threads * size * max(1, _WALKS_PER_LAUNCH // (size * len(self.trees)))
         far_apart = np.abs(X.strides) @ (size, self._n_columns) >= _POSITIONS * X.itemsize
-        with progress(len(X), "scoring", "row", verbose) as advance:
-            for start in range(0, len(X), step):
-                rows = slice(start, start + step)
-                table = as_matrix(np.ascontiguousarray(X[rows]) if far_apart else X[rows])
-                job = chunks.Chunks(rows_per_chunk=size, next_row=np.zeros(1, np.int64), end_row=table.n_rows)
-                parts = {name: array[rows] for name, array in answers.items()}
-                job.scorers = [self._chunk_scorer(table, size, parts) for _ in range(n_threads)]
-                launch(chunks.score_chunks, job, range(n_threads), n_threads)
-                advance(table.n_rows)
-
-    def mean_of_few(self, X: np.ndarray) -> np.ndarray:
-        """For up to FEW_ROWS rows. Jobs are kept for reuse, one for each Python thread that is scoring at once."""
-        try:
-            scorer, rows, means = self._idle.pop()
-        except IndexError:
-            rows, means = np.zeros((FEW_ROWS, self._n_columns)), np.zeros((FEW_ROWS, self._width))
-            scorer = self._new_scorer(new_window(as_matrix(rows), 1), self._n_trees, means=means)
-            scorer.pool.across_trees = True
-        rows[: len(X)] = X
-        chunks.score_rows(scorer, len(X))
-        answer = means[: len(X)].copy()
-        self._idle.append((scorer, rows, means))
-        return answer
+        for rows in in_slices(len(X), step, "scoring", "row", verbose):
+            table = as_matrix(np.ascontiguousarray(X[rows]) if far_apart else X[rows])
+            job = chunks.Chunks(rows_per_chunk=size, next_row=np.zeros(1, np.int64), end_row=table.n_rows)
+            parts = {name: array[rows] for name, array in answers.items()}
+            job.scorers = [self._chunk_scorer(table, size, parts) for _ in range(n_threads)]
+            launch(chunks.score_chunks, job, range(n_threads), n_threads)

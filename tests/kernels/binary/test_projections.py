@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import jitree
-from jitree.model.scorers import partitioned as sifting
+from jitree.model.scorers import partitioned
+from tests.support.everyone import inside
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 
@@ -79,7 +80,7 @@ def test_a_projection_is_cut_at_its_best_place_and_beats_every_column(kind, seed
     y = np.digitize(X.sum(1) + rng.normal(size=n) / 2, [0, 2][: 1 + seed % 2])
     forest = {"n_estimators": 1, "bootstrap": False, "n_projections": 40} if "Forest" in kind.__name__ else {}
     model = kind(max_depth=1, max_features=None, random_state=0, **forest).fit(X, y, weights)
-    test = model._ensemble.trees[0].splits.test(0)
+    test = inside(model).trees[0].splits.test(0)
     assert test.kind == "oblique"
     responses = y[:, None] if forest else np.eye(3)[y]
     sums = sum(term.weight * (X[:, term.column] - term.centre) for term in test.terms)
@@ -113,18 +114,19 @@ def test_a_regression_test_is_the_ridge_solution():
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("family", ["ObliqueTree", "ObliqueForest", "RandomForest"])
 def test_the_batch_scorer_gives_the_bits_of_one_row_at_a_time(family, seed, monkeypatch):
-    monkeypatch.setattr(sifting, "_CELLS_PER_CHUNK", 1)
+    monkeypatch.setattr(partitioned, "_CELLS_PER_CHUNK", 1)
     X, score, weights = awkward_table(seed, 400)
     asked = pd.concat([X, awkward_table(seed + 2, 701)[0]])
     options = {} if "Oblique" in family else {"missing": "surrogate"}
     options |= {"n_estimators": 3} if "Forest" in family else {}
     for task, criterion, y in cases(score):
         model = getattr(jitree, family + task)(criterion=criterion, min_samples_leaf=2, random_state=0, **options)
-        encoded, ensemble = model.fit(X, y, weights)._encode(asked), model._ensemble
+        taken = inside(model.fit(X, y, weights))
+        encoded = taken.encode(asked)
         for table in encoded, np.ascontiguousarray(encoded.clip(-1e30, 1e30), np.float32):
-            few_rows = np.array_split(table, 2 * len(table) // sifting.FEWEST_ROWS)
-            for answer in ensemble.mean, ensemble.apply:
-                assert np.array_equal(answer(table, 2), np.concatenate([answer(rows) for rows in few_rows]))
+            few_rows = np.array_split(table, 2 * len(table) // partitioned.FEWEST_ROWS)
+            for answer in taken.values, taken.ends:
+                assert np.array_equal(answer(table), np.concatenate([answer(rows) for rows in few_rows]))
 
 
 def best_agreement(x, left, weights):

@@ -11,6 +11,8 @@ from jitree.criteria import GINI, SQUARED_ERROR
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.kernels.tree import nodes
+from jitree.model.ensemble import Ensemble
+from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits
 from jitree.model.statistics import Statistics
@@ -59,7 +61,8 @@ def random_model(rng, kinds, n_classes, n_splits):
     criterion = GINI if n_classes > 1 else SQUARED_ERROR
     tree = FlatTree.from_statistics(splits, statistics, N_COLUMNS, np.array([n_classes]), criterion)
     model = jitree.DecisionTreeClassifier() if n_classes > 1 else jitree.DecisionTreeRegressor()
-    model._adopt(Schema(N_COLUMNS), Target((np.arange(n_classes),) if n_classes > 1 else None, 1), [tree])
+    target = Target((np.arange(n_classes),) if n_classes > 1 else None, 1)
+    model._adopt(FittedModel(Schema(N_COLUMNS), target, Ensemble([tree])))
     return model
 
 

@@ -1,18 +1,9 @@
-"""What the SQL and ONNX exports both need to know: each leaf's answer, and exactly where a date is cut."""
+"""Exactly where a date or duration is cut, which the SQL and ONNX exports both need to know."""
 
 import math
 from bisect import bisect_right
 
-import numpy as np
-
 from jitree.data.column import NANOSECONDS, Column
-from jitree.model.flat_tree import FlatTree
-
-
-def node_answers(tree: FlatTree, votes: bool) -> np.ndarray:
-    """What a row that ends at each node adds to the total, shaped (nodes, outputs, most classes)."""
-    value = tree.view().value
-    return (np.arange(value.shape[2]) == value.argmax(axis=2, keepdims=True)).astype(np.float64) if votes else value
 
 
 def last_instant(column: Column, threshold: float) -> int:

@@ -1,0 +1,29 @@
+"""scikit-learn's base classes.
+
+They have no types, and mypy lets a dataclass with an untyped base take any keyword. So mypy alone is shown stand-ins.
+"""
+
+from typing import Any, Final, Self
+
+__all__ = ["BaseEstimator", "ClassifierMixin", "MultiOutputMixin", "RegressorMixin"]
+
+MYPY: Final = False
+if MYPY:
+
+    class BaseEstimator:
+        def __getattr__(self, name: str) -> Any: ...
+        def __sklearn_tags__(self) -> Any: ...
+        def _validate_params(self) -> Any: ...
+        def _html_repr(self) -> Any: ...
+
+        def set_params(self, **params: Any) -> Self:
+            return self
+
+    class ClassifierMixin: ...
+
+    class MultiOutputMixin: ...
+
+    class RegressorMixin: ...
+
+else:
+    from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin

@@ -1,0 +1,66 @@
+"""`proximity`: how often two rows share a leaf."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jitree._arguments import check_count
+from jitree._hints import TableLike
+from jitree._progress import in_slices
+from jitree.kernels.explain.leafmates import Neighbours, find_neighbours
+from jitree.kernels.runtime.launch import launch
+from jitree.model.fitted import Estimator, fitted_forest
+from jitree.model.leafmates import grouped, leaf_numbers, mates_of
+
+
+def proximity(model: Estimator, X: TableLike, n_neighbors: int | None = 10) -> sparse.csr_matrix:
+    """The share of a forest's trees in which two rows end in the same leaf.
+
+    Parameters
+    ----------
+    model : a fitted jitree forest
+        Of any kind.
+    X : DataFrame, array or sparse matrix
+        Rows with the model's columns.
+    n_neighbors : int or None, default=10
+        Each row keeps this many nearest other rows, or fewer if fewer ever share a leaf with it. None keeps every pair,
+        with ones on the diagonal.
+
+    Returns
+    -------
+    sparse matrix of shape (rows, rows)
+        Each row's proximity to its neighbours.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.proximity(forest, X, n_neighbors=3)[0].nnz
+    3
+    """
+    forest = fitted_forest(model, "proximity")
+    check_count("n_neighbors", n_neighbors, least=1)
+    leaves, n_threads = leaf_numbers(forest, forest.encode(X)), forest.n_threads
+    (n_rows, n_trees), groups = leaves.shape, grouped(leaves, sum(tree.n_leaves for tree in forest.trees))
+    if n_neighbors is None:
+        groups = groups.astype(np.int32)
+        return _shares(groups @ groups.T, n_trees)
+    mates, step = mates_of(groups.indptr.astype(np.int64), groups.indices.astype(np.int32), n_rows, n_trees, n_threads)
+    mates.leaves = leaves
+    job = Neighbours(mates=mates, most=min(int(n_neighbors), n_rows))
+    job.found, job.shared = np.zeros((2, n_rows * job.most), np.int32)
+    size = mates.rows_per_task
+    for rows in in_slices(n_rows, step, "finding neighbours", "row", forest.verbose):
+        launch(find_neighbours, job, range(rows.start // size, -(-rows.stop // size)), n_threads)
+    starts = np.arange(n_rows + 1) * job.most
+    return _shares(sparse.csr_matrix((job.shared, job.found, starts), shape=(n_rows, n_rows)), n_trees)
+
+
+def _shares(counts: Any, n_trees: int) -> sparse.csr_matrix:
+    shares = sparse.csr_matrix(counts, dtype=np.float64)
+    shares.eliminate_zeros()
+    shares.sort_indices()
+    shares.data /= n_trees
+    return shares

@@ -1,0 +1,159 @@
+"""`FittedModel`: all that a fit produces, as one value that never changes.
+
+A call takes it from the estimator once, and reads nothing else, so a refit on another thread cannot tear an answer.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jitree._progress import notices
+from jitree.data.schema import Encoded, Schema
+from jitree.data.targets import Target
+from jitree.kernels.runtime.launch import thread_count
+from jitree.model.bootstrap import Bootstrap
+from jitree.model.combination import Combination
+from jitree.model.ensemble import Ensemble
+from jitree.model.flat_tree import FlatTree
+from jitree.model.tree import Tree, public_tree
+
+
+class Sampling(NamedTuple):
+    """What a forest needs in order to draw its trees' samples again."""
+
+    seeds: np.ndarray
+    bootstrap: Bootstrap | None
+    n_rows: int
+
+
+NO_SAMPLING = Sampling(np.empty(0, np.int64), None, 0)  # a single tree's
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
+    """Its methods take encoded tables. A row's *value* is shaped (outputs, most classes), or (outputs, 1)."""
+
+    schema: Schema
+    target: Target
+    ensemble: Ensemble
+    sampling: Sampling = NO_SAMPLING
+    leaf_rows: dict[str, np.ndarray] | None = None  # a quantile forest's: see leafmates.py
+    # From the estimator, as it stood when the model was taken.
+    name: str = "the model"
+    n_jobs: int | None = None
+    verbose: int | None = None
+
+    @property
+    def trees(self) -> tuple[FlatTree, ...]:
+        return self.ensemble.trees
+
+    @property
+    def combination(self) -> Combination:
+        return self.ensemble.combination
+
+    @property
+    def classifies(self) -> bool:
+        return self.target.classes is not None
+
+    @property
+    def is_forest(self) -> bool:
+        return len(self.sampling.seeds) > 0
+
+    @property
+    def n_threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    @cached_property
+    def public_tree(self) -> Tree:
+        return public_tree(self.trees[0], self.schema)
+
+    def quiet(self) -> "FittedModel":
+        """For work that has a progress bar of its own."""
+        return replace(self, verbose=0)
+
+    def part(self, trees: slice) -> "FittedModel":
+        """Some of the trees, as a quiet model of their own."""
+        chosen = self.trees[trees]
+        ensemble = Ensemble(chosen, Combination(len(chosen), self.combination.votes))
+        return FittedModel(self.schema, self.target, ensemble, n_jobs=self.n_jobs, verbose=0)
+
+    def encode(self, X: Any) -> Encoded:
+        with notices(self.verbose):
+            return self.schema.encode(X, self.name)
+
+    def values(self, X: Encoded) -> np.ndarray:
+        with notices(self.verbose):
+            return self.ensemble.scorer(X).values(X, self.n_threads, self.verbose)
+
+    def values_of_row(self, row: Any) -> np.ndarray:
+        """For one row as the user gave it, with the least overhead."""
+        X = self.schema.encode_row(row)[None]
+        if self.verbose != 0:
+            return self.ensemble.scorer(X).values_of_few(X)
+        with notices(0):
+            return self.ensemble.scorer(X).values_of_few(X)
+
+    def winners(self, X: Encoded) -> np.ndarray:
+        """The code of the first class with the highest value, shaped (rows, outputs)."""
+        with notices(self.verbose):
+            return self.ensemble.scorer(X).winners(X, self.n_threads, self.verbose)
+
+    def ends(self, X: Encoded) -> np.ndarray:
+        """The node at which each row ends, shaped (rows, trees)."""
+        with notices(self.verbose):
+            return self.ensemble.scorer(X, adds=False).ends(X, self.n_threads, self.verbose)
+
+    def importances(self) -> np.ndarray:
+        totals = sum(tree.view().importances() for tree in self.trees)
+        return np.asarray(totals / (np.sum(totals) or 1.0))
+
+    def left_out(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each tree, the rows of the training table that it did not draw, and its values for them."""
+        assert self.sampling.bootstrap
+        X = X.tocsr() if sparse.issparse(X) else X
+        for index, seed in enumerate(self.sampling.seeds):
+            rows = np.flatnonzero(self.sampling.bootstrap.counts(seed) == 0)
+            yield rows, self.part(slice(index, index + 1)).values(X[rows])
+
+    def out_of_bag(self, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
+        """Each training row's value from the trees that left it out, or NaN; and whether any did."""
+        totals, counts = np.zeros((X.shape[0], *self.ensemble.shape)), np.zeros(X.shape[0])
+        for rows, values in self.left_out(X):
+            totals[rows] += values
+            counts[rows] += 1
+        with np.errstate(invalid="ignore"):
+            return totals / counts[:, None, None], counts > 0
+
+
+class Estimator(ABC):
+    """Any of jitree's trees and forests."""
+
+    @abstractmethod
+    def _fitted(self) -> FittedModel:
+        """The model as it is now; NotFittedError if there is none."""
+
+
+def fitted(model: Estimator, caller: str) -> FittedModel:
+    if not isinstance(model, Estimator):
+        raise TypeError(
+            f"{caller} needs a jitree model, not {type(model).__module__}.{type(model).__name__}. Pass the last step "
+            "of a pipeline, or convert a scikit-learn model with jitree.from_sklearn."
+        )
+    return model._fitted()
+
+
+def fitted_tree(model: Estimator, caller: str) -> FittedModel:
+    if (taken := fitted(model, caller)).is_forest:
+        raise TypeError(f"{caller} shows one tree. Pass one of the forest's, such as forest.estimators_[0].")
+    return taken
+
+
+def fitted_forest(model: Estimator, caller: str) -> FittedModel:
+    if not (taken := fitted(model, caller)).is_forest:
+        raise TypeError(f"{caller} needs a forest, and {taken.name} is a single tree.")
+    return taken

@@ -1,0 +1,64 @@
+"""The general scorer, which takes one row at a time down any kind of tree. The others specialise it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jitree._progress import in_slices
+from jitree.kernels.runtime.launch import launch
+from jitree.kernels.scoring import rowwise
+from jitree.kernels.table.matrix import as_matrix
+from jitree.model.combination import Combination
+from jitree.model.flat_tree import FlatTree
+from jitree.model.splits import has_record
+
+_WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
+_TASKS_PER_LAUNCH = 16  # for each thread
+
+
+class RowwiseScorer:
+    def __init__(self, trees: tuple[FlatTree, ...], combination: Combination) -> None:
+        self.trees, self.combination = trees, combination
+        self.shape = (trees[0].n_outputs, trees[0].max_n_classes)
+        self.width = self.shape[0] * self.shape[1]
+
+    def values(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+        sums = np.zeros((X.shape[0], *self.shape))
+        self._fill(X, n_threads, verbose, totals=sums)
+        return self.combination.finish(sums)
+
+    def values_of_few(self, X: np.ndarray) -> np.ndarray:
+        return self.values(X, 1, 0)
+
+    def winners(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+        return self.values(X, n_threads, verbose).argmax(axis=2)
+
+    def ends(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+        ends = np.empty((X.shape[0], len(self.trees)), np.int64)
+        self._fill(X, n_threads, verbose, ends=ends)
+        return ends
+
+    @cached_property
+    def _most_pending(self) -> int:
+        return max((tree.n_leaves for tree in self.trees if tree.shares_rows), default=0)
+
+    @cached_property
+    def _has_only_cuts(self) -> bool:
+        return not any(tree.shares_rows or has_record(tree.splits.rule).any() for tree in self.trees)
+
+    def new_walk(self, X: Any, **answers: np.ndarray) -> rowwise.Walk:
+        job = rowwise.Walk(table=as_matrix(X), width=self.width, most_pending=self._most_pending, **answers)
+        job.voting_classes = self.shape[1] * self.combination.votes
+        return job
+
+    def _fill(self, X: Any, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
+        """Add the trees' answers to `totals`, or fill `ends`."""
+        adding = rowwise.add_votes if self.combination.votes else rowwise.add_values
+        work = rowwise.find_ends if "ends" in answers else adding
+        if not isinstance(X, np.ndarray) and work is not rowwise.add_votes and self._has_only_cuts:
+            work, X = rowwise.walk_sparse_rows, X.tocsr()
+        job, size = self.new_walk(X, **answers), max(_WALKS_PER_TASK // len(self.trees), 16)
+        job.trees, job.rows_per_task = [tree.nodes for tree in self.trees], size
+        for rows in in_slices(X.shape[0], size * _TASKS_PER_LAUNCH * n_threads, "scoring", "row", verbose):
+            launch(work, job, range(rows.start // size, -(-rows.stop // size)), n_threads)

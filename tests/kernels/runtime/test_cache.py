@@ -1,0 +1,57 @@
+"""The compile cache is shared between processes, and never stale."""
+
+import ast
+import shutil
+
+import pytest
+
+from jitree.kernels.runtime.cache import KERNELS
+from tests.support.processes import ROOT, finish, posix, start
+
+ONE_KERNEL = """
+import numpy as np
+from jitree.kernels.sampling import Draw, draw_rows
+counts = np.zeros(5, np.uint32)
+draw_rows(Draw(n_rows=5, n_draws=9, cumulative=np.empty(0), counts=counts), 1)
+print(counts.sum(), counts[0] == 9)
+"""
+
+
+def test_several_processes_fill_an_empty_cache(tmp_path):
+    processes = [start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(3)]
+    assert [finish(process)[0] for process in processes] == ["9 False"] * 3
+    assert finish(start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path))) == ("9 False", "")
+
+
+@pytest.fixture
+def package(tmp_path):
+    return shutil.copytree(ROOT / "jitree", tmp_path / "jitree", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def test_editing_a_callee_compiles_its_caller_again(package, tmp_path):
+    before, _ = finish(start(ONE_KERNEL, tmp_path, NUMBA_CACHE_DIR=""))
+    callee = package / "kernels" / "random.py"
+    callee.write_text(callee.read_text().replace("return int(uniform(state) * limit)", "return 0"))
+    after, err = finish(start(ONE_KERNEL, tmp_path, NUMBA_CACHE_DIR=""))
+    assert (before, after) == ("9 False", "9 True")
+    assert err.count("\n") == 1 and "compiling" in err
+
+
+def test_the_cache_sees_every_import_of_a_kernel_file():
+    for path in KERNELS.rglob("*.py"):
+        for statement in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(statement, ast.Import):
+                assert not any(alias.name.startswith("jitree") for alias in statement.names), path
+            elif isinstance(statement, ast.ImportFrom) and (statement.level or statement.module.startswith("jitree")):
+                assert (statement.col_offset, statement.level) == (0, 0), path
+                assert statement.module.startswith("jitree.kernels"), path
+
+
+@posix
+def test_an_install_with_nowhere_to_write(package, tmp_path):
+    # A file in a folder's place stops root too, which permissions do not.
+    for source in list(package.rglob("__init__.py")):
+        source.with_name("__pycache__").touch()
+    blocked = str(package / "__pycache__")
+    out, err = finish(start(ONE_KERNEL, tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=""))
+    assert out == "9 False" and "compiling" in err
