@@ -109,7 +109,7 @@ def _rules(settings: MultiwaySettings, training: Training, cases: np.ndarray) ->
 
 
 def _runs(ranks: Ranks, n_rows: int, n_classes: int) -> Runs:
-    size, is_sparse = n_rows + n_classes + 1, "row_start" in vars(ranks)
+    size, is_sparse = n_rows + n_classes + 1, ranks.row_start is not None
     return Runs(
         ranks=ranks,
         **{name: np.empty(size, np.int32) for name in ("item_label", "item_rows", "rank", "label", "rows")},

@@ -1,4 +1,4 @@
-"""ShapPath-dependent Shapley values, in one pass over a tree for a block of rows.
+"""Path-dependent Shapley values, in one pass over a tree for a block of rows.
 
 For one leaf and one column, let b be the share of the training weight that passes the column's tests on the way to the
 leaf, and a be 1 if the row passes them all, else 0. With g(t) = t a + (1 - t) b, and P(t) the product of g over the
