@@ -58,7 +58,7 @@ def test_a_table_in_memory_gives_the_bits_of_a_local_fit(client, name):
     assert jitree.dask.fit(forest, X, y) is forest
     assert_same_trees(forest, local)
     assert forest.get_params() == local.get_params() and forest.oob_score_ == local.oob_score_
-    np.testing.assert_equal(getattr(forest, "_leaf_rows", None), getattr(local, "_leaf_rows", None))
+    np.testing.assert_equal(inside(forest).leaf_rows, inside(local).leaf_rows)
 
 
 def test_both_workers_grow_trees_and_keep_nothing(client):

@@ -168,7 +168,7 @@ def check_limits(model, tree, n_rows):
     assert weight[leaves].min() >= model.min_weight_fraction_leaf * weight[0] * (1 - 1e-9)
     if getattr(model, "missing", None) == "surrogate":  # its gains are those among the rows with the value known
         return
-    loss, left = weight * tree.impurity / weight[0], tree.children_left[~leaves]
+    loss, left = weight * tree.impurity / weight[0], tree.children[~leaves, 0]
     assert (loss[~leaves] - loss[left] - loss[left + 1]).min() >= model.min_impurity_decrease - 1e-9
 
 

@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 import jitree
+from tests.support.everyone import flat_trees
 from tests.support.tables import reference, table
 
 WITH_MISSING_CELLS = ["vote", "hypothyroid", "california_housing"]
@@ -25,7 +26,7 @@ def test_every_leaf_lies_inside_one_of_rparts(name):
 @pytest.mark.parametrize("name", WITH_MISSING_CELLS)
 def test_every_node_has_rparts_surrogates(name):
     X, model, theirs = like_rpart(name)
-    tree, by_id, pairs = model.tree_, {node["id"]: node for node in theirs["nodes"]}, [(1, 0)]
+    tree, by_id, pairs = flat_trees(model)[0], {node["id"]: node for node in theirs["nodes"]}, [(1, 0)]
     assert by_id[1]["surrogates"] == theirs["root_surrogates"]
     for number, node in pairs:
         expected = by_id[number]

@@ -66,7 +66,7 @@ def test_curve_is_the_error_of_the_first_trees(case):
     totals, counts, expected = np.zeros((len(y), 3) if classifies else y.shape), np.zeros(len(y)), []
     for tree, rows in zip(forest, left_out, strict=True):
         answers = tree.predict_proba(X[rows]) if classifies else tree.predict(X[rows])
-        totals[rows] += np.eye(3)[answers.argmax(axis=1)] if forest.voting == "hard" else answers
+        totals[rows] += np.eye(3)[answers.argmax(axis=1)] if getattr(forest, "voting", "") == "hard" else answers
         counts[rows] += 1
         means = (totals[counts > 0].T / counts[counts > 0]).T
         expected.append(error(forest, totals[counts > 0].argmax(axis=1) if classifies else means, y[counts > 0]))

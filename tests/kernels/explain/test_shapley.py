@@ -16,6 +16,7 @@ from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits
 from jitree.model.statistics import Statistics
+from tests.support.everyone import flat_trees
 
 N_COLUMNS, N_CODES = 4, 3  # every column holds 0, 1, 2 or NaN, so that any kind of test can read it
 
@@ -123,7 +124,7 @@ def test_values_equal_the_definition(seed, n_classes):
     X = rng.choice([0, 1, 2, np.nan], (5, N_COLUMNS))
     together = jitree.shap_values(model, X)
     for index, row in enumerate(X):
-        values, base = brute_force(model.tree_, row)
+        values, base = brute_force(flat_trees(model)[0], row)
         np.testing.assert_allclose(together.values[index].reshape(values.shape), values, atol=1e-13)
         np.testing.assert_allclose(together.base_values[index], base.squeeze(), atol=1e-13)
         np.testing.assert_array_equal(jitree.shap_values(model, row[None]).values[0], together.values[index])
