@@ -2,27 +2,26 @@
 
 import gzip
 import json
+import os
 from functools import cache
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+DATA = Path(os.environ.get("JITREE_DATA") or Path(__file__).resolve().parents[3] / "shared" / "data")
 
 
 def read_json(path):
-    if not DATA.is_dir():
-        pytest.skip("the shared data folder is absent")
-    path = DATA / path
-    if path.exists():
-        return json.loads(path.read_bytes())
-    return json.loads(gzip.decompress(path.with_name(path.name + ".gz").read_bytes()))
+    plain, packed = DATA / path, DATA / f"{path}.gz"
+    if not (plain.exists() or packed.exists()):
+        pytest.skip(f"{path} is absent: see docs/real-tables.md")
+    return json.loads(plain.read_bytes() if plain.exists() else gzip.decompress(packed.read_bytes()))
 
 
 @cache
 def _read(name):
-    about = read_json("datasets.json")[name]
+    about = read_json("datasets.json").get(name) or pytest.skip(f"the table {name} is absent")
     text = about["categorical"] + [about["target"]] * (about["task"] == "classification")
     frame = pd.read_csv(DATA / about["file"], keep_default_na=False, na_values=[""], dtype=dict.fromkeys(text, str))
     return frame.drop(columns=about["target"]), frame[about["target"]]
