@@ -11,6 +11,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import xlogy
 
+from jitree.kernels.binary.criteria import formulas
+
 # What the estimators' `criterion` accepts. A test holds these equal to the records' names and aliases.
 ClassCriterionName = Literal["gini", "entropy", "log_loss"]
 RegressionCriterionName = Literal["squared_error", "absolute_error", "poisson", "friedman_mse"]
@@ -21,6 +23,17 @@ class _Named:
     name: str  # as model files store it
     aliases: tuple[str, ...] = ()
     centre: Literal["shares", "mean", "median"]  # what a node answers with
+    formula: int  # its arithmetic in the kernels
+    positive: bool = False  # answers must be above zero, so the loss depends on where zero is
+
+    def __post_init__(self) -> None:
+        if self.formula not in formulas.FORMULAS or (self.formula == formulas.MEDIANS) != (self.centre == "median"):
+            raise ValueError(f"The kernels have no formula {self.formula} for {self.name!r}, about the {self.centre}.")
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether a split gains what squared error would, on the targets or on the classes' indicators."""
+        return self.formula == formulas.SQUARES
 
     @property
     def classifies(self) -> bool:
@@ -47,7 +60,6 @@ class RegressionCriterion(_Named):
     scale_power: int  # multiplying the targets by c multiplies the impurity by c to this power
     spread_name: str  # pictures and rules show a node's impurity under this name,
     spread: Callable[[np.ndarray], np.ndarray] = np.asarray  # and on this scale
-    positive: bool = False  # answers must be above zero, so the loss depends on where zero is
     refusals: dict[str, Callable[[np.ndarray], np.bool_]] = field(default_factory=dict)  # message: its test of y
 
     def check_targets(self, y: np.ndarray) -> None:
@@ -58,15 +70,21 @@ class RegressionCriterion(_Named):
 
 Criterion = ClassCriterion | RegressionCriterion
 
-GINI = ClassCriterion(name="gini", impurity=lambda p: np.maximum(1 - np.einsum("nok,nok->n", p, p) / p.shape[1], 0.0))
+GINI = ClassCriterion(
+    name="gini",
+    formula=formulas.SQUARES,
+    impurity=lambda p: np.maximum(1 - np.einsum("nok,nok->n", p, p) / p.shape[1], 0.0),
+)
 ENTROPY = ClassCriterion(
     name="entropy",
     aliases=("log_loss",),
+    formula=formulas.LOGS,
     impurity=lambda p: np.abs(xlogy(p, p).sum(axis=(1, 2))) / (p.shape[1] * np.log(2)),
 )
 SQUARED_ERROR = RegressionCriterion(
     name="squared_error",
     aliases=("friedman_mse",),
+    formula=formulas.SQUARES,
     divergence=lambda y, mean: (y - mean) ** 2,
     scale_power=2,
     spread_name="sd",
@@ -75,12 +93,14 @@ SQUARED_ERROR = RegressionCriterion(
 ABSOLUTE_ERROR = RegressionCriterion(
     name="absolute_error",
     centre="median",
+    formula=formulas.MEDIANS,
     divergence=lambda y, median: np.abs(y - median),
     scale_power=1,
     spread_name="mean error",
 )
 POISSON = RegressionCriterion(
     name="poisson",
+    formula=formulas.LOGS,
     divergence=lambda y, mean: xlogy(y, y / mean),
     scale_power=1,
     spread_name="deviance",

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from jitree.growing.binary import workspace
+from jitree.growing.binary import arena
+from jitree.kernels.runtime import spans
 from tests.support.everyone import NAMES, classifies, each, has, make, problem, unrestricted
 
 
@@ -62,8 +63,8 @@ def test_a_forest_is_the_same_when_grown_as_for_millions_of_rows(kind, min_sampl
     X = pd.DataFrame(np.where(X > 1.5, np.nan, X)).assign(group=pd.Categorical((X[:, 0] * 9).astype(int)))
     wishes = {"n_estimators": 7, "min_samples_leaf": min_samples_leaf}
     usual = make(kind, **wishes).fit(X, y)
-    monkeypatch.setattr(workspace, "_ARENA_NODES", 0)
-    monkeypatch.setattr(workspace, "_MAPPED_BYTES", 1)
+    monkeypatch.setattr(arena, "_ARENA_NODES", 0)
+    monkeypatch.setattr(spans, "_MAPPED_BYTES", 1)
     large = make(kind, **wishes).fit(X, y)
     assert_array_equal(large.apply(X), usual.apply(X))
     assert_array_equal(large.predict(X), usual.predict(X))

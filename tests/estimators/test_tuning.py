@@ -5,7 +5,7 @@ from sklearn.base import clone
 
 import jitree
 from jitree.estimators import tuning
-from jitree.growing.binary import plan
+from jitree.growing.binary import codes
 
 
 @pytest.fixture(autouse=True)
@@ -21,8 +21,8 @@ def noisy_step(n_rows, seed=0):
 
 
 def test_tuning_lowers_held_out_error_and_ranks_once(monkeypatch):
-    calls, rank_table = [], plan.rank_table
-    monkeypatch.setattr(plan, "rank_table", lambda *given: calls.append(1) or rank_table(*given))
+    calls, rank_table = [], codes.rank_table
+    monkeypatch.setattr(codes, "rank_table", lambda *given: calls.append(1) or rank_table(*given))
     forest, train, test = jitree.RandomForestRegressor(50, random_state=0), noisy_step(600), noisy_step(3000, 1)
     tuned = jitree.tune(forest, *train)
     assert len(calls) == 1 and not hasattr(forest, "n_features_in_")

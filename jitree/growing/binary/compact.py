@@ -6,7 +6,7 @@ from jitree.kernels.tree.nodes import UNDEFINED
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
-_AT_A_LEAF = {"feature": UNDEFINED, "threshold": UNDEFINED, "link": -1, "rule": 0}
+_AT_A_LEAF = UNDEFINED, UNDEFINED, -1, 0  # the first four of `Splits`
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:
@@ -17,26 +17,25 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
     return narrow if np.array_equal(narrow, array) else array.copy()
 
 
-class Parked:
+class CompactTree:
     """Only splits keep their tests, and leaves are numbered as their nodes are. Most of the rest is small counts."""
 
     def __init__(self, splits: Splits, leaves: Leaves) -> None:
         is_split = splits.link >= 0
         inner = np.flatnonzero(is_split)
-        tests = splits._replace(**{name: getattr(splits, name)[inner] for name in _AT_A_LEAF})
-        ordered = leaves.take(~splits.link[np.flatnonzero(~is_split)])
-        lengths = ordered._replace(value_start=np.diff(ordered.value_start, prepend=0))
-        self._fields = [_narrowed(array) for array in (*tests, *lengths)]
+        tests = *(array[inner] for array in splits[:4]), splits.detail, splits.details
+        *by_leaf, start, column, amount = leaves.take(~splits.link[np.flatnonzero(~is_split)])
+        self._arrays = [_narrowed(array) for array in (*tests, *by_leaf, np.diff(start, prepend=0), column, amount)]
         self._dtypes = [array.dtype for array in (*splits, *leaves)]
         self._is_split, self._n_nodes = np.packbits(is_split), len(is_split)
 
     def restored(self) -> tuple[Splits, Leaves]:
-        fields = [array.astype(dtype, copy=False) for array, dtype in zip(self._fields, self._dtypes, strict=True)]
-        tests, lengths = Splits._make(fields[: len(Splits._fields)]), Leaves._make(fields[len(Splits._fields) :])
+        arrays = [array.astype(dtype, copy=False) for array, dtype in zip(self._arrays, self._dtypes, strict=True)]
         is_split = np.unpackbits(self._is_split, count=self._n_nodes).view(bool)
-        inner, by_node = np.flatnonzero(is_split), {}
-        for name, blank in _AT_A_LEAF.items():
-            by_node[name] = np.full(self._n_nodes, blank, getattr(tests, name).dtype)
-            by_node[name][inner] = getattr(tests, name)
-        by_node["link"][np.flatnonzero(~is_split)] = ~np.arange(len(lengths.weight))
-        return tests._replace(**by_node), lengths._replace(value_start=np.cumsum(lengths.value_start, dtype=np.int32))
+        inner = np.flatnonzero(is_split)
+        for field, blank in enumerate(_AT_A_LEAF):
+            tests, arrays[field] = arrays[field], np.full(self._n_nodes, blank, self._dtypes[field])
+            arrays[field][inner] = tests
+        splits, (n_rows, weight, impurity, lengths, column, amount) = Splits(*arrays[:6]), arrays[6:]
+        splits.link[np.flatnonzero(~is_split)] = ~np.arange(len(weight))
+        return splits, Leaves(n_rows, weight, impurity, np.cumsum(lengths, dtype=np.int32), column, amount)

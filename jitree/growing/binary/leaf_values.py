@@ -1,10 +1,11 @@
-"""Giving a tree grown for absolute error its values and impurities."""
+"""The values that do not follow from a tree's leaves: medians, and values clipped by monotonic constraints."""
 
 import numpy as np
 
 from jitree.growing.training import Training
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree.node_medians import NodeMedians, find_medians
+from jitree.kernels.tree.structure import Bounds, pass_down_bounds
 from jitree.model.flat_tree import FlatTree
 
 
@@ -22,3 +23,16 @@ def with_medians(tree: FlatTree, training: Training, weights: np.ndarray | None)
         value[:, output, 0] = job.medians
         impurity += job.errors / tree.n_outputs
     return tree.with_statistics(value=value, impurity=impurity)
+
+
+def with_bounds(tree: FlatTree, monotonic: np.ndarray) -> FlatTree:
+    """Clip each node's value, or its second class's share, to the bounds that the splits above it set."""
+    value = tree.value.copy()
+    bounds = Bounds(first_child=tree.splits.link, direction=monotonic[np.maximum(tree.feature, 0)])
+    bounds.values = np.ascontiguousarray(value[:, 0, -1])
+    bounds.lower, bounds.upper = np.full(tree.node_count, -np.inf), np.full(tree.node_count, np.inf)
+    pass_down_bounds(bounds)
+    value[:, 0, -1] = np.clip(bounds.values, bounds.lower, bounds.upper)
+    if tree.max_n_classes == 2:
+        value[:, 0, 0] = 1 - value[:, 0, 1]
+    return tree.with_statistics(value=value)

@@ -6,29 +6,28 @@ Workers are launched in slices of a fraction of a second, which gives progress b
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from jitree._progress import progress
-from jitree.growing.binary.compact import Parked
-from jitree.growing.binary.extensions import extend
-from jitree.growing.binary.leaf_values import with_medians
-from jitree.growing.binary.plan import make_plan
-from jitree.growing.binary.settings import Settings
-from jitree.growing.binary.workspace import STACK_ROOM, Arena, Worst, new_sapling, new_worker
+from jitree.criteria import RegressionCriterion
+from jitree.growing.binary.arena import Arena, Capacity
+from jitree.growing.binary.compact import CompactTree
+from jitree.growing.binary.leaf_values import with_bounds, with_medians
+from jitree.growing.binary.settings import LinearTests, RandomTests, Settings
+from jitree.growing.binary.workspace import STACK_ROOM, Workspace
 from jitree.growing.training import Training
-from jitree.kernels.binary import best_first, grower
-from jitree.kernels.binary import tree_setup as planting
-from jitree.kernels.binary import worker as state
+from jitree.kernels.binary.node import TASK
+from jitree.kernels.binary.pool import NEXT_TREE, PAUSE, WorkerPool, work
 from jitree.kernels.runtime.launch import launch
-from jitree.kernels.tree.structure import Bounds, pass_down_bounds
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
 _VISITS_PER_SLICE = 1 << 25  # of one column in one row, by one worker, with histograms
-_SORTING_COST = 32  # in such visits
+_SORTING_COST, _TERM_COST, _SURROGATE_COST = 32, 4, 8  # in such visits
 _EMPTY_COST = 1 / 32  # of passing over a sparse table's zero
 _VISITS_PER_THREAD = 1 << 15  # at the root; fewer are not worth waking a thread for
 
@@ -39,177 +38,149 @@ def _safe_scale(values: np.ndarray | None) -> float:
     return 1.0 if largest == 0 or 1e-20 < largest < 1e20 else 2.0 ** (int(np.frexp(largest)[1]) - 1)
 
 
-def _bounded(tree: FlatTree, monotonic: np.ndarray) -> FlatTree:
-    """Clip each node's value, or its second class's share, to the bounds that the splits above it set."""
-    value = tree.value.copy()
-    bounds = Bounds(first_child=tree.splits.link, direction=monotonic[np.maximum(tree.feature, 0)])
-    bounds.values = np.ascontiguousarray(value[:, 0, -1])
-    bounds.lower, bounds.upper = np.full(tree.node_count, -np.inf), np.full(tree.node_count, np.inf)
-    pass_down_bounds(bounds)
-    value[:, 0, -1] = np.clip(bounds.values, bounds.lower, bounds.upper)
-    if tree.max_n_classes == 2:
-        value[:, 0, 0] = 1 - value[:, 0, 1]
-    return tree.with_statistics(value=value)
+def _visits_per_row(settings: Settings, workspace: Workspace) -> int:
+    """Roughly what one row of a node costs."""
+    shape, tests = workspace.shape, settings.oblique
+    cost = settings.max_features * (1 if settings.criterion.quadratic else _SORTING_COST)
+    if shape.is_sparse:
+        cost = math.ceil(cost * (_EMPTY_COST + len(workspace.table.sparse.rows) / shape.n_rows / shape.n_columns))
+    elif isinstance(tests, RandomTests):
+        cost += tests.max_terms * tests.n_projections
+    elif isinstance(tests, LinearTests):
+        cost += _TERM_COST * settings.max_features + tests.max_terms**2
+    elif settings.missing == "surrogate":
+        cost += _SURROGATE_COST * shape.n_columns
+    return cost * shape.n_outputs
 
 
-class _Growth:
-    """One fit's plan and workers."""
-
-    def __init__(self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> None:
-        self.training, self.settings, self.bootstrap, self.n_classes = training, settings, bootstrap, training.n_classes
-        self.y_scale, self.weight_scale = _safe_scale(training.y), 1.0 if bootstrap else _safe_scale(training.weights)
-        self.impurity_scale = self.y_scale * (self.y_scale if settings.criterion.name == "squared_error" else 1.0)
-        if self.y_scale != 1:
-            training = training._replace(y=training.y / self.y_scale)
-            decrease = settings.min_impurity_decrease / self.y_scale / (self.impurity_scale / self.y_scale or 1.0)
-            settings = replace(settings, min_impurity_decrease=decrease)
-        if self.weight_scale != 1 and training.weights is not None:
-            training = training._replace(weights=training.weights / self.weight_scale)
-        self.plan = make_plan(training, settings, bootstrap, n_threads)
-        self.most_categories = int(training.schema.n_categories.max())
-        self.extended = extend(self.plan, training, settings)
-        worst = Worst.of(self.plan, settings, self.most_categories)
-        self.worst = worst._replace(details=worst.details + self.extended.details)
-
-    def crew(self, n_workers: int, shared: bool) -> grower.Crew:
-        plan, worst = self.plan, self.worst
-        saplings = [
-            new_sapling(plan, self.bootstrap, shared and n_workers > 1) for _ in range(1 if shared else n_workers)
-        ]
-        workers = [
-            new_worker(plan, saplings[index % len(saplings)], self.most_categories) for index in range(n_workers)
-        ]
-        for worker in workers:
-            self.extended.equip(worker)
-        cost = plan.max_features * (1 if plan.criterion in (state.GINI, state.SQUARED_ERROR) else _SORTING_COST)
-        if plan.table.is_sparse:
-            cost = math.ceil(cost * (_EMPTY_COST + len(plan.sparse.rows) / plan.table.n_rows / plan.table.n_columns))
-        return grower.Crew(
-            workers=workers,
-            plant=planting.plant,
-            step=best_first.grow_best_node if plan.max_leaves else grower.grow_node,
-            signals=np.zeros(2 * grower.PAUSE, np.int64),
-            effort=_VISITS_PER_SLICE // ((cost + self.extended.visits) * plan.n_outputs),
-            most_nodes=worst.nodes,
-            most_entries=worst.entries,
-            most_details=worst.details * (n_workers if shared else 1),
-        )
-
-    def tree(self, seed: int, splits: Splits, leaves: Leaves) -> FlatTree:
-        if self.y_scale != 1 or self.weight_scale != 1:
-            with np.errstate(over="ignore", invalid="ignore"):
-                impurity = np.where(leaves.impurity > 0, leaves.impurity * self.impurity_scale, 0.0)
-            weight, amount = leaves.weight * self.weight_scale, leaves.value_amount * self.y_scale
-            leaves = leaves._replace(weight=weight, impurity=impurity, value_amount=amount)
-        tree = FlatTree(splits, leaves, self.plan.table.n_columns, self.n_classes, self.settings.criterion)
-        if self.plan.criterion == state.ABSOLUTE_ERROR:
-            weights = self.bootstrap.tree_weights(seed, self.training.y) if self.bootstrap else self.training.weights
-            tree = with_medians(tree, self.training, weights)
-        return tree if self.settings.monotonic is None else _bounded(tree, self.settings.monotonic)
+def _run_slice(pool: WorkerPool) -> None:
+    pool.signals[PAUSE] = 0
+    launch(work, pool, range(len(pool.workers)), len(pool.workers))
 
 
-def _run_slice(crew: grower.Crew) -> None:
-    crew.signals[grower.PAUSE] = 0
-    launch(grower.work, crew, range(len(crew.workers)), len(crew.workers))
-
-
-def _as_finished(growth: _Growth, seeds: np.ndarray, n_threads: int) -> Iterator[dict[int, tuple[Splits, Leaves]]]:
-    """After each slice, the trees that it finished, by number. Large ones are overwritten in the next."""
-    visits = growth.training.n_rows * growth.settings.max_features * len(seeds)
-    crew = growth.crew(max(1, min(n_threads, len(seeds), visits // _VISITS_PER_THREAD)), shared=False)
-    crew.seeds, crew.finished = np.ascontiguousarray(seeds, np.int64), np.zeros((len(seeds), 4), np.int64)
-    arenas = [Arena(worker.sapling, growth.plan, growth.worst, len(seeds)) for worker in crew.workers]
-    n_growing = len(seeds)
-    while n_growing:
-        _run_slice(crew)
-        finished = np.flatnonzero(crew.finished[:, 0]).tolist()
-        yield {
-            number: arenas[owner - 1].take_tree(*counters)
-            for number, (owner, *counters) in zip(finished, crew.finished[finished].tolist(), strict=True)
-        }
-        crew.finished[finished], n_growing = 0, n_growing - len(finished)
-        unplanted = len(seeds) - crew.signals[grower.NEXT_TREE]
-        for index, worker in enumerate(crew.workers):
-            if unplanted > 0 and worker.sapling.tree < 0 and not arenas[index].has_room(growth.worst):
-                if growth.worst.is_large:
-                    arenas[index].rewind()
-                else:
-                    arenas[index] = Arena(worker.sapling, growth.plan, growth.worst, unplanted)
-            arenas[index].reserve_details(crew.most_details)
-
-
-def grow_forest(
-    training: Training,
-    settings: Settings,
-    bootstrap: Bootstrap | None,
-    seeds: np.ndarray,
-    n_threads: int,
-    verbose: int | None,
-) -> list[FlatTree]:
-    growth = _Growth(training, settings, bootstrap, n_threads)
-    trees: dict[int, FlatTree] = {}
-    parked: dict[int, Parked] = {}
-    with progress(len(seeds), "growing", "tree", verbose) as advance:
-        for finished in _as_finished(growth, seeds, n_threads):
-            if growth.worst.is_large:
-                parked |= {number: Parked(*arrays) for number, arrays in finished.items()}
-            else:
-                trees |= {number: growth.tree(seeds[number], *arrays) for number, arrays in finished.items()}
-            advance(len(finished))
-    growth.plan.codes = np.empty(0, np.uint16)  # makes room for the parked trees
-    while parked:
-        number, tree = parked.popitem()
-        trees[number] = growth.tree(seeds[number], *tree.restored())
-    return [trees[number] for number in range(len(seeds))]
-
-
-def _share_out(crew: grower.Crew, fewest_rows: int) -> None:
+def _share_out(pool: WorkerPool, fewest_rows: int) -> None:
     """Deal the waiting nodes to the workers, largest first, each to the one with the fewest rows so far."""
-    tasks = np.concatenate([worker.stack[: worker.height] for worker in crew.workers])
+    tasks = np.concatenate([worker.stack[: worker.height] for worker in pool.workers])
     sizes = tasks["end"] - tasks["start"]
-    hands: list[list[int]] = [[] for _ in crew.workers]
+    hands: list[list[int]] = [[] for _ in pool.workers]
     loads = [0] * len(hands)
     for task in np.argsort(-sizes).tolist():
         lightest = loads.index(min(loads))
         hands[lightest].append(task)
         loads[lightest] += int(sizes[task])
-    for worker, hand in zip(crew.workers, hands, strict=True):
-        worker.stack = np.concatenate([tasks[hand[::-1]], np.zeros(STACK_ROOM, state.TASK)])
+    for worker, hand in zip(pool.workers, hands, strict=True):
+        worker.stack = np.concatenate([tasks[hand[::-1]], np.zeros(STACK_ROOM, TASK)])
         worker.height = len(hand)
-    crew.pause_when_idle = bool(sizes.sum() > fewest_rows)
-
-
-def grow_tree(training: Training, settings: Settings, seed: int, n_threads: int, verbose: int | None) -> FlatTree:
-    growth = _Growth(training, settings, None, n_threads)
-    fewest_rows = _VISITS_PER_THREAD // settings.max_features + 1
-    most_workers = 1 if settings.max_leaf_nodes else training.n_rows // fewest_rows  # best-first growth has one queue
-    crew = growth.crew(max(1, min(n_threads, most_workers)), shared=True)
-    first = crew.workers[0]
-    arena = Arena(first.sapling, growth.plan, growth.worst, 1)
-    planting.plant(first, seed)
-    with progress(int(first.stack["end"][0]), "growing", "row", verbose) as advance:
-        while any(worker.height for worker in crew.workers):
-            if len(crew.workers) > 1:
-                _share_out(crew, fewest_rows)
-            arena.reserve_details(crew.most_details)
-            _run_slice(crew)
-            for worker in crew.workers:
-                advance(worker.rows_done)
-                worker.rows_done = 0
-    # Nodes were numbered as threads came to them; depth-first order is the same for any number of threads.
-    return growth.tree(seed, *arena.take_tree(*first.sapling.counters[:3].tolist())).pruned()[0]
+    pool.pause_when_idle = bool(sizes.sum() > fewest_rows)
 
 
 class BinaryLearner:
+    """Ranks the table and chooses the routines once. Workers keep their scratch from call to call, so call it from one
+    thread at a time."""
+
     def __init__(
         self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int, verbose: int | None
     ) -> None:
-        self._given = training, settings, bootstrap, n_threads, verbose
+        self._training, self._settings, self._bootstrap = training, settings, bootstrap
+        self._n_threads, self._verbose, self._n_classes = n_threads, verbose, training.n_classes
+        self._y_scale, self._weight_scale = _safe_scale(training.y), 1.0 if bootstrap else _safe_scale(training.weights)
+        power = settings.criterion.scale_power if isinstance(settings.criterion, RegressionCriterion) else 0
+        self._impurity_scales = [self._y_scale] * power  # their product may overflow where a quotient would not
+        self._capacity = Capacity.of(settings, self._workspace.shape)
+
+    @cached_property
+    def _workspace(self) -> Workspace:
+        given, weights, decrease = self._training, self._training.weights, self._settings.min_impurity_decrease
+        y = given.y if self._y_scale == 1 else given.y / self._y_scale
+        weights = weights if weights is None or self._weight_scale == 1 else weights / self._weight_scale
+        for scale in self._impurity_scales:
+            decrease /= scale
+        settings = replace(self._settings, min_impurity_decrease=decrease)
+        scaled = Training(given.schema, given.target, given.X, y, weights, given.codes)
+        return Workspace(scaled, settings, self._bootstrap, self._n_threads)
 
     def grow(self, seeds: np.ndarray) -> list[FlatTree]:
-        training, settings, bootstrap, n_threads, verbose = self._given
-        return grow_forest(training, settings, bootstrap, seeds, n_threads, verbose)
+        """A tree for each seed, side by side."""
+        trees: dict[int, FlatTree] = {}
+        compact: dict[int, CompactTree] = {}
+        with progress(len(seeds), "growing", "tree", self._verbose) as advance:
+            for finished in self._as_finished(seeds):
+                if self._capacity.is_large:
+                    compact |= {number: CompactTree(*arrays) for number, arrays in finished.items()}
+                else:
+                    trees |= {number: self._finish(seeds[number], *arrays) for number, arrays in finished.items()}
+                advance(len(finished))
+        if compact:
+            del self._workspace  # makes room for the restored trees; a later call sets it up again
+        while compact:
+            number, tree = compact.popitem()
+            trees[number] = self._finish(seeds[number], *tree.restored())
+        return [trees[number] for number in range(len(seeds))]
 
     def grow_one(self, seed: int) -> FlatTree:
-        training, settings, _, n_threads, verbose = self._given
-        return grow_tree(training, settings, seed, n_threads, verbose)
+        """One tree with all the threads, numbered depth first."""
+        fewest_rows = _VISITS_PER_THREAD // self._settings.max_features + 1
+        has_one_queue = self._settings.max_leaf_nodes is not None
+        pool = self._pool(1 if has_one_queue else self._training.n_rows // fewest_rows, shared=True)
+        first, arena = pool.workers[0], Arena(pool.workers[0].tree, self._capacity, 1)
+        first.routines.start_tree(first, seed)
+        for worker in pool.workers[1:]:
+            worker.draw.columns[:] = first.draw.columns  # those that the tree may use
+        with progress(int(first.stack["end"][0]), "growing", "row", self._verbose) as advance:
+            while any(worker.height for worker in pool.workers):
+                if len(pool.workers) > 1:
+                    _share_out(pool, fewest_rows)
+                arena.reserve_details(pool.most_details)
+                _run_slice(pool)
+                for worker in pool.workers:
+                    advance(worker.rows_done)
+                    worker.rows_done = 0
+        # Nodes were numbered as threads came to them; depth-first order is the same for any number of threads.
+        return self._finish(seed, *arena.take_tree(*first.tree.counters[:3].tolist())).pruned()[0]
+
+    def _pool(self, most_workers: int, shared: bool) -> WorkerPool:
+        workers = self._workspace.workers(max(1, min(self._n_threads, most_workers)), shared)
+        return WorkerPool(
+            workers=workers,
+            signals=np.zeros(2 * PAUSE, np.int64),
+            effort=_VISITS_PER_SLICE // _visits_per_row(self._settings, self._workspace),
+            most_nodes=self._capacity.nodes,
+            most_entries=self._capacity.entries,
+            most_details=self._capacity.details * (len(workers) if shared else 1),
+        )
+
+    def _as_finished(self, seeds: np.ndarray) -> Iterator[dict[int, tuple[Splits, Leaves]]]:
+        """After each slice, the trees that it finished, by number. Large ones are overwritten in the next."""
+        visits, n_growing = self._training.n_rows * self._settings.max_features * len(seeds), len(seeds)
+        pool = self._pool(min(len(seeds), visits // _VISITS_PER_THREAD), shared=False)
+        pool.seeds, pool.finished = np.ascontiguousarray(seeds, np.int64), np.zeros((len(seeds), 4), np.int64)
+        arenas = [Arena(worker.tree, self._capacity, len(seeds)) for worker in pool.workers]
+        while n_growing:
+            _run_slice(pool)
+            finished = np.flatnonzero(pool.finished[:, 0]).tolist()
+            yield {
+                number: arenas[owner - 1].take_tree(*counters)
+                for number, (owner, *counters) in zip(finished, pool.finished[finished].tolist(), strict=True)
+            }
+            pool.finished[finished], n_growing = 0, n_growing - len(finished)
+            n_waiting = len(seeds) - pool.signals[NEXT_TREE]
+            for index, worker in enumerate(pool.workers):
+                if n_waiting > 0 and worker.tree.number < 0 and not arenas[index].has_room():
+                    if self._capacity.is_large:
+                        arenas[index].rewind()
+                    else:
+                        arenas[index] = Arena(worker.tree, self._capacity, n_waiting)
+                arenas[index].reserve_details(pool.most_details)
+
+    def _finish(self, seed: int, splits: Splits, leaves: Leaves) -> FlatTree:
+        training, settings = self._training, self._settings
+        if self._y_scale != 1 or self._weight_scale != 1:
+            n_rows, weight, impurity, start, column, amount = leaves
+            with np.errstate(over="ignore", invalid="ignore"):
+                impurity = np.where(impurity > 0, impurity * math.prod(self._impurity_scales), 0.0)
+            leaves = Leaves(n_rows, weight * self._weight_scale, impurity, start, column, amount * self._y_scale)
+        tree = FlatTree(splits, leaves, training.schema.n_columns, self._n_classes, settings.criterion)
+        if settings.criterion.centre == "median":
+            weights = self._bootstrap.tree_weights(seed, training.y) if self._bootstrap else training.weights
+            tree = with_medians(tree, training, weights)
+        return tree if settings.monotonic is None else with_bounds(tree, settings.monotonic)

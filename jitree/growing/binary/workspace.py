@@ -1,171 +1,127 @@
-"""The memory that workers grow trees in.
+"""What a learner sets up once: the coded table, the routines, and its workers' scratch.
 
 Everything is sized for the worst case. The system backs only the pages that are written, so what a fit does not use
 costs nothing.
 """
 
-import mmap
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from jitree.growing.binary.options import add_optional_scratch
-from jitree.growing.binary.settings import Settings
-from jitree.kernels.binary import worker as state
-from jitree.kernels.binary.search import dense as columns
-from jitree.kernels.binary.search import histogram
-from jitree.kernels.runtime.spans import CACHE_LINE, scratch
+from jitree.growing.binary.codes import coded_table
+from jitree.growing.binary.routines import TrainingShape, choose_routines
+from jitree.growing.binary.settings import LinearTests, RandomTests, Settings
+from jitree.growing.training import Training
+from jitree.kernels.binary.categorical import by_median, exhaustive
+from jitree.kernels.binary.inputs import GrowthLimits, Targets
+from jitree.kernels.binary.node import TASK, Scans
+from jitree.kernels.binary.oblique.linear import new_linear_search
+from jitree.kernels.binary.oblique.random_projections import new_random_search
+from jitree.kernels.binary.sample import Sample
+from jitree.kernels.binary.search.sorted_rows import sort_rows
+from jitree.kernels.binary.surrogates.primary import new_surrogate_search
+from jitree.kernels.binary.tree_buffer import TreeBuffer
+from jitree.kernels.binary.worker import Routines, Worker
+from jitree.kernels.runtime.spans import scratch
+from jitree.kernels.runtime.structs import Sizes
 from jitree.kernels.sampling import Draw
-from jitree.kernels.table import sorting
-from jitree.kernels.tree.nodes import HEADER
+from jitree.kernels.table.code_layout import CodedTable
+from jitree.kernels.table.sorting import new_sorter
 from jitree.model.bootstrap import Bootstrap
-from jitree.model.splits import Splits
-from jitree.model.statistics import Leaves
 
 STACK_ROOM = 64  # above the tasks that a worker is handed: the smaller child goes first, so this is ample
-_ARENA_NODES = 1 << 20  # small trees share an arena, so that pauses for a new one are rare
-_MAPPED_BYTES = 1 << 21
 
 
-def _reserved(size: int, dtype: Any) -> np.ndarray:
-    """Scratch that may go mostly unused. NumPy's could be a recycled block or huge pages, which are backed whole."""
-    length = size * np.dtype(dtype).itemsize
-    if length < _MAPPED_BYTES:
-        return scratch(size, dtype)
-    return np.frombuffer(mmap.mmap(-1, length + 4 * CACHE_LINE, access=mmap.ACCESS_COPY), dtype)
-
-
-def new_sapling(plan: state.Plan, bootstrap: Bootstrap | None, shared: bool) -> state.Sapling:
-    n_rows = plan.table.n_rows
-    sapling = state.Sapling(shared=shared, tree=-1, capacity=n_rows + 32, counters=scratch(3, np.int64))
-    sapling.rows, sapling.pairs = scratch(2 * sapling.capacity, np.int32), scratch(4 * sapling.capacity, np.float64)
-    # The second buffer of rows is idle while the first is filled.
-    sapling.draw = bootstrap.draw(sapling.rows[sapling.capacity :].view(np.uint32)) if bootstrap else Draw()
-    return sapling
-
-
-def _new_slot(n_rows: int, most_categories: int) -> state.Slot:
-    slot = state.Slot(keys=_reserved(n_rows, np.uint16), values=_reserved(n_rows, np.float64))
-    slot.listed = scratch(most_categories + 1, np.int32)
-    slot.bounds = scratch(state.MOST_COARSE_BINS, np.float64)
-    slot.sums = scratch(max(state.MOST_CELLS, 2 * state.MOST_BINS), np.float64)
-    return slot
-
-
-def new_worker(plan: state.Plan, sapling: state.Sapling, most_categories: int) -> state.Worker:
-    n_rows, n_columns, width = plan.table.n_rows, plan.table.n_columns, plan.n_outputs * max(plan.n_classes, 1)
-    worker = state.Worker(plan=plan, sapling=sapling, stack=np.zeros(STACK_ROOM, state.TASK))
-    worker.slots, worker.sorter = (
-        [_new_slot(n_rows, most_categories) for _ in range(state.KEPT + 1)],
-        sorting.new_sorter(n_rows, _reserved),
-    )
-    sizes = {
-        np.float64: {
-            "value_amount": width,
-            "totals": width,
-            "class_weights": width,
-            "histogram": 2 * histogram.SECOND_HALF,
-            "gains": state.MOST_BINS,
-            "side_sums": 4 * width,
-            "side_scores": max(7 * (n_rows + 8), state.MOST_BINS),
-            "category_sums": 2 * (most_categories + 1),
-        },
-        np.int32: {
-            "value_column": width,
-            "labels": n_rows * plan.n_outputs,
-            "class_numbers": width,
-            "columns": n_columns,
-            "swaps": n_columns,
-            "tiny_keys": state.GROUP * columns.TINY,
-            "row_categories": n_rows,
-            "category_places": most_categories + 1,
-            "unresolved": 3 * state.UNRESOLVED,
-        },
-        np.uint16: {"negative": n_rows, "indices": n_rows},
+def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes:
+    """What the structs' `room`s are measured in."""
+    n_sums = shape.n_outputs * max(shape.n_classes, 1)
+    n_categories = shape.n_categories and shape.n_categories + 1  # missing values are one more
+    return {
+        "rows": shape.n_rows,
+        "columns": shape.n_columns,
+        "outputs": shape.n_outputs,
+        "classes": shape.n_classes,
+        "sums": n_sums,
+        "categories": n_categories,
+        "sides": shape.is_sparse or settings.categorical_split == "one_vs_rest",
+        "medians": settings.criterion.centre == "median",
+        "sparse": shape.is_sparse,
+        "entries": len(table.sparse.rows) if shape.is_sparse else 0,
+        "nodes": 2 * min(settings.max_leaf_nodes or 0, shape.n_rows),
+        "subset_sums": exhaustive.LINES * (exhaustive.SUMS + n_sums) * settings.exhaustive_subsets,
+        "median_losses": n_categories and by_median.MOST_LOSSES + by_median.FEWEST_GUESSES * (n_categories + 8),
     }
-    for dtype, fields in sizes.items():
-        for name, size in fields.items():
-            setattr(worker, name, _reserved(size, dtype))
-    worker.columns[:n_columns] = np.arange(n_columns)
-    add_optional_scratch(worker, most_categories)
-    return worker
 
 
-class Worst(NamedTuple):
-    """The most that one tree, or for `details` one node, can need."""
+class Workspace:
+    def __init__(self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> None:
+        shape = self.shape = TrainingShape.of(training, bootstrap is not None)
+        self._weights, self._bootstrap, self._settings = training.weights, bootstrap, settings
+        criterion, (common, for_residuals, for_sums) = settings.criterion, choose_routines(settings, shape)
+        self.table = coded_table(training, settings, n_threads)
+        self._routines = Routines(**common, for_residuals=Scans(**for_residuals), for_sums=Scans(**for_sums))
+        targets = self._targets = Targets(y=np.ascontiguousarray(training.y), formula=criterion.formula)
+        targets.n_outputs, targets.n_classes = shape.n_outputs, shape.n_classes
+        targets.quadratic, targets.positive = criterion.quadratic, criterion.positive
+        self._sizes = _sizes(settings, shape, self.table)
+        self._workers: list[Worker] = []
+        self._samples: list[tuple[Sample, GrowthLimits]] = []
 
-    nodes: int
-    entries: int
-    details: int
+    def workers(self, count: int, shared: bool) -> list[Worker]:
+        """Idle workers, each with a tree of its own, or all with the same. Scratch is made when it is first needed."""
+        n_trees = 1 if shared else count
+        self._workers += [self._new_worker() for _ in range(count - len(self._workers))]
+        self._samples += [(self._new_sample(), self._new_limits()) for _ in range(n_trees - len(self._samples))]
+        trees = [TreeBuffer.with_room({}, shared=count > n_trees, number=-1) for _ in range(n_trees)]
+        for index, worker in enumerate(self._workers[:count]):
+            worker.tree, (worker.sample, worker.node.limits) = trees[index % n_trees], self._samples[index % n_trees]
+            worker.stack, worker.height, worker.rows_done = np.zeros(STACK_ROOM, TASK), 0, 0
+        return self._workers[:count]
 
-    @classmethod
-    def of(cls, plan: state.Plan, settings: Settings, most_categories: int) -> "Worst":
-        n_rows = plan.table.n_rows
-        leaves = min(max(n_rows // plan.min_leaf, 1), 2 ** min(plan.max_depth, 31), settings.max_leaf_nodes or n_rows)
-        entries = plan.n_outputs * min(n_rows, leaves * max(plan.n_classes, 1))
-        return cls(2 * leaves, entries, HEADER + most_categories if most_categories else 0)
+    def _new_limits(self) -> GrowthLimits:
+        settings = self._settings
+        return GrowthLimits(
+            max_depth=settings.max_depth,
+            max_leaves=self._sizes["nodes"] // 2,
+            min_split=max(settings.min_samples_split, 2 * settings.min_samples_leaf),
+            min_leaf=settings.min_samples_leaf,
+            min_weight_fraction=settings.min_weight_fraction_leaf,
+            min_decrease=settings.min_impurity_decrease,
+            monotonic=np.empty(0, np.int32) if settings.monotonic is None else settings.monotonic,
+            one_vs_rest=settings.categorical_split == "one_vs_rest",
+            discount_subsets=settings.discount_subsets and self.shape.n_categories > 0,
+            stable_ties=settings.stable_ties,
+        )
 
-    @property
-    def is_large(self) -> bool:
-        """Such a tree has an arena to itself, which is used again once the tree is parked."""
-        return self.nodes > _ARENA_NODES
+    def _new_sample(self) -> Sample:
+        capacity = self.shape.n_rows + 32
+        sample = Sample.with_room(self._sizes, capacity=capacity, draw=Draw(n_rows=self.shape.n_rows))
+        sample.rows, sample.pairs = scratch(2 * capacity, np.int32), scratch(4 * capacity, np.float64)  # in huge pages
+        if self._bootstrap is not None:
+            root_spare_rows = sample.rows[capacity:].view(np.uint32)
+            sample.draw, sample.balanced = self._bootstrap.draw(root_spare_rows), self._bootstrap.balanced
+        elif self._weights is not None:
+            sample.weights = np.ascontiguousarray(self._weights)
+        return sample
 
+    def _new_searcher(self, n_candidates: int, max_features: int, shuffle: bool) -> Worker:
+        """A worker that can search a node's columns, but has no tree."""
+        worker = Worker.with_room(self._sizes, routines=self._routines, sorter=new_sorter(self.shape.n_rows))
+        node, draw, run = worker.node, worker.draw, worker.run
+        node.table, node.targets, run.sorter, run.sort_rows = self.table, self._targets, worker.sorter, sort_rows
+        draw.n_candidates, draw.max_features, draw.shuffle = n_candidates, max_features, shuffle
+        draw.columns[: self.shape.n_columns] = np.arange(self.shape.n_columns)
+        for number, slot in enumerate(worker.slots):
+            slot.number = number
+        return worker
 
-class Arena:
-    """A sapling's output arrays. Finished trees are views of them, so nothing is copied."""
-
-    def __init__(self, sapling: state.Sapling, plan: state.Plan, worst: Worst, n_trees: int) -> None:
-        self._sapling, self._classifies = sapling, plan.n_classes > 0
-        copies = 1 if worst.is_large else min(n_trees, max(2, _ARENA_NODES // worst.nodes))
-        nodes, leaves, entries = copies * worst.nodes, copies * worst.nodes, copies * worst.entries
-        layout = {
-            "feature": (nodes, np.int32),
-            "threshold": (nodes, np.float64),
-            "link": (nodes, np.int32),
-            "rule": (nodes, np.uint8),
-            "detail": (nodes if worst.details else 0, np.int32),
-            "details": (nodes + worst.details if worst.details else 0, np.float64),
-            "leaf_rows": (leaves, np.int32),
-            "leaf_weight": (leaves, np.float64),
-            "leaf_impurity": (0 if self._classifies else leaves, np.float64),
-            "value_start": (leaves if self._classifies else 0, np.int32),
-            "value_column": (entries if self._classifies else 0, np.int32),
-            "value_amount": (entries, np.float64),
-        }
-        allocate = _reserved if worst.is_large else np.zeros
-        self._whole = {name: allocate(size, dtype)[:size] for name, (size, dtype) in layout.items()}
-        self._unused = dict(self._whole)
-        self.rewind()
-
-    def rewind(self) -> None:
-        """Write the next tree over those that were taken."""
-        self._whole["detail"][: len(self._whole["detail"]) - len(self._unused["detail"])] = 0  # few nodes set theirs
-        self._unused = dict(self._whole)
-        for name, array in self._unused.items():
-            setattr(self._sapling, name, array)
-        self._sapling.counters[:] = 0
-
-    def has_room(self, worst: Worst) -> bool:
-        return len(self._unused["link"]) >= worst.nodes and len(self._unused["value_amount"]) >= worst.entries
-
-    def reserve_details(self, needed: int) -> None:
-        """The pool of records has no useful worst case, so it grows when a tree comes near its end."""
-        pool, used = self._unused["details"], self._sapling.counters[state.DETAILS]
-        if len(pool) - used < needed:
-            larger = np.zeros(2 * (used + needed) + len(self._unused["link"]))
-            larger[: len(pool)] = pool  # between trees, `used` is the last tree's and may lie past the end
-            self._whole["details"] = self._unused["details"] = self._sapling.details = larger
-
-    def _take(self, name: str, count: int) -> np.ndarray:
-        array = self._unused[name]
-        self._unused[name] = array[count:]
-        return array[:count]
-
-    def take_tree(self, n_nodes: int, leaves_and_entries: int, n_details: int) -> tuple[Splits, Leaves]:
-        """The next tree in the arrays, given its final counters."""
-        n_leaves, n_entries = divmod(leaves_and_entries, 1 << 32)
-        by_node = [self._take(name, n_nodes) for name in ("feature", "threshold", "link", "rule", "detail")]
-        by_leaf = [self._take(name, n_leaves) for name in ("leaf_rows", "leaf_weight", "leaf_impurity")]
-        values = [self._take("value_start", n_leaves + 1)]
-        values += [self._take(name, n_entries) for name in ("value_column", "value_amount")]
-        return Splits._make([*by_node, self._take("details", n_details)]), Leaves._make(by_leaf + values)
+    def _new_worker(self) -> Worker:
+        settings, sizes, n_columns, tests = self._settings, self._sizes, self.shape.n_columns, self._settings.oblique
+        n_candidates = settings.max_features if settings.feature_sampling == "tree" else n_columns
+        shuffle = settings.shuffle_columns or settings.max_features < n_columns or isinstance(tests, RandomTests)
+        worker = self._new_searcher(n_candidates, settings.max_features, shuffle)
+        if isinstance(tests, LinearTests):
+            worker.extension = new_linear_search(sizes, tests.max_terms, tests.regularization)
+        elif isinstance(tests, RandomTests):
+            worker.extension = new_random_search(sizes, n_candidates, tests.max_terms, tests.n_projections)
+        elif settings.missing == "surrogate":
+            worker.extension = new_surrogate_search(sizes, self._new_searcher(1, 1, False))
+        return worker

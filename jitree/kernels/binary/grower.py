@@ -2,168 +2,85 @@
 
 import numpy as np
 
-from jitree.kernels.binary.tree_setup import move_on
-from jitree.kernels.binary.worker import DETAILS, KEPT, NODES, Task, Worker
-from jitree.kernels.binary.writing import claim, resolve_thresholds, write_leaf
+from jitree.kernels.binary.best_split import BestSplit
+from jitree.kernels.binary.inputs import direction_of
+from jitree.kernels.binary.node import Node, Task
+from jitree.kernels.binary.sample import partition, take_rows
+from jitree.kernels.binary.search.column_draw import draw_candidates
+from jitree.kernels.binary.search.slots import KEPT
+from jitree.kernels.binary.tree_buffer import DETAILS, LEAVES_AND_ENTRIES, NODES, claim, write_leaf
+from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import scramble
-from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, load, store
-from jitree.kernels.runtime.spans import I64, U16, fetch_add
-from jitree.kernels.runtime.structs import Struct, call
-from jitree.kernels.runtime.words import choose, count_ones
-
-NEXT_TREE, PAUSE = 0, 8  # positions in Crew.signals, a cache line apart
-NODE_EFFORT = 16  # what a node costs beyond its rows, in rows
+from jitree.kernels.runtime.compile import inline, routine
+from jitree.kernels.runtime.structs import call
 
 
-class Crew(Struct):
-    """The workers of one fit. A pause stops them all, so that none waits while Python has its turn."""
-
-    workers: list[Worker]
-    plant: Routine
-    step: Routine  # grows the node on top of a worker's stack
-    seeds: I64
-    signals: I64
-    effort: int  # rows that a worker may visit before it calls a pause
-    pause_when_idle: bool  # so that Python can share out a single tree's nodes again
-    most_nodes: int  # of any one tree
-    most_entries: int
-    most_details: int  # that the workers' current nodes may add
-    finished: I64  # for each tree: the worker that grew it, plus 1, and then its three counters
-
-
-@inline
-def enter(worker: Worker, task: Task) -> None:
-    """Make the task's node the worker's current one, and summarise it."""
-    sapling = worker.sapling
-    here = (task.depth & 1) * sapling.capacity + task.start
-    idle = (~task.depth & 1) * sapling.capacity + task.start
-    worker.node, worker.n, worker.state = task.node, task.end - task.start, task.seed
-    worker.lower, worker.upper = task.lower, task.upper
-    worker.rows, worker.pairs, worker.residuals = (
-        sapling.rows[here:],
-        sapling.pairs[2 * here :],
-        sapling.pairs[2 * idle :],
-    )
-    plan = worker.plan
-    may_split = task.depth < plan.max_depth and worker.n >= plan.min_split
-    call(plan.summarise, worker, may_split)
-    worker.gain = -np.inf
-    if may_split and not worker.pure:
-        call(plan.find_split, worker, 0)
-
-
-@inline
-def worth_splitting(worker: Worker) -> bool:
-    if worker.gain == -np.inf:
-        return False
-    return (
-        worker.sapling.min_gain == 0 or (worker.gain + worker.tolerance) * worker.gain_scale >= worker.sapling.min_gain
-    )
-
-
-@inline
-def count_left(keys: U16, n: int, cut_key: int) -> int:
-    count = 0
-    for block in range(0, n, 32):
-        count += count_ones(bits(load(keys, block, 32) <= cut_key) & ((1 << min(n - block, 32)) - 1))
-    return count
-
-
-@inline
-def partition(worker: Worker, task: Task) -> int:
-    """Move the rows to the other buffer, left child first and in their order. Return where the right child starts."""
-    sapling, rows, pairs = worker.sapling, worker.rows, worker.pairs
-    keys, cut_key, n = worker.slots[KEPT].keys, worker.cut_key, worker.n
-    other = (~task.depth & 1) * sapling.capacity + task.start
-    new_rows, new_pairs = sapling.rows[other:], sapling.pairs[2 * other :]
-    n_left = count_left(keys, n, cut_key)
-    left, right = 0, n_left
+@routine
+def start_tree(worker: Worker, seed: int) -> None:
+    """Put the root of the tree with this seed on the worker's stack."""
+    node, counters, root = worker.node, worker.tree.counters, worker.stack[0]
+    n, limits, weight = take_rows(worker.sample, node.targets, worker.routines.draw_rows, seed), node.limits, 0.0
     for i in range(n):
-        goes_left = keys[i] <= cut_key
-        place = choose(goes_left, left, right)
-        new_rows[place] = rows[i]
-        store(new_pairs, 2 * place, load(pairs, 2 * i, 2))
-        left += goes_left
-        right += 1 - goes_left
-    return task.start + n_left
+        weight += worker.sample.pairs[2 * i]
+    limits.min_weight_leaf, limits.min_gain = limits.min_weight_fraction * weight, limits.min_decrease * weight
+    counters[NODES], counters[LEAVES_AND_ENTRIES], counters[DETAILS] = 1, 0, 0
+    state = draw_candidates(worker.draw, node.table.values.n_columns, scramble(seed))
+    root.node, root.start, root.end, root.depth, root.seed = 0, 0, n, 0, scramble(state)
+    root.lower, root.upper, worker.height = -np.inf, np.inf, 1
+
+
+@inline
+def _worth_splitting(node: Node, best: BestSplit) -> bool:
+    least = node.limits.min_gain
+    return best.gain > -np.inf and (least == 0 or (best.gain + best.tolerance) * node.gain_scale >= least)
+
+
+@inline
+def split_or_end(worker: Worker, task: Task, may_split: bool) -> int:
+    """Write the task's test, move its rows, and return where the right child's start; or make it a leaf: -1."""
+    node, best, sample = worker.node, worker.best, worker.sample
+    here, spare = (task.depth & 1) * sample.capacity + task.start, (~task.depth & 1) * sample.capacity + task.start
+    node.number, node.n, node.lower, node.upper = task.node, task.end - task.start, task.lower, task.upper
+    node.rows, node.pairs, node.residuals = sample.rows[here:], sample.pairs[2 * here :], sample.pairs[2 * spare :]
+    may_split &= task.depth < node.limits.max_depth and node.n >= node.limits.min_split
+    call(worker.routines.summarise, worker, may_split)
+    if may_split and not node.pure:
+        best.gain, best.tolerance, worker.draw.state = -np.inf, node.tolerance, task.seed
+        call(worker.routines.find_split, worker, 0)
+        if _worth_splitting(node, best):
+            return partition(sample, task, node, worker.slots[KEPT].keys, best.cut_key)
+    write_leaf(worker.tree, node)
+    worker.rows_done += node.n
+    return -1
 
 
 @inline
 def branch(worker: Worker, task: Task, boundary: int, left: Task, right: Task) -> None:
-    """Give a split node its children, and fill in their tasks, either of which may be the parent's own record."""
-    sapling, monotonic = worker.sapling, worker.plan.monotonic
+    """Make the best split final, and fill in its children's tasks, either of which may be the parent's own record."""
+    tree, best, queue = worker.tree, worker.best, worker.thresholds
     node, start, end, depth, seed = task.node, task.start, task.end, task.depth + 1, task.seed
-    lower, upper = task.lower, task.upper
-    first = claim(sapling, NODES, 2)
-    sapling.link[node] = first
+    first = tree.link[node] = claim(tree, NODES, 2)
+    entry = queue.entries[3 * queue.count :]
+    entry[0], entry[1], entry[2] = node, best.row_below, best.row_above
+    queue.count += best.row_below >= 0
     # A node's seed follows from its path, so its draws are the same whichever thread grows it, and whenever.
     left.node, left.start, left.end, left.depth, left.seed = first, start, boundary, depth, scramble(seed + 1)
     right.node, right.start, right.end, right.depth, right.seed = first + 1, boundary, end, depth, scramble(seed + 2)
-    left.lower, left.upper, right.lower, right.upper = lower, upper, lower, upper
-    direction = monotonic[sapling.feature[node]] if len(monotonic) else 0
+    left.lower, left.upper, right.lower, right.upper = task.lower, task.upper, task.lower, task.upper
+    direction = direction_of(worker.node.limits, tree.feature[node])
     if direction > 0:
-        left.upper = right.lower = worker.middle
+        left.upper = right.lower = best.middle
     elif direction < 0:
-        left.lower = right.upper = worker.middle
+        left.lower = right.upper = best.middle
 
 
 @routine
 def grow_node(worker: Worker, unused: int) -> None:
-    top = worker.height - 1
+    top = worker.height = worker.height - 1
     task = worker.stack[top]
-    enter(worker, task)
-    if not worth_splitting(worker):
-        if worker.gain > -np.inf:
-            resolve_thresholds(worker)  # now, or the abandoned cut's would overwrite the leaf's
-        write_leaf(worker)
-        worker.height = top
-        return
-    boundary = partition(worker, task)
-    # The smaller child goes on top, which keeps the stack within log2(rows) of its base however deep the tree is.
-    left_on_top = 2 * boundary <= task.start + task.end
-    branch(worker, task, boundary, worker.stack[top + left_on_top], worker.stack[top + 1 - left_on_top])
-    worker.height = top + 2
-
-
-@kernel
-def _next_tree(crew: Crew, index: int) -> bool:
-    """Record the tree that the worker has finished, if any, and plant another if there is one, and room for it."""
-    worker = crew.workers[index]
-    sapling = worker.sapling
-    if sapling.tree >= 0:
-        resolve_thresholds(worker)
-        crew.finished[4 * sapling.tree] = index + 1
-        for counter in range(3):
-            crew.finished[4 * sapling.tree + 1 + counter] = sapling.counters[counter]
-        move_on(sapling)
-        sapling.tree = -1
-    if crew.signals[NEXT_TREE] >= len(crew.seeds):
-        return False
-    if len(sapling.link) < crew.most_nodes or len(sapling.value_amount) < crew.most_entries:
-        crew.signals[PAUSE] = 1
-        return False
-    tree = fetch_add(crew.signals, NEXT_TREE, 1)
-    if tree < len(crew.seeds):
-        sapling.tree = tree
-        call(crew.plant, worker, crew.seeds[tree])
-    return tree < len(crew.seeds)
-
-
-@routine
-def work(crew: Crew, index: int) -> None:
-    worker, effort = crew.workers[index], 0
-    sapling = worker.sapling
-    while worker.height or (len(crew.seeds) and _next_tree(crew, index)):
-        if len(sapling.details) - sapling.counters[DETAILS] < crew.most_details:
-            crew.signals[PAUSE] = 1
-            break
-        call(crew.step, worker, 0)
-        effort += worker.n + NODE_EFFORT
-        if effort > crew.effort:
-            crew.signals[PAUSE] = 1
-        if crew.signals[PAUSE]:
-            break
-    if crew.pause_when_idle:
-        crew.signals[PAUSE] = 1
-    resolve_thresholds(worker)
+    boundary = split_or_end(worker, task, True)
+    if boundary >= 0:
+        # The smaller child goes on top, which keeps the stack within log2(rows) of its base however deep the tree is.
+        left_on_top = 2 * boundary <= task.start + task.end
+        branch(worker, task, boundary, worker.stack[top + left_on_top], worker.stack[top + 1 - left_on_top])
+        worker.height = top + 2

@@ -15,13 +15,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives inf or NaN, as in NumPy. No fastmath: it assumes that there is no NaN, and reorders sums.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_rewrites": True}
-_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
 def kernel(function: Function, forceinline: bool = False) -> Function:
     """A function that only other kernels call. Leaving out the Python wrapper halves its compile time."""
-    dispatcher = njit(forceinline=forceinline, **_INNER)(function)
+    dispatcher = njit(forceinline=forceinline, **INNER)(function)
     # Numba would compile the function again for each constant that a caller passes.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, keywords: template(tuple(map(types.unliteral, args)), keywords)
@@ -70,6 +70,8 @@ class Routine:
         """Run on this thread, without the GIL."""
         self._native(job.address, task)
 
+    def __repr__(self) -> str:
+        return self._function.__name__
 
-def routine(function: Callable[[Any, int], None]) -> Routine:
-    return Routine(function)
+
+routine = Routine  # as a decorator

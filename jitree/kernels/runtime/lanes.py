@@ -1,7 +1,8 @@
 """Short vectors for the hot loops.
 
 These are LLVM's portable vectors: one instruction where the CPU is wide enough, several where it is not, and the same
-result everywhere. Arithmetic and comparisons work lane by lane, and a scalar operand is repeated across the lanes.
+result everywhere. Arithmetic, comparisons, `min` and `max` work lane by lane, and a scalar operand is repeated across
+the lanes. So one formula can serve both floats and lanes.
 """
 
 import operator
@@ -13,7 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from jitree.kernels.runtime.spans import item_pointer
+from jitree.kernels.runtime.compile import inline
+from jitree.kernels.runtime.spans import F64, item_pointer
 
 Lanes = Any  # what kernels write in their annotations
 _INT32 = ir.IntType(32)
@@ -83,9 +85,8 @@ def _define(functions: tuple[Any, ...], emit: Callable[..., Any], gives_mask: bo
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = _common(*signature.args)
         assert lanes is not None
-        return emit(
-            builder, lanes, *(_operand(context, builder, *x, lanes) for x in zip(args, signature.args, strict=True))
-        )
+        a, b = (_operand(context, builder, *given, lanes) for given in zip(args, signature.args, strict=True))
+        return emit(builder, lanes, a, b)
 
     for function in functions:
         type_callable(function)(lambda context: typer)
@@ -118,16 +119,10 @@ for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==",
     _comparison(getattr(operator, _name), _symbol)
 
 
-def maximum(a: Lanes, b: Lanes) -> Lanes:
-    """The larger in each lane; `b` where either is NaN."""
-
-
-def minimum(a: Lanes, b: Lanes) -> Lanes:
-    """The smaller in each lane; `b` where either is NaN."""
-
-
-_define((maximum,), lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, ">", a, b), a, b))
-_define((minimum,), lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, "<", a, b), a, b))
+# As for Python's own numbers, the first argument wins unless the second beats it, which a NaN never does.
+_define((max,), lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, ">", b, a), b, a))
+_define((min,), lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, "<", b, a), b, a))
+maximum, minimum = max, min
 
 
 @intrinsic(prefer_literal=True)
@@ -230,9 +225,8 @@ def scatter(typing: Any, span: Any, indices: Any, lanes: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def repeated(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
     lanes = LanesType(dtype.instance_type, count.literal_value)
-    return lanes(value, dtype, count), lambda context, builder, _, args: _operand(
-        context, builder, args[0], value, lanes
-    )
+    signature = lanes(value, dtype, count)
+    return signature, lambda context, builder, _, args: _operand(context, builder, args[0], value, lanes)
 
 
 @intrinsic(prefer_literal=True)
@@ -277,9 +271,8 @@ def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
 def view(typing: Any, lanes: Any, dtype: Any) -> Any:
     """The same bits as another type of the same width."""
     result = LanesType(dtype.instance_type, lanes.count)
-    return result(lanes, dtype), lambda context, builder, _, args: builder.bitcast(
-        args[0], context.get_value_type(result)
-    )
+    signature = result(lanes, dtype)
+    return signature, lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
 
 
 @intrinsic
@@ -327,6 +320,13 @@ evens = _rearrangement(lambda count: range(0, 2 * count, 2))
 odds = _rearrangement(lambda count: range(1, 2 * count, 2))
 interleaved = _rearrangement(lambda count: [lane // 2 + lane % 2 * count for lane in range(2 * count)])
 preceding = _rearrangement(lambda count: range(count - 1, 2 * count - 1))  # b, moved up a lane behind a's last
+
+
+@inline
+def load_pairs(pairs: F64, first: int) -> tuple[Lanes, Lanes]:
+    """The first items and the second items of eight pairs."""
+    low, high = load(pairs, 2 * first, 8), load(pairs, 2 * first + 8, 8)
+    return evens(low, high), odds(low, high)
 
 
 @intrinsic

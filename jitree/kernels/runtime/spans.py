@@ -1,10 +1,12 @@
 """Spans: how kernels see the flat arrays in a struct.
 
 A span is a pointer and a length. It has indexing, `a[i:j]` and `len`, and none of an array's costs: no reference
-count, no negative indices, no second compilation for a read-only buffer. Integers of every width are read as int64,
-so unsigned arithmetic never turns into floats. With NUMBA_BOUNDSCHECK=1 every access is checked.
+count, no negative indices, no second compilation for a read-only buffer. `a[i:j] = b` repeats a number, or copies the
+head of another span. Integers of every width are read as int64, so unsigned arithmetic never turns into floats. With
+NUMBA_BOUNDSCHECK=1 every access is checked.
 """
 
+import mmap
 import operator
 from typing import Annotated, Any
 
@@ -23,6 +25,7 @@ F32 = Annotated[np.ndarray, np.float32]
 F64 = Annotated[np.ndarray, np.float64]
 
 CACHE_LINE = 64
+_MAPPED_BYTES = 1 << 21
 
 
 def scratch(size: int, dtype: Any) -> np.ndarray:
@@ -32,6 +35,14 @@ def scratch(size: int, dtype: Any) -> np.ndarray:
     block = np.zeros(length + CACHE_LINE, np.uint8)
     skip = -block.ctypes.data % CACHE_LINE
     return block[skip : skip + length].view(dtype)
+
+
+def reserved(size: int, dtype: Any) -> np.ndarray:
+    """Scratch that may go mostly unused. NumPy's could be a recycled block or huge pages, which are backed whole."""
+    length = size * np.dtype(dtype).itemsize
+    if length < _MAPPED_BYTES:
+        return scratch(size, dtype)
+    return np.frombuffer(mmap.mmap(-1, length + 4 * CACHE_LINE, access=mmap.ACCESS_COPY), dtype)
 
 
 class SpanType(types.Type):
@@ -92,7 +103,8 @@ def _getslice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @type_callable(operator.setitem)
 def _type_setitem(context: Any) -> Any:
     def typer(span: Any, index: Any, value: Any) -> Any:
-        return types.none if isinstance(span, SpanType) and isinstance(index, types.Integer) else None
+        is_index = isinstance(index, types.Integer) or index == types.slice2_type
+        return types.none if isinstance(span, SpanType) and is_index else None
 
     return typer
 
@@ -102,6 +114,17 @@ def _setitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     span, index, value = signature.args
     pointer = item_pointer(context, builder, args[0], args[1], index)
     context.pack_value(builder, span.dtype, context.cast(builder, args[2], value, span.dtype), pointer)
+    return context.get_dummy_value()
+
+
+@lower_builtin(operator.setitem, SpanType, types.SliceType, types.Any)
+def _setslice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    (span, _, source), part = signature.args, _getslice(context, builder, signature, args)
+    with cgutils.for_range(builder, builder.extract_value(part, 1)) as loop:
+        kind, value = source, args[2]
+        if isinstance(source, SpanType):
+            kind, value = source.item, _getitem(context, builder, span(source, types.int64), [value, loop.index])
+        _setitem(context, builder, types.none(span, types.int64, kind), [part, loop.index, value])
     return context.get_dummy_value()
 
 

@@ -1,34 +1,31 @@
 """Structs: named, typed, mutable records that Python fills and kernels reach through a single pointer.
 
     class Job(Struct):
-        values: F64          # a span; assign a contiguous array of exactly that dtype
-        total: float         # also int and bool; Python sees what a kernel stores here
-        table: Matrix        # another struct
-        trees: list[Nodes]   # a span of structs
-        search: Routine      # for `call(job.search, job, task)`
+        values: F64                    # a span; assign a contiguous array of exactly that dtype
+        pairs: F64 = room(2, "rows")   # a span that `Job.with_room({"rows": 100})` allocates
+        total: float                   # also int and bool; Python sees what a kernel stores here
+        table: Matrix                  # a pointer to another struct
+        trees: list[Nodes]             # a span of such pointers
+        search: Routine                # for `call(job.search, job, task)`
 
-A field left out is zero or empty. A struct keeps alive whatever it was given.
+A field left out is zero or empty, and a name that is no field is refused. A struct keeps alive whatever it was given.
 """
 
 import ctypes
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, get_args, get_origin, get_type_hints
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    infer_getattr,
-    intrinsic,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-)
+from numba.extending import intrinsic, models, register_model
 
 from jitree.kernels.runtime.compile import Routine
-from jitree.kernels.runtime.spans import SpanType
+from jitree.kernels.runtime.spans import CACHE_LINE, SpanType, reserved
+
+Sizes = Mapping[str, int]
 
 _SCALARS = {int: (types.int64, ctypes.c_int64), float: (types.float64, ctypes.c_double)}
 _SCALARS[bool] = (types.boolean, ctypes.c_bool)
@@ -44,41 +41,39 @@ class StructType(types.Type):
 register_model(StructType)(models.OpaqueModel)
 
 
-def _span_words(array: np.ndarray, dtype: np.dtype) -> tuple[int, int]:
-    if array.dtype != dtype or not array.flags.c_contiguous:
-        raise TypeError(f"a span needs a contiguous {dtype} array, not this {array.dtype} one")
-    return array.ctypes.data, array.size
+def room(*factors: int | str) -> Any:
+    """Declare scratch: a span or a list whose length is the product of these numbers and named sizes, or a struct
+    that is needed unless that product is zero."""
+    return factors
+
+
+def _new_room(hint: Any, length: int, sizes: Sizes) -> Any:
+    if not hasattr(hint, "__origin__"):
+        return hint.with_room(sizes)
+    if hint.__origin__ is list:
+        return [hint.__args__[0].with_room(sizes) for _ in range(length)]
+    return reserved(length, hint.__metadata__[0])
 
 
 def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
     """The Numba type of a field that points elsewhere, and the property that keeps its target alive."""
-    words: Callable[[Any], tuple[Any, int, int]]
-    if get_origin(hint) is list:
+    stored, dtype, is_list = f"_{name}", None, get_origin(hint) is list
+    if is_list:
         kind = SpanType(get_args(hint)[0].numba_type)
-
-        def words(structs: Any) -> tuple[Any, int, int]:
-            addresses = np.array([struct.address for struct in structs], np.int64)
-            return addresses, addresses.ctypes.data, len(structs)
-
     elif get_args(hint):
         dtype = np.dtype(get_args(hint)[1])
         kind = SpanType.of(dtype)
-
-        def words(array: Any) -> tuple[Any, int, int]:
-            return None, *_span_words(array, dtype)
-
     else:
         kind = types.int64 if hint is Routine else hint.numba_type
 
-        def words(target: Any) -> tuple[Any, int, int]:
-            return None, target.address, 0
-
     def assign(struct: Any, value: Any) -> None:
-        extra, address, size = words(value)
-        struct.__dict__[name] = value, extra
-        setattr(struct, f"_{name}", (address, size))
+        array = np.array([item.address for item in value], np.int64) if is_list else value
+        if dtype is not None and (array.dtype != dtype or not array.flags.c_contiguous):
+            raise TypeError(f"a span needs a contiguous {dtype} array, not this {array.dtype} one")
+        setattr(struct, stored, (array.ctypes.data, array.size) if is_list or dtype is not None else (value.address, 0))
+        struct.kept[name] = value, array
 
-    return kind, property(lambda struct: struct.__dict__.get(name, (None,))[0], assign)
+    return kind, property(lambda struct: struct.kept.get(name, (None,))[0], assign)
 
 
 if TYPE_CHECKING:
@@ -90,16 +85,20 @@ else:
 class _StructClass(_StructureClass):
     """Turns a class's annotations into its memory layout."""
 
+    @classmethod
+    def __prepare__(cls, *definition: Any, **keywords: Any) -> dict[str, Any]:
+        return {"__slots__": ()}  # with no `__dict__`, Python itself refuses a misspelt field, at no cost
+
     def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
         super().__init__(name, bases, namespace)
         if bases == (ctypes.Structure,):
+            cls.numba_type = StructType(name, {})
             return
-        hints = get_type_hints(cls, include_extras=True)
-        layout: list[tuple[str, Any]] = []
-        kinds = {}
-        if taken := cls.__annotations__.keys() & {"address", "members", "numba_type"}:
+        if taken := cls.__annotations__.keys() & {"address", "kept", "numba_type", "rooms", "with_room"}:
             raise TypeError(f"{name} cannot have a field named {taken}")
-        for field, hint in hints.items():
+        layout: list[tuple[str, Any]] = []
+        kinds, cls.rooms = {}, {}
+        for field, hint in get_type_hints(cls, include_extras=True).items():
             if hint in _SCALARS:
                 kinds[field], storage = _SCALARS[hint]
                 layout.append((field, storage))
@@ -107,28 +106,43 @@ class _StructClass(_StructureClass):
                 kinds[field], accessor = _reference(field, hint)
                 setattr(cls, field, accessor)
                 layout.append((f"_{field}", ctypes.c_int64 * 2))
-        cls._fields_ = layout
+                if field in namespace:
+                    cls.rooms[field] = namespace[field], hint
+        cls._fields_ = [*layout, ("_gap", ctypes.c_char * CACHE_LINE)]  # two threads' structs never share a line
         offsets = [getattr(cls, stored).offset for stored, _ in layout]
-        cls.members = dict(zip(kinds, zip(kinds.values(), offsets, strict=True), strict=True))
-        cls.numba_type = StructType(f"{cls.__module__}.{name}", cls.members)
+        members = dict(zip(kinds, zip(kinds.values(), offsets, strict=True), strict=True))
+        cls.numba_type = StructType(f"{cls.__module__}.{name}", members)
 
 
 class Struct(ctypes.Structure, metaclass=_StructClass):
+    __slots__ = ("kept",)
     numba_type: ClassVar[StructType]
-    members: ClassVar[dict[str, tuple[types.Type, int]]]
+    rooms: ClassVar[dict[str, tuple[tuple[int | str, ...], Any]]]
 
     def __init__(self, **fields: Any) -> None:
-        if unknown := fields.keys() - self.members.keys():
-            raise TypeError(f"{type(self).__name__} has no field {unknown}")
+        self.kept: dict[str, tuple[Any, Any]] = {}
         for name, value in fields.items():
             setattr(self, name, value)
+
+    @classmethod
+    def with_room(cls, sizes: Sizes, **fields: Any) -> Self:
+        """A struct with its `room`s, and theirs. Spans are zeroed and padded."""
+        for name, (factors, hint) in cls.rooms.items():
+            if length := math.prod([sizes[factor] if isinstance(factor, str) else factor for factor in factors]):
+                fields[name] = _new_room(hint, length, sizes)
+        return cls(**fields)
 
     @property
     def address(self) -> int:
         return ctypes.addressof(self)
 
 
-@infer_getattr
+def view_as(kind: type[Struct]) -> Any:
+    """A kernel function that gives a field declared as a plain `Struct` the type that it really has."""
+    return intrinsic(lambda typing, struct: (kind.numba_type(struct), lambda *call: call[-1][0]))
+
+
+@extending.infer_getattr
 class _Fields(AttributeTemplate):
     key = StructType
 
@@ -142,12 +156,12 @@ def _field(context: Any, builder: Any, struct: StructType, value: Any, name: str
     return kind, builder.bitcast(pointer, context.get_data_type(kind).as_pointer())
 
 
-@lower_getattr_generic(StructType)
+@extending.lower_getattr_generic(StructType)
 def _getattr(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
     return context.unpack_value(builder, *_field(context, builder, struct, value, name))
 
 
-@lower_setattr_generic(StructType)
+@extending.lower_setattr_generic(StructType)
 def _setattr(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     kind, pointer = _field(context, builder, signature.args[0], args[0], name)
     context.pack_value(builder, kind, context.cast(builder, args[1], signature.args[1], kind), pointer)

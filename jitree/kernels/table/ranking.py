@@ -2,16 +2,16 @@
 
 A column with few enough distinct values gets their dense ranks. One with more gets quantile codes, odd where a code
 stands for several values; the split search goes back to the table only for rows that share such a code. Where a
-sample shows nearly every value to be different, the column is not sorted at all: see `layout`.
+sample shows nearly every value to be different, the column is not sorted at all: see `code_layout`.
 """
 
 import numpy as np
 
-from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
+from jitree.kernels.runtime.compile import kernel, routine
 from jitree.kernels.runtime.spans import F64, I32, I64, U8, U16, fetch_add
-from jitree.kernels.runtime.structs import Struct, call
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, stored
-from jitree.kernels.table.sorting import MISSING_KEY, Sorter, sort_key, span_of
+from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_between, sort_key
 
 MISSING = 0xFFFF
 MOST_CODES = 0xFFFC  # they start at 1, leaving a free code on either side for the search to put missing values at
@@ -30,7 +30,6 @@ class Ranking(Struct):
     table: Matrix
     n_categories: I32
     max_bins: int
-    sort: Routine
     sorters: list[Sorter]  # one for each thread
     next_column: I64
     end_column: int
@@ -40,24 +39,16 @@ class Ranking(Struct):
     interpolated: U8  # whether each column's codes are still to be made from its knots
 
 
-@inline
-def _run_end(keys: I64, start: int, end: int) -> int:
-    stop = start + 1
-    while stop < end and keys[stop] == keys[start]:
-        stop += 1
-    return stop
-
-
 @kernel
 def _quantile_codes(sorter: Sorter, n_known: int, n_groups: int, mark_mixed: bool, codes: U16) -> None:
     """Group values by where the middle of their run falls, which gives a frequent value a group to itself."""
     keys, rows, scale = sorter.keys, sorter.items, n_groups / (2 * n_known)
     start = 0
     while start < n_known:
-        first_stop = stop = _run_end(keys, start, n_known)
+        first_stop = stop = run_end(keys, start, n_known, 1)
         group = int((start + stop) * scale)
         while stop < n_known:
-            further = _run_end(keys, stop, n_known)
+            further = run_end(keys, stop, n_known, 1)
             if int((stop + further) * scale) != group:
                 break
             stop = further
@@ -75,7 +66,7 @@ def _rank_numbers(job: Ranking, sorter: Sorter, column: int, codes: U16) -> int:
         key = sort_key(stored(table, row * table.row_step + column * table.column_step))
         keys[n_known], rows[n_known], codes[row] = key, row, MISSING
         n_known += key != MISSING_KEY
-    call(job.sort, sorter, span_of(0, n_known))
+    sort_between(sorter, 0, n_known)
     n_values = 1
     for i in range(1, n_known):
         n_values += keys[i] != keys[i - 1]
@@ -101,7 +92,7 @@ def _find_knots(job: Ranking, sorter: Sorter, column: int) -> bool:
         row = rows[n_known] = i * table.n_rows // SAMPLE
         keys[n_known] = sort_key(stored(table, row * table.row_step + values))
         n_known += keys[n_known] != MISSING_KEY
-    call(job.sort, sorter, span_of(0, n_known))
+    sort_between(sorter, 0, n_known)
     for i in range(1, n_known):
         n_ties += keys[i] == keys[i - 1]
     if 2 * n_known < SAMPLE or n_ties > MOST_TIES * n_known:

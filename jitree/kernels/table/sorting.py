@@ -1,13 +1,11 @@
 """A stable sort of int64 keys that carry an item each, without data-dependent branches in its loops."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
 from jitree.kernels.runtime.lanes import convert, counting, load, repeated, store
-from jitree.kernels.runtime.spans import I32, I64, scratch
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.spans import I32, I64
+from jitree.kernels.runtime.structs import Struct, call, room
 from jitree.kernels.runtime.words import bit_length, float_bits, lowest_bit
 
 SHORT = 40  # up to here, comparing all pairs in vectors beats radix passes
@@ -17,18 +15,16 @@ MISSING_KEY = 2**63 - 1
 
 
 class Sorter(Struct):
-    keys: I64
-    items: I32
-    spare_keys: I64
-    spare_items: I32
-    counts: I64
+    sort: Routine
+    keys: I64 = room("rows")
+    items: I32 = room("rows")
+    spare_keys: I64 = room("rows")
+    spare_items: I32 = room("rows")
+    counts: I64 = room(1 << WIDEST_DIGIT)
 
 
-def new_sorter(capacity: int, allocate: Callable[..., np.ndarray] = scratch) -> Sorter:
-    sorter = Sorter(keys=allocate(capacity, np.int64), items=allocate(capacity, np.int32))
-    sorter.spare_keys, sorter.spare_items = allocate(capacity, np.int64), allocate(capacity, np.int32)
-    sorter.counts = scratch(1 << WIDEST_DIGIT, np.int64)
-    return sorter
+def new_sorter(capacity: int) -> Sorter:
+    return Sorter.with_room({"rows": capacity}, sort=sort)
 
 
 @inline
@@ -40,8 +36,22 @@ def sort_key(value: float) -> int:
 
 @inline
 def span_of(start: int, end: int) -> int:
-    """Keys [start, end) as the task number that `sort` takes."""
+    """The range [start, end) as the one number that a routine takes."""
     return start << 32 | end
+
+
+@inline
+def sort_between(sorter: Sorter, start: int, end: int) -> None:
+    call(sorter.sort, sorter, start << 32 | end)
+
+
+@inline
+def run_end(keys: I64, first: int, stop: int, step: int) -> int:
+    """Where the run of keys equal to the one at `first` ends, going towards `stop`."""
+    end = first + step
+    while end != stop and keys[end] == keys[first]:
+        end += step
+    return end
 
 
 @inline

@@ -1,4 +1,4 @@
-"""The best subset of categories for one numeric target or two classes: a cut in the order of the categories' means.
+"""The best subset of categories in a node that has residuals: a cut in the order of the categories' means.
 
 One pass totals the residuals by category, and the search then works on the totals. The slot keeps the rows' codes, and
 lists the categories that go left; only the split that wins has its rows' keys rewritten.
@@ -6,108 +6,81 @@ lists the categories that go left; only the split that wins has its rows' keys r
 
 import numpy as np
 
-from jitree.kernels.binary.categorical.ordered import NOISY_BITS, discount, write_record
-from jitree.kernels.binary.criteria.squared import balance
+from jitree.kernels.binary.best_split import beats, take
+from jitree.kernels.binary.categorical.ordered import NOISY_BITS, discount
+from jitree.kernels.binary.categorical.totals import CategoryScratch, sort_listed, zeroed_totals
+from jitree.kernels.binary.criteria.formulas import residual_gain
+from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.histogram import WIDE, add_crowded, is_crowded
-from jitree.kernels.binary.worker import KEPT, Slot, Worker, beats, take
-from jitree.kernels.binary.writing import left_is_heavier
+from jitree.kernels.binary.search.slots import Slot
+from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import (
-    Lanes,
-    bits,
-    convert,
-    counting,
-    largest,
-    load,
-    maximum,
-    minimum,
-    repeated,
-    store,
-    total,
-    where,
-)
-from jitree.kernels.runtime.spans import F64
-from jitree.kernels.runtime.structs import call
+from jitree.kernels.runtime.lanes import bits, convert, counting, largest, load, repeated, store, total, where
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.table.ranking import MISSING
-from jitree.kernels.table.sorting import sort_key, span_of
+from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
 
 ALL_PAIRS = 48  # up to this many categories, comparing every pair beats sorting
-
-# The lines of `worker.side_scores`. The first four describe the categories, the rest the cut after each.
-WEIGHT, RESIDUAL, ROWS, MEAN, LEFT_WEIGHT, LEFT_RESIDUAL, LEFT_ROWS = range(7)
-
-
-@inline
-def _line(worker: Worker, line: int, count: int) -> F64:
-    return worker.side_scores[line * (count + WIDE) :]
 
 
 @inline
 def _total_by_category(worker: Worker, slot: Slot) -> int:
-    """Add up each category's rows. List those present, ascending, in the sorter's items, and return their number."""
-    keys, sums, residuals, present, n = slot.keys, worker.category_sums, worker.residuals, worker.sorter.items, worker.n
-    lowest, highest, count = slot.lowest, slot.highest, 0
+    """Add up each category's rows. List those present, and return their number."""
+    keys, residuals, n, lowest, highest = slot.keys, worker.node.residuals, worker.node.n, slot.lowest, slot.highest
+    sums, listed, count = worker.categories.totals, worker.categories.listed, 0
     if highest == MISSING:
         top = repeated(0, np.uint16, 32)
         for block in range(0, n, 32):
             own = where(counting(np.uint16, 32) < min(n - block, 32), load(keys, block, 32), MISSING)
             own = where(own == MISSING, 0, own)
             store(keys, block, own)
-            top = maximum(top, own)
+            top = max(top, own)
         lowest, highest = 0, largest(top)
     if highest - lowest > 2 * n:
+        zeroed_totals(sums, keys, n)
         for i in range(n):
-            present[count] = worker.sorter.keys[count] = keys[i]
-            count += sums[2 * keys[i]] == 0
+            listed[count], count = keys[i], count + (sums[2 * keys[i]] == 0)
             store(sums, 2 * keys[i], load(sums, 2 * keys[i], 2) + load(residuals, 2 * i, 2))
-        if not worker.plan.in_forest:  # where ties go to the first category
-            call(worker.plan.sort, worker.sorter, span_of(0, count))
+        if worker.node.limits.stable_ties:
+            sort_listed(listed, count, worker.sorter)
         return count
+    for cell in range(2 * lowest, 2 * highest + 2, 8):
+        store(sums, cell, repeated(0.0, np.float64, 8))
     if is_crowded(n, highest - lowest + 1):
-        add_crowded(worker, keys, lowest, highest - lowest + 1, residuals, sums[2 * lowest :])
+        add_crowded(worker.scratch, n, keys, lowest, highest - lowest + 1, residuals, sums[2 * lowest :])
     else:
         for i in range(n):
             store(sums, 2 * keys[i], load(sums, 2 * keys[i], 2) + load(residuals, 2 * i, 2))
     for category in range(lowest, highest + 1):
-        present[count] = category
-        count += sums[2 * category] != 0
+        listed[count], count = category, count + (sums[2 * category] != 0)
     return count
 
 
 @inline
-def _rounded(worker: Worker, means: Lanes) -> Lanes:
-    """Means less their last bits, so that equal ones stay equal however the weights are scaled."""
-    return means + (worker.most_above - worker.most_below) * (1 << NOISY_BITS)
-
-
-@inline
-def _line_up(worker: Worker, slot: Slot, count: int) -> float:
-    """Move the totals into lines, leaving the table zero. Return what a branch for every category would gain."""
-    sums, present, counts = worker.category_sums, worker.sorter.items, worker.category_places
-    weights, residuals, rows = _line(worker, WEIGHT, count), _line(worker, RESIDUAL, count), _line(worker, ROWS, count)
-    means = _line(worker, MEAN, count)
+def _line_up(node: Node, slot: Slot, lines: CategoryScratch, count: int) -> float:
+    """Copy the totals into the order of the list. Return what a branch for every category would gain."""
+    sums, listed, counts = lines.totals, lines.listed, lines.row_counts
+    weights, residuals, rows = lines.weights, lines.residuals, lines.rows
     for j in range(count):
-        weights[j], residuals[j], rows[j] = sums[2 * present[j]], sums[2 * present[j] + 1], 1.0
-        counts[present[j]] = 0
-        store(sums, 2 * present[j], repeated(0.0, np.float64, 2))
+        weights[j], residuals[j], rows[j], counts[listed[j]] = sums[2 * listed[j]], sums[2 * listed[j] + 1], 1.0, 0
     between = repeated(0.0, np.float64, 8)
+    # Adding this rounds off the means' last bits, so that equal ones stay equal however the weights are scaled.
+    shift = (node.most_above - node.most_below) * (1 << NOISY_BITS)
     for block in range(0, count, WIDE):
         own = load(residuals, block, 8) / load(weights, block, 8)
         between += where(counting(np.int64, 8) < count - block, own * load(residuals, block, 8), 0.0)
-        store(means, block, _rounded(worker, own))
-    if worker.plan.min_leaf > 1:  # else rows need no counting
-        for i in range(worker.n):
+        store(lines.means, block, own + shift)
+    if node.limits.min_leaf > 1:  # else rows need no counting
+        for i in range(node.n):
             counts[slot.keys[i]] += 1
         for j in range(count):
-            rows[j] = counts[present[j]]
+            rows[j] = counts[listed[j]]
     return total(between)
 
 
 @inline
-def _sum_by_pairs(worker: Worker, count: int) -> None:
-    weights, residuals, rows = _line(worker, WEIGHT, count), _line(worker, RESIDUAL, count), _line(worker, ROWS, count)
-    means = _line(worker, MEAN, count)
+def _sum_by_pairs(lines: CategoryScratch, count: int) -> None:
+    weights, residuals, rows, means = lines.weights, lines.residuals, lines.rows, lines.means
     for block in range(0, count, WIDE):
         own, place = load(means, block, 8), counting(np.int64, 8) + block
         left = sums = n_left = repeated(0.0, np.float64, 8)
@@ -115,91 +88,65 @@ def _sum_by_pairs(worker: Worker, count: int) -> None:
             goes_left = (own > means[j]) | ((own == means[j]) & (place >= j))
             left, sums = where(goes_left, left + weights[j], left), where(goes_left, sums + residuals[j], sums)
             n_left = where(goes_left, n_left + rows[j], n_left)
-        store(_line(worker, LEFT_WEIGHT, count), block, left)
-        store(_line(worker, LEFT_RESIDUAL, count), block, sums)
-        store(_line(worker, LEFT_ROWS, count), block, n_left)
+        store(lines.left_weights, block, left)
+        store(lines.left_residuals, block, sums)
+        store(lines.left_rows, block, n_left)
 
 
 @kernel
-def _sum_by_sorting(worker: Worker, count: int) -> None:
-    sorter, codes, means = worker.sorter, worker.row_categories, _line(worker, MEAN, count)
+def _sum_by_sorting(lines: CategoryScratch, sorter: Sorter, count: int) -> None:
     for j in range(count):
-        codes[j], sorter.items[j], sorter.keys[j] = sorter.items[j], j, sort_key(means[j])
-    call(worker.plan.sort, sorter, span_of(0, count))
-    for line in range(MEAN):
-        own, cumulative, so_far = _line(worker, line, count), _line(worker, LEFT_WEIGHT + line, count), 0.0
-        for place in range(count):
-            so_far += own[sorter.items[place]]
-            cumulative[sorter.items[place]] = so_far
-    for j in range(count):
-        sorter.items[j] = codes[j]
+        sorter.keys[j], sorter.items[j] = sort_key(lines.means[j]), j
+    sort_between(sorter, 0, count)
+    left = sums = n_left = 0.0
+    for place in range(count):
+        j = sorter.items[place]
+        left, sums, n_left = left + lines.weights[j], sums + lines.residuals[j], n_left + lines.rows[j]
+        lines.left_weights[j], lines.left_residuals[j], lines.left_rows[j] = left, sums, n_left
 
 
 @inline
-def _score_cuts(worker: Worker, count: int) -> float:
-    """Put each cut's gain in place of the means, and return the best."""
-    weight, min_leaf, best = worker.weight, worker.plan.min_leaf, repeated(-np.inf, np.float64, 8)
-    most_rows = (worker.n if min_leaf > 1 else count) - min_leaf
+def _score_cuts(node: Node, lines: CategoryScratch, count: int) -> float:
+    """Store each cut's gain, and return the best."""
+    weight, min_leaf, highest = node.weight, node.limits.min_leaf, repeated(-np.inf, np.float64, 8)
+    most_rows = (node.n if min_leaf > 1 else count) - min_leaf
     for block in range(0, count, WIDE):
-        left, n_left = (
-            load(_line(worker, LEFT_WEIGHT, count), block, 8),
-            load(_line(worker, LEFT_ROWS, count), block, 8),
-        )
-        sums = load(_line(worker, LEFT_RESIDUAL, count), block, 8)
+        left, n_left = load(lines.left_weights, block, 8), load(lines.left_rows, block, 8)
         allowed = (counting(np.int64, 8) < count - block) & (n_left >= min_leaf) & (n_left <= most_rows)
-        allowed &= maximum(minimum(left, weight - left), 0.0) >= worker.sapling.min_weight_leaf
-        gains = where(allowed, sums * sums * weight / balance(left, weight), -np.inf)
-        store(_line(worker, MEAN, count), block, gains)
-        best = maximum(gains, best)
-    return largest(best)
+        allowed &= max(0.0, min(weight - left, left)) >= node.limits.min_weight_leaf
+        gains = where(allowed, residual_gain(left, load(lines.left_residuals, block, 8), weight), -np.inf)
+        store(lines.gains, block, gains)
+        highest = max(highest, gains)
+    return largest(highest)
 
 
 @inline
-def _list_sides(worker: Worker, slot: Slot, count: int, needed: float) -> float:
+def _list_sides(slot: Slot, lines: CategoryScratch, count: int, needed: float) -> float:
     """Take the first cut that gains enough. Store each category as 2 * code + side, and return the left weight."""
-    gains, n_left, chosen = _line(worker, MEAN, count), _line(worker, LEFT_ROWS, count), -1
+    n_left, chosen, slot.n_listed = lines.left_rows, -1, count
     for block in range(0, count, WIDE):
-        tied = bits(load(gains, block, 8) >= needed)
+        tied = bits(load(lines.gains, block, 8) >= needed)
         while tied:
             j = block + lowest_bit(tied)
             chosen = j if chosen < 0 or n_left[j] < n_left[chosen] else chosen
             tied &= tied - 1
     for block in range(0, count, WIDE):
         sides = convert(load(n_left, block, 8) > n_left[chosen], np.int32)
-        store(slot.listed, block, load(worker.sorter.items, block, 8) * 2 + sides)
-    slot.n_listed = count
-    return _line(worker, LEFT_WEIGHT, count)[chosen]
+        store(slot.listed, block, load(lines.listed, block, 8) * 2 + sides)
+    return lines.left_weights[chosen]
 
 
 @routine
 def scan_category_means(worker: Worker, number: int) -> None:
-    slot = worker.slots[number]
+    node, best, slot, lines = worker.node, worker.best, worker.slots[number], worker.categories
     count = _total_by_category(worker, slot)
-    slot.discount = discount(worker, count)
-    if _line_up(worker, slot, count) - slot.discount < worker.gain - 2 * worker.tolerance:
+    slot.discount = discount(node, count)
+    if _line_up(node, slot, lines, count) - slot.discount < best.gain - 2 * best.tolerance:
         return
     if count <= ALL_PAIRS:
-        _sum_by_pairs(worker, count)
+        _sum_by_pairs(lines, count)
     else:
-        _sum_by_sorting(worker, count)
-    best = _score_cuts(worker, count)
-    if beats(worker, best - slot.discount, slot.order, 0):
-        take(worker, best - slot.discount, number, 0, -1, _list_sides(worker, slot, count, best - worker.tolerance))
-
-
-@routine
-def write_listed(worker: Worker, unused: int) -> None:
-    """Write the kept slot's subset, with its lighter side on the left, and give each row its side as its key."""
-    slot, sides, left, count = worker.slots[KEPT], worker.category_places, worker.sorter.keys, 0
-    swapped, any_missing = int(left_is_heavier(worker)), False
-    if swapped:
-        worker.left_weight = worker.weight - worker.left_weight
-    for j in range(slot.n_listed):
-        category, side = slot.listed[j] >> 1, slot.listed[j] & 1 ^ swapped
-        sides[category], left[count] = side, category
-        count, any_missing = count + 1 - side, any_missing | (category == 0)
-    keys = slot.keys
-    for i in range(worker.n):
-        keys[i] = sides[keys[i]]
-    worker.cut_key = 0
-    write_record(worker, count, any_missing)
+        _sum_by_sorting(lines, worker.sorter, count)
+    gain = _score_cuts(node, lines, count)
+    if beats(best, gain - slot.discount, slot.order, 0):
+        take(best, gain - slot.discount, slot, 0, -1, _list_sides(slot, lines, count, gain - best.tolerance))

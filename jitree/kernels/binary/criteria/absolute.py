@@ -1,177 +1,94 @@
-"""Absolute error, which is measured about each side's weighted median.
+"""Absolute error, which is measured about each side's weighted median. A side scores minus its loss.
 
-A node sorts its targets once. A side is then a Fenwick tree of (w, w y) pairs over their ranks, so adding a row takes
-log n steps, and so does finding the median with the sums below it, which give the loss. A side scores minus its loss.
-The values that the finished tree shows come from `kernels/node_medians.py`.
+The values that the finished tree shows come from kernels/tree/node_medians.py.
 """
 
-from jitree.kernels.binary.criteria.summaries import target
+from jitree.kernels.binary.criteria.ranked_targets import RankedTargets, add_row, loss_of, median_of, take_out
+from jitree.kernels.binary.criteria.summaries import start_outputs
 from jitree.kernels.binary.criteria.sums import offer_sorted
-from jitree.kernels.binary.search.sides import inwards, offer_side, run_end
-from jitree.kernels.binary.worker import Worker, rounding_error
-from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.binary.node import Node, rounding_error, target
+from jitree.kernels.binary.search.sides import inwards, offer_side
+from jitree.kernels.binary.worker import Worker
+from jitree.kernels.runtime.compile import kernel, routine
 from jitree.kernels.runtime.spans import F64
-from jitree.kernels.runtime.structs import call
-from jitree.kernels.runtime.words import bit_length
-from jitree.kernels.table.sorting import sort_key, span_of
-from jitree.kernels.tree.node_medians import EVEN
+from jitree.kernels.table.sorting import Sorter, run_end, sort_between, sort_key
 
 
 @kernel
-def _rank_targets(worker: Worker, output: int) -> float:
-    """Put each row's rank in `labels`, and the median in the node's value. Return the loss."""
-    sorter, n, pairs, values = worker.sorter, worker.n, worker.pairs, worker.medians.values[output * worker.n :]
+def _rank_targets(node: Node, ranked: RankedTargets, sorter: Sorter, output: int) -> float:
+    """Rank the rows, put the median in the node's value, and return the loss."""
+    n, pairs, items, values = node.n, node.pairs, sorter.items, ranked.values[output * node.n :]
     for i in range(n):
-        sorter.keys[i], sorter.items[i] = sort_key(target(worker, i, output)), i
-    call(worker.plan.sort, sorter, span_of(0, n))
-    middle, below = 0, pairs[2 * sorter.items[0]]
-    while below < worker.weight / 2 and middle < n - 1:
+        sorter.keys[i], items[i] = sort_key(target(node, i, output)), i
+    sort_between(sorter, 0, n)
+    middle, below, loss = 0, pairs[2 * items[0]], 0.0
+    while below < node.weight / 2 and middle < n - 1:
         middle += 1
-        below += pairs[2 * sorter.items[middle]]
-    median = worker.value_amount[output] = target(worker, sorter.items[middle], output)
-    loss = 0.0
+        below += pairs[2 * items[middle]]
+    median = node.value_amount[output] = target(node, items[middle], output)
     for rank in range(n):
-        i = sorter.items[rank]
-        values[rank], worker.labels[i * worker.plan.n_outputs + output] = target(worker, i, output) - median, rank
+        i = items[rank]
+        values[rank], ranked.ranks[i * node.width + output] = target(node, i, output) - median, rank
         loss += pairs[2 * i] * abs(values[rank])
-    worker.totals[output] = loss  # ordering categories for several outputs starts from the one with the most
-    worker.pure &= sorter.keys[0] == sorter.keys[n - 1]
+    node.masses[output], node.pure = loss, node.pure & (sorter.keys[0] == sorter.keys[n - 1])
     return loss
 
 
 @routine
 def summarise_medians(worker: Worker, may_split: int) -> None:
-    n_outputs, loss = worker.plan.n_outputs, 0.0
-    worker.weight, worker.pure, worker.has_residuals = 0.0, True, False
-    for i in range(worker.n):
-        worker.weight += worker.pairs[2 * i]
-    for output in range(n_outputs):
-        loss += _rank_targets(worker, output)
-    worker.width = worker.n_entries = n_outputs
-    worker.impurity, worker.gain_scale = loss / (worker.weight * n_outputs), 1.0 / n_outputs
-    worker.loss, worker.tolerance = loss, rounding_error(worker, 2 * loss)
-
-
-@inline
-def _tree(worker: Worker, sums: F64, output: int) -> F64:
-    """Pair k, from 1, sums the ranks in [k - its lowest bit, k). Pair 0 sums all of them."""
-    return sums[2 * worker.n * output :]
-
-
-@inline
-def _clear(worker: Worker, sums: F64) -> None:
-    for j in range(2 * worker.n * worker.plan.n_outputs):
-        sums[j] = 0.0
-
-
-@inline
-def _add(worker: Worker, sums: F64, i: int) -> None:
-    n, n_outputs, weight = worker.n, worker.plan.n_outputs, worker.pairs[2 * i]
-    for output in range(n_outputs):
-        tree, rank = _tree(worker, sums, output), worker.labels[i * n_outputs + output]
-        amount, k = weight * worker.medians.values[output * n + rank], rank + 1
-        tree[0], tree[1] = tree[0] + weight, tree[1] + amount
-        while k < n:
-            tree[2 * k], tree[2 * k + 1] = tree[2 * k] + weight, tree[2 * k + 1] + amount
-            k += k & -k
-
-
-@inline
-def _read(tree: F64, whole: F64, j: int, of_rest: bool) -> float:
-    return whole[j] - tree[j] if of_rest else tree[j]
-
-
-@inline
-def _quantile(worker: Worker, sums: F64, output: int, share: float, of_rest: bool) -> tuple[float, float]:
-    """The first target to reach this share of the weight of the side, or of the rest; and the loss about it."""
-    n, tree, whole = worker.n, _tree(worker, sums, output), _tree(worker, worker.medians.node_sums, output)
-    weight, summed = _read(tree, whole, 0, of_rest), _read(tree, whole, 1, of_rest)
-    rank, below, summed_below, step = 0, 0.0, 0.0, 1 << (bit_length(n - 1) - 1)
-    while step:
-        k = min(rank + step, n - 1)
-        more = _read(tree, whole, 2 * k, of_rest)
-        passes = (rank + step < n) & (below + more < share * weight)
-        rank, below = rank + step * passes, below + more * passes
-        summed_below += _read(tree, whole, 2 * k + 1, of_rest) * passes
-        step >>= 1
-    value = worker.medians.values[output * n + rank]
-    return value, summed - 2 * summed_below + value * (2 * below - weight)
-
-
-@inline
-def _loss(worker: Worker, sums: F64, of_rest: bool) -> float:
-    loss = 0.0
-    for output in range(worker.plan.n_outputs):
-        loss += _quantile(worker, sums, output, 0.5, of_rest)[1]
-    return loss
+    node, loss = worker.node, 0.0
+    start_outputs(node, worker.routines.for_sums)
+    for output in range(node.width):
+        loss += _rank_targets(node, worker.ranked, worker.sorter, output)
+    node.loss, node.score, node.tolerance = loss, -loss, rounding_error(node, 2 * loss)
+    node.impurity = loss / (node.weight * node.width)
 
 
 @kernel
-def _median(worker: Worker, sums: F64, of_rest: bool) -> float:
-    """Only monotonic constraints need it."""
-    if not len(worker.plan.monotonic):
-        return 0.0
-    low, high = _quantile(worker, sums, 0, 0.5 - EVEN, of_rest)[0], _quantile(worker, sums, 0, 0.5 + EVEN, of_rest)[0]
-    return worker.value_amount[0] + (low + high) / 2
-
-
-@kernel
-def _score_side(worker: Worker, first: int, step: int, results: F64) -> None:
-    """As in `sweep`, with the median in place of the mean."""
-    sums, positions = worker.medians.sums, worker.sorter.keys
-    _clear(worker, sums)
-    for place in range(first, first + step * (worker.n - 1), step):
-        _add(worker, sums, worker.sorter.items[place])
+def _score_side(node: Node, ranked: RankedTargets, sorter: Sorter, first: int, step: int, results: F64) -> None:
+    """As in `sums`, with the median in place of the mean."""
+    side, positions = ranked.side, sorter.keys
+    side[: 2 * node.n * node.width] = 0.0
+    for place in range(first, first + step * (node.n - 1), step):
+        add_row(node, ranked, side, sorter.items[place])
         if positions[place] != positions[place + step]:
-            results[3 * place], results[3 * place + 1] = -_loss(worker, sums, False), sums[0]
-            results[3 * place + 2] = sums[0] * _median(worker, sums, False)
+            results[3 * place], results[3 * place + 1] = -loss_of(node, ranked, side, False), side[0]
+            results[3 * place + 2] = side[0] * median_of(node, ranked, side, False)
 
 
 @routine
-def sweep_medians(worker: Worker, number: int) -> None:
+def sweep_medians(worker: Worker, unused: int) -> None:
     """Offer the cuts between the node's rows, which are all sorted."""
-    _score_side(worker, 0, 1, worker.side_scores)
-    _score_side(worker, worker.n - 1, -1, worker.side_scores[3 * worker.n :])
-    offer_sorted(worker, number, -worker.loss)
+    node, run = worker.node, worker.run
+    _score_side(node, worker.ranked, run.sorter, 0, 1, run.lefts)
+    _score_side(node, worker.ranked, run.sorter, node.n - 1, -1, run.rights)
+    offer_sorted(node, worker.best, run)
 
 
 @routine
 def start_median_side(worker: Worker, n_base: int) -> None:
-    side = worker.side
-    side.n_base = n_base
-    _clear(worker, worker.medians.node_sums)
-    for i in range(worker.n):
-        _add(worker, worker.medians.node_sums, i)
-    _clear(worker, side.base)
+    node, ranked, length = worker.node, worker.ranked, 2 * worker.node.n * worker.node.width
+    ranked.whole[:length] = ranked.base[:length] = 0.0
+    for i in range(node.n):
+        add_row(node, ranked, ranked.whole, i)
     for place in range(n_base):
-        _add(worker, side.base, worker.sorter.items[place])
-    for j in range(2 * worker.n * worker.plan.n_outputs):
-        side.sums[j] = side.base[j]
-
-
-@inline
-def _take_out(worker: Worker, i: int) -> None:
-    """Put back what the row's pairs held before the try, which subtracting would not do exactly."""
-    for output in range(worker.plan.n_outputs):
-        tree, base = _tree(worker, worker.side.sums, output), _tree(worker, worker.side.base, output)
-        tree[0], tree[1], k = base[0], base[1], worker.labels[i * worker.plan.n_outputs + output] + 1
-        while k < worker.n:
-            tree[2 * k], tree[2 * k + 1] = base[2 * k], base[2 * k + 1]
-            k += k & -k
+        add_row(node, ranked, ranked.base, worker.sorter.items[place])
+    ranked.tried[:length], worker.side.n_base = ranked.base, n_base
 
 
 @routine
 def try_median_side(worker: Worker, span: int) -> None:
-    first, stop, step = inwards(worker, span)
-    sums, items, start = worker.side.sums, worker.sorter.items, first
+    node, best, ranked, keys, items = worker.node, worker.best, worker.ranked, worker.sorter.keys, worker.sorter.items
+    first, stop, step = inwards(worker.side, span)
+    tried, start = ranked.tried, first
     while start != stop:
-        end = run_end(worker, start, stop, step)
+        end = run_end(keys, start, stop, step)
         for place in range(start, end, step):
-            _add(worker, sums, items[place])
-        gain = worker.loss - _loss(worker, sums, False) - _loss(worker, sums, True)
-        if gain >= worker.gain - worker.tolerance:
-            median, rest_median = _median(worker, sums, False), _median(worker, sums, True)
-            offer_side(worker, gain, worker.sorter.keys[start], abs(end - first), sums[0], median, rest_median)
+            add_row(node, ranked, tried, items[place])
+        gain = node.loss - loss_of(node, ranked, tried, False) - loss_of(node, ranked, tried, True)
+        if gain >= best.gain - best.tolerance:
+            medians = median_of(node, ranked, tried, False), median_of(node, ranked, tried, True)
+            offer_side(node, best, worker.side, gain, keys[start], abs(end - first), tried[0], medians)
         start = end
     for place in range(first, stop, step):
-        _take_out(worker, items[place])
+        take_out(node, ranked, items[place])

@@ -2,133 +2,128 @@
 
 import numpy as np
 
-from jitree.kernels.binary.criteria.squared import load_pairs, write_residuals
-from jitree.kernels.binary.search.histogram import add_crowded, is_crowded
-from jitree.kernels.binary.worker import GINI, POISSON, Worker, rounding_error
+from jitree.kernels.binary.criteria.formulas import class_loss, class_scales, row_loss, side_score, sum_magnitude, term
+from jitree.kernels.binary.criteria.residuals import own_pairs, write_residuals
+from jitree.kernels.binary.node import ClassCounts, Node, Scans, rounding_error, target
+from jitree.kernels.binary.search.histogram import SearchScratch, add_crowded, is_crowded
+from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import convert, counting, store, where
+from jitree.kernels.runtime.lanes import convert, store
 
 
 @inline
-def target(worker: Worker, i: int, output: int) -> float:
-    plan = worker.plan
-    return worker.pairs[2 * i + 1] if output == 0 else plan.y[worker.rows[i] * plan.n_outputs + output]
+def _own_score(node: Node) -> float:
+    terms = summed = 0.0
+    for j in range(node.width):
+        terms, summed = terms + term(node.targets.formula, node.totals[j]), summed + node.totals[j]
+    return side_score(node.targets, terms, summed, node.weight)
 
 
 @kernel
-def _count_crowded_classes(worker: Worker) -> None:
+def _count_crowded_classes(node: Node, classes: ClassCounts, scratch: SearchScratch) -> None:
     """`_count_classes` for one output and many rows to a class."""
-    codes, sums, width, weight = worker.negative, worker.histogram, 0, 0.0
-    for block in range(0, worker.n, 8):
-        labels = convert(
-            where(counting(np.int64, 8) < worker.n - block, load_pairs(worker.pairs, block)[1], 0.0), np.int32
-        )
-        store(worker.labels, block, labels)
-        store(codes, block, convert(labels, np.uint16))
-    add_crowded(worker, codes, 0, worker.plan.n_classes, worker.pairs, sums)
-    for label in range(worker.plan.n_classes):
+    sums, width, weight = classes.pairs, 0, 0.0
+    for block in range(0, node.n, 8):
+        labels = convert(own_pairs(node, block)[1], np.int32)
+        store(node.labels, block, labels)
+        store(classes.of_row, block, convert(labels, np.uint16))
+    add_crowded(scratch, node.n, classes.of_row, 0, node.targets.n_classes, node.pairs, sums)
+    for label in range(node.targets.n_classes):
         own, sums[2 * label], sums[2 * label + 1] = sums[2 * label], 0.0, 0.0
-        worker.class_numbers[label], worker.value_column[width], worker.totals[width] = width, label, own
+        classes.numbers[label], node.value_column[width], node.totals[width] = width, label, own
         width, weight = width + (own > 0), weight + own
-    worker.width, worker.weight = width, weight
+    node.width, node.weight = width, weight
 
 
 @inline
-def _count_classes(worker: Worker) -> None:
+def _count_classes(node: Node, classes: ClassCounts) -> None:
     """List the classes present with their weights, in order of appearance, and number each row's."""
-    n, n_outputs, n_classes, pairs = worker.n, worker.plan.n_outputs, worker.plan.n_classes, worker.pairs
-    weights, present, labels, numbers = worker.class_weights, worker.value_column, worker.labels, worker.class_numbers
-    width = 0
+    n, n_outputs, n_classes, pairs = node.n, node.targets.n_outputs, node.targets.n_classes, node.pairs
+    weights, present, labels, width, weight = classes.weights, node.value_column, node.labels, 0, 0.0
     for output in range(n_outputs):
         for i in range(n):
-            label = labels[i * n_outputs + output] = output * n_classes + int(target(worker, i, output))
+            label = labels[i * n_outputs + output] = output * n_classes + int(target(node, i, output))
             present[width] = label
             width += weights[label] == 0
             weights[label] += pairs[2 * i]
-    weight = 0.0
     for number in range(width):
         label = present[number]
-        numbers[label], worker.totals[number], weights[label] = number, weights[label], 0.0
-        weight += worker.totals[number] if label < n_classes else 0.0
-    worker.width, worker.weight = width, weight
+        classes.numbers[label], node.totals[number], weights[label] = number, weights[label], 0.0
+        weight += node.totals[number] if label < n_classes else 0.0
+    node.width, node.weight = width, weight
 
 
-@kernel
-def _note_class_loss(worker: Worker) -> None:
-    for number in range(worker.width):
-        share = worker.value_amount[number]
-        worker.loss += worker.totals[number] * (1.0 - share if worker.plan.criterion == GINI else -np.log(share))
+@inline
+def _prepare_class_sums(node: Node, classes: ClassCounts, scans: Scans) -> None:
+    labels, numbers, n_outputs, formula = node.labels, classes.numbers, node.targets.n_outputs, node.targets.formula
+    for i in range(node.n * n_outputs):
+        labels[i] = numbers[labels[i]]
+    magnitude, unit = class_scales(formula, node.weight)
+    node.scans, node.has_residuals, node.score, node.loss = scans, False, _own_score(node), 0.0
+    node.tolerance, node.gain_scale = rounding_error(node, node.weight * n_outputs * magnitude), 1.0 / n_outputs / unit
+    node.masses = node.totals
+    for number in range(node.width if node.limits.discount_subsets else 0):
+        node.loss += node.totals[number] * class_loss(formula, node.value_amount[number])
 
 
 @routine
 def summarise_classes(worker: Worker, may_split: int) -> None:
-    plan = worker.plan
-    if plan.n_outputs == 1 and is_crowded(worker.n, plan.n_classes):
-        _count_crowded_classes(worker)
+    node, targets, routines = worker.node, worker.node.targets, worker.routines
+    if targets.n_outputs == 1 and is_crowded(node.n, targets.n_classes):
+        _count_crowded_classes(node, worker.classes, worker.scratch)
     else:
-        _count_classes(worker)
-    worker.n_entries, worker.pure = worker.width, worker.width == plan.n_outputs
-    for number in range(worker.width):
-        worker.value_amount[number] = 1.0 if worker.pure else worker.totals[number] / worker.weight
-    if worker.pure or not may_split:
+        _count_classes(node, worker.classes)
+    node.n_entries, node.pure = node.width, node.width == targets.n_outputs
+    for number in range(node.width):
+        node.value_amount[number] = 1.0 if node.pure else node.totals[number] / node.weight
+    if node.pure or not may_split:
         return
-    if worker.width == 2 and plan.scan_residuals:
-        first, second = worker.value_column[0], worker.value_column[1]
-        share, distance = worker.value_amount[1], float(second - first)
-        write_residuals(worker, float(first), share * distance, 1.0 / distance)
-        worker.most_above, worker.most_below, worker.gain_scale = worker.value_amount[0], -share, 2.0
-        return
-    labels, numbers = worker.labels, worker.class_numbers
-    for i in range(worker.n * plan.n_outputs):
-        labels[i] = numbers[labels[i]]
-    worker.has_residuals, worker.gain_scale = False, 1.0 / plan.n_outputs
-    magnitude = worker.weight * plan.n_outputs
-    if plan.criterion != GINI:
-        magnitude *= 1.0 + abs(np.log(worker.weight))
-        worker.gain_scale /= np.log(2.0)
-    worker.tolerance, worker.loss = rounding_error(worker, magnitude), 0.0
-    if plan.discounts_subsets:
-        _note_class_loss(worker)
+    if node.width == 2 and (routines.for_residuals.scan or routines.for_residuals.try_side):
+        first, share = node.value_column[0], node.value_amount[1]
+        distance = float(node.value_column[1] - first)
+        write_residuals(node, routines.for_residuals, float(first), share * distance, 1.0 / distance)
+        node.most_above, node.most_below = node.value_amount[0], -share
+    else:
+        _prepare_class_sums(node, worker.classes, routines.for_sums)
+
+
+@inline
+def start_outputs(node: Node, scans: Scans) -> None:
+    """What a node with one sum for each output has, whatever the criterion. It is pure until an output varies."""
+    weight, n_outputs = 0.0, node.targets.n_outputs
+    for i in range(node.n):
+        weight += node.pairs[2 * i]
+    node.scans, node.has_residuals, node.weight, node.pure = scans, False, weight, True
+    node.width, node.n_entries, node.gain_scale = n_outputs, n_outputs, 1.0 / n_outputs
 
 
 @kernel
-def _summarise_output(worker: Worker, output: int) -> float:
+def _summarise_output(node: Node, output: int) -> float:
     """Set the output's mean and total, and return its weighted loss."""
-    origin, offset, loss, pairs = target(worker, 0, output), 0.0, 0.0, worker.pairs
-    poisson = worker.plan.criterion == POISSON
-    origin_weight = 0.0 if poisson else 1.0  # Poisson's targets cannot cancel, and its mean must not round to zero
-    for i in range(worker.n):
-        offset += pairs[2 * i] * (target(worker, i, output) - origin * origin_weight)
-        worker.pure &= target(worker, i, output) == origin
-    mean = origin * origin_weight + offset / worker.weight
-    summed = 0.0
-    for i in range(worker.n):
-        y = target(worker, i, output)
-        summed += pairs[2 * i] * (y if poisson else y - mean)
-        if not poisson:
-            loss += pairs[2 * i] * (y - mean) ** 2
-        elif y > 0:
-            loss += pairs[2 * i] * y * np.log(y / mean)
-    worker.value_amount[output], worker.totals[output] = mean, summed
+    first, pairs, formula, positive = target(node, 0, output), node.pairs, node.targets.formula, node.targets.positive
+    origin = 0.0 if positive else first  # positive targets cannot cancel, and their mean must not round to zero
+    offset = summed = loss = 0.0
+    for i in range(node.n):
+        offset += pairs[2 * i] * (target(node, i, output) - origin)
+        node.pure &= target(node, i, output) == first
+    mean = origin + offset / node.weight
+    for i in range(node.n):
+        y = target(node, i, output)
+        summed += pairs[2 * i] * (y if positive else y - mean)
+        loss += row_loss(formula, pairs[2 * i], y, mean)
+    node.value_amount[output], node.totals[output] = mean, summed
+    node.masses[output] = summed if positive else 0.0  # a total about the mean is only rounding error
     return max(loss, 0.0)
 
 
 @routine
 def summarise_outputs(worker: Worker, may_split: int) -> None:
-    n_outputs = worker.plan.n_outputs
-    worker.weight, worker.pure, worker.has_residuals = 0.0, True, False
-    for i in range(worker.n):
-        worker.weight += worker.pairs[2 * i]
-    loss = magnitude = 0.0
-    for output in range(n_outputs):
-        loss += _summarise_output(worker, output)
-        if worker.plan.criterion == POISSON and worker.totals[output] > 0:
-            summed = worker.totals[output]
-            magnitude += summed * (1.0 + abs(np.log(summed)) + abs(np.log(worker.weight)))
-    worker.width = worker.n_entries = n_outputs
-    worker.impurity, worker.gain_scale = loss / (worker.weight * n_outputs), 1.0 / n_outputs
-    worker.loss, worker.tolerance = loss, rounding_error(worker, loss + magnitude)
-    if worker.pure:
-        worker.impurity = 0.0
-        for output in range(n_outputs):
-            worker.value_amount[output] = target(worker, 0, output)
+    node, loss, magnitude = worker.node, 0.0, 0.0
+    start_outputs(node, worker.routines.for_sums)
+    for output in range(node.width):
+        loss += _summarise_output(node, output)
+        magnitude += sum_magnitude(node.targets.formula, node.totals[output], node.weight)
+    node.loss, node.score, node.tolerance = loss, _own_score(node), rounding_error(node, loss + magnitude)
+    node.impurity = 0.0 if node.pure else loss / (node.weight * node.width)
+    for output in range(node.width if node.pure else 0):
+        node.value_amount[output] = target(node, 0, output)

@@ -2,85 +2,80 @@
 
 The terms most correlated with the target enter a ridge regression. With several classes or outputs, it regresses the
 mixture of them that the terms explain best. For classes, a logistic regression between those that score above and
-below average gives a second formula, which follows the boundary and not the classes' centres.
+below average gives a second projection, which follows the boundary and not the classes' centres.
 """
 
 import numpy as np
 
-from jitree.kernels.binary.categorical.ordered import read_categories
-from jitree.kernels.binary.criteria.summaries import target
-from jitree.kernels.binary.criteria.sums import contribution
-from jitree.kernels.binary.extension import draw_places, view_as
-from jitree.kernels.binary.oblique.projections import (
-    Term,
-    centre_term,
-    read_column,
-    refine_formulas,
-    scan_formula,
-    search_axes,
-    write_best_formula,
-)
+from jitree.kernels.binary.categorical.totals import CategoryScratch, add_to_totals, read_categories, zeroed_totals
+from jitree.kernels.binary.node import Node, contribution, target
+from jitree.kernels.binary.oblique import projections
 from jitree.kernels.binary.oblique.ridge import Ridge, covariance_with, factorise, predict, solve
-from jitree.kernels.binary.search.draw import put_back_columns
+from jitree.kernels.binary.oblique.terms import CentredTerm, centre_term, read_column
+from jitree.kernels.binary.search.column_draw import ColumnDraw, draw_columns, put_back_columns
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import repeated, store
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Sizes, Struct, room, view_as
 from jitree.kernels.table.ranking import CATEGORICAL
 
 RAREST_CATEGORY = 0.02  # as a share of the node; rarer ones are left to the tests on subsets
-FAINTEST_TERM = 0.02  # as a share of the largest coefficient; fainter ones only lengthen the formula
+FAINTEST_TERM = 0.02  # as a share of the largest coefficient; fainter ones only lengthen the projection
 POWER_STEPS = 12
 NEWTON_STEPS = 5
 LOGISTIC_PENALTY = 0.02  # as a share of the ridge's, because the logistic loss curves far less than the squared error
 
 
 class LinearSearch(Struct):
-    ridge: Ridge  # its terms are the best so far, in order, and one more to try the next in
+    ridge: Ridge = room()  # its terms are the best so far, in order, and one more to try the next in
     regularization: float
-    merits: F64  # for each term
-    cross: F64  # (width,) for each term: its covariances with the node's responses
-    categories: I32
-    mixture: F64  # of the responses
-    coefficients: F64
-    step: F64
-    scores: F64  # for each row
-    positive: F64  # for each class
+    merits: F64 = room("terms")
+    cross: F64 = room("terms", "sums")  # the terms' covariances with the node's responses
+    common: I32 = room(int(1 / RAREST_CATEGORY))  # one column's common categories
+    mixture: F64 = room("sums")  # of the responses
+    least_squares: F64 = room("terms")  # the two models' coefficients
+    logistic: F64 = room("terms")
+    step: F64 = room("terms")
+    scores: F64 = room("rows")  # Newton's method turns each into its gradient
+    positive: F64 = room("sums")  # for each class
 
 
 _own = view_as(LinearSearch)
 
 
+def new_linear_search(sizes: Sizes, max_terms: int, regularization: float) -> LinearSearch:
+    return LinearSearch.with_room({**sizes, "terms": max_terms + 1, "projections": 1}, regularization=regularization)
+
+
 @kernel
-def _cross(worker: Worker, term: Term, cross: F64) -> float:
+def _cross(node: Node, term: CentredTerm, cross: F64) -> float:
     """Store the term's covariances with the responses, and return their sum of squares."""
-    for j in range(worker.width):
-        cross[j] = 0.0
+    cross[: node.width] = 0.0
     unit, squares = 1 / term.spread, 0.0
-    for output in range(worker.plan.n_outputs):
-        for i in range(worker.n):
-            j, amount = contribution(worker, i, output)
+    for output in range(node.targets.n_outputs):
+        for i in range(node.n):
+            j, amount = contribution(node, i, output)
             cross[j] += amount * (term.centred[i] * unit)
-    for j in range(worker.width):
-        cross[j] /= worker.weight
+    for j in range(node.width):
+        cross[j] /= node.weight
         squares += cross[j] ** 2
     return squares
 
 
 @kernel
-def _offer_term(worker: Worker, search: LinearSearch, column: int, category: int) -> None:
+def _offer_term(node: Node, search: LinearSearch, column: int, category: int) -> None:
     """Keep the term if it is among those that explain most on their own."""
     ridge, merits = search.ridge, search.merits
     terms, place = ridge.projector.terms, ridge.size
     term, variance = terms[place], 0.0
-    read_column(worker, column, term.centred)
-    if not centre_term(worker, term, column, category):
+    read_column(node, column, term.centred)
+    if not centre_term(node, term, column, category):
         return
     unit = 1 / term.spread
-    for i in range(worker.n):
+    for i in range(node.n):
         variance += ridge.shares[i] * (term.centred[i] * unit) ** 2
-    merit = _cross(worker, term, search.cross) / (variance + ridge.penalty)
+    merit = _cross(node, term, search.cross) / (variance + ridge.penalty)
     while place > 0 and merit > merits[place - 1] * (1 + 1e-9):  # a tie goes to the first, whatever the rounding
         terms[place], merits[place] = terms[place - 1], merits[place - 1]
         place -= 1
@@ -89,15 +84,14 @@ def _offer_term(worker: Worker, search: LinearSearch, column: int, category: int
 
 
 @inline
-def _list_categories(worker: Worker, column: int, common: I32) -> int:
+def _list_common(node: Node, categories: CategoryScratch, column: int, common: I32) -> int:
     """List the column's common categories in order; just one if it is all that two need."""
-    categories, sums = read_categories(worker, column), worker.category_sums
-    n_present = count = 0
-    for i in range(worker.n):
-        sums[categories[i]] += worker.pairs[2 * i]
-    for i in range(worker.n):
-        category, share = categories[i], sums[categories[i]] / worker.weight
-        sums[category] = 0.0
+    of_row, listed, n_listed, n_present, count = read_categories(node, categories, column), categories.listed, 0, 0, 0
+    totals = zeroed_totals(categories.totals, of_row, node.n)
+    for i in range(node.n):
+        n_listed = add_to_totals(totals, listed, n_listed, of_row[i], node.pairs[2 * i], 0.0)
+    for j in range(n_listed):
+        category, share = listed[j], totals[2 * listed[j]] / node.weight
         n_present += category > 0 and share > 0
         if category > 0 and share > RAREST_CATEGORY * (1 + 1e-9):
             place, count = count, count + 1
@@ -108,32 +102,31 @@ def _list_categories(worker: Worker, column: int, common: I32) -> int:
 
 
 @inline
-def _choose_terms(worker: Worker, search: LinearSearch) -> None:
-    plan, ridge = worker.plan, search.ridge
-    ridge.n, ridge.size, ridge.penalty = worker.n, 0, search.regularization
-    for i in range(worker.n):
-        ridge.shares[i] = worker.pairs[2 * i] / worker.weight
-    store(ridge.shares, worker.n, repeated(0.0, np.float64, 8))
-    if plan.shuffle:
-        draw_places(worker, 0, plan.max_features)
-    for place in range(plan.max_features):
-        column = worker.columns[place]
-        if plan.traits[column] & CATEGORICAL:
-            for k in range(_list_categories(worker, column, search.categories)):
-                _offer_term(worker, search, column, search.categories[k])
+def _choose_terms(node: Node, draw: ColumnDraw, categories: CategoryScratch, search: LinearSearch) -> None:
+    ridge = search.ridge
+    ridge.n, ridge.size, ridge.penalty = node.n, 0, search.regularization
+    for i in range(node.n):
+        ridge.shares[i] = node.pairs[2 * i] / node.weight
+    store(ridge.shares, node.n, repeated(0.0, np.float64, 8))
+    draw_columns(draw, 0, draw.max_features)
+    for place in range(draw.max_features):
+        column = draw.columns[place]
+        if node.table.traits[column] & CATEGORICAL:
+            for k in range(_list_common(node, categories, column, search.common)):
+                _offer_term(node, search, column, search.common[k])
         else:
-            _offer_term(worker, search, column, -1)
-    if plan.shuffle:
-        put_back_columns(worker)
+            _offer_term(node, search, column, -1)
+    put_back_columns(draw)
 
 
 @kernel
-def _fit_least_squares(worker: Worker, search: LinearSearch) -> None:
+def _fit_least_squares(node: Node, search: LinearSearch) -> None:
     """Reduced-rank regression, by power iteration from the mixture that the best term explains."""
-    ridge, cross, mixture, coefficients, width = search.ridge, search.cross, search.mixture, search.step, worker.width
+    ridge, cross, mixture, width = search.ridge, search.cross, search.mixture, node.width
+    coefficients = search.least_squares
     factorise(ridge, 1.0)
     for a in range(ridge.size):
-        _cross(worker, ridge.projector.terms[a], cross[a * width :])
+        _cross(node, ridge.projector.terms[a], cross[a * width :])
         coefficients[a] = a == 0
     for _ in range(POWER_STEPS if width > 1 else 1):
         longest = 1e-300
@@ -150,25 +143,24 @@ def _fit_least_squares(worker: Worker, search: LinearSearch) -> None:
 
 
 @kernel
-def _fit_logistic(worker: Worker, search: LinearSearch) -> None:
+def _fit_logistic(node: Node, search: LinearSearch) -> None:
     """Newton's method, to tell the classes whose mean least-squares score is positive from the others."""
-    ridge, coefficients, step, scores, n = search.ridge, search.coefficients, search.step, search.scores, worker.n
+    ridge, coefficients, step, scores, n = search.ridge, search.logistic, search.step, search.scores, node.n
     positive, intercept = search.positive, 0.0
-    predict(ridge, step, 0.0, scores)
+    predict(ridge, search.least_squares, 0.0, scores)
     for i in range(n):
-        positive[int(target(worker, i, 0))] = 0.0
+        positive[int(target(node, i, 0))] = 0.0
     for i in range(n):
-        positive[int(target(worker, i, 0))] += worker.pairs[2 * i] * scores[i]
-    for a in range(ridge.size):
-        coefficients[a] = 0.0
+        positive[int(target(node, i, 0))] += node.pairs[2 * i] * scores[i]
+    coefficients[: ridge.size] = 0.0
     ridge.penalty = search.regularization * LOGISTIC_PENALTY
     for _ in range(NEWTON_STEPS):
         predict(ridge, coefficients, intercept, scores)
         curvature = slope = 0.0
         for i in range(n):
-            share, chance = worker.pairs[2 * i] / worker.weight, 1 / (1 + np.exp(-scores[i]))
+            share, chance = node.pairs[2 * i] / node.weight, 1 / (1 + np.exp(-scores[i]))
             ridge.shares[i] = share * max(chance * (1 - chance), 1e-6)
-            scores[i] = share * ((positive[int(target(worker, i, 0))] > 0) - chance)
+            scores[i] = share * ((positive[int(target(node, i, 0))] > 0) - chance)
             curvature, slope = curvature + ridge.shares[i], slope + scores[i]
         factorise(ridge, curvature)
         for a in range(ridge.size):
@@ -181,35 +173,35 @@ def _fit_logistic(worker: Worker, search: LinearSearch) -> None:
 
 
 @kernel
-def _try_formula(worker: Worker, ridge: Ridge, coefficients: F64) -> None:
-    """Write the formula for a reader, with its largest term first, and offer its cuts."""
+def _try_projection(worker: Worker, ridge: Ridge, coefficients: F64) -> None:
+    """Write the projection for a reader, with its largest term first, and offer its cuts."""
     projector, leading = ridge.projector, 0
-    formula = projector.formulas[0]
+    projection = projector.projections[0]
     for a in range(ridge.size):
         leading = a if abs(coefficients[a]) > abs(coefficients[leading]) * (1 + 1e-9) else leading
-    formula.size, formula.places[0], formula.weights[0] = 1, leading, 1.0
+    projection.size, projection.places[0], projection.weights[0] = 1, leading, 1.0
     for a in range(ridge.size):
         weight = coefficients[a] / coefficients[leading]
         if a != leading and FAINTEST_TERM < abs(weight) < np.inf:
-            formula.places[formula.size], formula.weights[formula.size] = a, weight
-            formula.size += 1
-    if formula.size > 1:
-        scan_formula(worker, projector, 0)
-        refine_formulas(worker, projector, 1)
+            projection.places[projection.size], projection.weights[projection.size] = a, weight
+            projection.size += 1
+    if projection.size > 1:
+        projections.scan_projection(worker, projector, 0)
+        projections.refine_projections(worker, projector, 1)
 
 
 @routine
 def find_linear_split(worker: Worker, unused: int) -> None:
     search = _own(worker.extension)
-    ridge = search.ridge
-    if not search_axes(worker, ridge.projector):
+    node, ridge = worker.node, search.ridge
+    if not projections.search_axes_first(worker, ridge.projector):
         return
-    _choose_terms(worker, search)
+    _choose_terms(node, worker.draw, worker.categories, search)
     if ridge.size < 2:
         return
-    _fit_least_squares(worker, search)
-    _try_formula(worker, ridge, search.step)
-    if worker.plan.n_classes and worker.plan.n_outputs == 1:
-        _fit_logistic(worker, search)
-        _try_formula(worker, ridge, search.coefficients)
-    write_best_formula(worker, ridge.projector)
+    _fit_least_squares(node, search)
+    _try_projection(worker, ridge, search.least_squares)
+    if node.targets.n_classes and node.targets.n_outputs == 1:
+        _fit_logistic(node, search)
+        _try_projection(worker, ridge, search.logistic)
+    projections.write_best_projection(worker, ridge.projector)

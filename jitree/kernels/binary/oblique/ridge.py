@@ -6,18 +6,18 @@ from jitree.kernels.binary.oblique.projections import Projector
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.lanes import load, repeated, store, total
 from jitree.kernels.runtime.spans import F64
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
 
 
 class Ridge(Struct):
-    projector: Projector
+    projector: Projector = room()
     penalty: float
     n: int  # rows
     size: int  # terms
-    shares: F64  # each row's part of the squared error, and then zeros up to a whole vector
-    means: F64  # of the terms, under those shares
-    factor: F64  # (size, size): the lower Cholesky factor of the terms' penalised covariance
-    scaled: F64  # scratch, for each row
+    shares: F64 = room("rows")  # each row's part of the squared error, and then zeros up to a whole vector
+    means: F64 = room("terms")  # of the terms, under those shares
+    factor: F64 = room("terms", "terms")  # (size, size): the lower Cholesky factor of the terms' penalised covariance
+    scaled: F64 = room("rows")  # one term, times the shares
 
 
 @kernel

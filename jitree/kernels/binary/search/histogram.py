@@ -1,17 +1,95 @@
-"""What the criteria's histogram scans have in common."""
+"""What the histogram scans have in common: choosing bins, offering the cuts between them, and finding open ones."""
 
 import numpy as np
 
-from jitree.kernels.binary.search.slots import last_key
-from jitree.kernels.binary.worker import MOST_BINS, Slot, Worker, after_key, beats, take
+from jitree.kernels.binary.best_split import BestSplit, beats, take
+from jitree.kernels.binary.node import Node
+from jitree.kernels.binary.search.slots import GROUP, MOST_BINS, MOST_COARSE_BINS, Slot, after_key
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import Lanes, bits, counting, load, maximum, minimum, repeated, store
-from jitree.kernels.runtime.spans import F64, U16
+from jitree.kernels.runtime.lanes import Lanes, bits, convert, counting, largest, load, repeated, store, total, where
+from jitree.kernels.runtime.spans import F64, I32, U16
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.runtime.words import bit_length, lowest_bit
 
 WIDE = 8  # bins scanned at a time
 SECOND_HALF = 2 * (MOST_BINS + 24)  # the histogram is two tables of pairs; not a whole page apart
 MOST_COPIES = 8
+RANKED = 96  # up to this many rows, ranking them by comparing all pairs beats bins that hide cuts
+ROWS_PER_BIN = 4
+TINY = 16  # up to this many rows need no bins at all: see `tiny`
+
+
+class SearchScratch(Struct):
+    """Nothing in it outlasts the scan of one slot. The first two are left zero by the function that fills them."""
+
+    histogram: F64 = room(2, SECOND_HALF)
+    copies: F64 = room(2, MOST_BINS)
+    indices: U16 = room("rows")  # of each row's cell
+    ranks: U16 = room(RANKED)
+    counts: I32 = room(MOST_BINS)  # of the rows in each bin
+    gains: F64 = room(MOST_BINS)  # of the cut after each bin
+    left_weights: F64 = room(MOST_BINS)
+    tiny_keys: I32 = room(TINY, GROUP)  # these three are (rows, columns)
+    tiny_gains: F64 = room(TINY, GROUP)
+    tiny_weights: F64 = room(TINY, GROUP)
+
+
+@inline
+def _rank_keys(slot: Slot, n: int, ranks: U16) -> None:
+    """Replace each key by twice the number of smaller ones, keeping its parity: at most one bin for each row."""
+    keys = slot.keys
+    highest = rank_sum = repeated(0, np.uint16, 32)
+    for block in range(0, n, 32):
+        own, rank = load(keys, block, 32), repeated(0, np.uint16, 32)
+        for j in range(n):
+            rank += convert(own > keys[j], np.uint16)
+        rank = where(counting(np.uint16, 32) < n - block, rank, 0)
+        rank_sum, rank = rank_sum + rank, rank + rank + (own & 1)
+        highest = max(highest, rank)
+        store(ranks, block, rank)
+    for block in range(0, n, 32):
+        store(keys, block, load(ranks, block, 32))
+    slot.lowest, slot.highest, slot.shift = 0, largest(highest) | 1, 1
+    slot.hides_cuts = slot.coarse and total(rank_sum) != n * (n - 1) >> 1  # the sum falls short if any keys tie
+
+
+@kernel
+def _admit_bins(node: Node, slot: Slot, counts: I32) -> None:
+    keys, lowest, shift = slot.keys, slot.lowest, slot.shift
+    counts[: slot.n_bins] = 0
+    for i in range(node.n):
+        counts[(keys[i] - lowest) >> shift] += 1
+    first, on_left = 0, counts[0]
+    while on_left < slot.min_left and first < slot.n_bins - 1:
+        first += 1
+        on_left += counts[first]
+    end, on_right = slot.n_bins - 1, counts[slot.n_bins - 1]
+    while on_right < node.limits.min_leaf and end > 0:
+        end -= 1
+        on_right += counts[end]
+    slot.first_bin, slot.end_bin = first, end
+
+
+@inline
+def choose_bins(node: Node, slot: Slot, scratch: SearchScratch, most_bins: int) -> None:
+    """Give every key its own bin where that is cheap. Otherwise use fewer bins, at most `most_bins`."""
+    n, spread = node.n, slot.highest - slot.lowest
+    if spread < min(max(n, 32), MOST_BINS, most_bins) and not slot.coarse:
+        slot.shift, slot.hides_cuts = 0, False
+    elif n <= min(RANKED, most_bins):
+        _rank_keys(slot, n, scratch.ranks)
+    else:
+        wanted = min(n // ROWS_PER_BIN, MOST_COARSE_BINS, most_bins)
+        slot.shift, slot.hides_cuts = max(bit_length(spread) - bit_length(wanted) + 1, 0), True
+    slot.n_bins = ((slot.highest - slot.lowest) >> slot.shift) + 1
+    slot.first_bin, slot.end_bin = 0, slot.n_bins - 1
+    if slot.min_left > 1:
+        _admit_bins(node, slot, scratch.counts)
+
+
+@inline
+def last_key(slot: Slot, bin_: int) -> int:
+    return min(slot.lowest + ((bin_ + 1) << slot.shift) - 1, slot.highest)
 
 
 @inline
@@ -20,12 +98,12 @@ def is_crowded(n: int, n_bins: int) -> bool:
 
 
 @kernel
-def add_crowded(worker: Worker, keys: U16, lowest: int, n_bins: int, pairs: F64, table: F64) -> None:
-    """Add the node's pairs to `table`, at key - lowest.
+def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: int, pairs: F64, table: F64) -> None:
+    """Add `n` pairs to `table`, at key - lowest.
 
     Each addition to a bin must wait for the one before, so rows take turns among several copies of the table.
     """
-    n, indices, copies, stride = worker.n, worker.indices, worker.histogram[SECOND_HALF:], (2 * n_bins + 7) & -8
+    indices, copies, stride = scratch.indices, scratch.copies, (2 * n_bins + 7) & -8
     n_copies = min(1 << bit_length(min(n // n_bins, 2 * MOST_BINS // stride)) - 1, MOST_COPIES)
     offsets = (counting(np.uint16, 32) & (n_copies - 1)) * stride - 2 * lowest
     for block in range(0, n, 32):
@@ -43,24 +121,37 @@ def add_crowded(worker: Worker, keys: U16, lowest: int, n_bins: int, pairs: F64,
 
 
 @inline
-def admissible(worker: Worker, slot: Slot, block: int, left: Lanes, right: Lanes) -> Lanes:
+def admissible(slot: Slot, block: int, left: Lanes, right: Lanes, lightest: float) -> Lanes:
     """Which of the cuts after a block of bins leave enough rows and weight on both sides."""
     bins = counting(np.int64, 8) + block
-    heavy_enough = maximum(minimum(left, right), 0.0) >= worker.sapling.min_weight_leaf
-    return (bins >= slot.first_bin) & (bins < slot.end_bin) & heavy_enough
+    return (bins >= slot.first_bin) & (bins < slot.end_bin) & (max(0.0, min(right, left)) >= lightest)
 
 
 @inline
-def offer_best_bin(worker: Worker, number: int, best: float, left_weights: F64) -> None:
-    """Offer the first of the cuts in `worker.gains` that ties with their best."""
-    if best < worker.gain - worker.tolerance or best == -np.inf:
+def offer_best_bin(best: BestSplit, slot: Slot, gain: float, gains: F64, left_weights: F64) -> None:
+    """Offer the first of the cuts between bins that ties with their highest gain."""
+    if gain < best.gain - best.tolerance or gain == -np.inf:
         return
-    block = 0
-    tied = bits(load(worker.gains, 0, 8) >= best - worker.tolerance)
+    block, tied = 0, bits(load(gains, 0, 8) >= gain - best.tolerance)
     while not tied:
         block += WIDE
-        tied = bits(load(worker.gains, block, 8) >= best - worker.tolerance)
-    slot, bin_ = worker.slots[number], block + lowest_bit(tied)
+        tied = bits(load(gains, block, 8) >= gain - best.tolerance)
+    bin_ = block + lowest_bit(tied)
     position = after_key(last_key(slot, bin_))
-    if beats(worker, best, slot.order, position):
-        take(worker, best, number, position, -1, left_weights[bin_])
+    if beats(best, gain, slot.order, position):
+        take(best, gain, slot, position, -1, left_weights[bin_])
+
+
+@inline
+def next_open_bins(best: BestSplit, slot: Slot, start: int) -> tuple[int, int]:
+    """The next run of bins, from `start` on, that could hide a cut as good as the best. It is empty if none can."""
+    needed = best.gain - best.tolerance
+    while start <= slot.end_bin:
+        open_bins = bits(load(slot.bounds, start, 8) >= needed)
+        start += min(lowest_bit(open_bins), 8)
+        if open_bins:
+            break
+    end = start
+    while end <= slot.end_bin and slot.bounds[end] >= needed:
+        end += 1
+    return start, end

@@ -6,46 +6,37 @@ in every column, with no bins, no sort and no branches.
 
 import numpy as np
 
-from jitree.kernels.binary.criteria.squared import balance
-from jitree.kernels.binary.search.slots import open_slot
-from jitree.kernels.binary.worker import GROUP, KEPT, Worker, after_key, beats, take
+from jitree.kernels.binary.best_split import BestSplit, beats, take
+from jitree.kernels.binary.criteria.formulas import residual_gain
+from jitree.kernels.binary.node import Node
+from jitree.kernels.binary.search.histogram import SearchScratch
+from jitree.kernels.binary.search.slots import GROUP, KEPT, Slot, after_key, open_slot
+from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.lanes import (
-    Lanes,
-    bits,
-    convert,
-    counting,
-    gather,
-    largest,
-    load,
-    maximum,
-    minimum,
-    repeated,
-    store,
-    where,
-)
+from jitree.kernels.runtime.lanes import Lanes, bits, convert, counting, gather, largest, load, repeated, store, where
 from jitree.kernels.runtime.spans import I32
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.table.ranking import COARSE, MISSING, UNORDERED
 
 
 @inline
-def _gather_rows(worker: Worker, columns: Lanes, keys: I32) -> tuple[Lanes, Lanes]:
-    plan, rows = worker.plan, worker.rows
-    offsets = convert(columns, np.int64) * plan.column_step
+def _gather_rows(node: Node, columns: Lanes, keys: I32) -> tuple[Lanes, Lanes]:
+    codes, step, rows = node.table.codes, node.table.row_step, node.rows
+    offsets = convert(columns, np.int64) * node.table.column_step
     lowest, highest = repeated(MISSING, np.int32, 8), repeated(0, np.int32, 8)
-    for i in range(worker.n):
-        found = convert(gather(plan.codes[rows[i] * plan.row_step :], offsets), np.int32)
+    for i in range(node.n):
+        found = convert(gather(codes[rows[i] * step :], offsets), np.int32)
         store(keys, GROUP * i, found)
-        lowest, highest = minimum(lowest, found), maximum(highest, found)
+        lowest, highest = min(lowest, found), max(highest, found)
     return lowest, highest
 
 
 @inline
-def _score_cuts(worker: Worker, keys: I32) -> tuple[Lanes, Lanes]:
+def _score_cuts(node: Node, scratch: SearchScratch) -> tuple[Lanes, Lanes]:
     """Store the gain and left weight of the cut after each row. Return each column's best, and whether keys tie."""
-    n, residuals, weight, min_leaf = worker.n, worker.residuals, worker.weight, worker.plan.min_leaf
-    best, count_sum = repeated(-np.inf, np.float64, 8), repeated(0, np.int32, 8)
+    n, residuals, weight, keys = node.n, node.residuals, node.weight, scratch.tiny_keys
+    min_leaf, lightest = node.limits.min_leaf, node.limits.min_weight_leaf
+    highest, count_sum = repeated(-np.inf, np.float64, 8), repeated(0, np.int32, 8)
     for i in range(n):
         own, count = load(keys, GROUP * i, 8), repeated(0, np.int32, 8)
         left = sums = repeated(0.0, np.float64, 8)
@@ -54,43 +45,42 @@ def _score_cuts(worker: Worker, keys: I32) -> tuple[Lanes, Lanes]:
             left = where(goes_left, left + residuals[2 * j], left)
             sums = where(goes_left, sums + residuals[2 * j + 1], sums)
             count = where(goes_left, count + 1, count)
-        heavy_enough = maximum(minimum(left, weight - left), 0.0) >= worker.sapling.min_weight_leaf
+        heavy_enough = max(0.0, min(weight - left, left)) >= lightest
         allowed = (count >= min_leaf) & (count <= n - min_leaf) & heavy_enough
-        gains = where(allowed, sums * sums * weight / balance(left, weight), -np.inf)
-        store(worker.gains, 2 * GROUP * i, gains)
-        store(worker.gains, 2 * GROUP * i + GROUP, left)
-        best, count_sum = maximum(gains, best), count_sum + count
-    return best, count_sum != n * (n + 1) >> 1
+        gains = where(allowed, residual_gain(left, sums, weight), -np.inf)
+        store(scratch.tiny_gains, GROUP * i, gains)
+        store(scratch.tiny_weights, GROUP * i, left)
+        highest, count_sum = max(highest, gains), count_sum + count
+    return highest, count_sum != n * (n + 1) >> 1
 
 
 @inline
-def _offer_column(worker: Worker, keys: I32, lane: int, gain: float) -> None:
-    place = worker.group_start + lane
-    if not beats(worker, gain, 2 * place, 0):
-        return
-    slot, needed = worker.slots[KEPT], gain - worker.tolerance
-    open_slot(worker, slot, place)
-    first = MISSING << 8
-    for i in range(worker.n):
+def _take_column(node: Node, best: BestSplit, slot: Slot, scratch: SearchScratch, lane: int, gain: float) -> None:
+    """Copy the column's keys to the slot, and take the first of its cuts that ties with the gain."""
+    keys, gains, needed, first = scratch.tiny_keys, scratch.tiny_gains, gain - best.tolerance, MISSING << 8
+    for i in range(node.n):
         key = slot.keys[i] = keys[GROUP * i + lane]
-        first = min(first, key << 8 | i if worker.gains[2 * GROUP * i + lane] >= needed else first)
-    take(worker, gain, KEPT, after_key(first >> 8), -1, worker.gains[2 * GROUP * (first & 0xFF) + GROUP + lane])
+        first = min(first, key << 8 | i if gains[GROUP * i + lane] >= needed else first)
+    take(best, gain, slot, after_key(first >> 8), -1, scratch.tiny_weights[GROUP * (first & 0xFF) + lane])
 
 
 @routine
 def search_tiny(worker: Worker, unused: int) -> None:
     """Search the group's plain columns, and leave those that need slots in `left_over`."""
-    keys, wanted = worker.tiny_keys, counting(np.int32, 8) < worker.group_end - worker.group_start
-    columns = where(wanted, load(worker.columns, worker.group_start, 8), 0)
-    traits = convert(gather(worker.plan.traits, columns), np.int32)
-    lowest, highest = _gather_rows(worker, columns, keys)
-    best, keys_tie = _score_cuts(worker, keys)
+    node, best, draw, scratch = worker.node, worker.best, worker.draw, worker.scratch
+    wanted = counting(np.int32, 8) < draw.end - draw.start
+    columns = where(wanted, load(draw.columns, draw.start, 8), 0)
+    traits = convert(gather(node.table.traits, columns), np.int32)
+    lowest, highest = _gather_rows(node, columns, scratch.tiny_keys)
+    gains, keys_tie = _score_cuts(node, scratch)
     varies = wanted & (lowest != highest)
     needs_order = (highest == MISSING) | ((traits & UNORDERED) != 0)
     hard = (varies & needs_order) | (wanted & keys_tie & ((traits & COARSE) != 0))
-    worker.left_over = bits(hard)
-    worker.saw_variation |= bits(varies) != 0
-    best = where(hard, -np.inf, where(wanted, best, -np.inf))
-    gain = largest(best)
-    if gain > -np.inf:
-        _offer_column(worker, keys, lowest_bit(bits(best >= gain - worker.tolerance)), gain)
+    draw.left_over = bits(hard)
+    draw.saw_variation |= bits(varies) != 0
+    gains = where(hard, -np.inf, where(wanted, gains, -np.inf))
+    gain = largest(gains)
+    place = draw.start + lowest_bit(bits(gains >= gain - best.tolerance))
+    if beats(best, gain, 2 * place, 0):
+        open_slot(node, worker.slots[KEPT], draw.columns[place], 2 * place)
+        _take_column(node, best, worker.slots[KEPT], scratch, place - draw.start, gain)

@@ -2,52 +2,49 @@
 
 import numpy as np
 
-from jitree.kernels.binary.categorical.ordered import read_categories
-from jitree.kernels.binary.worker import Worker
-from jitree.kernels.binary.writing import midpoint
+from jitree.kernels.binary.categorical.totals import CategoryScratch, read_categories, sort_listed, zeroed_totals
+from jitree.kernels.binary.node import Node
+from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.spans import F64, U8
-from jitree.kernels.runtime.structs import Struct, call
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.table.matrix import cell
 from jitree.kernels.table.ranking import BINNED, COARSE, MISSING
-from jitree.kernels.table.sorting import MISSING_KEY, sort_key, span_of
+from jitree.kernels.table.sorting import MISSING_KEY, Sorter, sort_between, sort_key
 from jitree.kernels.tree.nodes import SURROGATE_HEADER
 
 LEFT, RIGHT, UNKNOWN = range(3)
 FEWEST_ROWS = 2  # on each side of a cut, or one stray row would make a surrogate of any column
 
 
-class Mimic(Struct):
-    """The split to mimic, and the surrogate found, in the format of kernels/nodes.py."""
-
-    sides: U8  # for each of the node's rows
-    leans: F64  # a row's weight if it goes left, minus its weight if it goes right, else 0
+class PrimarySplit(Struct):
+    sides: U8 = room("rows")
+    leans: F64 = room("rows")  # a row's weight if it goes left, minus its weight if it goes right, else 0
     tolerance: float  # agreements closer than this are tied
-    agreement: float  # the weight that the surrogate sends the right way
-    record: F64
 
 
 @inline
-def _sort_known(worker: Worker, column: int) -> int:
+def _sort_known(node: Node, sorter: Sorter, column: int) -> int:
     """Sort the rows that have a value, by their codes where those are exact. Return their number."""
-    plan, keys, items, rows, count = worker.plan, worker.sorter.keys, worker.sorter.items, worker.rows, 0
-    if len(plan.codes) and not plan.traits[column] & (COARSE | BINNED):
-        codes, step = plan.codes[column * plan.column_step :], plan.row_step
-        for i in range(worker.n):
+    table, keys, items, rows, count = node.table, sorter.keys, sorter.items, node.rows, 0
+    if len(table.codes) and not table.traits[column] & (COARSE | BINNED):
+        codes, step = table.codes[column * table.column_step :], table.row_step
+        for i in range(node.n):
             keys[count], items[count] = codes[rows[i] * step], i
             count += keys[count] != MISSING
     else:
-        for i in range(worker.n):
-            keys[count], items[count] = sort_key(cell(plan.table, rows[i], column)), i
+        for i in range(node.n):
+            keys[count], items[count] = sort_key(cell(table.values, rows[i], column)), i
             count += keys[count] != MISSING_KEY
-    call(plan.sort, worker.sorter, span_of(0, count))
+    sort_between(sorter, 0, count)
     return count
 
 
 @kernel
-def mimic_by_cut(worker: Worker, mimic: Mimic, column: int) -> None:
-    count, keys, items = _sort_known(worker, column), worker.sorter.keys, worker.sorter.items
-    sides, leans, tolerance = mimic.sides, mimic.leans, mimic.tolerance
+def surrogate_cut(node: Node, primary: PrimarySplit, sorter: Sorter, column: int, record: F64) -> float:
+    """Write the surrogate, in the format of kernels/tree/nodes.py. Return the weight that it sends the right way."""
+    count, keys, items = _sort_known(node, sorter, column), sorter.keys, sorter.items
+    sides, leans, tolerance = primary.sides, primary.leans, primary.tolerance
     weight, straight, n_placed = 0.0, 0.0, 0  # `straight` agrees when values below the cut go left
     for j in range(count):
         lean = leans[items[j]]
@@ -60,47 +57,46 @@ def mimic_by_cut(worker: Worker, mimic: Mimic, column: int) -> None:
         agreement = max(straight, weight - straight)
         if agreement > best + tolerance and keys[j] != keys[j + 1] and min(n_below, n_placed - n_below) >= FEWEST_ROWS:
             best, best_place, flipped = agreement, j, agreement > straight
-    mimic.agreement, record = best, mimic.record
     if best_place >= 0:
-        low = cell(worker.plan.table, worker.rows[items[best_place]], column)
-        high = cell(worker.plan.table, worker.rows[items[best_place + 1]], column)
+        low = cell(node.table.values, node.rows[items[best_place]], column)
+        high = cell(node.table.values, node.rows[items[best_place + 1]], column)
         record[0], record[1], record[2], record[4], record[5] = column, midpoint(low, high), flipped, 0, 0
+    return best
 
 
 @inline
-def _weigh_categories(worker: Worker, mimic: Mimic, column: int) -> int:
-    """Total each category's weight on either side. List those present in the sorter's keys, and return their number."""
-    categories, sums, present, count = read_categories(worker, column), worker.category_sums, worker.sorter.keys, 0
-    for i in range(worker.n):
-        category = categories[i]
-        if category > 0 and mimic.sides[i] != UNKNOWN:
-            present[count] = category
-            count += sums[2 * category] + sums[2 * category + 1] == 0
-            sums[2 * category + mimic.sides[i]] += abs(mimic.leans[i])
-    call(worker.plan.sort, worker.sorter, span_of(0, count))
+def _weigh_categories(node: Node, primary: PrimarySplit, categories: CategoryScratch, column: int) -> int:
+    """Total each category's weight on either side. List those present, and return their number."""
+    of_row, listed, count = read_categories(node, categories, column), categories.listed, 0
+    sums = zeroed_totals(categories.totals, of_row, node.n)
+    for i in range(node.n):
+        category = of_row[i]
+        if category > 0 and primary.sides[i] != UNKNOWN:
+            listed[count], count = category, count + (sums[2 * category] + sums[2 * category + 1] == 0)
+            sums[2 * category + primary.sides[i]] += abs(primary.leans[i])
     return count
 
 
 @kernel
-def mimic_by_categories(worker: Worker, mimic: Mimic, column: int) -> None:
-    """Each category goes the way of most of its weight; an even one, the way of most of the column's."""
-    count = _weigh_categories(worker, mimic, column)
-    sums, present, chosen, record = worker.category_sums, worker.sorter.keys, worker.category_places, mimic.record
-    overall = agreement = 0.0
+def surrogate_subset(
+    node: Node, primary: PrimarySplit, categories: CategoryScratch, sorter: Sorter, column: int, record: F64
+) -> float:
+    """The same for categories. Each goes the way of most of its weight; an even one, that of most of the column's."""
+    count, sums, listed = _weigh_categories(node, primary, categories, column), categories.totals, categories.listed
+    sort_listed(listed, count, sorter)
+    overall, agreement, end = 0.0, 0.0, SURROGATE_HEADER
     for place in range(count):
-        overall += sums[2 * present[place]] - sums[2 * present[place] + 1]
+        overall += sums[2 * listed[place]] - sums[2 * listed[place] + 1]
     for place in range(count):
-        category = present[place]
-        left, right = sums[2 * category], sums[2 * category + 1]
-        lean = left - right if abs(left - right) > mimic.tolerance else overall - mimic.tolerance
-        chosen[category] = LEFT if lean > 0 else RIGHT
+        left, right = sums[2 * listed[place]], sums[2 * listed[place] + 1]
+        lean = left - right if abs(left - right) > primary.tolerance else overall - primary.tolerance
+        categories.sides[listed[place]] = LEFT if lean > 0 else RIGHT
         agreement += max(left, right)
-        sums[2 * category] = sums[2 * category + 1] = 0.0
-    end = SURROGATE_HEADER
     for side in range(2):
         start = end
         for place in range(count):
-            record[end] = present[place] - 1
-            end += chosen[present[place]] == side
+            record[end] = listed[place] - 1
+            end += categories.sides[listed[place]] == side
         record[4 + side] = end - start
-    record[0], record[1], record[2], mimic.agreement = column, np.nan, 0, agreement
+    record[0], record[1], record[2] = column, np.nan, 0
+    return agreement

@@ -1,0 +1,67 @@
+"""Writing the test of a split on categories.
+
+It lists the lighter side, so that a category that the node never saw takes the heavier one.
+"""
+
+import numpy as np
+
+from jitree.kernels.binary.best_split import left_is_heavier
+from jitree.kernels.binary.categorical.totals import read_categories, sort_listed
+from jitree.kernels.binary.inputs import direction_of
+from jitree.kernels.binary.search.slots import KEPT
+from jitree.kernels.binary.tree_buffer import claim_record, write_test
+from jitree.kernels.binary.worker import Worker
+from jitree.kernels.runtime.compile import inline, routine
+from jitree.kernels.tree.nodes import HEADER, MISSING_RIGHT, MISSING_SEEN, SUBSET
+
+
+@inline
+def _write_record(worker: Worker, count: int, any_missing: bool) -> None:
+    """Write the test that sends left the `count` categories listed."""
+    node, best, left, ascending = worker.node, worker.best, worker.categories.listed, True
+    for place in range(1, count):
+        ascending &= left[place - 1] < left[place]
+    if not ascending:
+        sort_listed(left, count, worker.sorter)
+    first = int(left[0] == 0)  # missing values are a flag, not a listed category
+    goes_right = first == 0 if any_missing else not left_is_heavier(node, best)
+    record = claim_record(worker.tree, node, HEADER + count - first)
+    record[0], record[1] = len(record), count - first
+    for place in range(first, count):
+        record[HEADER + place - first] = left[place] - 1
+    rule = SUBSET | MISSING_SEEN * any_missing | MISSING_RIGHT * goes_right
+    write_test(worker.tree, node, best, worker.slots[KEPT].column, rule, np.nan)
+
+
+@routine
+def write_subset(worker: Worker, unused: int) -> None:
+    """From the kept slot's keys. One category against the rest stays on the left, as does one under a constraint."""
+    node, best, slot = worker.node, worker.best, worker.slots[KEPT]
+    left, sides = worker.categories.listed, worker.categories.sides
+    swapped = left_is_heavier(node, best) and not (node.limits.one_vs_rest or direction_of(node.limits, slot.column))
+    of_row, keys, cut_key = read_categories(node, worker.categories, slot.column), slot.keys, best.cut_key
+    for i in range(node.n):
+        keys[i] = sides[of_row[i]] = (keys[i] > cut_key) != swapped
+    best.cut_key, best.left_weight = 0, node.weight - best.left_weight if swapped else best.left_weight
+    count, any_missing = 0, False
+    for i in range(node.n):
+        category = left[count] = of_row[i]
+        count, any_missing = count + 1 - sides[category], any_missing | (category == 0)
+        sides[category] = 1  # so that it is listed once
+    _write_record(worker, count, any_missing)
+
+
+@routine
+def write_listed(worker: Worker, unused: int) -> None:
+    """From the kept slot's list (see `by_mean`). Its keys are still codes, and become each row's side."""
+    node, best, slot = worker.node, worker.best, worker.slots[KEPT]
+    left, sides = worker.categories.listed, worker.categories.sides
+    keys, swapped, count, any_missing = slot.keys, int(left_is_heavier(node, best)), 0, False
+    best.cut_key, best.left_weight = 0, node.weight - best.left_weight if swapped else best.left_weight
+    for j in range(slot.n_listed):
+        category, side = slot.listed[j] >> 1, slot.listed[j] & 1 ^ swapped
+        sides[category], left[count] = side, category
+        count, any_missing = count + 1 - side, any_missing | (category == 0)
+    for i in range(node.n):
+        keys[i] = sides[keys[i]]
+    _write_record(worker, count, any_missing)

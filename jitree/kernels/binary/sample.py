@@ -1,0 +1,75 @@
+"""A tree's rows: drawing them, and moving them to the children of each split."""
+
+from jitree.kernels.binary.inputs import Targets
+from jitree.kernels.binary.node import Node, Task
+from jitree.kernels.runtime.compile import Routine, inline, kernel
+from jitree.kernels.runtime.lanes import bits, load, store
+from jitree.kernels.runtime.spans import F64, I32, U16
+from jitree.kernels.runtime.structs import Struct, call, room
+from jitree.kernels.runtime.words import choose, count_ones
+from jitree.kernels.sampling import Draw
+
+
+class Sample(Struct):
+    """Two buffers of rows, `capacity` apart. Splitting a node moves its rows to the same range of the other.
+
+    Until then that range is the node's *spare* room, whose contents nobody expects to last. The residuals are kept in
+    a node's spare pairs and the bootstrap's counts in the root's spare rows, which saves each thread 20 bytes a row.
+    """
+
+    capacity: int
+    rows: I32
+    pairs: F64  # each row's weight and first target
+    weights: F64  # for each row of the table; empty if rows weigh 1, or are drawn
+    draw: Draw  # with no draws, every row that has weight is taken
+    balanced: bool
+    class_draws: F64 = room("sums")
+
+
+@kernel
+def _balance(sample: Sample, targets: Targets, n: int) -> None:
+    """Scale the weights so that each class in the sample has the same total."""
+    rows, drawn = sample.rows, sample.class_draws
+    for output in range(targets.n_outputs):
+        drawn[:], n_present = 0.0, 0
+        for i in range(n):
+            label = int(targets.y[rows[i] * targets.n_outputs + output])
+            n_present += drawn[label] == 0
+            drawn[label] += sample.draw.counts[rows[i]]
+        for i in range(n):
+            label = int(targets.y[rows[i] * targets.n_outputs + output])
+            sample.pairs[2 * i] *= sample.draw.n_draws / (n_present * drawn[label])
+
+
+@inline
+def take_rows(sample: Sample, targets: Targets, draw_rows: Routine, seed: int) -> int:
+    """List the rows that have weight, ascending, each with its weight and target. Return their number."""
+    rows, pairs, counts, weights, y = sample.rows, sample.pairs, sample.draw.counts, sample.weights, targets.y
+    drawn, n_outputs, n = sample.draw.n_draws > 0, targets.n_outputs, 0
+    if drawn:
+        call(draw_rows, sample.draw, seed)
+    for row in range(sample.draw.n_rows):
+        weight = float(counts[row]) if drawn else (weights[row] if len(weights) else 1.0)
+        rows[n], pairs[2 * n], pairs[2 * n + 1] = row, weight, y[row * n_outputs]
+        n += weight > 0
+    if sample.balanced:
+        _balance(sample, targets, n)
+    return n
+
+
+@inline
+def partition(sample: Sample, task: Task, node: Node, keys: U16, cut_key: int) -> int:
+    """Move the rows to the other buffer, left child first and in their order. Return where the right child starts."""
+    rows, pairs, n, spare = node.rows, node.pairs, node.n, (~task.depth & 1) * sample.capacity + task.start
+    new_rows, new_pairs, n_left = sample.rows[spare:], sample.pairs[2 * spare :], 0
+    for block in range(0, n, 32):
+        n_left += count_ones(bits(load(keys, block, 32) <= cut_key) & ((1 << min(n - block, 32)) - 1))
+    left, right = 0, n_left
+    for i in range(n):
+        goes_left = keys[i] <= cut_key
+        place = choose(goes_left, left, right)
+        new_rows[place] = rows[i]
+        store(new_pairs, 2 * place, load(pairs, 2 * i, 2))
+        left += goes_left
+        right += 1 - goes_left
+    return task.start + n_left

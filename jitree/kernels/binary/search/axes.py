@@ -1,0 +1,109 @@
+"""Finding a node's best test on one column: searching the columns in groups, and turning the winner into a test."""
+
+import numpy as np
+
+from jitree.kernels.binary.best_split import BestSplit, left_is_heavier
+from jitree.kernels.binary.node import Node
+from jitree.kernels.binary.search.column_draw import draw_columns, put_back_columns
+from jitree.kernels.binary.search.slots import GROUP, KEPT, MISSING_FIRST, NO_MISSING, Slot, after_key, exact_value
+from jitree.kernels.binary.tree_buffer import TreeBuffer, write_test
+from jitree.kernels.binary.worker import Worker
+from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.lanes import bits, counting, largest, load, repeated, smallest, where
+from jitree.kernels.runtime.structs import call
+from jitree.kernels.runtime.words import choose, lowest_bit
+from jitree.kernels.table.ranking import BINNED, CATEGORICAL
+from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
+
+
+@inline
+def keep_best_slot(best: BestSplit, slots: list[Slot]) -> None:
+    """Move the best cut's slot out of the way of the next group."""
+    number, best.slot = best.slot, KEPT
+    slots[number], slots[KEPT] = slots[KEPT], slots[number]
+    slots[number].number, slots[KEPT].number = number, KEPT
+
+
+@kernel
+def _part_shared_key(node: Node, best: BestSplit, slot: Slot) -> None:
+    """The cut may fall among rows with one key: give the next key to those above it."""
+    highest_left = exact_value(node, slot, best.item)
+    for block in range(0, node.n, 32):
+        sharing = bits(load(slot.keys, block, 32) == best.cut_key) & ((1 << min(node.n - block, 32)) - 1)
+        while sharing:
+            i = block + lowest_bit(sharing)
+            if i != best.item and exact_value(node, slot, i) > highest_left:
+                slot.keys[i] += 1
+            sharing &= sharing - 1
+
+
+@inline
+def settle_cut(node: Node, best: BestSplit, slot: Slot) -> None:
+    """Set `cut_key`, so that the slot's keys alone say which way each row goes."""
+    best.cut_key = best.position >> 32
+    if slot.coarse and best.item >= 0 and best.position != after_key(best.cut_key):
+        _part_shared_key(node, best, slot)
+
+
+@kernel
+def _outermost(node: Node, slot: Slot, key: int, sign: float, may_differ: bool) -> int:
+    """The row with this key whose exact value, times the sign, is largest. A missing value loses to any other."""
+    found = -1
+    for block in range(0, node.n, 32):
+        sharing = bits(load(slot.keys, block, 32) == key) & ((1 << min(node.n - block, 32)) - 1)
+        if sharing and not may_differ:
+            return block + lowest_bit(sharing)
+        while sharing:
+            i = block + lowest_bit(sharing)
+            if found < 0:
+                found = i
+            else:
+                held = exact_value(node, slot, found)
+                found = choose(np.isnan(held) or sign * exact_value(node, slot, i) > sign * held, i, found)
+            sharing &= sharing - 1
+    return found
+
+
+@inline
+def neighbours(node: Node, slot: Slot, cut_key: int, may_differ: bool) -> tuple[int, int]:
+    """The rows just below and just above the settled cut; `may_differ` if one key can stand for several values."""
+    under, over = repeated(0, np.uint16, 32), repeated(0xFFFF, np.uint16, 32)
+    for block in range(0, node.n, 32):
+        keys, present = load(slot.keys, block, 32), counting(np.uint16, 32) < min(node.n - block, 32)
+        under = where(present & (keys <= cut_key), max(under, keys), under)
+        over = where(present & (keys > cut_key), min(over, keys), over)
+    below = _outermost(node, slot, largest(under), 1.0, may_differ)
+    return below, _outermost(node, slot, smallest(over), -1.0, may_differ)
+
+
+@inline
+def _write_cut(tree: TreeBuffer, node: Node, best: BestSplit, slot: Slot) -> None:
+    if slot.missing == NO_MISSING:
+        rule = CUT | choose(left_is_heavier(node, best), 0, MISSING_RIGHT)
+    else:
+        rule = CUT | MISSING_SEEN | choose(slot.missing == MISSING_FIRST, 0, MISSING_RIGHT)
+    write_test(tree, node, best, slot.column, rule, slot.threshold)
+    if len(node.table.codes):
+        under, over = neighbours(node, slot, best.cut_key, slot.coarse or node.table.traits[slot.column] & BINNED != 0)
+        best.row_below, best.row_above = node.rows[under], node.rows[over]
+
+
+@routine
+def search_axes(worker: Worker, unused: int) -> None:
+    """As in scikit-learn, constant columns count towards `max_features`, but drawing goes on until one varies."""
+    node, best, draw, routines = worker.node, worker.best, worker.draw, worker.routines
+    draw.end, draw.saw_variation, best.slot = 0, False, KEPT
+    while draw.end < (draw.max_features if draw.saw_variation else draw.n_candidates):
+        draw_columns(draw, draw.end, max(min(draw.end + GROUP, draw.max_features), draw.end + 1))
+        call(routines.search_group, worker, 0)
+        keep_best_slot(best, worker.slots)
+        draw.saw_variation |= best.gain > -np.inf
+    put_back_columns(draw)
+    if best.gain > -np.inf:
+        slot = worker.slots[KEPT]
+        settle_cut(node, best, slot)
+        if node.table.traits[slot.column] & CATEGORICAL:
+            call(routines.write_listed if slot.n_listed else routines.write_subset, worker, 0)
+            best.gain += slot.discount
+        else:
+            _write_cut(worker.tree, node, best, slot)

@@ -1,0 +1,92 @@
+"""Where a tree is written, in the formats of kernels/tree/nodes.py."""
+
+from jitree.kernels.binary.best_split import BestSplit
+from jitree.kernels.binary.node import Node
+from jitree.kernels.runtime.compile import inline
+from jitree.kernels.runtime.spans import F64, I32, I64, U8, fetch_add
+from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.tree.nodes import UNDEFINED
+
+# Positions in TreeBuffer.counters. Leaves and their value entries share a word, so that one atomic add claims both.
+NODES, LEAVES_AND_ENTRIES, DETAILS = range(3)
+
+
+class TreeBuffer(Struct):
+    """One for each worker in a forest, or one that all the workers share."""
+
+    shared: bool
+    number: int  # of its tree in the forest; -1 between trees
+    counters: I64 = room(3)
+    feature: I32
+    threshold: F64
+    link: I32
+    rule: U8
+    detail: I32
+    details: F64
+    leaf_rows: I32
+    leaf_weight: F64
+    leaf_impurity: F64
+    value_start: I32
+    value_column: I32
+    value_amount: F64
+
+
+@inline
+def claim(tree: TreeBuffer, counter: int, amount: int) -> int:
+    """Reserve room in the output arrays, and return where it starts."""
+    if tree.shared:
+        return fetch_add(tree.counters, counter, amount)
+    start = tree.counters[counter]
+    tree.counters[counter] = start + amount
+    return start
+
+
+@inline
+def write_leaf(tree: TreeBuffer, node: Node) -> None:
+    number, n_entries = node.number, node.n_entries
+    claimed = claim(tree, LEAVES_AND_ENTRIES, 1 << 32 | n_entries)
+    leaf, start = claimed >> 32, claimed & 0xFFFFFFFF
+    tree.feature[number], tree.threshold[number], tree.link[number], tree.rule[number] = UNDEFINED, UNDEFINED, ~leaf, 0
+    tree.leaf_rows[leaf], tree.leaf_weight[leaf] = node.n, node.weight
+    sparse = len(tree.value_start) > 0
+    if sparse:
+        tree.value_start[leaf], tree.value_start[leaf + 1] = start, start + n_entries
+    else:
+        tree.leaf_impurity[leaf] = node.impurity
+    entry = 0
+    while entry < n_entries:
+        tree.value_amount[start + entry] = node.value_amount[entry]
+        if sparse:
+            tree.value_column[start + entry] = node.value_column[entry]
+        entry += 1
+
+
+@inline
+def write_test(tree: TreeBuffer, node: Node, best: BestSplit, column: int, rule: int, threshold: float) -> None:
+    """Give the node the best split's test, in place of any that an earlier search gave it."""
+    tree.feature[node.number], tree.rule[node.number], tree.threshold[node.number] = column, rule, threshold
+    best.row_below = -1
+
+
+@inline
+def claim_record(tree: TreeBuffer, node: Node, length: int) -> F64:
+    """Room for the record of the node's test."""
+    start = tree.detail[node.number] = claim(tree, DETAILS, length)
+    return tree.details[start : start + length]
+
+
+@inline
+def move_on(tree: TreeBuffer) -> None:
+    """Step the output arrays past the finished tree. Those that this fit does not use stay empty."""
+    nodes, n_details = tree.counters[NODES], tree.counters[DETAILS]
+    leaves, entries = tree.counters[LEAVES_AND_ENTRIES] >> 32, tree.counters[LEAVES_AND_ENTRIES] & 0xFFFFFFFF
+    tree.feature, tree.threshold = tree.feature[nodes:], tree.threshold[nodes:]
+    tree.link, tree.rule, tree.value_amount = tree.link[nodes:], tree.rule[nodes:], tree.value_amount[entries:]
+    tree.leaf_rows, tree.leaf_weight, tree.number = tree.leaf_rows[leaves:], tree.leaf_weight[leaves:], -1
+    if len(tree.detail):
+        tree.detail, tree.details = tree.detail[nodes:], tree.details[n_details:]
+        tree.counters[DETAILS] = 0  # Python may enlarge the pool before the next tree is started
+    if len(tree.value_start):
+        tree.value_start, tree.value_column = tree.value_start[leaves + 1 :], tree.value_column[entries:]
+    else:
+        tree.leaf_impurity = tree.leaf_impurity[leaves:]

@@ -1,0 +1,34 @@
+"""One logarithm for floats and for lanes, so that a formula is written once for both."""
+
+import numpy as np
+from numba.extending import overload
+
+from jitree.kernels.runtime.compile import INNER
+from jitree.kernels.runtime.lanes import Lanes, LanesType, convert, repeated, view
+
+SMALLEST = 1e-300
+ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of √½
+LOG_2 = 0.6931471805599453
+
+
+def log(x: Lanes) -> Lanes:
+    """The natural logarithm of a float or of eight. It is finite at zero and below, so `x * log(x)` is 0 at 0."""
+
+
+def _of_float(x: float) -> float:
+    return np.log(x) if x > 0 else 0.0
+
+
+def _of_lanes(x: Lanes) -> Lanes:
+    """With x = 2^e m and m in [√½, √2), log m is the series of 2 atanh((m - 1) / (m + 1))."""
+    word = view(max(SMALLEST, x), np.int64)
+    exponent = (word - ROOT_HALF) >> 52
+    mantissa = view(word - (exponent << 52), np.float64)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square, series = ratio * ratio, repeated(1 / 19, np.float64, 8)
+    for odd in range(17, 0, -2):
+        series = series * square + 1 / odd
+    return convert(exponent, np.float64) * LOG_2 + 2.0 * ratio * series
+
+
+overload(log, jit_options=INNER, strict=False)(lambda x: _of_lanes if isinstance(x, LanesType) else _of_float)
