@@ -3,13 +3,7 @@
 from typing import Literal
 
 from jitree.estimators.base import Regressor
-from jitree.estimators.parameters import (
-    CartOptions,
-    ClassLoss,
-    MaxFeatures,
-    RegressionLoss,
-    parameters,
-)
+from jitree.estimators.parameters import CartOptions, ClassLoss, MaxFeatures, RegressionLoss, parameters
 from jitree.estimators.tree_base import ClassifierTree, SingleTree
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.training import Learner, Training

@@ -5,14 +5,7 @@ from typing import ClassVar, Literal
 
 from jitree.estimators import cart, multiway
 from jitree.estimators.forest_base import ClassifierForest, Forest, RegressorForest
-from jitree.estimators.parameters import (
-    CartOptions,
-    ClassLoss,
-    MaxFeatures,
-    RegressionLoss,
-    SizeOptions,
-    parameters,
-)
+from jitree.estimators.parameters import CartOptions, ClassLoss, MaxFeatures, RegressionLoss, SizeOptions, parameters
 from jitree.estimators.tree_base import SingleTree
 from jitree.growing.multiway.learner import MultiwayLearner, MultiwaySettings
 from jitree.growing.training import Learner, Training

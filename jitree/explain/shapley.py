@@ -15,9 +15,8 @@ from jitree._hints import TableLike
 from jitree._progress import notices, progress
 from jitree.data.schema import Encoded, Schema
 from jitree.kernels.explain.covers import Cover, Covers, measure_tree
-from jitree.kernels.explain.shapley import LANES, WAYS, Shapley, ShapPath, add_credits
+from jitree.kernels.explain.shapley import LANES, Shapley, ShapPath, add_credits
 from jitree.kernels.runtime.launch import launch
-from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted
@@ -193,17 +192,6 @@ def _quadrature(n_players: int) -> dict[str, np.ndarray]:
     return {"points": (1 + roots) / 2, "complements": (1 - roots) / 2, "point_weights": weights / 2}
 
 
-def _path(levels: int, rows: int, n_columns: int, n_slots: int) -> ShapPath:
-    path = ShapPath(latest=scratch(n_columns, np.int32), passing=scratch(levels, np.float64))
-    path.node, path.earlier, path.n_held = (scratch(levels, np.int32) for _ in range(3))
-    path.factors, path.steps = scratch(WAYS * LANES, np.float64), scratch(levels * WAYS * LANES, np.float64)
-    path.branches, path.ways = scratch(levels * rows, np.int32), scratch(levels * rows, np.uint8)
-    path.products = scratch(levels * rows * LANES, np.float64)
-    path.sums = scratch(levels * n_slots * rows * LANES, np.float64)
-    path.holds, path.held = scratch(levels * n_slots, np.uint8), scratch(levels * n_slots, np.int32)
-    return path
-
-
 def _job(model: FittedModel, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray) -> Shapley:
     (n_rows, n_columns), n_slots = X.shape, len(computed)
     depth = max(cover.depth for cover in covers)
@@ -213,7 +201,8 @@ def _job(model: FittedModel, covers: list[Cover], X: Encoded, computed: np.ndarr
     job.slot_of[computed] = np.arange(n_slots)
     row_bytes = 8 * n_slots * max((depth + 1) * LANES, n_columns * _TREES_PER_LAUNCH)
     job.rows_per_block = rows = max(min(_ROWS_PER_BLOCK, n_rows, _SCRATCH_BYTES // row_bytes), 1)
-    job.paths = [_path(depth + 1, rows, n_columns, n_slots) for _ in range(model.n_threads)]
+    sizes = {"levels": depth + 1, "rows": rows, "columns": n_columns, "slots": max(n_slots, 1)}
+    job.paths = [ShapPath.with_room(sizes) for _ in range(model.n_threads)]
     return job
 
 

@@ -9,21 +9,14 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from jitree._progress import progress
-from jitree.growing.multiway.workspace import (
-    case_weight,
-    finished_tree,
-    most_nodes,
-    start_flow,
-    widen_arena,
-    widen_nodes,
-    widened,
-)
+from jitree.growing.multiway import workspace
 from jitree.growing.training import Training
 from jitree.kernels.multiway.gain import ROUNDING, Rules, Test
 from jitree.kernels.multiway.grow import Grower, Growers, grow
 from jitree.kernels.multiway.rows import TOLERANCE
-from jitree.kernels.multiway.runs import CELLS_PER_ITEM, RADIX_BITS, Ranks, Runs
+from jitree.kernels.multiway.runs import Ranks, Runs
 from jitree.kernels.runtime.launch import launch
+from jitree.kernels.table.sorting import new_sorter
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
 
@@ -108,58 +101,44 @@ def _rules(settings: MultiwaySettings, training: Training, cases: np.ndarray) ->
     return rules
 
 
-def _runs(ranks: Ranks, n_rows: int, n_classes: int) -> Runs:
-    size, is_sparse = n_rows + n_classes + 1, ranks.row_start is not None
-    return Runs(
-        ranks=ranks,
-        **{name: np.empty(size, np.int32) for name in ("item_label", "item_rows", "rank", "label", "rows")},
-        **{name: np.empty(size) for name in ("item_weight", "weight")},
-        **{name: np.empty(size, np.int64) for name in ("keys", "spare_keys")},
-        **{name: np.empty(n_classes, np.int32) for name in ("label_of_class", "label_rows")},
-        label_weight=np.empty(n_classes),
-        digit_start=np.empty(1 << RADIX_BITS, np.int32),
-        cell_weight=np.zeros(CELLS_PER_ITEM * size),
-        cell_rows=np.zeros(CELLS_PER_ITEM * size, np.int32),
-        column_end=np.empty(len(ranks.n_categories) * is_sparse, np.int32),
-        stored_keys=np.empty(len(ranks.rank) * is_sparse, np.int64),
-    )
-
-
 def _grower(
     training: Training, ranks: Ranks, rules: Rules, cases: np.ndarray, columns: np.ndarray, seed: int
 ) -> Grower:
-    flow = start_flow(training, cases, _FIRST_NODES)
-    by_class = {name: np.empty(flow.n_classes) for name in ("total", "left", "term")}
-    return Grower(
+    flow, is_sparse = workspace.start_flow(training, cases, _FIRST_NODES), sparse.issparse(training.X)
+    sizes = {"items": len(flow.row) + flow.n_classes + 1, "classes": flow.n_classes, "columns": len(columns)}
+    runs = Runs.with_room(
+        sizes | {"stored": len(ranks.rank) * is_sparse}, ranks=ranks, sorter=new_sorter(sizes["items"])
+    )
+    runs.column_end = np.empty(len(ranks.n_categories) * is_sparse, np.int32)
+    return Grower.with_room(
+        sizes,
         flow=flow,
-        test=Test(rules=rules, runs=_runs(ranks, len(flow.row), flow.n_classes), **by_class),
+        test=Test.with_room(sizes, rules=rules, runs=runs),
         row_weight=cases,
         columns=columns.astype(np.int32),
         state=~seed,  # the bootstrap counts on from the seed itself
         n_nodes=1,
         most_children=int(ranks.n_categories[columns].max(initial=2)),
         depth=np.zeros(_FIRST_NODES, np.int32),
-        column=np.empty(len(columns), np.int32),
-        **{name: np.empty(len(columns)) for name in ("gain", "ratio", "threshold")},
     )
 
 
 def _make_room(grower: Grower, training: Training) -> None:
     flow, wanted = grower.flow, grower.n_nodes + grower.most_children
-    widen_arena(flow)
+    workspace.widen_arena(flow)
     if wanted <= len(flow.link):
         return
-    if wanted > most_nodes(flow):
+    if wanted > workspace.most_nodes(flow):
         n_categories = training.schema.n_categories
         widest = int(n_categories.argmax())
         cause = f"each test of {training.schema.names[widest]!r} has {n_categories[widest]:,} branches, and "
         raise ValueError(
-            f"The tree needs more than {most_nodes(flow):,} nodes: {cause if n_categories.any() else ''}each node "
+            f"The tree needs more than {workspace.most_nodes(flow):,} nodes: {cause if n_categories.any() else ''}each node "
             f"holds {flow.n_classes:,} classes. Set max_depth, merge rare categories, or use a CART tree."
         )
-    size = min(4 * wanted, most_nodes(flow))
-    widen_nodes(flow, size)
-    grower.depth = widened(grower.depth, size)
+    size = min(4 * wanted, workspace.most_nodes(flow))
+    workspace.widen_nodes(flow, size)
+    grower.depth = workspace.widened(grower.depth, size)
 
 
 def _share_settled(grower: Grower) -> float:
@@ -174,7 +153,7 @@ class MultiwayLearner:
             raise ValueError(f"ID3 and C4.5 do not support multiple outputs, but y has {training.y.shape[1]} columns.")
         self._training, self._settings, self._bootstrap = training, settings, bootstrap
         self._n_threads, self._verbose = n_threads, verbose
-        self._unit = 1.0 if bootstrap else case_weight(training.weights)
+        self._unit = 1.0 if bootstrap else workspace.case_weight(training.weights)
         self._cases = cases = np.ones(training.n_rows) if training.weights is None else training.weights / self._unit
         self._ranks = ranks = _ranks(training, cases > 0)
         self._rules = _rules(settings, training, (cases > 0) * 1.0 if bootstrap else cases)
@@ -204,7 +183,7 @@ class MultiwayLearner:
                 launch(grow, Growers(each=list(growing.values())), range(len(growing)), n_threads)
                 for index in [index for index, grower in growing.items() if grower.flow.height == 0]:
                     grower = growing.pop(index)
-                    trees[index] = finished_tree(grower.flow, grower.n_nodes, training, self._unit)
+                    trees[index] = workspace.finished_tree(grower.flow, grower.n_nodes, training, self._unit)
                 reached = int(steps * (len(trees) + sum(map(_share_settled, growing.values()))))
                 advance(reached - shown)
                 shown = reached

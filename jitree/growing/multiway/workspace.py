@@ -37,7 +37,8 @@ def widened(array: np.ndarray, size: int) -> np.ndarray:
 def start_flow(training: Training, cases: np.ndarray, n_nodes: int) -> RowFlow:
     """Every row that has weight, waiting at the root."""
     rows, n_classes = np.flatnonzero(cases).astype(np.int32), int(training.n_classes[0])
-    flow = RowFlow(
+    flow = RowFlow.with_room(
+        {"rows": len(rows), "classes": n_classes},
         table=as_matrix(training.X),
         labels=training.y[:, 0].astype(np.int32),
         n_classes=n_classes,
@@ -45,10 +46,6 @@ def start_flow(training: Training, cases: np.ndarray, n_nodes: int) -> RowFlow:
         amount=cases[rows],
         value=np.zeros(n_nodes * n_classes),
         height=1,
-        totals=np.empty(n_classes),
-        branch=np.empty_like(rows),
-        spare_row=np.empty_like(rows),
-        spare_amount=np.empty(len(rows)),
         **{name: np.zeros(n_nodes, dtype) for dtype, names in _NODE_FIELDS.items() for name in names},
     )
     flow.end[0] = flow.top[0] = len(rows)

@@ -19,11 +19,11 @@ class PruningPath(NamedTuple):
     """One entry for each step. Step 0 is the whole tree, and each later one closes a node."""
 
     tree: FlatTree
+    closed_at: np.ndarray  # by node
     node: np.ndarray
     alpha: np.ndarray
     risk: np.ndarray
     leaves: np.ndarray
-    closed_at: np.ndarray  # by node
 
     def step_for(self, alpha: np.ndarray | float) -> np.ndarray:
         """The smallest subtree that is best at this alpha; as in scikit-learn, 0 prunes nothing."""
@@ -53,20 +53,17 @@ class PruningPath(NamedTuple):
 
 def weakest_links(tree: FlatTree) -> PruningPath:
     size, weight = tree.node_count, tree.weighted_n_node_samples
-    links = Links(
+    links = Links.with_room(
+        {"nodes": size},
         parent=tree.parents().astype(np.int32),
         first_child=tree.splits.link,
         n_children=tree.splits.child_counts(),
         risk=weight / weight[0] * tree.impurity,
         closed_at=np.full(size, NEVER, np.int32),
-        **{name: np.zeros(size, np.int32) for name in ("step_node", "step_leaves", "n_leaves", "heap")},
-        **{name: np.zeros(size) for name in ("step_alpha", "step_risk", "branch_risk", "key")},
     )
     find_weakest_links(links)
-    node, alpha, risk, leaves = (
-        part[: links.n_steps] for part in (links.step_node, links.step_alpha, links.step_risk, links.step_leaves)
-    )
-    return PruningPath(tree, node, alpha, risk, leaves, links.closed_at)
+    steps = (part[: links.n_steps] for part in (links.step_node, links.step_alpha, links.step_risk, links.step_leaves))
+    return PruningPath(tree, links.closed_at, *steps)
 
 
 def by_alpha(tree: FlatTree, alpha: float) -> Pruned:

@@ -66,7 +66,8 @@ class ValidationLoss:
         measure = kernels.ABSOLUTE if tree.criterion.centre == "median" else kernels.SQUARED
         weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
         n_children = tree.splits.child_counts()
-        self._job = job = kernels.Validation(
+        self._job = job = kernels.Validation.with_room(
+            {"nodes": size, "width": width},
             nodes=tree.nodes,
             n_children=n_children,
             parent=tree.parents().astype(np.int32),
@@ -83,9 +84,6 @@ class ValidationLoss:
             own=np.zeros(size),
             shared_row=np.empty(rows.n_rows, np.int32),
             visit_end=np.zeros(size, np.int64),
-            reached=np.empty(size, np.int32),
-            reached_share=np.empty(size),
-            difference=np.zeros(width),
         )
         self._run(kernels.place_rows, rows.n_rows)
         n_visits = job.visit_end.sum()

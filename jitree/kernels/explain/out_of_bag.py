@@ -8,17 +8,7 @@ from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.scoring.rowwise import Walk, add_leaf, add_tree, cast_votes
 from jitree.kernels.table.matrix import Matrix, cell, stored
-from jitree.kernels.tree.nodes import (
-    EVERY_BRANCH,
-    HEADER,
-    KIND,
-    OBLIQUE,
-    SHARED,
-    SURROGATES,
-    TERM,
-    Nodes,
-    branch_of,
-)
+from jitree.kernels.tree.nodes import EVERY_BRANCH, HEADER, KIND, OBLIQUE, SHARED, SURROGATES, TERM, Nodes, branch_of
 
 UNREAD = -1
 

@@ -28,7 +28,7 @@ from jitree.kernels.explain.covers import Cover, entry_column, leaf_entries
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import Lanes, load, repeated, store, total
 from jitree.kernels.runtime.spans import F64, I32, I64, U8, fetch_add
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.table.matrix import Matrix, cell
 from jitree.kernels.tree.nodes import CUT, EVERY_BRANCH, HEADER, KIND, OBLIQUE, TERM, Nodes, branch_of, child_count
 
@@ -40,20 +40,20 @@ LANES = 8  # quadrature points in an octet
 class ShapPath(Struct):
     """One thread's path from the root, by level. Level 0 is the root, with an edge that every row follows."""
 
-    node: I32
-    earlier: I32  # the level of the last edge above on the same column, or 0
-    latest: I32  # for each column, the level of its last edge, or 0
-    passing: F64  # b, after the edge into this level
-    factors: F64  # octets (ways), of the edge being taken
-    steps: F64  # octets (levels, ways)
-    branches: I32  # (levels, rows): the child that each row takes
-    ways: U8  # (levels, rows)
-    products: F64  # octets (levels, rows): P
+    node: I32 = room("levels")
+    earlier: I32 = room("levels")  # the level of the last edge above on the same column, or 0
+    latest: I32 = room("columns")  # for each column, the level of its last edge, or 0
+    passing: F64 = room("levels")  # b, after the edge into this level
+    factors: F64 = room(WAYS, LANES)  # of the edge being taken
+    steps: F64 = room("levels", WAYS, LANES)
+    branches: I32 = room("levels", "rows")  # the child that each row takes
+    ways: U8 = room("levels", "rows")
+    products: F64 = room("levels", "rows", LANES)  # P
     # Few classes occur below most nodes, so each level lists the slots that it holds.
-    sums: F64  # octets (levels, slots, rows): value * P, over the leaves visited below
-    holds: U8  # (levels, slots)
-    held: I32  # (levels, slots)
-    n_held: I32
+    sums: F64 = room("levels", "slots", "rows", LANES)  # value * P, over the leaves visited below
+    holds: U8 = room("levels", "slots")
+    held: I32 = room("levels", "slots")
+    n_held: I32 = room("levels")
 
 
 class Shapley(Struct):

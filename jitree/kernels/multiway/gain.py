@@ -10,7 +10,7 @@ from jitree.kernels.multiway.rows import TOLERANCE
 from jitree.kernels.multiway.runs import Runs
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.spans import F64
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.table.matrix import first_at_least
 
 ROUNDING = 1e-12  # ID3's gains tie within this many bits
@@ -52,9 +52,9 @@ class Test(Struct):
     ratio: float
     threshold: float
     # Scratch, by class.
-    total: F64
-    left: F64
-    term: F64
+    total: F64 = room("classes")
+    left: F64 = room("classes")
+    term: F64 = room("classes")
 
 
 @inline

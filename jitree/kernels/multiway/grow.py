@@ -3,22 +3,13 @@
 import numpy as np
 
 from jitree.kernels.multiway.gain import ROUNDING, Test, score_column
-from jitree.kernels.multiway.rows import (
-    TOLERANCE,
-    RowFlow,
-    deal,
-    gather_rows,
-    note_missing,
-    record,
-    tally,
-    training_errors,
-)
+from jitree.kernels.multiway.rows import TOLERANCE, RowFlow, deal, gather_rows, record, tally, training_errors
 from jitree.kernels.multiway.runs import find_runs, load_node
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.tree.nodes import CUT, MULTIWAY, SHARED
+from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.tree.nodes import CUT, MISSING_SEEN, MULTIWAY, SHARED
 
 WORK_PER_CALL = 1 << 22
 _SLACK = 1e-3  # C4.5's, in the average gain and in training errors
@@ -36,10 +27,10 @@ class Grower(Struct):
     settled: float  # the weight that has reached a leaf
     # The admissible tests at the current node.
     n_tests: int
-    column: I32
-    gain: F64
-    ratio: F64
-    threshold: F64
+    column: I32 = room("columns")
+    gain: F64 = room("columns")
+    ratio: F64 = room("columns")
+    threshold: F64 = room("columns")
 
 
 class Growers(Struct):
@@ -134,8 +125,7 @@ def _split(grower: Grower, node: int, slot: int) -> None:
     for child in range(grower.n_nodes, grower.n_nodes + flow.n_children[node]):
         grower.depth[child] = grower.depth[node] + 1
     grower.n_nodes += flow.n_children[node]
-    deal(flow, node)
-    note_missing(flow, node)
+    flow.rule[node] |= MISSING_SEEN * deal(flow, node)
 
 
 @kernel

@@ -9,9 +9,9 @@ import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.table.matrix import Matrix, cell
-from jitree.kernels.tree.nodes import KIND, MISSING_SEEN, MULTIWAY
+from jitree.kernels.tree.nodes import KIND, MULTIWAY
 
 TOLERANCE = 1e-6  # C4.5 allows this much in every comparison
 
@@ -44,10 +44,10 @@ class RowFlow(Struct):
     height: int
     work: int  # rows handled since Python last had control
     # Scratch.
-    totals: F64  # by class
-    branch: I32
-    spare_row: I32
-    spare_amount: F64
+    totals: F64 = room("classes")
+    branch: I32 = room("rows")
+    spare_row: I32 = room("rows")
+    spare_amount: F64 = room("rows")
 
 
 @inline
@@ -128,16 +128,13 @@ def _route(flow: RowFlow, node: int) -> int:
             flow.end[child] += 1
             flow.portion[child] += flow.amount[entry]
         flow.branch[entry - start] = child
-        flow.spare_row[entry - start], flow.spare_amount[entry - start] = (
-            flow.row[entry],
-            flow.amount[entry],
-        )
+        flow.spare_row[entry - start], flow.spare_amount[entry - start] = flow.row[entry], flow.amount[entry]
     return n_unknown
 
 
 @kernel
-def deal(flow: RowFlow, node: int) -> None:
-    """Hand the node's rows to its children, and put those on the stack with the first on top."""
+def deal(flow: RowFlow, node: int) -> bool:
+    """Hand the node's rows to its children, and stack those with the first on top. True if any was missing."""
     first, last = flow.link[node], flow.link[node] + flow.n_children[node] - 1
     flow.n_unknown[node] = n_unknown = _route(flow, node)
     known = 0.0
@@ -161,9 +158,4 @@ def deal(flow: RowFlow, node: int) -> None:
             place = flow.end[child]
             flow.end[child] = place + 1
         flow.row[place], flow.amount[place] = flow.spare_row[offset], flow.spare_amount[offset]
-
-
-@inline
-def note_missing(flow: RowFlow, node: int) -> None:
-    if flow.n_unknown[node]:
-        flow.rule[node] |= MISSING_SEEN
+    return n_unknown > 0

@@ -7,12 +7,10 @@ so they never learn which it was, nor whether the table is sparse.
 from jitree.kernels.multiway.rows import RowFlow
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.spans import F64, I32, I64
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.table.sorting import Sorter, sort_between
 
 CELLS_PER_ITEM = 4  # a histogram up to this size is quicker than a sort
-RADIX_BITS = 8
-_FEW_ITEMS = 40
-_ITEM = 2**32 - 1  # a key is a rank in the high half, and an item's position in the low
 
 
 class Ranks(Struct):
@@ -33,26 +31,24 @@ class Runs(Struct):
     # The node's items: its rows and then, in a sparse column, one item for each class's unstored zeros.
     n_items: int
     n_labels: int  # only the classes in the node are numbered
-    label_of_class: I32
-    item_label: I32
-    item_weight: F64
-    item_rows: I32
+    label_of_class: I32 = room("classes")
+    item_label: I32 = room("items")
+    item_weight: F64 = room("items")
+    item_rows: I32 = room("items")
     # The result.
     count: int
-    rank: I32
-    label: I32
-    weight: F64
-    rows: I32
+    rank: I32 = room("items")
+    label: I32 = room("items")
+    weight: F64 = room("items")
+    rows: I32 = room("items")
     # Scratch.
-    keys: I64
-    spare_keys: I64
-    digit_start: I32
-    cell_weight: F64
-    cell_rows: I32
-    label_weight: F64
-    label_rows: I32
+    sorter: Sorter  # the column's known items, with their ranks as keys
+    cell_weight: F64 = room(CELLS_PER_ITEM, "items")
+    cell_rows: I32 = room(CELLS_PER_ITEM, "items")
+    label_weight: F64 = room("classes")
+    label_rows: I32 = room("classes")
     column_end: I32
-    stored_keys: I64  # a sparse node's keys, by column
+    stored_keys: I64 = room("stored")  # a sparse node's entries by column, each as rank << 32 | item
 
 
 @kernel
@@ -95,10 +91,10 @@ def load_node(runs: Runs, flow: RowFlow, node: int) -> None:
 
 @inline
 def _dense_keys(runs: Runs, rows: I32, column: int) -> int:
-    ranks, keys, count = runs.ranks.rank[column * runs.ranks.n_rows :], runs.keys, 0
+    ranks, keys, items, count = runs.ranks.rank[column * runs.ranks.n_rows :], runs.sorter.keys, runs.sorter.items, 0
     for item in range(len(rows)):
         rank = ranks[rows[item]]
-        keys[count] = rank << 32 | item
+        keys[count], items[count] = rank, item
         count += rank >= 0
     return count
 
@@ -111,18 +107,16 @@ def _sparse_keys(runs: Runs, column: int) -> int:
         return 0
     for label in range(runs.n_labels):
         runs.item_label[zeros + label] = label
-        runs.item_weight[zeros + label], runs.item_rows[zeros + label] = (
-            runs.label_weight[label],
-            runs.label_rows[label],
-        )
+        runs.item_weight[zeros + label] = runs.label_weight[label]
+        runs.item_rows[zeros + label] = runs.label_rows[label]
     for position in range(count):
-        runs.keys[position] = runs.stored_keys[start + position]
-        item = runs.keys[position] & _ITEM
+        runs.sorter.keys[position] = runs.stored_keys[start + position] >> 32
+        item = runs.sorter.items[position] = runs.stored_keys[start + position] & 0xFFFFFFFF
         runs.item_weight[zeros + runs.item_label[item]] -= runs.item_weight[item]
         runs.item_rows[zeros + runs.item_label[item]] -= 1
     for item in range(zeros, zeros + runs.n_labels):
         if runs.item_rows[item]:
-            runs.keys[count] = runs.ranks.zero_rank[column] << 32 | item
+            runs.sorter.keys[count], runs.sorter.items[count] = runs.ranks.zero_rank[column], item
             count += 1
     return count
 
@@ -130,10 +124,11 @@ def _sparse_keys(runs: Runs, column: int) -> int:
 @kernel
 def _from_histogram(runs: Runs, count: int, lowest: int, highest: int) -> None:
     width, weights, rows, n_runs = runs.n_labels, runs.cell_weight, runs.cell_rows, 0
-    keys, item_label, item_weight, item_rows = runs.keys, runs.item_label, runs.item_weight, runs.item_rows
+    keys, items = runs.sorter.keys, runs.sorter.items
+    item_label, item_weight, item_rows = runs.item_label, runs.item_weight, runs.item_rows
     for position in range(count):
-        item = keys[position] & _ITEM
-        cell = ((keys[position] >> 32) - lowest) * width + item_label[item]
+        item = items[position]
+        cell = (keys[position] - lowest) * width + item_label[item]
         weights[cell] += item_weight[item]
         rows[cell] += item_rows[item]
     for rank in range(lowest, highest + 1):
@@ -147,34 +142,6 @@ def _from_histogram(runs: Runs, count: int, lowest: int, highest: int) -> None:
 
 
 @kernel
-def _sorted_keys(runs: Runs, count: int, lowest: int, highest: int) -> I64:
-    keys, spare, starts = runs.keys, runs.spare_keys, runs.digit_start
-    if count <= _FEW_ITEMS:
-        for position in range(1, count):
-            key, hole = keys[position], position
-            while hole and keys[hole - 1] > key:
-                keys[hole] = keys[hole - 1]
-                hole -= 1
-            keys[hole] = key
-        return keys
-    shift, mask = 0, (1 << RADIX_BITS) - 1
-    while (highest - lowest) >> shift:
-        for digit in range(mask + 1):
-            starts[digit] = 0
-        for position in range(count):
-            starts[((keys[position] >> 32) - lowest) >> shift & mask] += 1
-        total = 0
-        for digit in range(mask + 1):
-            starts[digit], total = total, total + starts[digit]
-        for position in range(count):
-            digit = ((keys[position] >> 32) - lowest) >> shift & mask
-            spare[starts[digit]] = keys[position]
-            starts[digit] += 1
-        keys, spare, shift = spare, keys, shift + RADIX_BITS
-    return keys
-
-
-@kernel
 def find_runs(runs: Runs, flow: RowFlow, node: int, column: int) -> bool:
     """Fill the runs; False if the column has fewer than two values in the node."""
     if len(runs.ranks.row_start):
@@ -182,17 +149,18 @@ def find_runs(runs: Runs, flow: RowFlow, node: int, column: int) -> bool:
     else:
         count = _dense_keys(runs, flow.row[flow.start[node] : flow.end[node]], column)
         flow.work += runs.n_items
-    keys, lowest, highest = runs.keys, _ITEM, -1
+    keys, items, lowest, highest = runs.sorter.keys, runs.sorter.items, 2**32, -1
     for position in range(count):
-        lowest, highest = min(lowest, keys[position] >> 32), max(highest, keys[position] >> 32)
+        lowest, highest = min(lowest, keys[position]), max(highest, keys[position])
     if highest <= lowest:
         return False
     if (highest - lowest + 1) * runs.n_labels <= CELLS_PER_ITEM * count:
         _from_histogram(runs, count, lowest, highest)
         return True
-    keys, runs.count = _sorted_keys(runs, count, lowest, highest), count
+    sort_between(runs.sorter, 0, count)
+    runs.count = count
     for position in range(count):
-        item = keys[position] & _ITEM
-        runs.rank[position], runs.label[position] = keys[position] >> 32, runs.item_label[item]
+        item = items[position]
+        runs.rank[position], runs.label[position] = keys[position], runs.item_label[item]
         runs.weight[position], runs.rows[position] = runs.item_weight[item], runs.item_rows[item]
     return True

@@ -7,20 +7,11 @@ carries on at the next call.
 
 import numpy as np
 
-from jitree.kernels.multiway.rows import (
-    TOLERANCE,
-    RowFlow,
-    deal,
-    gather_rows,
-    note_missing,
-    push,
-    record,
-    tally,
-    training_errors,
-)
+from jitree.kernels.multiway.rows import TOLERANCE, RowFlow, deal, gather_rows, push, record, tally, training_errors
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.tree.nodes import MISSING_SEEN
 
 KEPT, REPLACED, RAISED = 0, 1, 2
 LOG_FIELDS = ("node", "before", "after", "action", "leaves_lost")
@@ -104,8 +95,7 @@ def _enter(job: ErrorPruning, node: int) -> None:
         return
     push(flow, ~node)
     if job.raising:
-        deal(flow, node)
-        note_missing(flow, node)
+        flow.rule[node] |= MISSING_SEEN * deal(flow, node)
     else:
         for branch in range(flow.n_children[node] - 1, -1, -1):
             push(flow, flow.link[node] + branch)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.table.matrix import Matrix
 from jitree.kernels.tree.nodes import EVERY_BRANCH, Nodes, branch_of
 
@@ -52,9 +52,9 @@ class Validation(Struct):
     change: F64  # for each of them, the loss with the split closed less that with it open; NaN if never reached
     # Scratch.
     was_shared: bool  # the last row to be spread
-    reached: I32
-    reached_share: F64
-    difference: F64
+    reached: I32 = room("nodes")
+    reached_share: F64 = room("nodes")
+    difference: F64 = room("width")
 
 
 @kernel

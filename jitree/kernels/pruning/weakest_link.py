@@ -1,10 +1,8 @@
 """Breiman's cost-complexity sequence: again and again, close the split that saves least for each leaf that it adds."""
 
-import numpy as np
-
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
 
 NEVER = 2**31 - 1
 
@@ -16,16 +14,17 @@ class Links(Struct):
     risk: F64  # of each node as a leaf
     # The result. Step 0 is the whole tree.
     n_steps: int
-    step_node: I32
-    step_alpha: F64
-    step_risk: F64
-    step_leaves: I32
+    step_node: I32 = room("nodes")
+    step_alpha: F64 = room("nodes")
+    step_risk: F64 = room("nodes")
+    step_leaves: I32 = room("nodes")
     closed_at: I32  # for each split, the step at which it or an ancestor became a leaf; filled with NEVER
     # Scratch.
-    branch_risk: F64
-    n_leaves: I32
-    heap: I32
-    key: F64  # by node: its alpha when last looked at, which can only have risen since
+    branch_risk: F64 = room("nodes")
+    n_leaves: I32 = room("nodes")
+    heap: I32 = room("nodes")
+    stack: I32 = room("nodes")
+    key: F64 = room("nodes")  # by node: its alpha when last looked at, which can only have risen since
 
 
 @inline
@@ -59,10 +58,10 @@ def _add_to_ancestors(links: Links, node: int, risk: float, n_leaves: int) -> No
 
 
 @kernel
-def _close(links: Links, node: int, stack: np.ndarray) -> None:
+def _close(links: Links, node: int) -> None:
     _add_to_ancestors(links, node, links.risk[node] - links.branch_risk[node], 1 - links.n_leaves[node])
     links.branch_risk[node], links.n_leaves[node] = links.risk[node], 1
-    stack[0], height = node, 1
+    stack, links.stack[0], height = links.stack, node, 1
     while height:
         height -= 1
         split = stack[height]
@@ -94,7 +93,7 @@ def find_weakest_links(links: Links, task: int) -> None:
     for position in range(size // 2 - 1, -1, -1):
         _sink(links, position, size)
     _note_step(links, -1, 0.0)
-    stack, alpha = np.empty(n_nodes, np.int64), 0.0
+    alpha = 0.0
     while size:
         node = links.heap[0]
         if links.closed_at[node] != NEVER:
@@ -104,6 +103,6 @@ def find_weakest_links(links: Links, task: int) -> None:
             links.key[node] = _alpha(links, node)
         else:
             alpha = max(alpha, _alpha(links, node))  # rounding must not make the sequence fall
-            _close(links, node, stack)
+            _close(links, node)
             _note_step(links, node, alpha)
         _sink(links, 0, size)

@@ -8,6 +8,7 @@ threading layer and thread count are never changed.
 import multiprocessing
 import os
 import threading
+from collections.abc import Sequence
 from functools import partial
 
 import numba
@@ -21,7 +22,7 @@ from jitree.kernels.runtime.structs import Struct, call
 
 class _Queue(Struct):
     routine: Routine
-    job: int
+    jobs: list[Struct]  # one for each thread
     next_task: I64
     end: int
 
@@ -30,7 +31,7 @@ class _Queue(Struct):
 def _drain(queue: _Queue, thread: int) -> None:
     task = fetch_add(queue.next_task, 0, 1)
     while task < queue.end:
-        call(queue.routine, queue.job, task)
+        call(queue.routine, queue.jobs[thread], task)
         task = fetch_add(queue.next_task, 0, 1)
 
 
@@ -69,19 +70,21 @@ def thread_count(n_jobs: int | None) -> int:
     return int(max(1, min(available, n_jobs if n_jobs > 0 else available + 1 + n_jobs)))
 
 
-def launch(work: Routine, job: Struct, tasks: range, n_threads: int) -> None:
+def launch(work: Routine, job: Struct | Sequence[Struct], tasks: range, n_threads: int) -> None:
     """Run `work(job, task)` for each task; threads take the next one as they come free.
 
+    A job that has scratch is given as a list, with one for each thread.
     Python cannot interrupt a launch, so keep each to a fraction of a second.
     """
-    n_threads = min(n_threads, len(tasks))
+    jobs = [job] * max(n_threads, 1) if isinstance(job, Struct) else job
+    n_threads = min(len(jobs), len(tasks))
     pool = _pool
     if n_threads < 2 or _inherited_pool or not pool.acquire(blocking=False):
         for task in tasks:
-            work(job, task)
+            work(jobs[0], task)
         return
     try:
-        queue = _Queue(routine=work, job=job.address, next_task=np.array([tasks.start], np.int64), end=tasks.stop)
+        queue = _Queue(routine=work, jobs=jobs, next_task=np.array([tasks.start], np.int64), end=tasks.stop)
         _on_threads(_drain.address, queue.address, n_threads)
     finally:
         pool.release()

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
-from jitree.kernels.runtime.lanes import bits, counting, largest, load, maximum, repeated, where
-from jitree.kernels.runtime.spans import F64, I32, I64, fetch_add
-from jitree.kernels.runtime.structs import Struct, call
+from jitree.kernels.runtime.lanes import bits, counting, largest, load, repeated, where
+from jitree.kernels.runtime.spans import F64, I32, I64
+from jitree.kernels.runtime.structs import Struct, call, room
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
 from jitree.kernels.scoring.packed_walk import WalkPool
 from jitree.kernels.scoring.window import move_to
@@ -23,20 +23,14 @@ class ChunkScorer(Struct):
     descend: Routine  # these take a tree's number
     add_leaves: Routine
     divisor: int  # see model/combination.py
+    rows_per_chunk: int
     n_rows: int
-    totals: F64
-    spare: I32
+    totals: F64 = room("cells")
+    spare: I32 = room("walks")
     # One of these takes the answers.
     values: F64
     winners: I64
     ends: I64
-
-
-class Chunks(Struct):
-    scorers: list[ChunkScorer]  # one for each thread
-    rows_per_chunk: int
-    next_row: I64
-    end_row: int
 
 
 @routine
@@ -81,7 +75,7 @@ def _contenders(totals: F64, width: int, margin: float) -> tuple[int, int]:
     """The first class that is within `margin` of the lead, and how many are."""
     best = repeated(0.0, np.float64, 8)
     for block in range(0, width, 8):
-        best = maximum(where(counting(np.int64, 8) < width - block, load(totals, block, 8), 0.0), best)
+        best = max(best, where(counting(np.int64, 8) < width - block, load(totals, block, 8), 0.0))
     needed, first, count = largest(best) - margin, 0, 0
     for block in range(0, width, 8):
         near = bits((load(totals, block, 8) >= needed) & (counting(np.int64, 8) < width - block))
@@ -101,9 +95,11 @@ def _close_decided(scorer: ChunkScorer, margin: float) -> None:
     job.n_starters = n_kept
 
 
-@inline
-def _score_chunk(scorer: ChunkScorer) -> None:
+@routine
+def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
     job, totals, wants_winners = scorer.pool, scorer.totals, len(scorer.winners) > 0
+    scorer.n_rows = min(scorer.rows_per_chunk, job.window.table.n_rows - chunk * scorer.rows_per_chunk)
+    move_to(job.window, chunk * scorer.rows_per_chunk, scorer.n_rows)
     n_trees, width, job.n_starters = len(job.forest.trees), job.forest.width, scorer.n_rows
     for row in range(scorer.n_rows):
         job.starters[row] = row
@@ -123,18 +119,6 @@ def _score_chunk(scorer: ChunkScorer) -> None:
             values[cell] = totals[cell] / divisor
     if wants_winners:  # after dividing, as `predict_proba` does, which may turn a lead within rounding into a tie
         _close_decided(scorer, 0.0)
-
-
-@routine
-def score_chunks(chunks: Chunks, thread: int) -> None:
-    scorer = chunks.scorers[thread]
-    while True:
-        first_row = fetch_add(chunks.next_row, 0, chunks.rows_per_chunk)
-        scorer.n_rows = min(chunks.rows_per_chunk, chunks.end_row - first_row)
-        if scorer.n_rows <= 0:
-            return
-        move_to(scorer.pool.window, first_row, scorer.n_rows)
-        _score_chunk(scorer)
 
 
 @routine

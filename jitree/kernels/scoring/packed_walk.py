@@ -22,7 +22,7 @@ from jitree.kernels.runtime.lanes import (
     where,
 )
 from jitree.kernels.runtime.spans import F32, I32, I64, prefetch, reinterpret
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KINDS, LEAF, MANY, PackedForest, in_subset
 from jitree.kernels.scoring.window import Window
@@ -41,17 +41,17 @@ class WalkPool(Struct):
     starters: I32  # the owners that are to walk
     n_starters: int
     wants_nodes: bool
-    arrivals: I32  # the result: those owners in the order in which they arrived
-    holdings: I32  # and each one's leaf's bound, or its node if that is wanted
+    arrivals: I32 = room("walks")  # the result: those owners in the order in which they arrived
+    holdings: I32 = room("walks")  # and each one's leaf's bound, or its node if that is wanted
 
     # The pool.
-    owners: I32
-    tests: I32
-    bounds: I32
-    positions: I32  # of what the next pass fetches
-    values: F32
-    words: I64
-    doubtful: I32  # walks whose branch a word alone does not settle
+    owners: I32 = room(POOL + 2 * WIDE)
+    tests: I32 = room(POOL + 2 * WIDE)
+    bounds: I32 = room(POOL + 2 * WIDE)
+    positions: I32 = room(POOL + 2 * WIDE)  # of what the next pass fetches
+    values: F32 = room(POOL + 2 * WIDE)
+    words: I64 = room(POOL + 2 * WIDE)
+    doubtful: I32 = room(POOL + 2 * WIDE)  # walks whose branch a word alone does not settle
 
 
 @inline

@@ -8,73 +8,67 @@ import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import bits, convert, gather, load, repeated, where
-from jitree.kernels.runtime.spans import F64, I32, I64, fetch_add
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.spans import F64, I32, I64
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.scoring.rowwise import add_leaf
 from jitree.kernels.table.matrix import Matrix, stored
 from jitree.kernels.tree.nodes import CUT, HEADER, KIND, OBLIQUE, TERM, Nodes, branch_of
 
 
 class Partition(Struct):
-    """One thread's scratch."""
+    """One thread's work on one chunk of rows."""
 
-    first_row: int
-    n_rows: int
-    columns: F64  # the chunk's values, column after column
-    rows: I32  # counted from the first; each waiting node has a range of them
-    held: I32  # the rows that go right, until the node is done
-    queue: I32  # (node, start, end)
-
-
-class PartitionedWalk(Struct):
     trees: list[Nodes]
     table: Matrix
-    partitions: list[Partition]
     rows_per_chunk: int
-    next_row: I64
-    end_row: int
     width: int
     totals: F64  # one of these two is filled, as in `rowwise.Walk`
     ends: I64
+    first_row: int
+    n_rows: int
+    columns: F64 = room("rows", "columns")  # the chunk's values, column after column
+    rows: I32 = room("rows")  # counted from the first; each waiting node has a range of them
+    held: I32 = room("rows")  # the rows that go right, until the node is done
+    queue: I32 = room(3, "nodes")  # (node, start, end)
 
 
 @kernel
-def _read_chunk(table: Matrix, partition: Partition) -> None:
-    columns, n_rows = partition.columns, partition.n_rows
+def _read_chunk(table: Matrix, job: Partition) -> None:
+    columns, n_rows = job.columns, job.n_rows
     for block in range(0, n_rows, 64):
         for column in range(table.n_columns):
-            start = partition.first_row * table.row_step + column * table.column_step
+            start = job.first_row * table.row_step + column * table.column_step
             for row in range(block, min(block + 64, n_rows)):
                 columns[column * n_rows + row] = stored(table, start + row * table.row_step)
 
 
 @inline
-def _tested_values(partition: Partition, nodes: Nodes, node: int, block: int) -> np.ndarray:
+def _tested_values(job: Partition, nodes: Nodes, node: int, block: int) -> np.ndarray:
     """For eight rows, a cut's value or the sum that `nodes.projection` gives."""
-    rows = load(partition.rows, block, 8)
+    rows = load(job.rows, block, 8)
     if nodes.rule[node] & KIND == CUT:
-        return gather(partition.columns[nodes.feature[node] * partition.n_rows :], rows)
+        return gather(job.columns[nodes.feature[node] * job.n_rows :], rows)
     record, sums = nodes.details[nodes.detail[node] :], repeated(0.0, np.float64, 8)
     for term in range(HEADER, HEADER + TERM * int(record[1]), TERM):
-        x = gather(partition.columns[int(record[term]) * partition.n_rows :], rows)
+        x = gather(job.columns[int(record[term]) * job.n_rows :], rows)
         value = x if record[term + 1] < 0 else convert(convert(x == record[term + 1], np.int64), np.float64)
         sums = where(x == x, sums + (value - record[term + 3]) * record[term + 2], sums)
     return sums
 
 
 @inline
-def _part(job: PartitionedWalk, partition: Partition, nodes: Nodes, node: int, start: int, end: int) -> int:
+def _part(job: Partition, nodes: Nodes, node: int, start: int, end: int) -> int:
     """Put the rows that go left first, and return where the others start."""
-    rows, held, kind, boundary, n_held = partition.rows, partition.held, nodes.rule[node] & KIND, start, 0
+    rows, held, kind, boundary, n_held = job.rows, job.held, nodes.rule[node] & KIND, start, 0
     for block in range(start, end, 8):
         right = decided = 0
         if kind in (CUT, OBLIQUE):
-            values = _tested_values(partition, nodes, node, block)
+            values = _tested_values(job, nodes, node, block)
             right, decided = bits(values > nodes.threshold[node]), bits(values == values)
         for lane in range(min(8, end - block)):
             row, side = rows[block + lane], right >> lane & 1
             if not decided >> lane & 1:
-                side = branch_of(nodes, node, job.table, partition.first_row + row)
+                side = branch_of(nodes, node, job.table, job.first_row + row)
             rows[boundary] = held[n_held] = row
             boundary, n_held = boundary + 1 - side, n_held + side
     for i in range(n_held):
@@ -83,23 +77,23 @@ def _part(job: PartitionedWalk, partition: Partition, nodes: Nodes, node: int, s
 
 
 @kernel
-def _sift_tree(job: PartitionedWalk, partition: Partition, tree: int) -> None:
-    nodes, rows, queue, width = job.trees[tree], partition.rows, partition.queue, job.width
-    for i in range(partition.n_rows + 8):
-        rows[i] = min(i, partition.n_rows - 1)
-    queue[0], queue[1], queue[2], head, tail = 0, 0, partition.n_rows, 0, 3
+def _walk_tree(job: Partition, tree: int) -> None:
+    nodes, rows, queue, width = job.trees[tree], job.rows, job.queue, job.width
+    for i in range(job.n_rows + 8):
+        rows[i] = min(i, job.n_rows - 1)
+    queue[0], queue[1], queue[2], head, tail = 0, 0, job.n_rows, 0, 3
     while head < tail:
         node, start, end = queue[head], queue[head + 1], queue[head + 2]
         first, head = nodes.link[node], head + 3
         if first >= 0:
-            boundary = _part(job, partition, nodes, node, start, end)
+            boundary = _part(job, nodes, node, start, end)
             queue[tail], queue[tail + 1], queue[tail + 2] = first, start, boundary
             tail += 3 * (start < boundary)
             queue[tail], queue[tail + 1], queue[tail + 2] = first + 1, boundary, end
             tail += 3 * (boundary < end)
             continue
         for i in range(start, end):
-            row = partition.first_row + rows[i]
+            row = job.first_row + rows[i]
             if len(job.ends):
                 job.ends[row * len(job.trees) + tree] = node
             else:
@@ -107,12 +101,9 @@ def _sift_tree(job: PartitionedWalk, partition: Partition, tree: int) -> None:
 
 
 @routine
-def walk_chunks(job: PartitionedWalk, thread: int) -> None:
-    partition = job.partitions[thread]
-    partition.first_row = fetch_add(job.next_row, 0, job.rows_per_chunk)
-    while partition.first_row < job.end_row:
-        partition.n_rows = min(job.rows_per_chunk, job.end_row - partition.first_row)
-        _read_chunk(job.table, partition)
-        for tree in range(len(job.trees)):
-            _sift_tree(job, partition, tree)
-        partition.first_row = fetch_add(job.next_row, 0, job.rows_per_chunk)
+def walk_chunk(job: Partition, chunk: int) -> None:
+    job.first_row = chunk * job.rows_per_chunk
+    job.n_rows = min(job.rows_per_chunk, job.table.n_rows - job.first_row)
+    _read_chunk(job.table, job)
+    for tree in range(len(job.trees)):
+        _walk_tree(job, tree)

@@ -7,7 +7,7 @@ above a float32 exactly when the value itself is.
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
-from jitree.kernels.runtime.lanes import Lanes, convert, counting, gather, load, minimum, store, view, where
+from jitree.kernels.runtime.lanes import Lanes, convert, counting, gather, load, store, view, where
 from jitree.kernels.runtime.spans import F32, F64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.table.matrix import Matrix
@@ -37,7 +37,7 @@ def _round_line(source: F64, step: int, target: F32, count: int) -> None:
     for block in range(0, whole, 16):
         store(target, block, _rounded_up(load(source, block, 16)))
     for block in range(whole, count, 16):
-        store(target, block, _rounded_up(gather(source, minimum(counting(np.int64, 16) + block, count - 1) * step)))
+        store(target, block, _rounded_up(gather(source, min(counting(np.int64, 16) + block, count - 1) * step)))
 
 
 @routine
@@ -70,5 +70,5 @@ def move_to(window: Window, first_row: int, n_rows: int) -> None:
 def new_window(table: Matrix, most_rows: int) -> Window:
     if not table.is_double:
         return Window(table=table)
-    room = np.empty(most_rows * table.n_columns + SPARE_VALUES, np.float32)
-    return Window(table=table, values=room, round_rows=round_rows)
+    copy = np.empty(most_rows * table.n_columns + SPARE_VALUES, np.float32)
+    return Window(table=table, values=copy, round_rows=round_rows)

@@ -7,9 +7,9 @@ import numpy as np
 from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import chunks, packing
-from jitree.kernels.scoring.packed_walk import POOL, WIDE, WalkPool, descend
+from jitree.kernels.scoring.packed_walk import WIDE, WalkPool, descend
 from jitree.kernels.scoring.window import Window, new_window
-from jitree.kernels.table.matrix import Matrix, as_matrix
+from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
 from jitree.model.combination import Combination
 from jitree.model.flat_tree import FlatTree
@@ -25,7 +25,6 @@ _WALKS_PER_THREAD = 1 << 14  # rows times trees: fewer are not worth waking a th
 _WALKS_PER_LAUNCH = 1 << 23  # for each thread
 _NODES_PER_THREAD = 1 << 16
 _POSITIONS = 1 << 31  # that the pool can address
-_POOL_ROOM = POOL + 2 * WIDE
 
 
 def _child_shift(n_columns: int) -> int:
@@ -78,8 +77,7 @@ class PackedScorer(RowwiseScorer):
             scorer, rows, values = self._idle.pop()
         except IndexError:
             rows, values = np.zeros((FEW_ROWS, self._n_columns)), np.zeros((FEW_ROWS, *self.shape))
-            scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), values=values)
-            scorer.pool.across_trees = True
+            scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, values=values)
         rows[: len(X)] = X
         chunks.score_rows(scorer, len(X))
         answer = values[: len(X)].copy()
@@ -94,20 +92,16 @@ class PackedScorer(RowwiseScorer):
         self._fill(X, n_threads, verbose, winners=winners)
         return winners
 
-    def _new_scorer(self, rows: Window, n_walks: int, **answers: np.ndarray) -> chunks.ChunkScorer:
-        pool = WalkPool(forest=self._packed(1), window=rows, wants_nodes="ends" in answers, n_starters=n_walks)
-        pool.owners, pool.tests, pool.bounds, pool.positions, pool.doubtful = np.zeros((5, _POOL_ROOM), np.int32)
-        pool.values = np.zeros(_POOL_ROOM, np.float32)
-        pool.words, pool.starters = np.zeros(_POOL_ROOM, np.int64), np.arange(n_walks + 2 * WIDE, dtype=np.int32)
-        scorer = chunks.ChunkScorer(pool=pool, descend=descend, divisor=self.combination.divisor, **answers)
-        pool.arrivals, pool.holdings, scorer.spare = np.empty((3, n_walks + WIDE), np.int32)
-        return scorer
-
-    def _chunk_scorer(self, table: Matrix, n_rows: int, answers: dict[str, np.ndarray]) -> chunks.ChunkScorer:
-        scorer = self._new_scorer(new_window(table, n_rows), n_rows, **answers)
-        adding = chunks.add_classes if scorer.pool.forest.n_labels else chunks.add_numbers
-        scorer.add_leaves = chunks.note_leaves if "ends" in answers else adding
-        scorer.totals = np.zeros(n_rows * self.width + chunks.SPARE_TOTALS)
+    def _new_scorer(self, rows: Window, n_walks: int, in_chunks: bool, **answers: np.ndarray) -> chunks.ChunkScorer:
+        sizes = {"walks": n_walks + WIDE, "cells": n_walks * self.width + chunks.SPARE_TOTALS if in_chunks else 0}
+        pool = WalkPool.with_room(sizes, forest=self._packed(1), window=rows, wants_nodes="ends" in answers)
+        pool.across_trees, pool.n_starters = not in_chunks, n_walks
+        pool.starters = np.arange(n_walks + 2 * WIDE, dtype=np.int32)
+        scorer = chunks.ChunkScorer.with_room(sizes, pool=pool, descend=descend, rows_per_chunk=n_walks, **answers)
+        scorer.divisor = self.combination.divisor
+        if in_chunks:
+            adding = chunks.add_classes if pool.forest.n_labels else chunks.add_numbers
+            scorer.add_leaves = chunks.note_leaves if "ends" in answers else adding
         return scorer
 
     def _rows_per_chunk(self, X: np.ndarray, n_threads: int, tree_step: int) -> int:
@@ -126,7 +120,6 @@ class PackedScorer(RowwiseScorer):
         far_apart = np.abs(X.strides) @ (size, self._n_columns) >= _POSITIONS * X.itemsize
         for rows in in_slices(len(X), step, "scoring", "row", verbose):
             table = as_matrix(np.ascontiguousarray(X[rows]) if far_apart else X[rows])
-            job = chunks.Chunks(rows_per_chunk=size, next_row=np.zeros(1, np.int64), end_row=table.n_rows)
             parts = {name: array[rows] for name, array in answers.items()}
-            job.scorers = [self._chunk_scorer(table, size, parts) for _ in range(n_threads)]
-            launch(chunks.score_chunks, job, range(n_threads), n_threads)
+            scorers = [self._new_scorer(new_window(table, size), size, True, **parts) for _ in range(n_threads)]
+            launch(chunks.score_chunk, scorers, range(-(-table.n_rows // size)), n_threads)

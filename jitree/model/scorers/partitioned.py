@@ -4,8 +4,7 @@ import numpy as np
 
 from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
-from jitree.kernels.runtime.spans import scratch
-from jitree.kernels.scoring.partitioned import Partition, PartitionedWalk, walk_chunks
+from jitree.kernels.scoring.partitioned import Partition, walk_chunk
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
@@ -27,12 +26,8 @@ class PartitionedScorer(RowwiseScorer):
         most = max(min(_CELLS_PER_CHUNK // n_columns, _WALKS_PER_LAUNCH // len(trees)), FEWEST_ROWS)
         n_launches = -(-n_rows // (most * n_threads))
         size, most_nodes = -(-n_rows // (n_launches * n_threads)), max(tree.node_count for tree in self.trees)
-        job = PartitionedWalk(trees=trees, table=as_matrix(X), rows_per_chunk=size, width=self.width, **answers)
-        lists = {"rows": size, "held": size, "queue": 3 * most_nodes}
-        job.partitions = [
-            Partition(columns=np.empty(size * n_columns), **{name: scratch(n, np.int32) for name, n in lists.items()})
-            for _ in range(n_threads)
-        ]
+        given = {"trees": trees, "table": as_matrix(X), "rows_per_chunk": size, "width": self.width, **answers}
+        sizes = {"rows": size, "columns": n_columns, "nodes": most_nodes}
+        jobs = [Partition.with_room(sizes, **given) for _ in range(n_threads)]
         for rows in in_slices(n_rows, size * n_threads, "scoring", "row", verbose):
-            job.next_row, job.end_row = np.array([rows.start], np.int64), rows.stop
-            launch(walk_chunks, job, range(n_threads), n_threads)
+            launch(walk_chunk, jobs, range(rows.start // size, -(-rows.stop // size)), n_threads)
