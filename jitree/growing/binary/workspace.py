@@ -74,6 +74,8 @@ class Workspace:
         for index, worker in enumerate(self._workers[:count]):
             worker.tree, (worker.sample, worker.node.limits) = trees[index % n_trees], self._samples[index % n_trees]
             worker.stack, worker.height, worker.rows_done = np.zeros(STACK_ROOM, TASK), 0, 0
+            if worker.frontier is not None:
+                worker.frontier.size = 0  # the last call may have been interrupted
         return self._workers[:count]
 
     def _new_limits(self) -> GrowthLimits:

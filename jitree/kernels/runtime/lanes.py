@@ -122,7 +122,7 @@ for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==",
 # As for Python's own numbers, the first argument wins unless the second beats it, which a NaN never does.
 _define((max,), lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, ">", b, a), b, a))
 _define((min,), lambda builder, lanes, a, b: builder.select(_compare(builder, lanes, "<", b, a), b, a))
-maximum, minimum = max, min
+maximum, minimum = max, min  # as kernels/scoring imports them
 
 
 @intrinsic(prefer_literal=True)

@@ -6,6 +6,7 @@ head of another span. Integers of every width are read as int64, so unsigned ari
 NUMBA_BOUNDSCHECK=1 every access is checked.
 """
 
+import ctypes
 import mmap
 import operator
 from typing import Annotated, Any
@@ -30,11 +31,10 @@ _MAPPED_BYTES = 1 << 21
 
 def scratch(size: int, dtype: Any) -> np.ndarray:
     """Zeroed room that starts on a cache line and is padded, so that a vector may run past the last item."""
-    length = size * np.dtype(dtype).itemsize + 4 * CACHE_LINE
-    length -= length % np.dtype(dtype).itemsize
-    block = np.zeros(length + CACHE_LINE, np.uint8)
-    skip = -block.ctypes.data % CACHE_LINE
-    return block[skip : skip + length].view(dtype)
+    itemsize = np.dtype(dtype).itemsize
+    block = np.zeros(size * itemsize + 5 * CACHE_LINE, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block))  # quicker than `block.ctypes.data`
+    return np.frombuffer(block, dtype, size + 4 * CACHE_LINE // itemsize, -address % CACHE_LINE)
 
 
 def reserved(size: int, dtype: Any) -> np.ndarray:

@@ -6,7 +6,7 @@ which gives a bound. A `quadratic` criterion has a second, which is much tighter
 
 import numpy as np
 
-from jitree.kernels.binary.criteria.formulas import side_score, term
+from jitree.kernels.binary.criteria.formulas import SQUARES, side_score, term
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search import histogram
 from jitree.kernels.binary.search.histogram import WIDE
@@ -40,9 +40,9 @@ def _fill(node: Node, slot: Slot, indices: U16) -> None:
 
 
 @inline
-def _score_block(node: Node, slot: Slot, block: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Make a block of cells cumulative, and return the scores and weights on the left and right of its cuts."""
-    cells, totals, stride, targets, formula = slot.sums, node.totals, _stride(slot), node.targets, node.targets.formula
+def _sum_block(node: Node, slot: Slot, block: int, formula: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Make a block of cells cumulative, and return the terms and weights on the left and right of its cuts."""
+    cells, totals, stride = slot.sums, node.totals, _stride(slot)
     left_terms = right_terms = left = right = repeated(0.0, np.float64, 8)
     for label in range(node.width):
         cell = label * stride + block
@@ -51,7 +51,7 @@ def _score_block(node: Node, slot: Slot, block: int) -> tuple[Lanes, Lanes, Lane
         above = max(0.0, totals[label] - below)
         left, right = left + below, right + above
         left_terms, right_terms = left_terms + term(formula, below), right_terms + term(formula, above)
-    return side_score(targets, left_terms, left, left), side_score(targets, right_terms, right, right), left, right
+    return left_terms, right_terms, left, right
 
 
 @inline
@@ -83,13 +83,17 @@ def scan_classes(worker: Worker, number: int) -> None:
         return
     histogram.choose_bins(node, slot, scratch, most_bins)
     _fill(node, slot, scratch.indices)
-    targets, own, lightest = node.targets, node.score, node.limits.min_weight_leaf
-    perfect = side_score(targets, term(targets.formula, 1.0), 1.0, 1.0)  # the score of a unit of weight in one class
+    targets, formula, own, lightest = node.targets, node.targets.formula, node.score, node.limits.min_weight_leaf
+    perfect = side_score(targets, term(formula, 1.0), 1.0, 1.0)  # the score of a unit of weight in one class
     left_score = left = repeated(0.0, np.float64, 8)
     highest = bound = repeated(-np.inf, np.float64, 8)
     for block in range(0, slot.n_bins, WIDE):
         earlier_score, earlier = left_score, left
-        left_score, right_score, left, right = _score_block(node, slot, block)
+        # The constant gives the usual case a loop of its own, with no choice of formula in it.
+        sums = _sum_block(node, slot, block, SQUARES) if targets.quadratic else _sum_block(node, slot, block, formula)
+        left_terms, right_terms, left, right = sums
+        left_score = side_score(targets, left_terms, left, left)
+        right_score = side_score(targets, right_terms, right, right)
         gains = where(histogram.admissible(slot, block, left, right, lightest), left_score + right_score - own, -np.inf)
         highest = max(highest, gains)
         store(scratch.gains, block, gains)

@@ -30,7 +30,8 @@ def _score_side(node: Node, run: SortedRows, sums: F64, first: int, step: int, r
         weight, weighted = weight + pairs[2 * i], weighted + pairs[2 * i] * pairs[2 * i + 1]
         for output in range(n_outputs):
             j, amount = contribution(node, i, output)
-            n_empty -= sums[j] <= floor and amount > 0
+            if n_empty:
+                n_empty -= sums[j] <= floor and amount > 0
             sums[j] += amount
             own = term(formula, sums[j])
             terms, summed, own_terms[j] = terms + (own - own_terms[j]), summed + amount, own
