@@ -128,15 +128,16 @@ def _make_room(grower: Grower, training: Training) -> None:
     workspace.widen_arena(flow)
     if wanted <= len(flow.link):
         return
-    if wanted > workspace.most_nodes(flow):
+    most = workspace.most_nodes(flow)
+    if wanted > most:
         n_categories = training.schema.n_categories
         widest = int(n_categories.argmax())
         cause = f"each test of {training.schema.names[widest]!r} has {n_categories[widest]:,} branches, and "
         raise ValueError(
-            f"The tree needs more than {workspace.most_nodes(flow):,} nodes: {cause if n_categories.any() else ''}each node "
+            f"The tree needs more than {most:,} nodes: {cause if n_categories.any() else ''}each node "
             f"holds {flow.n_classes:,} classes. Set max_depth, merge rare categories, or use a CART tree."
         )
-    size = min(4 * wanted, workspace.most_nodes(flow))
+    size = min(4 * wanted, most)
     workspace.widen_nodes(flow, size)
     grower.depth = workspace.widened(grower.depth, size)
 
