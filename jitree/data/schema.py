@@ -12,8 +12,9 @@ from scipy import sparse
 
 from jitree.data.cells import Cells, fits_float32
 from jitree.data.column import Column, Unseen
-from jitree.data.infer import chosen_categorical, learn_column, may_round, warn_if_rounded
+from jitree.data.infer import chosen_categorical, learn_column
 from jitree.data.limits import MAX_COLUMNS, examples, warn
+from jitree.data.suspicions import may_round, warn_if_rounded
 from jitree.data.table import Table, canonical_sparse, float_array, open_table
 from jitree.data.values import DAMAGE, distinct_from_plain, objects, to_plain
 

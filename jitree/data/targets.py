@@ -11,8 +11,8 @@ from scipy import sparse
 
 from jitree.data.cells import Cells, Coded, Plain, as_coded, from_arrow, from_numpy, from_pandas, present
 from jitree.data.column import Column
-from jitree.data.infer import warn_of_twins
 from jitree.data.limits import MAX_CLASSES, examples, refuse_above, warn
+from jitree.data.suspicions import warn_of_twins
 from jitree.data.table import as_array, open_frame
 from jitree.data.values import DAMAGE, distinct_from_plain, from_plain, in_order, is_number, native, objects, to_plain
 
