@@ -129,7 +129,7 @@ def page() -> str:
     summaries = ([f"`{kind.__name__}`", _text(parsed(kind)["Summary"])] for kind in ESTIMATORS)
     parts = [_INTRODUCTION, "## Estimators", _table(["estimator", "is"], summaries)]
     parts += ["### Parameters", _shared("Parameters"), "### Attributes", _shared("Attributes")]
-    parts += ["### Methods", "They also have scikit-learn's `score`, `get_params` and `set_params`.", _methods()]
+    parts += ["### Methods", "They also have scikit-learn's `get_params` and `set_params`.", _methods()]
     groups: dict[str, list[str]] = {"Functions": [], "Results": [], "Modules": []}
     for name, value in others.items():
         group = "Modules" if "." in name else "Results" if inspect.isclass(value) else "Functions"

@@ -12,10 +12,10 @@ from scipy import sparse
 from jitree.data import targets
 from jitree.data.cells import Cells, Coded, Plain, as_coded, present
 from jitree.data.column import Column
+from jitree.data.disguises import may_round
 from jitree.data.infer import chosen_categorical, learn_column
 from jitree.data.limits import MAX_CATEGORIES, MAX_CLASSES, refuse_above
 from jitree.data.schema import Schema, refuse_repeated
-from jitree.data.suspicions import may_round
 from jitree.data.table import Table, open_table
 from jitree.data.targets import Target
 from jitree.data.values import objects

@@ -8,7 +8,7 @@ import numpy as np
 from jitree.data.cells import Cells, Coded, Plain, as_coded, natural_kind, present
 from jitree.data.column import Column, split_seconds
 from jitree.data.limits import MAX_CATEGORIES, refuse_above
-from jitree.data.suspicions import warn_if_disguised, warn_if_rounded, warn_of_rounded
+from jitree.data.suspicions import check_categories, check_integers
 from jitree.data.values import in_order, is_missing, zone_name
 
 
@@ -44,7 +44,7 @@ def learn_column(name: Hashable, cells: Cells, categorical: bool) -> tuple[Colum
     if isinstance(cells, Plain) and not categorical:
         kind = cells.values.dtype.kind
         if kind in "iuf":
-            warn_if_rounded(name, cells.values)
+            check_integers(name, cells.values)
             return Column(name), cells
         if kind in "mM":
             origin = _middle_second(cells.values)
@@ -54,12 +54,12 @@ def learn_column(name: Hashable, cells: Cells, categorical: bool) -> tuple[Colum
     declared = categorical or coded.declared
     natural = "category" if declared or not counts else natural_kind(list(counts))
     if natural == "number":
-        warn_of_rounded(name, [value for value in counts if isinstance(value, int)])
+        check_integers(name, [value for value in counts if isinstance(value, int)])
         return Column(name), coded
     if natural != "category":
         return _time_column(Column(name, "datetime" if natural == "datetime" else "duration"), list(counts)), coded
     column = _category_column(name, coded, counts, ordered=coded.ordered and not categorical)
-    warn_if_disguised(name, counts, declared)
+    check_categories(name, counts, declared, categorical)
     return column, coded
 
 

@@ -12,9 +12,10 @@ from scipy import sparse
 
 from jitree.data.cells import Cells, fits_float32
 from jitree.data.column import Column, Unseen
+from jitree.data.disguises import may_round
 from jitree.data.infer import chosen_categorical, learn_column
 from jitree.data.limits import MAX_COLUMNS, examples, warn
-from jitree.data.suspicions import may_round, warn_if_rounded
+from jitree.data.suspicions import check_integers
 from jitree.data.table import Table, canonical_sparse, float_array, open_table
 from jitree.data.values import DAMAGE, distinct_from_plain, objects, to_plain
 
@@ -35,11 +36,11 @@ class Schema:
     ) -> None:
         self.n_columns = n_columns
         self.named = labels is not None
-        self._labels: Sequence[Hashable] = range(n_columns) if labels is None else list(labels)
+        self.labels: Sequence[Hashable] = range(n_columns) if labels is None else list(labels)
         self.special = dict(special or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.n_columns, self._labels if self.named else None, self.special)
+        return Schema, (self.n_columns, self.labels if self.named else None, self.special)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self.__reduce__() == other.__reduce__()
@@ -51,17 +52,17 @@ class Schema:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(self.special.get(position) or Column(label) for position, label in enumerate(self._labels))
+        return tuple(self.special.get(position) or Column(label) for position, label in enumerate(self.labels))
 
     @cached_property
     def names(self) -> list[str]:
         """Each column's name for display."""
-        return [str(label) if self.named else f"feature_{label}" for label in self._labels]
+        return [str(label) if self.named else f"feature_{label}" for label in self.labels]
 
     @cached_property
     def feature_names(self) -> np.ndarray | None:
         """`feature_names_in_`: the labels, if all are text."""
-        return objects(self._labels) if _all_text(self._labels) else None
+        return objects(self.labels) if _all_text(self.labels) else None
 
     @cached_property
     def n_categories(self) -> np.ndarray:
@@ -83,7 +84,7 @@ class Schema:
                 raise ValueError("categorical_features is not supported with sparse input; pass a dense table.")
             matrix = canonical_sparse(table.data)
             if table.data.format in ("csr", "csc", "coo"):
-                warn_if_rounded("of the sparse X", table.data.data)
+                check_integers("of the sparse X", table.data.data)
             return cls(n_columns), matrix
         numbers = None if categorical else table.numbers()
         if numbers is not None and not may_round(numbers):
@@ -121,7 +122,7 @@ class Schema:
         """The table with the training columns in the training order: by name if both have names, else by position."""
         labels = table.labels
         if labels is not None and self.named:
-            if labels == self._labels:
+            if labels == self.labels:
                 return table
             if self._shares_names(labels):
                 return table.select(self.positions(labels, owner))
@@ -140,15 +141,15 @@ class Schema:
         """False if one side has text names and the other only pandas' default numbering."""
         return not any(
             _all_text(one) and list(other) == list(range(len(other)))
-            for one, other in ((labels, self._labels), (self._labels, labels))
+            for one, other in ((labels, self.labels), (self.labels, labels))
         )
 
     def positions(self, labels: list[Hashable], owner: str) -> list[int]:
         found = {label: position for position, label in enumerate(labels)}
-        wanted = set(self._labels)
+        wanted = set(self.labels)
         if len(found) < len(labels):
             refuse_repeated(label for label in labels if label in wanted)
-        absent = [label for label in self._labels if label not in found]
+        absent = [label for label in self.labels if label not in found]
         if absent:
             others = tuple(label for label in labels if label not in wanted)
             lines = [f"- {label}{_hint(label, others, 0.5)}\n" for label in absent[:5]]
@@ -156,7 +157,7 @@ class Schema:
                 f"X lacks {len(absent)} of the columns that {owner} was fitted on. "
                 f"Feature names seen at fit time, yet now missing:\n{''.join(lines)}{'- ...' * (len(absent) > 5)}"
             )
-        return [found[label] for label in self._labels]
+        return [found[label] for label in self.labels]
 
     def encode_row(self, row: Any) -> np.ndarray:
         """One row as float64: a dict or Series by name (an absent key is a missing value), else by position."""
@@ -165,7 +166,7 @@ class Schema:
                 row = dict(zip(keys, row.tolist(), strict=True))
             elif not isinstance(row, Mapping):
                 return self._encode_sequence(row)
-        values = [row.get(label, _ABSENT) for label in self._labels]
+        values = [row.get(label, _ABSENT) for label in self.labels]
         return self._encode_values(values, row)
 
     def _encode_sequence(self, row: Any) -> np.ndarray:
@@ -202,7 +203,7 @@ class Schema:
                 else:
                     values[position] = self.columns[position].encode_value(value, unseen)
         except TypeError:
-            raise TypeError(f"Column {self._labels[position]!r} needs a single value, not {value!r}.") from None
+            raise TypeError(f"Column {self.labels[position]!r} needs a single value, not {value!r}.") from None
         if n_absent and len(row) > self.n_columns - n_absent:
             self._check_keys(row)
         if unseen:
@@ -211,10 +212,10 @@ class Schema:
 
     def _check_keys(self, row: Mapping[Any, Any]) -> None:
         """A row that both lacks columns and has others may have misspelt them."""
-        absent = [label for label in self._labels if label not in row]
+        absent = [label for label in self.labels if label not in row]
         if len(absent) == self.n_columns:
             raise ValueError(f"The row has none of the model's columns ({examples(absent)}); it has {examples(row)}.")
-        others = tuple(key for key in row if key not in self._labels)
+        others = tuple(key for key in row if key not in self.labels)
         for label in absent:
             if hint := _hint(label, others, 0.8):
                 warn(f"The row has no {label!r}{hint}, so that value is treated as missing.")
@@ -223,7 +224,7 @@ class Schema:
         """Plain data that JSON can hold."""
         return {
             "n_columns": self.n_columns,
-            "labels": list(map(to_plain, self._labels)) if self.named else None,
+            "labels": list(map(to_plain, self.labels)) if self.named else None,
             "columns": [{"position": position, **column.to_state()} for position, column in self.special.items()],
         }
 

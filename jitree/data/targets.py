@@ -1,5 +1,6 @@
 """Targets and weights, checked and turned into float64."""
 
+import re
 import sys
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from scipy import sparse
 from jitree.data.cells import Cells, Coded, Plain, as_coded, from_arrow, from_numpy, from_pandas, present
 from jitree.data.column import Column
 from jitree.data.limits import MAX_CLASSES, examples, refuse_above, warn
-from jitree.data.suspicions import warn_of_twins
+from jitree.data.suspicions import check_classes
 from jitree.data.table import as_array, open_frame
 from jitree.data.values import DAMAGE, distinct_from_plain, from_plain, in_order, is_number, native, objects, to_plain
 
 _MANY_CLASSES = 1000  # up to here, even one row for each class is cheap to fit
+_EVENT = re.compile("event|status|cens", re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Target:
         """The target's description, and a new (n_rows, n_outputs) array of its values or class codes."""
         outputs, names, dtype = read_outputs(y, n_rows)
         if not classify:
+            _refuse_survival_target(y)
             return cls(None, len(outputs), names), np.column_stack([_numbers(cells) for cells in outputs])
         for cells in outputs:
             _refuse_regression_target(cells)
@@ -182,7 +185,7 @@ def _classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:
             "rows). If y is a quantity, use a regressor."
         )
     labels = in_order(counts)
-    warn_of_twins("y has classes", [label for label in labels if isinstance(label, str)])
+    check_classes({label: counts[label] for label in labels})
     if dtype is None:
         simple = {type(label) for label in labels} in ({bool}, {int}, {float}, {int, float})
         dtype = np.array(labels).dtype if simple else np.dtype(object)
@@ -204,6 +207,17 @@ def _refuse_regression_target(cells: Cells) -> None:
         raise ValueError(
             f"y looks like a continuous regression target: {len(counts):,} different numbers in {counts.sum():,} "
             f"rows, {n_single:,} of them seen once. {remedy}"
+        )
+
+
+def _refuse_survival_target(y: Any) -> None:
+    """Survival libraries hold (event, time) as a structured array. Its censored times are no outputs to average."""
+    fields = y.dtype.names or () if isinstance(y, np.ndarray) else ()
+    events = [name for name in fields if _EVENT.search(name) or np.isin(y[name], (0, 1)).all()]
+    if 0 < len(events) < len(fields):
+        raise ValueError(
+            f"y is a structured array with the fields {examples(fields)}, like a survival target with the event "
+            f"{events[0]!r}. jitree has no survival trees. If the fields are separate outputs, pass pd.DataFrame(y)."
         )
 
 

@@ -2,17 +2,21 @@
 
 import warnings
 from dataclasses import fields, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import metadata_routing
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 import jitree
-from jitree._hints import Seed, TableLike
+from jitree._hints import ArrayLike, Seed, TableLike
+from jitree.data.limits import examples
 from jitree.data.schema import Schema
-from jitree.data.targets import Target, training_weights
+from jitree.data.suspicions import ROW_NUMBERS, check_order
+from jitree.data.targets import Target, row_weights, training_weights
+from jitree.data.values import is_number, native
 from jitree.estimators.parameters import CommonOptions
 from jitree.estimators.sklearn_bases import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from jitree.growing.training import Training
@@ -58,6 +62,7 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.target_tags.multi_output = True, self._is_binary
         tags.input_tags.sparse = not self._is_oblique and getattr(self, "missing", None) != "surrogate"
+        tags.input_tags.sparse &= getattr(self, "max_bins", None) is None
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -139,12 +144,45 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Training:
         """Check the parameters and encode the table, leaving the estimator untouched."""
         self._validate_params()
-        schema, X = Schema.learn(X, self.categorical_features)
-        target, codes = Target.learn(y, X.shape[0], self._classifies)
+        schema, table = Schema.learn(X, self.categorical_features)
+        target, codes = Target.learn(y, table.shape[0], self._classifies)
+        check_order(X, y=y, sample_weight=sample_weight)
+        ROW_NUMBERS.check("X", schema.labels, table, codes[:, 0] if self._classifies else None)
         if not self._is_binary and target.n_outputs == 1 and np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return Training(schema, target, X, codes, self._weigh(target, codes, sample_weight))
+        return Training(schema, target, table, codes, self._weigh(target, codes, sample_weight))
+
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy of a classifier, or the R² of a regressor, as in scikit-learn; for any ``y`` that `fit` takes.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as in `fit`
+            The rows to judge the model on.
+
+        Returns
+        -------
+        float
+            With several outputs, the share of rows that are right in all of them, or the mean R².
+        """
+        from sklearn.metrics import r2_score
+
+        model = self._fitted()
+        table, target = model.encode(X), model.target
+        truth = target.encode(cast(Any, y).toarray() if sparse.issparse(y) else y, table.shape[0])
+        check_order(X, y=y, sample_weight=sample_weight)
+        if target.classes is None:
+            return float(r2_score(truth, model.values(table)[:, :, 0], sample_weight=sample_weight))
+        if (truth < 0).all() and is_number(native(target.classes[0][0])) != is_number(
+            native(np.ravel(cast(Any, y))[0])
+        ):
+            raise ValueError(
+                f"y's labels are of another type than the model's classes ({examples(target.classes[0])})."
+            )
+        return float(
+            np.average((model.winners(table) == truth).all(axis=1), weights=row_weights(sample_weight, len(truth)))
+        )
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -162,6 +200,7 @@ class Classifier(ClassifierMixin, Model):
     n_classes_: int | Any
 
     _classifies = True
+    score = Model.score
     __metadata_request__predict = __metadata_request__predict_proba = NOT_METADATA
 
     def __sklearn_tags__(self) -> Any:
@@ -259,6 +298,7 @@ class Classifier(ClassifierMixin, Model):
 
 class Regressor(RegressorMixin, Model):
     _classifies = False
+    score = Model.score
     __metadata_request__predict = NOT_METADATA
 
     def predict(self, X: TableLike, check_input: bool = True) -> np.ndarray:

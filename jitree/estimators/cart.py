@@ -55,9 +55,9 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         Whether a test sends any set of a column's categories left, or just one.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
-        For each column, whether the probability of the second class may only fall with it, is free, or may only rise.
-        It needs one output of two classes.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the probability of the second class may only fall with it, is free, or may only rise. A
+        dict or Series goes by column name, and an absent column is free. It needs one output of two classes.
     max_bins : int or None, default=None
         Cut only between this many quantile bins of each column; None tries every cut.
     splitter : {"best", "random"}, default="best"
@@ -158,8 +158,9 @@ class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
         Whether a test sends any set of a column's categories left, or just one.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
-        For each column, whether the prediction may only fall with it, is free, or may only rise. It needs one output.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the prediction may only fall with it, is free, or may only rise. A dict or Series goes
+        by column name, and an absent column is free. It needs one output.
     max_bins : int or None, default=None
         Cut only between this many quantile bins of each column; None tries every cut.
     splitter : {"best", "random"}, default="best"
@@ -247,9 +248,9 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         Whether a test sends any set of a column's categories left, or just one.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
-        For each column, whether the probability of the second class may only fall with it, is free, or may only rise.
-        It needs one output of two classes.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the probability of the second class may only fall with it, is free, or may only rise. A
+        dict or Series goes by column name, and an absent column is free. It needs one output of two classes.
     max_bins : int or None, default=None
         Cut only between this many quantile bins of each column; None tries every cut.
     splitter : {"best", "random"}, default="random"
@@ -348,8 +349,9 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         Whether a test sends any set of a column's categories left, or just one.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
-        For each column, whether the prediction may only fall with it, is free, or may only rise. It needs one output.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the prediction may only fall with it, is free, or may only rise. A dict or Series goes
+        by column name, and an absent column is free. It needs one output.
     max_bins : int or None, default=None
         Cut only between this many quantile bins of each column; None tries every cut.
     splitter : {"best", "random"}, default="random"

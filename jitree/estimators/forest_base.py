@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
+from jitree.data.suspicions import ALWAYS_DRAWN, FALLING_QUANTILES, check_order
 from jitree.estimators.base import Classifier, Model, Regressor, draw_seeds
 from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
 from jitree.estimators.tree_base import SingleTree
 from jitree.growing.binary.learner import BinaryLearner
-from jitree.growing.binary.settings import Settings
+from jitree.growing.binary.settings import Settings, directions_by_position
 from jitree.growing.limits import draw_count
 from jitree.growing.pruning.complexity import by_alpha
 from jitree.growing.training import Learner, Training
@@ -82,6 +83,7 @@ class Forest(Model, BaggingOptions):
             )
         if self.n_estimators == len(earlier.trees):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        check_order(X, y=y, sample_weight=sample_weight)
         X = earlier.encode(X)
         y = earlier.target.encode(y, X.shape[0])
         if self._classifies and (y < 0).any():
@@ -146,8 +148,9 @@ class Forest(Model, BaggingOptions):
         return None
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
-        values, scored = model.out_of_bag(training.X)
-        if not scored.all():
+        (values, scored), bootstrap = model.out_of_bag(training.X), model.sampling.bootstrap
+        assert bootstrap is not None
+        if not ALWAYS_DRAWN.check("oob_score_", bootstrap.always_drawn(model.target, training.y)) and not scored.all():
             warnings.warn(
                 f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the rows. Their "
                 "out-of-bag answers are NaN, and oob_score_ leaves them out. Grow more trees.",
@@ -297,6 +300,8 @@ class RegressorForest(Regressor, Forest, _QuantileOption):
         levels = np.asarray(q)
         if levels.dtype.kind not in "fiu" or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be a number or a list of numbers between 0 and 1, such as 0.95; got {q!r}.")
+        constrained = np.flatnonzero(directions_by_position(getattr(self, "monotonic_cst", None), model.schema))
+        FALLING_QUANTILES.check("The quantiles", [model.schema.labels[column] for column in constrained.tolist()])
         answers = leafmates.quantiles(model, model.leaf_rows, model.encode(X), levels.astype(np.float64).ravel())
         answers = answers if levels.ndim else answers[..., 0]
         return answers[:, 0] if model.target.n_outputs == 1 else answers

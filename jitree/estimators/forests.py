@@ -70,9 +70,9 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         Whether a test sends any set of a column's categories left, or just one.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
-        For each column, whether the probability of the second class may only fall with it, is free, or may only rise.
-        It needs one output of two classes.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the probability of the second class may only fall with it, is free, or may only rise. A
+        dict or Series goes by column name, and an absent column is free. It needs one output of two classes.
     max_bins : int or None, default=None
         Cut only between this many quantile bins of each column; None tries every cut.
     class_weight : dict, list, {"balanced", "balanced_subsample"} or None, default=None
@@ -207,8 +207,9 @@ class RandomForestRegressor(RegressorForest, _CartForest, RegressionLoss):
         Whether a test sends any set of a column's categories left, or just one.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
-        For each column, whether the prediction may only fall with it, is free, or may only rise. It needs one output.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the prediction may only fall with it, is free, or may only rise. A dict or Series goes
+        by column name, and an absent column is free. It needs one output.
     max_bins : int or None, default=None
         Cut only between this many quantile bins of each column; None tries every cut.
     quantiles : bool, default=False
@@ -310,9 +311,9 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
         Whether a test sends any set of a column's categories left, or just one.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
-        For each column, whether the probability of the second class may only fall with it, is free, or may only rise.
-        It needs one output of two classes.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the probability of the second class may only fall with it, is free, or may only rise. A
+        dict or Series goes by column name, and an absent column is free. It needs one output of two classes.
     max_bins : int or None, default=None
         Cut only between this many quantile bins of each column; None tries every cut.
     class_weight : dict, list, {"balanced", "balanced_subsample"} or None, default=None
@@ -421,8 +422,9 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
         Whether a test sends any set of a column's categories left, or just one.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
-    monotonic_cst : array-like of -1, 0 and 1, or None, default=None
-        For each column, whether the prediction may only fall with it, is free, or may only rise. It needs one output.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the prediction may only fall with it, is free, or may only rise. A dict or Series goes
+        by column name, and an absent column is free. It needs one output.
     max_bins : int or None, default=None
         Cut only between this many quantile bins of each column; None tries every cut.
     quantiles : bool, default=False

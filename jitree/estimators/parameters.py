@@ -4,7 +4,7 @@ A signature lists the groups from the last base class to the first, so an estima
 What each parameter means is in tools/parameters.toml, from which the estimators' docstrings are written.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
@@ -35,7 +35,8 @@ _RANGES: dict[str, list[Any]] = {
     **{name: [_at_least(1)] for name in ("n_estimators", "max_depth", "n_projections")},
     **{name: [_at_least(2)] for name in ("max_leaf_nodes", "max_bins")},
     **{name: [_NOT_NEGATIVE] for name in ("min_impurity_decrease", "min_gain", "ccp_alpha")},
-    **{name: ["array-like"] for name in ("monotonic_cst", "categorical_features")},
+    "monotonic_cst": ["array-like", Mapping],
+    "categorical_features": ["array-like"],
     "min_samples_split": [_at_least(2), _SHARE],
     "min_samples_leaf": [_at_least(1), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
     "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
@@ -117,7 +118,7 @@ class BinaryOptions(SizeOptions):
 class CartOptions(BinaryOptions):
     categorical_split: Literal["subset", "one_vs_rest"] = "subset"
     missing: Literal["learned", "surrogate"] = "learned"
-    monotonic_cst: ArrayLike | None = None
+    monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
     max_bins: int | None = None
 
     def _settings(self, training: Training, **others: Any) -> Settings:

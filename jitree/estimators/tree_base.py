@@ -13,6 +13,7 @@ from sklearn.utils import Bunch
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import warn
+from jitree.data.suspicions import check_order
 from jitree.estimators.base import NOT_METADATA, Classifier, Model, draw_seeds
 from jitree.estimators.parameters import ClassWeights, PruningOptions, parameters
 from jitree.growing.limits import feature_count
@@ -53,6 +54,7 @@ class SingleTree(Model, PruningOptions):
         if self.pruning not in VALIDATING:
             warn(f"X_val and y_val are not used with pruning={self.pruning!r}; they serve {', '.join(VALIDATING)}.")
             return None
+        check_order(X, y_val=y, sample_weight_val=sample_weight)
         try:
             X = training.schema.encode(X, type(self).__name__)
             y = training.target.encode(y, X.shape[0])

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import Advance, notices, progress
+from jitree.data.suspicions import ALWAYS_DRAWN
 from jitree.estimators.base import draw_seeds
 from jitree.estimators.forest_base import Forest
 from jitree.growing.limits import feature_count
@@ -171,6 +172,8 @@ def tune(
     tuned = clone(forest)
     with notices(forest.verbose), progress(None, "tuning", "trial", forest.verbose) as advance:
         training = replace(tuned._read(X, y, sample_weight), codes={})
+        if not forest.oob_score and (bootstrap := tuned._bootstrap_for(training)):  # else the last fit will say it
+            ALWAYS_DRAWN.check("tune", bootstrap.always_drawn(training.target, training.y))
         lists = _default_grid(forest, training) if grid is None else {name: list(grid[name]) for name in grid}
         trials, best = _Trials(forest, training, advance), _starting_point(forest, training, lists)
         for name, values in [*lists.items()] * _ROUNDS:

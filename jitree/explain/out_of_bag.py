@@ -8,6 +8,7 @@ from scipy import sparse
 
 from jitree._hints import ArrayLike, Seed, TableLike
 from jitree._progress import in_slices, notices
+from jitree.data.suspicions import ALWAYS_DRAWN, check_order
 from jitree.estimators.base import draw_seeds
 from jitree.kernels.explain import out_of_bag as kernels
 from jitree.kernels.runtime.launch import launch
@@ -33,6 +34,7 @@ class OutOfBag:
                 "sklearn.inspection.permutation_importance."
             )
         wanted = f"{caller} needs the training table, with its rows in their order at fit"
+        check_order(X, y=y)
         X = forest.encode(X)
         self._forest, self._bootstrap, self._X = (
             forest,
@@ -47,6 +49,7 @@ class OutOfBag:
         with notices(forest.verbose):  # a warm start may have changed the table, so the last tree is asked too
             if any(self._stray_share(index) > _STRAY_SHARE for index in {0, len(forest.trees) - 1}):
                 raise ValueError(f"{wanted}, but the rows of X do not fill the leaves as the training rows did.")
+        ALWAYS_DRAWN.check(caller, self._bootstrap.always_drawn(forest.target, y))
         n_outputs, most = forest.ensemble.shape
         self._truth = kernels.Truth(y=np.ascontiguousarray(y), n_outputs=n_outputs, n_classes=most * forest.classifies)
 

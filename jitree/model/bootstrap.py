@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from jitree.data.targets import Target
 from jitree.kernels.sampling import Draw, draw_rows
+
+_SELDOM = 0.05  # as often as the class that is out of bag most
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,18 @@ class Bootstrap:
         """Whether a seed gives the same sample in both."""
         alike = (type(self), self.n_rows, self.n_draws) == (type(other), other.n_rows, other.n_draws)
         return alike and np.array_equal(self._cumulative, other._cumulative)
+
+    def always_drawn(self, target: Target, y: np.ndarray) -> list[Any]:
+        """The classes whose weights put their rows out of bag far more seldom than the other rows."""
+        if self.weights is None:
+            return []
+        shares = self.weights / self.weights.max()
+        left_out, found = np.exp(-self.n_draws * shares / shares.sum()), []
+        for labels, codes in zip(target.classes or (), y.T.astype(np.intp), strict=False):
+            with np.errstate(invalid="ignore"):
+                by_class = np.bincount(codes, left_out * (shares > 0)) / np.bincount(codes, shares > 0)
+            found += labels[np.flatnonzero(by_class < _SELDOM * np.nanmax(by_class))].tolist()
+        return found
 
     def draw(self, counts: np.ndarray) -> Draw:
         return Draw(n_rows=self.n_rows, n_draws=self.n_draws, cumulative=self._cumulative, counts=counts)

@@ -1,11 +1,15 @@
 """What the learner of binary trees is asked for: an estimator's parameters, resolved against one table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jitree.criteria import Criterion
+from jitree.data.limits import examples
+from jitree.data.schema import Schema
 from jitree.growing.limits import UNLIMITED
 from jitree.growing.training import Training
 
@@ -47,10 +51,35 @@ class Settings:
     oblique: LinearTests | RandomTests | None = None
 
 
+def directions_by_position(constraints: Any, schema: Schema) -> np.ndarray:
+    """A dict or Series goes by label, unless the Series is merely numbered and the columns are not."""
+    if constraints is None:
+        return np.zeros(schema.n_columns, np.int32)
+    if isinstance(constraints, pd.Series):
+        numbered = list(constraints.index) == list(range(schema.n_columns)) and set(constraints.index) != set(
+            schema.labels
+        )
+        if numbered or not (schema.named or constraints.index.dtype.kind in "iu"):
+            return constraints.to_numpy()
+        if constraints.index.has_duplicates:
+            raise ValueError(
+                f"monotonic_cst names {examples(constraints.index[constraints.index.duplicated()])} twice."
+            )
+    elif not isinstance(constraints, Mapping):
+        return np.asarray(constraints)
+    given = dict(constraints)
+    directions = [given.pop(label, 0) for label in schema.labels]
+    if given:
+        raise ValueError(
+            f"monotonic_cst names {examples(given)}, but the columns of X are {examples(schema.labels, 20)}."
+        )
+    return np.array(directions)
+
+
 def monotonic_directions(constraints: Any, training: Training) -> np.ndarray | None:
     if constraints is None:
         return None
-    schema, directions = training.schema, np.asarray(constraints)
+    schema, directions = training.schema, directions_by_position(constraints, training.schema)
     if training.y.shape[1] > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if training.n_classes[0] > 2:

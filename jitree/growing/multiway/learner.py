@@ -9,6 +9,8 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from jitree._progress import progress
+from jitree.data.suspicions import CROWDED
+from jitree.growing.multiway.release8 import as_written, crowded_columns
 from jitree.growing.multiway.workspace import (
     case_weight,
     finished_tree,
@@ -187,6 +189,16 @@ class MultiwayLearner:
         drawn = self._bootstrap.tree_weights(seed, self._training.y) if self._bootstrap else self._cases
         return _grower(self._training, self._ranks, self._rules, drawn, columns, seed)
 
+    def _finished(self, grower: Grower) -> FlatTree:
+        flow, starts = grower.flow, self._ranks.value_start
+        cuts = (flow.n_children > 0) & ~np.isnan(flow.threshold) & self._rules.release8
+        for column in np.unique(flow.feature[cuts]):
+            own = cuts & (flow.feature == column)
+            flow.threshold[own] = as_written(
+                flow.threshold[own], self._ranks.values[starts[column] : starts[column + 1]]
+            )
+        return finished_tree(flow, grower.n_nodes, self._training, self._unit)
+
     def grow_one(self, seed: int) -> FlatTree:
         return self.grow(np.array([seed]))[0]
 
@@ -204,8 +216,10 @@ class MultiwayLearner:
                 launch(grow, Growers(each=list(growing.values())), range(len(growing)), n_threads)
                 for index in [index for index, grower in growing.items() if grower.flow.height == 0]:
                     grower = growing.pop(index)
-                    trees[index] = finished_tree(grower.flow, grower.n_nodes, training, self._unit)
+                    trees[index] = self._finished(grower)
                 reached = int(steps * (len(trees) + sum(map(_share_settled, growing.values()))))
                 advance(reached - shown)
                 shown = reached
+        if self._rules.release8:
+            CROWDED.check("C4.5", crowded_columns(trees[0], training))
         return [trees[index] for index in range(len(seeds))]

@@ -14,7 +14,7 @@ from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import first_at_least
 
 ROUNDING = 1e-12  # ID3's gains tie within this many bits
-_LEAST_GAP = 1e-5
+LEAST_GAP = 1e-5
 _MOST_DEMANDED = 25.0
 
 
@@ -133,7 +133,7 @@ def _best_cut(test: Test, values: F64) -> bool:
     least, gap = rules.min_branch_weight, 0.0
     if rules.release8:
         demanded = 0.1 * known / rules.n_classes
-        least, gap = least if demanded <= least else min(demanded, _MOST_DEMANDED), _LEAST_GAP
+        least, gap = least if demanded <= least else min(demanded, _MOST_DEMANDED), LEAST_GAP
     least = max(least - rules.tolerance, test.lightest) if rules.by_ratio or test.lightest else -np.inf
     before, class_sum = _f(rules, known) - test.class_sum, test.class_sum
     margin, best_drop, best_run, best_sum = rules.tolerance * test.node_weight, -np.inf, -1, 0.0
