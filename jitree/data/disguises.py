@@ -25,9 +25,9 @@ _ROW_NAME = re.compile(
     r"(?i:unnamed: ?\d+|(.*[_ .])?(id|key)|index|idx|row[_ .]?(id|no|num|number|names?)?|no\.?|#|level_0)"
     r"|.*[a-z](Id|ID)|__index_level_0__|\.\.\.1|编号|序号|"
 )
-# "None", "unknown" and "-" are often real categories, so only the first set is taken for a missing value.
-_FOR_MISSING = frozenset(["", "?", "??", "n/a", "#n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"])
-_PLACEHOLDERS = _FOR_MISSING | {"-", "--", ".", "na", "none", "missing", "unknown"}
+# "None", "NA" and "-" are often real categories, so only the first set is taken for a missing value.
+_FOR_MISSING = frozenset(["?", "??", "n/a", "#n/a", "n.a.", "<na>", "null", "\\n"])
+_PLACEHOLDERS = _FOR_MISSING | {"", "-", "--", ".", "na", "nan", "none", "missing", "unknown"}
 _NEARLY_ALL = 0.8
 _SAMPLE = 200  # distinct values enough to judge a column by
 _FEWEST_IDS = 20  # in a smaller table, all-different values are no surprise
@@ -78,11 +78,7 @@ def identifiers(counts: Counts) -> list[Any]:
 
 
 def placeholders(counts: Counts) -> list[Any]:
-    """Among other codes in capitals, NA is a place; and Nan and Nat are names."""
-    spelt = {value: _text(value).strip() for value in texts(counts)}
-    found = [value for value, text in spelt.items() if text.lower() in _FOR_MISSING and text not in ("Nan", "Nat")]
-    if "NA" in counts and not any(len(text) > 1 and text.isupper() and text != "NA" for text in spelt.values()):
-        found.append("NA")
+    found = [value for value in texts(counts) if _text(value).strip().lower() in _FOR_MISSING]
     return found if len(found) < len(counts) else []
 
 

@@ -50,8 +50,8 @@ PLACEHOLDERS = Suspicion(
 )
 TWINS = Suspicion(
     disguises.twins,
-    "{0} that differ only in case or spaces, or in their Unicode form ({1}), and they are kept apart. If they are the "
-    "same, merge them, as with .str.normalize('NFKC').str.strip().str.lower().",
+    "{0} that differ only in case or spaces, or in how accents and other Unicode forms are stored ({1}), and they are "
+    "kept apart. If they are the same, merge them, as with .str.normalize('NFKC').str.strip().str.lower().",
 )
 ROUNDED = Suspicion(
     disguises.rounded,

@@ -31,7 +31,7 @@ NOT_METADATA: dict[str, Any] = {"check_input": metadata_routing.UNUSED}
 
 def draw_seeds(random_state: Seed, count: int) -> np.ndarray:
     """One seed for each tree. Asking for more leaves the first ones as they were."""
-    return check_random_state(random_state).randint(np.iinfo(np.int32).max, size=count).astype(np.int64)
+    return check_random_state(random_state).randint(np.iinfo(np.int32).max, size=int(count)).astype(np.int64)
 
 
 def _described(model: FittedModel) -> dict[str, Any]:
@@ -126,7 +126,7 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
             ensemble = Ensemble(ensemble.trees, ensemble.combination._replace(votes=votes))
         elif model.name == name and model.n_jobs == self.n_jobs and model.verbose == self.verbose:
             return model
-        return replace(model, ensemble=ensemble, name=name, n_jobs=self.n_jobs, verbose=self.verbose)
+        return replace(model, ensemble=ensemble, name=name, n_jobs=native(self.n_jobs), verbose=self.verbose)
 
     def _votes(self) -> bool:
         return False
@@ -136,7 +136,7 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
 
     @property
     def _n_threads(self) -> int:
-        return thread_count(self.n_jobs)
+        return thread_count(native(self.n_jobs))
 
     def _weigh(self, target: Target, y: np.ndarray, sample_weight: Any) -> np.ndarray | None:
         return training_weights(sample_weight, self._class_weight(), target, y, self._balances_weights)

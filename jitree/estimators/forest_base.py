@@ -127,7 +127,7 @@ class Forest(Model, BaggingOptions):
 
     def _grow_pruned(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[FlatTree]:
         trees = self._learner(training, bootstrap).grow(seeds)
-        return [by_alpha(tree.view(), self.ccp_alpha).tree for tree in trees] if self.ccp_alpha else trees
+        return [by_alpha(tree.view(), float(self.ccp_alpha)).tree for tree in trees] if self.ccp_alpha else trees
 
     def _grow_and_adopt(
         self, training: Training, grow: Callable[..., list[FlatTree]], earlier: FittedModel | None, **attributes: Any

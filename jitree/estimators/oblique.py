@@ -30,7 +30,7 @@ class _ObliqueTree(SingleTree, BinaryOptions, _LinearOptions):
 
     def _learner(self, training: Training) -> Learner:
         available = int(np.maximum(training.schema.n_categories, 1).sum())
-        tests = LinearTests(min(self.max_terms, available), float(self.regularization))
+        tests = LinearTests(min(int(self.max_terms), available), float(self.regularization))
         return BinaryLearner(training, self._settings(training, oblique=tests), None, self._n_threads, self.verbose)
 
 
@@ -224,8 +224,8 @@ class _ObliqueForest(Forest, BinaryOptions, _ProjectionOptions):
     _is_oblique = True
 
     def _learner(self, training: Training, bootstrap: Bootstrap | None) -> Learner:
-        n_projections = min(self.n_projections or int(3 * training.schema.n_columns**0.5), UNLIMITED)
-        settings = self._settings(training, oblique=RandomTests(self.max_terms, n_projections))
+        n_projections = min(int(self.n_projections or 3 * training.schema.n_columns**0.5), UNLIMITED)
+        settings = self._settings(training, oblique=RandomTests(int(self.max_terms), n_projections))
         return self._binary_learner(training, settings, bootstrap)
 
 

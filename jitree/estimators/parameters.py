@@ -13,6 +13,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, St
 
 from jitree._hints import ArrayLike, Seed
 from jitree.criteria import ClassCriterionName, RegressionCriterionName, criterion_named
+from jitree.data.values import native
 from jitree.growing.binary.settings import Settings, monotonic_directions
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.training import Training
@@ -92,10 +93,10 @@ class SizeOptions:
     def _limits(self, n_rows: int, n_columns: int) -> dict[str, Any]:
         """These as counts, under the names that both learners' settings use."""
         return {
-            "max_depth": min(self.max_depth or UNLIMITED, UNLIMITED),
+            "max_depth": min(int(self.max_depth or UNLIMITED), UNLIMITED),
             "min_samples_split": max(2, row_count(self.min_samples_split, n_rows)),
             "min_samples_leaf": row_count(self.min_samples_leaf, n_rows),
-            "min_weight_fraction_leaf": self.min_weight_fraction_leaf,
+            "min_weight_fraction_leaf": float(self.min_weight_fraction_leaf),
             "max_features": feature_count(self.max_features, n_columns),
         }
 
@@ -109,9 +110,8 @@ class BinaryOptions(SizeOptions):
         criterion = criterion_named(self.criterion)  # type: ignore[attr-defined]  # from one of the first two groups
         criterion.check_targets(training.y)
         others |= self._limits(training.n_rows, training.schema.n_columns)
-        return Settings(
-            criterion, max_leaf_nodes=self.max_leaf_nodes, min_impurity_decrease=self.min_impurity_decrease, **others
-        )
+        others |= {"max_leaf_nodes": self.max_leaf_nodes, "min_impurity_decrease": self.min_impurity_decrease}
+        return Settings(criterion, **{name: native(value) for name, value in others.items()})  # np.int16 would overflow
 
 
 @parameters

@@ -74,12 +74,12 @@ class SingleTree(Model, PruningOptions):
         if self.pruning == "error_based":
             if training.y.shape[1] > 1:
                 raise ValueError("pruning='error_based' does not support multiple outputs.")
-            return by_estimated_errors(grown(training), training, self.confidence, self._raises_subtrees())
+            return by_estimated_errors(grown(training), training, float(self.confidence), self._raises_subtrees())
         if self.pruning == "cost_complexity" and validation is None:
             parts = ((grown(kept), held) for kept, held in folds(training, self.cv, seed))
             return by_cross_validation(grown(training), parts)
         if validation is None:
-            training, validation = hold_out(training, self.validation_fraction, seed)
+            training, validation = hold_out(training, float(self.validation_fraction), seed)
         if self.pruning == "cost_complexity":
             return by_best_subtree(grown(training), validation)
         return by_validation(grown(training), validation, top_down=self.pruning == "pre")
@@ -123,7 +123,7 @@ class SingleTree(Model, PruningOptions):
             validation = self._read_validation(training, X_val, y_val, sample_weight_val)
             pruned = self._grow_and_prune(training, validation, int(draw_seeds(self.random_state, 1)[0]))
             if self.ccp_alpha:
-                further = by_alpha(pruned.tree, self.ccp_alpha)
+                further = by_alpha(pruned.tree, float(self.ccp_alpha))
                 pruned = further if self.pruning is None else pruned._replace(tree=further.tree)
         model = FittedModel(training.schema, training.target, Ensemble([pruned.tree]))
         self._adopt(model, **pruned.attributes(training.schema))
