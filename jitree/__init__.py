@@ -27,7 +27,10 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'jitree' has no attribute {name!r}")
     if _HOMES[name] == __name__:
         return import_module(f"jitree.{name}")
-    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    try:
+        globals()[name] = getattr(import_module(_HOMES[name]), name)
+    except AttributeError as error:  # which Python would report as a name that jitree lacks
+        raise ImportError(f"jitree.{name} failed to load: {error}") from error
     return globals()[name]
 
 

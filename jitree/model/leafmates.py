@@ -8,6 +8,7 @@ from scipy import sparse
 from jitree._progress import in_slices
 from jitree.kernels.explain.leafmates import LeafMembers, Quantiles, find_quantiles
 from jitree.kernels.runtime.launch import launch
+from jitree.kernels.table.sorting import new_sorter
 from jitree.model.fitted import FittedModel
 
 # What a quantile forest keeps: `starts` and `members` (`LeafMembers.rows`), and their `targets` (outputs, rows)
@@ -35,11 +36,9 @@ def grouped(leaves: np.ndarray, n_leaves: int) -> Any:
     return sparse.csr_array((marks, leaves.ravel(), starts), shape=(len(leaves), n_leaves)).tocsc()
 
 
-def mates_of(
-    starts: np.ndarray, members: np.ndarray, n_members: int, n_trees: int, n_threads: int
-) -> tuple[LeafMembers, int]:
+def mates_of(starts: np.ndarray, members: np.ndarray, n_trees: int, n_threads: int) -> tuple[LeafMembers, int]:
     """The leaves' rows as kernels read them, and how many rows to ask about in a launch: fewer if leaves are large."""
-    mates = LeafMembers(starts=starts, rows=members, n_members=n_members, n_trees=n_trees)
+    mates = LeafMembers(starts=starts, rows=members, n_trees=n_trees)
     meetings = n_trees * -(-len(members) // (len(starts) - 1))
     mates.rows_per_task = min(max(_MEETINGS_PER_TASK // meetings, 1), _MOST_ROWS_PER_TASK)
     return mates, mates.rows_per_task * _TASKS_PER_LAUNCH * n_threads
@@ -90,13 +89,16 @@ def check_rows(kept: LeafRows, model: FittedModel) -> None:
 def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) -> np.ndarray:
     """Shaped (rows, outputs, levels)."""
     order, n_rows, n_threads = np.argsort(levels), X.shape[0], model.n_threads
-    mates, step = mates_of(kept["starts"], kept["members"], len(kept["weights"]), len(model.trees), n_threads)
-    job = Quantiles(mates=mates, weights=kept["weights"], levels=levels[order])
+    mates, step = mates_of(kept["starts"], kept["members"], len(model.trees), n_threads)
+    given, size = {"mates": mates, "weights": kept["weights"], "levels": levels[order]}, len(kept["weights"])
+    jobs = [Quantiles.with_room({"members": size}, sorter=new_sorter(size), **given) for _ in range(n_threads)]
     answers = np.empty((n_rows, len(kept["targets"]), len(levels)))
     for rows in in_slices(n_rows, step, "quantiles", "row", model.verbose):
         mates.leaves = leaves = leaf_numbers(model, X[rows])
         for output, targets in enumerate(kept["targets"]):
-            job.targets, job.answers = targets, np.full((len(leaves), len(levels)), np.nan)
-            launch(find_quantiles, job, range(-(-len(leaves) // mates.rows_per_task)), n_threads)
-            answers[rows, output, order] = job.answers
+            found = np.full((len(leaves), len(levels)), np.nan)
+            for job in jobs:
+                job.targets, job.answers = targets, found
+            launch(find_quantiles, jobs, range(-(-len(leaves) // mates.rows_per_task)), n_threads)
+            answers[rows, output, order] = found
     return answers

@@ -1,10 +1,8 @@
 """What Shapley values need to know about a tree before they see a row: its branches' shares, depth and mean."""
 
-import numpy as np
-
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.spans import F64
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.spans import F64, I32
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.tree.nodes import KIND, OBLIQUE, Nodes, child_count
 
 
@@ -23,6 +21,7 @@ class Cover(Struct):
 
 class Covers(Struct):
     trees: list[Cover]
+    height: I32 = room("nodes")  # one thread's scratch
 
 
 @inline
@@ -56,9 +55,9 @@ def _cast_votes(tree: Cover, start: int, end: int) -> None:
 def measure_tree(covers: Covers, index: int) -> None:
     tree = covers.trees[index]
     nodes, weight = tree.nodes, tree.share  # a node holds its weight until its parent is reached
-    height, kinds = np.zeros(len(weight), np.int32), 0
+    height, kinds = covers.height, 0
     for node in range(len(weight) - 1, -1, -1):
-        first = nodes.link[node]
+        first, height[node] = nodes.link[node], 0
         if first < 0:
             weight[node] = tree.leaf_weight[~first]
             continue

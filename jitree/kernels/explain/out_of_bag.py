@@ -6,19 +6,9 @@ from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.scoring.rowwise import Walk, add_leaf, add_tree, cast_votes
+from jitree.kernels.scoring.rowwise import Walk, add_leaf, add_tree, add_vote
 from jitree.kernels.table.matrix import Matrix, cell, stored
-from jitree.kernels.tree.nodes import (
-    EVERY_BRANCH,
-    HEADER,
-    KIND,
-    OBLIQUE,
-    SHARED,
-    SURROGATES,
-    TERM,
-    Nodes,
-    branch_of,
-)
+from jitree.kernels.tree.nodes import EVERY_BRANCH, HEADER, KIND, OBLIQUE, SHARED, SURROGATES, TERM, Nodes, branch_of
 
 UNREAD = -1
 
@@ -58,7 +48,7 @@ class ErrorCurve(Struct):
 
 
 @kernel
-def _loss(truth: Truth, row: int, totals: np.ndarray, count: int) -> float:
+def _loss(truth: Truth, row: int, totals: F64, count: int) -> float:
     """The error rate or squared error of the answer `totals / count`, averaged over the outputs."""
     loss = 0.0
     for output in range(truth.n_outputs):
@@ -75,7 +65,7 @@ def _loss(truth: Truth, row: int, totals: np.ndarray, count: int) -> float:
 
 
 @kernel
-def _probe_loss(tree: Shuffle, truth: Truth, row: int, node: int, pending: np.ndarray) -> float:
+def _probe_loss(tree: Shuffle, truth: Truth, row: int, node: int) -> float:
     """The loss of the tree's answer for the probe, which is known to reach `node`."""
     nodes, probe = tree.nodes, tree.probe
     for column in range(probe.width):
@@ -83,7 +73,7 @@ def _probe_loss(tree: Shuffle, truth: Truth, row: int, node: int, pending: np.nd
     while nodes.link[node] >= 0:
         branch = branch_of(nodes, node, probe.table, 0)
         if branch == EVERY_BRANCH:
-            add_tree(probe, nodes, 0, probe.totals, pending)
+            add_tree(probe, nodes, 0, probe.totals)
             return _loss(truth, row, probe.totals, 1)
         node = nodes.link[node] + branch
     add_leaf(nodes, ~nodes.link[node], 1.0, probe.totals, probe.width)
@@ -133,17 +123,17 @@ def _copy_row(table: Matrix, row: int, values: F64, load: bool) -> None:
 def shuffle_columns(job: Shuffles, index: int) -> None:
     """Each column is permuted by turning the shuffled rows through an offset of its own, which needs no memory."""
     tree, table = job.trees[index], job.table
-    rows, values, pending = tree.rows, tree.probe.table.doubles, np.empty((tree.probe.most_pending, 2))
+    rows, values = tree.rows, tree.probe.table.doubles
     for position in range(len(rows)):
         row = rows[position]
         _copy_row(table, row, values, True)
-        loss = _probe_loss(tree, job.truth, row, 0, pending)
+        loss = _probe_loss(tree, job.truth, row, 0)
         for entry in range(_list_read_columns(tree)):
             column = tree.read[entry]
             donor = position + 1 + below(tree.seed + (column + 1) * STEP, len(rows) - 1)
             own, values[column] = values[column], cell(table, rows[donor % len(rows)], column)
             if values[column] != own:
-                tree.increase[column] += _probe_loss(tree, job.truth, row, tree.start[column], pending) - loss
+                tree.increase[column] += _probe_loss(tree, job.truth, row, tree.start[column]) - loss
             values[column], tree.start[column] = own, UNREAD
         _copy_row(table, row, values, False)
 
@@ -152,17 +142,15 @@ def shuffle_columns(job: Shuffles, index: int) -> None:
 def extend_curve(job: ErrorCurve, task: int) -> None:
     walk = job.walk
     n_rows, n_trees = walk.table.n_rows, len(walk.trees)
-    pending, answer = np.empty((walk.most_pending, 2)), np.zeros(walk.width)
     for tree in range(n_trees):
         loss_sum, n_answered = 0.0, 0
         for row in range(task * walk.rows_per_task, min((task + 1) * walk.rows_per_task, n_rows)):
             if job.left_out[tree * n_rows + row]:
                 totals = walk.totals[row * walk.width :]
                 if walk.voting_classes:
-                    add_tree(walk, walk.trees[tree], row, answer, pending)
-                    cast_votes(walk, answer, totals)
+                    add_vote(walk, walk.trees[tree], row, totals)
                 else:
-                    add_tree(walk, walk.trees[tree], row, totals, pending)
+                    add_tree(walk, walk.trees[tree], row, totals)
                 job.n_answers[row] += 1
                 job.loss[row] = _loss(job.truth, row, totals, job.n_answers[row])
             loss_sum += job.loss[row]

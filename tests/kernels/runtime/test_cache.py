@@ -55,3 +55,21 @@ def test_an_install_with_nowhere_to_write(package, tmp_path):
     blocked = str(package / "__pycache__")
     out, err = finish(start(ONE_KERNEL, tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=""))
     assert out == "9 False" and "compiling" in err
+
+
+def test_a_damaged_cache_file_is_compiled_again(tmp_path):
+    finish(start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)))
+    (file,) = tmp_path.rglob("*.nbc")
+    sound = file.read_bytes()
+    flipped = bytearray(sound)
+    flipped[sound.index(b"\x7fELF") + 100 if b"\x7fELF" in sound else len(sound) // 2] ^= 4
+    for damaged in flipped, sound[:-9], b"":
+        file.write_bytes(damaged)
+        out, err = finish(start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)))
+        assert out == "9 False" and "compiling" in err
+    assert finish(start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path))) == ("9 False", "")
+
+
+def test_disabling_the_compiler_is_refused_by_name():
+    process = start("from jitree import DecisionTreeClassifier", NUMBA_DISABLE_JIT="1")
+    assert "NUMBA_DISABLE_JIT" in process.communicate()[1].splitlines()[-1]
