@@ -4,7 +4,7 @@ A signature lists the groups from the last base class to the first, so an estima
 What each parameter means is in tools/parameters.toml, from which the estimators' docstrings are written.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
@@ -13,6 +13,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, St
 
 from jitree._hints import ArrayLike, Seed
 from jitree.criteria import ClassCriterionName, RegressionCriterionName, criterion_named
+from jitree.data.values import native
 from jitree.growing.binary.settings import Settings, monotonic_directions
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.training import Training
@@ -35,7 +36,8 @@ _RANGES: dict[str, list[Any]] = {
     **{name: [_at_least(1)] for name in ("n_estimators", "max_depth", "n_projections")},
     **{name: [_at_least(2)] for name in ("max_leaf_nodes", "max_bins")},
     **{name: [_NOT_NEGATIVE] for name in ("min_impurity_decrease", "min_gain", "ccp_alpha")},
-    **{name: ["array-like"] for name in ("monotonic_cst", "categorical_features")},
+    "monotonic_cst": ["array-like", Mapping],
+    "categorical_features": ["array-like"],
     "min_samples_split": [_at_least(2), _SHARE],
     "min_samples_leaf": [_at_least(1), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
     "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
@@ -91,10 +93,10 @@ class SizeOptions:
     def _limits(self, n_rows: int, n_columns: int) -> dict[str, Any]:
         """These as counts, under the names that both learners' settings use."""
         return {
-            "max_depth": min(self.max_depth or UNLIMITED, UNLIMITED),
+            "max_depth": min(int(self.max_depth or UNLIMITED), UNLIMITED),
             "min_samples_split": max(2, row_count(self.min_samples_split, n_rows)),
             "min_samples_leaf": row_count(self.min_samples_leaf, n_rows),
-            "min_weight_fraction_leaf": self.min_weight_fraction_leaf,
+            "min_weight_fraction_leaf": float(self.min_weight_fraction_leaf),
             "max_features": feature_count(self.max_features, n_columns),
         }
 
@@ -108,16 +110,15 @@ class BinaryOptions(SizeOptions):
         criterion = criterion_named(self.criterion)  # type: ignore[attr-defined]  # from one of the first two groups
         criterion.check_targets(training.y)
         others |= self._limits(training.n_rows, training.schema.n_columns)
-        return Settings(
-            criterion, max_leaf_nodes=self.max_leaf_nodes, min_impurity_decrease=self.min_impurity_decrease, **others
-        )
+        others |= {"max_leaf_nodes": self.max_leaf_nodes, "min_impurity_decrease": self.min_impurity_decrease}
+        return Settings(criterion, **{name: native(value) for name, value in others.items()})  # np.int16 would overflow
 
 
 @parameters
 class CartOptions(BinaryOptions):
     categorical_split: Literal["subset", "one_vs_rest"] = "subset"
     missing: Literal["learned", "surrogate"] = "learned"
-    monotonic_cst: ArrayLike | None = None
+    monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
     max_bins: int | None = None
 
     def _settings(self, training: Training, **others: Any) -> Settings:

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from jitree._hints import ArrayLike, Seed, TableLike
 from jitree._progress import in_slices, notices
+from jitree.data.suspicions import ALWAYS_DRAWN, check_order
 from jitree.estimators.base import draw_seeds
 from jitree.kernels.explain import out_of_bag as kernels
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
-from jitree.kernels.scoring.rowwise import Walk
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest
 from jitree.model.leafmates import leaf_numbers
@@ -33,6 +33,7 @@ class OutOfBag:
                 "bootstrap=True, or judge it on held-out rows, as with sklearn.inspection.permutation_importance."
             )
         wanted = f"{caller} needs the training table, with its rows in their order at fit"
+        check_order(X, y=y)
         X = forest.encode(X)
         self._forest, self._bootstrap, self._X = (
             forest,
@@ -47,6 +48,7 @@ class OutOfBag:
         with notices(forest.verbose):  # a warm start may have changed the table, so the last tree is asked too
             if any(self._stray_share(index) > _STRAY_SHARE for index in {0, len(forest.trees) - 1}):
                 raise ValueError(f"{wanted}, but the rows of X do not fill the leaves as the training rows did.")
+        ALWAYS_DRAWN.check(caller, self._bootstrap.always_drawn(forest.target, y))
         n_outputs, most = forest.ensemble.shape
         self._truth = kernels.Truth(y=np.ascontiguousarray(y), n_outputs=n_outputs, n_classes=most * forest.classifies)
 
@@ -63,13 +65,11 @@ class OutOfBag:
         leaves = leaf_numbers(self._forest.part(slice(index, index + 1)), drawn)[:, 0]
         return np.maximum(np.bincount(leaves, minlength=tree.n_leaves) - tree.leaves.n_rows, 0).sum() / drawn.shape[0]
 
-    def _walk(self, table: Any) -> Walk:
-        scorer = self._forest.ensemble.rowwise
-        return scorer.new_walk(table, totals=scratch(table.shape[0] * scorer.width, np.float64))
-
     def _shuffle(self, index: int, seed: int) -> kernels.Shuffle:
-        n_columns = self._X.shape[1]
-        probe = self._walk(scratch(n_columns, np.float64)[None, :n_columns])
+        n_columns, scorer = self._X.shape[1], self._forest.ensemble.rowwise
+        probe = scorer.new_walk(
+            scratch(n_columns, np.float64)[None, :n_columns], totals=scratch(scorer.width, np.float64)
+        )
         shuffle = kernels.Shuffle(nodes=self._forest.trees[index].nodes, seed=seed, probe=probe)
         shuffle.rows = np.random.default_rng(seed).permutation(np.flatnonzero(self._left_out(index))).astype(np.int64)
         shuffle.start, shuffle.read = scratch(n_columns, np.int32) + kernels.UNREAD, scratch(n_columns, np.int32)
@@ -92,19 +92,22 @@ class OutOfBag:
         return pd.DataFrame({"mean": np.mean(increases, axis=0), "std": np.std(increases, axis=0)}, columns)
 
     def curve(self) -> pd.Series:
-        forest, n_rows, n_trees, walk = self._forest, self._X.shape[0], len(self._forest.trees), self._walk(self._X)
-        walk.rows_per_task, n_tasks = _ROWS_PER_TASK, -(-n_rows // _ROWS_PER_TASK)
-        job = kernels.ErrorCurve(walk=walk, truth=self._truth)
-        job.n_answers, job.loss = np.zeros(n_rows, np.int32), np.zeros(n_rows)
-        errors, step = np.empty(n_trees), max(_WALKS_PER_LAUNCH * forest.n_threads // n_rows, 1)
+        forest, n_rows, n_trees = self._forest, self._X.shape[0], len(self._forest.trees)
+        scorer, n_tasks, errors = forest.ensemble.rowwise, -(-n_rows // _ROWS_PER_TASK), np.empty(n_trees)
+        rows = {"totals": scratch(n_rows * scorer.width, np.float64), "rows_per_task": _ROWS_PER_TASK}
+        walks = [scorer.new_walk(self._X, **rows) for _ in range(forest.n_threads)]
+        shared = {"truth": self._truth, "n_answers": np.zeros(n_rows, np.int32), "loss": np.zeros(n_rows)}
+        step = max(_WALKS_PER_LAUNCH * forest.n_threads // (n_rows * scorer.steps_per_walk(self._X)), 1)
         for batch in in_slices(n_trees, step, "out-of-bag curve", "tree", forest.verbose):
-            walk.trees = [tree.nodes for tree in forest.trees[batch]]
-            job.left_out = np.array([self._left_out(index) for index in range(n_trees)[batch]], np.uint8)
-            job.loss_sums = np.empty((n_tasks, len(walk.trees)))
-            job.row_counts = np.empty(job.loss_sums.shape, np.int64)
-            launch(kernels.extend_curve, job, range(n_tasks), forest.n_threads)
+            left_out = np.array([self._left_out(index) for index in range(n_trees)[batch]], np.uint8)
+            sums, counts = np.empty((n_tasks, len(left_out))), np.empty((n_tasks, len(left_out)), np.int64)
+            for walk in walks:
+                walk.trees = [tree.nodes for tree in forest.trees[batch]]
+            results = {"left_out": left_out, "loss_sums": sums, "row_counts": counts}
+            jobs = [kernels.ErrorCurve(walk=walk, **shared, **results) for walk in walks]
+            launch(kernels.extend_curve, jobs, range(n_tasks), forest.n_threads)
             with np.errstate(invalid="ignore"):
-                errors[batch] = sum(job.loss_sums) / sum(job.row_counts)
+                errors[batch] = sum(sums) / sum(counts)
         return pd.Series(errors, pd.RangeIndex(1, n_trees + 1, name="n_trees"), name="error")
 
 

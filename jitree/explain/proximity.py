@@ -47,15 +47,16 @@ def proximity(model: Estimator, X: TableLike, n_neighbors: int | None = 10) -> s
     if n_neighbors is None:
         groups = groups.astype(np.int32)
         return _shares(groups @ groups.T, n_trees)
-    mates, step = mates_of(groups.indptr.astype(np.int64), groups.indices.astype(np.int32), n_rows, n_trees, n_threads)
+    mates, step = mates_of(groups.indptr.astype(np.int64), groups.indices.astype(np.int32), n_trees, n_threads)
     mates.leaves = leaves
-    job = Neighbours(mates=mates, most=min(int(n_neighbors), n_rows))
-    job.found, job.shared = np.zeros((2, n_rows * job.most), np.int32)
+    most, sizes = min(int(n_neighbors), n_rows), {"members": n_rows, "trees": n_trees + 1}
+    found, shared = np.zeros((2, n_rows * most), np.int32)
+    jobs = [Neighbours.with_room(sizes, mates=mates, most=most, found=found, shared=shared) for _ in range(n_threads)]
     size = mates.rows_per_task
     for rows in in_slices(n_rows, step, "finding neighbours", "row", forest.verbose):
-        launch(find_neighbours, job, range(rows.start // size, -(-rows.stop // size)), n_threads)
-    starts = np.arange(n_rows + 1) * job.most
-    return _shares(sparse.csr_matrix((job.shared, job.found, starts), shape=(n_rows, n_rows)), n_trees)
+        launch(find_neighbours, jobs, range(rows.start // size, -(-rows.stop // size)), n_threads)
+    starts = np.arange(n_rows + 1) * most
+    return _shares(sparse.csr_matrix((shared, found, starts), shape=(n_rows, n_rows)), n_trees)
 
 
 def _shares(counts: Any, n_trees: int) -> sparse.csr_matrix:

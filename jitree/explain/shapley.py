@@ -175,7 +175,9 @@ def _measure(model: FittedModel) -> list[Cover]:
             cover.voting_classes = most * votes
             cover.share, cover.mean = np.empty(tree.node_count), np.zeros(cover.width)
             covers.append(cover)
-        launch(measure_tree, Covers(trees=covers), range(len(covers)), model.n_threads)
+        sizes = {"nodes": max(tree.node_count for tree in ensemble.trees)}
+        jobs = [Covers.with_room(sizes, trees=covers) for _ in range(model.n_threads)]
+        launch(measure_tree, jobs, range(len(covers)), model.n_threads)
         _measured[ensemble] = covers
     return _measured[ensemble]
 

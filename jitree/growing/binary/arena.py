@@ -14,6 +14,7 @@ from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
 _ARENA_NODES = 1 << 20  # small trees share an arena, so that pauses for a new one are rare
+_COPIED_NODES = 1 << 15  # the first trees are copied out, so that a small forest does not keep a large arena alive
 
 
 class Capacity(NamedTuple):
@@ -43,7 +44,7 @@ class Capacity(NamedTuple):
 
 
 class Arena:
-    """A tree buffer's output arrays. Finished trees are views of them, so nothing is copied."""
+    """A tree buffer's output arrays. Finished trees are views of them."""
 
     def __init__(self, tree: TreeBuffer, capacity: Capacity, n_trees: int) -> None:
         self._tree, self._capacity, classifies = tree, capacity, capacity.classifies
@@ -94,4 +95,6 @@ class Arena:
         counts = [n_nodes] * 5 + [n_details] + [n_leaves] * 3 + [n_leaves + 1, n_entries, n_entries]
         arrays = [array[:count] for array, count in zip(self._unused.values(), counts, strict=True)]
         self._unused = {name: self._unused[name][count:] for name, count in zip(self._unused, counts, strict=True)}
+        if len(self._whole["link"]) - len(self._unused["link"]) <= _COPIED_NODES:
+            arrays = [array.copy() for array in arrays]
         return Splits(*arrays[:6]), Leaves(*arrays[6:])

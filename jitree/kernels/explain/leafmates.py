@@ -1,10 +1,9 @@
 """Rows that share leaves: a row's nearest neighbours, and the quantiles of its neighbours' targets."""
 
-import numpy as np
-
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.spans import F64, I32, I64
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
 
 # A running sum that should equal a quantile's level exactly may fall just short of it.
 _ROUNDING = 1e-12
@@ -15,7 +14,6 @@ class LeafMembers(Struct):
 
     starts: I64
     rows: I32
-    n_members: int  # above every row number in `rows`
     leaves: I64  # (rows asked about, trees)
     n_trees: int
     rows_per_task: int
@@ -26,6 +24,10 @@ class Neighbours(Struct):
     most: int
     found: I32  # (rows, most)
     shared: I32  # (rows, most): in how many trees; left at 0 where a row has fewer neighbours
+    # One thread's scratch.
+    counts: I32 = room("members")  # zero between rows
+    met: I32 = room("members")
+    tally: I64 = room("trees")
 
 
 class Quantiles(Struct):
@@ -34,6 +36,9 @@ class Quantiles(Struct):
     weights: F64
     levels: F64  # ascending
     answers: F64  # (rows, levels)
+    # One thread's scratch.
+    shares: F64 = room("members")  # zero between rows
+    sorter: Sorter  # its items are the members that a row has met
 
 
 @inline
@@ -48,22 +53,21 @@ def _leaf_members(mates: LeafMembers, row: int, tree: int) -> I32:
 
 
 @inline
-def _least_kept(counts: np.ndarray, met: np.ndarray, n_met: int, most: int, tally: np.ndarray) -> tuple[int, int]:
+def _least_kept(job: Neighbours, n_met: int) -> tuple[int, int]:
     """The lowest count among the `most` highest, and how many rows with just that count there is room for."""
-    tally[:] = 0
+    counts, met, tally, least, spare = job.counts, job.met, job.tally, job.mates.n_trees, job.most
+    for count in range(least + 1):
+        tally[count] = 0
     for position in range(n_met):
         tally[counts[met[position]]] += 1
-    least, room = len(tally) - 1, most
-    while least > 1 and tally[least] < room:
-        least, room = least - 1, room - tally[least]
-    return least, room
+    while least > 1 and tally[least] < spare:
+        least, spare = least - 1, spare - tally[least]
+    return least, spare
 
 
 @routine
 def find_neighbours(job: Neighbours, task: int) -> None:
-    mates = job.mates
-    counts, met = np.zeros(mates.n_members, np.int32), np.empty(mates.n_members + 1, np.int32)
-    tally = np.empty(mates.n_trees + 1, np.int64)
+    mates, counts, met = job.mates, job.counts, job.met
     for row in _rows(mates, task):
         n_met = 0
         for tree in range(mates.n_trees):
@@ -72,19 +76,19 @@ def find_neighbours(job: Neighbours, task: int) -> None:
                 met[n_met] = other = members[position]
                 n_met += (counts[other] == 0) & (other != row)
                 counts[other] += 1
-        least, room = _least_kept(counts, met, n_met, job.most, tally)
+        least, spare = _least_kept(job, n_met)
         place = row * job.most
         for position in range(n_met):
             other = met[position]
-            if counts[other] > least or (counts[other] == least and room > 0):
+            if counts[other] > least or (counts[other] == least and spare > 0):
                 job.found[place], job.shared[place] = other, counts[other]
-                place, room = place + 1, room - (counts[other] == least)
+                place, spare = place + 1, spare - (counts[other] == least)
             counts[other] = 0
         counts[row] = 0
 
 
 @inline
-def _gather(job: Quantiles, row: int, shares: np.ndarray, met: np.ndarray) -> tuple[int, float]:
+def _gather(job: Quantiles, row: int, shares: F64, met: I32) -> tuple[int, float]:
     """Let each tree divide one unit among its leaf's members by weight. Returns how many got some, and the sum."""
     n_met, total = 0, 0.0
     for tree in range(job.mates.n_trees):
@@ -103,16 +107,15 @@ def _gather(job: Quantiles, row: int, shares: np.ndarray, met: np.ndarray) -> tu
 @routine
 def find_quantiles(job: Quantiles, task: int) -> None:
     """A quantile is the least target at which the shares' running sum reaches its level."""
-    mates, levels = job.mates, job.levels
-    shares, met = np.zeros(mates.n_members), np.empty(mates.n_members + 1, np.int32)
-    targets = np.empty(mates.n_members)
+    mates, levels, shares, met = job.mates, job.levels, job.shares, job.sorter.items
     for row in _rows(mates, task):
         n_met, total = _gather(job, row, shares, met)
         for position in range(n_met):
-            targets[position] = job.targets[met[position]]
-        order, level, reached = np.argsort(targets[:n_met]), 0, 0.0
+            job.sorter.keys[position] = sort_key(job.targets[met[position]])
+        sort_between(job.sorter, 0, n_met)
+        level, reached = 0, 0.0
         for rank in range(n_met):
-            other = met[order[rank]]
+            other = met[rank]
             reached, shares[other] = reached + shares[other], 0.0
             while level < len(levels) and (reached >= (levels[level] - _ROUNDING) * total or rank == n_met - 1):
                 job.answers[row * len(levels) + level] = job.targets[other]

@@ -2,7 +2,8 @@
 
 Numba's own cache watches only the file that defines a function, so an edited callee leaves old code behind. Here a
 cache file is named by a digest of everything that shaped its code. Such a file never changes, so any number of
-processes may fill one folder at once, and a folder that is no longer writable can still be read.
+processes may fill one folder at once, and a folder that is no longer writable can still be read. Each starts
+with a checksum, because one flipped bit in machine code can crash the process.
 """
 
 import hashlib
@@ -24,6 +25,7 @@ from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 KERNELS = Path(__file__).resolve().parents[1]
+_SEAL = hashlib.sha256().digest_size
 _IMPORT = re.compile(rb"^from jitree\.kernels([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 quiet: ContextVar[bool] = ContextVar("quiet", default=False)
@@ -57,6 +59,10 @@ def _folders() -> list[Path]:
     return [KERNELS / "__pycache__", Path(AppDirs("jitree", appauthor=False).user_cache_dir)]
 
 
+def _sealed(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest() + content
+
+
 def _announce() -> None:
     global _announced
     if not _announced and not quiet.get():
@@ -82,15 +88,17 @@ class SourceKeyedCache(caching.NullCache):
         rtsys.initialize(context)  # loading needs only this, not the rest of the compiler, which is slow to import
         name = self._file_name(signature, context.codegen())
         for folder in _folders():
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                return compiler.CompileResult._rebuild(context, *pickle.loads((folder / name).read_bytes()))
+            with suppress(OSError):
+                stored = (folder / name).read_bytes()
+                if stored == _sealed(content := stored[_SEAL:]):  # else it is damaged, and will be written again
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(content))
         _announce()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # addresses from this process are baked in
             return
-        content = serialize.dumps(compiled._reduce())
+        content = _sealed(serialize.dumps(compiled._reduce()))
         for folder in _folders():
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)

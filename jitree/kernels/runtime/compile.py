@@ -5,11 +5,16 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar, cast, get_type_hints
 
-from numba import njit, types
+from numba import config, njit, types
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
 from jitree.kernels.runtime.cache import SourceKeyedCache
+
+if config.DISABLE_JIT:
+    raise ImportError(
+        "jitree cannot run with NUMBA_DISABLE_JIT set: its kernels exist only as compiled code. Unset it."
+    )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -42,7 +42,10 @@ def reserved(size: int, dtype: Any) -> np.ndarray:
     length = size * np.dtype(dtype).itemsize
     if length < _MAPPED_BYTES:
         return scratch(size, dtype)
-    return np.frombuffer(mmap.mmap(-1, length + 4 * CACHE_LINE, access=mmap.ACCESS_COPY), dtype)
+    try:
+        return np.frombuffer(mmap.mmap(-1, length + 4 * CACHE_LINE, access=mmap.ACCESS_COPY), dtype)
+    except OSError as error:
+        raise MemoryError(f"Unable to reserve {length / 2**20:,.0f} MiB of scratch: {error}") from None
 
 
 class SpanType(types.Type):

@@ -1,10 +1,8 @@
 """The general scorer: one row at a time, through any kind of node, on a dense or sparse table."""
 
-import numpy as np
-
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.spans import F64, I64
-from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.spans import F64, I32, I64
+from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.table.matrix import Matrix, stored
 from jitree.kernels.tree.nodes import EVERY_BRANCH, MISSING_RIGHT, Nodes, branch_of, child_count, leaf_of
 
@@ -15,9 +13,13 @@ class Walk(Struct):
     rows_per_task: int
     width: int  # of one row's value: outputs * most classes
     voting_classes: int  # if not 0, each tree casts one vote for each output's run of this many classes
-    most_pending: int  # room for the branches that a shared-out row has yet to follow
     totals: F64  # (rows, width): the sum over the trees
     ends: I64  # (rows, trees): the node at which each row ends
+    # One thread's scratch.
+    pending: I32 = room("pending")  # the nodes that a shared-out row has yet to visit
+    pending_share: F64 = room("pending")
+    answer: F64 = room("width")  # one tree's, before it votes; zero between rows
+    cells: F64 = room("cells")  # a sparse row, spread out; zero between rows
 
 
 @inline
@@ -31,7 +33,7 @@ def add_leaf(nodes: Nodes, leaf: int, share: float, totals: F64, width: int) -> 
 
 
 @kernel
-def add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64, pending: np.ndarray) -> None:
+def add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64) -> None:
     """Add one tree's answer for the row, which is a mixture of leaves if a missing value shares the row out."""
     node, share, height = 0, 1.0, 0
     while True:
@@ -48,23 +50,26 @@ def add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64, pending: np.ndarra
                 weight += nodes.weight[child]
             for child in range(first, end):
                 if nodes.weight[child] > 0:
-                    pending[height, 0], pending[height, 1] = child, share * nodes.weight[child] / weight
+                    walk.pending[height], walk.pending_share[height] = child, share * nodes.weight[child] / weight
                     height += 1
         if height == 0:
             return
         height -= 1
-        node, share = int(pending[height, 0]), pending[height, 1]
+        node, share = walk.pending[height], walk.pending_share[height]
 
 
 @kernel
-def cast_votes(walk: Walk, answer: np.ndarray, totals: F64) -> None:
+def add_vote(walk: Walk, nodes: Nodes, row: int, totals: F64) -> None:
+    answer = walk.answer
+    add_tree(walk, nodes, row, answer)
     for start in range(0, walk.width, walk.voting_classes):
         winner = start
         for column in range(start, start + walk.voting_classes):
             if answer[column] > answer[winner]:
                 winner = column
         totals[winner] += 1.0
-    answer[:] = 0.0
+    for column in range(walk.width):
+        answer[column] = 0.0
 
 
 @inline
@@ -74,19 +79,16 @@ def _rows(walk: Walk, task: int) -> range:
 
 @routine
 def add_values(walk: Walk, task: int) -> None:
-    pending = np.empty((walk.most_pending, 2))
     for tree in range(len(walk.trees)):
         for row in _rows(walk, task):
-            add_tree(walk, walk.trees[tree], row, walk.totals[row * walk.width :], pending)
+            add_tree(walk, walk.trees[tree], row, walk.totals[row * walk.width :])
 
 
 @routine
 def add_votes(walk: Walk, task: int) -> None:
-    pending, answer = np.empty((walk.most_pending, 2)), np.zeros(walk.width)
     for tree in range(len(walk.trees)):
         for row in _rows(walk, task):
-            add_tree(walk, walk.trees[tree], row, answer, pending)
-            cast_votes(walk, answer, walk.totals[row * walk.width :])
+            add_vote(walk, walk.trees[tree], row, walk.totals[row * walk.width :])
 
 
 @routine
@@ -97,7 +99,7 @@ def find_ends(walk: Walk, task: int) -> None:
 
 
 @inline
-def _spread_row(table: Matrix, row: int, cells: np.ndarray, present: bool) -> None:
+def _spread_row(table: Matrix, row: int, cells: F64, present: bool) -> None:
     for entry in range(table.line_start[row], table.line_start[row + 1]):
         cells[table.line_index[entry]] = stored(table, entry) if present else 0.0
 
@@ -105,7 +107,7 @@ def _spread_row(table: Matrix, row: int, cells: np.ndarray, present: bool) -> No
 @routine
 def walk_sparse_rows(walk: Walk, task: int) -> None:
     """`add_values` or `find_ends` for trees of plain cuts on a CSR table. A row is spread out once, not searched."""
-    cells, n_trees = np.zeros(walk.table.n_columns), len(walk.trees)
+    cells, n_trees = walk.cells, len(walk.trees)
     for row in _rows(walk, task):
         _spread_row(walk.table, row, cells, True)
         for tree in range(n_trees):

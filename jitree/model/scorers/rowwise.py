@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
@@ -15,6 +16,7 @@ from jitree.model.splits import has_record
 
 _WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
 _TASKS_PER_LAUNCH = 16  # for each thread
+_NODES_PER_WALK = 8
 
 
 class RowwiseScorer:
@@ -47,8 +49,15 @@ class RowwiseScorer:
     def _has_only_cuts(self) -> bool:
         return not any(tree.shares_rows or has_record(tree.splits.rule).any() for tree in self.trees)
 
-    def new_walk(self, X: Any, **answers: np.ndarray) -> rowwise.Walk:
-        job = rowwise.Walk(table=as_matrix(X), width=self.width, most_pending=self._most_pending, **answers)
+    def steps_per_walk(self, X: Any) -> int:
+        """In plain walks: a row with missing values may visit every node of a tree that shares it out."""
+        spreads = self._most_pending and isinstance(X, np.ndarray) and np.isnan(X).any()
+        return 1 + self._most_pending // _NODES_PER_WALK if spreads else 1
+
+    def new_walk(self, X: Any, **fields: Any) -> rowwise.Walk:
+        """One thread's job."""
+        sizes = {"pending": self._most_pending, "width": self.width, "cells": X.shape[1] * sparse.issparse(X)}
+        job = rowwise.Walk.with_room(sizes, table=as_matrix(X), width=self.width, **fields)
         job.voting_classes = self.shape[1] * self.combination.votes
         return job
 
@@ -58,7 +67,9 @@ class RowwiseScorer:
         work = rowwise.find_ends if "ends" in answers else adding
         if not isinstance(X, np.ndarray) and work is not rowwise.add_votes and self._has_only_cuts:
             work, X = rowwise.walk_sparse_rows, X.tocsr()
-        job, size = self.new_walk(X, **answers), max(_WALKS_PER_TASK // len(self.trees), 16)
-        job.trees, job.rows_per_task = [tree.nodes for tree in self.trees], size
+        trees, size = [tree.nodes for tree in self.trees], max(_WALKS_PER_TASK // len(self.trees), 16)
+        size = -(-size // self.steps_per_walk(X))
+        n_threads = max(min(n_threads, -(-X.shape[0] // size)), 1)
+        jobs = [self.new_walk(X, trees=trees, rows_per_task=size, **answers) for _ in range(n_threads)]
         for rows in in_slices(X.shape[0], size * _TASKS_PER_LAUNCH * n_threads, "scoring", "row", verbose):
-            launch(work, job, range(rows.start // size, -(-rows.stop // size)), n_threads)
+            launch(work, jobs, range(rows.start // size, -(-rows.stop // size)), n_threads)
