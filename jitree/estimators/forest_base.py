@@ -137,12 +137,12 @@ class Forest(Model, BaggingOptions):
         model = self._model_of(training, trees, Sampling(np.append(seeds, new_seeds), bootstrap, training.n_rows))
         if self.oob_score:
             attributes |= self._score_out_of_bag(training, model)
-        self._adopt(replace(model, leaf_rows=self._leaf_rows(training, model, earlier)), **attributes)
+        self._adopt(replace(model, leaf_rows=self._rows_for_quantiles(training, model, earlier)), **attributes)
 
     def _model_of(self, training: Training, trees: list[FlatTree], sampling: Sampling) -> FittedModel:
         return self._as_set(FittedModel(training.schema, training.target, Ensemble(trees), sampling))
 
-    def _leaf_rows(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
+    def _rows_for_quantiles(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
         return None
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
@@ -269,7 +269,7 @@ class _QuantileOption:
 class RegressorForest(Regressor, Forest, _QuantileOption):
     oob_prediction_: np.ndarray
 
-    def _leaf_rows(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
+    def _rows_for_quantiles(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
         if not self.quantiles:
             return None
         # After a warm start, the old trees keep the rows that they were grown on.

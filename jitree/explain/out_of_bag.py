@@ -28,9 +28,9 @@ class OutOfBag:
     def __init__(self, forest: FittedModel, X: Any, y: Any, caller: str) -> None:
         if forest.sampling.bootstrap is None:
             raise ValueError(
-                f"{caller} needs out-of-bag rows, but this forest was fitted with bootstrap=False, or on samples of a "
-                "Dask table. Fit it on a table in memory with bootstrap=True, or judge it on held-out rows, as with "
-                "sklearn.inspection.permutation_importance."
+                f"{caller} needs out-of-bag rows, but this forest does not know which rows its trees left out: it was "
+                "fitted with bootstrap=False, or on samples of a Dask table. Fit it on a table in memory with "
+                "bootstrap=True, or judge it on held-out rows, as with sklearn.inspection.permutation_importance."
             )
         wanted = f"{caller} needs the training table, with its rows in their order at fit"
         X = forest.encode(X)
