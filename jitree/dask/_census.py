@@ -53,11 +53,13 @@ class Tally:
     rows: Counter = field(default_factory=Counter)
     weight: Counter = field(default_factory=Counter)  # of classes only
     orders: set[tuple] = field(default_factory=set)  # of an ordered categorical: the levels of each partition
+    declared: bool = False  # its dtype says that these are categories
 
     def add(self, other: "Tally") -> None:
         self.rows.update(other.rows)
         self.weight.update(other.weight)
         self.orders |= other.orders
+        self.declared |= other.declared
 
     def stand_in(self, values: list[Any]) -> np.ndarray:
         """Codes of a bounded column in which rare values are as rare as here, for the warnings that look at counts."""
@@ -91,7 +93,8 @@ def _column_tally(cells: Cells, is_quantity: bool) -> Tally:
         else:
             cells = Plain(np.array([values.min(), values.max()]) if may_round(values) else np.zeros(1))
     coded = as_coded(cells)
-    return Tally(Counter(present(coded)), orders={tuple(coded.values)} if coded.ordered else set())
+    orders = {tuple(coded.values)} if coded.ordered else set()
+    return Tally(Counter(present(coded)), orders=orders, declared=coded.declared)
 
 
 def _class_tally(cells: Cells, weights: np.ndarray) -> Tally:
@@ -111,7 +114,6 @@ class CensusTaker:
         self.labels, self.n_columns, self.classifies = table.labels, table.shape[1], classifies
         refuse_repeated(self.labels or ())
         self.chosen = chosen_categorical(categorical_features, self.labels, self.n_columns)
-        self.declared = {position for position, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)}
         # For each column that may be more than plain floats, whether it is a quantity.
         self.surveyed = {
             position: dtype.kind in "iumM" and position not in self.chosen
@@ -160,7 +162,7 @@ class CensusTaker:
                     "Give them one list, with .cat.set_categories."
                 )
             values = list(next(iter(tally.orders), tally.rows))
-            cells = Coded(values, tally.stand_in(values), position in self.declared, bool(tally.orders))
+            cells = Coded(values, tally.stand_in(values), tally.declared, bool(tally.orders))
             columns[position] = learn_column(names[position], cells, position in self.chosen)[0]
         return Schema.of(columns, named=self.labels is not None)
 

@@ -1,12 +1,13 @@
 """One column of any library's table, read into NumPy. Text is hashed once, in native code."""
 
-import datetime as dt
 import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jitree.data.arrow_types import is_pandas_type, register_pandas_types
+from jitree.data.times import has_zone, is_duration, is_instant, is_time_of_day
 from jitree.data.values import is_missing, is_number, native, objects, zone_name
 from jitree.kernels.table.texts import distinct_texts
 
@@ -66,12 +67,9 @@ def as_coded(cells: Cells) -> Coded:
 
 
 def natural_kind(values: list[Any]) -> str:
-    """What a column of Python objects holds: "number", "datetime", "duration" or "category"."""
-    if all(map(is_number, values)):
-        return "number"
-    if all(isinstance(value, dt.date) for value in values):
-        return "datetime"
-    return "duration" if all(isinstance(value, dt.timedelta) for value in values) else "category"
+    """What a column of Python objects holds: "number", "datetime", "duration", "clock" or "category"."""
+    tests = {"number": is_number, "datetime": is_instant, "duration": is_duration, "clock": is_time_of_day}
+    return next((kind for kind, test in tests.items() if all(map(test, values))), "category")
 
 
 def present(cells: Coded) -> dict[Any, int]:
@@ -115,6 +113,8 @@ def from_numpy(values: np.ndarray, name: object) -> Cells:
         codes, distinct = _factorize_objects(values.astype(object, copy=False))
     except TypeError as error:
         raise _unusable(name, f"values that cannot be compared ({error})") from None
+    if len(distinct) and has_zone(distinct[0]) and not isinstance(distinct[0], pd.Timestamp):
+        return from_numpy(objects(pd.Timestamp(value) if has_zone(value) else value for value in values), name)
     return Coded(list(map(native, distinct)), codes)
 
 
@@ -164,9 +164,14 @@ def _from_arrow_text(column: Any) -> Coded | None:
 
 def from_arrow(column: Any, name: object) -> Cells:
     import pyarrow as pa
+    import pyarrow.compute
 
     kind, types = column.type, pa.types
-    if types.is_nested(kind):
+    if is_pandas_type(kind):
+        return from_pandas(column.to_pandas(), name)
+    if types.is_run_end_encoded(kind):
+        return from_arrow(pa.compute.run_end_decode(column), name)
+    if types.is_nested(kind.value_type if types.is_dictionary(kind) else kind):
         raise _unusable(name, kind)
     if types.is_floating(kind) or types.is_duration(kind) or types.is_date(kind):
         return from_numpy(column.to_numpy(zero_copy_only=False), name)
@@ -182,12 +187,25 @@ def from_arrow(column: Any, name: object) -> Cells:
     is_long_text = len(column) >= _LONG_COLUMN and (types.is_string(kind) or types.is_large_string(kind))
     if is_long_text and (text := _from_arrow_text(column)) is not None:
         return text
-    declared = types.is_dictionary(kind)
-    coded = column if declared else column.dictionary_encode()
-    if isinstance(coded, pa.ChunkedArray):
-        coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
-    codes = coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count else coded.indices
-    return Coded(coded.dictionary.to_pylist(), codes.to_numpy(), declared, declared and kind.ordered)
+    if types.is_dictionary(kind):
+        return Coded(*_dictionary(column), declared=True, ordered=kind.ordered)
+    if types.is_decimal(kind) and kind.bit_width < 128:  # Arrow cannot hash these
+        column = column.cast(pa.decimal128(kind.precision, kind.scale))
+    return Coded(*_dictionary(column.dictionary_encode()))
+
+
+def _dictionary(column: Any) -> tuple[list[Any], np.ndarray]:
+    """An Arrow dictionary column's values and codes."""
+    import pyarrow as pa
+
+    if isinstance(column, pa.ChunkedArray):
+        if column.num_chunks > 1:  # the chunks' own codes may be too narrow for all their values together
+            column = column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    codes, values = column.indices.cast(pa.int32()), column.dictionary
+    for_pandas = is_pandas_type(values.type) or pa.types.is_timestamp(values.type)  # see has_zone
+    listed = values.to_pandas().tolist() if for_pandas else values.to_pylist()
+    return listed, (codes.fill_null(-1) if codes.null_count else codes).to_numpy()
 
 
 def from_polars(column: Any, name: object) -> Cells:
@@ -196,6 +214,9 @@ def from_polars(column: Any, name: object) -> Cells:
     dtype = column.dtype
     if dtype.is_nested():
         raise _unusable(name, dtype)
+    if dtype == nw.Unknown and hasattr(column.to_native().dtype, "ext_name"):
+        register_pandas_types()
+        return from_arrow(column.to_arrow(), name)
     if dtype == nw.Datetime and dtype.time_zone:
         naive = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return Plain(naive.to_numpy(), zone=dtype.time_zone)

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -12,32 +12,30 @@ import pandas as pd
 
 from jitree.data.cells import Cells, Coded, Plain, as_coded
 from jitree.data.limits import MAX_CATEGORIES
+from jitree.data.matching import AMBIGUOUS, Matcher
+from jitree.data.times import (
+    NANOSECONDS,
+    as_duration,
+    as_instant,
+    has_zone,
+    nanoseconds,
+    read_duration,
+    read_instant,
+    read_time_of_day,
+    split_seconds,
+)
 from jitree.data.values import distinct_from_plain, from_plain, is_missing, is_number, native, to_plain
 
 Kind = Literal["number", "category", "ordered", "datetime", "duration"]
 Unseen = dict[Hashable, list[Any]]  # column label -> categories that training never saw
 
-NANOSECONDS = 10**9
-TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _HELD = {"number": "numbers", "datetime": "dates", "duration": "durations"}
-_AMBIGUOUS = -1.0
-
-
-def split_seconds(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whole seconds and the nanoseconds after them: the same pair for one instant in any unit."""
-    per_second = TICKS_PER_SECOND[np.datetime_data(times.dtype)[0]]
-    seconds, rest = np.divmod(times.view(np.int64), per_second)
-    return seconds, rest * (NANOSECONDS // per_second)
-
-
-def _spelt_number(text: str) -> Any:
-    """The number or boolean that `text` spells, or None."""
-    for parse in (int, float):
-        try:
-            return parse(text)
-        except ValueError:
-            continue
-    return {"true": True, "false": False}.get(text.strip().lower())
+# How each kind of time is taken from an object and from text, and the remedy for anything else.
+_TIME_FORMS: dict[str, tuple[Callable[[Any], Any], Callable[[str], Any], str]] = {
+    "datetime": (as_instant, read_instant, "pandas.to_datetime, giving its format"),
+    "duration": (as_duration, read_duration, "pandas.to_timedelta"),
+    "clock": (as_duration, read_time_of_day, "pandas.to_datetime, giving its format, and .dt.time"),
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,8 @@ class Column:
     """A column as it was in training.
 
     A category is encoded as its position in `categories`. A date or duration is encoded as nanoseconds after
-    `origin`, a whole second in the middle of the training values, where float64 is finest.
+    `origin`, a whole second in the middle of the training values, where float64 is finest. A time of day is a duration
+    since midnight.
     """
 
     name: Hashable
@@ -53,6 +52,7 @@ class Column:
     categories: tuple[Any, ...] = ()
     zone: str | None = None  # of dates that have one; they are compared in UTC and shown in this zone
     origin: int = 0  # seconds after 1970-01-01, or after no time at all for a duration
+    clock: bool = False  # the durations are times of day
 
     @property
     def is_coded(self) -> bool:
@@ -61,8 +61,9 @@ class Column:
 
     @cached_property
     def codes(self) -> dict[Any, float]:
-        """Each category's code."""
-        return {category: float(code) for code, category in enumerate(self.categories)}
+        """Each category's code. Dates with a zone are listed in UTC, where no hour comes twice."""
+        keys = (category.astimezone(dt.UTC) if has_zone(category) else category for category in self.categories)
+        return {key: float(code) for code, key in enumerate(keys)}
 
     def decode(self, value: float) -> Any:
         """The user's value for an encoded one (None for NaN): a float, category, Timestamp or Timedelta.
@@ -93,8 +94,10 @@ class Column:
             return "missing"
         if self.kind == "number":
             return f"{value:.15g}" if abs(value) < 1e14 else repr(float(value)).removesuffix(".0")
-        text = str(self.decode(value))
-        return text.removesuffix(" 00:00:00") if self.kind in ("datetime", "duration") else text
+        decoded = self.decode(value)
+        if self.clock:
+            return str(decoded).removeprefix("0 days ")
+        return str(decoded).removesuffix(" 00:00:00") if isinstance(decoded, dt.date | dt.timedelta) else str(decoded)
 
     def encode(self, cells: Cells, unseen: Unseen) -> np.ndarray:
         """One number for each row, in any real dtype. Unseen categories become NaN and are added to `unseen`."""
@@ -126,34 +129,26 @@ class Column:
         if time is pd.NaT:
             return math.nan
         self._check_zone(getattr(time, "tz", None) is not None)
-        per_second = TICKS_PER_SECOND[time.unit]
-        seconds, rest = divmod(int(time.asm8.view(np.int64)), per_second)
-        return float(seconds - self.origin) * NANOSECONDS + rest * (NANOSECONDS // per_second)
+        seconds, rest = divmod(nanoseconds(time), NANOSECONDS)
+        return float(seconds - self.origin) * NANOSECONDS + rest
 
     def as_time(self, value: Any) -> Any:
         """A Timestamp or Timedelta. Of text, only forms with one meaning are read."""
+        convert, read, remedy = _TIME_FORMS["clock" if self.clock else self.kind]
         try:
-            if self.kind == "duration":
-                if isinstance(value, dt.timedelta) or (isinstance(value, str) and _spelt_number(value) is None):
-                    return pd.Timedelta(value)
-            elif isinstance(value, dt.date):
-                return pd.Timestamp(value)
-            elif isinstance(value, pd.Period):
-                return value.to_timestamp()
-            elif isinstance(value, str):
-                dt.datetime.fromisoformat(value)
-                return pd.Timestamp(value)
+            time = read(value) if isinstance(value, str) else convert(value)
         except ValueError:
-            pass
-        remedy = "to_timedelta" if self.kind == "duration" else "to_datetime, giving its format"
-        raise self._mismatch(value, f"Convert it with pandas.{remedy}.")
+            time = None
+        if time is None:
+            raise self._mismatch(value, f"Convert it with {remedy}.")
+        return time
 
     def _encode_times(self, cells: Plain) -> np.ndarray:
         missing = np.isnat(cells.values)
         if not missing.all():
             self._check_zone(cells.zone is not None)
-        seconds, nanoseconds = split_seconds(cells.values)
-        encoded = (seconds - self.origin).astype(np.float64) * NANOSECONDS + nanoseconds
+        seconds, rest = split_seconds(cells.values)
+        encoded = (seconds - self.origin).astype(np.float64) * NANOSECONDS + rest
         encoded[missing] = np.nan
         return encoded
 
@@ -166,45 +161,33 @@ class Column:
         return cells.spread(table, np.float32 if self.is_coded else np.float64)
 
     @cached_property
-    def _spelt_codes(self) -> dict[Any, float]:
-        """Codes of the text categories that spell a number, by that number."""
-        codes: dict[Any, float] = {}
-        for category, code in self.codes.items():
-            if isinstance(category, str) and (number := _spelt_number(category)) is not None and number == number:
-                codes[number] = _AMBIGUOUS if number in codes else code
-        return codes
-
-    @cached_property
-    def _is_words(self) -> bool:
-        return bool(self.categories) and not self._spelt_codes and all(type(c) is str for c in self.categories)
+    def _matcher(self) -> Matcher:
+        return Matcher(self.codes)
 
     def _code(self, value: Any, unseen: Unseen) -> float:
-        """A category's code. A trip through a file turns 1 into 1.0 or "1", and "1" into 1 or "1.0": those match."""
-        code = self.codes.get(value)
-        if code is None and isinstance(value, str):
-            number = _spelt_number(value)
-            if number is not None:
-                respelt = value.removesuffix(".0") if value.endswith(".0") else value + ".0"
-                code = self.codes.get(number, self.codes.get(respelt))
-        elif code is None and (is_number(value) or isinstance(value, bool)):
-            code = self._spelt_codes.get(value)
-            if code == _AMBIGUOUS or self._is_words:
-                raise self._mismatch(value, "Pass the categories as text, spelt as they were in training.")
+        """A category's code, in whichever type a reader or a trip through a file has left the value."""
+        if (code := self.codes.get(value)) is not None:
+            return code
+        if (is_number(value) or isinstance(value, bool)) and self._matcher.only_words:
+            raise self._mismatch(value, "Pass the categories as text, spelt as they were in training.")
+        if (code := self._matcher.code(value)) == AMBIGUOUS:
+            raise self._mismatch(value, "It could be any of several; pass the categories as they were in training.")
         if code is None:
             unseen.setdefault(self.name, []).append(value)
             return math.nan
         return code
 
-    def _check_zone(self, has_zone: bool) -> None:
-        if has_zone != (self.zone is not None):
+    def _check_zone(self, zoned: bool) -> None:
+        if zoned != (self.zone is not None):
             held = f"dates in the time zone {self.zone}" if self.zone else "dates without a time zone"
             raise ValueError(
-                f"Column {self.name!r} held {held} in training, but has dates {'with' if has_zone else 'without'} "
+                f"Column {self.name!r} held {held} in training, but has dates {'with' if zoned else 'without'} "
                 "a zone. Make them agree with Series.dt.tz_localize."
             )
 
     def _mismatch(self, value: Any, remedy: str) -> ValueError:
-        held = _HELD.get(self.kind, "text categories")
+        categories = "text categories" if self.categories and isinstance(self.categories[0], str) else "categories"
+        held = "times of day" if self.clock else _HELD.get(self.kind, categories)
         found = "the text" if isinstance(value, str) else "the number" if is_number(value) else "the value"
         return ValueError(f"Column {self.name!r} held {held} in training, but has {found} {value!r}. {remedy}")
 
@@ -215,18 +198,18 @@ class Column:
             "categories": list(map(to_plain, self.categories)),
             "zone": self.zone,
             "origin": self.origin,
-        }
+        } | ({"clock": True} if self.clock else {})
 
     @classmethod
     def from_state(cls, name: Hashable, state: dict[str, Any]) -> "Column":
-        column = cls(
-            name, state["kind"], distinct_from_plain(state["categories"]), from_plain(state["zone"]), state["origin"]
-        )
+        categories, zone = distinct_from_plain(state["categories"]), from_plain(state["zone"])
+        column = cls(name, state["kind"], categories, zone, state["origin"], state.get("clock", False))
         if (
             column.kind not in get_args(Kind)
             or len(column.categories) > (MAX_CATEGORIES if column.is_coded else 0)
             or any(map(is_missing, column.categories))
             or not (column.zone is None or (column.kind == "datetime" and isinstance(column.zone, str)))
+            or not (column.clock is False or (column.kind == "duration" and column.clock is True))
             or type(column.origin) is not int
             or abs(column.origin) >= 2**63
         ):

@@ -1,21 +1,26 @@
 """Deciding at fit what a column is."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jitree.data.cells import Cells, Coded, Plain, as_coded, natural_kind, present
-from jitree.data.column import Column, split_seconds
+from jitree.data.column import Column
 from jitree.data.limits import MAX_CATEGORIES, refuse_above
 from jitree.data.suspicions import warn_if_disguised, warn_if_rounded, warn_of_rounded
-from jitree.data.values import in_order, is_missing, zone_name
+from jitree.data.times import split_seconds
+from jitree.data.values import in_order, is_missing, native, zone_name
 
 
 def chosen_categorical(choice: Any, labels: Sequence[Hashable] | None, n_columns: int) -> set[int]:
     """The positions that `categorical_features` asks to treat as categories, beside those that are by dtype."""
     if choice is None or (isinstance(choice, str) and choice in ("from_dtype", "all")):
         return set(range(n_columns)) if choice == "all" else set()
+    if hasattr(choice, "__array__") and not np.isscalar(choice):  # as scikit-learn reads an array of any library
+        choice = list(map(native, np.ravel(np.asarray(choice))))
     if isinstance(choice, str | bytes) or not np.iterable(choice):
         raise ValueError(
             f"categorical_features must be 'from_dtype', 'all', or a list of names, indices or flags; got {choice!r}."
@@ -49,6 +54,7 @@ def learn_column(name: Hashable, cells: Cells, categorical: bool) -> tuple[Colum
         if kind in "mM":
             origin = _middle_second(cells.values)
             return Column(name, "datetime" if kind == "M" else "duration", zone=cells.zone, origin=origin), cells
+    _refuse_too_many(name, cells, categorical)
     coded = as_coded(cells)
     counts = present(coded)
     declared = categorical or coded.declared
@@ -57,10 +63,23 @@ def learn_column(name: Hashable, cells: Cells, categorical: bool) -> tuple[Colum
         warn_of_rounded(name, [value for value in counts if isinstance(value, int)])
         return Column(name), coded
     if natural != "category":
-        return _time_column(Column(name, "datetime" if natural == "datetime" else "duration"), list(counts)), coded
+        return _time_column(name, natural, counts), coded
     column = _category_column(name, coded, counts, ordered=coded.ordered and not categorical)
     warn_if_disguised(name, counts, declared)
     return column, coded
+
+
+def _refuse_too_many(name: Hashable, cells: Cells, categorical: bool) -> None:
+    """The limit on categories, from the arrays: counting the values one by one takes far longer than reading them."""
+    if len(cells.values) <= MAX_CATEGORIES:
+        return
+    if isinstance(cells, Plain):
+        n_found = pd.Series(cells.values if cells.missing is None else cells.values[~cells.missing]).nunique()
+    elif categorical or cells.declared or natural_kind(cells.values[:1]) == "category":
+        n_found = np.count_nonzero(cells.counts())
+    else:
+        return
+    refuse_above(int(n_found), MAX_CATEGORIES, "categories", f"Column {name!r}")
 
 
 def _category_column(name: Hashable, cells: Coded, counts: dict[Any, int], ordered: bool) -> Column:
@@ -83,10 +102,11 @@ def _middle_second(times: np.ndarray) -> int:
     return int(split_seconds(np.partition(known.view(np.int64), middle)[middle : middle + 1].view(known.dtype))[0][0])
 
 
-def _time_column(column: Column, values: list[Any]) -> Column:
-    times = [column.as_time(value) for value in values]
+def _time_column(name: Hashable, natural: str, counts: dict[Any, int]) -> Column:
+    column = Column(name, "datetime" if natural == "datetime" else "duration", clock=natural == "clock")
+    times = [column.as_time(value) for value in counts]
     zones = [getattr(time, "tz", None) for time in times]
     if len({zone is None for zone in zones}) > 1:
-        raise ValueError(f"Column {column.name!r} mixes dates with and without a time zone; give them all one.")
-    origin = _middle_second(np.array([time.as_unit("s").asm8 for time in times]))
-    return Column(column.name, column.kind, zone=zone_name(zones[0]), origin=origin)
+        raise ValueError(f"Column {name!r} mixes dates with and without a time zone; give them all one.")
+    rows = np.repeat([time.as_unit("s").asm8 for time in times], list(counts.values()))  # as if it were an array
+    return replace(column, zone=zone_name(zones[0]), origin=_middle_second(rows))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jitree.data.arrow_types import typed_columns
 from jitree.data.cells import Cells, fits_float32, from_arrow, from_numpy, from_pandas, from_polars
 from jitree.data.limits import MAX_COLUMNS, MAX_ROWS, MAX_STORED_VALUES, refuse_above
 
@@ -73,7 +74,7 @@ def open_frame(data: Any) -> Table | None:
         return open_frame(pd.DataFrame(data)) if data and isinstance(data[0], Mapping) else None
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(data, arrow.Table | arrow.RecordBatch):
-        return Table(data.columns, data.shape, data.schema.names, from_arrow)
+        return Table(typed_columns(data), data.shape, data.schema.names, from_arrow)
     import narwhals as nw
 
     frame = nw.from_native(data, pass_through=True)

@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from pyarrow import compute
 from scipy import sparse
 
 from jitree.data.limits import DataWarning
@@ -97,6 +98,12 @@ def test_arrow_chunks_with_their_own_dictionaries():
     assert_array_equal(Schema.learn(pa.table({"x": pa.chunked_array(chunks)}))[1][:, 0], [1, NAN, 2, 0, 1])
 
 
+def test_arrow_chunks_whose_categories_outnumber_their_codes():
+    codes = pa.array(range(100), pa.int8())
+    chunks = [pa.DictionaryArray.from_arrays(codes, pa.array(range(start, start + 100))) for start in (0, 100)]
+    assert_array_equal(Schema.learn(pa.table({"x": pa.chunked_array(chunks)}))[1][:, 0], range(200))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_float_arrays_pass_through(dtype, tmp_path):
     X = np.arange(24, dtype=dtype).reshape(6, 4)
@@ -143,8 +150,12 @@ def test_other_arrays_are_converted_without_rounding():
         (pl.DataFrame({"x": pl.Series([None, None], dtype=pl.String)}), "category", [NAN, NAN]),
         (pa.table({"x": [dt.date(2020, 1, 1), None]}), "datetime", [0, NAN]),
         (pa.table({"x": [Decimal("1.5"), None]}), "number", [1.5, NAN]),
-        (pa.table({"x": [dt.time(2), dt.time(1)]}), "category", [1, 0]),
+        (pa.table({"x": [dt.time(2), dt.time(1)]}), "duration", [0, -3600e9]),
         (pa.table({"x": pa.array(["b", None, "a"], pa.string_view())}), "category", [1, NAN, 0]),
+        (pa.table({"x": compute.run_end_encode([5, 5, None])}), "number", [5, 5, NAN]),
+        (pa.table({"x": [pa.MonthDayNano([0, 1, 5]), None]}), "duration", [5, NAN]),
+        (pa.table(one(pd.cut([9, NAN, 1], [0, 2, 5, 10]))), "ordered", [2, NAN, 0]),
+        (one([dt.time(2, tzinfo=dt.UTC), dt.time(1, tzinfo=dt.UTC)]), "category", [1, 0]),
         (pa.table({"x": [None, None]}), "category", [NAN, NAN]),
     ],
 )
@@ -198,11 +209,39 @@ def test_values_print_as_users_know_them():
     ]
 
 
-@pytest.mark.parametrize("choice", [["b"], [1], [-1], [False, True], np.array([False, True]), pd.Index(["b"])])
+class OnlyAnArray:
+    def __array__(self, dtype=None, copy=None):
+        return np.array([1])
+
+
+CHOICES = [
+    make(items)
+    for items in (["b"], [1], [-1], [False, True])
+    for make in (list, tuple, np.array, pd.Index, pd.Series, pd.array, pl.Series, pa.array)
+]
+
+
+@pytest.mark.parametrize("choice", [*CHOICES, range(1, 2), np.array(1), np.array([[1]]), OnlyAnArray()])
 def test_categorical_features(choice):
     schema, encoded = Schema.learn(pd.DataFrame({"a": [5, 7], "b": [30, 10]}), choice)
     assert schema.columns[1].categories == (10, 30)
     assert encoded.tolist() == [[5, 1], [7, 0]]
+
+
+@pytest.mark.parametrize("choice", [None, "from_dtype", [], np.array([]), [False, False]])
+def test_no_further_categorical_features(choice):
+    assert Schema.learn(pd.DataFrame({"a": [5, 7], "b": ["x", "y"]}), choice)[0].n_categories.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    "values", [range(5), list("abcde"), pd.date_range("2020", periods=5), pd.array([0, 1, 2, 3, 4, None], "Int8")]
+)
+def test_too_many_categories_are_refused_before_they_are_counted_one_by_one(values, monkeypatch):
+    monkeypatch.setattr("jitree.data.infer.MAX_CATEGORIES", 4)
+    assert Schema.learn(one(values)[1:], "all")[0].n_categories.tolist() == [4]
+    monkeypatch.delattr("jitree.data.infer.present")
+    with pytest.raises(ValueError, match="'x' has 5 categories; the limit is 4"):
+        Schema.learn(one(values), "all")
 
 
 def test_all_columns_as_categories():
@@ -244,6 +283,7 @@ def test_damaged_states_are_refused():
         ('"origin": 2', '"origin": "2"'),
         ("Asia/Tokyo", "Asia/Nowhere"),
         ('"zone"', '"area"'),
+        ('"origin": 0', '"clock": true, "origin": 0'),
         (text, "[]"),
     ]:
         with pytest.raises(ValueError, match="damaged"):
