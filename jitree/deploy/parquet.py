@@ -1,9 +1,10 @@
 """`score_parquet`: predictions for a table that need not fit in memory."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +18,13 @@ from jitree.data.schema import Schema, warn_of_unseen
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.storage.atomic import replacing
 
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
+
 _BATCH_ROWS = 1 << 17
 _BATCH_CELLS = 1 << 23  # so that a wide table, or many classes, get fewer rows at a time
 _UNSEEN_KEPT = 10  # for each column; more than the warning shows
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def score_parquet(
@@ -29,6 +34,7 @@ def score_parquet(
     keep: str | Iterable[str] = (),
     *,
     probabilities: bool = False,
+    filesystem: "FileSystem | None" = None,
 ) -> int:
     """Score a Parquet file, or a folder of them, a batch at a time. It needs the ``parquet`` extra.
 
@@ -38,15 +44,17 @@ def score_parquet(
     ----------
     model : a fitted jitree tree or forest
         Convert a scikit-learn one with `jitree.from_sklearn`.
-    source : path
-        A file, or a folder, whose subfolders named ``key=value`` add a column.
+    source : path or URI
+        A file, or a folder, whose subfolders named ``key=value`` add a column. Arrow resolves a URI.
     destination : path
-        One Parquet file, which appears only when it is whole. It has the source's rows in their order, with the kept
-        columns and ``prediction``.
+        One local Parquet file, which appears only when it is whole. It has the source's rows in their order, with the
+        kept columns and ``prediction``.
     keep : str or list of str, default=()
         Columns of the source to copy, such as an id.
     probabilities : bool, default=False
         Also write ``probability_<class>`` for each class.
+    filesystem : pyarrow.fs.FileSystem, optional
+        The file system that ``source`` is a path in.
 
     Returns
     -------
@@ -63,37 +71,40 @@ def score_parquet(
     14
     """
     with extra("parquet"):
-        from jitree.deploy.parquet_files import Source, writing
+        from jitree.deploy.parquet_files import writing
+        from jitree.deploy.parquet_source import Source, local_destination, locate
 
     taken = fitted(model, "score_parquet")
     keep = [keep] if isinstance(keep, str) else list(keep)
     if probabilities and not taken.classifies:
         raise ValueError(f"probabilities=True needs a classifier, not a {taken.name}.")
-    if Path(destination).resolve().is_relative_to(Path(source).resolve()):
-        raise ValueError(f"The destination, {destination}, must be neither the source nor inside it.")
-    files = Source(Path(source))
-    features = _features(taken, files.names, keep)
+    place = locate(source, filesystem)
+    destination = local_destination(destination, place)
+    files = Source(place)
+    features = _features(taken, files.names, files.row_labels, keep)
     added = _added_columns(taken, probabilities)
     _check_kept(keep, files.names, [name for name, _ in added])
+    files.require(features + keep)
+    unit = files.int96_unit(features + keep)
 
     n_rows = int(np.clip(_BATCH_CELLS // (len(features) + len(keep) + np.prod(taken.ensemble.shape)), 1, _BATCH_ROWS))
     unseen: Unseen = {}
     with (
         replacing(destination) as file,
-        writing(file, files.fields(keep), added) as write,
+        writing(file, files.fields(keep, unit), added) as write,
         progress(files.n_rows, "scoring", "row", taken.verbose) as advance,
         ThreadPoolExecutor(1) as helper,  # writes the last batch and reads the next while this one is scored
     ):
-        batches, written = files.batches(features, keep, n_rows), None
+        batches, written = files.batches(features, keep, n_rows, unit), None
         coming = helper.submit(lambda: next(batches, None))
         while batch := coming.result():
             coming = helper.submit(lambda: next(batches, None))
-            X = taken.schema.encode_cells((from_arrow(batch[name], name) for name in features), unseen)
+            X = taken.schema.encode_cells(map(from_arrow, batch.features, features), unseen)
             unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in unseen.items()}
             answers = _answers(taken.quiet(), X, probabilities)
             if written:
                 written.result()
-            written = helper.submit(write, [batch[name] for name in keep], answers)
+            written = helper.submit(write, batch.kept, answers)
             advance(len(X))
         if written:
             written.result()
@@ -101,13 +112,14 @@ def score_parquet(
     return files.n_rows
 
 
-def _features(model: FittedModel, names: list[str], keep: list[str]) -> list[str]:
+def _features(model: FittedModel, names: list[str], index: list[str], keep: list[str]) -> list[str]:
     """The file's name for each of the model's columns."""
     schema, owner = model.schema, model.name
     if schema.named:  # Parquet spells every label as text
         return [names[position] for position in Schema(schema.n_columns, schema.names).positions([*names], owner)]
-    for candidates in (names, [name for name in names if name not in keep]):
-        if len(candidates) == schema.n_columns:
+    names = [name for name in names if not _UNNAMED_INDEX.fullmatch(name)]
+    for others in ([], keep, index, keep + index):
+        if len(candidates := [name for name in names if name not in others]) == schema.n_columns:
             return candidates
     raise ValueError(
         f"This {owner} was fitted on an array of {schema.n_columns} columns, so the source's are matched by position, "

@@ -1,17 +1,24 @@
 import copy
+import datetime as dt
+import os
+import subprocess
 import sys
 
+import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from pyarrow import parquet
+from pyarrow import fs, parquet
 from sklearn.base import is_classifier
 
 import jitree
 from jitree.deploy import parquet as scoring
 from jitree.model.fitted import FittedModel
+from tests.support.processes import ROOT
 from tests.support.shipped import answers, awkward, fitted, table_for
 
 
@@ -77,6 +84,157 @@ def test_arrays_match_by_position_and_numbered_columns_by_name():
         assert parquet.read_table("out").to_pydict() == {"id": [7, 8], "prediction": [True, False]}
     with pytest.raises(ValueError, match="by position"):
         jitree.score_parquet(model, "in", "out")
+
+
+def write_files(files):
+    for path, columns in files.items():
+        fs.LocalFileSystem().create_dir(path.rpartition("/")[0])
+        parquet.write_table(pa.table(columns), path)
+
+
+def identity(values):
+    """A model that answers with the position of the value in column x."""
+    return jitree.DecisionTreeRegressor().fit(pd.DataFrame({"x": values}), range(len(values)))
+
+
+def test_polars_keeps_the_key_in_each_file_too():
+    pl.DataFrame({"x": [1, 2, 10], "day": [dt.date(2020, 1, 1)] * 3}).write_parquet("in", partition_by=["x", "day"])
+    jitree.score_parquet(identity([1, 2, 10]), "in", "out", ["x", "day"])
+    assert parquet.read_table("out").to_pylist()[2] == {"x": 10, "day": dt.date(2020, 1, 1), "prediction": 2}
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        (["00501", "10001"], ["00501", "10001"]),
+        (["01", "1"], ["01", "1"]),
+        (["__HIVE_DEFAULT_PARTITION__"], [None]),
+        (["", "a%2Fb=c"], ["", "a/b=c"]),
+        (["2", "10", "__HIVE_DEFAULT_PARTITION__"], [2, 10, None]),
+        (["2", "2147483648"], ["2", "2147483648"]),
+    ],
+)
+def test_partition_keys_stay_as_written(written, kept):
+    write_files({f"a=1/x={key}/0.parquet": {"other": [0]} for key in written})
+    X = pd.DataFrame({"x": pd.Categorical([*kept, "z"])})
+    model = jitree.DecisionTreeRegressor().fit(X, range(len(X)))
+    jitree.score_parquet(model, "a=1", "out", "x")
+    assert parquet.read_table("out").to_pydict() == {"x": kept, "prediction": list(range(len(kept)))}
+    with pytest.raises(ValueError, match="keep names 'a'"):
+        jitree.score_parquet(model, "a=1", "out", "a")
+
+
+@pytest.mark.parametrize("index", [None, "customer"])
+def test_dasks_files_come_in_natural_order_and_their_index_is_no_feature(index):
+    X = pd.DataFrame({"x": range(24)}).rename_axis(index)
+    dd.from_pandas(X, 12).to_parquet("in", compute_kwargs={"scheduler": "synchronous"})
+    model = jitree.DecisionTreeRegressor().fit(X.to_numpy(), range(24))
+    for keep in ([], [index or "__null_dask_index__"]):
+        jitree.score_parquet(model, "in", "out", keep)
+        assert parquet.read_table("out").to_pydict() == {name: list(range(24)) for name in [*keep, "prediction"]}
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        np.array(["0001-01-01", "2020-01-01T00:00:00.000001", "9999-12-31"], "M8[us]"),
+        np.array(["1960-01-01T01:01:01", "2020-01-01", "2020-01-01T00:00:00.000000001"], "M8[ns]"),
+    ],
+)
+def test_sparks_timestamps_keep_their_range_and_precision(dates, tmp_path):
+    (tmp_path / "in").mkdir()
+    for number, date in enumerate([*dates, None]):
+        table = pa.table({"x": pa.array([date], pa.from_numpy_dtype(dates.dtype))})
+        parquet.write_table(table, f"in/{number}.parquet", use_deprecated_int96_timestamps=True)
+    jitree.score_parquet(identity(dates), "in", "out", "x")
+    out = parquet.read_table("out")[:3]
+    assert out["prediction"].to_pylist() == [0, 1, 2]
+    assert_array_equal(out["x"].to_numpy(), dates, strict=True)
+
+
+def test_an_interval_of_months_is_no_duration():
+    duckdb.sql("COPY (SELECT INTERVAL 1 MONTH AS x) TO 'in' (FORMAT parquet)")
+    with pytest.raises(ValueError, match=r"'x' held durations.*months=1"):
+        jitree.score_parquet(identity(pd.to_timedelta([1, 40], "D")), "in", "out")
+
+
+FRESH_PROCESS = """
+import jitree, polars, pyarrow.parquet
+model, tables = jitree.load("model"), [pyarrow.parquet.read_table("in"), polars.read_parquet("in")]
+jitree.score_parquet(model, "in", "out")
+print(pyarrow.parquet.read_table("out")["prediction"].to_pylist(), *(model.predict(X).tolist() for X in tables))
+"""
+
+
+def test_periods_in_a_process_where_pandas_has_not_yet_told_arrow_of_them():
+    months = pd.period_range("2020-01", periods=2, freq="M")
+    pd.DataFrame({"x": months}).to_parquet("in")
+    jitree.save(identity(months), "model")
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    run = subprocess.run([sys.executable, "-c", FRESH_PROCESS], env=environment, capture_output=True, text=True)
+    assert run.stdout.count("[0.0, 1.0]") == 3, run.stderr
+
+
+def test_periods_and_intervals_are_kept():
+    X = pd.DataFrame({"x": pd.period_range("2020", periods=2, freq="Q"), "band": pd.interval_range(0, 2)})
+    X.to_parquet("in")
+    jitree.score_parquet(identity(X["x"]), "in", "out", X.columns)
+    pd.testing.assert_frame_equal(pd.read_parquet("out"), X.assign(prediction=[0.0, 1.0]))
+
+
+CODED = pa.array(["a"]).dictionary_encode()
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        [CODED, pa.array(["b"])],
+        [pa.array(["b"], pa.large_string()), CODED, pa.array([None])],
+        [CODED, pa.DictionaryArray.from_arrays(pa.array([0], pa.int8()), ["b"], ordered=True)],
+        [pa.array([1], pa.int8()), pa.array([2**40])],
+        [pa.array([1], pa.timestamp("ms")), pa.array([1], pa.timestamp("us"))],
+    ],
+)
+def test_a_kept_column_may_change_its_type_between_files(kept):
+    write_files({f"in/{number}.parquet": {"x": [0], "kept": values} for number, values in enumerate(kept)})
+    jitree.score_parquet(identity([0, 1]), "in", "out", "kept")
+    assert parquet.read_table("out")["kept"].to_pylist() == [values[0].as_py() for values in kept]
+
+
+@pytest.mark.parametrize("kept", [["a", 1], [0.5, 2**60 + 1]])
+def test_a_kept_column_that_no_type_holds_is_named(kept):
+    write_files({f"in/{number}.parquet": {"x": [0], "kept": [value]} for number, value in enumerate(kept)})
+    with pytest.raises(ValueError, match="'kept' differs in type"):
+        jitree.score_parquet(identity([0, 1]), "in", "out", "kept")
+
+
+def test_uris_and_file_systems(tmp_path):
+    write_files({f"a b/in/x={x}/0.parquet": {"other": [0]} for x in (0, 1)})
+    model, subtree = identity([0, 1]), fs.SubTreeFileSystem(str(tmp_path / "a b"), fs.LocalFileSystem())
+    memory, _ = fs.FileSystem.from_uri("mock:///")
+    for x in (0, 1):
+        memory.create_dir(f"bucket/x={x}")
+        parquet.write_table(pa.table({"other": [0]}), f"bucket/x={x}/0.parquet", filesystem=memory)
+    sources = [((tmp_path / "a b/in").as_uri(), None), ("in", subtree), ("a b/in", fs.LocalFileSystem())]
+    for number, (source, filesystem) in enumerate([*sources, ("bucket/", memory)]):
+        jitree.score_parquet(model, source, (tmp_path / f"out {number}").as_uri(), filesystem=filesystem)
+        assert parquet.read_table(f"out {number}").to_pydict() == {"prediction": [0, 1]}
+    for source, filesystem in sources:
+        with pytest.raises(ValueError, match="nor inside it"):
+            jitree.score_parquet(model, source, "a b/in/out", filesystem=filesystem)
+    with pytest.raises(ValueError, match="must be a local file"):
+        jitree.score_parquet(model, "a b/in", "mock:///out")
+    with pytest.raises(TypeError, match=r"pyarrow\.fs\.FileSystem, not str"):
+        jitree.score_parquet(model, "a b/in", "out", filesystem="local")
+
+
+def test_a_file_that_is_not_parquet_is_named(tmp_path):
+    write_files({"in/0.parquet": {"x": [0]}})
+    (tmp_path / "in/notes.txt").write_text("exported on Monday")
+    with pytest.raises(ValueError, match=r"notes\.txt cannot be read as Parquet"):
+        jitree.score_parquet(identity([0, 1]), "in", "out")
+    with pytest.raises(FileNotFoundError, match="absent"):
+        jitree.score_parquet(identity([0, 1]), "absent", "out")
 
 
 def test_no_rows():
