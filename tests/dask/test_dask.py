@@ -58,7 +58,7 @@ def test_a_table_in_memory_gives_the_bits_of_a_local_fit(client, name):
     assert jitree.dask.fit(forest, X, y) is forest
     assert_same_trees(forest, local)
     assert forest.get_params() == local.get_params() and forest.oob_score_ == local.oob_score_
-    np.testing.assert_equal(getattr(forest, "_leaf_rows", None), getattr(local, "_leaf_rows", None))
+    np.testing.assert_equal(inside(forest).leaf_rows, inside(local).leaf_rows)
 
 
 def test_both_workers_grow_trees_and_keep_nothing(client):
@@ -218,6 +218,17 @@ def test_text_predictions_can_be_written_beside_their_rows(client, tmp_path):
     one, two = (jitree.DecisionTreeClassifier().fit(table[["y"]], table[y]) for y in ("label", ["label", "high"]))
     jitree.dask.predict(two, frame).assign(one=jitree.dask.predict(one, frame)).to_parquet(tmp_path)
     np.testing.assert_array_equal(pd.read_parquet(tmp_path), table[["label", "high", "label"]])
+
+
+@pytest.mark.parametrize("classes", [[3, 10], [False, True]])
+def test_probabilities_of_classes_that_are_not_text_can_be_written(classes, tmp_path):
+    X = pd.DataFrame({"x": range(6)})
+    model = jitree.DecisionTreeClassifier(max_depth=1).fit(X, classes * 3)
+    with dask.config.set(scheduler="synchronous"):
+        jitree.dask.predict_proba(model, dd.from_pandas(X, 2)).add_prefix("probability_").to_parquet(tmp_path)
+    found = pd.read_parquet(tmp_path)
+    assert found.columns.tolist() == [f"probability_{label}" for label in classes]
+    np.testing.assert_array_equal(found, model.predict_proba(X))
 
 
 def test_arrays_and_several_outputs_are_scored(client):
