@@ -137,7 +137,7 @@ class Column:
         convert, read, remedy = _TIME_FORMS["clock" if self.clock else self.kind]
         try:
             time = read(value) if isinstance(value, str) else convert(value)
-        except ValueError:
+        except (ValueError, OverflowError):
             time = None
         if time is None:
             raise self._mismatch(value, f"Convert it with {remedy}.")

@@ -4,7 +4,9 @@ Readers differ: a date may come as a timestamp, a decimal as a float, a UUID as 
 """
 
 import math
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -29,18 +31,23 @@ def spelt_number(text: str) -> Any:
     return {"true": True, "false": False}.get(text.strip().lower())
 
 
-_READERS: tuple[Callable[[str], Any], ...] = (read_instant, read_time_of_day, UUID, read_duration)
+# Each reader is tried only on text of its shape, so that ordinary words cost little and raise no warning in pandas.
+_READERS: dict[re.Pattern[str], Callable[[str], Any]] = {
+    re.compile(r"\d{4}-\d\d"): read_instant,
+    re.compile(r"\d\d:\d\d$"): read_time_of_day,
+    re.compile(r"\d+:\d\d:\d\d|-?\d+ days?\b"): read_duration,
+    re.compile(r"[0-9a-fA-F]{8}-"): UUID,
+}
 
 
 def _spelt(text: str) -> Any:
     """The value that `text` spells, or None."""
     if (number := spelt_number(text)) is not None:
         return number if number == number else None
-    for read in _READERS if any(map(str.isdigit, text)) else ():
-        try:
-            return read(text)
-        except ValueError:
-            continue
+    for shape, read in _READERS.items():
+        if shape.match(text):
+            with suppress(ValueError, OverflowError):
+                return read(text)
     return None
 
 

@@ -197,7 +197,7 @@ def test_a_partition_key_of_any_type_is_the_value_that_it_was(writer, rng, tmp_p
 
 @pytest.mark.parametrize("choice", ["from_dtype", "all"])
 def test_dask_scores_a_file_and_a_frame_whose_objects_it_made_text(choice, rng, tmp_path):
-    table = every_type(rng)[0].drop_columns("bytes")  # Dask cannot make text of these
+    table = every_type(rng)[0].drop_columns(["bytes"] + ["uuid"] * (not hasattr(pa, "uuid")))  # bytes make no text
     parquet.write_table(table, tmp_path / "table.parquet", row_group_size=20)
     X = pd.read_parquet(tmp_path / "table.parquet")
     forest = sensitive_forest(X, choice, rng)
@@ -213,6 +213,8 @@ def test_dask_scores_a_file_and_a_frame_whose_objects_it_made_text(choice, rng, 
         (pd.Period("2020-03"), "2020-03"),
         (pd.Period("2020Q2"), dt.date(2020, 4, 1)),
         (dt.time(3, 30), "03:30"),
+        (dt.time(3, 30), "03:30:00.000000"),
+        (dt.timedelta(2), "2 days"),
         (dt.timedelta(1, 5), pa.MonthDayNano([0, 1, 5 * 10**9])),
         (Decimal("1.10"), 1.1),
         (0.1, np.float32(0.1)),
