@@ -220,6 +220,17 @@ def test_text_predictions_can_be_written_beside_their_rows(client, tmp_path):
     np.testing.assert_array_equal(pd.read_parquet(tmp_path), table[["label", "high", "label"]])
 
 
+@pytest.mark.parametrize("classes", [[3, 10], [False, True]])
+def test_probabilities_of_classes_that_are_not_text_can_be_written(classes, tmp_path):
+    X = pd.DataFrame({"x": range(6)})
+    model = jitree.DecisionTreeClassifier(max_depth=1).fit(X, classes * 3)
+    with dask.config.set(scheduler="synchronous"):
+        jitree.dask.predict_proba(model, dd.from_pandas(X, 2)).add_prefix("probability_").to_parquet(tmp_path)
+    found = pd.read_parquet(tmp_path)
+    assert found.columns.tolist() == [f"probability_{label}" for label in classes]
+    np.testing.assert_array_equal(found, model.predict_proba(X))
+
+
 def test_arrays_and_several_outputs_are_scored(client):
     X = np.random.default_rng(0).normal(size=(90, 3))
     y = np.c_[X[:, 0] > 0, np.digitize(X[:, 1], [-1, 1])]
