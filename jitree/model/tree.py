@@ -17,7 +17,7 @@ class Tree:
     """A fitted tree as flat arrays, with one entry for each node.
 
     Get one from an estimator's ``tree_``; the constructor is for pickles. Node 0 is the root, and a node's children are
-    adjacent and come after it.
+    adjacent and come after it. The arrays are read-only; copy one to edit it.
 
     Attributes
     ----------
@@ -56,9 +56,14 @@ class Tree:
         self._flat = flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), recorded)
         self._stored = stored
         self._schema: Schema | None = None  # the oldest pickles have none
-        self.feature, self.threshold, self.n_classes = flat.feature, flat.threshold, flat.n_classes
+        self.feature, self.threshold, self.n_classes = map(_read_only, (flat.feature, flat.threshold, flat.n_classes))
         self.node_count, self.n_leaves, self.n_features = flat.node_count, flat.n_leaves, flat.n_features
         self.n_outputs, self.max_n_classes = flat.n_outputs, flat.max_n_classes
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and name in dir(self):
+            raise AttributeError(f"A fitted tree is read-only, so {name} cannot be set. To cut it back, use pruning.")
+        super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tree, self._stored, self._schema and self._schema.to_state()
@@ -97,47 +102,47 @@ class Tree:
         test = self._flat.splits.test(int(node))
         return test if self._schema is None else _decoded(test, self._schema)
 
-    @property
+    @cached_property
     def children(self) -> np.ndarray:
         """Each node's first child and number of children, shaped (nodes, 2); (-1, 0) at a leaf."""
-        return self._flat.children
+        return _read_only(self._flat.children)
 
     @cached_property
     def children_left(self) -> np.ndarray:
         """Each node's left child; -1 at a leaf. Only binary trees have it."""
         if not np.isin(self.children[:, 1], (0, 2)).all():
             raise AttributeError("this tree has multiway splits; read `children` instead")
-        return self.children[:, 0].copy()
+        return _read_only(self.children[:, 0].copy())
 
     @cached_property
     def children_right(self) -> np.ndarray:
         """Each node's right child; -1 at a leaf. Only binary trees have it."""
-        return np.where(self.children_left < 0, -1, self.children_left + 1)
+        return _read_only(np.where(self.children_left < 0, -1, self.children_left + 1))
 
     @cached_property
     def missing_go_to_left(self) -> np.ndarray:
         """1 at the splits that send a missing value left. `test` tells of surrogates and shared rows too."""
-        return self._flat.splits.sends_missing_left().astype(np.uint8)
+        return _read_only(self._flat.splits.sends_missing_left().astype(np.uint8))
 
-    @property
+    @cached_property
     def value(self) -> np.ndarray:
         """Class shares, shaped (nodes, outputs, classes); for regression the prediction, (nodes, outputs, 1)."""
-        return self._flat.value
+        return _read_only(self._flat.value)
 
-    @property
+    @cached_property
     def impurity(self) -> np.ndarray:
         """Each node's impurity, by the tree's criterion."""
-        return self._flat.impurity
+        return _read_only(self._flat.impurity)
 
-    @property
+    @cached_property
     def n_node_samples(self) -> np.ndarray:
         """The number of distinct training rows at each node."""
-        return self._flat.n_node_samples
+        return _read_only(self._flat.n_node_samples)
 
-    @property
+    @cached_property
     def weighted_n_node_samples(self) -> np.ndarray:
         """The total weight of the training rows at each node."""
-        return self._flat.weighted_n_node_samples
+        return _read_only(self._flat.weighted_n_node_samples)
 
     @property
     def max_depth(self) -> int:
@@ -168,6 +173,11 @@ class Tree:
             In the order of the columns.
         """
         return self._flat.importances(normalize)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """A view that not even `setflags` can unlock. Kernels trust these arrays, and scorers keep copies of them."""
+    return np.asarray(array.data.toreadonly())
 
 
 def public_tree(flat: FlatTree, schema: Schema) -> Tree:
