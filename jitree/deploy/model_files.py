@@ -12,7 +12,7 @@ from jitree._hints import FilePath
 from jitree.data.values import DAMAGE
 from jitree.estimators.base import Model, is_public
 from jitree.estimators.forest_base import Forest
-from jitree.model.fitted import Estimator, fitted
+from jitree.model.fitted import Estimator, advice_for, fitted, sklearn_namesake
 from jitree.storage import container
 from jitree.storage.atomic import replacing
 from jitree.storage.checks import check_model, require
@@ -37,8 +37,9 @@ def save(model: Estimator, path: FilePath) -> None:
     >>> jitree.save(forest, "tennis.jitree")
     """
     if not isinstance(model, Model) or not is_public(type(model)):
-        hint = " Convert it with jitree.from_sklearn." if type(model).__module__.startswith("sklearn.") else ""
-        raise TypeError(f"save takes one of jitree's own estimators, not a {type(model).__qualname__}.{hint}")
+        whole = "" if sklearn_namesake(model) else " To keep it whole, use pickle or joblib."
+        name = type(model).__qualname__
+        raise TypeError(f"save takes one of jitree's own estimators, not a {name}.{advice_for(model)}{whole}")
     contents = _checked_contents(model)  # better to hear of a fault now than when the file is needed
     content = container.to_bytes({"estimator": type(model).__name__} | state_of(contents, for_file=True))
     with replacing(path) as file:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+import jitree
 from jitree._progress import notices
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target
@@ -138,12 +139,25 @@ class Estimator(ABC):
         """The model as it is now; NotFittedError if there is none."""
 
 
+def sklearn_namesake(model: object) -> type | None:
+    """The scikit-learn tree or forest class that `model` belongs to, if any. `from_sklearn` takes just those."""
+    kinds = (kind for kind in type(model).__mro__ if kind.__module__.startswith(("sklearn.tree", "sklearn.ensemble")))
+    return next((kind for kind in kinds if kind.__name__ in jitree.__all__), None)
+
+
+def advice_for(model: object) -> str:
+    """What to do with something that is not a jitree model, as the end of a message."""
+    if sklearn_namesake(model):
+        return " Convert it with jitree.from_sklearn."
+    if type(model).__module__.startswith("sklearn."):
+        return " If it wraps a tree or forest, pass that: a pipeline's last step, say, or a search's best_estimator_."
+    return ""
+
+
 def fitted(model: Estimator, caller: str) -> FittedModel:
     if not isinstance(model, Estimator):
-        raise TypeError(
-            f"{caller} needs a jitree model, not {type(model).__module__}.{type(model).__name__}. Pass the last step "
-            "of a pipeline, or convert a scikit-learn model with jitree.from_sklearn."
-        )
+        name = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(f"{caller} needs a jitree model, not {name}.{advice_for(model)}")
     return model._fitted()
 
 
