@@ -127,6 +127,7 @@ def partial_dependence(
     model: FittedModel, X: Encoded, position: int, n_points: int = 30, n_rows: int = 500
 ) -> Dependence:
     """The mean answer over a sample of X's rows, when one column is set to each value of a grid in turn."""
+    n_rows = min(n_rows, max(_MOST_CELLS // math.prod(model.ensemble.shape), 1))
     column, rows = model.schema.columns[position], sample_rows(X, n_rows)[0]
     grid = _grid(column, values_of(X, position), n_points)
     means = [own.mean(axis=0) for own in answers_along(model, rows, position, grid)]

@@ -11,6 +11,7 @@ from jitree._progress import in_slices
 from jitree.kernels.explain.leafmates import Neighbours, find_neighbours
 from jitree.kernels.runtime.launch import launch
 from jitree.model.fitted import Estimator, fitted_forest
+from jitree.model.flat_tree import as_csr
 from jitree.model.leafmates import grouped, leaf_numbers, mates_of
 
 
@@ -30,7 +31,7 @@ def proximity(model: Estimator, X: TableLike, n_neighbors: int | None = 10) -> s
     Returns
     -------
     sparse matrix of shape (rows, rows)
-        Each row's proximity to its neighbours.
+        Each row's proximity to its neighbours. A sparse array, if scikit-learn's ``sparse_interface`` setting says so.
 
     Examples
     --------
@@ -59,7 +60,7 @@ def proximity(model: Estimator, X: TableLike, n_neighbors: int | None = 10) -> s
 
 
 def _shares(counts: Any, n_trees: int) -> sparse.csr_matrix:
-    shares = sparse.csr_matrix(counts, dtype=np.float64)
+    shares = as_csr(counts, dtype=np.float64)
     shares.eliminate_zeros()
     shares.sort_indices()
     shares.data /= n_trees

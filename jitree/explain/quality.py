@@ -75,15 +75,15 @@ def _of_numbers(truth: np.ndarray, answers: np.ndarray) -> Iterator[Markup]:
     yield figure("Residuals (true less predicted) against the prediction", chart.draw())
 
 
-def quality(model: FittedModel, y: np.ndarray, values: np.ndarray) -> Iterator[Markup]:
-    """`values` are the model's, shaped (rows, outputs, most classes), for the rows whose encoded targets are `y`."""
+def quality(model: FittedModel, y: np.ndarray, answers: np.ndarray) -> Iterator[Markup]:
+    """`y` and `answers` are both shaped (rows, outputs), with codes for classes."""
     classes, outputs = class_labels(model), output_labels(model)
     for output, name in enumerate(outputs[:_MOST_OUTPUTS]):
         if len(outputs) > 1:
             yield tag("h3", name)
         if classes:
-            yield from _of_classes(classes[output], y[:, output].astype(np.intp), values[:, output].argmax(axis=1))
+            yield from _of_classes(classes[output], y[:, output].astype(np.intp), answers[:, output])
         else:
-            yield from _of_numbers(y[:, output], values[:, output, 0])
+            yield from _of_numbers(y[:, output], answers[:, output])
     if len(outputs) > _MOST_OUTPUTS:
         yield note(f"The first {_MOST_OUTPUTS} of {len(outputs):,} outputs are shown.")

@@ -63,6 +63,7 @@ def _shuffled(model: FittedModel, X: Any, y: Any) -> tuple[OutOfBag, pd.DataFram
 
 def _out_of_bag_section(forest: FittedModel, X: Any, y: np.ndarray, errors: pd.Series) -> Markup:
     values, scored = forest.out_of_bag(X)
+    answers = values[scored].argmax(axis=2) if forest.classifies else values[scored, :, 0]
     errors = errors.dropna()
     chart = Chart(scale_for(errors.index.to_numpy(), whole=True), scale_for(errors.to_numpy()))
     chart.line(errors.index.to_numpy(), errors.to_numpy(), class_colour(0))
@@ -70,7 +71,7 @@ def _out_of_bag_section(forest: FittedModel, X: Any, y: np.ndarray, errors: pd.S
     return _section(
         "Out-of-bag quality",
         note(f"Each of {scored.sum():,} training rows is answered only by the trees that did not see it."),
-        side_by_side([joined(quality(forest, y[scored], values[scored])), curve], align="end"),
+        side_by_side([joined(quality(forest, y[scored], answers)), curve], align="end"),
     )
 
 
@@ -168,9 +169,9 @@ def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any) -> Itera
 
     judged = _shuffled(model, X, y)
     if isinstance(judged, str):
-        values = model.values(encoded)
-        title = f"Quality on the {counted(len(values), 'row', 'rows')} given"
-        yield _section(title, note(judged), *quality(model, targets, values))
+        answers = model.winners(encoded) if model.classifies else model.values(encoded)[:, :, 0]
+        title = f"Quality on the {counted(len(answers), 'row', 'rows')} given"
+        yield _section(title, note(judged), *quality(model, targets, answers))
         scores, spread = model.importances(), None
     else:
         bags, shuffled = judged

@@ -15,6 +15,7 @@ from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import NodeTest, Surrogate, Term
 
+MOST_CLASSES = 12  # in a bar, a tooltip or a legend
 _DAY = 86_400 * NANOSECONDS
 _ANYTHING = Condition()
 _FORMULA = Column("formula")
@@ -66,6 +67,11 @@ def encode_one(model: FittedModel, row: Any, what: str) -> np.ndarray:
         raise ValueError(f"{what} takes one row; got {shape[0]:,}.")
     table: Any = model.encode(row)
     return table.toarray() if sparse.issparse(table) else table
+
+
+def commonest(shares: np.ndarray) -> list[int]:
+    present = np.flatnonzero(shares > 0)
+    return present[np.argsort(-shares[present], kind="stable")[:MOST_CLASSES]].tolist()
 
 
 def counted(count: int, one: str, many: str) -> str:
@@ -133,10 +139,24 @@ class Description:
 
     def shares(self, node: int) -> list[np.ndarray]:
         """The classes' shares, for each output."""
-        return [self.tree.value[node, output, : len(names)] for output, names in enumerate(self.classes)]
+        value = self.tree.value_at(node)
+        return [value[output, : len(names)] for output, names in enumerate(self.classes)]
+
+    def by_class(self, node: int, scale: float, row: Callable[[np.ndarray], list[str]]) -> str:
+        """A list of the classes' shares times `scale`, as `row` spells them. Of very many, only the commonest."""
+        lists = []
+        for names, shares in zip(self.classes, self.shares(node), strict=True):
+            if not self.tree.sparse_statistics:
+                lists.append(f"[{', '.join(row(shares * scale))}]")
+                continue
+            codes = commonest(shares)
+            parts = [f"{names[code]}: {text}" for code, text in zip(codes, row(shares[codes] * scale), strict=True)]
+            n_more = np.count_nonzero(shares) - len(codes)
+            lists.append("{" + ", ".join(parts + [f"… {n_more:,} more"] * bool(n_more)) + "}")
+        return " ".join(lists)
 
     def winners(self, node: int) -> list[str]:
-        return [names[shares.argmax()] for names, shares in zip(self.classes, self.shares(node), strict=True)]
+        return [names[self.tree.winners[node, output]] for output, names in enumerate(self.classes)]
 
     @cached_property
     def spread(self) -> tuple[str, np.ndarray]:

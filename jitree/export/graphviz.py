@@ -41,16 +41,15 @@ class _Boxes:
     precision: int
     show_class: bool
 
-    def _row(self, values: np.ndarray) -> str:
+    def _row(self, values: np.ndarray) -> list[str]:
         whole = not self.proportion and np.allclose(values, values.round(), rtol=1e-12, atol=0)
-        texts = (f"{value:.0f}" if whole else str(round(value, self.precision)) for value in values.tolist())
-        return f"[{', '.join(texts)}]"
+        return [f"{value:.0f}" if whole else str(round(value, self.precision)) for value in values.tolist()]
 
     def _value(self, node: int) -> str:
         tree = self.described.tree
         if self.described.classes:
             scale = 1.0 if self.proportion else tree.weighted_n_node_samples[node]
-            return " ".join(self._row(shares * scale) for shares in self.described.shares(node))
+            return self.described.by_class(node, scale, self._row)
         values = tree.value[node, :, 0].round(self.precision).tolist()
         return str(values[0] if len(values) == 1 else values)
 
@@ -82,7 +81,7 @@ class _Boxes:
         if len(self.described.classes) != 1:
             return tint(class_colour(1), 0.8 * self._strengths[node])
         shares = self.described.shares(node)[0]
-        second, first = np.sort(np.append(shares, 0.0))[-2:]
+        second, first = np.sort(np.append(shares[shares > 0], [0.0, 0.0]))[-2:]
         return tint(class_colour(int(shares.argmax())), 0.7 * (first - second) / (1 - second))
 
 

@@ -42,15 +42,15 @@ def _rules(model: FittedModel, described: Description) -> pd.DataFrame:
     tree, leaves = described.tree, np.array(list(rules))
     table: dict[str, Any] = {"node": leaves, "conditions": list(rules.values())}
     suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
+    classes = model.target.classes
     for output, suffix in enumerate(suffixes):
-        values = tree.value[leaves, output]
-        classes = model.target.classes
-        table["prediction" + suffix] = values[:, 0] if classes is None else classes[output][values.argmax(axis=1)]
+        answers = classes[output][tree.winners[leaves, output]] if classes else tree.value[leaves, output, 0]
+        table["prediction" + suffix] = answers
     table["n_rows"] = tree.n_node_samples[leaves]
     table["support"] = tree.weighted_n_node_samples[leaves] / tree.weighted_n_node_samples[0]
     if not described.classes:
         return pd.DataFrame(table | {"spread": described.spread[1][leaves]})
-    confidence = tree.value[leaves].max(axis=2).T
+    confidence = np.array([tree.value_at(leaf).max(axis=1) for leaf in leaves]).T
     return pd.DataFrame(table | {"confidence" + suffix: own for suffix, own in zip(suffixes, confidence, strict=True)})
 
 

@@ -16,7 +16,7 @@ from jitree._arguments import check_count
 from jitree._hints import ArrayLike, FilePath, TableLike
 from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
 from jitree.export.conditions import Wording, brief
-from jitree.export.describe import Description, Visit, counted, encode_one
+from jitree.export.describe import MOST_CLASSES, Description, Visit, commonest, counted, encode_one
 from jitree.export.layout import FORK, Block, Place, arrange
 from jitree.export.markup import FONT, Markup, joined, tag
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
@@ -26,7 +26,6 @@ _WORDING = Wording(max_categories=8, at_most="≤", unequal="≠", times="×")
 _MARGIN, _PAD, _BAR = 8.0, 7.0, 6.0
 _CARD_TEXT, _FORMULA_TEXT, _LABEL_TEXT = 170.0, 250.0, 170.0  # the widths at which text wraps
 _MOST_BRANCHES = 60  # of one split; the lightest beyond these share a card
-_MOST_CLASSES = 12  # in a bar, a tooltip or the legend
 _MOST_OUTPUTS = 4
 _MOST_TERMS = 6  # of a formula
 
@@ -182,7 +181,7 @@ class _Picture:
         facts += [f"{visit.branch.subject} {visit.branch.label}"] if visit.branch else []
         facts += [f"splits on {visit.branches[0].subject}"] if visit.branches else []
         for names, shares in zip(self.described.classes, self.described.shares(visit.node), strict=True):
-            facts.append(", ".join(f"{names[code]} {shares[code]:.1%}" for code in _commonest(shares)))
+            facts.append(", ".join(f"{names[code]} {shares[code]:.1%}" for code in commonest(shares)))
         return " · ".join(facts if self.described.classes else [*facts, self._answer(visit.node)])
 
     @cached_property
@@ -200,7 +199,7 @@ class _Picture:
         yield _rect(x, y, width, _BAR, tint(LINE, 0.3))
         if self.described.classes:
             shares = self.described.shares(node)[output]
-            for code in sorted(_commonest(shares)):
+            for code in sorted(commonest(shares)):
                 yield _rect(x, y, width * shares[code], _BAR, class_colour(code))
                 x += width * shares[code]
         else:
@@ -212,7 +211,7 @@ class _Picture:
         x, top, fill = place.x + _PAD, place.y - place.card_height / 2, PAPER
         if item.node is not None and item.head.lines and item.head.lines[0].bold:
             one_output = len(self.described.classes) == 1
-            fill = tint(class_colour(int(self.tree.value[item.node, 0].argmax())), 0.16) if one_output else SHADE
+            fill = tint(class_colour(int(self.tree.winners[item.node, 0])), 0.16) if one_output else SHADE
         outline = self._outline(item) | ({"stroke_dasharray": "4 3"} if item.is_cut else {})
         parts = [
             tag("title", item.tooltip),
@@ -251,14 +250,14 @@ class _Picture:
 
     def _class_keys(self, output: int) -> Iterator[tuple[str | None, str]]:
         """Of many classes, those that the picture answers most often."""
-        names, value = self.described.classes[output], self.tree.value[:, output]
-        answers = Counter(int(value[item.node].argmax()) for item in self.items if item.node is not None)
-        ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -value[0, code]))
+        names, overall = self.described.classes[output], self.described.shares(0)[output]
+        answers = Counter(int(self.tree.winners[item.node, output]) for item in self.items if item.node is not None)
+        ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -overall[code]))
         if self.described.names_outputs:
             yield None, f"{self.described.outputs[output]}:"
-        yield from ((class_colour(code), names[code]) for code in sorted(ranked[:_MOST_CLASSES]))
-        if len(names) > _MOST_CLASSES:
-            yield None, counted(len(names) - _MOST_CLASSES, "more class", "more classes")
+        yield from ((class_colour(code), names[code]) for code in sorted(ranked[:MOST_CLASSES]))
+        if len(names) > MOST_CLASSES:
+            yield None, counted(len(names) - MOST_CLASSES, "more class", "more classes")
 
     def _keys(self) -> Iterator[tuple[str | None, str]]:
         """The legend's colours and words."""
@@ -305,10 +304,6 @@ class _Picture:
         return Svg(
             tag("svg", legend, *edges, *boxes, **frame, width=width, height=height, style=style, aria_label=about)
         )
-
-
-def _commonest(shares: np.ndarray) -> list[int]:
-    return [code for code in np.argsort(-shares, kind="stable")[:_MOST_CLASSES].tolist() if shares[code] > 0]
 
 
 def picture_of(model: FittedModel) -> Markup:

@@ -69,15 +69,15 @@ def export_text(
     def digits(value: float) -> str:
         return readable(value, 2) if decimals is None else f"{value:.{decimals}f}"
 
-    def row(values: Iterable[float]) -> str:
-        return f"[{', '.join(map(digits, values))}]"
+    def row(values: Iterable[float]) -> list[str]:
+        return list(map(digits, values))
 
     def answer(node: int) -> str:
         if not described.classes:
-            return f"value: {row(described.tree.value[node, :, 0])}"
+            return f"value: [{', '.join(row(described.tree.value[node, :, 0]))}]"
         weight = described.tree.weighted_n_node_samples[node]
-        weights = f"weights: {' '.join(row(shares * weight) for shares in described.shares(node))} "
-        return f"{weights if show_weights else ''}class: {', '.join(described.winners(node))}"
+        weights = f"weights: {described.by_class(node, weight, row)} " if show_weights else ""
+        return f"{weights}class: {', '.join(described.winners(node))}"
 
     def line(depth: int, text: str) -> str:
         return f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n"

@@ -2,15 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 
 from jitree.criteria import Criterion
 from jitree.kernels.tree import nodes
 from jitree.kernels.tree.structure import Topology, find_depths
+from jitree.model.many_classes import SparseStatistics, has_many_classes
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves, Statistics, derive
+
+
+def as_csr(*arguments: Any, **keywords: Any) -> sparse.csr_matrix:
+    """A CSR matrix, or a CSR array if scikit-learn's `sparse_interface` setting asks for those."""
+    kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+    return kind(*arguments, **keywords)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +55,8 @@ class FlatTree:
         if self.recorded is None and (collapse is None or not collapse.any()):
             leaves = self.leaves.take(~self.splits.link[old[splits.link < 0]])
             return replace(self, splits=splits, leaves=leaves), old
+        if self.sparse_statistics:
+            return replace(self, splits=splits, leaves=self.sparse_statistics.as_leaves(old[splits.link < 0])), old
         statistics = Statistics(*(field[old] for field in self.statistics))
         return self.from_statistics(splits, statistics, self.n_features, self.n_classes, self.criterion), old
 
@@ -57,6 +68,14 @@ class FlatTree:
     def statistics(self) -> Statistics:
         shape = (self.n_outputs, self.max_n_classes)
         return self.recorded or derive(self.splits, self.leaves, shape, self.criterion)
+
+    @cached_property
+    def sparse_statistics(self) -> SparseStatistics | None:
+        """What stands in for `statistics` when a share for every class at every node would dwarf the tree."""
+        shape = (self.n_outputs, self.max_n_classes)
+        if self.recorded is not None or not has_many_classes(self.node_count, shape, self.criterion):
+            return None
+        return SparseStatistics(self.splits, self.leaves, self.parents(), shape, self.criterion)
 
     @cached_property
     def shares_rows(self) -> bool:
@@ -90,19 +109,28 @@ class FlatTree:
 
     @property
     def value(self) -> np.ndarray:
+        """Dense, whatever the number of classes. `value_at` and `winners` stay small."""
         return self.statistics.value
+
+    def value_at(self, node: int) -> np.ndarray:
+        return self.sparse_statistics.value_at(node) if self.sparse_statistics else self.value[node]
+
+    @cached_property
+    def winners(self) -> np.ndarray:
+        """The code of each node's likeliest class, shaped (nodes, outputs)."""
+        return self.sparse_statistics.winners if self.sparse_statistics else self.value.argmax(axis=2)
 
     @property
     def impurity(self) -> np.ndarray:
-        return self.statistics.impurity
+        return (self.sparse_statistics or self.statistics).impurity
 
     @property
     def n_node_samples(self) -> np.ndarray:
-        return self.statistics.n_rows
+        return (self.sparse_statistics or self.statistics).n_rows
 
     @property
     def weighted_n_node_samples(self) -> np.ndarray:
-        return self.statistics.weight
+        return (self.sparse_statistics or self.statistics).weight
 
     @property
     def node_count(self) -> int:
@@ -145,7 +173,7 @@ class FlatTree:
         while len(ends):
             marked[position] = ends
             position, ends = position[ends > 0] - 1, parents[ends[ends > 0]]
-        return sparse.csr_matrix((np.ones_like(marked), marked, starts), shape=(len(starts) - 1, self.node_count))
+        return as_csr((np.ones_like(marked), marked, starts), shape=(len(starts) - 1, self.node_count))
 
     def parents(self) -> np.ndarray:
         """Each node's parent; -1 for the root."""

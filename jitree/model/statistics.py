@@ -74,22 +74,32 @@ def _regression_impurity(
     _rolled_up(splits, weight, own, between.astype(np.float64))
 
 
-def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Criterion) -> Statistics:
-    """Every node's statistics from the leaves' alone; `shape` is that of one node's value."""
-    size = len(splits.link)
+def nodes_of_leaves(splits: Splits) -> np.ndarray:
     leaf_nodes = np.flatnonzero(splits.link < 0)
     node_of = np.empty_like(leaf_nodes)
     node_of[~splits.link[leaf_nodes]] = leaf_nodes
+    return node_of
 
-    n_rows, weight, value = np.zeros(size), np.zeros(size), np.zeros((size, *shape))
-    n_rows[node_of], weight[node_of] = leaves.n_rows, leaves.weight
+
+def summed(splits: Splits, by_leaf: np.ndarray) -> np.ndarray:
+    """For each node, the sum over the leaves under it."""
+    sums = np.zeros(len(splits.link))
+    sums[nodes_of_leaves(splits)] = by_leaf
+    _rolled_up(splits, sums, _NOTHING)
+    return sums
+
+
+def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Criterion) -> Statistics:
+    """Every node's statistics from the leaves' alone; `shape` is that of one node's value."""
+    size, node_of = len(splits.link), nodes_of_leaves(splits)
+    weight, value = np.zeros(size), np.zeros((size, *shape))
+    weight[node_of] = leaves.weight
     if len(leaves.value_start):
         value.reshape(size, -1)[np.repeat(node_of, np.diff(leaves.value_start)), leaves.value_column] = (
             leaves.value_amount
         )
     else:
         value[node_of] = leaves.value_amount.reshape(-1, *shape)
-    _rolled_up(splits, n_rows, _NOTHING)
     _rolled_up(splits, weight, value)
 
     if isinstance(criterion, ClassCriterion):
@@ -97,5 +107,7 @@ def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Cr
     else:
         impurity = np.zeros(size)
         impurity[node_of] = leaves.impurity
-        _regression_impurity(splits, weight, value, impurity, criterion)
-    return Statistics(n_rows.astype(np.int64), weight, impurity, value)
+        with np.errstate(over="ignore"):
+            _regression_impurity(splits, weight, value, impurity, criterion)
+        impurity[np.isnan(impurity)] = np.inf  # a square beyond float64 has met another
+    return Statistics(summed(splits, leaves.n_rows).astype(np.int64), weight, impurity, value)

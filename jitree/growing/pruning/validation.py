@@ -62,7 +62,7 @@ class ValidationLoss:
     """A tree's mean loss on some rows. It starts whole or, if `folded`, as its root alone."""
 
     def __init__(self, tree: FlatTree, rows: Training, folded: bool = False, power: int = 1) -> None:
-        size, width, self.classifies = tree.node_count, tree.value[0].size, tree.criterion.classifies
+        size, width, self.classifies = tree.node_count, tree.n_outputs * tree.max_n_classes, tree.criterion.classifies
         measure = kernels.ABSOLUTE if tree.criterion.centre == "median" else kernels.SQUARED
         weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
         n_children = tree.splits.child_counts()
@@ -70,9 +70,9 @@ class ValidationLoss:
             nodes=tree.nodes,
             n_children=n_children,
             parent=tree.parents().astype(np.int32),
-            value=np.ascontiguousarray(tree.value),
+            value=np.ascontiguousarray(tree.value) if tree.shares_rows else np.empty(0),  # only mixtures read it
             width=width,
-            answer=np.ascontiguousarray(tree.value.argmax(axis=2) if self.classifies else tree.value, np.float64),
+            answer=np.ascontiguousarray(tree.winners if self.classifies else tree.value, np.float64),
             n_outputs=tree.n_outputs,
             table=as_matrix(rows.X),
             truth=np.ascontiguousarray(rows.y),
