@@ -11,7 +11,7 @@ from scipy import sparse
 from jitree.data.column import Column
 from jitree.data.schema import Encoded
 from jitree.export.conditions import printable
-from jitree.export.describe import class_labels, output_labels
+from jitree.export.names import class_labels, output_labels
 from jitree.model.fitted import FittedModel
 
 MOST_CATEGORIES = 20

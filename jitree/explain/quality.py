@@ -7,8 +7,8 @@ import numpy as np
 from jitree.export.charts import Chart, scale_for
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief
-from jitree.export.describe import class_labels, output_labels
 from jitree.export.markup import Markup, tag, text_width
+from jitree.export.names import class_labels, output_labels
 from jitree.export.summary import figure, note, side_by_side, table
 from jitree.model.fitted import FittedModel
 

@@ -18,6 +18,7 @@ from jitree.export.charts import Chart, column_scale, dot_chart, scale_for
 from jitree.export.colours import class_colour, series_colours
 from jitree.export.conditions import category_name, readable
 from jitree.export.describe import counted
+from jitree.export.files import check_ending
 from jitree.export.markup import Markup, joined, tag
 from jitree.export.summary import KINDS, TEXT, bar, facts, figure, heading, note, side_by_side, table
 from jitree.export.svg import picture_of
@@ -198,7 +199,7 @@ def report(model: Estimator, X: TableLike, y: ArrayLike, path: FilePath | None =
     X, y : as in ``fit``
         The rows to judge the model on. They count equally.
     path : path, optional
-        Also write the page to this file.
+        Also write the page to this file, as HTML. Another format's ending, such as ``.pdf``, raises ValueError.
 
     Returns
     -------
@@ -214,6 +215,7 @@ def report(model: Estimator, X: TableLike, y: ArrayLike, path: FilePath | None =
     True
     """
     taken = fitted(model := copy(model), "report")
+    check_ending(path, "HTML")  # before the work, which can be long
     with notices(taken.verbose):
         body = tag("div", *_sections(taken, model, X, y), style=f"{TEXT};max-width:860px;margin:0 auto")
     metas = Markup(

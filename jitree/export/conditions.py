@@ -7,6 +7,7 @@ from enum import IntEnum
 from itertools import islice
 
 from jitree.data.column import Column
+from jitree.model.digits import DIGITS
 
 Digits = Callable[[float], str]
 _FEW = 5  # so few categories are named outright, even when the others are fewer still
@@ -102,6 +103,8 @@ class Wording:
     """How an export spells values."""
 
     digits: Digits = readable
+    least_digits: int | None = DIGITS  # that `digits` gives, which `mend` may add to; None if the user chose them
+    mend: Callable[[Column, float, str], str] = lambda column, threshold, text: text
     weight_digits: int = 4  # significant digits of an oblique test's weights
     max_categories: int | None = None
     at_most: str = "<="
@@ -111,7 +114,7 @@ class Wording:
 
     def value(self, column: Column, value: float) -> str:
         if column.kind == "number":
-            return self.digits(value)
+            return self.mend(column, value, self.digits(value))
         return category_name(column, value) if column.is_coded else column.format(value)
 
     def relation(self, column: Column, condition: Condition, others: Condition | None = None) -> str:

@@ -10,7 +10,9 @@ from scipy import sparse
 
 from jitree.criteria import RegressionCriterion
 from jitree.data.column import NANOSECONDS, Column
-from jitree.export.conditions import Condition, Missing, Wording, category_name, printable, readable
+from jitree.export.conditions import Condition, Missing, Wording, category_name, readable
+from jitree.export.names import class_labels, column_labels, output_labels
+from jitree.model.digits import mended
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import NodeTest, Surrogate, Term
@@ -78,27 +80,6 @@ def counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 
-def _names(given: Any, own: Sequence[Any] | np.ndarray, what: str) -> list[str]:
-    if given is not None and (isinstance(given, str) or not hasattr(given, "__len__") or len(given) != len(own)):
-        raise ValueError(f"{what} must contain {len(own)} names; got {given!r:.80}.")
-    return [printable(name) for name in (own if given is None else given)]
-
-
-def class_labels(model: FittedModel, given: Any = None) -> list[list[str]]:
-    """The classes' names for each output; empty for regression."""
-    classes = model.target.classes or ()
-    given = [given] * len(classes) if given is None or len(classes) == 1 else given
-    if classes and len(given) != len(classes):
-        raise ValueError(f"class_names must hold a list of names for each of the {len(classes)} outputs.")
-    return [_names(given[output], own, "class_names") for output, own in enumerate(classes)]
-
-
-def output_labels(model: FittedModel) -> list[str]:
-    target = model.target
-    unnamed = ["y"] if target.n_outputs == 1 else [f"y{output}" for output in range(target.n_outputs)]
-    return _names(None, target.names or unnamed, "outputs")
-
-
 class Description:
     """`show_missing` says where missing values go at every split, at none, or (None) where training met some."""
 
@@ -113,11 +94,30 @@ class Description:
     ) -> None:
         self.tree: FlatTree = model.trees[index].view()
         self.columns = model.schema.columns
-        self.names = _names(feature_names, model.schema.names, "feature_names")
+        self.names = column_labels(model, feature_names)
         self.classes = class_labels(model, class_names)
         self.outputs = output_labels(model)
         self.names_outputs = bool(model.target.names) or len(self.outputs) > 1
-        self.wording, self.show_missing = wording, show_missing
+        self.wording, self.show_missing = replace(wording, mend=self._mend), show_missing
+        self.is_weighted, self._notes = model.notes.weighted, model.notes.of_tree(index)
+        self._positions = {column.name: position for position, column in enumerate(self.columns)}
+
+    def _mend(self, column: Column, threshold: float, text: str) -> str:
+        if self.wording.least_digits is None or column is _FORMULA:
+            return text
+        gap = self._notes.gap(self._positions[column.name], threshold)
+        return mended(text, threshold, gap, self.wording.least_digits)
+
+    @property
+    def weight_note(self) -> str:
+        """What a reader of the nodes' figures must know if the training rows differed in weight."""
+        if not self.is_weighted:
+            return ""
+        return (
+            "Shares are weighted by class or sample weights"
+            if self.classes
+            else "Values are weighted by sample weights"
+        )
 
     def walk(self, opens: Callable[[int, int], bool] = lambda node, depth: True) -> Iterator[Visit]:
         """Nodes depth first, going below the splits for which `opens(node, depth)` holds."""

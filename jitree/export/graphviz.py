@@ -5,16 +5,17 @@ import os
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
 
 from jitree._arguments import check_count
-from jitree._hints import ArrayLike, FilePath
+from jitree._hints import FilePath
 from jitree.export.colours import class_colour, tint
 from jitree.export.conditions import Wording, printable
 from jitree.export.describe import Description, Visit
+from jitree.export.files import write_view
+from jitree.export.names import Names
 from jitree.kernels.tree import nodes
 from jitree.model.fitted import Estimator, fitted_tree
 
@@ -90,8 +91,8 @@ def export_graphviz(
     out_file: FilePath | IO[str] | None = None,
     *,
     max_depth: int | None = None,
-    feature_names: ArrayLike | None = None,
-    class_names: ArrayLike | bool | None = None,
+    feature_names: Names | None = None,
+    class_names: Names | bool | None = None,
     label: Literal["all", "root", "none"] = "all",
     filled: bool = False,
     leaves_parallel: bool = False,
@@ -118,10 +119,11 @@ def export_graphviz(
         Where to write the source, in place of returning it.
     max_depth : int, optional
         The deepest level to draw.
-    feature_names : list of str, optional
-        In place of the model's own column names.
-    class_names : list of str or bool, optional
-        By default the model's own labels. True numbers the classes, and False leaves them out.
+    feature_names : list of str, dict or Series, optional
+        In place of the model's own column names: a list in the columns' order, or a dict or Series by column.
+    class_names : list of str, dict, Series or bool, optional
+        By default the model's own labels. A list goes in the order of ``classes_``, and a dict or Series by label. True
+        numbers the classes, and False leaves them out.
     label : {"all", "root", "none"}, default="all"
         Which boxes name their figures.
     filled : bool, default=False
@@ -141,7 +143,8 @@ def export_graphviz(
     special_characters : bool, default=False
         Write symbols such as ≤.
     precision : int, optional
-        The number of decimals. By default thresholds have six significant digits, and other figures three decimals.
+        The number of decimals. By default thresholds have six significant digits, or as many as part the training rows,
+        and other figures three decimals.
     fontname : str, default="helvetica"
         The font of all the text.
     show_missing : bool, optional
@@ -170,7 +173,7 @@ def export_graphviz(
         raise ValueError(f"label must be 'all', 'root' or 'none'; got {label!r}.")
     symbols: dict[str, Any] = {"at_most": "≤", "unequal": "≠", "times": "×"} if special_characters else {}
     if precision is not None:
-        symbols["digits"] = lambda value: str(round(value, precision))
+        symbols |= {"digits": lambda value: str(round(value, precision)), "least_digits": None}
     if feature_names is None and not model.schema.named:
         feature_names = [f"x[{column}]" for column in range(model.schema.n_columns)]
     given = None if isinstance(class_names, bool) else class_names
@@ -186,6 +189,7 @@ def export_graphviz(
     font = f"fontname={_quoted(printable(fontname))}"
     lines = [f'node [shape=box, style="{style}", color="black", {font}]', f"edge [{font}]"]
     lines += ["graph [ranksep=equally, splines=polyline]"] * bool(leaves_parallel) + ["rankdir=LR"] * bool(rotate)
+    lines += [f"graph [label={_quoted(described.weight_note)}, {font}]"] * described.is_weighted
     spell = _marked_up if special_characters else _quoted
     ranks = defaultdict(list)
     for visit in described.walk(lambda node, depth: max_depth is None or depth <= max_depth):
@@ -204,7 +208,7 @@ def export_graphviz(
     if out_file is None:
         return source
     if isinstance(out_file, str | os.PathLike):
-        Path(out_file).write_text(source, encoding="utf-8")
+        write_view(out_file, source, "DOT source")
     else:
         out_file.write(source)
     return None

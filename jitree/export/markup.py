@@ -4,11 +4,11 @@ import html
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from jitree._hints import FilePath
 from jitree.export.conditions import printable
+from jitree.export.files import write_view
 
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 # The reader's font is unknown, so widths (in ems) err on the wide side of the common sans-serif faces.
@@ -17,6 +17,8 @@ _ASCII_WIDTHS = (("iljI.,:;'|! ", 0.31), ('ftr()[]/\\-"', 0.41), ("mwMW%@", 0.97
 
 class Markup(str):
     """Text that is already SVG or HTML. A notebook shows it, and `save` writes it."""
+
+    _format: ClassVar[str] = "HTML"
 
     def _repr_html_(self) -> str:
         return str(self)
@@ -30,14 +32,15 @@ class Markup(str):
         Parameters
         ----------
         path : path
-            The file.
+            An existing file is replaced only once the new one is whole. Another format's ending, such as ``.png``,
+            raises ValueError.
 
         Returns
         -------
         self
             So that a notebook still shows it.
         """
-        Path(path).write_text(self, encoding="utf-8")
+        write_view(path, self, self._format)
         return self
 
 

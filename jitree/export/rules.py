@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from jitree._arguments import check_count
-from jitree._hints import ArrayLike
 from jitree.data.column import Column
 from jitree.export.conditions import Missing, Wording
 from jitree.export.describe import Branch, Description
+from jitree.export.names import Names
 from jitree.model.fitted import Estimator, FittedModel, fitted
 
 _OR_MISSING = {
@@ -57,7 +57,7 @@ def _rules(model: FittedModel, described: Description) -> pd.DataFrame:
 def export_rules(
     model: Estimator,
     *,
-    feature_names: ArrayLike | None = None,
+    feature_names: Names | None = None,
     decimals: int | None = None,
     show_missing: bool | None = None,
 ) -> pd.DataFrame:
@@ -69,10 +69,10 @@ def export_rules(
     ----------
     model : a fitted jitree tree or forest
         Convert a scikit-learn one with `jitree.from_sklearn`.
-    feature_names : list of str, optional
-        In place of the model's own column names.
+    feature_names : list of str, dict or Series, optional
+        In place of the model's own column names: a list in the columns' order, or a dict or Series by column.
     decimals : int, optional
-        By default thresholds have 15 digits, so that a rule can be run.
+        By default thresholds have 15 digits, or up to 17 if they need them, so that a rule can be run.
     show_missing : bool, optional
         Say where missing values go at every split, or at none. By default, at the splits where training met some.
 
@@ -83,6 +83,7 @@ def export_rules(
         and ``confidence`` (the predicted class's share of the leaf). Regression has ``spread`` instead of
         ``confidence``: the targets' standard deviation, mean absolute error or deviance, by the criterion. A forest's
         table starts with ``tree``. With several outputs, each has a prediction and a confidence that end with its name.
+        If the training rows differed in weight, the table's corner, ``columns.name``, says "weighted".
 
     Examples
     --------
@@ -94,11 +95,13 @@ def export_rules(
     """
     taken = fitted(model, "export_rules")
     check_count("decimals", decimals)
-    wording = Wording(_exact, weight_digits=8) if decimals is None else Wording(lambda value: f"{value:.{decimals}f}")
+    exact = Wording(_exact, least_digits=15, weight_digits=8)
+    wording = exact if decimals is None else Wording(lambda value: f"{value:.{decimals}f}", least_digits=None)
     tables = [
         _rules(taken, Description(taken, wording, feature_names, None, show_missing, index))
         for index in range(len(taken.trees))
     ]
-    if not taken.is_forest:
-        return tables[0]
-    return pd.concat(dict(enumerate(tables)), names=["tree"]).reset_index("tree").reset_index(drop=True)
+    table = tables[0]
+    if taken.is_forest:
+        table = pd.concat(dict(enumerate(tables)), names=["tree"]).reset_index("tree").reset_index(drop=True)
+    return table.rename_axis(columns="weighted") if taken.notes.weighted else table

@@ -8,8 +8,9 @@ import numpy as np
 
 from jitree.export.colours import class_colour
 from jitree.export.conditions import printable
-from jitree.export.describe import class_labels, counted, output_labels
+from jitree.export.describe import counted
 from jitree.export.markup import FONT, Markup, joined, tag
+from jitree.export.names import class_labels, output_labels
 from jitree.export.svg import picture_of
 from jitree.model.fitted import Estimator, FittedModel, fitted
 
@@ -64,6 +65,8 @@ def facts(model: FittedModel, estimator: Any) -> list[tuple[str, str]]:
     columns = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
     rows = model.sampling.n_rows if model.is_forest else trees[0].n_node_samples[0]
     found = [("Size", size), ("Fitted on", f"{rows:,} rows; columns: {columns}")]
+    if model.notes.weighted:
+        found.append(("Weights", "The rows differed in weight, so the model's answers and impurities are weighted"))
     found.append(("Classes", some(classes[0])) if len(classes) == 1 else ("Predicts", some(output_labels(model))))
     if hasattr(estimator, "oob_score_"):
         measure = "score" if callable(estimator.oob_score) else "accuracy" if classes else "R²"

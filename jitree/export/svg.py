@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from jitree._arguments import check_count
-from jitree._hints import ArrayLike, FilePath, TableLike
+from jitree._hints import FilePath, TableLike
 from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
 from jitree.export.conditions import Wording, brief
 from jitree.export.describe import MOST_CLASSES, Description, Visit, commonest, counted, encode_one
 from jitree.export.layout import FORK, Block, Place, arrange
 from jitree.export.markup import FONT, Markup, joined, tag
+from jitree.export.names import Names
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
 from jitree.model.flat_tree import FlatTree
 
@@ -42,6 +43,8 @@ class Svg(Markup):
     >>> jitree.export_svg(tree).save("tennis.svg")[:4]
     '<svg'
     """
+
+    _format = "SVG"
 
     def _repr_svg_(self) -> str:
         return str(self)
@@ -143,7 +146,7 @@ class _Picture:
         described, node = self.described, visit.node
         if described.classes:
             shares = (_percent(shares.max()) for shares in described.shares(node)[:_MOST_OUTPUTS])
-            return [] if visit.branches else [", ".join(shares)]
+            return [] if visit.branches else [", ".join(shares) + " by weight" * described.is_weighted]
         if self.tree.n_outputs > 1:
             return []
         name, spread = described.spread
@@ -271,6 +274,8 @@ class _Picture:
             name = described.spread[0]
             centre = tree.criterion.centre
             yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {centre}" + f" ± {name}" * (name != "deviance")
+        if described.is_weighted:
+            yield None, described.weight_note
         if self.marked:
             yield MARK, "the row's path"
         if any(item.is_cut and item.node is not None for item in self.items):
@@ -317,8 +322,8 @@ def export_svg(
     *,
     max_depth: int | None = None,
     highlight: TableLike | None = None,
-    feature_names: ArrayLike | None = None,
-    class_names: ArrayLike | None = None,
+    feature_names: Names | None = None,
+    class_names: Names | None = None,
     show_missing: bool | None = None,
 ) -> Svg:
     """A fitted tree as a picture.
@@ -328,16 +333,17 @@ def export_svg(
     model : a fitted jitree tree
         For one of a forest's, pass ``forest.estimators_[0]``.
     path : path, optional
-        Also write the picture to this file.
+        Also write the picture to this file, as SVG. Another format's ending, such as ``.png``, raises ValueError.
     max_depth : int, optional
         How many levels of tests to draw. By default a small tree is drawn whole, and a large one is cut, with a note.
     highlight : dict, Series, 1-D array or one-row table, optional
         Mark this row's path; unless ``max_depth`` is given, all the way to its leaf. A row that a missing value shares
         among branches is marked along the heaviest.
-    feature_names : list of str, optional
-        In place of the model's own column names.
-    class_names : list of str, optional
-        In place of the labels, in the order of ``classes_``. With several outputs, one list for each.
+    feature_names : list of str, dict or Series, optional
+        In place of the model's own column names: a list in the columns' order, or a dict or Series by column.
+    class_names : list of str, dict or Series, optional
+        In place of the labels: a list in the order of ``classes_``, or a dict or Series by label. With several outputs,
+        a list of those.
     show_missing : bool, optional
         Say where missing values go at every split, or at none. By default, at the splits where training met some.
 

@@ -3,17 +3,18 @@
 from collections.abc import Iterable
 
 from jitree._arguments import check_count
-from jitree._hints import ArrayLike
 from jitree.export.conditions import Wording, readable
 from jitree.export.describe import Description
+from jitree.export.names import Names
+from jitree.model.digits import DIGITS
 from jitree.model.fitted import Estimator, fitted_tree
 
 
 def export_text(
     decision_tree: Estimator,
     *,
-    feature_names: ArrayLike | None = None,
-    class_names: ArrayLike | None = None,
+    feature_names: Names | None = None,
+    class_names: Names | None = None,
     max_depth: int | None = 10,
     spacing: int = 3,
     decimals: int | None = None,
@@ -27,16 +28,18 @@ def export_text(
     ----------
     decision_tree : a fitted jitree tree
         For one of a forest's, pass ``forest.estimators_[0]``.
-    feature_names : list of str, optional
-        In place of the model's own column names.
-    class_names : list of str, optional
-        In place of the labels, in the order of ``classes_``. With several outputs, one list for each.
+    feature_names : list of str, dict or Series, optional
+        In place of the model's own column names: a list in the columns' order, or a dict or Series by column.
+    class_names : list of str, dict or Series, optional
+        In place of the labels: a list in the order of ``classes_``, or a dict or Series by label. With several outputs,
+        a list of those.
     max_depth : int or None, default=10
         Splits below this depth are summed up in one line.
     spacing : int, default=3
         The indent of each level.
     decimals : int, optional
-        By default at least two, and more where six significant digits need them.
+        By default at least two, and more where six significant digits need them. A threshold gets more still if that
+        is needed to part the training rows.
     show_weights : bool, default=False
         Print each leaf's training weight for each class.
     show_missing : bool, optional
@@ -82,7 +85,7 @@ def export_text(
     def line(depth: int, text: str) -> str:
         return f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n"
 
-    wording = Wording(digits, max_categories=max_categories, above="> ")
+    wording = Wording(digits, DIGITS if decimals is None else None, max_categories=max_categories, above="> ")
     described = Description(model, wording, feature_names, class_names, show_missing)
     lines = []
     for visit in described.walk(lambda node, depth: max_depth is None or depth <= max_depth):

@@ -21,6 +21,7 @@ from jitree.model.bootstrap import Bootstrap
 from jitree.model.combination import Combination
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
+from jitree.model.notes import NO_NOTES, Notes, guessed_notes
 from jitree.model.tree import Tree, public_tree
 
 
@@ -44,6 +45,7 @@ class FittedModel:
     ensemble: Ensemble
     sampling: Sampling = NO_SAMPLING
     leaf_rows: dict[str, np.ndarray] | None = None  # a quantile forest's: see leafmates.py
+    notes: Notes = NO_NOTES
     # From the estimator, as it stood when the model was taken.
     name: str = "the model"
     n_jobs: int | None = None
@@ -72,6 +74,18 @@ class FittedModel:
     @cached_property
     def public_tree(self) -> Tree:
         return public_tree(self.trees[0], self.schema)
+
+    def noted(self, class_weight: Any) -> "FittedModel":
+        """With a guess at the notes, if the fit left none."""
+        if self.notes is not NO_NOTES:
+            return self
+        return replace(self, notes=guessed_notes(self.trees[0], self.is_forest, self.sampling.bootstrap, class_weight))
+
+    def member(self, index: int) -> "FittedModel":
+        """One of a forest's trees, as a single tree."""
+        return FittedModel(
+            self.schema, self.target, Ensemble([self.trees[index].view()]), notes=self.notes.of_tree(index)
+        )
 
     def quiet(self) -> "FittedModel":
         """For work that has a progress bar of its own."""

@@ -13,7 +13,8 @@ from jitree.explain.out_of_bag import oob_importance
 from jitree.explain.shapley import explain_encoded
 from jitree.export.colours import LINE, class_colour, series_colours
 from jitree.export.conditions import brief, readable
-from jitree.export.describe import counted, encode_one, output_labels
+from jitree.export.describe import counted, encode_one
+from jitree.export.names import output_labels
 from jitree.model.fitted import Estimator, fitted
 from jitree.plot.canvas import axes, drawn_values, finished, legend, literal, name_axis
 

@@ -13,8 +13,8 @@ from jitree._hints import ArrayLike, TableLike
 from jitree.data.column import Column
 from jitree.explain.dependence import answers_along, common_codes, position_of, sample_rows
 from jitree.export.colours import class_colour
-from jitree.export.describe import class_labels, output_labels
 from jitree.export.markup import text_width
+from jitree.export.names import class_labels, output_labels
 from jitree.model.fitted import Estimator, fitted
 from jitree.plot.canvas import axes, drawn_values, finished, legend, literal, name_axis
 

@@ -12,6 +12,7 @@ from jitree.model.bootstrap import Bootstrap
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.leafmates import check_rows
+from jitree.model.notes import Notes
 from jitree.model.splits import Splits, has_record, runs
 
 _FLAGS = nodes.MISSING_RIGHT | nodes.MISSING_SEEN | nodes.SHARED | nodes.SURROGATES
@@ -40,6 +41,14 @@ def check_model(model: FittedModel) -> None:
         require(len(model.trees) == 1, "a single tree has several")
     if model.leaf_rows is not None:
         check_rows(model.leaf_rows, model)
+    _check_notes(model.notes)
+
+
+def _check_notes(notes: Notes) -> None:
+    require(type(notes.weighted) is bool and type(notes.n_checked) is int, "the notes on training are damaged")
+    for values in notes.neighbours.values():
+        require(values.dtype == np.float64 and values.ndim == 1, "the values beside the cuts are not numbers")
+        require(values[:-1] < values[1:], "the values beside the cuts are out of order")
 
 
 def _check_trees(trees: tuple[FlatTree, ...], schema: Schema, classify: bool) -> None:

@@ -8,12 +8,14 @@ from jitree import __version__
 from jitree.criteria import criterion_named
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import NO_SAMPLING, FittedModel, Sampling
+from jitree.model.notes import NO_NOTES, Notes
 from jitree.storage import plain, trees
 
 FORMAT = 1
 
 # The format keeps these parts of a model among the attributes.
 _SAMPLING, _LEAF_ROWS = ("_seeds", "_bootstrap", "_n_rows"), "_leaf_rows"
+_NOTES = "_notes_"  # an earlier release keeps it as a fitted attribute, so the last underscore makes its refit drop it
 
 
 class Contents(NamedTuple):
@@ -44,6 +46,8 @@ def state_of(contents: Contents, for_file: bool = False) -> dict[str, Any]:
     if model and model.is_forest:
         attributes = attributes | dict(zip(_SAMPLING, model.sampling, strict=True))
         attributes |= {} if model.classifies else {_LEAF_ROWS: model.leaf_rows}
+    if model:
+        attributes = attributes | {_NOTES: tuple(model.notes)}
     state: dict[str, Any] = {"format": FORMAT, "release": __version__}
     state["parameters"] = _encoded(parameters, for_file, "takes its default")
     state["attributes"] = _encoded(attributes, for_file, "is left out")
@@ -87,5 +91,6 @@ def contents_of(state: dict[str, Any], known_parameters: Set[str], from_file: bo
         for each, name in zip(arrays, criteria, strict=True)
     ]
     sampling = Sampling(*map(attributes.pop, _SAMPLING)) if _SAMPLING[0] in attributes else NO_SAMPLING
-    model = FittedModel(schema, target, Ensemble(grown), sampling, attributes.pop(_LEAF_ROWS, None))
+    notes = Notes(*attributes.pop(_NOTES)) if _NOTES in attributes else NO_NOTES
+    model = FittedModel(schema, target, Ensemble(grown), sampling, attributes.pop(_LEAF_ROWS, None), notes)
     return Contents(parameters, attributes, model)

@@ -8,7 +8,9 @@ import pandas as pd
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.kernels.tree import nodes
+from jitree.model.digits import mended
 from jitree.model.flat_tree import FlatTree
+from jitree.model.notes import Notes
 
 
 class Log(NamedTuple):
@@ -33,12 +35,15 @@ class PruningCurve(NamedTuple):
     std_error: np.ndarray | None = None
 
 
-def _label(tree: FlatTree, node: int, schema: Schema) -> str:
+def _label(tree: FlatTree, node: int, schema: Schema, notes: Notes) -> str:
     """A few words that tell which test a node holds."""
     kind, column = tree.splits.rule[node] & nodes.KIND, tree.feature[node]
     name, described = schema.names[column], schema.columns[column]
     if kind == nodes.CUT:
-        return f"{name} <= {described.format(tree.threshold[node])}"
+        text = described.format(threshold := float(tree.threshold[node]))
+        if described.kind == "number" and column in notes.neighbours:
+            text = mended(text, threshold, notes.gap(column, threshold), 15)
+        return f"{name} <= {text}"
     if kind == nodes.SUBSET:
         return f"{name} in {{{examples(map(described.format, tree.splits.test(node).categories), 8)}}}"
     if kind == nodes.OBLIQUE:
@@ -52,10 +57,15 @@ class Pruned(NamedTuple):
     log: Log | None = None
     curve: PruningCurve | None = None
 
-    def attributes(self, schema: Schema) -> dict[str, Any]:
+    @property
+    def grown(self) -> FlatTree:
+        """The tree before pruning, which has every test that the log or the pruned tree names."""
+        return self.log.grown if self.log else self.tree
+
+    def attributes(self, schema: Schema, notes: Notes) -> dict[str, Any]:
         nothing = np.empty(0)
         log = self.log or Log(self.tree, nothing.astype(int), nothing, nothing, nothing.astype(bool))
-        tests = [_label(log.grown, node, schema) for node in log.node.tolist()]
+        tests = [_label(log.grown, node, schema, notes) for node in log.node.tolist()]
         for position in np.flatnonzero(log.raised) if log.raised is not None else ():
             tests[position] += " (heaviest branch raised)"
         columns = {"node": log.node.astype(np.int64), "test": pd.array(tests, dtype=object)}
