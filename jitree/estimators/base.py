@@ -105,7 +105,7 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
     def _adopt(self, model: FittedModel, **attributes: Any) -> None:
         """Become the fitted model, in one step, so that a fit that fails earlier changes nothing."""
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = kept | attributes | _described(self._as_set(model))
+        self.__dict__ = kept | attributes | _described(self._as_set(model.noted(self._class_weight())))
 
     def _fitted(self) -> FittedModel:
         if "_model" not in vars(self):

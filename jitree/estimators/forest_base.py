@@ -26,6 +26,7 @@ from jitree.model.bootstrap import Bootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
+from jitree.model.notes import take_notes
 
 
 class Forest(Model, BaggingOptions):
@@ -137,6 +138,8 @@ class Forest(Model, BaggingOptions):
         model = self._model_of(training, trees, Sampling(np.append(seeds, new_seeds), bootstrap, training.n_rows))
         if self.oob_score:
             attributes |= self._score_out_of_bag(training, model)
+        notes = take_notes(trees, training.schema, training.X, training.weights, bootstrap)
+        model = replace(model, notes=earlier.notes.with_more_trees(notes) if earlier else notes)
         self._adopt(replace(model, leaf_rows=self._rows_for_quantiles(training, model, earlier)), **attributes)
 
     def _model_of(self, training: Training, trees: list[FlatTree], sampling: Sampling) -> FittedModel:
@@ -169,8 +172,8 @@ class Forest(Model, BaggingOptions):
         model, template = self._fitted(), self.estimator_
         kind, given = type(template), template.get_params()
         estimators = [kind(**given | {"random_state": int(seed)}) for seed in model.sampling.seeds]
-        for estimator, tree in zip(estimators, model.trees, strict=True):
-            estimator._adopt(FittedModel(model.schema, model.target, Ensemble([tree.view()])))
+        for index, estimator in enumerate(estimators):
+            estimator._adopt(model.member(index))
         return estimators
 
     @property

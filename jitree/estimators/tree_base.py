@@ -24,6 +24,7 @@ from jitree.growing.training import Learner, Training
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
+from jitree.model.notes import take_notes
 from jitree.model.tree import Tree
 
 VALIDATING = ("pre", "reduced_error", "cost_complexity")
@@ -123,8 +124,9 @@ class SingleTree(Model, PruningOptions):
             if self.ccp_alpha:
                 further = by_alpha(pruned.tree, self.ccp_alpha)
                 pruned = further if self.pruning is None else pruned._replace(tree=further.tree)
-        model = FittedModel(training.schema, training.target, Ensemble([pruned.tree]))
-        self._adopt(model, **pruned.attributes(training.schema))
+        notes = take_notes([pruned.grown], training.schema, training.X, training.weights)
+        model = FittedModel(training.schema, training.target, Ensemble([pruned.tree]), notes=notes)
+        self._adopt(model, **pruned.attributes(training.schema, notes))
         return self
 
     def cost_complexity_pruning_path(
