@@ -91,7 +91,7 @@ def leading_answers(model: FittedModel, means: np.ndarray, most: int) -> list[in
     """Of two classes, the second; otherwise the answers that vary most down `means`."""
     if model.classifies and means.shape[1] == 2 and model.target.n_outputs == 1:
         return [1]
-    return sorted(np.argsort(-np.ptp(means, axis=0), kind="stable")[:most].tolist())
+    return sorted(np.argsort(-np.ptp(means / 2, axis=0), kind="stable")[:most].tolist())
 
 
 def sample_rows(X: Encoded, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -130,5 +130,6 @@ def partial_dependence(
     n_rows = min(n_rows, max(_MOST_CELLS // math.prod(model.ensemble.shape), 1))
     column, rows = model.schema.columns[position], sample_rows(X, n_rows)[0]
     grid = _grid(column, values_of(X, position), n_points)
-    means = [own.mean(axis=0) for own in answers_along(model, rows, position, grid)]
-    return Dependence(column, grid, np.array(means))
+    unit = model.trees[0].unit
+    means = [own.mean(axis=0) for own in answers_along(model.in_unit(unit), rows, position, grid)]
+    return Dependence(column, grid, np.array(means) * unit)

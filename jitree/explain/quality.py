@@ -19,6 +19,11 @@ _WIDEST_HEAD = 30  # ems of class names; past this the columns are numbered
 _RIGHT = "padding:3px 6px;text-align:right;white-space:nowrap"
 
 
+def in_units(unit: float) -> str:
+    """The end of a caption."""
+    return f", for the targets divided by {unit:g}" * (unit != 1)
+
+
 def _headline(figures: dict[str, str]) -> Markup:
     large = "font-size:22px;font-weight:bold"
     return side_by_side(tag("div", tag("div", value, style=large), note(name)) for name, value in figures.items())
@@ -61,22 +66,23 @@ def _of_classes(names: list[str], truth: np.ndarray, answers: np.ndarray) -> Ite
     yield figure("Confusion matrix", _confusion(names, truth, answers))
 
 
-def _of_numbers(truth: np.ndarray, answers: np.ndarray) -> Iterator[Markup]:
+def _of_numbers(truth: np.ndarray, answers: np.ndarray, unit: float) -> Iterator[Markup]:
+    """Both are in that unit already."""
     residuals = truth - answers
-    squared = np.mean(residuals**2)
-    explained = {"R²": f"{1 - squared / truth.var():.3f}"} if np.ptp(truth) else {}
-    errors = {"root mean squared error": brief(np.sqrt(squared)), "mean absolute error": brief(abs(residuals).mean())}
-    yield _headline(explained | errors)
+    squared, variance = np.mean(residuals**2), truth.var()
+    explained = {"R²": f"{1 - squared / variance:.3f}"} if np.ptp(truth) and variance else {}
+    errors = {"root mean squared error": np.sqrt(squared), "mean absolute error": abs(residuals).mean()}
+    yield _headline(explained | {name: brief(float(error) * unit) for name, error in errors.items()})
     across = scale_for(answers)
     chart = Chart(across, scale_for(np.append(residuals, 0.0)))
     drawn = np.random.default_rng(0).permutation(len(truth))[:_MOST_DOTS]
     chart.dots(answers[drawn], residuals[drawn], class_colour(0), size=4, opacity="0.6")
     chart.line([across.low, across.high], [0.0, 0.0], LINE)
-    yield figure("Residuals (true less predicted) against the prediction", chart.draw())
+    yield figure(f"Residuals (true less predicted) against the prediction{in_units(unit)}", chart.draw())
 
 
-def quality(model: FittedModel, y: np.ndarray, answers: np.ndarray) -> Iterator[Markup]:
-    """`y` and `answers` are both shaped (rows, outputs), with codes for classes."""
+def quality(model: FittedModel, y: np.ndarray, answers: np.ndarray, unit: float) -> Iterator[Markup]:
+    """`y` and `answers` are both shaped (rows, outputs): codes for classes, or numbers divided by `unit`."""
     classes, outputs = class_labels(model), output_labels(model)
     for output, name in enumerate(outputs[:_MOST_OUTPUTS]):
         if len(outputs) > 1:
@@ -84,6 +90,6 @@ def quality(model: FittedModel, y: np.ndarray, answers: np.ndarray) -> Iterator[
         if classes:
             yield from _of_classes(classes[output], y[:, output].astype(np.intp), answers[:, output])
         else:
-            yield from _of_numbers(y[:, output], answers[:, output])
+            yield from _of_numbers(y[:, output], answers[:, output], unit)
     if len(outputs) > _MOST_OUTPUTS:
         yield note(f"The first {_MOST_OUTPUTS} of {len(outputs):,} outputs are shown.")

@@ -13,7 +13,7 @@ from jitree._progress import in_slices, notices
 from jitree.data.column import Column
 from jitree.explain import dependence
 from jitree.explain.out_of_bag import OutOfBag
-from jitree.explain.quality import quality
+from jitree.explain.quality import in_units, quality
 from jitree.export.charts import Chart, column_scale, dot_chart, scale_for
 from jitree.export.colours import class_colour, series_colours
 from jitree.export.conditions import category_name, readable
@@ -23,6 +23,7 @@ from jitree.export.markup import Markup, joined, tag
 from jitree.export.summary import KINDS, TEXT, bar, facts, figure, heading, note, side_by_side, table
 from jitree.export.svg import picture_of
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.units import decimal_unit
 
 _MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES, _MOST_COLUMNS = 20, 6, 6, 200
 _FAINT = 0.01  # of the top importance; below this, a chart on its own scale would pass noise off as an effect
@@ -58,36 +59,38 @@ def _shuffled(model: FittedModel, X: Any, y: Any) -> tuple[OutOfBag, pd.DataFram
         return f"This model has no out-of-bag rows. {caution}"
     try:
         return (bags := OutOfBag(model, X, y, "oob_importance")), bags.importance(0)
-    except ValueError as refusal:
-        return f"They are not out of bag: {refusal} {caution}"
+    except ValueError:
+        return f"Out-of-bag figures need the training table, in its order, and rows that the trees left out. {caution}"
 
 
-def _out_of_bag_section(forest: FittedModel, X: Any, y: np.ndarray, errors: pd.Series) -> Markup:
+def _out_of_bag_section(forest: FittedModel, X: Any, y: np.ndarray, errors: pd.Series, unit: float) -> Markup:
     values, scored = forest.out_of_bag(X)
     answers = values[scored].argmax(axis=2) if forest.classifies else values[scored, :, 0]
     errors = errors.dropna()
     chart = Chart(scale_for(errors.index.to_numpy(), whole=True), scale_for(errors.to_numpy()))
     chart.line(errors.index.to_numpy(), errors.to_numpy(), class_colour(0))
-    curve = figure(f"{'Error rate' if forest.classifies else 'Mean squared error'} by number of trees", chart.draw())
+    measure = "Error rate" if forest.classifies else "Mean squared error"
+    curve = figure(f"{measure} by number of trees{in_units(unit)}", chart.draw())
     return _section(
         "Out-of-bag quality",
         note(f"Each of {scored.sum():,} training rows is answered only by the trees that did not see it."),
-        side_by_side([joined(quality(forest, y[scored], answers)), curve], align="end"),
+        side_by_side([joined(quality(forest, y[scored], answers, unit)), curve], align="end"),
     )
 
 
-def _importance_section(model: FittedModel, scores: np.ndarray, ranked: np.ndarray, spread: Any) -> Markup:
+def _importance_section(model: FittedModel, scores: np.ndarray, ranked: np.ndarray, spread: Any, unit: float) -> Markup:
     rows, largest = [], np.abs(scores).max() or 1.0
-    places = max(2 - int(np.floor(np.log10(largest))), 0)
+    form = f"z,.{max(2 - int(np.floor(np.log10(largest))), 0)}f" if 1e-9 < largest < 1e15 else "z.3g"
     for position in ranked[scores[ranked] != 0][:_MOST_RANKED]:
         score = scores[position]
-        words = f"{score:.1%}" if spread is None else f"{score:z,.{places}f} ± {spread[position]:,.{places}f}"
+        words = f"{score:.1%}" if spread is None else f"{score:{form}} ± {spread[position]:{form}}"
         rows.append([model.schema.names[position], words, bar(score / largest)])
     if spread is None:
         meaning = "Each column's share of the impurity removed in training. This flatters columns with many values."
     else:
         measure = "error rate" if model.classifies else "mean squared error"
-        meaning = f"The rise in a tree's out-of-bag {measure} when a column is shuffled: mean ± sd over the trees."
+        meaning = f"The rise in a tree's out-of-bag {measure} when a column is shuffled: mean ± sd over the trees"
+        meaning += f"{in_units(unit)}."
     return _section("Importance", note(meaning), table(rows), *_left_out(len(ranked), len(rows)))
 
 
@@ -137,8 +140,9 @@ def _values(column: Column, known: np.ndarray) -> str:
     if not len(known):
         return "none"
     if not column.is_coded:
-        spell = readable if column.kind == "number" else column.format
-        low, middle, high = (spell(float(value)) for value in np.sort(known)[[0, (len(known) - 1) // 2, -1]])
+        landmarks = np.sort(known)[[0, (len(known) - 1) // 2, -1]].tolist()
+        is_short = column.kind == "number" and len(set(map(readable, landmarks))) == len(set(landmarks))
+        low, middle, high = map(readable if is_short else column.format, landmarks)
         return f"{low} to {high}; median {middle}" if known.min() < known.max() else f"always {low}"
     if column.kind == "ordered":
         levels = [category_name(column, code) for code in range(len(column.categories))]
@@ -168,19 +172,21 @@ def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any) -> Itera
     if not model.is_forest:
         yield _section("The tree", picture_of(model))
 
-    judged = _shuffled(model, X, y)
+    unit = decimal_unit(np.concatenate([targets.ravel(), model.trees[0].leaves.value_amount]))
+    scaled, targets = model.in_unit(unit), targets / unit
+    judged = _shuffled(scaled, X, y if unit == 1 else targets)
     if isinstance(judged, str):
-        answers = model.winners(encoded) if model.classifies else model.values(encoded)[:, :, 0]
+        answers = model.winners(encoded) if model.classifies else scaled.values(encoded)[:, :, 0]
         title = f"Quality on the {counted(len(answers), 'row', 'rows')} given"
-        yield _section(title, note(judged), *quality(model, targets, answers))
+        yield _section(title, note(judged), *quality(model, targets, answers, unit))
         scores, spread = model.importances(), None
     else:
         bags, shuffled = judged
-        yield _out_of_bag_section(model, encoded, targets, bags.curve())
+        yield _out_of_bag_section(scaled, encoded, targets, bags.curve(), unit)
         scores, spread = shuffled["mean"].to_numpy(), shuffled["std"].to_numpy()
 
     ranked, by_column = np.argsort(-scores, kind="stable"), encoded.tocsc() if sparse.issparse(encoded) else encoded
-    yield _importance_section(model, scores, ranked, spread)
+    yield _importance_section(model, scores, ranked, spread, unit)
     yield _effects_section(model, by_column, ranked[scores[ranked] > _FAINT * np.abs(scores).max()][:_MOST_EFFECTS])
     yield _columns_section(model, by_column, ranked)
 

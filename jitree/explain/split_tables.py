@@ -10,7 +10,15 @@ import pandas as pd
 from scipy import sparse
 
 from jitree._hints import ArrayLike, TableLike
-from jitree.criteria import ENTROPY, GINI, ClassCriterionName, Criterion, RegressionCriterionName, criterion_named
+from jitree.criteria import (
+    ENTROPY,
+    GINI,
+    ClassCriterionName,
+    Criterion,
+    RegressionCriterion,
+    RegressionCriterionName,
+    criterion_named,
+)
 from jitree.data.column import Column
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, row_weights, training_weights
@@ -19,6 +27,7 @@ from jitree.estimators.multiway import MultiwayTree
 from jitree.explain.losses import Deviations, Sums, weighted_entropy
 from jitree.growing.training import Training
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+from jitree.model.units import exact_unit, unscaled
 
 _SCORES: dict[Criterion, list[str]] = {
     ENTROPY: ["gain", "split_information", "gain_ratio"],
@@ -166,15 +175,17 @@ def _table(rows: Training, method: _Method, candidates: bool) -> pd.DataFrame:
         raise ValueError(f"A split table is for one output, but y has {rows.y.shape[1]} columns.")
     X = rows.X if isinstance(rows.X, np.ndarray) else rows.X.tocsc()
     weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-    live, names, lines = weights > 0, [], []
+    live, unit, names, lines = weights > 0, exact_unit(rows.y), [], []
     for position, column in enumerate(rows.schema.columns):
-        search = _Search(column, _column(X, position)[live], rows.y[live, 0], weights[live], method)
+        search = _Search(column, _column(X, position)[live], rows.y[live, 0] / unit, weights[live], method)
         for line in search.lines(candidates):
             names.append(column.name)
             lines.append(line)
     scores = _SCORES.get(method.criterion, ["loss"])
     index = pd.Index(names, name="column", tupleize_cols=False)
     table = pd.DataFrame(lines, index, ["split", *scores, "missing"], object).astype(dict.fromkeys(scores, float))
+    if isinstance(method.criterion, RegressionCriterion):
+        table["loss"] = unscaled(table["loss"].to_numpy(), unit, method.criterion.scale_power)
     if all(type(split) is float for split in table["split"]):
         table["split"] = table["split"].astype(float)
     return table if table["missing"].notna().any() else table.drop(columns="missing")

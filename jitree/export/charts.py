@@ -1,5 +1,6 @@
 """Small SVG charts for the report. Text and axes take the page's colour, so they suit light and dark pages."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from jitree.data.column import Column
 from jitree.export.colours import LINE, series_colours
 from jitree.export.conditions import brief
 from jitree.export.markup import Markup, tag, text_width, wrapped
+from jitree.model.units import decimal_unit
 
 _WIDTH, _HEIGHT, _FONT, _ROW = 390.0, 210.0, 11.0, 19.0
 _NAMES = 150.0  # the most room that a row's name gets
@@ -23,22 +25,26 @@ class Scale(NamedTuple):
     ticks: Ticks
 
     def onto(self, start: float, end: float) -> Callable[[float], float]:
-        return lambda value: float(start + (end - start) * (value - self.low) / (self.high - self.low))
+        unit = decimal_unit(np.array([self.low, self.high]))
+        low, high = self.low / unit, self.high / unit
+        return lambda value: float(start + (end - start) * (value / unit - low) / (high - low or 1.0))
 
 
 def scale_for(values: np.ndarray, whole: bool = False) -> Scale:
     """A little wider than the values, with up to five round ticks; if `whole`, only whole numbers."""
-    low, high = float(values.min()), float(values.max())
+    size, limit = decimal_unit(values), sys.float_info.max
+    low, high = float(values.min()) / size, float(values.max()) / size
     margin = 0.05 * (high - low) if high - low > 1e-12 * abs(high) else 0.1 * abs(high) or 1.0
     low, high = low - margin, high + margin
     unit = 10.0 ** np.floor(np.log10((high - low) / 5))
     step = next(unit * factor for factor in (1, 2, 5, 10, 20) if (high - low) / (unit * factor) < 5)
     step = max(step, 1.0) if whole else step
-    ticks = (np.arange(np.ceil(low / step), high / step) * step).tolist()
+    ticks = [tick * size for tick in (np.arange(np.ceil(low / step), high / step) * step).tolist()]
+    ticks = [tick for tick in dict.fromkeys(ticks) if abs(tick) <= limit]
     texts = [brief(tick) for tick in ticks]
     if len(set(texts)) < len(texts):
         texts = [f"{tick:.14g}" for tick in ticks]
-    return Scale(low, high, list(zip(ticks, texts, strict=True)))
+    return Scale(max(low * size, -limit), min(high * size, limit), list(zip(ticks, texts, strict=True)))
 
 
 def column_scale(column: Column, values: np.ndarray) -> Scale:

@@ -111,13 +111,8 @@ class Description:
     @property
     def weight_note(self) -> str:
         """What a reader of the nodes' figures must know if the training rows differed in weight."""
-        if not self.is_weighted:
-            return ""
-        return (
-            "Shares are weighted by class or sample weights"
-            if self.classes
-            else "Values are weighted by sample weights"
-        )
+        what = "Shares are weighted by class or sample" if self.classes else "Values are weighted by sample"
+        return f"{what} weights"
 
     def walk(self, opens: Callable[[int, int], bool] = lambda node, depth: True) -> Iterator[Visit]:
         """Nodes depth first, going below the splits for which `opens(node, depth)` holds."""

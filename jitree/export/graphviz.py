@@ -51,7 +51,9 @@ class _Boxes:
         if self.described.classes:
             scale = 1.0 if self.proportion else tree.weighted_n_node_samples[node]
             return self.described.by_class(node, scale, self._row)
-        values = tree.value[node, :, 0].round(self.precision).tolist()
+        values = [
+            float(value if abs(value) > 1e16 else value.round(self.precision)) for value in tree.value[node, :, 0]
+        ]
         return str(values[0] if len(values) == 1 else values)
 
     def is_multiway(self, node: int) -> bool:
@@ -74,7 +76,7 @@ class _Boxes:
     @cached_property
     def _strengths(self) -> np.ndarray:
         """A regression node's value, or with several outputs its purity, scaled to 0..1."""
-        tree = self.described.tree
+        tree = self.described.tree.in_unit(self.described.tree.unit)
         level = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
         return (level - level.min()) / (np.ptp(level) or 1.0)
 

@@ -151,6 +151,8 @@ class _Picture:
             return []
         name, spread = described.spread
         value = f"{self._answer(node)} " * bool(visit.branches)
+        if not np.isfinite(spread[node]):  # its square is beyond float64
+            return value.split()
         return [f"{value}{name if name == 'deviance' else '±'} {brief(spread[node], 3)}"]
 
     def _answer(self, node: int) -> str:
@@ -191,8 +193,12 @@ class _Picture:
     def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """Each drawn regression node's value less and plus its spread, on a scale of 0..1 for each output."""
         name, spread = self.described.spread
-        values = self.tree.value[:, :, 0]
-        reach = spread[:, None] * (name != "deviance" and self.tree.n_outputs == 1)
+        values = self.tree.in_unit(self.tree.unit).value[:, :, 0]
+        reach = (
+            np.nan_to_num(spread[:, None], posinf=0.0)
+            / self.tree.unit
+            * (name != "deviance" and self.tree.n_outputs == 1)
+        )
         drawn = [item.node for item in self.items if item.node is not None]
         low, high = (values - reach)[drawn].min(axis=0), (values + reach)[drawn].max(axis=0)
         span = np.where(high > low, high - low, 1.0)

@@ -38,16 +38,22 @@ def _likely_gap(threshold: float) -> Gap:
     size, narrow = abs(threshold), _is_of_float32(threshold)
     if abs(float(f"{threshold:.{5 if narrow else 10}g}") - threshold) < (noise := _noise(threshold)):
         return threshold - noise, threshold + noise
+    if narrow and float(np.float32(threshold)) == threshold:  # it may be a row's own value
+        return threshold, threshold + 2e-8 * size  # no other float32 is this near
     if narrow:
-        return threshold - 2e-8 * size, threshold + 1e-14 * size  # no other float32 is this near
+        return threshold - 2e-8 * size, threshold + 1e-14 * size
     return threshold, math.nextafter(threshold, math.inf)
 
 
 def _serves(shown: float, threshold: float, low: float, high: float) -> bool:
     if low <= shown < high:
         return True
-    if low == threshold:  # as in C4.5, which cuts at a training value
-        return _is_of_float32(threshold) and float(np.float32(shown)) == threshold
+    if low == threshold:  # as in C4.5, which cuts at a training value; float32's 0.1 may still read 0.1
+        return (
+            float(f"{shown:.{DIGITS}g}") == shown
+            and _is_of_float32(threshold)
+            and float(np.float32(shown)) == threshold
+        )
     # A cut lies midway between its node's rows. A lone value at that very point is in another node.
     return abs(shown - threshold) <= _noise(threshold) < (high - low) / 4
 

@@ -97,6 +97,12 @@ class FittedModel:
         ensemble = Ensemble(chosen, Combination(len(chosen), self.combination.votes))
         return FittedModel(self.schema, self.target, ensemble, n_jobs=self.n_jobs, verbose=0)
 
+    def in_unit(self, unit: float) -> "FittedModel":
+        """This model as if its regression targets were divided by `unit`."""
+        if unit == 1:
+            return self
+        return replace(self, ensemble=Ensemble([tree.in_unit(unit) for tree in self.trees], self.combination))
+
     def encode(self, X: Any) -> Encoded:
         with notices(self.verbose):
             return self.schema.encode(X, self.name)

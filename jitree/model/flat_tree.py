@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from jitree.criteria import Criterion
+from jitree.criteria import Criterion, RegressionCriterion
 from jitree.kernels.tree import nodes
 from jitree.kernels.tree.structure import Topology, find_depths
 from jitree.model.many_classes import SparseStatistics, has_many_classes
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves, Statistics, derive
+from jitree.model.units import exact_unit
 
 
 def as_csr(*arguments: Any, **keywords: Any) -> sparse.csr_matrix:
@@ -59,6 +60,25 @@ class FlatTree:
             return replace(self, splits=splits, leaves=self.sparse_statistics.as_leaves(old[splits.link < 0])), old
         statistics = Statistics(*(field[old] for field in self.statistics))
         return self.from_statistics(splits, statistics, self.n_features, self.n_classes, self.criterion), old
+
+    def in_unit(self, unit: float) -> "FlatTree":
+        """This regression tree as if its targets were divided by `unit`.
+
+        A leaf's impurity that was beyond float64 counts as 0. What each split removes does not depend on it.
+        """
+        if unit == 1 or not isinstance(self.criterion, RegressionCriterion):
+            return self
+        power = self.criterion.scale_power
+        impurity = np.nan_to_num(self.leaves.impurity, posinf=0.0) / unit / unit ** (power - 1)
+        leaves = self.leaves._replace(impurity=impurity, value_amount=self.leaves.value_amount / unit)
+        if self.recorded is None or (power > 1 and not 1e-290 < self.impurity.max() < np.inf):  # derive lost squares
+            return replace(self, leaves=leaves, recorded=None)
+        return self.with_statistics(impurity=self.impurity / unit / unit ** (power - 1), value=self.value / unit)
+
+    @property
+    def unit(self) -> float:
+        """For `in_unit`: 1, unless the values are extreme."""
+        return exact_unit(self.leaves.value_amount)
 
     def view(self) -> "FlatTree":
         """The same arrays with no cached statistics, so that looking at a forest's tree does not grow the forest."""
@@ -154,7 +174,8 @@ class FlatTree:
 
     def importances(self, normalize: bool = True) -> np.ndarray:
         """The weighted impurity that each column's splits remove; with `normalize`, as a share of the total."""
-        loss = self.weighted_n_node_samples / self.weighted_n_node_samples[0] * self.impurity
+        tree = self.in_unit(self.unit) if normalize else self
+        loss = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0] * tree.impurity
         decrease = loss - np.bincount(self.parents()[1:], loss[1:], self.node_count)
         splits = self.feature >= 0
         totals = np.bincount(self.feature[splits], np.maximum(decrease[splits], 0.0), self.n_features)

@@ -57,7 +57,7 @@ def _sorted_column(X: Any, column: int) -> np.ndarray:
 
 def _neighbours(X: Any, schema: Schema, columns: np.ndarray, thresholds: np.ndarray) -> dict[int, np.ndarray]:
     errors = rounding_error(thresholds)
-    inexact = np.flatnonzero(errors)
+    inexact = np.flatnonzero(np.isfinite(thresholds) & (errors > 0))
     if not len(inexact):
         return {}
     inexact = inexact[np.argsort(columns[inexact])]
@@ -91,7 +91,7 @@ def take_notes(
 def guessed_notes(tree: FlatTree, is_forest: bool, bootstrap: Bootstrap | None, class_weight: Any) -> Notes:
     """For a model whose table was not at hand: an imported one, say, or an earlier release's. `tree` is its first."""
     weight, n_rows = tree.leaves.weight, tree.leaves.n_rows
-    if tree.shares_rows:  # only the root holds whole rows
+    if tree.shares_rows or tree.n_leaves == 1:  # only the root holds whole rows, or there is nothing to compare
         uneven = not np.isclose(tree.weighted_n_node_samples[0], tree.n_node_samples[0])
     else:
         uneven = _is_uneven(weight / np.maximum(n_rows, 1))

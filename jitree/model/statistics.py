@@ -107,7 +107,7 @@ def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Cr
     else:
         impurity = np.zeros(size)
         impurity[node_of] = leaves.impurity
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             _regression_impurity(splits, weight, value, impurity, criterion)
         impurity[np.isnan(impurity)] = np.inf  # a square beyond float64 has met another
     return Statistics(summed(splits, leaves.n_rows).astype(np.int64), weight, impurity, value)

@@ -8,7 +8,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.text import Text
 
 from jitree.data.column import NANOSECONDS, Column
@@ -17,6 +17,7 @@ from jitree.export.markup import wrapped
 
 # By the ticks' step, from years to seconds. Days carry their year: one in the corner misleads if the axis spans two.
 _TICKS = ["%Y", "%b\n%Y", "%d %b\n%Y", "%H:%M\n%d %b", "%H:%M", "%S.%f"]
+_DATES = np.array(["0001-01-02", "9999-12-31"], "M8[us]")  # the first and last that Matplotlib can label
 _CORNERS = ["", "", "", "%Y", "%Y-%m-%d", "%Y-%m-%d %H:%M"]
 
 
@@ -34,20 +35,31 @@ def literal(label: object, ems: float = 22, max_lines: int = 2) -> str:
     return "\n".join(wrapped(printable(label), 1.0, ems, max_lines)).replace("$", r"\$")
 
 
-def drawn_values(column: Column, values: np.ndarray) -> np.ndarray:
-    """Encoded numbers as an axis should show them: dates as dates, in their own zone; durations in days."""
+def drawn_values(column: Column, values: np.ndarray, unit: float) -> np.ndarray:
+    """Encoded numbers as an axis should show them: dates as dates, in their own zone; durations in days.
+
+    Matplotlib overflows near the limits of float64, so numbers are divided by their `decimal_unit`.
+    """
     if column.kind not in ("datetime", "duration"):
-        return values
+        return values / unit
     seconds = values / NANOSECONDS + column.origin
     if column.kind == "duration":
         return seconds / 86_400
     offset = column.decode(0.0).utcoffset()
-    return ((seconds + (offset.total_seconds() if offset else 0.0)) * 1e6).astype("M8[us]")
+    microseconds = (seconds + (offset.total_seconds() if offset else 0.0)) * 1e6
+    return np.clip(microseconds, *_DATES.astype(np.int64)).astype("M8[us]")
 
 
-def name_axis(axis: Any, column: Column, name: str) -> None:
-    axis.set_label_text(literal(name, 32) + " (days)" * (column.kind == "duration"))
+def in_unit(words: str, unit: float) -> str:
+    return words + f" (× {unit:g})" * (unit != 1)
+
+
+def name_axis(axis: Any, column: Column, name: str, unit: float) -> None:
+    axis.set_label_text(in_unit(literal(name, 32), unit) + " (days)" * (column.kind == "duration"))
     if column.kind == "datetime":
+        view = axis.get_view_interval()
+        if ((labelled := np.clip(view, *date2num(_DATES))) != view).any():
+            axis.axes.set(**{f"{axis.axis_name}lim": labelled})
         locator = AutoDateLocator(minticks=3, maxticks=8)
         axis.set_major_locator(locator)
         axis.set_major_formatter(ConciseDateFormatter(locator, None, _TICKS, _CORNERS, _TICKS))

@@ -16,7 +16,8 @@ from jitree.export.conditions import brief, readable
 from jitree.export.describe import counted, encode_one
 from jitree.export.names import output_labels
 from jitree.model.fitted import Estimator, fitted
-from jitree.plot.canvas import axes, drawn_values, finished, legend, literal, name_axis
+from jitree.model.units import decimal_unit
+from jitree.plot.canvas import axes, drawn_values, finished, in_unit, legend, literal, name_axis
 
 _MOST_CURVES = 6
 
@@ -201,6 +202,9 @@ def partial_dependence(
     measure = "probability" if taken.classifies else "prediction"
     measure = dependence.answer_title(taken, chosen[0]) if len(chosen) == 1 else measure
 
+    height = decimal_unit(means)
+    means, measure = means / height, in_unit(measure, height)
+
     if described.is_coded:
         ax = _rows_of_bars(ax, [literal(described.format(code)) for code in grid], len(chosen) > 1)
         keys = [ax.plot(means[:, answer], range(len(grid)), "o", color=colours[answer])[0] for answer in chosen]
@@ -208,12 +212,13 @@ def partial_dependence(
         ax.set(xlabel=literal(f"Mean {measure}", 26), ylabel=literal(name, 16))
         ax.set_title(effect.caveat, fontsize="medium")
     else:
-        ax = axes(ax)
+        ax, unit = axes(ax), decimal_unit(grid)
+        across = drawn_values(described, grid[known], unit)
         for answer in chosen:
             colour = colours[answer]
-            keys += ax.plot(drawn_values(described, grid[known]), means[known, answer], marker=".", color=colour)
+            keys += ax.plot(across, means[known, answer], marker=".", color=colour)
             blank = [ax.axhline(mean, color=colour, linestyle=":") for mean in means[~known, answer]]
-        name_axis(ax.xaxis, described, name)
+        name_axis(ax.xaxis, described, name, unit)
         ax.set_ylabel(literal(f"Mean {measure}"))
         keys += blank
     if len(keys) > 1:

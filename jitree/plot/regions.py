@@ -16,7 +16,8 @@ from jitree.export.colours import class_colour
 from jitree.export.markup import text_width
 from jitree.export.names import class_labels, output_labels
 from jitree.model.fitted import Estimator, fitted
-from jitree.plot.canvas import axes, drawn_values, finished, legend, literal, name_axis
+from jitree.model.units import decimal_unit
+from jitree.plot.canvas import axes, drawn_values, finished, in_unit, legend, literal, name_axis
 
 _MOST_POINTS = 3000
 _MOST_KEYS = 12
@@ -29,6 +30,7 @@ class _Axis(NamedTuple):
     edges: np.ndarray  # of the cells, as drawn
     points: np.ndarray  # the rows, as drawn
     shown: np.ndarray  # which rows have a place on it
+    unit: float = 1.0
 
 
 def _axis(column: Column, name: str, values: np.ndarray, resolution: int, seed: int) -> _Axis:
@@ -40,11 +42,14 @@ def _axis(column: Column, name: str, values: np.ndarray, resolution: int, seed: 
         jitter = np.random.default_rng(seed).uniform(-0.3, 0.3, len(values))
         places = np.searchsorted(codes, values) + jitter
         return _Axis(codes, np.arange(len(codes) + 1) - 0.5, places, np.isin(values, codes))
-    low, high = values[shown].min(), values[shown].max()
+    unit, least = decimal_unit(values), values[shown].min()
+    low, high = least / unit, values[shown].max() / unit
     margin = 0.05 * (high - low) or 0.5
     edges = np.linspace(low - margin, high + margin, resolution + 1)
-    points = drawn_values(column, np.where(shown, values, low))
-    return _Axis((edges[:-1] + edges[1:]) / 2, drawn_values(column, edges), points, shown)
+    with np.errstate(over="ignore"):  # a margin past the largest float is infinity, which a tree takes
+        grid = (edges[:-1] + edges[1:]) / 2 * unit
+    points = drawn_values(column, np.where(shown, values, least), unit)
+    return _Axis(grid, drawn_values(column, edges, 1.0), points, shown, unit)
 
 
 def _typical(column: Column, values: np.ndarray) -> float:
@@ -114,7 +119,9 @@ def decision_regions(
 
     line = np.tile(list(map(_typical, schema.columns, rows.T)), (len(across.grid), 1))
     line[:, pair[0]] = across.grid
-    lines = answers_along(taken, line, pair[1], up.grid)
+    unit = decimal_unit(taken.trees[0].leaves.value_amount)
+    truth = None if truth is None else truth / unit
+    lines = answers_along(taken.in_unit(unit), line, pair[1], up.grid)
     surface = np.array([own.argmax(axis=1) if taken.classifies else own[:, 0] for own in lines])
 
     ax = axes(ax, 4.8)
@@ -132,7 +139,7 @@ def decision_regions(
 
     for axis, position, side in ((ax.xaxis, pair[0], across), (ax.yaxis, pair[1], up)):
         column = schema.columns[position]
-        name_axis(axis, column, schema.names[position])
+        name_axis(axis, column, schema.names[position], side.unit)
         if column.is_coded:
             labels = [literal(column.format(code), 10, 1) for code in side.grid]
             crowded = axis is ax.xaxis and len(labels) * max(text_width(label + " ", 1.0) for label in labels) > 26
@@ -142,7 +149,7 @@ def decision_regions(
         keys = [Line2D([], [], marker="o", linestyle="", color=class_colour(code)) for code in present]
         legend(ax, keys, [names[code] for code in present], output_labels(taken)[0])
     else:
-        scale = ax.figure.colorbar(mesh, ax=ax, label=literal(output_labels(taken)[0]))
+        scale = ax.figure.colorbar(mesh, ax=ax, label=in_unit(literal(output_labels(taken)[0]), unit))
         finished(scale.ax)
     if schema.n_columns > 2:
         ax.set_title("Other columns held at typical values", fontsize="medium")

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitree.criteria import RegressionCriterion
 from jitree.growing.pruning.outcome import Log, Pruned, PruningCurve
-from jitree.growing.pruning.validation import ValidationLoss
+from jitree.growing.pruning.validation import ValidationLoss, unit_for
 from jitree.growing.training import Training
 from jitree.kernels.pruning.validation import CLOSE
 from jitree.kernels.pruning.weakest_link import NEVER, Links, find_weakest_links
 from jitree.model.flat_tree import FlatTree
+from jitree.model.units import unscaled
 
 _SAME = 1 + 1e-10  # alphas and losses in this ratio differ only by rounding
 
@@ -20,23 +22,32 @@ class PruningPath(NamedTuple):
 
     tree: FlatTree
     node: np.ndarray
-    alpha: np.ndarray
-    risk: np.ndarray
+    scaled_alpha: np.ndarray  # this and the next are for the targets divided by `unit`
+    scaled_risk: np.ndarray
     leaves: np.ndarray
     closed_at: np.ndarray  # by node
+    unit: float
+
+    @property
+    def alpha(self) -> np.ndarray:
+        return unscaled(self.scaled_alpha, self.unit, _power(self.tree))
+
+    @property
+    def risk(self) -> np.ndarray:
+        return unscaled(self.scaled_risk, self.unit, _power(self.tree))
 
     def step_for(self, alpha: np.ndarray | float) -> np.ndarray:
-        """The smallest subtree that is best at this alpha; as in scikit-learn, 0 prunes nothing."""
-        return np.where(alpha > 0, np.searchsorted(self.alpha, alpha * _SAME, side="right") - 1, 0)
+        """The smallest subtree that is best at this scaled alpha; as in scikit-learn, 0 prunes nothing."""
+        return np.where(alpha > 0, np.searchsorted(self.scaled_alpha, alpha * _SAME, side="right") - 1, 0)
 
     def candidates(self) -> np.ndarray:
         """The steps that some alpha selects."""
-        return np.unique(self.step_for(self.alpha))
+        return np.unique(self.step_for(self.scaled_alpha))
 
     def losses(self, validation: ValidationLoss) -> np.ndarray:
         splits = np.flatnonzero(self.closed_at != NEVER)[::-1]
         order = splits[np.argsort(self.closed_at[splits], kind="stable")]
-        by_step = np.bincount(self.closed_at[order], validation.decide(order, CLOSE), len(self.alpha))
+        by_step = np.bincount(self.closed_at[order], validation.decide(order, CLOSE), len(self.node))
         return np.maximum(validation.first_loss + np.cumsum(by_step), 0.0)
 
     def cut(self, step: int, measure: str, scores: np.ndarray, std_error: np.ndarray | None = None) -> Pruned:
@@ -51,13 +62,19 @@ class PruningPath(NamedTuple):
         )
 
 
-def weakest_links(tree: FlatTree) -> PruningPath:
-    size, weight = tree.node_count, tree.weighted_n_node_samples
+def _power(tree: FlatTree) -> int:
+    return tree.criterion.scale_power if isinstance(tree.criterion, RegressionCriterion) else 1
+
+
+def weakest_links(tree: FlatTree, unit: float | None = None) -> PruningPath:
+    unit = unit or tree.unit
+    size, scaled = tree.node_count, tree.in_unit(unit)
+    weight = scaled.weighted_n_node_samples
     links = Links(
         parent=tree.parents().astype(np.int32),
         first_child=tree.splits.link,
         n_children=tree.splits.child_counts(),
-        risk=weight / weight[0] * tree.impurity,
+        risk=weight / weight[0] * scaled.impurity,
         closed_at=np.full(size, NEVER, np.int32),
         **{name: np.zeros(size, np.int32) for name in ("step_node", "step_leaves", "n_leaves", "heap")},
         **{name: np.zeros(size) for name in ("step_alpha", "step_risk", "branch_risk", "key")},
@@ -66,12 +83,13 @@ def weakest_links(tree: FlatTree) -> PruningPath:
     node, alpha, risk, leaves = (
         part[: links.n_steps] for part in (links.step_node, links.step_alpha, links.step_risk, links.step_leaves)
     )
-    return PruningPath(tree, node, alpha, risk, leaves, links.closed_at)
+    return PruningPath(tree, node, alpha, risk, leaves, links.closed_at, unit)
 
 
 def by_alpha(tree: FlatTree, alpha: float) -> Pruned:
     path = weakest_links(tree)
-    return path.cut(int(path.step_for(alpha)), "impurity", path.risk)
+    scaled = float(alpha) / path.unit / path.unit ** (_power(tree) - 1)
+    return path.cut(int(path.step_for(scaled)), "impurity", path.risk)
 
 
 def _smallest_within(path: PruningPath, losses: np.ndarray, std_error: np.ndarray) -> int:
@@ -82,7 +100,7 @@ def _smallest_within(path: PruningPath, losses: np.ndarray, std_error: np.ndarra
 
 
 def by_best_subtree(tree: FlatTree, rows: Training) -> Pruned:
-    path, validation = weakest_links(tree), ValidationLoss(tree, rows)
+    path, validation = weakest_links(tree), ValidationLoss(tree, rows, unit_for(tree, rows))
     losses = path.losses(validation)
     return path.cut(_smallest_within(path, losses, np.zeros_like(losses)), validation.measure, validation.score(losses))
 
@@ -90,20 +108,23 @@ def by_best_subtree(tree: FlatTree, rows: Training) -> Pruned:
 def by_cross_validation(tree: FlatTree, folds: Iterable[tuple[FlatTree, Training]]) -> Pruned:
     """Each subtree is judged by the folds' trees, pruned at the geometric mean of the range of alphas that picks it."""
     path = weakest_links(tree)
-    lowest = path.alpha[path.step_for(path.alpha)]
-    following = np.append(path.alpha, np.inf)[np.searchsorted(path.alpha, lowest * _SAME, side="right")]
+    alpha, unit = path.scaled_alpha, path.unit
+    lowest = alpha[path.step_for(alpha)]
+    following = np.append(alpha, np.inf)[np.searchsorted(alpha, lowest * _SAME, side="right")]
     with np.errstate(invalid="ignore"):
         typical = np.where(lowest > 0, np.sqrt(lowest) * np.sqrt(following), 0.0)
     typical[-1] = np.inf
+    weight_unit = np.ldexp(1.0, np.frexp(tree.leaves.weight.max())[1] - 1)  # a power of two, so no digit changes
     moments, weights = np.zeros((2, len(typical))), []
     for grown, rows in folds:
-        own_path, validation = weakest_links(grown), ValidationLoss(grown, rows)
+        own_path, validation = weakest_links(grown, unit), ValidationLoss(grown, rows, unit)
         losses = own_path.losses(validation)
         all_or_nothing = validation.classifies and grown.n_outputs == 1
-        squares = losses if all_or_nothing else own_path.losses(ValidationLoss(grown, rows, power=2))
-        weights.append(np.ones(rows.n_rows) if rows.weights is None else rows.weights)
+        squares = losses if all_or_nothing else own_path.losses(ValidationLoss(grown, rows, unit, power=2))
+        weights.append((np.ones(rows.n_rows) if rows.weights is None else rows.weights) / weight_unit)
         moments += weights[-1].sum() * np.array([losses, squares])[:, own_path.step_for(typical)]
     every = np.concatenate(weights)
     mean, square = moments / every.sum()
     std_error = np.sqrt(np.maximum(square - mean**2, 0.0) * np.sum((every / every.sum()) ** 2))
-    return path.cut(_smallest_within(path, mean, std_error), validation.measure, validation.score(mean), std_error)
+    step = _smallest_within(path, mean, std_error)
+    return path.cut(step, validation.measure, validation.score(mean), validation.unscaled(std_error))

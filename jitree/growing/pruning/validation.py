@@ -1,6 +1,7 @@
 """Setting rows aside, scoring a tree on them as it changes, and the two methods that prune node by node."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,7 @@ from jitree.kernels.pruning import validation as kernels
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.flat_tree import FlatTree
+from jitree.model.units import exact_unit, unscaled
 
 _MEASURES = {
     kernels.MISCLASSIFIED: "accuracy",
@@ -58,10 +60,19 @@ def folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Training, Tr
         yield training.take(kept), training.take(held)
 
 
-class ValidationLoss:
-    """A tree's mean loss on some rows. It starts whole or, if `folded`, as its root alone."""
+def unit_for(tree: FlatTree, rows: Training) -> float:
+    """A unit for the targets in which neither the tree's impurities nor its losses on these rows overflow."""
+    return exact_unit(np.append(tree.leaves.value_amount, rows.y))
 
-    def __init__(self, tree: FlatTree, rows: Training, folded: bool = False, power: int = 1) -> None:
+
+class ValidationLoss:
+    """A tree's mean loss on some rows. It starts whole or, if `folded`, as its root alone.
+
+    Losses are of the targets divided by `unit`; `score` and `unscaled` undo that.
+    """
+
+    def __init__(self, tree: FlatTree, rows: Training, unit: float, folded: bool = False, power: int = 1) -> None:
+        tree, rows, self._unit = tree.in_unit(unit), replace(rows, y=rows.y / unit), unit
         size, width, self.classifies = tree.node_count, tree.n_outputs * tree.max_n_classes, tree.criterion.classifies
         measure = kernels.ABSOLUTE if tree.criterion.centre == "median" else kernels.SQUARED
         weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
@@ -108,13 +119,17 @@ class ValidationLoss:
         self._run(kernels.decide, len(order))
         return job.change
 
+    def unscaled(self, loss: np.ndarray) -> np.ndarray:
+        return unscaled(loss, self._unit, 2 if self._job.measure == kernels.SQUARED else 1)
+
     def score(self, loss: np.ndarray) -> np.ndarray:
-        return np.clip(1.0 - loss, 0.0, 1.0) if self.classifies else np.maximum(loss, 0.0)
+        return np.clip(1.0 - loss, 0.0, 1.0) if self.classifies else self.unscaled(np.maximum(loss, 0.0))
 
 
 def by_validation(tree: FlatTree, rows: Training, top_down: bool) -> Pruned:
     """Pre-pruning opens a split only if that is strictly better; reduced-error pruning closes one only if it is."""
-    validation, order = ValidationLoss(tree, rows, folded=top_down), np.flatnonzero(tree.children[:, 1])
+    validation = ValidationLoss(tree, rows, unit_for(tree, rows), folded=top_down)
+    order = np.flatnonzero(tree.children[:, 1])
     order = order if top_down else order[::-1]
     change = validation.decide(order, kernels.OPEN_IF_BETTER if top_down else kernels.CLOSE_IF_BETTER)
     order, change = order[~np.isnan(change)], change[~np.isnan(change)] * (-1 if top_down else 1)
