@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn import ensemble, metrics
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 
 import jitree
@@ -206,3 +207,14 @@ def test_files_are_far_smaller_than_scikit_learns_pickles(name, kind, ratio, tmp
     theirs = getattr(ensemble, kind)(4, random_state=0).fit(codes, y)
     jitree.save(getattr(jitree, kind)(4, random_state=0).fit(X, y), tmp_path / "model")
     assert len(pickle.dumps(theirs)) >= ratio * (tmp_path / "model").stat().st_size
+
+
+def test_a_wrapper_is_not_sent_to_from_sklearn_which_would_refuse_it(tmp_path):
+    wrapper = CalibratedClassifierCV(jitree.DecisionTreeClassifier())
+    for call, advice in (
+        (lambda: jitree.save(wrapper, tmp_path / "m"), "pickle"),
+        (lambda: jitree.export_text(wrapper), "wraps"),
+    ):
+        with pytest.raises(TypeError, match=advice) as refusal:
+            call()
+        assert "from_sklearn" not in str(refusal.value)

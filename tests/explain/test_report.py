@@ -9,6 +9,7 @@ from sklearn import metrics
 
 import jitree
 from tests.support import samples
+from tests.support.everyone import make
 
 
 def words(page):
@@ -53,6 +54,7 @@ def test_other_rows_are_never_called_out_of_bag(n):
     text = words(jitree.report(forest, X, y))
     assert f"Quality on the {n} rows given" in text and "Out-of-bag quality" not in text
     assert f"{forest.score(X, y):.1%} accuracy" in text and "(others)" in text
+    assert "oob_importance" not in text and "X has" not in text
 
 
 @pytest.mark.parametrize("kind", samples.KINDS)
@@ -87,3 +89,30 @@ def test_odd_tables_have_finite_charts(name, X, y):
     page = jitree.report(getattr(jitree, name)(4, random_state=0).fit(X, y), X, y)
     assert "Columns as understood" in page
     assert not re.search(r"\b(nan|inf)", "".join(re.findall("<[^>]*>", page)))
+
+
+@pytest.mark.parametrize("column", samples.EXTREMES)
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "RandomForestRegressor"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_extreme_columns_have_finite_charts(name, column):
+    X, y = samples.extreme(column)
+    page = jitree.report(make(name).fit(X, y), X, y)
+    assert "<polyline" in page.partition("Strongest effects")[2] and not re.search(r"\b(nan|inf)\b", page)
+
+
+@pytest.mark.parametrize("size", [1e80, 1e-80, 1e300, 1e-300])
+@pytest.mark.parametrize("name", ["DecisionTreeRegressor", "RandomForestRegressor"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_extreme_targets_score_as_ordinary_ones(name, size):
+    X, _, y = samples.messy()
+    plain, model = (make(name, max_depth=3).fit(X, y * own) for own in (1, size))
+    page = jitree.report(model, X, y * size)
+    assert re.search(r"\S+ R²", words(jitree.report(plain, X, y)))[0] in words(page)
+    assert not re.search(r"\b(nan|inf)\b|[\d,]{30}", page)
+    assert model.feature_importances_ == pytest.approx(plain.feature_importances_)
+
+
+def test_a_narrow_range_keeps_its_digits():
+    X, y = pd.DataFrame({"lon": [151.20929, 151.20933, 151.20944]}), [0, 0, 1]
+    page = jitree.report(jitree.DecisionTreeClassifier().fit(X, y), X, y)
+    assert "151.20929 to 151.20944; median 151.20933" in page

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import xlogy
 
 from jitree import ID3Classifier, RandomForestClassifier, datasets, explain_node, impurity, split_table
 from tests.support import random_tables
@@ -49,6 +50,32 @@ def test_binary_splits_equal_brute_force(criterion, style, seed):
         left = X[name] <= split if name == "number" else X[name].isin(list(split))
         left |= X[name].isna() & (side == ["left"])
         assert score == pytest.approx(loss_of(left.to_numpy(), y, weights, criterion))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("style", ["subset", "one_vs_rest"])
+def test_poisson_splits_equal_brute_force(style, seed):
+    """The loss is half the deviance, and no side may have a mean of zero."""
+
+    def loss(left):
+        means = np.where(left, *(np.average(y[side], weights=weights[side]) for side in (left, ~left)))
+        return weights @ (xlogy(y, y / means) - y + means) if means.all() else np.inf
+
+    X, y, weights = random_table(seed)
+    y = y * (X["number"] != 0).to_numpy()
+    options = {"sample_weight": weights, "categorical_split": style}
+    best = split_table(X, y, "poisson", **options)["loss"]
+    for name, x in X.items():
+        assert best[name] == pytest.approx(min(map(loss, every_left_side(x, 2 if style == "subset" else 1))))
+    for name, split, score, *side in split_table(X, y, "poisson", candidates=True, **options).itertuples():
+        left = X[name] <= split if name == "number" else X[name].isin(list(split))
+        assert score == pytest.approx(loss((left | X[name].isna() & (side == ["left"])).to_numpy()))
+
+
+@pytest.mark.parametrize("size", [1e300, 1e-300])
+def test_extreme_targets_have_the_same_best_splits(size):
+    X, y, _ = random_table(0)
+    assert split_table(X, y * size, "squared_error")["split"].equals(split_table(X, y, "squared_error")["split"])
 
 
 @pytest.mark.parametrize("seed", range(4))

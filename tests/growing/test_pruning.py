@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
 from sklearn import tree as sklearn_tree
@@ -234,3 +235,24 @@ def test_bad_requests():
             model.fit(X, y, **held)
     with pytest.warns(jitree.DataWarning, match="not used"):
         make("cart").fit(X, y, X_val=X, y_val=y)
+
+
+@pytest.mark.parametrize("power", [266, -266, 996, -996])
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
+@pytest.mark.parametrize("pruning", ["cost_complexity", "reduced_error", "pre"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_size_of_the_targets_does_not_change_what_is_pruned(pruning, criterion, power):
+    """These powers of two are near 1e80 and 1e300, and change no digit."""
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    y, size = 8 + 2 * np.sign(X[:, 0]) + np.sign(X[:, 1]) + np.random.default_rng(1).normal(size=120), 2.0**power
+    options = {"criterion": criterion, "pruning": pruning, "cv": 3, "min_samples_leaf": 3, "random_state": 0}
+    plain, model = (jitree.DecisionTreeRegressor(**options).fit(X, y * own) for own in (1, size))
+    assert 1 < model.get_n_leaves() == plain.get_n_leaves() < 30
+    assert model.predict(X) / size == pytest.approx(plain.predict(X))
+    if abs(power) < 500:
+        figures = model.pruning_curve_.filter(["score", "std_error"])
+        scaled = figures / size ** (1 if criterion == "absolute_error" else 2)
+        pd.testing.assert_frame_equal(scaled, plain.pruning_curve_[figures.columns])
+    if abs(power) < 500 and pruning == "cost_complexity":
+        same = jitree.DecisionTreeRegressor(**options | {"pruning": None, "ccp_alpha": model.ccp_alpha_})
+        assert same.fit(X, y * size).get_n_leaves() == model.get_n_leaves()

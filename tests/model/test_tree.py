@@ -1,5 +1,6 @@
 """`Tree`, as users read it."""
 
+import copy
 import dataclasses
 import pickle
 from pathlib import Path
@@ -7,7 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
 
 import jitree
 from tests.support.everyone import each, make, shares_missing_rows
@@ -75,3 +79,61 @@ def test_a_tree_that_format_1_pickled_on_its_own_opens():
     assert type(tree) is jitree.Tree and tree.test(0).categories == (0,)  # it has codes, and no names for them
     for field in ("feature", "threshold", "children_right", "value", "impurity", "missing_go_to_left"):
         assert_array_equal(getattr(tree, field), getattr(twin, field))
+
+
+def assert_read_only(tree):
+    arrays = {name: getattr(tree, name, None) for name in dir(tree) if not name.startswith("_")}
+    arrays = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+    assert len(arrays) >= 8
+    for name, array in arrays.items():
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 9
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            array.setflags(write=True)
+        with pytest.raises(AttributeError, match="read-only"):
+            setattr(tree, name, array.copy())
+
+
+@each()
+def test_no_array_of_a_tree_can_be_edited(kind, rng, tmp_path):
+    model = make(kind, ccp_alpha=0.002).fit(*table(rng))
+    jitree.save(model, tmp_path / "model")
+    for own in (model, jitree.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        tree = getattr(own, "estimators_", [own])[0].tree_
+        for same in (tree, copy.deepcopy(tree), pickle.loads(pickle.dumps(tree))):
+            assert_read_only(same)
+
+
+def test_an_imported_tree_shares_nothing_with_the_original(rng):
+    X = rng.normal(size=(50, 2))
+    original = DecisionTreeClassifier(random_state=0).fit(X, X[:, 0] > 0)
+    model = jitree.from_sklearn(original)
+    original.tree_.threshold[0], original.tree_.value[:] = 9, 0
+    assert_read_only(model.tree_)
+    assert_array_equal(model.predict(X), X[:, 0] > 0)
+
+
+@each(among=["DecisionTreeClassifier", "RandomForestClassifier"])
+def test_the_arrays_that_calls_return_are_the_callers_own(kind, rng):
+    X, y = table(rng)
+    model = make(kind).fit(X, y)
+
+    def results():
+        shap, samples = jitree.shap_values(model, X[:5]), getattr(model, "estimators_samples_", [])
+        answers = model.predict_proba(X[:5]), model.predict_proba_one(X.iloc[0]), model.predict(X), model.apply(X)
+        return [*answers, model.feature_importances_, shap.values, shap.base_values, *samples]
+
+    before = copy.deepcopy(results())
+    for array in results():
+        array[:] = 7
+    np.testing.assert_equal(results(), before)
+
+
+@pytest.mark.parametrize(("setting", "expected"), [("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)])
+def test_sparse_results_follow_scikit_learns_setting(setting, expected, rng):
+    X, y = table(rng, 50)
+    forest = make("RandomForestClassifier").fit(X, y)
+    with sklearn.config_context(sparse_interface=setting):
+        results = [forest.decision_path(X)[0], forest[0].decision_path(X)]
+        results += [jitree.proximity(forest, X, n_neighbors) for n_neighbors in (3, None)]
+    assert set(map(type, results)) == {expected}

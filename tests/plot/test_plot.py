@@ -130,3 +130,15 @@ def test_bad_arguments_are_named(forest):
     }.items():
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+@pytest.mark.parametrize("column", samples.EXTREMES)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_extreme_columns_and_targets_are_drawn(column):
+    X, y = samples.extreme(column)
+    model, (left, right) = jitree.DecisionTreeRegressor().fit(X, y * 1e308), Figure().subplots(1, 2)
+    plot.partial_dependence(model, X, "x", ax=left)
+    plot.decision_regions(model, X, y * 1e308, resolution=20, ax=right).figure.draw_without_rendering()
+    assert left.lines[0].get_ydata() == pytest.approx([0, 0, 1]) and "× 1e+308" in left.get_ylabel()
+    assert np.isfinite([*left.get_xlim(), *right.get_xlim()]).all()
+    assert ("×" in left.get_xlabel()) == (column != "all dates")

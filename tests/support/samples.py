@@ -61,3 +61,17 @@ def many_ways(n_ways=40):
 @cache
 def deep(n=5001):
     return jitree.DecisionTreeClassifier().fit(np.arange(n, dtype=float)[:, None], np.arange(n) % 2)
+
+
+_LARGEST = np.finfo(float).max
+EXTREMES = {
+    "a placeholder": [0.0, 1.0, _LARGEST],
+    "both limits": [-_LARGEST, 0.0, _LARGEST],
+    "at the limit": [_LARGEST * (1 - 2e-15), _LARGEST * (1 - 1e-15), _LARGEST],
+    "subnormal": [0.0, 5e-324, 1e-323],
+    "all dates": np.array(["0001-01-01", "2020-01-01", "9999-12-31"], "M8[s]"),
+}
+
+
+def extreme(column):
+    return pd.DataFrame({"x": np.repeat(EXTREMES[column], 8), "z": np.arange(24) % 2}), np.repeat([0, 0, 1], 8)
