@@ -10,14 +10,19 @@ DIGITS = 6  # the significant digits that views print when more are not needed
 Gap = tuple[float, float]  # any threshold in [low, high) parts the rows alike
 
 
+def may_move(thresholds: np.ndarray) -> np.ndarray:
+    """Whole numbers and halves are printed exactly."""
+    size = np.minimum(np.abs(thresholds), 1e14)
+    return np.isfinite(thresholds) & ((size == 1e14) | (2 * size != np.rint(2 * size)))
+
+
 def rounding_error(thresholds: np.ndarray) -> np.ndarray:
     """At most how far printing moves each. Views keep a whole part, and two decimals, even past `DIGITS`."""
     size = np.abs(thresholds)
     with np.errstate(all="ignore"):
         step = 10.0 ** (np.floor(np.log10(size)) + 1 - DIGITS)
         step = np.where(size < 1e16, np.minimum(step, 0.01), step)
-        error = np.fmin(np.abs(np.rint(size / step) * step - size) + 1e-14 * size, size)
-        return np.where((size < 1e14) & (2 * size == np.rint(2 * size)), 0.0, error)
+        return np.fmin(np.abs(np.rint(size / step) * step - size) + 1e-14 * size, size)
 
 
 def _is_of_float32(threshold: float) -> bool:

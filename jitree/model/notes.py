@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitree.data.schema import Encoded, Schema
+from jitree.kernels.table.matrix import as_matrix
+from jitree.kernels.tree import nodes
+from jitree.kernels.tree.neighbours import REACH, CutNeighbours, find_cut_neighbours
 from jitree.model.bootstrap import Bootstrap
-from jitree.model.digits import Gap, rounding_error
+from jitree.model.digits import Gap, may_move, rounding_error
 from jitree.model.flat_tree import FlatTree
 
-_MOST_NODES = 1 << 14  # of the trees after the first; checking all of a large forest's cuts would slow its fit
+_MOST_NODES = 1 << 12  # of the trees after the first; checking all of a large forest's cuts would slow its fit
 
 
 class Notes(NamedTuple):
@@ -26,8 +29,10 @@ class Notes(NamedTuple):
         if tree >= self.n_checked:
             return None
         values: Any = self.neighbours.get(column, ())
-        above = bisect_right(values, threshold)
-        return float(values[above - 1]) if above else -np.inf, float(values[above]) if above < len(values) else np.inf
+        above, reach = bisect_right(values, threshold), REACH * abs(threshold)
+        low = float(values[above - 1]) if above else -np.inf
+        high = float(values[above]) if above < len(values) else np.inf
+        return max(low, threshold - reach), min(high, threshold + reach)
 
     def with_more_trees(self, later: "Notes") -> "Notes":
         """After a warm start, perhaps on other rows. The first trees keep what was noted of their own."""
@@ -49,29 +54,34 @@ def _weighs_draws(bootstrap: Bootstrap | None) -> bool:
     return bootstrap is not None and (bootstrap.balanced or _is_uneven(bootstrap.weights))
 
 
-def _sorted_column(X: Any, column: int) -> np.ndarray:
-    if isinstance(X, np.ndarray):
-        return np.sort(X[:, column])
-    return np.sort(np.append(X.data[X.indptr[column] : X.indptr[column + 1]], 0))
+def _inexact_cuts(trees: Sequence[FlatTree], schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and thresholds of the cuts that printing may move, by column and then ascending."""
+    fields = ((tree.feature, tree.threshold, tree.splits.rule) for tree in trees)
+    feature, threshold, rule = map(np.concatenate, zip(*fields, strict=True))
+    own = np.flatnonzero((feature >= 0) & (rule & nodes.KIND == nodes.CUT))
+    cuts = [(feature[own], threshold[own])]
+    if (rule & nodes.SURROGATES).any():
+        cuts += [each for tree in trees for each in tree.splits.surrogate_cuts()]
+    columns, thresholds = map(np.concatenate, zip(*cuts, strict=True))
+    is_number = np.ones(schema.n_columns, bool)
+    is_number[list(schema.special)] = False  # dates and ordered categories are printed exactly
+    order = np.flatnonzero(is_number[columns] & may_move(thresholds))
+    order = order[np.argsort(thresholds[order])]
+    order = order[np.argsort(columns[order].astype(np.min_scalar_type(schema.n_columns)), kind="stable")]
+    return columns[order], thresholds[order]
 
 
-def _neighbours(X: Any, schema: Schema, columns: np.ndarray, thresholds: np.ndarray) -> dict[int, np.ndarray]:
-    errors = rounding_error(thresholds)
-    inexact = np.flatnonzero(np.isfinite(thresholds) & (errors > 0))
-    if not len(inexact):
+def _neighbours(X: Encoded, columns: np.ndarray, cuts: np.ndarray) -> dict[int, np.ndarray]:
+    if not len(cuts):
         return {}
-    inexact = inexact[np.argsort(columns[inexact])]
-    used, starts = np.unique(columns[inexact], return_index=True)
-    X, found = X if isinstance(X, np.ndarray) else X.tocsc(), {}
-    for column, own in zip(used.tolist(), np.split(inexact, starts[1:]), strict=True):
-        if column in schema.special:  # dates and ordered categories are printed exactly
-            continue
-        values, cuts, reach = _sorted_column(X, column).astype(np.float64, copy=False), thresholds[own], errors[own]
-        above = values.searchsorted(cuts, "right")
-        sides = values.take([above - 1, above], mode="clip")
-        if (near := (np.abs(sides / 2 - cuts / 2) <= reach / 2).any(axis=0)).any():
-            found[column] = np.unique(sides[:, near][~np.isnan(sides[:, near])])
-    return found
+    start, sides = columns.searchsorted(np.arange(X.shape[1] + 1)), np.full((2, len(cuts)), [[-np.inf], [np.inf]])
+    job = CutNeighbours(table=as_matrix(X), cuts=cuts, start=start.astype(np.int32), below=sides[0], above=sides[1])
+    job.marks = np.zeros(2 << max(len(cuts), 256).bit_length(), np.int64)
+    find_cut_neighbours(job)
+    distances = np.abs(sides / 2 - cuts / 2)  # halves, which cannot overflow
+    kept = (distances <= rounding_error(cuts) / 2).any(axis=0) & (distances <= REACH * np.abs(cuts))
+    spans = {column: slice(start[column], start[column + 1]) for column in set(columns[kept.any(axis=0)].tolist())}
+    return {column: np.unique(sides[:, span][kept[:, span]]) for column, span in sorted(spans.items())}
 
 
 def take_notes(
@@ -82,10 +92,8 @@ def take_notes(
     bootstrap: Bootstrap | None = None,
 ) -> Notes:
     n_checked = 1 + int(np.searchsorted(np.cumsum([tree.node_count for tree in trees[1:]]), _MOST_NODES, "right"))
-    columns, thresholds = map(np.concatenate, zip(*(tree.splits.cuts() for tree in trees[:n_checked]), strict=True))
-    return Notes(
-        _is_uneven(weights) or _weighs_draws(bootstrap), n_checked, _neighbours(X, schema, columns, thresholds)
-    )
+    neighbours = _neighbours(X, *_inexact_cuts(trees[:n_checked], schema))
+    return Notes(_is_uneven(weights) or _weighs_draws(bootstrap), n_checked, neighbours)
 
 
 def guessed_notes(tree: FlatTree, is_forest: bool, bootstrap: Bootstrap | None, class_weight: Any) -> Notes:

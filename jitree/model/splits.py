@@ -1,5 +1,6 @@
 """A tree's structure and tests as flat arrays (see kernels/tree/nodes.py), and one test as a Python value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -142,20 +143,15 @@ class Splits(NamedTuple):
     def sends_missing_left(self) -> np.ndarray:
         return (self.link >= 0) & (self.rule & nodes.MISSING_RIGHT == 0)
 
-    def cuts(self) -> tuple[np.ndarray, np.ndarray]:
-        """The columns and thresholds of all the cuts, surrogates included."""
-        kind = self.rule & nodes.KIND
-        own = (self.link >= 0) & (kind == nodes.CUT)
-        columns, thresholds, details = self.feature[own], self.threshold[own], self.details
-        if len(backed := np.flatnonzero(self.rule & nodes.SURROGATES)):
-            first, width = self.detail[backed], np.where(kind[backed] == nodes.OBLIQUE, nodes.TERM, 1)
-            start, end = first + nodes.HEADER + width * details[first + 1], first + details[first]
-            while len(at := start[start < end].astype(np.int64)):  # a surrogate of every node at a time
-                n_codes, end = details[at + 4] + details[at + 5], end[start < end]
-                columns = np.append(columns, details[at[n_codes == 0]].astype(np.int32))
-                thresholds = np.append(thresholds, details[at[n_codes == 0] + 1])
-                start = at + nodes.SURROGATE_HEADER + n_codes
-        return columns, thresholds
+    def surrogate_cuts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The columns and thresholds of the surrogates that are cuts: every node's first, then its second, ..."""
+        backed, details = np.flatnonzero(self.rule & nodes.SURROGATES), self.details
+        first, width = self.detail[backed], np.where(self.rule[backed] & nodes.KIND == nodes.OBLIQUE, nodes.TERM, 1)
+        start, end = first + nodes.HEADER + width * details[first + 1], first + details[first]
+        while len(at := start[start < end].astype(np.int64)):
+            n_codes, end = details[at + 4] + details[at + 5], end[start < end]
+            yield details[at[n_codes == 0]].astype(np.int32), details[at[n_codes == 0] + 1]
+            start = at + nodes.SURROGATE_HEADER + n_codes
 
     def test(self, node: int) -> NodeTest:
         rule, first = int(self.rule[node]), int(self.link[node])

@@ -114,3 +114,14 @@ def test_surrogates_sparse_tables_and_the_pruning_log():
     x = np.arange(16) / 3  # C4.5 cuts at 7/3 itself, which 15 digits round down
     (test,) = jitree.C45Classifier().fit(pd.DataFrame({"x": x}), y).pruning_log_["test"]
     assert np.array_equal(eval(test, {"x": x}), ~y)
+
+
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array, sparse.csc_array])
+def test_many_rows_on_many_scales_are_parted(form, rng):
+    X = (1 + 0.01 * rng.normal(size=(1500, 5))) * [1, -1e-7, 3e9, 2.0**-3, -1e200]
+    model = make("ExtraTreeRegressor").fit(form(X), rng.normal(size=len(X)))
+    printed = re.findall(r"feature_(\d) <= (\S+)", jitree.export_text(model, max_depth=None))
+    exact = re.findall(r"feature_\d <= (\S+)", jitree.export_text(model, max_depth=None, decimals=30))
+    assert len(printed) == len(X) - 1 and np.mean([len(text) for _, text in printed]) < 12
+    for (column, text), threshold in zip(printed, exact, strict=True):
+        assert np.array_equal(X[:, int(column)] <= float(text), X[:, int(column)] <= float(threshold))
