@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from jitree._arguments import check_count
-from jitree._hints import ArrayLike, FilePath, TableLike
+from jitree._hints import FilePath, TableLike
 from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
 from jitree.export.conditions import Wording, brief
-from jitree.export.describe import Description, Visit, counted, encode_one
+from jitree.export.describe import MOST_CLASSES, Description, Visit, commonest, counted, encode_one
 from jitree.export.layout import FORK, Block, Place, arrange
 from jitree.export.markup import FONT, Markup, joined, tag
+from jitree.export.names import Names
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
 from jitree.model.flat_tree import FlatTree
 
@@ -26,7 +27,6 @@ _WORDING = Wording(max_categories=8, at_most="≤", unequal="≠", times="×")
 _MARGIN, _PAD, _BAR = 8.0, 7.0, 6.0
 _CARD_TEXT, _FORMULA_TEXT, _LABEL_TEXT = 170.0, 250.0, 170.0  # the widths at which text wraps
 _MOST_BRANCHES = 60  # of one split; the lightest beyond these share a card
-_MOST_CLASSES = 12  # in a bar, a tooltip or the legend
 _MOST_OUTPUTS = 4
 _MOST_TERMS = 6  # of a formula
 
@@ -43,6 +43,8 @@ class Svg(Markup):
     >>> jitree.export_svg(tree).save("tennis.svg")[:4]
     '<svg'
     """
+
+    _format = "SVG"
 
     def _repr_svg_(self) -> str:
         return str(self)
@@ -144,11 +146,13 @@ class _Picture:
         described, node = self.described, visit.node
         if described.classes:
             shares = (_percent(shares.max()) for shares in described.shares(node)[:_MOST_OUTPUTS])
-            return [] if visit.branches else [", ".join(shares)]
+            return [] if visit.branches else [", ".join(shares) + " by weight" * described.is_weighted]
         if self.tree.n_outputs > 1:
             return []
         name, spread = described.spread
         value = f"{self._answer(node)} " * bool(visit.branches)
+        if not np.isfinite(spread[node]):  # its square is beyond float64
+            return value.split()
         return [f"{value}{name if name == 'deviance' else '±'} {brief(spread[node], 3)}"]
 
     def _answer(self, node: int) -> str:
@@ -182,15 +186,19 @@ class _Picture:
         facts += [f"{visit.branch.subject} {visit.branch.label}"] if visit.branch else []
         facts += [f"splits on {visit.branches[0].subject}"] if visit.branches else []
         for names, shares in zip(self.described.classes, self.described.shares(visit.node), strict=True):
-            facts.append(", ".join(f"{names[code]} {shares[code]:.1%}" for code in _commonest(shares)))
+            facts.append(", ".join(f"{names[code]} {shares[code]:.1%}" for code in commonest(shares)))
         return " · ".join(facts if self.described.classes else [*facts, self._answer(visit.node)])
 
     @cached_property
     def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """Each drawn regression node's value less and plus its spread, on a scale of 0..1 for each output."""
         name, spread = self.described.spread
-        values = self.tree.value[:, :, 0]
-        reach = spread[:, None] * (name != "deviance" and self.tree.n_outputs == 1)
+        values = self.tree.in_unit(self.tree.unit).value[:, :, 0]
+        reach = (
+            np.nan_to_num(spread[:, None], posinf=0.0)
+            / self.tree.unit
+            * (name != "deviance" and self.tree.n_outputs == 1)
+        )
         drawn = [item.node for item in self.items if item.node is not None]
         low, high = (values - reach)[drawn].min(axis=0), (values + reach)[drawn].max(axis=0)
         span = np.where(high > low, high - low, 1.0)
@@ -200,7 +208,7 @@ class _Picture:
         yield _rect(x, y, width, _BAR, tint(LINE, 0.3))
         if self.described.classes:
             shares = self.described.shares(node)[output]
-            for code in sorted(_commonest(shares)):
+            for code in sorted(commonest(shares)):
                 yield _rect(x, y, width * shares[code], _BAR, class_colour(code))
                 x += width * shares[code]
         else:
@@ -212,7 +220,7 @@ class _Picture:
         x, top, fill = place.x + _PAD, place.y - place.card_height / 2, PAPER
         if item.node is not None and item.head.lines and item.head.lines[0].bold:
             one_output = len(self.described.classes) == 1
-            fill = tint(class_colour(int(self.tree.value[item.node, 0].argmax())), 0.16) if one_output else SHADE
+            fill = tint(class_colour(int(self.tree.winners[item.node, 0])), 0.16) if one_output else SHADE
         outline = self._outline(item) | ({"stroke_dasharray": "4 3"} if item.is_cut else {})
         parts = [
             tag("title", item.tooltip),
@@ -251,14 +259,14 @@ class _Picture:
 
     def _class_keys(self, output: int) -> Iterator[tuple[str | None, str]]:
         """Of many classes, those that the picture answers most often."""
-        names, value = self.described.classes[output], self.tree.value[:, output]
-        answers = Counter(int(value[item.node].argmax()) for item in self.items if item.node is not None)
-        ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -value[0, code]))
+        names, overall = self.described.classes[output], self.described.shares(0)[output]
+        answers = Counter(int(self.tree.winners[item.node, output]) for item in self.items if item.node is not None)
+        ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -overall[code]))
         if self.described.names_outputs:
             yield None, f"{self.described.outputs[output]}:"
-        yield from ((class_colour(code), names[code]) for code in sorted(ranked[:_MOST_CLASSES]))
-        if len(names) > _MOST_CLASSES:
-            yield None, counted(len(names) - _MOST_CLASSES, "more class", "more classes")
+        yield from ((class_colour(code), names[code]) for code in sorted(ranked[:MOST_CLASSES]))
+        if len(names) > MOST_CLASSES:
+            yield None, counted(len(names) - MOST_CLASSES, "more class", "more classes")
 
     def _keys(self) -> Iterator[tuple[str | None, str]]:
         """The legend's colours and words."""
@@ -272,6 +280,8 @@ class _Picture:
             name = described.spread[0]
             centre = tree.criterion.centre
             yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {centre}" + f" ± {name}" * (name != "deviance")
+        if described.is_weighted:
+            yield None, described.weight_note
         if self.marked:
             yield MARK, "the row's path"
         if any(item.is_cut and item.node is not None for item in self.items):
@@ -307,10 +317,6 @@ class _Picture:
         )
 
 
-def _commonest(shares: np.ndarray) -> list[int]:
-    return [code for code in np.argsort(-shares, kind="stable")[:_MOST_CLASSES].tolist() if shares[code] > 0]
-
-
 def picture_of(model: FittedModel) -> Markup:
     """As a notebook or a report shows it."""
     return _scrolling(_Picture(Description(model, _WORDING), None, None).draw())
@@ -322,8 +328,8 @@ def export_svg(
     *,
     max_depth: int | None = None,
     highlight: TableLike | None = None,
-    feature_names: ArrayLike | None = None,
-    class_names: ArrayLike | None = None,
+    feature_names: Names | None = None,
+    class_names: Names | None = None,
     show_missing: bool | None = None,
 ) -> Svg:
     """A fitted tree as a picture.
@@ -333,16 +339,17 @@ def export_svg(
     model : a fitted jitree tree
         For one of a forest's, pass ``forest.estimators_[0]``.
     path : path, optional
-        Also write the picture to this file.
+        Also write the picture to this file, as SVG. Another format's ending, such as ``.png``, raises ValueError.
     max_depth : int, optional
         How many levels of tests to draw. By default a small tree is drawn whole, and a large one is cut, with a note.
     highlight : dict, Series, 1-D array or one-row table, optional
         Mark this row's path; unless ``max_depth`` is given, all the way to its leaf. A row that a missing value shares
         among branches is marked along the heaviest.
-    feature_names : list of str, optional
-        In place of the model's own column names.
-    class_names : list of str, optional
-        In place of the labels, in the order of ``classes_``. With several outputs, one list for each.
+    feature_names : list of str, dict or Series, optional
+        In place of the model's own column names: a list in the columns' order, or a dict or Series by column.
+    class_names : list of str, dict or Series, optional
+        In place of the labels: a list in the order of ``classes_``, or a dict or Series by label. With several outputs,
+        a list of those.
     show_missing : bool, optional
         Say where missing values go at every split, or at none. By default, at the splits where training met some.
 

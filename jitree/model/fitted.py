@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+import jitree
 from jitree._progress import notices
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target
@@ -20,6 +21,7 @@ from jitree.model.bootstrap import Bootstrap
 from jitree.model.combination import Combination
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
+from jitree.model.notes import NO_NOTES, Notes, guessed_notes
 from jitree.model.tree import Tree, public_tree
 
 
@@ -43,6 +45,7 @@ class FittedModel:
     ensemble: Ensemble
     sampling: Sampling = NO_SAMPLING
     leaf_rows: dict[str, np.ndarray] | None = None  # a quantile forest's: see leafmates.py
+    notes: Notes = NO_NOTES
     # From the estimator, as it stood when the model was taken.
     name: str = "the model"
     n_jobs: int | None = None
@@ -72,6 +75,18 @@ class FittedModel:
     def public_tree(self) -> Tree:
         return public_tree(self.trees[0], self.schema)
 
+    def noted(self, class_weight: Any) -> "FittedModel":
+        """With a guess at the notes, if the fit left none."""
+        if self.notes is not NO_NOTES:
+            return self
+        return replace(self, notes=guessed_notes(self.trees[0], self.is_forest, self.sampling.bootstrap, class_weight))
+
+    def member(self, index: int) -> "FittedModel":
+        """One of a forest's trees, as a single tree."""
+        return FittedModel(
+            self.schema, self.target, Ensemble([self.trees[index].view()]), notes=self.notes.of_tree(index)
+        )
+
     def quiet(self) -> "FittedModel":
         """For work that has a progress bar of its own."""
         return replace(self, verbose=0)
@@ -81,6 +96,12 @@ class FittedModel:
         chosen = self.trees[trees]
         ensemble = Ensemble(chosen, Combination(len(chosen), self.combination.votes))
         return FittedModel(self.schema, self.target, ensemble, n_jobs=self.n_jobs, verbose=0)
+
+    def in_unit(self, unit: float) -> "FittedModel":
+        """This model as if its regression targets were divided by `unit`."""
+        if unit == 1:
+            return self
+        return replace(self, ensemble=Ensemble([tree.in_unit(unit) for tree in self.trees], self.combination))
 
     def encode(self, X: Any) -> Encoded:
         with notices(self.verbose):
@@ -138,12 +159,25 @@ class Estimator(ABC):
         """The model as it is now; NotFittedError if there is none."""
 
 
+def sklearn_namesake(model: object) -> type | None:
+    """The scikit-learn tree or forest class that `model` belongs to, if any. `from_sklearn` takes just those."""
+    kinds = (kind for kind in type(model).__mro__ if kind.__module__.startswith(("sklearn.tree", "sklearn.ensemble")))
+    return next((kind for kind in kinds if kind.__name__ in jitree.__all__), None)
+
+
+def advice_for(model: object) -> str:
+    """What to do with something that is not a jitree model, as the end of a message."""
+    if sklearn_namesake(model):
+        return " Convert it with jitree.from_sklearn."
+    if type(model).__module__.startswith("sklearn."):
+        return " If it wraps a tree or forest, pass that: a pipeline's last step, say, or a search's best_estimator_."
+    return ""
+
+
 def fitted(model: Estimator, caller: str) -> FittedModel:
     if not isinstance(model, Estimator):
-        raise TypeError(
-            f"{caller} needs a jitree model, not {type(model).__module__}.{type(model).__name__}. Pass the last step "
-            "of a pipeline, or convert a scikit-learn model with jitree.from_sklearn."
-        )
+        name = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(f"{caller} needs a jitree model, not {name}.{advice_for(model)}")
     return model._fitted()
 
 

@@ -1,0 +1,107 @@
+"""What a fit notes about its table for the sake of the views. Predictions never read it."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitree.data.schema import Encoded, Schema
+from jitree.kernels.table.matrix import as_matrix
+from jitree.kernels.tree import nodes
+from jitree.kernels.tree.neighbours import REACH, CutNeighbours, find_cut_neighbours
+from jitree.model.bootstrap import Bootstrap
+from jitree.model.digits import Gap, may_move, rounding_error
+from jitree.model.flat_tree import FlatTree
+
+_MOST_NODES = 1 << 12  # of the trees after the first; checking all of a large forest's cuts would slow its fit
+
+
+class Notes(NamedTuple):
+    """Model files store these fields, in this order."""
+
+    weighted: bool  # whether the training rows differed in weight
+    n_checked: int  # this many trees, from the first, had their cuts checked against the training values
+    neighbours: dict[int, np.ndarray]  # by column, ascending: the values beside each cut that rounding may cross
+
+    def gap(self, column: int, threshold: float, tree: int = 0) -> Gap | None:
+        """A range about one of that tree's cuts, whose ends are right wherever they matter; None if it is unknown."""
+        if tree >= self.n_checked:
+            return None
+        values: Any = self.neighbours.get(column, ())
+        above, reach = bisect_right(values, threshold), REACH * abs(threshold)
+        low = float(values[above - 1]) if above else -np.inf
+        high = float(values[above]) if above < len(values) else np.inf
+        return max(low, threshold - reach), min(high, threshold + reach)
+
+    def with_more_trees(self, later: "Notes") -> "Notes":
+        """After a warm start, perhaps on other rows. The first trees keep what was noted of their own."""
+        return Notes(self.weighted or later.weighted, self.n_checked, self.neighbours)
+
+    def of_tree(self, tree: int) -> "Notes":
+        return Notes(self.weighted, int(tree < self.n_checked), self.neighbours)
+
+
+NO_NOTES = Notes(False, 0, {})
+
+
+def _is_uneven(weights: np.ndarray | None) -> bool:
+    """Rows without weight take no part."""
+    return weights is not None and bool(weights[weights > 0].min() < weights.max() * (1 - 1e-9))
+
+
+def _weighs_draws(bootstrap: Bootstrap | None) -> bool:
+    return bootstrap is not None and (bootstrap.balanced or _is_uneven(bootstrap.weights))
+
+
+def _inexact_cuts(trees: Sequence[FlatTree], schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and thresholds of the cuts that printing may move, by column and then ascending."""
+    fields = ((tree.feature, tree.threshold, tree.splits.rule) for tree in trees)
+    feature, threshold, rule = map(np.concatenate, zip(*fields, strict=True))
+    own = np.flatnonzero((feature >= 0) & (rule & nodes.KIND == nodes.CUT))
+    cuts = [(feature[own], threshold[own])]
+    if (rule & nodes.SURROGATES).any():
+        cuts += [each for tree in trees for each in tree.splits.surrogate_cuts()]
+    columns, thresholds = map(np.concatenate, zip(*cuts, strict=True))
+    is_number = np.ones(schema.n_columns, bool)
+    is_number[list(schema.special)] = False  # dates and ordered categories are printed exactly
+    order = np.flatnonzero(is_number[columns] & may_move(thresholds))
+    order = order[np.argsort(thresholds[order])]
+    order = order[np.argsort(columns[order].astype(np.min_scalar_type(schema.n_columns)), kind="stable")]
+    return columns[order], thresholds[order]
+
+
+def _neighbours(X: Encoded, columns: np.ndarray, cuts: np.ndarray) -> dict[int, np.ndarray]:
+    if not len(cuts):
+        return {}
+    start, sides = columns.searchsorted(np.arange(X.shape[1] + 1)), np.full((2, len(cuts)), [[-np.inf], [np.inf]])
+    job = CutNeighbours(table=as_matrix(X), cuts=cuts, start=start.astype(np.int32), below=sides[0], above=sides[1])
+    job.marks = np.zeros(2 << max(len(cuts), 256).bit_length(), np.int64)
+    find_cut_neighbours(job)
+    distances = np.abs(sides / 2 - cuts / 2)  # halves, which cannot overflow
+    kept = (distances <= rounding_error(cuts) / 2).any(axis=0) & (distances <= REACH * np.abs(cuts))
+    spans = {column: slice(start[column], start[column + 1]) for column in set(columns[kept.any(axis=0)].tolist())}
+    return {column: np.unique(sides[:, span][kept[:, span]]) for column, span in sorted(spans.items())}
+
+
+def take_notes(
+    trees: Sequence[FlatTree],
+    schema: Schema,
+    X: Encoded,
+    weights: np.ndarray | None,
+    bootstrap: Bootstrap | None = None,
+) -> Notes:
+    n_checked = 1 + int(np.searchsorted(np.cumsum([tree.node_count for tree in trees[1:]]), _MOST_NODES, "right"))
+    neighbours = _neighbours(X, *_inexact_cuts(trees[:n_checked], schema))
+    return Notes(_is_uneven(weights) or _weighs_draws(bootstrap), n_checked, neighbours)
+
+
+def guessed_notes(tree: FlatTree, is_forest: bool, bootstrap: Bootstrap | None, class_weight: Any) -> Notes:
+    """For a model whose table was not at hand: an imported one, say, or an earlier release's. `tree` is its first."""
+    weight, n_rows = tree.leaves.weight, tree.leaves.n_rows
+    if tree.shares_rows or tree.n_leaves == 1:  # only the root holds whole rows, or there is nothing to compare
+        uneven = not np.isclose(tree.weighted_n_node_samples[0], tree.n_node_samples[0])
+    else:
+        uneven = _is_uneven(weight / np.maximum(n_rows, 1))
+    may_count_draws = is_forest and (tree.shares_rows or np.array_equal(weight, np.rint(weight)))
+    return Notes(class_weight is not None or _weighs_draws(bootstrap) or (uneven and not may_count_draws), 0, {})
