@@ -38,7 +38,7 @@ from jitree.explain.split_tables import split_table as split_table
 from jitree.export.graphviz import export_graphviz as export_graphviz
 from jitree.export.onnx import export_onnx as export_onnx
 from jitree.export.rules import export_rules as export_rules
-from jitree.export.sql import export_sql as export_sql
+from jitree.export.sql.query import export_sql as export_sql
 from jitree.export.svg import Svg as Svg
 from jitree.export.svg import export_svg as export_svg
 from jitree.export.text import export_text as export_text

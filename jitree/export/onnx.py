@@ -10,13 +10,15 @@ from jitree.data.column import Column
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.values import native
-from jitree.export.onnx_trees import ensemble_attributes
+from jitree.export.onnx_trees import ensemble_attributes, ensemble_bytes
 from jitree.model.fitted import Estimator, FittedModel, fitted
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
     from jitree.export.onnx_graph import Graph
+
+_MOST_BYTES = 2**31 - 1  # in a protocol buffer
 
 
 def export_onnx(model: Estimator) -> "ModelProto":
@@ -105,6 +107,22 @@ def _features(graph: "Graph", schema: Schema) -> str:
     return graph.add("Concat", *columns, axis=1)
 
 
+def _answers(model: FittedModel) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The leaves' distinct answers, and each leaf's row among them. It stops as soon as the file would be too large."""
+    found: dict[bytes, int] = {}
+    rows, width = [], int(np.prod(model.ensemble.shape))
+    room = _MOST_BYTES - ensemble_bytes(model.trees)
+    for tree in model.trees:
+        answers = np.asarray(model.combination.answers_of(tree)[tree.feature < 0], float)
+        rows.append(np.array([found.setdefault(answer.tobytes(), len(found)) for answer in answers]))
+        if len(found) * width * 8 > room:
+            raise ValueError(
+                f"This {model.name} has {sum(each.n_leaves for each in model.trees):,} leaves of {width:,} values "
+                "each, which exceed ONNX's limit of 2 GB. Grow fewer trees, or set min_samples_leaf or max_depth."
+            )
+    return np.frombuffer(b"".join(found)).reshape(-1, width), rows
+
+
 def _values(graph: "Graph", model: FittedModel, features: str) -> str:
     """The model's value for each row.
 
@@ -112,9 +130,8 @@ def _values(graph: "Graph", model: FittedModel, features: str) -> str:
     order: a runtime's own sum follows its threads, and its rounding would break ties between classes another way.
     """
     trees = model.trees
-    answers = np.concatenate([model.combination.answers_of(tree)[tree.feature < 0] for tree in trees])
-    distinct, rows = np.unique(answers.reshape(len(answers), -1), axis=0, return_inverse=True)
-    attributes = ensemble_attributes(trees, model.schema, rows.ravel())
+    distinct, rows = _answers(model)
+    attributes = ensemble_attributes(trees, model.schema, rows)
     found = graph.indices(graph.add("TreeEnsemble", features, **attributes))
     table = graph.constant(distinct)
     total, *others = (graph.add("Gather", table, column) for column in graph.columns(found, len(trees)))

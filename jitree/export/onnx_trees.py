@@ -13,6 +13,10 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits, runs
 
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
+# Older ONNX Runtimes misread a root whose branches have one number, even if one is a test and the other a leaf. With
+# these in front, a tree's first leaf has a higher number than its second test.
+_UNUSED_LEAVES = 2
+_LEAF_BYTES = 40  # with its test, at most
 
 
 def _refuse_other_tests(rule: np.ndarray) -> None:
@@ -41,7 +45,7 @@ def _sets(splits: Splits, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _tests(tree: FlatTree, schema: Schema, first_node: int, first_leaf: int) -> dict[str, np.ndarray]:
-    """ONNX numbers tests and leaves apart. A tree that is one leaf gets a test with that leaf on both sides."""
+    """ONNX numbers tests and leaves apart. A tree that is one leaf gets a test between two copies of it."""
     splits, is_leaf = tree.splits, tree.splits.link < 0
     _refuse_other_tests(splits.rule)
     number = np.where(is_leaf, first_leaf + np.cumsum(is_leaf), first_node + np.cumsum(~is_leaf)) - 1
@@ -62,19 +66,27 @@ def _tests(tree: FlatTree, schema: Schema, first_node: int, first_leaf: int) -> 
         "nodes_missing_value_tracks_true": rule & nodes.MISSING_RIGHT == 0,
         "nodes_truenodeids": number[left],
         "nodes_trueleafs": is_leaf[left],
-        "nodes_falsenodeids": number[right],
+        "nodes_falsenodeids": number[right] + (tree.node_count == 1),
         "nodes_falseleafs": is_leaf[right],
     }
 
 
-def ensemble_attributes(trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: np.ndarray) -> dict[str, Any]:
-    """An operator with a target for each tree. `leaf_weights` follows the trees' leaves in the order of their nodes."""
-    n_leaves = np.array([tree.n_leaves for tree in trees])
-    n_tests = np.maximum(n_leaves - 1, 1)
-    roots, first_leaves = np.cumsum(n_tests) - n_tests, np.cumsum(n_leaves) - n_leaves
+def ensemble_bytes(trees: tuple[FlatTree, ...]) -> int:
+    """A little more than the attributes will take in a file."""
+    return sum(_LEAF_BYTES * tree.n_leaves + tree.splits.details.nbytes for tree in trees)
+
+
+def ensemble_attributes(trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: list[np.ndarray]) -> dict[str, Any]:
+    """An operator with a target for each tree. `leaf_weights` has each tree's, in the order of their nodes."""
+    n_leaves = np.array([max(tree.n_leaves, 2) for tree in trees])
+    n_tests = n_leaves - 1
+    roots, first_leaves = np.cumsum(n_tests) - n_tests, np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES
     each = [_tests(tree, schema, *firsts) for tree, *firsts in zip(trees, roots, first_leaves, strict=True)]
     arrays = {name: np.concatenate([tests[name] for tests in each]) for name in each[0]}
-    arrays |= {"tree_roots": roots, "leaf_targetids": np.repeat(np.arange(len(trees)), n_leaves)}
+    targets = np.repeat(np.arange(len(trees)), n_leaves)
+    weights = np.concatenate(list(map(np.resize, leaf_weights, n_leaves)))
+    targets, weights = np.pad([targets, weights], ((0, 0), (_UNUSED_LEAVES, 0)))
+    arrays |= {"tree_roots": roots, "leaf_targetids": targets}
     tensors = ("nodes_modes", "nodes_splits", "membership_values")
     attributes = {name: v if name in tensors else v.astype(int).tolist() for name, v in arrays.items() if len(v)}
-    return attributes | {"leaf_weights": leaf_weights.astype(np.float64), "n_targets": len(trees)}
+    return attributes | {"leaf_weights": weights.astype(np.float64), "n_targets": len(trees)}

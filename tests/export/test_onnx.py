@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier
+from sklearn.datasets import load_iris
 
 import jitree
 from tests.support.shipped import EXTREMES, KINDS, fitted, hard_rows
@@ -12,6 +13,10 @@ from tests.support.tables import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 REFUSED = {"surrogate": "surrogate", "oblique": "oblique", "id3": "ID3", "c45": "C4.5", "two": "several outputs"}
+needs_quick_sets = pytest.mark.skipif(
+    tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 23),
+    reason="older runtimes copy a subtree for each category that leads to it",
+)
 
 
 def as_input(cells, kind):
@@ -45,6 +50,31 @@ def test_every_kind_agrees_to_the_bit_or_is_refused_by_name(kind):
         assert_agrees(model, hard_rows(model))
 
 
+def test_roots_with_a_leaf_on_one_side():
+    X, y = load_iris(return_X_y=True)
+    assert_agrees(jitree.RandomForestClassifier(100, random_state=0).fit(X, y), X)
+
+
+@pytest.mark.parametrize("y", [[0, 5, 6], [5, 6, 0], [0, 0, 1]])
+def test_such_roots_among_trees_of_one_leaf(y):
+    X = np.arange(3.0)[:, None]
+    assert_agrees(jitree.DecisionTreeRegressor().fit(X, y), X)
+    assert_agrees(jitree.RandomForestRegressor(60, random_state=0).fit(X, y), X)
+
+
+@pytest.mark.parametrize("n_classes", [2, 200])
+def test_a_model_too_large_for_a_file_is_refused(n_classes, rng, monkeypatch):
+    X, y = rng.random((3000, 3)), rng.integers(n_classes, size=3000)
+    model = jitree.RandomForestClassifier(5, min_samples_leaf=2, random_state=0).fit(X, y)
+    size = jitree.export_onnx(model).ByteSize()
+    monkeypatch.setattr("jitree.export.onnx._MOST_BYTES", size * 3 // 2)
+    assert jitree.export_onnx(model).ByteSize() == size
+    monkeypatch.setattr("jitree.export.onnx._MOST_BYTES", size - 1)
+    with pytest.raises(ValueError, match=f"leaves of {n_classes} values each, which exceed ONNX's limit of 2 GB"):
+        jitree.export_onnx(model)
+
+
+@needs_quick_sets
 @pytest.mark.parametrize("name", ["adult", "flights"])
 def test_full_depth_forests_on_real_tables(name):
     X, y = table(name)
@@ -52,6 +82,7 @@ def test_full_depth_forests_on_real_tables(name):
     assert_agrees(kind(6, random_state=0).fit(X[:8000], y[:8000]), X[8000:16_000])
 
 
+@needs_quick_sets
 def test_sets_on_either_side_of_the_runtimes_bit_masks():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({f"of {n}": rng.integers(n, size=3000).astype(str) for n in (2, 31, 32, 33, 63, 64, 65, 300)})

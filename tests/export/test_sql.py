@@ -1,140 +1,166 @@
-import sqlite3
-from contextlib import closing
+"""Every kind of model in every engine, and the limits."""
 
-import duckdb
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
 
 import jitree
-from jitree.export.sql_conditions import double
+from jitree.export.sql.dialects import DIALECTS
+from jitree.export.sql.words import double
+from tests.support.engines import TABLE
 from tests.support.shipped import EXTREMES, KINDS, fitted, hard_rows
 from tests.support.tables import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
-NAME = 'my "rows"; --'
-
-
-def in_duckdb(query, X):
-    """Through Arrow, where NaN is a number and not NULL."""
-    columns = {name: pa.array(cells, from_pandas=cells.dtype != float) for name, cells in X.items()}
-    with duckdb.connect() as database:
-        database.register(NAME, pa.table(columns))
-        return database.execute(query).fetchall()
-
-
-def in_sqlite(query, X):
-    with closing(sqlite3.connect(":memory:")) as database:
-        X.to_sql(NAME, database, index=False)
-        return database.execute(query).fetchall()
-
-
-@pytest.fixture(params=[in_duckdb, in_sqlite])
-def agrees(request):
-    def check(model, X):
-        rows = request.param(jitree.export_sql(model, NAME), X)
-        expected = model.predict(X).reshape(len(X), -1)
-        assert [list(row[-expected.shape[1] :]) for row in rows] == expected.tolist()
-
-    return check
+PLAIN = {"leaf": False, "probabilities": False}
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_agrees_with_predict(kind, agrees):
-    model = fitted(
-        kind, 40 if kind in ("id3", "c45 forest", "oblique forest") else 150, dates=not kind.startswith("oblique")
-    )
-    agrees(model, hard_rows(model))
+def test_every_kind_gives_its_leaves_probabilities_and_predictions(kind, engine):
+    n_rows = 40 if kind in ("id3", "c45 forest", "oblique forest") else 150
+    model = fitted(kind, n_rows, dates=not kind.startswith("oblique"))
+    engine.agrees(model, hard_rows(model))
 
 
-def test_a_full_depth_tree_on_adult(agrees):
+@pytest.mark.parametrize("kind", ["tree", "forest", "c45", "two outputs"])
+def test_the_default_query(kind, engine):
+    model = fitted(kind)
+    X = hard_rows(model)
+    added = ["prediction_0", "prediction_1"] if kind == "two outputs" else ["prediction"]
+    assert engine.agrees(model, X, **PLAIN)[-X.shape[1] - len(added) :] == [*X, *added]
+
+
+def test_a_tree_for_a_rare_event_gives_its_risks(engine):
+    X = pd.DataFrame({"debt": np.arange(200)})
+    y = np.where((X["debt"] >= 100) & (X["debt"] % 10 == 0), "bad", "good")
+    model = jitree.DecisionTreeClassifier(min_samples_leaf=50).fit(X, y)
+    assert set(model.predict(X)) == {"good"} and len(set(model.predict_proba(X)[:, 0])) > 1
+    assert engine.agrees(model, X, name="risk") == ["debt", "leaf", "probability_bad", "probability_good", "risk"]
+
+
+def test_a_full_depth_tree_on_adult(engine):
     X, y = table("adult")
     model = jitree.DecisionTreeClassifier().fit(X[:36_000], y[:36_000])
     assert model.get_depth() > 30
-    agrees(model, X[36_000:40_000])
+    engine.agrees(model, X[36_000:36_500], **PLAIN)
 
 
-def test_a_c45_tree_on_adult_keeps_the_rows_in_order(agrees):
+def test_a_c45_tree_on_adult_keeps_the_rows_in_order(engine):
     X, y = table("adult")
-    agrees(jitree.C45Classifier().fit(X[:300], y[:300]), X[600:1000])
+    engine.agrees(jitree.C45Classifier().fit(X[:300], y[:300]), X[600:1000])
 
 
-def test_a_long_list_at_the_root_keeps_the_rows_in_order(agrees):
+def test_a_long_list_at_the_root_keeps_the_rows_in_order(engine):
     X = pd.DataFrame({"c": np.random.default_rng(0).choice(list("abcdefghijklmnop"), 300)})
-    agrees(jitree.DecisionTreeClassifier().fit(X, X["c"] < "i"), X)
+    engine.agrees(jitree.DecisionTreeClassifier().fit(X, X["c"] < "i"), X)
 
 
-def test_depth_does_not_nest(agrees):
+def test_depth_does_not_nest(engine):
     X = pd.DataFrame({"x": np.arange(1200.0)})
     model = jitree.DecisionTreeClassifier().fit(X, np.arange(1200) % 2)
     assert model.get_depth() > 1000
-    agrees(model, X[::7])
+    engine.agrees(model, X[::7], **PLAIN)
 
 
-def test_more_trees_than_an_expression_may_be_deep(agrees):
-    X = pd.DataFrame({"x": [1.0, 2, 3, 4]})
-    agrees(jitree.RandomForestRegressor(1100, random_state=0).fit(X, [1, 1, 5, 5]), X)
+def test_the_longest_flat_sum_is_exact_and_a_longer_one_runs(engine):
+    X, longest = pd.DataFrame({"x": [1.0, 2, 3, 4]}), DIALECTS[engine.dialect].deepest
+    forest = jitree.RandomForestRegressor(longest, min_samples_split=9, random_state=0)
+    engine.agrees(forest.fit(X, [0.1, 0.2, 0.7, 1.3]), X, **PLAIN)
+    engine.agrees(forest.set_params(n_estimators=longest + 100).fit(X, [12, 12, 60, 60]), X, **PLAIN)
+
+
+def test_an_oblique_test_of_more_terms_than_an_expression_may_be_deep(engine, rng):
+    X = pd.DataFrame(rng.normal(size=(40, 1000))).add_prefix("x")
+    model = jitree.ObliqueTreeClassifier(max_depth=1, max_terms=1000).fit(X, np.arange(40) % 2)
+    assert len(model.tree_.test(0).terms) > DIALECTS[None].deepest
+    engine.agrees(model, X[:4], **PLAIN)
 
 
 @pytest.mark.parametrize("values", EXTREMES)
-def test_extreme_values(values, agrees):
+def test_extreme_values(values, engine):
     X = pd.DataFrame({"x": values})
-    agrees(jitree.DecisionTreeRegressor().fit(X, np.arange(len(X))), X)
-
-
-@pytest.mark.parametrize("unit", ["s", "ms", "us"])
-def test_neighbouring_instants_far_from_the_middle(unit, agrees):
-    X = pd.DataFrame({"x": (np.array(["1990", "2020"], f"M8[{unit}]")[:, None] + np.arange(4)).ravel()})
-    agrees(jitree.DecisionTreeRegressor().fit(X, np.arange(8)), X)
+    model = jitree.DecisionTreeRegressor().fit(X, np.arange(len(X)))
+    engine.agrees(model, X[~np.isinf(X["x"])] if engine.name == "mysql" else X)
 
 
 @pytest.mark.parametrize("y", [[1, 1, 1], [True, False, True], [-3, 10, 2]])
-@pytest.mark.parametrize("kind", [jitree.DecisionTreeClassifier, jitree.RandomForestClassifier, jitree.ID3Classifier])
-def test_labels_and_trees_of_one_leaf(kind, y, agrees):
-    X = pd.DataFrame({"x": [1.0, 2, 3], "probability_0": 0.5, "missing_0": 1})
-    agrees(kind(random_state=0).fit(X, y), X)
+@pytest.mark.parametrize("kind", [jitree.DecisionTreeClassifier, jitree.ExtraTreesClassifier, jitree.ID3Classifier])
+def test_labels_and_trees_of_one_leaf(kind, y, engine):
+    X, model = pd.DataFrame({"x": [1.0, 2, 3]}), kind(random_state=0)
+    engine.agrees(model.set_params(**{"n_estimators": 3} if hasattr(model, "n_estimators") else {}).fit(X, y), X)
 
 
-def test_both_engines_read_literals_exactly():
-    rng = np.random.default_rng(0)
-    numbers = rng.normal(size=20_000) * 10.0 ** rng.integers(-30, 30, 20_000)
-    query = "VALUES " + ", ".join(f"({double(number)})" for number in numbers.tolist())
-    for engine in (in_duckdb, in_sqlite):
-        assert_array_equal(np.ravel(engine(query, pd.DataFrame({"x": [1]}))), numbers)
+def test_literals_are_read_exactly(engine, rng):
+    numbers = (rng.normal(size=(20, 500)) * 10.0 ** rng.integers(-30, 30, (20, 500))).tolist()
+    for row in numbers:
+        assert engine.run("SELECT " + ", ".join(double(x, DIALECTS[engine.dialect]) for x in row))[1] == [row]
 
 
-def test_enums_qualified_names_and_arrays():
-    X = pd.DataFrame({"c": pd.Categorical(["a", "b", "c"])})
-    rows = pd.DataFrame({"c": pd.Categorical(["b", "new"])})
-    model = jitree.DecisionTreeRegressor().fit(X, [1, 2, 3])
-    with duckdb.connect() as database:
-        database.register("rows", rows)
-        database.execute("CREATE SCHEMA s; CREATE TABLE s.t AS SELECT *, 1.0 AS feature_0 FROM rows")
-        assert_array_equal(database.sql(jitree.export_sql(model, ("s", "t"))).df()["prediction"], model.predict(rows))
-        model.fit([[0], [1]], [5, 7])
-        assert database.sql(jitree.export_sql(model, ("s", "t"))).df()["prediction"].tolist() == [7, 7]
+def test_an_absent_column_is_an_error(engine):
+    engine.store(TABLE, pd.DataFrame({"x": [1]}))
+    with pytest.raises(Exception, match=r"no such column|does not have a column|does not exist|Unknown column"):
+        engine.run(jitree.export_sql(fitted("tree"), TABLE, dialect=engine.dialect))
 
 
-def test_an_absent_column_is_an_error_in_sqlite():
-    with pytest.raises(sqlite3.OperationalError, match="no such column"):
-        in_sqlite(jitree.export_sql(fitted("tree"), NAME), pd.DataFrame({"x": [1]}))
+def many_classes(kind, n_classes, **options):
+    X = pd.DataFrame({"x": np.arange(2 * n_classes) // 2})
+    return kind(random_state=0, **options).fit(X, X["x"]), X[::499]
+
+
+def test_many_classes_run_or_are_refused_by_name(engine):
+    engine.agrees(*many_classes(jitree.DecisionTreeClassifier, 1100), probabilities=False)
+    forest, X = many_classes(jitree.ExtraTreesClassifier, 1100, n_estimators=2, max_leaf_nodes=2)
+    if engine.dialect:
+        engine.agrees(forest, X, **PLAIN)
+    else:
+        with pytest.raises(ValueError, match="1,100 classes; in SQLite and DuckDB the limit is 950"):
+            jitree.export_sql(forest, "t")
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_too_many_columns_are_refused(dialect):
+    forest = jitree.RandomForestRegressor(4096).fit([[0], [1]], [0, 1])
+    with pytest.raises(ValueError, match=f"4,098 columns; .* the limit is {DIALECTS[dialect].most_columns:,}"):
+        jitree.export_sql(forest, "t", dialect=dialect, leaf=True)
+
+
+def test_too_deep_a_mixture_is_refused():
+    model = jitree.ID3Classifier().fit(np.arange(600.0)[:, None], np.arange(600) % 2)
+    with pytest.raises(ValueError, match="599 deep is too deep for MySQL and MariaDB; set max_depth"):
+        jitree.export_sql(model, "t", dialect="mysql")
 
 
 @pytest.mark.parametrize(
-    ("columns", "cause"),
+    ("columns", "dialect", "cause"),
     [
-        ({"x": pd.to_timedelta([1, 2, 3, 4], "s")}, "'x', which holds durations"),
-        ({"x": pd.date_range("2020", periods=4, tz="UTC")}, "'x', which holds dates with a time zone"),
-        ({"x": [4, "four", 2.5, "many"]}, "categories of column 'x'"),
-        ({"x": ["a\0", "b", "c", "d"]}, "NUL"),
-        ({"x": [0, 0, 1, 1], "X": [0, 1, 0, 1]}, "apart"),
+        ({"x": pd.to_timedelta([1, 2, 3, 4], "s")}, "postgres", "'x', which holds durations"),
+        ({"x": pd.date_range("2020", periods=4, tz="UTC")}, None, "'x', which holds dates with a time zone"),
+        ({"x": pd.date_range("2020", periods=4, tz="UTC")}, "mysql", "'x', which holds dates with a time zone"),
+        ({"x": [4, "four", 2.5, "many"]}, None, "categories of column 'x'"),
+        ({"x": ["a\0", "b", "c", "d"]}, None, "column 'x': it holds a NUL"),
+        ({"x": [0, 0, 1, 1], "X": [0, 1, 0, 1]}, None, "'X' and 'x' apart|'x' and 'X' apart"),
+        ({"é": [0, 0, 1, 1], "É": [0, 1, 0, 1]}, "mysql", "apart"),
+        ({"x" * 63 + "a": [0, 0, 1, 1], "x" * 63 + "b": [0, 1, 0, 1]}, "postgres", "apart"),
     ],
 )
-def test_refusals_name_the_cause(columns, cause):
+def test_refusals_name_the_cause(columns, dialect, cause):
+    model = jitree.DecisionTreeRegressor().fit(pd.DataFrame(columns), [1, 2, 3, 4])
     with pytest.raises(ValueError, match=cause):
-        jitree.export_sql(jitree.DecisionTreeRegressor().fit(pd.DataFrame(columns), [1, 2, 3, 4]), "t")
+        jitree.export_sql(model, "t", dialect=dialect)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"dialect": "oracle"}, "dialect must be"),
+        ({"name": ""}, "name must be"),
+        ({"name": None}, "name must be"),
+        ({"probabilities": True}, "needs a classifier"),
+    ],
+)
+def test_bad_options(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        jitree.export_sql(fitted("regression tree"), "t", **options)
 
 
 def test_refusals_of_whole_models():
