@@ -98,13 +98,13 @@ class Schema:
 
     def encode(self, X: Any, owner: str = "the model") -> Encoded:
         """A table, or a dict that is one row, encoded as the training table was. `owner` names the estimator."""
-        if isinstance(X, Mapping) and self._is_row(X):
+        if isinstance(X, Mapping) and not sparse.issparse(X) and self._is_row(X):  # a DOK matrix is a dict
             return self.encode_row(X)[None]
         return self.encode_aligned(self.aligned(open_table(X), owner), owner)
 
     def _is_row(self, X: Mapping[Any, Any]) -> bool:
         """Whether a dict holds single values, not columns. Keys that the model does not read may hold anything."""
-        values = [X[label] for label in self._labels if label in X] or X.values()
+        values = [X[label] for label in self.labels if label in X] or X.values()
         return not any(map(pd.api.types.is_list_like, values))
 
     def encode_aligned(self, table: Table, owner: str, report: Callable[[str], None] = warn) -> Encoded:

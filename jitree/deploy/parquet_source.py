@@ -20,12 +20,12 @@ _URI = re.compile(r"[a-z][a-z0-9+]+://|file:/")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     filesystem: fs.FileSystem
     path: str
 
 
-def locate(path: FilePath, filesystem: fs.FileSystem | None = None) -> Place:
+def locate(path: FilePath, filesystem: fs.FileSystem | None = None) -> Location:
     """Where a path or URI leads. A local path comes back absolute, so that two can be compared."""
     path = os.fspath(path)
     if filesystem is None:
@@ -38,10 +38,10 @@ def locate(path: FilePath, filesystem: fs.FileSystem | None = None) -> Place:
     while isinstance(filesystem, fs.SubTreeFileSystem):
         filesystem, path = filesystem.base_fs, filesystem.base_path + path
     is_local = isinstance(filesystem, fs.LocalFileSystem)
-    return Place(filesystem, Path(path).resolve().as_posix() if is_local else filesystem.normalize_path(path))
+    return Location(filesystem, Path(path).resolve().as_posix() if is_local else filesystem.normalize_path(path))
 
 
-def local_destination(destination: FilePath, source: Place) -> str:
+def local_destination(destination: FilePath, source: Location) -> str:
     if _URI.match(text := os.fspath(destination)) and not text.startswith("file:"):
         raise ValueError(f"The destination, {text}, must be a local file. Copy it with pyarrow.fs.copy_files.")
     path = locate(destination).path
@@ -79,7 +79,7 @@ class Batch(NamedTuple):
 class Source:
     """A file, or the files under a folder in natural order. Subfolders named `key=value` add a column."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Location) -> None:
         register_pandas_types()
         self._filesystem = place.filesystem
         found = dataset.dataset(place.path, pa.schema([]), "parquet", place.filesystem).files

@@ -8,6 +8,7 @@ import numpy as np
 
 from jitree.model.combination import Combination
 from jitree.model.flat_tree import FlatTree
+from jitree.model.narrowing import risky_values
 from jitree.model.scorers.packed import PackedScorer, can_pack
 from jitree.model.scorers.partitioned import FEWEST_ROWS, PartitionedScorer, can_partition
 from jitree.model.scorers.rowwise import RowwiseScorer
@@ -31,6 +32,10 @@ class Ensemble:
     @cached_property
     def _partitioned(self) -> PartitionedScorer | None:
         return PartitionedScorer(self.trees, self.combination) if all(map(can_partition, self.trees)) else None
+
+    @cached_property
+    def risky_values(self) -> dict[int, np.ndarray]:
+        return risky_values(self.trees)
 
     def scorer(self, X: Any, adds: bool = True) -> RowwiseScorer:
         """The quickest that can take this encoded table. `adds` is False if only the rows' nodes are wanted."""

@@ -15,12 +15,14 @@ from scipy import sparse
 import jitree
 from jitree._progress import notices
 from jitree.data.schema import Encoded, Schema
+from jitree.data.suspicions import NARROWED
 from jitree.data.targets import Target
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.combination import Combination
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
+from jitree.model.narrowing import narrowed_columns
 from jitree.model.notes import NO_NOTES, Notes, guessed_notes
 from jitree.model.tree import Tree, public_tree
 
@@ -105,7 +107,10 @@ class FittedModel:
 
     def encode(self, X: Any) -> Encoded:
         with notices(self.verbose):
-            return self.schema.encode(X, self.name)
+            encoded = self.schema.encode(X, self.name)
+        columns = narrowed_columns(self.ensemble.risky_values, encoded)
+        NARROWED.check(self.name, [self.schema.labels[column] for column in columns])
+        return encoded
 
     def values(self, X: Encoded) -> np.ndarray:
         with notices(self.verbose):

@@ -21,7 +21,7 @@ _SHORT_LIST = 4
 _NEVER = "1 = 0"
 
 
-class Branch(NamedTuple):
+class Route(NamedTuple):
     """`condition` is true for just the rows that take the branch; for the rest it is false or NULL."""
 
     condition: str
@@ -157,7 +157,7 @@ class Conditions:
         no, yes = self._dialect.booleans
         return f"CASE {' '.join(f'WHEN {this} THEN {yes} WHEN {other} THEN {no}' for this, other in judges)} END"
 
-    def branches(self, test: NodeTest, default: int, reachable: Reachable) -> list[Branch]:
+    def branches(self, test: NodeTest, default: int, reachable: Reachable) -> list[Route]:
         """The `default` branch takes whatever the others do not, and so NULLs and unseen categories."""
         sides, side = range(len(test.children)), int(not default)
         below = [reachable] * len(sides)
@@ -173,4 +173,4 @@ class Conditions:
             elsewhere = self.takes(test, side)
         conditions = [self.takes(test, each) if test.kind == "multiway" else elsewhere for each in sides]
         conditions[default] = self._dialect.fails.format(elsewhere)
-        return list(map(Branch, conditions, below))
+        return list(map(Route, conditions, below))

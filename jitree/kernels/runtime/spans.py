@@ -33,7 +33,7 @@ def scratch(size: int, dtype: Any) -> np.ndarray:
     """Zeroed room that starts on a cache line and is padded, so that a vector may run past the last item."""
     itemsize = np.dtype(dtype).itemsize
     block = np.zeros(size * itemsize + 5 * CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(block))  # quicker than `block.ctypes.data`
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # quicker than `block.ctypes.data`
     return np.frombuffer(block, dtype, size + 4 * CACHE_LINE // itemsize, -address % CACHE_LINE)
 
 
