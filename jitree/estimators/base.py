@@ -189,6 +189,12 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         """Each column's share of the decrease in impurity. An oblique test counts for its leading column."""
         return self._fitted().importances()
 
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which columns are split by groups of values; None if none is, as in scikit-learn."""
+        mask = self._fitted().schema.n_categories > 0
+        return mask if mask.any() else None
+
 
 def is_public(kind: type) -> bool:
     return kind.__name__ in jitree.__all__ and getattr(jitree, kind.__name__) is kind

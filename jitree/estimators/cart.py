@@ -100,6 +100,8 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -194,6 +196,8 @@ class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -293,6 +297,8 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -385,6 +391,8 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)

@@ -118,6 +118,8 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         Every trial, if `tune` made this forest.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -248,6 +250,8 @@ class RandomForestRegressor(RegressorForest, _CartForest, RegressionLoss):
         Every trial, if `tune` made this forest.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -359,6 +363,8 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
         Every trial, if `tune` made this forest.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -463,6 +469,8 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
         Every trial, if `tune` made this forest.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)

@@ -85,6 +85,8 @@ class ID3Classifier(MultiwayTree, _ID3Options):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -186,6 +188,8 @@ class C45Classifier(MultiwayTree, _C45Options):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)

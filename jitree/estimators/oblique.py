@@ -101,6 +101,8 @@ class ObliqueTreeClassifier(ClassifierTree, _ObliqueTree, ClassLoss):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -187,6 +189,8 @@ class ObliqueTreeRegressor(Regressor, _ObliqueTree, RegressionLoss):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -301,6 +305,8 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest, ClassLoss):
         Every trial, if `tune` made this forest.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -397,6 +403,8 @@ class ObliqueForestRegressor(RegressorForest, _ObliqueForest, RegressionLoss):
         Every trial, if `tune` made this forest.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)

@@ -140,3 +140,11 @@ def test_c45_fitted_in_float64_warns_just_when_float32_changes_a_class(beside):
                     assert (model.predict(singles) != (x > cut)).any()
             else:
                 assert_array_equal(model.predict(singles), x > cut)
+
+
+@each()
+def test_the_categorical_columns_are_marked(kind):
+    X, y = problem(kind)
+    X = pd.DataFrame({"number": X[:, 0], "text": np.where(X[:, 1] > 0, "a", "b")})
+    assert_array_equal(make(kind).fit(X, y).is_categorical_, [False, True])
+    assert kind.startswith("ID3") or make(kind).fit(X[["number"]], y).is_categorical_ is None

@@ -14,7 +14,7 @@ import jitree
 from tests.support.everyone import NAMES, answers, classifies, each, has, make, problem
 
 THEIRS = {name: getattr(module, name) for module in (tree, ensemble) for name in NAMES if hasattr(module, name)}
-OTHER_DEFAULTS = {"verbose": None}
+OTHER_DEFAULTS = {"verbose": None, "categorical_features": "from_dtype"}
 
 
 def is_forest(kind):

@@ -70,9 +70,11 @@ def test_the_longest_flat_sum_is_exact_and_a_longer_one_runs(engine):
 
 
 def test_an_oblique_test_of_more_terms_than_an_expression_may_be_deep(engine, rng):
-    X = pd.DataFrame(rng.normal(size=(40, 1000)) + 2 * (np.arange(40) % 2)[:, None]).add_prefix("x")
-    model = jitree.ObliqueTreeClassifier(max_depth=1, max_terms=1000).fit(X, np.arange(40) % 2)
+    X = pd.DataFrame(rng.normal(size=(100, 1000)) + (np.arange(100) % 2)[:, None]).add_prefix("x")
+    model = jitree.ObliqueTreeClassifier(max_depth=1, max_terms=1000).fit(X, np.arange(100) % 2)
     assert len(model.tree_.test(0).terms) > DIALECTS[None].deepest
+    if engine.name == "mysql":
+        engine.run("SET default_storage_engine = MyISAM")  # a row of InnoDB's cannot hold so many doubles
     engine.agrees(model, X[:4], **PLAIN)
 
 
