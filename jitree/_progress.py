@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from jitree.kernels.runtime.cache import quiet
+from jitree.kernels.runtime.compile import quiet
 
 Advance = Callable[[float], object]
 LONG_WORK_SECONDS = 1.0

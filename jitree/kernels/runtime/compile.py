@@ -1,15 +1,20 @@
-"""The compile policy: the four ways in which a Python function becomes a kernel. Nothing compiles at import."""
+"""The compile policy: the three ways in which a Python function becomes a kernel. Nothing compiles at import."""
 
 import ctypes
+import hashlib
+import sys
+import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar, cast, get_type_hints
 
-from numba import config, njit, types
-from numba.core.ccallback import CFunc
-from numba.core.compiler_lock import global_compiler_lock
+import numba
+from numba import cfunc, config, njit, types
 
-from jitree.kernels.runtime.cache import SourceKeyedCache
+from jitree.kernels.runtime import cache, numba_private, objects
+from jitree.kernels.runtime.cpus import Cpu, this_cpu, this_level
 
 if config.DISABLE_JIT:
     raise ImportError(
@@ -19,17 +24,19 @@ if config.DISABLE_JIT:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives inf or NaN, as in NumPy. No fastmath: it assumes that there is no NaN, and reorders sums.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_rewrites": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_rewrites": True, **numba_private.lowering_only()}
+_PARALLEL: dict[str, Any] = {"error_model": "numpy", "parallel": True}
 INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
+quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+_loading = threading.RLock()
+
 
 def kernel(function: Function, forceinline: bool = False) -> Function:
-    """A function that only other kernels call. Leaving out the Python wrapper halves its compile time."""
+    """A function that only other kernels call."""
     dispatcher = njit(forceinline=forceinline, **INNER)(function)
-    # Numba would compile the function again for each constant that a caller passes.
-    template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, keywords: template(tuple(map(types.unliteral, args)), keywords)
+    numba_private.ignore_literals(dispatcher)
     return cast(Function, dispatcher)
 
 
@@ -38,34 +45,75 @@ def inline(function: Function) -> Function:
     return kernel(function, forceinline=True)
 
 
-def entry(function: Function, parallel: bool = False) -> Function:
-    """A cached kernel that Python calls with plain arrays. It compiles again for each dtype and layout."""
-    dispatcher = njit(nogil=True, parallel=parallel, no_cfunc_wrapper=True, error_model="numpy")(function)
-    dispatcher._cache = SourceKeyedCache(function)
-    return cast(Function, dispatcher)
-
-
 class Routine:
-    """A kernel `(job: SomeStruct, task: int) -> None`, compiled once, on first use, and called by its address.
+    """A kernel `(job: SomeStruct, task: int) -> None`, which is called by its address.
 
     One `prange` driver can then launch any routine, and a struct can hold a routine for other kernels to `call`. The
     grower takes its criterion that way, so that nothing is compiled twice and nobody waits for a part they do not use.
+
+    Its machine code comes from the wheel or the cache, or is compiled on first use. That code calls only the C library,
+    so it serves any Python and Numba, unless it runs `prange` or checks bounds.
     """
 
-    def __init__(self, function: Callable[[Any, int], None]) -> None:
-        self._function = function
-        self._cache = SourceKeyedCache(function)
+    def __init__(self, function: Callable[[Any, int], None], parallel: bool = False) -> None:
+        self._function, self._parallel = function, parallel
+        self.module = function.__module__
+        self.name = f"{self.module.removeprefix('jitree.kernels.')}.{function.__name__}"
+        # Read at import, so that the digest describes the code that was loaded even if the files change later.
+        self._sources = cache.sources_digest(Path(function.__code__.co_filename).resolve())
+        self._address = 0
+
+    def file_name(self, cpu: Cpu) -> str:
+        """What comes before the last dash is the file's place: a newer one in the same place replaces it."""
+        place = [self.name, cpu.name, *["checked"] * bool(config.BOUNDSCHECK)]
+        if self._parallel or config.BOUNDSCHECK:
+            place += [numba.__version__, str(sys.implementation.cache_tag)]
+        digest = hashlib.sha256(self._sources + repr((place, cpu.platform, cpu.features)).encode()).hexdigest()
+        return f"{'-'.join(place)}-{digest[:16]}.o"
+
+    @property
+    def _symbol(self) -> str:
+        return f"jitree.{self.name}.{self._function.__code__.co_firstlineno}"
+
+    def compile(self, cpus: list[Cpu]) -> dict[str, objects.ObjectCode]:
+        """Machine code for each CPU, by its file's name. Numba's share of the work is done once."""
+        job = next(iter(get_type_hints(self._function).values()))
+        try:
+            options = _PARALLEL if self._parallel else _OPTIONS
+            compiled = cfunc(types.void(job.numba_type, types.int64), **options)(self._function)
+            lowered = objects.Lowered(compiled.inspect_llvm(), compiled.native_name)
+            if not config.BOUNDSCHECK:
+                lowered = objects.Lowered(*numba_private.silent_entry(*lowered))
+            return {self.file_name(cpu): objects.emit(lowered, cpu, self._symbol) for cpu in cpus}
+        except Exception as error:
+            cause = error if numba_private.is_tested() else None
+            raise RuntimeError(f"{self.name} did not compile. {numba_private.WHICH_VERSIONS}.") from cause
+
+    def load(self) -> bool:
+        """Take stored code, if there is some that this process can run. Say whether the routine is ready."""
+        with _loading:
+            for cpu in this_level(), this_cpu():
+                if not self._address and (code := cache.find(self.file_name(cpu))):
+                    self._address = objects.load(code, self._symbol) if self._can_link(code) else 0
+            return bool(self._address)
+
+    def _can_link(self, code: objects.ObjectCode) -> bool:
+        if self._parallel:
+            numba.get_num_threads()  # starts the threading layer
+        if objects.missing(code):
+            numba_private.offer_helpers()
+        return not objects.missing(code)
 
     @cached_property
     def address(self) -> int:
-        with global_compiler_lock:
-            if not hasattr(self, "_compiled"):
-                job = next(iter(get_type_hints(self._function).values()))
-                compiled = CFunc(self._function, ((job.numba_type, types.int64), types.void), {}, dict(_OPTIONS))
-                compiled._cache = self._cache
-                compiled.compile()
-                self._compiled = compiled
-        return int(self._compiled.address)
+        with _loading:
+            if not self.load():
+                if not quiet.get():
+                    print(f"jitree: compiling {self.name}; later runs reuse it.", file=sys.stderr, flush=True)
+                ((name, code),) = self.compile([this_cpu()]).items()
+                cache.keep(name, code)
+                self._address = objects.load(code, self._symbol)
+        return self._address
 
     @cached_property
     def _native(self) -> Callable[[int, int], None]:

@@ -11,11 +11,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.spans import F64, item_pointer
+from jitree.kernels.runtime.objects import PERMUTE
+from jitree.kernels.runtime.spans import F64, call_llvm, item_pointer
 
 Lanes = Any  # what kernels write in their annotations
 _INT32 = ir.IntType(32)
@@ -65,11 +65,6 @@ def _operand(context: Any, builder: Any, value: Any, kind: Any, lanes: LanesType
 def _common(*kinds: Any) -> LanesType | None:
     found = {kind for kind in kinds if isinstance(kind, LanesType)}
     return found.pop() if len(found) == 1 else None
-
-
-def _llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    prototype = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}"), args)
 
 
 def _compare(builder: Any, lanes: LanesType, symbol: str, a: Any, b: Any) -> Any:
@@ -154,27 +149,40 @@ def store_first(typing: Any, span: Any, index: Any, lanes: Any, count: Any) -> A
         pointer = item_pointer(context, builder, args[0], args[1], types.int64, lanes.count)
         positions = ir.Constant(ir.VectorType(_INT32, lanes.count), list(range(lanes.count)))
         mask = builder.icmp_signed("<", positions, _repeat(builder, builder.trunc(args[3], _INT32), lanes.count))
-        _llvm(builder, f"masked.store.{lanes.suffix}.p0", ir.VoidType(), args[2], pointer, _INT32(1), mask)
+        call_llvm(builder, f"masked.store.{lanes.suffix}.p0", ir.VoidType(), args[2], pointer, _INT32(1), mask)
         return context.get_dummy_value()
 
     return types.none(span, types.int64, lanes, types.int64), generate
 
 
-def _chosen_first(context: Any, builder: Any, eight: Any, mask: Any) -> Any:
-    """Eight lanes with those of a byte's set bits moved to the front, by a table of orders."""
-    table = builder.module.globals.get("chosen_first")
-    if table is None:
-        orders = bytearray(lane for byte in range(256) for lane in sorted(range(8), key=lambda bit: ~byte >> bit & 1))
-        table = cgutils.global_constant(builder, "chosen_first", cgutils.make_bytearray(orders))
-    rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
-    order = builder.zext(builder.load(builder.gep(rows, [mask]), align=1), ir.VectorType(_INT32, 8))
-    if eight.type == order.type and "+avx2" in context.codegen().magic_tuple()[2].split(","):
-        return _llvm(builder, "x86.avx2.permd", eight.type, eight, order)  # which LLVM may miss in the loop below
+def _picked(builder: Any, eight: Any, order: Any) -> Any:
     result = eight
     for lane in map(_INT32, range(8)):
         picked = builder.extract_element(eight, builder.extract_element(order, lane))
         result = builder.insert_element(result, picked, lane)
     return result
+
+
+def _permute(module: Any, words: Any) -> Any:
+    """`_picked` for eight 32-bit words, as a weak function, which gives way to a CPU's own instruction."""
+    if PERMUTE not in module.globals:
+        function = ir.Function(module, ir.FunctionType(words, [words, words]), PERMUTE)
+        function.linkage = "weak"
+        function.attributes.add("alwaysinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        builder.ret(_picked(builder, *function.args))
+    return module.globals[PERMUTE]
+
+
+def _chosen_first(context: Any, builder: Any, eight: Any, mask: Any) -> Any:
+    """Eight lanes with those of a byte's set bits moved to the front, by a table of orders."""
+    orders = bytes(lane for byte in range(256) for lane in sorted(range(8), key=lambda bit: ~byte >> bit & 1))
+    table = context.insert_const_bytes(builder.module, orders, "chosen_first")
+    rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
+    order = builder.zext(builder.load(builder.gep(rows, [mask]), align=1), ir.VectorType(_INT32, 8))
+    if eight.type == order.type:
+        return builder.call(_permute(builder.module, order.type), [eight, order])
+    return _picked(builder, eight, order)
 
 
 @intrinsic

@@ -3,11 +3,15 @@
 Numba's workqueue layer aborts when two Python threads enter it, and GNU OpenMP kills a forked child that does. So a
 launch runs on the calling thread when the pool is taken, the process was forked, or there is one task. The user's
 threading layer and thread count are never changed.
+
+The driver's machine code fits one version of Numba and Python, so it may have to be compiled. Work then stays on the
+calling thread until it has taken about as long as compiling would, and small jobs never wait.
 """
 
 import multiprocessing
 import os
 import threading
+import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,12 +19,15 @@ import numba
 import numpy as np
 from numba import prange
 
-from jitree.kernels.runtime.compile import Routine, entry, routine
+from jitree.kernels.runtime.compile import Routine, routine
 from jitree.kernels.runtime.spans import I64, fetch_add
 from jitree.kernels.runtime.structs import Struct, call
 
+_SECONDS_TO_COMPILE = 1.5
+
 
 class _Queue(Struct):
+    drain: Routine
     routine: Routine
     jobs: list[Struct]  # one for each thread
     next_task: I64
@@ -35,10 +42,10 @@ def _drain(queue: _Queue, thread: int) -> None:
         task = fetch_add(queue.next_task, 0, 1)
 
 
-@partial(entry, parallel=True)
-def _on_threads(drain: int, queue: int, n_threads: int) -> None:
+@partial(routine, parallel=True)
+def _on_threads(queue: _Queue, n_threads: int) -> None:
     for thread in prange(n_threads):
-        call(drain, queue, np.int64(thread))
+        call(queue.drain, queue, np.int64(thread))
 
 
 def _pool_started() -> bool:
@@ -55,6 +62,7 @@ def _after_fork() -> None:
 
 
 _pool = threading.Lock()
+_seconds_alone = 0.0  # work that threads would have shared, had the driver been ready
 _inherited_pool = multiprocessing.parent_process() is not None and _pool_started()  # forked before this import
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
@@ -84,7 +92,21 @@ def launch(work: Routine, job: Struct | Sequence[Struct], tasks: range, n_thread
             work(jobs[0], task)
         return
     try:
-        queue = _Queue(routine=work, jobs=jobs, next_task=np.array([tasks.start], np.int64), end=tasks.stop)
-        _on_threads(_drain.address, queue.address, n_threads)
+        if tasks := _start_alone(work, jobs[0], tasks):
+            first = np.array([tasks.start], np.int64)
+            _on_threads(_Queue(drain=_drain, routine=work, jobs=jobs, next_task=first, end=tasks.stop), n_threads)
     finally:
         pool.release()
+
+
+def _start_alone(work: Routine, job: Struct, tasks: range) -> range:
+    """Run tasks here for as long as the driver is not worth compiling, and return the rest."""
+    global _seconds_alone
+    if _on_threads.load():
+        return tasks
+    _ = work.address  # compiling it is not work that threads would share
+    while tasks and _seconds_alone < _SECONDS_TO_COMPILE:
+        start = time.perf_counter()
+        work(job, tasks[0])
+        _seconds_alone, tasks = _seconds_alone + time.perf_counter() - start, tasks[1:]
+    return tasks

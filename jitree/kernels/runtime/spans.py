@@ -14,8 +14,9 @@ from typing import Annotated, Any
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from jitree.kernels.runtime.numba_private import do_boundscheck, for_range
 
 U8 = Annotated[np.ndarray, np.uint8]
 U16 = Annotated[np.ndarray, np.uint16]
@@ -73,8 +74,14 @@ def item_pointer(context: Any, builder: Any, span: Any, index: Any, index_type: 
     index = context.cast(builder, index, index_type, types.int64)
     if context.enable_boundscheck:
         for end in (index, builder.add(index, index.type(count - 1))):
-            cgutils.do_boundscheck(context, builder, end, builder.extract_value(span, 1))
+            do_boundscheck(context, builder, end, builder.extract_value(span, 1))
     return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
+
+
+def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Call one of LLVM's own intrinsics."""
+    prototype = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", fnty=prototype), args)
 
 
 @type_callable(operator.getitem)
@@ -123,7 +130,7 @@ def _setitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @lower_builtin(operator.setitem, SpanType, types.SliceType, types.Any)
 def _setslice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     (span, _, source), part = signature.args, _getslice(context, builder, signature, args)
-    with cgutils.for_range(builder, builder.extract_value(part, 1)) as loop:
+    with for_range(builder, builder.extract_value(part, 1)) as loop:
         kind, value = source, args[2]
         if isinstance(source, SpanType):
             kind, value = source.item, _getitem(context, builder, span(source, types.int64), [value, loop.index])
@@ -172,10 +179,9 @@ def prefetch(typing: Any, span: Any, index: Any) -> Any:
     """Ask for an item to be brought into cache, without waiting. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.bitcast(builder.gep(builder.extract_value(args[0], 0), [args[1]]), cgutils.voidptr_t)
-        prototype = ir.FunctionType(ir.VoidType(), [pointer.type] + [cgutils.int32_t] * 3)
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 2, 1))])  # for reading, into the second level, data
+        pointer = builder.bitcast(builder.gep(builder.extract_value(args[0], 0), [args[1]]), ir.IntType(8).as_pointer())
+        how = map(ir.IntType(32), (0, 2, 1))  # for reading, into the second level, data
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), pointer, *how)
         return context.get_dummy_value()
 
     return types.none(span, types.int64), generate

@@ -19,10 +19,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args, get_origin, get
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core.typing.templates import AttributeTemplate
 from numba.extending import intrinsic, models, register_model
 
 from jitree.kernels.runtime.compile import Routine
+from jitree.kernels.runtime.numba_private import AttributeTemplate
 from jitree.kernels.runtime.spans import CACHE_LINE, SpanType, reserved
 
 Sizes = Mapping[str, int]
@@ -169,12 +169,11 @@ def _setattr(context: Any, builder: Any, signature: Any, args: Any, name: str) -
 
 @intrinsic
 def call(typing: Any, routine: Any, job: Any, task: Any) -> Any:
-    """Run the routine at an address on a struct, or on a struct's address."""
+    """Run the routine at an address on a struct."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         prototype = ir.FunctionType(ir.VoidType(), [_BYTES, ir.IntType(64)])
-        pointer = args[1] if isinstance(job, StructType) else builder.inttoptr(args[1], _BYTES)
-        builder.call(builder.inttoptr(args[0], prototype.as_pointer()), [pointer, args[2]])
+        builder.call(builder.inttoptr(args[0], prototype.as_pointer()), args[1:])
         return context.get_dummy_value()
 
     return types.none(types.int64, job, types.int64), generate
