@@ -80,7 +80,8 @@ class Routine:
         job = next(iter(get_type_hints(self._function).values()))
         try:
             options = _PARALLEL if self._parallel else _OPTIONS
-            compiled = cfunc(types.void(job.numba_type, types.int64), **options)(self._function)
+            with numba_private.shortcuts():
+                compiled = cfunc(types.void(job.numba_type, types.int64), **options)(self._function)
             lowered = objects.Lowered(compiled.inspect_llvm(), compiled.native_name)
             if not config.BOUNDSCHECK:
                 lowered = objects.Lowered(*numba_private.silent_entry(*lowered))

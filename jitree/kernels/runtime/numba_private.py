@@ -3,7 +3,9 @@
 Most only save time, and jitree does without one that is gone. For the rest it names the versions that work.
 """
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,13 @@ except ImportError as error:
     raise ImportError(f"{WHICH_VERSIONS} ({error}). Install one of those, or a newer jitree.") from None
 
 __all__ = ["AttributeTemplate", "do_boundscheck", "for_range"]
+
+# Kernels have no closures, comprehensions, `with`, `raise` or unrolled tuples, and leave inlining to LLVM. They allocate
+# nothing, so they do not need the `del`s that the last pass adds.
+_NEEDLESS_PASSES = """
+    WithLifting InlineClosureLikes RewriteDynamicRaises MakeFunctionToJitFunction InlineInlinables FindLiterallyCalls
+    LiteralUnroll LiteralPropagationSubPipelinePass InlineOverloads NoPythonSupportedFeatureValidation IRLegalization
+""".split()
 
 
 def is_tested() -> bool:
@@ -70,6 +79,34 @@ define void @silent(ptr %job, i64 %task) {{
     return text + wrapper, "silent"
 
 
+@contextmanager
+def shortcuts() -> Iterator[None]:
+    """Save time while a routine compiles. Numba's lock keeps other threads' compilations from seeing any of this.
+
+    Numba tries every known meaning of `+` each time that it meets one, so its answers are remembered. And it makes
+    millions of objects that stay alive, which Python would search for garbage over and over.
+    """
+    with ExitStack() as undo:
+        with suppress(ImportError, AttributeError):
+            from numba.core.compiler_lock import global_compiler_lock
+            from numba.core.types.functions import BaseFunction
+
+            undo.enter_context(global_compiler_lock)
+            resolve = BaseFunction.get_call_type
+            known = cache(lambda function, context, args: resolve(function, context, args, {}))
+
+            def remembered(function: Any, context: Any, args: Any, keywords: Any) -> Any:
+                return resolve(function, context, args, keywords) if keywords else known(function, context, (*args,))
+
+            if is_tested():
+                undo.callback(setattr, BaseFunction, "get_call_type", resolve)
+                BaseFunction.get_call_type = remembered
+        if gc.isenabled():
+            undo.callback(gc.enable)
+            gc.disable()
+        yield
+
+
 @cache
 def lowering_only() -> dict[str, Any]:
     """Options under which Numba stops at LLVM's IR.
@@ -116,5 +153,11 @@ def lowering_only() -> dict[str, Any]:
     class Pipeline(Compiler):
         def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
             super().__init__(typing, target, library or codegen().create_library("kernel"), *rest)
+
+        def define_pipelines(self) -> list[Any]:
+            (manager,) = super().define_pipelines()
+            manager.passes[:] = [step for step in manager.passes if step[0].__name__ not in _NEEDLESS_PASSES]
+            manager.finalize()
+            return [manager]
 
     return {"pipeline_class": Pipeline} if is_tested() else {}  # a changed meaning here could crash, not just raise
