@@ -3,13 +3,18 @@
 import argparse
 import json
 import multiprocessing
+import subprocess
+import tempfile
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+CHECKOUT = Path(__file__).resolve().parents[1]
 
 
 def arguments(description):
@@ -79,6 +84,16 @@ def in_new_process(work, *arguments):
     """So that no library inherits another's threads or freed memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
+
+
+@contextmanager
+def installed_wheel():
+    """A folder with jitree as users have it, kernels included. A process that starts there imports that copy."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["uv", "build", "--quiet", "--wheel", "--out-dir", folder, CHECKOUT], check=True)
+        install = ["uv", "pip", "install", "--quiet", "--no-deps", "--target", folder]
+        subprocess.run([*install, *Path(folder).glob("*.whl")], check=True)
+        yield folder
 
 
 def geometric_mean(values):

@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ REPEATS, ENOUGH_SECONDS = 5, 5.0
 def measure(library, path):
     work = pickle.loads(path.read_bytes())
     fit, rows = LIBRARIES[library], work.X_scored
+    if library == OURS:
+        import_module("jitree.kernels.runtime.launch").load_driver()  # which so small a fit would do without
     fit(work._replace(X=work.X[:5000], y=work.y[:5000], n_trees=4))(rows[:20_000])  # loads the code
     predict, once, memory = peak_megabytes(lambda: fit(work))
     again = seconds(lambda: fit(work), min(REPEATS, int(ENOUGH_SECONDS / once))) if once < ENOUGH_SECONDS else once

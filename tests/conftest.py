@@ -4,6 +4,14 @@ import zlib
 import numpy as np
 import pytest
 
+from jitree.kernels.runtime import launch
+
+
+@pytest.fixture(scope="session", autouse=True)
+def threads_from_the_start():
+    """The tests' jobs are small, and would otherwise never meet the threads. Their subprocesses find it cached."""
+    launch.load_driver()
+
 
 @pytest.fixture
 def rng(request):

@@ -4,12 +4,12 @@ import datetime as dt
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
+from jitree._cached import cached_property
 from jitree.data.cells import Cells, Coded, Plain, as_coded
 from jitree.data.limits import MAX_CATEGORIES
 from jitree.data.matching import AMBIGUOUS, Matcher

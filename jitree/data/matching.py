@@ -7,13 +7,13 @@ import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
+from jitree._cached import cached_property
 from jitree.data.times import as_duration, as_instant, nanoseconds, read_duration, read_instant, read_time_of_day
 from jitree.data.values import is_number
 

@@ -3,13 +3,14 @@
 import difflib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jitree._cached import cached_property
 from jitree.data.cells import Cells, fits_float32
 from jitree.data.column import Column, Unseen
 from jitree.data.disguises import may_round

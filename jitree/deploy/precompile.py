@@ -1,7 +1,8 @@
 """Compiling routines ahead of their use, for every instruction-set level and on all cores.
 
-A wheel's build runs this file, with only NumPy, Numba and joblib installed: `python -m jitree.deploy.precompile FOLDER`,
-and LLVM's triple after that for another architecture than this one.
+A wheel's build runs this file, with only NumPy, Numba and joblib installed:
+
+    python -m jitree.deploy.precompile FOLDER [LLVM's triple, for another architecture]
 """
 
 import sys

@@ -4,7 +4,7 @@ import numpy as np
 
 from jitree._progress import progress
 from jitree.deploy import precompile
-from jitree.kernels.runtime import cache
+from jitree.kernels.runtime import cache, launch
 from jitree.kernels.runtime.cpus import levels
 from jitree.model.fitted import Estimator, fitted
 
@@ -41,5 +41,6 @@ def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> Non
             advance(1)
         for routine in routines:
             _ = routine.address
+        launch.load_driver()
         if taken is not None:
             taken.quiet().values(np.zeros((1, taken.schema.n_columns)))

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from jitree._cached import cached_property
 from jitree.criteria import RegressionCriterion
 from jitree.data.column import NANOSECONDS, Column
 from jitree.export.conditions import Condition, Missing, Wording, category_name, readable

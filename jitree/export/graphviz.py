@@ -4,12 +4,12 @@ import html
 import os
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from typing import IO, Any, Literal
 
 import numpy as np
 
 from jitree._arguments import check_count
+from jitree._cached import cached_property
 from jitree._hints import FilePath
 from jitree.export.colours import class_colour, tint
 from jitree.export.conditions import Wording, printable

@@ -7,12 +7,12 @@ sheet, script or id, so any number of them can share a page.
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from jitree._arguments import check_count
+from jitree._cached import cached_property
 from jitree._hints import FilePath, TableLike
 from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
 from jitree.export.conditions import Wording, brief

@@ -1,11 +1,11 @@
 """The rule by which each of a forest's trees draws its rows. With a tree's seed, it gives the sample back."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from jitree._cached import cached_property
 from jitree.data.targets import Target
 from jitree.kernels.sampling import Draw, draw_rows
 

@@ -1,11 +1,11 @@
 """Trees, the rule that combines their answers, and the choice of a scorer for a table."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from jitree._cached import cached_property
 from jitree.model.combination import Combination
 from jitree.model.flat_tree import FlatTree
 from jitree.model.narrowing import risky_values

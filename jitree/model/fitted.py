@@ -6,13 +6,13 @@ A call takes it from the estimator once, and reads nothing else, so a refit on a
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 import jitree
+from jitree._cached import cached_property
 from jitree._progress import notices
 from jitree.data.schema import Encoded, Schema
 from jitree.data.suspicions import NARROWED

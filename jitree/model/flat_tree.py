@@ -1,13 +1,13 @@
 """`FlatTree`: what every algorithm fills, and what pruning, scoring, explaining and exporting read."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
+from jitree._cached import cached_property
 from jitree.criteria import Criterion, RegressionCriterion
 from jitree.kernels.tree import nodes
 from jitree.kernels.tree.structure import Topology, find_depths

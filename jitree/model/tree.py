@@ -1,12 +1,12 @@
 """`Tree`: what users see of a `FlatTree`. Stored pickles name this module."""
 
 from dataclasses import replace
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from jitree._cached import cached_property
 from jitree.criteria import criterion_named
 from jitree.data.schema import Schema
 from jitree.model.flat_tree import FlatTree

@@ -11,11 +11,10 @@ WATCH = """
 import json, pickle, warnings
 import pandas as pd
 import jitree
-from jitree.kernels.runtime.cache import SourceKeyedCache as Cache
+from jitree.kernels.runtime.compile import Routine
 
-asked, made, load = [], Cache.__init__, Cache.load_overload
-Cache.__init__ = lambda self, function: made(self, function) or setattr(self, "home", function.__module__)
-Cache.load_overload = lambda self, *rest: asked.append(self.home.split(".")[2]) or load(self, *rest)
+asked, load = [], Routine.load
+Routine.load = lambda self: asked.append(self.name.split(".")[0]) or load(self)
 warnings.simplefilter("ignore")
 
 def score(model):

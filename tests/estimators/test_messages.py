@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from jitree import _progress
 from jitree.kernels.runtime import cache
 from jitree.kernels.runtime.compile import Routine
+from jitree.kernels.sampling import draw_rows
 from tests.support.everyone import NAMES, each, make, problem
 
 
@@ -32,12 +33,14 @@ def test_verbose_and_the_terminal_decide_on_the_bar(kind, capsys, monkeypatch):
     assert shown(None) == ""
 
 
-def test_compiling_is_announced_once_unless_verbose_is_zero(capsys, monkeypatch):
-    monkeypatch.setattr(cache, "_announced", False)
-    for verbose, lines in [(0, 0), (None, 1), (None, 0)]:
+def test_each_compilation_is_announced_by_name_unless_verbose_is_zero(capsys, monkeypatch):
+    monkeypatch.setattr(cache, "find", lambda name: None)
+    monkeypatch.setattr(cache, "keep", lambda name, code: None)
+    for verbose, lines in [(0, 0), (None, 1), (None, 1)]:
         with _progress.notices(verbose):
-            cache._announce()
-        assert capsys.readouterr().err.count("\n") == lines
+            assert Routine(draw_rows._function).address
+        said = capsys.readouterr().err
+        assert said.count("\n") == said.count("compiling sampling.draw_rows") == lines
 
 
 @each(among=NAMES)

@@ -61,6 +61,41 @@ def test_threads_forks_and_interrupts(layer):
     assert finish(start(code, NUMBA_THREADING_LAYER=layer))[0] == f"{layer} 2"
 
 
+@posix
+def test_a_fork_while_another_thread_loads_code_or_fills_a_property():
+    code = """
+import os, signal, threading, time
+from jitree._cached import cached_property
+from jitree.kernels.runtime import cache
+from jitree.kernels.sampling import draw_rows
+
+inside, find = threading.Barrier(3), cache.find
+
+def slowly(result, seconds=1.0):
+    if threading.current_thread() is not threading.main_thread():
+        inside.wait()
+        time.sleep(seconds)
+    return result
+
+class Holder:
+    value = cached_property(slowly)
+
+def find_slowly(name):
+    cache.find = find
+    return slowly(find(name), 0.2)
+
+cache.find = find_slowly
+for work in lambda: Holder().value, draw_rows.load:
+    threading.Timer(0, work).start()
+inside.wait()
+if not os.fork():
+    signal.alarm(30)
+    os._exit(not (Holder().value and draw_rows.address))
+print(os.wait()[1])
+"""
+    assert finish(start(code))[0] == "0"
+
+
 @each(among=NAMES)
 def test_a_failed_fit_leaves_the_estimator_as_it_was(kind):
     X, y = problem(kind)

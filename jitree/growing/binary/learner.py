@@ -6,10 +6,10 @@ Workers are launched in slices of a fraction of a second, which gives progress b
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from jitree._cached import cached_property
 from jitree._progress import progress
 from jitree.criteria import RegressionCriterion
 from jitree.growing.binary.arena import Arena, Capacity

@@ -2,11 +2,11 @@
 
 import ctypes
 import hashlib
+import os
 import sys
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_type_hints
 
@@ -31,6 +31,8 @@ _PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 _loading = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock, or half a compilation, from another thread
+    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
 def kernel(function: Function, forceinline: bool = False) -> Function:
@@ -62,6 +64,7 @@ class Routine:
         # Read at import, so that the digest describes the code that was loaded even if the files change later.
         self._sources = cache.sources_digest(Path(function.__code__.co_filename).resolve())
         self._address = 0
+        self._native: Callable[[int, int], None] | None = None
 
     def file_name(self, cpu: Cpu) -> str:
         """What comes before the last dash is the file's place: a newer one in the same place replaces it."""
@@ -105,8 +108,7 @@ class Routine:
             numba_private.offer_helpers()
         return not objects.missing(code)
 
-    @cached_property
-    def address(self) -> int:
+    def _load_or_compile(self) -> int:
         with _loading:
             if not self.load():
                 if not quiet.get():
@@ -114,14 +116,15 @@ class Routine:
                 ((name, code),) = self.compile([this_cpu()]).items()
                 cache.keep(name, code)
                 self._address = objects.load(code, self._symbol)
-        return self._address
+            return self._address
 
-    @cached_property
-    def _native(self) -> Callable[[int, int], None]:
-        return _PROTOTYPE(self.address)
+    @property
+    def address(self) -> int:
+        return self._address or self._load_or_compile()
 
     def __call__(self, job: Any, task: int = 0) -> None:
         """Run on this thread, without the GIL."""
+        self._native = self._native or _PROTOTYPE(self.address)
         self._native(job.address, task)
 
     def __repr__(self) -> str:

@@ -62,7 +62,7 @@ def _after_fork() -> None:
 
 
 _pool = threading.Lock()
-_seconds_alone = 0.0  # work that threads would have shared, had the driver been ready
+_patience = _SECONDS_TO_COMPILE  # how much more work may go without threads, for want of the driver
 _inherited_pool = multiprocessing.parent_process() is not None and _pool_started()  # forked before this import
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
@@ -101,12 +101,19 @@ def launch(work: Routine, job: Struct | Sequence[Struct], tasks: range, n_thread
 
 def _start_alone(work: Routine, job: Struct, tasks: range) -> range:
     """Run tasks here for as long as the driver is not worth compiling, and return the rest."""
-    global _seconds_alone
-    if _on_threads.load():
-        return tasks
+    global _patience
+    if _patience == _SECONDS_TO_COMPILE and _on_threads.load():
+        _patience = 0.0
     _ = work.address  # compiling it is not work that threads would share
-    while tasks and _seconds_alone < _SECONDS_TO_COMPILE:
+    while tasks and _patience > 0:
         start = time.perf_counter()
         work(job, tasks[0])
-        _seconds_alone, tasks = _seconds_alone + time.perf_counter() - start, tasks[1:]
+        _patience, tasks = _patience - (time.perf_counter() - start), tasks[1:]
     return tasks
+
+
+def load_driver() -> None:
+    """Use threads from now on, even if that means compiling."""
+    global _patience
+    _ = _on_threads.address, _drain.address
+    _patience = 0.0

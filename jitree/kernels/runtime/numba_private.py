@@ -25,12 +25,13 @@ except ImportError as error:
 
 __all__ = ["AttributeTemplate", "do_boundscheck", "for_range"]
 
-# Kernels have no closures, comprehensions, `with`, `raise` or unrolled tuples, and leave inlining to LLVM. They allocate
-# nothing, so they do not need the `del`s that the last pass adds.
-_NEEDLESS_PASSES = """
-    WithLifting InlineClosureLikes RewriteDynamicRaises MakeFunctionToJitFunction InlineInlinables FindLiterallyCalls
-    LiteralUnroll LiteralPropagationSubPipelinePass InlineOverloads NoPythonSupportedFeatureValidation IRLegalization
-""".split()
+# Kernels have no closures, comprehensions, `with`, `raise` or unrolled tuples, and leave inlining to LLVM. They
+# allocate nothing, so they do not need the `del`s that the last pass adds.
+_NEEDLESS_PASSES = {
+    *("WithLifting", "InlineClosureLikes", "RewriteDynamicRaises", "MakeFunctionToJitFunction", "InlineInlinables"),
+    *("FindLiterallyCalls", "LiteralUnroll", "LiteralPropagationSubPipelinePass", "InlineOverloads"),
+    *("NoPythonSupportedFeatureValidation", "IRLegalization"),
+}
 
 
 def is_tested() -> bool:

@@ -1,11 +1,11 @@
 """The general scorer, which takes one row at a time down any kind of tree. The others specialise it."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from jitree._cached import cached_property
 from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import rowwise

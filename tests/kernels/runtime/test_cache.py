@@ -1,20 +1,14 @@
 """The compile cache is shared between processes, and never stale."""
 
 import ast
-import shutil
+import os
+import time
 
 import pytest
 
-from jitree.kernels.runtime.cache import KERNELS
-from tests.support.processes import ROOT, finish, posix, start
-
-ONE_KERNEL = """
-import numpy as np
-from jitree.kernels.sampling import Draw, draw_rows
-counts = np.zeros(5, np.uint32)
-draw_rows(Draw(n_rows=5, n_draws=9, cumulative=np.empty(0), counts=counts), 1)
-print(counts.sum(), counts[0] == 9)
-"""
+from jitree.kernels.runtime import cache
+from jitree.kernels.runtime.objects import ObjectCode
+from tests.support.processes import ONE_KERNEL, copy_of_package, finish, posix, start
 
 
 def test_several_processes_fill_an_empty_cache(tmp_path):
@@ -25,7 +19,7 @@ def test_several_processes_fill_an_empty_cache(tmp_path):
 
 @pytest.fixture
 def package(tmp_path):
-    return shutil.copytree(ROOT / "jitree", tmp_path / "jitree", ignore=shutil.ignore_patterns("__pycache__"))
+    return copy_of_package(tmp_path)
 
 
 def test_editing_a_callee_compiles_its_caller_again(package, tmp_path):
@@ -35,10 +29,24 @@ def test_editing_a_callee_compiles_its_caller_again(package, tmp_path):
     after, err = finish(start(ONE_KERNEL, tmp_path, NUMBA_CACHE_DIR=""))
     assert (before, after) == ("9 False", "9 True")
     assert err.count("\n") == 1 and "compiling" in err
+    assert len(list(package.rglob("*.o"))) == 1
+
+
+def test_only_replaced_and_long_unread_files_are_deleted(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_folders", lambda: [tmp_path])
+    long_ago, now = time.time() - 40 * 24 * 3600, time.time()
+    kept = {"sort-other cpu-1.o": now, "scan-cpu-1.o": now, "being written.tmp": now, "module.pyc": long_ago}
+    stale = {"sort-cpu-1.o": now, "scan-old cpu-1.o": long_ago, "abandoned.tmp": long_ago, "sort.nbc": long_ago}
+    for name, read in (kept | stale).items():
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (read, long_ago))
+    cache.keep("sort-cpu-2.o", ObjectCode(["log"], b"\ncode"))
+    assert {path.name for path in tmp_path.iterdir()} == {*kept, "sort-cpu-2.o"}
+    assert cache.find("sort-cpu-2.o") == (["log"], b"\ncode")
 
 
 def test_the_cache_sees_every_import_of_a_kernel_file():
-    for path in KERNELS.rglob("*.py"):
+    for path in cache.KERNELS.rglob("*.py"):
         for statement in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(statement, ast.Import):
                 assert not any(alias.name.startswith("jitree") for alias in statement.names), path
@@ -59,7 +67,7 @@ def test_an_install_with_nowhere_to_write(package, tmp_path):
 
 def test_a_damaged_cache_file_is_compiled_again(tmp_path):
     finish(start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)))
-    (file,) = tmp_path.rglob("*.nbc")
+    (file,) = tmp_path.rglob("*.o")
     sound = file.read_bytes()
     flipped = bytearray(sound)
     flipped[sound.index(b"\x7fELF") + 100 if b"\x7fELF" in sound else len(sound) // 2] ^= 4

@@ -1,0 +1,116 @@
+"""Every feature once, on a small table. Each line names a result and gives a digest of its bits.
+
+The start-up benchmark times this script, and `.ci/platforms` compares what it prints on each platform.
+"""
+
+import hashlib
+import pickle
+import tempfile
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import sparse
+from sklearn import ensemble
+
+import jitree
+
+
+def show(name, *results):
+    parts = [part.encode() if isinstance(part, str) else np.asarray(part, float).tobytes() for part in results]
+    print(f"{name}: {hashlib.sha256(b''.join(parts)).hexdigest()[:12]}", flush=True)
+
+
+def made_up(n_rows):
+    """Numbers, text and gaps, from arithmetic that has the same bits everywhere."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 1000, (n_rows, 5)) / 8, columns=list("abcde"))
+    X["colour"] = rng.choice(["red", "green", "blue", "青"], n_rows)
+    X["town"] = rng.choice([f"town {letter}" for letter in "abcdefghijklmnopqrst"], n_rows)
+    y = X["a"] + X["b"] * X["c"] / 128 + 40 * (X["colour"] == "青") + rng.integers(1, 30, n_rows)
+    return X.mask(rng.random(X.shape) < 0.03), y
+
+
+X, amount = made_up(600)
+grade, large = np.array(["low", "middle", "high"])[np.digitize(amount, [90, 140])], amount > 110
+numbers = X[list("abcde")].fillna(0)
+
+
+def fit(name, kind, table=X, y=None, **options):
+    classifies = kind.__name__.endswith("Classifier")
+    model = kind(random_state=0, **options).fit(table, y if y is not None else grade if classifies else amount)
+    show(name, model.predict_proba(table) if classifies else model.predict(table), model.apply(table))
+    return model
+
+
+def trees():
+    for pruning in "cost_complexity", "reduced_error", "error_based":
+        fit(pruning, jitree.DecisionTreeClassifier, pruning=pruning)
+    for criterion in "squared_error", "absolute_error", "poisson":
+        fit(criterion, jitree.DecisionTreeRegressor, criterion=criterion, max_leaf_nodes=30)
+    fit("entropy", jitree.DecisionTreeClassifier, criterion="entropy", categorical_split="one_vs_rest")
+    fit("surrogates", jitree.DecisionTreeClassifier, missing="surrogate")
+    fit("monotonic", jitree.DecisionTreeRegressor, numbers, monotonic_cst=[1, 0, 0, 0, 0])
+    fit("sparse", jitree.DecisionTreeRegressor, sparse.csr_array(numbers.where(numbers > 90, 0)))
+    fit("ID3", jitree.ID3Classifier, *jitree.datasets.load("play_tennis"))
+    fit("C4.5", jitree.C45Classifier)
+    for kind in (
+        *(jitree.ExtraTreeClassifier, jitree.ExtraTreeRegressor),
+        *(jitree.ObliqueTreeClassifier, jitree.ObliqueTreeRegressor),
+    ):
+        fit(kind.__name__, kind)
+
+
+def forests():
+    for kind in (
+        *(jitree.ExtraTreesClassifier, jitree.ExtraTreesRegressor),
+        *(jitree.ObliqueForestClassifier, jitree.ObliqueForestRegressor),
+    ):
+        fit(kind.__name__, kind, n_estimators=10)
+    forest = fit("quantile forest", jitree.RandomForestRegressor, n_estimators=20, quantiles=True)
+    show("quantiles", forest.predict_quantiles(X, [0.1, 0.9]))
+    show("tune", jitree.tune(jitree.RandomForestClassifier(20, random_state=0), X, large).predict_proba(X))
+    theirs = ensemble.RandomForestRegressor(3, random_state=0).fit(numbers, amount)
+    show("from_sklearn", jitree.from_sklearn(theirs).predict(numbers) == theirs.predict(numbers))
+
+
+def explaining(tree, forest):
+    show("SHAP", jitree.shap_values(forest, X[:50]).values)
+    show("importance", forest.feature_importances_, jitree.oob_importance(forest, X, large))
+    show("out of bag", forest.oob_score_, jitree.oob_curve(forest, X, large))
+    show("proximity", jitree.proximity(forest, X).toarray())
+    show(
+        "split tables",
+        jitree.split_table(X, grade, "gini").to_string(),
+        jitree.explain_node(tree, X, grade).to_string(),
+    )
+    show("impurity", jitree.impurity.gini(grade))
+    show("report", "<svg" in str(jitree.report(forest, X, large)))
+    show("plot", len(jitree.plot.partial_dependence(forest, X, "a", ax=Figure().add_subplot()).lines))
+
+
+def shipping(tree, forest, folder):
+    for export in jitree.export_text, jitree.export_rules, jitree.export_svg, jitree.export_graphviz:
+        show(export.__name__, str(export(tree)))
+    show("SQL", jitree.export_sql(forest, "rows"))
+    show("ONNX", jitree.export_onnx(forest).graph.SerializeToString().hex())
+    jitree.save(forest, folder / "model")
+    opened = pickle.loads(pickle.dumps(jitree.load(folder / "model")))
+    jitree.warmup(opened)
+    show("files", opened.predict_proba(X), opened.predict_one(X.iloc[0].to_dict()))
+    X.to_parquet(folder / "rows.parquet")
+    jitree.score_parquet(forest, folder / "rows.parquet", folder / "scores.parquet", probabilities=True)
+    show("Parquet", pd.read_parquet(folder / "scores.parquet"))
+    show("Dask", jitree.dask.predict_proba(forest, dd.from_pandas(X, npartitions=2)).compute())
+
+
+if __name__ == "__main__":
+    trees()
+    forests()
+    tree = fit("tree", jitree.DecisionTreeClassifier, max_depth=4)
+    forest = fit("forest", jitree.RandomForestClassifier, y=large, n_estimators=40, oob_score=True)
+    explaining(tree, forest)
+    with tempfile.TemporaryDirectory() as folder:
+        shipping(tree, forest, Path(folder))
