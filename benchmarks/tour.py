@@ -98,7 +98,6 @@ def shipping(tree, forest, folder):
     show("ONNX", jitree.export_onnx(forest).graph.SerializeToString().hex())
     jitree.save(forest, folder / "model")
     opened = pickle.loads(pickle.dumps(jitree.load(folder / "model")))
-    jitree.warmup(opened)
     show("files", opened.predict_proba(X), opened.predict_one(X.iloc[0].to_dict()))
     X.to_parquet(folder / "rows.parquet")
     jitree.score_parquet(forest, folder / "rows.parquet", folder / "scores.parquet", probabilities=True)
@@ -114,3 +113,5 @@ if __name__ == "__main__":
     explaining(tree, forest)
     with tempfile.TemporaryDirectory() as folder:
         shipping(tree, forest, Path(folder))
+    jitree.warmup(forest)  # compiles the threads' driver, unless the wheel was built with this Python and Numba
+    fit("on threads", jitree.RandomForestClassifier, n_estimators=20, n_jobs=2)

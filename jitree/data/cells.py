@@ -13,6 +13,7 @@ from jitree.kernels.table.texts import distinct_texts
 
 _LONG_COLUMN = 20_000  # rows; from here on, the quicker ways to hash text repay their setting up
 _SAMPLE = 1000  # rows
+_PANDAS_2 = pd.__version__.startswith("2.")
 EXACT_IN_FLOAT32 = 2**24
 EXACT_IN_FLOAT64 = 2**53
 
@@ -85,14 +86,21 @@ def _unusable(name: object, what: object) -> TypeError:
     return TypeError(f"Column {name!r} holds {what}; each argument must be a string, a number, a boolean or a date.")
 
 
+def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if _PANDAS_2 and pd.api.types.infer_dtype(values, skipna=False) == "string" and "\0" in "".join(values):
+        codes, distinct = pd.factorize(np.append(values, [None]))  # given only texts, it would end each at a NUL
+        return codes[:-1], distinct
+    return pd.factorize(values)
+
+
 def _factorize_objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`pd.factorize`. Readers of files reuse one object for equal texts; then comparing addresses does most of it."""
     if len(values) < _LONG_COLUMN or len(set(map(id, values[:_SAMPLE]))) > 0.9 * _SAMPLE:
-        return pd.factorize(values)
+        return _factorize(values)
     by_address, addresses = pd.factorize(np.frombuffer(values.tobytes(), np.intp))
     example = np.empty(len(addresses), np.intp)
     example[by_address] = np.arange(len(values))
-    codes, distinct = pd.factorize(values[example])
+    codes, distinct = _factorize(values[example])
     return codes.take(by_address), distinct
 
 
@@ -108,7 +116,9 @@ def from_numpy(values: np.ndarray, name: object) -> Cells:
     if kind in "biufmM":
         return Plain(values)
     if kind == "O" and pd.api.types.infer_dtype(values, skipna=False) == "floating":
-        return Plain(values.astype(np.float64))
+        numbers = values.astype(np.float64)
+        if not np.isnan(numbers).all():  # which is how pandas 2 holds a column of text that is all missing
+            return Plain(numbers)
     try:
         codes, distinct = _factorize_objects(values.astype(object, copy=False))
     except TypeError as error:
@@ -231,5 +241,7 @@ def from_polars(column: Any, name: object) -> Cells:
         return from_arrow(column.to_arrow(), name)
     ordered = dtype == nw.Enum
     values = list(dtype.categories) if ordered else column.unique().drop_nulls().to_list()
+    if not values:  # older Narwhals has no empty Enum
+        return Coded([], np.full(len(column), -1), dtype != nw.String, ordered)
     codes = nw.from_native(column.cast(nw.Enum(values)).to_native().to_physical(), series_only=True)
     return Coded(values, codes.cast(nw.Int32).fill_null(-1).to_numpy(), dtype != nw.String, ordered)

@@ -68,11 +68,14 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
-    def _html_repr(self) -> str:
+    def _repr_html_inner(self) -> str:
         """What a notebook shows: a fitted tree's picture, a fitted forest's summary, else scikit-learn's diagram."""
         from jitree.export.summary import as_html  # here, to spare start-up
 
-        return as_html(self) if self.__sklearn_is_fitted__() else super()._html_repr()
+        return as_html(self) if self.__sklearn_is_fitted__() else super()._repr_html_inner()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": repr(self)} | ({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A pickle names the class as users do, so that it outlives any move of the class's module."""

@@ -3,6 +3,7 @@
 import html
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from jitree._arguments import check_count
 from jitree._cached import cached_property
+from jitree._extras import extra
 from jitree._hints import FilePath
 from jitree.export.colours import class_colour, tint
 from jitree.export.conditions import Wording, printable
@@ -41,6 +43,7 @@ class _Boxes:
     proportion: bool
     precision: int
     show_class: bool
+    colours: list[str]  # one for each class, if the user chose them
 
     def _row(self, values: np.ndarray) -> list[str]:
         whole = not self.proportion and np.allclose(values, values.round(), rtol=1e-12, atol=0)
@@ -85,7 +88,18 @@ class _Boxes:
             return tint(class_colour(1), 0.8 * self._strengths[node])
         shares = self.described.shares(node)[0]
         second, first = np.sort(np.append(shares[shares > 0], [0.0, 0.0]))[-2:]
-        return tint(class_colour(int(shares.argmax())), 0.7 * (first - second) / (1 - second))
+        winner, lead = int(shares.argmax()), (first - second) / (1 - second)
+        return tint(self.colours[winner], lead) if self.colours else tint(class_colour(winner), 0.7 * lead)
+
+
+def _chosen_colours(colours: Sequence[Any] | None, described: Description) -> list[str]:
+    if colours is None or len(described.classes) != 1:
+        return []
+    if len(colours) != len(described.classes[0]):
+        raise ValueError(f"fill_colors has {len(colours)} colours for {len(described.classes[0])} classes.")
+    with extra("plot"):
+        from matplotlib.colors import to_hex
+    return list(map(to_hex, colours))
 
 
 def export_graphviz(
@@ -106,6 +120,7 @@ def export_graphviz(
     special_characters: bool = False,
     precision: int | None = None,
     fontname: str = "helvetica",
+    fill_colors: Sequence[Any] | None = None,
     show_missing: bool | None = None,
     max_categories: int | None = 20,
 ) -> str | None:
@@ -149,6 +164,8 @@ def export_graphviz(
         and other figures three decimals.
     fontname : str, default="helvetica"
         The font of all the text.
+    fill_colors : list, optional
+        With ``filled``, a colour for each class of a classifier with one output, in any form that Matplotlib reads.
     show_missing : bool, optional
         Say where missing values go at every split, or at none. By default, at the splits where training met some.
     max_categories : int or None, default=20
@@ -185,7 +202,8 @@ def export_graphviz(
     if class_names is True:
         described.classes = [[f"y[{code}]" for code in range(len(names))] for names in described.classes]
     places = 3 if precision is None else precision
-    boxes = _Boxes(described, label, impurity, node_ids, proportion, places, class_names is not False)
+    colours = _chosen_colours(fill_colors if filled else None, described)
+    boxes = _Boxes(described, label, impurity, node_ids, proportion, places, class_names is not False, colours)
 
     style = ", ".join(["filled"] * bool(filled) + ["rounded"] * bool(rounded))
     font = f"fontname={_quoted(printable(fontname))}"

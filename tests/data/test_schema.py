@@ -135,6 +135,7 @@ def test_other_arrays_are_converted_without_rounding():
         (one([4, "four", 2.5, "many"]), "category", [1, 2, 0, 3]),
         (one([NAN, NAN]), "number", [NAN, NAN]),
         (one([None, None], "str"), "category", [NAN, NAN]),
+        (one([NAN, NAN], object), "category", [NAN, NAN]),
         (one([True, True]), "category", [1, 1]),
         (one([Decimal("1.5"), None, 2]), "number", [1.5, NAN, 2]),
         (one([1.5, pd.NA], "Float64"), "number", [1.5, NAN]),

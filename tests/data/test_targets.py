@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight, compute_sample_weig
 
 from jitree.data.limits import DataWarning
 from jitree.data.targets import Target, class_weights, row_weights
+from tests.support.versions import recent_sklearn
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -125,6 +126,7 @@ def test_row_weights():
             row_weights(bad, 2)
 
 
+@recent_sklearn
 def test_class_weights_equal_scikit_learns():
     rng = np.random.default_rng(0)
     y = rng.integers(1, 4, (40, 2)) * 10

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 import jitree
 from jitree.deploy.sklearn_trees import unrounded
+from tests.support.versions import OLD_SKLEARN
 
 MODELS = [
     tree.DecisionTreeClassifier(),
@@ -52,10 +53,13 @@ def rows_at_thresholds(X, source):
 def test_answers_are_the_originals(original, n_outputs):
     classify = hasattr(original, "predict_proba")
     X, y = data(classify, n_outputs)
+    no_gaps = OLD_SKLEARN and original.criterion in ("absolute_error", "poisson")
+    X = np.nan_to_num(X) if no_gaps else X
     original.set_params(random_state=0).fit(X, y)
     model = jitree.from_sklearn(original)
     first = getattr(original, "estimators_", [original])[0].tree_
     rows = rows_at_thresholds(X, first)
+    rows = np.nan_to_num(rows) if no_gaps else rows
     assert type(model).__name__ == type(original).__name__
     assert_array_equal(model.predict(rows), original.predict(rows))
     if classify:

@@ -9,6 +9,7 @@ from scipy import sparse
 from jitree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
 from tests.support.random_tables import TASKS, target, tree
 from tests.support.tables import reference, table
+from tests.support.versions import recent_sklearn
 
 
 def loss(y, classifies):
@@ -86,6 +87,7 @@ CASES = {
     ("task", "case"),
     [(task, case) for task in TASKS for case in CASES if case != "monotonic" or TASKS[task][1:] in ((0, 1), (2, 1))],
 )
+@recent_sklearn
 def test_trees_equal_scikit_learns_up_to_ties(task, case):
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(400, 5)) * [1000, 1000, 100, 10, 2]).round().astype(np.float32)  # which it does not round

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 
 import jitree
 from tests.support.everyone import NAMES, answers, classifies, each, has, make, problem
+from tests.support.versions import recent_sklearn
 
 THEIRS = {name: getattr(module, name) for module in (tree, ensemble) for name in NAMES if hasattr(module, name)}
 OTHER_DEFAULTS = {"verbose": None, "categorical_features": "from_dtype"}
@@ -136,6 +137,7 @@ def test_methods_mean_the_same(kind):
 
 
 @each(lambda kind: is_forest(kind) and classifies(kind), THEIRS)
+@recent_sklearn
 def test_a_balanced_forest_evens_out_the_sample_weights_too(kind):
     X, y = problem(kind)
     for forest in (make(kind), THEIRS[kind](n_estimators=1)):
@@ -203,6 +205,7 @@ def test_a_warm_start_on_other_samples_has_no_sound_oob_score():
 
 
 @each(among=["DecisionTreeClassifier", "DecisionTreeRegressor"])
+@recent_sklearn
 def test_random_combinations_grow_scikit_learns_tree(kind):
     for seed in range(40):
         rng = np.random.default_rng(seed)

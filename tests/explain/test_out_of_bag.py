@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 import jitree
 from tests.explain.cases import FORESTS, fit, messy_table
+from tests.support.versions import recent_sklearn
 
 OUT_OF_BAG = [jitree.oob_importance, jitree.oob_curve]
 
@@ -36,6 +37,7 @@ def test_near_rows_have_like_targets(name):
     assert np.corrcoef(*(y[rows] for rows in near.nonzero()))[0, 1] > 0.6
 
 
+@recent_sklearn
 def test_a_forest_from_scikit_learn_has_its_own_out_of_bag_rows():
     X, y = messy_table()
     X = X[["size", "id"]]

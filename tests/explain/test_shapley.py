@@ -80,7 +80,7 @@ def test_several_outputs_with_different_numbers_of_classes(voting):
 
 
 def test_a_sparse_table_gives_the_dense_values():
-    X = sparse.random_array((200, 30), density=0.2, format="csr", rng=0)
+    X = sparse.random_array((200, 30), density=0.2, format="csr", random_state=0)
     forest = jitree.RandomForestRegressor(3, random_state=0).fit(X, X.sum(axis=1))
     assert forest[0].get_depth() > 5
     np.testing.assert_array_equal(assert_adds_up(forest, X).values, jitree.shap_values(forest, X.toarray()).values)

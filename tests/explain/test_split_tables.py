@@ -122,7 +122,7 @@ def test_one_against_the_rest_names_one_category():
 
 
 def test_a_sparse_table_reads_as_its_dense_twin():
-    X = sparse.random_array((30, 4), density=0.4, rng=0)
+    X = sparse.random_array((30, 4), density=0.4, random_state=0)
     y = np.arange(30) % 3
     pd.testing.assert_frame_equal(split_table(X, y, "gini"), split_table(X.toarray(), y, "gini"))
 

@@ -30,7 +30,8 @@ CHANGES = {
 
 
 def test_no_keyword_of_scikit_learn_is_ignored():
-    assert {"decision_tree", "out_file", *CHANGES} == set(inspect.signature(tree.export_graphviz).parameters)
+    theirs = set(inspect.signature(tree.export_graphviz).parameters)
+    assert {"decision_tree", "out_file", *CHANGES} == theirs - {"fill_colors"}  # from 1.10, and tested below
     model = samples.fitted("cart")
     sources = {jitree.export_graphviz(model, **{name: value}) for name, value in CHANGES.items()}
     assert len(sources | {jitree.export_graphviz(model)}) == len(CHANGES) + 1
@@ -43,6 +44,15 @@ def test_boxes_say_what_scikit_learns_say(keywords):
     sources = jitree.export_graphviz(jitree.from_sklearn(theirs), **keywords), tree.export_graphviz(theirs, **keywords)
     ours, expected = (re.findall(r'^\d+ \[label="(.*?)"', source, re.MULTILINE) for source in sources)
     assert ours == expected
+
+
+def test_chosen_colours_fill_pure_leaves():
+    model = jitree.DecisionTreeClassifier().fit(*datasets.load_iris(return_X_y=True))
+    source = jitree.export_graphviz(model, filled=True, fill_colors=["red", "#00ff00", (0, 0, 1)])
+    found = set(re.findall(r'gini = 0.0\\n.*class = (\d)", fillcolor="(.*?)"', source))
+    assert found == {("0", "#ff0000"), ("1", "#00ff00"), ("2", "#0000ff")}
+    with pytest.raises(ValueError, match="1 colours for 3 classes"):
+        jitree.export_graphviz(model, filled=True, fill_colors=["red"])
 
 
 def test_out_file(tmp_path):

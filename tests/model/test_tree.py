@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import jitree
 from tests.support.everyone import each, make, shares_missing_rows
+from tests.support.versions import recent_sklearn
 
 
 def table(rng, n_rows=400):
@@ -130,6 +131,7 @@ def test_the_arrays_that_calls_return_are_the_callers_own(kind, rng):
 
 
 @pytest.mark.parametrize(("setting", "expected"), [("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)])
+@recent_sklearn
 def test_sparse_results_follow_scikit_learns_setting(setting, expected, rng):
     X, y = table(rng, 50)
     forest = make("RandomForestClassifier").fit(X, y)

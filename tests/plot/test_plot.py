@@ -9,6 +9,7 @@ import jitree
 from jitree import plot
 from jitree.plot.canvas import _fallbacks
 from tests.support import samples
+from tests.support.versions import recent_sklearn
 
 
 @pytest.fixture
@@ -89,6 +90,7 @@ def test_one_of_several_outputs(ax):
     assert "town = E" in row_labels(ax) and ax.get_xlabel() == "probability of q = 2.0"
 
 
+@recent_sklearn
 def test_partial_dependence_equals_scikit_learns(ax):
     X, y = datasets.load_diabetes(return_X_y=True)
     model = jitree.RandomForestRegressor(5, random_state=0).fit(X, y)

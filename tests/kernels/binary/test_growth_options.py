@@ -172,7 +172,7 @@ def test_sparse_tables_with_many_classes_and_very_light_rows(rng, criterion):
 
 
 def test_stored_zeros_infinities_and_empty_tables(rng):
-    X = sparse.random_array((80, 6), density=0.5, rng=rng, format="csr")
+    X = sparse.random_array((80, 6), density=0.5, random_state=rng, format="csr")
     X.data = rng.choice([-np.inf, -1.0, -0.0, 0.0, 5e-324, 2.0, np.inf], X.nnz)
     y, stored = rng.normal(size=80), X.nnz
     for splitter in ("best", "random"):
