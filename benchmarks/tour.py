@@ -92,8 +92,9 @@ def explaining(tree, forest):
 
 
 def shipping(tree, forest, folder):
-    for export in jitree.export_text, jitree.export_rules, jitree.export_svg, jitree.export_graphviz:
+    for export in jitree.export_text, jitree.export_svg, jitree.export_graphviz:
         show(export.__name__, str(export(tree)))
+    show("rules", jitree.export_rules(tree).to_csv(lineterminator="\n"))
     show("SQL", jitree.export_sql(forest, "rows"))
     show("ONNX", jitree.export_onnx(forest).graph.SerializeToString().hex())
     jitree.save(forest, folder / "model")
