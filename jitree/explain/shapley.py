@@ -190,8 +190,21 @@ def _quadrature(n_players: int) -> dict[str, np.ndarray]:
     paths of over 100 columns fewer points already leave it far under rounding.
     """
     needed = min(n_players / 2, 5 * math.sqrt(n_players))
-    roots, weights = roots_legendre(LANES * max(math.ceil(needed / LANES), 1))
+    roots, weights = _legendre_rule(LANES * max(math.ceil(needed / LANES), 1))
     return {"points": (1 + roots) / 2, "complements": (1 - roots) / 2, "point_weights": weights / 2}
+
+
+def _legendre_rule(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """SciPy's last bits depend on the platform, so drop them, and find them again by Newton's plain arithmetic."""
+    roots = roots_legendre(n)[0].round(8)
+    for _ in range(4):
+        below, value = np.ones(n), roots
+        for degree in range(2, n + 1):
+            below, value = value, ((2 * degree - 1) * roots * value - (degree - 1) * below) / degree
+        gap = (1 - roots) * (1 + roots)
+        slope = n * (below - roots * value) / gap
+        roots = roots - value / slope
+    return roots, 2 / (gap * slope * slope)
 
 
 def _job(model: FittedModel, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray) -> Shapley:
