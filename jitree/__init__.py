@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from jitree.kernels.runtime.garbage import not_collected as _not_collected
+
 __version__ = "0.1.0"
 
 # Names resolve on first use, so that a program pays only for the parts that it touches.
@@ -28,7 +30,8 @@ def __getattr__(name: str) -> Any:
     if _HOMES[name] == __name__:
         return import_module(f"jitree.{name}")
     try:
-        globals()[name] = getattr(import_module(_HOMES[name]), name)
+        with _not_collected():
+            globals()[name] = getattr(import_module(_HOMES[name]), name)
     except AttributeError as error:  # which Python would report as a name that jitree lacks
         raise ImportError(f"jitree.{name} failed to load: {error}") from error
     return globals()[name]

@@ -42,10 +42,13 @@ def _source(path: Path) -> tuple[bytes, list[Path]]:
 @cache
 def sources_digest(path: Path) -> bytes:
     """A digest of a file and of every kernel file that it can reach."""
-    reached = [path]
-    for file in reached:
-        reached += [found for found in dict.fromkeys(_source(file)[1]) if found not in reached]
-    return b"".join(_source(file)[0] for file in reached)
+    digests: dict[Path, bytes] = {}
+    waiting = [path]
+    for file in waiting:
+        if file not in digests:
+            digests[file], imported = _source(file)
+            waiting += imported
+    return b"".join(digests.values())
 
 
 def _folders() -> list[Path]:

@@ -3,7 +3,6 @@
 Most only save time, and jitree does without one that is gone. For the rest it names the versions that work.
 """
 
-import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
+
+from jitree.kernels.runtime.garbage import not_collected
 
 TESTED = (0, 62), (0, 68)
 WHICH_VERSIONS = "jitree works with Numba {}.{} to {}.{}, and this is {}".format(
@@ -84,8 +85,7 @@ define void @silent(ptr %job, i64 %task) {{
 def shortcuts() -> Iterator[None]:
     """Save time while a routine compiles. Numba's lock keeps other threads' compilations from seeing any of this.
 
-    Numba tries every known meaning of `+` each time that it meets one, so its answers are remembered. And it makes
-    millions of objects that stay alive, which Python would search for garbage over and over.
+    Numba tries every known meaning of `+` each time that it meets one, so its answers are remembered.
     """
     with ExitStack() as undo:
         with suppress(ImportError, AttributeError):
@@ -102,9 +102,7 @@ def shortcuts() -> Iterator[None]:
             if is_tested():
                 undo.callback(setattr, BaseFunction, "get_call_type", resolve)
                 BaseFunction.get_call_type = remembered
-        if gc.isenabled():
-            undo.callback(gc.enable)
-            gc.disable()
+        undo.enter_context(not_collected())
         yield
 
 
