@@ -140,7 +140,7 @@ class Forest(Model, BaggingOptions):
         model = self._model_of(training, trees, Sampling(np.append(seeds, new_seeds), bootstrap, training.n_rows))
         if self.oob_score:
             attributes |= self._score_out_of_bag(training, model)
-        notes = take_notes(trees, training.schema, training.X, training.weights, bootstrap)
+        notes = take_notes(trees, training.schema, training.X, training.weights, bootstrap, model.n_threads)
         model = replace(model, notes=earlier.notes.with_more_trees(notes) if earlier else notes)
         self._adopt(replace(model, leaf_rows=self._rows_for_quantiles(training, model, earlier)), **attributes)
 

@@ -126,7 +126,7 @@ class SingleTree(Model, PruningOptions):
             if self.ccp_alpha:
                 further = by_alpha(pruned.tree, float(self.ccp_alpha))
                 pruned = further if self.pruning is None else pruned._replace(tree=further.tree)
-        notes = take_notes([pruned.grown], training.schema, training.X, training.weights)
+        notes = take_notes([pruned.grown], training.schema, training.X, training.weights, None, self._n_threads)
         model = FittedModel(training.schema, training.target, Ensemble([pruned.tree]), notes=notes)
         self._adopt(model, **pruned.attributes(training.schema, notes))
         return self

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitree.data.schema import Encoded, Schema
+from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
 from jitree.kernels.tree.neighbours import REACH, CutNeighbours, find_cut_neighbours
@@ -15,6 +16,7 @@ from jitree.model.digits import Gap, may_move, rounding_error
 from jitree.model.flat_tree import FlatTree
 
 _MOST_NODES = 1 << 12  # of the trees after the first; checking all of a large forest's cuts would slow its fit
+_CELLS_PER_THREAD = 1 << 16  # fewer are not worth waking one
 
 
 class Notes(NamedTuple):
@@ -71,13 +73,16 @@ def _inexact_cuts(trees: Sequence[FlatTree], schema: Schema) -> tuple[np.ndarray
     return columns[order], thresholds[order]
 
 
-def _neighbours(X: Encoded, columns: np.ndarray, cuts: np.ndarray) -> dict[int, np.ndarray]:
+def _neighbours(X: Encoded, columns: np.ndarray, cuts: np.ndarray, n_threads: int) -> dict[int, np.ndarray]:
     if not len(cuts):
         return {}
     start, sides = columns.searchsorted(np.arange(X.shape[1] + 1)), np.full((2, len(cuts)), [[-np.inf], [np.inf]])
-    job = CutNeighbours(table=as_matrix(X), cuts=cuts, start=start.astype(np.int32), below=sides[0], above=sides[1])
-    job.marks = np.zeros(2 << max(len(cuts), 256).bit_length(), np.int64)
-    find_cut_neighbours(job)
+    table = as_matrix(X)
+    n_tasks = 1 if table.is_sparse else min(n_threads, table.n_columns, 1 + X.size // _CELLS_PER_THREAD)
+    shared = {"table": table, "cuts": cuts, "start": start.astype(np.int32), "below": sides[0], "above": sides[1]}
+    n_words, run = 2 << max(len(cuts) // n_tasks, 256).bit_length(), -(-table.n_columns // n_tasks)
+    jobs = [CutNeighbours(marks=np.zeros(n_words, np.int64), columns_per_task=run, **shared) for _ in range(n_tasks)]
+    launch(find_cut_neighbours, jobs, range(n_tasks), n_tasks)
     distances = np.abs(sides / 2 - cuts / 2)  # halves, which cannot overflow
     kept = (distances <= rounding_error(cuts) / 2).any(axis=0) & (distances <= REACH * np.abs(cuts))
     spans = {column: slice(start[column], start[column + 1]) for column in set(columns[kept.any(axis=0)].tolist())}
@@ -89,10 +94,11 @@ def take_notes(
     schema: Schema,
     X: Encoded,
     weights: np.ndarray | None,
-    bootstrap: Bootstrap | None = None,
+    bootstrap: Bootstrap | None,
+    n_threads: int,
 ) -> Notes:
     n_checked = 1 + int(np.searchsorted(np.cumsum([tree.node_count for tree in trees[1:]]), _MOST_NODES, "right"))
-    neighbours = _neighbours(X, *_inexact_cuts(trees[:n_checked], schema))
+    neighbours = _neighbours(X, *_inexact_cuts(trees[:n_checked], schema), n_threads)
     return Notes(_is_uneven(weights) or _weighs_draws(bootstrap), n_checked, neighbours)
 
 

@@ -12,6 +12,8 @@ from sklearn import datasets, tree
 
 import jitree
 from jitree.export.conditions import readable
+from jitree.model import notes
+from jitree.model.digits import rounding_error
 from tests.support.everyone import make
 
 LONGITUDES = (151.20929 + 1e-5 * np.arange(16)).round(5)
@@ -125,3 +127,17 @@ def test_many_rows_on_many_scales_are_parted(form, rng):
     assert len(printed) == len(X) - 1 and np.mean([len(text) for _, text in printed]) < 12
     for (column, text), threshold in zip(printed, exact, strict=True):
         assert np.array_equal(X[:, int(column)] <= float(text), X[:, int(column)] <= float(threshold))
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 4])
+def test_the_values_beside_each_cut_are_found_however_the_columns_are_shared(n_threads, rng):
+    X = (1 + 0.03 * rng.random((60_000, 5))) * [1, -1, 1e-300, -7e5, 0.98]
+    cuts = np.sort(X[:40] * (1 + 1e-9), axis=0).T
+    found = notes._neighbours(X, np.repeat(np.arange(5), 40), cuts.ravel(), n_threads)
+    for column, (values, thresholds) in enumerate(zip(np.sort(X, axis=0).T, cuts, strict=True)):
+        expected = set()
+        for cut in thresholds:
+            distances = {near: abs(near - cut) for near in (*values[values <= cut][-1:], *values[values > cut][:1])}
+            if min(distances.values()) <= rounding_error(cut):
+                expected |= {near for near, distance in distances.items() if distance <= notes.REACH * abs(cut)}
+        assert set(found[column]) == expected

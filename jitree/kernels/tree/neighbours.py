@@ -9,12 +9,15 @@ from jitree.kernels.runtime.words import float_bits
 from jitree.kernels.table.matrix import Matrix, first_at_least, stored
 
 REACH = 1.1e-5  # of a cut's size. No value this near is missed, and six digits never move a cut so far
-_CELL_BITS = 38  # without these last bits, a float names a cell that is wider than twice the reach
+_CELL_BITS = 35  # without these last bits, a float names a cell that is about as wide as the reach
 _ROWS_PER_BLOCK = 128  # stays in the cache, whichever way the table is laid out
 
 
 class CutNeighbours(Struct):
+    """A task is a run of columns. A sparse table must be one task."""
+
     table: Matrix
+    columns_per_task: int
     cuts: F64  # by column, and then ascending
     start: I32  # of each column's cuts, and then their number
     marks: I64  # scratch: zeros, a power of two of them. A bit is set for each cell that is near a cut
@@ -23,14 +26,26 @@ class CutNeighbours(Struct):
 
 
 @inline
-def _cell(column: int, value: float, n_words: int) -> int:
-    return ((float_bits(value) >> _CELL_BITS) + column * 0x9E3779B1) & (64 * n_words - 1)
+def _cell(value: float) -> int:
+    return float_bits(value) >> _CELL_BITS
+
+
+@inline
+def _bit(marks: I64, column: int, cell: int) -> int:
+    return (cell + column * 0x9E3779B1) & (64 * len(marks) - 1)
+
+
+@inline
+def _mark(marks: I64, column: int, cut: float) -> None:
+    for cell in range(_cell(cut * (1 - REACH)), _cell(cut * (1 + REACH)) + 1):
+        bit = _bit(marks, column, cell)
+        marks[bit >> 6] |= 1 << (bit & 63)
 
 
 @inline
 def _is_marked(marks: I64, column: int, value: float) -> bool:
-    cell = _cell(column, value, len(marks))
-    return marks[cell >> 6] >> (cell & 63) & 1 != 0
+    bit = _bit(marks, column, _cell(value))
+    return marks[bit >> 6] >> (bit & 63) & 1 != 0
 
 
 @kernel
@@ -45,10 +60,10 @@ def _meet(job: CutNeighbours, column: int, value: float) -> None:
 
 
 @inline
-def _meet_dense(job: CutNeighbours, values: np.ndarray) -> None:
+def _meet_dense(job: CutNeighbours, values: np.ndarray, columns: range) -> None:
     table, marks, row_step = job.table, job.marks, job.table.row_step
     for block in range(0, table.n_rows, _ROWS_PER_BLOCK):
-        for column in range(table.n_columns):
+        for column in columns:
             if job.start[column] < job.start[column + 1]:
                 offset = column * table.column_step
                 for row in range(block, min(block + _ROWS_PER_BLOCK, table.n_rows)):
@@ -69,18 +84,17 @@ def _meet_sparse(job: CutNeighbours) -> None:
 
 @routine
 def find_cut_neighbours(job: CutNeighbours, task: int) -> None:
-    for column in range(job.table.n_columns):
+    columns = range(task * job.columns_per_task, min((task + 1) * job.columns_per_task, job.table.n_columns))
+    for column in columns:
         for cut in range(job.start[column], job.start[column + 1]):
-            for side in range(-1, 2, 2):
-                cell = _cell(column, job.cuts[cut] * (1 + side * REACH), len(job.marks))
-                job.marks[cell >> 6] |= 1 << (cell & 63)
+            _mark(job.marks, column, job.cuts[cut])
     if job.table.is_sparse:
         _meet_sparse(job)
     elif job.table.is_double:
-        _meet_dense(job, job.table.doubles)
+        _meet_dense(job, job.table.doubles, columns)
     else:
-        _meet_dense(job, job.table.singles)
-    for column in range(job.table.n_columns):  # cuts with no value between them have the same neighbours
+        _meet_dense(job, job.table.singles, columns)
+    for column in columns:  # cuts with no value between them have the same neighbours
         first, last = job.start[column], job.start[column + 1] - 1
         for step in range(last - first):
             job.below[first + step + 1] = max(job.below[first + step + 1], job.below[first + step])
