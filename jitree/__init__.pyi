@@ -6,11 +6,15 @@ from jitree import datasets as datasets
 from jitree import impurity as impurity
 from jitree import plot as plot
 from jitree.data.limits import DataWarning as DataWarning
-from jitree.deploy.from_sklearn import from_sklearn as from_sklearn
+from jitree.deploy.imports.from_lightgbm import from_lightgbm as from_lightgbm
+from jitree.deploy.imports.from_sklearn import from_sklearn as from_sklearn
+from jitree.deploy.imports.from_xgboost import from_xgboost as from_xgboost
 from jitree.deploy.model_files import load as load
 from jitree.deploy.model_files import save as save
 from jitree.deploy.parquet import score_parquet as score_parquet
 from jitree.deploy.warmup import warmup as warmup
+from jitree.estimators.boosting import BoostedTreesClassifier as BoostedTreesClassifier
+from jitree.estimators.boosting import BoostedTreesRegressor as BoostedTreesRegressor
 from jitree.estimators.cart import DecisionTreeClassifier as DecisionTreeClassifier
 from jitree.estimators.cart import DecisionTreeRegressor as DecisionTreeRegressor
 from jitree.estimators.cart import ExtraTreeClassifier as ExtraTreeClassifier

@@ -1,13 +1,17 @@
 """What `verbose` means: None shows a bar on long work in a terminal or notebook, 0 is silent, more always shows it."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from jitree.kernels.runtime.compile import quiet
 
-Advance = Callable[[float], object]
 LONG_WORK_SECONDS = 1.0
+
+
+class Advance(Protocol):
+    def __call__(self, amount: float, note: str = "") -> None: ...
 
 
 @contextmanager
@@ -22,17 +26,22 @@ def notices(verbose: int | None) -> Iterator[None]:
 
 @contextmanager
 def progress(total: float | None, what: str, unit: str, verbose: int | None) -> Iterator[Advance]:
-    """Yield a function to call with each amount of work done."""
+    """Yield a function to call with each amount of work done, and perhaps a note to show."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     with notices(verbose):
         if not (verbose or (verbose is None and watched)):
-            yield lambda amount: None
+            yield lambda amount, note="": None
             return
         from tqdm import tqdm
 
         delay = 0.0 if verbose else LONG_WORK_SECONDS
         with tqdm(total=total, desc=what, unit=unit, delay=delay, leave=bool(verbose)) as bar:
-            yield bar.update
+
+            def advance(amount: float, note: str = "") -> None:
+                bar.set_postfix_str(note, refresh=False)
+                bar.update(amount)
+
+            yield advance
 
 
 def in_slices(total: int, step: int, what: str, unit: str, verbose: int | None) -> Iterator[slice]:

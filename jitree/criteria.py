@@ -5,7 +5,7 @@ add a criterion.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -112,6 +112,9 @@ POISSON = RegressionCriterion(
     },
 )
 
+# A boosted tree's, which no estimator takes. Its leaves record no spread, so a node's is that of the steps under it.
+STEP = replace(SQUARED_ERROR, name="step", aliases=(), spread_name="")
+
 CRITERIA: dict[str, Criterion] = {
     name: criterion
     for criterion in (GINI, ENTROPY, SQUARED_ERROR, ABSOLUTE_ERROR, POISSON)
@@ -120,6 +123,8 @@ CRITERIA: dict[str, Criterion] = {
 
 
 def criterion_named(name: object) -> Criterion:
+    if name == STEP.name:
+        return STEP
     if not isinstance(name, str) or name not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(map(repr, CRITERIA))}; got {name!r}.")
     return CRITERIA[name]

@@ -30,18 +30,25 @@ _ABSENT = object()
 
 
 class Schema:
-    """`labels` is None after fitting on an array. `special` has the columns that are not plain numbers, by position."""
+    """`labels` is None after fitting on an array. `special` has the columns that are not plain numbers, by position.
+
+    `underscored` labels may have underscores where the user's have spaces, as in a model from LightGBM.
+    """
 
     def __init__(
-        self, n_columns: int, labels: Sequence[Hashable] | None = None, special: Mapping[int, Column] | None = None
+        self,
+        n_columns: int,
+        labels: Sequence[Hashable] | None = None,
+        special: Mapping[int, Column] | None = None,
+        underscored: bool = False,
     ) -> None:
-        self.n_columns = n_columns
+        self.n_columns, self.underscored = n_columns, underscored
         self.named = labels is not None
         self.labels: Sequence[Hashable] = range(n_columns) if labels is None else list(labels)
         self.special = dict(special or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.n_columns, self.labels if self.named else None, self.special)
+        return Schema, (self.n_columns, self.labels if self.named else None, self.special, self.underscored)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self.__reduce__() == other.__reduce__()
@@ -145,6 +152,9 @@ class Schema:
             warn(f"X has feature names, but {owner} was fitted without feature names. {by_position}")
         return table
 
+    def _respelt(self, labels: list[Hashable]) -> list[Hashable]:
+        return [str(label).replace(" ", "_") for label in labels] if self.underscored else labels
+
     def _shares_names(self, labels: list[Hashable]) -> bool:
         """False if one side has text names and the other only pandas' default numbering."""
         return not any(
@@ -153,6 +163,7 @@ class Schema:
         )
 
     def positions(self, labels: list[Hashable], owner: str) -> list[int]:
+        labels = self._respelt(labels)
         found = {label: position for position, label in enumerate(labels)}
         wanted = set(self.labels)
         if len(found) < len(labels):
@@ -174,6 +185,8 @@ class Schema:
                 row = dict(zip(keys, row.tolist(), strict=True))
             elif not isinstance(row, Mapping):
                 return self._encode_sequence(row)
+        if self.underscored:
+            row = dict(zip(self._respelt(list(row)), row.values(), strict=True))
         values = [row.get(label, _ABSENT) for label in self.labels]
         return self._encode_values(values, row)
 
@@ -234,7 +247,7 @@ class Schema:
             "n_columns": self.n_columns,
             "labels": list(map(to_plain, self.labels)) if self.named else None,
             "columns": [{"position": position, **column.to_state()} for position, column in self.special.items()],
-        }
+        } | ({"underscored": True} if self.underscored else {})
 
     @classmethod
     def from_state(cls, state: Any) -> "Schema":
@@ -254,7 +267,7 @@ class Schema:
                 special[position] = Column.from_state(labels[position] if labels else position, stored)
         except DAMAGE as error:
             raise ValueError(f"The stored description of the columns is damaged: {error!r}") from None
-        return cls(n_columns, labels, special)
+        return cls(n_columns, labels, special, state.get("underscored") is True)
 
 
 def _all_text(labels: Iterable[Hashable]) -> bool:

@@ -221,6 +221,17 @@ def _refuse_survival_target(y: Any) -> None:
         )
 
 
+def group_codes(groups: Any, n_rows: int) -> np.ndarray:
+    """A number for each row, the same for those with the same label."""
+    labels = as_array(groups)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"groups has shape {labels.shape}, but needs one label for each of the {n_rows} rows.")
+    codes = pd.factorize(labels.ravel())[0]
+    if (codes < 0).any():
+        raise ValueError(f"groups has no label at row {codes.argmin()}. Give such rows a group, each its own if need be.")
+    return codes
+
+
 def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """A checked float64 copy of the weights."""
     if sample_weight is None:

@@ -116,7 +116,8 @@ def _features(model: FittedModel, names: list[str], index: list[str], keep: list
     """The file's name for each of the model's columns."""
     schema, owner = model.schema, model.name
     if schema.named:  # Parquet spells every label as text
-        return [names[position] for position in Schema(schema.n_columns, schema.names).positions([*names], owner)]
+        spelt = Schema(schema.n_columns, schema.names, underscored=schema.underscored)
+        return [names[position] for position in spelt.positions([*names], owner)]
     names = [name for name in names if not _UNNAMED_INDEX.fullmatch(name)]
     for others in ([], keep, index, keep + index):
         if len(candidates := [name for name in names if name not in others]) == schema.n_columns:

@@ -55,12 +55,13 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
     _model: FittedModel
     _classifies: ClassVar[bool]
     _is_binary: Any = True  # or else multiway
+    _takes_outputs: ClassVar[bool] = True  # if its trees are binary
     _is_oblique: ClassVar[bool] = False
     _balances_weights: ClassVar[bool] = False  # as in scikit-learn, a tree's "balanced" counts rows; a forest's, weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.target_tags.multi_output = True, self._is_binary
+        tags.input_tags.allow_nan, tags.target_tags.multi_output = True, self._is_binary and self._takes_outputs
         tags.input_tags.sparse = not self._is_oblique and getattr(self, "missing", None) != "surrogate"
         tags.input_tags.sparse &= getattr(self, "max_bins", None) is None
         return tags
@@ -151,10 +152,26 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         target, codes = Target.learn(y, table.shape[0], self._classifies)
         check_order(X, y=y, sample_weight=sample_weight)
         ROW_NUMBERS.check("X", schema.labels, table, codes[:, 0] if self._classifies else None)
-        if not self._is_binary and target.n_outputs == 1 and np.asarray(y).ndim == 2:
+        if not (self._is_binary and self._takes_outputs) and target.n_outputs == 1 and np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return Training(schema, target, table, codes, self._weigh(target, codes, sample_weight))
+
+    def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
+        if X is None and y is None and sample_weight is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("Validation rows need both X_val and y_val.")
+        check_order(X, y_val=y, sample_weight_val=sample_weight)
+        try:
+            X = training.schema.encode(X, type(self).__name__)
+            y = training.target.encode(y, X.shape[0])
+            weights = self._weigh(training.target, y, sample_weight)
+        except ValueError as error:
+            raise ValueError(f"In the validation rows: {error}") from None
+        if self._classifies and (y < 0).all():
+            raise ValueError("y_val has none of the classes of y.")
+        return replace(training, X=X, y=y, weights=weights)
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy of a classifier, or the R² of a regressor, as in scikit-learn; for any ``y`` that `fit` takes.

@@ -2,19 +2,18 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.suspicions import ALWAYS_DRAWN, FALLING_QUANTILES, check_order
-from jitree.estimators.base import Classifier, Model, Regressor, draw_seeds
+from jitree.estimators.base import Classifier, Regressor, draw_seeds
+from jitree.estimators.many_trees import ManyTrees
 from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
 from jitree.estimators.tree_base import SingleTree
 from jitree.growing.binary.learner import BinaryLearner
@@ -30,9 +29,8 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import take_notes
 
 
-class Forest(Model, BaggingOptions):
+class Forest(ManyTrees, BaggingOptions):
     oob_score_: float
-    tuning_: pd.DataFrame
     n_rows_per_tree_: int
 
     _balances_weights = True
@@ -189,55 +187,6 @@ class Forest(Model, BaggingOptions):
             return [np.arange(n_rows, dtype=np.int32) for _ in seeds]
         rows = np.arange(bootstrap.n_rows, dtype=np.int32)
         return [np.repeat(rows, bootstrap.counts(seed)) for seed in seeds]
-
-    def __len__(self) -> int:
-        return len(self._fitted().trees)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[SingleTree]:
-        return iter(self.estimators_)
-
-    def apply(self, X: TableLike) -> np.ndarray:
-        """The node at which each row ends in each tree.
-
-        Parameters
-        ----------
-        X : as in `predict`
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (rows, trees)
-            Positions in the arrays of each tree's ``tree_``.
-        """
-        model = self._fitted()
-        return model.ends(model.encode(X))
-
-    def decision_path(self, X: TableLike) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """The nodes on each row's path in every tree.
-
-        Parameters
-        ----------
-        X : as in `predict`
-            The rows.
-
-        Returns
-        -------
-        indicator : sparse matrix of shape (rows, nodes of all the trees)
-            1 where the row passes through the node.
-        starts : ndarray of shape (trees + 1,)
-            The column at which each tree's nodes start, and then their total.
-        """
-        model = self._fitted()
-        paths = [
-            tree.view().paths_to(ends) for tree, ends in zip(model.trees, model.ends(model.encode(X)).T, strict=True)
-        ]
-        return sparse.hstack(paths, format="csr"), np.cumsum([0] + [path.shape[1] for path in paths])
 
 
 @parameters

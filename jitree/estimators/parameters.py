@@ -35,7 +35,7 @@ _SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
 _RANGES: dict[str, list[Any]] = {
     **{name: [_at_least(1)] for name in ("n_estimators", "max_depth", "n_projections")},
     **{name: [_at_least(2)] for name in ("max_leaf_nodes", "max_bins")},
-    **{name: [_NOT_NEGATIVE] for name in ("min_impurity_decrease", "min_gain", "ccp_alpha")},
+    **{name: [_NOT_NEGATIVE] for name in ("min_impurity_decrease", "min_gain", "ccp_alpha", "l2_regularization")},
     "monotonic_cst": ["array-like", Mapping],
     "categorical_features": ["array-like"],
     "min_samples_split": [_at_least(2), _SHARE],
@@ -44,6 +44,9 @@ _RANGES: dict[str, list[Any]] = {
     "max_features": [_at_least(1), _SHARE],
     "max_samples": [_at_least(1), Interval(RealNotInt, 0.0, None, closed="neither")],
     "max_terms": [Interval(Integral, 2, 1000, closed="both")],
+    "learning_rate": [Interval(Real, 0.0, None, closed="neither")],
+    "quantile": [Interval(Real, 0.0, 1.0, closed="neither")],
+    "power": [Interval(Real, 1.0, 2.0, closed="both")],
     "regularization": [Interval(Real, 1e-12, 1e12, closed="both")],
     "class_weight": [dict, list],
     "oob_score": [callable],

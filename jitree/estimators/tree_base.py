@@ -1,7 +1,6 @@
 """What every kind of single tree shares: pruning, and reading the tree. A family supplies `_learner`."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,7 +12,6 @@ from sklearn.utils import Bunch
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import warn
-from jitree.data.suspicions import check_order
 from jitree.estimators.base import NOT_METADATA, Classifier, Model, draw_seeds
 from jitree.estimators.parameters import ClassWeights, PruningOptions, parameters
 from jitree.growing.limits import feature_count
@@ -48,23 +46,10 @@ class SingleTree(Model, PruningOptions):
             raise ValueError("pruning='error_based' counts wrong classes, so it is for classifiers only.")
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
-        if X is None and y is None and sample_weight is None:
-            return None
-        if X is None or y is None:
-            raise ValueError("Validation rows need both X_val and y_val.")
-        if self.pruning not in VALIDATING:
+        if X is not None and y is not None and self.pruning not in VALIDATING:
             warn(f"X_val and y_val are not used with pruning={self.pruning!r}; they serve {', '.join(VALIDATING)}.")
             return None
-        check_order(X, y_val=y, sample_weight_val=sample_weight)
-        try:
-            X = training.schema.encode(X, type(self).__name__)
-            y = training.target.encode(y, X.shape[0])
-            weights = self._weigh(training.target, y, sample_weight)
-        except ValueError as error:
-            raise ValueError(f"In the validation rows: {error}") from None
-        if self._classifies and (y < 0).all():
-            raise ValueError("y_val has none of the classes of y.")
-        return replace(training, X=X, y=y, weights=weights)
+        return super()._read_validation(training, X, y, sample_weight)
 
     def _grow_and_prune(self, training: Training, validation: Training | None, seed: int) -> Pruned:
         def grown(rows: Training) -> FlatTree:

@@ -13,6 +13,7 @@ from jitree.data.schema import Encoded
 from jitree.export.conditions import printable
 from jitree.export.names import class_labels, output_labels
 from jitree.model.fitted import FittedModel
+from jitree.model.units import exact_unit
 
 MOST_CATEGORIES = 20
 _MOST_CELLS = 1 << 22  # of the table that is scored at once
@@ -130,6 +131,6 @@ def partial_dependence(
     n_rows = min(n_rows, max(_MOST_CELLS // math.prod(model.ensemble.shape), 1))
     column, rows = model.schema.columns[position], sample_rows(X, n_rows)[0]
     grid = _grid(column, values_of(X, position), n_points)
-    unit = model.trees[0].unit
+    unit = exact_unit(model.ensemble.landmarks)
     means = [own.mean(axis=0) for own in answers_along(model.in_unit(unit), rows, position, grid)]
     return Dependence(column, grid, np.array(means) * unit)

@@ -169,10 +169,10 @@ def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any) -> Itera
     encoded: Any = model.encode(X)
     targets = model.target.encode(y, encoded.shape[0])
     yield joined([heading(estimator), table(facts(model, estimator))])
-    if not model.is_forest:
+    if model.is_single:
         yield _section("The tree", picture_of(model))
 
-    unit = decimal_unit(np.concatenate([targets.ravel(), model.trees[0].leaves.value_amount]))
+    unit = decimal_unit(np.concatenate([targets.ravel(), model.ensemble.landmarks]))
     scaled, targets = model.in_unit(unit), targets / unit
     judged = _shuffled(scaled, X, y if unit == 1 else targets)
     if isinstance(judged, str):

@@ -34,17 +34,19 @@ _measured: WeakKeyDictionary[Ensemble, list[Cover]] = WeakKeyDictionary()
 class ShapValues:
     """Shapley values, as `shap_values` gives them, in the ``shap`` package's shapes.
 
-    ``base_values + values.sum(axis=1)`` is the model's answer.
+    ``base_values + values.sum(axis=1)`` is the model's answer or, for boosted trees, its margin.
 
     Attributes
     ----------
     values : ndarray of shape (rows, columns) or (rows, columns, outputs)
-        The first shape is for one regression target. The outputs are the classes, or the targets, or each target's
-        classes in turn.
+        The first shape is for one regression target, or boosted trees' one margin for two classes. The outputs are the
+        classes, or the targets, or each target's classes in turn.
     base_values : ndarray of shape (rows,) or (rows, outputs)
         The answer when no column is known.
     output_names : list of str or None
-        A name for each output; None for one regression target.
+        A name for each output; None for the first shape.
+    scale : {"prediction", "probability", "log-odds", "log"}
+        What they add up to. The last two are boosted trees' ``decision_function``.
 
     Examples
     --------
@@ -60,6 +62,7 @@ class ShapValues:
     output_names: list[str] | None
     _schema: Schema
     _encoded: Encoded
+    scale: str = "prediction"
 
     @property
     def feature_names(self) -> list[str]:
@@ -117,7 +120,7 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
     Returns
     -------
     ShapValues
-        Of ``predict_proba``, or of a regressor's ``predict``.
+        Of ``predict_proba``, a regressor's ``predict``, or boosted trees' ``decision_function``.
 
     Examples
     --------
@@ -134,6 +137,19 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
 
 
 def explain_encoded(model: FittedModel, X: Encoded) -> ShapValues:
+    parts = [_credits(part, X) for part in model.sums()]
+    values, base_values = parts[0] if len(parts) == 1 else (np.concatenate(each, -1) for each in zip(*parts, strict=True))
+    scale = "probability" if model.classifies else "prediction"
+    if model.boosted:
+        values, base_values = values / model.combination.divisor, model.combination.finish(base_values)
+        scale = {"identity": scale, "exp": "log", "softmax": "log-odds"}[model.combination.link]
+    if values.shape[2] == 1 and scale != "probability":
+        return ShapValues(values[:, :, 0], base_values[:, 0], None, model.schema, X.copy(), scale)
+    return ShapValues(values, base_values, _output_names(model), model.schema, X.copy(), scale)
+
+
+def _credits(model: FittedModel, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
+    """The values and base values of a model whose answers add up over its trees."""
     with notices(model.verbose):
         covers = _measure(model)
     base = model.combination.finish(np.sum([cover.mean for cover in covers], axis=0))
@@ -150,9 +166,7 @@ def explain_encoded(model: FittedModel, X: Encoded) -> ShapValues:
     base_values = np.tile(base[shown], (X.shape[0], 1))
     if model.combination.votes and any(tree.shares_rows for tree in model.trees):
         _settle_shared_votes(model, X, values, base_values, shown)
-    if not model.classifies and len(shown) == 1:
-        return ShapValues(values[:, :, 0], base_values[:, 0], None, model.schema, X.copy())
-    return ShapValues(values, base_values, _output_names(model), model.schema, X.copy())
+    return values, base_values
 
 
 def _output_names(model: FittedModel) -> list[str]:

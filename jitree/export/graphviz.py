@@ -13,6 +13,7 @@ from jitree._arguments import check_count
 from jitree._cached import cached_property
 from jitree._extras import extra
 from jitree._hints import FilePath
+from jitree.criteria import STEP
 from jitree.export.colours import class_colour, tint
 from jitree.export.conditions import Wording, printable
 from jitree.export.describe import Description, Visit
@@ -68,7 +69,8 @@ class _Boxes:
         lines = [f"{'node ' * named}#{node}"] if self.node_ids else []
         if visit.branches:
             lines.append(visit.branches[0].subject if self.is_multiway(node) else visit.branches[0].test)
-        facts = {tree.criterion.name: str(round(float(tree.impurity[node]), self.precision))} if self.impurity else {}
+        facts = {tree.criterion.name: str(round(float(tree.impurity[node]), self.precision))}
+        facts = facts if self.impurity and tree.criterion is not STEP else {}
         rows = tree.n_node_samples
         facts["samples"] = f"{rows[node] / rows[0]:.1%}" if self.proportion else str(rows[node])
         facts["value"] = self._value(node)

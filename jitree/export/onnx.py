@@ -1,4 +1,4 @@
-"""`export_onnx`: a CART tree or forest as an ONNX model."""
+"""`export_onnx`: a model of cuts and subsets as an ONNX model."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ _MOST_BYTES = 2**31 - 1  # in a protocol buffer
 
 
 def export_onnx(model: Estimator) -> "ModelProto":
-    """A CART tree or forest as an ONNX model. It needs the ``onnx`` extra.
+    """A CART tree, a forest or boosted trees as an ONNX model. It needs the ``onnx`` extra.
 
     What ONNX cannot express raises ValueError.
 
@@ -54,7 +54,7 @@ def export_onnx(model: Estimator) -> "ModelProto":
     if classes is not None and n_outputs > 1:
         raise ValueError("ONNX export does not support a classifier with several outputs.")
     graph = Graph(taken.schema.names if taken.schema.named else [])
-    values = _values(graph, taken, _features(graph, taken.schema))
+    values = (_boosted_values if taken.boosted else _values)(graph, taken, _features(graph, taken.schema))
     if classes is not None:
         labels = _uniform(classes[0], "the class labels")
         winners = graph.add("ArgMax", values, axis=1, keepdims=0)
@@ -131,10 +131,26 @@ def _values(graph: "Graph", model: FittedModel, features: str) -> str:
     """
     trees = model.trees
     distinct, rows = _answers(model)
-    attributes = ensemble_attributes(trees, model.schema, rows)
+    attributes = ensemble_attributes(trees, model.schema, rows, len(trees))
     found = graph.indices(graph.add("TreeEnsemble", features, **attributes))
     table = graph.constant(distinct)
     total, *others = (graph.add("Gather", table, column) for column in graph.columns(found, len(trees)))
     for answer in others:
         total = graph.add("Add", total, answer)
     return graph.add("Div", graph.add("Squeeze", total, np.array([1])), np.array(model.combination.divisor, float))
+
+
+def _boosted_values(graph: "Graph", model: FittedModel, features: str) -> str:
+    """Margins hardly ever tie, so the runtime may add the trees in its own order."""
+    trees, (divisor, _, starts, link) = model.trees, model.combination
+    if ensemble_bytes(trees) > _MOST_BYTES:
+        raise ValueError(
+            f"This {model.name} exceeds ONNX's limit of 2 GB, which has every test list its categories. Grow fewer or "
+            "smaller trees, or leave out the columns of very many values."
+        )
+    steps = [tree.leaves.value_amount[~tree.splits.link[tree.feature < 0]] for tree in trees]
+    sums = graph.add("TreeEnsemble", features, **ensemble_attributes(trees, model.schema, steps, len(starts)))
+    margins = graph.add("Add", graph.add("Div", sums, np.array(divisor, float)), np.array(starts))
+    if len(starts) < model.combination.n_answers:
+        margins = graph.add("Mul", margins, np.array([0.0, 1.0]))
+    return margins if link == "identity" else graph.add({"exp": "Exp", "softmax": "Softmax"}[link], margins)

@@ -10,7 +10,7 @@ from jitree.data.schema import Schema
 from jitree.export.instants import last_instant
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
-from jitree.model.splits import Splits, runs
+from jitree.model.splits import Splits, has_record, runs
 
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 # Older ONNX Runtimes misread a root whose branches have one number, even if one is a test and the other a leaf. With
@@ -73,20 +73,23 @@ def _tests(tree: FlatTree, schema: Schema, first_node: int, first_leaf: int) -> 
 
 def ensemble_bytes(trees: tuple[FlatTree, ...]) -> int:
     """A little more than the attributes will take in a file."""
-    return sum(_LEAF_BYTES * tree.n_leaves + tree.splits.details.nbytes for tree in trees)
+    lengths = (each.details[each.detail[has_record(each.rule).nonzero()]] for each in (tree.splits for tree in trees))
+    return sum(_LEAF_BYTES * tree.n_leaves + 8 * int(own.sum()) for tree, own in zip(trees, lengths, strict=True))
 
 
-def ensemble_attributes(trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: list[np.ndarray]) -> dict[str, Any]:
-    """An operator with a target for each tree. `leaf_weights` has each tree's, in the order of their nodes."""
+def ensemble_attributes(
+    trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: list[np.ndarray], n_targets: int
+) -> dict[str, Any]:
+    """An operator whose trees add to its targets in turn. `leaf_weights` has each tree's, in the order of their nodes."""
     n_leaves = np.array([max(tree.n_leaves, 2) for tree in trees])
     n_tests = n_leaves - 1
     roots, first_leaves = np.cumsum(n_tests) - n_tests, np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES
     each = [_tests(tree, schema, *firsts) for tree, *firsts in zip(trees, roots, first_leaves, strict=True)]
     arrays = {name: np.concatenate([tests[name] for tests in each]) for name in each[0]}
-    targets = np.repeat(np.arange(len(trees)), n_leaves)
+    targets = np.repeat(np.arange(len(trees)) % n_targets, n_leaves)
     weights = np.concatenate(list(map(np.resize, leaf_weights, n_leaves)))
     targets, weights = np.pad([targets, weights], ((0, 0), (_UNUSED_LEAVES, 0)))
     arrays |= {"tree_roots": roots, "leaf_targetids": targets}
     tensors = ("nodes_modes", "nodes_splits", "membership_values")
     attributes = {name: v if name in tensors else v.astype(int).tolist() for name, v in arrays.items() if len(v)}
-    return attributes | {"leaf_weights": weights.astype(np.float64), "n_targets": len(trees)}
+    return attributes | {"leaf_weights": weights.astype(np.float64), "n_targets": n_targets}

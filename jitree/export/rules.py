@@ -49,7 +49,8 @@ def _rules(model: FittedModel, described: Description) -> pd.DataFrame:
     table["n_rows"] = tree.n_node_samples[leaves]
     table["support"] = tree.weighted_n_node_samples[leaves] / tree.weighted_n_node_samples[0]
     if not described.classes:
-        return pd.DataFrame(table | {"spread": described.spread[1][leaves]})
+        name, spread = described.spread
+        return pd.DataFrame(table | ({"spread": spread[leaves]} if name else {}))
     confidence = np.array([tree.value_at(leaf).max(axis=1) for leaf in leaves]).T
     return pd.DataFrame(table | {"confidence" + suffix: own for suffix, own in zip(suffixes, confidence, strict=True)})
 
@@ -81,8 +82,9 @@ def export_rules(
     DataFrame
         With ``node``, ``conditions``, ``prediction``, ``n_rows``, ``support`` (the leaf's share of the training weight)
         and ``confidence`` (the predicted class's share of the leaf). Regression has ``spread`` instead of
-        ``confidence``: the targets' standard deviation, mean absolute error or deviance, by the criterion. A forest's
-        table starts with ``tree``. With several outputs, each has a prediction and a confidence that end with its name.
+        ``confidence``: the targets' standard deviation, mean absolute error or deviance, by the criterion. A table of
+        several trees starts with ``tree``; a boosted tree's prediction is what it adds to its margin, with no spread.
+        With several outputs, each has a prediction and a confidence that end with its name.
         If the training rows differed in weight, the table's corner, ``columns.name``, says "weighted".
 
     Examples
@@ -97,11 +99,9 @@ def export_rules(
     check_count("decimals", decimals)
     exact = Wording(_exact, least_digits=15, weight_digits=8)
     wording = exact if decimals is None else Wording(lambda value: f"{value:.{decimals}f}", least_digits=None)
-    tables = [
-        _rules(taken, Description(taken, wording, feature_names, None, show_missing, index))
-        for index in range(len(taken.trees))
-    ]
+    members = ((taken.member(index), 0) if taken.boosted else (taken, index) for index in range(len(taken.trees)))
+    tables = [_rules(model, Description(model, wording, feature_names, None, show_missing, i)) for model, i in members]
     table = tables[0]
-    if taken.is_forest:
+    if not taken.is_single:
         table = pd.concat(dict(enumerate(tables)), names=["tree"]).reset_index("tree").reset_index(drop=True)
     return table.rename_axis(columns="weighted") if taken.notes.weighted else table

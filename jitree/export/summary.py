@@ -63,8 +63,8 @@ def facts(model: FittedModel, estimator: Any) -> list[tuple[str, str]]:
         size = f"{len(trees):,} trees; on average {np.mean(leaves):,.0f} leaves and depth {np.mean(depths):,.0f}"
     kinds, counts = np.unique([KINDS[column.kind] for column in model.schema.columns], return_counts=True)
     columns = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
-    rows = model.sampling.n_rows if model.is_forest else trees[0].n_node_samples[0]
-    found = [("Size", size), ("Fitted on", f"{rows:,} rows; columns: {columns}")]
+    rows = model.sampling.n_rows if model.is_forest else trees[0].n_node_samples[0]  # an imported model may not know
+    found = [("Size", size), ("Fitted on", f"{rows:,} rows; " * bool(rows) + f"columns: {columns}")]
     if model.notes.weighted:
         found.append(("Weights", "The rows differed in weight, so the model's answers and impurities are weighted"))
     found.append(("Classes", some(classes[0])) if len(classes) == 1 else ("Predicts", some(output_labels(model))))
@@ -81,7 +81,7 @@ def heading(estimator: Estimator) -> Markup:
 def as_html(estimator: Estimator) -> str:
     """A fitted tree's picture, or a fitted forest's summary."""
     model = fitted(estimator := copy(estimator), "as_html")
-    if not model.is_forest:
+    if model.is_single:
         body = picture_of(model)
     else:
         shares, names = model.importances(), model.schema.names
@@ -89,6 +89,7 @@ def as_html(estimator: Estimator) -> str:
         rows = [
             (names[column], f"{shares[column]:.1%}", bar(shares[column] / (shares.max() or 1))) for column in leading
         ]
-        caution = note("Impurity flatters columns with many values; jitree.oob_importance does not.")
+        better = "jitree.shap_values on new rows" if model.boosted else "jitree.oob_importance"
+        caution = note(f"Impurity flatters columns with many values; {better} does not.")
         body = joined([table(facts(model, estimator)), table(rows, ["Column", "Impurity removed", ""]), caution])
     return str(tag("div", heading(estimator), body, style=TEXT))

@@ -151,7 +151,7 @@ class _Picture:
             return []
         name, spread = described.spread
         value = f"{self._answer(node)} " * bool(visit.branches)
-        if not np.isfinite(spread[node]):  # its square is beyond float64
+        if not name or not np.isfinite(spread[node]):  # it has none, or its square is beyond float64
             return value.split()
         return [f"{value}{name if name == 'deviance' else '±'} {brief(spread[node], 3)}"]
 
@@ -197,7 +197,7 @@ class _Picture:
         reach = (
             np.nan_to_num(spread[:, None], posinf=0.0)
             / self.tree.unit
-            * (name != "deviance" and self.tree.n_outputs == 1)
+            * (name not in ("deviance", "") and self.tree.n_outputs == 1)
         )
         drawn = [item.node for item in self.items if item.node is not None]
         low, high = (values - reach)[drawn].min(axis=0), (values + reach)[drawn].max(axis=0)
@@ -278,8 +278,8 @@ class _Picture:
                 yield from self._class_keys(output)
         elif tree.n_outputs == 1:
             name = described.spread[0]
-            centre = tree.criterion.centre
-            yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {centre}" + f" ± {name}" * (name != "deviance")
+            shown = tree.criterion.centre + f" ± {name}" * (name != "deviance") if name else tree.criterion.name
+            yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {shown}"
         if described.is_weighted:
             yield None, described.weight_note
         if self.marked:

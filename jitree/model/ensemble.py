@@ -1,7 +1,7 @@
 """Trees, the rule that combines their answers, and the choice of a scorer for a table."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +14,15 @@ from jitree.model.scorers.partitioned import FEWEST_ROWS, PartitionedScorer, can
 from jitree.model.scorers.rowwise import RowwiseScorer
 
 
+class Scorer(Protocol):
+    """See `FittedModel`, whose methods these serve."""
+
+    def values(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray: ...
+    def values_of_few(self, X: np.ndarray) -> np.ndarray: ...
+    def winners(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray: ...
+    def ends(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray: ...
+
+
 class Ensemble:
     """It keeps what its scorers prepare, so models that differ only in their threads share it."""
 
@@ -23,7 +32,7 @@ class Ensemble:
         self.shape = self.rowwise.shape  # of one row's value: (outputs, most classes)
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Ensemble, (self.trees, self.combination)
+        return type(self), (self.trees, self.combination)
 
     @cached_property
     def _packed(self) -> PackedScorer | None:
@@ -37,7 +46,19 @@ class Ensemble:
     def risky_values(self) -> dict[int, np.ndarray]:
         return risky_values(self.trees)
 
-    def scorer(self, X: Any, adds: bool = True) -> RowwiseScorer:
+    @property
+    def landmarks(self) -> np.ndarray:
+        """Some numbers of the size of the answers, to choose a unit by."""
+        return self.trees[0].leaves.value_amount
+
+    def in_unit(self, unit: float) -> "Ensemble":
+        return Ensemble([tree.in_unit(unit) for tree in self.trees], self.combination)
+
+    def gains(self) -> np.ndarray:
+        """Each column's importance, on any scale."""
+        return np.asarray(sum(tree.view().importances() for tree in self.trees))
+
+    def scorer(self, X: Any, adds: bool = True) -> Scorer:
         """The quickest that can take this encoded table. `adds` is False if only the rows' nodes are wanted."""
         if not isinstance(X, np.ndarray) or not len(X):
             return self.rowwise

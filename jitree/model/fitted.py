@@ -22,6 +22,7 @@ from jitree.model.bootstrap import Bootstrap
 from jitree.model.combination import Combination
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
+from jitree.model.margins import BoostedEnsemble
 from jitree.model.narrowing import narrowed_columns
 from jitree.model.notes import NO_NOTES, Notes, guessed_notes
 from jitree.model.tree import Tree, public_tree
@@ -70,6 +71,14 @@ class FittedModel:
         return len(self.sampling.seeds) > 0
 
     @property
+    def boosted(self) -> BoostedEnsemble | None:
+        return self.ensemble if isinstance(self.ensemble, BoostedEnsemble) else None
+
+    @property
+    def is_single(self) -> bool:
+        return not (self.is_forest or self.boosted)
+
+    @property
     def n_threads(self) -> int:
         return thread_count(self.n_jobs)
 
@@ -84,10 +93,27 @@ class FittedModel:
         return replace(self, notes=guessed_notes(self.trees[0], self.is_forest, self.sampling.bootstrap, class_weight))
 
     def member(self, index: int) -> "FittedModel":
-        """One of a forest's trees, as a single tree."""
-        return FittedModel(
-            self.schema, self.target, Ensemble([self.trees[index].view()]), notes=self.notes.of_tree(index)
-        )
+        """One of the trees, as a single tree. A boosted one is a regression tree, of its step."""
+        tree, target = self.trees[index].view(), self.target
+        if self.boosted:
+            tree = replace(tree, splits=tree.splits.with_own_records())
+            target = Target(None, 1, (self.margin_names[index % self.boosted.n_margins],))
+        return FittedModel(self.schema, target, Ensemble([tree]), notes=self.notes.of_tree(index))
+
+    @property
+    def margin_names(self) -> list[str]:
+        """What each of the boosted trees' margins is, in words."""
+        (name,), classes = self.target.names or ("y",), self.target.classes
+        if classes is None:
+            return [f"log of {name}" if self.combination.link == "exp" else str(name)]
+        labels = [f"{name} = " * bool(self.target.names) + str(label) for label in classes[0]]
+        return [f"log-odds of {labels[1]}"] if len(labels) == 2 > len(self.combination.starts) else [f"margin of {label}" for label in labels]
+
+    def sums(self) -> list["FittedModel"]:
+        """Models whose answers add up over their trees: this one, or one for the sum in each of its margins."""
+        if not self.boosted:
+            return [self]
+        return [replace(self, target=Target(None, 1), ensemble=part) for part in self.boosted.parts]
 
     def quiet(self) -> "FittedModel":
         """For work that has a progress bar of its own."""
@@ -101,9 +127,7 @@ class FittedModel:
 
     def in_unit(self, unit: float) -> "FittedModel":
         """This model as if its regression targets were divided by `unit`."""
-        if unit == 1:
-            return self
-        return replace(self, ensemble=Ensemble([tree.in_unit(unit) for tree in self.trees], self.combination))
+        return self if unit == 1 else replace(self, ensemble=self.ensemble.in_unit(unit))
 
     def encode(self, X: Any) -> Encoded:
         with notices(self.verbose):
@@ -135,8 +159,8 @@ class FittedModel:
             return self.ensemble.scorer(X, adds=False).ends(X, self.n_threads, self.verbose)
 
     def importances(self) -> np.ndarray:
-        totals = sum(tree.view().importances() for tree in self.trees)
-        return np.asarray(totals / (np.sum(totals) or 1.0))
+        gains = self.ensemble.gains()
+        return gains / (gains.sum() or 1.0)
 
     def left_out(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each tree, the rows of the training table that it did not draw, and its values for them."""
@@ -157,24 +181,29 @@ class FittedModel:
 
 
 class Estimator(ABC):
-    """Any of jitree's trees and forests."""
+    """Any of jitree's models."""
 
     @abstractmethod
     def _fitted(self) -> FittedModel:
         """The model as it is now; NotFittedError if there is none."""
 
 
+BOOSTERS = [f"{binned}GradientBoosting{task}" for binned in ("", "Hist") for task in ("Classifier", "Regressor")]
+
+
 def sklearn_namesake(model: object) -> type | None:
-    """The scikit-learn tree or forest class that `model` belongs to, if any. `from_sklearn` takes just those."""
+    """The scikit-learn class of trees that `model` belongs to, if any. `from_sklearn` takes just those."""
     kinds = (kind for kind in type(model).__mro__ if kind.__module__.startswith(("sklearn.tree", "sklearn.ensemble")))
-    return next((kind for kind in kinds if kind.__name__ in jitree.__all__), None)
+    return next((kind for kind in kinds if kind.__name__ in (*jitree.__all__, *BOOSTERS)), None)
 
 
 def advice_for(model: object) -> str:
     """What to do with something that is not a jitree model, as the end of a message."""
     if sklearn_namesake(model):
         return " Convert it with jitree.from_sklearn."
-    if type(model).__module__.startswith("sklearn."):
+    if (library := type(model).__module__.partition(".")[0]) in ("lightgbm", "xgboost"):
+        return f" Convert it with jitree.from_{library}."
+    if library == "sklearn":
         return " If it wraps a tree or forest, pass that: a pipeline's last step, say, or a search's best_estimator_."
     return ""
 
@@ -187,12 +216,14 @@ def fitted(model: Estimator, caller: str) -> FittedModel:
 
 
 def fitted_tree(model: Estimator, caller: str) -> FittedModel:
-    if (taken := fitted(model, caller)).is_forest:
-        raise TypeError(f"{caller} shows one tree. Pass one of the forest's, such as forest.estimators_[0].")
+    if not (taken := fitted(model, caller)).is_single:
+        whose = "forest" if taken.is_forest else "model"
+        raise TypeError(f"{caller} shows one tree. Pass one of the {whose}'s, such as {whose}.estimators_[0].")
     return taken
 
 
 def fitted_forest(model: Estimator, caller: str) -> FittedModel:
     if not (taken := fitted(model, caller)).is_forest:
-        raise TypeError(f"{caller} needs a forest, and {taken.name} is a single tree.")
+        what = "has boosted trees, which draw no bags and are not alike" if taken.boosted else "is a single tree"
+        raise TypeError(f"{caller} needs a forest, and {taken.name} {what}.")
     return taken

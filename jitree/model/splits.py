@@ -193,11 +193,14 @@ class Splits(NamedTuple):
         splits = Splits(self.feature[old], self.threshold[old], ~(np.cumsum(leaf, dtype=np.int32) - 1), self.rule[old])
         splits.link[~leaf] = new[self.link[old[~leaf]]]
         splits.feature[leaf], splits.threshold[leaf], splits.rule[leaf] = nodes.UNDEFINED, nodes.UNDEFINED, 0
-        recorded = has_record(splits.rule)
-        if recorded.any():
-            starts = self.detail[old[recorded]]
-            lengths = self.details[starts].astype(np.int64)
-            detail = np.zeros(len(old), np.int32)
-            detail[recorded] = np.cumsum(lengths) - lengths
-            splits = splits._replace(detail=detail, details=self.details[runs(starts, lengths)])
+        if has_record(splits.rule).any():
+            splits = splits._replace(detail=self.detail[old], details=self.details).with_own_records()
         return splits, old
+
+    def with_own_records(self) -> "Splits":
+        """With a record for each test that needs one, and no others."""
+        recorded = has_record(self.rule)
+        starts = self.detail[recorded]
+        lengths, detail = self.details[starts].astype(np.int64), np.zeros(len(self.link), np.int32)
+        detail[recorded] = np.cumsum(lengths) - lengths
+        return self._replace(detail=detail, details=self.details[runs(starts, lengths)])

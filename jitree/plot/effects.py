@@ -97,6 +97,8 @@ def explanation(
 ) -> Axes:
     """How each column's Shapley value moves one row's answer away from the average.
 
+    For boosted trees it moves their margin, and the axis says which.
+
     Parameters
     ----------
     model : a fitted jitree tree or forest
@@ -134,6 +136,12 @@ def explanation(
     else:
         first_output = dependence.answers(taken, encoded)[0, : taken.target.n_classes[0]]
         answer = int(first_output.argmax())
+    title = dependence.answer_title(taken, answer)
+    if len(bases) < taken.target.n_classes[0]:  # the log-odds of the second class, which are minus those of the first
+        credits, bases = np.hstack([-credits, credits]), np.append(-bases, bases)
+        title = title.replace("probability", "log-odds", 1)
+    elif taken.boosted:
+        title = taken.margin_names[answer]
     credit, base = credits[:, answer], bases[answer]
 
     order = np.argsort(-np.abs(credit), kind="stable")
@@ -154,7 +162,7 @@ def explanation(
     ax.axvline(base, color=LINE, linestyle=":", zorder=0)
     ax.axvline(ends[-1], color=LINE, linewidth=1, zorder=0)
     ax.margins(x=0.22)
-    ax.set_xlabel(literal(dependence.answer_title(taken, answer), 26))
+    ax.set_xlabel(literal(title, 26))
     ax.set_title(f"From {brief(base)} on average to {brief(ends[-1])} for this row", fontsize="medium")
     return finished(ax)
 

@@ -119,7 +119,7 @@ def decision_regions(
 
     line = np.tile(list(map(_typical, schema.columns, rows.T)), (len(across.grid), 1))
     line[:, pair[0]] = across.grid
-    unit = decimal_unit(taken.trees[0].leaves.value_amount)
+    unit = decimal_unit(taken.ensemble.landmarks)
     truth = None if truth is None else truth / unit
     lines = answers_along(taken.in_unit(unit), line, pair[1], up.grid)
     surface = np.array([own.argmax(axis=1) if taken.classifies else own[:, 0] for own in lines])

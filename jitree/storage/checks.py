@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from jitree.criteria import STEP
 from jitree.data.limits import MAX_ROWS
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.kernels.tree import nodes
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.fitted import FittedModel
-from jitree.model.flat_tree import FlatTree
+from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.leafmates import check_rows
 from jitree.model.notes import Notes
 from jitree.model.splits import Splits, has_record, runs
@@ -34,11 +35,17 @@ def whole(values: np.ndarray, lowest: Any, end: Any, what: str) -> np.ndarray:
 
 def check_model(model: FittedModel) -> None:
     require(isinstance(model.schema, Schema) and isinstance(model.target, Target), "the columns are not described")
-    _check_trees(model.trees, model.schema, model.classifies)
+    levels = np.zeros(model.schema.n_columns, np.int64)
+    for position, column in model.schema.special.items():
+        levels[position] = len(column.categories)
+    if model.boosted:
+        _check_margins(model)
+        _check_boosted_trees(model.trees, levels)
+    else:
+        _check_trees(model.trees, levels, model.classifies)
     if model.is_forest:
         _check_samples(*model.sampling, len(model.trees))
-    else:
-        require(len(model.trees) == 1, "a single tree has several")
+    require(not model.is_single or len(model.trees) == 1, "a single tree has several")
     if model.leaf_rows is not None:
         check_rows(model.leaf_rows, model)
     _check_notes(model.notes)
@@ -51,20 +58,44 @@ def _check_notes(notes: Notes) -> None:
         require(values[:-1] < values[1:], "the values beside the cuts are out of order")
 
 
-def _check_trees(trees: tuple[FlatTree, ...], schema: Schema, classify: bool) -> None:
-    levels = np.zeros(schema.n_columns, np.int64)
-    for position, column in schema.special.items():
-        levels[position] = len(column.categories)
+def _check_margins(model: FittedModel) -> None:
+    (divisor, votes, starts, link), n_answers = model.combination, model.combination.n_answers
+    require(type(divisor) is int and 0 < divisor < 2**31 and votes is False, "the trees combine in an unknown way")
+    require(link in (("softmax",) if model.classifies else ("identity", "exp")), "the link does not fit the target")
+    require(model.target.n_classes.tolist() == [n_answers], "the margins do not fit the target")
+    require(np.isfinite(starts).all() and len(model.trees) % len(starts) == 0, "the margins do not fit the trees")
+    require(not model.is_forest and model.leaf_rows is None, "boosted trees have a forest's samples")
+
+
+def _check_boosted_trees(trees: tuple[FlatTree, ...], levels: np.ndarray) -> None:
+    """They may be thousands, so all but their lengths are checked at once. Their shared records are checked once."""
+    for tree in trees:
+        n_rows, weight, impurity, start, _, amount = tree.leaves
+        sizes = {*map(len, tree.splits[:-1]), *(2 * len(part) - 1 for part in (n_rows, weight, impurity, amount))}
+        if len(sizes) > 1 or len(start) or tree.recorded is not None or tree.criterion is not STEP:
+            raise ValueError("a boosted tree is ragged")
+    link, (all_trees, starts) = np.concatenate([tree.splits.link for tree in trees]), joined(trees)
+    splits, sizes = all_trees.splits, np.repeat(np.diff(starts), np.diff(starts))
+    require((link < sizes - 1) & (~link <= sizes // 2), "a link is out of range")
+    require(splits.rule & ~np.uint8(nodes.SUBSET | nodes.MISSING_RIGHT | nodes.MISSING_SEEN) == 0, "a test is of an unknown kind")
+    subsets = np.flatnonzero(has_record(splits.rule))
+    firsts = np.unique(splits.detail[subsets] + (splits.feature[subsets].astype(np.int64) << 32), return_index=True)[1]
+    _check_tests(splits, levels, subsets[firsts])
+    _check_shape(splits, all_trees.n_leaves, starts[:-1])
+    _check_leaves(all_trees, False)
+
+
+def _check_trees(trees: tuple[FlatTree, ...], levels: np.ndarray, classify: bool) -> None:
     for tree in trees:
         require(tree.criterion.classifies == classify, "a criterion does not fit the estimator")
-        _check_tests(tree.splits, levels)
-        _check_shape(tree.splits, tree.n_leaves)
+        _check_tests(tree.splits, levels, np.flatnonzero(has_record(tree.splits.rule)))
+        _check_shape(tree.splits, tree.n_leaves, np.zeros(1, np.intp))
         _check_leaves(tree, classify)
         _check_recorded(tree, classify)
 
 
-def _check_tests(splits: Splits, levels: np.ndarray) -> None:
-    """`levels` is each column's number of categories."""
+def _check_tests(splits: Splits, levels: np.ndarray, recorded: np.ndarray) -> None:
+    """`levels` is each column's number of categories, and `recorded` lists a node for each record."""
     size = len(splits.link)
     require(size and len(splits.feature) == len(splits.threshold) == len(splits.rule) == size, "a tree is ragged")
     inner, kind = splits.link >= 0, splits.rule & nodes.KIND
@@ -72,7 +103,6 @@ def _check_tests(splits: Splits, levels: np.ndarray) -> None:
     require(inner | ((splits.rule == 0) & (splits.feature == nodes.UNDEFINED)), "a leaf has a test")
     whole(splits.feature[inner], 0, len(levels), "a split's column")
     require((kind == nodes.SUBSET) | (kind == nodes.MULTIWAY) | ~np.isnan(splits.threshold), "a threshold is NaN")
-    recorded = np.flatnonzero(has_record(splits.rule))
     if len(recorded):
         require(len(splits.detail) == size, "a test has no record")
         _check_records(splits, recorded, levels)
@@ -131,12 +161,13 @@ def _check_surrogates(details: np.ndarray, start: np.ndarray, end: np.ndarray, l
     raise ValueError("a node has too many surrogates")
 
 
-def _check_shape(splits: Splits, n_leaves: int) -> None:
-    """Every node but the root has one parent, which comes before it, and every leaf has its own entry."""
+def _check_shape(splits: Splits, n_leaves: int, roots: np.ndarray) -> None:
+    """Every node but a root has one parent, which comes before it, and every leaf has its own entry."""
     size, inner = len(splits.link), np.flatnonzero(splits.link >= 0)
     first, count = splits.link[inner].astype(np.int64), splits.child_counts()[inner].astype(np.int64)
-    require(count.sum() == size - 1 and ((first > inner) & (first + count <= size)).all(), "a link is out of range")
-    require(np.bincount(runs(first, count), minlength=size)[1:] == 1, "a node has several parents or none")
+    require(count.sum() == size - len(roots), "a link is out of range")
+    require((first > inner) & (first + count <= size), "a link is out of range")
+    require(np.bincount(np.append(roots, runs(first, count)), minlength=size) == 1, "a node has several parents or none")
     leaves = whole(~splits.link[splits.link < 0], 0, n_leaves, "a leaf's number")
     require(np.bincount(leaves, minlength=n_leaves) == 1, "the leaves are misnumbered")
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jitree.storage.plain import NUMERIC_KINDS
-from jitree.storage.state import FORMAT, check_format
+from jitree.storage.state import check_format
 
 MAGIC = b"\x89jitree\n"
 HEADER = struct.Struct("<8sIQQQ")  # the magic, the format, and the sizes of the file, the JSON and the arrays' bytes
@@ -91,14 +91,14 @@ def _allowance(file_size: int, json_size: int) -> int:
 def to_bytes(state: dict[str, Any]) -> bytes:
     writer = _Writer()
     text = json.dumps(state, default=writer, allow_nan=False, separators=(",", ":")).encode("ascii")
-    return sealed(text, b"".join(writer.pieces), writer.expanded)
+    return sealed(text, b"".join(writer.pieces), writer.expanded, state["format"])
 
 
-def sealed(text: bytes, arrays: bytes, expanded: int = 0) -> bytes:
+def sealed(text: bytes, arrays: bytes, expanded: int = 0, number: int = 1) -> bytes:
     body = zlib.compress(text + arrays, 4)
     # Empty arrays count for a few bytes each when they are read; the length of their descriptions covers that.
     body = body.ljust((expanded + len(text) - _allowance(0, len(text))) // _MOST_EXPANSION + 1, b"\0")
-    body = HEADER.pack(MAGIC, FORMAT, HEADER.size + len(body) + DIGEST_SIZE, len(text), len(arrays)) + body
+    body = HEADER.pack(MAGIC, number, HEADER.size + len(body) + DIGEST_SIZE, len(text), len(arrays)) + body
     return body + hashlib.sha256(body).digest()
 
 

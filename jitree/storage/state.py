@@ -2,16 +2,22 @@
 
 import warnings
 from collections.abc import Set
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jitree import __version__
-from jitree.criteria import criterion_named
+from jitree.criteria import STEP, criterion_named
+from jitree.model.combination import Combination
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import NO_SAMPLING, FittedModel, Sampling
+from jitree.model.flat_tree import FlatTree
+from jitree.model.margins import BoostedEnsemble
 from jitree.model.notes import NO_NOTES, Notes
 from jitree.storage import plain, trees
 
-FORMAT = 1
+FORMAT = 2  # the newest. A model is written in the oldest that can hold it
 
 # The format keeps these parts of a model among the attributes.
 _SAMPLING, _LEAF_ROWS = ("_seeds", "_bootstrap", "_n_rows"), "_leaf_rows"
@@ -48,11 +54,16 @@ def state_of(contents: Contents, for_file: bool = False) -> dict[str, Any]:
         attributes |= {} if model.classifies else {_LEAF_ROWS: model.leaf_rows}
     if model:
         attributes = attributes | {_NOTES: tuple(model.notes)}
-    state: dict[str, Any] = {"format": FORMAT, "release": __version__}
+    state: dict[str, Any] = {"format": 1 + bool(model and model.trees[0].criterion is STEP), "release": __version__}
     state["parameters"] = _encoded(parameters, for_file, "takes its default")
     state["attributes"] = _encoded(attributes, for_file, "is left out")
     if model:
         arrays = map(trees.arrays_of, model.trees)
+        if model.boosted:
+            divisor, _, starts, link = model.combination
+            state["margins"] = {"divisor": divisor, "starts": np.array(starts, "<f8"), "link": link}
+            state["details"] = np.asarray(model.trees[0].splits.details, "<f8")
+            arrays = (each | {"details": each["details"][:0]} for each in arrays)
         state["schema"], state["target"] = plain.encode(model.schema, for_file), plain.encode(model.target, for_file)
         state["criteria"] = [tree.criterion.name for tree in model.trees]
         state["trees"] = trees.joined(map(trees.compacted, arrays) if for_file else arrays)
@@ -85,12 +96,25 @@ def contents_of(state: dict[str, Any], known_parameters: Set[str], from_file: bo
     arrays = trees.parted(state["trees"], len(criteria))
     if target.n_outputs > len(state["trees"]["value_amount"]["values"]):
         raise ValueError("the trees have fewer values than the target has outputs")
-    n_classes = target.n_classes
+    n_classes = np.ones(1, np.intp) if "margins" in state else target.n_classes
     grown = [
         trees.tree_of(trees.expanded(each) if from_file else each, schema.n_columns, n_classes, criterion_named(name))
         for each, name in zip(arrays, criteria, strict=True)
     ]
     sampling = Sampling(*map(attributes.pop, _SAMPLING)) if _SAMPLING[0] in attributes else NO_SAMPLING
     notes = Notes(*attributes.pop(_NOTES)) if _NOTES in attributes else NO_NOTES
-    model = FittedModel(schema, target, Ensemble(grown), sampling, attributes.pop(_LEAF_ROWS, None), notes)
+    model = FittedModel(schema, target, _ensemble(state, grown), sampling, attributes.pop(_LEAF_ROWS, None), notes)
     return Contents(parameters, attributes, model)
+
+
+def _ensemble(state: dict[str, Any], grown: list[FlatTree]) -> Ensemble:
+    if "margins" not in state:
+        return Ensemble(grown)
+    margins, details = state["margins"], np.require(state["details"], np.float64, ["C", "A", "E"]).ravel()
+    combination = Combination(**margins | {"starts": tuple(map(float, margins["starts"]))})
+    if not combination.starts:
+        raise ValueError("boosted trees have no margin")
+    for index, tree in enumerate(grown):
+        detail = tree.splits.detail if len(tree.splits.detail) else np.zeros(tree.node_count, np.int32)
+        grown[index] = replace(tree, splits=tree.splits._replace(detail=detail, details=details))
+    return BoostedEnsemble(grown, combination)

@@ -10,7 +10,7 @@ from sklearn import ensemble, tree
 from sklearn.exceptions import NotFittedError
 
 import jitree
-from jitree.deploy.sklearn_trees import unrounded
+from jitree.deploy.imports.sklearn_trees import unrounded
 from tests.support.versions import OLD_SKLEARN
 
 MODELS = [

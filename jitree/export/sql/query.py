@@ -43,7 +43,7 @@ def export_sql(
     probabilities : bool, default=False
         Also give ``probability_<class>`` for each class.
     leaf : bool, default=False
-        Also give the node at which the row ends, as ``apply`` does: ``leaf``, or ``leaf_<i>`` for a forest's tree i.
+        Also give the node at which the row ends, as ``apply`` does: ``leaf``, or ``leaf_<i>`` for tree i of several.
 
     Returns
     -------
@@ -91,7 +91,7 @@ class _Added(NamedTuple):
     @classmethod
     def wished(cls, model: FittedModel, name: str, probabilities: bool, leaf: bool) -> "_Added":
         outputs = zip(_suffixes(model), model.target.classes or (), strict=False)
-        leaves = [f"leaf_{index}" for index in range(len(model.trees))] if model.is_forest else ["leaf"]
+        leaves = ["leaf"] if model.is_single else [f"leaf_{index}" for index in range(len(model.trees))]
         return cls(
             [name + suffix for suffix in _suffixes(model)],
             [f"probability{suffix}_{label}" for suffix, labels in outputs for label in labels] if probabilities else [],
@@ -124,7 +124,8 @@ class _Query:
         self._flags: list[str] = []
         self._shares: list[str] = []
         self._has_flags = dialect.has_steps and not any(map(_FRAGILE.match, model.schema.names))
-        self._is_one_leaf = len(model.trees) == 1 and not model.trees[0].shares_rows  # that decides a row's class
+        # Whether one leaf decides a row's class.
+        self._is_one_leaf = len(model.trees) == 1 and not model.trees[0].shares_rows and not model.boosted
         self._expressions = Expressions(model, dialect, self._flag)
 
     def text(self, table: Sequence[str]) -> str:
@@ -184,8 +185,9 @@ class _Query:
     def _output(self, output: int) -> tuple[str, list[str]]:
         """The prediction, and the probabilities if they are wanted."""
         classes, wanted = self._model.target.classes, bool(self._added.probabilities)
+        link = self._model.combination.link
         if classes is None:
-            return self._expressions.values(output)[0], []
+            return ("EXP{0}" if link == "exp" else "{0}").format(self._expressions.values(output)[0]), []
         labels = literals(classes[output], "the class labels", self._dialect)
         shares = self._expressions.values(output) if wanted or not self._is_one_leaf else []
         if self._is_one_leaf:
@@ -193,10 +195,19 @@ class _Query:
             return self._expressions.cases(tree, tree.value[:, output].argmax(axis=1), labels.__getitem__), shares
         if self._dialect.has_steps:
             # Beside probability_<class>, a probability_<position> would be misread.
-            prefix = ("share" if wanted else "probability") + _suffixes(self._model)[output]
-            shares = self._helpers(self._shares, shares, [f"{prefix}_{code}" for code in range(len(labels))])
+            prefix = "margin" if link == "softmax" else "share" if wanted else "probability"
+            wishes = [f"{prefix}{_suffixes(self._model)[output]}_{code}" for code in range(len(labels))]
+            shares = self._helpers(self._shares, shares, wishes[-len(shares) :])
         likeliest = _unbeaten if self._dialect.has_steps or len(labels) <= 2 else _greatest
-        return likeliest(shares, labels), shares if wanted else []
+        prediction = likeliest(["0e0"] * (len(labels) - len(shares)) + shares, labels)
+        return prediction, [] if not wanted else _chances(shares, len(labels)) if link == "softmax" else shares
+
+
+def _chances(margins: list[str], n_classes: int) -> list[str]:
+    if len(margins) < n_classes:
+        return [f"1e0 / (1e0 + EXP({sign}{margins[0]}))" for sign in ("", "-")]
+    whole = " + ".join(f"EXP({margin})" for margin in margins)
+    return [f"EXP({margin}) / ({whole})" for margin in margins]
 
 
 def _select(columns: list[str], source: str) -> str:

@@ -71,17 +71,22 @@ class Expressions:
         return written(0, {}, "  ")
 
     def values(self, output: int) -> list[str]:
-        """The probability of each class; or, for regression, the one prediction."""
-        combination = self._model.combination
-        terms: list[list[str]] = [[] for _ in range(self._model.target.n_classes[output])]
+        """The probability of each class, or the one prediction; or, for boosted trees, each margin."""
+        combination, sums = self._model.combination, [each for part in self._model.sums() for each in self._sums(part, output)]
+        if combination.divisor != 1:
+            sums = [f"({each}) / {combination.divisor}e0" for each in sums]
+        return [f"({each} + {self._double(start)})" for each, start in zip(sums, combination.starts, strict=False)] or sums
+
+    def _sums(self, model: FittedModel, output: int) -> list[str]:
+        combination = model.combination
+        terms: list[list[str]] = [[] for _ in range(model.target.n_classes[output])]
         inner_depth = 0
-        for tree in self._model.trees:
+        for tree in model.trees:
             inner_depth = max(inner_depth, self._product_depth(tree))
             for own, values in zip(terms, combination.answers_of(tree)[:, output].T, strict=False):
                 own += self._mixture(tree, values) if tree.shares_rows else [self.cases(tree, values, self._double)]
         longest = self._dialect.deepest - max(inner_depth, self._conditions.longest_sum)
-        sums = [total(own or [self._double(0.0)], longest, "\n  + ") for own in terms]
-        return sums if combination.divisor == 1 else [f"({each}) / {combination.divisor}e0" for each in sums]
+        return [total(own or [self._double(0.0)], longest, "\n  + ") for own in terms]
 
     def _product_depth(self, tree: FlatTree) -> int:
         """A row's share of a leaf is multiplied and divided at each level."""

@@ -106,6 +106,7 @@ for _row in (
     ("truediv", "fdiv", "", ""),
     ("and_", "", "and_", "and_"),
     ("or_", "", "or_", "or_"),
+    ("xor", "", "xor", "xor"),
     ("lshift", "", "shl", "shl"),
     ("rshift", "", "ashr", "lshr"),
 ):
@@ -327,6 +328,20 @@ evens = _rearrangement(lambda count: range(0, 2 * count, 2))
 odds = _rearrangement(lambda count: range(1, 2 * count, 2))
 interleaved = _rearrangement(lambda count: [lane // 2 + lane % 2 * count for lane in range(2 * count)])
 preceding = _rearrangement(lambda count: range(count - 1, 2 * count - 1))  # b, moved up a lane behind a's last
+
+
+@intrinsic
+def quarter(typing: Any, lanes: Any, number: Any) -> Any:
+    """One of four runs of the lanes. It costs nothing where the compiler can tell which."""
+    result = LanesType(lanes.dtype, lanes.count // 4)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        runs = [_shuffle(builder, args[0], args[0], range(i * result.count, (i + 1) * result.count)) for i in range(4)]
+        for i in range(1, 4):
+            runs[0] = builder.select(builder.icmp_signed("==", args[1], args[1].type(i)), runs[i], runs[0])
+        return runs[0]
+
+    return result(lanes, types.int64), generate
 
 
 @inline

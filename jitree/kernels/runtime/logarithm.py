@@ -1,14 +1,19 @@
-"""One logarithm for floats and for lanes, so that a formula is written once for both."""
+"""One logarithm for floats and for lanes, so that a formula is written once for both; and its inverse for lanes."""
+
+import math
 
 import numpy as np
 from numba.extending import overload
 
-from jitree.kernels.runtime.compile import INNER
+from jitree.kernels.runtime.compile import INNER, inline
 from jitree.kernels.runtime.lanes import Lanes, LanesType, convert, repeated, view
 
 SMALLEST = 1e-300
 ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of √½
 LOG_2 = 0.6931471805599453
+LOG_2_HEAD, LOG_2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # a whole multiple of the head is exact
+ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in the lowest bits
+EXP_SERIES = tuple(1 / math.factorial(power) for power in range(14))
 
 
 def log(x: Lanes) -> Lanes:
@@ -32,3 +37,18 @@ def _of_lanes(x: Lanes) -> Lanes:
 
 
 overload(log, jit_options=INNER, strict=False)(lambda x: _of_lanes if isinstance(x, LanesType) else _of_float)
+
+
+@inline
+def exp(x: Lanes) -> Lanes:
+    """With x = k log 2 + r, it is 2^k times the series of r. It has the same bits everywhere, unlike the C library's.
+
+    Beyond ±708 it stays at its value there.
+    """
+    x = min(max(x, -708.0), 708.0)
+    rounded = x * (1 / LOG_2) + ROUNDER
+    rest = x - (rounded - ROUNDER) * LOG_2_HEAD - (rounded - ROUNDER) * LOG_2_TAIL
+    series = rest * EXP_SERIES[13] + EXP_SERIES[12]
+    for power in range(11, -1, -1):
+        series = series * rest + EXP_SERIES[power]
+    return view(view(series, np.int64) + (view(rounded, np.int64) << 52), np.float64)

@@ -15,6 +15,14 @@ define <8 x i32> @{PERMUTE}(<8 x i32> %lanes, <8 x i32> %order) alwaysinline {{
   ret <8 x i32> %moved
 }}
 """
+PAUSE = "jitree_pause"  # `crew` defines it to do nothing, which is all that some CPUs offer
+_PAUSE_ON_X86 = f"""
+declare void @llvm.x86.sse2.pause()
+define void @{PAUSE}() alwaysinline {{
+  call void @llvm.x86.sse2.pause()
+  ret void
+}}
+"""
 
 
 class Lowered(NamedTuple):
@@ -43,6 +51,8 @@ def emit(lowered: Lowered, cpu: Cpu, symbol: str) -> ObjectCode:
     machine, module = _machine(cpu), llvm.parse_assembly(lowered.text)
     if "+avx2" in cpu.features:
         module.link_in(llvm.parse_assembly(_PERMUTE_WITH_AVX2))
+    if cpu.triple.startswith("x86_64"):
+        module.link_in(llvm.parse_assembly(_PAUSE_ON_X86))
     module.triple, module.data_layout = cpu.triple, str(machine.target_data)
     for value in (*module.functions, *module.global_variables):
         if value.name == lowered.entry:

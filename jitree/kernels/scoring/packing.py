@@ -56,8 +56,8 @@ def _subset(nodes: Nodes, node: int, sets: I32) -> tuple[int, int]:
     highest = int(codes[count - 1]) if count else 0
     n_bits = min(bit_length(highest | 31), bit_length(32 * (2 * (count + HEADER) - 1)) - 1)
     table, mask = sets[2 * start :], (1 << n_bits) - 1
-    table[0] = mask if highest <= mask else ~mask
-    for entry in range(count):
+    is_new, table[0] = table[0] == 0, mask if highest <= mask else ~mask
+    for entry in range(count * is_new):
         code = int(codes[entry]) & mask
         table[1 + (code >> 5)] |= 1 << (code & 31)
     return (MANY, start) if highest >= 32 else (FEW, table[1] & 0xFFFFFFFF)

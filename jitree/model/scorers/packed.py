@@ -55,7 +55,10 @@ class PackedScorer(RowwiseScorer):
         forest.n_labels = self.width if trees[0].criterion.classifies else 0
         forest.tree_step = max(tree.node_count for tree in trees) + 1
         forest.child_shift = _child_shift(self._n_columns)
+        is_shared = all(tree.splits.details is trees[0].splits.details for tree in trees)
         forest.set_starts = np.cumsum([0, *(2 * len(tree.splits.details) for tree in trees)], dtype=np.int64)
+        if is_shared and forest.set_starts[1]:  # boosted trees have one pool of records, which one thread packs
+            forest.set_starts[-1], forest.set_starts[:-1], n_threads = forest.set_starts[1], 0, 1
         forest.sets, forest.has_subsets = np.zeros(forest.set_starts[-1], np.int32), bool(forest.set_starts[-1])
         n_words = len(trees) * forest.tree_step
         forest.words, forest.parents = np.empty(n_words, np.int64), np.empty(n_words // 2, np.int32)

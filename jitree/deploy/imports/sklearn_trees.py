@@ -38,8 +38,7 @@ class Levels(NamedTuple):
     has_nan: bool
 
 
-def _categories(model: Any) -> list[Any]:
-    encoder = model._categorical_encoder
+def _categories(model: Any, encoder: Any) -> list[Any]:
     if encoder is None:  # a forest's tree, which was given codes
         return [range(count) for count in model._categorical_counts[model.is_categorical_]]
     refuse_unknown("encoder", {type(encoder).__name__} - {"OrdinalEncoder"})
@@ -50,10 +49,10 @@ def _categories(model: Any) -> list[Any]:
     return encoder.categories_
 
 
-def read_columns(model: Any) -> tuple[Schema, dict[int, Levels]]:
+def read_columns(model: Any, encoder: Any) -> tuple[Schema, dict[int, Levels]]:
     names = getattr(model, "feature_names_in_", None)
     labels, mask, levels = None if names is None else names.tolist(), getattr(model, "is_categorical_", None), {}
-    found = () if mask is None else zip(np.flatnonzero(mask).tolist(), _categories(model), strict=True)
+    found = () if mask is None else zip(np.flatnonzero(mask).tolist(), _categories(model, encoder), strict=True)
     for position, given in found:
         values = list(map(native, given))
         has_nan = bool(values) and isinstance(values[-1], float) and np.isnan(values[-1])  # it has no code
@@ -94,10 +93,10 @@ def _goes_left(node: Any, codes: np.ndarray) -> np.ndarray:
     return (mixed ^ mixed >> 16) & 1 == 1
 
 
-def _missing_goes_left(node: Any, own: Levels) -> bool:
-    sides = {*_goes_left(node, own.blanks).tolist()}
+def missing_goes_left(own: Levels, blanks_go_left: np.ndarray, nan_goes_left: Any) -> bool:
+    sides = {*blanks_go_left.tolist()}
     if own.has_nan or not sides:
-        sides.add(bool(node["missing_go_to_left"]))
+        sides.add(bool(nan_goes_left))
     if len(sides) > 1:
         raise ValueError(
             f"The model tells None from NaN in column {own.column.name!r}, and jitree reads both as missing. "
@@ -156,7 +155,8 @@ def read_tree(source: Any, criterion: Criterion, levels: dict[int, Levels]) -> F
         own = levels[int(table[node]["feature"])]
         missing_seen = own.has_nan or len(own.blanks) or not (len(left) and len(right))
         rule[node] = nodes.SUBSET | nodes.MISSING_SEEN * bool(missing_seen)
-        rule[node] |= nodes.MISSING_RIGHT * (not _missing_goes_left(table[node], own))
+        missing_left = missing_goes_left(own, _goes_left(table[node], own.blanks), table[node]["missing_go_to_left"])
+        rule[node] |= nodes.MISSING_RIGHT * (not missing_left)
         records.append(np.append([nodes.HEADER + len(left), len(left)], left))
         threshold[node], detail[node], length = np.nan, length, length + len(records[-1])
 

@@ -1,6 +1,6 @@
-"""`from_sklearn`: a fitted scikit-learn tree or forest as a jitree one that gives the same answers."""
+"""`from_sklearn`: a fitted scikit-learn model as a jitree one that gives the same answers."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from jitree.criteria import CRITERIA, criterion_named
 from jitree.data.targets import Target
-from jitree.deploy.sklearn_trees import read_columns, read_tree, refuse_unknown, warn_of_blanks
+from jitree.deploy.imports.boosters import converted
+from jitree.deploy.imports.sklearn_boosters import read_binned_booster, read_exact_booster
+from jitree.deploy.imports.sklearn_trees import read_columns, read_tree, refuse_unknown, warn_of_blanks
 from jitree.estimators import cart, forests
 from jitree.estimators.base import Model
 from jitree.model.bootstrap import ImportedBootstrap
 from jitree.model.ensemble import Ensemble
-from jitree.model.fitted import NO_SAMPLING, FittedModel, Sampling, sklearn_namesake
+from jitree.model.fitted import BOOSTERS, NO_SAMPLING, FittedModel, Sampling, advice_for, sklearn_namesake
 
 _TWINS: dict[str, type[Model]] = {
     kind.__name__: kind
@@ -36,7 +38,7 @@ _KNOWN |= {"n_features_in_", "feature_names_in_", "is_categorical_"}
 
 
 def from_sklearn(model: Any) -> Any:
-    """A fitted scikit-learn tree or forest as a jitree one, which gives the same answers for every input.
+    """A fitted scikit-learn tree, forest or booster as a jitree one, which gives the same answers for every input.
 
     scikit-learn rounds features to float32 before it compares them, so each threshold is moved, by less than one
     float32 step, to the float64 value that divides the inputs the same way. Splits on categories, which
@@ -46,12 +48,13 @@ def from_sklearn(model: Any) -> Any:
     Parameters
     ----------
     model : scikit-learn estimator
-        A fitted ``DecisionTree…``, ``ExtraTree…``, ``RandomForest…`` or ``ExtraTrees…``.
+        A fitted ``DecisionTree…``, ``ExtraTree…``, ``RandomForest…``, ``ExtraTrees…``, ``GradientBoosting…`` or
+        ``HistGradientBoosting…``; or a fitted search, such as ``GridSearchCV``, whose best model is one.
 
     Returns
     -------
     estimator
-        The jitree estimator of the same name, with the same parameters.
+        The jitree estimator of the same name, with the same parameters; for a booster, ``BoostedTrees…``.
 
     Examples
     --------
@@ -62,6 +65,15 @@ def from_sklearn(model: Any) -> Any:
     >>> bool((jitree.from_sklearn(theirs).predict(X) == theirs.predict(X)).all())
     True
     """
+    if hasattr(model, "refit") and hasattr(model, "estimator"):  # a search
+        check_is_fitted(model)
+        if not hasattr(model, "best_estimator_"):
+            raise ValueError("This search has no best model: fit it with refit=True.")
+        best = model.best_estimator_
+        return copy(best) if isinstance(best, Model) else from_sklearn(best)
+    if (namesake := sklearn_namesake(model)) and namesake.__name__ in BOOSTERS:
+        check_is_fitted(model)
+        return converted((read_binned_booster if namesake.__name__.startswith("Hist") else read_exact_booster)(model))
     kind = _twin(model)
     check_is_fitted(model)
     _refuse_novelties(model, kind)
@@ -69,7 +81,7 @@ def from_sklearn(model: Any) -> Any:
     parameters = {name: deepcopy(given[name]) for name in kind().get_params() if name in given}
     twin = kind(**parameters | {"verbose": given.get("verbose") or None})
 
-    schema, levels = read_columns(model)
+    schema, levels = read_columns(model, getattr(model, "_categorical_encoder", None))
     classes = None
     if is_classifier(model):
         classes = tuple(map(np.array, [model.classes_] if model.n_outputs_ == 1 else model.classes_))
@@ -93,7 +105,7 @@ def _twin(model: Any) -> type[Model]:
     if (namesake := sklearn_namesake(model)) and namesake.__name__ in _TWINS:
         return _TWINS[namesake.__name__]
     name = f"{type(model).__module__}.{type(model).__name__}"
-    raise TypeError(f"from_sklearn takes one of scikit-learn's {', '.join(_TWINS)}; got {name}.")
+    raise TypeError(f"from_sklearn takes one of scikit-learn's {', '.join([*_TWINS, *BOOSTERS])}; got {name}.{advice_for(model)}")
 
 
 def _refuse_novelties(model: Any, twin: type[Model]) -> None:

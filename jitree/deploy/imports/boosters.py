@@ -1,0 +1,101 @@
+"""What the imports of boosted trees share: one description of another library's model, and its conversion."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitree.data.schema import Schema
+from jitree.data.targets import Target
+from jitree.estimators.boosting import BoostedTreesClassifier, BoostedTreesRegressor
+from jitree.kernels.tree import nodes
+from jitree.model.boosted_trees import SubsetPool, boosted_trees
+from jitree.model.combination import Combination, Link
+from jitree.model.fitted import FittedModel
+from jitree.model.margins import BoostedEnsemble
+from jitree.model.notes import Notes
+from jitree.model.splits import Splits
+from jitree.storage.checks import check_model
+
+_LINKS: dict[str, Link] = {"log_loss": "softmax", "poisson": "exp", "tweedie": "exp"}
+
+
+class UnmatchedError(ValueError):
+    """The model is sound, but answers in a way that jitree's cannot."""
+
+    def __init__(self, caller: str, what: str, remedy: str = "") -> None:
+        super().__init__(f"{caller} cannot match {what}.{' ' * bool(remedy)}{remedy}")
+
+
+class ForeignTree(NamedTuple):
+    """An entry for each node, in any order after the root."""
+
+    left: np.ndarray  # negative at a leaf
+    right: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray  # x <= threshold goes left
+    missing_left: np.ndarray
+    value: np.ndarray
+    n_rows: np.ndarray
+    weight: np.ndarray  # what the library's own SHAP values share a row out by
+    subsets: Mapping[int, np.ndarray]  # by node, the ascending codes of the categories that go left
+
+
+class ForeignBooster(NamedTuple):
+    schema: Schema
+    trees: list[ForeignTree]  # they take turns among the margins
+    starts: tuple[float, ...]
+    parameters: dict[str, Any]  # jitree's nearest, with "loss"
+    classes: np.ndarray | None = None  # by default, numbers from 0
+    divisor: int = 1
+
+
+def bits_set(words: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.unpackbits(np.ascontiguousarray(words, "<u4").view(np.uint8), bitorder="little"))
+
+
+def saved_model(model: Any, opening: str) -> bytes | None:
+    """The content of a file, or the content itself if it has this opening. None for any other object."""
+    if isinstance(model, bytes | bytearray):
+        return bytes(model)
+    if isinstance(model, str) and model.lstrip().startswith(opening) and len(model) > 255:
+        return model.encode()
+    return Path(model).read_bytes() if isinstance(model, str | os.PathLike) else None
+
+
+def _renumbered(tree: ForeignTree, pool: SubsetPool) -> list[np.ndarray]:
+    """The nodes that the root reaches, with siblings adjacent."""
+    order, link, left, right = [0], [], tree.left.tolist(), tree.right.tolist()
+    for node in order:
+        link.append(-1 if left[node] < 0 else len(order))
+        order += [left[node], right[node]] * (left[node] >= 0)
+        if len(order) > len(left):
+            raise ValueError("a tree's nodes do not form a tree")
+    rule, detail = nodes.MISSING_RIGHT * ~tree.missing_left.astype(bool), np.zeros(len(left), np.int64)
+    rule[np.isinf(tree.threshold)] |= nodes.MISSING_SEEN  # such a split parts the missing rows from the rest
+    for node, codes in tree.subsets.items():
+        rule[node], detail[node] = rule[node] | nodes.SUBSET, pool.start_of(int(tree.feature[node]), codes)
+    fields = tree.feature, tree.threshold, rule, detail, tree.n_rows, tree.weight, tree.value
+    return [np.array(link), *(field[order] for field in fields)]
+
+
+def converted(booster: ForeignBooster) -> Any:
+    """A fitted estimator, checked as one from a file is."""
+    if not booster.trees:
+        raise ValueError("it has no trees")
+    pool, schema, link = SubsetPool(), booster.schema, _LINKS.get(booster.parameters["loss"], "identity")
+    each = [_renumbered(tree, pool) for tree in booster.trees]
+    links, feature, threshold, rule, detail, n_rows, weight, value = map(np.concatenate, zip(*each, strict=True))
+    splits, sizes = Splits(feature, threshold, links, rule, detail, pool.details), np.array([len(own[0]) for own in each])
+    weight = np.maximum(weight.astype(np.float64), 1e-16)  # a leaf that no row reached still has a mean
+    trees = boosted_trees(splits, sizes, n_rows, weight, value.astype(np.float64), schema.n_columns)
+    ensemble = BoostedEnsemble(trees, Combination(booster.divisor, False, booster.starts, link))
+    classes = np.arange(ensemble.shape[1]) if booster.classes is None else np.array(booster.classes)
+    target = Target((classes,) if link == "softmax" else None, 1)
+    check_model(model := FittedModel(schema, target, ensemble, notes=Notes(not np.allclose(weight, n_rows), 0, {})))
+    kind = BoostedTreesClassifier if model.classifies else BoostedTreesRegressor
+    estimator = kind(n_estimators=ensemble.n_rounds, **booster.parameters)
+    estimator._adopt(model)
+    return estimator

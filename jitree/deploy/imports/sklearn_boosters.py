@@ -1,0 +1,62 @@
+"""Reading scikit-learn's two kinds of gradient boosting."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from jitree.deploy.imports.boosters import ForeignBooster, ForeignTree, UnmatchedError, bits_set
+from jitree.deploy.imports.sklearn_trees import Levels, missing_goes_left, read_columns, refuse_unknown, unrounded, warn_of_blanks
+
+_LOSSES = {name: name for name in ("log_loss", "squared_error", "absolute_error", "quantile", "poisson")}
+_LOSSES |= {"exponential": "log_loss", "huber": "squared_error", "gamma": "tweedie"}
+_NODE_FIELDS = {"value", "count", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right", "gain"}
+_NODE_FIELDS |= {"depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_idx"}
+
+
+def _parameters(model: Any, quantile: float | None) -> dict[str, Any]:
+    if not isinstance(model.loss, str) or model.loss not in _LOSSES:
+        raise UnmatchedError("from_sklearn", f"the loss {model.loss!r}")
+    shape = {"quantile": {"quantile": quantile}, "gamma": {"power": 2.0}}.get(model.loss, {})
+    return {"loss": _LOSSES[model.loss], "learning_rate": model.learning_rate or None, **shape}
+
+
+def read_exact_booster(model: Any) -> ForeignBooster:
+    """``GradientBoosting…``, which rounds its inputs to float32."""
+    start = model.init_
+    if not (isinstance(start, str | DummyRegressor) or (isinstance(start, DummyClassifier) and start.strategy == "prior")):
+        raise UnmatchedError("from_sklearn", f"init={start!r}, whose start differs from row to row")
+    slope, trees = 2.0 if model.loss == "exponential" else 1.0, []  # that loss's margin is half the log-odds
+    for tree in (member.tree_ for member in model.estimators_.ravel()):
+        refuse_unknown("split_kind", set(np.ravel(getattr(tree, "split_kind", ())).tolist()) - {0, -1})
+        tests = tree.children_left, tree.children_right, tree.feature, unrounded(tree.threshold), tree.missing_go_to_left
+        value = slope * model.learning_rate * tree.value[:, 0, 0]
+        trees.append(ForeignTree(*tests, value, tree.n_node_samples, tree.weighted_n_node_samples, {}))
+    refuse_unknown("fitted attribute", {"is_categorical_"} if getattr(model, "is_categorical_", None) is not None else ())
+    starts = slope * model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
+    parameters, classes = _parameters(model, getattr(model, "alpha", None)), getattr(model, "classes_", None)
+    return ForeignBooster(read_columns(model, None)[0], trees, tuple(starts.tolist()), parameters, classes)
+
+
+def read_binned_booster(model: Any) -> ForeignBooster:
+    """``HistGradientBoosting…``, whose trees see the columns of categories first."""
+    encoder = model._preprocessor and model._preprocessor.named_transformers_["encoder"]
+    schema, levels = read_columns(model, encoder)
+    warn_of_blanks(levels)
+    positions = np.argsort(~np.isin(np.arange(schema.n_columns), list(levels)), kind="stable")
+    trees = [_binned_tree(tree, positions, levels) for trees in model._predictors for tree in trees]
+    parameters, classes = _parameters(model, getattr(model, "quantile", None)), getattr(model, "classes_", None)
+    return ForeignBooster(schema, trees, tuple(model._baseline_prediction.ravel().tolist()), parameters, classes)
+
+
+def _binned_tree(tree: Any, positions: np.ndarray, levels: dict[int, Levels]) -> ForeignTree:
+    table, subsets = tree.nodes, {}
+    refuse_unknown("tree's field", set(table.dtype.names) - _NODE_FIELDS)
+    left, feature = np.where(table["is_leaf"], -1, table["left"].astype(np.int64)), positions[table["feature_idx"]]
+    missing_left = table["missing_go_to_left"].astype(bool)
+    for node in np.flatnonzero(table["is_categorical"] & (left >= 0)).tolist():
+        own, listed = levels[int(feature[node])], bits_set(tree.raw_left_cat_bitsets[table["bitset_idx"][node]])
+        subsets[node] = np.flatnonzero(np.isin(own.codes, listed))
+        missing_left[node] = missing_goes_left(own, np.isin(own.blanks, listed), missing_left[node])
+    tests = left, table["right"].astype(np.int64), feature, table["num_threshold"], missing_left
+    return ForeignTree(*tests, table["value"], table["count"], table["count"], subsets)

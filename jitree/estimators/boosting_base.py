@@ -1,0 +1,205 @@
+"""What the two boosted estimators share: their parameters, `fit`, and their trees and margins."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jitree._hints import ArrayLike, TableLike
+from jitree._progress import notices
+from jitree.data.suspicions import check_order
+from jitree.data.targets import group_codes
+from jitree.data.values import native
+from jitree.estimators.base import draw_seeds
+from jitree.estimators.cart import DecisionTreeRegressor
+from jitree.estimators.many_trees import ManyTrees
+from jitree.estimators.parameters import MaxFeatures, parameters
+from jitree.growing.binary.settings import monotonic_directions
+from jitree.growing.boosting.learner import BoostingLearner, Objective
+from jitree.growing.limits import UNLIMITED, feature_count, row_count
+from jitree.growing.training import Training
+from jitree.kernels.boosting.state import BINS
+from jitree.model.fitted import FittedModel
+from jitree.model.margins import BoostedEnsemble
+from jitree.model.notes import take_notes
+
+
+@parameters
+class BoostingOptions:
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    max_leaf_nodes: int | None = None
+    max_depth: int | None = None
+    min_samples_leaf: int | float | None = None
+    l2_regularization: float | None = None
+    max_features: MaxFeatures = None
+    max_samples: int | float | None = None
+    max_bins: int | None = None
+    monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
+
+    def _given(self, training: Training, l2_unit: float) -> dict[str, Any]:
+        """The fields of a `Recipe` that the user set."""
+        n_rows, n_columns = training.n_weighted, training.schema.n_columns
+        readings = {
+            "learning_rate": float,
+            "max_leaf_nodes": int,
+            "max_depth": lambda depth: min(int(depth), UNLIMITED),
+            "min_samples_leaf": lambda limit: row_count(limit, n_rows),
+            "l2_regularization": lambda penalty: float(penalty) / l2_unit,
+            "max_features": lambda limit: feature_count(limit, n_columns) / n_columns,
+            "max_samples": lambda size: min(size if isinstance(size, float) else size / n_rows, 1.0),
+        }
+        given = {name: native(getattr(self, name)) for name in readings}
+        return {name: readings[name](value) for name, value in given.items() if value is not None}  # type: ignore[operator]
+
+
+class _Members(Sequence[DecisionTreeRegressor]):
+    """There may be thousands, so each is made when it is asked for."""
+
+    def __init__(self, model: FittedModel) -> None:
+        self._model = model
+
+    def __len__(self) -> int:
+        return len(self._model.trees)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(chosen := range(len(self))[index], range):
+            return [self[position] for position in chosen]
+        tree = DecisionTreeRegressor()
+        tree._adopt(self._model.member(chosen))
+        return tree
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} boosted trees>"
+
+
+class BoostedTrees(ManyTrees, BoostingOptions):
+    history_: pd.DataFrame
+    settings_: dict[str, Any]
+
+    _balances_weights, _takes_outputs = True, False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        if (self.max_bins or 0) >= BINS:
+            raise ValueError(f"max_bins must be at most {BINS - 1} for boosted trees, which keep a bin in a byte.")
+        if not isinstance(native(self.max_samples), int | None) and not self.max_samples <= 1:  # type: ignore[operator]
+            raise ValueError(f"max_samples={self.max_samples} is a share of the rows, and must be at most 1.0.")
+
+    def _learner(self, training: Training, validation: Training | None, groups: Any) -> BoostingLearner:
+        if sparse.issparse(training.X) or (validation and sparse.issparse(validation.X)):
+            raise TypeError(f"{type(self).__name__} does not take sparse data. Pass X.toarray(), or use a forest.")
+        objective = Objective(self.loss, float(getattr(self, "quantile", 0.5)), float(getattr(self, "power", 1.5)))
+        directions = monotonic_directions(self.monotonic_cst, training)
+        directions = np.zeros(training.schema.n_columns) if directions is None else directions
+        codes, seed = None if groups is None else group_codes(groups, training.n_rows), draw_seeds(self.random_state, 1)
+        max_bins = int(self.max_bins or BINS - 1)
+        return BoostingLearner(training, validation, codes, objective, max_bins, directions, int(seed[0]), self._n_threads)
+
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | float | None = None,
+        *,
+        X_val: TableLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | float | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Find the size on held-out rows, unless ``n_estimators`` gives it, and then boost on all of ``X``.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            Numbers, text, categories and dates, with or without missing values.
+        y : array-like of shape (rows,)
+            The classes or numbers to predict.
+        sample_weight : array-like of shape (rows,), optional
+            It multiplies a row's loss. A row with no weight takes no part.
+        X_val, y_val, sample_weight_val : as the first three, optional
+            Rows to stop by, such as later ones, in place of some of ``X``. They are never trained on.
+        groups : array-like of shape (rows,), optional
+            Rows with the same label, such as one customer's, are held out together.
+
+        Returns
+        -------
+        self
+            If the fit fails or is interrupted, the estimator stays as it was.
+        """
+        with notices(self.verbose):
+            training = self._read(X, y, sample_weight)
+            check_order(X, groups=groups)
+            validation = self._read_validation(training, X_val, y_val, sample_weight_val)
+            self._boost_and_adopt(training, self._learner(training, validation, groups))
+        return self
+
+    def _boost_and_adopt(self, training: Training, learner: BoostingLearner, **attributes: Any) -> None:
+        n_rounds = None if self.n_estimators is None else int(self.n_estimators)
+        ensemble, recipe, history = learner.fit(self._given(training, learner.l2_unit), n_rounds, self.verbose)
+        settings = recipe._replace(l2_regularization=recipe.l2_regularization * learner.l2_unit)._asdict()
+        settings |= {"max_depth": self.max_depth, "cuts_per_column": recipe.cuts_per_column or None}
+        notes = take_notes(ensemble.trees, training.schema, training.X, training.weights, None, self._n_threads)
+        model = FittedModel(training.schema, training.target, ensemble, notes=notes)
+        self._adopt(model, history_=history, settings_=settings, **attributes)
+
+    def _boosted(self) -> tuple[FittedModel, BoostedEnsemble]:
+        model = self._fitted()
+        assert model.boosted
+        return model, model.boosted
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds."""
+        return self._boosted()[1].n_rounds
+
+    @property
+    def estimators_(self) -> Sequence[DecisionTreeRegressor]:
+        """The trees in order, as regression trees that predict what they add to a margin."""
+        return _Members(self._fitted())
+
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """Each row's margin: the sum of its trees' steps, before the link.
+
+        Parameters
+        ----------
+        X : as in `predict`
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, classes)
+            The log-odds of the second of two classes, or a margin for each of more. For a regressor it is the
+            prediction or, under Poisson and Tweedie loss, its logarithm.
+        """
+        model, boosted = self._boosted()
+        with notices(model.verbose):
+            margins = boosted.margins(model.encode(X), model.n_threads, model.verbose)
+        return margins[:, 0] if boosted.n_margins == 1 else margins
+
+    def _staged_values(self, X: TableLike) -> tuple[FittedModel, Iterator[np.ndarray]]:
+        model, boosted = self._boosted()
+        return model, map(model.combination.linked, boosted.stages(model.encode(X), model.n_threads))
+
+    def staged_predict(self, X: TableLike) -> Iterator[np.ndarray]:
+        """What `predict` would give after each round.
+
+        Parameters
+        ----------
+        X : as in `predict`
+            The rows.
+
+        Returns
+        -------
+        iterator of ndarray
+            ``n_estimators_`` of them.
+        """
+        model, stages = self._staged_values(X)
+        return map(model.target.predictions, stages)

@@ -1,0 +1,1 @@
+"""The learner of boosted trees: `learner` finds a size and fits, by `runs` on a table in `bins`."""

@@ -1,0 +1,115 @@
+"""Runs of boosting: each is one recipe on one fold. Several go on side by side, or one has all the threads."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jitree.growing.boosting.table import BoostingTable, Fold
+from jitree.kernels.binary.frontier import Frontier
+from jitree.kernels.boosting import grower, histograms, leaves, losses, quantiles, sampling, search, sides
+from jitree.kernels.boosting.rounds import Seat, boost
+from jitree.kernels.boosting.state import GROUP, GROWN, Boosting, Steps
+from jitree.kernels.runtime.launch import launch
+
+_VISITS_PER_LAUNCH = 1 << 24  # of one row or bin in one group, for each thread
+_VISITS_PER_HELPER = 1 << 14  # in a tree; fewer are not worth waking one for
+
+
+class Recipe(NamedTuple):
+    """In the kernels' units."""
+
+    learning_rate: float
+    max_leaf_nodes: int
+    max_depth: int
+    min_samples_leaf: int
+    l2_regularization: float
+    max_features: float  # a share
+    max_samples: float  # a share
+    cuts_per_column: float  # that a node tries, at random; 0 tries all
+
+
+def _steps(formula: int) -> Steps:
+    steps = Steps(weigh=losses.weigh, draw=sampling.draw, round_pairs=sampling.round_pairs, grow=grower.grow)
+    steps.part_rows, steps.fill_spares, steps.search = sides.part_rows, histograms.fill_spares, search.search
+    steps.place_rows = leaves.place_rows
+    if formula == losses.PINBALL:
+        steps.find_steps, steps.list_residuals = quantiles.step_to_quantiles, quantiles.list_residuals
+        steps.select_quantiles = quantiles.select_quantiles
+    return steps
+
+
+class Run:
+    def __init__(self, table: BoostingTable, fold: Fold, recipe: Recipe, seed: int, keeps_trees: bool = False) -> None:
+        self.fold, self._keeps_trees, loss, n_margins = fold, keeps_trees, table.loss, len(table.loss.starts)
+        groups = fold.groups[: len(fold.groups) // n_margins]
+        n_leaves = min(recipe.max_leaf_nodes, 2 ** min(recipe.max_depth, 31), fold.n_trained // recipe.min_samples_leaf)
+        self.sizes = {
+            **{"members": table.n_threads, "margins": n_margins, "rows": table.n_padded, "shards": table.n_shards},
+            **{"shard": table.shard_size, "slots": n_leaves + 8, "nodes": 2 * n_leaves + 2, "columns": GROUP * len(groups)},
+            "histogram": sum(GROUP * group.n_bins for group in groups),
+            "residuals": table.n_padded * (loss.formula == losses.PINBALL),
+        }
+        self.job = job = Boosting.with_room(self.sizes, steps=_steps(loss.formula), all_groups=fold.groups, seed=seed)
+        job.n_groups, job.n_columns, job.histogram_size = len(groups), table.n_lanes, self.sizes["histogram"]
+        job.n_margins, job.formula, job.shape, job.n_weighed = n_margins, loss.formula, loss.shape, fold.n_trained
+        job.lightest = loss.least_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
+        job.rate, job.longest_step, job.l2 = recipe.learning_rate, loss.longest_step, recipe.l2_regularization
+        job.max_leaves, job.max_depth, job.min_rows = max(n_leaves, 1), recipe.max_depth, recipe.min_samples_leaf
+        job.max_features, job.tries = math.ceil(recipe.max_features * table.n_lanes - 1e-9), recipe.cuts_per_column
+        job.share, job.is_constrained = recipe.max_samples, bool(table.directions.any())
+        rows = job.rows
+        rows.n_shards, rows.shard_size, rows.roles, rows.y = table.n_shards, table.shard_size, fold.roles, table.y
+        rows.weights = table.weights
+        rows.margins[: n_margins * table.n_padded].reshape(n_margins, -1)[:] = loss.first_margins[:, None]
+        self.visits = table.n_rows * (2 + len(groups)) + n_leaves * job.histogram_size // GROUP
+        self.grown: list[np.ndarray] = []  # nodes, end to end
+        self.tree_sizes: list[np.ndarray] = []
+        self._sums = np.empty((0, 2))
+
+    @property
+    def sums(self) -> np.ndarray:
+        """After each round, the total loss of the rows that train and of those held out."""
+        n_margins = self.job.n_margins
+        return self._sums[n_margins - 1 :: n_margins] + self.fold.offsets * self.fold.weights
+
+    def prepare(self, n_trees: int, n_members: int) -> None:
+        job = self.job
+        job.end_tree, job.grown = job.tree + n_trees, np.empty(n_trees * 2 * job.max_leaves, GROWN)
+        job.tree_ends, job.history = np.empty(n_trees, np.int64), np.empty((n_trees, 2))
+        job.crew.size, job.crew.states[:] = n_members, 0
+
+    def collect(self) -> None:
+        self._sums = np.concatenate([self._sums, self.job.history])
+        if self._keeps_trees:
+            self.grown.append(self.job.grown[: self.job.n_grown])
+            self.tree_sizes.append(np.diff(self.job.tree_ends, prepend=0))
+
+
+class Runner:
+    """It has the scratch for growing trees, which the runs use in turn."""
+
+    def __init__(self, runs: Sequence[Run], n_threads: int) -> None:
+        sizes = {name: max(run.sizes[name] for run in runs) for name in runs[0].sizes}
+        self._seats = [Seat.with_room(sizes) for _ in range(n_threads if len(runs) > 1 else 1)]
+        for seat in self._seats:
+            gains = np.zeros((2, sizes["nodes"]))
+            seat.sapling.frontier = Frontier(heap=np.zeros(sizes["nodes"], np.int32), gains=gains[0], tolerances=gains[1])
+        self._n_threads, self._is_alone = n_threads, len(runs) == 1
+
+    def advance(self, runs: Sequence[Run], n_rounds: int) -> None:
+        """In launches of a fraction of a second, or of one tree."""
+        runs = sorted(runs, key=lambda run: -run.visits)
+        n_members = max(1, min(self._n_threads // len(runs), runs[0].visits // _VISITS_PER_HELPER))
+        n_threads, n_trees = min(self._n_threads, len(runs) * n_members), n_rounds * runs[0].job.n_margins
+        step = 1 + _VISITS_PER_LAUNCH * n_threads // sum(run.visits for run in runs)
+        for seat in self._seats:
+            seat.jobs = [run.job for run in runs]
+        for start in range(0, n_trees, step):
+            for run in runs:
+                run.prepare(min(step, n_trees - start), n_members)
+            seats = self._seats * n_threads if self._is_alone else self._seats
+            launch(boost, seats[:n_threads], range(len(runs) * n_members), n_threads)
+            for run in runs:
+                run.collect()

@@ -1,0 +1,119 @@
+"""The rows of a fit as every run reads them, and one way of parting them into those that train and those held out."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jitree.growing.boosting.bins import Lane, Panels, number_lanes
+from jitree.growing.boosting.categories import N_FOLDS, Categories
+from jitree.growing.boosting.losses import Loss
+from jitree.growing.training import Training
+from jitree.kernels.boosting.state import GROUP, HELD, TRAINS, BinGroup
+from jitree.kernels.runtime.spans import scratch
+
+_SHARD_ROWS, _MOST_SHARDS = 4096, 64
+
+
+class Fold(NamedTuple):
+    roles: np.ndarray
+    groups: list[BinGroup]  # for each margin in turn
+    lanes: list[Lane | None]  # for each place in those
+    n_trained: int
+    weights: np.ndarray  # in all, of the rows that train and of those held out
+    offsets: np.ndarray  # of those two mean losses
+
+
+def deal(training: Training, groups: np.ndarray | None, seed: int) -> np.ndarray:
+    """A number for each row, whose remainders make folds: of whole groups, or else with every class spread evenly."""
+    random = np.random.default_rng(seed)
+    has_weight = np.ones(training.n_rows, bool) if training.weights is None else training.weights > 0
+    numbers = np.zeros(training.n_rows, np.int32)
+    if groups is not None:
+        codes = np.unique(groups[has_weight], return_inverse=True)[1]
+        numbers[has_weight] = random.permutation(codes.max() + 1)[codes]
+        return numbers
+    rows = random.permutation(np.flatnonzero(has_weight))
+    if training.target.classes:
+        rows = rows[np.argsort(training.y[rows, 0].astype(np.uint16), kind="stable")]
+    numbers[rows] = np.arange(len(rows))
+    return numbers
+
+
+class BoostingTable:
+    """Any validation rows come after the training rows. `weights` are both tables', at about 1 for a row."""
+
+    def __init__(
+        self,
+        parts: list[Training],
+        weights: np.ndarray | None,
+        loss: Loss,
+        max_bins: int,
+        directions: np.ndarray,
+        n_threads: int,
+    ) -> None:
+        training, self.n_rows = parts[0], sum(part.n_rows for part in parts)
+        self.loss, self.directions, self.n_threads, self.n_training = loss, directions, n_threads, training.n_rows
+        self.n_shards = min(max(self.n_rows // _SHARD_ROWS, 1), _MOST_SHARDS)
+        self.shard_size = 8 * -(-self.n_rows // (8 * self.n_shards))
+        self.y = self._padded(loss.scaled(np.concatenate([part.y[:, 0] for part in parts])))
+        self.weights = np.empty(0) if weights is None else self._padded(weights)
+        self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
+        self._categories = [
+            Categories(column, count, np.concatenate([part.X[:, column] for part in parts]), self._has_weight[: training.n_rows])
+            for column, count in enumerate(training.schema.n_categories.tolist())
+            if count
+        ]
+        self._lanes, self._groups = self._fixed_lanes(parts, max_bins)
+        self._categories = [each for each in self._categories if each.has_means]
+        self.n_lanes = sum(group.width for group in self._groups) + len(self._categories)
+
+    @property
+    def n_padded(self) -> int:
+        return self.n_shards * self.shard_size
+
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        padded = scratch(self.n_padded, values.dtype)
+        padded[: len(values)] = values
+        return padded
+
+    def _fixed_lanes(self, parts: list[Training], max_bins: int) -> tuple[list[Lane | None], list[BinGroup]]:
+        """Lanes of like size go together, since a group is scanned as far as its longest."""
+        numbers, rows = np.flatnonzero(parts[0].schema.n_categories == 0), np.flatnonzero(self._has_weight[: self.n_training])
+        found = [(lane, None) for lane in number_lanes(parts[0].X, numbers, rows, max_bins, self.n_threads)]
+        found = sorted([*found, *(each for own in self._categories for each in own.fixed_lanes())], key=lambda pair: -pair[0].n_bins)
+        return self._laid_out(found, parts, 0)
+
+    def _laid_out(
+        self, binned: list[tuple[Lane, np.ndarray | None]], parts: list[Training], offset: int
+    ) -> tuple[list[Lane | None], list[BinGroup]]:
+        panels = Panels([lane for lane, _ in binned], self.n_padded, self.n_threads)
+        for part, first_row in zip(parts, (0, self.n_training), strict=False):
+            panels.bin_numbers(part.X, first_row)
+        for place, (_, bins) in enumerate(binned):
+            if bins is not None:
+                panels.by_column[place, : self.n_rows] = bins
+        return [*panels.lanes, *[None] * (-len(binned) % GROUP)], panels.groups(self.directions, offset)
+
+    def fold(self, numbers: Callable[[], np.ndarray], is_held: np.ndarray | None = None) -> Fold:
+        """It holds out the marked training rows, and any validation rows. `numbers` gives `deal`'s, if needed."""
+        roles = np.full(self.n_rows, HELD, np.uint8)
+        roles[: self.n_training] = TRAINS if is_held is None else np.where(is_held, HELD, TRAINS)
+        roles *= self._has_weight
+        weights = self.weights[: self.n_rows] if len(self.weights) else np.broadcast_to(1.0, self.n_rows)
+        offsets, masks = weights * self.loss.offsets(self.y[: self.n_rows]), (roles == TRAINS, roles == HELD)
+        totals = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
+        offsets = np.array([np.sum(offsets, where=mask) for mask in masks]) / totals
+        lanes, groups, n_margins = [], [], len(self.loss.starts)
+        for margin in range(n_margins):
+            means = self._means(margin if n_margins > 1 else None, masks[0], numbers(), weights) if self._categories else []
+            own = self._laid_out(means, [], sum(GROUP * group.n_bins for group in self._groups))
+            lanes, groups = lanes + self._lanes + own[0], groups + self._groups + own[1]
+        return Fold(self._padded(roles), groups, lanes, int(masks[0].sum()), totals, offsets)
+
+    def _means(self, code: int | None, trains: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> list:
+        """Of the target, or of whether it is that class. Held-out rows' targets must have no part in them."""
+        rows = np.flatnonzero(trains)
+        targets, weights = self.y[rows] if code is None else 1.0 * (self.y[rows] == code), weights[rows]
+        targets, folds = targets - np.average(targets, weights=weights), (numbers[rows] + numbers[rows] // N_FOLDS) % N_FOLDS
+        return [each.mean_lane(rows, folds, weights, targets) for each in self._categories]

@@ -1,0 +1,125 @@
+"""The leader's part in growing a tree: it splits the leaf that gains most, until there are enough."""
+
+import numpy as np
+
+from jitree.kernels.binary.frontier import pop, push
+from jitree.kernels.boosting.gains import step_of, whole_of
+from jitree.kernels.boosting.sides import tabulate
+from jitree.kernels.boosting.state import BINS, GROUP, Boosting, Branch, bounds_of, group_of
+from jitree.kernels.random import STEP, below
+from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.crew import share
+from jitree.kernels.runtime.spans import U8
+from jitree.kernels.runtime.words import choose
+
+ROWS_PER_PART = 1024  # fewer are parted sooner than another thread could hear of them
+VISITS_PER_PART = 512  # of one row or bin in one group
+ROWS_PER_SPARE = 4096  # fewer do not repay a histogram of their own
+
+
+@kernel
+def _draw_columns(job: Boosting, node: int, drawn: U8) -> None:
+    """Each in turn is taken by the chance that leaves just enough, unless the node may not be split at all."""
+    own, state = job.sapling.nodes[node], job.tree_seed + STEP * (node << 32)
+    n_wanted, n_left = job.max_features * (own.depth < job.max_depth and own.n_rows >= 2 * job.min_rows), job.n_columns
+    for number in range(job.n_groups):
+        for lane in range(group_of(job, number).width):
+            state += STEP
+            taken = drawn[number * GROUP + lane] = below(state, n_left) < n_wanted
+            n_wanted, n_left = n_wanted - taken, n_left - 1
+
+
+@kernel
+def _search(job: Boosting, built: int, derived: int, counting: bool) -> None:
+    """Find the best splits of a node and of its sibling, and put them on the frontier."""
+    sapling, crew, nodes = job.sapling, job.crew, (built, derived)
+    sapling.built, sapling.derived, sapling.counting, sapling.n_spares = built, derived, counting, 0
+    for which in range(1 + (derived >= 0)):
+        _draw_columns(job, nodes[which], sapling.drawn[which * job.n_groups * GROUP :])
+    n_rows = int(sapling.nodes[built].n_rows)
+    if crew.size > 1 and n_rows >= 2 * ROWS_PER_SPARE and job.n_groups < 8 * crew.size:
+        share(crew, job.steps.fill_spares, job, min(n_rows // ROWS_PER_SPARE, job.rows.n_shards))
+        sapling.n_spares = crew.n_parts
+    visits = n_rows * job.n_groups + job.histogram_size // 4
+    share(crew, job.steps.search, job, min(job.n_groups, visits // VISITS_PER_PART))
+    for which in range(1 + (derived >= 0)):
+        best = job.hands[0].offers[which]
+        for part in range(1, crew.n_parts):
+            best = job.hands[part].offers[which] if job.hands[part].offers[which].gain > best.gain else best
+        if best.gain > 0:
+            sapling.splits[nodes[which]], sapling.frontier.gains[nodes[which]] = best, best.gain
+            push(sapling.frontier, nodes[which])
+
+
+@inline
+def _sprout(child: Branch, parent: Branch, slot: int, g: int, h: int, n_rows: int) -> None:
+    child.link, child.depth, child.slot, child.g, child.h, child.n_rows = -1, parent.depth + 1, slot, g, h, n_rows
+    child.lower, child.upper = parent.lower, parent.upper
+
+
+@inline
+def direction_of(job: Boosting, node: int) -> float:
+    column = job.sapling.splits[node].column
+    return group_of(job, column // GROUP).directions[column % GROUP]
+
+
+@inline
+def part_bounds(left: Branch, right: Branch, direction: float, middle: float) -> None:
+    """A split on a constrained column keeps its two subtrees on either side of the middle of its children's steps."""
+    if direction > 0:
+        left.upper = right.lower = middle
+    elif direction < 0:
+        left.lower = right.upper = middle
+
+
+@kernel
+def _branch(job: Boosting, node: int, n_left: int, n_right: int) -> None:
+    sapling, parent, split = job.sapling, job.sapling.nodes[node], job.sapling.splits[node]
+    first, free, kept = sapling.n_nodes, (sapling.n_nodes + 1) // 2, parent.slot
+    left_slot, right_slot = choose(n_left < n_right, free, kept), choose(n_left < n_right, kept, free)
+    for shard in range(job.rows.n_shards):
+        bounds = bounds_of(job, shard)
+        start, boundary, end = bounds[2 * kept], bounds[2 * free], bounds[2 * kept + 1]
+        bounds[2 * left_slot], bounds[2 * left_slot + 1] = start, boundary
+        bounds[2 * right_slot], bounds[2 * right_slot + 1] = boundary, end
+    left, right, whole = sapling.nodes[first], sapling.nodes[first + 1], whole_of(job, node)
+    _sprout(left, parent, left_slot, split.left_g, split.left_h, n_left)
+    _sprout(right, parent, right_slot, parent.g - split.left_g, parent.h - split.left_h, n_right)
+    middle = (step_of(whole, left.g, left.h) + step_of(whole, right.g, right.h)) / 2
+    part_bounds(left, right, direction_of(job, node), middle)
+    parent.link, sapling.n_nodes = first, first + 2
+
+
+@kernel
+def _plant(job: Boosting) -> None:
+    rows, root, n_rows, pair = job.rows, job.sapling.nodes[0], 0, 0
+    for shard in range(rows.n_shards):
+        bounds, start = bounds_of(job, shard), shard * rows.shard_size
+        bounds[0], bounds[1], n_rows = start, start + rows.n_drawn[shard], n_rows + rows.n_drawn[shard]
+        pair += rows.root_pairs[shard]
+    root.depth, root.lower, root.upper = -1, -np.inf, np.inf
+    _sprout(root, root, 0, pair >> 32, pair & 0xFFFFFFFF, n_rows)
+    job.sapling.n_nodes, job.sapling.frontier.size = 1, 0
+
+
+@routine
+def grow(job: Boosting, unused: int) -> None:
+    """Histograms do not count rows. A split that turns out to leave too few on a side is sought again, with counts."""
+    sapling, most_nodes = job.sapling, 2 * job.max_leaves - 1
+    _plant(job)
+    _search(job, 0, -1, False)
+    while sapling.frontier.size and sapling.n_nodes < most_nodes:
+        node = sapling.parent = pop(sapling.frontier)
+        tabulate(sapling.splits[node], sapling.goes_right[node * BINS :])
+        share(job.crew, job.steps.part_rows, job, min(int(sapling.nodes[node].n_rows) // ROWS_PER_PART, job.rows.n_shards))
+        n_left = n_right = 0
+        for part in range(job.crew.n_parts):
+            n_left, n_right = n_left + job.hands[part].n_left, n_right + job.hands[part].n_right
+        if min(n_left, n_right) < job.min_rows:
+            _search(job, node, -1, True)
+            continue
+        _branch(job, node, n_left, n_right)
+        may_go_on = sapling.nodes[node].depth + 1 < job.max_depth and max(n_left, n_right) >= 2 * job.min_rows
+        if may_go_on and sapling.n_nodes < most_nodes:
+            smaller = int(n_left >= n_right)
+            _search(job, sapling.n_nodes - 2 + smaller, sapling.n_nodes - 1 - smaller, False)

@@ -1,0 +1,116 @@
+"""Each loss's gradient, hessian and value, for eight rows at a time. Terms in the target alone are left out."""
+
+import numpy as np
+
+from jitree.kernels.boosting.state import HELD, TRAINS, BoostedRows, Boosting
+from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.crew import part_of
+from jitree.kernels.runtime.lanes import Lanes, convert, gather, load, repeated, store, total, where
+from jitree.kernels.runtime.logarithm import exp, log
+
+SQUARED, PINBALL, LOGISTIC, SOFTMAX, TWEEDIE = range(5)
+
+
+@inline
+def size_of(x: Lanes) -> Lanes:
+    return max(x, 0.0 - x)
+
+
+@inline
+def weights_of(rows: BoostedRows, row: int) -> Lanes:
+    return load(rows.weights, row, 8) if len(rows.weights) else repeated(1.0, np.float64, 8)
+
+
+@inline
+def _logistic(margin: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    against = where(y > 0.0, 0.0 - margin, margin)
+    odds = exp(0.0 - size_of(against))
+    likelier = 1.0 / (1.0 + odds)
+    wrong = where(against > 0.0, likelier, odds * likelier)
+    return where(y > 0.0, 0.0 - wrong, wrong), odds * likelier * likelier, max(against, 0.0) - log(likelier)
+
+
+@inline
+def _tweedie(margin: Lanes, y: Lanes, power: float) -> tuple[Lanes, Lanes, Lanes]:
+    """Half the deviance. A power of 1 is Poisson's, and 2 is gamma's."""
+    mean = exp(margin)
+    rising = mean if power == 1 else exp(margin * (2 - power))
+    falling = y if power == 1 else y * rising / mean
+    loss = (margin if power == 2 else rising / (2 - power)) - (y * margin if power == 1 else falling / (1 - power))
+    return rising - falling, rising * (2 - power) + falling * (power - 1), loss
+
+
+@inline
+def _terms(formula: int, shape: float, margin: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    if formula == LOGISTIC:
+        return _logistic(margin, y)
+    if formula == TWEEDIE:
+        return _tweedie(margin, y, shape)
+    error, one = margin - y, repeated(1.0, np.float64, 8)
+    if formula == SQUARED:
+        return error, one, error * error * 0.5
+    slope = where(error > 0.0, 1 - shape, where(error < 0.0, one * -shape, 0.0))
+    return slope, one, slope * error
+
+
+@inline
+def _keep(rows: BoostedRows, place: int, gradient: Lanes, hessian: Lanes, weight: Lanes) -> Lanes:
+    gradient, hessian = convert(gradient * weight, np.float32), convert(hessian * weight, np.float32)
+    store(rows.gradients, place, gradient)
+    store(rows.hessians, place, hessian)
+    return size_of(gradient)
+
+
+@kernel
+def _weigh_shard(job: Boosting, shard: int) -> None:
+    rows, formula, shape = job.rows, job.formula, job.shape
+    own = held = repeated(0.0, np.float64, 8)
+    sizes = repeated(0.0, np.float32, 8)
+    for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
+        gradient, hessian, loss = _terms(formula, shape, load(rows.margins, row, 8), load(rows.y, row, 8))
+        roles, weight = convert(load(rows.roles, row, 8), np.int64), weights_of(rows, row)
+        trained = where(roles == TRAINS, weight, 0.0)
+        sizes += _keep(rows, row, gradient, hessian, trained)
+        own, held = own + loss * trained, held + where(roles == HELD, loss * weight, 0.0)
+    rows.losses[2 * shard], rows.losses[2 * shard + 1], rows.sizes[shard] = total(own), total(held), total(sizes)
+
+
+@kernel
+def _weigh_classes(job: Boosting, shard: int) -> None:
+    rows, n_classes, step = job.rows, job.n_margins, job.rows.n_shards * job.rows.shard_size
+    own = held = repeated(0.0, np.float64, 8)
+    sizes = rows.sizes[shard * n_classes : (shard + 1) * n_classes]
+    sizes[:] = 0.0
+    for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
+        y, top = load(rows.y, row, 8), load(rows.margins, row, 8)
+        true, whole = top, repeated(0.0, np.float64, 8)
+        for code in range(1, n_classes):
+            margin = load(rows.margins, code * step + row, 8)
+            top, true = max(top, margin), where(y == code, margin, true)
+        for code in range(n_classes):
+            odds = exp(max(load(rows.margins, code * step + row, 8) - top, -50.0))  # float32 has room for that
+            store(rows.gradients, code * step + row, convert(odds, np.float32))
+            whole += convert(convert(odds, np.float32), np.float64)
+        roles, weight = convert(load(rows.roles, row, 8), np.int64), weights_of(rows, row)
+        trained, loss, inverse = where(roles == TRAINS, weight, 0.0), top - true + log(whole), 1.0 / whole
+        own, held = own + loss * trained, held + where(roles == HELD, loss * weight, 0.0)
+        for code in range(n_classes):
+            chance = convert(load(rows.gradients, code * step + row, 8), np.float64) * inverse
+            gradient = where(y == code, chance - 1.0, chance)
+            sizes[code] += total(_keep(rows, code * step + row, gradient, chance * (1.0 - chance), trained))
+    rows.losses[2 * shard], rows.losses[2 * shard + 1] = total(own), total(held)
+
+
+@routine
+def weigh(job: Boosting, part: int) -> None:
+    """Add the last tree to the margins. If that ends a round, work out the rows' losses and derivatives."""
+    rows, steps, margin = job.rows, job.sapling.steps, (job.tree - 1) % job.n_margins
+    margins = rows.margins[margin * rows.n_shards * rows.shard_size :]
+    first, end = part_of(job.crew, part, rows.n_shards)
+    for shard in range(first, end):
+        for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
+            store(margins, row, load(margins, row, 8) + gather(steps, load(rows.slots, row, 8)))
+        if job.formula != SOFTMAX:
+            _weigh_shard(job, shard)
+        elif margin == job.n_margins - 1:
+            _weigh_classes(job, shard)

@@ -1,0 +1,99 @@
+"""Boosted trees: their margins are sums of trees, which any scorer can take, or the one for shallow trees."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitree._cached import cached_property
+from jitree.kernels.scoring.shallow import ShallowTrees
+from jitree.model.combination import Combination
+from jitree.model.ensemble import Ensemble
+from jitree.model.flat_tree import FlatTree, joined
+from jitree.model.scorers import shallow
+from jitree.model.scorers.packed import FEW_ROWS
+
+_ENDS_AT_ONCE = 1 << 24  # rows times trees
+
+
+class BoostedEnsemble(Ensemble):
+    """It is its own scorer. Its trees have only cuts and subsets, a `detail` for every node, and one `details`."""
+
+    def __init__(self, trees: Sequence[FlatTree], combination: Combination) -> None:
+        super().__init__(trees, combination)
+        self.n_margins, self.shape = len(combination.starts), (1, combination.n_answers)
+        self.n_rounds = len(self.trees) // self.n_margins
+
+    @cached_property
+    def parts(self) -> list[Ensemble]:
+        """For each margin, the plain sum of its trees."""
+        return [Ensemble(self.trees[margin :: self.n_margins], Combination(1)) for margin in range(self.n_margins)]
+
+    @cached_property
+    def _shallow(self) -> ShallowTrees | None:
+        return shallow.laid_out(self.trees)
+
+    def scorer(self, X: Any, adds: bool = True) -> "BoostedEnsemble":
+        return self
+
+    def margins(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+        sums = np.empty((X.shape[0], self.n_margins))
+        if isinstance(X, np.ndarray) and len(X) > FEW_ROWS and self._shallow:
+            shallow.fill(self._shallow, self.n_margins, X, n_threads, verbose, sums=sums)
+        else:
+            for margin, part in enumerate(self.parts):
+                sums[:, margin] = part.scorer(X).values(X, n_threads, verbose)[:, 0, 0]
+        return self.combination.finish(sums)
+
+    def values(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+        return self.combination.linked(self.margins(X, n_threads, verbose), n_threads)
+
+    def values_of_few(self, X: np.ndarray) -> np.ndarray:
+        return self.values(X, 1, 0)
+
+    def winners(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+        return self.values(X, n_threads, verbose).argmax(axis=2)
+
+    def ends(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+        ends = np.empty((X.shape[0], len(self.trees)), np.int64)
+        if isinstance(X, np.ndarray) and len(X) > FEW_ROWS and self._shallow:
+            shallow.fill(self._shallow, self.n_margins, X, n_threads, verbose, ends=ends)
+        else:
+            for margin, part in enumerate(self.parts):
+                ends[:, margin :: self.n_margins] = part.scorer(X, adds=False).ends(X, n_threads, verbose)
+        return ends
+
+    def stages(self, X: Any, n_threads: int) -> Iterator[np.ndarray]:
+        """The margins after each round."""
+        sums = np.zeros((X.shape[0], self.n_margins))
+        step = self.n_margins * (1 + _ENDS_AT_ONCE // max(sums.size, 1))
+        for start in range(0, len(self.trees), step):
+            trees = self.trees[start : start + step]
+            for index, ends in enumerate(BoostedEnsemble(trees, self.combination).ends(X, n_threads, 0).T):
+                sums[:, index % self.n_margins] += trees[index].leaves.value_amount[~trees[index].splits.link[ends]]
+                if (index + 1) % self.n_margins == 0:
+                    yield self.combination.finish(sums.copy())
+
+    def gains(self) -> np.ndarray:
+        """For each column, how much its splits add to the weighted variance of their trees' steps."""
+        whole = joined(self.trees)[0]
+        whole = whole.in_unit(whole.unit)
+        splits, weight, value = np.flatnonzero(whole.feature >= 0), whole.weighted_n_node_samples, whole.value.ravel()
+        left = whole.splits.link[splits]
+        gains = weight[left] / weight[splits] * weight[left + 1] * (value[left] - value[left + 1]) ** 2
+        return np.bincount(whole.feature[splits], np.nan_to_num(gains), whole.n_features).astype(np.float64)
+
+    def in_unit(self, unit: float) -> "BoostedEnsemble":
+        starts, trees = np.array(self.combination.starts), self.trees
+        if self.combination.link == "identity":
+            starts, trees = starts / unit, tuple(tree.in_unit(unit) for tree in trees)
+        elif self.combination.link == "exp":
+            starts = starts - np.log(unit)
+        return BoostedEnsemble(trees, self.combination._replace(starts=tuple(starts.tolist())))
+
+    @property
+    def landmarks(self) -> np.ndarray:
+        starts, link = np.array(self.combination.starts), self.combination.link
+        if link == "identity":
+            return np.append(starts, self.trees[0].leaves.value_amount)
+        return self.combination.linked(starts[None]).ravel()
