@@ -22,8 +22,8 @@ def predict(model: Estimator, X: TableLike) -> Any:
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     X : Dask frame or array
         With the model's columns. A table in memory is scored at once.
 

@@ -228,7 +228,9 @@ def group_codes(groups: Any, n_rows: int) -> np.ndarray:
         raise ValueError(f"groups has shape {labels.shape}, but needs one label for each of the {n_rows} rows.")
     codes = pd.factorize(labels.ravel())[0]
     if (codes < 0).any():
-        raise ValueError(f"groups has no label at row {codes.argmin()}. Give such rows a group, each its own if need be.")
+        raise ValueError(
+            f"groups has no label at row {codes.argmin()}. Give such rows a group, each its own if need be."
+        )
     return codes
 
 

@@ -11,6 +11,7 @@ import jitree
 from jitree._hints import FilePath
 from jitree.data.values import DAMAGE
 from jitree.estimators.base import Model, is_public
+from jitree.estimators.boosting_base import BoostedTrees
 from jitree.estimators.forest_base import Forest
 from jitree.model.fitted import Estimator, advice_for, fitted, sklearn_namesake
 from jitree.storage import container
@@ -24,8 +25,8 @@ def save(model: Estimator, path: FilePath) -> None:
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     path : path
         An existing file is replaced only once the new one is whole.
 
@@ -99,4 +100,5 @@ def _checked_contents(estimator: Model) -> Contents:
     check_model(model)
     require(model.classifies == is_classifier(estimator), "the target does not fit the estimator")
     require(model.is_forest == isinstance(estimator, Forest), "the trees do not fit the estimator")
+    require(bool(model.boosted) == isinstance(estimator, BoostedTrees), "the trees do not fit the estimator")
     return estimator._contents()

@@ -42,8 +42,8 @@ def score_parquet(
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     source : path or URI
         A file, or a folder, whose subfolders named ``key=value`` add a column. Arrow resolves a URI.
     destination : path

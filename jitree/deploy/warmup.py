@@ -7,6 +7,7 @@ from jitree.deploy import precompile
 from jitree.kernels.runtime import cache, launch
 from jitree.kernels.runtime.cpus import levels
 from jitree.model.fitted import Estimator, fitted
+from jitree.model.scorers.packed import FEW_ROWS
 
 _FOR_SCORING = ("scoring/*.py", "tree/structure.py", "table/texts.py", "runtime/launch.py")
 
@@ -18,7 +19,7 @@ def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> Non
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest, optional
+    model : a fitted jitree model, optional
         Get ready only what scoring needs, and lay this model out for the scorer, so that a server's first request is as
         quick as the rest.
     verbose : int, optional
@@ -43,4 +44,5 @@ def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> Non
             _ = routine.address
         launch.load_driver()
         if taken is not None:
-            taken.quiet().values(np.zeros((1, taken.schema.n_columns)))
+            for n_rows in (1, FEW_ROWS + 1):  # boosted trees have a layout for each
+                taken.quiet().values(np.zeros((n_rows, taken.schema.n_columns)))

@@ -7,30 +7,107 @@ import numpy as np
 
 from jitree._hints import TableLike
 from jitree.estimators.base import Classifier, Regressor
-from jitree.estimators.boosting_base import BoostedTrees
+from jitree.estimators.boosting_base import BoostedTrees, BoostingOptions
 from jitree.estimators.parameters import parameters
 from jitree.growing.boosting.losses import RegressionLossName
 
 
 @parameters
-class _LogLossOptions:
+class _LogLossOption:
     loss: Literal["log_loss"] = "log_loss"
+
+
+@parameters
+class _WeightOption:
     class_weight: dict[Any, Any] | Literal["balanced"] | None = None
 
 
 @parameters
-class _RegressionLossOptions:
+class _RegressionLossOption:
     loss: RegressionLossName = "squared_error"
+
+
+@parameters
+class _ShapeOptions:
     quantile: float = 0.5
     power: float = 1.5
 
 
 @parameters
-class BoostedTreesClassifier(Classifier, BoostedTrees, _LogLossOptions):
+class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOptions, _LogLossOption):
     """Gradient-boosted trees for classes, which find their own size. They are usually jitree's most accurate model.
 
     Unlike jitree's other trees, these cut numbers only between bins, of which a column has at most 255. Each round adds
     one tree or, for more than two classes, one for each.
+
+    Parameters
+    ----------
+    loss : {"log_loss"}, default="log_loss"
+        The loss that boosting lowers.
+    n_estimators : int or None, default=None
+        The number of rounds. None finds it on held-out rows, along with the other sizes that are None.
+    learning_rate : float or None, default=None
+        What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise as low
+        as the rounds allow.
+    max_leaf_nodes : int or None, default=None
+        Each tree splits the leaf that gains most, until it has this many. None follows from the number of rows.
+    max_depth : int or None, default=None
+        The most tests on any path from the root; None sets no limit.
+    min_samples_leaf : int, float or None, default=None
+        The fewest rows in any leaf. A float is a share of the table. None is 1, which leaves the rest to
+        ``l2_regularization``.
+    l2_regularization : float or None, default=None
+        Added to a leaf's sum of hessians, which draws small leaves towards 0. None is about one row's weight.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        How many columns a node searches, drawn at random. A float is a share of them. None is between half and all.
+    max_samples : int, float or None, default=None
+        About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
+        is a share of the table, and None is half.
+    max_bins : int or None, default=None
+        Numbers are cut only between this many quantile bins of each column. None is the most, 255.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the probability of the second class may only fall with it, is free, or may only rise. A
+        dict or Series goes by column name, and an absent column is free. It needs one output of two classes.
+    class_weight : dict, {"balanced"} or None, default=None
+        A weight for each class. "balanced" gives every class the same total weight.
+    categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
+        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        categories too.
+    random_state : int, RandomState or None, default=None
+        Seeds every random draw. An int gives the same model on every fit.
+    n_jobs : int or None, default=None
+        The number of threads: None or -1 is all of Numba's, and -2 all but one. It never changes the result.
+    verbose : int or None, default=None
+        None shows a bar on long work in a terminal or notebook, 0 is silent, and more always shows it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The labels, sorted; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    estimators_ : list of trees
+        The trees in order, as regression trees of the step that each adds to a margin. With more than two classes, the
+        classes take turns.
+    n_estimators_ : int
+        The number of rounds.
+    history_ : DataFrame
+        The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where the size was
+        found on rows of ``X``, this is that search, which takes larger steps than the last fit.
+    settings_ : dict
+        The sizes that were used, whether given or chosen.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the decrease in impurity. This flatters columns with many values.
+    tuning_ : DataFrame
+        Every trial, if `tune` made this model.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
+    n_features_in_ : int
+        The number of columns in the training table.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if all are text.
+    n_outputs_ : int
+        The number of targets.
 
     See Also
     --------
@@ -65,10 +142,78 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _LogLossOptions):
 
 
 @parameters
-class BoostedTreesRegressor(Regressor, BoostedTrees, _RegressionLossOptions):
+class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOptions, _RegressionLossOption):
     """Gradient-boosted trees for numbers, which find their own size. They are usually jitree's most accurate model.
 
     Unlike jitree's other trees, these cut numbers only between bins, of which a column has at most 255.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "quantile", "poisson", "tweedie"}, default="squared_error"
+        The loss that boosting lowers. "absolute_error" predicts the median. "poisson" and "tweedie" predict a mean
+        above 0, and refuse negative targets.
+    n_estimators : int or None, default=None
+        The number of rounds. None finds it on held-out rows, along with the other sizes that are None.
+    learning_rate : float or None, default=None
+        What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise as low
+        as the rounds allow.
+    max_leaf_nodes : int or None, default=None
+        Each tree splits the leaf that gains most, until it has this many. None follows from the number of rows.
+    max_depth : int or None, default=None
+        The most tests on any path from the root; None sets no limit.
+    min_samples_leaf : int, float or None, default=None
+        The fewest rows in any leaf. A float is a share of the table. None is 1, which leaves the rest to
+        ``l2_regularization``.
+    l2_regularization : float or None, default=None
+        Added to a leaf's sum of hessians, which draws small leaves towards 0. None is about one row's weight.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        How many columns a node searches, drawn at random. A float is a share of them. None is between half and all.
+    max_samples : int, float or None, default=None
+        About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
+        is a share of the table, and None is half.
+    max_bins : int or None, default=None
+        Numbers are cut only between this many quantile bins of each column. None is the most, 255.
+    monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
+        For each column, whether the prediction may only fall with it, is free, or may only rise. A dict or Series goes
+        by column name, and an absent column is free. It needs one output.
+    quantile : float, default=0.5
+        The level that ``loss="quantile"`` predicts.
+    power : float, default=1.5
+        Of ``loss="tweedie"``: 1 is Poisson, 2 is gamma, and those between suit amounts that are often 0.
+    categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
+        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        categories too.
+    random_state : int, RandomState or None, default=None
+        Seeds every random draw. An int gives the same model on every fit.
+    n_jobs : int or None, default=None
+        The number of threads: None or -1 is all of Numba's, and -2 all but one. It never changes the result.
+    verbose : int or None, default=None
+        None shows a bar on long work in a terminal or notebook, 0 is silent, and more always shows it.
+
+    Attributes
+    ----------
+    estimators_ : list of trees
+        The trees in order, as regression trees of the step that each adds to a margin. With more than two classes, the
+        classes take turns.
+    n_estimators_ : int
+        The number of rounds.
+    history_ : DataFrame
+        The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where the size was
+        found on rows of ``X``, this is that search, which takes larger steps than the last fit.
+    settings_ : dict
+        The sizes that were used, whether given or chosen.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the decrease in impurity. This flatters columns with many values.
+    tuning_ : DataFrame
+        Every trial, if `tune` made this model.
+    is_categorical_ : ndarray of shape (columns,) or None
+        Which columns are split by groups of values; None if none is.
+    n_features_in_ : int
+        The number of columns in the training table.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if all are text.
+    n_outputs_ : int
+        The number of targets.
 
     See Also
     --------

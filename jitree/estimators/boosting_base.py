@@ -101,7 +101,9 @@ class BoostedTrees(ManyTrees, BoostingOptions):
         directions = np.zeros(training.schema.n_columns) if directions is None else directions
         codes, seed = None if groups is None else group_codes(groups, training.n_rows), draw_seeds(self.random_state, 1)
         max_bins = int(self.max_bins or BINS - 1)
-        return BoostingLearner(training, validation, codes, objective, max_bins, directions, int(seed[0]), self._n_threads)
+        return BoostingLearner(
+            training, validation, codes, objective, max_bins, directions, int(seed[0]), self._n_threads
+        )
 
     def fit(
         self,

@@ -115,7 +115,7 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
     oob_decision_function_ : ndarray of shape (rows, classes)
         Each training row's out-of-bag probabilities, with ``oob_score`` set; NaN if every tree drew it.
     tuning_ : DataFrame
-        Every trial, if `tune` made this forest.
+        Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
     is_categorical_ : ndarray of shape (columns,) or None
@@ -247,7 +247,7 @@ class RandomForestRegressor(RegressorForest, _CartForest, RegressionLoss):
     oob_prediction_ : ndarray of shape (rows,)
         Each training row's out-of-bag prediction, with ``oob_score`` set; NaN if every tree drew it.
     tuning_ : DataFrame
-        Every trial, if `tune` made this forest.
+        Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
     is_categorical_ : ndarray of shape (columns,) or None
@@ -360,7 +360,7 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
     oob_decision_function_ : ndarray of shape (rows, classes)
         Each training row's out-of-bag probabilities, with ``oob_score`` set; NaN if every tree drew it.
     tuning_ : DataFrame
-        Every trial, if `tune` made this forest.
+        Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
     is_categorical_ : ndarray of shape (columns,) or None
@@ -466,7 +466,7 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
     oob_prediction_ : ndarray of shape (rows,)
         Each training row's out-of-bag prediction, with ``oob_score`` set; NaN if every tree drew it.
     tuning_ : DataFrame
-        Every trial, if `tune` made this forest.
+        Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
     is_categorical_ : ndarray of shape (columns,) or None

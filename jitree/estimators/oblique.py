@@ -302,7 +302,7 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest, ClassLoss):
     oob_decision_function_ : ndarray of shape (rows, classes)
         Each training row's out-of-bag probabilities, with ``oob_score`` set; NaN if every tree drew it.
     tuning_ : DataFrame
-        Every trial, if `tune` made this forest.
+        Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
     is_categorical_ : ndarray of shape (columns,) or None
@@ -400,7 +400,7 @@ class ObliqueForestRegressor(RegressorForest, _ObliqueForest, RegressionLoss):
     oob_prediction_ : ndarray of shape (rows,)
         Each training row's out-of-bag prediction, with ``oob_score`` set; NaN if every tree drew it.
     tuning_ : DataFrame
-        Every trial, if `tune` made this forest.
+        Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
     is_categorical_ : ndarray of shape (columns,) or None

@@ -200,8 +200,8 @@ def report(model: Estimator, X: TableLike, y: ArrayLike, path: FilePath | None =
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     X, y : as in ``fit``
         The rows to judge the model on. They count equally.
     path : path, optional

@@ -112,8 +112,8 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     X : DataFrame, array or sparse matrix
         Rows with the model's columns.
 
@@ -138,7 +138,9 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
 
 def explain_encoded(model: FittedModel, X: Encoded) -> ShapValues:
     parts = [_credits(part, X) for part in model.sums()]
-    values, base_values = parts[0] if len(parts) == 1 else (np.concatenate(each, -1) for each in zip(*parts, strict=True))
+    values, base_values = (
+        parts[0] if len(parts) == 1 else (np.concatenate(each, -1) for each in zip(*parts, strict=True))
+    )
     scale = "probability" if model.classifies else "prediction"
     if model.boosted:
         values, base_values = values / model.combination.divisor, model.combination.finish(base_values)

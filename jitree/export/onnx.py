@@ -28,8 +28,8 @@ def export_onnx(model: Estimator) -> "ModelProto":
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
 
     Returns
     -------

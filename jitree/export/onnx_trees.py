@@ -80,7 +80,7 @@ def ensemble_bytes(trees: tuple[FlatTree, ...]) -> int:
 def ensemble_attributes(
     trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: list[np.ndarray], n_targets: int
 ) -> dict[str, Any]:
-    """An operator whose trees add to its targets in turn. `leaf_weights` has each tree's, in the order of their nodes."""
+    """An operator whose trees add to its targets in turn. `leaf_weights` has each tree's, in node order."""
     n_leaves = np.array([max(tree.n_leaves, 2) for tree in trees])
     n_tests = n_leaves - 1
     roots, first_leaves = np.cumsum(n_tests) - n_tests, np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES

@@ -68,8 +68,8 @@ def export_rules(
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     feature_names : list of str, dict or Series, optional
         In place of the model's own column names: a list in the columns' order, or a dict or Series by column.
     decimals : int, optional

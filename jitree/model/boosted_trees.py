@@ -47,5 +47,7 @@ def boosted_trees(
     trees = []
     for (a, b), (c, d) in zip(pairwise(starts.tolist()), pairwise(first_leaves.tolist()), strict=True):
         own = Splits(feature[a:b], threshold[a:b], link[a:b], rule[a:b], detail[a:b], splits.details)
-        trees.append(FlatTree(own, Leaves(n_rows[c:d], weight[c:d], impurity[c:d], none, none, value[c:d]), n_columns, one, STEP))
+        trees.append(
+            FlatTree(own, Leaves(n_rows[c:d], weight[c:d], impurity[c:d], none, none, value[c:d]), n_columns, one, STEP)
+        )
     return trees

@@ -107,7 +107,11 @@ class FittedModel:
         if classes is None:
             return [f"log of {name}" if self.combination.link == "exp" else str(name)]
         labels = [f"{name} = " * bool(self.target.names) + str(label) for label in classes[0]]
-        return [f"log-odds of {labels[1]}"] if len(labels) == 2 > len(self.combination.starts) else [f"margin of {label}" for label in labels]
+        return (
+            [f"log-odds of {labels[1]}"]
+            if len(labels) == 2 > len(self.combination.starts)
+            else [f"margin of {label}" for label in labels]
+        )
 
     def sums(self) -> list["FittedModel"]:
         """Models whose answers add up over their trees: this one, or one for the sum in each of its margins."""

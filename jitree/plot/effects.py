@@ -51,7 +51,7 @@ def importance(
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest, or DataFrame
+    model : a fitted jitree model, or DataFrame
         Or the table that `jitree.oob_importance` returned.
     X, y : as in ``fit``, optional
         A bagged forest's training rows. With them it draws `jitree.oob_importance` and its spread, which is near zero
@@ -101,8 +101,8 @@ def explanation(
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     row : dict, Series, 1-D array or one-row table
         The row to explain.
     target : label, optional
@@ -176,8 +176,8 @@ def partial_dependence(
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     X : DataFrame, array or sparse matrix
         The mean is over up to 500 of its rows.
     column : name or position

@@ -75,8 +75,8 @@ def decision_regions(
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     X : DataFrame, array or sparse matrix
         Rows with the model's columns.
     y : array-like, optional

@@ -71,13 +71,16 @@ def _check_boosted_trees(trees: tuple[FlatTree, ...], levels: np.ndarray) -> Non
     """They may be thousands, so all but their lengths are checked at once. Their shared records are checked once."""
     for tree in trees:
         n_rows, weight, impurity, start, _, amount = tree.leaves
-        sizes = {*map(len, tree.splits[:-1]), *(2 * len(part) - 1 for part in (n_rows, weight, impurity, amount))}
-        if len(sizes) > 1 or len(start) or tree.recorded is not None or tree.criterion is not STEP:
+        lengths = {*map(len, tree.splits[:-1]), *(2 * len(part) - 1 for part in (n_rows, weight, impurity, amount))}
+        if len(lengths) > 1 or len(start) or tree.recorded is not None or tree.criterion is not STEP:
             raise ValueError("a boosted tree is ragged")
     link, (all_trees, starts) = np.concatenate([tree.splits.link for tree in trees]), joined(trees)
     splits, sizes = all_trees.splits, np.repeat(np.diff(starts), np.diff(starts))
     require((link < sizes - 1) & (~link <= sizes // 2), "a link is out of range")
-    require(splits.rule & ~np.uint8(nodes.SUBSET | nodes.MISSING_RIGHT | nodes.MISSING_SEEN) == 0, "a test is of an unknown kind")
+    require(
+        splits.rule & ~np.uint8(nodes.SUBSET | nodes.MISSING_RIGHT | nodes.MISSING_SEEN) == 0,
+        "a test is of an unknown kind",
+    )
     subsets = np.flatnonzero(has_record(splits.rule))
     firsts = np.unique(splits.detail[subsets] + (splits.feature[subsets].astype(np.int64) << 32), return_index=True)[1]
     _check_tests(splits, levels, subsets[firsts])
@@ -167,7 +170,9 @@ def _check_shape(splits: Splits, n_leaves: int, roots: np.ndarray) -> None:
     first, count = splits.link[inner].astype(np.int64), splits.child_counts()[inner].astype(np.int64)
     require(count.sum() == size - len(roots), "a link is out of range")
     require((first > inner) & (first + count <= size), "a link is out of range")
-    require(np.bincount(np.append(roots, runs(first, count)), minlength=size) == 1, "a node has several parents or none")
+    require(
+        np.bincount(np.append(roots, runs(first, count)), minlength=size) == 1, "a node has several parents or none"
+    )
     leaves = whole(~splits.link[splits.link < 0], 0, n_leaves, "a leaf's number")
     require(np.bincount(leaves, minlength=n_leaves) == 1, "the leaves are misnumbered")
 

@@ -1,7 +1,7 @@
 """What an estimator holds as plain, versioned data, and back."""
 
 import warnings
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -58,7 +58,7 @@ def state_of(contents: Contents, for_file: bool = False) -> dict[str, Any]:
     state["parameters"] = _encoded(parameters, for_file, "takes its default")
     state["attributes"] = _encoded(attributes, for_file, "is left out")
     if model:
-        arrays = map(trees.arrays_of, model.trees)
+        arrays: Iterable[trees.Arrays] = map(trees.arrays_of, model.trees)
         if model.boosted:
             divisor, _, starts, link = model.combination
             state["margins"] = {"divisor": divisor, "starts": np.array(starts, "<f8"), "link": link}

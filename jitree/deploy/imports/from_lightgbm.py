@@ -103,14 +103,18 @@ def _tree(section: dict[str, str], codes: dict[int, np.ndarray], slope: float) -
     for node in np.flatnonzero(~is_cut).tolist():
         listed = bits_set(words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]])
         subsets[node] = np.flatnonzero(np.isin(codes[int(feature[node])], listed))
-    children = (np.where(own < 0, size + ~own, own) for own in (numbers("left_child"), numbers("right_child")))
-    tests = [np.pad(own, (0, size + 1), constant_values=-1) for own in children]
-    tests += [np.pad(own, (0, size + 1)) for own in (feature, threshold, missing_left)]
+    left, right = (np.where(own < 0, size + ~own, own) for own in (numbers("left_child"), numbers("right_child")))
+    left = np.append(left, np.full(size + 1, -1))
+    right, feature, threshold, missing_left = (
+        np.pad(own, (0, size + 1)) for own in (right, feature, threshold, missing_left)
+    )
     counts = np.pad(numbers("leaf_count") if section.get("leaf_count") else np.ones(size + 1), (size, 0))
-    return ForeignTree(*tests, np.pad(value, (size, 0)), counts, counts, subsets)  # type: ignore[call-arg]
+    return ForeignTree(left, right, feature, threshold, missing_left, np.pad(value, (size, 0)), counts, counts, subsets)
 
 
-def _columns(head: dict[str, str], given: dict[str, str], lists: list[list[Any]]) -> tuple[Schema, dict[int, np.ndarray]]:
+def _columns(
+    head: dict[str, str], given: dict[str, str], lists: list[list[Any]]
+) -> tuple[Schema, dict[int, np.ndarray]]:
     """The schema and, for each column of categories, LightGBM's code for each of them."""
     names, summaries = head["feature_names"].split(" "), head["feature_infos"].split(" ")
     labels = None if names == [f"Column_{position}" for position in range(len(names))] else names
@@ -124,7 +128,9 @@ def _columns(head: dict[str, str], given: dict[str, str], lists: list[list[Any]]
     for position, seen in met.items():
         highest = seen.max(initial=0)
         codes[position] = np.arange(highest + 1) if highest < _MOST_LISTED else np.unique(seen[seen >= 0])
-        special[position] = Column(labels[position] if labels else position, "category", tuple(codes[position].tolist()))
+        special[position] = Column(
+            labels[position] if labels else position, "category", tuple(codes[position].tolist())
+        )
     for position, categories in zip(_owners(lists, summaries, met, names), lists, strict=True):
         kind = "category" if position in met else "ordered"
         special[position] = Column(labels[position] if labels else position, kind, tuple(categories))  # type: ignore[arg-type]
@@ -157,7 +163,7 @@ def _owners(lists: list[list[Any]], summaries: list[str], met: dict[int, np.ndar
             doubtful = examples(names[position] for position in (first, last) if position is not None)
             raise UnmatchedError(
                 "from_lightgbm",
-                f"the categories {examples(categories)} to a column: the model does not say whose they are ({doubtful}?)",
+                f"the categories {examples(categories)} to a column, since the model does not say which ({doubtful}?)",
                 "Refit with every column of categories as an unordered pandas category, and ordered ones as numbers.",
             )
     return [position for position in early if position is not None]

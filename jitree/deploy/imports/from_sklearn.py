@@ -105,7 +105,9 @@ def _twin(model: Any) -> type[Model]:
     if (namesake := sklearn_namesake(model)) and namesake.__name__ in _TWINS:
         return _TWINS[namesake.__name__]
     name = f"{type(model).__module__}.{type(model).__name__}"
-    raise TypeError(f"from_sklearn takes one of scikit-learn's {', '.join([*_TWINS, *BOOSTERS])}; got {name}.{advice_for(model)}")
+    raise TypeError(
+        f"from_sklearn takes one of scikit-learn's {', '.join([*_TWINS, *BOOSTERS])}; got {name}.{advice_for(model)}"
+    )
 
 
 def _refuse_novelties(model: Any, twin: type[Model]) -> None:

@@ -72,7 +72,11 @@ def from_xgboost(model: Any) -> Any:
 
 
 def _read(learner: dict[str, Any], stops_early: bool) -> ForeignBooster:
-    booster, sizes, parameters = learner["gradient_booster"], learner["learner_model_param"], _loss(learner["objective"])
+    booster, sizes, parameters = (
+        learner["gradient_booster"],
+        learner["learner_model_param"],
+        _loss(learner["objective"]),
+    )
     if booster["name"] not in ("gbtree", "dart"):
         raise UnmatchedError("from_xgboost", f"the booster {booster['name']!r}")
     if int(sizes.get("num_target", 1)) > 1:

@@ -6,7 +6,14 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from jitree.deploy.imports.boosters import ForeignBooster, ForeignTree, UnmatchedError, bits_set
-from jitree.deploy.imports.sklearn_trees import Levels, missing_goes_left, read_columns, refuse_unknown, unrounded, warn_of_blanks
+from jitree.deploy.imports.sklearn_trees import (
+    Levels,
+    missing_goes_left,
+    read_columns,
+    refuse_unknown,
+    unrounded,
+    warn_of_blanks,
+)
 
 _LOSSES = {name: name for name in ("log_loss", "squared_error", "absolute_error", "quantile", "poisson")}
 _LOSSES |= {"exponential": "log_loss", "huber": "squared_error", "gamma": "tweedie"}
@@ -17,22 +24,32 @@ _NODE_FIELDS |= {"depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_
 def _parameters(model: Any, quantile: float | None) -> dict[str, Any]:
     if not isinstance(model.loss, str) or model.loss not in _LOSSES:
         raise UnmatchedError("from_sklearn", f"the loss {model.loss!r}")
-    shape = {"quantile": {"quantile": quantile}, "gamma": {"power": 2.0}}.get(model.loss, {})
+    shape = {"quantile": quantile} if model.loss == "quantile" else {"power": 2.0} if model.loss == "gamma" else {}
     return {"loss": _LOSSES[model.loss], "learning_rate": model.learning_rate or None, **shape}
 
 
 def read_exact_booster(model: Any) -> ForeignBooster:
     """``GradientBoosting…``, which rounds its inputs to float32."""
     start = model.init_
-    if not (isinstance(start, str | DummyRegressor) or (isinstance(start, DummyClassifier) and start.strategy == "prior")):
+    if not (
+        isinstance(start, str | DummyRegressor) or (isinstance(start, DummyClassifier) and start.strategy == "prior")
+    ):
         raise UnmatchedError("from_sklearn", f"init={start!r}, whose start differs from row to row")
     slope, trees = 2.0 if model.loss == "exponential" else 1.0, []  # that loss's margin is half the log-odds
     for tree in (member.tree_ for member in model.estimators_.ravel()):
         refuse_unknown("split_kind", set(np.ravel(getattr(tree, "split_kind", ())).tolist()) - {0, -1})
-        tests = tree.children_left, tree.children_right, tree.feature, unrounded(tree.threshold), tree.missing_go_to_left
+        tests = (
+            tree.children_left,
+            tree.children_right,
+            tree.feature,
+            unrounded(tree.threshold),
+            tree.missing_go_to_left,
+        )
         value = slope * model.learning_rate * tree.value[:, 0, 0]
         trees.append(ForeignTree(*tests, value, tree.n_node_samples, tree.weighted_n_node_samples, {}))
-    refuse_unknown("fitted attribute", {"is_categorical_"} if getattr(model, "is_categorical_", None) is not None else ())
+    refuse_unknown(
+        "fitted attribute", {"is_categorical_"} if getattr(model, "is_categorical_", None) is not None else ()
+    )
     starts = slope * model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
     parameters, classes = _parameters(model, getattr(model, "alpha", None)), getattr(model, "classes_", None)
     return ForeignBooster(read_columns(model, None)[0], trees, tuple(starts.tolist()), parameters, classes)

@@ -32,8 +32,8 @@ def export_sql(
 
     Parameters
     ----------
-    model : a fitted jitree tree or forest
-        Convert a scikit-learn one with `jitree.from_sklearn`.
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     table : str or tuple of str
         One name, which is quoted, or the parts of a qualified one, such as ``("sales", "orders")``.
     dialect : {"postgres", "mysql"} or None, default=None

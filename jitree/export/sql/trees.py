@@ -72,10 +72,15 @@ class Expressions:
 
     def values(self, output: int) -> list[str]:
         """The probability of each class, or the one prediction; or, for boosted trees, each margin."""
-        combination, sums = self._model.combination, [each for part in self._model.sums() for each in self._sums(part, output)]
+        combination, sums = (
+            self._model.combination,
+            [each for part in self._model.sums() for each in self._sums(part, output)],
+        )
         if combination.divisor != 1:
             sums = [f"({each}) / {combination.divisor}e0" for each in sums]
-        return [f"({each} + {self._double(start)})" for each, start in zip(sums, combination.starts, strict=False)] or sums
+        return [
+            f"({each} + {self._double(start)})" for each, start in zip(sums, combination.starts, strict=False)
+        ] or sums
 
     def _sums(self, model: FittedModel, output: int) -> list[str]:
         combination = model.combination

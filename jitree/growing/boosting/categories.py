@@ -30,12 +30,16 @@ class Categories:
     def _lane(self, bin_of: np.ndarray, n_bins: int, is_unordered: bool = False) -> Lane:
         return Lane(self._column, n_bins, None, bin_of.astype(np.uint8), is_unordered, bool(self._counts[-1]))
 
+    def _bins(self, lane: Lane) -> np.ndarray:
+        assert lane.bin_of is not None
+        return lane.bin_of[self._codes]
+
     def fixed_lanes(self) -> list[Binned]:
         """Those that do not read the target."""
         found = []
         if self._size <= MOST_UNORDERED:
             lane = self._lane(np.roll(np.arange(self._size), -1), self._size, self._size > 3)
-            found.append((lane, np.take(lane.bin_of, self._codes)))
+            found.append((lane, self._bins(lane)))
         if self._size > _COUNTS_FROM:
             # A new row meets all of its category's training rows, and a training row only the others.
             others = np.maximum(self._counts - (self._counts < _COMMON), 0)
@@ -48,7 +52,9 @@ class Categories:
         """From these rows, whose targets are centred. A rare category's row is given its mean in the other folds."""
         codes, shape = self._codes[rows], (N_FOLDS, self._size)
         cells = folds.astype(np.intp) * self._size + codes
-        sums, sizes = (np.bincount(cells, terms, math.prod(shape)).reshape(shape) for terms in (weights * targets, weights))
+        sums, sizes = (
+            np.bincount(cells, terms, math.prod(shape)).reshape(shape) for terms in (weights * targets, weights)
+        )
         total, size = sums.sum(axis=0), sizes.sum(axis=0)
         prior = _prior_weight(total, size, float((weights * targets * targets).sum()))
         means = total / (size + prior)
@@ -56,7 +62,7 @@ class Categories:
         seen = np.where(is_common, means, (total - sums) / (size - sizes + prior)).ravel()
         cuts = np.unique(np.quantile(seen[cells[:: 1 + len(cells) // 65536]], np.arange(1, MEAN_BINS) / MEAN_BINS))
         lane = self._lane(1 + np.searchsorted(cuts, means), MEAN_BINS + 1)
-        bins = np.take(lane.bin_of, self._codes)
+        bins = self._bins(lane)
         bins[rows] = (1 + np.searchsorted(cuts, seen)).astype(np.uint8)[cells]
         return lane, bins
 

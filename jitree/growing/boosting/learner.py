@@ -39,7 +39,7 @@ class Trial(NamedTuple):
     @property
     def losses(self) -> np.ndarray:
         """After each round, the mean loss of the rows that train and of those held out."""
-        return sum(run.sums for run in self.runs) / sum(run.fold.weights for run in self.runs)
+        return np.sum([run.sums for run in self.runs], axis=0) / sum(run.fold.weights for run in self.runs)
 
 
 class Outcome(NamedTuple):
@@ -108,7 +108,9 @@ class BoostingLearner:
             return [self._whole]
         n_rows, n_units = self._training.n_weighted, int(self._numbers.max()) + 1
         if n_units < 2 and self._groups is not None:
-            raise ValueError("groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val.")
+            raise ValueError(
+                "groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val."
+            )
         n_folds = min(max(_N_FOLDS, n_rows // _MOST_HELD), n_units)
         held = range(n_folds if n_rows < _ALL_FOLDS_BELOW or n_units < 50 else 1)[: _N_FOLDS * (n_units > 1)]
         return [self._table.fold(lambda: self._numbers, self._numbers % n_folds == fold) for fold in held]
@@ -117,10 +119,15 @@ class BoostingLearner:
         return f"{'validation' if validates else 'training'} loss {self.loss.reported(losses[-1, int(validates)]):.5g}"
 
     def _race(self, tried: list[Recipe], most_rounds: int, stops: bool, advance: Advance) -> Iterator[Outcome]:
-        trials = [Trial(recipe, [Run(self._table, fold, recipe, self._seed + i) for i, fold in enumerate(self._folds)]) for recipe in tried]
+        trials = [
+            Trial(recipe, [Run(self._table, fold, recipe, self._seed + i) for i, fold in enumerate(self._folds)])
+            for recipe in tried
+        ]
         runner = Runner([run for trial in trials for run in trial.runs], self._table.n_threads)
         for done in range(0, most_rounds, _LOOK_EVERY):
-            runner.advance([run for trial in trials for run in trial.runs], step := min(_LOOK_EVERY, most_rounds - done))
+            runner.advance(
+                [run for trial in trials for run in trial.runs], step := min(_LOOK_EVERY, most_rounds - done)
+            )
             outcomes = [Outcome(trial.recipe, trial.losses) for trial in trials]
             advance(step * len(trials), self._note(min(outcomes, key=lambda each: each.best_loss).losses, True))
             has_ended = [done + step == most_rounds or (stops and outcome.has_stopped) for outcome in outcomes]
@@ -133,7 +140,9 @@ class BoostingLearner:
         tried = recipes.candidates(given, self._training.n_weighted, n_rounds is None)
         if not self._folds:  # there is one row
             return Outcome(tried[0], np.zeros((1, 2)))
-        most = n_rounds or min(round(recipes.SEARCH_ROUNDS * max(recipes.SEARCH_RATE / tried[0].learning_rate, 1)), 10_000)
+        most = n_rounds or min(
+            round(recipes.SEARCH_ROUNDS * max(recipes.SEARCH_RATE / tried[0].learning_rate, 1)), 10_000
+        )
         is_small = self._table.n_rows * len(self.loss.starts) < _SIDE_BY_SIDE_BELOW
         heats = [tried] if is_small else [[recipe] for recipe in tried]
         outcomes = [outcome for heat in heats for outcome in self._race(heat, most, n_rounds is None, advance)]
@@ -157,7 +166,11 @@ class BoostingLearner:
         losses = last.losses if found is None or self._validates else found.losses
         trees = trees_of(run, n_rounds, self._training.schema.n_columns, self.loss.step_unit, self._weight_unit)
         ensemble = BoostedEnsemble(trees, Combination(1, False, tuple(self.loss.starts.tolist()), self.loss.link))
-        history = pd.DataFrame(self.loss.reported(losses), pd.RangeIndex(1, len(losses) + 1, name="round"), ["training_loss", "validation_loss"])
+        history = pd.DataFrame(
+            self.loss.reported(losses),
+            pd.RangeIndex(1, len(losses) + 1, name="round"),
+            ["training_loss", "validation_loss"],
+        )
         return BoostedFit(ensemble, recipe, history if found or self._validates else history.iloc[:, :1])
 
 

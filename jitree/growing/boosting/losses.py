@@ -114,27 +114,30 @@ class LogLoss(Loss):
 
 
 def check_targets(name: str, power: float, y: np.ndarray, source: str = "y") -> None:
-    if name in ("poisson", "tweedie"):
-        takes_zero = name == "poisson" or power < 2
-        if (bad := y < 0 if takes_zero else y <= 0).any():
-            raise ValueError(
-                f"loss={name!r}{' with power=2' * (not takes_zero)} needs targets {'of 0 or more' if takes_zero else 'above 0'}, "
-                f"but {source} has {y[bad.argmax()]:g} at row {bad.argmax()}. Use loss='squared_error', or drop such rows."
-            )
+    is_gamma = name == "tweedie" and power == 2
+    if name in ("poisson", "tweedie") and (bad := y <= 0 if is_gamma else y < 0).any():
+        needs = "with power=2 needs targets above 0" if is_gamma else "takes no negative target"
+        raise ValueError(
+            f"loss={name!r} {needs}, but {source} has {y[bad.argmax()]:g} at row {bad.argmax()}. "
+            "Use loss='squared_error', or drop such rows."
+        )
 
 
 def loss_for(name: str, quantile: float, power: float, training: Training, weights: np.ndarray | None) -> Loss:
     """`weights` are the kernels'."""
     if training.y.shape[1] > 1:
         raise ValueError(
-            f"loss={name!r} takes one target, but y has {training.y.shape[1]} columns. Fit a model for each, or a forest."
+            f"loss={name!r} takes one target, but y has {training.y.shape[1]} columns. "
+            "Fit a model for each, or a forest."
         )
     check_targets(name, power, y := training.y[:, 0])
     if weights is not None:
         y, weights = y[weights > 0], weights[weights > 0]
     if classes := training.target.classes:
         if len(classes[0]) < 2:
-            raise ValueError(f"loss={name!r} needs two classes, but y has one class: {examples(map(native, classes[0]))}.")
+            raise ValueError(
+                f"loss={name!r} needs two classes, but y has one class: {examples(map(native, classes[0]))}."
+            )
         return LogLoss(y, weights, len(classes[0]))
     if name in ("poisson", "tweedie"):
         if not y.any():

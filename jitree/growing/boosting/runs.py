@@ -47,7 +47,12 @@ class Run:
         n_leaves = min(recipe.max_leaf_nodes, 2 ** min(recipe.max_depth, 31), fold.n_trained // recipe.min_samples_leaf)
         self.sizes = {
             **{"members": table.n_threads, "margins": n_margins, "rows": table.n_padded, "shards": table.n_shards},
-            **{"shard": table.shard_size, "slots": n_leaves + 8, "nodes": 2 * n_leaves + 2, "columns": GROUP * len(groups)},
+            **{
+                "shard": table.shard_size,
+                "slots": n_leaves + 8,
+                "nodes": 2 * n_leaves + 2,
+                "columns": GROUP * len(groups),
+            },
             "histogram": sum(GROUP * group.n_bins for group in groups),
             "residuals": table.n_padded * (loss.formula == losses.PINBALL),
         }
@@ -95,7 +100,9 @@ class Runner:
         self._seats = [Seat.with_room(sizes) for _ in range(n_threads if len(runs) > 1 else 1)]
         for seat in self._seats:
             gains = np.zeros((2, sizes["nodes"]))
-            seat.sapling.frontier = Frontier(heap=np.zeros(sizes["nodes"], np.int32), gains=gains[0], tolerances=gains[1])
+            seat.sapling.frontier = Frontier(
+                heap=np.zeros(sizes["nodes"], np.int32), gains=gains[0], tolerances=gains[1]
+            )
         self._n_threads, self._is_alone = n_threads, len(runs) == 1
 
     def advance(self, runs: Sequence[Run], n_rounds: int) -> None:

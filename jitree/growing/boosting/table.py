@@ -60,7 +60,12 @@ class BoostingTable:
         self.weights = np.empty(0) if weights is None else self._padded(weights)
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
         self._categories = [
-            Categories(column, count, np.concatenate([part.X[:, column] for part in parts]), self._has_weight[: training.n_rows])
+            Categories(
+                column,
+                count,
+                np.concatenate([part.X[:, column] for part in parts]),
+                self._has_weight[: training.n_rows],
+            )
             for column, count in enumerate(training.schema.n_categories.tolist())
             if count
         ]
@@ -79,9 +84,11 @@ class BoostingTable:
 
     def _fixed_lanes(self, parts: list[Training], max_bins: int) -> tuple[list[Lane | None], list[BinGroup]]:
         """Lanes of like size go together, since a group is scanned as far as its longest."""
-        numbers, rows = np.flatnonzero(parts[0].schema.n_categories == 0), np.flatnonzero(self._has_weight[: self.n_training])
-        found = [(lane, None) for lane in number_lanes(parts[0].X, numbers, rows, max_bins, self.n_threads)]
-        found = sorted([*found, *(each for own in self._categories for each in own.fixed_lanes())], key=lambda pair: -pair[0].n_bins)
+        numbers = np.flatnonzero(parts[0].schema.n_categories == 0)
+        rows = np.flatnonzero(self._has_weight[: self.n_training])
+        found: list[tuple[Lane, np.ndarray | None]] = [each for own in self._categories for each in own.fixed_lanes()]
+        found += [(lane, None) for lane in number_lanes(parts[0].X, numbers, rows, max_bins, self.n_threads)]
+        found.sort(key=lambda pair: (-pair[0].n_bins, pair[0].column))
         return self._laid_out(found, parts, 0)
 
     def _laid_out(
@@ -104,16 +111,23 @@ class BoostingTable:
         offsets, masks = weights * self.loss.offsets(self.y[: self.n_rows]), (roles == TRAINS, roles == HELD)
         totals = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
         offsets = np.array([np.sum(offsets, where=mask) for mask in masks]) / totals
-        lanes, groups, n_margins = [], [], len(self.loss.starts)
+        fold = Fold(self._padded(roles), [], [], int(masks[0].sum()), totals, offsets)
+        n_margins = len(self.loss.starts)
         for margin in range(n_margins):
-            means = self._means(margin if n_margins > 1 else None, masks[0], numbers(), weights) if self._categories else []
+            means = (
+                self._means(margin if n_margins > 1 else None, masks[0], numbers(), weights) if self._categories else []
+            )
             own = self._laid_out(means, [], sum(GROUP * group.n_bins for group in self._groups))
-            lanes, groups = lanes + self._lanes + own[0], groups + self._groups + own[1]
-        return Fold(self._padded(roles), groups, lanes, int(masks[0].sum()), totals, offsets)
+            fold.lanes.extend(self._lanes + own[0])
+            fold.groups.extend(self._groups + own[1])
+        return fold
 
     def _means(self, code: int | None, trains: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> list:
         """Of the target, or of whether it is that class. Held-out rows' targets must have no part in them."""
         rows = np.flatnonzero(trains)
         targets, weights = self.y[rows] if code is None else 1.0 * (self.y[rows] == code), weights[rows]
-        targets, folds = targets - np.average(targets, weights=weights), (numbers[rows] + numbers[rows] // N_FOLDS) % N_FOLDS
+        targets, folds = (
+            targets - np.average(targets, weights=weights),
+            (numbers[rows] + numbers[rows] // N_FOLDS) % N_FOLDS,
+        )
         return [each.mean_lane(rows, folds, weights, targets) for each in self._categories]

@@ -36,4 +36,6 @@ def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_u
         found = {key: _subset(lanes[key[0]], *key[1:], pool) for key in dict.fromkeys(keys)}  # type: ignore[arg-type]
         rule[tests], detail[tests] = np.array([found[key] for key in keys]).T
     splits = Splits(columns[column], threshold, grown["link"], rule, detail, pool.details)
-    return boosted_trees(splits, sizes, grown["n_rows"], grown["weight"] * weight_unit, grown["value"] * step_unit, n_columns)
+    return boosted_trees(
+        splits, sizes, grown["n_rows"], grown["weight"] * weight_unit, grown["value"] * step_unit, n_columns
+    )

@@ -4,10 +4,11 @@ import numpy as np
 
 from jitree.kernels.boosting.state import BINS, GROUP
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import convert, counting, load, repeated, scatter
+from jitree.kernels.runtime.lanes import bits, convert, counting, gather, load, repeated, scatter
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.table.matrix import Matrix, first_at_least, stored
+from jitree.kernels.runtime.words import count_ones
+from jitree.kernels.table.matrix import Matrix, stored
 from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_between, sort_key
 
 ROWS_PER_TASK = 1024
@@ -66,32 +67,13 @@ def find_cuts(job: CutSearch, task: int) -> None:
 
 
 @inline
-def _search_eight(cuts: F64, half: int, values: np.ndarray, first: int, step: int, bins: U8) -> None:
-    """Eight searches in step, so that none waits for its own last read."""
-    a, b, c, d = values[first], values[first + step], values[first + 2 * step], values[first + 3 * step]
-    e, f = values[first + 4 * step], values[first + 5 * step]
-    g, h = values[first + 6 * step], values[first + 7 * step]
-    i = j = k = m = n = p = q = r = 0
-    while half:
-        i, j = i + half * (cuts[i + half - 1] < a), j + half * (cuts[j + half - 1] < b)
-        k, m = k + half * (cuts[k + half - 1] < c), m + half * (cuts[m + half - 1] < d)
-        n, p = n + half * (cuts[n + half - 1] < e), p + half * (cuts[p + half - 1] < f)
-        q, r = q + half * (cuts[q + half - 1] < g), r + half * (cuts[r + half - 1] < h)
-        half >>= 1
-    bins[0], bins[1], bins[2], bins[3] = i + (a == a), j + (b == b), k + (c == c), m + (d == d)
-    bins[4], bins[5], bins[6], bins[7] = n + (e == e), p + (f == f), q + (g == g), r + (h == h)
-
-
-@inline
 def _bin_values(cuts: F64, values: np.ndarray, step: int, count: int, bins: U8) -> None:
-    half = BINS // 2
-    while half > 1 and cuts[half - 1] == np.inf:
-        half >>= 1
-    for row in range(0, count - 7, 8):
-        _search_eight(cuts, half, values, row * step, step, bins[row:])
-    for row in range(count & -8, count):
-        value = values[row * step]
-        bins[row] = first_at_least(cuts, 0, BINS - 1, value) + (value == value)
+    """Count the runs of 16 cuts that are wholly below a value, and then the cuts in the next. Nothing branches."""
+    lasts = gather(cuts, counting(np.int64, 16) * 16 + 15)
+    for row in range(count):
+        value = np.float64(values[row * step])
+        below = 16 * count_ones(bits(lasts < value))
+        bins[row] = below + count_ones(bits(load(cuts, below, 16) < value)) + (value == value)
 
 
 @kernel

@@ -9,6 +9,7 @@ from jitree.kernels.runtime.lanes import Lanes, convert, gather, load, repeated,
 from jitree.kernels.runtime.logarithm import exp, log
 
 SQUARED, PINBALL, LOGISTIC, SOFTMAX, TWEEDIE = range(5)
+DEGREE = 7  # of the exponential's series: derivatives are kept in float32
 
 
 @inline
@@ -22,19 +23,28 @@ def weights_of(rows: BoostedRows, row: int) -> Lanes:
 
 
 @inline
+def _log1p(x: Lanes) -> Lanes:
+    """For x in [0, 1], to float32's precision: the series of 2 atanh(x / (2 + x))."""
+    ratio, series = x / (2.0 + x), repeated(2 / 13, np.float64, 8)
+    for odd in range(11, 0, -2):
+        series = series * (ratio * ratio) + 2 / odd
+    return ratio * series
+
+
+@inline
 def _logistic(margin: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     against = where(y > 0.0, 0.0 - margin, margin)
-    odds = exp(0.0 - size_of(against))
+    odds = exp(0.0 - size_of(against), DEGREE)
     likelier = 1.0 / (1.0 + odds)
     wrong = where(against > 0.0, likelier, odds * likelier)
-    return where(y > 0.0, 0.0 - wrong, wrong), odds * likelier * likelier, max(against, 0.0) - log(likelier)
+    return where(y > 0.0, 0.0 - wrong, wrong), odds * likelier * likelier, max(against, 0.0) + _log1p(odds)
 
 
 @inline
 def _tweedie(margin: Lanes, y: Lanes, power: float) -> tuple[Lanes, Lanes, Lanes]:
     """Half the deviance. A power of 1 is Poisson's, and 2 is gamma's."""
-    mean = exp(margin)
-    rising = mean if power == 1 else exp(margin * (2 - power))
+    mean = exp(margin, DEGREE)
+    rising = mean if power == 1 else exp(margin * (2 - power), DEGREE)
     falling = y if power == 1 else y * rising / mean
     loss = (margin if power == 2 else rising / (2 - power)) - (y * margin if power == 1 else falling / (1 - power))
     return rising - falling, rising * (2 - power) + falling * (power - 1), loss
@@ -88,7 +98,7 @@ def _weigh_classes(job: Boosting, shard: int) -> None:
             margin = load(rows.margins, code * step + row, 8)
             top, true = max(top, margin), where(y == code, margin, true)
         for code in range(n_classes):
-            odds = exp(max(load(rows.margins, code * step + row, 8) - top, -50.0))  # float32 has room for that
+            odds = exp(max(load(rows.margins, code * step + row, 8) - top, -50.0), DEGREE)  # float32 has room for that
             store(rows.gradients, code * step + row, convert(odds, np.float32))
             whole += convert(convert(odds, np.float32), np.float64)
         roles, weight = convert(load(rows.roles, row, 8), np.int64), weights_of(rows, row)

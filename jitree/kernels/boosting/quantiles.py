@@ -1,4 +1,4 @@
-"""Leaves for absolute and quantile loss, which have no curvature to go by: each steps to a quantile of its residuals."""
+"""Leaves for absolute and quantile loss, which have no curvature: each steps to a quantile of its residuals."""
 
 from jitree.kernels.boosting.leaves import COUNT, sums_of
 from jitree.kernels.boosting.state import TRAINS, Boosting
@@ -60,7 +60,10 @@ def select_quantiles(job: Boosting, part: int) -> None:
     for node in range(job.sapling.n_nodes):
         own, start = job.sapling.nodes[node], job.sapling.leaf_starts[job.sapling.nodes[node].slot]
         if own.link < 0 and first <= start < end:
-            pairs, sign = job.sapling.residuals[2 * start : 2 * (start + int(own.n_rows))], 1.0 if own.value > 0 else -1.0
+            pairs, sign = (
+                job.sapling.residuals[2 * start : 2 * (start + int(own.n_rows))],
+                1.0 if own.value > 0 else -1.0,
+            )
             for i in range(0, len(pairs), 2):
                 pairs[i] *= sign
             level = job.shape if sign > 0 else 1 - job.shape

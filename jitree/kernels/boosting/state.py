@@ -17,8 +17,7 @@ ABSENT, TRAINS, HELD = range(3)  # a row's role
 
 # Integer sums of the gradients and hessians are written g and h.
 SPLIT = np.dtype(
-    [("gain", np.float64)]
-    + [(name, np.int64) for name in ("column", "cut", "subset", "rule", "left_g", "left_h")]
+    [("gain", np.float64)] + [(name, np.int64) for name in ("column", "cut", "subset", "rule", "left_g", "left_h")]
 )  # bins up to `cut` go left, or those whose bits are set in `subset`; `rule` is as in tree/nodes.py
 BRANCH = np.dtype(
     [(name, np.int64) for name in ("link", "depth", "slot", "g", "h")]  # a leaf's link is -1
@@ -29,7 +28,8 @@ GROWN = np.dtype(
     [(name, np.int32) for name in ("link", "column", "rule", "n_rows")]
     + [("test", np.int64), ("value", np.float64), ("weight", np.float64)]
 )  # a finished node; its test is the cut or the subset
-Split = Branch = Any  # one such record, in annotations
+Split = Any  # one such record, in annotations
+Branch = Any
 
 
 class BinGroup(Struct):

@@ -40,15 +40,15 @@ overload(log, jit_options=INNER, strict=False)(lambda x: _of_lanes if isinstance
 
 
 @inline
-def exp(x: Lanes) -> Lanes:
+def exp(x: Lanes, degree: int) -> Lanes:
     """With x = k log 2 + r, it is 2^k times the series of r. It has the same bits everywhere, unlike the C library's.
 
-    Beyond ±708 it stays at its value there.
+    A degree of 13 is as good as float64, and 7 as float32. Beyond ±708 it stays at its value there.
     """
     x = min(max(x, -708.0), 708.0)
     rounded = x * (1 / LOG_2) + ROUNDER
     rest = x - (rounded - ROUNDER) * LOG_2_HEAD - (rounded - ROUNDER) * LOG_2_TAIL
-    series = rest * EXP_SERIES[13] + EXP_SERIES[12]
-    for power in range(11, -1, -1):
+    series = rest * EXP_SERIES[degree] + EXP_SERIES[degree - 1]
+    for power in range(degree - 2, -1, -1):
         series = series * rest + EXP_SERIES[power]
     return view(view(series, np.int64) + (view(rounded, np.int64) << 52), np.float64)

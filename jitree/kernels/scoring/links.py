@@ -32,7 +32,7 @@ def exponentiate(job: Exponentials, task: int) -> None:
             own[code] -= top
     for start in range(0, len(values), 8):
         places = min(counting(np.int64, 8) + start, len(values) - 1)
-        scatter(values, places, exp(gather(values, places)))
+        scatter(values, places, exp(gather(values, places), 13))
     for start in range(0, len(values) * (width > 1), width):
         whole = 0.0
         for code in range(width):

@@ -22,7 +22,7 @@ MOST_LEAVES = 256
 
 # A row goes right if (its byte + shift) & mask, as a signed byte, is above the limit.
 TEST = np.dtype([("lane", np.int32), ("shift", np.uint8), ("mask", np.uint8), ("limit", np.int8), ("n_left", np.uint8)])
-# Where in `ShallowScorer.answers` the children's answers are, and where the node's goes. A leaf's are the zeros at 0.
+# Where in `answers` the children's are, and where the node's goes. A leaf's are the zeros at 0.
 PLACES = np.dtype([(name, np.int32) for name in ("left", "right", "own")])
 
 
@@ -89,7 +89,9 @@ class ShallowScorer(Struct):
 def _fill_lanes(job: ShallowScorer, first_row: int, n_rows: int) -> None:
     trees, codes, n_cut = job.trees, job.codes, len(job.trees.cuts) // BINS
     for lane in range(n_cut):
-        bin_column(job.table, trees.columns[lane], trees.cuts[lane * BINS :], first_row, n_rows, job.lanes[lane * BLOCK :])
+        bin_column(
+            job.table, trees.columns[lane], trees.cuts[lane * BINS :], first_row, n_rows, job.lanes[lane * BLOCK :]
+        )
     for lane in range(n_cut, len(trees.columns)):
         table = trees.tables[trees.table_starts[lane - n_cut] : trees.table_starts[lane - n_cut + 1]]
         if lane == n_cut or trees.columns[lane] != trees.columns[lane - 1]:  # a column's tables are of one length
