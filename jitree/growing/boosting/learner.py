@@ -1,5 +1,6 @@
 """Fitting boosted trees: a search on held-out rows finds a recipe and a size, and a last run has all the rows."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -137,41 +138,49 @@ class BoostingLearner:
 
     def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> Outcome:
         """The best on held-out rows of the recipes that agree with what is given: at its best round, or that one."""
-        tried = recipes.candidates(given, self._training.n_weighted, n_rounds is None)
+        n_rows = self._training.n_weighted
+        tried = recipes.candidates(given, n_rows) if n_rounds is None else [recipes.plain(given, n_rows)]
         if not self._folds:  # there is one row
             return Outcome(tried[0], np.zeros((1, 2)))
-        most = n_rounds or min(
-            round(recipes.SEARCH_ROUNDS * max(recipes.SEARCH_RATE / tried[0].learning_rate, 1)), 10_000
-        )
+        most = n_rounds or recipes.most_search_rounds(tried[0].learning_rate)
         is_small = self._table.n_rows * len(self.loss.starts) < _SIDE_BY_SIDE_BELOW
         heats = [tried] if is_small else [[recipe] for recipe in tried]
         outcomes = [outcome for heat in heats for outcome in self._race(heat, most, n_rounds is None, advance)]
         return min(outcomes, key=lambda outcome: (outcome.best_loss, tried.index(outcome.recipe)))
 
-    def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
-        recipe, found = recipes.candidates(given, self._training.n_weighted, False)[0], None
-        if n_rounds is None:
-            with progress(None, "sizing", "round", verbose) as advance:
-                found = self.search(given, None, advance)
-            del self._folds
-            rate, n_rounds = recipes.final_steps(found.recipe.learning_rate, found.best_round)
-            rate = given.get("learning_rate", rate)
-            recipe = found.recipe._replace(learning_rate=rate)
+    def _sized(self, given: dict[str, Any], verbose: int | None) -> tuple[Recipe, int, np.ndarray]:
+        """A recipe and a number of rounds for all the rows, and the losses that they were chosen by."""
+        with progress(None, "sizing", "round", verbose) as advance:
+            found = self.search(given, None, advance)
+        del self._folds
+        distance = found.recipe.learning_rate * found.best_round * recipes.GROWTH
+        rate = given.get("learning_rate") or recipes.final_rate(found.recipe.learning_rate, distance)
+        return found.recipe._replace(learning_rate=rate), math.ceil(distance / rate), found.losses
+
+    def _last_run(self, recipe: Recipe, n_rounds: int, stops: bool, verbose: int | None) -> tuple[Run, Outcome]:
         run = Run(self._table, self._whole, recipe, self._seed, keeps_trees=True)
-        runner, last = Runner([run], self._table.n_threads), Trial(recipe, [run])
+        runner, trial = Runner([run], self._table.n_threads), Trial(recipe, [run])
         with progress(n_rounds, "boosting", "round", verbose) as advance:
             for done in range(0, n_rounds, _LOOK_EVERY):
                 runner.advance([run], step := min(_LOOK_EVERY, n_rounds - done))
-                advance(step, self._note(last.losses, self._validates))
-        losses = last.losses if found is None or self._validates else found.losses
-        trees = trees_of(run, n_rounds, self._training.schema.n_columns, self.loss.step_unit, self._weight_unit)
+                outcome = Outcome(recipe, trial.losses)
+                advance(step, self._note(outcome.losses, self._validates))
+                if stops and outcome.has_stopped:
+                    break
+        return run, outcome
+
+    def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
+        """With validation rows and no number of rounds, it keeps the trees up to the round that is best on those."""
+        recipe, searched, stops = recipes.plain(given, self._training.n_weighted), None, False
+        if n_rounds is None:
+            (recipe, n_rounds, searched), stops = self._sized(given, verbose), self._validates
+        run, last = self._last_run(recipe, n_rounds, stops, verbose)
+        n_kept, n_columns = last.best_round if stops else n_rounds, self._training.schema.n_columns
+        trees = trees_of(run, n_kept, n_columns, self.loss.step_unit, self._weight_unit)
         ensemble = BoostedEnsemble(trees, Combination(1, False, tuple(self.loss.starts.tolist()), self.loss.link))
-        history = pd.DataFrame(
-            self.loss.reported(losses),
-            pd.RangeIndex(1, len(losses) + 1, name="round"),
-            ["training_loss", "validation_loss"],
-        )
-        return BoostedFit(ensemble, recipe, history if found or self._validates else history.iloc[:, :1])
+        losses = last.losses if self._validates else last.losses[:, :1] if searched is None else searched
+        rounds, names = pd.RangeIndex(1, len(losses) + 1, name="round"), ["training_loss", "validation_loss"]
+        return BoostedFit(ensemble, recipe, pd.DataFrame(self.loss.reported(losses), rounds, names[: losses.shape[1]]))
 
 
 def _about_one(parts: list[Training]) -> tuple[np.ndarray | None, float]:

@@ -28,6 +28,7 @@ class Recipe(NamedTuple):
     max_features: float  # a share
     max_samples: float  # a share
     cuts_per_column: float  # that a node tries, at random; 0 tries all
+    thrift: float  # how much a column must have gained before, to be used as freely as the best
 
 
 def _steps(formula: int) -> Steps:
@@ -64,6 +65,7 @@ class Run:
         job.max_leaves, job.max_depth, job.min_rows = max(n_leaves, 1), recipe.max_depth, recipe.min_samples_leaf
         job.max_features, job.tries = math.ceil(recipe.max_features * table.n_lanes - 1e-9), recipe.cuts_per_column
         job.share, job.is_constrained = recipe.max_samples, bool(table.directions.any())
+        job.thrift = recipe.thrift
         rows = job.rows
         rows.n_shards, rows.shard_size, rows.roles, rows.y = table.n_shards, table.shard_size, fold.roles, table.y
         rows.weights = table.weights

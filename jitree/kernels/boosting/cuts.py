@@ -10,48 +10,60 @@ from jitree.kernels.runtime.lanes import Lanes, bits, convert, counting, load, r
 from jitree.kernels.runtime.spans import I32, reinterpret
 from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 
+LAP = 1 << 24
+
+
+@inline
+def _pitches(job: Boosting, group: BinGroup, totals: I32) -> Lanes:
+    """The chance that each of a column's cuts is tried: between any two bins that have rows."""
+    n_filled = repeated(0, np.int32, GROUP)
+    for number in range(1, group.n_bins):
+        n_filled += min(load_bin(totals, number)[1], 1)
+    return min(job.tries / convert(max(n_filled - 1, 1), np.float32), 1.0)
+
 
 @inline
 def _scan(
-    job: Boosting, group: BinGroup, node: int, first_bin: int, best: Lanes, cuts: Lanes, is_plain: bool, tries_all: bool
-) -> tuple[Lanes, Lanes]:
+    job: Boosting, group: BinGroup, node: int, first_bin: int, hand: Hand, is_plain: bool, tries_all: bool
+) -> None:
     """Missing values go left if the scan starts with their bin. A cut is noted plus BINS if they go right."""
     totals, counts = reinterpret(histogram_of(job, node)[group.offset :], np.int32), job.sapling.counts[group.offset :]
     whole, directions, is_constrained = whole_of(job, node), load(group.directions, 0, GROUP), job.is_constrained
-    counting_rows, fewest, most = job.sapling.counting, job.min_rows, int(job.sapling.nodes[node].n_rows) - job.min_rows
-    g = h = n_left = passed = repeated(0, np.int32, GROUP)
-    # With few tries, a cut is tried only where the share of h on its left passes one of that many random marks.
-    marks = uniforms(counting(np.int32, GROUP) + group.offset, job.tree_seed + node * 0x632BE5AB)
-    pitch = job.tries / whole.h
-    noted = repeated(first_bin + BINS * first_bin, np.int32, GROUP)
+    counts_rows, fewest, most = job.sapling.counting, job.min_rows, int(job.sapling.nodes[node].n_rows) - job.min_rows
+    best, cuts = load(hand.gains, 0, GROUP), load(hand.cuts, 0, GROUP)
+    g = h = n_left = pitches = places = repeated(0, np.int32, GROUP)
+    if not tries_all:  # each filled bin moves a place on, from a random start, and a cut is tried when it wraps
+        pitches = convert(_pitches(job, group, totals) * LAP, np.int32)
+        luck = uniforms(counting(np.int32, GROUP) + group.offset, job.tree_seed + node * 0x632BE5AB)
+        places = convert(luck * LAP, np.int32)
+    noted = repeated(first_bin + BINS * first_bin - 1, np.int32, GROUP)
     for number in range(first_bin, group.n_bins):
         own_g, own_h = load_bin(totals, number)
-        g, h = g + own_g, h + own_h
+        g, h, noted = g + own_g, h + own_h, noted + 1
         score = scores(whole, g, h, directions, is_constrained and not is_plain)
-        if not is_plain and counting_rows:
+        if not is_plain and counts_rows:
             n_left += convert(load(counts, number * GROUP, GROUP), np.int32)
             score = where((n_left >= fewest) & (n_left <= most), score, -np.inf)
         if not tries_all:
-            before, passed = passed, convert(convert(h, np.float32) * pitch + marks, np.int32)
-            score = where(passed > before, score, -np.inf)
-        best, cuts, noted = max(best, score), where(score > best, noted, cuts), noted + 1
-    return best, cuts
+            places = (places & LAP - 1) + where(own_h > 0, pitches, 0)
+            score = where(places >= LAP, score, -np.inf)
+        best, cuts = max(best, score), where(score > best, noted, cuts)
+    store(hand.gains, 0, best)
+    store(hand.cuts, 0, cuts)
 
 
 @kernel
 def scan_cuts(job: Boosting, group: BinGroup, node: int, hand: Hand) -> None:
-    """Leave each column's best score and cut in the hand."""
-    best, cuts = repeated(-np.inf, np.float32, GROUP), repeated(0, np.int32, GROUP)
+    """Leave each column's best score and cut in the hand. The usual cases each get a loop with no branch."""
+    hand.gains[:GROUP] = -np.inf
     has_missing = bits(load(histogram_of(job, node), group.offset, GROUP) != 0) != 0
     for first_bin in range(int(has_missing), -1, -1):
         if job.is_constrained or job.sapling.counting:
-            best, cuts = _scan(job, group, node, first_bin, best, cuts, False, job.tries == 0)
+            _scan(job, group, node, first_bin, hand, False, job.tries == 0)
         elif job.tries:
-            best, cuts = _scan(job, group, node, first_bin, best, cuts, True, False)
+            _scan(job, group, node, first_bin, hand, True, False)
         else:
-            best, cuts = _scan(job, group, node, first_bin, best, cuts, True, True)
-    store(hand.gains, 0, best)
-    store(hand.cuts, 0, cuts)
+            _scan(job, group, node, first_bin, hand, True, True)
 
 
 @kernel

@@ -5,16 +5,19 @@ import numpy as np
 from jitree.kernels.binary.frontier import pop, push
 from jitree.kernels.boosting.gains import step_of, whole_of
 from jitree.kernels.boosting.sides import tabulate
-from jitree.kernels.boosting.state import BINS, GROUP, Boosting, Branch, bounds_of, group_of
+from jitree.kernels.boosting.state import BINS, GROUP, Boosting, Branch, bounds_of, group_of, margin_of
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.crew import share
-from jitree.kernels.runtime.spans import U8
+from jitree.kernels.runtime.lanes import load, store
+from jitree.kernels.runtime.logarithm import log
+from jitree.kernels.runtime.spans import F64, U8
 from jitree.kernels.runtime.words import choose
 
 ROWS_PER_PART = 1024  # fewer are parted sooner than another thread could hear of them
 VISITS_PER_PART = 512  # of one row or bin in one group
 ROWS_PER_SPARE = 4096  # fewer do not repay a histogram of their own
+HEAD_START, COMMON_SHARE = 5.0, 0.05  # every column counts as having gained this much, and this part of the mean
 
 
 @kernel
@@ -87,6 +90,7 @@ def _branch(job: Boosting, node: int, n_left: int, n_right: int) -> None:
     _sprout(right, parent, right_slot, parent.g - split.left_g, parent.h - split.left_h, n_right)
     middle = (step_of(whole, left.g, left.h) + step_of(whole, right.g, right.h)) / 2
     part_bounds(left, right, direction_of(job, node), middle)
+    _earnings(job)[split.column] += split.gain / max(sapling.variance, 1e-300)
     parent.link, sapling.n_nodes = first, first + 2
 
 
@@ -102,11 +106,28 @@ def _plant(job: Boosting) -> None:
     job.sapling.n_nodes, job.sapling.frontier.size = 1, 0
 
 
+@inline
+def _earnings(job: Boosting) -> F64:
+    return job.earned[margin_of(job) * job.n_groups * GROUP :]
+
+
+@kernel
+def _set_tolls(job: Boosting) -> None:
+    """As if a column were likely to matter in proportion to what it has gained so far. That quiets columns of noise."""
+    earned, most, whole = _earnings(job), 0.0, 0.0
+    for column in range(job.n_groups * GROUP):
+        most, whole = max(most, earned[column]), whole + earned[column]
+    start = HEAD_START + COMMON_SHARE * whole / job.n_columns
+    for column in range(0, job.n_groups * GROUP, GROUP):
+        store(job.tolls, column, log((most + start) / (load(earned, column, GROUP) + start)) * job.thrift)
+
+
 @routine
 def grow(job: Boosting, unused: int) -> None:
     """Histograms do not count rows. A split that turns out to leave too few on a side is sought again, with counts."""
     sapling, most_nodes = job.sapling, 2 * job.max_leaves - 1
     _plant(job)
+    _set_tolls(job)
     _search(job, 0, -1, False)
     while sapling.frontier.size and sapling.n_nodes < most_nodes:
         node = sapling.parent = pop(sapling.frontier)

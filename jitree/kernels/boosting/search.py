@@ -30,7 +30,8 @@ def _offer(job: Boosting, number: int, node: int, which: int, hand: Hand) -> Non
         lane, drawn = lowest_bit(drawn), drawn & drawn - 1
         n_categories = scan_subsets(job, group, node, lane, hand) if unordered >> lane & 1 else 0
         gain = hand.gains[lane] - own
-        charged = max(gain - CHARGE * job.sapling.variance * max(n_categories - 2, 0), LEAST_SHARE * gain)
+        toll = CHARGE * max(n_categories - 2, 0) + job.tolls[number * GROUP + lane]
+        charged = max(gain - job.sapling.variance * toll, LEAST_SHARE * gain)
         if gain > ROUNDING * abs(own) and charged > offer.gain:
             offer.gain, offer.column = charged, number * GROUP + lane
             offer.cut, offer.subset = hand.cuts[lane], hand.subsets[lane]

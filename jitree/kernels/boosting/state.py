@@ -156,6 +156,9 @@ class Boosting(Struct):
     share: float
     tries: float  # cuts of a column that a node tries; 0 is all
     is_constrained: bool
+    thrift: float  # scales the toll on columns that have gained little
+    earned: F64 = room("margins", "columns")  # by each column's splits so far, in units of the variance
+    tolls: F64 = room("columns")
     # Progress.
     seed: int
     tree: int
