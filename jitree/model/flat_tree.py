@@ -209,9 +209,8 @@ def joined(trees: Sequence[FlatTree]) -> tuple[FlatTree, np.ndarray]:
     """Boosted trees end to end, as if one tree had many roots; and where each starts, and then their end."""
     sizes = np.array([tree.node_count for tree in trees])
     starts, n_leaves = np.append(0, np.cumsum(sizes)), (sizes + 1) // 2
-    splits = Splits(
-        *map(np.concatenate, zip(*(tree.splits[:-1] for tree in trees), strict=True)), trees[0].splits.details
-    )
+    by_node = map(np.concatenate, zip(*(tree.splits[:-1] for tree in trees), strict=True))
+    splits = Splits._make([*by_node, trees[0].splits.details])
     offsets = np.repeat(starts[:-1], sizes), np.repeat(n_leaves - np.cumsum(n_leaves), sizes)
     splits.link[:] += np.where(splits.link >= 0, *offsets)
     leaves = Leaves(*map(np.concatenate, zip(*(tree.leaves for tree in trees), strict=True)))

@@ -67,6 +67,31 @@ def test_packed_scorer_equals_the_walker(seed):
     np.testing.assert_array_equal([model.predict_one(row) for row in rows[:40]], model.predict(rows[:40]))
 
 
+@pytest.mark.filterwarnings("ignore:Categories unseen")
+@pytest.mark.parametrize("seed", range(12))
+def test_shallow_scorer_equals_the_walker(seed):
+    rng = np.random.default_rng(seed)
+    n_columns, n_levels = rng.choice([1, 5, 9]), [(), (2, 32, 33), (5, 90), (350,)][seed % 4]
+    X = random_table(rng, 1500, n_columns, rng.choice([0, 0.2]), n_levels)
+    n_leaves, listed = [2, 31, 256, 300][seed // 3], list(range(len(n_levels[:n_columns])))
+    model = jitree.BoostedTreesClassifier(n_estimators=12, max_leaf_nodes=n_leaves, categorical_features=listed)
+    model.set_params(random_state=seed, max_samples=1.0).fit(X, rng.integers(0, 2 + seed % 2, 1500))
+    rows = np.vstack([random_table(rng, 500, n_columns, rng.choice([0, 0.1]), n_levels), X[:101]])
+    tree, ensemble = model[0].tree_, inside(model).boosted
+    for row, node in zip(rows, np.flatnonzero((tree.feature >= 0) & ~np.isnan(tree.threshold)), strict=False):
+        cut = tree.threshold[node]
+        row[tree.feature[node]] = np.nextafter(cut, rng.choice([-np.inf, cut, np.inf]))
+    encoded = inside(model).encode(rows)
+    with np.errstate(over="ignore"):
+        singles = encoded.astype(np.float32)
+    for table in layouts(encoded) + layouts(singles):
+        sums = np.column_stack([part.rowwise.values(table, 1, 0)[:, 0, 0] for part in ensemble.parts])
+        np.testing.assert_array_equal(ensemble.margins(table, 2, 0), sums + ensemble.combination.starts)
+        np.testing.assert_array_equal(inside(model).ends(table), ensemble.rowwise.ends(table, 1, 0))
+    assert (ensemble._shallow is None) == (max(tree.n_leaves for tree in ensemble.trees) > 256)
+    np.testing.assert_array_equal([model.predict_proba_one(row) for row in rows[:40]], model.predict_proba(rows[:40]))
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_chunks_with_and_without_missing_values_on_several_threads(order):
     rng = np.random.default_rng(0)

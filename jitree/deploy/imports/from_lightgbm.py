@@ -20,6 +20,7 @@ _LOSSES = {
 }
 _ON_CATEGORIES, _DEFAULT_LEFT = 1, 2  # bits of a node's `decision_type`, whose next two say what counts as missing
 _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2
+_ZERO = float(np.float32(1e-35))  # it reads values up to this size as 0
 _MOST_LISTED = 1 << 16  # whole numbers. Below this, all up to the highest count as known categories
 
 
@@ -99,6 +100,9 @@ def _tree(section: dict[str, str], codes: dict[int, np.ndarray], slope: float) -
     if (is_cut & (kind >> 2 == _ZERO_IS_MISSING) & (default_left != zero_left)).any():
         raise UnmatchedError("from_lightgbm", "zero_as_missing", "Refit with NaN in place of the zeros.")
     missing_left = is_cut & np.where(kind >> 2 == _NAN_IS_MISSING, default_left, zero_left)  # or else NaN is read as 0
+    threshold = np.where(
+        is_cut & (abs(threshold) <= _ZERO), np.where(zero_left, _ZERO, np.nextafter(-_ZERO, -1)), threshold
+    )
     words, bounds, subsets = numbers("cat_threshold"), numbers("cat_boundaries"), {}
     for node in np.flatnonzero(~is_cut).tolist():
         listed = bits_set(words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]])

@@ -58,12 +58,11 @@ class Panels:
             launch(work, job, tasks[start : start + step], min(self._n_threads, n_rows * n_lanes // _CELLS_PER_THREAD))
 
     def bin_numbers(self, X: np.ndarray, first_row: int) -> None:
-        places = np.flatnonzero([lane.cuts is not None for lane in self.lanes])
-        if len(places):
+        if places := [place for place, lane in enumerate(self.lanes) if lane.cuts is not None]:
             job = kernels.Binning(table=as_matrix(X), bins=self._bytes)
             job.columns = np.array([self.lanes[place].column for place in places], np.int32)
             job.cuts = np.array([self.lanes[place].cuts for place in places])
-            job.places = places * self.by_column.shape[1] + first_row
+            job.places = np.array(places) * self.by_column.shape[1] + first_row
             self._launch(kernels.bin_rows, job, len(X), len(places))
 
     def groups(self, directions: np.ndarray, offset: int) -> list[BinGroup]:

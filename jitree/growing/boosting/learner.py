@@ -10,7 +10,7 @@ import pandas as pd
 from jitree._cached import cached_property
 from jitree._progress import Advance, progress
 from jitree.growing.boosting import recipes
-from jitree.growing.boosting.losses import check_targets, loss_for
+from jitree.growing.boosting.losses import check_validation_targets, loss_for
 from jitree.growing.boosting.runs import Recipe, Run, Runner
 from jitree.growing.boosting.table import BoostingTable, Fold, deal
 from jitree.growing.boosting.trees import trees_of
@@ -87,7 +87,7 @@ class BoostingLearner:
         weights, self._weight_unit = _about_one(parts)
         self.loss = loss_for(*objective, training, weights if weights is None else weights[: training.n_rows])
         if validation is not None:
-            check_targets(objective.loss, objective.power, validation.y[:, 0], "y_val")
+            check_validation_targets(objective.loss, objective.power, validation)
         self._table = BoostingTable(parts, weights, self.loss, max_bins, directions, n_threads)
 
     @property

@@ -113,13 +113,22 @@ class LogLoss(Loss):
         return means
 
 
-def check_targets(name: str, power: float, y: np.ndarray, source: str = "y") -> None:
+def _check_targets(name: str, power: float, y: np.ndarray, source: str = "y") -> None:
     is_gamma = name == "tweedie" and power == 2
     if name in ("poisson", "tweedie") and (bad := y <= 0 if is_gamma else y < 0).any():
         needs = "with power=2 needs targets above 0" if is_gamma else "takes no negative target"
         raise ValueError(
             f"loss={name!r} {needs}, but {source} has {y[bad.argmax()]:g} at row {bad.argmax()}. "
             "Use loss='squared_error', or drop such rows."
+        )
+
+
+def check_validation_targets(name: str, power: float, validation: Training) -> None:
+    _check_targets(name, power, y := validation.y[:, 0], "y_val")
+    if validation.target.classes and (y < 0).any():
+        raise ValueError(
+            f"y_val has a class that y lacks, at row {(y < 0).argmax()}, so its loss would be infinite. "
+            "Drop such rows, or train on some."
         )
 
 
@@ -130,7 +139,7 @@ def loss_for(name: str, quantile: float, power: float, training: Training, weigh
             f"loss={name!r} takes one target, but y has {training.y.shape[1]} columns. "
             "Fit a model for each, or a forest."
         )
-    check_targets(name, power, y := training.y[:, 0])
+    _check_targets(name, power, y := training.y[:, 0])
     if weights is not None:
         y, weights = y[weights > 0], weights[weights > 0]
     if classes := training.target.classes:

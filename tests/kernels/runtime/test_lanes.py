@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from jitree.kernels.runtime import lanes
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.lanes import convert, load, store, view
-from jitree.kernels.runtime.logarithm import log
+from jitree.kernels.runtime.logarithm import exp, log
 from jitree.kernels.runtime.spans import F32, F64, I32, I64, U16
 from jitree.kernels.runtime.structs import Struct
 
@@ -168,3 +168,16 @@ def test_the_logarithm_of_lanes_and_of_floats(job):
     logarithms(job)
     assert_allclose(job.rows[:2, :6], [np.log(job.floats[:6])] * 2, rtol=1e-15)
     assert np.isfinite(job.rows[:2]).all()
+
+
+@routine
+def exponentials(job: Job, unused: int) -> None:
+    put(job, exp(load(job.floats, 0, 8), 13))
+    put(job, exp(load(job.floats, 0, 8), 7))
+
+
+def test_the_exponential(job):
+    job.floats[:4] = 0, -700, 700, -1e9
+    exponentials(job)
+    for row, tolerance in zip(job.rows, (4e-16, 1e-8), strict=False):
+        assert_allclose(row, np.exp(np.maximum(job.floats[:8], -708)), tolerance)
