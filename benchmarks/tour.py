@@ -76,6 +76,13 @@ def forests():
     show("from_sklearn", jitree.from_sklearn(theirs).predict(numbers) == theirs.predict(numbers))
 
 
+def boosting():
+    model = fit("boosted classes", jitree.BoostedTreesClassifier, learning_rate=0.5)
+    show("boosted SHAP", jitree.shap_values(model, X[:50]).values, model.predict_proba_one(X.iloc[0].to_dict()))
+    for loss in "squared_error", "quantile", "tweedie":
+        fit(f"boosted {loss}", jitree.BoostedTreesRegressor, loss=loss, n_estimators=20)
+
+
 def explaining(tree, forest):
     show("SHAP", jitree.shap_values(forest, X[:50]).values)
     show("importance", forest.feature_importances_, jitree.oob_importance(forest, X, large))
@@ -109,6 +116,7 @@ def shipping(tree, forest, folder):
 if __name__ == "__main__":
     trees()
     forests()
+    boosting()
     tree = fit("tree", jitree.DecisionTreeClassifier, max_depth=4)
     forest = fit("forest", jitree.RandomForestClassifier, y=large, n_estimators=40, oob_score=True)
     explaining(tree, forest)
@@ -116,3 +124,4 @@ if __name__ == "__main__":
         shipping(tree, forest, Path(folder))
     jitree.warmup(forest)  # compiles the threads' driver, unless the wheel was built with this Python and Numba
     fit("on threads", jitree.RandomForestClassifier, n_estimators=20, n_jobs=2)
+    fit("boosted on threads", jitree.BoostedTreesRegressor, pd.concat([X] * 20), np.tile(amount, 20), n_estimators=5)

@@ -1,5 +1,6 @@
 """Other libraries' boosters, imported, against those libraries' own answers."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -58,7 +59,7 @@ def hard_rows(model, gaps):
 
 
 def assert_alike(ours, theirs, tolerance, gaps=0.15):
-    X = hard_rows(inside(ours), gaps)
+    X, ours = hard_rows(inside(ours), gaps), pickle.loads(pickle.dumps(ours))
     assert_allclose(answers(ours, X), answers(theirs, X), tolerance, tolerance)
     assert_array_equal(getattr(ours, "classes_", []), getattr(theirs, "classes_", []))
 

@@ -3,12 +3,13 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
 
 import jitree
-from tests.support.shipped import EXTREMES, KINDS, fitted, hard_rows
+from tests.support.everyone import inside
+from tests.support.shipped import EXTREMES, KINDS, answers, fitted, hard_rows
 from tests.support.tables import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
@@ -35,13 +36,14 @@ def assert_agrees(model, X):
         inputs = {each.name: as_input(X[each.name], each.type) for each in session.get_inputs()}
     else:
         inputs = {"X": X}
-    assert_array_equal(session.run(["prediction"], inputs)[0], model.predict(X))
     if is_classifier(model):
-        assert_array_equal(session.run(["probabilities"], inputs)[0], model.predict_proba(X), strict=True)
+        assert_array_equal(session.run(["prediction"], inputs)[0], model.predict(X))
+    found = session.run(["probabilities" if is_classifier(model) else "prediction"], inputs)[0]
+    assert_allclose(found, answers(model, X), 1e-13 if inside(model).boosted else 0, strict=True)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_agrees_to_the_bit_or_is_refused_by_name(kind):
+def test_every_kind_agrees_or_is_refused_by_name(kind):
     model = fitted(kind)
     if cause := REFUSED.get(kind.split()[0]):
         with pytest.raises(ValueError, match=cause):

@@ -14,7 +14,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jitree
-from jitree.storage.state import FORMAT
 from tests.support.shipped import KINDS, answers, fitted, hard_rows
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -44,19 +43,28 @@ def test_a_stored_model_answers_as_it_did(path, suffix):
     assert_allclose(model.feature_importances_, record["importances"], atol=1e-12)
 
 
-def test_every_kind_is_stored_in_the_current_format():
-    stored = {path.stem for path in RECORDS if path.parent.name == f"format-{FORMAT}"}
-    assert {kind.replace(" ", "-") for kind in KINDS} <= stored
+def place_of(kind):
+    return STORED / f"format-{fitted(kind, 80).__getstate__()['format']}" / f"{kind.replace(' ', '-')}.json"
+
+
+def test_every_kind_is_stored_in_the_format_that_it_is_written_in():
+    assert set(map(place_of, KINDS)) <= set(RECORDS)
+    assert {place_of(kind).parent.name for kind in KINDS if "boosted" not in kind} == {"format-1"}
+
+
+def test_a_stored_lightgbm_forest_still_takes_names_with_spaces():
+    rows = pd.DataFrame({"floor area": [0.0, 9.0]})
+    assert jitree.load(STORED / "format-2" / "lightgbm-forest.jitree").predict(rows).tolist() == [1.0, 5.0]
 
 
 def add_absent():
-    folder, rows = STORED / f"format-{FORMAT}", STORED / "rows.parquet"
-    folder.mkdir(parents=True, exist_ok=True)
+    rows = STORED / "rows.parquet"
     if not rows.exists():
         hard_rows(fitted("tree", 80), 25).to_parquet(rows)
     for kind, (name, parameters) in KINDS.items():
-        if (path := folder / f"{kind.replace(' ', '-')}.json").exists():
+        if (path := place_of(kind)).exists():
             continue
+        path.parent.mkdir(exist_ok=True)
         model = fitted(kind, 80)
         jitree.save(model, path.with_suffix(".jitree"))
         path.with_suffix(".pickle").write_bytes(pickle.dumps(model, 4))

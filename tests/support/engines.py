@@ -14,6 +14,7 @@ import pytest
 from sklearn.base import is_classifier
 
 import jitree
+from tests.support.everyone import inside
 from tests.support.shipped import answers
 
 NAMES = ["sqlite", "duckdb", "postgres", "mysql"]
@@ -47,13 +48,18 @@ class Engine:
         self._cursor.execute(f"INSERT INTO {target} VALUES {rows}", cells)
 
     def check(self, model, X, table=TABLE, **options):
-        """The query on a stored table gives the model's answers for X, to the bit. Returns the result's names."""
+        """The query on a stored table gives the model's answers for X, to the bit. Returns the result's names.
+
+        A link is the exception, since each engine has its own exponential.
+        """
         names, rows = self.run(jitree.export_sql(model, table, dialect=self.dialect, **options))
         parts = [model.apply(X)] if options.get("leaf") else []
         parts += [answers(model, X)] if options.get("probabilities") else []
         parts += [model.predict(X)]
         expected = np.hstack([part.astype(object).reshape(len(X), -1) for part in parts])
-        assert [row[-expected.shape[1] :] for row in rows] == expected.tolist()
+        is_exact = inside(model).combination.link == "identity"
+        expected = [row if is_exact else pytest.approx(row, 1e-14, 0) for row in expected.tolist()]
+        assert [row[-sum(part.size for part in parts) // len(X) :] for row in rows] == expected
         assert len(set(names)) == len(names)
         return names
 

@@ -34,6 +34,10 @@ KINDS = {
     "oblique regression forest": ("ObliqueForestRegressor", {"max_depth": 3}),
     "two outputs": ("RandomForestClassifier", {"min_samples_leaf": 3}),
     "imported": ("RandomForestRegressor", {"min_samples_leaf": 3}),
+    "boosted classes": ("BoostedTreesClassifier", {"n_estimators": 4, "max_leaf_nodes": 9, "class_weight": "balanced"}),
+    "boosted odds": ("BoostedTreesClassifier", {"learning_rate": 0.8}),
+    "boosted means": ("BoostedTreesRegressor", {"n_estimators": 8, "max_leaf_nodes": 12}),
+    "boosted counts": ("BoostedTreesRegressor", {"n_estimators": 6, "loss": "tweedie", "power": 1.2}),
 }
 EXTREMES = [
     [-np.inf, -1e300, 3, 1e300, np.inf, np.nan],
@@ -79,7 +83,8 @@ def fitted(kind, n_rows=150, dates=True):
     X, y = table_for(kind, n_rows)
     X = X if dates else X.drop(columns="when")
     if is_classifier(model):
-        y = np.array(["low", "it's", "高"])[np.digitize(y, [4, 6])]
+        y = np.array(["low", "it's", "高"])[np.digitize(y, [5] if kind == "boosted odds" else [4, 6])]
+    y = np.maximum(y, 0) if kind == "boosted counts" else y
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # so few trees leave rows never out of bag
         model.fit(X, np.column_stack([y, np.where(y == "low", "no", "yes")]) if kind == "two outputs" else y)
     return jitree.from_sklearn(model) if kind == "imported" else model
