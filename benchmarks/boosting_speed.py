@@ -4,7 +4,7 @@ import numpy as np
 
 import jitree
 from benchmarks.common import arguments, geometric_mean, in_new_process, in_turn, peak_megabytes, print_table
-from benchmarks.workloads import generated, load
+from benchmarks.workloads import load
 
 TREES, LEAVES, RATE = 200, 63, 0.1
 GENERATED, REAL = ["dense", "friedman", "wide"], ["adult", "flights"]
@@ -58,13 +58,13 @@ def compare(work, n_trees, n_repeats):
 
 def main():
     options = arguments(__doc__).parse_args()
-    n_trees, rows = 3 if options.quick else TREES, []
+    n_trees, scale, rows = *((3, 0.01) if options.quick else (TREES, 1)), []
     for name in GENERATED + REAL * bool(options.data):
-        rows.append(compare(load(name, options.data, options.quick), n_trees, 2))
+        rows.append(compare(load(name, options.data, scale), n_trees, 2))
         print_table(rows[-1:])
     means = {name: geometric_mean(row[name] for row in rows) for name in rows[0] if " / " in name}
     print_table([*rows, {"workload": "geometric mean"} | means])
-    print_table([compare(generated("dense", 20_000 if options.quick else 2_000_000), n_trees, 1)])
+    print_table([compare(load("dense", scale=10 * scale), n_trees, 1)])
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ The start-up benchmark times this script, and `.ci/platforms` compares what it p
 """
 
 import hashlib
+import json
 import pickle
 import tempfile
 from pathlib import Path
@@ -83,6 +84,19 @@ def boosting():
         fit(f"boosted {loss}", jitree.BoostedTreesRegressor, loss=loss, n_estimators=20)
 
 
+def importing():
+    """The least that each library's file can hold: one tree that cuts column 0 at 60."""
+    text = "tree\nnum_tree_per_iteration=1\nobjective=regression\nfeature_names=a\nfeature_infos=[0:125]\n\nTree=0\n"
+    text += "split_feature=0\nthreshold=60\ndecision_type=10\nleft_child=-1\nright_child=-2\nleaf_value=1 5\n"
+    show("from_lightgbm", jitree.from_lightgbm(f"{text}\nend of trees".encode()).predict(X[["a"]]))
+    tree = {"left_children": [1, -1, -1], "right_children": [2, -1, -1], "split_conditions": [60, 1, 5]}
+    tree |= {"split_indices": [0] * 3, "default_left": [1] * 3, "sum_hessian": [2, 1, 1]}
+    trees = {"trees": [tree | {"tree_param": {"size_leaf_vector": 1}}], "tree_info": [0]}
+    learner = {"gradient_booster": {"name": "gbtree", "model": trees}, "objective": {"name": "reg:squarederror"}}
+    learner |= {"learner_model_param": {"num_class": 0, "num_feature": 1, "base_score": "0.5"}, "attributes": {}}
+    show("from_xgboost", jitree.from_xgboost(json.dumps({"learner": learner}).encode()).predict(X[["a"]].to_numpy()))
+
+
 def explaining(tree, forest):
     show("SHAP", jitree.shap_values(forest, X[:50]).values)
     show("importance", forest.feature_importances_, jitree.oob_importance(forest, X, large))
@@ -117,6 +131,7 @@ if __name__ == "__main__":
     trees()
     forests()
     boosting()
+    importing()
     tree = fit("tree", jitree.DecisionTreeClassifier, max_depth=4)
     forest = fit("forest", jitree.RandomForestClassifier, y=large, n_estimators=40, oob_score=True)
     explaining(tree, forest)

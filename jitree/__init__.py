@@ -1,6 +1,7 @@
-"""Decision trees and random forests with exact splits, compiled by Numba, on the DataFrame as it is.
+"""Decision trees, random forests and boosted trees, compiled by Numba, on the DataFrame as it is.
 
-Start with `RandomForestClassifier` or `RandomForestRegressor`, or with `DecisionTreeClassifier` for one tree to read.
+Start with `RandomForestClassifier` for a good answer soonest, `BoostedTreesClassifier` for the most accurate one, or
+`DecisionTreeClassifier` for one tree to read. Each has a regressor beside it.
 """
 
 import ast

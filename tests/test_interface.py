@@ -43,7 +43,7 @@ def test_every_parameter_is_typed_and_described_in_order(name):
     for own, entry in entries.items():
         hint, default = signature.parameters[own].annotation, signature.parameters[own].default
         assert entry.type and entry.desc and hint is not inspect.Parameter.empty, own
-        assert hint is not Any or name == "from_sklearn", own
+        assert hint is not Any or name.startswith("from_"), own  # other libraries' models
         if entry.type.startswith("{"):
             assert re.findall(r'"(\w+)"', entry.type.partition("default")[0]) == options(hint), own
         if default is not inspect.Parameter.empty and "as in" not in entry.type:

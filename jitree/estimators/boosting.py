@@ -47,8 +47,8 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     n_estimators : int or None, default=None
         The number of rounds. None finds it on held-out rows, along with the other sizes that are None.
     learning_rate : float or None, default=None
-        What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise as low
-        as the rounds allow.
+        What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise rises
+        through the fit, about a mean as low as the rounds allow.
     max_leaf_nodes : int or None, default=None
         Each tree splits the leaf that gains most, until it has this many. None follows from the number of rows.
     max_depth : int or None, default=None
@@ -95,7 +95,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where the size was
         found on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
-        The sizes that were used, whether given or chosen.
+        The sizes of the best ``style`` of tree, whether given or chosen, and each style's ``shares`` of the rounds.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the decrease in impurity. This flatters columns with many values.
     tuning_ : DataFrame
@@ -155,8 +155,8 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOpti
     n_estimators : int or None, default=None
         The number of rounds. None finds it on held-out rows, along with the other sizes that are None.
     learning_rate : float or None, default=None
-        What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise as low
-        as the rounds allow.
+        What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise rises
+        through the fit, about a mean as low as the rounds allow.
     max_leaf_nodes : int or None, default=None
         Each tree splits the leaf that gains most, until it has this many. None follows from the number of rows.
     max_depth : int or None, default=None
@@ -201,7 +201,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOpti
         The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where the size was
         found on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
-        The sizes that were used, whether given or chosen.
+        The sizes of the best ``style`` of tree, whether given or chosen, and each style's ``shares`` of the rounds.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the decrease in impurity. This flatters columns with many values.
     tuning_ : DataFrame

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils.metaestimators import available_if
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
@@ -145,9 +146,11 @@ class BoostedTrees(ManyTrees, BoostingOptions):
 
     def _boost_and_adopt(self, training: Training, learner: BoostingLearner, **attributes: Any) -> None:
         n_rounds = None if self.n_estimators is None else int(self.n_estimators)
-        ensemble, recipe, history = learner.fit(self._given(training, learner.l2_unit), n_rounds, self.verbose)
+        ensemble, plan, history = learner.fit(self._given(training, learner.l2_unit), n_rounds, self.verbose)
+        recipe = plan.recipes[0]
         settings = recipe._replace(l2_regularization=recipe.l2_regularization * learner.l2_unit)._asdict()
         settings |= {"max_depth": self.max_depth, "cuts_per_column": recipe.cuts_per_column or None}
+        settings["shares"] = {each.style: share for each, share in zip(plan.recipes, plan.shares, strict=True)}
         notes = take_notes(ensemble.trees, training.schema, training.X, training.weights, None, self._n_threads)
         model = FittedModel(training.schema, training.target, ensemble, notes=notes)
         self._adopt(model, history_=history, settings_=settings, **attributes)
@@ -167,6 +170,8 @@ class BoostedTrees(ManyTrees, BoostingOptions):
         """The trees in order, as regression trees that predict what they add to a margin."""
         return _Members(self._fitted())
 
+    # A margin that is the prediction would add nothing, and scikit-learn's checks forbid it of a regressor.
+    @available_if(lambda self: self.loss in ("log_loss", "poisson", "tweedie"))
     def decision_function(self, X: TableLike) -> np.ndarray:
         """Each row's margin: the sum of its trees' steps, before the link.
 
@@ -178,8 +183,8 @@ class BoostedTrees(ManyTrees, BoostingOptions):
         Returns
         -------
         ndarray of shape (rows,) or (rows, classes)
-            The log-odds of the second of two classes, or a margin for each of more. For a regressor it is the
-            prediction or, under Poisson and Tweedie loss, its logarithm.
+            The log-odds of the second of two classes, or a margin for each of more. A regressor has this method
+            only under Poisson and Tweedie loss, where it is the logarithm of the prediction.
         """
         model, boosted = self._boosted()
         with notices(model.verbose):

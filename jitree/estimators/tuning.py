@@ -154,7 +154,7 @@ class _BoostingTrials(_Trials):
 
     def _search(self, model: BoostedTrees, others: dict[str, Any]) -> Outcome:
         given = others | model._given(self.training, self.learner.l2_unit)
-        return self.learner.search(given, native(model.n_estimators), lambda amount, note="": None)
+        return self.learner.search(given, native(model.n_estimators), lambda amount, note="": None)[0]
 
     def _measure(self, parameters: dict[str, Any]) -> float:
         trial = clone(self.model).set_params(**parameters)

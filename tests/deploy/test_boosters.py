@@ -154,7 +154,8 @@ def test_xgboosts_best_iteration_files_and_shap_values(xgboost, tmp_path):
     theirs = xgboost.XGBRegressor(learning_rate=0.9, early_stopping_rounds=3, enable_categorical=True, n_jobs=1)
     theirs.fit(X, y, eval_set=[(X_val, y_val)], verbose=False).save_model(tmp_path / "model.json")
     for source in theirs, tmp_path / "model.json":
-        assert (ours := jitree.from_xgboost(source)).n_estimators_ == theirs.best_iteration + 1
+        ours = jitree.from_xgboost(source)
+        assert ours.n_estimators_ == theirs.best_iteration + 1
         assert_alike(ours, theirs, 1e-5)
     booster, rows = theirs.get_booster(), xgboost.DMatrix(X_val, enable_categorical=True)
     assert_allclose((ours := jitree.from_xgboost(booster)).predict(X_val), booster.predict(rows), atol=1e-5)

@@ -98,8 +98,8 @@ def test_sparse_rows():
 
 
 def test_other_models_are_refused():
-    with pytest.raises(TypeError, match="GradientBoostingRegressor"):
-        jitree.from_sklearn(ensemble.GradientBoostingRegressor())
+    with pytest.raises(TypeError, match="AdaBoostRegressor"):
+        jitree.from_sklearn(ensemble.AdaBoostRegressor())
     with pytest.raises(NotFittedError):
         jitree.from_sklearn(tree.DecisionTreeClassifier())
 

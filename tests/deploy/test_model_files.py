@@ -167,7 +167,7 @@ def test_absent_parameters_take_their_defaults_and_unknown_ones_are_refused():
     model = jitree._blank("RandomForestRegressor")
     model.__setstate__(state)
     assert vars(model)["feature_sampling"] == "node"
-    for change in ({"format": 2}, {"parameters": {"novelty": 1}}):
+    for change in ({"format": 3}, {"parameters": {"novelty": 1}}):
         with pytest.raises(ValueError, match="newer jitree"):
             model.__setstate__(state | change)
 

@@ -28,7 +28,9 @@ def small_batches(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("kind", ["forest", "voting forest", "c45", "regression tree", "two outputs", "imported"])
+@pytest.mark.parametrize(
+    "kind", ["forest", "voting forest", "c45", "regression tree", "two outputs", "imported", "boosted classes"]
+)
 def test_a_file_gets_the_models_answers(kind):
     model, X = fitted(kind), table_for(kind, 300, seed=1)[0]
     X.assign(id=range(300), nested=[[1]] * 300).iloc[:, ::-1].to_parquet("in", row_group_size=110)

@@ -51,7 +51,8 @@ asked.clear()
 X = pd.read_parquet("rows")
 for name in jitree.__all__:
     if name.endswith(("Classifier", "Regressor")):
-        model = getattr(jitree, name)(ccp_alpha=1e-4).fit(X, X.index % 3)
+        options = {"learning_rate": 1.0} if "Boosted" in name else {"ccp_alpha": 1e-4}
+        model = getattr(jitree, name)(**options).fit(X, X.index % 3)
         model.predict(X), model.feature_importances_
 jitree.shap_values(jitree.RandomForestRegressor(3).fit(X, X.index), X)
 """

@@ -1,6 +1,7 @@
 """Targets and parameters in the forms that other libraries hand over."""
 
 import datetime as dt
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 
 import jitree
-from tests.support.everyone import answers, classifies, each, has, make, problem, regresses, unrestricted
+from tests.support.everyone import answers, boosts, classifies, each, has, make, problem, regresses, unrestricted
 
 
 @each(lambda kind: has("monotonic_cst")(kind) and kind not in ("surrogate tree", "id3 forest"))
@@ -36,7 +37,7 @@ def test_a_survival_target_is_refused(kind):
         with pytest.raises(ValueError, match=r"survival.*'dead'"):
             make(kind).fit(X, y)
     for outputs in pd.DataFrame(y), np.rec.fromarrays([time, -time], names=["up", "down"]):
-        assert make(kind).fit(X, outputs).predict(X).shape == (len(X), 2)
+        assert boosts(kind) or make(kind).fit(X, outputs).predict(X).shape == (len(X), 2)
 
 
 LABELS = {
@@ -108,7 +109,7 @@ def test_a_numpy_scalar_is_its_number(kind):
                 assert_array_equal(answers(other, X), answers(plain, X), name)
 
 
-@each(lambda kind: has("max_bins")(kind) and "Extra" not in kind and kind not in ("surrogate tree", "id3 forest"))
+@each(lambda kind: has("max_bins")(kind) and not re.search("Extra|Boosted|surrogate|id3", kind))
 def test_the_tags_tell_whether_sparse_input_works(kind):
     X, y = problem(kind)
     assert get_tags(make(kind).fit(sparse.csr_array(X), y)).input_tags.sparse

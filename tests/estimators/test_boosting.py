@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_friedman1
@@ -10,6 +11,7 @@ from sklearn.metrics import brier_score_loss
 
 import jitree
 from jitree import BoostedTreesClassifier, BoostedTreesRegressor
+from jitree.growing.boosting import recipes
 from tests.kernels.boosting import plain
 from tests.support.everyone import answers
 from tests.support.samples import messy
@@ -54,6 +56,18 @@ def test_given_sizes_are_kept_and_the_rest_are_reported():
     model = BoostedTreesRegressor(random_state=0, **given).fit(X, amount)
     assert given.items() <= model.settings_.items() and model.get_params()["n_estimators"] is None
     assert max(tree.get_n_leaves() for tree in model) == 5 and max(tree.get_depth() for tree in model) == 3
+
+
+def test_styles_share_the_rounds_as_far_as_the_held_out_rows_leave_doubt():
+    found = list(zip(recipes.candidates({}, 900), (100, 200, 400), (1.0, 1.1, 2.0), strict=True))
+    plan = recipes.planned(found, 900, 900, keeps_rate=False)
+    weights = np.array([1, np.exp(-1)]) / (1 + np.exp(-1))
+    assert_allclose(plan.shares, weights * [100, 200] / (weights @ [100, 200]), 1e-3)
+    turns = pd.DataFrame([(recipe.style, recipe.learning_rate, n) for recipe, n in plan.turns(4)])
+    assert_allclose(turns.groupby(0)[2].sum() / plan.n_rounds, plan.shares, atol=0.01)
+    assert turns[1].is_monotonic_increasing
+    assert turns[1] @ turns[2] == pytest.approx(1.3 * 0.15 * weights @ [100, 200], 1e-2)
+    assert recipes.planned(found, 10**6, 10**5, keeps_rate=True)[1:] == ([1.0], 130, 0)
 
 
 def test_validation_rows_stop_it_at_their_best_round_and_are_not_trained_on():
@@ -160,8 +174,20 @@ def test_rows_that_cannot_be_used_are_refused(given, message):
 def test_tools_that_need_bags_refuse_them_by_name(tool):
     X, label, _ = messy()
     function = jitree.dask.fit if tool == "dask.fit" else getattr(jitree, tool)
-    with pytest.raises(TypeError, match="forest.*BoostedTreesClassifier"):
+    with pytest.raises(TypeError, match=r"forest.*BoostedTreesClassifier"):
         function(BoostedTreesClassifier(n_estimators=2).fit(X, label), X, *[label] * (tool != "proximity"))
+
+
+@pytest.mark.parametrize("classifies", [True, False])
+def test_reports_plots_and_pictures_take_them(classifies):
+    X, label, amount = messy()
+    kind, y = (BoostedTreesClassifier, label) if classifies else (BoostedTreesRegressor, amount)
+    model = kind(n_estimators=20, random_state=0).fit(X, y)
+    page = jitree.report(model, X, y)
+    assert "Strongest effects" in page and "Out-of-bag" not in page
+    assert jitree.plot.partial_dependence(model, X, "age", ax=Figure().add_subplot()).lines
+    assert len(jitree.export_rules(model[0])) == model[0].get_n_leaves()
+    assert X.columns[model[0].tree_.feature[0]] in jitree.export_svg(model[0])
 
 
 def test_the_progress_bar_shows_the_loss(capsys):

@@ -12,14 +12,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jitree
 from tests.support.everyone import (
     answers,
+    boosts,
     classifies,
     each,
     has,
+    is_forest,
     learns_a_missing_side,
     make,
     problem,
     regresses,
     shares_missing_rows,
+    splits_exactly,
     unrestricted,
 )
 
@@ -34,7 +37,7 @@ def column(values, dtype=None):
 
 def assert_gives_back(kind, X, y, **wishes):
     model = unrestricted(kind, **wishes).fit(X, y)
-    assert_allclose(model.predict(X), y, rtol=1e-15)
+    assert_allclose(model.predict(X), y, rtol=1e-15, atol=1e-7 * np.ptp(y) * boosts(kind))
     return model
 
 
@@ -197,7 +200,12 @@ def test_labels_come_back_as_given(kind):
         model = unrestricted(kind).fit(X, y)
         assert_array_equal(model.predict(X), y, strict=True)
         assert_array_equal(model.classes_, np.unique(y), strict=True)
-        assert_array_equal(model.predict_proba(X), y[:, None] == model.classes_)
+        assert_allclose(model.predict_proba(X), y[:, None] == model.classes_, atol=0.01 * boosts(kind))
+
+
+@each(lambda kind: classifies(kind) and not boosts(kind))  # log loss needs two
+def test_one_class_is_certain(kind):
+    X = column(range(4))
     model = make(kind).fit(X[:3], pd.Series(pd.Categorical(["ok"] * 3, ["bad", "ok"])))
     assert (model.predict(X).tolist(), model.predict_proba(X).tolist()) == (["ok"] * 4, [[1]] * 4)
 
@@ -212,7 +220,7 @@ def test_predict_is_the_argmax_of_the_probabilities(kind):
         assert_array_equal(model.predict(asked), model.predict_proba(asked).argmax(axis=1))
 
 
-@each(lambda kind: has("bootstrap")(kind) and not shares_missing_rows(kind))
+@each(lambda kind: is_forest(kind) and not shares_missing_rows(kind))
 def test_leaves_hold_enough_distinct_rows(kind):
     X, y = problem(kind)
     forest = make(kind, bootstrap=True, min_samples_leaf=6).fit(X, y)
@@ -241,7 +249,7 @@ def test_rows_never_out_of_bag_are_not_scored(kind):
         assert make(kind, n_estimators=2, bootstrap=True, oob_score=True).fit(X, y).oob_score_ == 1
 
 
-@each(lambda kind: kind != "C45Classifier")
+@each(lambda kind: kind != "C45Classifier" and splits_exactly(kind))
 def test_very_deep_trees(kind):
     X, y = column(range(1200)), np.arange(1200) % 2
     model = assert_gives_back(kind, X, y, n_estimators=1)

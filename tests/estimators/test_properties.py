@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn.base import clone
 
 import jitree
@@ -16,6 +17,7 @@ from tests.support.everyone import (
     KINDS,
     VARIANTS,
     answers,
+    boosts,
     classifies,
     each,
     flat_trees,
@@ -24,6 +26,7 @@ from tests.support.everyone import (
     make,
     problem,
     shares_missing_rows,
+    splits_exactly,
     unrestricted,
 )
 from tests.support.processes import finish, start
@@ -76,6 +79,8 @@ def random_model(rng, kind):
     fixed = {*VARIANTS.get(kind, ("", ""))[1], *(CART_ONLY if shares_missing_rows(kind) else ())}
     options = {name: values for name, values in (OPTIONS | {"criterion": criteria}).items() if name not in fixed}
     chosen = {name: values[rng.integers(len(values))] for name, values in options.items() if rng.random() < 0.2}
+    if boosts(kind) and not classifies(kind):
+        chosen["loss"] = str(rng.choice(["squared_error", "absolute_error", "quantile", "poisson", "tweedie"]))
     if "Extra" in kind or "splitter" in chosen:  # random cuts use no bins
         chosen.pop("max_bins", None)
     return make(kind, n_estimators=3, random_state=int(rng.integers(1000)), **chosen)
@@ -91,7 +96,10 @@ def random_case(kind, seed, sizes=(1, 3, 20, 60, 150, 400)):
     y = (order / (order.max() or 1) + rng.random((2, n_rows) if two_outputs else n_rows)).T
     weights = [np.ones(n_rows), rng.integers(0, 4, n_rows) * 1.0, rng.lognormal(0, 2, n_rows)][rng.integers(3)]
     weights[0] = 1
-    return model, X, (y * rng.choice([1, 2, 10])).astype(int) if classifies(kind) else y, weights
+    y = (y * rng.choice([1, 2, 10])).astype(int) if classifies(kind) else y
+    if boosts(kind) and classifies(kind):  # log loss needs two classes that have weight
+        X, y, weights = pd.concat([X[:1], X[:1], X]), np.append([0, 1], y), np.append([1, 1], weights)
+    return model, X, y, weights
 
 
 def branch(test, row):
@@ -133,18 +141,29 @@ def side_by_side(answer):
     return np.column_stack(answer) if isinstance(answer, list) else answer.reshape(len(answer), -1)
 
 
+def linked(model, steps):
+    """Boosted trees' answers, from each tree's step for each row."""
+    starts = inside(model).combination.starts
+    margins = starts + steps.reshape(-1, len(starts), steps.shape[1]).sum(axis=0).T
+    if model.loss == "log_loss":
+        return softmax(np.pad(margins, ((0, 0), (int(len(starts) == 1), 0))), axis=1)
+    return np.exp(margins) if model.loss in ("poisson", "tweedie") else margins
+
+
 def check_scorer(model, X):
     rows = np.asarray(inside(model).schema.encode(X), float).tolist()
     values, ends = map(np.array, zip(*(plain_walk(tree, rows) for tree in flat_trees(model)), strict=True))
     assert_array_equal(model.apply(X).reshape(len(X), -1), ends.T)
     found = side_by_side(answers(model, X))
-    if getattr(model, "voting", "soft") == "soft":
+    if inside(model).boosted:
+        mean = linked(model, values[:, :, 0, 0])[:, None]
+    elif getattr(model, "voting", "soft") == "soft":
         mean = values.mean(axis=0)
     elif any(tree.shares_rows for tree in flat_trees(model)):  # rounding may settle a tied vote either way
         return
     else:
         mean = (values.argmax(axis=3)[..., None] == np.arange(values.shape[3])).mean(axis=0)
-    widths = flat_trees(model)[0].n_classes
+    widths = mean.shape[2:] if inside(model).boosted else flat_trees(model)[0].n_classes
     assert_allclose(found, np.hstack([mean[:, output, :width] for output, width in enumerate(widths)]), atol=1e-12)
     # Large batches and single rows may take other paths.
     many = X.iloc[np.arange(3000) % len(X)]
@@ -161,6 +180,8 @@ def check_limits(model, tree, n_rows):
     assert leaves.sum() <= (getattr(model, "max_leaf_nodes", None) or np.inf)
     assert_allclose(weight[leaves].sum(), weight[0])
     assert np.isfinite(tree.value).all() and (tree.impurity >= 0).all()
+    if tree.node_count > 1 and inside(model).boosted:
+        assert tree.n_node_samples[leaves].min() >= rows(model.min_samples_leaf or 1)
     if tree.node_count == 1 or not hasattr(model, "min_impurity_decrease") or getattr(model, "algorithm", "") == "id3":
         return
     assert tree.n_node_samples[leaves].min() >= rows(model.min_samples_leaf)
@@ -173,7 +194,9 @@ def check_limits(model, tree, n_rows):
 
 
 def check_training_rows_reach_their_leaves(model, X, weights):
-    samples = getattr(model, "estimators_samples_", [np.arange(len(X))])
+    if inside(model).boosted and inside(model).schema.n_categories.max() > 12:
+        return  # such a row trains where the other rows of its category send it
+    samples = getattr(model, "estimators_samples_", [np.arange(len(X))] * len(inside(model).trees))
     for tree, ends, drawn in zip(flat_trees(model), model.apply(X).reshape(len(X), -1).T, samples, strict=True):
         used = np.intersect1d(drawn, np.flatnonzero(weights))
         leaves = tree.feature < 0
@@ -198,7 +221,7 @@ def check_threads(kind, seed, sizes=(12_000,), n_threads=2):
     one, two = (clone(model).set_params(n_jobs=n_jobs).fit(X[: len(y)], y, weights) for n_jobs in (1, n_threads))
     assert_array_equal(side_by_side(answers(one, X)), side_by_side(answers(two, X)))
     for tree, twin in zip(flat_trees(one), flat_trees(two), strict=True):
-        check_limits(model, tree, len(y))
+        check_limits(one, tree, len(y))
         for field in ("feature", "threshold", "children", "value", "impurity", "weighted_n_node_samples"):
             assert_array_equal(getattr(tree, field), getattr(twin, field), err_msg=field)
     if not shares_missing_rows(kind):
@@ -254,6 +277,6 @@ def test_more_threads_than_cores_change_no_bit():
     finish(start(code, NUMBA_NUM_THREADS=str(n_threads), OMP_WAIT_POLICY="passive"))
 
 
-@each(learns_a_missing_side)
+@each(lambda kind: learns_a_missing_side(kind) and splits_exactly(kind))
 def test_distinct_rows_are_separated(kind):
     for_seeds(check_separation, kind, 4)

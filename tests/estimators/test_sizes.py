@@ -10,10 +10,10 @@ from scipy import sparse
 
 from jitree.growing.binary import arena
 from jitree.kernels.runtime import spans
-from tests.support.everyone import NAMES, classifies, each, has, make, problem, unrestricted
+from tests.support.everyone import NAMES, classifies, each, has, make, problem, splits_exactly, unrestricted
 
 
-@each(classifies, NAMES)
+@each(lambda kind: classifies(kind) and splits_exactly(kind), NAMES)
 def test_many_classes(kind):
     y = np.arange(1200) // 4
     assert_array_equal(unrestricted(kind, n_estimators=1).fit(y[:, None], y).predict(y[:, None]), y)
@@ -58,7 +58,7 @@ def test_a_tree_5000_deep():
 
 @each(has("n_estimators"), NAMES)
 @pytest.mark.parametrize("min_samples_leaf", [1, 9, 400])
-def test_a_forest_is_the_same_when_grown_as_for_millions_of_rows(kind, min_samples_leaf, monkeypatch):
+def test_the_trees_are_the_same_when_grown_as_for_millions_of_rows(kind, min_samples_leaf, monkeypatch):
     X, y = problem(kind, 600)
     X = pd.DataFrame(np.where(X > 1.5, np.nan, X)).assign(group=pd.Categorical((X[:, 0] * 9).astype(int)))
     wishes = {"n_estimators": 7, "min_samples_leaf": min_samples_leaf}

@@ -11,15 +11,11 @@ from sklearn import ensemble, tree
 from sklearn.utils import get_tags
 
 import jitree
-from tests.support.everyone import NAMES, answers, classifies, each, has, make, problem
+from tests.support.everyone import NAMES, answers, classifies, each, has, is_forest, make, problem
 from tests.support.versions import recent_sklearn
 
 THEIRS = {name: getattr(module, name) for module in (tree, ensemble) for name in NAMES if hasattr(module, name)}
 OTHER_DEFAULTS = {"verbose": None, "categorical_features": "from_dtype"}
-
-
-def is_forest(kind):
-    return has("n_estimators")(kind)
 
 
 @each(among=THEIRS)

@@ -14,9 +14,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from tests.support.everyone import NAMES, classifies, each, make, problem
+from tests.support.everyone import NAMES, boosts, classifies, each, make, problem
 
-# scikit-learn's bootstrapped forests fail these too: a weight of 2 draws other rows than a repeated row does.
+# scikit-learn's forests and boosters fail these too: a weight of 2 draws other rows than a repeated row does.
 BOOTSTRAP_FAILS = {"check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"}
 
 
@@ -33,7 +33,7 @@ def messy(kind):
 @pytest.mark.filterwarnings("ignore")
 def test_estimator_checks(kind):
     model = make(kind)
-    excused = BOOTSTRAP_FAILS if getattr(model, "bootstrap", False) else set()
+    excused = BOOTSTRAP_FAILS if getattr(model, "bootstrap", False) or boosts(kind) else set()
     results = check_estimator(model, on_fail=None)
     failed = {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
     assert len(results) > 45

@@ -27,7 +27,11 @@ FORESTS = {
     "forest with surrogates": ("RandomForestClassifier", {"missing": "surrogate"}),
     "binned": ("RandomForestRegressor", {"max_bins": 8, "quantiles": True}),
 }
-MODELS = TREES | FORESTS
+BOOSTED = {
+    "boosted classes": ("BoostedTreesClassifier", {"n_estimators": 12}),
+    "boosted means": ("BoostedTreesRegressor", {"n_estimators": 30}),
+}
+MODELS = TREES | FORESTS | BOOSTED
 
 
 def messy_table(n_rows=400, seed=0):

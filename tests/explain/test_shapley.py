@@ -11,6 +11,8 @@ from tests.explain.cases import MODELS, fit, messy_table
 
 
 def answers(model, X):
+    if hasattr(model, "decision_function"):  # boosted trees add up on the margin
+        return model.decision_function(X)
     if not hasattr(model, "classes_"):
         return model.predict(X)
     shares = model.predict_proba(X)

@@ -16,6 +16,7 @@ from tests.support.everyone import inside
 from tests.support.shipped import KINDS, fitted, table_for
 
 SHAPES = ["tree", "regression tree", "surrogate tree", "c45", "oblique tree", "forest", "quantile forest", "imported"]
+SHAPES += ["boosted classes", "boosted counts"]
 ODD_VALUES = [None, True, -1, 0, 1, 2**31, 10**30, 0.5, "", "x", [], {}, ["list"], ["dict"], ["range", 0, 10**12, 1]]
 
 
@@ -85,7 +86,7 @@ def test_any_cut_changed_or_added_byte_is_refused(path):
 
 def test_the_cause_is_named(path):
     content = saved("imported", path)
-    refused(resealed(content, number=2), path, "newer jitree.*format 2")
+    refused(resealed(content, number=3), path, "newer jitree.*format 3")
     refused(pickle.dumps(fitted("imported")), path, "looks like a pickle")
     refused(resealed(content, arrays_size=2**40), path, "far larger")
     refused(resealed(content, arrays_size=10), path, "not of the stated size")
@@ -128,7 +129,7 @@ def test_changed_numbers_behind_a_true_checksum(kind, path, capfd):
     assert "Error" not in capfd.readouterr().err  # a kernel can only print its exceptions
 
 
-@pytest.mark.parametrize("kind", ["c45", "forest", "quantile forest", "imported"])
+@pytest.mark.parametrize("kind", ["c45", "forest", "quantile forest", "imported", "boosted classes"])
 def test_changed_json_behind_a_true_checksum(kind, path, capfd):
     text, arrays, _ = container.unsealed(io.BytesIO(saved(kind, path)))
     rng, outcomes = np.random.default_rng(0), []

@@ -57,8 +57,9 @@ class Engine:
         parts += [answers(model, X)] if options.get("probabilities") else []
         parts += [model.predict(X)]
         expected = np.hstack([part.astype(object).reshape(len(X), -1) for part in parts])
-        is_exact = inside(model).combination.link == "identity"
-        expected = [row if is_exact else pytest.approx(row, 1e-14, 0) for row in expected.tolist()]
+        expected = expected.tolist()
+        if inside(model).combination.link != "identity":
+            expected = [[pytest.approx(x, 1e-14, 0) if isinstance(x, float) else x for x in row] for row in expected]
         assert [row[-sum(part.size for part in parts) // len(X) :] for row in rows] == expected
         assert len(set(names)) == len(names)
         return names

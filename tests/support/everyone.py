@@ -25,13 +25,16 @@ def make(kind, **wishes):
         raise TypeError(f"no estimator has the parameters {sorted(unknown)}")
     name, options = VARIANTS.get(kind, (kind, {}))
     model = getattr(jitree, name)(**options)
-    wishes = {"n_estimators": 4, "random_state": 0} | wishes
+    wishes = {"n_estimators": 4, "learning_rate": 0.5, "random_state": 0} | wishes
     return model.set_params(**{key: value for key, value in wishes.items() if key in model.get_params()})
 
 
 def unrestricted(kind, **wishes):
     """An estimator that should give back its training labels."""
     free = {"bootstrap": False, "max_features": None, "min_samples_leaf": 1, "pruning": None, "variant": "textbook"}
+    if boosts(kind):  # whole Newton steps, each of which takes up what the last one's rounding left
+        free |= {"learning_rate": 1.0, "l2_regularization": 0.0, "max_leaf_nodes": 1000, "max_samples": 1.0}
+        wishes |= {"n_estimators": 8}
     return make(kind, **free | wishes)
 
 
@@ -41,6 +44,18 @@ def each(keep=lambda kind: True, among=KINDS):
 
 def has(parameter):
     return lambda kind: parameter in make(kind).get_params()
+
+
+def is_forest(kind):
+    return has("bootstrap")(kind)
+
+
+def boosts(kind):
+    return has("learning_rate")(kind)
+
+
+def splits_exactly(kind):
+    return not boosts(kind)
 
 
 def classifies(kind):

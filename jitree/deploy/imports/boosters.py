@@ -88,10 +88,8 @@ def converted(booster: ForeignBooster) -> Any:
     pool, schema, link = SubsetPool(), booster.schema, _LINKS.get(booster.parameters["loss"], "identity")
     each = [_renumbered(tree, pool) for tree in booster.trees]
     links, feature, threshold, rule, detail, n_rows, weight, value = map(np.concatenate, zip(*each, strict=True))
-    splits, sizes = (
-        Splits(feature, threshold, links, rule, detail, pool.details),
-        np.array([len(own[0]) for own in each]),
-    )
+    splits = Splits(feature, threshold, links, rule, detail, pool.details)
+    sizes = np.array([len(own[0]) for own in each])
     weight = np.maximum(weight.astype(np.float64), 1e-16)  # a leaf that no row reached still has a mean
     trees = boosted_trees(splits, sizes, n_rows, weight, value.astype(np.float64), schema.n_columns)
     ensemble = BoostedEnsemble(trees, Combination(booster.divisor, False, booster.starts, link))

@@ -100,9 +100,8 @@ def _tree(section: dict[str, str], codes: dict[int, np.ndarray], slope: float) -
     if (is_cut & (kind >> 2 == _ZERO_IS_MISSING) & (default_left != zero_left)).any():
         raise UnmatchedError("from_lightgbm", "zero_as_missing", "Refit with NaN in place of the zeros.")
     missing_left = is_cut & np.where(kind >> 2 == _NAN_IS_MISSING, default_left, zero_left)  # or else NaN is read as 0
-    threshold = np.where(
-        is_cut & (abs(threshold) <= _ZERO), np.where(zero_left, _ZERO, np.nextafter(-_ZERO, -1)), threshold
-    )
+    beside_zero = np.where(zero_left, _ZERO, np.nextafter(-_ZERO, -1))
+    threshold = np.where(is_cut & (abs(threshold) <= _ZERO), beside_zero, threshold)
     words, bounds, subsets = numbers("cat_threshold"), numbers("cat_boundaries"), {}
     for node in np.flatnonzero(~is_cut).tolist():
         listed = bits_set(words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]])

@@ -46,7 +46,7 @@ def from_xgboost(model: Any) -> Any:
     >>> import jitree, xgboost
     >>> X, y = jitree.datasets.load("regression_10")
     >>> theirs = xgboost.XGBRegressor().fit(X, y)
-    >>> bool(abs(jitree.from_xgboost(theirs).predict(X) - theirs.predict(X)).max() < 1e-5)
+    >>> bool(abs(jitree.from_xgboost(theirs).predict(X) / theirs.predict(X) - 1).max() < 1e-5)
     True
     """
     content, is_estimator = saved_model(model, "{"), hasattr(model, "get_booster")
@@ -72,11 +72,8 @@ def from_xgboost(model: Any) -> Any:
 
 
 def _read(learner: dict[str, Any], stops_early: bool) -> ForeignBooster:
-    booster, sizes, parameters = (
-        learner["gradient_booster"],
-        learner["learner_model_param"],
-        _loss(learner["objective"]),
-    )
+    booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
+    parameters = _loss(learner["objective"])
     if booster["name"] not in ("gbtree", "dart"):
         raise UnmatchedError("from_xgboost", f"the booster {booster['name']!r}")
     if int(sizes.get("num_target", 1)) > 1:

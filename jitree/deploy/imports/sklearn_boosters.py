@@ -31,25 +31,18 @@ def _parameters(model: Any, quantile: float | None) -> dict[str, Any]:
 def read_exact_booster(model: Any) -> ForeignBooster:
     """``GradientBoosting…``, which rounds its inputs to float32."""
     start = model.init_
-    if not (
-        isinstance(start, str | DummyRegressor) or (isinstance(start, DummyClassifier) and start.strategy == "prior")
-    ):
+    is_prior = isinstance(start, DummyClassifier) and start.strategy == "prior"
+    if not (is_prior or isinstance(start, str | DummyRegressor)):
         raise UnmatchedError("from_sklearn", f"init={start!r}, whose start differs from row to row")
     slope, trees = 2.0 if model.loss == "exponential" else 1.0, []  # that loss's margin is half the log-odds
     for tree in (member.tree_ for member in model.estimators_.ravel()):
         refuse_unknown("split_kind", set(np.ravel(getattr(tree, "split_kind", ())).tolist()) - {0, -1})
-        tests = (
-            tree.children_left,
-            tree.children_right,
-            tree.feature,
-            unrounded(tree.threshold),
-            tree.missing_go_to_left,
-        )
+        tests = tree.feature, unrounded(tree.threshold), tree.missing_go_to_left
         value = slope * model.learning_rate * tree.value[:, 0, 0]
-        trees.append(ForeignTree(*tests, value, tree.n_node_samples, tree.weighted_n_node_samples, {}))
-    refuse_unknown(
-        "fitted attribute", {"is_categorical_"} if getattr(model, "is_categorical_", None) is not None else ()
-    )
+        sizes = tree.n_node_samples, tree.weighted_n_node_samples
+        trees.append(ForeignTree(tree.children_left, tree.children_right, *tests, value, *sizes, {}))
+    if getattr(model, "is_categorical_", None) is not None:
+        refuse_unknown("fitted attribute", {"is_categorical_"})
     starts = slope * model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
     parameters, classes = _parameters(model, getattr(model, "alpha", None)), getattr(model, "classes_", None)
     return ForeignBooster(read_columns(model, None)[0], trees, tuple(starts.tolist()), parameters, classes)
@@ -57,8 +50,8 @@ def read_exact_booster(model: Any) -> ForeignBooster:
 
 def read_binned_booster(model: Any) -> ForeignBooster:
     """``HistGradientBoosting…``, whose trees see the columns of categories first."""
-    encoder = model._preprocessor and model._preprocessor.named_transformers_["encoder"]
-    schema, levels = read_columns(model, encoder)
+    preprocessor = model._preprocessor
+    schema, levels = read_columns(model, preprocessor and preprocessor.named_transformers_["encoder"])
     warn_of_blanks(levels)
     positions = np.argsort(~np.isin(np.arange(schema.n_columns), list(levels)), kind="stable")
     trees = [_binned_tree(tree, positions, levels) for trees in model._predictors for tree in trees]

@@ -26,7 +26,11 @@ class Lane(NamedTuple):
     cuts: np.ndarray | None = None  # a number's: bins up to b hold the values up to cuts[b - 1]
     bin_of: np.ndarray | None = None  # each category's bin, and last that of a missing one
     is_unordered: bool = False  # any subset of the bins may go left
-    has_missing: bool = False  # of categories
+    has_missing: bool = False  # beside other values; not looked for in a number that has cuts
+
+    @property
+    def is_constant(self) -> bool:
+        return self.n_bins == 2 and not self.has_missing
 
 
 def number_lanes(X: np.ndarray, columns: np.ndarray, rows: np.ndarray, max_bins: int, n_threads: int) -> list[Lane]:
@@ -40,7 +44,10 @@ def number_lanes(X: np.ndarray, columns: np.ndarray, rows: np.ndarray, max_bins:
     for start in tasks[::step]:
         launch(kernels.find_cuts, jobs, tasks[start : start + step], n_threads)
     counts = (cuts < np.inf).sum(axis=1).tolist()
-    return [Lane(column, count + 2, own) for column, count, own in zip(columns.tolist(), counts, cuts, strict=True)]
+    return [
+        Lane(column, count + 2, own, has_missing=not count and 0 < np.isnan(X[sample, column]).sum() < len(sample))
+        for column, count, own in zip(columns.tolist(), counts, cuts, strict=True)
+    ]
 
 
 class Panels:

@@ -1,6 +1,5 @@
-"""Fitting boosted trees: a search on held-out rows finds a recipe and a size, and a last run has all the rows."""
+"""Fitting boosted trees: a search on held-out rows finds recipes and a size, and a last run has all the rows."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,10 +18,9 @@ from jitree.model.combination import Combination
 from jitree.model.margins import BoostedEnsemble
 
 _N_FOLDS = 5
-_ALL_FOLDS_BELOW = 10_000  # rows. With more, one fold tells enough
 _MOST_HELD = 100_000  # rows, in a fold
 _SIDE_BY_SIDE_BELOW = 1 << 17  # rows times margins. With more, one run keeps the threads busy and takes less memory
-_LOOK_EVERY = 10  # rounds
+_LOOK_EVERY, _TURN = 10, 4  # rounds, of the search and of one recipe in the last run
 
 
 class Objective(NamedTuple):
@@ -64,7 +62,7 @@ class Outcome(NamedTuple):
 
 class BoostedFit(NamedTuple):
     ensemble: BoostedEnsemble
-    recipe: Recipe
+    plan: recipes.Plan
     history: pd.DataFrame
 
 
@@ -113,7 +111,7 @@ class BoostingLearner:
                 "groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val."
             )
         n_folds = min(max(_N_FOLDS, n_rows // _MOST_HELD), n_units)
-        held = range(n_folds if n_rows < _ALL_FOLDS_BELOW or n_units < 50 else 1)[: _N_FOLDS * (n_units > 1)]
+        held = range(n_folds if n_rows < recipes.MANY_ROWS or n_units < 50 else 1)[: _N_FOLDS * (n_units > 1)]
         return [self._table.fold(lambda: self._numbers, self._numbers % n_folds == fold) for fold in held]
 
     def _note(self, losses: np.ndarray, validates: bool) -> str:
@@ -126,9 +124,8 @@ class BoostingLearner:
         ]
         runner = Runner([run for trial in trials for run in trial.runs], self._table.n_threads)
         for done in range(0, most_rounds, _LOOK_EVERY):
-            runner.advance(
-                [run for trial in trials for run in trial.runs], step := min(_LOOK_EVERY, most_rounds - done)
-            )
+            step = min(_LOOK_EVERY, most_rounds - done)
+            runner.advance([run for trial in trials for run in trial.runs], step)
             outcomes = [Outcome(trial.recipe, trial.losses) for trial in trials]
             advance(step * len(trials), self._note(min(outcomes, key=lambda each: each.best_loss).losses, True))
             has_ended = [done + step == most_rounds or (stops and outcome.has_stopped) for outcome in outcomes]
@@ -136,51 +133,55 @@ class BoostingLearner:
             if not (trials := [trial for trial, ended in zip(trials, has_ended, strict=True) if not ended]):
                 return
 
-    def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> Outcome:
-        """The best on held-out rows of the recipes that agree with what is given: at its best round, or that one."""
+    def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[Outcome]:
+        """How the recipes that agree with what is given do on held-out rows, the best first."""
         n_rows = self._training.n_weighted
         tried = recipes.candidates(given, n_rows) if n_rounds is None else [recipes.plain(given, n_rows)]
         if not self._folds:  # there is one row
-            return Outcome(tried[0], np.zeros((1, 2)))
+            return [Outcome(tried[0], np.zeros((1, 2)))]
         most = n_rounds or recipes.most_search_rounds(tried[0].learning_rate)
         is_small = self._table.n_rows * len(self.loss.starts) < _SIDE_BY_SIDE_BELOW
         heats = [tried] if is_small else [[recipe] for recipe in tried]
         outcomes = [outcome for heat in heats for outcome in self._race(heat, most, n_rounds is None, advance)]
-        return min(outcomes, key=lambda outcome: (outcome.best_loss, tried.index(outcome.recipe)))
+        return sorted(outcomes, key=lambda outcome: (outcome.best_loss, tried.index(outcome.recipe)))
 
-    def _sized(self, given: dict[str, Any], verbose: int | None) -> tuple[Recipe, int, np.ndarray]:
-        """A recipe and a number of rounds for all the rows, and the losses that they were chosen by."""
+    def _sized(self, given: dict[str, Any], verbose: int | None) -> tuple[recipes.Plan, np.ndarray]:
+        """A plan for all the rows, and the losses of its best recipe in the search."""
         with progress(None, "sizing", "round", verbose) as advance:
-            found = self.search(given, None, advance)
+            outcomes = self.search(given, None, advance)
+        n_held = max(sum(fold.n_held for fold in self._folds), 1)
         del self._folds
-        distance = found.recipe.learning_rate * found.best_round * recipes.GROWTH
-        rate = given.get("learning_rate") or recipes.final_rate(found.recipe.learning_rate, distance)
-        return found.recipe._replace(learning_rate=rate), math.ceil(distance / rate), found.losses
+        found = [(each.recipe, each.best_round, each.best_loss) for each in outcomes]
+        return recipes.planned(found, self._training.n_weighted, n_held, "learning_rate" in given), outcomes[0].losses
 
-    def _last_run(self, recipe: Recipe, n_rounds: int, stops: bool, verbose: int | None) -> tuple[Run, Outcome]:
-        run = Run(self._table, self._whole, recipe, self._seed, keeps_trees=True)
-        runner, trial = Runner([run], self._table.n_threads), Trial(recipe, [run])
-        with progress(n_rounds, "boosting", "round", verbose) as advance:
-            for done in range(0, n_rounds, _LOOK_EVERY):
-                runner.advance([run], step := min(_LOOK_EVERY, n_rounds - done))
-                outcome = Outcome(recipe, trial.losses)
-                advance(step, self._note(outcome.losses, self._validates))
+    def _last_run(self, plan: recipes.Plan, stops: bool, verbose: int | None) -> tuple[Run, Outcome]:
+        largest = max(plan.recipes, key=lambda recipe: recipe.max_leaf_nodes)
+        run = Run(self._table, self._whole, largest, self._seed, keeps_trees=True)
+        runner, trial = Runner([run], self._table.n_threads), Trial(plan.recipes[0], [run])
+        with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
+            for recipe, n_rounds in plan.turns(_TURN):
+                run.follow(recipe)
+                runner.advance([run], n_rounds)
+                outcome = Outcome(trial.recipe, trial.losses)
+                advance(n_rounds, self._note(outcome.losses, self._validates))
                 if stops and outcome.has_stopped:
                     break
         return run, outcome
 
     def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
         """With validation rows and no number of rounds, it keeps the trees up to the round that is best on those."""
-        recipe, searched, stops = recipes.plain(given, self._training.n_weighted), None, False
         if n_rounds is None:
-            (recipe, n_rounds, searched), stops = self._sized(given, verbose), self._validates
-        run, last = self._last_run(recipe, n_rounds, stops, verbose)
-        n_kept, n_columns = last.best_round if stops else n_rounds, self._training.schema.n_columns
+            plan, searched = self._sized(given, verbose)
+        else:
+            plan, searched = recipes.Plan([recipes.plain(given, self._training.n_weighted)], [1.0], n_rounds), None
+        stops = self._validates and n_rounds is None
+        run, last = self._last_run(plan, stops, verbose)
+        n_kept, n_columns = last.best_round if stops else plan.n_rounds, self._training.schema.n_columns
         trees = trees_of(run, n_kept, n_columns, self.loss.step_unit, self._weight_unit)
         ensemble = BoostedEnsemble(trees, Combination(1, False, tuple(self.loss.starts.tolist()), self.loss.link))
         losses = last.losses if self._validates else last.losses[:, :1] if searched is None else searched
         rounds, names = pd.RangeIndex(1, len(losses) + 1, name="round"), ["training_loss", "validation_loss"]
-        return BoostedFit(ensemble, recipe, pd.DataFrame(self.loss.reported(losses), rounds, names[: losses.shape[1]]))
+        return BoostedFit(ensemble, plan, pd.DataFrame(self.loss.reported(losses), rounds, names[: losses.shape[1]]))
 
 
 def _about_one(parts: list[Training]) -> tuple[np.ndarray | None, float]:

@@ -1,19 +1,27 @@
 """The rules that fill in what the user left open. docs/boosting.md gives their reasons."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from jitree.growing.boosting.runs import Recipe
 from jitree.growing.limits import UNLIMITED
 
-PLAIN_RATE = 0.1  # for a given number of rounds
-SEARCH_RATE, SEARCH_ROUNDS = 0.15, 500
-LOWEST_RATE, AIMED_ROUNDS = 0.02, 1000
-GROWTH = 1.3  # all the rows bear more boosting than those that the search trained on
+MANY_ROWS = 10_000  # with more, one fold tells enough, and rounds are dear
+_PLAIN_RATE = 0.1  # for a given number of rounds
+_SEARCH_RATE, _SEARCH_ROUNDS = 0.15, 500
+_LOWEST_RATE, _AIMED_ROUNDS = 0.02, 1000
+_RAMP = 0.95  # the first trees take the longest steps, so that is where chance does most harm
+_GROWTH = 1.3  # all the rows bear more boosting than those that the search trained on
+_DOUBT = 3.0  # over the root of the held-out rows: how far chance moves one style's loss, as a share of another's
+_LEAST_SHARE = 0.1
 _MOST_ROOT = 180  # of the number of rows: trees stop growing with the table at about 32,000
 
 
 class _Style(NamedTuple):
+    style: str
     leaves: float  # times the square root of the number of rows
     l2_regularization: float
     max_features: float
@@ -21,41 +29,63 @@ class _Style(NamedTuple):
     thrift: float
 
 
-_PLAIN = _Style(0.35, 1.0, 1.0, 0, 0)
-STYLES = (
-    _Style(0.6, 0.3, 0.7, 5, 0),  # deep, for much signal and many interactions
-    _Style(0.35, 0.2, 0.6, 1, 0),  # smooth, with one random cut in a column
-    _Style(0.12, 1.0, 0.8, 16, 0.7),  # small and sparing of columns, for much noise
+_PLAIN = _Style("plain", 0.35, 1.0, 1.0, 0, 0)
+_STYLES = (
+    _Style("deep", 0.6, 0.3, 0.7, 5, 0),
+    _Style("smooth", 0.35, 0.2, 0.6, 1, 0),
+    _Style("sparing", 0.12, 1.0, 0.8, 16, 0.7),
 )
 
 
+class Plan(NamedTuple):
+    """The last run. Its recipes take turns, and the first is the best."""
+
+    recipes: list[Recipe]
+    shares: list[float]  # of the rounds
+    n_rounds: int
+    ramp: float = 0.0  # the rate rises evenly, from this share below the recipes' to as much above
+
+    def turns(self, most_rounds: int) -> Iterator[tuple[Recipe, int]]:
+        """Some rounds at a time, of the recipe that is furthest behind its share."""
+        taken = np.full(len(self.recipes), 0.5)
+        for done in range(0, self.n_rounds, most_rounds):
+            taken[turn := int((taken / self.shares).argmin())] += 1
+            recipe, n_rounds = self.recipes[turn], min(most_rounds, self.n_rounds - done)
+            factor = 1 + self.ramp * ((2 * done + n_rounds) / self.n_rounds - 1)
+            yield recipe._replace(learning_rate=recipe.learning_rate * factor), n_rounds
+
+
 def _recipe(style: _Style, rate: float, n_rows: int, given: dict[str, Any]) -> Recipe:
-    return Recipe(
-        learning_rate=rate,
-        max_leaf_nodes=max(round(style.leaves * min(math.sqrt(n_rows), _MOST_ROOT)), 4),
-        max_depth=UNLIMITED,
-        min_samples_leaf=1,
-        l2_regularization=style.l2_regularization,
-        max_features=style.max_features,
-        max_samples=0.5,
-        cuts_per_column=style.cuts_per_column,
-        thrift=style.thrift,
-    )._replace(**given)
+    fields = style._asdict()
+    n_leaves = max(round(fields.pop("leaves") * min(math.sqrt(n_rows), _MOST_ROOT)), 4)
+    fields |= {"learning_rate": rate, "max_leaf_nodes": n_leaves, "max_depth": UNLIMITED}
+    return Recipe(**fields | {"min_samples_leaf": 1, "max_samples": 0.5} | given)
 
 
 def plain(given: dict[str, Any], n_rows: int) -> Recipe:
     """For a fit with no search. `given` has the fields that the user set."""
-    return _recipe(_PLAIN, PLAIN_RATE, n_rows, given)
+    return _recipe(_PLAIN, _PLAIN_RATE, n_rows, given)
 
 
 def candidates(given: dict[str, Any], n_rows: int) -> list[Recipe]:
-    return [_recipe(style, SEARCH_RATE, n_rows, given) for style in STYLES]
+    return list(dict.fromkeys(_recipe(style, _SEARCH_RATE, n_rows, given) for style in _STYLES))
 
 
 def most_search_rounds(rate: float) -> int:
-    return min(round(SEARCH_ROUNDS * max(SEARCH_RATE / rate, 1)), 10_000)
+    return min(round(_SEARCH_ROUNDS * max(_SEARCH_RATE / rate, 1)), 10_000)
 
 
-def final_rate(rate: float, distance: float) -> float:
-    """Smaller steps are more accurate, as far as there is time to go the distance in them."""
-    return min(max(distance / AIMED_ROUNDS, LOWEST_RATE), rate)
+def planned(found: Sequence[tuple[Recipe, int, float]], n_rows: int, n_held: int, keeps_rate: bool) -> Plan:
+    """From each recipe's best round and loss, the lowest first. Those that did about as well share the work."""
+    recipes, (rounds, losses) = [each[0] for each in found], np.array([each[1:] for each in found]).T
+    doubt = losses[0] * _DOUBT / math.sqrt(n_held)
+    excesses = [(loss - losses[0]) / doubt if 0 < doubt < math.inf else math.inf for loss in losses[1:]]
+    # Rounding keeps the last bit of one platform's exponential from changing the plan.
+    weights = np.array([1.0, *(round(math.exp(-excess), 3) for excess in excesses)])
+    weights = weights[weights >= _LEAST_SHARE]
+    parts, rate = rounds[: len(weights)] * weights / weights.sum(), recipes[0].learning_rate
+    distance = rate * parts.sum() * _GROWTH
+    if not keeps_rate:  # smaller steps are more accurate, as far as there is time to go the distance in them
+        rate = min(max(distance / (_AIMED_ROUNDS * (1 + (n_rows < MANY_ROWS))), _LOWEST_RATE), rate)
+    recipes = [recipe._replace(learning_rate=float(rate)) for recipe in recipes[: len(parts)]]
+    return Plan(recipes, (parts / parts.sum()).tolist(), math.ceil(distance / rate - 1e-9), _RAMP * (not keeps_rate))

@@ -20,6 +20,7 @@ _VISITS_PER_HELPER = 1 << 14  # in a tree; fewer are not worth waking one for
 class Recipe(NamedTuple):
     """In the kernels' units."""
 
+    style: str
     learning_rate: float
     max_leaf_nodes: int
     max_depth: int
@@ -43,17 +44,19 @@ def _steps(formula: int) -> Steps:
 
 class Run:
     def __init__(self, table: BoostingTable, fold: Fold, recipe: Recipe, seed: int, keeps_trees: bool = False) -> None:
+        """`recipe` must have the most leaves of any that the run will follow."""
         self.fold, self._keeps_trees, loss, n_margins = fold, keeps_trees, table.loss, len(table.loss.starts)
         groups = fold.groups[: len(fold.groups) // n_margins]
-        n_leaves = min(recipe.max_leaf_nodes, 2 ** min(recipe.max_depth, 31), fold.n_trained // recipe.min_samples_leaf)
+        n_leaves = self._most_leaves(recipe)
         self.sizes = {
-            **{"members": table.n_threads, "margins": n_margins, "rows": table.n_padded, "shards": table.n_shards},
-            **{
-                "shard": table.shard_size,
-                "slots": n_leaves + 8,
-                "nodes": 2 * n_leaves + 2,
-                "columns": GROUP * len(groups),
-            },
+            "members": table.n_threads,
+            "margins": n_margins,
+            "rows": table.n_padded,
+            "shards": table.n_shards,
+            "shard": table.shard_size,
+            "slots": n_leaves + 8,
+            "nodes": 2 * n_leaves + 2,
+            "columns": GROUP * len(groups),
             "histogram": sum(GROUP * group.n_bins for group in groups),
             "residuals": table.n_padded * (loss.formula == losses.PINBALL),
         }
@@ -61,11 +64,8 @@ class Run:
         job.n_groups, job.n_columns, job.histogram_size = len(groups), table.n_lanes, self.sizes["histogram"]
         job.n_margins, job.formula, job.shape, job.n_weighed = n_margins, loss.formula, loss.shape, fold.n_trained
         job.lightest = loss.least_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
-        job.rate, job.longest_step, job.l2 = recipe.learning_rate, loss.longest_step, recipe.l2_regularization
-        job.max_leaves, job.max_depth, job.min_rows = max(n_leaves, 1), recipe.max_depth, recipe.min_samples_leaf
-        job.max_features, job.tries = math.ceil(recipe.max_features * table.n_lanes - 1e-9), recipe.cuts_per_column
-        job.share, job.is_constrained = recipe.max_samples, bool(table.directions.any())
-        job.thrift = recipe.thrift
+        job.longest_step, job.is_constrained = loss.longest_step, bool(table.directions.any())
+        self.follow(recipe)
         rows = job.rows
         rows.n_shards, rows.shard_size, rows.roles, rows.y = table.n_shards, table.shard_size, fold.roles, table.y
         rows.weights = table.weights
@@ -74,6 +74,18 @@ class Run:
         self.grown: list[np.ndarray] = []  # nodes, end to end
         self.tree_sizes: list[np.ndarray] = []
         self._sums = np.empty((0, 2))
+
+    def _most_leaves(self, recipe: Recipe) -> int:
+        by_rows = self.fold.n_trained // recipe.min_samples_leaf
+        return max(min(recipe.max_leaf_nodes, 2 ** min(recipe.max_depth, 31), by_rows), 1)
+
+    def follow(self, recipe: Recipe) -> None:
+        """In the trees to come."""
+        job = self.job
+        job.rate, job.l2, job.share = recipe.learning_rate, recipe.l2_regularization, recipe.max_samples
+        job.max_leaves, job.max_depth = self._most_leaves(recipe), recipe.max_depth
+        job.min_rows, job.tries, job.thrift = recipe.min_samples_leaf, recipe.cuts_per_column, recipe.thrift
+        job.max_features = math.ceil(recipe.max_features * job.n_columns - 1e-9)
 
     @property
     def sums(self) -> np.ndarray:
@@ -101,10 +113,8 @@ class Runner:
         sizes = {name: max(run.sizes[name] for run in runs) for name in runs[0].sizes}
         self._seats = [Seat.with_room(sizes) for _ in range(n_threads if len(runs) > 1 else 1)]
         for seat in self._seats:
-            gains = np.zeros((2, sizes["nodes"]))
-            seat.sapling.frontier = Frontier(
-                heap=np.zeros(sizes["nodes"], np.int32), gains=gains[0], tolerances=gains[1]
-            )
+            heap, gains = np.zeros(sizes["nodes"], np.int32), np.zeros((2, sizes["nodes"]))
+            seat.sapling.frontier = Frontier(heap=heap, gains=gains[0], tolerances=gains[1])
         self._n_threads, self._is_alone = n_threads, len(runs) == 1
 
     def advance(self, runs: Sequence[Run], n_rounds: int) -> None:

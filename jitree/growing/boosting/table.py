@@ -20,6 +20,7 @@ class Fold(NamedTuple):
     groups: list[BinGroup]  # for each margin in turn
     lanes: list[Lane | None]  # for each place in those
     n_trained: int
+    n_held: int
     weights: np.ndarray  # in all, of the rows that train and of those held out
     offsets: np.ndarray  # of those two mean losses
 
@@ -59,13 +60,9 @@ class BoostingTable:
         self.y = self._padded(loss.scaled(np.concatenate([part.y[:, 0] for part in parts])))
         self.weights = np.empty(0) if weights is None else self._padded(weights)
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
+        trains = self._has_weight[: training.n_rows]
         self._categories = [
-            Categories(
-                column,
-                count,
-                np.concatenate([part.X[:, column] for part in parts]),
-                self._has_weight[: training.n_rows],
-            )
+            Categories(column, count, np.concatenate([part.X[:, column] for part in parts]), trains)
             for column, count in enumerate(training.schema.n_categories.tolist())
             if count
         ]
@@ -88,6 +85,7 @@ class BoostingTable:
         rows = np.flatnonzero(self._has_weight[: self.n_training])
         found: list[tuple[Lane, np.ndarray | None]] = [each for own in self._categories for each in own.fixed_lanes()]
         found += [(lane, None) for lane in number_lanes(parts[0].X, numbers, rows, max_bins, self.n_threads)]
+        found = [pair for pair in found if not pair[0].is_constant] or found[:1]
         found.sort(key=lambda pair: (-pair[0].n_bins, pair[0].column))
         return self._laid_out(found, parts, 0)
 
@@ -111,12 +109,11 @@ class BoostingTable:
         offsets, masks = weights * self.loss.offsets(self.y[: self.n_rows]), (roles == TRAINS, roles == HELD)
         totals = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
         offsets = np.array([np.sum(offsets, where=mask) for mask in masks]) / totals
-        fold = Fold(self._padded(roles), [], [], int(masks[0].sum()), totals, offsets)
+        fold = Fold(self._padded(roles), [], [], int(masks[0].sum()), int(masks[1].sum()), totals, offsets)
         n_margins = len(self.loss.starts)
         for margin in range(n_margins):
-            means = (
-                self._means(margin if n_margins > 1 else None, masks[0], numbers(), weights) if self._categories else []
-            )
+            code = margin if n_margins > 1 else None
+            means = self._means(code, masks[0], numbers(), weights) if self._categories else []
             own = self._laid_out(means, [], sum(GROUP * group.n_bins for group in self._groups))
             fold.lanes.extend(self._lanes + own[0])
             fold.groups.extend(self._groups + own[1])
@@ -126,8 +123,6 @@ class BoostingTable:
         """Of the target, or of whether it is that class. Held-out rows' targets must have no part in them."""
         rows = np.flatnonzero(trains)
         targets, weights = self.y[rows] if code is None else 1.0 * (self.y[rows] == code), weights[rows]
-        targets, folds = (
-            targets - np.average(targets, weights=weights),
-            (numbers[rows] + numbers[rows] // N_FOLDS) % N_FOLDS,
-        )
+        targets = targets - np.average(targets, weights=weights)
+        folds = (numbers[rows] + numbers[rows] // N_FOLDS) % N_FOLDS
         return [each.mean_lane(rows, folds, weights, targets) for each in self._categories]

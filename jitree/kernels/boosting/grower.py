@@ -132,9 +132,8 @@ def grow(job: Boosting, unused: int) -> None:
     while sapling.frontier.size and sapling.n_nodes < most_nodes:
         node = sapling.parent = pop(sapling.frontier)
         tabulate(sapling.splits[node], sapling.goes_right[node * BINS :])
-        share(
-            job.crew, job.steps.part_rows, job, min(int(sapling.nodes[node].n_rows) // ROWS_PER_PART, job.rows.n_shards)
-        )
+        n_parts = min(int(sapling.nodes[node].n_rows) // ROWS_PER_PART, job.rows.n_shards)
+        share(job.crew, job.steps.part_rows, job, n_parts)
         n_left = n_right = 0
         for part in range(job.crew.n_parts):
             n_left, n_right = n_left + job.hands[part].n_left, n_right + job.hands[part].n_right

@@ -28,25 +28,16 @@ def _label(slots: I32, listed: I32, slot: int) -> None:
 @kernel
 def _total_shard(job: Boosting, shard: int) -> None:
     rows, offset = job.rows, margin_of(job) * job.rows.n_shards * job.rows.shard_size
-    slots, gradients, hessians, sums = (
-        rows.slots,
-        rows.gradients[offset:],
-        rows.hessians[offset:],
-        sums_of(job, shard, 0),
-    )
+    gradients, hessians = rows.gradients[offset:], rows.hessians[offset:]
+    slots, sums = rows.slots, sums_of(job, shard, 0)
     sums[: 2 * (job.sapling.n_nodes + 1)] = 0.0
     for block in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 4):
-        count = convert(convert(load(rows.roles, block, 4), np.int32) == TRAINS, np.int32)
-        weight = (
-            convert(count, np.float64) * load(rows.weights, block, 4)
-            if len(rows.weights)
-            else convert(count, np.float64)
-        )
-        gradient, hessian = (
-            convert(load(gradients, block, 4), np.float64),
-            convert(load(hessians, block, 4), np.float64),
-        )
-        by_row = interleaved(interleaved(gradient, weight), interleaved(hessian, convert(count, np.float64)))
+        trains = convert(load(rows.roles, block, 4), np.int32) == TRAINS
+        count = convert(convert(trains, np.int32), np.float64)
+        weight = count * load(rows.weights, block, 4) if len(rows.weights) else count
+        gradient = convert(load(gradients, block, 4), np.float64)
+        hessian = convert(load(hessians, block, 4), np.float64)
+        by_row = interleaved(interleaved(gradient, weight), interleaved(hessian, count))
         for i in range(4):
             place = 4 * slots[block + i]
             store(sums, place, load(sums, place, 4) + quarter(by_row, i))

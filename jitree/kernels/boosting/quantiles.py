@@ -60,10 +60,8 @@ def select_quantiles(job: Boosting, part: int) -> None:
     for node in range(job.sapling.n_nodes):
         own, start = job.sapling.nodes[node], job.sapling.leaf_starts[job.sapling.nodes[node].slot]
         if own.link < 0 and first <= start < end:
-            pairs, sign = (
-                job.sapling.residuals[2 * start : 2 * (start + int(own.n_rows))],
-                1.0 if own.value > 0 else -1.0,
-            )
+            pairs = job.sapling.residuals[2 * start : 2 * (start + int(own.n_rows))]
+            sign = 1.0 if own.value > 0 else -1.0
             for i in range(0, len(pairs), 2):
                 pairs[i] *= sign
             level = job.shape if sign > 0 else 1 - job.shape

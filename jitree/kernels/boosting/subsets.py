@@ -27,12 +27,8 @@ def _list_present(job: Boosting, group: BinGroup, node: int, lane: int, hand: Ha
 @kernel
 def scan_subsets(job: Boosting, group: BinGroup, node: int, lane: int, hand: Hand) -> int:
     """Leave the column's best score and subset in the hand. Comparing all pairs is quicker than sorting so few."""
-    count, listed, ratios, whole = (
-        _list_present(job, group, node, lane, hand),
-        hand.totals,
-        hand.ratios,
-        whole_of(job, node),
-    )
+    count = _list_present(job, group, node, lane, hand)
+    listed, ratios, whole = hand.totals, hand.ratios, whole_of(job, node)
     for i in range(count):
         ratios[i] = listed[G + i] / listed[H + i]
     fewest = job.min_rows if job.sapling.counting else 0
@@ -42,10 +38,8 @@ def scan_subsets(job: Boosting, group: BinGroup, node: int, lane: int, hand: Han
         g = h = n = repeated(0, np.int32, 8)
         for i in range(count):
             is_left = own >= ratios[i]
-            g, h = (
-                g + where(is_left, repeated(listed[G + i], np.int32, 8), 0),
-                h + where(is_left, repeated(listed[H + i], np.int32, 8), 0),
-            )
+            g += where(is_left, repeated(listed[G + i], np.int32, 8), 0)
+            h += where(is_left, repeated(listed[H + i], np.int32, 8), 0)
             if fewest:
                 n += where(is_left, repeated(listed[N + i], np.int32, 8), 0)
         allowed = (counting(np.int32, 8) < count - block) & (n >= fewest) & (n <= most)

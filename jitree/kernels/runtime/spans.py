@@ -44,7 +44,8 @@ def reserved(size: int, dtype: Any) -> np.ndarray:
     if length < _MAPPED_BYTES:
         return scratch(size, dtype)
     try:
-        return np.frombuffer(mmap.mmap(-1, length + 4 * CACHE_LINE, access=mmap.ACCESS_COPY), dtype)
+        block = mmap.mmap(-1, length + 4 * CACHE_LINE, access=mmap.ACCESS_COPY)
+        return np.frombuffer(block, dtype, len(block) // np.dtype(dtype).itemsize)
     except OSError as error:
         raise MemoryError(f"Unable to reserve {length / 2**20:,.0f} MiB of scratch: {error}") from None
 

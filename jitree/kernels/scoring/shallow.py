@@ -27,7 +27,7 @@ PLACES = np.dtype([(name, np.int32) for name in ("left", "right", "own")])
 
 
 class ShallowTrees(Struct):
-    """The nodes of all the trees, end to end. `arrange` puts each tree's splits and leaves in the order of their use."""
+    """The nodes of all the trees, end to end. `arrange` puts each tree's splits and leaves in order of use."""
 
     starts: I64  # of each tree's nodes, and then their number
     links: I32  # as in a tree

@@ -49,20 +49,15 @@ def _lay_out_subsets(splits: Splits, trees: shallow.ShallowTrees) -> bool:
     missing_left = splits.rule[tests] & nodes.MISSING_RIGHT == 0
     firsts, pairs = _distinct(splits.feature[tests], 2 * splits.detail[tests].astype(np.int64) + missing_left)
     starts, columns = splits.detail[tests[firsts]], splits.feature[tests[firsts]]
-    (lane, place, lane_columns), counts = (
-        _lanes(columns, _SUBSETS_PER_LANE),
-        splits.details[starts + 1].astype(np.int64),
-    )
+    lane, place, lane_columns = _lanes(columns, _SUBSETS_PER_LANE)
+    counts = splits.details[starts + 1].astype(np.int64)
     highest = np.zeros(columns.max(initial=0) + 1, np.int64)
     np.maximum.at(highest, columns, splits.details[starts + 1 + counts].astype(np.int64))
     trees.table_starts = np.append(0, np.cumsum(highest[lane_columns] + 3))
     if trees.table_starts[-1] > _MOST_TABLE_BYTES:
         return False
-    own, bit, trees.tables = (
-        trees.table_starts[lane],
-        (1 << place).astype(np.uint8),
-        np.full(trees.table_starts[-1], 127, np.uint8),
-    )
+    own, bit = trees.table_starts[lane], (1 << place).astype(np.uint8)
+    trees.tables = np.full(trees.table_starts[-1], 127, np.uint8)
     listed = np.repeat(own + 1, counts) + splits.details[runs(starts + nodes.HEADER, counts)].astype(np.int64)
     np.subtract.at(trees.tables, listed, np.repeat(bit, counts))
     np.subtract.at(trees.tables, own, bit * missing_left[firsts])

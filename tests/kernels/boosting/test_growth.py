@@ -10,6 +10,10 @@ from tests.support.everyone import answers, inside
 from tests.support.random_tables import categories, uneven
 
 
+def margins_of(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
 def mixed(rng, n_rows, missing=0.1):
     """More than one group of columns, each with few enough values that its bins are exact."""
     X = categories(rng, n_rows, missing=missing).astype({"x": float})
@@ -61,7 +65,7 @@ def replay(name, model, X, y, weights, checks_splits=True):
             assert tree.n_node_samples[leaf] == rows.sum() >= settings["min_samples_leaf"]
             assert tree.weighted_n_node_samples[leaf] == pytest.approx(weights[rows].sum())
         margins[:, margin] += member.predict(X)
-    assert_allclose(model.decision_function(X).reshape(margins.shape), margins, atol=1e-12)
+    assert_allclose(margins_of(model, X).reshape(margins.shape), margins, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", plain.LOSSES)
@@ -117,7 +121,7 @@ def test_monotonic_constraints_hold_in_every_tree(name, rng):
     model.fit(X, plain.targets(name, signal + X.x.to_numpy() / 9, rng))
     for column, sign, values in ("x", 1, np.arange(20.0)), ("n2", -1, np.arange(12) / 4):
         grid = X[:50].loc[np.repeat(range(50), len(values))].assign(**{column: np.tile(values, 50)})
-        changes = sign * np.diff(model.decision_function(grid).reshape(50, -1))
+        changes = sign * np.diff(margins_of(model, grid).reshape(50, -1))
         assert changes.min() >= -1e-12 and (sign < 0 or changes.max() > 0.1)
 
 
