@@ -62,7 +62,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         How many columns a node searches, drawn at random. A float is a share of them. None is between half and all.
     max_samples : int, float or None, default=None
         About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
-        is a share of the table, and None is half.
+        is a share of the table, and None is half, or at least 25,000 rows if ``n_estimators`` is given.
     max_bins : int or None, default=None
         Numbers are cut only between this many quantile bins of each column. None is the most, 255.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -170,7 +170,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOpti
         How many columns a node searches, drawn at random. A float is a share of them. None is between half and all.
     max_samples : int, float or None, default=None
         About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
-        is a share of the table, and None is half.
+        is a share of the table, and None is half, or at least 25,000 rows if ``n_estimators`` is given.
     max_bins : int or None, default=None
         Numbers are cut only between this many quantile bins of each column. None is the most, 255.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None

@@ -1,6 +1,7 @@
 """What the two boosted estimators share: their parameters, `fit`, and their trees and margins."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -139,6 +140,8 @@ class BoostedTrees(ManyTrees, BoostingOptions):
         """
         with notices(self.verbose):
             training = self._read(X, y, sample_weight)
+            if training.target.classes:  # the learner makes a copy in floats
+                training = replace(training, y=training.y.astype(np.uint16))
             check_order(X, groups=groups)
             validation = self._read_validation(training, X_val, y_val, sample_weight_val)
             self._boost_and_adopt(training, self._learner(training, validation, groups))

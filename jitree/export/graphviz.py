@@ -72,7 +72,8 @@ class _Boxes:
         facts = {tree.criterion.name: str(round(float(tree.impurity[node]), self.precision))}
         facts = facts if self.impurity and tree.criterion is not STEP else {}
         rows = tree.n_node_samples
-        facts["samples"] = f"{rows[node] / rows[0]:.1%}" if self.proportion else str(rows[node])
+        if rows[0]:  # XGBoost records none
+            facts["samples"] = f"{rows[node] / rows[0]:.1%}" if self.proportion else str(rows[node])
         facts["value"] = self._value(node)
         if self.described.classes and self.show_class:
             facts["class"] = ", ".join(self.described.winners(node))

@@ -136,6 +136,8 @@ class _Picture:
     def _rows(self, nodes: list[int]) -> str:
         """A row that missing values shared among branches counts in part on each."""
         counts, weights = self.tree.n_node_samples, self.tree.weighted_n_node_samples
+        if not counts[0]:  # XGBoost records only hessians
+            return f"{weights[nodes].sum() / weights[0]:.1%} of weight"
         if not self.has_part_rows:
             return counted(counts[nodes].sum(), "row", "rows")
         count = brief(weights[nodes].sum() / weights[0] * counts[0], 3)

@@ -15,7 +15,7 @@ class Training:
     schema: Schema
     target: Target
     X: Encoded
-    y: np.ndarray  # float64 (rows, outputs); class codes for a classifier
+    y: np.ndarray  # float64 (rows, outputs); class codes for a classifier, which boosting narrows
     weights: np.ndarray | None  # sample and class weights together; a row with none takes no part
     codes: dict[int | None, Any] | None = None  # if given, keeps the ranked table between fits, by `max_bins`
 

@@ -19,10 +19,12 @@ _ENDS_AT_ONCE = 1 << 24  # rows times trees
 class BoostedEnsemble(Ensemble):
     """It is its own scorer. Its trees have only cuts and subsets, a `detail` for every node, and one `details`."""
 
-    def __init__(self, trees: Sequence[FlatTree], combination: Combination) -> None:
+    def __init__(self, trees: Sequence[FlatTree], combination: Combination, rates: np.ndarray | None = None) -> None:
+        """`rates` are the rounds' learning rates, in any unit. Only importances read them."""
         super().__init__(trees, combination)
         self.n_margins, self.shape = len(combination.starts), (1, combination.n_answers)
         self.n_rounds = len(self.trees) // self.n_margins
+        self.rates = np.ones(self.n_rounds) if rates is None else rates
 
     @cached_property
     def parts(self) -> list[Ensemble]:
@@ -75,12 +77,16 @@ class BoostedEnsemble(Ensemble):
                     yield self.combination.finish(sums.copy())
 
     def gains(self) -> np.ndarray:
-        """For each column, how much its splits add to the weighted variance of their trees' steps."""
-        whole = joined(self.trees)[0]
+        """For each column, its splits' part in the weighted variance of each tree's steps, over that tree's rate.
+
+        A step at rate r takes about r times a whole step's gain off the loss, but has r squared times its variance.
+        """
+        whole, starts = joined(self.trees)
+        rates = np.repeat(np.repeat(self.rates, self.n_margins), np.diff(starts))
         whole = whole.in_unit(whole.unit)
         splits, weight, value = np.flatnonzero(whole.feature >= 0), whole.weighted_n_node_samples, whole.value.ravel()
         left = whole.splits.link[splits]
-        gains = weight[left] / weight[splits] * weight[left + 1] * (value[left] - value[left + 1]) ** 2
+        gains = weight[left] / weight[splits] * weight[left + 1] * (value[left] - value[left + 1]) ** 2 / rates[splits]
         return np.bincount(whole.feature[splits], np.nan_to_num(gains), whole.n_features).astype(np.float64)
 
     def in_unit(self, unit: float) -> "BoostedEnsemble":
@@ -89,7 +95,7 @@ class BoostedEnsemble(Ensemble):
             starts, trees = starts / unit, tuple(tree.in_unit(unit) for tree in trees)
         elif self.combination.link == "exp":
             starts = starts - np.log(unit)
-        return BoostedEnsemble(trees, self.combination._replace(starts=tuple(starts.tolist())))
+        return BoostedEnsemble(trees, self.combination._replace(starts=tuple(starts.tolist())), self.rates)
 
     @property
     def landmarks(self) -> np.ndarray:

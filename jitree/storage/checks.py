@@ -64,6 +64,8 @@ def _check_margins(model: FittedModel) -> None:
     require(link in (("softmax",) if model.classifies else ("identity", "exp")), "the link does not fit the target")
     require(model.target.n_classes.tolist() == [n_answers], "the margins do not fit the target")
     require(np.isfinite(starts).all() and len(model.trees) % len(starts) == 0, "the margins do not fit the trees")
+    rates = model.boosted.rates if model.boosted else np.empty(0)
+    require(rates.shape == (len(model.trees) // len(starts),) and rates > 0, "the rates do not fit the trees")
     require(not model.is_forest and model.leaf_rows is None, "boosted trees have a forest's samples")
 
 

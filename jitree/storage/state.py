@@ -62,6 +62,7 @@ def state_of(contents: Contents, for_file: bool = False) -> dict[str, Any]:
         if model.boosted:
             divisor, _, starts, link = model.combination
             state["margins"] = {"divisor": divisor, "starts": np.array(starts, "<f8"), "link": link}
+            state["rates"] = np.asarray(model.boosted.rates, "<f8")
             state["details"] = np.asarray(model.trees[0].splits.details, "<f8")
             arrays = (each | {"details": each["details"][:0]} for each in arrays)
         state["schema"], state["target"] = plain.encode(model.schema, for_file), plain.encode(model.target, for_file)
@@ -117,4 +118,4 @@ def _ensemble(state: dict[str, Any], grown: list[FlatTree]) -> Ensemble:
     for index, tree in enumerate(grown):
         detail = tree.splits.detail if len(tree.splits.detail) else np.zeros(tree.node_count, np.int32)
         grown[index] = replace(tree, splits=tree.splits._replace(detail=detail, details=details))
-    return BoostedEnsemble(grown, combination)
+    return BoostedEnsemble(grown, combination, np.array(state["rates"], np.float64))

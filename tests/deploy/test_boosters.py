@@ -149,6 +149,15 @@ def test_xgboost(xgboost, n_classes, options):
     assert "<svg" in str(jitree.export_svg(ours[0])) and len(jitree.export_rules(ours[0])) == ours[0].get_n_leaves()
 
 
+def test_xgboosts_trees_are_shown_as_they_decide(xgboost):
+    X = pd.DataFrame({"day": np.repeat([1, 2, 3], 20)})
+    tree = jitree.from_xgboost(xgboost.XGBRegressor(n_estimators=1).fit(X, X.day >= 2))[0]
+    assert "day <= 1.9999999\n" in jitree.export_text(tree)
+    assert "66.7% of weight" in jitree.export_svg(tree) and "samples" not in jitree.export_graphviz(
+        tree, proportion=True
+    )
+
+
 def test_xgboosts_best_iteration_files_and_shap_values(xgboost, tmp_path):
     (X, y), (X_val, y_val) = houses(), houses(200, 2)
     theirs = xgboost.XGBRegressor(learning_rate=0.9, early_stopping_rounds=3, enable_categorical=True, n_jobs=1)

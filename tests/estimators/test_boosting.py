@@ -58,6 +58,13 @@ def test_given_sizes_are_kept_and_the_rest_are_reported():
     assert max(tree.get_n_leaves() for tree in model) == 5 and max(tree.get_depth() for tree in model) == 3
 
 
+def test_importance_does_not_favour_the_late_trees_for_their_higher_rate(rng):
+    X = rng.normal(size=(1500, 2))
+    y = 2 * (X[:, 0] > 0) + 1.0 * (X[:, 1] > 0) + rng.normal(size=len(X)) / 100
+    shares = BoostedTreesRegressor(max_leaf_nodes=2, random_state=0).fit(X, y).feature_importances_
+    assert_allclose(shares, [0.8, 0.2], atol=0.03)  # of the variance
+
+
 def test_styles_share_the_rounds_as_far_as_the_held_out_rows_leave_doubt():
     found = list(zip(recipes.candidates({}, 900), (100, 200, 400), (1.0, 1.1, 2.0), strict=True))
     plan = recipes.planned(found, 900, 900, keeps_rate=False)

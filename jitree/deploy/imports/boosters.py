@@ -50,6 +50,7 @@ class ForeignBooster(NamedTuple):
     parameters: dict[str, Any]  # jitree's nearest, with "loss"
     classes: np.ndarray | None = None  # by default, numbers from 0
     divisor: int = 1
+    neighbours: dict[int, np.ndarray] | None = None  # as in `Notes`, for all the trees
 
 
 def bits_set(words: np.ndarray) -> np.ndarray:
@@ -95,7 +96,9 @@ def converted(booster: ForeignBooster) -> Any:
     ensemble = BoostedEnsemble(trees, Combination(booster.divisor, False, booster.starts, link))
     classes = np.arange(ensemble.shape[1]) if booster.classes is None else np.array(booster.classes)
     target = Target((classes,) if link == "softmax" else None, 1)
-    check_model(model := FittedModel(schema, target, ensemble, notes=Notes(not np.allclose(weight, n_rows), 0, {})))
+    is_weighted = bool(n_rows.any()) and not np.allclose(weight, n_rows)
+    notes = Notes(is_weighted, len(trees) * bool(booster.neighbours), booster.neighbours or {})
+    check_model(model := FittedModel(schema, target, ensemble, notes=notes))
     kind = BoostedTreesClassifier if model.classifies else BoostedTreesRegressor
     estimator = kind(n_estimators=ensemble.n_rounds, **booster.parameters)
     estimator._adopt(model)

@@ -91,7 +91,17 @@ def _read(learner: dict[str, Any], stops_early: bool) -> ForeignBooster:
     starts = np.resize(np.array(sizes["base_score"].strip("[]").split(","), np.float32), n_margins).astype(np.float64)
     if n_margins == 1:  # it is on the scale of the answers
         starts = {"log_loss": logit, "poisson": np.log, "tweedie": np.log}.get(parameters["loss"], np.asarray)(starts)
-    return ForeignBooster(_columns(learner, model, trees), trees, tuple(starts.tolist()), parameters)
+    schema = _columns(learner, model, trees)
+    return ForeignBooster(schema, trees, tuple(starts.tolist()), parameters, neighbours=_neighbours(trees))
+
+
+def _neighbours(trees: list[ForeignTree]) -> dict[int, np.ndarray]:
+    """It cuts at a row's own value, so views must print "x < 2" as "x <= 1.9999999", and never round that up."""
+    parts = ((tree.feature[tree.left >= 0], tree.threshold[tree.left >= 0]) for tree in trees)
+    columns, cuts = map(np.concatenate, zip(*parts, strict=True))
+    sides = np.array([cuts - 1e-7 * abs(cuts), np.nextafter(cuts, np.inf)])
+    is_finite = np.isfinite(cuts)
+    return {column: np.unique(sides[:, is_finite & (columns == column)]) for column in set(columns.tolist())}
 
 
 def _loss(objective: dict[str, Any]) -> dict[str, Any]:

@@ -72,15 +72,12 @@ class Expressions:
 
     def values(self, output: int) -> list[str]:
         """The probability of each class, or the one prediction; or, for boosted trees, each margin."""
-        combination, sums = (
-            self._model.combination,
-            [each for part in self._model.sums() for each in self._sums(part, output)],
-        )
+        combination = self._model.combination
+        sums = [each for part in self._model.sums() for each in self._sums(part, output)]
         if combination.divisor != 1:
             sums = [f"({each}) / {combination.divisor}e0" for each in sums]
-        return [
-            f"({each} + {self._double(start)})" for each, start in zip(sums, combination.starts, strict=False)
-        ] or sums
+        starts = map(self._double, combination.starts)
+        return [f"({each} + {start})" for each, start in zip(sums, starts, strict=False)] or sums
 
     def _sums(self, model: FittedModel, output: int) -> list[str]:
         combination = model.combination
@@ -91,6 +88,8 @@ class Expressions:
             for own, values in zip(terms, combination.answers_of(tree)[:, output].T, strict=False):
                 own += self._mixture(tree, values) if tree.shares_rows else [self.cases(tree, values, self._double)]
         longest = self._dialect.deepest - max(inner_depth, self._conditions.longest_sum)
+        if self._model.boosted and len(model.trees) > 100:  # DuckDB plans a chain in the square of its length
+            longest = min(longest, GROUP)
         return [total(own or [self._double(0.0)], longest, "\n  + ") for own in terms]
 
     def _product_depth(self, tree: FlatTree) -> int:

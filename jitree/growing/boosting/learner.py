@@ -178,7 +178,9 @@ class BoostingLearner:
         run, last = self._last_run(plan, stops, verbose)
         n_kept, n_columns = last.best_round if stops else plan.n_rounds, self._training.schema.n_columns
         trees = trees_of(run, n_kept, n_columns, self.loss.step_unit, self._weight_unit)
-        ensemble = BoostedEnsemble(trees, Combination(1, False, tuple(self.loss.starts.tolist()), self.loss.link))
+        rates = np.array([recipe.learning_rate for recipe, length in plan.turns(_TURN) for _ in range(length)])
+        combination = Combination(1, False, tuple(self.loss.starts.tolist()), self.loss.link)
+        ensemble = BoostedEnsemble(trees, combination, rates[:n_kept])
         losses = last.losses if self._validates else last.losses[:, :1] if searched is None else searched
         rounds, names = pd.RangeIndex(1, len(losses) + 1, name="round"), ["training_loss", "validation_loss"]
         return BoostedFit(ensemble, plan, pd.DataFrame(self.loss.reported(losses), rounds, names[: losses.shape[1]]))

@@ -10,7 +10,7 @@ from jitree.growing.boosting.runs import Recipe
 from jitree.growing.limits import UNLIMITED
 
 MANY_ROWS = 10_000  # with more, one fold tells enough, and rounds are dear
-_PLAIN_RATE = 0.1  # for a given number of rounds
+_PLAIN_RATE, _PLAIN_SAMPLE = 0.1, 25_000  # for a given number of rounds, which may be too few to average out a sample
 _SEARCH_RATE, _SEARCH_ROUNDS = 0.15, 500
 _LOWEST_RATE, _AIMED_ROUNDS = 0.02, 1000
 _RAMP = 0.95  # the first trees take the longest steps, so that is where chance does most harm
@@ -64,7 +64,7 @@ def _recipe(style: _Style, rate: float, n_rows: int, given: dict[str, Any]) -> R
 
 def plain(given: dict[str, Any], n_rows: int) -> Recipe:
     """For a fit with no search. `given` has the fields that the user set."""
-    return _recipe(_PLAIN, _PLAIN_RATE, n_rows, given)
+    return _recipe(_PLAIN, _PLAIN_RATE, n_rows, {"max_samples": min(max(_PLAIN_SAMPLE / n_rows, 0.5), 1.0)} | given)
 
 
 def candidates(given: dict[str, Any], n_rows: int) -> list[Recipe]:

@@ -10,8 +10,9 @@ from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.kernels.binary.frontier import Frontier
 from jitree.kernels.boosting import grower, histograms, leaves, losses, quantiles, sampling, search, sides
 from jitree.kernels.boosting.rounds import Seat, boost
-from jitree.kernels.boosting.state import GROUP, GROWN, Boosting, Steps
+from jitree.kernels.boosting.state import GROUP, GROWN, BoostedRows, Boosting, Steps
 from jitree.kernels.runtime.launch import launch
+from jitree.kernels.runtime.spans import scratch
 
 _VISITS_PER_LAUNCH = 1 << 24  # of one row or bin in one group, for each thread
 _VISITS_PER_HELPER = 1 << 14  # in a tree; fewer are not worth waking one for
@@ -42,6 +43,17 @@ def _steps(formula: int) -> Steps:
     return steps
 
 
+def _set_rows(rows: BoostedRows, table: BoostingTable, fold: Fold) -> None:
+    """All of this is written, so it may as well be memory that reading the table left free."""
+    n_rows, starts = table.n_padded, table.loss.first_margins
+    rows.n_shards, rows.shard_size, rows.roles = table.n_shards, table.shard_size, fold.roles
+    rows.y, rows.weights, rows.margins = table.y, table.weights, scratch(len(starts) * n_rows, np.float64)
+    rows.margins[: len(starts) * n_rows].reshape(-1, n_rows)[:] = starts[:, None]
+    rows.pairs, rows.order = scratch(n_rows, np.int64), scratch(n_rows, np.int32)
+    rows.gradients, rows.hessians = (scratch(len(starts) * n_rows, np.float32) for _ in range(2))
+    rows.slots = rows.pairs.view(np.int32)
+
+
 class Run:
     def __init__(self, table: BoostingTable, fold: Fold, recipe: Recipe, seed: int, keeps_trees: bool = False) -> None:
         """`recipe` must have the most leaves of any that the run will follow."""
@@ -51,7 +63,6 @@ class Run:
         self.sizes = {
             "members": table.n_threads,
             "margins": n_margins,
-            "rows": table.n_padded,
             "shards": table.n_shards,
             "shard": table.shard_size,
             "slots": n_leaves + 8,
@@ -66,10 +77,7 @@ class Run:
         job.lightest = loss.least_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
         job.longest_step, job.is_constrained = loss.longest_step, bool(table.directions.any())
         self.follow(recipe)
-        rows = job.rows
-        rows.n_shards, rows.shard_size, rows.roles, rows.y = table.n_shards, table.shard_size, fold.roles, table.y
-        rows.weights = table.weights
-        rows.margins[: n_margins * table.n_padded].reshape(n_margins, -1)[:] = loss.first_margins[:, None]
+        _set_rows(job.rows, table, fold)
         self.visits = table.n_rows * (2 + len(groups)) + n_leaves * job.histogram_size // GROUP
         self.grown: list[np.ndarray] = []  # nodes, end to end
         self.tree_sizes: list[np.ndarray] = []

@@ -57,7 +57,7 @@ class BoostingTable:
         self.loss, self.directions, self.n_threads, self.n_training = loss, directions, n_threads, training.n_rows
         self.n_shards = min(max(self.n_rows // _SHARD_ROWS, 1), _MOST_SHARDS)
         self.shard_size = 8 * -(-self.n_rows // (8 * self.n_shards))
-        self.y = self._padded(loss.scaled(np.concatenate([part.y[:, 0] for part in parts])))
+        self.y = self._padded(loss.scaled(np.concatenate([part.y[:, 0] for part in parts], dtype=np.float64)))
         self.weights = np.empty(0) if weights is None else self._padded(weights)
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
         trains = self._has_weight[: training.n_rows]

@@ -4,7 +4,7 @@ import numpy as np
 
 from jitree.kernels.boosting.state import BINS, GROUP
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, convert, counting, gather, load, repeated, scatter
+from jitree.kernels.runtime.lanes import bits, convert, counting, gather, load, repeated, scatter, store
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
@@ -67,10 +67,24 @@ def find_cuts(job: CutSearch, task: int) -> None:
 
 
 @inline
+def _bin_by_few_cuts(cuts: F64, values: np.ndarray, step: int, count: int, bins: U8) -> int:
+    """Put each cut to eight rows at once. Returns the number of rows done."""
+    n_cuts, places = count_ones(bits(load(cuts, 0, 16) < np.inf)), counting(np.int64, 8) * step
+    for row in range(0, count - 7, 8):
+        value = convert(gather(values[row * step :], places), np.float64)
+        found = convert(value == value, np.int64)
+        for cut in range(n_cuts):
+            found += convert(value > cuts[cut], np.int64)
+        store(bins, row, convert(found, np.uint8))
+    return count & -8
+
+
+@inline
 def _bin_values(cuts: F64, values: np.ndarray, step: int, count: int, bins: U8) -> None:
     """Count the runs of 16 cuts that are wholly below a value, and then the cuts in the next. Nothing branches."""
+    first = _bin_by_few_cuts(cuts, values, step, count, bins) if cuts[16] == np.inf else 0
     lasts = gather(cuts, counting(np.int64, 16) * 16 + 15)
-    for row in range(count):
+    for row in range(first, count):
         value = np.float64(values[row * step])
         below = 16 * count_ones(bits(lasts < value))
         bins[row] = below + count_ones(bits(load(cuts, below, 16) < value)) + (value == value)

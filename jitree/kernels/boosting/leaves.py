@@ -48,6 +48,8 @@ def _place_shard(job: Boosting, shard: int, hand: Hand) -> None:
     """Take down the tree the rows that were not drawn."""
     rows, nodes, drawn, others = job.rows, job.sapling.nodes, bounds_of(job, shard), hand.spare_bounds
     others[0], others[1] = shard * rows.shard_size + rows.n_drawn[shard], shard * rows.shard_size + rows.n_listed[shard]
+    if rows.n_listed[shard] < rows.shard_size:  # rows with no weight are in no leaf, but still need a slot
+        rows.slots[shard * rows.shard_size : (shard + 1) * rows.shard_size] = 0
     for node in range(job.sapling.n_nodes):
         first, slot, start, end = nodes[node].link, nodes[node].slot, others[2 * node], others[2 * node + 1]
         if first >= 0:

@@ -54,14 +54,14 @@ class BoostedRows(Struct):
     roles: U8
     y: F64
     weights: F64  # empty if all are 1
-    margins: F64 = room("margins", "rows")
-    gradients: F32 = room("margins", "rows")
-    hessians: F32 = room("margins", "rows")
-    pairs: I64 = room("rows")  # h in the low half, and g in the high
-    order: I32 = room("rows")  # in each shard, the sample by leaf and then the other rows
+    margins: F64  # these three are (margins, rows)
+    gradients: F32
+    hessians: F32
+    pairs: I64  # h in the low half, and g in the high
+    order: I32  # in each shard, the sample by leaf and then the other rows
     n_drawn: I32 = room("shards")
     n_listed: I32 = room("shards")
-    slots: I32 = room("rows")  # of each row's leaf
+    slots: I32  # of each row's leaf. They lie over the pairs, which a grown tree no longer needs
     # Sums for each shard.
     losses: F64 = room("shards", 2)  # of the rows that train, and of those held out
     sizes: F64 = room("shards", "margins")  # of the absolute gradients

@@ -89,9 +89,8 @@ class ShallowScorer(Struct):
 def _fill_lanes(job: ShallowScorer, first_row: int, n_rows: int) -> None:
     trees, codes, n_cut = job.trees, job.codes, len(job.trees.cuts) // BINS
     for lane in range(n_cut):
-        bin_column(
-            job.table, trees.columns[lane], trees.cuts[lane * BINS :], first_row, n_rows, job.lanes[lane * BLOCK :]
-        )
+        cuts, own = trees.cuts[lane * BINS :], job.lanes[lane * BLOCK :]
+        bin_column(job.table, trees.columns[lane], cuts, first_row, n_rows, own)
     for lane in range(n_cut, len(trees.columns)):
         table = trees.tables[trees.table_starts[lane - n_cut] : trees.table_starts[lane - n_cut + 1]]
         if lane == n_cut or trees.columns[lane] != trees.columns[lane - 1]:  # a column's tables are of one length

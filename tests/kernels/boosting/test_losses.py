@@ -19,16 +19,13 @@ FORMULAS = {"two classes": losses.LOGISTIC, "four classes": losses.SOFTMAX, "squ
 def by_the_kernel(name, margins, y, weight):
     """One row's loss, gradients and hessians."""
     n_margins, level = len(margins), plain.level_of(name)
-    job = Boosting.with_room({"members": 1, "margins": n_margins, "rows": 8, "shards": 1, "slots": 8, "columns": 8})
+    job = Boosting.with_room({"members": 1, "margins": n_margins, "shards": 1, "slots": 8, "columns": 8})
     job.formula = FORMULAS.get(name, losses.PINBALL if level else losses.TWEEDIE)
     job.shape, job.n_margins, job.sapling = level or plain.power_of(name) or 0, n_margins, Sapling(steps=np.zeros(8))
     rows, job.crew.n_parts = job.rows, 1
     rows.n_shards, rows.shard_size, rows.roles = 1, 8, np.full(8, TRAINS, np.uint8)
-    rows.y, rows.weights, rows.margins[: 8 * n_margins] = (
-        np.full(8, float(y)),
-        np.full(8, weight),
-        np.repeat(margins, 8),
-    )
+    rows.y, rows.weights, rows.margins = np.full(8, float(y)), np.full(8, weight), np.repeat(margins, 8)
+    rows.slots, (rows.gradients, rows.hessians) = np.zeros(8, np.int32), np.zeros((2, 8 * n_margins), np.float32)
     losses.weigh(job)
     return rows.losses[0] / 8, rows.gradients[: 8 * n_margins : 8], rows.hessians[: 8 * n_margins : 8]
 
