@@ -13,6 +13,7 @@ from benchmarks.accuracy import answers, load
 from benchmarks.common import arguments, geometric_mean, print_table, real_names
 
 LARGE = 10_000  # rows. A larger table is tested on one fifth, and a smaller on each of five
+MANY_CLASSES = 15  # so is a table with more: CatBoost takes a quarter of an hour for each fit on soybean
 NEAR_ZERO = 0.002  # ratios of smaller Brier scores mean nothing
 
 
@@ -61,7 +62,8 @@ def trial(method, frame, y, n_classes):
     """The error on the rows that were held out, and the mean seconds of a fit."""
     model, frame = method(frame, n_classes > 0)
     truth, losses, times = np.eye(n_classes)[y] if n_classes else y[:, None], [], []
-    for train, test in list(KFold(5).split(y))[: 1 if len(y) > LARGE else 5]:
+    is_slow = len(y) > LARGE or n_classes > MANY_CLASSES
+    for train, test in list(KFold(5).split(y))[: 1 if is_slow else 5]:
         seen, codes = np.unique(y[train], return_inverse=True)  # XGBoost needs classes with no gap
         start = time.perf_counter()
         model.fit(frame.iloc[train], codes if n_classes else y[train])

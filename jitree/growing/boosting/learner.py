@@ -87,6 +87,7 @@ class BoostingLearner:
         if validation is not None:
             check_validation_targets(objective.loss, objective.power, validation)
         self._table = BoostingTable(parts, weights, self.loss, max_bins, directions, n_threads)
+        self._allowed = recipes.allowance(training.n_weighted, len(self.loss.starts))
 
     @property
     def l2_unit(self) -> float:
@@ -139,7 +140,7 @@ class BoostingLearner:
         tried = recipes.candidates(given, n_rows) if n_rounds is None else [recipes.plain(given, n_rows)]
         if not self._folds:  # there is one row
             return [Outcome(tried[0], np.zeros((1, 2)))]
-        most = n_rounds or recipes.most_search_rounds(tried[0].learning_rate)
+        most = n_rounds or recipes.most_search_rounds(tried[0].learning_rate, self._allowed)
         is_small = self._table.n_rows * len(self.loss.starts) < _SIDE_BY_SIDE_BELOW
         heats = [tried] if is_small else [[recipe] for recipe in tried]
         outcomes = [outcome for heat in heats for outcome in self._race(heat, most, n_rounds is None, advance)]
@@ -152,7 +153,7 @@ class BoostingLearner:
         n_held = max(sum(fold.n_held for fold in self._folds), 1)
         del self._folds
         found = [(each.recipe, each.best_round, each.best_loss) for each in outcomes]
-        return recipes.planned(found, self._training.n_weighted, n_held, "learning_rate" in given), outcomes[0].losses
+        return recipes.planned(found, self._allowed, n_held, "learning_rate" in given), outcomes[0].losses
 
     def _last_run(self, plan: recipes.Plan, stops: bool, verbose: int | None) -> tuple[Run, Outcome]:
         largest = max(plan.recipes, key=lambda recipe: recipe.max_leaf_nodes)

@@ -10,6 +10,7 @@ from jitree.growing.boosting.runs import Recipe
 from jitree.growing.limits import UNLIMITED
 
 MANY_ROWS = 10_000  # with more, one fold tells enough, and rounds are dear
+_MANY_MARGINS = 8
 _PLAIN_RATE, _PLAIN_SAMPLE = 0.1, 25_000  # for a given number of rounds, which may be too few to average out a sample
 _SEARCH_RATE, _SEARCH_ROUNDS = 0.15, 500
 _LOWEST_RATE, _AIMED_ROUNDS = 0.02, 1000
@@ -71,11 +72,16 @@ def candidates(given: dict[str, Any], n_rows: int) -> list[Recipe]:
     return list(dict.fromkeys(_recipe(style, _SEARCH_RATE, n_rows, given) for style in _STYLES))
 
 
-def most_search_rounds(rate: float) -> int:
-    return min(round(_SEARCH_ROUNDS * max(_SEARCH_RATE / rate, 1)), 10_000)
+def allowance(n_rows: int, n_margins: int) -> float:
+    """How many rounds there is time for, as a multiple of the usual. A round has a tree for each margin."""
+    return 2.0 if n_rows < MANY_ROWS else min(math.sqrt(_MANY_MARGINS / n_margins), 1.0)
 
 
-def planned(found: Sequence[tuple[Recipe, int, float]], n_rows: int, n_held: int, keeps_rate: bool) -> Plan:
+def most_search_rounds(rate: float, allowed: float) -> int:
+    return min(math.ceil(_SEARCH_ROUNDS * min(allowed, 1) * max(_SEARCH_RATE / rate, 1)), 10_000)
+
+
+def planned(found: Sequence[tuple[Recipe, int, float]], allowed: float, n_held: int, keeps_rate: bool) -> Plan:
     """From each recipe's best round and loss, the lowest first. Those that did about as well share the work."""
     recipes, (rounds, losses) = [each[0] for each in found], np.array([each[1:] for each in found]).T
     doubt = losses[0] * _DOUBT / math.sqrt(n_held)
@@ -86,6 +92,6 @@ def planned(found: Sequence[tuple[Recipe, int, float]], n_rows: int, n_held: int
     parts, rate = rounds[: len(weights)] * weights / weights.sum(), recipes[0].learning_rate
     distance = rate * parts.sum() * _GROWTH
     if not keeps_rate:  # smaller steps are more accurate, as far as there is time to go the distance in them
-        rate = min(max(distance / (_AIMED_ROUNDS * (1 + (n_rows < MANY_ROWS))), _LOWEST_RATE), rate)
+        rate = min(max(distance / (_AIMED_ROUNDS * allowed), _LOWEST_RATE), rate)
     recipes = [recipe._replace(learning_rate=float(rate)) for recipe in recipes[: len(parts)]]
     return Plan(recipes, (parts / parts.sum()).tolist(), math.ceil(distance / rate - 1e-9), _RAMP * (not keeps_rate))
