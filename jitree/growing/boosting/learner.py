@@ -19,7 +19,8 @@ from jitree.model.margins import BoostedEnsemble
 
 _N_FOLDS = 5
 _MOST_HELD = 100_000  # rows, in a fold
-_SIDE_BY_SIDE_BELOW = 1 << 17  # rows times margins. With more, one run keeps the threads busy and takes less memory
+_SIDE_BY_SIDE_BELOW = 1 << 17  # rows. With more, one run keeps the threads busy
+_MOST_MARGINS_AT_ONCE = 1 << 21  # rows times margins. With more, runs take turns, to save memory
 _LOOK_EVERY, _TURN = 10, 4  # rounds, of the search and of one recipe in the last run
 
 
@@ -141,7 +142,7 @@ class BoostingLearner:
         if not self._folds:  # there is one row
             return [Outcome(tried[0], np.zeros((1, 2)))]
         most = n_rounds or recipes.most_search_rounds(tried[0].learning_rate, self._allowed)
-        is_small = self._table.n_rows * len(self.loss.starts) < _SIDE_BY_SIDE_BELOW
+        is_small = self._table.n_rows < min(_SIDE_BY_SIDE_BELOW, _MOST_MARGINS_AT_ONCE / len(self.loss.starts))
         heats = [tried] if is_small else [[recipe] for recipe in tried]
         outcomes = [outcome for heat in heats for outcome in self._race(heat, most, n_rounds is None, advance)]
         return sorted(outcomes, key=lambda outcome: (outcome.best_loss, tried.index(outcome.recipe)))
