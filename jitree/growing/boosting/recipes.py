@@ -36,6 +36,7 @@ _STYLES = (
     _Style("smooth", 0.35, 0.2, 0.6, 1, 0),
     _Style("sparing", 0.12, 1.0, 0.8, 16, 0.7),
 )
+_SMALL_TABLE_STYLES = (*_STYLES, _Style("varied", 0.6, 0.2, 0.2, 1, 0))
 
 
 class Plan(NamedTuple):
@@ -69,7 +70,8 @@ def plain(given: dict[str, Any], n_rows: int) -> Recipe:
 
 
 def candidates(given: dict[str, Any], n_rows: int) -> list[Recipe]:
-    return list(dict.fromkeys(_recipe(style, _SEARCH_RATE, n_rows, given) for style in _STYLES))
+    styles = _SMALL_TABLE_STYLES if n_rows < MANY_ROWS else _STYLES
+    return list(dict.fromkeys(_recipe(style, _SEARCH_RATE, n_rows, given) for style in styles))
 
 
 def allowance(n_rows: int, n_margins: int) -> float:
