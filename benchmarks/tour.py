@@ -84,6 +84,18 @@ def boosting():
         fit(f"boosted {loss}", jitree.BoostedTreesRegressor, loss=loss, n_estimators=20)
 
 
+def deciding():
+    towns = X["town"].fillna("unknown")
+    forest = jitree.RandomForestClassifier(30, replace=False, random_state=0).fit(X, large, groups=towns)
+    show("by AUC", jitree.oob_importance(forest, X, large, metric="auc")["mean"])
+    fit("pruned by AUC", jitree.DecisionTreeClassifier, y=large, pruning="reduced_error", pruning_metric="auc")
+    for method in "sigmoid", "isotonic":
+        model = jitree.calibrate(forest, X, large, oob=True, method=method, threshold="f1")
+        show(method, model.predict_proba(X), model.predict(X), jitree.export_sql(model, "rows"))
+    model = jitree.calibrate(jitree.RandomForestRegressor(30, random_state=0).fit(X, amount), X, amount, oob=True)
+    show("intervals", model.predict_interval(X))
+
+
 def importing():
     """The least that each library's file can hold: one tree that cuts column 0 at 60."""
     text = "tree\nnum_tree_per_iteration=1\nobjective=regression\nfeature_names=a\nfeature_infos=[0:125]\n\nTree=0\n"
@@ -131,6 +143,7 @@ if __name__ == "__main__":
     trees()
     forests()
     boosting()
+    deciding()
     importing()
     tree = fit("tree", jitree.DecisionTreeClassifier, max_depth=4)
     forest = fit("forest", jitree.RandomForestClassifier, y=large, n_estimators=40, oob_score=True)

@@ -30,11 +30,12 @@ from jitree.estimators.oblique import ObliqueForestRegressor as ObliqueForestReg
 from jitree.estimators.oblique import ObliqueTreeClassifier as ObliqueTreeClassifier
 from jitree.estimators.oblique import ObliqueTreeRegressor as ObliqueTreeRegressor
 from jitree.estimators.tuning import tune as tune
+from jitree.explain.calibrate import calibrate as calibrate
 from jitree.explain.out_of_bag import oob_curve as oob_curve
 from jitree.explain.out_of_bag import oob_importance as oob_importance
 from jitree.explain.proximity import proximity as proximity
-from jitree.explain.report import Report as Report
-from jitree.explain.report import report as report
+from jitree.explain.report.page import Report as Report
+from jitree.explain.report.page import report as report
 from jitree.explain.shapley import ShapValues as ShapValues
 from jitree.explain.shapley import shap_values as shap_values
 from jitree.explain.split_tables import explain_node as explain_node

@@ -152,7 +152,8 @@ def _grow_sample(template: Forest, sampler: Sampler, seed: int, *pieces: SampleR
 
 
 def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int | None) -> int:
-    n_draws = draw_count(forest.max_samples, n_rows)
+    n_units = None if forest.replace else int(masses.sum())  # the rows that have weight
+    n_draws = draw_count(forest.max_samples, n_rows, forest.replace, n_units)
     n_draws = min(n_draws if forest.bootstrap else int(masses.sum()), most_draws or n_draws)
     refuse_above(n_draws, MAX_ROWS, "rows", "A tree's sample")
     return n_draws
@@ -171,7 +172,9 @@ def _fit_on_samples(
     schema, target = taker.schema(census), taker.target(census)
     by_class = weights_of_classes(forest._class_weight(), target, census)
     balanced = forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample"
-    sampler = shared(Sampler(schema, target, by_class, forest.bootstrap, balanced), "sampler", client)
+    sampler = shared(
+        Sampler(schema, target, by_class, forest.bootstrap and forest.replace, balanced), "sampler", client
+    )
     parts = [part for part, count in zip(parts, census.n_rows, strict=True) if count]
     masses = np.array([count for count in census.n_rows if count], np.float64)
     if by_class or parts[0][2] is not None:

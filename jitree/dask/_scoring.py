@@ -43,7 +43,7 @@ def predict(model: Estimator, X: TableLike) -> Any:
     """
     taken = fitted(model, "jitree.dask.predict")
     if not dask.is_dask_collection(X):
-        return taken.target.predictions(taken.values(taken.encode(X)))
+        return taken.predictions(taken.values(taken.encode(X)))
     return _lazily(taken, X, [None])[0]
 
 
@@ -110,7 +110,7 @@ def _lazily(model: FittedModel, X: Any, outputs: list[int | None]) -> list[Any]:
 
 
 def _answers(model: FittedModel, values: np.ndarray, output: int | None) -> np.ndarray:
-    return model.target.predictions(values) if output is None else values[:, output, : model.target.n_classes[output]]
+    return model.predictions(values) if output is None else values[:, output, : model.target.n_classes[output]]
 
 
 def _labelled(model: FittedModel, answers: np.ndarray, output: int | None) -> Any:

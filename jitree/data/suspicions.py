@@ -82,7 +82,18 @@ NARROWED = Suspicion(
 ALWAYS_DRAWN = Suspicion(
     list,
     "{0} hardly sees the class {1}: its rows weigh so much that nearly every tree drew them, and more trees will not "
-    "help. Use class_weight='balanced_subsample', which draws rows evenly and weighs them afterwards.",
+    "help. Use class_weight='balanced_subsample', which draws rows evenly and weighs them afterwards; or oob_curve, "
+    "which judges such a forest on folds.",
+)
+STUCK = Suspicion(
+    list,
+    'The model nearly always names the class {1}, so its error rate cannot move and says little. Pass {0}="brier", '
+    "which judges its probabilities.",
+)
+TRAINED_ON = Suspicion(
+    list,
+    "{0} was given the {1} rows that the model was fitted on, whose answers are too good, so the result will be "
+    "overconfident. Pass rows that the model has not seen or, for a forest, oob=True.",
 )
 FALLING_QUANTILES = Suspicion(
     list,

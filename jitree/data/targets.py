@@ -62,14 +62,17 @@ class Target:
         outputs = [labels[own] for labels, own in zip(self.classes or (), codes.T, strict=True)]
         return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
 
+    def sought(self, y: np.ndarray, output: int = 0) -> int:
+        """Of two classes, the one that people look for: the second, unless the first is rare, or is rarer text."""
+        is_text = isinstance((self.classes or ())[output][0], str)
+        return int(np.mean(y == 0) >= (0.5 if is_text else 0.2))
+
     def predictions(self, values: np.ndarray) -> np.ndarray:
-        """What `predict` gives, from values shaped (rows, outputs, most classes)."""
-        if self.classes is not None:
-            return self.labels(values.argmax(axis=2))
+        """What a regressor's `predict` gives, from values shaped (rows, outputs, 1)."""
         return values[:, 0, 0] if values.shape[1] == 1 else values[:, :, 0]
 
     def probabilities(self, values: np.ndarray) -> Any:
-        """The same for `predict_proba`."""
+        """What `predict_proba` gives, from values shaped (rows, outputs, most classes)."""
         outputs = [values[:, output, : len(labels)] for output, labels in enumerate(self.classes or ())]
         return outputs[0] if len(outputs) == 1 else outputs
 
@@ -221,8 +224,10 @@ def _refuse_survival_target(y: Any) -> None:
         )
 
 
-def group_codes(groups: Any, n_rows: int) -> np.ndarray:
+def group_codes(groups: Any, n_rows: int) -> np.ndarray | None:
     """A number for each row, the same for those with the same label."""
+    if groups is None:
+        return None
     labels = as_array(groups)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups has shape {labels.shape}, but needs one label for each of the {n_rows} rows.")

@@ -34,6 +34,7 @@ def score_parquet(
     keep: str | Iterable[str] = (),
     *,
     probabilities: bool = False,
+    coverage: float | None = None,
     filesystem: "FileSystem | None" = None,
 ) -> int:
     """Score a Parquet file, or a folder of them, a batch at a time. It needs the ``parquet`` extra.
@@ -53,6 +54,8 @@ def score_parquet(
         Columns of the source to copy, such as an id.
     probabilities : bool, default=False
         Also write ``probability_<class>`` for each class.
+    coverage : float, optional
+        Also write ``lower`` and ``upper``, as a calibrated regressor's ``predict_interval`` gives them.
     filesystem : pyarrow.fs.FileSystem, optional
         The file system that ``source`` is a path in.
 
@@ -78,11 +81,13 @@ def score_parquet(
     keep = [keep] if isinstance(keep, str) else list(keep)
     if probabilities and not taken.classifies:
         raise ValueError(f"probabilities=True needs a classifier, not a {taken.name}.")
+    if coverage is not None:
+        taken.intervals.reach(coverage)
     place = locate(source, filesystem)
     destination = local_destination(destination, place)
     files = Source(place)
     features = _features(taken, files.names, files.row_labels, keep)
-    added = _added_columns(taken, probabilities)
+    added = _added_columns(taken, probabilities) + [("lower", None), ("upper", None)] * (coverage is not None)
     _check_kept(keep, files.names, [name for name, _ in added])
     files.require(features + keep)
     unit = files.int96_unit(features + keep)
@@ -102,6 +107,8 @@ def score_parquet(
             X = taken.schema.encode_cells(map(from_arrow, batch.features, features), unseen)
             unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in unseen.items()}
             answers = _answers(taken.quiet(), X, probabilities)
+            if coverage is not None:
+                answers += list(taken.intervals.around(X, answers[0], coverage, taken.n_threads).T)
             if written:
                 written.result()
             written = helper.submit(write, batch.kept, answers)
@@ -147,7 +154,7 @@ def _answers(model: FittedModel, X: np.ndarray, probabilities: bool) -> list[np.
     if classes is None:
         return list(values[:, :, 0].T)
     shares = [values[:, output, code] for output, labels in enumerate(classes) for code in range(len(labels))]
-    return [*values.argmax(axis=2).T, *shares]
+    return [*model.winners_of(values).T, *shares]
 
 
 def _check_kept(keep: list[str], names: list[str], added: list[str]) -> None:

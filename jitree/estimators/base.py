@@ -1,6 +1,7 @@
 """What every estimator shares: reading the table, holding the fitted model, and answering with it."""
 
 import warnings
+from copy import copy, deepcopy
 from dataclasses import fields, replace
 from typing import Any, ClassVar, cast
 
@@ -12,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 import jitree
 from jitree._hints import ArrayLike, Seed, TableLike
+from jitree._progress import notices
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.suspicions import ROW_NUMBERS, check_order
-from jitree.data.targets import Target, row_weights, training_weights
+from jitree.data.targets import Target, group_codes, row_weights, training_weights
 from jitree.data.values import is_number, native
 from jitree.estimators.parameters import CommonOptions
 from jitree.estimators.sklearn_bases import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -44,6 +46,10 @@ def _described(model: FittedModel) -> dict[str, Any]:
         single = target.n_outputs == 1
         found["classes_"] = target.classes[0] if single else list(target.classes)
         found["n_classes_"] = len(target.classes[0]) if single else target.n_classes
+        if model.calibration:
+            _, threshold, costs, *_ = model.calibration
+            by_class = None if costs is None else dict(zip(target.classes[0].tolist(), costs.tolist(), strict=False))
+            found["threshold_"] = by_class or threshold
     return found
 
 
@@ -127,6 +133,8 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         """The model under the parameters that take effect without a refit."""
         name, ensemble, votes = type(self).__name__, model.ensemble, self._votes()
         if ensemble.combination.votes != votes:
+            if model.calibration and model.calibration.votes != votes:
+                raise ValueError("voting has changed since the model was calibrated. Set it back, or fit again.")
             ensemble = Ensemble(ensemble.trees, ensemble.combination._replace(votes=votes))
         elif model.name == name and model.n_jobs == self.n_jobs and model.verbose == self.verbose:
             return model
@@ -145,17 +153,18 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
     def _weigh(self, target: Target, y: np.ndarray, sample_weight: Any) -> np.ndarray | None:
         return training_weights(sample_weight, self._class_weight(), target, y, self._balances_weights)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Training:
         """Check the parameters and encode the table, leaving the estimator untouched."""
         self._validate_params()
         schema, table = Schema.learn(X, self.categorical_features)
         target, codes = Target.learn(y, table.shape[0], self._classifies)
-        check_order(X, y=y, sample_weight=sample_weight)
+        check_order(X, y=y, sample_weight=sample_weight, groups=groups)
         ROW_NUMBERS.check("X", schema.labels, table, codes[:, 0] if self._classifies else None)
         if not (self._is_binary and self._takes_outputs) and target.n_outputs == 1 and np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return Training(schema, target, table, codes, self._weigh(target, codes, sample_weight))
+        weights = self._weigh(target, codes, sample_weight)
+        return Training(schema, target, table, codes, weights, groups=group_codes(groups, len(codes)))
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
         if X is None and y is None and sample_weight is None:
@@ -171,7 +180,7 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
             raise ValueError(f"In the validation rows: {error}") from None
         if self._classifies and (y < 0).all():
             raise ValueError("y_val has none of the classes of y.")
-        return replace(training, X=X, y=y, weights=weights)
+        return replace(training, X=X, y=y, weights=weights, groups=None)
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy of a classifier, or the R² of a regressor, as in scikit-learn; for any ``y`` that `fit` takes.
@@ -216,6 +225,13 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         return mask if mask.any() else None
 
 
+def with_model(estimator: Any, model: FittedModel) -> Any:
+    """A copy of a fitted estimator that holds this model, with all its other attributes."""
+    twin = copy(estimator)
+    twin._adopt(model, **deepcopy(estimator._contents().attributes))
+    return twin
+
+
 def is_public(kind: type) -> bool:
     return kind.__name__ in jitree.__all__ and getattr(jitree, kind.__name__) is kind
 
@@ -224,6 +240,7 @@ def is_public(kind: type) -> bool:
 class Classifier(ClassifierMixin, Model):
     classes_: np.ndarray | Any
     n_classes_: int | Any
+    threshold_: float | Any
 
     _classifies = True
     score = Model.score
@@ -235,7 +252,7 @@ class Classifier(ClassifierMixin, Model):
         return tags
 
     def predict(self, X: TableLike, check_input: bool = True) -> np.ndarray:
-        """The most probable class of each row; the first in ``classes_`` on a tie.
+        """The most probable class of each row, and the first on a tie; or the one that ``threshold_`` chooses.
 
         Parameters
         ----------
@@ -302,7 +319,9 @@ class Classifier(ClassifierMixin, Model):
         """
         model = self._fitted()
         values, classes = model.values_of_row(row), model.target.classes or ()
-        return classes[0][values.argmax()] if len(classes) == 1 else model.target.predictions(values)[0]
+        if model.calibration:
+            return classes[0][model.calibration.winner(values)]
+        return classes[0][values.argmax()] if len(classes) == 1 else model.predictions(values)[0]
 
     def predict_proba_one(self, row: TableLike) -> np.ndarray | Any:
         """The class probabilities of one row, with the least overhead.
@@ -360,3 +379,23 @@ class Regressor(RegressorMixin, Model):
         """
         model = self._fitted()
         return model.target.predictions(model.values_of_row(row))[0]
+
+    def predict_interval(self, X: TableLike, coverage: float = 0.9) -> np.ndarray:
+        """A range for each row's target, from a model that has been through `jitree.calibrate`.
+
+        Parameters
+        ----------
+        X : as in `predict`
+            The rows.
+        coverage : float, default=0.9
+            The share of new rows whose targets should fall inside.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and upper ends.
+        """
+        model = self._fitted()
+        intervals, table = model.intervals, model.encode(X)
+        with notices(model.verbose):
+            return intervals.around(table, model.values(table)[:, 0, 0], coverage, model.n_threads)

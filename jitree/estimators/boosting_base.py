@@ -11,8 +11,6 @@ from sklearn.utils.metaestimators import available_if
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
-from jitree.data.suspicions import check_order
-from jitree.data.targets import group_codes
 from jitree.data.values import native
 from jitree.estimators.base import draw_seeds
 from jitree.estimators.cart import DecisionTreeRegressor
@@ -20,6 +18,7 @@ from jitree.estimators.many_trees import ManyTrees
 from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.growing.binary.settings import monotonic_directions
 from jitree.growing.boosting.learner import BoostingLearner, Objective
+from jitree.growing.folds import RowPair
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import BINS
@@ -95,17 +94,16 @@ class BoostedTrees(ManyTrees, BoostingOptions):
         if not isinstance(native(self.max_samples), int | None) and not self.max_samples <= 1:  # type: ignore[operator]
             raise ValueError(f"max_samples={self.max_samples} is a share of the rows, and must be at most 1.0.")
 
-    def _learner(self, training: Training, validation: Training | None, groups: Any) -> BoostingLearner:
+    def _learner(
+        self, training: Training, validation: Training | None, pairs: Sequence[RowPair] = ()
+    ) -> BoostingLearner:
         if sparse.issparse(training.X) or (validation and sparse.issparse(validation.X)):
             raise TypeError(f"{type(self).__name__} does not take sparse data. Pass X.toarray(), or use a forest.")
         objective = Objective(self.loss, float(getattr(self, "quantile", 0.5)), float(getattr(self, "power", 1.5)))
         directions = monotonic_directions(self.monotonic_cst, training)
         directions = np.zeros(training.schema.n_columns) if directions is None else directions
-        codes, seed = None if groups is None else group_codes(groups, training.n_rows), draw_seeds(self.random_state, 1)
-        max_bins = int(self.max_bins or BINS - 1)
-        return BoostingLearner(
-            training, validation, codes, objective, max_bins, directions, int(seed[0]), self._n_threads
-        )
+        seed, max_bins = int(draw_seeds(self.random_state, 1)[0]), int(self.max_bins or BINS - 1)
+        return BoostingLearner(training, validation, pairs, objective, max_bins, directions, seed, self._n_threads)
 
     def fit(
         self,
@@ -139,12 +137,11 @@ class BoostedTrees(ManyTrees, BoostingOptions):
             If the fit fails or is interrupted, the estimator stays as it was.
         """
         with notices(self.verbose):
-            training = self._read(X, y, sample_weight)
+            training = self._read(X, y, sample_weight, groups)
             if training.target.classes:  # the learner makes a copy in floats
                 training = replace(training, y=training.y.astype(np.uint16))
-            check_order(X, groups=groups)
             validation = self._read_validation(training, X_val, y_val, sample_weight_val)
-            self._boost_and_adopt(training, self._learner(training, validation, groups))
+            self._boost_and_adopt(training, self._learner(training, validation))
         return self
 
     def _boost_and_adopt(self, training: Training, learner: BoostingLearner, **attributes: Any) -> None:
@@ -154,7 +151,8 @@ class BoostedTrees(ManyTrees, BoostingOptions):
         settings = recipe._replace(l2_regularization=recipe.l2_regularization * learner.l2_unit)._asdict()
         settings |= {"max_depth": self.max_depth, "cuts_per_column": recipe.cuts_per_column or None}
         settings["shares"] = {each.style: share for each, share in zip(plan.recipes, plan.shares, strict=True)}
-        notes = take_notes(ensemble.trees, training.schema, training.X, training.weights, None, self._n_threads)
+        rows = training.X, training.y, training.weights
+        notes = take_notes(ensemble.trees, training.schema, *rows, None, self._n_threads)
         model = FittedModel(training.schema, training.target, ensemble, notes=notes)
         self._adopt(model, history_=history, settings_=settings, **attributes)
 
@@ -196,7 +194,7 @@ class BoostedTrees(ManyTrees, BoostingOptions):
 
     def _staged_values(self, X: TableLike) -> tuple[FittedModel, Iterator[np.ndarray]]:
         model, boosted = self._boosted()
-        return model, map(model.combination.linked, boosted.stages(model.encode(X), model.n_threads))
+        return model, map(model.calibrated, boosted.stages(model.encode(X), model.n_threads))
 
     def staged_predict(self, X: TableLike) -> Iterator[np.ndarray]:
         """What `predict` would give after each round.
@@ -212,4 +210,4 @@ class BoostedTrees(ManyTrees, BoostingOptions):
             ``n_estimators_`` of them.
         """
         model, stages = self._staged_values(X)
-        return map(model.target.predictions, stages)
+        return map(model.predictions, stages)

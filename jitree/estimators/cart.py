@@ -59,6 +59,9 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
+    pruning_metric : str or None, default=None
+        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is the error rate; if a class is
+        rare, use "brier".
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25
@@ -86,6 +89,9 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    threshold_ : float, dict or None
+        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
+        cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)
@@ -164,6 +170,8 @@ class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; or choose a cost-complexity
         subtree by ``cv``. "error_based" is for classifiers.
+    pruning_metric : str or None, default=None
+        What validation rows judge the tree by: "squared_error" or "absolute_error". None follows the criterion.
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25
@@ -256,6 +264,9 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
+    pruning_metric : str or None, default=None
+        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is the error rate; if a class is
+        rare, use "brier".
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25
@@ -283,6 +294,9 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    threshold_ : float, dict or None
+        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
+        cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)
@@ -359,6 +373,8 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; or choose a cost-complexity
         subtree by ``cv``. "error_based" is for classifiers.
+    pruning_metric : str or None, default=None
+        What validation rows judge the tree by: "squared_error" or "absolute_error". None follows the criterion.
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25

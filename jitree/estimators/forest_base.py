@@ -12,21 +12,27 @@ from sklearn.utils.validation import check_is_fitted
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.suspicions import ALWAYS_DRAWN, FALLING_QUANTILES, check_order
+from jitree.data.targets import group_codes
 from jitree.estimators.base import Classifier, Regressor, draw_seeds
 from jitree.estimators.many_trees import ManyTrees
 from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
 from jitree.estimators.tree_base import SingleTree
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.settings import Settings, directions_by_position
+from jitree.growing.folds import row_pairs
 from jitree.growing.limits import draw_count
 from jitree.growing.pruning.complexity import by_alpha
 from jitree.growing.training import Learner, Training
 from jitree.model import leafmates
-from jitree.model.bootstrap import Bootstrap
+from jitree.model.bags import Bags
+from jitree.model.bootstrap import Bootstrap, UnitBootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import take_notes
+
+SELDOM = 0.5  # a class that is out of bag less often than this, beside another, is judged on folds instead
+_HARDLY_EVER, N_FOLDS = 0.05, 3
 
 
 class Forest(ManyTrees, BaggingOptions):
@@ -52,6 +58,8 @@ class Forest(ManyTrees, BaggingOptions):
         super()._validate_params()
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
+        if not self.bootstrap and not self.replace:
+            raise ValueError("replace=False needs bootstrap=True: without it, every tree has all the rows.")
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
 
@@ -64,15 +72,27 @@ class Forest(ManyTrees, BaggingOptions):
     def _bootstrap_for(self, training: Training) -> Bootstrap | None:
         if not self.bootstrap:
             return None
-        n_draws = draw_count(self.max_samples, training.n_rows)
+        balanced, weights = getattr(self, "class_weight", None) == "balanced_subsample", training.weights
+        weights = None if weights is None or (weights == weights[0]).all() else np.array(weights)
+        if self.replace and training.groups is None:
+            return Bootstrap(training.n_rows, self._n_draws(training.n_rows), weights, balanced)
+        if weights is not None:  # about 1 for a row, as in a bootstrap
+            weights /= weights.max()
+            weights /= weights[weights > 0].mean()
+        units = UnitBootstrap.numbered(training.groups, weights)
+        n_units = training.n_rows if units is None else int(units.max()) + 1
+        if training.groups is not None and n_units < 2:
+            raise ValueError("groups has only one group, so no tree could leave one out. Fit without groups.")
+        n_draws = self._n_draws(training.n_rows, n_units)
+        return UnitBootstrap(training.n_rows, n_draws, weights, balanced, units, bool(self.replace))
+
+    def _n_draws(self, n_rows: int, n_units: int | None = None) -> int:
+        n_draws = draw_count(self.max_samples, n_rows, self.replace, n_units)
         if n_draws >= 2**31:
             raise ValueError(f"max_samples asks for {n_draws:,} draws; the limit is {2**31 - 1:,}.")
-        balanced = getattr(self, "class_weight", None) == "balanced_subsample"
-        weights = training.weights
-        uniform = weights is None or (weights == weights[0]).all()
-        return Bootstrap(training.n_rows, n_draws, None if uniform else np.array(weights), balanced)
+        return n_draws
 
-    def _read_again(self, earlier: FittedModel, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _read_again(self, earlier: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any) -> Training:
         """Encode a table as the first one was, so that old and new trees agree on codes."""
         self._validate_params()
         if self.n_estimators < len(earlier.trees):
@@ -82,12 +102,13 @@ class Forest(ManyTrees, BaggingOptions):
             )
         if self.n_estimators == len(earlier.trees):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
-        check_order(X, y=y, sample_weight=sample_weight)
+        check_order(X, y=y, sample_weight=sample_weight, groups=groups)
         X = earlier.encode(X)
         y = earlier.target.encode(y, X.shape[0])
         if self._classifies and (y < 0).any():
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
-        training = Training(earlier.schema, earlier.target, X, y, self._weigh(earlier.target, y, sample_weight))
+        weights = self._weigh(earlier.target, y, sample_weight)
+        training = Training(earlier.schema, earlier.target, X, y, weights, groups=group_codes(groups, len(y)))
         before, now = earlier.sampling.bootstrap, self._bootstrap_for(training)
         if self.oob_score and now is not None and not (before is not None and before.draws_as(now)):
             warnings.warn(
@@ -97,7 +118,14 @@ class Forest(ManyTrees, BaggingOptions):
             )
         return training
 
-    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | float | None = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | float | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Grow the forest or, with ``warm_start``, the trees that it still lacks.
 
         Parameters
@@ -107,20 +135,27 @@ class Forest(ManyTrees, BaggingOptions):
         y : array-like of shape (rows,) or (rows, outputs)
             The classes or numbers to predict.
         sample_weight : array-like of shape (rows,), optional
-            With ``bootstrap=True``, rows are drawn in proportion to it. A row with no weight takes no part.
+            A bootstrap draws rows in proportion to it. With ``groups`` or ``replace=False`` they are drawn evenly, and
+            keep their weights. A row with no weight takes no part.
+        groups : array-like of shape (rows,), optional
+            A tree draws all the rows with one label, such as a customer's, or none. Out-of-bag figures then hold for
+            new customers.
 
         Returns
         -------
         self
             If the fit fails or is interrupted, the estimator stays as it was.
         """
-        return self._fit(X, y, sample_weight, self._grow_pruned)
+        if groups is not None and not self.bootstrap:
+            raise ValueError("groups needs bootstrap=True: without it, every tree has all the rows.")
+        return self._fit(X, y, sample_weight, self._grow_pruned, groups)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, grow: Callable[..., list[FlatTree]]) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, grow: Callable[..., list[FlatTree]], groups: Any = None) -> Self:
         """`grow` is `_grow_pruned`, or does its work elsewhere."""
         earlier = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
         with notices(self.verbose):
-            training = self._read_again(earlier, X, y, sample_weight) if earlier else self._read(X, y, sample_weight)
+            given = X, y, sample_weight, groups
+            training = self._read_again(earlier, *given) if earlier else self._read(*given)
             self._grow_and_adopt(training, grow, earlier)
         return self
 
@@ -138,7 +173,7 @@ class Forest(ManyTrees, BaggingOptions):
         model = self._model_of(training, trees, Sampling(np.append(seeds, new_seeds), bootstrap, training.n_rows))
         if self.oob_score:
             attributes |= self._score_out_of_bag(training, model)
-        notes = take_notes(trees, training.schema, training.X, training.weights, bootstrap, model.n_threads)
+        notes = take_notes(trees, training.schema, training.X, training.y, training.weights, bootstrap, model.n_threads)
         model = replace(model, notes=earlier.notes.with_more_trees(notes) if earlier else notes)
         self._adopt(replace(model, leaf_rows=self._rows_for_quantiles(training, model, earlier)), **attributes)
 
@@ -149,9 +184,10 @@ class Forest(ManyTrees, BaggingOptions):
         return None
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
-        (values, scored), bootstrap = model.out_of_bag(training.X), model.sampling.bootstrap
+        (values, counts), bootstrap = Bags(model).mean(training.X), model.sampling.bootstrap
         assert bootstrap is not None
-        if not ALWAYS_DRAWN.check("oob_score_", bootstrap.always_drawn(model.target, training.y)) and not scored.all():
+        scored, hidden = counts > 0, bootstrap.always_drawn(model.target, training.y, _HARDLY_EVER)
+        if not ALWAYS_DRAWN.check("oob_score_", hidden) and not scored.all():
             warnings.warn(
                 f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the rows. Their "
                 "out-of-bag answers are NaN, and oob_score_ leaves them out. Grow more trees.",
@@ -187,6 +223,26 @@ class Forest(ManyTrees, BaggingOptions):
             return [np.arange(n_rows, dtype=np.int32) for _ in seeds]
         rows = np.arange(bootstrap.n_rows, dtype=np.int32)
         return [np.repeat(rows, bootstrap.counts(seed)) for seed in seeds]
+
+
+def bags_of(estimator: Any, X: Any, y: np.ndarray) -> tuple[Bags, np.ndarray | None]:
+    """For judging a forest on its encoded training table; and the rows' weights, if it has class weights.
+
+    If weights put a class in nearly every bag, its own trees cannot do that. Others like them grow on folds.
+    """
+    forest = estimator._fitted()
+    seeds, bootstrap, _ = forest.sampling
+    assert bootstrap is not None
+    weights = None if getattr(estimator, "class_weight", None) is None else bootstrap.row_weights(forest.target, y)
+    if not bootstrap.always_drawn(forest.target, y, SELDOM):
+        return Bags(forest), weights
+    training, trees = Training(forest.schema, forest.target, X, y, bootstrap.weights), list(forest.trees)
+    pairs = row_pairs(training, N_FOLDS, int(seeds[0]))
+    for fold, (kept, _) in enumerate(pairs[: len(trees)]):
+        part, turns = training.take(kept), slice(fold, None, len(pairs))
+        trees[turns] = estimator._grow_pruned(part, estimator._bootstrap_for(part), seeds[turns])
+    twin = replace(forest, ensemble=Ensemble(trees, forest.combination))
+    return Bags(twin, [held for _, held in pairs]), weights
 
 
 @parameters

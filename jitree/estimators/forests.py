@@ -74,9 +74,11 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
     voting : {"soft", "hard"}, default="soft"
         Average the trees' probabilities, or count their votes. A change takes effect without a refit.
     bootstrap : bool, default=True
-        Grow each tree on rows drawn with replacement. If False, every tree has all the rows.
+        Grow each tree on a random sample of the rows. If False, every tree has all the rows.
     max_samples : int, float or None, default=None
         How many rows each tree draws, with ``bootstrap=True``. A float is a share of the table, and None is 1.0.
+    replace : bool, default=True
+        If False, a bootstrap draws no row twice: it takes ``max_samples`` rows, or 63.2% if that is None.
     oob_score : bool or callable, default=False
         Judge each training row by the trees that left it out, and set ``oob_score_``: the accuracy, or ``oob_score(y,
         predicted)``.
@@ -102,6 +104,9 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    threshold_ : float, dict or None
+        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
+        cost.
     estimators_ : list of trees
         The trees as fitted estimators, made on each access.
     estimator_ : tree
@@ -210,9 +215,11 @@ class RandomForestRegressor(RegressorForest, _CartForest, RegressionLoss):
     quantiles : bool, default=False
         Keep the training targets that `predict_quantiles` needs.
     bootstrap : bool, default=True
-        Grow each tree on rows drawn with replacement. If False, every tree has all the rows.
+        Grow each tree on a random sample of the rows. If False, every tree has all the rows.
     max_samples : int, float or None, default=None
         How many rows each tree draws, with ``bootstrap=True``. A float is a share of the table, and None is 1.0.
+    replace : bool, default=True
+        If False, a bootstrap draws no row twice: it takes ``max_samples`` rows, or 63.2% if that is None.
     oob_score : bool or callable, default=False
         Judge each training row by the trees that left it out, and set ``oob_score_``: R², or ``oob_score(y,
         predicted)``.
@@ -319,9 +326,11 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
     voting : {"soft", "hard"}, default="soft"
         Average the trees' probabilities, or count their votes. A change takes effect without a refit.
     bootstrap : bool, default=False
-        Grow each tree on rows drawn with replacement. If False, every tree has all the rows.
+        Grow each tree on a random sample of the rows. If False, every tree has all the rows.
     max_samples : int, float or None, default=None
         How many rows each tree draws, with ``bootstrap=True``. A float is a share of the table, and None is 1.0.
+    replace : bool, default=True
+        If False, a bootstrap draws no row twice: it takes ``max_samples`` rows, or 63.2% if that is None.
     oob_score : bool or callable, default=False
         Judge each training row by the trees that left it out, and set ``oob_score_``: the accuracy, or ``oob_score(y,
         predicted)``.
@@ -347,6 +356,9 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    threshold_ : float, dict or None
+        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
+        cost.
     estimators_ : list of trees
         The trees as fitted estimators, made on each access.
     estimator_ : tree
@@ -429,9 +441,11 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
     quantiles : bool, default=False
         Keep the training targets that `predict_quantiles` needs.
     bootstrap : bool, default=False
-        Grow each tree on rows drawn with replacement. If False, every tree has all the rows.
+        Grow each tree on a random sample of the rows. If False, every tree has all the rows.
     max_samples : int, float or None, default=None
         How many rows each tree draws, with ``bootstrap=True``. A float is a share of the table, and None is 1.0.
+    replace : bool, default=True
+        If False, a bootstrap draws no row twice: it takes ``max_samples`` rows, or 63.2% if that is None.
     oob_score : bool or callable, default=False
         Judge each training row by the trees that left it out, and set ``oob_score_``: R², or ``oob_score(y,
         predicted)``.

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from jitree.estimators.tree_base import SingleTree
 
 class ManyTrees(Model):
     tuning_: pd.DataFrame
+
+    # Where scikit-learn routes metadata, groups that are meant for a splitter must not be refused as unrequested.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
 
     @property
     @abstractmethod

@@ -44,6 +44,9 @@ class ID3Classifier(MultiwayTree, _ID3Options):
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
+    pruning_metric : str or None, default=None
+        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is the error rate; if a class is
+        rare, use "brier".
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25
@@ -71,6 +74,9 @@ class ID3Classifier(MultiwayTree, _ID3Options):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    threshold_ : float, dict or None
+        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
+        cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)
@@ -147,6 +153,9 @@ class C45Classifier(MultiwayTree, _C45Options):
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default="error_based"
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
+    pruning_metric : str or None, default=None
+        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is the error rate; if a class is
+        rare, use "brier".
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25
@@ -174,6 +183,9 @@ class C45Classifier(MultiwayTree, _C45Options):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    threshold_ : float, dict or None
+        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
+        cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)

@@ -60,6 +60,9 @@ class ObliqueTreeClassifier(ClassifierTree, _ObliqueTree, ClassLoss):
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
+    pruning_metric : str or None, default=None
+        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is the error rate; if a class is
+        rare, use "brier".
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25
@@ -87,6 +90,9 @@ class ObliqueTreeClassifier(ClassifierTree, _ObliqueTree, ClassLoss):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    threshold_ : float, dict or None
+        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
+        cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)
@@ -157,6 +163,8 @@ class ObliqueTreeRegressor(Regressor, _ObliqueTree, RegressionLoss):
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; or choose a cost-complexity
         subtree by ``cv``. "error_based" is for classifiers.
+    pruning_metric : str or None, default=None
+        What validation rows judge the tree by: "squared_error" or "absolute_error". None follows the criterion.
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25
@@ -261,9 +269,11 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest, ClassLoss):
     voting : {"soft", "hard"}, default="soft"
         Average the trees' probabilities, or count their votes. A change takes effect without a refit.
     bootstrap : bool, default=True
-        Grow each tree on rows drawn with replacement. If False, every tree has all the rows.
+        Grow each tree on a random sample of the rows. If False, every tree has all the rows.
     max_samples : int, float or None, default=None
         How many rows each tree draws, with ``bootstrap=True``. A float is a share of the table, and None is 1.0.
+    replace : bool, default=True
+        If False, a bootstrap draws no row twice: it takes ``max_samples`` rows, or 63.2% if that is None.
     oob_score : bool or callable, default=False
         Judge each training row by the trees that left it out, and set ``oob_score_``: the accuracy, or ``oob_score(y,
         predicted)``.
@@ -289,6 +299,9 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest, ClassLoss):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    threshold_ : float, dict or None
+        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
+        cost.
     estimators_ : list of trees
         The trees as fitted estimators, made on each access.
     estimator_ : tree
@@ -363,9 +376,11 @@ class ObliqueForestRegressor(RegressorForest, _ObliqueForest, RegressionLoss):
     quantiles : bool, default=False
         Keep the training targets that `predict_quantiles` needs.
     bootstrap : bool, default=True
-        Grow each tree on rows drawn with replacement. If False, every tree has all the rows.
+        Grow each tree on a random sample of the rows. If False, every tree has all the rows.
     max_samples : int, float or None, default=None
         How many rows each tree draws, with ``bootstrap=True``. A float is a share of the table, and None is 1.0.
+    replace : bool, default=True
+        If False, a bootstrap draws no row twice: it takes ``max_samples`` rows, or 63.2% if that is None.
     oob_score : bool or callable, default=False
         Judge each training row by the trees that left it out, and set ``oob_score_``: R², or ``oob_score(y,
         predicted)``.

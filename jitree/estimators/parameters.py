@@ -17,6 +17,7 @@ from jitree.data.values import native
 from jitree.growing.binary.settings import Settings, monotonic_directions
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.training import Training
+from jitree.metrics import MetricName
 
 Group = TypeVar("Group")
 MaxFeatures = int | float | Literal["sqrt", "log2"] | None
@@ -132,6 +133,7 @@ class CartOptions(BinaryOptions):
 @parameters
 class PruningOptions:
     pruning: Pruning = None
+    pruning_metric: MetricName | None = None
     ccp_alpha: float = 0.0
     validation_fraction: float = 0.25
     cv: int | Any = 10
@@ -142,6 +144,7 @@ class BaggingOptions:
     n_estimators: int = field(default=100, kw_only=False)
     bootstrap: bool = True
     max_samples: int | float | None = None
+    replace: bool = True
     oob_score: bool | Callable[..., Any] = False
     feature_sampling: Literal["node", "tree"] = "node"
     ccp_alpha: float = 0.0

@@ -20,6 +20,7 @@ from jitree.growing.pruning.error_based import by_estimated_errors
 from jitree.growing.pruning.outcome import Pruned
 from jitree.growing.pruning.validation import by_validation, folds, hold_out
 from jitree.growing.training import Learner, Training
+from jitree.metrics import ERROR, Metric, check_error_rate, metric_for
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
@@ -27,6 +28,17 @@ from jitree.model.notes import take_notes
 from jitree.model.tree import Tree
 
 VALIDATING = ("pre", "reduced_error", "cost_complexity")
+
+
+def _check_error_rate(tree: FlatTree, training: Training, pruning: str) -> None:
+    """On the rows that the pruned tree grew on, which its leaves have counted."""
+    leaves, truth = tree.leaves, tree.value_at(0)[0]
+    shares, named = leaves.weight / leaves.weight.sum(), np.empty(tree.n_leaves, np.intp)
+    named[~tree.splits.link[tree.feature < 0]] = tree.winners[tree.feature < 0, 0]
+    error = 1 - np.sum(shares * np.maximum.reduceat(leaves.value_amount, leaves.value_start[:-1]))
+    labels = (training.target.classes or ())[0]
+    argument = 'pruning="cost_complexity" and ' * (pruning not in VALIDATING) + "pruning_metric"
+    check_error_rate(argument, labels, truth, np.bincount(named, shares, len(truth)), error)
 
 
 class SingleTree(Model, PruningOptions):
@@ -44,6 +56,15 @@ class SingleTree(Model, PruningOptions):
         super()._validate_params()
         if self.pruning == "error_based" and not self._classifies:
             raise ValueError("pruning='error_based' counts wrong classes, so it is for classifiers only.")
+        if self.pruning == "error_based" and self.pruning_metric not in (None, "error"):
+            raise ValueError(
+                f"pruning='error_based' counts wrong classes; pruning_metric serves {', '.join(VALIDATING)}."
+            )
+
+    def _metric(self, training: Training) -> Metric:
+        has_medians = getattr(self, "criterion", None) == "absolute_error"
+        name = self.pruning_metric or ("absolute_error" if has_medians else None)
+        return metric_for(name, self._classifies, training.y.shape[1])
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
         if X is not None and y is not None and self.pruning not in VALIDATING:
@@ -51,7 +72,7 @@ class SingleTree(Model, PruningOptions):
             return None
         return super()._read_validation(training, X, y, sample_weight)
 
-    def _grow_and_prune(self, training: Training, validation: Training | None, seed: int) -> Pruned:
+    def _grow_and_prune(self, training: Training, validation: Training | None, metric: Metric, seed: int) -> Pruned:
         def grown(rows: Training) -> FlatTree:
             return self._learner(rows).grow_one(seed)
 
@@ -63,12 +84,12 @@ class SingleTree(Model, PruningOptions):
             return by_estimated_errors(grown(training), training, float(self.confidence), self._raises_subtrees())
         if self.pruning == "cost_complexity" and validation is None:
             parts = ((grown(kept), held) for kept, held in folds(training, self.cv, seed))
-            return by_cross_validation(grown(training), parts)
+            return by_cross_validation(grown(training), parts, metric)
         if validation is None:
             training, validation = hold_out(training, float(self.validation_fraction), seed)
         if self.pruning == "cost_complexity":
-            return by_best_subtree(grown(training), validation)
-        return by_validation(grown(training), validation, top_down=self.pruning == "pre")
+            return by_best_subtree(grown(training), validation, metric)
+        return by_validation(grown(training), validation, metric, top_down=self.pruning == "pre")
 
     def _raises_subtrees(self) -> bool:
         return False
@@ -107,11 +128,15 @@ class SingleTree(Model, PruningOptions):
         with notices(self.verbose):
             training = self._read(X, y, sample_weight)
             validation = self._read_validation(training, X_val, y_val, sample_weight_val)
-            pruned = self._grow_and_prune(training, validation, int(draw_seeds(self.random_state, 1)[0]))
+            metric, seed = self._metric(training), int(draw_seeds(self.random_state, 1)[0])
+            pruned = self._grow_and_prune(training, validation, metric, seed)
+            if self.pruning and metric is ERROR and training.y.shape[1] == 1:
+                _check_error_rate(pruned.tree, training, self.pruning)
             if self.ccp_alpha:
                 further = by_alpha(pruned.tree, float(self.ccp_alpha))
                 pruned = further if self.pruning is None else pruned._replace(tree=further.tree)
-        notes = take_notes([pruned.grown], training.schema, training.X, training.weights, None, self._n_threads)
+        rows = training.X, training.y, training.weights
+        notes = take_notes([pruned.grown], training.schema, *rows, None, self._n_threads)
         model = FittedModel(training.schema, training.target, Ensemble([pruned.tree]), notes=notes)
         self._adopt(model, **pruned.attributes(training.schema, notes))
         return self

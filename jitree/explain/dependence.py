@@ -42,17 +42,17 @@ def position_of(model: FittedModel, column: Any) -> int:
     raise ValueError(f"The model has no column {column!r}; it has {', '.join(model.schema.names[:20])}.")
 
 
-def answer_names(model: FittedModel) -> list[str]:
+def answer_names(model: FittedModel, class_names: Any = None) -> list[str]:
     """A name for each number that the model gives a row: its classes' probabilities, or its targets."""
-    classes, outputs = class_labels(model), output_labels(model)
+    classes, outputs = class_labels(model, class_names), output_labels(model)
     if len(classes) < 2:
         return classes[0] if classes else outputs
     return [f"{output} = {name}" for output, names in zip(outputs, classes, strict=True) for name in names]
 
 
-def answer_title(model: FittedModel, answer: int) -> str:
+def answer_title(model: FittedModel, answer: int, class_names: Any = None) -> str:
     """One of those numbers in words: "price", "probability of survived = yes"."""
-    name, target = answer_names(model)[answer], model.target
+    name, target = answer_names(model, class_names)[answer], model.target
     if not model.classifies:
         return name
     return f"probability of {f'{output_labels(model)[0]} = ' * bool(target.names and target.n_outputs == 1)}{name}"

@@ -1,128 +1,204 @@
 """Judging a forest by the rows that each tree left out: permutation importance, and the error as trees are added."""
 
+from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jitree._cached import cached_property
 from jitree._hints import ArrayLike, Seed, TableLike
-from jitree._progress import in_slices, notices
-from jitree.data.suspicions import ALWAYS_DRAWN, check_order
+from jitree._progress import in_slices, notices, progress
+from jitree.data.suspicions import check_order
 from jitree.estimators.base import draw_seeds
+from jitree.estimators.forest_base import bags_of
 from jitree.kernels.explain import out_of_bag as kernels
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.table.matrix import as_matrix
+from jitree.metrics import ERROR, Metric, MetricName, check_movable, metric_for, weighted_mean
+from jitree.model.bags import Bags
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest
 from jitree.model.leafmates import leaf_numbers
 
-_ROWS_PER_TASK = 1024  # fixes the order of the curve's sums, so it must not follow the number of threads
-_WALKS_PER_LAUNCH = 1 << 20  # rows times trees, for each thread
+_WALKS_PER_LAUNCH = 1 << 18  # rows times trees, for each thread
+_MOST_SHIFTS = 1 << 24  # numbers in memory; columns take turns if they need more
 _STRAY_SHARE = 0.002  # of a tree's rows, which may have crossed a threshold on a trip through a file
 
 
-class OutOfBag:
-    """A forest with its training table, which is checked to be that."""
+def _stray_share(forest: FittedModel, X: Any, index: int) -> float:
+    """The share of a tree's sample that its leaves have no room for, given how many rows each had in training."""
+    tree, drawn = forest.trees[index], X[np.delete(np.arange(X.shape[0]), Bags(forest).left_out(index))]
+    if tree.shares_rows and not sparse.issparse(drawn):
+        drawn = drawn[~np.isnan(drawn).any(axis=1)]
+    if not drawn.shape[0]:
+        return 0.0
+    leaves = leaf_numbers(forest.part(slice(index, index + 1)), drawn)[:, 0]
+    return np.maximum(np.bincount(leaves, minlength=tree.n_leaves) - tree.leaves.n_rows, 0).sum() / drawn.shape[0]
 
-    def __init__(self, forest: FittedModel, X: Any, y: Any, caller: str) -> None:
-        if forest.sampling.bootstrap is None:
-            raise ValueError(
-                f"{caller} needs out-of-bag rows, but this forest does not know which rows its trees left out: it was "
-                "fitted with bootstrap=False, or on samples of a Dask table. Fit it on a table in memory with "
-                "bootstrap=True, or judge it on held-out rows, as with sklearn.inspection.permutation_importance."
-            )
-        wanted = f"{caller} needs the training table, with its rows in their order at fit"
+
+def check_training_table(forest: FittedModel, X: Any, y: np.ndarray, caller: str) -> None:
+    """Both are encoded."""
+    if forest.sampling.bootstrap is None:
+        raise ValueError(
+            f"{caller} needs out-of-bag rows, but this forest does not know which rows its trees left out: it was "
+            "fitted with bootstrap=False, or on samples of a Dask table. Fit it on a table in memory with "
+            "bootstrap=True, or judge it on held-out rows, as jitree.report does."
+        )
+    wanted, n_rows = f"{caller} needs the training table, with its rows in their order at fit", forest.sampling.n_rows
+    if len(y) != n_rows:
+        raise ValueError(f"{wanted}: that had {n_rows:,} rows, and X has {len(y):,}.")
+    if forest.classifies and (y < 0).any():
+        raise ValueError(f"{wanted}, but y has classes that training did not.")
+    X = X.tocsr() if sparse.issparse(X) else X
+    # A warm start may have changed the table, so the last tree is asked too.
+    if any(_stray_share(forest, X, index) > _STRAY_SHARE for index in {0, len(forest.trees) - 1}):
+        raise ValueError(f"{wanted}, but the rows of X do not fill the leaves as the training rows did.")
+
+
+class OutOfBag:
+    """A forest with its encoded training table, whose targets it judges divided by `unit`."""
+
+    def __init__(self, estimator: Estimator, X: Any, y: np.ndarray, unit: float = 1.0) -> None:
+        self.X, self.y = X.tocsr() if sparse.issparse(X) else X, y / unit
+        bags, self._weights = bags_of(estimator, X, y)
+        self.bags, self._forest = bags._replace(forest=(forest := bags.forest.in_unit(unit))), forest
+
+    @classmethod
+    def checked(cls, estimator: Estimator, X: Any, y: Any, caller: str) -> "OutOfBag":
+        forest = fitted_forest(estimator := copy(estimator), caller)
         check_order(X, y=y)
         X = forest.encode(X)
-        self._forest, self._bootstrap, self._X = (
-            forest,
-            forest.sampling.bootstrap,
-            X.tocsr() if sparse.issparse(X) else X,
-        )
-        if X.shape[0] != self._bootstrap.n_rows:
-            raise ValueError(f"{wanted}: that had {self._bootstrap.n_rows:,} rows, and X has {X.shape[0]:,}.")
         y = forest.target.encode(y, X.shape[0])
-        if forest.classifies and (y < 0).any():
-            raise ValueError(f"{wanted}, but y has classes that training did not.")
-        with notices(forest.verbose):  # a warm start may have changed the table, so the last tree is asked too
-            if any(self._stray_share(index) > _STRAY_SHARE for index in {0, len(forest.trees) - 1}):
-                raise ValueError(f"{wanted}, but the rows of X do not fill the leaves as the training rows did.")
-        ALWAYS_DRAWN.check(caller, self._bootstrap.always_drawn(forest.target, y))
-        n_outputs, most = forest.ensemble.shape
-        self._truth = kernels.Truth(y=np.ascontiguousarray(y), n_outputs=n_outputs, n_classes=most * forest.classifies)
+        with notices(forest.verbose):
+            check_training_table(forest, X, y, caller)
+            return cls(estimator, X, y)
 
-    def _left_out(self, index: int) -> np.ndarray:
-        return self._bootstrap.counts(self._forest.sampling.seeds[index]) == 0
+    def metric(self, name: Any) -> Metric:
+        return metric_for(name, self._forest.classifies, self.y.shape[1])
 
-    def _stray_share(self, index: int) -> float:
-        """The share of a tree's sample that its leaves have no room for, given how many rows each had in training."""
-        tree, drawn = self._forest.trees[index], self._X[np.flatnonzero(~self._left_out(index))]
-        if tree.shares_rows and not sparse.issparse(drawn):
-            drawn = drawn[~np.isnan(drawn).any(axis=1)]
-        if not drawn.shape[0]:
-            return 0.0
-        leaves = leaf_numbers(self._forest.part(slice(index, index + 1)), drawn)[:, 0]
-        return np.maximum(np.bincount(leaves, minlength=tree.n_leaves) - tree.leaves.n_rows, 0).sum() / drawn.shape[0]
+    @cached_property
+    def answered(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows that some tree left out, those trees' mean values for them, and how many trees those are."""
+        with notices(self._forest.verbose):
+            values, counts = self.bags.mean(self.X)
+        return (rows := np.flatnonzero(counts)), values[rows], counts[rows]
+
+    def _truth_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.y[rows], None if self._weights is None else self._weights[rows]
+
+    def _probes(self, slots: np.ndarray, votes: bool) -> list[kernels.Probe]:
+        n_columns, scorer, probes = self.X.shape[1], self._forest.ensemble.rowwise, []
+        for _ in range(self._forest.n_threads):
+            row, totals = scratch(n_columns, np.float64)[None, :n_columns], scratch(scorer.width, np.float64)
+            walk, sizes = scorer.new_walk(row, totals=totals), {"columns": n_columns, "width": scorer.width}
+            walk.voting_classes *= votes
+            probes.append(kernels.Probe.with_room(sizes, table=as_matrix(self.X), walk=walk, slots=slots))
+        return probes
+
+    def _batches(self, what: str) -> Iterator[range]:
+        """Of trees, for one launch each."""
+        forest, n_trees = self._forest, len(self._forest.trees)
+        step = forest.n_threads * min(max(_WALKS_PER_LAUNCH // len(self.y), 1), 8)
+        return (range(n_trees)[batch] for batch in in_slices(n_trees, step, what, "tree", forest.verbose))
 
     def _shuffle(self, index: int, seed: int) -> kernels.Shuffle:
-        n_columns, scorer = self._X.shape[1], self._forest.ensemble.rowwise
-        probe = scorer.new_walk(
-            scratch(n_columns, np.float64)[None, :n_columns], totals=scratch(scorer.width, np.float64)
-        )
-        shuffle = kernels.Shuffle(nodes=self._forest.trees[index].nodes, seed=seed, probe=probe)
-        shuffle.rows = np.random.default_rng(seed).permutation(np.flatnonzero(self._left_out(index))).astype(np.int64)
-        shuffle.start, shuffle.read = scratch(n_columns, np.int32) + kernels.UNREAD, scratch(n_columns, np.int32)
-        shuffle.increase = scratch(n_columns, np.float64)[:n_columns]
-        return shuffle
+        rows = np.random.default_rng(seed).permutation(self.bags.left_out(index)).astype(np.int64)
+        increase = scratch(self.X.shape[1], np.float64)[: self.X.shape[1]]
+        return kernels.Shuffle(nodes=self._forest.trees[index].nodes, seed=seed, rows=rows, increase=increase)
 
-    def importance(self, random_state: Seed) -> pd.DataFrame:
-        forest, schema, n_trees = self._forest, self._forest.schema, len(self._forest.trees)
-        job, increases = kernels.Shuffles(table=as_matrix(self._X), truth=self._truth), []
-        seeds = draw_seeds(random_state, n_trees).tolist()
-        step = forest.n_threads * min(max(_WALKS_PER_LAUNCH // 4 // self._X.shape[0], 1), 8)
-        for batch in in_slices(n_trees, step, "shuffling columns", "tree", forest.verbose):
-            job.trees = [self._shuffle(index, seeds[index]) for index in range(n_trees)[batch]]
-            launch(kernels.shuffle_columns, job, range(len(job.trees)), forest.n_threads)
-            increases += [tree.increase / len(tree.rows) for tree in job.trees if len(tree.rows) > 1]
-        if not increases:
+    def _rises_by_tree(self, metric: Metric, seeds: np.ndarray) -> np.ndarray:
+        """Shaped (trees, columns)."""
+        truth, weights = metric.truth(self.y, self._forest.ensemble.shape[1]), metric.weights(self.y, self._weights)
+        probes, rises = self._probes(np.arange(self.X.shape[1], dtype=np.int32), False), []
+        for batch in self._batches("shuffling columns"):
+            trees = [self._shuffle(index, int(seeds[index])) for index in batch]
+            trees = [tree for tree in trees if len(tree.rows) > 1 and weights[tree.rows].any()]
+            jobs = [kernels.TreeShuffles(probe=probe, truth=truth, weights=weights, trees=trees) for probe in probes]
+            launch(kernels.shuffle_for_trees, jobs, range(len(trees)), len(jobs))
+            rises += [tree.increase / weights[tree.rows].sum() for tree in trees]
+        if not rises:
             raise ValueError("oob_importance needs out-of-bag rows, but no tree left out two rows or more.")
-        labels = [column.name for column in schema.columns] if schema.named else schema.names
-        columns = pd.Index(labels, name="column", tupleize_cols=False)
-        return pd.DataFrame({"mean": np.mean(increases, axis=0), "std": np.std(increases, axis=0)}, columns)
+        return np.array(rises)
 
-    def curve(self) -> pd.Series:
-        forest, n_rows, n_trees = self._forest, self._X.shape[0], len(self._forest.trees)
-        scorer, n_tasks, errors = forest.ensemble.rowwise, -(-n_rows // _ROWS_PER_TASK), np.empty(n_trees)
-        rows = {"totals": scratch(n_rows * scorer.width, np.float64), "rows_per_task": _ROWS_PER_TASK}
-        walks = [scorer.new_walk(self._X, **rows) for _ in range(forest.n_threads)]
-        shared = {"truth": self._truth, "n_answers": np.zeros(n_rows, np.int32), "loss": np.zeros(n_rows)}
-        step = max(_WALKS_PER_LAUNCH * forest.n_threads // (n_rows * scorer.steps_per_walk(self._X)), 1)
-        for batch in in_slices(n_trees, step, "out-of-bag curve", "tree", forest.verbose):
-            left_out = np.array([self._left_out(index) for index in range(n_trees)[batch]], np.uint8)
-            sums, counts = np.empty((n_tasks, len(left_out))), np.empty((n_tasks, len(left_out)), np.int64)
-            for walk in walks:
-                walk.trees = [tree.nodes for tree in forest.trees[batch]]
-            results = {"left_out": left_out, "loss_sums": sums, "row_counts": counts}
-            jobs = [kernels.ErrorCurve(walk=walk, **shared, **results) for walk in walks]
-            launch(kernels.extend_curve, jobs, range(n_tasks), forest.n_threads)
-            with np.errstate(invalid="ignore"):
-                errors[batch] = sum(sums) / sum(counts)
+    def _shifts(self, columns: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """For each row and each of these columns, how much a shuffle moves the sum of its trees' values."""
+        n_rows, slots = len(self.y), np.full(self.X.shape[1], -1, np.int32)
+        slots[columns] = np.arange(len(columns))
+        shifts, probes = np.zeros((n_rows, len(columns), *self._forest.ensemble.shape)), self._probes(slots, True)
+        for batch in self._batches("shuffling columns"):
+            left_out = np.zeros((len(batch), n_rows), np.uint8)
+            for marks, index in zip(left_out, batch, strict=True):
+                marks[self.bags.left_out(index)] = 1
+            shared = {"trees": [self._forest.trees[index].nodes for index in batch], "seeds": seeds[batch]}
+            shared |= {"left_out": left_out, "n_slots": len(columns), "shifts": shifts}
+            jobs = [kernels.ForestShuffles(probe=probe, **shared) for probe in probes]
+            launch(kernels.shuffle_for_forest, jobs, range(-(-n_rows // kernels.ROWS_PER_TASK)), len(jobs))
+        return shifts
+
+    def _rises_of_forest(self, metric: Metric, seeds: np.ndarray) -> np.ndarray:
+        """Each column's rise and its standard error. One deep tree has no probabilities, so all answer together."""
+        (rows, values, counts), n_columns = self.answered, self.X.shape[1]
+        y, weights = self._truth_of(rows)
+        if len(rows) < 2:
+            raise ValueError("oob_importance needs out-of-bag rows, but the trees left out fewer than two.")
+        metric.check_rows(y, weights, "the set of out-of-bag rows")
+        before, rises = metric.losses(values, y, weights), np.zeros((n_columns, 2))
+        step = max(_MOST_SHIFTS // (len(self.y) * values[0].size), 1)
+        for columns in np.split(np.arange(n_columns), range(step, n_columns, step)):
+            for column, shifts in zip(columns, self._shifts(columns, seeds).swapaxes(0, 1), strict=True):
+                if shifts.any():
+                    after = metric.losses(values + shifts[rows] / counts[:, None, None], y, weights)
+                    rises[column] = metric.rise(after - before, y, weights)
+        return rises
+
+    def importance(self, metric: Metric, random_state: Seed) -> pd.DataFrame:
+        schema, seeds = self._forest.schema, draw_seeds(random_state, len(self._forest.trees))
+        with notices(self._forest.verbose):
+            if metric.needs_probabilities:
+                figures = self._rises_of_forest(metric, seeds)
+            else:
+                rises = self._rises_by_tree(metric, seeds)
+                figures = np.column_stack([rises.mean(axis=0), rises.std(axis=0)])
+            if metric is ERROR:
+                check_movable(metric, self._forest.target, self.answered[1], *self._truth_of(self.answered[0]))
+        labels = [column.name for column in schema.columns] if schema.named else schema.names
+        return pd.DataFrame(figures, pd.Index(labels, name="column", tupleize_cols=False), ["mean", "std"])
+
+    def curve(self, metric: Metric) -> pd.Series:
+        forest, n_trees, errors = self._forest, len(self._forest.trees), []
+        totals, (counts, losses) = np.zeros((len(self.y), *forest.ensemble.shape)), np.zeros((2, len(self.y)))
+        with progress(n_trees, "out-of-bag curve", "tree", forest.verbose) as advance:
+            for rows, values in self.bags.answers(self.X):
+                totals[rows] += values
+                counts[rows] += 1
+                answered = np.flatnonzero(counts)
+                if len(rows := answered if metric.ranks else rows):
+                    losses[rows] = metric.losses(totals[rows] / counts[rows, None, None], *self._truth_of(rows))
+                errors.append(weighted_mean(losses[answered], metric.weights(*self._truth_of(answered))))
+                advance(1)
+            check_movable(metric, forest.target, totals[answered], *self._truth_of(answered))
         return pd.Series(errors, pd.RangeIndex(1, n_trees + 1, name="n_trees"), name="error")
 
 
-def oob_importance(model: Estimator, X: TableLike, y: ArrayLike, *, random_state: Seed = 0) -> pd.DataFrame:
+def oob_importance(
+    model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricName | None = None, random_state: Seed = 0
+) -> pd.DataFrame:
     """Breiman's permutation importance, which is near zero for a useless column.
 
-    For each tree and column: how much the tree's error on its out-of-bag rows grows when that column is shuffled among
-    them. The error is the share of wrong classes, or the mean squared error.
+    It is how much the error on out-of-bag rows grows when one column is shuffled among them.
 
     Parameters
     ----------
     model : a fitted jitree forest
-        One with ``bootstrap=True``.
+        One with ``bootstrap=True``. Its ``class_weight`` weighs the rows.
     X, y : as in ``fit``
         The table that the forest was fitted on, with its rows in the same order.
+    metric : str, optional
+        "error" (the default), "balanced_error", "brier", "log_loss" or "auc" for classes; "squared_error" (the default)
+        or "absolute_error" for numbers. If a class is rare, use "brier" or "auc".
     random_state : int, RandomState or None, default=0
         Decides the shuffles.
 
@@ -130,6 +206,7 @@ def oob_importance(model: Estimator, X: TableLike, y: ArrayLike, *, random_state
     -------
     DataFrame
         Indexed by column, in the table's order, with the ``mean`` and the standard deviation ``std`` over the trees.
+        "brier", "log_loss" and "auc" judge the whole forest's probabilities, and ``std`` is then a standard error.
 
     Examples
     --------
@@ -139,24 +216,26 @@ def oob_importance(model: Estimator, X: TableLike, y: ArrayLike, *, random_state
     >>> jitree.oob_importance(forest, X, y)["mean"].idxmax()
     '纹理'
     """
-    return OutOfBag(fitted_forest(model, "oob_importance"), X, y, "oob_importance").importance(random_state)
+    judged = OutOfBag.checked(model, X, y, "oob_importance")
+    return judged.importance(judged.metric(metric), random_state)
 
 
-def oob_curve(model: Estimator, X: TableLike, y: ArrayLike) -> pd.Series:
+def oob_curve(model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricName | None = None) -> pd.Series:
     """The out-of-bag error of a forest's first 1, 2, ... trees.
 
     Parameters
     ----------
     model : a fitted jitree forest
-        One with ``bootstrap=True``.
+        One with ``bootstrap=True``. Its ``class_weight`` weighs the rows.
     X, y : as in ``fit``
         The table that the forest was fitted on, with its rows in the same order.
+    metric : str, optional
+        As in `oob_importance`. Lower is always better, so "auc" gives 1 − AUC.
 
     Returns
     -------
     Series
-        Indexed by the number of trees: the share of wrong classes, or the mean squared error, over the rows that those
-        trees can answer for.
+        Indexed by the number of trees: the metric, over the rows that those trees can answer for.
 
     Examples
     --------
@@ -166,4 +245,5 @@ def oob_curve(model: Estimator, X: TableLike, y: ArrayLike) -> pd.Series:
     >>> jitree.oob_curve(forest, X, y).index[[0, -1]].tolist()
     [1, 100]
     """
-    return OutOfBag(fitted_forest(model, "oob_curve"), X, y, "oob_curve").curve()
+    judged = OutOfBag.checked(model, X, y, "oob_curve")
+    return judged.curve(judged.metric(metric))

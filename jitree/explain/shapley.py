@@ -45,8 +45,9 @@ class ShapValues:
         The answer when no column is known.
     output_names : list of str or None
         A name for each output; None for the first shape.
-    scale : {"prediction", "probability", "log-odds", "log"}
-        What they add up to. The last two are boosted trees' ``decision_function``.
+    scale : {"prediction", "probability", "log-odds", "log", "uncalibrated probability", "uncalibrated log-odds"}
+        What they add up to. "log-odds" and "log" are boosted trees' ``decision_function``. Calibration is no sum over
+        trees, so it is left out.
 
     Examples
     --------
@@ -120,7 +121,8 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
     Returns
     -------
     ShapValues
-        Of ``predict_proba``, a regressor's ``predict``, or boosted trees' ``decision_function``.
+        Of ``predict_proba``, a regressor's ``predict``, or boosted trees' ``decision_function``, before any
+        calibration.
 
     Examples
     --------
@@ -145,6 +147,7 @@ def explain_encoded(model: FittedModel, X: Encoded) -> ShapValues:
     if model.boosted:
         values, base_values = values / model.combination.divisor, model.combination.finish(base_values)
         scale = {"identity": scale, "exp": "log", "softmax": "log-odds"}[model.combination.link]
+    scale = "uncalibrated " * bool(model.curves) + scale
     if values.shape[2] == 1 and scale != "probability":
         return ShapValues(values[:, :, 0], base_values[:, 0], None, model.schema, X.copy(), scale)
     return ShapValues(values, base_values, _output_names(model), model.schema, X.copy(), scale)

@@ -47,6 +47,11 @@ def scale_for(values: np.ndarray, whole: bool = False) -> Scale:
     return Scale(max(low * size, -limit), min(high * size, limit), list(zip(ticks, texts, strict=True)))
 
 
+def percent_scale(shares: np.ndarray) -> Scale:
+    low, high, ticks = scale_for(shares)
+    return Scale(low, high, [(tick, f"{100 * tick:.10g}%") for tick, _ in ticks if 0 <= tick <= 1])
+
+
 def column_scale(column: Column, values: np.ndarray) -> Scale:
     """A scale for a column's encoded values. Dates get three ticks, to the day if that tells them apart."""
     scale = scale_for(values)
@@ -111,11 +116,11 @@ class Chart:
         return tag("svg", *self.parts, **frame, style="max-width:100%;height:auto")
 
 
-def dot_chart(names: Sequence[str], values: np.ndarray, series: Sequence[int]) -> Markup:
+def dot_chart(names: Sequence[str], values: np.ndarray, series: Sequence[int], across: Scale) -> Markup:
     """A row for each name, with a dot for each of these columns of `values`."""
     rows = -np.arange(len(names), dtype=float)
     ticks = [(row, "".join(wrapped(name, _FONT, _NAMES, 1))) for row, name in zip(rows, names, strict=True)]
-    chart = Chart(scale_for(values[:, series]), Scale(rows[-1] - 0.5, 0.5, ticks), 30 + _ROW * len(names))
+    chart = Chart(across, Scale(rows[-1] - 0.5, 0.5, ticks), 30 + _ROW * len(names))
     for code, colour in series_colours(series).items():
         chart.dots(values[:, code], rows, colour)
     return chart.draw()

@@ -93,7 +93,7 @@ class Description:
         index: int = 0,
     ) -> None:
         self.tree: FlatTree = model.trees[index].view()
-        self.columns = model.schema.columns
+        self._model, self.columns = model, model.schema.columns
         self.names = column_labels(model, feature_names)
         self.classes = class_labels(model, class_names)
         self.outputs = output_labels(model)
@@ -113,6 +113,11 @@ class Description:
         """What a reader of the nodes' figures must know if the training rows differed in weight."""
         what = "Shares are weighted by class or sample" if self.classes else "Values are weighted by sample"
         return f"{what} weights"
+
+    @property
+    def calibration_note(self) -> str:
+        is_calibrated = self._model.calibration and self.classes
+        return "Shares are of the training rows; the class follows the calibration" if is_calibrated else ""
 
     def walk(self, opens: Callable[[int, int], bool] = lambda node, depth: True) -> Iterator[Visit]:
         """Nodes depth first, going below the splits for which `opens(node, depth)` holds."""
@@ -150,8 +155,16 @@ class Description:
             lists.append("{" + ", ".join(parts + [f"… {n_more:,} more"] * bool(n_more)) + "}")
         return " ".join(lists)
 
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Of the classes that each node names, shaped (nodes, outputs)."""
+        model = self._model
+        if model.calibration and model.is_single:
+            return model.winners_of(model.calibrated(self.tree.value))
+        return self.tree.winners
+
     def winners(self, node: int) -> list[str]:
-        return [names[self.tree.winners[node, output]] for output, names in enumerate(self.classes)]
+        return [names[self.codes[node, output]] for output, names in enumerate(self.classes)]
 
     @cached_property
     def spread(self) -> tuple[str, np.ndarray]:

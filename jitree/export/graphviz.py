@@ -91,7 +91,7 @@ class _Boxes:
             return tint(class_colour(1), 0.8 * self._strengths[node])
         shares = self.described.shares(node)[0]
         second, first = np.sort(np.append(shares[shares > 0], [0.0, 0.0]))[-2:]
-        winner, lead = int(shares.argmax()), (first - second) / (1 - second)
+        winner, lead = int(self.described.codes[node, 0]), (first - second) / (1 - second)
         return tint(self.colours[winner], lead) if self.colours else tint(class_colour(winner), 0.7 * lead)
 
 

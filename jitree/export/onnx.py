@@ -10,6 +10,7 @@ from jitree.data.column import Column
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.values import native
+from jitree.export.onnx_curves import calibrated, winners
 from jitree.export.onnx_trees import ensemble_attributes, ensemble_bytes
 from jitree.model.fitted import Estimator, FittedModel, fitted
 
@@ -54,11 +55,14 @@ def export_onnx(model: Estimator) -> "ModelProto":
     if classes is not None and n_outputs > 1:
         raise ValueError("ONNX export does not support a classifier with several outputs.")
     graph = Graph(taken.schema.names if taken.schema.named else [])
-    values = (_boosted_values if taken.boosted else _values)(graph, taken, _features(graph, taken.schema))
+    values = (_margins if taken.boosted else _values)(graph, taken, _features(graph, taken.schema))
+    if taken.curves:
+        values = calibrated(graph, taken.curves, values, bool(taken.boosted))
+    elif (link := taken.combination.link) != "identity":
+        values = graph.add({"exp": "Exp", "softmax": "Softmax"}[link], values)
     if classes is not None:
         labels = _uniform(classes[0], "the class labels")
-        winners = graph.add("ArgMax", values, axis=1, keepdims=0)
-        graph.output("prediction", graph.add("Gather", labels, winners), labels.dtype)
+        graph.output("prediction", graph.add("Gather", labels, winners(graph, taken.calibration, values)), labels.dtype)
         graph.output("probabilities", values, np.dtype(float), len(labels))
     elif n_outputs == 1:
         graph.output("prediction", graph.add("Squeeze", values, np.array([1])), np.dtype(float))
@@ -140,9 +144,9 @@ def _values(graph: "Graph", model: FittedModel, features: str) -> str:
     return graph.add("Div", graph.add("Squeeze", total, np.array([1])), np.array(model.combination.divisor, float))
 
 
-def _boosted_values(graph: "Graph", model: FittedModel, features: str) -> str:
+def _margins(graph: "Graph", model: FittedModel, features: str) -> str:
     """Margins hardly ever tie, so the runtime may add the trees in its own order."""
-    trees, (divisor, _, starts, link) = model.trees, model.combination
+    trees, (divisor, _, starts, _) = model.trees, model.combination
     if ensemble_bytes(trees) > _MOST_BYTES:
         raise ValueError(
             f"This {model.name} exceeds ONNX's limit of 2 GB, which has every test list its categories. Grow fewer or "
@@ -153,4 +157,4 @@ def _boosted_values(graph: "Graph", model: FittedModel, features: str) -> str:
     margins = graph.add("Add", graph.add("Div", sums, np.array(divisor, float)), np.array(starts))
     if len(starts) < model.combination.n_answers:
         margins = graph.add("Mul", margins, np.array([0.0, 1.0]))
-    return margins if link == "identity" else graph.add({"exp": "Exp", "softmax": "Softmax"}[link], margins)
+    return margins

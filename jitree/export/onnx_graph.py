@@ -59,6 +59,9 @@ class Graph:
     def indices(self, value: str) -> str:
         return self.add("Cast", value, to=TensorProto.INT32)
 
+    def doubles(self, value: str) -> str:
+        return self.add("Cast", value, to=TensorProto.DOUBLE)
+
     def columns(self, matrix: str, width: int) -> list[str]:
         names = [self._fresh_name() for _ in range(width)]
         self.nodes.append(helper.make_node("Split", [matrix], names, axis=1, num_outputs=width))

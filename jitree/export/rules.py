@@ -44,14 +44,14 @@ def _rules(model: FittedModel, described: Description) -> pd.DataFrame:
     suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
     classes = model.target.classes
     for output, suffix in enumerate(suffixes):
-        answers = classes[output][tree.winners[leaves, output]] if classes else tree.value[leaves, output, 0]
+        answers = classes[output][described.codes[leaves, output]] if classes else tree.value[leaves, output, 0]
         table["prediction" + suffix] = answers
     table["n_rows"] = tree.n_node_samples[leaves]
     table["support"] = tree.weighted_n_node_samples[leaves] / tree.weighted_n_node_samples[0]
     if not described.classes:
         name, spread = described.spread
         return pd.DataFrame(table | ({"spread": spread[leaves]} if name else {}))
-    confidence = np.array([tree.value_at(leaf).max(axis=1) for leaf in leaves]).T
+    confidence = np.array([tree.value_at(leaf)[range(tree.n_outputs), described.codes[leaf]] for leaf in leaves]).T
     return pd.DataFrame(table | {"confidence" + suffix: own for suffix, own in zip(suffixes, confidence, strict=True)})
 
 

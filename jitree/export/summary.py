@@ -12,6 +12,7 @@ from jitree.export.describe import counted
 from jitree.export.markup import FONT, Markup, joined, tag
 from jitree.export.names import class_labels, output_labels
 from jitree.export.svg import picture_of
+from jitree.model.calibration import Calibration
 from jitree.model.fitted import Estimator, FittedModel, fitted
 
 KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
@@ -40,6 +41,20 @@ def note(words: object) -> Markup:
     return tag("div", words, style="opacity:0.75;margin:2px 0")
 
 
+def section(title: str, *content: Markup) -> Markup:
+    rule = "font-size:17px;margin:22px 0 6px;padding-bottom:3px;border-bottom:1px solid #8b96a566"
+    return tag("section", tag("h2", title, style=rule), *content)
+
+
+def key(mark: str, colour: str, words: str) -> Markup:
+    style = "display:inline-block;max-width:100%;margin-right:14px"
+    return tag("span", tag("span", mark, style=f"color:{colour}"), Markup("&nbsp;"), words, style=style)
+
+
+def keys(each: Iterable[Markup]) -> Markup:
+    return note(joined(each))
+
+
 def figure(caption: str, *content: Markup) -> Markup:
     return tag("div", tag("div", caption, style="font-weight:bold;margin-top:10px"), *content)
 
@@ -53,9 +68,17 @@ def bar(share: float) -> Markup:
     return tag("div", style=f"width:{180 * max(share, 0):.0f}px;height:10px;background:{class_colour(0)}")
 
 
-def facts(model: FittedModel, estimator: Any) -> list[tuple[str, str]]:
+def _calibration(calibration: Calibration, classes: list[list[str]]) -> str:
+    curves, threshold, costs, intervals, _ = calibration
+    parts = [f"{curves.method} probabilities" if curves else "intervals" if intervals else "probabilities as they were"]
+    if threshold is not None:
+        parts.append(f"{classes[0][1]} is named from a probability of {threshold:.3g}")
+    return "; ".join(parts + ["classes are weighed by their costs"] * (costs is not None))
+
+
+def facts(model: FittedModel, estimator: Any, class_names: Any = None) -> list[tuple[str, str]]:
     """`estimator` is the copy that `model` was taken from."""
-    trees, classes = model.trees, class_labels(model)
+    trees, classes = model.trees, class_labels(model, class_names)
     leaves, depths = [tree.n_leaves for tree in trees], [tree.max_depth for tree in trees]
     if len(trees) == 1:
         size = f"{counted(leaves[0], 'leaf', 'leaves')}, depth {depths[0]:,}"
@@ -68,7 +91,9 @@ def facts(model: FittedModel, estimator: Any) -> list[tuple[str, str]]:
     if model.notes.weighted:
         found.append(("Weights", "The rows differed in weight, so the model's answers and impurities are weighted"))
     found.append(("Classes", some(classes[0])) if len(classes) == 1 else ("Predicts", some(output_labels(model))))
-    if hasattr(estimator, "oob_score_"):
+    if model.calibration:
+        found.append(("Calibration", _calibration(model.calibration, classes)))
+    if hasattr(estimator, "oob_score_") and not (model.calibration and classes):
         measure = "score" if callable(estimator.oob_score) else "accuracy" if classes else "R²"
         found.append((f"Out-of-bag {measure}", f"{estimator.oob_score_:.4f}"))
     return found

@@ -222,7 +222,7 @@ class _Picture:
         x, top, fill = place.x + _PAD, place.y - place.card_height / 2, PAPER
         if item.node is not None and item.head.lines and item.head.lines[0].bold:
             one_output = len(self.described.classes) == 1
-            fill = tint(class_colour(int(self.tree.winners[item.node, 0])), 0.16) if one_output else SHADE
+            fill = tint(class_colour(int(self.described.codes[item.node, 0])), 0.16) if one_output else SHADE
         outline = self._outline(item) | ({"stroke_dasharray": "4 3"} if item.is_cut else {})
         parts = [
             tag("title", item.tooltip),
@@ -262,7 +262,7 @@ class _Picture:
     def _class_keys(self, output: int) -> Iterator[tuple[str | None, str]]:
         """Of many classes, those that the picture answers most often."""
         names, overall = self.described.classes[output], self.described.shares(0)[output]
-        answers = Counter(int(self.tree.winners[item.node, output]) for item in self.items if item.node is not None)
+        answers = Counter(int(self.described.codes[item.node, output]) for item in self.items if item.node is not None)
         ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -overall[code]))
         if self.described.names_outputs:
             yield None, f"{self.described.outputs[output]}:"
@@ -284,6 +284,8 @@ class _Picture:
             yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {shown}"
         if described.is_weighted:
             yield None, described.weight_note
+        if described.calibration_note:
+            yield None, described.calibration_note
         if self.marked:
             yield MARK, "the row's path"
         if any(item.is_cut and item.node is not None for item in self.items):
@@ -319,9 +321,9 @@ class _Picture:
         )
 
 
-def picture_of(model: FittedModel) -> Markup:
+def picture_of(model: FittedModel, class_names: Names | None = None) -> Markup:
     """As a notebook or a report shows it."""
-    return _scrolling(_Picture(Description(model, _WORDING), None, None).draw())
+    return _scrolling(_Picture(Description(model, _WORDING, None, class_names), None, None).draw())
 
 
 def export_svg(

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 UNLIMITED = 2**31 - 1
+BOOTSTRAP_SHARE = 0.632  # of the rows, that a bootstrap draws at least once
 
 
 def feature_count(max_features: Any, n_columns: int) -> int:
@@ -17,9 +18,16 @@ def feature_count(max_features: Any, n_columns: int) -> int:
     return max(1, int(max_features * n_columns))
 
 
-def draw_count(max_samples: Any, n_rows: int) -> int:
-    """The size of a tree's sample."""
-    return int(max_samples) if isinstance(max_samples, Integral) else max(int((max_samples or 1.0) * n_rows), 1)
+def draw_count(max_samples: Any, n_rows: int, replace: bool = True, n_units: int | None = None) -> int:
+    """The size of a tree's sample: in rows or, if the rows are drawn in so many units, in those."""
+    n_units = n_units or n_rows
+    if isinstance(max_samples, Integral):
+        count = int(max_samples) * n_units // n_rows
+    else:
+        count = int((max_samples or (1.0 if replace else BOOTSTRAP_SHARE)) * n_units)
+    if not replace and count > n_units:
+        raise ValueError(f"With replace=False, max_samples={max_samples} asks for more than the {n_rows:,} rows.")
+    return max(count, 1)
 
 
 def row_count(limit: Any, n_rows: int) -> int:

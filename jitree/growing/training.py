@@ -18,6 +18,7 @@ class Training:
     y: np.ndarray  # float64 (rows, outputs); class codes for a classifier, which boosting narrows
     weights: np.ndarray | None  # sample and class weights together; a row with none takes no part
     codes: dict[int | None, Any] | None = None  # if given, keeps the ranked table between fits, by `max_bins`
+    groups: np.ndarray | None = None  # a code for each row; those that share one are drawn and held out together
 
     @property
     def n_rows(self) -> int:
@@ -28,12 +29,17 @@ class Training:
         return self.target.n_classes
 
     @property
+    def has_weight(self) -> np.ndarray:
+        return np.ones(self.n_rows, bool) if self.weights is None else self.weights > 0
+
+    @property
     def n_weighted(self) -> int:
         return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def take(self, rows: np.ndarray) -> "Training":
         X = self.X[rows] if isinstance(self.X, np.ndarray) else self.X.tocsr()[rows]
-        return Training(self.schema, self.target, X, self.y[rows], None if self.weights is None else self.weights[rows])
+        weights, groups = (None if each is None else each[rows] for each in (self.weights, self.groups))
+        return Training(self.schema, self.target, X, self.y[rows], weights, groups=groups)
 
 
 class Learner(Protocol):

@@ -4,12 +4,10 @@ A call takes it from the estimator once, and reads nothing else, so a refit on a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 import jitree
 from jitree._cached import cached_property
@@ -19,7 +17,9 @@ from jitree.data.suspicions import NARROWED
 from jitree.data.targets import Target
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.bootstrap import Bootstrap
+from jitree.model.calibration import Calibration, Intervals
 from jitree.model.combination import Combination
+from jitree.model.curves import Curves
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
 from jitree.model.margins import BoostedEnsemble
@@ -49,6 +49,7 @@ class FittedModel:
     sampling: Sampling = NO_SAMPLING
     leaf_rows: dict[str, np.ndarray] | None = None  # a quantile forest's: see leafmates.py
     notes: Notes = NO_NOTES
+    calibration: Calibration | None = None
     # From the estimator, as it stood when the model was taken.
     name: str = "the model"
     n_jobs: int | None = None
@@ -77,6 +78,18 @@ class FittedModel:
     @property
     def is_single(self) -> bool:
         return not (self.is_forest or self.boosted)
+
+    @cached_property
+    def curves(self) -> Curves | None:
+        return self.calibration.curves if self.calibration else None
+
+    @property
+    def intervals(self) -> Intervals:
+        if not (self.calibration and self.calibration.intervals):
+            raise ValueError(
+                f"{self.name} has no intervals. A regressor gets them from jitree.calibrate, and loses them at a refit."
+            )
+        return self.calibration.intervals
 
     @property
     def n_threads(self) -> int:
@@ -116,8 +129,11 @@ class FittedModel:
     def sums(self) -> list["FittedModel"]:
         """Models whose answers add up over their trees: this one, or one for the sum in each of its margins."""
         if not self.boosted:
-            return [self]
-        return [replace(self, target=Target(None, 1), ensemble=part) for part in self.boosted.parts]
+            return [self.raw()]
+        return [replace(self.raw(), target=Target(None, 1), ensemble=part) for part in self.boosted.parts]
+
+    def raw(self) -> "FittedModel":
+        return replace(self, calibration=None)
 
     def quiet(self) -> "FittedModel":
         """For work that has a progress bar of its own."""
@@ -140,22 +156,43 @@ class FittedModel:
         NARROWED.check(self.name, [self.schema.labels[column] for column in columns])
         return encoded
 
-    def values(self, X: Encoded) -> np.ndarray:
+    def sums_of(self, X: Encoded) -> np.ndarray:
+        """What the trees alone give: their values or, if they are boosted, their margins."""
         with notices(self.verbose):
-            return self.ensemble.scorer(X).values(X, self.n_threads, self.verbose)
+            method = self.boosted.margins if self.boosted else self.ensemble.scorer(X).values
+            return method(X, self.n_threads, self.verbose)
+
+    def calibrated(self, sums: np.ndarray) -> np.ndarray:
+        """The model's values, from those."""
+        with notices(self.verbose):
+            if self.curves:
+                return self.curves.of(self.boosted.scores(sums) if self.boosted else sums, self.n_threads)
+            return self.combination.linked(sums, self.n_threads) if self.boosted else sums
+
+    def values(self, X: Encoded) -> np.ndarray:
+        return self.calibrated(self.sums_of(X))
 
     def values_of_row(self, row: Any) -> np.ndarray:
         """For one row as the user gave it, with the least overhead."""
         X = self.schema.encode_row(row)[None]
         if self.verbose != 0:
-            return self.ensemble.scorer(X).values_of_few(X)
+            return self.ensemble.scorer(X).values_of_few(X, self.curves)
         with notices(0):
-            return self.ensemble.scorer(X).values_of_few(X)
+            return self.ensemble.scorer(X).values_of_few(X, self.curves)
 
     def winners(self, X: Encoded) -> np.ndarray:
-        """The code of the first class with the highest value, shaped (rows, outputs)."""
+        """The codes of the classes that the model names, shaped (rows, outputs)."""
+        if self.calibration:
+            return self.calibration.winners(self.values(X))
         with notices(self.verbose):
             return self.ensemble.scorer(X).winners(X, self.n_threads, self.verbose)
+
+    def winners_of(self, values: np.ndarray) -> np.ndarray:
+        return (self.calibration or Calibration()).winners(values)
+
+    def predictions(self, values: np.ndarray) -> np.ndarray:
+        """What `predict` gives."""
+        return self.target.labels(self.winners_of(values)) if self.classifies else self.target.predictions(values)
 
     def ends(self, X: Encoded) -> np.ndarray:
         """The node at which each row ends, shaped (rows, trees)."""
@@ -165,23 +202,6 @@ class FittedModel:
     def importances(self) -> np.ndarray:
         gains = self.ensemble.gains()
         return gains / (gains.sum() or 1.0)
-
-    def left_out(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each tree, the rows of the training table that it did not draw, and its values for them."""
-        assert self.sampling.bootstrap
-        X = X.tocsr() if sparse.issparse(X) else X
-        for index, seed in enumerate(self.sampling.seeds):
-            rows = np.flatnonzero(self.sampling.bootstrap.counts(seed) == 0)
-            yield rows, self.part(slice(index, index + 1)).values(X[rows])
-
-    def out_of_bag(self, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
-        """Each training row's value from the trees that left it out, or NaN; and whether any did."""
-        totals, counts = np.zeros((X.shape[0], *self.ensemble.shape)), np.zeros(X.shape[0])
-        for rows, values in self.left_out(X):
-            totals[rows] += values
-            counts[rows] += 1
-        with np.errstate(invalid="ignore"):
-            return totals / counts[:, None, None], counts > 0
 
 
 class Estimator(ABC):

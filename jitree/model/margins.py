@@ -8,6 +8,7 @@ import numpy as np
 from jitree._cached import cached_property
 from jitree.kernels.scoring.shallow import ShallowTrees
 from jitree.model.combination import Combination
+from jitree.model.curves import Curves
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.scorers import shallow
@@ -47,11 +48,15 @@ class BoostedEnsemble(Ensemble):
                 sums[:, margin] = part.scorer(X).values(X, n_threads, verbose)[:, 0, 0]
         return self.combination.finish(sums)
 
+    def scores(self, margins: np.ndarray) -> np.ndarray:
+        """For calibration. An imported model may have a margin for each of two classes, of which one is enough."""
+        return np.diff(margins) if self.n_margins == 2 else margins
+
     def values(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
         return self.combination.linked(self.margins(X, n_threads, verbose), n_threads)
 
-    def values_of_few(self, X: np.ndarray) -> np.ndarray:
-        return self.values(X, 1, 0)
+    def values_of_few(self, X: np.ndarray, curves: Curves | None) -> np.ndarray:
+        return curves.of_row(self.scores(self.margins(X, 1, 0))) if curves else self.values(X, 1, 0)
 
     def winners(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
         return self.values(X, n_threads, verbose).argmax(axis=2)

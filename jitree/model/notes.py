@@ -14,17 +14,19 @@ from jitree.kernels.tree.neighbours import REACH, CutNeighbours, find_cut_neighb
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.digits import Gap, may_move, rounding_error
 from jitree.model.flat_tree import FlatTree
+from jitree.model.marks import Marks
 
 _MOST_NODES = 1 << 12  # of the trees after the first; checking all of a large forest's cuts would slow its fit
 _CELLS_PER_THREAD = 1 << 16  # fewer are not worth waking one
 
 
 class Notes(NamedTuple):
-    """Model files store these fields, in this order."""
+    """Model files store the first three fields, in this order, and the marks beside them."""
 
     weighted: bool  # whether the training rows differed in weight
     n_checked: int  # this many trees, from the first, had their cuts checked against the training values
     neighbours: dict[int, np.ndarray]  # by column, ascending: the values beside each cut that rounding may cross
+    marks: Marks | None = None
 
     def gap(self, column: int, threshold: float, tree: int = 0) -> Gap | None:
         """A range about one of that tree's cuts, whose ends are right wherever they matter; None if it is unknown."""
@@ -38,7 +40,7 @@ class Notes(NamedTuple):
 
     def with_more_trees(self, later: "Notes") -> "Notes":
         """After a warm start, perhaps on other rows. The first trees keep what was noted of their own."""
-        return Notes(self.weighted or later.weighted, self.n_checked, self.neighbours)
+        return Notes(self.weighted or later.weighted, self.n_checked, self.neighbours, later.marks)
 
     def of_tree(self, tree: int) -> "Notes":
         return Notes(self.weighted, int(tree < self.n_checked), self.neighbours)
@@ -93,13 +95,14 @@ def take_notes(
     trees: Sequence[FlatTree],
     schema: Schema,
     X: Encoded,
+    y: np.ndarray,
     weights: np.ndarray | None,
     bootstrap: Bootstrap | None,
     n_threads: int,
 ) -> Notes:
     n_checked = 1 + int(np.searchsorted(np.cumsum([tree.node_count for tree in trees[1:]]), _MOST_NODES, "right"))
     neighbours = _neighbours(X, *_inexact_cuts(trees[:n_checked], schema), n_threads)
-    return Notes(_is_uneven(weights) or _weighs_draws(bootstrap), n_checked, neighbours)
+    return Notes(_is_uneven(weights) or _weighs_draws(bootstrap), n_checked, neighbours, Marks.of(X, y))
 
 
 def guessed_notes(tree: FlatTree, is_forest: bool, bootstrap: Bootstrap | None, class_weight: Any) -> Notes:

@@ -13,7 +13,8 @@ from jitree.explain.out_of_bag import OutOfBag
 from jitree.export.colours import MARK, class_colour
 from jitree.export.describe import counted
 from jitree.growing.pruning.complexity import weakest_links
-from jitree.model.fitted import Estimator, fitted_forest, fitted_tree
+from jitree.metrics import MetricName
+from jitree.model.fitted import Estimator, fitted_tree
 from jitree.plot.canvas import axes, finished
 
 _MOST_MARKERS = 60
@@ -89,7 +90,13 @@ def pruning_curve(
 
 
 def oob_curve(
-    model: Estimator, X: TableLike, y: ArrayLike, *, label: str | None = None, ax: Axes | None = None
+    model: Estimator,
+    X: TableLike,
+    y: ArrayLike,
+    *,
+    metric: MetricName | None = None,
+    label: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A forest's out-of-bag error against its number of trees.
 
@@ -99,6 +106,8 @@ def oob_curve(
         One with ``bootstrap=True``.
     X, y : as in ``fit``
         The table that the forest was fitted on, with its rows in the same order.
+    metric : str, optional
+        As in `jitree.oob_curve`.
     label : str, optional
         A name for the legend. To compare forests, draw each on the same ``ax`` with its own.
     ax : matplotlib Axes, optional
@@ -117,12 +126,12 @@ def oob_curve(
     >>> jitree.plot.oob_curve(forest, X, y).get_ylabel()
     'Out-of-bag error rate'
     """
-    taken = fitted_forest(model, "oob_curve")
-    errors = OutOfBag(taken, X, y, "oob_curve").curve()
+    judged = OutOfBag.checked(model, X, y, "oob_curve")
+    errors = judged.curve(measure := judged.metric(metric))
     ax = axes(ax)
     ax.plot(errors.index, errors, marker="." * (len(errors) == 1), color=class_colour(len(ax.lines)), label=label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {'error rate' if taken.classifies else 'mean squared error'}")
+    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {measure.title}")
     if label is not None:
         ax.legend(frameon=False)
     return finished(ax)

@@ -15,6 +15,7 @@ from jitree.export.colours import LINE, class_colour, series_colours
 from jitree.export.conditions import brief, readable
 from jitree.export.describe import counted, encode_one
 from jitree.export.names import output_labels
+from jitree.metrics import METRICS, MetricName
 from jitree.model.fitted import Estimator, fitted
 from jitree.model.units import decimal_unit
 from jitree.plot.canvas import axes, drawn_values, finished, in_unit, legend, literal, name_axis
@@ -42,6 +43,7 @@ def importance(
     X: TableLike | None = None,
     y: ArrayLike | None = None,
     *,
+    metric: MetricName | None = None,
     top: int | None = 20,
     ax: Axes | None = None,
 ) -> Axes:
@@ -56,6 +58,8 @@ def importance(
     X, y : as in ``fit``, optional
         A bagged forest's training rows. With them it draws `jitree.oob_importance` and its spread, which is near zero
         for a useless column.
+    metric : str, optional
+        As in `jitree.oob_importance`, given X and y.
     top : int or None, default=20
         How many columns to draw; None draws all.
     ax : matplotlib Axes, optional
@@ -81,7 +85,8 @@ def importance(
     if isinstance(model, pd.DataFrame):
         table = model
     elif X is not None and y is not None:
-        table = oob_importance(model, X, y)
+        table = oob_importance(model, X, y, metric=metric)
+        measure = measure.replace("error", METRICS[metric].title) if metric else measure
     else:
         taken, measure = fitted(model, "importance"), "Share of the decrease in impurity"
         table = pd.DataFrame({"mean": taken.importances()}, taken.schema.names)
@@ -135,14 +140,14 @@ def explanation(
         answer = dependence.answer_of(taken, target)
     else:
         first_output = dependence.answers(taken, encoded)[0, : taken.target.n_classes[0]]
-        answer = int(first_output.argmax())
+        answer = int(taken.winners_of(first_output[None, None])[0, 0])
     title = dependence.answer_title(taken, answer)
     if len(bases) < taken.target.n_classes[0]:  # the log-odds of the second class, which are minus those of the first
         credits, bases = np.hstack([-credits, credits]), np.append(-bases, bases)
         title = title.replace("probability", "log-odds", 1)
     elif taken.boosted:
         title = taken.margin_names[answer]
-    credit, base = credits[:, answer], bases[answer]
+    credit, base, title = credits[:, answer], bases[answer], "uncalibrated " * bool(taken.curves) + title
 
     order = np.argsort(-np.abs(credit), kind="stable")
     labels, steps = [], credit[order[:top]].tolist()

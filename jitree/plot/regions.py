@@ -122,7 +122,7 @@ def decision_regions(
     unit = decimal_unit(taken.ensemble.landmarks)
     truth = None if truth is None else truth / unit
     lines = answers_along(taken.in_unit(unit), line, pair[1], up.grid)
-    surface = np.array([own.argmax(axis=1) if taken.classifies else own[:, 0] for own in lines])
+    surface = np.array([taken.winners_of(own[:, None])[:, 0] if taken.classifies else own[:, 0] for own in lines])
 
     ax = axes(ax, 4.8)
     names = class_labels(taken)[0] if taken.classifies else []

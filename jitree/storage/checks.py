@@ -9,7 +9,9 @@ from jitree.data.limits import MAX_ROWS
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.kernels.tree import nodes
-from jitree.model.bootstrap import Bootstrap
+from jitree.model.bootstrap import Bootstrap, UnitBootstrap
+from jitree.model.calibration import Calibration
+from jitree.model.curves import Curves
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.leafmates import check_rows
@@ -49,10 +51,48 @@ def check_model(model: FittedModel) -> None:
     if model.leaf_rows is not None:
         check_rows(model.leaf_rows, model)
     _check_notes(model.notes)
+    if model.calibration:
+        _check_calibration(model.calibration, model.target, levels)
+
+
+def _is_finite(values: Any, n_dimensions: int) -> bool:
+    return values.dtype == np.float64 and values.ndim == n_dimensions and values.size and np.isfinite(values).all()
+
+
+def _check_calibration(calibration: Calibration, target: Target, levels: np.ndarray) -> None:
+    curves, threshold, costs, intervals, votes = calibration
+    n_classes = int(target.n_classes[0]) * (target.classes is not None)
+    require(target.n_outputs == 1 and type(votes) is bool, "the calibration does not fit the target")
+    require((intervals is None) == (n_classes > 1), "the calibration does not fit the target")
+    if curves:
+        _check_curves(curves, n_classes)
+    if threshold is not None:
+        require(n_classes == 2 and type(threshold) is float and 0 <= threshold <= 1, "the threshold is out of range")
+    if costs is not None:
+        require(_is_finite(costs, 1) and len(costs) == n_classes and costs.min() >= 0, "a class's cost is out of range")
+    if intervals:
+        forest, floor, ratios, lowest = intervals
+        _check_trees(forest.trees, np.append(levels, 0), False)
+        require(type(floor) is float and 0 <= floor < np.inf and lowest in (0, -np.inf), "the intervals are damaged")
+        require(_is_finite(ratios, 1) and np.diff(ratios, prepend=0) >= 0, "the intervals' ratios are out of order")
+
+
+def _check_curves(curves: Curves, n_classes: int) -> None:
+    require(curves.method in ("sigmoid", "isotonic"), "a calibration curve is of an unknown kind")
+    require(n_classes > 1 and len(curves.terms) == (n_classes if n_classes > 2 else 1), "a class lacks its curve")
+    is_line = curves.method == "isotonic"
+    for terms in curves.terms:
+        require(_is_finite(terms, 1 + is_line) and len(terms) == 2, "a calibration curve is damaged")
+        if is_line:
+            require(np.diff(terms[0]) > 0, "a calibration curve is out of order")
+            require((terms[1] >= 0) & (terms[1] <= 1), "a calibrated probability is out of range")
 
 
 def _check_notes(notes: Notes) -> None:
     require(type(notes.weighted) is bool and type(notes.n_checked) is int, "the notes on training are damaged")
+    if notes.marks:
+        n_rows, hashes = notes.marks
+        require(type(n_rows) is int and hashes.dtype == np.uint32 and hashes.size > 0, "the rows' marks are damaged")
     for values in notes.neighbours.values():
         require(values.dtype == np.float64 and values.ndim == 1, "the values beside the cuts are not numbers")
         require(values[:-1] < values[1:], "the values beside the cuts are out of order")
@@ -221,3 +261,6 @@ def _check_samples(seeds: Any, bootstrap: Any, n_rows: Any, n_trees: int) -> Non
     if weights is not None:
         require(weights.dtype == np.float64 and weights.shape == (bootstrap.n_rows,), "a row lacks its weight")
         require(np.isfinite(weights).all() and weights.min() >= 0 and weights.any(), "a row's weight is out of range")
+    if isinstance(bootstrap, UnitBootstrap) and (units := bootstrap.units) is not None:
+        require(units.dtype == np.int32 and units.shape == (bootstrap.n_rows,), "a row lacks its group")
+        require(units.max() >= 0 and (units >= -1) & (units <= np.arange(len(units))), "a row's group is out of range")

@@ -12,7 +12,7 @@ import pandas as pd
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.data.values import from_plain, objects, to_plain
-from jitree.model.bootstrap import Bootstrap, ImportedBootstrap
+from jitree.model.bootstrap import Bootstrap, ImportedBootstrap, UnitBootstrap
 
 NUMERIC_KINDS = "biufmM"
 _MOST_CHARACTERS = 2**26  # in an array of text, where every item takes the room of the longest
@@ -117,6 +117,7 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], Iterable[Any]], Callable[..., Any
     "metric": (type(_metric), _metric_parts, _metric),
     "bootstrap": (Bootstrap, _bootstrap_parts, Bootstrap),
     "imported_bootstrap": (ImportedBootstrap, _bootstrap_parts, ImportedBootstrap),
+    "unit_bootstrap": (UnitBootstrap, lambda v: [*_bootstrap_parts(v), v.units, bool(v.replace)], UnitBootstrap),
 }
 _TAGS = {kind: tag for tag, (kind, _, _) in _TAGGED.items()}
 _DESCRIBED: dict[str, Any] = {"schema": Schema, "target": Target}

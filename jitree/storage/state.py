@@ -9,19 +9,25 @@ import numpy as np
 
 from jitree import __version__
 from jitree.criteria import STEP, criterion_named
+from jitree.model.bootstrap import UnitBootstrap
 from jitree.model.combination import Combination
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import NO_SAMPLING, FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
 from jitree.model.margins import BoostedEnsemble
+from jitree.model.marks import Marks
 from jitree.model.notes import NO_NOTES, Notes
 from jitree.storage import plain, trees
+from jitree.storage.calibration import calibration_of, calibration_state
 
 FORMAT = 2  # the newest. A model is written in the oldest that can hold it
 
 # The format keeps these parts of a model among the attributes.
 _SAMPLING, _LEAF_ROWS = ("_seeds", "_bootstrap", "_n_rows"), "_leaf_rows"
-_NOTES = "_notes_"  # an earlier release keeps it as a fitted attribute, so the last underscore makes its refit drop it
+# An earlier release keeps these as fitted attributes, so the last underscore makes its refit drop them.
+_NOTES, _MARKS = "_notes_", "_marks_"
+# It would refuse these parameters, so they are left out where they change nothing.
+_LATER_DEFAULTS = {"replace": True, "pruning_metric": None}
 
 
 class Contents(NamedTuple):
@@ -46,6 +52,11 @@ def check_format(number: int) -> None:
         raise ValueError(f"there is no format {number}")
 
 
+def _format_for(model: FittedModel) -> int:
+    draws_units = isinstance(model.sampling.bootstrap, UnitBootstrap)
+    return 2 if model.trees[0].criterion is STEP or model.calibration or draws_units else 1
+
+
 def state_of(contents: Contents, for_file: bool = False) -> dict[str, Any]:
     """A file's state holds data only, and its trees are compacted. A pickle's may hold any object that a user gave."""
     parameters, attributes, model = contents
@@ -53,8 +64,10 @@ def state_of(contents: Contents, for_file: bool = False) -> dict[str, Any]:
         attributes = attributes | dict(zip(_SAMPLING, model.sampling, strict=True))
         attributes |= {} if model.classifies else {_LEAF_ROWS: model.leaf_rows}
     if model:
-        attributes = attributes | {_NOTES: tuple(model.notes)}
-    state: dict[str, Any] = {"format": 1 + bool(model and model.trees[0].criterion is STEP), "release": __version__}
+        attributes = attributes | {_NOTES: model.notes[:3]}
+        attributes |= {_MARKS: tuple(model.notes.marks)} if model.notes.marks else {}
+    parameters = {name: value for name, value in parameters.items() if _LATER_DEFAULTS.get(name, ...) is not value}
+    state: dict[str, Any] = {"format": _format_for(model) if model else 1, "release": __version__}
     state["parameters"] = _encoded(parameters, for_file, "takes its default")
     state["attributes"] = _encoded(attributes, for_file, "is left out")
     if model:
@@ -66,6 +79,8 @@ def state_of(contents: Contents, for_file: bool = False) -> dict[str, Any]:
             state["details"] = np.asarray(model.trees[0].splits.details, "<f8")
             arrays = (each | {"details": each["details"][:0]} for each in arrays)
         state["schema"], state["target"] = plain.encode(model.schema, for_file), plain.encode(model.target, for_file)
+        if model.calibration:
+            state["calibration"] = calibration_state(model.calibration, for_file)
         state["criteria"] = [tree.criterion.name for tree in model.trees]
         state["trees"] = trees.joined(map(trees.compacted, arrays) if for_file else arrays)
     return state
@@ -104,7 +119,10 @@ def contents_of(state: dict[str, Any], known_parameters: Set[str], from_file: bo
     ]
     sampling = Sampling(*map(attributes.pop, _SAMPLING)) if _SAMPLING[0] in attributes else NO_SAMPLING
     notes = Notes(*attributes.pop(_NOTES)) if _NOTES in attributes else NO_NOTES
+    notes = notes._replace(marks=Marks(*attributes.pop(_MARKS))) if _MARKS in attributes else notes
     model = FittedModel(schema, target, _ensemble(state, grown), sampling, attributes.pop(_LEAF_ROWS, None), notes)
+    if "calibration" in state:
+        model = replace(model, calibration=calibration_of(state["calibration"], schema.n_columns, from_file))
     return Contents(parameters, attributes, model)
 
 

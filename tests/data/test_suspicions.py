@@ -130,14 +130,8 @@ def test_c45_names_its_rule_when_that_loses_the_cut(x):
 def test_a_class_that_is_in_every_bag_is_named_with_the_remedy(rng):
     X, y = rng.normal(size=(1000, 3)), np.where(np.arange(1000) < 20, "fraud", "fair")
     forest = jitree.RandomForestClassifier(30, class_weight="balanced", oob_score=True, random_state=0)
-    calls = [
-        forest.fit,
-        lambda *rows: jitree.oob_importance(forest, *rows),
-        lambda *rows: jitree.oob_curve(forest, *rows),
-    ]
-    for call in [*calls, lambda *rows: jitree.tune(forest, *rows, grid={})]:
-        (message,) = said(call, X, y)
-        assert "'fraud'" in message and "balanced_subsample" in message
+    (message,) = said(forest.fit, X, y)
+    assert "'fraud'" in message and "balanced_subsample" in message
     assert said(forest.set_params(class_weight="balanced_subsample").fit, X, y) == []
     assert said(forest.set_params(class_weight="balanced", n_estimators=100).fit, X, np.arange(1000) < 300) == []
 

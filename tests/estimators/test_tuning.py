@@ -2,15 +2,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import jitree
-from jitree.estimators import tuning
+from jitree.estimators import trials
 from jitree.growing.binary import codes
+from jitree.metrics import METRICS
+from tests.support.decisions import customers, loans
+from tests.support.everyone import answers
+from tests.support.reference_metrics import REFERENCES
+from tests.support.tables import table
 
 
 @pytest.fixture(autouse=True)
 def small_trials(monkeypatch):
-    monkeypatch.setattr(tuning, "_MOST_TREES", 32)
+    monkeypatch.setattr(trials, "_MOST_TREES", 32)
 
 
 def noisy_step(n_rows, seed=0):
@@ -59,6 +66,64 @@ def test_a_grid_of_ones_own():
         jitree.tune(jitree.RandomForestRegressor(), *noisy_step(40), grid={"depth": [1]})
     with pytest.raises(TypeError, match="needs a jitree forest"):
         jitree.tune(jitree.DecisionTreeRegressor(), *noisy_step(40))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("family", ["RandomForest", "BoostedTrees"])
+def test_a_trials_error_is_the_metric_on_the_folds(metric, family):
+    X, y = noisy_step(1500)
+    y, task = (1 * (y > 1), "Classifier") if METRICS[metric].classifies else (100 + 50 * y, "Regressor")
+    model = getattr(jitree, family + task)(n_estimators=50, min_samples_leaf=30, max_features=1.0, random_state=0)
+    y[1200:] = 0  # in neither part, so it must not matter
+    pair = np.arange(600), np.arange(600, 1200)
+    tuned = jitree.tune(model, X, y, grid={"max_depth": [2]}, metric=metric, cv=[pair])
+    expected = REFERENCES[metric](y[600:1200], answers(clone(tuned).fit(X[:600], y[:600]), X[600:1200]))
+    assert tuned.tuning_["error"][0] == pytest.approx(expected, rel=0.08)
+
+
+@pytest.mark.parametrize("cv", [None, 3, GroupKFold(3)])
+@pytest.mark.parametrize("kind", [jitree.ExtraTreesClassifier, jitree.BoostedTreesClassifier])
+def test_groups_keep_tuning_from_rewarding_memory(kind, cv):
+    (X, y, owners), grid = customers(200), {"min_samples_leaf": [1, 8]}
+    tuned = jitree.tune(kind(random_state=0), X, y, grid=grid, metric="error", groups=owners, cv=cv)
+    assert tuned.tuning_["error"].min() > 0.15
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
+@pytest.mark.filterwarnings("error::jitree.DataWarning")
+def test_class_weights_make_the_rare_class_count(class_weight):
+    forest, (X, y) = jitree.RandomForestClassifier(40, class_weight=class_weight, random_state=0), loans(20_000, 1)
+    tuned = jitree.tune(forest, *loans(3000), grid={"min_samples_leaf": [1, 10, 100]})
+    codes = 1 * (y == "paid")
+    expected = REFERENCES["brier"](codes, tuned.predict_proba(X), 1 / np.bincount(codes)[codes])
+    assert tuned.min_samples_leaf == 100 and tuned.tuning_["error"].min() == pytest.approx(2 * expected, rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::jitree.DataWarning")
+def test_time_order_on_flights():
+    X, delay = table("flights")
+    X, late = X.drop(columns="dep_delay"), delay >= 15
+    rows = X[X["month"] <= 9].sample(8000, random_state=0).sort_values(["month", "day"]).index
+    later = X[X["month"] > 9].sample(20_000, random_state=0).index
+    forest, grid = jitree.RandomForestClassifier(40, random_state=0), {"min_samples_leaf": [1, 10, 100]}
+    tuned = jitree.tune(forest, X.loc[rows], late[rows], grid=grid, metric="auc", cv=TimeSeriesSplit(3))
+    forest.fit(X.loc[rows], late[rows])
+    before, after = (roc_auc_score(late[later], each.predict_proba(X.loc[later])[:, 1]) for each in (forest, tuned))
+    assert after > before + 0.02
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"cv": 1}, "cv must be"),
+        ({"cv": "time"}, "cv must be"),
+        ({"cv": []}, "at least one fold"),
+        ({"groups": [0] * 40}, "one group"),
+    ],
+)
+def test_bad_folds_are_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        jitree.tune(jitree.RandomForestRegressor(), *noisy_step(40), **options)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])

@@ -1,4 +1,5 @@
 import pickle
+from copy import copy
 
 import numpy as np
 import pytest
@@ -6,7 +7,11 @@ from sklearn import ensemble
 from sklearn.base import clone
 
 import jitree
+from jitree.metrics import METRICS
 from tests.explain.cases import FORESTS, fit, messy_table
+from tests.support.decisions import loans
+from tests.support.reference_metrics import REFERENCES
+from tests.support.tables import table
 from tests.support.versions import recent_sklearn
 
 OUT_OF_BAG = [jitree.oob_importance, jitree.oob_curve]
@@ -24,9 +29,53 @@ def test_importance_is_near_zero_for_a_random_id(name):
 @pytest.mark.parametrize("name", FORESTS)
 def test_the_curve_ends_at_the_out_of_bag_score(name):
     forest, X, y = fit(name)
-    curve = jitree.oob_curve(forest, X, y)
+    curve = jitree.oob_curve(copy(forest).set_params(**{"class_weight": None} if "class" in name else {}), X, y)
     scale = 1 if hasattr(forest, "classes_") else y.var()
     assert curve[30] == pytest.approx((1 - forest.oob_score_) * scale)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("class_weight", [None, "balanced_subsample"])
+def test_the_curve_ends_at_each_metric_of_the_out_of_bag_answers(metric, class_weight):
+    X, y = messy_table()
+    if METRICS[metric].classifies:
+        forest, y = jitree.RandomForestClassifier(class_weight=class_weight), np.digitize(y, np.quantile(y, [0.2, 0.5]))
+    else:
+        forest, class_weight = jitree.RandomForestRegressor(), None
+    forest.set_params(n_estimators=31, oob_score=True, random_state=0).fit(X, y)
+    answers = getattr(forest, "oob_decision_function_" if METRICS[metric].classifies else "oob_prediction_")
+    expected = REFERENCES[metric](y, answers, class_weight and 1 / np.bincount(y)[y])
+    assert jitree.oob_curve(forest, X, y, metric=metric)[31] == pytest.approx(expected)
+    assert jitree.oob_importance(forest, X, y, metric=metric)["mean"].idxmax() in ("size", "colour")
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", "balanced_subsample"])
+@pytest.mark.filterwarnings("error::jitree.DataWarning")
+def test_a_rare_class_is_judged_by_its_probabilities(class_weight):
+    (X, y), (new, truth) = loans(), loans(30_000, 1)
+    forest = jitree.RandomForestClassifier(class_weight=class_weight, min_samples_leaf=3, random_state=0).fit(X, y)
+    for metric in "brier", "auc":
+        assert jitree.oob_importance(forest, X, y, metric=metric)["mean"].idxmax() == "rate"
+    expected = REFERENCES["auc"](1 * (truth == "paid"), forest.predict_proba(new))
+    assert jitree.oob_curve(forest, X, y, metric="auc")[100] == pytest.approx(expected, abs=0.04)
+    if class_weight:
+        assert jitree.oob_importance(forest, X, y)["mean"].idxmax() == "rate"
+        assert 0.3 < jitree.oob_curve(forest, X, y)[100] < 0.51  # half of the weight is the rare class's
+
+
+@pytest.mark.parametrize("analyse", OUT_OF_BAG)
+@pytest.mark.parametrize("source", ["loans", "bank_marketing"])
+def test_an_error_rate_that_cannot_move_warns(analyse, source):
+    X, y = loans(2000) if source == "loans" else (part[:8000] for part in table(source))
+    with pytest.warns(jitree.DataWarning, match='metric="brier"'):
+        analyse(jitree.RandomForestClassifier(40, random_state=0).fit(X, y), X, y)
+
+
+@pytest.mark.filterwarnings("error::jitree.DataWarning")
+def test_a_rare_class_that_is_found_does_not_warn():
+    X = loans(2000)[0]
+    forest = jitree.RandomForestClassifier(20, random_state=0).fit(X, X["rate"] > 19)
+    assert jitree.oob_importance(forest, X, X["rate"] > 19)["mean"].idxmax() == "rate"
 
 
 @pytest.mark.parametrize("name", FORESTS)

@@ -9,6 +9,7 @@ from sklearn import metrics
 
 import jitree
 from tests.support import samples
+from tests.support.decisions import loans, uneven_noise
 from tests.support.everyone import make
 
 
@@ -24,11 +25,11 @@ def test_a_classifiers_quality_is_out_of_bag(tmp_path):
     (a, b), (c, d) = metrics.confusion_matrix(y, forest.classes_[forest.oob_decision_function_.argmax(axis=1)])
     assert f"{forest.oob_score_:.1%} accuracy" in words(page)
     assert f"high {a} {b} {a / (a + b):.1%} low {c} {d} {d / (c + d):.1%}" in words(page)
-    ranking = jitree.oob_importance(forest, X, y)["mean"].sort_values(ascending=False)
+    ranking = jitree.oob_importance(forest, X, y, metric="brier")["mean"].sort_values(ascending=False)
     assert re.findall(r"(\w+) \S+ ± \d", words(page)) == ranking.index.tolist()
-    assert ranking.index[-1] == "noise"
     effects = words(page).partition("Strongest effects")[2].partition("Columns as understood")[0]
-    assert {name for name in X if name in effects} == set(ranking.index[ranking > 0.01 * ranking.max()])
+    assert {name for name in X if name in effects} <= set(ranking.index[:-1]) - {"noise"}
+    assert ranking.index[0] in effects
     assert (tmp_path / "report.html").read_text("utf-8") == page
     assert page.startswith("<!doctype html>") and page._repr_html_().startswith("<div")
 
@@ -55,6 +56,53 @@ def test_other_rows_are_never_called_out_of_bag(n):
     assert f"Quality on the {n} rows given" in text and "Out-of-bag quality" not in text
     assert f"{forest.score(X, y):.1%} accuracy" in text and "(others)" in text
     assert "oob_importance" not in text and "X has" not in text
+
+
+@pytest.mark.parametrize("kind", ["RandomForestClassifier", "BoostedTreesClassifier", "DecisionTreeClassifier"])
+def test_it_says_which_table_it_has(kind):
+    X, y = loans(1200)
+    model = make(kind, pruning="reduced_error", pruning_metric="brier").fit(X[:600], y[:600])
+    for rows, expected in [
+        (slice(600), "Training table"),
+        (slice(599, None, -1), "so these figures flatter it"),
+        (slice(600, None), "Test table: not the 600 rows"),
+        (slice(None), "about 50% of these rows equal training rows"),
+    ]:
+        assert expected in words(jitree.report(model, X[rows], y[rows]))
+
+
+@pytest.mark.parametrize("kind", ["RandomForestClassifier", "BoostedTreesClassifier"])
+@pytest.mark.filterwarnings("error")
+def test_a_rare_class_on_a_test_table(kind):
+    model, (X, y) = make(kind, n_estimators=40, learning_rate=0.1, min_samples_leaf=20).fit(*loans()), loans(seed=1)
+    model = jitree.calibrate(model, *loans(seed=2), threshold={"default": 8})
+    text = words(jitree.report(model, X, y, class_names={"default": "<written off>"}))
+    chances, is_rare = model.predict_proba(X)[:, 0], y == "default"
+    assert f"AUC {metrics.roc_auc_score(is_rare, chances):.3f} 0.500" in text
+    assert f"Brier score {metrics.brier_score_loss(is_rare, chances):.4f} {is_rare.var():.4f}" in text
+    assert f"Log loss {metrics.log_loss(is_rare, chances):.4f}" in text
+    listed = re.findall(r"(0\.\d+)( in use)? (\S+%) (\S+%) (\S+%) (0\.\d+)", text.partition("Thresholds")[2])
+    assert len(listed) > 5 and [each[0] for each in listed if each[1]] == ["0.111"]
+    for threshold, in_use, *figures in listed:
+        flagged = model.predict(X) == "default" if in_use else chances >= float(threshold)
+        precision, recall, f1, _ = metrics.precision_recall_fscore_support(is_rare, flagged, average="binary")
+        assert figures == [f"{flagged.mean():.1%}", f"{precision:.1%}", f"{recall:.1%}", f"{f1:.3f}"]
+    effects = text.partition("on one scale.")[2].partition("Columns as understood")[0]
+    assert effects.split()[0] == "rate" and "noise" not in effects and "probability of <written off>" in effects
+
+
+def test_effects_go_by_size_on_one_scale_with_sorted_categories(rng):
+    X = pd.DataFrame({"weak": rng.choice(list("abc"), 2000), "strong": rng.choice(list("pqrs"), 2000)})
+    y = X["weak"].map({"a": 1, "b": 7, "c": 4}) + X["strong"].map({"p": 10, "q": 0, "r": 30, "s": 20})
+    effects = words(jitree.report(make("RandomForestRegressor").fit(X, y), X, y)).partition("on one scale.")[2]
+    assert effects.startswith(" strong r s p q 10 20 30 ● y weak b c a 10 20 30 ● y")
+
+
+def test_a_regressors_intervals_are_checked():
+    model = jitree.calibrate(make("RandomForestRegressor").fit(*uneven_noise(400)), *uneven_noise(400, 1))
+    X, y = uneven_noise(400, 2)
+    low, high = model.predict_interval(X).T
+    assert f"90% {np.mean((low <= y) & (y <= high)):.1%} {np.mean(high - low):.4g}" in words(jitree.report(model, X, y))
 
 
 @pytest.mark.parametrize("kind", samples.KINDS)

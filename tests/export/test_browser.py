@@ -6,6 +6,7 @@ import pytest
 
 import jitree
 from tests.support import samples
+from tests.support.decisions import loans
 
 FAULTS = """() => {
     const faults = [], box = element => element.getBoundingClientRect();
@@ -34,6 +35,7 @@ def pages():
     for kind in samples.KINDS:
         yield kind, jitree.export_svg(samples.fitted(kind), highlight=X.iloc[0])._repr_html_()
     yield "dates", jitree.report(jitree.RandomForestRegressor(10, random_state=0).fit(X, amount), X, amount)
+    yield "a rare class", jitree.report(jitree.RandomForestClassifier(20, random_state=0).fit(*loans()), *loans())
     for name, (X, y) in {"forty ways": samples.many_ways(), "markup": samples.awkward()}.items():
         yield name, jitree.report(jitree.ID3Classifier().fit(X, y), X, y)
 

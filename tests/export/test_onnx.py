@@ -39,7 +39,8 @@ def assert_agrees(model, X):
     if is_classifier(model):
         assert_array_equal(session.run(["prediction"], inputs)[0], model.predict(X))
     found = session.run(["probabilities" if is_classifier(model) else "prediction"], inputs)[0]
-    assert_allclose(found, answers(model, X), 1e-13 if inside(model).boosted else 0, strict=True)
+    is_near = bool((curves := inside(model).curves) or inside(model).boosted)
+    assert_allclose(found, answers(model, X), 1e-13 * is_near, 1e-14 * bool(curves), strict=True)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -16,7 +16,7 @@ from tests.support.everyone import inside
 from tests.support.shipped import KINDS, fitted, table_for
 
 SHAPES = ["tree", "regression tree", "surrogate tree", "c45", "oblique tree", "forest", "quantile forest", "imported"]
-SHAPES += ["boosted classes", "boosted counts"]
+SHAPES += ["boosted classes", "boosted counts", "grouped forest", "calibrated votes", "calibrated intervals"]
 ODD_VALUES = [None, True, -1, 0, 1, 2**31, 10**30, 0.5, "", "x", [], {}, ["list"], ["dict"], ["range", 0, 10**12, 1]]
 
 
@@ -68,6 +68,10 @@ def survives(content, kind, path):
             assert len(tree.impurity) == tree.node_count > tree.max_depth
         if getattr(model, "quantiles", False):
             assert len(model.predict_quantiles(X, [0.5])) == len(X)
+        if hasattr(model, "predict_interval") and inside(model).calibration:
+            assert len(model.predict_interval(X, 0.5)) == len(X)
+        if inside(model).sampling.bootstrap and kind == "grouped forest":
+            assert len(model.estimators_samples_) == len(model)
     return True
 
 
@@ -129,7 +133,7 @@ def test_changed_numbers_behind_a_true_checksum(kind, path, capfd):
     assert "Error" not in capfd.readouterr().err  # a kernel can only print its exceptions
 
 
-@pytest.mark.parametrize("kind", ["c45", "forest", "quantile forest", "imported", "boosted classes"])
+@pytest.mark.parametrize("kind", ["c45", "forest", "quantile forest", "imported", "boosted classes", *SHAPES[-3:]])
 def test_changed_json_behind_a_true_checksum(kind, path, capfd):
     text, arrays, _ = container.unsealed(io.BytesIO(saved(kind, path)))
     rng, outcomes = np.random.default_rng(0), []

@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jitree
+from tests.support.everyone import inside
 from tests.support.shipped import KINDS, answers, fitted, hard_rows
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -26,6 +27,8 @@ def exact_results(model, X):
         results = {"predict": model.predict(X), "answers": answers(model, X), "apply": model.apply(X)}
         if getattr(model, "quantiles", False):
             results["quantiles"] = model.predict_quantiles(X, [0.1, 0.9])
+        if (calibration := inside(model).calibration) and calibration.intervals:
+            results["intervals"] = model.predict_interval(X)
     if hasattr(model, "pruning_log_"):
         results["pruning_log"] = model.pruning_log_
     if hasattr(model, "oob_score_"):
@@ -49,7 +52,8 @@ def place_of(kind):
 
 def test_every_kind_is_stored_in_the_format_that_it_is_written_in():
     assert set(map(place_of, KINDS)) <= set(RECORDS)
-    assert {place_of(kind).parent.name for kind in KINDS if "boosted" not in kind} == {"format-1"}
+    later = "boosted", "grouped", "calibrated"
+    assert {place_of(kind).parent.name for kind in KINDS if kind.split()[0] not in later} == {"format-1"}
 
 
 def test_a_stored_lightgbm_forest_still_takes_names_with_spaces():

@@ -50,7 +50,7 @@ class Engine:
     def check(self, model, X, table=TABLE, **options):
         """The query on a stored table gives the model's answers for X, to the bit. Returns the result's names.
 
-        A link is the exception, since each engine has its own exponential.
+        A link or a sigmoid is the exception, since each engine has its own exponential.
         """
         names, rows = self.run(jitree.export_sql(model, table, dialect=self.dialect, **options))
         parts = [model.apply(X)] if options.get("leaf") else []
@@ -58,8 +58,9 @@ class Engine:
         parts += [model.predict(X)]
         expected = np.hstack([part.astype(object).reshape(len(X), -1) for part in parts])
         expected = expected.tolist()
-        if inside(model).combination.link != "identity":
-            expected = [[pytest.approx(x, 1e-14, 0) if isinstance(x, float) else x for x in row] for row in expected]
+        if (curves := inside(model).curves) or inside(model).combination.link != "identity":
+            near = (1e-14, 1e-15 * bool(curves and (curves.method == "sigmoid" or inside(model).boosted)))
+            expected = [[pytest.approx(x, *near) if isinstance(x, float) else x for x in row] for row in expected]
         assert [row[-sum(part.size for part in parts) // len(X) :] for row in rows] == expected
         assert len(set(names)) == len(names)
         return names

@@ -38,7 +38,19 @@ KINDS = {
     "boosted odds": ("BoostedTreesClassifier", {"learning_rate": 0.8}),
     "boosted means": ("BoostedTreesRegressor", {"n_estimators": 8, "max_leaf_nodes": 12}),
     "boosted counts": ("BoostedTreesRegressor", {"n_estimators": 6, "loss": "tweedie", "power": 1.2}),
+    "grouped forest": ("RandomForestClassifier", {"replace": False, "class_weight": "balanced"}),
 }
+# Each is one of those kinds, with two classes if its name says so, and then calibrated.
+CALIBRATIONS = {
+    "calibrated two-class forest": ("forest", {"threshold": "f1"}),
+    "calibrated votes": ("voting forest", {"method": "isotonic", "threshold": {"low": 3}}),
+    "calibrated two-class tree": ("pruned tree", {"method": "isotonic", "threshold": 0.4}),
+    "calibrated boosted classes": ("boosted classes", {}),
+    "calibrated two-class boosting": ("boosted odds", {"method": "isotonic"}),
+    "calibrated costs": ("boosted classes", {"method": None, "threshold": "balanced_accuracy"}),
+    "calibrated intervals": ("quantile forest", {}),
+}
+KINDS |= {kind: KINDS[plain] for kind, (plain, _) in CALIBRATIONS.items()}
 EXTREMES = [
     [-np.inf, -1e300, 3, 1e300, np.inf, np.nan],
     [7, np.nan],
@@ -80,14 +92,21 @@ def fitted(kind, n_rows=150, dates=True):
     if name.startswith(("RandomForest", "ExtraTrees", "ObliqueForest")):
         options = options | {"n_estimators": 4}
     model = getattr(ensemble if kind == "imported" else jitree, name)(random_state=0, **options)
-    X, y = table_for(kind, n_rows)
-    X = X if dates else X.drop(columns="when")
-    if is_classifier(model):
-        y = np.array(["low", "it's", "高"])[np.digitize(y, [5] if kind == "boosted odds" else [4, 6])]
-    y = np.maximum(y, 0) if kind == "boosted counts" else y
+    X, y = _problem(kind, n_rows, 0, dates)
+    groups = {"groups": np.arange(n_rows) % 25} if kind == "grouped forest" else {}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # so few trees leave rows never out of bag
-        model.fit(X, np.column_stack([y, np.where(y == "low", "no", "yes")]) if kind == "two outputs" else y)
+        model.fit(X, np.column_stack([y, np.where(y == "low", "no", "yes")]) if kind == "two outputs" else y, **groups)
+    if kind in CALIBRATIONS:
+        return jitree.calibrate(model, *_problem(kind, n_rows, 2, dates), **CALIBRATIONS[kind][1])
     return jitree.from_sklearn(model) if kind == "imported" else model
+
+
+def _problem(kind, n_rows, seed, dates):
+    X, y = table_for(kind, n_rows, seed)
+    if KINDS[kind][0].endswith("Classifier"):
+        has_two = kind == "boosted odds" or "two-class" in kind
+        y = np.array(["low", "it's", "高"])[np.digitize(y, [5] if has_two else [4, 6])]
+    return X if dates else X.drop(columns="when"), np.maximum(y, 0) if kind == "boosted counts" else y
 
 
 def answers(model, X):

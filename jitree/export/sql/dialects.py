@@ -29,7 +29,8 @@ class Dialect(NamedTuple):
     # Expressions.
     fails: str  # true where a condition is false or NULL
     long_list: str  # for an IN of more than four, `{1}`
-    has_steps: bool  # a value that is needed often can be a helper column; otherwise it is written out each time
+    has_steps: bool  # a value that is needed often can be a helper column; else it is, only for calibration
+    step: str  # the query `{0}` as one that is worked out once, not again at each mention of its columns
     closing: str  # the query `{0}`, made to give its added columns `{1}` no name that one of the table's has
     # Limits, with the engines' default settings.
     deepest: int  # operators within one another, less room for a tree's CASEs; a sum is as deep as it is long
@@ -71,6 +72,7 @@ _SQLITE_AND_DUCKDB = Dialect(
     fails="NOT COALESCE({0}, 1 = 0)",
     long_list="CASE WHEN {0} IS NOT NULL THEN {1} END",  # or DuckDB makes it a join, which reorders the rows
     has_steps=True,
+    step="MATERIALIZED ({0})",
     closing="SELECT * FROM (\n{0}\n) AS t",  # both engines number a subquery's repeated names
     deepest=950,
     most_columns=2000,
@@ -95,6 +97,7 @@ _POSTGRES = Dialect(
     fails="({0}) IS NOT TRUE",
     long_list="{1}",
     has_steps=False,
+    step="MATERIALIZED ({0})",
     closing="SELECT t.* FROM (\n{0}\n) AS t, LATERAL (SELECT {1}) AS named_once",  # a repeated name is an error
     deepest=3000,
     most_columns=1664,
@@ -118,6 +121,7 @@ _MYSQL = Dialect(
     fails="({0}) IS NOT TRUE",
     long_list="{1}",
     has_steps=False,
+    step="({0} LIMIT 18446744073709551615)",
     closing="SELECT * FROM (\n{0}\n) AS t",  # a repeated name is an error
     deepest=500,
     most_columns=4096,

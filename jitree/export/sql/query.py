@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jitree.data.limits import examples, warn
+from jitree.export.sql.curves import as_shares, curve_expressions
 from jitree.export.sql.dialects import DIALECTS, Dialect
 from jitree.export.sql.trees import Expressions
-from jitree.export.sql.words import Namespace, identifier, literals
+from jitree.export.sql.words import Namespace, double, identifier, literals
+from jitree.model.calibration import Calibration
 from jitree.model.fitted import Estimator, FittedModel, fitted
 
 # Names that an engine may change, or give to another column, on the way through the step that adds the flags.
@@ -112,7 +115,7 @@ class _Added(NamedTuple):
 
 
 class _Query:
-    """Up to two steps add helper columns: flags of missing values, then the classes' shares.
+    """Steps add helper columns: flags of missing values, the classes' shares, and then the stages of any calibration.
 
     Helpers come before the table's columns, so that they keep their names whatever else the table holds.
     """
@@ -123,6 +126,7 @@ class _Query:
         self._added = wished.granted(self._names)
         self._flags: list[str] = []
         self._shares: list[str] = []
+        self._stages: list[list[str]] = []
         self._has_flags = dialect.has_steps and not any(map(_FRAGILE.match, model.schema.names))
         # Whether one leaf decides a row's class.
         self._is_one_leaf = len(model.trees) == 1 and not model.trees[0].shares_rows and not model.boosted
@@ -140,13 +144,17 @@ class _Query:
 
         # Leaves are found beside the shares, since after those the table's columns may have other names.
         selects = [[*self._flags, "t.*"]] if self._flags else []
-        selects += (
-            [[*self._shares, "t.*", *leaves], ["t.*", *answers]] if self._shares else [["t.*", *leaves, *answers]]
-        )
-        steps = []
-        for step, columns in zip(Namespace(table, dialect).claim(["jitree_1", "jitree_2"]), selects[:-1], strict=False):
-            # Unless the step is materialised, SQLite works a column out again at each mention.
-            steps.append(f"{step} AS MATERIALIZED ({_select(columns, source)})")
+        if self._shares:
+            selects += [
+                [*self._shares, "t.*", *leaves],
+                *([*stage, "t.*"] for stage in self._stages),
+                ["t.*", *answers],
+            ]
+        else:
+            selects.append(["t.*", *leaves, *answers])
+        steps, names = [], Namespace(table, dialect).claim([f"jitree_{step}" for step in range(1, len(selects))])
+        for step, columns in zip(names, selects, strict=False):
+            steps.append(f"{step} AS {dialect.step.format(_select(columns, source))}")
             source = step
         mentions = ", ".join(f"t.{identifier(name, dialect)}" for group in added for name in group)
         opening = "WITH " + ",\n".join(steps) + "\n" if steps else ""
@@ -157,8 +165,8 @@ class _Query:
         model, dialect = self._model, self._dialect
         tested = np.unique(np.concatenate([tree.feature[tree.feature >= 0] for tree in model.trees]))
         n_columns = len(tested) + sum(map(len, self._added))
-        if dialect.has_steps and model.classifies and not self._is_one_leaf:
-            n_columns += int(model.target.n_classes.sum())
+        if (dialect.has_steps or model.calibration) and model.classifies and not self._is_one_leaf:
+            n_columns += int(model.target.n_classes.sum()) * (3 if model.calibration else 1)
             if (n_classes := model.target.n_classes.max()) > dialect.deepest:
                 raise ValueError(
                     f"This {model.name} has {n_classes:,} classes; in {dialect.title} the limit is "
@@ -189,6 +197,8 @@ class _Query:
         if classes is None:
             return ("EXP{0}" if link == "exp" else "{0}").format(self._expressions.values(output)[0]), []
         labels = literals(classes[output], "the class labels", self._dialect)
+        if self._model.calibration:
+            return self._calibrated(self._model.calibration, labels)
         shares = self._expressions.values(output) if wanted or not self._is_one_leaf else []
         if self._is_one_leaf:
             tree = self._model.trees[0]
@@ -201,6 +211,38 @@ class _Query:
         likeliest = _unbeaten if self._dialect.has_steps or len(labels) <= 2 else _greatest
         prediction = likeliest(["0e0"] * (len(labels) - len(shares)) + shares, labels)
         return prediction, [] if not wanted else _chances(shares, len(labels)) if link == "softmax" else shares
+
+    def _stage(self, expressions: list[str], prefix: str) -> list[str]:
+        self._stages.append([])
+        return self._helpers(self._stages[-1], expressions, [f"{prefix}_{code}" for code in range(len(expressions))])
+
+    def _calibrated(self, calibration: Calibration, labels: list[str]) -> tuple[str, list[str]]:
+        model, wanted, number = self._model, bool(self._added.probabilities), partial(double, dialect=self._dialect)
+        if self._is_one_leaf:
+            cases, values = partial(self._expressions.cases, model.trees[0]), model.calibrated(model.trees[0].value)
+            shares = [cases(own, number) for own in values[:, 0].T] if wanted else []
+            return cases(calibration.winners(values)[:, 0], labels.__getitem__), shares
+        scores, curves = self._expressions.values(0), calibration.curves
+        if curves and len(scores) == 2:
+            scores = [f"{scores[1]} - {scores[0]}" if model.boosted else scores[1]]
+        shares = self._helpers(self._shares, scores, [f"score_{code}" for code in range(len(scores))])
+        if curves:
+            heights = self._stage(curve_expressions(curves, shares, number), "height")
+            shares = (
+                [f"1e0 - {heights[0]}", *heights] if len(heights) == 1 else self._stage(as_shares(heights), "share")
+            )
+        elif model.boosted:
+            shares = self._stage(_chances(shares, len(labels)), "share")
+        if calibration.threshold is not None:
+            prediction = (
+                f"CASE WHEN {shares[1]} >= {number(calibration.threshold)} THEN {labels[1]} ELSE {labels[0]} END"
+            )
+        elif calibration.costs is not None:
+            costs = map(number, calibration.costs.tolist())
+            prediction = _unbeaten([f"{share} * {cost}" for share, cost in zip(shares, costs, strict=True)], labels)
+        else:
+            prediction = _unbeaten(shares, labels)
+        return prediction, shares if wanted else []
 
 
 def _chances(margins: list[str], n_classes: int) -> list[str]:

@@ -54,7 +54,8 @@ def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes
 class Workspace:
     def __init__(self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> None:
         shape = self.shape = TrainingShape.of(training, bootstrap is not None)
-        self._weights, self._bootstrap, self._settings = training.weights, bootstrap, settings
+        self._bootstrap, self._settings = bootstrap, settings
+        self._weights = bootstrap.kept_weights if bootstrap else training.weights
         criterion, (common, for_residuals, for_sums) = settings.criterion, choose_routines(settings, shape)
         self.table = coded_table(training, settings, n_threads)
         self._routines = Routines(**common, for_residuals=Scans(**for_residuals), for_sums=Scans(**for_sums))
@@ -100,7 +101,7 @@ class Workspace:
         if self._bootstrap is not None:
             root_spare_rows = sample.rows[capacity:].view(np.uint32)
             sample.draw, sample.balanced = self._bootstrap.draw(root_spare_rows), self._bootstrap.balanced
-        elif self._weights is not None:
+        if self._weights is not None:
             sample.weights = np.ascontiguousarray(self._weights)
         return sample
 

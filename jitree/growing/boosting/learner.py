@@ -1,6 +1,6 @@
 """Fitting boosted trees: a search on held-out rows finds recipes and a size, and a last run has all the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ from jitree._progress import Advance, progress
 from jitree.growing.boosting import recipes
 from jitree.growing.boosting.losses import check_validation_targets, loss_for
 from jitree.growing.boosting.runs import Recipe, Run, Runner
-from jitree.growing.boosting.table import BoostingTable, Fold, deal
+from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
+from jitree.growing.folds import RowPair, deal
 from jitree.growing.training import Training
+from jitree.kernels.boosting.state import HELD
 from jitree.model.combination import Combination
 from jitree.model.margins import BoostedEnsemble
 
@@ -68,20 +70,20 @@ class BoostedFit(NamedTuple):
 
 
 class BoostingLearner:
-    """It bins the table once, and can then search and fit with any parameters."""
+    """It bins the table once, and can then search and fit with any parameters. `pairs` replace its own folds."""
 
     def __init__(
         self,
         training: Training,
         validation: Training | None,
-        groups: np.ndarray | None,
+        pairs: Sequence[RowPair],
         objective: Objective,
         max_bins: int,
         directions: np.ndarray,
         seed: int,
         n_threads: int,
     ) -> None:
-        self._training, self._validates, self._groups, self._seed = training, validation is not None, groups, seed
+        self._training, self._validates, self._pairs, self._seed = training, validation is not None, pairs, seed
         parts = [training] if validation is None else [training, validation]
         weights, self._weight_unit = _about_one(parts)
         self.loss = loss_for(*objective, training, weights if weights is None else weights[: training.n_rows])
@@ -97,7 +99,7 @@ class BoostingLearner:
 
     @cached_property
     def _numbers(self) -> np.ndarray:
-        return deal(self._training, self._groups, self._seed)
+        return deal(self._training, self._seed)
 
     @cached_property
     def _whole(self) -> Fold:
@@ -107,14 +109,16 @@ class BoostingLearner:
     def _folds(self) -> list[Fold]:
         if self._validates:
             return [self._whole]
+        if self._pairs:
+            return [self._table.fold(lambda: self._numbers, *pair) for pair in self._pairs]
         n_rows, n_units = self._training.n_weighted, int(self._numbers.max()) + 1
-        if n_units < 2 and self._groups is not None:
+        if n_units < 2 and self._training.groups is not None:
             raise ValueError(
                 "groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val."
             )
         n_folds = min(max(_N_FOLDS, n_rows // _MOST_HELD), n_units)
         held = range(n_folds if n_rows < recipes.MANY_ROWS or n_units < 50 else 1)[: _N_FOLDS * (n_units > 1)]
-        return [self._table.fold(lambda: self._numbers, self._numbers % n_folds == fold) for fold in held]
+        return [self._table.fold(lambda: self._numbers, held=self._numbers % n_folds == fold) for fold in held]
 
     def _note(self, losses: np.ndarray, validates: bool) -> str:
         return f"{'validation' if validates else 'training'} loss {self.loss.reported(losses[-1, int(validates)]):.5g}"
@@ -146,6 +150,21 @@ class BoostingLearner:
         heats = [tried] if is_small else [[recipe] for recipe in tried]
         outcomes = [outcome for heat in heats for outcome in self._race(heat, most, n_rounds is None, advance)]
         return sorted(outcomes, key=lambda outcome: (outcome.best_loss, tried.index(outcome.recipe)))
+
+    def held_out(self, recipe: Recipe, n_rounds: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each fold, the rows that it holds out and their values after so many rounds."""
+        runs = [Run(self._table, fold, recipe, self._seed + i) for i, fold in enumerate(self._folds)]
+        Runner(runs, self._table.n_threads).advance(runs, n_rounds)
+        loss, n_padded = self.loss, self._table.n_padded
+        for run in runs:
+            rows = np.flatnonzero(run.fold.roles[: self._training.n_rows] == HELD)
+            margins = run.job.rows.margins[: len(loss.starts) * n_padded].reshape(-1, n_padded)[:, rows].T
+            steps = np.ascontiguousarray(margins - loss.first_margins) * loss.step_unit
+            yield rows, self._combination.linked(self._combination.finish(steps))
+
+    @property
+    def _combination(self) -> Combination:
+        return Combination(1, False, tuple(self.loss.starts.tolist()), self.loss.link)
 
     def _sized(self, given: dict[str, Any], verbose: int | None) -> tuple[recipes.Plan, np.ndarray]:
         """A plan for all the rows, and the losses of its best recipe in the search."""
@@ -181,8 +200,7 @@ class BoostingLearner:
         n_kept, n_columns = last.best_round if stops else plan.n_rounds, self._training.schema.n_columns
         trees = trees_of(run, n_kept, n_columns, self.loss.step_unit, self._weight_unit)
         rates = np.array([recipe.learning_rate for recipe, length in plan.turns(_TURN) for _ in range(length)])
-        combination = Combination(1, False, tuple(self.loss.starts.tolist()), self.loss.link)
-        ensemble = BoostedEnsemble(trees, combination, rates[:n_kept])
+        ensemble = BoostedEnsemble(trees, self._combination, rates[:n_kept])
         losses = last.losses if self._validates else last.losses[:, :1] if searched is None else searched
         rounds, names = pd.RangeIndex(1, len(losses) + 1, name="round"), ["training_loss", "validation_loss"]
         return BoostedFit(ensemble, plan, pd.DataFrame(self.loss.reported(losses), rounds, names[: losses.shape[1]]))

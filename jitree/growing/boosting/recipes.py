@@ -61,7 +61,8 @@ def _recipe(style: _Style, rate: float, n_rows: int, given: dict[str, Any]) -> R
     fields = style._asdict()
     n_leaves = max(round(fields.pop("leaves") * min(math.sqrt(n_rows), _MOST_ROOT)), 4)
     fields |= {"learning_rate": rate, "max_leaf_nodes": n_leaves, "max_depth": UNLIMITED}
-    return Recipe(**fields | {"min_samples_leaf": 1, "max_samples": 0.5} | given)
+    fields |= {"min_samples_leaf": 1, "max_samples": 0.5} | given
+    return Recipe(**fields)
 
 
 def plain(given: dict[str, Any], n_rows: int) -> Recipe:

@@ -1,7 +1,7 @@
 """The rows of a fit as every run reads them, and one way of parting them into those that train and those held out."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from jitree.growing.boosting.bins import Lane, Panels, number_lanes
 from jitree.growing.boosting.categories import N_FOLDS, Categories
 from jitree.growing.boosting.losses import Loss
 from jitree.growing.training import Training
-from jitree.kernels.boosting.state import GROUP, HELD, TRAINS, BinGroup
+from jitree.kernels.boosting.state import ABSENT, GROUP, HELD, TRAINS, BinGroup
 from jitree.kernels.runtime.spans import scratch
 
 _SHARD_ROWS, _MOST_SHARDS = 4096, 64
@@ -23,22 +23,6 @@ class Fold(NamedTuple):
     n_held: int
     weights: np.ndarray  # in all, of the rows that train and of those held out
     offsets: np.ndarray  # of those two mean losses
-
-
-def deal(training: Training, groups: np.ndarray | None, seed: int) -> np.ndarray:
-    """A number for each row, whose remainders make folds: of whole groups, or else with every class spread evenly."""
-    random = np.random.default_rng(seed)
-    has_weight = np.ones(training.n_rows, bool) if training.weights is None else training.weights > 0
-    numbers = np.zeros(training.n_rows, np.int32)
-    if groups is not None:
-        codes = np.unique(groups[has_weight], return_inverse=True)[1]
-        numbers[has_weight] = random.permutation(codes.max() + 1)[codes]
-        return numbers
-    rows = random.permutation(np.flatnonzero(has_weight))
-    if training.target.classes:
-        rows = rows[np.argsort(training.y[rows, 0].astype(np.uint16), kind="stable")]
-    numbers[rows] = np.arange(len(rows))
-    return numbers
 
 
 class BoostingTable:
@@ -100,10 +84,14 @@ class BoostingTable:
                 panels.by_column[place, : self.n_rows] = bins
         return [*panels.lanes, *[None] * (-len(binned) % GROUP)], panels.groups(self.directions, offset)
 
-    def fold(self, numbers: Callable[[], np.ndarray], is_held: np.ndarray | None = None) -> Fold:
-        """It holds out the marked training rows, and any validation rows. `numbers` gives `deal`'s, if needed."""
+    def fold(self, numbers: Callable[[], np.ndarray], kept: Any = slice(None), held: Any = slice(0)) -> Fold:
+        """Of the training rows, some train and some are held out, as are any validation rows.
+
+        `numbers` gives `deal`'s, if needed.
+        """
         roles = np.full(self.n_rows, HELD, np.uint8)
-        roles[: self.n_training] = TRAINS if is_held is None else np.where(is_held, HELD, TRAINS)
+        given = roles[: self.n_training]
+        given[:], given[kept], given[held] = ABSENT, TRAINS, HELD
         roles *= self._has_weight
         weights = self.weights[: self.n_rows] if len(self.weights) else np.broadcast_to(1.0, self.n_rows)
         offsets, masks = weights * self.loss.offsets(self.y[: self.n_rows]), (roles == TRAINS, roles == HELD)

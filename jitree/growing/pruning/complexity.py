@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jitree.criteria import RegressionCriterion
+from jitree.growing.pruning.losses import ValidationLoss, unit_for
 from jitree.growing.pruning.outcome import Log, Pruned, PruningCurve
-from jitree.growing.pruning.validation import ValidationLoss, unit_for
 from jitree.growing.training import Training
 from jitree.kernels.pruning.validation import CLOSE
 from jitree.kernels.pruning.weakest_link import NEVER, Links, find_weakest_links
+from jitree.metrics import Metric
 from jitree.model.flat_tree import FlatTree
 from jitree.model.units import unscaled
 
@@ -96,13 +97,13 @@ def _smallest_within(path: PruningPath, losses: np.ndarray, std_error: np.ndarra
     return int(steps[losses[steps] <= (losses[best] + std_error[best]) * _SAME].max())
 
 
-def by_best_subtree(tree: FlatTree, rows: Training) -> Pruned:
-    path, validation = weakest_links(tree), ValidationLoss(tree, rows, unit_for(tree, rows))
+def by_best_subtree(tree: FlatTree, rows: Training, metric: Metric) -> Pruned:
+    path, validation = weakest_links(tree), ValidationLoss(tree, rows, metric, unit_for(tree, rows))
     losses = path.losses(validation)
     return path.cut(_smallest_within(path, losses, np.zeros_like(losses)), validation.measure, validation.score(losses))
 
 
-def by_cross_validation(tree: FlatTree, folds: Iterable[tuple[FlatTree, Training]]) -> Pruned:
+def by_cross_validation(tree: FlatTree, folds: Iterable[tuple[FlatTree, Training]], metric: Metric) -> Pruned:
     """Each subtree is judged by the folds' trees, pruned at the geometric mean of the range of alphas that picks it."""
     path = weakest_links(tree)
     alpha, unit = path.scaled_alpha, path.unit
@@ -112,16 +113,20 @@ def by_cross_validation(tree: FlatTree, folds: Iterable[tuple[FlatTree, Training
         typical = np.where(lowest > 0, np.sqrt(lowest) * np.sqrt(following), 0.0)
     typical[-1] = np.inf
     weight_unit = np.ldexp(1.0, np.frexp(tree.leaves.weight.max())[1] - 1)  # a power of two, so no digit changes
-    moments, weights = np.zeros((2, len(typical))), []
+    moments, weights = [], []
     for grown, rows in folds:
-        own_path, validation = weakest_links(grown, unit), ValidationLoss(grown, rows, unit)
-        losses = own_path.losses(validation)
-        all_or_nothing = validation.classifies and grown.n_outputs == 1
-        squares = losses if all_or_nothing else own_path.losses(ValidationLoss(grown, rows, unit, power=2))
-        weights.append((np.ones(rows.n_rows) if rows.weights is None else rows.weights) / weight_unit)
-        moments += weights[-1].sum() * np.array([losses, squares])[:, own_path.step_for(typical)]
+        own_path, validation = weakest_links(grown, unit), ValidationLoss(grown, rows, metric, unit)
+        losses = squares = own_path.losses(validation)
+        if not metric.classifies or (grown.n_outputs > 1 and not metric.needs_probabilities):  # else 0 or 1, or unused
+            squares = own_path.losses(ValidationLoss(grown, rows, metric, unit, power=2))
+        given = (np.ones(rows.n_rows) if rows.weights is None else rows.weights) / weight_unit
+        weights.append(validation.weights * (given.sum() / validation.weights.sum()) if metric.balances else given)
+        moments.append(np.array([losses, squares])[:, own_path.step_for(typical)])
     every = np.concatenate(weights)
-    mean, square = moments / every.sum()
+    mean, square = sum(own.sum() * each for own, each in zip(weights, moments, strict=True)) / every.sum()
     std_error = np.sqrt(np.maximum(square - mean**2, 0.0) * np.sum((every / every.sum()) ** 2))
-    step = _smallest_within(path, mean, std_error)
+    if metric.needs_probabilities:  # rows' losses differ mostly by their class, which says nothing about the tree
+        std_error = np.std([losses for losses, _ in moments], axis=0) / np.sqrt(max(len(moments) - 1, 1))
+    # Probabilities' losses have a clear least, and even one standard error above it the ranking is much worse.
+    step = _smallest_within(path, mean, std_error * (not metric.needs_probabilities))
     return path.cut(step, validation.measure, validation.score(mean), validation.unscaled(std_error))

@@ -20,7 +20,7 @@ class Sample(Struct):
     capacity: int
     rows: I32
     pairs: F64  # each row's weight and first target
-    weights: F64  # for each row of the table; empty if rows weigh 1, or are drawn
+    weights: F64  # for each row of the table; empty if rows weigh 1, or are drawn by weight
     draw: Draw  # with no draws, every row that has weight is taken
     balanced: bool
     class_draws: F64 = room("sums")
@@ -31,14 +31,15 @@ def _balance(sample: Sample, targets: Targets, n: int) -> None:
     """Scale the weights so that each class in the sample has the same total."""
     rows, drawn = sample.rows, sample.class_draws
     for output in range(targets.n_outputs):
-        drawn[:], n_present = 0.0, 0
+        drawn[:], n_present, whole = 0.0, 0, 0.0
         for i in range(n):
             label = int(targets.y[rows[i] * targets.n_outputs + output])
             n_present += drawn[label] == 0
-            drawn[label] += sample.draw.counts[rows[i]]
+            weight = sample.draw.counts[rows[i]] * (sample.weights[rows[i]] if len(sample.weights) else 1.0)
+            drawn[label], whole = drawn[label] + weight, whole + weight
         for i in range(n):
             label = int(targets.y[rows[i] * targets.n_outputs + output])
-            sample.pairs[2 * i] *= sample.draw.n_draws / (n_present * drawn[label])
+            sample.pairs[2 * i] *= whole / (n_present * drawn[label])
 
 
 @inline
@@ -49,7 +50,7 @@ def take_rows(sample: Sample, targets: Targets, draw_rows: Routine, seed: int) -
     if drawn:
         call(draw_rows, sample.draw, seed)
     for row in range(sample.draw.n_rows):
-        weight = float(counts[row]) if drawn else (weights[row] if len(weights) else 1.0)
+        weight = (float(counts[row]) if drawn else 1.0) * (weights[row] if len(weights) else 1.0)
         rows[n], pairs[2 * n], pairs[2 * n + 1] = row, weight, y[row * n_outputs]
         n += weight > 0
     if sample.balanced:

@@ -1,22 +1,28 @@
-"""Errors on the rows that a tree did not draw: with one column shuffled, and as trees are added."""
+"""What shuffling a column does on the rows that a tree did not draw: to that tree's loss, or to the forest's answer."""
 
 import numpy as np
 
+from jitree.kernels.metrics import Truth, loss_of
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.scoring.rowwise import Walk, add_leaf, add_tree, add_vote
+from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.scoring.rowwise import Walk, add_leaf, add_tree
 from jitree.kernels.table.matrix import Matrix, cell, stored
 from jitree.kernels.tree.nodes import EVERY_BRANCH, HEADER, KIND, OBLIQUE, SHARED, SURROGATES, TERM, Nodes, branch_of
 
-UNREAD = -1
+ROWS_PER_TASK = 2048
 
 
-class Truth(Struct):
-    y: F64  # (rows, outputs); class codes for a classifier
-    n_outputs: int
-    n_classes: int  # the most of any output; 0 for regression
+class Probe(Struct):
+    """One thread's copy of the row at hand, in which one value at a time is replaced."""
+
+    table: Matrix  # dense, or sparse by row
+    walk: Walk  # its table is that one float64 row, and its totals are a tree's answer for it
+    slots: I32  # for each column, where its results go; -1 if it is not to be shuffled
+    start: I32 = room("columns")  # 1 + the node from which its value can change the row's path; or 0
+    read: I32 = room("columns")  # the columns that have a start
+    own_answer: F64 = room("width")
 
 
 class Shuffle(Struct):
@@ -25,92 +31,82 @@ class Shuffle(Struct):
     nodes: Nodes
     rows: I64  # out of bag, in random order
     seed: int
-    probe: Walk  # its table is one float64 row, which is the row at hand with one value replaced
-    start: I32  # for each column, the node from which its value can change the row's path; or UNREAD
-    read: I32  # the columns that have a start
-    increase: F64  # the result: for each column, the sum over the rows of the added loss
+    increase: F64  # the result: for each slot, the weighted sum over the rows of the added loss
 
 
-class Shuffles(Struct):
-    table: Matrix  # dense, or sparse by row
+class TreeShuffles(Struct):
+    probe: Probe
     truth: Truth
+    weights: F64
     trees: list[Shuffle]
 
 
-class ErrorCurve(Struct):
-    walk: Walk  # a run of trees; its totals carry over from the earlier runs
-    truth: Truth
+class ForestShuffles(Struct):
+    probe: Probe
+    trees: list[Nodes]
+    seeds: I64
     left_out: U8  # (trees, rows)
-    n_answers: I32  # for each row
-    loss: F64  # for each row, of its answer so far
-    loss_sums: F64  # (tasks, trees)
-    row_counts: I64  # (tasks, trees): how many rows have an answer
+    n_slots: int
+    shifts: F64  # (rows, slots, width): the sum over the trees of how much their answers move
 
 
 @kernel
-def _loss(truth: Truth, row: int, totals: F64, count: int) -> float:
-    """The error rate or squared error of the answer `totals / count`, averaged over the outputs."""
-    loss = 0.0
-    for output in range(truth.n_outputs):
-        target = truth.y[row * truth.n_outputs + output]
-        if truth.n_classes == 0:
-            loss += (totals[output] / count - target) ** 2
-            continue
-        start = winner = output * truth.n_classes
-        for column in range(start + 1, start + truth.n_classes):
-            if totals[column] > totals[winner]:
-                winner = column
-        loss += winner - start != target
-    return loss / truth.n_outputs
-
-
-@kernel
-def _probe_loss(tree: Shuffle, truth: Truth, row: int, node: int) -> float:
-    """The loss of the tree's answer for the probe, which is known to reach `node`."""
-    nodes, probe = tree.nodes, tree.probe
-    for column in range(probe.width):
-        probe.totals[column] = 0.0
+def _answer(nodes: Nodes, walk: Walk, node: int) -> None:
+    """Find the tree's answer for the probe, which is known to reach `node`."""
+    totals = walk.totals
+    totals[: walk.width] = 0.0
     while nodes.link[node] >= 0:
-        branch = branch_of(nodes, node, probe.table, 0)
+        branch = branch_of(nodes, node, walk.table, 0)
         if branch == EVERY_BRANCH:
-            add_tree(probe, nodes, 0, probe.totals)
-            return _loss(truth, row, probe.totals, 1)
+            add_tree(walk, nodes, 0, totals)
+            return
         node = nodes.link[node] + branch
-    add_leaf(nodes, ~nodes.link[node], 1.0, probe.totals, probe.width)
-    return _loss(truth, row, probe.totals, 1)
+    add_leaf(nodes, ~nodes.link[node], 1.0, totals, walk.width)
+
+
+@kernel
+def _answer_or_vote(nodes: Nodes, walk: Walk, node: int) -> None:
+    _answer(nodes, walk, node)
+    totals, n_classes = walk.totals, walk.voting_classes
+    for start in range(0, walk.width * (n_classes > 0), max(n_classes, 1)):
+        winner = start
+        for column in range(start, start + n_classes):
+            winner = column if totals[column] > totals[winner] else winner
+        totals[start : start + n_classes] = 0.0
+        totals[winner] = 1.0
 
 
 @inline
-def _note(tree: Shuffle, column: int, node: int, count: int) -> int:
-    if tree.start[column] != UNREAD:
+def _note(probe: Probe, column: int, node: int, count: int) -> int:
+    if probe.start[column] or probe.slots[column] < 0:
         return count
-    tree.start[column], tree.read[count] = node, column
+    probe.start[column], probe.read[count] = node + 1, column
     return count + 1
 
 
 @kernel
-def _list_read_columns(tree: Shuffle) -> int:
+def _list_read_columns(probe: Probe, nodes: Nodes) -> int:
     """Find the columns that the probe's path depends on. Shuffling any other changes nothing."""
-    nodes, table = tree.nodes, tree.probe.table
-    node = count = 0
+    table, node, count = probe.walk.table, 0, 0
     while nodes.link[node] >= 0:
         rule, column = nodes.rule[node], nodes.feature[node]
         if rule & (SHARED | SURROGATES) and np.isnan(table.doubles[column]):
             for column in range(table.n_columns):
-                count = _note(tree, column, node, count)
+                count = _note(probe, column, node, count)
             return count
-        count = _note(tree, column, node, count)
+        count = _note(probe, column, node, count)
         if rule & KIND == OBLIQUE:
             record = nodes.details[nodes.detail[node] :]
             for term in range(int(record[1])):
-                count = _note(tree, int(record[HEADER + term * TERM]), node, count)
+                count = _note(probe, int(record[HEADER + term * TERM]), node, count)
         node = nodes.link[node] + branch_of(nodes, node, table, 0)
     return count
 
 
 @inline
-def _copy_row(table: Matrix, row: int, values: F64, load: bool) -> None:
+def _copy_row(probe: Probe, row: int, load: bool) -> None:
     """Load a row's stored cells, or clear them so that another row can be loaded."""
+    table, values = probe.table, probe.walk.table.doubles
     if table.is_sparse:
         for position in range(table.line_start[row], table.line_start[row + 1]):
             values[table.line_index[position]] = stored(table, position) if load else 0.0
@@ -119,40 +115,57 @@ def _copy_row(table: Matrix, row: int, values: F64, load: bool) -> None:
             values[column] = cell(table, row, column)
 
 
+@kernel
+def _try_donor(probe: Probe, nodes: Nodes, column: int, donor: int) -> bool:
+    """Find the answer with the donor's value in that column, unless it is the row's own. This unlists the column."""
+    values, node = probe.walk.table.doubles, probe.start[column] - 1
+    own, values[column] = values[column], cell(probe.table, donor, column)
+    differs = values[column] != own
+    if differs:
+        _answer_or_vote(nodes, probe.walk, node)
+    values[column], probe.start[column] = own, 0
+    return differs
+
+
 @routine
-def shuffle_columns(job: Shuffles, index: int) -> None:
+def shuffle_for_trees(job: TreeShuffles, index: int) -> None:
     """Each column is permuted by turning the shuffled rows through an offset of its own, which needs no memory."""
-    tree, table = job.trees[index], job.table
-    rows, values = tree.rows, tree.probe.table.doubles
+    tree, probe = job.trees[index], job.probe
+    rows, answer = tree.rows, probe.walk.totals
     for position in range(len(rows)):
         row = rows[position]
-        _copy_row(table, row, values, True)
-        loss = _probe_loss(tree, job.truth, row, 0)
-        for entry in range(_list_read_columns(tree)):
-            column = tree.read[entry]
-            donor = position + 1 + below(tree.seed + (column + 1) * STEP, len(rows) - 1)
-            own, values[column] = values[column], cell(table, rows[donor % len(rows)], column)
-            if values[column] != own:
-                tree.increase[column] += _probe_loss(tree, job.truth, row, tree.start[column]) - loss
-            values[column], tree.start[column] = own, UNREAD
-        _copy_row(table, row, values, False)
+        _copy_row(probe, row, True)
+        _answer_or_vote(tree.nodes, probe.walk, 0)
+        loss = loss_of(job.truth, row, answer)
+        for entry in range(_list_read_columns(probe, tree.nodes)):
+            column = probe.read[entry]
+            slot = probe.slots[column]
+            donor = position + 1 + below(tree.seed + (slot + 1) * STEP, len(rows) - 1)
+            if _try_donor(probe, tree.nodes, column, rows[donor % len(rows)]):
+                tree.increase[slot] += job.weights[row] * (loss_of(job.truth, row, answer) - loss)
+        _copy_row(probe, row, False)
+
+
+@kernel
+def _shift_row(job: ForestShuffles, nodes: Nodes, row: int, donor: int) -> None:
+    probe, answer, width = job.probe, job.probe.walk.totals, job.probe.walk.width
+    _copy_row(probe, row, True)
+    _answer_or_vote(nodes, probe.walk, 0)
+    probe.own_answer[:width] = answer
+    for entry in range(_list_read_columns(probe, nodes)):
+        column = probe.read[entry]
+        if _try_donor(probe, nodes, column, donor):
+            shifts = job.shifts[(row * job.n_slots + probe.slots[column]) * width :]
+            for place in range(width):
+                shifts[place] += answer[place] - probe.own_answer[place]
+    _copy_row(probe, row, False)
 
 
 @routine
-def extend_curve(job: ErrorCurve, task: int) -> None:
-    walk = job.walk
-    n_rows, n_trees = walk.table.n_rows, len(walk.trees)
-    for tree in range(n_trees):
-        loss_sum, n_answered = 0.0, 0
-        for row in range(task * walk.rows_per_task, min((task + 1) * walk.rows_per_task, n_rows)):
+def shuffle_for_forest(job: ForestShuffles, task: int) -> None:
+    """In each tree, a row takes its values from another random row. A task has its rows in every tree."""
+    n_rows = job.probe.table.n_rows
+    for tree in range(len(job.trees)):
+        for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, n_rows)):
             if job.left_out[tree * n_rows + row]:
-                totals = walk.totals[row * walk.width :]
-                if walk.voting_classes:
-                    add_vote(walk, walk.trees[tree], row, totals)
-                else:
-                    add_tree(walk, walk.trees[tree], row, totals)
-                job.n_answers[row] += 1
-                job.loss[row] = _loss(job.truth, row, totals, job.n_answers[row])
-            loss_sum += job.loss[row]
-            n_answered += job.n_answers[row] > 0
-        job.loss_sums[task * n_trees + tree], job.row_counts[task * n_trees + tree] = loss_sum, n_answered
+                _shift_row(job, job.trees[tree], row, below(job.seeds[tree] + (row + 1) * STEP, n_rows))

@@ -5,18 +5,16 @@ a missing value shares out is answered by a mixture of leaves, which is right or
 such visitors, and their mixtures are revised one by one. The loss is therefore that of `predict` itself.
 """
 
-import numpy as np
-
+from jitree.kernels.metrics import WRONG, Truth, loss_of
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.table.matrix import Matrix
 from jitree.kernels.tree.nodes import EVERY_BRANCH, Nodes, branch_of
 
-MISCLASSIFIED, SQUARED, ABSOLUTE = 0, 1, 2
 OPEN_IF_BETTER, CLOSE_IF_BETTER, CLOSE = 0, 1, 2
-_ROUNDING = 1e-12  # relative
-_WORK_PER_CALL = 1 << 22
+ROUNDING = 1e-12  # relative
+WORK_PER_CALL = 1 << 22
 
 
 class Validation(Struct):
@@ -25,12 +23,10 @@ class Validation(Struct):
     parent: I32
     value: F64  # (nodes, width)
     width: int
-    answer: F64  # (nodes, outputs): the class code or the value
-    n_outputs: int
+    winners: F64  # (nodes, outputs), if errors are counted
     table: Matrix
-    truth: F64  # (rows, outputs)
+    truth: Truth
     weight: F64
-    measure: int
     power: int  # each row's loss is raised to this
     closed: U8
     position: int  # how far the current routine has come
@@ -55,6 +51,7 @@ class Validation(Struct):
     reached: I32 = room("nodes")
     reached_share: F64 = room("nodes")
     difference: F64 = room("width")
+    trial: F64 = room("width")
 
 
 @kernel
@@ -82,22 +79,26 @@ def _spread(job: Validation, root: int, share: float, row: int, through_closed: 
 
 @inline
 def _loss(job: Validation, node: int, row: int) -> float:
-    total = 0.0
-    for output in range(job.n_outputs):
-        error = abs(job.answer[node * job.n_outputs + output] - job.truth[row * job.n_outputs + output])
-        total += np.float64(error > 0) if job.measure == MISCLASSIFIED else error ** (1 + (job.measure == SQUARED))
-    return job.weight[row] * (total / job.n_outputs) ** job.power
+    truth, n_wrong = job.truth, 0
+    if truth.formula != WRONG:
+        return job.weight[row] * loss_of(truth, row, job.value[node * job.width :]) ** job.power
+    for output in range(truth.n_outputs):
+        n_wrong += job.winners[node * truth.n_outputs + output] != truth.y[row * truth.n_outputs + output]
+    return job.weight[row] * (n_wrong / truth.n_outputs) ** job.power
 
 
 @kernel
 def _mixture_loss(job: Validation, shared: int, sign: float) -> float:
     """The loss of a shared row's mixture, with `sign` times `difference` added."""
-    winner, best, row = 0, -1.0, job.shared_row[shared]
+    winner, trial, row = 0, job.trial, job.shared_row[shared]
     for label in range(job.width):
-        share = job.mixture[shared * job.width + label] + sign * job.difference[label]
-        if share > best + _ROUNDING:
-            winner, best = label, share
-    return job.weight[row] * (winner != job.truth[row])
+        trial[label] = job.mixture[shared * job.width + label] + sign * job.difference[label]
+        winner = label if trial[label] > trial[winner] + ROUNDING else winner
+    if job.truth.formula == WRONG:
+        return job.weight[row] * (winner != job.truth.y[row])
+    for label in range(job.width):
+        trial[label] *= trial[label] > ROUNDING  # a logarithm would magnify what rounding has left of a zero
+    return job.weight[row] * loss_of(job.truth, row, trial)
 
 
 @kernel
@@ -117,7 +118,7 @@ def _find_difference(job: Validation, node: int, shared: int, share: float) -> N
 def place_rows(job: Validation, task: int) -> None:
     """Sum the whole rows' losses by node; list the shared rows, and count their visits in `visit_end`."""
     job.work = 0
-    while job.position < job.table.n_rows and job.work < _WORK_PER_CALL:
+    while job.position < job.table.n_rows and job.work < WORK_PER_CALL:
         row, job.position = job.position, job.position + 1
         count = _spread(job, 0, 1.0, row, True)
         for position in range(count):
@@ -134,7 +135,7 @@ def place_rows(job: Validation, task: int) -> None:
 def list_visits(job: Validation, task: int) -> None:
     """Fill the visitors' lists, whose starts `visit_end` holds at first, and find each mixture."""
     job.work = 0
-    while job.position < job.n_shared and job.work < _WORK_PER_CALL:
+    while job.position < job.n_shared and job.work < WORK_PER_CALL:
         shared, job.position = job.position, job.position + 1
         for position in range(_spread(job, 0, 1.0, job.shared_row[shared], True)):
             node, share = job.reached[position], job.reached_share[position]
@@ -163,7 +164,7 @@ def _shared_losses(job: Validation, node: int, commit: bool) -> tuple[float, flo
 def decide(job: Validation, task: int) -> None:
     """Take the splits in `order`: parents first to open them, children first to close them."""
     job.work = 0
-    while job.position < len(job.order) and job.work < _WORK_PER_CALL:
+    while job.position < len(job.order) and job.work < WORK_PER_CALL:
         step, job.position = job.position, job.position + 1
         node, below = job.order[step], 0.0
         if node and job.closed[job.parent[node]]:
@@ -172,7 +173,7 @@ def decide(job: Validation, task: int) -> None:
             below += job.current[child]
         if_closed, if_open = _shared_losses(job, node, False)
         if_closed, if_open = if_closed + job.own[node], if_open + below
-        job.change[step] = 0.0 if abs(if_closed - if_open) <= _ROUNDING * if_open else if_closed - if_open
+        job.change[step] = 0.0 if abs(if_closed - if_open) <= ROUNDING * if_open else if_closed - if_open
         better = job.change[step] > 0 if job.policy == OPEN_IF_BETTER else job.change[step] < 0
         if better or job.policy == CLOSE:
             _shared_losses(job, node, True)

@@ -31,6 +31,9 @@ class ChunkScorer(Struct):
     values: F64
     winners: I64
     ends: I64
+    # If set, `score_rows` ends with this.
+    calibrate: Routine
+    calibrating: Struct
 
 
 @routine
@@ -144,3 +147,5 @@ def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
                     totals[output] += forest.trees[tree].value_amount[holdings[tree] * width + output]
         for cell in range(width):
             totals[cell] /= scorer.divisor
+    if scorer.calibrate:
+        call(scorer.calibrate, scorer.calibrating, 0)

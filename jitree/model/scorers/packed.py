@@ -1,5 +1,6 @@
 """The batch scorer for cuts and subsets on a dense table. It packs the trees, a word to a node, at its first call."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import chunks, packing
+from jitree.kernels.scoring.curves import calibrate_rows
 from jitree.kernels.scoring.packed_walk import WIDE, WalkPool, descend
 from jitree.kernels.scoring.window import Window, new_window
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
 from jitree.model.combination import Combination
+from jitree.model.curves import Curves
 from jitree.model.flat_tree import FlatTree
 from jitree.model.scorers.rowwise import RowwiseScorer
 
@@ -45,7 +48,7 @@ class PackedScorer(RowwiseScorer):
         super().__init__(trees, combination)
         self._n_columns = trees[0].n_features
         self._forest: packing.PackedForest | None = None
-        self._idle: list[tuple[chunks.ChunkScorer, np.ndarray, np.ndarray]] = []
+        self._idle: dict[Curves | None, list[tuple[chunks.ChunkScorer, np.ndarray, np.ndarray]]] = defaultdict(list)
 
     def _packed(self, n_threads: int) -> packing.PackedForest:
         if self._forest is not None:
@@ -69,22 +72,25 @@ class PackedScorer(RowwiseScorer):
     def values(self, X: np.ndarray, n_threads: int, verbose: int | None) -> np.ndarray:
         if len(X) <= FEW_ROWS:
             self._packed(n_threads)
-            return self.values_of_few(X)
+            return self.values_of_few(X, None)
         values = np.zeros((len(X), *self.shape))
         self._fill(X, n_threads, verbose, values=values)
         return values
 
-    def values_of_few(self, X: np.ndarray) -> np.ndarray:
+    def values_of_few(self, X: np.ndarray, curves: Curves | None) -> np.ndarray:
         """Jobs are kept for reuse, one for each Python thread that is scoring at once."""
+        idle = self._idle[curves]
         try:
-            scorer, rows, values = self._idle.pop()
+            scorer, rows, values = idle.pop()
         except IndexError:
             rows, values = np.zeros((FEW_ROWS, self._n_columns)), np.zeros((FEW_ROWS, *self.shape))
             scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, values=values)
+            if curves:  # in the same call, since a second one would add a sixth to a small tree's time
+                scorer.calibrate, scorer.calibrating = calibrate_rows, curves.job(values[:1], values[:1])
         rows[: len(X)] = X
         chunks.score_rows(scorer, len(X))
         answer = values[: len(X)].copy()
-        self._idle.append((scorer, rows, values))
+        idle.append((scorer, rows, values))
         return answer
 
     def winners(self, X: np.ndarray, n_threads: int, verbose: int | None) -> np.ndarray:

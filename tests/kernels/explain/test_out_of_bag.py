@@ -6,6 +6,8 @@ from scipy import sparse
 
 import jitree
 from jitree.estimators.base import draw_seeds
+from jitree.explain import out_of_bag
+from tests.support.reference_metrics import REFERENCES
 
 CASES = {
     "regression": ("RandomForestRegressor", {}),
@@ -38,12 +40,12 @@ def error(forest, answers, y):
     return np.mean(answers != y) if hasattr(forest, "classes_") else np.mean((answers - y) ** 2)
 
 
-def offset(seed, column, n_rows):
+def below(seed, count, limit):
     """SplitMix64, as in kernels/random.py."""
-    bits = (seed + (column + 1) * 0x9E3779B97F4A7C15) % 2**64
+    bits = (seed + (count + 1) * 0x9E3779B97F4A7C15) % 2**64
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         bits = (bits ^ bits >> shift) * factor % 2**64
-    return 1 + int(((bits ^ bits >> 31) >> 11) * 2.0**-53 * (n_rows - 1))
+    return int(((bits ^ bits >> 31) >> 11) * 2.0**-53 * limit)
 
 
 def test_importance_is_the_error_that_a_shuffled_column_adds(case):
@@ -53,11 +55,30 @@ def test_importance_is_the_error_that_a_shuffled_column_adds(case):
         rows = np.random.default_rng(seed).permutation(left_out[index])
         for column in range(X.shape[1]):
             shuffled = X[rows]
-            shuffled[:, column] = np.roll(shuffled[:, column], -offset(seed, column, len(rows)))
+            shuffled[:, column] = np.roll(shuffled[:, column], -1 - below(seed, column, len(rows) - 1))
             before, after = (error(forest, tree.predict(table), y[rows]) for table in (X[rows], shuffled))
             increases[index, column] = after - before
     found = jitree.oob_importance(forest, given, y, random_state=3)
     np.testing.assert_allclose(found, np.column_stack([increases.mean(axis=0), increases.std(axis=0)]), atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["brier", "auc"])
+def test_a_probability_metric_judges_all_the_trees_together(case, metric, monkeypatch):
+    forest, given, X, y, left_out = case
+    if not hasattr(forest, "classes_"):
+        with pytest.raises(ValueError, match="metric of a regressor"):
+            jitree.oob_importance(forest, given, y, metric=metric)
+        return
+    totals, counts = np.zeros((5, len(y), 3)), np.zeros(len(y))  # with each column shuffled, and then none
+    for tree, rows, seed in zip(forest, left_out, draw_seeds(3, len(forest)).tolist(), strict=True):
+        donors, counts[rows] = [below(seed, row, len(y)) for row in rows.tolist()], counts[rows] + 1
+        for column in range(5):
+            answers = tree.predict_proba(np.where(np.arange(4) == column, X[donors], X[rows]))
+            totals[column, rows] += np.eye(3)[answers.argmax(axis=1)] if forest.voting == "hard" else answers
+    *after, before = (REFERENCES[metric](y[counts > 0], own[counts > 0] / counts[counts > 0, None]) for own in totals)
+    monkeypatch.setattr(out_of_bag, "_MOST_SHIFTS", 10_000)  # three columns at a time
+    found = jitree.oob_importance(forest, given, y, metric=metric, random_state=3)
+    np.testing.assert_allclose(found["mean"], np.array(after) - before, atol=1e-12 if metric == "brier" else 1e-3)
 
 
 def test_curve_is_the_error_of_the_first_trees(case):

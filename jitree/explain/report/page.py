@@ -1,0 +1,114 @@
+"""`report`: a fitted model and a table as one HTML page, with no script, style sheet or outside file."""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import Any
+
+from scipy import sparse
+
+from jitree._hints import ArrayLike, FilePath, TableLike
+from jitree._progress import notices
+from jitree.data.suspicions import check_order
+from jitree.explain.report.columns import columns_section
+from jitree.explain.report.effects import effects_section, importance_section, importances
+from jitree.explain.report.quality import quality_section
+from jitree.explain.report.rows import judge
+from jitree.export.files import check_ending
+from jitree.export.markup import Markup, joined, tag
+from jitree.export.names import Names
+from jitree.export.summary import TEXT, facts, heading, section, table
+from jitree.export.svg import picture_of
+from jitree.metrics import MetricName, metric_for
+from jitree.model.fitted import Estimator, FittedModel, fitted
+
+
+class Report(Markup):
+    """An HTML document, as `report` gives it.
+
+    It is a ``str``. A notebook shows its body, in the notebook's own colours.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> jitree.report(forest, X, y).save("tennis.html")[:15]
+    '<!doctype html>'
+    """
+
+    def _repr_html_(self) -> str:
+        return self[self.index("<body>") + len("<body>") : self.rindex("</body>")]
+
+
+def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any, name: Any, names: Any) -> Iterator[Markup]:
+    metric = metric_for(name, model.classifies, model.target.n_outputs, "brier")
+    yield joined([heading(estimator), table(facts(model, estimator, names))])
+    check_order(X, y=y)
+    X = model.encode(X)
+    y = model.target.encode(y, X.shape[0])
+    if model.is_single:
+        yield section("The tree", picture_of(model, class_names=names))
+    judged, sought = (
+        judge(estimator, model, X, y),
+        model.target.sought(y) if model.target.n_classes.tolist() == [2] else None,
+    )
+    yield quality_section(judged, metric, names)
+    found, by_column = importances(judged, metric), X.tocsc() if sparse.issparse(X) else X
+    yield importance_section(judged, found)
+    yield effects_section(model, by_column, found, sought, names)
+    yield columns_section(model, by_column, found.ranked)
+
+
+def report(
+    model: Estimator,
+    X: TableLike,
+    y: ArrayLike,
+    path: FilePath | None = None,
+    *,
+    metric: MetricName | None = None,
+    class_names: Names | None = None,
+) -> Report:
+    """A model's quality, important columns and strongest effects, as one self-contained HTML page.
+
+    It takes a test table or the training one, and says which it has. A bagged forest's training rows are judged out of
+    bag. For classes it has scores beside a baseline, precision, lift and calibration curves, and a table of thresholds.
+
+    Parameters
+    ----------
+    model : a fitted jitree model
+        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+    X, y : as in ``fit``
+        The rows to judge the model on. They count equally.
+    path : path, optional
+        Also write the page to this file, as HTML. Another format's ending, such as ``.pdf``, raises ValueError.
+    metric : str, optional
+        What importance is measured by, as in `oob_importance`; by default "brier" or "squared_error".
+    class_names : list of str, dict or Series, optional
+        In place of the classes' labels: a list in the order of ``classes_``, or a dict or Series by label.
+
+    Returns
+    -------
+    Report
+        HTML text, which a notebook shows inline.
+
+    Examples
+    --------
+    >>> import jitree
+    >>> X, y = jitree.datasets.load("play_tennis")
+    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
+    >>> "Out-of-bag quality" in jitree.report(forest, X, y, "tennis.html")
+    True
+    """
+    taken = fitted(model := copy(model), "report")
+    check_ending(path, "HTML")  # before the work, which can be long
+    with notices(taken.verbose):
+        body = tag(
+            "div", *_sections(taken, model, X, y, metric, class_names), style=f"{TEXT};max-width:860px;margin:0 auto"
+        )
+    metas = Markup(
+        '<meta charset="utf-8"><meta name="color-scheme" content="light dark">'
+        '<meta name="viewport" content="width=device-width">'
+    )
+    head = tag("head", metas, tag("title", f"{taken.name} report"))
+    page = Report(f"<!doctype html>{tag('html', head, tag('body', body), lang='en')}")
+    return page if path is None else page.save(path)

@@ -1,0 +1,35 @@
+"""Calibration curves as SQL expressions. A score is a helper column, so it may be mentioned often."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jitree.kernels.scoring.curves import WIDEST
+from jitree.model.curves import Curves
+
+Number = Callable[[float], str]
+
+
+def _sigmoid(terms: np.ndarray, score: str, number: Number) -> str:
+    exponent, (low, high) = f"{number(terms[0])} * {score} + {number(terms[1])}", map(number, (-WIDEST, WIDEST))
+    within = f"CASE WHEN {exponent} < {low} THEN {low} WHEN {exponent} > {high} THEN {high} ELSE {exponent} END"
+    return f"1e0 / (1e0 + EXP({within}))"
+
+
+def _broken_line(pieces: np.ndarray, score: str, number: Number) -> str:
+    cases = [
+        f"    WHEN {score} >= {number(knot)} THEN {number(height)}"
+        + f" + {number(slope)} * ({score} - ({number(knot)}))" * bool(slope)
+        for knot, height, slope in pieces.T[::-1].tolist()
+    ]
+    return "CASE\n" + "\n".join(cases) + f"\n    ELSE {number(pieces[1, 0])} END"
+
+
+def curve_expressions(curves: Curves, scores: list[str], number: Number) -> list[str]:
+    write, terms = (_sigmoid, curves.terms) if curves.method == "sigmoid" else (_broken_line, curves.pieces)
+    return [write(own, score, number) for own, score in zip(terms, scores, strict=True)]
+
+
+def as_shares(heights: list[str]) -> list[str]:
+    whole = " + ".join(heights)
+    return [f"CASE WHEN {whole} > 0 THEN {height} / ({whole}) ELSE 1e0 / {len(heights)}e0 END" for height in heights]
