@@ -130,14 +130,6 @@ class Sweep(NamedTuple):
         return cls(-distinct, np.cumsum(np.bincount(places)), np.cumsum(np.bincount(places, is_sought)))
 
     @property
-    def precision(self) -> np.ndarray:
-        return self.hits / self.flagged
-
-    @property
-    def recall(self) -> np.ndarray:
-        return self.hits / self.hits[-1]
-
-    @property
     def f1(self) -> np.ndarray:
         return 2 * self.hits / (self.flagged + self.hits[-1])
 

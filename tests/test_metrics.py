@@ -41,7 +41,7 @@ def test_the_standard_error_of_a_rise_is_its_spread_over_tables(name, rng):
 def test_a_sweep_is_the_precision_and_recall_curve(rng):
     scores, y = rng.integers(20, size=300) / 20, rng.random(300) < 0.3
     sweep, (precision, recall, thresholds) = Sweep.of(scores, y), metrics.precision_recall_curve(y, scores)
-    np.testing.assert_allclose([sweep.precision, sweep.recall], [precision[-2::-1], recall[-2::-1]])
+    np.testing.assert_allclose([sweep.hits / sweep.flagged, sweep.hits / y.sum()], [precision[-2::-1], recall[-2::-1]])
     np.testing.assert_array_equal(sweep.scores, thresholds[::-1])
 
 

@@ -49,14 +49,17 @@ def scale_for(values: np.ndarray, whole: bool = False) -> Scale:
 
 def percent_scale(shares: np.ndarray) -> Scale:
     low, high, ticks = scale_for(shares)
-    return Scale(low, high, [(tick, f"{100 * tick:.10g}%") for tick, _ in ticks if 0 <= tick <= 1])
+    return Scale(low, high, [(tick, f"{100 * tick:z.10g}%") for tick, _ in ticks if 0 <= tick <= 1])
 
 
 def column_scale(column: Column, values: np.ndarray) -> Scale:
     """A scale for a column's encoded values. Dates get three ticks, to the day if that tells them apart."""
     scale = scale_for(values)
     if column.kind == "number":
-        return scale
+        may_be_years = scale.low > 1000 and scale.high < 2500
+        return scale._replace(
+            ticks=[(tick, text.replace(",", "") if may_be_years else text) for tick, text in scale.ticks]
+        )
     ticks = np.linspace(scale.low, scale.high, 7)[1::2].tolist()
     times = [column.decode(tick) for tick in ticks]
     for unit in ("D", "min", "s", "us", "ns"):

@@ -31,32 +31,31 @@ def scores(chances: np.ndarray, codes: np.ndarray, named: np.ndarray) -> Markup:
     return figure("Scores", table(rows, ["", "Model", "Baseline", "Better is"]), meaning)
 
 
-def _points(sweep: Sweep) -> np.ndarray:
-    """Evenly spaced in the hits, and in the rows. The few highest scores are left out, as they say little."""
-    steps = np.linspace(0, 1, _MOST_POINTS)
-    places = np.union1d(*(np.searchsorted(own, steps * own[-1]) for own in (sweep.hits, sweep.flagged)))
-    return places[sweep.flagged[places] >= min(sweep.hits[-1] / 20, 20)]
+def _points(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers of rows flagged, and their hits. Tied rows are taken at random, and the first few say too little."""
+    flagged, hits, steps = np.append(0, sweep.flagged), np.append(0, sweep.hits), np.linspace(0, 1, _MOST_POINTS)
+    counts = np.union1d(steps * flagged[-1], flagged[np.searchsorted(hits, steps * hits[-1])])
+    counts = counts[counts >= min(hits[-1] / 20, 20)]
+    return counts, np.interp(counts, flagged, hits)
 
 
 def _ranking(sweeps: dict[int, Sweep], names: Sequence[str]) -> Iterator[Markup]:
-    n_rows, colours = next(iter(sweeps.values())).flagged[-1], series_colours(list(sweeps))
-    lifts = {code: sweep.precision / sweep.precision[-1] for code, sweep in sweeps.items()}
-    highest = max(lifts[code][_points(sweep)].max() for code, sweep in sweeps.items())
-    precision, lift = Chart(_ALL, _ALL), Chart(_ALL, scale_for(np.array([0.0, highest])))
+    colours, points = series_colours(list(sweeps)), {code: _points(sweep) for code, sweep in sweeps.items()}
+    lifts = {code: hits / hits[-1] / (counts / counts[-1]) for code, (counts, hits) in points.items()}
+    precision, lift = Chart(_ALL, _ALL), Chart(_ALL, scale_for(np.concatenate([[0.0], *lifts.values()])))
     lift.line([0, 1], [1, 1], LINE, "2 4")
-    for code, sweep in sweeps.items():
-        drawn = _points(sweep)
-        precision.line(sweep.recall[drawn], sweep.precision[drawn], colours[code])
-        lift.line(sweep.flagged[drawn] / n_rows, lifts[code][drawn], colours[code])
+    for code, (counts, hits) in points.items():
+        precision.line(hits / hits[-1], hits / counts, colours[code])
+        lift.line(counts / counts[-1], lifts[code], colours[code])
     legend = [key("●", colours[code], names[code]) for code in sweeps]
     chance = [key("┄", "inherit", "by chance")]
     if len(sweeps) == 1:
-        precision.line([0, 1], [sweep.precision[-1]] * 2, LINE, "2 4")
+        precision.line([0, 1], [hits[-1] / counts[-1]] * 2, LINE, "2 4")
     yield figure("Precision against recall", precision.draw(), keys(legend + chance * (len(sweeps) == 1)))
     yield figure("Lift against the share of rows flagged", lift.draw(), keys(legend + chance))
 
 
-def _calibration(chances: np.ndarray, is_true: np.ndarray, what: str) -> Markup:
+def _calibration(chances: np.ndarray, is_true: np.ndarray, what: str, colour: str) -> Markup:
     """A bin's width is half by rows and half by doubt, so that a rare class's few high chances get some."""
     distinct, places, counts = np.unique(chances, return_inverse=True, return_counts=True)
     doubt = counts * (distinct if is_true.mean() < 0.5 else 1 - distinct)
@@ -67,9 +66,9 @@ def _calibration(chances: np.ndarray, is_true: np.ndarray, what: str) -> Markup:
     ends = np.array([min(said.min(), seen.min()), max(said.max(), seen.max())])
     chart = Chart(percent_scale(ends), percent_scale(ends))
     chart.line(ends, ends, LINE, "2 4")
-    chart.line(said, seen, class_colour(0))
-    chart.dots(said, seen, class_colour(0))
-    legend = [key("●", class_colour(0), what), key("┄", "inherit", "if it could be believed")]
+    chart.line(said, seen, colour)
+    chart.dots(said, seen, colour)
+    legend = [key("●", colour, what), key("┄", "inherit", "if it could be believed")]
     return figure("Calibration: how often it was so, against the probability", chart.draw(), keys(legend))
 
 
@@ -103,7 +102,10 @@ def of_two(
     chances: np.ndarray, codes: np.ndarray, named: np.ndarray, names: Sequence[str], sought: int, threshold: float
 ) -> Markup:
     own, is_sought, name = chances[:, sought], codes == sought, names[sought]
-    parts = [*_ranking({sought: Sweep.of(own, is_sought)}, names), _calibration(own, is_sought, name)]
+    parts = [
+        *_ranking({sought: Sweep.of(own, is_sought)}, names),
+        _calibration(own, is_sought, name, class_colour(sought)),
+    ]
     parts.append(_thresholds(own, is_sought, name, (threshold if sought else 1 - threshold, named == sought)))
     return side_by_side(parts, "min(390px,100%)")
 
@@ -116,7 +118,7 @@ def of_many(chances: np.ndarray, codes: np.ndarray, named: np.ndarray, names: Se
     shown = np.sort(present[np.argsort(-n_missed, kind="stable")[:_MOST_CURVES]]).tolist()
     confidence, is_right = chances[np.arange(len(named)), named], named == codes
     parts = [*_ranking({code: Sweep.of(chances[:, code], codes == code) for code in shown}, names)]
-    parts += [_calibration(confidence, is_right, "the class named"), _confidences(confidence, is_right)]
+    parts += [_calibration(confidence, is_right, "the class named", MARK), _confidences(confidence, is_right)]
     if len(shown) < len(present):
         yield note(f"The curves are for the {len(shown)} classes with the most rows missed, each against the rest.")
     yield side_by_side(parts, "min(390px,100%)")

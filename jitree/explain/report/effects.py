@@ -86,10 +86,12 @@ def left_out(n_columns: int, n_shown: int) -> list[Markup]:
 def importance_section(judged: Judged, found: Importances) -> Markup:
     (means, spreads, _, meaning), names, ranked = found, judged.model.schema.names, found.ranked
     largest = np.abs(means).max() or 1.0
-    form = f"z,.{max(2 - int(np.floor(np.log10(largest))), 0)}f" if 1e-9 < largest < 1e15 else "z.3g"
+    digits, form = 2 - int(np.floor(np.log10(largest))), "z.3g"
+    if 1e-9 < largest < 1e15:
+        means, spreads, form = means.round(digits), spreads.round(digits), f"z,.{max(digits, 0)}f"
     rows = [
         [names[column], f"{means[column]:{form}} ± {spreads[column]:{form}}", bar(means[column] / largest)]
-        for column in ranked[means[ranked] != 0][:_MOST_RANKED]
+        for column in ranked[found.means[ranked] != 0][:_MOST_RANKED]
     ]
     return section("Importance", note(f"{meaning}{judged.in_units}."), table(rows), *left_out(len(names), len(rows)))
 

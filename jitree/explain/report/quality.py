@@ -13,7 +13,7 @@ from jitree.export.conditions import brief
 from jitree.export.markup import Markup, joined, tag, text_width
 from jitree.export.names import class_labels, output_labels
 from jitree.export.summary import figure, note, section, side_by_side, table
-from jitree.metrics import Metric
+from jitree.metrics import METRICS, Metric
 
 _MOST_OUTPUTS = 4
 _MOST_CLASSES = 15
@@ -61,7 +61,11 @@ def _of_classes(judged: Judged, output: int, names: list[str]) -> Iterator[Marku
     model, truth, values = judged.model, judged.y[:, output].astype(np.intp), judged.values[:, output, : len(names)]
     named, counts = model.winners_of(judged.values)[:, output], np.unique(truth, return_counts=True)[1]
     accuracy, commonest = np.mean(truth == named), counts.max() / len(truth)
-    yield _headline({"accuracy": f"{accuracy:.1%}", "by always naming the commonest class": f"{commonest:.1%}"})
+    auc = 1 - METRICS["auc"].of(values[:, None], truth[:, None])
+    yield _headline(
+        ({"AUC": f"{auc:.3f}"} if auc == auc else {})
+        | {"accuracy": f"{accuracy:.1%}", "by always naming the commonest class": f"{commonest:.1%}"}
+    )
     confusion = figure("Confusion matrix", _confusion(names, truth, named))
     yield side_by_side([chances.scores(values, truth, named), confusion])
     if len(np.unique(truth[truth >= 0])) < 2:
