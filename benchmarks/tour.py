@@ -55,6 +55,9 @@ def trees():
     fit("surrogates", jitree.DecisionTreeClassifier, missing="surrogate")
     fit("monotonic", jitree.DecisionTreeRegressor, numbers, monotonic_cst=[1, 0, 0, 0, 0])
     fit("sparse", jitree.DecisionTreeRegressor, sparse.csr_array(numbers.where(numbers > 90, 0)))
+    small = fit("lookahead", jitree.DecisionTreeClassifier, max_depth=3, lookahead=True, categorical_split="discounted")
+    show("snip", jitree.snip(small, 1).apply(X), jitree.export_svg(small, orientation="top_down", gain=True))
+    show("plot.tree", len(jitree.plot.tree(small, ax=Figure().add_subplot()).texts))
     fit("ID3", jitree.ID3Classifier, *jitree.datasets.load("play_tennis"))
     fit("C4.5", jitree.C45Classifier)
     for kind in (
@@ -75,6 +78,9 @@ def forests():
     show("tune", jitree.tune(jitree.RandomForestClassifier(20, random_state=0), X, large).predict_proba(X))
     theirs = ensemble.RandomForestRegressor(3, random_state=0).fit(numbers, amount)
     show("from_sklearn", jitree.from_sklearn(theirs).predict(numbers) == theirs.predict(numbers))
+    show(
+        "to_sklearn", jitree.to_sklearn(jitree.DecisionTreeRegressor(max_depth=4).fit(numbers, amount)).predict(numbers)
+    )
 
 
 def boosting():

@@ -12,6 +12,7 @@ from jitree.deploy.imports.from_xgboost import from_xgboost as from_xgboost
 from jitree.deploy.model_files import load as load
 from jitree.deploy.model_files import save as save
 from jitree.deploy.parquet import score_parquet as score_parquet
+from jitree.deploy.to_sklearn import to_sklearn as to_sklearn
 from jitree.deploy.warmup import warmup as warmup
 from jitree.estimators.boosting import BoostedTreesClassifier as BoostedTreesClassifier
 from jitree.estimators.boosting import BoostedTreesRegressor as BoostedTreesRegressor
@@ -29,6 +30,7 @@ from jitree.estimators.oblique import ObliqueForestClassifier as ObliqueForestCl
 from jitree.estimators.oblique import ObliqueForestRegressor as ObliqueForestRegressor
 from jitree.estimators.oblique import ObliqueTreeClassifier as ObliqueTreeClassifier
 from jitree.estimators.oblique import ObliqueTreeRegressor as ObliqueTreeRegressor
+from jitree.estimators.snip import snip as snip
 from jitree.estimators.tuning import tune as tune
 from jitree.explain.calibrate import calibrate as calibrate
 from jitree.explain.out_of_bag import oob_curve as oob_curve

@@ -85,6 +85,11 @@ ALWAYS_DRAWN = Suspicion(
     "help. Use class_weight='balanced_subsample', which draws rows evenly and weighs them afterwards; or oob_curve, "
     "which judges such a forest on folds.",
 )
+RARE_VALUES = Suspicion(
+    list,
+    "{0} splits on column {1} by values that have only a few rows each, which fits noise. Drop the column, or pass "
+    'categorical_split="discounted".',
+)
 STUCK = Suspicion(
     list,
     'The model nearly always names the class {1}, so its error rate cannot move and says little. Pass {0}="brier", '

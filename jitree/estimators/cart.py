@@ -1,23 +1,51 @@
 """CART: binary trees."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
+from jitree.data.suspicions import RARE_VALUES
 from jitree.estimators.base import Regressor
 from jitree.estimators.parameters import CartOptions, ClassLoss, MaxFeatures, RegressionLoss, parameters
 from jitree.estimators.tree_base import ClassifierTree, SingleTree
 from jitree.growing.binary.learner import BinaryLearner
+from jitree.growing.binary.lookahead import LookaheadLearner
 from jitree.growing.training import Learner, Training
+from jitree.kernels.tree import nodes
+from jitree.model.flat_tree import FlatTree
+
+_MANY_VALUES, _FEW_ROWS, _LARGE_NODE = 20, 4, 0.2
 
 
 @parameters
 class _TreeOptions(CartOptions):
     splitter: Literal["best", "random"] = "best"
+    lookahead: bool | int | Sequence[int] = False
+
+
+def _split_on_rare_values(tree: FlatTree) -> list[int]:
+    """The columns by which a large node sends many categories of a few rows each to one side."""
+    splits = tree.splits
+    subsets = np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET)
+    counts = splits.details[splits.detail[subsets] + 1]
+    if not (is_many := counts >= _MANY_VALUES).any():
+        return []
+    subsets, rows = subsets[is_many], tree.view().n_node_samples
+    is_rare = (rows[splits.link[subsets]] < _FEW_ROWS * counts[is_many]) & (rows[subsets] >= _LARGE_NODE * rows[0])
+    return list(dict.fromkeys(splits.feature[subsets[is_rare]].tolist()))
 
 
 class _Cart(SingleTree, _TreeOptions):
     def _learner(self, training: Training) -> Learner:
         settings = self._settings(training, splitter=self.splitter)
-        return BinaryLearner(training, settings, None, self._n_threads, self.verbose)
+        if self.lookahead is False or self.lookahead is np.False_:
+            return BinaryLearner(training, settings, None, self._n_threads, self.verbose)
+        return LookaheadLearner(training, settings, self.lookahead, self._n_threads, self.verbose)
+
+    def _check_grown(self, tree: FlatTree, training: Training) -> None:
+        if self.categorical_split == "subset" and self.splitter == "best":
+            RARE_VALUES.check("The tree", [training.schema.labels[column] for column in _split_on_rare_values(tree)])
 
 
 @parameters
@@ -45,8 +73,9 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest"}, default="subset"
-        Whether a test sends any set of a column's categories left, or just one.
+    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
+        a column for its number of values, as forests always do.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -56,6 +85,10 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         Cut only between this many quantile bins of each column; None tries every cut.
     splitter : {"best", "random"}, default="best"
         Whether each column offers its best cut, or one drawn at random.
+    lookahead : bool, int or list of int, default=False
+        Try several splits in the top nodes, and keep those that lead to the best whole tree; it needs ``max_depth`` or
+        ``max_leaf_nodes``. True tries 12, 8 and 4 in the first three levels, and ignores gains that chance would give.
+        A list gives each level's number, and an int that of all three.
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
@@ -156,8 +189,9 @@ class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest"}, default="subset"
-        Whether a test sends any set of a column's categories left, or just one.
+    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
+        a column for its number of values, as forests always do.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -167,6 +201,10 @@ class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
         Cut only between this many quantile bins of each column; None tries every cut.
     splitter : {"best", "random"}, default="best"
         Whether each column offers its best cut, or one drawn at random.
+    lookahead : bool, int or list of int, default=False
+        Try several splits in the top nodes, and keep those that lead to the best whole tree; it needs ``max_depth`` or
+        ``max_leaf_nodes``. True tries 12, 8 and 4 in the first three levels, and ignores gains that chance would give.
+        A list gives each level's number, and an int that of all three.
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; or choose a cost-complexity
         subtree by ``cv``. "error_based" is for classifiers.
@@ -250,8 +288,9 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest"}, default="subset"
-        Whether a test sends any set of a column's categories left, or just one.
+    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
+        a column for its number of values, as forests always do.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -261,6 +300,10 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         Cut only between this many quantile bins of each column; None tries every cut.
     splitter : {"best", "random"}, default="random"
         Whether each column offers its best cut, or one drawn at random.
+    lookahead : bool, int or list of int, default=False
+        Try several splits in the top nodes, and keep those that lead to the best whole tree; it needs ``max_depth`` or
+        ``max_leaf_nodes``. True tries 12, 8 and 4 in the first three levels, and ignores gains that chance would give.
+        A list gives each level's number, and an int that of all three.
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
@@ -359,8 +402,9 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest"}, default="subset"
-        Whether a test sends any set of a column's categories left, or just one.
+    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
+        a column for its number of values, as forests always do.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -370,6 +414,10 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         Cut only between this many quantile bins of each column; None tries every cut.
     splitter : {"best", "random"}, default="random"
         Whether each column offers its best cut, or one drawn at random.
+    lookahead : bool, int or list of int, default=False
+        Try several splits in the top nodes, and keep those that lead to the best whole tree; it needs ``max_depth`` or
+        ``max_leaf_nodes``. True tries 12, 8 and 4 in the first three levels, and ignores gains that chance would give.
+        A list gives each level's number, and an int that of all three.
     pruning : {"pre", "reduced_error", "cost_complexity", "error_based"} or None, default=None
         Stop growing, or prune afterwards, where a split does not help on validation rows; or choose a cost-complexity
         subtree by ``cv``. "error_based" is for classifiers.

@@ -59,8 +59,9 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest"}, default="subset"
-        Whether a test sends any set of a column's categories left, or just one.
+    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
+        a column for its number of values, as forests always do.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -203,8 +204,9 @@ class RandomForestRegressor(RegressorForest, _CartForest, RegressionLoss):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest"}, default="subset"
-        Whether a test sends any set of a column's categories left, or just one.
+    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
+        a column for its number of values, as forests always do.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -311,8 +313,9 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest"}, default="subset"
-        Whether a test sends any set of a column's categories left, or just one.
+    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
+        a column for its number of values, as forests always do.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -429,8 +432,9 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest"}, default="subset"
-        Whether a test sends any set of a column's categories left, or just one.
+    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+        Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
+        a column for its number of values, as forests always do.
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None

@@ -37,6 +37,7 @@ _RANGES: dict[str, list[Any]] = {
     **{name: [_at_least(1)] for name in ("n_estimators", "max_depth", "n_projections")},
     **{name: [_at_least(2)] for name in ("max_leaf_nodes", "max_bins")},
     **{name: [_NOT_NEGATIVE] for name in ("min_impurity_decrease", "min_gain", "ccp_alpha", "l2_regularization")},
+    "lookahead": [_at_least(1), "array-like"],
     "monotonic_cst": ["array-like", Mapping],
     "categorical_features": ["array-like"],
     "min_samples_split": [_at_least(2), _SHARE],
@@ -120,13 +121,15 @@ class BinaryOptions(SizeOptions):
 
 @parameters
 class CartOptions(BinaryOptions):
-    categorical_split: Literal["subset", "one_vs_rest"] = "subset"
+    categorical_split: Literal["subset", "one_vs_rest", "discounted"] = "subset"
     missing: Literal["learned", "surrogate"] = "learned"
     monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
     max_bins: int | None = None
 
     def _settings(self, training: Training, **others: Any) -> Settings:
         others |= {"categorical_split": self.categorical_split, "missing": self.missing, "max_bins": self.max_bins}
+        if self.categorical_split == "discounted":
+            others |= {"categorical_split": "subset", "discount_subsets": True, "exhaustive_subsets": False}
         return super()._settings(training, monotonic=monotonic_directions(self.monotonic_cst, training), **others)
 
 

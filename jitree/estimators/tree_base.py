@@ -91,6 +91,9 @@ class SingleTree(Model, PruningOptions):
             return by_best_subtree(grown(training), validation, metric)
         return by_validation(grown(training), validation, metric, top_down=self.pruning == "pre")
 
+    def _check_grown(self, tree: FlatTree, training: Training) -> None:
+        """Warn of what it has probably learnt by chance."""
+
     def _raises_subtrees(self) -> bool:
         return False
 
@@ -130,6 +133,7 @@ class SingleTree(Model, PruningOptions):
             validation = self._read_validation(training, X_val, y_val, sample_weight_val)
             metric, seed = self._metric(training), int(draw_seeds(self.random_state, 1)[0])
             pruned = self._grow_and_prune(training, validation, metric, seed)
+            self._check_grown(pruned.grown, training)
             if self.pruning and metric is ERROR and training.y.shape[1] == 1:
                 _check_error_rate(pruned.tree, training, self.pruning)
             if self.ccp_alpha:

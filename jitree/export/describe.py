@@ -166,6 +166,13 @@ class Description:
     def winners(self, node: int) -> list[str]:
         return [names[self.codes[node, output]] for output, names in enumerate(self.classes)]
 
+    def gain(self, node: int) -> float:
+        """A split's impurity less the weighted mean of its children's."""
+        (first, count), tree = self.tree.children[node], self.tree
+        weights, impurities = (each[first : first + count] for each in (tree.weighted_n_node_samples, tree.impurity))
+        with np.errstate(invalid="ignore"):
+            return max(float(tree.impurity[node] - np.sum(weights / weights.sum() * impurities)), 0.0)
+
     @cached_property
     def spread(self) -> tuple[str, np.ndarray]:
         """How far a regression tree's targets lie from each node's value, and what that measure is called."""

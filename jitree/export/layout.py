@@ -1,14 +1,15 @@
 """Where the boxes of a tree's picture go.
 
-The tree grows from left to right, so that labels of any length, and any number of branches, stack without meeting.
-Each depth has a column for its branches' labels and one for its cards, and each subtree has a band of its own.
+The tree grows from left to right, or from the top down. Each depth has a strip for its branches' labels and one for its
+cards, and each subtree has a band of its own, so that labels of any length, and any number of branches, never meet.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jitree.export.colours import INK
-from jitree.export.markup import Markup, joined, tag, text_width, wrapped
+from jitree.export.markup import text_width, wrapped
+from jitree.export.shapes import Point, Words
 
 FORK = 26.0  # the room in which a node's branches fan out
 STEM = 10.0  # the line between a label and its card
@@ -44,13 +45,12 @@ class Block:
     def height(self) -> float:
         return _LEADING * sum(line.size for line in self.lines)
 
-    def draw(self, x: float, top: float, **attributes: Any) -> Markup:
+    def draw(self, x: float, top: float, centred: bool = False) -> list[Words]:
         parts = []
         for line in self.lines:
-            style = attributes | ({"font_weight": "bold"} if line.bold else {})
-            parts.append(tag("text", line.text, x=x, y=top + line.size, font_size=line.size, fill=line.colour, **style))
+            parts.append(Words(x, top + line.size, *line, centred))
             top += _LEADING * line.size
-        return joined(parts)
+        return parts
 
 
 @dataclass
@@ -63,14 +63,40 @@ class Place:
     card_height: float
     label_width: float
     label_height: float
-    x: float = 0.0  # the card's left edge
-    y: float = 0.0  # its middle, and the label's
-    label_x: float = 0.0  # the label's middle
+    x: float = 0.0  # these are middles
+    y: float = 0.0
+    label_x: float = 0.0
+    label_y: float = 0.0
+
+    def turn(self) -> None:
+        """Exchange across and down."""
+        self.card_width, self.card_height = self.card_height, self.card_width
+        self.label_width, self.label_height = self.label_height, self.label_width
+        self.x, self.y, self.label_x, self.label_y = self.y, self.x, self.label_y, self.label_x
 
 
-def arrange(places: list[Place], left: float, top: float) -> tuple[float, float]:
+def arrange(places: list[Place], left: float, top: float, top_down: bool) -> Point:
     """Set the positions of places given depth first; return the right and bottom edges."""
-    return _across(places, left), _down(places, top)
+    if not top_down:
+        return _across(places, left), _down(places, top)
+    for place in places:
+        place.turn()
+    bottom, right = arrange(places, top, left, False)
+    for place in places:
+        place.turn()
+    return right, bottom
+
+
+def route(parent: Place, child: Place, top_down: bool) -> list[Point]:
+    """The points of an `Edge` between two cards."""
+    (start, y), (end, level) = (
+        (own.y + sign * own.card_height / 2, own.x) if top_down else (own.x + sign * own.card_width / 2, own.y)
+        for own, sign in ((parent, 1), (child, -1))
+    )
+    trunk, bend = start + FORK / 2 - 2, min(max((level - y) / 2, -8), 8)
+    points = [(start, y), (trunk - abs(bend), y), (trunk, y), (trunk, y + bend)]
+    points += [(trunk, level - bend), (trunk, level), (trunk + abs(bend), level), (end, level)]
+    return [(y, x) for x, y in points] if top_down else points
 
 
 def _across(places: list[Place], edge: float) -> float:
@@ -81,7 +107,7 @@ def _across(places: list[Place], edge: float) -> float:
         labels, cards = max(place.label_width for place in level), max(place.card_width for place in level)
         x = edge + (FORK + labels + STEM if depth else 0.0)
         for place in level:
-            place.x, place.card_width, place.label_x = x, cards, edge + FORK + labels / 2
+            place.x, place.card_width, place.label_x = x + cards / 2, cards, edge + FORK + labels / 2
         edge = x + cards
     return edge
 
@@ -105,5 +131,6 @@ def _down(places: list[Place], top: float) -> float:
         children, start = heights[index], starts[index]
         middle = (children[0] + children[-1]) / 2 if children else start
         places[index].y = min(max(middle, start + own[index] / 2), start + band[index] - own[index] / 2)
+        places[index].label_y = places[index].y
         heights[places[index].parent].append(places[index].y)
     return top + band[0]

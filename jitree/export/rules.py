@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 
 from jitree._arguments import check_count
+from jitree._hints import ArrayLike, TableLike
 from jitree.data.column import Column
+from jitree.data.suspicions import check_order
 from jitree.export.conditions import Missing, Wording
 from jitree.export.describe import Branch, Description
 from jitree.export.names import Names
+from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.flat_tree import FlatTree
 
 _OR_MISSING = {
     Missing.YES: "or missing",
@@ -33,8 +37,38 @@ def _merged(branch: Branch, wording: Wording) -> str:
     return f"({text} {_OR_MISSING[condition.missing]})"
 
 
-def _rules(model: FittedModel, described: Description) -> pd.DataFrame:
-    visits = (visit for visit in described.walk() if not visit.branches)
+def _agreeing(described: Description) -> np.ndarray:
+    """For each node, a leaf under it, if all of them give one answer; else -1."""
+    tree = described.tree
+    answers = (described.codes if described.classes else tree.value[:, :, 0]).tolist()
+    leaves = list(range(tree.node_count))
+    for node, (first, count) in reversed(list(enumerate(tree.children.tolist()))):
+        if below := leaves[first : first + count]:
+            leaves[node] = (
+                below[0] if min(below) >= 0 and all(answers[own] == answers[below[0]] for own in below) else -1
+            )
+    return np.array(leaves)
+
+
+def _on_rows(
+    model: FittedModel, tree: FlatTree, nodes: np.ndarray, answers: np.ndarray, X: Any, y: Any
+) -> dict[str, Any]:
+    """How many of these rows each rule has, and how well it answers them."""
+    rule = tree.paths_to(Ensemble([tree]).rowwise.ends(X, model.n_threads, 0)[:, 0])[:, nodes].tocsr().indices
+    counts = np.bincount(rule, minlength=len(nodes))
+    table: dict[str, Any] = {"test_rows": counts, "test_support": counts / max(len(rule), 1)}
+    if y is not None:
+        marks = (answers[rule] == y).all(axis=1) if model.classifies else np.abs(answers[rule] - y).mean(axis=1)
+        with np.errstate(invalid="ignore"):
+            table["test_accuracy" if model.classifies else "test_error"] = np.bincount(rule, marks, len(nodes)) / counts
+    return table
+
+
+def _rules(model: FittedModel, described: Description, merge: bool, X: Any, y: Any) -> pd.DataFrame:
+    agreeing = _agreeing(described) if merge else None
+    visits = (
+        visit for visit in described.walk(lambda node, _: agreeing is None or agreeing[node] < 0) if not visit.branches
+    )
     rules = {
         visit.node: " and ".join(_merged(branch, described.wording) for branch in visit.path.values()) or "always"
         for visit in visits
@@ -43,21 +77,27 @@ def _rules(model: FittedModel, described: Description) -> pd.DataFrame:
     table: dict[str, Any] = {"node": leaves, "conditions": list(rules.values())}
     suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
     classes = model.target.classes
+    answers = (described.codes if classes else tree.value[:, :, 0])[leaves if agreeing is None else agreeing[leaves]]
     for output, suffix in enumerate(suffixes):
-        answers = classes[output][described.codes[leaves, output]] if classes else tree.value[leaves, output, 0]
-        table["prediction" + suffix] = answers
+        table["prediction" + suffix] = classes[output][answers[:, output]] if classes else answers[:, output]
     table["n_rows"] = tree.n_node_samples[leaves]
     table["support"] = tree.weighted_n_node_samples[leaves] / tree.weighted_n_node_samples[0]
-    if not described.classes:
-        name, spread = described.spread
-        return pd.DataFrame(table | ({"spread": spread[leaves]} if name else {}))
-    confidence = np.array([tree.value_at(leaf)[range(tree.n_outputs), described.codes[leaf]] for leaf in leaves]).T
-    return pd.DataFrame(table | {"confidence" + suffix: own for suffix, own in zip(suffixes, confidence, strict=True)})
+    if classes:
+        shares = [
+            tree.value_at(leaf)[range(tree.n_outputs), codes] for leaf, codes in zip(leaves, answers, strict=True)
+        ]
+        table |= {"confidence" + suffix: own for suffix, own in zip(suffixes, np.transpose(shares), strict=True)}
+    elif described.spread[0]:
+        table["spread"] = described.spread[1][leaves]
+    return pd.DataFrame(table if X is None else table | _on_rows(model, tree, leaves, answers, X, y))
 
 
 def export_rules(
     model: Estimator,
+    X: TableLike | None = None,
+    y: ArrayLike | None = None,
     *,
+    merge: bool = False,
     feature_names: Names | None = None,
     decimals: int | None = None,
     show_missing: bool | None = None,
@@ -70,6 +110,11 @@ def export_rules(
     ----------
     model : a fitted jitree model
         Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+    X, y : as in ``fit``, optional
+        Another table to count on. It adds ``test_rows`` and ``test_support`` and, given y, ``test_accuracy`` or the
+        mean absolute ``test_error``.
+    merge : bool, default=False
+        Give one rule for a subtree whose leaves all have the same answer.
     feature_names : list of str, dict or Series, optional
         In place of the model's own column names: a list in the columns' order, or a dict or Series by column.
     decimals : int, optional
@@ -97,10 +142,19 @@ def export_rules(
     """
     taken = fitted(model, "export_rules")
     check_count("decimals", decimals)
+    if y is not None and (X is None or taken.boosted):
+        raise ValueError("y needs X, and a model whose trees each predict it; boosted trees only add to a margin.")
+    if X is not None:
+        check_order(X, y=y)
+        X = taken.encode(X)
+        y = None if y is None else taken.target.encode(y, X.shape[0])
     exact = Wording(_exact, least_digits=15, weight_digits=8)
     wording = exact if decimals is None else Wording(lambda value: f"{value:.{decimals}f}", least_digits=None)
     members = ((taken.member(index), 0) if taken.boosted else (taken, index) for index in range(len(taken.trees)))
-    tables = [_rules(model, Description(model, wording, feature_names, None, show_missing, i)) for model, i in members]
+    tables = [
+        _rules(model, Description(model, wording, feature_names, None, show_missing, i), merge, X, y)
+        for model, i in members
+    ]
     table = tables[0]
     if not taken.is_single:
         table = pd.concat(dict(enumerate(tables)), names=["tree"]).reset_index("tree").reset_index(drop=True)

@@ -1,34 +1,13 @@
-"""A tree as a picture that needs nothing but a browser.
+"""A tree's picture as SVG. There is no style sheet, script or id, so any number of them can share a page."""
 
-All text lies on opaque boxes and the lines are mid-grey, so one picture suits light and dark pages. There is no style
-sheet, script or id, so any number of them can share a page.
-"""
+from typing import Any, Literal
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-
-from jitree._arguments import check_count
-from jitree._cached import cached_property
 from jitree._hints import FilePath, TableLike
-from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
-from jitree.export.conditions import Wording, brief
-from jitree.export.describe import MOST_CLASSES, Description, Visit, commonest, counted, encode_one
-from jitree.export.layout import FORK, Block, Place, arrange
-from jitree.export.markup import FONT, Markup, joined, tag
+from jitree.export.markup import FONT, Markup, tag
 from jitree.export.names import Names
+from jitree.export.picture import Extras, draw_tree
+from jitree.export.shapes import Box, Drawing, Edge, Group, Words
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
-from jitree.model.flat_tree import FlatTree
-
-_WORDING = Wording(max_categories=8, at_most="≤", unequal="≠", times="×")
-_MARGIN, _PAD, _BAR = 8.0, 7.0, 6.0
-_CARD_TEXT, _FORMULA_TEXT, _LABEL_TEXT = 170.0, 250.0, 170.0  # the widths at which text wraps
-_MOST_BRANCHES = 60  # of one split; the lightest beyond these share a card
-_MOST_OUTPUTS = 4
-_MOST_TERMS = 6  # of a formula
 
 
 class Svg(Markup):
@@ -59,271 +38,37 @@ def _scrolling(picture: Svg) -> Markup:
     return tag("div", tag("div", picture, style=f"min-width:{0.75 * width:.0f}px"), style="overflow-x:auto")
 
 
-def _rect(x: float, y: float, width: float, height: float, fill: str, **attributes: Any) -> Markup:
-    return tag("rect", x=x, y=y, width=width, height=height, fill=fill, **attributes)
+def _shape(shape: Box | Words) -> Markup:
+    style: dict[str, Any]
+    if isinstance(shape, Words):
+        style = {"text_anchor": "middle" * shape.centred, "font_weight": "bold" * shape.bold}
+        given = {name: value for name, value in style.items() if value}
+        return tag("text", shape.text, x=shape.x, y=shape.y, font_size=shape.size, fill=shape.colour, **given)
+    style = {"rx": shape.radius, "stroke": shape.outline, "stroke_width": shape.thickness * (shape.thickness > 1)}
+    given = {name: value for name, value in (style | {"stroke_dasharray": "4 3" * shape.dashed}).items() if value}
+    return tag("rect", x=shape.x, y=shape.y, width=shape.width, height=shape.height, fill=shape.fill, **given)
 
 
-def _percent(share: float) -> str:
-    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+def _edge(edge: Edge) -> Markup:
+    route = "".join(f"{step}{x:.1f} {y:.1f}" for step, (x, y) in zip("MLQ LQ L", edge.points, strict=True))
+    return tag("path", d=route, fill="none", stroke=edge.colour, stroke_width=edge.thickness)
 
 
-def _fitting_depth(tree: FlatTree) -> int:
-    """A small tree's own depth; for a larger one, as many levels as a page holds."""
-    if tree.n_leaves <= 24 and tree.max_depth <= 6:
-        return tree.max_depth
-    depths = tree.depths()
-    ends = np.bincount(depths) + np.append(0, np.cumsum(np.bincount(depths, tree.splits.link < 0))[:-1])
-    return max(int(np.sum(ends[1:5] <= 48)), 1)
+def _group(group: Group) -> Markup:
+    title = [] if group.tooltip is None else [tag("title", group.tooltip)]
+    return tag("g", *title, *map(_shape, group.shapes), class_=group.kind)
 
 
-@dataclass
-class _Item:
-    """A card, and the label on the branch to it. `node` is None for the card that stands for many branches."""
-
-    node: int | None
-    head: Block
-    foot: Block
-    label: Block
-    tooltip: str
-    is_cut: bool
-
-
-class _Picture:
-    def __init__(self, described: Description, max_depth: int | None, end: int | None) -> None:
-        self.described, self.tree = described, described.tree
-        self.depth = _fitting_depth(self.tree) if max_depth is None else max_depth
-        self.marked: set[int] = set()
-        parents = self.tree.parents()
-        while end is not None and end >= 0:
-            self.marked.add(end)
-            end = int(parents[end])
-        self.followed = self.marked if max_depth is None else set()
-        self.has_part_rows = self.tree.leaves.n_rows.sum() > self.tree.n_node_samples[0]
-        self.n_bars = min(self.tree.n_outputs, _MOST_OUTPUTS)
-        self.items: list[_Item] = []
-        self.places: list[Place] = []
-        self._gather()
-
-    def _gather(self) -> None:
-        hidden: set[int] = set()
-        positions, crowded = {-1: -1}, []
-        for visit in self.described.walk(
-            lambda n, depth: n not in hidden and (depth < self.depth or n in self.followed)
-        ):
-            if visit.node in hidden:
-                continue
-            positions[visit.node] = len(self.items)
-            self._add(self._item(visit), positions[visit.parent], visit.depth)
-            if len(visit.branches) > _MOST_BRANCHES + 1:
-                children = self.tree.children[visit.node, 0] + np.arange(len(visit.branches))
-                by_weight = children[np.argsort(-self.tree.weighted_n_node_samples[children], kind="stable")]
-                lightest = set(by_weight[_MOST_BRANCHES:].tolist()) - self.marked
-                hidden.update(lightest)
-                crowded.append((visit, list(lightest)))
-        for visit, children in crowded:
-            rest = _Item(None, Block(), Block(), Block(), "", is_cut=True)
-            rest.head.add(counted(len(children), "lighter branch", "lighter branches"), 12, _CARD_TEXT, 2)
-            rest.foot.add(self._rows(children), 10, _CARD_TEXT, 1, FAINT)
-            rest.label.add("others", 11, _LABEL_TEXT, 1)
-            self._add(rest, positions[visit.node], visit.depth + 1)
-
-    def _add(self, item: _Item, parent: int, depth: int) -> None:
-        width = max(item.head.width, item.foot.width, 64.0) + 2 * _PAD
-        height = item.head.height + item.foot.height + self.n_bars * (_BAR + 2) + 11
-        self.items.append(item)
-        self.places.append(Place(parent, depth, width, height, item.label.width + 12, item.label.height + 6))
-
-    def _rows(self, nodes: list[int]) -> str:
-        """A row that missing values shared among branches counts in part on each."""
-        counts, weights = self.tree.n_node_samples, self.tree.weighted_n_node_samples
-        if not counts[0]:  # XGBoost records only hessians
-            return f"{weights[nodes].sum() / weights[0]:.1%} of weight"
-        if not self.has_part_rows:
-            return counted(counts[nodes].sum(), "row", "rows")
-        count = brief(weights[nodes].sum() / weights[0] * counts[0], 3)
-        return f"{count} row{'s' * (count != '1')}"
-
-    def _figure(self, visit: Visit) -> list[str]:
-        """How sure an answer is. Several targets have only a pooled spread, which describes none of them."""
-        described, node = self.described, visit.node
-        if described.classes:
-            shares = (_percent(shares.max()) for shares in described.shares(node)[:_MOST_OUTPUTS])
-            return [] if visit.branches else [", ".join(shares) + " by weight" * described.is_weighted]
-        if self.tree.n_outputs > 1:
-            return []
-        name, spread = described.spread
-        value = f"{self._answer(node)} " * bool(visit.branches)
-        if not name or not np.isfinite(spread[node]):  # it has none, or its square is beyond float64
-            return value.split()
-        return [f"{value}{name if name == 'deviance' else '±'} {brief(spread[node], 3)}"]
-
-    def _answer(self, node: int) -> str:
-        return " | ".join(self.described.winners(node) or map(brief, self.tree.value[node, :, 0]))
-
-    def _item(self, visit: Visit) -> _Item:
-        described, node = self.described, visit.node
-        head, foot, label = Block(), Block(), Block()
-        if visit.branches and (terms := visit.branches[0].terms):
-            shown = terms if len(terms) <= _MOST_TERMS + 1 else terms[:_MOST_TERMS]
-            for term in shown:
-                head.add(term, 12, _FORMULA_TEXT, 2)
-            if len(shown) < len(terms):
-                head.add(f"… {len(terms) - len(shown):,} more terms", 10, _CARD_TEXT, 1, FAINT)
-        elif visit.branches:
-            head.add(visit.branches[0].subject, 12, _CARD_TEXT, 3)
-        else:
-            head.add(self._answer(node), 12, _CARD_TEXT, 3, bold=True)
-        foot.add(" · ".join([*self._figure(visit), self._rows([node])]), 10, _FORMULA_TEXT, 2, FAINT)
-        is_cut = not visit.branches and not described.is_leaf(node)
-        if is_cut:
-            foot.add(f"… {described.below[1][node]:,} leaves below", 10, _CARD_TEXT, 1, FAINT)
-        if visit.branch:
-            label.add(visit.branch.relation, 11, _LABEL_TEXT, 4)
-            label.add(visit.branch.missing, 10, _LABEL_TEXT, 4, FAINT)
-        return _Item(node, head, foot, label, self._tooltip(visit), is_cut)
-
-    def _tooltip(self, visit: Visit) -> str:
-        """What the card may have had to shorten."""
-        facts = [f"node {visit.node}"]
-        facts += [f"{visit.branch.subject} {visit.branch.label}"] if visit.branch else []
-        facts += [f"splits on {visit.branches[0].subject}"] if visit.branches else []
-        for names, shares in zip(self.described.classes, self.described.shares(visit.node), strict=True):
-            facts.append(", ".join(f"{names[code]} {shares[code]:.1%}" for code in commonest(shares)))
-        return " · ".join(facts if self.described.classes else [*facts, self._answer(visit.node)])
-
-    @cached_property
-    def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each drawn regression node's value less and plus its spread, on a scale of 0..1 for each output."""
-        name, spread = self.described.spread
-        values = self.tree.in_unit(self.tree.unit).value[:, :, 0]
-        reach = (
-            np.nan_to_num(spread[:, None], posinf=0.0)
-            / self.tree.unit
-            * (name not in ("deviance", "") and self.tree.n_outputs == 1)
-        )
-        drawn = [item.node for item in self.items if item.node is not None]
-        low, high = (values - reach)[drawn].min(axis=0), (values + reach)[drawn].max(axis=0)
-        span = np.where(high > low, high - low, 1.0)
-        return (values - reach - low) / span, (values + reach - low) / span
-
-    def _bar(self, node: int, output: int, x: float, y: float, width: float) -> Iterator[Markup]:
-        yield _rect(x, y, width, _BAR, tint(LINE, 0.3))
-        if self.described.classes:
-            shares = self.described.shares(node)[output]
-            for code in sorted(commonest(shares)):
-                yield _rect(x, y, width * shares[code], _BAR, class_colour(code))
-                x += width * shares[code]
-        else:
-            low, high = (x + (width - 2) * float(ends[node, output]) for ends in self._ranges)
-            yield _rect(low, y, high - low + 2, _BAR, tint(class_colour(0), 0.6))
-            yield _rect((low + high) / 2, y - 1, 2.0, _BAR + 2, FAINT)
-
-    def _card(self, item: _Item, place: Place) -> Markup:
-        x, top, fill = place.x + _PAD, place.y - place.card_height / 2, PAPER
-        if item.node is not None and item.head.lines and item.head.lines[0].bold:
-            one_output = len(self.described.classes) == 1
-            fill = tint(class_colour(int(self.described.codes[item.node, 0])), 0.16) if one_output else SHADE
-        outline = self._outline(item) | ({"stroke_dasharray": "4 3"} if item.is_cut else {})
-        parts = [
-            tag("title", item.tooltip),
-            _rect(place.x, top, place.card_width, place.card_height, fill, rx=6, **outline),
-        ]
-        parts.append(item.head.draw(x, top + 4))
-        top += item.head.height + 7
-        for output in range(self.n_bars):
-            if item.node is not None:
-                parts += self._bar(item.node, output, x, top, place.card_width - 2 * _PAD)
-            top += _BAR + 2
-        return tag("g", *parts, item.foot.draw(x, top), class_="node path" if item.node in self.marked else "node")
-
-    def _outline(self, item: _Item) -> dict[str, Any]:
-        return {"stroke": MARK, "stroke_width": 2} if item.node in self.marked else {"stroke": LINE}
-
-    def _edge(self, item: _Item, place: Place) -> Markup:
-        """As thick as its share of the training weight."""
-        parent, weights = self.places[place.parent], self.tree.weighted_n_node_samples
-        start, rise = parent.x + parent.card_width, place.y - parent.y
-        trunk, bend = start + FORK / 2 - 2, float(np.clip(rise / 2, -8, 8))
-        route = (
-            f"M{start:.1f} {parent.y:.1f}H{trunk - abs(bend):.1f}q{abs(bend):.1f} 0 {abs(bend):.1f} {bend:.1f}"
-            f"V{place.y - bend:.1f}q0 {bend:.1f} {abs(bend):.1f} {bend:.1f}H{place.x:.1f}"
-        )
-        thickness = 1.0 + (0.0 if item.node is None else 5 * float(weights[item.node] / weights[0]))
-        colour, thickness = (MARK, max(thickness, 2.5)) if item.node in self.marked else (LINE, thickness)
-        return tag("path", d=route, fill="none", stroke=colour, stroke_width=thickness)
-
-    def _label(self, item: _Item, place: Place) -> Markup:
-        left, top = place.label_x - place.label_width / 2, place.y - place.label_height / 2
-        outline = self._outline(item) if item.node in self.marked else {}
-        box = _rect(left, top, place.label_width, place.label_height, SHADE, rx=9, **outline)
-        text = item.label.draw(place.label_x, top + 3, text_anchor="middle")
-        return tag("g", tag("title", item.tooltip), box, text, class_="branch")
-
-    def _class_keys(self, output: int) -> Iterator[tuple[str | None, str]]:
-        """Of many classes, those that the picture answers most often."""
-        names, overall = self.described.classes[output], self.described.shares(0)[output]
-        answers = Counter(int(self.described.codes[item.node, output]) for item in self.items if item.node is not None)
-        ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -overall[code]))
-        if self.described.names_outputs:
-            yield None, f"{self.described.outputs[output]}:"
-        yield from ((class_colour(code), names[code]) for code in sorted(ranked[:MOST_CLASSES]))
-        if len(names) > MOST_CLASSES:
-            yield None, counted(len(names) - MOST_CLASSES, "more class", "more classes")
-
-    def _keys(self) -> Iterator[tuple[str | None, str]]:
-        """The legend's colours and words."""
-        described, tree = self.described, self.tree
-        if tree.n_outputs > 1:
-            yield None, f"One bar for each of {', '.join(described.outputs[:_MOST_OUTPUTS])}"
-        if described.classes:
-            for output in range(self.n_bars):
-                yield from self._class_keys(output)
-        elif tree.n_outputs == 1:
-            name = described.spread[0]
-            shown = tree.criterion.centre + f" ± {name}" * (name != "deviance") if name else tree.criterion.name
-            yield tint(class_colour(0), 0.6), f"{described.outputs[0]}: {shown}"
-        if described.is_weighted:
-            yield None, described.weight_note
-        if described.calibration_note:
-            yield None, described.calibration_note
-        if self.marked:
-            yield MARK, "the row's path"
-        if any(item.is_cut and item.node is not None for item in self.items):
-            yield None, f"Cut at depth {self.depth} of {tree.max_depth:,}; the tree has {tree.n_leaves:,} leaves"
-
-    def _legend(self, room: float) -> tuple[Markup, float, float]:
-        """The legend, and its right and bottom edges."""
-        parts, x, y, right = [], _MARGIN, _MARGIN, 0.0
-        for colour, words in self._keys():
-            text, indent = Block(), 20.0 if colour else 8.0
-            text.add(words, 11, 420.0, 1)
-            width = indent + text.width + 8
-            if x > _MARGIN and x + width > room:
-                x, y = _MARGIN, y + 24
-            swatch = [_rect(x + 6, y + 5, 10.0, 10.0, colour, rx=2)] if colour else []
-            box = _rect(x, y, width, 20.0, SHADE, rx=6)
-            parts.append(tag("g", box, *swatch, text.draw(x + indent, y + 3), class_="key"))
-            x, right = x + width + 5, max(right, x + width)
-        return joined(parts), right, y + 26
-
-    def draw(self) -> Svg:
-        legend, legend_right, top = self._legend(max(arrange(self.places, _MARGIN, 0.0)[0], 480.0))
-        right, bottom = arrange(self.places, _MARGIN, top)
-        width, height = round(max(right, legend_right) + _MARGIN), round(bottom + _MARGIN / 2)
-        pairs = list(zip(self.items, self.places, strict=True))
-        edges = [self._edge(*pair) for pair in sorted(pairs[1:], key=lambda pair: pair[0].node in self.marked)]
-        boxes = [self._label(*pair) for pair in pairs[1:]] + [self._card(*pair) for pair in pairs]
-        frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "font_family": FONT}
-        style = "max-width:100%;height:auto"
-        about = f"A decision tree with {counted(self.tree.n_leaves, 'leaf', 'leaves')}"
-        return Svg(
-            tag("svg", legend, *edges, *boxes, **frame, width=width, height=height, style=style, aria_label=about)
-        )
+def _svg(drawing: Drawing) -> Svg:
+    width, height, edges, groups, about = drawing
+    frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "font_family": FONT}
+    size = {"width": width, "height": height, "style": "max-width:100%;height:auto"}
+    return Svg(tag("svg", *map(_edge, edges), *map(_group, groups), **frame, **size, aria_label=about))
 
 
 def picture_of(model: FittedModel, class_names: Names | None = None) -> Markup:
     """As a notebook or a report shows it."""
-    return _scrolling(_Picture(Description(model, _WORDING, None, class_names), None, None).draw())
+    return _scrolling(_svg(draw_tree(model, None, None, (None, class_names), "sideways", Extras())))
 
 
 def export_svg(
@@ -335,6 +80,11 @@ def export_svg(
     feature_names: Names | None = None,
     class_names: Names | None = None,
     show_missing: bool | None = None,
+    orientation: Literal["sideways", "top_down"] = "sideways",
+    node_ids: bool = False,
+    class_counts: bool = False,
+    impurity: bool = False,
+    gain: bool = False,
 ) -> Svg:
     """A fitted tree as a picture.
 
@@ -356,6 +106,14 @@ def export_svg(
         a list of those.
     show_missing : bool, optional
         Say where missing values go at every split, or at none. By default, at the splits where training met some.
+    orientation : {"sideways", "top_down"}, default="sideways"
+        Sideways suits long names and many branches. Top down is as in the textbooks.
+    node_ids : bool, default=False
+        Give each node's number, as `explain_node` and `snip` take it.
+    class_counts : bool, default=False
+        Give the training weight of each class, or of the six commonest.
+    impurity, gain : bool, default=False
+        Give each node's impurity, and how much of it each split removes.
 
     Returns
     -------
@@ -371,9 +129,6 @@ def export_svg(
     >>> picture[:4]
     '<svg'
     """
-    taken = fitted_tree(model, "export_svg")
-    check_count("max_depth", max_depth)
-    described = Description(taken, _WORDING, feature_names, class_names, show_missing)
-    end = None if highlight is None else int(taken.ends(encode_one(taken, highlight, "highlight"))[0, 0])
-    picture = _Picture(described, max_depth, end).draw()
+    names, extras = (feature_names, class_names, show_missing), Extras(node_ids, class_counts, impurity, gain)
+    picture = _svg(draw_tree(fitted_tree(model, "export_svg"), max_depth, highlight, names, orientation, extras))
     return picture if path is None else picture.save(path)

@@ -242,7 +242,7 @@ def fitted(model: Estimator, caller: str) -> FittedModel:
 def fitted_tree(model: Estimator, caller: str) -> FittedModel:
     if not (taken := fitted(model, caller)).is_single:
         whose = "forest" if taken.is_forest else "model"
-        raise TypeError(f"{caller} shows one tree. Pass one of the {whose}'s, such as {whose}.estimators_[0].")
+        raise TypeError(f"{caller} takes one tree. Pass one of the {whose}'s, such as {whose}.estimators_[0].")
     return taken
 
 

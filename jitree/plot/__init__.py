@@ -8,5 +8,6 @@ with extra("plot"):
 from jitree.plot.curves import oob_curve, pruning_curve
 from jitree.plot.effects import explanation, importance, partial_dependence
 from jitree.plot.regions import decision_regions
+from jitree.plot.trees import tree
 
-__all__ = ["decision_regions", "explanation", "importance", "oob_curve", "partial_dependence", "pruning_curve"]
+__all__ = ["decision_regions", "explanation", "importance", "oob_curve", "partial_dependence", "pruning_curve", "tree"]

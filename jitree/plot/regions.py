@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import FuncNorm, ListedColormap, Normalize
 from matplotlib.lines import Line2D
 
 from jitree._arguments import check_count
@@ -57,6 +57,16 @@ def _typical(column: Column, values: np.ndarray) -> float:
     if not len(known):
         return np.nan
     return float(np.bincount(known.astype(int)).argmax() if column.is_coded else np.sort(known)[len(known) // 2])
+
+
+def _colour_scale(surface: np.ndarray, truth: np.ndarray | None) -> Normalize:
+    """Colours go by rank, among the model's answers and the rows' targets alike, so a long tail takes few of them."""
+    samples = [surface.ravel(), np.unique(surface), *([] if truth is None else [truth])]
+    knots = np.unique([np.quantile(own, np.linspace(0, 1, 21), method="nearest") for own in samples])
+    if len(knots) < 3:
+        return Normalize(knots[0], knots[-1])
+    ranks = sum(np.searchsorted(np.sort(own), knots, side) / len(own) for own in samples for side in ("left", "right"))
+    return FuncNorm((lambda x: np.interp(x, knots, ranks), lambda x: np.interp(x, ranks, knots)), knots[0], knots[-1])
 
 
 def decision_regions(
@@ -127,7 +137,7 @@ def decision_regions(
     ax = axes(ax, 4.8)
     names = class_labels(taken)[0] if taken.classifies else []
     levels = surface if truth is None else np.append(surface, truth)
-    colours: dict[str, Any] = {"cmap": "viridis", "norm": Normalize(levels.min(), levels.max())}
+    colours: dict[str, Any] = {"cmap": "viridis", "norm": _colour_scale(surface, truth)}
     if names:
         palette = ListedColormap(list(map(class_colour, range(len(names))))).with_extremes(under="grey")
         colours = {"cmap": palette, "norm": Normalize(-0.5, len(names) - 0.5)}
@@ -150,6 +160,11 @@ def decision_regions(
         legend(ax, keys, [names[code] for code in present], output_labels(taken)[0])
     else:
         scale = ax.figure.colorbar(mesh, ax=ax, label=in_unit(literal(output_labels(taken)[0]), unit))
+        if isinstance(mesh.norm, FuncNorm):
+            even = np.asarray(mesh.norm.inverse(np.linspace(0.04, 0.96, 6)))
+            ticks = np.unique(even.round(-int(np.floor(np.log10(np.diff(even).min() or 1.0))))).tolist()
+            ticks = [tick for tick in ticks if levels.min() <= tick <= levels.max()]
+            scale.set_ticks(ticks, labels=[f"{tick:,.12g}" for tick in ticks])
         finished(scale.ax)
     if schema.n_columns > 2:
         ax.set_title("Other columns held at typical values", fontsize="medium")

@@ -27,7 +27,7 @@ _SAMPLING, _LEAF_ROWS = ("_seeds", "_bootstrap", "_n_rows"), "_leaf_rows"
 # An earlier release keeps these as fitted attributes, so the last underscore makes its refit drop them.
 _NOTES, _MARKS = "_notes_", "_marks_"
 # It would refuse these parameters, so they are left out where they change nothing.
-_LATER_DEFAULTS = {"replace": True, "pruning_metric": None}
+_LATER_DEFAULTS = {"replace": True, "pruning_metric": None, "lookahead": False}
 
 
 class Contents(NamedTuple):

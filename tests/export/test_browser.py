@@ -34,6 +34,11 @@ def pages():
     X, _, amount = samples.messy()
     for kind in samples.KINDS:
         yield kind, jitree.export_svg(samples.fitted(kind), highlight=X.iloc[0])._repr_html_()
+        extras = dict.fromkeys(("node_ids", "class_counts", "impurity", "gain"), True)
+        yield (
+            f"{kind}, top down",
+            jitree.export_svg(samples.fitted(kind), orientation="top_down", **extras)._repr_html_(),
+        )
     yield "dates", jitree.report(jitree.RandomForestRegressor(10, random_state=0).fit(X, amount), X, amount)
     yield "a rare class", jitree.report(jitree.RandomForestClassifier(20, random_state=0).fit(*loans()), *loans())
     for name, (X, y) in {"forty ways": samples.many_ways(), "markup": samples.awkward()}.items():

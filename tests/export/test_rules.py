@@ -6,6 +6,7 @@ import pytest
 
 import jitree
 from tests.support import samples
+from tests.support.everyone import make
 
 
 def holds(condition, X):
@@ -68,3 +69,27 @@ def test_forests_and_several_outputs():
     rules = jitree.export_rules(forest)
     assert np.allclose(rules.groupby("tree").support.sum(), [1, 1, 1])
     assert {"prediction_p", "prediction_q", "confidence_p", "confidence_q"} < set(rules)
+
+
+@pytest.mark.parametrize("kind", ["DecisionTreeClassifier", "ID3Classifier", "RandomForestClassifier"])
+def test_merged_rules_are_fewer_and_count_another_table(kind):
+    (X, y, _), (new, truth, _) = samples.messy(), samples.messy(200, seed=1)
+    X, new = (own.drop(columns="age").dropna(axis=1) for own in (X, new))
+    model = make(kind, max_depth=4, n_estimators=1).fit(X, y)
+    whole, rules = jitree.export_rules(model), jitree.export_rules(model, new, truth, merge=True)
+    assert len(rules) < len(whole) and rules["n_rows"].sum() == whole["n_rows"].sum()
+    paths = (model[0] if "Forest" in kind else model).decision_path(new).toarray() > 0
+    for rule in rules.itertuples():
+        rows = paths[:, rule.node]
+        assert (rule.test_rows, rule.test_support) == (rows.sum(), rows.mean())
+        assert (model.predict(new)[rows] == rule.prediction).all()
+        assert rule.test_accuracy == pytest.approx((truth[rows] == rule.prediction).mean(), nan_ok=True)
+
+
+def test_a_regression_rule_gives_its_error_on_other_rows():
+    tree = jitree.DecisionTreeRegressor().fit([[0.5], [1.5]], [10, 20])
+    rules = jitree.export_rules(tree, [[0], [0], [0]], [9, 12, 13])
+    assert rules["test_rows"].tolist() == [3, 0] and rules["test_error"].tolist() == pytest.approx(
+        [2, np.nan], nan_ok=True
+    )
+    assert "test_error" not in jitree.export_rules(tree, [[0]])

@@ -72,3 +72,17 @@ def test_notebook_display():
     assert all(text in summary for text in ("30 trees", "300 rows", "high, low", "town", f"{forest.oob_score_:.4f}"))
     with sklearn.config_context(display="text"):
         assert list(tree._repr_mimebundle_()) == ["text/plain"]
+
+
+def test_a_textbook_picture_has_the_textbooks_figures():
+    tree = jitree.ID3Classifier().fit(*jitree.datasets.load("play_tennis"))
+    extras = dict.fromkeys(("node_ids", "class_counts", "impurity", "gain"), True)
+    root, *others = ElementTree.fromstring(jitree.export_svg(tree, orientation="top_down", **extras)).findall(
+        "{*}g[@class='node']"
+    )
+    texts = [text.text for text in root.findall("{*}text")]
+    assert texts == ["node 0", "outlook", "14 rows", "no: 5 · yes: 9", "entropy 0.94 · gain 0.247"]
+    tops = [float(card.find("{*}rect").get("y")) for card in (root, *others)]
+    assert len(set(tops)) == 3 and min(tops) == tops[0]
+    with pytest.raises(ValueError, match="orientation must be"):
+        jitree.export_svg(tree, orientation="down")

@@ -1,3 +1,6 @@
+import io
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +147,27 @@ def test_extreme_columns_and_targets_are_drawn(column):
     assert left.lines[0].get_ydata() == pytest.approx([0, 0, 1]) and "× 1e+308" in left.get_ylabel()
     assert np.isfinite([*left.get_xlim(), *right.get_xlim()]).all()
     assert ("×" in left.get_xlabel()) == (column != "all dates")
+
+
+@pytest.mark.parametrize("orientation", ["sideways", "top_down"])
+@pytest.mark.parametrize("inches", [5, 14])
+def test_a_tree_has_the_svgs_text_inside_its_boxes(orientation, inches):
+    model = jitree.ID3Classifier().fit(*jitree.datasets.load("play_tennis"))
+    options = {"orientation": orientation, "gain": True, "class_names": ["$no$", "yes"]}
+    ax = plot.tree(model, ax=Figure((inches, inches)).add_subplot(), **options)
+    ax.figure.savefig(io.BytesIO(), format="png")
+    assert [text.get_text() for text in ax.texts] == re.findall(">([^<]*)</text>", jitree.export_svg(model, **options))
+    boxes = [patch.get_window_extent().padded(1) for patch in ax.patches if patch.get_fill()]
+    for text in ax.texts:
+        (left, bottom), (right, top) = text.get_window_extent().get_points()
+        assert any(box.contains(left, bottom) and box.contains(right, top) for box in boxes), text
+
+
+def test_regions_spread_their_colours_over_a_skewed_target(rng):
+    X = rng.random((2000, 2))
+    y = np.exp(2 * X.sum(axis=1) + rng.normal(size=2000))
+    ax = plot.decision_regions(
+        jitree.DecisionTreeRegressor(max_depth=3, min_samples_leaf=99).fit(X, y), X, y, ax=Figure().add_subplot()
+    )
+    mesh = ax.collections[0]
+    assert np.ptp(mesh.norm(mesh.get_array().ravel())) > 0.6 > 6 * np.ptp(mesh.get_array()) / np.ptp(y) / 2

@@ -19,4 +19,5 @@ the whole `worker`; their helpers take only the parts that they use.
                   `totals`, and `subset_tests` writes the winner.
     oblique/      two more `find_split`s, `linear` and `random_projections`, which cut `projections` of `terms`
     surrogates/   another, `primary`, which ranks the other columns by their `agreement` with a split
+    lookahead/    `trials` grows small trees for `growing.binary.lookahead` to choose from; `plan` follows its choice
 """

@@ -15,18 +15,24 @@ from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.structs import call
 
 
+@inline
+def plant(worker: Worker, n: int, seed: int) -> None:
+    """Empty the tree, and put a root with the sample's first `n` rows on the stack."""
+    counters, root = worker.tree.counters, worker.stack[0]
+    counters[NODES], counters[LEAVES_AND_ENTRIES], counters[DETAILS] = 1, 0, 0
+    root.node, root.start, root.end, root.depth, root.seed = 0, 0, n, 0, seed
+    root.lower, root.upper, worker.height = -np.inf, np.inf, 1
+
+
 @routine
 def start_tree(worker: Worker, seed: int) -> None:
-    """Put the root of the tree with this seed on the worker's stack."""
-    node, counters, root = worker.node, worker.tree.counters, worker.stack[0]
+    """Draw the rows and columns of the tree with this seed, and plant it."""
+    node = worker.node
     n, limits, weight = take_rows(worker.sample, node.targets, worker.routines.draw_rows, seed), node.limits, 0.0
     for i in range(n):
         weight += worker.sample.pairs[2 * i]
     limits.min_weight_leaf, limits.min_gain = limits.min_weight_fraction * weight, limits.min_decrease * weight
-    counters[NODES], counters[LEAVES_AND_ENTRIES], counters[DETAILS] = 1, 0, 0
-    state = draw_candidates(worker.draw, node.table.values.n_columns, scramble(seed))
-    root.node, root.start, root.end, root.depth, root.seed = 0, 0, n, 0, scramble(state)
-    root.lower, root.upper, worker.height = -np.inf, np.inf, 1
+    plant(worker, n, scramble(draw_candidates(worker.draw, node.table.values.n_columns, scramble(seed))))
 
 
 @inline
@@ -36,21 +42,28 @@ def _worth_splitting(node: Node, best: BestSplit) -> bool:
 
 
 @inline
-def split_or_end(worker: Worker, task: Task, may_split: bool) -> int:
-    """Write the task's test, move its rows, and return where the right child's start; or make it a leaf: -1."""
+def search_node(worker: Worker, task: Task, may_split: bool) -> bool:
+    """Summarise the task's node. If it has a split that is worth making, write that test."""
     node, best, sample = worker.node, worker.best, worker.sample
     here, spare = (task.depth & 1) * sample.capacity + task.start, (~task.depth & 1) * sample.capacity + task.start
     node.number, node.n, node.lower, node.upper = task.node, task.end - task.start, task.lower, task.upper
     node.rows, node.pairs, node.residuals = sample.rows[here:], sample.pairs[2 * here :], sample.pairs[2 * spare :]
     may_split &= task.depth < node.limits.max_depth and node.n >= node.limits.min_split
     call(worker.routines.summarise, worker, may_split)
-    if may_split and not node.pure:
-        best.gain, best.tolerance, worker.draw.state = -np.inf, node.tolerance, task.seed
-        call(worker.routines.find_split, worker, 0)
-        if _worth_splitting(node, best):
-            return partition(sample, task, node, worker.slots[KEPT].keys, best.cut_key)
-    write_leaf(worker.tree, node)
-    worker.rows_done += node.n
+    if node.pure or not may_split:
+        return False
+    best.gain, best.tolerance, worker.draw.state = -np.inf, node.tolerance, task.seed
+    call(worker.routines.find_split, worker, 0)
+    return _worth_splitting(node, best)
+
+
+@inline
+def split_or_end(worker: Worker, task: Task, may_split: bool) -> int:
+    """Write the task's test, move its rows, and return where the right child's start; or make it a leaf: -1."""
+    if search_node(worker, task, may_split):
+        return partition(worker.sample, task, worker.node, worker.slots[KEPT].keys, worker.best.cut_key)
+    write_leaf(worker.tree, worker.node)
+    worker.rows_done += worker.node.n
     return -1
 
 

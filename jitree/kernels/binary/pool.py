@@ -1,6 +1,6 @@
 """What each thread runs: it grows nodes, and starts the next tree, until there are none or Python wants a turn."""
 
-from jitree.kernels.binary.thresholds import MOST_QUEUED, read_threshold
+from jitree.kernels.binary.thresholds import MOST_QUEUED, read_thresholds
 from jitree.kernels.binary.tree_buffer import DETAILS, move_on
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import kernel, routine
@@ -59,9 +59,6 @@ def work(pool: WorkerPool, index: int) -> None:
             pool.signals[PAUSE] = 1
         paused = pool.signals[PAUSE] != 0
         if paused or not worker.height or queue.count == MOST_QUEUED:
-            table, entries = worker.node.table.values, queue.entries
-            for k in range(0, 3 * queue.count, 3):
-                read_threshold(tree, table, entries[k], entries[k + 1], entries[k + 2])
-            queue.count = 0
+            read_thresholds(queue, tree, worker.node.table.values)
     if pool.pause_when_idle:
         pool.signals[PAUSE] = 1

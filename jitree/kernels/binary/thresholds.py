@@ -35,3 +35,11 @@ def read_threshold(tree: TreeBuffer, table: Matrix, node: int, row_below: int, r
     column = tree.feature[node] * table.column_step
     low, high = stored(table, row_below * table.row_step + column), stored(table, row_above * table.row_step + column)
     tree.threshold[node] = midpoint(low, high)
+
+
+@inline
+def read_thresholds(queue: ThresholdQueue, tree: TreeBuffer, table: Matrix) -> None:
+    entries = queue.entries
+    for k in range(0, 3 * queue.count, 3):
+        read_threshold(tree, table, entries[k], entries[k + 1], entries[k + 2])
+    queue.count = 0
