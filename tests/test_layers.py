@@ -47,7 +47,7 @@ def test_few_modules_reach_into_other_objects():
         if path.parts[0] not in ("estimators", "model")
         for node in ast.walk(module)
         if isinstance(node, ast.Attribute)
-        and re.match("_(?!replace|asdict)[a-z]", node.attr)  # those of a named tuple are public
+        and re.match("_(?!replace|asdict|make|fields$)[a-z]", node.attr)  # those of a named tuple are public
         and ast.unparse(node.value) not in ("self", "cls")
     ]
     assert len(uses) <= 31, uses

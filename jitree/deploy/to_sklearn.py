@@ -120,6 +120,8 @@ def to_sklearn(model: Estimator) -> Any:
             **{name: getattr(theirs, name) for name in theirs.estimator_params}
         )
         theirs.estimators_ = [_fill(clone(template), taken, each, codes) for each in taken.trees]
+        for member, seed in zip(theirs.estimators_, taken.sampling.seeds.tolist(), strict=True):
+            member.random_state = seed
         _describe(theirs, taken, classes)
     if taken.schema.feature_names is not None:
         theirs.feature_names_in_ = taken.schema.feature_names.copy()

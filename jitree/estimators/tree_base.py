@@ -134,7 +134,8 @@ class SingleTree(Model, PruningOptions):
             metric, seed = self._metric(training), int(draw_seeds(self.random_state, 1)[0])
             pruned = self._grow_and_prune(training, validation, metric, seed)
             self._check_grown(pruned.grown, training)
-            if self.pruning and metric is ERROR and training.y.shape[1] == 1:
+            is_judged = self.pruning in VALIDATING or (self.pruning and pruned.tree.n_leaves == 1 < pruned.grown.n_leaves)
+            if is_judged and metric is ERROR and training.y.shape[1] == 1:
                 _check_error_rate(pruned.tree, training, self.pruning)
             if self.ccp_alpha:
                 further = by_alpha(pruned.tree, float(self.ccp_alpha))

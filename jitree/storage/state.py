@@ -118,8 +118,8 @@ def contents_of(state: dict[str, Any], known_parameters: Set[str], from_file: bo
         for each, name in zip(arrays, criteria, strict=True)
     ]
     sampling = Sampling(*map(attributes.pop, _SAMPLING)) if _SAMPLING[0] in attributes else NO_SAMPLING
-    notes = Notes(*attributes.pop(_NOTES)) if _NOTES in attributes else NO_NOTES
-    notes = notes._replace(marks=Marks(*attributes.pop(_MARKS))) if _MARKS in attributes else notes
+    marks = Marks(*attributes.pop(_MARKS)) if _MARKS in attributes else None
+    notes = Notes(*attributes.pop(_NOTES))._replace(marks=marks) if _NOTES in attributes else NO_NOTES
     model = FittedModel(schema, target, _ensemble(state, grown), sampling, attributes.pop(_LEAF_ROWS, None), notes)
     if "calibration" in state:
         model = replace(model, calibration=calibration_of(state["calibration"], schema.n_columns, from_file))

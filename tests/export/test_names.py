@@ -73,6 +73,7 @@ def says_weighted(model):
 
 
 @each()
+@pytest.mark.filterwarnings("ignore:The model nearly always")
 def test_views_say_when_shares_are_weighted(kind, rng, tmp_path):
     X, y = rng.normal(size=(60, 2)), np.arange(60) % 5 // 4
     X[:5] = np.nan

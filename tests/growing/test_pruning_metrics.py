@@ -50,7 +50,7 @@ def test_a_rare_class_keeps_its_tree(name):
 @pytest.mark.parametrize("pruning", ["pre", "cost_complexity", "error_based"])
 def test_the_error_rate_warns_that_it_cannot_move(pruning):
     with pytest.warns(jitree.DataWarning, match="""class 'paid'.*pruning_metric="brier\""""):
-        jitree.DecisionTreeClassifier(pruning=pruning, min_samples_leaf=5, cv=3, random_state=0).fit(*loans(2000))
+        jitree.DecisionTreeClassifier(pruning=pruning, min_samples_leaf=20, cv=3, random_state=0).fit(*loans(2000))
 
 
 def test_on_bank_marketing_the_brier_score_finds_a_better_ranking():

@@ -125,8 +125,9 @@ def _refuse_novelties(model: Any, twin: type[Model]) -> None:
 
 
 def _sampling(forest: Any) -> Sampling:
-    n_rows, bootstrap = int(forest._n_samples), None
-    if forest.bootstrap:
+    n_drawn_from = getattr(forest, "_n_samples", None)  # a forest from `to_sklearn` has no record of its samples
+    n_rows, bootstrap = int(n_drawn_from or forest.estimators_[0].tree_.n_node_samples[0]), None
+    if forest.bootstrap and n_drawn_from:
         weights = getattr(forest, "_sample_weight", None)
         weights = None if weights is None else np.array(weights, np.float64)
         balanced = forest.class_weight == "balanced_subsample"

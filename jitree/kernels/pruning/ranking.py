@@ -20,7 +20,7 @@ class RankedClass(Struct):
     other_sums: F64
 
 
-class Ranking(Struct):
+class RankedLeaves(Struct):
     first_child: I32
     n_children: I32
     parent: I32
@@ -51,7 +51,7 @@ def _up_to(sums: F64, rank: int) -> float:
 
 
 @kernel
-def _move(job: Ranking, node: int, sign: float) -> None:
+def _move(job: RankedLeaves, node: int, sign: float) -> None:
     """Add a leaf, or take it away."""
     for code in range(len(job.classes)):
         ranked = job.classes[code]
@@ -66,7 +66,7 @@ def _move(job: Ranking, node: int, sign: float) -> None:
 
 
 @kernel
-def _move_leaves(job: Ranking, root: int, sign: float) -> None:
+def _move_leaves(job: RankedLeaves, root: int, sign: float) -> None:
     stack, job.stack[0], height = job.stack, root, 1
     while height:
         height -= 1
@@ -79,19 +79,19 @@ def _move_leaves(job: Ranking, root: int, sign: float) -> None:
 
 
 @kernel
-def _toggle(job: Ranking, node: int) -> None:
+def _toggle(job: RankedLeaves, node: int) -> None:
     _move_leaves(job, node, -1.0)
     job.closed[node] = 1 - job.closed[node]
     _move_leaves(job, node, 1.0)
 
 
 @routine
-def rank_leaves(job: Ranking, task: int) -> None:
+def rank_leaves(job: RankedLeaves, task: int) -> None:
     _move_leaves(job, 0, 1.0)
 
 
 @routine
-def decide_by_ranks(job: Ranking, task: int) -> None:
+def decide_by_ranks(job: RankedLeaves, task: int) -> None:
     """As `validation.decide` does."""
     job.work = 0
     while job.position < len(job.order) and job.work < WORK_PER_CALL:
