@@ -102,6 +102,15 @@ def deciding():
     show("intervals", model.predict_interval(X))
 
 
+def toolbox(forest):
+    isolation = jitree.IsolationForest(20, random_state=0).fit(X)
+    show("isolation", isolation.predict(X), jitree.shap_values(isolation, X[:9]).reasons()["effect"])
+    show("imputer", jitree.ForestImputer(5, random_state=0).fit_transform(X).to_csv(lineterminator="\n"))
+    show("selection", jitree.select_features(forest, X, large, alpha=0.25, n_repeats=3))
+    show("interactions", jitree.shap_interactions(forest, X[:9]).values)
+    show("dependence", jitree.partial_dependence(forest, X[:50], ["a", "colour"]))
+
+
 def importing():
     """The least that each library's file can hold: one tree that cuts column 0 at 60."""
     text = "tree\nnum_tree_per_iteration=1\nobjective=regression\nfeature_names=a\nfeature_infos=[0:125]\n\nTree=0\n"
@@ -154,6 +163,7 @@ if __name__ == "__main__":
     tree = fit("tree", jitree.DecisionTreeClassifier, max_depth=4)
     forest = fit("forest", jitree.RandomForestClassifier, y=large, n_estimators=40, oob_score=True)
     explaining(tree, forest)
+    toolbox(forest)
     with tempfile.TemporaryDirectory() as folder:
         shipping(tree, forest, Path(folder))
     jitree.warmup(forest)  # compiles the threads' driver, unless the wheel was built with this Python and Numba

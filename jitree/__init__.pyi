@@ -24,6 +24,8 @@ from jitree.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifi
 from jitree.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
 from jitree.estimators.forests import RandomForestClassifier as RandomForestClassifier
 from jitree.estimators.forests import RandomForestRegressor as RandomForestRegressor
+from jitree.estimators.imputer import ForestImputer as ForestImputer
+from jitree.estimators.isolation import IsolationForest as IsolationForest
 from jitree.estimators.multiway import C45Classifier as C45Classifier
 from jitree.estimators.multiway import ID3Classifier as ID3Classifier
 from jitree.estimators.oblique import ObliqueForestClassifier as ObliqueForestClassifier
@@ -33,12 +35,16 @@ from jitree.estimators.oblique import ObliqueTreeRegressor as ObliqueTreeRegress
 from jitree.estimators.snip import snip as snip
 from jitree.estimators.tuning import tune as tune
 from jitree.explain.calibrate import calibrate as calibrate
+from jitree.explain.interactions import ShapInteractions as ShapInteractions
+from jitree.explain.interactions import shap_interactions as shap_interactions
 from jitree.explain.out_of_bag import oob_curve as oob_curve
 from jitree.explain.out_of_bag import oob_importance as oob_importance
+from jitree.explain.partial_dependence import partial_dependence as partial_dependence
 from jitree.explain.proximity import proximity as proximity
 from jitree.explain.report.page import Report as Report
 from jitree.explain.report.page import report as report
-from jitree.explain.shapley import ShapValues as ShapValues
+from jitree.explain.selection import select_features as select_features
+from jitree.explain.shap_result import ShapValues as ShapValues
 from jitree.explain.shapley import shap_values as shap_values
 from jitree.explain.split_tables import explain_node as explain_node
 from jitree.explain.split_tables import split_table as split_table

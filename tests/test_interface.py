@@ -70,7 +70,7 @@ def test_every_name_has_a_summary_and_every_field_an_entry():
             assert {field for field in declared if not field.startswith("_")} <= listed, name
 
 
-@pytest.mark.parametrize("kind", docstrings.ESTIMATORS)
+@pytest.mark.parametrize("kind", docstrings.PREDICTORS)
 def test_an_estimator_describes_what_a_fit_sets_and_checks_every_parameter(kind):
     X, y = jitree.datasets.load("regression_10")
     asked = {"oob_score": True, "bootstrap": True, "pruning": "cost_complexity", "random_state": 0}

@@ -25,6 +25,7 @@ ESTIMATORS = [
     for kind in (getattr(jitree, name) for name in jitree.__all__)
     if inspect.isclass(kind) and issubclass(kind, BaseEstimator)
 ]
+PREDICTORS = [kind for kind in ESTIMATORS if kind.__name__.endswith(("Classifier", "Regressor"))]
 
 
 def _spelt(value: Any) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from numpydoc.docscrape import NumpyDocString
 
 import jitree
-from tools.docstrings import ESTIMATORS
+from tools.docstrings import ESTIMATORS, PREDICTORS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
 MODULES = ("plot", "dask", "impurity", "datasets")
@@ -82,8 +82,13 @@ def _described(title: str, documented: Any, name: str) -> str:
 
 def _which(kinds: list[type]) -> str:
     """A set of estimators in few words."""
-    names, every = {kind.__name__ for kind in kinds}, [kind.__name__ for kind in ESTIMATORS]
-    groups = {"all": "", "classifiers": "Classifier", "regressors": "Regressor", "forests": "Forest|Trees"}
+    if (others := [kind for kind in kinds if kind not in PREDICTORS]) and len(kinds) < len(ESTIMATORS):
+        rest = [_which(own)] if (own := [kind for kind in kinds if kind in PREDICTORS]) else []
+        return "; ".join([*rest, *(f"`{kind.__name__}`" for kind in others)])
+    if others:
+        return "all"
+    names, every = {kind.__name__ for kind in kinds}, [kind.__name__ for kind in PREDICTORS]
+    groups = {"predictors": "", "classifiers": "Classifier", "regressors": "Regressor", "forests": "Forest|Trees"}
     groups |= {"single trees": "Tree[CR]|ID3|C45", "classification forests": "(Forest|Trees)C"}
     groups |= {"regression forests": "(Forest|Trees)R", "single classification trees": "TreeC|ID3|C45"}
     groups |= {"single regression trees": "TreeR"}
@@ -91,7 +96,7 @@ def _which(kinds: list[type]) -> str:
         if names == {name for name in every if re.search(pattern, name)}:
             return words
     if 2 * len(names) > len(every):
-        return "all but " + _which([kind for kind in ESTIMATORS if kind not in kinds])
+        return "predictors but " + _which([kind for kind in PREDICTORS if kind not in kinds])
     families = {name: re.sub("Classifier|Regressor", "", name) for name in sorted(names)}
     whole = {family for family in families.values() if {family + "Classifier", family + "Regressor"} <= names}
     return ", ".join(dict.fromkeys(f"`{own}…`" if own in whole else f"`{name}`" for name, own in families.items()))
@@ -128,6 +133,7 @@ def page() -> str:
     others = {name: value for name, value in public_names().items() if value not in ESTIMATORS}
     summaries = ([f"`{kind.__name__}`", _text(parsed(kind)["Summary"])] for kind in ESTIMATORS)
     parts = [_INTRODUCTION, "## Estimators", _table(["estimator", "is"], summaries)]
+    parts += ["Below, *predictors* are the classifiers and regressors."]
     parts += ["### Parameters", _shared("Parameters"), "### Attributes", _shared("Attributes")]
     parts += ["### Methods", "They also have scikit-learn's `get_params` and `set_params`.", _methods()]
     groups: dict[str, list[str]] = {"Functions": [], "Results": [], "Modules": []}

@@ -67,6 +67,11 @@ class Schema:
         """Each column's name for display."""
         return [str(label) if self.named else f"feature_{label}" for label in self.labels]
 
+    @property
+    def index(self) -> pd.Index:
+        """For a result that has a row for each column."""
+        return pd.Index(self.labels if self.named else self.names, name="column", tupleize_cols=False)
+
     @cached_property
     def feature_names(self) -> np.ndarray | None:
         """`feature_names_in_`: the labels, if all are text."""

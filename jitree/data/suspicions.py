@@ -90,6 +90,7 @@ RARE_VALUES = Suspicion(
     "{0} splits on column {1} by values that have only a few rows each, which fits noise. Drop the column, or pass "
     'categorical_split="discounted".',
 )
+WHOLLY_MISSING = Suspicion(list, "{0} cannot fill column {1}, which has no known value, and leaves it as it is.")
 STUCK = Suspicion(
     list,
     'The model nearly always names the class {1}, so its error rate cannot move and says little. Pass {0}="brier", '

@@ -13,6 +13,7 @@ from jitree.data.values import DAMAGE
 from jitree.estimators.base import Model, is_public
 from jitree.estimators.boosting_base import BoostedTrees
 from jitree.estimators.forest_base import Forest
+from jitree.estimators.isolation import IsolationForest
 from jitree.model.fitted import Estimator, advice_for, fitted, sklearn_namesake
 from jitree.storage import container
 from jitree.storage.atomic import replacing
@@ -40,7 +41,7 @@ def save(model: Estimator, path: FilePath) -> None:
     if not isinstance(model, Model) or not is_public(type(model)):
         whole = "" if sklearn_namesake(model) else " To keep it whole, use pickle or joblib."
         name = type(model).__qualname__
-        raise TypeError(f"save takes one of jitree's own estimators, not a {name}.{advice_for(model)}{whole}")
+        raise TypeError(f"save takes one of jitree's own trees or forests, not a {name}.{advice_for(model)}{whole}")
     contents = _checked_contents(model)  # better to hear of a fault now than when the file is needed
     content = container.to_bytes({"estimator": type(model).__name__} | state_of(contents, for_file=True))
     with replacing(path) as file:
@@ -100,5 +101,8 @@ def _checked_contents(estimator: Model) -> Contents:
     check_model(model)
     require(model.classifies == is_classifier(estimator), "the target does not fit the estimator")
     require(model.is_forest == isinstance(estimator, Forest), "the trees do not fit the estimator")
-    require(bool(model.boosted) == isinstance(estimator, BoostedTrees), "the trees do not fit the estimator")
+    is_summed = isinstance(estimator, BoostedTrees | IsolationForest)
+    require(bool(model.boosted) == is_summed, "the trees do not fit the estimator")
+    if isinstance(estimator, IsolationForest):
+        require(model.outliers and type(model.outliers.n_samples) is int, "the forest lacks its sample size or offset")
     return estimator._contents()

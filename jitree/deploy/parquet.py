@@ -49,7 +49,7 @@ def score_parquet(
         A file, or a folder, whose subfolders named ``key=value`` add a column. Arrow resolves a URI.
     destination : path
         One local Parquet file, which appears only when it is whole. It has the source's rows in their order, with the
-        kept columns and ``prediction``.
+        kept columns and ``prediction``; for an `IsolationForest` also ``score``, which is its ``score_samples``.
     keep : str or list of str, default=()
         Columns of the source to copy, such as an id.
     probabilities : bool, default=False
@@ -137,12 +137,12 @@ def _features(model: FittedModel, names: list[str], index: list[str], keep: list
 
 def _added_columns(model: FittedModel, probabilities: bool) -> list[tuple[str, np.ndarray | None]]:
     """Each new column's name and, if it holds class labels, all of them."""
-    n_outputs, classes = model.target.n_outputs, model.target.classes
+    n_outputs, classes = model.target.n_outputs, (np.array([-1, 1]),) if model.outliers else model.target.classes
     suffixes = [""] if n_outputs == 1 else [f"_{output}" for output in range(n_outputs)]
     added = [(f"prediction{suffix}", classes[output] if classes else None) for output, suffix in enumerate(suffixes)]
     for suffix, labels in zip(suffixes, classes, strict=True) if classes and probabilities else ():
         added += [(f"probability{suffix}_{label}", None) for label in labels]
-    return added
+    return added + [("score", None)] * bool(model.outliers)
 
 
 def _answers(model: FittedModel, X: np.ndarray, probabilities: bool) -> list[np.ndarray]:
@@ -151,6 +151,8 @@ def _answers(model: FittedModel, X: np.ndarray, probabilities: bool) -> list[np.
     if classes and not probabilities:
         return list(model.winners(X).T)
     values = model.values(X)
+    if model.outliers:
+        return [(model.outliers.verdicts(values) + 1) // 2, model.outliers.scores(values)]
     if classes is None:
         return list(values[:, :, 0].T)
     shares = [values[:, output, code] for output, labels in enumerate(classes) for code in range(len(labels))]

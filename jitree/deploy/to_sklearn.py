@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from jitree.kernels.tree import nodes
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 from jitree.model.flat_tree import FlatTree
 
 _NOT_ALIKE = ("categorical_features", "monotonic_cst", "verbose", "warm_start")  # in form or in meaning
@@ -103,7 +103,7 @@ def to_sklearn(model: Estimator) -> Any:
     'sklearn.ensemble._forest'
     """
     ours: Any = copy(model)
-    _check(taken := fitted(ours, "to_sklearn"))
+    _check(taken := fitted_predictor(ours, "to_sklearn"))
     library = ensemble if taken.is_forest else tree
     kinds = [getattr(library, kind.__name__) for kind in type(ours).__mro__ if kind.__name__ in library.__all__]
     if not kinds:

@@ -150,6 +150,16 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
     def _n_threads(self) -> int:
         return thread_count(native(self.n_jobs))
 
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which columns are split by groups of values; None if none is, as in scikit-learn."""
+        mask = self._fitted().schema.n_categories > 0
+        return mask if mask.any() else None
+
+
+class Predictor(Model):
+    """A model of a target."""
+
     def _weigh(self, target: Target, y: np.ndarray, sample_weight: Any) -> np.ndarray | None:
         return training_weights(sample_weight, self._class_weight(), target, y, self._balances_weights)
 
@@ -218,12 +228,6 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         """Each column's share of the decrease in impurity. An oblique test counts for its leading column."""
         return self._fitted().importances()
 
-    @property
-    def is_categorical_(self) -> np.ndarray | None:
-        """Which columns are split by groups of values; None if none is, as in scikit-learn."""
-        mask = self._fitted().schema.n_categories > 0
-        return mask if mask.any() else None
-
 
 def with_model(estimator: Any, model: FittedModel) -> Any:
     """A copy of a fitted estimator that holds this model, with all its other attributes."""
@@ -237,13 +241,13 @@ def is_public(kind: type) -> bool:
 
 
 # A result that is a list for several outputs is typed `np.ndarray | Any`, so that the usual case needs no cast.
-class Classifier(ClassifierMixin, Model):
+class Classifier(ClassifierMixin, Predictor):
     classes_: np.ndarray | Any
     n_classes_: int | Any
     threshold_: float | Any
 
     _classifies = True
-    score = Model.score
+    score = Predictor.score
     __metadata_request__predict = __metadata_request__predict_proba = NOT_METADATA
 
     def __sklearn_tags__(self) -> Any:
@@ -341,9 +345,9 @@ class Classifier(ClassifierMixin, Model):
         return [output[0] for output in probabilities] if isinstance(probabilities, list) else probabilities[0]
 
 
-class Regressor(RegressorMixin, Model):
+class Regressor(RegressorMixin, Predictor):
     _classifies = False
-    score = Model.score
+    score = Predictor.score
     __metadata_request__predict = NOT_METADATA
 
     def predict(self, X: TableLike, check_input: bool = True) -> np.ndarray:

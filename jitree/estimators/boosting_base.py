@@ -12,9 +12,9 @@ from sklearn.utils.metaestimators import available_if
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.values import native
-from jitree.estimators.base import draw_seeds
+from jitree.estimators.base import Predictor, draw_seeds
 from jitree.estimators.cart import DecisionTreeRegressor
-from jitree.estimators.many_trees import ManyTrees
+from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees
 from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.growing.binary.settings import monotonic_directions
 from jitree.growing.boosting.learner import BoostingLearner, Objective
@@ -56,7 +56,7 @@ class BoostingOptions:
         return {name: readings[name](value) for name, value in given.items() if value is not None}  # type: ignore[operator]
 
 
-class _Members(Sequence[DecisionTreeRegressor]):
+class Members(Sequence[DecisionTreeRegressor]):
     """There may be thousands, so each is made when it is asked for."""
 
     def __init__(self, model: FittedModel) -> None:
@@ -76,10 +76,12 @@ class _Members(Sequence[DecisionTreeRegressor]):
         return f"<{len(self):,} boosted trees>"
 
 
-class BoostedTrees(ManyTrees, BoostingOptions):
+class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
     history_: pd.DataFrame
+    tuning_: pd.DataFrame
     settings_: dict[str, Any]
 
+    __metadata_request__fit = OWN_GROUPS
     _balances_weights, _takes_outputs = True, False
 
     def __sklearn_tags__(self) -> Any:
@@ -169,7 +171,7 @@ class BoostedTrees(ManyTrees, BoostingOptions):
     @property
     def estimators_(self) -> Sequence[DecisionTreeRegressor]:
         """The trees in order, as regression trees that predict what they add to a margin."""
-        return _Members(self._fitted())
+        return Members(self._fitted())
 
     # A margin that is the prediction would add nothing, and scikit-learn's checks forbid it of a regressor.
     @available_if(lambda self: self.loss in ("log_loss", "poisson", "tweedie"))

@@ -7,14 +7,15 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.suspicions import ALWAYS_DRAWN, FALLING_QUANTILES, check_order
 from jitree.data.targets import group_codes
-from jitree.estimators.base import Classifier, Regressor, draw_seeds
-from jitree.estimators.many_trees import ManyTrees
+from jitree.estimators.base import Classifier, Predictor, Regressor, draw_seeds
+from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees
 from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
 from jitree.estimators.tree_base import SingleTree
 from jitree.growing.binary.learner import BinaryLearner
@@ -35,10 +36,12 @@ SELDOM = 0.5  # a class that is out of bag less often than this, beside another,
 _HARDLY_EVER, N_FOLDS = 0.05, 3
 
 
-class Forest(ManyTrees, BaggingOptions):
+class Forest(ManyTrees, Predictor, BaggingOptions):
     oob_score_: float
+    tuning_: pd.DataFrame
     n_rows_per_tree_: int
 
+    __metadata_request__fit = OWN_GROUPS
     _balances_weights = True
     _tree_class: Any  # the kind of estimator that `estimators_` holds
 

@@ -2,23 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from jitree._hints import TableLike
 from jitree.estimators.base import Model
 from jitree.estimators.tree_base import SingleTree
 
+# Where scikit-learn routes metadata, groups that are meant for a splitter must not be refused as unrequested.
+OWN_GROUPS: dict[str, Any] = {"groups": False}
+
 
 class ManyTrees(Model):
-    tuning_: pd.DataFrame
-
-    # Where scikit-learn routes metadata, groups that are meant for a splitter must not be refused as unrequested.
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
-
     @property
     @abstractmethod
     def estimators_(self) -> Sequence[SingleTree]: ...

@@ -34,7 +34,7 @@ _SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
 
 # What each parameter takes besides the words, booleans and None that its annotation allows.
 _RANGES: dict[str, list[Any]] = {
-    **{name: [_at_least(1)] for name in ("n_estimators", "max_depth", "n_projections")},
+    **{name: [_at_least(1)] for name in ("n_estimators", "max_depth", "n_projections", "max_iter")},
     **{name: [_at_least(2)] for name in ("max_leaf_nodes", "max_bins")},
     **{name: [_NOT_NEGATIVE] for name in ("min_impurity_decrease", "min_gain", "ccp_alpha", "l2_regularization")},
     "lookahead": [_at_least(1), "array-like"],
@@ -48,6 +48,7 @@ _RANGES: dict[str, list[Any]] = {
     "max_terms": [Interval(Integral, 2, 1000, closed="both")],
     "learning_rate": [Interval(Real, 0.0, None, closed="neither")],
     "quantile": [Interval(Real, 0.0, 1.0, closed="neither")],
+    "contamination": [Interval(Real, 0.0, 0.5, closed="right")],
     "power": [Interval(Real, 1.0, 2.0, closed="both")],
     "regularization": [Interval(Real, 1e-12, 1e12, closed="both")],
     "class_weight": [dict, list],

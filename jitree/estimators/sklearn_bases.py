@@ -5,7 +5,15 @@ They have no types, and mypy lets a dataclass with an untyped base take any keyw
 
 from typing import Any, Final, Self
 
-__all__ = ["BaseEstimator", "ClassifierMixin", "MultiOutputMixin", "RegressorMixin"]
+__all__ = [
+    "BaseEstimator",
+    "ClassifierMixin",
+    "MultiOutputMixin",
+    "OneToOneFeatureMixin",
+    "OutlierMixin",
+    "RegressorMixin",
+    "TransformerMixin",
+]
 
 MYPY: Final = False
 if MYPY:
@@ -23,7 +31,21 @@ if MYPY:
 
     class MultiOutputMixin: ...
 
+    class OneToOneFeatureMixin: ...
+
+    class OutlierMixin: ...
+
     class RegressorMixin: ...
 
+    class TransformerMixin: ...
+
 else:
-    from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+    from sklearn.base import (
+        BaseEstimator,
+        ClassifierMixin,
+        MultiOutputMixin,
+        OneToOneFeatureMixin,
+        OutlierMixin,
+        RegressorMixin,
+        TransformerMixin,
+    )

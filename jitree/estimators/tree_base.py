@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import warn
-from jitree.estimators.base import NOT_METADATA, Classifier, Model, draw_seeds
+from jitree.estimators.base import NOT_METADATA, Classifier, Predictor, draw_seeds
 from jitree.estimators.parameters import ClassWeights, PruningOptions, parameters
 from jitree.growing.limits import feature_count
 from jitree.growing.pruning.complexity import by_alpha, by_best_subtree, by_cross_validation, weakest_links
@@ -30,7 +30,7 @@ from jitree.model.tree import Tree
 VALIDATING = ("pre", "reduced_error", "cost_complexity")
 
 
-def _check_error_rate(tree: FlatTree, training: Training, pruning: str) -> None:
+def _check_error_rate(tree: FlatTree, training: Training, pruning: str | None) -> None:
     """On the rows that the pruned tree grew on, which its leaves have counted."""
     leaves, truth = tree.leaves, tree.value_at(0)[0]
     shares, named = leaves.weight / leaves.weight.sum(), np.empty(tree.n_leaves, np.intp)
@@ -41,7 +41,7 @@ def _check_error_rate(tree: FlatTree, training: Training, pruning: str) -> None:
     check_error_rate(argument, labels, truth, np.bincount(named, shares, len(truth)), error)
 
 
-class SingleTree(Model, PruningOptions):
+class SingleTree(Predictor, PruningOptions):
     pruning_log_: pd.DataFrame
     pruning_curve_: pd.DataFrame
     pruning_measure_: str
@@ -134,7 +134,9 @@ class SingleTree(Model, PruningOptions):
             metric, seed = self._metric(training), int(draw_seeds(self.random_state, 1)[0])
             pruned = self._grow_and_prune(training, validation, metric, seed)
             self._check_grown(pruned.grown, training)
-            is_judged = self.pruning in VALIDATING or (self.pruning and pruned.tree.n_leaves == 1 < pruned.grown.n_leaves)
+            is_judged = self.pruning in VALIDATING or (
+                self.pruning and pruned.tree.n_leaves == 1 < pruned.grown.n_leaves
+            )
             if is_judged and metric is ERROR and training.y.shape[1] == 1:
                 _check_error_rate(pruned.tree, training, self.pruning)
             if self.ccp_alpha:

@@ -22,7 +22,7 @@ from jitree.metrics import Sweep
 from jitree.model.bags import Bags
 from jitree.model.calibration import Calibration, Intervals
 from jitree.model.curves import Curves, Method
-from jitree.model.fitted import Estimator, FittedModel, fitted, fitted_forest
+from jitree.model.fitted import Estimator, FittedModel, fitted_forest, fitted_predictor
 from jitree.model.units import exact_unit
 
 Calibrated = TypeVar("Calibrated", bound=Estimator)
@@ -196,7 +196,9 @@ def calibrate(
     >>> jitree.calibrate(forest, X, y, oob=True, threshold={"no": 3, "yes": 1}).threshold_
     0.75
     """
-    taken = (fitted_forest if oob else fitted)(model := copy(model), "calibrate with oob=True" if oob else "calibrate")
+    taken = (fitted_forest if oob else fitted_predictor)(
+        model := copy(model), "calibrate with oob=True" if oob else "calibrate"
+    )
     _check_arguments(taken, method, threshold)
     check_order(X, y=y)
     table: Any = taken.encode(X)

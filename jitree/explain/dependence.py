@@ -6,8 +6,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from jitree._progress import progress
 from jitree.data.column import Column
 from jitree.data.schema import Encoded
 from jitree.export.conditions import printable
@@ -16,6 +18,7 @@ from jitree.model.fitted import FittedModel
 from jitree.model.units import exact_unit
 
 MOST_CATEGORIES = 20
+_DRAWN_ROWS = 500
 _MOST_CELLS = 1 << 22  # of the table that is scored at once
 
 
@@ -40,6 +43,15 @@ def position_of(model: FittedModel, column: Any) -> int:
     if isinstance(column, Integral) and 0 <= int(column) < len(labels):
         return int(column)
     raise ValueError(f"The model has no column {column!r}; it has {', '.join(model.schema.names[:20])}.")
+
+
+def positions_of(model: FittedModel, columns: Any) -> list[int]:
+    """Of one column or two. A tuple may be one column's label."""
+    is_one = not pd.api.types.is_list_like(columns) or (isinstance(columns, tuple) and columns in model.schema.labels)
+    positions = [position_of(model, column) for column in ([columns] if is_one else columns)]
+    if not 1 <= len(set(positions)) == len(positions) <= 2:
+        raise ValueError(f"partial_dependence takes one column, or two different ones; got {columns!r}.")
+    return positions
 
 
 def answer_names(model: FittedModel, class_names: Any = None) -> list[str]:
@@ -78,13 +90,15 @@ def answers(model: FittedModel, rows: Any) -> np.ndarray:
     return values[:, np.arange(values.shape[2]) < model.target.n_classes[:, None]]
 
 
-def answers_along(model: FittedModel, rows: np.ndarray, position: int, grid: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows' answers with one column set to each value of the grid in turn, scored in few large batches."""
+def answers_along(
+    model: FittedModel, rows: np.ndarray, position: int | list[int], grid: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The rows' answers with some columns set to each entry of the grid in turn, scored in few large batches."""
     step = max(_MOST_CELLS // (len(rows) * max(rows.shape[1], math.prod(model.ensemble.shape))), 1)
     for start in range(0, len(grid), step):
         values = grid[start : start + step]
         table = np.tile(rows, (len(values), 1))
-        table[:, position] = values.repeat(len(rows))
+        table[:, position] = values.repeat(len(rows), axis=0)
         yield from np.split(answers(model, table), len(values))
 
 
@@ -109,28 +123,52 @@ def values_of(X: Encoded, position: int) -> np.ndarray:
     return np.asarray(values, np.float64).ravel()
 
 
-def common_codes(values: np.ndarray) -> np.ndarray:
+def common_codes(values: np.ndarray, most: int = MOST_CATEGORIES) -> np.ndarray:
     """The commonest categories, in their own order."""
     codes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    return np.sort(codes[np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]])
+    return np.sort(codes[np.argsort(-counts, kind="stable")[:most]])
 
 
-def _grid(column: Column, values: np.ndarray, n_points: int) -> np.ndarray:
+def grid_of(
+    model: FittedModel, X: Encoded, position: int, n_points: int = 30, most: int = MOST_CATEGORIES
+) -> np.ndarray:
+    column, values = model.schema.columns[position], values_of(X, position)
     finite = values[np.isfinite(values)]
     if column.is_coded:
-        grid = common_codes(values)
+        grid = common_codes(values, most)
     elif len(grid := np.unique(finite if len(finite) else values[np.isinf(values)])) > n_points:
         grid = np.unique(np.quantile(finite, np.linspace(0.01, 0.99, n_points), method="nearest"))
     return np.append(grid, np.nan) if np.isnan(values).any() else grid
 
 
-def partial_dependence(
-    model: FittedModel, X: Encoded, position: int, n_points: int = 30, n_rows: int = 500
-) -> Dependence:
-    """The mean answer over a sample of X's rows, when one column is set to each value of a grid in turn."""
-    n_rows = min(n_rows, max(_MOST_CELLS // math.prod(model.ensemble.shape), 1))
-    column, rows = model.schema.columns[position], sample_rows(X, n_rows)[0]
-    grid = _grid(column, values_of(X, position), n_points)
-    unit = exact_unit(model.ensemble.landmarks)
-    means = [own.mean(axis=0) for own in answers_along(model.in_unit(unit), rows, position, grid)]
-    return Dependence(column, grid, np.array(means) * unit)
+def on_grid(model: FittedModel, X: Any, positions: list[int], grids: list[np.ndarray], individual: bool) -> np.ndarray:
+    """The mean answers, with an axis for each grid and then one for the answers; or first one for X's rows."""
+    points, unit = (
+        np.stack(np.meshgrid(*grids, indexing="ij"), -1).reshape(-1, len(grids)),
+        exact_unit(model.ensemble.landmarks),
+    )
+    (n_rows, n_columns), scaled, parts = X.shape, model.in_unit(unit), list[Any]()
+    X, step = (
+        X.tocsr() if sparse.issparse(X) else X,
+        max(_MOST_CELLS // max(n_columns, math.prod(model.ensemble.shape)), 1),
+    )
+    with progress(n_rows * len(points), "partial dependence", "row", model.verbose) as advance:
+        for rows in (X[start : start + step] for start in range(0, n_rows, step)):
+            rows, found = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64), []
+            for own in answers_along(scaled, rows, positions, points):
+                found.append(own if individual else own.sum(axis=0, keepdims=True))
+                advance(len(rows))
+            parts.append(np.stack(found, axis=1))
+    whole = np.concatenate(parts).reshape(-1, *map(len, grids), parts[0].shape[-1])
+    return (whole if individual else whole.sum(axis=0) / n_rows) * unit
+
+
+def drawn_rows(model: FittedModel, X: Encoded) -> np.ndarray:
+    """The sample that a chart averages over."""
+    return sample_rows(X, min(_DRAWN_ROWS, max(_MOST_CELLS // math.prod(model.ensemble.shape), 1)))[0]
+
+
+def partial_dependence(model: FittedModel, X: Encoded, position: int) -> Dependence:
+    grid = grid_of(model, X, position)
+    means = on_grid(model.quiet(), drawn_rows(model, X), [position], [grid], False)
+    return Dependence(model.schema.columns[position], grid, means)

@@ -1,6 +1,6 @@
 """Judging a forest by the rows that each tree left out: permutation importance, and the error as trees are added."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from typing import Any
 
@@ -14,6 +14,7 @@ from jitree._progress import in_slices, notices, progress
 from jitree.data.suspicions import check_order
 from jitree.estimators.base import draw_seeds
 from jitree.estimators.forest_base import bags_of
+from jitree.explain.dependence import position_of
 from jitree.kernels.explain import out_of_bag as kernels
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
@@ -58,6 +59,18 @@ def check_training_table(forest: FittedModel, X: Any, y: np.ndarray, caller: str
         raise ValueError(f"{wanted}, but the rows of X do not fill the leaves as the training rows did.")
 
 
+def _slots(model: FittedModel, column_groups: Mapping[Any, Any] | None) -> tuple[np.ndarray, pd.Index]:
+    """Each column's row in the result, and those rows' labels."""
+    labels, leads, taken = model.schema.index.tolist(), np.arange(model.schema.n_columns), set[int]()
+    for name, columns in (column_groups or {}).items():
+        own = {position_of(model, column) for column in ([columns] if isinstance(columns, str) else columns)}
+        if not own or own & taken:
+            raise ValueError(f"column_groups[{name!r}] must list some columns, and none that another group has.")
+        leads[list(own)], labels[min(own)], taken = min(own), name, taken | own
+    leads, slots = np.unique(leads, return_inverse=True)
+    return slots.astype(np.int32), pd.Index([labels[lead] for lead in leads], name="column", tupleize_cols=False)
+
+
 class OutOfBag:
     """A forest with its encoded training table, whose targets it judges divided by `unit`."""
 
@@ -91,11 +104,17 @@ class OutOfBag:
 
     def _probes(self, slots: np.ndarray, votes: bool) -> list[kernels.Probe]:
         n_columns, scorer, probes = self.X.shape[1], self._forest.ensemble.rowwise, []
+        members = np.argsort(slots, kind="stable").astype(np.int32)
+        shared = {
+            "slots": slots,
+            "members": members,
+            "member_starts": slots[members].searchsorted(np.arange(slots.max() + 2)),
+        }
         for _ in range(self._forest.n_threads):
             row, totals = scratch(n_columns, np.float64)[None, :n_columns], scratch(scorer.width, np.float64)
             walk, sizes = scorer.new_walk(row, totals=totals), {"columns": n_columns, "width": scorer.width}
             walk.voting_classes *= votes
-            probes.append(kernels.Probe.with_room(sizes, table=as_matrix(self.X), walk=walk, slots=slots))
+            probes.append(kernels.Probe.with_room(sizes, table=as_matrix(self.X), walk=walk, **shared))
         return probes
 
     def _batches(self, what: str) -> Iterator[range]:
@@ -109,63 +128,63 @@ class OutOfBag:
         increase = scratch(self.X.shape[1], np.float64)[: self.X.shape[1]]
         return kernels.Shuffle(nodes=self._forest.trees[index].nodes, seed=seed, rows=rows, increase=increase)
 
-    def _rises_by_tree(self, metric: Metric, seeds: np.ndarray) -> np.ndarray:
-        """Shaped (trees, columns)."""
+    def rises_by_tree(self, metric: Metric, random_state: Seed, slots: np.ndarray) -> np.ndarray:
+        """Shaped (trees, slots)."""
+        seeds = draw_seeds(random_state, len(self._forest.trees))
         truth, weights = metric.truth(self.y, self._forest.ensemble.shape[1]), metric.weights(self.y, self._weights)
-        probes, rises = self._probes(np.arange(self.X.shape[1], dtype=np.int32), False), []
+        probes, rises = self._probes(slots, False), []
         for batch in self._batches("shuffling columns"):
             trees = [self._shuffle(index, int(seeds[index])) for index in batch]
             trees = [tree for tree in trees if len(tree.rows) > 1 and weights[tree.rows].any()]
             jobs = [kernels.TreeShuffles(probe=probe, truth=truth, weights=weights, trees=trees) for probe in probes]
             launch(kernels.shuffle_for_trees, jobs, range(len(trees)), len(jobs))
-            rises += [tree.increase / weights[tree.rows].sum() for tree in trees]
+            rises += [tree.increase[: slots.max() + 1] / weights[tree.rows].sum() for tree in trees]
         if not rises:
             raise ValueError("oob_importance needs out-of-bag rows, but no tree left out two rows or more.")
         return np.array(rises)
 
-    def _shifts(self, columns: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        """For each row and each of these columns, how much a shuffle moves the sum of its trees' values."""
-        n_rows, slots = len(self.y), np.full(self.X.shape[1], -1, np.int32)
-        slots[columns] = np.arange(len(columns))
-        shifts, probes = np.zeros((n_rows, len(columns), *self._forest.ensemble.shape)), self._probes(slots, True)
+    def _shifts(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """For each row and slot, how much a shuffle moves the sum of its trees' values."""
+        n_rows, n_slots = len(self.y), int(slots.max()) + 1
+        shifts, probes = np.zeros((n_rows, n_slots, *self._forest.ensemble.shape)), self._probes(slots, True)
         for batch in self._batches("shuffling columns"):
             left_out = np.zeros((len(batch), n_rows), np.uint8)
             for marks, index in zip(left_out, batch, strict=True):
                 marks[self.bags.left_out(index)] = 1
             shared = {"trees": [self._forest.trees[index].nodes for index in batch], "seeds": seeds[batch]}
-            shared |= {"left_out": left_out, "n_slots": len(columns), "shifts": shifts}
+            shared |= {"left_out": left_out, "n_slots": n_slots, "shifts": shifts}
             jobs = [kernels.ForestShuffles(probe=probe, **shared) for probe in probes]
             launch(kernels.shuffle_for_forest, jobs, range(-(-n_rows // kernels.ROWS_PER_TASK)), len(jobs))
         return shifts
 
-    def _rises_of_forest(self, metric: Metric, seeds: np.ndarray) -> np.ndarray:
-        """Each column's rise and its standard error. One deep tree has no probabilities, so all answer together."""
-        (rows, values, counts), n_columns = self.answered, self.X.shape[1]
+    def rises_of_forest(self, metric: Metric, random_state: Seed, slots: np.ndarray) -> np.ndarray:
+        """Each slot's rise and its standard error. One deep tree has no probabilities, so all answer together."""
+        (rows, values, counts), seeds = self.answered, draw_seeds(random_state, len(self._forest.trees))
         y, weights = self._truth_of(rows)
         if len(rows) < 2:
             raise ValueError("oob_importance needs out-of-bag rows, but the trees left out fewer than two.")
         metric.check_rows(y, weights, "the set of out-of-bag rows")
-        before, rises = metric.losses(values, y, weights), np.zeros((n_columns, 2))
+        before, rises = metric.losses(values, y, weights), np.zeros((slots.max() + 1, 2))
         step = max(_MOST_SHIFTS // (len(self.y) * values[0].size), 1)
-        for columns in np.split(np.arange(n_columns), range(step, n_columns, step)):
-            for column, shifts in zip(columns, self._shifts(columns, seeds).swapaxes(0, 1), strict=True):
+        for first in range(0, len(rises), step):
+            own = np.where((slots >= first) & (slots < first + step), slots - first, -1).astype(np.int32)
+            for slot, shifts in enumerate(self._shifts(own, seeds).swapaxes(0, 1), first):
                 if shifts.any():
                     after = metric.losses(values + shifts[rows] / counts[:, None, None], y, weights)
-                    rises[column] = metric.rise(after - before, y, weights)
+                    rises[slot] = metric.rise(after - before, y, weights)
         return rises
 
-    def importance(self, metric: Metric, random_state: Seed) -> pd.DataFrame:
-        schema, seeds = self._forest.schema, draw_seeds(random_state, len(self._forest.trees))
+    def importance(self, metric: Metric, random_state: Seed, column_groups: Any = None) -> pd.DataFrame:
+        slots, labels = _slots(self._forest, column_groups)
         with notices(self._forest.verbose):
             if metric.needs_probabilities:
-                figures = self._rises_of_forest(metric, seeds)
+                figures = self.rises_of_forest(metric, random_state, slots)
             else:
-                rises = self._rises_by_tree(metric, seeds)
+                rises = self.rises_by_tree(metric, random_state, slots)
                 figures = np.column_stack([rises.mean(axis=0), rises.std(axis=0)])
             if metric is ERROR:
                 check_movable(metric, self._forest.target, self.answered[1], *self._truth_of(self.answered[0]))
-        labels = [column.name for column in schema.columns] if schema.named else schema.names
-        return pd.DataFrame(figures, pd.Index(labels, name="column", tupleize_cols=False), ["mean", "std"])
+        return pd.DataFrame(figures, labels, ["mean", "std"])
 
     def curve(self, metric: Metric) -> pd.Series:
         forest, n_trees, errors = self._forest, len(self._forest.trees), []
@@ -184,7 +203,13 @@ class OutOfBag:
 
 
 def oob_importance(
-    model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricName | None = None, random_state: Seed = 0
+    model: Estimator,
+    X: TableLike,
+    y: ArrayLike,
+    *,
+    metric: MetricName | None = None,
+    column_groups: Mapping[Hashable, Iterable[Hashable]] | None = None,
+    random_state: Seed = 0,
 ) -> pd.DataFrame:
     """Breiman's permutation importance, which is near zero for a useless column.
 
@@ -199,6 +224,9 @@ def oob_importance(
     metric : str, optional
         "error" (the default), "balanced_error", "brier", "log_loss" or "auc" for classes; "squared_error" (the default)
         or "absolute_error" for numbers. If a class is rare, use "brier" or "auc".
+    column_groups : dict, optional
+        Lists of columns to shuffle together, by name, such as those that say much the same. Each list has one row of
+        the result, in the place of its first column.
     random_state : int, RandomState or None, default=0
         Decides the shuffles.
 
@@ -217,7 +245,7 @@ def oob_importance(
     '纹理'
     """
     judged = OutOfBag.checked(model, X, y, "oob_importance")
-    return judged.importance(judged.metric(metric), random_state)
+    return judged.importance(judged.metric(metric), random_state, column_groups)
 
 
 def oob_curve(model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricName | None = None) -> pd.Series:

@@ -1,7 +1,6 @@
 """`shap_values`: how much each column adds to each answer."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,9 +12,10 @@ from scipy.special import roots_legendre
 
 from jitree._hints import TableLike
 from jitree._progress import notices, progress
-from jitree.data.schema import Encoded, Schema
+from jitree.data.schema import Encoded
+from jitree.explain.shap_result import ShapValues
 from jitree.kernels.explain.covers import Cover, Covers, measure_tree
-from jitree.kernels.explain.shapley import LANES, Shapley, ShapPath, add_credits
+from jitree.kernels.explain.shapley import LANES, Shapley, ShapPath, add_credits, add_pair_credits
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
@@ -28,80 +28,6 @@ _SCRATCH_BYTES = 1 << 26
 
 # Kept for as long as the trees live, so that explaining one row at a time does not measure them again.
 _measured: WeakKeyDictionary[Ensemble, list[Cover]] = WeakKeyDictionary()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ShapValues:
-    """Shapley values, as `shap_values` gives them, in the ``shap`` package's shapes.
-
-    ``base_values + values.sum(axis=1)`` is the model's answer or, for boosted trees, its margin.
-
-    Attributes
-    ----------
-    values : ndarray of shape (rows, columns) or (rows, columns, outputs)
-        The first shape is for one regression target, or boosted trees' one margin for two classes. The outputs are the
-        classes, or the targets, or each target's classes in turn.
-    base_values : ndarray of shape (rows,) or (rows, outputs)
-        The answer when no column is known.
-    output_names : list of str or None
-        A name for each output; None for the first shape.
-    scale : {"prediction", "probability", "log-odds", "log", "uncalibrated probability", "uncalibrated log-odds"}
-        What they add up to. "log-odds" and "log" are boosted trees' ``decision_function``. Calibration is no sum over
-        trees, so it is left out.
-
-    Examples
-    --------
-    >>> import jitree
-    >>> X, y = jitree.datasets.load("play_tennis")
-    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
-    >>> jitree.shap_values(forest, X).display_data[0].tolist()
-    ['sunny', 'hot', 'high', 'weak']
-    """
-
-    values: np.ndarray
-    base_values: np.ndarray
-    output_names: list[str] | None
-    _schema: Schema
-    _encoded: Encoded
-    scale: str = "prediction"
-
-    @property
-    def feature_names(self) -> list[str]:
-        """The columns' names."""
-        return list(self._schema.names)
-
-    @property
-    def data(self) -> np.ndarray:
-        """The explained rows as numbers: a category is its code, and a missing value is NaN."""
-        encoded: Any = self._encoded
-        return np.asarray(encoded.toarray() if sparse.issparse(encoded) else encoded, np.float64)
-
-    @property
-    def display_data(self) -> np.ndarray:
-        """The explained rows as the user knows them, with category names and dates."""
-        data = self.data
-        shown = data.astype(object)
-        for position, column in enumerate(self._schema.columns):
-            if column.kind != "number":
-                codes, distinct = pd.factorize(data[:, position], use_na_sentinel=False)
-                shown[:, position] = np.array([column.format(value) for value in distinct], object)[codes]
-        return shown
-
-    def to_explanation(self) -> Any:
-        """The same values for the ``shap`` package's plots.
-
-        Returns
-        -------
-        shap.Explanation
-            With the columns' names and the rows' own values.
-        """
-        import shap
-
-        fields = ("values", "base_values", "data", "display_data", "feature_names", "output_names")
-        return shap.Explanation(**{name: getattr(self, name) for name in fields})
-
-    def __repr__(self) -> str:
-        return f"ShapValues(shape={self.values.shape})"
 
 
 def shap_values(model: Estimator, X: TableLike) -> ShapValues:
@@ -135,25 +61,32 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
     True
     """
     taken = fitted(model, "shap_values")
-    return explain_encoded(taken, taken.encode(X))
+    return explain_encoded(taken, taken.encode(X), X.index if isinstance(X, pd.DataFrame) else None)
 
 
-def explain_encoded(model: FittedModel, X: Encoded) -> ShapValues:
-    parts = [_credits(part, X) for part in model.sums()]
+def explain_encoded(model: FittedModel, X: Encoded, index: Any = None) -> ShapValues:
+    values, base_values, names, scale = credits_of(model, X, pairs=False)
+    return ShapValues(values, base_values, names, model.schema, X.copy(), scale, index)
+
+
+def credits_of(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, np.ndarray, list[str] | None, str]:
+    """The values, base values, outputs' names and scale. With `pairs`, there is a value for each column by each."""
+    parts = [_credits(part, X, pairs) for part in model.sums()]
     values, base_values = (
         parts[0] if len(parts) == 1 else (np.concatenate(each, -1) for each in zip(*parts, strict=True))
     )
-    scale = "probability" if model.classifies else "prediction"
+    scale = "path length" if model.outliers else "probability" if model.classifies else "prediction"
     if model.boosted:
-        values, base_values = values / model.combination.divisor, model.combination.finish(base_values)
+        values /= model.combination.divisor
+        base_values = model.combination.finish(base_values)
         scale = {"identity": scale, "exp": "log", "softmax": "log-odds"}[model.combination.link]
     scale = "uncalibrated " * bool(model.curves) + scale
     if values.shape[2] == 1 and scale != "probability":
-        return ShapValues(values[:, :, 0], base_values[:, 0], None, model.schema, X.copy(), scale)
-    return ShapValues(values, base_values, _output_names(model), model.schema, X.copy(), scale)
+        return values[:, :, 0], base_values[:, 0], None, scale
+    return values, base_values, _output_names(model), scale
 
 
-def _credits(model: FittedModel, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
+def _credits(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, np.ndarray]:
     """The values and base values of a model whose answers add up over its trees."""
     with notices(model.verbose):
         covers = _measure(model)
@@ -163,14 +96,14 @@ def _credits(model: FittedModel, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
     shown = np.flatnonzero(np.arange(most) < n_classes[:, None])
     implied = np.flatnonzero(n_classes == 2) * most  # of two classes, the first loses what the second gains
     computed = np.setdiff1d(shown, implied)
-    values = np.empty((*X.shape, len(shown)))
+    values = np.empty((X.shape[0], X.shape[1] ** (1 + pairs), len(shown)))
     offset = np.zeros_like(base) if model.classifies else base
-    _fill(values, np.searchsorted(shown, computed), _job(model, covers, X, computed, offset), model)
+    _fill(values, np.searchsorted(shown, computed), _job(model, covers, X, computed, offset, pairs), model, pairs)
     first = np.searchsorted(shown, implied)
     values[:, :, first] = 0.0 - values[:, :, first + 1]
     base_values = np.tile(base[shown], (X.shape[0], 1))
     if model.combination.votes and any(tree.shares_rows for tree in model.trees):
-        _settle_shared_votes(model, X, values, base_values, shown)
+        _settle_shared_votes(model, X, values[:, :: 1 + pairs * X.shape[1]], base_values, shown)
     return values, base_values
 
 
@@ -226,25 +159,27 @@ def _legendre_rule(n: int) -> tuple[np.ndarray, np.ndarray]:
     return roots, 2 / (gap * slope * slope)
 
 
-def _job(model: FittedModel, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray) -> Shapley:
+def _job(
+    model: FittedModel, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray, pairs: bool
+) -> Shapley:
     (n_rows, n_columns), n_slots = X.shape, len(computed)
     depth = max(cover.depth for cover in covers)
     n_players = depth if any(cover.is_oblique for cover in covers) else min(depth, n_columns)
     job = Shapley(trees=covers, table=as_matrix(X), n_slots=n_slots, offset=offset, **_quadrature(n_players))
     job.slot_of = np.full(len(offset), -1, np.int32)
     job.slot_of[computed] = np.arange(n_slots)
-    row_bytes = 8 * n_slots * max((depth + 1) * LANES, n_columns * _TREES_PER_LAUNCH)
+    row_bytes = 8 * n_slots * max((depth + 1) * LANES, n_columns ** (1 + pairs) * _TREES_PER_LAUNCH)
     job.rows_per_block = rows = max(min(_ROWS_PER_BLOCK, n_rows, _SCRATCH_BYTES // row_bytes), 1)
-    sizes = {"levels": depth + 1, "rows": rows, "columns": n_columns, "slots": max(n_slots, 1)}
+    sizes = {"levels": depth + 1, "rows": rows, "columns": n_columns, "slots": max(n_slots, 1), "pairs": pairs}
     job.paths = [ShapPath.with_room(sizes) for _ in range(model.n_threads)]
     return job
 
 
-def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: FittedModel) -> None:
+def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: FittedModel, pairs: bool) -> None:
     """Compute these outputs of `values`, in launches of bounded time and memory."""
     (n_rows, n_columns, _), n_trees, n_threads = values.shape, len(job.trees), len(job.paths)
     n_copies = min(n_trees, _TREES_PER_LAUNCH)
-    visits = sum(len(cover.share) for cover in job.trees[:n_copies]) * len(job.points) // LANES
+    visits = sum(len(cover.share) for cover in job.trees[:n_copies]) * len(job.points) // LANES * (1 + 7 * pairs)
     affordable = min(_VISITS_PER_LAUNCH * n_threads // visits, _SCRATCH_BYTES // (8 * n_copies * values[0].size))
     step = max(affordable // job.rows_per_block, -(-n_threads // n_copies)) * job.rows_per_block
     with progress(n_rows * n_trees, "explaining", "row·tree", model.verbose) as advance:
@@ -255,7 +190,7 @@ def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: FittedMo
                 count = min(n_copies, n_trees - first_tree)
                 job.first_tree, job.n_tasks = first_tree, count * -(-job.n_rows // job.rows_per_block)
                 job.next_task = np.zeros(1, np.int64)
-                launch(add_credits, job, range(min(n_threads, job.n_tasks)), n_threads)
+                launch(add_pair_credits if pairs else add_credits, job, range(min(n_threads, job.n_tasks)), n_threads)
                 advance(count * job.n_rows)
             values[start : start + step, :, outputs] = model.combination.finish(sum(job.credits, np.zeros(1)))
 

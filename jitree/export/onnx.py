@@ -12,7 +12,7 @@ from jitree.data.schema import Schema
 from jitree.data.values import native
 from jitree.export.onnx_curves import calibrated, winners
 from jitree.export.onnx_trees import ensemble_attributes, ensemble_bytes
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -50,7 +50,7 @@ def export_onnx(model: Estimator) -> "ModelProto":
     with extra("onnx"):
         from jitree.export.onnx_graph import Graph
 
-    taken = fitted(model, "export_onnx")
+    taken = fitted_predictor(model, "export_onnx")
     classes, n_outputs = taken.target.classes, taken.target.n_outputs
     if classes is not None and n_outputs > 1:
         raise ValueError("ONNX export does not support a classifier with several outputs.")

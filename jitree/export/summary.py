@@ -108,6 +108,8 @@ def as_html(estimator: Estimator) -> str:
     model = fitted(estimator := copy(estimator), "as_html")
     if model.is_single:
         body = picture_of(model)
+    elif model.outliers:
+        body = table(facts(model, estimator)[:1])
     else:
         shares, names = model.importances(), model.schema.names
         leading = np.argsort(-shares, kind="stable")[:_MOST_COLUMNS]

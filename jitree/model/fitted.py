@@ -25,6 +25,7 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.margins import BoostedEnsemble
 from jitree.model.narrowing import narrowed_columns
 from jitree.model.notes import NO_NOTES, Notes, guessed_notes
+from jitree.model.outliers import Outliers
 from jitree.model.tree import Tree, public_tree
 
 
@@ -50,6 +51,7 @@ class FittedModel:
     leaf_rows: dict[str, np.ndarray] | None = None  # a quantile forest's: see leafmates.py
     notes: Notes = NO_NOTES
     calibration: Calibration | None = None
+    outliers: Outliers | None = None  # an isolation forest's, whose trees are held as boosted ones
     # From the estimator, as it stood when the model was taken.
     name: str = "the model"
     n_jobs: int | None = None
@@ -192,6 +194,8 @@ class FittedModel:
 
     def predictions(self, values: np.ndarray) -> np.ndarray:
         """What `predict` gives."""
+        if self.outliers:
+            return self.outliers.verdicts(values)
         return self.target.labels(self.winners_of(values)) if self.classifies else self.target.predictions(values)
 
     def ends(self, X: Encoded) -> np.ndarray:
@@ -239,6 +243,12 @@ def fitted(model: Estimator, caller: str) -> FittedModel:
     return model._fitted()
 
 
+def fitted_predictor(model: Estimator, caller: str) -> FittedModel:
+    if (taken := fitted(model, caller)).outliers:
+        raise TypeError(f"{caller} needs a classifier or a regressor, not an IsolationForest.")
+    return taken
+
+
 def fitted_tree(model: Estimator, caller: str) -> FittedModel:
     if not (taken := fitted(model, caller)).is_single:
         whose = "forest" if taken.is_forest else "model"
@@ -247,7 +257,7 @@ def fitted_tree(model: Estimator, caller: str) -> FittedModel:
 
 
 def fitted_forest(model: Estimator, caller: str) -> FittedModel:
-    if not (taken := fitted(model, caller)).is_forest:
+    if not (taken := fitted_predictor(model, caller)).is_forest:
         what = "has boosted trees, which draw no bags and are not alike" if taken.boosted else "is a single tree"
         raise TypeError(f"{caller} needs a forest, and {taken.name} {what}.")
     return taken

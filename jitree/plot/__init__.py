@@ -6,7 +6,8 @@ with extra("plot"):
     import matplotlib  # noqa: F401
 
 from jitree.plot.curves import oob_curve, pruning_curve
-from jitree.plot.effects import explanation, importance, partial_dependence
+from jitree.plot.dependence import partial_dependence
+from jitree.plot.effects import explanation, importance
 from jitree.plot.regions import decision_regions
 from jitree.plot.trees import tree
 

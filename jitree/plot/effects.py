@@ -1,4 +1,4 @@
-"""What the columns do: their importance, their part in one answer, and their average effect."""
+"""What the columns do: their importance, and their part in one answer."""
 
 from collections.abc import Hashable
 
@@ -11,19 +11,15 @@ from jitree._hints import ArrayLike, TableLike
 from jitree.explain import dependence
 from jitree.explain.out_of_bag import oob_importance
 from jitree.explain.shapley import explain_encoded
-from jitree.export.colours import LINE, class_colour, series_colours
+from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief, readable
 from jitree.export.describe import counted, encode_one
-from jitree.export.names import output_labels
 from jitree.metrics import METRICS, MetricName
 from jitree.model.fitted import Estimator, fitted
-from jitree.model.units import decimal_unit
-from jitree.plot.canvas import axes, drawn_values, finished, in_unit, legend, literal, name_axis
-
-_MOST_CURVES = 6
+from jitree.plot.canvas import axes, finished, literal
 
 
-def _rows_of_bars(ax: Axes | None, labels: list[str], has_legend: bool = False) -> Axes:
+def rows_of_bars(ax: Axes | None, labels: list[str], has_legend: bool = False) -> Axes:
     """Axes with a row for each label, the first on top."""
     wraps = any("\n" in label for label in labels)
     ax = axes(ax, 1.3 + (0.42 if wraps else 0.3) * len(labels), 6.8 + 1.5 * (wraps + has_legend))
@@ -91,7 +87,7 @@ def importance(
         taken, measure = fitted(model, "importance"), "Share of the decrease in impurity"
         table = pd.DataFrame({"mean": taken.importances()}, taken.schema.names)
     table = table.sort_values("mean", ascending=False, kind="stable").iloc[:top]
-    ax = _rows_of_bars(ax, [literal(name) for name in table.index])
+    ax = rows_of_bars(ax, [literal(name) for name in table.index])
     ax.barh(range(len(table)), table["mean"], xerr=table.get("std"), color=class_colour(0), ecolor=LINE)
     ax.set_xlabel(measure)
     return finished(ax)
@@ -159,7 +155,7 @@ def explanation(
         labels.append(counted(len(rest), "other column", "other columns"))
         steps.append(float(credit[rest].sum()))
 
-    ax, ends = _rows_of_bars(ax, labels), base + np.cumsum(steps)
+    ax, ends = rows_of_bars(ax, labels), base + np.cumsum(steps)
     ax.use_sticky_edges = False
     bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=[class_colour(int(step > 0)) for step in steps])
     backing = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1}
@@ -169,72 +165,4 @@ def explanation(
     ax.margins(x=0.22)
     ax.set_xlabel(literal(title, 26))
     ax.set_title(f"From {brief(base)} on average to {brief(ends[-1])} for this row", fontsize="medium")
-    return finished(ax)
-
-
-def partial_dependence(
-    model: Estimator, X: TableLike, column: Hashable, *, target: Hashable = None, ax: Axes | None = None
-) -> Axes:
-    """The mean answer as one column takes each of its values.
-
-    If the column has missing values, their answer is drawn too.
-
-    Parameters
-    ----------
-    model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
-    X : DataFrame, array or sparse matrix
-        The mean is over up to 500 of its rows.
-    column : name or position
-        The column to vary.
-    target : label, optional
-        One class or output; by default the second of two classes, or up to six of many.
-    ax : matplotlib Axes, optional
-        Where to draw; by default, on a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
-        Those drawn on.
-
-    Examples
-    --------
-    >>> import jitree
-    >>> X, y = jitree.datasets.load("play_tennis")
-    >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
-    >>> jitree.plot.partial_dependence(forest, X, "outlook").get_ylabel()
-    'outlook'
-    """
-    taken = fitted(model, "partial_dependence")
-    position = dependence.position_of(taken, column)
-    chosen = None if target is None else [dependence.answer_of(taken, target)]
-    described, grid, means = effect = dependence.partial_dependence(taken, taken.encode(X), position)
-    chosen = chosen or dependence.leading_answers(taken, means, _MOST_CURVES)
-    names, known = dependence.answer_names(taken), ~np.isnan(grid)
-    name, keys, colours = taken.schema.names[position], [], series_colours(chosen)
-    measure = "probability" if taken.classifies else "prediction"
-    measure = dependence.answer_title(taken, chosen[0]) if len(chosen) == 1 else measure
-
-    height = decimal_unit(means)
-    means, measure = means / height, in_unit(measure, height)
-
-    if described.is_coded:
-        ax = _rows_of_bars(ax, [literal(described.format(code)) for code in grid], len(chosen) > 1)
-        keys = [ax.plot(means[:, answer], range(len(grid)), "o", color=colours[answer])[0] for answer in chosen]
-        ax.grid(axis="y", color=LINE, alpha=0.3)
-        ax.set(xlabel=literal(f"Mean {measure}", 26), ylabel=literal(name, 16))
-        ax.set_title(effect.caveat, fontsize="medium")
-    else:
-        ax, unit = axes(ax), decimal_unit(grid)
-        across = drawn_values(described, grid[known], unit)
-        for answer in chosen:
-            colour = colours[answer]
-            keys += ax.plot(across, means[known, answer], marker=".", color=colour)
-            blank = [ax.axhline(mean, color=colour, linestyle=":") for mean in means[~known, answer]]
-        name_axis(ax.xaxis, described, name, unit)
-        ax.set_ylabel(literal(f"Mean {measure}"))
-        keys += blank
-    if len(keys) > 1:
-        title = output_labels(taken)[0] if taken.target.n_outputs == 1 and len(chosen) > 1 else None
-        legend(ax, keys, [*(names[answer] for answer in chosen), "when missing"][: len(keys)], title)
     return finished(ax)

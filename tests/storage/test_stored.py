@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import jitree
 from tests.support.everyone import inside
-from tests.support.shipped import KINDS, answers, fitted, hard_rows
+from tests.support.shipped import KINDS, answers, awkward, fitted, hard_rows
 
 STORED = Path(__file__).parents[1] / "stored"
 RECORDS = sorted(STORED.glob("format-*/*.json"))
@@ -61,7 +61,39 @@ def test_a_stored_lightgbm_forest_still_takes_names_with_spaces():
     assert jitree.load(STORED / "format-2" / "lightgbm-forest.jitree").predict(rows).tolist() == [1.0, 5.0]
 
 
+def unsupervised_results(forest, imputer):
+    X = pd.read_parquet(STORED / "rows.parquet")
+    with warnings.catch_warnings(action="ignore", category=jitree.DataWarning):
+        scores = forest.decision_function(X).round(12).tolist()
+        return {
+            "scores": scores,
+            "filled": json.loads(imputer.transform(X).to_json(date_format="iso", double_precision=15)),
+        }
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_a_stored_isolation_forest_and_imputer_answer_as_they_did(suffix):
+    folder = STORED / "unsupervised"
+    forest, imputer = READERS[suffix](folder / f"isolation{suffix}"), READERS[".pickle"](folder / "imputer.pickle")
+    assert unsupervised_results(forest, imputer) == json.loads((folder / "results.json").read_bytes())
+
+
+def add_unsupervised(folder):
+    folder.mkdir()
+    X = awkward(80)[0]
+    forest, imputer = (
+        jitree.IsolationForest(4, contamination=0.1).fit(X),
+        jitree.ForestImputer(2, min_samples_leaf=9).fit(X),
+    )
+    jitree.save(forest, folder / "isolation.jitree")
+    for name, model in ("isolation", forest), ("imputer", imputer):
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, 4))
+    (folder / "results.json").write_text(json.dumps(unsupervised_results(forest, imputer)) + "\n")
+
+
 def add_absent():
+    if not (STORED / "unsupervised").exists():
+        add_unsupervised(STORED / "unsupervised")
     rows = STORED / "rows.parquet"
     if not rows.exists():
         hard_rows(fitted("tree", 80), 25).to_parquet(rows)

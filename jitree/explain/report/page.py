@@ -19,7 +19,7 @@ from jitree.export.names import Names
 from jitree.export.summary import TEXT, facts, heading, section, table
 from jitree.export.svg import picture_of
 from jitree.metrics import MetricName, metric_for
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 
 
 class Report(Markup):
@@ -99,7 +99,7 @@ def report(
     >>> "Out-of-bag quality" in jitree.report(forest, X, y, "tennis.html")
     True
     """
-    taken = fitted(model := copy(model), "report")
+    taken = fitted_predictor(model := copy(model), "report")
     check_ending(path, "HTML")  # before the work, which can be long
     with notices(taken.verbose):
         body = tag(

@@ -13,7 +13,7 @@ from jitree.export.sql.dialects import DIALECTS, Dialect
 from jitree.export.sql.trees import Expressions
 from jitree.export.sql.words import Namespace, double, identifier, literals
 from jitree.model.calibration import Calibration
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 
 # Names that an engine may change, or give to another column, on the way through the step that adds the flags.
 _FRAGILE = re.compile(r"true$|false$|column\d|missing_\d", re.IGNORECASE)
@@ -66,7 +66,7 @@ def export_sql(
     ('sunny', 'hot', 'high', 'weak', 0.5, 0.5, 'no')
     >>> database.close()
     """
-    taken = fitted(model, "export_sql")
+    taken = fitted_predictor(model, "export_sql")
     parts = [table] if isinstance(table, str) else table
     if not isinstance(parts, list | tuple) or not parts or not all(isinstance(part, str) for part in parts):
         raise TypeError(f"table must be a name, or a tuple of the parts of a qualified name; got {table!r}.")

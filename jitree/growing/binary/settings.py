@@ -44,6 +44,8 @@ class Settings:
     missing: str = "learned"
     max_bins: int | None = None
     feature_sampling: str = "node"
+    tree_features: int | None = None  # the columns open to a tree, where that is not what the last two say
+    favours_light: bool = False  # what a split never met goes to its lighter side, not its heavier
     shuffle_columns: bool = False  # even when all are searched, so that ties fall differently in each tree
     exhaustive_subsets: bool = True  # try every subset of a few categories where no order is sure to hold the best
     discount_subsets: bool = False  # charge a subset for its number of categories before columns are compared

@@ -92,6 +92,7 @@ class Workspace:
             one_vs_rest=settings.categorical_split == "one_vs_rest",
             discount_subsets=settings.discount_subsets and self.shape.n_categories > 0,
             stable_ties=settings.stable_ties,
+            favours_light=settings.favours_light,
         )
 
     def _new_sample(self) -> Sample:
@@ -118,7 +119,9 @@ class Workspace:
 
     def _new_worker(self) -> Worker:
         settings, sizes, n_columns, tests = self._settings, self._sizes, self.shape.n_columns, self._settings.oblique
-        n_candidates = settings.max_features if settings.feature_sampling == "tree" else n_columns
+        n_candidates = (
+            settings.max_features if settings.feature_sampling == "tree" else settings.tree_features or n_columns
+        )
         shuffle = settings.shuffle_columns or settings.max_features < n_columns or isinstance(tests, RandomTests)
         worker = self._new_searcher(n_candidates, settings.max_features, shuffle)
         if isinstance(tests, LinearTests):

@@ -85,7 +85,9 @@ class ValidationLoss:
             ranked.rank = np.unique(chances, return_inverse=True)[1].astype(np.int32) + 1
             ranked.own_sums, ranked.other_sums = np.zeros((2, size + 1))
             classes.append(ranked)
-        self._job = ranking.RankedLeaves.with_room({"nodes": size}, **shape, first_child=tree.splits.link, classes=classes)
+        self._job = ranking.RankedLeaves.with_room(
+            {"nodes": size}, **shape, first_child=tree.splits.link, classes=classes
+        )
         ranking.rank_leaves(self._job)
         return self._job.loss
 

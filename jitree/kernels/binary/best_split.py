@@ -39,5 +39,7 @@ def take(best: BestSplit, gain: float, slot: Slot, position: int, item: int, lef
 
 
 @inline
-def left_is_heavier(node: Node, best: BestSplit) -> bool:
-    return best.left_weight > node.weight * (0.5 + 1e-10)  # an even split stays even at any scale of weights
+def strangers_go_left(node: Node, best: BestSplit) -> bool:
+    """A value that the node never met takes the heavier side; in an isolation forest, the lighter."""
+    is_heavier = best.left_weight > node.weight * (0.5 + 1e-10)  # an even split stays even at any scale of weights
+    return is_heavier != node.limits.favours_light

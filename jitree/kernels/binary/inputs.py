@@ -27,6 +27,7 @@ class GrowthLimits(Struct):
     one_vs_rest: bool
     discount_subsets: bool  # see `ordered.discount`
     stable_ties: bool  # categories with equal means keep the order of their codes
+    favours_light: bool  # see `best_split.strangers_go_left`
 
 
 @inline

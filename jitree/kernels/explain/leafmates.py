@@ -20,7 +20,8 @@ class LeafMembers(Struct):
 
 
 class Neighbours(Struct):
-    mates: LeafMembers  # the rows asked about are the members
+    mates: LeafMembers
+    are_members: bool  # the rows asked about; a row is then not its own neighbour
     most: int
     found: I32  # (rows, most)
     shared: I32  # (rows, most): in how many trees; left at 0 where a row has fewer neighbours
@@ -69,12 +70,12 @@ def _least_kept(job: Neighbours, n_met: int) -> tuple[int, int]:
 def find_neighbours(job: Neighbours, task: int) -> None:
     mates, counts, met = job.mates, job.counts, job.met
     for row in _rows(mates, task):
-        n_met = 0
+        n_met, itself = 0, row if job.are_members else -1
         for tree in range(mates.n_trees):
             members = _leaf_members(mates, row, tree)
             for position in range(len(members)):
                 met[n_met] = other = members[position]
-                n_met += (counts[other] == 0) & (other != row)
+                n_met += (counts[other] == 0) & (other != itself)
                 counts[other] += 1
         least, spare = _least_kept(job, n_met)
         place = row * job.most
@@ -84,7 +85,7 @@ def find_neighbours(job: Neighbours, task: int) -> None:
                 job.found[place], job.shared[place] = other, counts[other]
                 place, spare = place + 1, spare - (counts[other] == least)
             counts[other] = 0
-        counts[row] = 0
+        counts[max(itself, 0)] = 0
 
 
 @inline

@@ -15,13 +15,16 @@ ROWS_PER_TASK = 2048
 
 
 class Probe(Struct):
-    """One thread's copy of the row at hand, in which one value at a time is replaced."""
+    """One thread's copy of the row at hand, in which some values at a time are replaced."""
 
     table: Matrix  # dense, or sparse by row
     walk: Walk  # its table is that one float64 row, and its totals are a tree's answer for it
-    slots: I32  # for each column, where its results go; -1 if it is not to be shuffled
-    start: I32 = room("columns")  # 1 + the node from which its value can change the row's path; or 0
-    read: I32 = room("columns")  # the columns that have a start
+    slots: I32  # for each column, where its results go; -1 if it is not to be shuffled. A slot's are shuffled together
+    members: I32  # the columns, slot by slot
+    member_starts: I64
+    start: I32 = room("columns")  # for each slot, 1 + the node from which it can change the row's path; or 0
+    read: I32 = room("columns")  # the slots that have a start
+    own_values: F64 = room("columns")
     own_answer: F64 = room("width")
 
 
@@ -78,15 +81,16 @@ def _answer_or_vote(nodes: Nodes, walk: Walk, node: int) -> None:
 
 @inline
 def _note(probe: Probe, column: int, node: int, count: int) -> int:
-    if probe.start[column] or probe.slots[column] < 0:
+    slot = probe.slots[column]
+    if slot < 0 or probe.start[slot]:
         return count
-    probe.start[column], probe.read[count] = node + 1, column
+    probe.start[slot], probe.read[count] = node + 1, slot
     return count + 1
 
 
 @kernel
-def _list_read_columns(probe: Probe, nodes: Nodes) -> int:
-    """Find the columns that the probe's path depends on. Shuffling any other changes nothing."""
+def _list_read_slots(probe: Probe, nodes: Nodes) -> int:
+    """Find the slots that the probe's path depends on. Shuffling any other changes nothing."""
     table, node, count = probe.walk.table, 0, 0
     while nodes.link[node] >= 0:
         rule, column = nodes.rule[node], nodes.feature[node]
@@ -116,14 +120,18 @@ def _copy_row(probe: Probe, row: int, load: bool) -> None:
 
 
 @kernel
-def _try_donor(probe: Probe, nodes: Nodes, column: int, donor: int) -> bool:
-    """Find the answer with the donor's value in that column, unless it is the row's own. This unlists the column."""
-    values, node = probe.walk.table.doubles, probe.start[column] - 1
-    own, values[column] = values[column], cell(probe.table, donor, column)
-    differs = values[column] != own
+def _try_donor(probe: Probe, nodes: Nodes, slot: int, donor: int) -> bool:
+    """Find the answer with the donor's values in the slot's columns, unless they are the row's own. This unlists it."""
+    values, own, differs = probe.walk.table.doubles, probe.own_values, False
+    columns = probe.members[probe.member_starts[slot] : probe.member_starts[slot + 1]]
+    for entry in range(len(columns)):
+        own[entry], values[columns[entry]] = values[columns[entry]], cell(probe.table, donor, columns[entry])
+        differs |= values[columns[entry]] != own[entry]
     if differs:
-        _answer_or_vote(nodes, probe.walk, node)
-    values[column], probe.start[column] = own, 0
+        _answer_or_vote(nodes, probe.walk, probe.start[slot] - 1)
+    for entry in range(len(columns)):
+        values[columns[entry]] = own[entry]
+    probe.start[slot] = 0
     return differs
 
 
@@ -137,11 +145,10 @@ def shuffle_for_trees(job: TreeShuffles, index: int) -> None:
         _copy_row(probe, row, True)
         _answer_or_vote(tree.nodes, probe.walk, 0)
         loss = loss_of(job.truth, row, answer)
-        for entry in range(_list_read_columns(probe, tree.nodes)):
-            column = probe.read[entry]
-            slot = probe.slots[column]
+        for entry in range(_list_read_slots(probe, tree.nodes)):
+            slot = probe.read[entry]
             donor = position + 1 + below(tree.seed + (slot + 1) * STEP, len(rows) - 1)
-            if _try_donor(probe, tree.nodes, column, rows[donor % len(rows)]):
+            if _try_donor(probe, tree.nodes, slot, rows[donor % len(rows)]):
                 tree.increase[slot] += job.weights[row] * (loss_of(job.truth, row, answer) - loss)
         _copy_row(probe, row, False)
 
@@ -152,10 +159,10 @@ def _shift_row(job: ForestShuffles, nodes: Nodes, row: int, donor: int) -> None:
     _copy_row(probe, row, True)
     _answer_or_vote(nodes, probe.walk, 0)
     probe.own_answer[:width] = answer
-    for entry in range(_list_read_columns(probe, nodes)):
-        column = probe.read[entry]
-        if _try_donor(probe, nodes, column, donor):
-            shifts = job.shifts[(row * job.n_slots + probe.slots[column]) * width :]
+    for entry in range(_list_read_slots(probe, nodes)):
+        slot = probe.read[entry]
+        if _try_donor(probe, nodes, slot, donor):
+            shifts = job.shifts[(row * job.n_slots + slot) * width :]
             for place in range(width):
                 shifts[place] += answer[place] - probe.own_answer[place]
     _copy_row(probe, row, False)

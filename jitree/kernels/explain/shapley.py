@@ -18,6 +18,9 @@ A row meets an edge in one of three ways, whose factors and steps are worked out
     ABSENT   a was 0 already, or the missing value is shared out (a = b): P scales with b, and h does not change
 
 A tree shares out missing values at all its splits or at none, so a is never a fraction that a later test must correct.
+
+Two columns' interaction is the same integral with both their h's. So an edge also credits its column's pairing with
+each other column above it, with the same product times that column's h.
 """
 
 from typing import NamedTuple
@@ -54,6 +57,9 @@ class ShapPath(Struct):
     holds: U8 = room("levels", "slots")
     held: I32 = room("levels", "slots")
     n_held: I32 = room("levels")
+    # For interactions.
+    slopes: F64 = room("pairs", "levels", "rows", LANES)  # h, of the column of the edge into this level
+    partners: I32 = room("pairs", "levels", 2)  # the last level of each other column above, and that column
 
 
 class Shapley(Struct):
@@ -74,7 +80,7 @@ class Shapley(Struct):
     slot_of: I32  # where each column of a value is credited; -1 if it is not
     n_slots: int
     offset: F64  # taken from every leaf's value, so that a large common level costs no digits
-    credits: F64  # (trees in a launch, rows, columns, slots)
+    credits: F64  # (trees in a launch, rows, columns, slots); for interactions, columns by columns
 
 
 class RowBlock(NamedTuple):
@@ -84,6 +90,7 @@ class RowBlock(NamedTuple):
     n_rows: int
     n_slots: int
     is_oblique: bool
+    pairs: bool  # a column's own credit is then on the diagonal
     credits: F64  # (rows, columns, slots)
 
 
@@ -146,6 +153,36 @@ def _descend(job: Shapley, path: ShapPath, n_rows: int, level: int, branch: int,
 
 
 @inline
+def _note_slopes(path: ShapPath, n_rows: int, level: int) -> None:
+    steps, ways, earlier = path.steps[level * WAYS * LANES :], path.ways[level * n_rows :], path.earlier[level]
+    for row in range(n_rows):
+        _put(
+            path.slopes,
+            level * n_rows + row,
+            _octet(path.slopes, earlier * n_rows + row) * (1.0 * (earlier > 0)) + _octet(steps, ways[row]),
+        )
+
+
+@inline
+def _credit_pairs(
+    job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, credits: F64, below: F64, scale: float
+) -> None:
+    """`credits` start at the first row's pairings of this edge's column."""
+    n_rows, partners, slopes, n_partners = block.n_rows, path.partners, path.slopes, 0
+    for above in range(1, level):
+        column = nodes.feature[path.node[above - 1]]
+        partners[2 * n_partners], partners[2 * n_partners + 1] = above * n_rows, column * block.n_slots
+        n_partners += path.latest[column] == above
+    steps, ways = path.steps[level * WAYS * LANES :], path.ways[level * n_rows :]
+    stride = job.table.n_columns**2 * block.n_slots
+    for row in range(n_rows):
+        if ways[row] != ABSENT:
+            amount, own = _octet(below, row) * _octet(steps, ways[row]) * scale, credits[row * stride :]
+            for entry in range(n_partners):
+                own[partners[2 * entry + 1]] += total(amount * _octet(slopes, partners[2 * entry] + row))
+
+
+@inline
 def _push(record: F64, start: int, side: float, table: Matrix, row: int) -> float:
     """How far one term of an oblique test moves the row towards a side (-1 or 1); 0 if it does not."""
     x, category = cell(table, row, int(record[start])), record[start + 1]
@@ -180,6 +217,10 @@ def _ascend(
     steps, ways = path.steps[level * WAYS * LANES :], path.ways[level * n_rows :]
     credits, stride = block.credits[slot:], job.table.n_columns * n_slots
     is_oblique, column = _is_oblique(block, nodes, parent), nodes.feature[parent] * n_slots
+    if block.pairs:
+        n_columns = job.table.n_columns
+        _credit_pairs(job, path, block, nodes, level, credits[column * n_columns :], below, scale)
+        stride, column = stride * n_columns, column * (n_columns + 1)
     for row in range(n_rows):
         amount = _octet(below, row) * scale
         credit = total(amount * _octet(steps, ways[row]))
@@ -231,6 +272,8 @@ def _visit_tree(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, octe
             _route(job, path, block, nodes, level, node)
         child = nodes.link[node] + branch
         _descend(job, path, block.n_rows, level + 1, branch, tree.share[child], octet)
+        if block.pairs:
+            _note_slopes(path, block.n_rows, level + 1)
         if nodes.link[child] >= 0:
             level, node, branch = level + 1, child, 0
             continue
@@ -244,18 +287,30 @@ def _visit_tree(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, octe
             branch = child - nodes.link[node] + 1
 
 
-@routine
-def add_credits(job: Shapley, thread: int) -> None:
+@inline
+def _take_tasks(job: Shapley, thread: int, pairs: bool) -> None:
     path, n_blocks = job.paths[thread], -(-job.n_rows // job.rows_per_block)
     task = fetch_add(job.next_task, 0, 1)
     while task < job.n_tasks:
         copy, start = task // n_blocks, task % n_blocks * job.rows_per_block
         tree, first_row = job.trees[job.first_tree + copy], job.first_row + start
         n_rows = min(job.rows_per_block, job.n_rows - start)
-        credits = job.credits[(copy * job.n_rows + start) * job.table.n_columns * job.n_slots :]
+        credits = job.credits[(copy * job.n_rows + start) * job.table.n_columns ** (1 + pairs) * job.n_slots :]
         for octet in range(len(job.points) // LANES if tree.depth else 0):
             if n_rows == 1 and job.n_slots == 1 and not tree.is_oblique:  # compiles to a copy without inner loops
-                _visit_tree(job, path, RowBlock(first_row, 1, 1, False, credits), tree, octet)
+                _visit_tree(job, path, RowBlock(first_row, 1, 1, False, pairs, credits), tree, octet)
             else:
-                _visit_tree(job, path, RowBlock(first_row, n_rows, job.n_slots, tree.is_oblique, credits), tree, octet)
+                _visit_tree(
+                    job, path, RowBlock(first_row, n_rows, job.n_slots, tree.is_oblique, pairs, credits), tree, octet
+                )
         task = fetch_add(job.next_task, 0, 1)
+
+
+@routine
+def add_credits(job: Shapley, thread: int) -> None:
+    _take_tasks(job, thread, False)
+
+
+@routine
+def add_pair_credits(job: Shapley, thread: int) -> None:
+    _take_tasks(job, thread, True)

@@ -1,6 +1,6 @@
 """The Shapley kernel against the definition, on random trees with every kind of node."""
 
-from itertools import product
+from itertools import combinations, product
 from math import factorial
 
 import numpy as np
@@ -85,7 +85,7 @@ def branch(test, row):
     return int(x) if test.kind == "multiway" else int(x > test.threshold)
 
 
-def brute_force(tree, row):
+def brute_force(tree, row, gives_worth=False):
     """Every coalition of the players, which are the columns and the oblique tests."""
     tests = {node: tree.splits.test(node) for node in np.flatnonzero(tree.feature >= 0)}
     oblique = [node for node, test in tests.items() if test.kind == "oblique"]
@@ -102,6 +102,8 @@ def brute_force(tree, row):
 
     n = N_COLUMNS + len(oblique)
     worth = {known: expected(0, known) for known in product((0, 1), repeat=n)}
+    if gives_worth:
+        return worth
     values = np.zeros((n, tree.max_n_classes))
     for known, index in product(worth, range(n)):
         if not known[index]:
@@ -128,3 +130,20 @@ def test_values_equal_the_definition(seed, n_classes):
         np.testing.assert_allclose(together.values[index].reshape(values.shape), values, atol=1e-13)
         np.testing.assert_allclose(together.base_values[index], base.squeeze(), atol=1e-13)
         np.testing.assert_array_equal(jitree.shap_values(model, row[None]).values[0], together.values[index])
+
+
+@pytest.mark.parametrize("n_classes", [1, 2, 4])
+@pytest.mark.parametrize("seed", range(8))
+def test_interactions_equal_the_definition(seed, n_classes):
+    rng = np.random.default_rng([seed, n_classes])
+    model = random_model(rng, [nodes.CUT, nodes.SUBSET, nodes.MULTIWAY], n_classes, n_splits=3 * seed)
+    X, n = rng.choice([0, 1, 2, np.nan], (5, N_COLUMNS)), N_COLUMNS
+    for row, found in zip(X, jitree.shap_interactions(model, X).values, strict=True):
+        worth = brute_force(flat_trees(model)[0], row, gives_worth=True)
+        for one, other in combinations(range(n), 2):
+            expected = 0.0
+            for known, value in worth.items():
+                n_others, sign = sum(known) - known[one] - known[other], (-1) ** (known[one] + known[other])
+                expected += sign * value * factorial(n_others) * factorial(n - n_others - 2) / factorial(n - 1) / 2
+            np.testing.assert_allclose(found[one, other], expected.squeeze(), atol=1e-13)
+        np.testing.assert_array_equal(jitree.shap_interactions(model, row[None]).values[0], found)

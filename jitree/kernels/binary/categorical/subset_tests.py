@@ -1,11 +1,11 @@
 """Writing the test of a split on categories.
 
-It lists the lighter side, so that a category that the node never saw takes the heavier one.
+It lists the side that a category which the node never saw is not to take: usually the lighter one.
 """
 
 import numpy as np
 
-from jitree.kernels.binary.best_split import left_is_heavier
+from jitree.kernels.binary.best_split import strangers_go_left
 from jitree.kernels.binary.categorical.totals import read_categories, sort_listed
 from jitree.kernels.binary.inputs import direction_of
 from jitree.kernels.binary.search.slots import KEPT
@@ -24,7 +24,7 @@ def _write_record(worker: Worker, count: int, any_missing: bool) -> None:
     if not ascending:
         sort_listed(left, count, worker.sorter)
     first = int(left[0] == 0)  # missing values are a flag, not a listed category
-    goes_right = first == 0 if any_missing else not left_is_heavier(node, best)
+    goes_right = first == 0 if any_missing else not strangers_go_left(node, best)
     record = claim_record(worker.tree, node, HEADER + count - first)
     record[0], record[1] = len(record), count - first
     for place in range(first, count):
@@ -38,7 +38,7 @@ def write_subset(worker: Worker, unused: int) -> None:
     """From the kept slot's keys. One category against the rest stays on the left, as does one under a constraint."""
     node, best, slot = worker.node, worker.best, worker.slots[KEPT]
     left, sides = worker.categories.listed, worker.categories.sides
-    swapped = left_is_heavier(node, best) and not (node.limits.one_vs_rest or direction_of(node.limits, slot.column))
+    swapped = strangers_go_left(node, best) and not (node.limits.one_vs_rest or direction_of(node.limits, slot.column))
     of_row, keys, cut_key = read_categories(node, worker.categories, slot.column), slot.keys, best.cut_key
     for i in range(node.n):
         keys[i] = sides[of_row[i]] = (keys[i] > cut_key) != swapped
@@ -56,7 +56,7 @@ def write_listed(worker: Worker, unused: int) -> None:
     """From the kept slot's list (see `by_mean`). Its keys are still codes, and become each row's side."""
     node, best, slot = worker.node, worker.best, worker.slots[KEPT]
     left, sides = worker.categories.listed, worker.categories.sides
-    keys, swapped, count, any_missing = slot.keys, int(left_is_heavier(node, best)), 0, False
+    keys, swapped, count, any_missing = slot.keys, int(strangers_go_left(node, best)), 0, False
     best.cut_key, best.left_weight = 0, node.weight - best.left_weight if swapped else best.left_weight
     for j in range(slot.n_listed):
         category, side = slot.listed[j] >> 1, slot.listed[j] & 1 ^ swapped

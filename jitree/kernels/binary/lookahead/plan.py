@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jitree.kernels.binary.best_split import left_is_heavier
+from jitree.kernels.binary.best_split import strangers_go_left
 from jitree.kernels.binary.search.slots import KEPT, open_slot
 from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.binary.tree_buffer import NODES, write_test
@@ -40,7 +40,7 @@ def _write_cut(worker: Worker) -> None:
         above, missing_side = np.nan, 1
         for i in range(node.n):
             slot.keys[i] ^= 1
-    goes_right = not left_is_heavier(node, best) if missing_side < 0 else missing_side == 1
+    goes_right = not strangers_go_left(node, best) if missing_side < 0 else missing_side == 1
     rule = CUT | MISSING_SEEN * (missing_side >= 0) | MISSING_RIGHT * goes_right
     write_test(worker.tree, node, best, slot.column, rule, midpoint(below, above))
 

@@ -5,7 +5,7 @@ Weights are given for terms in units of their spread, so a column's scale and or
 
 import numpy as np
 
-from jitree.kernels.binary.best_split import left_is_heavier
+from jitree.kernels.binary.best_split import strangers_go_left
 from jitree.kernels.binary.oblique.terms import CentredTerm
 from jitree.kernels.binary.search.axes import keep_best_slot, neighbours, settle_cut
 from jitree.kernels.binary.search.dense import refine_slots
@@ -127,6 +127,6 @@ def write_best_projection(worker: Worker, projector: Projector) -> None:
     settle_cut(node, best, slot)
     under, over = neighbours(node, slot, best.cut_key, True)
     claim_record(tree, node, int(projector.best[0]))[:] = projector.best
-    heavier = 0 if left_is_heavier(node, best) else MISSING_RIGHT  # for a sum of opposite infinities
+    heavier = 0 if strangers_go_left(node, best) else MISSING_RIGHT  # for a sum of opposite infinities
     rule = OBLIQUE | MISSING_SEEN * projector.best_has_missing | heavier
     write_test(tree, node, best, projector.best_column, rule, midpoint(slot.values[under], slot.values[over]))

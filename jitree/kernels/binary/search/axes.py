@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jitree.kernels.binary.best_split import BestSplit, left_is_heavier
+from jitree.kernels.binary.best_split import BestSplit, strangers_go_left
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.column_draw import draw_columns, put_back_columns
 from jitree.kernels.binary.search.slots import GROUP, KEPT, MISSING_FIRST, NO_MISSING, Slot, after_key, exact_value
@@ -79,7 +79,7 @@ def neighbours(node: Node, slot: Slot, cut_key: int, may_differ: bool) -> tuple[
 @inline
 def _write_cut(tree: TreeBuffer, node: Node, best: BestSplit, slot: Slot) -> None:
     if slot.missing == NO_MISSING:
-        rule = CUT | choose(left_is_heavier(node, best), 0, MISSING_RIGHT)
+        rule = CUT | choose(strangers_go_left(node, best), 0, MISSING_RIGHT)
     else:
         rule = CUT | MISSING_SEEN | choose(slot.missing == MISSING_FIRST, 0, MISSING_RIGHT)
     write_test(tree, node, best, slot.column, rule, slot.threshold)

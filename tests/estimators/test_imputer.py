@@ -1,0 +1,125 @@
+import datetime as dt
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pandas.testing import assert_frame_equal
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import jitree
+
+
+def related(n_rows=400, seed=0):
+    """Every kind of column follows one hidden number. Returns the table whole, and with gaps."""
+    rng = np.random.default_rng(seed)
+    x = rng.integers(0, 100, n_rows)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(x, "D")
+    X = pd.DataFrame(
+        {
+            "double": x + rng.normal(size=n_rows),
+            "single": (x / 7).astype(np.float32),
+            "whole": pd.array(x * 3, "Int32"),
+            "text": np.where(x < 40, "low", "high"),
+            "flag": pd.array(x > 70, "boolean"),
+            "grade": pd.Categorical.from_codes(x // 34, ["S", "M", "L"], ordered=True),
+            "day": days.as_unit("s"),
+            "zoned": days.tz_localize("Europe/Paris"),
+            "date": days.date,
+            "wait": pd.to_timedelta(x, "min"),
+            "clock": [dt.time(own // 10, 30) for own in x.tolist()],
+            7: x // 25 * 1.0,
+        }
+    ).set_axis(np.arange(n_rows)[::-1] // 2)
+    return X, X.mask(rng.random(X.shape) < 0.15)
+
+
+def imputer(**options):
+    return jitree.ForestImputer(10, random_state=0, **options)
+
+
+@parametrize_with_checks([jitree.ForestImputer(3)])
+@pytest.mark.filterwarnings("ignore::jitree.DataWarning")
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_keeps_types_index_and_known_cells_and_fills_new_rows_well():
+    model, (truth, X) = imputer().fit(related()[1]), related(seed=1)
+    before, filled = X.copy(), pickle.loads(pickle.dumps(model)).transform(X)
+    assert_frame_equal(X, before)
+    assert_frame_equal(filled.mask(X.isna()), X)
+    assert filled.notna().all().all() and (filled["day"] == filled["day"].dt.normalize()).all()
+    assert {type(cell) for cell in filled["date"]} == {dt.date} and {type(cell) for cell in filled["clock"]} == {
+        dt.time
+    }
+    for name in "text", "flag", "grade":
+        assert (filled[name] != truth[name]).mean() < 0.01
+    for name in "double", "single", "whole", "day", "zoned", "wait":
+        assert (filled[name] - truth[name]).abs().max() < (truth[name].max() - truth[name].min()) / 8
+    assert_frame_equal(imputer(n_jobs=1).fit(related()[1]).transform(X), filled)
+    assert (
+        model.oob_error_.index.tolist() == list(X)
+        and (model.oob_error_["error"] < 0.2 * model.oob_error_["baseline"]).all()
+    )
+
+
+def test_the_out_of_bag_error_is_that_of_the_filled_cells(rng):
+    truth = pd.DataFrame(rng.normal(size=(3000, 1)) + rng.normal(size=(3000, 3)), columns=list("abc"))
+    X = truth.assign(d=np.where(truth["a"] > 0, "up", "down")).mask(rng.random((3000, 4)) < 0.3)
+    filled = (model := jitree.ForestImputer(40, random_state=0)).fit_transform(X)
+    actual = np.sqrt(((filled[list("abc")] - truth)[X.isna()] ** 2).mean())
+    np.testing.assert_allclose(model.oob_error_["error"][:3], actual, rtol=0.1)
+
+
+def test_new_rows_may_differ():
+    model, X = (
+        imputer().fit(related()[0]),
+        related(20, 1)[1].iloc[:, ::-1].assign(extra=None, double=np.nan, text="new"),
+    )
+    X["grade"] = pd.Categorical([None] * 20, ["S"])
+    with pytest.warns(jitree.DataWarning, match="unseen"):
+        filled = model.transform(X)
+    assert list(filled) == list(X) and filled.drop(columns="extra").notna().all().all()
+    assert (filled["text"] == "new").all() and filled["extra"].isna().all() and filled["grade"].nunique() == 3
+    row = pd.DataFrame([dict.fromkeys(related()[0], np.nan) | {"double": 3.0}])
+    assert model.transform(row).notna().all().all()
+
+
+def test_a_wholly_missing_column_is_left_with_a_warning():
+    X = related(50)[1].assign(empty=np.nan)
+    with pytest.warns(jitree.DataWarning, match="column 'empty', which has no known value"):
+        filled = imputer().fit_transform(X)
+    assert filled.isna().sum().tolist() == [0] * 12 + [50]
+
+
+@pytest.mark.parametrize(
+    "convert", [pl.from_pandas, lambda X: pa.Table.from_pandas(X, preserve_index=False)], ids=["polars", "arrow"]
+)
+def test_other_frames_keep_their_kind(convert):
+    X = related(100)[1].drop(columns=[7, "clock"]).reset_index(drop=True).rename(columns=str)
+    filled = imputer().fit_transform(given := convert(X))
+    assert type(filled) is type(given) and list(filled.schema) == list(given.schema)
+    assert filled.to_pandas().notna().all().all()
+    assert_frame_equal(
+        filled.to_pandas()[["double", "text"]].mask(X.isna()), X[["double", "text"]], False, False, False
+    )
+
+
+def test_arrays_and_pipelines():
+    truth, X = related()
+    numbers, mixed = X[["double", "single"]].to_numpy(np.float32), X[["double", "text"]].to_numpy(object)
+    for given in numbers, mixed:
+        filled = imputer().fit_transform(given)
+        assert filled.dtype == given.dtype and pd.notna(filled).all() and (filled == given)[pd.notna(given)].all()
+    pipeline = make_pipeline(imputer(), LinearRegression()).set_output(transform="pandas")
+    assert (
+        pipeline.fit(X[["double", "single", "whole"]], truth["double"]).score(
+            X[["double", "single", "whole"]], truth["double"]
+        )
+        > 0.98
+    )

@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import jitree
+from tests.support.decisions import loans
+
+
+def noise(rng, n_rows):
+    X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=list("abc")).assign(rare=rng.random(n_rows) < 0.05)
+    return X.assign(**{f"of {count}": pd.Categorical(rng.integers(count, size=n_rows)) for count in (3, 40)})
+
+
+def test_pure_noise_is_seldom_selected():
+    rng, n_fooled = np.random.default_rng(0), 0
+    for number in range(100):
+        forest, y = (
+            (jitree.RandomForestRegressor, jitree.RandomForestClassifier)[number % 2](n_jobs=1),
+            rng.integers(3, size=100),
+        )
+        n_fooled += jitree.select_features(forest.set_params(n_estimators=1), noise(rng, 100), y, n_repeats=19)[
+            "selected"
+        ].any()
+    assert n_fooled <= 10
+
+
+def test_it_finds_weak_columns_interactions_and_a_rare_classs_cause(rng):
+    X = noise(rng, 800)
+    y = 0.7 * (X["of 3"] == 1) + np.sign(X["a"] * X["b"]) + rng.normal(size=800)
+    found = jitree.select_features(jitree.RandomForestRegressor(), X, y, n_repeats=19)
+    assert found.columns.tolist() == ["importance", "p_value", "selected"]
+    assert found.index[found["selected"]].tolist() == ["a", "b", "of 3"] and found["p_value"].min() == 0.05
+    pd.testing.assert_frame_equal(
+        found, jitree.select_features(jitree.RandomForestRegressor(n_jobs=1), X, y, n_repeats=19)
+    )
+    found = jitree.select_features(jitree.RandomForestClassifier(min_samples_leaf=5), *loans(4000), n_repeats=19)
+    assert {"rate"} <= set(found.index[found["selected"]]) <= {"rate", "grade"}
+
+
+def test_bad_arguments_are_refused(rng):
+    with pytest.raises(ValueError, match="at least 1 / "):
+        jitree.select_features(jitree.RandomForestRegressor(), noise(rng, 9), range(9), alpha=0.001)
+    with pytest.raises(TypeError, match="needs a jitree forest"):
+        jitree.select_features(jitree.BoostedTreesRegressor(), noise(rng, 9), range(9))
+
+
+@pytest.mark.parametrize("metric", ["error", "brier"])
+def test_twins_are_shuffled_together(metric, rng):
+    X = noise(rng, 1000).assign(twin=lambda X: X["b"] * 2)
+    forest, y = jitree.RandomForestClassifier(30, random_state=0).fit(X, X["b"] > 0), X["b"] > 0
+    alone = jitree.oob_importance(forest, X, y, metric=metric)["mean"]
+    together = jitree.oob_importance(forest, X, y, metric=metric, column_groups={"both": ["twin", "b"]})["mean"]
+    assert together.index.tolist() == ["a", "both", "c", "rare", "of 3", "of 40"]
+    assert (
+        together["both"] == pytest.approx(0.5 if metric == "error" else 0.25, abs=0.05)
+        and alone.max() < 0.7 * together["both"]
+    )
+    assert together["a"] == alone["a"]
+    with pytest.raises(ValueError, match="none that another group has"):
+        jitree.oob_importance(forest, X, y, column_groups={"one": ["a", "b"], "two": ["b"]})
