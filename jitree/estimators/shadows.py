@@ -16,6 +16,7 @@ from jitree.estimators.base import draw_seeds
 from jitree.estimators.forest_base import Forest
 
 _FEWEST_TREES = 16
+_ROWS_PER_FOREST = 1 << 18  # rows times trees: a small table's importances are noisy, and its trees are cheap
 
 
 def with_shadows(forest: Any, X: Any, y: Any, count: int, seed: Seed) -> Iterator[tuple[Schema, Forest, Any, Any]]:
@@ -27,11 +28,8 @@ def with_shadows(forest: Any, X: Any, y: Any, count: int, seed: Seed) -> Iterato
     schema, table, seeds = training.schema, training.X, draw_seeds(seed, count).tolist()
     shadows = {position + schema.n_columns: column for position, column in schema.special.items()}
     wider, rows = Schema(2 * schema.n_columns, None, schema.special | shadows), table
-    given: dict[str, Any] = {
-        "n_estimators": max(forest.n_estimators // 4, _FEWEST_TREES),
-        "bootstrap": True,
-        "oob_score": False,
-    }
+    n_trees = np.clip(_ROWS_PER_FOREST // training.n_rows, forest.n_estimators // 4, 2 * forest.n_estimators)
+    given: dict[str, Any] = {"n_estimators": max(int(n_trees), _FEWEST_TREES), "bootstrap": True, "oob_score": False}
     given |= {name: None for name in ("monotonic_cst",) if hasattr(forest, name)} | {"verbose": 0}
     if isinstance(native(forest.max_features), int):
         given["max_features"] = 2 * forest.max_features

@@ -39,8 +39,8 @@ def select_features(
 ) -> pd.DataFrame:
     """Test each column's importance against that of shuffled copies of all the columns.
 
-    Each repeat adds fresh copies, and grows a forest of a quarter as many trees. A column is compared with the best
-    of the copies, so the p-values are corrected for the number of columns. The rows must be independent.
+    Each repeat adds fresh copies, and grows a forest: of fewer trees if the table is large. A column is compared with
+    the best of the copies, so the p-values are corrected for the number of columns. Rows must be independent.
 
     Parameters
     ----------
