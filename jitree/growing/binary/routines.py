@@ -8,7 +8,15 @@ from jitree.growing.binary.settings import LinearTests, Settings
 from jitree.growing.training import Training
 from jitree.kernels import sampling
 from jitree.kernels.binary import best_first, grower
-from jitree.kernels.binary.categorical import by_mean, by_median, exhaustive, one_vs_rest, ordered, subset_tests
+from jitree.kernels.binary.categorical import (
+    by_mean,
+    by_median,
+    by_shares,
+    exhaustive,
+    one_vs_rest,
+    ordered,
+    subset_tests,
+)
 from jitree.kernels.binary.criteria import absolute, classes, residuals, side_sums, squared, summaries, sums
 from jitree.kernels.binary.oblique import linear, random_projections
 from jitree.kernels.binary.search import axes, dense, random_cuts, sparse, tiny
@@ -88,13 +96,16 @@ def choose_routines(settings: Settings, shape: TrainingShape) -> ChosenRoutines:
     """Compiles nothing. It refuses the combinations that no routine serves."""
     search_group, medians = _search_group(settings, shape), settings.criterion.centre == "median"
     in_slots, exact = not shape.is_sparse, search_group is dense.search_dense_group
-    histograms = shape.n_outputs == 1 and settings.monotonic is None
+    histograms = shape.n_outputs == 1 and (settings.monotonic is None or (in_slots and settings.criterion.quadratic))
     has_residuals = histograms and settings.criterion.quadratic  # in some nodes at least
     has_sums = not has_residuals or shape.n_classes > 2
     by_class = histograms and shape.n_classes > 0
     categories = exact and shape.n_categories > 0 and _search_categories(settings, shape)
-    by_means = has_residuals and categories in (ordered.order_categories, ordered.search_discounted)
-    has_sides = shape.is_sparse or categories is one_vs_rest.search_single_categories
+    in_order = categories in (ordered.order_categories, ordered.search_discounted)
+    singly = categories is one_vs_rest.search_single_categories
+    by_means = has_residuals and (by_mean.scan_single_means if singly else in_order and by_mean.scan_category_means)
+    by_table = has_sums and by_class and in_order and by_shares.scan_category_shares
+    has_sides = shape.is_sparse or singly
     falls_back = categories is exhaustive.search_subsets or (exact and has_sides and settings.monotonic is not None)
     summarise = summaries.summarise_classes if shape.n_classes else summaries.summarise_outputs
     common = _where(
@@ -108,7 +119,7 @@ def choose_routines(settings: Settings, shape: TrainingShape) -> ChosenRoutines:
         search_categories=categories,
         order_categories=falls_back and ordered.order_categories,
         write_subset=shape.n_categories > 0 and subset_tests.write_subset,
-        write_listed=by_means and subset_tests.write_listed,
+        write_listed=(by_means or by_table) and subset_tests.write_listed,
         scan_by_sorting=in_slots and has_sums and by_class and sums.scan_by_sorting,
         sweep=in_slots and has_sums and (absolute.sweep_medians if medians else sums.sweep_sums),
     )
@@ -116,13 +127,15 @@ def choose_routines(settings: Settings, shape: TrainingShape) -> ChosenRoutines:
         scan=in_slots and squared.scan_residuals,
         refine=exact and squared.refine_residuals,
         search_tiny=exact and tiny.search_tiny,
-        scan_category_means=by_means and by_mean.scan_category_means,
+        scan_category_means=by_means,
         start_side=has_sides and side_sums.start_side,
         try_side=has_sides and side_sums.try_residual_side,
     )
     for_sums = _where(
         scan=in_slots and (classes.scan_classes if by_class else sums.scan_by_sorting),
         refine=exact and by_class and classes.refine_classes,
+        search_tiny=exact and by_class and tiny.search_tiny_classes,
+        scan_category_means=by_table,
         start_side=has_sides and (absolute.start_median_side if medians else side_sums.start_side),
         try_side=has_sides and (absolute.try_median_side if medians else side_sums.try_side),
     )

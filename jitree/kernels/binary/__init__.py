@@ -15,8 +15,8 @@ the whole `worker`; their helpers take only the parts that they use.
     search/       `axes` is the usual `find_split`. It has `column_draw` draw columns in groups, and has each group
                   searched by `dense`, `random_cuts` or `sparse`. `dense` gathers a column's codes into one of the
                   `slots`, scans it by `histogram`, and refines it by `sorted_rows`; `tiny` takes the smallest nodes.
-    categorical/  the best subset `by_mean`, `by_median`, `ordered`, `exhaustive` or `one_vs_rest`. They start from
-                  `totals`, and `subset_tests` writes the winner.
+    categorical/  the best subset `by_mean` or `by_shares`, which work on `lines` of totals; or `by_median`, `ordered`,
+                  `exhaustive` or `one_vs_rest`, which work on rows. `subset_tests` writes the winner.
     oblique/      two more `find_split`s, `linear` and `random_projections`, which cut `projections` of `terms`
     surrogates/   another, `primary`, which ranks the other columns by their `agreement` with a split
     lookahead/    `trials` grows small trees for `growing.binary.lookahead` to choose from; `plan` follows its choice

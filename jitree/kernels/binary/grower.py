@@ -4,7 +4,7 @@ import numpy as np
 
 from jitree.kernels.binary.best_split import BestSplit
 from jitree.kernels.binary.inputs import direction_of
-from jitree.kernels.binary.node import Node, Task
+from jitree.kernels.binary.node import FEW_RESIDUALS, Node, Task
 from jitree.kernels.binary.sample import partition, take_rows
 from jitree.kernels.binary.search.column_draw import draw_candidates
 from jitree.kernels.binary.search.slots import KEPT
@@ -47,7 +47,8 @@ def search_node(worker: Worker, task: Task, may_split: bool) -> bool:
     node, best, sample = worker.node, worker.best, worker.sample
     here, spare = (task.depth & 1) * sample.capacity + task.start, (~task.depth & 1) * sample.capacity + task.start
     node.number, node.n, node.lower, node.upper = task.node, task.end - task.start, task.lower, task.upper
-    node.rows, node.pairs, node.residuals = sample.rows[here:], sample.pairs[2 * here :], sample.pairs[2 * spare :]
+    node.rows, node.pairs = sample.rows[here:], sample.pairs[2 * here :]
+    node.residuals = node.few_residuals if node.n <= FEW_RESIDUALS else sample.pairs[2 * spare :]
     may_split &= task.depth < node.limits.max_depth and node.n >= node.limits.min_split
     call(worker.routines.summarise, worker, may_split)
     if node.pure or not may_split:

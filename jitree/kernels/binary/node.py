@@ -7,6 +7,7 @@ import numpy as np
 from jitree.kernels.binary.criteria.formulas import EPSILON
 from jitree.kernels.binary.inputs import GrowthLimits, Targets, direction_of
 from jitree.kernels.runtime.compile import Routine, inline
+from jitree.kernels.runtime.lanes import Lanes
 from jitree.kernels.runtime.spans import F64, I32, U16
 from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.table.code_layout import CodedTable
@@ -18,6 +19,7 @@ TASK = np.dtype(
 )
 Task = Any  # one such record, in annotations
 Tasks = Annotated[np.ndarray, TASK]
+FEW_RESIDUALS = 256  # up to this many have room of their own, which stays in cache and may be overrun
 
 
 class Scans(Struct):
@@ -58,7 +60,8 @@ class Node(Struct):
     gain_scale: float  # turns a gain into a decrease of weight * impurity
     # With one target under squared error, or two classes under Gini, a row is its weight and its weighted residual.
     has_residuals: bool
-    residuals: F64  # the node's spare pairs: see `Sample`
+    residuals: F64  # the next field or, if that is too short, the node's spare pairs: see `Sample`
+    few_residuals: F64 = room(2, FEW_RESIDUALS)
     negative: U16 = room("rows")  # 1 where the residual is
     most_above: float  # the extremes of target - mean
     most_below: float
@@ -110,3 +113,18 @@ def keeps_order(node: Node, column: int, left: float, right: float) -> bool:
     low, high = (left, right) if direction > 0 else (right, left)
     slack = rounding_error(node, max(abs(left), abs(right)))  # the finished tree's values are clipped to the bounds
     return node.lower - slack <= low <= high + slack and high <= node.upper + slack
+
+
+@inline
+def mean_of(node: Node) -> float:
+    """Of a node that has residuals; for classes, the second's share."""
+    return node.value_amount[node.n_entries - 1]
+
+
+@inline
+def order_margin(node: Node, direction: Lanes, left: Lanes, sums: Lanes) -> Lanes:
+    """Not negative for the cuts that `keeps_order` allows, given the weight and residuals that they send left."""
+    first, second = mean_of(node) + sums / left, mean_of(node) - sums / (node.weight - left)
+    low, high = min(first, second), max(first, second)
+    margin = min(min(low - node.lower, node.upper - high), (second - first) * direction)
+    return margin + rounding_error(node, max(high, 0.0 - low))

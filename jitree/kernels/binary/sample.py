@@ -65,12 +65,11 @@ def partition(sample: Sample, task: Task, node: Node, keys: U16, cut_key: int) -
     new_rows, new_pairs, n_left = sample.rows[spare:], sample.pairs[2 * spare :], 0
     for block in range(0, n, 32):
         n_left += count_ones(bits(load(keys, block, 32) <= cut_key) & ((1 << min(n - block, 32)) - 1))
-    left, right = 0, n_left
+    right = n_left
     for i in range(n):
-        goes_left = keys[i] <= cut_key
-        place = choose(goes_left, left, right)
+        goes_right = keys[i] > cut_key
+        place = choose(goes_right, right, i + n_left - right)
         new_rows[place] = rows[i]
         store(new_pairs, 2 * place, load(pairs, 2 * i, 2))
-        left += goes_left
-        right += 1 - goes_left
+        right += goes_right
     return task.start + n_left

@@ -50,8 +50,8 @@ def _draw_shard(job: Boosting, shard: int, floor: float, slope: float, others: n
         chance = min(size_of(gradient) * slope + floor, 1.0)
         luck = where(roles == TRAINS, uniforms(numbers, seed), 2.0)
         is_drawn, is_other = luck < chance, (luck >= chance) & (roles != ABSENT)
-        store_chosen(drawn, n_drawn, numbers, is_drawn)
-        store_chosen(others, n_others, numbers, is_other)
+        store_chosen(drawn, n_drawn, numbers, bits(is_drawn))
+        store_chosen(others, n_others, numbers, bits(is_other))
         n_drawn, n_others = n_drawn + count_ones(bits(is_drawn)), n_others + count_ones(bits(is_other))
         weight = where(is_drawn, 1.0 / chance, 0.0)
         gradient, hessian = gradient * weight, hessian * weight

@@ -187,11 +187,11 @@ def _chosen_first(context: Any, builder: Any, eight: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def store_chosen(typing: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
-    """Store the chosen lanes side by side. The items after them, up to a whole vector's length, may change too."""
+def store_chosen(typing: Any, span: Any, index: Any, lanes: Any, chosen: Any) -> Any:
+    """Store side by side the lanes whose bits are set. The items after them, up to a vector's length, may change."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place, word = args[1], builder.zext(builder.bitcast(args[3], ir.IntType(lanes.count)), ir.IntType(64))
+        place, word = args[1], args[3]
         for start in range(0, lanes.count, 8):
             byte = builder.and_(builder.lshr(word, word.type(start)), word.type(255))
             part = _shuffle(builder, args[2], args[2], range(start, start + 8))
@@ -201,7 +201,7 @@ def store_chosen(typing: Any, span: Any, index: Any, lanes: Any, mask: Any) -> A
             place = builder.add(place, builder.ctpop(byte))
         return context.get_dummy_value()
 
-    return types.none(span, types.int64, lanes, mask), generate
+    return types.none(span, types.int64, lanes, types.int64), generate
 
 
 @intrinsic
@@ -326,8 +326,21 @@ def _rearrangement(picks: Callable[[int], Any]) -> Any:
 
 evens = _rearrangement(lambda count: range(0, 2 * count, 2))
 odds = _rearrangement(lambda count: range(1, 2 * count, 2))
+joined = _rearrangement(lambda count: range(2 * count))
 interleaved = _rearrangement(lambda count: [lane // 2 + lane % 2 * count for lane in range(2 * count)])
 preceding = _rearrangement(lambda count: range(count - 1, 2 * count - 1))  # b, moved up a lane behind a's last
+
+
+@intrinsic
+def halves(typing: Any, lanes: Any) -> Any:
+    half = lanes.count // 2
+    result = types.UniTuple(LanesType(lanes.dtype, half), 2)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        runs = [_shuffle(builder, args[0], args[0], range(start, start + half)) for start in (0, half)]
+        return context.make_tuple(builder, result, runs)
+
+    return result(lanes), generate
 
 
 @intrinsic

@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import overload
 
 from jitree.kernels.runtime.compile import INNER, inline
-from jitree.kernels.runtime.lanes import Lanes, LanesType, convert, repeated, view
+from jitree.kernels.runtime.lanes import Lanes, LanesType, convert, view
 
 SMALLEST = 1e-300
 ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of √½
@@ -30,8 +30,9 @@ def _of_lanes(x: Lanes) -> Lanes:
     exponent = (word - ROOT_HALF) >> 52
     mantissa = view(word - (exponent << 52), np.float64)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    square, series = ratio * ratio, repeated(1 / 19, np.float64, 8)
-    for odd in range(17, 0, -2):
+    square = ratio * ratio
+    series = square * (1 / 19) + 1 / 17
+    for odd in range(15, 0, -2):
         series = series * square + 1 / odd
     return convert(exponent, np.float64) * LOG_2 + 2.0 * ratio * series
 

@@ -98,6 +98,12 @@ def _close_decided(scorer: ChunkScorer, margin: float) -> None:
     job.n_starters = n_kept
 
 
+@inline
+def _divide(totals: F64, count: int, divisor: int) -> None:
+    for cell in range(count):
+        totals[cell] /= divisor
+
+
 @routine
 def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
     job, totals, wants_winners = scorer.pool, scorer.totals, len(scorer.winners) > 0
@@ -115,13 +121,13 @@ def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
         if wants_winners and tree + 1 == next_look < n_trees:
             _close_decided(scorer, n_trees - next_look + SURE)
             next_look += between
-    divisor = scorer.divisor
-    if wants_winners or len(scorer.values) > 0:
-        values = totals if wants_winners else scorer.values[job.window.first_row * width :]
-        for cell in range(scorer.n_rows * width):
-            values[cell] = totals[cell] / divisor
     if wants_winners:  # after dividing, as `predict_proba` does, which may turn a lead within rounding into a tie
+        for i in range(job.n_starters):
+            _divide(totals[job.starters[i] * width :], width, scorer.divisor)
         _close_decided(scorer, 0.0)
+    elif len(scorer.values):
+        _divide(totals, scorer.n_rows * width, scorer.divisor)
+        scorer.values[job.window.first_row * width :][: scorer.n_rows * width] = totals
 
 
 @routine
@@ -145,7 +151,6 @@ def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
             else:
                 for output in range(width):
                     totals[output] += forest.trees[tree].value_amount[holdings[tree] * width + output]
-        for cell in range(width):
-            totals[cell] /= scorer.divisor
+        _divide(totals, width, scorer.divisor)
     if scorer.calibrate:
         call(scorer.calibrate, scorer.calibrating, 0)

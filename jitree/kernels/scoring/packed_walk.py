@@ -1,8 +1,8 @@
 """Taking many walks down packed trees at once: a chunk's rows down one tree, or one row down all the trees.
 
-A pool of walks steps down a level together, in passes. Two passes only fetch, a value for each walk and then its next
-node, so their cache misses overlap. The rest work on 16 walks at a time, and no branch depends on the data. Walks that
-have arrived drop out, and new ones take their places.
+A pool of walks steps down a level together, in two passes: one fetches each walk's node, and the other its value. So
+the cache misses of a pass overlap, and no branch depends on the data. Walks that have arrived drop out, and new ones
+take their places.
 """
 
 import numpy as np
@@ -13,23 +13,23 @@ from jitree.kernels.runtime.lanes import (
     bits,
     convert,
     counting,
-    evens,
+    gather,
     load,
-    odds,
     store,
     store_chosen,
     view,
     where,
 )
-from jitree.kernels.runtime.spans import F32, I32, I64, prefetch, reinterpret
+from jitree.kernels.runtime.spans import I32, I64, prefetch
 from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.runtime.words import count_ones
-from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KINDS, LEAF, MANY, PackedForest, in_subset
+from jitree.kernels.scoring import packing
+from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KIND_BITS, KINDS, LEAF, MANY, PackedForest
 from jitree.kernels.scoring.window import Window
 
-POOL = 256
-WIDE = 16
-LEVELS = 2  # between two looks at which walks have arrived
+POOL = 128
+WIDE = 8
+LEVELS = 4  # between two looks at which walks have arrived
 
 
 class WalkPool(Struct):
@@ -42,144 +42,125 @@ class WalkPool(Struct):
     n_starters: int
     wants_nodes: bool
     arrivals: I32 = room("walks")  # the result: those owners in the order in which they arrived
-    holdings: I32 = room("walks")  # and each one's leaf's bound, or its node if that is wanted
+    holdings: I32 = room("walks")  # and what each one's leaf holds, or its node if that is wanted
 
-    # The pool.
+    # The pool. The rest of its last block repeats walks.
     owners: I32 = room(POOL + 2 * WIDE)
+    nodes: I32 = room(POOL + 2 * WIDE)  # positions in the forest's words
     tests: I32 = room(POOL + 2 * WIDE)
     bounds: I32 = room(POOL + 2 * WIDE)
-    positions: I32 = room(POOL + 2 * WIDE)  # of what the next pass fetches
-    values: F32 = room(POOL + 2 * WIDE)
-    words: I64 = room(POOL + 2 * WIDE)
+    cells: I32 = room(POOL + 2 * WIDE)  # positions in the window's values
     doubtful: I32 = room(POOL + 2 * WIDE)  # walks whose branch a word alone does not settle
 
 
 @inline
-def _fetch(source: np.ndarray, positions: I32, found: np.ndarray, count: int) -> None:
-    for block in range(0, count, WIDE):
-        for lane in range(WIDE):
-            found[block + lane] = source[positions[block + lane]]
-
-
-@inline
-def _fetch_values(job: WalkPool, count: int) -> None:
-    window, positions, tests, owners = job.window, job.positions, job.tests, job.owners
+def _fetch_nodes(job: WalkPool, words: I64, count: int) -> None:
+    window, nodes, tests, bounds, owners, cells = job.window, job.nodes, job.tests, job.bounds, job.owners, job.cells
     row_step, column_step = 0 if job.across_trees else window.row_step, window.column_step
     column_mask = (1 << (job.forest.child_shift - FLAG_BITS)) - 1
     for block in range(0, count, WIDE):
-        columns = load(tests, block, 16) >> FLAG_BITS & column_mask
-        store(positions, block, load(owners, block, 16) * row_step + columns * column_step)
-    _fetch(window.values, positions, job.values, count)
+        found = gather(words, load(nodes, block, 8))
+        own = convert(found >> 32, np.int32)
+        store(tests, block, own)
+        store(bounds, block, convert(found, np.int32))
+        store(cells, block, load(owners, block, 8) * row_step + (own >> FLAG_BITS & column_mask) * column_step)
 
 
 @inline
-def _children(job: WalkPool, tests: Lanes) -> Lanes:
-    return view(view(tests, np.uint32) >> job.forest.child_shift, np.int32)
+def _beyond_subsets(tests: Lanes, bounds: Lanes, values: Lanes, right: Lanes) -> Lanes:
+    """`right`, amended for the tests that are subsets. A code too high for the bound's bits is not listed."""
+    codes = convert(min(32.0, max(0.0, values)), np.int32)
+    listed = bounds >> (codes & 31) & 1 - (codes >> 5)
+    return where(tests & KINDS == FEW, 1 - listed, where(tests & KINDS == MANY, 1, right))
 
 
 @inline
-def _choose_children(job: WalkPool, count: int, tree_step: int) -> int:
-    """Set `positions` to each walk's next node. Return the number of doubtful walks, which have the second child."""
-    is_double, has_subsets, n_doubtful = job.window.table.is_double, job.forest.has_subsets, 0
+def _step_down(job: WalkPool, count: int, tree_step: int, is_double: bool, has_subsets: bool) -> int:
+    """Move each walk to its next node. Return the number of doubtful walks, which have taken the second child."""
+    nodes, own_tests, own_bounds, owners, cells = job.nodes, job.tests, job.bounds, job.owners, job.cells
+    table, shift, n_doubtful = job.window.values, job.forest.child_shift, 0
     for block in range(0, count, WIDE):
-        tests, bounds = load(job.tests, block, 16), load(job.bounds, block, 16)
-        kinds, values = tests & KINDS, load(job.values, block, 16)
-        above = (values > view(bounds, np.float32)) & (kinds == CUT)
-        # A value that was rounded up to the bound's neighbour may have been below the threshold.
-        doubtful = above & (view(values, np.int32) - bounds == (bounds >> 31 | 1)) if is_double else kinds < 0
-        right = convert(above, np.int32)
-        known = values == values
+        tests, bounds = load(own_tests, block, 8), load(own_bounds, block, 8)
+        values, doubts = gather(table, load(cells, block, 8)), 0
+        right = convert(values > view(bounds, np.float32), np.int32)
+        if is_double:  # a value that was rounded up to the bound's neighbour may have been below the threshold
+            doubts = bits(view(values, np.int32) - bounds == (bounds >> 31 | 1))
         if has_subsets:
-            small = (kinds == FEW) & (values < 32.0)
-            unlisted = 1 - (bounds >> convert(where(small, values, 0.0), np.int32) & 1)
-            right = where(small, unlisted, right | convert((kinds == FEW) | (kinds == MANY), np.int32))
-            doubtful |= known & (kinds == MANY)
-        right = where(known, right, convert(tests & GOES_RIGHT != 0, np.int32))
-        store(job.positions, block, _children(job, tests) + right + load(job.owners, block, 16) * tree_step)
-        if (is_double or has_subsets) and bits(doubtful):
-            store_chosen(job.doubtful, n_doubtful, counting(np.int32, 16) + block, doubtful)
-            n_doubtful += count_ones(bits(doubtful))
+            right = _beyond_subsets(tests, bounds, values, right)
+            doubts |= bits(tests & KINDS == MANY)
+        right = where(values == values, right, (tests & GOES_RIGHT) >> KIND_BITS)
+        children = view(view(tests, np.uint32) >> shift, np.int32)
+        store(nodes, block, children + right + load(owners, block, 8) * tree_step)
+        if has_subsets or doubts:
+            store_chosen(job.doubtful, n_doubtful, counting(np.int32, 8) + block, doubts)
+            n_doubtful += count_ones(doubts)
     return n_doubtful
 
 
-@inline
-def _prefetch_subsets(job: WalkPool, n_doubtful: int, tree: int) -> None:
-    """So that their tables arrive while the nodes are fetched."""
-    sets = job.forest.sets[job.forest.set_starts[tree] :]
-    for entry in range(n_doubtful):
-        prefetch(sets, 2 * job.bounds[job.doubtful[entry]])
-
-
 @kernel
-def _settle_doubts(job: WalkPool, words: I64, n_doubtful: int, tree: int) -> None:
-    forest, positions, table = job.forest, job.positions, job.window.table
+def _settle_doubts(job: WalkPool, n_doubtful: int, tree: int) -> None:
+    forest, nodes, table = job.forest, job.nodes, job.window.table
+    sets = forest.sets[forest.set_starts[tree] :]
+    for entry in range(n_doubtful):  # so that the subsets' tables arrive together
+        prefetch(sets, 2 * job.bounds[job.doubtful[entry]])
     for entry in range(n_doubtful):
         i = job.doubtful[entry]
         own, row = (job.owners[i], 0) if job.across_trees else (tree, job.owners[i])
-        if job.tests[i] & KINDS == MANY:
-            positions[i] -= in_subset(forest, own, job.bounds[i], np.float64(job.values[i]))
-        else:
-            nodes, node = forest.trees[own], forest.parents[(tree * forest.tree_step + positions[i] - 1) >> 1]
-            cell = (job.window.first_row + row) * table.row_step + nodes.feature[node] * table.column_step
-            positions[i] -= table.doubles[cell] <= nodes.threshold[node]
-        job.words[i] = words[positions[i]]
-
-
-@inline
-def _unpack_nodes(job: WalkPool, start: int, end: int) -> None:
-    halves, tests, bounds = reinterpret(job.words, np.int32), job.tests[start:], job.bounds[start:]
-    for block in range(0, end - start, WIDE):
-        first, second = load(halves, 2 * block, 16), load(halves, 2 * block + WIDE, 16)
-        store(tests, block, odds(first, second))
-        store(bounds, block, evens(first, second))
+        kind, value = job.tests[i] & KINDS, np.float64(job.window.values[job.cells[i]])
+        if kind == MANY and value == value:
+            nodes[i] -= packing.in_subset(forest, own, job.bounds[i], value)
+        elif kind == CUT and value == value:
+            whole, node = forest.trees[own], forest.parents[(tree * forest.tree_step + nodes[i] - 1) >> 1]
+            cell = (job.window.first_row + row) * table.row_step + whole.feature[node] * table.column_step
+            nodes[i] -= table.doubles[cell] <= whole.threshold[node]
 
 
 @inline
 def _drop_arrived(job: WalkPool, count: int, n_arrived: int) -> int:
     """Move the walks that are at leaves to the results. Return how many stay."""
-    n_kept = 0
+    own_owners, own_nodes, tests, bounds, n_kept = job.owners, job.nodes, job.tests, job.bounds, 0
+    arrivals, holdings, wants_nodes = job.arrivals, job.holdings, job.wants_nodes
     for block in range(0, count, WIDE):
-        owners, tests, bounds = load(job.owners, block, 16), load(job.tests, block, 16), load(job.bounds, block, 16)
-        present = counting(np.int32, 16) < count - block
-        staying, arrived = present & (tests & KINDS != LEAF), present & (tests & KINDS == LEAF)
-        store_chosen(job.owners, n_kept, owners, staying)
-        store_chosen(job.tests, n_kept, tests, staying)
-        store_chosen(job.bounds, n_kept, bounds, staying)
-        store_chosen(job.arrivals, n_arrived, owners, arrived)
-        store_chosen(job.holdings, n_arrived, _children(job, tests) if job.wants_nodes else bounds, arrived)
-        n_kept, n_arrived = n_kept + count_ones(bits(staying)), n_arrived + count_ones(bits(arrived))
+        owners, nodes = load(own_owners, block, 8), load(own_nodes, block, 8)
+        present, at_leaf = (1 << min(count - block, WIDE)) - 1, bits(load(tests, block, 8) & KINDS == LEAF)
+        staying, arrived = present & ~at_leaf, present & at_leaf
+        store_chosen(own_owners, n_kept, owners, staying)
+        store_chosen(own_nodes, n_kept, nodes, staying)
+        store_chosen(arrivals, n_arrived, owners, arrived)
+        store_chosen(holdings, n_arrived, nodes if wants_nodes else load(bounds, block, 8) - packing.HOLDS, arrived)
+        n_kept, n_arrived = n_kept + count_ones(staying), n_arrived + count_ones(arrived)
     return n_kept
 
 
 @inline
-def _admit(job: WalkPool, words: I64, tree_step: int, starters: I32, start: int, end: int) -> None:
-    """Start walks at their roots in the pool's places [start, end). The rest of the last block repeats one."""
+def _admit(job: WalkPool, tree_step: int, starters: I32, start: int, end: int) -> None:
+    """Start walks at their roots in the pool's places [start, end)."""
+    own_owners, nodes, first = job.owners, job.nodes, job.starters[0]
     for block in range(start, end + WIDE, WIDE):
-        owners = where(counting(np.int32, 16) < end - block, load(starters, block - start, 16), job.starters[0])
-        store(job.owners, block, owners)
-        store(job.positions, block, owners * tree_step)
-    end = (end + WIDE - 1) & -WIDE
-    _fetch(words, job.positions[start:], job.words, end - start)
-    _unpack_nodes(job, start, end)
+        owners = where(counting(np.int32, 8) < end - block, load(starters, block - start, 8), first)
+        store(own_owners, block, owners)
+        store(nodes, block, owners * tree_step)
 
 
 @routine
 def descend(job: WalkPool, tree: int) -> None:
     """Walk the starters down this tree or, across trees, the chunk's first row down each of theirs."""
     words, tree_step = job.forest.words[tree * job.forest.tree_step :], job.forest.tree_step * job.across_trees
-    count = n_started = 0
+    is_double, count, n_started = job.window.table.is_double, 0, 0
     while count or n_started < job.n_starters:
         n_new = min(POOL - count, job.n_starters - n_started)
-        _admit(job, words, tree_step, job.starters[n_started:], count, count + n_new)
-        count, n_started = count + n_new, n_started + n_new
-        level = 0
+        _admit(job, tree_step, job.starters[n_started:], count, count + n_new)
+        count, n_started, level = count + n_new, n_started + n_new, 0
         while level < LEVELS:
-            _fetch_values(job, count)
-            n_doubtful = _choose_children(job, count, tree_step)
-            _prefetch_subsets(job, n_doubtful, tree)
-            _fetch(words, job.positions, job.words, count)
+            _fetch_nodes(job, words, count)
+            # The constants give each case a loop of its own.
+            if job.forest.has_subsets:
+                n_doubtful = _step_down(job, count, tree_step, is_double, True)
+            elif is_double:
+                n_doubtful = _step_down(job, count, tree_step, True, False)
+            else:
+                n_doubtful = _step_down(job, count, tree_step, False, False)
             if n_doubtful:
-                _settle_doubts(job, words, n_doubtful, tree)
-            _unpack_nodes(job, 0, count)
+                _settle_doubts(job, n_doubtful, tree)
             level += 1
         count = _drop_arrived(job, count, n_started - count)

@@ -5,9 +5,9 @@ The upper half is the *test*: first child, column, kind and the missing side. Th
     CUT     the highest float32 that goes left
     FEW     a bit for each category that goes left, all of which have codes below 32
     MANY    where the subset's record starts in the tree's `details`
-    LEAF    what it holds: its class if it has just one, else the number of classes plus the leaf's number
+    LEAF    HOLDS plus what it holds: its class if it has just one, else the number of classes plus the leaf's number
 
-A leaf is its own first child, so a row that has arrived stays put.
+A leaf is its own first child, and its bound is a NaN, which no value is above. So a row that has arrived stays put.
 
 A MANY subset also has a table of bits in `sets`, where it takes no more room than its record: a mask, and then a bit
 for each category code under that mask. The mask is negated if the table is too small to tell the listed codes apart,
@@ -23,7 +23,8 @@ from jitree.kernels.runtime.words import bit_length, choose, single_bits
 from jitree.kernels.tree.nodes import HEADER, KIND, MISSING_RIGHT, SUBSET, Nodes, is_listed
 
 CUT, FEW, MANY, LEAF = range(4)
-KINDS, GOES_RIGHT, FLAG_BITS = 3, 4, 3
+KINDS, KIND_BITS, GOES_RIGHT, FLAG_BITS = 3, 2, 4, 3
+HOLDS, MOST_HELD = 0x7F800001, (1 << 23) - 2  # the first NaN, and how many follow it
 SIGN = 1 << 31
 
 
@@ -75,7 +76,7 @@ def in_subset(forest: PackedForest, tree: int, start: int, value: float) -> bool
 
 
 @inline
-def _leaf_bound(forest: PackedForest, nodes: Nodes, leaf: int) -> int:
+def _held(forest: PackedForest, nodes: Nodes, leaf: int) -> int:
     if not forest.n_labels:
         return leaf
     best = start = nodes.value_start[leaf]
@@ -99,6 +100,6 @@ def pack(forest: PackedForest, number: int) -> None:
         link, rule = nodes.link[node], nodes.rule[node]
         kind, bound = _subset(nodes, node, sets) if rule & KIND == SUBSET else (CUT, _cut_bound(nodes.threshold[node]))
         test = link << shift | nodes.feature[node] << FLAG_BITS | GOES_RIGHT * (rule & MISSING_RIGHT != 0) | kind
-        leaf = (node << shift | LEAF) << 32 | _leaf_bound(forest, nodes, max(~link, 0))
+        leaf = (node << shift | LEAF) << 32 | HOLDS + _held(forest, nodes, max(~link, 0))
         words[node] = choose(link < 0, leaf, test << 32 | bound)
         parents[choose(link < 0, len(nodes.link), link) >> 1] = node

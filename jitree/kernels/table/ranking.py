@@ -7,6 +7,7 @@ sample shows nearly every value to be different, the column is not sorted at all
 
 import numpy as np
 
+from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import kernel, routine
 from jitree.kernels.runtime.spans import F64, I32, I64, U8, U16, fetch_add
 from jitree.kernels.runtime.structs import Struct
@@ -89,7 +90,8 @@ def _find_knots(job: Ranking, sorter: Sorter, column: int) -> bool:
     table, keys, rows, knots = job.table, sorter.keys, sorter.items, job.knots[column * (KNOTS + 1) :]
     values, n_known, n_ties = column * table.column_step, 0, 0
     for i in range(SAMPLE):
-        row = rows[n_known] = i * table.n_rows // SAMPLE
+        # At random within its stretch, since even steps could keep pace with rows that take turns among groups.
+        row = rows[n_known] = (i * table.n_rows + below(i * STEP, table.n_rows)) // SAMPLE
         keys[n_known] = sort_key(stored(table, row * table.row_step + values))
         n_known += keys[n_known] != MISSING_KEY
     sort_between(sorter, 0, n_known)

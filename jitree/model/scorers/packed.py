@@ -20,7 +20,7 @@ from jitree.model.scorers.rowwise import RowwiseScorer
 
 FEW_ROWS = 32  # up to here, walking all the trees for one row keeps the pool fuller than one tree for all the rows
 
-_CHUNK_BYTES = 1 << 20  # of values and totals, or more where trees are so large that reloading them would cost more
+_CHUNK_BYTES = 1 << 19  # of values and totals, or more where trees are so large that reloading them would cost more
 _LARGEST_CHUNK_BYTES = 1 << 22
 _FEWEST_CHUNK_ROWS = 512
 _MOST_CHUNK_CELLS = 1 << 22
@@ -35,9 +35,11 @@ def _child_shift(n_columns: int) -> int:
 
 
 def can_pack(trees: Sequence[FlatTree]) -> bool:
-    """Whether all the tests are cuts or subsets, and a word has room for a child and a column."""
+    """Whether all the tests are cuts or subsets, and a word has room for a child and a column, or for a leaf."""
     most_nodes = max(tree.node_count for tree in trees)
     if most_nodes.bit_length() + _child_shift(trees[0].n_features) > 32 or len(trees) * (most_nodes + 1) >= _POSITIONS:
+        return False
+    if most_nodes // 2 + trees[0].n_outputs * trees[0].max_n_classes >= packing.MOST_HELD:
         return False
     others = (nodes.KIND | nodes.SHARED | nodes.SURROGATES) & ~nodes.SUBSET
     return not any(np.bitwise_or.reduce(tree.splits.rule) & others for tree in trees)

@@ -41,6 +41,8 @@ CALLS = {
     "search_subsets": {"order_categories"},
     "search_discounted": {"scan"},
     "scan_category_means": {"write_listed"},
+    "scan_single_means": {"write_listed"},
+    "scan_category_shares": {"write_listed", "search_categories", "scan"},
     "scan_classes": {"scan_by_sorting"},
     "refine_classes": {"sweep"},
     "scan_by_sorting": {"sweep"},

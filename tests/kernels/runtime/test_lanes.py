@@ -141,8 +141,8 @@ def partial_stores(job: Job, count: int) -> None:
     put(job, lanes.gather(job.floats[8:], places))
     lanes.scatter(job.rows[8:], places, a)
     lanes.store_first(job.rows, 16, a, count)
-    lanes.store_chosen(job.rows, 24, a, a > 0.0)
-    lanes.store_chosen(job.ints, 0, ints, ints > 10 * count - 50)
+    lanes.store_chosen(job.rows, 24, a, lanes.bits(a > 0.0))
+    lanes.store_chosen(job.ints, 0, ints, lanes.bits(ints > 10 * count - 50))
 
 
 @pytest.mark.parametrize("count", [0, 1, 5, 8, 20])

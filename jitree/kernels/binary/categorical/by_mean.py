@@ -1,21 +1,20 @@
 """The best subset of categories in a node that has residuals: a cut in the order of the categories' means.
 
-One pass totals the residuals by category, and the search then works on the totals. The slot keeps the rows' codes, and
-lists the categories that go left; only the split that wins has its rows' keys rewritten.
+One pass totals the residuals by category, and the search then works on the totals.
 """
 
 import numpy as np
 
 from jitree.kernels.binary.best_split import beats, take
+from jitree.kernels.binary.categorical.lines import admitted_lines, count_rows, offer_lines, total_by_category
 from jitree.kernels.binary.categorical.ordered import NOISY_BITS, discount
-from jitree.kernels.binary.categorical.totals import CategoryScratch, sort_listed, zeroed_totals
+from jitree.kernels.binary.categorical.totals import CategoryScratch
 from jitree.kernels.binary.criteria.formulas import residual_gain
 from jitree.kernels.binary.node import Node
-from jitree.kernels.binary.search.histogram import WIDE, add_crowded, is_crowded
-from jitree.kernels.binary.search.slots import Slot
+from jitree.kernels.binary.search.histogram import WIDE
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, convert, counting, largest, load, repeated, store, total, where
+from jitree.kernels.runtime.lanes import bits, counting, largest, load, repeated, store, total, where
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.table.ranking import MISSING
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
@@ -24,45 +23,12 @@ ALL_PAIRS = 48  # up to this many categories, comparing every pair beats sorting
 
 
 @inline
-def _total_by_category(worker: Worker, slot: Slot) -> int:
-    """Add up each category's rows. List those present, and return their number."""
-    keys, residuals, n, lowest, highest = slot.keys, worker.node.residuals, worker.node.n, slot.lowest, slot.highest
-    sums, listed, count = worker.categories.totals, worker.categories.listed, 0
-    if highest == MISSING:
-        top = repeated(0, np.uint16, 32)
-        for block in range(0, n, 32):
-            own = where(counting(np.uint16, 32) < min(n - block, 32), load(keys, block, 32), MISSING)
-            own = where(own == MISSING, 0, own)
-            store(keys, block, own)
-            top = max(top, own)
-        lowest, highest = 0, largest(top)
-    if highest - lowest > 2 * n:
-        zeroed_totals(sums, keys, n)
-        for i in range(n):
-            listed[count], count = keys[i], count + (sums[2 * keys[i]] == 0)
-            store(sums, 2 * keys[i], load(sums, 2 * keys[i], 2) + load(residuals, 2 * i, 2))
-        if worker.node.limits.stable_ties:
-            sort_listed(listed, count, worker.sorter)
-        return count
-    for cell in range(2 * lowest, 2 * highest + 2, 8):
-        store(sums, cell, repeated(0.0, np.float64, 8))
-    if is_crowded(n, highest - lowest + 1):
-        add_crowded(worker.scratch, n, keys, lowest, highest - lowest + 1, residuals, sums[2 * lowest :])
-    else:
-        for i in range(n):
-            store(sums, 2 * keys[i], load(sums, 2 * keys[i], 2) + load(residuals, 2 * i, 2))
-    for category in range(lowest, highest + 1):
-        listed[count], count = category, count + (sums[2 * category] != 0)
-    return count
-
-
-@inline
-def _line_up(node: Node, slot: Slot, lines: CategoryScratch, count: int) -> float:
+def _line_up(node: Node, lines: CategoryScratch, count: int) -> float:
     """Copy the totals into the order of the list. Return what a branch for every category would gain."""
-    sums, listed, counts = lines.totals, lines.listed, lines.row_counts
-    weights, residuals, rows = lines.weights, lines.residuals, lines.rows
+    sums, listed, weights, residuals = lines.totals, lines.listed, lines.weights, lines.residuals
     for j in range(count):
-        weights[j], residuals[j], rows[j], counts[listed[j]] = sums[2 * listed[j]], sums[2 * listed[j] + 1], 1.0, 0
+        category = listed[j]
+        weights[j], residuals[j] = sums[2 * category], sums[2 * category + 1]
     between = repeated(0.0, np.float64, 8)
     # Adding this rounds off the means' last bits, so that equal ones stay equal however the weights are scaled.
     shift = (node.most_above - node.most_below) * (1 << NOISY_BITS)
@@ -70,11 +36,6 @@ def _line_up(node: Node, slot: Slot, lines: CategoryScratch, count: int) -> floa
         own = load(residuals, block, 8) / load(weights, block, 8)
         between += where(counting(np.int64, 8) < count - block, own * load(residuals, block, 8), 0.0)
         store(lines.means, block, own + shift)
-    if node.limits.min_leaf > 1:  # else rows need no counting
-        for i in range(node.n):
-            counts[slot.keys[i]] += 1
-        for j in range(count):
-            rows[j] = counts[listed[j]]
     return total(between)
 
 
@@ -82,10 +43,10 @@ def _line_up(node: Node, slot: Slot, lines: CategoryScratch, count: int) -> floa
 def _sum_by_pairs(lines: CategoryScratch, count: int) -> None:
     weights, residuals, rows, means = lines.weights, lines.residuals, lines.rows, lines.means
     for block in range(0, count, WIDE):
-        own, place = load(means, block, 8), counting(np.int64, 8) + block
+        own, place = load(means, block, 8), counting(np.float64, 8) + block
         left = sums = n_left = repeated(0.0, np.float64, 8)
         for j in range(count):
-            goes_left = (own > means[j]) | ((own == means[j]) & (place >= j))
+            goes_left = where(own == means[j], place - j, own - means[j]) >= 0.0
             left, sums = where(goes_left, left + weights[j], left), where(goes_left, sums + residuals[j], sums)
             n_left = where(goes_left, n_left + rows[j], n_left)
         store(lines.left_weights, block, left)
@@ -108,45 +69,67 @@ def _sum_by_sorting(lines: CategoryScratch, sorter: Sorter, count: int) -> None:
 @inline
 def _score_cuts(node: Node, lines: CategoryScratch, count: int) -> float:
     """Store each cut's gain, and return the best."""
-    weight, min_leaf, highest = node.weight, node.limits.min_leaf, repeated(-np.inf, np.float64, 8)
-    most_rows = (node.n if min_leaf > 1 else count) - min_leaf
+    highest = repeated(-np.inf, np.float64, 8)
     for block in range(0, count, WIDE):
         left, n_left = load(lines.left_weights, block, 8), load(lines.left_rows, block, 8)
-        allowed = (counting(np.int64, 8) < count - block) & (n_left >= min_leaf) & (n_left <= most_rows)
-        allowed &= max(0.0, min(weight - left, left)) >= node.limits.min_weight_leaf
-        gains = where(allowed, residual_gain(left, load(lines.left_residuals, block, 8), weight), -np.inf)
+        gains = residual_gain(left, load(lines.left_residuals, block, 8), node.weight)
+        gains = admitted_lines(node, gains, count, block, left, n_left)
         store(lines.gains, block, gains)
         highest = max(highest, gains)
     return largest(highest)
 
 
-@inline
-def _list_sides(slot: Slot, lines: CategoryScratch, count: int, needed: float) -> float:
-    """Take the first cut that gains enough. Store each category as 2 * code + side, and return the left weight."""
-    n_left, chosen, slot.n_listed = lines.left_rows, -1, count
-    for block in range(0, count, WIDE):
-        tied = bits(load(lines.gains, block, 8) >= needed)
-        while tied:
-            j = block + lowest_bit(tied)
-            chosen = j if chosen < 0 or n_left[j] < n_left[chosen] else chosen
-            tied &= tied - 1
-    for block in range(0, count, WIDE):
-        sides = convert(load(n_left, block, 8) > n_left[chosen], np.int32)
-        store(slot.listed, block, load(lines.listed, block, 8) * 2 + sides)
-    return lines.left_weights[chosen]
-
-
 @routine
 def scan_category_means(worker: Worker, number: int) -> None:
     node, best, slot, lines = worker.node, worker.best, worker.slots[number], worker.categories
-    count = _total_by_category(worker, slot)
+    count = total_by_category(worker, slot, node.residuals)
     slot.discount = discount(node, count)
-    if _line_up(node, slot, lines, count) - slot.discount < best.gain - 2 * best.tolerance:
+    if _line_up(node, lines, count) - slot.discount < best.gain - 2 * best.tolerance:
         return
+    count_rows(node, slot, lines, count)
     if count <= ALL_PAIRS:
         _sum_by_pairs(lines, count)
     else:
         _sum_by_sorting(lines, worker.sorter, count)
-    gain = _score_cuts(node, lines, count)
-    if beats(best, gain - slot.discount, slot.order, 0):
-        take(best, gain - slot.discount, slot, 0, -1, _list_sides(slot, lines, count, gain - best.tolerance))
+    offer_lines(best, slot, lines, count, _score_cuts(node, lines, count))
+
+
+@inline
+def _best_single(node: Node, lines: CategoryScratch, count: int, missing: int, tolerance: float) -> tuple[float, int]:
+    """The best gain of one category, joined by the line of missing values unless that is -1; and the first with it."""
+    listed, highest, chosen = lines.listed, repeated(-np.inf, np.float64, 8), -1
+    base = (lines.weights[missing], lines.residuals[missing], lines.rows[missing]) if missing >= 0 else (0.0, 0.0, 0.0)
+    for block in range(0, count, WIDE):
+        left, n_left = load(lines.weights, block, 8) + base[0], load(lines.rows, block, 8) + base[2]
+        gains = residual_gain(left, load(lines.residuals, block, 8) + base[1], node.weight)
+        gains = where(load(listed, block, 8) > 0, admitted_lines(node, gains, count, block, left, n_left), -np.inf)
+        store(lines.gains, block, gains)
+        highest = max(highest, gains)
+    gain = largest(highest)
+    for block in range(0, count if gain > -np.inf else 0, WIDE):
+        tied = bits(load(lines.gains, block, 8) >= gain - tolerance)
+        while tied:
+            j, tied = block + lowest_bit(tied), tied & tied - 1
+            chosen = j if chosen < 0 or listed[j] < listed[chosen] else chosen
+    return gain, chosen
+
+
+@routine
+def scan_single_means(worker: Worker, number: int) -> None:
+    """One category against the rest, with missing values on either side."""
+    node, best, slot, lines = worker.node, worker.best, worker.slots[number], worker.categories
+    has_missing = slot.highest == MISSING
+    count, listed, missing = total_by_category(worker, slot, node.residuals), lines.listed, 0
+    if _line_up(node, lines, count) < best.gain - 2 * best.tolerance:
+        return
+    count_rows(node, slot, lines, count)
+    while has_missing and listed[missing]:
+        missing += 1
+    for joins in range(1 + has_missing):
+        gain, j = _best_single(node, lines, count, missing if joins else -1, best.tolerance)
+        if j >= 0 and beats(best, gain, slot.order, 2 * listed[j] + joins):
+            take(best, gain, slot, 2 * listed[j] + joins, -1, lines.weights[j] + joins * lines.weights[missing])
+            for block in range(0, count, WIDE):
+                store(slot.listed, block, load(listed, block, 8) * 2 + 1)
+            slot.listed[j], slot.n_listed = 2 * listed[j], count
+            slot.listed[missing] -= joins

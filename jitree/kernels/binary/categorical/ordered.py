@@ -18,7 +18,9 @@ from jitree.kernels.binary.node import Node, contribution
 from jitree.kernels.binary.search.slots import Slot, make_flat
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import call
+from jitree.kernels.runtime.words import choose
 from jitree.kernels.table.ranking import MOST_CODES
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
 
@@ -42,15 +44,27 @@ def _total_responses(node: Node, categories: CategoryScratch) -> tuple[int, floa
     return count, mean
 
 
+@inline
+def start_direction(node: Node, direction: F64) -> None:
+    heaviest, masses = 0, node.masses
+    for j in range(node.width):
+        direction[j] = 0.01 / (j + 2)  # breaks the symmetry that could leave the start at right angles to the answer
+        heaviest = choose(masses[j] > masses[heaviest] * (1 + 1e-10), j, heaviest)
+    direction[heaviest] = 1.0
+
+
+@inline
+def rounded_key(mean: float) -> int:
+    return (sort_key(mean) + (1 << NOISY_BITS - 1)) >> NOISY_BITS
+
+
 @kernel
 def _project(node: Node, categories: CategoryScratch, column: int) -> int:
     """Total responses along the categories' first principal component, by power iteration. Return their number."""
-    of_row, direction, heaviest = read_categories(node, categories, column), categories.direction, 0
+    of_row, direction = read_categories(node, categories, column), categories.direction
     totals, weight, n_outputs = zeroed_totals(categories.totals, of_row, node.n), node.weight, node.targets.n_outputs
-    for j in range(node.width):
-        direction[j] = 0.01 / (j + 2)  # breaks the symmetry that could leave the start at right angles to the answer
-        heaviest = j if node.masses[j] > node.masses[heaviest] * (1 + 1e-10) else heaviest
-    direction[heaviest], steps = 1.0, POWER_STEPS if node.width > 1 + (node.targets.n_classes > 0) else 0
+    start_direction(node, direction)
+    steps = POWER_STEPS if node.width > 1 + (node.targets.n_classes > 0) else 0
     while True:
         count, mean = _total_responses(node, categories)
         if not steps:
@@ -86,7 +100,7 @@ def order_by_totals(node: Node, slot: Slot, categories: CategoryScratch, sorter:
         sort_listed(categories.listed, count, sorter)
     for place in range(count):
         category = sorter.items[place] = categories.listed[place]
-        key = (sort_key(totals[2 * category + 1] / totals[2 * category]) + (1 << NOISY_BITS - 1)) >> NOISY_BITS
+        key = rounded_key(totals[2 * category + 1] / totals[2 * category])
         # Under a constraint the two categories keep their order, with missing values between them.
         sorter.keys[place] = (2 * category if category else 3) if constrained else key
     sort_between(sorter, 0, count)

@@ -53,10 +53,11 @@ def write_subset(worker: Worker, unused: int) -> None:
 
 @routine
 def write_listed(worker: Worker, unused: int) -> None:
-    """From the kept slot's list (see `by_mean`). Its keys are still codes, and become each row's side."""
+    """From the kept slot's list (see `lines`). Its keys are still codes, and become each row's side."""
     node, best, slot = worker.node, worker.best, worker.slots[KEPT]
     left, sides = worker.categories.listed, worker.categories.sides
-    keys, swapped, count, any_missing = slot.keys, int(strangers_go_left(node, best)), 0, False
+    swapped = int(strangers_go_left(node, best) and not node.limits.one_vs_rest)
+    keys, count, any_missing = slot.keys, 0, False
     best.cut_key, best.left_weight = 0, node.weight - best.left_weight if swapped else best.left_weight
     for j in range(slot.n_listed):
         category, side = slot.listed[j] >> 1, slot.listed[j] & 1 ^ swapped

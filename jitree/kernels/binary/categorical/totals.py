@@ -22,7 +22,7 @@ class CategoryScratch(Struct):
     places: I32 = room("categories")  # in `listed`, or in some order
     sides: I32 = room("categories")
     row_counts: I32 = room("categories")
-    # For `by_mean`, in the order of `listed`: the categories, and the cut after each.
+    # For `lines`, in the order of `listed`: the categories, and the cut after each.
     weights: F64 = room("categories")
     residuals: F64 = room("categories")
     rows: F64 = room("categories")

@@ -94,7 +94,7 @@ def scan_classes(worker: Worker, number: int) -> None:
         left_terms, right_terms, left, right = sums
         left_score = side_score(targets, left_terms, left, left)
         right_score = side_score(targets, right_terms, right, right)
-        gains = where(histogram.admissible(slot, block, left, right, lightest), left_score + right_score - own, -np.inf)
+        gains = histogram.admitted(left_score + right_score - own, slot, block, left, right, lightest)
         highest = max(highest, gains)
         store(scratch.gains, block, gains)
         store(scratch.left_weights, block, left)

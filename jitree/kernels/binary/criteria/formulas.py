@@ -102,7 +102,7 @@ def sum_magnitude(formula: int, summed: float, weight: float) -> float:
 @inline
 def balance(left: Lanes, weight: float) -> Lanes:
     """L (W - L), kept positive where rounding has swallowed a very light side."""
-    return max(EPSILON * weight, left) * max(EPSILON * weight, weight - left)
+    return max(EPSILON * weight * weight, left * (weight - left))
 
 
 @inline

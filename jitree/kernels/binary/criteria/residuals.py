@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jitree.kernels.binary.node import Node, Scans, rounding_error
+from jitree.kernels.binary.node import FEW_RESIDUALS, Node, Scans, rounding_error
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import (
@@ -19,6 +19,7 @@ from jitree.kernels.runtime.lanes import (
     total,
     where,
 )
+from jitree.kernels.runtime.spans import U16
 
 
 @inline
@@ -29,37 +30,64 @@ def own_pairs(node: Node, block: int) -> tuple[Lanes, Lanes]:
     return where(present, weights, 0.0), where(present, targets, node.pairs[1])
 
 
+@inline
+def _residuals(negative: U16, block: int, pairs: tuple, origin: float, mean: float, scale: float) -> tuple:
+    """A block's pairs of weight and residual, and its losses."""
+    deviations = (pairs[1] - origin - mean) * scale
+    weighted = pairs[0] * deviations
+    store(negative, block, convert(deviations < 0.0, np.uint16))
+    return interleaved(pairs[0], weighted), weighted * deviations
+
+
 @kernel
 def write_residuals(node: Node, scans: Scans, origin: float, mean: float, scale: float) -> None:
     """Store each row's weight and w * (y - origin - mean) * scale, and have the node searched by them."""
-    residuals, negative, n = node.residuals, node.negative, node.n
+    pairs, residuals, negative, last = node.pairs, node.residuals, node.negative, (node.n - 1) & -8
     squares = repeated(0.0, np.float64, 8)
-    for block in range(0, n, 8):
-        weights, targets = own_pairs(node, block)
-        deviations = (targets - origin - mean) * scale
-        weighted = weights * deviations
-        squares += weighted * deviations
-        store(negative, block, convert(deviations < 0.0, np.uint16))
-        # The rows after this node's belong to another, which may be waiting in this very buffer.
-        store_first(residuals, 2 * block, interleaved(weights, weighted), 2 * (n - block))
+    for block in range(0, last, 8):
+        found, losses = _residuals(negative, block, load_pairs(pairs, block), origin, mean, scale)
+        store(residuals, 2 * block, found)
+        squares += losses
+    found, losses = _residuals(negative, last, own_pairs(node, last), origin, mean, scale)
+    squares += losses
+    if node.n <= FEW_RESIDUALS:
+        store(residuals, 2 * last, found)
+    else:  # the rows after this node's belong to another, which may be waiting in this very buffer
+        store_first(residuals, 2 * last, found, 2 * (node.n - last))
     node.scans, node.has_residuals, node.width, node.score, node.loss = scans, True, 1, 0.0, total(squares)
     node.tolerance, node.gain_scale = rounding_error(node, node.loss), 2.0 if node.targets.n_classes else 1.0
+
+
+@inline
+def _tallied(sums: tuple, pairs: tuple, origin: float) -> tuple:
+    """Add a block to the weights, the weighted targets, the weights of those at the origin, and their extremes."""
+    (weights, offsets, same, lowest, highest), own, targets = sums, pairs[0], pairs[1] - origin
+    same += where(targets == 0.0, own, 0.0)
+    return weights + own, offsets + own * targets, same, min(targets, lowest), max(targets, highest)
+
+
+@inline
+def start_as_leaf(node: Node) -> None:
+    """The summary of the first row alone, which is how most of a deep tree's leaves end."""
+    first, classifies = node.pairs[1], node.targets.n_classes > 0
+    node.weight, node.pure, node.impurity, node.n_entries = node.pairs[0], True, 0.0, 1
+    node.value_column[0], node.value_amount[0] = int(first) if classifies else 0, 1.0 if classifies else first
 
 
 @routine
 def summarise_residuals(worker: Worker, may_split: int) -> None:
     # Targets are measured from the first, so that a large common level cancels before anything is summed.
     node, origin, classifies = worker.node, worker.node.pairs[1], worker.node.targets.n_classes > 0
-    weights = offsets = same = lowest = highest = repeated(0.0, np.float64, 8)
-    for block in range(0, node.n, 8):
-        own_weights, targets = own_pairs(node, block)
-        targets -= origin
-        weights, offsets = weights + own_weights, offsets + own_weights * targets
-        same = where(targets == 0.0, same + own_weights, same)
-        lowest, highest = min(targets, lowest), max(targets, highest)
+    start_as_leaf(node)
+    if node.n == 1:
+        return
+    zeros, pairs, last = repeated(0.0, np.float64, 8), node.pairs, (node.n - 1) & -8
+    sums = zeros, zeros, zeros, zeros, zeros
+    for block in range(0, last, 8):
+        sums = _tallied(sums, load_pairs(pairs, block), origin)
+    weights, offsets, same, lowest, highest = _tallied(sums, own_pairs(node, last), origin)
     node.weight, low, high = total(weights), smallest(lowest), largest(highest)
-    node.pure, node.impurity, node.n_entries = low == high, 0.0, 1
-    node.value_column[0], node.value_amount[0] = int(origin) if classifies else 0, 1.0 if classifies else origin
+    node.pure = low == high
     if node.pure:
         return
     mean = total(offsets) / node.weight

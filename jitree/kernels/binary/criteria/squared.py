@@ -4,7 +4,8 @@ import numpy as np
 
 from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.criteria.formulas import EPSILON, balance, gains_less, residual_gain
-from jitree.kernels.binary.node import Node
+from jitree.kernels.binary.inputs import direction_of
+from jitree.kernels.binary.node import Node, order_margin
 from jitree.kernels.binary.search import histogram
 from jitree.kernels.binary.search.histogram import SECOND_HALF, WIDE, SearchScratch
 from jitree.kernels.binary.search.slots import MOST_BINS, Slot
@@ -34,13 +35,11 @@ def _fill(node: Node, slot: Slot, scratch: SearchScratch) -> None:
     if not slot.hides_cuts and slot.shift == 0 and histogram.is_crowded(n, slot.n_bins):
         histogram.add_crowded(scratch, n, keys, slot.lowest, slot.n_bins, residuals, table)
         return
-    offset = SECOND_HALF if slot.hides_cuts else 0
+    offset, lowest, shift, negative = SECOND_HALF if slot.hides_cuts else 0, slot.lowest, slot.shift, node.negative
     for block in range(0, n, 32):
-        bins = (load(keys, block, 32) - slot.lowest) >> slot.shift
-        store(indices, block, bins + bins + load(node.negative, block, 32) * offset)
-    for i in range(n):
-        index = indices[i]
-        store(table, index, load(table, index, 2) + load(residuals, 2 * i, 2))
+        bins = (load(keys, block, 32) - lowest) >> shift
+        store(indices, block, bins + bins + load(negative, block, 32) * offset)
+    histogram.add_pairs(table, indices, residuals, n)
 
 
 @inline
@@ -51,16 +50,16 @@ def _drain(table: F64, first: int) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _hidden_gain(node: Node, left: Lanes, sums: Lanes, weights: Lanes, above: Lanes, under: Lanes) -> Lanes:
+def _hidden_gain(
+    weight: float, rates: tuple, left: Lanes, sums: Lanes, weights: Lanes, above: Lanes, under: Lanes
+) -> Lanes:
     """A bound on the gain of a cut inside each bin, apart from those at its ends.
 
     Inside a bin, S can rise by at most the positive residuals and fall by at most the negative ones, and no faster, per
     unit of weight, than the node's extreme targets allow. That confines (L, S) to a hexagon. The gain is convex, so it
     is highest at a corner.
     """
-    rising = above * (1.0 / max(node.most_above, SMALLEST))  # the least weight that can carry each sum
-    falling = under * (1.0 / min(node.most_below, -SMALLEST))
-    before, weight = left - weights, node.weight
+    rising, falling, before = above * rates[0], under * rates[1], left - weights  # the least weight to carry each sum
     top, bottom = sums - under, sums - above
     top_balance = min(balance(left - falling, weight), balance(before + rising, weight))
     bottom_balance = min(balance(left - rising, weight), balance(before + falling, weight))
@@ -69,33 +68,52 @@ def _hidden_gain(node: Node, left: Lanes, sums: Lanes, weights: Lanes, above: La
     return where(higher, top, bottom) * weight / where(higher, top_balance, bottom_balance)
 
 
+@inline
+def _scan_bins(node: Node, slot: Slot, scratch: SearchScratch, hides_cuts: bool, direction: int) -> float:
+    """Store the gain of the cut after each bin, and any bound on those inside. Return the highest gain."""
+    weight, lightest, table, kept = node.weight, node.limits.min_weight_leaf, scratch.histogram, slot.sums
+    rates = 1.0 / max(node.most_above, SMALLEST), 1.0 / min(node.most_below, -SMALLEST)
+    left = sums = gains = under = repeated(0.0, np.float64, 8)
+    highest = bound = repeated(-np.inf, np.float64, 8)
+    for block in range(0, slot.n_bins, WIDE):
+        weights, above = _drain(table, block)
+        if hides_cuts:
+            under_weights, under = _drain(table[SECOND_HALF:], block)
+            weights += under_weights
+        left, sums = running_total(left, weights), running_total(sums, above + under if hides_cuts else above)
+        earlier, gains = gains, residual_gain(left, sums, weight)
+        allowed = where(order_margin(node, direction, left, sums) >= 0.0, gains, -np.inf) if direction else gains
+        allowed = histogram.admitted(allowed, slot, block, left, weight - left, lightest)
+        highest = max(highest, allowed)
+        store(scratch.gains, block, allowed)
+        store(kept, block, left)
+        if hides_cuts:
+            hidden = max(preceding(earlier, gains), _hidden_gain(weight, rates, left, sums, weights, above, under))
+            hidden = max(gains, hidden)
+            if direction:  # where the residuals cannot change sign, no cut that gains anything keeps the order
+                hidden = where((sums - above if direction > 0 else under - sums) > 0.0, 0.0, hidden)
+            hidden = where(weights > 0.0, hidden, -np.inf)
+            bound = max(bound, hidden)
+            store(slot.bounds, block, hidden)
+            store(kept, MOST_BINS + block, sums)
+    slot.bound = largest(bound) if hides_cuts else -np.inf
+    return largest(highest)
+
+
 @routine
 def scan_residuals(worker: Worker, number: int) -> None:
     node, slot, scratch = worker.node, worker.slots[number], worker.scratch
     histogram.choose_bins(node, slot, scratch, MOST_BINS)
     _fill(node, slot, scratch)
-    weight, lightest, hides_cuts = node.weight, node.limits.min_weight_leaf, slot.hides_cuts
-    left = sums = gains = under = repeated(0.0, np.float64, 8)
-    highest = bound = repeated(-np.inf, np.float64, 8)
-    for block in range(0, slot.n_bins, WIDE):
-        weights, above = _drain(scratch.histogram, block)
-        if hides_cuts:
-            under_weights, under = _drain(scratch.histogram[SECOND_HALF:], block)
-            weights += under_weights
-        left, sums = running_total(left, weights), running_total(sums, above + under)
-        earlier, gains = gains, residual_gain(left, sums, weight)
-        allowed = where(histogram.admissible(slot, block, left, weight - left, lightest), gains, -np.inf)
-        highest = max(highest, allowed)
-        store(scratch.gains, block, allowed)
-        store(slot.sums, block, left)
-        if hides_cuts:
-            hidden = max(preceding(earlier, gains), _hidden_gain(node, left, sums, weights, above, under))
-            hidden = where(weights > 0.0, max(gains, hidden), -np.inf)
-            bound = max(bound, hidden)
-            store(slot.bounds, block, hidden)
-            store(slot.sums, MOST_BINS + block, sums)
-    slot.bound = largest(bound)
-    histogram.offer_best_bin(worker.best, slot, largest(highest), scratch.gains, slot.sums)
+    direction = direction_of(node.limits, slot.column)
+    # The constants give the usual cases loops of their own.
+    if direction:
+        gain = _scan_bins(node, slot, scratch, slot.hides_cuts, direction)
+    elif slot.hides_cuts:
+        gain = _scan_bins(node, slot, scratch, True, 0)
+    else:
+        gain = _scan_bins(node, slot, scratch, False, 0)
+    histogram.offer_best_bin(worker.best, slot, gain, scratch.gains, slot.sums)
 
 
 @kernel
@@ -107,6 +125,9 @@ def _offer_cuts(node: Node, best: BestSplit, run: SortedRows, start: int, end: i
         left, sums = left + residuals[2 * items[j]], sums + residuals[2 * items[j] + 1]
         gain = residual_gain(left, sums, weight)
         if gain < best.gain - best.tolerance or positions[j] == positions[j + 1] or j < first:
+            continue
+        direction = direction_of(node.limits, slot.column)
+        if direction and not order_margin(node, direction, left, sums) >= 0.0:
             continue
         lighter = min(left, max(weight - left, EPSILON * weight))
         if lighter >= node.limits.min_weight_leaf and beats(best, gain, slot.order, positions[j]):

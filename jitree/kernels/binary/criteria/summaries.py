@@ -3,7 +3,7 @@
 import numpy as np
 
 from jitree.kernels.binary.criteria.formulas import class_loss, class_scales, row_loss, side_score, sum_magnitude, term
-from jitree.kernels.binary.criteria.residuals import own_pairs, write_residuals
+from jitree.kernels.binary.criteria.residuals import own_pairs, start_as_leaf, write_residuals
 from jitree.kernels.binary.node import ClassCounts, Node, Scans, rounding_error, target
 from jitree.kernels.binary.search.histogram import SearchScratch, add_crowded, is_crowded
 from jitree.kernels.binary.worker import Worker
@@ -69,6 +69,9 @@ def _prepare_class_sums(node: Node, classes: ClassCounts, scans: Scans) -> None:
 @routine
 def summarise_classes(worker: Worker, may_split: int) -> None:
     node, targets, routines = worker.node, worker.node.targets, worker.routines
+    if targets.n_outputs == 1 == node.n:
+        start_as_leaf(node)
+        return
     if targets.n_outputs == 1 and is_crowded(node.n, targets.n_classes):
         _count_crowded_classes(node, worker.classes, worker.scratch)
     else:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from jitree.kernels.binary.best_split import BestSplit, strangers_go_left
-from jitree.kernels.binary.node import Node
+from jitree.kernels.binary.inputs import direction_of
+from jitree.kernels.binary.node import Node, mean_of
 from jitree.kernels.binary.search.column_draw import draw_columns, put_back_columns
 from jitree.kernels.binary.search.slots import GROUP, KEPT, MISSING_FIRST, NO_MISSING, Slot, after_key, exact_value
 from jitree.kernels.binary.tree_buffer import TreeBuffer, write_test
@@ -11,7 +12,7 @@ from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import bits, counting, largest, load, repeated, smallest, where
 from jitree.kernels.runtime.structs import call
-from jitree.kernels.runtime.words import choose, lowest_bit
+from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
 from jitree.kernels.table.ranking import BINNED, CATEGORICAL
 from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 
@@ -65,6 +66,15 @@ def _outermost(node: Node, slot: Slot, key: int, sign: float, may_differ: bool) 
 
 
 @inline
+def _row_with(node: Node, slot: Slot, key: int, sign: float, may_differ: bool) -> int:
+    """`_outermost`, without a call in the usual case."""
+    sharing = bits(load(slot.keys, 0, 32) == key) & ((1 << min(node.n, 32)) - 1)
+    if sharing and (not may_differ or (node.n <= 32 and count_ones(sharing) == 1)):
+        return lowest_bit(sharing)
+    return _outermost(node, slot, key, sign, may_differ)
+
+
+@inline
 def neighbours(node: Node, slot: Slot, cut_key: int, may_differ: bool) -> tuple[int, int]:
     """The rows just below and just above the settled cut; `may_differ` if one key can stand for several values."""
     under, over = repeated(0, np.uint16, 32), repeated(0xFFFF, np.uint16, 32)
@@ -72,8 +82,8 @@ def neighbours(node: Node, slot: Slot, cut_key: int, may_differ: bool) -> tuple[
         keys, present = load(slot.keys, block, 32), counting(np.uint16, 32) < min(node.n - block, 32)
         under = where(present & (keys <= cut_key), max(under, keys), under)
         over = where(present & (keys > cut_key), min(over, keys), over)
-    below = _outermost(node, slot, largest(under), 1.0, may_differ)
-    return below, _outermost(node, slot, smallest(over), -1.0, may_differ)
+    below = _row_with(node, slot, largest(under), 1.0, may_differ)
+    return below, _row_with(node, slot, smallest(over), -1.0, may_differ)
 
 
 @inline
@@ -88,13 +98,27 @@ def _write_cut(tree: TreeBuffer, node: Node, best: BestSplit, slot: Slot) -> Non
         best.row_below, best.row_above = node.rows[under], node.rows[over]
 
 
+@kernel
+def _middle(node: Node, slot: Slot, cut_key: int) -> float:
+    """Between the children's means, which the scans of residuals never work out."""
+    left = right = sums = 0.0
+    for i in range(node.n):
+        weight, goes_left = node.residuals[2 * i], slot.keys[i] <= cut_key
+        left, right = left + weight * goes_left, right + weight * (not goes_left)
+        sums += node.residuals[2 * i + 1] * goes_left
+    return mean_of(node) + (sums / left - sums / right) / 2
+
+
 @routine
 def search_axes(worker: Worker, unused: int) -> None:
     """As in scikit-learn, constant columns count towards `max_features`, but drawing goes on until one varies."""
     node, best, draw, routines = worker.node, worker.best, worker.draw, worker.routines
     draw.end, draw.saw_variation, best.slot = 0, False, KEPT
-    while draw.end < (draw.max_features if draw.saw_variation else draw.n_candidates):
-        draw_columns(draw, draw.end, max(min(draw.end + GROUP, draw.max_features), draw.end + 1))
+    # Every column that parts two rows gains the same, so the first one drawn wins.
+    is_pair = node.n == 2 and node.scans.search_tiny != 0 and not len(node.limits.monotonic)
+    wanted = 1 if is_pair else draw.max_features
+    while draw.end < (wanted if draw.saw_variation else draw.n_candidates):
+        draw_columns(draw, draw.end, max(min(draw.end + GROUP, wanted), draw.end + 1))
         call(routines.search_group, worker, 0)
         keep_best_slot(best, worker.slots)
         draw.saw_variation |= best.gain > -np.inf
@@ -102,6 +126,8 @@ def search_axes(worker: Worker, unused: int) -> None:
     if best.gain > -np.inf:
         slot = worker.slots[KEPT]
         settle_cut(node, best, slot)
+        if direction_of(node.limits, slot.column) and node.has_residuals:
+            best.middle = _middle(node, slot, best.cut_key)
         if node.table.traits[slot.column] & CATEGORICAL:
             call(routines.write_listed if slot.n_listed else routines.write_subset, worker, 0)
             best.gain += slot.discount

@@ -6,19 +6,27 @@ the bins that might hide a better one.
 
 import numpy as np
 
+from jitree.kernels.binary.inputs import direction_of
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.column_draw import ColumnDraw
-from jitree.kernels.binary.search.histogram import TINY
-from jitree.kernels.binary.search.slots import Slot, find_range, gather_keys, is_flat, open_slot, place_missing
+from jitree.kernels.binary.search.histogram import ROWS_PER_BLOCK, TINY
+from jitree.kernels.binary.search.slots import (
+    Slot,
+    find_range,
+    gather_keys,
+    is_flat,
+    locate_rows,
+    open_slot,
+    place_missing,
+)
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.spans import CACHE_LINE, prefetch
+from jitree.kernels.runtime.spans import CACHE_LINE, I32, prefetch
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.table.ranking import CATEGORICAL, MISSING, UNORDERED
 
 CACHED_ROWS = 8192  # a smaller node finds its rows where its parent left them
-ROWS_PER_BLOCK = 128  # a block's rows of codes stay in cache while each column is gathered from them
 
 
 @inline
@@ -36,16 +44,18 @@ def _fetch_ahead(node: Node, slots: list[Slot], block: int, number: int) -> None
 
 
 @inline
-def _fill_slots(node: Node, draw: ColumnDraw, slots: list[Slot]) -> int:
+def _fill_slots(node: Node, draw: ColumnDraw, slots: list[Slot], offsets: I32) -> int:
     n_slots, wanted = 0, draw.left_over
     while wanted:
         place = draw.start + lowest_bit(wanted)
         open_slot(node, slots[n_slots], draw.columns[place], 2 * place)
         n_slots, wanted = n_slots + 1, wanted & wanted - 1
     for block in range(0, node.n, ROWS_PER_BLOCK):
+        end = min(block + ROWS_PER_BLOCK, node.n)
+        locate_rows(node, block, end, offsets)
         for number in range(n_slots):
             _fetch_ahead(node, slots[0:n_slots], block, number)
-            gather_keys(node, slots[number], block, min(block + ROWS_PER_BLOCK, node.n))
+            gather_keys(node, slots[number], block, end, offsets)
     for number in range(n_slots):
         find_range(slots[number], node.n)
     return n_slots
@@ -68,7 +78,7 @@ def search_dense_group(worker: Worker, unused: int) -> None:
         call(scans.search_tiny, worker, 0)
         if not draw.left_over:
             return
-    n_slots, number, by_means = _fill_slots(node, draw, slots), -1, 0
+    n_slots, number, by_means = _fill_slots(node, draw, slots, worker.scratch.offsets), -1, 0
     while number + 1 < n_slots:
         number += 1
         slot = slots[number]
@@ -77,7 +87,7 @@ def search_dense_group(worker: Worker, unused: int) -> None:
         draw.saw_variation |= slot.lowest != slot.highest
         traits = node.table.traits[slot.column]
         if traits & UNORDERED or (traits & CATEGORICAL and slot.highest == MISSING):
-            if scans.scan_category_means and not slot.coarse:
+            if scans.scan_category_means and not slot.coarse and not direction_of(node.limits, slot.column):
                 by_means |= 1 << number
                 continue
             call(worker.routines.search_categories, worker, number)

@@ -4,10 +4,22 @@ import numpy as np
 
 from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.node import Node
-from jitree.kernels.binary.search.slots import GROUP, MOST_BINS, MOST_COARSE_BINS, Slot, after_key
+from jitree.kernels.binary.search.slots import MOST_BINS, MOST_COARSE_BINS, Slot, after_key
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import Lanes, bits, convert, counting, largest, load, repeated, store, total, where
-from jitree.kernels.runtime.spans import F64, I32, U16
+from jitree.kernels.runtime.lanes import (
+    Lanes,
+    bits,
+    convert,
+    counting,
+    largest,
+    load,
+    repeated,
+    store,
+    total,
+    view,
+    where,
+)
+from jitree.kernels.runtime.spans import F64, I32, U16, reinterpret
 from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.runtime.words import bit_length, lowest_bit
 
@@ -16,6 +28,9 @@ SECOND_HALF = 2 * (MOST_BINS + 24)  # the histogram is two tables of pairs; not 
 MOST_COPIES = 8
 RANKED = 96  # up to this many rows, ranking them by comparing all pairs beats bins that hide cuts
 ROWS_PER_BIN = 4
+ROWS_PER_BLOCK = 128  # a block's rows of codes stay in cache while each column is gathered from them
+UNREAD = 2 * (MOST_BINS + 16)  # a cell between the two tables
+TINY_COLUMNS = 4
 TINY = 16  # up to this many rows need no bins at all: see `tiny`
 
 
@@ -23,32 +38,34 @@ class SearchScratch(Struct):
     """Nothing in it outlasts the scan of one slot. The first two are left zero by the function that fills them."""
 
     histogram: F64 = room(2, SECOND_HALF)
-    copies: F64 = room(2, MOST_BINS)
+    copies: F64 = room(SECOND_HALF)
     indices: U16 = room("rows")  # of each row's cell
-    ranks: U16 = room(RANKED)
+    offsets: I32 = room(ROWS_PER_BLOCK)
+    ranks: U16 = room(RANKED)  # or the keys, shifted to be signed
     counts: I32 = room(MOST_BINS)  # of the rows in each bin
     gains: F64 = room(MOST_BINS)  # of the cut after each bin
     left_weights: F64 = room(MOST_BINS)
-    tiny_keys: I32 = room(TINY, GROUP)  # these three are (rows, columns)
-    tiny_gains: F64 = room(TINY, GROUP)
-    tiny_weights: F64 = room(TINY, GROUP)
+    tiny_keys: F64 = room(TINY, TINY_COLUMNS)  # these three are (rows, columns)
+    tiny_gains: F64 = room(TINY, TINY_COLUMNS)
+    tiny_weights: F64 = room(TINY, TINY_COLUMNS)
+    tiny_sums: F64 = room(TINY, WIDE)  # by class; zero between cuts
 
 
 @inline
 def _rank_keys(slot: Slot, n: int, ranks: U16) -> None:
     """Replace each key by twice the number of smaller ones, keeping its parity: at most one bin for each row."""
-    keys = slot.keys
+    keys, signed = slot.keys, reinterpret(ranks, np.int16)  # most CPUs can only compare signed lanes
     highest = rank_sum = repeated(0, np.uint16, 32)
     for block in range(0, n, 32):
-        own, rank = load(keys, block, 32), repeated(0, np.uint16, 32)
-        for j in range(n):
-            rank += convert(own > keys[j], np.uint16)
-        rank = where(counting(np.uint16, 32) < n - block, rank, 0)
-        rank_sum, rank = rank_sum + rank, rank + rank + (own & 1)
-        highest = max(highest, rank)
-        store(ranks, block, rank)
+        store(ranks, block, load(keys, block, 32) ^ 0x8000)
     for block in range(0, n, 32):
-        store(keys, block, load(ranks, block, 32))
+        own, rank = load(signed, block, 32), repeated(0, np.uint16, 32)
+        for j in range(n):
+            rank += convert(own > signed[j], np.uint16)
+        rank = where(counting(np.uint16, 32) < n - block, rank, 0)
+        rank_sum, rank = rank_sum + rank, rank + rank + (view(own, np.uint16) & 1)
+        highest = max(highest, rank)
+        store(keys, block, rank)
     slot.lowest, slot.highest, slot.shift = 0, largest(highest) | 1, 1
     slot.hides_cuts = slot.coarse and total(rank_sum) != n * (n - 1) >> 1  # the sum falls short if any keys tie
 
@@ -97,6 +114,17 @@ def is_crowded(n: int, n_bins: int) -> bool:
     return n >= max(2 * n_bins, 48) and 2 * n_bins <= MOST_BINS
 
 
+@inline
+def add_pairs(table: F64, indices: U16, pairs: F64, n: int) -> None:
+    """Add `n` pairs to the table. They go four at a time, and any beyond the last go to a cell that nobody reads."""
+    store(indices, n, repeated(UNREAD, np.uint16, 4))
+    for block in range(0, n, 4):
+        own, amounts = indices[block:], pairs[2 * block :]
+        for i in range(4):
+            index = own[i]
+            store(table, index, load(table, index, 2) + load(amounts, 2 * i, 2))
+
+
 @kernel
 def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: int, pairs: F64, table: F64) -> None:
     """Add `n` pairs to `table`, at key - lowest.
@@ -108,9 +136,7 @@ def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: 
     offsets = (counting(np.uint16, 32) & (n_copies - 1)) * stride - 2 * lowest
     for block in range(0, n, 32):
         store(indices, block, load(keys, block, 32) * 2 + offsets)
-    for i in range(n):
-        index = indices[i]
-        store(copies, index, load(copies, index, 2) + load(pairs, 2 * i, 2))
+    add_pairs(copies, indices, pairs, n)
     for block in range(0, stride, 8):
         summed, cell = load(table, block, 8), block
         while cell < n_copies * stride:
@@ -121,10 +147,13 @@ def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: 
 
 
 @inline
-def admissible(slot: Slot, block: int, left: Lanes, right: Lanes, lightest: float) -> Lanes:
-    """Which of the cuts after a block of bins leave enough rows and weight on both sides."""
-    bins = counting(np.int64, 8) + block
-    return (bins >= slot.first_bin) & (bins < slot.end_bin) & (max(0.0, min(right, left)) >= lightest)
+def admitted(gains: Lanes, slot: Slot, block: int, left: Lanes, right: Lanes, lightest: float) -> Lanes:
+    """The gains of the cuts after a block of bins, or -inf for those that leave too few rows or too little weight."""
+    if lightest > 0:
+        gains = where(min(right, left) >= lightest, gains, -np.inf)
+    if block < slot.first_bin:
+        gains = where(counting(np.int64, 8) >= slot.first_bin - block, gains, -np.inf)
+    return where(counting(np.int64, 8) < slot.end_bin - block, gains, -np.inf)
 
 
 @inline

@@ -35,7 +35,7 @@ class Slot(Struct):
     values: F64 = room("rows")
     threshold: float  # from the searches that read values, not codes
     discount: float  # taken off its gains while columns are compared
-    listed: I32 = room("categories")  # see `categorical.by_mean`
+    listed: I32 = room("categories")  # see `categorical.lines`
     n_listed: int
 
     # A key's bin is (key - lowest) >> shift. The cut after a bin in [first_bin, end_bin) leaves enough rows each side.
@@ -59,15 +59,20 @@ def open_slot(node: Node, slot: Slot, column: int, order: int) -> None:
 
 
 @inline
-def gather_keys(node: Node, slot: Slot, start: int, end: int) -> None:
-    """Copy the column's codes for the node's rows [start, end). Nothing else is in the loop, so its misses overlap."""
-    table, rows, keys = node.table, node.rows, slot.keys
-    codes, step, first = table.codes[slot.column * table.column_step :], table.row_step, start
-    while first + 8 <= end:
-        for lane in range(8):
-            keys[first + lane] = codes[rows[first + lane] * step]
-        first += 8
-    store(keys, first, gather(codes, where(counting(np.int32, 8) < end - first, load(rows, first, 8), rows[0]) * step))
+def locate_rows(node: Node, start: int, end: int, offsets: I32) -> None:
+    """Where the codes of the node's rows [start, end) are. The rest of the last eight repeats the first."""
+    rows, step, last = node.rows[start:], node.table.row_step, (end - start - 1) & -8
+    for block in range(0, last, 8):
+        store(offsets, block, load(rows, block, 8) * step)
+    store(offsets, last, where(counting(np.int32, 8) < end - start - last, load(rows, last, 8), rows[0]) * step)
+
+
+@inline
+def gather_keys(node: Node, slot: Slot, start: int, end: int, offsets: I32) -> None:
+    """Copy the column's codes for those rows. Nothing else is in the loop, so its misses overlap."""
+    codes, keys = node.table.codes[slot.column * node.table.column_step :], slot.keys[start:]
+    for block in range(0, end - start, 8):
+        store(keys, block, gather(codes, load(offsets, block, 8)))
 
 
 @inline

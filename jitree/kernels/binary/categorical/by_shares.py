@@ -1,0 +1,130 @@
+"""Subsets of categories in a node of several classes: `ordered`'s order, from a table of categories by classes.
+
+A line of the table has a category's weight in each class, padded with zeros to whole vectors.
+"""
+
+import numpy as np
+
+from jitree.kernels.binary.categorical.lines import admitted_lines, count_rows, offer_lines, total_by_category
+from jitree.kernels.binary.categorical.ordered import POWER_STEPS, discount, rounded_key, start_direction
+from jitree.kernels.binary.categorical.totals import CategoryScratch
+from jitree.kernels.binary.criteria.formulas import side_score, term
+from jitree.kernels.binary.node import Node
+from jitree.kernels.binary.search.histogram import WIDE
+from jitree.kernels.binary.search.slots import MOST_CELLS, Slot, is_flat
+from jitree.kernels.binary.worker import Worker
+from jitree.kernels.runtime.compile import inline, routine
+from jitree.kernels.runtime.lanes import largest, load, repeated, store, total
+from jitree.kernels.runtime.spans import F64
+from jitree.kernels.runtime.structs import call
+from jitree.kernels.table.sorting import Sorter, sort_between
+
+NARROW = 4  # classes at a time
+WHOLE, DIRECTION, LEFT, FIRST = range(4)  # the table's lines: three for working, and then the categories'
+CELLS_PER_ROW = 24  # with a larger table than this, going through the rows is quicker
+
+
+@inline
+def _tabulate(node: Node, slot: Slot, lines: CategoryScratch, count: int, stride: int) -> None:
+    cells, places, keys, labels, pairs = slot.sums, lines.places, slot.keys, node.labels, node.pairs
+    for block in range(0, (FIRST + count) * stride, WIDE):
+        store(cells, block, repeated(0.0, np.float64, 8))
+    for j in range(count):
+        category = lines.listed[j]
+        places[category], lines.weights[j] = (FIRST + j) * stride, lines.totals[2 * category]
+    for i in range(node.n):
+        cells[places[keys[i]] + labels[i]] += pairs[2 * i]
+    cells[WHOLE * stride :][: node.width] = node.totals
+
+
+@inline
+def _score(node: Node, line: F64, stride: int, weight: float) -> float:
+    terms = repeated(0.0, np.float64, 4)
+    for block in range(0, stride, NARROW):
+        terms += term(node.targets.formula, load(line, block, 4))
+    return side_score(node.targets, total(terms), weight, weight)
+
+
+@inline
+def _dot(line: F64, other: F64, stride: int) -> float:
+    products = repeated(0.0, np.float64, 4)
+    for block in range(0, stride, NARROW):
+        products += load(line, block, 4) * load(other, block, 4)
+    return total(products)
+
+
+@inline
+def _project(node: Node, cells: F64, lines: CategoryScratch, count: int, stride: int) -> None:
+    """Give each category its mean along their first principal component."""
+    direction, means, weights, steps = cells[DIRECTION * stride :], lines.means, lines.weights, POWER_STEPS
+    start_direction(node, direction)
+    while True:
+        for j in range(count):
+            means[j] = _dot(cells[(FIRST + j) * stride :], direction, stride) / weights[j]
+        if not steps:
+            return
+        mean, steps = _dot(cells[WHOLE * stride :], direction, stride) / node.weight, steps - 1
+        for block in range(0, stride, NARROW):
+            turned = repeated(0.0, np.float64, 4)
+            for j in range(count):
+                turned += load(cells, (FIRST + j) * stride + block, 4) * (means[j] - mean)
+            store(direction, block, turned / node.weight)
+
+
+@inline
+def _sweep(node: Node, cells: F64, lines: CategoryScratch, sorter: Sorter, count: int, stride: int) -> None:
+    """Score the cut after each category, in the sorter's order."""
+    whole, below, above = cells[WHOLE * stride :], cells[LEFT * stride :], cells[DIRECTION * stride :]
+    left = n_left = 0.0
+    for place in range(count):
+        j, rest = sorter.items[place], repeated(0.0, np.float64, 4)
+        left, n_left = left + lines.weights[j], n_left + lines.rows[j]
+        for block in range(0, stride, NARROW):
+            own = load(below, block, 4) + load(cells, (FIRST + j) * stride + block, 4)
+            others = max(0.0, load(whole, block, 4) - own)
+            store(below, block, own)
+            store(above, block, others)
+            rest += others
+        lines.gains[j] = _score(node, below, stride, left) + _score(node, above, stride, total(rest)) - node.score
+        lines.left_weights[j], lines.left_rows[j] = left, n_left
+
+
+@inline
+def _search_table(worker: Worker, slot: Slot, count: int, stride: int) -> None:
+    node, best, lines, sorter, cells = worker.node, worker.best, worker.categories, worker.sorter, slot.sums
+    slot.discount, between, highest = discount(node, count), -node.score, repeated(-np.inf, np.float64, 8)
+    _tabulate(node, slot, lines, count, stride)
+    for j in range(count):
+        between += _score(node, cells[(FIRST + j) * stride :], stride, lines.weights[j])
+    if between - slot.discount < best.gain - 2 * best.tolerance:  # not even a branch for each category would win
+        return
+    count_rows(node, slot, lines, count)
+    sorter.items[0], sorter.items[1] = 0, 1
+    if count > 2:
+        _project(node, cells, lines, count, stride)
+        for j in range(count):
+            sorter.keys[j], sorter.items[j] = rounded_key(lines.means[j]), j
+        sort_between(sorter, 0, count)
+    _sweep(node, cells, lines, sorter, count, stride)
+    for block in range(0, count, WIDE):
+        left, n_left = load(lines.left_weights, block, 8), load(lines.left_rows, block, 8)
+        gains = admitted_lines(node, load(lines.gains, block, 8), count, block, left, n_left)
+        store(lines.gains, block, gains)
+        highest = max(highest, gains)
+    offer_lines(best, slot, lines, count, largest(highest))
+
+
+@routine
+def scan_category_shares(worker: Worker, number: int) -> None:
+    node, slot = worker.node, worker.slots[number]
+    count, stride = total_by_category(worker, slot, node.pairs), (node.width + NARROW - 1) & -NARROW
+    if stride == NARROW:  # the constant takes the loops over classes away
+        if (FIRST + count) * NARROW <= MOST_CELLS:
+            _search_table(worker, slot, count, NARROW)
+            return
+    elif (FIRST + count) * stride <= MOST_CELLS and count * stride <= CELLS_PER_ROW * node.n:
+        _search_table(worker, slot, count, stride)
+        return
+    call(worker.routines.search_categories, worker, number)
+    if not is_flat(slot):
+        call(node.scans.scan, worker, number)
