@@ -39,7 +39,7 @@ def _errors(column: Column, truth: np.ndarray, filled: np.ndarray) -> tuple[floa
     return error * scale, np.std(truth / unit) * scale
 
 
-class _Probe(NamedTuple):
+class _CheckCells(NamedTuple):
     """Copies of some rows, each with one more cell hidden, which go through the rounds beside the table.
 
     A forest's own out-of-bag error would flatter it, since its rows' other gaps were filled from the very cell.
@@ -50,7 +50,7 @@ class _Probe(NamedTuple):
     hidden: np.ndarray  # and column
 
     @classmethod
-    def of(cls, encoded: np.ndarray, seed: int) -> "_Probe":
+    def of(cls, encoded: np.ndarray, seed: int) -> "_CheckCells":
         most = np.clip(_PROBE_CELLS // encoded.shape[1] ** 2, _FEWEST_HIDDEN, _MOST_HIDDEN)
         random = np.random.default_rng(seed)
         rows = [random.permutation(np.flatnonzero(np.isfinite(cells)))[:most] for cells in encoded.T]
@@ -90,7 +90,7 @@ def rounds(
     schema: Schema, encoded: np.ndarray, given: dict[str, Any], seeds: list[int], advance: Callable[[int], None]
 ) -> Iterator[tuple[Round, np.ndarray]]:
     """Each round's forests, and every column's two errors. The first round has all the columns, with their gaps."""
-    gaps, table, probe = np.isnan(encoded), encoded.copy(), _Probe.of(encoded, seeds[0])
+    gaps, table, probe = np.isnan(encoded), encoded.copy(), _CheckCells.of(encoded, seeds[0])
     order, errors = np.argsort(gaps.sum(axis=0), kind="stable"), np.full((schema.n_columns, 2), np.nan)
     order = order[np.isfinite(encoded).any(axis=0)[order]]
     while True:

@@ -84,7 +84,7 @@ class Chart:
 
     def __init__(self, across: Scale, up: Scale, height: float = _HEIGHT) -> None:
         left = max([text_width(words, _FONT) for _, words in up.ticks] + [20.0]) + 10
-        self.height, bottom, right = height, height - 22, _WIDTH - 12
+        self.height, bottom, right = height, height - 25, _WIDTH - 12
         self.x, self.y = across.onto(left, right), up.onto(bottom, 8.0)
         self.parts = []
         for value, words in up.ticks:
@@ -97,7 +97,7 @@ class Chart:
             x, half = self.x(value), text_width(words, _FONT) / 2
             self.parts.append(_rule(x, 8.0, x, bottom))
             if taken <= x - half and x + half <= _WIDTH:
-                self.parts.append(_text(words, x, bottom + 11, "middle"))
+                self.parts.append(_text(words, x, bottom + 15, "middle"))
                 taken = x + half + 4
 
     def line(

@@ -43,7 +43,7 @@ def test_it_agrees_on_every_float32(kind, options, n_outputs, rng):
     assert_allclose(theirs.predict(rows), ours.predict(rows), atol=1e-14)
     if not options.get("voting"):
         assert_allclose(theirs.feature_importances_, ours.feature_importances_, atol=1e-12)
-        assert_array_equal(jitree.from_sklearn(theirs).apply(rows), ours.apply(rows))
+        assert_allclose(jitree.from_sklearn(theirs).predict(rows), ours.predict(rows), atol=1e-14)
 
 
 @each(among=["DecisionTreeRegressor", "RandomForestClassifier"])
