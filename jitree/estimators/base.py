@@ -1,14 +1,17 @@
 """What every estimator shares: reading the table, holding the fitted model, and answering with it."""
 
+import threading
 import warnings
 from copy import copy, deepcopy
 from dataclasses import fields, replace
+from functools import cache
 from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import metadata_routing
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 import jitree
@@ -29,11 +32,16 @@ from jitree.storage.state import Contents, contents_of, state_of
 
 # scikit-learn's trees take `check_input`, and its ensembles pass it. Input is always checked: kernels check no bounds.
 NOT_METADATA: dict[str, Any] = {"check_input": metadata_routing.UNUSED}
+_kept = threading.local()  # a RandomState is twenty times as slow to make as to seed
 
 
 def draw_seeds(random_state: Seed, count: int) -> np.ndarray:
     """One seed for each tree. Asking for more leaves the first ones as they were."""
-    return check_random_state(random_state).randint(np.iinfo(np.int32).max, size=int(count)).astype(np.int64)
+    if isinstance(random_state, int | np.integer):
+        _kept.state = state = getattr(_kept, "state", None) or np.random.RandomState()
+        state.seed(int(random_state))
+        random_state = state
+    return check_random_state(random_state).randint(2**31 - 1, size=int(count)).astype(np.int64)
 
 
 def _described(model: FittedModel) -> dict[str, Any]:
@@ -71,6 +79,17 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         tags.input_tags.sparse = not self._is_oblique and getattr(self, "missing", None) != "surrogate"
         tags.input_tags.sparse &= getattr(self, "max_bins", None) is None
         return tags
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        return list(super()._get_param_names())
+
+    def _validate_params(self) -> None:
+        """Only those that have been set, which saves a third of a small tree's time."""
+        kind = type(self)
+        changed = {name: value for name, value in vars(self).items() if value is not getattr(kind, name, kind)}
+        validate_parameter_constraints(self._parameter_constraints, changed, kind.__name__)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -89,12 +89,13 @@ class Arena:
             larger[: len(pool)] = pool  # between trees, `used` is the last tree's and may lie past the end
             self._whole["details"] = self._unused["details"] = self._tree.details = larger
 
-    def take_tree(self, n_nodes: int, leaves_and_entries: int, n_details: int) -> tuple[Splits, Leaves]:
-        """The next tree in the arrays, given its final counters."""
-        n_leaves, n_entries = divmod(leaves_and_entries, 1 << 32)
-        counts = [n_nodes] * 5 + [n_details] + [n_leaves] * 3 + [n_leaves + 1, n_entries, n_entries]
+    def take_tree(self, counters: list[int], lent: list[np.ndarray]) -> tuple[Splits, Leaves]:
+        """The next tree in the arrays, given its final counters and the records that other workers wrote for it."""
+        n_nodes, n_leaves, n_entries, n_details = counters
+        counts = [n_nodes] * 5 + [n_details - sum(map(len, lent))] + [n_leaves] * 3 + [n_leaves + 1] + [n_entries] * 2
         arrays = [array[:count] for array, count in zip(self._unused.values(), counts, strict=True)]
         self._unused = {name: self._unused[name][count:] for name, count in zip(self._unused, counts, strict=True)}
         if len(self._whole["link"]) - len(self._unused["link"]) <= _COPIED_NODES:
             arrays = [array.copy() for array in arrays]
-        return Splits(*arrays[:6]), Leaves(*arrays[6:])
+        details = np.concatenate([arrays[5], *lent]) if lent else arrays[5]
+        return Splits._make([*arrays[:5], details]), Leaves(*arrays[6:])

@@ -93,7 +93,7 @@ class LookaheadLearner(BinaryLearner):
 
     def _start(self, seed: int) -> None:
         """The root's rows, seed and limits are those of the greedy tree."""
-        workers = self._workspace.workers(self._n_threads, shared=False)
+        workers = self._workspace.workers(self._n_threads, self._n_threads)
         for worker in workers:
             Arena(worker.tree, self._capacity, 1).reserve_details(self._capacity.nodes * self._capacity.details)
             worker.routines.start_tree(worker, seed)

@@ -7,7 +7,7 @@ import numpy as np
 from jitree.growing.binary.settings import LinearTests, Settings
 from jitree.growing.training import Training
 from jitree.kernels import sampling
-from jitree.kernels.binary import best_first, grower
+from jitree.kernels.binary import best_first, grower, large_nodes
 from jitree.kernels.binary.categorical import (
     by_mean,
     by_median,
@@ -34,6 +34,10 @@ class TrainingShape(NamedTuple):
     n_categories: int  # the most of any column
     is_sparse: bool
     bootstrap: bool
+
+    @property
+    def is_large(self) -> bool:
+        return self.n_rows >= large_nodes.FEWEST_ROWS
 
     @classmethod
     def of(cls, training: Training, bootstrap: bool) -> "TrainingShape":
@@ -122,6 +126,11 @@ def choose_routines(settings: Settings, shape: TrainingShape) -> ChosenRoutines:
         write_listed=(by_means or by_table) and subset_tests.write_listed,
         scan_by_sorting=in_slots and has_sums and by_class and sums.scan_by_sorting,
         sweep=in_slots and has_sums and (absolute.sweep_medians if medians else sums.sweep_sums),
+        search_together=shape.is_large and exact and large_nodes.search_together,
+        gather_part=shape.is_large and exact and large_nodes.gather_part,
+        scan_part=shape.is_large and exact and large_nodes.scan_part,
+        partition_together=shape.is_large and large_nodes.partition_together,
+        move_part=shape.is_large and large_nodes.move_part,
     )
     for_residuals = _where(
         scan=in_slots and squared.scan_residuals,

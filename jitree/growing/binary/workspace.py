@@ -4,17 +4,24 @@ Everything is sized for the worst case. The system backs only the pages that are
 costs nothing.
 """
 
+import weakref
+from collections import deque
+from contextlib import suppress
+from functools import lru_cache
+
 import numpy as np
 
 from jitree.growing.binary.codes import coded_table
 from jitree.growing.binary.routines import TrainingShape, choose_routines
 from jitree.growing.binary.settings import LinearTests, RandomTests, Settings
 from jitree.growing.training import Training
+from jitree.kernels.binary import large_nodes
 from jitree.kernels.binary.categorical import by_median, exhaustive
 from jitree.kernels.binary.inputs import GrowthLimits, Targets
-from jitree.kernels.binary.node import TASK, Scans
+from jitree.kernels.binary.node import Scans
 from jitree.kernels.binary.oblique.linear import new_linear_search
 from jitree.kernels.binary.oblique.random_projections import new_random_search
+from jitree.kernels.binary.pieces import NO_PIECE
 from jitree.kernels.binary.sample import Sample
 from jitree.kernels.binary.search.sorted_rows import sort_rows
 from jitree.kernels.binary.surrogates.primary import new_surrogate_search
@@ -27,7 +34,22 @@ from jitree.kernels.table.code_layout import CodedTable
 from jitree.kernels.table.sorting import new_sorter
 from jitree.model.bootstrap import Bootstrap
 
-STACK_ROOM = 64  # above the tasks that a worker is handed: the smaller child goes first, so this is ample
+_SHELVED_ROWS = 2048  # up to this many, making a worker takes as long as growing a tree
+
+
+@lru_cache(2)
+def _shelf(sizes: tuple[tuple[str, int], ...]) -> deque[Worker]:
+    """Workers that earlier fits have finished with."""
+    return deque(maxlen=4)
+
+
+def _shelve(workers: list[Worker], shelf: deque[Worker]) -> None:
+    for worker in workers:
+        for name in "table", "targets", "limits":
+            del worker.node.kept[name]  # a worker on the shelf keeps no user's data alive
+        for name in "sample", "tree", "extension":
+            worker.kept.pop(name, None)
+        shelf.append(worker)
 
 
 def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes:
@@ -35,7 +57,7 @@ def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes
     n_sums = shape.n_outputs * max(shape.n_classes, 1)
     n_categories = shape.n_categories and shape.n_categories + 1  # missing values are one more
     return {
-        "rows": shape.n_rows,
+        "rows": 1 << shape.n_rows.bit_length() if shape.n_rows < _SHELVED_ROWS else shape.n_rows,
         "columns": shape.n_columns,
         "outputs": shape.n_outputs,
         "classes": shape.n_classes,
@@ -43,6 +65,7 @@ def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes
         "categories": n_categories,
         "sides": shape.is_sparse or settings.categorical_split == "one_vs_rest",
         "medians": settings.criterion.centre == "median",
+        "large": shape.is_large,
         "sparse": shape.is_sparse,
         "entries": len(table.sparse.rows) if shape.is_sparse else 0,
         "nodes": 2 * min(settings.max_leaf_nodes or 0, shape.n_rows),
@@ -65,16 +88,18 @@ class Workspace:
         self._sizes = _sizes(settings, shape, self.table)
         self._workers: list[Worker] = []
         self._samples: list[tuple[Sample, GrowthLimits]] = []
+        is_small = shape.n_rows < _SHELVED_ROWS and shape.n_columns < _SHELVED_ROWS and not shape.is_sparse
+        self._shelf = _shelf(tuple(self._sizes.items())) if is_small else deque(maxlen=0)
+        weakref.finalize(self, _shelve, self._workers, self._shelf).atexit = False
 
-    def workers(self, count: int, shared: bool) -> list[Worker]:
-        """Idle workers, each with a tree of its own, or all with the same. Scratch is made when it is first needed."""
-        n_trees = 1 if shared else count
+    def workers(self, count: int, n_trees: int) -> list[Worker]:
+        """Idle workers, of which so many can start a tree. Scratch is made when it is first needed."""
         self._workers += [self._new_worker() for _ in range(count - len(self._workers))]
         self._samples += [(self._new_sample(), self._new_limits()) for _ in range(n_trees - len(self._samples))]
-        trees = [TreeBuffer.with_room({}, shared=count > n_trees, number=-1) for _ in range(n_trees)]
         for index, worker in enumerate(self._workers[:count]):
-            worker.tree, (worker.sample, worker.node.limits) = trees[index % n_trees], self._samples[index % n_trees]
-            worker.stack, worker.height, worker.rows_done = np.zeros(STACK_ROOM, TASK), 0, 0
+            worker.sample, worker.node.limits = self._samples[index % n_trees]
+            worker.tree, worker.piece, worker.height, worker.rows_done = TreeBuffer.with_room({}), NO_PIECE, 0, 0
+            worker.team.states = np.empty(0, np.int64)
             if worker.frontier is not None:
                 worker.frontier.size = 0  # the last call may have been interrupted
         return self._workers[:count]
@@ -106,15 +131,22 @@ class Workspace:
             sample.weights = np.ascontiguousarray(self._weights)
         return sample
 
-    def _new_searcher(self, n_candidates: int, max_features: int, shuffle: bool) -> Worker:
-        """A worker that can search a node's columns, but has no tree."""
-        worker = Worker.with_room(self._sizes, routines=self._routines, sorter=new_sorter(self.shape.n_rows))
-        node, draw, run = worker.node, worker.draw, worker.run
-        node.table, node.targets, run.sorter, run.sort_rows = self.table, self._targets, worker.sorter, sort_rows
-        draw.n_candidates, draw.max_features, draw.shuffle = n_candidates, max_features, shuffle
-        draw.columns[: self.shape.n_columns] = np.arange(self.shape.n_columns)
+    def _blank_worker(self) -> Worker:
+        with suppress(IndexError):
+            return self._shelf.pop()
+        worker = Worker.with_room(self._sizes, sorter=new_sorter(self._sizes["rows"]))
+        worker.run.sorter, worker.run.sort_rows = worker.sorter, sort_rows
         for number, slot in enumerate(worker.slots):
             slot.number = number
+        return worker
+
+    def _new_searcher(self, n_candidates: int, max_features: int, shuffle: bool) -> Worker:
+        """A worker that can search a node's columns, but has no tree."""
+        worker = self._blank_worker()
+        worker.routines, worker.node.table, worker.node.targets = self._routines, self.table, self._targets
+        worker.team.fewest_rows, draw = large_nodes.FEWEST_ROWS * self.shape.is_large, worker.draw
+        draw.n_candidates, draw.max_features, draw.shuffle = n_candidates, max_features, shuffle
+        draw.columns[: self.shape.n_columns] = np.arange(self.shape.n_columns)
         return worker
 
     def _new_worker(self) -> Worker:

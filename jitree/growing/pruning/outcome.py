@@ -52,6 +52,21 @@ def _label(tree: FlatTree, node: int, schema: Schema, notes: Notes) -> str:
     return name
 
 
+def _log_frame(node: np.ndarray, tests: list[str], *figures: np.ndarray) -> pd.DataFrame:
+    columns = {"node": node.astype(np.int64), "test": pd.array(tests, dtype=object)}
+    return pd.DataFrame(columns | dict(zip(("before", "after", "pruned"), figures, strict=True)))
+
+
+_NO_LOG = _log_frame(np.empty(0), [], np.empty(0), np.empty(0), np.empty(0, bool))  # as slow to make as a small tree
+
+
+def _described(log: Log, schema: Schema, notes: Notes) -> pd.DataFrame:
+    tests = [_label(log.grown, node, schema, notes) for node in log.node.tolist()]
+    for position in np.flatnonzero(log.raised) if log.raised is not None else ():
+        tests[position] += " (heaviest branch raised)"
+    return _log_frame(log.node, tests, log.before, log.after, log.pruned)
+
+
 class Pruned(NamedTuple):
     tree: FlatTree
     log: Log | None = None
@@ -63,14 +78,8 @@ class Pruned(NamedTuple):
         return self.log.grown if self.log else self.tree
 
     def attributes(self, schema: Schema, notes: Notes) -> dict[str, Any]:
-        nothing = np.empty(0)
-        log = self.log or Log(self.tree, nothing.astype(int), nothing, nothing, nothing.astype(bool))
-        tests = [_label(log.grown, node, schema, notes) for node in log.node.tolist()]
-        for position in np.flatnonzero(log.raised) if log.raised is not None else ():
-            tests[position] += " (heaviest branch raised)"
-        columns = {"node": log.node.astype(np.int64), "test": pd.array(tests, dtype=object)}
-        kept = {
-            "pruning_log_": pd.DataFrame(columns | {"before": log.before, "after": log.after, "pruned": log.pruned})
+        kept: dict[str, Any] = {
+            "pruning_log_": _described(self.log, schema, notes) if self.log else _NO_LOG.copy(False)
         }
         if (curve := self.curve) is not None:
             chosen = np.zeros(len(curve.score), bool)

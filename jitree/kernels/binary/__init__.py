@@ -9,9 +9,13 @@ the whole `worker`; their helpers take only the parts that they use.
     best_split    BestSplit: what the search writes
     tree_buffer   TreeBuffer: where the tree goes; `thresholds` reads the cuts' values late
 
+Threads that have no tree of their own wait in the `team`. They are lent whole subtrees, as `pieces`, and
+meanwhile share the work of `large_nodes`.
+
     criteria/     `formulas` has each criterion's arithmetic. `residuals`, `summaries` and `absolute` summarise a node.
                   Its cuts are scored by `squared` if it has residuals, by `classes` for a histogram of classes, and
-                  otherwise by `sums` or `absolute`; `side_sums` scores a few rows against the rest.
+                  otherwise by `sums` or by `absolute` with a `running_median`. `side_sums` and `ranked_targets` score
+                  a few rows against the rest.
     search/       `axes` is the usual `find_split`. It has `column_draw` draw columns in groups, and has each group
                   searched by `dense`, `random_cuts` or `sparse`. `dense` gathers a column's codes into one of the
                   `slots`, scans it by `histogram`, and refines it by `sorted_rows`; `tiny` takes the smallest nodes.

@@ -8,7 +8,7 @@ from jitree.kernels.binary.node import FEW_RESIDUALS, Node, Task
 from jitree.kernels.binary.sample import partition, take_rows
 from jitree.kernels.binary.search.column_draw import draw_candidates
 from jitree.kernels.binary.search.slots import KEPT
-from jitree.kernels.binary.tree_buffer import DETAILS, LEAVES_AND_ENTRIES, NODES, claim, write_leaf
+from jitree.kernels.binary.tree_buffer import DETAILS, ENTRIES, LEAVES, NODES, claim, write_leaf
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import scramble
 from jitree.kernels.runtime.compile import inline, routine
@@ -19,7 +19,7 @@ from jitree.kernels.runtime.structs import call
 def plant(worker: Worker, n: int, seed: int) -> None:
     """Empty the tree, and put a root with the sample's first `n` rows on the stack."""
     counters, root = worker.tree.counters, worker.stack[0]
-    counters[NODES], counters[LEAVES_AND_ENTRIES], counters[DETAILS] = 1, 0, 0
+    counters[NODES], counters[LEAVES], counters[ENTRIES], counters[DETAILS] = 1, 0, 0, 0
     root.node, root.start, root.end, root.depth, root.seed = 0, 0, n, 0, seed
     root.lower, root.upper, worker.height = -np.inf, np.inf, 1
 
@@ -48,6 +48,7 @@ def search_node(worker: Worker, task: Task, may_split: bool) -> bool:
     here, spare = (task.depth & 1) * sample.capacity + task.start, (~task.depth & 1) * sample.capacity + task.start
     node.number, node.n, node.lower, node.upper = task.node, task.end - task.start, task.lower, task.upper
     node.rows, node.pairs = sample.rows[here:], sample.pairs[2 * here :]
+    node.spare = spare
     node.residuals = node.few_residuals if node.n <= FEW_RESIDUALS else sample.pairs[2 * spare :]
     may_split &= task.depth < node.limits.max_depth and node.n >= node.limits.min_split
     call(worker.routines.summarise, worker, may_split)
@@ -62,7 +63,10 @@ def search_node(worker: Worker, task: Task, may_split: bool) -> bool:
 def split_or_end(worker: Worker, task: Task, may_split: bool) -> int:
     """Write the task's test, move its rows, and return where the right child's start; or make it a leaf: -1."""
     if search_node(worker, task, may_split):
-        return partition(worker.sample, task, worker.node, worker.slots[KEPT].keys, worker.best.cut_key)
+        if worker.node.n >= worker.team.fewest_rows > 0:
+            call(worker.routines.partition_together, worker, 0)
+            return task.start + worker.team.n_left
+        return task.start + partition(worker.sample, worker.node, worker.slots[KEPT].keys, worker.best.cut_key)
     write_leaf(worker.tree, worker.node)
     worker.rows_done += worker.node.n
     return -1

@@ -1,4 +1,4 @@
-"""The node being grown. `summarise` fills it in, and the search only reads it, so several threads could share one."""
+"""The node being grown. `summarise` fills it in, and the search only reads it, so that threads can share one."""
 
 from typing import Annotated, Any
 
@@ -33,6 +33,14 @@ class Scans(Struct):
     try_side: Routine
 
 
+class RankedTargets(Struct):
+    """A node's targets in order, for the criteria that centre on medians."""
+
+    values: F64 = room("outputs", "rows")  # ascending, and measured from the node's median
+    weights: F64 = room("outputs", "rows")
+    ranks: I32 = room("rows", "outputs")
+
+
 class Node(Struct):
     table: CodedTable
     targets: Targets
@@ -41,6 +49,7 @@ class Node(Struct):
     n: int
     rows: I32
     pairs: F64  # each row's weight and first target
+    spare: int  # where the other buffer has room for them: see `Sample`
     lower: float
     upper: float
 
@@ -70,6 +79,7 @@ class Node(Struct):
     totals: F64 = room("sums")
     masses: F64 = room("sums")  # the search for an order of categories starts from the sum with the most
     labels: I32 = room("rows", "outputs")  # the numbers of the rows' classes among those in the node
+    ranked: RankedTargets = room("medians")
 
 
 class ClassCounts(Struct):

@@ -1,64 +1,156 @@
-"""What each thread runs: it grows nodes, and starts the next tree, until there are none or Python wants a turn."""
+"""What each thread runs: it grows a tree's nodes, starts the next tree, or helps another, until Python wants a turn."""
 
+from jitree.kernels.binary.large_nodes import help_with_step
+from jitree.kernels.binary.pieces import NO_PIECE, PieceLog, end_piece, join_pieces, split_off, start_piece
+from jitree.kernels.binary.team import ASKED, AWAY, GIVEN, HIRED, WAITING
 from jitree.kernels.binary.thresholds import MOST_QUEUED, read_thresholds
-from jitree.kernels.binary.tree_buffer import DETAILS, move_on
+from jitree.kernels.binary.tree_buffer import DETAILS, ENTRIES, LEAVES, NODES, move_on
 from jitree.kernels.binary.worker import Worker
-from jitree.kernels.runtime.compile import kernel, routine
-from jitree.kernels.runtime.spans import I64, fetch_add
+from jitree.kernels.runtime.atomics import APART, change, fetch_add, look, rest, tell
+from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
+from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
-NEXT_TREE, PAUSE = 0, 8  # positions in WorkerPool.signals, a cache line apart
+# Positions in WorkerPool.signals. Workers read the first two at every node.
+PAUSE, N_IDLE, NEXT_TREE, N_WHOLE, N_GROWING = 0, 1, APART, APART + 1, APART + 2
+SIGNALS = 2 * APART
 NODE_EFFORT = 16  # what a node costs beyond its rows, in rows
+PATIENCE = 1 << 20  # looks, for a few hundredths of a second; after that the others are not likely to need help
+HASTE = 16  # how much faster patience runs out while nobody grows: the others may have no thread but this one
 
 
 class WorkerPool(Struct):
     """The workers of one call. A pause stops them all, so that none waits while Python has its turn."""
 
-    workers: list[Worker]
-    seeds: I64  # empty if the workers share one tree
+    workers: list[Worker]  # those beyond the number of seeds only help
+    seeds: I64
     signals: I64
+    log: PieceLog
+    lend: Routine  # these two are unset for a lone worker
+    wait: Routine
     effort: int  # rows that a worker may visit before it calls a pause
-    pause_when_idle: bool  # so that Python can share out a single tree's nodes again
+    fewest_lent: int  # rows
     most_nodes: int  # of any one tree
     most_entries: int
-    most_details: int  # that the workers' current nodes may add
-    finished: I64  # for each tree: the worker that grew it, plus 1, and then its three counters
+    most_details: int  # that one node may add
 
 
 @kernel
 def _next_tree(pool: WorkerPool, index: int) -> bool:
-    """Record the tree that the worker has finished, if any, and start another if there is one, and room for it."""
-    worker = pool.workers[index]
-    tree = worker.tree
-    if tree.number >= 0:
-        pool.finished[4 * tree.number] = index + 1
-        pool.finished[4 * tree.number + 1 : 4 * tree.number + 4] = tree.counters
-        move_on(tree)
-    if pool.signals[NEXT_TREE] >= len(pool.seeds):
+    """Start another tree if there is one, and room for it."""
+    worker, tree = pool.workers[index], pool.workers[index].tree
+    if max(index, look(pool.signals, NEXT_TREE)) >= len(pool.seeds):
         return False
     if len(tree.link) < pool.most_nodes or len(tree.value_amount) < pool.most_entries:
         pool.signals[PAUSE] = 1
         return False
     number = fetch_add(pool.signals, NEXT_TREE, 1)
     if number < len(pool.seeds):
-        tree.number = number
+        tree.tops[NODES], tree.tops[LEAVES], tree.tops[ENTRIES] = pool.most_nodes, pool.most_nodes, pool.most_entries
+        worker.piece = number
+        start_piece(pool.log, number, number, index)
         call(worker.routines.start_tree, worker, pool.seeds[number])
     return number < len(pool.seeds)
 
 
+@kernel
+def _finish_piece(pool: WorkerPool, worker: Worker) -> None:
+    if end_piece(pool.log, worker.piece, worker.tree):
+        join_pieces(pool.log, pool.log.pieces[worker.piece].tree, worker.tree)
+        fetch_add(pool.signals, N_WHOLE, 1)
+    if worker.piece < len(pool.seeds):
+        move_on(worker.tree)
+    worker.piece = NO_PIECE
+
+
+@inline
+def _can_lend(pool: WorkerPool, worker: Worker) -> bool:
+    """Not while there are seeds, since the next would overwrite the sample; nor best first, which has one order."""
+    if worker.height < 2 or worker.stack[0].end - worker.stack[0].start < pool.fewest_lent:
+        return False
+    has_room = look(pool.log.count, 0) + len(pool.workers) <= len(pool.log.pieces)
+    return has_room and look(pool.signals, NEXT_TREE) >= len(pool.seeds) and not worker.node.limits.max_leaves
+
+
+@inline
+def _hand_over(log: PieceLog, worker: Worker, helper: Worker) -> None:
+    """Move the task at the bottom of the stack, with all that holds for its tree."""
+    index, draw, stack = helper.team.index, worker.draw, worker.stack
+    helper.piece = split_off(log, worker.piece, worker.tree, worker.node, stack[0], index)
+    helper.tree, helper.sample, helper.node.limits = log.trees[index], worker.sample, worker.node.limits
+    if draw.n_candidates < worker.node.table.values.n_columns:
+        helper.draw.columns[: draw.n_candidates] = draw.columns
+    helper.stack[0], helper.height, worker.height = stack[0], 1, worker.height - 1
+    for place in range(worker.height):
+        stack[place] = stack[place + 1]
+
+
 @routine
-def work(pool: WorkerPool, index: int) -> None:
-    worker, effort, paused = pool.workers[index], 0, False
+def lend(pool: WorkerPool, index: int) -> None:
+    """Give an idle worker the subtree that this one would come to last."""
+    worker, states = pool.workers[index], pool.workers[index].team.states
+    for other in range(len(pool.workers)):
+        if look(states, other * APART) == WAITING and change(states, other * APART, WAITING, HIRED):
+            is_idle = pool.workers[other].piece == NO_PIECE  # or else it is only waiting out a pause
+            if is_idle:
+                _hand_over(pool.log, worker, pool.workers[other])
+            tell(states, other * APART, GIVEN if is_idle else WAITING)
+            if is_idle:
+                return
+
+
+@routine
+def wait(pool: WorkerPool, index: int) -> None:
+    """Help with large nodes until given a piece, which leaves the state GIVEN, or until the launch should end."""
+    worker, signals, own, waited = pool.workers[index], pool.signals, index * APART, 0
+    states, is_idle = worker.team.states, int(worker.piece == NO_PIECE)
+    tell(states, own, WAITING)
+    fetch_add(signals, N_IDLE, is_idle)
+    while look(states, own) != GIVEN:
+        state = look(states, own)
+        if state >= ASKED and change(states, own, state, state + 1):
+            help_with_step(worker, pool.workers[(state - ASKED) >> 1])
+            tell(states, own, WAITING)
+            waited = 0
+        is_quiet = look(signals, N_GROWING) == 0
+        is_over = look(signals, N_WHOLE) == len(pool.seeds) or (is_quiet and look(signals, PAUSE) != 0)
+        if (is_over or waited > PATIENCE) and change(states, own, WAITING, AWAY):
+            break
+        waited += HASTE if is_quiet else 1
+        rest()
+    fetch_add(signals, N_IDLE, -is_idle)
+
+
+@inline
+def _grow(pool: WorkerPool, index: int, effort: int) -> int:
+    """Take at least one step, then go on until a pause or until there is nothing to start. Return the effort so far."""
+    worker, signals, paused = pool.workers[index], pool.signals, False
     tree, queue = worker.tree, worker.thresholds
     while not paused and (worker.height or _next_tree(pool, index)):
-        has_room = len(tree.details) - tree.counters[DETAILS] >= pool.most_details
+        has_room = len(tree.details) - tree.counters[DETAILS] >= pool.most_details or not pool.most_details
         if has_room:
             call(worker.routines.step, worker, 0)
             effort += worker.node.n + NODE_EFFORT
         if effort > pool.effort or not has_room:
-            pool.signals[PAUSE] = 1
-        paused = pool.signals[PAUSE] != 0
+            signals[PAUSE] = 1
+        if signals[N_IDLE] and _can_lend(pool, worker):
+            call(pool.lend, pool, index)
+        paused = signals[PAUSE] != 0
         if paused or not worker.height or queue.count == MOST_QUEUED:
             read_thresholds(queue, tree, worker.node.table.values)
-    if pool.pause_when_idle:
-        pool.signals[PAUSE] = 1
+        if not worker.height:
+            _finish_piece(pool, worker)
+    return effort
+
+
+@routine
+def work(pool: WorkerPool, index: int) -> None:
+    states, effort = pool.workers[index].team.states, 0
+    while True:
+        fetch_add(pool.signals, N_GROWING, 1)
+        effort = _grow(pool, index, effort)
+        fetch_add(pool.signals, N_GROWING, -1)
+        if pool.wait:
+            call(pool.wait, pool, index)
+        if not pool.wait or not change(states, index * APART, GIVEN, AWAY):
+            return

@@ -1,7 +1,7 @@
 """A tree's rows: drawing them, and moving them to the children of each split."""
 
 from jitree.kernels.binary.inputs import Targets
-from jitree.kernels.binary.node import Node, Task
+from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import Routine, inline, kernel
 from jitree.kernels.runtime.lanes import bits, load, store
 from jitree.kernels.runtime.spans import F64, I32, U16
@@ -59,17 +59,29 @@ def take_rows(sample: Sample, targets: Targets, draw_rows: Routine, seed: int) -
 
 
 @inline
-def partition(sample: Sample, task: Task, node: Node, keys: U16, cut_key: int) -> int:
-    """Move the rows to the other buffer, left child first and in their order. Return where the right child starts."""
-    rows, pairs, n, spare = node.rows, node.pairs, node.n, (~task.depth & 1) * sample.capacity + task.start
-    new_rows, new_pairs, n_left = sample.rows[spare:], sample.pairs[2 * spare :], 0
-    for block in range(0, n, 32):
-        n_left += count_ones(bits(load(keys, block, 32) <= cut_key) & ((1 << min(n - block, 32)) - 1))
-    right = n_left
-    for i in range(n):
+def count_left(keys: U16, cut_key: int, start: int, end: int) -> int:
+    n_left = 0
+    for block in range(start, end, 32):
+        n_left += count_ones(bits(load(keys, block, 32) <= cut_key) & ((1 << min(end - block, 32)) - 1))
+    return n_left
+
+
+@inline
+def move_rows(sample: Sample, node: Node, keys: U16, cut_key: int, start: int, end: int, left: int, right: int) -> None:
+    """Move the node's rows [start, end) to the other buffer, in their order, from these two places on."""
+    rows, pairs, new_rows, new_pairs = node.rows, node.pairs, sample.rows[node.spare :], sample.pairs[2 * node.spare :]
+    both = left + right - start
+    for i in range(start, end):
         goes_right = keys[i] > cut_key
-        place = choose(goes_right, right, i + n_left - right)
+        place = choose(goes_right, right, i + both - right)
         new_rows[place] = rows[i]
         store(new_pairs, 2 * place, load(pairs, 2 * i, 2))
         right += goes_right
-    return task.start + n_left
+
+
+@inline
+def partition(sample: Sample, node: Node, keys: U16, cut_key: int) -> int:
+    """Move all its rows, the left child's first. Return the number of those."""
+    n_left = count_left(keys, cut_key, 0, node.n)
+    move_rows(sample, node, keys, cut_key, 0, node.n, 0, n_left)
+    return n_left

@@ -3,20 +3,19 @@
 from jitree.kernels.binary.best_split import BestSplit
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.spans import F64, I32, I64, U8, fetch_add
+from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.tree.nodes import UNDEFINED
 
-# Positions in TreeBuffer.counters. Leaves and their value entries share a word, so that one atomic add claims both.
-NODES, LEAVES_AND_ENTRIES, DETAILS = range(3)
+NODES, LEAVES, ENTRIES, DETAILS = range(4)  # positions in TreeBuffer.counters
+COUNTERS = 4
 
 
 class TreeBuffer(Struct):
-    """One for each worker in a forest, or one that all the workers share."""
+    """Its spans start where the tree does."""
 
-    shared: bool
-    number: int  # of its tree in the forest; -1 between trees
-    counters: I64 = room(3)
+    counters: I64 = room(COUNTERS)
+    tops: I64 = room(COUNTERS)  # what lies above these may be another worker's: see `pieces`
     feature: I32
     threshold: F64
     link: I32
@@ -34,8 +33,6 @@ class TreeBuffer(Struct):
 @inline
 def claim(tree: TreeBuffer, counter: int, amount: int) -> int:
     """Reserve room in the output arrays, and return where it starts."""
-    if tree.shared:
-        return fetch_add(tree.counters, counter, amount)
     start = tree.counters[counter]
     tree.counters[counter] = start + amount
     return start
@@ -44,8 +41,7 @@ def claim(tree: TreeBuffer, counter: int, amount: int) -> int:
 @inline
 def write_leaf(tree: TreeBuffer, node: Node) -> None:
     number, n_entries = node.number, node.n_entries
-    claimed = claim(tree, LEAVES_AND_ENTRIES, 1 << 32 | n_entries)
-    leaf, start = claimed >> 32, claimed & 0xFFFFFFFF
+    leaf, start = claim(tree, LEAVES, 1), claim(tree, ENTRIES, n_entries)
     tree.feature[number], tree.threshold[number], tree.link[number], tree.rule[number] = UNDEFINED, UNDEFINED, ~leaf, 0
     tree.leaf_rows[leaf], tree.leaf_weight[leaf] = node.n, node.weight
     sparse = len(tree.value_start) > 0
@@ -79,10 +75,10 @@ def claim_record(tree: TreeBuffer, node: Node, length: int) -> F64:
 def move_on(tree: TreeBuffer) -> None:
     """Step the output arrays past the finished tree. Those that this fit does not use stay empty."""
     nodes, n_details = tree.counters[NODES], tree.counters[DETAILS]
-    leaves, entries = tree.counters[LEAVES_AND_ENTRIES] >> 32, tree.counters[LEAVES_AND_ENTRIES] & 0xFFFFFFFF
+    leaves, entries = tree.counters[LEAVES], tree.counters[ENTRIES]
     tree.feature, tree.threshold = tree.feature[nodes:], tree.threshold[nodes:]
     tree.link, tree.rule, tree.value_amount = tree.link[nodes:], tree.rule[nodes:], tree.value_amount[entries:]
-    tree.leaf_rows, tree.leaf_weight, tree.number = tree.leaf_rows[leaves:], tree.leaf_weight[leaves:], -1
+    tree.leaf_rows, tree.leaf_weight = tree.leaf_rows[leaves:], tree.leaf_weight[leaves:]
     if len(tree.detail):
         tree.detail, tree.details = tree.detail[nodes:], tree.details[n_details:]
         tree.counters[DETAILS] = 0  # Python may enlarge the pool before the next tree is started

@@ -2,7 +2,7 @@
 
 from jitree.kernels.binary.best_split import BestSplit
 from jitree.kernels.binary.categorical.totals import CategoryScratch
-from jitree.kernels.binary.criteria.ranked_targets import RankedTargets
+from jitree.kernels.binary.criteria.ranked_targets import MedianScratch
 from jitree.kernels.binary.frontier import Frontier
 from jitree.kernels.binary.node import ClassCounts, Node, Scans, Tasks
 from jitree.kernels.binary.sample import Sample
@@ -12,6 +12,7 @@ from jitree.kernels.binary.search.sides import RunningSide
 from jitree.kernels.binary.search.slots import KEPT, Slot
 from jitree.kernels.binary.search.sorted_rows import SortedRows
 from jitree.kernels.binary.search.sparse_entries import NodeEntries
+from jitree.kernels.binary.team import Team
 from jitree.kernels.binary.thresholds import ThresholdQueue
 from jitree.kernels.binary.tree_buffer import TreeBuffer
 from jitree.kernels.runtime.compile import Routine
@@ -37,13 +38,19 @@ class Routines(Struct):
     write_listed: Routine
     scan_by_sorting: Routine  # these two take a slot's number
     sweep: Routine
+    search_together: Routine  # these two take large nodes, and have a `Team` run the next three: see `large_nodes`
+    partition_together: Routine
+    gather_part: Routine
+    scan_part: Routine
+    move_part: Routine
 
 
 class Worker(Struct):
     routines: Routines
     sample: Sample
     tree: TreeBuffer
-    stack: Tasks
+    piece: int  # the number of what it is growing: see `pieces`
+    stack: Tasks = room(64)  # the smaller child goes first, so this is ample
     height: int
     rows_done: int  # that have reached leaves, for progress bars
     thresholds: ThresholdQueue = room()
@@ -54,12 +61,13 @@ class Worker(Struct):
     scratch: SearchScratch = room()
     run: SortedRows = room()
     sorter: Sorter
+    team: Team = room()
 
     # Only in the fits that use them:
     classes: ClassCounts = room("classes")
     categories: CategoryScratch = room("categories")
     side: RunningSide = room("sides")
-    ranked: RankedTargets = room("medians")
+    medians: MedianScratch = room("medians")
     entries: NodeEntries = room("sparse")
     frontier: Frontier = room("nodes")
     extension: Struct  # the scratch of an oblique or surrogate search, whose own files give its type: see `view_as`

@@ -19,8 +19,9 @@ import numba
 import numpy as np
 from numba import prange
 
+from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import Routine, routine
-from jitree.kernels.runtime.spans import I64, fetch_add
+from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
 _SECONDS_TO_COMPILE = 1.5

@@ -9,6 +9,7 @@ NUMBA_BOUNDSCHECK=1 every access is checked.
 import ctypes
 import mmap
 import operator
+from itertools import accumulate, pairwise
 from typing import Annotated, Any
 
 import numpy as np
@@ -27,15 +28,20 @@ F32 = Annotated[np.ndarray, np.float32]
 F64 = Annotated[np.ndarray, np.float64]
 
 CACHE_LINE = 64
+_PADDING = 4 * CACHE_LINE
 _MAPPED_BYTES = 1 << 21
+
+
+def address_of(array: np.ndarray) -> int:
+    """`array.ctypes.data`, in a fifth of the time: in NumPy's C interface it is the first field."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def scratch(size: int, dtype: Any) -> np.ndarray:
     """Zeroed room that starts on a cache line and is padded, so that a vector may run past the last item."""
     itemsize = np.dtype(dtype).itemsize
-    block = np.zeros(size * itemsize + 5 * CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # quicker than `block.ctypes.data`
-    return np.frombuffer(block, dtype, size + 4 * CACHE_LINE // itemsize, -address % CACHE_LINE)
+    block = np.zeros(size * itemsize + _PADDING + CACHE_LINE, np.uint8)
+    return np.ndarray(size + _PADDING // itemsize, dtype, block, -address_of(block) % CACHE_LINE)
 
 
 def reserved(size: int, dtype: Any) -> np.ndarray:
@@ -44,10 +50,21 @@ def reserved(size: int, dtype: Any) -> np.ndarray:
     if length < _MAPPED_BYTES:
         return scratch(size, dtype)
     try:
-        block = mmap.mmap(-1, length + 4 * CACHE_LINE, access=mmap.ACCESS_COPY)
+        block = mmap.mmap(-1, length + _PADDING, access=mmap.ACCESS_COPY)
         return np.frombuffer(block, dtype, len(block) // np.dtype(dtype).itemsize)
     except OSError as error:
         raise MemoryError(f"Unable to reserve {length / 2**20:,.0f} MiB of scratch: {error}") from None
+
+
+def reserved_together(wanted: list[tuple[int, np.dtype]]) -> list[np.ndarray]:
+    """`reserved` for each size and type. The small ones are cut from one block, which is much quicker."""
+    lengths = [(size * dtype.itemsize + _PADDING + CACHE_LINE - 1) & -CACHE_LINE for size, dtype in wanted]
+    starts = [0, *accumulate(length * (length < _MAPPED_BYTES) for length in lengths)]
+    block = reserved(starts[-1], np.uint8)
+    return [
+        np.ndarray(size + _PADDING // dtype.itemsize, dtype, block, start) if start < end else reserved(size, dtype)
+        for (size, dtype), (start, end) in zip(wanted, pairwise(starts), strict=True)
+    ]
 
 
 class SpanType(types.Type):
@@ -162,17 +179,6 @@ def reinterpret(typing: Any, span: Any, dtype: Any) -> Any:
         return new._getvalue()
 
     return result(span, dtype), generate
-
-
-@intrinsic
-def fetch_add(typing: Any, span: Any, index: Any, amount: Any) -> Any:
-    """Atomically add to an int64 that threads share, and return what it held before."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = item_pointer(context, builder, args[0], args[1], types.int64)
-        return builder.atomic_rmw("add", pointer, args[2], "monotonic")
-
-    return types.int64(span, types.int64, types.int64), generate
 
 
 @intrinsic

@@ -12,7 +12,6 @@ A field left out is zero or empty, and a name that is no field is refused. A str
 """
 
 import ctypes
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args, get_origin, get_type_hints
 
@@ -23,7 +22,7 @@ from numba.extending import intrinsic, models, register_model
 
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.numba_private import AttributeTemplate
-from jitree.kernels.runtime.spans import CACHE_LINE, SpanType, reserved
+from jitree.kernels.runtime.spans import CACHE_LINE, SpanType, address_of, reserved_together
 
 Sizes = Mapping[str, int]
 
@@ -47,33 +46,51 @@ def room(*factors: int | str) -> Any:
     return factors
 
 
-def _new_room(hint: Any, length: int, sizes: Sizes) -> Any:
-    if not hasattr(hint, "__origin__"):
-        return hint.with_room(sizes)
-    if hint.__origin__ is list:
-        return [hint.__args__[0].with_room(sizes) for _ in range(length)]
-    return reserved(length, hint.__metadata__[0])
-
-
 def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
     """The Numba type of a field that points elsewhere, and the property that keeps its target alive."""
-    stored, dtype, is_list = f"_{name}", None, get_origin(hint) is list
-    if is_list:
-        kind = SpanType(get_args(hint)[0].numba_type)
-    elif get_args(hint):
-        dtype = np.dtype(get_args(hint)[1])
-        kind = SpanType.of(dtype)
-    else:
-        kind = types.int64 if hint is Routine else hint.numba_type
+    address, size = f"_{name}", f"_{name}_size"
 
-    def assign(struct: Any, value: Any) -> None:
-        array = np.array([item.address for item in value], np.int64) if is_list else value
-        if dtype is not None and (array.dtype != dtype or not array.flags.c_contiguous):
+    def assign_one(struct: Any, value: Any) -> None:
+        setattr(struct, address, value.address)
+        struct.kept[name] = value
+
+    def assign_span(struct: Any, array: np.ndarray, key: str = name) -> None:
+        if array.dtype != dtype or not array.flags.c_contiguous:
             raise TypeError(f"a span needs a contiguous {dtype} array, not this {array.dtype} one")
-        setattr(struct, stored, (array.ctypes.data, array.size) if is_list or dtype is not None else (value.address, 0))
-        struct.kept[name] = value, array
+        setattr(struct, address, address_of(array))
+        setattr(struct, size, array.size)
+        struct.kept[key] = array
 
-    return kind, property(lambda struct: struct.kept.get(name, (None,))[0], assign)
+    def assign_list(struct: Any, items: list[Any]) -> None:
+        assign_span(struct, np.array([item.address for item in items], dtype), address)
+        struct.kept[name] = items
+
+    def read(struct: Any) -> Any:
+        return struct.kept.get(name)
+
+    if not get_args(hint):
+        return types.int64 if hint is Routine else hint.numba_type, property(read, assign_one)
+    is_list = get_origin(hint) is list
+    dtype = np.dtype(np.int64 if is_list else get_args(hint)[1])
+    kind = SpanType(get_args(hint)[0].numba_type) if is_list else SpanType.of(dtype)
+    return kind, property(read, assign_list if is_list else assign_span)
+
+
+def _add_rooms(struct: Any, sizes: Sizes, spans: list[tuple[Any, str, Any]]) -> Any:
+    """Give the struct its inner structs, and note the spans that they all need."""
+    for name, (factors, hint) in struct.rooms.items():
+        length = 1
+        for factor in factors:
+            length *= sizes[factor] if type(factor) is str else factor
+        if not length:
+            continue
+        if not hasattr(hint, "__origin__"):
+            setattr(struct, name, _add_rooms(hint(), sizes, spans))
+        elif hint.__origin__ is list:
+            setattr(struct, name, [_add_rooms(hint.__args__[0](), sizes, spans) for _ in range(length)])
+        else:
+            spans.append((struct, name, (length, np.dtype(hint.__metadata__[0]))))
+    return struct
 
 
 if TYPE_CHECKING:
@@ -105,12 +122,11 @@ class _StructClass(_StructureClass):
             elif get_origin(hint) is not ClassVar:
                 kinds[field], accessor = _reference(field, hint)
                 setattr(cls, field, accessor)
-                layout.append((f"_{field}", ctypes.c_int64 * 2))
+                layout += [(f"_{field}", ctypes.c_int64), (f"_{field}_size", ctypes.c_int64)]
                 if field in namespace:
                     cls.rooms[field] = namespace[field], hint
         cls._fields_ = [*layout, ("_gap", ctypes.c_char * CACHE_LINE)]  # two threads' structs never share a line
-        offsets = [getattr(cls, stored).offset for stored, _ in layout]
-        members = dict(zip(kinds, zip(kinds.values(), offsets, strict=True), strict=True))
+        members = {name: (kind, getattr(cls, f"_{name}", getattr(cls, name)).offset) for name, kind in kinds.items()}
         cls.numba_type = StructType(f"{cls.__module__}.{name}", members)
 
 
@@ -120,17 +136,18 @@ class Struct(ctypes.Structure, metaclass=_StructClass):
     rooms: ClassVar[dict[str, tuple[tuple[int | str, ...], Any]]]
 
     def __init__(self, **fields: Any) -> None:
-        self.kept: dict[str, tuple[Any, Any]] = {}
+        self.kept: dict[str, Any] = {}
         for name, value in fields.items():
             setattr(self, name, value)
 
     @classmethod
     def with_room(cls, sizes: Sizes, **fields: Any) -> Self:
         """A struct with its `room`s, and theirs. Spans are zeroed and padded."""
-        for name, (factors, hint) in cls.rooms.items():
-            if length := math.prod([sizes[factor] if isinstance(factor, str) else factor for factor in factors]):
-                fields[name] = _new_room(hint, length, sizes)
-        return cls(**fields)
+        spans: list[tuple[Any, str, Any]] = []
+        struct = _add_rooms(cls(**fields), sizes, spans)
+        for (owner, name, _), array in zip(spans, reserved_together([wanted for *_, wanted in spans]), strict=True):
+            setattr(owner, name, array)
+        return struct
 
     @property
     def address(self) -> int:

@@ -8,8 +8,9 @@ sample shows nearly every value to be different, the column is not sorted at all
 import numpy as np
 
 from jitree.kernels.random import STEP, below
+from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import kernel, routine
-from jitree.kernels.runtime.spans import F64, I32, I64, U8, U16, fetch_add
+from jitree.kernels.runtime.spans import F64, I32, I64, U8, U16
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, stored
 from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_between, sort_key

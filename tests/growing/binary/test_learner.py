@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import jitree
-from jitree.growing.binary import arena, codes, learner, workspace
+from jitree.growing.binary import arena, codes, learner, slices, workspace
 from jitree.growing.binary.learner import BinaryLearner
 from tests.growing.binary.arguments import learner_arguments
 from tests.support.random_tables import categories, numbers, target
@@ -28,6 +28,7 @@ FORESTS = {
 @pytest.fixture(autouse=True)
 def threads_for_small_tables(monkeypatch):
     monkeypatch.setattr(learner, "_VISITS_PER_THREAD", 16)
+    monkeypatch.setattr(workspace, "_SHELVED_ROWS", 0)
 
 
 def arguments(rng, kind):
@@ -58,15 +59,15 @@ def test_growing_twice_and_in_pieces_gives_the_same_trees(rng, kind, n_threads):
 @pytest.mark.parametrize("kind", ["classes", "best first"])
 def test_an_interrupted_call_leaves_nothing_behind(rng, kind, monkeypatch):
     given = arguments(rng, kind)
-    wanted, reused, run_slice = BinaryLearner(*given, 1, 0).grow(SEEDS), BinaryLearner(*given, 1, 0), learner._run_slice
+    wanted, reused, launch = BinaryLearner(*given, 1, 0).grow(SEEDS), BinaryLearner(*given, 1, 0), slices.launch
 
-    def interrupted(pool):
+    def interrupted(work, pool, *others):
         pool.effort = 700
-        run_slice(pool)
+        launch(work, pool, *others)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(learner, "_run_slice", interrupted)
+        patch.setattr(slices, "launch", interrupted)
         reused.grow(SEEDS)
     assert_same(reused.grow(SEEDS), wanted)
 
@@ -86,7 +87,7 @@ def test_a_large_forest_frees_its_scratch_before_restoring_trees_and_can_grow_ag
     wanted = BinaryLearner(*given, 1, 0).grow(SEEDS)
     monkeypatch.setattr(arena, "_ARENA_NODES", 0)
     large, alive, restored = BinaryLearner(*given, 1, 0), [], learner.CompactTree.restored
-    worker = large._workspace.workers(1, shared=False)[0]
+    worker = large._workspace.workers(1, 1)[0]
     arrays = [weakref.ref(array) for array in (worker.node.table.codes, worker.sample.pairs, worker.slots[0].keys)]
     del worker
     monkeypatch.setattr(

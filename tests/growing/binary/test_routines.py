@@ -46,6 +46,8 @@ CALLS = {
     "scan_classes": {"scan_by_sorting"},
     "refine_classes": {"sweep"},
     "scan_by_sorting": {"sweep"},
+    "search_together": {"gather_part", "scan_part"},
+    "partition_together": {"move_part"},
 }
 
 
@@ -56,7 +58,13 @@ def configurations(criterion):
             (1, 2), (2, 5) if criterion.classifies else (0,), ("numbers", "categories", "sparse")
         ):
             shape = TrainingShape(
-                9, 2, n_outputs, n_classes, 4 * (kind == "categories"), kind == "sparse", n_outputs == 1
+                9 ** (3 * n_outputs),
+                2,
+                n_outputs,
+                n_classes,
+                4 * (kind == "categories"),
+                kind == "sparse",
+                n_outputs == 1,
             )
             constrained = settings.monotonic is not None
             if wrapper and (shape.is_sparse or constrained or settings.splitter == "random"):
@@ -68,6 +76,7 @@ def configurations(criterion):
 def reached(settings, shape, routines):
     """The fields that a fit can call through in one kind of node."""
     fields, exact = ["start_tree", "step"] + ["draw_rows"] * shape.bootstrap, settings.splitter == "best"
+    fields += ["partition_together"] * shape.is_large
     for field in fields:
         assert field in routines, f"{field} is unset for {settings} and {shape}"
         name = repr(routines[field])
@@ -75,6 +84,7 @@ def reached(settings, shape, routines):
         if name == "search_dense_group":  # it looks whether the first two are set
             more |= {"search_tiny", "scan_category_means"} & routines.keys()
             more |= {"search_categories"} if shape.n_categories else set()
+            more |= {"search_together"} if shape.is_large else set()
         more |= {"write_subset"} if name == "search_axes" and shape.n_categories else set()
         more |= {"refine"} if name in ("scan_residuals", "scan_classes") and exact else set()  # two keys hide no cut
         more |= {"order_categories"} if name == "search_single_categories" and settings.monotonic is not None else set()

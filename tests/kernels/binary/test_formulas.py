@@ -68,7 +68,7 @@ def summarised(criterion, y, weights):
         (DecisionTreeClassifier if criterion.classifies else DecisionTreeRegressor)(criterion=criterion.name),
     )
     training, resolved, _ = learner_arguments(model, np.zeros((n, 1)), y)
-    worker = Workspace(training, resolved, None, 1).workers(1, shared=False)[0]
+    worker = Workspace(training, resolved, None, 1).workers(1, 1)[0]
     node = worker.node
     node.n, node.rows, node.pairs, node.residuals = (
         n,

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import routine
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import (
@@ -11,7 +12,6 @@ from jitree.kernels.runtime.spans import (
     U8,
     U16,
     U32,
-    fetch_add,
     prefetch,
     reinterpret,
     reserved,

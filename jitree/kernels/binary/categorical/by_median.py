@@ -9,7 +9,7 @@ import numpy as np
 
 from jitree.kernels.binary.categorical.ordered import order_by_totals
 from jitree.kernels.binary.categorical.totals import CategoryScratch, add_to_totals, read_categories, zeroed_totals
-from jitree.kernels.binary.criteria.ranked_targets import RankedTargets
+from jitree.kernels.binary.criteria.ranked_targets import MedianScratch
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
@@ -33,23 +33,23 @@ def _number_categories(categories: CategoryScratch, n: int) -> int:
 
 
 @kernel
-def _tabulate_losses(node: Node, ranked: RankedTargets, categories: CategoryScratch, width: int) -> int:
+def _tabulate_losses(node: Node, medians: MedianScratch, categories: CategoryScratch, width: int) -> int:
     """For each guess, every category's loss less a constant of its own. Return the number of guesses."""
     n, pairs, places, of_row = node.n, node.pairs, categories.places, categories.of_row
-    slopes, offsets, values, n_values = ranked.slopes, ranked.offsets, ranked.values, 1
+    slopes, offsets, values, n_values = medians.slopes, medians.offsets, node.ranked.values, 1
     slopes[:width] = offsets[:width] = 0.0
     for i in range(n):
-        ranked.by_rank[ranked.ranks[i]] = i
+        medians.by_rank[node.ranked.ranks[i]] = i
         slopes[places[of_row[i]]] -= pairs[2 * i]
         n_values += i > 0 and values[i] != values[i - 1]
     most = max(MOST_LOSSES // width, FEWEST_GUESSES)
     count, apart, next_rank = 0, 1 if n_values <= most else (n + most - 1) // most, 0
     for rank in range(n):
-        i, value = ranked.by_rank[rank], values[rank]
-        if rank >= next_rank and (count == 0 or value != ranked.guesses[count - 1]):
+        i, value = medians.by_rank[rank], values[rank]
+        if rank >= next_rank and (count == 0 or value != medians.guesses[count - 1]):
             for block in range(0, width, 8):
-                store(ranked.losses, count * width + block, load(slopes, block, 8) * value + load(offsets, block, 8))
-            ranked.guesses[count], count, next_rank = value, count + 1, rank + apart
+                store(medians.losses, count * width + block, load(slopes, block, 8) * value + load(offsets, block, 8))
+            medians.guesses[count], count, next_rank = value, count + 1, rank + apart
         slopes[places[of_row[i]]] += 2 * pairs[2 * i]
         offsets[places[of_row[i]]] -= 2 * pairs[2 * i] * value
     return count
@@ -64,14 +64,14 @@ def _pair_loss(losses: F64, width: int, a: int, b: int) -> float:
 
 
 @kernel
-def _best_pair(ranked: RankedTargets, width: int, count: int, tolerance: float) -> tuple[int, int]:
-    partners, least, best, step = ranked.partners, np.inf, (0, 0), 1 << (bit_length(count) - 1)
+def _best_pair(medians: MedianScratch, width: int, count: int, tolerance: float) -> tuple[int, int]:
+    partners, least, best, step = medians.partners, np.inf, (0, 0), 1 << (bit_length(count) - 1)
     while step:
         for a in range(step - 1, count, 2 * step):
             first = max(partners[a - step] if a >= step else 0, a)
             last, own = partners[a + step] if a + step < count else count - 1, np.inf
             for b in range(first, max(first, last) + 1):
-                loss = _pair_loss(ranked.losses, width, a, b)
+                loss = _pair_loss(medians.losses, width, a, b)
                 if loss < own - tolerance:
                     own, partners[a] = loss, b
             if own < least - tolerance:
@@ -83,13 +83,13 @@ def _best_pair(ranked: RankedTargets, width: int, count: int, tolerance: float) 
 @routine
 def order_by_nearer_median(worker: Worker, number: int) -> None:
     """Order the categories by how much their rows prefer a to b. The best subset is a cut of that order."""
-    node, ranked, categories, slot = worker.node, worker.ranked, worker.categories, worker.slots[number]
+    node, medians, categories, slot = worker.node, worker.medians, worker.categories, worker.slots[number]
     of_row = read_categories(node, categories, slot.column)
     width = (_number_categories(categories, node.n) + 7) & -8
-    a, b = _best_pair(ranked, width, _tabulate_losses(node, ranked, categories, width), node.tolerance)
+    a, b = _best_pair(medians, width, _tabulate_losses(node, medians, categories, width), node.tolerance)
     totals, count = zeroed_totals(categories.totals, of_row, node.n), 0
     for i in range(node.n):
-        value, weight = ranked.values[ranked.ranks[i]], node.pairs[2 * i]
-        preference = abs(value - ranked.guesses[a]) - abs(value - ranked.guesses[b])
+        value, weight = node.ranked.values[node.ranked.ranks[i]], node.pairs[2 * i]
+        preference = abs(value - medians.guesses[a]) - abs(value - medians.guesses[b])
         count = add_to_totals(totals, categories.listed, count, of_row[i], weight, weight * preference)
     order_by_totals(node, slot, categories, worker.sorter, count)

@@ -3,21 +3,24 @@
 The values that the finished tree shows come from kernels/tree/node_medians.py.
 """
 
-from jitree.kernels.binary.criteria.ranked_targets import RankedTargets, add_row, loss_of, median_of, take_out
+from jitree.kernels.binary.criteria.ranked_targets import MedianScratch, add_row, loss_of, median_of, take_out
+from jitree.kernels.binary.criteria.running_median import Middle, link_all, relink, settled, unlink
 from jitree.kernels.binary.criteria.summaries import start_outputs
 from jitree.kernels.binary.criteria.sums import offer_sorted
 from jitree.kernels.binary.node import Node, rounding_error, target
 from jitree.kernels.binary.search.sides import inwards, offer_side
 from jitree.kernels.binary.worker import Worker
-from jitree.kernels.runtime.compile import kernel, routine
-from jitree.kernels.runtime.spans import F64
+from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.table.sorting import Sorter, run_end, sort_between, sort_key
+from jitree.kernels.tree.node_medians import EVEN
 
 
 @kernel
-def _rank_targets(node: Node, ranked: RankedTargets, sorter: Sorter, output: int) -> float:
+def _rank_targets(node: Node, sorter: Sorter, output: int) -> float:
     """Rank the rows, put the median in the node's value, and return the loss."""
-    n, pairs, items, values = node.n, node.pairs, sorter.items, ranked.values[output * node.n :]
+    n, pairs, items, ranked = node.n, node.pairs, sorter.items, node.ranked
+    values, weights = ranked.values[output * n :], ranked.weights[output * n :]
     for i in range(n):
         sorter.keys[i], items[i] = sort_key(target(node, i, output)), i
     sort_between(sorter, 0, n)
@@ -29,7 +32,7 @@ def _rank_targets(node: Node, ranked: RankedTargets, sorter: Sorter, output: int
     for rank in range(n):
         i = items[rank]
         values[rank], ranked.ranks[i * node.width + output] = target(node, i, output) - median, rank
-        loss += pairs[2 * i] * abs(values[rank])
+        weights[rank], loss = pairs[2 * i], loss + pairs[2 * i] * abs(values[rank])
     node.masses[output], node.pure = loss, node.pure & (sorter.keys[0] == sorter.keys[n - 1])
     return loss
 
@@ -39,56 +42,77 @@ def summarise_medians(worker: Worker, may_split: int) -> None:
     node, loss = worker.node, 0.0
     start_outputs(node, worker.routines.for_sums)
     for output in range(node.width):
-        loss += _rank_targets(node, worker.ranked, worker.sorter, output)
+        loss += _rank_targets(node, worker.sorter, output)
     node.loss, node.score, node.tolerance = loss, -loss, rounding_error(node, 2 * loss)
     node.impurity = loss / (node.weight * node.width)
 
 
+@inline
+def _even_median(node: Node, links: I32, middle: Middle, weight: float) -> float:
+    """Halfway between the two targets that part the side evenly, if two do."""
+    weights, values = node.ranked.weights, node.ranked.values
+    low = settled(links, weights, values, middle, (0.5 - EVEN) * weight)[0]
+    high = settled(links, weights, values, middle, (0.5 + EVEN) * weight)[0]
+    return node.value_amount[0] + (values[low] + values[high]) / 2
+
+
 @kernel
-def _score_side(node: Node, ranked: RankedTargets, sorter: Sorter, first: int, step: int, results: F64) -> None:
-    """As in `sums`, with the median in place of the mean."""
-    side, positions = ranked.side, sorter.keys
-    side[: 2 * node.n * node.width] = 0.0
-    for place in range(first, first + step * (node.n - 1), step):
-        add_row(node, ranked, side, sorter.items[place])
-        if positions[place] != positions[place + step]:
-            results[3 * place], results[3 * place + 1] = -loss_of(node, ranked, side, False), side[0]
-            results[3 * place + 2] = side[0] * median_of(node, ranked, side, False)
+def _score_side(node: Node, medians: MedianScratch, output: int, first: int, step: int, results: F64) -> None:
+    """As in `sums`, with the median in place of the mean. Each output takes its loss off the scores."""
+    n, links, order, constrained = node.n, medians.links, medians.order, len(node.limits.monotonic) > 0
+    weights, values = node.ranked.weights[output * n :], node.ranked.values[output * n :]
+    link_all(links, n)
+    for place in range(n - 1 - first, first - step, -step):
+        unlink(links, order[place])
+    middle, weight, summed = (order[first], 0.0, 0.0), 0.0, 0.0
+    for place in range(first, n - 1 - first, step):
+        rank = order[place]
+        relink(links, rank)
+        own, amount, is_below = weights[rank], weights[rank] * values[rank], rank < middle[0]
+        weight, summed = weight + own, summed + amount
+        middle = middle[0], middle[1] + own * is_below, middle[2] + amount * is_below
+        middle = settled(links, weights, values, middle, weight / 2)
+        loss = summed - 2 * middle[2] + values[middle[0]] * (2 * middle[1] - weight)
+        results[3 * place], results[3 * place + 1] = (results[3 * place] if output else 0.0) - loss, weight
+        results[3 * place + 2] = weight * _even_median(node, links, middle, weight) if constrained else 0.0
 
 
 @routine
 def sweep_medians(worker: Worker, unused: int) -> None:
     """Offer the cuts between the node's rows, which are all sorted."""
-    node, run = worker.node, worker.run
-    _score_side(node, worker.ranked, run.sorter, 0, 1, run.lefts)
-    _score_side(node, worker.ranked, run.sorter, node.n - 1, -1, run.rights)
+    node, run, order, ranks = worker.node, worker.run, worker.medians.order, worker.node.ranked.ranks
+    for output in range(node.width):
+        for place in range(node.n):
+            order[place] = ranks[run.sorter.items[place] * node.width + output]
+        _score_side(node, worker.medians, output, 0, 1, run.lefts)
+        _score_side(node, worker.medians, output, node.n - 1, -1, run.rights)
     offer_sorted(node, worker.best, run)
 
 
 @routine
 def start_median_side(worker: Worker, n_base: int) -> None:
-    node, ranked, length = worker.node, worker.ranked, 2 * worker.node.n * worker.node.width
-    ranked.whole[:length] = ranked.base[:length] = 0.0
+    node, medians, length = worker.node, worker.medians, 2 * worker.node.n * worker.node.width
+    medians.whole[:length] = medians.base[:length] = 0.0
     for i in range(node.n):
-        add_row(node, ranked, ranked.whole, i)
+        add_row(node, medians.whole, i)
     for place in range(n_base):
-        add_row(node, ranked, ranked.base, worker.sorter.items[place])
-    ranked.tried[:length], worker.side.n_base = ranked.base, n_base
+        add_row(node, medians.base, worker.sorter.items[place])
+    medians.tried[:length], worker.side.n_base = medians.base, n_base
 
 
 @routine
 def try_median_side(worker: Worker, span: int) -> None:
-    node, best, ranked, keys, items = worker.node, worker.best, worker.ranked, worker.sorter.keys, worker.sorter.items
+    node, best, medians, keys, items = worker.node, worker.best, worker.medians, worker.sorter.keys, worker.sorter.items
     first, stop, step = inwards(worker.side, span)
-    tried, start = ranked.tried, first
+    tried, start = medians.tried, first
     while start != stop:
         end = run_end(keys, start, stop, step)
         for place in range(start, end, step):
-            add_row(node, ranked, tried, items[place])
-        gain = node.loss - loss_of(node, ranked, tried, False) - loss_of(node, ranked, tried, True)
+            add_row(node, tried, items[place])
+        gain = node.loss - loss_of(node, medians, tried, False) - loss_of(node, medians, tried, True)
         if gain >= best.gain - best.tolerance:
-            medians = median_of(node, ranked, tried, False), median_of(node, ranked, tried, True)
-            offer_side(node, best, worker.side, gain, keys[start], abs(end - first), tried[0], medians)
+            both = median_of(node, medians, tried, False), median_of(node, medians, tried, True)
+            offer_side(node, best, worker.side, gain, keys[start], abs(end - first), tried[0], both)
         start = end
     for place in range(first, stop, step):
-        take_out(node, ranked, items[place])
+        take_out(node, medians, items[place])

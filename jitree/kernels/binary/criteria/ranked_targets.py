@@ -1,4 +1,4 @@
-"""A node's targets in order, and sides whose weighted medians can be read as rows are added.
+"""Sides whose weighted medians can be read as rows are added in any order.
 
 A side is a Fenwick tree of (w, w y) pairs over the targets' ranks, for each output. Pair k, from 1, sums the ranks in
 [k - its lowest bit, k), and pair 0 sums all of them. So adding a row takes log n steps, and so does finding the median
@@ -13,10 +13,9 @@ from jitree.kernels.runtime.words import bit_length
 from jitree.kernels.tree.node_medians import EVEN
 
 
-class RankedTargets(Struct):
-    values: F64 = room("outputs", "rows")  # ascending, and measured from the node's median
-    ranks: I32 = room("rows", "outputs")
-    side: F64 = room(2, "outputs", "rows")
+class MedianScratch(Struct):
+    links: I32 = room(2, "rows")  # for `running_median`
+    order: I32 = room("rows")
     # For `search.sides`:
     whole: F64 = room(2, "outputs", "rows")  # all the node's rows
     tried: F64 = room(2, "outputs", "rows")  # equal to `base` between tries
@@ -31,11 +30,11 @@ class RankedTargets(Struct):
 
 
 @inline
-def add_row(node: Node, ranked: RankedTargets, side: F64, i: int) -> None:
+def add_row(node: Node, side: F64, i: int) -> None:
     n, n_outputs, weight = node.n, node.width, node.pairs[2 * i]
     for output in range(n_outputs):
-        tree, rank = side[2 * n * output :], ranked.ranks[i * n_outputs + output]
-        amount, k = weight * ranked.values[output * n + rank], rank + 1
+        tree, rank = side[2 * n * output :], node.ranked.ranks[i * n_outputs + output]
+        amount, k = weight * node.ranked.values[output * n + rank], rank + 1
         tree[0], tree[1] = tree[0] + weight, tree[1] + amount
         while k < n:
             tree[2 * k], tree[2 * k + 1] = tree[2 * k] + weight, tree[2 * k + 1] + amount
@@ -43,11 +42,11 @@ def add_row(node: Node, ranked: RankedTargets, side: F64, i: int) -> None:
 
 
 @inline
-def take_out(node: Node, ranked: RankedTargets, i: int) -> None:
+def take_out(node: Node, medians: MedianScratch, i: int) -> None:
     """Put back what the row's pairs held before the try, which subtracting would not do exactly."""
     for output in range(node.width):
-        tree, base = ranked.tried[2 * node.n * output :], ranked.base[2 * node.n * output :]
-        tree[0], tree[1], k = base[0], base[1], ranked.ranks[i * node.width + output] + 1
+        tree, base = medians.tried[2 * node.n * output :], medians.base[2 * node.n * output :]
+        tree[0], tree[1], k = base[0], base[1], node.ranked.ranks[i * node.width + output] + 1
         while k < node.n:
             tree[2 * k], tree[2 * k + 1] = base[2 * k], base[2 * k + 1]
             k += k & -k
@@ -59,9 +58,9 @@ def _read(tree: F64, whole: F64, j: int, of_rest: bool) -> float:
 
 
 @inline
-def _quantile(node: Node, ranked: RankedTargets, side: F64, output: int, share: float, of_rest: bool) -> tuple:
+def _quantile(node: Node, medians: MedianScratch, side: F64, output: int, share: float, of_rest: bool) -> tuple:
     """The first target to reach this share of the weight of the side, or of the rest; and the loss about it."""
-    n, tree, whole = node.n, side[2 * node.n * output :], ranked.whole[2 * node.n * output :]
+    n, tree, whole = node.n, side[2 * node.n * output :], medians.whole[2 * node.n * output :]
     weight, summed = _read(tree, whole, 0, of_rest), _read(tree, whole, 1, of_rest)
     rank, below, summed_below, step = 0, 0.0, 0.0, 1 << (bit_length(n - 1) - 1)
     while step:
@@ -71,22 +70,22 @@ def _quantile(node: Node, ranked: RankedTargets, side: F64, output: int, share: 
         rank, below = rank + step * passes, below + more * passes
         summed_below += _read(tree, whole, 2 * k + 1, of_rest) * passes
         step >>= 1
-    value = ranked.values[output * n + rank]
+    value = node.ranked.values[output * n + rank]
     return value, summed - 2 * summed_below + value * (2 * below - weight)
 
 
 @inline
-def loss_of(node: Node, ranked: RankedTargets, side: F64, of_rest: bool) -> float:
+def loss_of(node: Node, medians: MedianScratch, side: F64, of_rest: bool) -> float:
     loss = 0.0
     for output in range(node.width):
-        loss += _quantile(node, ranked, side, output, 0.5, of_rest)[1]
+        loss += _quantile(node, medians, side, output, 0.5, of_rest)[1]
     return loss
 
 
 @kernel
-def median_of(node: Node, ranked: RankedTargets, side: F64, of_rest: bool) -> float:
+def median_of(node: Node, medians: MedianScratch, side: F64, of_rest: bool) -> float:
     """Only monotonic constraints need it."""
     if not len(node.limits.monotonic):
         return 0.0
-    low = _quantile(node, ranked, side, 0, 0.5 - EVEN, of_rest)[0]
-    return node.value_amount[0] + (low + _quantile(node, ranked, side, 0, 0.5 + EVEN, of_rest)[0]) / 2
+    low = _quantile(node, medians, side, 0, 0.5 - EVEN, of_rest)[0]
+    return node.value_amount[0] + (low + _quantile(node, medians, side, 0, 0.5 + EVEN, of_rest)[0]) / 2

@@ -122,8 +122,7 @@ def write_best_projection(worker: Worker, projector: Projector) -> None:
     tree, node, best, slot = worker.tree, worker.node, worker.best, worker.slots[KEPT]
     if best.order < AFTER_COLUMNS:
         return
-    if not tree.shared:
-        tree.counters[DETAILS] = projector.details_before
+    tree.counters[DETAILS] = projector.details_before
     settle_cut(node, best, slot)
     under, over = neighbours(node, slot, best.cut_key, True)
     claim_record(tree, node, int(projector.best[0]))[:] = projector.best

@@ -44,21 +44,35 @@ def _fetch_ahead(node: Node, slots: list[Slot], block: int, number: int) -> None
 
 
 @inline
-def _fill_slots(node: Node, draw: ColumnDraw, slots: list[Slot], offsets: I32) -> int:
+def open_slots(node: Node, draw: ColumnDraw, slots: list[Slot]) -> int:
+    """One for each column of the group that is left over. Return their number."""
     n_slots, wanted = 0, draw.left_over
     while wanted:
         place = draw.start + lowest_bit(wanted)
         open_slot(node, slots[n_slots], draw.columns[place], 2 * place)
         n_slots, wanted = n_slots + 1, wanted & wanted - 1
-    for block in range(0, node.n, ROWS_PER_BLOCK):
-        end = min(block + ROWS_PER_BLOCK, node.n)
-        locate_rows(node, block, end, offsets)
-        for number in range(n_slots):
-            _fetch_ahead(node, slots[0:n_slots], block, number)
-            gather_keys(node, slots[number], block, end, offsets)
-    for number in range(n_slots):
-        find_range(slots[number], node.n)
     return n_slots
+
+
+@inline
+def fill_slots(node: Node, slots: list[Slot], start: int, stop: int, offsets: I32) -> None:
+    for block in range(start, stop, ROWS_PER_BLOCK):
+        end = min(block + ROWS_PER_BLOCK, stop)
+        locate_rows(node, block, end, offsets)
+        for number in range(len(slots)):
+            _fetch_ahead(node, slots, block, number)
+            gather_keys(node, slots[number], block, end, offsets)
+
+
+@inline
+def has_subsets(node: Node, slot: Slot) -> bool:
+    traits = node.table.traits[slot.column]
+    return traits & UNORDERED != 0 or (traits & CATEGORICAL != 0 and slot.highest == MISSING)
+
+
+@inline
+def goes_by_means(node: Node, slot: Slot) -> bool:
+    return node.scans.scan_category_means != 0 and not slot.coarse and not direction_of(node.limits, slot.column)
 
 
 @inline
@@ -78,16 +92,21 @@ def search_dense_group(worker: Worker, unused: int) -> None:
         call(scans.search_tiny, worker, 0)
         if not draw.left_over:
             return
-    n_slots, number, by_means = _fill_slots(node, draw, slots, worker.scratch.offsets), -1, 0
+    n_slots, number, by_means = open_slots(node, draw, slots), -1, 0
+    if node.n >= worker.team.fewest_rows > 0:
+        call(worker.routines.search_together, worker, n_slots)
+        return
+    fill_slots(node, slots[0:n_slots], 0, node.n, worker.scratch.offsets)
+    for each in range(n_slots):
+        find_range(slots[each], node.n)
     while number + 1 < n_slots:
         number += 1
         slot = slots[number]
         if is_flat(slot):
             continue
         draw.saw_variation |= slot.lowest != slot.highest
-        traits = node.table.traits[slot.column]
-        if traits & UNORDERED or (traits & CATEGORICAL and slot.highest == MISSING):
-            if scans.scan_category_means and not slot.coarse and not direction_of(node.limits, slot.column):
+        if has_subsets(node, slot):
+            if goes_by_means(node, slot):
                 by_means |= 1 << number
                 continue
             call(worker.routines.search_categories, worker, number)

@@ -29,6 +29,7 @@ class Slot(Struct):
     lowest: int
     highest: int
     missing: int  # which end's key, if either, stands for missing values
+    varies: bool  # as `large_nodes` first found its keys
     min_left: int  # the fewest rows that a cut may send left
     coarse: bool  # rows with the same odd key may differ, and `exact_value` orders them
     derived: bool  # exact values are in `values`, not in the table
