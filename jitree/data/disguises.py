@@ -114,7 +114,9 @@ def row_numbers(labels: Sequence[Hashable], X: Any, classes: np.ndarray | None) 
     if not isinstance(X, np.ndarray) or len(X) < _FEWEST_IDS:
         return []
     suspects = {place for place, label in enumerate(labels) if isinstance(label, str) and _ROW_NAME.fullmatch(label)}
-    counting = np.flatnonzero(np.isin(X[0], (0, 1)) & (X[1] == X[0] + 1) & (X[-1] == X[0] + len(X) - 1))
+    counting = (X[1] == X[0] + 1).nonzero()[0]
+    if len(counting):
+        counting = counting[np.isin(X[0, counting], (0, 1)) & (X[-1, counting] == X[0, counting] + len(X) - 1)]
     if len(counting) and classes is not None and len(labels) > 2:
         suspects.update(counting.tolist() if 0 < np.count_nonzero(np.diff(classes)) <= classes.max() else ())
     whole = (place for place in sorted(suspects) if (X[:, place] == np.floor(X[:, place])).all())

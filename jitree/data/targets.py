@@ -36,9 +36,7 @@ class Target:
         if not classify:
             _refuse_survival_target(y)
             return cls(None, len(outputs), names), np.column_stack([_numbers(cells) for cells in outputs])
-        for cells in outputs:
-            _refuse_regression_target(cells)
-        labelled = [as_coded(cells) for cells in outputs]
+        labelled = [_labelled(cells) for cells in outputs]
         dtypes = [cells.values.dtype if isinstance(cells, Plain) and not cells.zone else dtype for cells in outputs]
         target = cls(tuple(map(_classes, labelled, dtypes)), len(outputs), names)
         return target, target._codes(labelled)
@@ -158,8 +156,8 @@ def read_outputs(y: Any, n_rows: int) -> tuple[list[Cells], tuple[Hashable, ...]
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
-    bad = ~np.isfinite(values)
-    if bad.any():
+    if not np.isfinite(values).all():
+        bad = ~np.isfinite(values)
         row = int(bad.argmax())
         what = "NaN (a missing target)" if np.isnan(values[row]) else "infinity"
         raise ValueError(f"Input y contains {what}, first at row {row}. Drop the {bad.sum()} row(s) with no target.")
@@ -173,6 +171,15 @@ def _numbers(cells: Cells) -> np.ndarray:
         found = examples(value for value in present(as_coded(cells)) if not is_number(value))
         raise ValueError(f"A regressor needs numbers, but y has {found}. Convert y, or use a classifier.") from None
     return _finite(values.astype(np.float64, copy=False))
+
+
+def _labelled(cells: Cells) -> Coded:
+    """The usual classes, a few small integers, are their own codes."""
+    is_whole = isinstance(cells, Plain) and cells.values.dtype.kind in "iu" and cells.missing is None
+    if is_whole and cells.values.min() >= 0 and (highest := int(cells.values.max())) < _MANY_CLASSES:
+        return Coded(list(range(highest + 1)), cells.values.astype(np.intp, copy=False))
+    _refuse_regression_target(cells)
+    return as_coded(cells)
 
 
 def _classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from jitree.model.marks import Marks
 
 _MOST_NODES = 1 << 12  # of the trees after the first; checking all of a large forest's cuts would slow its fit
 _CELLS_PER_THREAD = 1 << 16  # fewer are not worth waking one
+_NO_SIDES = np.array([[-np.inf], [np.inf]])
 
 
 class Notes(NamedTuple):
@@ -62,23 +64,23 @@ def _inexact_cuts(trees: Sequence[FlatTree], schema: Schema) -> tuple[np.ndarray
     """The columns and thresholds of the cuts that printing may move, by column and then ascending."""
     fields = ((tree.feature, tree.threshold, tree.splits.rule) for tree in trees)
     feature, threshold, rule = map(np.concatenate, zip(*fields, strict=True))
-    own = np.flatnonzero((feature >= 0) & (rule & nodes.KIND == nodes.CUT))
+    own = ((feature >= 0) & (rule & nodes.KIND == nodes.CUT)).nonzero()[0]
     cuts = [(feature[own], threshold[own])]
     if (rule & nodes.SURROGATES).any():
         cuts += [each for tree in trees for each in tree.splits.surrogate_cuts()]
     columns, thresholds = map(np.concatenate, zip(*cuts, strict=True))
     is_number = np.ones(schema.n_columns, bool)
     is_number[list(schema.special)] = False  # dates and ordered categories are printed exactly
-    order = np.flatnonzero(is_number[columns] & may_move(thresholds))
-    order = order[np.argsort(thresholds[order])]
-    order = order[np.argsort(columns[order].astype(np.min_scalar_type(schema.n_columns)), kind="stable")]
+    order = (is_number[columns] & may_move(thresholds)).nonzero()[0]
+    order = order[thresholds[order].argsort()]
+    order = order[columns[order].astype(np.min_scalar_type(schema.n_columns)).argsort(kind="stable")]
     return columns[order], thresholds[order]
 
 
 def _neighbours(X: Encoded, columns: np.ndarray, cuts: np.ndarray, n_threads: int) -> dict[int, np.ndarray]:
     if not len(cuts):
         return {}
-    start, sides = columns.searchsorted(np.arange(X.shape[1] + 1)), np.full((2, len(cuts)), [[-np.inf], [np.inf]])
+    start, sides = columns.searchsorted(np.arange(X.shape[1] + 1)), _NO_SIDES.repeat(len(cuts), axis=1)
     table = as_matrix(X)
     n_tasks = 1 if table.is_sparse else min(n_threads, table.n_columns, 1 + X.size // _CELLS_PER_THREAD)
     shared = {"table": table, "cuts": cuts, "start": start.astype(np.int32), "below": sides[0], "above": sides[1]}
@@ -86,7 +88,10 @@ def _neighbours(X: Encoded, columns: np.ndarray, cuts: np.ndarray, n_threads: in
     jobs = [CutNeighbours(marks=np.zeros(n_words, np.int64), columns_per_task=run, **shared) for _ in range(n_tasks)]
     launch(find_cut_neighbours, jobs, range(n_tasks), n_tasks)
     distances = np.abs(sides / 2 - cuts / 2)  # halves, which cannot overflow
-    kept = (distances <= rounding_error(cuts) / 2).any(axis=0) & (distances <= REACH * np.abs(cuts))
+    kept = distances <= REACH * np.abs(cuts)
+    if not kept.any():
+        return {}
+    kept &= (distances <= rounding_error(cuts) / 2).any(axis=0)
     spans = {column: slice(start[column], start[column + 1]) for column in set(columns[kept.any(axis=0)].tolist())}
     return {column: np.unique(sides[:, span][kept[:, span]]) for column, span in sorted(spans.items())}
 
@@ -100,7 +105,7 @@ def take_notes(
     bootstrap: Bootstrap | None,
     n_threads: int,
 ) -> Notes:
-    n_checked = 1 + int(np.searchsorted(np.cumsum([tree.node_count for tree in trees[1:]]), _MOST_NODES, "right"))
+    n_checked = 1 + bisect_right(list(accumulate(tree.node_count for tree in trees[1:])), _MOST_NODES)
     neighbours = _neighbours(X, *_inexact_cuts(trees[:n_checked], schema), n_threads)
     return Notes(_is_uneven(weights) or _weighs_draws(bootstrap), n_checked, neighbours, Marks.of(X, y))
 

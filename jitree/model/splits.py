@@ -119,7 +119,7 @@ def _surrogates(record: list[float]) -> tuple[Surrogate, ...]:
 
 def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The ranges [start, start + length), one after another."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    return (starts - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(lengths.sum())
 
 
 def has_record(rule: np.ndarray) -> np.ndarray:
@@ -135,9 +135,10 @@ class Splits(NamedTuple):
     details: np.ndarray = np.empty(0, np.float64)
 
     def child_counts(self) -> np.ndarray:
-        counts = np.where(self.link >= 0, 2, 0).astype(np.int32)
-        multiway = np.flatnonzero(self.rule & nodes.KIND == nodes.MULTIWAY)
-        counts[multiway] = self.details[self.detail[multiway] + 1]
+        counts = (self.link >= 0) * np.int32(2)
+        if len(self.details):
+            multiway = np.flatnonzero(self.rule & nodes.KIND == nodes.MULTIWAY)
+            counts[multiway] = self.details[self.detail[multiway] + 1]
         return counts
 
     def sends_missing_left(self) -> np.ndarray:
@@ -182,18 +183,13 @@ class Splits(NamedTuple):
         n_children = self.child_counts()
         if collapse is not None:
             n_children[collapse] = 0
-        topology = Topology(first_child=self.link, n_children=n_children)
-        topology.result, topology.stack = np.empty_like(n_children), np.empty_like(n_children)
+        order, stack, links = np.empty((3, len(n_children)), np.int32)
+        topology = Topology(first_child=self.link, n_children=n_children, result=order, stack=stack, links=links)
         list_depth_first(topology)
-        old = topology.result[: topology.count]
-        new = np.empty_like(self.link)
-        new[old] = np.arange(len(old))
-
-        leaf = n_children[old] == 0
-        splits = Splits(self.feature[old], self.threshold[old], ~(np.cumsum(leaf, dtype=np.int32) - 1), self.rule[old])
-        splits.link[~leaf] = new[self.link[old[~leaf]]]
-        splits.feature[leaf], splits.threshold[leaf], splits.rule[leaf] = nodes.UNDEFINED, nodes.UNDEFINED, 0
-        if has_record(splits.rule).any():
+        old, link = order[: topology.count], links[: topology.count].copy()
+        splits, leaves = Splits(self.feature.take(old), self.threshold.take(old), link, self.rule.take(old)), link < 0
+        splits.feature[leaves], splits.threshold[leaves], splits.rule[leaves] = nodes.UNDEFINED, nodes.UNDEFINED, 0
+        if len(self.details) and has_record(splits.rule).any():
             splits = splits._replace(detail=self.detail[old], details=self.details).with_own_records()
         return splits, old
 

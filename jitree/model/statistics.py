@@ -49,9 +49,9 @@ class Leaves(NamedTuple):
         if not len(self.value_start):
             amount = self.value_amount.reshape(len(self.weight), -1)[order].ravel()
             return Leaves(n_rows, weight, self.impurity[order], _NO_INDICES, _NO_INDICES, amount)
-        lengths = np.diff(self.value_start)[order]
-        entries = runs(self.value_start[order], lengths)
-        start = np.append(0, np.cumsum(lengths)).astype(np.int32)
+        firsts, start = self.value_start.take(order), np.zeros(len(order) + 1, np.int32)
+        lengths = self.value_start[1:].take(order) - firsts
+        entries, start[1:] = runs(firsts, lengths), lengths.cumsum()
         return Leaves(n_rows, weight, self.impurity, start, self.value_column[entries], self.value_amount[entries])
 
 

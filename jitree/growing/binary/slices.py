@@ -5,7 +5,7 @@ import numpy as np
 from jitree.growing.binary.arena import Arena, Capacity
 from jitree.kernels.binary import pool
 from jitree.kernels.binary.pieces import NO_PIECE, PIECE, PieceLog
-from jitree.kernels.binary.tree_buffer import COUNTERS, DETAILS, TreeBuffer
+from jitree.kernels.binary.tree_buffer import COUNTERS, DETAILS, new_tree_buffer
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.atomics import APART
 from jitree.kernels.runtime.launch import launch
@@ -21,7 +21,7 @@ def _new_log(n_trees: int, n_helpers: int) -> PieceLog:
     log = PieceLog(pieces=np.zeros(length, PIECE), count=np.array([n_trees], np.int64))
     log.starts, log.ends = np.zeros((2, length, COUNTERS), np.int64)
     log.n_open = np.zeros(n_trees, np.int64)
-    log.trees = [TreeBuffer.with_room({}, details=np.empty(0)) for _ in range(n_helpers)]
+    log.trees = [new_tree_buffer(details=np.empty(0)) for _ in range(n_helpers)]
     return log
 
 
@@ -38,9 +38,10 @@ class Slices:
         job.most_nodes, job.most_entries, job.most_details = capacity[:3]
         job.log = _new_log(len(seeds), len(workers) if len(workers) > 1 else 0)
         if len(workers) > 1:
-            job.lend, job.wait, states = pool.lend, pool.wait, np.zeros(len(workers) * APART, np.int64)
-            for index, worker in enumerate(workers):
-                worker.team.states, worker.team.index = states, index
+            job.lend, job.wait = pool.lend, pool.wait
+        states = np.zeros(len(workers) * APART, np.int64)
+        for index, worker in enumerate(workers):
+            worker.team.states, worker.team.index = states, index
 
     def run(self) -> dict[int, tuple[Splits, Leaves]]:
         """Launch a slice, and give the trees that it finished, by number. Large ones are overwritten in the next."""

@@ -25,7 +25,7 @@ from jitree.kernels.binary.pieces import NO_PIECE
 from jitree.kernels.binary.sample import Sample
 from jitree.kernels.binary.search.sorted_rows import sort_rows
 from jitree.kernels.binary.surrogates.primary import new_surrogate_search
-from jitree.kernels.binary.tree_buffer import TreeBuffer
+from jitree.kernels.binary.tree_buffer import new_tree_buffer
 from jitree.kernels.binary.worker import Routines, Worker
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.runtime.structs import Sizes
@@ -98,8 +98,7 @@ class Workspace:
         self._samples += [(self._new_sample(), self._new_limits()) for _ in range(n_trees - len(self._samples))]
         for index, worker in enumerate(self._workers[:count]):
             worker.sample, worker.node.limits = self._samples[index % n_trees]
-            worker.tree, worker.piece, worker.height, worker.rows_done = TreeBuffer.with_room({}), NO_PIECE, 0, 0
-            worker.team.states = np.empty(0, np.int64)
+            worker.tree, worker.piece, worker.height, worker.rows_done = new_tree_buffer(), NO_PIECE, 0, 0
             if worker.frontier is not None:
                 worker.frontier.size = 0  # the last call may have been interrupted
         return self._workers[:count]
@@ -122,11 +121,12 @@ class Workspace:
 
     def _new_sample(self) -> Sample:
         capacity = self.shape.n_rows + 32
-        sample = Sample.with_room(self._sizes, capacity=capacity, draw=Draw(n_rows=self.shape.n_rows))
+        sample = Sample(capacity=capacity, draw=Draw(n_rows=self.shape.n_rows))
         sample.rows, sample.pairs = scratch(2 * capacity, np.int32), scratch(4 * capacity, np.float64)  # in huge pages
         if self._bootstrap is not None:
             root_spare_rows = sample.rows[capacity:].view(np.uint32)
             sample.draw, sample.balanced = self._bootstrap.draw(root_spare_rows), self._bootstrap.balanced
+            sample.class_draws = scratch(self._sizes["sums"], np.float64)
         if self._weights is not None:
             sample.weights = np.ascontiguousarray(self._weights)
         return sample

@@ -5,7 +5,7 @@ from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import Routine, inline, kernel
 from jitree.kernels.runtime.lanes import bits, load, store
 from jitree.kernels.runtime.spans import F64, I32, U16
-from jitree.kernels.runtime.structs import Struct, call, room
+from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import choose, count_ones
 from jitree.kernels.sampling import Draw
 
@@ -23,7 +23,7 @@ class Sample(Struct):
     weights: F64  # for each row of the table; empty if rows weigh 1, or are drawn by weight
     draw: Draw  # with no draws, every row that has weight is taken
     balanced: bool
-    class_draws: F64 = room("sums")
+    class_draws: F64
 
 
 @kernel

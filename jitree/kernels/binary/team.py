@@ -19,7 +19,7 @@ MOST_PARTS = 64  # of a node's rows
 class Team(Struct):
     """One worker's view of it."""
 
-    states: I64  # every worker's, `APART`; empty if this one works alone
+    states: I64  # every worker's, `APART`
     index: int
     fewest_rows: int  # of a large node; 0 if the table has none
     # The step that it is leading:

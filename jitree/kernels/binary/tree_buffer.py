@@ -1,10 +1,12 @@
 """Where a tree is written, in the formats of kernels/tree/nodes.py."""
 
+import numpy as np
+
 from jitree.kernels.binary.best_split import BestSplit
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.spans import F64, I32, I64, U8, scratch
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.tree.nodes import UNDEFINED
 
 NODES, LEAVES, ENTRIES, DETAILS = range(4)  # positions in TreeBuffer.counters
@@ -14,8 +16,8 @@ COUNTERS = 4
 class TreeBuffer(Struct):
     """Its spans start where the tree does."""
 
-    counters: I64 = room(COUNTERS)
-    tops: I64 = room(COUNTERS)  # what lies above these may be another worker's: see `pieces`
+    counters: I64
+    tops: I64  # what lies above these may be another worker's: see `pieces`
     feature: I32
     threshold: F64
     link: I32
@@ -28,6 +30,11 @@ class TreeBuffer(Struct):
     value_start: I32
     value_column: I32
     value_amount: F64
+
+
+def new_tree_buffer(**arrays: np.ndarray) -> TreeBuffer:
+    words = scratch(2 * COUNTERS, np.int64)
+    return TreeBuffer(counters=words[:COUNTERS], tops=words[COUNTERS:], **arrays)
 
 
 @inline

@@ -104,16 +104,22 @@ def _divide(totals: F64, count: int, divisor: int) -> None:
         totals[cell] /= divisor
 
 
+@inline
+def start_chunk(scorer: ChunkScorer, chunk: int) -> None:
+    window, totals = scorer.pool.window, scorer.totals
+    scorer.n_rows = min(scorer.rows_per_chunk, window.table.n_rows - chunk * scorer.rows_per_chunk)
+    move_to(window, chunk * scorer.rows_per_chunk, scorer.n_rows)
+    for cell in range(scorer.n_rows * scorer.pool.forest.width):
+        totals[cell] = 0.0
+
+
 @routine
 def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
     job, totals, wants_winners = scorer.pool, scorer.totals, len(scorer.winners) > 0
-    scorer.n_rows = min(scorer.rows_per_chunk, job.window.table.n_rows - chunk * scorer.rows_per_chunk)
-    move_to(job.window, chunk * scorer.rows_per_chunk, scorer.n_rows)
+    start_chunk(scorer, chunk)
     n_trees, width, job.n_starters = len(job.forest.trees), job.forest.width, scorer.n_rows
     for row in range(scorer.n_rows):
         job.starters[row] = row
-    for cell in range(scorer.n_rows * width):
-        totals[cell] = 0.0
     next_look, between = n_trees // 2 + 1 + n_trees // LOOKS, 1 + n_trees // LOOKS + width // LOOKS
     for tree in range(n_trees):
         call(scorer.descend, job, tree)

@@ -10,6 +10,7 @@ class Topology(Struct):
     n_children: I32
     result: I32
     stack: I32
+    links: I32
     count: int
     weight: F64
     means: F64
@@ -26,19 +27,22 @@ def find_depths(topology: Topology, task: int) -> None:
 
 @routine
 def list_depth_first(topology: Topology, task: int) -> None:
-    """List the nodes that the root reaches, keeping siblings together and going left first."""
-    order, stack = topology.result, topology.stack
+    """List the nodes that the root reaches, keeping siblings together and going left first; and their new links."""
+    order, stack, links = topology.result, topology.stack, topology.links
     order[0] = stack[0] = 0
     count = height = 1
     while height:
         height -= 1
-        first, n_children = topology.first_child[stack[height]], topology.n_children[stack[height]]
+        first, n_children = topology.first_child[order[stack[height]]], topology.n_children[order[stack[height]]]
+        links[stack[height]] = count if n_children else -1
         for branch in range(n_children):
             order[count + branch] = first + branch
-            stack[height + branch] = first + n_children - 1 - branch
+            stack[height + branch] = count + n_children - 1 - branch
         count += n_children
         height += n_children
-    topology.count = count
+    topology.count, n_leaves = count, 0
+    for node in range(count):
+        links[node], n_leaves = links[node] if links[node] >= 0 else ~n_leaves, n_leaves + (links[node] < 0)
 
 
 @routine

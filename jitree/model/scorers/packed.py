@@ -1,7 +1,7 @@
 """The batch scorer for cuts and subsets on a dense table. It packs the trees, a word to a node, at its first call."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import chunks, packing
 from jitree.kernels.scoring.curves import calibrate_rows
+from jitree.kernels.scoring.left_out import LeftOutScorer, score_left_out
 from jitree.kernels.scoring.packed_walk import WIDE, WalkPool, descend
 from jitree.kernels.scoring.window import Window, new_window
 from jitree.kernels.table.matrix import as_matrix
@@ -122,15 +123,32 @@ class PackedScorer(RowwiseScorer):
         n_chunks = n_threads * -(-len(X) // (most * n_threads))
         return -(-len(X) // n_chunks)
 
-    def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
-        """Fill one of `values`, `winners` or `ends`."""
+    def _launches(
+        self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray
+    ) -> Iterator[tuple[slice, list[chunks.ChunkScorer], range]]:
+        """For each launch: its rows, a job for each thread, and its chunks."""
         tree_step = self._packed(n_threads).tree_step
         n_threads = max(1, min(n_threads, len(X) * len(self.trees) // _WALKS_PER_THREAD))
         size = self._rows_per_chunk(X, n_threads, tree_step)
         step = n_threads * size * max(1, _WALKS_PER_LAUNCH // (size * len(self.trees)))
-        far_apart = np.abs(X.strides) @ (size, self._n_columns) >= _POSITIONS * X.itemsize
+        far_apart = abs(X.strides[0]) * size + abs(X.strides[1]) * self._n_columns >= _POSITIONS * X.itemsize
         for rows in in_slices(len(X), step, "scoring", "row", verbose):
             table = as_matrix(np.ascontiguousarray(X[rows]) if far_apart else X[rows])
             parts = {name: array[rows] for name, array in answers.items()}
             scorers = [self._new_scorer(new_window(table, size), size, True, **parts) for _ in range(n_threads)]
-            launch(chunks.score_chunk, scorers, range(-(-table.n_rows // size)), n_threads)
+            yield rows, scorers, range(-(-table.n_rows // size))
+
+    def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
+        """Fill one of `values`, `winners` or `ends`."""
+        for _, scorers, tasks in self._launches(X, n_threads, verbose, **answers):
+            launch(chunks.score_chunk, scorers, tasks, len(scorers))
+
+    def add_left_out(self, X: np.ndarray, bits: np.ndarray, n_threads: int, **arrays: np.ndarray) -> None:
+        """The arguments are described in `LeftOutScorer`."""
+        for rows, scorers, tasks in self._launches(X, n_threads, 0, values=arrays.pop("values")):
+            fields = {name: array[rows] for name, array in arrays.items()} | {"bits": bits}
+            jobs = [
+                LeftOutScorer(scorer=each, bytes_per_tree=bits.shape[1], first_row=rows.start, **fields)
+                for each in scorers
+            ]
+            launch(score_left_out, jobs, tasks, len(jobs))

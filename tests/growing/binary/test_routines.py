@@ -57,15 +57,8 @@ def configurations(criterion):
         for n_outputs, n_classes, kind in product(
             (1, 2), (2, 5) if criterion.classifies else (0,), ("numbers", "categories", "sparse")
         ):
-            shape = TrainingShape(
-                9 ** (3 * n_outputs),
-                2,
-                n_outputs,
-                n_classes,
-                4 * (kind == "categories"),
-                kind == "sparse",
-                n_outputs == 1,
-            )
+            sizes = 1000**n_outputs, 2, n_outputs, n_classes, 4 * (kind == "categories")
+            shape = TrainingShape(*sizes, kind == "sparse", n_outputs == 1)
             constrained = settings.monotonic is not None
             if wrapper and (shape.is_sparse or constrained or settings.splitter == "random"):
                 continue

@@ -12,7 +12,7 @@ from jitree.kernels.binary.search.column_draw import draw_columns, next_state, p
 from jitree.kernels.binary.search.slots import KEPT
 from jitree.kernels.binary.surrogates.agreement import LEFT, UNKNOWN, PrimarySplit, surrogate_cut, surrogate_subset
 from jitree.kernels.binary.thresholds import read_threshold
-from jitree.kernels.binary.tree_buffer import DETAILS, TreeBuffer, claim_record, write_test
+from jitree.kernels.binary.tree_buffer import DETAILS, claim_record, new_tree_buffer, write_test
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import scramble
 from jitree.kernels.runtime.compile import inline, kernel, routine
@@ -50,7 +50,7 @@ def new_surrogate_search(sizes: Sizes, probe: Worker) -> SurrogateSearch:
     length, node, n_rows = longest_record(sizes["categories"]), probe.node, sizes["rows"]
     arrays = {"feature": np.int32, "threshold": np.float64, "rule": np.uint8, "detail": np.int32}
     draft = {name: np.zeros(2, dtype) for name, dtype in arrays.items()} | {"details": np.zeros(2 * length)}
-    probe.tree, node.lower, node.upper = TreeBuffer.with_room(sizes, **draft), -np.inf, np.inf
+    probe.tree, node.lower, node.upper = new_tree_buffer(**draft), -np.inf, np.inf
     node.rows = scratch(n_rows, np.int32)
     node.pairs, node.residuals = scratch(2 * n_rows, np.float64), scratch(2 * n_rows, np.float64)
     sizes = {**sizes, "surrogate": nodes.SURROGATE_HEADER + sizes["categories"]}
