@@ -14,6 +14,8 @@ from jitree.model.scorers.packed import PackedScorer, can_pack
 from jitree.model.scorers.partitioned import FEWEST_ROWS, PartitionedScorer, can_partition
 from jitree.model.scorers.rowwise import RowwiseScorer
 
+_UNPACKED_ROWS = 512  # one tree has answered this many by the time that it could be packed
+
 
 class Scorer(Protocol):
     """See `FittedModel`, whose methods these serve."""
@@ -62,6 +64,8 @@ class Ensemble:
     def scorer(self, X: Any, adds: bool = True) -> Scorer:
         """The quickest that can take this encoded table. `adds` is False if only the rows' nodes are wanted."""
         if not isinstance(X, np.ndarray) or not len(X):
+            return self.rowwise
+        if len(self.trees) == 1 < len(X) <= _UNPACKED_ROWS and "_packed" not in vars(self):
             return self.rowwise
         votes = adds and self.combination.votes
         if self._packed and not (votes and self.shape[0] > 1):

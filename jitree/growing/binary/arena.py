@@ -64,18 +64,23 @@ class Arena:
             "value_column": (entries if classifies else 0, np.int32),
             "value_amount": (entries, np.float64),
         }
-        allocate = reserved if capacity.is_large else np.zeros
+        allocate = reserved if capacity.is_large else np.empty
         self._whole = {name: allocate(size, dtype)[:size] for name, (size, dtype) in layout.items()}
+        if capacity.details:
+            self._whole["detail"] = reserved(nodes, np.int32)[:nodes]  # it must start as zeros
+        self._start()
+
+    def _start(self) -> None:
         self._unused = dict(self._whole)
-        self.rewind()
+        for name, array in self._unused.items():
+            if len(array):
+                setattr(self._tree, name, array)
 
     def rewind(self) -> None:
         """Write the next tree over those that were taken."""
         self._whole["detail"][: len(self._whole["detail"]) - len(self._unused["detail"])] = 0  # few nodes set theirs
-        self._unused = dict(self._whole)
-        for name, array in self._unused.items():
-            setattr(self._tree, name, array)
         self._tree.counters[:] = 0
+        self._start()
 
     def has_room(self) -> bool:
         unused, capacity = self._unused, self._capacity
@@ -85,7 +90,7 @@ class Arena:
         """The pool of records has no useful worst case, so it grows when a tree comes near its end."""
         pool, used = self._unused["details"], self._tree.counters[DETAILS]
         if len(pool) - used < needed:
-            larger = np.zeros(2 * (used + needed) + len(self._unused["link"]))
+            larger = np.empty(2 * (used + needed) + len(self._unused["link"]))
             larger[: len(pool)] = pool  # between trees, `used` is the last tree's and may lie past the end
             self._whole["details"] = self._unused["details"] = self._tree.details = larger
 

@@ -40,7 +40,7 @@ def _sparse_table(X: Any) -> SparseTable:
         X = X.copy()
         X.eliminate_zeros()
     table = SparseTable(by_row=as_matrix(X.tocsr()), by_column=as_matrix(X.tocsc()))
-    table.rows, table.keys = np.empty(X.nnz, np.int32), np.empty(X.nnz, np.int64)
+    table.rows, table.keys = scratch(X.nnz, np.int32), np.empty(X.nnz, np.int64)
     job = ColumnSort(table=table, sorter=new_sorter(X.shape[0]))
     starts = np.searchsorted(table.by_column.line_start, np.arange(0, X.nnz, _ENTRIES_PER_CALL)).tolist()
     for start, end in zip(starts, [*starts[1:], X.shape[1]], strict=False):

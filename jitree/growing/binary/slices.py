@@ -21,7 +21,8 @@ def _new_log(n_trees: int, n_helpers: int) -> PieceLog:
     log = PieceLog(pieces=np.zeros(length, PIECE), count=np.array([n_trees], np.int64))
     log.starts, log.ends = np.zeros((2, length, COUNTERS), np.int64)
     log.n_open = np.zeros(n_trees, np.int64)
-    log.trees = [new_tree_buffer(details=np.empty(0)) for _ in range(n_helpers)]
+    if n_helpers:
+        log.trees = [new_tree_buffer(details=np.empty(0)) for _ in range(n_helpers)]
     return log
 
 
@@ -71,7 +72,7 @@ class Slices:
                 else:
                     arena = self._arenas[index] = Arena(worker.tree, self._capacity, n_waiting)
             arena.reserve_details(needed)
-        for tree in job.log.trees if needed else ():
+        for tree in job.log.trees if needed and job.lend else ():
             used = tree.counters[DETAILS]
             if len(tree.details) - used <= needed:
                 larger = reserved(2 * (used + needed) + self._capacity.nodes, np.float64)

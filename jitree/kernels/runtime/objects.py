@@ -15,7 +15,7 @@ define <8 x i32> @{PERMUTE}(<8 x i32> %lanes, <8 x i32> %order) alwaysinline {{
   ret <8 x i32> %moved
 }}
 """
-PAUSE = "jitree_pause"  # `crew` defines it to do nothing, which is all that some CPUs offer
+PAUSE = "jitree_pause"  # `atomics` defines it to do nothing, which is all that some CPUs offer
 _PAUSE_ON_X86 = f"""
 declare void @llvm.x86.sse2.pause()
 define void @{PAUSE}() alwaysinline {{

@@ -37,6 +37,11 @@ def float_bits(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def float_with_bits(typing: Any, word: Any) -> Any:
+    return types.float64(types.int64), lambda context, builder, _, args: builder.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic
 def choose(typing: Any, condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b` for integers, marked as unpredictable so that it never becomes a branch."""
 

@@ -6,7 +6,7 @@ from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
 from jitree.kernels.runtime.lanes import convert, counting, load, repeated, store
 from jitree.kernels.runtime.spans import I32, I64
 from jitree.kernels.runtime.structs import Struct, call, room
-from jitree.kernels.runtime.words import bit_length, float_bits, lowest_bit
+from jitree.kernels.runtime.words import bit_length, float_bits, float_with_bits, lowest_bit
 
 SHORT = 40  # up to here, comparing all pairs in vectors beats radix passes
 WIDEST_DIGIT = 11
@@ -32,6 +32,11 @@ def sort_key(value: float) -> int:
     """An integer that orders as the float does, with -0.0 equal to 0.0 and NaN last."""
     word = float_bits(value + 0.0)
     return MISSING_KEY if np.isnan(value) else (word if word >= 0 else -(word & MISSING_KEY))
+
+
+@inline
+def value_of_key(key: int) -> float:
+    return float_with_bits(key) if key >= 0 else -float_with_bits(-key)
 
 
 @inline

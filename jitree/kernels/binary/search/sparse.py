@@ -9,18 +9,13 @@ import numpy as np
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.random_cuts import draw_threshold
 from jitree.kernels.binary.search.slots import KEPT, open_slot
-from jitree.kernels.binary.search.sparse_entries import list_entries, locate_entries
+from jitree.kernels.binary.search.sparse_entries import fetch_columns, forget_rows, list_entries, locate_entries
 from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.structs import call
-from jitree.kernels.table.matrix import cell, first_at_least
-from jitree.kernels.table.sorting import Sorter, sort_key, span_of
-
-
-@kernel
-def _value(node: Node, sorter: Sorter, column: int, entry: int) -> float:
-    return cell(node.table.sparse.by_row, node.rows[sorter.items[entry]], column)
+from jitree.kernels.table.matrix import first_at_least
+from jitree.kernels.table.sorting import Sorter, sort_key, span_of, value_of_key
 
 
 @inline
@@ -44,11 +39,11 @@ def _try_entries(worker: Worker, start: int, end: int, goes_left: bool) -> None:
 
 
 @kernel
-def _threshold(node: Node, sorter: Sorter, column: int, count: int, highest_left: int) -> float:
+def _threshold(node: Node, sorter: Sorter, count: int, highest_left: int) -> float:
     """Of the cut that sends left the sort keys up to `highest_left`."""
     above = first_at_least(sorter.keys, 0, count, highest_left + 1)
-    low = _value(node, sorter, column, above - 1) if above else -np.inf
-    high = _value(node, sorter, column, above) if above < count else np.inf
+    low = value_of_key(sorter.keys[above - 1]) if above else -np.inf
+    high = value_of_key(sorter.keys[above]) if above < count else np.inf
     if count == node.n:
         return midpoint(low, high)
     return midpoint(low, min(high, 0.0)) if highest_left < 0 else midpoint(max(low, 0.0), high)
@@ -57,6 +52,7 @@ def _threshold(node: Node, sorter: Sorter, column: int, count: int, highest_left
 @routine
 def search_sparse_group(worker: Worker, unused: int) -> None:
     keys, best = worker.sorter.keys, worker.best
+    fetch_columns(worker.node, worker.entries, worker.draw.columns[worker.draw.start : worker.draw.end])
     for place in range(worker.draw.start, worker.draw.end):
         count = _open_column(worker, place)
         if count:
@@ -64,17 +60,18 @@ def search_sparse_group(worker: Worker, unused: int) -> None:
             _try_entries(worker, 0, n_negative, True)
             _try_entries(worker, n_negative, count, False)
             if best.slot == slot.number:
-                slot.threshold = _threshold(worker.node, worker.sorter, slot.column, count, best.position)
+                slot.threshold = _threshold(worker.node, worker.sorter, count, best.position)
 
 
 @routine
 def search_random_sparse_group(worker: Worker, unused: int) -> None:
     node, sorter = worker.node, worker.sorter
+    fetch_columns(node, worker.entries, worker.draw.columns[worker.draw.start : worker.draw.end])
     for place in range(worker.draw.start, worker.draw.end):
         count = _open_column(worker, place)
         if count:
             slot = worker.side.slot
-            lowest, highest = _value(node, sorter, slot.column, 0), _value(node, sorter, slot.column, count - 1)
+            lowest, highest = value_of_key(sorter.keys[0]), value_of_key(sorter.keys[count - 1])
             if count < node.n:
                 lowest, highest = min(lowest, 0.0), max(highest, 0.0)
             slot.threshold = draw_threshold(node, worker.draw, slot.column, lowest, highest)
@@ -96,3 +93,4 @@ def find_sparse_split(worker: Worker, unused: int) -> None:
         keys[: node.n] = highest_left < 0
         for entry in range(list_entries(node, worker.entries, sorter, slot.column)):
             keys[sorter.items[entry]] = sorter.keys[entry] > highest_left
+    forget_rows(node, worker.entries)

@@ -4,10 +4,14 @@ A large node picks its entries out of each column's sorted ones. A small node, w
 reads its rows once and links their entries by column.
 """
 
+import numpy as np
+
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.spans import I32, I64
+from jitree.kernels.runtime.lanes import bits, counting, gather, load, store_chosen
+from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, prefetch
 from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.table.matrix import stored
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
 
@@ -17,10 +21,10 @@ SORTING_COST = 12
 
 
 class NodeEntries(Struct):
-    """Where a node's rows and entries are. Numbers only ever rise, so what earlier nodes left needs no clearing."""
+    """Where a node's rows and entries are. Entries' numbers only ever rise, so earlier nodes' need no clearing."""
 
     is_linked: bool  # the node's entries are in a list for each column
-    places: I64 = room("rows")  # for each row of the table: `first` plus its place in the node
+    places: I32 = room("rows")  # for each row of the table: 1 plus its place in the node, or 0
     latest: I64 = room("columns")  # for each column: `first` plus the number of its latest entry
     links: I32 = room(3, "entries")  # (the column's previous entry, place in the node, position in `by_row`)
     first: int
@@ -40,8 +44,24 @@ def locate_entries(node: Node, entries: NodeEntries, max_features: int) -> None:
                 latest[column], count = first + count, count + 1
     else:
         for i in range(node.n):
-            places[rows[i]] = first + i
-    entries.first, entries.last = first, first + max(count, node.n)
+            places[rows[i]] = 1 + i
+    entries.first, entries.last = first, first + count
+
+
+@inline
+def forget_rows(node: Node, entries: NodeEntries) -> None:
+    places, rows = entries.places, node.rows
+    for i in range(0 if entries.is_linked else node.n):
+        places[rows[i]] = 0
+
+
+@inline
+def fetch_columns(node: Node, entries: NodeEntries, columns: I32) -> None:
+    """Most columns are short, so waiting for each in turn would take longer than reading it."""
+    starts, rows = node.table.sparse.by_column.line_start, node.table.sparse.rows
+    for place in range(0 if entries.is_linked else len(columns)):
+        for line in range(3):
+            prefetch(rows, starts[columns[place]] + line * CACHE_LINE // 4)
 
 
 @inline
@@ -57,9 +77,11 @@ def list_entries(node: Node, entries: NodeEntries, sorter: Sorter, column: int) 
         if count > 1:
             sort_between(sorter, 0, count)
         return count
-    places, rows, own_keys = entries.places, table.rows, table.keys
-    for position in range(table.by_column.line_start[column], table.by_column.line_start[column + 1]):
-        i = places[rows[position]] - first
-        keys[count], items[count] = own_keys[position], i
-        count += i >= 0
+    places, rows, end = entries.places, table.rows, table.by_column.line_start[column + 1]
+    for block in range(table.by_column.line_start[column], end, 8):
+        inside = bits(gather(places, load(rows, block, 8)) > 0) & ((1 << min(end - block, 8)) - 1)
+        store_chosen(items, count, counting(np.int32, 8) + block, inside)
+        count += count_ones(inside)
+    for entry in range(count):
+        keys[entry], items[entry] = table.keys[items[entry]], places[rows[items[entry]]] - 1
     return count
