@@ -1,15 +1,20 @@
 """How jitree's forests scale: with the kind of input, the threads and the rows; and how near the hardware's limit."""
 
 import os
+import sys
 import warnings
+from contextlib import ExitStack
 from functools import partial
+from unittest import mock
 
 import numba
 import numpy as np
 
+import jitree
 from benchmarks import workloads
 from benchmarks.common import arguments, in_new_process, in_turn, peak_megabytes, print_table, seconds
 from benchmarks.peers import new_forest
+from jitree.kernels.runtime.launch import launch
 
 
 def timed(work, variants):
@@ -46,6 +51,46 @@ def threads(folder, scale):
         row = {"speed-up over one thread": name}
         for count, times in zip(counts, others, strict=True):
             row[f"fit, {count}"], row[f"score, {count}"] = alone / times
+        yield row
+
+
+def single_trees(folder, scale):
+    """The dense workload, with fewer trees than threads."""
+    work, counts = workloads.load("dense", scale=scale), [count for count in (2, 4, 8, 16) if count <= os.cpu_count()]
+    models = {
+        "one tree": jitree.DecisionTreeClassifier,
+        "one tree of 64 leaves, best first": partial(jitree.DecisionTreeClassifier, max_leaf_nodes=64),
+        "a forest of three trees": partial(jitree.RandomForestClassifier, 3),
+    }
+    for name, kind in models.items():
+        fits = [partial(kind(n_jobs=count, random_state=0).fit, work.X, work.y) for count in (1, *counts)]
+        alone, *others = in_turn(fits, 7).tolist()
+        yield {"speed-up over one thread": name} | {f"fit, {n}": alone / t for n, t in zip(counts, others, strict=True)}
+
+
+def share_outside_launches(work):
+    """Threads can share only what is launched. This is the rest, as a percentage of `work`'s time."""
+    inside = []
+
+    def timed_launch(*arguments):
+        inside.append(seconds(partial(launch, *arguments), 1))
+
+    with ExitStack() as patches:
+        for name, module in list(sys.modules.items()):
+            if name.startswith("jitree.") and vars(module).get("launch") is launch:
+                patches.enter_context(mock.patch.object(module, "launch", timed_launch))
+        whole = seconds(work, 1)
+    return 100 * (1 - sum(inside) / whole)
+
+
+def serial_shares(folder, scale):
+    for name in workloads.names(folder):
+        work = workloads.load(name, folder, scale)
+        forest, row = new_forest("jitree", work, 1), {"% outside parallel work": name}
+        steps = {"fit": partial(forest.fit, work.X, work.y), "score": partial(forest.predict, work.X_scored)}
+        for step, run in steps.items():
+            run()
+            row[step] = float(np.median([share_outside_launches(run) for _ in range(3)]))
         yield row
 
 
@@ -92,7 +137,14 @@ def limits(folder, scale):
         yield {"ns": name} | {unit: float(took * 1e9) for unit, took in each.items()}
 
 
-PARTS = {"inputs": kinds_of_input, "threads": threads, "rows": rows, "limits": limits}
+PARTS = {
+    "inputs": kinds_of_input,
+    "threads": threads,
+    "trees": single_trees,
+    "serial": serial_shares,
+    "rows": rows,
+    "limits": limits,
+}
 
 
 def main():

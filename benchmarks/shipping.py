@@ -11,7 +11,7 @@ from pyarrow import compute, parquet
 from sklearn import ensemble
 
 import jitree
-from benchmarks.common import arguments, coded, in_new_process, peak_megabytes, print_table, seconds
+from benchmarks.common import arguments, coded, in_new_process, in_turn, peak_megabytes, print_table, seconds
 from benchmarks.workloads import SCORED_ROWS, real_split
 
 FORESTS = {"adult": "RandomForestClassifier", "california_housing": "RandomForestRegressor"}
@@ -45,10 +45,10 @@ def file_sizes(pair, scratch):
     }
 
 
-def microseconds(answer, rows):
-    """For each of many different rows, since one row repeated would stay in the CPU's caches."""
-    answer(rows[0])
-    return 1e6 * seconds(lambda: [answer(row) for row in rows]) / len(rows)
+def microseconds(*cases):
+    """For each answer, over many different rows, since one row repeated would stay in the CPU's caches."""
+    works = [lambda answer=answer, rows=rows: [answer(row) for row in rows] for answer, rows in cases]
+    return (1e6 * in_turn(works, 9) / [len(rows) for _, rows in cases]).tolist()
 
 
 def single_rows(pair):
@@ -60,18 +60,21 @@ def single_rows(pair):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     converted = to_onnx(pair.theirs, matrices[0], options={"zipmap": False}).SerializeToString()
-    sessions = [onnxruntime.InferenceSession(converted, each) for each in (options, None)]
-    runtime = min(microseconds(lambda row, s=session: s.run(None, {"X": row}), matrices) for session in sessions)
-    del sessions
-    theirs = microseconds(pair.theirs.set_params(n_jobs=1).predict, matrices[:100])
-    pair.theirs.set_params(n_jobs=-1)
-    times = {
-        "predict_one, a dict with strings": microseconds(pair.ours.predict_one, dicts),
-        "predict_proba_one, a dict with strings": microseconds(pair.ours.predict_proba_one, dicts),
-        "predict_one, an array of codes": microseconds(jitree.from_sklearn(pair.theirs).predict_one, pair.codes[:2000]),
-        "ONNX Runtime (skl2onnx), codes": runtime,
-        "scikit-learn, codes": theirs,
+    threaded = onnxruntime.InferenceSession(converted)
+    (with_threads,) = microseconds((lambda row, session=threaded: session.run(None, {"X": row}), matrices))
+    del threaded  # its threads spin
+    alone, rival = onnxruntime.InferenceSession(converted, options), "ONNX Runtime (skl2onnx), codes"
+    cases = {
+        "predict_one, a dict with strings": (pair.ours.predict_one, dicts),
+        "predict_proba_one, a dict with strings": (pair.ours.predict_proba_one, dicts),
+        "predict_one, an array of codes": (jitree.from_sklearn(pair.theirs).predict_one, pair.codes[:2000]),
+        rival: (lambda row: alone.run(None, {"X": row}), matrices),
+        "scikit-learn, codes": (pair.theirs.set_params(n_jobs=1).predict, matrices[:30]),
     }
+    times = dict(zip(cases, microseconds(*cases.values()), strict=True))
+    pair.theirs.set_params(n_jobs=-1)
+    times[rival] = runtime = min(times[rival], with_threads)
+    theirs = times["scikit-learn, codes"]
     return [
         {"one row": name, "µs": each, "× scikit-learn": theirs / each, "× ONNX Runtime": runtime / each}
         for name, each in times.items()
