@@ -29,10 +29,10 @@ def texts(n_rows, n_words, n_topics):
 
 
 def by_category(n_rows, n_categories):
-    """A column of categories, whose effects differ, beside a number."""
+    """One column, whose categories a tree has to take off one at a time."""
     rng = np.random.default_rng(0)
-    codes, noise = rng.integers(0, n_categories, n_rows), rng.normal(size=(2, n_rows))
-    return np.column_stack([codes, noise[0]]), rng.normal(size=n_categories)[codes] + noise.sum(axis=0)
+    codes = rng.integers(0, n_categories, n_rows)
+    return codes[:, None], rng.normal(size=n_categories)[codes] + rng.normal(size=n_rows)
 
 
 def cases(scale):

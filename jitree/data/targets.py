@@ -175,9 +175,10 @@ def _numbers(cells: Cells) -> np.ndarray:
 
 def _labelled(cells: Cells) -> Coded:
     """The usual classes, a few small integers, are their own codes."""
-    is_whole = isinstance(cells, Plain) and cells.values.dtype.kind in "iu" and cells.missing is None
-    if is_whole and cells.values.min() >= 0 and (highest := int(cells.values.max())) < _MANY_CLASSES:
-        return Coded(list(range(highest + 1)), cells.values.astype(np.intp, copy=False))
+    if isinstance(cells, Plain) and cells.values.dtype.kind in "iu" and cells.missing is None:
+        lowest, highest = cells.values.min(), int(cells.values.max())
+        if lowest >= 0 and highest < _MANY_CLASSES:
+            return Coded(list(range(highest + 1)), cells.values.astype(np.intp, copy=False))
     _refuse_regression_target(cells)
     return as_coded(cells)
 

@@ -13,7 +13,7 @@ def _hashes(X: Any, y: np.ndarray) -> np.ndarray:
     """Of the rows in float32, so that a trip through a file seldom changes them. Sparse and dense tables hash alike."""
     X = X[:, :: -(-X.shape[1] // _MOST_COLUMNS)]
     with np.errstate(over="ignore"):
-        cells = np.column_stack([y[:, 0], X.toarray() if sparse.issparse(X) else X]).astype(np.float32) + 0
+        cells = np.concatenate([y[:, :1], X.toarray() if sparse.issparse(X) else X], axis=1, dtype=np.float32) + 0
     words = np.where(cells == cells, cells.view(np.uint32), np.uint32(1))
     return (words @ _FACTORS[: words.shape[1]] >> np.uint64(24)).astype(np.uint32)
 

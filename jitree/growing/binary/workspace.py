@@ -46,7 +46,7 @@ def _shelf(sizes: tuple[tuple[str, int], ...]) -> deque[Worker]:
 def _shelve(workers: list[Worker], shelf: deque[Worker]) -> None:
     for worker in workers:
         for name in "table", "targets", "limits":
-            del worker.node.kept[name]  # a worker on the shelf keeps no user's data alive
+            worker.node.kept.pop(name, None)  # a worker on the shelf keeps no user's data alive
         for name in "sample", "tree", "extension":
             worker.kept.pop(name, None)
         shelf.append(worker)

@@ -9,6 +9,7 @@ from scipy import sparse
 import jitree
 from jitree.growing.binary import arena, codes, learner, slices, workspace
 from jitree.growing.binary.learner import BinaryLearner
+from jitree.kernels.binary.categorical import by_shares
 from tests.growing.binary.arguments import learner_arguments
 from tests.support.random_tables import categories, numbers, target
 
@@ -98,3 +99,13 @@ def test_a_large_forest_frees_its_scratch_before_restoring_trees_and_can_grow_ag
     assert_same(large.grow(SEEDS), wanted)
     assert alive and not any(alive)
     assert_same(large.grow(SEEDS), wanted)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_table_of_shares_orders_categories_as_the_rows_do(rng, criterion, monkeypatch):
+    X = categories(rng, 3000, (4, 9, 30), 0.1)
+    model = jitree.RandomForestClassifier(criterion=criterion, max_depth=3, max_features=None)
+    given = learner_arguments(model, X, target(rng, X, "five classes"))
+    by_table = BinaryLearner(*given, 1, 0).grow(SEEDS)
+    monkeypatch.setattr(by_shares, "scan_category_shares", False)
+    assert_same(BinaryLearner(*given, 1, 0).grow(SEEDS), by_table)

@@ -68,7 +68,9 @@ def summarised(criterion, y, weights):
         (DecisionTreeClassifier if criterion.classifies else DecisionTreeRegressor)(criterion=criterion.name),
     )
     training, resolved, _ = learner_arguments(model, np.zeros((n, 1)), y)
-    worker = Workspace(training, resolved, None, 1).workers(1, 1)[0]
+    workspace = Workspace(training, resolved, None, 1)
+    worker = workspace.workers(1, 1)[0]
+    worker.kept["workspace"] = workspace  # or else it would put the worker back on the shelf
     node = worker.node
     node.n, node.rows, node.pairs, node.residuals = (
         n,

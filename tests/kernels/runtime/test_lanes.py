@@ -72,6 +72,17 @@ def test_floats(job, with_nans):
 
 
 @routine
+def swap_halves(job: Job, unused: int) -> None:
+    low, high = lanes.halves(load(job.floats, 0, 8))
+    put(job, lanes.joined(high, low))
+
+
+def test_halves_are_taken_apart_and_joined(job):
+    swap_halves(job)
+    assert_rows(job, np.roll(job.floats[:8], 4))
+
+
+@routine
 def integer_arithmetic(job: Job, unused: int) -> None:
     a, b, c, d = load(job.ints, 0, 8), load(job.ints, 8, 8), load(job.halves, 0, 8), load(job.halves, 8, 8)
     for signed in a + b, a - b, a * b, a & b, a | b, a << 3, a >> 2, max(a, b), min(a, b):

@@ -5,7 +5,15 @@ from hypothesis import strategies as st
 from jitree.kernels.runtime.compile import routine
 from jitree.kernels.runtime.spans import F32, I64
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.runtime.words import bit_length, choose, count_ones, float_bits, lowest_bit, single_bits
+from jitree.kernels.runtime.words import (
+    bit_length,
+    choose,
+    count_ones,
+    float_bits,
+    float_with_bits,
+    lowest_bit,
+    single_bits,
+)
 
 
 class Words(Struct):
@@ -19,6 +27,7 @@ def apply(job: Words, word: int) -> None:
     results = job.results
     results[0], results[1], results[2] = count_ones(word), lowest_bit(word), bit_length(word)
     results[3], results[4], results[5] = choose(word < 0, word, 7), float_bits(job.double), single_bits(job.single[0])
+    job.double = float_with_bits(results[4])
 
 
 @settings(max_examples=50, deadline=None, derandomize=True, database=None)
@@ -28,6 +37,7 @@ def apply(job: Words, word: int) -> None:
 def test_words_against_pythons_integers(word, value):
     job = Words(double=value, single=np.array([value], np.float32), results=np.zeros(6, np.int64))
     apply(job, word)
+    assert job.double == value
     unsigned = word % 2**64
     lowest = (word & -word).bit_length() - 1 if word else 64
     assert job.results[:4].tolist() == [unsigned.bit_count(), lowest, unsigned.bit_length(), word if word < 0 else 7]
