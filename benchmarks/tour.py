@@ -168,4 +168,5 @@ if __name__ == "__main__":
         shipping(tree, forest, Path(folder))
     jitree.warmup(forest)  # compiles the threads' driver, unless the wheel was built with this Python and Numba
     fit("on threads", jitree.RandomForestClassifier, n_estimators=20, n_jobs=2)
+    fit("one tree on threads", jitree.DecisionTreeRegressor, pd.concat([X] * 20), np.tile(amount, 20), n_jobs=2)
     fit("boosted on threads", jitree.BoostedTreesRegressor, pd.concat([X] * 20), np.tile(amount, 20), n_estimators=5)
