@@ -79,13 +79,14 @@ def cross_validate(method, frame, y, n_classes):
 
 def main():
     parser = arguments(__doc__)
+    parser.add_argument("--only", nargs="+", help="the names of the tables to run")
     options = parser.parse_args()
     if options.data is None:
         parser.error("this benchmark needs the data folder")
     warnings.simplefilter("ignore", jitree.DataWarning)  # every fold has categories that its training rows lack
     methods = {"scikit-learn": by_sklearn, "YDF": by_ydf, "jitree": by_jitree, "tuned": by_tuning}
     rows = []
-    for name in real_names(options.data):
+    for name in options.only or real_names(options.data):
         cross_validate(by_tuning, *load(options.data, name, 100))  # compiles
         table = load(options.data, name, 300 if options.quick else MOST_ROWS)
         errors, times = zip(*(cross_validate(method, *table) for method in methods.values()), strict=True)

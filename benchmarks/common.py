@@ -56,6 +56,14 @@ def seconds(work, repeats=3):
     return min(times)
 
 
+def best_within(allowed, work):
+    """The shortest of as many runs as start within that many seconds, and of at least two."""
+    times = []
+    while len(times) < 2 or sum(times) < allowed:
+        times.append(seconds(work, 1))
+    return min(times)
+
+
 def in_turn(works, rounds):
     """The shortest run of each. Taking turns spreads a shared machine's slow spells over them all."""
     return np.min([[seconds(work, 1) for work in works] for _ in range(rounds)], axis=0)

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.common import arguments, geometric_mean, in_new_process, peak_megabytes, print_table, seconds
+from benchmarks.common import arguments, best_within, geometric_mean, in_new_process, peak_megabytes, print_table
 from benchmarks.peers import LIBRARIES, OURS, RIVAL, applies
 
 USUAL = [OURS, RIVAL, "scikit-learn"]
-REPEATS, ENOUGH_SECONDS = 5, 5.0
+FIT_SECONDS, SCORE_SECONDS = 6.0, 3.0  # for every library, so that a quick one also outlasts a slow spell
 
 
 def measure(library, path):
@@ -22,9 +22,9 @@ def measure(library, path):
         import_module("jitree.kernels.runtime.launch").load_driver()  # which so small a fit would do without
     fit(work._replace(X=work.X[:5000], y=work.y[:5000], n_trees=4))(rows[:20_000])  # loads the code
     predict, once, memory = peak_megabytes(lambda: fit(work))
-    again = seconds(lambda: fit(work), min(REPEATS, int(ENOUGH_SECONDS / once))) if once < ENOUGH_SECONDS else once
+    again = best_within(FIT_SECONDS, lambda: fit(work)) if once < FIT_SECONDS else once
     found = {} if library == "ONNX Runtime" else {"fit": min(once, again), "memory": memory}
-    found["score"] = seconds(lambda: predict(rows), REPEATS)
+    found["score"] = best_within(SCORE_SECONDS, lambda: predict(rows))
     return found | {"error": work.error(predict(work.X_test))}
 
 

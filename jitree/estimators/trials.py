@@ -25,7 +25,7 @@ from jitree.model.bags import Bags
 from jitree.model.fitted import Sampling
 
 _ROWS_PER_TRIAL = 3 << 18  # rows times trees: a small table's error is noisy, and its trees are cheap
-_FEWEST_TREES, _MOST_TREES = 32, 200
+_FEWEST_TREES, _MOST_TREES = 32, 300
 _ANSWERS = 50  # for a row, where no formula says what more would do
 _STEP = 1.6  # between neighbouring sizes
 
