@@ -85,6 +85,6 @@ LIBRARIES = {
 
 
 def applies(library, work):
-    if library == "LightGBM":  # it grows a tree for each class, which is another model
-        return not work.classifies or work.y.max() == 1
+    if library == "LightGBM":  # a tree for each class is another model, and wide's histograms take 17 GB
+        return work.name != "wide" and (not work.classifies or work.y.max() == 1)
     return library != RIVAL or find_spec("sklearnex") is not None  # it is built for x86 alone

@@ -20,8 +20,8 @@ from jitree.kernels.runtime.launch import launch
 def timed(work, variants):
     """Seconds to fit and to score, a row for each (training rows, scored rows, threads)."""
     forests = [new_forest("jitree", work, n_jobs) for *_, n_jobs in variants]
-    fits = in_turn([partial(forest.fit, X, work.y) for forest, (X, *_) in zip(forests, variants, strict=True)], 7)
-    scores = in_turn([partial(forest.predict, X) for forest, (_, X, _) in zip(forests, variants, strict=True)], 15)
+    fits = in_turn([partial(forest.fit, X, work.y) for forest, (X, *_) in zip(forests, variants, strict=True)], 4)
+    scores = in_turn([partial(forest.predict, X) for forest, (_, X, _) in zip(forests, variants, strict=True)], 9)
     return np.column_stack([fits, scores])
 
 
@@ -100,20 +100,20 @@ def count_visits(forest):
     return forest.max_features * sum(int(tree.n_node_samples[tree.feature >= 0].sum()) for tree in trees)
 
 
-def large_fit(module, scale, repeats):
+def large_fit(scale, repeats):
     work = workloads.load("dense", scale=scale)
-    new_forest(module, work).set_params(max_depth=1).fit(work.X[:70_000], work.y[:70_000])  # loads the ranking code
-    new_forest(module, work).fit(work.X[:5000], work.y[:5000])
-    fit = partial(new_forest(module, work).fit, work.X, work.y)
+    new_forest("jitree", work).set_params(max_depth=1).fit(work.X[:70_000], work.y[:70_000])  # loads the ranking code
+    new_forest("jitree", work).fit(work.X[:5000], work.y[:5000])
+    fit = partial(new_forest("jitree", work).fit, work.X, work.y)
     forest, took, memory = peak_megabytes(fit)
     took = min([took, *(seconds(fit, 1) for _ in range(repeats))])
-    row = {"library": module, "rows": f"{len(work.y):,}", "fit, s": took, "peak MB": memory}
+    row = {"rows": f"{len(work.y):,}", "fit, s": took, "peak MB": memory}
     return row | {"million visits": count_visits(forest) / 1e6}
 
 
 def rows(folder, scale):
-    for module, times, repeats in ("jitree", 1, 8), ("jitree", 10, 2), ("sklearn.ensemble", 10, 0):
-        yield in_new_process(large_fit, module, scale * times, repeats)
+    for times, repeats in (1, 8), (10, 2):
+        yield in_new_process(large_fit, scale * times, repeats)
 
 
 @numba.njit
