@@ -43,7 +43,7 @@ def times(process, path):
 
 def main():
     options = arguments(__doc__).parse_args()
-    rounds, scale = (2, 0.03) if options.quick else (3, 1.0)
+    rounds, scale = (2, 0.03) if options.quick else (7, 1.0)
     with tempfile.TemporaryDirectory() as folder, installed_wheel() as wheel, ExitStack() as running:
         cache, path, ratios = {"NUMBA_CACHE_DIR": folder}, Path(folder) / "workload", {}
         places = [(CHECKOUT, cache), *((wheel, cache | settings) for settings in LEVELS.values())]

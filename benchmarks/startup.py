@@ -36,7 +36,7 @@ def report(title, names, times):
 
 
 def main():
-    rounds = 1 if arguments(__doc__).parse_args().quick else 3
+    rounds = 1 if arguments(__doc__).parse_args().quick else 9
     with tempfile.TemporaryDirectory() as folder, installed_wheel() as wheel:
         job = partial(partial, run, folder)
         script = [job(THEIRS, wheel), job(OURS, wheel)]
