@@ -14,14 +14,22 @@ class Advance(Protocol):
     def __call__(self, amount: float, note: str = "") -> None: ...
 
 
-@contextmanager
-def notices(verbose: int | None) -> Iterator[None]:
-    """Hold back the line that announces compilation when the user asked for silence."""
-    token = quiet.set(quiet.get() or verbose == 0)
-    try:
-        yield
-    finally:
-        quiet.reset(token)
+class notices:
+    """Hold back the line that announces compilation when the user asked for silence.
+
+    As a generator, this would be a tenth of the time for one row.
+    """
+
+    __slots__ = ("_token", "_verbose")
+
+    def __init__(self, verbose: int | None) -> None:
+        self._verbose = verbose
+
+    def __enter__(self) -> None:
+        self._token = quiet.set(quiet.get() or self._verbose == 0)
+
+    def __exit__(self, *error: object) -> None:
+        quiet.reset(self._token)
 
 
 @contextmanager

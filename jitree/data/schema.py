@@ -1,6 +1,8 @@
 """The columns that a model was fitted on, and the encoding of any later table or row to match them."""
 
 import difflib
+import operator
+import struct
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -185,11 +187,16 @@ class Schema:
 
     def encode_row(self, row: Any) -> np.ndarray:
         """One row as float64: a dict or Series by name (an absent key is a missing value), else by position."""
-        if type(row) is not dict:
-            if isinstance(row, pd.Series) and self.named and self._shares_names(keys := row.index.tolist()):
-                row = dict(zip(keys, row.tolist(), strict=True))
-            elif not isinstance(row, Mapping):
-                return self._encode_sequence(row)
+        if type(row) is dict:
+            try:  # a whole row of known categories and plain numbers needs no step in Python
+                pack, readers = self._plain_row
+                return np.frombuffer(pack(*map(operator.call, readers, map(row.get, self.labels))))
+            except (KeyError, TypeError, OverflowError, struct.error):
+                pass
+        elif isinstance(row, pd.Series) and self.named and self._shares_names(keys := row.index.tolist()):
+            row = dict(zip(keys, row.tolist(), strict=True))
+        elif not isinstance(row, Mapping):
+            return self._encode_sequence(row)
         if self.underscored:
             row = dict(zip(self._respelt(list(row)), row.values(), strict=True))
         values = [row.get(label, _ABSENT) for label in self.labels]
@@ -209,6 +216,12 @@ class Schema:
     @cached_property
     def _row_codes(self) -> list[dict[Any, float] | None]:
         return [None if column.kind == "number" else column.codes for column in self.columns]
+
+    @cached_property
+    def _plain_row(self) -> tuple[Callable[..., bytes], list[Callable[[Any], float]]]:
+        """A float's own product takes only Python's numbers, where `float` would convert dates and text too."""
+        readers = [(1.0).__mul__ if codes is None else codes.__getitem__ for codes in self._row_codes]
+        return struct.Struct(f"{self.n_columns}d").pack, readers
 
     def _encode_values(self, values: list[Any], row: Mapping[Any, Any]) -> np.ndarray:
         """Known categories and plain numbers take one step each; only the rest go through their column."""

@@ -61,6 +61,10 @@ class Ensemble:
         """Each column's importance, on any scale."""
         return np.asarray(sum(tree.view().importances() for tree in self.trees))
 
+    @cached_property
+    def row_scorer(self) -> Scorer:
+        return self.scorer(np.empty((1, 0)))
+
     def scorer(self, X: Any, adds: bool = True) -> Scorer:
         """The quickest that can take this encoded table. `adds` is False if only the rows' nodes are wanted."""
         if not isinstance(X, np.ndarray) or not len(X):

@@ -178,9 +178,9 @@ class FittedModel:
         """For one row as the user gave it, with the least overhead."""
         X = self.schema.encode_row(row)[None]
         if self.verbose != 0:
-            return self.ensemble.scorer(X).values_of_few(X, self.curves)
+            return self.ensemble.row_scorer.values_of_few(X, self.curves)
         with notices(0):
-            return self.ensemble.scorer(X).values_of_few(X, self.curves)
+            return self.ensemble.row_scorer.values_of_few(X, self.curves)
 
     def winners(self, X: Encoded) -> np.ndarray:
         """The codes of the classes that the model names, shaped (rows, outputs)."""

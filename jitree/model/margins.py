@@ -36,6 +36,10 @@ class BoostedEnsemble(Ensemble):
     def _shallow(self) -> ShallowTrees | None:
         return shallow.laid_out(self.trees)
 
+    @property
+    def row_scorer(self) -> "BoostedEnsemble":  # cached, it would keep itself alive
+        return self
+
     def scorer(self, X: Any, adds: bool = True) -> "BoostedEnsemble":
         return self
 

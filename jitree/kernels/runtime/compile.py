@@ -124,8 +124,9 @@ class Routine:
 
     def __call__(self, job: Any, task: int = 0) -> None:
         """Run on this thread, without the GIL."""
-        self._native = self._native or _PROTOTYPE(self.address)
-        self._native(job.address, task)
+        if self._native is None:
+            self._native = _PROTOTYPE(self.address)
+        self._native(ctypes.addressof(job), task)
 
     def __repr__(self) -> str:
         return self._function.__name__

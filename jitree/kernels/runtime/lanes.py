@@ -277,8 +277,8 @@ def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
 
 @intrinsic
 def view(typing: Any, lanes: Any, dtype: Any) -> Any:
-    """The same bits as another type of the same width."""
-    result = LanesType(dtype.instance_type, lanes.count)
+    """The same bits as lanes of another type. A lane that becomes several gives its lowest bits first."""
+    result = LanesType(dtype.instance_type, lanes.count * lanes.dtype.bitwidth // dtype.instance_type.bitwidth)
     signature = result(lanes, dtype)
     return signature, lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
 

@@ -13,14 +13,16 @@ from jitree.kernels.runtime.lanes import (
     bits,
     convert,
     counting,
+    evens,
     gather,
     load,
+    odds,
     store,
     store_chosen,
     view,
     where,
 )
-from jitree.kernels.runtime.spans import I32, I64, prefetch
+from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, prefetch
 from jitree.kernels.runtime.structs import Struct, room
 from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.scoring import packing
@@ -30,6 +32,7 @@ from jitree.kernels.scoring.window import Window
 POOL = 128
 WIDE = 8
 LEVELS = 4  # between two looks at which walks have arrived
+NODES_PER_WALK = 32  # a tree with more is not worth fetching whole
 
 
 class WalkPool(Struct):
@@ -54,16 +57,26 @@ class WalkPool(Struct):
 
 
 @inline
-def _fetch_nodes(job: WalkPool, words: I64, count: int) -> None:
-    window, nodes, tests, bounds, owners, cells = job.window, job.nodes, job.tests, job.bounds, job.owners, job.cells
-    row_step, column_step = 0 if job.across_trees else window.row_step, window.column_step
+def _fetch_with_steps(job: WalkPool, words: I64, count: int, row_step: int, column_step: int) -> None:
+    nodes, tests, bounds, owners, cells = job.nodes, job.tests, job.bounds, job.owners, job.cells
     column_mask = (1 << (job.forest.child_shift - FLAG_BITS)) - 1
     for block in range(0, count, WIDE):
-        found = gather(words, load(nodes, block, 8))
-        own = convert(found >> 32, np.int32)
+        low = view(gather(words, load(nodes, block, 4)), np.int32)
+        high = view(gather(words, load(nodes, block + 4, 4)), np.int32)
+        own = odds(low, high)
         store(tests, block, own)
-        store(bounds, block, convert(found, np.int32))
+        store(bounds, block, evens(low, high))
         store(cells, block, load(owners, block, 8) * row_step + (own >> FLAG_BITS & column_mask) * column_step)
+
+
+@inline
+def _fetch_nodes(job: WalkPool, words: I64, count: int) -> None:
+    """Here and in `_step_all`, the constants give each case a loop of its own."""
+    row_step, column_step = 0 if job.across_trees else job.window.row_step, job.window.column_step
+    if column_step == 1:
+        _fetch_with_steps(job, words, count, row_step, 1)
+    else:
+        _fetch_with_steps(job, words, count, row_step, column_step)
 
 
 @inline
@@ -75,9 +88,9 @@ def _beyond_subsets(tests: Lanes, bounds: Lanes, values: Lanes, right: Lanes) ->
 
 
 @inline
-def _step_down(job: WalkPool, count: int, tree_step: int, is_double: bool, has_subsets: bool) -> int:
+def _step_down(job: WalkPool, count: int, is_double: bool, has_subsets: bool) -> int:
     """Move each walk to its next node. Return the number of doubtful walks, which have taken the second child."""
-    nodes, own_tests, own_bounds, owners, cells = job.nodes, job.tests, job.bounds, job.owners, job.cells
+    nodes, own_tests, own_bounds, cells = job.nodes, job.tests, job.bounds, job.cells
     table, shift, n_doubtful = job.window.values, job.forest.child_shift, 0
     for block in range(0, count, WIDE):
         tests, bounds = load(own_tests, block, 8), load(own_bounds, block, 8)
@@ -89,11 +102,24 @@ def _step_down(job: WalkPool, count: int, tree_step: int, is_double: bool, has_s
             right = _beyond_subsets(tests, bounds, values, right)
             doubts |= bits(tests & KINDS == MANY)
         right = where(values == values, right, (tests & GOES_RIGHT) >> KIND_BITS)
-        children = view(view(tests, np.uint32) >> shift, np.int32)
-        store(nodes, block, children + right + load(owners, block, 8) * tree_step)
+        store(nodes, block, view(view(tests, np.uint32) >> shift, np.int32) + right)
         if has_subsets or doubts:
             store_chosen(job.doubtful, n_doubtful, counting(np.int32, 8) + block, doubts)
             n_doubtful += count_ones(doubts)
+    return n_doubtful
+
+
+@inline
+def _step_all(job: WalkPool, count: int, tree_step: int) -> int:
+    if job.forest.has_subsets:
+        n_doubtful = _step_down(job, count, job.window.table.is_double, True)
+    elif job.window.table.is_double:
+        n_doubtful = _step_down(job, count, True, False)
+    else:
+        n_doubtful = _step_down(job, count, False, False)
+    nodes, owners = job.nodes, job.owners
+    for block in range(0, count if tree_step else 0, WIDE):  # a child is counted from its own tree's root
+        store(nodes, block, load(nodes, block, 8) + load(owners, block, 8) * tree_step)
     return n_doubtful
 
 
@@ -146,20 +172,17 @@ def _admit(job: WalkPool, tree_step: int, starters: I32, start: int, end: int) -
 def descend(job: WalkPool, tree: int) -> None:
     """Walk the starters down this tree or, across trees, the chunk's first row down each of theirs."""
     words, tree_step = job.forest.words[tree * job.forest.tree_step :], job.forest.tree_step * job.across_trees
-    is_double, count, n_started = job.window.table.is_double, 0, 0
+    count, n_started, n_nodes = 0, 0, len(job.forest.trees[tree].link)
+    if not job.across_trees and n_nodes < NODES_PER_WALK * job.n_starters:
+        for node in range(0, n_nodes, CACHE_LINE // 8):  # they will need most of it, and it comes quicker in order
+            prefetch(words, node)
     while count or n_started < job.n_starters:
         n_new = min(POOL - count, job.n_starters - n_started)
         _admit(job, tree_step, job.starters[n_started:], count, count + n_new)
         count, n_started, level = count + n_new, n_started + n_new, 0
         while level < LEVELS:
             _fetch_nodes(job, words, count)
-            # The constants give each case a loop of its own.
-            if job.forest.has_subsets:
-                n_doubtful = _step_down(job, count, tree_step, is_double, True)
-            elif is_double:
-                n_doubtful = _step_down(job, count, tree_step, True, False)
-            else:
-                n_doubtful = _step_down(job, count, tree_step, False, False)
+            n_doubtful = _step_all(job, count, tree_step)
             if n_doubtful:
                 _settle_doubts(job, n_doubtful, tree)
             level += 1

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,12 +47,22 @@ def can_pack(trees: Sequence[FlatTree]) -> bool:
     return not any(np.bitwise_or.reduce(tree.splits.rule) & others for tree in trees)
 
 
+class _FewRows(NamedTuple):
+    """A job that is kept for reuse, with its arrays."""
+
+    scorer: chunks.ChunkScorer
+    rows: np.ndarray
+    values: np.ndarray
+    first_row: np.ndarray  # views of those, which are as slow to make as ten trees are to walk
+    first_value: np.ndarray
+
+
 class PackedScorer(RowwiseScorer):
     def __init__(self, trees: tuple[FlatTree, ...], combination: Combination) -> None:
         super().__init__(trees, combination)
         self._n_columns = trees[0].n_features
         self._forest: packing.PackedForest | None = None
-        self._idle: dict[Curves | None, list[tuple[chunks.ChunkScorer, np.ndarray, np.ndarray]]] = defaultdict(list)
+        self._idle: dict[Curves | None, list[_FewRows]] = defaultdict(list)
 
     def _packed(self, n_threads: int) -> packing.PackedForest:
         if self._forest is not None:
@@ -81,20 +92,25 @@ class PackedScorer(RowwiseScorer):
         return values
 
     def values_of_few(self, X: np.ndarray, curves: Curves | None) -> np.ndarray:
-        """Jobs are kept for reuse, one for each Python thread that is scoring at once."""
-        idle = self._idle[curves]
+        """There is a job for each Python thread that is scoring at once."""
+        idle, count = self._idle[curves], len(X)
         try:
-            scorer, rows, values = idle.pop()
+            job = idle.pop()
         except IndexError:
-            rows, values = np.zeros((FEW_ROWS, self._n_columns)), np.zeros((FEW_ROWS, *self.shape))
-            scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, values=values)
-            if curves:  # in the same call, since a second one would add a sixth to a small tree's time
-                scorer.calibrate, scorer.calibrating = calibrate_rows, curves.job(values[:1], values[:1])
-        rows[: len(X)] = X
-        chunks.score_rows(scorer, len(X))
-        answer = values[: len(X)].copy()
-        idle.append((scorer, rows, values))
+            job = self._new_few_rows(curves)
+        scorer, rows, values, first_row, first_value = job
+        (first_row if count == 1 else rows[:count])[...] = X
+        chunks.score_rows(scorer, count)
+        answer = (first_value if count == 1 else values[:count]).copy()
+        idle.append(job)
         return answer
+
+    def _new_few_rows(self, curves: Curves | None) -> _FewRows:
+        rows, values = np.zeros((FEW_ROWS, self._n_columns)), np.zeros((FEW_ROWS, *self.shape))
+        scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, values=values)
+        if curves:  # in the same call, since a second one would add a sixth to a small tree's time
+            scorer.calibrate, scorer.calibrating = calibrate_rows, curves.job(values[:1], values[:1])
+        return _FewRows(scorer, rows, values, rows[:1], values[:1])
 
     def winners(self, X: np.ndarray, n_threads: int, verbose: int | None) -> np.ndarray:
         """A row stops once the remaining trees cannot change its class."""
