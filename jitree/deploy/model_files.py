@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 import jitree
+from jitree._cached import cached_property
 from jitree._hints import FilePath
 from jitree.data.values import DAMAGE
 from jitree.estimators.base import Model, is_public
@@ -88,7 +89,8 @@ def _estimator(state: dict[str, Any]) -> Model:
         raise NewerFormatError(f"it is a {name!r}")
     kind = getattr(jitree, name)
     require(isinstance(kind, type) and issubclass(kind, Model), f"{name} is not an estimator")
-    require(not {*dir(kind), "_model"}.intersection(state["attributes"]), "an attribute has a reserved name")
+    reserved = {"_model", *(name for name in dir(kind) if not isinstance(getattr(kind, name, None), cached_property))}
+    require(not reserved.intersection(state["attributes"]), "an attribute has a reserved name")
     estimator = kind()
     estimator._restore(state, from_file=True)
     _checked_contents(estimator)

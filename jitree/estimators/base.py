@@ -4,7 +4,7 @@ import threading
 import warnings
 from copy import copy, deepcopy
 from dataclasses import fields, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -42,6 +42,13 @@ def draw_seeds(random_state: Seed, count: int) -> np.ndarray:
         state.seed(int(random_state))
         random_state = state
     return check_random_state(random_state).randint(2**31 - 1, size=int(count)).astype(np.int64)
+
+
+def _check(kind: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
+
+
+_check_once = lru_cache(256, typed=True)(_check)
 
 
 def _described(model: FittedModel) -> dict[str, Any]:
@@ -86,10 +93,11 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         return list(super()._get_param_names())
 
     def _validate_params(self) -> None:
-        """Only those that have been set, which saves a third of a small tree's time."""
+        """Only those that have been set, and a plain value only once, which saves a third of a small tree's time."""
         kind = type(self)
-        changed = {name: value for name, value in vars(self).items() if value is not getattr(kind, name, kind)}
-        validate_parameter_constraints(self._parameter_constraints, changed, kind.__name__)
+        for name, value in vars(self).items():
+            if value is not getattr(kind, name, kind) and name in self._parameter_constraints:
+                (_check_once if type(value) in (int, float, str, bool) else _check)(kind, name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

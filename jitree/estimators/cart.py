@@ -26,7 +26,8 @@ class _TreeOptions(CartOptions):
 
 def _split_on_rare_values(tree: FlatTree) -> list[int]:
     """The columns by which a large node sends many categories of a few rows each to one side."""
-    splits = tree.splits
+    if not len((splits := tree.splits).details):
+        return []
     subsets = np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET)
     counts = splits.details[splits.detail[subsets] + 1]
     if not (is_many := counts >= _MANY_VALUES).any():

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
+from jitree._cached import cached_property
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import warn
@@ -17,7 +18,7 @@ from jitree.estimators.parameters import ClassWeights, PruningOptions, parameter
 from jitree.growing.limits import feature_count
 from jitree.growing.pruning.complexity import by_alpha, by_best_subtree, by_cross_validation, weakest_links
 from jitree.growing.pruning.error_based import by_estimated_errors
-from jitree.growing.pruning.outcome import Pruned
+from jitree.growing.pruning.outcome import Pruned, empty_log
 from jitree.growing.pruning.validation import by_validation, folds, hold_out
 from jitree.growing.training import Learner, Training
 from jitree.metrics import ERROR, Metric, check_error_rate, metric_for
@@ -42,12 +43,17 @@ def _check_error_rate(tree: FlatTree, training: Training, pruning: str | None) -
 
 
 class SingleTree(Predictor, PruningOptions):
-    pruning_log_: pd.DataFrame
     pruning_curve_: pd.DataFrame
     pruning_measure_: str
     ccp_alpha_: float
 
     __metadata_request__fit = NOT_METADATA
+
+    @cached_property
+    def pruning_log_(self) -> pd.DataFrame:
+        """One row for each decision of pruning; empty if there was none."""
+        self._fitted()
+        return empty_log()  # a fit stores only one that has rows: even an empty frame would slow a small tree
 
     @abstractmethod
     def _learner(self, training: Training) -> Learner: ...

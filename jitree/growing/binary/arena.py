@@ -1,5 +1,6 @@
 """The memory that trees are written to. It is sized for the worst case; only the pages that are written cost any."""
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,14 @@ from jitree.growing.binary.routines import TrainingShape
 from jitree.growing.binary.settings import Settings
 from jitree.kernels.binary.surrogates.primary import longest_record
 from jitree.kernels.binary.tree_buffer import DETAILS, TreeBuffer
-from jitree.kernels.runtime.spans import reserved
+from jitree.kernels.runtime.rooms import reserved_together
 from jitree.kernels.tree.nodes import HEADER, TERM
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
 _ARENA_NODES = 1 << 20  # small trees share an arena, so that pauses for a new one are rare
-_COPIED_NODES = 1 << 15  # the first trees are copied out, so that a small forest does not keep a large arena alive
+_U8, _I32, _F64 = map(np.dtype, (np.uint8, np.int32, np.float64))
+_LINK, _DETAIL, _DETAILS, _AMOUNT = 2, 4, 5, 11  # places in an arena's layout
 
 
 class Capacity(NamedTuple):
@@ -44,63 +46,63 @@ class Capacity(NamedTuple):
 
 
 class Arena:
-    """A tree buffer's output arrays. Finished trees are views of them."""
+    """A tree buffer's output arrays, with room for about so many trees. Finished trees are views of them."""
 
     def __init__(self, tree: TreeBuffer, capacity: Capacity, n_trees: int) -> None:
         self._tree, self._capacity, classifies = tree, capacity, capacity.classifies
         copies = 1 if capacity.is_large else min(n_trees, max(2, _ARENA_NODES // capacity.nodes))
         nodes, leaves, entries = copies * capacity.nodes, copies * capacity.nodes, copies * capacity.entries
         layout = {  # in the order of `Splits` and `Leaves`
-            "feature": (nodes, np.int32),
-            "threshold": (nodes, np.float64),
-            "link": (nodes, np.int32),
-            "rule": (nodes, np.uint8),
-            "detail": (nodes if capacity.details else 0, np.int32),
-            "details": (nodes + capacity.details if capacity.details else 0, np.float64),
-            "leaf_rows": (leaves, np.int32),
-            "leaf_weight": (leaves, np.float64),
-            "leaf_impurity": (0 if classifies else leaves, np.float64),
-            "value_start": (leaves if classifies else 0, np.int32),
-            "value_column": (entries if classifies else 0, np.int32),
-            "value_amount": (entries, np.float64),
+            "feature": (nodes, _I32),
+            "threshold": (nodes, _F64),
+            "link": (nodes, _I32),
+            "rule": (nodes, _U8),
+            "detail": (nodes if capacity.details else 0, _I32),  # it must start as zeros
+            "details": (nodes + capacity.details if capacity.details else 0, _F64),
+            "leaf_rows": (leaves, _I32),
+            "leaf_weight": (leaves, _F64),
+            "leaf_impurity": (0 if classifies else leaves, _F64),
+            "value_start": (leaves if classifies else 0, _I32),
+            "value_column": (entries if classifies else 0, _I32),
+            "value_amount": (entries, _F64),
         }
-        allocate = reserved if capacity.is_large else np.empty
-        self._whole = {name: allocate(size, dtype)[:size] for name, (size, dtype) in layout.items()}
-        if capacity.details:
-            self._whole["detail"] = reserved(nodes, np.int32)[:nodes]  # it must start as zeros
+        self._names, self._arrays = list(layout), reserved_together(list(layout.values()))
         self._start()
 
     def _start(self) -> None:
-        self._unused = dict(self._whole)
-        for name, array in self._unused.items():
+        self._used = [0] * len(self._arrays)
+        for name, array in zip(self._names, self._arrays, strict=True):
             if len(array):
                 setattr(self._tree, name, array)
 
+    def _room(self, position: int) -> int:
+        return len(self._arrays[position]) - self._used[position]
+
     def rewind(self) -> None:
         """Write the next tree over those that were taken."""
-        self._whole["detail"][: len(self._whole["detail"]) - len(self._unused["detail"])] = 0  # few nodes set theirs
+        self._arrays[_DETAIL][: self._used[_DETAIL]] = 0  # few nodes set theirs
         self._tree.counters[:] = 0
         self._start()
 
     def has_room(self) -> bool:
-        unused, capacity = self._unused, self._capacity
-        return len(unused["link"]) >= capacity.nodes and len(unused["value_amount"]) >= capacity.entries
+        return self._room(_LINK) >= self._capacity.nodes and self._room(_AMOUNT) >= self._capacity.entries
 
     def reserve_details(self, needed: int) -> None:
         """The pool of records has no useful worst case, so it grows when a tree comes near its end."""
-        pool, used = self._unused["details"], self._tree.counters[DETAILS]
-        if len(pool) - used < needed:
-            larger = np.empty(2 * (used + needed) + len(self._unused["link"]))
+        if needed and self._room(_DETAILS) - (used := self._tree.counters[DETAILS]) < needed:
+            pool = self._arrays[_DETAILS][self._used[_DETAILS] :]
+            larger = np.empty(2 * (used + needed) + self._room(_LINK))
             larger[: len(pool)] = pool  # between trees, `used` is the last tree's and may lie past the end
-            self._whole["details"] = self._unused["details"] = self._tree.details = larger
+            self._arrays[_DETAILS], self._used[_DETAILS], self._tree.details = larger, 0, larger
 
-    def take_tree(self, counters: list[int], lent: list[np.ndarray]) -> tuple[Splits, Leaves]:
+    def take_tree(self, counters: list[int], lent: list[np.ndarray], copy: bool) -> tuple[Splits, Leaves]:
         """The next tree in the arrays, given its final counters and the records that other workers wrote for it."""
         n_nodes, n_leaves, n_entries, n_details = counters
         counts = [n_nodes] * 5 + [n_details - sum(map(len, lent))] + [n_leaves] * 3 + [n_leaves + 1] + [n_entries] * 2
-        arrays = [array[:count] for array, count in zip(self._unused.values(), counts, strict=True)]
-        self._unused = {name: self._unused[name][count:] for name, count in zip(self._unused, counts, strict=True)}
-        if len(self._whole["link"]) - len(self._unused["link"]) <= _COPIED_NODES:
+        starts, self._used = self._used, list(map(operator.add, self._used, counts))
+        arrays = [array[start:end] for array, start, end in zip(self._arrays, starts, self._used, strict=True)]
+        if copy:
             arrays = [array.copy() for array in arrays]
-        details = np.concatenate([arrays[5], *lent]) if lent else arrays[5]
-        return Splits._make([*arrays[:5], details]), Leaves(*arrays[6:])
+        if lent:
+            arrays[_DETAILS] = np.concatenate([arrays[_DETAILS], *lent])
+        return Splits._make(arrays[:6]), Leaves._make(arrays[6:])

@@ -19,6 +19,7 @@ _CELLS_PER_LAUNCH = 1 << 23  # for each thread
 _CELLS_PER_THREAD = 1 << 15  # fewer are not worth waking one for
 _ENTRIES_PER_CALL = 1 << 22  # Ctrl-C gets through between calls
 _WIDEST_ROW = 64
+_CACHED_CODES = 1 << 12  # up to here, any layout is as good
 
 
 def coded_table(training: Training, settings: Settings, n_threads: int) -> CodedTable:
@@ -69,10 +70,12 @@ def _laid_out(job: ranking.Ranking, n_threads: int) -> CodedTable:
     """With few columns, a row's codes share a cache line, and a deep node's rows stay in cache whichever are drawn."""
     n_rows, n_columns = job.table.n_rows, job.table.n_columns
     final, width = CodedTable(values=job.table, traits=job.traits), 1 << (n_columns - 1).bit_length()
-    if n_columns <= _WIDEST_ROW and n_rows * width < 2**30:
+    if n_columns <= _WIDEST_ROW and _CACHED_CODES < n_rows * width < 2**30:
         final.codes, final.row_step, final.column_step = scratch(n_rows * width, np.uint16), width, 1
     else:
         final.codes, final.row_step, final.column_step = job.codes, 1, n_rows
+        if job.knots is None:
+            return final
     layout = Layout(ranking=job, result=final)
     if job.interpolated.any():
         layout.interpolate = interpolate

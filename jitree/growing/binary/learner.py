@@ -69,7 +69,7 @@ class BinaryLearner:
         weights = weights if weights is None or self._weight_scale == 1 else weights / self._weight_scale
         for scale in self._impurity_scales:
             decrease /= scale
-        settings = replace(self._settings, min_impurity_decrease=decrease)
+        settings = replace(self._settings, min_impurity_decrease=decrease) if decrease else self._settings
         scaled = Training(given.schema, given.target, given.X, y, weights, given.codes)
         return Workspace(scaled, settings, self._bootstrap, self._n_threads)
 

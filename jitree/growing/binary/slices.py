@@ -5,7 +5,7 @@ import numpy as np
 from jitree.growing.binary.arena import Arena, Capacity
 from jitree.kernels.binary import pool
 from jitree.kernels.binary.pieces import NO_PIECE, PIECE, PieceLog
-from jitree.kernels.binary.tree_buffer import COUNTERS, DETAILS, new_tree_buffer
+from jitree.kernels.binary.tree_buffer import COUNTERS, DETAILS, NODES, new_tree_buffer
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.atomics import APART
 from jitree.kernels.runtime.launch import launch
@@ -14,6 +14,7 @@ from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
 _PIECES_PER_WORKER = 256  # far more than are lent; after that, each finishes what it has
+_COPIED_NODES = 1 << 15  # the first trees are copied out, so that a small forest does not keep large arenas alive
 
 
 def _new_log(n_trees: int, n_helpers: int) -> PieceLog:
@@ -33,7 +34,8 @@ class Slices:
         self, workers: list[Worker], seeds: np.ndarray, capacity: Capacity, effort: int, fewest_lent: int
     ) -> None:
         self._capacity, self._taken = capacity, np.zeros(len(seeds), bool)
-        self._arenas = [Arena(worker.tree, capacity, len(seeds)) for worker in workers[: len(seeds)]]
+        self._n_nodes, self._share = 0, 2 * len(seeds) // len(workers) + 1  # more trees than a worker is likely to grow
+        self._arenas = [Arena(worker.tree, capacity, min(self._share, len(seeds))) for worker in workers[: len(seeds)]]
         job = self._pool = pool.WorkerPool(workers=workers, effort=effort, fewest_lent=fewest_lent)
         job.seeds, job.signals = np.ascontiguousarray(seeds, np.int64), np.zeros(pool.SIGNALS, np.int64)
         job.most_nodes, job.most_entries, job.most_details = capacity[:3]
@@ -70,7 +72,7 @@ class Slices:
                 if self._capacity.is_large:
                     arena.rewind()
                 else:
-                    arena = self._arenas[index] = Arena(worker.tree, self._capacity, n_waiting)
+                    arena = self._arenas[index] = Arena(worker.tree, self._capacity, min(self._share, n_waiting))
             arena.reserve_details(needed)
         for tree in job.log.trees if needed and job.lend else ():
             used = tree.counters[DETAILS]
@@ -84,4 +86,6 @@ class Slices:
         while self._capacity.details and (later := piece["next"]) != NO_PIECE:
             piece = log.pieces[later]
             lent.append(log.trees[piece["worker"]].details[log.starts[later, DETAILS] : log.ends[later, DETAILS]])
-        return self._arenas[first["worker"]].take_tree(log.ends[number].tolist(), lent)
+        counters = log.ends[number].tolist()
+        self._n_nodes += counters[NODES]
+        return self._arenas[first["worker"]].take_tree(counters, lent, self._n_nodes <= _COPIED_NODES)

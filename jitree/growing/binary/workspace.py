@@ -27,8 +27,8 @@ from jitree.kernels.binary.search.sorted_rows import sort_rows
 from jitree.kernels.binary.surrogates.primary import new_surrogate_search
 from jitree.kernels.binary.tree_buffer import new_tree_buffer
 from jitree.kernels.binary.worker import Routines, Worker
-from jitree.kernels.runtime.spans import scratch
-from jitree.kernels.runtime.structs import Sizes
+from jitree.kernels.runtime.rooms import Sizes
+from jitree.kernels.runtime.spans import reserved, scratch
 from jitree.kernels.sampling import Draw
 from jitree.kernels.table.code_layout import CodedTable
 from jitree.kernels.table.sorting import new_sorter
@@ -122,7 +122,8 @@ class Workspace:
     def _new_sample(self) -> Sample:
         capacity = self.shape.n_rows + 32
         sample = Sample(capacity=capacity, draw=Draw(n_rows=self.shape.n_rows))
-        sample.rows, sample.pairs = scratch(2 * capacity, np.int32), scratch(4 * capacity, np.float64)  # in huge pages
+        sample.rows = reserved(2 * capacity, np.int32, huge_pages=True)
+        sample.pairs = reserved(4 * capacity, np.float64, huge_pages=True)
         if self._bootstrap is not None:
             root_spare_rows = sample.rows[capacity:].view(np.uint32)
             sample.draw, sample.balanced = self._bootstrap.draw(root_spare_rows), self._bootstrap.balanced

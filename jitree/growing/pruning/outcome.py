@@ -57,7 +57,8 @@ def _log_frame(node: np.ndarray, tests: list[str], *figures: np.ndarray) -> pd.D
     return pd.DataFrame(columns | dict(zip(("before", "after", "pruned"), figures, strict=True)))
 
 
-_NO_LOG = _log_frame(np.empty(0), [], np.empty(0), np.empty(0), np.empty(0, bool))  # as slow to make as a small tree
+def empty_log() -> pd.DataFrame:
+    return _log_frame(np.empty(0), [], np.empty(0), np.empty(0), np.empty(0, bool))
 
 
 def _described(log: Log, schema: Schema, notes: Notes) -> pd.DataFrame:
@@ -78,8 +79,7 @@ class Pruned(NamedTuple):
         return self.log.grown if self.log else self.tree
 
     def attributes(self, schema: Schema, notes: Notes) -> dict[str, Any]:
-        log = _described(self.log, schema, notes) if self.log else _NO_LOG.copy(deep=False)
-        kept: dict[str, Any] = {"pruning_log_": log}
+        kept: dict[str, Any] = {"pruning_log_": _described(self.log, schema, notes)} if self.log else {}
         if (curve := self.curve) is not None:
             chosen = np.zeros(len(curve.score), bool)
             chosen[curve.chosen] = True

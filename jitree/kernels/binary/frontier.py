@@ -2,8 +2,9 @@
 
 from jitree.kernels.binary.node import Tasks
 from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 
 
 class Frontier(Struct):

@@ -8,8 +8,9 @@ from jitree.kernels.binary.criteria.formulas import EPSILON
 from jitree.kernels.binary.inputs import GrowthLimits, Targets, direction_of
 from jitree.kernels.runtime.compile import Routine, inline
 from jitree.kernels.runtime.lanes import Lanes
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, U16
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.code_layout import CodedTable
 
 # A node waiting to be grown. Its rows are [start, end) of the sample's buffer that its depth's parity picks.

@@ -8,8 +8,9 @@ from jitree.kernels.binary.best_split import BestSplit
 from jitree.kernels.binary.search.slots import GROUP
 from jitree.kernels.runtime.atomics import APART, change, fetch_add, look, rest
 from jitree.kernels.runtime.compile import Routine, inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import I64
-from jitree.kernels.runtime.structs import Struct, call, room
+from jitree.kernels.runtime.structs import Struct, call
 
 # A worker's state. ASKED is raised by twice the leader's index, and by one more once the worker is helping.
 AWAY, WAITING, HIRED, GIVEN, ASKED = range(5)

@@ -9,8 +9,9 @@ import numpy as np
 
 from jitree.kernels.binary.tree_buffer import TreeBuffer
 from jitree.kernels.runtime.compile import inline
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import I32
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, stored
 
 MOST_QUEUED = 256

@@ -16,7 +16,8 @@ from jitree.kernels.binary.team import Team
 from jitree.kernels.binary.thresholds import ThresholdQueue
 from jitree.kernels.binary.tree_buffer import TreeBuffer
 from jitree.kernels.runtime.compile import Routine
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.sorting import Sorter
 
 

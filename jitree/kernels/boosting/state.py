@@ -7,8 +7,9 @@ import numpy as np
 from jitree.kernels.binary.frontier import Frontier
 from jitree.kernels.runtime.compile import Routine, inline
 from jitree.kernels.runtime.crew import Crew
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F32, F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 
 GROUP = 8  # columns that are totalled and searched together
 BINS = 256  # bin 0 holds the missing values

@@ -1,8 +1,9 @@
 """What Shapley values need to know about a tree before they see a row: its branches' shares, depth and mean."""
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.tree.nodes import KIND, OBLIQUE, Nodes, child_count
 
 

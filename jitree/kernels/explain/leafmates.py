@@ -1,8 +1,9 @@
 """Rows that share leaves: a row's nearest neighbours, and the quantiles of its neighbours' targets."""
 
 from jitree.kernels.runtime.compile import inline, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
 
 # A running sum that should equal a quantile's level exactly may fall just short of it.

@@ -5,8 +5,9 @@ import numpy as np
 from jitree.kernels.metrics import Truth, loss_of
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.scoring.rowwise import Walk, add_leaf, add_tree
 from jitree.kernels.table.matrix import Matrix, cell, stored
 from jitree.kernels.tree.nodes import EVERY_BRANCH, HEADER, KIND, OBLIQUE, SHARED, SURROGATES, TERM, Nodes, branch_of

@@ -31,8 +31,9 @@ from jitree.kernels.explain.covers import Cover, entry_column, leaf_entries
 from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import Lanes, load, repeated, store, total
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell
 from jitree.kernels.tree.nodes import CUT, EVERY_BRANCH, HEADER, KIND, OBLIQUE, TERM, Nodes, branch_of, child_count
 

@@ -9,8 +9,9 @@ import numpy as np
 from jitree.kernels.multiway.rows import TOLERANCE
 from jitree.kernels.multiway.runs import Runs
 from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import first_at_least
 
 ROUNDING = 1e-12  # ID3's gains tie within this many bits

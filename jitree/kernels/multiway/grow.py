@@ -7,8 +7,9 @@ from jitree.kernels.multiway.rows import TOLERANCE, RowFlow, deal, gather_rows, 
 from jitree.kernels.multiway.runs import find_runs, load_node
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.tree.nodes import CUT, MISSING_SEEN, MULTIWAY, SHARED
 
 WORK_PER_CALL = 1 << 22

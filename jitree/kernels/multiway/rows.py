@@ -8,8 +8,9 @@ when its turn comes, so the arena holds one path's copies at most.
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell
 from jitree.kernels.tree.nodes import KIND, MULTIWAY
 

@@ -6,8 +6,9 @@ so they never learn which it was, nor whether the table is sparse.
 
 from jitree.kernels.multiway.rows import RowFlow
 from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.sorting import Sorter, sort_between
 
 CELLS_PER_ITEM = 4  # a histogram up to this size is quicker than a sort

@@ -6,8 +6,9 @@ probabilities, so that a leaf can come or go in logarithmic time.
 
 from jitree.kernels.pruning.validation import CLOSE, OPEN_IF_BETTER, ROUNDING, WORK_PER_CALL
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, U8
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 
 
 class RankedClass(Struct):

@@ -7,8 +7,9 @@ such visitors, and their mixtures are revised one by one. The loss is therefore 
 
 from jitree.kernels.metrics import WRONG, Truth, loss_of
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix
 from jitree.kernels.tree.nodes import EVERY_BRANCH, Nodes, branch_of
 

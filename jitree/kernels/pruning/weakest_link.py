@@ -1,8 +1,9 @@
 """Breiman's cost-complexity sequence: again and again, close the split that saves least for each leaf that it adds."""
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 
 NEVER = 2**31 - 1
 

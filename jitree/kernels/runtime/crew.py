@@ -6,8 +6,9 @@ nobody has taken by the time its own is done. So the helpers may come late, leav
 
 from jitree.kernels.runtime.atomics import APART, change, look, rest, tell
 from jitree.kernels.runtime.compile import Routine, inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import I64
-from jitree.kernels.runtime.structs import Struct, call, room
+from jitree.kernels.runtime.structs import Struct, call
 
 IDLE, OFFERED, TAKEN, DISMISSED = range(4)
 PATIENCE = 1 << 16  # looks, for a millisecond or two. After that the leader has probably lost its core

@@ -9,7 +9,7 @@ NUMBA_BOUNDSCHECK=1 every access is checked.
 import ctypes
 import mmap
 import operator
-from itertools import accumulate, pairwise
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -28,7 +28,7 @@ F32 = Annotated[np.ndarray, np.float32]
 F64 = Annotated[np.ndarray, np.float64]
 
 CACHE_LINE = 64
-_PADDING = 4 * CACHE_LINE
+PADDING = 4 * CACHE_LINE
 _MAPPED_BYTES = 1 << 21
 
 
@@ -40,31 +40,26 @@ def address_of(array: np.ndarray) -> int:
 def scratch(size: int, dtype: Any) -> np.ndarray:
     """Zeroed room that starts on a cache line and is padded, so that a vector may run past the last item."""
     itemsize = np.dtype(dtype).itemsize
-    block = np.zeros(size * itemsize + _PADDING + CACHE_LINE, np.uint8)
-    return np.ndarray(size + _PADDING // itemsize, dtype, block, -address_of(block) % CACHE_LINE)
+    block = np.zeros(size * itemsize + PADDING + CACHE_LINE, np.uint8)
+    return np.ndarray(size + PADDING // itemsize, dtype, block, -address_of(block) % CACHE_LINE)
 
 
-def reserved(size: int, dtype: Any) -> np.ndarray:
-    """Scratch that may go mostly unused. NumPy's could be a recycled block or huge pages, which are backed whole."""
+def reserved(size: int, dtype: Any, huge_pages: bool = False) -> np.ndarray:
+    """Scratch whose pages are backed and zeroed only when written, and by the thread that writes them.
+
+    NumPy's could be a recycled block, which the caller's thread clears whole, or huge pages that go mostly unused.
+    """
     length = size * np.dtype(dtype).itemsize
     if length < _MAPPED_BYTES:
         return scratch(size, dtype)
     try:
-        block = mmap.mmap(-1, length + _PADDING, access=mmap.ACCESS_COPY)
-        return np.frombuffer(block, dtype, len(block) // np.dtype(dtype).itemsize)
+        block = mmap.mmap(-1, length + PADDING, access=mmap.ACCESS_COPY)
     except OSError as error:
         raise MemoryError(f"Unable to reserve {length / 2**20:,.0f} MiB of scratch: {error}") from None
-
-
-def reserved_together(wanted: list[tuple[int, np.dtype]]) -> list[np.ndarray]:
-    """`reserved` for each size and type. The small ones are cut from one block, which is much quicker."""
-    lengths = [(size * dtype.itemsize + _PADDING + CACHE_LINE - 1) & -CACHE_LINE for size, dtype in wanted]
-    starts = [0, *accumulate(length * (length < _MAPPED_BYTES) for length in lengths)]
-    block = reserved(starts[-1], np.uint8)
-    return [
-        np.ndarray(size + _PADDING // dtype.itemsize, dtype, block, start) if start < end else reserved(size, dtype)
-        for (size, dtype), (start, end) in zip(wanted, pairwise(starts), strict=True)
-    ]
+    if huge_pages:
+        with suppress(AttributeError, OSError):  # only Linux has them, and not every build
+            block.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(block, dtype, len(block) // np.dtype(dtype).itemsize)
 
 
 class SpanType(types.Type):

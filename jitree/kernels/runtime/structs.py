@@ -12,7 +12,7 @@ A field left out is zero or empty, and a name that is no field is refused. A str
 """
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -22,9 +22,8 @@ from numba.extending import intrinsic, models, register_model
 
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.numba_private import AttributeTemplate
-from jitree.kernels.runtime.spans import CACHE_LINE, SpanType, address_of, reserved_together
-
-Sizes = Mapping[str, int]
+from jitree.kernels.runtime.rooms import Sizes, furnish
+from jitree.kernels.runtime.spans import CACHE_LINE, SpanType, address_of
 
 _SCALARS = {int: (types.int64, ctypes.c_int64), float: (types.float64, ctypes.c_double)}
 _SCALARS[bool] = (types.boolean, ctypes.c_bool)
@@ -40,10 +39,22 @@ class StructType(types.Type):
 register_model(StructType)(models.OpaqueModel)
 
 
-def room(*factors: int | str) -> Any:
-    """Declare scratch: a span or a list whose length is the product of these numbers and named sizes, or a struct
-    that is needed unless that product is zero."""
-    return factors
+def _found(hint: Any, blocks: Sequence[np.ndarray], address: int, count: int) -> Any:
+    """Python's view of a room, which is made only when it is first read."""
+    block = next(block for block in blocks if 0 <= address - address_of(block) < len(block))
+    start, inner = address - address_of(block), get_args(hint)
+    if not inner:
+        return _struct_at(hint, blocks, start)
+    if get_origin(hint) is list:
+        starts = np.ndarray(count, np.int64, block, start) - (address - start)
+        return [_struct_at(inner[0], blocks, each) for each in starts.tolist()]
+    return np.ndarray(count, inner[1], block, start)
+
+
+def _struct_at(kind: Any, blocks: Sequence[np.ndarray], start: int) -> Any:
+    struct = kind.from_buffer(blocks[0], start)
+    struct.kept, struct.blocks = {}, blocks
+    return struct
 
 
 def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
@@ -55,7 +66,7 @@ def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
         struct.kept[name] = value
 
     def assign_span(struct: Any, array: np.ndarray, key: str = name) -> None:
-        if array.dtype != dtype or not array.flags.c_contiguous:
+        if (array.dtype is not dtype and array.dtype != dtype) or not array.flags.c_contiguous:
             raise TypeError(f"a span needs a contiguous {dtype} array, not this {array.dtype} one")
         setattr(struct, address, address_of(array))
         setattr(struct, size, array.size)
@@ -66,6 +77,8 @@ def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
         struct.kept[name] = items
 
     def read(struct: Any) -> Any:
+        if name not in struct.kept and struct.blocks and name in struct.rooms and getattr(struct, address):
+            struct.kept[name] = _found(hint, struct.blocks, getattr(struct, address), getattr(struct, size))
         return struct.kept.get(name)
 
     if not get_args(hint):
@@ -74,23 +87,6 @@ def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
     dtype = np.dtype(np.int64 if is_list else get_args(hint)[1])
     kind = SpanType(get_args(hint)[0].numba_type) if is_list else SpanType.of(dtype)
     return kind, property(read, assign_list if is_list else assign_span)
-
-
-def _add_rooms(struct: Any, sizes: Sizes, spans: list[tuple[Any, str, Any]]) -> Any:
-    """Give the struct its inner structs, and note the spans that they all need."""
-    for name, (factors, hint) in struct.rooms.items():
-        length = 1
-        for factor in factors:
-            length *= sizes[factor] if type(factor) is str else factor
-        if not length:
-            continue
-        if not hasattr(hint, "__origin__"):
-            setattr(struct, name, _add_rooms(hint(), sizes, spans))
-        elif hint.__origin__ is list:
-            setattr(struct, name, [_add_rooms(hint.__args__[0](), sizes, spans) for _ in range(length)])
-        else:
-            spans.append((struct, name, (length, np.dtype(hint.__metadata__[0]))))
-    return struct
 
 
 if TYPE_CHECKING:
@@ -111,7 +107,7 @@ class _StructClass(_StructureClass):
         if bases == (ctypes.Structure,):
             cls.numba_type = StructType(name, {})
             return
-        if taken := cls.__annotations__.keys() & {"address", "kept", "numba_type", "rooms", "with_room"}:
+        if taken := cls.__annotations__.keys() & {"address", "blocks", "kept", "numba_type", "rooms", "with_room"}:
             raise TypeError(f"{name} cannot have a field named {taken}")
         layout: list[tuple[str, Any]] = []
         kinds, cls.rooms = {}, {}
@@ -131,22 +127,22 @@ class _StructClass(_StructureClass):
 
 
 class Struct(ctypes.Structure, metaclass=_StructClass):
-    __slots__ = ("kept",)
+    __slots__ = ("blocks", "kept")
     numba_type: ClassVar[StructType]
     rooms: ClassVar[dict[str, tuple[tuple[int | str, ...], Any]]]
 
     def __init__(self, **fields: Any) -> None:
         self.kept: dict[str, Any] = {}
+        self.blocks: Sequence[np.ndarray] = ()  # that hold its rooms
         for name, value in fields.items():
             setattr(self, name, value)
 
     @classmethod
     def with_room(cls, sizes: Sizes, **fields: Any) -> Self:
         """A struct with its `room`s, and theirs. Spans are zeroed and padded."""
-        spans: list[tuple[Any, str, Any]] = []
-        struct = _add_rooms(cls(**fields), sizes, spans)
-        for (owner, name, _), array in zip(spans, reserved_together([wanted for *_, wanted in spans]), strict=True):
-            setattr(owner, name, array)
+        struct: Self = _struct_at(cls, furnish(cls, sizes), 0)
+        for name, value in fields.items():
+            setattr(struct, name, value)
         return struct
 
     @property

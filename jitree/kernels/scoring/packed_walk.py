@@ -22,8 +22,9 @@ from jitree.kernels.runtime.lanes import (
     view,
     where,
 )
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, prefetch
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.scoring import packing
 from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KIND_BITS, KINDS, LEAF, MANY, PackedForest

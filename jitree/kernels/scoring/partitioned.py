@@ -8,8 +8,9 @@ import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import bits, convert, gather, load, repeated, where
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.scoring.rowwise import add_leaf
 from jitree.kernels.table.matrix import Matrix, stored
 from jitree.kernels.tree.nodes import CUT, HEADER, KIND, OBLIQUE, TERM, Nodes, branch_of

@@ -1,8 +1,9 @@
 """The general scorer: one row at a time, through any kind of node, on a dense or sparse table."""
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, stored
 from jitree.kernels.tree.nodes import EVERY_BRANCH, MISSING_RIGHT, Nodes, branch_of, child_count, leaf_of
 

@@ -7,8 +7,9 @@ from numpy.testing import assert_array_equal
 from jitree.kernels.runtime.compile import Routine, routine
 from jitree.kernels.runtime.crew import Crew, assist, dismiss, part_of, share
 from jitree.kernels.runtime.launch import launch
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import I64
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 
 
 class Job(Struct):

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from jitree.kernels.runtime.compile import Routine, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import CACHE_LINE, F64, I32
-from jitree.kernels.runtime.structs import Struct, call, room, view_as
+from jitree.kernels.runtime.structs import Struct, call, view_as
 
 
 class Part(Struct):

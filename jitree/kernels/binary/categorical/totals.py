@@ -5,8 +5,9 @@ import numpy as np
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.lanes import repeated, store
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import cell
 from jitree.kernels.table.ranking import COARSE, MISSING
 from jitree.kernels.table.sorting import Sorter, sort_between

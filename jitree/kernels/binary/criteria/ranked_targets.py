@@ -7,8 +7,9 @@ with the sums below it, which give the loss.
 
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import bit_length
 from jitree.kernels.tree.node_medians import EVEN
 

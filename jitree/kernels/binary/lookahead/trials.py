@@ -13,8 +13,9 @@ from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import scramble
 from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct, call, room
+from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.table.matrix import Matrix
 from jitree.kernels.tree.nodes import HEADER, KIND, SUBSET, Nodes, branch_of
 

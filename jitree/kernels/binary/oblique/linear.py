@@ -16,8 +16,9 @@ from jitree.kernels.binary.search.column_draw import ColumnDraw, draw_columns, p
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import repeated, store
+from jitree.kernels.runtime.rooms import Sizes, room
 from jitree.kernels.runtime.spans import F64, I32
-from jitree.kernels.runtime.structs import Sizes, Struct, room, view_as
+from jitree.kernels.runtime.structs import Struct, view_as
 from jitree.kernels.table.ranking import CATEGORICAL
 
 RAREST_CATEGORY = 0.02  # as a share of the node; rarer ones are left to the tests on subsets

@@ -10,8 +10,9 @@ from jitree.kernels.binary.search.slots import KEPT
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import below, uniform
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import Sizes, room
 from jitree.kernels.runtime.spans import I32
-from jitree.kernels.runtime.structs import Sizes, Struct, room, view_as
+from jitree.kernels.runtime.structs import Struct, view_as
 from jitree.kernels.table.ranking import CATEGORICAL
 
 BATCH = KEPT  # projections that share one sample of terms, and are all scanned before any is refined

@@ -2,8 +2,9 @@
 
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import I32
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 
 
 class ColumnDraw(Struct):

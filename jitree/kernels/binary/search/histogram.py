@@ -19,8 +19,9 @@ from jitree.kernels.runtime.lanes import (
     view,
     where,
 )
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, U16, reinterpret
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import bit_length, lowest_bit
 
 WIDE = 8  # bins scanned at a time

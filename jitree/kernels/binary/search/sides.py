@@ -10,8 +10,9 @@ from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.node import Node, keeps_order
 from jitree.kernels.binary.search.slots import Slot
 from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 
 
 class RunningSide(Struct):

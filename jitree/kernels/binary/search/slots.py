@@ -5,8 +5,9 @@ import numpy as np
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.lanes import bits, counting, gather, largest, load, repeated, smallest, store, where
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, U16
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.table.matrix import cell
 from jitree.kernels.table.ranking import COARSE, MISSING

@@ -9,8 +9,9 @@ import numpy as np
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.lanes import bits, counting, gather, load, store_chosen
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, prefetch
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.table.matrix import stored
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key

@@ -6,8 +6,9 @@ from jitree.kernels.binary.categorical.totals import CategoryScratch, read_categ
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.runtime.compile import inline, kernel
+from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, U8
-from jitree.kernels.runtime.structs import Struct, room
+from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import cell
 from jitree.kernels.table.ranking import BINNED, COARSE, MISSING
 from jitree.kernels.table.sorting import MISSING_KEY, Sorter, sort_between, sort_key

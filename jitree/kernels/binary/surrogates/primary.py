@@ -16,8 +16,9 @@ from jitree.kernels.binary.tree_buffer import DETAILS, claim_record, new_tree_bu
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import scramble
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.rooms import Sizes, room
 from jitree.kernels.runtime.spans import F64, scratch
-from jitree.kernels.runtime.structs import Sizes, Struct, call, room, view_as
+from jitree.kernels.runtime.structs import Struct, call, view_as
 from jitree.kernels.table.matrix import cell
 from jitree.kernels.table.ranking import CATEGORICAL
 from jitree.kernels.tree import nodes
