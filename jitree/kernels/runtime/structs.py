@@ -2,7 +2,7 @@
 
     class Job(Struct):
         values: F64                    # a span; assign a contiguous array of exactly that dtype
-        pairs: F64 = room(2, "rows")   # a span that `Job.with_room({"rows": 100})` allocates
+        pairs: F64 = room(2, "rows")   # a span that `Job.with_room({"rows": 100})` allocates: see `rooms`
         total: float                   # also int and bool; Python sees what a kernel stores here
         table: Matrix                  # a pointer to another struct
         trees: list[Nodes]             # a span of such pointers

@@ -44,6 +44,14 @@ def test_bins_that_hide_cuts(rng, task, missing, noise, min_leaf):
     audit(tree(task, max_depth=4, min_samples_leaf=min_leaf), X, target(rng, X, task, noise), weights)
 
 
+@pytest.mark.parametrize("task", ["two classes", "squared error"])
+@pytest.mark.parametrize("limits", [{}, {"min_samples_leaf": 30}, {"min_weight_fraction_leaf": 0.3}])
+def test_columns_of_mostly_zeros(rng, task, limits):
+    X = rng.exponential(size=(1500, 4)) * (rng.random((1500, 4)) < [0.05, 0.2, 0.45, 0.3])
+    X[:, 2], X[rng.random(1500) < 0.1, 3] = np.ceil(10 * X[:, 2]), np.nan
+    audit(tree(task, max_depth=6, **limits), X, target(rng, X, task, 2.0), uneven(rng, 1500))
+
+
 @pytest.mark.parametrize("task", ["two classes", "five classes", "squared error", "poisson"])
 @pytest.mark.parametrize("missing", [0.0, 0.03])
 def test_more_values_than_codes(rng, task, missing):
@@ -96,6 +104,15 @@ def test_drawing_goes_on_past_constant_columns(rng, splitter, n_rows):
     weights = (X[:, -1] < 60).astype(float)
     model = tree("two classes", max_features=1, splitter=splitter).fit(X, y, weights)
     assert model.score(X, y, weights) == 1
+
+
+@pytest.mark.parametrize("n_columns", [3, 33, 64, 65])
+def test_drawing_finds_the_one_column_that_varies(rng, n_columns):
+    """Groups of rows differ in one column each, and the rows of a group only in their class."""
+    groups = rng.integers(0, n_columns + 1, 2000)
+    X = (groups[:, None] == np.arange(n_columns)).astype(float)
+    model = tree("two classes", max_features=1).fit(X, rng.integers(0, 2, 2000))
+    assert len(set(model.apply(X))) == model.get_n_leaves() == n_columns + 1
 
 
 @orderable

@@ -14,9 +14,10 @@ from jitree.kernels.binary.search.histogram import WIDE
 from jitree.kernels.binary.search.slots import MOST_CELLS, Slot, is_flat
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.lanes import largest, load, repeated, store, total
-from jitree.kernels.runtime.spans import F64
+from jitree.kernels.runtime.lanes import convert, largest, load, repeated, store, total
+from jitree.kernels.runtime.spans import F64, U16
 from jitree.kernels.runtime.structs import call
+from jitree.kernels.table.ranking import MISSING
 from jitree.kernels.table.sorting import Sorter, sort_between
 
 NARROW = 4  # classes at a time
@@ -25,7 +26,29 @@ CELLS_PER_ROW = 24  # with a larger table than this, going through the rows is q
 
 
 @inline
+def _tabulate_range(node: Node, slot: Slot, lines: CategoryScratch, indices: U16, stride: int) -> int:
+    """In one pass, with a line for every key from the lowest to the highest. List those present, and count them."""
+    cells, pairs, count = slot.sums, node.pairs, 0
+    for block in range(0, (FIRST + slot.highest - slot.lowest + 1) * stride, WIDE):
+        store(cells, block, repeated(0.0, np.float64, 8))
+    for block in range(0, node.n, 16):
+        starts = (load(slot.keys, block, 16) - slot.lowest + FIRST) * stride
+        store(indices, block, starts + convert(load(node.labels, block, 16), np.uint16))
+    for i in range(node.n):
+        cells[indices[i]] += pairs[2 * i]
+    for category in range(slot.lowest, slot.highest + 1):
+        line, weights = cells[(FIRST + category - slot.lowest) * stride :], repeated(0.0, np.float64, 4)
+        for block in range(0, stride, NARROW):
+            weights += load(line, block, 4)
+            store(cells, (FIRST + count) * stride + block, load(line, block, 4))
+        lines.listed[count], lines.weights[count] = category, total(weights)
+        count += total(weights) > 0
+    return count
+
+
+@inline
 def _tabulate(node: Node, slot: Slot, lines: CategoryScratch, count: int, stride: int) -> None:
+    """The categories that `total_by_category` has listed."""
     cells, places, keys, labels, pairs = slot.sums, lines.places, slot.keys, node.labels, node.pairs
     for block in range(0, (FIRST + count) * stride, WIDE):
         store(cells, block, repeated(0.0, np.float64, 8))
@@ -34,7 +57,6 @@ def _tabulate(node: Node, slot: Slot, lines: CategoryScratch, count: int, stride
         places[category], lines.weights[j] = (FIRST + j) * stride, lines.totals[2 * category]
     for i in range(node.n):
         cells[places[keys[i]] + labels[i]] += pairs[2 * i]
-    cells[WHOLE * stride :][: node.width] = node.totals
 
 
 @inline
@@ -93,7 +115,7 @@ def _sweep(node: Node, cells: F64, lines: CategoryScratch, sorter: Sorter, count
 def _search_table(worker: Worker, slot: Slot, count: int, stride: int) -> None:
     node, best, lines, sorter, cells = worker.node, worker.best, worker.categories, worker.sorter, slot.sums
     slot.discount, between, highest = discount(node, count), -node.score, repeated(-np.inf, np.float64, 8)
-    _tabulate(node, slot, lines, count, stride)
+    cells[WHOLE * stride :][: node.width] = node.totals
     for j in range(count):
         between += _score(node, cells[(FIRST + j) * stride :], stride, lines.weights[j])
     if between - slot.discount < best.gain - 2 * best.tolerance:  # not even a branch for each category would win
@@ -114,17 +136,26 @@ def _search_table(worker: Worker, slot: Slot, count: int, stride: int) -> None:
     offer_lines(best, slot, lines, count, largest(highest))
 
 
+@inline
+def _suits(node: Node, n_lines: int, stride: int) -> bool:
+    return (FIRST + n_lines) * stride <= MOST_CELLS and n_lines * stride <= CELLS_PER_ROW * node.n
+
+
 @routine
 def scan_category_shares(worker: Worker, number: int) -> None:
     node, slot = worker.node, worker.slots[number]
-    count, stride = total_by_category(worker, slot, node.pairs), (node.width + NARROW - 1) & -NARROW
-    if stride == NARROW:  # the constant takes the loops over classes away
-        if (FIRST + count) * NARROW <= MOST_CELLS:
-            _search_table(worker, slot, count, NARROW)
+    stride, spread = (node.width + NARROW - 1) & -NARROW, slot.highest - slot.lowest
+    if slot.highest != MISSING and spread <= 2 * node.n and _suits(node, spread + 1, stride):
+        count = _tabulate_range(node, slot, worker.categories, worker.scratch.indices, stride)
+    else:
+        count = total_by_category(worker, slot, node.pairs)
+        if not _suits(node, count, stride):
+            call(worker.routines.search_categories, worker, number)
+            if not is_flat(slot):
+                call(node.scans.scan, worker, number)
             return
-    elif (FIRST + count) * stride <= MOST_CELLS and count * stride <= CELLS_PER_ROW * node.n:
+        _tabulate(node, slot, worker.categories, count, stride)
+    if stride == NARROW:  # the constant takes the loops over classes away
+        _search_table(worker, slot, count, NARROW)
+    else:
         _search_table(worker, slot, count, stride)
-        return
-    call(worker.routines.search_categories, worker, number)
-    if not is_flat(slot):
-        call(node.scans.scan, worker, number)

@@ -81,7 +81,7 @@ def scan_classes(worker: Worker, number: int) -> None:
     if most_bins < FEWEST_BINS and (slot.coarse or slot.highest - slot.lowest >= most_bins):
         call(worker.routines.scan_by_sorting, worker, number)
         return
-    histogram.choose_bins(node, slot, scratch, most_bins)
+    histogram.choose_bins(node, slot, scratch, most_bins, False)
     _fill(node, slot, scratch.indices)
     targets, formula, own, lightest = node.targets, node.targets.formula, node.score, node.limits.min_weight_leaf
     perfect = side_score(targets, term(formula, 1.0), 1.0, 1.0)  # the score of a unit of weight in one class

@@ -7,13 +7,15 @@ from jitree.kernels.binary.criteria.formulas import EPSILON, balance, gains_less
 from jitree.kernels.binary.inputs import direction_of
 from jitree.kernels.binary.node import Node, order_margin
 from jitree.kernels.binary.search import histogram
-from jitree.kernels.binary.search.histogram import SECOND_HALF, WIDE, SearchScratch
+from jitree.kernels.binary.search.histogram import SECOND_HALF, TAKING_TURNS, WIDE, SearchScratch
 from jitree.kernels.binary.search.slots import MOST_BINS, Slot
 from jitree.kernels.binary.search.sorted_rows import SortedRows, is_mixed, order_by_value, sort_by_key
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.lanes import (
     Lanes,
+    counting,
+    halves,
     largest,
     load,
     load_pairs,
@@ -29,17 +31,30 @@ from jitree.kernels.table.sorting import run_end
 
 
 @inline
-def _fill(node: Node, slot: Slot, scratch: SearchScratch) -> None:
+def _end_turns(table: F64) -> None:
+    low, high = halves(load(table, TAKING_TURNS, 8))
+    first, second = halves(low + high)
+    store(table, 0, first + second)
+    store(table, TAKING_TURNS, repeated(0.0, np.float64, 8))
+
+
+@inline
+def _fill(node: Node, slot: Slot, scratch: SearchScratch, is_lopsided: bool) -> None:
     """Add each row to its bin. Where bins hide cuts, rows with negative residuals have a table to themselves."""
     keys, indices, residuals, table, n = slot.keys, scratch.indices, node.residuals, scratch.histogram, node.n
-    if not slot.hides_cuts and slot.shift == 0 and histogram.is_crowded(n, slot.n_bins):
-        histogram.add_crowded(scratch, n, keys, slot.lowest, slot.n_bins, residuals, table)
-        return
     offset, lowest, shift, negative = SECOND_HALF if slot.hides_cuts else 0, slot.lowest, slot.shift, node.negative
+    if not (is_lopsided or slot.hides_cuts or shift) and histogram.is_crowded(n, slot.n_bins):
+        histogram.add_crowded(scratch, n, keys, lowest, slot.n_bins, residuals, table)
+        return
+    # Each addition to a bin waits for the last, so a crowded first bin's rows take turns among four cells.
+    first = (counting(np.uint16, 32) & 3) * 2 + TAKING_TURNS if is_lopsided else repeated(0, np.uint16, 32)
     for block in range(0, n, 32):
         bins = (load(keys, block, 32) - lowest) >> shift
-        store(indices, block, bins + bins + load(negative, block, 32) * offset)
+        store(indices, block, where(bins == 0, first, bins + bins) + load(negative, block, 32) * offset)
     histogram.add_pairs(table, indices, residuals, n)
+    if is_lopsided:
+        _end_turns(table)
+        _end_turns(table[SECOND_HALF:])
 
 
 @inline
@@ -103,8 +118,9 @@ def _scan_bins(node: Node, slot: Slot, scratch: SearchScratch, hides_cuts: bool,
 @routine
 def scan_residuals(worker: Worker, number: int) -> None:
     node, slot, scratch = worker.node, worker.slots[number], worker.scratch
-    histogram.choose_bins(node, slot, scratch, MOST_BINS)
-    _fill(node, slot, scratch)
+    is_lopsided = histogram.is_lopsided(slot, node.n)
+    histogram.choose_bins(node, slot, scratch, MOST_BINS, is_lopsided)
+    _fill(node, slot, scratch, is_lopsided)
     direction = direction_of(node.limits, slot.column)
     # The constants give the usual cases loops of their own.
     if direction:
@@ -114,6 +130,7 @@ def scan_residuals(worker: Worker, number: int) -> None:
     else:
         gain = _scan_bins(node, slot, scratch, False, 0)
     histogram.offer_best_bin(worker.best, slot, gain, scratch.gains, slot.sums)
+    slot.first_bin = max(slot.first_bin, int(is_lopsided))  # a bin of one value has nothing to refine
 
 
 @kernel

@@ -10,10 +10,10 @@ from jitree.kernels.binary.search.slots import GROUP, KEPT, MISSING_FIRST, NO_MI
 from jitree.kernels.binary.tree_buffer import TreeBuffer, write_test
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, counting, largest, load, repeated, smallest, where
+from jitree.kernels.runtime.lanes import bits, convert, counting, largest, load, repeated, smallest, where
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
-from jitree.kernels.table.ranking import BINNED, CATEGORICAL
+from jitree.kernels.table.ranking import BINNED, CATEGORICAL, COARSE
 from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 
 
@@ -109,6 +109,28 @@ def _middle(node: Node, slot: Slot, cut_key: int) -> float:
     return mean_of(node) + (sums / left - sums / right) / 2
 
 
+@kernel
+def _columns_that_may_vary(node: Node) -> int:
+    """A bit for each, or every bit if a row's codes do not lie together. Of categories, few vary deep down."""
+    table, rows, n_columns, found = node.table, node.rows, node.table.values.n_columns, 0
+    if table.column_step != 1:
+        return -1
+    for block in range(0, n_columns, 32):
+        codes, step = table.codes[block:], table.row_step
+        first, differs = load(codes, rows[0] * step, 32), convert(load(table.traits, block, 32) & COARSE, np.uint16)
+        for i in range(1, node.n):
+            differs |= load(codes, rows[i] * step, 32) ^ first
+        found |= (bits(differs != 0) & ((1 << min(n_columns - block, 32)) - 1)) << block
+    return found
+
+
+@inline
+def _search_drawn(worker: Worker) -> None:
+    call(worker.routines.search_group, worker, 0)
+    keep_best_slot(worker.best, worker.slots)
+    worker.draw.saw_variation |= worker.best.gain > -np.inf
+
+
 @routine
 def search_axes(worker: Worker, unused: int) -> None:
     """As in scikit-learn, constant columns count towards `max_features`, but drawing goes on until one varies."""
@@ -117,11 +139,14 @@ def search_axes(worker: Worker, unused: int) -> None:
     # Every column that parts two rows gains the same, so the first one drawn wins.
     is_pair = node.n == 2 and node.scans.search_tiny != 0 and not len(node.limits.monotonic)
     wanted = 1 if is_pair else draw.max_features
-    while draw.end < (wanted if draw.saw_variation else draw.n_candidates):
-        draw_columns(draw, draw.end, max(min(draw.end + GROUP, wanted), draw.end + 1))
-        call(routines.search_group, worker, 0)
-        keep_best_slot(best, worker.slots)
-        draw.saw_variation |= best.gain > -np.inf
+    while draw.end < wanted:
+        draw_columns(draw, draw.end, min(draw.end + GROUP, wanted))
+        _search_drawn(worker)
+    varying = 0 if draw.saw_variation else _columns_that_may_vary(node)
+    while varying and not draw.saw_variation and draw.end < draw.n_candidates:
+        draw_columns(draw, draw.end, draw.end + 1)
+        if varying >> (draw.columns[draw.start] & 63) & 1:
+            _search_drawn(worker)
     put_back_columns(draw)
     if best.gain > -np.inf:
         slot = worker.slots[KEPT]

@@ -22,7 +22,7 @@ from jitree.kernels.runtime.lanes import (
 from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, U16, reinterpret
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.runtime.words import bit_length, lowest_bit
+from jitree.kernels.runtime.words import bit_length, count_ones, lowest_bit
 
 WIDE = 8  # bins scanned at a time
 SECOND_HALF = 2 * (MOST_BINS + 24)  # the histogram is two tables of pairs; not a whole page apart
@@ -31,6 +31,7 @@ RANKED = 96  # up to this many rows, ranking them by comparing all pairs beats b
 ROWS_PER_BIN = 4
 ROWS_PER_BLOCK = 128  # a block's rows of codes stay in cache while each column is gathered from them
 UNREAD = 2 * (MOST_BINS + 16)  # a cell between the two tables
+TAKING_TURNS = 2 * (MOST_BINS + 8)  # four more there, which stand for a table's first
 TINY_COLUMNS = 4
 TINY = 16  # up to this many rows need no bins at all: see `tiny`
 
@@ -89,8 +90,19 @@ def _admit_bins(node: Node, slot: Slot, counts: I32) -> None:
 
 
 @inline
-def choose_bins(node: Node, slot: Slot, scratch: SearchScratch, most_bins: int) -> None:
-    """Give every key its own bin where that is cheap. Otherwise use fewer bins, at most `most_bins`."""
+def is_lopsided(slot: Slot, n: int) -> bool:
+    """Whether the first rows suggest that most have the lowest of many values, as counts and amounts often do."""
+    if n < 32 or slot.coarse or not WIDE <= slot.highest - slot.lowest < 1 << 15:
+        return False
+    return count_ones(bits(load(slot.keys, 0, 32) == slot.lowest)) >= 16
+
+
+@inline
+def choose_bins(node: Node, slot: Slot, scratch: SearchScratch, most_bins: int, parts_lowest: bool) -> None:
+    """Give every key its own bin where that is cheap. Otherwise use fewer bins, at most `most_bins`.
+
+    With `parts_lowest`, the lowest key has a bin to itself all the same, which may make one more.
+    """
     n, spread = node.n, slot.highest - slot.lowest
     if spread < min(max(n, 32), MOST_BINS, most_bins) and not slot.coarse:
         slot.shift, slot.hides_cuts = 0, False
@@ -99,6 +111,7 @@ def choose_bins(node: Node, slot: Slot, scratch: SearchScratch, most_bins: int) 
     else:
         wanted = min(n // ROWS_PER_BIN, MOST_COARSE_BINS, most_bins)
         slot.shift, slot.hides_cuts = max(bit_length(spread) - bit_length(wanted) + 1, 0), True
+        slot.lowest -= ((1 << slot.shift) - 1) * parts_lowest
     slot.n_bins = ((slot.highest - slot.lowest) >> slot.shift) + 1
     slot.first_bin, slot.end_bin = 0, slot.n_bins - 1
     if slot.min_left > 1:
