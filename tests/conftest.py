@@ -4,6 +4,9 @@ import zlib
 import numpy as np
 import pytest
 
+# Each of xdist's processes has a thread for every core. Unless the idle ones sleep, they spin on the others' cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 from jitree.kernels.runtime import launch
 
 

@@ -134,6 +134,7 @@ depth: str = forest.estimators_[0].get_depth()  # wrong
 """
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
 def test_a_type_checker_finds_a_users_mistakes_and_nothing_else(checker, tmp_path):
     (script := tmp_path / "script.py").write_text(USERS_SCRIPT)

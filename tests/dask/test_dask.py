@@ -21,6 +21,8 @@ from tests.explain.cases import MODELS, messy_table
 from tests.explain.cases import fit as fitted
 from tests.support.everyone import inside
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture(scope="module")
 def client():

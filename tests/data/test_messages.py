@@ -1,6 +1,7 @@
 """What files and mistakes do to a table gives the same result, one warning, or an error that names the cause."""
 
 import io
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -151,6 +152,20 @@ def test_mistaken_rows():
             schema.encode_row(row)
     with pytest.raises((TypeError, ValueError), match="'width'"):
         schema.encode_row({"width": np.array([1, 2])})
+
+
+@pytest.mark.parametrize("number", [2, -0.0, True, np.float32(0.1), "3.5", " ", None, NAN, pd.NA, 2**63 + 1])
+@pytest.mark.parametrize("grade", [7, 7.0, "7", None])
+def test_a_dict_is_read_as_any_other_mapping_is(number, grade):
+    schema = Schema.learn(pd.DataFrame({"x": [1.0, 2.0], "grade": pd.Categorical([5, 7])}))[0]
+    row = {"grade": grade, "x": number}
+    assert schema.encode_row(row).tobytes() == schema.encode_row(MappingProxyType(row)).tobytes()
+
+
+@pytest.mark.parametrize("value", [np.timedelta64(5, "ns"), np.datetime64(5, "ns"), np.complex128(1 + 2j), b"x"])
+def test_a_dict_cannot_pass_other_things_for_numbers(value):
+    with pytest.raises(ValueError, match="'x' held numbers"):
+        Schema.learn(pd.DataFrame({"x": [1.0, 2.0]}))[0].encode_row({"x": value})
 
 
 def out_of_range():

@@ -168,6 +168,7 @@ print(pyarrow.parquet.read_table("out")["prediction"].to_pylist(), *(model.predi
 """
 
 
+@pytest.mark.processes
 def test_periods_in_a_process_where_pandas_has_not_yet_told_arrow_of_them():
     months = pd.period_range("2020-01", periods=2, freq="M")
     pd.DataFrame({"x": months}).to_parquet("in")

@@ -31,12 +31,14 @@ def compiles(folder, **settings):
     return "compiling" in err
 
 
+@pytest.mark.processes
 def test_shipped_code_serves_this_cpu_and_older_ones(shipped, tmp_path):
     assert len(list(shipped.iterdir())) == len(levels())
     assert not compiles(tmp_path) and not compiles(tmp_path, NUMBA_CPU_NAME="generic")
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("fault", ["a flipped bit", "another level's code", "an edited source"])
 def test_shipped_code_that_does_not_match_is_never_run(shipped, tmp_path, fault):
     file = shipped / draw_rows.file_name(this_level())

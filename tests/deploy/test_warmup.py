@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 import jitree
 from tests.support.shipped import KINDS, awkward, fitted
 
@@ -29,6 +31,7 @@ def parts_asked_for(script, folder):
     return set(json.loads(subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.PIPE).stdout))
 
 
+@pytest.mark.processes
 def test_loading_and_scoring_compile_no_training_kernel(tmp_path):
     for number, kind in enumerate(KINDS):
         jitree.save(fitted(kind), tmp_path / str(number))
@@ -36,6 +39,7 @@ def test_loading_and_scoring_compile_no_training_kernel(tmp_path):
     assert {"scoring"} <= parts_asked_for(script, tmp_path) <= {"scoring", "table", "runtime"}
 
 
+@pytest.mark.processes
 def test_nothing_is_left_to_compile_after_warming_up(tmp_path):
     jitree.save(fitted("forest"), tmp_path / "model")
     script = """

@@ -45,6 +45,7 @@ def test_no_kernel_allocates():
                 assert not {name.removesuffix("_like") for name in used} & makers, (path, function.name)
 
 
+@pytest.mark.processes
 @posix
 def test_a_fit_without_room_raises_memory_error_and_keeps_the_old_model():
     assert finish(start(CRAMPED))[0] == "{True}"

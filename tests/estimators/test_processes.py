@@ -52,6 +52,7 @@ def interrupt(kind):
     assert_array_equal(answers(model.set_params(n_estimators=4).fit(X, y), X), before)
 
 
+@pytest.mark.processes
 @posix
 @pytest.mark.parametrize("layer", ["workqueue", "omp"])
 def test_threads_forks_and_interrupts(layer):
@@ -61,6 +62,7 @@ def test_threads_forks_and_interrupts(layer):
     assert finish(start(code, NUMBA_THREADING_LAYER=layer))[0] == f"{layer} 2"
 
 
+@pytest.mark.processes
 @posix
 def test_a_fork_while_another_thread_loads_code_or_fills_a_property():
     code = """

@@ -271,10 +271,11 @@ def check_many_threads(n_threads):
         assert_array_equal(*map(ask, forests))
 
 
+@pytest.mark.processes
 def test_more_threads_than_cores_change_no_bit():
     n_threads = 2 * os.cpu_count() + 3
     code = f"import {__name__} as tests; tests.check_many_threads({n_threads})"
-    finish(start(code, NUMBA_NUM_THREADS=str(n_threads), OMP_WAIT_POLICY="passive"))
+    finish(start(code, NUMBA_NUM_THREADS=str(n_threads)))
 
 
 @each(lambda kind: learns_a_missing_side(kind) and splits_exactly(kind))

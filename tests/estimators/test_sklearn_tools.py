@@ -40,6 +40,7 @@ def test_estimator_checks(kind):
     assert {name: error for name, error in failed.items() if name not in excused} == {}
 
 
+@pytest.mark.processes
 def test_a_grid_search_in_two_processes_equals_one_in_this():
     for kinds in ([kind for kind in NAMES if classifies(kind) == wanted] for wanted in (True, False)):
         pipeline = Pipeline([("scale", StandardScaler()), ("model", make(kinds[0]))])

@@ -27,11 +27,11 @@ def test_pure_noise_is_seldom_selected():
 def test_it_finds_weak_columns_interactions_and_a_rare_classs_cause(rng):
     X = noise(rng, 800)
     y = 0.7 * (X["of 3"] == 1) + np.sign(X["a"] * X["b"]) + rng.normal(size=800)
-    found = jitree.select_features(jitree.RandomForestRegressor(), X, y, n_repeats=19)
+    found = jitree.select_features(jitree.RandomForestRegressor(40), X, y, n_repeats=19)
     assert found.columns.tolist() == ["importance", "p_value", "selected"]
     assert found.index[found["selected"]].tolist() == ["a", "b", "of 3"] and found["p_value"].min() == 0.05
     pd.testing.assert_frame_equal(
-        found, jitree.select_features(jitree.RandomForestRegressor(n_jobs=1), X, y, n_repeats=19)
+        found, jitree.select_features(jitree.RandomForestRegressor(40, n_jobs=1), X, y, n_repeats=19)
     )
     found = jitree.select_features(jitree.RandomForestClassifier(min_samples_leaf=5), *loans(4000), n_repeats=19)
     assert {"rate"} <= set(found.index[found["selected"]]) <= {"rate", "grade"}

@@ -45,6 +45,7 @@ def pages():
         yield name, jitree.report(jitree.ID3Classifier().fit(X, y), X, y)
 
 
+@pytest.mark.processes
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_nothing_overlaps_spills_runs_or_loads():
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:

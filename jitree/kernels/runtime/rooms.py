@@ -84,7 +84,7 @@ class _Parts:
             self.counts[field + 8] = count + PADDING // itemsize
 
 
-class _Layout(NamedTuple):
+class _Blueprint(NamedTuple):
     lengths: list[int]  # of the blocks
     words: np.ndarray  # of the head, which are not zero
     values: np.ndarray  # of those words, with pointers counted from the start of their block
@@ -92,17 +92,17 @@ class _Layout(NamedTuple):
 
 
 @lru_cache(64)
-def _layout(kind: type, sizes: tuple[tuple[str, int], ...]) -> _Layout:
+def _blueprint(kind: type, sizes: tuple[tuple[str, int], ...]) -> _Blueprint:
     (parts := _Parts(dict(sizes))).add_struct(kind)
     lengths, places = _share_out(parts.lengths)
     entries = [(field // 8, places[part][1] + start, places[part][0]) for field, part, start in parts.pointers]
     entries += [(field // 8, count, -1) for field, count in parts.counts.items()]
-    return _Layout(lengths, *np.array(entries, np.int64).reshape(-1, 3).T)
+    return _Blueprint(lengths, *np.array(entries, np.int64).reshape(-1, 3).T)
 
 
 def furnish(kind: type, sizes: Sizes) -> list[np.ndarray]:
     """Blocks of bytes, the first of which starts with such a struct, pointing to its rooms."""
-    lengths, words, values, targets = _layout(kind, tuple(sizes.items()))
+    lengths, words, values, targets = _blueprint(kind, tuple(sizes.items()))
     blocks = [reserved(length, np.uint8) for length in lengths]
     blocks[0].view(np.int64)[words] = values + np.array([*map(address_of, blocks), 0])[targets]
     return blocks

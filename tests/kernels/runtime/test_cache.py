@@ -11,6 +11,7 @@ from jitree.kernels.runtime.objects import ObjectCode
 from tests.support.processes import ONE_KERNEL, copy_of_package, finish, posix, start
 
 
+@pytest.mark.processes
 def test_several_processes_fill_an_empty_cache(tmp_path):
     processes = [start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(3)]
     assert [finish(process)[0] for process in processes] == ["9 False"] * 3
@@ -22,6 +23,7 @@ def package(tmp_path):
     return copy_of_package(tmp_path)
 
 
+@pytest.mark.processes
 def test_editing_a_callee_compiles_its_caller_again(package, tmp_path):
     before, _ = finish(start(ONE_KERNEL, tmp_path, NUMBA_CACHE_DIR=""))
     callee = package / "kernels" / "random.py"
@@ -55,6 +57,7 @@ def test_the_cache_sees_every_import_of_a_kernel_file():
                 assert statement.module.startswith("jitree.kernels"), path
 
 
+@pytest.mark.processes
 @posix
 def test_an_install_with_nowhere_to_write(package, tmp_path):
     # A file in a folder's place stops root too, which permissions do not.
@@ -65,6 +68,7 @@ def test_an_install_with_nowhere_to_write(package, tmp_path):
     assert out == "9 False" and "compiling" in err
 
 
+@pytest.mark.processes
 def test_a_damaged_cache_file_is_compiled_again(tmp_path):
     finish(start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)))
     (file,) = tmp_path.rglob("*.o")
@@ -78,6 +82,7 @@ def test_a_damaged_cache_file_is_compiled_again(tmp_path):
     assert finish(start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path))) == ("9 False", "")
 
 
+@pytest.mark.processes
 def test_disabling_the_compiler_is_refused_by_name():
     process = start("from jitree import DecisionTreeClassifier", NUMBA_DISABLE_JIT="1")
     assert "NUMBA_DISABLE_JIT" in process.communicate()[1].splitlines()[-1]

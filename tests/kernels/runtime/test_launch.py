@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.processes import finish, start
 
 LAUNCHES = """
@@ -12,6 +14,7 @@ def draws(n_draws):
 """
 
 
+@pytest.mark.processes
 def test_the_driver_is_compiled_only_once_it_would_have_paid(tmp_path):
     def run(code):
         out, err = finish(start(LAUNCHES + code, NUMBA_CACHE_DIR=str(tmp_path)))

@@ -35,6 +35,7 @@ def test_the_declared_versions_are_the_tested_ones():
     assert f"numba>=0.{oldest},<0.{newest + 1}" in project["dependencies"]
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("change", [*map(HIDE.format, HELPFUL), NEWER], ids=[*HELPFUL, "newer"])
 def test_what_only_saves_time_is_done_without(change, tmp_path):
     homes = {"NUMBA_CACHE_DIR": str(tmp_path)}
@@ -42,6 +43,7 @@ def test_what_only_saves_time_is_done_without(change, tmp_path):
     assert finish(start(change + ONE_KERNEL, **homes)) == ("9 False", "")
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize(
     "change",
     [*map(HIDE.format, NEEDED), f"{NEWER}\nimport numba.core.ccallback as c; del c.CFunc.inspect_llvm"],
@@ -53,6 +55,7 @@ def test_otherwise_the_versions_that_work_are_named(change, tmp_path):
     assert error.count("Traceback") == 1 and "/numba/" not in error
 
 
+@pytest.mark.processes
 def test_the_shortcuts_are_undone():
     code = f"""
 import gc

@@ -4,6 +4,7 @@ import weakref
 import numpy as np
 import pytest
 
+from jitree.kernels.runtime import rooms
 from jitree.kernels.runtime.compile import Routine, routine
 from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import CACHE_LINE, F64, I32
@@ -96,3 +97,16 @@ def test_rooms_are_sized_zeroed_and_aligned():
     assert empty.optional is None and empty.own.values is None
     with pytest.raises(KeyError, match="wanted"):
         Whole.with_room({"rows": 1})
+
+
+@pytest.mark.parametrize("shared_bytes", [100_000, 1 << 26])
+def test_structs_of_one_layout_share_nothing_and_a_room_outlives_its_struct(shared_bytes, monkeypatch):
+    monkeypatch.setattr(rooms, "_SHARED_BYTES", shared_bytes)
+    rooms._blueprint.cache_clear()
+    wholes = [Whole.with_room({"rows": 70_001, "wanted": 1}) for _ in range(2)]
+    parts = [part for whole in wholes for part in (whole.own, whole.optional, *whole.parts)]
+    for number, part in enumerate(parts):
+        part.values[:], part.count = number, number
+    del wholes
+    gc.collect()
+    assert [(part.count, *np.unique(part.values)) for part in parts] == [(number, number) for number in range(10)]
