@@ -27,7 +27,7 @@ class Pair:
         codes = coded(whole)
         self.name, self.codes = name, codes[len(X) :]
         self.levels = {column: sorted(whole[column].dropna().unique()) for column in X.select_dtypes(exclude="number")}
-        self.ours = getattr(jitree, FORESTS[name])(n_trees, random_state=0, verbose=0).fit(X, y)
+        self.ours = getattr(jitree, FORESTS[name])(n_trees, random_state=0).fit(X, y)
         self.theirs = getattr(ensemble, FORESTS[name])(n_trees, random_state=0, n_jobs=-1).fit(codes[: len(X)], y)
 
 

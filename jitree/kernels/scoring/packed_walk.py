@@ -23,9 +23,9 @@ from jitree.kernels.runtime.lanes import (
     where,
 )
 from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, prefetch
+from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, U8, prefetch, reinterpret
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.runtime.words import count_ones
+from jitree.kernels.runtime.words import count_ones, lowest_bit
 from jitree.kernels.scoring import packing
 from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KIND_BITS, KINDS, LEAF, MANY, PackedForest
 from jitree.kernels.scoring.window import Window
@@ -34,6 +34,7 @@ POOL = 128
 WIDE = 8
 LEVELS = 4  # between two looks at which walks have arrived
 NODES_PER_WALK = 32  # a tree with more is not worth fetching whole
+WHOLE_STEPS, WHOLE_STEPS_BITS = 2.0**23, 0x4B000000  # from this float32 on, adding 1 adds 1 to its bits
 
 
 class WalkPool(Struct):
@@ -54,7 +55,8 @@ class WalkPool(Struct):
     tests: I32 = room(POOL + 2 * WIDE)
     bounds: I32 = room(POOL + 2 * WIDE)
     cells: I32 = room(POOL + 2 * WIDE)  # positions in the window's values
-    doubtful: I32 = room(POOL + 2 * WIDE)  # walks whose branch a word alone does not settle
+    doubts: U8 = room(POOL // 8)  # a bit for each walk whose branch a word alone does not settle
+    doubtful: I32 = room(POOL)  # the same as a list
 
 
 @inline
@@ -83,16 +85,16 @@ def _fetch_nodes(job: WalkPool, words: I64, count: int) -> None:
 @inline
 def _beyond_subsets(tests: Lanes, bounds: Lanes, values: Lanes, right: Lanes) -> Lanes:
     """`right`, amended for the tests that are subsets. A code too high for the bound's bits is not listed."""
-    codes = convert(min(32.0, max(0.0, values)), np.int32)
-    listed = bounds >> (codes & 31) & 1 - (codes >> 5)
+    codes = view(values + WHOLE_STEPS, np.uint32) - WHOLE_STEPS_BITS
+    listed = view(where(codes < 32, view(bounds, np.uint32) >> codes, 0), np.int32) & 1
     return where(tests & KINDS == FEW, 1 - listed, where(tests & KINDS == MANY, 1, right))
 
 
 @inline
-def _step_down(job: WalkPool, count: int, is_double: bool, has_subsets: bool) -> int:
-    """Move each walk to its next node. Return the number of doubtful walks, which have taken the second child."""
+def _step_down(job: WalkPool, count: int, is_double: bool, has_subsets: bool) -> bool:
+    """Move each walk to its next node. Say whether any is doubtful; those have taken the second child."""
     nodes, own_tests, own_bounds, cells = job.nodes, job.tests, job.bounds, job.cells
-    table, shift, n_doubtful = job.window.values, job.forest.child_shift, 0
+    table, shift, marks, any_doubts = job.window.values, job.forest.child_shift, job.doubts, 0
     for block in range(0, count, WIDE):
         tests, bounds = load(own_tests, block, 8), load(own_bounds, block, 8)
         values, doubts = gather(table, load(cells, block, 8)), 0
@@ -104,33 +106,43 @@ def _step_down(job: WalkPool, count: int, is_double: bool, has_subsets: bool) ->
             doubts |= bits(tests & KINDS == MANY)
         right = where(values == values, right, (tests & GOES_RIGHT) >> KIND_BITS)
         store(nodes, block, view(view(tests, np.uint32) >> shift, np.int32) + right)
-        if has_subsets or doubts:
-            store_chosen(job.doubtful, n_doubtful, counting(np.int32, 8) + block, doubts)
-            n_doubtful += count_ones(doubts)
-    return n_doubtful
+        if has_subsets or is_double:
+            marks[block >> 3] = doubts
+            any_doubts |= doubts
+    return any_doubts != 0
 
 
 @inline
-def _step_all(job: WalkPool, count: int, tree_step: int) -> int:
+def _step_all(job: WalkPool, count: int, tree_step: int) -> bool:
     if job.forest.has_subsets:
-        n_doubtful = _step_down(job, count, job.window.table.is_double, True)
+        in_doubt = _step_down(job, count, job.window.table.is_double, True)
     elif job.window.table.is_double:
-        n_doubtful = _step_down(job, count, True, False)
+        in_doubt = _step_down(job, count, True, False)
     else:
-        n_doubtful = _step_down(job, count, False, False)
+        in_doubt = _step_down(job, count, False, False)
     nodes, owners = job.nodes, job.owners
     for block in range(0, count if tree_step else 0, WIDE):  # a child is counted from its own tree's root
         store(nodes, block, load(nodes, block, 8) + load(owners, block, 8) * tree_step)
+    return in_doubt
+
+
+@inline
+def _list_doubtful(job: WalkPool, count: int, sets: I32) -> int:
+    """Return their number. Their subsets' tables are asked for now, so that those arrive together."""
+    n_doubtful = 0
+    for first in range(0, count, 64):
+        word = reinterpret(job.doubts, np.int64)[first >> 6] & ~(-2 << min(count - first - 1, 63))
+        while word:
+            i = job.doubtful[n_doubtful] = first + lowest_bit(word)
+            prefetch(sets, 2 * job.bounds[i])
+            n_doubtful, word = n_doubtful + 1, word & word - 1
     return n_doubtful
 
 
 @kernel
-def _settle_doubts(job: WalkPool, n_doubtful: int, tree: int) -> None:
+def _settle_doubts(job: WalkPool, count: int, tree: int) -> None:
     forest, nodes, table = job.forest, job.nodes, job.window.table
-    sets = forest.sets[forest.set_starts[tree] :]
-    for entry in range(n_doubtful):  # so that the subsets' tables arrive together
-        prefetch(sets, 2 * job.bounds[job.doubtful[entry]])
-    for entry in range(n_doubtful):
+    for entry in range(_list_doubtful(job, count, forest.sets[forest.set_starts[tree] :])):
         i = job.doubtful[entry]
         own, row = (job.owners[i], 0) if job.across_trees else (tree, job.owners[i])
         kind, value = job.tests[i] & KINDS, np.float64(job.window.values[job.cells[i]])
@@ -183,8 +195,7 @@ def descend(job: WalkPool, tree: int) -> None:
         count, n_started, level = count + n_new, n_started + n_new, 0
         while level < LEVELS:
             _fetch_nodes(job, words, count)
-            n_doubtful = _step_all(job, count, tree_step)
-            if n_doubtful:
-                _settle_doubts(job, n_doubtful, tree)
+            if _step_all(job, count, tree_step):
+                _settle_doubts(job, count, tree)
             level += 1
         count = _drop_arrived(job, count, n_started - count)
