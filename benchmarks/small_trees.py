@@ -77,7 +77,9 @@ def main():
         counted = [row for row in own if row["greedy error"] * row["error / greedy"] > NEAR_ZERO]
         means = {name: geometric_mean(row[name] for row in counted) for name in ("error / greedy", "time / greedy")}
         print_table([*own, {"table": f"geometric mean, {title}"} | means])
-    print_table([in_new_process(growth, scale) for scale in ((0.01,) if options.quick else (1, 4))])
+    scales = (0.01,) if options.quick else (1, 4)
+    growth(scales[0])  # compiles the kernels of large tables here, where the compiler's memory is not counted
+    print_table([in_new_process(growth, scale) for scale in scales])
     print_table([row for name in EXACT for row in beside_exact(name, *tables[name])])
 
 
