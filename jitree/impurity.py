@@ -66,7 +66,8 @@ def _rows(x: Any, y: Any, sample_weight: Any) -> _Rows:
 def _numbers(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
     """Each row's distance from the weighted median, and its weight."""
     n_rows = len(_column(y, "y"))
-    values, weights = Target.learn(y, n_rows, classify=False)[1][:, 0], _weights(sample_weight, n_rows)
+    values = Target.learn(y, n_rows, classify=False)[1][:, 0]
+    weights = _weights(sample_weight, n_rows)
     return values - np.quantile(values, 0.5, weights=weights, method="inverted_cdf"), weights
 
 

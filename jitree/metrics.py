@@ -109,7 +109,8 @@ def _outranked(chances: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> n
     losses = np.full(len(codes), 0.5)
     for code in np.unique(codes[codes >= 0]).astype(np.intp):
         scores = -chances[:, 1] if code == 0 and chances.shape[1] == 2 else chances[:, code]
-        own, others = np.flatnonzero(codes == code), np.flatnonzero(codes != code)
+        own = np.flatnonzero(codes == code)
+        others = np.flatnonzero(codes != code)
         others = others[np.argsort(scores[others], kind="stable")]
         reached = np.append(0.0, np.cumsum(weights[others]))
         below, level = (reached[np.searchsorted(scores[others], scores[own], side)] for side in ("left", "right"))
@@ -145,6 +146,7 @@ def check_movable(metric: Metric, target: Target, values: np.ndarray, y: np.ndar
     """The same, from a model's values for rows that it did not see."""
     if metric is not ERROR or target.classes is None or target.n_outputs > 1 or not len(y):
         return False
-    weights, codes = metric.weights(y, weights), (y[:, 0].astype(np.intp), values[:, 0].argmax(axis=1))
+    weights = metric.weights(y, weights)
+    codes = (y[:, 0].astype(np.intp), values[:, 0].argmax(axis=1))
     truth, answers = (np.bincount(each, weights, values.shape[2]) / (weights.sum() or 1.0) for each in codes)
     return check_error_rate("metric", target.classes[0], truth, answers, weighted_mean(codes[0] != codes[1], weights))

@@ -87,7 +87,8 @@ def _which(kinds: list[type]) -> str:
         return "; ".join([*rest, *(f"`{kind.__name__}`" for kind in others)])
     if others:
         return "all"
-    names, every = {kind.__name__ for kind in kinds}, [kind.__name__ for kind in PREDICTORS]
+    names = {kind.__name__ for kind in kinds}
+    every = [kind.__name__ for kind in PREDICTORS]
     groups = {"predictors": "", "classifiers": "Classifier", "regressors": "Regressor", "forests": "Forest|Trees"}
     groups |= {"single trees": "Tree[CR]|ID3|C45", "classification forests": "(Forest|Trees)C"}
     groups |= {"regression forests": "(Forest|Trees)R", "single classification trees": "TreeC|ID3|C45"}

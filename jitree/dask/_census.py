@@ -110,8 +110,11 @@ class CensusTaker:
     """Takes the census of a table with these columns and dtypes, and draws the conclusions."""
 
     def __init__(self, X: Any, y: Any, categorical_features: Any, classifies: bool) -> None:
-        table, dtypes = outline(X), _dtypes(X)
-        self.labels, self.n_columns, self.classifies = table.labels, table.shape[1], classifies
+        table = outline(X)
+        dtypes = _dtypes(X)
+        self.labels = table.labels
+        self.n_columns = table.shape[1]
+        self.classifies = classifies
         refuse_repeated(self.labels or ())
         self.chosen = chosen_categorical(categorical_features, self.labels, self.n_columns)
         # For each column that may be more than plain floats, whether it is a quantity.
@@ -126,7 +129,8 @@ class CensusTaker:
 
     def census(self, parts: list[tuple[Any, Any, Any]]) -> Any:
         """The delayed census of these partitions of X, y and the weights."""
-        count, merge = dask.delayed(CensusTaker.count), dask.delayed(_merged)
+        count = dask.delayed(CensusTaker.count)
+        merge = dask.delayed(_merged)
         taker = dask.delayed(self, traverse=False)
         found = [count(taker, *part) for part in parts]
         while len(found) > 1:
@@ -148,7 +152,8 @@ class CensusTaker:
                 if position in self.surveyed
             }
         if self.classifies:
-            outputs, weights = targets.read_outputs(y, X.shape[0])[0], checked_weights(weights, X.shape[0])
+            outputs = targets.read_outputs(y, X.shape[0])[0]
+            weights = checked_weights(weights, X.shape[0])
             census.outputs = {output: _class_tally(cells, weights) for output, cells in enumerate(outputs)}
         return census
 
@@ -169,7 +174,8 @@ class CensusTaker:
     def target(self, census: Census) -> Target:
         classes: list[np.ndarray] = []
         for output, tally in census.outputs.items():
-            dtype, codes = self.y_dtypes[output], tally.stand_in(list(tally.rows))
+            dtype = self.y_dtypes[output]
+            codes = tally.stand_in(list(tally.rows))
             if not tally.rows:
                 raise ValueError("Input y contains NaN (a missing target) in every row.")
             dtype = "category" if isinstance(dtype, pd.CategoricalDtype) else dtype

@@ -41,7 +41,9 @@ def cancelling(client: Client, futures: list[Future]) -> Iterator[list[Future]]:
 
 def finished(client: Client, submissions: Iterable[Future], window: int) -> Generator[tuple[int, Any]]:
     """Each future's position and result as it arrives. At most `window` of them are submitted and unread."""
-    waiting, running, positions = enumerate(submissions), as_completed(loop=client.loop), {}
+    waiting = enumerate(submissions)
+    running = as_completed(loop=client.loop)
+    positions = {}
     with cancelling(client, []) as unread:
         while True:
             for position, future in islice(waiting, window - len(unread)):

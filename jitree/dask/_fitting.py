@@ -169,7 +169,8 @@ def _fit_on_samples(
                 f"{name} is not supported when each tree samples a Dask table. Turn it off or, if all {n_rows:,} rows "
                 f"fit in memory, pass max_rows={n_rows}."
             )
-    schema, target = taker.schema(census), taker.target(census)
+    schema = taker.schema(census)
+    target = taker.target(census)
     by_class = weights_of_classes(forest._class_weight(), target, census)
     balanced = forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample"
     sampler = shared(

@@ -59,7 +59,8 @@ class Sampler:
     balanced: bool  # reweigh each sample so that its classes weigh the same
 
     def _weighed(self, y: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
-        codes, weights = self.target.encode(y, y.shape[0]), checked_weights(weights, y.shape[0])
+        codes = self.target.encode(y, y.shape[0])
+        weights = checked_weights(weights, y.shape[0])
         if self.target.classes is not None and (codes < 0).any():
             raise ValueError("y gave other classes when it was computed again. Persist the table first.")
         for by_class, labels in zip(self.class_weights, codes.T, strict=False):
@@ -77,7 +78,8 @@ class Sampler:
         candidates = np.flatnonzero(weights)
         is_even = not self.bootstrap or weights[candidates].min() == weights.max()
         reached = np.cumsum(weights[candidates])
-        draws, drawn = [], np.zeros(len(y), bool)
+        draws = []
+        drawn = np.zeros(len(y), bool)
         for seed, count in zip(seeds.tolist(), counts.tolist(), strict=True):
             rng = np.random.default_rng([seed, number])
             if is_even:
@@ -86,7 +88,8 @@ class Sampler:
                 picks = np.searchsorted(reached, np.sort(rng.random(count)) * reached[-1])
             draws.append(candidates[picks].astype(np.int32))
             drawn[draws[-1]] = True
-        kept, position = np.flatnonzero(drawn), np.cumsum(drawn, dtype=np.int32) - 1
+        kept = np.flatnonzero(drawn)
+        position = np.cumsum(drawn, dtype=np.int32) - 1
         X = self.schema.encode(
             X.iloc[kept] if hasattr(X, "iloc") else X.tocsr()[kept] if sparse.issparse(X) else X[kept]
         )
@@ -101,7 +104,8 @@ class Sampler:
     def training(self, pieces: list[SampleRows]) -> Training:
         tables, ys, weights = zip(*pieces, strict=True)
         X = sparse.vstack(tables, "csr") if sparse.issparse(tables[0]) else np.concatenate(tables)
-        y, weight = np.concatenate(ys), np.concatenate(weights)
+        y = np.concatenate(ys)
+        weight = np.concatenate(weights)
         if self.balanced:
             weight *= class_weights("balanced", self.target, y, weight)
         return Training(self.schema, self.target, X, y, weight)

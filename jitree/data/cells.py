@@ -176,7 +176,8 @@ def from_arrow(column: Any, name: object) -> Cells:
     import pyarrow as pa
     import pyarrow.compute
 
-    kind, types = column.type, pa.types
+    kind = column.type
+    types = pa.types
     if is_pandas_type(kind):
         return from_pandas(column.to_pandas(), name)
     if types.is_run_end_encoded(kind):
@@ -212,7 +213,8 @@ def _dictionary(column: Any) -> tuple[list[Any], np.ndarray]:
         if column.num_chunks > 1:  # the chunks' own codes may be too narrow for all their values together
             column = column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    codes, values = column.indices.cast(pa.int32()), column.dictionary
+    codes = column.indices.cast(pa.int32())
+    values = column.dictionary
     for_pandas = is_pandas_type(values.type) or pa.types.is_timestamp(values.type)  # see has_zone
     listed = values.to_pandas().tolist() if for_pandas else values.to_pylist()
     return listed, (codes.fill_null(-1) if codes.null_count else codes).to_numpy()

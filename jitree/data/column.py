@@ -202,7 +202,8 @@ class Column:
 
     @classmethod
     def from_state(cls, name: Hashable, state: dict[str, Any]) -> "Column":
-        categories, zone = distinct_from_plain(state["categories"]), from_plain(state["zone"])
+        categories = distinct_from_plain(state["categories"])
+        zone = from_plain(state["zone"])
         column = cls(name, state["kind"], categories, zone, state["origin"], state.get("clock", False))
         if (
             column.kind not in get_args(Kind)

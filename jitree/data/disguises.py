@@ -127,7 +127,8 @@ def reordered(X: Any, other: Any) -> list[Any]:
     """The first labels of a pandas index that has X's labels in another order."""
     if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame)):
         return []
-    ours, theirs = X.index, other.index
+    ours = X.index
+    theirs = other.index
     if len(ours) != len(theirs) or ours.equals(theirs) or ours.nlevels != theirs.nlevels:
         return []
     return theirs[:4].tolist() if theirs.isin(ours).all() and ours.isin(theirs).all() else []

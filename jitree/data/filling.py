@@ -39,13 +39,15 @@ def _filled_series(cells: pd.Series, column: Column, encoded: np.ndarray, filled
 def _like_times(values: np.ndarray, cells: pd.Series) -> list[Any]:
     """No finer than the known ones, and of their class."""
     known = cells.dropna()
-    example, times = known.iloc[0] if len(known) else values[0], pd.Index(list(values))
+    example = known.iloc[0] if len(known) else values[0]
+    times = pd.Index(list(values))
     if type(example).__name__ == "time":
         return list((pd.Timestamp(0) + times).time)
     if type(example).__name__ == "date":
         return list(times.round("D").date)
     zone = getattr(times, "tz", None)
-    own, times = (pd.Index(list(known)), times.tz_convert(None) if zone else times)
+    own = pd.Index(list(known))
+    times = times.tz_convert(None) if zone else times
     unit = getattr(own, "unit", "s")
     if not zone and hasattr(own, "round"):
         unit = next(each for each in ("D", "min", "s", "ms", "us", "ns") if (own.round(each) == own).all())
@@ -89,7 +91,8 @@ def with_gaps_filled(X: Any, schema: Schema, encoded: np.ndarray, filled: np.nda
 
 
 def _into_arrow(table: Any, position: int, values: list[Any], order: np.ndarray) -> Any:
-    arrow, column = sys.modules["pyarrow"], table.column(position)
+    arrow = sys.modules["pyarrow"]
+    column = table.column(position)
     if arrow.types.is_null(column.type):
         column = column.cast(arrow.array(values).type)
     is_coded = arrow.types.is_dictionary(column.type)
@@ -100,6 +103,7 @@ def _into_arrow(table: Any, position: int, values: list[Any], order: np.ndarray)
 
 
 def _into_polars(frame: Any, position: int, values: list[Any], order: np.ndarray) -> Any:
-    polars, column = sys.modules["polars"], frame.to_series(position)
+    polars = sys.modules["polars"]
+    column = frame.to_series(position)
     added = polars.Series(column.name, values, None if column.dtype == polars.Null else column.dtype)
     return frame.replace_column(position, column.cast(added.dtype).append(added).gather(order))

@@ -35,9 +35,11 @@ def refuse_above(count: int, limit: int, what: str, holder: str = "X") -> None:
 
 def warn(message: str) -> None:
     """Give a `DataWarning` that points at the first caller outside this package."""
-    level, frame = 1, sys._getframe()
+    level = 1
+    frame = sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(message, DataWarning, stacklevel=level)
 
 

@@ -44,7 +44,8 @@ class Schema:
         special: Mapping[int, Column] | None = None,
         underscored: bool = False,
     ) -> None:
-        self.n_columns, self.underscored = n_columns, underscored
+        self.n_columns = n_columns
+        self.underscored = underscored
         self.named = labels is not None
         self.labels: Sequence[Hashable] = range(n_columns) if labels is None else list(labels)
         self.special = dict(special or {})
@@ -91,7 +92,8 @@ class Schema:
     def learn(cls, X: Any, categorical_features: Any = "from_dtype") -> tuple["Schema", Encoded]:
         """The schema of a training table, and the table encoded."""
         table = open_table(X)
-        n_columns, labels = table.shape[1], table.labels
+        n_columns = table.shape[1]
+        labels = table.labels
         refuse_repeated(labels or ())
         categorical = chosen_categorical(categorical_features, labels, n_columns)
         if sparse.issparse(table.data):
@@ -104,7 +106,8 @@ class Schema:
         numbers = None if categorical else table.numbers()
         if numbers is not None and not may_round(numbers):
             return cls(n_columns, labels), float_array(numbers)
-        columns, encoded = [], []
+        columns = []
+        encoded = []
         for position, cells in enumerate(table.columns()):
             column, cells = learn_column(labels[position] if labels else position, cells, position in categorical)
             columns.append(column)

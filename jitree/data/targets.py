@@ -134,19 +134,27 @@ def read_outputs(y: Any, n_rows: int) -> tuple[list[Cells], tuple[Hashable, ...]
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("A sparse y is not supported; pass y.toarray().")
-    names, dtype, arrow = None, None, sys.modules.get("pyarrow")
+    names = None
+    dtype = None
+    arrow = sys.modules.get("pyarrow")
     if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         series = pd.Series(y)
-        length, outputs, names = len(y), [from_pandas(series, "y")], None if series.name is None else (series.name,)
+        length = len(y)
+        outputs = [from_pandas(series, "y")]
+        names = None if series.name is None else (series.name,)
     elif arrow is not None and isinstance(y, arrow.Array | arrow.ChunkedArray):
-        length, outputs = len(y), [from_arrow(y, "y")]
+        length = len(y)
+        outputs = [from_arrow(y, "y")]
     elif (frame := open_frame(y)) is not None:
-        length, outputs, names = frame.shape[0], list(frame.columns()), tuple(frame.labels or ())
+        length = frame.shape[0]
+        outputs = list(frame.columns())
+        names = tuple(frame.labels or ())
     else:
         array = as_array(y)
         if array.ndim not in (1, 2):
             raise ValueError(f"y should be a 1d array, or 2d with a column for each output; got shape {array.shape}.")
-        length, dtype = len(array), array.dtype if array.dtype.kind in "US" else None
+        length = len(array)
+        dtype = array.dtype if array.dtype.kind in "US" else None
         outputs = [from_numpy(column, "y") for column in np.atleast_2d(array.T)]
     if length != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_rows} rows and y has {length}.")

@@ -100,7 +100,8 @@ def score_parquet(
         progress(files.n_rows, "scoring", "row", taken.verbose) as advance,
         ThreadPoolExecutor(1) as helper,  # writes the last batch and reads the next while this one is scored
     ):
-        batches, written = files.batches(features, keep, n_rows, unit), None
+        batches = files.batches(features, keep, n_rows, unit)
+        written = None
         coming = helper.submit(lambda: next(batches, None))
         while batch := coming.result():
             coming = helper.submit(lambda: next(batches, None))
@@ -121,7 +122,8 @@ def score_parquet(
 
 def _features(model: FittedModel, names: list[str], index: list[str], keep: list[str]) -> list[str]:
     """The file's name for each of the model's columns."""
-    schema, owner = model.schema, model.name
+    schema = model.schema
+    owner = model.name
     if schema.named:  # Parquet spells every label as text
         spelt = Schema(schema.n_columns, schema.names, underscored=schema.underscored)
         return [names[position] for position in spelt.positions([*names], owner)]
@@ -137,7 +139,8 @@ def _features(model: FittedModel, names: list[str], index: list[str], keep: list
 
 def _added_columns(model: FittedModel, probabilities: bool) -> list[tuple[str, np.ndarray | None]]:
     """Each new column's name and, if it holds class labels, all of them."""
-    n_outputs, classes = model.target.n_outputs, (np.array([-1, 1]),) if model.outliers else model.target.classes
+    n_outputs = model.target.n_outputs
+    classes = (np.array([-1, 1]),) if model.outliers else model.target.classes
     suffixes = [""] if n_outputs == 1 else [f"_{output}" for output in range(n_outputs)]
     added = [(f"prediction{suffix}", classes[output] if classes else None) for output, suffix in enumerate(suffixes)]
     for suffix, labels in zip(suffixes, classes, strict=True) if classes and probabilities else ():

@@ -103,7 +103,8 @@ class Source:
 
     def _describe(self, path: str, folder: str) -> _File:
         with self._open(path) as reader:
-            schema, columns = reader.schema_arrow, list(reader.schema)
+            schema = reader.schema_arrow
+            columns = list(reader.schema)
             return _File(
                 path,
                 schema,

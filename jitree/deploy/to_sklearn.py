@@ -40,23 +40,32 @@ def _check(model: FittedModel) -> None:
 
 def _nodes(flat: FlatTree) -> np.ndarray:
     """With the same numbers. A test on a boolean becomes a cut at ½, perhaps with its children exchanged."""
-    splits, table = flat.splits, np.zeros(flat.node_count, NODE_DTYPE)
-    threshold, first = splits.threshold.copy(), np.maximum(splits.link, -1)
+    splits = flat.splits
+    table = np.zeros(flat.node_count, NODE_DTYPE)
+    threshold = splits.threshold.copy()
+    first = np.maximum(splits.link, -1)
     is_exchanged = np.zeros(flat.node_count, bool)
     for node in np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET).tolist():
         left = splits.test(node).categories
-        threshold[node], is_exchanged[node] = 0.5 if len(left) == 1 else np.inf, 0 not in left
-    table["left_child"], table["right_child"] = first + is_exchanged, first + ((first >= 0) & ~is_exchanged)
-    table["feature"], table["threshold"], table["impurity"] = splits.feature, threshold, flat.impurity
-    table["n_node_samples"], table["weighted_n_node_samples"] = flat.n_node_samples, flat.weighted_n_node_samples
+        threshold[node] = 0.5 if len(left) == 1 else np.inf
+        is_exchanged[node] = 0 not in left
+    table["left_child"] = first + is_exchanged
+    table["right_child"] = first + ((first >= 0) & ~is_exchanged)
+    table["feature"] = splits.feature
+    table["threshold"] = threshold
+    table["impurity"] = flat.impurity
+    table["n_node_samples"] = flat.n_node_samples
+    table["weighted_n_node_samples"] = flat.weighted_n_node_samples
     table["missing_go_to_left"] = splits.sends_missing_left() != is_exchanged
     return table
 
 
 def _describe(estimator: Any, model: FittedModel, classes: Any) -> Any:
-    estimator.n_features_in_, estimator.n_outputs_ = model.schema.n_columns, model.target.n_outputs
+    estimator.n_features_in_ = model.schema.n_columns
+    estimator.n_outputs_ = model.target.n_outputs
     if model.classifies:
-        counts, is_single = model.target.n_classes, len(classes) == 1
+        counts = model.target.n_classes
+        is_single = len(classes) == 1
         estimator.classes_, estimator.n_classes_ = (
             (classes[0], int(counts[0])) if is_single else (list(classes), counts)
         )
@@ -65,7 +74,8 @@ def _describe(estimator: Any, model: FittedModel, classes: Any) -> Any:
 
 def _fill(estimator: Any, model: FittedModel, flat: FlatTree, classes: Any) -> Any:
     """A fit on two rows sets whatever else this release of scikit-learn keeps. Its tree is then replaced."""
-    flat, n_outputs = flat.view(), model.target.n_outputs
+    flat = flat.view()
+    n_outputs = model.target.n_outputs
     blank = clone(estimator).set_params(**{"class_weight": None} if model.classifies else {})
     blank.fit(np.zeros((2, model.schema.n_columns)), np.ones((2, n_outputs)))
     vars(estimator).update(vars(blank) | vars(estimator))
@@ -108,14 +118,17 @@ def to_sklearn(model: Estimator) -> Any:
     kinds = [getattr(library, kind.__name__) for kind in type(ours).__mro__ if kind.__name__ in library.__all__]
     if not kinds:
         raise ValueError(f"scikit-learn has no {taken.name}; fit a DecisionTree… or RandomForest… in its place.")
-    theirs, given, classes = kinds[0](), ours.get_params(), deepcopy(taken.target.classes)
+    theirs = kinds[0]()
+    given = ours.get_params()
+    classes = deepcopy(taken.target.classes)
     theirs.set_params(
         **{name: deepcopy(given[name]) for name in theirs.get_params() if name in given.keys() - _NOT_ALIKE}
     )
     if taken.is_single:
         _fill(theirs, taken, taken.trees[0], classes)
     else:
-        theirs.estimator_, codes = theirs.estimator, [np.arange(float(count)) for count in taken.target.n_classes]
+        theirs.estimator_ = theirs.estimator
+        codes = [np.arange(float(count)) for count in taken.target.n_classes]
         template = clone(theirs.estimator).set_params(
             **{name: getattr(theirs, name) for name in theirs.estimator_params}
         )

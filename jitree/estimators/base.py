@@ -53,7 +53,8 @@ _check_once = lru_cache(256, typed=True)(_check)
 
 def _described(model: FittedModel) -> dict[str, Any]:
     """The attributes that follow from the model, and so are never stored."""
-    schema, target = model.schema, model.target
+    schema = model.schema
+    target = model.target
     found = {"_model": model, "n_features_in_": schema.n_columns, "n_outputs_": target.n_outputs}
     if schema.feature_names is not None:
         found["feature_names_in_"] = schema.feature_names
@@ -82,7 +83,8 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.target_tags.multi_output = True, self._is_binary and self._takes_outputs
+        tags.input_tags.allow_nan = True
+        tags.target_tags.multi_output = self._is_binary and self._takes_outputs
         tags.input_tags.sparse = not self._is_oblique and getattr(self, "missing", None) != "surrogate"
         tags.input_tags.sparse &= getattr(self, "max_bins", None) is None
         return tags
@@ -158,7 +160,9 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
 
     def _as_set(self, model: FittedModel) -> FittedModel:
         """The model under the parameters that take effect without a refit."""
-        name, ensemble, votes = type(self).__name__, model.ensemble, self._votes()
+        name = type(self).__name__
+        ensemble = model.ensemble
+        votes = self._votes()
         if ensemble.combination.votes != votes:
             if model.calibration and model.calibration.votes != votes:
                 raise ValueError("voting has changed since the model was calibrated. Set it back, or fit again.")
@@ -235,7 +239,8 @@ class Predictor(Model):
         from sklearn.metrics import r2_score
 
         model = self._fitted()
-        table, target = model.encode(X), model.target
+        table = model.encode(X)
+        target = model.target
         truth = target.encode(cast(Any, y).toarray() if sparse.issparse(y) else y, table.shape[0])
         check_order(X, y=y, sample_weight=sample_weight)
         if target.classes is None:
@@ -349,7 +354,8 @@ class Classifier(ClassifierMixin, Predictor):
             An array of them for several outputs.
         """
         model = self._fitted()
-        values, classes = model.values_of_row(row), model.target.classes or ()
+        values = model.values_of_row(row)
+        classes = model.target.classes or ()
         if model.calibration:
             return classes[0][model.calibration.winner(values)]
         return classes[0][values.argmax()] if len(classes) == 1 else model.predictions(values)[0]
@@ -427,6 +433,7 @@ class Regressor(RegressorMixin, Predictor):
             The lower and upper ends.
         """
         model = self._fitted()
-        intervals, table = model.intervals, model.encode(X)
+        intervals = model.intervals
+        table = model.encode(X)
         with notices(model.verbose):
             return intervals.around(table, model.values(table)[:, 0, 0], coverage, model.n_threads)

@@ -82,7 +82,8 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
     settings_: dict[str, Any]
 
     __metadata_request__fit = OWN_GROUPS
-    _balances_weights, _takes_outputs = True, False
+    _balances_weights = True
+    _takes_outputs = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -104,7 +105,8 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         objective = Objective(self.loss, float(getattr(self, "quantile", 0.5)), float(getattr(self, "power", 1.5)))
         directions = monotonic_directions(self.monotonic_cst, training)
         directions = np.zeros(training.schema.n_columns) if directions is None else directions
-        seed, max_bins = int(draw_seeds(self.random_state, 1)[0]), int(self.max_bins or BINS - 1)
+        seed = int(draw_seeds(self.random_state, 1)[0])
+        max_bins = int(self.max_bins or BINS - 1)
         return BoostingLearner(training, validation, pairs, objective, max_bins, directions, seed, self._n_threads)
 
     def fit(

@@ -15,7 +15,9 @@ from jitree.growing.training import Learner, Training
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
 
-_MANY_VALUES, _FEW_ROWS, _LARGE_NODE = 20, 4, 0.2
+_MANY_VALUES = 20
+_FEW_ROWS = 4
+_LARGE_NODE = 0.2
 
 
 @parameters
@@ -32,7 +34,8 @@ def _split_on_rare_values(tree: FlatTree) -> list[int]:
     counts = splits.details[splits.detail[subsets] + 1]
     if not (is_many := counts >= _MANY_VALUES).any():
         return []
-    subsets, rows = subsets[is_many], tree.view().n_node_samples
+    subsets = subsets[is_many]
+    rows = tree.view().n_node_samples
     is_rare = (rows[splits.link[subsets]] < _FEW_ROWS * counts[is_many]) & (rows[subsets] >= _LARGE_NODE * rows[0])
     return list(dict.fromkeys(splits.feature[subsets[is_rare]].tolist()))
 

@@ -33,7 +33,8 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import take_notes
 
 SELDOM = 0.5  # a class that is out of bag less often than this, beside another, is judged on folds instead
-_HARDLY_EVER, N_FOLDS = 0.05, 3
+_HARDLY_EVER = 0.05
+N_FOLDS = 3
 
 
 class Forest(ManyTrees, Predictor, BaggingOptions):
@@ -75,7 +76,8 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
     def _bootstrap_for(self, training: Training) -> Bootstrap | None:
         if not self.bootstrap:
             return None
-        balanced, weights = getattr(self, "class_weight", None) == "balanced_subsample", training.weights
+        balanced = getattr(self, "class_weight", None) == "balanced_subsample"
+        weights = training.weights
         weights = None if weights is None or (weights == weights[0]).all() else np.array(weights)
         if self.replace and training.groups is None:
             return Bootstrap(training.n_rows, self._n_draws(training.n_rows), weights, balanced)
@@ -112,7 +114,8 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
         weights = self._weigh(earlier.target, y, sample_weight)
         training = Training(earlier.schema, earlier.target, X, y, weights, groups=group_codes(groups, len(y)))
-        before, now = earlier.sampling.bootstrap, self._bootstrap_for(training)
+        before = earlier.sampling.bootstrap
+        now = self._bootstrap_for(training)
         if self.oob_score and now is not None and not (before is not None and before.draws_as(now)):
             warnings.warn(
                 "The rows, weights or sampling have changed since the earlier trees grew, so their out-of-bag rows are "
@@ -187,9 +190,11 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         return None
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
-        (values, counts), bootstrap = Bags(model).mean(training.X), model.sampling.bootstrap
+        values, counts = Bags(model).mean(training.X)
+        bootstrap = model.sampling.bootstrap
         assert bootstrap is not None
-        scored, hidden = counts > 0, bootstrap.always_drawn(model.target, training.y, _HARDLY_EVER)
+        scored = counts > 0
+        hidden = bootstrap.always_drawn(model.target, training.y, _HARDLY_EVER)
         if not ALWAYS_DRAWN.check("oob_score_", hidden) and not scored.all():
             warnings.warn(
                 f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the rows. Their "
@@ -209,8 +214,10 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
     @property
     def estimators_(self) -> list[SingleTree]:
         """The trees as fitted estimators, made on demand. They share the forest's arrays."""
-        model, template = self._fitted(), self.estimator_
-        kind, given = type(template), template.get_params()
+        model = self._fitted()
+        template = self.estimator_
+        kind = type(template)
+        given = template.get_params()
         estimators = [kind(**given | {"random_state": int(seed)}) for seed in model.sampling.seeds]
         for index, estimator in enumerate(estimators):
             estimator._adopt(model.member(index))
@@ -239,10 +246,12 @@ def bags_of(estimator: Any, X: Any, y: np.ndarray) -> tuple[Bags, np.ndarray | N
     weights = None if getattr(estimator, "class_weight", None) is None else bootstrap.row_weights(forest.target, y)
     if not bootstrap.always_drawn(forest.target, y, SELDOM):
         return Bags(forest), weights
-    training, trees = Training(forest.schema, forest.target, X, y, bootstrap.weights), list(forest.trees)
+    training = Training(forest.schema, forest.target, X, y, bootstrap.weights)
+    trees = list(forest.trees)
     pairs = row_pairs(training, N_FOLDS, int(seeds[0]))
     for fold, (kept, _) in enumerate(pairs[: len(trees)]):
-        part, turns = training.take(kept), slice(fold, None, len(pairs))
+        part = training.take(kept)
+        turns = slice(fold, None, len(pairs))
         trees[turns] = estimator._grow_pruned(part, estimator._bootstrap_for(part), seeds[turns])
     twin = replace(forest, ensemble=Ensemble(trees, forest.combination))
     return Bags(twin, [held for _, held in pairs]), weights
@@ -263,9 +272,11 @@ class ClassifierForest(Classifier, Forest, _VotingOptions):
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import accuracy_score
 
-        truth, answers = training.y[scored], values[scored].argmax(axis=2)
+        truth = training.y[scored]
+        answers = values[scored].argmax(axis=2)
         if truth.shape[1] == 1:
-            truth, answers = truth[:, 0], answers[:, 0]
+            truth = truth[:, 0]
+            answers = answers[:, 0]
         elif training.target.n_classes.max() > 2:
             raise ValueError("The type of target cannot be used to compute OOB estimates: multiclass-multioutput.")
         score = self.oob_score if callable(self.oob_score) else accuracy_score
@@ -320,7 +331,8 @@ class RegressorForest(Regressor, Forest, _QuantileOption):
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import r2_score
 
-        answers, truth = training.target.predictions(values), training.target.predictions(training.y[:, :, None])
+        answers = training.target.predictions(values)
+        truth = training.target.predictions(training.y[:, :, None])
         score = self.oob_score if callable(self.oob_score) else r2_score
         return {
             "oob_prediction_": answers,

@@ -118,17 +118,22 @@ class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
 
     def _best_rounds(self, schema: Schema, table: np.ndarray) -> tuple[list[Round], np.ndarray]:
         """Those up to the last that helped; and the columns' errors after them."""
-        n_gaps, seeds = np.isnan(table).sum(axis=0), draw_seeds(self.random_state, schema.n_columns).tolist()
+        n_gaps = np.isnan(table).sum(axis=0)
+        seeds = draw_seeds(self.random_state, schema.n_columns).tolist()
         WHOLLY_MISSING.check(
             "ForestImputer", [schema.labels[own] for own in np.flatnonzero(n_gaps == len(table)).tolist()]
         )
         names = "n_estimators", "max_features", "min_samples_leaf", "max_samples", "n_jobs"
-        given, kept, errors, lowest = {name: getattr(self, name) for name in names}, list[Round](), np.empty(0), np.inf
+        given = {name: getattr(self, name) for name in names}
+        kept = list[Round]()
+        errors = np.empty(0)
+        lowest = np.inf
         with progress(None, "imputing", "forest", self.verbose) as advance:
             for forests, found in islice(rounds(schema, table, given, seeds, advance), self.max_iter):
                 relative = np.nansum(n_gaps * found[:, 0] / np.where(found[:, 1] > 0, found[:, 1], np.nan))
                 if relative < lowest:
-                    kept, errors = [*kept, forests], found
+                    kept = [*kept, forests]
+                    errors = found
                 if not relative < (1 - _LEAST_PROGRESS) * lowest:
                     break
                 lowest = relative
@@ -152,7 +157,8 @@ class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
         self._validate_params()
         with notices(self.verbose):
             schema, encoded = Schema.learn(X, self.categorical_features)
-            kept, errors = list[Round](), np.full((schema.n_columns, 2), np.nan)
+            kept = list[Round]()
+            errors = np.full((schema.n_columns, 2), np.nan)
             if not sparse.issparse(encoded):
                 kept, errors = self._best_rounds(schema, np.array(encoded, np.float64))
         state = {name: value for name, value in vars(self).items() if not name.endswith("_")}

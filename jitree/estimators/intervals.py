@@ -12,7 +12,10 @@ from jitree.model.bags import Bags
 from jitree.model.calibration import Intervals, with_predictions
 from jitree.model.fitted import FittedModel
 
-_TREES, _FEWEST_IN_A_LEAF, _MOST_LEAVES, _MOST_DRAWS = 60, 15, 200, 50_000
+_TREES = 60
+_FEWEST_IN_A_LEAF = 15
+_MOST_LEAVES = 200
+_MOST_DRAWS = 50_000
 _FLOOR = 0.05  # of the mean error, so that no interval is empty
 _MOST_RATIOS = 10_000
 _LEAST_KEPT = 0.5  # of the squared error; a forest of so few trees that chance is more is too noisy to correct
@@ -25,13 +28,17 @@ def fit_intervals(
 
     Predictions that are themselves out of bag come from few trees. `chance` is the size of the error that this adds.
     """
-    errors, schema, n_draws = np.abs(y - predictions), model.schema, min(len(y), _MOST_DRAWS)
-    table, wider = with_predictions(X, predictions), Schema(schema.n_columns + 1, None, schema.special)
+    errors = np.abs(y - predictions)
+    schema = model.schema
+    n_draws = min(len(y), _MOST_DRAWS)
+    table = with_predictions(X, predictions)
+    wider = Schema(schema.n_columns + 1, None, schema.special)
     training = Training(wider, Target(None, 1), table, errors[:, None], None, groups=groups)
     leaf = max(_FEWEST_IN_A_LEAF, n_draws // _MOST_LEAVES)
     forest = RandomForestRegressor(_TREES, min_samples_leaf=leaf, max_features=0.5, max_samples=n_draws, random_state=0)
     forest.set_params(n_jobs=model.n_jobs, verbose=model.verbose)._grow_and_adopt(training, forest._grow_pruned, None)
-    (spreads, counts), floor = Bags(forest._fitted()).mean(table), float(_FLOOR * np.sum(errors / len(y)))
+    spreads, counts = Bags(forest._fitted()).mean(table)
+    floor = float(_FLOOR * np.sum(errors / len(y)))
     spreads = spreads[rows := np.flatnonzero(counts), 0, 0] + floor
     spreads[spreads == 0] = 1.0
     ratios = np.sort(errors[rows] / spreads)

@@ -43,17 +43,22 @@ def _path_lengths(trees: Sequence[FlatTree]) -> BoostedEnsemble:
 
     They are many and small, as boosted trees are, so they take that form and its scorer.
     """
-    (whole, starts), pools = joined(trees), [tree.splits.details for tree in trees]
-    sizes, link = np.diff(starts), whole.splits.link
-    depths, level = np.zeros(len(link)), starts[:-1]
+    whole, starts = joined(trees)
+    pools = [tree.splits.details for tree in trees]
+    sizes = np.diff(starts)
+    link = whole.splits.link
+    depths = np.zeros(len(link))
+    level = starts[:-1]
     while len(level := level[link[level] >= 0]):
         level, depth = np.append(link[level], link[level] + 1), depths[level[0]] + 1
         depths[level] = depth
-    leaves, offsets = ~np.minimum(link, -1), np.repeat(np.cumsum([0, *map(len, pools[:-1])]), sizes)
+    leaves = ~np.minimum(link, -1)
+    offsets = np.repeat(np.cumsum([0, *map(len, pools[:-1])]), sizes)
     detail = whole.splits.detail + offsets if len(whole.splits.detail) else offsets
     own_links = np.where(link < 0, link, link - np.repeat(starts[:-1], sizes))
     splits = Splits(whole.feature, whole.threshold, own_links, whole.splits.rule, detail, np.concatenate(pools))
-    n_rows, weight = whole.leaves.n_rows[leaves], whole.leaves.weight[leaves]
+    n_rows = whole.leaves.n_rows[leaves]
+    weight = whole.leaves.weight[leaves]
     grown = boosted_trees(splits, sizes, n_rows, weight, depths + usual_length(weight), whole.n_features)
     return BoostedEnsemble(grown, Combination(len(trees), False, (0.0,)))
 
@@ -135,7 +140,8 @@ class IsolationForest(_Isolating, _IsolationOptions):
     [1, 1, 1, 1, 1, 1, 1, 1, 1, -1]
     """
 
-    _classifies, _takes_outputs = False, False
+    _classifies = False
+    _takes_outputs = False
 
     def _as_set(self, model: FittedModel) -> FittedModel:
         outliers = Outliers(self.max_samples_, float(self.offset_)) if "offset_" in vars(self) else None
@@ -153,7 +159,8 @@ class IsolationForest(_Isolating, _IsolationOptions):
         return min(size, n_rows)
 
     def _grow(self, training: Training, size: int, seeds: np.ndarray) -> list[FlatTree]:
-        weights, n_rows = training.weights, training.n_rows
+        weights = training.weights
+        n_rows = training.n_rows
         is_even = weights is None or np.ptp(weights[weights > 0]) == 0
         units = UnitBootstrap.numbered(None, weights)
         bootstrap = (
@@ -197,7 +204,8 @@ class IsolationForest(_Isolating, _IsolationOptions):
             trees = [replace(tree, splits=tree.splits.with_own_records()) for tree in earlier.trees] if earlier else []
             if len(seeds := draw_seeds(self.random_state, self.n_estimators)[len(trees) :]):
                 trees += self._grow(training, min(size, training.n_weighted), seeds)
-            model, offset = super()._as_set(FittedModel(schema, _TARGET, _path_lengths(trees))), -0.5
+            model = super()._as_set(FittedModel(schema, _TARGET, _path_lengths(trees)))
+            offset = -0.5
             if self.contamination != "auto":
                 offset = float(np.quantile(Outliers(size, 0.0).scores(model.values(table)), self.contamination))
         self._adopt(model, offset_=offset, max_samples_=size)

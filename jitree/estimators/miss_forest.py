@@ -29,13 +29,15 @@ def fill(table: np.ndarray, rows: np.ndarray, position: int, forest: Forest) -> 
 
 def _errors(column: Column, truth: np.ndarray, filled: np.ndarray) -> tuple[float, float]:
     """Of the filled values, and of the best constant."""
-    truth, filled = truth[filled == filled], filled[filled == filled]
+    truth = truth[filled == filled]
+    filled = filled[filled == filled]
     if not len(truth):
         return np.nan, np.nan
     if column.is_coded:
         return float(np.mean(filled != truth)), 1 - np.bincount(truth.astype(np.intp)).max() / len(truth)
     unit = exact_unit(truth)
-    error, scale = np.sqrt(np.mean((filled / unit - truth / unit) ** 2)), unit / _NANOSECONDS.get(column.kind, 1.0)
+    error = np.sqrt(np.mean((filled / unit - truth / unit) ** 2))
+    scale = unit / _NANOSECONDS.get(column.kind, 1.0)
     return error * scale, np.std(truth / unit) * scale
 
 
@@ -54,16 +56,19 @@ class _CheckCells(NamedTuple):
         most = np.clip(_PROBE_CELLS // encoded.shape[1] ** 2, _FEWEST_HIDDEN, _MOST_HIDDEN)
         random = np.random.default_rng(seed)
         rows = [random.permutation(np.flatnonzero(np.isfinite(cells)))[:most] for cells in encoded.T]
-        sources, hidden = np.concatenate(rows), np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        sources = np.concatenate(rows)
+        hidden = np.repeat(np.arange(len(rows)), list(map(len, rows)))
         table = encoded[sources]
         table[np.arange(len(table)), hidden] = np.nan
         return cls(table, sources, hidden)
 
     def fill_hidden(self, position: int, forest: Forest, trained: np.ndarray) -> None:
         """By the trees that did not draw the row. `trained` are the forest's rows, ascending."""
-        model, own = forest._fitted().quiet(), np.flatnonzero(self.hidden == position)
+        model = forest._fitted().quiet()
+        own = np.flatnonzero(self.hidden == position)
         places = np.minimum(trained.searchsorted(self.sources[own]), len(trained) - 1)
-        is_new, (seeds, bootstrap, _) = trained[places] != self.sources[own], model.sampling
+        is_new = trained[places] != self.sources[own]
+        seeds, bootstrap, _ = model.sampling
         assert bootstrap
         left_out = [np.flatnonzero(is_new | (bootstrap.counts(seed)[places] == 0)) for seed in seeds]
         values, counts = Bags(model, left_out).mean(self.table[own])
@@ -74,13 +79,16 @@ def _forest_for(
     schema: Schema, table: np.ndarray, rows: np.ndarray, position: int, given: dict[str, Any]
 ) -> tuple[Forest, np.ndarray]:
     """One that predicts a column from the others, and the rows that it took. Its classes are the column's codes."""
-    y, target, kind = table[rows, position], Target(None, 1), RandomForestRegressor
+    y = table[rows, position]
+    target = Target(None, 1)
+    kind = RandomForestRegressor
     if schema.columns[position].is_coded:
         codes, counts = np.unique(y, return_counts=True)
         codes = np.sort(codes[np.argsort(-counts, kind="stable")[:_MOST_CLASSES]])
         rows, target, kind = rows[np.isin(y, codes)], Target((codes,), 1), RandomForestClassifier  # type: ignore[assignment]
         y = codes.searchsorted(table[rows, position]).astype(np.float64)
-    others, forest = table[rows], kind(**given, verbose=0)
+    others = table[rows]
+    forest = kind(**given, verbose=0)
     others[:, position] = np.nan
     forest._grow_and_adopt(Training(schema, target, others, y[:, None], None), forest._grow_pruned, None)
     return forest, rows
@@ -90,16 +98,17 @@ def rounds(
     schema: Schema, encoded: np.ndarray, given: dict[str, Any], seeds: list[int], advance: Callable[[int], None]
 ) -> Iterator[tuple[Round, np.ndarray]]:
     """Each round's forests, and every column's two errors. The first round has all the columns, with their gaps."""
-    gaps, table, probe = np.isnan(encoded), encoded.copy(), _CheckCells.of(encoded, seeds[0])
-    order, errors = np.argsort(gaps.sum(axis=0), kind="stable"), np.full((schema.n_columns, 2), np.nan)
+    gaps = np.isnan(encoded)
+    table = encoded.copy()
+    probe = _CheckCells.of(encoded, seeds[0])
+    order = np.argsort(gaps.sum(axis=0), kind="stable")
+    errors = np.full((schema.n_columns, 2), np.nan)
     order = order[np.isfinite(encoded).any(axis=0)[order]]
     while True:
         forests = {}
         for position in order.tolist():
-            known, options = (
-                np.flatnonzero(np.isfinite(encoded[:, position])),
-                given | {"random_state": seeds[position]},
-            )
+            known = np.flatnonzero(np.isfinite(encoded[:, position]))
+            options = given | {"random_state": seeds[position]}
             forests[position], trained = _forest_for(schema, table, known, position, options)
             fill(table, np.flatnonzero(gaps[:, position]), position, forests[position])
             fill(probe.table, np.flatnonzero(gaps[probe.sources, position]), position, forests[position])

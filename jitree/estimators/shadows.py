@@ -25,9 +25,12 @@ def with_shadows(forest: Any, X: Any, y: Any, count: int, seed: Seed) -> Iterato
         raise TypeError(f"select_features needs a jitree forest, not {type(forest).__name__}.")
     with notices(forest.verbose):
         training = forest._read(X, y, None)
-    schema, table, seeds = training.schema, training.X, draw_seeds(seed, count).tolist()
+    schema = training.schema
+    table = training.X
+    seeds = draw_seeds(seed, count).tolist()
     shadows = {position + schema.n_columns: column for position, column in schema.special.items()}
-    wider, rows = Schema(2 * schema.n_columns, None, schema.special | shadows), table
+    wider = Schema(2 * schema.n_columns, None, schema.special | shadows)
+    rows = table
     n_trees = np.clip(_ROWS_PER_FOREST // training.n_rows, forest.n_estimators // 4, 2 * forest.n_estimators)
     given: dict[str, Any] = {"n_estimators": max(int(n_trees), _FEWEST_TREES), "bootstrap": True, "oob_score": False}
     given |= {name: None for name in ("monotonic_cst",) if hasattr(forest, name)} | {"verbose": 0}

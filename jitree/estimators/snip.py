@@ -40,7 +40,8 @@ def snip(model: Snipped, nodes: int | Iterable[int]) -> Snipped:
     (5, 4)
     """
     twin: Any = copy(model)
-    taken, given = fitted_tree(twin, "snip"), list(nodes) if isinstance(nodes, Iterable) else [nodes]
+    taken = fitted_tree(twin, "snip")
+    given = list(nodes) if isinstance(nodes, Iterable) else [nodes]
     tree = taken.trees[0]
     is_node = [
         isinstance(node, Integral) and not isinstance(node, bool) and 0 <= node < tree.node_count for node in given

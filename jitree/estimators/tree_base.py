@@ -33,8 +33,10 @@ VALIDATING = ("pre", "reduced_error", "cost_complexity")
 
 def _check_error_rate(tree: FlatTree, training: Training, pruning: str | None) -> None:
     """On the rows that the pruned tree grew on, which its leaves have counted."""
-    leaves, truth = tree.leaves, tree.value_at(0)[0]
-    shares, named = leaves.weight / leaves.weight.sum(), np.empty(tree.n_leaves, np.intp)
+    leaves = tree.leaves
+    truth = tree.value_at(0)[0]
+    shares = leaves.weight / leaves.weight.sum()
+    named = np.empty(tree.n_leaves, np.intp)
     named[~tree.splits.link[tree.feature < 0]] = tree.winners[tree.feature < 0, 0]
     error = 1 - np.sum(shares * np.maximum.reduceat(leaves.value_amount, leaves.value_start[:-1]))
     labels = (training.target.classes or ())[0]
@@ -137,7 +139,8 @@ class SingleTree(Predictor, PruningOptions):
         with notices(self.verbose):
             training = self._read(X, y, sample_weight)
             validation = self._read_validation(training, X_val, y_val, sample_weight_val)
-            metric, seed = self._metric(training), int(draw_seeds(self.random_state, 1)[0])
+            metric = self._metric(training)
+            seed = int(draw_seeds(self.random_state, 1)[0])
             pruned = self._grow_and_prune(training, validation, metric, seed)
             self._check_grown(pruned.grown, training)
             is_judged = self.pruning in VALIDATING or (

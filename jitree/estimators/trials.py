@@ -25,7 +25,8 @@ from jitree.model.bags import Bags
 from jitree.model.fitted import Sampling
 
 _ROWS_PER_TRIAL = 3 << 18  # rows times trees: a small table's error is noisy, and its trees are cheap
-_FEWEST_TREES, _MOST_TREES = 32, 300
+_FEWEST_TREES = 32
+_MOST_TREES = 300
 _ANSWERS = 50  # for a row, where no formula says what more would do
 _STEP = 1.6  # between neighbouring sizes
 
@@ -36,7 +37,8 @@ def _ladder(start: int, most: int) -> list[int]:
 
 
 def _default_grid(forest: Forest, training: Training) -> dict[str, Sequence[Any]]:
-    given, n_columns = forest.get_params(), training.schema.n_columns
+    given = forest.get_params()
+    n_columns = training.schema.n_columns
     grid: dict[str, Sequence[Any]] = {
         "max_features": _ladder(feature_count(given["max_features"], n_columns), n_columns),
         "min_samples_leaf": _ladder(1, max(training.n_rows // 10, 1)),
@@ -60,7 +62,10 @@ class Trials(ABC):
     clearly_worse: float = 1.02  # an error within this ratio of the lowest may be noise, with better values beyond it
 
     def __init__(self, training: Training, metric: str | None, advance: Advance) -> None:
-        self.training, self.advance, self.weights, self._has_warned = training, advance, training.weights, False
+        self.training = training
+        self.advance = advance
+        self.weights = training.weights
+        self._has_warned = False
         self.metric: Metric = metric_for(metric, training.target.classes is not None, training.y.shape[1], "brier")
         self.is_default = metric is None
         self.log: list[dict[str, Any]] = []
@@ -73,7 +78,8 @@ class Trials(ABC):
         """Fit the model with these parameters."""
 
     def _judge(self, rows: np.ndarray, values: np.ndarray) -> float:
-        y, weights = self.training.y[rows], None if self.weights is None else self.weights[rows]
+        y = self.training.y[rows]
+        weights = None if self.weights is None else self.weights[rows]
         if not len(rows):
             return np.inf
         self.metric.check_rows(y, weights, "a fold")
@@ -114,7 +120,8 @@ class ForestTrials(Trials):
         forest._grow_and_adopt(self.training, forest._grow_pruned, None, tuning_=pd.DataFrame(self.log))
 
     def _measure(self, parameters: dict[str, Any]) -> float:
-        trial, errors = clone(self.forest).set_params(**parameters, verbose=0), []
+        trial = clone(self.forest).set_params(**parameters, verbose=0)
+        errors = []
         for part, held in self.folds:
             trial.set_params(bootstrap=self.forest.bootstrap or not held)._validate_params()
             bootstrap = trial._bootstrap_for(part)
@@ -129,7 +136,8 @@ class ForestTrials(Trials):
 
     def _with_all_trees(self, bags: Bags) -> float:
         """The mean squared error, or Brier score, that the forest would have with all its trees."""
-        y, (n_outputs, n_classes) = self.training.y[:, :, None], bags.forest.ensemble.shape
+        y = self.training.y[:, :, None]
+        n_outputs, n_classes = bags.forest.ensemble.shape
         truth = y == np.arange(n_classes) if self.metric.classifies else y
         errors, excesses, is_known = bags.squared_errors(self.rows, truth, self.forest.n_estimators)
         if not (weights := is_known * self.metric.weights(self.training.y, self.weights)).any():
@@ -141,14 +149,17 @@ class ForestTrials(Trials):
 class BoostingTrials(Trials):
     """The search starts from the recipe that the model would choose by itself."""
 
-    fixed, clearly_worse = (*Trials.fixed, "loss", "quantile", "power", "max_bins", "monotonic_cst"), 1.005
+    fixed = (*Trials.fixed, "loss", "quantile", "power", "max_bins", "monotonic_cst")
+    clearly_worse = 1.005
 
     def __init__(self, model: BoostedTrees, training: Training, metric: str | None, cv: Any, advance: Advance) -> None:
         super().__init__(training, metric, advance)
         pairs = [] if cv is None else row_pairs(training, cv, int(draw_seeds(deepcopy(model.random_state), 1)[0]))
         self.model, self.learner = model, model._learner(training, None, pairs)
-        self.chosen, unit = self._search(model, {}).recipe, self.learner.l2_unit
-        penalty, n_columns = self.chosen.l2_regularization or 1.0, training.schema.n_columns
+        self.chosen = self._search(model, {}).recipe
+        unit = self.learner.l2_unit
+        penalty = self.chosen.l2_regularization or 1.0
+        n_columns = training.schema.n_columns
         self.meant = self.chosen._asdict() | {"l2_regularization": self.chosen.l2_regularization * unit}
         self.meant["max_features"] = n_features = math.ceil(self.chosen.max_features * n_columns - 1e-9)
         self.grid = {

@@ -22,7 +22,8 @@ def _climb(trials: Trials, best: dict[str, Any], name: str, values: Sequence[Any
     start = values.index(best[name])
     for onwards in (values[start + 1 :], values[:start][::-1]):
         for value in onwards:
-            error, lowest = trials.error(best | {name: value}), trials.error(best)
+            error = trials.error(best | {name: value})
+            lowest = trials.error(best)
             if error >= lowest * trials.clearly_worse:
                 break
             if error < lowest:
@@ -34,7 +35,8 @@ def _climb(trials: Trials, best: dict[str, Any], name: str, values: Sequence[Any
 
 def _starting_point(model: Forest | BoostedTrees, trials: Trials, grid: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
     """The model's own values where the grid has them, else each list's first."""
-    given, meant = model.get_params(), trials.meant
+    given = model.get_params()
+    meant = trials.meant
     for name, values in grid.items():
         if name not in given or name in trials.fixed:
             raise ValueError(f"tune cannot search {name!r} for {type(model).__name__}.")

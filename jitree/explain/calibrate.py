@@ -27,16 +27,20 @@ from jitree.model.units import exact_unit
 
 Calibrated = TypeVar("Calibrated", bound=Estimator)
 
-_FEWEST_OF_A_CLASS, _FEWEST_ROWS = 5, 10
+_FEWEST_OF_A_CLASS = 5
+_FEWEST_ROWS = 10
 _GOALS = ("f1", "balanced_accuracy")
 
 
 def _sigmoid(scores: np.ndarray, is_own: np.ndarray) -> np.ndarray:
     """Platt's: a logistic regression, on targets a little inside 0 and 1 so that its slope stays finite."""
-    n_own, n_others = int(is_own.sum()), int((~is_own).sum())
+    n_own = int(is_own.sum())
+    n_others = int((~is_own).sum())
     targets = np.where(is_own, (n_own + 1) / (n_own + 2), 1 / (n_others + 2))
-    centre, spread = scores.mean(), scores.std() if np.ptp(scores) > 1e-12 else np.inf
-    terms, weights = np.stack([(scores - centre) / spread, np.ones(len(scores))]), np.zeros(2)
+    centre = scores.mean()
+    spread = scores.std() if np.ptp(scores) > 1e-12 else np.inf
+    terms = np.stack([(scores - centre) / spread, np.ones(len(scores))])
+    weights = np.zeros(2)
 
     def loss(weights: np.ndarray) -> float:
         return float(np.mean(np.logaddexp(0, weights @ terms) - targets * (weights @ terms)))
@@ -49,7 +53,8 @@ def _sigmoid(scores: np.ndarray, is_own: np.ndarray) -> np.ndarray:
         weights += step
         if np.abs(step).max() < 1e-11:
             break
-    slope, intercept = -weights[0] / spread, weights[0] * centre / spread - weights[1]
+    slope = -weights[0] / spread
+    intercept = weights[0] * centre / spread - weights[1]
     return np.array([float(f"{slope:.9g}"), float(f"{intercept:.9g}")])  # later digits differ between platforms
 
 
@@ -61,7 +66,8 @@ def _isotonic(scores: np.ndarray, is_own: np.ndarray) -> np.ndarray:
 
 
 def _curves(method: Method, scores: np.ndarray, codes: np.ndarray, n_classes: int) -> Curves:
-    fit, own = _sigmoid if method == "sigmoid" else _isotonic, range(n_classes == 2, n_classes)
+    fit = _sigmoid if method == "sigmoid" else _isotonic
+    own = range(n_classes == 2, n_classes)
     return Curves(method, [fit(scores[:, code - n_classes], codes == code) for code in own])
 
 
@@ -84,7 +90,8 @@ def _best_threshold(chances: np.ndarray, codes: np.ndarray, sought: int, costs: 
         merits = np.append(0.0, sweep.f1)
     else:
         merits = np.append(0.0, costs[sought] * sweep.hits - costs[1 - sought] * (sweep.flagged - sweep.hits))
-    edges, best = np.concatenate([[sought], sign * sweep.scores, [1 - sought]]), int(merits.argmax())
+    edges = np.concatenate([[sought], sign * sweep.scores, [1 - sought]])
+    best = int(merits.argmax())
     return float(edges[best] + edges[best + 1]) / 2
 
 
@@ -107,7 +114,8 @@ def _decision(wish: Any, model: FittedModel, values: np.ndarray, codes: np.ndarr
 
 
 def _for_classes(model: FittedModel, scores: np.ndarray, y: np.ndarray, method: Any, threshold: Any) -> Calibration:
-    labels, codes = (model.target.classes or ())[0], y[:, 0].astype(np.intp)
+    labels = (model.target.classes or ())[0]
+    codes = y[:, 0].astype(np.intp)
     if len(labels) < 2:
         raise ValueError(f"calibrate needs two classes or more, but the model knows only {examples(labels.tolist())}.")
     if (codes < 0).any():
@@ -132,9 +140,11 @@ def _intervals(model: FittedModel, X: Any, y: np.ndarray, oob: bool) -> Interval
         raise ValueError(f"Too few rows: calibrate needs {_FEWEST_ROWS}, and has {len(rows)}.")
     if not oob:
         return fit_intervals(model, X, y[:, 0], values[:, 0, 0])
-    unit, units = exact_unit(y), getattr(model.sampling.bootstrap, "units", None)
+    unit = exact_unit(y)
+    units = getattr(model.sampling.bootstrap, "units", None)
     excesses = Bags(model.in_unit(unit)).squared_errors(X, y[:, :, None] / unit, len(model.trees))[1]
-    chance, table = np.sqrt(np.maximum(excesses[rows], 0.0)) * unit, X.tocsr() if sparse.issparse(X) else X
+    chance = np.sqrt(np.maximum(excesses[rows], 0.0)) * unit
+    table = X.tocsr() if sparse.issparse(X) else X
     return fit_intervals(
         model, table[rows], y[rows, 0], values[rows, 0, 0], units if units is None else units[rows], chance
     )

@@ -30,7 +30,8 @@ class Dependence(NamedTuple):
     @property
     def caveat(self) -> str:
         """What the grid leaves out, if anything."""
-        n_shown, n_categories = int(np.sum(~np.isnan(self.grid))), len(self.column.categories)
+        n_shown = int(np.sum(~np.isnan(self.grid)))
+        n_categories = len(self.column.categories)
         return f"The {n_shown} commonest of {n_categories:,} values" * (n_shown == MOST_CATEGORIES < n_categories)
 
 
@@ -56,7 +57,8 @@ def positions_of(model: FittedModel, columns: Any) -> list[int]:
 
 def answer_names(model: FittedModel, class_names: Any = None) -> list[str]:
     """A name for each number that the model gives a row: its classes' probabilities, or its targets."""
-    classes, outputs = class_labels(model, class_names), output_labels(model)
+    classes = class_labels(model, class_names)
+    outputs = output_labels(model)
     if len(classes) < 2:
         return classes[0] if classes else outputs
     return [f"{output} = {name}" for output, names in zip(outputs, classes, strict=True) for name in names]
@@ -64,7 +66,8 @@ def answer_names(model: FittedModel, class_names: Any = None) -> list[str]:
 
 def answer_title(model: FittedModel, answer: int, class_names: Any = None) -> str:
     """One of those numbers in words: "price", "probability of survived = yes"."""
-    name, target = answer_names(model, class_names)[answer], model.target
+    name = answer_names(model, class_names)[answer]
+    target = model.target
     if not model.classifies:
         return name
     return f"probability of {f'{output_labels(model)[0]} = ' * bool(target.names and target.n_outputs == 1)}{name}"
@@ -132,7 +135,8 @@ def common_codes(values: np.ndarray, most: int = MOST_CATEGORIES) -> np.ndarray:
 def grid_of(
     model: FittedModel, X: Encoded, position: int, n_points: int = 30, most: int = MOST_CATEGORIES
 ) -> np.ndarray:
-    column, values = model.schema.columns[position], values_of(X, position)
+    column = model.schema.columns[position]
+    values = values_of(X, position)
     finite = values[np.isfinite(values)]
     if column.is_coded:
         grid = common_codes(values, most)
@@ -143,18 +147,17 @@ def grid_of(
 
 def on_grid(model: FittedModel, X: Any, positions: list[int], grids: list[np.ndarray], individual: bool) -> np.ndarray:
     """The mean answers, with an axis for each grid and then one for the answers; or first one for X's rows."""
-    points, unit = (
-        np.stack(np.meshgrid(*grids, indexing="ij"), -1).reshape(-1, len(grids)),
-        exact_unit(model.ensemble.landmarks),
-    )
-    (n_rows, n_columns), scaled, parts = X.shape, model.in_unit(unit), list[Any]()
-    X, step = (
-        X.tocsr() if sparse.issparse(X) else X,
-        max(_MOST_CELLS // max(n_columns, math.prod(model.ensemble.shape)), 1),
-    )
+    points = np.stack(np.meshgrid(*grids, indexing="ij"), -1).reshape(-1, len(grids))
+    unit = exact_unit(model.ensemble.landmarks)
+    n_rows, n_columns = X.shape
+    scaled = model.in_unit(unit)
+    parts = list[Any]()
+    X = X.tocsr() if sparse.issparse(X) else X
+    step = max(_MOST_CELLS // max(n_columns, math.prod(model.ensemble.shape)), 1)
     with progress(n_rows * len(points), "partial dependence", "row", model.verbose) as advance:
         for rows in (X[start : start + step] for start in range(0, n_rows, step)):
-            rows, found = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64), []
+            rows = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
+            found = []
             for own in answers_along(scaled, rows, positions, points):
                 found.append(own if individual else own.sum(axis=0, keepdims=True))
                 advance(len(rows))

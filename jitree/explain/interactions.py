@@ -71,8 +71,10 @@ def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
     taken = fitted(model, "shap_interactions")
     if any((tree.splits.rule & nodes.KIND == nodes.OBLIQUE).any() for tree in taken.trees):
         raise ValueError("shap_interactions does not take oblique tests, each of which already mixes its columns.")
-    table, n_outputs = taken.encode(X), taken.boosted.n_margins if taken.boosted else int(taken.target.n_classes.sum())
-    (n_rows, n_columns), row_bytes = table.shape, 8 * table.shape[1] ** 2 * n_outputs
+    table = taken.encode(X)
+    n_outputs = taken.boosted.n_margins if taken.boosted else int(taken.target.n_classes.sum())
+    n_rows, n_columns = table.shape
+    row_bytes = 8 * table.shape[1] ** 2 * n_outputs
     if max(n_rows, 16) * row_bytes > _MOST_BYTES:  # the trees of a launch each need room for a row
         remedy = f"at most {_MOST_BYTES // row_bytes:,} rows" if 16 * row_bytes <= _MOST_BYTES else "fewer columns"
         raise ValueError(
@@ -80,10 +82,12 @@ def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
             f"{max(n_rows, 16) * row_bytes / 2**30:,.1f} GiB of memory; the limit is {_MOST_BYTES >> 30}. Use {remedy}."
         )
     credits, base_values, names, scale = credits_of(taken, table, pairs=True)
-    values, own = credits.reshape(n_rows, n_columns, n_columns, *credits.shape[2:]), np.arange(n_columns)
+    values = credits.reshape(n_rows, n_columns, n_columns, *credits.shape[2:])
+    own = np.arange(n_columns)
     step = max((1 << 24) // row_bytes, 1)
     for part in (values[start : start + step] for start in range(0, n_rows, step)):
-        whole, part[:, own, own] = part[:, own, own], 0.0
+        whole = part[:, own, own]
+        part[:, own, own] = 0.0
         part[...] = (part + part.swapaxes(1, 2)) / 2
         part[:, own, own] = whole - part.sum(axis=2)
     return ShapInteractions(values, base_values, names, scale, list(taken.schema.names))

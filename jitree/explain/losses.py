@@ -80,14 +80,17 @@ class Deviations:
 
     def __init__(self, group: np.ndarray, n_groups: int, y: np.ndarray, weight: np.ndarray) -> None:
         order = np.argsort(y)
-        self._group, self._n_groups = group[order], n_groups
-        self._y, self._weight = y[order] - np.median(y), weight[order]
+        self._group = group[order]
+        self._n_groups = n_groups
+        self._y = y[order] - np.median(y)
+        self._weight = weight[order]
 
     def _rows_of(self, groups: np.ndarray) -> np.ndarray:
         return (np.bincount(groups, minlength=self._n_groups) > 0)[self._group]
 
     def _loss(self, rows: np.ndarray) -> float:
-        y, weight = self._y[rows], self._weight[rows]
+        y = self._y[rows]
+        weight = self._weight[rows]
         running = np.cumsum(weight)
         return float(weight @ np.abs(y - y[np.searchsorted(running, running[-1] / 2)])) if len(y) else 0.0
 
@@ -95,7 +98,8 @@ class Deviations:
         """Each group's loss about each target, ascending; about evenly spaced ones if there are too many."""
         guesses = np.unique(self._y)
         guesses = guesses[:: -(-len(guesses) // max(_MOST_LOSSES // self._n_groups, 8))]
-        cells, shape = (self._group, np.searchsorted(guesses, self._y)), (self._n_groups, len(guesses) + 1)
+        cells = (self._group, np.searchsorted(guesses, self._y))
+        shape = (self._n_groups, len(guesses) + 1)
         weight, total = (
             sparse.coo_array((terms, cells), shape).toarray().cumsum(axis=1)
             for terms in (self._weight, self._weight * self._y)
@@ -107,7 +111,8 @@ class Deviations:
 
         The best higher answer never falls as the lower one rises, so each try halves the range of both.
         """
-        losses, best = self._losses_by_guess(), (np.inf, 0, 0)
+        losses = self._losses_by_guess()
+        best = (np.inf, 0, 0)
         pending = [(0, losses.shape[1], 0, losses.shape[1])]
         while pending:
             start, end, first, last = pending.pop()
@@ -143,14 +148,17 @@ def _running_deviations(values: list[float], weights: list[float]) -> np.ndarray
     for value, weight in zip(values, weights, strict=True):
         side = -1 if upper and value > upper[0][0] else 1
         heappush(lower if side > 0 else upper, (-side * value, weight))
-        excess, spread = excess + side * weight, spread - side * weight * value
+        excess = excess + side * weight
+        spread = spread - side * weight * value
         while upper and (excess < 0 or not lower):
             value, weight = heappop(upper)
             heappush(lower, (-value, weight))
-            excess, spread = excess + 2 * weight, spread - 2 * weight * value
+            excess = excess + 2 * weight
+            spread = spread - 2 * weight * value
         while len(lower) > 1 and excess >= 2 * lower[0][1]:
             negated, weight = heappop(lower)
             heappush(upper, (-negated, weight))
-            excess, spread = excess - 2 * weight, spread - 2 * weight * negated
+            excess = excess - 2 * weight
+            spread = spread - 2 * weight * negated
         losses.append(max(spread - excess * lower[0][0], 0.0))
     return np.array(losses)

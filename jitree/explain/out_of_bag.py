@@ -31,7 +31,8 @@ _STRAY_SHARE = 0.002  # of a tree's rows, which may have crossed a threshold on 
 
 def _stray_share(forest: FittedModel, X: Any, index: int) -> float:
     """The share of a tree's sample that its leaves have no room for, given how many rows each had in training."""
-    tree, drawn = forest.trees[index], X[np.delete(np.arange(X.shape[0]), Bags(forest).left_out(index))]
+    tree = forest.trees[index]
+    drawn = X[np.delete(np.arange(X.shape[0]), Bags(forest).left_out(index))]
     if tree.shares_rows and not sparse.issparse(drawn):
         drawn = drawn[~np.isnan(drawn).any(axis=1)]
     if not drawn.shape[0]:
@@ -48,7 +49,8 @@ def check_training_table(forest: FittedModel, X: Any, y: np.ndarray, caller: str
             "fitted with bootstrap=False, or on samples of a Dask table. Fit it on a table in memory with "
             "bootstrap=True, or judge it on held-out rows, as jitree.report does."
         )
-    wanted, n_rows = f"{caller} needs the training table, with its rows in their order at fit", forest.sampling.n_rows
+    wanted = f"{caller} needs the training table, with its rows in their order at fit"
+    n_rows = forest.sampling.n_rows
     if len(y) != n_rows:
         raise ValueError(f"{wanted}: that had {n_rows:,} rows, and X has {len(y):,}.")
     if forest.classifies and (y < 0).any():
@@ -61,12 +63,16 @@ def check_training_table(forest: FittedModel, X: Any, y: np.ndarray, caller: str
 
 def _slots(model: FittedModel, column_groups: Mapping[Any, Any] | None) -> tuple[np.ndarray, pd.Index]:
     """Each column's row in the result, and those rows' labels."""
-    labels, leads, taken = model.schema.index.tolist(), np.arange(model.schema.n_columns), set[int]()
+    labels = model.schema.index.tolist()
+    leads = np.arange(model.schema.n_columns)
+    taken = set[int]()
     for name, columns in (column_groups or {}).items():
         own = {position_of(model, column) for column in ([columns] if isinstance(columns, str) else columns)}
         if not own or own & taken:
             raise ValueError(f"column_groups[{name!r}] must list some columns, and none that another group has.")
-        leads[list(own)], labels[min(own)], taken = min(own), name, taken | own
+        leads[list(own)] = min(own)
+        labels[min(own)] = name
+        taken = taken | own
     leads, slots = np.unique(leads, return_inverse=True)
     return slots.astype(np.int32), pd.Index([labels[lead] for lead in leads], name="column", tupleize_cols=False)
 
@@ -103,7 +109,9 @@ class OutOfBag:
         return self.y[rows], None if self._weights is None else self._weights[rows]
 
     def _probes(self, slots: np.ndarray, votes: bool) -> list[kernels.Probe]:
-        n_columns, scorer, probes = self.X.shape[1], self._forest.ensemble.rowwise, []
+        n_columns = self.X.shape[1]
+        scorer = self._forest.ensemble.rowwise
+        probes = []
         members = np.argsort(slots, kind="stable").astype(np.int32)
         shared = {
             "slots": slots,
@@ -111,15 +119,18 @@ class OutOfBag:
             "member_starts": slots[members].searchsorted(np.arange(slots.max() + 2)),
         }
         for _ in range(self._forest.n_threads):
-            row, totals = scratch(n_columns, np.float64)[None, :n_columns], scratch(scorer.width, np.float64)
-            walk, sizes = scorer.new_walk(row, totals=totals), {"columns": n_columns, "width": scorer.width}
+            row = scratch(n_columns, np.float64)[None, :n_columns]
+            totals = scratch(scorer.width, np.float64)
+            walk = scorer.new_walk(row, totals=totals)
+            sizes = {"columns": n_columns, "width": scorer.width}
             walk.voting_classes *= votes
             probes.append(kernels.Probe.with_room(sizes, table=as_matrix(self.X), walk=walk, **shared))
         return probes
 
     def _batches(self, what: str) -> Iterator[range]:
         """Of trees, for one launch each."""
-        forest, n_trees = self._forest, len(self._forest.trees)
+        forest = self._forest
+        n_trees = len(self._forest.trees)
         step = forest.n_threads * min(max(_WALKS_PER_LAUNCH // len(self.y), 1), 8)
         return (range(n_trees)[batch] for batch in in_slices(n_trees, step, what, "tree", forest.verbose))
 
@@ -131,8 +142,10 @@ class OutOfBag:
     def rises_by_tree(self, metric: Metric, random_state: Seed, slots: np.ndarray) -> np.ndarray:
         """Shaped (trees, slots)."""
         seeds = draw_seeds(random_state, len(self._forest.trees))
-        truth, weights = metric.truth(self.y, self._forest.ensemble.shape[1]), metric.weights(self.y, self._weights)
-        probes, rises = self._probes(slots, False), []
+        truth = metric.truth(self.y, self._forest.ensemble.shape[1])
+        weights = metric.weights(self.y, self._weights)
+        probes = self._probes(slots, False)
+        rises = []
         for batch in self._batches("shuffling columns"):
             trees = [self._shuffle(index, int(seeds[index])) for index in batch]
             trees = [tree for tree in trees if len(tree.rows) > 1 and weights[tree.rows].any()]
@@ -145,8 +158,10 @@ class OutOfBag:
 
     def _shifts(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         """For each row and slot, how much a shuffle moves the sum of its trees' values."""
-        n_rows, n_slots = len(self.y), int(slots.max()) + 1
-        shifts, probes = np.zeros((n_rows, n_slots, *self._forest.ensemble.shape)), self._probes(slots, True)
+        n_rows = len(self.y)
+        n_slots = int(slots.max()) + 1
+        shifts = np.zeros((n_rows, n_slots, *self._forest.ensemble.shape))
+        probes = self._probes(slots, True)
         for batch in self._batches("shuffling columns"):
             left_out = np.zeros((len(batch), n_rows), np.uint8)
             for marks, index in zip(left_out, batch, strict=True):
@@ -159,12 +174,14 @@ class OutOfBag:
 
     def rises_of_forest(self, metric: Metric, random_state: Seed, slots: np.ndarray) -> np.ndarray:
         """Each slot's rise and its standard error. One deep tree has no probabilities, so all answer together."""
-        (rows, values, counts), seeds = self.answered, draw_seeds(random_state, len(self._forest.trees))
+        rows, values, counts = self.answered
+        seeds = draw_seeds(random_state, len(self._forest.trees))
         y, weights = self._truth_of(rows)
         if len(rows) < 2:
             raise ValueError("oob_importance needs out-of-bag rows, but the trees left out fewer than two.")
         metric.check_rows(y, weights, "the set of out-of-bag rows")
-        before, rises = metric.losses(values, y, weights), np.zeros((slots.max() + 1, 2))
+        before = metric.losses(values, y, weights)
+        rises = np.zeros((slots.max() + 1, 2))
         step = max(_MOST_SHIFTS // (len(self.y) * values[0].size), 1)
         for first in range(0, len(rises), step):
             own = np.where((slots >= first) & (slots < first + step), slots - first, -1).astype(np.int32)
@@ -187,8 +204,11 @@ class OutOfBag:
         return pd.DataFrame(figures, labels, ["mean", "std"])
 
     def curve(self, metric: Metric) -> pd.Series:
-        forest, n_trees, errors = self._forest, len(self._forest.trees), []
-        totals, (counts, losses) = np.zeros((len(self.y), *forest.ensemble.shape)), np.zeros((2, len(self.y)))
+        forest = self._forest
+        n_trees = len(self._forest.trees)
+        errors = []
+        totals = np.zeros((len(self.y), *forest.ensemble.shape))
+        counts, losses = np.zeros((2, len(self.y)))
         with progress(n_trees, "out-of-bag curve", "tree", forest.verbose) as advance:
             for rows, values in self.bags.answers(self.X):
                 totals[rows] += values

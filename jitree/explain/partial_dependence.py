@@ -55,7 +55,9 @@ def partial_dependence(
     """
     taken = fitted(model, "partial_dependence")
     check_count("n_points", n_points, 2, optional=False)
-    positions, table, labels = dependence.positions_of(taken, columns), taken.encode(X), _answer_labels(taken)
+    positions = dependence.positions_of(taken, columns)
+    table = taken.encode(X)
+    labels = _answer_labels(taken)
     grids = [dependence.grid_of(taken, table, position, n_points, _MOST_CATEGORIES) for position in positions]
     described = [taken.schema.columns[position] for position in positions]
     levels = [
@@ -68,6 +70,7 @@ def partial_dependence(
     answers = dependence.on_grid(taken, table, positions, grids, individual)
     if individual:
         rows = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(table.shape[0])
-        levels, names = [rows.to_flat_index(), *levels], ["row", *names]
+        levels = [rows.to_flat_index(), *levels]
+        names = ["row", *names]
     index = pd.MultiIndex.from_product(levels, names=names) if levels[1:] else levels[0].rename(names[0])
     return pd.DataFrame(answers.reshape(len(index), -1), index, labels)

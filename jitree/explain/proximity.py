@@ -47,14 +47,18 @@ def proximity(
     """
     forest = fitted_forest(model, "proximity")
     check_count("n_neighbors", n_neighbors, least=1)
-    leaves, n_threads = leaf_numbers(forest, forest.encode(X)), forest.n_threads
-    (n_rows, n_trees), n_leaves = leaves.shape, sum(tree.n_leaves for tree in forest.trees)
+    leaves = leaf_numbers(forest, forest.encode(X))
+    n_threads = forest.n_threads
+    n_rows, n_trees = leaves.shape
+    n_leaves = sum(tree.n_leaves for tree in forest.trees)
     groups = grouped(leaves if reference is None else leaf_numbers(forest, forest.encode(reference)), n_leaves)
     if n_neighbors is None:
         return _shares(grouped(leaves, n_leaves).astype(np.int32) @ groups.T.astype(np.int32), n_trees)
     mates, step = mates_of(groups.indptr.astype(np.int64), groups.indices.astype(np.int32), n_trees, n_threads)
-    mates.leaves, n_members = leaves, groups.shape[0]
-    most, sizes = min(int(n_neighbors), n_members), {"members": n_members, "trees": n_trees + 1}
+    mates.leaves = leaves
+    n_members = groups.shape[0]
+    most = min(int(n_neighbors), n_members)
+    sizes = {"members": n_members, "trees": n_trees + 1}
     found, shared = np.zeros((2, n_rows * most), np.int32)
     given = {"mates": mates, "are_members": reference is None, "most": most, "found": found, "shared": shared}
     jobs = [Neighbours.with_room(sizes, **given) for _ in range(n_threads)]

@@ -89,17 +89,22 @@ class ShapValues:
             and its ``effect``; and, if there are several, the ``output`` that it acts on.
         """
         check_count("n", n, 1, optional=False)
-        effects, rows, about = self.values, np.arange(len(self.values)), {}
+        effects = self.values
+        rows = np.arange(len(self.values))
+        about = {}
         if (names := self.output_names) is not None:
             if target is not None and str(target) not in names:
                 raise ValueError(f"target must be one of {examples(names, 20)}; got {target!r}.")
             likeliest = (self.base_values + effects.sum(axis=1)).argmax(axis=1) * (self.scale != "prediction")
             outputs = likeliest if target is None else np.full(len(rows), names.index(str(target)))
-            effects, about = effects[rows, :, outputs], {"output": np.array(names, object)[outputs]}
+            effects = effects[rows, :, outputs]
+            about = {"output": np.array(names, object)[outputs]}
         elif target is not None:
             raise ValueError(f"These values are of one {self.scale}, so there is no target to choose.")
         top = np.argsort(effects if self.scale == "path length" else -np.abs(effects), axis=1, kind="stable")[:, :n]
-        rows, columns, cells = rows.repeat(top.shape[1]), top.ravel(), np.empty(top.size, object)
+        rows = rows.repeat(top.shape[1])
+        columns = top.ravel()
+        cells = np.empty(top.size, object)
         encoded: Any = self._encoded
         codes = np.asarray((encoded.tocsr() if sparse.issparse(encoded) else encoded)[rows, columns]).ravel()
         for position in np.unique(columns).tolist():

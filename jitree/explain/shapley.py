@@ -92,7 +92,8 @@ def _credits(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, n
         covers = _measure(model)
     base = model.combination.finish(np.sum([cover.mean for cover in covers], axis=0))
 
-    n_classes, most = model.target.n_classes, model.ensemble.shape[1]
+    n_classes = model.target.n_classes
+    most = model.ensemble.shape[1]
     shown = np.flatnonzero(np.arange(most) < n_classes[:, None])
     implied = np.flatnonzero(n_classes == 2) * most  # of two classes, the first loses what the second gains
     computed = np.setdiff1d(shown, implied)
@@ -117,15 +118,18 @@ def _output_names(model: FittedModel) -> list[str]:
 
 
 def _measure(model: FittedModel) -> list[Cover]:
-    ensemble, votes = model.ensemble, model.combination.votes
+    ensemble = model.ensemble
+    votes = model.combination.votes
     if ensemble not in _measured:
-        (n_outputs, most), covers = ensemble.shape, []
+        n_outputs, most = ensemble.shape
+        covers = []
         for tree in ensemble.trees:
             leaves = tree.leaves
             cover = Cover(nodes=tree.nodes, leaf_weight=leaves.weight, width=n_outputs * most)
             cover.amounts = np.zeros_like(leaves.value_amount) if votes else leaves.value_amount
             cover.voting_classes = most * votes
-            cover.share, cover.mean = np.empty(tree.node_count), np.zeros(cover.width)
+            cover.share = np.empty(tree.node_count)
+            cover.mean = np.zeros(cover.width)
             covers.append(cover)
         sizes = {"nodes": max(tree.node_count for tree in ensemble.trees)}
         jobs = [Covers.with_room(sizes, trees=covers) for _ in range(model.n_threads)]
@@ -150,7 +154,8 @@ def _legendre_rule(n: int) -> tuple[np.ndarray, np.ndarray]:
     """SciPy's last bits depend on the platform, so drop them, and find them again by Newton's plain arithmetic."""
     roots = roots_legendre(n)[0].round(8)
     for _ in range(4):
-        below, value = np.ones(n), roots
+        below = np.ones(n)
+        value = roots
         for degree in range(2, n + 1):
             below, value = value, ((2 * degree - 1) * roots * value - (degree - 1) * below) / degree
         gap = (1 - roots) * (1 + roots)
@@ -162,7 +167,8 @@ def _legendre_rule(n: int) -> tuple[np.ndarray, np.ndarray]:
 def _job(
     model: FittedModel, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray, pairs: bool
 ) -> Shapley:
-    (n_rows, n_columns), n_slots = X.shape, len(computed)
+    n_rows, n_columns = X.shape
+    n_slots = len(computed)
     depth = max(cover.depth for cover in covers)
     n_players = depth if any(cover.is_oblique for cover in covers) else min(depth, n_columns)
     job = Shapley(trees=covers, table=as_matrix(X), n_slots=n_slots, offset=offset, **_quadrature(n_players))
@@ -177,18 +183,22 @@ def _job(
 
 def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: FittedModel, pairs: bool) -> None:
     """Compute these outputs of `values`, in launches of bounded time and memory."""
-    (n_rows, n_columns, _), n_trees, n_threads = values.shape, len(job.trees), len(job.paths)
+    n_rows, n_columns, _ = values.shape
+    n_trees = len(job.trees)
+    n_threads = len(job.paths)
     n_copies = min(n_trees, _TREES_PER_LAUNCH)
     visits = sum(len(cover.share) for cover in job.trees[:n_copies]) * len(job.points) // LANES * (1 + 7 * pairs)
     affordable = min(_VISITS_PER_LAUNCH * n_threads // visits, _SCRATCH_BYTES // (8 * n_copies * values[0].size))
     step = max(affordable // job.rows_per_block, -(-n_threads // n_copies)) * job.rows_per_block
     with progress(n_rows * n_trees, "explaining", "row·tree", model.verbose) as advance:
         for start in range(0, n_rows, step):
-            job.first_row, job.n_rows = start, min(step, n_rows - start)
+            job.first_row = start
+            job.n_rows = min(step, n_rows - start)
             job.credits = np.zeros((n_copies, job.n_rows, n_columns, job.n_slots))
             for first_tree in range(0, n_trees, n_copies):
                 count = min(n_copies, n_trees - first_tree)
-                job.first_tree, job.n_tasks = first_tree, count * -(-job.n_rows // job.rows_per_block)
+                job.first_tree = first_tree
+                job.n_tasks = count * -(-job.n_rows // job.rows_per_block)
                 job.next_task = np.zeros(1, np.int64)
                 launch(add_pair_credits if pairs else add_credits, job, range(min(n_threads, job.n_tasks)), n_threads)
                 advance(count * job.n_rows)

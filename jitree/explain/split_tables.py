@@ -55,7 +55,9 @@ class _Search:
     """One column at one node. Each distinct value is a group of rows, and the missing values are one more."""
 
     def __init__(self, column: Column, x: np.ndarray, y: np.ndarray, weight: np.ndarray, method: _Method) -> None:
-        self.column, self.method, known = column, method, ~np.isnan(x)
+        self.column = column
+        self.method = method
+        known = ~np.isnan(x)
         self.values = np.unique(x[known])
         self.size = size = len(self.values)
         group = np.searchsorted(self.values, x)  # NaN sorts last
@@ -115,7 +117,8 @@ class _Search:
         )
 
     def tests(self) -> _Tests | None:
-        groups, style = np.arange(self.size), self.method.categorical_split
+        groups = np.arange(self.size)
+        style = self.method.categorical_split
         if self.size + self.places_missing < 2:
             return None
         if self.column.kind != "category":
@@ -139,7 +142,8 @@ class _Search:
         return self.column.decode(middle if low <= (middle := low / 2 + high / 2) < high else low)
 
     def _scores(self, tests: _Tests) -> np.ndarray:
-        total, missing = self.weight.sum(), self.weight[-1]
+        total = self.weight.sum()
+        missing = self.weight[-1]
         drop = np.maximum(self.losses.of(np.arange(self.size + 1)) - tests.loss, 0.0)
         if self.method.criterion is not ENTROPY:
             loss = self.node_loss - drop if missing and not self.places_missing else tests.loss
@@ -159,7 +163,8 @@ class _Search:
                 unsplit = _Tests(np.arange, whole, np.array([[self.weight[:-1].sum(), 0.0]]), np.zeros(1, bool))
                 yield [None, *self._scores(unsplit)[0], None]
             return
-        scores, best = self._scores(tests), tests.loss <= tests.loss.min() + _ROUNDING * self.node_loss
+        scores = self._scores(tests)
+        best = tests.loss <= tests.loss.min() + _ROUNDING * self.node_loss
         for test in range(len(scores)) if candidates else [int(best.argmax())]:
             side = ("left" if tests.missing_left[test] else "right") if self.places_missing else None
             yield [self._split(tests, test), *scores[test], side]
@@ -175,7 +180,10 @@ def _table(rows: Training, method: _Method, candidates: bool) -> pd.DataFrame:
         raise ValueError(f"A split table is for one output, but y has {rows.y.shape[1]} columns.")
     X = rows.X if isinstance(rows.X, np.ndarray) else rows.X.tocsc()
     weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-    live, unit, names, lines = weights > 0, exact_unit(rows.y), [], []
+    live = weights > 0
+    unit = exact_unit(rows.y)
+    names = []
+    lines = []
     for position, column in enumerate(rows.schema.columns):
         search = _Search(column, _column(X, position)[live], rows.y[live, 0] / unit, weights[live], method)
         for line in search.lines(candidates):
@@ -245,13 +253,15 @@ def split_table(
 
 def _arrivals(model: FittedModel, X: Encoded, node: int) -> np.ndarray:
     """The fraction of each row that reaches the node."""
-    tree, parents = model.trees[0], model.trees[0].parents()
+    tree = model.trees[0]
+    parents = model.trees[0].parents()
     if not tree.shares_rows:
         below = np.arange(tree.node_count) == node
         for other in range(node + 1, tree.node_count):
             below[other] = below[parents[other]]
         return below[model.ends(X)[:, 0]].astype(np.float64)
-    fractions, weight = np.ones(X.shape[0]), tree.weighted_n_node_samples
+    fractions = np.ones(X.shape[0])
+    weight = tree.weighted_n_node_samples
     while node:
         test = tree.splits.test(parent := parents[node])
         x = _column(X, test.column)
@@ -305,7 +315,8 @@ def explain_node(
     tree = taken.trees[0]
     if not (isinstance(node, Integral) and 0 <= node < tree.node_count):
         raise ValueError(f"node must be a whole number from 0 to {tree.node_count - 1}; got {node!r}.")
-    table, given = taken.encode(X), cast(Model, model).get_params()
+    table = taken.encode(X)
+    given = cast(Model, model).get_params()
     codes = taken.target.encode(y, table.shape[0])
     if taken.classifies and (codes < 0).any():
         raise ValueError(f"y has a class that the model was not fitted on, first at row {codes.min(axis=1).argmin()}.")

@@ -13,7 +13,10 @@ from jitree.export.conditions import brief
 from jitree.export.markup import Markup, tag, text_width, wrapped
 from jitree.model.units import decimal_unit
 
-_WIDTH, _HEIGHT, _FONT, _ROW = 390.0, 210.0, 11.0, 19.0
+_WIDTH = 390.0
+_HEIGHT = 210.0
+_FONT = 11.0
+_ROW = 19.0
 _NAMES = 150.0  # the most room that a row's name gets
 
 Ticks = list[tuple[float, str]]
@@ -32,7 +35,8 @@ class Scale(NamedTuple):
 
 def scale_for(values: np.ndarray, whole: bool = False) -> Scale:
     """A little wider than the values, with up to five round ticks; if `whole`, only whole numbers."""
-    size, limit = decimal_unit(values), sys.float_info.max
+    size = decimal_unit(values)
+    limit = sys.float_info.max
     low, high = float(values.min()) / size, float(values.max()) / size
     margin = 0.05 * (high - low) if high - low > 1e-12 * abs(high) else 0.1 * abs(high) or 1.0
     low, high = low - margin, high + margin
@@ -84,7 +88,9 @@ class Chart:
 
     def __init__(self, across: Scale, up: Scale, height: float = _HEIGHT) -> None:
         left = max([text_width(words, _FONT) for _, words in up.ticks] + [20.0]) + 10
-        self.height, bottom, right = height, height - 25, _WIDTH - 12
+        self.height = height
+        bottom = height - 25
+        right = _WIDTH - 12
         self.x, self.y = across.onto(left, right), up.onto(bottom, 8.0)
         self.parts = []
         for value, words in up.ticks:
@@ -94,7 +100,8 @@ class Chart:
             ]
         taken = 0.0
         for value, words in across.ticks:
-            x, half = self.x(value), text_width(words, _FONT) / 2
+            x = self.x(value)
+            half = text_width(words, _FONT) / 2
             self.parts.append(_rule(x, 8.0, x, bottom))
             if taken <= x - half and x + half <= _WIDTH:
                 self.parts.append(_text(words, x, bottom + 15, "middle"))

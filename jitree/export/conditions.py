@@ -77,7 +77,8 @@ class Condition:
         else:
             codes = self.codes - other.codes if other.negated else self.codes & other.codes
         low = max((bound for bound in (self.low, other.low) if bound is not None), default=None)
-        negated, missing = self.negated and other.negated, min(self.missing, other.missing)
+        negated = self.negated and other.negated
+        missing = min(self.missing, other.missing)
         return Condition(low, min(self.high, other.high), codes, negated, missing)
 
     def opposite(self) -> "Condition":
@@ -128,7 +129,8 @@ class Wording:
         return "is not missing" if condition.low is None else f"{self.above} {self.value(column, condition.low)}"
 
     def _membership(self, column: Column, own: Condition, others: Condition) -> str:
-        n_own, n_others = own.count(column), others.count(column)
+        n_own = own.count(column)
+        n_others = others.count(column)
         if not n_others:
             return "is not missing"
         if n_own == 1:

@@ -93,12 +93,14 @@ class Description:
         index: int = 0,
     ) -> None:
         self.tree: FlatTree = model.trees[index].view()
-        self._model, self.columns = model, model.schema.columns
+        self._model = model
+        self.columns = model.schema.columns
         self.names = column_labels(model, feature_names)
         self.classes = class_labels(model, class_names)
         self.outputs = output_labels(model)
         self.names_outputs = bool(model.target.names) or len(self.outputs) > 1
-        self.wording, self.show_missing = replace(wording, mend=self._mend), show_missing
+        self.wording = replace(wording, mend=self._mend)
+        self.show_missing = show_missing
         self.is_weighted, self._notes = model.notes.weighted, model.notes.of_tree(index)
         self._positions = {column.name: position for position, column in enumerate(self.columns)}
 
@@ -168,7 +170,8 @@ class Description:
 
     def gain(self, node: int) -> float:
         """A split's impurity less the weighted mean of its children's."""
-        (first, count), tree = self.tree.children[node], self.tree
+        first, count = self.tree.children[node]
+        tree = self.tree
         weights, impurities = (each[first : first + count] for each in (tree.weighted_n_node_samples, tree.impurity))
         with np.errstate(invalid="ignore"):
             return max(float(tree.impurity[node] - np.sum(weights / weights.sum() * impurities)), 0.0)
@@ -183,7 +186,8 @@ class Description:
     @cached_property
     def below(self) -> tuple[list[int], list[int]]:
         """For each node, the levels and the leaves under it."""
-        levels, leaves = [0] * self.tree.node_count, (self.tree.splits.link < 0).astype(int).tolist()
+        levels = [0] * self.tree.node_count
+        leaves = (self.tree.splits.link < 0).astype(int).tolist()
         parents = self.tree.parents().tolist()
         for node in range(self.tree.node_count - 1, 0, -1):
             levels[parents[node]] = max(levels[parents[node]], levels[node] + 1)
@@ -238,7 +242,8 @@ class Description:
 
     def _oblique_branches(self, test: NodeTest) -> list[Branch]:
         """The centres move to the right-hand side, by the weights as printed, so that rounding them costs little."""
-        parts, bound = [], test.threshold
+        parts = []
+        bound = test.threshold
         for term in test.terms:
             name, unit, centre = self._term(term)
             weight = float(f"{term.weight * unit:.{self.wording.weight_digits}g}")
@@ -256,7 +261,8 @@ class Description:
 
     def _term(self, term: Term) -> tuple[str, float, float]:
         """What a term measures, the size of its unit as encoded, and its centre in that unit."""
-        column, name = self.columns[term.column], self.names[term.column]
+        column = self.columns[term.column]
+        name = self.names[term.column]
         if term.category is not None:
             return f"[{name} = {category_name(column, term.category)}]", 1.0, term.centre
         if column.kind == "datetime":

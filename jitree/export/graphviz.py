@@ -64,7 +64,8 @@ class _Boxes:
         return bool(self.described.tree.splits.rule[node] & nodes.KIND == nodes.MULTIWAY)
 
     def lines(self, visit: Visit) -> list[str]:
-        tree, node = self.described.tree, visit.node
+        tree = self.described.tree
+        node = visit.node
         named = self.label == "all" or (self.label == "root" and node == 0)
         lines = [f"{'node ' * named}#{node}"] if self.node_ids else []
         if visit.branches:
@@ -91,7 +92,8 @@ class _Boxes:
             return tint(class_colour(1), 0.8 * self._strengths[node])
         shares = self.described.shares(node)[0]
         second, first = np.sort(np.append(shares[shares > 0], [0.0, 0.0]))[-2:]
-        winner, lead = int(self.described.codes[node, 0]), (first - second) / (1 - second)
+        winner = int(self.described.codes[node, 0])
+        lead = (first - second) / (1 - second)
         return tint(self.colours[winner], lead) if self.colours else tint(class_colour(winner), 0.7 * lead)
 
 

@@ -13,5 +13,6 @@ def last_instant(column: Column, threshold: float) -> int:
         seconds, rest = divmod(near + offset, NANOSECONDS)
         return float(seconds) * NANOSECONDS + rest
 
-    near, reach = math.floor(threshold), 4 * math.ceil(math.ulp(threshold))
+    near = math.floor(threshold)
+    reach = 4 * math.ceil(math.ulp(threshold))
     return column.origin * NANOSECONDS + near - reach + bisect_right(range(-reach, reach), threshold, key=encoded) - 1

@@ -93,7 +93,8 @@ def route(parent: Place, child: Place, top_down: bool) -> list[Point]:
         (own.y + sign * own.card_height / 2, own.x) if top_down else (own.x + sign * own.card_width / 2, own.y)
         for own, sign in ((parent, 1), (child, -1))
     )
-    trunk, bend = start + FORK / 2 - 2, min(max((level - y) / 2, -8), 8)
+    trunk = start + FORK / 2 - 2
+    bend = min(max((level - y) / 2, -8), 8)
     points = [(start, y), (trunk - abs(bend), y), (trunk, y), (trunk, y + bend)]
     points += [(trunk, level - bend), (trunk, level), (trunk + abs(bend), level), (end, level)]
     return [(y, x) for x, y in points] if top_down else points
@@ -104,10 +105,13 @@ def _across(places: list[Place], edge: float) -> float:
     for place in places:
         levels.setdefault(place.depth, []).append(place)
     for depth, level in levels.items():
-        labels, cards = max(place.label_width for place in level), max(place.card_width for place in level)
+        labels = max(place.label_width for place in level)
+        cards = max(place.card_width for place in level)
         x = edge + (FORK + labels + STEM if depth else 0.0)
         for place in level:
-            place.x, place.card_width, place.label_x = x + cards / 2, cards, edge + FORK + labels / 2
+            place.x = x + cards / 2
+            place.card_width = cards
+            place.label_x = edge + FORK + labels / 2
         edge = x + cards
     return edge
 
@@ -119,7 +123,8 @@ def _down(places: list[Place], top: float) -> float:
         below[places[index].parent] += max(own[index], below[index])
     band = list(map(max, own, below))
 
-    starts, free = [top] * len(places), [top] * len(places)
+    starts = [top] * len(places)
+    free = [top] * len(places)
     for index, place in enumerate(places):
         if index:
             starts[index] = free[place.parent]
@@ -128,7 +133,8 @@ def _down(places: list[Place], top: float) -> float:
 
     heights: list[list[float]] = [[] for _ in places]  # of each place's children, last first
     for index in range(len(places) - 1, -1, -1):
-        children, start = heights[index], starts[index]
+        children = heights[index]
+        start = starts[index]
         middle = (children[0] + children[-1]) / 2 if children else start
         places[index].y = min(max(middle, start + own[index] / 2), start + band[index] - own[index] / 2)
         places[index].label_y = places[index].y

@@ -81,7 +81,8 @@ def wrapped(text: str, size: float, width: float, max_lines: int) -> list[str]:
     """Lines no wider than `width`, broken at spaces where there are some. An ellipsis marks what does not fit."""
     lines: list[str] = []
     while text and len(lines) < max_lines:
-        end, used = 0, 0.0
+        end = 0
+        used = 0.0
         while end < len(text) and (used := used + size * _ems(text[end])) <= width:
             end += 1
         if end < len(text) and len(lines) == max_lines - 1:

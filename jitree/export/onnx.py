@@ -51,7 +51,8 @@ def export_onnx(model: Estimator) -> "ModelProto":
         from jitree.export.onnx_graph import Graph
 
     taken = fitted_predictor(model, "export_onnx")
-    classes, n_outputs = taken.target.classes, taken.target.n_outputs
+    classes = taken.target.classes
+    n_outputs = taken.target.n_outputs
     if classes is not None and n_outputs > 1:
         raise ValueError("ONNX export does not support a classifier with several outputs.")
     graph = Graph(taken.schema.names if taken.schema.named else [])
@@ -114,7 +115,8 @@ def _features(graph: "Graph", schema: Schema) -> str:
 def _answers(model: FittedModel) -> tuple[np.ndarray, list[np.ndarray]]:
     """The leaves' distinct answers, and each leaf's row among them. It stops as soon as the file would be too large."""
     found: dict[bytes, int] = {}
-    rows, width = [], int(np.prod(model.ensemble.shape))
+    rows = []
+    width = int(np.prod(model.ensemble.shape))
     room = _MOST_BYTES - ensemble_bytes(model.trees)
     for tree in model.trees:
         answers = np.asarray(model.combination.answers_of(tree)[tree.feature < 0], float)
@@ -146,7 +148,8 @@ def _values(graph: "Graph", model: FittedModel, features: str) -> str:
 
 def _margins(graph: "Graph", model: FittedModel, features: str) -> str:
     """Margins hardly ever tie, so the runtime may add the trees in its own order."""
-    trees, (divisor, _, starts, _) = model.trees, model.combination
+    trees = model.trees
+    divisor, _, starts, _ = model.combination
     if ensemble_bytes(trees) > _MOST_BYTES:
         raise ValueError(
             f"This {model.name} exceeds ONNX's limit of 2 GB, which has every test list its categories. Grow fewer or "

@@ -11,7 +11,8 @@ from jitree.model.curves import Curves
 if TYPE_CHECKING:
     from jitree.export.onnx_graph import Graph
 
-_ONE, _ACROSS = np.array(1.0), np.array([1])
+_ONE = np.array(1.0)
+_ACROSS = np.array([1])
 
 
 def _within(graph: "Graph", value: str, low: float, high: float) -> str:

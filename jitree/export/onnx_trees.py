@@ -12,7 +12,8 @@ from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits, has_record, runs
 
-_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
+_BRANCH_LEQ = 0
+_BRANCH_MEMBER = 6
 # Older ONNX Runtimes misread a root whose branches have one number, even if one is a test and the other a leaf. With
 # these in front, a tree's first leaf has a higher number than its second test.
 _UNUSED_LEAVES = 2
@@ -46,13 +47,16 @@ def _sets(splits: Splits, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _tests(tree: FlatTree, schema: Schema, first_node: int, first_leaf: int) -> dict[str, np.ndarray]:
     """ONNX numbers tests and leaves apart. A tree that is one leaf gets a test between two copies of it."""
-    splits, is_leaf = tree.splits, tree.splits.link < 0
+    splits = tree.splits
+    is_leaf = tree.splits.link < 0
     _refuse_other_tests(splits.rule)
     number = np.where(is_leaf, first_leaf + np.cumsum(is_leaf), first_node + np.cumsum(~is_leaf)) - 1
     tests = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.zeros(1, np.intp)
     left = np.maximum(splits.link[tests], 0)
     right = left + (tree.node_count > 1)
-    feature, rule, threshold = np.maximum(splits.feature[tests], 0), splits.rule[tests], splits.threshold[tests]
+    feature = np.maximum(splits.feature[tests], 0)
+    rule = splits.rule[tests]
+    threshold = splits.threshold[tests]
     for position, column in schema.special.items():
         if not column.is_coded:
             threshold[feature == position] = [_in_seconds(column, cut) for cut in threshold[feature == position]]
@@ -83,7 +87,8 @@ def ensemble_attributes(
     """An operator whose trees add to its targets in turn. `leaf_weights` has each tree's, in node order."""
     n_leaves = np.array([max(tree.n_leaves, 2) for tree in trees])
     n_tests = n_leaves - 1
-    roots, first_leaves = np.cumsum(n_tests) - n_tests, np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES
+    roots = np.cumsum(n_tests) - n_tests
+    first_leaves = np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES
     each = [_tests(tree, schema, *firsts) for tree, *firsts in zip(trees, roots, first_leaves, strict=True)]
     arrays = {name: np.concatenate([tests[name] for tests in each]) for name in each[0]}
     targets = np.repeat(np.arange(len(trees)) % n_targets, n_leaves)

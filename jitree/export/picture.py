@@ -18,11 +18,14 @@ from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 
 _WORDING = Wording(max_categories=8, at_most="≤", unequal="≠", times="×")
-_MARGIN, _PAD, _BAR = 8.0, 7.0, 6.0
+_MARGIN = 8.0
+_PAD = 7.0
+_BAR = 6.0
 _CARD_TEXT, _FORMULA_TEXT, _LABEL_TEXT = 170.0, 250.0, 170.0  # the widths at which text wraps
 _NARROW_LABEL = 115.0  # top down, where labels lie side by side
 _MOST_BRANCHES = 60  # of one split; the lightest beyond these share a card
-_MOST_OUTPUTS, _MOST_COUNTS = 4, 6
+_MOST_OUTPUTS = 4
+_MOST_COUNTS = 6
 _MOST_TERMS = 6  # of a formula
 
 
@@ -64,7 +67,10 @@ class _Picture:
     def __init__(
         self, described: Description, max_depth: int | None, end: int | None, top_down: bool, extras: Extras
     ) -> None:
-        self.described, self.tree, self.top_down, self.extras = described, described.tree, top_down, extras
+        self.described = described
+        self.tree = described.tree
+        self.top_down = top_down
+        self.extras = extras
         self.label_text = _NARROW_LABEL if top_down else _LABEL_TEXT
         self.depth = _fitting_depth(self.tree, top_down) if max_depth is None else max_depth
         self.marked: set[int] = set()
@@ -81,7 +87,8 @@ class _Picture:
 
     def _gather(self) -> None:
         hidden: set[int] = set()
-        positions, crowded = {-1: -1}, []
+        positions = {-1: -1}
+        crowded = []
         for visit in self.described.walk(
             lambda n, depth: n not in hidden and (depth < self.depth or n in self.followed)
         ):
@@ -110,7 +117,8 @@ class _Picture:
 
     def _rows(self, nodes: list[int]) -> str:
         """A row that missing values shared among branches counts in part on each."""
-        counts, weights = self.tree.n_node_samples, self.tree.weighted_n_node_samples
+        counts = self.tree.n_node_samples
+        weights = self.tree.weighted_n_node_samples
         if not counts[0]:  # XGBoost records only hessians
             return f"{weights[nodes].sum() / weights[0]:.1%} of weight"
         if not self.has_part_rows:
@@ -120,7 +128,8 @@ class _Picture:
 
     def _figure(self, visit: Visit) -> list[str]:
         """How sure an answer is. Several targets have only a pooled spread, which describes none of them."""
-        described, node = self.described, visit.node
+        described = self.described
+        node = visit.node
         if described.classes:
             shares = (
                 _percent(shares[code])
@@ -139,7 +148,9 @@ class _Picture:
         return " | ".join(self.described.winners(node) or map(brief, self.tree.value[node, :, 0]))
 
     def _extra_lines(self, node: int) -> Iterator[str]:
-        tree, extras, weights = self.tree, self.extras, self.tree.weighted_n_node_samples
+        tree = self.tree
+        extras = self.extras
+        weights = self.tree.weighted_n_node_samples
         for names, shares in zip(
             self.described.classes if extras.class_counts else (), self.described.shares(node), strict=False
         ):
@@ -152,8 +163,11 @@ class _Picture:
         yield " · ".join(measures)
 
     def _item(self, visit: Visit) -> _Item:
-        described, node = self.described, visit.node
-        head, foot, label = Block(), Block(), Block()
+        described = self.described
+        node = visit.node
+        head = Block()
+        foot = Block()
+        label = Block()
         if self.extras.node_ids:
             head.add(f"node {node}", 10, _CARD_TEXT, 1, FAINT)
         if visit.branches and (terms := visit.branches[0].terms):
@@ -197,7 +211,8 @@ class _Picture:
             * (name not in ("deviance", "") and self.tree.n_outputs == 1)
         )
         drawn = [item.node for item in self.items if item.node is not None]
-        low, high = (values - reach)[drawn].min(axis=0), (values + reach)[drawn].max(axis=0)
+        low = (values - reach)[drawn].min(axis=0)
+        high = (values + reach)[drawn].max(axis=0)
         span = np.where(high > low, high - low, 1.0)
         return (values - reach - low) / span, (values + reach - low) / span
 
@@ -214,12 +229,15 @@ class _Picture:
             yield Box((low + high) / 2, y - 1, 2.0, _BAR + 2, FAINT)
 
     def _card(self, item: _Item, place: Place) -> Group:
-        left, top, fill = place.x - place.card_width / 2, place.y - place.card_height / 2, PAPER
+        left = place.x - place.card_width / 2
+        top = place.y - place.card_height / 2
+        fill = PAPER
         if item.node is not None and item.head.lines and item.head.lines[-1].bold:
             one_output = len(self.described.classes) == 1
             fill = tint(class_colour(int(self.described.codes[item.node, 0])), 0.16) if one_output else SHADE
         card = Box(left, top, place.card_width, place.card_height, fill, 6, *self._outline(item), item.is_cut)
-        x, shapes = left + _PAD, list[Box | Words]([card, *item.head.draw(left + _PAD, top + 4)])
+        x = left + _PAD
+        shapes = list[Box | Words]([card, *item.head.draw(left + _PAD, top + 4)])
         top += item.head.height + 7
         for output in range(self.n_bars):
             if item.node is not None:
@@ -240,14 +258,16 @@ class _Picture:
         return Edge(route(self.places[place.parent], place, self.top_down), colour, thickness)
 
     def _label(self, item: _Item, place: Place) -> Group:
-        left, top = place.label_x - place.label_width / 2, place.label_y - place.label_height / 2
+        left = place.label_x - place.label_width / 2
+        top = place.label_y - place.label_height / 2
         box = Box(left, top, place.label_width, place.label_height, SHADE, 9)
         box = box._replace(outline=MARK, thickness=2) if item.node in self.marked else box
         return Group("branch", item.tooltip, [box, *item.label.draw(place.label_x, top + 3, centred=True)])
 
     def _class_keys(self, output: int) -> Iterator[tuple[str | None, str]]:
         """Of many classes, those that the picture answers most often."""
-        names, overall = self.described.classes[output], self.described.shares(0)[output]
+        names = self.described.classes[output]
+        overall = self.described.shares(0)[output]
         answers = Counter(int(self.described.codes[item.node, output]) for item in self.items if item.node is not None)
         ranked = sorted(range(len(names)), key=lambda code: (-answers[code], -overall[code]))
         if self.described.names_outputs:
@@ -258,7 +278,8 @@ class _Picture:
 
     def _keys(self) -> Iterator[tuple[str | None, str]]:
         """The legend's colours and words."""
-        described, tree = self.described, self.tree
+        described = self.described
+        tree = self.tree
         if tree.n_outputs > 1:
             yield None, f"One bar for each of {', '.join(described.outputs[:_MOST_OUTPUTS])}"
         if described.classes:
@@ -279,9 +300,13 @@ class _Picture:
 
     def _legend(self, room: float) -> tuple[list[Group], float, float]:
         """The legend, and its right and bottom edges."""
-        parts, x, y, right = [], _MARGIN, _MARGIN, 0.0
+        parts = []
+        x = _MARGIN
+        y = _MARGIN
+        right = 0.0
         for colour, words in self._keys():
-            text, indent = Block(), 20.0 if colour else 8.0
+            text = Block()
+            indent = 20.0 if colour else 8.0
             text.add(words, 11, 420.0, 1)
             width = indent + text.width + 8
             if x > _MARGIN and x + width > room:
@@ -295,7 +320,8 @@ class _Picture:
     def draw(self) -> Drawing:
         legend, legend_right, top = self._legend(max(arrange(self.places, _MARGIN, 0.0, self.top_down)[0], 480.0))
         right, bottom = arrange(self.places, _MARGIN, top, self.top_down)
-        width, height = round(max(right, legend_right) + _MARGIN), round(bottom + _MARGIN / 2)
+        width = round(max(right, legend_right) + _MARGIN)
+        height = round(bottom + _MARGIN / 2)
         pairs = list(zip(self.items, self.places, strict=True))
         edges = [self._edge(*pair) for pair in sorted(pairs[1:], key=lambda pair: pair[0].node in self.marked)]
         boxes = [self._label(*pair) for pair in pairs[1:]] + [self._card(*pair) for pair in pairs]

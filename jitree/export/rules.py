@@ -73,7 +73,8 @@ def _rules(model: FittedModel, described: Description, merge: bool, X: Any, y: A
         visit.node: " and ".join(_merged(branch, described.wording) for branch in visit.path.values()) or "always"
         for visit in visits
     }
-    tree, leaves = described.tree, np.array(list(rules))
+    tree = described.tree
+    leaves = np.array(list(rules))
     table: dict[str, Any] = {"node": leaves, "conditions": list(rules.values())}
     suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
     classes = model.target.classes

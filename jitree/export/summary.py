@@ -78,8 +78,10 @@ def _calibration(calibration: Calibration, classes: list[list[str]]) -> str:
 
 def facts(model: FittedModel, estimator: Any, class_names: Any = None) -> list[tuple[str, str]]:
     """`estimator` is the copy that `model` was taken from."""
-    trees, classes = model.trees, class_labels(model, class_names)
-    leaves, depths = [tree.n_leaves for tree in trees], [tree.max_depth for tree in trees]
+    trees = model.trees
+    classes = class_labels(model, class_names)
+    leaves = [tree.n_leaves for tree in trees]
+    depths = [tree.max_depth for tree in trees]
     if len(trees) == 1:
         size = f"{counted(leaves[0], 'leaf', 'leaves')}, depth {depths[0]:,}"
     else:
@@ -111,7 +113,8 @@ def as_html(estimator: Estimator) -> str:
     elif model.outliers:
         body = table(facts(model, estimator)[:1])
     else:
-        shares, names = model.importances(), model.schema.names
+        shares = model.importances()
+        names = model.schema.names
         leading = np.argsort(-shares, kind="stable")[:_MOST_COLUMNS]
         rows = [
             (names[column], f"{shares[column]:.1%}", bar(shares[column] / (shares.max() or 1))) for column in leading

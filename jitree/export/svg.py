@@ -129,6 +129,7 @@ def export_svg(
     >>> picture[:4]
     '<svg'
     """
-    names, extras = (feature_names, class_names, show_missing), Extras(node_ids, class_counts, impurity, gain)
+    names = (feature_names, class_names, show_missing)
+    extras = Extras(node_ids, class_counts, impurity, gain)
     picture = _svg(draw_tree(fitted_tree(model, "export_svg"), max_depth, highlight, names, orientation, extras))
     return picture if path is None else picture.save(path)

@@ -12,7 +12,8 @@ RowPair = tuple[np.ndarray, np.ndarray]
 
 def deal(training: Training, seed: int) -> np.ndarray:
     """A number for each row, whose remainders make folds: of whole groups, or else with every class spread evenly."""
-    random, has_weight = np.random.default_rng(seed), training.has_weight
+    random = np.random.default_rng(seed)
+    has_weight = training.has_weight
     numbers = np.zeros(training.n_rows, np.int32)
     if training.groups is not None:
         codes = np.unique(training.groups[has_weight], return_inverse=True)[1]
@@ -39,7 +40,8 @@ def _given_pairs(training: Training, cv: Any) -> list[Any]:
 
 def row_pairs(training: Training, cv: Any, seed: int) -> list[RowPair]:
     """`cv` is a number of folds, a scikit-learn splitter or a list of pairs of rows."""
-    every, has_weight = np.arange(training.n_rows), training.has_weight
+    every = np.arange(training.n_rows)
+    has_weight = training.has_weight
     if isinstance(cv, Integral) and int(cv) > 1:
         folds = deal(training, seed) % int(cv)
         pairs = [(folds != fold, folds == fold) for fold in range(folds.max() + 1)]

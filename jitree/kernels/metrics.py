@@ -29,7 +29,8 @@ def _class_loss(formula: int, chances: F64, code: int) -> float:
     own = chances[code] if code >= 0 else 0.0
     if formula == LOG:
         return -np.log(min(max(own, LEAST_CHANCE), 1.0 - LEAST_CHANCE))
-    winner, others = 0, 0.0
+    winner = 0
+    others = 0.0
     for label in range(len(chances)):
         winner = label if chances[label] > chances[winner] else winner
         others += chances[label] ** 2 * (label != code)
@@ -41,7 +42,8 @@ def _class_loss(formula: int, chances: F64, code: int) -> float:
 @kernel
 def loss_of(truth: Truth, row: int, value: F64) -> float:
     """The mean over the outputs."""
-    loss, width = 0.0, truth.n_classes
+    loss = 0.0
+    width = truth.n_classes
     for output in range(truth.n_outputs):
         target = truth.y[row * truth.n_outputs + output]
         if truth.formula == SQUARED:

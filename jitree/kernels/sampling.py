@@ -19,7 +19,8 @@ class Draw(Struct):
 
 @inline
 def _draw_freely(draw: Draw, n_units: int, state: int) -> None:
-    counts, cumulative = draw.counts, draw.cumulative
+    counts = draw.counts
+    cumulative = draw.cumulative
     counts[:n_units] = 0
     for _ in range(draw.n_draws):
         state += STEP
@@ -33,7 +34,8 @@ def _draw_freely(draw: Draw, n_units: int, state: int) -> None:
 @inline
 def _draw_once(draw: Draw, n_units: int, state: int) -> None:
     """Each unit in turn is taken with the chance that the draws still wanted give it."""
-    counts, n_wanted = draw.counts, draw.n_draws
+    counts = draw.counts
+    n_wanted = draw.n_draws
     for unit in range(n_units):
         state += STEP
         counts[unit] = below(state, n_units - unit) < n_wanted
@@ -42,7 +44,9 @@ def _draw_once(draw: Draw, n_units: int, state: int) -> None:
 
 @routine
 def draw_rows(draw: Draw, seed: int) -> None:
-    counts, units, n_units = draw.counts, draw.units, draw.n_units or draw.n_rows
+    counts = draw.counts
+    units = draw.units
+    n_units = draw.n_units or draw.n_rows
     if draw.takes_once:
         _draw_once(draw, n_units, seed)
     else:

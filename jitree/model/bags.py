@@ -36,8 +36,10 @@ class Bags(NamedTuple):
 
     def _sums(self, X: Any, truth: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Over each row's trees: their values, their number and, given the truth, their squared distances from it."""
-        forest, n_rows = self.forest, X.shape[0]
-        totals, (counts, squares) = np.zeros((n_rows, *forest.ensemble.shape)), np.zeros((2, n_rows))
+        forest = self.forest
+        n_rows = X.shape[0]
+        totals = np.zeros((n_rows, *forest.ensemble.shape))
+        counts, squares = np.zeros((2, n_rows))
         if not isinstance(scorer := forest.ensemble.scorer(X), PackedScorer):
             for rows, values in self.answers(X):
                 totals[rows] += values
@@ -65,6 +67,7 @@ class Bags(NamedTuple):
         """
         sums, counts, squares = self._sums(X, truth)
         sums -= counts[:, None, None] * truth
-        is_known, counts = counts > 1, np.maximum(counts, 2)
+        is_known = counts > 1
+        counts = np.maximum(counts, 2)
         errors = np.einsum("rok,rok->r", sums, sums) / counts**2
         return errors, (squares - counts * errors) / (counts - 1) * (1 / counts - 1 / n_trees), is_known

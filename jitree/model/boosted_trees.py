@@ -16,7 +16,8 @@ class SubsetPool:
 
     def __init__(self) -> None:
         self._starts: dict[tuple[int, bytes], int] = {}
-        self._records, self._length = [np.empty(0)], 0
+        self._records = [np.empty(0)]
+        self._length = 0
 
     def start_of(self, column: int, codes: np.ndarray) -> int:
         """Of the record that sends these ascending codes left."""
@@ -36,14 +37,20 @@ def boosted_trees(
     splits: Splits, sizes: np.ndarray, n_rows: np.ndarray, weight: np.ndarray, value: np.ndarray, n_columns: int
 ) -> list[FlatTree]:
     """Each array has an entry for every node. Links are within a tree, and any negative one marks a leaf."""
-    is_leaf, starts = splits.link < 0, np.append(0, np.cumsum(sizes))
+    is_leaf = splits.link < 0
+    starts = np.append(0, np.cumsum(sizes))
     first_leaves = (starts + np.arange(len(starts))) // 2
     link = np.where(is_leaf, np.repeat(first_leaves[:-1], sizes) - np.cumsum(is_leaf), splits.link).astype(np.int32)
     feature = np.where(is_leaf, nodes.UNDEFINED, splits.feature).astype(np.int32)
-    rule, detail = np.where(is_leaf, 0, splits.rule).astype(np.uint8), splits.detail.astype(np.int32)
+    rule = np.where(is_leaf, 0, splits.rule).astype(np.uint8)
+    detail = splits.detail.astype(np.int32)
     threshold = np.where(is_leaf, nodes.UNDEFINED, np.where(rule & nodes.SUBSET, np.nan, splits.threshold))
-    n_rows, weight, value = n_rows[is_leaf].astype(np.int32), weight[is_leaf], value[is_leaf]
-    impurity, none, one = np.zeros(len(value)), np.empty(0, np.int32), np.ones(1, np.intp)
+    n_rows = n_rows[is_leaf].astype(np.int32)
+    weight = weight[is_leaf]
+    value = value[is_leaf]
+    impurity = np.zeros(len(value))
+    none = np.empty(0, np.int32)
+    one = np.ones(1, np.intp)
     trees = []
     for (a, b), (c, d) in zip(pairwise(starts.tolist()), pairwise(first_leaves.tolist()), strict=True):
         own = Splits(feature[a:b], threshold[a:b], link[a:b], rule[a:b], detail[a:b], splits.details)

@@ -48,7 +48,8 @@ class Bootstrap:
         if self.weights is None or self.kept_weights is not None:
             return []
         shares = self.weights / self.weights.max()
-        left_out, found = np.exp(-self.n_draws * shares / shares.sum()), []
+        left_out = np.exp(-self.n_draws * shares / shares.sum())
+        found = []
         for labels, codes in zip(target.classes or (), y.T.astype(np.intp), strict=False):
             with np.errstate(invalid="ignore"):
                 by_class = np.bincount(codes, left_out * (shares > 0)) / np.bincount(codes, shares > 0)
@@ -101,7 +102,8 @@ class UnitBootstrap(Bootstrap):
 
     def draw(self, counts: np.ndarray) -> Draw:
         draw = Draw(n_rows=self.n_rows, n_draws=self.n_draws, n_units=self.n_units, counts=counts)
-        draw.units, draw.takes_once = np.empty(0, np.int32) if self.units is None else self.units, not self.replace
+        draw.units = np.empty(0, np.int32) if self.units is None else self.units
+        draw.takes_once = not self.replace
         return draw
 
 

@@ -37,7 +37,8 @@ class Intervals(NamedTuple):
         return float(self.ratios[rank - 1])
 
     def around(self, X: Any, predictions: np.ndarray, coverage: Any, n_threads: int) -> np.ndarray:
-        reach, table = self.reach(coverage), with_predictions(X, predictions)
+        reach = self.reach(coverage)
+        table = with_predictions(X, predictions)
         half = reach * (self.forest.scorer(table).values(table, n_threads, 0)[:, 0, 0] + self.floor)
         return np.column_stack([np.maximum(predictions - half, self.lowest), predictions + half])
 

@@ -35,7 +35,8 @@ class Curves:
         """The values may be written over the scores."""
         terms = [each.ravel() for each in (self.terms if self.method == "sigmoid" else self.pieces)]
         job = Calibrating(is_sigmoid=self.method == "sigmoid", terms=np.concatenate(terms), n_scores=scores.shape[-1])
-        job.starts, job.scores = np.cumsum([0, *map(len, terms)], dtype=np.int64), np.ascontiguousarray(scores)
+        job.starts = np.cumsum([0, *map(len, terms)], dtype=np.int64)
+        job.scores = np.ascontiguousarray(scores)
         job.values = np.empty((len(scores), 1, self.n_classes)) if values is None else values
         return job
 

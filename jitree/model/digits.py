@@ -40,7 +40,8 @@ def _noise(threshold: float) -> float:
 
 def _likely_gap(threshold: float) -> Gap:
     """What the threshold alone says: one that is a short decimal is printed as that, and any other in full."""
-    size, narrow = abs(threshold), _is_of_float32(threshold)
+    size = abs(threshold)
+    narrow = _is_of_float32(threshold)
     if abs(float(f"{threshold:.{5 if narrow else 10}g}") - threshold) < (noise := _noise(threshold)):
         return threshold - noise, threshold + noise
     if narrow and float(np.float32(threshold)) == threshold:  # it may be a row's own value

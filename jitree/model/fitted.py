@@ -109,7 +109,8 @@ class FittedModel:
 
     def member(self, index: int) -> "FittedModel":
         """One of the trees, as a single tree. A boosted one is a regression tree, of its step."""
-        tree, target = self.trees[index].view(), self.target
+        tree = self.trees[index].view()
+        target = self.target
         if self.boosted:
             tree = replace(tree, splits=tree.splits.with_own_records())
             target = Target(None, 1, (self.margin_names[index % self.boosted.n_margins],))
@@ -118,7 +119,8 @@ class FittedModel:
     @property
     def margin_names(self) -> list[str]:
         """What each of the boosted trees' margins is, in words."""
-        (name,), classes = self.target.names or ("y",), self.target.classes
+        (name,) = self.target.names or ("y",)
+        classes = self.target.classes
         if classes is None:
             return [f"log of {name}" if self.combination.link == "exp" else str(name)]
         labels = [f"{name} = " * bool(self.target.names) + str(label) for label in classes[0]]

@@ -107,7 +107,8 @@ class FlatTree:
         """The tree as kernels read it."""
         leaves = self.leaves
         struct = nodes.Nodes(**self.splits._asdict(), value_amount=leaves.value_amount)
-        struct.value_start, struct.value_column = leaves.value_start, leaves.value_column
+        struct.value_start = leaves.value_start
+        struct.value_column = leaves.value_column
         if self.shares_rows:
             struct.weight = self.weighted_n_node_samples
         return struct
@@ -190,11 +191,14 @@ class FlatTree:
 
     def paths_to(self, ends: np.ndarray) -> sparse.csr_matrix:
         """A row for each of `ends`, marking the nodes from the root down to it."""
-        parents, starts = self.parents(), np.append(0, np.cumsum(self.depths()[ends] + 1))
-        marked, position = np.empty(starts[-1], np.intp), starts[1:] - 1
+        parents = self.parents()
+        starts = np.append(0, np.cumsum(self.depths()[ends] + 1))
+        marked = np.empty(starts[-1], np.intp)
+        position = starts[1:] - 1
         while len(ends):
             marked[position] = ends
-            position, ends = position[ends > 0] - 1, parents[ends[ends > 0]]
+            position = position[ends > 0] - 1
+            ends = parents[ends[ends > 0]]
         return as_csr((np.ones_like(marked), marked, starts), shape=(len(starts) - 1, self.node_count))
 
     def parents(self) -> np.ndarray:
@@ -208,7 +212,8 @@ class FlatTree:
 def joined(trees: Sequence[FlatTree]) -> tuple[FlatTree, np.ndarray]:
     """Boosted trees end to end, as if one tree had many roots; and where each starts, and then their end."""
     sizes = np.array([tree.node_count for tree in trees])
-    starts, n_leaves = np.append(0, np.cumsum(sizes)), (sizes + 1) // 2
+    starts = np.append(0, np.cumsum(sizes))
+    n_leaves = (sizes + 1) // 2
     by_node = map(np.concatenate, zip(*(tree.splits[:-1] for tree in trees), strict=True))
     splits = Splits._make([*by_node, trees[0].splits.details])
     offsets = np.repeat(starts[:-1], sizes), np.repeat(n_leaves - np.cumsum(n_leaves), sizes)

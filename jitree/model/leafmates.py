@@ -23,7 +23,8 @@ _ENDS_AT_ONCE = 1 << 22  # rows times trees
 
 def leaf_numbers(model: FittedModel, X: Any) -> np.ndarray:
     """Each row's leaf in each tree, with leaves numbered through the whole forest."""
-    leaves, first = model.quiet().ends(X), 0
+    leaves = model.quiet().ends(X)
+    first = 0
     for index, tree in enumerate(model.trees):
         leaves[:, index] = first + (~tree.splits.link[leaves[:, index]]).astype(np.int64)
         first += tree.n_leaves
@@ -32,7 +33,8 @@ def leaf_numbers(model: FittedModel, X: Any) -> np.ndarray:
 
 def grouped(leaves: np.ndarray, n_leaves: int) -> Any:
     """A CSC matrix, rows by leaves, whose `indptr` and `indices` list the rows in each leaf."""
-    marks, starts = np.ones(leaves.size, np.int8), np.arange(0, leaves.size + 1, leaves.shape[1])
+    marks = np.ones(leaves.size, np.int8)
+    starts = np.arange(0, leaves.size + 1, leaves.shape[1])
     return sparse.csr_array((marks, leaves.ravel(), starts), shape=(len(leaves), n_leaves)).tocsc()
 
 
@@ -53,13 +55,20 @@ def record_rows(
     weights = np.ones(len(y)) if weights is None else weights / weights.max()
     if not weights.all():
         rows = np.flatnonzero(weights)
-        X, y, weights = X[rows], y[rows], weights[rows]
-    starts, members, targets, first_row = [np.zeros(1, np.int64)], [], y.T, 0
+        X = X[rows]
+        y = y[rows]
+        weights = weights[rows]
+    starts = [np.zeros(1, np.int64)]
+    members = []
+    targets = y.T
+    first_row = 0
     if kept is not None:
-        starts, members = [kept["starts"]], [kept["members"]]
+        starts = [kept["starts"]]
+        members = [kept["members"]]
         if not (np.array_equal(kept["targets"], targets) and np.array_equal(kept["weights"], weights)):
             first_row = len(kept["weights"])
-            targets, weights = np.hstack([kept["targets"], targets]), np.append(kept["weights"], weights)
+            targets = np.hstack([kept["targets"], targets])
+            weights = np.append(kept["weights"], weights)
     step = max(_ENDS_AT_ONCE // len(y), 1)
     for batch in (model.part(slice(start, start + step)) for start in range(first, len(model.trees), step)):
         groups = grouped(leaf_numbers(batch, X), sum(tree.n_leaves for tree in batch.trees))
@@ -88,9 +97,12 @@ def check_rows(kept: LeafRows, model: FittedModel) -> None:
 
 def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) -> np.ndarray:
     """Shaped (rows, outputs, levels)."""
-    order, n_rows, n_threads = np.argsort(levels), X.shape[0], model.n_threads
+    order = np.argsort(levels)
+    n_rows = X.shape[0]
+    n_threads = model.n_threads
     mates, step = mates_of(kept["starts"], kept["members"], len(model.trees), n_threads)
-    given, size = {"mates": mates, "weights": kept["weights"], "levels": levels[order]}, len(kept["weights"])
+    given = {"mates": mates, "weights": kept["weights"], "levels": levels[order]}
+    size = len(kept["weights"])
     jobs = [Quantiles.with_room({"members": size}, sorter=new_sorter(size), **given) for _ in range(n_threads)]
     answers = np.empty((n_rows, len(kept["targets"]), len(levels)))
     for rows in in_slices(n_rows, step, "quantiles", "row", model.verbose):
@@ -98,7 +110,8 @@ def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) ->
         for output, targets in enumerate(kept["targets"]):
             found = np.full((len(leaves), len(levels)), np.nan)
             for job in jobs:
-                job.targets, job.answers = targets, found
+                job.targets = targets
+                job.answers = found
             launch(find_quantiles, jobs, range(-(-len(leaves) // mates.rows_per_task)), n_threads)
             answers[rows, output, order] = found
     return answers

@@ -20,7 +20,8 @@ def has_many_classes(n_nodes: int, shape: tuple[int, int], criterion: Criterion)
 
 def _starts(parents: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Where each node's stretch begins, when its children's lie side by side within it."""
-    starts, taken = [0] * len(parents), [0] * len(parents)
+    starts = [0] * len(parents)
+    taken = [0] * len(parents)
     for node, (parent, size) in enumerate(zip(parents[1:].tolist(), sizes[1:].tolist(), strict=True), 1):
         starts[node] = starts[parent] + taken[parent]
         taken[parent] += size
@@ -46,20 +47,28 @@ class SparseStatistics:
         self._shape, self._sizes = shape, summed(splits, np.diff(leaves.value_start)).astype(np.int64)
         self._starts, leaf_nodes = _starts(parents, self._sizes), nodes_of_leaves(splits)
         ordered = leaves.take(np.argsort(self._starts[leaf_nodes]))
-        self._columns, self._amounts = ordered.value_column, ordered.value_amount
+        self._columns = ordered.value_column
+        self._amounts = ordered.value_amount
         self._weights = np.repeat(ordered.weight, np.diff(ordered.value_start))  # of each share's leaf
         self.impurity, self.winners = self._climb(parents, leaf_nodes, criterion is GINI)
 
     def _climb(self, parents: np.ndarray, leaf_nodes: np.ndarray, squares: bool) -> tuple[np.ndarray, np.ndarray]:
-        (n_outputs, most), size = self._shape, len(parents)
+        n_outputs, most = self._shape
+        size = len(parents)
         unit = np.ldexp(1.0, np.frexp(self.weight[0])[1] - 1)  # keeps squares finite, and whole weights exact
         job = ClassTotals(heir=_heirs(parents, self._sizes), start=self._starts, end=self._starts + self._sizes)
-        job.column, job.weight, job.leaves = self._columns, self._weights / unit * self._amounts, leaf_nodes
-        job.most_classes, job.squares, job.totals = most, squares, np.zeros(n_outputs * most)
-        job.best, job.sums = np.zeros(n_outputs, np.int32), np.zeros(size)
+        job.column = self._columns
+        job.weight = self._weights / unit * self._amounts
+        job.leaves = leaf_nodes
+        job.most_classes = most
+        job.squares = squares
+        job.totals = np.zeros(n_outputs * most)
+        job.best = np.zeros(n_outputs, np.int32)
+        job.sums = np.zeros(size)
         job.winners = np.zeros((size, n_outputs), np.int32)
         climb_from_leaves(job)
-        total, mean = self.weight / unit, job.sums / n_outputs
+        total = self.weight / unit
+        mean = job.sums / n_outputs
         impurity = 1 - mean / total**2 if squares else (np.log(total) - mean / total) / np.log(2)
         return np.where(self._sizes > n_outputs, np.maximum(impurity, 0.0), 0.0), job.winners
 

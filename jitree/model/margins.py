@@ -23,7 +23,8 @@ class BoostedEnsemble(Ensemble):
     def __init__(self, trees: Sequence[FlatTree], combination: Combination, rates: np.ndarray | None = None) -> None:
         """`rates` are the rounds' learning rates, in any unit. Only importances read them."""
         super().__init__(trees, combination)
-        self.n_margins, self.shape = len(combination.starts), (1, combination.n_answers)
+        self.n_margins = len(combination.starts)
+        self.shape = (1, combination.n_answers)
         self.n_rounds = len(self.trees) // self.n_margins
         self.rates = np.ones(self.n_rounds) if rates is None else rates
 
@@ -93,22 +94,27 @@ class BoostedEnsemble(Ensemble):
         whole, starts = joined(self.trees)
         rates = np.repeat(np.repeat(self.rates, self.n_margins), np.diff(starts))
         whole = whole.in_unit(whole.unit)
-        splits, weight, value = np.flatnonzero(whole.feature >= 0), whole.weighted_n_node_samples, whole.value.ravel()
+        splits = np.flatnonzero(whole.feature >= 0)
+        weight = whole.weighted_n_node_samples
+        value = whole.value.ravel()
         left = whole.splits.link[splits]
         gains = weight[left] / weight[splits] * weight[left + 1] * (value[left] - value[left + 1]) ** 2 / rates[splits]
         return np.bincount(whole.feature[splits], np.nan_to_num(gains), whole.n_features).astype(np.float64)
 
     def in_unit(self, unit: float) -> "BoostedEnsemble":
-        starts, trees = np.array(self.combination.starts), self.trees
+        starts = np.array(self.combination.starts)
+        trees = self.trees
         if self.combination.link == "identity":
-            starts, trees = starts / unit, tuple(tree.in_unit(unit) for tree in trees)
+            starts = starts / unit
+            trees = tuple(tree.in_unit(unit) for tree in trees)
         elif self.combination.link == "exp":
             starts = starts - np.log(unit)
         return BoostedEnsemble(trees, self.combination._replace(starts=tuple(starts.tolist())), self.rates)
 
     @property
     def landmarks(self) -> np.ndarray:
-        starts, link = np.array(self.combination.starts), self.combination.link
+        starts = np.array(self.combination.starts)
+        link = self.combination.link
         if link == "identity":
             return np.append(starts, self.trees[0].leaves.value_amount)
         return self.combination.linked(starts[None]).ravel()

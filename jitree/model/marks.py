@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-_MOST_ROWS, _MOST_COLUMNS, _ROWS_AT_ONCE = 128, 64, 1 << 16
+_MOST_ROWS = 128
+_MOST_COLUMNS = 64
+_ROWS_AT_ONCE = 1 << 16
 _FACTORS = np.cumprod(np.full(_MOST_COLUMNS + 1, 0x9E3779B97F4A7C15, np.uint64))
 
 

@@ -35,7 +35,8 @@ class Notes(NamedTuple):
         if tree >= self.n_checked:
             return None
         values: Any = self.neighbours.get(column, ())
-        above, reach = bisect_right(values, threshold), REACH * abs(threshold)
+        above = bisect_right(values, threshold)
+        reach = REACH * abs(threshold)
         low = float(values[above - 1]) if above else -np.inf
         high = float(values[above]) if above < len(values) else np.inf
         return max(low, threshold - reach), min(high, threshold + reach)
@@ -80,11 +81,13 @@ def _inexact_cuts(trees: Sequence[FlatTree], schema: Schema) -> tuple[np.ndarray
 def _neighbours(X: Encoded, columns: np.ndarray, cuts: np.ndarray, n_threads: int) -> dict[int, np.ndarray]:
     if not len(cuts):
         return {}
-    start, sides = columns.searchsorted(np.arange(X.shape[1] + 1)), _NO_SIDES.repeat(len(cuts), axis=1)
+    start = columns.searchsorted(np.arange(X.shape[1] + 1))
+    sides = _NO_SIDES.repeat(len(cuts), axis=1)
     table = as_matrix(X)
     n_tasks = 1 if table.is_sparse else min(n_threads, table.n_columns, 1 + X.size // _CELLS_PER_THREAD)
     shared = {"table": table, "cuts": cuts, "start": start.astype(np.int32), "below": sides[0], "above": sides[1]}
-    n_words, run = 2 << max(len(cuts) // n_tasks, 256).bit_length(), -(-table.n_columns // n_tasks)
+    n_words = 2 << max(len(cuts) // n_tasks, 256).bit_length()
+    run = -(-table.n_columns // n_tasks)
     jobs = [CutNeighbours(marks=np.zeros(n_words, np.int64), columns_per_task=run, **shared) for _ in range(n_tasks)]
     launch(find_cut_neighbours, jobs, range(n_tasks), n_tasks)
     distances = np.abs(sides / 2 - cuts / 2)  # halves, which cannot overflow
@@ -112,7 +115,8 @@ def take_notes(
 
 def guessed_notes(tree: FlatTree, is_forest: bool, bootstrap: Bootstrap | None, class_weight: Any) -> Notes:
     """For a model whose table was not at hand: an imported one, say, or an earlier release's. `tree` is its first."""
-    weight, n_rows = tree.leaves.weight, tree.leaves.n_rows
+    weight = tree.leaves.weight
+    n_rows = tree.leaves.n_rows
     if tree.shares_rows or tree.n_leaves == 1:  # only the root holds whole rows, or there is nothing to compare
         uneven = not np.isclose(tree.weighted_n_node_samples[0], tree.n_node_samples[0])
     else:

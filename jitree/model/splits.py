@@ -146,17 +146,24 @@ class Splits(NamedTuple):
 
     def surrogate_cuts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The columns and thresholds of the surrogates that are cuts: every node's first, then its second, ..."""
-        backed, details = np.flatnonzero(self.rule & nodes.SURROGATES), self.details
-        first, width = self.detail[backed], np.where(self.rule[backed] & nodes.KIND == nodes.OBLIQUE, nodes.TERM, 1)
-        start, end = first + nodes.HEADER + width * details[first + 1], first + details[first]
+        backed = np.flatnonzero(self.rule & nodes.SURROGATES)
+        details = self.details
+        first = self.detail[backed]
+        width = np.where(self.rule[backed] & nodes.KIND == nodes.OBLIQUE, nodes.TERM, 1)
+        start = first + nodes.HEADER + width * details[first + 1]
+        end = first + details[first]
         while len(at := start[start < end].astype(np.int64)):
-            n_codes, end = details[at + 4] + details[at + 5], end[start < end]
+            n_codes = details[at + 4] + details[at + 5]
+            end = end[start < end]
             yield details[at[n_codes == 0]].astype(np.int32), details[at[n_codes == 0] + 1]
             start = at + nodes.SURROGATE_HEADER + n_codes
 
     def test(self, node: int) -> NodeTest:
-        rule, first = int(self.rule[node]), int(self.link[node])
-        kind, size, rest = rule & nodes.KIND, 0, []
+        rule = int(self.rule[node])
+        first = int(self.link[node])
+        kind = rule & nodes.KIND
+        size = 0
+        rest = []
         if rule & (nodes.KIND | nodes.SURROGATES):
             start = self.detail[node]
             size = int(self.details[start + 1])
@@ -186,9 +193,13 @@ class Splits(NamedTuple):
         order, stack, links = np.empty((3, len(n_children)), np.int32)
         topology = Topology(first_child=self.link, n_children=n_children, result=order, stack=stack, links=links)
         list_depth_first(topology)
-        old, link = order[: topology.count], links[: topology.count].copy()
-        splits, leaves = Splits(self.feature.take(old), self.threshold.take(old), link, self.rule.take(old)), link < 0
-        splits.feature[leaves], splits.threshold[leaves], splits.rule[leaves] = nodes.UNDEFINED, nodes.UNDEFINED, 0
+        old = order[: topology.count]
+        link = links[: topology.count].copy()
+        splits = Splits(self.feature.take(old), self.threshold.take(old), link, self.rule.take(old))
+        leaves = link < 0
+        splits.feature[leaves] = nodes.UNDEFINED
+        splits.threshold[leaves] = nodes.UNDEFINED
+        splits.rule[leaves] = 0
         if len(self.details) and has_record(splits.rule).any():
             splits = splits._replace(detail=self.detail[old], details=self.details).with_own_records()
         return splits, old
@@ -197,6 +208,7 @@ class Splits(NamedTuple):
         """With a record for each test that needs one, and no others."""
         recorded = has_record(self.rule)
         starts = self.detail[recorded]
-        lengths, detail = self.details[starts].astype(np.int64), np.zeros(len(self.link), np.int32)
+        lengths = self.details[starts].astype(np.int64)
+        detail = np.zeros(len(self.link), np.int32)
         detail[recorded] = np.cumsum(lengths) - lengths
         return self._replace(detail=detail, details=self.details[runs(starts, lengths)])

@@ -45,13 +45,16 @@ class Leaves(NamedTuple):
         return cls(n_rows.astype(np.int32), weight, _NOTHING, start, column.astype(np.int32), value[leaf, column])
 
     def take(self, order: np.ndarray) -> "Leaves":
-        n_rows, weight = self.n_rows[order], self.weight[order]
+        n_rows = self.n_rows[order]
+        weight = self.weight[order]
         if not len(self.value_start):
             amount = self.value_amount.reshape(len(self.weight), -1)[order].ravel()
             return Leaves(n_rows, weight, self.impurity[order], _NO_INDICES, _NO_INDICES, amount)
-        firsts, start = self.value_start.take(order), np.zeros(len(order) + 1, np.int32)
+        firsts = self.value_start.take(order)
+        start = np.zeros(len(order) + 1, np.int32)
         lengths = self.value_start[1:].take(order) - firsts
-        entries, start[1:] = runs(firsts, lengths), lengths.cumsum()
+        entries = runs(firsts, lengths)
+        start[1:] = lengths.cumsum()
         return Leaves(n_rows, weight, self.impurity, start, self.value_column[entries], self.value_amount[entries])
 
 
@@ -68,7 +71,8 @@ def _regression_impurity(
 ) -> None:
     """A split's impurity is the mean of its children's, plus their values' spread about its own."""
     inner = np.flatnonzero(splits.link >= 0)
-    parent, child = np.repeat(inner, 2), (splits.link[inner, None] + np.arange(2)).ravel()
+    parent = np.repeat(inner, 2)
+    child = (splits.link[inner, None] + np.arange(2)).ravel()
     spread = criterion.divergence(value[child], value[parent])
     between = np.bincount(parent, weight[child] / weight[parent] * spread.mean(axis=(1, 2)), len(weight))
     _rolled_up(splits, weight, own, between.astype(np.float64))
@@ -91,8 +95,10 @@ def summed(splits: Splits, by_leaf: np.ndarray) -> np.ndarray:
 
 def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Criterion) -> Statistics:
     """Every node's statistics from the leaves' alone; `shape` is that of one node's value."""
-    size, node_of = len(splits.link), nodes_of_leaves(splits)
-    weight, value = np.zeros(size), np.zeros((size, *shape))
+    size = len(splits.link)
+    node_of = nodes_of_leaves(splits)
+    weight = np.zeros(size)
+    value = np.zeros((size, *shape))
     weight[node_of] = leaves.weight
     if len(leaves.value_start):
         value.reshape(size, -1)[np.repeat(node_of, np.diff(leaves.value_start)), leaves.value_column] = (

@@ -57,8 +57,11 @@ class Tree:
         self._stored = stored
         self._schema: Schema | None = None  # the oldest pickles have none
         self.feature, self.threshold, self.n_classes = map(_read_only, (flat.feature, flat.threshold, flat.n_classes))
-        self.node_count, self.n_leaves, self.n_features = flat.node_count, flat.n_leaves, flat.n_features
-        self.n_outputs, self.max_n_classes = flat.n_outputs, flat.max_n_classes
+        self.node_count = flat.node_count
+        self.n_leaves = flat.n_leaves
+        self.n_features = flat.n_features
+        self.n_outputs = flat.n_outputs
+        self.max_n_classes = flat.max_n_classes
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and name in dir(self):

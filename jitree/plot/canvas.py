@@ -67,7 +67,8 @@ def name_axis(axis: Any, column: Column, name: str, unit: float) -> None:
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], title: str | None = None) -> None:
     """Beside the axes, where it hides nothing."""
-    texts, place = [literal(label, 14) for label in labels], {"loc": "upper left", "bbox_to_anchor": (1.01, 1.0)}
+    texts = [literal(label, 14) for label in labels]
+    place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1.0)}
     ax.legend(handles, texts, title=title and literal(title, 14), frameon=False, **place)  # type: ignore[call-overload]
 
 

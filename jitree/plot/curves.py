@@ -22,7 +22,8 @@ _MOST_MARKERS = 60
 
 def _subtrees(model: Estimator) -> tuple[pd.DataFrame, str]:
     """The trees that pruning weighed or, if it kept no account, those that cost-complexity would; and their measure."""
-    taken, curve = fitted_tree(model, "pruning_curve"), getattr(model, "pruning_curve_", None)
+    taken = fitted_tree(model, "pruning_curve")
+    curve = getattr(model, "pruning_curve_", None)
     if curve is None:
         path = weakest_links(taken.trees[0])
         steps = path.candidates()
@@ -71,7 +72,8 @@ def pruning_curve(
         model = clone(model).set_params(pruning="cost_complexity", ccp_alpha=0.0).fit(X, y)
     curve, measure = _subtrees(copy(model))
 
-    ax, colour = axes(ax), class_colour(0)
+    ax = axes(ax)
+    colour = class_colour(0)
     ax.plot(curve["leaves"], curve["score"], marker="." if len(curve) <= _MOST_MARKERS else "", color=colour)
     if "std_error" in curve:
         band = curve["score"] - curve["std_error"], curve["score"] + curve["std_error"]

@@ -16,7 +16,9 @@ from jitree.model.units import decimal_unit
 from jitree.plot.canvas import axes, drawn_values, finished, in_unit, legend, literal, name_axis
 from jitree.plot.effects import rows_of_bars
 
-_MOST_CURVES, _MOST_ROWS, _MOST_TICKS = 6, 100, 8
+_MOST_CURVES = 6
+_MOST_ROWS = 100
+_MOST_TICKS = 8
 
 
 def _draw_rows(ax: Axes, curves: np.ndarray, places: Any, is_coded: bool, colour: str) -> None:
@@ -29,10 +31,8 @@ def _draw_pair(model: FittedModel, X: Any, positions: list[int], chosen: list[in
     """A cell for each point of the grids. Those are quantiles, so the rows are spread evenly along each axis."""
     grids = [dependence.grid_of(model, X, position, 20) for position in positions]
     means = dependence.on_grid(model, dependence.drawn_rows(model, X), positions, grids, False)
-    (answer,), unit = (
-        chosen or dependence.leading_answers(model, means.reshape(-1, means.shape[2]), 1),
-        decimal_unit(means),
-    )
+    (answer,) = chosen or dependence.leading_answers(model, means.reshape(-1, means.shape[2]), 1)
+    unit = decimal_unit(means)
     ax = axes(ax, 4.8)
     mesh = ax.pcolormesh(
         *(np.arange(len(grid) + 1) - 0.5 for grid in grids), means[:, :, answer].T / unit, cmap="viridis"
@@ -102,7 +102,8 @@ def partial_dependence(
     'outlook'
     """
     taken = fitted(model, "partial_dependence")
-    (position, *other), table = dependence.positions_of(taken, column), taken.encode(X)
+    position, *other = dependence.positions_of(taken, column)
+    table = taken.encode(X)
     chosen = None if target is None else [dependence.answer_of(taken, target)]
     if other and individual:
         raise ValueError("individual=True draws curves along one column, not two.")
@@ -110,13 +111,17 @@ def partial_dependence(
         return _draw_pair(taken, table, [position, *other], chosen, ax)
     described, grid, means = effect = dependence.partial_dependence(taken, table, position)
     chosen = chosen or dependence.leading_answers(taken, means, _MOST_CURVES)
-    names, known = dependence.answer_names(taken), ~np.isnan(grid)
-    name, keys, colours = taken.schema.names[position], [], series_colours(chosen)
+    names = dependence.answer_names(taken)
+    known = ~np.isnan(grid)
+    name = taken.schema.names[position]
+    keys = []
+    colours = series_colours(chosen)
     measure = "probability" if taken.classifies else "prediction"
     measure = dependence.answer_title(taken, chosen[0]) if len(chosen) == 1 else measure
 
     height = decimal_unit(means)
-    means, measure = means / height, in_unit(measure, height)
+    means = means / height
+    measure = in_unit(measure, height)
 
     if described.is_coded:
         ax = rows_of_bars(ax, [literal(described.format(code)) for code in grid], len(chosen) > 1)
@@ -125,7 +130,8 @@ def partial_dependence(
         ax.set(xlabel=literal(f"Mean {measure}", 26), ylabel=literal(name, 16))
         ax.set_title(effect.caveat, fontsize="medium")
     else:
-        ax, unit = axes(ax), decimal_unit(grid)
+        ax = axes(ax)
+        unit = decimal_unit(grid)
         across = drawn_values(described, grid[known], unit)
         for answer in chosen:
             colour = colours[answer]

@@ -84,7 +84,8 @@ def importance(
         table = oob_importance(model, X, y, metric=metric)
         measure = measure.replace("error", METRICS[metric].title) if metric else measure
     else:
-        taken, measure = fitted(model, "importance"), "Share of the decrease in impurity"
+        taken = fitted(model, "importance")
+        measure = "Share of the decrease in impurity"
         table = pd.DataFrame({"mean": taken.importances()}, taken.schema.names)
     table = table.sort_values("mean", ascending=False, kind="stable").iloc[:top]
     ax = rows_of_bars(ax, [literal(name) for name in table.index])
@@ -131,7 +132,8 @@ def explanation(
     check_count("top", top, 1)
     encoded = encode_one(taken, row, "explanation")
     result = explain_encoded(taken, encoded)
-    credits, bases = result.values.reshape(encoded.shape[1], -1), result.base_values.ravel()
+    credits = result.values.reshape(encoded.shape[1], -1)
+    bases = result.base_values.ravel()
     if target is not None:
         answer = dependence.answer_of(taken, target)
     else:
@@ -139,23 +141,29 @@ def explanation(
         answer = int(taken.winners_of(first_output[None, None])[0, 0])
     title = dependence.answer_title(taken, answer)
     if len(bases) < taken.target.n_classes[0]:  # the log-odds of the second class, which are minus those of the first
-        credits, bases = np.hstack([-credits, credits]), np.append(-bases, bases)
+        credits = np.hstack([-credits, credits])
+        bases = np.append(-bases, bases)
         title = title.replace("probability", "log-odds", 1)
     elif taken.boosted:
         title = taken.margin_names[answer]
-    credit, base, title = credits[:, answer], bases[answer], "uncalibrated " * bool(taken.curves) + title
+    credit = credits[:, answer]
+    base = bases[answer]
+    title = "uncalibrated " * bool(taken.curves) + title
 
     order = np.argsort(-np.abs(credit), kind="stable")
-    labels, steps = [], credit[order[:top]].tolist()
+    labels = []
+    steps = credit[order[:top]].tolist()
     for position in order[:top]:
-        column, value = taken.schema.columns[position], encoded[0, position]
+        column = taken.schema.columns[position]
+        value = encoded[0, position]
         shown = readable(value) if column.kind == "number" and value == value else column.format(value)
         labels.append(_equation(taken.schema.names[position], shown))
     if len(rest := order[len(steps) :]):
         labels.append(counted(len(rest), "other column", "other columns"))
         steps.append(float(credit[rest].sum()))
 
-    ax, ends = rows_of_bars(ax, labels), base + np.cumsum(steps)
+    ax = rows_of_bars(ax, labels)
+    ends = base + np.cumsum(steps)
     ax.use_sticky_edges = False
     bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=[class_colour(int(step > 0)) for step in steps])
     backing = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1}

@@ -42,7 +42,8 @@ def _axis(column: Column, name: str, values: np.ndarray, resolution: int, seed: 
         jitter = np.random.default_rng(seed).uniform(-0.3, 0.3, len(values))
         places = np.searchsorted(codes, values) + jitter
         return _Axis(codes, np.arange(len(codes) + 1) - 0.5, places, np.isin(values, codes))
-    unit, least = decimal_unit(values), values[shown].min()
+    unit = decimal_unit(values)
+    least = values[shown].min()
     low, high = least / unit, values[shown].max() / unit
     margin = 0.05 * (high - low) or 0.5
     edges = np.linspace(low - margin, high + margin, resolution + 1)

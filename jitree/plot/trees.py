@@ -14,7 +14,8 @@ from jitree.export.shapes import Box, Words
 from jitree.model.fitted import Estimator, fitted_tree
 from jitree.plot.canvas import finished
 
-_PIXELS_PER_INCH, _MOST_INCHES = 96, 100
+_PIXELS_PER_INCH = 96
+_MOST_INCHES = 100
 _NARROWER = 0.92  # Matplotlib's own font is wider than those that the layout expects
 _ROUTE = [Path.MOVETO, *[Path.LINETO, Path.CURVE3, Path.CURVE3] * 2, Path.LINETO]
 
@@ -97,7 +98,8 @@ def tree(
     >>> model = jitree.ID3Classifier().fit(*jitree.datasets.load("play_tennis"))
     >>> jitree.plot.tree(model, orientation="top_down", gain=True).figure.savefig("tennis.pdf")
     """
-    names, extras = (feature_names, class_names, show_missing), Extras(node_ids, class_counts, impurity, gain)
+    names = (feature_names, class_names, show_missing)
+    extras = Extras(node_ids, class_counts, impurity, gain)
     drawing = draw_tree(fitted_tree(model, "plot.tree"), max_depth, highlight, names, orientation, extras)
     if ax is None:
         from matplotlib import pyplot

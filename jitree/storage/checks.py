@@ -99,7 +99,8 @@ def _check_notes(notes: Notes) -> None:
 
 
 def _check_margins(model: FittedModel) -> None:
-    (divisor, votes, starts, link), n_answers = model.combination, model.combination.n_answers
+    divisor, votes, starts, link = model.combination
+    n_answers = model.combination.n_answers
     require(type(divisor) is int and 0 < divisor < 2**31 and votes is False, "the trees combine in an unknown way")
     require(link in (("softmax",) if model.classifies else ("identity", "exp")), "the link does not fit the target")
     require(model.target.n_classes.tolist() == [n_answers], "the margins do not fit the target")
@@ -116,8 +117,10 @@ def _check_boosted_trees(trees: tuple[FlatTree, ...], levels: np.ndarray) -> Non
         lengths = {*map(len, tree.splits[:-1]), *(2 * len(part) - 1 for part in (n_rows, weight, impurity, amount))}
         if len(lengths) > 1 or len(start) or tree.recorded is not None or tree.criterion is not STEP:
             raise ValueError("a boosted tree is ragged")
-    link, (all_trees, starts) = np.concatenate([tree.splits.link for tree in trees]), joined(trees)
-    splits, sizes = all_trees.splits, np.repeat(np.diff(starts), np.diff(starts))
+    link = np.concatenate([tree.splits.link for tree in trees])
+    all_trees, starts = joined(trees)
+    splits = all_trees.splits
+    sizes = np.repeat(np.diff(starts), np.diff(starts))
     require((link < sizes - 1) & (~link <= sizes // 2), "a link is out of range")
     require(
         splits.rule & ~np.uint8(nodes.SUBSET | nodes.MISSING_RIGHT | nodes.MISSING_SEEN) == 0,
@@ -143,7 +146,8 @@ def _check_tests(splits: Splits, levels: np.ndarray, recorded: np.ndarray) -> No
     """`levels` is each column's number of categories, and `recorded` lists a node for each record."""
     size = len(splits.link)
     require(size and len(splits.feature) == len(splits.threshold) == len(splits.rule) == size, "a tree is ragged")
-    inner, kind = splits.link >= 0, splits.rule & nodes.KIND
+    inner = splits.link >= 0
+    kind = splits.rule & nodes.KIND
     require((splits.rule | _FLAGS) - _FLAGS <= nodes.OBLIQUE, "a test is of an unknown kind")
     require(inner | ((splits.rule == 0) & (splits.feature == nodes.UNDEFINED)), "a leaf has a test")
     whole(splits.feature[inner], 0, len(levels), "a split's column")
@@ -154,12 +158,15 @@ def _check_tests(splits: Splits, levels: np.ndarray, recorded: np.ndarray) -> No
 
 
 def _check_records(splits: Splits, recorded: np.ndarray, levels: np.ndarray) -> None:
-    details, rule, n_levels = splits.details, splits.rule[recorded], levels[splits.feature[recorded]]
+    details = splits.details
+    rule = splits.rule[recorded]
+    n_levels = levels[splits.feature[recorded]]
     start = whole(splits.detail[recorded], 0, len(details) - 1, "a record's position")
     end = start + whole(details[start], nodes.HEADER, len(details) - start + 1, "a record's length")
     order = np.argsort(start)
     require((end[order[:-1]] <= start[order[1:]]).all(), "records overlap")
-    count, body = whole(details[start + 1], 0, 2**31, "a record's count"), start + nodes.HEADER
+    count = whole(details[start + 1], 0, 2**31, "a record's count")
+    body = start + nodes.HEADER
 
     cut, subset, multiway, oblique = (
         rule & nodes.KIND == kind for kind in (nodes.CUT, nodes.SUBSET, nodes.MULTIWAY, nodes.OBLIQUE)
@@ -208,8 +215,10 @@ def _check_surrogates(details: np.ndarray, start: np.ndarray, end: np.ndarray, l
 
 def _check_shape(splits: Splits, n_leaves: int, roots: np.ndarray) -> None:
     """Every node but a root has one parent, which comes before it, and every leaf has its own entry."""
-    size, inner = len(splits.link), np.flatnonzero(splits.link >= 0)
-    first, count = splits.link[inner].astype(np.int64), splits.child_counts()[inner].astype(np.int64)
+    size = len(splits.link)
+    inner = np.flatnonzero(splits.link >= 0)
+    first = splits.link[inner].astype(np.int64)
+    count = splits.child_counts()[inner].astype(np.int64)
     require(count.sum() == size - len(roots), "a link is out of range")
     require((first > inner) & (first + count <= size), "a link is out of range")
     require(
@@ -220,7 +229,9 @@ def _check_shape(splits: Splits, n_leaves: int, roots: np.ndarray) -> None:
 
 
 def _check_leaves(tree: FlatTree, classify: bool) -> None:
-    leaves, size, width = tree.leaves, tree.n_leaves, tree.n_outputs * tree.max_n_classes
+    leaves = tree.leaves
+    size = tree.n_leaves
+    width = tree.n_outputs * tree.max_n_classes
     require(len(leaves.n_rows) == size, "a tree's leaves are ragged")
     require((leaves.n_rows >= 0) & (leaves.weight >= 0), "a leaf's size is negative")
     if not classify:

@@ -49,7 +49,8 @@ class _Writer:
         if bits.size >= _FEWEST_CODED and bits.itemsize > 1:
             codes, distinct = pd.factorize(bits, sort=True)
             if distinct.nbytes + len(codes) * _code_dtype(len(distinct)).itemsize < bits.nbytes:
-                n_distinct, bits = len(distinct), codes.astype(_code_dtype(len(distinct)))
+                n_distinct = len(distinct)
+                bits = codes.astype(_code_dtype(len(distinct)))
                 self.pieces.append(_planes(distinct))
         self.pieces.append(_planes(bits))
         return {"$array": dtype.str, "shape": array.shape, "distinct": n_distinct}
@@ -59,12 +60,15 @@ class _Reader:
     """Turns each description that `json.loads` meets back into its array."""
 
     def __init__(self, content: memoryview, allowance: int) -> None:
-        self.content, self.allowance = content, allowance
+        self.content = content
+        self.allowance = allowance
 
     def __call__(self, described: dict[str, Any]) -> Any:
         if "$array" not in described:
             return described
-        dtype, shape, n_distinct = np.dtype(str(described["$array"])), described["shape"], described["distinct"]
+        dtype = np.dtype(str(described["$array"]))
+        shape = described["shape"]
+        n_distinct = described["distinct"]
         if dtype.kind not in NUMERIC_KINDS or dtype.itemsize > 8 or dtype.byteorder == ">" or len(shape) > 32:
             raise ValueError("an array has an unknown type")
         if any(type(count) is not int or count < 0 for count in (*shape, n_distinct)):
@@ -80,7 +84,8 @@ class _Reader:
         size = count * dtype.itemsize
         if size > len(self.content):
             raise ValueError("an array runs past the end")
-        planes, self.content = np.frombuffer(self.content[:size], np.uint8), self.content[size:]
+        planes = np.frombuffer(self.content[:size], np.uint8)
+        self.content = self.content[size:]
         return planes.reshape(dtype.itemsize, count).T.copy().reshape(-1).view(dtype)
 
 

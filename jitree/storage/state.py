@@ -23,9 +23,11 @@ from jitree.storage.calibration import calibration_of, calibration_state
 FORMAT = 2  # the newest. A model is written in the oldest that can hold it
 
 # The format keeps these parts of a model among the attributes.
-_SAMPLING, _LEAF_ROWS = ("_seeds", "_bootstrap", "_n_rows"), "_leaf_rows"
+_SAMPLING = ("_seeds", "_bootstrap", "_n_rows")
+_LEAF_ROWS = "_leaf_rows"
 # An earlier release keeps these as fitted attributes, so the last underscore makes its refit drop them.
-_NOTES, _MARKS = "_notes_", "_marks_"
+_NOTES = "_notes_"
+_MARKS = "_marks_"
 # It would refuse these parameters, so they are left out where they change nothing.
 _LATER_DEFAULTS = {"replace": True, "pruning_metric": None, "lookahead": False}
 
@@ -108,7 +110,9 @@ def contents_of(state: dict[str, Any], known_parameters: Set[str], from_file: bo
     attributes = {name: plain.decode(value) for name, value in state["attributes"].items()}
     if "trees" not in state:
         return Contents(parameters, attributes, None)
-    schema, target, criteria = plain.decode(state["schema"]), plain.decode(state["target"]), state["criteria"]
+    schema = plain.decode(state["schema"])
+    target = plain.decode(state["target"])
+    criteria = state["criteria"]
     arrays = trees.parted(state["trees"], len(criteria))
     if target.n_outputs > len(state["trees"]["value_amount"]["values"]):
         raise ValueError("the trees have fewer values than the target has outputs")
@@ -129,7 +133,8 @@ def contents_of(state: dict[str, Any], known_parameters: Set[str], from_file: bo
 def _ensemble(state: dict[str, Any], grown: list[FlatTree]) -> Ensemble:
     if "margins" not in state:
         return Ensemble(grown)
-    margins, details = state["margins"], np.require(state["details"], np.float64, ["C", "A", "E"]).ravel()
+    margins = state["margins"]
+    details = np.require(state["details"], np.float64, ["C", "A", "E"]).ravel()
     combination = Combination(**margins | {"starts": tuple(map(float, margins["starts"]))})
     if not combination.starts:
         raise ValueError("boosted trees have no margin")

@@ -71,7 +71,8 @@ def parted(stored: dict[str, Any], n_trees: int) -> Iterator[Arrays]:
     """The inverse of `joined`."""
     pieces = []
     for name, column in stored.items():
-        values, lengths = np.asarray(column["values"]), np.asarray(column["lengths"])
+        values = np.asarray(column["values"])
+        lengths = np.asarray(column["lengths"])
         if values.ndim != 1 or lengths.shape != (n_trees,) or lengths.min() < 0 or lengths.sum() != len(values):
             raise ValueError(f"the trees' shares of {name!r} do not add up")
         pieces.append([values[start:end] for start, end in pairwise([0, *np.cumsum(lengths).tolist()])])
@@ -86,7 +87,8 @@ def compacted(arrays: Arrays) -> Arrays:
     jump = np.zeros_like(link)
     jump[splits] = link[splits] - splits
     leaves = ~link[link < 0]
-    feature, recorded = arrays["feature"][splits], np.flatnonzero(has_record(arrays["rule"]))
+    feature = arrays["feature"][splits]
+    recorded = np.flatnonzero(has_record(arrays["rule"]))
     return arrays | {
         "jump": jump,
         "leaf_shift": leaves - np.arange(len(leaves), dtype=leaves.dtype),
@@ -111,8 +113,10 @@ def expanded(compact: Arrays) -> Arrays:
     for name, values in compact.items():
         if values.dtype != _FIELDS["link" if name in ("jump", "leaf_shift") else name][2]:
             raise ValueError(f"{name!r} has the wrong dtype")
-    jump, shift = compact["jump"], compact["leaf_shift"]
-    size, splits = len(jump), np.flatnonzero(jump)
+    jump = compact["jump"]
+    shift = compact["leaf_shift"]
+    size = len(jump)
+    splits = np.flatnonzero(jump)
     link = _spread(~(shift + np.arange(len(shift))), np.flatnonzero(jump == 0), size, 0)
     link[splits] = splits + jump[splits]
     feature = _spread(compact["feature"], splits, size, nodes.UNDEFINED)

@@ -68,13 +68,17 @@ def saved_model(model: Any, opening: str) -> bytes | None:
 
 def _renumbered(tree: ForeignTree, pool: SubsetPool) -> list[np.ndarray]:
     """The nodes that the root reaches, with siblings adjacent."""
-    order, link, left, right = [0], [], tree.left.tolist(), tree.right.tolist()
+    order = [0]
+    link = []
+    left = tree.left.tolist()
+    right = tree.right.tolist()
     for node in order:
         link.append(-1 if left[node] < 0 else len(order))
         order += [left[node], right[node]] * (left[node] >= 0)
         if len(order) > len(left):
             raise ValueError("a tree's nodes do not form a tree")
-    rule, detail = nodes.MISSING_RIGHT * ~tree.missing_left.astype(bool), np.zeros(len(left), np.int64)
+    rule = nodes.MISSING_RIGHT * ~tree.missing_left.astype(bool)
+    detail = np.zeros(len(left), np.int64)
     rule[np.isinf(tree.threshold)] |= nodes.MISSING_SEEN  # such a split parts the missing rows from the rest
     for node, codes in tree.subsets.items():
         rule[node], detail[node] = rule[node] | nodes.SUBSET, pool.start_of(int(tree.feature[node]), codes)
@@ -86,7 +90,9 @@ def converted(booster: ForeignBooster) -> Any:
     """A fitted estimator, checked as one from a file is."""
     if not booster.trees:
         raise ValueError("it has no trees")
-    pool, schema, link = SubsetPool(), booster.schema, _LINKS.get(booster.parameters["loss"], "identity")
+    pool = SubsetPool()
+    schema = booster.schema
+    link = _LINKS.get(booster.parameters["loss"], "identity")
     each = [_renumbered(tree, pool) for tree in booster.trees]
     links, feature, threshold, rule, detail, n_rows, weight, value = map(np.concatenate, zip(*each, strict=True))
     splits = Splits(feature, threshold, links, rule, detail, pool.details)

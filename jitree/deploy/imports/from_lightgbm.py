@@ -19,7 +19,8 @@ _LOSSES = {
     **{"quantile": "quantile", "poisson": "poisson", "tweedie": "tweedie", "gamma": "tweedie"},
 }
 _ON_CATEGORIES, _DEFAULT_LEFT = 1, 2  # bits of a node's `decision_type`, whose next two say what counts as missing
-_ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2
+_ZERO_IS_MISSING = 1
+_NAN_IS_MISSING = 2
 _ZERO = float(np.float32(1e-35))  # it reads values up to this size as 0
 _MOST_LISTED = 1 << 16  # whole numbers. Below this, all up to the highest count as known categories
 
@@ -48,7 +49,8 @@ def from_lightgbm(model: Any) -> Any:
     >>> bool((jitree.from_lightgbm(theirs).predict(X) == theirs.predict(X)).all())
     True
     """
-    content, booster = saved_model(model, "tree"), model.booster_ if hasattr(type(model), "booster_") else model
+    content = saved_model(model, "tree")
+    booster = model.booster_ if hasattr(type(model), "booster_") else model
     if content is None and not hasattr(booster, "model_to_string"):
         name = f"{type(model).__module__}.{type(model).__name__}"
         raise TypeError(f"from_lightgbm takes a LightGBM estimator, a Booster or a saved text model; got {name}.")
@@ -81,7 +83,8 @@ def _read(text: str) -> ForeignBooster:
         parameters["power"] = 2.0 if objective == "gamma" else float(given.get("tweedie_variance_power", 1.5))
     schema, codes = _columns(head, given, json.loads(tail.partition("\npandas_categorical:")[2] or "null") or [])
     slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
-    trees, n_margins = [_tree(section, codes, slope) for section in sections], int(head["num_tree_per_iteration"])
+    trees = [_tree(section, codes, slope) for section in sections]
+    n_margins = int(head["num_tree_per_iteration"])
     divisor = len(trees) // n_margins if "average_output" in head else 1
     return ForeignBooster(schema, trees, (0.0,) * n_margins, parameters, divisor=divisor)
 
@@ -94,15 +97,22 @@ def _tree(section: dict[str, str], codes: dict[int, np.ndarray], slope: float) -
     def numbers(name: str, dtype: type = np.int64) -> np.ndarray:
         return np.array(section.get(name, "").split(), dtype)
 
-    feature, threshold, kind = numbers("split_feature"), numbers("threshold", np.float64), numbers("decision_type")
-    value, size, is_cut = numbers("leaf_value", np.float64) * slope, len(feature), kind & _ON_CATEGORIES == 0
-    default_left, zero_left = kind & _DEFAULT_LEFT != 0, threshold >= 0
+    feature = numbers("split_feature")
+    threshold = numbers("threshold", np.float64)
+    kind = numbers("decision_type")
+    value = numbers("leaf_value", np.float64) * slope
+    size = len(feature)
+    is_cut = kind & _ON_CATEGORIES == 0
+    default_left = kind & _DEFAULT_LEFT != 0
+    zero_left = threshold >= 0
     if (is_cut & (kind >> 2 == _ZERO_IS_MISSING) & (default_left != zero_left)).any():
         raise UnmatchedError("from_lightgbm", "zero_as_missing", "Refit with NaN in place of the zeros.")
     missing_left = is_cut & np.where(kind >> 2 == _NAN_IS_MISSING, default_left, zero_left)  # or else NaN is read as 0
     beside_zero = np.where(zero_left, _ZERO, np.nextafter(-_ZERO, -1))
     threshold = np.where(is_cut & (abs(threshold) <= _ZERO), beside_zero, threshold)
-    words, bounds, subsets = numbers("cat_threshold"), numbers("cat_boundaries"), {}
+    words = numbers("cat_threshold")
+    bounds = numbers("cat_boundaries")
+    subsets = {}
     for node in np.flatnonzero(~is_cut).tolist():
         listed = bits_set(words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]])
         subsets[node] = np.flatnonzero(np.isin(codes[int(feature[node])], listed))
@@ -119,7 +129,8 @@ def _columns(
     head: dict[str, str], given: dict[str, str], lists: list[list[Any]]
 ) -> tuple[Schema, dict[int, np.ndarray]]:
     """The schema and, for each column of categories, LightGBM's code for each of them."""
-    names, summaries = head["feature_names"].split(" "), head["feature_infos"].split(" ")
+    names = head["feature_names"].split(" ")
+    summaries = head["feature_infos"].split(" ")
     labels = None if names == [f"Column_{position}" for position in range(len(names))] else names
     declared = {int(word) for word in given.get("categorical_feature", "").split(",") if word.isdigit()}
     met = {  # the codes that training met, in each column of categories
@@ -127,7 +138,8 @@ def _columns(
         for position, summary in enumerate(summaries)
         if summary[0] != "[" and (summary != "none" or position in declared)
     }
-    special, codes = {}, {}
+    special = {}
+    codes = {}
     for position, seen in met.items():
         highest = seen.max(initial=0)
         codes[position] = np.arange(highest + 1) if highest < _MOST_LISTED else np.unique(seen[seen >= 0])
@@ -154,13 +166,16 @@ def _owners(lists: list[list[Any]], summaries: list[str], met: dict[int, np.ndar
         return len(lists) > len(met) and summaries[position] in (f"[0:{len(categories) - 1}]", "none")
 
     def deal(order: range, step: int) -> list[int | None]:
-        positions, dealt, spare = iter(order), [], len(lists) - len(met)
+        positions = iter(order)
+        dealt = []
+        spare = len(lists) - len(met)
         for categories in lists[::step]:
             dealt.append(next((at for at in positions if fits(categories, at) and (at in met or spare > 0)), None))
             spare -= dealt[-1] not in met
         return dealt[::step]
 
-    early, late = deal(range(len(names)), 1), deal(range(len(names) - 1, -1, -1), -1)
+    early = deal(range(len(names)), 1)
+    late = deal(range(len(names) - 1, -1, -1), -1)
     for categories, first, last in zip(lists, early, late, strict=True):
         if first is None or first != last:
             doubtful = examples(names[position] for position in (first, last) if position is not None)

@@ -89,7 +89,8 @@ def from_sklearn(model: Any) -> Any:
 
     criterion = criterion_named(model.criterion)
     members = getattr(model, "estimators_", [model])
-    trees, sampling = [read_tree(member.tree_, criterion, levels) for member in members], NO_SAMPLING
+    trees = [read_tree(member.tree_, criterion, levels) for member in members]
+    sampling = NO_SAMPLING
     warn_of_blanks(levels)
     if members[0] is not model:
         if criterion.centre != "median" and model.monotonic_cst is None:
@@ -126,7 +127,8 @@ def _refuse_novelties(model: Any, twin: type[Model]) -> None:
 
 def _sampling(forest: Any) -> Sampling:
     n_drawn_from = getattr(forest, "_n_samples", None)  # a forest from `to_sklearn` has no record of its samples
-    n_rows, bootstrap = int(n_drawn_from or forest.estimators_[0].tree_.n_node_samples[0]), None
+    n_rows = int(n_drawn_from or forest.estimators_[0].tree_.n_node_samples[0])
+    bootstrap = None
     if forest.bootstrap and n_drawn_from:
         weights = getattr(forest, "_sample_weight", None)
         weights = None if weights is None else np.array(weights, np.float64)

@@ -49,7 +49,8 @@ def from_xgboost(model: Any) -> Any:
     >>> bool(abs(jitree.from_xgboost(theirs).predict(X) / theirs.predict(X) - 1).max() < 1e-5)
     True
     """
-    content, is_estimator = saved_model(model, "{"), hasattr(model, "get_booster")
+    content = saved_model(model, "{")
+    is_estimator = hasattr(model, "get_booster")
     if content is None and not (is_estimator or hasattr(model, "save_raw")):
         name = f"{type(model).__module__}.{type(model).__name__}"
         raise TypeError(f"from_xgboost takes an XGBoost estimator, a Booster or a saved JSON model; got {name}.")
@@ -72,14 +73,17 @@ def from_xgboost(model: Any) -> Any:
 
 
 def _read(learner: dict[str, Any], stops_early: bool) -> ForeignBooster:
-    booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
+    booster = learner["gradient_booster"]
+    sizes = learner["learner_model_param"]
     parameters = _loss(learner["objective"])
     if booster["name"] not in ("gbtree", "dart"):
         raise UnmatchedError("from_xgboost", f"the booster {booster['name']!r}")
     if int(sizes.get("num_target", 1)) > 1:
         raise UnmatchedError("from_xgboost", "a model of several targets or quantiles")
-    model, n_margins = booster.get("gbtree", booster)["model"], max(int(sizes["num_class"]), 1)
-    given, n_trees = model["trees"], len(model["trees"])
+    model = booster.get("gbtree", booster)["model"]
+    n_margins = max(int(sizes["num_class"]), 1)
+    given = model["trees"]
+    n_trees = len(model["trees"])
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in given):
         raise UnmatchedError("from_xgboost", "vector leaves (multi_strategy='multi_output_tree')")
     if stops_early and "best_iteration" in learner["attributes"]:
@@ -117,15 +121,19 @@ def _loss(objective: dict[str, Any]) -> dict[str, Any]:
 
 def _tree(given: dict[str, Any], scale: float) -> ForeignTree:
     """It sends x < threshold left, in float32, and the listed categories right."""
-    left, right = np.array(given["left_children"]), np.array(given["right_children"])
-    numbers, missing_left = np.array(given["split_conditions"], np.float32), np.array(given["default_left"], bool)
-    threshold, subsets = unrounded(np.nextafter(numbers, np.float32(-np.inf)).astype(np.float64)), {}
+    left = np.array(given["left_children"])
+    right = np.array(given["right_children"])
+    numbers = np.array(given["split_conditions"], np.float32)
+    missing_left = np.array(given["default_left"], bool)
+    threshold = unrounded(np.nextafter(numbers, np.float32(-np.inf)).astype(np.float64))
+    subsets = {}
     listed = (given.get(f"categories_{part}", ()) for part in ("nodes", "segments", "sizes"))
     for node, start, size in zip(*listed, strict=True):
         if left[node] >= 0:
             subsets[node] = np.unique(given["categories"][start : start + size])
             left[node], right[node], missing_left[node] = right[node], left[node], not missing_left[node]
-    value, hessian = numbers.astype(np.float64) * scale, np.array(given["sum_hessian"])
+    value = numbers.astype(np.float64) * scale
+    hessian = np.array(given["sum_hessian"])
     feature = np.array(given["split_indices"])
     return ForeignTree(left, right, feature, threshold, missing_left, value, np.zeros(len(left)), hessian, subsets)
 
@@ -143,13 +151,16 @@ def _categories(stored: dict[str, Any], name: Any) -> tuple[Any, ...]:
 
 
 def _columns(learner: dict[str, Any], model: dict[str, Any], trees: list[ForeignTree]) -> Schema:
-    n_columns, labels = int(learner["learner_model_param"]["num_feature"]), learner.get("feature_names") or None
+    n_columns = int(learner["learner_model_param"]["num_feature"])
+    labels = learner.get("feature_names") or None
     highest = {position: 0 for position, kind in enumerate(learner.get("feature_types", ())) if kind == "c"}
     for tree in trees:
         for node, codes in tree.subsets.items():
             position = int(tree.feature[node])
             highest[position] = max(highest.get(position, 0), int(codes.max(initial=0)))
-    stored, special, nameless = model.get("cats", {}).get("enc"), {}, []
+    stored = model.get("cats", {}).get("enc")
+    special = {}
+    nameless = []
     for position, code in sorted(highest.items()):
         name = labels[position] if labels else position
         categories = _categories(stored[position], name) if stored else ()

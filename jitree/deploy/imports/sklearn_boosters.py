@@ -44,7 +44,8 @@ def read_exact_booster(model: Any) -> ForeignBooster:
     if getattr(model, "is_categorical_", None) is not None:
         refuse_unknown("fitted attribute", {"is_categorical_"})
     starts = slope * model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
-    parameters, classes = _parameters(model, getattr(model, "alpha", None)), getattr(model, "classes_", None)
+    parameters = _parameters(model, getattr(model, "alpha", None))
+    classes = getattr(model, "classes_", None)
     return ForeignBooster(read_columns(model, None)[0], trees, tuple(starts.tolist()), parameters, classes)
 
 
@@ -55,17 +56,21 @@ def read_binned_booster(model: Any) -> ForeignBooster:
     warn_of_blanks(levels)
     positions = np.argsort(~np.isin(np.arange(schema.n_columns), list(levels)), kind="stable")
     trees = [_binned_tree(tree, positions, levels) for trees in model._predictors for tree in trees]
-    parameters, classes = _parameters(model, getattr(model, "quantile", None)), getattr(model, "classes_", None)
+    parameters = _parameters(model, getattr(model, "quantile", None))
+    classes = getattr(model, "classes_", None)
     return ForeignBooster(schema, trees, tuple(model._baseline_prediction.ravel().tolist()), parameters, classes)
 
 
 def _binned_tree(tree: Any, positions: np.ndarray, levels: dict[int, Levels]) -> ForeignTree:
-    table, subsets = tree.nodes, {}
+    table = tree.nodes
+    subsets = {}
     refuse_unknown("tree's field", set(table.dtype.names) - _NODE_FIELDS)
-    left, feature = np.where(table["is_leaf"], -1, table["left"].astype(np.int64)), positions[table["feature_idx"]]
+    left = np.where(table["is_leaf"], -1, table["left"].astype(np.int64))
+    feature = positions[table["feature_idx"]]
     missing_left = table["missing_go_to_left"].astype(bool)
     for node in np.flatnonzero(table["is_categorical"] & (left >= 0)).tolist():
-        own, listed = levels[int(feature[node])], bits_set(tree.raw_left_cat_bitsets[table["bitset_idx"][node]])
+        own = levels[int(feature[node])]
+        listed = bits_set(tree.raw_left_cat_bitsets[table["bitset_idx"][node]])
         subsets[node] = np.flatnonzero(np.isin(own.codes, listed))
         missing_left[node] = missing_goes_left(own, np.isin(own.blanks, listed), missing_left[node])
     tests = left, table["right"].astype(np.int64), feature, table["num_threshold"], missing_left

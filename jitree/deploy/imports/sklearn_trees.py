@@ -51,7 +51,9 @@ def _categories(model: Any, encoder: Any) -> list[Any]:
 
 def read_columns(model: Any, encoder: Any) -> tuple[Schema, dict[int, Levels]]:
     names = getattr(model, "feature_names_in_", None)
-    labels, mask, levels = None if names is None else names.tolist(), getattr(model, "is_categorical_", None), {}
+    labels = None if names is None else names.tolist()
+    mask = getattr(model, "is_categorical_", None)
+    levels = {}
     found = () if mask is None else zip(np.flatnonzero(mask).tolist(), _categories(model, encoder), strict=True)
     for position, given in found:
         values = list(map(native, given))
@@ -131,7 +133,8 @@ def _node_table(source: Any, levels: dict[int, Levels]) -> np.ndarray:
     refuse_unknown("tree's field", state.keys() - _STATE | set(table.dtype.names) - _NODE_FIELDS)
     if "split_kind" in table.dtype.names:
         splits = table[table["left_child"] >= 0]
-        kinds, on_categories = splits["split_kind"], np.isin(splits["feature"], list(levels))
+        kinds = splits["split_kind"]
+        on_categories = np.isin(splits["feature"], list(levels))
         known = (kinds == _NUMERIC) | (on_categories & np.isin(kinds, (_BITSET, _HASH)))
         refuse_unknown("split_kind", set(kinds[~known].tolist()))
     return table
@@ -139,18 +142,22 @@ def _node_table(source: Any, levels: dict[int, Levels]) -> np.ndarray:
 
 def read_tree(source: Any, criterion: Criterion, levels: dict[int, Levels]) -> FlatTree:
     """The same tree, renumbered so that siblings are adjacent."""
-    table, size = _node_table(source, levels), source.node_count
+    table = _node_table(source, levels)
+    size = source.node_count
     splitting = np.flatnonzero(source.children_left >= 0)
     order = np.append(0, np.column_stack([source.children_left, source.children_right])[splitting])
     link = np.full(size, -1, np.int32)
     link[splitting] = 1 + 2 * np.arange(len(splitting))
 
-    threshold, rule = source.threshold.copy(), np.zeros(size, np.uint8)
+    threshold = source.threshold.copy()
+    rule = np.zeros(size, np.uint8)
     threshold[splitting] = unrounded(threshold[splitting])
     rule[splitting[source.missing_go_to_left[splitting] == 0]] = nodes.MISSING_RIGHT
     rule[np.isinf(threshold)] |= nodes.MISSING_SEEN  # such a split parts the missing rows from the rest
 
-    detail, records, length = np.zeros(size, np.int32), [np.empty(0)], 0
+    detail = np.zeros(size, np.int32)
+    records = [np.empty(0)]
+    length = 0
     for node, left, right in _subsets(table, levels):
         own = levels[int(table[node]["feature"])]
         missing_seen = own.has_nan or len(own.blanks) or not (len(left) and len(right))
@@ -160,7 +167,8 @@ def read_tree(source: Any, criterion: Criterion, levels: dict[int, Levels]) -> F
         records.append(np.append([nodes.HEADER + len(left), len(left)], left))
         threshold[node], detail[node], length = np.nan, length, length + len(records[-1])
 
-    feature, details = source.feature.astype(np.int32), np.concatenate(records)
+    feature = source.feature.astype(np.int32)
+    details = np.concatenate(records)
     splits = Splits(feature[order], threshold[order], link[order], rule[order], detail[order], details)
     fields = source.n_node_samples.astype(np.int64), source.weighted_n_node_samples, source.impurity, source.value
     statistics = Statistics(*(field[order] for field in fields))

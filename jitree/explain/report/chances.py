@@ -10,7 +10,8 @@ from jitree.export.markup import Markup
 from jitree.export.summary import figure, key, keys, note, side_by_side, table
 from jitree.metrics import METRICS, Sweep
 
-_MOST_CURVES, _MOST_POINTS = 6, 150
+_MOST_CURVES = 6
+_MOST_POINTS = 150
 _FLAGGED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)  # the shares of the rows that a table's thresholds aim at
 _SCORES = [METRICS[name] for name in ("auc", "brier", "log_loss")]
 _ALL = Scale(-0.02, 1.02, [(tick / 4, f"{tick / 4:.0%}") for tick in range(5)])
@@ -33,16 +34,20 @@ def scores(chances: np.ndarray, codes: np.ndarray, named: np.ndarray) -> Markup:
 
 def _points(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
     """Numbers of rows flagged, and their hits. Tied rows are taken at random, and the first few say too little."""
-    flagged, hits, steps = np.append(0, sweep.flagged), np.append(0, sweep.hits), np.linspace(0, 1, _MOST_POINTS)
+    flagged = np.append(0, sweep.flagged)
+    hits = np.append(0, sweep.hits)
+    steps = np.linspace(0, 1, _MOST_POINTS)
     counts = np.union1d(steps * flagged[-1], flagged[np.searchsorted(hits, steps * hits[-1])])
     counts = counts[counts >= min(hits[-1] / 20, 20)]
     return counts, np.interp(counts, flagged, hits)
 
 
 def _ranking(sweeps: dict[int, Sweep], names: Sequence[str]) -> Iterator[Markup]:
-    colours, points = series_colours(list(sweeps)), {code: _points(sweep) for code, sweep in sweeps.items()}
+    colours = series_colours(list(sweeps))
+    points = {code: _points(sweep) for code, sweep in sweeps.items()}
     lifts = {code: hits / hits[-1] / (counts / counts[-1]) for code, (counts, hits) in points.items()}
-    precision, lift = Chart(_ALL, _ALL), Chart(_ALL, scale_for(np.concatenate([[0.0], *lifts.values()])))
+    precision = Chart(_ALL, _ALL)
+    lift = Chart(_ALL, scale_for(np.concatenate([[0.0], *lifts.values()])))
     lift.line([0, 1], [1, 1], LINE, "2 4")
     for code, (counts, hits) in points.items():
         precision.line(hits / hits[-1], hits / counts, colours[code])
@@ -84,8 +89,11 @@ def _thresholds(chances: np.ndarray, is_sought: np.ndarray, name: str, in_use: t
     choices[in_use[0]] = key("●", MARK, f"{in_use[0]:.3g} in use"), in_use[1]
     rows = []
     for _, (words, flagged) in sorted(choices.items(), reverse=True):
-        hits, n_flagged, n_sought = np.sum(flagged & is_sought), flagged.sum(), is_sought.sum()
-        precision, f1 = f"{hits / n_flagged:.1%}" if n_flagged else "", 2 * hits / (n_flagged + n_sought)
+        hits = np.sum(flagged & is_sought)
+        n_flagged = flagged.sum()
+        n_sought = is_sought.sum()
+        precision = f"{hits / n_flagged:.1%}" if n_flagged else ""
+        f1 = 2 * hits / (n_flagged + n_sought)
         rows.append([words, f"{flagged.mean():.1%}", precision, f"{hits / n_sought:.1%}", f"{f1:.3f}"])
     listing = table(rows, ["Threshold", "Flagged", "Precision", "Recall", "F1"])
     return figure("Thresholds", note(f"A row is flagged from this probability of {name}."), listing)
@@ -101,7 +109,9 @@ def _confidences(confidence: np.ndarray, is_right: np.ndarray) -> Markup:
 def of_two(
     chances: np.ndarray, codes: np.ndarray, named: np.ndarray, names: Sequence[str], sought: int, threshold: float
 ) -> Markup:
-    own, is_sought, name = chances[:, sought], codes == sought, names[sought]
+    own = chances[:, sought]
+    is_sought = codes == sought
+    name = names[sought]
     parts = [
         *_ranking({sought: Sweep.of(own, is_sought)}, names),
         _calibration(own, is_sought, name, class_colour(sought)),
@@ -116,7 +126,8 @@ def of_many(chances: np.ndarray, codes: np.ndarray, named: np.ndarray, names: Se
     present = np.flatnonzero(np.bincount(codes[known]))
     n_missed = np.bincount(codes[known], (codes != named)[known])[present]
     shown = np.sort(present[np.argsort(-n_missed, kind="stable")[:_MOST_CURVES]]).tolist()
-    confidence, is_right = chances[np.arange(len(named)), named], named == codes
+    confidence = chances[np.arange(len(named)), named]
+    is_right = named == codes
     parts = [*_ranking({code: Sweep.of(chances[:, code], codes == code) for code in shown}, names)]
     parts += [_calibration(confidence, is_right, "the class named", MARK), _confidences(confidence, is_right)]
     if len(shown) < len(present):

@@ -37,7 +37,8 @@ def _values(column: Column, known: np.ndarray) -> str:
 def columns_section(model: FittedModel, X: Any, ranked: np.ndarray) -> Markup:
     rows = []
     for position in np.sort(ranked[:_MOST_COLUMNS]):
-        column, values = model.schema.columns[position], dependence.values_of(X, position)
+        column = model.schema.columns[position]
+        values = dependence.values_of(X, position)
         known = values[~np.isnan(values)]
         missing = f"{len(values) - len(known):,}" if len(known) < len(values) else ""
         rows.append([model.schema.names[position], KINDS[column.kind], missing, _values(column, known)])

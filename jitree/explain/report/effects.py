@@ -16,7 +16,9 @@ from jitree.metrics import Metric, check_movable
 from jitree.model.fitted import FittedModel
 from jitree.model.units import exact_unit
 
-_MOST_RANKED, _MOST_EFFECTS, _MOST_CURVES = 20, 6, 6
+_MOST_RANKED = 20
+_MOST_EFFECTS = 6
+_MOST_CURVES = 6
 _MOST_SHUFFLED, _SHUFFLED_ROWS = 60, 20_000  # a smaller table is shuffled several times
 _CANDIDATES = 12
 _CLEAR = 2.5  # standard errors
@@ -38,12 +40,13 @@ class Importances(NamedTuple):
 
 def _shuffled(judged: Judged, metric: Metric) -> Importances:
     """On the rows given, for the columns that the trees use most."""
-    model, (X, rows), n_columns = (
-        judged.model.quiet(),
-        dependence.sample_rows(judged.X, _SHUFFLED_ROWS),
-        judged.X.shape[1],
-    )
-    y, gains, rises, random = judged.y[rows], model.importances(), np.zeros((n_columns, 2)), np.random.default_rng(0)
+    model = judged.model.quiet()
+    X, rows = dependence.sample_rows(judged.X, _SHUFFLED_ROWS)
+    n_columns = judged.X.shape[1]
+    y = judged.y[rows]
+    gains = model.importances()
+    rises = np.zeros((n_columns, 2))
+    random = np.random.default_rng(0)
     columns = np.argsort(-gains, kind="stable")[: min(np.count_nonzero(gains), _MOST_SHUFFLED)]
 
     def losses() -> np.ndarray:
@@ -55,7 +58,8 @@ def _shuffled(judged: Judged, metric: Metric) -> Importances:
     metric.check_rows(y, None, "y")
     if not model.calibration:
         check_movable(metric, model.target, judged.values[(known := judged.y[:, 0] >= 0)], judged.y[known], None)
-    before, n_repeats = losses(), min(_SHUFFLED_ROWS // len(y), 5)
+    before = losses()
+    n_repeats = min(_SHUFFLED_ROWS // len(y), 5)
     for step in in_slices(len(columns), 1, "shuffling columns", "column", judged.model.verbose):
         own, added = X[:, (column := columns[step.start])].copy(), np.zeros(len(y))
         for _ in range(n_repeats):
@@ -84,11 +88,16 @@ def left_out(n_columns: int, n_shown: int) -> list[Markup]:
 
 
 def importance_section(judged: Judged, found: Importances) -> Markup:
-    (means, spreads, _, meaning), names, ranked = found, judged.model.schema.names, found.ranked
+    means, spreads, _, meaning = found
+    names = judged.model.schema.names
+    ranked = found.ranked
     largest = np.abs(means).max() or 1.0
-    digits, form = 2 - int(np.floor(np.log10(largest))), "z.3g"
+    digits = 2 - int(np.floor(np.log10(largest)))
+    form = "z.3g"
     if 1e-9 < largest < 1e15:
-        means, spreads, form = means.round(digits), spreads.round(digits), f"z,.{max(digits, 0)}f"
+        means = means.round(digits)
+        spreads = spreads.round(digits)
+        form = f"z,.{max(digits, 0)}f"
     rows = [
         [names[column], f"{means[column]:{form}} ± {spreads[column]:{form}}", bar(means[column] / largest)]
         for column in ranked[found.means[ranked] != 0][:_MOST_RANKED]
@@ -98,14 +107,17 @@ def importance_section(judged: Judged, found: Importances) -> Markup:
 
 def _size(effect: dependence.Dependence, values: np.ndarray, unit: float) -> float:
     """How far the effect is from its mean, on average over the rows."""
-    grid, places = effect.grid, np.searchsorted(effect.grid, values).clip(max=len(effect.grid) - 1)
+    grid = effect.grid
+    places = np.searchsorted(effect.grid, values).clip(max=len(effect.grid) - 1)
     shown = (grid[places] == values) | np.isnan(values) | (not effect.column.is_coded)
-    shares, means = np.bincount(places[shown], minlength=len(grid))[:, None] / len(values), effect.answers / unit
+    shares = np.bincount(places[shown], minlength=len(grid))[:, None] / len(values)
+    means = effect.answers / unit
     return float(np.sum(shares * np.abs(means - np.sum(shares * means, axis=0) / shares.sum())))
 
 
 def _chart(effect: dependence.Dependence, series: list[int], scale: Scale) -> Markup:
-    (column, grid, means), known = effect, ~np.isnan(effect.grid)
+    column, grid, means = effect
+    known = ~np.isnan(effect.grid)
     if column.is_coded or known.sum() < 2:
         has_order = column.kind != "category"
         order = np.arange(len(grid)) if has_order else np.argsort(-means[:, series[0]], kind="stable")
@@ -121,7 +133,9 @@ def _chart(effect: dependence.Dependence, series: list[int], scale: Scale) -> Ma
 
 def _strongest(model: FittedModel, X: Any, found: Importances) -> dict[int, dependence.Dependence]:
     """Of the columns whose importance is clear, by the size of their effects."""
-    means, ranked, unit = found.means, found.ranked, exact_unit(model.ensemble.landmarks)
+    means = found.means
+    ranked = found.ranked
+    unit = exact_unit(model.ensemble.landmarks)
     clear = ranked[(means > np.maximum(_CLEAR * found.doubts, _FAINT * means.max()))[ranked]][:_CANDIDATES].tolist()
     steps = in_slices(len(clear), 1, "effects", "column", model.verbose)
     effects = {(column := clear[step.start]): dependence.partial_dependence(model, X, column) for step in steps}
@@ -135,7 +149,8 @@ def effects_section(model: FittedModel, X: Any, found: Importances, sought: int 
         return section("Strongest effects", note("No column has a clear effect."))
     every = np.vstack([effect.answers for effect in effects.values()])
     series = dependence.leading_answers(model, every, _MOST_CURVES) if sought is None else [sought]
-    scale, charts = (percent_scale if model.classifies else scale_for)(every[:, series]), []
+    scale = (percent_scale if model.classifies else scale_for)(every[:, series])
+    charts = []
     names = dependence.answer_names(model, class_names)
     words = [names[code] for code in series] if series[1:] else [dependence.answer_title(model, series[0], class_names)]
     legend = [key("●", colour, name) for colour, name in zip(series_colours(series).values(), words, strict=True)]

@@ -48,12 +48,11 @@ def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any, name: An
     y = model.target.encode(y, X.shape[0])
     if model.is_single:
         yield section("The tree", picture_of(model, class_names=names))
-    judged, sought = (
-        judge(estimator, model, X, y),
-        model.target.sought(y) if model.target.n_classes.tolist() == [2] else None,
-    )
+    judged = judge(estimator, model, X, y)
+    sought = model.target.sought(y) if model.target.n_classes.tolist() == [2] else None
     yield quality_section(judged, metric, names)
-    found, by_column = importances(judged, metric), X.tocsc() if sparse.issparse(X) else X
+    found = importances(judged, metric)
+    by_column = X.tocsc() if sparse.issparse(X) else X
     yield importance_section(judged, found)
     yield effects_section(model, by_column, found, sought, names)
     yield columns_section(model, by_column, found.ranked)

@@ -58,9 +58,13 @@ def _confusion(names: list[str], truth: np.ndarray, answers: np.ndarray) -> Mark
 
 
 def _of_classes(judged: Judged, output: int, names: list[str]) -> Iterator[Markup]:
-    model, truth, values = judged.model, judged.y[:, output].astype(np.intp), judged.values[:, output, : len(names)]
-    named, counts = model.winners_of(judged.values)[:, output], np.unique(truth, return_counts=True)[1]
-    accuracy, commonest = np.mean(truth == named), counts.max() / len(truth)
+    model = judged.model
+    truth = judged.y[:, output].astype(np.intp)
+    values = judged.values[:, output, : len(names)]
+    named = model.winners_of(judged.values)[:, output]
+    counts = np.unique(truth, return_counts=True)[1]
+    accuracy = np.mean(truth == named)
+    commonest = counts.max() / len(truth)
     auc = 1 - METRICS["auc"].of(values[:, None], truth[:, None])
     yield _headline(
         ({"AUC": f"{auc:.3f}"} if auc == auc else {})
@@ -81,7 +85,9 @@ def _of_classes(judged: Judged, output: int, names: list[str]) -> Iterator[Marku
 
 def _coverage(judged: Judged) -> Iterator[Markup]:
     """Of a calibrated model's intervals, on rows that they can be judged on."""
-    model, truth, rows = judged.model, judged.y[:, 0], []
+    model = judged.model
+    truth = judged.y[:, 0]
+    rows = []
     if model.calibration and judged.bags is None and judged.unit == 1:
         for coverage in _COVERAGES:
             low, high = model.intervals.around(judged.X, judged.values[:, 0, 0], coverage, model.n_threads).T
@@ -91,9 +97,11 @@ def _coverage(judged: Judged) -> Iterator[Markup]:
 
 
 def _of_numbers(judged: Judged, output: int) -> Iterator[Markup]:
-    truth, answers = judged.y[:, output], judged.values[:, output, 0]
+    truth = judged.y[:, output]
+    answers = judged.values[:, output, 0]
     residuals = truth - answers
-    squared, variance = np.mean(residuals**2), truth.var()
+    squared = np.mean(residuals**2)
+    variance = truth.var()
     explained = {"R²": f"{1 - squared / variance:.3f}"} if np.ptp(truth) and variance else {}
     errors = {"root mean squared error": np.sqrt(squared), "by always giving the mean": np.sqrt(variance)}
     errors["mean absolute error"] = abs(residuals).mean()
@@ -116,8 +124,10 @@ def _by_trees(judged: Judged, metric: Metric) -> Iterator[Markup]:
 
 
 def quality_section(judged: Judged, metric: Metric, class_names: Any) -> Markup:
-    model, (origin, *cautions) = judged.model, judged.remarks
-    classes, outputs = class_labels(model, class_names), output_labels(model)
+    model = judged.model
+    origin, *cautions = judged.remarks
+    classes = class_labels(model, class_names)
+    outputs = output_labels(model)
     if classes and model.notes.weighted and not model.curves:
         cautions.append("Training weights skew the probabilities, while here rows count equally.")
     parts = [tag("div", origin, style="font-weight:bold"), note(" ".join(cautions))]

@@ -50,7 +50,9 @@ class Conditions:
     """Writes tests on the columns of the table `t`. Unqualified, an absent column's name would be text to SQLite."""
 
     def __init__(self, schema: Schema, dialect: Dialect) -> None:
-        self._columns, self._names, self._dialect = schema.columns, schema.names, dialect
+        self._columns = schema.columns
+        self._names = schema.names
+        self._dialect = dialect
         self._key = Namespace((), dialect).key
         self._cells: dict[int, str] = {}
         self._owners: dict[str, int] = {}
@@ -59,7 +61,8 @@ class Conditions:
 
     def _cell(self, position: int) -> str:
         if position not in self._cells:
-            column, name = self._columns[position], self._names[position]
+            column = self._columns[position]
+            name = self._names[position]
             if column.kind == "duration" or (column.zone and not self._dialect.zoned):
                 held = "dates with a time zone" if column.zone else "durations"
                 raise ValueError(f"SQL has no portable test for column {name!r}, which holds {held}; fit on numbers.")
@@ -105,7 +108,9 @@ class Conditions:
 
     def _cut(self, position: int, threshold: float, side: int) -> str:
         """True for the values on this side of a cut."""
-        column, cell, dialect = self._columns[position], self._cell(position), self._dialect
+        column = self._columns[position]
+        cell = self._cell(position)
+        dialect = self._dialect
         if column.is_coded:
             return self._among(position, [code for code in self._codes(position) if (code > threshold) == side])
         if column.kind == "number":
@@ -116,9 +121,11 @@ class Conditions:
         return template.format(cell, ">" if side else "<=", _instant(column, threshold, dialect.digits))
 
     def _term(self, term: Term) -> str:
-        column, dialect = self._columns[term.column], self._dialect
+        column = self._columns[term.column]
+        dialect = self._dialect
         if column.is_coded:
-            codes, category = self._codes(term.column), term.category
+            codes = self._codes(term.column)
+            category = term.category
             groups = {c: {c} for c in codes} if category is None else {1: {category}, 0: codes - {category}}
             cases = (
                 f"WHEN {self._among(term.column, group)} THEN {double(term.weight * (x - term.centre), dialect)}"
@@ -159,7 +166,8 @@ class Conditions:
 
     def branches(self, test: NodeTest, default: int, reachable: Reachable) -> list[Route]:
         """The `default` branch takes whatever the others do not, and so NULLs and unseen categories."""
-        sides, side = range(len(test.children)), int(not default)
+        sides = range(len(test.children))
+        side = int(not default)
         below = [reachable] * len(sides)
         if test.kind == "multiway":
             elsewhere = self._among(test.column, set(sides) - {default})
@@ -168,7 +176,8 @@ class Conditions:
         elif test.kind == "subset":
             codes = reachable[test.column] if test.column in reachable else self._codes(test.column)
             parts = codes.intersection(test.categories), codes.difference(test.categories)
-            elsewhere, below = self._among(test.column, parts[side]), [{**reachable, test.column: p} for p in parts]
+            elsewhere = self._among(test.column, parts[side])
+            below = [{**reachable, test.column: p} for p in parts]
         else:
             elsewhere = self.takes(test, side)
         conditions = [self.takes(test, each) if test.kind == "multiway" else elsewhere for each in sides]

@@ -11,7 +11,8 @@ Number = Callable[[float], str]
 
 
 def _sigmoid(terms: np.ndarray, score: str, number: Number) -> str:
-    exponent, (low, high) = f"{number(terms[0])} * {score} + {number(terms[1])}", map(number, (-WIDEST, WIDEST))
+    exponent = f"{number(terms[0])} * {score} + {number(terms[1])}"
+    low, high = map(number, (-WIDEST, WIDEST))
     within = f"CASE WHEN {exponent} < {low} THEN {low} WHEN {exponent} > {high} THEN {high} ELSE {exponent} END"
     return f"1e0 / (1e0 + EXP({within}))"
 

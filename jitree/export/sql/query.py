@@ -121,7 +121,8 @@ class _Query:
     """
 
     def __init__(self, model: FittedModel, dialect: Dialect, wished: _Added) -> None:
-        self._model, self._dialect = model, dialect
+        self._model = model
+        self._dialect = dialect
         self._names = Namespace(model.schema.names, dialect)
         self._added = wished.granted(self._names)
         self._flags: list[str] = []
@@ -133,7 +134,8 @@ class _Query:
         self._expressions = Expressions(model, dialect, self._flag)
 
     def text(self, table: Sequence[str]) -> str:
-        dialect, added = self._dialect, self._added
+        dialect = self._dialect
+        added = self._added
         source = ".".join(identifier(part, dialect) for part in table)
         self._check_size()
         outputs = [self._output(output) for output in range(self._model.target.n_outputs)]
@@ -152,7 +154,8 @@ class _Query:
             ]
         else:
             selects.append(["t.*", *leaves, *answers])
-        steps, names = [], Namespace(table, dialect).claim([f"jitree_{step}" for step in range(1, len(selects))])
+        steps = []
+        names = Namespace(table, dialect).claim([f"jitree_{step}" for step in range(1, len(selects))])
         for step, columns in zip(names, selects, strict=False):
             steps.append(f"{step} AS {dialect.step.format(_select(columns, source))}")
             source = step
@@ -162,7 +165,8 @@ class _Query:
 
     def _check_size(self) -> None:
         """Before any text is written, which for many classes takes long."""
-        model, dialect = self._model, self._dialect
+        model = self._model
+        dialect = self._dialect
         tested = np.unique(np.concatenate([tree.feature[tree.feature >= 0] for tree in model.trees]))
         n_columns = len(tested) + sum(map(len, self._added))
         if (dialect.has_steps or model.calibration) and model.classifies and not self._is_one_leaf:
@@ -192,7 +196,8 @@ class _Query:
 
     def _output(self, output: int) -> tuple[str, list[str]]:
         """The prediction, and the probabilities if they are wanted."""
-        classes, wanted = self._model.target.classes, bool(self._added.probabilities)
+        classes = self._model.target.classes
+        wanted = bool(self._added.probabilities)
         link = self._model.combination.link
         if classes is None:
             return ("EXP{0}" if link == "exp" else "{0}").format(self._expressions.values(output)[0]), []
@@ -217,12 +222,16 @@ class _Query:
         return self._helpers(self._stages[-1], expressions, [f"{prefix}_{code}" for code in range(len(expressions))])
 
     def _calibrated(self, calibration: Calibration, labels: list[str]) -> tuple[str, list[str]]:
-        model, wanted, number = self._model, bool(self._added.probabilities), partial(double, dialect=self._dialect)
+        model = self._model
+        wanted = bool(self._added.probabilities)
+        number = partial(double, dialect=self._dialect)
         if self._is_one_leaf:
-            cases, values = partial(self._expressions.cases, model.trees[0]), model.calibrated(model.trees[0].value)
+            cases = partial(self._expressions.cases, model.trees[0])
+            values = model.calibrated(model.trees[0].value)
             shares = [cases(own, number) for own in values[:, 0].T] if wanted else []
             return cases(calibration.winners(values)[:, 0], labels.__getitem__), shares
-        scores, curves = self._expressions.values(0), calibration.curves
+        scores = self._expressions.values(0)
+        curves = calibration.curves
         if curves and len(scores) == 2:
             scores = [f"{scores[1]} - {scores[0]}" if model.boosted else scores[1]]
         shares = self._helpers(self._shares, scores, [f"score_{code}" for code in range(len(scores))])

@@ -19,8 +19,10 @@ def _outcomes(tree: FlatTree, answers: np.ndarray) -> tuple[list[int], list[Any]
     Only the shallower children open a new CASE, while the deepest continues its parent's list of WHENs. A tree then
     needs 2**k leaves to nest k deep, however deep it is itself.
     """
-    link, counts = tree.splits.link.tolist(), tree.splits.child_counts().tolist()
-    agreed, nesting = answers.tolist(), [0] * tree.node_count
+    link = tree.splits.link.tolist()
+    counts = tree.splits.child_counts().tolist()
+    agreed = answers.tolist()
+    nesting = [0] * tree.node_count
     for node in reversed(range(tree.node_count)):
         if (first := link[node]) < 0:
             continue
@@ -43,7 +45,8 @@ class Expressions:
     """`flag` takes a column's position and the test of whether it is missing, and gives what to write for that test."""
 
     def __init__(self, model: FittedModel, dialect: Dialect, flag: Callable[[int, str], str]) -> None:
-        self._model, self._dialect = model, dialect
+        self._model = model
+        self._dialect = dialect
         self._conditions = Conditions(model.schema, dialect)
         self._is_missing = cache(lambda column: flag(column, self._conditions.is_missing(column)))
         self._double = cache(partial(double, dialect=dialect))
@@ -56,7 +59,8 @@ class Expressions:
             lines = []
             while nesting[node]:
                 test = tree.splits.test(node)
-                children, default = test.children, test.missing_branch
+                children = test.children
+                default = test.missing_branch
                 if default is None:
                     default = int(tree.weighted_n_node_samples[children].argmax())
                 branches = self._conditions.branches(test, default, reachable)
@@ -64,7 +68,8 @@ class Expressions:
                 for side in opened:
                     inner = written(children[side], branches[side].reachable, indent + "  ")
                     lines.append(f"{indent}  WHEN {branches[side].condition} THEN {inner}\n")
-                node, reachable = children[last], branches[last].reachable
+                node = children[last]
+                reachable = branches[last].reachable
             answer = literal(agreed[node])
             return f"CASE\n{''.join(lines)}{indent}  ELSE {answer} END" if lines else answer
 
@@ -121,7 +126,8 @@ class Expressions:
             test = tree.splits.test(node)
             if test.missing_branch is not None:
                 raise ValueError("SQL export does not support a tree that shares out rows at only some tests.")
-            missing, whole = self._is_missing(test.column), np.cumsum(weight[test.children])[-1]
+            missing = self._is_missing(test.column)
+            whole = np.cumsum(weight[test.children])[-1]
             for branch, child in enumerate(test.children):
                 takes = self._conditions.takes(test, branch)
                 times, over = (_factor(takes, missing, self._double(each)) for each in (weight[child], whole))

@@ -78,7 +78,8 @@ class Namespace:
         return is_free
 
     def _nearest(self, wish: str) -> str:
-        spell, numbers = self._dialect.spell, count(1)
+        spell = self._dialect.spell
+        numbers = count(1)
         name = stem = spell(wish)
         while not self._take(name):
             suffix = f"_{next(numbers)}"

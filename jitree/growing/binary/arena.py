@@ -49,9 +49,13 @@ class Arena:
     """A tree buffer's output arrays, with room for about so many trees. Finished trees are views of them."""
 
     def __init__(self, tree: TreeBuffer, capacity: Capacity, n_trees: int) -> None:
-        self._tree, self._capacity, classifies = tree, capacity, capacity.classifies
+        self._tree = tree
+        self._capacity = capacity
+        classifies = capacity.classifies
         copies = 1 if capacity.is_large else min(n_trees, max(2, _ARENA_NODES // capacity.nodes))
-        nodes, leaves, entries = copies * capacity.nodes, copies * capacity.nodes, copies * capacity.entries
+        nodes = copies * capacity.nodes
+        leaves = copies * capacity.nodes
+        entries = copies * capacity.entries
         layout = {  # in the order of `Splits` and `Leaves`
             "feature": (nodes, _I32),
             "threshold": (nodes, _F64),
@@ -93,13 +97,16 @@ class Arena:
             pool = self._arrays[_DETAILS][self._used[_DETAILS] :]
             larger = np.empty(2 * (used + needed) + self._room(_LINK))
             larger[: len(pool)] = pool  # between trees, `used` is the last tree's and may lie past the end
-            self._arrays[_DETAILS], self._used[_DETAILS], self._tree.details = larger, 0, larger
+            self._arrays[_DETAILS] = larger
+            self._used[_DETAILS] = 0
+            self._tree.details = larger
 
     def take_tree(self, counters: list[int], lent: list[np.ndarray], copy: bool) -> tuple[Splits, Leaves]:
         """The next tree in the arrays, given its final counters and the records that other workers wrote for it."""
         n_nodes, n_leaves, n_entries, n_details = counters
         counts = [n_nodes] * 5 + [n_details - sum(map(len, lent))] + [n_leaves] * 3 + [n_leaves + 1] + [n_entries] * 2
-        starts, self._used = self._used, list(map(operator.add, self._used, counts))
+        starts = self._used
+        self._used = list(map(operator.add, self._used, counts))
         arrays = [array[start:end] for array, start, end in zip(self._arrays, starts, self._used, strict=True)]
         if copy:
             arrays = [array.copy() for array in arrays]

@@ -76,11 +76,14 @@ def every_test(training: Training, settings: Settings, most: int) -> Splits | No
     if settings.max_bins is not None:
         return None
     table: Any = training.X if isinstance(training.X, np.ndarray) else training.X.tocsc()
-    tests, details = list[tuple](), list[float]()
+    tests = list[tuple]()
+    details = list[float]()
     for column, n_categories in enumerate(training.schema.n_categories):
         values = table[:, [column]].toarray()[:, 0] if sparse.issparse(table) else table[:, column]
-        values, singly = np.unique(values[training.has_weight]), settings.categorical_split == "one_vs_rest"
-        known, has_gaps = values[values == values], bool(np.isnan(values[-1]))
+        values = np.unique(values[training.has_weight])
+        singly = settings.categorical_split == "one_vs_rest"
+        known = values[values == values]
+        has_gaps = bool(np.isnan(values[-1]))
         for threshold, rule, codes in _subsets(known, has_gaps, singly) if n_categories else _cuts(known, has_gaps):
             if len(tests) == most:
                 return None

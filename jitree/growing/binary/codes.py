@@ -23,7 +23,8 @@ _CACHED_CODES = 1 << 12  # up to here, any layout is as good
 
 
 def coded_table(training: Training, settings: Settings, n_threads: int) -> CodedTable:
-    values, n_categories = as_matrix(training.X), training.schema.n_categories
+    values = as_matrix(training.X)
+    n_categories = training.schema.n_categories
     if settings.splitter == "best" and not values.is_sparse:
         kept = {} if training.codes is None else training.codes
         if settings.max_bins not in kept:
@@ -41,7 +42,8 @@ def _sparse_table(X: Any) -> SparseTable:
         X = X.copy()
         X.eliminate_zeros()
     table = SparseTable(by_row=as_matrix(X.tocsr()), by_column=as_matrix(X.tocsc()))
-    table.rows, table.keys = scratch(X.nnz, np.int32), np.empty(X.nnz, np.int64)
+    table.rows = scratch(X.nnz, np.int32)
+    table.keys = np.empty(X.nnz, np.int64)
     job = ColumnSort(table=table, sorter=new_sorter(X.shape[0]))
     starts = np.searchsorted(table.by_column.line_start, np.arange(0, X.nnz, _ENTRIES_PER_CALL)).tolist()
     for start, end in zip(starts, [*starts[1:], X.shape[1]], strict=False):
@@ -60,7 +62,8 @@ def rank_table(table: Matrix, n_categories: np.ndarray, max_bins: int | None, n_
         job.knots = np.empty(n_columns * (ranking.KNOTS + 1))
     step = n_threads * max(1, _CELLS_PER_LAUNCH // n_rows)
     for start in range(0, n_columns, step):
-        job.next_column, job.end_column = np.array([start], np.int64), min(start + step, n_columns)
+        job.next_column = np.array([start], np.int64)
+        job.end_column = min(start + step, n_columns)
         launch(ranking.rank_columns, job, range(n_threads), n_threads)
     job.sorters = []
     return _laid_out(job, n_threads)
@@ -69,11 +72,16 @@ def rank_table(table: Matrix, n_categories: np.ndarray, max_bins: int | None, n_
 def _laid_out(job: ranking.Ranking, n_threads: int) -> CodedTable:
     """With few columns, a row's codes share a cache line, and a deep node's rows stay in cache whichever are drawn."""
     n_rows, n_columns = job.table.n_rows, job.table.n_columns
-    final, width = CodedTable(values=job.table, traits=job.traits), 1 << (n_columns - 1).bit_length()
+    final = CodedTable(values=job.table, traits=job.traits)
+    width = 1 << (n_columns - 1).bit_length()
     if n_columns <= _WIDEST_ROW and _CACHED_CODES < n_rows * width < 2**30:
-        final.codes, final.row_step, final.column_step = scratch(n_rows * width, np.uint16), width, 1
+        final.codes = scratch(n_rows * width, np.uint16)
+        final.row_step = width
+        final.column_step = 1
     else:
-        final.codes, final.row_step, final.column_step = job.codes, 1, n_rows
+        final.codes = job.codes
+        final.row_step = 1
+        final.column_step = n_rows
         if job.knots is None:
             return final
     layout = Layout(ranking=job, result=final)

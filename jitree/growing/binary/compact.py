@@ -27,15 +27,18 @@ class CompactTree:
         *by_leaf, start, column, amount = leaves.take(~splits.link[np.flatnonzero(~is_split)])
         self._arrays = [_narrowed(array) for array in (*tests, *by_leaf, np.diff(start, prepend=0), column, amount)]
         self._dtypes = [array.dtype for array in (*splits, *leaves)]
-        self._is_split, self._n_nodes = np.packbits(is_split), len(is_split)
+        self._is_split = np.packbits(is_split)
+        self._n_nodes = len(is_split)
 
     def restored(self) -> tuple[Splits, Leaves]:
         arrays = [array.astype(dtype, copy=False) for array, dtype in zip(self._arrays, self._dtypes, strict=True)]
         is_split = np.unpackbits(self._is_split, count=self._n_nodes).view(bool)
         inner = np.flatnonzero(is_split)
         for field, blank in enumerate(_AT_A_LEAF):
-            tests, arrays[field] = arrays[field], np.full(self._n_nodes, blank, self._dtypes[field])
+            tests = arrays[field]
+            arrays[field] = np.full(self._n_nodes, blank, self._dtypes[field])
             arrays[field][inner] = tests
-        splits, (n_rows, weight, impurity, lengths, column, amount) = Splits(*arrays[:6]), arrays[6:]
+        splits = Splits(*arrays[:6])
+        n_rows, weight, impurity, lengths, column, amount = arrays[6:]
         splits.link[np.flatnonzero(~is_split)] = ~np.arange(len(weight))
         return splits, Leaves(n_rows, weight, impurity, np.cumsum(lengths, dtype=np.int32), column, amount)

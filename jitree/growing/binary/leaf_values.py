@@ -14,10 +14,13 @@ def with_medians(tree: FlatTree, training: Training, weights: np.ndarray | None)
     weights = np.ones(training.n_rows) if weights is None else np.ascontiguousarray(weights)
     job = NodeMedians(nodes=tree.nodes, table=as_matrix(training.X), parents=tree.parents(), weights=weights)
     with np.errstate(over="ignore"):  # this derives squared errors too, which are about to be replaced
-        job.node_weights, rows = tree.weighted_n_node_samples, np.flatnonzero(weights)
-    value, impurity = np.empty_like(tree.value), np.zeros(tree.node_count)
+        job.node_weights = tree.weighted_n_node_samples
+        rows = np.flatnonzero(weights)
+    value = np.empty_like(tree.value)
+    impurity = np.zeros(tree.node_count)
     for output, y in enumerate(training.y.T):
-        job.y, job.rows = np.ascontiguousarray(y), rows[np.argsort(y[rows], kind="stable")]
+        job.y = np.ascontiguousarray(y)
+        job.rows = rows[np.argsort(y[rows], kind="stable")]
         job.shares, job.medians, job.errors = np.zeros((3, tree.node_count))
         find_medians(job)
         value[:, output, 0] = job.medians
@@ -30,7 +33,8 @@ def with_bounds(tree: FlatTree, monotonic: np.ndarray) -> FlatTree:
     value = tree.value.copy()
     bounds = Bounds(first_child=tree.splits.link, direction=monotonic[np.maximum(tree.feature, 0)])
     bounds.values = np.ascontiguousarray(value[:, 0, -1])
-    bounds.lower, bounds.upper = np.full(tree.node_count, -np.inf), np.full(tree.node_count, np.inf)
+    bounds.lower = np.full(tree.node_count, -np.inf)
+    bounds.upper = np.full(tree.node_count, np.inf)
     pass_down_bounds(bounds)
     value[:, 0, -1] = np.clip(bounds.values, bounds.lower, bounds.upper)
     if tree.max_n_classes == 2:

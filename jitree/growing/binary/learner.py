@@ -35,7 +35,8 @@ def _safe_scale(values: np.ndarray | None) -> float:
 
 def _visits_per_row(settings: Settings, workspace: Workspace) -> int:
     """Roughly what one row of a node costs."""
-    shape, tests = workspace.shape, settings.oblique
+    shape = workspace.shape
+    tests = settings.oblique
     cost = settings.max_features * (1 if settings.criterion.quadratic else _SORTING_COST)
     if shape.is_sparse:
         cost = math.ceil(cost * (_EMPTY_COST + len(workspace.table.sparse.rows) / shape.n_rows / shape.n_columns))
@@ -55,8 +56,12 @@ class BinaryLearner:
     def __init__(
         self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int, verbose: int | None
     ) -> None:
-        self._training, self._settings, self._bootstrap = training, settings, bootstrap
-        self._n_threads, self._verbose, self._n_classes = n_threads, verbose, training.n_classes
+        self._training = training
+        self._settings = settings
+        self._bootstrap = bootstrap
+        self._n_threads = n_threads
+        self._verbose = verbose
+        self._n_classes = training.n_classes
         self._y_scale, self._weight_scale = _safe_scale(training.y), 1.0 if bootstrap else _safe_scale(training.weights)
         power = settings.criterion.scale_power if isinstance(settings.criterion, RegressionCriterion) else 0
         self._impurity_scales = [self._y_scale] * power  # their product may overflow where a quotient would not
@@ -64,7 +69,9 @@ class BinaryLearner:
 
     @cached_property
     def _workspace(self) -> Workspace:
-        given, weights, decrease = self._training, self._training.weights, self._settings.min_impurity_decrease
+        given = self._training
+        weights = self._training.weights
+        decrease = self._settings.min_impurity_decrease
         y = given.y if self._y_scale == 1 else given.y / self._y_scale
         weights = weights if weights is None or self._weight_scale == 1 else weights / self._weight_scale
         for scale in self._impurity_scales:
@@ -95,7 +102,8 @@ class BinaryLearner:
 
     def grow_one(self, seed: int) -> FlatTree:
         """One tree, numbered depth first."""
-        weights, slices = self._training.weights, self._slices(np.array([seed]))
+        weights = self._training.weights
+        slices = self._slices(np.array([seed]))
         n_rows = self._training.n_rows if weights is None else int(np.count_nonzero(weights))
         with progress(n_rows, "growing", "row", self._verbose) as advance:
             while not (finished := slices.run()):
@@ -104,7 +112,8 @@ class BinaryLearner:
         return self._finish(seed, *finished[0]).pruned()[0]
 
     def _slices(self, seeds: np.ndarray) -> Slices:
-        settings, workspace = self._settings, self._workspace
+        settings = self._settings
+        workspace = self._workspace
         fewest_rows = _VISITS_PER_THREAD // settings.max_features + 1
         n_workers = min(self._n_threads, self._training.n_rows * len(seeds) // fewest_rows)
         if settings.max_leaf_nodes and not workspace.shape.is_large:  # there would be nothing to help with
@@ -114,7 +123,8 @@ class BinaryLearner:
         return Slices(workers, seeds, self._capacity, _VISITS_PER_SLICE // visits, _VISITS_PER_LOAN // visits + 2)
 
     def _finish(self, seed: int, splits: Splits, leaves: Leaves) -> FlatTree:
-        training, settings = self._training, self._settings
+        training = self._training
+        settings = self._settings
         if self._y_scale != 1 or self._weight_scale != 1:
             n_rows, weight, impurity, start, column, amount = leaves
             with np.errstate(over="ignore", invalid="ignore"):

@@ -55,7 +55,8 @@ class _Level(NamedTuple):
 
 def _paired(below: np.ndarray, n_leaves: int) -> np.ndarray:
     """Each trial's lowest loss for each number of leaves, from its two sides'."""
-    losses, width = np.full((len(below) // 2, n_leaves), np.inf), below.shape[1]
+    losses = np.full((len(below) // 2, n_leaves), np.inf)
+    width = below.shape[1]
     for left in range(min(width, n_leaves - 1)):
         own = losses[:, left + 1 : left + 1 + width]
         np.minimum(own, below[::2, [left]] + below[1::2, : own.shape[1]], out=own)
@@ -70,7 +71,8 @@ class LookaheadLearner(BinaryLearner):
     """It grows one tree."""
 
     def __init__(self, training: Training, settings: Settings, lookahead: Any, n_threads: int, verbose: Any) -> None:
-        wanted, self._limits = candidates.widths_for(lookahead, settings), settings
+        wanted = candidates.widths_for(lookahead, settings)
+        self._limits = settings
         self._discounts = settings.discount_subsets and settings.criterion.centre != "median"
         self._chance = _CHANCE * isinstance(lookahead, bool | np.bool_)
         self._every = (
@@ -97,13 +99,10 @@ class LookaheadLearner(BinaryLearner):
         for worker in workers:
             Arena(worker.tree, self._capacity, 1).reserve_details(self._capacity.nodes * self._capacity.details)
             worker.routines.start_tree(worker, seed)
-        first, self._triers = (
-            workers[0],
-            [
-                Trier.with_room({"rows": self._training.n_rows, "nodes": self._capacity.nodes}, worker=w)
-                for w in workers
-            ],
-        )
+        first = workers[0]
+        self._triers = [
+            Trier.with_room({"rows": self._training.n_rows, "nodes": self._capacity.nodes}, worker=w) for w in workers
+        ]
         self._root = {"rows": first.sample.rows[: first.stack["end"][0]].copy(), "seed": int(first.stack["seed"][0])}
         self._root |= {} if first.sample.weights is None else {"weights": first.sample.weights}
 
@@ -111,13 +110,16 @@ class LookaheadLearner(BinaryLearner):
         self, level: _Level, sizes: np.ndarray, n_leaves: int, max_depth: int, keeps: bool, advance: Advance
     ) -> _Grown:
         """Grow a tree on both sides of each trial. `sizes` are the trials' rows."""
-        n_trials, n_threads = len(level.node), len(self._triers)
+        n_trials = len(level.node)
+        n_threads = len(self._triers)
         records = 2 * (n_leaves - 1) * keeps * int(np.minimum(self._capacity.details, HEADER + sizes).sum())
         found = blank_tests(2 * n_trials * (n_leaves - 1) * keeps, records)
         trials = SplitTrials(tests=Nodes(**self._tests._asdict()), found=Nodes(**found._asdict()), **self._root)
         trials.paths, trials.node, trials.test, trials.depth = *level, level.paths.shape[1]
-        trials.n_rows, trials.losses = np.zeros(2 * n_trials, np.int32), np.full((2 * n_trials, n_leaves), np.inf)
-        trials.n_leaves, trials.n_details = n_leaves, np.zeros(1, np.int64)
+        trials.n_rows = np.zeros(2 * n_trials, np.int32)
+        trials.losses = np.full((2 * n_trials, n_leaves), np.inf)
+        trials.n_leaves = n_leaves
+        trials.n_details = np.zeros(1, np.int64)
         trials.n_categories = np.full(n_trials * self._discounts, 2, np.int32)
         effort = np.cumsum((sizes + _TRIAL_ROWS) * self._settings.max_features * n_leaves.bit_length(), dtype=np.int64)
         effort = np.append(0, effort)
@@ -125,9 +127,11 @@ class LookaheadLearner(BinaryLearner):
         is_first = np.diff(level.node, prepend=-1) | np.diff(effort[:-1] // stretch, prepend=-1)
         trials.task_starts = starts = np.append(np.flatnonzero(is_first), n_trials)
         for trier in self._triers:
-            trier.trials, trier.worker.node.limits.max_leaves = trials, n_leaves
+            trier.trials = trials
+            trier.worker.node.limits.max_leaves = n_leaves
             trier.worker.node.limits.max_depth = max_depth
-        task, reached = 0, effort[starts]
+        task = 0
+        reached = effort[starts]
         while task < len(starts) - 1:
             end = max(int(reached.searchsorted(reached[task] + _VISITS_PER_LAUNCH * n_threads)), task + n_threads)
             launch(try_tests, self._triers, range(task, end := min(end, len(starts) - 1)), n_threads)
@@ -141,7 +145,8 @@ class LookaheadLearner(BinaryLearner):
         )
 
     def _grow_in(self, path: np.ndarray, n_leaves: int, max_depth: int) -> _Grown:
-        level, size = _Level(path, np.zeros(1, np.int32), np.full(1, NO_TEST, np.int32)), self._training.n_rows
+        level = _Level(path, np.zeros(1, np.int32), np.full(1, NO_TEST, np.int32))
+        size = self._training.n_rows
         return self._try(level, np.array([size]), n_leaves, max_depth, True, lambda amount, note="": None)
 
     def _trials_of(self, nodes: _Grown, paths: np.ndarray) -> _Level:
@@ -150,16 +155,19 @@ class LookaheadLearner(BinaryLearner):
         found = chosen(nodes.found, node * (nodes.losses.shape[1] - 1) + split)
         keys = pd.DataFrame(dict(enumerate([node, found.feature, found.threshold, found.rule & MISSING_RIGHT])))
         distinct = np.flatnonzero(~keys.duplicated().to_numpy())
-        node, test = node[distinct], len(self._tests.link) + np.arange(len(distinct))
+        node = node[distinct]
+        test = len(self._tests.link) + np.arange(len(distinct))
         self._tests = joined_tests(self._tests, chosen(found, distinct))
         if self._widths[paths.shape[1]] == self._n_every:
             every = np.broadcast_to(np.arange(self._n_every), (len(node), self._n_every))
-            node, test = node.repeat(1 + self._n_every), np.column_stack([test, every]).ravel()
+            node = node.repeat(1 + self._n_every)
+            test = np.column_stack([test, every]).ravel()
         return _Level(paths, node.astype(np.int32), test.astype(np.int32))
 
     def _descend(self, advance: Advance) -> tuple[list[_Grown], list[_Level]]:
         paths = np.empty((1, 0), np.int32)
-        nodes, levels = [self._grow_in(paths, self._n_leaves(0), UNLIMITED)], []
+        nodes = [self._grow_in(paths, self._n_leaves(0), UNLIMITED)]
+        levels = []
         for depth in range(1, len(self._widths) + 1):
             levels.append(level := self._trials_of(nodes[-1], paths))
             is_last = depth == len(self._widths)
@@ -170,7 +178,8 @@ class LookaheadLearner(BinaryLearner):
 
     def _charged(self, losses: np.ndarray, nodes: _Grown, level: _Level, sides: _Grown) -> np.ndarray:
         """The trials' losses, with what each must gain over the greedy one; infinite if it gains less than any must."""
-        own, least = nodes.losses[level.node, 0], self._triers[0].worker.node.limits.min_gain
+        own = nodes.losses[level.node, 0]
+        least = self._triers[0].worker.node.limits.min_gain
         greedy = level.node.searchsorted(level.node)
         noise = np.minimum(losses.min(axis=1)[greedy], own) / nodes.n_rows[level.node]
         charges = _ROUNDING * own + self._chance * noise
@@ -182,7 +191,8 @@ class LookaheadLearner(BinaryLearner):
         return losses + charges[:, None]
 
     def _plan(self, nodes: list[_Grown], levels: list[_Level]) -> SplitPlan:
-        bests, paired = [nodes[-1].losses], list[np.ndarray]()
+        bests = [nodes[-1].losses]
+        paired = list[np.ndarray]()
         for depth, level in reversed(list(enumerate(levels))):
             losses = _paired(bests[0], most_leaves(self._limits, depth))
             paired.insert(0, self._charged(losses, nodes[depth], level, nodes[depth + 1]))
@@ -193,7 +203,8 @@ class LookaheadLearner(BinaryLearner):
         steps: list[list[int]] = []  # a test's number, and the steps on its two sides
 
         def add_grown(path: np.ndarray, n_leaves: int) -> int:
-            found, first = self._grow_in(path, n_leaves, self._limits.max_depth - len(levels)).found, len(steps)
+            found = self._grow_in(path, n_leaves, self._limits.max_depth - len(levels)).found
+            first = len(steps)
             step_of = {node: first + split for split, node in enumerate(found.link[: n_leaves - 1].tolist())}
             for split in range(n_leaves - 1):
                 steps.append([len(self._tests.link) + split, *(step_of.get(2 * split + side, -1) for side in (1, 2))])
@@ -207,7 +218,8 @@ class LookaheadLearner(BinaryLearner):
             if depth == len(levels):
                 return add_grown(levels[-1].paths_below(np.array([node])), extra + 1)
             own = slice(*levels[depth].node.searchsorted([node, node + 1]))
-            trial, step = own.start + int(paired[depth][own, extra].argmin()), len(steps)
+            trial = own.start + int(paired[depth][own, extra].argmin())
+            step = len(steps)
             left, right = bests[depth + 1][2 * trial : 2 * trial + 2]
             shares = range(max(extra - len(right), 0), min(extra, len(left)))
             share = min(shares, key=lambda share: left[share] + right[extra - 1 - share])
@@ -227,7 +239,8 @@ class LookaheadLearner(BinaryLearner):
         if self._widths:
             with progress(None, "looking ahead", "split", self._verbose) as advance:
                 worker.extension = self._plan(*self._descend(advance))
-            worker.routines.find_split, worker.routines.step = follow_plan, grower.grow_node
+            worker.routines.find_split = follow_plan
+            worker.routines.step = grower.grow_node
         worker.node.limits.max_depth, worker.node.limits.max_leaves = (
             self._limits.max_depth,
             most_leaves(self._limits, 0),

@@ -41,8 +41,10 @@ class TrainingShape(NamedTuple):
 
     @classmethod
     def of(cls, training: Training, bootstrap: bool) -> "TrainingShape":
-        schema, n_classes = training.schema, int(training.n_classes.max()) if training.target.classes else 0
-        (n_rows, n_outputs), is_sparse = training.y.shape, not isinstance(training.X, np.ndarray)
+        schema = training.schema
+        n_classes = int(training.n_classes.max()) if training.target.classes else 0
+        n_rows, n_outputs = training.y.shape
+        is_sparse = not isinstance(training.X, np.ndarray)
         return cls(n_rows, schema.n_columns, n_outputs, n_classes, int(schema.n_categories.max()), is_sparse, bootstrap)
 
 
@@ -98,8 +100,10 @@ def _search_categories(settings: Settings, shape: TrainingShape) -> Routine:
 
 def choose_routines(settings: Settings, shape: TrainingShape) -> ChosenRoutines:
     """Compiles nothing. It refuses the combinations that no routine serves."""
-    search_group, medians = _search_group(settings, shape), settings.criterion.centre == "median"
-    in_slots, exact = not shape.is_sparse, search_group is dense.search_dense_group
+    search_group = _search_group(settings, shape)
+    medians = settings.criterion.centre == "median"
+    in_slots = not shape.is_sparse
+    exact = search_group is dense.search_dense_group
     histograms = shape.n_outputs == 1 and (settings.monotonic is None or (in_slots and settings.criterion.quadratic))
     has_residuals = histograms and settings.criterion.quadratic  # in some nodes at least
     has_sums = not has_residuals or shape.n_classes > 2

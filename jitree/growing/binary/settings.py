@@ -81,7 +81,8 @@ def directions_by_position(constraints: Any, schema: Schema) -> np.ndarray:
 def monotonic_directions(constraints: Any, training: Training) -> np.ndarray | None:
     if constraints is None:
         return None
-    schema, directions = training.schema, directions_by_position(constraints, training.schema)
+    schema = training.schema
+    directions = directions_by_position(constraints, training.schema)
     if training.y.shape[1] > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if training.n_classes[0] > 2:

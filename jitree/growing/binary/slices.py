@@ -33,18 +33,22 @@ class Slices:
     def __init__(
         self, workers: list[Worker], seeds: np.ndarray, capacity: Capacity, effort: int, fewest_lent: int
     ) -> None:
-        self._capacity, self._taken = capacity, np.zeros(len(seeds), bool)
+        self._capacity = capacity
+        self._taken = np.zeros(len(seeds), bool)
         self._n_nodes, self._share = 0, 2 * len(seeds) // len(workers) + 1  # more trees than a worker is likely to grow
         self._arenas = [Arena(worker.tree, capacity, min(self._share, len(seeds))) for worker in workers[: len(seeds)]]
         job = self._pool = pool.WorkerPool(workers=workers, effort=effort, fewest_lent=fewest_lent)
-        job.seeds, job.signals = np.ascontiguousarray(seeds, np.int64), np.zeros(pool.SIGNALS, np.int64)
+        job.seeds = np.ascontiguousarray(seeds, np.int64)
+        job.signals = np.zeros(pool.SIGNALS, np.int64)
         job.most_nodes, job.most_entries, job.most_details = capacity[:3]
         job.log = _new_log(len(seeds), len(workers) if len(workers) > 1 else 0)
         if len(workers) > 1:
-            job.lend, job.wait = pool.lend, pool.wait
+            job.lend = pool.lend
+            job.wait = pool.wait
         states = np.zeros(len(workers) * APART, np.int64)
         for index, worker in enumerate(workers):
-            worker.team.states, worker.team.index = states, index
+            worker.team.states = states
+            worker.team.index = index
 
     def run(self) -> dict[int, tuple[Splits, Leaves]]:
         """Launch a slice, and give the trees that it finished, by number. Large ones are overwritten in the next."""
@@ -64,7 +68,8 @@ class Slices:
         return count
 
     def _make_room(self) -> None:
-        job, needed = self._pool, self._capacity.details
+        job = self._pool
+        needed = self._capacity.details
         n_waiting = len(job.seeds) - job.signals[pool.NEXT_TREE]
         for index, arena in enumerate(self._arenas):
             worker = job.workers[index]
@@ -81,7 +86,8 @@ class Slices:
                 larger[:used], tree.details = tree.details[:used], larger
 
     def _take(self, number: int) -> tuple[Splits, Leaves]:
-        log, lent = self._pool.log, []
+        log = self._pool.log
+        lent = []
         piece = first = log.pieces[number]
         while self._capacity.details and (later := piece["next"]) != NO_PIECE:
             piece = log.pieces[later]

@@ -77,14 +77,18 @@ def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes
 class Workspace:
     def __init__(self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> None:
         shape = self.shape = TrainingShape.of(training, bootstrap is not None)
-        self._bootstrap, self._settings = bootstrap, settings
+        self._bootstrap = bootstrap
+        self._settings = settings
         self._weights = bootstrap.kept_weights if bootstrap else training.weights
-        criterion, (common, for_residuals, for_sums) = settings.criterion, choose_routines(settings, shape)
+        criterion = settings.criterion
+        common, for_residuals, for_sums = choose_routines(settings, shape)
         self.table = coded_table(training, settings, n_threads)
         self._routines = Routines(**common, for_residuals=Scans(**for_residuals), for_sums=Scans(**for_sums))
         targets = self._targets = Targets(y=np.ascontiguousarray(training.y), formula=criterion.formula)
-        targets.n_outputs, targets.n_classes = shape.n_outputs, shape.n_classes
-        targets.quadratic, targets.positive = criterion.quadratic, criterion.positive
+        targets.n_outputs = shape.n_outputs
+        targets.n_classes = shape.n_classes
+        targets.quadratic = criterion.quadratic
+        targets.positive = criterion.positive
         self._sizes = _sizes(settings, shape, self.table)
         self._workers: list[Worker] = []
         self._samples: list[tuple[Sample, GrowthLimits]] = []
@@ -98,7 +102,10 @@ class Workspace:
         self._samples += [(self._new_sample(), self._new_limits()) for _ in range(n_trees - len(self._samples))]
         for index, worker in enumerate(self._workers[:count]):
             worker.sample, worker.node.limits = self._samples[index % n_trees]
-            worker.tree, worker.piece, worker.height, worker.rows_done = new_tree_buffer(), NO_PIECE, 0, 0
+            worker.tree = new_tree_buffer()
+            worker.piece = NO_PIECE
+            worker.height = 0
+            worker.rows_done = 0
             if worker.frontier is not None:
                 worker.frontier.size = 0  # the last call may have been interrupted
         return self._workers[:count]
@@ -126,7 +133,8 @@ class Workspace:
         sample.pairs = reserved(4 * capacity, np.float64, huge_pages=True)
         if self._bootstrap is not None:
             root_spare_rows = sample.rows[capacity:].view(np.uint32)
-            sample.draw, sample.balanced = self._bootstrap.draw(root_spare_rows), self._bootstrap.balanced
+            sample.draw = self._bootstrap.draw(root_spare_rows)
+            sample.balanced = self._bootstrap.balanced
             sample.class_draws = scratch(self._sizes["sums"], np.float64)
         if self._weights is not None:
             sample.weights = np.ascontiguousarray(self._weights)
@@ -136,7 +144,8 @@ class Workspace:
         with suppress(IndexError):
             return self._shelf.pop()
         worker = Worker.with_room(self._sizes, sorter=new_sorter(self._sizes["rows"]))
-        worker.run.sorter, worker.run.sort_rows = worker.sorter, sort_rows
+        worker.run.sorter = worker.sorter
+        worker.run.sort_rows = sort_rows
         for number, slot in enumerate(worker.slots):
             slot.number = number
         return worker
@@ -144,14 +153,22 @@ class Workspace:
     def _new_searcher(self, n_candidates: int, max_features: int, shuffle: bool) -> Worker:
         """A worker that can search a node's columns, but has no tree."""
         worker = self._blank_worker()
-        worker.routines, worker.node.table, worker.node.targets = self._routines, self.table, self._targets
-        worker.team.fewest_rows, draw = large_nodes.FEWEST_ROWS * self.shape.is_large, worker.draw
-        draw.n_candidates, draw.max_features, draw.shuffle = n_candidates, max_features, shuffle
+        worker.routines = self._routines
+        worker.node.table = self.table
+        worker.node.targets = self._targets
+        worker.team.fewest_rows = large_nodes.FEWEST_ROWS * self.shape.is_large
+        draw = worker.draw
+        draw.n_candidates = n_candidates
+        draw.max_features = max_features
+        draw.shuffle = shuffle
         draw.columns[: self.shape.n_columns] = np.arange(self.shape.n_columns)
         return worker
 
     def _new_worker(self) -> Worker:
-        settings, sizes, n_columns, tests = self._settings, self._sizes, self.shape.n_columns, self._settings.oblique
+        settings = self._settings
+        sizes = self._sizes
+        n_columns = self.shape.n_columns
+        tests = self._settings.oblique
         n_candidates = (
             settings.max_features if settings.feature_sampling == "tree" else settings.tree_features or n_columns
         )

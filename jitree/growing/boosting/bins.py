@@ -40,7 +40,8 @@ def number_lanes(X: np.ndarray, columns: np.ndarray, rows: np.ndarray, max_bins:
     given = {"columns": columns.astype(np.int32), "sample": sample.astype(np.int32), "cuts": cuts, "max_bins": max_bins}
     n_threads = max(1, min(n_threads, len(columns) * len(sample) // _CELLS_PER_THREAD))
     jobs = [kernels.CutSearch(table=as_matrix(X), sorter=new_sorter(len(sample)), **given) for _ in range(n_threads)]
-    tasks, step = range(len(columns)), n_threads * (_CELLS_PER_LAUNCH // len(sample))
+    tasks = range(len(columns))
+    step = n_threads * (_CELLS_PER_LAUNCH // len(sample))
     for start in tasks[::step]:
         launch(kernels.find_cuts, jobs, tasks[start : start + step], n_threads)
     counts = (cuts < np.inf).sum(axis=1).tolist()
@@ -54,7 +55,8 @@ class Panels:
     """Some lanes' bins. Fill `by_column`, and then take the `groups`."""
 
     def __init__(self, lanes: Sequence[Lane], n_rows: int, n_threads: int) -> None:
-        self.lanes, self._n_threads = lanes, n_threads
+        self.lanes = lanes
+        self._n_threads = n_threads
         self._bytes = scratch(-(-len(lanes) // GROUP) * GROUP * n_rows, np.uint8)
         self.by_column = self._bytes[: len(lanes) * n_rows].reshape(-1, n_rows)
 
@@ -74,7 +76,8 @@ class Panels:
 
     def groups(self, directions: np.ndarray, offset: int) -> list[BinGroup]:
         """`offset` is where the first one's totals go in a histogram."""
-        n_rows, groups = self.by_column.shape[1], []
+        n_rows = self.by_column.shape[1]
+        groups = []
         for panel in range(0, len(self.lanes), _PANEL):
             firsts = range(panel, min(panel + _PANEL, len(self.lanes)), GROUP)
             words = scratch(n_rows * len(firsts), np.int64)[: n_rows * len(firsts)]
@@ -82,8 +85,11 @@ class Panels:
             self._launch(kernels.interleave, job, n_rows, GROUP * len(firsts))
             for place, first in enumerate(firsts):
                 group = _described(self.lanes[first : first + GROUP], directions)
-                group.by_row, group.row_step, group.offset = words[place:], len(firsts), offset
-                group.by_column, group.column_step = self._bytes[first * n_rows :], n_rows
+                group.by_row = words[place:]
+                group.row_step = len(firsts)
+                group.offset = offset
+                group.by_column = self._bytes[first * n_rows :]
+                group.column_step = n_rows
                 groups.append(group)
                 offset += GROUP * group.n_bins
         return groups
@@ -91,7 +97,8 @@ class Panels:
 
 def _described(lanes: Sequence[Lane], directions: np.ndarray) -> BinGroup:
     group = BinGroup(width=len(lanes), n_bins=max(lane.n_bins for lane in lanes))
-    group.n_unordered, group.directions = np.zeros(GROUP, np.int32), np.zeros(GROUP, np.float32)
+    group.n_unordered = np.zeros(GROUP, np.int32)
+    group.directions = np.zeros(GROUP, np.float32)
     group.n_unordered[: len(lanes)] = [lane.n_bins * lane.is_unordered for lane in lanes]
     group.directions[: len(lanes)] = [directions[lane.column] for lane in lanes]
     return group

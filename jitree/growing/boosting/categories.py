@@ -22,7 +22,9 @@ class Categories:
     """A missing value counts as one more category. The rows after the first `n_training` only validate."""
 
     def __init__(self, column: int, n_categories: int, values: np.ndarray, has_weight: np.ndarray) -> None:
-        self._column, self._size, self._n_training = column, n_categories + 1, len(has_weight)
+        self._column = column
+        self._size = n_categories + 1
+        self._n_training = len(has_weight)
         self._codes = np.nan_to_num(values, nan=n_categories).astype(np.min_scalar_type(n_categories))
         self._counts = np.bincount(self._codes[: len(has_weight)][has_weight], minlength=self._size)
         self.has_means = n_categories >= _MEANS_FROM
@@ -50,12 +52,14 @@ class Categories:
 
     def mean_lane(self, rows: np.ndarray, folds: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> Binned:
         """From these rows, whose targets are centred. A rare category's row is given its mean in the other folds."""
-        codes, shape = self._codes[rows], (N_FOLDS, self._size)
+        codes = self._codes[rows]
+        shape = (N_FOLDS, self._size)
         cells = folds.astype(np.intp) * self._size + codes
         sums, sizes = (
             np.bincount(cells, terms, math.prod(shape)).reshape(shape) for terms in (weights * targets, weights)
         )
-        total, size = sums.sum(axis=0), sizes.sum(axis=0)
+        total = sums.sum(axis=0)
+        size = sizes.sum(axis=0)
         prior = _prior_weight(total, size, float((weights * targets * targets).sum()))
         means = total / (size + prior)
         is_common = (self._counts >= _COMMON) & (np.count_nonzero(sizes, axis=0) > N_FOLDS // 2)

@@ -83,7 +83,10 @@ class BoostingLearner:
         seed: int,
         n_threads: int,
     ) -> None:
-        self._training, self._validates, self._pairs, self._seed = training, validation is not None, pairs, seed
+        self._training = training
+        self._validates = validation is not None
+        self._pairs = pairs
+        self._seed = seed
         parts = [training] if validation is None else [training, validation]
         weights, self._weight_unit = _about_one(parts)
         self.loss = loss_for(*objective, training, weights if weights is None else weights[: training.n_rows])
@@ -111,7 +114,8 @@ class BoostingLearner:
             return [self._whole]
         if self._pairs:
             return [self._table.fold(lambda: self._numbers, *pair) for pair in self._pairs]
-        n_rows, n_units = self._training.n_weighted, int(self._numbers.max()) + 1
+        n_rows = self._training.n_weighted
+        n_units = int(self._numbers.max()) + 1
         if n_units < 2 and self._training.groups is not None:
             raise ValueError(
                 "groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val."
@@ -155,7 +159,8 @@ class BoostingLearner:
         """For each fold, the rows that it holds out and their values after so many rounds."""
         runs = [Run(self._table, fold, recipe, self._seed + i) for i, fold in enumerate(self._folds)]
         Runner(runs, self._table.n_threads).advance(runs, n_rounds)
-        loss, n_padded = self.loss, self._table.n_padded
+        loss = self.loss
+        n_padded = self._table.n_padded
         for run in runs:
             rows = np.flatnonzero(run.fold.roles[: self._training.n_rows] == HELD)
             margins = run.job.rows.margins[: len(loss.starts) * n_padded].reshape(-1, n_padded)[:, rows].T
@@ -178,7 +183,8 @@ class BoostingLearner:
     def _last_run(self, plan: recipes.Plan, stops: bool, verbose: int | None) -> tuple[Run, Outcome]:
         largest = max(plan.recipes, key=lambda recipe: recipe.max_leaf_nodes)
         run = Run(self._table, self._whole, largest, self._seed, keeps_trees=True)
-        runner, trial = Runner([run], self._table.n_threads), Trial(plan.recipes[0], [run])
+        runner = Runner([run], self._table.n_threads)
+        trial = Trial(plan.recipes[0], [run])
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
             for recipe, n_rounds in plan.turns(_TURN):
                 run.follow(recipe)
@@ -194,21 +200,25 @@ class BoostingLearner:
         if n_rounds is None:
             plan, searched = self._sized(given, verbose)
         else:
-            plan, searched = recipes.Plan([recipes.plain(given, self._training.n_weighted)], [1.0], n_rounds), None
+            plan = recipes.Plan([recipes.plain(given, self._training.n_weighted)], [1.0], n_rounds)
+            searched = None
         stops = self._validates and n_rounds is None
         run, last = self._last_run(plan, stops, verbose)
-        n_kept, n_columns = last.best_round if stops else plan.n_rounds, self._training.schema.n_columns
+        n_kept = last.best_round if stops else plan.n_rounds
+        n_columns = self._training.schema.n_columns
         trees = trees_of(run, n_kept, n_columns, self.loss.step_unit, self._weight_unit)
         rates = np.array([recipe.learning_rate for recipe, length in plan.turns(_TURN) for _ in range(length)])
         ensemble = BoostedEnsemble(trees, self._combination, rates[:n_kept])
         losses = last.losses if self._validates else last.losses[:, :1] if searched is None else searched
-        rounds, names = pd.RangeIndex(1, len(losses) + 1, name="round"), ["training_loss", "validation_loss"]
+        rounds = pd.RangeIndex(1, len(losses) + 1, name="round")
+        names = ["training_loss", "validation_loss"]
         return BoostedFit(ensemble, plan, pd.DataFrame(self.loss.reported(losses), rounds, names[: losses.shape[1]]))
 
 
 def _about_one(parts: list[Training]) -> tuple[np.ndarray | None, float]:
     """All the rows' weights, if they differ, scaled to a mean of 1 in each table; and the training rows' unit."""
-    scaled, units = [], []
+    scaled = []
+    units = []
     for part in parts:
         own = np.ones(part.n_rows) if part.weights is None else part.weights
         largest = own.max()

@@ -26,7 +26,8 @@ def power_of_two(size: float) -> float:
 class Loss:
     """Squared error. It is set up for one table, given its targets and weights on the rows that have any."""
 
-    formula, shape = formulas.SQUARED, 0.0
+    formula = formulas.SQUARED
+    shape = 0.0
     link: Link = "identity"
     longest_step = math.inf
     least_hessian = 1.0  # of a row that weighs 1
@@ -37,7 +38,8 @@ class Loss:
         self._size = power_of_two(np.abs(y).max())
         self._centre = self._best_constant(y / self._size, weights)
         self._spread = min(power_of_two(np.abs(y / self._size - self._centre).mean()), 1.0)
-        self.step_unit, self.starts = self._size * self._spread, np.array([self._centre * self._size])
+        self.step_unit = self._size * self._spread
+        self.starts = np.array([self._centre * self._size])
 
     def _best_constant(self, y: np.ndarray, weights: np.ndarray | None) -> float:
         return float(y[0] + np.average(y - y[0], weights=weights))
@@ -63,7 +65,8 @@ class Pinball(Loss):
     formula = formulas.PINBALL
 
     def __init__(self, y: np.ndarray, weights: np.ndarray | None, quantile: float, factor: float = 1.0) -> None:
-        self.shape, self._factor = quantile, factor
+        self.shape = quantile
+        self._factor = factor
         super().__init__(y, weights)
 
     def _best_constant(self, y: np.ndarray, weights: np.ndarray | None) -> float:
@@ -74,12 +77,16 @@ class Pinball(Loss):
 
 
 class Tweedie(Loss):
-    formula, link, longest_step, least_hessian = formulas.TWEEDIE, "exp", 2.0, 0.0
+    formula = formulas.TWEEDIE
+    link = "exp"
+    longest_step = 2.0
+    least_hessian = 0.0
 
     def __init__(self, y: np.ndarray, weights: np.ndarray | None, power: float) -> None:
         self.shape, size = power, power_of_two(y.max())
         self._mean = float(np.average(y / size, weights=weights)) * size
-        self.starts, self.hessian_unit = np.array([math.log(self._mean)]), self._mean ** (2 - power)
+        self.starts = np.array([math.log(self._mean)])
+        self.hessian_unit = self._mean ** (2 - power)
 
     def scaled(self, y: np.ndarray) -> np.ndarray:
         return y / self._mean
@@ -94,7 +101,9 @@ class Tweedie(Loss):
 
 
 class LogLoss(Loss):
-    link, longest_step, least_hessian = "softmax", 3.0, 0.0
+    link = "softmax"
+    longest_step = 3.0
+    least_hessian = 0.0
 
     def __init__(self, y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> None:
         totals = np.bincount(y.astype(np.intp), weights, n_classes)
@@ -141,7 +150,8 @@ def loss_for(name: str, quantile: float, power: float, training: Training, weigh
         )
     _check_targets(name, power, y := training.y[:, 0])
     if weights is not None:
-        y, weights = y[weights > 0], weights[weights > 0]
+        y = y[weights > 0]
+        weights = weights[weights > 0]
     if classes := training.target.classes:
         if len(classes[0]) < 2:
             raise ValueError(

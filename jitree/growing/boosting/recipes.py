@@ -12,8 +12,10 @@ from jitree.growing.limits import UNLIMITED
 MANY_ROWS = 10_000  # with more, one fold tells enough, and rounds are dear
 _MANY_MARGINS = 8
 _PLAIN_RATE, _PLAIN_SAMPLE = 0.1, 25_000  # for a given number of rounds, which may be too few to average out a sample
-_SEARCH_RATE, _SEARCH_ROUNDS = 0.15, 500
-_LOWEST_RATE, _AIMED_ROUNDS = 0.02, 1000
+_SEARCH_RATE = 0.15
+_SEARCH_ROUNDS = 500
+_LOWEST_RATE = 0.02
+_AIMED_ROUNDS = 1000
 _RAMP = 0.95  # the first trees take the longest steps, so that is where chance does most harm
 _GROWTH = 1.3  # all the rows bear more boosting than those that the search trained on
 _DOUBT = 3.0  # over the root of the held-out rows: how far chance moves one style's loss, as a share of another's
@@ -52,7 +54,8 @@ class Plan(NamedTuple):
         taken = np.full(len(self.recipes), 0.5)
         for done in range(0, self.n_rounds, most_rounds):
             taken[turn := int((taken / self.shares).argmin())] += 1
-            recipe, n_rounds = self.recipes[turn], min(most_rounds, self.n_rounds - done)
+            recipe = self.recipes[turn]
+            n_rounds = min(most_rounds, self.n_rounds - done)
             factor = 1 + self.ramp * ((2 * done + n_rounds) / self.n_rounds - 1)
             yield recipe._replace(learning_rate=recipe.learning_rate * factor), n_rounds
 
@@ -86,13 +89,15 @@ def most_search_rounds(rate: float, allowed: float) -> int:
 
 def planned(found: Sequence[tuple[Recipe, int, float]], allowed: float, n_held: int, keeps_rate: bool) -> Plan:
     """From each recipe's best round and loss, the lowest first. Those that did about as well share the work."""
-    recipes, (rounds, losses) = [each[0] for each in found], np.array([each[1:] for each in found]).T
+    recipes = [each[0] for each in found]
+    rounds, losses = np.array([each[1:] for each in found]).T
     doubt = losses[0] * _DOUBT / math.sqrt(n_held)
     excesses = [(loss - losses[0]) / doubt if 0 < doubt < math.inf else math.inf for loss in losses[1:]]
     # Rounding keeps the last bit of one platform's exponential from changing the plan.
     weights = np.array([1.0, *(round(math.exp(-excess), 3) for excess in excesses)])
     weights = weights[weights >= _LEAST_SHARE]
-    parts, rate = rounds[: len(weights)] * weights / weights.sum(), recipes[0].learning_rate
+    parts = rounds[: len(weights)] * weights / weights.sum()
+    rate = recipes[0].learning_rate
     distance = rate * parts.sum() * _GROWTH
     if not keeps_rate:  # smaller steps are more accurate, as far as there is time to go the distance in them
         rate = min(max(distance / (_AIMED_ROUNDS * allowed), _LOWEST_RATE), rate)

@@ -35,18 +35,24 @@ class Recipe(NamedTuple):
 
 def _steps(formula: int) -> Steps:
     steps = Steps(weigh=losses.weigh, draw=sampling.draw, round_pairs=sampling.round_pairs, grow=grower.grow)
-    steps.part_rows, steps.fill_spares, steps.search = sides.part_rows, histograms.fill_spares, search.search
+    steps.part_rows = sides.part_rows
+    steps.fill_spares = histograms.fill_spares
+    steps.search = search.search
     steps.place_rows = leaves.place_rows
     if formula == losses.PINBALL:
-        steps.find_steps, steps.list_residuals = quantiles.step_to_quantiles, quantiles.list_residuals
+        steps.find_steps = quantiles.step_to_quantiles
+        steps.list_residuals = quantiles.list_residuals
         steps.select_quantiles = quantiles.select_quantiles
     return steps
 
 
 def _set_rows(rows: BoostedRows, table: BoostingTable, fold: Fold) -> None:
     """All of this is written, so it may as well be memory that reading the table left free."""
-    n_rows, starts = table.n_padded, table.loss.first_margins
-    rows.n_shards, rows.shard_size, rows.roles = table.n_shards, table.shard_size, fold.roles
+    n_rows = table.n_padded
+    starts = table.loss.first_margins
+    rows.n_shards = table.n_shards
+    rows.shard_size = table.shard_size
+    rows.roles = fold.roles
     rows.y, rows.weights, rows.margins = table.y, table.weights, scratch(len(starts) * n_rows, np.float64)
     rows.margins[: len(starts) * n_rows].reshape(-1, n_rows)[:] = starts[:, None]
     rows.pairs, rows.order = scratch(n_rows, np.int64), scratch(n_rows, np.int32)
@@ -57,7 +63,10 @@ def _set_rows(rows: BoostedRows, table: BoostingTable, fold: Fold) -> None:
 class Run:
     def __init__(self, table: BoostingTable, fold: Fold, recipe: Recipe, seed: int, keeps_trees: bool = False) -> None:
         """`recipe` must have the most leaves of any that the run will follow."""
-        self.fold, self._keeps_trees, loss, n_margins = fold, keeps_trees, table.loss, len(table.loss.starts)
+        self.fold = fold
+        self._keeps_trees = keeps_trees
+        loss = table.loss
+        n_margins = len(table.loss.starts)
         groups = fold.groups[: len(fold.groups) // n_margins]
         n_leaves = self._most_leaves(recipe)
         self.sizes = {
@@ -72,8 +81,13 @@ class Run:
             "residuals": table.n_padded * (loss.formula == losses.PINBALL),
         }
         self.job = job = Boosting.with_room(self.sizes, steps=_steps(loss.formula), all_groups=fold.groups, seed=seed)
-        job.n_groups, job.n_columns, job.histogram_size = len(groups), table.n_lanes, self.sizes["histogram"]
-        job.n_margins, job.formula, job.shape, job.n_weighed = n_margins, loss.formula, loss.shape, fold.n_trained
+        job.n_groups = len(groups)
+        job.n_columns = table.n_lanes
+        job.histogram_size = self.sizes["histogram"]
+        job.n_margins = n_margins
+        job.formula = loss.formula
+        job.shape = loss.shape
+        job.n_weighed = fold.n_trained
         job.lightest = loss.least_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
         job.longest_step, job.is_constrained = loss.longest_step, bool(table.directions.any())
         self.follow(recipe)
@@ -90,9 +104,14 @@ class Run:
     def follow(self, recipe: Recipe) -> None:
         """In the trees to come."""
         job = self.job
-        job.rate, job.l2, job.share = recipe.learning_rate, recipe.l2_regularization, recipe.max_samples
-        job.max_leaves, job.max_depth = self._most_leaves(recipe), recipe.max_depth
-        job.min_rows, job.tries, job.thrift = recipe.min_samples_leaf, recipe.cuts_per_column, recipe.thrift
+        job.rate = recipe.learning_rate
+        job.l2 = recipe.l2_regularization
+        job.share = recipe.max_samples
+        job.max_leaves = self._most_leaves(recipe)
+        job.max_depth = recipe.max_depth
+        job.min_rows = recipe.min_samples_leaf
+        job.tries = recipe.cuts_per_column
+        job.thrift = recipe.thrift
         job.max_features = math.ceil(recipe.max_features * job.n_columns - 1e-9)
 
     @property
@@ -103,9 +122,12 @@ class Run:
 
     def prepare(self, n_trees: int, n_members: int) -> None:
         job = self.job
-        job.end_tree, job.grown = job.tree + n_trees, np.empty(n_trees * 2 * job.max_leaves, GROWN)
-        job.tree_ends, job.history = np.empty(n_trees, np.int64), np.empty((n_trees, 2))
-        job.crew.size, job.crew.states[:] = n_members, 0
+        job.end_tree = job.tree + n_trees
+        job.grown = np.empty(n_trees * 2 * job.max_leaves, GROWN)
+        job.tree_ends = np.empty(n_trees, np.int64)
+        job.history = np.empty((n_trees, 2))
+        job.crew.size = n_members
+        job.crew.states[:] = 0
 
     def collect(self) -> None:
         self._sums = np.concatenate([self._sums, self.job.history])
@@ -121,15 +143,18 @@ class Runner:
         sizes = {name: max(run.sizes[name] for run in runs) for name in runs[0].sizes}
         self._seats = [Seat.with_room(sizes) for _ in range(n_threads if len(runs) > 1 else 1)]
         for seat in self._seats:
-            heap, gains = np.zeros(sizes["nodes"], np.int32), np.zeros((2, sizes["nodes"]))
+            heap = np.zeros(sizes["nodes"], np.int32)
+            gains = np.zeros((2, sizes["nodes"]))
             seat.sapling.frontier = Frontier(heap=heap, gains=gains[0], tolerances=gains[1])
-        self._n_threads, self._is_alone = n_threads, len(runs) == 1
+        self._n_threads = n_threads
+        self._is_alone = len(runs) == 1
 
     def advance(self, runs: Sequence[Run], n_rounds: int) -> None:
         """In launches of a fraction of a second, or of one tree."""
         runs = sorted(runs, key=lambda run: -run.visits)
         n_members = max(1, min(self._n_threads // len(runs), runs[0].visits // _VISITS_PER_HELPER))
-        n_threads, n_trees = min(self._n_threads, len(runs) * n_members), n_rounds * runs[0].job.n_margins
+        n_threads = min(self._n_threads, len(runs) * n_members)
+        n_trees = n_rounds * runs[0].job.n_margins
         step = 1 + _VISITS_PER_LAUNCH * n_threads // sum(run.visits for run in runs)
         for seat in self._seats:
             seat.jobs = [run.job for run in runs]

@@ -12,7 +12,8 @@ from jitree.growing.training import Training
 from jitree.kernels.boosting.state import ABSENT, GROUP, HELD, TRAINS, BinGroup
 from jitree.kernels.runtime.spans import scratch
 
-_SHARD_ROWS, _MOST_SHARDS = 4096, 64
+_SHARD_ROWS = 4096
+_MOST_SHARDS = 64
 
 
 class Fold(NamedTuple):
@@ -37,8 +38,12 @@ class BoostingTable:
         directions: np.ndarray,
         n_threads: int,
     ) -> None:
-        training, self.n_rows = parts[0], sum(part.n_rows for part in parts)
-        self.loss, self.directions, self.n_threads, self.n_training = loss, directions, n_threads, training.n_rows
+        training = parts[0]
+        self.n_rows = sum(part.n_rows for part in parts)
+        self.loss = loss
+        self.directions = directions
+        self.n_threads = n_threads
+        self.n_training = training.n_rows
         self.n_shards = min(max(self.n_rows // _SHARD_ROWS, 1), _MOST_SHARDS)
         self.shard_size = 8 * -(-self.n_rows // (8 * self.n_shards))
         self.y = self._padded(loss.scaled(np.concatenate([part.y[:, 0] for part in parts], dtype=np.float64)))
@@ -91,10 +96,13 @@ class BoostingTable:
         """
         roles = np.full(self.n_rows, HELD, np.uint8)
         given = roles[: self.n_training]
-        given[:], given[kept], given[held] = ABSENT, TRAINS, HELD
+        given[:] = ABSENT
+        given[kept] = TRAINS
+        given[held] = HELD
         roles *= self._has_weight
         weights = self.weights[: self.n_rows] if len(self.weights) else np.broadcast_to(1.0, self.n_rows)
-        offsets, masks = weights * self.loss.offsets(self.y[: self.n_rows]), (roles == TRAINS, roles == HELD)
+        offsets = weights * self.loss.offsets(self.y[: self.n_rows])
+        masks = (roles == TRAINS, roles == HELD)
         totals = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
         offsets = np.array([np.sum(offsets, where=mask) for mask in masks]) / totals
         fold = Fold(self._padded(roles), [], [], int(masks[0].sum()), int(masks[1].sum()), totals, offsets)
@@ -110,7 +118,8 @@ class BoostingTable:
     def _means(self, code: int | None, trains: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> list:
         """Of the target, or of whether it is that class. Held-out rows' targets must have no part in them."""
         rows = np.flatnonzero(trains)
-        targets, weights = self.y[rows] if code is None else 1.0 * (self.y[rows] == code), weights[rows]
+        targets = self.y[rows] if code is None else 1.0 * (self.y[rows] == code)
+        weights = weights[rows]
         targets = targets - np.average(targets, weights=weights)
         folds = (numbers[rows] + numbers[rows] // N_FOLDS) % N_FOLDS
         return [each.mean_lane(rows, folds, weights, targets) for each in self._categories]

@@ -44,7 +44,8 @@ class MultiwaySettings:
 
 
 def _dense_ranks(X: np.ndarray, live: np.ndarray, n_categories: np.ndarray) -> Ranks:
-    rank, values = np.full(X.shape[::-1], -1, np.int32), []
+    rank = np.full(X.shape[::-1], -1, np.int32)
+    values = []
     for position, column in enumerate(X.T):
         known = live & ~np.isnan(column)
         distinct, rank[position, known] = (
@@ -60,11 +61,13 @@ def _sparse_ranks(X: Any, live: np.ndarray) -> Ranks:
     kept = np.repeat(live, np.diff(X.indptr))
     column = X.indices[kept]
     with_zeros = np.flatnonzero(np.bincount(column, minlength=n_columns) < live.sum())
-    columns, cells = np.append(column, with_zeros), np.append(X.data[kept], np.zeros(len(with_zeros)))
+    columns = np.append(column, with_zeros)
+    cells = np.append(X.data[kept], np.zeros(len(with_zeros)))
     distinct, codes = np.unique(cells, return_inverse=True)
     pairs, places = np.unique(columns * len(distinct) + codes, return_inverse=True)
     starts = np.searchsorted(pairs, np.arange(n_columns + 1) * len(distinct))
-    rank, zero_rank = (places - starts[columns]).astype(np.int32), np.zeros(n_columns, np.int32)
+    rank = (places - starts[columns]).astype(np.int32)
+    zero_rank = np.zeros(n_columns, np.int32)
     zero_rank[with_zeros] = rank[len(column) :]
     ranks = Ranks(rank=rank[: len(column)], column=column, zero_rank=zero_rank, value_start=starts)
     ranks.row_start = np.append(0, np.cumsum(kept))[X.indptr].astype(np.int32)
@@ -73,15 +76,19 @@ def _sparse_ranks(X: Any, live: np.ndarray) -> Ranks:
 
 
 def _ranks(training: Training, live: np.ndarray) -> Ranks:
-    X, n_categories = training.X, training.schema.n_categories
+    X = training.X
+    n_categories = training.schema.n_categories
     ranks = _sparse_ranks(X, live) if sparse.issparse(X) else _dense_ranks(X, live, n_categories)
-    ranks.n_rows, ranks.n_categories = training.n_rows, n_categories
+    ranks.n_rows = training.n_rows
+    ranks.n_categories = n_categories
     return ranks
 
 
 def _rules(settings: MultiwaySettings, training: Training, cases: np.ndarray) -> Rules:
-    n_rows, n_categories = training.n_weighted, training.schema.n_categories
-    wholes, min_leaf = np.arange(min(n_rows + 1.0, _MOST_WHOLE_LOGS)), settings.min_samples_leaf
+    n_rows = training.n_weighted
+    n_categories = training.schema.n_categories
+    wholes = np.arange(min(n_rows + 1.0, _MOST_WHOLE_LOGS))
+    min_leaf = settings.min_samples_leaf
     rules = Rules(
         max_depth=settings.max_depth,
         max_features=settings.max_features,
@@ -93,11 +100,16 @@ def _rules(settings: MultiwaySettings, training: Training, cases: np.ndarray) ->
     )
     rules.shuffle = settings.shuffle_columns or rules.max_features < len(n_categories)
     if settings.algorithm == "id3":
-        rules.tolerance, rules.min_gain, rules.min_branch_rows = ROUNDING, settings.min_gain, min_leaf
+        rules.tolerance = ROUNDING
+        rules.min_gain = settings.min_gain
+        rules.min_branch_rows = min_leaf
         rules.least_presence = min(1.0, _SMALLEST_PART * n_rows)
         return rules
-    rules.by_ratio, rules.tolerance, rules.min_branch_weight = True, TOLERANCE, min_leaf
-    rules.release8, rules.average_gain = settings.variant == "release8", settings.average_gain
+    rules.by_ratio = True
+    rules.tolerance = TOLERANCE
+    rules.min_branch_weight = min_leaf
+    rules.release8 = settings.variant == "release8"
+    rules.average_gain = settings.average_gain
     if rules.average_gain and n_categories.min() < (many := 0.3 * cases.sum() - TOLERANCE):
         rules.many_values = many
     return rules
@@ -106,7 +118,8 @@ def _rules(settings: MultiwaySettings, training: Training, cases: np.ndarray) ->
 def _grower(
     training: Training, ranks: Ranks, rules: Rules, cases: np.ndarray, columns: np.ndarray, seed: int
 ) -> Grower:
-    flow, is_sparse = workspace.start_flow(training, cases, _FIRST_NODES), sparse.issparse(training.X)
+    flow = workspace.start_flow(training, cases, _FIRST_NODES)
+    is_sparse = sparse.issparse(training.X)
     sizes = {"items": len(flow.row) + flow.n_classes + 1, "classes": flow.n_classes, "columns": len(columns)}
     runs = Runs.with_room(
         sizes | {"stored": len(ranks.rank) * is_sparse}, ranks=ranks, sorter=new_sorter(sizes["items"])
@@ -126,7 +139,8 @@ def _grower(
 
 
 def _make_room(grower: Grower, training: Training) -> None:
-    flow, wanted = grower.flow, grower.n_nodes + grower.most_children
+    flow = grower.flow
+    wanted = grower.n_nodes + grower.most_children
     workspace.widen_arena(flow)
     if wanted <= len(flow.link):
         return
@@ -154,8 +168,11 @@ class MultiwayLearner:
     ) -> None:
         if training.y.shape[1] > 1:
             raise ValueError(f"ID3 and C4.5 do not support multiple outputs, but y has {training.y.shape[1]} columns.")
-        self._training, self._settings, self._bootstrap = training, settings, bootstrap
-        self._n_threads, self._verbose = n_threads, verbose
+        self._training = training
+        self._settings = settings
+        self._bootstrap = bootstrap
+        self._n_threads = n_threads
+        self._verbose = verbose
         self._unit = 1.0 if bootstrap else workspace.case_weight(training.weights)
         self._cases = cases = np.ones(training.n_rows) if training.weights is None else training.weights / self._unit
         self._ranks = ranks = _ranks(training, cases > 0)
@@ -170,7 +187,8 @@ class MultiwayLearner:
         return _grower(self._training, self._ranks, self._rules, drawn, columns, seed)
 
     def _finished(self, grower: Grower) -> FlatTree:
-        flow, starts = grower.flow, self._ranks.value_start
+        flow = grower.flow
+        starts = self._ranks.value_start
         cuts = (flow.n_children > 0) & ~np.isnan(flow.threshold) & self._rules.release8
         for column in np.unique(flow.feature[cuts]):
             own = cuts & (flow.feature == column)
@@ -183,11 +201,13 @@ class MultiwayLearner:
         return self.grow(np.array([seed]))[0]
 
     def grow(self, seeds: np.ndarray) -> list[FlatTree]:
-        training, n_threads = self._training, self._n_threads
+        training = self._training
+        n_threads = self._n_threads
         waiting = ((index, self._start(int(seed))) for index, seed in enumerate(seeds))
         growing: dict[int, Grower] = {}
         trees: dict[int, FlatTree] = {}
-        (steps, counted), shown = (training.n_rows, "row") if len(seeds) == 1 else (1, "tree"), 0
+        steps, counted = (training.n_rows, "row") if len(seeds) == 1 else (1, "tree")
+        shown = 0
         with progress(len(seeds) * steps, "growing", counted, self._verbose) as advance:
             while len(trees) < len(seeds):
                 growing.update(islice(waiting, (_TREES_PER_THREAD * n_threads if n_threads > 1 else 1) - len(growing)))

@@ -30,14 +30,17 @@ def _mended(x: np.ndarray, marks: np.ndarray) -> tuple[int, int]:
     if len(order) < 2:
         return 0, 0
     with np.errstate(invalid="ignore", over="ignore"):
-        gaps, left = np.diff(x[order].astype(np.float64)), np.cumsum(marks[order], axis=0)
+        gaps = np.diff(x[order].astype(np.float64))
+        left = np.cumsum(marks[order], axis=0)
     mended = left[:-1].max(axis=1) + (left[-1] - left[:-1]).max(axis=1) - left[-1].max()
     return mended[gaps > 0].max(initial=0), mended[gaps > LEAST_GAP].max(initial=0)
 
 
 def crowded_columns(tree: FlatTree, training: Training) -> list[Hashable]:
     """Those in which a cut between close values would put right much more of the worst leaf than any allowed cut."""
-    X, leaves, numeric = training.X, tree.leaves, np.flatnonzero(training.schema.n_categories == 0).tolist()
+    X = training.X
+    leaves = tree.leaves
+    numeric = np.flatnonzero(training.schema.n_categories == 0).tolist()
     errors = leaves.weight * (1 - np.maximum.reduceat(leaves.value_amount, leaves.value_start[:-1]))
     if not numeric or not isinstance(X, np.ndarray) or errors.max() < _LEAST_SHARE * leaves.weight.sum():
         return []

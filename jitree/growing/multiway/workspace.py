@@ -36,7 +36,8 @@ def widened(array: np.ndarray, size: int) -> np.ndarray:
 
 def start_flow(training: Training, cases: np.ndarray, n_nodes: int) -> RowFlow:
     """Every row that has weight, waiting at the root."""
-    rows, n_classes = np.flatnonzero(cases).astype(np.int32), int(training.n_classes[0])
+    rows = np.flatnonzero(cases).astype(np.int32)
+    n_classes = int(training.n_classes[0])
     flow = RowFlow.with_room(
         {"rows": len(rows), "classes": n_classes},
         table=as_matrix(training.X),
@@ -75,7 +76,8 @@ def widen_arena(flow: RowFlow) -> None:
 
 def finished_tree(flow: RowFlow, n_nodes: int, training: Training, unit: float) -> FlatTree:
     """The nodes that the root still reaches, with their weights back in the user's `unit`."""
-    feature, n_categories = flow.feature[:n_nodes], training.schema.n_categories
+    feature = flow.feature[:n_nodes]
+    n_categories = training.schema.n_categories
     records = np.column_stack([np.full(len(n_categories), float(nodes.HEADER)), n_categories]).ravel()
     threshold, link, rule = (field[:n_nodes] for field in (flow.threshold, flow.link, flow.rule))
     grown = Splits(feature, threshold, link, rule, feature * nodes.HEADER, records)

@@ -69,7 +69,8 @@ def _power(tree: FlatTree) -> int:
 
 def weakest_links(tree: FlatTree, unit: float | None = None) -> PruningPath:
     unit = unit or tree.unit
-    size, scaled = tree.node_count, tree.in_unit(unit)
+    size = tree.node_count
+    scaled = tree.in_unit(unit)
     weight = scaled.weighted_n_node_samples
     links = Links.with_room(
         {"nodes": size},
@@ -98,7 +99,8 @@ def _smallest_within(path: PruningPath, losses: np.ndarray, std_error: np.ndarra
 
 
 def by_best_subtree(tree: FlatTree, rows: Training, metric: Metric) -> Pruned:
-    path, validation = weakest_links(tree), ValidationLoss(tree, rows, metric, unit_for(tree, rows))
+    path = weakest_links(tree)
+    validation = ValidationLoss(tree, rows, metric, unit_for(tree, rows))
     losses = path.losses(validation)
     return path.cut(_smallest_within(path, losses, np.zeros_like(losses)), validation.measure, validation.score(losses))
 
@@ -106,16 +108,19 @@ def by_best_subtree(tree: FlatTree, rows: Training, metric: Metric) -> Pruned:
 def by_cross_validation(tree: FlatTree, folds: Iterable[tuple[FlatTree, Training]], metric: Metric) -> Pruned:
     """Each subtree is judged by the folds' trees, pruned at the geometric mean of the range of alphas that picks it."""
     path = weakest_links(tree)
-    alpha, unit = path.scaled_alpha, path.unit
+    alpha = path.scaled_alpha
+    unit = path.unit
     lowest = alpha[path.step_for(alpha)]
     following = np.append(alpha, np.inf)[np.searchsorted(alpha, lowest * _SAME, side="right")]
     with np.errstate(invalid="ignore"):
         typical = np.where(lowest > 0, np.sqrt(lowest) * np.sqrt(following), 0.0)
     typical[-1] = np.inf
     weight_unit = np.ldexp(1.0, np.frexp(tree.leaves.weight.max())[1] - 1)  # a power of two, so no digit changes
-    moments, weights = [], []
+    moments = []
+    weights = []
     for grown, rows in folds:
-        own_path, validation = weakest_links(grown, unit), ValidationLoss(grown, rows, metric, unit)
+        own_path = weakest_links(grown, unit)
+        validation = ValidationLoss(grown, rows, metric, unit)
         losses = squares = own_path.losses(validation)
         if not metric.classifies or (grown.n_outputs > 1 and not metric.needs_probabilities):  # else 0 or 1, or unused
             squares = own_path.losses(ValidationLoss(grown, rows, metric, unit, power=2))

@@ -12,15 +12,20 @@ from jitree.model.flat_tree import FlatTree
 
 def by_estimated_errors(tree: FlatTree, training: Training, confidence: float, raising: bool) -> Pruned:
     """`raising` needs a multiway tree, and the rows that grew it."""
-    unit, size, width = case_weight(training.weights), tree.node_count, len(LOG_FIELDS)
+    unit = case_weight(training.weights)
+    size = tree.node_count
+    width = len(LOG_FIELDS)
     cases = np.ones(training.n_rows) if training.weights is None else training.weights / unit
     flow = start_flow(training, cases, size)
     for name in ("feature", "threshold", "link", "rule"):
         getattr(flow, name)[:] = getattr(tree.splits, name)
-    flow.n_children[:], flow.weight[:] = tree.children[:, 1], tree.weighted_n_node_samples / unit
+    flow.n_children[:] = tree.children[:, 1]
+    flow.weight[:] = tree.weighted_n_node_samples / unit
     flow.value[:] = tree.value.ravel()
     job = ErrorPruning(flow=flow, confidence=confidence, deviate=-ndtri(confidence), raising=raising)
-    job.errors, job.n_leaves, job.origin = np.zeros(size), np.zeros(size, np.int32), np.arange(size, dtype=np.int32)
+    job.errors = np.zeros(size)
+    job.n_leaves = np.zeros(size, np.int32)
+    job.origin = np.arange(size, dtype=np.int32)
     job.log = np.empty(size * width)
     while flow.height:
         widen_arena(flow)

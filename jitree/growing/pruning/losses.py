@@ -32,7 +32,9 @@ class ValidationLoss:
         self, tree: FlatTree, rows: Training, metric: Metric, unit: float, folded: bool = False, power: int = 1
     ) -> None:
         metric.check_rows(rows.y, rows.weights, "a set of validation rows")
-        self._metric, self._unit, self.measure = metric, unit, "accuracy" if metric is ERROR else metric.title
+        self._metric = metric
+        self._unit = unit
+        self.measure = "accuracy" if metric is ERROR else metric.title
         self.weights = metric.weights(rows.y, rows.weights)
         n_children = tree.splits.child_counts()
         shape = {"n_children": n_children, "parent": tree.parents().astype(np.int32)}
@@ -41,13 +43,16 @@ class ValidationLoss:
         if metric.ranks:
             self._decide, self.first_loss = ranking.decide_by_ranks, self._rank(tree, rows, shape)
         else:
-            tree, rows = tree.in_unit(unit), replace(rows, y=rows.y / unit)
+            tree = tree.in_unit(unit)
+            rows = replace(rows, y=rows.y / unit)
             self._decide, shared_loss = kernels.decide, self._place(tree, rows, shape | {"power": power})
             self.first_loss = shared_loss + (self._job.own[0] if folded else self._job.own[n_children == 0].sum())
 
     def _place(self, tree: FlatTree, rows: Training, shape: dict[str, Any]) -> float:
         """Returns the loss of the rows that are shared out."""
-        size, width, metric = tree.node_count, tree.n_outputs * tree.max_n_classes, self._metric
+        size = tree.node_count
+        width = tree.n_outputs * tree.max_n_classes
+        metric = self._metric
         counts_errors = metric.classifies and not metric.needs_probabilities  # which needs no share for every class
         self._job = job = kernels.Validation.with_room(
             {"nodes": size, "width": width},
@@ -66,20 +71,25 @@ class ValidationLoss:
         self._run(kernels.place_rows, rows.n_rows)
         n_visits = job.visit_end.sum()
         job.visit_end = np.cumsum(job.visit_end) - job.visit_end
-        job.visitor, job.visit_share = np.empty(n_visits, np.int32), np.empty(n_visits)
+        job.visitor = np.empty(n_visits, np.int32)
+        job.visit_share = np.empty(n_visits)
         job.mixture, job.current = np.zeros(job.n_shared * width), job.own.copy()
         self._run(kernels.list_visits, job.n_shared)
         return job.shared_loss
 
     def _rank(self, tree: FlatTree, rows: Training, shape: dict[str, Any]) -> float:
         """A row that would be shared out follows the heaviest branch."""
-        size, ends = tree.node_count, Ensemble([tree]).rowwise.ends(rows.X, 1, 0)[:, 0]
-        weights, codes = ERROR.weights(rows.y, rows.weights), rows.y[:, 0].astype(np.intp) + 1
+        size = tree.node_count
+        ends = Ensemble([tree]).rowwise.ends(rows.X, 1, 0)[:, 0]
+        weights = ERROR.weights(rows.y, rows.weights)
+        codes = rows.y[:, 0].astype(np.intp) + 1
         by_class = sparse.csr_array((weights, (np.arange(rows.n_rows), codes)), (rows.n_rows, tree.max_n_classes + 1))
         reached = (tree.paths_to(ends).T @ by_class).toarray()  # (nodes, 1 + classes), the first for unknown ones
-        whole, classes = reached.sum(axis=1), []
+        whole = reached.sum(axis=1)
+        classes = []
         for code in np.flatnonzero(reached[0, 1:]):
-            own, others = reached[:, code + 1], whole - reached[:, code + 1]
+            own = reached[:, code + 1]
+            others = whole - reached[:, code + 1]
             chances = -tree.value[:, 0, 1] if code == 0 and tree.max_n_classes == 2 else tree.value[:, 0, code]
             ranked = ranking.RankedClass(own=own / own[0], others=others / others[0])
             ranked.rank = np.unique(chances, return_inverse=True)[1].astype(np.int32) + 1
@@ -99,7 +109,9 @@ class ValidationLoss:
     def decide(self, order: np.ndarray, policy: int) -> np.ndarray:
         """For each split in turn, how much more is lost with it closed than open; NaN under a closed one."""
         job = self._job
-        job.order, job.policy, job.change = order.astype(np.int32), policy, np.full(len(order), np.nan)
+        job.order = order.astype(np.int32)
+        job.policy = policy
+        job.change = np.full(len(order), np.nan)
         self._run(self._decide, len(order))
         return job.change
 

@@ -37,8 +37,10 @@ class PruningCurve(NamedTuple):
 
 def _label(tree: FlatTree, node: int, schema: Schema, notes: Notes) -> str:
     """A few words that tell which test a node holds."""
-    kind, column = tree.splits.rule[node] & nodes.KIND, tree.feature[node]
-    name, described = schema.names[column], schema.columns[column]
+    kind = tree.splits.rule[node] & nodes.KIND
+    column = tree.feature[node]
+    name = schema.names[column]
+    described = schema.columns[column]
     if kind == nodes.CUT:
         text = described.format(threshold := float(tree.threshold[node]))
         if described.kind == "number" and column in notes.neighbours:

@@ -55,7 +55,8 @@ def by_validation(tree: FlatTree, rows: Training, metric: Metric, top_down: bool
     order = np.flatnonzero(tree.children[:, 1])
     order = order if top_down else order[::-1]
     change = validation.decide(order, kernels.OPEN_IF_BETTER if top_down else kernels.CLOSE_IF_BETTER)
-    order, change = order[~np.isnan(change)], change[~np.isnan(change)] * (-1 if top_down else 1)
+    order = order[~np.isnan(change)]
+    change = change[~np.isnan(change)] * (-1 if top_down else 1)
     acted = change < 0
     losses = validation.first_loss + np.append(0.0, np.cumsum(change * acted))
     pruned = acted != top_down
@@ -75,7 +76,8 @@ def by_validation(tree: FlatTree, rows: Training, metric: Metric, top_down: bool
 
 def _leaves_lost(tree: FlatTree, order: np.ndarray, closed: np.ndarray, added: np.ndarray) -> list[int]:
     """How many leaves each closing took away, going from children to parents."""
-    below, lost = [0] * tree.node_count, []
+    below = [0] * tree.node_count
+    lost = []
     for node, parent, own, is_closed in zip(
         *(part.tolist() for part in (order, tree.parents()[order], added, closed)), strict=True
     ):

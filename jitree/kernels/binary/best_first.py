@@ -14,21 +14,32 @@ from jitree.kernels.runtime.compile import routine
 
 @routine
 def grow_best_node(worker: Worker, unused: int) -> None:
-    frontier, best, worker.height = worker.frontier, worker.best, worker.height - 1
-    task, full = worker.stack[worker.height], worker.tree.counters[NODES] >= 2 * worker.node.limits.max_leaves - 1
+    frontier = worker.frontier
+    best = worker.best
+    worker.height = worker.height - 1
+    task = worker.stack[worker.height]
+    full = worker.tree.counters[NODES] >= 2 * worker.node.limits.max_leaves - 1
     boundary = split_or_end(worker, task, not full)
     if boundary >= 0:
-        node, scale = task.node, worker.node.gain_scale
-        frontier.tasks[node], frontier.boundaries[node], frontier.middles[node] = task, boundary, best.middle
-        frontier.gains[node], frontier.tolerances[node] = best.gain * scale, best.tolerance * scale
-        frontier.rows_below[node], frontier.rows_above[node] = best.row_below, best.row_above
+        node = task.node
+        scale = worker.node.gain_scale
+        frontier.tasks[node] = task
+        frontier.boundaries[node] = boundary
+        frontier.middles[node] = best.middle
+        frontier.gains[node] = best.gain * scale
+        frontier.tolerances[node] = best.tolerance * scale
+        frontier.rows_below[node] = best.row_below
+        frontier.rows_above[node] = best.row_above
         push(frontier, node)
     if worker.height or not frontier.size:
         return
     node = pop(frontier)
     if full:
-        worker.stack[0], worker.height = frontier.tasks[node], 1
+        worker.stack[0] = frontier.tasks[node]
+        worker.height = 1
     else:
-        best.row_below, best.row_above = frontier.rows_below[node], frontier.rows_above[node]
-        best.middle, worker.height = frontier.middles[node], 2
+        best.row_below = frontier.rows_below[node]
+        best.row_above = frontier.rows_above[node]
+        best.middle = frontier.middles[node]
+        worker.height = 2
         branch(worker, frontier.tasks[node], frontier.boundaries[node], worker.stack[1], worker.stack[0])

@@ -34,8 +34,12 @@ def beats(best: BestSplit, gain: float, order: int, position: int) -> bool:
 
 @inline
 def take(best: BestSplit, gain: float, slot: Slot, position: int, item: int, left_weight: float) -> None:
-    best.gain, best.slot, best.order = gain, slot.number, slot.order
-    best.position, best.item, best.left_weight = position, item, left_weight
+    best.gain = gain
+    best.slot = slot.number
+    best.order = slot.order
+    best.position = position
+    best.item = item
+    best.left_weight = left_weight
 
 
 @inline

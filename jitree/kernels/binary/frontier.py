@@ -29,7 +29,8 @@ def _goes_before(frontier: Frontier, node: int, other: int) -> bool:
 
 @kernel
 def push(frontier: Frontier, node: int) -> None:
-    heap, place = frontier.heap, frontier.size
+    heap = frontier.heap
+    place = frontier.size
     while place and _goes_before(frontier, node, heap[(place - 1) >> 1]):
         heap[place] = heap[(place - 1) >> 1]
         place = (place - 1) >> 1
@@ -40,12 +41,18 @@ def push(frontier: Frontier, node: int) -> None:
 @kernel
 def pop(frontier: Frontier) -> int:
     frontier.size -= 1
-    heap, size = frontier.heap, frontier.size
-    best, last, place, child = heap[0], heap[size], 0, 1
+    heap = frontier.heap
+    size = frontier.size
+    best = heap[0]
+    last = heap[size]
+    place = 0
+    child = 1
     while child < size:
         child += child + 1 < size and _goes_before(frontier, heap[child + 1], heap[child])
         if not _goes_before(frontier, heap[child], last):
             break
-        heap[place], place, child = heap[child], child, 2 * child + 1
+        heap[place] = heap[child]
+        place = child
+        child = 2 * child + 1
     heap[place] = last
     return best

@@ -18,20 +18,33 @@ from jitree.kernels.runtime.structs import call
 @inline
 def plant(worker: Worker, n: int, seed: int) -> None:
     """Empty the tree, and put a root with the sample's first `n` rows on the stack."""
-    counters, root = worker.tree.counters, worker.stack[0]
-    counters[NODES], counters[LEAVES], counters[ENTRIES], counters[DETAILS] = 1, 0, 0, 0
-    root.node, root.start, root.end, root.depth, root.seed = 0, 0, n, 0, seed
-    root.lower, root.upper, worker.height = -np.inf, np.inf, 1
+    counters = worker.tree.counters
+    root = worker.stack[0]
+    counters[NODES] = 1
+    counters[LEAVES] = 0
+    counters[ENTRIES] = 0
+    counters[DETAILS] = 0
+    root.node = 0
+    root.start = 0
+    root.end = n
+    root.depth = 0
+    root.seed = seed
+    root.lower = -np.inf
+    root.upper = np.inf
+    worker.height = 1
 
 
 @routine
 def start_tree(worker: Worker, seed: int) -> None:
     """Draw the rows and columns of the tree with this seed, and plant it."""
     node = worker.node
-    n, limits, weight = take_rows(worker.sample, node.targets, worker.routines.draw_rows, seed), node.limits, 0.0
+    n = take_rows(worker.sample, node.targets, worker.routines.draw_rows, seed)
+    limits = node.limits
+    weight = 0.0
     for i in range(n):
         weight += worker.sample.pairs[2 * i]
-    limits.min_weight_leaf, limits.min_gain = limits.min_weight_fraction * weight, limits.min_decrease * weight
+    limits.min_weight_leaf = limits.min_weight_fraction * weight
+    limits.min_gain = limits.min_decrease * weight
     plant(worker, n, scramble(draw_candidates(worker.draw, node.table.values.n_columns, scramble(seed))))
 
 
@@ -44,17 +57,26 @@ def _worth_splitting(node: Node, best: BestSplit) -> bool:
 @inline
 def search_node(worker: Worker, task: Task, may_split: bool) -> bool:
     """Summarise the task's node. If it has a split that is worth making, write that test."""
-    node, best, sample = worker.node, worker.best, worker.sample
-    here, spare = (task.depth & 1) * sample.capacity + task.start, (~task.depth & 1) * sample.capacity + task.start
-    node.number, node.n, node.lower, node.upper = task.node, task.end - task.start, task.lower, task.upper
-    node.rows, node.pairs = sample.rows[here:], sample.pairs[2 * here :]
+    node = worker.node
+    best = worker.best
+    sample = worker.sample
+    here = (task.depth & 1) * sample.capacity + task.start
+    spare = (~task.depth & 1) * sample.capacity + task.start
+    node.number = task.node
+    node.n = task.end - task.start
+    node.lower = task.lower
+    node.upper = task.upper
+    node.rows = sample.rows[here:]
+    node.pairs = sample.pairs[2 * here :]
     node.spare = spare
     node.residuals = node.few_residuals if node.n <= FEW_RESIDUALS else sample.pairs[2 * spare :]
     may_split &= task.depth < node.limits.max_depth and node.n >= node.limits.min_split
     call(worker.routines.summarise, worker, may_split)
     if node.pure or not may_split:
         return False
-    best.gain, best.tolerance, worker.draw.state = -np.inf, node.tolerance, task.seed
+    best.gain = -np.inf
+    best.tolerance = node.tolerance
+    worker.draw.state = task.seed
     call(worker.routines.find_split, worker, 0)
     return _worth_splitting(node, best)
 
@@ -75,11 +97,19 @@ def split_or_end(worker: Worker, task: Task, may_split: bool) -> int:
 @inline
 def branch(worker: Worker, task: Task, boundary: int, left: Task, right: Task) -> None:
     """Make the best split final, and fill in its children's tasks, either of which may be the parent's own record."""
-    tree, best, queue = worker.tree, worker.best, worker.thresholds
-    node, start, end, depth, seed = task.node, task.start, task.end, task.depth + 1, task.seed
+    tree = worker.tree
+    best = worker.best
+    queue = worker.thresholds
+    node = task.node
+    start = task.start
+    end = task.end
+    depth = task.depth + 1
+    seed = task.seed
     first = tree.link[node] = claim(tree, NODES, 2)
     entry = queue.entries[3 * queue.count :]
-    entry[0], entry[1], entry[2] = node, best.row_below, best.row_above
+    entry[0] = node
+    entry[1] = best.row_below
+    entry[2] = best.row_above
     queue.count += best.row_below >= 0
     # A node's seed follows from its path, so its draws are the same whichever thread grows it, and whenever.
     left.node, left.start, left.end, left.depth, left.seed = first, start, boundary, depth, scramble(seed + 1)

@@ -26,7 +26,10 @@ _ROWS_PER_PART = 2048
 def help_with_step(helper: Worker, leader: Worker) -> None:
     """Take parts of the leader's step. They see its node, and use the helper's scratch."""
     own = helper.node, helper.slots, helper.sample, helper.team
-    helper.node, helper.slots, helper.sample, helper.team = leader.node, leader.slots, leader.sample, leader.team
+    helper.node = leader.node
+    helper.slots = leader.slots
+    helper.sample = leader.sample
+    helper.team = leader.team
     take_parts(leader.team, helper)
     helper.node, helper.slots, helper.sample, helper.team = own
 
@@ -51,7 +54,8 @@ def gather_part(worker: Worker, part: int) -> None:
 @inline
 def _scan_column(worker: Worker, number: int, twin: int) -> None:
     """As `search_dense_group` does."""
-    node, slot = worker.node, worker.slots[number]
+    node = worker.node
+    slot = worker.slots[number]
     if not has_subsets(node, slot):
         if slot.highest == MISSING:
             place_missing(node, slot, worker.slots[twin])
@@ -67,10 +71,16 @@ def _scan_column(worker: Worker, number: int, twin: int) -> None:
 
 @routine
 def scan_part(worker: Worker, number: int) -> None:
-    slot, twin, offer, own = worker.slots[number], worker.team.n_slots + number, worker.team.offers[number], worker.best
+    slot = worker.slots[number]
+    twin = worker.team.n_slots + number
+    offer = worker.team.offers[number]
+    own = worker.best
     find_range(slot, worker.node.n)
-    slot.varies, worker.slots[twin].bound = slot.lowest != slot.highest, -np.inf
-    offer.gain, offer.tolerance, offer.slot = -np.inf, worker.node.tolerance, KEPT
+    slot.varies = slot.lowest != slot.highest
+    worker.slots[twin].bound = -np.inf
+    offer.gain = -np.inf
+    offer.tolerance = worker.node.tolerance
+    offer.slot = KEPT
     if not is_flat(slot):
         worker.best = offer
         _scan_column(worker, number, twin)
@@ -79,7 +89,9 @@ def scan_part(worker: Worker, number: int) -> None:
 
 @routine
 def search_together(worker: Worker, n_slots: int) -> None:
-    team, best, team.n_slots = worker.team, worker.best, n_slots
+    team = worker.team
+    best = worker.best
+    team.n_slots = n_slots
     lead(team, worker, worker.routines.gather_part, _n_parts(worker.node))
     lead(team, worker, worker.routines.scan_part, n_slots)
     for number in range(n_slots):
@@ -93,7 +105,9 @@ def search_together(worker: Worker, n_slots: int) -> None:
 
 @routine
 def move_part(worker: Worker, part: int) -> None:
-    team, node, (start, end) = worker.team, worker.node, _rows_of(worker.node, part)
+    team = worker.team
+    node = worker.node
+    start, end = _rows_of(worker.node, part)
     left = team.lefts_before[part]
     move_rows(worker.sample, node, worker.slots[KEPT].keys, team.cut_key, start, end, left, team.n_left + start - left)
 
@@ -101,7 +115,8 @@ def move_part(worker: Worker, part: int) -> None:
 @routine
 def partition_together(worker: Worker, unused: int) -> None:
     team = worker.team
-    team.cut_key, team.n_left = worker.best.cut_key, 0
+    team.cut_key = worker.best.cut_key
+    team.n_left = 0
     for part in range(_n_parts(worker.node)):
         team.lefts_before[part] = team.n_left
         team.n_left += count_left(worker.slots[KEPT].keys, team.cut_key, *_rows_of(worker.node, part))

@@ -100,7 +100,8 @@ def target(node: Node, i: int, output: int) -> float:
 @inline
 def contribution(node: Node, i: int, output: int) -> tuple[int, float]:
     """Which of the node's `width` sums a row adds to for one output, and how much."""
-    targets, weight = node.targets, node.pairs[2 * i]
+    targets = node.targets
+    weight = node.pairs[2 * i]
     if node.has_residuals:
         return 0, node.residuals[2 * i + 1]
     if targets.n_classes:
@@ -135,7 +136,8 @@ def mean_of(node: Node) -> float:
 @inline
 def order_margin(node: Node, direction: Lanes, left: Lanes, sums: Lanes) -> Lanes:
     """Not negative for the cuts that `keeps_order` allows, given the weight and residuals that they send left."""
-    first, second = mean_of(node) + sums / left, mean_of(node) - sums / (node.weight - left)
+    first = mean_of(node) + sums / left
+    second = mean_of(node) - sums / (node.weight - left)
     low, high = min(first, second), max(first, second)
     margin = min(min(low - node.lower, node.upper - high), (second - first) * direction)
     return margin + rounding_error(node, max(high, 0.0 - low))

@@ -45,22 +45,33 @@ class PieceLog(Struct):
 
 @inline
 def start_piece(log: PieceLog, number: int, tree: int, worker: int) -> None:
-    log.pieces[number].tree, log.pieces[number].worker, log.pieces[number].next = tree, worker, NO_PIECE
+    log.pieces[number].tree = tree
+    log.pieces[number].worker = worker
+    log.pieces[number].next = NO_PIECE
     fetch_add(log.n_open, tree, 1)
 
 
 @inline
 def _write_beside(tree: TreeBuffer, other: TreeBuffer) -> None:
-    tree.feature, tree.threshold, tree.link, tree.rule = other.feature, other.threshold, other.link, other.rule
-    tree.detail, tree.leaf_rows, tree.leaf_weight = other.detail, other.leaf_rows, other.leaf_weight
-    tree.leaf_impurity, tree.value_start = other.leaf_impurity, other.value_start
-    tree.value_column, tree.value_amount = other.value_column, other.value_amount
+    tree.feature = other.feature
+    tree.threshold = other.threshold
+    tree.link = other.link
+    tree.rule = other.rule
+    tree.detail = other.detail
+    tree.leaf_rows = other.leaf_rows
+    tree.leaf_weight = other.leaf_weight
+    tree.leaf_impurity = other.leaf_impurity
+    tree.value_start = other.value_start
+    tree.value_column = other.value_column
+    tree.value_amount = other.value_amount
 
 
 @inline
 def _give_room(tree: TreeBuffer, node: Node, task: Task, to: TreeBuffer) -> None:
     """The worst case, as in `Capacity`. Leaves get twice theirs, which leaves a place for the last one's end."""
-    n_rows, limits, targets = task.end - task.start, node.limits, node.targets
+    n_rows = task.end - task.start
+    limits = node.limits
+    targets = node.targets
     leaves = min(n_rows // limits.min_leaf, 1 << min(limits.max_depth - task.depth, 31))
     to.tops[:COUNTERS] = tree.tops
     tree.tops[NODES] -= 2 * leaves - 2
@@ -75,9 +86,13 @@ def _give_room(tree: TreeBuffer, node: Node, task: Task, to: TreeBuffer) -> None
 def split_off(log: PieceLog, lender: int, tree: TreeBuffer, node: Node, task: Task, worker: int) -> int:
     """Make the task a new piece for that worker, and return its number."""
     number = fetch_add(log.count, 0, 1)
-    piece, own = log.pieces[number], log.pieces[lender]
+    piece = log.pieces[number]
+    own = log.pieces[lender]
     start_piece(log, number, own.tree, worker)
-    piece.lender, piece.root, piece.next, own.next = lender, task.node, own.next, number
+    piece.lender = lender
+    piece.root = task.node
+    piece.next = own.next
+    own.next = number
     _give_room(tree, node, task, log.trees[worker])
     log.starts[number * COUNTERS :][:COUNTERS] = log.trees[worker].counters
     return number
@@ -88,7 +103,8 @@ def end_piece(log: PieceLog, number: int, tree: TreeBuffer) -> bool:
     """Say whether it was its tree's last."""
     piece = log.pieces[number]
     log.ends[number * COUNTERS :][:COUNTERS] = tree.counters
-    piece.root_link, piece.root_detail = tree.link[piece.root], tree.detail[piece.root] if len(tree.detail) else 0
+    piece.root_link = tree.link[piece.root]
+    piece.root_detail = tree.detail[piece.root] if len(tree.detail) else 0
     return fetch_add(log.n_open, piece.tree, -1) == 1
 
 
@@ -122,12 +138,16 @@ def _move_piece(tree: TreeBuffer, start: I64, end: I64, to: I64) -> None:
 @kernel
 def join_pieces(log: PieceLog, first: int, tree: TreeBuffer) -> None:
     """Move the later pieces down to the end of the first, whose ends become the whole tree's."""
-    whole, number = log.ends[first * COUNTERS :], log.pieces[first].next
+    whole = log.ends[first * COUNTERS :]
+    number = log.pieces[first].next
     while number != NO_PIECE:
-        piece, start, end = log.pieces[number], log.starts[number * COUNTERS :], log.ends[number * COUNTERS :]
+        piece = log.pieces[number]
+        start = log.starts[number * COUNTERS :]
+        end = log.ends[number * COUNTERS :]
         _move_piece(tree, start, end, whole)
         _relink(tree, piece.root + log.pieces[piece.lender].shift, piece.root_link, piece.root_detail, start, whole)
-        piece.shift, number = whole[NODES] - start[NODES], piece.next
+        piece.shift = whole[NODES] - start[NODES]
+        number = piece.next
         for counter in range(COUNTERS):
             whole[counter] += end[counter] - start[counter]
     log.pieces[first].is_whole = 1

@@ -12,7 +12,11 @@ from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
 # Positions in WorkerPool.signals. Workers read the first two at every node.
-PAUSE, N_IDLE, NEXT_TREE, N_WHOLE, N_GROWING = 0, 1, APART, APART + 1, APART + 2
+PAUSE = 0
+N_IDLE = 1
+NEXT_TREE = APART
+N_WHOLE = APART + 1
+N_GROWING = APART + 2
 SIGNALS = 2 * APART
 NODE_EFFORT = 16  # what a node costs beyond its rows, in rows
 PATIENCE = 1 << 20  # looks, for a few hundredths of a second; after that the others are not likely to need help
@@ -38,7 +42,8 @@ class WorkerPool(Struct):
 @kernel
 def _next_tree(pool: WorkerPool, index: int) -> bool:
     """Start another tree if there is one, and room for it."""
-    worker, tree = pool.workers[index], pool.workers[index].tree
+    worker = pool.workers[index]
+    tree = pool.workers[index].tree
     if max(index, look(pool.signals, NEXT_TREE)) >= len(pool.seeds):
         return False
     if len(tree.link) < pool.most_nodes or len(tree.value_amount) < pool.most_entries:
@@ -46,7 +51,9 @@ def _next_tree(pool: WorkerPool, index: int) -> bool:
         return False
     number = fetch_add(pool.signals, NEXT_TREE, 1)
     if number < len(pool.seeds):
-        tree.tops[NODES], tree.tops[LEAVES], tree.tops[ENTRIES] = pool.most_nodes, pool.most_nodes, pool.most_entries
+        tree.tops[NODES] = pool.most_nodes
+        tree.tops[LEAVES] = pool.most_nodes
+        tree.tops[ENTRIES] = pool.most_entries
         worker.piece = number
         start_piece(pool.log, number, number, index)
         call(worker.routines.start_tree, worker, pool.seeds[number])
@@ -75,9 +82,13 @@ def _can_lend(pool: WorkerPool, worker: Worker) -> bool:
 @inline
 def _hand_over(log: PieceLog, worker: Worker, helper: Worker) -> None:
     """Move the task at the bottom of the stack, with all that holds for its tree."""
-    index, draw, stack = helper.team.index, worker.draw, worker.stack
+    index = helper.team.index
+    draw = worker.draw
+    stack = worker.stack
     helper.piece = split_off(log, worker.piece, worker.tree, worker.node, stack[0], index)
-    helper.tree, helper.sample, helper.node.limits = log.trees[index], worker.sample, worker.node.limits
+    helper.tree = log.trees[index]
+    helper.sample = worker.sample
+    helper.node.limits = worker.node.limits
     if draw.n_candidates < worker.node.table.values.n_columns:
         helper.draw.columns[: draw.n_candidates] = draw.columns
     helper.stack[0], helper.height, worker.height = stack[0], 1, worker.height - 1
@@ -88,7 +99,8 @@ def _hand_over(log: PieceLog, worker: Worker, helper: Worker) -> None:
 @routine
 def lend(pool: WorkerPool, index: int) -> None:
     """Give an idle worker the subtree that this one would come to last."""
-    worker, states = pool.workers[index], pool.workers[index].team.states
+    worker = pool.workers[index]
+    states = pool.workers[index].team.states
     for other in range(len(pool.workers)):
         if look(states, other * APART) == WAITING and change(states, other * APART, WAITING, HIRED):
             is_idle = pool.workers[other].piece == NO_PIECE  # or else it is only waiting out a pause
@@ -102,8 +114,12 @@ def lend(pool: WorkerPool, index: int) -> None:
 @routine
 def wait(pool: WorkerPool, index: int) -> None:
     """Help with large nodes until given a piece, which leaves the state GIVEN, or until the launch should end."""
-    worker, signals, own, waited = pool.workers[index], pool.signals, index * APART, 0
-    states, is_idle = worker.team.states, int(worker.piece == NO_PIECE)
+    worker = pool.workers[index]
+    signals = pool.signals
+    own = index * APART
+    waited = 0
+    states = worker.team.states
+    is_idle = int(worker.piece == NO_PIECE)
     tell(states, own, WAITING)
     fetch_add(signals, N_IDLE, is_idle)
     while look(states, own) != GIVEN:
@@ -124,8 +140,11 @@ def wait(pool: WorkerPool, index: int) -> None:
 @inline
 def _grow(pool: WorkerPool, index: int, effort: int) -> int:
     """Take at least one step, then go on until a pause or until there is nothing to start. Return the effort so far."""
-    worker, signals, paused = pool.workers[index], pool.signals, False
-    tree, queue = worker.tree, worker.thresholds
+    worker = pool.workers[index]
+    signals = pool.signals
+    paused = False
+    tree = worker.tree
+    queue = worker.thresholds
     while not paused and (worker.height or _next_tree(pool, index)):
         has_room = len(tree.details) - tree.counters[DETAILS] >= pool.most_details or not pool.most_details
         if has_room:
@@ -145,7 +164,8 @@ def _grow(pool: WorkerPool, index: int, effort: int) -> int:
 
 @routine
 def work(pool: WorkerPool, index: int) -> None:
-    states, effort = pool.workers[index].team.states, 0
+    states = pool.workers[index].team.states
+    effort = 0
     while True:
         fetch_add(pool.signals, N_GROWING, 1)
         effort = _grow(pool, index, effort)

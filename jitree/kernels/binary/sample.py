@@ -29,14 +29,18 @@ class Sample(Struct):
 @kernel
 def _balance(sample: Sample, targets: Targets, n: int) -> None:
     """Scale the weights so that each class in the sample has the same total."""
-    rows, drawn = sample.rows, sample.class_draws
+    rows = sample.rows
+    drawn = sample.class_draws
     for output in range(targets.n_outputs):
-        drawn[:], n_present, whole = 0.0, 0, 0.0
+        drawn[:] = 0.0
+        n_present = 0
+        whole = 0.0
         for i in range(n):
             label = int(targets.y[rows[i] * targets.n_outputs + output])
             n_present += drawn[label] == 0
             weight = sample.draw.counts[rows[i]] * (sample.weights[rows[i]] if len(sample.weights) else 1.0)
-            drawn[label], whole = drawn[label] + weight, whole + weight
+            drawn[label] = drawn[label] + weight
+            whole = whole + weight
         for i in range(n):
             label = int(targets.y[rows[i] * targets.n_outputs + output])
             sample.pairs[2 * i] *= whole / (n_present * drawn[label])
@@ -45,8 +49,14 @@ def _balance(sample: Sample, targets: Targets, n: int) -> None:
 @inline
 def take_rows(sample: Sample, targets: Targets, draw_rows: Routine, seed: int) -> int:
     """List the rows that have weight, ascending, each with its weight and target. Return their number."""
-    rows, pairs, counts, weights, y = sample.rows, sample.pairs, sample.draw.counts, sample.weights, targets.y
-    drawn, n_outputs, n = sample.draw.n_draws > 0, targets.n_outputs, 0
+    rows = sample.rows
+    pairs = sample.pairs
+    counts = sample.draw.counts
+    weights = sample.weights
+    y = targets.y
+    drawn = sample.draw.n_draws > 0
+    n_outputs = targets.n_outputs
+    n = 0
     if drawn:
         call(draw_rows, sample.draw, seed)
     for row in range(sample.draw.n_rows):
@@ -69,7 +79,10 @@ def count_left(keys: U16, cut_key: int, start: int, end: int) -> int:
 @inline
 def move_rows(sample: Sample, node: Node, keys: U16, cut_key: int, start: int, end: int, left: int, right: int) -> None:
     """Move the node's rows [start, end) to the other buffer, in their order, from these two places on."""
-    rows, pairs, new_rows, new_pairs = node.rows, node.pairs, sample.rows[node.spare :], sample.pairs[2 * node.spare :]
+    rows = node.rows
+    pairs = node.pairs
+    new_rows = sample.rows[node.spare :]
+    new_pairs = sample.pairs[2 * node.spare :]
     both = left + right - start
     for i in range(start, end):
         goes_right = keys[i] > cut_key

@@ -46,8 +46,12 @@ def take_parts(team: Team, worker: Struct) -> None:
 @kernel
 def lead(team: Team, worker: Struct, step: Routine, n_parts: int) -> None:
     """Run `step(some worker, part)` for each part, and wait for them all."""
-    states, asked, n_asked = team.states, ASKED + 2 * team.index, 0
-    team.step, team.n_parts, team.next_part[0] = step, n_parts, 0
+    states = team.states
+    asked = ASKED + 2 * team.index
+    n_asked = 0
+    team.step = step
+    team.n_parts = n_parts
+    team.next_part[0] = 0
     for other in range(0, len(states), APART):
         n_asked += n_asked < n_parts - 1 and look(states, other) == WAITING and change(states, other, WAITING, asked)
     take_parts(team, worker)

@@ -34,7 +34,8 @@ def midpoint(low: float, high: float) -> float:
 @inline
 def read_threshold(tree: TreeBuffer, table: Matrix, node: int, row_below: int, row_above: int) -> None:
     column = tree.feature[node] * table.column_step
-    low, high = stored(table, row_below * table.row_step + column), stored(table, row_above * table.row_step + column)
+    low = stored(table, row_below * table.row_step + column)
+    high = stored(table, row_above * table.row_step + column)
     tree.threshold[node] = midpoint(low, high)
 
 

@@ -47,13 +47,20 @@ def claim(tree: TreeBuffer, counter: int, amount: int) -> int:
 
 @inline
 def write_leaf(tree: TreeBuffer, node: Node) -> None:
-    number, n_entries = node.number, node.n_entries
-    leaf, start = claim(tree, LEAVES, 1), claim(tree, ENTRIES, n_entries)
-    tree.feature[number], tree.threshold[number], tree.link[number], tree.rule[number] = UNDEFINED, UNDEFINED, ~leaf, 0
-    tree.leaf_rows[leaf], tree.leaf_weight[leaf] = node.n, node.weight
+    number = node.number
+    n_entries = node.n_entries
+    leaf = claim(tree, LEAVES, 1)
+    start = claim(tree, ENTRIES, n_entries)
+    tree.feature[number] = UNDEFINED
+    tree.threshold[number] = UNDEFINED
+    tree.link[number] = ~leaf
+    tree.rule[number] = 0
+    tree.leaf_rows[leaf] = node.n
+    tree.leaf_weight[leaf] = node.weight
     sparse = len(tree.value_start) > 0
     if sparse:
-        tree.value_start[leaf], tree.value_start[leaf + 1] = start, start + n_entries
+        tree.value_start[leaf] = start
+        tree.value_start[leaf + 1] = start + n_entries
     else:
         tree.leaf_impurity[leaf] = node.impurity
     entry = 0
@@ -67,7 +74,9 @@ def write_leaf(tree: TreeBuffer, node: Node) -> None:
 @inline
 def write_test(tree: TreeBuffer, node: Node, best: BestSplit, column: int, rule: int, threshold: float) -> None:
     """Give the node the best split's test, in place of any that an earlier search gave it."""
-    tree.feature[node.number], tree.rule[node.number], tree.threshold[node.number] = column, rule, threshold
+    tree.feature[node.number] = column
+    tree.rule[node.number] = rule
+    tree.threshold[node.number] = threshold
     best.row_below = -1
 
 
@@ -81,15 +90,23 @@ def claim_record(tree: TreeBuffer, node: Node, length: int) -> F64:
 @inline
 def move_on(tree: TreeBuffer) -> None:
     """Step the output arrays past the finished tree. Those that this fit does not use stay empty."""
-    nodes, n_details = tree.counters[NODES], tree.counters[DETAILS]
-    leaves, entries = tree.counters[LEAVES], tree.counters[ENTRIES]
-    tree.feature, tree.threshold = tree.feature[nodes:], tree.threshold[nodes:]
-    tree.link, tree.rule, tree.value_amount = tree.link[nodes:], tree.rule[nodes:], tree.value_amount[entries:]
-    tree.leaf_rows, tree.leaf_weight = tree.leaf_rows[leaves:], tree.leaf_weight[leaves:]
+    nodes = tree.counters[NODES]
+    n_details = tree.counters[DETAILS]
+    leaves = tree.counters[LEAVES]
+    entries = tree.counters[ENTRIES]
+    tree.feature = tree.feature[nodes:]
+    tree.threshold = tree.threshold[nodes:]
+    tree.link = tree.link[nodes:]
+    tree.rule = tree.rule[nodes:]
+    tree.value_amount = tree.value_amount[entries:]
+    tree.leaf_rows = tree.leaf_rows[leaves:]
+    tree.leaf_weight = tree.leaf_weight[leaves:]
     if len(tree.detail):
-        tree.detail, tree.details = tree.detail[nodes:], tree.details[n_details:]
+        tree.detail = tree.detail[nodes:]
+        tree.details = tree.details[n_details:]
         tree.counters[DETAILS] = 0  # Python may enlarge the pool before the next tree is started
     if len(tree.value_start):
-        tree.value_start, tree.value_column = tree.value_start[leaves + 1 :], tree.value_column[entries:]
+        tree.value_start = tree.value_start[leaves + 1 :]
+        tree.value_column = tree.value_column[entries:]
     else:
         tree.leaf_impurity = tree.leaf_impurity[leaves:]

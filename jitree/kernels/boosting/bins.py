@@ -26,18 +26,22 @@ class CutSearch(Struct):
 @kernel
 def _bin_mass(keys: I64, n_known: int, max_bins: int) -> float:
     """The rows for each bin, when a value that has more counts as just that many. 0 if every value can have a bin."""
-    mass, n_heavy = n_known / max_bins, -1
+    mass = n_known / max_bins
+    n_heavy = -1
     while True:
         start = n_values = n_heavier = n_light_rows = 0
         while start < n_known:
             length = run_end(keys, start, n_known, 1) - start
-            n_heavier, n_light_rows = n_heavier + (length > mass), n_light_rows + length * (length <= mass)
-            start, n_values = start + length, n_values + 1
+            n_heavier = n_heavier + (length > mass)
+            n_light_rows = n_light_rows + length * (length <= mass)
+            start = start + length
+            n_values = n_values + 1
         if n_values <= max_bins:
             return 0.0
         if n_heavier == max(n_heavy, 0):
             return mass
-        mass, n_heavy = n_light_rows / (max_bins - n_heavier), n_heavier
+        mass = n_light_rows / (max_bins - n_heavier)
+        n_heavy = n_heavier
 
 
 @inline
@@ -48,28 +52,41 @@ def _between(low: float, high: float) -> float:
 
 @routine
 def find_cuts(job: CutSearch, task: int) -> None:
-    table, keys, rows, cuts = job.table, job.sorter.keys, job.sorter.items, job.cuts[task * BINS :]
-    offset, n_known = job.columns[task] * table.column_step, 0
+    table = job.table
+    keys = job.sorter.keys
+    rows = job.sorter.items
+    cuts = job.cuts[task * BINS :]
+    offset = job.columns[task] * table.column_step
+    n_known = 0
     for i in range(len(job.sample)):
         rows[n_known] = job.sample[i]
         keys[n_known] = sort_key(stored(table, job.sample[i] * table.row_step + offset))
         n_known += keys[n_known] != MISSING_KEY
     sort_between(job.sorter, 0, n_known)
-    mass, passed, start, last_bin, n_cuts = _bin_mass(keys, n_known, job.max_bins), 0.0, 0, 0, 0
+    mass = _bin_mass(keys, n_known, job.max_bins)
+    passed = 0.0
+    start = 0
+    last_bin = 0
+    n_cuts = 0
     while start < n_known:
         end = run_end(keys, start, n_known, 1)
         own = min(end - start, mass)
         own_bin = min(int((passed + own / 2) / mass), job.max_bins - 1) if mass else start
         if own_bin != last_bin:
-            below, above = rows[start - 1] * table.row_step + offset, rows[start] * table.row_step + offset
-            cuts[n_cuts], n_cuts = _between(stored(table, below), stored(table, above)), n_cuts + 1
-        passed, start, last_bin = passed + own, end, own_bin
+            below = rows[start - 1] * table.row_step + offset
+            above = rows[start] * table.row_step + offset
+            cuts[n_cuts] = _between(stored(table, below), stored(table, above))
+            n_cuts = n_cuts + 1
+        passed = passed + own
+        start = end
+        last_bin = own_bin
 
 
 @inline
 def _bin_by_few_cuts(cuts: F64, values: np.ndarray, step: int, count: int, bins: U8) -> int:
     """Put each cut to eight rows at once. Returns the number of rows done."""
-    n_cuts, places = count_ones(bits(load(cuts, 0, 16) < np.inf)), counting(np.int64, 8) * step
+    n_cuts = count_ones(bits(load(cuts, 0, 16) < np.inf))
+    places = counting(np.int64, 8) * step
     for row in range(0, count - 7, 8):
         value = convert(gather(values[row * step :], places), np.float64)
         found = convert(value == value, np.int64)
@@ -124,7 +141,8 @@ class Interleaving(Struct):
 
 @routine
 def interleave(job: Interleaving, task: int) -> None:
-    n_rows, n_groups = job.n_rows, len(job.by_row) // job.n_rows
+    n_rows = job.n_rows
+    n_groups = len(job.by_row) // job.n_rows
     for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, n_rows), 8):
         for group in range(n_groups):
             words = repeated(0, np.int64, 8)

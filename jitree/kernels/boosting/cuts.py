@@ -27,10 +27,16 @@ def _scan(
     job: Boosting, group: BinGroup, node: int, first_bin: int, hand: Hand, is_plain: bool, tries_all: bool
 ) -> None:
     """Missing values go left if the scan starts with their bin. A cut is noted plus BINS if they go right."""
-    totals, counts = reinterpret(histogram_of(job, node)[group.offset :], np.int32), job.sapling.counts[group.offset :]
-    whole, directions, is_constrained = whole_of(job, node), load(group.directions, 0, GROUP), job.is_constrained
-    counts_rows, fewest, most = job.sapling.counting, job.min_rows, int(job.sapling.nodes[node].n_rows) - job.min_rows
-    best, cuts = load(hand.gains, 0, GROUP), load(hand.cuts, 0, GROUP)
+    totals = reinterpret(histogram_of(job, node)[group.offset :], np.int32)
+    counts = job.sapling.counts[group.offset :]
+    whole = whole_of(job, node)
+    directions = load(group.directions, 0, GROUP)
+    is_constrained = job.is_constrained
+    counts_rows = job.sapling.counting
+    fewest = job.min_rows
+    most = int(job.sapling.nodes[node].n_rows) - job.min_rows
+    best = load(hand.gains, 0, GROUP)
+    cuts = load(hand.cuts, 0, GROUP)
     g = h = n_left = pitches = places = repeated(0, np.int32, GROUP)
     if not tries_all:  # each filled bin moves a place on, from a random start, and a cut is tried when it wraps
         pitches = convert(_pitches(job, group, totals) * LAP, np.int32)
@@ -39,7 +45,9 @@ def _scan(
     noted = repeated(first_bin + BINS * first_bin - 1, np.int32, GROUP)
     for number in range(first_bin, group.n_bins):
         own_g, own_h = load_bin(totals, number)
-        g, h, noted = g + own_g, h + own_h, noted + 1
+        g = g + own_g
+        h = h + own_h
+        noted = noted + 1
         score = scores(whole, g, h, directions, is_constrained and not is_plain)
         if not is_plain and counts_rows:
             n_left += convert(load(counts, number * GROUP, GROUP), np.int32)
@@ -69,10 +77,13 @@ def scan_cuts(job: Boosting, group: BinGroup, node: int, hand: Hand) -> None:
 @kernel
 def describe_cut(totals: I32, n_bins: int, noted: int, whole: Whole, split: Split) -> None:
     """`totals` starts at the column's own. The cut moves to the middle of any empty bins after it."""
-    cut, missing_left, step = noted % BINS, noted < BINS, 2 * GROUP
+    cut = noted % BINS
+    missing_left = noted < BINS
+    step = 2 * GROUP
     g = h = 0
     for number in range(1 - missing_left, cut + 1):
-        h, g = h + totals[number * step], g + totals[number * step + 1]
+        h = h + totals[number * step]
+        g = g + totals[number * step + 1]
     after = cut + 1
     while after < n_bins and totals[after * step] == 0:
         after += 1
@@ -80,7 +91,11 @@ def describe_cut(totals: I32, n_bins: int, noted: int, whole: Whole, split: Spli
     if totals[0] == 0:
         split.rule = CUT | MISSING_RIGHT * (2 * h < whole.h)
     elif h == totals[0] * missing_left:  # only the missing values go left, which is the same as their going right
-        split.rule, split.cut, g, h = CUT | MISSING_SEEN | MISSING_RIGHT, BINS - 1, whole.g - g, whole.h - h
+        split.rule = CUT | MISSING_SEEN | MISSING_RIGHT
+        split.cut = BINS - 1
+        g = whole.g - g
+        h = whole.h - h
     else:
         split.rule = CUT | MISSING_SEEN | MISSING_RIGHT * (not missing_left)
-    split.left_g, split.left_h = g, h
+    split.left_g = g
+    split.left_h = h

@@ -25,7 +25,8 @@ class Whole(NamedTuple):
 
 @inline
 def whole_of(job: Boosting, node: int) -> Whole:
-    sapling, own = job.sapling, job.sapling.nodes[node]
+    sapling = job.sapling
+    own = job.sapling.nodes[node]
     return Whole(own.g, own.h, sapling.l2, sapling.least_h, own.lower, own.upper)
 
 
@@ -43,15 +44,18 @@ def own_score(whole: Whole) -> float:
 @inline
 def load_bin(totals: I32, number: int) -> tuple[Lanes, Lanes]:
     """The g and h of one bin in each of a group's columns."""
-    low, high = load(totals, 16 * number, 8), load(totals, 16 * number + 8, 8)
+    low = load(totals, 16 * number, 8)
+    high = load(totals, 16 * number + 8, 8)
     return odds(low, high), evens(low, high)
 
 
 @inline
 def scores(whole: Whole, g: Lanes, h: Lanes, directions: Lanes, is_constrained: bool) -> Lanes:
     """Both sides' scores together, from the left's sums; minus infinity for a split that is not allowed."""
-    left_g, right_g = convert(g, np.float32), convert(whole.g - g, np.float32)
-    left_h, right_h = convert(h, np.float32) + whole.l2, convert(whole.h - h, np.float32) + whole.l2
+    left_g = convert(g, np.float32)
+    right_g = convert(whole.g - g, np.float32)
+    left_h = convert(h, np.float32) + whole.l2
+    right_h = convert(whole.h - h, np.float32) + whole.l2
     allowed = min(h, whole.h - h) >= whole.least_h
     if not is_constrained:
         return where(allowed, (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h), -np.inf)

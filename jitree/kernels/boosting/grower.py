@@ -23,20 +23,28 @@ HEAD_START, COMMON_SHARE = 5.0, 0.05  # every column counts as having gained thi
 @kernel
 def _draw_columns(job: Boosting, node: int, drawn: U8) -> None:
     """Each in turn is taken by the chance that leaves just enough, unless the node may not be split at all."""
-    own, state = job.sapling.nodes[node], job.tree_seed + STEP * (node << 32)
-    n_wanted, n_left = job.max_features * (own.depth < job.max_depth and own.n_rows >= 2 * job.min_rows), job.n_columns
+    own = job.sapling.nodes[node]
+    state = job.tree_seed + STEP * (node << 32)
+    n_wanted = job.max_features * (own.depth < job.max_depth and own.n_rows >= 2 * job.min_rows)
+    n_left = job.n_columns
     for number in range(job.n_groups):
         for lane in range(group_of(job, number).width):
             state += STEP
             taken = drawn[number * GROUP + lane] = below(state, n_left) < n_wanted
-            n_wanted, n_left = n_wanted - taken, n_left - 1
+            n_wanted = n_wanted - taken
+            n_left = n_left - 1
 
 
 @kernel
 def _search(job: Boosting, built: int, derived: int, counting: bool) -> None:
     """Find the best splits of a node and of its sibling, and put them on the frontier."""
-    sapling, crew, nodes = job.sapling, job.crew, (built, derived)
-    sapling.built, sapling.derived, sapling.counting, sapling.n_spares = built, derived, counting, 0
+    sapling = job.sapling
+    crew = job.crew
+    nodes = (built, derived)
+    sapling.built = built
+    sapling.derived = derived
+    sapling.counting = counting
+    sapling.n_spares = 0
     for which in range(1 + (derived >= 0)):
         _draw_columns(job, nodes[which], sapling.drawn[which * job.n_groups * GROUP :])
     n_rows = int(sapling.nodes[built].n_rows)
@@ -50,13 +58,19 @@ def _search(job: Boosting, built: int, derived: int, counting: bool) -> None:
         for part in range(1, crew.n_parts):
             best = job.hands[part].offers[which] if job.hands[part].offers[which].gain > best.gain else best
         if best.gain > 0:
-            sapling.splits[nodes[which]], sapling.frontier.gains[nodes[which]] = best, best.gain
+            sapling.splits[nodes[which]] = best
+            sapling.frontier.gains[nodes[which]] = best.gain
             push(sapling.frontier, nodes[which])
 
 
 @inline
 def _sprout(child: Branch, parent: Branch, slot: int, g: int, h: int, n_rows: int) -> None:
-    child.link, child.depth, child.slot, child.g, child.h, child.n_rows = -1, parent.depth + 1, slot, g, h, n_rows
+    child.link = -1
+    child.depth = parent.depth + 1
+    child.slot = slot
+    child.g = g
+    child.h = h
+    child.n_rows = n_rows
     child.lower, child.upper = parent.lower, parent.upper
 
 
@@ -77,33 +91,52 @@ def part_bounds(left: Branch, right: Branch, direction: float, middle: float) ->
 
 @kernel
 def _branch(job: Boosting, node: int, n_left: int, n_right: int) -> None:
-    sapling, parent, split = job.sapling, job.sapling.nodes[node], job.sapling.splits[node]
-    first, free, kept = sapling.n_nodes, (sapling.n_nodes + 1) // 2, parent.slot
-    left_slot, right_slot = choose(n_left < n_right, free, kept), choose(n_left < n_right, kept, free)
+    sapling = job.sapling
+    parent = job.sapling.nodes[node]
+    split = job.sapling.splits[node]
+    first = sapling.n_nodes
+    free = (sapling.n_nodes + 1) // 2
+    kept = parent.slot
+    left_slot = choose(n_left < n_right, free, kept)
+    right_slot = choose(n_left < n_right, kept, free)
     for shard in range(job.rows.n_shards):
         bounds = bounds_of(job, shard)
-        start, boundary, end = bounds[2 * kept], bounds[2 * free], bounds[2 * kept + 1]
-        bounds[2 * left_slot], bounds[2 * left_slot + 1] = start, boundary
-        bounds[2 * right_slot], bounds[2 * right_slot + 1] = boundary, end
-    left, right, whole = sapling.nodes[first], sapling.nodes[first + 1], whole_of(job, node)
+        start = bounds[2 * kept]
+        boundary = bounds[2 * free]
+        end = bounds[2 * kept + 1]
+        bounds[2 * left_slot] = start
+        bounds[2 * left_slot + 1] = boundary
+        bounds[2 * right_slot] = boundary
+        bounds[2 * right_slot + 1] = end
+    left = sapling.nodes[first]
+    right = sapling.nodes[first + 1]
+    whole = whole_of(job, node)
     _sprout(left, parent, left_slot, split.left_g, split.left_h, n_left)
     _sprout(right, parent, right_slot, parent.g - split.left_g, parent.h - split.left_h, n_right)
     middle = (step_of(whole, left.g, left.h) + step_of(whole, right.g, right.h)) / 2
     part_bounds(left, right, direction_of(job, node), middle)
     _earnings(job)[split.column] += split.gain / max(sapling.variance, 1e-300)
-    parent.link, sapling.n_nodes = first, first + 2
+    parent.link = first
+    sapling.n_nodes = first + 2
 
 
 @kernel
 def _plant(job: Boosting) -> None:
-    rows, root, n_rows, pair = job.rows, job.sapling.nodes[0], 0, 0
+    rows = job.rows
+    root = job.sapling.nodes[0]
+    n_rows = 0
+    pair = 0
     for shard in range(rows.n_shards):
-        bounds, start = bounds_of(job, shard), shard * rows.shard_size
+        bounds = bounds_of(job, shard)
+        start = shard * rows.shard_size
         bounds[0], bounds[1], n_rows = start, start + rows.n_drawn[shard], n_rows + rows.n_drawn[shard]
         pair += rows.root_pairs[shard]
-    root.depth, root.lower, root.upper = -1, -np.inf, np.inf
+    root.depth = -1
+    root.lower = -np.inf
+    root.upper = np.inf
     _sprout(root, root, 0, pair >> 32, pair & 0xFFFFFFFF, n_rows)
-    job.sapling.n_nodes, job.sapling.frontier.size = 1, 0
+    job.sapling.n_nodes = 1
+    job.sapling.frontier.size = 0
 
 
 @inline
@@ -114,9 +147,12 @@ def _earnings(job: Boosting) -> F64:
 @kernel
 def _set_tolls(job: Boosting) -> None:
     """As if a column were likely to matter in proportion to what it has gained so far. That quiets columns of noise."""
-    earned, most, whole = _earnings(job), 0.0, 0.0
+    earned = _earnings(job)
+    most = 0.0
+    whole = 0.0
     for column in range(job.n_groups * GROUP):
-        most, whole = max(most, earned[column]), whole + earned[column]
+        most = max(most, earned[column])
+        whole = whole + earned[column]
     start = HEAD_START + COMMON_SHARE * whole / job.n_columns
     for column in range(0, job.n_groups * GROUP, GROUP):
         store(job.tolls, column, log((most + start) / (load(earned, column, GROUP) + start)) * job.thrift)
@@ -125,7 +161,8 @@ def _set_tolls(job: Boosting) -> None:
 @routine
 def grow(job: Boosting, unused: int) -> None:
     """Histograms do not count rows. A split that turns out to leave too few on a side is sought again, with counts."""
-    sapling, most_nodes = job.sapling, 2 * job.max_leaves - 1
+    sapling = job.sapling
+    most_nodes = 2 * job.max_leaves - 1
     _plant(job)
     _set_tolls(job)
     _search(job, 0, -1, False)
@@ -136,7 +173,8 @@ def grow(job: Boosting, unused: int) -> None:
         share(job.crew, job.steps.part_rows, job, n_parts)
         n_left = n_right = 0
         for part in range(job.crew.n_parts):
-            n_left, n_right = n_left + job.hands[part].n_left, n_right + job.hands[part].n_right
+            n_left = n_left + job.hands[part].n_left
+            n_right = n_right + job.hands[part].n_right
         if min(n_left, n_right) < job.min_rows:
             _search(job, node, -1, True)
             continue

@@ -14,12 +14,15 @@ BATCH = 2048  # rows enough to be worth bringing a group's totals into cache for
 
 @inline
 def _add_rows(group: BinGroup, order: I32, start: int, end: int, pairs: I64, totals: I64, width: int) -> None:
-    words, step = group.by_row, group.row_step
+    words = group.by_row
+    step = group.row_step
     for i in range(start, end):
-        row, coming = order[i], order[i + AHEAD]
+        row = order[i]
+        coming = order[i + AHEAD]
         prefetch(words, coming * step)
         prefetch(pairs, coming)
-        word, pair = words[row * step], pairs[row]
+        word = words[row * step]
+        pair = pairs[row]
         for lane in range(GROUP):
             if lane < width:
                 totals[(word >> 8 * lane & 255) * GROUP + lane] += pair
@@ -27,7 +30,8 @@ def _add_rows(group: BinGroup, order: I32, start: int, end: int, pairs: I64, tot
 
 @inline
 def _count_rows(group: BinGroup, order: I32, start: int, end: int, totals: I64) -> None:
-    words, step = group.by_row, group.row_step
+    words = group.by_row
+    step = group.row_step
     for i in range(start, end):
         word = words[order[i] * step]
         for lane in range(GROUP):
@@ -36,9 +40,11 @@ def _count_rows(group: BinGroup, order: I32, start: int, end: int, totals: I64) 
 
 @kernel
 def _add_shards(job: Boosting, group: BinGroup, slot: int, first: int, last: int, totals: I64) -> None:
-    order, pairs = job.rows.order, job.rows.pairs
+    order = job.rows.order
+    pairs = job.rows.pairs
     for shard in range(first, last):
-        start, end = bounds_of(job, shard)[2 * slot], bounds_of(job, shard)[2 * slot + 1]
+        start = bounds_of(job, shard)[2 * slot]
+        end = bounds_of(job, shard)[2 * slot + 1]
         if job.sapling.counting:
             _count_rows(group, order, start, end, totals)
         elif group.width == GROUP:
@@ -50,12 +56,15 @@ def _add_shards(job: Boosting, group: BinGroup, slot: int, first: int, last: int
 @kernel
 def fill(job: Boosting, groups: tuple[int, int], shards: tuple[int, int], histogram: I64) -> None:
     """Total the built node's rows in these shards, for these groups."""
-    slot, (first, end) = job.sapling.nodes[job.sapling.built].slot, shards
+    slot = job.sapling.nodes[job.sapling.built].slot
+    first, end = shards
     while first < end:
-        last, n_rows = first, 0
+        last = first
+        n_rows = 0
         while last < end and n_rows < BATCH:
             bounds = bounds_of(job, last)
-            last, n_rows = last + 1, n_rows + bounds[2 * slot + 1] - bounds[2 * slot]
+            last = last + 1
+            n_rows = n_rows + bounds[2 * slot + 1] - bounds[2 * slot]
         for number in range(groups[0], groups[1]):
             group = group_of(job, number)
             totals = histogram[group.offset :]
@@ -80,7 +89,8 @@ def fill_spares(job: Boosting, part: int) -> None:
 @kernel
 def complete(job: Boosting, group: BinGroup) -> None:
     """Add the spares to the built node's totals, and take those from the parent's, which become its sibling's."""
-    sapling, built = job.sapling, target_of(job)
+    sapling = job.sapling
+    built = target_of(job)
     places = range(group.offset, group.offset + group.n_bins * GROUP, GROUP)
     for part in range(1, sapling.n_spares):
         spare = job.hands[part].spare_histogram

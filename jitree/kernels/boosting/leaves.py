@@ -27,9 +27,11 @@ def _label(slots: I32, listed: I32, slot: int) -> None:
 
 @kernel
 def _total_shard(job: Boosting, shard: int) -> None:
-    rows, offset = job.rows, margin_of(job) * job.rows.n_shards * job.rows.shard_size
+    rows = job.rows
+    offset = margin_of(job) * job.rows.n_shards * job.rows.shard_size
     gradients, hessians = rows.gradients[offset:], rows.hessians[offset:]
-    slots, sums = rows.slots, sums_of(job, shard, 0)
+    slots = rows.slots
+    sums = sums_of(job, shard, 0)
     sums[: 2 * (job.sapling.n_nodes + 1)] = 0.0
     for block in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 4):
         trains = convert(load(rows.roles, block, 4), np.int32) == TRAINS
@@ -46,16 +48,24 @@ def _total_shard(job: Boosting, shard: int) -> None:
 @kernel
 def _place_shard(job: Boosting, shard: int, hand: Hand) -> None:
     """Take down the tree the rows that were not drawn."""
-    rows, nodes, drawn, others = job.rows, job.sapling.nodes, bounds_of(job, shard), hand.spare_bounds
+    rows = job.rows
+    nodes = job.sapling.nodes
+    drawn = bounds_of(job, shard)
+    others = hand.spare_bounds
     others[0], others[1] = shard * rows.shard_size + rows.n_drawn[shard], shard * rows.shard_size + rows.n_listed[shard]
     if rows.n_listed[shard] < rows.shard_size:  # rows with no weight are in no leaf, but still need a slot
         rows.slots[shard * rows.shard_size : (shard + 1) * rows.shard_size] = 0
     for node in range(job.sapling.n_nodes):
-        first, slot, start, end = nodes[node].link, nodes[node].slot, others[2 * node], others[2 * node + 1]
+        first = nodes[node].link
+        slot = nodes[node].slot
+        start = others[2 * node]
+        end = others[2 * node + 1]
         if first >= 0:
             boundary = start + part_list(job, node, rows.order[start:end], hand.spare_rows)
-            others[2 * first], others[2 * first + 1] = start, boundary
-            others[2 * first + 2], others[2 * first + 3] = boundary, end
+            others[2 * first] = start
+            others[2 * first + 1] = boundary
+            others[2 * first + 2] = boundary
+            others[2 * first + 3] = end
         else:
             _label(rows.slots, rows.order[drawn[2 * slot] : drawn[2 * slot + 1]], slot)
             _label(rows.slots, rows.order[start:end], slot)
@@ -78,17 +88,21 @@ def take_newton_steps(job: Boosting) -> None:
             for shard in range(job.rows.n_shards):
                 sums = sums_of(job, shard, own.slot)
                 gradient, hessian = gradient + sums[GRADIENT], hessian + sums[HESSIAN]
-                own.weight, own.n_rows = own.weight + sums[WEIGHT], own.n_rows + sums[COUNT]
+                own.weight = own.weight + sums[WEIGHT]
+                own.n_rows = own.n_rows + sums[COUNT]
             own.value = -gradient / max(hessian + job.l2, 1e-300)
 
 
 @kernel
 def _constrain(job: Boosting) -> None:
     """The values have changed since the search, so the bounds are passed down again."""
-    nodes, n_nodes = job.sapling.nodes, job.sapling.n_nodes
+    nodes = job.sapling.nodes
+    n_nodes = job.sapling.n_nodes
     for node in range(n_nodes - 1, -1, -1):
         if nodes[node].link >= 0:
-            own, left, right = nodes[node], nodes[nodes[node].link], nodes[nodes[node].link + 1]
+            own = nodes[node]
+            left = nodes[nodes[node].link]
+            right = nodes[nodes[node].link + 1]
             own.weight = left.weight + right.weight
             own.value = (left.weight * left.value + right.weight * right.value) / own.weight
     for node in range(n_nodes):
@@ -104,17 +118,24 @@ def _constrain(job: Boosting) -> None:
 
 @kernel
 def write_tree(job: Boosting) -> None:
-    sapling, grown = job.sapling, job.grown[job.n_grown :]
+    sapling = job.sapling
+    grown = job.grown[job.n_grown :]
     for node in range(sapling.n_nodes):
         own = sapling.nodes[node]
         own.value = min(max(own.value * job.rate, -job.longest_step), job.longest_step) if own.link < 0 else 0.0
     if job.is_constrained:
         _constrain(job)
     for node in range(sapling.n_nodes):
-        own, split, written = sapling.nodes[node], sapling.splits[node], grown[node]
-        written.link, written.column, written.rule = own.link, split.column, split.rule
+        own = sapling.nodes[node]
+        split = sapling.splits[node]
+        written = grown[node]
+        written.link = own.link
+        written.column = split.column
+        written.rule = split.rule
         written.test = split.subset if split.rule & KIND == SUBSET else split.cut
-        written.value, written.weight, written.n_rows = own.value, own.weight, own.n_rows
+        written.value = own.value
+        written.weight = own.weight
+        written.n_rows = own.n_rows
         if own.link < 0:
             sapling.steps[own.slot] = own.value
     job.n_grown += sapling.n_nodes

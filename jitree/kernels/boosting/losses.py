@@ -25,7 +25,8 @@ def weights_of(rows: BoostedRows, row: int) -> Lanes:
 @inline
 def _log1p(x: Lanes) -> Lanes:
     """For x in [0, 1], to float32's precision: the series of 2 atanh(x / (2 + x))."""
-    ratio, series = x / (2.0 + x), repeated(2 / 13, np.float64, 8)
+    ratio = x / (2.0 + x)
+    series = repeated(2 / 13, np.float64, 8)
     for odd in range(11, 0, -2):
         series = series * (ratio * ratio) + 2 / odd
     return ratio * series
@@ -56,7 +57,8 @@ def _terms(formula: int, shape: float, margin: Lanes, y: Lanes) -> tuple[Lanes, 
         return _logistic(margin, y)
     if formula == TWEEDIE:
         return _tweedie(margin, y, shape)
-    error, one = margin - y, repeated(1.0, np.float64, 8)
+    error = margin - y
+    one = repeated(1.0, np.float64, 8)
     if formula == SQUARED:
         return error, one, error * error * 0.5
     slope = where(error > 0.0, 1 - shape, where(error < 0.0, one * -shape, 0.0))
@@ -65,7 +67,8 @@ def _terms(formula: int, shape: float, margin: Lanes, y: Lanes) -> tuple[Lanes, 
 
 @inline
 def _keep(rows: BoostedRows, place: int, gradient: Lanes, hessian: Lanes, weight: Lanes) -> Lanes:
-    gradient, hessian = convert(gradient * weight, np.float32), convert(hessian * weight, np.float32)
+    gradient = convert(gradient * weight, np.float32)
+    hessian = convert(hessian * weight, np.float32)
     store(rows.gradients, place, gradient)
     store(rows.hessians, place, hessian)
     return size_of(gradient)
@@ -73,37 +76,50 @@ def _keep(rows: BoostedRows, place: int, gradient: Lanes, hessian: Lanes, weight
 
 @kernel
 def _weigh_shard(job: Boosting, shard: int) -> None:
-    rows, formula, shape = job.rows, job.formula, job.shape
+    rows = job.rows
+    formula = job.formula
+    shape = job.shape
     own = held = repeated(0.0, np.float64, 8)
     sizes = repeated(0.0, np.float32, 8)
     for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
         gradient, hessian, loss = _terms(formula, shape, load(rows.margins, row, 8), load(rows.y, row, 8))
-        roles, weight = convert(load(rows.roles, row, 8), np.int64), weights_of(rows, row)
+        roles = convert(load(rows.roles, row, 8), np.int64)
+        weight = weights_of(rows, row)
         trained = where(roles == TRAINS, weight, 0.0)
         sizes += _keep(rows, row, gradient, hessian, trained)
-        own, held = own + loss * trained, held + where(roles == HELD, loss * weight, 0.0)
+        own = own + loss * trained
+        held = held + where(roles == HELD, loss * weight, 0.0)
     rows.losses[2 * shard], rows.losses[2 * shard + 1], rows.sizes[shard] = total(own), total(held), total(sizes)
 
 
 @kernel
 def _weigh_classes(job: Boosting, shard: int) -> None:
-    rows, n_classes, step = job.rows, job.n_margins, job.rows.n_shards * job.rows.shard_size
+    rows = job.rows
+    n_classes = job.n_margins
+    step = job.rows.n_shards * job.rows.shard_size
     own = held = repeated(0.0, np.float64, 8)
     sizes = rows.sizes[shard * n_classes : (shard + 1) * n_classes]
     sizes[:] = 0.0
     for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
-        y, top = load(rows.y, row, 8), load(rows.margins, row, 8)
-        true, whole = top, repeated(0.0, np.float64, 8)
+        y = load(rows.y, row, 8)
+        top = load(rows.margins, row, 8)
+        true = top
+        whole = repeated(0.0, np.float64, 8)
         for code in range(1, n_classes):
             margin = load(rows.margins, code * step + row, 8)
-            top, true = max(top, margin), where(y == code, margin, true)
+            top = max(top, margin)
+            true = where(y == code, margin, true)
         for code in range(n_classes):
             odds = exp(max(load(rows.margins, code * step + row, 8) - top, -50.0), DEGREE)  # float32 has room for that
             store(rows.gradients, code * step + row, convert(odds, np.float32))
             whole += convert(convert(odds, np.float32), np.float64)
-        roles, weight = convert(load(rows.roles, row, 8), np.int64), weights_of(rows, row)
-        trained, loss, inverse = where(roles == TRAINS, weight, 0.0), top - true + log(whole), 1.0 / whole
-        own, held = own + loss * trained, held + where(roles == HELD, loss * weight, 0.0)
+        roles = convert(load(rows.roles, row, 8), np.int64)
+        weight = weights_of(rows, row)
+        trained = where(roles == TRAINS, weight, 0.0)
+        loss = top - true + log(whole)
+        inverse = 1.0 / whole
+        own = own + loss * trained
+        held = held + where(roles == HELD, loss * weight, 0.0)
         for code in range(n_classes):
             chance = convert(load(rows.gradients, code * step + row, 8), np.float64) * inverse
             gradient = where(y == code, chance - 1.0, chance)
@@ -114,7 +130,9 @@ def _weigh_classes(job: Boosting, shard: int) -> None:
 @routine
 def weigh(job: Boosting, part: int) -> None:
     """Add the last tree to the margins. If that ends a round, work out the rows' losses and derivatives."""
-    rows, steps, margin = job.rows, job.sapling.steps, (job.tree - 1) % job.n_margins
+    rows = job.rows
+    steps = job.sapling.steps
+    margin = (job.tree - 1) % job.n_margins
     margins = rows.margins[margin * rows.n_shards * rows.shard_size :]
     first, end = part_of(job.crew, part, rows.n_shards)
     for shard in range(first, end):

@@ -11,9 +11,11 @@ from jitree.kernels.runtime.spans import F64
 @inline
 def _move_below(pairs: F64, start: int, end: int, pivot: float, or_equal: bool) -> tuple[int, float]:
     """Put first the residuals below the pivot, without a branch. Return where they end, and their weight."""
-    boundary, weight = start, 0.0
+    boundary = start
+    weight = 0.0
     for i in range(start, end):
-        pair, is_below = load(pairs, 2 * i, 2), (pairs[2 * i] < pivot) | (or_equal & (pairs[2 * i] == pivot))
+        pair = load(pairs, 2 * i, 2)
+        is_below = (pairs[2 * i] < pivot) | (or_equal & (pairs[2 * i] == pivot))
         weight += pairs[2 * i + 1] * is_below
         store(pairs, 2 * i, load(pairs, 2 * boundary, 2))
         store(pairs, 2 * boundary, pair)
@@ -26,7 +28,9 @@ def _select(pairs: F64, wanted: float) -> float:
     """The least residual for which those up to it weigh at least that much."""
     start, end = 0, len(pairs) // 2
     while True:
-        a, b, c = pairs[2 * start], pairs[(start + end) & -2], pairs[2 * end - 2]
+        a = pairs[2 * start]
+        b = pairs[(start + end) & -2]
+        c = pairs[2 * end - 2]
         pivot = max(min(a, b), min(max(a, b), c))
         boundary, weight = _move_below(pairs, start, end, pivot, False)
         if weight >= wanted and boundary > start:
@@ -41,13 +45,15 @@ def _select(pairs: F64, wanted: float) -> float:
 @routine
 def list_residuals(job: Boosting, part: int) -> None:
     """A shard's count for each leaf has become its place in the list."""
-    rows, pairs = job.rows, job.sapling.residuals
+    rows = job.rows
+    pairs = job.sapling.residuals
     first, end = part_of(job.crew, part, rows.n_shards)
     for shard in range(first, end):
         for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size):
             if rows.roles[row] == TRAINS:
                 sums = sums_of(job, shard, rows.slots[row])
-                place, sums[COUNT] = 2 * int(sums[COUNT]), sums[COUNT] + 1
+                place = 2 * int(sums[COUNT])
+                sums[COUNT] = sums[COUNT] + 1
                 pairs[place] = rows.y[row] - rows.margins[row]
                 pairs[place + 1] = rows.weights[row] if len(rows.weights) else 1.0
 
@@ -58,7 +64,8 @@ def select_quantiles(job: Boosting, part: int) -> None:
     n_rows = job.sapling.leaf_starts[job.max_leaves]
     first, end = part_of(job.crew, part, n_rows)
     for node in range(job.sapling.n_nodes):
-        own, start = job.sapling.nodes[node], job.sapling.leaf_starts[job.sapling.nodes[node].slot]
+        own = job.sapling.nodes[node]
+        start = job.sapling.leaf_starts[job.sapling.nodes[node].slot]
         if own.link < 0 and first <= start < end:
             pairs = job.sapling.residuals[2 * start : 2 * (start + int(own.n_rows))]
             sign = 1.0 if own.value > 0 else -1.0

@@ -21,7 +21,8 @@ class Seat(Struct):
 
 @kernel
 def _choose_units(job: Boosting) -> None:
-    sapling, sizes = job.sapling, job.rows.drawn_sizes
+    sapling = job.sapling
+    sizes = job.rows.drawn_sizes
     sapling.h_scale = UNITS / max(over_shards(job, sizes, 3), 1e-28)
     sapling.g_scale = UNITS / max(over_shards(job, sizes[1:], 3), 1e-28)
     sapling.variance = over_shards(job, sizes[2:], 3) * sapling.g_scale * sapling.g_scale / UNITS
@@ -32,7 +33,9 @@ def _choose_units(job: Boosting) -> None:
 
 @kernel
 def _add_tree(job: Boosting) -> None:
-    crew, steps, n_parts = job.crew, job.steps, job.rows.n_shards
+    crew = job.crew
+    steps = job.steps
+    n_parts = job.rows.n_shards
     job.tree_seed = scramble(job.seed + STEP * job.tree)
     share(crew, steps.draw, job, n_parts)
     _choose_units(job)
@@ -50,11 +53,14 @@ def _add_tree(job: Boosting) -> None:
 @routine
 def boost(seat: Seat, task: int) -> None:
     """The first tasks are the leaders', so a launch without threads never waits for one."""
-    job, member = seat.jobs[task % len(seat.jobs)], task // len(seat.jobs)
+    job = seat.jobs[task % len(seat.jobs)]
+    member = task // len(seat.jobs)
     if member:
         assist(job.crew, job, member)
         return
-    job.sapling, job.hands, job.n_grown = seat.sapling, seat.hands, 0
+    job.sapling = seat.sapling
+    job.hands = seat.hands
+    job.n_grown = 0
     if job.tree == 0:
         job.sapling.steps[0] = 0.0
         share(job.crew, job.steps.weigh, job, job.rows.n_shards)

@@ -15,31 +15,39 @@ from jitree.kernels.runtime.words import lowest_bit
 
 PANEL = 8  # groups whose bins may share a cache line
 # A subset of many categories fits noise, so it pays for each beyond two. It keeps enough to beat no split at all.
-CHARGE, LEAST_SHARE = 0.7, 0.001
+CHARGE = 0.7
+LEAST_SHARE = 0.001
 
 
 @kernel
 def _offer(job: Boosting, number: int, node: int, which: int, hand: Hand) -> None:
     """Put the group's best split in the hand, if it beats the one there. The first column wins a tie."""
-    group, offer, whole = group_of(job, number), hand.offers[which], whole_of(job, node)
+    group = group_of(job, number)
+    offer = hand.offers[which]
+    whole = whole_of(job, node)
     drawn = bits(load(job.sapling.drawn, (which * job.n_groups + number) * GROUP, GROUP) != 0)
-    unordered, own = bits(load(group.n_unordered, 0, GROUP) != 0), own_score(whole)
+    unordered = bits(load(group.n_unordered, 0, GROUP) != 0)
+    own = own_score(whole)
     if drawn & ~unordered:
         scan_cuts(job, group, node, hand)
     while drawn:
-        lane, drawn = lowest_bit(drawn), drawn & drawn - 1
+        lane = lowest_bit(drawn)
+        drawn = drawn & drawn - 1
         n_categories = scan_subsets(job, group, node, lane, hand) if unordered >> lane & 1 else 0
         gain = hand.gains[lane] - own
         toll = CHARGE * max(n_categories - 2, 0) + job.tolls[number * GROUP + lane]
         charged = max(gain - job.sapling.variance * toll, LEAST_SHARE * gain)
         if gain > ROUNDING * abs(own) and charged > offer.gain:
-            offer.gain, offer.column = charged, number * GROUP + lane
-            offer.cut, offer.subset = hand.cuts[lane], hand.subsets[lane]
+            offer.gain = charged
+            offer.column = number * GROUP + lane
+            offer.cut = hand.cuts[lane]
+            offer.subset = hand.subsets[lane]
 
 
 @kernel
 def _describe(job: Boosting, node: int, offer: Split) -> None:
-    group, lane = group_of(job, offer.column // GROUP), offer.column % GROUP
+    group = group_of(job, offer.column // GROUP)
+    lane = offer.column % GROUP
     totals = reinterpret(histogram_of(job, node)[group.offset + lane :], np.int32)
     if group.n_unordered[lane]:
         describe_subset(totals, group.n_unordered[lane], offer.subset, whole_of(job, node), offer)
@@ -49,8 +57,10 @@ def _describe(job: Boosting, node: int, offer: Split) -> None:
 
 @routine
 def search(job: Boosting, part: int) -> None:
-    sapling, hand = job.sapling, job.hands[part]
-    nodes, (first, end) = (sapling.built, sapling.derived), part_of(job.crew, part, job.n_groups)
+    sapling = job.sapling
+    hand = job.hands[part]
+    nodes = (sapling.built, sapling.derived)
+    first, end = part_of(job.crew, part, job.n_groups)
     hand.offers[0].gain = hand.offers[1].gain = 0.0
     for panel in range(first, end, PANEL):
         if not sapling.n_spares:

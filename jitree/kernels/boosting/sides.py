@@ -25,9 +25,11 @@ def tabulate(split: Split, goes_right: U8) -> None:
 @kernel
 def part_list(job: Boosting, node: int, rows: I32, spare: I32) -> int:
     """Put first the rows that the node sends left, and count them."""
-    column, goes_right = job.sapling.splits[node].column, job.sapling.goes_right[node * BINS :]
+    column = job.sapling.splits[node].column
+    goes_right = job.sapling.goes_right[node * BINS :]
     group = group_of(job, column // GROUP)
-    bins, n_right = group.by_column[column % GROUP * group.column_step :], 0
+    bins = group.by_column[column % GROUP * group.column_step :]
+    n_right = 0
     for i in range(len(rows)):
         row = rows[i]
         side = goes_right[bins[row]]
@@ -40,12 +42,19 @@ def part_list(job: Boosting, node: int, rows: I32, spare: I32) -> int:
 @routine
 def part_rows(job: Boosting, part: int) -> None:
     """Part the parent's sample. Its slot's bounds stay as they were, and the next free slot's note the boundary."""
-    sapling, hand, rows = job.sapling, job.hands[part], job.rows
-    slot, free, n_left, n_rows = sapling.nodes[sapling.parent].slot, (sapling.n_nodes + 1) // 2, 0, 0
+    sapling = job.sapling
+    hand = job.hands[part]
+    rows = job.rows
+    slot = sapling.nodes[sapling.parent].slot
+    free = (sapling.n_nodes + 1) // 2
+    n_left = 0
+    n_rows = 0
     first, last = part_of(job.crew, part, rows.n_shards)
     for shard in range(first, last):
         bounds = bounds_of(job, shard)
         start, end = bounds[2 * slot], bounds[2 * slot + 1]
         count = part_list(job, sapling.parent, rows.order[start:end], hand.spare_rows)
-        bounds[2 * free], n_left, n_rows = start + count, n_left + count, n_rows + end - start
+        bounds[2 * free] = start + count
+        n_left = n_left + count
+        n_rows = n_rows + end - start
     hand.n_left, hand.n_right = n_left, n_rows - n_left

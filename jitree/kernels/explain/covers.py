@@ -40,7 +40,8 @@ def entry_column(tree: Cover, first_entry: int, entry: int) -> int:
 @kernel
 def _cast_votes(tree: Cover, start: int, end: int) -> None:
     """A leaf's entries come in any order, and a tie goes to the first class."""
-    columns, shares = tree.nodes.value_column, tree.nodes.value_amount
+    columns = tree.nodes.value_column
+    shares = tree.nodes.value_amount
     for output in range(tree.width // tree.voting_classes):
         winner = -1
         for entry in range(start, end):
@@ -56,13 +57,16 @@ def _cast_votes(tree: Cover, start: int, end: int) -> None:
 def measure_tree(covers: Covers, index: int) -> None:
     tree = covers.trees[index]
     nodes, weight = tree.nodes, tree.share  # a node holds its weight until its parent is reached
-    height, kinds = covers.height, 0
+    height = covers.height
+    kinds = 0
     for node in range(len(weight) - 1, -1, -1):
-        first, height[node] = nodes.link[node], 0
+        first = nodes.link[node]
+        height[node] = 0
         if first < 0:
             weight[node] = tree.leaf_weight[~first]
             continue
-        children, total = range(first, first + child_count(nodes, node)), 0.0
+        children = range(first, first + child_count(nodes, node))
+        total = 0.0
         for child in children:
             total += weight[child]
             height[node] = max(height[node], height[child] + 1)
@@ -70,7 +74,8 @@ def measure_tree(covers: Covers, index: int) -> None:
             weight[child] = weight[child] / total if total > 0 else 0.0
         weight[node] = total
         kinds |= 1 << (nodes.rule[node] & KIND)
-    tree.depth, tree.is_oblique = height[0], kinds & (1 << OBLIQUE) != 0
+    tree.depth = height[0]
+    tree.is_oblique = kinds & (1 << OBLIQUE) != 0
 
     for leaf in range(len(tree.leaf_weight)):
         start, end = leaf_entries(tree, leaf)

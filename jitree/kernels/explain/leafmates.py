@@ -57,7 +57,11 @@ def _leaf_members(mates: LeafMembers, row: int, tree: int) -> I32:
 @inline
 def _least_kept(job: Neighbours, n_met: int) -> tuple[int, int]:
     """The lowest count among the `most` highest, and how many rows with just that count there is room for."""
-    counts, met, tally, least, spare = job.counts, job.met, job.tally, job.mates.n_trees, job.most
+    counts = job.counts
+    met = job.met
+    tally = job.tally
+    least = job.mates.n_trees
+    spare = job.most
     for count in range(least + 1):
         tally[count] = 0
     for position in range(n_met):
@@ -69,9 +73,12 @@ def _least_kept(job: Neighbours, n_met: int) -> tuple[int, int]:
 
 @routine
 def find_neighbours(job: Neighbours, task: int) -> None:
-    mates, counts, met = job.mates, job.counts, job.met
+    mates = job.mates
+    counts = job.counts
+    met = job.met
     for row in _rows(mates, task):
-        n_met, itself = 0, row if job.are_members else -1
+        n_met = 0
+        itself = row if job.are_members else -1
         for tree in range(mates.n_trees):
             members = _leaf_members(mates, row, tree)
             for position in range(len(members)):
@@ -84,7 +91,8 @@ def find_neighbours(job: Neighbours, task: int) -> None:
             other = met[position]
             if counts[other] > least or (counts[other] == least and spare > 0):
                 job.found[place], job.shared[place] = other, counts[other]
-                place, spare = place + 1, spare - (counts[other] == least)
+                place = place + 1
+                spare = spare - (counts[other] == least)
             counts[other] = 0
         counts[max(itself, 0)] = 0
 
@@ -92,9 +100,11 @@ def find_neighbours(job: Neighbours, task: int) -> None:
 @inline
 def _gather(job: Quantiles, row: int, shares: F64, met: I32) -> tuple[int, float]:
     """Let each tree divide one unit among its leaf's members by weight. Returns how many got some, and the sum."""
-    n_met, total = 0, 0.0
+    n_met = 0
+    total = 0.0
     for tree in range(job.mates.n_trees):
-        members, leaf_weight = _leaf_members(job.mates, row, tree), 0.0
+        members = _leaf_members(job.mates, row, tree)
+        leaf_weight = 0.0
         for position in range(len(members)):
             leaf_weight += job.weights[members[position]]
         for position in range(len(members)):
@@ -109,16 +119,21 @@ def _gather(job: Quantiles, row: int, shares: F64, met: I32) -> tuple[int, float
 @routine
 def find_quantiles(job: Quantiles, task: int) -> None:
     """A quantile is the least target at which the shares' running sum reaches its level."""
-    mates, levels, shares, met = job.mates, job.levels, job.shares, job.sorter.items
+    mates = job.mates
+    levels = job.levels
+    shares = job.shares
+    met = job.sorter.items
     for row in _rows(mates, task):
         n_met, total = _gather(job, row, shares, met)
         for position in range(n_met):
             job.sorter.keys[position] = sort_key(job.targets[met[position]])
         sort_between(job.sorter, 0, n_met)
-        level, reached = 0, 0.0
+        level = 0
+        reached = 0.0
         for rank in range(n_met):
             other = met[rank]
-            reached, shares[other] = reached + shares[other], 0.0
+            reached = reached + shares[other]
+            shares[other] = 0.0
             while level < len(levels) and (reached >= (levels[level] - _ROUNDING) * total or rank == n_met - 1):
                 job.answers[row * len(levels) + level] = job.targets[other]
                 level += 1

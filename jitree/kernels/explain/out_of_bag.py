@@ -71,7 +71,8 @@ def _answer(nodes: Nodes, walk: Walk, node: int) -> None:
 @kernel
 def _answer_or_vote(nodes: Nodes, walk: Walk, node: int) -> None:
     _answer(nodes, walk, node)
-    totals, n_classes = walk.totals, walk.voting_classes
+    totals = walk.totals
+    n_classes = walk.voting_classes
     for start in range(0, walk.width * (n_classes > 0), max(n_classes, 1)):
         winner = start
         for column in range(start, start + n_classes):
@@ -85,16 +86,20 @@ def _note(probe: Probe, column: int, node: int, count: int) -> int:
     slot = probe.slots[column]
     if slot < 0 or probe.start[slot]:
         return count
-    probe.start[slot], probe.read[count] = node + 1, slot
+    probe.start[slot] = node + 1
+    probe.read[count] = slot
     return count + 1
 
 
 @kernel
 def _list_read_slots(probe: Probe, nodes: Nodes) -> int:
     """Find the slots that the probe's path depends on. Shuffling any other changes nothing."""
-    table, node, count = probe.walk.table, 0, 0
+    table = probe.walk.table
+    node = 0
+    count = 0
     while nodes.link[node] >= 0:
-        rule, column = nodes.rule[node], nodes.feature[node]
+        rule = nodes.rule[node]
+        column = nodes.feature[node]
         if rule & (SHARED | SURROGATES) and np.isnan(table.doubles[column]):
             for column in range(table.n_columns):
                 count = _note(probe, column, node, count)
@@ -111,7 +116,8 @@ def _list_read_slots(probe: Probe, nodes: Nodes) -> int:
 @inline
 def _copy_row(probe: Probe, row: int, load: bool) -> None:
     """Load a row's stored cells, or clear them so that another row can be loaded."""
-    table, values = probe.table, probe.walk.table.doubles
+    table = probe.table
+    values = probe.walk.table.doubles
     if table.is_sparse:
         for position in range(table.line_start[row], table.line_start[row + 1]):
             values[table.line_index[position]] = stored(table, position) if load else 0.0
@@ -123,7 +129,9 @@ def _copy_row(probe: Probe, row: int, load: bool) -> None:
 @kernel
 def _try_donor(probe: Probe, nodes: Nodes, slot: int, donor: int) -> bool:
     """Find the answer with the donor's values in the slot's columns, unless they are the row's own. This unlists it."""
-    values, own, differs = probe.walk.table.doubles, probe.own_values, False
+    values = probe.walk.table.doubles
+    own = probe.own_values
+    differs = False
     columns = probe.members[probe.member_starts[slot] : probe.member_starts[slot + 1]]
     for entry in range(len(columns)):
         own[entry], values[columns[entry]] = values[columns[entry]], cell(probe.table, donor, columns[entry])
@@ -139,8 +147,10 @@ def _try_donor(probe: Probe, nodes: Nodes, slot: int, donor: int) -> bool:
 @routine
 def shuffle_for_trees(job: TreeShuffles, index: int) -> None:
     """Each column is permuted by turning the shuffled rows through an offset of its own, which needs no memory."""
-    tree, probe = job.trees[index], job.probe
-    rows, answer = tree.rows, probe.walk.totals
+    tree = job.trees[index]
+    probe = job.probe
+    rows = tree.rows
+    answer = probe.walk.totals
     for position in range(len(rows)):
         row = rows[position]
         _copy_row(probe, row, True)
@@ -156,7 +166,9 @@ def shuffle_for_trees(job: TreeShuffles, index: int) -> None:
 
 @kernel
 def _shift_row(job: ForestShuffles, nodes: Nodes, row: int, donor: int) -> None:
-    probe, answer, width = job.probe, job.probe.walk.totals, job.probe.walk.width
+    probe = job.probe
+    answer = job.probe.walk.totals
+    width = job.probe.walk.width
     _copy_row(probe, row, True)
     _answer_or_vote(nodes, probe.walk, 0)
     probe.own_answer[:width] = answer

@@ -37,7 +37,9 @@ from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell
 from jitree.kernels.tree.nodes import CUT, EVERY_BRANCH, HEADER, KIND, OBLIQUE, TERM, Nodes, branch_of, child_count
 
-ABSENT, DEPARTS, FOLLOWS = 0, 1, 2
+ABSENT = 0
+DEPARTS = 1
+FOLLOWS = 2
 WAYS = 3
 LANES = 8  # quadrature points in an octet
 
@@ -114,12 +116,17 @@ def _is_oblique(block: RowBlock, nodes: Nodes, node: int) -> bool:
 @inline
 def _route(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, node: int) -> None:
     """Start on a split: find each row's branch, and become the latest test of the column."""
-    table, column, threshold = job.table, nodes.feature[node], nodes.threshold[node]
+    table = job.table
+    column = nodes.feature[node]
+    threshold = nodes.threshold[node]
     earlier = 0  # an oblique test is a player of its own
     if not _is_oblique(block, nodes, node):
-        earlier, path.latest[column] = path.latest[column], level + 1
-    path.node[level], path.earlier[level + 1] = node, earlier
-    branches, ways = path.branches[level * block.n_rows :], path.ways[earlier * block.n_rows :]
+        earlier = path.latest[column]
+        path.latest[column] = level + 1
+    path.node[level] = node
+    path.earlier[level + 1] = earlier
+    branches = path.branches[level * block.n_rows :]
+    ways = path.ways[earlier * block.n_rows :]
     is_cut = nodes.rule[node] & KIND == CUT
     for row in range(block.n_rows):
         x = cell(table, block.first_row + row, column)
@@ -135,19 +142,24 @@ def _descend(job: Shapley, path: ShapPath, n_rows: int, level: int, branch: int,
     earlier = path.earlier[level]
     before = path.passing[earlier]
     after = path.passing[level] = before * share
-    t, rest = _octet(job.points, octet), _octet(job.complements, octet)
-    old, new = t + rest * before, t + rest * after
+    t = _octet(job.points, octet)
+    rest = _octet(job.complements, octet)
+    old = t + rest * before
+    new = t + rest * after
     inverse = 1.0 / (old * new * rest)  # one division serves all four quotients
     over_old = inverse * new * rest
-    factors, steps = path.factors, path.steps[level * WAYS * LANES :]
+    factors = path.factors
+    steps = path.steps[level * WAYS * LANES :]
     _put(factors, ABSENT, repeated(share, np.float64, LANES))
     _put(factors, DEPARTS, over_old * rest * after)
     _put(factors, FOLLOWS, over_old * new)
     _put(steps, DEPARTS, inverse * new * -1.0)
     _put(steps, FOLLOWS, inverse * rest * (before - after))
 
-    branches, products = path.branches[(level - 1) * n_rows :], path.products[(level - 1) * n_rows * LANES :]
-    old_ways, ways = path.ways[earlier * n_rows :], path.ways[level * n_rows :]
+    branches = path.branches[(level - 1) * n_rows :]
+    products = path.products[(level - 1) * n_rows * LANES :]
+    old_ways = path.ways[earlier * n_rows :]
+    ways = path.ways[level * n_rows :]
     for row in range(n_rows):
         present = (old_ways[row] == FOLLOWS) & (branches[row] != EVERY_BRANCH)
         way = ways[row] = int(present) << int(branches[row] == branch)
@@ -156,7 +168,9 @@ def _descend(job: Shapley, path: ShapPath, n_rows: int, level: int, branch: int,
 
 @inline
 def _note_slopes(path: ShapPath, n_rows: int, level: int) -> None:
-    steps, ways, earlier = path.steps[level * WAYS * LANES :], path.ways[level * n_rows :], path.earlier[level]
+    steps = path.steps[level * WAYS * LANES :]
+    ways = path.ways[level * n_rows :]
+    earlier = path.earlier[level]
     for row in range(n_rows):
         _put(
             path.slopes,
@@ -170,16 +184,22 @@ def _credit_pairs(
     job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, credits: F64, below: F64, scale: float
 ) -> None:
     """`credits` start at the first row's pairings of this edge's column."""
-    n_rows, partners, slopes, n_partners = block.n_rows, path.partners, path.slopes, 0
+    n_rows = block.n_rows
+    partners = path.partners
+    slopes = path.slopes
+    n_partners = 0
     for above in range(1, level):
         column = nodes.feature[path.node[above - 1]]
-        partners[2 * n_partners], partners[2 * n_partners + 1] = above * n_rows, column * block.n_slots
+        partners[2 * n_partners] = above * n_rows
+        partners[2 * n_partners + 1] = column * block.n_slots
         n_partners += path.latest[column] == above
-    steps, ways = path.steps[level * WAYS * LANES :], path.ways[level * n_rows :]
+    steps = path.steps[level * WAYS * LANES :]
+    ways = path.ways[level * n_rows :]
     stride = job.table.n_columns**2 * block.n_slots
     for row in range(n_rows):
         if ways[row] != ABSENT:
-            amount, own = _octet(below, row) * _octet(steps, ways[row]) * scale, credits[row * stride :]
+            amount = _octet(below, row) * _octet(steps, ways[row]) * scale
+            own = credits[row * stride :]
             for entry in range(n_partners):
                 own[partners[2 * entry + 1]] += total(amount * _octet(slopes, partners[2 * entry] + row))
 
@@ -187,7 +207,8 @@ def _credit_pairs(
 @inline
 def _push(record: F64, start: int, side: float, table: Matrix, row: int) -> float:
     """How far one term of an oblique test moves the row towards a side (-1 or 1); 0 if it does not."""
-    x, category = cell(table, row, int(record[start])), record[start + 1]
+    x = cell(table, row, int(record[start]))
+    category = record[start + 1]
     value = x if category < 0 else 1.0 if x == category else 0.0
     push = side * record[start + 2] * (value - record[start + 3])
     return min(push, 1e300) if x == x and push > 0 else 0.0  # an infinite value takes all the credit
@@ -197,7 +218,8 @@ def _push(record: F64, start: int, side: float, table: Matrix, row: int) -> floa
 def _share_among_terms(job: Shapley, record: F64, row: int, branch: int, credit: float, credits: F64) -> None:
     """Divide an oblique test's credit among the columns that push the row to its side; equally, if none does."""
     starts = range(HEADER, HEADER + int(record[1]) * TERM, TERM)
-    side, pushed = 2.0 * branch - 1.0, 0.0
+    side = 2.0 * branch - 1.0
+    pushed = 0.0
     for start in starts:
         pushed += _push(record, start, side, job.table, row)
     for start in starts:
@@ -210,25 +232,33 @@ def _ascend(
     job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, slot: int, below: F64, scale: float
 ) -> None:
     """Credit the edge into this level with `scale * below`, and add that to the sum of the level above."""
-    n_rows, n_slots, parent = block.n_rows, block.n_slots, path.node[level - 1]
+    n_rows = block.n_rows
+    n_slots = block.n_slots
+    parent = path.node[level - 1]
     place = (level - 1) * n_slots + slot
     if n_slots > 1 and not path.holds[place]:
-        path.holds[place], path.held[place - slot + path.n_held[level - 1]] = 1, slot
+        path.holds[place] = 1
+        path.held[place - slot + path.n_held[level - 1]] = slot
         path.n_held[level - 1] += 1
     sums = path.sums[place * n_rows * LANES :]
-    steps, ways = path.steps[level * WAYS * LANES :], path.ways[level * n_rows :]
-    credits, stride = block.credits[slot:], job.table.n_columns * n_slots
-    is_oblique, column = _is_oblique(block, nodes, parent), nodes.feature[parent] * n_slots
+    steps = path.steps[level * WAYS * LANES :]
+    ways = path.ways[level * n_rows :]
+    credits = block.credits[slot:]
+    stride = job.table.n_columns * n_slots
+    is_oblique = _is_oblique(block, nodes, parent)
+    column = nodes.feature[parent] * n_slots
     if block.pairs:
         n_columns = job.table.n_columns
         _credit_pairs(job, path, block, nodes, level, credits[column * n_columns :], below, scale)
-        stride, column = stride * n_columns, column * (n_columns + 1)
+        stride = stride * n_columns
+        column = column * (n_columns + 1)
     for row in range(n_rows):
         amount = _octet(below, row) * scale
         credit = total(amount * _octet(steps, ways[row]))
         _put(sums, row, _octet(sums, row) + amount)
         if is_oblique:
-            record, branch = nodes.details[nodes.detail[parent] :], path.branches[(level - 1) * n_rows + row]
+            record = nodes.details[nodes.detail[parent] :]
+            branch = path.branches[(level - 1) * n_rows + row]
             _share_among_terms(job, record, block.first_row + row, branch, credit, credits[row * stride :])
         else:
             credits[row * stride + column] += credit
@@ -253,7 +283,8 @@ def _leave_split(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, le
     for entry in range(path.n_held[level] if block.n_slots > 1 else 1):
         slot = path.held[level * block.n_slots + entry] if block.n_slots > 1 else 0
         place = level * block.n_slots + slot
-        sums, path.holds[place] = path.sums[place * block.n_rows * LANES :], 0
+        sums = path.sums[place * block.n_rows * LANES :]
+        path.holds[place] = 0
         if level:
             _ascend(job, path, block, nodes, level, slot, sums, 1.0)
         for row in range(block.n_rows):
@@ -277,7 +308,9 @@ def _visit_tree(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, octe
         if block.pairs:
             _note_slopes(path, block.n_rows, level + 1)
         if nodes.link[child] >= 0:
-            level, node, branch = level + 1, child, 0
+            level = level + 1
+            node = child
+            branch = 0
             continue
         _leave_leaf(job, path, block, tree, level + 1, ~nodes.link[child])
         branch += 1
@@ -291,11 +324,14 @@ def _visit_tree(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, octe
 
 @inline
 def _take_tasks(job: Shapley, thread: int, pairs: bool) -> None:
-    path, n_blocks = job.paths[thread], -(-job.n_rows // job.rows_per_block)
+    path = job.paths[thread]
+    n_blocks = -(-job.n_rows // job.rows_per_block)
     task = fetch_add(job.next_task, 0, 1)
     while task < job.n_tasks:
-        copy, start = task // n_blocks, task % n_blocks * job.rows_per_block
-        tree, first_row = job.trees[job.first_tree + copy], job.first_row + start
+        copy = task // n_blocks
+        start = task % n_blocks * job.rows_per_block
+        tree = job.trees[job.first_tree + copy]
+        first_row = job.first_row + start
         n_rows = min(job.rows_per_block, job.n_rows - start)
         credits = job.credits[(copy * job.n_rows + start) * job.table.n_columns ** (1 + pairs) * job.n_slots :]
         for octet in range(len(job.points) // LANES if tree.depth else 0):

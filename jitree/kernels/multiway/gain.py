@@ -69,13 +69,18 @@ def _f(rules: Rules, weight: float) -> float:
 
 @kernel
 def _weigh_known(test: Test) -> None:
-    runs, total, n_rows = test.runs, test.total, 0
+    runs = test.runs
+    total = test.total
+    n_rows = 0
     for label in range(runs.n_labels):
         total[label] = test.left[label] = 0.0
     for run in range(runs.count):
         total[runs.label[run]] += runs.weight[run]
         n_rows += runs.rows[run]
-    test.known_rows, test.known_weight, test.known_classes, test.class_sum = n_rows, 0.0, 0, 0.0
+    test.known_rows = n_rows
+    test.known_weight = 0.0
+    test.known_classes = 0
+    test.class_sum = 0.0
     for label in range(runs.n_labels):
         test.term[label] = _f(test.rules, total[label])
         test.class_sum += test.term[label]
@@ -86,7 +91,8 @@ def _weigh_known(test: Test) -> None:
 @inline
 def _set_ratio(test: Test, branch_sum: float) -> None:
     """`branch_sum` is f summed over the branches' weights. The unknown rows count as one more branch."""
-    rules, weight = test.rules, test.node_weight
+    rules = test.rules
+    weight = test.node_weight
     information = _f(rules, weight) - branch_sum - _f(rules, weight - test.known_weight)
     test.ratio = test.gain * weight / information if information > TOLERANCE else 0.0
 
@@ -94,14 +100,20 @@ def _set_ratio(test: Test, branch_sum: float) -> None:
 @kernel
 def _branches(test: Test) -> bool:
     """A branch for each category."""
-    rules, runs, left = test.rules, test.runs, test.left
+    rules = test.rules
+    runs = test.runs
+    left = test.left
     branch_sum = class_sum = 0.0
     start = n_heavy = 0
     while start < runs.count:
-        end, weight, n_rows = start, 0.0, 0
+        end = start
+        weight = 0.0
+        n_rows = 0
         while end < runs.count and runs.rank[end] == runs.rank[start]:
             left[runs.label[end]] += runs.weight[end]
-            weight, n_rows, end = weight + runs.weight[end], n_rows + runs.rows[end], end + 1
+            weight = weight + runs.weight[end]
+            n_rows = n_rows + runs.rows[end]
+            end = end + 1
         if n_rows < rules.min_branch_rows or weight < test.lightest:
             return False
         for run in range(start, end):
@@ -111,7 +123,8 @@ def _branches(test: Test) -> bool:
         n_heavy += weight >= rules.min_branch_weight - rules.tolerance
         start = end
     drop = _f(rules, test.known_weight) - test.class_sum - branch_sum + class_sum
-    test.gain, test.threshold = drop / test.node_weight, np.nan
+    test.gain = drop / test.node_weight
+    test.threshold = np.nan
     _set_ratio(test, branch_sum)
     return n_heavy >= 2
 
@@ -130,15 +143,25 @@ def _threshold(rules: Rules, values: F64, low: int, high: int) -> float:
 @kernel
 def _best_cut(test: Test, values: F64) -> bool:
     """The first cut with the highest gain."""
-    rules, runs, known = test.rules, test.runs, test.known_weight
-    least, gap = rules.min_branch_weight, 0.0
+    rules = test.rules
+    runs = test.runs
+    known = test.known_weight
+    least = rules.min_branch_weight
+    gap = 0.0
     if rules.release8:
         demanded = 0.1 * known / rules.n_classes
-        least, gap = least if demanded <= least else min(demanded, _MOST_DEMANDED), LEAST_GAP
+        least = least if demanded <= least else min(demanded, _MOST_DEMANDED)
+        gap = LEAST_GAP
     least = max(least - rules.tolerance, test.lightest) if rules.by_ratio or test.lightest else -np.inf
-    before, class_sum = _f(rules, known) - test.class_sum, test.class_sum
-    margin, best_drop, best_run, best_sum = rules.tolerance * test.node_weight, -np.inf, -1, 0.0
-    weight, n_rows, n_cuts = 0.0, 0, 0
+    before = _f(rules, known) - test.class_sum
+    class_sum = test.class_sum
+    margin = rules.tolerance * test.node_weight
+    best_drop = -np.inf
+    best_run = -1
+    best_sum = 0.0
+    weight = 0.0
+    n_rows = 0
+    n_cuts = 0
     for run in range(runs.count - 1):
         label = runs.label[run]
         test.left[label] += runs.weight[run]
@@ -152,7 +175,9 @@ def _best_cut(test: Test, values: F64) -> bool:
         n_cuts += 1
         branch_sum = _f(rules, weight) + _f(rules, known - weight)
         if before - branch_sum + class_sum > best_drop + margin:
-            best_drop, best_run, best_sum = before - branch_sum + class_sum, run, branch_sum
+            best_drop = before - branch_sum + class_sum
+            best_run = run
+            best_sum = branch_sum
     if best_run < 0:
         return False
     test.gain = (best_drop - (np.log2(n_cuts) if rules.release8 else 0.0)) / test.node_weight

@@ -41,7 +41,8 @@ class Growers(Struct):
 @kernel
 def _presence(grower: Grower, node: int) -> float:
     """How many rows the node holds, counting a shared-out row by the fraction that came."""
-    flow, total = grower.flow, 0.0
+    flow = grower.flow
+    total = 0.0
     for entry in range(flow.start[node], flow.end[node]):
         total += flow.amount[entry] / grower.row_weight[flow.row[entry]]
     return total
@@ -49,7 +50,8 @@ def _presence(grower: Grower, node: int) -> float:
 
 @kernel
 def _must_stop(grower: Grower, node: int, weight: float, heaviest: float) -> bool:
-    rules, flow = grower.test.rules, grower.flow
+    rules = grower.test.rules
+    flow = grower.flow
     if grower.depth[node] >= rules.max_depth or flow.n_rows[node] < rules.min_split_rows:
         return True
     if rules.by_ratio:
@@ -63,8 +65,12 @@ def _must_stop(grower: Grower, node: int, weight: float, heaviest: float) -> boo
 @kernel
 def _score_columns(grower: Grower, node: int) -> None:
     """Score `max_features` columns that vary in the node, and go on until one of them would split it."""
-    test, rules, columns = grower.test, grower.test.rules, grower.columns
-    grower.n_tests, n_varying, found = 0, 0, False
+    test = grower.test
+    rules = grower.test.rules
+    columns = grower.columns
+    grower.n_tests = 0
+    n_varying = 0
+    found = False
     for position in range(len(columns)):
         if found and n_varying >= rules.max_features:
             return
@@ -77,8 +83,10 @@ def _score_columns(grower: Grower, node: int) -> None:
         n_varying += 1
         if score_column(test, columns[position]):
             slot = grower.n_tests
-            grower.column[slot], grower.threshold[slot] = columns[position], test.threshold
-            grower.gain[slot], grower.ratio[slot] = test.gain, test.ratio
+            grower.column[slot] = columns[position]
+            grower.threshold[slot] = test.threshold
+            grower.gain[slot] = test.gain
+            grower.ratio[slot] = test.ratio
             grower.n_tests += 1
             found |= not rules.by_ratio or (test.ratio > TOLERANCE and _is_averaged(grower, slot))
 
@@ -90,11 +98,14 @@ def _is_averaged(grower: Grower, slot: int) -> bool:
 
 @inline
 def _average_gain(grower: Grower) -> float:
-    total, of_all, count = 0.0, 0.0, 0
+    total = 0.0
+    of_all = 0.0
+    count = 0
     for slot in range(grower.n_tests):
         of_all += grower.gain[slot]
         if _is_averaged(grower, slot):
-            total, count = total + grower.gain[slot], count + 1
+            total = total + grower.gain[slot]
+            count = count + 1
     if count:
         return total / count
     # Only many-valued columns are left. Release 8 takes none of them, but the books know no such rule.
@@ -104,25 +115,32 @@ def _average_gain(grower: Grower) -> float:
 @kernel
 def _choose(grower: Grower) -> int:
     """Which of the scored tests to take, the first on a tie; -1 for none."""
-    rules, chosen = grower.test.rules, -1
-    scores, best, floor = grower.gain, -1.0, rules.min_gain - rules.tolerance
+    rules = grower.test.rules
+    chosen = -1
+    scores = grower.gain
+    best = -1.0
+    floor = rules.min_gain - rules.tolerance
     if rules.by_ratio:
-        scores, best = grower.ratio, 0.0
+        scores = grower.ratio
+        best = 0.0
     if rules.average_gain:
         floor = _average_gain(grower) - _SLACK
     for slot in range(grower.n_tests):
         if grower.gain[slot] >= floor and scores[slot] > best + rules.tolerance:
-            chosen, best = slot, scores[slot]
+            chosen = slot
+            best = scores[slot]
     return chosen
 
 
 @kernel
 def _split(grower: Grower, node: int, slot: int) -> None:
-    flow, column = grower.flow, grower.column[slot]
+    flow = grower.flow
+    column = grower.column[slot]
     n_categories = grower.test.runs.ranks.n_categories[column]
     flow.feature[node], flow.threshold[node] = column, grower.threshold[slot]
     flow.rule[node] = SHARED | (MULTIWAY if n_categories else CUT)
-    flow.link[node], flow.n_children[node] = grower.n_nodes, max(n_categories, 2)
+    flow.link[node] = grower.n_nodes
+    flow.n_children[node] = max(n_categories, 2)
     for child in range(grower.n_nodes, grower.n_nodes + flow.n_children[node]):
         grower.depth[child] = grower.depth[node] + 1
     grower.n_nodes += flow.n_children[node]
@@ -135,7 +153,8 @@ def _collapse(grower: Grower) -> None:
     flow = grower.flow
     errors = flow.portion  # free now that every row has arrived
     for node in range(grower.n_nodes - 1, -1, -1):
-        own, below_it = training_errors(flow, node), 0.0
+        own = training_errors(flow, node)
+        below_it = 0.0
         for branch in range(flow.n_children[node]):
             below_it += errors[flow.link[node] + branch]
         errors[node] = below_it if flow.n_children[node] else own
@@ -146,7 +165,8 @@ def _collapse(grower: Grower) -> None:
 @routine
 def grow(growers: Growers, task: int) -> None:
     grower = growers.each[task]
-    flow, test = grower.flow, grower.test
+    flow = grower.flow
+    test = grower.test
     flow.work = 0
     while flow.height:
         node = flow.stack[flow.height - 1]

@@ -63,8 +63,13 @@ def gather_rows(flow: RowFlow, node: int) -> bool:
     portion = flow.portion[node]
     if portion == 0:
         return True
-    row, amount, parent, top = flow.row, flow.amount, flow.parent[node], flow.top[node]
-    start, n_known, n_unknown = flow.start[node], flow.end[node] - flow.start[node], flow.n_unknown[parent]
+    row = flow.row
+    amount = flow.amount
+    parent = flow.parent[node]
+    top = flow.top[node]
+    start = flow.start[node]
+    n_known = flow.end[node] - flow.start[node]
+    n_unknown = flow.n_unknown[parent]
     end = top + n_known + n_unknown
     if end > len(row):
         flow.rows_wanted = end
@@ -72,16 +77,23 @@ def gather_rows(flow: RowFlow, node: int) -> bool:
     for offset in range(n_known):
         row[top + offset], amount[top + offset] = row[start + offset], amount[start + offset]
     for offset in range(n_unknown):
-        source, place = flow.start[parent] + offset, top + n_known + offset
+        source = flow.start[parent] + offset
+        place = top + n_known + offset
         row[place], amount[place] = row[source], amount[source] * portion
-    flow.start[node], flow.end[node], flow.top[node], flow.portion[node] = top, end, end, 0.0
+    flow.start[node] = top
+    flow.end[node] = end
+    flow.top[node] = end
+    flow.portion[node] = 0.0
     return True
 
 
 @kernel
 def tally(flow: RowFlow, node: int) -> tuple[float, float]:
     """Weigh the node's classes into `totals`; return its whole weight and the heaviest class's."""
-    totals, labels, row, amount = flow.totals, flow.labels, flow.row, flow.amount
+    totals = flow.totals
+    labels = flow.labels
+    row = flow.row
+    amount = flow.amount
     for label in range(flow.n_classes):
         totals[label] = 0.0
     for entry in range(flow.start[node], flow.end[node]):
@@ -97,8 +109,10 @@ def tally(flow: RowFlow, node: int) -> tuple[float, float]:
 @kernel
 def record(flow: RowFlow, node: int, weight: float) -> None:
     """Keep the last tally as the node's statistics. An empty node answers as its parent does."""
-    width, value = flow.n_classes, flow.value
-    flow.n_rows[node], flow.weight[node] = flow.end[node] - flow.start[node], weight
+    width = flow.n_classes
+    value = flow.value
+    flow.n_rows[node] = flow.end[node] - flow.start[node]
+    flow.weight[node] = weight
     for label in range(width):
         inherited = value[flow.parent[node] * width + label]
         value[node * width + label] = flow.totals[label] / weight if weight > 0 else inherited
@@ -116,12 +130,18 @@ def training_errors(flow: RowFlow, node: int) -> float:
 @kernel
 def _route(flow: RowFlow, node: int) -> int:
     """Find each row's branch, counting rows into the children's `end` and weights into their `portion`."""
-    first, column, threshold = flow.link[node], flow.feature[node], flow.threshold[node]
-    multiway, start, n_unknown = flow.rule[node] & KIND == MULTIWAY, flow.start[node], 0
+    first = flow.link[node]
+    column = flow.feature[node]
+    threshold = flow.threshold[node]
+    multiway = flow.rule[node] & KIND == MULTIWAY
+    start = flow.start[node]
+    n_unknown = 0
     for child in range(first, first + flow.n_children[node]):
-        flow.end[child], flow.portion[child] = 0, 0.0
+        flow.end[child] = 0
+        flow.portion[child] = 0.0
     for entry in range(start, flow.end[node]):
-        x, child = cell(flow.table, flow.row[entry], column), -1
+        x = cell(flow.table, flow.row[entry], column)
+        child = -1
         if np.isnan(x):
             n_unknown += 1
         else:
@@ -136,7 +156,8 @@ def _route(flow: RowFlow, node: int) -> int:
 @kernel
 def deal(flow: RowFlow, node: int) -> bool:
     """Hand the node's rows to its children, and stack those with the first on top. True if any was missing."""
-    first, last = flow.link[node], flow.link[node] + flow.n_children[node] - 1
+    first = flow.link[node]
+    last = flow.link[node] + flow.n_children[node] - 1
     flow.n_unknown[node] = n_unknown = _route(flow, node)
     known = 0.0
     for child in range(first, last + 1):

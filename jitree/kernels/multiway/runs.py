@@ -55,7 +55,8 @@ class Runs(Struct):
 @kernel
 def _group_by_column(runs: Runs, rows: I32) -> int:
     """Sort the node's stored values by column, so that a column costs only what it holds."""
-    ranks, ends = runs.ranks, runs.column_end
+    ranks = runs.ranks
+    ends = runs.column_end
     for column in range(len(ends)):
         ends[column] = 0
     for item in range(len(rows)):
@@ -74,14 +75,16 @@ def _group_by_column(runs: Runs, rows: I32) -> int:
 @kernel
 def load_node(runs: Runs, flow: RowFlow, node: int) -> None:
     start, end = flow.start[node], flow.end[node]
-    runs.n_items, runs.n_labels = end - start, 0
+    runs.n_items = end - start
+    runs.n_labels = 0
     for code in range(flow.n_classes):
         runs.label_of_class[code] = -1
     for item in range(end - start):
         code = flow.labels[flow.row[start + item]]
         if runs.label_of_class[code] < 0:
             runs.label_of_class[code] = runs.n_labels
-            runs.label_weight[runs.n_labels], runs.label_rows[runs.n_labels] = flow.totals[code], 0
+            runs.label_weight[runs.n_labels] = flow.totals[code]
+            runs.label_rows[runs.n_labels] = 0
             runs.n_labels += 1
         label = runs.label_of_class[code]
         runs.item_label[item], runs.item_weight[item], runs.item_rows[item] = label, flow.amount[start + item], 1
@@ -92,10 +95,14 @@ def load_node(runs: Runs, flow: RowFlow, node: int) -> None:
 
 @inline
 def _dense_keys(runs: Runs, rows: I32, column: int) -> int:
-    ranks, keys, items, count = runs.ranks.rank[column * runs.ranks.n_rows :], runs.sorter.keys, runs.sorter.items, 0
+    ranks = runs.ranks.rank[column * runs.ranks.n_rows :]
+    keys = runs.sorter.keys
+    items = runs.sorter.items
+    count = 0
     for item in range(len(rows)):
         rank = ranks[rows[item]]
-        keys[count], items[count] = rank, item
+        keys[count] = rank
+        items[count] = item
         count += rank >= 0
     return count
 
@@ -103,7 +110,8 @@ def _dense_keys(runs: Runs, rows: I32, column: int) -> int:
 @kernel
 def _sparse_keys(runs: Runs, column: int) -> int:
     start = runs.column_end[column - 1] if column else 0
-    count, zeros = runs.column_end[column] - start, runs.n_items
+    count = runs.column_end[column] - start
+    zeros = runs.n_items
     if count == 0:
         return 0
     for label in range(runs.n_labels):
@@ -117,16 +125,23 @@ def _sparse_keys(runs: Runs, column: int) -> int:
         runs.item_rows[zeros + runs.item_label[item]] -= 1
     for item in range(zeros, zeros + runs.n_labels):
         if runs.item_rows[item]:
-            runs.sorter.keys[count], runs.sorter.items[count] = runs.ranks.zero_rank[column], item
+            runs.sorter.keys[count] = runs.ranks.zero_rank[column]
+            runs.sorter.items[count] = item
             count += 1
     return count
 
 
 @kernel
 def _from_histogram(runs: Runs, count: int, lowest: int, highest: int) -> None:
-    width, weights, rows, n_runs = runs.n_labels, runs.cell_weight, runs.cell_rows, 0
-    keys, items = runs.sorter.keys, runs.sorter.items
-    item_label, item_weight, item_rows = runs.item_label, runs.item_weight, runs.item_rows
+    width = runs.n_labels
+    weights = runs.cell_weight
+    rows = runs.cell_rows
+    n_runs = 0
+    keys = runs.sorter.keys
+    items = runs.sorter.items
+    item_label = runs.item_label
+    item_weight = runs.item_weight
+    item_rows = runs.item_rows
     for position in range(count):
         item = items[position]
         cell = (keys[position] - lowest) * width + item_label[item]
@@ -135,10 +150,12 @@ def _from_histogram(runs: Runs, count: int, lowest: int, highest: int) -> None:
     for rank in range(lowest, highest + 1):
         for label in range(width):
             cell = (rank - lowest) * width + label
-            runs.rank[n_runs], runs.label[n_runs] = rank, label
+            runs.rank[n_runs] = rank
+            runs.label[n_runs] = label
             runs.weight[n_runs], runs.rows[n_runs] = weights[cell], rows[cell]
             n_runs += rows[cell] > 0
-            weights[cell], rows[cell] = 0.0, 0
+            weights[cell] = 0.0
+            rows[cell] = 0
     runs.count = n_runs
 
 
@@ -150,9 +167,13 @@ def find_runs(runs: Runs, flow: RowFlow, node: int, column: int) -> bool:
     else:
         count = _dense_keys(runs, flow.row[flow.start[node] : flow.end[node]], column)
         flow.work += runs.n_items
-    keys, items, lowest, highest = runs.sorter.keys, runs.sorter.items, 2**32, -1
+    keys = runs.sorter.keys
+    items = runs.sorter.items
+    lowest = 2**32
+    highest = -1
     for position in range(count):
-        lowest, highest = min(lowest, keys[position]), max(highest, keys[position])
+        lowest = min(lowest, keys[position])
+        highest = max(highest, keys[position])
     if highest <= lowest:
         return False
     if (highest - lowest + 1) * runs.n_labels <= CELLS_PER_ITEM * count:

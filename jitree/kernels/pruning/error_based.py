@@ -13,7 +13,9 @@ from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.tree.nodes import MISSING_SEEN
 
-KEPT, REPLACED, RAISED = 0, 1, 2
+KEPT = 0
+REPLACED = 1
+RAISED = 2
 LOG_FIELDS = ("node", "before", "after", "action", "leaves_lost")
 _LOG_WIDTH = len(LOG_FIELDS)
 _WORK_PER_CALL = 1 << 23
@@ -36,7 +38,8 @@ class ErrorPruning(Struct):
 def _wilson_bound(weight: float, errors: float, z: float) -> float:
     if errors + 0.5 >= weight:
         return max(weight, errors)
-    rate, spread = (errors + 0.5) / weight, z * z / weight
+    rate = (errors + 0.5) / weight
+    spread = z * z / weight
     return weight * (rate + spread / 2 + np.sqrt(spread * (rate * (1 - rate) + spread / 4))) / (1 + spread)
 
 
@@ -62,7 +65,9 @@ def _heaviest_child(flow: RowFlow, node: int) -> int:
 @kernel
 def _errors_if_raised(job: ErrorPruning, node: int, child: int) -> float:
     """The estimated errors of the child's subtree on all the node's rows; NaN if there is no room to find out."""
-    flow, floor, total = job.flow, job.flow.height, 0.0
+    flow = job.flow
+    floor = job.flow.height
+    total = 0.0
     flow.start[child], flow.end[child] = flow.start[node], flow.end[node]
     flow.top[child] = flow.top[node]
     push(flow, child)
@@ -112,23 +117,35 @@ def _raise(job: ErrorPruning, node: int, child: int) -> None:
 
 @kernel
 def _decide(job: ErrorPruning, node: int) -> None:
-    flow, as_tree, n_leaves = job.flow, 0.0, 0
+    flow = job.flow
+    as_tree = 0.0
+    n_leaves = 0
     for child in range(flow.link[node], flow.link[node] + flow.n_children[node]):
-        as_tree, n_leaves = as_tree + job.errors[child], n_leaves + job.n_leaves[child]
+        as_tree = as_tree + job.errors[child]
+        n_leaves = n_leaves + job.n_leaves[child]
     as_leaf = _estimated_errors(job, flow.weight[node], training_errors(flow, node))
-    heaviest, as_branch = _heaviest_child(flow, node), np.inf
+    heaviest = _heaviest_child(flow, node)
+    as_branch = np.inf
     if job.raising and flow.n_children[heaviest]:  # raising a leaf is the same as becoming one
         as_branch = _errors_if_raised(job, node, heaviest)
         if np.isnan(as_branch):
             return
     flow.height -= 1
     entry = job.log[job.n_logged * _LOG_WIDTH :]
-    entry[0], entry[1], entry[2], entry[3], entry[4] = job.origin[node], as_tree, as_leaf, KEPT, 0
+    entry[0] = job.origin[node]
+    entry[1] = as_tree
+    entry[2] = as_leaf
+    entry[3] = KEPT
+    entry[4] = 0
     job.n_logged += 1
-    job.errors[node], job.n_leaves[node] = as_tree, n_leaves
+    job.errors[node] = as_tree
+    job.n_leaves[node] = n_leaves
     if as_leaf <= min(as_tree, as_branch) + _MARGIN:
-        entry[3], entry[4] = REPLACED, n_leaves - 1
-        job.errors[node], job.n_leaves[node], flow.n_children[node] = as_leaf, 1, 0
+        entry[3] = REPLACED
+        entry[4] = n_leaves - 1
+        job.errors[node] = as_leaf
+        job.n_leaves[node] = 1
+        flow.n_children[node] = 0
     elif as_branch <= as_tree + _MARGIN:
         entry[2], entry[3], entry[4] = as_branch, RAISED, n_leaves - job.n_leaves[heaviest]
         _raise(job, node, heaviest)

@@ -47,7 +47,8 @@ def _add(sums: F64, rank: int, amount: float) -> None:
 def _up_to(sums: F64, rank: int) -> float:
     total = 0.0
     while rank:
-        total, rank = total + sums[rank], rank & (rank - 1)
+        total = total + sums[rank]
+        rank = rank & (rank - 1)
     return total
 
 
@@ -56,7 +57,9 @@ def _move(job: RankedLeaves, node: int, sign: float) -> None:
     """Add a leaf, or take it away."""
     for code in range(len(job.classes)):
         ranked = job.classes[code]
-        rank, own, others = ranked.rank[node], ranked.own[node], ranked.others[node]
+        rank = ranked.rank[node]
+        own = ranked.own[node]
+        others = ranked.others[node]
         own_below = (_up_to(ranked.own_sums, rank) + _up_to(ranked.own_sums, rank - 1)) / 2
         others_below = (_up_to(ranked.other_sums, rank) + _up_to(ranked.other_sums, rank - 1)) / 2
         others_above = _up_to(ranked.other_sums, len(ranked.other_sums) - 1) - others_below
@@ -68,7 +71,9 @@ def _move(job: RankedLeaves, node: int, sign: float) -> None:
 
 @kernel
 def _move_leaves(job: RankedLeaves, root: int, sign: float) -> None:
-    stack, job.stack[0], height = job.stack, root, 1
+    stack = job.stack
+    job.stack[0] = root
+    height = 1
     while height:
         height -= 1
         node = stack[height]
@@ -76,7 +81,8 @@ def _move_leaves(job: RankedLeaves, root: int, sign: float) -> None:
             _move(job, node, sign)
             continue
         for child in range(job.first_child[node], job.first_child[node] + job.n_children[node]):
-            stack[height], height = child, height + 1
+            stack[height] = child
+            height = height + 1
 
 
 @kernel
@@ -96,8 +102,10 @@ def decide_by_ranks(job: RankedLeaves, task: int) -> None:
     """As `validation.decide` does."""
     job.work = 0
     while job.position < len(job.order) and job.work < WORK_PER_CALL:
-        step, job.position = job.position, job.position + 1
-        node, before = job.order[step], job.loss
+        step = job.position
+        job.position = job.position + 1
+        node = job.order[step]
+        before = job.loss
         if node and job.closed[job.parent[node]]:
             continue
         _toggle(job, node)

@@ -13,7 +13,9 @@ from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix
 from jitree.kernels.tree.nodes import EVERY_BRANCH, Nodes, branch_of
 
-OPEN_IF_BETTER, CLOSE_IF_BETTER, CLOSE = 0, 1, 2
+OPEN_IF_BETTER = 0
+CLOSE_IF_BETTER = 1
+CLOSE = 2
 ROUNDING = 1e-12  # relative
 WORK_PER_CALL = 1 << 22
 
@@ -58,29 +60,39 @@ class Validation(Struct):
 @kernel
 def _spread(job: Validation, root: int, share: float, row: int, through_closed: bool) -> int:
     """List the nodes that a row reaches from `root` on, with its share at each."""
-    nodes, count, position = job.nodes, 1, 0
-    job.reached[0], job.reached_share[0], job.was_shared = root, share, False
+    nodes = job.nodes
+    count = 1
+    position = 0
+    job.reached[0] = root
+    job.reached_share[0] = share
+    job.was_shared = False
     while position < count:
-        node, share = job.reached[position], job.reached_share[position]
-        first, position = nodes.link[node], position + 1
+        node = job.reached[position]
+        share = job.reached_share[position]
+        first = nodes.link[node]
+        position = position + 1
         if first < 0 or (job.closed[node] and node != root and not through_closed):
             continue
         branch = branch_of(nodes, node, job.table, row)
         if branch != EVERY_BRANCH:
-            job.reached[count], job.reached_share[count], count = first + branch, share, count + 1
+            job.reached[count] = first + branch
+            job.reached_share[count] = share
+            count = count + 1
             continue
         job.was_shared = True
         for child in range(first, first + job.n_children[node]):
             if nodes.weight[child] > 0:
                 job.reached[count] = child
-                job.reached_share[count], count = share * nodes.weight[child] / nodes.weight[node], count + 1
+                job.reached_share[count] = share * nodes.weight[child] / nodes.weight[node]
+                count = count + 1
     job.work += count
     return count
 
 
 @inline
 def _loss(job: Validation, node: int, row: int) -> float:
-    truth, n_wrong = job.truth, 0
+    truth = job.truth
+    n_wrong = 0
     if truth.formula != WRONG:
         return job.weight[row] * loss_of(truth, row, job.value[node * job.width :]) ** job.power
     for output in range(truth.n_outputs):
@@ -91,7 +103,9 @@ def _loss(job: Validation, node: int, row: int) -> float:
 @kernel
 def _mixture_loss(job: Validation, shared: int, sign: float) -> float:
     """The loss of a shared row's mixture, with `sign` times `difference` added."""
-    winner, trial, row = 0, job.trial, job.shared_row[shared]
+    winner = 0
+    trial = job.trial
+    row = job.shared_row[shared]
     for label in range(job.width):
         trial[label] = job.mixture[shared * job.width + label] + sign * job.difference[label]
         winner = label if trial[label] > trial[winner] + ROUNDING else winner
@@ -120,7 +134,8 @@ def place_rows(job: Validation, task: int) -> None:
     """Sum the whole rows' losses by node; list the shared rows, and count their visits in `visit_end`."""
     job.work = 0
     while job.position < job.table.n_rows and job.work < WORK_PER_CALL:
-        row, job.position = job.position, job.position + 1
+        row = job.position
+        job.position = job.position + 1
         count = _spread(job, 0, 1.0, row, True)
         for position in range(count):
             if job.was_shared:
@@ -137,10 +152,13 @@ def list_visits(job: Validation, task: int) -> None:
     """Fill the visitors' lists, whose starts `visit_end` holds at first, and find each mixture."""
     job.work = 0
     while job.position < job.n_shared and job.work < WORK_PER_CALL:
-        shared, job.position = job.position, job.position + 1
+        shared = job.position
+        job.position = job.position + 1
         for position in range(_spread(job, 0, 1.0, job.shared_row[shared], True)):
-            node, share = job.reached[position], job.reached_share[position]
-            job.visitor[job.visit_end[node]], job.visit_share[job.visit_end[node]] = shared, share
+            node = job.reached[position]
+            share = job.reached_share[position]
+            job.visitor[job.visit_end[node]] = shared
+            job.visit_share[job.visit_end[node]] = share
             job.visit_end[node] += 1
             if job.closed[node] and (node == 0 or not job.closed[job.parent[node]]):
                 for label in range(job.width):
@@ -151,11 +169,14 @@ def list_visits(job: Validation, task: int) -> None:
 @kernel
 def _shared_losses(job: Validation, node: int, commit: bool) -> tuple[float, float]:
     """The visitors' loss with the node closed, and with it open. `commit` moves them to the state that it is not in."""
-    sign, now, then = -1.0 if job.closed[node] else 1.0, 0.0, 0.0
+    sign = -1.0 if job.closed[node] else 1.0
+    now = 0.0
+    then = 0.0
     for visit in range(job.visit_end[node - 1] if node else 0, job.visit_end[node]):
         shared = job.visitor[visit]
         _find_difference(job, node, shared, job.visit_share[visit])
-        now, then = now + _mixture_loss(job, shared, 0.0), then + _mixture_loss(job, shared, sign)
+        now = now + _mixture_loss(job, shared, 0.0)
+        then = then + _mixture_loss(job, shared, sign)
         for label in range(job.width if commit else 0):
             job.mixture[shared * job.width + label] += sign * job.difference[label]
     return (now, then) if job.closed[node] else (then, now)
@@ -166,14 +187,17 @@ def decide(job: Validation, task: int) -> None:
     """Take the splits in `order`: parents first to open them, children first to close them."""
     job.work = 0
     while job.position < len(job.order) and job.work < WORK_PER_CALL:
-        step, job.position = job.position, job.position + 1
-        node, below = job.order[step], 0.0
+        step = job.position
+        job.position = job.position + 1
+        node = job.order[step]
+        below = 0.0
         if node and job.closed[job.parent[node]]:
             continue
         for child in range(job.nodes.link[node], job.nodes.link[node] + job.n_children[node]):
             below += job.current[child]
         if_closed, if_open = _shared_losses(job, node, False)
-        if_closed, if_open = if_closed + job.own[node], if_open + below
+        if_closed = if_closed + job.own[node]
+        if_open = if_open + below
         job.change[step] = 0.0 if abs(if_closed - if_open) <= ROUNDING * if_open else if_closed - if_open
         better = job.change[step] > 0 if job.policy == OPEN_IF_BETTER else job.change[step] < 0
         if better or job.policy == CLOSE:

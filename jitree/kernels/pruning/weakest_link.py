@@ -40,13 +40,15 @@ def _precedes(key: F64, node: int, other: int) -> bool:
 
 @kernel
 def _sink(links: Links, position: int, size: int) -> None:
-    heap, node = links.heap, links.heap[position]
+    heap = links.heap
+    node = links.heap[position]
     while 2 * position + 1 < size:
         child = 2 * position + 1
         child += child + 1 < size and _precedes(links.key, heap[child + 1], heap[child])
         if not _precedes(links.key, heap[child], node):
             break
-        heap[position], position = heap[child], child
+        heap[position] = heap[child]
+        position = child
     heap[position] = node
 
 
@@ -61,33 +63,40 @@ def _add_to_ancestors(links: Links, node: int, risk: float, n_leaves: int) -> No
 @kernel
 def _close(links: Links, node: int) -> None:
     _add_to_ancestors(links, node, links.risk[node] - links.branch_risk[node], 1 - links.n_leaves[node])
-    links.branch_risk[node], links.n_leaves[node] = links.risk[node], 1
-    stack, links.stack[0], height = links.stack, node, 1
+    links.branch_risk[node] = links.risk[node]
+    links.n_leaves[node] = 1
+    stack = links.stack
+    links.stack[0] = node
+    height = 1
     while height:
         height -= 1
         split = stack[height]
         links.closed_at[split] = links.n_steps
         for child in range(links.first_child[split], links.first_child[split] + links.n_children[split]):
             if links.n_children[child] and links.closed_at[child] == NEVER:
-                stack[height], height = child, height + 1
+                stack[height] = child
+                height = height + 1
 
 
 @inline
 def _note_step(links: Links, node: int, alpha: float) -> None:
     step = links.n_steps
-    links.step_node[step], links.step_alpha[step] = node, alpha
+    links.step_node[step] = node
+    links.step_alpha[step] = alpha
     links.step_risk[step], links.step_leaves[step] = links.branch_risk[0], links.n_leaves[0]
     links.n_steps += 1
 
 
 @routine
 def find_weakest_links(links: Links, task: int) -> None:
-    n_nodes, size = len(links.parent), 0
+    n_nodes = len(links.parent)
+    size = 0
     for node in range(n_nodes - 1, -1, -1):
         if links.n_children[node]:
             links.heap[size], links.key[node], size = node, _alpha(links, node), size + 1
         else:
-            links.branch_risk[node], links.n_leaves[node] = links.risk[node], 1
+            links.branch_risk[node] = links.risk[node]
+            links.n_leaves[node] = 1
         if node:
             links.branch_risk[links.parent[node]] += links.branch_risk[node]
             links.n_leaves[links.parent[node]] += links.n_leaves[node]

@@ -58,7 +58,8 @@ class Routine:
     """
 
     def __init__(self, function: Callable[[Any, int], None], parallel: bool = False) -> None:
-        self._function, self._parallel = function, parallel
+        self._function = function
+        self._parallel = parallel
         self.module = function.__module__
         self.name = f"{self.module.removeprefix('jitree.kernels.')}.{function.__name__}"
         # Read at import, so that the digest describes the code that was loaded even if the files change later.

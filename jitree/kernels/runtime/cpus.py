@@ -51,5 +51,6 @@ def this_cpu() -> Cpu:
 @cache
 def this_level() -> Cpu:
     """The widest level that this CPU really has. Numba's settings can lower it, by leaving out its first feature."""
-    real, allowed = set(_real_features()), set(this_cpu().features)
+    real = set(_real_features())
+    allowed = set(this_cpu().features)
     return next(level for level in levels() if real >= set(level.features) and allowed >= set(level.features[:1]))

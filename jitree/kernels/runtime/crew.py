@@ -25,7 +25,8 @@ class Crew(Struct):
 def share(crew: Crew, step: Routine, job: Struct, n_parts: int) -> None:
     """Run `step(job, part)` for each of at most that many parts, and wait for them all."""
     states = crew.states
-    crew.step, crew.n_parts = step, max(1, min(n_parts, crew.size))
+    crew.step = step
+    crew.n_parts = max(1, min(n_parts, crew.size))
     for member in range(1, crew.n_parts):
         tell(states, member * APART, OFFERED)
     call(step, job, 0)
@@ -47,9 +48,11 @@ def part_of(crew: Crew, part: int, count: int) -> tuple[int, int]:
 @kernel
 def assist(crew: Crew, job: Struct, member: int) -> None:
     """A helper's whole task."""
-    states, waited = crew.states, 0
+    states = crew.states
+    waited = 0
     while waited < PATIENCE:
-        state, waited = look(states, member * APART), waited + 1
+        state = look(states, member * APART)
+        waited = waited + 1
         if state == DISMISSED:
             return
         if state == OFFERED and change(states, member * APART, OFFERED, TAKEN):

@@ -23,7 +23,8 @@ _INT32 = ir.IntType(32)
 
 class LanesType(types.Type):
     def __init__(self, dtype: types.Type, count: int) -> None:
-        self.dtype, self.count = dtype, count
+        self.dtype = dtype
+        self.count = count
         super().__init__(f"Lanes[{dtype} x {count}]")
 
     @property
@@ -191,7 +192,8 @@ def store_chosen(typing: Any, span: Any, index: Any, lanes: Any, chosen: Any) ->
     """Store side by side the lanes whose bits are set. The items after them, up to a vector's length, may change."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place, word = args[1], args[3]
+        place = args[1]
+        word = args[3]
         for start in range(0, lanes.count, 8):
             byte = builder.and_(builder.lshr(word, word.type(start)), word.type(255))
             part = _shuffle(builder, args[2], args[2], range(start, start + 8))
@@ -298,10 +300,12 @@ def _reduction(combine: Callable[..., Any]) -> Any:
 
     def typer(typing: Any, lanes: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            value, half = args[0], lanes.count // 2
+            value = args[0]
+            half = lanes.count // 2
             while half:
                 low, high = (_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
-                value, half = combine(builder, lanes, low, high), half // 2
+                value = combine(builder, lanes, low, high)
+                half = half // 2
             return context.cast(builder, builder.extract_element(value, _INT32(0)), lanes.dtype, lanes.item)
 
         return lanes.item(lanes), generate
@@ -369,7 +373,9 @@ def running_total(typing: Any, before: Any, lanes: Any) -> Any:
     """The cumulative sums of float `lanes`, continuing from the last lane of `before`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, count, distance = args[1], lanes.count, 1
+        value = args[1]
+        count = lanes.count
+        distance = 1
         zero = ir.Constant(value.type, None)
         while distance < count:
             value = builder.fadd(value, _shuffle(builder, zero, value, range(count - distance, 2 * count - distance)))

@@ -59,7 +59,8 @@ def _pool_started() -> bool:
 
 def _after_fork() -> None:
     global _pool, _inherited_pool
-    _pool, _inherited_pool = threading.Lock(), _pool_started()
+    _pool = threading.Lock()
+    _inherited_pool = _pool_started()
 
 
 _pool = threading.Lock()
@@ -109,7 +110,8 @@ def _start_alone(work: Routine, job: Struct, tasks: range) -> range:
     while tasks and _patience > 0:
         start = time.perf_counter()
         work(job, tasks[0])
-        _patience, tasks = _patience - (time.perf_counter() - start), tasks[1:]
+        _patience = _patience - (time.perf_counter() - start)
+        tasks = tasks[1:]
     return tasks
 
 

@@ -50,7 +50,8 @@ def user_cache_folders() -> list[Path]:
 def ignore_literals(dispatcher: Any) -> None:
     """Stop Numba from compiling a function again for each constant that a caller passes."""
     with suppress(AttributeError):
-        template, plain = dispatcher.get_call_template, numba.types.unliteral
+        template = dispatcher.get_call_template
+        plain = numba.types.unliteral
         dispatcher.get_call_template = lambda args, keywords: template(tuple(map(plain, args)), keywords)
 
 

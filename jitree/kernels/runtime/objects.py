@@ -48,7 +48,8 @@ def _machine(cpu: Cpu) -> Any:
 
 def emit(lowered: Lowered, cpu: Cpu, symbol: str) -> ObjectCode:
     """Optimise a routine for a CPU, and make machine code in which only `symbol`, its entry, can be seen."""
-    machine, module = _machine(cpu), llvm.parse_assembly(lowered.text)
+    machine = _machine(cpu)
+    module = llvm.parse_assembly(lowered.text)
     if "+avx2" in cpu.features:
         module.link_in(llvm.parse_assembly(_PERMUTE_WITH_AVX2))
     if cpu.triple.startswith("x86_64"):

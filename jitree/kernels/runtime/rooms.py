@@ -30,7 +30,8 @@ def _whole_lines(length: int) -> int:
 
 def _share_out(lengths: list[int]) -> tuple[list[int], list[tuple[int, int]]]:
     """For arrays of these numbers of bytes: the blocks' lengths, and each array's block and start."""
-    blocks, places = [0], []
+    blocks = [0]
+    places = []
     for length in lengths:
         if length < _SHARED_BYTES:
             places.append((0, blocks[0]))
@@ -52,12 +53,14 @@ class _Parts:
     """Part 0 is the *head*, with all the structs and lists. The others are the spans."""
 
     def __init__(self, sizes: Sizes) -> None:
-        self._sizes, self.lengths = sizes, [0]
+        self._sizes = sizes
+        self.lengths = [0]
         self.pointers: list[tuple[int, int, int]] = []  # where in the head, to which part, and where in that
         self.counts: dict[int, int] = {}  # of the spans' and lists' items, by where in the head
 
     def _in_head(self, length: int) -> int:
-        start, self.lengths[0] = self.lengths[0], self.lengths[0] + _whole_lines(length)
+        start = self.lengths[0]
+        self.lengths[0] = self.lengths[0] + _whole_lines(length)
         return start
 
     def add_struct(self, kind: Any) -> int:
@@ -74,7 +77,8 @@ class _Parts:
         if not (inner := get_args(hint)):
             self.pointers.append((field, 0, self.add_struct(hint)))
         elif get_origin(hint) is list:
-            items, self.counts[field + 8] = self._in_head(8 * count), count
+            items = self._in_head(8 * count)
+            self.counts[field + 8] = count
             self.pointers.append((field, 0, items))
             self.pointers.extend([(items + 8 * item, 0, self.add_struct(inner[0])) for item in range(count)])
         else:

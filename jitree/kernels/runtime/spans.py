@@ -142,11 +142,14 @@ def _setitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @lower_builtin(operator.setitem, SpanType, types.SliceType, types.Any)
 def _setslice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    (span, _, source), part = signature.args, _getslice(context, builder, signature, args)
+    span, _, source = signature.args
+    part = _getslice(context, builder, signature, args)
     with for_range(builder, builder.extract_value(part, 1)) as loop:
-        kind, value = source, args[2]
+        kind = source
+        value = args[2]
         if isinstance(source, SpanType):
-            kind, value = source.item, _getitem(context, builder, span(source, types.int64), [value, loop.index])
+            kind = source.item
+            value = _getitem(context, builder, span(source, types.int64), [value, loop.index])
         _setitem(context, builder, types.none(span, types.int64, kind), [part, loop.index, value])
     return context.get_dummy_value()
 
@@ -167,7 +170,8 @@ def reinterpret(typing: Any, span: Any, dtype: Any) -> Any:
     result = SpanType(dtype.instance_type)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        old, new = context.make_helper(builder, span, args[0]), context.make_helper(builder, result)
+        old = context.make_helper(builder, span, args[0])
+        new = context.make_helper(builder, result)
         new.data = builder.bitcast(old.data, context.get_data_type(result.dtype).as_pointer())
         bits = builder.mul(old.size, old.size.type(span.dtype.bitwidth))
         new.size = builder.sdiv(bits, bits.type(result.dtype.bitwidth))

@@ -42,7 +42,8 @@ register_model(StructType)(models.OpaqueModel)
 def _found(hint: Any, blocks: Sequence[np.ndarray], address: int, count: int) -> Any:
     """Python's view of a room, which is made only when it is first read."""
     block = next(block for block in blocks if 0 <= address - address_of(block) < len(block))
-    start, inner = address - address_of(block), get_args(hint)
+    start = address - address_of(block)
+    inner = get_args(hint)
     if not inner:
         return _struct_at(hint, blocks, start)
     if get_origin(hint) is list:
@@ -53,13 +54,15 @@ def _found(hint: Any, blocks: Sequence[np.ndarray], address: int, count: int) ->
 
 def _struct_at(kind: Any, blocks: Sequence[np.ndarray], start: int) -> Any:
     struct = kind.from_buffer(blocks[0], start)
-    struct.kept, struct.blocks = {}, blocks
+    struct.kept = {}
+    struct.blocks = blocks
     return struct
 
 
 def _reference(name: str, hint: Any) -> tuple[types.Type, property]:
     """The Numba type of a field that points elsewhere, and the property that keeps its target alive."""
-    address, size = f"_{name}", f"_{name}_size"
+    address = f"_{name}"
+    size = f"_{name}_size"
 
     def assign_one(struct: Any, value: Any) -> None:
         setattr(struct, address, value.address)
@@ -110,7 +113,8 @@ class _StructClass(_StructureClass):
         if taken := cls.__annotations__.keys() & {"address", "blocks", "kept", "numba_type", "rooms", "with_room"}:
             raise TypeError(f"{name} cannot have a field named {taken}")
         layout: list[tuple[str, Any]] = []
-        kinds, cls.rooms = {}, {}
+        kinds = {}
+        cls.rooms = {}
         for field, hint in get_type_hints(cls, include_extras=True).items():
             if hint in _SCALARS:
                 kinds[field], storage = _SCALARS[hint]

@@ -6,7 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-_WORD, _HALF = ir.IntType(64), ir.IntType(32)
+_WORD = ir.IntType(64)
+_HALF = ir.IntType(32)
 _DEFINED_AT_ZERO = ir.IntType(1)(0)
 
 

@@ -39,8 +39,12 @@ class ChunkScorer(Struct):
 
 @routine
 def add_numbers(scorer: ChunkScorer, tree: int) -> None:
-    job, totals, width = scorer.pool, scorer.totals, scorer.pool.forest.width
-    values, rows, leaves = job.forest.trees[tree].value_amount, job.arrivals, job.holdings
+    job = scorer.pool
+    totals = scorer.totals
+    width = scorer.pool.forest.width
+    values = job.forest.trees[tree].value_amount
+    rows = job.arrivals
+    leaves = job.holdings
     for output in range(width):
         for i in range(job.n_starters):
             totals[rows[i] * width + output] += values[leaves[i] * width + output]
@@ -48,7 +52,8 @@ def add_numbers(scorer: ChunkScorer, tree: int) -> None:
 
 @inline
 def _add_shares(nodes: Nodes, leaf: int, totals: F64) -> None:
-    entry, end = nodes.value_start[leaf], nodes.value_start[leaf + 1]
+    entry = nodes.value_start[leaf]
+    end = nodes.value_start[leaf + 1]
     while entry < end:
         totals[nodes.value_column[entry]] += nodes.value_amount[entry]
         entry += 1
@@ -57,8 +62,14 @@ def _add_shares(nodes: Nodes, leaf: int, totals: F64) -> None:
 @routine
 def add_classes(scorer: ChunkScorer, tree: int) -> None:
     """Leaves of one class, which are most, need nothing but their bound."""
-    job, totals, width = scorer.pool, scorer.totals, scorer.pool.forest.width
-    rows, labels, mixed, n_mixed, unused = job.arrivals, job.holdings, scorer.spare, 0, scorer.n_rows * width
+    job = scorer.pool
+    totals = scorer.totals
+    width = scorer.pool.forest.width
+    rows = job.arrivals
+    labels = job.holdings
+    mixed = scorer.spare
+    n_mixed = 0
+    unused = scorer.n_rows * width
     for i in range(job.n_starters):
         totals[choose(labels[i] < width, rows[i] * width + labels[i], unused + i % SPARE_TOTALS)] += 1.0
         mixed[n_mixed] = i
@@ -69,7 +80,8 @@ def add_classes(scorer: ChunkScorer, tree: int) -> None:
 
 @routine
 def note_leaves(scorer: ChunkScorer, tree: int) -> None:
-    job, n_trees = scorer.pool, len(scorer.pool.forest.trees)
+    job = scorer.pool
+    n_trees = len(scorer.pool.forest.trees)
     for i in range(job.n_starters):
         scorer.ends[(job.window.first_row + job.arrivals[i]) * n_trees + tree] = job.holdings[i]
 
@@ -80,18 +92,25 @@ def _contenders(totals: F64, width: int, margin: float) -> tuple[int, int]:
     best = repeated(0.0, np.float64, 8)
     for block in range(0, width, 8):
         best = max(best, where(counting(np.int64, 8) < width - block, load(totals, block, 8), 0.0))
-    needed, first, count = largest(best) - margin, 0, 0
+    needed = largest(best) - margin
+    first = 0
+    count = 0
     for block in range(0, width, 8):
         near = bits((load(totals, block, 8) >= needed) & (counting(np.int64, 8) < width - block))
-        first, count = choose(count > 0, first, block + lowest_bit(near)), count + count_ones(near)
+        first = choose(count > 0, first, block + lowest_bit(near))
+        count = count + count_ones(near)
     return first, count
 
 
 @inline
 def _close_decided(scorer: ChunkScorer, margin: float) -> None:
     """Note each open row's class, and drop the rows in which no other is within `margin` of it."""
-    job, totals, width = scorer.pool, scorer.totals, scorer.pool.forest.width
-    rows, winners, n_kept = job.starters, scorer.winners[job.window.first_row :], 0
+    job = scorer.pool
+    totals = scorer.totals
+    width = scorer.pool.forest.width
+    rows = job.starters
+    winners = scorer.winners[job.window.first_row :]
+    n_kept = 0
     for i in range(job.n_starters):
         row = rows[n_kept] = rows[i]
         winners[row], count = _contenders(totals[row * width :], width, margin)
@@ -107,7 +126,8 @@ def _divide(totals: F64, count: int, divisor: int) -> None:
 
 @inline
 def start_chunk(scorer: ChunkScorer, chunk: int) -> None:
-    window, totals = scorer.pool.window, scorer.totals
+    window = scorer.pool.window
+    totals = scorer.totals
     scorer.n_rows = min(scorer.rows_per_chunk, window.table.n_rows - chunk * scorer.rows_per_chunk)
     move_to(window, chunk * scorer.rows_per_chunk, scorer.n_rows)
     for cell in range(scorer.n_rows * scorer.pool.forest.width):
@@ -116,12 +136,17 @@ def start_chunk(scorer: ChunkScorer, chunk: int) -> None:
 
 @routine
 def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
-    job, totals, wants_winners = scorer.pool, scorer.totals, len(scorer.winners) > 0
+    job = scorer.pool
+    totals = scorer.totals
+    wants_winners = len(scorer.winners) > 0
     start_chunk(scorer, chunk)
-    n_trees, width, job.n_starters = len(job.forest.trees), job.forest.width, scorer.n_rows
+    n_trees = len(job.forest.trees)
+    width = job.forest.width
+    job.n_starters = scorer.n_rows
     for row in range(scorer.n_rows):
         job.starters[row] = row
-    next_look, between = n_trees // 2 + 1 + n_trees // LOOKS, 1 + n_trees // LOOKS + width // LOOKS
+    next_look = n_trees // 2 + 1 + n_trees // LOOKS
+    between = 1 + n_trees // LOOKS + width // LOOKS
     for tree in range(n_trees):
         call(scorer.descend, job, tree)
         call(scorer.add_leaves, scorer, tree)
@@ -140,8 +165,11 @@ def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
 @routine
 def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
     """Fill `values` a row at a time, walking all the trees at once. The trees are still added in their order."""
-    job, forest, holdings = scorer.pool, scorer.pool.forest, scorer.spare
-    n_trees, width = len(forest.trees), forest.width
+    job = scorer.pool
+    forest = scorer.pool.forest
+    holdings = scorer.spare
+    n_trees = len(forest.trees)
+    width = forest.width
     for row in range(n_rows):
         totals = scorer.values[row * width :]
         move_to(job.window, row, 1)

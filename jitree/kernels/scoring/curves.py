@@ -42,13 +42,16 @@ def calibrate_rows(job: Calibrating, task: int) -> None:
     n_curves = len(job.starts) - 1
     width = max(n_curves, 2)
     for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, len(job.values) // width)):
-        scores, values, whole = job.scores[(row + 1) * job.n_scores - n_curves :], job.values[row * width :], 0.0
+        scores = job.scores[(row + 1) * job.n_scores - n_curves :]
+        values = job.values[row * width :]
+        whole = 0.0
         for curve in range(n_curves):
             terms = job.terms[job.starts[curve] : job.starts[curve + 1]]
             values[curve] = _sigmoid(terms, scores[curve]) if job.is_sigmoid else _broken_line(terms, scores[curve])
             whole += values[curve]
         if n_curves == 1:
-            values[0], values[1] = 1.0 - whole, whole
+            values[0] = 1.0 - whole
+            values[1] = whole
             continue
         for code in range(width):
             values[code] = values[code] / whole if whole > 0 else 1.0 / width

@@ -21,8 +21,11 @@ class LeftOutScorer(Struct):
 
 @inline
 def _list_left_out(job: LeftOutScorer, pool: WalkPool, tree: int) -> None:
-    bits, first, count = job.bits[tree * job.bytes_per_tree :], job.first_row + pool.window.first_row, 0
-    starters, counts = pool.starters, job.counts[pool.window.first_row :]
+    bits = job.bits[tree * job.bytes_per_tree :]
+    first = job.first_row + pool.window.first_row
+    count = 0
+    starters = pool.starters
+    counts = job.counts[pool.window.first_row :]
     for row in range(job.scorer.n_rows):
         is_out = bits[(first + row) >> 3] >> ((first + row) & 7) & 1
         starters[count], count, counts[row] = row, count + is_out, counts[row] + is_out
@@ -32,9 +35,13 @@ def _list_left_out(job: LeftOutScorer, pool: WalkPool, tree: int) -> None:
 @inline
 def _add_squares(job: LeftOutScorer, pool: WalkPool, tree: int) -> None:
     """For classes, this leaves out the truth's own square, which is the same for every tree."""
-    nodes, width, first = pool.forest.trees[tree], pool.forest.width, pool.window.first_row
+    nodes = pool.forest.trees[tree]
+    width = pool.forest.width
+    first = pool.window.first_row
     for i in range(pool.n_starters):
-        held, truth, square = pool.holdings[i], job.truth[(first + pool.arrivals[i]) * width :], 0.0
+        held = pool.holdings[i]
+        truth = job.truth[(first + pool.arrivals[i]) * width :]
+        square = 0.0
         if held < pool.forest.n_labels:
             square = 1.0 - 2.0 * truth[held]
         elif pool.forest.n_labels:
@@ -48,7 +55,9 @@ def _add_squares(job: LeftOutScorer, pool: WalkPool, tree: int) -> None:
 
 @routine
 def score_left_out(job: LeftOutScorer, chunk: int) -> None:
-    scorer, pool, width = job.scorer, job.scorer.pool, job.scorer.pool.forest.width
+    scorer = job.scorer
+    pool = job.scorer.pool
+    width = job.scorer.pool.forest.width
     start_chunk(scorer, chunk)
     for tree in range(len(pool.forest.trees)):
         _list_left_out(job, pool, tree)

@@ -20,10 +20,14 @@ class Exponentials(Struct):
 
 @routine
 def exponentiate(job: Exponentials, task: int) -> None:
-    width, n_margins, first = job.width, job.n_margins, task * ROWS_PER_TASK
-    margins, values = job.margins[first * n_margins :], job.values[first * width : (first + ROWS_PER_TASK) * width]
+    width = job.width
+    n_margins = job.n_margins
+    first = task * ROWS_PER_TASK
+    margins = job.margins[first * n_margins :]
+    values = job.values[first * width : (first + ROWS_PER_TASK) * width]
     for row in range(len(values) // width):
-        own, top = values[row * width : (row + 1) * width], -np.inf
+        own = values[row * width : (row + 1) * width]
+        top = -np.inf
         own[0] = 0.0
         own[width - n_margins :] = margins[row * n_margins :]
         for code in range(width):

@@ -61,7 +61,11 @@ class WalkPool(Struct):
 
 @inline
 def _fetch_with_steps(job: WalkPool, words: I64, count: int, row_step: int, column_step: int) -> None:
-    nodes, tests, bounds, owners, cells = job.nodes, job.tests, job.bounds, job.owners, job.cells
+    nodes = job.nodes
+    tests = job.tests
+    bounds = job.bounds
+    owners = job.owners
+    cells = job.cells
     column_mask = (1 << (job.forest.child_shift - FLAG_BITS)) - 1
     for block in range(0, count, WIDE):
         low = view(gather(words, load(nodes, block, 4)), np.int32)
@@ -75,7 +79,8 @@ def _fetch_with_steps(job: WalkPool, words: I64, count: int, row_step: int, colu
 @inline
 def _fetch_nodes(job: WalkPool, words: I64, count: int) -> None:
     """Here and in `_step_all`, the constants give each case a loop of its own."""
-    row_step, column_step = 0 if job.across_trees else job.window.row_step, job.window.column_step
+    row_step = 0 if job.across_trees else job.window.row_step
+    column_step = job.window.column_step
     if column_step == 1:
         _fetch_with_steps(job, words, count, row_step, 1)
     else:
@@ -93,11 +98,19 @@ def _beyond_subsets(tests: Lanes, bounds: Lanes, values: Lanes, right: Lanes) ->
 @inline
 def _step_down(job: WalkPool, count: int, is_double: bool, has_subsets: bool) -> bool:
     """Move each walk to its next node. Say whether any is doubtful; those have taken the second child."""
-    nodes, own_tests, own_bounds, cells = job.nodes, job.tests, job.bounds, job.cells
-    table, shift, marks, any_doubts = job.window.values, job.forest.child_shift, job.doubts, 0
+    nodes = job.nodes
+    own_tests = job.tests
+    own_bounds = job.bounds
+    cells = job.cells
+    table = job.window.values
+    shift = job.forest.child_shift
+    marks = job.doubts
+    any_doubts = 0
     for block in range(0, count, WIDE):
-        tests, bounds = load(own_tests, block, 8), load(own_bounds, block, 8)
-        values, doubts = gather(table, load(cells, block, 8)), 0
+        tests = load(own_tests, block, 8)
+        bounds = load(own_bounds, block, 8)
+        values = gather(table, load(cells, block, 8))
+        doubts = 0
         right = convert(values > view(bounds, np.float32), np.int32)
         if is_double:  # a value that was rounded up to the bound's neighbour may have been below the threshold
             doubts = bits(view(values, np.int32) - bounds == (bounds >> 31 | 1))
@@ -120,7 +133,8 @@ def _step_all(job: WalkPool, count: int, tree_step: int) -> bool:
         in_doubt = _step_down(job, count, True, False)
     else:
         in_doubt = _step_down(job, count, False, False)
-    nodes, owners = job.nodes, job.owners
+    nodes = job.nodes
+    owners = job.owners
     for block in range(0, count if tree_step else 0, WIDE):  # a child is counted from its own tree's root
         store(nodes, block, load(nodes, block, 8) + load(owners, block, 8) * tree_step)
     return in_doubt
@@ -135,21 +149,26 @@ def _list_doubtful(job: WalkPool, count: int, sets: I32) -> int:
         while word:
             i = job.doubtful[n_doubtful] = first + lowest_bit(word)
             prefetch(sets, 2 * job.bounds[i])
-            n_doubtful, word = n_doubtful + 1, word & word - 1
+            n_doubtful = n_doubtful + 1
+            word = word & word - 1
     return n_doubtful
 
 
 @kernel
 def _settle_doubts(job: WalkPool, count: int, tree: int) -> None:
-    forest, nodes, table = job.forest, job.nodes, job.window.table
+    forest = job.forest
+    nodes = job.nodes
+    table = job.window.table
     for entry in range(_list_doubtful(job, count, forest.sets[forest.set_starts[tree] :])):
         i = job.doubtful[entry]
         own, row = (job.owners[i], 0) if job.across_trees else (tree, job.owners[i])
-        kind, value = job.tests[i] & KINDS, np.float64(job.window.values[job.cells[i]])
+        kind = job.tests[i] & KINDS
+        value = np.float64(job.window.values[job.cells[i]])
         if kind == MANY and value == value:
             nodes[i] -= packing.in_subset(forest, own, job.bounds[i], value)
         elif kind == CUT and value == value:
-            whole, node = forest.trees[own], forest.parents[(tree * forest.tree_step + nodes[i] - 1) >> 1]
+            whole = forest.trees[own]
+            node = forest.parents[(tree * forest.tree_step + nodes[i] - 1) >> 1]
             cell = (job.window.first_row + row) * table.row_step + whole.feature[node] * table.column_step
             nodes[i] -= table.doubles[cell] <= whole.threshold[node]
 
@@ -157,24 +176,36 @@ def _settle_doubts(job: WalkPool, count: int, tree: int) -> None:
 @inline
 def _drop_arrived(job: WalkPool, count: int, n_arrived: int) -> int:
     """Move the walks that are at leaves to the results. Return how many stay."""
-    own_owners, own_nodes, tests, bounds, n_kept = job.owners, job.nodes, job.tests, job.bounds, 0
-    arrivals, holdings, wants_nodes = job.arrivals, job.holdings, job.wants_nodes
+    own_owners = job.owners
+    own_nodes = job.nodes
+    tests = job.tests
+    bounds = job.bounds
+    n_kept = 0
+    arrivals = job.arrivals
+    holdings = job.holdings
+    wants_nodes = job.wants_nodes
     for block in range(0, count, WIDE):
-        owners, nodes = load(own_owners, block, 8), load(own_nodes, block, 8)
-        present, at_leaf = (1 << min(count - block, WIDE)) - 1, bits(load(tests, block, 8) & KINDS == LEAF)
-        staying, arrived = present & ~at_leaf, present & at_leaf
+        owners = load(own_owners, block, 8)
+        nodes = load(own_nodes, block, 8)
+        present = (1 << min(count - block, WIDE)) - 1
+        at_leaf = bits(load(tests, block, 8) & KINDS == LEAF)
+        staying = present & ~at_leaf
+        arrived = present & at_leaf
         store_chosen(own_owners, n_kept, owners, staying)
         store_chosen(own_nodes, n_kept, nodes, staying)
         store_chosen(arrivals, n_arrived, owners, arrived)
         store_chosen(holdings, n_arrived, nodes if wants_nodes else load(bounds, block, 8) - packing.HOLDS, arrived)
-        n_kept, n_arrived = n_kept + count_ones(staying), n_arrived + count_ones(arrived)
+        n_kept = n_kept + count_ones(staying)
+        n_arrived = n_arrived + count_ones(arrived)
     return n_kept
 
 
 @inline
 def _admit(job: WalkPool, tree_step: int, starters: I32, start: int, end: int) -> None:
     """Start walks at their roots in the pool's places [start, end)."""
-    own_owners, nodes, first = job.owners, job.nodes, job.starters[0]
+    own_owners = job.owners
+    nodes = job.nodes
+    first = job.starters[0]
     for block in range(start, end + WIDE, WIDE):
         owners = where(counting(np.int32, 8) < end - block, load(starters, block - start, 8), first)
         store(own_owners, block, owners)
@@ -184,15 +215,20 @@ def _admit(job: WalkPool, tree_step: int, starters: I32, start: int, end: int) -
 @routine
 def descend(job: WalkPool, tree: int) -> None:
     """Walk the starters down this tree or, across trees, the chunk's first row down each of theirs."""
-    words, tree_step = job.forest.words[tree * job.forest.tree_step :], job.forest.tree_step * job.across_trees
-    count, n_started, n_nodes = 0, 0, len(job.forest.trees[tree].link)
+    words = job.forest.words[tree * job.forest.tree_step :]
+    tree_step = job.forest.tree_step * job.across_trees
+    count = 0
+    n_started = 0
+    n_nodes = len(job.forest.trees[tree].link)
     if not job.across_trees and n_nodes < NODES_PER_WALK * job.n_starters:
         for node in range(0, n_nodes, CACHE_LINE // 8):  # they will need most of it, and it comes quicker in order
             prefetch(words, node)
     while count or n_started < job.n_starters:
         n_new = min(POOL - count, job.n_starters - n_started)
         _admit(job, tree_step, job.starters[n_started:], count, count + n_new)
-        count, n_started, level = count + n_new, n_started + n_new, 0
+        count = count + n_new
+        n_started = n_started + n_new
+        level = 0
         while level < LEVELS:
             _fetch_nodes(job, words, count)
             if _step_all(job, count, tree_step):

@@ -23,7 +23,10 @@ from jitree.kernels.runtime.words import bit_length, choose, single_bits
 from jitree.kernels.tree.nodes import HEADER, KIND, MISSING_RIGHT, SUBSET, Nodes, is_listed
 
 CUT, FEW, MANY, LEAF = range(4)
-KINDS, KIND_BITS, GOES_RIGHT, FLAG_BITS = 3, 2, 4, 3
+KINDS = 3
+KIND_BITS = 2
+GOES_RIGHT = 4
+FLAG_BITS = 3
 HOLDS, MOST_HELD = 0x7F800001, (1 << 23) - 2  # the first NaN, and how many follow it
 SIGN = 1 << 31
 
@@ -53,11 +56,14 @@ def _cut_bound(threshold: float) -> int:
 @kernel
 def _subset(nodes: Nodes, node: int, sets: I32) -> tuple[int, int]:
     start = nodes.detail[node]
-    codes, count = nodes.details[start + HEADER :], int(nodes.details[start + 1])
+    codes = nodes.details[start + HEADER :]
+    count = int(nodes.details[start + 1])
     highest = int(codes[count - 1]) if count else 0
     n_bits = min(bit_length(highest | 31), bit_length(32 * (2 * (count + HEADER) - 1)) - 1)
-    table, mask = sets[2 * start :], (1 << n_bits) - 1
-    is_new, table[0] = table[0] == 0, mask if highest <= mask else ~mask
+    table = sets[2 * start :]
+    mask = (1 << n_bits) - 1
+    is_new = table[0] == 0
+    table[0] = mask if highest <= mask else ~mask
     for entry in range(count * is_new):
         code = int(codes[entry]) & mask
         table[1 + (code >> 5)] |= 1 << (code & 31)
@@ -66,7 +72,8 @@ def _subset(nodes: Nodes, node: int, sets: I32) -> tuple[int, int]:
 
 @inline
 def in_subset(forest: PackedForest, tree: int, start: int, value: float) -> bool:
-    table, code = forest.sets[forest.set_starts[tree] + 2 * start :], int(value)
+    table = forest.sets[forest.set_starts[tree] + 2 * start :]
+    code = int(value)
     mask = max(table[0], ~table[0])
     listed = table[1 + ((code & mask) >> 5)] >> (code & 31) & 1
     if listed & table[0] >> 31:
@@ -92,12 +99,16 @@ def _held(forest: PackedForest, nodes: Nodes, leaf: int) -> int:
 
 @routine
 def pack(forest: PackedForest, number: int) -> None:
-    nodes, start, shift = forest.trees[number], number * forest.tree_step, forest.child_shift
-    words, parents = forest.words[start:], forest.parents[start >> 1 :]
+    nodes = forest.trees[number]
+    start = number * forest.tree_step
+    shift = forest.child_shift
+    words = forest.words[start:]
+    parents = forest.parents[start >> 1 :]
     sets = forest.sets[forest.set_starts[number] :]
     for node in range(len(nodes.link)):
         # Leaves and splits come in no order that a CPU could predict, so both words are made and one is chosen.
-        link, rule = nodes.link[node], nodes.rule[node]
+        link = nodes.link[node]
+        rule = nodes.rule[node]
         kind, bound = _subset(nodes, node, sets) if rule & KIND == SUBSET else (CUT, _cut_bound(nodes.threshold[node]))
         test = link << shift | nodes.feature[node] << FLAG_BITS | GOES_RIGHT * (rule & MISSING_RIGHT != 0) | kind
         leaf = (node << shift | LEAF) << 32 | HOLDS + _held(forest, nodes, max(~link, 0))

@@ -35,7 +35,8 @@ class Partition(Struct):
 
 @kernel
 def _read_chunk(table: Matrix, job: Partition) -> None:
-    columns, n_rows = job.columns, job.n_rows
+    columns = job.columns
+    n_rows = job.n_rows
     for block in range(0, n_rows, 64):
         for column in range(table.n_columns):
             start = job.first_row * table.row_step + column * table.column_step
@@ -49,7 +50,8 @@ def _tested_values(job: Partition, nodes: Nodes, node: int, block: int) -> np.nd
     rows = load(job.rows, block, 8)
     if nodes.rule[node] & KIND == CUT:
         return gather(job.columns[nodes.feature[node] * job.n_rows :], rows)
-    record, sums = nodes.details[nodes.detail[node] :], repeated(0.0, np.float64, 8)
+    record = nodes.details[nodes.detail[node] :]
+    sums = repeated(0.0, np.float64, 8)
     for term in range(HEADER, HEADER + TERM * int(record[1]), TERM):
         x = gather(job.columns[int(record[term]) * job.n_rows :], rows)
         value = x if record[term + 1] < 0 else convert(convert(x == record[term + 1], np.int64), np.float64)
@@ -60,18 +62,25 @@ def _tested_values(job: Partition, nodes: Nodes, node: int, block: int) -> np.nd
 @inline
 def _part(job: Partition, nodes: Nodes, node: int, start: int, end: int) -> int:
     """Put the rows that go left first, and return where the others start."""
-    rows, held, kind, boundary, n_held = job.rows, job.held, nodes.rule[node] & KIND, start, 0
+    rows = job.rows
+    held = job.held
+    kind = nodes.rule[node] & KIND
+    boundary = start
+    n_held = 0
     for block in range(start, end, 8):
         right = decided = 0
         if kind in (CUT, OBLIQUE):
             values = _tested_values(job, nodes, node, block)
-            right, decided = bits(values > nodes.threshold[node]), bits(values == values)
+            right = bits(values > nodes.threshold[node])
+            decided = bits(values == values)
         for lane in range(min(8, end - block)):
-            row, side = rows[block + lane], right >> lane & 1
+            row = rows[block + lane]
+            side = right >> lane & 1
             if not decided >> lane & 1:
                 side = branch_of(nodes, node, job.table, job.first_row + row)
             rows[boundary] = held[n_held] = row
-            boundary, n_held = boundary + 1 - side, n_held + side
+            boundary = boundary + 1 - side
+            n_held = n_held + side
     for i in range(n_held):
         rows[boundary + i] = held[i]
     return boundary
@@ -79,18 +88,32 @@ def _part(job: Partition, nodes: Nodes, node: int, start: int, end: int) -> int:
 
 @kernel
 def _walk_tree(job: Partition, tree: int) -> None:
-    nodes, rows, queue, width = job.trees[tree], job.rows, job.queue, job.width
+    nodes = job.trees[tree]
+    rows = job.rows
+    queue = job.queue
+    width = job.width
     for i in range(job.n_rows + 8):
         rows[i] = min(i, job.n_rows - 1)
-    queue[0], queue[1], queue[2], head, tail = 0, 0, job.n_rows, 0, 3
+    queue[0] = 0
+    queue[1] = 0
+    queue[2] = job.n_rows
+    head = 0
+    tail = 3
     while head < tail:
-        node, start, end = queue[head], queue[head + 1], queue[head + 2]
-        first, head = nodes.link[node], head + 3
+        node = queue[head]
+        start = queue[head + 1]
+        end = queue[head + 2]
+        first = nodes.link[node]
+        head = head + 3
         if first >= 0:
             boundary = _part(job, nodes, node, start, end)
-            queue[tail], queue[tail + 1], queue[tail + 2] = first, start, boundary
+            queue[tail] = first
+            queue[tail + 1] = start
+            queue[tail + 2] = boundary
             tail += 3 * (start < boundary)
-            queue[tail], queue[tail + 1], queue[tail + 2] = first + 1, boundary, end
+            queue[tail] = first + 1
+            queue[tail + 1] = boundary
+            queue[tail + 2] = end
             tail += 3 * (boundary < end)
             continue
         for i in range(start, end):

@@ -36,7 +36,9 @@ def add_leaf(nodes: Nodes, leaf: int, share: float, totals: F64, width: int) -> 
 @kernel
 def add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64) -> None:
     """Add one tree's answer for the row, which is a mixture of leaves if a missing value shares the row out."""
-    node, share, height = 0, 1.0, 0
+    node = 0
+    share = 1.0
+    height = 0
     while True:
         first = nodes.link[node]
         if first < 0:
@@ -46,7 +48,8 @@ def add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64) -> None:
             if branch != EVERY_BRANCH:
                 node = first + branch
                 continue
-            end, weight = first + child_count(nodes, node), 0.0
+            end = first + child_count(nodes, node)
+            weight = 0.0
             for child in range(first, end):
                 weight += nodes.weight[child]
             for child in range(first, end):
@@ -56,7 +59,8 @@ def add_tree(walk: Walk, nodes: Nodes, row: int, totals: F64) -> None:
         if height == 0:
             return
         height -= 1
-        node, share = walk.pending[height], walk.pending_share[height]
+        node = walk.pending[height]
+        share = walk.pending_share[height]
 
 
 @kernel
@@ -108,12 +112,16 @@ def _spread_row(table: Matrix, row: int, cells: F64, present: bool) -> None:
 @routine
 def walk_sparse_rows(walk: Walk, task: int) -> None:
     """`add_values` or `find_ends` for trees of plain cuts on a CSR table. A row is spread out once, not searched."""
-    cells, n_trees = walk.cells, len(walk.trees)
+    cells = walk.cells
+    n_trees = len(walk.trees)
     for row in _rows(walk, task):
         _spread_row(walk.table, row, cells, True)
         for tree in range(n_trees):
-            nodes, node = walk.trees[tree], 0
-            link, feature, threshold = nodes.link, nodes.feature, nodes.threshold
+            nodes = walk.trees[tree]
+            node = 0
+            link = nodes.link
+            feature = nodes.feature
+            threshold = nodes.threshold
             while link[node] >= 0:
                 x = cells[feature[node]]
                 node = link[node] + (x > threshold[node] if x == x else nodes.rule[node] & MISSING_RIGHT != 0)

@@ -49,26 +49,40 @@ class ShallowTrees(Struct):
 
 @routine
 def arrange(trees: ShallowTrees, number: int) -> None:
-    start, size = trees.starts[number], trees.starts[number + 1] - trees.starts[number]
-    links, n_leaves = trees.links[start:], trees.scratch
-    pending, heights = trees.scratch[2 * MOST_LEAVES :], trees.scratch[4 * MOST_LEAVES :]
+    start = trees.starts[number]
+    size = trees.starts[number + 1] - trees.starts[number]
+    links = trees.links[start:]
+    n_leaves = trees.scratch
+    pending = trees.scratch[2 * MOST_LEAVES :]
+    heights = trees.scratch[4 * MOST_LEAVES :]
     for node in range(size - 1, -1, -1):
         n_leaves[node] = 1 if links[node] < 0 else n_leaves[links[node]] + n_leaves[links[node] + 1]
-    leaf, split, n_pending = (start + number) // 2, (start - number) // 2 + size // 2, 1
-    pending[0], heights[0] = 0, 1
+    leaf = (start + number) // 2
+    split = (start - number) // 2 + size // 2
+    n_pending = 1
+    pending[0] = 0
+    heights[0] = 1
     while n_pending:  # parents first and left first, which read backwards has every answer ready in time
         n_pending -= 1
         node = pending[n_pending]
-        left, height = links[node], heights[node]
+        left = links[node]
+        height = heights[node]
         if left < 0:
-            trees.values[leaf], trees.leaf_nodes[leaf], leaf = trees.node_values[start + node], node, leaf + 1
+            trees.values[leaf] = trees.node_values[start + node]
+            trees.leaf_nodes[leaf] = node
+            leaf = leaf + 1
             continue
         split -= 1
         trees.tests[split], places = trees.node_tests[start + node], trees.places[split]
-        trees.tests[split].n_left, heights[left], heights[left + 1] = n_leaves[left], height + 1, height
-        places.own, places.right = BLOCK * height, BLOCK * height * (links[left + 1] >= 0)
+        trees.tests[split].n_left = n_leaves[left]
+        heights[left] = height + 1
+        heights[left + 1] = height
+        places.own = BLOCK * height
+        places.right = BLOCK * height * (links[left + 1] >= 0)
         places.left = BLOCK * (height + 1) * (links[left] >= 0)
-        pending[n_pending], pending[n_pending + 1], n_pending = left + 1, left, n_pending + 2
+        pending[n_pending] = left + 1
+        pending[n_pending + 1] = left
+        n_pending = n_pending + 2
 
 
 class ShallowScorer(Struct):
@@ -88,9 +102,12 @@ class ShallowScorer(Struct):
 
 @kernel
 def _fill_lanes(job: ShallowScorer, first_row: int, n_rows: int) -> None:
-    trees, codes, n_cut = job.trees, job.codes, len(job.trees.cuts) // BINS
+    trees = job.trees
+    codes = job.codes
+    n_cut = len(job.trees.cuts) // BINS
     for lane in range(n_cut):
-        cuts, own = trees.cuts[lane * BINS :], job.lanes[lane * BLOCK :]
+        cuts = trees.cuts[lane * BINS :]
+        own = job.lanes[lane * BLOCK :]
         bin_column(job.table, trees.columns[lane], cuts, first_row, n_rows, own)
     for lane in range(n_cut, len(trees.columns)):
         table = trees.tables[trees.table_starts[lane - n_cut] : trees.table_starts[lane - n_cut + 1]]
@@ -105,11 +122,21 @@ def _fill_lanes(job: ShallowScorer, first_row: int, n_rows: int) -> None:
 
 @inline
 def _find_leaves(job: ShallowScorer, first: int, end: int) -> None:
-    lanes, answers, tests, all_places = job.lanes, job.answers, job.trees.tests, job.trees.places
+    lanes = job.lanes
+    answers = job.answers
+    tests = job.trees.tests
+    all_places = job.trees.places
     for split in range(first, end):
-        test, places = tests[split], all_places[split]
-        lane, shift, mask, limit, n_left = test.lane * BLOCK, test.shift, test.mask, test.limit, test.n_left
-        left, right, own = places.left, places.right, places.own
+        test = tests[split]
+        places = all_places[split]
+        lane = test.lane * BLOCK
+        shift = test.shift
+        mask = test.mask
+        limit = test.limit
+        n_left = test.n_left
+        left = places.left
+        right = places.right
+        own = places.own
         for row in range(0, BLOCK, 32):
             goes_right = view(load(lanes, lane + row, 32) + shift & mask, np.int8) > limit
             leaves = where(goes_right, load(answers, right + row, 32) + n_left, load(answers, left + row, 32))
@@ -118,15 +145,20 @@ def _find_leaves(job: ShallowScorer, first: int, end: int) -> None:
 
 @routine
 def score_block(job: ShallowScorer, block: int) -> None:
-    trees, first_row, n_trees, n_margins = job.trees, block * BLOCK, len(job.trees.starts) - 1, job.n_margins
+    trees = job.trees
+    first_row = block * BLOCK
+    n_trees = len(job.trees.starts) - 1
+    n_margins = job.n_margins
     n_rows = min(BLOCK, job.table.n_rows - first_row)
     _fill_lanes(job, first_row, n_rows)
     job.totals[: n_margins * BLOCK] = 0.0
     for tree in range(n_trees):
         start, end = trees.starts[tree], trees.starts[tree + 1]
         _find_leaves(job, (start - tree) // 2, (end - tree - 1) // 2)
-        leaves, first_leaf = job.answers[BLOCK * (end - start > 1) :], (start + tree) // 2
-        values, totals = trees.values[first_leaf:], job.totals[tree % n_margins * BLOCK :]
+        leaves = job.answers[BLOCK * (end - start > 1) :]
+        first_leaf = (start + tree) // 2
+        values = trees.values[first_leaf:]
+        totals = job.totals[tree % n_margins * BLOCK :]
         for row in range(n_rows * (len(job.ends) > 0)):
             job.ends[(first_row + row) * n_trees + tree] = trees.leaf_nodes[first_leaf + leaves[row]]
         for row in range(0, BLOCK, 4):

@@ -43,14 +43,23 @@ def _round_line(source: F64, step: int, target: F32, count: int) -> None:
 @routine
 def round_rows(window: Window, n_rows: int) -> None:
     """The copy keeps the table's order, so that both are passed through once."""
-    table, n_columns = window.table, window.table.n_columns
+    table = window.table
+    n_columns = window.table.n_columns
     source = table.doubles[window.first_row * table.row_step :]
     if table.column_step <= table.row_step:
-        window.row_step, window.column_step = n_columns, 1
-        n_lines, line_step, length, step = n_rows, table.row_step, n_columns, table.column_step
+        window.row_step = n_columns
+        window.column_step = 1
+        n_lines = n_rows
+        line_step = table.row_step
+        length = n_columns
+        step = table.column_step
     else:
-        window.row_step, window.column_step = 1, n_rows
-        n_lines, line_step, length, step = n_columns, table.column_step, n_rows, table.row_step
+        window.row_step = 1
+        window.column_step = n_rows
+        n_lines = n_columns
+        line_step = table.column_step
+        length = n_rows
+        step = table.row_step
     if line_step == length * step:
         n_lines, length = 1, n_lines * length
     for line in range(n_lines):
@@ -59,12 +68,14 @@ def round_rows(window: Window, n_rows: int) -> None:
 
 @inline
 def move_to(window: Window, first_row: int, n_rows: int) -> None:
-    table, window.first_row = window.table, first_row
+    table = window.table
+    window.first_row = first_row
     if table.is_double:
         call(window.round_rows, window, n_rows)
     else:
         window.values = table.singles[first_row * table.row_step :]
-        window.row_step, window.column_step = table.row_step, table.column_step
+        window.row_step = table.row_step
+        window.column_step = table.column_step
 
 
 def new_window(table: Matrix, most_rows: int) -> Window:

@@ -37,7 +37,8 @@ class Layout(Struct):
 
 @inline
 def _interpolate(knots: F64, x: Lanes) -> Lanes:
-    knot, half = repeated(0, np.int32, 32), KNOTS // 2
+    knot = repeated(0, np.int32, 32)
+    half = KNOTS // 2
     while half:
         knot = where(gather(knots[half:], knot) <= x, knot + half, knot)
         half //= 2
@@ -49,8 +50,11 @@ def _interpolate(knots: F64, x: Lanes) -> Lanes:
 @routine
 def interpolate(job: Layout, task: int) -> None:
     """Code one column, in the low half of the task, for one block, in the high half."""
-    table, column, start = job.ranking.table, task & 0xFFFFFFFF, (task >> 32) * ROWS_PER_BLOCK
-    knots, codes = job.ranking.knots[column * (KNOTS + 1) :], job.result.codes[column * job.result.column_step :]
+    table = job.ranking.table
+    column = task & 0xFFFFFFFF
+    start = (task >> 32) * ROWS_PER_BLOCK
+    knots = job.ranking.knots[column * (KNOTS + 1) :]
+    codes = job.result.codes[column * job.result.column_step :]
     for first in range(start, min(start + ROWS_PER_BLOCK, table.n_rows), 32):
         rows = min(counting(np.int64, 32) + first, table.n_rows - 1)
         cells = rows * table.row_step + column * table.column_step
@@ -60,11 +64,14 @@ def interpolate(job: Layout, task: int) -> None:
 
 @routine
 def lay_out(job: Layout, block: int) -> None:
-    ranking, n_rows, step = job.ranking, job.ranking.table.n_rows, job.result.row_step
+    ranking = job.ranking
+    n_rows = job.ranking.table.n_rows
+    step = job.result.row_step
     for column in range(ranking.table.n_columns):
         if ranking.interpolated[column]:
             call(job.interpolate, job, block << 32 | column)
         elif job.result.column_step == 1:
-            ranked, codes = ranking.codes[column * n_rows :], job.result.codes[column:]
+            ranked = ranking.codes[column * n_rows :]
+            codes = job.result.codes[column:]
             for row in range(block * ROWS_PER_BLOCK, min((block + 1) * ROWS_PER_BLOCK, n_rows)):
                 codes[row * step] = ranked[row]

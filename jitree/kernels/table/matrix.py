@@ -34,7 +34,8 @@ def as_matrix(table: Any) -> Matrix:
         last = (matrix.n_rows - 1) * matrix.row_step + (matrix.n_columns - 1) * matrix.column_step
         values = table.ravel("K") if table.flags.forc else as_strided(table, (last + 1,), (table.itemsize,))
     else:
-        matrix.is_sparse, matrix.by_column = True, table.format == "csc"
+        matrix.is_sparse = True
+        matrix.by_column = table.format == "csc"
         matrix.line_start = np.ascontiguousarray(table.indptr, np.int32)
         matrix.line_index = np.ascontiguousarray(table.indices, np.int32)
         values = np.ascontiguousarray(table.data)

@@ -18,7 +18,8 @@ from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_betw
 MISSING = 0xFFFF
 MOST_CODES = 0xFFFC  # they start at 1, leaving a free code on either side for the search to put missing values at
 
-KNOTS, SAMPLE = 1024, 16384
+KNOTS = 1024
+SAMPLE = 16384
 MOST_TIES = 0.04  # the share of a sample that repeats a value, when there are about three times more values than codes
 
 # A column's traits
@@ -44,7 +45,9 @@ class Ranking(Struct):
 @kernel
 def _quantile_codes(sorter: Sorter, n_known: int, n_groups: int, mark_mixed: bool, codes: U16) -> None:
     """Group values by where the middle of their run falls, which gives a frequent value a group to itself."""
-    keys, rows, scale = sorter.keys, sorter.items, n_groups / (2 * n_known)
+    keys = sorter.keys
+    rows = sorter.items
+    scale = n_groups / (2 * n_known)
     start = 0
     while start < n_known:
         first_stop = stop = run_end(keys, start, n_known, 1)
@@ -62,11 +65,15 @@ def _quantile_codes(sorter: Sorter, n_known: int, n_groups: int, mark_mixed: boo
 
 @kernel
 def _rank_numbers(job: Ranking, sorter: Sorter, column: int, codes: U16) -> int:
-    table, keys, rows = job.table, sorter.keys, sorter.items
+    table = job.table
+    keys = sorter.keys
+    rows = sorter.items
     n_known = 0
     for row in range(table.n_rows):
         key = sort_key(stored(table, row * table.row_step + column * table.column_step))
-        keys[n_known], rows[n_known], codes[row] = key, row, MISSING
+        keys[n_known] = key
+        rows[n_known] = row
+        codes[row] = MISSING
         n_known += key != MISSING_KEY
     sort_between(sorter, 0, n_known)
     n_values = 1
@@ -88,8 +95,13 @@ def _rank_numbers(job: Ranking, sorter: Sorter, column: int, codes: U16) -> int:
 @kernel
 def _find_knots(job: Ranking, sorter: Sorter, column: int) -> bool:
     """Note the quantiles of a sample of the column. Return whether it is fit to be coded by them."""
-    table, keys, rows, knots = job.table, sorter.keys, sorter.items, job.knots[column * (KNOTS + 1) :]
-    values, n_known, n_ties = column * table.column_step, 0, 0
+    table = job.table
+    keys = sorter.keys
+    rows = sorter.items
+    knots = job.knots[column * (KNOTS + 1) :]
+    values = column * table.column_step
+    n_known = 0
+    n_ties = 0
     for i in range(SAMPLE):
         # At random within its stretch, since even steps could keep pace with rows that take turns among groups.
         row = rows[n_known] = (i * table.n_rows + below(i * STEP, table.n_rows)) // SAMPLE
@@ -109,7 +121,8 @@ def _find_knots(job: Ranking, sorter: Sorter, column: int) -> bool:
 
 @kernel
 def _copy_categories(job: Ranking, column: int, codes: U16) -> int:
-    table, n_categories = job.table, job.n_categories[column]
+    table = job.table
+    n_categories = job.n_categories[column]
     for row in range(table.n_rows):
         value = stored(table, row * table.row_step + column * table.column_step)
         codes[row] = MISSING if np.isnan(value) else min(int(value), MOST_CODES) + 1
@@ -124,7 +137,8 @@ def rank_columns(job: Ranking, thread: int) -> None:
         if job.n_categories[column]:
             job.traits[column] = _copy_categories(job, column, codes)
         elif len(job.knots) and _find_knots(job, job.sorters[thread], column):
-            job.traits[column], job.interpolated[column] = COARSE, True
+            job.traits[column] = COARSE
+            job.interpolated[column] = True
         else:
             job.traits[column] = _rank_numbers(job, job.sorters[thread], column, codes)
         column = fetch_add(job.next_column, 0, 1)

@@ -62,7 +62,10 @@ def run_end(keys: I64, first: int, stop: int, step: int) -> int:
 
 @inline
 def _copy_back(sorter: Sorter, start: int, end: int) -> None:
-    keys, items, spare_keys, spare_items = sorter.keys, sorter.items, sorter.spare_keys, sorter.spare_items
+    keys = sorter.keys
+    items = sorter.items
+    spare_keys = sorter.spare_keys
+    spare_items = sorter.spare_items
     for i in range(start, end):
         keys[i], items[i] = spare_keys[i], spare_items[i]
 
@@ -70,9 +73,12 @@ def _copy_back(sorter: Sorter, start: int, end: int) -> None:
 @kernel
 def _sort_short(sorter: Sorter, start: int, end: int) -> None:
     """Each key's place is the number of keys that come before it."""
-    keys, items, places = sorter.keys, sorter.items, sorter.counts
+    keys = sorter.keys
+    items = sorter.items
+    places = sorter.counts
     for block in range(start, end, 8):
-        own, position = load(keys, block, 8), counting(np.int64, 8) + block
+        own = load(keys, block, 8)
+        position = counting(np.int64, 8) + block
         place = repeated(start, np.int64, 8)
         for j in range(start, end):
             place += convert((own > keys[j]) | ((own == keys[j]) & (position > j)), np.int64)
@@ -85,15 +91,24 @@ def _sort_short(sorter: Sorter, start: int, end: int) -> None:
 @kernel
 def _radix(sorter: Sorter, start: int, end: int, most_bits: int) -> int:
     """Sort by the leading `most_bits` in which keys differ. Return how many lower bits that left unsorted."""
-    keys, items, spare_keys, spare_items = sorter.keys, sorter.items, sorter.spare_keys, sorter.spare_items
-    lowest, highest, differing, counts = keys[start], keys[start], 0, sorter.counts
+    keys = sorter.keys
+    items = sorter.items
+    spare_keys = sorter.spare_keys
+    spare_items = sorter.spare_items
+    lowest = keys[start]
+    highest = keys[start]
+    differing = 0
+    counts = sorter.counts
     for i in range(start, end):
-        lowest, highest, differing = min(lowest, keys[i]), max(highest, keys[i]), differing | (keys[i] ^ keys[start])
+        lowest = min(lowest, keys[i])
+        highest = max(highest, keys[i])
+        differing = differing | (keys[i] ^ keys[start])
     if differing == 0:
         return 0
     bottom = max(lowest_bit(differing), bit_length(highest - lowest) - most_bits)
     lowest = lowest >> bottom
-    n_bits, widest = bit_length((highest >> bottom) - lowest), min(bit_length(end - start), WIDEST_DIGIT)
+    n_bits = bit_length((highest >> bottom) - lowest)
+    widest = min(bit_length(end - start), WIDEST_DIGIT)
     n_passes = (n_bits + widest - 1) // widest
     width = (n_bits + n_passes - 1) // n_passes
     mask = (1 << width) - 1

@@ -22,9 +22,13 @@ class ColumnSort(Struct):
 @routine
 def sort_columns(job: ColumnSort, span: int) -> None:
     """Sort the columns in `span_of(start, end)`."""
-    table, keys, rows, sorter = job.table.by_column, job.table.keys, job.table.rows, job.sorter
+    table = job.table.by_column
+    keys = job.table.keys
+    rows = job.table.rows
+    sorter = job.sorter
     for column in range(span >> 32, span & 0xFFFFFFFF):
-        start, count = table.line_start[column], table.line_start[column + 1] - table.line_start[column]
+        start = table.line_start[column]
+        count = table.line_start[column + 1] - table.line_start[column]
         for j in range(count):
             sorter.keys[j], sorter.items[j] = sort_key(stored(table, start + j)), table.line_index[start + j]
         sort_between(sorter, 0, count)

@@ -47,13 +47,19 @@ def _same_bytes(data: U8, one: int, other: int, length: int) -> bool:
 @routine
 def number_texts(texts: Texts, n_rows: int) -> None:
     """Give equal texts the same code, counting from 0 in order of appearance."""
-    data, offsets, slots, keys, codes = texts.data, texts.offsets, texts.slots, texts.keys, texts.codes
+    data = texts.data
+    offsets = texts.offsets
+    slots = texts.slots
+    keys = texts.keys
+    codes = texts.codes
     for row in range(n_rows):
-        start, length = offsets[row], offsets[row + 1] - offsets[row]
+        start = offsets[row]
+        length = offsets[row + 1] - offsets[row]
         last = max(length - WORD, 0)
         half_mask = 4 * min(length, WORD)
         mask = ~(-1 << half_mask << half_mask)  # in two steps, because a shift by 64 is undefined
-        head, tail = _word_at(data, start) & mask, _word_at(data, start + last) & mask
+        head = _word_at(data, start) & mask
+        tail = _word_at(data, start + last) & mask
         middle = _word_at(data, start + (last >> 1)) & mask
         mixed = ((head * _MIX + middle) * _MIX + tail + length) * _MIX
         if length > SHORT:
@@ -68,8 +74,13 @@ def number_texts(texts: Texts, n_rows: int) -> None:
                 if code == MOST_TEXTS:
                     texts.n_texts = -1
                     return
-                keys[4 * code], keys[4 * code + 1], keys[4 * code + 2], keys[4 * code + 3] = length, head, middle, tail
-                texts.n_texts, slots[slot], texts.first_row[code] = code + 1, code + 1, row
+                keys[4 * code] = length
+                keys[4 * code + 1] = head
+                keys[4 * code + 2] = middle
+                keys[4 * code + 3] = tail
+                texts.n_texts = code + 1
+                slots[slot] = code + 1
+                texts.first_row[code] = row
                 break
             key = keys[4 * code :]
             differs = (key[0] ^ length) | (key[1] ^ head) | (key[2] ^ middle) | (key[3] ^ tail)

@@ -33,7 +33,8 @@ def _add_entries(job: ClassTotals, start: int, end: int) -> float:
     rise = 0.0
     for entry in range(start, end):
         column = job.column[entry]
-        before, output = job.totals[column], column // job.most_classes
+        before = job.totals[column]
+        output = column // job.most_classes
         job.totals[column] = after = before + job.weight[entry]
         rise += _term(job, after) - _term(job, before)
         lead = after - job.totals[job.best[output]]
@@ -47,13 +48,16 @@ def climb_from_leaves(job: ClassTotals, task: int) -> None:
     """A node takes over its largest child's totals, so an entry is added at most log2(entries) times."""
     n_outputs = len(job.best)
     for position in range(len(job.leaves)):
-        node, total = job.leaves[position], 0.0
+        node = job.leaves[position]
+        total = 0.0
         low = high = job.start[node]
         for output in range(n_outputs):
             job.best[output] = output * job.most_classes
         while node >= 0:
             total += _add_entries(job, job.start[node], low) + _add_entries(job, high, job.end[node])
-            low, high, job.sums[node] = job.start[node], job.end[node], total
+            low = job.start[node]
+            high = job.end[node]
+            job.sums[node] = total
             for output in range(n_outputs):
                 job.winners[node * n_outputs + output] = job.best[output] % job.most_classes
             node = job.heir[node]

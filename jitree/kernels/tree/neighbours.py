@@ -51,7 +51,8 @@ def _is_marked(marks: I64, column: int, value: float) -> bool:
 @kernel
 def _meet(job: CutNeighbours, column: int, value: float) -> None:
     """Tell the two cuts on either side of the value."""
-    first, end = job.start[column], job.start[column + 1]
+    first = job.start[column]
+    end = job.start[column + 1]
     cut = first_at_least(job.cuts, first, end, value)
     if cut < end and value > job.below[cut]:
         job.below[cut] = value
@@ -61,7 +62,9 @@ def _meet(job: CutNeighbours, column: int, value: float) -> None:
 
 @inline
 def _meet_dense(job: CutNeighbours, values: np.ndarray, columns: range) -> None:
-    table, marks, row_step = job.table, job.marks, job.table.row_step
+    table = job.table
+    marks = job.marks
+    row_step = job.table.row_step
     for block in range(0, table.n_rows, _ROWS_PER_BLOCK):
         for column in columns:
             if job.start[column] < job.start[column + 1]:

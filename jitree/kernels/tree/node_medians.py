@@ -28,7 +28,8 @@ def find_medians(job: NodeMedians, task: int) -> None:
     """Where two targets part a node's weight evenly, its median is halfway between them. This uses up `rows`."""
     for place in range(len(job.rows)):
         row = job.rows[place]
-        node, y = leaf_of(job.nodes, job.table, row), job.y[row]
+        node = leaf_of(job.nodes, job.table, row)
+        y = job.y[row]
         job.rows[place] = row << 32 | node
         while node >= 0:
             before = job.shares[node]
@@ -39,7 +40,8 @@ def find_medians(job: NodeMedians, task: int) -> None:
                 job.medians[node] = job.medians[node] / 2 + y / 2
             node = job.parents[node]
     for place in range(len(job.rows)):
-        row, node = job.rows[place] >> 32, job.rows[place] & 0xFFFFFFFF
+        row = job.rows[place] >> 32
+        node = job.rows[place] & 0xFFFFFFFF
         while node >= 0:
             job.errors[node] += job.weights[row] / job.node_weights[node] * abs(job.y[row] - job.medians[node])
             node = job.parents[node]

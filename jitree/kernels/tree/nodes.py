@@ -30,14 +30,19 @@ from jitree.kernels.table.matrix import Matrix, cell, first_at_least
 
 UNDEFINED = -2  # a leaf's feature and threshold, as in scikit-learn
 
-CUT, SUBSET, MULTIWAY, OBLIQUE = 0, 1, 2, 3
+CUT = 0
+SUBSET = 1
+MULTIWAY = 2
+OBLIQUE = 3
 KIND = 7  # the bits of `rule` that hold one of the above
 MISSING_RIGHT = 8  # a missing value goes right, not left, once any surrogates have passed
 MISSING_SEEN = 16  # training rows with the value missing reached this node
 SHARED = 32  # a missing value goes down every branch, in proportion to their training weights
 SURROGATES = 64
 
-HEADER, TERM, SURROGATE_HEADER = 2, 4, 6
+HEADER = 2
+TERM = 4
+SURROGATE_HEADER = 6
 EVERY_BRANCH = -1
 
 
@@ -71,7 +76,8 @@ def is_listed(details: F64, start: int, count: int, code: float) -> bool:
 def projection(terms: F64, n_terms: int, table: Matrix, row: int) -> float:
     total = 0.0
     for term in range(0, n_terms * TERM, TERM):
-        x, category = cell(table, row, int(terms[term])), terms[term + 1]
+        x = cell(table, row, int(terms[term]))
+        category = terms[term + 1]
         if x == x:
             total += terms[term + 2] * ((x if category < 0 else np.float64(x == category)) - terms[term + 3])
     return total
@@ -82,7 +88,9 @@ def surrogate_branch(details: F64, start: int, end: int, table: Matrix, row: int
     """The side given by the first of the surrogates in details[start:end] that can place the row."""
     while start < end:
         x = cell(table, row, int(details[start]))
-        codes, n_left, n_right = start + SURROGATE_HEADER, int(details[start + 4]), int(details[start + 5])
+        codes = start + SURROGATE_HEADER
+        n_left = int(details[start + 4])
+        n_right = int(details[start + 5])
         if x == x and n_left + n_right == 0:
             return int((x > details[start + 1]) != (details[start + 2] != 0))
         if is_listed(details, codes, n_left, x):
@@ -128,7 +136,8 @@ def leaf_of(nodes: Nodes, table: Matrix, row: int) -> int:
     """The node at which the row ends. A row that is shared out follows the heaviest branch."""
     node = 0
     while nodes.link[node] >= 0:
-        first, branch = nodes.link[node], branch_of(nodes, node, table, row)
+        first = nodes.link[node]
+        branch = branch_of(nodes, node, table, row)
         if branch == EVERY_BRANCH:
             branch = 0
             for other in range(1, child_count(nodes, node)):

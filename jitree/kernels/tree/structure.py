@@ -28,19 +28,23 @@ def find_depths(topology: Topology, task: int) -> None:
 @routine
 def list_depth_first(topology: Topology, task: int) -> None:
     """List the nodes that the root reaches, keeping siblings together and going left first; and their new links."""
-    order, stack, links = topology.result, topology.stack, topology.links
+    order = topology.result
+    stack = topology.stack
+    links = topology.links
     order[0] = stack[0] = 0
     count = height = 1
     while height:
         height -= 1
-        first, n_children = topology.first_child[order[stack[height]]], topology.n_children[order[stack[height]]]
+        first = topology.first_child[order[stack[height]]]
+        n_children = topology.n_children[order[stack[height]]]
         links[stack[height]] = count if n_children else -1
         for branch in range(n_children):
             order[count + branch] = first + branch
             stack[height + branch] = count + n_children - 1 - branch
         count += n_children
         height += n_children
-    topology.count, n_leaves = count, 0
+    topology.count = count
+    n_leaves = 0
     for node in range(count):
         links[node], n_leaves = links[node] if links[node] >= 0 else ~n_leaves, n_leaves + (links[node] < 0)
 
@@ -48,9 +52,12 @@ def list_depth_first(topology: Topology, task: int) -> None:
 @routine
 def roll_up(topology: Topology, task: int) -> None:
     """Give each split the sum of its children's weights, and the weighted mean of their rows of `means`."""
-    weight, means, width = topology.weight, topology.means, topology.width
+    weight = topology.weight
+    means = topology.means
+    width = topology.width
     for node in range(len(topology.first_child) - 1, -1, -1):
-        first, end = topology.first_child[node], topology.first_child[node] + topology.n_children[node]
+        first = topology.first_child[node]
+        end = topology.first_child[node] + topology.n_children[node]
         if first == end:
             continue
         total = 0.0
@@ -59,7 +66,8 @@ def roll_up(topology: Topology, task: int) -> None:
         weight[node] = total
         for column in range(width):
             # Offsets from the first child keep the digits that a large common level would swamp.
-            base, offset = means[first * width + column], 0.0
+            base = means[first * width + column]
+            offset = 0.0
             for child in range(first + 1, end):
                 offset += weight[child] / total * (means[child * width + column] - base)
             means[node * width + column] = base + offset + (topology.extra[node] if len(topology.extra) else 0.0)
@@ -78,7 +86,8 @@ def pass_down_bounds(bounds: Bounds, task: int) -> None:
     """A split on a constrained column keeps its two subtrees on either side of the mean of its children's values."""
     lower, upper = bounds.lower, bounds.upper
     for node in range(len(bounds.first_child)):
-        left, direction = bounds.first_child[node], bounds.direction[node]
+        left = bounds.first_child[node]
+        direction = bounds.direction[node]
         if left < 0:
             continue
         lower[left] = lower[left + 1] = lower[node]

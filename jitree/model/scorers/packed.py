@@ -67,7 +67,8 @@ class PackedScorer(RowwiseScorer):
     def _packed(self, n_threads: int) -> packing.PackedForest:
         if self._forest is not None:
             return self._forest
-        trees, votes = self.trees, self.combination.votes
+        trees = self.trees
+        votes = self.combination.votes
         forest = packing.PackedForest(trees=[tree.nodes for tree in trees], width=self.width, votes=votes)
         forest.n_labels = self.width if trees[0].criterion.classifies else 0
         forest.tree_step = max(tree.node_count for tree in trees) + 1
@@ -75,10 +76,13 @@ class PackedScorer(RowwiseScorer):
         is_shared = all(tree.splits.details is trees[0].splits.details for tree in trees)
         forest.set_starts = np.cumsum([0, *(2 * len(tree.splits.details) for tree in trees)], dtype=np.int64)
         if is_shared and forest.set_starts[1]:  # boosted trees have one pool of records, which one thread packs
-            forest.set_starts[-1], forest.set_starts[:-1], n_threads = forest.set_starts[1], 0, 1
+            forest.set_starts[-1] = forest.set_starts[1]
+            forest.set_starts[:-1] = 0
+            n_threads = 1
         forest.sets, forest.has_subsets = np.zeros(forest.set_starts[-1], np.int32), bool(forest.set_starts[-1])
         n_words = len(trees) * forest.tree_step
-        forest.words, forest.parents = np.empty(n_words, np.int64), np.empty(n_words // 2, np.int32)
+        forest.words = np.empty(n_words, np.int64)
+        forest.parents = np.empty(n_words // 2, np.int32)
         launch(packing.pack, forest, range(len(trees)), min(n_threads, n_words // _NODES_PER_THREAD))
         self._forest = forest
         return forest
@@ -93,7 +97,8 @@ class PackedScorer(RowwiseScorer):
 
     def values_of_few(self, X: np.ndarray, curves: Curves | None) -> np.ndarray:
         """There is a job for each Python thread that is scoring at once."""
-        idle, count = self._idle[curves], len(X)
+        idle = self._idle[curves]
+        count = len(X)
         try:
             job = idle.pop()
         except IndexError:
@@ -106,7 +111,8 @@ class PackedScorer(RowwiseScorer):
         return answer
 
     def _new_few_rows(self, curves: Curves | None) -> _FewRows:
-        rows, values = np.zeros((FEW_ROWS, self._n_columns)), np.zeros((FEW_ROWS, *self.shape))
+        rows = np.zeros((FEW_ROWS, self._n_columns))
+        values = np.zeros((FEW_ROWS, *self.shape))
         scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, values=values)
         if curves:  # in the same call, since a second one would add a sixth to a small tree's time
             scorer.calibrate, scorer.calibrating = calibrate_rows, curves.job(values[:1], values[:1])
@@ -123,7 +129,8 @@ class PackedScorer(RowwiseScorer):
     def _new_scorer(self, rows: Window, n_walks: int, in_chunks: bool, **answers: np.ndarray) -> chunks.ChunkScorer:
         sizes = {"walks": n_walks + WIDE, "cells": n_walks * self.width + chunks.SPARE_TOTALS if in_chunks else 0}
         pool = WalkPool.with_room(sizes, forest=self._packed(1), window=rows, wants_nodes="ends" in answers)
-        pool.across_trees, pool.n_starters = not in_chunks, n_walks
+        pool.across_trees = not in_chunks
+        pool.n_starters = n_walks
         pool.starters = np.arange(n_walks + 2 * WIDE, dtype=np.int32)
         scorer = chunks.ChunkScorer.with_room(sizes, pool=pool, descend=descend, rows_per_chunk=n_walks, **answers)
         scorer.divisor = self.combination.divisor

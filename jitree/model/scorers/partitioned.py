@@ -21,11 +21,13 @@ def can_partition(tree: FlatTree) -> bool:
 
 class PartitionedScorer(RowwiseScorer):
     def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
-        (n_rows, n_columns), trees = X.shape, [tree.nodes for tree in self.trees]
+        n_rows, n_columns = X.shape
+        trees = [tree.nodes for tree in self.trees]
         n_threads = max(1, min(n_threads, n_rows // FEWEST_ROWS))
         most = max(min(_CELLS_PER_CHUNK // n_columns, _WALKS_PER_LAUNCH // len(trees)), FEWEST_ROWS)
         n_launches = -(-n_rows // (most * n_threads))
-        size, most_nodes = -(-n_rows // (n_launches * n_threads)), max(tree.node_count for tree in self.trees)
+        size = -(-n_rows // (n_launches * n_threads))
+        most_nodes = max(tree.node_count for tree in self.trees)
         given = {"trees": trees, "table": as_matrix(X), "rows_per_chunk": size, "width": self.width, **answers}
         sizes = {"rows": size, "columns": n_columns, "nodes": most_nodes}
         jobs = [Partition.with_room(sizes, **given) for _ in range(n_threads)]

@@ -22,7 +22,8 @@ _NODES_PER_WALK = 8
 
 class RowwiseScorer:
     def __init__(self, trees: tuple[FlatTree, ...], combination: Combination) -> None:
-        self.trees, self.combination = trees, combination
+        self.trees = trees
+        self.combination = combination
         self.shape = (trees[0].n_outputs, trees[0].max_n_classes)
         self.width = self.shape[0] * self.shape[1]
 
@@ -68,8 +69,10 @@ class RowwiseScorer:
         adding = rowwise.add_votes if self.combination.votes else rowwise.add_values
         work = rowwise.find_ends if "ends" in answers else adding
         if not isinstance(X, np.ndarray) and work is not rowwise.add_votes and self._has_only_cuts:
-            work, X = rowwise.walk_sparse_rows, X.tocsr()
-        trees, size = [tree.nodes for tree in self.trees], max(_WALKS_PER_TASK // len(self.trees), 16)
+            work = rowwise.walk_sparse_rows
+            X = X.tocsr()
+        trees = [tree.nodes for tree in self.trees]
+        size = max(_WALKS_PER_TASK // len(self.trees), 16)
         size = -(-size // self.steps_per_walk(X))
         n_threads = max(min(n_threads, -(-X.shape[0] // size)), 1)
         jobs = [self.new_walk(X, trees=trees, rows_per_task=size, **answers) for _ in range(n_threads)]

@@ -13,7 +13,8 @@ from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.splits import Splits, runs
 
-_CUTS_PER_LANE, _SUBSETS_PER_LANE = BINS - 2, 7
+_CUTS_PER_LANE = BINS - 2
+_SUBSETS_PER_LANE = 7
 _MOST_TABLE_BYTES = 1 << 27
 _VISITS_PER_THREAD = 1 << 20  # rows times nodes: fewer are not worth waking one for
 _VISITS_PER_LAUNCH = 1 << 32  # for each thread
@@ -38,8 +39,10 @@ def _lay_out_cuts(splits: Splits, trees: shallow.ShallowTrees) -> None:
     lane, place, trees.columns = _lanes(splits.feature[tests[firsts]], _CUTS_PER_LANE)
     trees.cuts = np.full((len(trees.columns), BINS), np.inf)
     trees.cuts[lane, place] = splits.threshold[tests[firsts]]
-    lowered, written = splits.rule[tests] & nodes.MISSING_RIGHT != 0, trees.node_tests
-    written["lane"][tests], written["mask"][tests] = lane[pairs], 255
+    lowered = splits.rule[tests] & nodes.MISSING_RIGHT != 0
+    written = trees.node_tests
+    written["lane"][tests] = lane[pairs]
+    written["mask"][tests] = 255
     written["shift"][tests], written["limit"][tests] = 128 - lowered, place[pairs] + 1 - lowered - 128
 
 
@@ -48,7 +51,8 @@ def _lay_out_subsets(splits: Splits, trees: shallow.ShallowTrees) -> bool:
     tests = np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET)
     missing_left = splits.rule[tests] & nodes.MISSING_RIGHT == 0
     firsts, pairs = _distinct(splits.feature[tests], 2 * splits.detail[tests].astype(np.int64) + missing_left)
-    starts, columns = splits.detail[tests[firsts]], splits.feature[tests[firsts]]
+    starts = splits.detail[tests[firsts]]
+    columns = splits.feature[tests[firsts]]
     lane, place, lane_columns = _lanes(columns, _SUBSETS_PER_LANE)
     counts = splits.details[starts + 1].astype(np.int64)
     highest = np.zeros(columns.max(initial=0) + 1, np.int64)
@@ -56,7 +60,8 @@ def _lay_out_subsets(splits: Splits, trees: shallow.ShallowTrees) -> bool:
     trees.table_starts = np.append(0, np.cumsum(highest[lane_columns] + 3))
     if trees.table_starts[-1] > _MOST_TABLE_BYTES:
         return False
-    own, bit = trees.table_starts[lane], (1 << place).astype(np.uint8)
+    own = trees.table_starts[lane]
+    bit = (1 << place).astype(np.uint8)
     trees.tables = np.full(trees.table_starts[-1], 127, np.uint8)
     listed = np.repeat(own + 1, counts) + splits.details[runs(starts + nodes.HEADER, counts)].astype(np.int64)
     np.subtract.at(trees.tables, listed, np.repeat(bit, counts))
@@ -71,7 +76,8 @@ def laid_out(trees: Sequence[FlatTree]) -> shallow.ShallowTrees | None:
     if max(tree.n_leaves for tree in trees) > shallow.MOST_LEAVES:
         return None
     whole, starts = joined(trees)
-    splits, result = whole.splits, shallow.ShallowTrees.with_room({"nodes": whole.n_leaves}, starts=starts)
+    splits = whole.splits
+    result = shallow.ShallowTrees.with_room({"nodes": whole.n_leaves}, starts=starts)
     result.links = np.concatenate([tree.splits.link for tree in trees])
     result.node_tests = np.zeros(whole.node_count, shallow.TEST)
     result.node_values = whole.leaves.value_amount[np.maximum(~splits.link, 0)]
@@ -91,9 +97,11 @@ def fill(
     **answers: np.ndarray,
 ) -> None:
     """Fill `sums` or `ends`."""
-    n_nodes, size = len(trees.links), shallow.BLOCK
+    n_nodes = len(trees.links)
+    size = shallow.BLOCK
     n_threads = max(1, min(n_threads, -(-len(X) // size), len(X) * n_nodes // _VISITS_PER_THREAD))
-    sizes, given = {"lanes": len(trees.columns), "margins": n_margins}, {"trees": trees, "table": as_matrix(X)}
+    sizes = {"lanes": len(trees.columns), "margins": n_margins}
+    given = {"trees": trees, "table": as_matrix(X)}
     jobs = [shallow.ShallowScorer.with_room(sizes, n_margins=n_margins, **given, **answers) for _ in range(n_threads)]
     step = n_threads * size * (1 + _VISITS_PER_LAUNCH // (size * (n_nodes + 200 * len(trees.columns))))
     for rows in in_slices(len(X), step, "scoring", "row", verbose):

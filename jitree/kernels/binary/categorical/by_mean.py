@@ -25,7 +25,10 @@ ALL_PAIRS = 48  # up to this many categories, comparing every pair beats sorting
 @inline
 def _line_up(node: Node, lines: CategoryScratch, count: int) -> float:
     """Copy the totals into the order of the list. Return what a branch for every category would gain."""
-    sums, listed, weights, residuals = lines.totals, lines.listed, lines.weights, lines.residuals
+    sums = lines.totals
+    listed = lines.listed
+    weights = lines.weights
+    residuals = lines.residuals
     for j in range(count):
         category = listed[j]
         weights[j], residuals[j] = sums[2 * category], sums[2 * category + 1]
@@ -41,13 +44,18 @@ def _line_up(node: Node, lines: CategoryScratch, count: int) -> float:
 
 @inline
 def _sum_by_pairs(lines: CategoryScratch, count: int) -> None:
-    weights, residuals, rows, means = lines.weights, lines.residuals, lines.rows, lines.means
+    weights = lines.weights
+    residuals = lines.residuals
+    rows = lines.rows
+    means = lines.means
     for block in range(0, count, WIDE):
-        own, place = load(means, block, 8), counting(np.float64, 8) + block
+        own = load(means, block, 8)
+        place = counting(np.float64, 8) + block
         left = sums = n_left = repeated(0.0, np.float64, 8)
         for j in range(count):
             goes_left = where(own == means[j], place - j, own - means[j]) >= 0.0
-            left, sums = where(goes_left, left + weights[j], left), where(goes_left, sums + residuals[j], sums)
+            left = where(goes_left, left + weights[j], left)
+            sums = where(goes_left, sums + residuals[j], sums)
             n_left = where(goes_left, n_left + rows[j], n_left)
         store(lines.left_weights, block, left)
         store(lines.left_residuals, block, sums)
@@ -57,13 +65,18 @@ def _sum_by_pairs(lines: CategoryScratch, count: int) -> None:
 @kernel
 def _sum_by_sorting(lines: CategoryScratch, sorter: Sorter, count: int) -> None:
     for j in range(count):
-        sorter.keys[j], sorter.items[j] = sort_key(lines.means[j]), j
+        sorter.keys[j] = sort_key(lines.means[j])
+        sorter.items[j] = j
     sort_between(sorter, 0, count)
     left = sums = n_left = 0.0
     for place in range(count):
         j = sorter.items[place]
-        left, sums, n_left = left + lines.weights[j], sums + lines.residuals[j], n_left + lines.rows[j]
-        lines.left_weights[j], lines.left_residuals[j], lines.left_rows[j] = left, sums, n_left
+        left = left + lines.weights[j]
+        sums = sums + lines.residuals[j]
+        n_left = n_left + lines.rows[j]
+        lines.left_weights[j] = left
+        lines.left_residuals[j] = sums
+        lines.left_rows[j] = n_left
 
 
 @inline
@@ -71,7 +84,8 @@ def _score_cuts(node: Node, lines: CategoryScratch, count: int) -> float:
     """Store each cut's gain, and return the best."""
     highest = repeated(-np.inf, np.float64, 8)
     for block in range(0, count, WIDE):
-        left, n_left = load(lines.left_weights, block, 8), load(lines.left_rows, block, 8)
+        left = load(lines.left_weights, block, 8)
+        n_left = load(lines.left_rows, block, 8)
         gains = residual_gain(left, load(lines.left_residuals, block, 8), node.weight)
         gains = admitted_lines(node, gains, count, block, left, n_left)
         store(lines.gains, block, gains)
@@ -81,7 +95,10 @@ def _score_cuts(node: Node, lines: CategoryScratch, count: int) -> float:
 
 @routine
 def scan_category_means(worker: Worker, number: int) -> None:
-    node, best, slot, lines = worker.node, worker.best, worker.slots[number], worker.categories
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[number]
+    lines = worker.categories
     count = total_by_category(worker, slot, node.residuals)
     slot.discount = discount(node, count)
     if _line_up(node, lines, count) - slot.discount < best.gain - 2 * best.tolerance:
@@ -97,10 +114,13 @@ def scan_category_means(worker: Worker, number: int) -> None:
 @inline
 def _best_single(node: Node, lines: CategoryScratch, count: int, missing: int, tolerance: float) -> tuple[float, int]:
     """The best gain of one category, joined by the line of missing values unless that is -1; and the first with it."""
-    listed, highest, chosen = lines.listed, repeated(-np.inf, np.float64, 8), -1
+    listed = lines.listed
+    highest = repeated(-np.inf, np.float64, 8)
+    chosen = -1
     base = (lines.weights[missing], lines.residuals[missing], lines.rows[missing]) if missing >= 0 else (0.0, 0.0, 0.0)
     for block in range(0, count, WIDE):
-        left, n_left = load(lines.weights, block, 8) + base[0], load(lines.rows, block, 8) + base[2]
+        left = load(lines.weights, block, 8) + base[0]
+        n_left = load(lines.rows, block, 8) + base[2]
         gains = residual_gain(left, load(lines.residuals, block, 8) + base[1], node.weight)
         gains = where(load(listed, block, 8) > 0, admitted_lines(node, gains, count, block, left, n_left), -np.inf)
         store(lines.gains, block, gains)
@@ -109,7 +129,8 @@ def _best_single(node: Node, lines: CategoryScratch, count: int, missing: int, t
     for block in range(0, count if gain > -np.inf else 0, WIDE):
         tied = bits(load(lines.gains, block, 8) >= gain - tolerance)
         while tied:
-            j, tied = block + lowest_bit(tied), tied & tied - 1
+            j = block + lowest_bit(tied)
+            tied = tied & tied - 1
             chosen = j if chosen < 0 or listed[j] < listed[chosen] else chosen
     return gain, chosen
 
@@ -117,9 +138,14 @@ def _best_single(node: Node, lines: CategoryScratch, count: int, missing: int, t
 @routine
 def scan_single_means(worker: Worker, number: int) -> None:
     """One category against the rest, with missing values on either side."""
-    node, best, slot, lines = worker.node, worker.best, worker.slots[number], worker.categories
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[number]
+    lines = worker.categories
     has_missing = slot.highest == MISSING
-    count, listed, missing = total_by_category(worker, slot, node.residuals), lines.listed, 0
+    count = total_by_category(worker, slot, node.residuals)
+    listed = lines.listed
+    missing = 0
     if _line_up(node, lines, count) < best.gain - 2 * best.tolerance:
         return
     count_rows(node, slot, lines, count)
@@ -131,5 +157,6 @@ def scan_single_means(worker: Worker, number: int) -> None:
             take(best, gain, slot, 2 * listed[j] + joins, -1, lines.weights[j] + joins * lines.weights[missing])
             for block in range(0, count, WIDE):
                 store(slot.listed, block, load(listed, block, 8) * 2 + 1)
-            slot.listed[j], slot.n_listed = 2 * listed[j], count
+            slot.listed[j] = 2 * listed[j]
+            slot.n_listed = count
             slot.listed[missing] -= joins

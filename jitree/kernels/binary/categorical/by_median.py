@@ -24,7 +24,10 @@ FEWEST_GUESSES = 8
 @kernel
 def _number_categories(categories: CategoryScratch, n: int) -> int:
     """Give each of the node's categories a place, and return how many there are."""
-    places, listed, of_row, count = categories.places, categories.listed, categories.of_row, 0
+    places = categories.places
+    listed = categories.listed
+    of_row = categories.of_row
+    count = 0
     for i in range(n):
         place = places[of_row[i]]  # perhaps left by another node
         if place >= count or listed[place] != of_row[i]:
@@ -35,21 +38,32 @@ def _number_categories(categories: CategoryScratch, n: int) -> int:
 @kernel
 def _tabulate_losses(node: Node, medians: MedianScratch, categories: CategoryScratch, width: int) -> int:
     """For each guess, every category's loss less a constant of its own. Return the number of guesses."""
-    n, pairs, places, of_row = node.n, node.pairs, categories.places, categories.of_row
-    slopes, offsets, values, n_values = medians.slopes, medians.offsets, node.ranked.values, 1
+    n = node.n
+    pairs = node.pairs
+    places = categories.places
+    of_row = categories.of_row
+    slopes = medians.slopes
+    offsets = medians.offsets
+    values = node.ranked.values
+    n_values = 1
     slopes[:width] = offsets[:width] = 0.0
     for i in range(n):
         medians.by_rank[node.ranked.ranks[i]] = i
         slopes[places[of_row[i]]] -= pairs[2 * i]
         n_values += i > 0 and values[i] != values[i - 1]
     most = max(MOST_LOSSES // width, FEWEST_GUESSES)
-    count, apart, next_rank = 0, 1 if n_values <= most else (n + most - 1) // most, 0
+    count = 0
+    apart = 1 if n_values <= most else (n + most - 1) // most
+    next_rank = 0
     for rank in range(n):
-        i, value = medians.by_rank[rank], values[rank]
+        i = medians.by_rank[rank]
+        value = values[rank]
         if rank >= next_rank and (count == 0 or value != medians.guesses[count - 1]):
             for block in range(0, width, 8):
                 store(medians.losses, count * width + block, load(slopes, block, 8) * value + load(offsets, block, 8))
-            medians.guesses[count], count, next_rank = value, count + 1, rank + apart
+            medians.guesses[count] = value
+            count = count + 1
+            next_rank = rank + apart
         slopes[places[of_row[i]]] += 2 * pairs[2 * i]
         offsets[places[of_row[i]]] -= 2 * pairs[2 * i] * value
     return count
@@ -65,17 +79,23 @@ def _pair_loss(losses: F64, width: int, a: int, b: int) -> float:
 
 @kernel
 def _best_pair(medians: MedianScratch, width: int, count: int, tolerance: float) -> tuple[int, int]:
-    partners, least, best, step = medians.partners, np.inf, (0, 0), 1 << (bit_length(count) - 1)
+    partners = medians.partners
+    least = np.inf
+    best = (0, 0)
+    step = 1 << (bit_length(count) - 1)
     while step:
         for a in range(step - 1, count, 2 * step):
             first = max(partners[a - step] if a >= step else 0, a)
-            last, own = partners[a + step] if a + step < count else count - 1, np.inf
+            last = partners[a + step] if a + step < count else count - 1
+            own = np.inf
             for b in range(first, max(first, last) + 1):
                 loss = _pair_loss(medians.losses, width, a, b)
                 if loss < own - tolerance:
-                    own, partners[a] = loss, b
+                    own = loss
+                    partners[a] = b
             if own < least - tolerance:
-                least, best = own, (a, partners[a])
+                least = own
+                best = (a, partners[a])
         step >>= 1
     return best
 
@@ -83,13 +103,18 @@ def _best_pair(medians: MedianScratch, width: int, count: int, tolerance: float)
 @routine
 def order_by_nearer_median(worker: Worker, number: int) -> None:
     """Order the categories by how much their rows prefer a to b. The best subset is a cut of that order."""
-    node, medians, categories, slot = worker.node, worker.medians, worker.categories, worker.slots[number]
+    node = worker.node
+    medians = worker.medians
+    categories = worker.categories
+    slot = worker.slots[number]
     of_row = read_categories(node, categories, slot.column)
     width = (_number_categories(categories, node.n) + 7) & -8
     a, b = _best_pair(medians, width, _tabulate_losses(node, medians, categories, width), node.tolerance)
-    totals, count = zeroed_totals(categories.totals, of_row, node.n), 0
+    totals = zeroed_totals(categories.totals, of_row, node.n)
+    count = 0
     for i in range(node.n):
-        value, weight = node.ranked.values[node.ranked.ranks[i]], node.pairs[2 * i]
+        value = node.ranked.values[node.ranked.ranks[i]]
+        weight = node.pairs[2 * i]
         preference = abs(value - medians.guesses[a]) - abs(value - medians.guesses[b])
         count = add_to_totals(totals, categories.listed, count, of_row[i], weight, weight * preference)
     order_by_totals(node, slot, categories, worker.sorter, count)

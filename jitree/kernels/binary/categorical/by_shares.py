@@ -28,7 +28,9 @@ CELLS_PER_ROW = 24  # with a larger table than this, going through the rows is q
 @inline
 def _tabulate_range(node: Node, slot: Slot, lines: CategoryScratch, indices: U16, stride: int) -> int:
     """In one pass, with a line for every key from the lowest to the highest. List those present, and count them."""
-    cells, pairs, count = slot.sums, node.pairs, 0
+    cells = slot.sums
+    pairs = node.pairs
+    count = 0
     for block in range(0, (FIRST + slot.highest - slot.lowest + 1) * stride, WIDE):
         store(cells, block, repeated(0.0, np.float64, 8))
     for block in range(0, node.n, 16):
@@ -37,7 +39,8 @@ def _tabulate_range(node: Node, slot: Slot, lines: CategoryScratch, indices: U16
     for i in range(node.n):
         cells[indices[i]] += pairs[2 * i]
     for category in range(slot.lowest, slot.highest + 1):
-        line, weights = cells[(FIRST + category - slot.lowest) * stride :], repeated(0.0, np.float64, 4)
+        line = cells[(FIRST + category - slot.lowest) * stride :]
+        weights = repeated(0.0, np.float64, 4)
         for block in range(0, stride, NARROW):
             weights += load(line, block, 4)
             store(cells, (FIRST + count) * stride + block, load(line, block, 4))
@@ -49,7 +52,11 @@ def _tabulate_range(node: Node, slot: Slot, lines: CategoryScratch, indices: U16
 @inline
 def _tabulate(node: Node, slot: Slot, lines: CategoryScratch, count: int, stride: int) -> None:
     """The categories that `total_by_category` has listed."""
-    cells, places, keys, labels, pairs = slot.sums, lines.places, slot.keys, node.labels, node.pairs
+    cells = slot.sums
+    places = lines.places
+    keys = slot.keys
+    labels = node.labels
+    pairs = node.pairs
     for block in range(0, (FIRST + count) * stride, WIDE):
         store(cells, block, repeated(0.0, np.float64, 8))
     for j in range(count):
@@ -78,14 +85,18 @@ def _dot(line: F64, other: F64, stride: int) -> float:
 @inline
 def _project(node: Node, cells: F64, lines: CategoryScratch, count: int, stride: int) -> None:
     """Give each category its mean along their first principal component."""
-    direction, means, weights, steps = cells[DIRECTION * stride :], lines.means, lines.weights, POWER_STEPS
+    direction = cells[DIRECTION * stride :]
+    means = lines.means
+    weights = lines.weights
+    steps = POWER_STEPS
     start_direction(node, direction)
     while True:
         for j in range(count):
             means[j] = _dot(cells[(FIRST + j) * stride :], direction, stride) / weights[j]
         if not steps:
             return
-        mean, steps = _dot(cells[WHOLE * stride :], direction, stride) / node.weight, steps - 1
+        mean = _dot(cells[WHOLE * stride :], direction, stride) / node.weight
+        steps = steps - 1
         for block in range(0, stride, NARROW):
             turned = repeated(0.0, np.float64, 4)
             for j in range(count):
@@ -96,11 +107,15 @@ def _project(node: Node, cells: F64, lines: CategoryScratch, count: int, stride:
 @inline
 def _sweep(node: Node, cells: F64, lines: CategoryScratch, sorter: Sorter, count: int, stride: int) -> None:
     """Score the cut after each category, in the sorter's order."""
-    whole, below, above = cells[WHOLE * stride :], cells[LEFT * stride :], cells[DIRECTION * stride :]
+    whole = cells[WHOLE * stride :]
+    below = cells[LEFT * stride :]
+    above = cells[DIRECTION * stride :]
     left = n_left = 0.0
     for place in range(count):
-        j, rest = sorter.items[place], repeated(0.0, np.float64, 4)
-        left, n_left = left + lines.weights[j], n_left + lines.rows[j]
+        j = sorter.items[place]
+        rest = repeated(0.0, np.float64, 4)
+        left = left + lines.weights[j]
+        n_left = n_left + lines.rows[j]
         for block in range(0, stride, NARROW):
             own = load(below, block, 4) + load(cells, (FIRST + j) * stride + block, 4)
             others = max(0.0, load(whole, block, 4) - own)
@@ -108,12 +123,17 @@ def _sweep(node: Node, cells: F64, lines: CategoryScratch, sorter: Sorter, count
             store(above, block, others)
             rest += others
         lines.gains[j] = _score(node, below, stride, left) + _score(node, above, stride, total(rest)) - node.score
-        lines.left_weights[j], lines.left_rows[j] = left, n_left
+        lines.left_weights[j] = left
+        lines.left_rows[j] = n_left
 
 
 @inline
 def _search_table(worker: Worker, slot: Slot, count: int, stride: int) -> None:
-    node, best, lines, sorter, cells = worker.node, worker.best, worker.categories, worker.sorter, slot.sums
+    node = worker.node
+    best = worker.best
+    lines = worker.categories
+    sorter = worker.sorter
+    cells = slot.sums
     slot.discount, between, highest = discount(node, count), -node.score, repeated(-np.inf, np.float64, 8)
     cells[WHOLE * stride :][: node.width] = node.totals
     for j in range(count):
@@ -121,15 +141,18 @@ def _search_table(worker: Worker, slot: Slot, count: int, stride: int) -> None:
     if between - slot.discount < best.gain - 2 * best.tolerance:  # not even a branch for each category would win
         return
     count_rows(node, slot, lines, count)
-    sorter.items[0], sorter.items[1] = 0, 1
+    sorter.items[0] = 0
+    sorter.items[1] = 1
     if count > 2:
         _project(node, cells, lines, count, stride)
         for j in range(count):
-            sorter.keys[j], sorter.items[j] = rounded_key(lines.means[j]), j
+            sorter.keys[j] = rounded_key(lines.means[j])
+            sorter.items[j] = j
         sort_between(sorter, 0, count)
     _sweep(node, cells, lines, sorter, count, stride)
     for block in range(0, count, WIDE):
-        left, n_left = load(lines.left_weights, block, 8), load(lines.left_rows, block, 8)
+        left = load(lines.left_weights, block, 8)
+        n_left = load(lines.left_rows, block, 8)
         gains = admitted_lines(node, load(lines.gains, block, 8), count, block, left, n_left)
         store(lines.gains, block, gains)
         highest = max(highest, gains)
@@ -143,8 +166,10 @@ def _suits(node: Node, n_lines: int, stride: int) -> bool:
 
 @routine
 def scan_category_shares(worker: Worker, number: int) -> None:
-    node, slot = worker.node, worker.slots[number]
-    stride, spread = (node.width + NARROW - 1) & -NARROW, slot.highest - slot.lowest
+    node = worker.node
+    slot = worker.slots[number]
+    stride = (node.width + NARROW - 1) & -NARROW
+    spread = slot.highest - slot.lowest
     if slot.highest != MISSING and spread <= 2 * node.n and _suits(node, spread + 1, stride):
         count = _tabulate_range(node, slot, worker.categories, worker.scratch.indices, stride)
     else:

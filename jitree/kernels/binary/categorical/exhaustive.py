@@ -36,19 +36,27 @@ LINES = RIGHT_HEADS + 8
 @kernel
 def _sum_categories(node: Node, categories: CategoryScratch, sorter: Sorter) -> int:
     """Number and total the categories of the sorted rows. Return how many there are, or 0 if there are too many."""
-    keys, items, lines, length = sorter.keys, sorter.items, categories.subset_sums, SUMS + node.width
-    lines[: LEFT_HEADS * length], start, count = 0.0, 0, 0
+    keys = sorter.keys
+    items = sorter.items
+    lines = categories.subset_sums
+    length = SUMS + node.width
+    lines[: LEFT_HEADS * length] = 0.0
+    start = 0
+    count = 0
     while start < node.n:
         if count == MOST_VALUES + (keys[0] == 0):
             return 0
-        end, line = run_end(keys, start, node.n, 1), lines[count * length :]
-        categories.places[keys[start]], line[ROWS] = count, end - start
+        end = run_end(keys, start, node.n, 1)
+        line = lines[count * length :]
+        categories.places[keys[start]] = count
+        line[ROWS] = end - start
         for place in range(start, end):
             line[WEIGHT] += node.pairs[2 * items[place]]
             for output in range(node.targets.n_outputs):
                 j, amount = contribution(node, items[place], output)
                 line[SUMS + j] += amount
-        start, count = end, count + 1
+        start = end
+        count = count + 1
     return count
 
 
@@ -57,8 +65,10 @@ def _sum_heads(lines: F64, length: int) -> None:
     for j in range(length):
         left = right = repeated(0.0, np.float64, 8)
         for category in range(IN_LANES):
-            amount, goes_left = lines[category * length + j], (counting(np.int64, 8) & (1 << category)) != 0
-            left, right = where(goes_left, left + amount, left), where(goes_left, right, right + amount)
+            amount = lines[category * length + j]
+            goes_left = (counting(np.int64, 8) & (1 << category)) != 0
+            left = where(goes_left, left + amount, left)
+            right = where(goes_left, right, right + amount)
         store(lines, LEFT_HEADS * length + 8 * j, left)
         store(lines, RIGHT_HEADS * length + 8 * j, right)
 
@@ -66,7 +76,8 @@ def _sum_heads(lines: F64, length: int) -> None:
 @inline
 def _sum_tails(lines: F64, length: int, subset: int, highest_changed: int) -> None:
     for category in range(highest_changed, IN_LANES - 1, -1):
-        own, share = lines[category * length :], float(subset >> category & 1)
+        own = lines[category * length :]
+        share = float(subset >> category & 1)
         left, right = own[LEFT_TAILS * length :], own[RIGHT_TAILS * length :]
         for j in range(length):
             left[j], right[j] = left[length + j] + own[j] * share, right[length + j] + own[j] * (1.0 - share)
@@ -75,12 +86,15 @@ def _sum_tails(lines: F64, length: int, subset: int, highest_changed: int) -> No
 @inline
 def _score_sides(node: Node, heads: F64, tail: F64) -> tuple[Lanes, Lanes]:
     """The scores and weights of one side of eight splits. A side that is forbidden scores -inf."""
-    weight, n_rows = load(heads, 8 * WEIGHT, 8) + tail[WEIGHT], load(heads, 8 * ROWS, 8) + tail[ROWS]
-    allowed, floor = (n_rows >= node.limits.min_leaf) & (weight >= node.limits.min_weight_leaf), sum_floor(node.targets)
+    weight = load(heads, 8 * WEIGHT, 8) + tail[WEIGHT]
+    n_rows = load(heads, 8 * ROWS, 8) + tail[ROWS]
+    allowed = (n_rows >= node.limits.min_leaf) & (weight >= node.limits.min_weight_leaf)
+    floor = sum_floor(node.targets)
     terms = summed = repeated(0.0, np.float64, 8)
     for j in range(SUMS, SUMS + node.width):
         sums = load(heads, 8 * j, 8) + tail[j]
-        terms, summed = terms + term(node.targets.formula, sums), summed + sums
+        terms = terms + term(node.targets.formula, sums)
+        summed = summed + sums
     for j in range(SUMS, SUMS + node.width if floor > -np.inf else 0):
         allowed &= load(heads, 8 * j, 8) + tail[j] > floor
     return where(allowed, subset_score(node.targets, terms, summed, weight), -np.inf), weight
@@ -88,7 +102,8 @@ def _score_sides(node: Node, heads: F64, tail: F64) -> tuple[Lanes, Lanes]:
 
 @kernel
 def _offer_subsets(node: Node, best: BestSplit, slot: Slot, lines: F64, count: int) -> None:
-    last, length = max(count - 1, IN_LANES), SUMS + node.width
+    last = max(count - 1, IN_LANES)
+    length = SUMS + node.width
     lines[(RIGHT_TAILS + last) * length :][:length] = lines[last * length :]
     _sum_heads(lines, length)
     for first in range(0, 1 << last, 8):
@@ -104,7 +119,11 @@ def _offer_subsets(node: Node, best: BestSplit, slot: Slot, lines: F64, count: i
 
 @routine
 def search_subsets(worker: Worker, number: int) -> None:
-    node, best, categories, slot, count = worker.node, worker.best, worker.categories, worker.slots[number], 0
+    node = worker.node
+    best = worker.best
+    categories = worker.categories
+    slot = worker.slots[number]
+    count = 0
     # With two classes left in the node, an ordering finds the best subset, unless a limit on leaves forbids that one.
     if node.width > 2 or node.targets.n_outputs > 1 or node.limits.min_leaf > 1 or node.limits.min_weight_fraction:
         sort_by_category(node, categories, worker.sorter, slot.column)

@@ -21,8 +21,13 @@ from jitree.kernels.table.ranking import MISSING
 @inline
 def total_by_category(worker: Worker, slot: Slot, pairs: F64) -> int:
     """Add up each category's pairs. List those present, and return their number."""
-    keys, n, lowest, highest = slot.keys, worker.node.n, slot.lowest, slot.highest
-    sums, listed, count = worker.categories.totals, worker.categories.listed, 0
+    keys = slot.keys
+    n = worker.node.n
+    lowest = slot.lowest
+    highest = slot.highest
+    sums = worker.categories.totals
+    listed = worker.categories.listed
+    count = 0
     if highest == MISSING:
         top = repeated(0, np.uint16, 32)
         for block in range(0, n, 32):
@@ -54,7 +59,9 @@ def total_by_category(worker: Worker, slot: Slot, pairs: F64) -> int:
 @inline
 def count_rows(node: Node, slot: Slot, lines: CategoryScratch, count: int) -> None:
     """Without a limit on leaves, each line counts as one row."""
-    listed, counts, rows = lines.listed, lines.row_counts, lines.rows
+    listed = lines.listed
+    counts = lines.row_counts
+    rows = lines.rows
     for block in range(0, count, WIDE):
         store(rows, block, repeated(1.0, np.float64, 8))
     if node.limits.min_leaf > 1:
@@ -78,7 +85,9 @@ def admitted_lines(node: Node, gains: Lanes, count: int, block: int, left: Lanes
 @inline
 def _list_sides(slot: Slot, lines: CategoryScratch, count: int, needed: float) -> float:
     """Take the first cut that gains enough. Store each category as 2 * code + side, and return the left weight."""
-    n_left, chosen, slot.n_listed = lines.left_rows, -1, count
+    n_left = lines.left_rows
+    chosen = -1
+    slot.n_listed = count
     for block in range(0, count, WIDE):
         tied = bits(load(lines.gains, block, 8) >= needed)
         while tied:

@@ -16,20 +16,26 @@ def sort_by_category(node: Node, categories: CategoryScratch, sorter: Sorter, co
     """Sort the node's rows by category, missing values first. Return each row's category."""
     of_row = read_categories(node, categories, column)
     for i in range(node.n):
-        sorter.keys[i], sorter.items[i] = of_row[i], i
+        sorter.keys[i] = of_row[i]
+        sorter.items[i] = i
     sort_between(sorter, 0, node.n)
     return of_row
 
 
 @routine
 def search_single_categories(worker: Worker, number: int) -> None:
-    node, best, slot, keys, n = worker.node, worker.best, worker.slots[number], worker.sorter.keys, worker.node.n
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[number]
+    keys = worker.sorter.keys
+    n = worker.node.n
     if direction_of(node.limits, slot.column):  # two categories, which have an order
         call(worker.routines.order_categories, worker, number)
         return
     of_row = sort_by_category(node, worker.categories, worker.sorter, slot.column)
     n_missing = 0 if keys[0] else run_end(keys, 0, n, 1)
-    worker.side.slot, worker.side.goes_left = slot, True
+    worker.side.slot = slot
+    worker.side.goes_left = True
     for with_missing in range(1 + (n_missing > 0)):
         for place in range(n_missing, n):  # keys become the splits' positions, which break ties
             keys[place] = 2 * of_row[worker.sorter.items[place]] + with_missing
@@ -41,6 +47,7 @@ def search_single_categories(worker: Worker, number: int) -> None:
             start = end
     make_flat(slot)
     if best.slot == number:
-        chosen, missing_right = best.position >> 1, not best.position & 1
+        chosen = best.position >> 1
+        missing_right = not best.position & 1
         for i in range(n):
             slot.keys[i] = of_row[i] != chosen if of_row[i] else missing_right

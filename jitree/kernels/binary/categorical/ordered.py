@@ -31,8 +31,15 @@ NOISY_BITS = 14  # rounded off a mean, so that equal means stay equal however th
 @inline
 def _total_responses(node: Node, categories: CategoryScratch) -> tuple[int, float]:
     """Add the rows' weights and projections to their categories' totals. Return how many there are, and the mean."""
-    of_row, listed, totals, direction = categories.of_row, categories.listed, categories.totals, categories.direction
-    pairs, weight, n_outputs, count, mean = node.pairs, node.weight, node.targets.n_outputs, 0, 0.0
+    of_row = categories.of_row
+    listed = categories.listed
+    totals = categories.totals
+    direction = categories.direction
+    pairs = node.pairs
+    weight = node.weight
+    n_outputs = node.targets.n_outputs
+    count = 0
+    mean = 0.0
     for i in range(node.n):
         j, amount = contribution(node, i, 0)
         response = amount * direction[j]
@@ -46,7 +53,8 @@ def _total_responses(node: Node, categories: CategoryScratch) -> tuple[int, floa
 
 @inline
 def start_direction(node: Node, direction: F64) -> None:
-    heaviest, masses = 0, node.masses
+    heaviest = 0
+    masses = node.masses
     for j in range(node.width):
         direction[j] = 0.01 / (j + 2)  # breaks the symmetry that could leave the start at right angles to the answer
         heaviest = choose(masses[j] > masses[heaviest] * (1 + 1e-10), j, heaviest)
@@ -61,15 +69,19 @@ def rounded_key(mean: float) -> int:
 @kernel
 def _project(node: Node, categories: CategoryScratch, column: int) -> int:
     """Total responses along the categories' first principal component, by power iteration. Return their number."""
-    of_row, direction = read_categories(node, categories, column), categories.direction
-    totals, weight, n_outputs = zeroed_totals(categories.totals, of_row, node.n), node.weight, node.targets.n_outputs
+    of_row = read_categories(node, categories, column)
+    direction = categories.direction
+    totals = zeroed_totals(categories.totals, of_row, node.n)
+    weight = node.weight
+    n_outputs = node.targets.n_outputs
     start_direction(node, direction)
     steps = POWER_STEPS if node.width > 1 + (node.targets.n_classes > 0) else 0
     while True:
         count, mean = _total_responses(node, categories)
         if not steps:
             return count
-        direction[: node.width], steps = 0.0, steps - 1
+        direction[: node.width] = 0.0
+        steps = steps - 1
         for i in range(node.n):
             score = totals[2 * of_row[i] + 1] / totals[2 * of_row[i]] - mean
             for output in range(n_outputs):
@@ -80,7 +92,9 @@ def _project(node: Node, categories: CategoryScratch, column: int) -> int:
 
 @inline
 def _write_keys(slot: Slot, categories: CategoryScratch, n: int, count: int) -> None:
-    places, of_row, keys = categories.places, categories.of_row, slot.keys
+    places = categories.places
+    of_row = categories.of_row
+    keys = slot.keys
     slot.coarse = slot.derived = count > MOST_CODES
     if slot.coarse:
         for i in range(n):
@@ -95,7 +109,8 @@ def _write_keys(slot: Slot, categories: CategoryScratch, n: int, count: int) -> 
 @kernel
 def order_by_totals(node: Node, slot: Slot, categories: CategoryScratch, sorter: Sorter, count: int) -> None:
     """Give the slot keys in the order of the listed categories' means."""
-    totals, constrained = categories.totals, direction_of(node.limits, slot.column) != 0
+    totals = categories.totals
+    constrained = direction_of(node.limits, slot.column) != 0
     if node.limits.stable_ties:
         sort_listed(categories.listed, count, sorter)
     for place in range(count):
@@ -111,7 +126,9 @@ def order_by_totals(node: Node, slot: Slot, categories: CategoryScratch, sorter:
 
 @routine
 def order_categories(worker: Worker, number: int) -> None:
-    node, slot, categories = worker.node, worker.slots[number], worker.categories
+    node = worker.node
+    slot = worker.slots[number]
+    categories = worker.categories
     order_by_totals(node, slot, categories, worker.sorter, _project(node, categories, slot.column))
 
 
@@ -128,7 +145,10 @@ def discount(node: Node, n_categories: int) -> float:
 @routine
 def search_discounted(worker: Worker, number: int) -> None:
     """Order the slot's categories and finish its search at once, against a best gain that is raised meanwhile."""
-    node, best, slot, before = worker.node, worker.best, worker.slots[number], worker.best.gain
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[number]
+    before = worker.best.gain
     count = _project(node, worker.categories, slot.column)
     order_by_totals(node, slot, worker.categories, worker.sorter, count)
     slot.discount = discount(node, count)

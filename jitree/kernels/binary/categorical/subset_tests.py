@@ -18,7 +18,10 @@ from jitree.kernels.tree.nodes import HEADER, MISSING_RIGHT, MISSING_SEEN, SUBSE
 @inline
 def _write_record(worker: Worker, count: int, any_missing: bool) -> None:
     """Write the test that sends left the `count` categories listed."""
-    node, best, left, ascending = worker.node, worker.best, worker.categories.listed, True
+    node = worker.node
+    best = worker.best
+    left = worker.categories.listed
+    ascending = True
     for place in range(1, count):
         ascending &= left[place - 1] < left[place]
     if not ascending:
@@ -26,7 +29,8 @@ def _write_record(worker: Worker, count: int, any_missing: bool) -> None:
     first = int(left[0] == 0)  # missing values are a flag, not a listed category
     goes_right = first == 0 if any_missing else not strangers_go_left(node, best)
     record = claim_record(worker.tree, node, HEADER + count - first)
-    record[0], record[1] = len(record), count - first
+    record[0] = len(record)
+    record[1] = count - first
     for place in range(first, count):
         record[HEADER + place - first] = left[place] - 1
     rule = SUBSET | MISSING_SEEN * any_missing | MISSING_RIGHT * goes_right
@@ -36,17 +40,25 @@ def _write_record(worker: Worker, count: int, any_missing: bool) -> None:
 @routine
 def write_subset(worker: Worker, unused: int) -> None:
     """From the kept slot's keys. One category against the rest stays on the left, as does one under a constraint."""
-    node, best, slot = worker.node, worker.best, worker.slots[KEPT]
-    left, sides = worker.categories.listed, worker.categories.sides
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[KEPT]
+    left = worker.categories.listed
+    sides = worker.categories.sides
     swapped = strangers_go_left(node, best) and not (node.limits.one_vs_rest or direction_of(node.limits, slot.column))
-    of_row, keys, cut_key = read_categories(node, worker.categories, slot.column), slot.keys, best.cut_key
+    of_row = read_categories(node, worker.categories, slot.column)
+    keys = slot.keys
+    cut_key = best.cut_key
     for i in range(node.n):
         keys[i] = sides[of_row[i]] = (keys[i] > cut_key) != swapped
-    best.cut_key, best.left_weight = 0, node.weight - best.left_weight if swapped else best.left_weight
-    count, any_missing = 0, False
+    best.cut_key = 0
+    best.left_weight = node.weight - best.left_weight if swapped else best.left_weight
+    count = 0
+    any_missing = False
     for i in range(node.n):
         category = left[count] = of_row[i]
-        count, any_missing = count + 1 - sides[category], any_missing | (category == 0)
+        count = count + 1 - sides[category]
+        any_missing = any_missing | (category == 0)
         sides[category] = 1  # so that it is listed once
     _write_record(worker, count, any_missing)
 
@@ -54,15 +66,24 @@ def write_subset(worker: Worker, unused: int) -> None:
 @routine
 def write_listed(worker: Worker, unused: int) -> None:
     """From the kept slot's list (see `lines`). Its keys are still codes, and become each row's side."""
-    node, best, slot = worker.node, worker.best, worker.slots[KEPT]
-    left, sides = worker.categories.listed, worker.categories.sides
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[KEPT]
+    left = worker.categories.listed
+    sides = worker.categories.sides
     swapped = int(strangers_go_left(node, best) and not node.limits.one_vs_rest)
-    keys, count, any_missing = slot.keys, 0, False
-    best.cut_key, best.left_weight = 0, node.weight - best.left_weight if swapped else best.left_weight
+    keys = slot.keys
+    count = 0
+    any_missing = False
+    best.cut_key = 0
+    best.left_weight = node.weight - best.left_weight if swapped else best.left_weight
     for j in range(slot.n_listed):
-        category, side = slot.listed[j] >> 1, slot.listed[j] & 1 ^ swapped
-        sides[category], left[count] = side, category
-        count, any_missing = count + 1 - side, any_missing | (category == 0)
+        category = slot.listed[j] >> 1
+        side = slot.listed[j] & 1 ^ swapped
+        sides[category] = side
+        left[count] = category
+        count = count + 1 - side
+        any_missing = any_missing | (category == 0)
     for i in range(node.n):
         keys[i] = sides[keys[i]]
     _write_record(worker, count, any_missing)

@@ -39,9 +39,12 @@ class CategoryScratch(Struct):
 @kernel
 def read_categories(node: Node, categories: CategoryScratch, column: int) -> I32:
     """Each row's category code plus 1, or 0 if it is missing."""
-    table, found, rows = node.table, categories.of_row, node.rows
+    table = node.table
+    found = categories.of_row
+    rows = node.rows
     if len(table.codes) and not table.traits[column] & COARSE:
-        codes, step = table.codes[column * table.column_step :], table.row_step
+        codes = table.codes[column * table.column_step :]
+        step = table.row_step
         for i in range(node.n):
             code = codes[rows[i] * step]
             found[i] = code * (code != MISSING)
@@ -63,7 +66,9 @@ def zeroed_totals(totals: F64, categories: I32, count: int) -> F64:
 @inline
 def add_to_totals(totals: F64, listed: I32, count: int, category: int, weight: float, response: float) -> int:
     """Add a row. If it is its category's first, list that after the `count` others. Return how many are listed."""
-    pair, is_first, listed[count] = totals[2 * category :], totals[2 * category] == 0, category
+    pair = totals[2 * category :]
+    is_first = totals[2 * category] == 0
+    listed[count] = category
     pair[0], pair[1] = pair[0] + weight, pair[1] + response
     return count + is_first
 

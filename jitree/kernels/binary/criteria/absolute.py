@@ -19,19 +19,27 @@ from jitree.kernels.tree.node_medians import EVEN
 @kernel
 def _rank_targets(node: Node, sorter: Sorter, output: int) -> float:
     """Rank the rows, put the median in the node's value, and return the loss."""
-    n, pairs, items, ranked = node.n, node.pairs, sorter.items, node.ranked
-    values, weights = ranked.values[output * n :], ranked.weights[output * n :]
+    n = node.n
+    pairs = node.pairs
+    items = sorter.items
+    ranked = node.ranked
+    values = ranked.values[output * n :]
+    weights = ranked.weights[output * n :]
     for i in range(n):
-        sorter.keys[i], items[i] = sort_key(target(node, i, output)), i
+        sorter.keys[i] = sort_key(target(node, i, output))
+        items[i] = i
     sort_between(sorter, 0, n)
-    middle, below, loss = 0, pairs[2 * items[0]], 0.0
+    middle = 0
+    below = pairs[2 * items[0]]
+    loss = 0.0
     while below < node.weight / 2 and middle < n - 1:
         middle += 1
         below += pairs[2 * items[middle]]
     median = node.value_amount[output] = target(node, items[middle], output)
     for rank in range(n):
         i = items[rank]
-        values[rank], ranked.ranks[i * node.width + output] = target(node, i, output) - median, rank
+        values[rank] = target(node, i, output) - median
+        ranked.ranks[i * node.width + output] = rank
         weights[rank], loss = pairs[2 * i], loss + pairs[2 * i] * abs(values[rank])
     node.masses[output], node.pure = loss, node.pure & (sorter.keys[0] == sorter.keys[n - 1])
     return loss
@@ -39,7 +47,8 @@ def _rank_targets(node: Node, sorter: Sorter, output: int) -> float:
 
 @routine
 def summarise_medians(worker: Worker, may_split: int) -> None:
-    node, loss = worker.node, 0.0
+    node = worker.node
+    loss = 0.0
     start_outputs(node, worker.routines.for_sums)
     for output in range(node.width):
         loss += _rank_targets(node, worker.sorter, output)
@@ -50,7 +59,8 @@ def summarise_medians(worker: Worker, may_split: int) -> None:
 @inline
 def _even_median(node: Node, links: I32, middle: Middle, weight: float) -> float:
     """Halfway between the two targets that part the side evenly, if two do."""
-    weights, values = node.ranked.weights, node.ranked.values
+    weights = node.ranked.weights
+    values = node.ranked.values
     low = settled(links, weights, values, middle, (0.5 - EVEN) * weight)[0]
     high = settled(links, weights, values, middle, (0.5 + EVEN) * weight)[0]
     return node.value_amount[0] + (values[low] + values[high]) / 2
@@ -59,28 +69,41 @@ def _even_median(node: Node, links: I32, middle: Middle, weight: float) -> float
 @kernel
 def _score_side(node: Node, medians: MedianScratch, output: int, first: int, step: int, results: F64) -> None:
     """As in `sums`, with the median in place of the mean. Each output takes its loss off the scores."""
-    n, links, order, constrained = node.n, medians.links, medians.order, len(node.limits.monotonic) > 0
-    weights, values = node.ranked.weights[output * n :], node.ranked.values[output * n :]
+    n = node.n
+    links = medians.links
+    order = medians.order
+    constrained = len(node.limits.monotonic) > 0
+    weights = node.ranked.weights[output * n :]
+    values = node.ranked.values[output * n :]
     link_all(links, n)
     for place in range(n - 1 - first, first - step, -step):
         unlink(links, order[place])
-    middle, weight, summed = (order[first], 0.0, 0.0), 0.0, 0.0
+    middle = (order[first], 0.0, 0.0)
+    weight = 0.0
+    summed = 0.0
     for place in range(first, n - 1 - first, step):
         rank = order[place]
         relink(links, rank)
-        own, amount, is_below = weights[rank], weights[rank] * values[rank], rank < middle[0]
-        weight, summed = weight + own, summed + amount
+        own = weights[rank]
+        amount = weights[rank] * values[rank]
+        is_below = rank < middle[0]
+        weight = weight + own
+        summed = summed + amount
         middle = middle[0], middle[1] + own * is_below, middle[2] + amount * is_below
         middle = settled(links, weights, values, middle, weight / 2)
         loss = summed - 2 * middle[2] + values[middle[0]] * (2 * middle[1] - weight)
-        results[3 * place], results[3 * place + 1] = (results[3 * place] if output else 0.0) - loss, weight
+        results[3 * place] = (results[3 * place] if output else 0.0) - loss
+        results[3 * place + 1] = weight
         results[3 * place + 2] = weight * _even_median(node, links, middle, weight) if constrained else 0.0
 
 
 @routine
 def sweep_medians(worker: Worker, unused: int) -> None:
     """Offer the cuts between the node's rows, which are all sorted."""
-    node, run, order, ranks = worker.node, worker.run, worker.medians.order, worker.node.ranked.ranks
+    node = worker.node
+    run = worker.run
+    order = worker.medians.order
+    ranks = worker.node.ranked.ranks
     for output in range(node.width):
         for place in range(node.n):
             order[place] = ranks[run.sorter.items[place] * node.width + output]
@@ -91,20 +114,28 @@ def sweep_medians(worker: Worker, unused: int) -> None:
 
 @routine
 def start_median_side(worker: Worker, n_base: int) -> None:
-    node, medians, length = worker.node, worker.medians, 2 * worker.node.n * worker.node.width
+    node = worker.node
+    medians = worker.medians
+    length = 2 * worker.node.n * worker.node.width
     medians.whole[:length] = medians.base[:length] = 0.0
     for i in range(node.n):
         add_row(node, medians.whole, i)
     for place in range(n_base):
         add_row(node, medians.base, worker.sorter.items[place])
-    medians.tried[:length], worker.side.n_base = medians.base, n_base
+    medians.tried[:length] = medians.base
+    worker.side.n_base = n_base
 
 
 @routine
 def try_median_side(worker: Worker, span: int) -> None:
-    node, best, medians, keys, items = worker.node, worker.best, worker.medians, worker.sorter.keys, worker.sorter.items
+    node = worker.node
+    best = worker.best
+    medians = worker.medians
+    keys = worker.sorter.keys
+    items = worker.sorter.items
     first, stop, step = inwards(worker.side, span)
-    tried, start = medians.tried, first
+    tried = medians.tried
+    start = first
     while start != stop:
         end = run_end(keys, start, stop, step)
         for place in range(start, end, step):

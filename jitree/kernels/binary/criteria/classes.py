@@ -29,7 +29,10 @@ def _stride(slot: Slot) -> int:
 
 @inline
 def _fill(node: Node, slot: Slot, indices: U16) -> None:
-    cells, pairs, n, stride = slot.sums, node.pairs, node.n, _stride(slot)
+    cells = slot.sums
+    pairs = node.pairs
+    n = node.n
+    stride = _stride(slot)
     for block in range(0, stride * node.width, WIDE):
         store(cells, block, repeated(0.0, np.float64, 8))
     for block in range(0, n, 16):
@@ -42,7 +45,9 @@ def _fill(node: Node, slot: Slot, indices: U16) -> None:
 @inline
 def _sum_block(node: Node, slot: Slot, block: int, formula: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Make a block of cells cumulative, and return the terms and weights on the left and right of its cuts."""
-    cells, totals, stride = slot.sums, node.totals, _stride(slot)
+    cells = slot.sums
+    totals = node.totals
+    stride = _stride(slot)
     left_terms = right_terms = left = right = repeated(0.0, np.float64, 8)
     for label in range(node.width):
         cell = label * stride + block
@@ -50,7 +55,8 @@ def _sum_block(node: Node, slot: Slot, block: int, formula: int) -> tuple[Lanes,
         store(cells, cell, below)
         above = max(0.0, totals[label] - below)
         left, right = left + below, right + above
-        left_terms, right_terms = left_terms + term(formula, below), right_terms + term(formula, above)
+        left_terms = left_terms + term(formula, below)
+        right_terms = right_terms + term(formula, above)
     return left_terms, right_terms, left, right
 
 
@@ -61,10 +67,14 @@ def _quadratic_bound(node: Node, slot: Slot, block: int, before: Lanes, left: La
     The gain is W Σ S² / (L (W - L)), where a class with share p has S = its weight on the left - p L. Inside a bin, S
     is highest if that class's rows come first, and lowest if they come last. L (W - L) is least at one end.
     """
-    cells, shares, stride, weight = slot.sums, node.value_amount, _stride(slot), node.weight
+    cells = slot.sums
+    shares = node.value_amount
+    stride = _stride(slot)
+    weight = node.weight
     squares = repeated(0.0, np.float64, 8)
     for label in range(node.width):
-        cell, share = label * stride + block, shares[label]
+        cell = label * stride + block
+        share = shares[label]
         after = load(cells, cell, 8)
         earlier = preceding(repeated(cells[cell - 1] if block else 0.0, np.float64, 8), after)
         own = after - earlier
@@ -76,19 +86,26 @@ def _quadratic_bound(node: Node, slot: Slot, block: int, before: Lanes, left: La
 
 @routine
 def scan_classes(worker: Worker, number: int) -> None:
-    node, best, slot, scratch = worker.node, worker.best, worker.slots[number], worker.scratch
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[number]
+    scratch = worker.scratch
     most_bins = min(MOST_CELLS, max(CELLS_PER_ROW * node.n, 1024)) // node.width & -WIDE
     if most_bins < FEWEST_BINS and (slot.coarse or slot.highest - slot.lowest >= most_bins):
         call(worker.routines.scan_by_sorting, worker, number)
         return
     histogram.choose_bins(node, slot, scratch, most_bins, False)
     _fill(node, slot, scratch.indices)
-    targets, formula, own, lightest = node.targets, node.targets.formula, node.score, node.limits.min_weight_leaf
+    targets = node.targets
+    formula = node.targets.formula
+    own = node.score
+    lightest = node.limits.min_weight_leaf
     perfect = side_score(targets, term(formula, 1.0), 1.0, 1.0)  # the score of a unit of weight in one class
     left_score = left = repeated(0.0, np.float64, 8)
     highest = bound = repeated(-np.inf, np.float64, 8)
     for block in range(0, slot.n_bins, WIDE):
-        earlier_score, earlier = left_score, left
+        earlier_score = left_score
+        earlier = left
         # The constant gives the usual case a loop of its own, with no choice of formula in it.
         sums = _sum_block(node, slot, block, SQUARES) if targets.quadratic else _sum_block(node, slot, block, formula)
         left_terms, right_terms, left, right = sums
@@ -111,7 +128,9 @@ def scan_classes(worker: Worker, number: int) -> None:
 
 @routine
 def refine_classes(worker: Worker, number: int) -> None:
-    node, slot, run = worker.node, worker.slots[number], worker.run
+    node = worker.node
+    slot = worker.slots[number]
+    run = worker.run
     start, end = histogram.next_open_bins(worker.best, slot, slot.first_bin)
     while start < end:
         sort_exactly(node, slot, run, slot.lowest + (start << slot.shift), histogram.last_key(slot, end - 1))

@@ -32,10 +32,14 @@ class MedianScratch(Struct):
 
 @inline
 def add_row(node: Node, side: F64, i: int) -> None:
-    n, n_outputs, weight = node.n, node.width, node.pairs[2 * i]
+    n = node.n
+    n_outputs = node.width
+    weight = node.pairs[2 * i]
     for output in range(n_outputs):
-        tree, rank = side[2 * n * output :], node.ranked.ranks[i * n_outputs + output]
-        amount, k = weight * node.ranked.values[output * n + rank], rank + 1
+        tree = side[2 * n * output :]
+        rank = node.ranked.ranks[i * n_outputs + output]
+        amount = weight * node.ranked.values[output * n + rank]
+        k = rank + 1
         tree[0], tree[1] = tree[0] + weight, tree[1] + amount
         while k < n:
             tree[2 * k], tree[2 * k + 1] = tree[2 * k] + weight, tree[2 * k + 1] + amount
@@ -46,7 +50,8 @@ def add_row(node: Node, side: F64, i: int) -> None:
 def take_out(node: Node, medians: MedianScratch, i: int) -> None:
     """Put back what the row's pairs held before the try, which subtracting would not do exactly."""
     for output in range(node.width):
-        tree, base = medians.tried[2 * node.n * output :], medians.base[2 * node.n * output :]
+        tree = medians.tried[2 * node.n * output :]
+        base = medians.base[2 * node.n * output :]
         tree[0], tree[1], k = base[0], base[1], node.ranked.ranks[i * node.width + output] + 1
         while k < node.n:
             tree[2 * k], tree[2 * k + 1] = base[2 * k], base[2 * k + 1]
@@ -61,14 +66,21 @@ def _read(tree: F64, whole: F64, j: int, of_rest: bool) -> float:
 @inline
 def _quantile(node: Node, medians: MedianScratch, side: F64, output: int, share: float, of_rest: bool) -> tuple:
     """The first target to reach this share of the weight of the side, or of the rest; and the loss about it."""
-    n, tree, whole = node.n, side[2 * node.n * output :], medians.whole[2 * node.n * output :]
-    weight, summed = _read(tree, whole, 0, of_rest), _read(tree, whole, 1, of_rest)
-    rank, below, summed_below, step = 0, 0.0, 0.0, 1 << (bit_length(n - 1) - 1)
+    n = node.n
+    tree = side[2 * node.n * output :]
+    whole = medians.whole[2 * node.n * output :]
+    weight = _read(tree, whole, 0, of_rest)
+    summed = _read(tree, whole, 1, of_rest)
+    rank = 0
+    below = 0.0
+    summed_below = 0.0
+    step = 1 << (bit_length(n - 1) - 1)
     while step:
         k = min(rank + step, n - 1)
         more = _read(tree, whole, 2 * k, of_rest)
         passes = (rank + step < n) & (below + more < share * weight)
-        rank, below = rank + step * passes, below + more * passes
+        rank = rank + step * passes
+        below = below + more * passes
         summed_below += _read(tree, whole, 2 * k + 1, of_rest) * passes
         step >>= 1
     value = node.ranked.values[output * n + rank]

@@ -42,7 +42,10 @@ def _residuals(negative: U16, block: int, pairs: tuple, origin: float, mean: flo
 @kernel
 def write_residuals(node: Node, scans: Scans, origin: float, mean: float, scale: float) -> None:
     """Store each row's weight and w * (y - origin - mean) * scale, and have the node searched by them."""
-    pairs, residuals, negative, last = node.pairs, node.residuals, node.negative, (node.n - 1) & -8
+    pairs = node.pairs
+    residuals = node.residuals
+    negative = node.negative
+    last = (node.n - 1) & -8
     squares = repeated(0.0, np.float64, 8)
     for block in range(0, last, 8):
         found, losses = _residuals(negative, block, load_pairs(pairs, block), origin, mean, scale)
@@ -55,13 +58,16 @@ def write_residuals(node: Node, scans: Scans, origin: float, mean: float, scale:
     else:  # the rows after this node's belong to another, which may be waiting in this very buffer
         store_first(residuals, 2 * last, found, 2 * (node.n - last))
     node.scans, node.has_residuals, node.width, node.score, node.loss = scans, True, 1, 0.0, total(squares)
-    node.tolerance, node.gain_scale = rounding_error(node, node.loss), 2.0 if node.targets.n_classes else 1.0
+    node.tolerance = rounding_error(node, node.loss)
+    node.gain_scale = 2.0 if node.targets.n_classes else 1.0
 
 
 @inline
 def _tallied(sums: tuple, pairs: tuple, origin: float) -> tuple:
     """Add a block to the weights, the weighted targets, the weights of those at the origin, and their extremes."""
-    (weights, offsets, same, lowest, highest), own, targets = sums, pairs[0], pairs[1] - origin
+    weights, offsets, same, lowest, highest = sums
+    own = pairs[0]
+    targets = pairs[1] - origin
     same += where(targets == 0.0, own, 0.0)
     return weights + own, offsets + own * targets, same, min(targets, lowest), max(targets, highest)
 
@@ -69,19 +75,28 @@ def _tallied(sums: tuple, pairs: tuple, origin: float) -> tuple:
 @inline
 def start_as_leaf(node: Node) -> None:
     """The summary of the first row alone, which is how most of a deep tree's leaves end."""
-    first, classifies = node.pairs[1], node.targets.n_classes > 0
-    node.weight, node.pure, node.impurity, node.n_entries = node.pairs[0], True, 0.0, 1
-    node.value_column[0], node.value_amount[0] = int(first) if classifies else 0, 1.0 if classifies else first
+    first = node.pairs[1]
+    classifies = node.targets.n_classes > 0
+    node.weight = node.pairs[0]
+    node.pure = True
+    node.impurity = 0.0
+    node.n_entries = 1
+    node.value_column[0] = int(first) if classifies else 0
+    node.value_amount[0] = 1.0 if classifies else first
 
 
 @routine
 def summarise_residuals(worker: Worker, may_split: int) -> None:
     # Targets are measured from the first, so that a large common level cancels before anything is summed.
-    node, origin, classifies = worker.node, worker.node.pairs[1], worker.node.targets.n_classes > 0
+    node = worker.node
+    origin = worker.node.pairs[1]
+    classifies = worker.node.targets.n_classes > 0
     start_as_leaf(node)
     if node.n == 1:
         return
-    zeros, pairs, last = repeated(0.0, np.float64, 8), node.pairs, (node.n - 1) & -8
+    zeros = repeated(0.0, np.float64, 8)
+    pairs = node.pairs
+    last = (node.n - 1) & -8
     sums = zeros, zeros, zeros, zeros, zeros
     for block in range(0, last, 8):
         sums = _tallied(sums, load_pairs(pairs, block), origin)
@@ -92,9 +107,13 @@ def summarise_residuals(worker: Worker, may_split: int) -> None:
         return
     mean = total(offsets) / node.weight
     write_residuals(node, worker.routines.for_residuals, origin, mean, 1.0)
-    node.impurity, node.most_above, node.most_below = node.loss / node.weight, high - mean, low - mean
+    node.impurity = node.loss / node.weight
+    node.most_above = high - mean
+    node.most_below = low - mean
     if classifies:
-        node.n_entries, node.value_column[0], node.value_column[1] = 2, 0, 1
+        node.n_entries = 2
+        node.value_column[0] = 0
+        node.value_column[1] = 1
         node.value_amount[int(origin)], node.value_amount[1 - int(origin)] = total(same) / node.weight, abs(mean)
     else:
         node.value_amount[0] = origin + mean

@@ -17,24 +17,31 @@ LIGHT = 1 / 8  # of the node's weight. Running terms carry the node's rounding e
 @kernel
 def _add_rows(node: Node, sums: F64, items: I32, first: int, stop: int, step: int) -> tuple[float, float]:
     """Add rows to the side's sums, and return the total of its terms and of the rest's."""
-    formula, terms, rest_terms = node.targets.formula, 0.0, 0.0
+    formula = node.targets.formula
+    terms = 0.0
+    rest_terms = 0.0
     for place in range(first, stop, step):
         for output in range(node.targets.n_outputs):
             j, amount = contribution(node, items[place], output)
             sums[j] += amount
     for j in range(node.width):
-        terms, rest_terms = terms + term(formula, sums[j]), rest_terms + term(formula, node.totals[j] - sums[j])
+        terms = terms + term(formula, sums[j])
+        rest_terms = rest_terms + term(formula, node.totals[j] - sums[j])
     return terms, rest_terms
 
 
 @inline
 def _add_few_rows(node: Node, sums: F64, items: I32, first: int, stop: int, step: int) -> tuple[float, float]:
     """The same, but return the changes in those totals, without visiting the other sums."""
-    formula, change, rest_change = node.targets.formula, 0.0, 0.0
+    formula = node.targets.formula
+    change = 0.0
+    rest_change = 0.0
     for place in range(first, stop, step):
         for output in range(node.targets.n_outputs):
             j, amount = contribution(node, items[place], output)
-            before, after, total = sums[j], sums[j] + amount, node.totals[j]
+            before = sums[j]
+            after = sums[j] + amount
+            total = node.totals[j]
             change += term(formula, after) - term(formula, before)
             rest_change += term(formula, total - after) - term(formula, total - before)
             sums[j] = after
@@ -46,14 +53,19 @@ def _weigh_rows(pairs: F64, items: I32, first: int, stop: int, step: int) -> tup
     weight = targets = 0.0
     for place in range(first, stop, step):
         pair = pairs[2 * items[place] :]
-        weight, targets = weight + pair[0], targets + pair[0] * pair[1]
+        weight = weight + pair[0]
+        targets = targets + pair[0] * pair[1]
     return weight, targets
 
 
 @routine
 def start_side(worker: Worker, n_base: int) -> None:
-    node, side, items = worker.node, worker.side, worker.sorter.items
-    side.sums[: node.width], side.n_base, side.node_targets = 0.0, n_base, 0.0
+    node = worker.node
+    side = worker.side
+    items = worker.sorter.items
+    side.sums[: node.width] = 0.0
+    side.n_base = n_base
+    side.node_targets = 0.0
     side.terms, side.rest_terms = _add_rows(node, side.sums, items, 0, n_base, 1)
     side.weight, side.targets = _weigh_rows(node.pairs, items, 0, n_base, 1)
     side.base[: node.width] = side.sums
@@ -63,11 +75,19 @@ def start_side(worker: Worker, n_base: int) -> None:
 
 @routine
 def try_residual_side(worker: Worker, span: int) -> None:
-    node, best, side, keys, items = worker.node, worker.best, worker.side, worker.sorter.keys, worker.sorter.items
+    node = worker.node
+    best = worker.best
+    side = worker.side
+    keys = worker.sorter.keys
+    items = worker.sorter.items
     first, stop, step = inwards(side, span)
-    residuals, whole, weight, summed = node.residuals, node.weight, side.weight, side.sums[0]
+    residuals = node.residuals
+    whole = node.weight
+    weight = side.weight
+    summed = side.sums[0]
     for place in range(first, stop, step):
-        weight, summed = weight + residuals[2 * items[place]], summed + residuals[2 * items[place] + 1]
+        weight = weight + residuals[2 * items[place]]
+        summed = summed + residuals[2 * items[place] + 1]
         if formulas.gains_less(summed, whole, formulas.balance(weight, whole), best.gain - best.tolerance):
             continue
         if place + step == stop or keys[place + step] != keys[place]:
@@ -78,28 +98,44 @@ def try_residual_side(worker: Worker, span: int) -> None:
 @kernel
 def _add_up_outputs(node: Node, sums: F64) -> tuple[float, float]:
     """The total of the side's sums and of the rest's. Both are NaN if either side is forbidden."""
-    floor, summed, rest_summed = sum_floor(node.targets), 0.0, 0.0
+    floor = sum_floor(node.targets)
+    summed = 0.0
+    rest_summed = 0.0
     for j in range(node.width):
-        own, rest = sums[j], node.totals[j] - sums[j]
+        own = sums[j]
+        rest = node.totals[j] - sums[j]
         if own <= floor or rest <= floor + rounding_error(node, node.totals[j]):
             return np.nan, np.nan
-        summed, rest_summed = summed + own, rest_summed + rest
+        summed = summed + own
+        rest_summed = rest_summed + rest
     return summed, rest_summed
 
 
 @routine
 def try_side(worker: Worker, span: int) -> None:
-    node, best, side, keys, items = worker.node, worker.best, worker.side, worker.sorter.keys, worker.sorter.items
-    (first, stop, step), targets, n_outputs = inwards(side, span), node.targets, node.targets.n_outputs
-    weight, weighted, terms, rest_terms, start = side.weight, side.targets, side.terms, side.rest_terms, first
+    node = worker.node
+    best = worker.best
+    side = worker.side
+    keys = worker.sorter.keys
+    items = worker.sorter.items
+    first, stop, step = inwards(side, span)
+    targets = node.targets
+    n_outputs = node.targets.n_outputs
+    weight = side.weight
+    weighted = side.targets
+    terms = side.terms
+    rest_terms = side.rest_terms
+    start = first
     while start != stop:
         end = run_end(keys, start, stop, step)
         more_weight, more_weighted = _weigh_rows(node.pairs, items, start, end, step)
-        weight, weighted = weight + more_weight, weighted + more_weighted
+        weight = weight + more_weight
+        weighted = weighted + more_weighted
         rest = max(node.weight - weight, EPSILON * node.weight)
         if 2 * abs(end - start) * n_outputs < node.width and rest > LIGHT * node.weight:
             change, rest_change = _add_few_rows(node, side.sums, items, start, end, step)
-            terms, rest_terms = terms + change, rest_terms + rest_change
+            terms = terms + change
+            rest_terms = rest_terms + rest_change
         else:
             terms, rest_terms = _add_rows(node, side.sums, items, start, end, step)
         summed = (weight * n_outputs, rest * n_outputs) if targets.n_classes else _add_up_outputs(node, side.sums)

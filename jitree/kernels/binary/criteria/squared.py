@@ -41,8 +41,15 @@ def _end_turns(table: F64) -> None:
 @inline
 def _fill(node: Node, slot: Slot, scratch: SearchScratch, is_lopsided: bool) -> None:
     """Add each row to its bin. Where bins hide cuts, rows with negative residuals have a table to themselves."""
-    keys, indices, residuals, table, n = slot.keys, scratch.indices, node.residuals, scratch.histogram, node.n
-    offset, lowest, shift, negative = SECOND_HALF if slot.hides_cuts else 0, slot.lowest, slot.shift, node.negative
+    keys = slot.keys
+    indices = scratch.indices
+    residuals = node.residuals
+    table = scratch.histogram
+    n = node.n
+    offset = SECOND_HALF if slot.hides_cuts else 0
+    lowest = slot.lowest
+    shift = slot.shift
+    negative = node.negative
     if not (is_lopsided or slot.hides_cuts or shift) and histogram.is_crowded(n, slot.n_bins):
         histogram.add_crowded(scratch, n, keys, lowest, slot.n_bins, residuals, table)
         return
@@ -86,7 +93,10 @@ def _hidden_gain(
 @inline
 def _scan_bins(node: Node, slot: Slot, scratch: SearchScratch, hides_cuts: bool, direction: int) -> float:
     """Store the gain of the cut after each bin, and any bound on those inside. Return the highest gain."""
-    weight, lightest, table, kept = node.weight, node.limits.min_weight_leaf, scratch.histogram, slot.sums
+    weight = node.weight
+    lightest = node.limits.min_weight_leaf
+    table = scratch.histogram
+    kept = slot.sums
     rates = 1.0 / max(node.most_above, SMALLEST), 1.0 / min(node.most_below, -SMALLEST)
     left = sums = gains = under = repeated(0.0, np.float64, 8)
     highest = bound = repeated(-np.inf, np.float64, 8)
@@ -95,8 +105,10 @@ def _scan_bins(node: Node, slot: Slot, scratch: SearchScratch, hides_cuts: bool,
         if hides_cuts:
             under_weights, under = _drain(table[SECOND_HALF:], block)
             weights += under_weights
-        left, sums = running_total(left, weights), running_total(sums, above + under if hides_cuts else above)
-        earlier, gains = gains, residual_gain(left, sums, weight)
+        left = running_total(left, weights)
+        sums = running_total(sums, above + under if hides_cuts else above)
+        earlier = gains
+        gains = residual_gain(left, sums, weight)
         allowed = where(order_margin(node, direction, left, sums) >= 0.0, gains, -np.inf) if direction else gains
         allowed = histogram.admitted(allowed, slot, block, left, weight - left, lightest)
         highest = max(highest, allowed)
@@ -117,7 +129,9 @@ def _scan_bins(node: Node, slot: Slot, scratch: SearchScratch, hides_cuts: bool,
 
 @routine
 def scan_residuals(worker: Worker, number: int) -> None:
-    node, slot, scratch = worker.node, worker.slots[number], worker.scratch
+    node = worker.node
+    slot = worker.slots[number]
+    scratch = worker.scratch
     is_lopsided = histogram.is_lopsided(slot, node.n)
     histogram.choose_bins(node, slot, scratch, MOST_BINS, is_lopsided)
     _fill(node, slot, scratch, is_lopsided)
@@ -136,10 +150,16 @@ def scan_residuals(worker: Worker, number: int) -> None:
 @kernel
 def _offer_cuts(node: Node, best: BestSplit, run: SortedRows, start: int, end: int, left: float, sums: float) -> None:
     """Offer the cuts between the sorted rows [start, end), given the weight and residuals of all rows before them."""
-    slot, weight, residuals, positions, items = run.slot, node.weight, node.residuals, run.sorter.keys, run.sorter.items
-    first, stop = slot.min_left - run.n_before - 1, node.n - node.limits.min_leaf - run.n_before
+    slot = run.slot
+    weight = node.weight
+    residuals = node.residuals
+    positions = run.sorter.keys
+    items = run.sorter.items
+    first = slot.min_left - run.n_before - 1
+    stop = node.n - node.limits.min_leaf - run.n_before
     for j in range(start, min(end - 1, stop)):
-        left, sums = left + residuals[2 * items[j]], sums + residuals[2 * items[j] + 1]
+        left = left + residuals[2 * items[j]]
+        sums = sums + residuals[2 * items[j] + 1]
         gain = residual_gain(left, sums, weight)
         if gain < best.gain - best.tolerance or positions[j] == positions[j + 1] or j < first:
             continue
@@ -154,26 +174,43 @@ def _offer_cuts(node: Node, best: BestSplit, run: SortedRows, start: int, end: i
 @inline
 def _offer_cuts_within_keys(node: Node, best: BestSplit, run: SortedRows, left: float, sums: float) -> None:
     """Reading exact values misses the cache, so each run of one key is bounded first, as a bin is."""
-    weight, residuals, positions, items, start = node.weight, node.residuals, run.sorter.keys, run.sorter.items, 0
+    weight = node.weight
+    residuals = node.residuals
+    positions = run.sorter.keys
+    items = run.sorter.items
+    start = 0
     while start < run.count - 1:
         end = run_end(positions, start, run.count, 1)
-        own, net, swing, lightest = 0.0, 0.0, 0.0, weight
+        own = 0.0
+        net = 0.0
+        swing = 0.0
+        lightest = weight
         for j in range(start, end):
-            row_weight, residual = residuals[2 * items[j]], residuals[2 * items[j] + 1]
-            own, net, swing = own + row_weight, net + residual, swing + abs(residual)
+            row_weight = residuals[2 * items[j]]
+            residual = residuals[2 * items[j] + 1]
+            own = own + row_weight
+            net = net + residual
+            swing = swing + abs(residual)
             lightest = min(lightest, row_weight)
         if is_mixed(positions, start, end):
-            furthest, first, last = abs(sums + net / 2) + swing / 2, left + lightest, left + own - lightest
+            furthest = abs(sums + net / 2) + swing / 2
+            first = left + lightest
+            last = left + own - lightest
             least = min(first * (weight - first), last * (weight - last))
             if least <= 0 or not gains_less(furthest, weight, least, best.gain - 2 * best.tolerance):
                 order_by_value(node, run.slot, run.sorter, start, end)
                 _offer_cuts(node, best, run, start, end, left, sums)
-        left, sums, start = left + own, sums + net, end
+        left = left + own
+        sums = sums + net
+        start = end
 
 
 @routine
 def refine_residuals(worker: Worker, number: int) -> None:
-    node, best, slot, run = worker.node, worker.best, worker.slots[number], worker.run
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[number]
+    run = worker.run
     start, end = histogram.next_open_bins(best, slot, slot.first_bin)
     while start < end:
         sort_by_key(node, slot, run, slot.lowest + (start << slot.shift), histogram.last_key(slot, end - 1))

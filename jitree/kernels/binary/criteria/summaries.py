@@ -15,31 +15,47 @@ from jitree.kernels.runtime.lanes import convert, store
 def _own_score(node: Node) -> float:
     terms = summed = 0.0
     for j in range(node.width):
-        terms, summed = terms + term(node.targets.formula, node.totals[j]), summed + node.totals[j]
+        terms = terms + term(node.targets.formula, node.totals[j])
+        summed = summed + node.totals[j]
     return side_score(node.targets, terms, summed, node.weight)
 
 
 @kernel
 def _count_crowded_classes(node: Node, classes: ClassCounts, scratch: SearchScratch) -> None:
     """`_count_classes` for one output and many rows to a class."""
-    sums, width, weight = classes.pairs, 0, 0.0
+    sums = classes.pairs
+    width = 0
+    weight = 0.0
     for block in range(0, node.n, 8):
         labels = convert(own_pairs(node, block)[1], np.int32)
         store(node.labels, block, labels)
         store(classes.of_row, block, convert(labels, np.uint16))
     add_crowded(scratch, node.n, classes.of_row, 0, node.targets.n_classes, node.pairs, sums)
     for label in range(node.targets.n_classes):
-        own, sums[2 * label], sums[2 * label + 1] = sums[2 * label], 0.0, 0.0
-        classes.numbers[label], node.value_column[width], node.totals[width] = width, label, own
-        width, weight = width + (own > 0), weight + own
-    node.width, node.weight = width, weight
+        own = sums[2 * label]
+        sums[2 * label] = 0.0
+        sums[2 * label + 1] = 0.0
+        classes.numbers[label] = width
+        node.value_column[width] = label
+        node.totals[width] = own
+        width = width + (own > 0)
+        weight = weight + own
+    node.width = width
+    node.weight = weight
 
 
 @inline
 def _count_classes(node: Node, classes: ClassCounts) -> None:
     """List the classes present with their weights, in order of appearance, and number each row's."""
-    n, n_outputs, n_classes, pairs = node.n, node.targets.n_outputs, node.targets.n_classes, node.pairs
-    weights, present, labels, width, weight = classes.weights, node.value_column, node.labels, 0, 0.0
+    n = node.n
+    n_outputs = node.targets.n_outputs
+    n_classes = node.targets.n_classes
+    pairs = node.pairs
+    weights = classes.weights
+    present = node.value_column
+    labels = node.labels
+    width = 0
+    weight = 0.0
     for output in range(n_outputs):
         for i in range(n):
             label = labels[i * n_outputs + output] = output * n_classes + int(target(node, i, output))
@@ -50,17 +66,22 @@ def _count_classes(node: Node, classes: ClassCounts) -> None:
         label = present[number]
         classes.numbers[label], node.totals[number], weights[label] = number, weights[label], 0.0
         weight += node.totals[number] if label < n_classes else 0.0
-    node.width, node.weight = width, weight
+    node.width = width
+    node.weight = weight
 
 
 @inline
 def _prepare_class_sums(node: Node, classes: ClassCounts, scans: Scans) -> None:
-    labels, numbers, n_outputs, formula = node.labels, classes.numbers, node.targets.n_outputs, node.targets.formula
+    labels = node.labels
+    numbers = classes.numbers
+    n_outputs = node.targets.n_outputs
+    formula = node.targets.formula
     for i in range(node.n * n_outputs):
         labels[i] = numbers[labels[i]]
     magnitude, unit = class_scales(formula, node.weight)
     node.scans, node.has_residuals, node.score, node.loss = scans, False, _own_score(node), 0.0
-    node.tolerance, node.gain_scale = rounding_error(node, node.weight * n_outputs * magnitude), 1.0 / n_outputs / unit
+    node.tolerance = rounding_error(node, node.weight * n_outputs * magnitude)
+    node.gain_scale = 1.0 / n_outputs / unit
     node.masses = node.totals
     for number in range(node.width if node.limits.discount_subsets else 0):
         node.loss += node.totals[number] * class_loss(formula, node.value_amount[number])
@@ -68,7 +89,9 @@ def _prepare_class_sums(node: Node, classes: ClassCounts, scans: Scans) -> None:
 
 @routine
 def summarise_classes(worker: Worker, may_split: int) -> None:
-    node, targets, routines = worker.node, worker.node.targets, worker.routines
+    node = worker.node
+    targets = worker.node.targets
+    routines = worker.routines
     if targets.n_outputs == 1 == node.n:
         start_as_leaf(node)
         return
@@ -76,16 +99,19 @@ def summarise_classes(worker: Worker, may_split: int) -> None:
         _count_crowded_classes(node, worker.classes, worker.scratch)
     else:
         _count_classes(node, worker.classes)
-    node.n_entries, node.pure = node.width, node.width == targets.n_outputs
+    node.n_entries = node.width
+    node.pure = node.width == targets.n_outputs
     for number in range(node.width):
         node.value_amount[number] = 1.0 if node.pure else node.totals[number] / node.weight
     if node.pure or not may_split:
         return
     if node.width == 2 and (routines.for_residuals.scan or routines.for_residuals.try_side):
-        first, share = node.value_column[0], node.value_amount[1]
+        first = node.value_column[0]
+        share = node.value_amount[1]
         distance = float(node.value_column[1] - first)
         write_residuals(node, routines.for_residuals, float(first), share * distance, 1.0 / distance)
-        node.most_above, node.most_below = node.value_amount[0], -share
+        node.most_above = node.value_amount[0]
+        node.most_below = -share
     else:
         _prepare_class_sums(node, worker.classes, routines.for_sums)
 
@@ -93,17 +119,26 @@ def summarise_classes(worker: Worker, may_split: int) -> None:
 @inline
 def start_outputs(node: Node, scans: Scans) -> None:
     """What a node with one sum for each output has, whatever the criterion. It is pure until an output varies."""
-    weight, n_outputs = 0.0, node.targets.n_outputs
+    weight = 0.0
+    n_outputs = node.targets.n_outputs
     for i in range(node.n):
         weight += node.pairs[2 * i]
-    node.scans, node.has_residuals, node.weight, node.pure = scans, False, weight, True
-    node.width, node.n_entries, node.gain_scale = n_outputs, n_outputs, 1.0 / n_outputs
+    node.scans = scans
+    node.has_residuals = False
+    node.weight = weight
+    node.pure = True
+    node.width = n_outputs
+    node.n_entries = n_outputs
+    node.gain_scale = 1.0 / n_outputs
 
 
 @kernel
 def _summarise_output(node: Node, output: int) -> float:
     """Set the output's mean and total, and return its weighted loss."""
-    first, pairs, formula, positive = target(node, 0, output), node.pairs, node.targets.formula, node.targets.positive
+    first = target(node, 0, output)
+    pairs = node.pairs
+    formula = node.targets.formula
+    positive = node.targets.positive
     origin = 0.0 if positive else first  # positive targets cannot cancel, and their mean must not round to zero
     offset = summed = loss = 0.0
     for i in range(node.n):
@@ -114,14 +149,17 @@ def _summarise_output(node: Node, output: int) -> float:
         y = target(node, i, output)
         summed += pairs[2 * i] * (y if positive else y - mean)
         loss += row_loss(formula, pairs[2 * i], y, mean)
-    node.value_amount[output], node.totals[output] = mean, summed
+    node.value_amount[output] = mean
+    node.totals[output] = summed
     node.masses[output] = summed if positive else 0.0  # a total about the mean is only rounding error
     return max(loss, 0.0)
 
 
 @routine
 def summarise_outputs(worker: Worker, may_split: int) -> None:
-    node, loss, magnitude = worker.node, 0.0, 0.0
+    node = worker.node
+    loss = 0.0
+    magnitude = 0.0
     start_outputs(node, worker.routines.for_sums)
     for output in range(node.width):
         loss += _summarise_output(node, output)

@@ -18,32 +18,51 @@ from jitree.kernels.runtime.structs import call
 @kernel
 def _score_side(node: Node, run: SortedRows, sums: F64, first: int, step: int, results: F64) -> None:
     """Add the sorted rows to a side one by one, from `first` on, storing (score, weight, Σ w y) after each."""
-    items, own_terms, pairs, targets = run.sorter.items, run.terms, node.pairs, node.targets
-    formula, floor, n_outputs = targets.formula, sum_floor(targets), targets.n_outputs
-    terms, summed, weighted, n_empty = 0.0, 0.0, 0.0, 0
+    items = run.sorter.items
+    own_terms = run.terms
+    pairs = node.pairs
+    targets = node.targets
+    formula = targets.formula
+    floor = sum_floor(targets)
+    n_outputs = targets.n_outputs
+    terms = 0.0
+    summed = 0.0
+    weighted = 0.0
+    n_empty = 0
     for j in range(node.width):
         own_terms[j] = term(formula, sums[j])
-        terms, summed, n_empty = terms + own_terms[j], summed + sums[j], n_empty + (sums[j] <= floor)
+        terms = terms + own_terms[j]
+        summed = summed + sums[j]
+        n_empty = n_empty + (sums[j] <= floor)
     weight = summed  # only the histogram of one output's classes starts a side off with rows
     for place in range(first, first + step * (run.count - 1), step):
         i = items[place]
-        weight, weighted = weight + pairs[2 * i], weighted + pairs[2 * i] * pairs[2 * i + 1]
+        weight = weight + pairs[2 * i]
+        weighted = weighted + pairs[2 * i] * pairs[2 * i + 1]
         for output in range(n_outputs):
             j, amount = contribution(node, i, output)
             if n_empty:
                 n_empty -= sums[j] <= floor and amount > 0
             sums[j] += amount
             own = term(formula, sums[j])
-            terms, summed, own_terms[j] = terms + (own - own_terms[j]), summed + amount, own
+            terms = terms + (own - own_terms[j])
+            summed = summed + amount
+            own_terms[j] = own
         results[3 * place] = -np.inf if n_empty else side_score(targets, terms, summed, weight)
-        results[3 * place + 1], results[3 * place + 2] = weight, weighted
+        results[3 * place + 1] = weight
+        results[3 * place + 2] = weighted
 
 
 @inline
 def offer_sorted(node: Node, best: BestSplit, run: SortedRows) -> None:
     """Offer the cuts between the sorted rows, given both sides' results."""
-    slot, positions, lefts, rights, own = run.slot, run.sorter.keys, run.lefts, run.rights, node.score
-    first, stop = slot.min_left - run.n_before - 1, node.n - node.limits.min_leaf - run.n_before
+    slot = run.slot
+    positions = run.sorter.keys
+    lefts = run.lefts
+    rights = run.rights
+    own = node.score
+    first = slot.min_left - run.n_before - 1
+    stop = node.n - node.limits.min_leaf - run.n_before
     for j in range(max(first, 0), min(run.count - 1, stop)):
         left, right = lefts[3 * j :], rights[3 * j + 3 :]
         gain = left[0] + right[0] - own
@@ -59,7 +78,8 @@ def offer_sorted(node: Node, best: BestSplit, run: SortedRows) -> None:
 @routine
 def sweep_sums(worker: Worker, unused: int) -> None:
     """Offer the cuts between the sorted rows, given the sums of any rows on either side of them."""
-    node, run = worker.node, worker.run
+    node = worker.node
+    run = worker.run
     _score_side(node, run, run.left_sums, 0, 1, run.lefts)
     _score_side(node, run, run.right_sums, run.count - 1, -1, run.rights)
     offer_sorted(node, worker.best, run)
@@ -67,7 +87,9 @@ def sweep_sums(worker: Worker, unused: int) -> None:
 
 @routine
 def scan_by_sorting(worker: Worker, number: int) -> None:
-    node, slot, run = worker.node, worker.slots[number], worker.run
+    node = worker.node
+    slot = worker.slots[number]
+    run = worker.run
     sort_exactly(node, slot, run, slot.lowest, slot.highest)
     run.left_sums[: node.width] = run.right_sums[: node.width] = 0.0
     call(worker.routines.sweep, worker, 0)

@@ -26,8 +26,12 @@ _as_plan = view_as(SplitPlan)
 @inline
 def _write_cut(worker: Worker) -> None:
     """Midway between the sides, which the kept slot's keys give. Missing values on their own go right."""
-    node, best, slot = worker.node, worker.best, worker.slots[KEPT]
-    below, above, missing_side = np.nan, np.nan, -1
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[KEPT]
+    below = np.nan
+    above = np.nan
+    missing_side = -1
     for i in range(node.n):
         value = cell(node.table.values, node.rows[i], slot.column)
         if np.isnan(value):
@@ -37,7 +41,8 @@ def _write_cut(worker: Worker) -> None:
         else:
             below = below if below > value else value
     if np.isnan(below):
-        above, missing_side = np.nan, 1
+        above = np.nan
+        missing_side = 1
         for i in range(node.n):
             slot.keys[i] ^= 1
     goes_right = not strangers_go_left(node, best) if missing_side < 0 else missing_side == 1
@@ -47,12 +52,17 @@ def _write_cut(worker: Worker) -> None:
 
 @routine
 def follow_plan(worker: Worker, unused: int) -> None:
-    plan, node, best, slot = _as_plan(worker.extension), worker.node, worker.best, worker.slots[KEPT]
+    plan = _as_plan(worker.extension)
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[KEPT]
     test = plan.of_node[node.number]
     if test < 0:
         return
     open_slot(node, slot, plan.tests.feature[test], 0)
-    best.gain, best.cut_key, best.left_weight = np.inf, 0, 0.0
+    best.gain = np.inf
+    best.cut_key = 0
+    best.left_weight = 0.0
     for i in range(node.n):
         slot.keys[i] = branch_of(plan.tests, test, node.table.values, node.rows[i])
         best.left_weight += node.pairs[2 * i] * (1 - slot.keys[i])

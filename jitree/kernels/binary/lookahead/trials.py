@@ -52,7 +52,9 @@ class Trier(Struct):
 
 @kernel
 def _find_sides(job: Trier, table: Matrix, test: int, n: int) -> None:
-    tests, rows, sides = job.trials.tests, job.rows, job.sides
+    tests = job.trials.tests
+    rows = job.rows
+    sides = job.sides
     for i in range(n):
         sides[i] = 0 if test == NO_TEST else branch_of(tests, test, table, rows[i])
 
@@ -60,26 +62,37 @@ def _find_sides(job: Trier, table: Matrix, test: int, n: int) -> None:
 @inline
 def _go_to_node(job: Trier, node: int) -> tuple[int, int]:
     """List its rows. Return their number, and the seed that the greedy grower would have there."""
-    trials, rows, sides = job.trials, job.rows, job.sides
-    n, seed = len(trials.rows), trials.seed
+    trials = job.trials
+    rows = job.rows
+    sides = job.sides
+    n = len(trials.rows)
+    seed = trials.seed
     rows[:n] = trials.rows
     for level in range(trials.depth):
-        step, kept = trials.paths[node * trials.depth + level], 0
+        step = trials.paths[node * trials.depth + level]
+        kept = 0
         _find_sides(job, job.worker.node.table.values, step >> 1, n)
         for i in range(n):
             rows[kept], kept = rows[i], kept + (sides[i] == step & 1)
-        n, seed = kept, scramble(seed + 1 + (step & 1))
+        n = kept
+        seed = scramble(seed + 1 + (step & 1))
     return n, seed
 
 
 @inline
 def _take_side(job: Trier, side: int, n: int) -> int:
     """Make the side's rows the worker's sample."""
-    rows, pairs, targets, count = job.worker.sample.rows, job.worker.sample.pairs, job.worker.node.targets, 0
-    own, sides, weights = job.rows, job.sides, job.trials.weights
+    rows = job.worker.sample.rows
+    pairs = job.worker.sample.pairs
+    targets = job.worker.node.targets
+    count = 0
+    own = job.rows
+    sides = job.sides
+    weights = job.trials.weights
     for i in range(n):
         rows[count], count = own[i], count + (sides[i] == side)
-    y, n_outputs = targets.y, targets.n_outputs
+    y = targets.y
+    n_outputs = targets.n_outputs
     for i in range(count):
         pairs[2 * i], pairs[2 * i + 1] = weights[rows[i]] if len(weights) else 1.0, y[rows[i] * n_outputs]
     return count
@@ -88,7 +101,8 @@ def _take_side(job: Trier, side: int, n: int) -> int:
 @inline
 def _leaf_loss(node: Node) -> float:
     """Weight times impurity; infinite if the limits or the criterion allow no such leaf."""
-    targets, impurity = node.targets, 0.0 if node.targets.n_classes else node.impurity
+    targets = node.targets
+    impurity = 0.0 if node.targets.n_classes else node.impurity
     for entry in range(node.n_entries):
         amount = node.value_amount[entry]
         if targets.n_classes:
@@ -104,9 +118,11 @@ def _keep_test(trials: SplitTrials, tree: TreeBuffer, node: int, place: int) -> 
     """A subset has no use for a threshold, so it gets a checksum of its categories, by which repeats can be found."""
     found = trials.found
     found.feature[place], found.threshold[place] = tree.feature[node], tree.threshold[node]
-    found.rule[place], found.link[place] = tree.rule[node], node
+    found.rule[place] = tree.rule[node]
+    found.link[place] = node
     if tree.rule[node] & KIND == SUBSET:
-        record, checksum = tree.details[tree.detail[node] :], 0
+        record = tree.details[tree.detail[node] :]
+        checksum = 0
         start = found.detail[place] = fetch_add(trials.n_details, 0, int(record[0]))
         found.details[start : start + int(record[0])] = record
         for entry in range(HEADER, int(record[0])):
@@ -116,12 +132,17 @@ def _keep_test(trials: SplitTrials, tree: TreeBuffer, node: int, place: int) -> 
 
 @kernel
 def _count_categories(job: Trier, column: int, n: int) -> int:
-    node, categories, count = job.worker.node, job.worker.categories, 0
-    node.rows, node.n = job.rows, n
-    of_row, is_seen = read_categories(node, categories, column), categories.sides
+    node = job.worker.node
+    categories = job.worker.categories
+    count = 0
+    node.rows = job.rows
+    node.n = n
+    of_row = read_categories(node, categories, column)
+    is_seen = categories.sides
     is_seen[:] = 0
     for i in range(n):
-        count, is_seen[of_row[i]] = count + 1 - is_seen[of_row[i]], 1
+        count = count + 1 - is_seen[of_row[i]]
+        is_seen[of_row[i]] = 1
     return count
 
 
@@ -135,15 +156,19 @@ def _step(job: Trier) -> None:
 
 @kernel
 def _grow_side(job: Trier, index: int) -> None:
-    trials, worker = job.trials, job.worker
-    tree, losses, n_splits = worker.tree, trials.losses[index * trials.n_leaves :], trials.n_leaves - 1
+    trials = job.trials
+    worker = job.worker
+    tree = worker.tree
+    losses = trials.losses[index * trials.n_leaves :]
+    n_splits = trials.n_leaves - 1
     if n_splits == 1 and not len(trials.found.link):  # most sides are these, and need only their best gain
         can_split = search_node(worker, worker.stack[0], True)
         losses[0] = _leaf_loss(worker.node)
         gain = (worker.best.gain - worker.slots[KEPT].discount) * worker.node.gain_scale
         losses[1] = losses[0] - gain if can_split else np.inf
         return
-    worker.frontier.size, tree.link[: min(2 * trials.n_leaves, len(tree.link))] = 0, -1
+    worker.frontier.size = 0
+    tree.link[: min(2 * trials.n_leaves, len(tree.link))] = -1
     _step(job)
     losses[0] = _leaf_loss(worker.node)
     while worker.height and tree.counters[NODES] <= 2 * n_splits:
@@ -159,7 +184,8 @@ def _grow_side(job: Trier, index: int) -> None:
 
 @routine
 def try_tests(job: Trier, task: int) -> None:
-    trials, worker = job.trials, job.worker
+    trials = job.trials
+    worker = job.worker
     n, seed = _go_to_node(job, trials.node[trials.task_starts[task]])
     for trial in range(trials.task_starts[task], trials.task_starts[task + 1]):
         test = trials.test[trial]

@@ -53,7 +53,8 @@ def new_linear_search(sizes: Sizes, max_terms: int, regularization: float) -> Li
 def _cross(node: Node, term: CentredTerm, cross: F64) -> float:
     """Store the term's covariances with the responses, and return their sum of squares."""
     cross[: node.width] = 0.0
-    unit, squares = 1 / term.spread, 0.0
+    unit = 1 / term.spread
+    squares = 0.0
     for output in range(node.targets.n_outputs):
         for i in range(node.n):
             j, amount = contribution(node, i, output)
@@ -67,9 +68,12 @@ def _cross(node: Node, term: CentredTerm, cross: F64) -> float:
 @kernel
 def _offer_term(node: Node, search: LinearSearch, column: int, category: int) -> None:
     """Keep the term if it is among those that explain most on their own."""
-    ridge, merits = search.ridge, search.merits
-    terms, place = ridge.projector.terms, ridge.size
-    term, variance = terms[place], 0.0
+    ridge = search.ridge
+    merits = search.merits
+    terms = ridge.projector.terms
+    place = ridge.size
+    term = terms[place]
+    variance = 0.0
     read_column(node, column, term.centred)
     if not centre_term(node, term, column, category):
         return
@@ -80,24 +84,32 @@ def _offer_term(node: Node, search: LinearSearch, column: int, category: int) ->
     while place > 0 and merit > merits[place - 1] * (1 + 1e-9):  # a tie goes to the first, whatever the rounding
         terms[place], merits[place] = terms[place - 1], merits[place - 1]
         place -= 1
-    terms[place], merits[place] = term, merit
+    terms[place] = term
+    merits[place] = merit
     ridge.size = min(ridge.size + 1, len(terms) - 1)
 
 
 @inline
 def _list_common(node: Node, categories: CategoryScratch, column: int, common: I32) -> int:
     """List the column's common categories in order; just one if it is all that two need."""
-    of_row, listed, n_listed, n_present, count = read_categories(node, categories, column), categories.listed, 0, 0, 0
+    of_row = read_categories(node, categories, column)
+    listed = categories.listed
+    n_listed = 0
+    n_present = 0
+    count = 0
     totals = zeroed_totals(categories.totals, of_row, node.n)
     for i in range(node.n):
         n_listed = add_to_totals(totals, listed, n_listed, of_row[i], node.pairs[2 * i], 0.0)
     for j in range(n_listed):
-        category, share = listed[j], totals[2 * listed[j]] / node.weight
+        category = listed[j]
+        share = totals[2 * listed[j]] / node.weight
         n_present += category > 0 and share > 0
         if category > 0 and share > RAREST_CATEGORY * (1 + 1e-9):
-            place, count = count, count + 1
+            place = count
+            count = count + 1
             while place > 0 and common[place - 1] >= category:
-                common[place], place = common[place - 1], place - 1
+                common[place] = common[place - 1]
+                place = place - 1
             common[place] = category - 1
     return min(count, 1) if n_present == 2 else count
 
@@ -105,7 +117,9 @@ def _list_common(node: Node, categories: CategoryScratch, column: int, common: I
 @inline
 def _choose_terms(node: Node, draw: ColumnDraw, categories: CategoryScratch, search: LinearSearch) -> None:
     ridge = search.ridge
-    ridge.n, ridge.size, ridge.penalty = node.n, 0, search.regularization
+    ridge.n = node.n
+    ridge.size = 0
+    ridge.penalty = search.regularization
     for i in range(node.n):
         ridge.shares[i] = node.pairs[2 * i] / node.weight
     store(ridge.shares, node.n, repeated(0.0, np.float64, 8))
@@ -123,7 +137,10 @@ def _choose_terms(node: Node, draw: ColumnDraw, categories: CategoryScratch, sea
 @kernel
 def _fit_least_squares(node: Node, search: LinearSearch) -> None:
     """Reduced-rank regression, by power iteration from the mixture that the best term explains."""
-    ridge, cross, mixture, width = search.ridge, search.cross, search.mixture, node.width
+    ridge = search.ridge
+    cross = search.cross
+    mixture = search.mixture
+    width = node.width
     coefficients = search.least_squares
     factorise(ridge, 1.0)
     for a in range(ridge.size):
@@ -146,8 +163,13 @@ def _fit_least_squares(node: Node, search: LinearSearch) -> None:
 @kernel
 def _fit_logistic(node: Node, search: LinearSearch) -> None:
     """Newton's method, to tell the classes whose mean least-squares score is positive from the others."""
-    ridge, coefficients, step, scores, n = search.ridge, search.logistic, search.step, search.scores, node.n
-    positive, intercept = search.positive, 0.0
+    ridge = search.ridge
+    coefficients = search.logistic
+    step = search.step
+    scores = search.scores
+    n = node.n
+    positive = search.positive
+    intercept = 0.0
     predict(ridge, search.least_squares, 0.0, scores)
     for i in range(n):
         positive[int(target(node, i, 0))] = 0.0
@@ -159,10 +181,12 @@ def _fit_logistic(node: Node, search: LinearSearch) -> None:
         predict(ridge, coefficients, intercept, scores)
         curvature = slope = 0.0
         for i in range(n):
-            share, chance = node.pairs[2 * i] / node.weight, 1 / (1 + np.exp(-scores[i]))
+            share = node.pairs[2 * i] / node.weight
+            chance = 1 / (1 + np.exp(-scores[i]))
             ridge.shares[i] = share * max(chance * (1 - chance), 1e-6)
             scores[i] = share * ((positive[int(target(node, i, 0))] > 0) - chance)
-            curvature, slope = curvature + ridge.shares[i], slope + scores[i]
+            curvature = curvature + ridge.shares[i]
+            slope = slope + scores[i]
         factorise(ridge, curvature)
         for a in range(ridge.size):
             step[a] = covariance_with(ridge, a, scores) - ridge.means[a] * slope - ridge.penalty * coefficients[a]
@@ -176,15 +200,19 @@ def _fit_logistic(node: Node, search: LinearSearch) -> None:
 @kernel
 def _try_projection(worker: Worker, ridge: Ridge, coefficients: F64) -> None:
     """Write the projection for a reader, with its largest term first, and offer its cuts."""
-    projector, leading = ridge.projector, 0
+    projector = ridge.projector
+    leading = 0
     projection = projector.projections[0]
     for a in range(ridge.size):
         leading = a if abs(coefficients[a]) > abs(coefficients[leading]) * (1 + 1e-9) else leading
-    projection.size, projection.places[0], projection.weights[0] = 1, leading, 1.0
+    projection.size = 1
+    projection.places[0] = leading
+    projection.weights[0] = 1.0
     for a in range(ridge.size):
         weight = coefficients[a] / coefficients[leading]
         if a != leading and FAINTEST_TERM < abs(weight) < np.inf:
-            projection.places[projection.size], projection.weights[projection.size] = a, weight
+            projection.places[projection.size] = a
+            projection.weights[projection.size] = weight
             projection.size += 1
     if projection.size > 1:
         projections.scan_projection(worker, projector, 0)
@@ -194,7 +222,8 @@ def _try_projection(worker: Worker, ridge: Ridge, coefficients: F64) -> None:
 @routine
 def find_linear_split(worker: Worker, unused: int) -> None:
     search = _own(worker.extension)
-    node, ridge = worker.node, search.ridge
+    node = worker.node
+    ridge = search.ridge
     if not projections.search_axes_first(worker, ridge.projector):
         return
     _choose_terms(node, worker.draw, worker.categories, search)

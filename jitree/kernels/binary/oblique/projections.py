@@ -49,7 +49,8 @@ def _add_up(projector: Projector, projection: Projection, sums: F64, n: int) -> 
     length = 0.0
     for k in range(projection.size):
         term = projector.terms[projection.places[k]]
-        weight, centred = projection.weights[k] / term.spread, term.centred
+        weight = projection.weights[k] / term.spread
+        centred = term.centred
         length += projection.weights[k] ** 2
         for block in range(0, n, 8):
             before = load(sums, block, 8) if k else repeated(0.0, np.float64, 8)
@@ -60,9 +61,12 @@ def _add_up(projector: Projector, projection: Projection, sums: F64, n: int) -> 
 @inline
 def _write_keys(slot: Slot, n: int, reach: float) -> None:
     """Spread the sums within `reach` of zero over the keys. All are odd, so the search consults the exact sums."""
-    sums, keys, scale = slot.values, slot.keys, KEY_RANGE / (2 * reach)
+    sums = slot.values
+    keys = slot.keys
+    scale = KEY_RANGE / (2 * reach)
     store(sums, n, repeated(sums[0], np.float64, 8))
-    lowest, highest = repeated(0xFFFF, np.uint16, 8), repeated(0, np.uint16, 8)
+    lowest = repeated(0xFFFF, np.uint16, 8)
+    highest = repeated(0, np.uint16, 8)
     for block in range(0, n, 8):
         steps = min(KEY_RANGE, max(0.0, (load(sums, block, 8) + reach) * scale))
         found = convert(view(steps + WHOLE, np.int64), np.uint16) << 1 | 1
@@ -74,7 +78,9 @@ def _write_keys(slot: Slot, n: int, reach: float) -> None:
 @kernel
 def scan_projection(worker: Worker, projector: Projector, number: int) -> None:
     """Fill the numbered slot from its projection, and offer the cuts between its bins."""
-    node, slot, projection = worker.node, worker.slots[number], projector.projections[number]
+    node = worker.node
+    slot = worker.slots[number]
+    projection = projector.projections[number]
     open_slot(node, slot, projector.terms[projection.places[0]].column, AFTER_COLUMNS + projector.n_tried)
     projector.n_tried += 1
     _write_keys(slot, node.n, 4 * _add_up(projector, projection, slot.values, node.n))
@@ -83,11 +89,19 @@ def scan_projection(worker: Worker, projector: Projector, number: int) -> None:
 
 @inline
 def _remember(projector: Projector, projection: Projection) -> None:
-    record, leading = projector.best, 0.0
-    record[0], record[1], projector.best_has_missing = HEADER + TERM * projection.size, projection.size, False
+    record = projector.best
+    leading = 0.0
+    record[0] = HEADER + TERM * projection.size
+    record[1] = projection.size
+    projector.best_has_missing = False
     for k in range(projection.size):
-        term, weight, fields = projector.terms[projection.places[k]], projection.weights[k], record[HEADER + TERM * k :]
-        fields[0], fields[1], fields[2], fields[3] = term.column, term.category, weight / term.spread, term.centre
+        term = projector.terms[projection.places[k]]
+        weight = projection.weights[k]
+        fields = record[HEADER + TERM * k :]
+        fields[0] = term.column
+        fields[1] = term.category
+        fields[2] = weight / term.spread
+        fields[3] = term.centre
         projector.best_has_missing |= term.has_missing
         if abs(weight) > leading:
             projector.best_column, leading = term.column, abs(weight)
@@ -105,8 +119,11 @@ def refine_projections(worker: Worker, projector: Projector, count: int) -> None
 @inline
 def search_axes_first(worker: Worker, projector: Projector) -> bool:
     """Find and write the best test on one column. Return whether an oblique one could be better."""
-    node, best, state = worker.node, worker.best, worker.draw.state
-    projector.n_tried, projector.details_before = 0, worker.tree.counters[DETAILS]
+    node = worker.node
+    best = worker.best
+    state = worker.draw.state
+    projector.n_tried = 0
+    projector.details_before = worker.tree.counters[DETAILS]
     call(worker.routines.search_axes, worker, 0)
     worker.draw.state = state  # so that the same columns are drawn again
     if best.gain == -np.inf:
@@ -120,7 +137,10 @@ def search_axes_first(worker: Worker, projector: Projector) -> bool:
 @kernel
 def write_best_projection(worker: Worker, projector: Projector) -> None:
     """Replace the node's test, if a projection has won."""
-    tree, node, best, slot = worker.tree, worker.node, worker.best, worker.slots[KEPT]
+    tree = worker.tree
+    node = worker.node
+    best = worker.best
+    slot = worker.slots[KEPT]
     if best.order < AFTER_COLUMNS:
         return
     tree.counters[DETAILS] = projector.details_before

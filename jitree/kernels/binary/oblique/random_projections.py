@@ -40,10 +40,13 @@ def new_random_search(sizes: Sizes, n_candidates: int, max_terms: int, n_project
 @kernel
 def _load_terms(node: Node, draw: ColumnDraw, search: RandomSearch) -> int:
     """Read a sample of the columns, and return how many of them vary. A random row chooses a column's category."""
-    terms, count = search.projector.terms, 0
+    terms = search.projector.terms
+    count = 0
     draw_columns(draw, 0, len(terms))
     for place in range(len(terms)):
-        column, term, category = draw.columns[place], terms[count], -1
+        column = draw.columns[place]
+        term = terms[count]
+        category = -1
         read_column(node, column, term.centred)
         if node.table.traits[column] & CATEGORICAL:
             value = term.centred[below(next_state(draw), node.n)]
@@ -56,10 +59,12 @@ def _load_terms(node: Node, draw: ColumnDraw, search: RandomSearch) -> int:
 
 @inline
 def _draw_projection(draw: ColumnDraw, search: RandomSearch, n_terms: int, projection: projections.Projection) -> None:
-    shuffled, projection.size = search.shuffled, 2 + below(next_state(draw), min(search.max_terms, n_terms) - 1)
+    shuffled = search.shuffled
+    projection.size = 2 + below(next_state(draw), min(search.max_terms, n_terms) - 1)
     for k in range(projection.size):
         drawn = below(next_state(draw), 2 * (n_terms - k))
-        other, sign = k + (drawn >> 1), 1 - 2 * (drawn & (k > 0))
+        other = k + (drawn >> 1)
+        sign = 1 - 2 * (drawn & (k > 0))
         shuffled[k], shuffled[other] = shuffled[other], shuffled[k]
         projection.places[k], projection.weights[k] = shuffled[k], sign * (LIGHTEST + uniform(next_state(draw)))
 
@@ -67,7 +72,8 @@ def _draw_projection(draw: ColumnDraw, search: RandomSearch, n_terms: int, proje
 @routine
 def find_random_split(worker: Worker, unused: int) -> None:
     search = _own(worker.extension)
-    projector, n_terms = search.projector, 0
+    projector = search.projector
+    n_terms = 0
     if not projections.search_axes_first(worker, projector) or worker.node.n < FEWEST_ROWS:
         return
     for first in range(0, search.n_projections, BATCH):

@@ -39,7 +39,10 @@ def covariance_with(ridge: Ridge, place: int, amounts: F64) -> float:
 @kernel
 def factorise(ridge: Ridge, total_share: float) -> None:
     """Factorise the normal equations for the present shares, with a free intercept."""
-    size, factor, means, scaled = ridge.size, ridge.factor, ridge.means, ridge.scaled
+    size = ridge.size
+    factor = ridge.factor
+    means = ridge.means
+    scaled = ridge.scaled
     for a in range(size):
         term = ridge.projector.terms[a]
         for block in range(0, ridge.n, 8):
@@ -55,7 +58,8 @@ def factorise(ridge: Ridge, total_share: float) -> None:
 @kernel
 def solve(ridge: Ridge, vector: F64) -> None:
     """Turn the terms' covariances with a response into their coefficients."""
-    size, factor = ridge.size, ridge.factor
+    size = ridge.size
+    factor = ridge.factor
     for a in range(size):
         for k in range(a):
             vector[a] -= factor[a * size + k] * vector[k]

@@ -26,8 +26,13 @@ class CentredTerm(Struct):
 @kernel
 def read_column(node: Node, column: int, values: F64) -> None:
     """Copy a column of a dense table for the node's rows, and fill the last vector with missing values."""
-    table, rows, n = node.table.values, node.rows, node.n
-    start, step, doubles, singles = column * table.column_step, table.row_step, table.doubles, table.singles
+    table = node.table.values
+    rows = node.rows
+    n = node.n
+    start = column * table.column_step
+    step = table.row_step
+    doubles = table.doubles
+    singles = table.singles
     if table.is_double:
         for i in range(n):
             values[i] = doubles[start + rows[i] * step]
@@ -40,15 +45,20 @@ def read_column(node: Node, column: int, values: F64) -> None:
 @kernel
 def centre_term(node: Node, term: CentredTerm, column: int, category: int) -> bool:
     """Turn the column's values, read into `term.centred`, into the term. Return whether it is finite and varies."""
-    values, n = term.centred, node.n
+    values = term.centred
+    n = node.n
     if category >= 0:
         for i in range(n):
             values[i] = values[i] if np.isnan(values[i]) else values[i] == category
     known = sums = distances = repeated(0.0, np.float64, 8)
-    lowest, highest, n_known = repeated(np.inf, np.float64, 8), repeated(-np.inf, np.float64, 8), 0
+    lowest = repeated(np.inf, np.float64, 8)
+    highest = repeated(-np.inf, np.float64, 8)
+    n_known = 0
     for block in range(0, n, 8):
-        x, weights = load(values, block, 8), own_pairs(node, block)[0]
-        known, sums = where(x == x, known + weights, known), where(x == x, sums + weights * x, sums)
+        x = load(values, block, 8)
+        weights = own_pairs(node, block)[0]
+        known = where(x == x, known + weights, known)
+        sums = where(x == x, sums + weights * x, sums)
         lowest, highest = min(lowest, x), max(highest, x)
         n_known += count_ones(bits(x == x))
     if not smallest(lowest) < largest(highest):
@@ -60,6 +70,9 @@ def centre_term(node: Node, term: CentredTerm, column: int, category: int) -> bo
         x = where(x == x, x - centre, 0.0)
         store(values, block, x)
         distances += own_pairs(node, block)[0] * max(0.0 - x, x)
-    term.column, term.category, term.centre, term.has_missing = column, category, centre, n_known < n
+    term.column = column
+    term.category = category
+    term.centre = centre
+    term.has_missing = n_known < n
     term.spread = total(distances) / weight if category < 0 else INDICATOR_SPREAD
     return 1e-300 < term.spread < np.inf

@@ -20,9 +20,11 @@ from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 @inline
 def keep_best_slot(best: BestSplit, slots: list[Slot]) -> None:
     """Move the best cut's slot out of the way of the next group."""
-    number, best.slot = best.slot, KEPT
+    number = best.slot
+    best.slot = KEPT
     slots[number], slots[KEPT] = slots[KEPT], slots[number]
-    slots[number].number, slots[KEPT].number = number, KEPT
+    slots[number].number = number
+    slots[KEPT].number = KEPT
 
 
 @kernel
@@ -77,9 +79,11 @@ def _row_with(node: Node, slot: Slot, key: int, sign: float, may_differ: bool) -
 @inline
 def neighbours(node: Node, slot: Slot, cut_key: int, may_differ: bool) -> tuple[int, int]:
     """The rows just below and just above the settled cut; `may_differ` if one key can stand for several values."""
-    under, over = repeated(0, np.uint16, 32), repeated(0xFFFF, np.uint16, 32)
+    under = repeated(0, np.uint16, 32)
+    over = repeated(0xFFFF, np.uint16, 32)
     for block in range(0, node.n, 32):
-        keys, present = load(slot.keys, block, 32), counting(np.uint16, 32) < min(node.n - block, 32)
+        keys = load(slot.keys, block, 32)
+        present = counting(np.uint16, 32) < min(node.n - block, 32)
         under = where(present & (keys <= cut_key), max(under, keys), under)
         over = where(present & (keys > cut_key), min(over, keys), over)
     below = _row_with(node, slot, largest(under), 1.0, may_differ)
@@ -103,8 +107,10 @@ def _middle(node: Node, slot: Slot, cut_key: int) -> float:
     """Between the children's means, which the scans of residuals never work out."""
     left = right = sums = 0.0
     for i in range(node.n):
-        weight, goes_left = node.residuals[2 * i], slot.keys[i] <= cut_key
-        left, right = left + weight * goes_left, right + weight * (not goes_left)
+        weight = node.residuals[2 * i]
+        goes_left = slot.keys[i] <= cut_key
+        left = left + weight * goes_left
+        right = right + weight * (not goes_left)
         sums += node.residuals[2 * i + 1] * goes_left
     return mean_of(node) + (sums / left - sums / right) / 2
 
@@ -112,12 +118,17 @@ def _middle(node: Node, slot: Slot, cut_key: int) -> float:
 @kernel
 def _columns_that_may_vary(node: Node) -> int:
     """A bit for each, or every bit if a row's codes do not lie together. Of categories, few vary deep down."""
-    table, rows, n_columns, found = node.table, node.rows, node.table.values.n_columns, 0
+    table = node.table
+    rows = node.rows
+    n_columns = node.table.values.n_columns
+    found = 0
     if table.column_step != 1:
         return -1
     for block in range(0, n_columns, 32):
-        codes, step = table.codes[block:], table.row_step
-        first, differs = load(codes, rows[0] * step, 32), convert(load(table.traits, block, 32) & COARSE, np.uint16)
+        codes = table.codes[block:]
+        step = table.row_step
+        first = load(codes, rows[0] * step, 32)
+        differs = convert(load(table.traits, block, 32) & COARSE, np.uint16)
         for i in range(1, node.n):
             differs |= load(codes, rows[i] * step, 32) ^ first
         found |= (bits(differs != 0) & ((1 << min(n_columns - block, 32)) - 1)) << block
@@ -134,8 +145,13 @@ def _search_drawn(worker: Worker) -> None:
 @routine
 def search_axes(worker: Worker, unused: int) -> None:
     """As in scikit-learn, constant columns count towards `max_features`, but drawing goes on until one varies."""
-    node, best, draw, routines = worker.node, worker.best, worker.draw, worker.routines
-    draw.end, draw.saw_variation, best.slot = 0, False, KEPT
+    node = worker.node
+    best = worker.best
+    draw = worker.draw
+    routines = worker.routines
+    draw.end = 0
+    draw.saw_variation = False
+    best.slot = KEPT
     # Every column that parts two rows gains the same, so the first one drawn wins.
     is_pair = node.n == 2 and node.scans.search_tiny != 0 and not len(node.limits.monotonic)
     wanted = 1 if is_pair else draw.max_features

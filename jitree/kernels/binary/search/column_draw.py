@@ -42,7 +42,10 @@ def draw_candidates(draw: ColumnDraw, n_columns: int, state: int) -> int:
 
 @inline
 def draw_columns(draw: ColumnDraw, start: int, end: int) -> None:
-    columns, n_candidates, draw.start, draw.end = draw.columns, draw.n_candidates, start, end
+    columns = draw.columns
+    n_candidates = draw.n_candidates
+    draw.start = start
+    draw.end = end
     for place in range(start, end if draw.shuffle else start):
         other = place + below(next_state(draw), n_candidates - place)
         columns[place], columns[other], draw.swaps[place] = columns[other], columns[place], other

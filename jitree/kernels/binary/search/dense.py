@@ -32,13 +32,17 @@ CACHED_ROWS = 8192  # a smaller node finds its rows where its parent left them
 @inline
 def _fetch_ahead(node: Node, slots: list[Slot], block: int, number: int) -> None:
     """Ask for codes that will soon be gathered: this slot's share of the next block's rows, or the next column's."""
-    table, rows, n, i = node.table, node.rows, node.n, block + ROWS_PER_BLOCK + number
+    table = node.table
+    rows = node.rows
+    n = node.n
+    i = block + ROWS_PER_BLOCK + number
     if table.column_step == 1:
         while i < min(block + 2 * ROWS_PER_BLOCK, n) and n > CACHED_ROWS:
             prefetch(table.codes, rows[i] * table.row_step)
             i += len(slots)
     elif number + 1 < len(slots):
-        codes, to_a_line = table.codes[slots[number + 1].column * table.column_step :], CACHE_LINE // 2
+        codes = table.codes[slots[number + 1].column * table.column_step :]
+        to_a_line = CACHE_LINE // 2
         for i in range(block, min(block + ROWS_PER_BLOCK, n), 1 + to_a_line * n // table.values.n_rows):
             prefetch(codes, rows[i])
 
@@ -46,11 +50,13 @@ def _fetch_ahead(node: Node, slots: list[Slot], block: int, number: int) -> None
 @inline
 def open_slots(node: Node, draw: ColumnDraw, slots: list[Slot]) -> int:
     """One for each column of the group that is left over. Return their number."""
-    n_slots, wanted = 0, draw.left_over
+    n_slots = 0
+    wanted = draw.left_over
     while wanted:
         place = draw.start + lowest_bit(wanted)
         open_slot(node, slots[n_slots], draw.columns[place], 2 * place)
-        n_slots, wanted = n_slots + 1, wanted & wanted - 1
+        n_slots = n_slots + 1
+        wanted = wanted & wanted - 1
     return n_slots
 
 
@@ -86,13 +92,18 @@ def refine_slots(worker: Worker, count: int) -> None:
 
 @routine
 def search_dense_group(worker: Worker, unused: int) -> None:
-    node, draw, slots, scans = worker.node, worker.draw, worker.slots, worker.node.scans
+    node = worker.node
+    draw = worker.draw
+    slots = worker.slots
+    scans = worker.node.scans
     draw.left_over = (1 << (draw.end - draw.start)) - 1
     if node.n <= TINY and scans.search_tiny:
         call(scans.search_tiny, worker, 0)
         if not draw.left_over:
             return
-    n_slots, number, by_means = open_slots(node, draw, slots), -1, 0
+    n_slots = open_slots(node, draw, slots)
+    number = -1
+    by_means = 0
     if node.n >= worker.team.fewest_rows > 0:
         call(worker.routines.search_together, worker, n_slots)
         return

@@ -61,11 +61,13 @@ def _rank_keys(slot: Slot, n: int, ranks: U16) -> None:
     for block in range(0, n, 32):
         store(ranks, block, load(keys, block, 32) ^ 0x8000)
     for block in range(0, n, 32):
-        own, rank = load(signed, block, 32), repeated(0, np.uint16, 32)
+        own = load(signed, block, 32)
+        rank = repeated(0, np.uint16, 32)
         for j in range(n):
             rank += convert(own > signed[j], np.uint16)
         rank = where(counting(np.uint16, 32) < n - block, rank, 0)
-        rank_sum, rank = rank_sum + rank, rank + rank + (view(own, np.uint16) & 1)
+        rank_sum = rank_sum + rank
+        rank = rank + rank + (view(own, np.uint16) & 1)
         highest = max(highest, rank)
         store(keys, block, rank)
     slot.lowest, slot.highest, slot.shift = 0, largest(highest) | 1, 1
@@ -74,19 +76,24 @@ def _rank_keys(slot: Slot, n: int, ranks: U16) -> None:
 
 @kernel
 def _admit_bins(node: Node, slot: Slot, counts: I32) -> None:
-    keys, lowest, shift = slot.keys, slot.lowest, slot.shift
+    keys = slot.keys
+    lowest = slot.lowest
+    shift = slot.shift
     counts[: slot.n_bins] = 0
     for i in range(node.n):
         counts[(keys[i] - lowest) >> shift] += 1
-    first, on_left = 0, counts[0]
+    first = 0
+    on_left = counts[0]
     while on_left < slot.min_left and first < slot.n_bins - 1:
         first += 1
         on_left += counts[first]
-    end, on_right = slot.n_bins - 1, counts[slot.n_bins - 1]
+    end = slot.n_bins - 1
+    on_right = counts[slot.n_bins - 1]
     while on_right < node.limits.min_leaf and end > 0:
         end -= 1
         on_right += counts[end]
-    slot.first_bin, slot.end_bin = first, end
+    slot.first_bin = first
+    slot.end_bin = end
 
 
 @inline
@@ -103,17 +110,21 @@ def choose_bins(node: Node, slot: Slot, scratch: SearchScratch, most_bins: int, 
 
     With `parts_lowest`, the lowest key has a bin to itself all the same, which may make one more.
     """
-    n, spread = node.n, slot.highest - slot.lowest
+    n = node.n
+    spread = slot.highest - slot.lowest
     if spread < min(max(n, 32), MOST_BINS, most_bins) and not slot.coarse:
-        slot.shift, slot.hides_cuts = 0, False
+        slot.shift = 0
+        slot.hides_cuts = False
     elif n <= min(RANKED, most_bins):
         _rank_keys(slot, n, scratch.ranks)
     else:
         wanted = min(n // ROWS_PER_BIN, MOST_COARSE_BINS, most_bins)
-        slot.shift, slot.hides_cuts = max(bit_length(spread) - bit_length(wanted) + 1, 0), True
+        slot.shift = max(bit_length(spread) - bit_length(wanted) + 1, 0)
+        slot.hides_cuts = True
         slot.lowest -= ((1 << slot.shift) - 1) * parts_lowest
     slot.n_bins = ((slot.highest - slot.lowest) >> slot.shift) + 1
-    slot.first_bin, slot.end_bin = 0, slot.n_bins - 1
+    slot.first_bin = 0
+    slot.end_bin = slot.n_bins - 1
     if slot.min_left > 1:
         _admit_bins(node, slot, scratch.counts)
 
@@ -133,7 +144,8 @@ def add_pairs(table: F64, indices: U16, pairs: F64, n: int) -> None:
     """Add `n` pairs to the table. They go four at a time, and any beyond the last go to a cell that nobody reads."""
     store(indices, n, repeated(UNREAD, np.uint16, 4))
     for block in range(0, n, 4):
-        own, amounts = indices[block:], pairs[2 * block :]
+        own = indices[block:]
+        amounts = pairs[2 * block :]
         for i in range(4):
             index = own[i]
             store(table, index, load(table, index, 2) + load(amounts, 2 * i, 2))
@@ -145,14 +157,17 @@ def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: 
 
     Each addition to a bin must wait for the one before, so rows take turns among several copies of the table.
     """
-    indices, copies, stride = scratch.indices, scratch.copies, (2 * n_bins + 7) & -8
+    indices = scratch.indices
+    copies = scratch.copies
+    stride = (2 * n_bins + 7) & -8
     n_copies = min(1 << bit_length(min(n // n_bins, 2 * MOST_BINS // stride)) - 1, MOST_COPIES)
     offsets = (counting(np.uint16, 32) & (n_copies - 1)) * stride - 2 * lowest
     for block in range(0, n, 32):
         store(indices, block, load(keys, block, 32) * 2 + offsets)
     add_pairs(copies, indices, pairs, n)
     for block in range(0, stride, 8):
-        summed, cell = load(table, block, 8), block
+        summed = load(table, block, 8)
+        cell = block
         while cell < n_copies * stride:
             summed += load(copies, cell, 8)
             store(copies, cell, repeated(0.0, np.float64, 8))
@@ -175,7 +190,8 @@ def offer_best_bin(best: BestSplit, slot: Slot, gain: float, gains: F64, left_we
     """Offer the first of the cuts between bins that ties with their highest gain."""
     if gain < best.gain - best.tolerance or gain == -np.inf:
         return
-    block, tied = 0, bits(load(gains, 0, 8) >= gain - best.tolerance)
+    block = 0
+    tied = bits(load(gains, 0, 8) >= gain - best.tolerance)
     while not tied:
         block += WIDE
         tied = bits(load(gains, block, 8) >= gain - best.tolerance)

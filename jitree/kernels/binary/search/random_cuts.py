@@ -27,11 +27,17 @@ def draw_threshold(node: Node, draw: ColumnDraw, column: int, lowest: float, hig
 
 @kernel
 def _cut_numbers(node: Node, draw: ColumnDraw, slot: Slot) -> bool:
-    table, rows, values, keys = node.table.values, node.rows, slot.values, slot.keys
-    lowest, highest, any_missing = np.inf, -np.inf, False
+    table = node.table.values
+    rows = node.rows
+    values = slot.values
+    keys = slot.keys
+    lowest = np.inf
+    highest = -np.inf
+    any_missing = False
     for i in range(node.n):
         value = values[i] = cell(table, rows[i], slot.column)
-        lowest, highest = value if value < lowest else lowest, value if value > highest else highest
+        lowest = value if value < lowest else lowest
+        highest = value if value > highest else highest
         any_missing |= np.isnan(value)
     if lowest > highest or (lowest == highest and not any_missing):
         return False
@@ -47,7 +53,10 @@ def _cut_numbers(node: Node, draw: ColumnDraw, slot: Slot) -> bool:
 @kernel
 def _cut_categories(node: Node, draw: ColumnDraw, slot: Slot, categories: I32) -> bool:
     """Give each category a random value, and cut those."""
-    values, one_vs_rest, lowest, highest = slot.values, node.limits.one_vs_rest, np.inf, -np.inf
+    values = slot.values
+    one_vs_rest = node.limits.one_vs_rest
+    lowest = np.inf
+    highest = -np.inf
     ordered = direction_of(node.limits, slot.column) != 0  # two categories, which then have an order
     salt = 0 if ordered else scramble(next_state(draw))
     for i in range(node.n):
@@ -64,7 +73,8 @@ def _cut_categories(node: Node, draw: ColumnDraw, slot: Slot, categories: I32) -
 
 @routine
 def search_random_group(worker: Worker, unused: int) -> None:
-    node, draw = worker.node, worker.draw
+    node = worker.node
+    draw = worker.draw
     for place in range(draw.start, draw.end):
         slot = worker.slots[int(worker.best.slot == 0)]  # two slots are enough: the best so far, and this one
         open_slot(node, slot, draw.columns[place], place)
@@ -73,5 +83,7 @@ def search_random_group(worker: Worker, unused: int) -> None:
         else:
             varies = _cut_numbers(node, draw, slot)
         if varies:
-            slot.lowest, slot.highest, draw.saw_variation = 0, 1, True
+            slot.lowest = 0
+            slot.highest = 1
+            draw.saw_variation = True
             call(node.scans.scan, worker, slot.number)

@@ -40,7 +40,9 @@ def offer_side(
     node: Node, best: BestSplit, side: RunningSide, gain: float, key: int, count: int, weight: float, values: tuple
 ) -> None:
     """Offer the split after adding `count` rows, the last with this key. `values` are the side's and the rest's."""
-    count, rest_weight, limits = count + side.n_base, max(node.weight - weight, 0.0), node.limits
+    count = count + side.n_base
+    rest_weight = max(node.weight - weight, 0.0)
+    limits = node.limits
     if min(count, node.n - count) < limits.min_leaf or min(weight, rest_weight) < limits.min_weight_leaf:
         return
     position, left, right = (key, values[0], values[1]) if side.goes_left else (key - 1, values[1], values[0])

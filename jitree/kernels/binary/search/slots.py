@@ -55,15 +55,23 @@ class Slot(Struct):
 
 @inline
 def open_slot(node: Node, slot: Slot, column: int, order: int) -> None:
-    slot.column, slot.order, slot.missing, slot.min_left = column, order, NO_MISSING, node.limits.min_leaf
-    slot.coarse, slot.derived, slot.bound = node.table.traits[column] & COARSE != 0, False, -np.inf
-    slot.discount, slot.n_listed = 0.0, 0
+    slot.column = column
+    slot.order = order
+    slot.missing = NO_MISSING
+    slot.min_left = node.limits.min_leaf
+    slot.coarse = node.table.traits[column] & COARSE != 0
+    slot.derived = False
+    slot.bound = -np.inf
+    slot.discount = 0.0
+    slot.n_listed = 0
 
 
 @inline
 def locate_rows(node: Node, start: int, end: int, offsets: I32) -> None:
     """Where the codes of the node's rows [start, end) are. The rest of the last eight repeats the first."""
-    rows, step, last = node.rows[start:], node.table.row_step, (end - start - 1) & -8
+    rows = node.rows[start:]
+    step = node.table.row_step
+    last = (end - start - 1) & -8
     for block in range(0, last, 8):
         store(offsets, block, load(rows, block, 8) * step)
     store(offsets, last, where(counting(np.int32, 8) < end - start - last, load(rows, last, 8), rows[0]) * step)
@@ -72,26 +80,33 @@ def locate_rows(node: Node, start: int, end: int, offsets: I32) -> None:
 @inline
 def gather_keys(node: Node, slot: Slot, start: int, end: int, offsets: I32) -> None:
     """Copy the column's codes for those rows. Nothing else is in the loop, so its misses overlap."""
-    codes, keys = node.table.codes[slot.column * node.table.column_step :], slot.keys[start:]
+    codes = node.table.codes[slot.column * node.table.column_step :]
+    keys = slot.keys[start:]
     for block in range(0, end - start, 8):
         store(keys, block, gather(codes, load(offsets, block, 8)))
 
 
 @inline
 def find_range(slot: Slot, n: int) -> None:
-    lowest, highest = repeated(MISSING, np.uint16, 32), repeated(0, np.uint16, 32)
+    lowest = repeated(MISSING, np.uint16, 32)
+    highest = repeated(0, np.uint16, 32)
     for block in range(0, n, 32):
-        keys, present = load(slot.keys, block, 32), counting(np.uint16, 32) < min(n - block, 32)
-        lowest, highest = where(present, min(lowest, keys), lowest), where(present, max(highest, keys), highest)
+        keys = load(slot.keys, block, 32)
+        present = counting(np.uint16, 32) < min(n - block, 32)
+        lowest = where(present, min(lowest, keys), lowest)
+        highest = where(present, max(highest, keys), highest)
     slot.lowest, slot.highest = smallest(lowest), largest(highest)
 
 
 @kernel
 def place_missing(node: Node, last: Slot, first: Slot) -> None:
     """Make two slots of one, with missing values just above the rest in `last` and just below them in `first`."""
-    n, n_missing, highest = node.n, 0, repeated(0, np.uint16, 32)
+    n = node.n
+    n_missing = 0
+    highest = repeated(0, np.uint16, 32)
     for block in range(0, n, 32):
-        keys, present = load(last.keys, block, 32), counting(np.uint16, 32) < min(n - block, 32)
+        keys = load(last.keys, block, 32)
+        present = counting(np.uint16, 32) < min(n - block, 32)
         n_missing += count_ones(bits(present & (keys == MISSING)))
         highest = where(present & (keys != MISSING), max(highest, keys), highest)
     open_slot(node, first, last.column, last.order + 1)
@@ -124,4 +139,6 @@ def is_flat(slot: Slot) -> bool:
 @inline
 def make_flat(slot: Slot) -> None:
     """Tell `dense` that the slot's splits have all been offered."""
-    slot.lowest, slot.highest, slot.bound = 0, 0, -np.inf
+    slot.lowest = 0
+    slot.highest = 0
+    slot.bound = -np.inf

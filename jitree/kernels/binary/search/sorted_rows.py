@@ -30,25 +30,34 @@ class SortedRows(Struct):
 
 @routine
 def sort_rows(run: SortedRows, n: int) -> None:
-    keys, positions, items, lowest, highest = run.slot.keys, run.sorter.keys, run.sorter.items, run.lowest, run.highest
+    keys = run.slot.keys
+    positions = run.sorter.keys
+    items = run.sorter.items
+    lowest = run.lowest
+    highest = run.highest
     count = n_before = 0
     for block in range(0, n, 32):
-        own, present = load(keys, block, 32), (1 << min(n - block, 32)) - 1
+        own = load(keys, block, 32)
+        present = (1 << min(n - block, 32)) - 1
         before = bits(own < lowest) & present
         n_before += count_ones(before)
         inside = bits(own <= highest) & present & ~before
         while inside:
             i = block + lowest_bit(inside)
-            positions[count], items[count] = after_key(keys[i]), i
+            positions[count] = after_key(keys[i])
+            items[count] = i
             count += 1
             inside &= inside - 1
-    run.count, run.n_before = count, n_before
+    run.count = count
+    run.n_before = n_before
     sort_between(run.sorter, 0, count)
 
 
 @inline
 def sort_by_key(node: Node, slot: Slot, run: SortedRows, lowest: int, highest: int) -> None:
-    run.slot, run.lowest, run.highest = slot, lowest, highest
+    run.slot = slot
+    run.lowest = lowest
+    run.highest = highest
     call(run.sort_rows, run, node.n)
 
 
@@ -61,14 +70,17 @@ def is_mixed(positions: I64, start: int, end: int) -> bool:
 @kernel
 def order_by_value(node: Node, slot: Slot, sorter: Sorter, start: int, end: int) -> None:
     """Sort such rows by exact value, and give each value a position of its own."""
-    positions, items, position = sorter.keys, sorter.items, sorter.keys[start] >> 32 << 32
+    positions = sorter.keys
+    items = sorter.items
+    position = sorter.keys[start] >> 32 << 32
     for j in range(start, end):
         positions[j] = sort_key(exact_value(node, slot, items[j]))
     sort_between(sorter, start, end)
     previous = positions[start]
     for j in range(start, end):
         position += positions[j] != previous
-        previous, positions[j] = positions[j], position
+        previous = positions[j]
+        positions[j] = position
 
 
 @kernel

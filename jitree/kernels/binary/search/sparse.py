@@ -21,13 +21,16 @@ from jitree.kernels.table.sorting import Sorter, sort_key, span_of, value_of_key
 @inline
 def _open_column(worker: Worker, place: int) -> int:
     """List a drawn column's entries and give the side a slot for it. Return their number, or 0 if it is constant."""
-    node, keys, column = worker.node, worker.sorter.keys, worker.draw.columns[place]
+    node = worker.node
+    keys = worker.sorter.keys
+    column = worker.draw.columns[place]
     count = list_entries(node, worker.entries, worker.sorter, column)
     if count == 0 or (count == node.n and keys[0] == keys[count - 1]):
         return 0
     slot = worker.slots[int(worker.best.slot == 0)]  # two slots are enough: the best so far, and this one
     open_slot(node, slot, column, place)
-    worker.side.slot, worker.draw.saw_variation = slot, True
+    worker.side.slot = slot
+    worker.draw.saw_variation = True
     return count
 
 
@@ -51,12 +54,14 @@ def _threshold(node: Node, sorter: Sorter, count: int, highest_left: int) -> flo
 
 @routine
 def search_sparse_group(worker: Worker, unused: int) -> None:
-    keys, best = worker.sorter.keys, worker.best
+    keys = worker.sorter.keys
+    best = worker.best
     fetch_columns(worker.node, worker.entries, worker.draw.columns[worker.draw.start : worker.draw.end])
     for place in range(worker.draw.start, worker.draw.end):
         count = _open_column(worker, place)
         if count:
-            slot, n_negative = worker.side.slot, first_at_least(keys, 0, count, 0) if keys[0] < 0 else 0
+            slot = worker.side.slot
+            n_negative = first_at_least(keys, 0, count, 0) if keys[0] < 0 else 0
             _try_entries(worker, 0, n_negative, True)
             _try_entries(worker, n_negative, count, False)
             if best.slot == slot.number:
@@ -65,13 +70,15 @@ def search_sparse_group(worker: Worker, unused: int) -> None:
 
 @routine
 def search_random_sparse_group(worker: Worker, unused: int) -> None:
-    node, sorter = worker.node, worker.sorter
+    node = worker.node
+    sorter = worker.sorter
     fetch_columns(node, worker.entries, worker.draw.columns[worker.draw.start : worker.draw.end])
     for place in range(worker.draw.start, worker.draw.end):
         count = _open_column(worker, place)
         if count:
             slot = worker.side.slot
-            lowest, highest = value_of_key(sorter.keys[0]), value_of_key(sorter.keys[count - 1])
+            lowest = value_of_key(sorter.keys[0])
+            highest = value_of_key(sorter.keys[count - 1])
             if count < node.n:
                 lowest, highest = min(lowest, 0.0), max(highest, 0.0)
             slot.threshold = draw_threshold(node, worker.draw, slot.column, lowest, highest)
@@ -83,13 +90,16 @@ def search_random_sparse_group(worker: Worker, unused: int) -> None:
 
 @routine
 def find_sparse_split(worker: Worker, unused: int) -> None:
-    node, sorter = worker.node, worker.sorter
+    node = worker.node
+    sorter = worker.sorter
     locate_entries(node, worker.entries, worker.draw.max_features)
     call(node.scans.start_side, worker, 0)
     call(worker.routines.search_axes, worker, 0)
     if worker.best.gain > -np.inf:
-        slot, worker.best.cut_key = worker.slots[KEPT], 0
-        keys, highest_left = slot.keys, sort_key(slot.threshold)
+        slot = worker.slots[KEPT]
+        worker.best.cut_key = 0
+        keys = slot.keys
+        highest_left = sort_key(slot.threshold)
         keys[: node.n] = highest_left < 0
         for entry in range(list_entries(node, worker.entries, sorter, slot.column)):
             keys[sorter.items[entry]] = sorter.keys[entry] > highest_left

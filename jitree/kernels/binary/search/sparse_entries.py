@@ -34,15 +34,25 @@ class NodeEntries(Struct):
 
 @kernel
 def locate_entries(node: Node, entries: NodeEntries, max_features: int) -> None:
-    table, rows, places, latest = node.table.sparse.by_row, node.rows, entries.places, entries.latest
-    links, first, count, drawn = entries.links, entries.last + 1, 0, max_features / table.n_columns
+    table = node.table.sparse.by_row
+    rows = node.rows
+    places = entries.places
+    latest = entries.latest
+    links = entries.links
+    first = entries.last + 1
+    count = 0
+    drawn = max_features / table.n_columns
     entries.is_linked = node.n * (LINKING_COST + SORTING_COST * drawn) < table.n_rows * drawn
     if entries.is_linked:
         for i in range(node.n):
             for position in range(table.line_start[rows[i]], table.line_start[rows[i] + 1]):
-                column, link = table.line_index[position], links[3 * count :]
-                link[0], link[1], link[2] = max(latest[column] - first, -1), i, position
-                latest[column], count = first + count, count + 1
+                column = table.line_index[position]
+                link = links[3 * count :]
+                link[0] = max(latest[column] - first, -1)
+                link[1] = i
+                link[2] = position
+                latest[column] = first + count
+                count = count + 1
     else:
         for i in range(node.n):
             places[rows[i]] = 1 + i
@@ -51,7 +61,8 @@ def locate_entries(node: Node, entries: NodeEntries, max_features: int) -> None:
 
 @inline
 def forget_rows(node: Node, entries: NodeEntries) -> None:
-    places, rows = entries.places, node.rows
+    places = entries.places
+    rows = node.rows
     for i in range(0 if entries.is_linked else node.n):
         places[rows[i]] = 0
 
@@ -59,7 +70,8 @@ def forget_rows(node: Node, entries: NodeEntries) -> None:
 @inline
 def fetch_columns(node: Node, entries: NodeEntries, columns: I32) -> None:
     """Most columns are short, so waiting for each in turn would take longer than reading it."""
-    starts, rows = node.table.sparse.by_column.line_start, node.table.sparse.rows
+    starts = node.table.sparse.by_column.line_start
+    rows = node.table.sparse.rows
     for place in range(0 if entries.is_linked else len(columns)):
         for line in range(3):
             prefetch(rows, starts[columns[place]] + line * CACHE_LINE // 4)
@@ -68,17 +80,24 @@ def fetch_columns(node: Node, entries: NodeEntries, columns: I32) -> None:
 @inline
 def list_entries(node: Node, entries: NodeEntries, sorter: Sorter, column: int) -> int:
     """Put the column's entries in the node into the sorter, ascending, and return their number."""
-    table, keys, items, first, count = node.table.sparse, sorter.keys, sorter.items, entries.first, 0
+    table = node.table.sparse
+    keys = sorter.keys
+    items = sorter.items
+    first = entries.first
+    count = 0
     if entries.is_linked:
         number = entries.latest[column] - first
         while number >= 0:
             link = entries.links[3 * number :]
             keys[count], items[count] = sort_key(stored(table.by_row, link[2])), link[1]
-            number, count = link[0], count + 1
+            number = link[0]
+            count = count + 1
         if count > 1:
             sort_between(sorter, 0, count)
         return count
-    places, rows, end = entries.places, table.rows, table.by_column.line_start[column + 1]
+    places = entries.places
+    rows = table.rows
+    end = table.by_column.line_start[column + 1]
     for block in range(table.by_column.line_start[column], end, 8):
         inside = bits(gather(places, load(rows, block, 8)) > 0) & ((1 << min(end - block, 8)) - 1)
         store_chosen(items, count, counting(np.int32, 8) + block, inside)

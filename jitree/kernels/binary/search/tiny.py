@@ -34,9 +34,12 @@ from jitree.kernels.table.ranking import COARSE, MISSING, UNORDERED
 
 @inline
 def _gather_rows(node: Node, columns: Lanes, keys: F64) -> tuple[Lanes, Lanes]:
-    codes, step, rows = node.table.codes, node.table.row_step, node.rows
+    codes = node.table.codes
+    step = node.table.row_step
+    rows = node.rows
     offsets = convert(columns, np.int64) * node.table.column_step
-    lowest, highest = repeated(MISSING, np.float64, 4), repeated(0, np.float64, 4)
+    lowest = repeated(MISSING, np.float64, 4)
+    highest = repeated(0, np.float64, 4)
     for i in range(node.n):
         found = convert(convert(gather(codes[rows[i] * step :], offsets), np.int32), np.float64)
         store(keys, TINY_COLUMNS * i, found)
@@ -66,7 +69,11 @@ def _score_residuals(node: Node, keys: F64, cuts: Lanes) -> tuple[Lanes, Lanes, 
 
 @inline
 def _score_classes(node: Node, scratch: SearchScratch, cuts: Lanes, formula: int) -> tuple[Lanes, Lanes, Lanes]:
-    keys, sums, labels, pairs, totals = scratch.tiny_keys, scratch.tiny_sums, node.labels, node.pairs, node.totals
+    keys = scratch.tiny_keys
+    sums = scratch.tiny_sums
+    labels = node.labels
+    pairs = node.pairs
+    totals = node.totals
     left_terms = right_terms = left = right = zeros = repeated(0.0, np.float64, 8)
     for j in range(node.n):
         cell = WIDE * labels[j]
@@ -76,7 +83,8 @@ def _score_classes(node: Node, scratch: SearchScratch, cuts: Lanes, formula: int
         store(sums, WIDE * label, zeros)
         above = max(0.0, totals[label] - below)
         left, right = left + below, right + above
-        left_terms, right_terms = left_terms + term(formula, below), right_terms + term(formula, above)
+        left_terms = left_terms + term(formula, below)
+        right_terms = right_terms + term(formula, above)
     scores = side_score(node.targets, left_terms, left, left) + side_score(node.targets, right_terms, right, right)
     return scores - node.score, left, zeros
 
@@ -104,9 +112,12 @@ def _within_limits(node: Node, columns: Lanes, gains: Lanes, count: Lanes, left:
 @inline
 def _score_cuts(node: Node, scratch: SearchScratch, columns: Lanes, tops: Lanes, coarse: int, by_class: bool) -> tuple:
     """Store the gain and left weight of the cut after each row. Return each column's best, and which `coarse` tie."""
-    n, keys, limits = node.n, scratch.tiny_keys, node.limits
+    n = node.n
+    keys = scratch.tiny_keys
+    limits = node.limits
     is_limited = limits.min_leaf > 1 or limits.min_weight_leaf > 0 or len(limits.monotonic) > 0
-    highest, count_sum = repeated(-np.inf, np.float64, 8), repeated(0.0, np.float64, 8)
+    highest = repeated(-np.inf, np.float64, 8)
+    count_sum = repeated(0.0, np.float64, 8)
     for cell in range(0, TINY_COLUMNS * n, WIDE):
         cuts = load(keys, cell, 8)
         if not by_class:
@@ -123,19 +134,18 @@ def _score_cuts(node: Node, scratch: SearchScratch, columns: Lanes, tops: Lanes,
         store(scratch.tiny_gains, cell, gains)
         store(scratch.tiny_weights, cell, left)
         highest = max(highest, gains)
-    (first, second), counts = halves(highest), halves(count_sum)
+    first, second = halves(highest)
+    counts = halves(count_sum)
     return max(first, second), coarse & bits(counts[0] + counts[1] != (n * (n + 1) >> 1) + n * (n & 1))
 
 
 @inline
 def _take_column(node: Node, best: BestSplit, slot: Slot, scratch: SearchScratch, lane: int, gain: float) -> None:
     """Copy the column's keys to the slot, and take the first of its cuts that ties with the gain."""
-    keys, gains, needed, first = (
-        scratch.tiny_keys[lane:],
-        scratch.tiny_gains[lane:],
-        gain - best.tolerance,
-        MISSING << 8,
-    )
+    keys = scratch.tiny_keys[lane:]
+    gains = scratch.tiny_gains[lane:]
+    needed = gain - best.tolerance
+    first = MISSING << 8
     own = slot.keys
     for i in range(node.n):
         key = own[i] = int(keys[TINY_COLUMNS * i])
@@ -146,12 +156,16 @@ def _take_column(node: Node, best: BestSplit, slot: Slot, scratch: SearchScratch
 @inline
 def _search_columns(worker: Worker, start: int, by_class: bool) -> int:
     """Search the plain ones among the four drawn from `start` on. Return a bit for each of those that need a slot."""
-    node, best, draw, scratch = worker.node, worker.best, worker.draw, worker.scratch
+    node = worker.node
+    best = worker.best
+    draw = worker.draw
+    scratch = worker.scratch
     wanted = (1 << min(draw.end - start, TINY_COLUMNS)) - 1
     columns = where(counting(np.int32, 4) < draw.end - start, load(draw.columns, start, 4), draw.columns[start])
     traits = convert(gather(node.table.traits, columns), np.int32)
     lowest, highest = _gather_rows(node, columns, scratch.tiny_keys)
-    varies, coarse = wanted & bits(lowest < highest), wanted & bits(traits & COARSE != 0)
+    varies = wanted & bits(lowest < highest)
+    coarse = wanted & bits(traits & COARSE != 0)
     hard = varies & (bits(highest == MISSING) | bits(traits & UNORDERED != 0))
     draw.saw_variation |= varies != 0
     if varies == hard and not coarse:
@@ -168,7 +182,8 @@ def _search_columns(worker: Worker, start: int, by_class: bool) -> int:
 
 @inline
 def _search_group(worker: Worker, by_class: bool) -> None:
-    draw, worker.draw.left_over = worker.draw, 0
+    draw = worker.draw
+    worker.draw.left_over = 0
     for start in range(draw.start, draw.end, TINY_COLUMNS):
         draw.left_over |= _search_columns(worker, start, by_class) << (start - draw.start)
 

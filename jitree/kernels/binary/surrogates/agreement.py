@@ -27,15 +27,22 @@ class PrimarySplit(Struct):
 @inline
 def _sort_known(node: Node, sorter: Sorter, column: int) -> int:
     """Sort the rows that have a value, by their codes where those are exact. Return their number."""
-    table, keys, items, rows, count = node.table, sorter.keys, sorter.items, node.rows, 0
+    table = node.table
+    keys = sorter.keys
+    items = sorter.items
+    rows = node.rows
+    count = 0
     if len(table.codes) and not table.traits[column] & (COARSE | BINNED):
-        codes, step = table.codes[column * table.column_step :], table.row_step
+        codes = table.codes[column * table.column_step :]
+        step = table.row_step
         for i in range(node.n):
-            keys[count], items[count] = codes[rows[i] * step], i
+            keys[count] = codes[rows[i] * step]
+            items[count] = i
             count += keys[count] != MISSING
     else:
         for i in range(node.n):
-            keys[count], items[count] = sort_key(cell(table.values, rows[i], column)), i
+            keys[count] = sort_key(cell(table.values, rows[i], column))
+            items[count] = i
             count += keys[count] != MISSING_KEY
     sort_between(sorter, 0, count)
     return count
@@ -44,20 +51,30 @@ def _sort_known(node: Node, sorter: Sorter, column: int) -> int:
 @kernel
 def surrogate_cut(node: Node, primary: PrimarySplit, sorter: Sorter, column: int, record: F64) -> float:
     """Write the surrogate, in the format of kernels/tree/nodes.py. Return the weight that it sends the right way."""
-    count, keys, items = _sort_known(node, sorter, column), sorter.keys, sorter.items
-    sides, leans, tolerance = primary.sides, primary.leans, primary.tolerance
+    count = _sort_known(node, sorter, column)
+    keys = sorter.keys
+    items = sorter.items
+    sides = primary.sides
+    leans = primary.leans
+    tolerance = primary.tolerance
     weight, straight, n_placed = 0.0, 0.0, 0  # `straight` agrees when values below the cut go left
     for j in range(count):
         lean = leans[items[j]]
-        weight, straight = weight + abs(lean), straight + max(-lean, 0.0)
+        weight = weight + abs(lean)
+        straight = straight + max(-lean, 0.0)
         n_placed += sides[items[j]] != UNKNOWN
-    best, best_place, flipped, n_below = 0.0, -1, False, 0
+    best = 0.0
+    best_place = -1
+    flipped = False
+    n_below = 0
     for j in range(count - 1):
         straight += leans[items[j]]
         n_below += sides[items[j]] != UNKNOWN
         agreement = max(straight, weight - straight)
         if agreement > best + tolerance and keys[j] != keys[j + 1] and min(n_below, n_placed - n_below) >= FEWEST_ROWS:
-            best, best_place, flipped = agreement, j, agreement > straight
+            best = agreement
+            best_place = j
+            flipped = agreement > straight
     if best_place >= 0:
         low = cell(node.table.values, node.rows[items[best_place]], column)
         high = cell(node.table.values, node.rows[items[best_place + 1]], column)
@@ -68,7 +85,9 @@ def surrogate_cut(node: Node, primary: PrimarySplit, sorter: Sorter, column: int
 @inline
 def _weigh_categories(node: Node, primary: PrimarySplit, categories: CategoryScratch, column: int) -> int:
     """Total each category's weight on either side. List those present, and return their number."""
-    of_row, listed, count = read_categories(node, categories, column), categories.listed, 0
+    of_row = read_categories(node, categories, column)
+    listed = categories.listed
+    count = 0
     sums = zeroed_totals(categories.totals, of_row, node.n)
     for i in range(node.n):
         category = of_row[i]
@@ -83,9 +102,13 @@ def surrogate_subset(
     node: Node, primary: PrimarySplit, categories: CategoryScratch, sorter: Sorter, column: int, record: F64
 ) -> float:
     """The same for categories. Each goes the way of most of its weight; an even one, that of most of the column's."""
-    count, sums, listed = _weigh_categories(node, primary, categories, column), categories.totals, categories.listed
+    count = _weigh_categories(node, primary, categories, column)
+    sums = categories.totals
+    listed = categories.listed
     sort_listed(listed, count, sorter)
-    overall, agreement, end = 0.0, 0.0, SURROGATE_HEADER
+    overall = 0.0
+    agreement = 0.0
+    end = SURROGATE_HEADER
     for place in range(count):
         overall += sums[2 * listed[place]] - sums[2 * listed[place] + 1]
     for place in range(count):
@@ -99,5 +122,7 @@ def surrogate_subset(
             record[end] = listed[place] - 1
             end += categories.sides[listed[place]] == side
         record[4 + side] = end - start
-    record[0], record[1], record[2] = column, np.nan, 0
+    record[0] = column
+    record[1] = np.nan
+    record[2] = 0
     return agreement

@@ -48,10 +48,14 @@ def longest_record(n_categories: int) -> int:
 
 
 def new_surrogate_search(sizes: Sizes, probe: Worker) -> SurrogateSearch:
-    length, node, n_rows = longest_record(sizes["categories"]), probe.node, sizes["rows"]
+    length = longest_record(sizes["categories"])
+    node = probe.node
+    n_rows = sizes["rows"]
     arrays = {"feature": np.int32, "threshold": np.float64, "rule": np.uint8, "detail": np.int32}
     draft = {name: np.zeros(2, dtype) for name, dtype in arrays.items()} | {"details": np.zeros(2 * length)}
-    probe.tree, node.lower, node.upper = new_tree_buffer(**draft), -np.inf, np.inf
+    probe.tree = new_tree_buffer(**draft)
+    node.lower = -np.inf
+    node.upper = np.inf
     node.rows = scratch(n_rows, np.int32)
     node.pairs, node.residuals = scratch(2 * n_rows, np.float64), scratch(2 * n_rows, np.float64)
     sizes = {**sizes, "surrogate": nodes.SURROGATE_HEADER + sizes["categories"]}
@@ -60,17 +64,23 @@ def new_surrogate_search(sizes: Sizes, probe: Worker) -> SurrogateSearch:
 
 @inline
 def _take_known(node: Node, known: Node, column: int) -> None:
-    table, rows, pairs, count = node.table.values, known.rows, known.pairs, 0
+    table = node.table.values
+    rows = known.rows
+    pairs = known.pairs
+    count = 0
     for i in range(node.n):
         rows[count], pairs[2 * count], pairs[2 * count + 1] = node.rows[i], node.pairs[2 * i], node.pairs[2 * i + 1]
         count += not np.isnan(cell(table, node.rows[i], column))
-    known.n, known.limits = count, node.limits
+    known.n = count
+    known.limits = node.limits
 
 
 @kernel
 def _search_known(worker: Worker, search: SurrogateSearch, column: int) -> float:
     """Draft the best test of the column's known rows, and return its gain among them, in the worker's units."""
-    probe, known, best = search.probe, search.probe.node, search.probe.best
+    probe = search.probe
+    known = search.probe.node
+    best = search.probe.best
     _take_known(worker.node, known, column)
     if known.n < 2 * known.limits.min_leaf:
         return -np.inf
@@ -78,7 +88,9 @@ def _search_known(worker: Worker, search: SurrogateSearch, column: int) -> float
     call(probe.routines.summarise, probe, 1)
     if known.pure:
         return -np.inf
-    best.gain, best.tolerance, probe.tree.counters[DETAILS] = -np.inf, known.tolerance, known.number * search.length
+    best.gain = -np.inf
+    best.tolerance = known.tolerance
+    probe.tree.counters[DETAILS] = known.number * search.length
     call(probe.routines.search_axes, probe, 0)
     if best.gain > -np.inf and best.row_below >= 0:
         read_threshold(probe.tree, known.table.values, known.number, best.row_below, best.row_above)
@@ -88,24 +100,32 @@ def _search_known(worker: Worker, search: SurrogateSearch, column: int) -> float
 
 @inline
 def _choose_primary(worker: Worker, search: SurrogateSearch) -> None:
-    best, draw = worker.best, worker.draw
-    draw.end, draw.saw_variation = 0, False
+    best = worker.best
+    draw = worker.draw
+    draw.end = 0
+    draw.saw_variation = False
     while draw.end < (draw.max_features if draw.saw_variation else draw.n_candidates):
         draw_columns(draw, draw.end, draw.end + 1)
         gain = _search_known(worker, search, draw.columns[draw.start])
         if gain > best.gain + best.tolerance:
-            best.gain, search.best = gain, 1 - search.best
+            best.gain = gain
+            search.best = 1 - search.best
     put_back_columns(draw)
 
 
 @inline
 def _find_sides(node: Node, search: SurrogateSearch) -> tuple[float, float]:
     """Note which way the primary test sends each row, and return the weight on either side."""
-    table, primary, left, right = node.table.values, search.primary, 0.0, 0.0
+    table = node.table.values
+    primary = search.primary
+    left = 0.0
+    right = 0.0
     for i in range(node.n):
-        row, weight = node.rows[i], node.pairs[2 * i]
+        row = node.rows[i]
+        weight = node.pairs[2 * i]
         if np.isnan(cell(table, row, search.draft.feature[search.best])):
-            primary.sides[i], primary.leans[i] = UNKNOWN, 0.0
+            primary.sides[i] = UNKNOWN
+            primary.leans[i] = 0.0
         else:
             primary.sides[i] = side = nodes.branch_of(search.draft, search.best, table, row)
             primary.leans[i] = weight * (1 - 2 * side)
@@ -117,9 +137,14 @@ def _find_sides(node: Node, search: SurrogateSearch) -> tuple[float, float]:
 @kernel
 def _rank_surrogates(worker: Worker, search: SurrogateSearch, majority: float) -> int:
     """Put the columns that beat the majority rule at the head of `candidates`, and return how many are kept."""
-    node, primary, candidates, count = worker.node, search.primary, search.candidates, 0
+    node = worker.node
+    primary = search.primary
+    candidates = search.candidates
+    count = 0
     for k in range(worker.draw.n_candidates):
-        column, own, place = worker.draw.columns[k], candidates[count], count
+        column = worker.draw.columns[k]
+        own = candidates[count]
+        place = count
         if column == search.draft.feature[search.best]:
             continue
         if node.table.traits[column] & CATEGORICAL:
@@ -128,20 +153,28 @@ def _rank_surrogates(worker: Worker, search: SurrogateSearch, majority: float) -
             own.agreement = surrogate_cut(node, primary, worker.sorter, column, own.record)
         if own.agreement > majority + primary.tolerance:
             while place > 0 and own.agreement > candidates[place - 1].agreement + primary.tolerance:
-                candidates[place], place = candidates[place - 1], place - 1
-            candidates[place], count = own, min(count + 1, MOST_SURROGATES)
+                candidates[place] = candidates[place - 1]
+                place = place - 1
+            candidates[place] = own
+            count = min(count + 1, MOST_SURROGATES)
     return count
 
 
 @inline
 def _add_surrogates(worker: Worker, search: SurrogateSearch) -> None:
-    draft, best, (left, right) = search.draft, search.best, _find_sides(worker.node, search)
-    count, kind = _rank_surrogates(worker, search, max(left, right)), draft.rule[best] & nodes.KIND
-    record, draft.detail[best] = draft.details[best * search.length :], best * search.length
+    draft = search.draft
+    best = search.best
+    left, right = _find_sides(worker.node, search)
+    count = _rank_surrogates(worker, search, max(left, right))
+    kind = draft.rule[best] & nodes.KIND
+    record = draft.details[best * search.length :]
+    draft.detail[best] = best * search.length
     if kind != nodes.SUBSET:
-        record[0], record[1] = nodes.HEADER, 0
+        record[0] = nodes.HEADER
+        record[1] = 0
     for place in range(count):
-        found, start = search.candidates[place].record, int(record[0])
+        found = search.candidates[place].record
+        start = int(record[0])
         found[3] = search.candidates[place].agreement / (left + right)
         record[0] += nodes.SURROGATE_HEADER + found[4] + found[5]
         record[start : int(record[0])] = found
@@ -152,12 +185,18 @@ def _add_surrogates(worker: Worker, search: SurrogateSearch) -> None:
 @inline
 def _adopt_draft(worker: Worker, search: SurrogateSearch) -> None:
     """Give each row its side as a key, and copy the test into the tree."""
-    draft, best, node, keys = search.draft, search.best, worker.node, worker.slots[KEPT].keys
-    sides, rule, worker.best.cut_key = search.primary.sides, draft.rule[best], 0
+    draft = search.draft
+    best = search.best
+    node = worker.node
+    keys = worker.slots[KEPT].keys
+    sides = search.primary.sides
+    rule = draft.rule[best]
+    worker.best.cut_key = 0
     for i in range(node.n):
         keys[i] = sides[i]
         if sides[i] == UNKNOWN:
-            keys[i], rule = nodes.branch_of(draft, best, node.table.values, node.rows[i]), rule | nodes.MISSING_SEEN
+            keys[i] = nodes.branch_of(draft, best, node.table.values, node.rows[i])
+            rule = rule | nodes.MISSING_SEEN
     write_test(worker.tree, node, worker.best, draft.feature[best], rule, draft.threshold[best])
     if rule & (nodes.KIND | nodes.SURROGATES):
         record = draft.details[best * search.length :]
