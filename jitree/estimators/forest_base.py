@@ -25,12 +25,12 @@ from jitree.growing.limits import draw_count
 from jitree.growing.pruning.complexity import by_alpha
 from jitree.growing.training import Learner, Training
 from jitree.model import leafmates
-from jitree.model.bags import Bags
 from jitree.model.bootstrap import Bootstrap, UnitBootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import take_notes
+from jitree.model.out_of_bag import OutOfBagRows
 
 SELDOM = 0.5  # a class that is out of bag less often than this, beside another, is judged on folds instead
 _HARDLY_EVER = 0.05
@@ -190,7 +190,7 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         return None
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
-        values, counts = Bags(model).mean(training.X)
+        values, counts = OutOfBagRows(model).mean(training.X)
         bootstrap = model.sampling.bootstrap
         assert bootstrap is not None
         scored = counts > 0
@@ -235,7 +235,7 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         return [np.repeat(rows, bootstrap.counts(seed)) for seed in seeds]
 
 
-def bags_of(estimator: Any, X: Any, y: np.ndarray) -> tuple[Bags, np.ndarray | None]:
+def bags_of(estimator: Any, X: Any, y: np.ndarray) -> tuple[OutOfBagRows, np.ndarray | None]:
     """For judging a forest on its encoded training table; and the rows' weights, if it has class weights.
 
     If weights put a class in nearly every bag, its own trees cannot do that. Others like them grow on folds.
@@ -245,7 +245,7 @@ def bags_of(estimator: Any, X: Any, y: np.ndarray) -> tuple[Bags, np.ndarray | N
     assert bootstrap is not None
     weights = None if getattr(estimator, "class_weight", None) is None else bootstrap.row_weights(forest.target, y)
     if not bootstrap.always_drawn(forest.target, y, SELDOM):
-        return Bags(forest), weights
+        return OutOfBagRows(forest), weights
     training = Training(forest.schema, forest.target, X, y, bootstrap.weights)
     trees = list(forest.trees)
     pairs = row_pairs(training, N_FOLDS, int(seeds[0]))
@@ -254,7 +254,7 @@ def bags_of(estimator: Any, X: Any, y: np.ndarray) -> tuple[Bags, np.ndarray | N
         turns = slice(fold, None, len(pairs))
         trees[turns] = estimator._grow_pruned(part, estimator._bootstrap_for(part), seeds[turns])
     twin = replace(forest, ensemble=Ensemble(trees, forest.combination))
-    return Bags(twin, [held for _, held in pairs]), weights
+    return OutOfBagRows(twin, [held for _, held in pairs]), weights
 
 
 @parameters

@@ -8,9 +8,9 @@ from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.estimators.forests import RandomForestRegressor
 from jitree.growing.training import Training
-from jitree.model.bags import Bags
 from jitree.model.calibration import Intervals, with_predictions
 from jitree.model.fitted import FittedModel
+from jitree.model.out_of_bag import OutOfBagRows
 
 _TREES = 60
 _FEWEST_IN_A_LEAF = 15
@@ -37,7 +37,7 @@ def fit_intervals(
     leaf = max(_FEWEST_IN_A_LEAF, n_draws // _MOST_LEAVES)
     forest = RandomForestRegressor(_TREES, min_samples_leaf=leaf, max_features=0.5, max_samples=n_draws, random_state=0)
     forest.set_params(n_jobs=model.n_jobs, verbose=model.verbose)._grow_and_adopt(training, forest._grow_pruned, None)
-    spreads, counts = Bags(forest._fitted()).mean(table)
+    spreads, counts = OutOfBagRows(forest._fitted()).mean(table)
     floor = float(_FLOOR * np.sum(errors / len(y)))
     spreads = spreads[rows := np.flatnonzero(counts), 0, 0] + floor
     spreads[spreads == 0] = 1.0

@@ -11,7 +11,7 @@ from jitree.data.targets import Target
 from jitree.estimators.forest_base import Forest
 from jitree.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from jitree.growing.training import Training
-from jitree.model.bags import Bags
+from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.units import exact_unit
 
 _MOST_CLASSES = 100  # the commonest; the rows of other categories take no part
@@ -71,7 +71,7 @@ class _CheckCells(NamedTuple):
         seeds, bootstrap, _ = model.sampling
         assert bootstrap
         left_out = [np.flatnonzero(is_new | (bootstrap.counts(seed)[places] == 0)) for seed in seeds]
-        values, counts = Bags(model, left_out).mean(self.table[own])
+        values, counts = OutOfBagRows(model, left_out).mean(self.table[own])
         self.table[own, position] = np.where(counts > 0, model.predictions(values), np.nan)
 
 

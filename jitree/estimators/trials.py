@@ -21,8 +21,8 @@ from jitree.growing.folds import RowPair, row_pairs
 from jitree.growing.limits import BOOTSTRAP_SHARE, feature_count
 from jitree.growing.training import Training
 from jitree.metrics import Metric, check_movable, metric_for, weighted_mean
-from jitree.model.bags import Bags
 from jitree.model.fitted import Sampling
+from jitree.model.out_of_bag import OutOfBagRows
 
 _ROWS_PER_TRIAL = 3 << 18  # rows times trees: a small table's error is noisy, and its trees are cheap
 _FEWEST_TREES = 32
@@ -126,7 +126,7 @@ class ForestTrials(Trials):
             trial.set_params(bootstrap=self.forest.bootstrap or not held)._validate_params()
             bootstrap = trial._bootstrap_for(part)
             trees = trial._grow_pruned(part, bootstrap, self.seeds)
-            bags = Bags(trial._model_of(part, trees, Sampling(self.seeds, bootstrap, part.n_rows)), held)
+            bags = OutOfBagRows(trial._model_of(part, trees, Sampling(self.seeds, bootstrap, part.n_rows)), held)
             if self.metric.is_quadratic:
                 errors.append(self._with_all_trees(bags))
             else:
@@ -134,7 +134,7 @@ class ForestTrials(Trials):
                 errors.append(self._judge(rows := np.flatnonzero(counts), values[rows]))
         return float(np.mean(errors))
 
-    def _with_all_trees(self, bags: Bags) -> float:
+    def _with_all_trees(self, bags: OutOfBagRows) -> float:
         """The mean squared error, or Brier score, that the forest would have with all its trees."""
         y = self.training.y[:, :, None]
         n_outputs, n_classes = bags.forest.ensemble.shape

@@ -19,10 +19,10 @@ from jitree.estimators.base import with_model
 from jitree.estimators.intervals import fit_intervals
 from jitree.explain.out_of_bag import OutOfBag, check_training_table
 from jitree.metrics import Sweep
-from jitree.model.bags import Bags
 from jitree.model.calibration import Calibration, Intervals
-from jitree.model.curves import Curves, Method
+from jitree.model.calibrators import Calibrators, Method
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest, fitted_predictor
+from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.units import exact_unit
 
 Calibrated = TypeVar("Calibrated", bound=Estimator)
@@ -65,10 +65,10 @@ def _isotonic(scores: np.ndarray, is_own: np.ndarray) -> np.ndarray:
     return np.array([steps.X_thresholds_, steps.y_thresholds_])
 
 
-def _curves(method: Method, scores: np.ndarray, codes: np.ndarray, n_classes: int) -> Curves:
+def _curves(method: Method, scores: np.ndarray, codes: np.ndarray, n_classes: int) -> Calibrators:
     fit = _sigmoid if method == "sigmoid" else _isotonic
     own = range(n_classes == 2, n_classes)
-    return Curves(method, [fit(scores[:, code - n_classes], codes == code) for code in own])
+    return Calibrators(method, [fit(scores[:, code - n_classes], codes == code) for code in own])
 
 
 def _costs(given: Mapping[Any, float] | str, target: Target, codes: np.ndarray) -> np.ndarray:
@@ -135,14 +135,14 @@ def _for_classes(model: FittedModel, scores: np.ndarray, y: np.ndarray, method: 
 
 
 def _intervals(model: FittedModel, X: Any, y: np.ndarray, oob: bool) -> Intervals:
-    values, counts = Bags(model).mean(X) if oob else (model.values(X), np.ones(len(y)))
+    values, counts = OutOfBagRows(model).mean(X) if oob else (model.values(X), np.ones(len(y)))
     if len(rows := np.flatnonzero(counts)) < _FEWEST_ROWS:
         raise ValueError(f"Too few rows: calibrate needs {_FEWEST_ROWS}, and has {len(rows)}.")
     if not oob:
         return fit_intervals(model, X, y[:, 0], values[:, 0, 0])
     unit = exact_unit(y)
     units = getattr(model.sampling.bootstrap, "units", None)
-    excesses = Bags(model.in_unit(unit)).squared_errors(X, y[:, :, None] / unit, len(model.trees))[1]
+    excesses = OutOfBagRows(model.in_unit(unit)).squared_errors(X, y[:, :, None] / unit, len(model.trees))[1]
     chance = np.sqrt(np.maximum(excesses[rows], 0.0)) * unit
     table = X.tocsr() if sparse.issparse(X) else X
     return fit_intervals(

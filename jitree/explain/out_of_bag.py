@@ -20,9 +20,9 @@ from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.metrics import ERROR, Metric, MetricName, check_movable, metric_for, weighted_mean
-from jitree.model.bags import Bags
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest
 from jitree.model.leafmates import leaf_numbers
+from jitree.model.out_of_bag import OutOfBagRows
 
 _WALKS_PER_LAUNCH = 1 << 18  # rows times trees, for each thread
 _MOST_SHIFTS = 1 << 24  # numbers in memory; columns take turns if they need more
@@ -32,7 +32,7 @@ _STRAY_SHARE = 0.002  # of a tree's rows, which may have crossed a threshold on 
 def _stray_share(forest: FittedModel, X: Any, index: int) -> float:
     """The share of a tree's sample that its leaves have no room for, given how many rows each had in training."""
     tree = forest.trees[index]
-    drawn = X[np.delete(np.arange(X.shape[0]), Bags(forest).left_out(index))]
+    drawn = X[np.delete(np.arange(X.shape[0]), OutOfBagRows(forest).left_out(index))]
     if tree.shares_rows and not sparse.issparse(drawn):
         drawn = drawn[~np.isnan(drawn).any(axis=1)]
     if not drawn.shape[0]:

@@ -24,7 +24,7 @@ from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, row_weights, training_weights
 from jitree.estimators.base import Model
 from jitree.estimators.multiway import MultiwayTree
-from jitree.explain.losses import Deviations, Sums, weighted_entropy
+from jitree.explain.split_losses import Deviations, Sums, weighted_entropy
 from jitree.growing.training import Training
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
 from jitree.model.units import exact_unit, unscaled

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jitree.kernels.scoring.curves import WIDEST
+from jitree.kernels.scoring.calibrators import WIDEST
 from jitree.model.calibration import Calibration
-from jitree.model.curves import Curves
+from jitree.model.calibrators import Calibrators
 
 if TYPE_CHECKING:
     from jitree.export.onnx_graph import Graph
@@ -32,7 +32,7 @@ def _broken_line(graph: "Graph", pieces: np.ndarray, score: str) -> str:
     return graph.add("Add", height, graph.add("Mul", slope, graph.add("Sub", score, knot)))
 
 
-def calibrated(graph: "Graph", curves: Curves, sums: str, are_margins: bool) -> str:
+def calibrated(graph: "Graph", curves: Calibrators, sums: str, are_margins: bool) -> str:
     """`sums` has a column for each class."""
     scores = graph.columns(sums, curves.n_classes)
     if curves.n_classes == 2:

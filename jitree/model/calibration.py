@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jitree.model.curves import Curves
+from jitree.model.calibrators import Calibrators
 from jitree.model.ensemble import Ensemble
 
 
@@ -44,7 +44,7 @@ class Intervals(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    curves: Curves | None = None
+    curves: Calibrators | None = None
     threshold: float | None = None  # the second of two classes is named from this probability on
     costs: np.ndarray | None = None  # of more classes, the one with the highest probability times cost is named
     intervals: Intervals | None = None

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from jitree._cached import cached_property
+from jitree.model.calibrators import Calibrators
 from jitree.model.combination import Combination
-from jitree.model.curves import Curves
 from jitree.model.flat_tree import FlatTree
 from jitree.model.narrowing import risky_values
 from jitree.model.scorers.packed import PackedScorer, can_pack
@@ -21,7 +21,7 @@ class Scorer(Protocol):
     """See `FittedModel`, whose methods these serve."""
 
     def values(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray: ...
-    def values_of_few(self, X: np.ndarray, curves: Curves | None) -> np.ndarray: ...
+    def values_of_few(self, X: np.ndarray, curves: Calibrators | None) -> np.ndarray: ...
     def winners(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray: ...
     def ends(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray: ...
 

@@ -18,8 +18,8 @@ from jitree.data.targets import Target
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.calibration import Calibration, Intervals
+from jitree.model.calibrators import Calibrators
 from jitree.model.combination import Combination
-from jitree.model.curves import Curves
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
 from jitree.model.margins import BoostedEnsemble
@@ -82,7 +82,7 @@ class FittedModel:
         return not (self.is_forest or self.boosted)
 
     @cached_property
-    def curves(self) -> Curves | None:
+    def curves(self) -> Calibrators | None:
         return self.calibration.curves if self.calibration else None
 
     @property

@@ -7,8 +7,8 @@ import numpy as np
 
 from jitree._cached import cached_property
 from jitree.kernels.scoring.shallow import ShallowTrees
+from jitree.model.calibrators import Calibrators
 from jitree.model.combination import Combination
-from jitree.model.curves import Curves
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.scorers import shallow
@@ -60,7 +60,7 @@ class BoostedEnsemble(Ensemble):
     def values(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
         return self.combination.linked(self.margins(X, n_threads, verbose), n_threads)
 
-    def values_of_few(self, X: np.ndarray, curves: Curves | None) -> np.ndarray:
+    def values_of_few(self, X: np.ndarray, curves: Calibrators | None) -> np.ndarray:
         return curves.of_row(self.scores(self.margins(X, 1, 0))) if curves else self.values(X, 1, 0)
 
     def winners(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:

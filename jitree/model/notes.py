@@ -14,8 +14,8 @@ from jitree.kernels.tree import nodes
 from jitree.kernels.tree.neighbours import REACH, CutNeighbours, find_cut_neighbours
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.digits import Gap, may_move, rounding_error
+from jitree.model.fingerprint import Fingerprint
 from jitree.model.flat_tree import FlatTree
-from jitree.model.marks import Marks
 
 _MOST_NODES = 1 << 12  # of the trees after the first; checking all of a large forest's cuts would slow its fit
 _CELLS_PER_THREAD = 1 << 16  # fewer are not worth waking one
@@ -28,7 +28,7 @@ class Notes(NamedTuple):
     weighted: bool  # whether the training rows differed in weight
     n_checked: int  # this many trees, from the first, had their cuts checked against the training values
     neighbours: dict[int, np.ndarray]  # by column, ascending: the values beside each cut that rounding may cross
-    marks: Marks | None = None
+    marks: Fingerprint | None = None
 
     def gap(self, column: int, threshold: float, tree: int = 0) -> Gap | None:
         """A range about one of that tree's cuts, whose ends are right wherever they matter; None if it is unknown."""
@@ -110,7 +110,7 @@ def take_notes(
 ) -> Notes:
     n_checked = 1 + bisect_right(list(accumulate(tree.node_count for tree in trees[1:])), _MOST_NODES)
     neighbours = _neighbours(X, *_inexact_cuts(trees[:n_checked], schema), n_threads)
-    return Notes(_is_uneven(weights) or _weighs_draws(bootstrap), n_checked, neighbours, Marks.of(X, y))
+    return Notes(_is_uneven(weights) or _weighs_draws(bootstrap), n_checked, neighbours, Fingerprint.of(X, y))
 
 
 def guessed_notes(tree: FlatTree, is_forest: bool, bootstrap: Bootstrap | None, class_weight: Any) -> Notes:

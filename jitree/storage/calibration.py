@@ -6,7 +6,7 @@ import numpy as np
 
 from jitree.criteria import criterion_named
 from jitree.model.calibration import Calibration, Intervals
-from jitree.model.curves import Curves
+from jitree.model.calibrators import Calibrators
 from jitree.model.ensemble import Ensemble
 from jitree.storage import plain, trees
 
@@ -34,4 +34,4 @@ def calibration_of(state: dict[str, Any], n_columns: int, from_file: bool) -> Ca
         described = n_columns + 1, np.ones(1, np.intp), criterion_named("squared_error")
         grown = [trees.tree_of(trees.expanded(each) if from_file else each, *described) for each in arrays]
         intervals = Intervals(Ensemble(grown), *intervals)
-    return Calibration(None if curves is None else Curves(*curves), threshold, costs, intervals, votes)
+    return Calibration(None if curves is None else Calibrators(*curves), threshold, costs, intervals, votes)

@@ -11,7 +11,7 @@ from jitree.data.targets import Target
 from jitree.kernels.tree import nodes
 from jitree.model.bootstrap import Bootstrap, UnitBootstrap
 from jitree.model.calibration import Calibration
-from jitree.model.curves import Curves
+from jitree.model.calibrators import Calibrators
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.leafmates import check_rows
@@ -77,7 +77,7 @@ def _check_calibration(calibration: Calibration, target: Target, levels: np.ndar
         require(_is_finite(ratios, 1) and np.diff(ratios, prepend=0) >= 0, "the intervals' ratios are out of order")
 
 
-def _check_curves(curves: Curves, n_classes: int) -> None:
+def _check_curves(curves: Calibrators, n_classes: int) -> None:
     require(curves.method in ("sigmoid", "isotonic"), "a calibration curve is of an unknown kind")
     require(n_classes > 1 and len(curves.terms) == (n_classes if n_classes > 2 else 1), "a class lacks its curve")
     is_line = curves.method == "isotonic"

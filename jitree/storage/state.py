@@ -12,10 +12,10 @@ from jitree.criteria import STEP, criterion_named
 from jitree.model.bootstrap import UnitBootstrap
 from jitree.model.combination import Combination
 from jitree.model.ensemble import Ensemble
+from jitree.model.fingerprint import Fingerprint
 from jitree.model.fitted import NO_SAMPLING, FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
 from jitree.model.margins import BoostedEnsemble
-from jitree.model.marks import Marks
 from jitree.model.notes import NO_NOTES, Notes
 from jitree.storage import plain, trees
 from jitree.storage.calibration import calibration_of, calibration_state
@@ -122,7 +122,7 @@ def contents_of(state: dict[str, Any], known_parameters: Set[str], from_file: bo
         for each, name in zip(arrays, criteria, strict=True)
     ]
     sampling = Sampling(*map(attributes.pop, _SAMPLING)) if _SAMPLING[0] in attributes else NO_SAMPLING
-    marks = Marks(*attributes.pop(_MARKS)) if _MARKS in attributes else None
+    marks = Fingerprint(*attributes.pop(_MARKS)) if _MARKS in attributes else None
     notes = Notes(*attributes.pop(_NOTES))._replace(marks=marks) if _NOTES in attributes else NO_NOTES
     model = FittedModel(schema, target, _ensemble(state, grown), sampling, attributes.pop(_LEAF_ROWS, None), notes)
     if "calibration" in state:

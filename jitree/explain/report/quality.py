@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jitree.explain.report import chances
+from jitree.explain.report import probabilities
 from jitree.explain.report.rows import Judged
 from jitree.export.charts import Chart, scale_for
 from jitree.export.colours import LINE, class_colour
@@ -71,14 +71,14 @@ def _of_classes(judged: Judged, output: int, names: list[str]) -> Iterator[Marku
         | {"accuracy": f"{accuracy:.1%}", "by always naming the commonest class": f"{commonest:.1%}"}
     )
     confusion = figure("Confusion matrix", _confusion(names, truth, named))
-    yield side_by_side([chances.scores(values, truth, named), confusion])
+    yield side_by_side([probabilities.scores(values, truth, named), confusion])
     if len(np.unique(truth[truth >= 0])) < 2:
         yield note("These rows are of one class, so there are no curves.")
     elif len(names) > 2:
-        yield from chances.of_many(values, truth, named, names)
+        yield from probabilities.of_many(values, truth, named, names)
     else:
         threshold = model.calibration.threshold if model.calibration else None
-        yield chances.of_two(
+        yield probabilities.of_two(
             values, truth, named, names, model.target.sought(truth, output), 0.5 if threshold is None else threshold
         )
 

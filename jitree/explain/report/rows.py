@@ -6,8 +6,8 @@ import numpy as np
 
 from jitree.explain.out_of_bag import OutOfBag, check_training_table
 from jitree.export.describe import counted
-from jitree.model.bags import Bags
 from jitree.model.fitted import Estimator, FittedModel
+from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.units import decimal_unit
 
 _FLATTERED = "so these figures flatter it"
@@ -55,7 +55,7 @@ def _has_bags(model: FittedModel, X: Any, y: np.ndarray) -> bool:
         check_training_table(model, X, y, "report")
     except ValueError:
         return False
-    if all(len(Bags(model).left_out(index)) < 2 for index in range(len(model.trees))):
+    if all(len(OutOfBagRows(model).left_out(index)) < 2 for index in range(len(model.trees))):
         return False
     return model.notes.marks is None or model.notes.marks.is_table(X, y)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitree.kernels.scoring.curves import WIDEST
-from jitree.model.curves import Curves
+from jitree.kernels.scoring.calibrators import WIDEST
+from jitree.model.calibrators import Calibrators
 
 Number = Callable[[float], str]
 
@@ -26,7 +26,7 @@ def _broken_line(pieces: np.ndarray, score: str, number: Number) -> str:
     return "CASE\n" + "\n".join(cases) + f"\n    ELSE {number(pieces[1, 0])} END"
 
 
-def curve_expressions(curves: Curves, scores: list[str], number: Number) -> list[str]:
+def curve_expressions(curves: Calibrators, scores: list[str], number: Number) -> list[str]:
     write, terms = (_sigmoid, curves.terms) if curves.method == "sigmoid" else (_broken_line, curves.pieces)
     return [write(own, score, number) for own, score in zip(terms, scores, strict=True)]
 

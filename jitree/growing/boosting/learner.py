@@ -9,8 +9,8 @@ import pandas as pd
 from jitree._cached import cached_property
 from jitree._progress import Advance, progress
 from jitree.growing.boosting import recipes
-from jitree.growing.boosting.losses import check_validation_targets, loss_for
 from jitree.growing.boosting.runs import Recipe, Run, Runner
+from jitree.growing.boosting.scaling import check_validation_targets, loss_for
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
 from jitree.growing.folds import RowPair, deal

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.kernels.binary.frontier import Frontier
-from jitree.kernels.boosting import grower, histograms, leaves, losses, quantiles, sampling, search, sides
+from jitree.kernels.boosting import gradients, grower, histograms, leaves, quantiles, sampling, search, sides
 from jitree.kernels.boosting.rounds import Seat, boost
 from jitree.kernels.boosting.state import GROUP, GROWN, BoostedRows, Boosting, Steps
 from jitree.kernels.runtime.launch import launch
@@ -34,12 +34,12 @@ class Recipe(NamedTuple):
 
 
 def _steps(formula: int) -> Steps:
-    steps = Steps(weigh=losses.weigh, draw=sampling.draw, round_pairs=sampling.round_pairs, grow=grower.grow)
+    steps = Steps(weigh=gradients.weigh, draw=sampling.draw, round_pairs=sampling.round_pairs, grow=grower.grow)
     steps.part_rows = sides.part_rows
     steps.fill_spares = histograms.fill_spares
     steps.search = search.search
     steps.place_rows = leaves.place_rows
-    if formula == losses.PINBALL:
+    if formula == gradients.PINBALL:
         steps.find_steps = quantiles.step_to_quantiles
         steps.list_residuals = quantiles.list_residuals
         steps.select_quantiles = quantiles.select_quantiles
@@ -78,7 +78,7 @@ class Run:
             "nodes": 2 * n_leaves + 2,
             "columns": GROUP * len(groups),
             "histogram": sum(GROUP * group.n_bins for group in groups),
-            "residuals": table.n_padded * (loss.formula == losses.PINBALL),
+            "residuals": table.n_padded * (loss.formula == gradients.PINBALL),
         }
         self.job = job = Boosting.with_room(self.sizes, steps=_steps(loss.formula), all_groups=fold.groups, seed=seed)
         job.n_groups = len(groups)

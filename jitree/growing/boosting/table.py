@@ -7,7 +7,7 @@ import numpy as np
 
 from jitree.growing.boosting.bins import Lane, Panels, number_lanes
 from jitree.growing.boosting.categories import N_FOLDS, Categories
-from jitree.growing.boosting.losses import Loss
+from jitree.growing.boosting.scaling import Loss
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import ABSENT, GROUP, HELD, TRAINS, BinGroup
 from jitree.kernels.runtime.spans import scratch
@@ -69,7 +69,7 @@ class BoostingTable:
         return padded
 
     def _fixed_lanes(self, parts: list[Training], max_bins: int) -> tuple[list[Lane | None], list[BinGroup]]:
-        """Lanes of like size go together, since a group is scanned as far as its longest."""
+        """Features of like size go together, since a group is scanned as far as its longest."""
         numbers = np.flatnonzero(parts[0].schema.n_categories == 0)
         rows = np.flatnonzero(self._has_weight[: self.n_training])
         found: list[tuple[Lane, np.ndarray | None]] = [each for own in self._categories for each in own.fixed_lanes()]

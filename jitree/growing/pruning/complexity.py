@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jitree.criteria import RegressionCriterion
-from jitree.growing.pruning.losses import ValidationLoss, unit_for
 from jitree.growing.pruning.outcome import Log, Pruned, PruningCurve
+from jitree.growing.pruning.validation_loss import ValidationLoss, unit_for
 from jitree.growing.training import Training
 from jitree.kernels.pruning.validation import CLOSE
 from jitree.kernels.pruning.weakest_link import NEVER, Links, find_weakest_links

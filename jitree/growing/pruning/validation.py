@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from jitree.growing.folds import row_pairs
-from jitree.growing.pruning.losses import ValidationLoss, unit_for
 from jitree.growing.pruning.outcome import Log, Pruned, PruningCurve
+from jitree.growing.pruning.validation_loss import ValidationLoss, unit_for
 from jitree.growing.training import Training
 from jitree.kernels.pruning import validation as kernels
 from jitree.metrics import Metric

@@ -1,4 +1,4 @@
-"""The steps of a large node, in parts that a `Team` can share: gathering codes, scanning columns, and moving rows.
+"""The steps of a large node, in parts that a team can share: gathering codes, scanning columns, and moving rows.
 
 Each column is scanned against a best split of its own, and those are then compared in order. A lone worker does
 just the same, so the tree never depends on who helped.

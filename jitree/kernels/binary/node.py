@@ -7,8 +7,8 @@ import numpy as np
 from jitree.kernels.binary.criteria.formulas import EPSILON
 from jitree.kernels.binary.inputs import GrowthLimits, Targets, direction_of
 from jitree.kernels.runtime.compile import Routine, inline
-from jitree.kernels.runtime.lanes import Lanes
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import Vector
 from jitree.kernels.runtime.spans import F64, I32, U16
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.code_layout import CodedTable
@@ -134,7 +134,7 @@ def mean_of(node: Node) -> float:
 
 
 @inline
-def order_margin(node: Node, direction: Lanes, left: Lanes, sums: Lanes) -> Lanes:
+def order_margin(node: Node, direction: Vector, left: Vector, sums: Vector) -> Vector:
     """Not negative for the cuts that `keeps_order` allows, given the weight and residuals that they send left."""
     first = mean_of(node) + sums / left
     second = mean_of(node) - sums / (node.weight - left)

@@ -3,7 +3,7 @@
 from jitree.kernels.binary.inputs import Targets
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import Routine, inline, kernel
-from jitree.kernels.runtime.lanes import bits, load, store
+from jitree.kernels.runtime.simd import bits, load, store
 from jitree.kernels.runtime.spans import F64, I32, U16
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import choose, count_ones

@@ -17,7 +17,7 @@ AWAY, WAITING, HIRED, GIVEN, ASKED = range(5)
 MOST_PARTS = 64  # of a node's rows
 
 
-class Team(Struct):
+class WorkerTeam(Struct):
     """One worker's view of it."""
 
     states: I64  # every worker's, `APART`
@@ -36,7 +36,7 @@ class Team(Struct):
 
 
 @inline
-def take_parts(team: Team, worker: Struct) -> None:
+def take_parts(team: WorkerTeam, worker: Struct) -> None:
     part = fetch_add(team.next_part, 0, 1)
     while part < team.n_parts:
         call(team.step, worker, part)
@@ -44,7 +44,7 @@ def take_parts(team: Team, worker: Struct) -> None:
 
 
 @kernel
-def lead(team: Team, worker: Struct, step: Routine, n_parts: int) -> None:
+def lead(team: WorkerTeam, worker: Struct, step: Routine, n_parts: int) -> None:
     """Run `step(some worker, part)` for each part, and wait for them all."""
     states = team.states
     asked = ASKED + 2 * team.index

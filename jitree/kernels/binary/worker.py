@@ -12,7 +12,7 @@ from jitree.kernels.binary.search.sides import RunningSide
 from jitree.kernels.binary.search.slots import KEPT, Slot
 from jitree.kernels.binary.search.sorted_rows import SortedRows
 from jitree.kernels.binary.search.sparse_entries import NodeEntries
-from jitree.kernels.binary.team import Team
+from jitree.kernels.binary.team import WorkerTeam
 from jitree.kernels.binary.thresholds import ThresholdQueue
 from jitree.kernels.binary.tree_buffer import TreeBuffer
 from jitree.kernels.runtime.compile import Routine
@@ -39,7 +39,9 @@ class Routines(Struct):
     write_listed: Routine
     scan_by_sorting: Routine  # these two take a slot's number
     sweep: Routine
-    search_together: Routine  # these two take large nodes, and have a `Team` run the next three: see `large_nodes`
+    search_together: (
+        Routine  # these two take large nodes, and have a `WorkerTeam` run the next three: see `large_nodes`
+    )
     partition_together: Routine
     gather_part: Routine
     scan_part: Routine
@@ -62,7 +64,7 @@ class Worker(Struct):
     scratch: SearchScratch = room()
     run: SortedRows = room()
     sorter: Sorter
-    team: Team = room()
+    team: WorkerTeam = room()
 
     # Only in the fits that use them:
     classes: ClassCounts = room("classes")

@@ -4,7 +4,7 @@ import numpy as np
 
 from jitree.kernels.boosting.state import BINS, GROUP
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, convert, counting, gather, load, repeated, scatter, store
+from jitree.kernels.runtime.simd import bits, convert, counting, gather, load, repeated, scatter, store
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones

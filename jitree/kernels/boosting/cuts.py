@@ -6,7 +6,7 @@ from jitree.kernels.boosting.gains import Whole, load_bin, scores, whole_of
 from jitree.kernels.boosting.sampling import uniforms
 from jitree.kernels.boosting.state import BINS, GROUP, BinGroup, Boosting, Hand, Split, histogram_of
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import Lanes, bits, convert, counting, load, repeated, store, where
+from jitree.kernels.runtime.simd import Vector, bits, convert, counting, load, repeated, store, where
 from jitree.kernels.runtime.spans import I32, reinterpret
 from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 
@@ -14,7 +14,7 @@ LAP = 1 << 24
 
 
 @inline
-def _pitches(job: Boosting, group: BinGroup, totals: I32) -> Lanes:
+def _pitches(job: Boosting, group: BinGroup, totals: I32) -> Vector:
     """The chance that each of a column's cuts is tried: between any two bins that have rows."""
     n_filled = repeated(0, np.int32, GROUP)
     for number in range(1, group.n_bins):

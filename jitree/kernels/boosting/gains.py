@@ -6,7 +6,7 @@ import numpy as np
 
 from jitree.kernels.boosting.state import Boosting
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.lanes import Lanes, convert, evens, load, odds, where
+from jitree.kernels.runtime.simd import Vector, convert, evens, load, odds, where
 from jitree.kernels.runtime.spans import I32
 
 ROUNDING = 1e-6  # of a node's own score: float32 cannot tell a smaller gain from none
@@ -42,7 +42,7 @@ def own_score(whole: Whole) -> float:
 
 
 @inline
-def load_bin(totals: I32, number: int) -> tuple[Lanes, Lanes]:
+def load_bin(totals: I32, number: int) -> tuple[Vector, Vector]:
     """The g and h of one bin in each of a group's columns."""
     low = load(totals, 16 * number, 8)
     high = load(totals, 16 * number + 8, 8)
@@ -50,7 +50,7 @@ def load_bin(totals: I32, number: int) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def scores(whole: Whole, g: Lanes, h: Lanes, directions: Lanes, is_constrained: bool) -> Lanes:
+def scores(whole: Whole, g: Vector, h: Vector, directions: Vector, is_constrained: bool) -> Vector:
     """Both sides' scores together, from the left's sums; minus infinity for a split that is not allowed."""
     left_g = convert(g, np.float32)
     right_g = convert(whole.g - g, np.float32)

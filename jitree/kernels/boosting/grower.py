@@ -8,10 +8,10 @@ from jitree.kernels.boosting.sides import tabulate
 from jitree.kernels.boosting.state import BINS, GROUP, Boosting, Branch, bounds_of, group_of, margin_of
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.crew import share
-from jitree.kernels.runtime.lanes import load, store
 from jitree.kernels.runtime.logarithm import log
+from jitree.kernels.runtime.simd import load, store
 from jitree.kernels.runtime.spans import F64, U8
+from jitree.kernels.runtime.thread_team import share
 from jitree.kernels.runtime.words import choose
 
 ROWS_PER_PART = 1024  # fewer are parted sooner than another thread could hear of them

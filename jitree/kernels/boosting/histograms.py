@@ -4,9 +4,9 @@ import numpy as np
 
 from jitree.kernels.boosting.state import GROUP, BinGroup, Boosting, bounds_of, group_of, histogram_of
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.crew import part_of
-from jitree.kernels.runtime.lanes import load, repeated, store
+from jitree.kernels.runtime.simd import load, repeated, store
 from jitree.kernels.runtime.spans import I32, I64, prefetch
+from jitree.kernels.runtime.thread_team import part_of
 
 AHEAD = 24  # rows
 BATCH = 2048  # rows enough to be worth bringing a group's totals into cache for

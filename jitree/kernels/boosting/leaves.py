@@ -6,9 +6,9 @@ from jitree.kernels.boosting.grower import direction_of, part_bounds
 from jitree.kernels.boosting.sides import part_list
 from jitree.kernels.boosting.state import TRAINS, Boosting, Hand, bounds_of, margin_of, n_slots
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.crew import part_of
-from jitree.kernels.runtime.lanes import convert, interleaved, load, quarter, store
+from jitree.kernels.runtime.simd import convert, interleaved, load, quarter, store
 from jitree.kernels.runtime.spans import F64, I32
+from jitree.kernels.runtime.thread_team import part_of
 from jitree.kernels.tree.nodes import KIND, SUBSET
 
 GRADIENT, HESSIAN, WEIGHT, COUNT = range(4)  # in `BoostedRows.leaf_sums`

@@ -3,9 +3,9 @@
 from jitree.kernels.boosting.leaves import COUNT, sums_of
 from jitree.kernels.boosting.state import TRAINS, Boosting
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.crew import part_of, share
-from jitree.kernels.runtime.lanes import load, store
+from jitree.kernels.runtime.simd import load, store
 from jitree.kernels.runtime.spans import F64
+from jitree.kernels.runtime.thread_team import part_of, share
 
 
 @inline

@@ -4,9 +4,9 @@ from jitree.kernels.boosting.leaves import take_newton_steps, write_tree
 from jitree.kernels.boosting.state import Boosting, Hand, Sapling, over_shards
 from jitree.kernels.random import STEP, scramble
 from jitree.kernels.runtime.compile import kernel, routine
-from jitree.kernels.runtime.crew import assist, dismiss, share
 from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.structs import Struct, call
+from jitree.kernels.runtime.thread_team import assist, dismiss, share
 
 UNITS = 2.0**29  # that a sample's sums are scaled to, which leaves room in 31 bits for a unit more from each row
 

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from jitree.kernels.boosting.losses import size_of
+from jitree.kernels.boosting.gradients import size_of
 from jitree.kernels.boosting.state import ABSENT, TRAINS, Boosting, margin_of, over_shards
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.crew import part_of
-from jitree.kernels.runtime.lanes import (
-    Lanes,
+from jitree.kernels.runtime.simd import (
+    Vector,
     bits,
     convert,
     counting,
@@ -23,13 +22,14 @@ from jitree.kernels.runtime.lanes import (
     where,
 )
 from jitree.kernels.runtime.spans import reinterpret
+from jitree.kernels.runtime.thread_team import part_of
 from jitree.kernels.runtime.words import count_ones
 
 TILT = 0.85  # the part of a row's chance that follows its gradient
 
 
 @inline
-def uniforms(numbers: Lanes, seed: int) -> Lanes:
+def uniforms(numbers: Vector, seed: int) -> Vector:
     """A float32 in [0, 1) for each int32, by a hash."""
     mixed = view(numbers, np.uint32) * 0x9E3779B1 + seed
     mixed = (mixed ^ mixed >> 16) * 0x85EBCA6B

@@ -8,9 +8,9 @@ from jitree.kernels.boosting.histograms import complete, fill, target_of
 from jitree.kernels.boosting.state import GROUP, Boosting, Hand, Split, group_of, histogram_of
 from jitree.kernels.boosting.subsets import describe_subset, scan_subsets
 from jitree.kernels.runtime.compile import kernel, routine
-from jitree.kernels.runtime.crew import part_of
-from jitree.kernels.runtime.lanes import bits, load
+from jitree.kernels.runtime.simd import bits, load
 from jitree.kernels.runtime.spans import reinterpret
+from jitree.kernels.runtime.thread_team import part_of
 from jitree.kernels.runtime.words import lowest_bit
 
 PANEL = 8  # groups whose bins may share a cache line

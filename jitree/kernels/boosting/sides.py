@@ -4,9 +4,9 @@ import numpy as np
 
 from jitree.kernels.boosting.state import BINS, GROUP, Boosting, Split, bounds_of, group_of
 from jitree.kernels.runtime.compile import kernel, routine
-from jitree.kernels.runtime.crew import part_of
-from jitree.kernels.runtime.lanes import convert, counting, store
+from jitree.kernels.runtime.simd import convert, counting, store
 from jitree.kernels.runtime.spans import I32, U8
+from jitree.kernels.runtime.thread_team import part_of
 from jitree.kernels.tree.nodes import KIND, MISSING_RIGHT, SUBSET
 
 

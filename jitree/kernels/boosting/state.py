@@ -6,10 +6,10 @@ import numpy as np
 
 from jitree.kernels.binary.frontier import Frontier
 from jitree.kernels.runtime.compile import Routine, inline
-from jitree.kernels.runtime.crew import Crew
 from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F32, F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.thread_team import ThreadTeam
 
 GROUP = 8  # columns that are totalled and searched together
 BINS = 256  # bin 0 holds the missing values
@@ -131,7 +131,7 @@ class Steps(Struct):
 
 
 class Boosting(Struct):
-    crew: Crew = room(1)
+    crew: ThreadTeam = room(1)
     rows: BoostedRows = room(1)
     hands: list[Hand]  # these two are lent for a launch
     sapling: Sapling

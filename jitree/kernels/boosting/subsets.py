@@ -5,7 +5,7 @@ import numpy as np
 from jitree.kernels.boosting.gains import Whole, scores, whole_of
 from jitree.kernels.boosting.state import GROUP, MOST_UNORDERED, BinGroup, Boosting, Hand, Split, histogram_of
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import bits, counting, largest, load, repeated, where
+from jitree.kernels.runtime.simd import bits, counting, largest, load, repeated, where
 from jitree.kernels.runtime.spans import I32, reinterpret
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.tree.nodes import MISSING_RIGHT, MISSING_SEEN, SUBSET

@@ -30,8 +30,8 @@ import numpy as np
 from jitree.kernels.explain.covers import Cover, entry_column, leaf_entries
 from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import Lanes, load, repeated, store, total
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import Vector, load, repeated, store, total
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell
@@ -99,12 +99,12 @@ class RowBlock(NamedTuple):
 
 
 @inline
-def _octet(span: F64, index: int) -> Lanes:
+def _octet(span: F64, index: int) -> Vector:
     return load(span, index * LANES, LANES)
 
 
 @inline
-def _put(span: F64, index: int, octet: Lanes) -> None:
+def _put(span: F64, index: int, octet: Vector) -> None:
     store(span, index * LANES, octet)
 
 

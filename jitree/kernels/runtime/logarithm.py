@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import overload
 
 from jitree.kernels.runtime.compile import INNER, inline
-from jitree.kernels.runtime.lanes import Lanes, LanesType, convert, view
+from jitree.kernels.runtime.simd import Vector, VectorType, convert, view
 
 SMALLEST = 1e-300
 ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of √½
@@ -16,7 +16,7 @@ ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in 
 EXP_SERIES = tuple(1 / math.factorial(power) for power in range(14))
 
 
-def log(x: Lanes) -> Lanes:
+def log(x: Vector) -> Vector:
     """The natural logarithm of a float or of eight. It is finite at zero and below, so `x * log(x)` is 0 at 0."""
 
 
@@ -24,7 +24,7 @@ def _of_float(x: float) -> float:
     return np.log(x) if x > 0 else 0.0
 
 
-def _of_lanes(x: Lanes) -> Lanes:
+def _of_lanes(x: Vector) -> Vector:
     """With x = 2^e m and m in [√½, √2), log m is the series of 2 atanh((m - 1) / (m + 1))."""
     word = view(max(SMALLEST, x), np.int64)
     exponent = (word - ROOT_HALF) >> 52
@@ -37,11 +37,11 @@ def _of_lanes(x: Lanes) -> Lanes:
     return convert(exponent, np.float64) * LOG_2 + 2.0 * ratio * series
 
 
-overload(log, jit_options=INNER, strict=False)(lambda x: _of_lanes if isinstance(x, LanesType) else _of_float)
+overload(log, jit_options=INNER, strict=False)(lambda x: _of_lanes if isinstance(x, VectorType) else _of_float)
 
 
 @inline
-def exp(x: Lanes, degree: int) -> Lanes:
+def exp(x: Vector, degree: int) -> Vector:
     """With x = k log 2 + r, it is 2^k times the series of r. It has the same bits everywhere, unlike the C library's.
 
     A degree of 13 is as good as float64, and 7 as float32. Beyond ±708 it stays at its value there.

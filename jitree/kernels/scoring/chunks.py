@@ -3,8 +3,8 @@
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
-from jitree.kernels.runtime.lanes import bits, counting, largest, load, repeated, where
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import bits, counting, largest, load, repeated, where
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit

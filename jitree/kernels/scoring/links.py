@@ -3,8 +3,8 @@
 import numpy as np
 
 from jitree.kernels.runtime.compile import routine
-from jitree.kernels.runtime.lanes import counting, gather, scatter
 from jitree.kernels.runtime.logarithm import exp
+from jitree.kernels.runtime.simd import counting, gather, scatter
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 

@@ -8,8 +8,9 @@ take their places.
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import (
-    Lanes,
+from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import (
+    Vector,
     bits,
     convert,
     counting,
@@ -22,7 +23,6 @@ from jitree.kernels.runtime.lanes import (
     view,
     where,
 )
-from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, U8, prefetch, reinterpret
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones, lowest_bit
@@ -88,7 +88,7 @@ def _fetch_nodes(job: WalkPool, words: I64, count: int) -> None:
 
 
 @inline
-def _beyond_subsets(tests: Lanes, bounds: Lanes, values: Lanes, right: Lanes) -> Lanes:
+def _beyond_subsets(tests: Vector, bounds: Vector, values: Vector, right: Vector) -> Vector:
     """`right`, amended for the tests that are subsets. A code too high for the bound's bits is not listed."""
     codes = view(values + WHOLE_STEPS, np.uint32) - WHOLE_STEPS_BITS
     listed = view(where(codes < 32, view(bounds, np.uint32) >> codes, 0), np.int32) & 1

@@ -7,8 +7,8 @@ all its rows, and their sums are taken eight at a time.
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, convert, gather, load, repeated, where
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import bits, convert, gather, load, repeated, where
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.scoring.rowwise import add_leaf

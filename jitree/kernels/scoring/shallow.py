@@ -12,8 +12,8 @@ import numpy as np
 from jitree.kernels.boosting.bins import bin_column
 from jitree.kernels.boosting.state import BINS
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import gather, load, store, view, where
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import gather, load, store, view, where
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell

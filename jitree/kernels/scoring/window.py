@@ -7,7 +7,7 @@ above a float32 exactly when the value itself is.
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
-from jitree.kernels.runtime.lanes import Lanes, convert, counting, gather, load, store, view, where
+from jitree.kernels.runtime.simd import Vector, convert, counting, gather, load, store, view, where
 from jitree.kernels.runtime.spans import F32, F64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.table.matrix import Matrix
@@ -25,7 +25,7 @@ class Window(Struct):
 
 
 @inline
-def _rounded_up(exact: Lanes) -> Lanes:
+def _rounded_up(exact: Vector) -> Vector:
     nearest = convert(exact, np.float32)
     word = view(nearest, np.int32)
     return where(convert(nearest, np.float64) < exact, view(word + (word >> 31 | 1), np.float32), nearest)

@@ -7,7 +7,7 @@ the order of their values. This one is piecewise linear through a sample's quant
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
-from jitree.kernels.runtime.lanes import Lanes, convert, counting, gather, repeated, scatter, where
+from jitree.kernels.runtime.simd import Vector, convert, counting, gather, repeated, scatter, where
 from jitree.kernels.runtime.spans import F64, U8, U16
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.table.matrix import Matrix
@@ -36,7 +36,7 @@ class Layout(Struct):
 
 
 @inline
-def _interpolate(knots: F64, x: Lanes) -> Lanes:
+def _interpolate(knots: F64, x: Vector) -> Vector:
     knot = repeated(0, np.int32, 32)
     half = KNOTS // 2
     while half:

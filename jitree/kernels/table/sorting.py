@@ -3,8 +3,8 @@
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
-from jitree.kernels.runtime.lanes import convert, counting, load, repeated, store
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import convert, counting, load, repeated, store
 from jitree.kernels.runtime.spans import I32, I64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import bit_length, float_bits, float_with_bits, lowest_bit

@@ -9,14 +9,14 @@ import numpy as np
 from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import chunks, packing
-from jitree.kernels.scoring.curves import calibrate_rows
+from jitree.kernels.scoring.calibrators import calibrate_rows
 from jitree.kernels.scoring.left_out import LeftOutScorer, score_left_out
 from jitree.kernels.scoring.packed_walk import WIDE, WalkPool, descend
 from jitree.kernels.scoring.window import Window, new_window
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
+from jitree.model.calibrators import Calibrators
 from jitree.model.combination import Combination
-from jitree.model.curves import Curves
 from jitree.model.flat_tree import FlatTree
 from jitree.model.scorers.rowwise import RowwiseScorer
 
@@ -62,7 +62,7 @@ class PackedScorer(RowwiseScorer):
         super().__init__(trees, combination)
         self._n_columns = trees[0].n_features
         self._forest: packing.PackedForest | None = None
-        self._idle: dict[Curves | None, list[_FewRows]] = defaultdict(list)
+        self._idle: dict[Calibrators | None, list[_FewRows]] = defaultdict(list)
 
     def _packed(self, n_threads: int) -> packing.PackedForest:
         if self._forest is not None:
@@ -95,7 +95,7 @@ class PackedScorer(RowwiseScorer):
         self._fill(X, n_threads, verbose, values=values)
         return values
 
-    def values_of_few(self, X: np.ndarray, curves: Curves | None) -> np.ndarray:
+    def values_of_few(self, X: np.ndarray, curves: Calibrators | None) -> np.ndarray:
         """There is a job for each Python thread that is scoring at once."""
         idle = self._idle[curves]
         count = len(X)
@@ -110,7 +110,7 @@ class PackedScorer(RowwiseScorer):
         idle.append(job)
         return answer
 
-    def _new_few_rows(self, curves: Curves | None) -> _FewRows:
+    def _new_few_rows(self, curves: Calibrators | None) -> _FewRows:
         rows = np.zeros((FEW_ROWS, self._n_columns))
         values = np.zeros((FEW_ROWS, *self.shape))
         scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, values=values)

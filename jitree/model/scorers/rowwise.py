@@ -10,8 +10,8 @@ from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import rowwise
 from jitree.kernels.table.matrix import as_matrix
+from jitree.model.calibrators import Calibrators
 from jitree.model.combination import Combination
-from jitree.model.curves import Curves
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import has_record
 
@@ -32,7 +32,7 @@ class RowwiseScorer:
         self._fill(X, n_threads, verbose, totals=sums)
         return self.combination.finish(sums)
 
-    def values_of_few(self, X: np.ndarray, curves: Curves | None) -> np.ndarray:
+    def values_of_few(self, X: np.ndarray, curves: Calibrators | None) -> np.ndarray:
         """With curves, of one row."""
         return curves.of_row(self.values(X, 1, 0)) if curves else self.values(X, 1, 0)
 

@@ -13,7 +13,7 @@ from jitree.growing.binary.workspace import Workspace
 from jitree.kernels.binary.criteria import formulas
 from jitree.kernels.binary.inputs import Targets
 from jitree.kernels.runtime.compile import routine
-from jitree.kernels.runtime.lanes import load, store
+from jitree.kernels.runtime.simd import load, store
 from jitree.kernels.runtime.spans import F64, scratch
 from jitree.kernels.runtime.structs import Struct
 from tests.growing.binary.arguments import learner_arguments

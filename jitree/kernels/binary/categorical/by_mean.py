@@ -14,7 +14,7 @@ from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.histogram import WIDE
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, counting, largest, load, repeated, store, total, where
+from jitree.kernels.runtime.simd import bits, counting, largest, load, repeated, store, total, where
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.table.ranking import MISSING
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key

@@ -13,7 +13,7 @@ from jitree.kernels.binary.criteria.ranked_targets import MedianScratch
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import load, repeated, store, total
+from jitree.kernels.runtime.simd import load, repeated, store, total
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.words import bit_length
 

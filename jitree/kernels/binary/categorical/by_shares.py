@@ -14,7 +14,7 @@ from jitree.kernels.binary.search.histogram import WIDE
 from jitree.kernels.binary.search.slots import MOST_CELLS, Slot, is_flat
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.lanes import convert, largest, load, repeated, store, total
+from jitree.kernels.runtime.simd import convert, largest, load, repeated, store, total
 from jitree.kernels.runtime.spans import F64, U16
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.table.ranking import MISSING

@@ -15,7 +15,7 @@ from jitree.kernels.binary.node import Node, contribution
 from jitree.kernels.binary.search.slots import Slot, make_flat
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import Lanes, bits, counting, largest, load, repeated, store, total, where
+from jitree.kernels.runtime.simd import Vector, bits, counting, largest, load, repeated, store, total, where
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import lowest_bit
@@ -84,7 +84,7 @@ def _sum_tails(lines: F64, length: int, subset: int, highest_changed: int) -> No
 
 
 @inline
-def _score_sides(node: Node, heads: F64, tail: F64) -> tuple[Lanes, Lanes]:
+def _score_sides(node: Node, heads: F64, tail: F64) -> tuple[Vector, Vector]:
     """The scores and weights of one side of eight splits. A side that is forbidden scores -inf."""
     weight = load(heads, 8 * WEIGHT, 8) + tail[WEIGHT]
     n_rows = load(heads, 8 * ROWS, 8) + tail[ROWS]

@@ -12,7 +12,7 @@ from jitree.kernels.binary.search.histogram import WIDE, add_crowded, is_crowded
 from jitree.kernels.binary.search.slots import Slot
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.lanes import Lanes, bits, convert, counting, largest, load, repeated, store, where
+from jitree.kernels.runtime.simd import Vector, bits, convert, counting, largest, load, repeated, store, where
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.table.ranking import MISSING
@@ -74,7 +74,7 @@ def count_rows(node: Node, slot: Slot, lines: CategoryScratch, count: int) -> No
 
 
 @inline
-def admitted_lines(node: Node, gains: Lanes, count: int, block: int, left: Lanes, n_left: Lanes) -> Lanes:
+def admitted_lines(node: Node, gains: Vector, count: int, block: int, left: Vector, n_left: Vector) -> Vector:
     """The gains of a block of lines' cuts, or -inf for those that leave too few rows or too little weight."""
     limits = node.limits
     margin = min(n_left, (node.n if limits.min_leaf > 1 else count) - n_left) - limits.min_leaf

@@ -4,8 +4,8 @@ import numpy as np
 
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import repeated, store
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import repeated, store
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import cell

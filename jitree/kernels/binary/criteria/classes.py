@@ -14,7 +14,7 @@ from jitree.kernels.binary.search.slots import MOST_CELLS, Slot
 from jitree.kernels.binary.search.sorted_rows import sort_exactly
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.lanes import Lanes, convert, largest, load, preceding, repeated, running_total, store, where
+from jitree.kernels.runtime.simd import Vector, convert, largest, load, preceding, repeated, running_total, store, where
 from jitree.kernels.runtime.spans import U16
 from jitree.kernels.runtime.structs import call
 
@@ -43,7 +43,7 @@ def _fill(node: Node, slot: Slot, indices: U16) -> None:
 
 
 @inline
-def _sum_block(node: Node, slot: Slot, block: int, formula: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def _sum_block(node: Node, slot: Slot, block: int, formula: int) -> tuple[Vector, Vector, Vector, Vector]:
     """Make a block of cells cumulative, and return the terms and weights on the left and right of its cuts."""
     cells = slot.sums
     totals = node.totals
@@ -61,7 +61,7 @@ def _sum_block(node: Node, slot: Slot, block: int, formula: int) -> tuple[Lanes,
 
 
 @inline
-def _quadratic_bound(node: Node, slot: Slot, block: int, before: Lanes, left: Lanes) -> Lanes:
+def _quadratic_bound(node: Node, slot: Slot, block: int, before: Vector, left: Vector) -> Vector:
     """A bound on the gain of a cut inside each of a block of bins, once its cells are cumulative.
 
     The gain is W Σ S² / (L (W - L)), where a class with share p has S = its weight on the left - p L. Inside a bin, S

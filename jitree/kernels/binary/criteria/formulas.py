@@ -11,22 +11,22 @@ split gains its two sides' scores less the node's.
 
 A new formula needs a number, and a branch in `term` and `side_score`; then in `class_loss` and `class_scales` for
 classes, or in `row_loss` and `sum_magnitude` for targets. Where it lacks one the answer is NaN, never another's.
-Whatever takes `Lanes` takes a float too.
+Whatever takes `Vector` takes a float too.
 """
 
 import numpy as np
 
 from jitree.kernels.binary.inputs import Targets
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.lanes import Lanes
 from jitree.kernels.runtime.logarithm import SMALLEST, log
+from jitree.kernels.runtime.simd import Vector
 
 FORMULAS = SQUARES, LOGS, MEDIANS = range(3)
 EPSILON = 2.0**-52
 
 
 @inline
-def term(formula: int, amount: Lanes) -> Lanes:
+def term(formula: int, amount: Vector) -> Vector:
     """One sum's part in a score. It must be finite at zero."""
     if formula == SQUARES:
         return amount * amount
@@ -36,7 +36,7 @@ def term(formula: int, amount: Lanes) -> Lanes:
 
 
 @inline
-def side_score(targets: Targets, terms: Lanes, summed: Lanes, weight: Lanes) -> Lanes:
+def side_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector) -> Vector:
     """From the total of a side's terms, the total of its sums, and its weight, which may be zero."""
     if targets.formula == SQUARES:
         return terms / max(SMALLEST, weight)
@@ -46,7 +46,7 @@ def side_score(targets: Targets, terms: Lanes, summed: Lanes, weight: Lanes) -> 
 
 
 @inline
-def subset_score(targets: Targets, terms: Lanes, summed: Lanes, weight: Lanes) -> Lanes:
+def subset_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector) -> Vector:
     """`side_score`, as the search of every subset rounds it. A seed's tree must not change, even in a near tie."""
     if targets.formula == LOGS:
         return (terms * weight - summed * term(LOGS, weight)) / max(SMALLEST, weight)
@@ -100,13 +100,13 @@ def sum_magnitude(formula: int, summed: float, weight: float) -> float:
 
 
 @inline
-def balance(left: Lanes, weight: float) -> Lanes:
+def balance(left: Vector, weight: float) -> Vector:
     """L (W - L), kept positive where rounding has swallowed a very light side."""
     return max(EPSILON * weight * weight, left * (weight - left))
 
 
 @inline
-def residual_gain(left: Lanes, sums: Lanes, weight: float) -> Lanes:
+def residual_gain(left: Vector, sums: Vector, weight: float) -> Vector:
     """SQUARES with one sum: a cut that sends left weight L, and residuals w (y - mean) that sum to S."""
     return sums * sums * weight / balance(left, weight)
 

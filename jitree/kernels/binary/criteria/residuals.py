@@ -5,8 +5,8 @@ import numpy as np
 from jitree.kernels.binary.node import FEW_RESIDUALS, Node, Scans, rounding_error
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import (
-    Lanes,
+from jitree.kernels.runtime.simd import (
+    Vector,
     convert,
     counting,
     interleaved,
@@ -23,7 +23,7 @@ from jitree.kernels.runtime.spans import U16
 
 
 @inline
-def own_pairs(node: Node, block: int) -> tuple[Lanes, Lanes]:
+def own_pairs(node: Node, block: int) -> tuple[Vector, Vector]:
     """Weights and targets, with weightless copies of the first row in the lanes past the node's end."""
     weights, targets = load_pairs(node.pairs, block)
     present = counting(np.int64, 8) < node.n - block

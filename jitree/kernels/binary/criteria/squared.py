@@ -12,8 +12,9 @@ from jitree.kernels.binary.search.slots import MOST_BINS, Slot
 from jitree.kernels.binary.search.sorted_rows import SortedRows, is_mixed, order_by_value, sort_by_key
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import (
-    Lanes,
+from jitree.kernels.runtime.logarithm import SMALLEST
+from jitree.kernels.runtime.simd import (
+    Vector,
     counting,
     halves,
     largest,
@@ -25,7 +26,6 @@ from jitree.kernels.runtime.lanes import (
     store,
     where,
 )
-from jitree.kernels.runtime.logarithm import SMALLEST
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.table.sorting import run_end
 
@@ -65,7 +65,7 @@ def _fill(node: Node, slot: Slot, scratch: SearchScratch, is_lopsided: bool) -> 
 
 
 @inline
-def _drain(table: F64, first: int) -> tuple[Lanes, Lanes]:
+def _drain(table: F64, first: int) -> tuple[Vector, Vector]:
     pairs = load_pairs(table, first)
     store(table, 2 * first, repeated(0.0, np.float64, 16))
     return pairs
@@ -73,8 +73,8 @@ def _drain(table: F64, first: int) -> tuple[Lanes, Lanes]:
 
 @inline
 def _hidden_gain(
-    weight: float, rates: tuple, left: Lanes, sums: Lanes, weights: Lanes, above: Lanes, under: Lanes
-) -> Lanes:
+    weight: float, rates: tuple, left: Vector, sums: Vector, weights: Vector, above: Vector, under: Vector
+) -> Vector:
     """A bound on the gain of a cut inside each bin, apart from those at its ends.
 
     Inside a bin, S can rise by at most the positive residuals and fall by at most the negative ones, and no faster, per

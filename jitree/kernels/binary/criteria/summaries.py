@@ -8,7 +8,7 @@ from jitree.kernels.binary.node import ClassCounts, Node, Scans, rounding_error,
 from jitree.kernels.binary.search.histogram import SearchScratch, add_crowded, is_crowded
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import convert, store
+from jitree.kernels.runtime.simd import convert, store
 
 
 @inline

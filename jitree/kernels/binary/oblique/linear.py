@@ -15,8 +15,8 @@ from jitree.kernels.binary.oblique.terms import CentredTerm, centre_term, read_c
 from jitree.kernels.binary.search.column_draw import ColumnDraw, draw_columns, put_back_columns
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import repeated, store
 from jitree.kernels.runtime.rooms import Sizes, room
+from jitree.kernels.runtime.simd import repeated, store
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct, view_as
 from jitree.kernels.table.ranking import CATEGORICAL

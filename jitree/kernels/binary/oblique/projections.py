@@ -14,8 +14,8 @@ from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.binary.tree_buffer import DETAILS, claim_record, write_test
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import convert, largest, load, repeated, smallest, store, view
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import convert, largest, load, repeated, smallest, store, view
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.tree.nodes import HEADER, MISSING_RIGHT, MISSING_SEEN, OBLIQUE, TERM

@@ -4,8 +4,8 @@ import numpy as np
 
 from jitree.kernels.binary.oblique.projections import Projector
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import load, repeated, store, total
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import load, repeated, store, total
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 

@@ -5,8 +5,8 @@ import numpy as np
 from jitree.kernels.binary.criteria.residuals import own_pairs
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import kernel
-from jitree.kernels.runtime.lanes import bits, largest, load, repeated, smallest, store, total, where
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import bits, largest, load, repeated, smallest, store, total, where
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones

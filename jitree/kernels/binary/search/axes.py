@@ -10,7 +10,7 @@ from jitree.kernels.binary.search.slots import GROUP, KEPT, MISSING_FIRST, NO_MI
 from jitree.kernels.binary.tree_buffer import TreeBuffer, write_test
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, convert, counting, largest, load, repeated, smallest, where
+from jitree.kernels.runtime.simd import bits, convert, counting, largest, load, repeated, smallest, where
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
 from jitree.kernels.table.ranking import BINNED, CATEGORICAL, COARSE

@@ -6,8 +6,9 @@ from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.slots import MOST_BINS, MOST_COARSE_BINS, Slot, after_key
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import (
-    Lanes,
+from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import (
+    Vector,
     bits,
     convert,
     counting,
@@ -19,7 +20,6 @@ from jitree.kernels.runtime.lanes import (
     view,
     where,
 )
-from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import F64, I32, U16, reinterpret
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import bit_length, count_ones, lowest_bit
@@ -176,7 +176,7 @@ def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: 
 
 
 @inline
-def admitted(gains: Lanes, slot: Slot, block: int, left: Lanes, right: Lanes, lightest: float) -> Lanes:
+def admitted(gains: Vector, slot: Slot, block: int, left: Vector, right: Vector, lightest: float) -> Vector:
     """The gains of the cuts after a block of bins, or -inf for those that leave too few rows or too little weight."""
     if lightest > 0:
         gains = where(min(right, left) >= lightest, gains, -np.inf)

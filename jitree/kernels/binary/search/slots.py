@@ -4,8 +4,8 @@ import numpy as np
 
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import bits, counting, gather, largest, load, repeated, smallest, store, where
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import bits, counting, gather, largest, load, repeated, smallest, store, where
 from jitree.kernels.runtime.spans import F64, I32, U16
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones

@@ -3,8 +3,8 @@
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.slots import Slot, after_key, exact_value
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
-from jitree.kernels.runtime.lanes import bits, load
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import bits, load
 from jitree.kernels.runtime.spans import F64, I64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import count_ones, lowest_bit

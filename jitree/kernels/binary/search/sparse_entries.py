@@ -8,8 +8,8 @@ import numpy as np
 
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.lanes import bits, counting, gather, load, store_chosen
 from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.simd import bits, counting, gather, load, store_chosen
 from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, prefetch
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones

@@ -13,8 +13,8 @@ from jitree.kernels.binary.search.histogram import TINY_COLUMNS, WIDE, SearchScr
 from jitree.kernels.binary.search.slots import KEPT, Slot, after_key, open_slot
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.lanes import (
-    Lanes,
+from jitree.kernels.runtime.simd import (
+    Vector,
     bits,
     convert,
     counting,
@@ -33,7 +33,7 @@ from jitree.kernels.table.ranking import COARSE, MISSING, UNORDERED
 
 
 @inline
-def _gather_rows(node: Node, columns: Lanes, keys: F64) -> tuple[Lanes, Lanes]:
+def _gather_rows(node: Node, columns: Vector, keys: F64) -> tuple[Vector, Vector]:
     codes = node.table.codes
     step = node.table.row_step
     rows = node.rows
@@ -49,14 +49,14 @@ def _gather_rows(node: Node, columns: Lanes, keys: F64) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _if_left(keys: F64, j: int, cuts: Lanes, amount: float) -> Lanes:
+def _if_left(keys: F64, j: int, cuts: Vector, amount: float) -> Vector:
     """The amount, for each cut that sends this row left."""
     own = load(keys, TINY_COLUMNS * j, 4)
     return where(joined(own, own) <= cuts, repeated(amount, np.float64, 8), 0.0)
 
 
 @inline
-def _score_residuals(node: Node, keys: F64, cuts: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def _score_residuals(node: Node, keys: F64, cuts: Vector) -> tuple[Vector, Vector, Vector]:
     """The cuts' gains, and the weight and residuals that they send left. A row beyond the last has no weight."""
     residuals = node.residuals
     left = sums = repeated(0.0, np.float64, 8)
@@ -68,7 +68,7 @@ def _score_residuals(node: Node, keys: F64, cuts: Lanes) -> tuple[Lanes, Lanes, 
 
 
 @inline
-def _score_classes(node: Node, scratch: SearchScratch, cuts: Lanes, formula: int) -> tuple[Lanes, Lanes, Lanes]:
+def _score_classes(node: Node, scratch: SearchScratch, cuts: Vector, formula: int) -> tuple[Vector, Vector, Vector]:
     keys = scratch.tiny_keys
     sums = scratch.tiny_sums
     labels = node.labels
@@ -90,7 +90,7 @@ def _score_classes(node: Node, scratch: SearchScratch, cuts: Lanes, formula: int
 
 
 @inline
-def _count_left(node: Node, keys: F64, cuts: Lanes) -> Lanes:
+def _count_left(node: Node, keys: F64, cuts: Vector) -> Vector:
     count = repeated(0.0, np.float64, 8)
     for j in range(node.n):
         count += _if_left(keys, j, cuts, 1.0)
@@ -98,7 +98,7 @@ def _count_left(node: Node, keys: F64, cuts: Lanes) -> Lanes:
 
 
 @inline
-def _within_limits(node: Node, columns: Lanes, gains: Lanes, count: Lanes, left: Lanes, sums: Lanes) -> Lanes:
+def _within_limits(node: Node, columns: Vector, gains: Vector, count: Vector, left: Vector, sums: Vector) -> Vector:
     limits = node.limits
     margin = min(
         min(count, node.n - count) - limits.min_leaf, max(0.0, min(node.weight - left, left)) - limits.min_weight_leaf
@@ -110,7 +110,9 @@ def _within_limits(node: Node, columns: Lanes, gains: Lanes, count: Lanes, left:
 
 
 @inline
-def _score_cuts(node: Node, scratch: SearchScratch, columns: Lanes, tops: Lanes, coarse: int, by_class: bool) -> tuple:
+def _score_cuts(
+    node: Node, scratch: SearchScratch, columns: Vector, tops: Vector, coarse: int, by_class: bool
+) -> tuple:
     """Store the gain and left weight of the cut after each row. Return each column's best, and which `coarse` tie."""
     n = node.n
     keys = scratch.tiny_keys

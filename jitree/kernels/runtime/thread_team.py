@@ -14,7 +14,7 @@ IDLE, OFFERED, TAKEN, DISMISSED = range(4)
 PATIENCE = 1 << 16  # looks, for a millisecond or two. After that the leader has probably lost its core
 
 
-class Crew(Struct):
+class ThreadTeam(Struct):
     size: int  # with the leader, who is member 0
     states: I64 = room("members", APART)  # Python zeroes them before each launch
     step: Routine
@@ -22,7 +22,7 @@ class Crew(Struct):
 
 
 @kernel
-def share(crew: Crew, step: Routine, job: Struct, n_parts: int) -> None:
+def share(crew: ThreadTeam, step: Routine, job: Struct, n_parts: int) -> None:
     """Run `step(job, part)` for each of at most that many parts, and wait for them all."""
     states = crew.states
     crew.step = step
@@ -40,13 +40,13 @@ def share(crew: Crew, step: Routine, job: Struct, n_parts: int) -> None:
 
 
 @inline
-def part_of(crew: Crew, part: int, count: int) -> tuple[int, int]:
+def part_of(crew: ThreadTeam, part: int, count: int) -> tuple[int, int]:
     """The start and end of this part's share of that many things."""
     return part * count // crew.n_parts, (part + 1) * count // crew.n_parts
 
 
 @kernel
-def assist(crew: Crew, job: Struct, member: int) -> None:
+def assist(crew: ThreadTeam, job: Struct, member: int) -> None:
     """A helper's whole task."""
     states = crew.states
     waited = 0
@@ -63,6 +63,6 @@ def assist(crew: Crew, job: Struct, member: int) -> None:
 
 
 @inline
-def dismiss(crew: Crew) -> None:
+def dismiss(crew: ThreadTeam) -> None:
     for member in range(1, crew.size):
         tell(crew.states, member * APART, DISMISSED)

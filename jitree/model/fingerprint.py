@@ -20,14 +20,14 @@ def _hashes(X: Any, y: np.ndarray) -> np.ndarray:
     return (words @ _FACTORS[: words.shape[1]] >> np.uint64(24)).astype(np.uint32)
 
 
-class Marks(NamedTuple):
+class Fingerprint(NamedTuple):
     """Model files store these fields, in this order."""
 
     n_rows: int
     hashes: np.ndarray  # of evenly spaced rows
 
     @classmethod
-    def of(cls, X: Any, y: np.ndarray) -> "Marks":
+    def of(cls, X: Any, y: np.ndarray) -> "Fingerprint":
         rows = slice(None, None, -(-len(y) // _MOST_ROWS))
         return cls(len(y), _hashes(X[rows], y[rows]))
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jitree.kernels.runtime import lanes
+from jitree.kernels.runtime import simd
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.lanes import convert, load, store, view
 from jitree.kernels.runtime.logarithm import exp, log
+from jitree.kernels.runtime.simd import convert, load, store, view
 from jitree.kernels.runtime.spans import F32, F64, I32, I64, U16
 from jitree.kernels.runtime.structs import Struct
 
@@ -53,7 +53,7 @@ def float_arithmetic(job: Job, unused: int) -> None:
         put(job, result)
     for mask in a < b, a <= b, a > b, a >= b, a == b, a != b, (a < b) & (a > 0), (a < b) | (a > 0.0):
         put_integers(job, mask)
-    put(job, lanes.where(a < b, a, 7.0))
+    put(job, simd.where(a < b, a, 7.0))
     a += b
     put(job, a)
 
@@ -73,8 +73,8 @@ def test_floats(job, with_nans):
 
 @routine
 def swap_halves(job: Job, unused: int) -> None:
-    low, high = lanes.halves(load(job.floats, 0, 8))
-    put(job, lanes.joined(high, low))
+    low, high = simd.halves(load(job.floats, 0, 8))
+    put(job, simd.joined(high, low))
 
 
 def test_halves_are_taken_apart_and_joined(job):
@@ -109,8 +109,8 @@ def conversions(job: Job, unused: int) -> None:
     put(job, convert(ints, np.float64))
     put_integers(job, convert(a, np.int32))
     put_integers(job, convert(ints, np.uint16))
-    put_integers(job, lanes.counting(np.int32, 8))
-    put(job, lanes.repeated(3, np.float64, 8))
+    put_integers(job, simd.counting(np.int32, 8))
+    put(job, simd.repeated(3, np.float64, 8))
     store(job.words, 0, view(a, np.int64))
 
 
@@ -124,14 +124,14 @@ def test_conversions_and_constants(job):
 @routine
 def across_lanes(job: Job, unused: int) -> None:
     a, b, halves, words = load(job.floats, 0, 8), load(job.floats, 8, 8), load(job.halves, 0, 32), job.words
-    firsts, seconds = lanes.load_pairs(job.floats, 0)
-    for result in lanes.evens(a, b), lanes.odds(a, b), firsts, seconds, lanes.preceding(a, b):
+    firsts, seconds = simd.load_pairs(job.floats, 0)
+    for result in simd.evens(a, b), simd.odds(a, b), firsts, seconds, simd.preceding(a, b):
         put(job, result)
-    store(job.rows, 8 * 20, lanes.interleaved(a, b))
-    store(job.rows, 8 * 22, lanes.running_total(a, b))
-    job.rows[8 * 23], job.rows[8 * 23 + 1], job.rows[8 * 23 + 2] = lanes.total(a), lanes.largest(a), lanes.smallest(a)
-    words[0], words[1], words[2] = lanes.total(halves), lanes.largest(halves), lanes.smallest(load(job.ints, 0, 16))
-    words[3], words[4] = lanes.bits(a < b), lanes.bits(halves > 30_000)
+    store(job.rows, 8 * 20, simd.interleaved(a, b))
+    store(job.rows, 8 * 22, simd.running_total(a, b))
+    job.rows[8 * 23], job.rows[8 * 23 + 1], job.rows[8 * 23 + 2] = simd.total(a), simd.largest(a), simd.smallest(a)
+    words[0], words[1], words[2] = simd.total(halves), simd.largest(halves), simd.smallest(load(job.ints, 0, 16))
+    words[3], words[4] = simd.bits(a < b), simd.bits(halves > 30_000)
 
 
 def test_rearrangements_and_reductions(job):
@@ -148,12 +148,12 @@ def test_rearrangements_and_reductions(job):
 
 @routine
 def partial_stores(job: Job, count: int) -> None:
-    a, ints, places = load(job.floats, 0, 8), load(job.ints, 0, 16), (lanes.counting(np.int32, 8) * 3 + count) & 7
-    put(job, lanes.gather(job.floats[8:], places))
-    lanes.scatter(job.rows[8:], places, a)
-    lanes.store_first(job.rows, 16, a, count)
-    lanes.store_chosen(job.rows, 24, a, lanes.bits(a > 0.0))
-    lanes.store_chosen(job.ints, 0, ints, lanes.bits(ints > 10 * count - 50))
+    a, ints, places = load(job.floats, 0, 8), load(job.ints, 0, 16), (simd.counting(np.int32, 8) * 3 + count) & 7
+    put(job, simd.gather(job.floats[8:], places))
+    simd.scatter(job.rows[8:], places, a)
+    simd.store_first(job.rows, 16, a, count)
+    simd.store_chosen(job.rows, 24, a, simd.bits(a > 0.0))
+    simd.store_chosen(job.ints, 0, ints, simd.bits(ints > 10 * count - 50))
 
 
 @pytest.mark.parametrize("count", [0, 1, 5, 8, 20])

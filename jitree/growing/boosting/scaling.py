@@ -1,4 +1,4 @@
-"""The losses that boosting lowers, one class for each. Their derivatives are in `kernels/boosting/losses.py`.
+"""The losses that boosting lowers, one class for each. Their derivatives are in `kernels/boosting/gradients.py`.
 
 The kernels see targets and weights of about 1, since they keep derivatives in float32. A loss knows the way back.
 """
@@ -12,7 +12,7 @@ from scipy.special import xlogy
 from jitree.data.limits import examples
 from jitree.data.values import native
 from jitree.growing.training import Training
-from jitree.kernels.boosting import losses as formulas
+from jitree.kernels.boosting import gradients as formulas
 from jitree.model.combination import Link
 
 RegressionLossName = Literal["squared_error", "absolute_error", "quantile", "poisson", "tweedie"]

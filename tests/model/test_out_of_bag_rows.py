@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jitree
-from jitree.model.bags import Bags
+from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.scorers import packed
 from tests.support.random_tables import categories, target
 
@@ -30,7 +30,7 @@ def test_rows_are_scored_by_the_trees_that_left_them_out(rng, task, n_outputs, o
     model = kind(12, random_state=0, **options).fit(X, y)._fitted()
     table, codes = model.encode(X), model.target.encode(y, 500)[:, :, None]
     truth = codes == np.arange(model.ensemble.shape[1]) if model.classifies else codes
-    bags = Bags(model, np.array_split(rng.permutation(500), 3) if has_folds else ())
+    bags = OutOfBagRows(model, np.array_split(rng.permutation(500), 3) if has_folds else ())
     each = np.full((12, *truth.shape), np.nan)
     for tree, (rows, values) in enumerate(bags.answers(table)):
         each[tree, rows] = values

@@ -5,15 +5,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jitree.kernels.runtime.compile import Routine, routine
-from jitree.kernels.runtime.crew import Crew, assist, dismiss, part_of, share
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.runtime.thread_team import ThreadTeam, assist, dismiss, part_of, share
 
 
 class Job(Struct):
-    crew: Crew = room(1)
+    crew: ThreadTeam = room(1)
     step: Routine
     counts: I64
     n_in_step: int  # the steps after which the leader saw every count alike

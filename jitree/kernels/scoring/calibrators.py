@@ -1,10 +1,10 @@
-"""From a model's scores to calibrated probabilities. See model/curves.py."""
+"""From a model's scores to calibrated probabilities. See model/calibrators.py."""
 
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.lanes import largest, repeated
 from jitree.kernels.runtime.logarithm import exp
+from jitree.kernels.runtime.simd import largest, repeated
 from jitree.kernels.runtime.spans import F64, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import first_at_least

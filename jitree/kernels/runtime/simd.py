@@ -17,15 +17,15 @@ from jitree.kernels.runtime.compile import inline
 from jitree.kernels.runtime.objects import PERMUTE
 from jitree.kernels.runtime.spans import F64, call_llvm, item_pointer
 
-Lanes = Any  # what kernels write in their annotations
+Vector = Any  # what kernels write in their annotations
 _INT32 = ir.IntType(32)
 
 
-class LanesType(types.Type):
+class VectorType(types.Type):
     def __init__(self, dtype: types.Type, count: int) -> None:
         self.dtype = dtype
         self.count = count
-        super().__init__(f"Lanes[{dtype} x {count}]")
+        super().__init__(f"Vector[{dtype} x {count}]")
 
     @property
     def flavour(self) -> str:
@@ -41,9 +41,9 @@ class LanesType(types.Type):
         return self.dtype if self.flavour == "f" else types.int64
 
 
-@register_model(LanesType)
+@register_model(VectorType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: LanesType) -> None:
+    def __init__(self, manager: Any, lanes: VectorType) -> None:
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
 
 
@@ -57,18 +57,18 @@ def _repeat(builder: Any, scalar: Any, count: int) -> Any:
     return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), empty, [0] * count)
 
 
-def _operand(context: Any, builder: Any, value: Any, kind: Any, lanes: LanesType) -> Any:
-    if isinstance(kind, LanesType):
+def _operand(context: Any, builder: Any, value: Any, kind: Any, lanes: VectorType) -> Any:
+    if isinstance(kind, VectorType):
         return value
     return _repeat(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
 
 
-def _common(*kinds: Any) -> LanesType | None:
-    found = {kind for kind in kinds if isinstance(kind, LanesType)}
+def _common(*kinds: Any) -> VectorType | None:
+    found = {kind for kind in kinds if isinstance(kind, VectorType)}
     return found.pop() if len(found) == 1 else None
 
 
-def _compare(builder: Any, lanes: LanesType, symbol: str, a: Any, b: Any) -> Any:
+def _compare(builder: Any, lanes: VectorType, symbol: str, a: Any, b: Any) -> Any:
     method = {"f": builder.fcmp_ordered, "s": builder.icmp_signed, "u": builder.icmp_unsigned}[lanes.flavour]
     return method(symbol, a, b)
 
@@ -76,7 +76,7 @@ def _compare(builder: Any, lanes: LanesType, symbol: str, a: Any, b: Any) -> Any
 def _define(functions: tuple[Any, ...], emit: Callable[..., Any], gives_mask: bool = False) -> None:
     def typer(a: Any, b: Any) -> Any:
         lanes = _common(a, b)
-        return LanesType(types.boolean, lanes.count) if lanes and gives_mask else lanes
+        return VectorType(types.boolean, lanes.count) if lanes and gives_mask else lanes
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = _common(*signature.args)
@@ -86,7 +86,7 @@ def _define(functions: tuple[Any, ...], emit: Callable[..., Any], gives_mask: bo
 
     for function in functions:
         type_callable(function)(lambda context: typer)
-        for pattern in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
+        for pattern in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
             lower_builtin(function, *pattern)(lower)
 
 
@@ -124,7 +124,7 @@ _define((min,), lambda builder, lanes, a, b: builder.select(_compare(builder, la
 @intrinsic(prefer_literal=True)
 def load(typing: Any, span: Any, index: Any, count: Any) -> Any:
     """`count` items of a span, from `index` on. The count is a constant."""
-    lanes = LanesType(span.dtype, count.literal_value)
+    lanes = VectorType(span.dtype, count.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = item_pointer(context, builder, args[0], args[1], types.int64, lanes.count)
@@ -209,7 +209,7 @@ def store_chosen(typing: Any, span: Any, index: Any, lanes: Any, chosen: Any) ->
 @intrinsic
 def gather(typing: Any, span: Any, indices: Any) -> Any:
     """The span's items at `indices`, read one by one: many CPUs' own gather instructions are slower than that."""
-    lanes = LanesType(span.dtype, indices.count)
+    lanes = VectorType(span.dtype, indices.count)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = ir.Constant(context.get_value_type(lanes), None)
@@ -234,7 +234,7 @@ def scatter(typing: Any, span: Any, indices: Any, lanes: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def repeated(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
-    lanes = LanesType(dtype.instance_type, count.literal_value)
+    lanes = VectorType(dtype.instance_type, count.literal_value)
     signature = lanes(value, dtype, count)
     return signature, lambda context, builder, _, args: _operand(context, builder, args[0], value, lanes)
 
@@ -242,7 +242,7 @@ def repeated(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def counting(typing: Any, dtype: Any, count: Any) -> Any:
     """0, 1, 2, ..."""
-    lanes = LanesType(dtype.instance_type, count.literal_value)
+    lanes = VectorType(dtype.instance_type, count.literal_value)
     return lanes(dtype, count), lambda context, *_: ir.Constant(context.get_value_type(lanes), list(range(lanes.count)))
 
 
@@ -260,7 +260,7 @@ def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
     """The lanes' values as another type: a mask counts as 0 and 1, and a float must fit."""
-    result = LanesType(dtype.instance_type, lanes.count)
+    result = VectorType(dtype.instance_type, lanes.count)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         target = context.get_value_type(result)
@@ -280,7 +280,7 @@ def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
 @intrinsic
 def view(typing: Any, lanes: Any, dtype: Any) -> Any:
     """The same bits as lanes of another type. A lane that becomes several gives its lowest bits first."""
-    result = LanesType(dtype.instance_type, lanes.count * lanes.dtype.bitwidth // dtype.instance_type.bitwidth)
+    result = VectorType(dtype.instance_type, lanes.count * lanes.dtype.bitwidth // dtype.instance_type.bitwidth)
     signature = result(lanes, dtype)
     return signature, lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
 
@@ -322,7 +322,7 @@ def _rearrangement(picks: Callable[[int], Any]) -> Any:
     """An operation on two vectors laid end to end, which keeps the lanes that `picks(count)` lists."""
 
     def typer(typing: Any, a: Any, b: Any) -> Any:
-        result = LanesType(a.dtype, len(picks(a.count)))
+        result = VectorType(a.dtype, len(picks(a.count)))
         return result(a, b), lambda context, builder, _, args: _shuffle(builder, args[0], args[1], picks(a.count))
 
     return intrinsic(typer)
@@ -338,7 +338,7 @@ preceding = _rearrangement(lambda count: range(count - 1, 2 * count - 1))  # b, 
 @intrinsic
 def halves(typing: Any, lanes: Any) -> Any:
     half = lanes.count // 2
-    result = types.UniTuple(LanesType(lanes.dtype, half), 2)
+    result = types.UniTuple(VectorType(lanes.dtype, half), 2)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         runs = [_shuffle(builder, args[0], args[0], range(start, start + half)) for start in (0, half)]
@@ -350,7 +350,7 @@ def halves(typing: Any, lanes: Any) -> Any:
 @intrinsic
 def quarter(typing: Any, lanes: Any, number: Any) -> Any:
     """One of four runs of the lanes. It costs nothing where the compiler can tell which."""
-    result = LanesType(lanes.dtype, lanes.count // 4)
+    result = VectorType(lanes.dtype, lanes.count // 4)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         runs = [_shuffle(builder, args[0], args[0], range(i * result.count, (i + 1) * result.count)) for i in range(4)]
@@ -362,7 +362,7 @@ def quarter(typing: Any, lanes: Any, number: Any) -> Any:
 
 
 @inline
-def load_pairs(pairs: F64, first: int) -> tuple[Lanes, Lanes]:
+def load_pairs(pairs: F64, first: int) -> tuple[Vector, Vector]:
     """The first items and the second items of eight pairs."""
     low, high = load(pairs, 2 * first, 8), load(pairs, 2 * first + 8, 8)
     return evens(low, high), odds(low, high)

@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 
 from jitree.kernels.runtime.launch import launch
-from jitree.kernels.scoring.curves import ROWS_PER_TASK, Calibrating, calibrate_rows
+from jitree.kernels.scoring.calibrators import ROWS_PER_TASK, Calibrating, calibrate_rows
 
 Method = Literal["sigmoid", "isotonic"]
 
 
-class Curves:
+class Calibrators:
     """One for the second of two classes; or one for each of more, whose heights are then divided by their sum.
 
     A curve takes a *score*: the class's probability or, in boosted trees, its margin. A sigmoid's terms (a, b) give
@@ -23,7 +23,7 @@ class Curves:
         self._idle: list[tuple[Calibrating, np.ndarray, np.ndarray]] = []
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Curves, (self.method, self.terms)
+        return Calibrators, (self.method, self.terms)
 
     @property
     def pieces(self) -> list[np.ndarray]:

@@ -4,26 +4,26 @@ import numpy as np
 
 from jitree.kernels.boosting.state import HELD, TRAINS, BoostedRows, Boosting
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.crew import part_of
-from jitree.kernels.runtime.lanes import Lanes, convert, gather, load, repeated, store, total, where
 from jitree.kernels.runtime.logarithm import exp, log
+from jitree.kernels.runtime.simd import Vector, convert, gather, load, repeated, store, total, where
+from jitree.kernels.runtime.thread_team import part_of
 
 SQUARED, PINBALL, LOGISTIC, SOFTMAX, TWEEDIE = range(5)
 DEGREE = 7  # of the exponential's series: derivatives are kept in float32
 
 
 @inline
-def size_of(x: Lanes) -> Lanes:
+def size_of(x: Vector) -> Vector:
     return max(x, 0.0 - x)
 
 
 @inline
-def weights_of(rows: BoostedRows, row: int) -> Lanes:
+def weights_of(rows: BoostedRows, row: int) -> Vector:
     return load(rows.weights, row, 8) if len(rows.weights) else repeated(1.0, np.float64, 8)
 
 
 @inline
-def _log1p(x: Lanes) -> Lanes:
+def _log1p(x: Vector) -> Vector:
     """For x in [0, 1], to float32's precision: the series of 2 atanh(x / (2 + x))."""
     ratio = x / (2.0 + x)
     series = repeated(2 / 13, np.float64, 8)
@@ -33,7 +33,7 @@ def _log1p(x: Lanes) -> Lanes:
 
 
 @inline
-def _logistic(margin: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def _logistic(margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
     against = where(y > 0.0, 0.0 - margin, margin)
     odds = exp(0.0 - size_of(against), DEGREE)
     likelier = 1.0 / (1.0 + odds)
@@ -42,7 +42,7 @@ def _logistic(margin: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @inline
-def _tweedie(margin: Lanes, y: Lanes, power: float) -> tuple[Lanes, Lanes, Lanes]:
+def _tweedie(margin: Vector, y: Vector, power: float) -> tuple[Vector, Vector, Vector]:
     """Half the deviance. A power of 1 is Poisson's, and 2 is gamma's."""
     mean = exp(margin, DEGREE)
     rising = mean if power == 1 else exp(margin * (2 - power), DEGREE)
@@ -52,7 +52,7 @@ def _tweedie(margin: Lanes, y: Lanes, power: float) -> tuple[Lanes, Lanes, Lanes
 
 
 @inline
-def _terms(formula: int, shape: float, margin: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def _terms(formula: int, shape: float, margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
     if formula == LOGISTIC:
         return _logistic(margin, y)
     if formula == TWEEDIE:
@@ -66,7 +66,7 @@ def _terms(formula: int, shape: float, margin: Lanes, y: Lanes) -> tuple[Lanes, 
 
 
 @inline
-def _keep(rows: BoostedRows, place: int, gradient: Lanes, hessian: Lanes, weight: Lanes) -> Lanes:
+def _keep(rows: BoostedRows, place: int, gradient: Vector, hessian: Vector, weight: Vector) -> Vector:
     gradient = convert(gradient * weight, np.float32)
     hessian = convert(hessian * weight, np.float32)
     store(rows.gradients, place, gradient)

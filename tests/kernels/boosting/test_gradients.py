@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
-from jitree.kernels.boosting import losses
+from jitree.kernels.boosting import gradients as losses
 from jitree.kernels.boosting.state import TRAINS, Boosting, Sapling
 from tests.kernels.boosting import plain
 from tests.support.everyone import answers

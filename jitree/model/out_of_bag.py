@@ -11,7 +11,7 @@ from jitree.model.fitted import FittedModel
 from jitree.model.scorers.packed import PackedScorer
 
 
-class Bags(NamedTuple):
+class OutOfBagRows(NamedTuple):
     """Those are the rows that a tree did not draw or, if the trees took turns to grow on folds, its fold's."""
 
     forest: FittedModel
