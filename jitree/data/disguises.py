@@ -1,4 +1,7 @@
-"""Recognising what a table has disguised. Each function gives examples, or nothing; suspicions.py has the words."""
+"""Detectors of data that is not what it seems, such as numbers or dates stored as text.
+
+Each detector returns examples of what it found, or an empty list. `suspicions.py` turns them into warnings.
+"""
 
 import re
 import unicodedata
@@ -10,7 +13,7 @@ import pandas as pd
 
 from jitree.data.cells import EXACT_IN_FLOAT64
 
-Counts = dict[Any, int]  # the rows that have each value
+Counts = dict[Any, int]  # The number of rows that have each value.
 
 _DIGITS = r"(\d+([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)"
 _NUMBER = re.compile(rf"\s*[-+−(]?[$€£¥]?\s?[-+]?{_DIGITS}(e[-+]?\d+)?\s?[%$€£)]?\s*", re.I)
@@ -28,10 +31,11 @@ _ROW_NAME = re.compile(
 # "None", "NA" and "-" are often real categories, so only the first set is taken for a missing value.
 _FOR_MISSING = frozenset(["?", "??", "n/a", "#n/a", "n.a.", "<na>", "null", "\\n"])
 _PLACEHOLDERS = _FOR_MISSING | {"", "-", "--", ".", "na", "nan", "none", "missing", "unknown"}
-_NEARLY_ALL = 0.8
-_SAMPLE = 200  # distinct values enough to judge a column by
-_FEWEST_IDS = 20  # in a smaller table, all-different values are no surprise
-_FEWEST_MEASURES, _MOST_UNITS = 4, 3  # a tree parts fewer values just as well without their order
+_NEARLY_ALL = 0.8  # The share of values or rows that must match a pattern.
+_SAMPLE = 200  # At most this many distinct values are matched against a pattern.
+_FEWEST_IDS = 20  # With fewer rows than this, it is no surprise if all the values differ.
+_FEWEST_MEASURES = 4  # A tree separates fewer values than this just as well without knowing their order.
+_MOST_UNITS = 3
 
 
 def _text(value: Any) -> str:
@@ -43,12 +47,13 @@ def texts(values: Iterable[Any]) -> list[Any]:
 
 
 def _nearly_all(pattern: re.Pattern[str], counts: Counts) -> list[re.Match[str]]:
-    """The matches, if nearly all the distinct values or nearly all the rows match. Placeholders count for neither."""
+    """Return the matches if nearly all the distinct values, or nearly all the rows, match. Ignore placeholders."""
     sample = list(counts)[:: len(counts) // _SAMPLE + 1]
     sample = [value for value in sample if _text(value).strip().lower() not in _PLACEHOLDERS]
     matches = {value: match for value in sample if (match := pattern.fullmatch(_text(value)[:80]))}
-    by_rows = sum(map(counts.__getitem__, matches)) >= _NEARLY_ALL * sum(map(counts.__getitem__, sample))
-    return list(matches.values()) if len(matches) > 1 and (len(matches) >= _NEARLY_ALL * len(sample) or by_rows) else []
+    most_values_match = len(matches) >= _NEARLY_ALL * len(sample)
+    most_rows_match = sum(map(counts.__getitem__, matches)) >= _NEARLY_ALL * sum(map(counts.__getitem__, sample))
+    return list(matches.values()) if len(matches) > 1 and (most_values_match or most_rows_match) else []
 
 
 def dates(counts: Counts) -> list[Any]:
@@ -56,7 +61,7 @@ def dates(counts: Counts) -> list[Any]:
 
 
 def numbers(counts: Counts) -> list[Any]:
-    """The texts that keep the column from being numbers come first."""
+    """Find numbers stored as text. The examples begin with the texts that keep the column from being numeric."""
     if not _nearly_all(_NUMBER, counts):
         return []
     found = texts(counts)
@@ -65,7 +70,7 @@ def numbers(counts: Counts) -> list[Any]:
 
 
 def measures(counts: Counts) -> list[Any]:
-    """Numbers with a few units between them; not seats or sizes, such as 12A and 12B."""
+    """Find numbers with a unit, if the column has few units. Seats or sizes, such as 12A and 12B, do not count."""
     matches = _nearly_all(_MEASURE, counts)
     units = {match["unit"] for match in matches}
     lettered = len(units) > 1 and all(len(unit) == 1 for unit in units) and not any(" " in m.string for m in matches)
@@ -73,11 +78,16 @@ def measures(counts: Counts) -> list[Any]:
 
 
 def identifiers(counts: Counts) -> list[Any]:
+    """Find text that is different in nearly every row."""
     n_rows = sum(counts.values())
-    return found if n_rows >= _FEWEST_IDS and len(found := texts(counts)) >= 0.9 * n_rows else []
+    if n_rows < _FEWEST_IDS:
+        return []
+    found = texts(counts)
+    return found if len(found) >= 0.9 * n_rows else []
 
 
 def placeholders(counts: Counts) -> list[Any]:
+    """Find text that stands for a missing value, such as "?", in a column that has other values too."""
     found = [value for value in texts(counts) if _text(value).strip().lower() in _FOR_MISSING]
     return found if len(found) < len(counts) else []
 
@@ -90,6 +100,7 @@ def _as_it_looks(text: str) -> str:
 
 
 def twins(counts: Counts) -> list[Any]:
+    """Find texts that differ only in case, spaces or Unicode form."""
     groups: dict[str, list[Any]] = {}
     for value in texts(counts):
         groups.setdefault(_as_it_looks(_text(value)), []).append(value)
@@ -97,20 +108,21 @@ def twins(counts: Counts) -> list[Any]:
 
 
 def may_round(values: np.ndarray) -> bool:
-    """Whether there are integers beyond the range in which float64 holds them all."""
+    """Say whether there are integers beyond the range in which float64 holds them all."""
     if values.dtype.kind not in "iu" or values.itemsize < 8 or not values.size:
         return False
     return int(values.max()) > EXACT_IN_FLOAT64 or int(values.min()) < -EXACT_IN_FLOAT64
 
 
 def rounded(integers: np.ndarray | list[int]) -> list[int]:
+    """Find the integers that float64 cannot hold exactly."""
     if isinstance(integers, np.ndarray):
         integers = np.unique(integers).tolist() if may_round(integers) else []
     return [value for value in integers if value.bit_length() < 1024 and float(value) != value]
 
 
 def row_numbers(labels: Sequence[Hashable], X: Any, classes: np.ndarray | None) -> list[Hashable]:
-    """Columns of whole numbers that never repeat, and either are named as ids or count rows sorted by class."""
+    """Find columns of distinct whole numbers that are named like ids, or that count rows sorted by class."""
     if not isinstance(X, np.ndarray) or len(X) < _FEWEST_IDS:
         return []
     suspects = {place for place, label in enumerate(labels) if isinstance(label, str) and _ROW_NAME.fullmatch(label)}
@@ -124,7 +136,7 @@ def row_numbers(labels: Sequence[Hashable], X: Any, classes: np.ndarray | None) 
 
 
 def reordered(X: Any, other: Any) -> list[Any]:
-    """The first labels of a pandas index that has X's labels in another order."""
+    """If the pandas index of `other` has X's labels in another order, return its first few labels."""
     if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame)):
         return []
     ours = X.index

@@ -13,11 +13,15 @@ from jitree.data.limits import examples, warn
 
 
 class Suspicion(NamedTuple):
-    find: Callable[..., Sequence[Any]]  # examples, or nothing
-    message: str  # about {0}, with the examples at {1}
+    """A rule: a detector, and the warning to give if it finds something."""
+
+    find: Callable[..., Sequence[Any]]  # It returns examples of the problem, or an empty sequence.
+    message: str  # A format string, in which {0} is the subject and {1} is the examples.
 
     def check(self, subject: str, *evidence: Any) -> bool:
-        if found := self.find(*evidence):
+        """Warn about `subject` if `find(*evidence)` has examples, and say whether it had."""
+        found = self.find(*evidence)
+        if found:
             warn(self.message.format(subject, examples(found, 4)))
         return bool(found)
 
@@ -68,7 +72,7 @@ REORDERED = Suspicion(
     "{0} has X's index in another order (it starts {1}), but rows are matched by position. If the index is what pairs "
     "them, pass {0}.loc[X.index]; if not, pass {0}.to_numpy().",
 )
-# The learner or the model finds the examples for these.
+# For the rules below, the caller finds the examples itself, and passes them as the evidence.
 CROWDED = Suspicion(
     list,
     "{0} cuts only between values that are more than 1e-5 apart, and that rules out a good cut of column {1}. Scale "
@@ -108,11 +112,18 @@ FALLING_QUANTILES = Suspicion(
 
 
 def check_categories(name: Hashable, counts: disguises.Counts, declared: bool, chosen: bool = False) -> None:
-    """At most one warning for a column. A categorical dtype excuses some, and `categorical_features` one more."""
-    if disguises.texts(counts):
-        rules = [DATES, NUMBERS, MEASURES] * (not declared) + [IDENTIFIERS] + [PLACEHOLDERS] * (not chosen)
-        if not any(rule.check(f"Column {name!r}", counts) for rule in rules):
-            TWINS.check(f"Column {name!r} has categories", counts)
+    """Give at most one warning about a categorical column.
+
+    A column is `chosen` if `categorical_features` names it, and `declared` if it is chosen or has a categorical dtype.
+    """
+    if not disguises.texts(counts):
+        return
+    rules = [] if declared else [DATES, NUMBERS, MEASURES]
+    rules.append(IDENTIFIERS)
+    if not chosen:
+        rules.append(PLACEHOLDERS)
+    if not any(rule.check(f"Column {name!r}", counts) for rule in rules):
+        TWINS.check(f"Column {name!r} has categories", counts)
 
 
 def check_classes(counts: disguises.Counts) -> None:
@@ -125,5 +136,6 @@ def check_integers(name: Hashable, integers: np.ndarray | list[int]) -> None:
 
 
 def check_order(X: Any, **others: Any) -> None:
+    """Warn of each other argument, such as y, whose pandas index is X's in another order."""
     for name, other in others.items():
         REORDERED.check(name, X, other)

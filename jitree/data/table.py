@@ -1,4 +1,4 @@
-"""Any two-dimensional input behind one face: a shape, labels if it has them, and its columns."""
+"""One interface to any two-dimensional input: an array, a sparse matrix, or any library's frame."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,56 +12,66 @@ from jitree.data.arrow_types import typed_columns
 from jitree.data.cells import Cells, fits_float32, from_arrow, from_numpy, from_pandas, from_polars
 from jitree.data.limits import MAX_COLUMNS, MAX_ROWS, MAX_STORED_VALUES, refuse_above
 
-KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
+_KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 class Table(NamedTuple):
-    data: Any
+    """A user's table, none of whose columns has been read yet."""
+
+    data: Any  # A 2-D array, a sparse matrix, a pandas frame, or a list of Arrow or Polars columns.
     shape: tuple[int, int]
-    labels: list[Any] | None = None
-    read: Callable[[Any, object], Cells] = from_numpy
+    labels: list[Any] | None = None  # The column labels of a frame. Arrays and sparse matrices have none.
+    read_column: Callable[[Any, object], Cells] = from_numpy  # It takes one of the frame's columns, and its label.
 
     def select(self, positions: list[int]) -> "Table":
-        """These columns of a frame; the others are never read."""
+        """Return a frame with only these columns, so that the others are never read."""
         assert self.labels is not None
         labels = [self.labels[position] for position in positions]
-        is_pandas = isinstance(self.data, pd.DataFrame)
-        data = self.data.iloc[:, positions] if is_pandas else [self.data[position] for position in positions]
-        return Table(data, (self.shape[0], len(labels)), labels, self.read)
+        if isinstance(self.data, pd.DataFrame):
+            data = self.data.iloc[:, positions]
+        else:
+            data = [self.data[position] for position in positions]
+        return Table(data, (self.shape[0], len(labels)), labels, self.read_column)
 
     def columns(self) -> Iterator[Cells]:
+        """Read the columns of a dense table, one at a time."""
         if self.labels is None:
             return map(from_numpy, self.data.T, range(self.shape[1]))
-        is_pandas = isinstance(self.data, pd.DataFrame)
-        return map(self.read, (column for _, column in self.data.items()) if is_pandas else self.data, self.labels)
+        columns = (series for _, series in self.data.items()) if isinstance(self.data, pd.DataFrame) else self.data
+        return map(self.read_column, columns, self.labels)
 
     def numbers(self) -> np.ndarray | None:
-        """The whole table as one array of numbers, if that takes no work for each column."""
+        """Return the whole table as one array of numbers, or None if its columns must be read one by one."""
         if isinstance(self.data, np.ndarray):
             return self.data if self.data.dtype.kind in "iuf" else None
         if isinstance(self.data, pd.DataFrame):
             dtypes = set(self.data.dtypes.tolist())
             kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
-            if kinds in ({"f"}, {"i"}, {"u"}):
+            if kinds in ({"f"}, {"i"}, {"u"}):  # With mixed kinds, `to_numpy` could round large integers.
                 return self.data.to_numpy()
         return None
 
 
 def as_array(data: Any) -> np.ndarray:
-    """`np.asarray`, except that masked cells are missing and numbers beside text stay numbers."""
+    """Do what `np.asarray` does, except that masked cells become missing, and numbers beside text stay numbers."""
     if isinstance(data, np.ma.MaskedArray):
-        filled = np.array(data.data, dtype=data.dtype if data.dtype.kind in "fmM" else object)
+        has_missing_value = data.dtype.kind in "fmM"  # These dtypes store None as NaN or NaT.
+        filled = np.array(data.data, dtype=data.dtype if has_missing_value else object)
         filled[np.ma.getmaskarray(data)] = None
         return filled
     array = np.asarray(data)
     if array.dtype.kind in "US" and isinstance(data, Sequence):
-        mixed = np.array(data, dtype=object)
-        return array if all(isinstance(value, str | bytes) for value in mixed.flat) else mixed
+        as_objects = np.array(data, dtype=object)
+        if not all(isinstance(value, str | bytes) for value in as_objects.flat):
+            return as_objects
     return array
 
 
 def open_frame(data: Any) -> Table | None:
-    """`data` as a table with labels, or None if it is not a frame."""
+    """Wrap a frame as a table with labels, or return None if `data` is not a frame.
+
+    A structured array, a dict of columns and a list of dicts all count as frames.
+    """
     if isinstance(data, np.ndarray):
         return open_frame(pd.DataFrame(data)) if data.dtype.names else None
     if isinstance(data, pd.DataFrame):
@@ -72,9 +82,10 @@ def open_frame(data: Any) -> Table | None:
         return open_frame(pd.DataFrame(data))
     if isinstance(data, list | tuple):
         return open_frame(pd.DataFrame(data)) if data and isinstance(data[0], Mapping) else None
-    arrow = sys.modules.get("pyarrow")
+    arrow = sys.modules.get("pyarrow")  # If it has not been imported, `data` cannot be one of its tables.
     if arrow is not None and isinstance(data, arrow.Table | arrow.RecordBatch):
         return Table(typed_columns(data), data.shape, data.schema.names, from_arrow)
+
     import narwhals as nw
 
     frame = nw.from_native(data, pass_through=True)
@@ -88,7 +99,7 @@ def open_frame(data: Any) -> Table | None:
 
 
 def open_table(X: Any) -> Table:
-    """`X` as a table, refused unless it has two dimensions, something in it, and a size within the limits."""
+    """Wrap `X` as a table. Refuse it unless it is two-dimensional, not empty, and within the limits on size."""
     table = open_frame(X)
     if table is None:
         data = X if sparse.issparse(X) else as_array(X)
@@ -100,34 +111,39 @@ def open_table(X: Any) -> Table:
                 "X.reshape(-1, 1) is one column, and X.reshape(1, -1) is one row."
             )
         table = Table(data, data.shape)
-    for count, what in zip(table.shape, ("sample", "feature"), strict=True):
+    for count, noun in zip(table.shape, ("sample", "feature"), strict=True):
         if count == 0:
-            raise ValueError(f"X is empty: found 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required.")
+            raise ValueError(f"X is empty: found 0 {noun}(s) (shape={table.shape}) while a minimum of 1 is required.")
     refuse_above(table.shape[0], MAX_ROWS, "rows")
     refuse_above(table.shape[1], MAX_COLUMNS, "columns")
     return table
 
 
 def float_array(numbers: np.ndarray) -> np.ndarray:
-    """The array itself if kernels can read it, else a copy that they can."""
-    if numbers.dtype in KERNEL_DTYPES and numbers.flags.aligned:
+    """Return the array itself if the kernels can read it, or else a copy in float32 or float64."""
+    if numbers.dtype in _KERNEL_DTYPES and numbers.flags.aligned:
         return numbers
     return numbers.astype(np.float32 if fits_float32(numbers) else np.float64)
 
 
 def canonical_sparse(X: Any) -> Any:
-    """A checked CSR or CSC array of floats with sorted 32-bit indices. It may share memory with `X`, left as it was."""
+    """Return a validated CSR or CSC array of floats, with 32-bit indices that are sorted and never repeat.
+
+    The result may share memory with `X`, which is not modified.
+    """
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported: X holds complex numbers.")
     refuse_above(X.nnz, MAX_STORED_VALUES, "stored values")
     if X.format not in ("csr", "csc"):
         X = X.tocsr()
-    build = sparse.csr_array if X.format == "csr" else sparse.csc_array
-    matrix = build((np.ascontiguousarray(float_array(X.data)), X.indices, X.indptr), shape=X.shape)
-    matrix.check_format(full_check=True)  # kernels check no bounds
+    array_class = sparse.csr_array if X.format == "csr" else sparse.csc_array
+    values = np.ascontiguousarray(float_array(X.data))
+    matrix = array_class((values, X.indices, X.indptr), shape=X.shape)
+    matrix.check_format(full_check=True)  # The kernels check no bounds, so every index must be checked here.
     matrix.indices = np.ascontiguousarray(matrix.indices, np.int32)
     matrix.indptr = np.ascontiguousarray(matrix.indptr, np.int32)
     if not matrix.has_canonical_format:
+        # `sum_duplicates` works in place, so it gets a copy. Integers are widened, since float32 may round their sums.
         matrix = matrix.astype(matrix.dtype if X.dtype.kind == "f" else np.float64, copy=True)
         matrix.sum_duplicates()
     if np.isnan(matrix.data).any():

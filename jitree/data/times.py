@@ -1,4 +1,7 @@
-"""Dates, times of day and durations, in all the types that libraries give them, as pandas' two."""
+"""Converts dates, times of day and durations from any library's types, or from text, to Timestamp and Timedelta.
+
+An *instant* is a point in time: a date, a datetime, or the start of a period.
+"""
 
 import datetime as dt
 import re
@@ -7,21 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-NANOSECONDS = 10**9
-TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_MONTH = re.compile(r"\d{4}-\d\d")
+NANOSECONDS = 10**9  # The number in one second.
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_YEAR_AND_MONTH = re.compile(r"\d{4}-\d\d")
 
 
 def split_seconds(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whole seconds and the nanoseconds after them: the same pair for one instant in any unit."""
-    per_second = TICKS_PER_SECOND[np.datetime_data(times.dtype)[0]]
-    seconds, rest = np.divmod(times.view(np.int64), per_second)
-    return seconds, rest * (NANOSECONDS // per_second)
+    """Split times into whole seconds and the nanoseconds after them. The result does not depend on their unit."""
+    per_second = _TICKS_PER_SECOND[np.datetime_data(times.dtype)[0]]
+    seconds, extra_ticks = np.divmod(times.view(np.int64), per_second)
+    return seconds, extra_ticks * (NANOSECONDS // per_second)
 
 
 def nanoseconds(time: pd.Timestamp | pd.Timedelta) -> int:
-    """Since 1970 in UTC, or in all. Unlike `time.value`, it does not overflow."""
-    return int(time.asm8.view(np.int64)) * (NANOSECONDS // TICKS_PER_SECOND[time.unit])
+    """Return the nanoseconds since 1970 in UTC, or in a duration. Unlike `time.value`, this cannot overflow."""
+    ticks = int(time.asm8.view(np.int64))
+    return ticks * (NANOSECONDS // _TICKS_PER_SECOND[time.unit])
 
 
 def is_instant(value: object) -> bool:
@@ -29,29 +33,36 @@ def is_instant(value: object) -> bool:
 
 
 def has_zone(value: object) -> bool:
-    """Within a zone, Python takes the two runs of the hour that a change of clocks repeats to be equal."""
+    """Say whether the value is a datetime with a time zone.
+
+    Such values need care. When daylight saving time ends, an hour comes twice, and Python takes two datetimes of one
+    zone to be equal if their clocks read the same. pandas' Timestamps tell them apart.
+    """
     return isinstance(value, dt.datetime) and value.tzinfo is not None
 
 
 def is_time_of_day(value: object) -> bool:
-    """A time with a zone is not one: without a date, it has no place in an order."""
+    """Say whether the value is a time without a zone. Times with zones cannot be put in order without a date."""
     return isinstance(value, dt.time) and value.tzinfo is None
 
 
 def is_duration(value: object) -> bool:
-    """Arrow's `MonthDayNano`, which holds SQL's intervals, is one unless it has months, which vary in length."""
+    """Say whether the value is a timedelta, or an Arrow `MonthDayNano` (an SQL interval) with no months.
+
+    An interval with months is no fixed duration, because months vary in length.
+    """
     return isinstance(value, dt.timedelta) or (isinstance(value, tuple) and getattr(value, "months", None) == 0)
 
 
 def as_instant(value: Any) -> pd.Timestamp | None:
-    """A date or a period stands for its start."""
+    """Convert an instant, or return None for any other value. A date or a period stands for its start."""
     if not is_instant(value):
         return None
     return value.to_timestamp() if isinstance(value, pd.Period) else pd.Timestamp(value)
 
 
 def as_duration(value: Any) -> pd.Timedelta | None:
-    """A time of day stands for the time since midnight."""
+    """Convert a duration or a time of day (as the time since midnight), or return None for any other value."""
     if is_time_of_day(value):
         return pd.Timedelta(dt.datetime.combine(dt.date.min, value) - dt.datetime.min)
     if not is_duration(value):
@@ -61,22 +72,23 @@ def as_duration(value: Any) -> pd.Timedelta | None:
     return pd.Timedelta(days=value.days, nanoseconds=value.nanoseconds)
 
 
-def read_instant(text: str) -> pd.Timestamp:
-    """ValueError unless the text is ISO 8601. pandas alone would guess at 01/02/2024."""
-    if not _MONTH.fullmatch(text):
-        dt.datetime.fromisoformat(text)
+def parse_instant(text: str) -> pd.Timestamp:
+    """Parse ISO 8601 text, or raise ValueError. pandas alone would guess the order of the parts in 01/02/2024."""
+    if not _YEAR_AND_MONTH.fullmatch(text):
+        dt.datetime.fromisoformat(text)  # This is called only for the error that it may raise.
     return pd.Timestamp(text)
 
 
-def read_time_of_day(text: str) -> pd.Timedelta:
-    """ValueError unless the text is like 03:30 or 03:30:15.5."""
-    if ":" not in text or (duration := as_duration(dt.time.fromisoformat(text))) is None:
+def parse_time_of_day(text: str) -> pd.Timedelta:
+    """Parse text like 03:30 or 03:30:15.5 as the time since midnight, or raise ValueError."""
+    duration = as_duration(dt.time.fromisoformat(text)) if ":" in text else None
+    if duration is None:
         raise ValueError(f"{text!r} is not a time of day")
     return duration
 
 
-def read_duration(text: str) -> pd.Timedelta:
-    """ValueError unless the text has a unit. pandas alone would take a bare number for nanoseconds."""
+def parse_duration(text: str) -> pd.Timedelta:
+    """Parse text that has a unit, or raise ValueError. pandas alone would take a bare number for nanoseconds."""
     try:
         float(text)
     except ValueError:

@@ -1,17 +1,17 @@
-"""Single values (categories, class labels, column labels): their order, and their form in a stored model."""
+"""Helpers for single values, such as categories and labels: their types, their order, and how a model stores them."""
 
 import datetime as dt
 import math
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
-# What a damaged stored state can raise on its way in.
+# The exceptions that reading a damaged stored model can raise.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, RecursionError, TypeError, ValueError)
 
 
@@ -24,85 +24,115 @@ def is_missing(value: object) -> bool:
 
 
 def native(value: Any) -> Any:
-    """The Python or pandas twin of a NumPy scalar, so that equal values hash and print alike."""
+    """Convert a NumPy scalar to its Python or pandas equivalent, so that equal values hash and print alike."""
     if not isinstance(value, np.generic):
         return value
     if isinstance(value, np.datetime64):
         return pd.Timestamp(value)
-    return pd.Timedelta(value) if isinstance(value, np.timedelta64) else value.item()
+    if isinstance(value, np.timedelta64):
+        return pd.Timedelta(value)
+    return value.item()
 
 
-def in_order(values: Iterable[Any]) -> list[Any]:
-    """Sorted; where types cannot be compared, numbers come first and the rest go by type and text."""
+def sorted_values(values: Iterable[Any]) -> list[Any]:
+    """Sort the values. If their types cannot be compared, numbers come first and the rest go by type name and text."""
     values = list(values)
     try:
         return sorted(values)
     except TypeError:
-        return sorted(values, key=lambda v: ("", v) if is_number(v) else (type(v).__name__, str(v)))
+        return sorted(values, key=_mixed_type_key)
+
+
+def _mixed_type_key(value: Any) -> tuple[str, Any]:
+    return ("", value) if is_number(value) else (type(value).__name__, str(value))
 
 
 def objects(values: Iterable[Any]) -> np.ndarray:
-    """A 1-D object array, even of tuples."""
+    """Make a 1-D object array, even from tuples, which `np.array` would turn into a second dimension."""
     return np.fromiter(values, dtype=object)
 
 
 def zone_name(zone: dt.tzinfo | None) -> str | None:
-    """A name that pandas reads back; UTC for a zone that has none."""
+    """Return a name for the zone that pandas can read back: its IANA name, else its fixed offset, else UTC."""
     if zone is None:
         return None
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-    return name or str(dt.timezone(zone.utcoffset(None) or dt.timedelta()))
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo has `key`, and pytz has `zone`.
+    if name:
+        return name
+    offset = zone.utcoffset(None) or dt.timedelta()
+    return str(dt.timezone(offset))
 
 
-def _stamp_parts(stamp: pd.Timestamp) -> list[Any]:
-    return [int(stamp.asm8.view("i8")), stamp.unit, zone_name(stamp.tz)]
+def _timestamp_parts(timestamp: pd.Timestamp) -> list[Any]:
+    return [int(timestamp.asm8.view("i8")), timestamp.unit, zone_name(timestamp.tz)]
 
 
-def _stamp(ticks: int, unit: Any, zone: str | None) -> pd.Timestamp:
-    stamp = pd.Timestamp(np.datetime64(ticks, unit))
-    return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(zone)
+def _timestamp_from_parts(ticks: int, unit: Any, zone: str | None) -> pd.Timestamp:
+    timestamp = pd.Timestamp(np.datetime64(ticks, unit))
+    return timestamp if zone is None else timestamp.tz_localize("UTC").tz_convert(zone)
 
 
-# tag: (type, value -> parts, parts -> value). Subclasses come before their bases. Stored models rely on the tags.
-_TAGGED: dict[str, tuple[type, Callable[[Any], Iterable[Any]], Callable[..., Any]]] = {
-    "float": (float, lambda v: [repr(v)], float),
-    "bytes": (bytes, lambda v: [v.hex()], bytes.fromhex),
-    "tuple": (tuple, list, lambda *parts: parts),
-    "frozenset": (frozenset, in_order, lambda *parts: frozenset(parts)),
-    "decimal": (Decimal, lambda v: [str(v)], Decimal),
-    "uuid": (UUID, lambda v: [v.hex], UUID),
-    "timestamp": (pd.Timestamp, _stamp_parts, _stamp),
-    "datetime": (dt.datetime, lambda v: _stamp_parts(pd.Timestamp(v)), lambda *parts: _stamp(*parts).to_pydatetime()),
-    "date": (dt.date, lambda v: [v.isoformat()], dt.date.fromisoformat),
-    "time": (dt.time, lambda v: [v.isoformat()], dt.time.fromisoformat),
-    "duration": (pd.Timedelta, lambda v: [v.asm8.view("i8"), v.unit], lambda n, u: pd.Timedelta(np.timedelta64(n, u))),
-    "timedelta": (dt.timedelta, lambda v: [v.days, v.seconds, v.microseconds], dt.timedelta),
-    "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
-    "period": (pd.Period, lambda v: [v.ordinal, v.freqstr], lambda n, freq: pd.Period(ordinal=n, freq=freq)),
+class _Codec(NamedTuple):
+    """How values of a type that JSON lacks are taken apart for storage, and put together again."""
+
+    value_type: type
+    to_parts: Callable[[Any], Iterable[Any]]
+    from_parts: Callable[..., Any]
+
+
+# The keys are the type tags in stored models, so they must never change. The first codec whose type matches a value
+# is used, so subclasses come before their bases.
+_CODECS = {
+    "float": _Codec(float, lambda value: [repr(value)], float),  # Only infinities and NaN need this.
+    "bytes": _Codec(bytes, lambda value: [value.hex()], bytes.fromhex),
+    "tuple": _Codec(tuple, list, lambda *parts: parts),
+    "frozenset": _Codec(frozenset, sorted_values, lambda *parts: frozenset(parts)),
+    "decimal": _Codec(Decimal, lambda value: [str(value)], Decimal),
+    "uuid": _Codec(UUID, lambda value: [value.hex], UUID),
+    "timestamp": _Codec(pd.Timestamp, _timestamp_parts, _timestamp_from_parts),
+    "datetime": _Codec(
+        dt.datetime,
+        lambda value: _timestamp_parts(pd.Timestamp(value)),
+        lambda *parts: _timestamp_from_parts(*parts).to_pydatetime(),
+    ),
+    "date": _Codec(dt.date, lambda value: [value.isoformat()], dt.date.fromisoformat),
+    "time": _Codec(dt.time, lambda value: [value.isoformat()], dt.time.fromisoformat),
+    "duration": _Codec(
+        pd.Timedelta,
+        lambda value: [value.asm8.view("i8"), value.unit],
+        lambda ticks, unit: pd.Timedelta(np.timedelta64(ticks, unit)),
+    ),
+    "timedelta": _Codec(dt.timedelta, lambda value: [value.days, value.seconds, value.microseconds], dt.timedelta),
+    "interval": _Codec(pd.Interval, lambda value: [value.left, value.right, value.closed], pd.Interval),
+    "period": _Codec(
+        pd.Period,
+        lambda value: [value.ordinal, value.freqstr],
+        lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
+    ),
 }
 
 
 def to_plain(value: Any) -> Any:
-    """`value` as JSON holds it: itself, or a list of a type tag and parts."""
+    """Return the value in a form that JSON can hold: either itself, or a list of a type tag and its parts."""
     value = native(value)
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    for tag, (kind, parts, _) in _TAGGED.items():
-        if isinstance(value, kind):
-            return [tag, *map(to_plain, parts(value))]
+    for tag, codec in _CODECS.items():
+        if isinstance(value, codec.value_type):
+            return [tag, *map(to_plain, codec.to_parts(value))]
     raise ValueError(f"The value {value!r}, of type {type(value).__name__}, cannot be stored; convert it to text.")
 
 
 def from_plain(plain: Any) -> Any:
-    """The inverse of `to_plain`. Damaged input raises one of `DAMAGE`."""
+    """Invert `to_plain`. Damaged input raises one of the exceptions in `DAMAGE`."""
     if plain is None or isinstance(plain, str | int | float):
         return plain
     tag, *parts = plain
-    return _TAGGED[tag][2](*map(from_plain, parts))
+    return _CODECS[tag].from_parts(*map(from_plain, parts))
 
 
 def distinct_from_plain(plain: Any) -> tuple[Any, ...]:
-    """A stored list of values that must all differ."""
+    """Read a stored list of values, and check that they all differ."""
     values = tuple(map(from_plain, plain))
     if not isinstance(plain, list) or len(set(values)) != len(values):
         raise ValueError("expected a list of distinct values")

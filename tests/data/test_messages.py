@@ -1,4 +1,4 @@
-"""What files and mistakes do to a table gives the same result, one warning, or an error that names the cause."""
+"""A table changed by a file or a mistake gives the same result, one warning, or an error that names the cause."""
 
 import io
 from types import MappingProxyType
@@ -21,6 +21,7 @@ DAYS = pd.to_datetime(["2020-01-01", "2020-01-02"])
 
 
 def only_warning(call, *args):
+    """Return the call's result and the message of its single warning, which must point at the caller."""
     with pytest.warns(DataWarning) as caught:
         result = call(*args)
     assert len(caught) == 1

@@ -23,14 +23,15 @@ from jitree.data.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("error::jitree.DataWarning")
 
-N_ROWS, N_LEVELS = 48, 5
+N_ROWS = 48
+N_LEVELS = 5
 TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 CLOCKS_GO_BACK = 1_603_585_800  # 02:30 in Paris, which comes again an hour later
 WORDS = ["ash", "élm", "a b", "50%", "高"]
 
 
 def levels_by_type(rng):
-    """For each type, the kind of column that it makes and a few different values in ascending order."""
+    """Return, for each type, the kind of column that it makes and a few distinct values in ascending order."""
 
     def ints(low, high):
         return low + np.sort(rng.choice(high - low, N_LEVELS, replace=False))
@@ -48,10 +49,8 @@ def levels_by_type(rng):
         counts = ints(-(10**9) * ticks, 2 * 10**9 * ticks)
         found[f"timestamp_{unit}"] = "datetime", pa.array(counts, pa.timestamp(unit))
         found[f"tokyo_{unit}"] = "datetime", pa.array(counts, pa.timestamp(unit, "Asia/Tokyo"))
-        found[f"duration_{unit}"] = (
-            "duration",
-            pa.array(ints(-(10**6) * ticks * (unit == "ns"), 10**6 * ticks), pa.duration(unit)),
-        )
+        shortest = -(10**6) * ticks if unit == "ns" else 0
+        found[f"duration_{unit}"] = "duration", pa.array(ints(shortest, 10**6 * ticks), pa.duration(unit))
         clock = ints(0, 86_400 * min(ticks, 10**6)) * max(ticks // 10**6, 1)  # pandas cannot read a finer time
         kind = pa.time32(unit) if ticks < 10**6 else pa.time64(unit)
         found[f"time_{unit}"] = "duration", pa.array(clock.astype(f"i{kind.bit_width // 8}"), kind)
@@ -74,12 +73,16 @@ def levels_by_type(rng):
 
 
 def every_type(rng):
-    """The table; each column's kind; and the rank of each cell among its column's values."""
-    columns, kinds, ranks = {}, {}, {}
-    for name, (kinds[name], levels) in levels_by_type(rng).items():
+    """Return a table with every type of column, each column's kind, and each cell's rank within its column."""
+    columns = {}
+    kinds = {}
+    ranks = {}
+    for name, (kind, levels) in levels_by_type(rng).items():
         picks = rng.permutation(np.arange(N_ROWS) % (len(levels) + 1))
         gaps = picks == len(levels)
-        columns[name], ranks[name] = levels.take(pa.array(picks, mask=gaps)), np.where(gaps, np.nan, picks)
+        columns[name] = levels.take(pa.array(picks, mask=gaps))
+        kinds[name] = kind
+        ranks[name] = np.where(gaps, np.nan, picks)
     return pa.table(columns), kinds, pd.DataFrame(ranks)
 
 
@@ -121,10 +124,12 @@ def assert_same(found, expected, names, readers):
 @pytest.mark.parametrize("choice", ["from_dtype", "all"])
 def test_any_reader_may_fit_and_any_other_score(choice, rng, tmp_path):
     table, kinds, ranks = every_type(rng)
-    parquet.write_table(table, path := tmp_path / "table.parquet", row_group_size=20)
+    path = tmp_path / "table.parquet"
+    parquet.write_table(table, path, row_group_size=20)
     tables = {name: read(path) for name, read in READERS.items()} | {"memory": table}
     schemas = {name: Schema.learn(X, choice)[0] for name, X in tables.items()} | {"dask": learnt_by_dask(path, choice)}
-    tables["dask"], rows = dd.read_parquet(path).compute(), records(path)
+    tables["dask"] = dd.read_parquet(path).compute()
+    rows = records(path)
     for fitter, schema in schemas.items():
         expected_kinds = kinds if choice == "from_dtype" else dict.fromkeys(kinds, "category")
         assert {column.name: column.kind for column in schema.columns} == expected_kinds, fitter
@@ -161,7 +166,7 @@ WRITERS = {
 
 
 def sensitive_forest(X, choice, rng):
-    """Its answers depend on every column."""
+    """Fit a forest whose predictions depend on every column."""
     forest = jitree.ExtraTreesRegressor(20, max_features=1, categorical_features=choice, random_state=0, n_jobs=1)
     assert forest.fit(X, rng.random(N_ROWS)).feature_importances_.all()
     return forest
@@ -197,7 +202,8 @@ def test_a_partition_key_of_any_type_is_the_value_that_it_was(writer, rng, tmp_p
 
 @pytest.mark.parametrize("choice", ["from_dtype", "all"])
 def test_dask_scores_a_file_and_a_frame_whose_objects_it_made_text(choice, rng, tmp_path):
-    table = every_type(rng)[0].drop_columns(["bytes"] + ["uuid"] * (not hasattr(pa, "uuid")))  # bytes make no text
+    binary_columns = ["bytes"] if hasattr(pa, "uuid") else ["bytes", "uuid"]  # Dask cannot turn these into text.
+    table = every_type(rng)[0].drop_columns(binary_columns)
     parquet.write_table(table, tmp_path / "table.parquet", row_group_size=20)
     X = pd.read_parquet(tmp_path / "table.parquet")
     forest = sensitive_forest(X, choice, rng)

@@ -25,10 +25,12 @@ NAN = np.nan
 
 
 def one(values, dtype=None):
+    """Make a frame of one column, named "x"."""
     return pd.DataFrame({"x": pd.Series(values, dtype=dtype)})
 
 
 def stored(schema):
+    """Return the schema after a round trip through JSON."""
     return Schema.from_state(json.loads(json.dumps(schema.to_state(), allow_nan=False)))
 
 
@@ -47,6 +49,7 @@ def mixed():
     )
 
 
+# The encoding of `mixed()`.
 MIXED = np.array(
     [
         [0.1, 1, 1, 1, 1, 0, 0, -1e9],

@@ -14,10 +14,11 @@ from tests.support.everyone import each, has, make
 from tests.support.tables import DATA, read_json, table
 
 pytestmark = pytest.mark.filterwarnings("error::jitree.DataWarning")
-SORTED = np.repeat([0, 1, 2], 20)
+SORTED = np.repeat([0, 1, 2], 20)  # The classes of 60 rows that are sorted by class.
 
 
-def said(call, *args, **keywords):
+def warnings_of(call, *args, **keywords):
+    """Return the messages of the call's warnings, after checking that each points at the caller."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         call(*args, **keywords)
     assert all(warning.filename == __file__ for warning in caught)
@@ -50,7 +51,7 @@ def column(values, dtype=object):
     ],
 )
 def test_a_disguised_column_is_named_with_a_remedy(values, words):
-    (message,) = said(fit, column(values))
+    (message,) = warnings_of(fit, column(values))
     assert all(word in message for word in ["'x'", *words]), message
 
 
@@ -69,17 +70,17 @@ def test_a_disguised_column_is_named_with_a_remedy(values, words):
     ],
 )
 def test_ordinary_categories_get_no_warning(values):
-    assert said(fit, column(values)) == []
+    assert warnings_of(fit, column(values)) == []
 
 
 def test_placeholders_in_an_arff_file_a_categorical_and_the_labels():
     text = "@relation r\n@attribute vote {y,n}\n@attribute party {a,b}\n@data\ny,a\nn,b\n?,a\n"
     frame = pd.DataFrame(arff.loadarff(io.StringIO(text))[0])
-    assert "Column 'vote' has b'?'" in said(fit, frame[["vote"]], frame["party"])[0]
-    assert "has '?'" in said(fit, column(["a", "?"], "category"))[0]
-    assert said(fit, column(["a", "?"]), categorical_features=["x"]) == []
-    assert "y has '?'" in said(fit, column(["a"]), np.array(["a", "b", "?"])[SORTED])[0]
-    assert "y has classes" in said(fit, column(["a"]), np.array(["a", "1", "１"])[SORTED])[0]
+    assert "Column 'vote' has b'?'" in warnings_of(fit, frame[["vote"]], frame["party"])[0]
+    assert "has '?'" in warnings_of(fit, column(["a", "?"], "category"))[0]
+    assert warnings_of(fit, column(["a", "?"]), categorical_features=["x"]) == []
+    assert "y has '?'" in warnings_of(fit, column(["a"]), np.array(["a", "b", "?"])[SORTED])[0]
+    assert "y has classes" in warnings_of(fit, column(["a"]), np.array(["a", "1", "１"])[SORTED])[0]
 
 
 @pytest.mark.parametrize("name", ["Unnamed: 0", "id", "ID", "PassengerId", "row_id", "index", "编号"])
@@ -87,68 +88,76 @@ def test_a_column_of_row_numbers_even_after_a_split(name, rng):
     X = pd.DataFrame({name: np.arange(1, 61), "size": rng.normal(size=60)})
     rows = rng.permutation(60)[:45]
     for table_, y in (X, SORTED), (X.iloc[rows], SORTED[rows]), (X.astype(float), SORTED):
-        (message,) = said(fit, table_, y)
+        (message,) = warnings_of(fit, table_, y)
         assert repr(name) in message and "drop" in message
 
 
 def test_a_counter_under_another_name_needs_a_table_sorted_by_class(rng):
     X = np.column_stack([rng.normal(size=(60, 2)), np.arange(60)])
-    assert "Column 2 of X" in said(fit, X)[0]
-    assert said(fit, X, rng.permutation(SORTED)) == said(jitree.DecisionTreeRegressor().fit, X, SORTED) == []
+    assert "Column 2 of X" in warnings_of(fit, X)[0]
     assert (
-        said(fit, pd.DataFrame({"store_id": np.arange(60) // 2, "paid": np.arange(60), "grid": X[:, 0]}), SORTED % 2)
-        == []
+        warnings_of(fit, X, rng.permutation(SORTED)) == warnings_of(jitree.DecisionTreeRegressor().fit, X, SORTED) == []
     )
+    named_nearly_like_ids = pd.DataFrame({"store_id": np.arange(60) // 2, "paid": np.arange(60), "grid": X[:, 0]})
+    assert warnings_of(fit, named_nearly_like_ids, SORTED % 2) == []
 
 
 @each()
 def test_targets_in_another_order_than_the_table_go_by_position(kind, rng):
-    X, y = pd.DataFrame({"x": rng.normal(size=60)}), pd.Series(SORTED)
-    X, model = X.sort_values("x"), make(kind)
+    X = pd.DataFrame({"x": rng.normal(size=60)}).sort_values("x")
+    y = pd.Series(SORTED)
+    model = make(kind)
     for call, name in (
         (lambda: model.fit(X, y), "y"),
         (lambda: model.score(X, y), "y"),
         (lambda: model.fit(X, SORTED, y + 1), "sample_weight"),
     ):
-        (message,) = said(call)
+        (message,) = warnings_of(call)
         assert f"{name}.loc[X.index]" in message
     assert (model.predict(X) == make(kind).fit(X, SORTED, SORTED + 1).predict(X)).all()
-    assert said(model.fit, X, y.loc[X.index]) == said(model.fit, X, y.set_axis(range(100, 160))) == []
+    assert warnings_of(model.fit, X, y.loc[X.index]) == warnings_of(model.fit, X, y.set_axis(range(100, 160))) == []
 
 
 @pytest.mark.parametrize("x", [1 + 1e-6 * np.arange(20), np.linspace(0, 1, 200_000)], ids=["20", "200,000"])
 def test_c45_names_its_rule_when_that_loses_the_cut(x):
-    X, y = pd.DataFrame({"dose": x, "ward": np.arange(len(x)) % 3}), x > np.median(x)
+    X = pd.DataFrame({"dose": x, "ward": np.arange(len(x)) % 3})
+    y = x > np.median(x)
     tree = jitree.C45Classifier()
     for model in tree, jitree.RandomForestClassifier(2, algorithm="c45", max_depth=2, bootstrap=False, random_state=0):
-        (message,) = said(model.fit, X, y)
+        (message,) = warnings_of(model.fit, X, y)
         assert "1e-5" in message and "'dose'" in message
     assert tree.get_n_leaves() == 1
-    assert said(jitree.C45Classifier(variant="textbook").fit, X, y) == said(tree.fit, X * 1000, y) == []
+    assert warnings_of(jitree.C45Classifier(variant="textbook").fit, X, y) == warnings_of(tree.fit, X * 1000, y) == []
 
 
 def test_a_class_that_is_in_every_bag_is_named_with_the_remedy(rng):
-    X, y = rng.normal(size=(1000, 3)), np.where(np.arange(1000) < 20, "fraud", "fair")
+    X = rng.normal(size=(1000, 3))
+    y = np.where(np.arange(1000) < 20, "fraud", "fair")
     forest = jitree.RandomForestClassifier(30, class_weight="balanced", oob_score=True, random_state=0)
-    (message,) = said(forest.fit, X, y)
+    (message,) = warnings_of(forest.fit, X, y)
     assert "'fraud'" in message and "balanced_subsample" in message
-    assert said(forest.set_params(class_weight="balanced_subsample").fit, X, y) == []
-    assert said(forest.set_params(class_weight="balanced", n_estimators=100).fit, X, np.arange(1000) < 300) == []
+    assert warnings_of(forest.set_params(class_weight="balanced_subsample").fit, X, y) == []
+    assert warnings_of(forest.set_params(class_weight="balanced", n_estimators=100).fit, X, np.arange(1000) < 300) == []
 
 
 @each(has("quantiles"))
 def test_quantiles_say_that_they_are_not_constrained(kind, rng):
     X = pd.DataFrame({"a": rng.normal(size=60), "b": rng.normal(size=60)})
-    assert said(make(kind, quantiles=True).fit(X, SORTED).predict_quantiles, X, 0.5) == []
+    assert warnings_of(make(kind, quantiles=True).fit(X, SORTED).predict_quantiles, X, 0.5) == []
     if has("monotonic_cst")(kind):
-        (message,) = said(make(kind, quantiles=True, monotonic_cst=[0, 1]).fit(X, SORTED).predict_quantiles, X, 0.5)
+        model = make(kind, quantiles=True, monotonic_cst=[0, 1]).fit(X, SORTED)
+        (message,) = warnings_of(model.predict_quantiles, X, 0.5)
         assert "monotonic_cst" in message and "'b'" in message
 
 
 @pytest.mark.parametrize("name", list(read_json("datasets.json")) if DATA.is_dir() else [])
 def test_no_rule_fires_on_a_real_table(name):
-    (X, y), classes = table(name), read_json("datasets.json")[name]["task"] == "classification"
-    X = X.astype({"zipcode": "category"}) if name == "king_county" else X  # as text, it is numbers
-    models = [jitree.C45Classifier(), jitree.C45Classifier(max_depth=2)] if classes else []
-    for model in models or [jitree.DecisionTreeRegressor(max_depth=1)]:
-        assert said(model.fit, X, y) == []
+    X, y = table(name)
+    if name == "king_county":
+        X = X.astype({"zipcode": "category"})  # As text, it would be taken for disguised numbers.
+    if read_json("datasets.json")[name]["task"] == "classification":
+        models = [jitree.C45Classifier(), jitree.C45Classifier(max_depth=2)]
+    else:
+        models = [jitree.DecisionTreeRegressor(max_depth=1)]
+    for model in models:
+        assert warnings_of(model.fit, X, y) == []

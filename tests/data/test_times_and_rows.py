@@ -57,7 +57,8 @@ def test_date_categories_print_alike_from_any_reader():
     days = {"on": [dt.date(2020, 1, 1), dt.date(2020, 1, 2)]}
     for make in (pd.DataFrame, pl.DataFrame, pa.table):
         tree = jitree.ID3Classifier(categorical_features="all").fit(make(days), [0, 1])
-        assert "on = 2020-01-02" in (text := jitree.export_text(tree)) and "00:00" not in text
+        text = jitree.export_text(tree)
+        assert "on = 2020-01-02" in text and "00:00" not in text
 
 
 def test_pythons_datetimes_in_the_hour_that_comes_twice():
