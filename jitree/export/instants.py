@@ -1,4 +1,4 @@
-"""Exactly where a date or duration is cut, which the SQL and ONNX exports both need to know."""
+"""Finds the exact date or duration at which a split cuts, which the SQL and ONNX exports both need."""
 
 import math
 from bisect import bisect_right
@@ -7,12 +7,19 @@ from jitree.data.column import NANOSECONDS, Column
 
 
 def last_instant(column: Column, threshold: float) -> int:
-    """The last date or duration that goes left, in nanoseconds. Far from the column's origin, its encoding rounds."""
+    """Return the last date (since 1970) or duration that goes left at `threshold`, in nanoseconds.
 
-    def encoded(offset: int) -> float:
-        seconds, rest = divmod(near + offset, NANOSECONDS)
-        return float(seconds) * NANOSECONDS + rest
+    A time is encoded as float64 nanoseconds after the column's origin. Far from the origin that rounds, so many times
+    share one float. The encoding keeps their order, so a binary search near the threshold finds the last one.
+    """
+    margin = 4 * math.ceil(math.ulp(threshold))  # This is more than the encoding's rounding error.
+    centre = math.floor(threshold)
+    candidates = range(centre - margin, centre + margin)
+    n_going_left = bisect_right(candidates, threshold, key=_encoded)
+    return column.origin * NANOSECONDS + candidates.start + n_going_left - 1
 
-    near = math.floor(threshold)
-    reach = 4 * math.ceil(math.ulp(threshold))
-    return column.origin * NANOSECONDS + near - reach + bisect_right(range(-reach, reach), threshold, key=encoded) - 1
+
+def _encoded(nanoseconds_after_origin: int) -> float:
+    """Round a time exactly as `Column.encode` does."""
+    seconds, extra_nanoseconds = divmod(nanoseconds_after_origin, NANOSECONDS)
+    return float(seconds) * NANOSECONDS + extra_nanoseconds

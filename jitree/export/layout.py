@@ -1,7 +1,11 @@
-"""Where the boxes of a tree's picture go.
+"""The layout of a tree's picture: where each node's card and each branch's label goes, and the edges between them.
 
-The tree grows from left to right, or from the top down. Each depth has a strip for its branches' labels and one for its
-cards, and each subtree has a band of its own, so that labels of any length, and any number of branches, never meet.
+The layout is computed for a tree that grows from left to right. A top-down tree is transposed before and after.
+
+- Horizontally, each depth has a strip for its branches' labels, followed by a strip for its cards.
+- Vertically, each subtree has a *band* of its own, within its parent's band.
+
+So nothing overlaps, however long the labels are and however many branches a node has.
 """
 
 from dataclasses import dataclass, field
@@ -11,13 +15,19 @@ from jitree.export.colours import INK
 from jitree.export.markup import text_width, wrapped
 from jitree.export.shapes import Point, Words
 
-FORK = 26.0  # the room in which a node's branches fan out
-STEM = 10.0  # the line between a label and its card
-GAP = 7.0  # between bands
-_LEADING = 1.3
+# These four are in pixels.
+_FORK_WIDTH = 26.0  # The room between a card and its branches' labels, in which the edges fan out.
+_STEM_WIDTH = 10.0  # The room between a label and the card that it leads to.
+_BAND_GAP = 7.0
+_CORNER_RADIUS = 8  # The most by which an edge's corner is rounded.
+
+_LINE_SPACING = 1.3  # The height of a line of text, as a multiple of its font size.
+_BOLD_WIDENING = 1.08  # Bold text is this many times as wide.
 
 
 class Line(NamedTuple):
+    """A line of text that has no position yet."""
+
     text: str
     size: float
     colour: str
@@ -25,7 +35,7 @@ class Line(NamedTuple):
 
     @property
     def width(self) -> float:
-        return text_width(self.text, self.size * (1.08 if self.bold else 1.0))
+        return text_width(self.text, self.size * _BOLD_WIDENING if self.bold else self.size)
 
 
 @dataclass
@@ -35,6 +45,7 @@ class Block:
     lines: list[Line] = field(default_factory=list)
 
     def add(self, text: str, size: float, width: float, max_lines: int, colour: str = INK, bold: bool = False) -> None:
+        """Append `text` in font size `size`, wrapped at `width` and shortened to at most `max_lines`."""
         self.lines += [Line(line, size, colour, bold) for line in wrapped(text, size, width, max_lines)]
 
     @property
@@ -43,100 +54,127 @@ class Block:
 
     @property
     def height(self) -> float:
-        return _LEADING * sum(line.size for line in self.lines)
+        return _LINE_SPACING * sum(line.size for line in self.lines)
 
     def draw(self, x: float, top: float, centred: bool = False) -> list[Words]:
-        parts = []
+        """Give each line its position. `x` is the block's left edge, or its middle if it is `centred`."""
+        shapes = []
         for line in self.lines:
-            parts.append(Words(x, top + line.size, *line, centred))
-            top += _LEADING * line.size
-        return parts
+            baseline = top + line.size
+            shapes.append(Words(x, baseline, line.text, line.size, line.colour, line.bold, centred))
+            top += _LINE_SPACING * line.size
+        return shapes
 
 
 @dataclass
 class Place:
-    """One node's card, and the label of the branch that leads to it."""
+    """The size and position of one node's card, and of the label on the branch that leads to it."""
 
-    parent: int  # its position in the list; -1 for the root
+    parent: int  # The parent's index in the list of places, or -1 for the root.
     depth: int
     card_width: float
     card_height: float
     label_width: float
     label_height: float
-    x: float = 0.0  # these are middles
+    # `arrange` sets the centre of the card, and the centre of the label.
+    x: float = 0.0
     y: float = 0.0
     label_x: float = 0.0
     label_y: float = 0.0
 
-    def turn(self) -> None:
-        """Exchange across and down."""
+    def transpose(self) -> None:
+        """Swap the horizontal and the vertical."""
         self.card_width, self.card_height = self.card_height, self.card_width
         self.label_width, self.label_height = self.label_height, self.label_width
-        self.x, self.y, self.label_x, self.label_y = self.y, self.x, self.label_y, self.label_x
+        self.x, self.y = self.y, self.x
+        self.label_x, self.label_y = self.label_y, self.label_x
 
 
 def arrange(places: list[Place], left: float, top: float, top_down: bool) -> Point:
-    """Set the positions of places given depth first; return the right and bottom edges."""
+    """Position the places, which list each parent before its children. Return the tree's right and bottom edges."""
     if not top_down:
-        return _across(places, left), _down(places, top)
+        return _arrange_strips(places, left), _arrange_bands(places, top)
     for place in places:
-        place.turn()
-    bottom, right = arrange(places, top, left, False)
+        place.transpose()
+    bottom = _arrange_strips(places, top)
+    right = _arrange_bands(places, left)
     for place in places:
-        place.turn()
+        place.transpose()
     return right, bottom
 
 
-def route(parent: Place, child: Place, top_down: bool) -> list[Point]:
-    """The points of an `Edge` between two cards."""
-    (start, y), (end, level) = (
-        (own.y + sign * own.card_height / 2, own.x) if top_down else (own.x + sign * own.card_width / 2, own.y)
-        for own, sign in ((parent, 1), (child, -1))
-    )
-    trunk = start + FORK / 2 - 2
-    bend = min(max((level - y) / 2, -8), 8)
-    points = [(start, y), (trunk - abs(bend), y), (trunk, y), (trunk, y + bend)]
-    points += [(trunk, level - bend), (trunk, level), (trunk + abs(bend), level), (end, level)]
-    return [(y, x) for x, y in points] if top_down else points
-
-
-def _across(places: list[Place], edge: float) -> float:
-    levels: dict[int, list[Place]] = {}
+def _arrange_strips(places: list[Place], left: float) -> float:
+    """Set every x, and widen the cards of each depth to the widest of them. Return the tree's right edge."""
+    by_depth: dict[int, list[Place]] = {}
     for place in places:
-        levels.setdefault(place.depth, []).append(place)
-    for depth, level in levels.items():
-        labels = max(place.label_width for place in level)
-        cards = max(place.card_width for place in level)
-        x = edge + (FORK + labels + STEM if depth else 0.0)
+        by_depth.setdefault(place.depth, []).append(place)
+
+    right = left  # The right edge of the depths that are arranged so far.
+    for depth, level in by_depth.items():
+        label_width = max(place.label_width for place in level)
+        card_width = max(place.card_width for place in level)
+        branch_width = _FORK_WIDTH + label_width + _STEM_WIDTH if depth else 0.0  # No branch leads to the root.
+        card_left = right + branch_width
         for place in level:
-            place.x = x + cards / 2
-            place.card_width = cards
-            place.label_x = edge + FORK + labels / 2
-        edge = x + cards
-    return edge
+            place.x = card_left + card_width / 2
+            place.card_width = card_width
+            place.label_x = right + _FORK_WIDTH + label_width / 2
+        right = card_left + card_width
+    return right
 
 
-def _down(places: list[Place], top: float) -> float:
-    own = [max(place.card_height, place.label_height) + GAP for place in places]
-    below = [0.0] * len(places)
-    for index in range(len(places) - 1, 0, -1):
-        below[places[index].parent] += max(own[index], below[index])
-    band = list(map(max, own, below))
+def _arrange_bands(places: list[Place], top: float) -> float:
+    """Set every y. Return the tree's bottom edge."""
+    # From the leaves up: a band is as tall as its own node, or as its children's bands together if that is more.
+    own_height = [max(place.card_height, place.label_height) + _BAND_GAP for place in places]
+    children_height = [0.0] * len(places)
+    for index in reversed(range(1, len(places))):
+        children_height[places[index].parent] += max(own_height[index], children_height[index])
+    band_height = list(map(max, own_height, children_height))
 
-    starts = [top] * len(places)
-    free = [top] * len(places)
+    # From the root down: the children's bands are stacked in the middle of their parent's band.
+    band_top = [top] * len(places)
+    next_child_top = [top] * len(places)
     for index, place in enumerate(places):
-        if index:
-            starts[index] = free[place.parent]
-            free[place.parent] += band[index]
-        free[index] = starts[index] + (band[index] - below[index]) / 2
+        if index > 0:
+            band_top[index] = next_child_top[place.parent]
+            next_child_top[place.parent] += band_height[index]
+        next_child_top[index] = band_top[index] + (band_height[index] - children_height[index]) / 2
 
-    heights: list[list[float]] = [[] for _ in places]  # of each place's children, last first
-    for index in range(len(places) - 1, -1, -1):
-        children = heights[index]
-        start = starts[index]
-        middle = (children[0] + children[-1]) / 2 if children else start
-        places[index].y = min(max(middle, start + own[index] / 2), start + band[index] - own[index] / 2)
-        places[index].label_y = places[index].y
-        heights[places[index].parent].append(places[index].y)
-    return top + band[0]
+    # From the leaves up: a node goes midway between its outermost children, as far as its own band allows.
+    ys_of_children: list[list[float]] = [[] for _ in places]
+    for index in reversed(range(len(places))):
+        place = places[index]
+        child_ys = ys_of_children[index]
+        wanted_y = (child_ys[0] + child_ys[-1]) / 2 if child_ys else band_top[index]
+        min_y = band_top[index] + own_height[index] / 2
+        max_y = band_top[index] + band_height[index] - own_height[index] / 2
+        place.y = min(max(wanted_y, min_y), max_y)
+        place.label_y = place.y
+        if index > 0:
+            ys_of_children[place.parent].append(place.y)
+    return top + band_height[0]
+
+
+def route(parent: Place, child: Place, top_down: bool) -> list[Point]:
+    """Return the points of the `Edge` from a parent's card to its child's."""
+    if top_down:
+        start = (parent.y + parent.card_height / 2, parent.x)
+        end = (child.y - child.card_height / 2, child.x)
+        return [(y, x) for x, y in _sideways_route(start, end)]
+    start = (parent.x + parent.card_width / 2, parent.y)
+    end = (child.x - child.card_width / 2, child.y)
+    return _sideways_route(start, end)
+
+
+def _sideways_route(start: Point, end: Point) -> list[Point]:
+    """Go right to a vertical trunk that all the parent's edges share, along it to the child's height, and right."""
+    start_x, start_y = start
+    _, end_y = end
+    trunk_x = start_x + _FORK_WIDTH / 2 - 2
+    # Each corner takes at most half of the vertical distance. `bend` is negative if the edge goes up.
+    bend = min(max((end_y - start_y) / 2, -_CORNER_RADIUS), _CORNER_RADIUS)
+    radius = abs(bend)
+    first_corner = [(trunk_x - radius, start_y), (trunk_x, start_y), (trunk_x, start_y + bend)]
+    second_corner = [(trunk_x, end_y - bend), (trunk_x, end_y), (trunk_x + radius, end_y)]
+    return [start, *first_corner, *second_corner, end]

@@ -1,4 +1,4 @@
-"""A tree's picture as SVG. There is no style sheet, script or id, so any number of them can share a page."""
+"""Writes a tree's picture as SVG. It has no style sheet, script or id, so any number of pictures can share a page."""
 
 from typing import Any, Literal
 
@@ -8,6 +8,11 @@ from jitree.export.names import Names
 from jitree.export.picture import Extras, draw_tree
 from jitree.export.shapes import Box, Drawing, Edge, Group, Words
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+
+_MIN_SCALE = 0.75  # A page may shrink a picture to this share of its width. Below that, scrolling is easier to read.
+
+# The SVG path command before each of an `Edge`'s points: Move, Line, or Quadratic curve, which takes two points.
+_EDGE_COMMANDS = ("M", "L", "Q", " ", "L", "Q", " ", "L")
 
 
 class Svg(Markup):
@@ -29,46 +34,70 @@ class Svg(Markup):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return _scrolling(self)
+        return _scrollable(self)
 
 
-def _scrolling(picture: Svg) -> Markup:
-    """A narrow page may shrink it a little; past that, scrolling reads better."""
-    width = int(picture.partition('viewBox="0 0 ')[2].partition(" ")[0])
-    return tag("div", tag("div", picture, style=f"min-width:{0.75 * width:.0f}px"), style="overflow-x:auto")
+def _scrollable(picture: Svg) -> Markup:
+    """Wrap a picture in HTML that lets a narrow page shrink it a little, and then scrolls it sideways."""
+    view_box_size = picture.partition('viewBox="0 0 ')[2]
+    width = int(view_box_size.partition(" ")[0])
+    shrinkable = tag("div", picture, style=f"min-width:{_MIN_SCALE * width:.0f}px")
+    return tag("div", shrinkable, style="overflow-x:auto")
 
 
-def _shape(shape: Box | Words) -> Markup:
-    style: dict[str, Any]
-    if isinstance(shape, Words):
-        style = {"text_anchor": "middle" * shape.centred, "font_weight": "bold" * shape.bold}
-        given = {name: value for name, value in style.items() if value}
-        return tag("text", shape.text, x=shape.x, y=shape.y, font_size=shape.size, fill=shape.colour, **given)
-    style = {"rx": shape.radius, "stroke": shape.outline, "stroke_width": shape.thickness * (shape.thickness > 1)}
-    given = {name: value for name, value in (style | {"stroke_dasharray": "4 3" * shape.dashed}).items() if value}
-    return tag("rect", x=shape.x, y=shape.y, width=shape.width, height=shape.height, fill=shape.fill, **given)
+def _text_element(words: Words) -> Markup:
+    style: dict[str, Any] = {}
+    if words.centred:
+        style["text_anchor"] = "middle"
+    if words.bold:
+        style["font_weight"] = "bold"
+    return tag("text", words.text, x=words.x, y=words.y, font_size=words.size, fill=words.colour, **style)
 
 
-def _edge(edge: Edge) -> Markup:
-    route = "".join(f"{step}{x:.1f} {y:.1f}" for step, (x, y) in zip("MLQ LQ L", edge.points, strict=True))
-    return tag("path", d=route, fill="none", stroke=edge.colour, stroke_width=edge.thickness)
+def _rect_element(box: Box) -> Markup:
+    style: dict[str, Any] = {}
+    if box.radius:
+        style["rx"] = box.radius
+    if box.outline:
+        style["stroke"] = box.outline
+    if box.thickness > 1:
+        style["stroke_width"] = box.thickness
+    if box.dashed:
+        style["stroke_dasharray"] = "4 3"
+    return tag("rect", x=box.x, y=box.y, width=box.width, height=box.height, fill=box.fill, **style)
 
 
-def _group(group: Group) -> Markup:
-    title = [] if group.tooltip is None else [tag("title", group.tooltip)]
-    return tag("g", *title, *map(_shape, group.shapes), class_=group.kind)
+def _path_element(edge: Edge) -> Markup:
+    steps = (f"{command}{x:.1f} {y:.1f}" for command, (x, y) in zip(_EDGE_COMMANDS, edge.points, strict=True))
+    return tag("path", d="".join(steps), fill="none", stroke=edge.colour, stroke_width=edge.thickness)
 
 
-def _svg(drawing: Drawing) -> Svg:
-    width, height, edges, groups, about = drawing
-    frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "font_family": FONT}
-    size = {"width": width, "height": height, "style": "max-width:100%;height:auto"}
-    return Svg(tag("svg", *map(_edge, edges), *map(_group, groups), **frame, **size, aria_label=about))
+def _group_element(group: Group) -> Markup:
+    tooltip = [] if group.tooltip is None else [tag("title", group.tooltip)]
+    shapes = [_text_element(shape) if isinstance(shape, Words) else _rect_element(shape) for shape in group.shapes]
+    return tag("g", *tooltip, *shapes, class_=group.kind)
+
+
+def _document(drawing: Drawing) -> Svg:
+    element = tag(
+        "svg",
+        *map(_path_element, drawing.edges),
+        *map(_group_element, drawing.groups),
+        xmlns="http://www.w3.org/2000/svg",
+        viewBox=f"0 0 {drawing.width} {drawing.height}",
+        font_family=FONT,
+        width=drawing.width,
+        height=drawing.height,
+        style="max-width:100%;height:auto",
+        aria_label=drawing.about,
+    )
+    return Svg(element)
 
 
 def picture_of(model: FittedModel, class_names: Names | None = None) -> Markup:
-    """As a notebook or a report shows it."""
-    return _scrolling(_svg(draw_tree(model, None, None, (None, class_names), "sideways", Extras())))
+    """Return a tree's picture with the default options, as HTML for a notebook or the report."""
+    drawing = draw_tree(model, None, None, (None, class_names), "sideways", Extras())
+    return _scrollable(_document(drawing))
 
 
 def export_svg(
@@ -131,5 +160,6 @@ def export_svg(
     """
     names = (feature_names, class_names, show_missing)
     extras = Extras(node_ids, class_counts, impurity, gain)
-    picture = _svg(draw_tree(fitted_tree(model, "export_svg"), max_depth, highlight, names, orientation, extras))
+    drawing = draw_tree(fitted_tree(model, "export_svg"), max_depth, highlight, names, orientation, extras)
+    picture = _document(drawing)
     return picture if path is None else picture.save(path)
