@@ -49,7 +49,7 @@ from jitree.explain.shapley import shap_values as shap_values
 from jitree.explain.split_tables import explain_node as explain_node
 from jitree.explain.split_tables import split_table as split_table
 from jitree.export.graphviz import export_graphviz as export_graphviz
-from jitree.export.onnx import export_onnx as export_onnx
+from jitree.export.onnx.model import export_onnx as export_onnx
 from jitree.export.rules import export_rules as export_rules
 from jitree.export.sql.query import export_sql as export_sql
 from jitree.export.svg import Svg as Svg

@@ -192,7 +192,7 @@ def _fit_on_samples(
     with cancelling(client, client.compute(drawing) + futures_of(sampler)) as (*pools, sent):
         trees = _sampled_trees(client, _template(forest), sent, pools, counts[:, used], seeds)
         grown = _collect(forest, client, trees, len(seeds), window=2 * thread_total(client))
-    model = FittedModel(schema, target, Ensemble(grown), Sampling(seeds, None, n_rows))
+    model = FittedModel.averaging(schema, target, Ensemble(grown), sampling=Sampling(seeds, None, n_rows))
     forest._adopt(model, n_rows_per_tree_=n_draws)
     return forest
 

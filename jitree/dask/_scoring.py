@@ -85,7 +85,7 @@ def _lazily(model: FittedModel, X: Any, outputs: list[int | None]) -> list[Any]:
     labels = model.schema.aligned(outline(X), model.name).labels
     # One thread for each task: the worker's other threads have partitions of their own.
     sent = shared(replace(model, leaf_rows=None, n_jobs=1, verbose=0), "model")
-    blank = np.zeros((1, *model.ensemble.shape))
+    blank = np.zeros((1, *model.value_shape))
     examples = [_answers(model, blank, output) for output in outputs]
     if labels is not None:
         X = X[labels]  # in training order; and columns that the model does not need are never read
@@ -133,7 +133,7 @@ def _dtype(labels: np.ndarray) -> Any:
 
 def _score(block: Any, model: FittedModel, output: int | None) -> np.ndarray:
     if not block.shape[0]:
-        return _answers(model, np.zeros((0, *model.ensemble.shape)), output)
+        return _answers(model, np.zeros((0, *model.value_shape)), output)
     tell_client = partial(distributed.warn, category=DataWarning)
     X = model.schema.encode_aligned(open_table(block), model.name, tell_client)
     return _answers(model, model.values(X), output)

@@ -18,7 +18,8 @@ from jitree.estimators.isolation import IsolationForest
 from jitree.model.fitted import Estimator, advice_for, fitted, sklearn_namesake
 from jitree.storage import container
 from jitree.storage.atomic import replacing
-from jitree.storage.checks import check_model, require
+from jitree.storage.checks import check_model
+from jitree.storage.require import require
 from jitree.storage.state import Contents, NewerFormatError, state_of
 
 
@@ -103,8 +104,7 @@ def _checked_contents(estimator: Model) -> Contents:
     check_model(model)
     require(model.classifies == is_classifier(estimator), "the target does not fit the estimator")
     require(model.is_forest == isinstance(estimator, Forest), "the trees do not fit the estimator")
-    is_summed = isinstance(estimator, BoostedTrees | IsolationForest)
-    require(bool(model.boosted) == is_summed, "the trees do not fit the estimator")
-    if isinstance(estimator, IsolationForest):
-        require(model.outliers and type(model.outliers.n_samples) is int, "the forest lacks its sample size or offset")
+    require(model.is_boosted == isinstance(estimator, BoostedTrees), "the trees do not fit the estimator")
+    require(model.finds_outliers == isinstance(estimator, IsolationForest), "the trees do not fit the estimator")
+    require(model.has_margins == (model.is_boosted or model.finds_outliers), "the trees do not fit the estimator")
     return estimator._contents()

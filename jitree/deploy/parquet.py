@@ -92,7 +92,7 @@ def score_parquet(
     files.require(features + keep)
     unit = files.int96_unit(features + keep)
 
-    n_rows = int(np.clip(_BATCH_CELLS // (len(features) + len(keep) + np.prod(taken.ensemble.shape)), 1, _BATCH_ROWS))
+    n_rows = int(np.clip(_BATCH_CELLS // (len(features) + len(keep) + np.prod(taken.value_shape)), 1, _BATCH_ROWS))
     unseen: Unseen = {}
     with (
         replacing(destination) as file,
@@ -140,26 +140,24 @@ def _features(model: FittedModel, names: list[str], index: list[str], keep: list
 def _added_columns(model: FittedModel, probabilities: bool) -> list[tuple[str, np.ndarray | None]]:
     """Each new column's name and, if it holds class labels, all of them."""
     n_outputs = model.target.n_outputs
-    classes = (np.array([-1, 1]),) if model.outliers else model.target.classes
+    classes = model.labels
     suffixes = [""] if n_outputs == 1 else [f"_{output}" for output in range(n_outputs)]
     added = [(f"prediction{suffix}", classes[output] if classes else None) for output, suffix in enumerate(suffixes)]
     for suffix, labels in zip(suffixes, classes, strict=True) if classes and probabilities else ():
         added += [(f"probability{suffix}_{label}", None) for label in labels]
-    return added + [("score", None)] * bool(model.outliers)
+    if model.finds_outliers:
+        added.append(("score", None))
+    return added
 
 
 def _answers(model: FittedModel, X: np.ndarray, probabilities: bool) -> list[np.ndarray]:
     """The new columns, with class labels as their codes."""
-    classes = model.target.classes
-    if classes and not probabilities:
-        return list(model.winners(X).T)
+    if model.classifies and not probabilities:
+        return list(model.predicted_classes(X).T)
     values = model.values(X)
-    if model.outliers:
-        return [(model.outliers.verdicts(values) + 1) // 2, model.outliers.scores(values)]
-    if classes is None:
-        return list(values[:, :, 0].T)
-    shares = [values[:, output, code] for output, labels in enumerate(classes) for code in range(len(labels))]
-    return [*model.winners_of(values).T, *shares]
+    codes = list(model.classes_from(values).T) if model.labels else []
+    n_values = model.target.n_classes.tolist()
+    return codes + [values[:, output, index] for output, count in enumerate(n_values) for index in range(count)]
 
 
 def _check_kept(keep: list[str], names: list[str], added: list[str]) -> None:

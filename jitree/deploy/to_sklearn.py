@@ -23,7 +23,7 @@ def _refuse(model: FittedModel, cause: str) -> None:
 def _check(model: FittedModel) -> None:
     rules = np.concatenate([each.splits.rule for each in model.trees])
     causes = {
-        "boosted trees": model.boosted,
+        "boosted trees": model.is_boosted,
         "a calibration": model.calibration and model.classifies,
         "oblique tests": (rules & nodes.KIND == nodes.OBLIQUE).any(),
         "multiway tests": (rules & nodes.KIND == nodes.MULTIWAY).any(),
@@ -81,7 +81,7 @@ def _fill(estimator: Any, model: FittedModel, flat: FlatTree, classes: Any) -> A
     vars(estimator).update(vars(blank) | vars(estimator))
     _, arguments, state = blank.tree_.__reduce__()
     estimator.tree_ = Tree(arguments[0], model.target.n_classes, *arguments[2:])
-    values = np.ascontiguousarray(model.combination.answers_of(flat), np.float64)
+    values = np.ascontiguousarray(model.ensemble.answers_of(flat), np.float64)
     size = {"max_depth": flat.max_depth, "node_count": flat.node_count}
     estimator.tree_.__setstate__(state | size | {"nodes": _nodes(flat), "values": values})
     return _describe(estimator, model, classes)

@@ -5,7 +5,7 @@ import warnings
 from copy import copy, deepcopy
 from dataclasses import fields, replace
 from functools import cache, lru_cache
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -28,11 +28,15 @@ from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel
+from jitree.model.stages import Argmax, Decision, Threshold
 from jitree.storage.state import Contents, contents_of, state_of
 
 # scikit-learn's trees take `check_input`, and its ensembles pass it. Input is always checked: kernels check no bounds.
 NOT_METADATA: dict[str, Any] = {"check_input": metadata_routing.UNUSED}
 _kept = threading.local()  # a RandomState is twenty times as slow to make as to seed
+
+
+Fitted = TypeVar("Fitted", bound="Model")
 
 
 def draw_seeds(random_state: Seed, count: int) -> np.ndarray:
@@ -51,6 +55,15 @@ def _check(kind: Any, name: str, value: Any) -> None:
 _check_once = lru_cache(256, typed=True)(_check)
 
 
+def _threshold(decision: Decision | None, classes: np.ndarray) -> float | dict[Any, float] | None:
+    """A calibrated classifier's `threshold_`: the probability that names the second class, or each class's cost."""
+    if isinstance(decision, Threshold):
+        return decision.threshold
+    if isinstance(decision, Argmax) and decision.costs:
+        return dict(zip(classes.tolist(), decision.costs, strict=False))
+    return None
+
+
 def _described(model: FittedModel) -> dict[str, Any]:
     """The attributes that follow from the model, and so are never stored."""
     schema = model.schema
@@ -63,9 +76,7 @@ def _described(model: FittedModel) -> dict[str, Any]:
         found["classes_"] = target.classes[0] if single else list(target.classes)
         found["n_classes_"] = len(target.classes[0]) if single else target.n_classes
         if model.calibration:
-            _, threshold, costs, *_ = model.calibration
-            by_class = None if costs is None else dict(zip(target.classes[0].tolist(), costs.tolist(), strict=False))
-            found["threshold_"] = by_class or threshold
+            found["threshold_"] = _threshold(model.output.decision, target.classes[0])
     return found
 
 
@@ -163,10 +174,10 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
         name = type(self).__name__
         ensemble = model.ensemble
         votes = self._votes()
-        if ensemble.combination.votes != votes:
+        if ensemble.votes != votes:
             if model.calibration and model.calibration.votes != votes:
                 raise ValueError("voting has changed since the model was calibrated. Set it back, or fit again.")
-            ensemble = Ensemble(ensemble.trees, ensemble.combination._replace(votes=votes))
+            ensemble = Ensemble(ensemble.trees, votes)
         elif model.name == name and model.n_jobs == self.n_jobs and model.verbose == self.verbose:
             return model
         return replace(model, ensemble=ensemble, name=name, n_jobs=native(self.n_jobs), verbose=self.verbose)
@@ -252,13 +263,21 @@ class Predictor(Model):
                 f"y's labels are of another type than the model's classes ({examples(target.classes[0])})."
             )
         return float(
-            np.average((model.winners(table) == truth).all(axis=1), weights=row_weights(sample_weight, len(truth)))
+            np.average(
+                (model.predicted_classes(table) == truth).all(axis=1), weights=row_weights(sample_weight, len(truth))
+            )
         )
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the decrease in impurity. An oblique test counts for its leading column."""
         return self._fitted().importances()
+
+
+def adopt(estimator: Fitted, model: FittedModel, **attributes: Any) -> Fitted:
+    """Make the estimator the face of a model that was fitted or imported elsewhere, and return it."""
+    estimator._adopt(model, **attributes)
+    return estimator
 
 
 def with_model(estimator: Any, model: FittedModel) -> Any:
@@ -303,7 +322,7 @@ class Classifier(ClassifierMixin, Predictor):
             The labels, as ``y`` had them.
         """
         model = self._fitted()
-        return model.target.labels(model.winners(model.encode(X)))
+        return model.target.labels(model.predicted_classes(model.encode(X)))
 
     def predict_proba(self, X: TableLike, check_input: bool = True) -> np.ndarray | Any:
         """Each row's class probabilities.
@@ -356,9 +375,9 @@ class Classifier(ClassifierMixin, Predictor):
         model = self._fitted()
         values = model.values_of_row(row)
         classes = model.target.classes or ()
-        if model.calibration:
-            return classes[0][model.calibration.winner(values)]
-        return classes[0][values.argmax()] if len(classes) == 1 else model.predictions(values)[0]
+        if len(classes) > 1:
+            return model.predictions(values)[0]
+        return classes[0][model.output.decision.apply_to_row(values)]  # type: ignore[union-attr]
 
     def predict_proba_one(self, row: TableLike) -> np.ndarray | Any:
         """The class probabilities of one row, with the least overhead.

@@ -9,7 +9,7 @@ from jitree._hints import TableLike
 from jitree.estimators.base import Classifier, Regressor
 from jitree.estimators.boosting_base import BoostedTrees, BoostingOptions
 from jitree.estimators.parameters import parameters
-from jitree.growing.boosting.scaling import RegressionLossName
+from jitree.losses import RegressionLossName
 
 
 @parameters

@@ -14,17 +14,16 @@ from jitree._progress import notices
 from jitree.data.values import native
 from jitree.estimators.base import Predictor, draw_seeds
 from jitree.estimators.cart import DecisionTreeRegressor
-from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees
+from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
 from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.growing.binary.settings import monotonic_directions
-from jitree.growing.boosting.learner import BoostingLearner, Objective
+from jitree.growing.boosting.learner import BoostingLearner
 from jitree.growing.folds import RowPair
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import BINS
+from jitree.losses import LOSSES, loss_named
 from jitree.model.fitted import FittedModel
-from jitree.model.margins import BoostedEnsemble
-from jitree.model.notes import take_notes
 
 
 @parameters
@@ -56,24 +55,10 @@ class BoostingOptions:
         return {name: readings[name](value) for name, value in given.items() if value is not None}  # type: ignore[operator]
 
 
-class Members(Sequence[DecisionTreeRegressor]):
-    """There may be thousands, so each is made when it is asked for."""
-
-    def __init__(self, model: FittedModel) -> None:
-        self._model = model
-
-    def __len__(self) -> int:
-        return len(self._model.trees)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(chosen := range(len(self))[index], range):
-            return [self[position] for position in chosen]
-        tree = DecisionTreeRegressor()
-        tree._adopt(self._model.member(chosen))
-        return tree
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} boosted trees>"
+def _has_link(estimator: "BoostedTrees") -> bool:
+    """A margin that is the prediction would add nothing, and scikit-learn's checks forbid it of a regressor."""
+    loss = estimator._fitted().loss if estimator.__sklearn_is_fitted__() else LOSSES.get(estimator.loss)
+    return loss is not None and loss.link != "identity"
 
 
 class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
@@ -102,12 +87,12 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
     ) -> BoostingLearner:
         if sparse.issparse(training.X) or (validation and sparse.issparse(validation.X)):
             raise TypeError(f"{type(self).__name__} does not take sparse data. Pass X.toarray(), or use a forest.")
-        objective = Objective(self.loss, float(getattr(self, "quantile", 0.5)), float(getattr(self, "power", 1.5)))
+        loss = loss_named(self.loss, vars(self))
         directions = monotonic_directions(self.monotonic_cst, training)
         directions = np.zeros(training.schema.n_columns) if directions is None else directions
         seed = int(draw_seeds(self.random_state, 1)[0])
         max_bins = int(self.max_bins or BINS - 1)
-        return BoostingLearner(training, validation, pairs, objective, max_bins, directions, seed, self._n_threads)
+        return BoostingLearner(training, validation, pairs, loss, max_bins, directions, seed, self._n_threads)
 
     def fit(
         self,
@@ -150,33 +135,25 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
 
     def _boost_and_adopt(self, training: Training, learner: BoostingLearner, **attributes: Any) -> None:
         n_rounds = None if self.n_estimators is None else int(self.n_estimators)
-        ensemble, plan, history = learner.fit(self._given(training, learner.l2_unit), n_rounds, self.verbose)
+        model, plan, history = learner.fit(self._given(training, learner.l2_unit), n_rounds, self.verbose)
         recipe = plan.recipes[0]
         settings = recipe._replace(l2_regularization=recipe.l2_regularization * learner.l2_unit)._asdict()
         settings |= {"max_depth": self.max_depth, "cuts_per_column": recipe.cuts_per_column or None}
         settings["shares"] = {each.style: share for each, share in zip(plan.recipes, plan.shares, strict=True)}
-        rows = training.X, training.y, training.weights
-        notes = take_notes(ensemble.trees, training.schema, *rows, None, self._n_threads)
-        model = FittedModel(training.schema, training.target, ensemble, notes=notes)
         self._adopt(model, history_=history, settings_=settings, **attributes)
-
-    def _boosted(self) -> tuple[FittedModel, BoostedEnsemble]:
-        model = self._fitted()
-        assert model.boosted
-        return model, model.boosted
 
     @property
     def n_estimators_(self) -> int:
         """The number of rounds."""
-        return self._boosted()[1].n_rounds
+        ensemble = self._fitted().ensemble
+        return len(ensemble.trees) // ensemble.shape[1]
 
     @property
     def estimators_(self) -> Sequence[DecisionTreeRegressor]:
         """The trees in order, as regression trees that predict what they add to a margin."""
-        return Members(self._fitted())
+        return MarginTrees(self._fitted())
 
-    # A margin that is the prediction would add nothing, and scikit-learn's checks forbid it of a regressor.
-    @available_if(lambda self: self.loss in ("log_loss", "poisson", "tweedie"))
+    @available_if(_has_link)
     def decision_function(self, X: TableLike) -> np.ndarray:
         """Each row's margin: the sum of its trees' steps, before the link.
 
@@ -191,14 +168,13 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             The log-odds of the second of two classes, or a margin for each of more. A regressor has this method
             only under Poisson and Tweedie loss, where it is the logarithm of the prediction.
         """
-        model, boosted = self._boosted()
-        with notices(model.verbose):
-            margins = boosted.margins(model.encode(X), model.n_threads, model.verbose)
-        return margins[:, 0] if boosted.n_margins == 1 else margins
+        model = self._fitted()
+        margins = model.margins(model.encode(X))[:, 0]
+        return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def _staged_values(self, X: TableLike) -> tuple[FittedModel, Iterator[np.ndarray]]:
-        model, boosted = self._boosted()
-        return model, map(model.calibrated, boosted.stages(model.encode(X), model.n_threads))
+        model = self._fitted()
+        return model, model.staged_values(model.encode(X))
 
     def staged_predict(self, X: TableLike) -> Iterator[np.ndarray]:
         """What `predict` would give after each round.

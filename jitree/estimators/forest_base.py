@@ -184,7 +184,7 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         self._adopt(replace(model, leaf_rows=self._rows_for_quantiles(training, model, earlier)), **attributes)
 
     def _model_of(self, training: Training, trees: list[FlatTree], sampling: Sampling) -> FittedModel:
-        return self._as_set(FittedModel(training.schema, training.target, Ensemble(trees), sampling))
+        return self._as_set(FittedModel.averaging(training.schema, training.target, Ensemble(trees), sampling=sampling))
 
     def _rows_for_quantiles(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
         return None
@@ -253,7 +253,7 @@ def bags_of(estimator: Any, X: Any, y: np.ndarray) -> tuple[OutOfBagRows, np.nda
         part = training.take(kept)
         turns = slice(fold, None, len(pairs))
         trees[turns] = estimator._grow_pruned(part, estimator._bootstrap_for(part), seeds[turns])
-    twin = replace(forest, ensemble=Ensemble(trees, forest.combination))
+    twin = replace(forest, ensemble=Ensemble(trees, forest.ensemble.votes))
     return OutOfBagRows(twin, [held for _, held in pairs]), weights
 
 

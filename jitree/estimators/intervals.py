@@ -45,5 +45,5 @@ def fit_intervals(
     if chance is not None and ratios.any():
         ratios *= np.sqrt(max(1 - np.sum((chance[rows] / spreads) ** 2) / np.sum(ratios**2), _LEAST_KEPT))
     ratios = ratios[:: len(ratios) // -_MOST_RATIOS][::-1].copy()  # thinned from the top, which can only widen them
-    is_positive = model.combination.link == "exp" or model.trees[0].criterion.positive
+    is_positive = model.margin_scale == "log" or model.trees[0].criterion.positive
     return Intervals(forest._fitted().ensemble, floor, ratios, 0.0 if is_positive else -np.inf)

@@ -1,6 +1,5 @@
 """`IsolationForest`: random trees, in which an odd row is soon alone."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import field, replace
@@ -10,57 +9,20 @@ import numpy as np
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
-from jitree.criteria import SQUARED_ERROR
 from jitree.data.schema import Schema
 from jitree.data.suspicions import check_order
-from jitree.data.targets import Target, row_weights
+from jitree.data.targets import row_weights
 from jitree.data.values import native
 from jitree.estimators.base import draw_seeds
-from jitree.estimators.boosting_base import Members
 from jitree.estimators.cart import DecisionTreeRegressor
-from jitree.estimators.many_trees import ManyTrees
+from jitree.estimators.many_trees import ManyTrees, MarginTrees
 from jitree.estimators.parameters import parameters
 from jitree.estimators.sklearn_bases import OutlierMixin
-from jitree.growing.binary.learner import BinaryLearner
-from jitree.growing.binary.settings import Settings
-from jitree.growing.limits import draw_count, feature_count
-from jitree.growing.training import Training
-from jitree.model.boosted_trees import boosted_trees
-from jitree.model.bootstrap import Bootstrap, UnitBootstrap
-from jitree.model.combination import Combination
-from jitree.model.fitted import FittedModel
-from jitree.model.flat_tree import FlatTree, joined
-from jitree.model.margins import BoostedEnsemble
-from jitree.model.outliers import Outliers, usual_length
-from jitree.model.splits import Splits
+from jitree.growing.isolation import IsolationSettings, fit_isolation_forest, unlabelled
+from jitree.growing.limits import draw_count
+from jitree.model.stages import AnomalyScore, Below
 
 _USUAL_SAMPLE = 256
-_TARGET = Target(None, 1, ("path length",))
-
-
-def _path_lengths(trees: Sequence[FlatTree]) -> BoostedEnsemble:
-    """The same trees, whose leaves answer with their depth and what their rows would still need.
-
-    They are many and small, as boosted trees are, so they take that form and its scorer.
-    """
-    whole, starts = joined(trees)
-    pools = [tree.splits.details for tree in trees]
-    sizes = np.diff(starts)
-    link = whole.splits.link
-    depths = np.zeros(len(link))
-    level = starts[:-1]
-    while len(level := level[link[level] >= 0]):
-        level, depth = np.append(link[level], link[level] + 1), depths[level[0]] + 1
-        depths[level] = depth
-    leaves = ~np.minimum(link, -1)
-    offsets = np.repeat(np.cumsum([0, *map(len, pools[:-1])]), sizes)
-    detail = whole.splits.detail + offsets if len(whole.splits.detail) else offsets
-    own_links = np.where(link < 0, link, link - np.repeat(starts[:-1], sizes))
-    splits = Splits(whole.feature, whole.threshold, own_links, whole.splits.rule, detail, np.concatenate(pools))
-    n_rows = whole.leaves.n_rows[leaves]
-    weight = whole.leaves.weight[leaves]
-    grown = boosted_trees(splits, sizes, n_rows, weight, depths + usual_length(weight), whole.n_features)
-    return BoostedEnsemble(grown, Combination(len(trees), False, (0.0,)))
 
 
 @parameters
@@ -74,8 +36,20 @@ class _IsolationOptions:
 
 
 class _Isolating(OutlierMixin, ManyTrees):
-    offset_: float
-    max_samples_: int
+    @property
+    def offset_(self) -> float:
+        """The score below which a row is an outlier."""
+        return self._fitted().output.find(Below).offset
+
+    @offset_.setter
+    def offset_(self, offset: float) -> None:
+        model = self._fitted()
+        self._model = replace(model, output=model.output.with_decision(Below(float(offset))))
+
+    @property
+    def max_samples_(self) -> int:
+        """The number of rows that each tree drew."""
+        return self._fitted().output.find(AnomalyScore).n_samples
 
 
 @parameters
@@ -143,10 +117,6 @@ class IsolationForest(_Isolating, _IsolationOptions):
     _classifies = False
     _takes_outputs = False
 
-    def _as_set(self, model: FittedModel) -> FittedModel:
-        outliers = Outliers(self.max_samples_, float(self.offset_)) if "offset_" in vars(self) else None
-        return super()._as_set(model if model.outliers == outliers else replace(model, outliers=outliers))
-
     def _sample_size(self, n_rows: int) -> int:
         if self.max_samples == "auto":
             return min(_USUAL_SAMPLE, n_rows)
@@ -158,19 +128,11 @@ class IsolationForest(_Isolating, _IsolationOptions):
             )
         return min(size, n_rows)
 
-    def _grow(self, training: Training, size: int, seeds: np.ndarray) -> list[FlatTree]:
-        weights = training.weights
-        n_rows = training.n_rows
-        is_even = weights is None or np.ptp(weights[weights > 0]) == 0
-        units = UnitBootstrap.numbered(None, weights)
-        bootstrap = (
-            UnitBootstrap(n_rows, size, units=units, replace=bool(self.bootstrap))
-            if is_even
-            else Bootstrap(n_rows, size, weights)
+    def _settings(self, n_samples: int) -> IsolationSettings:
+        contamination = None if self.contamination == "auto" else float(self.contamination)
+        return IsolationSettings(
+            n_samples, bool(self.bootstrap), self.max_features, contamination, native(self.n_jobs), self.verbose
         )
-        settings = Settings(SQUARED_ERROR, 1, math.ceil(math.log2(max(size, 2))), splitter="random", favours_light=True)
-        settings = replace(settings, tree_features=feature_count(self.max_features, training.schema.n_columns))
-        return BinaryLearner(training, settings, bootstrap, self._n_threads, self.verbose).grow(seeds)
 
     def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | float | None = None) -> Self:
         """Grow the trees or, with ``warm_start``, those that it still lacks.
@@ -195,27 +157,15 @@ class IsolationForest(_Isolating, _IsolationOptions):
         if earlier and self.n_estimators < len(earlier.trees):
             raise ValueError(f"n_estimators={self.n_estimators} must be at least {len(earlier.trees)} with warm_start.")
         with notices(self.verbose):
-            schema, table = (
-                (earlier.schema, earlier.encode(X)) if earlier else Schema.learn(X, self.categorical_features)
-            )
-            rows = np.arange(float(table.shape[0]))[:, None]  # as targets that all differ, so that no node is pure
-            training = Training(schema, _TARGET, table, rows, row_weights(sample_weight, len(rows)))
-            size = self.max_samples_ if earlier else self._sample_size(training.n_weighted)
-            trees = [replace(tree, splits=tree.splits.with_own_records()) for tree in earlier.trees] if earlier else []
-            if len(seeds := draw_seeds(self.random_state, self.n_estimators)[len(trees) :]):
-                trees += self._grow(training, min(size, training.n_weighted), seeds)
-            model = super()._as_set(FittedModel(schema, _TARGET, _path_lengths(trees)))
-            offset = -0.5
-            if self.contamination != "auto":
-                offset = float(np.quantile(Outliers(size, 0.0).scores(model.values(table)), self.contamination))
-        self._adopt(model, offset_=offset, max_samples_=size)
-        self._fitted()  # gives the model those two
+            if earlier:
+                schema, table = earlier.schema, earlier.encode(X)
+            else:
+                schema, table = Schema.learn(X, self.categorical_features)
+            training = unlabelled(schema, table, row_weights(sample_weight, table.shape[0]))
+            n_samples = self.max_samples_ if earlier else self._sample_size(training.n_weighted)
+            seeds = draw_seeds(self.random_state, self.n_estimators)
+            self._adopt(fit_isolation_forest(training, self._settings(n_samples), seeds, earlier))
         return self
-
-    def _scored(self, X: TableLike) -> tuple[Outliers, np.ndarray]:
-        model = self._fitted()
-        assert model.outliers
-        return model.outliers, model.values(model.encode(X))
 
     def score_samples(self, X: TableLike) -> np.ndarray:
         """Each row's score, from -1 for the oddest to 0.
@@ -230,8 +180,8 @@ class IsolationForest(_Isolating, _IsolationOptions):
         ndarray of shape (rows,)
             Minus 2 to the power of minus the row's mean path length, over the usual one.
         """
-        outliers, values = self._scored(X)
-        return outliers.scores(values)
+        model = self._fitted()
+        return model.values(model.encode(X))[:, 0, 0]
 
     def decision_function(self, X: TableLike) -> np.ndarray:
         """Each row's score less ``offset_``.
@@ -246,8 +196,8 @@ class IsolationForest(_Isolating, _IsolationOptions):
         ndarray of shape (rows,)
             Negative for an outlier.
         """
-        outliers, values = self._scored(X)
-        return outliers.scores(values) - outliers.offset
+        model = self._fitted()
+        return model.values(model.encode(X))[:, 0, 0] - model.output.find(Below).offset
 
     def predict(self, X: TableLike) -> np.ndarray:
         """Whether each row is an outlier.
@@ -262,13 +212,13 @@ class IsolationForest(_Isolating, _IsolationOptions):
         ndarray of shape (rows,)
             -1 if it is, and 1 if not.
         """
-        outliers, values = self._scored(X)
-        return outliers.verdicts(values)
+        model = self._fitted()
+        return model.predictions(model.values(model.encode(X)))
 
     @property
     def estimators_(self) -> Sequence[DecisionTreeRegressor]:
         """The trees, as regression trees that predict a row's path length."""
-        return Members(self._fitted())
+        return MarginTrees(self._fitted())
 
     @property
     def estimators_features_(self) -> list[np.ndarray]:

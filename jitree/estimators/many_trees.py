@@ -8,11 +8,32 @@ import numpy as np
 from scipy import sparse
 
 from jitree._hints import TableLike
-from jitree.estimators.base import Model
+from jitree.estimators.base import Model, adopt
+from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.tree_base import SingleTree
+from jitree.model.fitted import FittedModel
 
 # Where scikit-learn routes metadata, groups that are meant for a splitter must not be refused as unrequested.
 OWN_GROUPS: dict[str, Any] = {"groups": False}
+
+
+class MarginTrees(Sequence[DecisionTreeRegressor]):
+    """Trees that add to a margin, as regression trees. There may be thousands, so each is made when it is asked for."""
+
+    def __init__(self, model: FittedModel) -> None:
+        self._model = model
+
+    def __len__(self) -> int:
+        return len(self._model.trees)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[position] for position in chosen]
+        return adopt(DecisionTreeRegressor(), self._model.member(chosen))
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} regression trees>"
 
 
 class ManyTrees(Model):

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
 from jitree.data.limits import examples
+from jitree.estimators.base import adopt
 from jitree.growing.pruning.outcome import Pruned
 from jitree.model.ensemble import Ensemble
-from jitree.model.fitted import Estimator, fitted_tree
+from jitree.model.fitted import Estimator, FittedModel, fitted_tree
 
 Snipped = TypeVar("Snipped", bound=Estimator)
 
@@ -50,5 +50,5 @@ def snip(model: Snipped, nodes: int | Iterable[int]) -> Snipped:
         wrong = examples(node for node, is_right in zip(given, is_node, strict=True) if not is_right)
         raise ValueError(f"nodes must be numbers from 0 to {tree.node_count - 1:,}; got {wrong}.")
     tree = tree.pruned(np.isin(np.arange(tree.node_count), given))[0]
-    twin._adopt(replace(taken.raw(), ensemble=Ensemble([tree])), **Pruned(tree).attributes(taken.schema, taken.notes))
-    return twin
+    snipped = FittedModel.averaging(taken.schema, taken.target, Ensemble([tree]), notes=taken.notes)  # uncalibrated
+    return adopt(twin, snipped, **Pruned(tree).attributes(taken.schema, taken.notes))

@@ -153,7 +153,7 @@ class SingleTree(Predictor, PruningOptions):
                 pruned = further if self.pruning is None else pruned._replace(tree=further.tree)
         rows = training.X, training.y, training.weights
         notes = take_notes([pruned.grown], training.schema, *rows, None, self._n_threads)
-        model = FittedModel(training.schema, training.target, Ensemble([pruned.tree]), notes=notes)
+        model = FittedModel.averaging(training.schema, training.target, Ensemble([pruned.tree]), notes=notes)
         self._adopt(model, **pruned.attributes(training.schema, notes))
         return self
 

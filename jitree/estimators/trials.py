@@ -20,6 +20,7 @@ from jitree.growing.boosting.learner import Outcome
 from jitree.growing.folds import RowPair, row_pairs
 from jitree.growing.limits import BOOTSTRAP_SHARE, feature_count
 from jitree.growing.training import Training
+from jitree.losses import LOSS_PARAMETERS
 from jitree.metrics import Metric, check_movable, metric_for, weighted_mean
 from jitree.model.fitted import Sampling
 from jitree.model.out_of_bag import OutOfBagRows
@@ -149,7 +150,7 @@ class ForestTrials(Trials):
 class BoostingTrials(Trials):
     """The search starts from the recipe that the model would choose by itself."""
 
-    fixed = (*Trials.fixed, "loss", "quantile", "power", "max_bins", "monotonic_cst")
+    fixed = (*Trials.fixed, "loss", *LOSS_PARAMETERS, "max_bins", "monotonic_cst")
     clearly_worse = 1.005
 
     def __init__(self, model: BoostedTrees, training: Training, metric: str | None, cv: Any, advance: Advance) -> None:
@@ -181,7 +182,7 @@ class BoostingTrials(Trials):
         found = self._search(trial, self.chosen._asdict())
         n_rounds = found.best_round if trial.n_estimators is None else len(found.losses)
         if self.is_default or self.training.n_weighted < 2:
-            return float(self.learner.loss.reported(found.losses[n_rounds - 1, 1]))
+            return float(self.learner.scaling.reported(found.losses[n_rounds - 1, 1]))
         return float(np.mean([self._judge(*fold) for fold in self.learner.held_out(found.recipe, n_rounds)]))
 
     def finish(self, best: dict[str, Any]) -> None:

@@ -23,6 +23,7 @@ from jitree.model.calibration import Calibration, Intervals
 from jitree.model.calibrators import Calibrators, Method
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest, fitted_predictor
 from jitree.model.out_of_bag import OutOfBagRows
+from jitree.model.stages import ARGMAX, Argmax, Decision, Threshold, applied
 from jitree.model.units import exact_unit
 
 Calibrated = TypeVar("Calibrated", bound=Estimator)
@@ -95,8 +96,8 @@ def _best_threshold(chances: np.ndarray, codes: np.ndarray, sought: int, costs: 
     return float(edges[best] + edges[best + 1]) / 2
 
 
-def _decision(wish: Any, model: FittedModel, values: np.ndarray, codes: np.ndarray) -> dict[str, Any]:
-    """The fields of a `Calibration` that choose the class."""
+def _decision(wish: Any, model: FittedModel, values: np.ndarray, codes: np.ndarray) -> Decision:
+    """The output stage that names the class, for the user's `threshold`."""
     n_classes = values.shape[2]
     if n_classes > 2 and (is_number(wish) or wish == "f1"):
         raise ValueError(
@@ -104,16 +105,17 @@ def _decision(wish: Any, model: FittedModel, values: np.ndarray, codes: np.ndarr
             "of each class's cost when missed."
         )
     if is_number(wish):
-        return {"threshold": float(wish)}
+        return Threshold(float(wish))
     costs = None if wish == "f1" else _costs(wish, model.target, codes)
     if n_classes > 2:
-        return {"costs": costs}
-    if costs is not None and isinstance(wish, Mapping) and model.curves:  # the probabilities can be believed
-        return {"threshold": float(costs[0] / costs.sum())}
-    return {"threshold": _best_threshold(values[:, 0, 1], codes, model.target.sought(codes), costs)}
+        assert costs is not None
+        return Argmax(tuple(costs.tolist()))
+    if costs is not None and isinstance(wish, Mapping) and model.calibrators:  # the probabilities can be believed
+        return Threshold(float(costs[0] / costs.sum()))
+    return Threshold(_best_threshold(values[:, 0, 1], codes, model.target.sought(codes), costs))
 
 
-def _for_classes(model: FittedModel, scores: np.ndarray, y: np.ndarray, method: Any, threshold: Any) -> Calibration:
+def _for_classes(model: FittedModel, margins: np.ndarray, y: np.ndarray, method: Any, threshold: Any) -> FittedModel:
     labels = (model.target.classes or ())[0]
     codes = y[:, 0].astype(np.intp)
     if len(labels) < 2:
@@ -126,12 +128,16 @@ def _for_classes(model: FittedModel, scores: np.ndarray, y: np.ndarray, method: 
             f"Too few rows of the class {labels.tolist()[counts.argmin()]!r}: calibrate needs {_FEWEST_OF_A_CLASS} of "
             f"each, and has {counts.min()}. Pass more rows."
         )
-    inputs = model.boosted.scores(scores) if model.boosted else scores[:, 0]
-    curves = model.curves if method is None else _curves(method, inputs, codes, len(labels))
-    model = replace(model, calibration=(calibration := Calibration(curves, votes=model.combination.votes)))
+    output = model.output.with_decision(ARGMAX)
+    if method is not None:
+        links = model.links_before_calibrators
+        scores = applied(links, margins)[:, 0]
+        output = output.with_links(*links, _curves(method, scores, codes, len(labels)))
+    model = replace(model, output=output, calibration=Calibration(votes=model.ensemble.votes))
     if threshold is None:
-        return calibration
-    return calibration._replace(**_decision(threshold, model, model.calibrated(scores), codes))
+        return model
+    decision = _decision(threshold, model, model.values_from(margins), codes)
+    return replace(model, output=output.with_decision(decision))
 
 
 def _intervals(model: FittedModel, X: Any, y: np.ndarray, oob: bool) -> Intervals:
@@ -219,10 +225,10 @@ def calibrate(
         elif taken.notes.marks and taken.notes.marks.is_table(table, truth):
             TRAINED_ON.check("calibrate", [len(truth)])
         if not taken.classifies:
-            calibration = Calibration(intervals=_intervals(taken, table, truth, oob))
+            calibrated = replace(taken, calibration=Calibration(_intervals(taken, table, truth, oob)))
         elif oob:
             rows, values, _ = OutOfBag(model, table, truth).answered
-            calibration = _for_classes(taken, values, truth[rows], method, threshold)
+            calibrated = _for_classes(taken, values, truth[rows], method, threshold)
         else:
-            calibration = _for_classes(taken, taken.sums_of(table), truth, method, threshold)
-    return with_model(model, replace(taken, calibration=calibration))
+            calibrated = _for_classes(taken, taken.margins(table), truth, method, threshold)
+    return with_model(model, calibrated)

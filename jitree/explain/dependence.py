@@ -89,7 +89,7 @@ def answer_of(model: FittedModel, target: Any) -> int:
 
 def answers(model: FittedModel, rows: Any) -> np.ndarray:
     """The model's answers for encoded rows, shaped (rows, answers)."""
-    values = model.quiet().values(rows)
+    values = model.quiet().on_target_scale().values(rows)
     return values[:, np.arange(values.shape[2]) < model.target.n_classes[:, None]]
 
 
@@ -97,7 +97,7 @@ def answers_along(
     model: FittedModel, rows: np.ndarray, position: int | list[int], grid: np.ndarray
 ) -> Iterator[np.ndarray]:
     """The rows' answers with some columns set to each entry of the grid in turn, scored in few large batches."""
-    step = max(_MOST_CELLS // (len(rows) * max(rows.shape[1], math.prod(model.ensemble.shape))), 1)
+    step = max(_MOST_CELLS // (len(rows) * max(rows.shape[1], math.prod(model.value_shape))), 1)
     for start in range(0, len(grid), step):
         values = grid[start : start + step]
         table = np.tile(rows, (len(values), 1))
@@ -148,12 +148,12 @@ def grid_of(
 def on_grid(model: FittedModel, X: Any, positions: list[int], grids: list[np.ndarray], individual: bool) -> np.ndarray:
     """The mean answers, with an axis for each grid and then one for the answers; or first one for X's rows."""
     points = np.stack(np.meshgrid(*grids, indexing="ij"), -1).reshape(-1, len(grids))
-    unit = exact_unit(model.ensemble.landmarks)
+    unit = exact_unit(model.typical_values)
     n_rows, n_columns = X.shape
     scaled = model.in_unit(unit)
     parts = list[Any]()
     X = X.tocsr() if sparse.issparse(X) else X
-    step = max(_MOST_CELLS // max(n_columns, math.prod(model.ensemble.shape)), 1)
+    step = max(_MOST_CELLS // max(n_columns, math.prod(model.value_shape)), 1)
     with progress(n_rows * len(points), "partial dependence", "row", model.verbose) as advance:
         for rows in (X[start : start + step] for start in range(0, n_rows, step)):
             rows = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
@@ -168,7 +168,7 @@ def on_grid(model: FittedModel, X: Any, positions: list[int], grids: list[np.nda
 
 def drawn_rows(model: FittedModel, X: Encoded) -> np.ndarray:
     """The sample that a chart averages over."""
-    return sample_rows(X, min(_DRAWN_ROWS, max(_MOST_CELLS // math.prod(model.ensemble.shape), 1)))[0]
+    return sample_rows(X, min(_DRAWN_ROWS, max(_MOST_CELLS // math.prod(model.value_shape), 1)))[0]
 
 
 def partial_dependence(model: FittedModel, X: Encoded, position: int) -> Dependence:

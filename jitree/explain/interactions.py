@@ -72,7 +72,7 @@ def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
     if any((tree.splits.rule & nodes.KIND == nodes.OBLIQUE).any() for tree in taken.trees):
         raise ValueError("shap_interactions does not take oblique tests, each of which already mixes its columns.")
     table = taken.encode(X)
-    n_outputs = taken.boosted.n_margins if taken.boosted else int(taken.target.n_classes.sum())
+    n_outputs = sum(int(part.target.n_classes.sum()) for part in taken.additive_parts()[0])
     n_rows, n_columns = table.shape
     row_bytes = 8 * table.shape[1] ** 2 * n_outputs
     if max(n_rows, 16) * row_bytes > _MOST_BYTES:  # the trees of a launch each need room for a row

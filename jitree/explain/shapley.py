@@ -20,6 +20,7 @@ from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.stages import Offset, applied
 
 _TREES_PER_LAUNCH = 16  # fixes the order of the sums, so it must not follow the number of threads
 _ROWS_PER_BLOCK = 32
@@ -71,16 +72,16 @@ def explain_encoded(model: FittedModel, X: Encoded, index: Any = None) -> ShapVa
 
 def credits_of(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, np.ndarray, list[str] | None, str]:
     """The values, base values, outputs' names and scale. With `pairs`, there is a value for each column by each."""
-    parts = [_credits(part, X, pairs) for part in model.sums()]
-    values, base_values = (
-        parts[0] if len(parts) == 1 else (np.concatenate(each, -1) for each in zip(*parts, strict=True))
-    )
-    scale = "path length" if model.outliers else "probability" if model.classifies else "prediction"
-    if model.boosted:
-        values /= model.combination.divisor
-        base_values = model.combination.finish(base_values)
-        scale = {"identity": scale, "exp": "log", "softmax": "log-odds"}[model.combination.link]
-    scale = "uncalibrated " * bool(model.curves) + scale
+    parts, linear_stages = model.additive_parts()
+    explained = [_credits(part, X, pairs) for part in parts]
+    if len(explained) == 1:
+        values, base_values = explained[0]
+    else:
+        values, base_values = (np.concatenate(each, -1) for each in zip(*explained, strict=True))
+    base_values = applied(linear_stages, base_values)
+    # SHAP values are differences from the base value, so an offset leaves them as they are.
+    values = applied([stage for stage in linear_stages if not isinstance(stage, Offset)], values)
+    scale = f"uncalibrated {model.margin_scale}" if model.calibrators else model.margin_scale
     if values.shape[2] == 1 and scale != "probability":
         return values[:, :, 0], base_values[:, 0], None, scale
     return values, base_values, _output_names(model), scale
@@ -90,7 +91,7 @@ def _credits(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, n
     """The values and base values of a model whose answers add up over its trees."""
     with notices(model.verbose):
         covers = _measure(model)
-    base = model.combination.finish(np.sum([cover.mean for cover in covers], axis=0))
+    base = np.sum([cover.mean for cover in covers], axis=0) / model.output.divisor
 
     n_classes = model.target.n_classes
     most = model.ensemble.shape[1]
@@ -103,7 +104,7 @@ def _credits(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, n
     first = np.searchsorted(shown, implied)
     values[:, :, first] = 0.0 - values[:, :, first + 1]
     base_values = np.tile(base[shown], (X.shape[0], 1))
-    if model.combination.votes and any(tree.shares_rows for tree in model.trees):
+    if model.ensemble.votes and any(tree.shares_rows for tree in model.trees):
         _settle_shared_votes(model, X, values[:, :: 1 + pairs * X.shape[1]], base_values, shown)
     return values, base_values
 
@@ -119,7 +120,7 @@ def _output_names(model: FittedModel) -> list[str]:
 
 def _measure(model: FittedModel) -> list[Cover]:
     ensemble = model.ensemble
-    votes = model.combination.votes
+    votes = model.ensemble.votes
     if ensemble not in _measured:
         n_outputs, most = ensemble.shape
         covers = []
@@ -202,7 +203,7 @@ def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: FittedMo
                 job.next_task = np.zeros(1, np.int64)
                 launch(add_pair_credits if pairs else add_credits, job, range(min(n_threads, job.n_tasks)), n_threads)
                 advance(count * job.n_rows)
-            values[start : start + step, :, outputs] = model.combination.finish(sum(job.credits, np.zeros(1)))
+            values[start : start + step, :, outputs] = sum(job.credits, np.zeros(1)) / model.output.divisor
 
 
 def _settle_shared_votes(
@@ -218,6 +219,6 @@ def _settle_shared_votes(
     missing = np.isnan(X) & tested
     rows = np.flatnonzero(missing.any(axis=1))
     if len(rows):
-        answers = model.quiet().values(X[rows]).reshape(len(rows), -1)[:, shown]
+        answers = model.quiet().margins(X[rows]).reshape(len(rows), -1)[:, shown]
         gap = answers - base_values[rows] - values[rows].sum(axis=1)
         values[rows] += (missing[rows] / missing[rows].sum(axis=1, keepdims=True))[:, :, None] * gap[:, None, :]

@@ -162,7 +162,7 @@ class Description:
         """Of the classes that each node names, shaped (nodes, outputs)."""
         model = self._model
         if model.calibration and model.is_single:
-            return model.winners_of(model.calibrated(self.tree.value))
+            return model.classes_from(model.values_from(self.tree.value))
         return self.tree.winners
 
     def winners(self, node: int) -> list[str]:

@@ -143,7 +143,7 @@ def export_rules(
     """
     taken = fitted(model, "export_rules")
     check_count("decimals", decimals)
-    if y is not None and (X is None or taken.boosted):
+    if y is not None and (X is None or taken.has_margins):
         raise ValueError("y needs X, and a model whose trees each predict it; boosted trees only add to a margin.")
     if X is not None:
         check_order(X, y=y)
@@ -151,7 +151,7 @@ def export_rules(
         y = None if y is None else taken.target.encode(y, X.shape[0])
     exact = Wording(_exact, least_digits=15, weight_digits=8)
     wording = exact if decimals is None else Wording(lambda value: f"{value:.{decimals}f}", least_digits=None)
-    members = ((taken.member(index), 0) if taken.boosted else (taken, index) for index in range(len(taken.trees)))
+    members = ((taken.member(index), 0) if taken.has_margins else (taken, index) for index in range(len(taken.trees)))
     tables = [
         _rules(model, Description(model, wording, feature_names, None, show_missing, i), merge, X, y)
         for model, i in members

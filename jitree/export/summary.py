@@ -12,8 +12,8 @@ from jitree.export.describe import counted
 from jitree.export.markup import FONT, Markup, joined, tag
 from jitree.export.names import class_labels, output_labels
 from jitree.export.svg import picture_of
-from jitree.model.calibration import Calibration
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.stages import ARGMAX, Threshold
 
 KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
 _CELL = (
@@ -68,12 +68,16 @@ def bar(share: float) -> Markup:
     return tag("div", style=f"width:{180 * max(share, 0):.0f}px;height:10px;background:{class_colour(0)}")
 
 
-def _calibration(calibration: Calibration, classes: list[list[str]]) -> str:
-    curves, threshold, costs, intervals, _ = calibration
-    parts = [f"{curves.method} probabilities" if curves else "intervals" if intervals else "probabilities as they were"]
-    if threshold is not None:
-        parts.append(f"{classes[0][1]} is named from a probability of {threshold:.3g}")
-    return "; ".join(parts + ["classes are weighed by their costs"] * (costs is not None))
+def _calibration(model: FittedModel, classes: list[list[str]]) -> str:
+    """What `calibrate` did to the model, in words."""
+    if not model.classifies:
+        return "intervals"
+    calibrators = model.calibrators
+    words = f"{calibrators.method} probabilities" if calibrators else "probabilities as they were"
+    decision = model.output.decision
+    if isinstance(decision, Threshold):
+        return f"{words}; {classes[0][1]} is named from a probability of {decision.threshold:.3g}"
+    return words if decision == ARGMAX else f"{words}; classes are weighed by their costs"
 
 
 def facts(model: FittedModel, estimator: Any, class_names: Any = None) -> list[tuple[str, str]]:
@@ -94,7 +98,7 @@ def facts(model: FittedModel, estimator: Any, class_names: Any = None) -> list[t
         found.append(("Weights", "The rows differed in weight, so the model's answers and impurities are weighted"))
     found.append(("Classes", some(classes[0])) if len(classes) == 1 else ("Predicts", some(output_labels(model))))
     if model.calibration:
-        found.append(("Calibration", _calibration(model.calibration, classes)))
+        found.append(("Calibration", _calibration(model, classes)))
     if hasattr(estimator, "oob_score_") and not (model.calibration and classes):
         measure = "score" if callable(estimator.oob_score) else "accuracy" if classes else "R²"
         found.append((f"Out-of-bag {measure}", f"{estimator.oob_score_:.4f}"))
@@ -110,7 +114,7 @@ def as_html(estimator: Estimator) -> str:
     model = fitted(estimator := copy(estimator), "as_html")
     if model.is_single:
         body = picture_of(model)
-    elif model.outliers:
+    elif model.finds_outliers:
         body = table(facts(model, estimator)[:1])
     else:
         shares = model.importances()
@@ -119,7 +123,7 @@ def as_html(estimator: Estimator) -> str:
         rows = [
             (names[column], f"{shares[column]:.1%}", bar(shares[column] / (shares.max() or 1))) for column in leading
         ]
-        better = "jitree.shap_values on new rows" if model.boosted else "jitree.oob_importance"
+        better = "jitree.shap_values on new rows" if model.is_boosted else "jitree.oob_importance"
         caution = note(f"Impurity flatters columns with many values; {better} does not.")
         body = joined([table(facts(model, estimator)), table(rows, ["Column", "Impurity removed", ""]), caution])
     return str(tag("div", heading(estimator), body, style=TEXT))

@@ -1,4 +1,4 @@
-"""What `calibrate` adds to a model: curves for its probabilities, a rule for its class, or its number's intervals."""
+"""What `calibrate` leaves in a model besides output stages: a regressor's conformal prediction intervals."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jitree.model.calibrators import Calibrators
 from jitree.model.ensemble import Ensemble
 
 
@@ -39,25 +38,13 @@ class Intervals(NamedTuple):
     def around(self, X: Any, predictions: np.ndarray, coverage: Any, n_threads: int) -> np.ndarray:
         reach = self.reach(coverage)
         table = with_predictions(X, predictions)
-        half = reach * (self.forest.scorer(table).values(table, n_threads, 0)[:, 0, 0] + self.floor)
+        errors = self.forest.scorer(table).sums(table, len(self.forest.trees), n_threads, 0)[:, 0, 0]
+        half = reach * (errors + self.floor)
         return np.column_stack([np.maximum(predictions - half, self.lowest), predictions + half])
 
 
 class Calibration(NamedTuple):
-    curves: Calibrators | None = None
-    threshold: float | None = None  # the second of two classes is named from this probability on
-    costs: np.ndarray | None = None  # of more classes, the one with the highest probability times cost is named
+    """A model that has been through `calibrate` has one. A classifier's calibrators and threshold are output stages."""
+
     intervals: Intervals | None = None
-    votes: bool = False  # whether the trees voted when this was fitted
-
-    def winners(self, values: np.ndarray) -> np.ndarray:
-        """The codes of the classes to name, shaped (rows, outputs). The first wins a tie."""
-        if self.threshold is not None:
-            return (values[:, :, 1] >= self.threshold).astype(np.intp)
-        return (values if self.costs is None else values * self.costs).argmax(axis=2)
-
-    def winner(self, values: np.ndarray) -> Any:
-        """The same for one row of one output, with the least overhead."""
-        if self.threshold is not None:
-            return 1 if values.item(1) >= self.threshold else 0
-        return (values if self.costs is None else values * self.costs).argmax()
+    votes: bool = False  # whether the trees voted at the time; the calibration holds only for that

@@ -1,4 +1,4 @@
-"""The curves that turn a classifier's scores into calibrated probabilities. SQL and ONNX follow their arithmetic."""
+"""Calibrators: the curves that turn a classifier's scores into calibrated probabilities."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -7,53 +7,67 @@ import numpy as np
 
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring.calibrators import ROWS_PER_TASK, Calibrating, calibrate_rows
+from jitree.model.stages import ValueStage
 
 Method = Literal["sigmoid", "isotonic"]
 
+_JUST_UNDER_ONE = 1 - 2.0**-50  # slopes shrink by this factor, so that rounding cannot take a probability past 1
 
-class Calibrators:
-    """One for the second of two classes; or one for each of more, whose heights are then divided by their sum.
 
-    A curve takes a *score*: the class's probability or, in boosted trees, its margin. A sigmoid's terms (a, b) give
-    1 / (1 + exp(a score + b)). An isotonic curve's are its knots and their heights, and it is level beyond its ends.
+class Calibrators(ValueStage):
+    """An output stage with a curve for each class, whose heights are divided by their sum. Two classes need only one.
+
+    A curve takes a *score*: the class's probability or, in boosted trees, its margin. With two classes, that is the
+    last of a row's numbers. A sigmoid (Platt scaling) has the terms (a, b), and gives 1 / (1 + exp(a score + b)). An
+    isotonic curve's terms are its knots and their heights. It is straight between knots, and level beyond its ends.
     """
 
+    keeps_order = False
+
     def __init__(self, method: Method, terms: Sequence[np.ndarray]) -> None:
-        self.method, self.terms, self.n_classes = method, list(terms), max(len(terms), 2)
-        self._idle: list[tuple[Calibrating, np.ndarray, np.ndarray]] = []
+        self.method = method
+        self.terms = list(terms)
+        self.n_classes = max(len(terms), 2)
+        self._idle_jobs: list[tuple[Calibrating, np.ndarray, np.ndarray]] = []
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Calibrators, (self.method, self.terms)
 
     @property
     def pieces(self) -> list[np.ndarray]:
-        """Each isotonic curve's knots, their heights and the slopes after them, which rounding cannot take past 1."""
-        slopes = (np.append(np.diff(heights) / np.diff(knots) * (1 - 2.0**-50), 0.0) for knots, heights in self.terms)
-        return [np.vstack(pair) for pair in zip(self.terms, slopes, strict=True)]
+        """For each isotonic curve, three rows: its knots, their heights, and the slope after each knot."""
+        pieces = []
+        for knots, heights in self.terms:
+            slopes = np.diff(heights) / np.diff(knots) * _JUST_UNDER_ONE
+            pieces.append(np.vstack([knots, heights, np.append(slopes, 0.0)]))
+        return pieces
 
     def job(self, scores: np.ndarray, values: np.ndarray | None = None) -> Calibrating:
-        """The values may be written over the scores."""
-        terms = [each.ravel() for each in (self.terms if self.method == "sigmoid" else self.pieces)]
-        job = Calibrating(is_sigmoid=self.method == "sigmoid", terms=np.concatenate(terms), n_scores=scores.shape[-1])
+        """The kernel's job for these rows. `values` may be the scores' own array."""
+        is_sigmoid = self.method == "sigmoid"
+        terms = [curve.ravel() for curve in (self.terms if is_sigmoid else self.pieces)]
+        job = Calibrating(is_sigmoid=is_sigmoid, terms=np.concatenate(terms), n_scores=scores.shape[-1])
         job.starts = np.cumsum([0, *map(len, terms)], dtype=np.int64)
         job.scores = np.ascontiguousarray(scores)
         job.values = np.empty((len(scores), 1, self.n_classes)) if values is None else values
         return job
 
-    def of(self, scores: np.ndarray, n_threads: int = 1) -> np.ndarray:
-        """The rows' values."""
-        launch(calibrate_rows, job := self.job(scores), range(-(-len(scores) // ROWS_PER_TASK)), n_threads)
+    def apply(self, values: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        job = self.job(values)
+        n_tasks = -(-len(values) // ROWS_PER_TASK)
+        launch(calibrate_rows, job, range(n_tasks), n_threads)
         return job.values
 
-    def of_row(self, scores: np.ndarray) -> np.ndarray:
-        """Jobs are kept for reuse, one for each Python thread that is scoring at once."""
+    def apply_to_row(self, values: np.ndarray) -> np.ndarray:
+        """Jobs are slow to make, so they are reused: there is one for each Python thread that is scoring at once."""
         try:
-            job, given, values = kept = self._idle.pop()
+            reused = self._idle_jobs.pop()
         except IndexError:
-            job = self.job(scores.copy())
-            job, given, values = kept = job, job.scores, job.values
-        given[...] = scores
+            job = self.job(values.copy())
+            reused = job, job.scores, job.values
+        job, scores, probabilities = reused
+        scores[...] = values
         calibrate_rows(job)
-        answer = values.copy()
-        self._idle.append(kept)
+        answer = probabilities.copy()
+        self._idle_jobs.append(reused)
         return answer

@@ -4,6 +4,7 @@ A call takes it from the estimator once, and reads nothing else, so a refit on a
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,17 +17,19 @@ from jitree.data.schema import Encoded, Schema
 from jitree.data.suspicions import NARROWED
 from jitree.data.targets import Target
 from jitree.kernels.runtime.launch import thread_count
+from jitree.losses import Loss
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.calibration import Calibration, Intervals
 from jitree.model.calibrators import Calibrators
-from jitree.model.combination import Combination
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
-from jitree.model.margins import BoostedEnsemble
 from jitree.model.narrowing import narrowed_columns
 from jitree.model.notes import NO_NOTES, Notes, guessed_notes
-from jitree.model.outliers import Outliers
+from jitree.model.pooled import PooledEnsemble
+from jitree.model.stages import ARGMAX, AnomalyScore, Below, Exp, LogOdds, Offset, OutputStages, ValueStage, applied
 from jitree.model.tree import Tree, public_tree
+
+OUTLIER_LABELS = np.array([-1, 1])  # for the codes that `Below` gives, as in scikit-learn
 
 
 class Sampling(NamedTuple):
@@ -37,33 +40,42 @@ class Sampling(NamedTuple):
     n_rows: int
 
 
-NO_SAMPLING = Sampling(np.empty(0, np.int64), None, 0)  # a single tree's
+NO_SAMPLING = Sampling(np.empty(0, np.int64), None, 0)  # for any model but a forest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedModel:
-    """Its methods take encoded tables. A row's *value* is shaped (outputs, most classes), or (outputs, 1)."""
+    """Trees, what their rows and answers mean, and the output stages that turn their sums into those answers.
+
+    Its scoring methods take a table from `encode`. A row's *values* are its probabilities or predicted numbers, shaped
+    (outputs, most classes) or (outputs, 1).
+    """
 
     schema: Schema
     target: Target
     ensemble: Ensemble
+    output: OutputStages
     sampling: Sampling = NO_SAMPLING
-    leaf_rows: dict[str, np.ndarray] | None = None  # a quantile forest's: see leafmates.py
+    leaf_rows: dict[str, np.ndarray] | None = None  # a quantile forest's training rows: see leafmates.py
     notes: Notes = NO_NOTES
     calibration: Calibration | None = None
-    outliers: Outliers | None = None  # an isolation forest's, whose trees are held as boosted ones
+    loss: Loss | None = None  # the one that boosted trees were fitted to
     # From the estimator, as it stood when the model was taken.
     name: str = "the model"
     n_jobs: int | None = None
     verbose: int | None = None
 
+    @classmethod
+    def averaging(cls, schema: Schema, target: Target, ensemble: Ensemble, **fields: Any) -> "FittedModel":
+        """A single tree or a forest, whose values are the mean of its trees' answers."""
+        output = OutputStages.mean_of(len(ensemble.trees), target.classes is not None)
+        return cls(schema, target, ensemble, output, **fields)
+
+    # What it is. The kind of a model is for wording and refusals; answers follow from `output` alone.
+
     @property
     def trees(self) -> tuple[FlatTree, ...]:
         return self.ensemble.trees
-
-    @property
-    def combination(self) -> Combination:
-        return self.ensemble.combination
 
     @property
     def classifies(self) -> bool:
@@ -74,16 +86,25 @@ class FittedModel:
         return len(self.sampling.seeds) > 0
 
     @property
-    def boosted(self) -> BoostedEnsemble | None:
-        return self.ensemble if isinstance(self.ensemble, BoostedEnsemble) else None
+    def is_boosted(self) -> bool:
+        return self.loss is not None
+
+    @property
+    def finds_outliers(self) -> bool:
+        return isinstance(self.output.decision, Below)
+
+    @property
+    def has_margins(self) -> bool:
+        """Whether each tree only adds a number to a margin, and so does not predict the target by itself."""
+        return isinstance(self.ensemble, PooledEnsemble)
 
     @property
     def is_single(self) -> bool:
-        return not (self.is_forest or self.boosted)
+        return not (self.is_forest or self.has_margins)
 
-    @cached_property
-    def curves(self) -> Calibrators | None:
-        return self.calibration.curves if self.calibration else None
+    @property
+    def calibrators(self) -> Calibrators | None:
+        return self.output.find(Calibrators)
 
     @property
     def intervals(self) -> Intervals:
@@ -97,61 +118,115 @@ class FittedModel:
     def n_threads(self) -> int:
         return thread_count(self.n_jobs)
 
+    @property
+    def value_shape(self) -> tuple[int, int]:
+        """The shape of one row's values."""
+        return self.target.n_outputs, int(self.target.n_classes.max())
+
+    @property
+    def labels(self) -> tuple[np.ndarray, ...] | None:
+        """For each output, what the codes of `predicted_classes` stand for. None for a regressor."""
+        return (OUTLIER_LABELS,) if self.finds_outliers else self.target.classes
+
+    @property
+    def margin_scale(self) -> str:
+        """What the margins measure, and so the SHAP values too."""
+        links = self.output.links
+        if links and links[0].input_scale:
+            return links[0].input_scale
+        if not self.classifies:
+            return "prediction"
+        return "log-odds" if self.has_margins else "probability"
+
+    @property
+    def margin_names(self) -> list[str]:
+        """What each margin of a model that `has_margins` is, in words."""
+        (name,) = self.target.names or ("y",)
+        if self.target.classes is None:
+            return [f"log of {name}" if self.margin_scale == "log" else str(name)]
+        prefix = f"{name} = " if self.target.names else ""
+        labels = [f"{prefix}{label!s}" for label in self.target.classes[0]]
+        if self.ensemble.shape[1] == 1:
+            return [f"log-odds of {labels[1]}"]
+        return [f"margin of {label}" for label in labels]
+
+    @property
+    def typical_values(self) -> np.ndarray:
+        """Some numbers of the size of the model's values, to choose a unit by."""
+        first_leaves = self.trees[0].leaves.value_amount
+        offset = self.output.find(Offset)
+        if offset is None:
+            return first_leaves
+        if not self.output.links:
+            return np.append(offset.base_scores, first_leaves)
+        return self.values_from(np.array([[offset.base_scores]])).ravel()
+
     @cached_property
     def public_tree(self) -> Tree:
         return public_tree(self.trees[0], self.schema)
 
+    # Models made from it.
+
     def noted(self, class_weight: Any) -> "FittedModel":
-        """With a guess at the notes, if the fit left none."""
+        """This model with a guess at the notes, if the fit left none."""
         if self.notes is not NO_NOTES:
             return self
         return replace(self, notes=guessed_notes(self.trees[0], self.is_forest, self.sampling.bootstrap, class_weight))
 
     def member(self, index: int) -> "FittedModel":
-        """One of the trees, as a single tree. A boosted one is a regression tree, of its step."""
+        """One of the trees, as a single tree. One that adds to a margin becomes a regression tree of what it adds."""
         tree = self.trees[index].view()
         target = self.target
-        if self.boosted:
+        if self.has_margins:
             tree = replace(tree, splits=tree.splits.with_own_records())
-            target = Target(None, 1, (self.margin_names[index % self.boosted.n_margins],))
-        return FittedModel(self.schema, target, Ensemble([tree]), notes=self.notes.of_tree(index))
-
-    @property
-    def margin_names(self) -> list[str]:
-        """What each of the boosted trees' margins is, in words."""
-        (name,) = self.target.names or ("y",)
-        classes = self.target.classes
-        if classes is None:
-            return [f"log of {name}" if self.combination.link == "exp" else str(name)]
-        labels = [f"{name} = " * bool(self.target.names) + str(label) for label in classes[0]]
-        return (
-            [f"log-odds of {labels[1]}"]
-            if len(labels) == 2 > len(self.combination.starts)
-            else [f"margin of {label}" for label in labels]
-        )
-
-    def sums(self) -> list["FittedModel"]:
-        """Models whose answers add up over their trees: this one, or one for the sum in each of its margins."""
-        if not self.boosted:
-            return [self.raw()]
-        return [replace(self.raw(), target=Target(None, 1), ensemble=part) for part in self.boosted.parts]
-
-    def raw(self) -> "FittedModel":
-        return replace(self, calibration=None)
-
-    def quiet(self) -> "FittedModel":
-        """For work that has a progress bar of its own."""
-        return replace(self, verbose=0)
+            target = Target(None, 1, (self.margin_names[index % self.ensemble.shape[1]],))
+        return FittedModel.averaging(self.schema, target, Ensemble([tree]), notes=self.notes.of_tree(index))
 
     def part(self, trees: slice) -> "FittedModel":
-        """Some of the trees, as a quiet model of their own."""
-        chosen = self.trees[trees]
-        ensemble = Ensemble(chosen, Combination(len(chosen), self.combination.votes))
-        return FittedModel(self.schema, self.target, ensemble, n_jobs=self.n_jobs, verbose=0)
+        """Some of a forest's trees, as a quiet model of their own."""
+        ensemble = Ensemble(self.trees[trees], self.ensemble.votes)
+        return FittedModel.averaging(self.schema, self.target, ensemble, n_jobs=self.n_jobs, verbose=0)
+
+    def additive_parts(self) -> tuple[list["FittedModel"], tuple[ValueStage, ...]]:
+        """Models whose margins are proportional to the sum of all their trees; and the linear stages still to apply.
+
+        The parts' margins, side by side and taken through those stages, are this model's.
+        """
+        if not self.has_margins:
+            return [self], ()
+        plain_sum = OutputStages.mean_of(1, classifies=False)
+        parts = [replace(self, target=Target(None, 1), ensemble=part, output=plain_sum) for part in self.ensemble.parts]
+        return parts, self.output.linear
+
+    def on_target_scale(self) -> "FittedModel":
+        """This model, but giving the path lengths that an isolation forest's trees predict in place of its scores."""
+        return replace(self, output=OutputStages(self.output.linear)) if self.output.find(AnomalyScore) else self
+
+    def quiet(self) -> "FittedModel":
+        """This model without a progress bar, for work that has one of its own."""
+        return replace(self, verbose=0)
 
     def in_unit(self, unit: float) -> "FittedModel":
         """This model as if its regression targets were divided by `unit`."""
-        return self if unit == 1 else replace(self, ensemble=self.ensemble.in_unit(unit))
+        if unit == 1 or self.classifies:
+            return self
+        is_logged = bool(self.output.find(Exp))
+
+        def rescaled(offset: Offset) -> Offset:
+            scores = np.array(offset.base_scores)
+            return Offset(tuple((scores - np.log(unit) if is_logged else scores / unit).tolist()))
+
+        stages = [rescaled(stage) if isinstance(stage, Offset) else stage for stage in self.output.stages]
+        ensemble = self.ensemble if is_logged else self.ensemble.in_unit(unit)
+        return replace(self, ensemble=ensemble, output=OutputStages(stages))
+
+    @property
+    def links_before_calibrators(self) -> tuple[ValueStage, ...]:
+        """Calibrators replace a model's links. These stages make its margins into the scores that they take."""
+        has_two_margins = self.has_margins and self.ensemble.shape[1] == 2
+        return (LogOdds(),) if has_two_margins else ()
+
+    # Scoring.
 
     def encode(self, X: Any) -> Encoded:
         with notices(self.verbose):
@@ -160,45 +235,49 @@ class FittedModel:
         NARROWED.check(self.name, [self.schema.labels[column] for column in columns])
         return encoded
 
-    def sums_of(self, X: Encoded) -> np.ndarray:
-        """What the trees alone give: their values or, if they are boosted, their margins."""
+    def margins(self, X: Encoded) -> np.ndarray:
+        """The sums of the leaves, after the linear stages. A forest's are its uncalibrated values."""
         with notices(self.verbose):
-            method = self.boosted.margins if self.boosted else self.ensemble.scorer(X).values
-            return method(X, self.n_threads, self.verbose)
+            quotients = self.ensemble.scorer(X).sums(X, self.output.divisor, self.n_threads, self.verbose)
+        return applied(self.output.linear[1:], quotients)
 
-    def calibrated(self, sums: np.ndarray) -> np.ndarray:
-        """The model's values, from those."""
+    def values_from(self, margins: np.ndarray) -> np.ndarray:
         with notices(self.verbose):
-            if self.curves:
-                return self.curves.of(self.boosted.scores(sums) if self.boosted else sums, self.n_threads)
-            return self.combination.linked(sums, self.n_threads) if self.boosted else sums
+            return applied(self.output.links, margins, self.n_threads)
 
     def values(self, X: Encoded) -> np.ndarray:
-        return self.calibrated(self.sums_of(X))
+        return self.values_from(self.margins(X))
+
+    def staged_values(self, X: Encoded) -> Iterator[np.ndarray]:
+        """The values after each round of boosting."""
+        assert isinstance(self.ensemble, PooledEnsemble)
+        for sums in self.ensemble.staged_sums(X, self.n_threads):
+            yield self.values_from(applied(self.output.linear, sums))
 
     def values_of_row(self, row: Any) -> np.ndarray:
-        """For one row as the user gave it, with the least overhead."""
+        """The values of one row as the user gave it, with the least overhead."""
         X = self.schema.encode_row(row)[None]
         if self.verbose != 0:
-            return self.ensemble.row_scorer.values_of_few(X, self.curves)
+            return self.ensemble.row_scorer.values_of_row(X, self.output)
         with notices(0):
-            return self.ensemble.row_scorer.values_of_few(X, self.curves)
+            return self.ensemble.row_scorer.values_of_row(X, self.output)
 
-    def winners(self, X: Encoded) -> np.ndarray:
+    def predicted_classes(self, X: Encoded) -> np.ndarray:
         """The codes of the classes that the model names, shaped (rows, outputs)."""
-        if self.calibration:
-            return self.calibration.winners(self.values(X))
+        if self.output.after_division or self.output.decision != ARGMAX:
+            return self.classes_from(self.values(X))
         with notices(self.verbose):
-            return self.ensemble.scorer(X).winners(X, self.n_threads, self.verbose)
+            return self.ensemble.scorer(X).argmax(X, self.output.divisor, self.n_threads, self.verbose)
 
-    def winners_of(self, values: np.ndarray) -> np.ndarray:
-        return (self.calibration or Calibration()).winners(values)
+    def classes_from(self, values: np.ndarray) -> np.ndarray:
+        return (self.output.decision or ARGMAX).apply(values)
 
     def predictions(self, values: np.ndarray) -> np.ndarray:
-        """What `predict` gives."""
-        if self.outliers:
-            return self.outliers.verdicts(values)
-        return self.target.labels(self.winners_of(values)) if self.classifies else self.target.predictions(values)
+        """What `predict` gives for rows with these values."""
+        if self.output.decision is None:
+            return self.target.predictions(values)
+        codes = self.classes_from(values)
+        return OUTLIER_LABELS[codes[:, 0]] if self.finds_outliers else self.target.labels(codes)
 
     def ends(self, X: Encoded) -> np.ndarray:
         """The node at which each row ends, shaped (rows, trees)."""
@@ -206,6 +285,7 @@ class FittedModel:
             return self.ensemble.scorer(X, adds=False).ends(X, self.n_threads, self.verbose)
 
     def importances(self) -> np.ndarray:
+        """Each column's share of the gains of all the splits."""
         gains = self.ensemble.gains()
         return gains / (gains.sum() or 1.0)
 
@@ -246,7 +326,7 @@ def fitted(model: Estimator, caller: str) -> FittedModel:
 
 
 def fitted_predictor(model: Estimator, caller: str) -> FittedModel:
-    if (taken := fitted(model, caller)).outliers:
+    if (taken := fitted(model, caller)).finds_outliers:
         raise TypeError(f"{caller} needs a classifier or a regressor, not an IsolationForest.")
     return taken
 
@@ -260,6 +340,6 @@ def fitted_tree(model: Estimator, caller: str) -> FittedModel:
 
 def fitted_forest(model: Estimator, caller: str) -> FittedModel:
     if not (taken := fitted_predictor(model, caller)).is_forest:
-        what = "has boosted trees, which draw no bags and are not alike" if taken.boosted else "is a single tree"
+        what = "has boosted trees, which draw no bags and are not alike" if taken.is_boosted else "is a single tree"
         raise TypeError(f"{caller} needs a forest, and {taken.name} {what}.")
     return taken

@@ -138,17 +138,17 @@ def explanation(
         answer = dependence.answer_of(taken, target)
     else:
         first_output = dependence.answers(taken, encoded)[0, : taken.target.n_classes[0]]
-        answer = int(taken.winners_of(first_output[None, None])[0, 0])
+        answer = int(taken.classes_from(first_output[None, None])[0, 0])
     title = dependence.answer_title(taken, answer)
     if len(bases) < taken.target.n_classes[0]:  # the log-odds of the second class, which are minus those of the first
         credits = np.hstack([-credits, credits])
         bases = np.append(-bases, bases)
         title = title.replace("probability", "log-odds", 1)
-    elif taken.boosted:
+    elif taken.has_margins:
         title = taken.margin_names[answer]
     credit = credits[:, answer]
     base = bases[answer]
-    title = "uncalibrated " * bool(taken.curves) + title
+    title = "uncalibrated " * bool(taken.calibrators) + title
 
     order = np.argsort(-np.abs(credit), kind="stable")
     labels = []

@@ -130,10 +130,10 @@ def decision_regions(
 
     line = np.tile(list(map(_typical, schema.columns, rows.T)), (len(across.grid), 1))
     line[:, pair[0]] = across.grid
-    unit = decimal_unit(taken.ensemble.landmarks)
+    unit = decimal_unit(taken.typical_values)
     truth = None if truth is None else truth / unit
     lines = answers_along(taken.in_unit(unit), line, pair[1], up.grid)
-    surface = np.array([taken.winners_of(own[:, None])[:, 0] if taken.classifies else own[:, 0] for own in lines])
+    surface = np.array([taken.classes_from(own[:, None])[:, 0] if taken.classifies else own[:, 0] for own in lines])
 
     ax = axes(ax, 4.8)
     names = class_labels(taken)[0] if taken.classifies else []

@@ -11,28 +11,17 @@ from jitree.data.targets import Target
 from jitree.kernels.tree import nodes
 from jitree.model.bootstrap import Bootstrap, UnitBootstrap
 from jitree.model.calibration import Calibration
-from jitree.model.calibrators import Calibrators
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.leafmates import check_rows
 from jitree.model.notes import Notes
+from jitree.model.pooled import PooledEnsemble
 from jitree.model.splits import Splits, has_record, runs
+from jitree.storage.require import is_finite_array, require, whole
+from jitree.storage.stages import check_stages
 
 _FLAGS = nodes.MISSING_RIGHT | nodes.MISSING_SEEN | nodes.SHARED | nodes.SURROGATES
 _MOST_SURROGATES = 100  # at one node
-
-
-def require(condition: Any, otherwise: str) -> None:
-    if not np.all(condition):
-        raise ValueError(otherwise)
-
-
-def whole(values: np.ndarray, lowest: Any, end: Any, what: str) -> np.ndarray:
-    """The values as integers, provided that each is a whole number in [lowest, end)."""
-    require((values >= lowest) & (values < end), f"{what} is out of range")
-    integers = values.astype(np.int64)
-    require(integers == values, f"{what} is not a whole number")
-    return integers
 
 
 def check_model(model: FittedModel) -> None:
@@ -40,9 +29,11 @@ def check_model(model: FittedModel) -> None:
     levels = np.zeros(model.schema.n_columns, np.int64)
     for position, column in model.schema.special.items():
         levels[position] = len(column.categories)
-    if model.boosted:
-        _check_margins(model)
-        _check_boosted_trees(model.trees, levels)
+    check_stages(model)
+    if isinstance(model.ensemble, PooledEnsemble):
+        _check_rounds(model.ensemble)
+        _check_pooled_trees(model.trees, levels)
+        require(not model.is_forest and model.leaf_rows is None, "boosted trees have a forest's samples")
     else:
         _check_trees(model.trees, levels, model.classifies)
     if model.is_forest:
@@ -55,37 +46,17 @@ def check_model(model: FittedModel) -> None:
         _check_calibration(model.calibration, model.target, levels)
 
 
-def _is_finite(values: Any, n_dimensions: int) -> bool:
-    return values.dtype == np.float64 and values.ndim == n_dimensions and values.size and np.isfinite(values).all()
-
-
 def _check_calibration(calibration: Calibration, target: Target, levels: np.ndarray) -> None:
-    curves, threshold, costs, intervals, votes = calibration
-    n_classes = int(target.n_classes[0]) * (target.classes is not None)
+    intervals, votes = calibration
     require(target.n_outputs == 1 and type(votes) is bool, "the calibration does not fit the target")
-    require((intervals is None) == (n_classes > 1), "the calibration does not fit the target")
-    if curves:
-        _check_curves(curves, n_classes)
-    if threshold is not None:
-        require(n_classes == 2 and type(threshold) is float and 0 <= threshold <= 1, "the threshold is out of range")
-    if costs is not None:
-        require(_is_finite(costs, 1) and len(costs) == n_classes and costs.min() >= 0, "a class's cost is out of range")
+    require((intervals is None) == (target.n_classes[0] > 1), "the calibration does not fit the target")
     if intervals:
         forest, floor, ratios, lowest = intervals
         _check_trees(forest.trees, np.append(levels, 0), False)
         require(type(floor) is float and 0 <= floor < np.inf and lowest in (0, -np.inf), "the intervals are damaged")
-        require(_is_finite(ratios, 1) and np.diff(ratios, prepend=0) >= 0, "the intervals' ratios are out of order")
-
-
-def _check_curves(curves: Calibrators, n_classes: int) -> None:
-    require(curves.method in ("sigmoid", "isotonic"), "a calibration curve is of an unknown kind")
-    require(n_classes > 1 and len(curves.terms) == (n_classes if n_classes > 2 else 1), "a class lacks its curve")
-    is_line = curves.method == "isotonic"
-    for terms in curves.terms:
-        require(_is_finite(terms, 1 + is_line) and len(terms) == 2, "a calibration curve is damaged")
-        if is_line:
-            require(np.diff(terms[0]) > 0, "a calibration curve is out of order")
-            require((terms[1] >= 0) & (terms[1] <= 1), "a calibrated probability is out of range")
+        require(
+            is_finite_array(ratios, 1) and np.diff(ratios, prepend=0) >= 0, "the intervals' ratios are out of order"
+        )
 
 
 def _check_notes(notes: Notes) -> None:
@@ -98,19 +69,12 @@ def _check_notes(notes: Notes) -> None:
         require(values[:-1] < values[1:], "the values beside the cuts are out of order")
 
 
-def _check_margins(model: FittedModel) -> None:
-    divisor, votes, starts, link = model.combination
-    n_answers = model.combination.n_answers
-    require(type(divisor) is int and 0 < divisor < 2**31 and votes is False, "the trees combine in an unknown way")
-    require(link in (("softmax",) if model.classifies else ("identity", "exp")), "the link does not fit the target")
-    require(model.target.n_classes.tolist() == [n_answers], "the margins do not fit the target")
-    require(np.isfinite(starts).all() and len(model.trees) % len(starts) == 0, "the margins do not fit the trees")
-    rates = model.boosted.rates if model.boosted else np.empty(0)
-    require(rates.shape == (len(model.trees) // len(starts),) and rates > 0, "the rates do not fit the trees")
-    require(not model.is_forest and model.leaf_rows is None, "boosted trees have a forest's samples")
+def _check_rounds(ensemble: PooledEnsemble) -> None:
+    require(len(ensemble.trees) % ensemble.n_margins == 0, "the margins do not fit the trees")
+    require(ensemble.rates.shape == (ensemble.n_rounds,) and ensemble.rates > 0, "the rates do not fit the trees")
 
 
-def _check_boosted_trees(trees: tuple[FlatTree, ...], levels: np.ndarray) -> None:
+def _check_pooled_trees(trees: tuple[FlatTree, ...], levels: np.ndarray) -> None:
     """They may be thousands, so all but their lengths are checked at once. Their shared records are checked once."""
     for tree in trees:
         n_rows, weight, impurity, start, _, amount = tree.leaves

@@ -55,6 +55,21 @@ def tree_of(arrays: Arrays, n_features: int, n_classes: np.ndarray, criterion: C
     return FlatTree(Splits(**parts["splits"]), Leaves(**parts["leaves"]), n_features, n_classes, criterion, recorded)
 
 
+def trees_state(trees: Iterable[Arrays], for_file: bool) -> dict[str, Any]:
+    return joined(map(compacted, trees) if for_file else trees)
+
+
+def trees_of(
+    state: dict[str, Any], n_features: int, n_classes: np.ndarray, criteria: list[Criterion], from_file: bool
+) -> list[FlatTree]:
+    """The inverse of `trees_state`, given each tree's criterion."""
+    trees = parted(state, len(criteria))
+    return [
+        tree_of(expanded(arrays) if from_file else arrays, n_features, n_classes, criterion)
+        for arrays, criterion in zip(trees, criteria, strict=True)
+    ]
+
+
 def joined(trees: Iterable[Arrays]) -> dict[str, Any]:
     """One array for each name, however many trees there are, with each tree's length."""
     each = list(trees)

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 import jitree
 from jitree.storage import container, plain, trees
+from jitree.storage.state import FORMAT
 from tests.support.everyone import flat_trees, inside
 from tests.support.shipped import KINDS, answers, fitted, table_for
 from tests.support.tables import table
@@ -167,7 +168,7 @@ def test_absent_parameters_take_their_defaults_and_unknown_ones_are_refused():
     model = jitree._blank("RandomForestRegressor")
     model.__setstate__(state)
     assert vars(model)["feature_sampling"] == "node"
-    for change in ({"format": 3}, {"parameters": {"novelty": 1}}):
+    for change in ({"format": FORMAT + 1}, {"parameters": {"novelty": 1}}):
         with pytest.raises(ValueError, match="newer jitree"):
             model.__setstate__(state | change)
 

@@ -30,6 +30,7 @@ from tests.support.everyone import (
     unrestricted,
 )
 from tests.support.processes import finish, start
+from tests.support.shipped import base_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 
@@ -143,7 +144,7 @@ def side_by_side(answer):
 
 def linked(model, steps):
     """Boosted trees' answers, from each tree's step for each row."""
-    starts = inside(model).combination.starts
+    starts = base_scores(model)
     margins = starts + steps.reshape(-1, len(starts), steps.shape[1]).sum(axis=0).T
     if model.loss == "log_loss":
         return softmax(np.pad(margins, ((0, 0), (int(len(starts) == 1), 0))), axis=1)
@@ -155,7 +156,7 @@ def check_scorer(model, X):
     values, ends = map(np.array, zip(*(plain_walk(tree, rows) for tree in flat_trees(model)), strict=True))
     assert_array_equal(model.apply(X).reshape(len(X), -1), ends.T)
     found = side_by_side(answers(model, X))
-    if inside(model).boosted:
+    if inside(model).is_boosted:
         mean = linked(model, values[:, :, 0, 0])[:, None]
     elif getattr(model, "voting", "soft") == "soft":
         mean = values.mean(axis=0)
@@ -163,7 +164,7 @@ def check_scorer(model, X):
         return
     else:
         mean = (values.argmax(axis=3)[..., None] == np.arange(values.shape[3])).mean(axis=0)
-    widths = mean.shape[2:] if inside(model).boosted else flat_trees(model)[0].n_classes
+    widths = mean.shape[2:] if inside(model).is_boosted else flat_trees(model)[0].n_classes
     assert_allclose(found, np.hstack([mean[:, output, :width] for output, width in enumerate(widths)]), atol=1e-12)
     # Large batches and single rows may take other paths.
     many = X.iloc[np.arange(3000) % len(X)]
@@ -180,7 +181,7 @@ def check_limits(model, tree, n_rows):
     assert leaves.sum() <= (getattr(model, "max_leaf_nodes", None) or np.inf)
     assert_allclose(weight[leaves].sum(), weight[0])
     assert np.isfinite(tree.value).all() and (tree.impurity >= 0).all()
-    if tree.node_count > 1 and inside(model).boosted:
+    if tree.node_count > 1 and inside(model).is_boosted:
         assert tree.n_node_samples[leaves].min() >= rows(model.min_samples_leaf or 1)
     if tree.node_count == 1 or not hasattr(model, "min_impurity_decrease") or getattr(model, "algorithm", "") == "id3":
         return
@@ -194,7 +195,7 @@ def check_limits(model, tree, n_rows):
 
 
 def check_training_rows_reach_their_leaves(model, X, weights):
-    if inside(model).boosted and inside(model).schema.n_categories.max() > 12:
+    if inside(model).is_boosted and inside(model).schema.n_categories.max() > 12:
         return  # such a row trains where the other rows of its category send it
     samples = getattr(model, "estimators_samples_", [np.arange(len(X))] * len(inside(model).trees))
     for tree, ends, drawn in zip(flat_trees(model), model.apply(X).reshape(len(X), -1).T, samples, strict=True):

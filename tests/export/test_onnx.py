@@ -39,7 +39,7 @@ def assert_agrees(model, X):
     if is_classifier(model):
         assert_array_equal(session.run(["prediction"], inputs)[0], model.predict(X))
     found = session.run(["probabilities" if is_classifier(model) else "prediction"], inputs)[0]
-    is_near = bool((curves := inside(model).curves) or inside(model).boosted)
+    is_near = bool((curves := inside(model).calibrators) or inside(model).is_boosted)
     assert_allclose(found, answers(model, X), 1e-13 * is_near, 1e-14 * bool(curves), strict=True)
 
 

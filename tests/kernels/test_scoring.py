@@ -59,11 +59,11 @@ def test_packed_scorer_equals_the_walker(seed):
     with np.errstate(over="ignore"):
         singles = encoded.astype(np.float32)
     for table in layouts(encoded) + layouts(singles):
-        expected = slow.values(table, 1, 0)
-        np.testing.assert_array_equal(ensemble.scorer(table).values(table, 2, 0), expected)
+        expected = slow.sums(table, 7, 1, 0)
+        np.testing.assert_array_equal(ensemble.scorer(table).sums(table, 7, 2, 0), expected)
         np.testing.assert_array_equal(inside(model).ends(table), slow.ends(table, 1, 0))
         if seed % 2:
-            np.testing.assert_array_equal(inside(model).winners(table), expected.argmax(axis=2))
+            np.testing.assert_array_equal(inside(model).predicted_classes(table), expected.argmax(axis=2))
     np.testing.assert_array_equal([model.predict_one(row) for row in rows[:40]], model.predict(rows[:40]))
 
 
@@ -77,7 +77,7 @@ def test_shallow_scorer_equals_the_walker(seed):
     model = jitree.BoostedTreesClassifier(n_estimators=12, max_leaf_nodes=n_leaves, categorical_features=listed)
     model.set_params(random_state=seed, max_samples=1.0).fit(X, rng.integers(0, 2 + seed % 2, 1500))
     rows = np.vstack([random_table(rng, 500, n_columns, rng.choice([0, 0.1]), n_levels), X[:101]])
-    tree, ensemble = model[0].tree_, inside(model).boosted
+    tree, ensemble = model[0].tree_, inside(model).ensemble
     for row, node in zip(rows, np.flatnonzero((tree.feature >= 0) & ~np.isnan(tree.threshold)), strict=False):
         cut = tree.threshold[node]
         row[tree.feature[node]] = np.nextafter(cut, rng.choice([-np.inf, cut, np.inf]))
@@ -85,8 +85,8 @@ def test_shallow_scorer_equals_the_walker(seed):
     with np.errstate(over="ignore"):
         singles = encoded.astype(np.float32)
     for table in layouts(encoded) + layouts(singles):
-        sums = np.column_stack([part.rowwise.values(table, 1, 0)[:, 0, 0] for part in ensemble.parts])
-        np.testing.assert_array_equal(ensemble.margins(table, 2, 0), sums + ensemble.combination.starts)
+        sums = np.column_stack([part.rowwise.sums(table, 1, 1, 0)[:, 0, 0] for part in ensemble.parts])
+        np.testing.assert_array_equal(ensemble.scorer(table).sums(table, 1, 2, 0)[:, 0], sums)
         np.testing.assert_array_equal(inside(model).ends(table), ensemble.rowwise.ends(table, 1, 0))
     assert (ensemble._shallow is None) == (max(tree.n_leaves for tree in ensemble.trees) > 256)
     np.testing.assert_array_equal([model.predict_proba_one(row) for row in rows[:40]], model.predict_proba(rows[:40]))
@@ -99,7 +99,7 @@ def test_chunks_with_and_without_missing_values_on_several_threads(order):
     y = (X[:, :3].sum(axis=1) > 3).astype(int)
     X[[5, 20_000, 29_999], :3] = np.nan
     model = jitree.RandomForestClassifier(40, random_state=0).fit(X[:300], y[:300])
-    expected = inside(model).ensemble.rowwise.values(X, 1, 0)[:, 0]
+    expected = inside(model).ensemble.rowwise.sums(X, 40, 1, 0)[:, 0]
     np.testing.assert_array_equal(model.predict_proba(X), expected)
     np.testing.assert_array_equal(model.predict(X), expected.argmax(axis=1))
 

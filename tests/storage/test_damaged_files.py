@@ -61,7 +61,7 @@ def survives(content, kind, path):
             return True
         assert len(inside(model).values(encoded)) == len(X)
         if inside(model).classifies:
-            assert (inside(model).winners(encoded) < inside(model).ensemble.shape[1]).all()
+            assert (inside(model).predicted_classes(encoded) < inside(model).value_shape[1]).all()
         ends = inside(model).ends(encoded)
         for tree, nodes in zip(inside(model).trees, ends.T, strict=True):
             assert (tree.children[nodes, 1] == 0).all()

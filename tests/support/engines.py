@@ -58,8 +58,9 @@ class Engine:
         parts += [model.predict(X)]
         expected = np.hstack([part.astype(object).reshape(len(X), -1) for part in parts])
         expected = expected.tolist()
-        if (curves := inside(model).curves) or inside(model).combination.link != "identity":
-            near = (1e-14, 1e-15 * bool(curves and (curves.method == "sigmoid" or inside(model).boosted)))
+        if inside(model).output.links:
+            curves = inside(model).calibrators
+            near = (1e-14, 1e-15 * bool(curves and (curves.method == "sigmoid" or inside(model).is_boosted)))
             expected = [[pytest.approx(x, *near) if isinstance(x, float) else x for x in row] for row in expected]
         assert [row[-sum(part.size for part in parts) // len(X) :] for row in rows] == expected
         assert len(set(names)) == len(names)

@@ -9,6 +9,7 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 
 import jitree
+from jitree.model.stages import Offset
 from tests.support.everyone import inside
 
 SIZES = pd.CategoricalDtype(["small", "medium", "large", "huge"], ordered=True)
@@ -107,6 +108,12 @@ def _problem(kind, n_rows, seed, dates):
         has_two = kind == "boosted odds" or "two-class" in kind
         y = np.array(["low", "it's", "高"])[np.digitize(y, [5] if has_two else [4, 6])]
     return X if dates else X.drop(columns="when"), np.maximum(y, 0) if kind == "boosted counts" else y
+
+
+def base_scores(model):
+    """Where boosted trees' margins start. Other models have none."""
+    offset = inside(model).output.find(Offset)
+    return offset.base_scores if offset else ()
 
 
 def answers(model, X):

@@ -9,17 +9,17 @@ import numpy as np
 
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
+from jitree.estimators.base import adopt
 from jitree.estimators.boosting import BoostedTreesClassifier, BoostedTreesRegressor
 from jitree.kernels.tree import nodes
-from jitree.model.boosted_trees import SubsetPool, boosted_trees
-from jitree.model.combination import Combination, Link
+from jitree.losses import loss_named
 from jitree.model.fitted import FittedModel
-from jitree.model.margins import BoostedEnsemble
 from jitree.model.notes import Notes
+from jitree.model.pooled import PooledEnsemble
+from jitree.model.pooled_trees import SubsetPool, pooled_trees
 from jitree.model.splits import Splits
+from jitree.model.stages import OutputStages
 from jitree.storage.checks import check_model
-
-_LINKS: dict[str, Link] = {"log_loss": "softmax", "poisson": "exp", "tweedie": "exp"}
 
 
 class UnmatchedError(ValueError):
@@ -92,20 +92,20 @@ def converted(booster: ForeignBooster) -> Any:
         raise ValueError("it has no trees")
     pool = SubsetPool()
     schema = booster.schema
-    link = _LINKS.get(booster.parameters["loss"], "identity")
+    loss = loss_named(booster.parameters["loss"], booster.parameters)
     each = [_renumbered(tree, pool) for tree in booster.trees]
     links, feature, threshold, rule, detail, n_rows, weight, value = map(np.concatenate, zip(*each, strict=True))
     splits = Splits(feature, threshold, links, rule, detail, pool.details)
     sizes = np.array([len(own[0]) for own in each])
     weight = np.maximum(weight.astype(np.float64), 1e-16)  # a leaf that no row reached still has a mean
-    trees = boosted_trees(splits, sizes, n_rows, weight, value.astype(np.float64), schema.n_columns)
-    ensemble = BoostedEnsemble(trees, Combination(booster.divisor, False, booster.starts, link))
-    classes = np.arange(ensemble.shape[1]) if booster.classes is None else np.array(booster.classes)
-    target = Target((classes,) if link == "softmax" else None, 1)
+    trees = pooled_trees(splits, sizes, n_rows, weight, value.astype(np.float64), schema.n_columns)
+    ensemble = PooledEnsemble(trees, len(booster.starts))
+    output = OutputStages.boosted(booster.starts, loss.link, booster.divisor)
+    classes = np.arange(max(ensemble.n_margins, 2)) if booster.classes is None else np.array(booster.classes)
+    target = Target((classes,) if loss.link == "softmax" else None, 1)
     is_weighted = bool(n_rows.any()) and not np.allclose(weight, n_rows)
     notes = Notes(is_weighted, len(trees) * bool(booster.neighbours), booster.neighbours or {})
-    check_model(model := FittedModel(schema, target, ensemble, notes=notes))
+    model = FittedModel(schema, target, ensemble, output, notes=notes, loss=loss)
+    check_model(model)
     kind = BoostedTreesClassifier if model.classifies else BoostedTreesRegressor
-    estimator = kind(n_estimators=ensemble.n_rounds, **booster.parameters)
-    estimator._adopt(model)
-    return estimator
+    return adopt(kind(n_estimators=ensemble.n_rounds, **booster.parameters), model)

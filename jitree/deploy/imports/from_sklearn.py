@@ -14,7 +14,7 @@ from jitree.deploy.imports.boosters import converted
 from jitree.deploy.imports.sklearn_boosters import read_binned_booster, read_exact_booster
 from jitree.deploy.imports.sklearn_trees import read_columns, read_tree, refuse_unknown, warn_of_blanks
 from jitree.estimators import cart, forests
-from jitree.estimators.base import Model
+from jitree.estimators.base import Model, adopt
 from jitree.model.bootstrap import ImportedBootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import BOOSTERS, NO_SAMPLING, FittedModel, Sampling, advice_for, sklearn_namesake
@@ -98,8 +98,7 @@ def from_sklearn(model: Any) -> Any:
         twin.set_params(warm_start=False)  # new trees would draw their rows by another rule than the old ones
         sampling = _sampling(model)
     scores = {name: deepcopy(getattr(model, name)) for name in _OUT_OF_BAG if hasattr(model, name)}
-    twin._adopt(FittedModel(schema, target, Ensemble(trees), sampling), **scores)
-    return twin
+    return adopt(twin, FittedModel.averaging(schema, target, Ensemble(trees), sampling=sampling), **scores)
 
 
 def _twin(model: Any) -> type[Model]:

@@ -13,7 +13,9 @@ from jitree.data.schema import Schema
 from jitree.data.values import DAMAGE
 from jitree.deploy.imports.boosters import ForeignBooster, ForeignTree, UnmatchedError, converted, saved_model
 from jitree.deploy.imports.sklearn_trees import unrounded
+from jitree.losses import LOSSES, Link
 
+_LINK_FUNCTIONS: dict[Link, Any] = {"identity": np.asarray, "exp": np.log, "softmax": logit}
 _LOSSES = {
     **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"), "squared_error"),
     **dict.fromkeys(("binary:logistic", "multi:softprob", "multi:softmax"), "log_loss"),
@@ -94,7 +96,7 @@ def _read(learner: dict[str, Any], stops_early: bool) -> ForeignBooster:
     trees = [_tree(given[index], float(np.float32(scales[index]))) for index in order]
     starts = np.resize(np.array(sizes["base_score"].strip("[]").split(","), np.float32), n_margins).astype(np.float64)
     if n_margins == 1:  # it is on the scale of the answers
-        starts = {"log_loss": logit, "poisson": np.log, "tweedie": np.log}.get(parameters["loss"], np.asarray)(starts)
+        starts = _LINK_FUNCTIONS[LOSSES[parameters["loss"]].link](starts)
     schema = _columns(learner, model, trees)
     return ForeignBooster(schema, trees, tuple(starts.tolist()), parameters, neighbours=_neighbours(trees))
 

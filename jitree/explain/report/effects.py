@@ -52,7 +52,7 @@ def _shuffled(judged: Judged, metric: Metric) -> Importances:
     def losses() -> np.ndarray:
         values = model.values(X)
         if metric.classifies and not metric.needs_probabilities:  # the model may have a threshold
-            values = model.winners_of(values)[:, :, None] == np.arange(values.shape[2])
+            values = model.classes_from(values)[:, :, None] == np.arange(values.shape[2])
         return metric.losses(values, y)
 
     metric.check_rows(y, None, "y")
@@ -135,7 +135,7 @@ def _strongest(model: FittedModel, X: Any, found: Importances) -> dict[int, depe
     """Of the columns whose importance is clear, by the size of their effects."""
     means = found.means
     ranked = found.ranked
-    unit = exact_unit(model.ensemble.landmarks)
+    unit = exact_unit(model.typical_values)
     clear = ranked[(means > np.maximum(_CLEAR * found.doubts, _FAINT * means.max()))[ranked]][:_CANDIDATES].tolist()
     steps = in_slices(len(clear), 1, "effects", "column", model.verbose)
     effects = {(column := clear[step.start]): dependence.partial_dependence(model, X, column) for step in steps}

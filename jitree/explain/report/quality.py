@@ -14,6 +14,7 @@ from jitree.export.markup import Markup, joined, tag, text_width
 from jitree.export.names import class_labels, output_labels
 from jitree.export.summary import figure, note, section, side_by_side, table
 from jitree.metrics import METRICS, Metric
+from jitree.model.stages import Threshold
 
 _MOST_OUTPUTS = 4
 _MOST_CLASSES = 15
@@ -61,7 +62,7 @@ def _of_classes(judged: Judged, output: int, names: list[str]) -> Iterator[Marku
     model = judged.model
     truth = judged.y[:, output].astype(np.intp)
     values = judged.values[:, output, : len(names)]
-    named = model.winners_of(judged.values)[:, output]
+    named = model.classes_from(judged.values)[:, output]
     counts = np.unique(truth, return_counts=True)[1]
     accuracy = np.mean(truth == named)
     commonest = counts.max() / len(truth)
@@ -77,10 +78,9 @@ def _of_classes(judged: Judged, output: int, names: list[str]) -> Iterator[Marku
     elif len(names) > 2:
         yield from probabilities.of_many(values, truth, named, names)
     else:
-        threshold = model.calibration.threshold if model.calibration else None
-        yield probabilities.of_two(
-            values, truth, named, names, model.target.sought(truth, output), 0.5 if threshold is None else threshold
-        )
+        decision = model.output.decision
+        threshold = decision.threshold if isinstance(decision, Threshold) else 0.5
+        yield probabilities.of_two(values, truth, named, names, model.target.sought(truth, output), threshold)
 
 
 def _coverage(judged: Judged) -> Iterator[Markup]:
@@ -119,7 +119,7 @@ def _by_trees(judged: Judged, metric: Metric) -> Iterator[Markup]:
     if judged.bags and len(errors := judged.bags.curve(metric).dropna()):
         chart = Chart(scale_for(errors.index.to_numpy(), whole=True), scale_for(errors.to_numpy()))
         chart.line(errors.index.to_numpy(), errors.to_numpy(), class_colour(0))
-        title = "uncalibrated " * bool(judged.model.curves) + metric.title
+        title = "uncalibrated " * bool(judged.model.calibrators) + metric.title
         yield figure(f"{title[0].upper()}{title[1:]} by number of trees{judged.in_units}", chart.draw())
 
 
@@ -128,7 +128,7 @@ def quality_section(judged: Judged, metric: Metric, class_names: Any) -> Markup:
     origin, *cautions = judged.remarks
     classes = class_labels(model, class_names)
     outputs = output_labels(model)
-    if classes and model.notes.weighted and not model.curves:
+    if classes and model.notes.weighted and not model.calibrators:
         cautions.append("Training weights skew the probabilities, while here rows count equally.")
     parts = [tag("div", origin, style="font-weight:bold"), note(" ".join(cautions))]
     for output, name in enumerate(outputs[:_MOST_OUTPUTS]):

@@ -61,7 +61,7 @@ def _has_bags(model: FittedModel, X: Any, y: np.ndarray) -> bool:
 
 
 def judge(estimator: Estimator, model: FittedModel, X: Any, y: np.ndarray) -> Judged:
-    unit = decimal_unit(np.concatenate([y.ravel(), model.ensemble.landmarks]))
+    unit = decimal_unit(np.concatenate([y.ravel(), model.typical_values]))
     scaled = model.in_unit(unit)
     if _has_bags(model, X, y):
         bags = OutOfBag(estimator, X, y, unit)
@@ -73,6 +73,6 @@ def judge(estimator: Estimator, model: FittedModel, X: Any, y: np.ndarray) -> Ju
             remarks.append("If the model was calibrated on these same answers, only a test table can check that.")
         elif getattr(model.sampling.bootstrap, "units", None) is None:
             remarks.append("That flatters it if rows share a customer, or if it will be used on later ones.")
-        return Judged(scaled, X, y[rows] / unit, scaled.calibrated(values), unit, "Out-of-bag quality", remarks, bags)
+        return Judged(scaled, X, y[rows] / unit, scaled.values_from(values), unit, "Out-of-bag quality", remarks, bags)
     title = f"Quality on the {counted(len(y), 'row', 'rows')} given"
     return Judged(scaled, X, y / unit, scaled.values(X), unit, title, [_origin(model, X, y)])

@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jitree.data.limits import examples, warn
-from jitree.export.sql.curves import as_shares, curve_expressions
 from jitree.export.sql.dialects import DIALECTS, Dialect
+from jitree.export.sql.stages import write_decision, write_stages
+from jitree.export.sql.steps import Steps
 from jitree.export.sql.trees import Expressions
-from jitree.export.sql.words import Namespace, double, identifier, literals
-from jitree.model.calibration import Calibration
+from jitree.export.sql.words import Namespace, literals
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 
 # Names that an engine may change, or give to another column, on the way through the step that adds the flags.
@@ -115,53 +114,29 @@ class _Added(NamedTuple):
 
 
 class _Query:
-    """Steps add helper columns: flags of missing values, the classes' shares, and then the stages of any calibration.
-
-    Helpers come before the table's columns, so that they keep their names whatever else the table holds.
-    """
-
     def __init__(self, model: FittedModel, dialect: Dialect, wished: _Added) -> None:
         self._model = model
         self._dialect = dialect
-        self._names = Namespace(model.schema.names, dialect)
-        self._added = wished.granted(self._names)
-        self._flags: list[str] = []
-        self._shares: list[str] = []
-        self._stages: list[list[str]] = []
+        names = Namespace(model.schema.names, dialect)
+        self._added = wished.granted(names)
+        self._steps = Steps(dialect, names)
         self._has_flags = dialect.has_steps and not any(map(_FRAGILE.match, model.schema.names))
-        # Whether one leaf decides a row's class.
-        self._is_one_leaf = len(model.trees) == 1 and not model.trees[0].shares_rows and not model.boosted
         self._expressions = Expressions(model, dialect, self._flag)
+        # Where one leaf decides a row's class, the query can name the class at that leaf.
+        self._is_one_leaf = len(model.trees) == 1 and not model.trees[0].shares_rows and not model.has_margins
 
     def text(self, table: Sequence[str]) -> str:
-        dialect = self._dialect
-        added = self._added
-        source = ".".join(identifier(part, dialect) for part in table)
         self._check_size()
+        added = self._added
+        named = self._steps.named
         outputs = [self._output(output) for output in range(self._model.target.n_outputs)]
-        answers = self._named([share for _, shares in outputs for share in shares], added.probabilities)
-        answers += self._named([prediction for prediction, _ in outputs], added.predictions)
+        answers = named([each for _, probabilities in outputs for each in probabilities], added.probabilities)
+        answers += named([prediction for prediction, _ in outputs], added.predictions)
         trees = self._model.trees if added.leaves else ()
-        leaves = self._named([self._expressions.cases(t, np.arange(t.node_count), str) for t in trees], added.leaves)
-
-        # Leaves are found beside the shares, since after those the table's columns may have other names.
-        selects = [[*self._flags, "t.*"]] if self._flags else []
-        if self._shares:
-            selects += [
-                [*self._shares, "t.*", *leaves],
-                *([*stage, "t.*"] for stage in self._stages),
-                ["t.*", *answers],
-            ]
-        else:
-            selects.append(["t.*", *leaves, *answers])
-        steps = []
-        names = Namespace(table, dialect).claim([f"jitree_{step}" for step in range(1, len(selects))])
-        for step, columns in zip(names, selects, strict=False):
-            steps.append(f"{step} AS {dialect.step.format(_select(columns, source))}")
-            source = step
-        mentions = ", ".join(f"t.{identifier(name, dialect)}" for group in added for name in group)
-        opening = "WITH " + ",\n".join(steps) + "\n" if steps else ""
-        return opening + dialect.closing.format(_select(selects[-1], source), mentions)
+        leaves = [self._expressions.cases(tree, np.arange(tree.node_count), str) for tree in trees]
+        return self._steps.query(
+            table, named(leaves, added.leaves), answers, [name for group in added for name in group]
+        )
 
     def _check_size(self) -> None:
         """Before any text is written, which for many classes takes long."""
@@ -182,99 +157,39 @@ class _Query:
                 f"{dialect.most_columns:,}. Do without `probabilities` or `leaf`, or use score_parquet."
             )
 
-    def _named(self, expressions: list[str], names: list[str]) -> list[str]:
-        return [f"{each} AS {identifier(n, self._dialect)}" for each, n in zip(expressions, names, strict=True)]
-
-    def _helpers(self, step: list[str], expressions: list[str], wishes: list[str]) -> list[str]:
-        """Add columns to a step, and give what a later one writes for them."""
-        names = self._names.claim(wishes)
-        step += self._named(expressions, names)
-        return [f"t.{name}" for name in names]
-
     def _flag(self, column: int, is_missing: str) -> str:
-        return self._helpers(self._flags, [is_missing], [f"missing_{column}"])[0] if self._has_flags else is_missing
+        return self._steps.flag(is_missing, f"missing_{column}") if self._has_flags else is_missing
 
     def _output(self, output: int) -> tuple[str, list[str]]:
-        """The prediction, and the probabilities if they are wanted."""
-        classes = self._model.target.classes
-        wanted = bool(self._added.probabilities)
-        link = self._model.combination.link
-        if classes is None:
-            return ("EXP{0}" if link == "exp" else "{0}").format(self._expressions.values(output)[0]), []
-        labels = literals(classes[output], "the class labels", self._dialect)
-        if self._model.calibration:
-            return self._calibrated(self._model.calibration, labels)
-        shares = self._expressions.values(output) if wanted or not self._is_one_leaf else []
-        if self._is_one_leaf:
-            tree = self._model.trees[0]
-            return self._expressions.cases(tree, tree.value[:, output].argmax(axis=1), labels.__getitem__), shares
-        if self._dialect.has_steps:
-            # Beside probability_<class>, a probability_<position> would be misread.
-            prefix = "margin" if link == "softmax" else "share" if wanted else "probability"
-            wishes = [f"{prefix}{_suffixes(self._model)[output]}_{code}" for code in range(len(labels))]
-            shares = self._helpers(self._shares, shares, wishes[-len(shares) :])
-        likeliest = _unbeaten if self._dialect.has_steps or len(labels) <= 2 else _greatest
-        prediction = likeliest(["0e0"] * (len(labels) - len(shares)) + shares, labels)
-        return prediction, [] if not wanted else _chances(shares, len(labels)) if link == "softmax" else shares
-
-    def _stage(self, expressions: list[str], prefix: str) -> list[str]:
-        self._stages.append([])
-        return self._helpers(self._stages[-1], expressions, [f"{prefix}_{code}" for code in range(len(expressions))])
-
-    def _calibrated(self, calibration: Calibration, labels: list[str]) -> tuple[str, list[str]]:
+        """One output's prediction, and its probabilities if they are wanted."""
         model = self._model
-        wanted = bool(self._added.probabilities)
-        number = partial(double, dialect=self._dialect)
+        stages = model.output
+        steps = self._steps
+        if model.target.classes is None:
+            (prediction,) = write_stages((*stages.linear, *stages.links), self._expressions.sums(output), steps)
+            return prediction, []
+        labels = literals(model.target.classes[output], "the class labels", self._dialect)
         if self._is_one_leaf:
-            cases = partial(self._expressions.cases, model.trees[0])
-            values = model.calibrated(model.trees[0].value)
-            shares = [cases(own, number) for own in values[:, 0].T] if wanted else []
-            return cases(calibration.winners(values)[:, 0], labels.__getitem__), shares
-        scores = self._expressions.values(0)
-        curves = calibration.curves
-        if curves and len(scores) == 2:
-            scores = [f"{scores[1]} - {scores[0]}" if model.boosted else scores[1]]
-        shares = self._helpers(self._shares, scores, [f"score_{code}" for code in range(len(scores))])
-        if curves:
-            heights = self._stage(curve_expressions(curves, shares, number), "height")
-            shares = (
-                [f"1e0 - {heights[0]}", *heights] if len(heights) == 1 else self._stage(as_shares(heights), "share")
-            )
-        elif model.boosted:
-            shares = self._stage(_chances(shares, len(labels)), "share")
-        if calibration.threshold is not None:
-            prediction = (
-                f"CASE WHEN {shares[1]} >= {number(calibration.threshold)} THEN {labels[1]} ELSE {labels[0]} END"
-            )
-        elif calibration.costs is not None:
-            costs = map(number, calibration.costs.tolist())
-            prediction = _unbeaten([f"{share} * {cost}" for share, cost in zip(shares, costs, strict=True)], labels)
-        else:
-            prediction = _unbeaten(shares, labels)
-        return prediction, shares if wanted else []
+            return self._output_at_leaves(output, labels)
 
+        assert stages.decision
+        is_wanted = bool(self._added.probabilities)
+        margins = write_stages(stages.linear, self._expressions.sums(output), steps)
+        if self._dialect.has_steps and not model.calibrators:
+            # Beside probability_<class>, a probability_<position> would be misread.
+            prefix = "margin" if stages.links else "share" if is_wanted else "probability"
+            margins = steps.helpers(margins, prefix + _suffixes(model)[output])
+        probabilities = write_stages(stages.links, margins, steps)
+        decisive = margins if stages.names_largest_margin else probabilities
+        return write_decision(stages.decision, decisive, labels, steps), probabilities if is_wanted else []
 
-def _chances(margins: list[str], n_classes: int) -> list[str]:
-    if len(margins) < n_classes:
-        return [f"1e0 / (1e0 + EXP({sign}{margins[0]}))" for sign in ("", "-")]
-    whole = " + ".join(f"EXP({margin})" for margin in margins)
-    return [f"EXP({margin}) / ({whole})" for margin in margins]
-
-
-def _select(columns: list[str], source: str) -> str:
-    return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source} AS t"
-
-
-def _unbeaten(shares: list[str], labels: list[str]) -> str:
-    """The first label whose share no later one beats. SQLite and DuckDB have no word in common for the greatest."""
-    cases = [
-        f"    WHEN {' AND '.join(f'{share} >= {later}' for later in shares[code + 1 :])} THEN {labels[code]}\n"
-        for code, share in enumerate(shares[:-1])
-    ]
-    return f"CASE\n{''.join(cases)}    ELSE {labels[-1]} END" if cases else labels[0]
-
-
-def _greatest(shares: list[str], labels: list[str]) -> str:
-    """The same, with no share written more than twice."""
-    cases = "".join(f"    WHEN {share} THEN {label}\n" for share, label in zip(shares[:-1], labels, strict=False))
-    return f"CASE GREATEST({', '.join(shares)})\n{cases}    ELSE {labels[-1]} END"
+    def _output_at_leaves(self, output: int, labels: list[str]) -> tuple[str, list[str]]:
+        """The same for one tree, whose output stages are applied here, to each of its leaves."""
+        model = self._model
+        tree = model.trees[0]
+        values = model.values_from(model.ensemble.answers_of(tree))
+        probabilities = []
+        if self._added.probabilities:
+            by_class = values[:, output, : len(labels)].T
+            probabilities = [self._expressions.cases(tree, own, self._steps.number) for own in by_class]
+        return self._expressions.cases(tree, model.classes_from(values)[:, output], labels.__getitem__), probabilities

@@ -9,6 +9,7 @@ import numpy as np
 from jitree.export.sql.conditions import Conditions, Reachable
 from jitree.export.sql.dialects import Dialect
 from jitree.export.sql.words import GROUP, double, total
+from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 
@@ -75,25 +76,19 @@ class Expressions:
 
         return written(0, {}, "  ")
 
-    def values(self, output: int) -> list[str]:
-        """The probability of each class, or the one prediction; or, for boosted trees, each margin."""
-        combination = self._model.combination
-        sums = [each for part in self._model.sums() for each in self._sums(part, output)]
-        if combination.divisor != 1:
-            sums = [f"({each}) / {combination.divisor}e0" for each in sums]
-        starts = map(self._double, combination.starts)
-        return [f"({each} + {start})" for each, start in zip(sums, starts, strict=False)] or sums
+    def sums(self, output: int) -> list[str]:
+        """The sum of the leaves for each class, or for the one prediction, or for each margin."""
+        return [each for part in self._model.ensemble.parts for each in self._sums(part, output)]
 
-    def _sums(self, model: FittedModel, output: int) -> list[str]:
-        combination = model.combination
-        terms: list[list[str]] = [[] for _ in range(model.target.n_classes[output])]
+    def _sums(self, part: Ensemble, output: int) -> list[str]:
+        terms: list[list[str]] = [[] for _ in range(part.trees[0].n_classes[output])]
         inner_depth = 0
-        for tree in model.trees:
+        for tree in part.trees:
             inner_depth = max(inner_depth, self._product_depth(tree))
-            for own, values in zip(terms, combination.answers_of(tree)[:, output].T, strict=False):
+            for own, values in zip(terms, part.answers_of(tree)[:, output].T, strict=False):
                 own += self._mixture(tree, values) if tree.shares_rows else [self.cases(tree, values, self._double)]
         longest = self._dialect.deepest - max(inner_depth, self._conditions.longest_sum)
-        if self._model.boosted and len(model.trees) > 100:  # DuckDB plans a chain in the square of its length
+        if self._model.has_margins and len(part.trees) > 100:  # DuckDB plans a chain in the square of its length
             longest = min(longest, GROUP)
         return [total(own or [self._double(0.0)], longest, "\n  + ") for own in terms]
 
@@ -113,7 +108,7 @@ class Expressions:
 
         The products and their order are the scorer's, so that classes tie in SQL just when they tie there.
         """
-        if self._model.combination.votes:
+        if self._model.ensemble.votes:
             raise ValueError("SQL export does not support voting='hard' over trees that share out missing values.")
         weight = tree.weighted_n_node_samples
         pending: list[tuple[int, list[str], str]] = [(0, [], "1e0")]

@@ -10,26 +10,23 @@ from jitree._cached import cached_property
 from jitree._progress import Advance, progress
 from jitree.growing.boosting import recipes
 from jitree.growing.boosting.runs import Recipe, Run, Runner
-from jitree.growing.boosting.scaling import check_validation_targets, loss_for
+from jitree.growing.boosting.scaling import scaling_for
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
 from jitree.growing.folds import RowPair, deal
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import HELD
-from jitree.model.combination import Combination
-from jitree.model.margins import BoostedEnsemble
+from jitree.losses import Loss
+from jitree.model.fitted import FittedModel
+from jitree.model.notes import take_notes
+from jitree.model.pooled import PooledEnsemble
+from jitree.model.stages import OutputStages, applied
 
 _N_FOLDS = 5
 _MOST_HELD = 100_000  # rows, in a fold
 _SIDE_BY_SIDE_BELOW = 1 << 17  # rows. With more, one run keeps the threads busy
 _MOST_MARGINS_AT_ONCE = 1 << 21  # rows times margins. With more, runs take turns, to save memory
 _LOOK_EVERY, _TURN = 10, 4  # rounds, of the search and of one recipe in the last run
-
-
-class Objective(NamedTuple):
-    loss: str
-    quantile: float
-    power: float
 
 
 class Trial(NamedTuple):
@@ -64,7 +61,7 @@ class Outcome(NamedTuple):
 
 
 class BoostedFit(NamedTuple):
-    ensemble: BoostedEnsemble
+    model: FittedModel
     plan: recipes.Plan
     history: pd.DataFrame
 
@@ -77,7 +74,7 @@ class BoostingLearner:
         training: Training,
         validation: Training | None,
         pairs: Sequence[RowPair],
-        objective: Objective,
+        loss: Loss,
         max_bins: int,
         directions: np.ndarray,
         seed: int,
@@ -89,16 +86,16 @@ class BoostingLearner:
         self._seed = seed
         parts = [training] if validation is None else [training, validation]
         weights, self._weight_unit = _about_one(parts)
-        self.loss = loss_for(*objective, training, weights if weights is None else weights[: training.n_rows])
+        self.scaling = scaling_for(loss, training, weights if weights is None else weights[: training.n_rows])
         if validation is not None:
-            check_validation_targets(objective.loss, objective.power, validation)
-        self._table = BoostingTable(parts, weights, self.loss, max_bins, directions, n_threads)
-        self._allowed = recipes.allowance(training.n_weighted, len(self.loss.starts))
+            loss.check_targets(validation.y[:, 0], "y_val")
+        self._table = BoostingTable(parts, weights, self.scaling, max_bins, directions, n_threads)
+        self._allowed = recipes.allowance(training.n_weighted, self.scaling.n_margins)
 
     @property
     def l2_unit(self) -> float:
         """The user's sums of hessians over the kernels'."""
-        return self._weight_unit * self.loss.hessian_unit
+        return self._weight_unit * self.scaling.hessian_unit
 
     @cached_property
     def _numbers(self) -> np.ndarray:
@@ -125,7 +122,9 @@ class BoostingLearner:
         return [self._table.fold(lambda: self._numbers, held=self._numbers % n_folds == fold) for fold in held]
 
     def _note(self, losses: np.ndarray, validates: bool) -> str:
-        return f"{'validation' if validates else 'training'} loss {self.loss.reported(losses[-1, int(validates)]):.5g}"
+        return (
+            f"{'validation' if validates else 'training'} loss {self.scaling.reported(losses[-1, int(validates)]):.5g}"
+        )
 
     def _race(self, tried: list[Recipe], most_rounds: int, stops: bool, advance: Advance) -> Iterator[Outcome]:
         trials = [
@@ -150,7 +149,7 @@ class BoostingLearner:
         if not self._folds:  # there is one row
             return [Outcome(tried[0], np.zeros((1, 2)))]
         most = n_rounds or recipes.most_search_rounds(tried[0].learning_rate, self._allowed)
-        is_small = self._table.n_rows < min(_SIDE_BY_SIDE_BELOW, _MOST_MARGINS_AT_ONCE / len(self.loss.starts))
+        is_small = self._table.n_rows < min(_SIDE_BY_SIDE_BELOW, _MOST_MARGINS_AT_ONCE / self.scaling.n_margins)
         heats = [tried] if is_small else [[recipe] for recipe in tried]
         outcomes = [outcome for heat in heats for outcome in self._race(heat, most, n_rounds is None, advance)]
         return sorted(outcomes, key=lambda outcome: (outcome.best_loss, tried.index(outcome.recipe)))
@@ -159,17 +158,17 @@ class BoostingLearner:
         """For each fold, the rows that it holds out and their values after so many rounds."""
         runs = [Run(self._table, fold, recipe, self._seed + i) for i, fold in enumerate(self._folds)]
         Runner(runs, self._table.n_threads).advance(runs, n_rounds)
-        loss = self.loss
+        scaling = self.scaling
         n_padded = self._table.n_padded
         for run in runs:
             rows = np.flatnonzero(run.fold.roles[: self._training.n_rows] == HELD)
-            margins = run.job.rows.margins[: len(loss.starts) * n_padded].reshape(-1, n_padded)[:, rows].T
-            steps = np.ascontiguousarray(margins - loss.first_margins) * loss.step_unit
-            yield rows, self._combination.linked(self._combination.finish(steps))
+            margins = run.job.rows.margins[: scaling.n_margins * n_padded].reshape(-1, n_padded)[:, rows].T
+            steps = np.ascontiguousarray(margins - scaling.first_margins) * scaling.step_unit
+            yield rows, applied(self._output.after_division, steps[:, None])
 
     @property
-    def _combination(self) -> Combination:
-        return Combination(1, False, tuple(self.loss.starts.tolist()), self.loss.link)
+    def _output(self) -> OutputStages:
+        return OutputStages.boosted(self.scaling.base_scores, self.scaling.loss.link)
 
     def _sized(self, given: dict[str, Any], verbose: int | None) -> tuple[recipes.Plan, np.ndarray]:
         """A plan for all the rows, and the losses of its best recipe in the search."""
@@ -195,6 +194,15 @@ class BoostingLearner:
                     break
         return run, outcome
 
+    def _model_of(self, ensemble: PooledEnsemble) -> FittedModel:
+        training = self._training
+        notes = take_notes(
+            ensemble.trees, training.schema, training.X, training.y, training.weights, None, self._table.n_threads
+        )
+        return FittedModel(
+            training.schema, training.target, ensemble, self._output, notes=notes, loss=self.scaling.loss
+        )
+
     def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
         """With validation rows and no number of rounds, it keeps the trees up to the round that is best on those."""
         if n_rounds is None:
@@ -206,13 +214,13 @@ class BoostingLearner:
         run, last = self._last_run(plan, stops, verbose)
         n_kept = last.best_round if stops else plan.n_rounds
         n_columns = self._training.schema.n_columns
-        trees = trees_of(run, n_kept, n_columns, self.loss.step_unit, self._weight_unit)
+        trees = trees_of(run, n_kept, n_columns, self.scaling.step_unit, self._weight_unit)
         rates = np.array([recipe.learning_rate for recipe, length in plan.turns(_TURN) for _ in range(length)])
-        ensemble = BoostedEnsemble(trees, self._combination, rates[:n_kept])
+        model = self._model_of(PooledEnsemble(trees, self.scaling.n_margins, rates[:n_kept]))
         losses = last.losses if self._validates else last.losses[:, :1] if searched is None else searched
         rounds = pd.RangeIndex(1, len(losses) + 1, name="round")
         names = ["training_loss", "validation_loss"]
-        return BoostedFit(ensemble, plan, pd.DataFrame(self.loss.reported(losses), rounds, names[: losses.shape[1]]))
+        return BoostedFit(model, plan, pd.DataFrame(self.scaling.reported(losses), rounds, names[: losses.shape[1]]))
 
 
 def _about_one(parts: list[Training]) -> tuple[np.ndarray | None, float]:

@@ -13,6 +13,7 @@ from jitree.kernels.boosting.rounds import Seat, boost
 from jitree.kernels.boosting.state import GROUP, GROWN, BoostedRows, Boosting, Steps
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
+from jitree.losses import Loss
 
 _VISITS_PER_LAUNCH = 1 << 24  # of one row or bin in one group, for each thread
 _VISITS_PER_HELPER = 1 << 14  # in a tree; fewer are not worth waking one for
@@ -33,13 +34,13 @@ class Recipe(NamedTuple):
     thrift: float  # how much a column must have gained before, to be used as freely as the best
 
 
-def _steps(formula: int) -> Steps:
+def _steps(loss: Loss) -> Steps:
     steps = Steps(weigh=gradients.weigh, draw=sampling.draw, round_pairs=sampling.round_pairs, grow=grower.grow)
     steps.part_rows = sides.part_rows
     steps.fill_spares = histograms.fill_spares
     steps.search = search.search
     steps.place_rows = leaves.place_rows
-    if formula == gradients.PINBALL:
+    if loss.refits_leaves:
         steps.find_steps = quantiles.step_to_quantiles
         steps.list_residuals = quantiles.list_residuals
         steps.select_quantiles = quantiles.select_quantiles
@@ -49,7 +50,7 @@ def _steps(formula: int) -> Steps:
 def _set_rows(rows: BoostedRows, table: BoostingTable, fold: Fold) -> None:
     """All of this is written, so it may as well be memory that reading the table left free."""
     n_rows = table.n_padded
-    starts = table.loss.first_margins
+    starts = table.scaling.first_margins
     rows.n_shards = table.n_shards
     rows.shard_size = table.shard_size
     rows.roles = fold.roles
@@ -65,8 +66,8 @@ class Run:
         """`recipe` must have the most leaves of any that the run will follow."""
         self.fold = fold
         self._keeps_trees = keeps_trees
-        loss = table.loss
-        n_margins = len(table.loss.starts)
+        loss = table.scaling.loss
+        n_margins = table.scaling.n_margins
         groups = fold.groups[: len(fold.groups) // n_margins]
         n_leaves = self._most_leaves(recipe)
         self.sizes = {
@@ -78,9 +79,9 @@ class Run:
             "nodes": 2 * n_leaves + 2,
             "columns": GROUP * len(groups),
             "histogram": sum(GROUP * group.n_bins for group in groups),
-            "residuals": table.n_padded * (loss.formula == gradients.PINBALL),
+            "residuals": table.n_padded * loss.refits_leaves,
         }
-        self.job = job = Boosting.with_room(self.sizes, steps=_steps(loss.formula), all_groups=fold.groups, seed=seed)
+        self.job = job = Boosting.with_room(self.sizes, steps=_steps(loss), all_groups=fold.groups, seed=seed)
         job.n_groups = len(groups)
         job.n_columns = table.n_lanes
         job.histogram_size = self.sizes["histogram"]
@@ -88,8 +89,8 @@ class Run:
         job.formula = loss.formula
         job.shape = loss.shape
         job.n_weighed = fold.n_trained
-        job.lightest = loss.least_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
-        job.longest_step, job.is_constrained = loss.longest_step, bool(table.directions.any())
+        job.lightest = loss.min_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
+        job.longest_step, job.is_constrained = loss.max_step, bool(table.directions.any())
         self.follow(recipe)
         _set_rows(job.rows, table, fold)
         self.visits = table.n_rows * (2 + len(groups)) + n_leaves * job.histogram_size // GROUP

@@ -1,167 +1,127 @@
-"""The losses that boosting lowers, one class for each. Their derivatives are in `kernels/boosting/gradients.py`.
+"""Scaling a table's targets to about 1 for the kernels, which keep gradients in float32, and the way back.
 
-The kernels see targets and weights of about 1, since they keep derivatives in float32. A loss knows the way back.
+How the targets can be scaled depends only on the loss's link, so there is one class for each link.
 """
 
 import math
-from typing import Literal
+from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import xlogy
 
 from jitree.data.limits import examples
 from jitree.data.values import native
 from jitree.growing.training import Training
-from jitree.kernels.boosting import gradients as formulas
-from jitree.model.combination import Link
+from jitree.losses import Link, Loss
 
-RegressionLossName = Literal["squared_error", "absolute_error", "quantile", "poisson", "tweedie"]
+_LEAST_SHARE = 1e-15  # stands in for the share of a class that has no weight, whose logarithm would be infinite
 
 
 def power_of_two(size: float) -> float:
-    """One near that size, so that dividing by it is exact."""
+    """A power of two near that size, so that dividing by it is exact."""
     return 2.0 ** (math.frexp(size)[1] - 1) if size else 1.0
 
 
-class Loss:
-    """Squared error. It is set up for one table, given its targets and weights on the rows that have any."""
+class TargetScaling(ABC):
+    """A loss, set up for the targets and weights of one table."""
 
-    formula = formulas.SQUARED
-    shape = 0.0
-    link: Link = "identity"
-    longest_step = math.inf
-    least_hessian = 1.0  # of a row that weighs 1
-    hessian_unit = 1.0  # the user's hessians over the kernels'
-    step_unit = 1.0  # the same for margins
+    loss: Loss
+    base_scores: np.ndarray  # where each margin starts, in the user's units
+    first_margins = np.zeros(1)  # the same in the kernels' units
+    step_unit = 1.0  # a margin in the user's units, over the same margin in the kernels'
+    hessian_unit = 1.0  # likewise for a hessian
 
-    def __init__(self, y: np.ndarray, weights: np.ndarray | None) -> None:
-        self._size = power_of_two(np.abs(y).max())
-        self._centre = self._best_constant(y / self._size, weights)
-        self._spread = min(power_of_two(np.abs(y / self._size - self._centre).mean()), 1.0)
-        self.step_unit = self._size * self._spread
-        self.starts = np.array([self._centre * self._size])
-
-    def _best_constant(self, y: np.ndarray, weights: np.ndarray | None) -> float:
-        return float(y[0] + np.average(y - y[0], weights=weights))
+    @abstractmethod
+    def __init__(self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> None: ...
 
     @property
-    def first_margins(self) -> np.ndarray:
-        """As the kernels have them."""
-        return np.zeros(1)
+    def n_margins(self) -> int:
+        return len(self.base_scores)
+
+    @abstractmethod
+    def scaled(self, y: np.ndarray) -> np.ndarray:
+        """The targets as the kernels see them."""
+
+    @abstractmethod
+    def reported(self, mean_losses: np.ndarray) -> np.ndarray:
+        """The kernels' mean losses, as scikit-learn's metric would give them for the user's targets."""
+
+
+class _Standardised(TargetScaling):
+    """Under the identity link, the targets are centred on the base score and divided by their spread."""
+
+    def __init__(self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> None:
+        self.loss = loss
+        self._size = power_of_two(np.abs(y).max())  # dividing by it first keeps sums from overflowing
+        self._centre = loss.best_constant(y / self._size, weights)
+        self._spread = min(power_of_two(np.abs(y / self._size - self._centre).mean()), 1.0)
+        self.step_unit = self._size * self._spread
+        self.base_scores = np.array([self._centre * self._size])
 
     def scaled(self, y: np.ndarray) -> np.ndarray:
         return (y / self._size - self._centre) / self._spread
 
-    def offsets(self, scaled: np.ndarray) -> np.ndarray | float:
-        """The terms of each row's loss that the kernels leave out."""
-        return 0.0
-
-    def reported(self, means: np.ndarray) -> np.ndarray:
-        """The kernels' mean losses, as scikit-learn's metric has them."""
-        return 2 * means * self.step_unit * self.step_unit
+    def reported(self, mean_losses: np.ndarray) -> np.ndarray:
+        losses = self.loss.metric_factor * mean_losses
+        for _ in range(int(self.loss.degree)):  # the unit's square alone might overflow
+            losses = losses * self.step_unit
+        return losses
 
 
-class Pinball(Loss):
-    formula = formulas.PINBALL
+class _Relative(TargetScaling):
+    """Under the log link, the targets are divided by their mean, which only shifts the margin."""
 
-    def __init__(self, y: np.ndarray, weights: np.ndarray | None, quantile: float, factor: float = 1.0) -> None:
-        self.shape = quantile
-        self._factor = factor
-        super().__init__(y, weights)
-
-    def _best_constant(self, y: np.ndarray, weights: np.ndarray | None) -> float:
-        return float(np.quantile(y, self.shape, method="inverted_cdf", weights=weights))
-
-    def reported(self, means: np.ndarray) -> np.ndarray:
-        return self._factor * means * self.step_unit
-
-
-class Tweedie(Loss):
-    formula = formulas.TWEEDIE
-    link = "exp"
-    longest_step = 2.0
-    least_hessian = 0.0
-
-    def __init__(self, y: np.ndarray, weights: np.ndarray | None, power: float) -> None:
-        self.shape, size = power, power_of_two(y.max())
-        self._mean = float(np.average(y / size, weights=weights)) * size
-        self.starts = np.array([math.log(self._mean)])
-        self.hessian_unit = self._mean ** (2 - power)
+    def __init__(self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> None:
+        if not y.any():
+            raise ValueError(f"loss={loss.name!r} needs a target above 0, but y is 0 in every row that has weight.")
+        self.loss = loss
+        size = power_of_two(y.max())
+        self._mean = loss.best_constant(y / size, weights) * size
+        self.base_scores = np.array([math.log(self._mean)])
+        self.hessian_unit = self._mean**loss.degree
 
     def scaled(self, y: np.ndarray) -> np.ndarray:
         return y / self._mean
 
-    def offsets(self, scaled: np.ndarray) -> np.ndarray:
-        if self.shape in (1, 2):
-            return xlogy(scaled, scaled) - scaled if self.shape == 1 else -np.log(scaled) - 1
-        return scaled ** (2 - self.shape) / ((1 - self.shape) * (2 - self.shape))
-
-    def reported(self, means: np.ndarray) -> np.ndarray:
-        return 2 * means * self.hessian_unit
+    def reported(self, mean_losses: np.ndarray) -> np.ndarray:
+        return self.loss.metric_factor * mean_losses * self.hessian_unit
 
 
-class LogLoss(Loss):
-    link = "softmax"
-    longest_step = 3.0
-    least_hessian = 0.0
+class _ClassCodes(TargetScaling):
+    """Classes need no scaling. Two have one margin, the log-odds of the second; more have a margin each."""
 
-    def __init__(self, y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> None:
-        totals = np.bincount(y.astype(np.intp), weights, n_classes)
-        logs = np.array([math.log(max(share, 1e-15)) for share in (totals / totals.sum()).tolist()])
-        self.formula = formulas.LOGISTIC if n_classes == 2 else formulas.SOFTMAX
-        self.starts = logs[1:] - logs[0] if n_classes == 2 else logs
-
-    @property
-    def first_margins(self) -> np.ndarray:
-        return self.starts
+    def __init__(self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> None:
+        self.loss = loss
+        shares = loss.best_constant(y, weights).tolist()
+        shares += [0.0] * (n_classes - len(shares))  # the last classes may have no row with weight
+        logs = np.array([math.log(max(share, _LEAST_SHARE)) for share in shares])
+        self.base_scores = logs[1:] - logs[0] if n_classes == 2 else logs
+        self.first_margins = self.base_scores
 
     def scaled(self, y: np.ndarray) -> np.ndarray:
         return y
 
-    def reported(self, means: np.ndarray) -> np.ndarray:
-        return means
+    def reported(self, mean_losses: np.ndarray) -> np.ndarray:
+        return self.loss.metric_factor * mean_losses
 
 
-def _check_targets(name: str, power: float, y: np.ndarray, source: str = "y") -> None:
-    is_gamma = name == "tweedie" and power == 2
-    if name in ("poisson", "tweedie") and (bad := y <= 0 if is_gamma else y < 0).any():
-        needs = "with power=2 needs targets above 0" if is_gamma else "takes no negative target"
-        raise ValueError(
-            f"loss={name!r} {needs}, but {source} has {y[bad.argmax()]:g} at row {bad.argmax()}. "
-            "Use loss='squared_error', or drop such rows."
-        )
+_SCALINGS: dict[Link, type[TargetScaling]] = {"identity": _Standardised, "exp": _Relative, "softmax": _ClassCodes}
 
 
-def check_validation_targets(name: str, power: float, validation: Training) -> None:
-    _check_targets(name, power, y := validation.y[:, 0], "y_val")
-    if validation.target.classes and (y < 0).any():
-        raise ValueError(
-            f"y_val has a class that y lacks, at row {(y < 0).argmax()}, so its loss would be infinite. "
-            "Drop such rows, or train on some."
-        )
-
-
-def loss_for(name: str, quantile: float, power: float, training: Training, weights: np.ndarray | None) -> Loss:
-    """`weights` are the kernels'."""
+def scaling_for(loss: Loss, training: Training, weights: np.ndarray | None) -> TargetScaling:
+    """Check the training targets, and set the loss up for those with weight. `weights` are in the kernels' units."""
     if training.y.shape[1] > 1:
         raise ValueError(
-            f"loss={name!r} takes one target, but y has {training.y.shape[1]} columns. "
+            f"loss={loss.name!r} takes one target, but y has {training.y.shape[1]} columns. "
             "Fit a model for each, or a forest."
         )
-    _check_targets(name, power, y := training.y[:, 0])
+    classes = training.target.classes
+    if classes and len(classes[0]) < 2:
+        raise ValueError(
+            f"loss={loss.name!r} needs two classes, but y has one class: {examples(map(native, classes[0]))}."
+        )
+    y = training.y[:, 0]
+    loss.check_targets(y)
     if weights is not None:
         y = y[weights > 0]
         weights = weights[weights > 0]
-    if classes := training.target.classes:
-        if len(classes[0]) < 2:
-            raise ValueError(
-                f"loss={name!r} needs two classes, but y has one class: {examples(map(native, classes[0]))}."
-            )
-        return LogLoss(y, weights, len(classes[0]))
-    if name in ("poisson", "tweedie"):
-        if not y.any():
-            raise ValueError(f"loss={name!r} needs a target above 0, but y is 0 in every row that has weight.")
-        return Tweedie(y, weights, 1.0 if name == "poisson" else power)
-    if name == "absolute_error":
-        return Pinball(y, weights, 0.5, 2.0)
-    return Pinball(y, weights, quantile) if name == "quantile" else Loss(y, weights)
+    return _SCALINGS[loss.link](loss, y, weights, int(training.n_classes[0]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from jitree.growing.boosting.bins import Lane, Panels, number_lanes
 from jitree.growing.boosting.categories import N_FOLDS, Categories
-from jitree.growing.boosting.scaling import Loss
+from jitree.growing.boosting.scaling import TargetScaling
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import ABSENT, GROUP, HELD, TRAINS, BinGroup
 from jitree.kernels.runtime.spans import scratch
@@ -33,20 +33,20 @@ class BoostingTable:
         self,
         parts: list[Training],
         weights: np.ndarray | None,
-        loss: Loss,
+        scaling: TargetScaling,
         max_bins: int,
         directions: np.ndarray,
         n_threads: int,
     ) -> None:
         training = parts[0]
         self.n_rows = sum(part.n_rows for part in parts)
-        self.loss = loss
+        self.scaling = scaling
         self.directions = directions
         self.n_threads = n_threads
         self.n_training = training.n_rows
         self.n_shards = min(max(self.n_rows // _SHARD_ROWS, 1), _MOST_SHARDS)
         self.shard_size = 8 * -(-self.n_rows // (8 * self.n_shards))
-        self.y = self._padded(loss.scaled(np.concatenate([part.y[:, 0] for part in parts], dtype=np.float64)))
+        self.y = self._padded(scaling.scaled(np.concatenate([part.y[:, 0] for part in parts], dtype=np.float64)))
         self.weights = np.empty(0) if weights is None else self._padded(weights)
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
         trains = self._has_weight[: training.n_rows]
@@ -101,12 +101,12 @@ class BoostingTable:
         given[held] = HELD
         roles *= self._has_weight
         weights = self.weights[: self.n_rows] if len(self.weights) else np.broadcast_to(1.0, self.n_rows)
-        offsets = weights * self.loss.offsets(self.y[: self.n_rows])
+        offsets = weights * self.scaling.loss.omitted_terms(self.y[: self.n_rows])
         masks = (roles == TRAINS, roles == HELD)
         totals = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
         offsets = np.array([np.sum(offsets, where=mask) for mask in masks]) / totals
         fold = Fold(self._padded(roles), [], [], int(masks[0].sum()), int(masks[1].sum()), totals, offsets)
-        n_margins = len(self.loss.starts)
+        n_margins = self.scaling.n_margins
         for margin in range(n_margins):
             code = margin if n_margins > 1 else None
             means = self._means(code, masks[0], numbers(), weights) if self._categories else []

@@ -6,8 +6,8 @@ from jitree.growing.boosting.bins import Lane
 from jitree.growing.boosting.runs import Run
 from jitree.kernels.boosting.state import BINS
 from jitree.kernels.tree import nodes
-from jitree.model.boosted_trees import SubsetPool, boosted_trees
 from jitree.model.flat_tree import FlatTree
+from jitree.model.pooled_trees import SubsetPool, pooled_trees
 from jitree.model.splits import Splits
 
 
@@ -41,6 +41,6 @@ def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_u
         found = {key: _subset(lanes[key[0]], *key[1:], pool) for key in dict.fromkeys(keys)}  # type: ignore[arg-type]
         rule[tests], detail[tests] = np.array([found[key] for key in keys]).T
     splits = Splits(columns[column], threshold, grown["link"], rule, detail, pool.details)
-    return boosted_trees(
+    return pooled_trees(
         splits, sizes, grown["n_rows"], grown["weight"] * weight_unit, grown["value"] * step_unit, n_columns
     )

@@ -8,7 +8,7 @@ from jitree.kernels.runtime.logarithm import exp, log
 from jitree.kernels.runtime.simd import Vector, convert, gather, load, repeated, store, total, where
 from jitree.kernels.runtime.thread_team import part_of
 
-SQUARED, PINBALL, LOGISTIC, SOFTMAX, TWEEDIE = range(5)
+SQUARED, PINBALL, LOG_LOSS, TWEEDIE = range(4)  # the `formula` of a record in jitree/losses.py
 DEGREE = 7  # of the exponential's series: derivatives are kept in float32
 
 
@@ -53,7 +53,7 @@ def _tweedie(margin: Vector, y: Vector, power: float) -> tuple[Vector, Vector, V
 
 @inline
 def _terms(formula: int, shape: float, margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
-    if formula == LOGISTIC:
+    if formula == LOG_LOSS:
         return _logistic(margin, y)
     if formula == TWEEDIE:
         return _tweedie(margin, y, shape)
@@ -61,8 +61,11 @@ def _terms(formula: int, shape: float, margin: Vector, y: Vector) -> tuple[Vecto
     one = repeated(1.0, np.float64, 8)
     if formula == SQUARED:
         return error, one, error * error * 0.5
-    slope = where(error > 0.0, 1 - shape, where(error < 0.0, one * -shape, 0.0))
-    return slope, one, slope * error
+    if formula == PINBALL:
+        slope = where(error > 0.0, 1 - shape, where(error < 0.0, one * -shape, 0.0))
+        return slope, one, slope * error
+    unknown = one * np.nan  # a formula without a branch must fail its tests, not pass for another loss
+    return unknown, unknown, unknown
 
 
 @inline
@@ -138,7 +141,7 @@ def weigh(job: Boosting, part: int) -> None:
     for shard in range(first, end):
         for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
             store(margins, row, load(margins, row, 8) + gather(steps, load(rows.slots, row, 8)))
-        if job.formula != SOFTMAX:
+        if job.n_margins == 1:
             _weigh_shard(job, shard)
         elif margin == job.n_margins - 1:
             _weigh_classes(job, shard)

@@ -16,9 +16,9 @@ from jitree.kernels.scoring.window import Window, new_window
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
 from jitree.model.calibrators import Calibrators
-from jitree.model.combination import Combination
 from jitree.model.flat_tree import FlatTree
 from jitree.model.scorers.rowwise import RowwiseScorer
+from jitree.model.stages import OutputStages
 
 FEW_ROWS = 32  # up to here, walking all the trees for one row keeps the pool fuller than one tree for all the rows
 
@@ -58,17 +58,17 @@ class _FewRows(NamedTuple):
 
 
 class PackedScorer(RowwiseScorer):
-    def __init__(self, trees: tuple[FlatTree, ...], combination: Combination) -> None:
-        super().__init__(trees, combination)
+    def __init__(self, trees: tuple[FlatTree, ...], votes: bool) -> None:
+        super().__init__(trees, votes)
         self._n_columns = trees[0].n_features
         self._forest: packing.PackedForest | None = None
-        self._idle: dict[Calibrators | None, list[_FewRows]] = defaultdict(list)
+        self._idle_jobs: dict[tuple[int, Calibrators | None], list[_FewRows]] = defaultdict(list)
 
     def _packed(self, n_threads: int) -> packing.PackedForest:
         if self._forest is not None:
             return self._forest
         trees = self.trees
-        votes = self.combination.votes
+        votes = self.votes
         forest = packing.PackedForest(trees=[tree.nodes for tree in trees], width=self.width, votes=votes)
         forest.n_labels = self.width if trees[0].criterion.classifies else 0
         forest.tree_step = max(tree.node_count for tree in trees) + 1
@@ -87,22 +87,31 @@ class PackedScorer(RowwiseScorer):
         self._forest = forest
         return forest
 
-    def values(self, X: np.ndarray, n_threads: int, verbose: int | None) -> np.ndarray:
+    def sums(self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
         if len(X) <= FEW_ROWS:
             self._packed(n_threads)
-            return self.values_of_few(X, None)
+            return self._score_few(X, divisor, None)
         values = np.zeros((len(X), *self.shape))
-        self._fill(X, n_threads, verbose, values=values)
+        self._fill_divided(X, divisor, n_threads, verbose, values=values)
         return values
 
-    def values_of_few(self, X: np.ndarray, curves: Calibrators | None) -> np.ndarray:
-        """There is a job for each Python thread that is scoring at once."""
-        idle = self._idle[curves]
+    def values_of_row(self, X: np.ndarray, output: OutputStages) -> np.ndarray:
+        """The kernel applies calibrators too, since a second call would add a sixth to a small tree's time."""
+        stages = output.after_division
+        if not stages:
+            return self._score_few(X, output.divisor, None)
+        if len(stages) == 1 and isinstance(stages[0], Calibrators):
+            return self._score_few(X, output.divisor, stages[0])
+        return output.finish_row(self._score_few(X, output.divisor, None))
+
+    def _score_few(self, X: np.ndarray, divisor: int, calibrators: Calibrators | None) -> np.ndarray:
+        """Jobs are slow to make, so they are reused: there is one for each Python thread that is scoring at once."""
+        idle = self._idle_jobs[divisor, calibrators]
         count = len(X)
         try:
             job = idle.pop()
         except IndexError:
-            job = self._new_few_rows(curves)
+            job = self._new_few_rows(divisor, calibrators)
         scorer, rows, values, first_row, first_value = job
         (first_row if count == 1 else rows[:count])[...] = X
         chunks.score_rows(scorer, count)
@@ -110,30 +119,33 @@ class PackedScorer(RowwiseScorer):
         idle.append(job)
         return answer
 
-    def _new_few_rows(self, curves: Calibrators | None) -> _FewRows:
+    def _new_few_rows(self, divisor: int, calibrators: Calibrators | None) -> _FewRows:
         rows = np.zeros((FEW_ROWS, self._n_columns))
         values = np.zeros((FEW_ROWS, *self.shape))
-        scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, values=values)
-        if curves:  # in the same call, since a second one would add a sixth to a small tree's time
-            scorer.calibrate, scorer.calibrating = calibrate_rows, curves.job(values[:1], values[:1])
+        scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, divisor, values=values)
+        if calibrators:
+            scorer.calibrate = calibrate_rows
+            scorer.calibrating = calibrators.job(values[:1], values[:1])
         return _FewRows(scorer, rows, values, rows[:1], values[:1])
 
-    def winners(self, X: np.ndarray, n_threads: int, verbose: int | None) -> np.ndarray:
-        """A row stops once the remaining trees cannot change its class."""
+    def argmax(self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
+        """With an early exit: a row stops once the remaining trees cannot change its class."""
         if self.shape[0] > 1 or len(X) <= FEW_ROWS:
-            return super().winners(X, n_threads, verbose)
-        winners = np.empty((len(X), 1), np.int64)
-        self._fill(X, n_threads, verbose, winners=winners)
-        return winners
+            return super().argmax(X, divisor, n_threads, verbose)
+        classes = np.empty((len(X), 1), np.int64)
+        self._fill_divided(X, divisor, n_threads, verbose, winners=classes)
+        return classes
 
-    def _new_scorer(self, rows: Window, n_walks: int, in_chunks: bool, **answers: np.ndarray) -> chunks.ChunkScorer:
+    def _new_scorer(
+        self, rows: Window, n_walks: int, in_chunks: bool, divisor: int, **answers: np.ndarray
+    ) -> chunks.ChunkScorer:
         sizes = {"walks": n_walks + WIDE, "cells": n_walks * self.width + chunks.SPARE_TOTALS if in_chunks else 0}
         pool = WalkPool.with_room(sizes, forest=self._packed(1), window=rows, wants_nodes="ends" in answers)
         pool.across_trees = not in_chunks
         pool.n_starters = n_walks
         pool.starters = np.arange(n_walks + 2 * WIDE, dtype=np.int32)
         scorer = chunks.ChunkScorer.with_room(sizes, pool=pool, descend=descend, rows_per_chunk=n_walks, **answers)
-        scorer.divisor = self.combination.divisor
+        scorer.divisor = divisor
         if in_chunks:
             adding = chunks.add_classes if pool.forest.n_labels else chunks.add_numbers
             scorer.add_leaves = chunks.note_leaves if "ends" in answers else adding
@@ -147,7 +159,7 @@ class PackedScorer(RowwiseScorer):
         return -(-len(X) // n_chunks)
 
     def _launches(
-        self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray
+        self, X: np.ndarray, n_threads: int, verbose: int | None, divisor: int, **answers: np.ndarray
     ) -> Iterator[tuple[slice, list[chunks.ChunkScorer], range]]:
         """For each launch: its rows, a job for each thread, and its chunks."""
         tree_step = self._packed(n_threads).tree_step
@@ -158,17 +170,24 @@ class PackedScorer(RowwiseScorer):
         for rows in in_slices(len(X), step, "scoring", "row", verbose):
             table = as_matrix(np.ascontiguousarray(X[rows]) if far_apart else X[rows])
             parts = {name: array[rows] for name, array in answers.items()}
-            scorers = [self._new_scorer(new_window(table, size), size, True, **parts) for _ in range(n_threads)]
+            scorers = [
+                self._new_scorer(new_window(table, size), size, True, divisor, **parts) for _ in range(n_threads)
+            ]
             yield rows, scorers, range(-(-table.n_rows // size))
 
     def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
+        self._fill_divided(X, 1, n_threads, verbose, **answers)
+
+    def _fill_divided(
+        self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None, **answers: np.ndarray
+    ) -> None:
         """Fill one of `values`, `winners` or `ends`."""
-        for _, scorers, tasks in self._launches(X, n_threads, verbose, **answers):
+        for _, scorers, tasks in self._launches(X, n_threads, verbose, divisor, **answers):
             launch(chunks.score_chunk, scorers, tasks, len(scorers))
 
     def add_left_out(self, X: np.ndarray, bits: np.ndarray, n_threads: int, **arrays: np.ndarray) -> None:
         """The arguments are described in `LeftOutScorer`."""
-        for rows, scorers, tasks in self._launches(X, n_threads, 0, values=arrays.pop("values")):
+        for rows, scorers, tasks in self._launches(X, n_threads, 0, 1, values=arrays.pop("values")):
             fields = {name: array[rows] for name, array in arrays.items()} | {"bits": bits}
             jobs = [
                 LeftOutScorer(scorer=each, bytes_per_tree=bits.shape[1], first_row=rows.start, **fields)

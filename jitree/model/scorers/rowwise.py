@@ -10,34 +10,39 @@ from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import rowwise
 from jitree.kernels.table.matrix import as_matrix
-from jitree.model.calibrators import Calibrators
-from jitree.model.combination import Combination
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import has_record
+from jitree.model.stages import OutputStages
 
 _WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
 _TASKS_PER_LAUNCH = 16  # for each thread
 _NODES_PER_WALK = 8
 
 
-class RowwiseScorer:
-    def __init__(self, trees: tuple[FlatTree, ...], combination: Combination) -> None:
+class ScorerBase:
+    """The parts of `ensemble.Scorer` that follow from its `sums`."""
+
+    def sums(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
+        raise NotImplementedError
+
+    def argmax(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
+        return self.sums(X, divisor, n_threads, verbose).argmax(axis=2)
+
+    def values_of_row(self, X: np.ndarray, output: OutputStages) -> np.ndarray:
+        return output.finish_row(self.sums(X, output.divisor, 1, 0))
+
+
+class RowwiseScorer(ScorerBase):
+    def __init__(self, trees: tuple[FlatTree, ...], votes: bool) -> None:
         self.trees = trees
-        self.combination = combination
+        self.votes = votes
         self.shape = (trees[0].n_outputs, trees[0].max_n_classes)
         self.width = self.shape[0] * self.shape[1]
 
-    def values(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+    def sums(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
         sums = np.zeros((X.shape[0], *self.shape))
         self._fill(X, n_threads, verbose, totals=sums)
-        return self.combination.finish(sums)
-
-    def values_of_few(self, X: np.ndarray, curves: Calibrators | None) -> np.ndarray:
-        """With curves, of one row."""
-        return curves.of_row(self.values(X, 1, 0)) if curves else self.values(X, 1, 0)
-
-    def winners(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
-        return self.values(X, n_threads, verbose).argmax(axis=2)
+        return np.divide(sums, divisor, out=sums)
 
     def ends(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
         ends = np.empty((X.shape[0], len(self.trees)), np.int64)
@@ -61,12 +66,12 @@ class RowwiseScorer:
         """One thread's job."""
         sizes = {"pending": self._most_pending, "width": self.width, "cells": X.shape[1] * sparse.issparse(X)}
         job = rowwise.Walk.with_room(sizes, table=as_matrix(X), width=self.width, **fields)
-        job.voting_classes = self.shape[1] * self.combination.votes
+        job.voting_classes = self.shape[1] * self.votes
         return job
 
     def _fill(self, X: Any, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
         """Add the trees' answers to `totals`, or fill `ends`."""
-        adding = rowwise.add_votes if self.combination.votes else rowwise.add_values
+        adding = rowwise.add_votes if self.votes else rowwise.add_values
         work = rowwise.find_ends if "ends" in answers else adding
         if not isinstance(X, np.ndarray) and work is not rowwise.add_votes and self._has_only_cuts:
             work = rowwise.walk_sparse_rows

@@ -11,6 +11,7 @@ from jitree.kernels.scoring import shallow
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree, joined
+from jitree.model.scorers.rowwise import ScorerBase
 from jitree.model.splits import Splits, runs
 
 _CUTS_PER_LANE = BINS - 2
@@ -71,8 +72,8 @@ def _lay_out_subsets(splits: Splits, trees: shallow.ShallowTrees) -> bool:
     return True
 
 
-def laid_out(trees: Sequence[FlatTree]) -> shallow.ShallowTrees | None:
-    """Trees of cuts and subsets that share their records, as the kernel reads them; None if they are too large."""
+def shallow_scorer(trees: Sequence[FlatTree], n_margins: int) -> "ShallowTreeScorer | None":
+    """Lay out the trees of a `PooledEnsemble` as the kernel reads them. None if they are too large for it."""
     if max(tree.n_leaves for tree in trees) > shallow.MOST_LEAVES:
         return None
     whole, starts = joined(trees)
@@ -85,24 +86,34 @@ def laid_out(trees: Sequence[FlatTree]) -> shallow.ShallowTrees | None:
     if not _lay_out_subsets(splits, result):
         return None
     launch(shallow.arrange, result, range(len(trees)), 1)
-    return result
+    return ShallowTreeScorer(result, len(trees), n_margins)
 
 
-def fill(
-    trees: shallow.ShallowTrees,
-    n_margins: int,
-    X: np.ndarray,
-    n_threads: int,
-    verbose: int | None,
-    **answers: np.ndarray,
-) -> None:
-    """Fill `sums` or `ends`."""
-    n_nodes = len(trees.links)
-    size = shallow.BLOCK
-    n_threads = max(1, min(n_threads, -(-len(X) // size), len(X) * n_nodes // _VISITS_PER_THREAD))
-    sizes = {"lanes": len(trees.columns), "margins": n_margins}
-    given = {"trees": trees, "table": as_matrix(X)}
-    jobs = [shallow.ShallowScorer.with_room(sizes, n_margins=n_margins, **given, **answers) for _ in range(n_threads)]
-    step = n_threads * size * (1 + _VISITS_PER_LAUNCH // (size * (n_nodes + 200 * len(trees.columns))))
-    for rows in in_slices(len(X), step, "scoring", "row", verbose):
-        launch(shallow.score_block, jobs, range(rows.start // size, -(-rows.stop // size)), n_threads)
+class ShallowTreeScorer(ScorerBase):
+    def __init__(self, trees: shallow.ShallowTrees, n_trees: int, n_margins: int) -> None:
+        self._trees = trees
+        self._n_trees = n_trees
+        self._n_margins = n_margins
+
+    def sums(self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
+        sums = np.empty((len(X), 1, self._n_margins))
+        self._fill(X, n_threads, verbose, sums=sums)
+        return np.divide(sums, divisor, out=sums)
+
+    def ends(self, X: np.ndarray, n_threads: int, verbose: int | None) -> np.ndarray:
+        ends = np.empty((len(X), self._n_trees), np.int64)
+        self._fill(X, n_threads, verbose, ends=ends)
+        return ends
+
+    def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
+        """Fill `sums` or `ends`."""
+        trees = self._trees
+        n_nodes = len(trees.links)
+        size = shallow.BLOCK
+        n_threads = max(1, min(n_threads, -(-len(X) // size), len(X) * n_nodes // _VISITS_PER_THREAD))
+        sizes = {"lanes": len(trees.columns), "margins": self._n_margins}
+        given = {"trees": trees, "table": as_matrix(X), "n_margins": self._n_margins, **answers}
+        jobs = [shallow.ShallowScorer.with_room(sizes, **given) for _ in range(n_threads)]
+        step = n_threads * size * (1 + _VISITS_PER_LAUNCH // (size * (n_nodes + 200 * len(trees.columns))))
+        for rows in in_slices(len(X), step, "scoring", "row", verbose):
+            launch(shallow.score_block, jobs, range(rows.start // size, -(-rows.stop // size)), n_threads)

@@ -13,7 +13,7 @@ from tests.kernels.boosting import plain
 from tests.support.everyone import answers
 from tests.support.random_tables import uneven
 
-FORMULAS = {"two classes": losses.LOGISTIC, "four classes": losses.SOFTMAX, "squared": losses.SQUARED}
+FORMULAS = {"two classes": losses.LOG_LOSS, "four classes": losses.LOG_LOSS, "squared": losses.SQUARED}
 
 
 def by_the_kernel(name, margins, y, weight):

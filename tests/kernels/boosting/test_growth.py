@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.kernels.boosting import plain
-from tests.support.everyone import answers, inside
+from tests.support.everyone import answers
 from tests.support.random_tables import categories, uneven
+from tests.support.shipped import base_scores
 
 
 def margins_of(model, X):
@@ -44,7 +45,7 @@ def check_splits(member, reaches, X, g, h, settings):
 
 def replay(name, model, X, y, weights, checks_splits=True):
     X, y, weights, settings = X[weights > 0], y[weights > 0], weights[weights > 0], model.settings_
-    margins, l2 = np.tile(inside(model).combination.starts, (len(y), 1)), settings["l2_regularization"]
+    margins, l2 = np.tile(base_scores(model), (len(y), 1)), settings["l2_regularization"]
     for number, member in enumerate(model.estimators_):
         if not (margin := number % margins.shape[1]):
             derivatives = plain.derivatives(name, margins, y)

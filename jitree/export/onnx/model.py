@@ -10,14 +10,14 @@ from jitree.data.column import Column
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.values import native
-from jitree.export.onnx_curves import calibrated, winners
-from jitree.export.onnx_trees import ensemble_attributes, ensemble_bytes
+from jitree.export.onnx.stages import write_stages
+from jitree.export.onnx.trees import ensemble_attributes, ensemble_bytes
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from jitree.export.onnx_graph import Graph
+    from jitree.export.onnx.graph import Graph
 
 _MOST_BYTES = 2**31 - 1  # in a protocol buffer
 
@@ -48,7 +48,7 @@ def export_onnx(model: Estimator) -> "ModelProto":
     ['prediction', 'probabilities']
     """
     with extra("onnx"):
-        from jitree.export.onnx_graph import Graph
+        from jitree.export.onnx.graph import Graph
 
     taken = fitted_predictor(model, "export_onnx")
     classes = taken.target.classes
@@ -56,14 +56,13 @@ def export_onnx(model: Estimator) -> "ModelProto":
     if classes is not None and n_outputs > 1:
         raise ValueError("ONNX export does not support a classifier with several outputs.")
     graph = Graph(taken.schema.names if taken.schema.named else [])
-    values = (_margins if taken.boosted else _values)(graph, taken, _features(graph, taken.schema))
-    if taken.curves:
-        values = calibrated(graph, taken.curves, values, bool(taken.boosted))
-    elif (link := taken.combination.link) != "identity":
-        values = graph.add({"exp": "Exp", "softmax": "Softmax"}[link], values)
+    # Margins hardly ever tie, so the runtime may add their trees in its own order.
+    write_sums = _sums_in_any_order if taken.has_margins else _sums_in_order
+    sums = write_sums(graph, taken, _features(graph, taken.schema))
+    values, codes = write_stages(graph, taken.output, sums, taken.ensemble.shape[1])
     if classes is not None:
         labels = _uniform(classes[0], "the class labels")
-        graph.output("prediction", graph.add("Gather", labels, winners(graph, taken.calibration, values)), labels.dtype)
+        graph.output("prediction", graph.add("Gather", labels, codes), labels.dtype)
         graph.output("probabilities", values, np.dtype(float), len(labels))
     elif n_outputs == 1:
         graph.output("prediction", graph.add("Squeeze", values, np.array([1])), np.dtype(float))
@@ -119,7 +118,7 @@ def _answers(model: FittedModel) -> tuple[np.ndarray, list[np.ndarray]]:
     width = int(np.prod(model.ensemble.shape))
     room = _MOST_BYTES - ensemble_bytes(model.trees)
     for tree in model.trees:
-        answers = np.asarray(model.combination.answers_of(tree)[tree.feature < 0], float)
+        answers = np.asarray(model.ensemble.answers_of(tree)[tree.feature < 0], float)
         rows.append(np.array([found.setdefault(answer.tobytes(), len(found)) for answer in answers]))
         if len(found) * width * 8 > room:
             raise ValueError(
@@ -129,8 +128,8 @@ def _answers(model: FittedModel) -> tuple[np.ndarray, list[np.ndarray]]:
     return np.frombuffer(b"".join(found)).reshape(-1, width), rows
 
 
-def _values(graph: "Graph", model: FittedModel, features: str) -> str:
-    """The model's value for each row.
+def _sums_in_order(graph: "Graph", model: FittedModel, features: str) -> str:
+    """The sum of each row's leaves, added as the scorer adds them.
 
     An ONNX leaf holds one number, so it points at a row of a table of answers. These are added here, in the scorer's
     order: a runtime's own sum follows its threads, and its rounding would break ties between classes another way.
@@ -143,21 +142,17 @@ def _values(graph: "Graph", model: FittedModel, features: str) -> str:
     total, *others = (graph.add("Gather", table, column) for column in graph.columns(found, len(trees)))
     for answer in others:
         total = graph.add("Add", total, answer)
-    return graph.add("Div", graph.add("Squeeze", total, np.array([1])), np.array(model.combination.divisor, float))
+    return graph.add("Squeeze", total, np.array([1]))
 
 
-def _margins(graph: "Graph", model: FittedModel, features: str) -> str:
-    """Margins hardly ever tie, so the runtime may add the trees in its own order."""
+def _sums_in_any_order(graph: "Graph", model: FittedModel, features: str) -> str:
+    """The sums of trees that each add one number, which `TreeEnsemble` can make by itself."""
     trees = model.trees
-    divisor, _, starts, _ = model.combination
     if ensemble_bytes(trees) > _MOST_BYTES:
         raise ValueError(
             f"This {model.name} exceeds ONNX's limit of 2 GB, which has every test list its categories. Grow fewer or "
             "smaller trees, or leave out the columns of very many values."
         )
     steps = [tree.leaves.value_amount[~tree.splits.link[tree.feature < 0]] for tree in trees]
-    sums = graph.add("TreeEnsemble", features, **ensemble_attributes(trees, model.schema, steps, len(starts)))
-    margins = graph.add("Add", graph.add("Div", sums, np.array(divisor, float)), np.array(starts))
-    if len(starts) < model.combination.n_answers:
-        margins = graph.add("Mul", margins, np.array([0.0, 1.0]))
-    return margins
+    n_margins = model.ensemble.shape[1]
+    return graph.add("TreeEnsemble", features, **ensemble_attributes(trees, model.schema, steps, n_margins))

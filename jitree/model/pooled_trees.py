@@ -1,4 +1,4 @@
-"""Making boosted trees, thousands at a time, from their nodes end to end. They share one pool of records."""
+"""Making the trees of a `PooledEnsemble`, thousands at a time, from their nodes end to end."""
 
 from itertools import pairwise
 
@@ -33,7 +33,7 @@ class SubsetPool:
         return np.concatenate(self._records)
 
 
-def boosted_trees(
+def pooled_trees(
     splits: Splits, sizes: np.ndarray, n_rows: np.ndarray, weight: np.ndarray, value: np.ndarray, n_columns: int
 ) -> list[FlatTree]:
     """Each array has an entry for every node. Links are within a tree, and any negative one marks a leaf."""

@@ -1,0 +1,111 @@
+"""A model's output stages as SQL. Each takes an expression for each of a row's numbers, and gives the next ones."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from jitree.export.sql.steps import Steps
+from jitree.kernels.scoring.calibrators import WIDEST
+from jitree.model.calibrators import Calibrators
+from jitree.model.stages import Argmax, Decision, Divide, Exp, LogOdds, Offset, Softmax, Threshold, ValueStage, code_for
+
+
+def _divide(stage: Divide, sums: list[str], steps: Steps) -> list[str]:
+    return sums if stage.divisor == 1 else [f"({total}) / {stage.divisor}e0" for total in sums]
+
+
+def _offset(stage: Offset, sums: list[str], steps: Steps) -> list[str]:
+    return [f"({total} + {steps.number(score)})" for total, score in zip(sums, stage.base_scores, strict=True)]
+
+
+def _exp(stage: Exp, margins: list[str], steps: Steps) -> list[str]:
+    return [f"EXP{margin}" for margin in margins]  # the offset has put each in brackets
+
+
+def _softmax(stage: Softmax, margins: list[str], steps: Steps) -> list[str]:
+    if len(margins) == 1:
+        return [f"1e0 / (1e0 + EXP({sign}{margins[0]}))" for sign in ("", "-")]
+    total = " + ".join(f"EXP({margin})" for margin in margins)
+    return [f"EXP({margin}) / ({total})" for margin in margins]
+
+
+def _log_odds(stage: LogOdds, margins: list[str], steps: Steps) -> list[str]:
+    return [f"{margins[1]} - {margins[0]}"]
+
+
+def _sigmoid(terms: np.ndarray, score: str, number: Callable[[float], str]) -> str:
+    """The exponent is clipped, since engines refuse to overflow."""
+    exponent = f"{number(terms[0])} * {score} + {number(terms[1])}"
+    low, high = number(-WIDEST), number(WIDEST)
+    clipped = f"CASE WHEN {exponent} < {low} THEN {low} WHEN {exponent} > {high} THEN {high} ELSE {exponent} END"
+    return f"1e0 / (1e0 + EXP({clipped}))"
+
+
+def _isotonic(pieces: np.ndarray, score: str, number: Callable[[float], str]) -> str:
+    """A case for each straight piece, from the highest knot down."""
+    cases = []
+    for knot, height, slope in pieces.T[::-1].tolist():
+        rise = f" + {number(slope)} * ({score} - ({number(knot)}))" if slope else ""
+        cases.append(f"    WHEN {score} >= {number(knot)} THEN {number(height)}{rise}\n")
+    return f"CASE\n{''.join(cases)}    ELSE {number(pieces[1, 0])} END"
+
+
+def _calibrators(stage: Calibrators, scores: list[str], steps: Steps) -> list[str]:
+    """A curve mentions its score many times, so the scores are helper columns in every dialect."""
+    write, curves = (_sigmoid, stage.terms) if stage.method == "sigmoid" else (_isotonic, stage.pieces)
+    scores = steps.later_helpers(scores[-len(curves) :], "score")
+    heights = [write(curve, score, steps.number) for curve, score in zip(curves, scores, strict=True)]
+    heights = steps.later_helpers(heights, "height")
+    if len(heights) == 1:
+        return [f"1e0 - {heights[0]}", heights[0]]
+    total = " + ".join(heights)
+    even_share = f"1e0 / {len(heights)}e0"
+    shares = [f"CASE WHEN {total} > 0 THEN {height} / ({total}) ELSE {even_share} END" for height in heights]
+    return steps.later_helpers(shares, "share")
+
+
+def _compared_in_pairs(merits: list[str], labels: list[str]) -> str:
+    """The first label whose merit no later one beats. Of k merits, each is written k - 1 times."""
+    cases = [
+        f"    WHEN {' AND '.join(f'{merit} >= {later}' for later in merits[code + 1 :])} THEN {labels[code]}\n"
+        for code, merit in enumerate(merits[:-1])
+    ]
+    return f"CASE\n{''.join(cases)}    ELSE {labels[-1]} END" if cases else labels[0]
+
+
+def _argmax(stage: Argmax, values: list[str], labels: list[str], steps: Steps) -> str:
+    merits = ["0e0"] * (len(labels) - len(values)) + values  # with a lone margin, the first class's is 0
+    if stage.costs is not None:
+        merits = [f"{merit} * {steps.number(cost)}" for merit, cost in zip(merits, stage.costs, strict=True)]
+    if len(labels) <= 2 or steps.dialect.has_steps:
+        return _compared_in_pairs(merits, labels)
+    cases = "".join(f"    WHEN {merit} THEN {label}\n" for merit, label in zip(merits[:-1], labels, strict=False))
+    return f"CASE GREATEST({', '.join(merits)})\n{cases}    ELSE {labels[-1]} END"
+
+
+def _threshold(stage: Threshold, values: list[str], labels: list[str], steps: Steps) -> str:
+    return f"CASE WHEN {values[1]} >= {steps.number(stage.threshold)} THEN {labels[1]} ELSE {labels[0]} END"
+
+
+_WRITERS: dict[type, Callable[..., Any]] = {
+    Divide: _divide,
+    Offset: _offset,
+    Exp: _exp,
+    Softmax: _softmax,
+    LogOdds: _log_odds,
+    Calibrators: _calibrators,
+    Argmax: _argmax,
+    Threshold: _threshold,
+}
+
+
+def write_stages(stages: Iterable[ValueStage], values: list[str], steps: Steps) -> list[str]:
+    for stage in stages:
+        values = code_for(stage, _WRITERS, "SQL")(stage, values, steps)
+    return values
+
+
+def write_decision(decision: Decision, values: list[str], labels: list[str], steps: Steps) -> str:
+    """An expression for the label of the class that the model names."""
+    return code_for(decision, _WRITERS, "SQL")(decision, values, labels, steps)

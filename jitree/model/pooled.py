@@ -1,0 +1,99 @@
+"""Ensembles of many small trees that each add one number to a margin: boosted trees, and isolation forests."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitree._cached import cached_property
+from jitree.model.ensemble import Ensemble, Scorer
+from jitree.model.flat_tree import FlatTree, joined
+from jitree.model.scorers.packed import FEW_ROWS
+from jitree.model.scorers.rowwise import ScorerBase
+from jitree.model.scorers.shallow import ShallowTreeScorer, shallow_scorer
+
+_ENDS_AT_ONCE = 1 << 24  # rows times trees
+
+
+class _MarginByMargin(ScorerBase):
+    """Gives each margin's trees to the scorer that a forest of them would have."""
+
+    def __init__(self, parts: list[Ensemble]) -> None:
+        self._parts = parts
+
+    def sums(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
+        sums = np.empty((X.shape[0], 1, len(self._parts)))
+        for margin, part in enumerate(self._parts):
+            sums[:, :, margin] = part.scorer(X).sums(X, divisor, n_threads, verbose)[:, :, 0]
+        return sums
+
+    def ends(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
+        n_margins = len(self._parts)
+        ends = np.empty((X.shape[0], sum(len(part.trees) for part in self._parts)), np.int64)
+        for margin, part in enumerate(self._parts):
+            ends[:, margin::n_margins] = part.scorer(X, adds=False).ends(X, n_threads, verbose)
+        return ends
+
+
+class PooledEnsemble(Ensemble):
+    """Tree i adds to margin i modulo `n_margins`, so a *round* has one tree for each margin.
+
+    The trees come from `pooled_trees`: they have only cuts and subsets, and share one pool of records. `rates` are the
+    rounds' learning rates, in any unit; only importances read them.
+    """
+
+    def __init__(self, trees: Sequence[FlatTree], n_margins: int = 1, rates: np.ndarray | None = None) -> None:
+        super().__init__(trees)
+        self.n_margins = n_margins
+        self.shape = (1, n_margins)
+        self.n_rounds = len(self.trees) // n_margins
+        self.rates = np.ones(self.n_rounds) if rates is None else rates
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return PooledEnsemble, (self.trees, self.n_margins, self.rates)
+
+    @cached_property
+    def parts(self) -> list[Ensemble]:  # type: ignore[override]
+        return [Ensemble(self.trees[margin :: self.n_margins]) for margin in range(self.n_margins)]
+
+    @cached_property
+    def _shallow(self) -> ShallowTreeScorer | None:
+        return shallow_scorer(self.trees, self.n_margins)
+
+    def scorer(self, X: Any, adds: bool = True) -> Scorer:
+        if isinstance(X, np.ndarray) and len(X) > FEW_ROWS and self._shallow:
+            return self._shallow
+        return _MarginByMargin(self.parts)
+
+    def staged_sums(self, X: Any, n_threads: int) -> Iterator[np.ndarray]:
+        """The sums after each round."""
+        sums = np.zeros((X.shape[0], 1, self.n_margins))
+        n_trees_at_once = self.n_margins * (1 + _ENDS_AT_ONCE // max(sums.size, 1))
+        for start in range(0, len(self.trees), n_trees_at_once):
+            batch = PooledEnsemble(self.trees[start : start + n_trees_at_once], self.n_margins)
+            ends = batch.scorer(X).ends(X, n_threads, 0)
+            for index, tree in enumerate(batch.trees):
+                margin = index % self.n_margins
+                sums[:, 0, margin] += tree.leaves.value_amount[~tree.splits.link[ends[:, index]]]
+                if margin == self.n_margins - 1:
+                    yield sums.copy()
+
+    def gains(self) -> np.ndarray:
+        """For each feature, its splits' part in the weighted variance of each tree's steps, over that tree's rate.
+
+        A step at rate r takes about r times a whole step's gain off the loss, but has r² times its variance.
+        """
+        whole, starts = joined(self.trees)
+        whole = whole.in_unit(whole.unit)
+        rate_at_node = np.repeat(np.repeat(self.rates, self.n_margins), np.diff(starts))
+        weight = whole.weighted_n_node_samples
+        value = whole.value.ravel()
+        splits = np.flatnonzero(whole.feature >= 0)
+        left = whole.splits.link[splits]
+        right = left + 1
+        variances = weight[left] / weight[splits] * weight[right] * (value[left] - value[right]) ** 2
+        gains = np.nan_to_num(variances / rate_at_node[splits])
+        return np.bincount(whole.feature[splits], gains, whole.n_features).astype(np.float64)
+
+    def in_unit(self, unit: float) -> "PooledEnsemble":
+        return PooledEnsemble([tree.in_unit(unit) for tree in self.trees], self.n_margins, self.rates)

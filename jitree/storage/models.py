@@ -1,0 +1,107 @@
+"""A `FittedModel` as plain data, and back. docs/model-files.md describes the keys."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from jitree.criteria import criterion_named
+from jitree.data.schema import Schema
+from jitree.data.targets import Target
+from jitree.losses import Loss, loss_named
+from jitree.model.ensemble import Ensemble
+from jitree.model.fingerprint import Fingerprint
+from jitree.model.fitted import FittedModel, Sampling
+from jitree.model.notes import Notes
+from jitree.model.pooled import PooledEnsemble
+from jitree.storage import plain, trees
+from jitree.storage.calibration import calibration_of, calibration_state
+from jitree.storage.require import require
+from jitree.storage.stages import stages_of, stages_state
+
+State = dict[str, Any]
+
+# The format keeps these parts of a model among the estimator's attributes.
+_SAMPLING = ("_seeds", "_bootstrap", "_n_rows")
+_LEAF_ROWS = "_leaf_rows"
+_NOTES = "_notes_"
+_FINGERPRINT = "_marks_"
+
+
+def model_state(model: FittedModel, for_file: bool) -> State:
+    """All that prediction needs but the description of the columns. A file's trees are compacted."""
+    state: State = {"target": plain.encode(model.target, for_file), "stages": stages_state(model.output)}
+    if model.loss:
+        state["loss"] = loss_state(model.loss)
+    if model.calibration:
+        state["calibration"] = calibration_state(model.calibration, for_file)
+    return state | _ensemble_state(model.ensemble, for_file)
+
+
+def loss_state(loss: Loss) -> State:
+    return {"name": loss.name, "parameters": plain.encode(asdict(loss), strict=True)}
+
+
+def model_of(state: State, schema: Schema, from_file: bool) -> FittedModel:
+    """The inverse of `model_state`."""
+    target = plain.decode(state["target"])
+    model = FittedModel(schema, target, _ensemble_of(state, schema, target, from_file), stages_of(state["stages"]))
+    if "loss" in state:
+        model = replace(model, loss=loss_named(state["loss"]["name"], plain.decode(state["loss"]["parameters"])))
+    if "calibration" in state:
+        model = replace(model, calibration=calibration_of(state["calibration"], schema.n_columns, from_file))
+    return model
+
+
+def _ensemble_state(ensemble: Ensemble, for_file: bool) -> State:
+    state: State = {"criteria": [tree.criterion.name for tree in ensemble.trees]}
+    arrays: Iterable[trees.Arrays] = map(trees.arrays_of, ensemble.trees)
+    if isinstance(ensemble, PooledEnsemble):
+        state["n_margins"] = ensemble.n_margins
+        state["rates"] = np.asarray(ensemble.rates, "<f8")
+        state["details"] = np.asarray(ensemble.trees[0].splits.details, "<f8")  # stored once, and not with each tree
+        arrays = (each | {"details": each["details"][:0]} for each in arrays)
+    return state | {"trees": trees.trees_state(arrays, for_file)}
+
+
+def _ensemble_of(state: State, schema: Schema, target: Target, from_file: bool) -> Ensemble:
+    n_values = len(state["trees"]["value_amount"]["values"])
+    require(target.n_outputs <= n_values, "the trees have fewer values than the target has outputs")
+    criteria = list(map(criterion_named, state["criteria"]))
+    if "n_margins" not in state:
+        return Ensemble(trees.trees_of(state["trees"], schema.n_columns, target.n_classes, criteria, from_file))
+
+    n_margins = state["n_margins"]
+    require(type(n_margins) is int and n_margins > 0, "boosted trees have no margin")
+    details = np.require(state["details"], np.float64, ["C", "A", "E"]).ravel()
+    pooled = []
+    for tree in trees.trees_of(state["trees"], schema.n_columns, np.ones(1, np.intp), criteria, from_file):
+        detail = tree.splits.detail if len(tree.splits.detail) else np.zeros(tree.node_count, np.int32)
+        pooled.append(replace(tree, splits=tree.splits._replace(detail=detail, details=details)))
+    return PooledEnsemble(pooled, n_margins, np.array(state["rates"], np.float64))
+
+
+def training_records(model: FittedModel) -> dict[str, Any]:
+    """What the model remembers of its training, by the names of the attributes that store it."""
+    records: dict[str, Any] = {}
+    if model.is_forest:
+        records |= dict(zip(_SAMPLING, model.sampling, strict=True))
+        if not model.classifies:
+            records[_LEAF_ROWS] = model.leaf_rows
+    notes = model.notes
+    records[_NOTES] = notes.weighted, notes.n_checked, notes.neighbours
+    if notes.marks:
+        records[_FINGERPRINT] = tuple(notes.marks)
+    return records
+
+
+def with_training_records(model: FittedModel, attributes: dict[str, Any]) -> FittedModel:
+    """The inverse of `training_records`. It takes them out of the attributes."""
+    fields = {"leaf_rows": attributes.pop(_LEAF_ROWS, None)}
+    if _SAMPLING[0] in attributes:
+        fields["sampling"] = Sampling(*map(attributes.pop, _SAMPLING))
+    fingerprint = Fingerprint(*attributes.pop(_FINGERPRINT)) if _FINGERPRINT in attributes else None
+    if _NOTES in attributes:
+        fields["notes"] = Notes(*attributes.pop(_NOTES))._replace(marks=fingerprint)
+    return replace(model, **fields)
