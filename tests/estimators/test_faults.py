@@ -1,4 +1,8 @@
-"""Ways in which tree libraries have failed their users, ruled out in every estimator."""
+"""Ways in which tree libraries have failed their users, ruled out in every estimator.
+
+A test under `each_estimator` also meets the imputer and the isolation forest. One under `each` is about something that
+only predictors have, such as a target, a single tree or out-of-bag rows.
+"""
 
 import pickle
 import re
@@ -8,15 +12,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.validation import has_fit_parameter
 
 import jitree
 from tests.support.everyone import (
+    ESTIMATORS,
+    NAMES,
     answers,
     boosts,
     classifies,
     each,
+    each_estimator,
     has,
+    imputes,
     is_forest,
+    isolates,
     learns_a_missing_side,
     make,
     problem,
@@ -42,11 +52,20 @@ def assert_gives_back(kind, X, y, **wishes):
 
 
 def cuts_midway(kind):
-    return "Extra" not in kind
+    return "Extra" not in kind and not isolates(kind)
 
 
 def is_single(kind):
     return not has("n_estimators")(kind)
+
+
+def takes_weights(kind):
+    return has_fit_parameter(make(kind), "sample_weight")
+
+
+def test_every_estimator_is_of_a_sort_that_these_tests_know():
+    assert {"RandomForestClassifier", "BoostedTreesRegressor", "ForestImputer", "IsolationForest"} <= set(ESTIMATORS)
+    assert [name for name in ESTIMATORS if not (name in NAMES or imputes(name) or isolates(name))] == []
 
 
 NEIGHBOURS = {
@@ -65,10 +84,22 @@ NEIGHBOURS = {
 }
 
 
-@each()
+@each_estimator()
 def test_neighbouring_values_are_separated(kind):
     for name, X in NEIGHBOURS.items():
         assert unrestricted(kind).fit(X, STEP).predict(X).tolist() == STEP, name
+
+
+@each_estimator(imputes)
+def test_a_gap_among_neighbouring_values_is_filled_with_its_own(kind):
+    """Here the columns are the ones to fill. A forest cannot predict values whose sum over its trees is infinite."""
+    too_large = {"near overflow", "across the range", "only infinities", "up to infinity", "from infinity"}
+    for name, X in NEIGHBOURS.items():
+        if name not in too_large:
+            whole = pd.concat([X.assign(key=list("abcd"))] * 16, ignore_index=True)
+            holed = whole.assign(x=whole["x"].mask(whole.index < 4))
+            filled = make(kind, max_features=None).fit_transform(holed)
+            assert filled["x"].tolist() == whole["x"].tolist(), name
 
 
 @each(is_single)
@@ -82,17 +113,17 @@ def test_predict_agrees_with_the_published_threshold(kind):
     assert_array_equal(model.predict(narrow), narrow[:, 0].astype(float) > t)
 
 
-@each(cuts_midway)
+@each_estimator(cuts_midway)
 def test_a_threshold_lies_midway(kind):
     assert unrestricted(kind).fit([[10], [20]], [0, 1]).predict([[14], [16]]).tolist() == [0, 1]
 
 
-@each()
+@each_estimator()
 def test_dates_in_another_unit(kind):
     assert unrestricted(kind).fit(column(DATES), STEP).predict(column(DATES.as_unit("s"))).tolist() == STEP
 
 
-@each(learns_a_missing_side)
+@each_estimator(learns_a_missing_side)
 def test_missing_values_are_a_group_of_their_own(kind):
     assert_gives_back(kind, column([-np.inf, 3, 8, np.inf, NAN]), [0, 1, 1, 2, 3])
     assert_gives_back(kind, column([7, NAN] * 3), [0, 1] * 3)
@@ -101,14 +132,14 @@ def test_missing_values_are_a_group_of_their_own(kind):
         assert_gives_back(kind, column([*values, None], dtype), [0, 1, 2])
 
 
-@each(lambda kind: not learns_a_missing_side(kind))
+@each_estimator(lambda kind: not learns_a_missing_side(kind))
 def test_known_values_are_separated_beside_missing_ones(kind):
     for values in ([-np.inf, 3, np.inf], ["NA", "nan", "None"], pd.array([1, 2, 3], dtype="Int64")):
         X = column([*values, *values, None])
         assert unrestricted(kind).fit(X, [0, 1, 2, 0, 1, 2, 0]).predict(X[:3]).tolist() == [0, 1, 2]
 
 
-@each(learns_a_missing_side)
+@each_estimator(learns_a_missing_side)
 def test_a_learned_missing_side_survives_pickling(kind):
     X = column([1, 2, 8, 9, NAN, NAN])
     for side in (0, 1):
@@ -122,14 +153,22 @@ def test_impurity_counts_the_missing_rows():
     assert_allclose(model.tree_.impurity[1:], [0.5, 1])
 
 
-@each(cuts_midway)
+@each_estimator(cuts_midway)
 def test_a_missing_value_new_at_prediction_joins_the_large_group(kind):
     for sign in (1, -1):
         model = unrestricted(kind).fit(column([0, 1, *(sign * np.arange(90, 96))]), [0] * 2 + [1] * 6)
         assert model.predict(column([NAN])).tolist() == [1]
 
 
-@each(regresses)
+@each_estimator(isolates)
+def test_a_missing_value_new_at_prediction_joins_the_small_group_in_isolation(kind):
+    for sign in (1, -1):
+        model = make(kind).fit(column([0] + [sign * 90] * 7))
+        missing, rare, common = model.score_samples(column([NAN, 0, sign * 90]))
+        assert missing == rare < common
+
+
+@each_estimator(lambda kind: regresses(kind) or imputes(kind))
 def test_a_step_under_a_large_offset_or_at_any_scale(kind):
     X, step = column(np.arange(20)), np.arange(20) >= 10
     for y in (1e9 + step, 1e15 + step, 1e-200 * step, 1e200 * step):
@@ -148,14 +187,22 @@ def test_only_one_row_has_weight(kind):
     assert model.predict(column(range(12))).tolist() == [3] * 12
 
 
-@each(lambda kind: kind != "C45Classifier")  # its published rules count weight as rows
+@each_estimator(isolates)
+def test_only_one_row_has_weight_in_isolation(kind):
+    model = make(kind).fit(column(range(12)), sample_weight=np.arange(12) == 3)
+    assert model.score_samples(column(range(12))).tolist() == [-0.5] * 12
+
+
+@each_estimator(lambda kind: takes_weights(kind) and kind != "C45Classifier")  # C4.5's rules count weight as rows
 def test_the_scale_of_the_weights_changes_nothing(kind):
     X, y = problem(kind, 60)
     asked = problem(kind, seed=1)[0]
     for weights in (np.ones(60), 1 + np.arange(60) % 3):
-        expected = make(kind).fit(X, y, weights).predict(asked)
+        unscaled = make(kind).fit(X, y, weights)
         for scale in (1e-200, 1e-12, 0.3, 1e12, 1e200):
-            assert_allclose(make(kind).fit(X, y, weights * scale).predict(asked), expected, atol=1e-9, err_msg=scale)
+            model = make(kind).fit(X, y, weights * scale)
+            assert_allclose(answers(model, asked), answers(unscaled, asked), atol=1e-9, err_msg=scale)
+            assert_allclose(model.predict(asked), unscaled.predict(asked), atol=1e-9, err_msg=scale)
 
 
 def test_weighted_median_stumps_are_optimal():
@@ -169,7 +216,7 @@ def test_weighted_median_stumps_are_optimal():
         assert np.sum(w * abs(y - model.predict(X))) == pytest.approx(best)
 
 
-@each()
+@each_estimator()
 def test_categories_match_by_value(kind):
     words, y = ["ash", "elm", "oak"], [2, 0, 1]
     model = assert_gives_back(kind, column(pd.Categorical(words, words)), y)
@@ -181,26 +228,27 @@ def test_categories_match_by_value(kind):
     assert unseen.sum() == pytest.approx(1) if classifies(kind) else 0 <= unseen[0] <= 2
 
 
-@each()
+@each_estimator()
 def test_hundreds_of_categories(kind):
     y = np.random.default_rng(0).integers(0, 3, 300)
     assert_gives_back(kind, column([f"level {i}" for i in range(300)] * 2), np.tile(y, 2), n_estimators=1)
 
 
-@each()
+@each_estimator()
 def test_columns_match_by_name(kind):
     X = pd.DataFrame({"a": [1, 2, 3, 4], "b": [4, 3, 2, 1]})
     assert unrestricted(kind).fit(X, STEP).predict(X[["b", "a"]]).tolist() == STEP
 
 
-@each(classifies)
+@each_estimator(lambda kind: classifies(kind) or imputes(kind))
 def test_labels_come_back_as_given(kind):
     X = column(range(4))
     for y in (np.array([True, True, False, True]), np.array([10, 10, -3, 2]), np.array(["b", "b", "a", "c"])):
         model = unrestricted(kind).fit(X, y)
         assert_array_equal(model.predict(X), y, strict=True)
-        assert_array_equal(model.classes_, np.unique(y), strict=True)
-        assert_allclose(model.predict_proba(X), y[:, None] == model.classes_, atol=0.01 * boosts(kind))
+        if classifies(kind):
+            assert_array_equal(model.classes_, np.unique(y), strict=True)
+            assert_allclose(model.predict_proba(X), y[:, None] == model.classes_, atol=0.01 * boosts(kind))
 
 
 @each(lambda kind: classifies(kind) and not boosts(kind))  # log loss needs two
@@ -208,6 +256,12 @@ def test_one_class_is_certain(kind):
     X = column(range(4))
     model = make(kind).fit(X[:3], pd.Series(pd.Categorical(["ok"] * 3, ["bad", "ok"])))
     assert (model.predict(X).tolist(), model.predict_proba(X).tolist()) == (["ok"] * 4, [[1]] * 4)
+
+
+@each_estimator(imputes)
+def test_one_category_fills_every_gap(kind):
+    X = column(range(4)).assign(state=pd.Categorical(["ok", "ok", "ok", None], ["bad", "ok"]))
+    assert make(kind).fit_transform(X)["state"].tolist() == ["ok"] * 4
 
 
 @each(classifies)
@@ -236,7 +290,7 @@ def test_validation_rows_may_hold_a_new_class(kind):
         assert model.fit(X, y, X_val=column([0, 3, 3]), y_val=["a", "b", "new"]).predict(X).tolist() == y
 
 
-@each(has("max_features"))
+@each_estimator(has("max_features"))
 def test_constant_columns_do_not_use_up_the_draw(kind):
     X = np.column_stack([np.ones((8, 5)), np.arange(8), np.full((8, 4), NAN)])
     assert_gives_back(kind, X, [0, 0, 1, 1, 2, 2, 0, 0], max_features=0.01)
@@ -249,24 +303,25 @@ def test_rows_never_out_of_bag_are_not_scored(kind):
         assert make(kind, n_estimators=2, bootstrap=True, oob_score=True).fit(X, y).oob_score_ == 1
 
 
-@each(lambda kind: kind != "C45Classifier" and splits_exactly(kind))
+@each_estimator(lambda kind: kind != "C45Classifier" and splits_exactly(kind) and not isolates(kind))
 def test_very_deep_trees(kind):
     X, y = column(range(1200)), np.arange(1200) % 2
     model = assert_gives_back(kind, X, y, n_estimators=1)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), y)
 
 
-@each()
+@each_estimator()
 def test_memory_mapped_data_and_model(kind, tmp_path):
     X, y = problem(kind)
     expected = answers(make(kind).fit(X, y), X)
     joblib.dump((X, y, np.ones(len(y))), tmp_path / "data")
     X, y, weights = joblib.load(tmp_path / "data", mmap_mode="r")
-    joblib.dump(make(kind).fit(X, y, weights), tmp_path / "model")
+    model = make(kind).fit(X, y, weights) if takes_weights(kind) else make(kind).fit(X, y)
+    joblib.dump(model, tmp_path / "model")
     assert_allclose(answers(joblib.load(tmp_path / "model", mmap_mode="r"), X), expected)
 
 
-@each()
+@each_estimator()
 def test_the_layout_of_an_array_changes_nothing(kind):
     X, y = problem(kind)
     X = X.astype(np.float32)
@@ -276,7 +331,8 @@ def test_the_layout_of_an_array_changes_nothing(kind):
     for form in (np.asfortranarray(X), X[::-1, ::-1].copy()[::-1, ::-1], np.repeat(X, 2, 1)[:, ::2], packed["X"]):
         model = make(kind).fit(form, y)
         assert_array_equal(answers(model, X + np.float32(0.25)), expected)
-        assert_array_equal(answers(model, form), answers(model, X))
+        usual = answers(model, X)
+        assert_array_equal(answers(model, form).astype(usual.dtype), usual)  # an imputer answers in its input's dtype
 
 
 @each(is_single)

@@ -1,13 +1,30 @@
-"""Every public estimator, for the tests that hold for all of them."""
+"""Every public estimator, for the tests that hold for all of them.
+
+`NAMES`, `KINDS` and `each` cover the predictors, which are the classifiers and regressors. `ESTIMATORS`, `ALL_KINDS`
+and `each_estimator` also cover the estimators that take no target.
+"""
 
 import numpy as np
 import pytest
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin, is_classifier, is_regressor
 
 import jitree
 from jitree.model.fitted import fitted
+from tests.support.stand_ins import ImputerAsPredictor, IsolationAsPredictor
 
-NAMES = [name for name in jitree.__all__ if name.endswith(("Classifier", "Regressor"))]
+
+def _is_estimator(name):
+    public = getattr(jitree, name)
+    return isinstance(public, type) and issubclass(public, BaseEstimator)
+
+
+def _is_predictor(name):
+    model = getattr(jitree, name)()
+    return is_classifier(model) or is_regressor(model)
+
+
+ESTIMATORS = [name for name in jitree.__all__ if _is_estimator(name)]
+NAMES = [name for name in ESTIMATORS if _is_predictor(name)]
 # Options that take another path through the kernels.
 VARIANTS = {
     "surrogate tree": ("DecisionTreeClassifier", {"missing": "surrogate"}),
@@ -16,7 +33,8 @@ VARIANTS = {
     "id3 forest": ("RandomForestClassifier", {"algorithm": "id3"}),
 }
 KINDS = NAMES + list(VARIANTS)
-PARAMETERS = {parameter for name in NAMES for parameter in getattr(jitree, name)().get_params()}
+ALL_KINDS = ESTIMATORS + list(VARIANTS)
+PARAMETERS = {parameter for name in ESTIMATORS for parameter in getattr(jitree, name)().get_params()}
 
 
 def make(kind, **wishes):
@@ -30,7 +48,11 @@ def make(kind, **wishes):
 
 
 def unrestricted(kind, **wishes):
-    """An estimator that should give back its training labels."""
+    """An estimator that should give back its training labels. One that takes no target is wrapped in a stand-in."""
+    if imputes(kind):
+        return ImputerAsPredictor(make(kind, **{"max_features": None} | wishes | {"n_estimators": 5}))
+    if isolates(kind):
+        return IsolationAsPredictor(make(kind, **wishes | {"n_estimators": 100, "max_samples": 1.0}))
     free = {"bootstrap": False, "max_features": None, "min_samples_leaf": 1, "pruning": None, "variant": "textbook"}
     if boosts(kind):  # whole Newton steps, each of which takes up what the last one's rounding left
         free |= {"learning_rate": 1.0, "l2_regularization": 0.0, "max_leaf_nodes": 1000, "max_samples": 1.0}
@@ -40,6 +62,10 @@ def unrestricted(kind, **wishes):
 
 def each(keep=lambda kind: True, among=KINDS):
     return pytest.mark.parametrize("kind", [kind for kind in among if keep(kind)])
+
+
+def each_estimator(keep=lambda kind: True):
+    return each(keep, among=ALL_KINDS)
 
 
 def has(parameter):
@@ -63,7 +89,15 @@ def classifies(kind):
 
 
 def regresses(kind):
-    return not classifies(kind)
+    return is_regressor(make(kind))
+
+
+def imputes(kind):
+    return isinstance(make(kind), TransformerMixin)
+
+
+def isolates(kind):
+    return isinstance(make(kind), OutlierMixin)
 
 
 def shares_missing_rows(kind):
@@ -85,12 +119,19 @@ def flat_trees(model):
 
 
 def answers(model, X):
+    """The model's most detailed answer: a filled table, outlier scores, probabilities or predictions."""
+    if isinstance(model, TransformerMixin):
+        return model.transform(X)
+    if isinstance(model, OutlierMixin):
+        return model.score_samples(X)
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
 
 
 def problem(kind, n_rows=120, n_columns=4, seed=0):
-    """A noisy table in which only the first column matters."""
+    """A noisy table in which only the first column matters. An imputer's table has gaps to fill."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, n_columns))
     y = X[:, 0] + 0.3 * rng.normal(size=n_rows)
+    if imputes(kind):
+        X[rng.random(X.shape) < 0.2] = np.nan
     return X, (y > 0).astype(int) if classifies(kind) else y
