@@ -7,17 +7,22 @@ from numpy.testing import assert_allclose
 import jitree
 from tests.support.shipped import answers, awkward, fitted
 
+COLUMN_NAMES = {
+    "forest": ["it's", "low", "高"],
+    "boosted counts": ["prediction"],
+    "two outputs": ["y0 = it's", "y0 = low", "y0 = 高", "y1 = no", "y1 = yes"],
+    "calibrated votes": ["it's", "low", "高"],
+}
 
-@pytest.mark.parametrize("kind", ["forest", "boosted counts", "two outputs", "calibrated votes"])
+
+@pytest.mark.parametrize("kind", COLUMN_NAMES)
 @pytest.mark.parametrize("columns", ["when", ["select"], ["it's", "size"], ("flag", "count")], ids=str)
 def test_it_is_the_mean_answer_with_the_columns_set(kind, columns):
     model, X = fitted(kind), awkward(12)[0].set_axis(list("abcdefghijkl"))
     table = jitree.partial_dependence(model, X, columns, n_points=4)
     curves = jitree.partial_dependence(model, X, columns, n_points=4, individual=True)
     assert curves.index.names == ["row", *np.atleast_1d(columns)] and len(curves) == 12 * len(table)
-    assert (
-        list(table) == (["prediction"] if kind == "boosted counts" else list(model.classes_)) or kind == "two outputs"
-    )
+    assert list(table) == list(curves) == COLUMN_NAMES[kind]
     for place, point in enumerate(table.index.to_frame().to_dict("records")):
         expected = answers(model, X.assign(**point)).reshape(12, -1)
         assert_allclose(table.iloc[place], expected.mean(axis=0))
