@@ -33,7 +33,6 @@ from jitree.estimators.oblique import ObliqueForestRegressor as ObliqueForestReg
 from jitree.estimators.oblique import ObliqueTreeClassifier as ObliqueTreeClassifier
 from jitree.estimators.oblique import ObliqueTreeRegressor as ObliqueTreeRegressor
 from jitree.estimators.snip import snip as snip
-from jitree.estimators.tuning import tune as tune
 from jitree.explain.calibrate import calibrate as calibrate
 from jitree.explain.interactions import ShapInteractions as ShapInteractions
 from jitree.explain.interactions import shap_interactions as shap_interactions
@@ -59,6 +58,7 @@ from jitree.model.splits import NodeTest as NodeTest
 from jitree.model.splits import Surrogate as Surrogate
 from jitree.model.splits import Term as Term
 from jitree.model.tree import Tree as Tree
+from jitree.tuning.search import tune as tune
 
 __version__: str
 __all__: list[str]

@@ -40,14 +40,14 @@ def test_no_two_classes_share_a_name():
 
 
 def test_few_modules_reach_into_other_objects():
-    """Some must: into Dask, Numba and scikit-learn, and into an estimator that they fill."""
+    """Some must: into Dask, Numba and scikit-learn, and a module's functions into the class that it defines."""
     uses = [
         f"{path}:{node.lineno}"
         for path, module in MODULES.items()
-        if path.parts[0] not in ("estimators", "model")
         for node in ast.walk(module)
         if isinstance(node, ast.Attribute)
         and re.match("_(?!replace|asdict|make|fields$)[a-z]", node.attr)  # those of a named tuple are public
         and ast.unparse(node.value) not in ("self", "cls")
     ]
-    assert len(uses) <= 31, uses
+    assert len(uses) <= 53, uses
+    assert [use for use in uses if use.startswith(("growing", "tuning", "explain", "dask/_fitting"))] == []

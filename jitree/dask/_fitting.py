@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import numpy as np
 from distributed import Client, Future, futures_of, get_client
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
@@ -17,16 +18,16 @@ from jitree.dask._census import Census, CensusTaker
 from jitree.dask._cluster import cancelling, finished, new_key, partitions, shared, thread_total
 from jitree.dask._samples import Sampler, SampleRows, quotas, weights_of_classes
 from jitree.data.limits import MAX_ROWS, refuse_above
-from jitree.estimators.base import draw_seeds
-from jitree.estimators.forest_base import Forest
+from jitree.estimators.base import adopt
+from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_settings
+from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees
 from jitree.growing.limits import draw_count
+from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
-
-AnyForest = TypeVar("AnyForest", bound=Forest)
 
 _MOST_ROWS, _MOST_CELLS = 250_000, 1 << 24  # in one tree's sample, unless the user says otherwise
 # Each batch ranks the table again, so few are best; but with over two for each thread, Dask deals them out evenly.
@@ -78,7 +79,7 @@ def fit(
     """
     if not isinstance(forest, Forest):
         raise TypeError(f"jitree.dask.fit spreads the trees of a jitree forest, and got {type(forest).__name__}.")
-    forest._validate_params()
+    settings = forest_settings(forest)
     check_count("max_rows", max_rows, least=1)
     client = client or get_client()
     if dask.is_dask_collection(X):
@@ -88,12 +89,12 @@ def fit(
         bound = max_rows or max(min(_MOST_ROWS, _MOST_CELLS // max(taker.n_columns, 1)), 1)
         if sum(census.n_rows) > bound:
             most_draws = bound if max_rows or forest.max_samples is None else None
-            return _fit_on_samples(forest, client, parts, taker, census, most_draws)
+            return _fit_on_samples(forest, settings, client, parts, taker, census, most_draws)
     elif max_rows is not None:
         raise ValueError("max_rows bounds the samples of a Dask table; for a table in memory, set max_samples.")
     if any(map(dask.is_dask_collection, (X, y, sample_weight))):
         X, y, sample_weight = dask.compute(X, y, sample_weight, scheduler=client, traverse=False)
-    return forest._fit(X, y, sample_weight, partial(_spread, forest, client))
+    return fit_with(forest, X, y, sample_weight, partial(_spread, client))
 
 
 def _aligned_partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
@@ -114,15 +115,17 @@ def _aligned_partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, A
     return list(zip(*columns, strict=True))
 
 
-def _template(forest: Forest) -> Forest:
-    """What workers grow with. A task uses one thread, since the worker's others have tasks of their own."""
-    return clone(forest).set_params(n_jobs=1, verbose=0, oob_score=False, random_state=None)
+def _for_workers(settings: ForestSettings) -> ForestSettings:
+    """A task uses one thread, since the worker's others have tasks of their own."""
+    return replace(settings, n_jobs=1, verbose=0)
 
 
-def _collect(forest: Forest, client: Client, batches: Iterator[Future], n_trees: int, window: int) -> list[FlatTree]:
+def _collect(
+    client: Client, batches: Iterator[Future], n_trees: int, window: int, verbose: int | None
+) -> list[FlatTree]:
     grown: dict[int, list[FlatTree]] = {}
     with (
-        progress(n_trees, "growing", "tree", forest.verbose) as advance,
+        progress(n_trees, "growing", "tree", verbose) as advance,
         closing(finished(client, batches, window)) as results,
     ):
         for position, trees in results:
@@ -131,24 +134,25 @@ def _collect(forest: Forest, client: Client, batches: Iterator[Future], n_trees:
     return [tree for position in sorted(grown) for tree in grown[position]]
 
 
-def _grow_batch(work: tuple[Forest, Training, Bootstrap | None], seeds: np.ndarray) -> list[FlatTree]:
-    template, training, bootstrap = work
-    return template._grow_pruned(training, bootstrap, seeds)
+def _grow_batch(work: tuple[Training, ForestSettings, Bootstrap | None], seeds: np.ndarray) -> list[FlatTree]:
+    return grow_trees(*work, seeds)
 
 
 def _spread(
-    forest: Forest, client: Client, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray
+    client: Client, training: Training, settings: ForestSettings, bootstrap: Bootstrap | None, seeds: np.ndarray
 ) -> list[FlatTree]:
     batches = np.array_split(seeds, min(len(seeds), _BATCHES_PER_THREAD * thread_total(client)))
-    with cancelling(client, futures_of(shared((_template(forest), training, bootstrap), "table", client))) as (work,):
+    with cancelling(client, futures_of(shared((training, _for_workers(settings), bootstrap), "table", client))) as (
+        work,
+    ):
         key = new_key("grow")
         keys = [(key, number) for number in range(len(batches))]
         futures = client.map(_grow_batch, [work] * len(batches), batches, key=keys)
-        return _collect(forest, client, iter(futures), len(seeds), len(futures))
+        return _collect(client, iter(futures), len(seeds), len(futures), settings.verbose)
 
 
-def _grow_sample(template: Forest, sampler: Sampler, seed: int, *pieces: SampleRows) -> list[FlatTree]:
-    return template._grow_pruned(sampler.training(list(pieces)), None, np.array([seed], np.int64))
+def _grow_sample(settings: ForestSettings, sampler: Sampler, seed: int, *pieces: SampleRows) -> list[FlatTree]:
+    return grow_trees(sampler.training(list(pieces)), settings, None, np.array([seed], np.int64))
 
 
 def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int | None) -> int:
@@ -160,7 +164,13 @@ def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int
 
 
 def _fit_on_samples(
-    forest: AnyForest, client: Client, parts: list[tuple], taker: CensusTaker, census: Census, most_draws: int | None
+    forest: AnyForest,
+    settings: ForestSettings,
+    client: Client,
+    parts: list[tuple],
+    taker: CensusTaker,
+    census: Census,
+    most_draws: int | None,
 ) -> AnyForest:
     n_rows = sum(census.n_rows)
     for name in _NEED_ALL_ROWS:
@@ -171,10 +181,11 @@ def _fit_on_samples(
             )
     schema = taker.schema(census)
     target = taker.target(census)
-    by_class = weights_of_classes(forest._class_weight(), target, census)
-    balanced = forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample"
+    by_class = weights_of_classes(class_weight_of_table(settings.class_weight, settings.bootstrap), target, census)
     sampler = shared(
-        Sampler(schema, target, by_class, forest.bootstrap and forest.replace, balanced), "sampler", client
+        Sampler(schema, target, by_class, forest.bootstrap and forest.replace, settings.balances_samples),
+        "sampler",
+        client,
     )
     parts = [part for part, count in zip(parts, census.n_rows, strict=True) if count]
     masses = np.array([count for count in census.n_rows if count], np.float64)
@@ -190,15 +201,19 @@ def _fit_on_samples(
     used = np.flatnonzero(counts.any(axis=0)).tolist()
     drawing = [dask.delayed(Sampler.pool)(sampler, *parts[number], number, seeds, counts[:, number]) for number in used]
     with cancelling(client, client.compute(drawing) + futures_of(sampler)) as (*pools, sent):
-        trees = _sampled_trees(client, _template(forest), sent, pools, counts[:, used], seeds)
-        grown = _collect(forest, client, trees, len(seeds), window=2 * thread_total(client))
+        trees = _sampled_trees(client, _for_workers(settings), sent, pools, counts[:, used], seeds)
+        grown = _collect(client, trees, len(seeds), 2 * thread_total(client), settings.verbose)
     model = FittedModel.averaging(schema, target, Ensemble(grown), sampling=Sampling(seeds, None, n_rows))
-    forest._adopt(model, n_rows_per_tree_=n_draws)
-    return forest
+    return adopt(forest, model, n_rows_per_tree_=n_draws)
 
 
 def _sampled_trees(
-    client: Client, template: Forest, sampler: Future, pools: list[Future], counts: np.ndarray, seeds: np.ndarray
+    client: Client,
+    settings: ForestSettings,
+    sampler: Future,
+    pools: list[Future],
+    counts: np.ndarray,
+    seeds: np.ndarray,
 ) -> Iterator[Future]:
     """Submitted one by one as they are wanted, so that the cluster holds only a few trees' samples at a time."""
     for tree, seed in enumerate(seeds.tolist()):
@@ -206,4 +221,4 @@ def _sampled_trees(
         pieces = client.map(
             Sampler.piece, [sampler] * len(sources), sources, key=new_key("piece"), pure=False, tree=tree
         )
-        yield client.submit(_grow_sample, template, sampler, seed, *pieces, key=new_key("grow"))
+        yield client.submit(_grow_sample, settings, sampler, seed, *pieces, key=new_key("grow"))

@@ -6,24 +6,28 @@ from copy import copy
 from typing import Any
 
 from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
 
 import jitree
 from jitree._cached import cached_property
 from jitree._hints import FilePath
 from jitree.data.values import DAMAGE
-from jitree.estimators.base import Model, is_public
 from jitree.estimators.boosting_base import BoostedTrees
 from jitree.estimators.forest_base import Forest
+from jitree.estimators.imputer import ForestImputer
 from jitree.estimators.isolation import IsolationForest
-from jitree.model.fitted import Estimator, advice_for, fitted, sklearn_namesake
+from jitree.estimators.storable import Storable, contents, is_public, parameter_names, restore
+from jitree.model.fitted import Estimator, FittedModel, advice_for, fitted, sklearn_namesake
+from jitree.model.imputation import Imputation
 from jitree.storage import container
 from jitree.storage.atomic import replacing
 from jitree.storage.checks import check_model
+from jitree.storage.imputations import check_imputation
 from jitree.storage.require import require
-from jitree.storage.state import Contents, NewerFormatError, state_of
+from jitree.storage.state import Contents, NewerFormatError, contents_of, state_of
 
 
-def save(model: Estimator, path: FilePath) -> None:
+def save(model: Estimator | ForestImputer, path: FilePath) -> None:
     """Write a fitted estimator to one small file, which holds data and never code.
 
     Parameters
@@ -40,12 +44,12 @@ def save(model: Estimator, path: FilePath) -> None:
     >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
     >>> jitree.save(forest, "tennis.jitree")
     """
-    if not isinstance(model, Model) or not is_public(type(model)):
+    if not isinstance(model, Storable) or not is_public(type(model)):
         whole = "" if sklearn_namesake(model) else " To keep it whole, use pickle or joblib."
         name = type(model).__qualname__
-        raise TypeError(f"save takes one of jitree's own trees or forests, not a {name}.{advice_for(model)}{whole}")
-    contents = _checked_contents(model)  # better to hear of a fault now than when the file is needed
-    content = container.to_bytes({"estimator": type(model).__name__} | state_of(contents, for_file=True))
+        raise TypeError(f"save takes one of jitree's own estimators, not a {name}.{advice_for(model)}{whole}")
+    checked = _checked_contents(model)  # better to hear of a fault now than when the file is needed
+    content = container.to_bytes({"estimator": type(model).__name__} | state_of(checked, for_file=True))
     with replacing(path) as file:
         file.write(content)
 
@@ -84,27 +88,40 @@ def load(path: FilePath) -> Any:
             raise ValueError(f"{os.fspath(path)} is not a sound jitree model file: {cause}.") from None
 
 
-def _estimator(state: dict[str, Any]) -> Model:
+def _estimator(state: dict[str, Any]) -> Storable:
     name = state["estimator"]
     if name not in jitree.__all__:
         raise NewerFormatError(f"it is a {name!r}")
     kind = getattr(jitree, name)
-    require(isinstance(kind, type) and issubclass(kind, Model), f"{name} is not an estimator")
+    require(isinstance(kind, type) and issubclass(kind, Storable), f"{name} is not an estimator")
+    stored = contents_of(state, parameter_names(kind), from_file=True)
+    # An attribute must not replace the model or a method. One that is worked out on demand may be stored.
     reserved = {"_model", *(name for name in dir(kind) if not isinstance(getattr(kind, name, None), cached_property))}
-    require(not reserved.intersection(state["attributes"]), "an attribute has a reserved name")
+    require(not reserved.intersection(stored.attributes), "an attribute has a reserved name")
     estimator = kind()
-    estimator._restore(state, from_file=True)
+    restore(estimator, stored)
     _checked_contents(estimator)
     return estimator
 
 
-def _checked_contents(estimator: Model) -> Contents:
-    model = fitted(estimator := copy(estimator), "save")
+def _checked_contents(estimator: Any) -> Contents:
+    estimator = copy(estimator)  # so that a refit on another thread cannot change it meanwhile
+    check_is_fitted(estimator)
     estimator._validate_params()
+    stored = contents(estimator)
+    is_imputer = isinstance(estimator, ForestImputer)
+    require(isinstance(stored.model, Imputation) == is_imputer, "the trees do not fit the estimator")
+    if isinstance(stored.model, Imputation):
+        check_imputation(stored.model)
+    else:
+        _check_fits(fitted(estimator, "save"), estimator)
+    return stored
+
+
+def _check_fits(model: FittedModel, estimator: Any) -> None:
     check_model(model)
     require(model.classifies == is_classifier(estimator), "the target does not fit the estimator")
     require(model.is_forest == isinstance(estimator, Forest), "the trees do not fit the estimator")
     require(model.is_boosted == isinstance(estimator, BoostedTrees), "the trees do not fit the estimator")
     require(model.finds_outliers == isinstance(estimator, IsolationForest), "the trees do not fit the estimator")
     require(model.has_margins == (model.is_boosted or model.finds_outliers), "the trees do not fit the estimator")
-    return estimator._contents()

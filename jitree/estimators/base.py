@@ -1,9 +1,8 @@
 """What every estimator shares: reading the table, holding the fitted model, and answering with it."""
 
-import threading
 import warnings
 from copy import copy, deepcopy
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -12,10 +11,9 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import metadata_routing
 from sklearn.utils._param_validation import validate_parameter_constraints
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-import jitree
-from jitree._hints import ArrayLike, Seed, TableLike
+from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
@@ -23,29 +21,19 @@ from jitree.data.suspicions import ROW_NUMBERS, check_order
 from jitree.data.targets import Target, group_codes, row_weights, training_weights
 from jitree.data.values import is_number, native
 from jitree.estimators.parameters import CommonOptions
-from jitree.estimators.sklearn_bases import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from jitree.estimators.sklearn_bases import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from jitree.estimators.storable import Storable, contents
 from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel
 from jitree.model.stages import Argmax, Decision, Threshold
-from jitree.storage.state import Contents, contents_of, state_of
 
 # scikit-learn's trees take `check_input`, and its ensembles pass it. Input is always checked: kernels check no bounds.
 NOT_METADATA: dict[str, Any] = {"check_input": metadata_routing.UNUSED}
-_kept = threading.local()  # a RandomState is twenty times as slow to make as to seed
 
 
 Fitted = TypeVar("Fitted", bound="Model")
-
-
-def draw_seeds(random_state: Seed, count: int) -> np.ndarray:
-    """One seed for each tree. Asking for more leaves the first ones as they were."""
-    if isinstance(random_state, int | np.integer):
-        _kept.state = state = getattr(_kept, "state", None) or np.random.RandomState()
-        state.seed(int(random_state))
-        random_state = state
-    return check_random_state(random_state).randint(2**31 - 1, size=int(count)).astype(np.int64)
 
 
 def _check(kind: Any, name: str, value: Any) -> None:
@@ -64,23 +52,7 @@ def _threshold(decision: Decision | None, classes: np.ndarray) -> float | dict[A
     return None
 
 
-def _described(model: FittedModel) -> dict[str, Any]:
-    """The attributes that follow from the model, and so are never stored."""
-    schema = model.schema
-    target = model.target
-    found = {"_model": model, "n_features_in_": schema.n_columns, "n_outputs_": target.n_outputs}
-    if schema.feature_names is not None:
-        found["feature_names_in_"] = schema.feature_names
-    if target.classes is not None:
-        single = target.n_outputs == 1
-        found["classes_"] = target.classes[0] if single else list(target.classes)
-        found["n_classes_"] = len(target.classes[0]) if single else target.n_classes
-        if model.calibration:
-            found["threshold_"] = _threshold(model.output.decision, target.classes[0])
-    return found
-
-
-class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
+class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
     n_features_in_: int
     feature_names_in_: np.ndarray
     n_outputs_: int
@@ -112,9 +84,6 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
             if value is not getattr(kind, name, kind) and name in self._parameter_constraints:
                 (_check_once if type(value) in (int, float, str, bool) else _check)(kind, name, value)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
-
     def _repr_html_inner(self) -> str:
         """What a notebook shows: a fitted tree's picture, a fitted forest's summary, else scikit-learn's diagram."""
         from jitree.export.summary import as_html  # here, to spare start-up
@@ -124,43 +93,19 @@ class Model(MultiOutputMixin, BaseEstimator, Estimator, CommonOptions):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": repr(self)} | ({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """A pickle names the class as users do, so that it outlives any move of the class's module."""
-        if is_public(type(self)):
-            return jitree._blank, (type(self).__name__,), self.__getstate__()
-        return super().__reduce_ex__(protocol)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return state_of(self._contents())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._restore(state)
-
-    def __copy__(self) -> Any:
-        twin = object.__new__(type(self))
-        twin.__dict__ = dict(vars(self))
-        return twin
-
-    def _contents(self) -> Contents:
-        rest = vars(self).copy()
-        model = rest.get("_model")
-        given = {each.name: rest.pop(each.name) for each in fields(self) if each.name in rest}
-        derived = _described(model) if model else ()
-        return Contents(given, {name: value for name, value in rest.items() if name not in derived}, model)
-
-    def _restore(self, state: dict[str, Any], from_file: bool = False) -> None:
-        """A parameter that a stored model lacks, because it is older, takes its default."""
-        defaults = {each.name: getattr(self, each.name, None) for each in fields(self)}
-        contents = contents_of(state, defaults.keys(), from_file)
-        vars(self).update(defaults | contents.parameters)
-        if contents.model:
-            self._adopt(contents.model)
-        vars(self).update(contents.attributes)
+    def _described(self, model: FittedModel) -> dict[str, Any]:
+        target = model.target
+        described = super()._described(model) | {"n_outputs_": target.n_outputs}
+        if target.classes is not None:
+            has_one_output = target.n_outputs == 1
+            described["classes_"] = target.classes[0] if has_one_output else list(target.classes)
+            described["n_classes_"] = len(target.classes[0]) if has_one_output else target.n_classes
+            if model.calibration:
+                described["threshold_"] = _threshold(model.output.decision, target.classes[0])
+        return described
 
     def _adopt(self, model: FittedModel, **attributes: Any) -> None:
-        """Become the fitted model, in one step, so that a fit that fails earlier changes nothing."""
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = kept | attributes | _described(self._as_set(model.noted(self._class_weight())))
+        super()._adopt(self._as_set(model.noted(self._class_weight())), **attributes)
 
     def _fitted(self) -> FittedModel:
         if "_model" not in vars(self):
@@ -274,6 +219,11 @@ class Predictor(Model):
         return self._fitted().importances()
 
 
+def read_training(estimator: Predictor, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
+    """The table as the estimator's `fit` would read it."""
+    return estimator._read(X, y, sample_weight, groups)
+
+
 def adopt(estimator: Fitted, model: FittedModel, **attributes: Any) -> Fitted:
     """Make the estimator the face of a model that was fitted or imported elsewhere, and return it."""
     estimator._adopt(model, **attributes)
@@ -282,13 +232,7 @@ def adopt(estimator: Fitted, model: FittedModel, **attributes: Any) -> Fitted:
 
 def with_model(estimator: Any, model: FittedModel) -> Any:
     """A copy of a fitted estimator that holds this model, with all its other attributes."""
-    twin = copy(estimator)
-    twin._adopt(model, **deepcopy(estimator._contents().attributes))
-    return twin
-
-
-def is_public(kind: type) -> bool:
-    return kind.__name__ in jitree.__all__ and getattr(jitree, kind.__name__) is kind
+    return adopt(copy(estimator), model, **deepcopy(contents(estimator).attributes))
 
 
 # A result that is a list for several outputs is typed `np.ndarray | Any`, so that the usual case needs no cast.

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.values import native
-from jitree.estimators.base import Predictor, draw_seeds
+from jitree.estimators.base import Predictor
 from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
 from jitree.estimators.parameters import MaxFeatures, parameters
@@ -20,6 +20,7 @@ from jitree.growing.binary.settings import monotonic_directions
 from jitree.growing.boosting.learner import BoostingLearner
 from jitree.growing.folds import RowPair
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
+from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import BINS
 from jitree.losses import LOSSES, loss_named
@@ -191,3 +192,19 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         """
         model, stages = self._staged_values(X)
         return map(model.predictions, stages)
+
+
+def boosting_learner(booster: BoostedTrees, training: Training, pairs: Sequence[RowPair]) -> BoostingLearner:
+    """The learner that `booster.fit` would use, but with these folds if there are any."""
+    return booster._learner(training, None, pairs)
+
+
+def given_hyperparameters(booster: BoostedTrees, training: Training, l2_unit: float) -> dict[str, Any]:
+    """Those that the user set, in the learner's units, after checking them."""
+    booster._validate_params()
+    return booster._given(training, l2_unit)
+
+
+def boost_with(booster: BoostedTrees, training: Training, learner: BoostingLearner, **attributes: Any) -> None:
+    """`booster.fit` with a learner that has binned the table already. It also sets these fitted attributes."""
+    booster._boost_and_adopt(training, learner, **attributes)

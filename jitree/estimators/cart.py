@@ -12,6 +12,7 @@ from jitree.estimators.tree_base import ClassifierTree, SingleTree
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.lookahead import LookaheadLearner
 from jitree.growing.training import Learner, Training
+from jitree.growing.tree_parameters import TreeParameters
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
 
@@ -42,7 +43,7 @@ def _split_on_rare_values(tree: FlatTree) -> list[int]:
 
 class _Cart(SingleTree, _TreeOptions):
     def _learner(self, training: Training) -> Learner:
-        settings = self._settings(training, splitter=self.splitter)
+        settings = TreeParameters.among(vars(self)).binary_settings(training, splitter=self.splitter)
         if self.lookahead is False or self.lookahead is np.False_:
             return BinaryLearner(training, settings, None, self._n_threads, self.verbose)
         return LookaheadLearner(training, settings, self.lookahead, self._n_threads, self.verbose)

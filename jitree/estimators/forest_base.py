@@ -2,9 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,27 +12,29 @@ from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.suspicions import ALWAYS_DRAWN, FALLING_QUANTILES, check_order
 from jitree.data.targets import group_codes
-from jitree.estimators.base import Classifier, Predictor, Regressor, draw_seeds
+from jitree.data.values import native
+from jitree.estimators.base import Classifier, Predictor, Regressor, adopt
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees
 from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
 from jitree.estimators.tree_base import SingleTree
-from jitree.growing.binary.learner import BinaryLearner
-from jitree.growing.binary.settings import Settings, directions_by_position
-from jitree.growing.folds import row_pairs
-from jitree.growing.limits import draw_count
-from jitree.growing.pruning.complexity import by_alpha
-from jitree.growing.training import Learner, Training
+from jitree.growing.binary.settings import directions_by_position
+from jitree.growing.forest import (
+    Algorithm,
+    ForestSettings,
+    Grow,
+    bootstrap_for,
+    class_weight_of_table,
+    fit_forest,
+    grow_trees,
+)
+from jitree.growing.seeds import draw_seeds
+from jitree.growing.training import Training
+from jitree.growing.tree_parameters import TreeParameters
 from jitree.model import leafmates
-from jitree.model.bootstrap import Bootstrap, UnitBootstrap
-from jitree.model.ensemble import Ensemble
-from jitree.model.fitted import FittedModel, Sampling
-from jitree.model.flat_tree import FlatTree
-from jitree.model.notes import take_notes
+from jitree.model.fitted import FittedModel
 from jitree.model.out_of_bag import OutOfBagRows
 
-SELDOM = 0.5  # a class that is out of bag less often than this, beside another, is judged on folds instead
-_HARDLY_EVER = 0.05
-N_FOLDS = 3
+_HARDLY_EVER = 0.05  # a class that is out of bag less often than this, beside another, makes oob_score_ meaningless
 
 
 class Forest(ManyTrees, Predictor, BaggingOptions):
@@ -44,19 +44,11 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
 
     __metadata_request__fit = OWN_GROUPS
     _balances_weights = True
+    _algorithm: Algorithm = "cart"
     _tree_class: Any  # the kind of estimator that `estimators_` holds
 
     @abstractmethod
-    def _learner(self, training: Training, bootstrap: Bootstrap | None) -> Learner: ...
-
-    @abstractmethod
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]: ...
-
-    def _binary_learner(self, training: Training, settings: Settings, bootstrap: Bootstrap | None) -> Learner:
-        """A forest wants its trees varied, quick, and not taken in by rare categories; a lone tree wants the best."""
-        settings = replace(settings, feature_sampling=self.feature_sampling, shuffle_columns=True, stable_ties=False)
-        settings = replace(settings, exhaustive_subsets=False, discount_subsets=True)
-        return BinaryLearner(training, settings, bootstrap, self._n_threads, self.verbose)
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -68,34 +60,24 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
 
     def _class_weight(self) -> Any:
-        class_weight = super()._class_weight()
-        if isinstance(class_weight, str) and class_weight == "balanced_subsample":
-            return None if self.bootstrap else "balanced"
-        return class_weight
+        return class_weight_of_table(super()._class_weight(), self.bootstrap)
 
-    def _bootstrap_for(self, training: Training) -> Bootstrap | None:
-        if not self.bootstrap:
-            return None
-        balanced = getattr(self, "class_weight", None) == "balanced_subsample"
-        weights = training.weights
-        weights = None if weights is None or (weights == weights[0]).all() else np.array(weights)
-        if self.replace and training.groups is None:
-            return Bootstrap(training.n_rows, self._n_draws(training.n_rows), weights, balanced)
-        if weights is not None:  # about 1 for a row, as in a bootstrap
-            weights /= weights.max()
-            weights /= weights[weights > 0].mean()
-        units = UnitBootstrap.numbered(training.groups, weights)
-        n_units = training.n_rows if units is None else int(units.max()) + 1
-        if training.groups is not None and n_units < 2:
-            raise ValueError("groups has only one group, so no tree could leave one out. Fit without groups.")
-        n_draws = self._n_draws(training.n_rows, n_units)
-        return UnitBootstrap(training.n_rows, n_draws, weights, balanced, units, bool(self.replace))
-
-    def _n_draws(self, n_rows: int, n_units: int | None = None) -> int:
-        n_draws = draw_count(self.max_samples, n_rows, self.replace, n_units)
-        if n_draws >= 2**31:
-            raise ValueError(f"max_samples asks for {n_draws:,} draws; the limit is {2**31 - 1:,}.")
-        return n_draws
+    def _settings(self) -> ForestSettings:
+        given = vars(self)
+        optional = ("max_terms", "n_projections", "class_weight", "quantiles")  # only some forests have these
+        return ForestSettings(
+            TreeParameters.among(given),
+            self._algorithm,
+            feature_sampling=self.feature_sampling,
+            bootstrap=bool(self.bootstrap),
+            max_samples=self.max_samples,
+            replace=bool(self.replace),
+            ccp_alpha=self.ccp_alpha,
+            votes=self._votes(),
+            n_jobs=native(self.n_jobs),
+            verbose=self.verbose,
+            **{name: given[name] for name in optional if name in given},
+        )
 
     def _read_again(self, earlier: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any) -> Training:
         """Encode a table as the first one was, so that old and new trees agree on codes."""
@@ -115,7 +97,7 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         weights = self._weigh(earlier.target, y, sample_weight)
         training = Training(earlier.schema, earlier.target, X, y, weights, groups=group_codes(groups, len(y)))
         before = earlier.sampling.bootstrap
-        now = self._bootstrap_for(training)
+        now = bootstrap_for(training, self._settings())
         if self.oob_score and now is not None and not (before is not None and before.draws_as(now)):
             warnings.warn(
                 "The rows, weights or sampling have changed since the earlier trees grew, so their out-of-bag rows are "
@@ -154,40 +136,22 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         """
         if groups is not None and not self.bootstrap:
             raise ValueError("groups needs bootstrap=True: without it, every tree has all the rows.")
-        return self._fit(X, y, sample_weight, self._grow_pruned, groups)
+        return self._fit(X, y, sample_weight, groups, grow_trees)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, grow: Callable[..., list[FlatTree]], groups: Any = None) -> Self:
-        """`grow` is `_grow_pruned`, or does its work elsewhere."""
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, grow: Grow) -> Self:
         earlier = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
         with notices(self.verbose):
             given = X, y, sample_weight, groups
             training = self._read_again(earlier, *given) if earlier else self._read(*given)
-            self._grow_and_adopt(training, grow, earlier)
+            self._fit_encoded(training, earlier, grow)
         return self
 
-    def _grow_pruned(self, training: Training, bootstrap: Bootstrap | None, seeds: np.ndarray) -> list[FlatTree]:
-        trees = self._learner(training, bootstrap).grow(seeds)
-        return [by_alpha(tree.view(), float(self.ccp_alpha)).tree for tree in trees] if self.ccp_alpha else trees
-
-    def _grow_and_adopt(
-        self, training: Training, grow: Callable[..., list[FlatTree]], earlier: FittedModel | None, **attributes: Any
-    ) -> None:
-        trees, seeds = (list(earlier.trees), earlier.sampling.seeds) if earlier else ([], np.empty(0, np.int64))
-        bootstrap = self._bootstrap_for(training)
-        if len(new_seeds := draw_seeds(self.random_state, self.n_estimators)[len(trees) :]):
-            trees += grow(training, bootstrap, new_seeds)
-        model = self._model_of(training, trees, Sampling(np.append(seeds, new_seeds), bootstrap, training.n_rows))
+    def _fit_encoded(self, training: Training, earlier: FittedModel | None, grow: Grow, **attributes: Any) -> None:
+        seeds = draw_seeds(self.random_state, self.n_estimators)
+        model = fit_forest(training, self._settings(), seeds, earlier, grow)
         if self.oob_score:
             attributes |= self._score_out_of_bag(training, model)
-        notes = take_notes(trees, training.schema, training.X, training.y, training.weights, bootstrap, model.n_threads)
-        model = replace(model, notes=earlier.notes.with_more_trees(notes) if earlier else notes)
-        self._adopt(replace(model, leaf_rows=self._rows_for_quantiles(training, model, earlier)), **attributes)
-
-    def _model_of(self, training: Training, trees: list[FlatTree], sampling: Sampling) -> FittedModel:
-        return self._as_set(FittedModel.averaging(training.schema, training.target, Ensemble(trees), sampling=sampling))
-
-    def _rows_for_quantiles(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
-        return None
+        self._adopt(model, **attributes)
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
         values, counts = OutOfBagRows(model).mean(training.X)
@@ -216,12 +180,11 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         """The trees as fitted estimators, made on demand. They share the forest's arrays."""
         model = self._fitted()
         template = self.estimator_
-        kind = type(template)
         given = template.get_params()
-        estimators = [kind(**given | {"random_state": int(seed)}) for seed in model.sampling.seeds]
-        for index, estimator in enumerate(estimators):
-            estimator._adopt(model.member(index))
-        return estimators
+        return [
+            adopt(type(template)(**given | {"random_state": seed}), model.member(index))
+            for index, seed in enumerate(model.sampling.seeds.tolist())
+        ]
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
@@ -235,26 +198,23 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         return [np.repeat(rows, bootstrap.counts(seed)) for seed in seeds]
 
 
-def bags_of(estimator: Any, X: Any, y: np.ndarray) -> tuple[OutOfBagRows, np.ndarray | None]:
-    """For judging a forest on its encoded training table; and the rows' weights, if it has class weights.
+AnyForest = TypeVar("AnyForest", bound=Forest)
 
-    If weights put a class in nearly every bag, its own trees cannot do that. Others like them grow on folds.
-    """
-    forest = estimator._fitted()
-    seeds, bootstrap, _ = forest.sampling
-    assert bootstrap is not None
-    weights = None if getattr(estimator, "class_weight", None) is None else bootstrap.row_weights(forest.target, y)
-    if not bootstrap.always_drawn(forest.target, y, SELDOM):
-        return OutOfBagRows(forest), weights
-    training = Training(forest.schema, forest.target, X, y, bootstrap.weights)
-    trees = list(forest.trees)
-    pairs = row_pairs(training, N_FOLDS, int(seeds[0]))
-    for fold, (kept, _) in enumerate(pairs[: len(trees)]):
-        part = training.take(kept)
-        turns = slice(fold, None, len(pairs))
-        trees[turns] = estimator._grow_pruned(part, estimator._bootstrap_for(part), seeds[turns])
-    twin = replace(forest, ensemble=Ensemble(trees, forest.ensemble.votes))
-    return OutOfBagRows(twin, [held for _, held in pairs]), weights
+
+def forest_settings(forest: Any) -> ForestSettings:
+    """A forest estimator's parameters as `growing.forest` takes them, after checking them."""
+    forest._validate_params()
+    return forest._settings()
+
+
+def fit_with(forest: AnyForest, X: Any, y: Any, sample_weight: Any, grow: Grow) -> AnyForest:
+    """`forest.fit`, with the trees grown by another function."""
+    return forest._fit(X, y, sample_weight, None, grow)
+
+
+def fit_encoded(forest: Forest, training: Training, **attributes: Any) -> None:
+    """`forest.fit` on a table that has been read already. It also sets these fitted attributes."""
+    forest._fit_encoded(training, None, grow_trees, **attributes)
 
 
 @parameters
@@ -293,13 +253,6 @@ class _QuantileOption:
 
 class RegressorForest(Regressor, Forest, _QuantileOption):
     oob_prediction_: np.ndarray
-
-    def _rows_for_quantiles(self, training: Training, model: FittedModel, earlier: FittedModel | None) -> Any:
-        if not self.quantiles:
-            return None
-        # After a warm start, the old trees keep the rows that they were grown on.
-        kept, first = (earlier.leaf_rows, len(earlier.trees)) if earlier and earlier.leaf_rows else (None, 0)
-        return leafmates.record_rows(kept, model, first, training.X, training.y, training.weights)
 
     def predict_quantiles(self, X: TableLike, q: float | ArrayLike) -> np.ndarray:
         """Quantiles of each row's target, by Meinshausen's method, for a forest fitted with ``quantiles=True``.

@@ -1,15 +1,13 @@
 """Random forests and extra trees."""
 
 from dataclasses import fields
-from typing import ClassVar, Literal
+from typing import Literal
 
 from jitree.estimators import cart, multiway
 from jitree.estimators.forest_base import ClassifierForest, Forest, RegressorForest
 from jitree.estimators.parameters import CartOptions, ClassLoss, MaxFeatures, RegressionLoss, SizeOptions, parameters
 from jitree.estimators.tree_base import SingleTree
-from jitree.growing.multiway.learner import MultiwayLearner, MultiwaySettings
-from jitree.growing.training import Learner, Training
-from jitree.model.bootstrap import Bootstrap
+from jitree.growing.forest import Algorithm
 
 _TREES: dict[str, type[SingleTree]] = {
     "cart": cart.DecisionTreeClassifier,
@@ -19,10 +17,7 @@ _TREES: dict[str, type[SingleTree]] = {
 
 
 class _CartForest(Forest, CartOptions):
-    _splitter: ClassVar[str] = "best"
-
-    def _learner(self, training: Training, bootstrap: Bootstrap | None) -> Learner:
-        return self._binary_learner(training, self._settings(training, splitter=self._splitter), bootstrap)
+    """A forest of CART trees."""
 
 
 @parameters
@@ -155,6 +150,10 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         return _TREES[self.algorithm]
 
     @property
+    def _algorithm(self) -> Algorithm:  # type: ignore[override]
+        return self.algorithm
+
+    @property
     def _is_binary(self) -> bool:
         return self.algorithm == "cart"
 
@@ -165,15 +164,6 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
             value = getattr(self, option.name)
             if value is not None if option.default is None else value != option.default:
                 raise ValueError(f"{option.name}={value!r} is not supported with algorithm={self.algorithm!r}.")
-
-    def _learner(self, training: Training, bootstrap: Bootstrap | None) -> Learner:
-        if self.algorithm == "cart":
-            return super()._learner(training, bootstrap)
-        limits = self._limits(training.n_weighted, training.schema.n_columns)
-        settings = MultiwaySettings(
-            self.algorithm, shuffle_columns=True, feature_sampling=self.feature_sampling, **limits
-        )
-        return MultiwayLearner(training, settings, bootstrap, self._n_threads, self.verbose)
 
 
 @parameters
@@ -401,7 +391,7 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
 
     max_features: MaxFeatures = "sqrt"
     bootstrap: bool = False
-    _splitter = "random"
+    _algorithm = "extra"
     _tree_class = cart.ExtraTreeClassifier
 
 
@@ -510,5 +500,5 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
 
     max_features: MaxFeatures = 1.0
     bootstrap: bool = False
-    _splitter = "random"
+    _algorithm = "extra"
     _tree_class = cart.ExtraTreeRegressor

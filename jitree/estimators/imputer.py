@@ -1,7 +1,6 @@
 """`ForestImputer`: filling gaps by missForest."""
 
-from dataclasses import field, fields
-from itertools import islice
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +8,20 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-import jitree
 from jitree._hints import TableLike
 from jitree._progress import notices, progress
 from jitree.data.filling import with_gaps_filled
 from jitree.data.schema import Schema
 from jitree.data.suspicions import WHOLLY_MISSING
-from jitree.estimators.base import draw_seeds, is_public
-from jitree.estimators.miss_forest import Round, fill, rounds
+from jitree.data.values import native
 from jitree.estimators.parameters import CommonOptions, MaxFeatures, parameters
-from jitree.estimators.sklearn_bases import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from jitree.storage.state import Contents, contents_of, state_of
-
-_LEAST_PROGRESS = 0.02  # of the error, that a round must take off for another to be tried
+from jitree.estimators.sklearn_bases import OneToOneFeatureMixin, TransformerMixin
+from jitree.estimators.storable import Storable
+from jitree.growing.forest import ForestSettings
+from jitree.growing.imputing import fit_imputation
+from jitree.growing.seeds import draw_seeds
+from jitree.growing.tree_parameters import TreeParameters
+from jitree.model.imputation import Imputation
 
 
 @parameters
@@ -33,11 +33,13 @@ class _ImputerOptions:
     max_samples: int | float | None = None
 
 
-class _Imputed(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class _Imputed(OneToOneFeatureMixin, TransformerMixin, Storable):
     oob_error_: pd.DataFrame
     n_iter_: int
     n_features_in_: int
     feature_names_in_: np.ndarray
+
+    _model: Imputation
 
 
 @parameters
@@ -100,44 +102,17 @@ class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return (
-            (jitree._blank, (type(self).__name__,), self.__getstate__())
-            if is_public(type(self))
-            else super().__reduce_ex__(protocol)
-        )
+    def _described(self, model: Imputation) -> dict[str, Any]:
+        return super()._described(model) | {"n_iter_": max(len(model.rounds), 1)}
 
-    def __getstate__(self) -> dict[str, Any]:
-        rest = vars(self).copy()
-        return state_of(Contents({each.name: rest.pop(each.name) for each in fields(self)}, rest, None))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        defaults = {each.name: each.default for each in fields(self)}
-        contents = contents_of(state, defaults.keys())
-        vars(self).update(defaults | contents.parameters | contents.attributes)
-
-    def _best_rounds(self, schema: Schema, table: np.ndarray) -> tuple[list[Round], np.ndarray]:
-        """Those up to the last that helped; and the columns' errors after them."""
-        n_gaps = np.isnan(table).sum(axis=0)
+    def _fit_encoded(self, schema: Schema, table: np.ndarray) -> tuple[Imputation, np.ndarray]:
+        is_empty = np.isnan(table).all(axis=0)
+        WHOLLY_MISSING.check("ForestImputer", [schema.labels[column] for column in np.flatnonzero(is_empty).tolist()])
+        tree = TreeParameters.among(vars(self))
+        settings = ForestSettings(tree, max_samples=self.max_samples, n_jobs=native(self.n_jobs), verbose=0)
         seeds = draw_seeds(self.random_state, schema.n_columns).tolist()
-        WHOLLY_MISSING.check(
-            "ForestImputer", [schema.labels[own] for own in np.flatnonzero(n_gaps == len(table)).tolist()]
-        )
-        names = "n_estimators", "max_features", "min_samples_leaf", "max_samples", "n_jobs"
-        given = {name: getattr(self, name) for name in names}
-        kept = list[Round]()
-        errors = np.empty(0)
-        lowest = np.inf
         with progress(None, "imputing", "forest", self.verbose) as advance:
-            for forests, found in islice(rounds(schema, table, given, seeds, advance), self.max_iter):
-                relative = np.nansum(n_gaps * found[:, 0] / np.where(found[:, 1] > 0, found[:, 1], np.nan))
-                if relative < lowest:
-                    kept = [*kept, forests]
-                    errors = found
-                if not relative < (1 - _LEAST_PROGRESS) * lowest:
-                    break
-                lowest = relative
-        return kept, errors
+            return fit_imputation(schema, table, settings, self.n_estimators, self.max_iter, seeds, advance)
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Grow a forest for each column, and then again for those with gaps, for as long as their errors fall.
@@ -157,19 +132,12 @@ class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
         self._validate_params()
         with notices(self.verbose):
             schema, encoded = Schema.learn(X, self.categorical_features)
-            kept = list[Round]()
-            errors = np.full((schema.n_columns, 2), np.nan)
-            if not sparse.issparse(encoded):
-                kept, errors = self._best_rounds(schema, np.array(encoded, np.float64))
-        state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        state |= {
-            "_schema": schema,
-            "_forests": kept,
-            "n_iter_": max(len(kept), 1),
-            "n_features_in_": schema.n_columns,
-        }
-        state["oob_error_"] = pd.DataFrame(errors, schema.index, ["error", "baseline"])
-        self.__dict__ = state | ({} if schema.feature_names is None else {"feature_names_in_": schema.feature_names})
+            if sparse.issparse(encoded):  # its absent cells are zeros, so it has no gaps
+                model = Imputation(schema, [])
+                errors = np.full((schema.n_columns, 2), np.nan)
+            else:
+                model, errors = self._fit_encoded(schema, np.array(encoded, np.float64))
+        self._adopt(model, oob_error_=pd.DataFrame(errors, schema.index, ["error", "baseline"]))
         return self
 
     def transform(self, X: TableLike) -> Any:
@@ -186,13 +154,10 @@ class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
             Of the same kind. A column that was wholly missing at `fit` keeps its gaps.
         """
         check_is_fitted(self)
-        state: Any = vars(self)
+        model = self._model
         with notices(self.verbose):
-            encoded = state["_schema"].encode(X, type(self).__name__)
-            if sparse.issparse(encoded):
+            encoded = model.schema.encode(X, type(self).__name__)
+            if not isinstance(encoded, np.ndarray):
                 return X.copy()  # type: ignore[union-attr]
-            table = np.array(encoded, np.float64)
-            gaps = np.isnan(table)
-            for position, forest in (item for forests in state["_forests"] for item in forests.items()):
-                fill(table, np.flatnonzero(gaps[:, position]), position, forest)
-        return with_gaps_filled(X, state["_schema"], encoded, table)
+            filled = model.filled(encoded, native(self.n_jobs))
+        return with_gaps_filled(X, model.schema, encoded, filled)

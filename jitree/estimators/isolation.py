@@ -13,13 +13,13 @@ from jitree.data.schema import Schema
 from jitree.data.suspicions import check_order
 from jitree.data.targets import row_weights
 from jitree.data.values import native
-from jitree.estimators.base import draw_seeds
 from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.many_trees import ManyTrees, MarginTrees
 from jitree.estimators.parameters import parameters
 from jitree.estimators.sklearn_bases import OutlierMixin
 from jitree.growing.isolation import IsolationSettings, fit_isolation_forest, unlabelled
 from jitree.growing.limits import draw_count
+from jitree.growing.seeds import draw_seeds
 from jitree.model.stages import AnomalyScore, Below
 
 _USUAL_SAMPLE = 256

@@ -6,14 +6,15 @@ from jitree.estimators.parameters import Pruning, SizeOptions, parameters
 from jitree.estimators.tree_base import ClassifierTree
 from jitree.growing.multiway.learner import MultiwayLearner, MultiwaySettings
 from jitree.growing.training import Learner, Training
+from jitree.growing.tree_parameters import TreeParameters
 
 
 class MultiwayTree(ClassifierTree, SizeOptions):
     _is_binary = False
 
     def _learner(self, training: Training, **rules: Any) -> Learner:
-        settings = MultiwaySettings(**self._limits(training.n_weighted, training.schema.n_columns), **rules)
-        return MultiwayLearner(training, settings, None, 1, self.verbose)
+        limits = TreeParameters.among(vars(self)).limits(training.n_weighted, training.schema.n_columns)
+        return MultiwayLearner(training, MultiwaySettings(**limits, **rules), None, 1, self.verbose)
 
 
 @parameters

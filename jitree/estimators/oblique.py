@@ -7,10 +7,9 @@ from jitree.estimators.forest_base import ClassifierForest, Forest, RegressorFor
 from jitree.estimators.parameters import BinaryOptions, ClassLoss, MaxFeatures, RegressionLoss, parameters
 from jitree.estimators.tree_base import ClassifierTree, SingleTree
 from jitree.growing.binary.learner import BinaryLearner
-from jitree.growing.binary.settings import LinearTests, RandomTests
-from jitree.growing.limits import UNLIMITED
+from jitree.growing.binary.settings import LinearTests
 from jitree.growing.training import Learner, Training
-from jitree.model.bootstrap import Bootstrap
+from jitree.growing.tree_parameters import TreeParameters
 
 
 @parameters
@@ -25,7 +24,8 @@ class _ObliqueTree(SingleTree, BinaryOptions, _LinearOptions):
     def _learner(self, training: Training) -> Learner:
         available = int(np.maximum(training.schema.n_categories, 1).sum())
         tests = LinearTests(min(int(self.max_terms), available), float(self.regularization))
-        return BinaryLearner(training, self._settings(training, oblique=tests), None, self._n_threads, self.verbose)
+        settings = TreeParameters.among(vars(self)).binary_settings(training, oblique=tests)
+        return BinaryLearner(training, settings, None, self._n_threads, self.verbose)
 
 
 @parameters
@@ -228,11 +228,7 @@ class _ProjectionOptions:
 
 class _ObliqueForest(Forest, BinaryOptions, _ProjectionOptions):
     _is_oblique = True
-
-    def _learner(self, training: Training, bootstrap: Bootstrap | None) -> Learner:
-        n_projections = min(int(self.n_projections or 3 * training.schema.n_columns**0.5), UNLIMITED)
-        settings = self._settings(training, oblique=RandomTests(int(self.max_terms), n_projections))
-        return self._binary_learner(training, settings, bootstrap)
+    _algorithm = "oblique"
 
 
 @parameters

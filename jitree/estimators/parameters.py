@@ -12,11 +12,7 @@ from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_ori
 from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
 
 from jitree._hints import ArrayLike, Seed
-from jitree.criteria import ClassCriterionName, RegressionCriterionName, criterion_named
-from jitree.data.values import native
-from jitree.growing.binary.settings import Settings, monotonic_directions
-from jitree.growing.limits import UNLIMITED, feature_count, row_count
-from jitree.growing.training import Training
+from jitree.criteria import ClassCriterionName, RegressionCriterionName
 from jitree.metrics import MetricName
 
 Group = TypeVar("Group")
@@ -96,28 +92,11 @@ class SizeOptions:
     min_weight_fraction_leaf: float = 0.0
     max_features: MaxFeatures = None
 
-    def _limits(self, n_rows: int, n_columns: int) -> dict[str, Any]:
-        """These as counts, under the names that both learners' settings use."""
-        return {
-            "max_depth": min(int(self.max_depth or UNLIMITED), UNLIMITED),
-            "min_samples_split": max(2, row_count(self.min_samples_split, n_rows)),
-            "min_samples_leaf": row_count(self.min_samples_leaf, n_rows),
-            "min_weight_fraction_leaf": float(self.min_weight_fraction_leaf),
-            "max_features": feature_count(self.max_features, n_columns),
-        }
-
 
 @parameters
 class BinaryOptions(SizeOptions):
     max_leaf_nodes: int | None = None
     min_impurity_decrease: float = 0.0
-
-    def _settings(self, training: Training, **others: Any) -> Settings:
-        criterion = criterion_named(self.criterion)  # type: ignore[attr-defined]  # from one of the first two groups
-        criterion.check_targets(training.y)
-        others |= self._limits(training.n_rows, training.schema.n_columns)
-        others |= {"max_leaf_nodes": self.max_leaf_nodes, "min_impurity_decrease": self.min_impurity_decrease}
-        return Settings(criterion, **{name: native(value) for name, value in others.items()})  # np.int16 would overflow
 
 
 @parameters
@@ -126,12 +105,6 @@ class CartOptions(BinaryOptions):
     missing: Literal["learned", "surrogate"] = "learned"
     monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
     max_bins: int | None = None
-
-    def _settings(self, training: Training, **others: Any) -> Settings:
-        others |= {"categorical_split": self.categorical_split, "missing": self.missing, "max_bins": self.max_bins}
-        if self.categorical_split == "discounted":
-            others |= {"categorical_split": "subset", "discount_subsets": True, "exhaustive_subsets": False}
-        return super()._settings(training, monotonic=monotonic_directions(self.monotonic_cst, training), **others)
 
 
 @parameters

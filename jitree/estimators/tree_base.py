@@ -13,13 +13,14 @@ from jitree._cached import cached_property
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import warn
-from jitree.estimators.base import NOT_METADATA, Classifier, Predictor, draw_seeds
+from jitree.estimators.base import NOT_METADATA, Classifier, Predictor
 from jitree.estimators.parameters import ClassWeights, PruningOptions, parameters
 from jitree.growing.limits import feature_count
 from jitree.growing.pruning.complexity import by_alpha, by_best_subtree, by_cross_validation, weakest_links
 from jitree.growing.pruning.error_based import by_estimated_errors
 from jitree.growing.pruning.outcome import Pruned, empty_log
 from jitree.growing.pruning.validation import by_validation, folds, hold_out
+from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Learner, Training
 from jitree.metrics import ERROR, Metric, check_error_rate, metric_for
 from jitree.model.ensemble import Ensemble

@@ -16,8 +16,9 @@ from jitree.data.suspicions import TRAINED_ON, check_order
 from jitree.data.targets import Target, class_weights
 from jitree.data.values import is_number
 from jitree.estimators.base import with_model
-from jitree.estimators.intervals import fit_intervals
+from jitree.estimators.forest_base import forest_settings
 from jitree.explain.out_of_bag import OutOfBag, check_training_table
+from jitree.growing.intervals import fit_intervals
 from jitree.metrics import Sweep
 from jitree.model.calibration import Calibration, Intervals
 from jitree.model.calibrators import Calibrators, Method
@@ -227,7 +228,7 @@ def calibrate(
         if not taken.classifies:
             calibrated = replace(taken, calibration=Calibration(_intervals(taken, table, truth, oob)))
         elif oob:
-            rows, values, _ = OutOfBag(model, table, truth).answered
+            rows, values, _ = OutOfBag(taken, forest_settings(model), table, truth).answered
             calibrated = _for_classes(taken, values, truth[rows], method, threshold)
         else:
             calibrated = _for_classes(taken, taken.margins(table), truth, method, threshold)

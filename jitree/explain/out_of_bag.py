@@ -12,9 +12,10 @@ from jitree._cached import cached_property
 from jitree._hints import ArrayLike, Seed, TableLike
 from jitree._progress import in_slices, notices, progress
 from jitree.data.suspicions import check_order
-from jitree.estimators.base import draw_seeds
-from jitree.estimators.forest_base import bags_of
+from jitree.estimators.forest_base import forest_settings
 from jitree.explain.dependence import position_of
+from jitree.growing.forest import ForestSettings, rows_to_judge_by
+from jitree.growing.seeds import draw_seeds
 from jitree.kernels.explain import out_of_bag as kernels
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
@@ -80,10 +81,16 @@ def _slots(model: FittedModel, column_groups: Mapping[Any, Any] | None) -> tuple
 class OutOfBag:
     """A forest with its encoded training table, whose targets it judges divided by `unit`."""
 
-    def __init__(self, estimator: Estimator, X: Any, y: np.ndarray, unit: float = 1.0) -> None:
-        self.X, self.y = X.tocsr() if sparse.issparse(X) else X, y / unit
-        bags, self._weights = bags_of(estimator, X, y)
-        self.bags, self._forest = bags._replace(forest=(forest := bags.forest.in_unit(unit))), forest
+    def __init__(self, forest: FittedModel, settings: ForestSettings, X: Any, y: np.ndarray, unit: float = 1.0) -> None:
+        self.X = X.tocsr() if sparse.issparse(X) else X
+        self.y = y / unit
+        bags = rows_to_judge_by(forest, settings, X, y)
+        self._forest = bags.forest.in_unit(unit)
+        self.bags = bags._replace(forest=self._forest)
+        bootstrap = forest.sampling.bootstrap
+        assert bootstrap is not None
+        # Rows count equally, unless the user asked for class weights.
+        self._weights = None if settings.class_weight is None else bootstrap.row_weights(forest.target, y)
 
     @classmethod
     def checked(cls, estimator: Estimator, X: Any, y: Any, caller: str) -> "OutOfBag":
@@ -93,7 +100,7 @@ class OutOfBag:
         y = forest.target.encode(y, X.shape[0])
         with notices(forest.verbose):
             check_training_table(forest, X, y, caller)
-            return cls(estimator, X, y)
+            return cls(forest, forest_settings(estimator), X, y)
 
     def metric(self, name: Any) -> Metric:
         return metric_for(name, self._forest.classifies, self.y.shape[1])

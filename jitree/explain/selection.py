@@ -7,10 +7,13 @@ import pandas as pd
 
 from jitree._arguments import check_count
 from jitree._hints import ArrayLike, Seed, TableLike
-from jitree.estimators.shadows import with_shadows
+from jitree._progress import notices
+from jitree.estimators.base import read_training
+from jitree.estimators.forest_base import Forest, forest_settings
 from jitree.explain.out_of_bag import OutOfBag
+from jitree.explain.shadows import forests_with_shadows
 from jitree.metrics import Metric, MetricName, metric_for
-from jitree.model.fitted import Estimator, fitted
+from jitree.model.fitted import Estimator
 
 
 def _rises(judged: OutOfBag, metric: Metric, seed: int) -> np.ndarray:
@@ -73,12 +76,15 @@ def select_features(
     check_count("n_repeats", n_repeats, 3, optional=False)
     if not (isinstance(alpha, Real) and 1 / (n_repeats + 1) <= alpha < 1):
         raise ValueError(f"alpha must be below 1, and at least 1 / (n_repeats + 1); got {alpha!r}.")
-    rises = []
-    for repeat, (schema, twin, table, truth) in enumerate(with_shadows(forest, X, y, n_repeats, random_state)):  # noqa: B007
-        measure = metric_for(metric, fitted(twin, "select_features").classifies, truth.shape[1], "brier")
-        rises.append(_rises(OutOfBag(twin, table, truth), measure, repeat))
+    if not isinstance(forest, Forest):
+        raise TypeError(f"select_features needs a jitree forest, not {type(forest).__name__}.")
+    with notices(forest.verbose):
+        training = read_training(forest, X, y)
+    measure = metric_for(metric, training.target.classes is not None, training.y.shape[1], "brier")
+    forests = forests_with_shadows(training, forest_settings(forest), forest.n_estimators, n_repeats, random_state)
+    rises = [_rises(judged, measure, repeat) for repeat, judged in enumerate(forests)]
     own, copies = np.hsplit(np.array(rises), 2)
     best = np.array([_surprise(each, np.delete(copies, repeat, 0)).max() for repeat, each in enumerate(copies)])
     p_values = (1 + np.sum(best[:, None] >= _surprise(own.mean(axis=0), copies), axis=0)) / (n_repeats + 1)
     found = {"importance": own.mean(axis=0), "p_value": p_values, "selected": p_values <= alpha}
-    return pd.DataFrame(found, schema.index)
+    return pd.DataFrame(found, training.schema.index)

@@ -4,12 +4,16 @@ They had no output stages. A forest's followed from its number of trees; boosted
 `margins`; and `calibration` held the calibrators and the threshold.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from jitree.losses import LOSSES, Link, Loss, loss_named
 from jitree.model.calibrators import Calibrators
+from jitree.model.fitted import fitted
+from jitree.model.notes import NO_NOTES
 from jitree.model.stages import Argmax, LogOdds, OutputStages, Threshold
 from jitree.storage import plain
+from jitree.storage.imputations import rounds_state
 from jitree.storage.models import State, loss_state
 from jitree.storage.stages import stages_state
 
@@ -18,9 +22,11 @@ _USUAL_LOSSES: dict[Link, str] = {"identity": "squared_error", "exp": "poisson",
 
 def upgraded(state: State) -> State:
     """The state of a model of format 1 or 2, as the current format would hold it."""
+    state = state | {"attributes": dict(state["attributes"])}
+    if "_forests" in state["attributes"]:
+        return _upgraded_imputer(state)
     if "trees" not in state:
         return state
-    state = state | {"attributes": dict(state["attributes"])}
     margins = state.pop("margins", None)
     if margins is None:
         classifies = plain.decode(state["target"]).classes is not None
@@ -36,6 +42,18 @@ def upgraded(state: State) -> State:
     if "calibration" in state:
         output = _calibrated(output, state["calibration"], state.get("n_margins"))
     return state | {"stages": stages_state(output)}
+
+
+def _upgraded_imputer(state: State) -> State:
+    """Only pickles held an imputer, and its forests were estimators among its attributes."""
+    attributes = state["attributes"]
+    for derived in ("n_iter_", "n_features_in_", "feature_names_in_"):
+        attributes.pop(derived, None)
+    rounds = [
+        {position: replace(fitted(forest, "ForestImputer"), notes=NO_NOTES) for position, forest in forests.items()}
+        for forests in plain.decode(attributes.pop("_forests"))
+    ]
+    return state | {"schema": attributes.pop("_schema"), "rounds": rounds_state(rounds, for_file=False)}
 
 
 def _loss(stored_parameters: dict[str, Any], link: Link) -> Loss:

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from jitree import __version__
 from jitree.model.fitted import FittedModel
+from jitree.model.imputation import Imputation
 from jitree.storage import plain
+from jitree.storage.imputations import imputation_of, rounds_state
 from jitree.storage.models import State, model_of, model_state, training_records, with_training_records
 from jitree.storage.old_formats import upgraded
 
@@ -16,7 +18,7 @@ FORMAT = 3  # the one that is written; every earlier one is read
 class Contents(NamedTuple):
     parameters: dict[str, Any]
     attributes: dict[str, Any]  # those that do not follow from the model, such as `oob_score_`
-    model: FittedModel | None
+    model: FittedModel | Imputation | None
 
 
 class NewerFormatError(ValueError):
@@ -39,13 +41,16 @@ def state_of(contents: Contents, for_file: bool = False) -> State:
     """A file's state holds data only, and its trees are compacted. A pickle's may hold any object that a user gave."""
     parameters, attributes, model = contents
     state: State = {"format": FORMAT, "release": __version__}
-    if model:
+    if isinstance(model, FittedModel):
         attributes = attributes | training_records(model)
     state["parameters"] = _encoded(parameters, for_file, "takes its default")
     state["attributes"] = _encoded(attributes, for_file, "is left out")
     if model:
         state["schema"] = plain.encode(model.schema, for_file)
+    if isinstance(model, FittedModel):
         state |= model_state(model, for_file)
+    elif model:
+        state["rounds"] = rounds_state(model.rounds, for_file)
     return state
 
 
@@ -74,5 +79,8 @@ def contents_of(state: State, known_parameters: Set[str], from_file: bool = Fals
     attributes = {name: plain.decode(value) for name, value in state["attributes"].items()}
     if "schema" not in state:
         return Contents(parameters, attributes, None)
-    model = model_of(state, plain.decode(state["schema"]), from_file)
-    return Contents(parameters, attributes, with_training_records(model, attributes))
+    schema = plain.decode(state["schema"])
+    if "rounds" in state:
+        return Contents(parameters, attributes, imputation_of(state["rounds"], schema, from_file))
+    model = with_training_records(model_of(state, schema, from_file), attributes)
+    return Contents(parameters, attributes, model)

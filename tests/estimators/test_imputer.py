@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import jitree
+from jitree.storage import container
 
 
 def related(n_rows=400, seed=0):
@@ -123,3 +124,29 @@ def test_arrays_and_pipelines():
         )
         > 0.98
     )
+
+
+def test_a_saved_imputer_fills_the_same_gaps(tmp_path):
+    X = related()[1]
+    imputer = jitree.ForestImputer(5, random_state=0).fit(X)
+    jitree.save(imputer, tmp_path / "imputer.jitree")
+    loaded = jitree.load(tmp_path / "imputer.jitree")
+    new = related(seed=1)[1]
+    assert_frame_equal(loaded.transform(new), imputer.transform(new))
+    assert_frame_equal(loaded.oob_error_, imputer.oob_error_)
+    assert (loaded.get_params(), loaded.n_iter_) == (imputer.get_params(), imputer.n_iter_)
+
+
+@pytest.mark.parametrize(
+    ("column", "cause"), [(12, "column is out of range"), (-1, "column is out of range"), (3, "not fit its column")]
+)
+def test_a_stored_forest_must_fit_the_column_that_it_fills(column, cause, tmp_path):
+    path = tmp_path / "imputer.jitree"
+    jitree.save(jitree.ForestImputer(2, random_state=0).fit(related()[1]), path)
+    with path.open("rb") as file:
+        state = container.read_state(file)
+    forest = next(forest for forest in state["rounds"][0] if forest["column"] == 0)
+    state["rounds"] = [[forest | {"column": column}]]
+    path.write_bytes(container.to_bytes(state))
+    with pytest.raises(ValueError, match=cause):
+        jitree.load(path)

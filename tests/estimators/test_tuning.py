@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import jitree
-from jitree.estimators import trials
 from jitree.growing.binary import codes
 from jitree.metrics import METRICS
+from jitree.tuning import trials
 from tests.support.decisions import customers, loans
 from tests.support.everyone import answers
 from tests.support.reference_metrics import REFERENCES

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitree.estimators.forest_base import forest_settings
 from jitree.explain.out_of_bag import OutOfBag, check_training_table
 from jitree.export.describe import counted
 from jitree.model.fitted import Estimator, FittedModel
@@ -64,7 +65,7 @@ def judge(estimator: Estimator, model: FittedModel, X: Any, y: np.ndarray) -> Ju
     unit = decimal_unit(np.concatenate([y.ravel(), model.typical_values]))
     scaled = model.in_unit(unit)
     if _has_bags(model, X, y):
-        bags = OutOfBag(estimator, X, y, unit)
+        bags = OutOfBag(model, forest_settings(estimator), X, y, unit)
         rows, values, _ = bags.answered
         remarks = [f"Training table: each of {len(rows):,} rows is answered only by the trees that did not see it."]
         if bags.bags.folds:

@@ -9,7 +9,7 @@ import numpy as np
 from jitree.data.limits import examples, warn
 from jitree.export.sql.dialects import DIALECTS, Dialect
 from jitree.export.sql.stages import write_decision, write_stages
-from jitree.export.sql.steps import Steps
+from jitree.export.sql.steps import QuerySteps
 from jitree.export.sql.trees import Expressions
 from jitree.export.sql.words import Namespace, literals
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
@@ -119,7 +119,7 @@ class _Query:
         self._dialect = dialect
         names = Namespace(model.schema.names, dialect)
         self._added = wished.granted(names)
-        self._steps = Steps(dialect, names)
+        self._steps = QuerySteps(dialect, names)
         self._has_flags = dialect.has_steps and not any(map(_FRAGILE.match, model.schema.names))
         self._expressions = Expressions(model, dialect, self._flag)
         # Where one leaf decides a row's class, the query can name the class at that leaf.

@@ -5,32 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from jitree.export.sql.steps import Steps
+from jitree.export.sql.steps import QuerySteps
 from jitree.kernels.scoring.calibrators import WIDEST
 from jitree.model.calibrators import Calibrators
 from jitree.model.stages import Argmax, Decision, Divide, Exp, LogOdds, Offset, Softmax, Threshold, ValueStage, code_for
 
 
-def _divide(stage: Divide, sums: list[str], steps: Steps) -> list[str]:
+def _divide(stage: Divide, sums: list[str], steps: QuerySteps) -> list[str]:
     return sums if stage.divisor == 1 else [f"({total}) / {stage.divisor}e0" for total in sums]
 
 
-def _offset(stage: Offset, sums: list[str], steps: Steps) -> list[str]:
+def _offset(stage: Offset, sums: list[str], steps: QuerySteps) -> list[str]:
     return [f"({total} + {steps.number(score)})" for total, score in zip(sums, stage.base_scores, strict=True)]
 
 
-def _exp(stage: Exp, margins: list[str], steps: Steps) -> list[str]:
+def _exp(stage: Exp, margins: list[str], steps: QuerySteps) -> list[str]:
     return [f"EXP{margin}" for margin in margins]  # the offset has put each in brackets
 
 
-def _softmax(stage: Softmax, margins: list[str], steps: Steps) -> list[str]:
+def _softmax(stage: Softmax, margins: list[str], steps: QuerySteps) -> list[str]:
     if len(margins) == 1:
         return [f"1e0 / (1e0 + EXP({sign}{margins[0]}))" for sign in ("", "-")]
     total = " + ".join(f"EXP({margin})" for margin in margins)
     return [f"EXP({margin}) / ({total})" for margin in margins]
 
 
-def _log_odds(stage: LogOdds, margins: list[str], steps: Steps) -> list[str]:
+def _log_odds(stage: LogOdds, margins: list[str], steps: QuerySteps) -> list[str]:
     return [f"{margins[1]} - {margins[0]}"]
 
 
@@ -51,7 +51,7 @@ def _isotonic(pieces: np.ndarray, score: str, number: Callable[[float], str]) ->
     return f"CASE\n{''.join(cases)}    ELSE {number(pieces[1, 0])} END"
 
 
-def _calibrators(stage: Calibrators, scores: list[str], steps: Steps) -> list[str]:
+def _calibrators(stage: Calibrators, scores: list[str], steps: QuerySteps) -> list[str]:
     """A curve mentions its score many times, so the scores are helper columns in every dialect."""
     write, curves = (_sigmoid, stage.terms) if stage.method == "sigmoid" else (_isotonic, stage.pieces)
     scores = steps.later_helpers(scores[-len(curves) :], "score")
@@ -74,7 +74,7 @@ def _compared_in_pairs(merits: list[str], labels: list[str]) -> str:
     return f"CASE\n{''.join(cases)}    ELSE {labels[-1]} END" if cases else labels[0]
 
 
-def _argmax(stage: Argmax, values: list[str], labels: list[str], steps: Steps) -> str:
+def _argmax(stage: Argmax, values: list[str], labels: list[str], steps: QuerySteps) -> str:
     merits = ["0e0"] * (len(labels) - len(values)) + values  # with a lone margin, the first class's is 0
     if stage.costs is not None:
         merits = [f"{merit} * {steps.number(cost)}" for merit, cost in zip(merits, stage.costs, strict=True)]
@@ -84,7 +84,7 @@ def _argmax(stage: Argmax, values: list[str], labels: list[str], steps: Steps) -
     return f"CASE GREATEST({', '.join(merits)})\n{cases}    ELSE {labels[-1]} END"
 
 
-def _threshold(stage: Threshold, values: list[str], labels: list[str], steps: Steps) -> str:
+def _threshold(stage: Threshold, values: list[str], labels: list[str], steps: QuerySteps) -> str:
     return f"CASE WHEN {values[1]} >= {steps.number(stage.threshold)} THEN {labels[1]} ELSE {labels[0]} END"
 
 
@@ -100,12 +100,12 @@ _WRITERS: dict[type, Callable[..., Any]] = {
 }
 
 
-def write_stages(stages: Iterable[ValueStage], values: list[str], steps: Steps) -> list[str]:
+def write_stages(stages: Iterable[ValueStage], values: list[str], steps: QuerySteps) -> list[str]:
     for stage in stages:
         values = code_for(stage, _WRITERS, "SQL")(stage, values, steps)
     return values
 
 
-def write_decision(decision: Decision, values: list[str], labels: list[str], steps: Steps) -> str:
+def write_decision(decision: Decision, values: list[str], labels: list[str], steps: QuerySteps) -> str:
     """An expression for the label of the class that the model names."""
     return code_for(decision, _WRITERS, "SQL")(decision, values, labels, steps)

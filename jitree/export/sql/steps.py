@@ -10,7 +10,7 @@ def _select(columns: list[str], source: str) -> str:
     return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source} AS t"
 
 
-class Steps:
+class QuerySteps:
     """Helper columns come before the table's, so that they keep their names whatever else the table holds."""
 
     def __init__(self, dialect: Dialect, names: Namespace) -> None:

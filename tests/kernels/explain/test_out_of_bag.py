@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import jitree
-from jitree.estimators.base import draw_seeds
 from jitree.explain import out_of_bag
+from jitree.growing.seeds import draw_seeds
 from tests.support.reference_metrics import REFERENCES
 
 CASES = {

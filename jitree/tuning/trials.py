@@ -13,16 +13,16 @@ from sklearn.base import clone
 
 from jitree._progress import Advance
 from jitree.data.values import native
-from jitree.estimators.base import draw_seeds
-from jitree.estimators.boosting_base import BoostedTrees
-from jitree.estimators.forest_base import N_FOLDS, SELDOM, Forest
+from jitree.estimators.boosting_base import BoostedTrees, boost_with, boosting_learner, given_hyperparameters
+from jitree.estimators.forest_base import Forest, fit_encoded, forest_settings
 from jitree.growing.boosting.learner import Outcome
 from jitree.growing.folds import RowPair, row_pairs
+from jitree.growing.forest import N_FOLDS, SELDOM_OUT_OF_BAG, bootstrap_for, grow_forest
 from jitree.growing.limits import BOOTSTRAP_SHARE, feature_count
+from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.losses import LOSS_PARAMETERS
 from jitree.metrics import Metric, check_movable, metric_for, weighted_mean
-from jitree.model.fitted import Sampling
 from jitree.model.out_of_bag import OutOfBagRows
 
 _ROWS_PER_TRIAL = 3 << 18  # rows times trees: a small table's error is noisy, and its trees are cheap
@@ -49,7 +49,7 @@ def _default_grid(forest: Forest, training: Training) -> dict[str, Sequence[Any]
     if given.get("algorithm", "cart") == "cart" and "categorical_split" in given:
         if (training.schema.n_categories > 3).any():
             grid["categorical_split"] = ["subset", "one_vs_rest"]
-        if forest._classifies:
+        if training.target.classes:
             grid["criterion"] = ["gini", "entropy"]
     return grid
 
@@ -104,9 +104,10 @@ class ForestTrials(Trials):
         self.forest, self.grid = forest, _default_grid(forest, training)
         self.meant = {"max_features": feature_count(forest.max_features, training.schema.n_columns)}
         self.meant["max_samples"] = 1.0 if forest.replace else BOOTSTRAP_SHARE
-        bootstrap = clone(forest).set_params(bootstrap=True)._bootstrap_for(training)
+        bootstrap = bootstrap_for(training, replace(forest_settings(forest), bootstrap=True))
+        assert bootstrap is not None
         self.weights = bootstrap.row_weights(training.target, training.y)
-        if cv is None and bootstrap.always_drawn(training.target, training.y, SELDOM):
+        if cv is None and bootstrap.always_drawn(training.target, training.y, SELDOM_OUT_OF_BAG):
             cv = N_FOLDS
         n_trees = min(max(_ROWS_PER_TRIAL // training.n_rows, _FEWEST_TREES), _MOST_TREES)
         n_answers = 0 if self.metric.is_quadratic else min(forest.n_estimators, _ANSWERS)
@@ -117,17 +118,15 @@ class ForestTrials(Trials):
         self.rows = np.ascontiguousarray(training.X) if isinstance(training.X, np.ndarray) else training.X.tocsr()
 
     def finish(self, best: dict[str, Any]) -> None:
-        forest = self.forest.set_params(**best)
-        forest._grow_and_adopt(self.training, forest._grow_pruned, None, tuning_=pd.DataFrame(self.log))
+        fit_encoded(self.forest.set_params(**best), self.training, tuning_=pd.DataFrame(self.log))
 
     def _measure(self, parameters: dict[str, Any]) -> float:
         trial = clone(self.forest).set_params(**parameters, verbose=0)
         errors = []
         for part, held in self.folds:
-            trial.set_params(bootstrap=self.forest.bootstrap or not held)._validate_params()
-            bootstrap = trial._bootstrap_for(part)
-            trees = trial._grow_pruned(part, bootstrap, self.seeds)
-            bags = OutOfBagRows(trial._model_of(part, trees, Sampling(self.seeds, bootstrap, part.n_rows)), held)
+            # Without a fold to judge by, the trial needs out-of-bag rows.
+            settings = forest_settings(trial.set_params(bootstrap=self.forest.bootstrap or not held))
+            bags = OutOfBagRows(grow_forest(part, settings, self.seeds), held)
             if self.metric.is_quadratic:
                 errors.append(self._with_all_trees(bags))
             else:
@@ -156,7 +155,7 @@ class BoostingTrials(Trials):
     def __init__(self, model: BoostedTrees, training: Training, metric: str | None, cv: Any, advance: Advance) -> None:
         super().__init__(training, metric, advance)
         pairs = [] if cv is None else row_pairs(training, cv, int(draw_seeds(deepcopy(model.random_state), 1)[0]))
-        self.model, self.learner = model, model._learner(training, None, pairs)
+        self.model, self.learner = model, boosting_learner(model, training, pairs)
         self.chosen = self._search(model, {}).recipe
         unit = self.learner.l2_unit
         penalty = self.chosen.l2_regularization or 1.0
@@ -173,12 +172,11 @@ class BoostingTrials(Trials):
         }
 
     def _search(self, model: BoostedTrees, others: dict[str, Any]) -> Outcome:
-        given = others | model._given(self.training, self.learner.l2_unit)
+        given = others | given_hyperparameters(model, self.training, self.learner.l2_unit)
         return self.learner.search(given, native(model.n_estimators), lambda amount, note="": None)[0]
 
     def _measure(self, parameters: dict[str, Any]) -> float:
         trial = clone(self.model).set_params(**parameters)
-        trial._validate_params()
         found = self._search(trial, self.chosen._asdict())
         n_rounds = found.best_round if trial.n_estimators is None else len(found.losses)
         if self.is_default or self.training.n_weighted < 2:
@@ -186,4 +184,4 @@ class BoostingTrials(Trials):
         return float(np.mean([self._judge(*fold) for fold in self.learner.held_out(found.recipe, n_rounds)]))
 
     def finish(self, best: dict[str, Any]) -> None:
-        self.model.set_params(**best)._boost_and_adopt(self.training, self.learner, tuning_=pd.DataFrame(self.log))
+        boost_with(self.model.set_params(**best), self.training, self.learner, tuning_=pd.DataFrame(self.log))

@@ -7,10 +7,11 @@ from sklearn.base import clone
 
 from jitree._hints import ArrayLike, Splitter, TableLike
 from jitree._progress import notices, progress
+from jitree.estimators.base import read_training
 from jitree.estimators.boosting_base import BoostedTrees
 from jitree.estimators.forest_base import Forest
-from jitree.estimators.trials import BoostingTrials, ForestTrials, Trials
 from jitree.metrics import MetricName
+from jitree.tuning.trials import BoostingTrials, ForestTrials, Trials
 
 Tuned = TypeVar("Tuned", bound=Forest | BoostedTrees)
 
@@ -104,7 +105,7 @@ def tune(
     tuned = clone(forest)
     with notices(forest.verbose), progress(None, "tuning", "trial", forest.verbose) as advance:
         kind: Any = ForestTrials if isinstance(forest, Forest) else BoostingTrials
-        trials = kind(tuned, tuned._read(X, y, sample_weight, groups), metric, cv, advance)
+        trials = kind(tuned, read_training(tuned, X, y, sample_weight, groups), metric, cv, advance)
         lists = trials.grid if grid is None else {name: list(grid[name]) for name in grid}
         best = _starting_point(forest, trials, lists)
         trials.error(best)

@@ -1,0 +1,199 @@
+"""Fitting a forest: a bootstrap, a tree for each seed, and the `FittedModel` that holds them.
+
+It needs no estimator. Tuning, intervals, feature selection, imputation and Dask all fit their forests here.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from jitree.growing.binary.learner import BinaryLearner
+from jitree.growing.binary.settings import RandomTests
+from jitree.growing.folds import row_pairs
+from jitree.growing.limits import UNLIMITED, draw_count
+from jitree.growing.multiway.learner import MultiwayLearner, MultiwaySettings
+from jitree.growing.pruning.complexity import by_alpha
+from jitree.growing.training import Learner, Training
+from jitree.growing.tree_parameters import TreeParameters
+from jitree.kernels.runtime.launch import thread_count
+from jitree.model import leafmates
+from jitree.model.bootstrap import Bootstrap, UnitBootstrap
+from jitree.model.ensemble import Ensemble
+from jitree.model.fitted import FittedModel, Sampling
+from jitree.model.flat_tree import FlatTree
+from jitree.model.notes import take_notes
+from jitree.model.out_of_bag import OutOfBagRows
+
+Algorithm = Literal["cart", "extra", "oblique", "id3", "c45"]
+
+# Weights can put a class in nearly every bootstrap. If it is out of bag less than this share as often as another
+# class, the forest is judged on folds instead.
+SELDOM_OUT_OF_BAG = 0.5
+N_FOLDS = 3
+_MOST_DRAWS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class ForestSettings:
+    """All that shapes a forest but its table and its seeds. Fields without a comment are the estimators' parameters."""
+
+    tree: TreeParameters
+    algorithm: Algorithm = "cart"
+    max_terms: int = 3
+    n_projections: int | None = None
+    feature_sampling: str = "node"
+    bootstrap: bool = True
+    max_samples: Any = None
+    replace: bool = True
+    class_weight: Any = None  # only "balanced_subsample" is applied here; the rest is in the table's weights
+    ccp_alpha: float = 0.0
+    votes: bool = False  # voting="hard"
+    quantiles: bool = False
+    n_jobs: int | None = None
+    verbose: int | None = None
+
+    @property
+    def balances_samples(self) -> bool:
+        return self.bootstrap and _is_balanced_subsample(self.class_weight)
+
+
+def _is_balanced_subsample(class_weight: Any) -> bool:
+    return isinstance(class_weight, str) and class_weight == "balanced_subsample"
+
+
+def class_weight_of_table(class_weight: Any, bootstrap: bool) -> Any:
+    """The part of a forest's `class_weight` that weighs the table's rows, before any tree draws from them."""
+    if _is_balanced_subsample(class_weight):
+        return None if bootstrap else "balanced"
+    return class_weight
+
+
+def _draw_count(settings: ForestSettings, n_rows: int, n_units: int | None = None) -> int:
+    n_draws = draw_count(settings.max_samples, n_rows, settings.replace, n_units)
+    if n_draws > _MOST_DRAWS:
+        raise ValueError(f"max_samples asks for {n_draws:,} draws; the limit is {_MOST_DRAWS:,}.")
+    return n_draws
+
+
+def bootstrap_for(training: Training, settings: ForestSettings) -> Bootstrap | None:
+    """The rule by which each tree draws from this table. None if every tree has all the rows."""
+    if not settings.bootstrap:
+        return None
+    n_rows = training.n_rows
+    is_even = training.weights is None or (training.weights == training.weights[0]).all()
+    weights = None if is_even else np.array(training.weights)
+    if settings.replace and training.groups is None:
+        return Bootstrap(n_rows, _draw_count(settings, n_rows), weights, settings.balances_samples)
+
+    if weights is not None:  # a row keeps its weight, scaled to about 1 as in a plain bootstrap
+        weights /= weights.max()
+        weights /= weights[weights > 0].mean()
+    units = UnitBootstrap.numbered(training.groups, weights)
+    n_units = n_rows if units is None else int(units.max()) + 1
+    if training.groups is not None and n_units < 2:
+        raise ValueError("groups has only one group, so no tree could leave one out. Fit without groups.")
+    n_draws = _draw_count(settings, n_rows, n_units)
+    return UnitBootstrap(n_rows, n_draws, weights, settings.balances_samples, units, settings.replace)
+
+
+def _learner(training: Training, settings: ForestSettings, bootstrap: Bootstrap | None) -> Learner:
+    n_threads = thread_count(settings.n_jobs)
+    n_features = training.schema.n_columns
+    varied: dict[str, Any] = {"feature_sampling": settings.feature_sampling, "shuffle_columns": True}
+    if settings.algorithm == "id3" or settings.algorithm == "c45":
+        limits = settings.tree.limits(training.n_weighted, n_features)
+        multiway = MultiwaySettings(settings.algorithm, **varied, **limits)
+        return MultiwayLearner(training, multiway, bootstrap, n_threads, settings.verbose)
+
+    if settings.algorithm == "extra":
+        varied["splitter"] = "random"
+    if settings.algorithm == "oblique":
+        n_projections = min(int(settings.n_projections or 3 * n_features**0.5), UNLIMITED)
+        varied["oblique"] = RandomTests(int(settings.max_terms), n_projections)
+    # A lone tree wants the best split. A forest wants its trees quick, and not taken in by rare categories.
+    binary = settings.tree.binary_settings(
+        training, **varied, stable_ties=False, exhaustive_subsets=False, discount_subsets=True
+    )
+    return BinaryLearner(training, binary, bootstrap, n_threads, settings.verbose)
+
+
+def grow_trees(
+    training: Training, settings: ForestSettings, bootstrap: Bootstrap | None, seeds: np.ndarray
+) -> list[FlatTree]:
+    """A tree for each seed, grown on this machine and pruned by `ccp_alpha`."""
+    trees = _learner(training, settings, bootstrap).grow(seeds)
+    if not settings.ccp_alpha:
+        return trees
+    return [by_alpha(tree.view(), float(settings.ccp_alpha)).tree for tree in trees]
+
+
+Grow = Callable[[Training, ForestSettings, Bootstrap | None, np.ndarray], list[FlatTree]]
+
+
+def grow_forest(
+    training: Training,
+    settings: ForestSettings,
+    seeds: np.ndarray,
+    earlier: FittedModel | None = None,
+    grow: Grow = grow_trees,
+) -> FittedModel:
+    """A forest that can predict and be judged out of bag, with a tree for each seed.
+
+    In a warm start, the trees of the `earlier` forest stand for the first seeds. `grow` may do its work elsewhere.
+    """
+    bootstrap = bootstrap_for(training, settings)
+    trees = list(earlier.trees) if earlier else []
+    new_seeds = seeds[len(trees) :]
+    if len(new_seeds):
+        trees += grow(training, settings, bootstrap, new_seeds)
+    all_seeds = np.append(earlier.sampling.seeds, new_seeds) if earlier else new_seeds
+    return FittedModel.averaging(
+        training.schema,
+        training.target,
+        Ensemble(trees, settings.votes),
+        sampling=Sampling(all_seeds, bootstrap, training.n_rows),
+        n_jobs=settings.n_jobs,
+        verbose=settings.verbose,
+    )
+
+
+def fit_forest(
+    training: Training,
+    settings: ForestSettings,
+    seeds: np.ndarray,
+    earlier: FittedModel | None = None,
+    grow: Grow = grow_trees,
+) -> FittedModel:
+    """As `grow_forest`, with what a user's forest also keeps: notes for the views, and any rows for quantiles."""
+    model = grow_forest(training, settings, seeds, earlier, grow)
+    rows = training.X, training.y, training.weights
+    notes = take_notes(model.trees, training.schema, *rows, model.sampling.bootstrap, model.n_threads)
+    model = replace(model, notes=earlier.notes.with_more_trees(notes) if earlier else notes)
+    if not settings.quantiles:
+        return model
+    if earlier and earlier.leaf_rows:  # the old trees keep the rows that they were grown on
+        return replace(model, leaf_rows=leafmates.record_rows(earlier.leaf_rows, model, len(earlier.trees), *rows))
+    return replace(model, leaf_rows=leafmates.record_rows(None, model, 0, *rows))
+
+
+def rows_to_judge_by(forest: FittedModel, settings: ForestSettings, X: Any, y: np.ndarray) -> OutOfBagRows:
+    """The trees by which to judge a forest on its encoded training table, each with the rows that it did not see.
+
+    If weights put a class in nearly every bootstrap, the forest's own trees cannot do that. Others like them grow on
+    folds.
+    """
+    seeds, bootstrap, _ = forest.sampling
+    assert bootstrap is not None
+    if not bootstrap.always_drawn(forest.target, y, SELDOM_OUT_OF_BAG):
+        return OutOfBagRows(forest)
+    training = Training(forest.schema, forest.target, X, y, bootstrap.weights)
+    trees = list(forest.trees)
+    pairs = row_pairs(training, N_FOLDS, int(seeds[0]))
+    for fold, (kept, _) in enumerate(pairs[: len(trees)]):
+        part = training.take(kept)
+        own = slice(fold, None, len(pairs))  # the trees take the folds in turn
+        trees[own] = grow_trees(part, settings, bootstrap_for(part, settings), seeds[own])
+    regrown = replace(forest, ensemble=Ensemble(trees, forest.ensemble.votes))
+    return OutOfBagRows(regrown, [held for _, held in pairs])

@@ -1,0 +1,1 @@
+"""`tune`: a coordinate `search` over parameters, which judges each setting by `trials`."""
