@@ -38,14 +38,16 @@ def make(kind, **parameters):
 def problem(kind, n_rows=300):
     rng = np.random.default_rng(1)
     X = categories(rng, n_rows, (2, 3, 4), missing=0.15).assign(z=rng.normal(size=n_rows))
-    return X, target(rng, X, ("", 3 * (kind in CLASSIFIERS), 1), noise=0.7), rng.uniform(1, 3, n_rows)
+    n_classes = 3 if kind in CLASSIFIERS else 0
+    return X, target(rng, X, ("", n_classes, 1), noise=0.7), rng.uniform(1, 3, n_rows)
 
 
 class Case:
     """A grown tree and its validation rows."""
 
     def __init__(self, kind):
-        self.kind, rows = kind, problem(kind)
+        self.kind = kind
+        rows = problem(kind)
         self.training, self.validation = ([part[half] for part in rows] for half in (slice(180), slice(180, None)))
         self.grown = make(kind).fit(*self.training)
         self.splits = np.flatnonzero(self.grown.tree_.children[:, 1]).tolist()
@@ -55,7 +57,9 @@ class Case:
         return make(self.kind, pruning=method).fit(*self.training, **held)
 
     def closed(self, nodes):
-        model, tree = copy.copy(self.grown), flat_trees(self.grown)[0]
+        """Return a copy of the grown model in which these nodes are leaves."""
+        model = copy.copy(self.grown)
+        tree = flat_trees(self.grown)[0]
         pruned = tree.pruned(np.isin(np.arange(tree.node_count), list(nodes)))[0]
         model._adopt(replace(inside(model), ensemble=Ensemble([pruned])))
         return model
@@ -82,13 +86,17 @@ def assert_same_tree(one, other):
 @pytest.mark.parametrize("method", ["pre", "reduced_error"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_validation_acts_only_on_strict_improvement(kind, method):
-    case, top_down = Case(kind), method == "pre"
-    closed, parents, expected = set(case.splits if top_down else ()), flat_trees(case.grown)[0].parents(), []
+    case = Case(kind)
+    top_down = method == "pre"
+    closed = set(case.splits if top_down else ())
+    parents = flat_trees(case.grown)[0].parents()
+    expected = []
     now = case.loss(case.closed(closed))
     for node in case.splits if top_down else case.splits[::-1]:
         if parents[node] not in closed:
             then = case.loss(case.closed(closed ^ {node}))
-            closed ^= {node} if then < now - 1e-12 else set()
+            if then < now - 1e-12:
+                closed ^= {node}
             expected.append([node, case.score(now), case.score(then), node in closed])
             now = min(now, then)
     model = case.pruned(method)
@@ -101,10 +109,14 @@ def test_validation_acts_only_on_strict_improvement(kind, method):
 
 
 def least_cost(tree, alpha, node=0):
-    """Of all the subtrees under a node: (impurity + alpha * leaves, leaves)."""
-    share, (first, count) = tree.weighted_n_node_samples[node] / tree.weighted_n_node_samples[0], tree.children[node]
-    below = [least_cost(tree, alpha, child) for child in range(first, first + count)]
-    return min((share * tree.impurity[node] + alpha, 1), tuple(map(sum, zip(*below, strict=True))) or (np.inf,))
+    """Return (impurity + alpha * leaves, leaves) for the cheapest way to prune the subtree under this node."""
+    share = tree.weighted_n_node_samples[node] / tree.weighted_n_node_samples[0]
+    first, count = tree.children[node]
+    as_leaf = (share * tree.impurity[node] + alpha, 1)
+    if not count:
+        return as_leaf
+    costs, leaves = zip(*(least_cost(tree, alpha, child) for child in range(first, first + count)), strict=True)
+    return min(as_leaf, (sum(costs), sum(leaves)))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -123,7 +135,8 @@ def test_ccp_alpha_gives_the_subtree_of_least_cost(kind):
 @pytest.mark.parametrize("name", ["DecisionTreeClassifier", "DecisionTreeRegressor"])
 def test_the_path_is_scikit_learns(name):
     rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=(400, 4)).astype(np.float32), rng.uniform(0.5, 2, 400)
+    X = rng.normal(size=(400, 4)).astype(np.float32)
+    weights = rng.uniform(0.5, 2, 400)
     y = target(rng, X, "five classes" if name.endswith("Classifier") else "squared error")
     ours, theirs = (getattr(library, name)(min_samples_leaf=5, random_state=0) for library in (jitree, sklearn_tree))
     path, expected = (model.cost_complexity_pruning_path(X, y, weights) for model in (ours, theirs))
@@ -139,7 +152,8 @@ def test_the_path_is_scikit_learns(name):
 def test_validation_rows_choose_the_smallest_best_subtree(kind):
     case = Case(kind)
     model = case.pruned("cost_complexity")
-    curve, order = model.pruning_curve_, model.pruning_log_["node"].tolist()
+    curve = model.pruning_curve_
+    order = model.pruning_log_["node"].tolist()
     subtrees = {tree.get_n_leaves(): tree for tree in (case.closed(order[:step]) for step in range(len(order) + 1))}
     losses = np.array([case.loss(subtrees[leaves]) for leaves in curve["leaves"]])
     np.testing.assert_allclose(curve["score"], case.score(losses))
@@ -150,14 +164,17 @@ def test_validation_rows_choose_the_smallest_best_subtree(kind):
 @pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_cross_validation_keeps_to_one_standard_error(kind):
-    (X, y, _), splitter = problem(kind), KFold(3)
+    X, y, _ = problem(kind)
+    splitter = KFold(3)
     model = make(kind, pruning="cost_complexity", cv=splitter, max_depth=3).fit(X, y)
-    curve, losses = model.pruning_curve_, []
+    curve = model.pruning_curve_
+    losses = []
     for alpha in [*np.sqrt(curve["alpha"] * curve["alpha"].shift(-1))[:-1], 1e9]:
         fold = make(kind, ccp_alpha=alpha, max_depth=3)
         pairs = splitter.split(X)
         losses.append([row_losses(fold.fit(X.iloc[a], y[a]), X.iloc[b], y[b]) for a, b in pairs])
-    mean, error = np.mean(losses, axis=(1, 2)), np.std(losses, axis=(1, 2)) / np.sqrt(len(y))
+    mean = np.mean(losses, axis=(1, 2))
+    error = np.std(losses, axis=(1, 2)) / np.sqrt(len(y))
     np.testing.assert_allclose(curve["score"], 1 - mean if kind in CLASSIFIERS else mean)
     np.testing.assert_allclose(curve["std_error"], error)
     assert model.get_n_leaves() == curve["leaves"][mean <= mean.min() + error[mean.argmin()]].min()
@@ -169,7 +186,8 @@ def estimated_errors(weight, errors, confidence):
     if errors < 1:
         none = weight * (1 - confidence ** (1 / weight))
         return none + errors * (estimated_errors(weight, 1, confidence) - none)
-    rate, z = (errors + 0.5) / weight, norm.isf(confidence)
+    rate = (errors + 0.5) / weight
+    z = norm.isf(confidence)
     if rate >= 1:
         return max(weight, errors)
     # The upper Wilson bound is the larger root of (p - rate)² = z² p (1 - p) / weight.
@@ -178,11 +196,13 @@ def estimated_errors(weight, errors, confidence):
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_error_based_pruning(kind):
-    case, closed = Case(kind), set()
+    case = Case(kind)
+    closed = set()
     tree = case.grown.tree_
 
     def prune(node):
-        weight, (first, count) = tree.weighted_n_node_samples[node], tree.children[node]
+        weight = tree.weighted_n_node_samples[node]
+        first, count = tree.children[node]
         as_leaf = estimated_errors(weight, weight * (1 - tree.value[node].max()), 0.05)
         as_tree = sum(map(prune, range(first, first + count)))
         if count and as_leaf > as_tree + 0.1:
@@ -244,7 +264,8 @@ def test_bad_requests():
 def test_the_size_of_the_targets_does_not_change_what_is_pruned(pruning, criterion, power):
     """These powers of two are near 1e80 and 1e300, and change no digit."""
     X = np.random.default_rng(0).normal(size=(120, 3))
-    y, size = 8 + 2 * np.sign(X[:, 0]) + np.sign(X[:, 1]) + np.random.default_rng(1).normal(size=120), 2.0**power
+    y = 8 + 2 * np.sign(X[:, 0]) + np.sign(X[:, 1]) + np.random.default_rng(1).normal(size=120)
+    size = 2.0**power
     options = {"criterion": criterion, "pruning": pruning, "cv": 3, "min_samples_leaf": 3, "random_state": 0}
     plain, model = (jitree.DecisionTreeRegressor(**options).fit(X, y * own) for own in (1, size))
     assert 1 < model.get_n_leaves() == plain.get_n_leaves() < 30

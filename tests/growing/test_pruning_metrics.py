@@ -22,13 +22,12 @@ def test_the_chosen_score_is_the_pruned_trees(name, pruning, n_classes, rng):
     y = X[:, 0] + X[:, 1] ** 2 + rng.normal(size=500)
     kind = jitree.DecisionTreeRegressor
     if METRICS[name].classifies:
-        kind, y = (
-            jitree.C45Classifier if n_classes == 3 else jitree.DecisionTreeClassifier,
-            np.digitize(y, [0, 2][: n_classes - 1]),
-        )
-    if name != "auc":  # which does not share a row out
+        kind = jitree.C45Classifier if n_classes == 3 else jitree.DecisionTreeClassifier
+        y = np.digitize(y, [0, 2][: n_classes - 1])
+    if name != "auc":  # Unlike `predict`, pruning by the AUC does not share rows out.
         X[rng.random(X.shape) < 0.1] = np.nan
-    weights, tree = rng.random(200), kind(pruning=pruning, pruning_metric=name, min_samples_leaf=8)
+    weights = rng.random(200)
+    tree = kind(pruning=pruning, pruning_metric=name, min_samples_leaf=8)
     tree.fit(X[:300], y[:300], X_val=X[300:], y_val=y[300:], sample_weight_val=weights)
     whole = clone(tree).set_params(pruning=None).fit(X[:300], y[:300])
     ours, before = (REFERENCES[name](y[300:], answers(each, X[300:]), weights) for each in (tree, whole))
@@ -55,7 +54,8 @@ def test_the_error_rate_warns_that_it_cannot_move(pruning):
 
 def test_on_bank_marketing_the_brier_score_finds_a_better_ranking():
     X, y = table("bank_marketing")
-    tree, found = jitree.DecisionTreeClassifier(pruning="cost_complexity", cv=3, random_state=0), []
+    tree = jitree.DecisionTreeClassifier(pruning="cost_complexity", cv=3, random_state=0)
+    found = []
     with pytest.warns(jitree.DataWarning, match="cannot move"):
         for name in None, "brier":
             tree.set_params(pruning_metric=name).fit(X[:20_000], y[:20_000])

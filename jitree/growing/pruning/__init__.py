@@ -1,1 +1,4 @@
-"""Pruning, for every kind of single tree. Each method takes a `Tree` and gives a `Pruned`."""
+"""Pruning, for every kind of single tree. Each method is a function `by_...` that turns a `FlatTree` into a `Pruned`.
+
+To *close* a split is to turn it into a leaf, and to *open* it is to restore its test.
+"""

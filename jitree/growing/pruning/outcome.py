@@ -1,4 +1,4 @@
-"""A pruned tree, with the account of its pruning that an estimator keeps."""
+"""A pruned tree, with the record of its pruning that becomes an estimator's `pruning_log_` and `pruning_curve_`."""
 
 from typing import Any, NamedTuple
 
@@ -12,67 +12,99 @@ from jitree.model.digits import mended
 from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import Notes
 
+_THRESHOLD_DIGITS = 15  # the significant digits with which a numeric column formats a threshold
+_MAX_LISTED = 8  # the most categories or columns that the log lists for one test
 
-class Log(NamedTuple):
-    """One entry for each decision."""
 
-    grown: FlatTree  # whose nodes these are
-    node: np.ndarray
-    before: np.ndarray
-    after: np.ndarray
-    pruned: np.ndarray
-    raised: np.ndarray | None = None
+class PruningLog(NamedTuple):
+    """The decisions, in the order in which they were taken. Each array has an element for each decision."""
+
+    grown: FlatTree  # the tree before pruning
+    node: np.ndarray  # the split's number in that tree
+    before: np.ndarray  # the score without the change that was considered
+    after: np.ndarray  # the score with it
+    pruned: np.ndarray  # whether the split's test was removed
+    raised: np.ndarray | None = None  # whether its heaviest branch took its place
 
 
 class PruningCurve(NamedTuple):
-    """One entry for each tree that pruning passed through or considered."""
+    """The trees that pruning passed through or considered. Each array has an element for each tree."""
 
-    measure: str
+    measure: str  # the name of the score
     leaves: np.ndarray
     score: np.ndarray
-    chosen: int = -1
-    alpha: np.ndarray | None = None
-    std_error: np.ndarray | None = None
+    chosen: int = -1  # the index of the tree that was kept
+    alpha: np.ndarray | None = None  # only from cost-complexity pruning
+    std_error: np.ndarray | None = None  # only from cross-validation
 
 
-def _label(tree: FlatTree, node: int, schema: Schema, notes: Notes) -> str:
-    """A few words that tell which test a node holds."""
+def _describe_test(tree: FlatTree, node: int, schema: Schema, notes: Notes) -> str:
+    """Return a few words that identify a split's test. For a multiway test, they are the column's name."""
     kind = tree.splits.rule[node] & nodes.KIND
-    column = tree.feature[node]
-    name = schema.names[column]
-    described = schema.columns[column]
+    feature = tree.feature[node]
+    name = schema.names[feature]
+    column = schema.columns[feature]
     if kind == nodes.CUT:
-        text = described.format(threshold := float(tree.threshold[node]))
-        if described.kind == "number" and column in notes.neighbours:
-            text = mended(text, threshold, notes.gap(column, threshold), 15)
+        threshold = float(tree.threshold[node])
+        text = column.format(threshold)
+        if column.kind == "number" and feature in notes.neighbours:
+            # The printed number must not round past a training value that is next to the threshold.
+            text = mended(text, threshold, notes.gap(feature, threshold), _THRESHOLD_DIGITS)
         return f"{name} <= {text}"
     if kind == nodes.SUBSET:
-        return f"{name} in {{{examples(map(described.format, tree.splits.test(node).categories), 8)}}}"
+        categories = map(column.format, tree.splits.test(node).categories)
+        return f"{name} in {{{examples(categories, _MAX_LISTED)}}}"
     if kind == nodes.OBLIQUE:
-        names = dict.fromkeys(schema.names[term.column] for term in tree.splits.test(node).terms)
-        return f"linear in {examples(names, 8)}"
+        distinct_names = dict.fromkeys(schema.names[term.column] for term in tree.splits.test(node).terms)
+        return f"linear in {examples(distinct_names, _MAX_LISTED)}"
     return name
 
 
-def _log_frame(node: np.ndarray, tests: list[str], *figures: np.ndarray) -> pd.DataFrame:
-    columns = {"node": node.astype(np.int64), "test": pd.array(tests, dtype=object)}
-    return pd.DataFrame(columns | dict(zip(("before", "after", "pruned"), figures, strict=True)))
+def _log_frame(
+    node: np.ndarray, tests: list[str], before: np.ndarray, after: np.ndarray, pruned: np.ndarray
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "node": node.astype(np.int64),
+            "test": pd.array(tests, dtype=object),
+            "before": before,
+            "after": after,
+            "pruned": pruned,
+        }
+    )
 
 
 def empty_log() -> pd.DataFrame:
+    """Return the `pruning_log_` of a tree that nothing has pruned."""
     return _log_frame(np.empty(0), [], np.empty(0), np.empty(0), np.empty(0, bool))
 
 
-def _described(log: Log, schema: Schema, notes: Notes) -> pd.DataFrame:
-    tests = [_label(log.grown, node, schema, notes) for node in log.node.tolist()]
-    for position in np.flatnonzero(log.raised) if log.raised is not None else ():
-        tests[position] += " (heaviest branch raised)"
+def _described_log(log: PruningLog, schema: Schema, notes: Notes) -> pd.DataFrame:
+    tests = [_describe_test(log.grown, node, schema, notes) for node in log.node.tolist()]
+    if log.raised is not None:
+        for position in np.flatnonzero(log.raised):
+            tests[position] += " (heaviest branch raised)"
     return _log_frame(log.node, tests, log.before, log.after, log.pruned)
 
 
+def _curve_frame(curve: PruningCurve) -> pd.DataFrame:
+    is_chosen = np.zeros(len(curve.score), bool)
+    is_chosen[curve.chosen] = True
+    columns = {
+        "leaves": curve.leaves.astype(np.int64),
+        "alpha": curve.alpha,
+        "score": curve.score,
+        "std_error": curve.std_error,
+        "chosen": is_chosen,
+    }
+    return pd.DataFrame({name: column for name, column in columns.items() if column is not None})
+
+
 class Pruned(NamedTuple):
+    """The result of pruning. A tree that was not pruned has no log and no curve."""
+
     tree: FlatTree
-    log: Log | None = None
+    log: PruningLog | None = None
     curve: PruningCurve | None = None
 
     @property
@@ -81,14 +113,14 @@ class Pruned(NamedTuple):
         return self.log.grown if self.log else self.tree
 
     def attributes(self, schema: Schema, notes: Notes) -> dict[str, Any]:
-        kept: dict[str, Any] = {"pruning_log_": _described(self.log, schema, notes)} if self.log else {}
-        if (curve := self.curve) is not None:
-            chosen = np.zeros(len(curve.score), bool)
-            chosen[curve.chosen] = True
-            points = {"leaves": curve.leaves.astype(np.int64), "alpha": curve.alpha, "score": curve.score}
-            points |= {"std_error": curve.std_error, "chosen": chosen}
-            kept["pruning_curve_"] = pd.DataFrame({name: part for name, part in points.items() if part is not None})
-            kept["pruning_measure_"] = curve.measure
+        """Return the estimator's fitted attributes that describe the pruning, by name."""
+        attributes: dict[str, Any] = {}
+        if self.log:
+            attributes["pruning_log_"] = _described_log(self.log, schema, notes)
+        curve = self.curve
+        if curve is not None:
+            attributes["pruning_curve_"] = _curve_frame(curve)
+            attributes["pruning_measure_"] = curve.measure
             if curve.alpha is not None:
-                kept["ccp_alpha_"] = float(curve.alpha[curve.chosen])
-        return kept
+                attributes["ccp_alpha_"] = float(curve.alpha[curve.chosen])
+        return attributes

@@ -1,4 +1,4 @@
-"""Setting rows aside, and the two methods that prune node by node."""
+"""Setting validation rows aside, and the two methods that judge each split by them: pre- and reduced-error pruning."""
 
 from collections.abc import Iterator
 from numbers import Integral
@@ -8,81 +8,104 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from jitree.growing.folds import row_pairs
-from jitree.growing.pruning.outcome import Log, Pruned, PruningCurve
+from jitree.growing.pruning.outcome import Pruned, PruningCurve, PruningLog
 from jitree.growing.pruning.validation_loss import ValidationLoss, unit_for
 from jitree.growing.training import Training
-from jitree.kernels.pruning import validation as kernels
+from jitree.kernels.pruning.validation import CLOSE_IF_BETTER, OPEN_IF_BETTER
 from jitree.metrics import Metric
 from jitree.model.flat_tree import FlatTree
 
 
-def _shuffled(training: Training, seed: int) -> np.ndarray:
-    """The rows that have weight, in random order but grouped by class, so that every kth makes a stratified part."""
+def _shuffled_by_class(training: Training, seed: int) -> np.ndarray:
+    """Return the rows that have weight, shuffled and then grouped by class, so that every kth row is stratified."""
     rows = np.arange(training.n_rows) if training.weights is None else np.flatnonzero(training.weights)
     if len(rows) < 2:
         raise ValueError("Pruning has to set rows aside, but there is only 1 sample. Pass X_val and y_val.")
     rows = check_random_state(seed).permutation(rows)
-    return rows[np.argsort(training.y[rows, 0], kind="stable")] if training.target.classes else rows
+    if not training.target.classes:
+        return rows
+    return rows[np.argsort(training.y[rows, 0], kind="stable")]
 
 
-def _parted(training: Training, rows: np.ndarray, held: np.ndarray) -> tuple[Training, Training]:
-    return training.take(np.sort(rows[~held])), training.take(np.sort(rows[held]))
+def _split_rows(training: Training, rows: np.ndarray, is_held_out: np.ndarray) -> tuple[Training, Training]:
+    return training.take(np.sort(rows[~is_held_out])), training.take(np.sort(rows[is_held_out]))
 
 
 def hold_out(training: Training, fraction: float, seed: int) -> tuple[Training, Training]:
-    """The rows to grow on, and those to validate on."""
-    rows = _shuffled(training, seed)
-    count = min(max(round(fraction * len(rows)), 1), len(rows) - 1)
-    held = np.zeros(len(rows), bool)
-    held[(2 * np.arange(count) + 1) * len(rows) // (2 * count)] = True
-    return _parted(training, rows, held)
+    """Return the rows to grow on and the rows to validate on, with at least one row in each."""
+    rows = _shuffled_by_class(training, seed)
+    n_held_out = min(max(round(fraction * len(rows)), 1), len(rows) - 1)
+    # Divide the rows into that many equal parts, and hold out the middle row of each.
+    middles = (2 * np.arange(n_held_out) + 1) * len(rows) // (2 * n_held_out)
+    is_held_out = np.zeros(len(rows), bool)
+    is_held_out[middles] = True
+    return _split_rows(training, rows, is_held_out)
 
 
 def folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Training, Training]]:
-    """The same for each fold. `cv` is a number of them, a scikit-learn splitter or a list of pairs of rows."""
+    """Yield each fold's rows to grow on and rows to validate on.
+
+    `cv` is a number of folds, a scikit-learn splitter or a list of (train, test) rows.
+    """
     if isinstance(cv, Integral):
-        rows = _shuffled(training, seed)
+        rows = _shuffled_by_class(training, seed)
+        fold_of_row = np.arange(len(rows)) % int(cv)
         for fold in range(min(int(cv), len(rows))):
-            yield _parted(training, rows, np.arange(len(rows)) % int(cv) == fold)
+            yield _split_rows(training, rows, fold_of_row == fold)
         return
-    for kept, held in row_pairs(training, cv, seed):
-        yield training.take(kept), training.take(held)
+    for train, test in row_pairs(training, cv, seed):
+        yield training.take(train), training.take(test)
 
 
 def by_validation(tree: FlatTree, rows: Training, metric: Metric, top_down: bool) -> Pruned:
-    """Pre-pruning opens a split only if that is strictly better; reduced-error pruning closes one only if it is."""
-    validation = ValidationLoss(tree, rows, metric, unit_for(tree, rows), folded=top_down)
-    order = np.flatnonzero(tree.children[:, 1])
-    order = order if top_down else order[::-1]
-    change = validation.decide(order, kernels.OPEN_IF_BETTER if top_down else kernels.CLOSE_IF_BETTER)
-    order = order[~np.isnan(change)]
-    change = change[~np.isnan(change)] * (-1 if top_down else 1)
-    acted = change < 0
-    losses = validation.first_loss + np.append(0.0, np.cumsum(change * acted))
-    pruned = acted != top_down
-    collapse = np.zeros(tree.node_count, bool)
-    collapse[order[pruned]] = True
-    added = tree.children[order, 1] - 1
+    """Prune a grown tree split by split, making only the changes that strictly lower the loss on these rows.
+
+    Pre-pruning (`top_down`) starts from the root alone, and opens splits. Reduced-error pruning starts from the whole
+    tree, and closes them.
+    """
+    validation = ValidationLoss(tree, rows, metric, unit_for(tree, rows), root_only=top_down)
+    splits = np.flatnonzero(tree.children[:, 1])  # Parents come before their children.
     if top_down:
-        leaves = 1 + np.append(0, np.cumsum(added[acted]))
+        change = -validation.decide(splits, OPEN_IF_BETTER)
     else:
-        leaves = tree.n_leaves - np.append(0, np.cumsum(_leaves_lost(tree, order, acted, added)))
-    return Pruned(
-        tree.pruned(collapse)[0],
-        Log(tree, order, validation.score(losses[:-1]), validation.score(losses[:-1] + change), pruned),
-        PruningCurve(validation.measure, leaves, validation.score(losses[np.append(True, acted)])),
-    )
+        splits = splits[::-1]
+        change = validation.decide(splits, CLOSE_IF_BETTER)
+    was_reached = ~np.isnan(change)
+    splits = splits[was_reached]
+    change = change[was_reached]  # what toggling each split would add to the loss
+
+    toggled = change < 0
+    pruned = ~toggled if top_down else toggled
+    collapse = np.zeros(tree.node_count, bool)
+    collapse[splits[pruned]] = True
+    pruned_tree, _ = tree.pruned(collapse)
+
+    losses = validation.first_loss + np.append(0.0, np.cumsum(np.where(toggled, change, 0.0)))
+    before = losses[:-1]
+    log = PruningLog(tree, splits, validation.score(before), validation.score(before + change), pruned)
+    leaves = _leaves_after_opening(tree, splits, toggled) if top_down else _leaves_after_closing(tree, splits, toggled)
+    curve = PruningCurve(validation.measure, leaves, validation.score(losses[np.append(True, toggled)]))
+    return Pruned(pruned_tree, log, curve)
 
 
-def _leaves_lost(tree: FlatTree, order: np.ndarray, closed: np.ndarray, added: np.ndarray) -> list[int]:
-    """How many leaves each closing took away, going from children to parents."""
-    below = [0] * tree.node_count
-    lost = []
-    for node, parent, own, is_closed in zip(
-        *(part.tolist() for part in (order, tree.parents()[order], added, closed)), strict=True
+def _leaves_after_opening(tree: FlatTree, splits: np.ndarray, opened: np.ndarray) -> np.ndarray:
+    """Return the number of leaves at the start, and after each of the `splits` that was opened."""
+    leaves_added = tree.children[splits[opened], 1] - 1
+    return 1 + np.append(0, np.cumsum(leaves_added))
+
+
+def _leaves_after_closing(tree: FlatTree, splits: np.ndarray, closed: np.ndarray) -> np.ndarray:
+    """Return the number of leaves at the start, and after each of the `splits` that was closed. Children come first."""
+    parents = tree.parents()[splits].tolist()
+    child_counts = tree.children[splits, 1].tolist()
+    added_below = [0] * tree.node_count  # the leaves that the open splits under each node add
+    leaves_lost = []
+    for node, parent, n_children, is_closed in zip(
+        splits.tolist(), parents, child_counts, closed.tolist(), strict=True
     ):
+        added = added_below[node] + n_children - 1
         if is_closed:
-            lost.append(below[node] + own)
+            leaves_lost.append(added)
         else:
-            below[parent] += below[node] + own
-    return lost
+            added_below[parent] += added
+    return tree.n_leaves - np.append(0, np.cumsum(leaves_lost))
