@@ -1,18 +1,19 @@
 """Random numbers with explicit state, so that a tree's draws depend on its seed and never on its thread.
 
-The state is an int64 counter; each draw scrambles the next count (the SplitMix64 construction).
+This is SplitMix64. The state is an int64 counter, which the caller advances by `STEP` before each draw. The functions
+here only hash it, so the same state always gives the same number.
 """
 
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline
 
-STEP = 0x9E3779B97F4A7C15 - 2**64  # add this to the state before each draw
+STEP = 0x9E3779B97F4A7C15 - 2**64  # 2**64 / the golden ratio, as an int64
 
 
 @inline
 def scramble(state: int) -> int:
-    """63 random bits from a counter."""
+    """Return 63 random bits, as an integer that is not negative."""
     bits = np.uint64(state)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -21,11 +22,11 @@ def scramble(state: int) -> int:
 
 @inline
 def uniform(state: int) -> float:
-    """A float in [0, 1)."""
+    """Return a float in [0, 1), made from 53 random bits."""
     return (scramble(state) >> 10) * 2.0**-53
 
 
 @inline
 def below(state: int, limit: int) -> int:
-    """A whole number in [0, limit)."""
+    """Return a whole number in [0, limit)."""
     return int(uniform(state) * limit)

@@ -8,10 +8,13 @@ from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
 
 
 class SparseTable(Struct):
-    by_row: Matrix
-    by_column: Matrix
-    rows: I32  # of `by_column`'s entries, once each column's are sorted by value
-    keys: I64  # their values' sort keys
+    """A sparse table as the binary grower reads it."""
+
+    by_row: Matrix  # CSR
+    by_column: Matrix  # CSC
+    # These two list the entries of `by_column`, with each column's sorted by value.
+    rows: I32
+    keys: I64  # the `sort_key` of each value
 
 
 class ColumnSort(Struct):
@@ -21,16 +24,18 @@ class ColumnSort(Struct):
 
 @routine
 def sort_columns(job: ColumnSort, span: int) -> None:
-    """Sort the columns in `span_of(start, end)`."""
+    """Fill `rows` and `keys` for the columns in `span_of(start, end)`."""
     table = job.table.by_column
     keys = job.table.keys
     rows = job.table.rows
     sorter = job.sorter
     for column in range(span >> 32, span & 0xFFFFFFFF):
         start = table.line_start[column]
-        count = table.line_start[column + 1] - table.line_start[column]
-        for j in range(count):
-            sorter.keys[j], sorter.items[j] = sort_key(stored(table, start + j)), table.line_index[start + j]
+        count = table.line_start[column + 1] - start
+        for i in range(count):
+            sorter.keys[i] = sort_key(stored(table, start + i))
+            sorter.items[i] = table.line_index[start + i]
         sort_between(sorter, 0, count)
-        for j in range(count):
-            keys[start + j], rows[start + j] = sorter.keys[j], sorter.items[j]
+        for i in range(count):
+            keys[start + i] = sorter.keys[i]
+            rows[start + i] = sorter.items[i]

@@ -1,4 +1,9 @@
-"""The values of a table that lie just below and above each cut, in one pass that searches for few of them."""
+"""Finding the values of a table that lie just below and just above each of a model's cuts.
+
+A printed threshold is rounded, and must not be rounded past these neighbours. Only values very near a cut matter, so
+one pass over the table filters them first. The floats are divided into narrow *cells*, and each cell that is near a cut
+sets a bit in a hashed bit set, as in a Bloom filter. Only a value whose bit is set is searched for among the cuts.
+"""
 
 import numpy as np
 
@@ -8,21 +13,23 @@ from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import float_bits
 from jitree.kernels.table.matrix import Matrix, first_at_least, stored
 
-REACH = 1.1e-5  # of a cut's size. No value this near is missed, and six digits never move a cut so far
-_CELL_BITS = 35  # without these last bits, a float names a cell that is about as wide as the reach
-_ROWS_PER_BLOCK = 128  # stays in the cache, whichever way the table is laid out
+REACH = 1.1e-5  # No value within this relative distance of a cut is missed. Rounding to six digits moves a cut less.
+_CELL_BITS = 35  # Floats that differ only in these low bits share a cell, which is about as wide as the reach.
+_COLUMN_OFFSET = 0x9E3779B1  # 2**32 / the golden ratio. Its multiples spread the columns over the bit set.
+_ROWS_PER_BLOCK = 128  # This many rows stay in the cache, whichever way the table is laid out.
 
 
 class CutNeighbours(Struct):
-    """A task is a run of columns. A sparse table must be one task."""
+    """Each task takes a range of columns. A sparse table must be one task."""
 
     table: Matrix
     columns_per_task: int
-    cuts: F64  # by column, and then ascending
-    start: I32  # of each column's cuts, and then their number
-    marks: I64  # scratch: zeros, a power of two of them. A bit is set for each cell that is near a cut
-    below: F64  # for each cut, the largest value that goes left; -inf at first
-    above: F64  # the smallest that goes right; inf at first
+    cuts: F64  # the thresholds, grouped by column, and ascending within each
+    start: I32  # where each column's cuts start, and then where the last column's end
+    marks: I64  # the bit set. It starts as zeros, and its length is a power of two.
+    # The result, for each cut.
+    below: F64  # the largest value seen that goes left; -inf at the start
+    above: F64  # the smallest value seen that goes right; inf at the start
 
 
 @inline
@@ -31,74 +38,83 @@ def _cell(value: float) -> int:
 
 
 @inline
-def _bit(marks: I64, column: int, cell: int) -> int:
-    return (cell + column * 0x9E3779B1) & (64 * len(marks) - 1)
+def _bit_of_cell(marks: I64, column: int, cell: int) -> int:
+    return (cell + column * _COLUMN_OFFSET) & (64 * len(marks) - 1)
 
 
 @inline
-def _mark(marks: I64, column: int, cut: float) -> None:
+def _mark_cells_near(marks: I64, column: int, cut: float) -> None:
     for cell in range(_cell(cut * (1 - REACH)), _cell(cut * (1 + REACH)) + 1):
-        bit = _bit(marks, column, cell)
+        bit = _bit_of_cell(marks, column, cell)
         marks[bit >> 6] |= 1 << (bit & 63)
 
 
 @inline
-def _is_marked(marks: I64, column: int, value: float) -> bool:
-    bit = _bit(marks, column, _cell(value))
-    return marks[bit >> 6] >> (bit & 63) & 1 != 0
+def _may_be_near_cut(marks: I64, column: int, value: float) -> bool:
+    bit = _bit_of_cell(marks, column, _cell(value))
+    return (marks[bit >> 6] >> (bit & 63)) & 1 != 0
 
 
 @kernel
-def _meet(job: CutNeighbours, column: int, value: float) -> None:
-    """Tell the two cuts on either side of the value."""
-    first = job.start[column]
-    end = job.start[column + 1]
-    cut = first_at_least(job.cuts, first, end, value)
-    if cut < end and value > job.below[cut]:
-        job.below[cut] = value
-    if cut > first and value < job.above[cut - 1]:
-        job.above[cut - 1] = value
+def _offer_value(job: CutNeighbours, column: int, value: float) -> None:
+    """Make the value the neighbour of the cut on either side of it, if it is the nearest so far."""
+    start, end = job.start[column], job.start[column + 1]
+    next_cut = first_at_least(job.cuts, start, end, value)
+    if next_cut < end and value > job.below[next_cut]:
+        job.below[next_cut] = value
+    if next_cut > start and value < job.above[next_cut - 1]:
+        job.above[next_cut - 1] = value
 
 
 @inline
-def _meet_dense(job: CutNeighbours, values: np.ndarray, columns: range) -> None:
+def _scan_dense(job: CutNeighbours, values: np.ndarray, columns: range) -> None:
     table = job.table
     marks = job.marks
-    row_step = job.table.row_step
+    row_step = table.row_step
     for block in range(0, table.n_rows, _ROWS_PER_BLOCK):
         for column in columns:
-            if job.start[column] < job.start[column + 1]:
-                offset = column * table.column_step
-                for row in range(block, min(block + _ROWS_PER_BLOCK, table.n_rows)):
-                    value = np.float64(values[row * row_step + offset])
-                    if _is_marked(marks, column, value):
-                        _meet(job, column, value)
+            if job.start[column] == job.start[column + 1]:  # The column has no cuts.
+                continue
+            offset = column * table.column_step
+            for row in range(block, min(block + _ROWS_PER_BLOCK, table.n_rows)):
+                value = np.float64(values[row * row_step + offset])
+                if _may_be_near_cut(marks, column, value):
+                    _offer_value(job, column, value)
 
 
 @inline
-def _meet_sparse(job: CutNeighbours) -> None:
+def _scan_sparse(job: CutNeighbours) -> None:
     table = job.table
     for line in range(len(table.line_start) - 1):
         for entry in range(table.line_start[line], table.line_start[line + 1]):
             column = line if table.by_column else table.line_index[entry]
-            if _is_marked(job.marks, column, stored(table, entry)):
-                _meet(job, column, stored(table, entry))
+            value = stored(table, entry)
+            if _may_be_near_cut(job.marks, column, value):
+                _offer_value(job, column, value)
+
+
+@inline
+def _share_neighbours(job: CutNeighbours, column: int) -> None:
+    """Give the same neighbours to cuts that have no value between them."""
+    start, end = job.start[column], job.start[column + 1]
+    for cut in range(start + 1, end):
+        job.below[cut] = max(job.below[cut], job.below[cut - 1])
+    for cut in range(end - 2, start - 1, -1):
+        job.above[cut] = min(job.above[cut], job.above[cut + 1])
 
 
 @routine
 def find_cut_neighbours(job: CutNeighbours, task: int) -> None:
-    columns = range(task * job.columns_per_task, min((task + 1) * job.columns_per_task, job.table.n_columns))
+    first_column = task * job.columns_per_task
+    columns = range(first_column, min(first_column + job.columns_per_task, job.table.n_columns))
     for column in columns:
         for cut in range(job.start[column], job.start[column + 1]):
-            _mark(job.marks, column, job.cuts[cut])
+            _mark_cells_near(job.marks, column, job.cuts[cut])
     if job.table.is_sparse:
-        _meet_sparse(job)
+        _scan_sparse(job)
     elif job.table.is_double:
-        _meet_dense(job, job.table.doubles, columns)
+        _scan_dense(job, job.table.doubles, columns)
     else:
-        _meet_dense(job, job.table.singles, columns)
-    for column in columns:  # cuts with no value between them have the same neighbours
-        first, last = job.start[column], job.start[column + 1] - 1
-        for step in range(last - first):
-            job.below[first + step + 1] = max(job.below[first + step + 1], job.below[first + step])
-            job.above[last - step - 1] = min(job.above[last - step - 1], job.above[last - step])
+        _scan_dense(job, job.table.singles, columns)
+    for column in columns:
+        _share_neighbours(job, column)

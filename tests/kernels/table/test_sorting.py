@@ -21,8 +21,10 @@ KEYS = {
 @pytest.mark.parametrize("kind", KEYS)
 def test_the_sort_is_stable_and_stays_in_its_span(rng, kind):
     for n in (0, 1, 2, 7, 8, 9, 39, 40, 41, 64, 300, 2047, 2048, 30_000):
-        keys, sorter = KEYS[kind](rng, n + 6), sorting.new_sorter(n + 6)
-        sorter.keys[: n + 6], sorter.items[: n + 6] = keys, np.arange(n + 6)
+        keys = KEYS[kind](rng, n + 6)
+        sorter = sorting.new_sorter(n + 6)
+        sorter.keys[: n + 6] = keys
+        sorter.items[: n + 6] = np.arange(n + 6)
         sorting.sort(sorter, 3 << 32 | n + 3)
         order = np.r_[:3, 3 + np.argsort(keys[3 : n + 3], kind="stable"), n + 3 : n + 6]
         np.testing.assert_array_equal(sorter.items[: n + 6], order)
@@ -58,8 +60,9 @@ def test_codes_are_dense_ranks(rng, dtype, shape):
 def test_codes_that_stand_for_several_values_are_odd(rng, n_values):
     x = np.sort(np.r_[np.arange(n_values), np.full(5000, 17), rng.integers(0, n_values, 9000)]).astype(float)
     codes, traits = codes_of(x[:, None])
-    codes, coarse = codes[:, 0].astype(int), n_values > ranking.MOST_CODES
-    assert traits[0] == ranking.COARSE * coarse
+    codes = codes[:, 0].astype(int)
+    coarse = n_values > ranking.MOST_CODES
+    assert traits[0] == (ranking.COARSE if coarse else 0)
     assert codes[0] > 0 and codes[-1] < ranking.MISSING - 1 and (np.diff(codes) >= 0).all()
     assert not np.diff(codes)[np.diff(x) == 0].any()
     shared = codes[1:][(np.diff(codes) == 0) & (np.diff(x) > 0)]
@@ -82,7 +85,8 @@ def test_interpolated_codes_keep_order_and_are_evenly_used(rng, n_columns):
     X = np.zeros((70_000, n_columns))
     X[:, :4] = rng.standard_cauchy((70_000, 4)) * [1, 1e-300, 1e290, 1]
     X[:, 3] = np.exp(20 * rng.normal(size=70_000))
-    X[1:4], X[rng.random(70_000) < 0.1] = [[np.inf], [-np.inf], [-1.7e308]], np.nan
+    X[1:4] = [[np.inf], [-np.inf], [-1.7e308]]
+    X[rng.random(70_000) < 0.1] = np.nan
     codes, traits = codes_of(X, n_threads=2)
     assert (traits[:4] == ranking.COARSE).all()
     for x, own in zip(X.T[:4], codes.T.astype(int), strict=False):

@@ -40,7 +40,8 @@ def test_arrow_columns_in_any_form(kind):
 
 
 def test_the_bytes_under_a_null_are_not_a_category():
-    offsets, data = np.arange(N_ROWS + 1, dtype=np.int32), b"a\xff" + b"a" * (N_ROWS - 2)
+    offsets = np.arange(N_ROWS + 1, dtype=np.int32)
+    data = b"a\xff" + b"a" * (N_ROWS - 2)
     valid = np.packbits(np.arange(N_ROWS) > 1, bitorder="little")
     column = pa.Array.from_buffers(pa.string(), N_ROWS, list(map(pa.py_buffer, (valid, offsets, data))))
     assert present(from_arrow(column, "x")) == {"a": N_ROWS - 2}
