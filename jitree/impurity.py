@@ -5,6 +5,7 @@ score a cut. Rows whose `x` is missing are treated as in C4.5: they are left out
 that is known, and they are one more branch in the split information.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,12 +30,17 @@ __all__ = [
 
 
 class _Rows(NamedTuple):
+    """The rows that have weight, with `x` and `y` as codes."""
+
     branch: np.ndarray  # -1 where x is missing
     label: np.ndarray
     weight: np.ndarray
 
+    def where(self, mask: np.ndarray) -> "_Rows":
+        return _Rows(self.branch[mask], self.label[mask], self.weight[mask])
+
     def known(self) -> "_Rows":
-        return _Rows(*(part[self.branch >= 0] for part in self))
+        return self.where(self.branch >= 0)
 
     def as_one_branch(self) -> "_Rows":
         return _Rows(np.zeros_like(self.branch), self.label, self.weight)
@@ -48,6 +54,7 @@ def _column(values: Any, name: str) -> np.ndarray:
 
 
 def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return the rows' weights, scaled so that the largest is 1 and their sums cannot overflow."""
     weights = row_weights(sample_weight, n_rows)
     return np.ones(n_rows) if weights is None else weights / weights.max()
 
@@ -60,35 +67,49 @@ def _rows(x: Any, y: Any, sample_weight: Any) -> _Rows:
     if len(branch) != len(label):
         raise ValueError(f"x and y have inconsistent numbers of samples: x has {len(branch)} and y has {len(label)}.")
     weight = _weights(sample_weight, len(label))
-    return _Rows(*(part[weight > 0] for part in (branch, label, weight)))
+    return _Rows(branch, label, weight).where(weight > 0)
 
 
-def _numbers(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's distance from the weighted median, and its weight."""
+def _offsets_from_median(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's target less the weighted median, and its weight."""
     n_rows = len(_column(y, "y"))
-    values = Target.learn(y, n_rows, classify=False)[1][:, 0]
+    _, targets = Target.learn(y, n_rows, classify=False)
+    values = targets[:, 0]
     weights = _weights(sample_weight, n_rows)
-    return values - np.quantile(values, 0.5, weights=weights, method="inverted_cdf"), weights
+    median = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+    return values - median, weights
 
 
-def _mean_over_branches(rows: _Rows, by_entropy: bool) -> float:
+def _mean_over_branches(rows: _Rows, term: Callable[[np.ndarray], np.ndarray]) -> float:
+    """Return the weighted mean of the branches' impurities, each being the sum of `term` over its classes' shares."""
     if not len(rows.weight):
         return 0.0
-    _, first, cell = np.unique(rows.branch * (rows.label.max() + 1) + rows.label, True, True)
-    branch_weight = np.bincount(rows.branch, rows.weight)[rows.branch[first]]
-    shares = np.minimum(np.bincount(cell, rows.weight) / branch_weight, 1.0)
-    terms = entr(shares) / np.log(2) if by_entropy else shares * (1 - shares)
-    return float(branch_weight @ terms / rows.weight.sum() + 0.0)
+    # A cell is a (branch, label) pair that occurs.
+    pair_codes = rows.branch * (rows.label.max() + 1) + rows.label
+    _, first_row_of_cell, cell_of_row = np.unique(pair_codes, return_index=True, return_inverse=True)
+    cell_weight = np.bincount(cell_of_row, rows.weight)
+    branch_weight = np.bincount(rows.branch, rows.weight)[rows.branch[first_row_of_cell]]  # for each cell
+    shares = np.minimum(cell_weight / branch_weight, 1.0)
+    return float(branch_weight @ term(shares) / rows.weight.sum() + 0.0)  # Adding 0.0 turns -0.0 into 0.0.
+
+
+def _mean_entropy(rows: _Rows) -> float:
+    return _mean_over_branches(rows, lambda shares: entr(shares) / np.log(2))
+
+
+def _mean_gini(rows: _Rows) -> float:
+    return _mean_over_branches(rows, lambda shares: shares * (1 - shares))
 
 
 def _gain(rows: _Rows) -> float:
     known = rows.known()
-    drop = _mean_over_branches(known.as_one_branch(), True) - _mean_over_branches(known, True)
+    drop = _mean_entropy(known.as_one_branch()) - _mean_entropy(known)
     return max(0.0, float(drop * known.weight.sum() / rows.weight.sum()))
 
 
 def _split_information(rows: _Rows) -> float:
-    return _mean_over_branches(_Rows(rows.branch, rows.branch + 1, rows.weight).as_one_branch(), True)
+    """Return the entropy that the rows would have if their branches were their labels, with 0 for a missing `x`."""
+    return _mean_entropy(rows._replace(label=rows.branch + 1).as_one_branch())
 
 
 def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -112,7 +133,7 @@ def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     >>> round(entropy(["a", "a", "b", "b"]), 6)
     1.0
     """
-    return _mean_over_branches(_rows(y, y, sample_weight).as_one_branch(), True)
+    return _mean_entropy(_rows(y, y, sample_weight).as_one_branch())
 
 
 def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -136,7 +157,7 @@ def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     >>> round(gini(["a", "a", "b", "b"]), 6)
     0.5
     """
-    return _mean_over_branches(_rows(y, y, sample_weight).as_one_branch(), False)
+    return _mean_gini(_rows(y, y, sample_weight).as_one_branch())
 
 
 def squared_error(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -160,8 +181,9 @@ def squared_error(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float
     >>> round(squared_error([1, 3, 5, 7]), 6)
     5.0
     """
-    offsets, weights = _numbers(y, sample_weight)
-    return float(np.average((offsets - np.average(offsets, weights=weights)) ** 2, weights=weights))
+    offsets, weights = _offsets_from_median(y, sample_weight)
+    mean = np.average(offsets, weights=weights)
+    return float(np.average((offsets - mean) ** 2, weights=weights))
 
 
 def absolute_error(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -185,7 +207,7 @@ def absolute_error(y: ArrayLike, sample_weight: ArrayLike | None = None) -> floa
     >>> round(absolute_error([1, 3, 5, 7]), 6)
     2.0
     """
-    offsets, weights = _numbers(y, sample_weight)
+    offsets, weights = _offsets_from_median(y, sample_weight)
     return float(np.average(np.abs(offsets), weights=weights))
 
 
@@ -212,7 +234,7 @@ def conditional_entropy(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | N
     >>> round(conditional_entropy([0, 0, 1, 1], ["a", "a", "a", "b"]), 6)
     0.5
     """
-    return _mean_over_branches(_rows(x, y, sample_weight).known(), True)
+    return _mean_entropy(_rows(x, y, sample_weight).known())
 
 
 def information_gain(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -264,7 +286,9 @@ def split_information(x: ArrayLike, y: ArrayLike | None = None, sample_weight: A
     >>> round(split_information([0, 1, 2, 3]), 6)
     2.0
     """
-    return _split_information(_rows(x, np.zeros(len(_column(x, "x"))) if y is None else y, sample_weight))
+    if y is None:
+        y = np.zeros(len(_column(x, "x")))
+    return _split_information(_rows(x, y, sample_weight))
 
 
 def gain_ratio(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -318,4 +342,4 @@ def gini_index(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = Non
     >>> round(gini_index([0, 0, 1, 1], ["a", "a", "a", "b"]), 6)
     0.25
     """
-    return _mean_over_branches(_rows(x, y, sample_weight).known(), False)
+    return _mean_gini(_rows(x, y, sample_weight).known())

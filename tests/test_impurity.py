@@ -35,7 +35,8 @@ def every_measure(x, y, weights=None):
 @given(samples())
 def test_bounds(sample):
     x, y, weights = sample
-    n_classes, entropy = len(set(y)), impurity.entropy(y, weights)
+    n_classes = len(set(y))
+    entropy = impurity.entropy(y, weights)
     assert 0 <= entropy <= np.log2(n_classes) + 1e-12
     assert 0 <= impurity.gini(y, weights) <= 1 - 1 / n_classes + 1e-12
     assert 0 <= impurity.absolute_error(y, weights) ** 2 <= impurity.squared_error(y, weights) + 1e-12
@@ -109,7 +110,8 @@ def test_the_errors_are_least_about_the_mean_and_the_median(sample):
 @given(samples(branches=range(8)))
 def test_a_stump_has_these_impurities_and_the_first_best_cut(model, measure, sample):
     x, y, weights = sample
-    tree, values = model.fit(x[:, None], y, weights).tree_, np.unique(x)
+    tree = model.fit(x[:, None], y, weights).tree_
+    values = np.unique(x)
     assert tree.impurity[0] == pytest.approx(measure(y, weights))
     assert (tree.node_count == 1) == (len(values) == 1 or len(set(y)) == 1)
     if tree.node_count > 1:
@@ -123,7 +125,8 @@ def test_a_stump_has_these_impurities_and_the_first_best_cut(model, measure, sam
 def test_known_values():
     assert impurity.entropy(list("aabb")) == pytest.approx(1)
     assert impurity.gini(pd.Series(list("aaab"), dtype="category")) == pytest.approx(0.375)
-    x, y = ["p", "q", None, np.nan], [True, False, True, False]
+    x = ["p", "q", None, np.nan]
+    y = [True, False, True, False]
     assert [measure(x, y) for measure in OF_SPLITS] == pytest.approx([0, 0.5, 1.5, 1 / 3, 0])
     assert impurity.split_information([4, "four"]) == pytest.approx(1)
 

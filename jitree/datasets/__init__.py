@@ -9,6 +9,7 @@ __all__ = ["CREDITS", "load"]
 _ZHOU = "周志华 (Zhou Zhihua), 《机器学习》 (2016), table"
 _LI = "李航 (Li Hang), 《统计学习方法》, table"
 
+# The source of each table, by the name that `load` takes.
 CREDITS = {
     "golf": "Quinlan, C4.5: Programs for Machine Learning (1993)",
     "loan_application": f"{_LI} 5.1",
@@ -49,5 +50,8 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
     if name not in CREDITS:
         raise ValueError(f"There is no teaching table named {name!r}. The tables are: {', '.join(CREDITS)}.")
     with (files(__name__) / f"{name}.csv").open("rb") as file:
-        frame = pd.read_csv(file, dtype={"windy": str})  # golf's "true" and "false" are words, like its other values
-    return frame.iloc[:, :-1].copy(), frame.iloc[:, -1].copy()
+        # The golf table's "true" and "false" stay as words, like its other values.
+        frame = pd.read_csv(file, dtype={"windy": str})
+    X = frame.iloc[:, :-1].copy()
+    y = frame.iloc[:, -1].copy()
+    return X, y
