@@ -33,14 +33,16 @@ def test_verbose_and_the_terminal_decide_on_the_bar(kind, capsys, monkeypatch):
     assert shown(None) == ""
 
 
-def test_each_compilation_is_announced_by_name_unless_verbose_is_zero(capsys, monkeypatch):
+def test_compilation_is_announced_once_unless_verbose_is_zero(capsys, monkeypatch):
     monkeypatch.setattr(cache, "find", lambda name: None)
     monkeypatch.setattr(cache, "keep", lambda name, code: None)
-    for verbose, lines in [(0, 0), (None, 1), (None, 1)]:
+    monkeypatch.setattr("jitree.kernels.runtime.compile._has_announced", False)
+    for verbose, lines in [(0, 0), (None, 1), (None, 0), (1, 0)]:
         with _progress.notices(verbose):
             assert Routine(draw_rows._function).address
-        said = capsys.readouterr().err
-        assert said.count("\n") == said.count("compiling sampling.draw_rows") == lines
+        out, err = capsys.readouterr()
+        assert out == ""
+        assert err.count("\n") == err.count("jitree: compiling") == lines
 
 
 @each(among=NAMES)

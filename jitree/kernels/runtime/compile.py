@@ -30,9 +30,18 @@ INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapp
 _PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+_has_announced = False  # whether this process has printed the compilation notice
 _loading = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock, or half a compilation, from another thread
     os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
+
+
+def _announce_compilation() -> None:
+    """Explain the wait on stderr, once in a process. A quiet compilation leaves the notice for a later one."""
+    global _has_announced
+    if not _has_announced and not quiet.get():
+        _has_announced = True
+        print("jitree: compiling kernels on first use; later runs reuse them.", file=sys.stderr, flush=True)
 
 
 def kernel(function: Function, forceinline: bool = False) -> Function:
@@ -112,8 +121,7 @@ class Routine:
     def _load_or_compile(self) -> int:
         with _loading:
             if not self.load():
-                if not quiet.get():
-                    print(f"jitree: compiling {self.name}; later runs reuse it.", file=sys.stderr, flush=True)
+                _announce_compilation()
                 ((name, code),) = self.compile([this_cpu()]).items()
                 cache.keep(name, code)
                 self._address = objects.load(code, self._symbol)

@@ -18,6 +18,15 @@ def test_several_processes_fill_an_empty_cache(tmp_path):
     assert finish(start(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path))) == ("9 False", "")
 
 
+@pytest.mark.processes
+def test_a_process_that_compiles_several_kernels_prints_one_notice(tmp_path):
+    second_kernel = "from jitree.kernels.tree.structure import find_depths; find_depths.address"
+    out, err = finish(start(ONE_KERNEL + second_kernel, NUMBA_CACHE_DIR=str(tmp_path)))
+    assert len(list(tmp_path.rglob("*.o"))) == 2
+    assert out == "9 False"
+    assert err == "jitree: compiling kernels on first use; later runs reuse them.\n"
+
+
 @pytest.fixture
 def package(tmp_path):
     return copy_of_package(tmp_path)

@@ -17,9 +17,10 @@ def draws(n_draws):
 @pytest.mark.processes
 def test_the_driver_is_compiled_only_once_it_would_have_paid(tmp_path):
     def run(code):
+        """Return whether threads started, whether anything was compiled, and whether the cache holds the driver."""
         out, err = finish(start(LAUNCHES + code, NUMBA_CACHE_DIR=str(tmp_path)))
-        return out, "_on_threads" in err
+        return out, "compiling" in err, any(tmp_path.rglob("*_on_threads*"))
 
-    assert run("draws(9)") == ("False", False)
-    assert run("launch._patience = 1e-9; draws(9)") == ("True", True)
-    assert run("draws(9)") == ("True", False)
+    assert run("draws(9)") == ("False", True, False)
+    assert run("launch._patience = 1e-9; draws(9)") == ("True", True, True)
+    assert run("draws(9)") == ("True", False, True)
