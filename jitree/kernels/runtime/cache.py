@@ -91,7 +91,7 @@ def keep(name: str, code: ObjectCode) -> None:
 def _prune(folder: Path, newest: str) -> None:
     """Delete the files that `newest` replaces, and those that nobody has read for a month."""
     for path in folder.iterdir():
-        if path.suffix in (".o", ".tmp", ".nbc") and path.name != newest:  # older releases wrote the last
+        if path.suffix in (".o", ".tmp") and path.name != newest:
             with suppress(OSError):
                 replaced = path.name.rpartition("-")[0] == newest.rpartition("-")[0]
                 if replaced or time.time() - max(path.stat().st_atime, path.stat().st_mtime) > _UNUSED_SECONDS:

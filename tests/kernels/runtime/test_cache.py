@@ -46,8 +46,9 @@ def test_editing_a_callee_compiles_its_caller_again(package, tmp_path):
 def test_only_replaced_and_long_unread_files_are_deleted(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "_folders", lambda: [tmp_path])
     long_ago, now = time.time() - 40 * 24 * 3600, time.time()
-    kept = {"sort-other cpu-1.o": now, "scan-cpu-1.o": now, "being written.tmp": now, "module.pyc": long_ago}
-    stale = {"sort-cpu-1.o": now, "scan-old cpu-1.o": long_ago, "abandoned.tmp": long_ago, "sort.nbc": long_ago}
+    kept = {"sort-other cpu-1.o": now, "scan-cpu-1.o": now, "being written.tmp": now}
+    kept |= {"module.pyc": long_ago, "sort.nbc": long_ago}  # Python's and Numba's files are not jitree's to delete
+    stale = {"sort-cpu-1.o": now, "scan-old cpu-1.o": long_ago, "abandoned.tmp": long_ago}
     for name, read in (kept | stale).items():
         (tmp_path / name).touch()
         os.utime(tmp_path / name, (read, long_ago))
