@@ -1,1 +1,1 @@
-"""Every compiled function. Internal: imports only NumPy, Numba and itself."""
+"""All the code that Numba compiles. This package is internal, and imports only NumPy, Numba and itself."""

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def not_collected() -> Iterator[None]:
-    """For importing Numba or compiling with it. Both make many objects that stay alive, so searching them is waste."""
+    """Pause the garbage collector while Numba is imported or compiles.
+
+    Both make many objects that stay alive, so searching those for garbage would be wasted time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

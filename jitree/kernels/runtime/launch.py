@@ -1,11 +1,11 @@
-"""The one `prange` driver, and the rules for when it may run.
+"""Running a routine's tasks on several threads, through the package's only `prange` loop: the *driver*.
 
-Numba's workqueue layer aborts when two Python threads enter it, and GNU OpenMP kills a forked child that does. So a
-launch runs on the calling thread when the pool is taken, the process was forked, or there is one task. The user's
-threading layer and thread count are never changed.
+Numba's workqueue layer aborts when two Python threads enter it, and GNU OpenMP kills a forked child that enters it. So
+a launch runs on the calling thread when another launch holds the thread pool, when the pool was inherited through a
+fork, or when there is only one task. The user's threading layer and thread count are never changed.
 
-The driver's machine code fits one version of Numba and Python, so it may have to be compiled. Work then stays on the
-calling thread until it has taken about as long as compiling would, and small jobs never wait.
+The driver's machine code fits only one version of Numba and Python, so even a wheel may have to compile it. In that
+case work stays on the calling thread until it has taken about as long as compiling would, so small jobs never wait.
 """
 
 import multiprocessing
@@ -24,19 +24,22 @@ from jitree.kernels.runtime.compile import Routine, routine
 from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
-_SECONDS_TO_COMPILE = 1.5
+_SECONDS_TO_COMPILE = 1.5  # About how long the driver takes to compile.
 
 
 class _Queue(Struct):
-    drain: Routine
-    routine: Routine
-    jobs: list[Struct]  # one for each thread
-    next_task: I64
-    end: int
+    """The tasks of one launch, which the threads take in order."""
+
+    drain: Routine  # `_drain`, which the driver calls by its address.
+    routine: Routine  # The work to do for each task.
+    jobs: list[Struct]  # One for each thread.
+    next_task: I64  # One shared counter.
+    end: int  # One past the last task.
 
 
 @routine
 def _drain(queue: _Queue, thread: int) -> None:
+    """Run tasks on one thread until none is left."""
     task = fetch_add(queue.next_task, 0, 1)
     while task < queue.end:
         call(queue.routine, queue.jobs[thread], task)
@@ -45,11 +48,13 @@ def _drain(queue: _Queue, thread: int) -> None:
 
 @partial(routine, parallel=True)
 def _on_threads(queue: _Queue, n_threads: int) -> None:
+    """The driver, which has each of Numba's threads drain the queue."""
     for thread in prange(n_threads):
         call(queue.drain, queue, np.int64(thread))
 
 
 def _pool_started() -> bool:
+    """Return whether Numba has started its thread pool, without starting it."""
     try:
         numba.threading_layer()
     except ValueError:
@@ -58,65 +63,71 @@ def _pool_started() -> bool:
 
 
 def _after_fork() -> None:
-    global _pool, _inherited_pool
-    _pool = threading.Lock()
-    _inherited_pool = _pool_started()
+    global _pool_lock, _pool_is_inherited
+    _pool_lock = threading.Lock()
+    _pool_is_inherited = _pool_started()
 
 
-_pool = threading.Lock()
-_patience = _SECONDS_TO_COMPILE  # how much more work may go without threads, for want of the driver
-_inherited_pool = multiprocessing.parent_process() is not None and _pool_started()  # forked before this import
+_pool_lock = threading.Lock()  # Held by the launch that is using Numba's threads.
+_serial_seconds_left = _SECONDS_TO_COMPILE  # How much more work may run on one thread before the driver is compiled.
+# `_after_fork` keeps this up to date. The first value covers a fork that came before this module was imported.
+_pool_is_inherited = multiprocessing.parent_process() is not None and _pool_started()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """How many threads `n_jobs` stands for: None and -1 are all of Numba's, -2 all but one."""
-    if n_jobs == 1 or _inherited_pool:
+    """Return how many threads `n_jobs` stands for: None and -1 are all of Numba's, -2 is all but one, and so on."""
+    if n_jobs == 1 or _pool_is_inherited:
         return 1
     available = numba.get_num_threads() if _pool_started() else numba.config.NUMBA_NUM_THREADS
     if n_jobs is None:
         return int(available)
-    return int(max(1, min(available, n_jobs if n_jobs > 0 else available + 1 + n_jobs)))
+    wanted = n_jobs if n_jobs > 0 else available + 1 + n_jobs
+    return int(max(1, min(available, wanted)))
 
 
 def launch(work: Routine, job: Struct | Sequence[Struct], tasks: range, n_threads: int) -> None:
-    """Run `work(job, task)` for each task; threads take the next one as they come free.
+    """Run `work(job, task)` for each task. Each thread takes the next task when it comes free.
 
-    A job that has scratch is given as a list, with one for each thread.
+    A job that has scratch is given as a list, with one job for each thread; its length then overrides `n_threads`.
     Python cannot interrupt a launch, so keep each to a fraction of a second.
     """
     jobs = [job] * max(n_threads, 1) if isinstance(job, Struct) else job
     n_threads = min(len(jobs), len(tasks))
-    pool = _pool
-    if n_threads < 2 or _inherited_pool or not pool.acquire(blocking=False):
+    lock = _pool_lock  # A fork replaces the global, and this call must release the lock that it took.
+    if n_threads < 2 or _pool_is_inherited or not lock.acquire(blocking=False):
         for task in tasks:
             work(jobs[0], task)
         return
     try:
-        if tasks := _start_alone(work, jobs[0], tasks):
-            first = np.array([tasks.start], np.int64)
-            _on_threads(_Queue(drain=_drain, routine=work, jobs=jobs, next_task=first, end=tasks.stop), n_threads)
+        remaining = _run_serially_at_first(work, jobs[0], tasks)
+        if remaining:
+            next_task = np.array([remaining.start], np.int64)
+            queue = _Queue(drain=_drain, routine=work, jobs=jobs, next_task=next_task, end=remaining.stop)
+            _on_threads(queue, n_threads)
     finally:
-        pool.release()
+        lock.release()
 
 
-def _start_alone(work: Routine, job: Struct, tasks: range) -> range:
-    """Run tasks here for as long as the driver is not worth compiling, and return the rest."""
-    global _patience
-    if _patience == _SECONDS_TO_COMPILE and _on_threads.load():
-        _patience = 0.0
-    _ = work.address  # compiling it is not work that threads would share
-    while tasks and _patience > 0:
+def _run_serially_at_first(work: Routine, job: Struct, tasks: range) -> range:
+    """Run tasks on this thread for as long as the driver is not worth compiling. Return the tasks that remain."""
+    global _serial_seconds_left
+    is_first_launch = _serial_seconds_left == _SECONDS_TO_COMPILE
+    if is_first_launch and _on_threads.load():
+        _serial_seconds_left = 0.0
+    _ = work.address  # Compile the routine before the clock starts, since threads would not speed that up.
+    while tasks and _serial_seconds_left > 0:
         start = time.perf_counter()
         work(job, tasks[0])
-        _patience = _patience - (time.perf_counter() - start)
+        _serial_seconds_left -= time.perf_counter() - start
         tasks = tasks[1:]
     return tasks
 
 
 def load_driver() -> None:
-    """Use threads from now on, even if that means compiling."""
-    global _patience
-    _ = _on_threads.address, _drain.address
-    _patience = 0.0
+    """Use threads from now on, even if that means compiling the driver."""
+    global _serial_seconds_left
+    _ = _on_threads.address
+    _ = _drain.address
+    _serial_seconds_left = 0.0

@@ -1,7 +1,8 @@
-"""Laying out many arrays, and the structs that point to them, in one block of memory.
+"""Allocating a struct together with all its scratch: arrays and nested structs, laid out in one block of memory.
 
-A worker has over a hundred, and every other thread waits while it is made. So a layout is worked out once, and each
-copy of it takes a few calls of NumPy.
+A *scratch field* is one that is declared with `room`. A tree-growing worker has over a hundred, and every other thread
+waits while they are allocated. So a layout is worked out once for given sizes, and each copy of it then takes only a
+few calls of NumPy.
 """
 
 import ctypes
@@ -13,100 +14,133 @@ import numpy as np
 
 from jitree.kernels.runtime.spans import CACHE_LINE, PADDING, address_of, reserved
 
-Sizes = Mapping[str, int]
+Sizes = Mapping[str, int]  # The value of each named size, as in {"rows": 100}.
 
-_SHARED_BYTES = 1 << 26  # a larger array is mapped on its own: a system may refuse one mapping larger than its memory
+# An array of this many bytes or more gets a block of its own, because a system may refuse any one mapping that is
+# larger than its memory.
+_OWN_BLOCK_BYTES = 1 << 26
+_WORD_BYTES = 8  # The size of a pointer or a length. A field that points elsewhere is one of each, in that order.
+_NO_BLOCK = -1
 
 
 def room(*factors: int | str) -> Any:
-    """Declare scratch: a span or a list whose length is the product of these numbers and named sizes, or a struct
-    that is needed unless that product is zero."""
+    """Declare a scratch field, which `Struct.with_room` allocates. Each factor is a number or the name of a size.
+
+    A span or a list gets as many items as the product of the factors. A nested struct is allocated unless the product
+    is zero.
+    """
     return factors
 
 
-def _whole_lines(length: int) -> int:
-    return (length + CACHE_LINE - 1) & -CACHE_LINE
+def _round_up_to_cache_line(n_bytes: int) -> int:
+    return (n_bytes + CACHE_LINE - 1) & -CACHE_LINE
 
 
-def _share_out(lengths: list[int]) -> tuple[list[int], list[tuple[int, int]]]:
-    """For arrays of these numbers of bytes: the blocks' lengths, and each array's block and start."""
-    blocks = [0]
+def _assign_to_blocks(array_bytes: list[int]) -> tuple[list[int], list[tuple[int, int]]]:
+    """Place arrays of these sizes in blocks. Return the blocks' sizes, and each array's (block, byte offset).
+
+    The small arrays all share block 0, where each is padded and starts on a cache line.
+    """
+    block_bytes = [0]
     places = []
-    for length in lengths:
-        if length < _SHARED_BYTES:
-            places.append((0, blocks[0]))
-            blocks[0] += _whole_lines(length + PADDING)
+    for n_bytes in array_bytes:
+        if n_bytes < _OWN_BLOCK_BYTES:
+            places.append((0, block_bytes[0]))
+            block_bytes[0] += _round_up_to_cache_line(n_bytes + PADDING)
         else:
-            places.append((len(blocks), 0))
-            blocks.append(length)
-    return blocks, places
+            places.append((len(block_bytes), 0))
+            block_bytes.append(n_bytes)
+    return block_bytes, places
 
 
 def reserved_together(wanted: list[tuple[int, np.dtype]]) -> list[np.ndarray]:
-    """Zeroed arrays of these sizes and types, whose pages are backed only when written."""
-    lengths, places = _share_out([size * dtype.itemsize for size, dtype in wanted])
-    blocks = [reserved(length, np.uint8) for length in lengths]
-    return [np.ndarray(*shape, blocks[block], start) for shape, (block, start) in zip(wanted, places, strict=True)]
+    """Return a zeroed array for each (size, dtype), from shared blocks whose pages take memory only once written."""
+    block_bytes, places = _assign_to_blocks([size * dtype.itemsize for size, dtype in wanted])
+    blocks = [reserved(n_bytes, np.uint8) for n_bytes in block_bytes]
+    return [
+        np.ndarray(size, dtype, blocks[block], offset)
+        for (size, dtype), (block, offset) in zip(wanted, places, strict=True)
+    ]
 
 
-class _Parts:
-    """Part 0 is the *head*, with all the structs and lists. The others are the spans."""
+class _Regions:
+    """The regions of memory that a struct and its scratch need, and the pointers between them.
+
+    Region 0 is the *head*, which holds all the structs and lists. Each span's items are a region of their own.
+    """
 
     def __init__(self, sizes: Sizes) -> None:
         self._sizes = sizes
-        self.lengths = [0]
-        self.pointers: list[tuple[int, int, int]] = []  # where in the head, to which part, and where in that
-        self.counts: dict[int, int] = {}  # of the spans' and lists' items, by where in the head
+        self.region_bytes = [0]
+        # Each pointer, as (its offset in the head, the region that it points into, the offset in that region).
+        self.pointers: list[tuple[int, int, int]] = []
+        self.lengths: dict[int, int] = {}  # The length of each span and list, by the offset of that length in the head.
 
-    def _in_head(self, length: int) -> int:
-        start = self.lengths[0]
-        self.lengths[0] = self.lengths[0] + _whole_lines(length)
-        return start
+    def _extend_head(self, n_bytes: int) -> int:
+        """Add this many bytes to the head, and return their offset."""
+        offset = self.region_bytes[0]
+        self.region_bytes[0] += _round_up_to_cache_line(n_bytes)
+        return offset
 
-    def add_struct(self, kind: Any) -> int:
-        start = self._in_head(ctypes.sizeof(kind))
-        for name, (factors, hint) in kind.rooms.items():
+    def add_struct(self, struct_class: Any) -> int:
+        """Add a struct and, recursively, its scratch. Return the struct's offset in the head."""
+        offset = self._extend_head(ctypes.sizeof(struct_class))
+        for name, (factors, hint) in struct_class.scratch_fields.items():
             count = 1
             for factor in factors:
                 count *= self._sizes[factor] if type(factor) is str else factor
             if count:
-                self._add_room(start + getattr(kind, f"_{name}").offset, hint, count)
-        return start
+                field_offset = offset + getattr(struct_class, f"_{name}").offset
+                self._add_field(field_offset, hint, count)
+        return offset
 
-    def _add_room(self, field: int, hint: Any, count: int) -> None:
-        if not (inner := get_args(hint)):
-            self.pointers.append((field, 0, self.add_struct(hint)))
-        elif get_origin(hint) is list:
-            items = self._in_head(8 * count)
-            self.counts[field + 8] = count
-            self.pointers.append((field, 0, items))
-            self.pointers.extend([(items + 8 * item, 0, self.add_struct(inner[0])) for item in range(count)])
-        else:
-            itemsize = np.dtype(inner[1]).itemsize
-            self.pointers.append((field, len(self.lengths), 0))
-            self.lengths.append(count * itemsize)
-            self.counts[field + 8] = count + PADDING // itemsize
+    def _add_field(self, field_offset: int, hint: Any, count: int) -> None:
+        parameters = get_args(hint)
+        if not parameters:  # A nested struct.
+            self.pointers.append((field_offset, 0, self.add_struct(hint)))
+        elif get_origin(hint) is list:  # list[item class]
+            list_offset = self._extend_head(_WORD_BYTES * count)
+            self.pointers.append((field_offset, 0, list_offset))
+            self.lengths[field_offset + _WORD_BYTES] = count
+            for item in range(count):
+                item_offset = self.add_struct(parameters[0])
+                self.pointers.append((list_offset + _WORD_BYTES * item, 0, item_offset))
+        else:  # A span, which is Annotated[np.ndarray, dtype]. Its length includes the padding.
+            itemsize = np.dtype(parameters[1]).itemsize
+            region = len(self.region_bytes)
+            self.region_bytes.append(count * itemsize)
+            self.pointers.append((field_offset, region, 0))
+            self.lengths[field_offset + _WORD_BYTES] = count + PADDING // itemsize
 
 
 class _Blueprint(NamedTuple):
-    lengths: list[int]  # of the blocks
-    words: np.ndarray  # of the head, which are not zero
-    values: np.ndarray  # of those words, with pointers counted from the start of their block
-    blocks: np.ndarray  # that each points into; -1 if it is a count
+    """A finished layout: the blocks to allocate, and the 64-bit words to fill in at the start of block 0."""
+
+    block_bytes: list[int]
+    words: np.ndarray  # The index of each word that holds a pointer or a length.
+    values: np.ndarray  # Each such word's value. A pointer is given as an offset into its block.
+    target_blocks: np.ndarray  # The block that each word points into, or _NO_BLOCK for a length.
 
 
 @lru_cache(64)
-def _blueprint(kind: type, sizes: tuple[tuple[str, int], ...]) -> _Blueprint:
-    (parts := _Parts(dict(sizes))).add_struct(kind)
-    lengths, places = _share_out(parts.lengths)
-    entries = [(field // 8, places[part][1] + start, places[part][0]) for field, part, start in parts.pointers]
-    entries += [(field // 8, count, -1) for field, count in parts.counts.items()]
-    return _Blueprint(lengths, *np.array(entries, np.int64).reshape(-1, 3).T)
+def _blueprint(struct_class: type, sizes: tuple[tuple[str, int], ...]) -> _Blueprint:
+    regions = _Regions(dict(sizes))
+    regions.add_struct(struct_class)
+    block_bytes, places = _assign_to_blocks(regions.region_bytes)
+    entries = []
+    for head_offset, region, offset in regions.pointers:
+        block, region_start = places[region]
+        entries.append((head_offset // _WORD_BYTES, region_start + offset, block))
+    for head_offset, length in regions.lengths.items():
+        entries.append((head_offset // _WORD_BYTES, length, _NO_BLOCK))
+    words, values, target_blocks = np.array(entries, np.int64).reshape(-1, 3).T
+    return _Blueprint(block_bytes, words, values, target_blocks)
 
 
-def furnish(kind: type, sizes: Sizes) -> list[np.ndarray]:
-    """Blocks of bytes, the first of which starts with such a struct, pointing to its rooms."""
-    lengths, words, values, targets = _blueprint(kind, tuple(sizes.items()))
-    blocks = [reserved(length, np.uint8) for length in lengths]
-    blocks[0].view(np.int64)[words] = values + np.array([*map(address_of, blocks), 0])[targets]
+def allocate_blocks(struct_class: type, sizes: Sizes) -> list[np.ndarray]:
+    """Return blocks of bytes that hold a struct and its scratch, with the pointers set. The struct starts block 0."""
+    block_bytes, words, values, target_blocks = _blueprint(struct_class, tuple(sizes.items()))
+    blocks = [reserved(n_bytes, np.uint8) for n_bytes in block_bytes]
+    base_addresses = np.array([*map(address_of, blocks), 0])  # _NO_BLOCK indexes the final 0.
+    blocks[0].view(np.int64)[words] = values + base_addresses[target_blocks]
     return blocks

@@ -1,7 +1,13 @@
-"""Sharing out steps of a few microseconds, which a launch from Python would dwarf.
+"""Fork-join parallelism inside one launch, for steps of a few microseconds that a launch from Python would dwarf.
 
-One launch runs a leader and its helpers. The leader offers each helper a part of a step, and does itself any part that
-nobody has taken by the time its own is done. So the helpers may come late, leave early or never run at all.
+One launch runs a leader and its helpers, which spin while they wait. For each step the leader offers one part to each
+helper and runs part 0. It then runs any part that no helper has taken yet. So the helpers may come late, leave early or
+never run at all.
+
+Boosting uses `ThreadTeam`, because only one tree grows at a time: the leader is fixed, the team shares one job, and
+part i is offered only to member i. Forests and single trees use `WorkerTeam`, in kernels/binary/team.py, because their
+workers are peers: any of them may lead a step, several may do so at once, each recruits whichever workers are idle, and
+those take the parts from a shared counter.
 """
 
 from jitree.kernels.runtime.atomics import APART, change, look, rest, tell
@@ -10,59 +16,76 @@ from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
-IDLE, OFFERED, TAKEN, DISMISSED = range(4)
-PATIENCE = 1 << 16  # looks, for a millisecond or two. After that the leader has probably lost its core
+# The states of a helper's part.
+IDLE = 0  # There is nothing to do: no part has been offered, or it is finished.
+OFFERED = 1  # The part waits for the helper or the leader to take it.
+TAKEN = 2  # One of them is running it.
+DISMISSED = 3  # No more steps will come.
+
+# A helper leaves after this many polls without work, which take a millisecond or two. By then the leader has probably
+# lost its core.
+MOST_IDLE_POLLS = 1 << 16
 
 
 class ThreadTeam(Struct):
-    size: int  # with the leader, who is member 0
-    states: I64 = room("members", APART)  # Python zeroes them before each launch
-    step: Routine
-    n_parts: int  # of the current step
+    """A fixed leader, who is member 0, and its helpers."""
+
+    size: int  # The number of members, including the leader.
+    states: I64 = room("members", APART)  # One for each member, `APART` items apart. Python zeroes them for a launch.
+    step: Routine  # The current step.
+    n_parts: int  # The number of parts in the current step.
 
 
 @kernel
-def share(crew: ThreadTeam, step: Routine, job: Struct, n_parts: int) -> None:
-    """Run `step(job, part)` for each of at most that many parts, and wait for them all."""
-    states = crew.states
-    crew.step = step
-    crew.n_parts = max(1, min(n_parts, crew.size))
-    for member in range(1, crew.n_parts):
+def share(team: ThreadTeam, step: Routine, job: Struct, n_parts: int) -> None:
+    """As the leader, run `step(job, part)` for each part, and return when all are done.
+
+    `n_parts` is clamped to between 1 and the team's size. The step finds the actual number in `team.n_parts`.
+    """
+    states = team.states
+    team.step = step
+    team.n_parts = max(1, min(n_parts, team.size))
+    for member in range(1, team.n_parts):
         tell(states, member * APART, OFFERED)
     call(step, job, 0)
-    for member in range(1, crew.n_parts):
+    # Take back the parts that no helper has started.
+    for member in range(1, team.n_parts):
         if change(states, member * APART, OFFERED, TAKEN):
             call(step, job, member)
             tell(states, member * APART, IDLE)
-    for member in range(1, crew.n_parts):
+    # Wait for those that helpers are running.
+    for member in range(1, team.n_parts):
         while look(states, member * APART) != IDLE:
             rest()
 
 
 @inline
-def part_of(crew: ThreadTeam, part: int, count: int) -> tuple[int, int]:
-    """The start and end of this part's share of that many things."""
-    return part * count // crew.n_parts, (part + 1) * count // crew.n_parts
+def part_of(team: ThreadTeam, part: int, count: int) -> tuple[int, int]:
+    """Divide `count` items evenly among the current step's parts, and return the start and end of one part's."""
+    start = part * count // team.n_parts
+    end = (part + 1) * count // team.n_parts
+    return start, end
 
 
 @kernel
-def assist(crew: ThreadTeam, job: Struct, member: int) -> None:
-    """A helper's whole task."""
-    states = crew.states
-    waited = 0
-    while waited < PATIENCE:
+def assist(team: ThreadTeam, job: Struct, member: int) -> None:
+    """As a helper, run the parts that are offered to `member`, until dismissed or left idle for too long."""
+    states = team.states
+    idle_polls = 0
+    while idle_polls < MOST_IDLE_POLLS:
         state = look(states, member * APART)
-        waited = waited + 1
+        idle_polls += 1
         if state == DISMISSED:
             return
         if state == OFFERED and change(states, member * APART, OFFERED, TAKEN):
-            call(crew.step, job, member)
+            call(team.step, job, member)
             tell(states, member * APART, IDLE)
-            waited = 0
+            idle_polls = 0
         rest()
 
 
 @inline
-def dismiss(crew: ThreadTeam) -> None:
-    for member in range(1, crew.size):
-        tell(crew.states, member * APART, DISMISSED)
+def dismiss(team: ThreadTeam) -> None:
+    """As the leader, let the helpers return, so that the launch can end."""
+    for member in range(1, team.size):
+        tell(team.states, member * APART, DISMISSED)

@@ -45,7 +45,8 @@ def test_editing_a_callee_compiles_its_caller_again(package, tmp_path):
 
 def test_only_replaced_and_long_unread_files_are_deleted(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "_folders", lambda: [tmp_path])
-    long_ago, now = time.time() - 40 * 24 * 3600, time.time()
+    long_ago = time.time() - 40 * 24 * 3600
+    now = time.time()
     kept = {"sort-other cpu-1.o": now, "scan-cpu-1.o": now, "being written.tmp": now}
     kept |= {"module.pyc": long_ago, "sort.nbc": long_ago}  # Python's and Numba's files are not jitree's to delete
     stale = {"sort-cpu-1.o": now, "scan-old cpu-1.o": long_ago, "abandoned.tmp": long_ago}

@@ -22,5 +22,5 @@ def test_the_driver_is_compiled_only_once_it_would_have_paid(tmp_path):
         return out, "compiling" in err, any(tmp_path.rglob("*_on_threads*"))
 
     assert run("draws(9)") == ("False", True, False)
-    assert run("launch._patience = 1e-9; draws(9)") == ("True", True, True)
+    assert run("launch._serial_seconds_left = 1e-9; draws(9)") == ("True", True, True)
     assert run("draws(9)") == ("True", False, True)

@@ -1,4 +1,4 @@
-"""Every operation on lanes against NumPy. Each kernel stores its results as the rows of one table."""
+"""Every SIMD operation against NumPy. Each kernel stores its results as the rows of one table."""
 
 import numpy as np
 import pytest
@@ -35,10 +35,14 @@ def put_integers(job, result):
 
 @pytest.fixture
 def job(rng):
-    floats, ints = rng.normal(size=16) * 9, rng.integers(-99, 99, 16).astype(np.int32)
-    floats[8], ints[8] = floats[0], ints[0]
+    floats = rng.normal(size=16) * 9
+    ints = rng.integers(-99, 99, 16).astype(np.int32)
+    floats[8] = floats[0]
+    ints[8] = ints[0]
     halves = rng.permutation(np.r_[0, 65535, 40_000, rng.integers(0, 65536, 29)]).astype(np.uint16)
-    singles, rows, words = floats.astype(np.float32), np.full((24, 8), -1.0), np.zeros(8, np.int64)
+    singles = floats.astype(np.float32)
+    rows = np.full((24, 8), -1.0)
+    words = np.zeros(8, np.int64)
     return Job(floats=floats, singles=singles, ints=ints, halves=halves, rows=rows, words=words)
 
 
@@ -48,7 +52,8 @@ def assert_rows(job, *wanted):
 
 @routine
 def float_arithmetic(job: Job, unused: int) -> None:
-    a, b = load(job.floats, 0, 8), load(job.floats, 8, 8)
+    a = load(job.floats, 0, 8)
+    b = load(job.floats, 8, 8)
     for result in a + b, a - b, a * b, a / b, 2 - a, a / 3.0, max(a, b), min(a, b), max(a, 0.0), min(1.0, b):
         put(job, result)
     for mask in a < b, a <= b, a > b, a >= b, a == b, a != b, (a < b) & (a > 0), (a < b) | (a > 0.0):
@@ -84,7 +89,10 @@ def test_halves_are_taken_apart_and_joined(job):
 
 @routine
 def integer_arithmetic(job: Job, unused: int) -> None:
-    a, b, c, d = load(job.ints, 0, 8), load(job.ints, 8, 8), load(job.halves, 0, 8), load(job.halves, 8, 8)
+    a = load(job.ints, 0, 8)
+    b = load(job.ints, 8, 8)
+    c = load(job.halves, 0, 8)
+    d = load(job.halves, 8, 8)
     for signed in a + b, a - b, a * b, a & b, a | b, a << 3, a >> 2, max(a, b), min(a, b):
         put_integers(job, signed)
     for unsigned in c + d, c - d, c * 3, c << 1, c >> 2, max(c, d), min(c, d):
@@ -94,7 +102,8 @@ def integer_arithmetic(job: Job, unused: int) -> None:
 
 
 def test_signed_and_unsigned_integers(job):
-    (a, b), (c, d) = job.ints.reshape(2, 8), job.halves[:16].reshape(2, 8)
+    a, b = job.ints.reshape(2, 8)
+    c, d = job.halves[:16].reshape(2, 8)
     integer_arithmetic(job)
     signed = a + b, a - b, a * b, a & b, a | b, a << 3, a >> 2, np.maximum(a, b), np.minimum(a, b)
     unsigned = c + d, c - d, c * 3, c << 1, c >> 2, np.maximum(c, d), np.minimum(c, d)
@@ -103,7 +112,8 @@ def test_signed_and_unsigned_integers(job):
 
 @routine
 def conversions(job: Job, unused: int) -> None:
-    a, ints = load(job.floats, 0, 8), load(job.ints, 0, 8)
+    a = load(job.floats, 0, 8)
+    ints = load(job.ints, 0, 8)
     put(job, convert(load(job.singles, 0, 8), np.float64))
     put(job, convert(convert(a, np.float32), np.float64))
     put(job, convert(ints, np.float64))
@@ -115,7 +125,8 @@ def conversions(job: Job, unused: int) -> None:
 
 
 def test_conversions_and_constants(job):
-    a, ints = job.floats[:8], job.ints[:8]
+    a = job.floats[:8]
+    ints = job.ints[:8]
     conversions(job)
     assert_rows(job, job.singles[:8], job.singles[:8], ints, np.trunc(a), ints.astype(np.uint16), range(8), [3] * 8)
     assert_array_equal(job.words, a.view(np.int64))
@@ -123,19 +134,29 @@ def test_conversions_and_constants(job):
 
 @routine
 def across_lanes(job: Job, unused: int) -> None:
-    a, b, halves, words = load(job.floats, 0, 8), load(job.floats, 8, 8), load(job.halves, 0, 32), job.words
+    a = load(job.floats, 0, 8)
+    b = load(job.floats, 8, 8)
+    halves = load(job.halves, 0, 32)
+    words = job.words
     firsts, seconds = simd.load_pairs(job.floats, 0)
     for result in simd.evens(a, b), simd.odds(a, b), firsts, seconds, simd.preceding(a, b):
         put(job, result)
     store(job.rows, 8 * 20, simd.interleaved(a, b))
     store(job.rows, 8 * 22, simd.running_total(a, b))
-    job.rows[8 * 23], job.rows[8 * 23 + 1], job.rows[8 * 23 + 2] = simd.total(a), simd.largest(a), simd.smallest(a)
-    words[0], words[1], words[2] = simd.total(halves), simd.largest(halves), simd.smallest(load(job.ints, 0, 16))
-    words[3], words[4] = simd.bits(a < b), simd.bits(halves > 30_000)
+    job.rows[8 * 23] = simd.total(a)
+    job.rows[8 * 23 + 1] = simd.largest(a)
+    job.rows[8 * 23 + 2] = simd.smallest(a)
+    words[0] = simd.total(halves)
+    words[1] = simd.largest(halves)
+    words[2] = simd.smallest(load(job.ints, 0, 16))
+    words[3] = simd.bits(a < b)
+    words[4] = simd.bits(halves > 30_000)
 
 
 def test_rearrangements_and_reductions(job):
-    (a, b), both, halves = job.floats.reshape(2, 8), job.floats, job.halves
+    a, b = job.floats.reshape(2, 8)
+    both = job.floats
+    halves = job.halves
     across_lanes(job)
     assert_rows(job, both[::2], both[1::2], both[::2], both[1::2], both[7:15])
     assert_array_equal(job.rows[20:22].ravel(), np.column_stack([a, b]).ravel())
@@ -148,7 +169,9 @@ def test_rearrangements_and_reductions(job):
 
 @routine
 def partial_stores(job: Job, count: int) -> None:
-    a, ints, places = load(job.floats, 0, 8), load(job.ints, 0, 16), (simd.counting(np.int32, 8) * 3 + count) & 7
+    a = load(job.floats, 0, 8)
+    ints = load(job.ints, 0, 16)
+    places = (simd.counting(np.int32, 8) * 3 + count) & 7
     put(job, simd.gather(job.floats[8:], places))
     simd.scatter(job.rows[8:], places, a)
     simd.store_first(job.rows, 16, a, count)
@@ -158,7 +181,9 @@ def partial_stores(job: Job, count: int) -> None:
 
 @pytest.mark.parametrize("count", [0, 1, 5, 8, 20])
 def test_gathering_and_partial_stores(job, count):
-    (a, b), ints, places = job.floats.reshape(2, 8), job.ints.copy(), (np.arange(8) * 3 + count) & 7
+    a, b = job.floats.reshape(2, 8)
+    ints = job.ints.copy()
+    places = (np.arange(8) * 3 + count) & 7
     partial_stores(job, count)
     assert_rows(job, b[places])
     assert_array_equal(job.rows[1, places], a)
@@ -174,7 +199,7 @@ def logarithms(job: Job, unused: int) -> None:
         job.rows[8 + k] = log(job.floats[k])
 
 
-def test_the_logarithm_of_lanes_and_of_floats(job):
+def test_the_logarithm_of_vectors_and_of_floats(job):
     job.floats[:8] = 1, 2**0.5, 0.7071, 1 + 1e-9, 1e-290, 1e308, 0, -1e-17
     logarithms(job)
     assert_allclose(job.rows[:2, :6], [np.log(job.floats[:6])] * 2, rtol=1e-15)

@@ -31,17 +31,26 @@ class Spans(Struct):
 
 @routine
 def read(job: Spans, unused: int) -> None:
-    results, ints = job.results, job.ints
-    results[0], results[1], results[2] = job.bytes[0] - 256, -job.halves[0], job.words[0] * 2
-    results[3], results[4], results[5], results[6] = len(ints), len(ints[2:]), len(ints[1:3]), len(ints[3:99])
-    results[7], results[8] = ints[2:][1:][0], len(reinterpret(job.floats, np.int32))
+    results = job.results
+    ints = job.ints
+    results[0] = job.bytes[0] - 256
+    results[1] = -job.halves[0]
+    results[2] = job.words[0] * 2
+    results[3] = len(ints)
+    results[4] = len(ints[2:])
+    results[5] = len(ints[1:3])
+    results[6] = len(ints[3:99])
+    results[7] = ints[2:][1:][0]
+    results[8] = len(reinterpret(job.floats, np.int32))
     results[9] = reinterpret(job.floats, np.int64)[1]
     prefetch(ints, 1 << 40)
 
 
 @routine
 def write(job: Spans, unused: int) -> None:
-    job.bytes[0], job.halves[0], job.ints[4:][0] = 257, True, -7
+    job.bytes[0] = 257
+    job.halves[0] = True
+    job.ints[4:][0] = -7
     job.floats[1:3] = 0.5
     job.floats[3:3] = 9.0
     job.floats[4:] = job.ints[1:]

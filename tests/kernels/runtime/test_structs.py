@@ -38,7 +38,8 @@ def add_to(part: Part, amount: int) -> None:
 
 @routine
 def use_every_field(whole: Whole, task: int) -> None:
-    whole.flag, whole.amount = not whole.flag, whole.amount + whole.given.values[1] + len(whole.numbers)
+    whole.flag = not whole.flag
+    whole.amount = whole.amount + whole.given.values[1] + len(whole.numbers)
     for place in range(len(whole.parts)):
         call(whole.step, whole.parts[place], task + place)
     call(whole.step, as_part(whole.anything), task)
@@ -47,7 +48,8 @@ def use_every_field(whole: Whole, task: int) -> None:
 
 
 def test_kernels_and_python_see_the_same_fields():
-    given, anything = Part(values=np.array([0.0, 0.25])), Part(count=5)
+    given = Part(values=np.array([0.0, 0.25]))
+    anything = Part(count=5)
     whole = Whole.with_room({"rows": 1, "wanted": 0}, amount=1.5, given=given, anything=anything, step=add_to)
     use_every_field(whole, 10)
     assert (whole.flag, whole.amount, anything.count, whole.own.count, given.count) == (True, 1.75, 15, -1, 0)
@@ -72,7 +74,7 @@ def test_a_span_refuses_another_type_or_layout(array):
         Part(values=array)
 
 
-@pytest.mark.parametrize("name", ["address", "kept", "rooms"])
+@pytest.mark.parametrize("name", ["address", "kept", "scratch_fields"])
 def test_a_field_cannot_hide_what_every_struct_has(name):
     with pytest.raises(TypeError, match=name):
         type(Struct)("Clash", (Struct,), {"__annotations__": {name: int}})
@@ -80,7 +82,8 @@ def test_a_field_cannot_hide_what_every_struct_has(name):
 
 def test_a_struct_keeps_its_arrays_alive_and_no_longer():
     array = np.zeros(3)
-    held, whole = weakref.ref(array), Whole(parts=[Part(values=array)])
+    held = weakref.ref(array)
+    whole = Whole(parts=[Part(values=array)])
     del array
     gc.collect()
     assert held() is not None
@@ -88,7 +91,7 @@ def test_a_struct_keeps_its_arrays_alive_and_no_longer():
     assert held() is None
 
 
-def test_rooms_are_sized_zeroed_and_aligned():
+def test_scratch_fields_are_sized_zeroed_and_aligned():
     whole = Whole.with_room({"rows": 50, "wanted": 1})
     arrays = [part.values for part in (whole.own, whole.optional, *whole.parts)]
     assert len({array.ctypes.data for array in arrays}) == 5
@@ -99,14 +102,15 @@ def test_rooms_are_sized_zeroed_and_aligned():
         Whole.with_room({"rows": 1})
 
 
-@pytest.mark.parametrize("shared_bytes", [100_000, 1 << 26])
-def test_structs_of_one_layout_share_nothing_and_a_room_outlives_its_struct(shared_bytes, monkeypatch):
-    monkeypatch.setattr(rooms, "_SHARED_BYTES", shared_bytes)
+@pytest.mark.parametrize("own_block_bytes", [100_000, 1 << 26])
+def test_structs_of_one_layout_share_nothing_and_scratch_outlives_its_struct(own_block_bytes, monkeypatch):
+    monkeypatch.setattr(rooms, "_OWN_BLOCK_BYTES", own_block_bytes)
     rooms._blueprint.cache_clear()
     wholes = [Whole.with_room({"rows": 70_001, "wanted": 1}) for _ in range(2)]
     parts = [part for whole in wholes for part in (whole.own, whole.optional, *whole.parts)]
     for number, part in enumerate(parts):
-        part.values[:], part.count = number, number
+        part.values[:] = number
+        part.count = number
     del wholes
     gc.collect()
     assert [(part.count, *np.unique(part.values)) for part in parts] == [(number, number) for number in range(10)]

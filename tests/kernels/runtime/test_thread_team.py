@@ -13,15 +13,15 @@ from jitree.kernels.runtime.thread_team import ThreadTeam, assist, dismiss, part
 
 
 class Job(Struct):
-    crew: ThreadTeam = room(1)
+    team: ThreadTeam = room(1)
     step: Routine
     counts: I64
-    n_in_step: int  # the steps after which the leader saw every count alike
+    n_in_step: int  # The number of steps after which the leader saw the first and the last count both up to date.
 
 
 @routine
 def count(job: Job, part: int) -> None:
-    first, end = part_of(job.crew, part, len(job.counts))
+    first, end = part_of(job.team, part, len(job.counts))
     for i in range(first, end):
         job.counts[i] += 1
 
@@ -29,18 +29,18 @@ def count(job: Job, part: int) -> None:
 @routine
 def work(job: Job, member: int) -> None:
     if member:
-        assist(job.crew, job, member)
+        assist(job.team, job, member)
         return
     for step in range(5000):
-        share(job.crew, job.step, job, step % 7)
+        share(job.team, job.step, job, step % 7)
         job.n_in_step += job.counts[0] == job.counts[len(job.counts) - 1] == step + 1
-    dismiss(job.crew)
+    dismiss(job.team)
 
 
 @pytest.mark.parametrize(("size", "n_threads"), [(1, 1), (2, 2), (5, 1), (5, 2)])
 def test_each_part_is_done_once(size, n_threads):
     job = Job.with_room({"members": size}, step=count, counts=np.zeros(999, np.int64))
-    job.crew.size = size
+    job.team.size = size
     launch(work, job, range(size), n_threads)
     assert job.n_in_step == 5000
     assert_array_equal(job.counts, 5000)
