@@ -29,7 +29,9 @@ def random_table(rng, n_rows, n_columns, missing, n_levels):
 
 
 def layouts(X):
-    by_row, by_column, spaced = np.ascontiguousarray(X), np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2]
+    by_row = np.ascontiguousarray(X)
+    by_column = np.asfortranarray(X)
+    spaced = np.repeat(X, 2, axis=1)[:, ::2]
     return [by_row, by_column, by_row[::3], by_column[::3], spaced, np.broadcast_to(X[0], X.shape)]
 
 
@@ -37,7 +39,8 @@ def layouts(X):
 @pytest.mark.parametrize("seed", range(48))
 def test_packed_scorer_equals_the_walker(seed):
     rng = np.random.default_rng(seed)
-    n_columns, n_levels = rng.choice([1, 5, 7, 8, 15, 16, 33]), [(), (2, 32, 33), (5, 90), (350,)][seed // 2 % 4]
+    n_columns = rng.choice([1, 5, 7, 8, 15, 16, 33])
+    n_levels = [(), (2, 32, 33), (5, 90), (350,)][seed // 2 % 4]
     X = random_table(rng, 700, n_columns, rng.choice([0, 0.2]), n_levels)
     y = rng.integers(0, rng.choice([2, 3, 20]), (700, 1 + (seed % 8 > 5))).squeeze()
     options = {"min_samples_leaf": rng.choice([1, 4]), "categorical_features": list(range(len(n_levels[:n_columns])))}
@@ -55,7 +58,8 @@ def test_packed_scorer_equals_the_walker(seed):
         row[tree.feature[node]] = np.nextafter(
             tree.threshold[node], rng.choice([-np.inf, tree.threshold[node], np.inf])
         )
-    encoded, slow = inside(model).encode(rows), ensemble.rowwise
+    encoded = inside(model).encode(rows)
+    slow = ensemble.rowwise
     with np.errstate(over="ignore"):
         singles = encoded.astype(np.float32)
     for table in layouts(encoded) + layouts(singles):
@@ -71,13 +75,16 @@ def test_packed_scorer_equals_the_walker(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_shallow_scorer_equals_the_walker(seed):
     rng = np.random.default_rng(seed)
-    n_columns, n_levels = rng.choice([1, 5, 9]), [(), (2, 32, 33), (5, 90), (350,)][seed % 4]
+    n_columns = rng.choice([1, 5, 9])
+    n_levels = [(), (2, 32, 33), (5, 90), (350,)][seed % 4]
     X = random_table(rng, 1500, n_columns, rng.choice([0, 0.2]), n_levels)
-    n_leaves, listed = [2, 31, 256, 300][seed // 3], list(range(len(n_levels[:n_columns])))
+    n_leaves = [2, 31, 256, 300][seed // 3]
+    listed = list(range(len(n_levels[:n_columns])))
     model = jitree.BoostedTreesClassifier(n_estimators=12, max_leaf_nodes=n_leaves, categorical_features=listed)
     model.set_params(random_state=seed, max_samples=1.0).fit(X, rng.integers(0, 2 + seed % 2, 1500))
     rows = np.vstack([random_table(rng, 500, n_columns, rng.choice([0, 0.1]), n_levels), X[:101]])
-    tree, ensemble = model[0].tree_, inside(model).ensemble
+    tree = model[0].tree_
+    ensemble = inside(model).ensemble
     for row, node in zip(rows, np.flatnonzero((tree.feature >= 0) & ~np.isnan(tree.threshold)), strict=False):
         cut = tree.threshold[node]
         row[tree.feature[node]] = np.nextafter(cut, rng.choice([-np.inf, cut, np.inf]))

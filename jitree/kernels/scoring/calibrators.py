@@ -1,4 +1,8 @@
-"""From a model's scores to calibrated probabilities. See model/calibrators.py."""
+"""Applying calibrators, which map a model's scores to calibrated probabilities. See model/calibrators.py.
+
+A calibrator is a sigmoid (Platt scaling) or a piecewise linear curve (isotonic regression). Two classes have one
+calibrator, for the second class. More classes have one each, and their results are normalised to sum to 1.
+"""
 
 import numpy as np
 
@@ -10,48 +14,61 @@ from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import first_at_least
 
 ROWS_PER_TASK = 4096
-WIDEST = 700.0  # of an exponent; SQL engines refuse to overflow
+WIDEST = 700.0  # A sigmoid's exponent is clamped to ±this, as in exported SQL, whose engines refuse to overflow.
 
 
 class Calibrating(Struct):
     is_sigmoid: bool
-    terms: F64  # of each curve: a slope and an intercept; or its knots, then their heights, then the slopes after them
-    starts: I64  # of each curve's terms, and then their end
-    n_scores: int  # for each row; the last ones have curves
-    scores: F64
-    values: F64  # (rows, classes)
+    # The calibrators' parameters, end to end. A sigmoid has a slope and an intercept. An isotonic curve has its knots,
+    # then their heights, and then the slope after each knot.
+    terms: F64
+    starts: I64  # Where each calibrator's terms start, and then where the last ones end.
+    n_scores: int  # The scores in a row. If there are more than calibrators, the last ones are used.
+    scores: F64  # (rows, n_scores)
+    values: F64  # The result, shaped (rows, classes). It may be the same array as `scores`.
 
 
 @inline
 def _sigmoid(terms: F64, score: float) -> float:
-    exponent = min(max(terms[0] * score + terms[1], -WIDEST), WIDEST)
-    return 1.0 / (1.0 + largest(exp(repeated(exponent, np.float64, 8), 13)))
+    """Return 1 / (1 + exp(slope * score + intercept))."""
+    slope = terms[0]
+    intercept = terms[1]
+    exponent = min(max(slope * score + intercept, -WIDEST), WIDEST)
+    # The SIMD `exp` has the same bits on every platform. All its lanes are equal here, so any of them will do.
+    power = largest(exp(repeated(exponent, np.float64, 8), 13))
+    return 1.0 / (1.0 + power)
 
 
 @inline
-def _broken_line(terms: F64, score: float) -> float:
+def _isotonic(terms: F64, score: float) -> float:
+    """Interpolate linearly between the knots. The curve is level beyond its ends."""
     n_knots = len(terms) // 3
+    heights = terms[n_knots:]
+    slopes = terms[2 * n_knots :]
     knot = first_at_least(terms, 0, n_knots, score)
     if knot < n_knots and (knot == 0 or terms[knot] == score):
-        return terms[n_knots + knot]
-    return terms[n_knots + knot - 1] + terms[2 * n_knots + knot - 1] * (score - terms[knot - 1])
+        return heights[knot]
+    previous = knot - 1
+    return heights[previous] + slopes[previous] * (score - terms[previous])
 
 
 @routine
 def calibrate_rows(job: Calibrating, task: int) -> None:
-    n_curves = len(job.starts) - 1
-    width = max(n_curves, 2)
-    for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, len(job.values) // width)):
-        scores = job.scores[(row + 1) * job.n_scores - n_curves :]
-        values = job.values[row * width :]
-        whole = 0.0
-        for curve in range(n_curves):
-            terms = job.terms[job.starts[curve] : job.starts[curve + 1]]
-            values[curve] = _sigmoid(terms, scores[curve]) if job.is_sigmoid else _broken_line(terms, scores[curve])
-            whole += values[curve]
-        if n_curves == 1:
-            values[0] = 1.0 - whole
-            values[1] = whole
-            continue
-        for code in range(width):
-            values[code] = values[code] / whole if whole > 0 else 1.0 / width
+    """Fill one task's rows of `values`."""
+    n_calibrators = len(job.starts) - 1
+    n_classes = max(n_calibrators, 2)
+    n_rows = len(job.values) // n_classes
+    for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, n_rows)):
+        scores = job.scores[(row + 1) * job.n_scores - n_calibrators :]
+        values = job.values[row * n_classes :]
+        total = 0.0
+        for index in range(n_calibrators):
+            terms = job.terms[job.starts[index] : job.starts[index + 1]]
+            values[index] = _sigmoid(terms, scores[index]) if job.is_sigmoid else _isotonic(terms, scores[index])
+            total += values[index]
+        if n_calibrators == 1:
+            values[0] = 1.0 - total
+            values[1] = total
+        else:
+            for index in range(n_classes):
+                values[index] = values[index] / total if total > 0 else 1.0 / n_classes

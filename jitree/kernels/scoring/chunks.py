@@ -1,4 +1,9 @@
-"""Scoring a table in chunks of rows, one tree at a time, so that both stay in cache; or a few rows, each on its own."""
+"""The packed scorer's outer loops, which have `packed_walk` find the leaves and then add up the leaves' values.
+
+`score_chunk` takes a chunk of rows through one tree at a time, so that both stay in cache. If only the predicted
+classes are wanted, it exits early: a row stops once the remaining trees cannot change its class. `score_rows` is for a
+few rows, and takes each through all the trees at once.
+"""
 
 import numpy as np
 
@@ -12,46 +17,48 @@ from jitree.kernels.scoring.packed_walk import WalkPool
 from jitree.kernels.scoring.window import move_to
 from jitree.kernels.tree.nodes import Nodes
 
-LOOKS = 16  # at the vote, over a whole forest
-SURE = 1e-6  # more than rounding can add to a lead
-SPARE_TOTALS = 8
+EXIT_CHECK_DIVISOR = 16  # The checks for an early exit are about n_trees / this apart, and further with many classes.
+ROUNDING_ALLOWANCE = 1e-6  # This is more than rounding errors can add to one class's lead over another.
+SPARE_TOTALS = 8  # The dummy items after the totals, which absorb the branch-free additions that are not wanted.
 
 
 class ChunkScorer(Struct):
     """One thread's work on one chunk of rows."""
 
     pool: WalkPool
-    descend: Routine  # these take a tree's number
-    add_leaves: Routine
-    divisor: int  # see model/combination.py
+    descend: Routine  # `packed_walk.descend`.
+    add_leaves: Routine  # `add_numbers`, `add_classes` or `note_leaves`. Like `descend`, it takes a tree as its task.
+    divisor: int  # What the sum over the trees is divided by: see model/combination.py.
     rows_per_chunk: int
-    n_rows: int
-    totals: F64 = room("cells")
-    spare: I32 = room("walks")
-    # One of these takes the answers.
-    values: F64
-    winners: I64
-    ends: I64
-    # If set, `score_rows` ends with this.
+    n_rows: int  # The rows in the current chunk.
+    totals: F64 = room("cells")  # The chunk's sums over the trees so far, shaped (rows, width).
+    walk_scratch: I32 = room("walks")
+    # The results, for the whole table. Exactly one of these is given.
+    values: F64  # The predictions, shaped (rows, width).
+    winners: I64  # Each row's predicted class.
+    ends: I64  # The node at which each row ends, shaped (rows, trees).
+    # If these are set, `score_rows` ends by running this routine on this job.
     calibrate: Routine
     calibrating: Struct
 
 
 @routine
 def add_numbers(scorer: ChunkScorer, tree: int) -> None:
-    job = scorer.pool
+    """Add to each row's totals the values of the leaf that it reached in a regression tree."""
+    pool = scorer.pool
     totals = scorer.totals
-    width = scorer.pool.forest.width
-    values = job.forest.trees[tree].value_amount
-    rows = job.arrivals
-    leaves = job.holdings
+    width = pool.forest.width
+    values = pool.forest.trees[tree].value_amount
+    rows = pool.finished_owners
+    leaves = pool.results
     for output in range(width):
-        for i in range(job.n_starters):
+        for i in range(pool.n_starters):
             totals[rows[i] * width + output] += values[leaves[i] * width + output]
 
 
 @inline
-def _add_shares(nodes: Nodes, leaf: int, totals: F64) -> None:
+def _add_probabilities(nodes: Nodes, leaf: int, totals: F64) -> None:
+    """Add a leaf's class probabilities to one row's totals."""
     entry = nodes.value_start[leaf]
     end = nodes.value_start[leaf + 1]
     while entry < end:
@@ -61,61 +68,73 @@ def _add_shares(nodes: Nodes, leaf: int, totals: F64) -> None:
 
 @routine
 def add_classes(scorer: ChunkScorer, tree: int) -> None:
-    """Leaves of one class, which are most, need nothing but their bound."""
-    job = scorer.pool
+    """Add to each row's totals the class probabilities of the leaf that it reached in a classification tree.
+
+    Most leaves are pure, and their payload is their class. Only the mixed ones need the unpacked tree.
+    """
+    pool = scorer.pool
     totals = scorer.totals
-    width = scorer.pool.forest.width
-    rows = job.arrivals
-    labels = job.holdings
-    mixed = scorer.spare
+    width = pool.forest.width
+    rows = pool.finished_owners
+    payloads = pool.results
+    mixed_walks = scorer.walk_scratch
     n_mixed = 0
-    unused = scorer.n_rows * width
-    for i in range(job.n_starters):
-        totals[choose(labels[i] < width, rows[i] * width + labels[i], unused + i % SPARE_TOTALS)] += 1.0
-        mixed[n_mixed] = i
-        n_mixed += labels[i] >= width
+    first_spare = scorer.n_rows * width
+    # This loop is branch-free. A pure leaf adds 1 to its class. A mixed leaf adds 1 to a dummy total, and is listed.
+    for i in range(pool.n_starters):
+        cell = choose(payloads[i] < width, rows[i] * width + payloads[i], first_spare + i % SPARE_TOTALS)
+        totals[cell] += 1.0
+        mixed_walks[n_mixed] = i
+        n_mixed += payloads[i] >= width
     for entry in range(n_mixed):
-        _add_shares(job.forest.trees[tree], labels[mixed[entry]] - width, totals[rows[mixed[entry]] * width :])
+        nodes = pool.forest.trees[tree]
+        walk = mixed_walks[entry]
+        _add_probabilities(nodes, payloads[walk] - width, totals[rows[walk] * width :])
 
 
 @routine
 def note_leaves(scorer: ChunkScorer, tree: int) -> None:
-    job = scorer.pool
-    n_trees = len(scorer.pool.forest.trees)
-    for i in range(job.n_starters):
-        scorer.ends[(job.window.first_row + job.arrivals[i]) * n_trees + tree] = job.holdings[i]
+    """Write into `ends` the node that each row reached in this tree."""
+    pool = scorer.pool
+    n_trees = len(pool.forest.trees)
+    for i in range(pool.n_starters):
+        row = pool.window.first_row + pool.finished_owners[i]
+        scorer.ends[row * n_trees + tree] = pool.results[i]
 
 
 @inline
-def _contenders(totals: F64, width: int, margin: float) -> tuple[int, int]:
-    """The first class that is within `margin` of the lead, and how many are."""
+def _contenders(totals: F64, n_classes: int, margin: float) -> tuple[int, int]:
+    """Return the first class whose total is within `margin` of the largest, and the number of such classes."""
     best = repeated(0.0, np.float64, 8)
-    for block in range(0, width, 8):
-        best = max(best, where(counting(np.int64, 8) < width - block, load(totals, block, 8), 0.0))
+    for block in range(0, n_classes, 8):
+        is_class = counting(np.int64, 8) < n_classes - block
+        best = max(best, where(is_class, load(totals, block, 8), 0.0))
     needed = largest(best) - margin
     first = 0
     count = 0
-    for block in range(0, width, 8):
-        near = bits((load(totals, block, 8) >= needed) & (counting(np.int64, 8) < width - block))
+    for block in range(0, n_classes, 8):
+        is_class = counting(np.int64, 8) < n_classes - block
+        near = bits((load(totals, block, 8) >= needed) & is_class)
         first = choose(count > 0, first, block + lowest_bit(near))
-        count = count + count_ones(near)
+        count += count_ones(near)
     return first, count
 
 
 @inline
-def _close_decided(scorer: ChunkScorer, margin: float) -> None:
-    """Note each open row's class, and drop the rows in which no other is within `margin` of it."""
-    job = scorer.pool
+def _drop_decided_rows(scorer: ChunkScorer, margin: float) -> None:
+    """Note each remaining row's class, and drop from the starters the rows whose class leads by more than `margin`."""
+    pool = scorer.pool
     totals = scorer.totals
-    width = scorer.pool.forest.width
-    rows = job.starters
-    winners = scorer.winners[job.window.first_row :]
+    width = pool.forest.width
+    rows = pool.starters
+    predicted = scorer.winners[pool.window.first_row :]
     n_kept = 0
-    for i in range(job.n_starters):
-        row = rows[n_kept] = rows[i]
-        winners[row], count = _contenders(totals[row * width :], width, margin)
-        n_kept += count > 1
-    job.n_starters = n_kept
+    for i in range(pool.n_starters):
+        row = rows[i]
+        rows[n_kept] = row  # Branch-free: the next row overwrites this one, unless it is kept below.
+        predicted[row], n_contenders = _contenders(totals[row * width :], width, margin)
+        n_kept += n_contenders > 1
+    pool.n_starters = n_kept
 
 
 @inline
@@ -126,66 +145,76 @@ def _divide(totals: F64, count: int, divisor: int) -> None:
 
 @inline
 def start_chunk(scorer: ChunkScorer, chunk: int) -> None:
+    """Move the window to a chunk, and zero the totals."""
     window = scorer.pool.window
     totals = scorer.totals
-    scorer.n_rows = min(scorer.rows_per_chunk, window.table.n_rows - chunk * scorer.rows_per_chunk)
-    move_to(window, chunk * scorer.rows_per_chunk, scorer.n_rows)
+    first_row = chunk * scorer.rows_per_chunk
+    scorer.n_rows = min(scorer.rows_per_chunk, window.table.n_rows - first_row)
+    move_to(window, first_row, scorer.n_rows)
     for cell in range(scorer.n_rows * scorer.pool.forest.width):
         totals[cell] = 0.0
 
 
 @routine
 def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
-    job = scorer.pool
+    """Fill one chunk's rows of `values`, of `ends`, or of the predicted classes."""
+    pool = scorer.pool
     totals = scorer.totals
-    wants_winners = len(scorer.winners) > 0
+    wants_classes = len(scorer.winners) > 0
     start_chunk(scorer, chunk)
-    n_trees = len(job.forest.trees)
-    width = job.forest.width
-    job.n_starters = scorer.n_rows
+    n_trees = len(pool.forest.trees)
+    width = pool.forest.width
+    pool.n_starters = scorer.n_rows
     for row in range(scorer.n_rows):
-        job.starters[row] = row
-    next_look = n_trees // 2 + 1 + n_trees // LOOKS
-    between = 1 + n_trees // LOOKS + width // LOOKS
+        pool.starters[row] = row
+
+    # A tree adds at most 1 to a class, so no row is decided until more than half of the trees have answered.
+    next_check = n_trees // 2 + 1 + n_trees // EXIT_CHECK_DIVISOR
+    trees_per_check = 1 + n_trees // EXIT_CHECK_DIVISOR + width // EXIT_CHECK_DIVISOR
     for tree in range(n_trees):
-        call(scorer.descend, job, tree)
+        call(scorer.descend, pool, tree)
         call(scorer.add_leaves, scorer, tree)
-        if wants_winners and tree + 1 == next_look < n_trees:
-            _close_decided(scorer, n_trees - next_look + SURE)
-            next_look += between
-    if wants_winners:  # after dividing, as `predict_proba` does, which may turn a lead within rounding into a tie
-        for i in range(job.n_starters):
-            _divide(totals[job.starters[i] * width :], width, scorer.divisor)
-        _close_decided(scorer, 0.0)
+        if wants_classes and tree + 1 == next_check and next_check < n_trees:
+            n_trees_left = n_trees - next_check
+            _drop_decided_rows(scorer, n_trees_left + ROUNDING_ALLOWANCE)
+            next_check += trees_per_check
+
+    if wants_classes:
+        # Divide first, as `predict_proba` does, since that may turn a lead within rounding error into a tie.
+        for i in range(pool.n_starters):
+            _divide(totals[pool.starters[i] * width :], width, scorer.divisor)
+        _drop_decided_rows(scorer, 0.0)
     elif len(scorer.values):
         _divide(totals, scorer.n_rows * width, scorer.divisor)
-        scorer.values[job.window.first_row * width :][: scorer.n_rows * width] = totals
+        values = scorer.values[pool.window.first_row * width :]
+        values[: scorer.n_rows * width] = totals
 
 
 @routine
 def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
-    """Fill `values` a row at a time, walking all the trees at once. The trees are still added in their order."""
-    job = scorer.pool
-    forest = scorer.pool.forest
-    holdings = scorer.spare
+    """Fill `values` a row at a time, walking all the trees at once."""
+    pool = scorer.pool
+    forest = pool.forest
+    payloads = scorer.walk_scratch
     n_trees = len(forest.trees)
     width = forest.width
     for row in range(n_rows):
         totals = scorer.values[row * width :]
-        move_to(job.window, row, 1)
-        call(scorer.descend, job, 0)
+        move_to(pool.window, row, 1)
+        call(scorer.descend, pool, 0)
+        # The walks finish in any order, but the sum must be taken in the trees' order to have the same bits.
         for i in range(n_trees):
-            holdings[job.arrivals[i]] = job.holdings[i]
+            payloads[pool.finished_owners[i]] = pool.results[i]
         for cell in range(width):
             totals[cell] = 0.0
         for tree in range(n_trees):
-            if holdings[tree] < forest.n_labels:
-                totals[holdings[tree]] += 1.0
-            elif forest.n_labels:
-                _add_shares(forest.trees[tree], holdings[tree] - width, totals)
-            else:
+            if payloads[tree] < forest.n_labels:  # A leaf of one class.
+                totals[payloads[tree]] += 1.0
+            elif forest.n_labels:  # A leaf of several classes.
+                _add_probabilities(forest.trees[tree], payloads[tree] - width, totals)
+            else:  # A regression leaf.
                 for output in range(width):
-                    totals[output] += forest.trees[tree].value_amount[holdings[tree] * width + output]
+                    totals[output] += forest.trees[tree].value_amount[payloads[tree] * width + output]
         _divide(totals, width, scorer.divisor)
     if scorer.calibrate:
         call(scorer.calibrate, scorer.calibrating, 0)

@@ -1,8 +1,11 @@
-"""Taking many walks down packed trees at once: a chunk's rows down one tree, or one row down all the trees.
+"""Walking down packed trees with SIMD: a chunk's rows down one tree, or one row down all the trees.
 
-A pool of walks steps down a level together, in two passes: one fetches each walk's node, and the other its value. So
-the cache misses of a pass overlap, and no branch depends on the data. Walks that have arrived drop out, and new ones
-take their places.
+A *walk* is one row's descent of one tree. A pool of walks steps down a level together, in two passes: the first fetches
+each walk's node, and the second fetches its row's value and compares. So the cache misses of a pass overlap, and no
+branch depends on the data. Every few levels, the walks that have reached a leaf drop out, and new ones start.
+
+Two cases need more than a node's packed word: a large subset, and a float64 value that is too near the threshold for
+float32 to decide. Such a walk is *unresolved*. It goes right for the moment, and scalar code then corrects it.
 """
 
 import numpy as np
@@ -26,212 +29,257 @@ from jitree.kernels.runtime.simd import (
 from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, U8, prefetch, reinterpret
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones, lowest_bit
-from jitree.kernels.scoring import packing
-from jitree.kernels.scoring.packing import CUT, FEW, FLAG_BITS, GOES_RIGHT, KIND_BITS, KINDS, LEAF, MANY, PackedForest
+from jitree.kernels.scoring.packing import (
+    CUT,
+    FIRST_NAN,
+    FLAG_BITS,
+    KIND_BITS,
+    KIND_MASK,
+    LARGE_SUBSET,
+    LEAF,
+    MISSING_GOES_RIGHT,
+    SMALL_SUBSET,
+    PackedForest,
+    in_subset,
+)
 from jitree.kernels.scoring.window import Window
 
-POOL = 128
-WIDE = 8
-LEVELS = 4  # between two looks at which walks have arrived
-NODES_PER_WALK = 32  # a tree with more is not worth fetching whole
-WHOLE_STEPS, WHOLE_STEPS_BITS = 2.0**23, 0x4B000000  # from this float32 on, adding 1 adds 1 to its bits
+POOL_SIZE = 128  # The most walks that are under way at once.
+WIDE = 8  # The walks in one SIMD vector.
+LEVELS_PER_CHECK = 4  # The steps between two checks for walks that have reached a leaf.
+PREFETCH_NODES_PER_WALK = 32  # A tree is prefetched whole if it has fewer nodes than this for each walk.
+WORDS_PER_CACHE_LINE = CACHE_LINE // 8
+
+# From 2^23 on, float32s are 1 apart. So adding 2^23 to a category code leaves the code in the sum's lowest bits.
+TWO_TO_23 = 2.0**23
+TWO_TO_23_BITS = 0x4B000000
 
 
 class WalkPool(Struct):
-    """A walk is known by its *owner*: the number of its row in the chunk, or of its tree."""
+    """One thread's walks. A walk is known by its *owner*: its row in the window or, if `across_trees`, its tree."""
 
     forest: PackedForest
     window: Window
-    across_trees: bool
-    starters: I32  # the owners that are to walk
+    across_trees: bool  # Whether the window's first row walks down many trees, and not many rows down one.
+    starters: I32  # The owners that are to walk.
     n_starters: int
-    wants_nodes: bool
-    arrivals: I32 = room("walks")  # the result: those owners in the order in which they arrived
-    holdings: I32 = room("walks")  # and what each one's leaf holds, or its node if that is wanted
+    wants_nodes: bool  # Whether a walk's result is its leaf's node number, and not its leaf's payload.
 
-    # The pool. The rest of its last block repeats walks.
-    owners: I32 = room(POOL + 2 * WIDE)
-    nodes: I32 = room(POOL + 2 * WIDE)  # positions in the forest's words
-    tests: I32 = room(POOL + 2 * WIDE)
-    bounds: I32 = room(POOL + 2 * WIDE)
-    cells: I32 = room(POOL + 2 * WIDE)  # positions in the window's values
-    doubts: U8 = room(POOL // 8)  # a bit for each walk whose branch a word alone does not settle
-    doubtful: I32 = room(POOL)  # the same as a list
+    # The results, in the order in which the walks finished.
+    finished_owners: I32 = room("walks")
+    results: I32 = room("walks")
 
-
-@inline
-def _fetch_with_steps(job: WalkPool, words: I64, count: int, row_step: int, column_step: int) -> None:
-    nodes = job.nodes
-    tests = job.tests
-    bounds = job.bounds
-    owners = job.owners
-    cells = job.cells
-    column_mask = (1 << (job.forest.child_shift - FLAG_BITS)) - 1
-    for block in range(0, count, WIDE):
-        low = view(gather(words, load(nodes, block, 4)), np.int32)
-        high = view(gather(words, load(nodes, block + 4, 4)), np.int32)
-        own = odds(low, high)
-        store(tests, block, own)
-        store(bounds, block, evens(low, high))
-        store(cells, block, load(owners, block, 8) * row_step + (own >> FLAG_BITS & column_mask) * column_step)
+    # The walks that are under way. The spare lanes of the last vector hold valid walks, whose results are ignored.
+    owners: I32 = room(POOL_SIZE + 2 * WIDE)
+    nodes: I32 = room(POOL_SIZE + 2 * WIDE)  # Where each walk is, as a position in the words that are being walked.
+    tests: I32 = room(POOL_SIZE + 2 * WIDE)  # The two halves of the word that each walk last fetched.
+    bounds: I32 = room(POOL_SIZE + 2 * WIDE)
+    cells: I32 = room(POOL_SIZE + 2 * WIDE)  # The position in the window's values that each test reads.
+    unresolved_bits: U8 = room(POOL_SIZE // 8)  # A bit for each walk whose last step is unresolved.
+    unresolved: I32 = room(POOL_SIZE)  # The same walks, as a list.
 
 
 @inline
-def _fetch_nodes(job: WalkPool, words: I64, count: int) -> None:
-    """Here and in `_step_all`, the constants give each case a loop of its own."""
-    row_step = 0 if job.across_trees else job.window.row_step
-    column_step = job.window.column_step
-    if column_step == 1:
-        _fetch_with_steps(job, words, count, row_step, 1)
+def _fetch_with_steps(pool: WalkPool, words: I64, n_walks: int, row_step: int, column_step: int) -> None:
+    nodes = pool.nodes
+    tests = pool.tests
+    bounds = pool.bounds
+    owners = pool.owners
+    cells = pool.cells
+    column_mask = (1 << (pool.forest.child_shift - FLAG_BITS)) - 1
+    for block in range(0, n_walks, WIDE):
+        # Viewed as int32, four words are eight lanes in which bounds and tests alternate.
+        first_four = view(gather(words, load(nodes, block, 4)), np.int32)
+        last_four = view(gather(words, load(nodes, block + 4, 4)), np.int32)
+        block_tests = odds(first_four, last_four)
+        store(tests, block, block_tests)
+        store(bounds, block, evens(first_four, last_four))
+        row_starts = load(owners, block, WIDE) * row_step
+        columns = (block_tests >> FLAG_BITS) & column_mask
+        store(cells, block, row_starts + columns * column_step)
+
+
+@inline
+def _fetch_nodes(pool: WalkPool, words: I64, n_walks: int) -> None:
+    """The first pass of a step: fill `tests`, `bounds` and `cells` from each walk's node."""
+    row_step = 0 if pool.across_trees else pool.window.row_step
+    column_step = pool.window.column_step
+    if column_step == 1:  # Passing a constant compiles a loop without the multiplication.
+        _fetch_with_steps(pool, words, n_walks, row_step, 1)
     else:
-        _fetch_with_steps(job, words, count, row_step, column_step)
+        _fetch_with_steps(pool, words, n_walks, row_step, column_step)
 
 
 @inline
-def _beyond_subsets(tests: Vector, bounds: Vector, values: Vector, right: Vector) -> Vector:
-    """`right`, amended for the tests that are subsets. A code too high for the bound's bits is not listed."""
-    codes = view(values + WHOLE_STEPS, np.uint32) - WHOLE_STEPS_BITS
-    listed = view(where(codes < 32, view(bounds, np.uint32) >> codes, 0), np.int32) & 1
-    return where(tests & KINDS == FEW, 1 - listed, where(tests & KINDS == MANY, 1, right))
+def _apply_subsets(tests: Vector, bounds: Vector, values: Vector, goes_right: Vector) -> Vector:
+    """Return `goes_right`, corrected in the lanes whose tests are subsets. A large subset goes right for the moment."""
+    codes = view(values + TWO_TO_23, np.uint32) - TWO_TO_23_BITS
+    shifted = where(codes < 32, view(bounds, np.uint32) >> codes, 0)  # A small subset has no code above 31.
+    is_member = view(shifted, np.int32) & 1
+    kinds = tests & KIND_MASK
+    goes_right = where(kinds == LARGE_SUBSET, 1, goes_right)
+    return where(kinds == SMALL_SUBSET, 1 - is_member, goes_right)
 
 
 @inline
-def _step_down(job: WalkPool, count: int, is_double: bool, has_subsets: bool) -> bool:
-    """Move each walk to its next node. Say whether any is doubtful; those have taken the second child."""
-    nodes = job.nodes
-    own_tests = job.tests
-    own_bounds = job.bounds
-    cells = job.cells
-    table = job.window.values
-    shift = job.forest.child_shift
-    marks = job.doubts
-    any_doubts = 0
-    for block in range(0, count, WIDE):
-        tests = load(own_tests, block, 8)
-        bounds = load(own_bounds, block, 8)
-        values = gather(table, load(cells, block, 8))
-        doubts = 0
-        right = convert(values > view(bounds, np.float32), np.int32)
-        if is_double:  # a value that was rounded up to the bound's neighbour may have been below the threshold
-            doubts = bits(view(values, np.int32) - bounds == (bounds >> 31 | 1))
+def _compare_and_step(pool: WalkPool, n_walks: int, is_double: bool, has_subsets: bool) -> bool:
+    """Move each walk to a child of its node, without branching. Return whether any walk is unresolved."""
+    nodes = pool.nodes
+    all_tests = pool.tests
+    all_bounds = pool.bounds
+    cells = pool.cells
+    window_values = pool.window.values
+    child_shift = pool.forest.child_shift
+    unresolved_bits = pool.unresolved_bits
+    any_unresolved = 0
+    for block in range(0, n_walks, WIDE):
+        tests = load(all_tests, block, WIDE)
+        bounds = load(all_bounds, block, WIDE)
+        values = gather(window_values, load(cells, block, WIDE))
+        goes_right = convert(values > view(bounds, np.float32), np.int32)
+        unresolved = 0
+        if is_double:
+            # A value that was rounded up to the next float32 above the bound may be on either side of the threshold.
+            step_up = (bounds >> 31) | 1  # What the next float32 adds to the bits: 1, or -1 for a negative bound.
+            unresolved = bits(view(values, np.int32) - bounds == step_up)
         if has_subsets:
-            right = _beyond_subsets(tests, bounds, values, right)
-            doubts |= bits(tests & KINDS == MANY)
-        right = where(values == values, right, (tests & GOES_RIGHT) >> KIND_BITS)
-        store(nodes, block, view(view(tests, np.uint32) >> shift, np.int32) + right)
+            goes_right = _apply_subsets(tests, bounds, values, goes_right)
+            unresolved |= bits(tests & KIND_MASK == LARGE_SUBSET)
+        is_present = values == values
+        goes_right = where(is_present, goes_right, (tests & MISSING_GOES_RIGHT) >> KIND_BITS)
+        first_children = view(view(tests, np.uint32) >> child_shift, np.int32)
+        store(nodes, block, first_children + goes_right)
         if has_subsets or is_double:
-            marks[block >> 3] = doubts
-            any_doubts |= doubts
-    return any_doubts != 0
+            unresolved_bits[block >> 3] = unresolved
+            any_unresolved |= unresolved
+    return any_unresolved != 0
 
 
 @inline
-def _step_all(job: WalkPool, count: int, tree_step: int) -> bool:
-    if job.forest.has_subsets:
-        in_doubt = _step_down(job, count, job.window.table.is_double, True)
-    elif job.window.table.is_double:
-        in_doubt = _step_down(job, count, True, False)
+def _step_down(pool: WalkPool, n_walks: int, tree_step: int) -> bool:
+    """The second pass of a step: move each walk down a level. Return whether any walk is unresolved."""
+    # Passing constants compiles a loop of its own for each case.
+    if pool.forest.has_subsets:
+        any_unresolved = _compare_and_step(pool, n_walks, pool.window.table.is_double, True)
+    elif pool.window.table.is_double:
+        any_unresolved = _compare_and_step(pool, n_walks, True, False)
     else:
-        in_doubt = _step_down(job, count, False, False)
-    nodes = job.nodes
-    owners = job.owners
-    for block in range(0, count if tree_step else 0, WIDE):  # a child is counted from its own tree's root
-        store(nodes, block, load(nodes, block, 8) + load(owners, block, 8) * tree_step)
-    return in_doubt
+        any_unresolved = _compare_and_step(pool, n_walks, False, False)
+    nodes = pool.nodes
+    owners = pool.owners
+    if tree_step:  # A test counts its child from its own tree's root, so walks across trees add that root's position.
+        for block in range(0, n_walks, WIDE):
+            store(nodes, block, load(nodes, block, WIDE) + load(owners, block, WIDE) * tree_step)
+    return any_unresolved
 
 
 @inline
-def _list_doubtful(job: WalkPool, count: int, sets: I32) -> int:
-    """Return their number. Their subsets' tables are asked for now, so that those arrive together."""
-    n_doubtful = 0
-    for first in range(0, count, 64):
-        word = reinterpret(job.doubts, np.int64)[first >> 6] & ~(-2 << min(count - first - 1, 63))
+def _list_unresolved(pool: WalkPool, n_walks: int, sets: I32) -> int:
+    """Fill `unresolved` and return its length. The walks' bitsets are prefetched, so that the cache misses overlap."""
+    n_unresolved = 0
+    for first in range(0, n_walks, 64):
+        last_bit = min(n_walks - first - 1, 63)
+        in_use = ~(-2 << last_bit)  # Bits 0 to `last_bit`.
+        word = reinterpret(pool.unresolved_bits, np.int64)[first >> 6] & in_use
         while word:
-            i = job.doubtful[n_doubtful] = first + lowest_bit(word)
-            prefetch(sets, 2 * job.bounds[i])
-            n_doubtful = n_doubtful + 1
-            word = word & word - 1
-    return n_doubtful
+            walk = first + lowest_bit(word)
+            pool.unresolved[n_unresolved] = walk
+            prefetch(sets, 2 * pool.bounds[walk])
+            n_unresolved += 1
+            word &= word - 1  # This clears the lowest set bit.
+    return n_unresolved
 
 
 @kernel
-def _settle_doubts(job: WalkPool, count: int, tree: int) -> None:
-    forest = job.forest
-    nodes = job.nodes
-    table = job.window.table
-    for entry in range(_list_doubtful(job, count, forest.sets[forest.set_starts[tree] :])):
-        i = job.doubtful[entry]
-        own, row = (job.owners[i], 0) if job.across_trees else (tree, job.owners[i])
-        kind = job.tests[i] & KINDS
-        value = np.float64(job.window.values[job.cells[i]])
-        if kind == MANY and value == value:
-            nodes[i] -= packing.in_subset(forest, own, job.bounds[i], value)
-        elif kind == CUT and value == value:
-            whole = forest.trees[own]
-            node = forest.parents[(tree * forest.tree_step + nodes[i] - 1) >> 1]
-            cell = (job.window.first_row + row) * table.row_step + whole.feature[node] * table.column_step
-            nodes[i] -= table.doubles[cell] <= whole.threshold[node]
+def _resolve(pool: WalkPool, n_walks: int, tree: int) -> None:
+    """Decide each unresolved step exactly. A walk that should have gone left moves back by one, to the left child."""
+    forest = pool.forest
+    nodes = pool.nodes
+    table = pool.window.table
+    n_unresolved = _list_unresolved(pool, n_walks, forest.sets[forest.set_starts[tree] :])
+    for entry in range(n_unresolved):
+        walk = pool.unresolved[entry]
+        walk_tree = pool.owners[walk] if pool.across_trees else tree
+        row = 0 if pool.across_trees else pool.owners[walk]
+        kind = pool.tests[walk] & KIND_MASK
+        value = np.float64(pool.window.values[pool.cells[walk]])
+        is_present = value == value  # A missing value has taken the correct branch already.
+        if kind == LARGE_SUBSET and is_present:
+            nodes[walk] -= in_subset(forest, walk_tree, pool.bounds[walk], value)
+        elif kind == CUT and is_present:
+            unpacked = forest.trees[walk_tree]
+            left_child = tree * forest.tree_step + nodes[walk] - 1
+            parent = forest.parents[left_child >> 1]
+            cell = (pool.window.first_row + row) * table.row_step + unpacked.feature[parent] * table.column_step
+            nodes[walk] -= table.doubles[cell] <= unpacked.threshold[parent]
 
 
 @inline
-def _drop_arrived(job: WalkPool, count: int, n_arrived: int) -> int:
-    """Move the walks that are at leaves to the results. Return how many stay."""
-    own_owners = job.owners
-    own_nodes = job.nodes
-    tests = job.tests
-    bounds = job.bounds
+def _drop_finished(pool: WalkPool, n_walks: int, n_finished: int) -> int:
+    """Append the walks that last fetched a leaf to the results, and close up the others. Return how many remain."""
+    all_owners = pool.owners
+    all_nodes = pool.nodes
+    tests = pool.tests
+    bounds = pool.bounds
+    finished_owners = pool.finished_owners
+    results = pool.results
+    wants_nodes = pool.wants_nodes
     n_kept = 0
-    arrivals = job.arrivals
-    holdings = job.holdings
-    wants_nodes = job.wants_nodes
-    for block in range(0, count, WIDE):
-        owners = load(own_owners, block, 8)
-        nodes = load(own_nodes, block, 8)
-        present = (1 << min(count - block, WIDE)) - 1
-        at_leaf = bits(load(tests, block, 8) & KINDS == LEAF)
-        staying = present & ~at_leaf
-        arrived = present & at_leaf
-        store_chosen(own_owners, n_kept, owners, staying)
-        store_chosen(own_nodes, n_kept, nodes, staying)
-        store_chosen(arrivals, n_arrived, owners, arrived)
-        store_chosen(holdings, n_arrived, nodes if wants_nodes else load(bounds, block, 8) - packing.HOLDS, arrived)
-        n_kept = n_kept + count_ones(staying)
-        n_arrived = n_arrived + count_ones(arrived)
+    for block in range(0, n_walks, WIDE):
+        owners = load(all_owners, block, WIDE)
+        nodes = load(all_nodes, block, WIDE)
+        in_use = (1 << min(n_walks - block, WIDE)) - 1
+        at_leaf = bits(load(tests, block, WIDE) & KIND_MASK == LEAF)
+        kept = in_use & ~at_leaf
+        finished = in_use & at_leaf
+        store_chosen(all_owners, n_kept, owners, kept)
+        store_chosen(all_nodes, n_kept, nodes, kept)
+        store_chosen(finished_owners, n_finished, owners, finished)
+        block_results = nodes if wants_nodes else load(bounds, block, WIDE) - FIRST_NAN
+        store_chosen(results, n_finished, block_results, finished)
+        n_kept += count_ones(kept)
+        n_finished += count_ones(finished)
     return n_kept
 
 
 @inline
-def _admit(job: WalkPool, tree_step: int, starters: I32, start: int, end: int) -> None:
-    """Start walks at their roots in the pool's places [start, end)."""
-    own_owners = job.owners
-    nodes = job.nodes
-    first = job.starters[0]
+def _start_walks(pool: WalkPool, tree_step: int, starters: I32, start: int, end: int) -> None:
+    """Put new walks at their roots, in the pool's places [start, end). The lanes after them get a valid filler."""
+    all_owners = pool.owners
+    nodes = pool.nodes
+    filler = pool.starters[0]
     for block in range(start, end + WIDE, WIDE):
-        owners = where(counting(np.int32, 8) < end - block, load(starters, block - start, 8), first)
-        store(own_owners, block, owners)
+        is_new = counting(np.int32, WIDE) < end - block
+        owners = where(is_new, load(starters, block - start, WIDE), filler)
+        store(all_owners, block, owners)
         store(nodes, block, owners * tree_step)
 
 
 @routine
-def descend(job: WalkPool, tree: int) -> None:
-    """Walk the starters down this tree or, across trees, the chunk's first row down each of theirs."""
-    words = job.forest.words[tree * job.forest.tree_step :]
-    tree_step = job.forest.tree_step * job.across_trees
-    count = 0
-    n_started = 0
-    n_nodes = len(job.forest.trees[tree].link)
-    if not job.across_trees and n_nodes < NODES_PER_WALK * job.n_starters:
-        for node in range(0, n_nodes, CACHE_LINE // 8):  # they will need most of it, and it comes quicker in order
+def descend(pool: WalkPool, tree: int) -> None:
+    """Take every starter's walk to its leaf, and fill `finished_owners` and `results`.
+
+    The starters are rows, which walk down `tree`. If `across_trees`, they are trees instead, and `tree` must be 0.
+    """
+    words = pool.forest.words[tree * pool.forest.tree_step :]
+    tree_step = pool.forest.tree_step if pool.across_trees else 0  # An owner's root is at owner * tree_step.
+    n_nodes = len(pool.forest.trees[tree].link)
+    if not pool.across_trees and n_nodes < PREFETCH_NODES_PER_WALK * pool.n_starters:
+        # The walks will visit most of the tree, and reading it in order is quicker than a cache miss at each step.
+        for node in range(0, n_nodes, WORDS_PER_CACHE_LINE):
             prefetch(words, node)
-    while count or n_started < job.n_starters:
-        n_new = min(POOL - count, job.n_starters - n_started)
-        _admit(job, tree_step, job.starters[n_started:], count, count + n_new)
-        count = count + n_new
-        n_started = n_started + n_new
+
+    n_walks = 0
+    n_started = 0
+    while n_walks or n_started < pool.n_starters:
+        n_new = min(POOL_SIZE - n_walks, pool.n_starters - n_started)
+        _start_walks(pool, tree_step, pool.starters[n_started:], n_walks, n_walks + n_new)
+        n_walks += n_new
+        n_started += n_new
         level = 0
-        while level < LEVELS:
-            _fetch_nodes(job, words, count)
-            if _step_all(job, count, tree_step):
-                _settle_doubts(job, count, tree)
+        while level < LEVELS_PER_CHECK:
+            _fetch_nodes(pool, words, n_walks)
+            if _step_down(pool, n_walks, tree_step):
+                _resolve(pool, n_walks, tree)
             level += 1
-        count = _drop_arrived(job, count, n_started - count)
+        n_walks = _drop_finished(pool, n_walks, n_started - n_walks)

@@ -1,17 +1,21 @@
-"""Binary trees as one 64-bit word for each node, for the batch scorer.
+"""Packing binary trees into one 64-bit word for each node, for the packed scorer.
 
-The upper half is the *test*: first child, column, kind and the missing side. The lower half is the *bound*:
+A word's upper half is the *test*. From its highest bits down, it holds the node's first child, its column, one bit that
+is set if a missing value goes right, and two bits for its kind. The lower half is the *bound*, which goes by the kind:
 
-    CUT     the highest float32 that goes left
-    FEW     a bit for each category that goes left, all of which have codes below 32
-    MANY    where the subset's record starts in the tree's `details`
-    LEAF    HOLDS plus what it holds: its class if it has just one, else the number of classes plus the leaf's number
+    CUT           the highest float32 that goes left
+    SMALL_SUBSET  a bit for each category that goes left, all of which have codes below 32
+    LARGE_SUBSET  where the subset's record starts in the tree's `details`
+    LEAF          FIRST_NAN plus the leaf's *payload*
 
-A leaf is its own first child, and its bound is a NaN, which no value is above. So a row that has arrived stays put.
+A regression leaf's payload is its leaf index. A classification leaf's is its class, if it stands for only one, and
+otherwise the number of classes plus its leaf index. A leaf is its own first child, and its bound reads as a NaN, which
+no value exceeds. So a row that has reached a leaf stays there, however many more steps it takes.
 
-A MANY subset also has a table of bits in `sets`, where it takes no more room than its record: a mask, and then a bit
-for each category code under that mask. The mask is negated if the table is too small to tell the listed codes apart,
-when a set bit only says that the record is worth searching.
+A subset also has a bitset in `sets`, which takes no more space than its record. The first item is a mask, and the
+others have a bit set at `code & mask` for each category that goes left. If the highest such code exceeds the mask,
+codes can collide. The mask is then stored as its complement, and a set bit means only that the record is worth
+searching.
 """
 
 import numpy as np
@@ -19,77 +23,100 @@ import numpy as np
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import I32, I64
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.runtime.words import bit_length, choose, single_bits
+from jitree.kernels.runtime.words import bit_length, choose, float32_bits
 from jitree.kernels.tree.nodes import HEADER, KIND, MISSING_RIGHT, SUBSET, Nodes, is_listed
 
-CUT, FEW, MANY, LEAF = range(4)
-KINDS = 3
+# The kinds of packed node.
+CUT = 0
+SMALL_SUBSET = 1
+LARGE_SUBSET = 2
+LEAF = 3
+
+# The lowest bits of a test.
 KIND_BITS = 2
-GOES_RIGHT = 4
-FLAG_BITS = 3
-HOLDS, MOST_HELD = 0x7F800001, (1 << 23) - 2  # the first NaN, and how many follow it
-SIGN = 1 << 31
+KIND_MASK = (1 << KIND_BITS) - 1
+MISSING_GOES_RIGHT = 1 << KIND_BITS
+FLAG_BITS = KIND_BITS + 1  # The column starts at this bit.
+
+FIRST_NAN = 0x7F800001  # The lowest bits that read as a float32 NaN.
+MOST_HELD = (1 << 23) - 2  # How many NaNs follow that one, and so the largest payload.
+SIGN_BIT = 1 << 31  # Of a float32.
 
 
 class PackedForest(Struct):
     trees: list[Nodes]
-    words: I64
-    parents: I32  # of each pair of children, by (position of the first in `words`) >> 1
-    tree_step: int  # between two trees' words; even
-    child_shift: int  # in a test
-    n_labels: int  # the number of classes, or 0
-    width: int  # of one row's value
-    votes: bool  # every leaf stands for its likeliest class
+    words: I64  # Node i of tree t is words[t * tree_step + i].
+    parents: I32  # The parent of each pair of children, at half the position of the first child in `words`.
+    tree_step: int  # An even number that is larger than any tree's number of nodes.
+    child_shift: int  # The bit of a test at which the first child starts.
+    n_labels: int  # The number of classes, or 0 for regression.
+    width: int  # The numbers in one row's prediction.
+    votes: bool  # Whether every leaf stands for its likeliest class alone, as in hard voting.
     has_subsets: bool
-    sets: I32  # two for each entry of the trees' `details`
-    set_starts: I64  # of each tree
+    sets: I32  # The subsets' bitsets. There are two items for each item of the trees' `details`, in the same order.
+    set_starts: I64  # Where each tree's part of `sets` starts.
 
 
 @inline
 def _cut_bound(threshold: float) -> int:
-    rounded = np.float32(threshold)
-    word = single_bits(rounded)
-    rank = choose(word < 0, -(word & (SIGN - 1)), word) - (rounded > threshold)  # among the float32s, counted from zero
-    return choose(rank < 0, SIGN - rank, rank)
+    """Return the bits of the highest float32 that does not exceed the threshold, without branching."""
+    nearest = np.float32(threshold)
+    word = float32_bits(nearest)
+    # A float32's rank is its signed distance from zero, counted in float32s. Subtracting 1 steps to the one below.
+    rank = choose(word < 0, -(word & (SIGN_BIT - 1)), word)
+    rank -= nearest > threshold
+    return choose(rank < 0, SIGN_BIT - rank, rank)
 
 
 @kernel
-def _subset(nodes: Nodes, node: int, sets: I32) -> tuple[int, int]:
+def _pack_subset(nodes: Nodes, node: int, sets: I32) -> tuple[int, int]:
+    """Write the bitset of a subset test, and return the node's kind and bound."""
     start = nodes.detail[node]
     codes = nodes.details[start + HEADER :]
-    count = int(nodes.details[start + 1])
-    highest = int(codes[count - 1]) if count else 0
-    n_bits = min(bit_length(highest | 31), bit_length(32 * (2 * (count + HEADER) - 1)) - 1)
-    table = sets[2 * start :]
-    mask = (1 << n_bits) - 1
-    is_new = table[0] == 0
-    table[0] = mask if highest <= mask else ~mask
-    for entry in range(count * is_new):
-        code = int(codes[entry]) & mask
-        table[1 + (code >> 5)] |= 1 << (code & 31)
-    return (MANY, start) if highest >= 32 else (FEW, table[1] & 0xFFFFFFFF)
+    n_codes = int(nodes.details[start + 1])
+    highest = int(codes[n_codes - 1]) if n_codes else 0
+
+    # The bitset's size is a power of two: enough for the highest code, if that fits in the space after the mask.
+    capacity = 32 * (2 * (n_codes + HEADER) - 1)
+    mask_bits = min(bit_length(highest | 31), bit_length(capacity) - 1)
+    mask = (1 << mask_bits) - 1
+
+    bitset = sets[2 * start :]
+    is_new = bitset[0] == 0  # Boosted trees share their records, so another node may have filled it.
+    bitset[0] = mask if highest <= mask else ~mask
+    if is_new:
+        for entry in range(n_codes):
+            bit = int(codes[entry]) & mask
+            bitset[1 + (bit >> 5)] |= 1 << (bit & 31)
+    if highest >= 32:
+        return LARGE_SUBSET, start
+    return SMALL_SUBSET, bitset[1] & 0xFFFFFFFF
 
 
 @inline
 def in_subset(forest: PackedForest, tree: int, start: int, value: float) -> bool:
-    table = forest.sets[forest.set_starts[tree] + 2 * start :]
+    """Return whether a category is in the large subset whose record is at `start`, and so goes left."""
+    bitset = forest.sets[forest.set_starts[tree] + 2 * start :]
     code = int(value)
-    mask = max(table[0], ~table[0])
-    listed = table[1 + ((code & mask) >> 5)] >> (code & 31) & 1
-    if listed & table[0] >> 31:
+    mask = max(bitset[0], ~bitset[0])
+    bit = (bitset[1 + ((code & mask) >> 5)] >> (code & 31)) & 1
+    may_collide = bitset[0] >> 31  # All ones if the mask is stored as its complement, and otherwise 0.
+    if bit & may_collide:
         details = forest.trees[tree].details
         return is_listed(details, start + HEADER, int(details[start + 1]), value)
-    return (listed != 0) & (code <= mask)
+    return (bit != 0) & (code <= mask)
 
 
 @inline
-def _held(forest: PackedForest, nodes: Nodes, leaf: int) -> int:
+def _payload(forest: PackedForest, nodes: Nodes, leaf: int) -> int:
     if not forest.n_labels:
         return leaf
-    best = start = nodes.value_start[leaf]
+    start = nodes.value_start[leaf]
     if not forest.votes:
-        whole = (nodes.value_start[leaf + 1] == start + 1) & (nodes.value_amount[start] == 1.0)
-        return choose(whole, nodes.value_column[start], forest.n_labels + leaf)
+        is_pure = (nodes.value_start[leaf + 1] == start + 1) & (nodes.value_amount[start] == 1.0)
+        return choose(is_pure, nodes.value_column[start], forest.n_labels + leaf)
+    # Find the likeliest class. The entries come in any order, and a tie goes to the first class.
+    best = start
     for entry in range(start + 1, nodes.value_start[leaf + 1]):
         lead = nodes.value_amount[entry] - nodes.value_amount[best]
         if lead > 0 or (lead == 0 and nodes.value_column[entry] < nodes.value_column[best]):
@@ -98,19 +125,32 @@ def _held(forest: PackedForest, nodes: Nodes, leaf: int) -> int:
 
 
 @routine
-def pack(forest: PackedForest, number: int) -> None:
-    nodes = forest.trees[number]
-    start = number * forest.tree_step
-    shift = forest.child_shift
+def pack(forest: PackedForest, tree: int) -> None:
+    """Fill one tree's part of `words`, `parents` and `sets`."""
+    nodes = forest.trees[tree]
+    start = tree * forest.tree_step
+    child_shift = forest.child_shift
     words = forest.words[start:]
     parents = forest.parents[start >> 1 :]
-    sets = forest.sets[forest.set_starts[number] :]
+    sets = forest.sets[forest.set_starts[tree] :]
     for node in range(len(nodes.link)):
-        # Leaves and splits come in no order that a CPU could predict, so both words are made and one is chosen.
+        # Leaves and splits come in no order that a CPU could predict. So each node's word is made both ways, and the
+        # right one is chosen without a branch.
         link = nodes.link[node]
         rule = nodes.rule[node]
-        kind, bound = _subset(nodes, node, sets) if rule & KIND == SUBSET else (CUT, _cut_bound(nodes.threshold[node]))
-        test = link << shift | nodes.feature[node] << FLAG_BITS | GOES_RIGHT * (rule & MISSING_RIGHT != 0) | kind
-        leaf = (node << shift | LEAF) << 32 | HOLDS + _held(forest, nodes, max(~link, 0))
-        words[node] = choose(link < 0, leaf, test << 32 | bound)
-        parents[choose(link < 0, len(nodes.link), link) >> 1] = node
+        is_leaf = link < 0
+
+        if rule & KIND == SUBSET:
+            kind, bound = _pack_subset(nodes, node, sets)
+        else:
+            kind = CUT
+            bound = _cut_bound(nodes.threshold[node])
+        missing_flag = MISSING_GOES_RIGHT if rule & MISSING_RIGHT else 0
+        test = (link << child_shift) | (nodes.feature[node] << FLAG_BITS) | missing_flag | kind
+
+        leaf_test = (node << child_shift) | LEAF
+        leaf_bound = FIRST_NAN + _payload(forest, nodes, max(~link, 0))
+
+        words[node] = choose(is_leaf, (leaf_test << 32) | leaf_bound, (test << 32) | bound)
+        first_child = choose(is_leaf, len(nodes.link), link)  # A leaf writes to a spare item after the tree's own.
+        parents[first_child >> 1] = node

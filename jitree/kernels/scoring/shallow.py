@@ -1,8 +1,14 @@
-"""Scoring many small trees: every test is put to every row of a block, 32 rows to an instruction.
+"""The scorer for many small trees. It evaluates every test on every row of a block, 32 rows to a SIMD instruction.
 
-Nothing waits for the row's last step, as in a walk. The rows are first turned into *lanes* of bytes: a column's bins
-among up to 254 of the model's thresholds, or a bit for each of seven subsets. A tree is then worked from its leaves up.
-A subtree's answer is the row's leaf within it, counted from the left, which is one byte.
+That does more comparisons than a walk from the root, but none of them waits for the one before. A block of rows is
+first turned into *binned features*, which have one byte for each row. There are two kinds:
+
+    for cuts      the value's bin among up to 254 of the model's thresholds on one column
+    for subsets   a bit for each of up to seven subset tests on one column, which is set if the row goes right
+
+Each tree is then evaluated from the bottom up. A subtree's result is the number of the leaf that each row would reach
+in it, counted from the left, which fits in a byte. A split takes its left child's result for the rows that go left. For
+the others it takes its right child's result, plus the number of leaves on the left.
 """
 
 from typing import Annotated
@@ -18,71 +24,105 @@ from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell
 
-BLOCK = 256  # rows
-MOST_LEAVES = 256
+BLOCK = 256  # The rows that are scored together.
+MOST_LEAVES = 256  # The most in one tree, so that a leaf's number fits in a byte.
+MOST_NODES = 2 * MOST_LEAVES
 
-# A row goes right if (its byte + shift) & mask, as a signed byte, is above the limit.
+# A split's test. The first field says which binned feature it reads. A row goes right if (its byte + shift) & mask,
+# read as a signed byte, is above the limit. `n_left` is the number of leaves in the left subtree.
 TEST = np.dtype([("lane", np.int32), ("shift", np.uint8), ("mask", np.uint8), ("limit", np.int8), ("n_left", np.uint8)])
-# Where in `answers` the children's are, and where the node's goes. A leaf's are the zeros at 0.
-PLACES = np.dtype([(name, np.int32) for name in ("left", "right", "own")])
+# The offsets in `ShallowScorer.subtree_leaves` at which a split reads its children's results and writes its own.
+OFFSETS = np.dtype([("left", np.int32), ("right", np.int32), ("own", np.int32)])
 
 
 class ShallowTrees(Struct):
-    """The nodes of all the trees, end to end. `arrange` puts each tree's splits and leaves in order of use."""
+    """A model's trees, laid out for this scorer."""
 
-    starts: I64  # of each tree's nodes, and then their number
-    links: I32  # as in a tree
+    # The nodes of all the trees, end to end, which Python fills.
+    starts: I64  # Where each tree's nodes start, and then their total number.
+    links: I32  # As in `Nodes`, counted within each tree.
     node_tests: Annotated[np.ndarray, TEST]
     node_values: F64
-    # A tree's splits start at (its start - its number) / 2, and its leaves at (its start + its number) / 2.
+    # What `arrange` makes of them: each tree's splits in order of evaluation, and its leaves from left to right.
     tests: Annotated[np.ndarray, TEST] = room("nodes")
-    places: Annotated[np.ndarray, PLACES] = room("nodes")
-    values: F64 = room("nodes")
-    leaf_nodes: I32 = room("nodes")
-    scratch: I32 = room(3, 2 * MOST_LEAVES)
-    # The lanes: first those of cuts, and then those of subsets.
-    columns: I32
-    cuts: F64  # BINS for each
-    table_starts: I64  # of each lane of subsets, and then their end
-    tables: U8  # a byte for a missing value, then one for each category, and a last for all later ones
+    offsets: Annotated[np.ndarray, OFFSETS] = room("nodes")
+    leaf_values: F64 = room("nodes")
+    leaf_nodes: I32 = room("nodes")  # Each leaf's node number in its tree.
+    scratch: I32 = room(3, MOST_NODES)
+    # The binned features: first those for cuts, and then those for subsets.
+    columns: I32  # The table's column that each is made from.
+    cuts: F64  # BINS ascending thresholds for each feature for cuts.
+    table_starts: I64  # Where each feature for subsets has its lookup table, and then where the last table ends.
+    tables: (
+        U8  # A table has the byte for a missing value, then one for each category, and one for all later categories.
+    )
+
+
+@inline
+def _first_split(first_node: int, tree: int) -> int:
+    """Return how many splits the earlier trees have. They have `first_node` nodes, and each has one extra leaf."""
+    return (first_node - tree) // 2
+
+
+@inline
+def _first_leaf(first_node: int, tree: int) -> int:
+    """Return how many leaves the earlier trees have."""
+    return (first_node + tree) // 2
+
+
+@inline
+def _count_leaves(links: I32, n_nodes: int, n_leaves: I32) -> None:
+    """Fill in the number of leaves in each node's subtree. Children come after their parents."""
+    for node in range(n_nodes - 1, -1, -1):
+        left = links[node]
+        n_leaves[node] = 1 if left < 0 else n_leaves[left] + n_leaves[left + 1]
 
 
 @routine
-def arrange(trees: ShallowTrees, number: int) -> None:
-    start = trees.starts[number]
-    size = trees.starts[number + 1] - trees.starts[number]
+def arrange(trees: ShallowTrees, tree: int) -> None:
+    """Put one tree's splits and leaves in order, and give each split a buffer for its result.
+
+    The nodes are visited in pre-order, and the splits are written backwards. So a split is evaluated after its right
+    subtree and then its left one. The right child can then share its parent's buffer, and the left takes the next.
+    """
+    start = trees.starts[tree]
+    n_nodes = trees.starts[tree + 1] - start
     links = trees.links[start:]
     n_leaves = trees.scratch
-    pending = trees.scratch[2 * MOST_LEAVES :]
-    heights = trees.scratch[4 * MOST_LEAVES :]
-    for node in range(size - 1, -1, -1):
-        n_leaves[node] = 1 if links[node] < 0 else n_leaves[links[node]] + n_leaves[links[node] + 1]
-    leaf = (start + number) // 2
-    split = (start - number) // 2 + size // 2
-    n_pending = 1
-    pending[0] = 0
-    heights[0] = 1
-    while n_pending:  # parents first and left first, which read backwards has every answer ready in time
-        n_pending -= 1
-        node = pending[n_pending]
+    stack = trees.scratch[MOST_NODES:]
+    buffers = trees.scratch[2 * MOST_NODES :]
+    _count_leaves(links, n_nodes, n_leaves)
+
+    leaf = _first_leaf(start, tree)
+    split = _first_split(start, tree) + n_nodes // 2
+    stack[0] = 0
+    n_stacked = 1
+    buffers[0] = 1  # Buffer 0 is kept for the zeros that are every leaf's result.
+    while n_stacked:
+        n_stacked -= 1
+        node = stack[n_stacked]
         left = links[node]
-        height = heights[node]
         if left < 0:
-            trees.values[leaf] = trees.node_values[start + node]
+            trees.leaf_values[leaf] = trees.node_values[start + node]
             trees.leaf_nodes[leaf] = node
-            leaf = leaf + 1
+            leaf += 1
             continue
+        right = left + 1
         split -= 1
-        trees.tests[split], places = trees.node_tests[start + node], trees.places[split]
+        trees.tests[split] = trees.node_tests[start + node]
         trees.tests[split].n_left = n_leaves[left]
-        heights[left] = height + 1
-        heights[left + 1] = height
-        places.own = BLOCK * height
-        places.right = BLOCK * height * (links[left + 1] >= 0)
-        places.left = BLOCK * (height + 1) * (links[left] >= 0)
-        pending[n_pending] = left + 1
-        pending[n_pending + 1] = left
-        n_pending = n_pending + 2
+
+        buffer = buffers[node]
+        buffers[left] = buffer + 1
+        buffers[right] = buffer
+        offsets = trees.offsets[split]
+        offsets.own = BLOCK * buffer
+        offsets.left = BLOCK * (buffer + 1) if links[left] >= 0 else 0
+        offsets.right = BLOCK * buffer if links[right] >= 0 else 0
+
+        stack[n_stacked] = right
+        stack[n_stacked + 1] = left
+        n_stacked += 2
 
 
 class ShallowScorer(Struct):
@@ -90,79 +130,90 @@ class ShallowScorer(Struct):
 
     trees: ShallowTrees
     table: Matrix
-    n_margins: int  # tree i adds to sum i modulo this
-    lanes: U8 = room("lanes", BLOCK)
-    codes: I32 = room(BLOCK)
-    answers: U8 = room(MOST_LEAVES + 2, BLOCK)
+    n_margins: int  # Tree i adds to margin i modulo this.
+    # Scratch for the current block.
+    features: U8 = room("lanes", BLOCK)  # The binned features, shaped (features, BLOCK).
+    table_entries: I32 = room(BLOCK)  # Each row's position in the lookup tables of one column.
+    subtree_leaves: U8 = room(MOST_LEAVES + 2, BLOCK)  # The buffers for subtrees' results. The first stays zero.
     totals: F64 = room("margins", BLOCK)
-    # One of these takes the results.
-    sums: F64
-    ends: I64
+    # The results, for the whole table. Exactly one of these is given.
+    sums: F64  # The sums of the trees' values, shaped (rows, margins).
+    ends: I64  # The node at which each row ends, shaped (rows, trees).
 
 
 @kernel
-def _fill_lanes(job: ShallowScorer, first_row: int, n_rows: int) -> None:
+def _bin_features(job: ShallowScorer, first_row: int, n_rows: int) -> None:
+    """Fill `features` for a block of rows."""
     trees = job.trees
-    codes = job.codes
-    n_cut = len(job.trees.cuts) // BINS
-    for lane in range(n_cut):
-        cuts = trees.cuts[lane * BINS :]
-        own = job.lanes[lane * BLOCK :]
-        bin_column(job.table, trees.columns[lane], cuts, first_row, n_rows, own)
-    for lane in range(n_cut, len(trees.columns)):
-        table = trees.tables[trees.table_starts[lane - n_cut] : trees.table_starts[lane - n_cut + 1]]
-        if lane == n_cut or trees.columns[lane] != trees.columns[lane - 1]:  # a column's tables are of one length
+    table_entries = job.table_entries
+    n_for_cuts = len(trees.cuts) // BINS
+    for feature in range(n_for_cuts):
+        cuts = trees.cuts[feature * BINS :]
+        feature_bytes = job.features[feature * BLOCK :]
+        bin_column(job.table, trees.columns[feature], cuts, first_row, n_rows, feature_bytes)
+    for feature in range(n_for_cuts, len(trees.columns)):
+        number = feature - n_for_cuts
+        lookup = trees.tables[trees.table_starts[number] : trees.table_starts[number + 1]]
+        # A column's features are consecutive and their tables have one length, so the column is read only once.
+        if number == 0 or trees.columns[feature] != trees.columns[feature - 1]:
             for row in range(n_rows):
-                value = cell(job.table, first_row + row, trees.columns[lane])
-                codes[row] = int(min(value + 1, len(table) - 1)) if value >= 0 else 0
-        own = job.lanes[lane * BLOCK :]
+                code = cell(job.table, first_row + row, trees.columns[feature])
+                table_entries[row] = int(min(code + 1, len(lookup) - 1)) if code >= 0 else 0
+        feature_bytes = job.features[feature * BLOCK :]
         for row in range(n_rows):
-            own[row] = table[codes[row]]
+            feature_bytes[row] = lookup[table_entries[row]]
 
 
 @inline
-def _find_leaves(job: ShallowScorer, first: int, end: int) -> None:
-    lanes = job.lanes
-    answers = job.answers
+def _evaluate_splits(job: ShallowScorer, first: int, end: int) -> None:
+    """Evaluate one tree's splits on the whole block. The root comes last, and leaves its result in buffer 1."""
+    features = job.features
+    subtree_leaves = job.subtree_leaves
     tests = job.trees.tests
-    all_places = job.trees.places
+    all_offsets = job.trees.offsets
     for split in range(first, end):
         test = tests[split]
-        places = all_places[split]
-        lane = test.lane * BLOCK
+        offsets = all_offsets[split]
+        feature_start = test.lane * BLOCK
         shift = test.shift
         mask = test.mask
         limit = test.limit
         n_left = test.n_left
-        left = places.left
-        right = places.right
-        own = places.own
+        left = offsets.left
+        right = offsets.right
+        own = offsets.own
         for row in range(0, BLOCK, 32):
-            goes_right = view(load(lanes, lane + row, 32) + shift & mask, np.int8) > limit
-            leaves = where(goes_right, load(answers, right + row, 32) + n_left, load(answers, left + row, 32))
-            store(answers, own + row, leaves)
+            tested = (load(features, feature_start + row, 32) + shift) & mask
+            goes_right = view(tested, np.int8) > limit
+            if_right = load(subtree_leaves, right + row, 32) + n_left
+            if_left = load(subtree_leaves, left + row, 32)
+            store(subtree_leaves, own + row, where(goes_right, if_right, if_left))
 
 
 @routine
 def score_block(job: ShallowScorer, block: int) -> None:
+    """Fill one block's rows of `sums` or `ends`."""
     trees = job.trees
     first_row = block * BLOCK
-    n_trees = len(job.trees.starts) - 1
+    n_trees = len(trees.starts) - 1
     n_margins = job.n_margins
     n_rows = min(BLOCK, job.table.n_rows - first_row)
-    _fill_lanes(job, first_row, n_rows)
+    _bin_features(job, first_row, n_rows)
     job.totals[: n_margins * BLOCK] = 0.0
     for tree in range(n_trees):
         start, end = trees.starts[tree], trees.starts[tree + 1]
-        _find_leaves(job, (start - tree) // 2, (end - tree - 1) // 2)
-        leaves = job.answers[BLOCK * (end - start > 1) :]
-        first_leaf = (start + tree) // 2
-        values = trees.values[first_leaf:]
-        totals = job.totals[tree % n_margins * BLOCK :]
-        for row in range(n_rows * (len(job.ends) > 0)):
-            job.ends[(first_row + row) * n_trees + tree] = trees.leaf_nodes[first_leaf + leaves[row]]
+        _evaluate_splits(job, _first_split(start, tree), _first_split(end, tree + 1))
+        root_offset = BLOCK if end - start > 1 else 0  # A tree that is only a leaf reads the zeros.
+        leaves = job.subtree_leaves[root_offset:]
+        first_leaf = _first_leaf(start, tree)
+        values = trees.leaf_values[first_leaf:]
+        totals = job.totals[(tree % n_margins) * BLOCK :]
+        if len(job.ends):
+            for row in range(n_rows):
+                job.ends[(first_row + row) * n_trees + tree] = trees.leaf_nodes[first_leaf + leaves[row]]
         for row in range(0, BLOCK, 4):
             store(totals, row, load(totals, row, 4) + gather(values, load(leaves, row, 4)))
-    for row in range(n_rows * (len(job.sums) > 0)):
-        for margin in range(n_margins):
-            job.sums[(first_row + row) * n_margins + margin] = job.totals[margin * BLOCK + row]
+    if len(job.sums):
+        for row in range(n_rows):
+            for margin in range(n_margins):
+                job.sums[(first_row + row) * n_margins + margin] = job.totals[margin * BLOCK + row]

@@ -1,7 +1,7 @@
-"""A chunk of a table's rows as float32, which is all that a packed tree compares.
+"""A window on a chunk of a table's rows, as float32, which is the only type that a packed tree compares.
 
-float64 values are rounded up into a copy. That halves the room that the chunk takes in cache, and a rounded value is
-above a float32 exactly when the value itself is.
+A float32 table is read in place. A float64 chunk is copied, with each value rounded up. That halves the space that the
+chunk takes in cache, and a value that is rounded up exceeds a float32 exactly when the original value does.
 """
 
 import numpy as np
@@ -12,62 +12,73 @@ from jitree.kernels.runtime.spans import F32, F64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.table.matrix import Matrix
 
-SPARE_VALUES = 16
+LANES = 16  # The values that are rounded at once. The copy has this many spare, since the last store may overrun.
 
 
 class Window(Struct):
     table: Matrix
-    first_row: int
-    values: F32  # from the first row on: the table's own, or room for the copy
+    first_row: int  # The table's row that is row 0 of the window.
+    values: F32  # The window's cell (row, column) is values[row * row_step + column * column_step].
     row_step: int
     column_step: int
-    round_rows: Routine
+    round_rows: Routine  # Set only for a float64 table.
 
 
 @inline
 def _rounded_up(exact: Vector) -> Vector:
+    """Return the least float32 that is not below each float64 lane."""
     nearest = convert(exact, np.float32)
     word = view(nearest, np.int32)
-    return where(convert(nearest, np.float64) < exact, view(word + (word >> 31 | 1), np.float32), nearest)
+    step_up = (word >> 31) | 1  # The next float32 up has bits that are 1 more, or 1 less if the float is negative.
+    next_up = view(word + step_up, np.float32)
+    return where(convert(nearest, np.float64) < exact, next_up, nearest)
 
 
 @inline
 def _round_line(source: F64, step: int, target: F32, count: int) -> None:
-    whole = count & -16 if step == 1 else 0
-    for block in range(0, whole, 16):
-        store(target, block, _rounded_up(load(source, block, 16)))
-    for block in range(whole, count, 16):
-        store(target, block, _rounded_up(gather(source, min(counting(np.int64, 16) + block, count - 1) * step)))
+    """Round `count` values that lie `step` apart in the source, and write them side by side."""
+    n_contiguous = count & -LANES if step == 1 else 0  # These fill whole vectors, and need no gather.
+    for block in range(0, n_contiguous, LANES):
+        store(target, block, _rounded_up(load(source, block, LANES)))
+    for block in range(n_contiguous, count, LANES):
+        positions = min(counting(np.int64, LANES) + block, count - 1)  # Lanes past the end repeat the last value.
+        store(target, block, _rounded_up(gather(source, positions * step)))
 
 
 @routine
 def round_rows(window: Window, n_rows: int) -> None:
-    """The copy keeps the table's order, so that both are passed through once."""
+    """Copy `n_rows` rows of a float64 table into the window.
+
+    The copy is row-major or column-major as the table is, so that both are traversed in order. A *line* is a row of the
+    first kind of table, or a column of the second.
+    """
     table = window.table
-    n_columns = window.table.n_columns
+    n_columns = table.n_columns
     source = table.doubles[window.first_row * table.row_step :]
     if table.column_step <= table.row_step:
         window.row_step = n_columns
         window.column_step = 1
         n_lines = n_rows
         line_step = table.row_step
-        length = n_columns
-        step = table.column_step
+        line_length = n_columns
+        value_step = table.column_step
     else:
         window.row_step = 1
         window.column_step = n_rows
         n_lines = n_columns
         line_step = table.column_step
-        length = n_rows
-        step = table.row_step
-    if line_step == length * step:
-        n_lines, length = 1, n_lines * length
+        line_length = n_rows
+        value_step = table.row_step
+    if line_step == line_length * value_step:  # Each line continues the one before, so treat them all as one.
+        line_length *= n_lines
+        n_lines = 1
     for line in range(n_lines):
-        _round_line(source[line * line_step :], step, window.values[line * length :], length)
+        _round_line(source[line * line_step :], value_step, window.values[line * line_length :], line_length)
 
 
 @inline
 def move_to(window: Window, first_row: int, n_rows: int) -> None:
+    """Make the window show `n_rows` rows of its table, from `first_row` on."""
     table = window.table
     window.first_row = first_row
     if table.is_double:
@@ -79,7 +90,8 @@ def move_to(window: Window, first_row: int, n_rows: int) -> None:
 
 
 def new_window(table: Matrix, most_rows: int) -> Window:
+    """Make a window that can show up to `most_rows` rows of a dense table at a time."""
     if not table.is_double:
         return Window(table=table)
-    copy = np.empty(most_rows * table.n_columns + SPARE_VALUES, np.float32)
+    copy = np.empty(most_rows * table.n_columns + LANES, np.float32)
     return Window(table=table, values=copy, round_rows=round_rows)

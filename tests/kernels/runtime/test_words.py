@@ -9,10 +9,10 @@ from jitree.kernels.runtime.words import (
     bit_length,
     choose,
     count_ones,
+    float32_bits,
     float_bits,
     float_with_bits,
     lowest_bit,
-    single_bits,
 )
 
 
@@ -25,8 +25,12 @@ class Words(Struct):
 @routine
 def apply(job: Words, word: int) -> None:
     results = job.results
-    results[0], results[1], results[2] = count_ones(word), lowest_bit(word), bit_length(word)
-    results[3], results[4], results[5] = choose(word < 0, word, 7), float_bits(job.double), single_bits(job.single[0])
+    results[0] = count_ones(word)
+    results[1] = lowest_bit(word)
+    results[2] = bit_length(word)
+    results[3] = choose(word < 0, word, 7)
+    results[4] = float_bits(job.double)
+    results[5] = float32_bits(job.single[0])
     job.double = float_with_bits(results[4])
 
 
