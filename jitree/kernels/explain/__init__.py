@@ -1,1 +1,1 @@
-"""Kernels that explain a fitted model."""
+"""The kernels that explain a fitted model: SHAP values, permutation importance, proximities and quantiles."""

@@ -1,4 +1,9 @@
-"""Rows that share leaves: a row's nearest neighbours, and the quantiles of its neighbours' targets."""
+"""Kernels on the rows that share a leaf with a given row.
+
+The rows that the leaves list are *members*, and the rows that are asked about are *queries*. `find_neighbours` gives a
+query's nearest members by Breiman's proximity, which counts the trees in which two rows share a leaf. `find_quantiles`
+gives weighted quantiles of the members' targets, as in Meinshausen's quantile regression forests.
+"""
 
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.rooms import room
@@ -6,134 +11,159 @@ from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
 
-# A running sum that should equal a quantile's level exactly may fall just short of it.
+# A running sum that should equal a quantile's level exactly may fall short of it by a rounding error, up to this.
 _ROUNDING = 1e-12
 
 
 class LeafMembers(Struct):
-    """Leaves are numbered through the whole forest; a leaf's rows are rows[starts[leaf] : starts[leaf + 1]]."""
+    """The members of each leaf, and the leaves of each query. Leaves are numbered through the whole forest."""
 
-    starts: I64
+    starts: I64  # A leaf's members are rows[starts[leaf] : starts[leaf + 1]].
     rows: I32
-    leaves: I64  # (rows asked about, trees)
+    leaves: I64  # (queries, trees)
     n_trees: int
     rows_per_task: int
 
 
 class Neighbours(Struct):
+    """One thread's job for `find_neighbours`."""
+
     mates: LeafMembers
-    are_members: bool  # the rows asked about; a row is then not its own neighbour
-    most: int
-    found: I32  # (rows, most)
-    shared: I32  # (rows, most): in how many trees; left at 0 where a row has fewer neighbours
-    # One thread's scratch.
-    counts: I32 = room("members")  # zero between rows
-    met: I32 = room("members")
-    tally: I64 = room("trees")
+    are_members: bool  # Whether the queries are the members themselves. A row is then not its own neighbour.
+    most: int  # The number of neighbours to find for each query.
+    # The results, both shaped (queries, most). They stay 0 where a query has fewer neighbours.
+    found: I32  # The neighbours, in no particular order.
+    shared: I32  # The number of trees in which each shares the query's leaf.
+    # Scratch for one query.
+    counts: I32 = room("members")  # The number of leaves that each member shares with it. It is zero between queries.
+    candidates: I32 = room("members")  # The members whose count is not zero.
+    histogram: I64 = room("trees")  # How many candidates have each count.
 
 
 class Quantiles(Struct):
+    """One thread's job for `find_quantiles`."""
+
     mates: LeafMembers
-    targets: F64  # for each member
-    weights: F64
-    levels: F64  # ascending
-    answers: F64  # (rows, levels)
-    # One thread's scratch.
-    shares: F64 = room("members")  # zero between rows
-    sorter: Sorter  # its items are the members that a row has met
+    targets: F64  # One for each member.
+    weights: F64  # One for each member.
+    levels: F64  # In ascending order.
+    answers: F64  # The result, shaped (queries, levels).
+    # Scratch for one query.
+    shares: F64 = room("members")  # Each member's weight in the query's distribution. It is zero between queries.
+    sorter: Sorter  # Its items are the members whose share is not zero.
 
 
 @inline
-def _rows(mates: LeafMembers, task: int) -> range:
-    return range(task * mates.rows_per_task, min((task + 1) * mates.rows_per_task, len(mates.leaves) // mates.n_trees))
+def _task_queries(mates: LeafMembers, task: int) -> range:
+    n_queries = len(mates.leaves) // mates.n_trees
+    start = task * mates.rows_per_task
+    return range(start, min(start + mates.rows_per_task, n_queries))
 
 
 @inline
-def _leaf_members(mates: LeafMembers, row: int, tree: int) -> I32:
-    leaf = mates.leaves[row * mates.n_trees + tree]
+def _leaf_members(mates: LeafMembers, query: int, tree: int) -> I32:
+    """Return the members of the query's leaf in one tree."""
+    leaf = mates.leaves[query * mates.n_trees + tree]
     return mates.rows[mates.starts[leaf] : mates.starts[leaf + 1]]
 
 
 @inline
-def _least_kept(job: Neighbours, n_met: int) -> tuple[int, int]:
-    """The lowest count among the `most` highest, and how many rows with just that count there is room for."""
+def _find_cutoff(job: Neighbours, n_candidates: int) -> tuple[int, int]:
+    """Return the lowest count among the `most` highest, and how many candidates with exactly that count may be kept."""
     counts = job.counts
-    met = job.met
-    tally = job.tally
-    least = job.mates.n_trees
-    spare = job.most
-    for count in range(least + 1):
-        tally[count] = 0
-    for position in range(n_met):
-        tally[counts[met[position]]] += 1
-    while least > 1 and tally[least] < spare:
-        least, spare = least - 1, spare - tally[least]
-    return least, spare
+    candidates = job.candidates
+    histogram = job.histogram
+    cutoff = job.mates.n_trees
+    places_left = job.most
+    for count in range(cutoff + 1):
+        histogram[count] = 0
+    for position in range(n_candidates):
+        histogram[counts[candidates[position]]] += 1
+    while cutoff > 1 and histogram[cutoff] < places_left:
+        places_left -= histogram[cutoff]
+        cutoff -= 1
+    return cutoff, places_left
 
 
 @routine
 def find_neighbours(job: Neighbours, task: int) -> None:
+    """For each of a task's queries, find the members that share the most leaves with it. Ties go to those met first."""
     mates = job.mates
     counts = job.counts
-    met = job.met
-    for row in _rows(mates, task):
-        n_met = 0
-        itself = row if job.are_members else -1
+    candidates = job.candidates
+    for query in _task_queries(mates, task):
+        itself = query if job.are_members else -1
+        n_candidates = 0
         for tree in range(mates.n_trees):
-            members = _leaf_members(mates, row, tree)
+            members = _leaf_members(mates, query, tree)
             for position in range(len(members)):
-                met[n_met] = other = members[position]
-                n_met += (counts[other] == 0) & (other != itself)
-                counts[other] += 1
-        least, spare = _least_kept(job, n_met)
-        place = row * job.most
-        for position in range(n_met):
-            other = met[position]
-            if counts[other] > least or (counts[other] == least and spare > 0):
-                job.found[place], job.shared[place] = other, counts[other]
-                place = place + 1
-                spare = spare - (counts[other] == least)
-            counts[other] = 0
-        counts[max(itself, 0)] = 0
+                member = members[position]
+                # Branch-free: the list keeps the member only if it is new, and is not the query.
+                candidates[n_candidates] = member
+                n_candidates += (counts[member] == 0) & (member != itself)
+                counts[member] += 1
+
+        cutoff, ties_left = _find_cutoff(job, n_candidates)
+        place = query * job.most
+        for position in range(n_candidates):
+            member = candidates[position]
+            count = counts[member]
+            if count > cutoff or (count == cutoff and ties_left > 0):
+                job.found[place] = member
+                job.shared[place] = count
+                place += 1
+                ties_left -= count == cutoff
+            counts[member] = 0
+        counts[max(itself, 0)] = 0  # The query was counted too, but is not among the candidates.
 
 
 @inline
-def _gather(job: Quantiles, row: int, shares: F64, met: I32) -> tuple[int, float]:
-    """Let each tree divide one unit among its leaf's members by weight. Returns how many got some, and the sum."""
-    n_met = 0
+def _share_out_weight(job: Quantiles, query: int, shares: F64, listed: I32) -> tuple[int, float]:
+    """Let each tree divide one unit among the members of the query's leaf, in proportion to their weights.
+
+    This fills `shares`, and lists the members that got any. It returns their number, and the sum of the shares.
+    """
+    n_listed = 0
     total = 0.0
     for tree in range(job.mates.n_trees):
-        members = _leaf_members(job.mates, row, tree)
+        members = _leaf_members(job.mates, query, tree)
         leaf_weight = 0.0
         for position in range(len(members)):
             leaf_weight += job.weights[members[position]]
         for position in range(len(members)):
-            met[n_met] = other = members[position]
-            share = job.weights[other] / leaf_weight
-            n_met += (shares[other] == 0) & (share > 0)
-            shares[other] += share if share > 0 else 0.0
-        total += len(members) > 0
-    return n_met, total
+            member = members[position]
+            # Branch-free: the list keeps the member only when it gets its first share.
+            listed[n_listed] = member
+            share = job.weights[member] / leaf_weight
+            n_listed += (shares[member] == 0) & (share > 0)
+            shares[member] += share if share > 0 else 0.0
+        if len(members):
+            total += 1.0
+    return n_listed, total
 
 
 @routine
 def find_quantiles(job: Quantiles, task: int) -> None:
-    """A quantile is the least target at which the shares' running sum reaches its level."""
+    """Fill one task's rows of `answers`, by inverting each query's cumulative distribution.
+
+    A quantile is the least target at which the running sum of the shares reaches its level, as a part of their total.
+    """
     mates = job.mates
     levels = job.levels
     shares = job.shares
-    met = job.sorter.items
-    for row in _rows(mates, task):
-        n_met, total = _gather(job, row, shares, met)
-        for position in range(n_met):
-            job.sorter.keys[position] = sort_key(job.targets[met[position]])
-        sort_between(job.sorter, 0, n_met)
+    listed = job.sorter.items
+    for query in _task_queries(mates, task):
+        n_listed, total = _share_out_weight(job, query, shares, listed)
+        for position in range(n_listed):
+            job.sorter.keys[position] = sort_key(job.targets[listed[position]])
+        sort_between(job.sorter, 0, n_listed)
         level = 0
-        reached = 0.0
-        for rank in range(n_met):
-            other = met[rank]
-            reached = reached + shares[other]
-            shares[other] = 0.0
-            while level < len(levels) and (reached >= (levels[level] - _ROUNDING) * total or rank == n_met - 1):
-                job.answers[row * len(levels) + level] = job.targets[other]
+        running_sum = 0.0
+        for rank in range(n_listed):
+            member = listed[rank]
+            running_sum += shares[member]
+            shares[member] = 0.0
+            is_last = rank == n_listed - 1
+            while level < len(levels) and (running_sum >= (levels[level] - _ROUNDING) * total or is_last):
+                job.answers[query * len(levels) + level] = job.targets[member]
                 level += 1

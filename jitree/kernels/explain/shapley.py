@@ -1,26 +1,30 @@
-"""Path-dependent Shapley values, in one pass over a tree for a block of rows.
+"""Path-dependent TreeSHAP by Gauss-Legendre quadrature, in one depth-first pass over a tree for a block of rows.
 
-For one leaf and one column, let b be the share of the training weight that passes the column's tests on the way to the
-leaf, and a be 1 if the row passes them all, else 0. With g(t) = t a + (1 - t) b, and P(t) the product of g over the
-columns, the leaf gives a column
+Take one leaf and one column. Let b be the share of the training weight that passes the column's tests on the way to the
+leaf (TreeSHAP's zero fraction). Let a be 1 if the row passes them all, and otherwise 0 (its one fraction). With
+g(t) = t a + (1 - t) b, and P(t) the product of g over the columns, the leaf adds to the column's SHAP value
 
-    value * (the integral over [0, 1] of P(t) h(t)),    h(t) = (a - b) / g(t),
+    the leaf's value * (the integral over [0, 1] of P(t) h(t)),    where h(t) = (a - b) / g(t),
 
-because a coalition's Shapley weight is a Beta integral. The integrand is a polynomial, so Gauss-Legendre quadrature is
-exact; P is a product of numbers in [0, 1], so depth costs no digits. Each edge multiplies P by a factor and changes its
-column's h by a step. P goes down the tree, the sum of value * P comes back up, and each edge credits its column with
-that sum times its step. A pass handles an octet: eight quadrature points in one vector.
+because a coalition's Shapley weight is a Beta integral. The integrand is a polynomial, so the quadrature is exact. P is
+a product of numbers in [0, 1], so a deep tree loses no precision. A pass handles eight quadrature points, as the lanes
+of one SIMD vector, and a tree that needs more points gets more passes.
 
-A row meets an edge in one of three ways, whose factors and steps are worked out once for the block:
+Each edge multiplies P by a *factor*, and adds a *step* to its column's h. P is carried down the tree, and the sum of
+value * P over the leaves is carried back up. Each edge then adds that sum times its step to its column's SHAP value.
+A row meets an edge in one of three *cases*, whose factors and steps are worked out once for the whole block:
 
     FOLLOWS  a stays 1
     DEPARTS  a falls from 1 to 0
-    ABSENT   a was 0 already, or the missing value is shared out (a = b): P scales with b, and h does not change
+    ABSENT   a was 0 already, or a missing value takes every branch (a = b). P scales with b, and the step is 0
 
-A tree shares out missing values at all its splits or at none, so a is never a fraction that a later test must correct.
+A tree sends missing values down every branch at all its splits or at none, so a is never a fraction that a later test
+must correct.
 
-Two columns' interaction is the same integral with both their h's. So an edge also credits its column's pairing with
-each other column above it, with the same product times that column's h.
+The interaction of two columns is the same integral with both their h's. So an edge also adds to its column's pairing
+with each other column above it: the same product, times that other column's h.
+
+An *output* here is one of the numbers in a prediction that is explained: a class's probability or a regression target.
 """
 
 from typing import NamedTuple
@@ -28,84 +32,91 @@ from typing import NamedTuple
 import numpy as np
 
 from jitree.kernels.explain.covers import Cover, entry_column, leaf_entries
+from jitree.kernels.explain.oblique_shap import share_among_terms
 from jitree.kernels.runtime.atomics import fetch_add
-from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.simd import Vector, load, repeated, store, total
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell
-from jitree.kernels.tree.nodes import CUT, EVERY_BRANCH, HEADER, KIND, OBLIQUE, TERM, Nodes, branch_of, child_count
+from jitree.kernels.tree.nodes import CUT, EVERY_BRANCH, KIND, OBLIQUE, Nodes, branch_of, child_count
 
 ABSENT = 0
 DEPARTS = 1
 FOLLOWS = 2
-WAYS = 3
-LANES = 8  # quadrature points in an octet
+N_CASES = 3
+LANES = 8  # The quadrature points in one SIMD vector.
 
 
 class ShapPath(Struct):
-    """One thread's path from the root, by level. Level 0 is the root, with an edge that every row follows."""
+    """One thread's path from the root to the current node.
 
-    node: I32 = room("levels")
-    earlier: I32 = room("levels")  # the level of the last edge above on the same column, or 0
-    latest: I32 = room("columns")  # for each column, the level of its last edge, or 0
-    passing: F64 = room("levels")  # b, after the edge into this level
-    factors: F64 = room(WAYS, LANES)  # of the edge being taken
-    steps: F64 = room("levels", WAYS, LANES)
-    branches: I32 = room("levels", "rows")  # the child that each row takes
-    ways: U8 = room("levels", "rows")
-    products: F64 = room("levels", "rows", LANES)  # P
-    # Few classes occur below most nodes, so each level lists the slots that it holds.
-    sums: F64 = room("levels", "slots", "rows", LANES)  # value * P, over the leaves visited below
-    holds: U8 = room("levels", "slots")
-    held: I32 = room("levels", "slots")
-    n_held: I32 = room("levels")
-    # For interactions.
-    slopes: F64 = room("pairs", "levels", "rows", LANES)  # h, of the column of the edge into this level
-    partners: I32 = room("pairs", "levels", 2)  # the last level of each other column above, and that column
+    An edge has the level of the node that it leads to. Level 0 is the root, with a dummy edge that every row follows.
+    """
+
+    nodes: I32 = room("levels")  # The split at each level.
+    previous_edge: I32 = room("levels")  # The level of the nearest edge above that tests the same column, or 0.
+    last_edge: I32 = room("columns")  # The level of the deepest edge that tests each column, or 0.
+    zero_fractions: F64 = room("levels")  # The b of each edge's column, after that edge.
+    factors: F64 = room(N_CASES, LANES)  # Those of the edge that is being taken.
+    steps: F64 = room("levels", N_CASES, LANES)
+    branches: I32 = room("levels", "rows")  # The branch that each row takes at each level's split.
+    cases: U8 = room("levels", "rows")  # How each row meets each edge.
+    products: F64 = room("levels", "rows", LANES)  # P, times the quadrature weights.
+    sums: F64 = room("levels", "slots", "rows", LANES)  # For each output, value * P over the leaves visited below.
+    # Few classes occur below most nodes, so each level lists the outputs for which it has sums.
+    is_listed: U8 = room("levels", "slots")
+    listed_outputs: I32 = room("levels", "slots")
+    n_listed: I32 = room("levels")
+    # These are allocated only for interactions.
+    h_values: F64 = room("pairs", "levels", "rows", LANES)  # The h of each edge's column, after that edge.
+    partners: I32 = room("pairs", "levels", 2)  # For each other column above, its offsets in `h_values` and the result.
 
 
 class Shapley(Struct):
-    """A task is one tree and one block of rows. Each tree of a launch adds to its own copy of the credits."""
+    """One launch, which all the threads share. A task is one tree and one block of rows."""
 
     trees: list[Cover]
     table: Matrix
-    first_row: int
+    first_row: int  # The launch covers `n_rows` rows from here, and the trees from `first_tree` on.
     n_rows: int
     rows_per_block: int
     first_tree: int
     n_tasks: int
-    next_task: I64
-    paths: list[ShapPath]  # one for each thread
-    points: F64  # t
-    complements: F64  # 1 - t
+    next_task: I64  # One shared counter.
+    paths: list[ShapPath]  # One for each thread.
+    points: F64  # The quadrature points t. Their number is a multiple of LANES.
+    complements: F64  # 1 - t.
     point_weights: F64
-    slot_of: I32  # where each column of a value is credited; -1 if it is not
-    n_slots: int
-    offset: F64  # taken from every leaf's value, so that a large common level costs no digits
-    credits: F64  # (trees in a launch, rows, columns, slots); for interactions, columns by columns
+    slot_of: I32  # The output index of each number in a leaf's value, or -1 if that number is not explained.
+    n_slots: int  # The number of outputs.
+    offset: F64  # This is subtracted from every leaf's value, so that a large common level costs no precision.
+    # The SHAP values, shaped (trees in the launch, rows, columns, outputs), with a second axis of columns for
+    # interactions. Each tree adds to its own copy, so that the threads never affect the order of a sum.
+    credits: F64
 
 
 class RowBlock(NamedTuple):
-    """A task's rows. It travels by value, so that the compiler sees which of its fields are constants."""
+    """A task's rows. It is passed by value, so that the compiler sees which of its fields are constants."""
 
     first_row: int
     n_rows: int
-    n_slots: int
-    is_oblique: bool
-    pairs: bool  # a column's own credit is then on the diagonal
-    credits: F64  # (rows, columns, slots)
+    n_outputs: int
+    is_oblique: bool  # Whether the tree has any oblique test.
+    pairs: bool  # Whether interactions are wanted. A column's whole SHAP value then goes on the diagonal.
+    shap_values: F64  # This tree's and these rows' part of the result.
 
 
 @inline
-def _octet(span: F64, index: int) -> Vector:
+def _get(span: F64, index: int) -> Vector:
+    """Return item `index` of a span whose items are whole vectors."""
     return load(span, index * LANES, LANES)
 
 
 @inline
-def _put(span: F64, index: int, octet: Vector) -> None:
-    store(span, index * LANES, octet)
+def _put(span: F64, index: int, vector: Vector) -> None:
+    store(span, index * LANES, vector)
 
 
 @inline
@@ -114,241 +125,259 @@ def _is_oblique(block: RowBlock, nodes: Nodes, node: int) -> bool:
 
 
 @inline
-def _route(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, node: int) -> None:
-    """Start on a split: find each row's branch, and become the latest test of the column."""
+def _enter_split(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, node: int) -> None:
+    """Put a split on the path, as the deepest test of its column, and find the branch that each row takes."""
     table = job.table
     column = nodes.feature[node]
     threshold = nodes.threshold[node]
-    earlier = 0  # an oblique test is a player of its own
+    previous = 0  # An oblique test is a player of its own, so no edge above counts as testing the same column.
     if not _is_oblique(block, nodes, node):
-        earlier = path.latest[column]
-        path.latest[column] = level + 1
-    path.node[level] = node
-    path.earlier[level + 1] = earlier
+        previous = path.last_edge[column]
+        path.last_edge[column] = level + 1
+    path.nodes[level] = node
+    path.previous_edge[level + 1] = previous
     branches = path.branches[level * block.n_rows :]
-    ways = path.ways[earlier * block.n_rows :]
+    previous_cases = path.cases[previous * block.n_rows :]
     is_cut = nodes.rule[node] & KIND == CUT
     for row in range(block.n_rows):
         x = cell(table, block.first_row + row, column)
         if is_cut and x == x:
             branches[row] = int(x > threshold)
-        elif ways[row] == FOLLOWS:
+        elif previous_cases[row] == FOLLOWS:  # Any other row is ABSENT, whichever branch it takes.
             branches[row] = branch_of(nodes, node, table, block.first_row + row)
 
 
 @inline
-def _descend(job: Shapley, path: ShapPath, n_rows: int, level: int, branch: int, share: float, octet: int) -> None:
-    """Take the edge from the level above into this one. `share` is its part of the parent's weight."""
-    earlier = path.earlier[level]
-    before = path.passing[earlier]
-    after = path.passing[level] = before * share
-    t = _octet(job.points, octet)
-    rest = _octet(job.complements, octet)
-    old = t + rest * before
-    new = t + rest * after
-    inverse = 1.0 / (old * new * rest)  # one division serves all four quotients
-    over_old = inverse * new * rest
+def _set_factors_and_steps(job: Shapley, path: ShapPath, level: int, previous: int, share: float, batch: int) -> None:
+    """Work out an edge's factor and step in each case, at one batch of LANES quadrature points.
+
+    `share` is the child's share of its parent's cover. `old_g` and `new_g` are g before and after the edge, for a = 1.
+    """
+    old_b = path.zero_fractions[previous]
+    new_b = old_b * share
+    path.zero_fractions[level] = new_b
+    t = _get(job.points, batch)
+    one_minus_t = _get(job.complements, batch)
+    old_g = t + one_minus_t * old_b
+    new_g = t + one_minus_t * new_b
+    inverse = 1.0 / (old_g * new_g * one_minus_t)  # One division serves all four quotients.
+    over_old_g = inverse * new_g * one_minus_t
     factors = path.factors
-    steps = path.steps[level * WAYS * LANES :]
+    steps = path.steps[level * N_CASES * LANES :]
     _put(factors, ABSENT, repeated(share, np.float64, LANES))
-    _put(factors, DEPARTS, over_old * rest * after)
-    _put(factors, FOLLOWS, over_old * new)
-    _put(steps, DEPARTS, inverse * new * -1.0)
-    _put(steps, FOLLOWS, inverse * rest * (before - after))
+    _put(factors, DEPARTS, over_old_g * one_minus_t * new_b)  # (1 - t) new_b / old_g
+    _put(factors, FOLLOWS, over_old_g * new_g)  # new_g / old_g
+    _put(steps, DEPARTS, inverse * new_g * -1.0)  # -1 / ((1 - t) old_g)
+    _put(steps, FOLLOWS, inverse * one_minus_t * (old_b - new_b))  # (old_b - new_b) / (old_g new_g)
 
+
+@inline
+def _descend(job: Shapley, path: ShapPath, n_rows: int, level: int, branch: int, share: float, batch: int) -> None:
+    """Go down the edge into this level, and find each row's case and its P there."""
+    previous = path.previous_edge[level]
+    factors = path.factors
+    _set_factors_and_steps(job, path, level, previous, share, batch)
     branches = path.branches[(level - 1) * n_rows :]
-    products = path.products[(level - 1) * n_rows * LANES :]
-    old_ways = path.ways[earlier * n_rows :]
-    ways = path.ways[level * n_rows :]
+    products = path.products[(level - 1) * n_rows * LANES :]  # The parent's rows, and then this level's.
+    previous_cases = path.cases[previous * n_rows :]
+    cases = path.cases[level * n_rows :]
     for row in range(n_rows):
-        present = (old_ways[row] == FOLLOWS) & (branches[row] != EVERY_BRANCH)
-        way = ways[row] = int(present) << int(branches[row] == branch)
-        _put(products, n_rows + row, _octet(products, row) * _octet(factors, way))
+        # Branch-free: ABSENT (0) unless the row is present; then FOLLOWS (2) if it takes this branch, or DEPARTS (1).
+        is_present = (previous_cases[row] == FOLLOWS) & (branches[row] != EVERY_BRANCH)
+        case = int(is_present) << int(branches[row] == branch)
+        cases[row] = case
+        _put(products, n_rows + row, _get(products, row) * _get(factors, case))
 
 
 @inline
-def _note_slopes(path: ShapPath, n_rows: int, level: int) -> None:
-    steps = path.steps[level * WAYS * LANES :]
-    ways = path.ways[level * n_rows :]
-    earlier = path.earlier[level]
+def _update_h_values(path: ShapPath, n_rows: int, level: int) -> None:
+    """Find each row's h for the column of the edge into this level. Only interactions need h itself."""
+    steps = path.steps[level * N_CASES * LANES :]
+    cases = path.cases[level * n_rows :]
+    previous = path.previous_edge[level]
+    keep_old = 1.0 if previous > 0 else 0.0  # Before a column's first test, its h is 0.
     for row in range(n_rows):
-        _put(
-            path.slopes,
-            level * n_rows + row,
-            _octet(path.slopes, earlier * n_rows + row) * (1.0 * (earlier > 0)) + _octet(steps, ways[row]),
-        )
+        old_h = _get(path.h_values, previous * n_rows + row) * keep_old
+        _put(path.h_values, level * n_rows + row, old_h + _get(steps, cases[row]))
 
 
 @inline
-def _credit_pairs(
-    job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, credits: F64, below: F64, scale: float
+def _add_interactions(
+    job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, pairings: F64, below: F64, scale: float
 ) -> None:
-    """`credits` start at the first row's pairings of this edge's column."""
+    """Add an edge's part of the interactions between its column and each other column that is tested above it.
+
+    `pairings` is the result from the first row's pairings of the edge's column on. See `_ascend` for the others.
+    """
     n_rows = block.n_rows
     partners = path.partners
-    slopes = path.slopes
+    h_values = path.h_values
     n_partners = 0
     for above in range(1, level):
-        column = nodes.feature[path.node[above - 1]]
+        column = nodes.feature[path.nodes[above - 1]]
+        # Branch-free: the list keeps an edge only if it is its column's deepest.
         partners[2 * n_partners] = above * n_rows
-        partners[2 * n_partners + 1] = column * block.n_slots
-        n_partners += path.latest[column] == above
-    steps = path.steps[level * WAYS * LANES :]
-    ways = path.ways[level * n_rows :]
-    stride = job.table.n_columns**2 * block.n_slots
+        partners[2 * n_partners + 1] = column * block.n_outputs
+        n_partners += path.last_edge[column] == above
+    steps = path.steps[level * N_CASES * LANES :]
+    cases = path.cases[level * n_rows :]
+    row_step = job.table.n_columns**2 * block.n_outputs
     for row in range(n_rows):
-        if ways[row] != ABSENT:
-            amount = _octet(below, row) * _octet(steps, ways[row]) * scale
-            own = credits[row * stride :]
+        if cases[row] != ABSENT:
+            amount = _get(below, row) * _get(steps, cases[row]) * scale
+            row_pairings = pairings[row * row_step :]
             for entry in range(n_partners):
-                own[partners[2 * entry + 1]] += total(amount * _octet(slopes, partners[2 * entry] + row))
+                partner_h = _get(h_values, partners[2 * entry] + row)
+                row_pairings[partners[2 * entry + 1]] += total(amount * partner_h)
 
 
 @inline
-def _push(record: F64, start: int, side: float, table: Matrix, row: int) -> float:
-    """How far one term of an oblique test moves the row towards a side (-1 or 1); 0 if it does not."""
-    x = cell(table, row, int(record[start]))
-    category = record[start + 1]
-    value = x if category < 0 else 1.0 if x == category else 0.0
-    push = side * record[start + 2] * (value - record[start + 3])
-    return min(push, 1e300) if x == x and push > 0 else 0.0  # an infinite value takes all the credit
-
-
-@kernel
-def _share_among_terms(job: Shapley, record: F64, row: int, branch: int, credit: float, credits: F64) -> None:
-    """Divide an oblique test's credit among the columns that push the row to its side; equally, if none does."""
-    starts = range(HEADER, HEADER + int(record[1]) * TERM, TERM)
-    side = 2.0 * branch - 1.0
-    pushed = 0.0
-    for start in starts:
-        pushed += _push(record, start, side, job.table, row)
-    for start in starts:
-        share = _push(record, start, side, job.table, row) / pushed if pushed > 0 else 1.0 / record[1]
-        credits[int(record[start]) * job.n_slots] += share * credit
+def _list_output(path: ShapPath, n_outputs: int, level: int, output: int) -> None:
+    """Note that a level has sums for this output. With only one output, no list is kept."""
+    start = level * n_outputs
+    if n_outputs > 1 and not path.is_listed[start + output]:
+        path.is_listed[start + output] = 1
+        path.listed_outputs[start + path.n_listed[level]] = output
+        path.n_listed[level] += 1
 
 
 @inline
 def _ascend(
-    job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, slot: int, below: F64, scale: float
+    job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, output: int, below: F64, scale: float
 ) -> None:
-    """Credit the edge into this level with `scale * below`, and add that to the sum of the level above."""
+    """Go back up the edge into this level, for one output. `scale * below` is each row's sum of value * P under it.
+
+    This adds the edge's part to the SHAP values, and adds the sum to the parent's.
+    """
     n_rows = block.n_rows
-    n_slots = block.n_slots
-    parent = path.node[level - 1]
-    place = (level - 1) * n_slots + slot
-    if n_slots > 1 and not path.holds[place]:
-        path.holds[place] = 1
-        path.held[place - slot + path.n_held[level - 1]] = slot
-        path.n_held[level - 1] += 1
-    sums = path.sums[place * n_rows * LANES :]
-    steps = path.steps[level * WAYS * LANES :]
-    ways = path.ways[level * n_rows :]
-    credits = block.credits[slot:]
-    stride = job.table.n_columns * n_slots
+    n_outputs = block.n_outputs
+    parent = path.nodes[level - 1]
+    _list_output(path, n_outputs, level - 1, output)
+    parent_sums = path.sums[((level - 1) * n_outputs + output) * n_rows * LANES :]
+    steps = path.steps[level * N_CASES * LANES :]
+    cases = path.cases[level * n_rows :]
+    shap_values = block.shap_values[output:]
+    row_step = job.table.n_columns * n_outputs
     is_oblique = _is_oblique(block, nodes, parent)
-    column = nodes.feature[parent] * n_slots
+    column_start = nodes.feature[parent] * n_outputs
     if block.pairs:
         n_columns = job.table.n_columns
-        _credit_pairs(job, path, block, nodes, level, credits[column * n_columns :], below, scale)
-        stride = stride * n_columns
-        column = column * (n_columns + 1)
+        _add_interactions(job, path, block, nodes, level, shap_values[column_start * n_columns :], below, scale)
+        row_step *= n_columns
+        column_start *= n_columns + 1  # The column's place on the diagonal.
     for row in range(n_rows):
-        amount = _octet(below, row) * scale
-        credit = total(amount * _octet(steps, ways[row]))
-        _put(sums, row, _octet(sums, row) + amount)
+        amount = _get(below, row) * scale
+        integral = total(amount * _get(steps, cases[row]))
+        _put(parent_sums, row, _get(parent_sums, row) + amount)
         if is_oblique:
             record = nodes.details[nodes.detail[parent] :]
             branch = path.branches[(level - 1) * n_rows + row]
-            _share_among_terms(job, record, block.first_row + row, branch, credit, credits[row * stride :])
+            row_values = shap_values[row * row_step :]
+            share_among_terms(record, job.table, block.first_row + row, branch, integral, row_values, n_outputs)
         else:
-            credits[row * stride + column] += credit
+            shap_values[row * row_step + column_start] += integral
 
 
 @inline
 def _leave_leaf(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, level: int, leaf: int) -> None:
+    """Pass value * P up from a leaf, for each explained output that the leaf has."""
     products = path.products[level * block.n_rows * LANES :]
     start, end = leaf_entries(tree, leaf)
     for entry in range(start, end):
-        column = entry_column(tree, start, entry)
-        if job.slot_of[column] >= 0:
-            amount = tree.amounts[entry] - job.offset[column]
-            _ascend(job, path, block, tree.nodes, level, job.slot_of[column], products, amount)
+        position = entry_column(tree, start, entry)
+        output = job.slot_of[position]
+        if output >= 0:
+            value = tree.amounts[entry] - job.offset[position]
+            _ascend(job, path, block, tree.nodes, level, output, products, value)
 
 
 @inline
 def _leave_split(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, node: int) -> None:
-    """Pass the level's sums up, and leave it empty for the next split."""
+    """Take a finished split off the path: pass its sums up, and clear its level for the next split."""
     if not _is_oblique(block, nodes, node):
-        path.latest[nodes.feature[node]] = path.earlier[level + 1]
-    for entry in range(path.n_held[level] if block.n_slots > 1 else 1):
-        slot = path.held[level * block.n_slots + entry] if block.n_slots > 1 else 0
-        place = level * block.n_slots + slot
+        path.last_edge[nodes.feature[node]] = path.previous_edge[level + 1]
+    has_list = block.n_outputs > 1
+    n_listed = path.n_listed[level] if has_list else 1
+    for entry in range(n_listed):
+        output = path.listed_outputs[level * block.n_outputs + entry] if has_list else 0
+        place = level * block.n_outputs + output
         sums = path.sums[place * block.n_rows * LANES :]
-        path.holds[place] = 0
+        path.is_listed[place] = 0
         if level:
-            _ascend(job, path, block, nodes, level, slot, sums, 1.0)
+            _ascend(job, path, block, nodes, level, output, sums, 1.0)
         for row in range(block.n_rows):
             _put(sums, row, repeated(0.0, np.float64, LANES))
-    path.n_held[level] = 0
+    path.n_listed[level] = 0
 
 
 @inline
-def _visit_tree(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, octet: int) -> None:
+def _visit_tree(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, batch: int) -> None:
+    """Make one depth-first pass over a tree, at one batch of quadrature points. The root must be a split."""
     nodes = tree.nodes
     for row in range(block.n_rows):
-        path.ways[row] = FOLLOWS
-        _put(path.products, row, _octet(job.point_weights, octet))
-    path.passing[0] = 1.0
-    level = node = branch = 0
+        path.cases[row] = FOLLOWS
+        _put(path.products, row, _get(job.point_weights, batch))
+    path.zero_fractions[0] = 1.0
+    level = 0
+    node = 0
+    branch = 0  # The next branch of `node` to go down.
     while True:
         if branch == 0:
-            _route(job, path, block, nodes, level, node)
+            _enter_split(job, path, block, nodes, level, node)
         child = nodes.link[node] + branch
-        _descend(job, path, block.n_rows, level + 1, branch, tree.share[child], octet)
+        _descend(job, path, block.n_rows, level + 1, branch, tree.share[child], batch)
         if block.pairs:
-            _note_slopes(path, block.n_rows, level + 1)
+            _update_h_values(path, block.n_rows, level + 1)
         if nodes.link[child] >= 0:
-            level = level + 1
+            level += 1
             node = child
             branch = 0
             continue
         _leave_leaf(job, path, block, tree, level + 1, ~nodes.link[child])
         branch += 1
-        while branch == child_count(nodes, node):
+        while branch == child_count(nodes, node):  # Climb to the nearest split that has a branch left.
             _leave_split(job, path, block, nodes, level, node)
             if level == 0:
                 return
-            level, child, node = level - 1, node, path.node[level - 1]
+            child = node
+            level -= 1
+            node = path.nodes[level]
             branch = child - nodes.link[node] + 1
 
 
 @inline
 def _take_tasks(job: Shapley, thread: int, pairs: bool) -> None:
+    """Run tasks from the shared counter until none is left."""
     path = job.paths[thread]
-    n_blocks = -(-job.n_rows // job.rows_per_block)
+    n_blocks = (job.n_rows + job.rows_per_block - 1) // job.rows_per_block
+    n_columns = job.table.n_columns
+    values_per_row = (n_columns * n_columns if pairs else n_columns) * job.n_slots
     task = fetch_add(job.next_task, 0, 1)
     while task < job.n_tasks:
-        copy = task // n_blocks
-        start = task % n_blocks * job.rows_per_block
-        tree = job.trees[job.first_tree + copy]
+        tree_in_launch = task // n_blocks
+        start = (task % n_blocks) * job.rows_per_block
+        tree = job.trees[job.first_tree + tree_in_launch]
         first_row = job.first_row + start
         n_rows = min(job.rows_per_block, job.n_rows - start)
-        credits = job.credits[(copy * job.n_rows + start) * job.table.n_columns ** (1 + pairs) * job.n_slots :]
-        for octet in range(len(job.points) // LANES if tree.depth else 0):
-            if n_rows == 1 and job.n_slots == 1 and not tree.is_oblique:  # compiles to a copy without inner loops
-                _visit_tree(job, path, RowBlock(first_row, 1, 1, False, pairs, credits), tree, octet)
+        shap_values = job.credits[(tree_in_launch * job.n_rows + start) * values_per_row :]
+        n_batches = len(job.points) // LANES if tree.depth else 0  # A tree that is only a leaf adds nothing.
+        for batch in range(n_batches):
+            if n_rows == 1 and job.n_slots == 1 and not tree.is_oblique:
+                # Passing constants compiles a copy of the pass without its inner loops.
+                _visit_tree(job, path, RowBlock(first_row, 1, 1, False, pairs, shap_values), tree, batch)
             else:
-                _visit_tree(
-                    job, path, RowBlock(first_row, n_rows, job.n_slots, tree.is_oblique, pairs, credits), tree, octet
-                )
+                block = RowBlock(first_row, n_rows, job.n_slots, tree.is_oblique, pairs, shap_values)
+                _visit_tree(job, path, block, tree, batch)
         task = fetch_add(job.next_task, 0, 1)
 
 
 @routine
 def add_credits(job: Shapley, thread: int) -> None:
+    """Do one thread's part of a launch that adds up SHAP values."""
     _take_tasks(job, thread, False)
 
 
 @routine
 def add_pair_credits(job: Shapley, thread: int) -> None:
+    """Do one thread's part of a launch that adds up SHAP interaction values."""
     _take_tasks(job, thread, True)

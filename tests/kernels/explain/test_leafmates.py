@@ -39,7 +39,8 @@ def test_quantiles_invert_meinshausens_distribution(kind, weighted):
     X, y, rng = table(4)
     weights = rng.integers(0, 4, len(y)) * rng.random(len(y)) if weighted else np.ones(len(y))
     forest = getattr(jitree, kind)(6, min_samples_leaf=4, quantiles=True, random_state=0).fit(X, y, weights)
-    new, levels = table(5, 270)[0], [0.9123, 0, 0.0517, 0.5031, 1]
+    new = table(5, 270)[0]
+    levels = [0.9123, 0, 0.0517, 0.5031, 1]
     together = (forest.apply(new)[:, None] == forest.apply(X)[None]) * weights[:, None]
     shares = (together / together.sum(axis=1, keepdims=True)).mean(axis=2)
     expected = [np.quantile(y[row > 0], levels, weights=row[row > 0], method="inverted_cdf") for row in shares]

@@ -69,9 +69,11 @@ def test_a_probability_metric_judges_all_the_trees_together(case, metric, monkey
         with pytest.raises(ValueError, match="metric of a regressor"):
             jitree.oob_importance(forest, given, y, metric=metric)
         return
-    totals, counts = np.zeros((5, len(y), 3)), np.zeros(len(y))  # with each column shuffled, and then none
+    totals = np.zeros((5, len(y), 3))  # with each column shuffled, and then none
+    counts = np.zeros(len(y))
     for tree, rows, seed in zip(forest, left_out, draw_seeds(3, len(forest)).tolist(), strict=True):
-        donors, counts[rows] = [below(seed, row, len(y)) for row in rows.tolist()], counts[rows] + 1
+        donors = [below(seed, row, len(y)) for row in rows.tolist()]
+        counts[rows] = counts[rows] + 1
         for column in range(5):
             answers = tree.predict_proba(np.where(np.arange(4) == column, X[donors], X[rows]))
             totals[column, rows] += np.eye(3)[answers.argmax(axis=1)] if forest.voting == "hard" else answers
@@ -84,7 +86,9 @@ def test_a_probability_metric_judges_all_the_trees_together(case, metric, monkey
 def test_curve_is_the_error_of_the_first_trees(case):
     forest, given, X, y, left_out = case
     classifies = hasattr(forest, "classes_")
-    totals, counts, expected = np.zeros((len(y), 3) if classifies else y.shape), np.zeros(len(y)), []
+    totals = np.zeros((len(y), 3) if classifies else y.shape)
+    counts = np.zeros(len(y))
+    expected = []
     for tree, rows in zip(forest, left_out, strict=True):
         answers = tree.predict_proba(X[rows]) if classifies else tree.predict(X[rows])
         totals[rows] += np.eye(3)[answers.argmax(axis=1)] if getattr(forest, "voting", "") == "hard" else answers

@@ -18,13 +18,15 @@ from jitree.model.splits import Splits
 from jitree.model.statistics import Statistics
 from tests.support.everyone import flat_trees
 
-N_COLUMNS, N_CODES = 4, 3  # every column holds 0, 1, 2 or NaN, so that any kind of test can read it
+N_COLUMNS = 4
+N_CODES = 3  # Every column holds 0, 1, 2 or NaN, so that any kind of test can read it.
 
 
 def random_test(rng, kinds, shares_rows):
     """A node's threshold, rule, number of children and record."""
     kind = int(rng.choice(kinds))
-    size, body = 0, []
+    size = 0
+    body = []
     if kind == nodes.SUBSET:
         body = sorted(rng.choice(N_CODES, size := rng.integers(1, N_CODES), replace=False))
     elif kind == nodes.MULTIWAY:
@@ -41,16 +43,22 @@ def random_test(rng, kinds, shares_rows):
 
 
 def random_model(rng, kinds, n_classes, n_splits):
-    tests, links, weights, details = [None], [-1], [1.0], []
+    tests = [None]
+    links = [-1]
+    weights = [1.0]
+    details = []
     shares_rows = rng.random() < 0.3
     for _ in range(n_splits):
         node = rng.choice([node for node, link in enumerate(links) if link < 0 and weights[node] > 0][-4:])
         threshold, rule, n_children, record = random_test(rng, kinds, shares_rows)
-        tests[node], links[node] = (rng.integers(N_COLUMNS), threshold, rule, len(details)), len(links)
+        tests[node] = (rng.integers(N_COLUMNS), threshold, rule, len(details))
+        links[node] = len(links)
         shares = rng.dirichlet(np.ones(n_children))
         shares[-1] *= n_children == 2 or rng.random() < 0.5  # multiway splits have empty branches
         weights += list(weights[node] * shares / shares.sum())
-        tests, links, details = tests + [None] * n_children, links + [-1] * n_children, details + record
+        tests = tests + [None] * n_children
+        links = links + [-1] * n_children
+        details = details + record
     feature, threshold, rule, detail = np.array([test or (-2, -2, 0, 0) for test in tests], float).T
     fields = feature.astype(np.int32), threshold.copy(), np.array(links, np.int32), rule.astype(np.uint8)
     splits = Splits(*fields, detail.astype(np.int32), np.array(details, float))
@@ -90,7 +98,8 @@ def brute_force(tree, row, gives_worth=False):
     tests = {node: tree.splits.test(node) for node in np.flatnonzero(tree.feature >= 0)}
     oblique = [node for node, test in tests.items() if test.kind == "oblique"]
     player = {node: N_COLUMNS + oblique.index(node) if node in oblique else tests[node].column for node in tests}
-    taken, weight = {node: branch(test, row) for node, test in tests.items()}, tree.weighted_n_node_samples
+    taken = {node: branch(test, row) for node, test in tests.items()}
+    weight = tree.weighted_n_node_samples
 
     def expected(node, known):
         if node not in tests:
@@ -137,13 +146,15 @@ def test_values_equal_the_definition(seed, n_classes):
 def test_interactions_equal_the_definition(seed, n_classes):
     rng = np.random.default_rng([seed, n_classes])
     model = random_model(rng, [nodes.CUT, nodes.SUBSET, nodes.MULTIWAY], n_classes, n_splits=3 * seed)
-    X, n = rng.choice([0, 1, 2, np.nan], (5, N_COLUMNS)), N_COLUMNS
+    X = rng.choice([0, 1, 2, np.nan], (5, N_COLUMNS))
+    n = N_COLUMNS
     for row, found in zip(X, jitree.shap_interactions(model, X).values, strict=True):
         worth = brute_force(flat_trees(model)[0], row, gives_worth=True)
         for one, other in combinations(range(n), 2):
             expected = 0.0
             for known, value in worth.items():
-                n_others, sign = sum(known) - known[one] - known[other], (-1) ** (known[one] + known[other])
+                n_others = sum(known) - known[one] - known[other]
+                sign = (-1) ** (known[one] + known[other])
                 expected += sign * value * factorial(n_others) * factorial(n - n_others - 2) / factorial(n - 1) / 2
             np.testing.assert_allclose(found[one, other], expected.squeeze(), atol=1e-13)
         np.testing.assert_array_equal(jitree.shap_interactions(model, row[None]).values[0], found)
