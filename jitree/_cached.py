@@ -9,7 +9,11 @@ Value = TypeVar("Value")
 
 
 class cached_property(functools.cached_property[Value]):  # noqa: TID251
-    """Python 3.11's has one lock for all instances, which stays taken for ever in a process forked meanwhile."""
+    """A cached property that takes no lock.
+
+    In Python 3.11, `functools.cached_property` has one lock for all instances. If the process forks while another
+    thread holds that lock, it stays taken for ever in the child.
+    """
 
     def __init__(self, function: Callable[[Any], Value]) -> None:
         super().__init__(function)

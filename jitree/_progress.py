@@ -1,4 +1,8 @@
-"""What `verbose` means: None shows a bar on long work in a terminal or notebook, 0 is silent, more always shows it."""
+"""Progress bars and the compilation notice, as the parameter `verbose` controls them.
+
+With None, a bar shows on long work in a terminal or notebook. With 1 or more, a bar always shows. With 0 there is no
+bar, and no notice that kernels are compiling.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -7,17 +11,19 @@ from typing import Protocol
 
 from jitree.kernels.runtime.compile import quiet
 
-LONG_WORK_SECONDS = 1.0
+LONG_WORK_SECONDS = 1.0  # With verbose=None, a bar appears only once the work has taken this long.
 
 
 class Advance(Protocol):
+    """A function that moves a progress bar on by an amount of work, and shows a note beside it."""
+
     def __call__(self, amount: float, note: str = "") -> None: ...
 
 
 class notices:
-    """Hold back the line that announces compilation when the user asked for silence.
+    """A context manager that suppresses the compilation notice if `verbose` is 0 here or in an enclosing context.
 
-    As a generator, this would be a tenth of the time for one row.
+    It is a class because `contextlib.contextmanager` would take a tenth of the time that predicting one row takes.
     """
 
     __slots__ = ("_token", "_verbose")
@@ -34,10 +40,11 @@ class notices:
 
 @contextmanager
 def progress(total: float | None, what: str, unit: str, verbose: int | None) -> Iterator[Advance]:
-    """Yield a function to call with each amount of work done, and perhaps a note to show."""
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    """Show a bar labelled `what`, if `verbose` calls for one, and yield the function that advances it."""
+    is_interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    shows_bar = is_interactive if verbose is None else verbose
     with notices(verbose):
-        if not (verbose or (verbose is None and watched)):
+        if not shows_bar:
             yield lambda amount, note="": None
             return
         from tqdm import tqdm
@@ -53,8 +60,12 @@ def progress(total: float | None, what: str, unit: str, verbose: int | None) -> 
 
 
 def in_slices(total: int, step: int, what: str, unit: str, verbose: int | None) -> Iterator[slice]:
-    """Long work as slices of `step`, with a bar that advances after each. Ctrl-C gets through between them."""
+    """Yield slices of up to `step` items that cover `range(total)`, and advance a progress bar after each.
+
+    Python cannot interrupt a kernel, so working slice by slice is also what lets Ctrl-C through.
+    """
     with progress(total, what, unit, verbose) as advance:
         for start in range(0, total, step):
-            yield slice(start, min(start + step, total))
-            advance(min(step, total - start))
+            end = min(start + step, total)
+            yield slice(start, end)
+            advance(end - start)

@@ -18,24 +18,37 @@ from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.cpus import Cpu, levels
 from jitree.kernels.runtime.objects import ObjectCode
 
-Files = dict[str, ObjectCode]
+Files = dict[str, ObjectCode]  # One routine's machine code for several CPUs, by file name.
 
 
 def routines(patterns: Iterable[str] = ("**/*.py",)) -> list[Routine]:
-    """The routines that these files of `jitree.kernels` define or import."""
-    paths = sorted(path for pattern in patterns for path in cache.KERNELS.glob(pattern) if path.stem != "__init__")
-    names = [".".join(["jitree.kernels", *path.relative_to(cache.KERNELS).with_suffix("").parts]) for path in paths]
-    values = [value for name in names for value in vars(import_module(name)).values()]
-    return list(dict.fromkeys(value for value in values if isinstance(value, Routine)))
+    """Return, once each, the routines that are defined or imported in the kernel files that match the glob patterns."""
+    paths = sorted(path for pattern in patterns for path in cache.KERNELS.glob(pattern))
+    found = []
+    for path in paths:
+        if path.stem != "__init__":
+            module = import_module(_module_name(path))
+            found += [value for value in vars(module).values() if isinstance(value, Routine)]
+    return list(dict.fromkeys(found))
+
+
+def _module_name(path: Path) -> str:
+    parts = path.relative_to(cache.KERNELS).with_suffix("").parts
+    return ".".join(["jitree.kernels", *parts])
 
 
 def compiled(wanted: list[Routine], cpus: list[Cpu]) -> Iterator[Files]:
-    """Each routine's files, as they are finished. A module goes to one process, since its routines share kernels."""
-    by_module = defaultdict(list)
+    """Compile routines in worker processes, and yield each routine's files as they are finished.
+
+    All the routines of a module go to one process, so that the kernels that they share are lowered only once.
+    """
+    names_by_module = defaultdict(list)
     for routine in wanted:
-        by_module[routine.module].append(repr(routine))
-    pool = Parallel(max(1, min(len(by_module), cpu_count())), "loky", "generator_unordered", batch_size=1)
-    for finished in pool(delayed(_compile)(module, names, cpus) for module, names in by_module.items()):
+        names_by_module[routine.module].append(repr(routine))  # A routine's repr is its function's name.
+    n_processes = max(1, min(len(names_by_module), cpu_count()))
+    pool = Parallel(n_processes, backend="loky", return_as="generator_unordered", batch_size=1)
+    calls = (delayed(_compile)(module, names, cpus) for module, names in names_by_module.items())
+    for finished in pool(calls):
         yield from finished
 
 
@@ -44,6 +57,7 @@ def _compile(module: str, names: list[str], cpus: list[Cpu]) -> list[Files]:
 
 
 def ship(folder: Path, cpus: list[Cpu]) -> None:
+    """Compile every routine for these CPUs, and write the files into a folder."""
     for files in compiled(routines(), cpus):
         for name, code in files.items():
             cache.write(folder, name, code)

@@ -5,10 +5,12 @@ import numpy as np
 from jitree._progress import progress
 from jitree.deploy import precompile
 from jitree.kernels.runtime import cache, launch
+from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.cpus import levels
 from jitree.model.fitted import Estimator, fitted
 from jitree.model.scorers.packed import FEW_ROWS
 
+# The kernel files whose routines a prediction may need.
 _FOR_SCORING = ("scoring/*.py", "tree/structure.py", "table/texts.py", "runtime/launch.py")
 
 
@@ -32,17 +34,22 @@ def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> Non
     >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
     >>> jitree.warmup(forest)
     """
-    taken = None if model is None else fitted(model, "warmup")
+    fitted_model = None if model is None else fitted(model, "warmup")
     routines = precompile.routines() if model is None else precompile.routines(_FOR_SCORING)
-    lacking = [routine for routine in routines if not all(cache.find(routine.file_name(cpu)) for cpu in levels())]
+    lacking = [routine for routine in routines if not _is_stored_for_every_level(routine)]
     with progress(len(lacking), "compiling", "kernel", verbose) as advance:
         for files in precompile.compiled(lacking, levels()):
             for name, code in files.items():
                 cache.keep(name, code)
             advance(1)
         for routine in routines:
-            _ = routine.address
+            _ = routine.address  # This loads the machine code into the process.
         launch.load_driver()
-        if taken is not None:
-            for n_rows in (1, FEW_ROWS + 1):  # boosted trees have a layout for each
-                taken.quiet().values(np.zeros((n_rows, taken.schema.n_columns)))
+        if fitted_model is not None:
+            # Scoring lays the trees out. Boosted trees have one layout for a few rows, and another for a batch.
+            for n_rows in (1, FEW_ROWS + 1):
+                fitted_model.quiet().values(np.zeros((n_rows, fitted_model.schema.n_columns)))
+
+
+def _is_stored_for_every_level(routine: Routine) -> bool:
+    return all(cache.find(routine.file_name(cpu)) for cpu in levels())

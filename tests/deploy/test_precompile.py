@@ -56,7 +56,9 @@ def test_shipped_code_that_does_not_match_is_never_run(shipped, tmp_path, fault)
 
 
 def test_code_for_another_architecture_has_another_name():
-    here, arm, risc = this_level(), *levels("aarch64-unknown-linux-gnu"), *levels("riscv64-unknown-linux-gnu")
+    here = this_level()
+    (arm,) = levels("aarch64-unknown-linux-gnu")
+    (risc,) = levels("riscv64-unknown-linux-gnu")
     assert len({draw_rows.file_name(cpu) for cpu in (here, arm, risc)}) == 3
 
 
