@@ -28,7 +28,7 @@ class ChunkScorer(Struct):
     pool: WalkPool
     descend: Routine  # `packed_walk.descend`.
     add_leaves: Routine  # `add_numbers`, `add_classes` or `note_leaves`. Like `descend`, it takes a tree as its task.
-    divisor: int  # What the sum over the trees is divided by: see model/combination.py.
+    divisor: int  # What the sum over the trees is divided by: see model/stages.py.
     rows_per_chunk: int
     n_rows: int  # The rows in the current chunk.
     totals: F64 = room("cells")  # The chunk's sums over the trees so far, shaped (rows, width).
