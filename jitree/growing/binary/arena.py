@@ -1,4 +1,7 @@
-"""The memory that trees are written to. It is sized for the worst case; only the pages that are written cost any."""
+"""Arenas: the arrays that a worker writes its trees into, one tree after another.
+
+An arena is sized for the worst case. Only the pages that are written take any memory.
+"""
 
 import operator
 from typing import NamedTuple
@@ -14,17 +17,23 @@ from jitree.kernels.tree.nodes import HEADER, TERM
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
-_ARENA_NODES = 1 << 20  # small trees share an arena, so that pauses for a new one are rare
+_ARENA_NODES = 1 << 20  # small trees share an arena of about this many nodes, so that pauses for a new one are rare
 _U8, _I32, _F64 = map(np.dtype, (np.uint8, np.int32, np.float64))
-_LINK, _DETAIL, _DETAILS, _AMOUNT = 2, 4, 5, 11  # places in an arena's layout
+
+# An arena's arrays are the fields of `Splits` and then those of `Leaves`. These are positions in that list.
+_LINK = 2
+_DETAIL = 4
+_DETAILS = 5
+_FIRST_LEAF_ARRAY = 6
+_VALUE_AMOUNT = 11
 
 
 class Capacity(NamedTuple):
-    """The most that one tree, or for `details` one node, can need."""
+    """The most room that growing one tree can need."""
 
     nodes: int
-    entries: int
-    details: int
+    entries: int  # the entries of all its leaves' values
+    details: int  # the length of the record of one node's test; 0 if no test has a record
     classifies: bool
 
     @classmethod
@@ -41,22 +50,22 @@ class Capacity(NamedTuple):
 
     @property
     def is_large(self) -> bool:
-        """Such a tree has an arena to itself, which is used again once the tree has been made compact."""
+        """A large tree has an arena to itself, which is used again once the tree has been made a `CompactTree`."""
         return self.nodes > _ARENA_NODES
 
 
 class Arena:
-    """A tree buffer's output arrays, with room for about so many trees. Finished trees are views of them."""
+    """The arrays behind a `TreeBuffer`, with room for up to `n_trees` worst cases. Finished trees are views of them."""
 
     def __init__(self, tree: TreeBuffer, capacity: Capacity, n_trees: int) -> None:
         self._tree = tree
         self._capacity = capacity
         classifies = capacity.classifies
-        copies = 1 if capacity.is_large else min(n_trees, max(2, _ARENA_NODES // capacity.nodes))
-        nodes = copies * capacity.nodes
-        leaves = copies * capacity.nodes
-        entries = copies * capacity.entries
-        layout = {  # in the order of `Splits` and `Leaves`
+        n_worst_cases = 1 if capacity.is_large else min(n_trees, max(2, _ARENA_NODES // capacity.nodes))
+        nodes = n_worst_cases * capacity.nodes
+        leaves = nodes  # twice what the trees can have, as the room for stolen subtrees needs
+        entries = n_worst_cases * capacity.entries
+        layout = {
             "feature": (nodes, _I32),
             "threshold": (nodes, _F64),
             "link": (nodes, _I32),
@@ -70,11 +79,12 @@ class Arena:
             "value_column": (entries if classifies else 0, _I32),
             "value_amount": (entries, _F64),
         }
-        self._names, self._arrays = list(layout), reserved_together(list(layout.values()))
-        self._start()
+        self._names = list(layout)
+        self._arrays = reserved_together(list(layout.values()))
+        self._point_buffer_at_start()
 
-    def _start(self) -> None:
-        self._used = [0] * len(self._arrays)
+    def _point_buffer_at_start(self) -> None:
+        self._used = [0] * len(self._arrays)  # how much of each array the trees taken so far fill
         for name, array in zip(self._names, self._arrays, strict=True):
             if len(array):
                 setattr(self._tree, name, array)
@@ -83,33 +93,46 @@ class Arena:
         return len(self._arrays[position]) - self._used[position]
 
     def rewind(self) -> None:
-        """Write the next tree over those that were taken."""
-        self._arrays[_DETAIL][: self._used[_DETAIL]] = 0  # few nodes set theirs
+        """Have the next tree written over those that were taken."""
+        self._arrays[_DETAIL][: self._used[_DETAIL]] = 0  # only a node with a record writes its `detail`
         self._tree.counters[:] = 0
-        self._start()
+        self._point_buffer_at_start()
 
     def has_room(self) -> bool:
-        return self._room(_LINK) >= self._capacity.nodes and self._room(_AMOUNT) >= self._capacity.entries
+        """Return whether the worst case of one more tree would fit."""
+        return self._room(_LINK) >= self._capacity.nodes and self._room(_VALUE_AMOUNT) >= self._capacity.entries
 
     def reserve_details(self, needed: int) -> None:
-        """The pool of records has no useful worst case, so it grows when a tree comes near its end."""
-        if needed and self._room(_DETAILS) - (used := self._tree.counters[DETAILS]) < needed:
-            pool = self._arrays[_DETAILS][self._used[_DETAILS] :]
-            larger = np.empty(2 * (used + needed) + self._room(_LINK))
-            larger[: len(pool)] = pool  # between trees, `used` is the last tree's and may lie past the end
+        """Make sure that the current tree can add `needed` items to `details`.
+
+        That array has no useful worst case, so it is replaced by a larger one when a tree comes near its end.
+        """
+        if not needed:
+            return
+        used_by_tree = self._tree.counters[DETAILS]
+        if self._room(_DETAILS) - used_by_tree < needed:
+            # All the rest is copied, because between trees `used_by_tree` is the last tree's, and may lie past the end.
+            rest = self._arrays[_DETAILS][self._used[_DETAILS] :]
+            larger = np.empty(2 * (used_by_tree + needed) + self._room(_LINK))
+            larger[: len(rest)] = rest
             self._arrays[_DETAILS] = larger
             self._used[_DETAILS] = 0
             self._tree.details = larger
 
-    def take_tree(self, counters: list[int], lent: list[np.ndarray], copy: bool) -> tuple[Splits, Leaves]:
-        """The next tree in the arrays, given its final counters and the records that other workers wrote for it."""
+    def take_tree(self, counters: list[int], stolen_details: list[np.ndarray], copy: bool) -> tuple[Splits, Leaves]:
+        """Return the next tree in the arrays, given its final counters.
+
+        `stolen_details` has the records of the subtrees that other workers grew, which they wrote to their own arrays.
+        """
         n_nodes, n_leaves, n_entries, n_details = counters
-        counts = [n_nodes] * 5 + [n_details - sum(map(len, lent))] + [n_leaves] * 3 + [n_leaves + 1] + [n_entries] * 2
+        n_own_details = n_details - sum(map(len, stolen_details))
+        split_lengths = [n_nodes, n_nodes, n_nodes, n_nodes, n_nodes, n_own_details]
+        leaf_lengths = [n_leaves, n_leaves, n_leaves, n_leaves + 1, n_entries, n_entries]
         starts = self._used
-        self._used = list(map(operator.add, self._used, counts))
-        arrays = [array[start:end] for array, start, end in zip(self._arrays, starts, self._used, strict=True)]
+        self._used = ends = list(map(operator.add, starts, split_lengths + leaf_lengths))
+        arrays = [array[start:end] for array, start, end in zip(self._arrays, starts, ends, strict=True)]
         if copy:
             arrays = [array.copy() for array in arrays]
-        if lent:
-            arrays[_DETAILS] = np.concatenate([arrays[_DETAILS], *lent])
-        return Splits._make(arrays[:6]), Leaves._make(arrays[6:])
+        if stolen_details:
+            arrays[_DETAILS] = np.concatenate([arrays[_DETAILS], *stolen_details])
+        return Splits._make(arrays[:_FIRST_LEAF_ARRAY]), Leaves._make(arrays[_FIRST_LEAF_ARRAY:])

@@ -1,4 +1,8 @@
-"""The tests that a lookahead search tries, and how many: lists of them are `Splits` that form no tree."""
+"""The candidate tests of a lookahead search, and the limits on how many it tries.
+
+The *width* of a level of the search is the number of tests that each of its nodes tries. A list of tests is held as
+`Splits` that form no tree.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,92 +19,139 @@ from jitree.growing.training import Training
 from jitree.kernels.tree import nodes
 from jitree.model.splits import Splits
 
-USUAL_WIDTHS = (12, 8, 4)
-MOST_LEAVES = 256
-_MOST_TRIALS, _MOST_VISITS = 10**7, 2 * 10**12  # at the last level; of one row in one column
-_TYPES = np.int32, np.float64, np.int32, np.uint8, np.int32  # of the fields of `Splits`
+USUAL_WIDTHS = (12, 8, 4)  # what `lookahead=True` stands for
+MOST_LEAVES = 256  # lookahead refuses a tree that could have more
+_MOST_TRIALS = 10**7  # at the last level of the search
+_MOST_VISITS = 2 * 10**12  # a visit reads one row in one column
+_FIELD_TYPES = np.int32, np.float64, np.int32, np.uint8, np.int32  # of the fields of `Splits` before `details`
 
-_Test = tuple[float, int, Sequence[float]]  # a threshold, a rule, and any categories
+_Test = tuple[float, int, Sequence[float]]  # a threshold, a rule, and any categories that go left
 
 
 def most_leaves(settings: Settings, depth: int) -> int:
-    """Under a node at this depth."""
-    return min((settings.max_leaf_nodes or UNLIMITED) - depth, 2 ** min(settings.max_depth - depth, 31))
+    """Return the most leaves that the subtree of a node at this depth can have."""
+    by_leaf_limit = (settings.max_leaf_nodes or UNLIMITED) - depth  # each ancestor's other side has a leaf at least
+    by_depth_limit = 2 ** min(settings.max_depth - depth, 31)
+    return min(by_leaf_limit, by_depth_limit)
 
 
-def widths_for(lookahead: Any, settings: Settings) -> list[int]:
-    """For each level that has more than one split below it."""
-    given = USUAL_WIDTHS if isinstance(lookahead, bool | np.bool_) else lookahead
-    given = [given] * len(USUAL_WIDTHS) if isinstance(given, Integral) else list(given)
-    if not given or not all(isinstance(width, Integral) and int(width) >= 1 for width in given):
-        raise ValueError(f"lookahead must be True, or whole numbers from 1 such as (12, 8, 4); got {lookahead!r}.")
+def _check_settings(settings: Settings) -> None:
     if most_leaves(settings, 0) > MOST_LEAVES:
         raise ValueError(
             f"lookahead is for small trees: set max_depth to at most {MOST_LEAVES.bit_length() - 1}, or max_leaf_nodes "
             f"to at most {MOST_LEAVES}. For a larger tree, leave lookahead as False."
         )
-    others = {"monotonic_cst": settings.monotonic is not None, "missing='surrogate'": settings.missing == "surrogate"}
-    for name, is_set in (others | {"splitter='random'": settings.splitter == "random"}).items():
+    unsupported = {
+        "monotonic_cst": settings.monotonic is not None,
+        "missing='surrogate'": settings.missing == "surrogate",
+        "splitter='random'": settings.splitter == "random",
+    }
+    for name, is_set in unsupported.items():
         if is_set:
             raise ValueError(f"lookahead cannot be used with {name}.")
-    return [int(width) for depth, width in enumerate(given[:MOST_LEAVES]) if most_leaves(settings, depth) > 2]
+
+
+def widths_for(lookahead: Any, settings: Settings) -> list[int]:
+    """Check the `lookahead` parameter, and return the width of each level from the root down.
+
+    Levels whose nodes have room for only one split are left out, because the greedy split is the best there.
+    """
+    if isinstance(lookahead, bool | np.bool_):
+        widths: list[Any] = list(USUAL_WIDTHS)
+    elif isinstance(lookahead, Integral):
+        widths = [lookahead] * len(USUAL_WIDTHS)
+    else:
+        widths = list(lookahead)
+    if not widths or not all(isinstance(width, Integral) and int(width) >= 1 for width in widths):
+        raise ValueError(f"lookahead must be True, or whole numbers from 1 such as (12, 8, 4); got {lookahead!r}.")
+    _check_settings(settings)
+    return [int(width) for depth, width in enumerate(widths[:MOST_LEAVES]) if most_leaves(settings, depth) > 2]
 
 
 def check_effort(widths: list[int], training: Training) -> None:
-    n_paths = math.prod(widths)
+    """Refuse a search that would take too long."""
+    n_passes = math.prod(widths)
+    n_trials = n_passes * 2 ** len(widths) // 2  # each trial above the last level leads to two nodes
     n_cells = training.X.size if sparse.issparse(training.X) else training.n_rows * training.schema.n_columns
-    if (n_trials := n_paths * 2 ** len(widths) // 2) > _MOST_TRIALS or n_paths * n_cells > _MOST_VISITS:
+    if n_trials > _MOST_TRIALS or n_passes * n_cells > _MOST_VISITS:
         raise ValueError(
-            f"This lookahead would try {n_trials:.2g} splits, in {n_paths:.2g} passes over the table, which is too "
+            f"This lookahead would try {n_trials:.2g} splits, in {n_passes:.2g} passes over the table, which is too "
             f"large a search. Give it smaller or fewer numbers, such as {USUAL_WIDTHS}, or fit on a sample of the rows."
         )
 
 
-def _cuts(known: np.ndarray, has_gaps: bool) -> Iterator[_Test]:
-    yield from ((value, nodes.MISSING_RIGHT, ()) for value in known[: len(known) - (not has_gaps)])
-    yield from ((value, nodes.CUT, ()) for value in known[: has_gaps and -1])
+def _cuts(values: np.ndarray, has_missing: bool) -> Iterator[_Test]:
+    """Yield every cut of a numeric column that has these distinct known values, in ascending order."""
+    # The cut after the last value has only the missing values on its right.
+    for value in values if has_missing else values[:-1]:
+        yield value, nodes.CUT | nodes.MISSING_RIGHT, ()
+    if has_missing:
+        for value in values[:-1]:
+            yield value, nodes.CUT, ()
 
 
-def _subsets(known: np.ndarray, has_gaps: bool, singly: bool) -> Iterator[_Test]:
-    if singly:
-        rules = [nodes.SUBSET | nodes.MISSING_RIGHT, nodes.SUBSET][: 1 + has_gaps]
-        yield from ((np.nan, rule, (code,)) for code in known for rule in rules)
-        return
-    free = known[: len(known) - (not has_gaps)]  # one category, or the missing values, stay on the right
-    for size in range(1, len(free) + 1):
-        yield from ((np.nan, nodes.SUBSET | nodes.MISSING_RIGHT, codes) for codes in combinations(free, size))
+def _single_categories(codes: np.ndarray, has_missing: bool) -> Iterator[_Test]:
+    """Yield every test of one category against the rest, with any missing values on either side."""
+    for code in codes:
+        yield np.nan, nodes.SUBSET | nodes.MISSING_RIGHT, (code,)
+        if has_missing:
+            yield np.nan, nodes.SUBSET, (code,)
+
+
+def _subsets(codes: np.ndarray, has_missing: bool) -> Iterator[_Test]:
+    """Yield every division of a column's categories in two.
+
+    So that none comes twice, the missing values stay on the right or, if there are none, the last category does.
+    """
+    movable = codes if has_missing else codes[:-1]
+    for size in range(1, len(movable) + 1):
+        for subset in combinations(movable, size):
+            yield np.nan, nodes.SUBSET | nodes.MISSING_RIGHT, subset
+
+
+def _tests_of_column(values: np.ndarray, is_categorical: bool, settings: Settings) -> Iterator[_Test]:
+    distinct = np.unique(values)
+    known = distinct[~np.isnan(distinct)]
+    has_missing = len(known) < len(distinct)
+    if not is_categorical:
+        return _cuts(known, has_missing)
+    if settings.categorical_split == "one_vs_rest":
+        return _single_categories(known, has_missing)
+    return _subsets(known, has_missing)
 
 
 def every_test(training: Training, settings: Settings, most: int) -> Splits | None:
-    """Every way in which one column can part the rows, unless there are more than `most`."""
+    """Return every way in which one column can divide the rows; or None if they are over `most`, or with `max_bins`."""
     if settings.max_bins is not None:
         return None
     table: Any = training.X if isinstance(training.X, np.ndarray) else training.X.tocsc()
-    tests = list[tuple]()
-    details = list[float]()
+    tests: list[tuple] = []  # (feature, threshold, link, rule, detail)
+    details: list[float] = []
     for column, n_categories in enumerate(training.schema.n_categories):
         values = table[:, [column]].toarray()[:, 0] if sparse.issparse(table) else table[:, column]
-        values = np.unique(values[training.has_weight])
-        singly = settings.categorical_split == "one_vs_rest"
-        known = values[values == values]
-        has_gaps = bool(np.isnan(values[-1]))
-        for threshold, rule, codes in _subsets(known, has_gaps, singly) if n_categories else _cuts(known, has_gaps):
+        for threshold, rule, codes in _tests_of_column(values[training.has_weight], n_categories > 0, settings):
             if len(tests) == most:
                 return None
             tests.append((column, threshold, 0, rule, len(details)))
-            details += [nodes.HEADER + len(codes), len(codes), *codes] * bool(n_categories)
-    fields = map(np.ascontiguousarray, np.reshape(tests, (-1, len(_TYPES))).T, _TYPES)
+            if n_categories:
+                details += [nodes.HEADER + len(codes), len(codes), *codes]
+    by_field = np.reshape(tests, (-1, len(_FIELD_TYPES))).T
+    fields = [np.ascontiguousarray(field, dtype) for field, dtype in zip(by_field, _FIELD_TYPES, strict=True)]
     return Splits._make([*fields, np.array(details, np.float64)])
 
 
 def blank_tests(count: int, n_details: int) -> Splits:
-    return Splits._make([*(np.zeros(count, dtype) for dtype in _TYPES), np.empty(n_details)])
+    """Return room for `count` tests, whose records may have `n_details` items in all."""
+    fields = [np.zeros(count, dtype) for dtype in _FIELD_TYPES]
+    return Splits._make([*fields, np.empty(n_details)])
 
 
-def chosen(tests: Splits, numbers: np.ndarray) -> Splits:
-    return Splits._make([*(field[numbers] for field in tests[:-1]), tests.details])
+def select_tests(tests: Splits, numbers: np.ndarray) -> Splits:
+    """Return the tests with these numbers. They share the `details` of the whole list."""
+    fields = [field[numbers] for field in tests[:-1]]
+    return Splits._make([*fields, tests.details])
 
 
-def joined_tests(first: Splits, second: Splits) -> Splits:
+def concatenate_tests(first: Splits, second: Splits) -> Splits:
     second = second._replace(detail=second.detail + len(first.details))
     return Splits._make(map(np.concatenate, zip(first, second, strict=True)))

@@ -1,4 +1,4 @@
-"""The values that do not follow from a tree's leaves: medians, and values clipped by monotonic constraints."""
+"""Node values that do not follow from the leaves' sums: medians, and values clipped by monotonic constraints."""
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from jitree.model.flat_tree import FlatTree
 
 
 def with_medians(tree: FlatTree, training: Training, weights: np.ndarray | None) -> FlatTree:
-    """`weights` are those that this tree's rows had."""
+    """Return the tree with each node's weighted median as its value, and its mean absolute error as its impurity.
+
+    `weights` are those that the rows had in this tree's sample.
+    """
     weights = np.ones(training.n_rows) if weights is None else np.ascontiguousarray(weights)
     job = NodeMedians(nodes=tree.nodes, table=as_matrix(training.X), parents=tree.parents(), weights=weights)
-    with np.errstate(over="ignore"):  # this derives squared errors too, which are about to be replaced
+    with np.errstate(over="ignore"):  # asking for the weights also derives squared errors, which go unused here
         job.node_weights = tree.weighted_n_node_samples
-        rows = np.flatnonzero(weights)
+    rows = np.flatnonzero(weights)
     value = np.empty_like(tree.value)
     impurity = np.zeros(tree.node_count)
     for output, y in enumerate(training.y.T):
@@ -29,9 +32,13 @@ def with_medians(tree: FlatTree, training: Training, weights: np.ndarray | None)
 
 
 def with_bounds(tree: FlatTree, monotonic: np.ndarray) -> FlatTree:
-    """Clip each node's value, or its second class's share, to the bounds that the splits above it set."""
+    """Return the tree with each node's value clipped to the bounds that the monotonic splits above it set.
+
+    For two classes, the value that is bounded is the probability of the second.
+    """
     value = tree.value.copy()
-    bounds = Bounds(first_child=tree.splits.link, direction=monotonic[np.maximum(tree.feature, 0)])
+    columns = np.maximum(tree.feature, 0)  # a leaf's feature is negative, and its direction is never used
+    bounds = Bounds(first_child=tree.splits.link, direction=monotonic[columns])
     bounds.values = np.ascontiguousarray(value[:, 0, -1])
     bounds.lower = np.full(tree.node_count, -np.inf)
     bounds.upper = np.full(tree.node_count, np.inf)

@@ -1,4 +1,4 @@
-"""What the learner of binary trees is asked for: an estimator's parameters, resolved against one table."""
+"""The settings of the learner of binary trees: an estimator's parameters, resolved against one table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,74 +15,84 @@ from jitree.growing.training import Training
 
 
 class LinearTests(NamedTuple):
-    """Oblique tests from a linear model fitted at each node."""
+    """Asks for oblique tests from a linear model that is fitted at each node."""
 
     max_terms: int
     regularization: float
 
 
 class RandomTests(NamedTuple):
-    """Oblique tests from sparse random projections."""
+    """Asks for oblique tests from sparse random projections."""
 
     max_terms: int
-    n_projections: int
+    n_projections: int  # tried at each node
 
 
 @dataclass(frozen=True)
 class Settings:
+    """A field with no comment is the estimators' parameter of that name, with any share turned into a count."""
+
     criterion: Criterion
     max_features: int
     max_depth: int = UNLIMITED
     min_samples_split: int = 2
     min_samples_leaf: int = 1
     min_weight_fraction_leaf: float = 0.0
-    max_leaf_nodes: int | None = None
+    max_leaf_nodes: int | None = None  # if it is set, growth is best-first (leaf-wise)
     min_impurity_decrease: float = 0.0
-    monotonic: np.ndarray | None = None  # int32 for each column: the direction of the value, or of the second class
+    # An int32 for each column: 1 if the value, or the second class's probability, may only rise with the column, -1 if
+    # it may only fall, and otherwise 0.
+    monotonic: np.ndarray | None = None
     splitter: str = "best"
     categorical_split: str = "subset"
     missing: str = "learned"
     max_bins: int | None = None
     feature_sampling: str = "node"
-    tree_features: int | None = None  # the columns open to a tree, where that is not what the last two say
-    favours_light: bool = False  # what a split never met goes to its lighter side, not its heavier
-    shuffle_columns: bool = False  # even when all are searched, so that ties fall differently in each tree
-    exhaustive_subsets: bool = True  # try every subset of a few categories where no order is sure to hold the best
-    discount_subsets: bool = False  # charge a subset for its number of categories before columns are compared
+    tree_features: int | None = None  # how many columns each tree may use, when nodes draw theirs; None means all
+    favours_light: bool = False  # a value that a split never saw goes to its lighter side, and not its heavier
+    shuffle_columns: bool = False  # shuffle even when all are searched, so that ties fall differently in each tree
+    exhaustive_subsets: bool = True  # try every subset of a few categories, where no order is sure to hold the best
+    discount_subsets: bool = False  # reduce a subset's gain for its number of categories before columns are compared
     stable_ties: bool = True  # categories with equal means keep the order of their codes, at the cost of a sort
     oblique: LinearTests | RandomTests | None = None
 
 
+def _is_positional(constraints: pd.Series, schema: Schema) -> bool:
+    """Return whether a Series is to be read by position, because its index cannot be meant as the columns' labels."""
+    index = constraints.index
+    is_default_index = list(index) == list(range(schema.n_columns))
+    if is_default_index and set(index) != set(schema.labels):
+        return True
+    return not schema.named and index.dtype.kind not in "iu"
+
+
 def directions_by_position(constraints: Any, schema: Schema) -> np.ndarray:
-    """A dict or Series goes by label, unless the Series is merely numbered and the columns are not."""
+    """Return `monotonic_cst` as an array in the columns' order. A dict, and usually a Series, is read by label."""
     if constraints is None:
         return np.zeros(schema.n_columns, np.int32)
     if isinstance(constraints, pd.Series):
-        numbered = list(constraints.index) == list(range(schema.n_columns)) and set(constraints.index) != set(
-            schema.labels
-        )
-        if numbered or not (schema.named or constraints.index.dtype.kind in "iu"):
+        if _is_positional(constraints, schema):
             return constraints.to_numpy()
         if constraints.index.has_duplicates:
-            raise ValueError(
-                f"monotonic_cst names {examples(constraints.index[constraints.index.duplicated()])} twice."
-            )
+            repeated = constraints.index[constraints.index.duplicated()]
+            raise ValueError(f"monotonic_cst names {examples(repeated)} twice.")
     elif not isinstance(constraints, Mapping):
         return np.asarray(constraints)
-    given = dict(constraints)
-    directions = [given.pop(label, 0) for label in schema.labels]
-    if given:
+    unmatched = dict(constraints)
+    directions = [unmatched.pop(label, 0) for label in schema.labels]
+    if unmatched:
         raise ValueError(
-            f"monotonic_cst names {examples(given)}, but the columns of X are {examples(schema.labels, 20)}."
+            f"monotonic_cst names {examples(unmatched)}, but the columns of X are {examples(schema.labels, 20)}."
         )
     return np.array(directions)
 
 
 def monotonic_directions(constraints: Any, training: Training) -> np.ndarray | None:
+    """Check `monotonic_cst`, and return each column's direction, or None if no column is constrained."""
     if constraints is None:
         return None
     schema = training.schema
-    directions = directions_by_position(constraints, training.schema)
+    directions = directions_by_position(constraints, schema)
     if training.y.shape[1] > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if training.n_classes[0] > 2:
@@ -91,6 +101,7 @@ def monotonic_directions(constraints: Any, training: Training) -> np.ndarray | N
         raise ValueError(f"monotonic_cst has shape {directions.shape} but X has {schema.n_columns} features.")
     if not np.isin(directions, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(directions)}")
-    for column in np.flatnonzero((directions != 0) & (schema.n_categories > 2)):
-        raise ValueError(f"monotonic_cst constrains {schema.names[column]!r}, whose categories have no order.")
+    unordered = np.flatnonzero((directions != 0) & (schema.n_categories > 2))
+    if len(unordered):
+        raise ValueError(f"monotonic_cst constrains {schema.names[unordered[0]]!r}, whose categories have no order.")
     return directions.astype(np.int32) if directions.any() else None

@@ -1,10 +1,13 @@
-"""Launching workers for a fraction of a second at a time, which gives progress bars and lets Ctrl-C through."""
+"""Running the workers in time slices of a fraction of a second.
+
+Between slices Python collects the finished trees, makes room for more, draws progress bars and lets Ctrl-C through.
+"""
 
 import numpy as np
 
 from jitree.growing.binary.arena import Arena, Capacity
 from jitree.kernels.binary import pool
-from jitree.kernels.binary.pieces import NO_PIECE, PIECE, PieceLog
+from jitree.kernels.binary.subtrees import NO_SUBTREE, SUBTREE, SubtreeLog
 from jitree.kernels.binary.tree_buffer import COUNTERS, DETAILS, NODES, new_tree_buffer
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.atomics import APART
@@ -13,85 +16,117 @@ from jitree.kernels.runtime.spans import reserved
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
-_PIECES_PER_WORKER = 256  # far more than are lent; after that, each finishes what it has
-_COPIED_NODES = 1 << 15  # the first trees are copied out, so that a small forest does not keep large arenas alive
+# The log has room for this many stolen subtrees for each worker, which is far more than are needed. If it does fill up,
+# each worker finishes what it has.
+_SUBTREES_PER_WORKER = 256
+# Trees are copied out of their arenas until they have this many nodes in all, so that a small forest does not keep
+# large arenas alive.
+_COPIED_NODES = 1 << 15
 
 
-def _new_log(n_trees: int, n_helpers: int) -> PieceLog:
-    length = n_trees + _PIECES_PER_WORKER * n_helpers
-    log = PieceLog(pieces=np.zeros(length, PIECE), count=np.array([n_trees], np.int64))
+def _new_log(n_trees: int, n_thieves: int) -> SubtreeLog:
+    """Return an empty log, for a pool in which `n_thieves` workers may take over subtrees."""
+    length = n_trees + _SUBTREES_PER_WORKER * n_thieves
+    log = SubtreeLog(subtrees=np.zeros(length, SUBTREE), count=np.array([n_trees], np.int64))
     log.starts, log.ends = np.zeros((2, length, COUNTERS), np.int64)
-    log.n_open = np.zeros(n_trees, np.int64)
-    if n_helpers:
-        log.trees = [new_tree_buffer(details=np.empty(0)) for _ in range(n_helpers)]
+    log.n_growing = np.zeros(n_trees, np.int64)
+    if n_thieves:
+        log.buffers = [new_tree_buffer(details=np.empty(0)) for _ in range(n_thieves)]
     return log
 
 
 class Slices:
-    """One call's trees. A worker calls a pause after visiting `effort` rows, and lends no fewer than `fewest_lent`."""
+    """The growth of one tree for each seed, a slice at a time. `WorkerPool` describes the last two arguments."""
 
     def __init__(
-        self, workers: list[Worker], seeds: np.ndarray, capacity: Capacity, effort: int, fewest_lent: int
+        self, workers: list[Worker], seeds: np.ndarray, capacity: Capacity, rows_per_slice: int, fewest_stolen_rows: int
     ) -> None:
+        n_trees = len(seeds)
+        n_workers = len(workers)
         self._capacity = capacity
-        self._taken = np.zeros(len(seeds), bool)
-        self._n_nodes, self._share = 0, 2 * len(seeds) // len(workers) + 1  # more trees than a worker is likely to grow
-        self._arenas = [Arena(worker.tree, capacity, min(self._share, len(seeds))) for worker in workers[: len(seeds)]]
-        job = self._pool = pool.WorkerPool(workers=workers, effort=effort, fewest_lent=fewest_lent)
+        self._is_taken = np.zeros(n_trees, bool)  # for each tree: whether `run` has returned it
+        self._n_nodes_taken = 0
+        self._trees_per_arena = 2 * n_trees // n_workers + 1  # more trees than one worker is likely to grow
+        self._arenas = [
+            Arena(worker.tree, capacity, min(self._trees_per_arena, n_trees)) for worker in workers[:n_trees]
+        ]
+
+        job = pool.WorkerPool(workers=workers, rows_per_slice=rows_per_slice, fewest_stolen_rows=fewest_stolen_rows)
         job.seeds = np.ascontiguousarray(seeds, np.int64)
         job.signals = np.zeros(pool.SIGNALS, np.int64)
-        job.most_nodes, job.most_entries, job.most_details = capacity[:3]
-        job.log = _new_log(len(seeds), len(workers) if len(workers) > 1 else 0)
-        if len(workers) > 1:
-            job.lend = pool.lend
+        job.most_nodes = capacity.nodes
+        job.most_entries = capacity.entries
+        job.most_details = capacity.details
+        job.log = _new_log(n_trees, n_workers if n_workers > 1 else 0)
+        if n_workers > 1:
+            job.give_subtree = pool.give_subtree
             job.wait = pool.wait
-        states = np.zeros(len(workers) * APART, np.int64)
+        self._pool = job
+
+        states = np.zeros(n_workers * APART, np.int64)
         for index, worker in enumerate(workers):
             worker.team.states = states
             worker.team.index = index
 
     def run(self) -> dict[int, tuple[Splits, Leaves]]:
-        """Launch a slice, and give the trees that it finished, by number. Large ones are overwritten in the next."""
+        """Run one slice, and return the trees that it finished, by number.
+
+        The arrays of a large tree are overwritten in the next slice.
+        """
         job = self._pool
         self._make_room()
         job.signals[pool.PAUSE] = 0
         launch(pool.work, job, range(len(job.workers)), len(job.workers))
-        finished = (job.log.pieces["is_whole"][: len(self._taken)] > self._taken).nonzero()[0]
-        self._taken[finished] = True
+        is_whole = job.log.subtrees["is_whole"][: len(self._is_taken)]
+        finished = (is_whole > self._is_taken).nonzero()[0]  # whole, and not yet taken
+        self._is_taken[finished] = True
         return {number: self._take(number) for number in finished.tolist()}
 
     def count_rows(self) -> int:
-        """Those that have reached leaves since the last call."""
+        """Return how many rows have reached leaves since the last call."""
         count = sum(worker.rows_done for worker in self._pool.workers)
         for worker in self._pool.workers:
             worker.rows_done = 0
         return count
 
     def _make_room(self) -> None:
+        """Give each worker room for one more tree if it is between trees, and for one more record of a test."""
         job = self._pool
-        needed = self._capacity.details
-        n_waiting = len(job.seeds) - job.signals[pool.NEXT_TREE]
+        n_unstarted = len(job.seeds) - job.signals[pool.NEXT_TREE]
         for index, arena in enumerate(self._arenas):
             worker = job.workers[index]
-            if n_waiting > 0 and worker.piece == NO_PIECE and not arena.has_room():
+            if n_unstarted > 0 and worker.subtree == NO_SUBTREE and not arena.has_room():
                 if self._capacity.is_large:
                     arena.rewind()
                 else:
-                    arena = self._arenas[index] = Arena(worker.tree, self._capacity, min(self._share, n_waiting))
-            arena.reserve_details(needed)
-        for tree in job.log.trees if needed and job.lend else ():
-            used = tree.counters[DETAILS]
-            if len(tree.details) - used <= needed:
+                    arena = Arena(worker.tree, self._capacity, min(self._trees_per_arena, n_unstarted))
+                    self._arenas[index] = arena
+            arena.reserve_details(self._capacity.details)
+        if self._capacity.details and job.give_subtree:
+            self._reserve_stolen_details()
+
+    def _reserve_stolen_details(self) -> None:
+        """Make room for one more record in each of the arrays that hold the records of stolen subtrees."""
+        needed = self._capacity.details
+        for buffer in self._pool.log.buffers:
+            used = buffer.counters[DETAILS]
+            if len(buffer.details) - used <= needed:
                 larger = reserved(2 * (used + needed) + self._capacity.nodes, np.float64)
-                larger[:used], tree.details = tree.details[:used], larger
+                larger[:used] = buffer.details[:used]
+                buffer.details = larger
 
     def _take(self, number: int) -> tuple[Splits, Leaves]:
+        """Take a finished tree out of the arena of the worker that started it."""
         log = self._pool.log
-        lent = []
-        piece = first = log.pieces[number]
-        while self._capacity.details and (later := piece["next"]) != NO_PIECE:
-            piece = log.pieces[later]
-            lent.append(log.trees[piece["worker"]].details[log.starts[later, DETAILS] : log.ends[later, DETAILS]])
+        first = log.subtrees[number]
+        stolen_details = []
+        stolen = first["next"] if self._capacity.details else NO_SUBTREE
+        while stolen != NO_SUBTREE:
+            subtree = log.subtrees[stolen]
+            start, end = log.starts[stolen, DETAILS], log.ends[stolen, DETAILS]
+            stolen_details.append(log.buffers[subtree["worker"]].details[start:end])
+            stolen = subtree["next"]
         counters = log.ends[number].tolist()
-        self._n_nodes += counters[NODES]
-        return self._arenas[first["worker"]].take_tree(counters, lent, self._n_nodes <= _COPIED_NODES)
+        self._n_nodes_taken += counters[NODES]
+        copy = self._n_nodes_taken <= _COPIED_NODES
+        return self._arenas[first["worker"]].take_tree(counters, stolen_details, copy)

@@ -1,4 +1,4 @@
-"""What a learner sets up once: the coded table, the routines, and its workers' scratch.
+"""What a learner sets up once: the coded table, the routines, and its workers with their scratch.
 
 Everything is sized for the worst case. The system backs only the pages that are written, so what a fit does not use
 costs nothing.
@@ -21,9 +21,9 @@ from jitree.kernels.binary.inputs import GrowthLimits, Targets
 from jitree.kernels.binary.node import Scans
 from jitree.kernels.binary.oblique.linear import new_linear_search
 from jitree.kernels.binary.oblique.random_projections import new_random_search
-from jitree.kernels.binary.pieces import NO_PIECE
 from jitree.kernels.binary.sample import Sample
 from jitree.kernels.binary.search.sorted_rows import sort_rows
+from jitree.kernels.binary.subtrees import NO_SUBTREE
 from jitree.kernels.binary.surrogates.primary import new_surrogate_search
 from jitree.kernels.binary.tree_buffer import new_tree_buffer
 from jitree.kernels.binary.worker import Routines, Worker
@@ -34,30 +34,39 @@ from jitree.kernels.table.code_layout import CodedTable
 from jitree.kernels.table.sorting import new_sorter
 from jitree.model.bootstrap import Bootstrap
 
-_SHELVED_ROWS = 2048  # up to this many, making a worker takes as long as growing a tree
+# On a table with fewer rows than this, making a worker takes as long as growing a tree. So the workers of such fits are
+# cached for later ones, unless the table is sparse or has this many columns.
+_CACHED_WORKER_ROWS = 2048
+_SAMPLE_PADDING = 32  # rows after each of a sample's buffers, so that a SIMD vector may run past the last one
 
 
 @lru_cache(2)
-def _shelf(sizes: tuple[tuple[str, int], ...]) -> deque[Worker]:
-    """Workers that earlier fits have finished with."""
+def _worker_cache(sizes: tuple[tuple[str, int], ...]) -> deque[Worker]:
+    """Return the workers, with scratch of these sizes, that earlier fits have finished with."""
     return deque(maxlen=4)
 
 
-def _shelve(workers: list[Worker], shelf: deque[Worker]) -> None:
+def _return_to_cache(workers: list[Worker], cache: deque[Worker]) -> None:
+    """Cache the workers, without their references to the fit, so that they keep none of the user's data alive."""
     for worker in workers:
         for name in "table", "targets", "limits":
-            worker.node.kept.pop(name, None)  # a worker on the shelf keeps no user's data alive
+            worker.node.kept.pop(name, None)
         for name in "sample", "tree", "extension":
             worker.kept.pop(name, None)
-        shelf.append(worker)
+        cache.append(worker)
 
 
 def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes:
-    """What the structs' `room`s are measured in."""
+    """Return the named sizes in which the structs' `room`s are measured. A room of size 0 or False is left out."""
+    n_rows = shape.n_rows
+    if n_rows < _CACHED_WORKER_ROWS:
+        n_rows = 1 << n_rows.bit_length()  # rounded up, so that tables of similar sizes can use the same workers
     n_sums = shape.n_outputs * max(shape.n_classes, 1)
-    n_categories = shape.n_categories and shape.n_categories + 1  # missing values are one more
+    n_categories = shape.n_categories + 1 if shape.n_categories else 0  # missing values are one more
+    n_subset_sums = exhaustive.LINES * (exhaustive.SUMS + n_sums)
+    n_median_losses = by_median.MOST_LOSSES + by_median.FEWEST_GUESSES * (n_categories + 8)
     return {
-        "rows": 1 << shape.n_rows.bit_length() if shape.n_rows < _SHELVED_ROWS else shape.n_rows,
+        "rows": n_rows,
         "columns": shape.n_columns,
         "outputs": shape.n_outputs,
         "classes": shape.n_classes,
@@ -68,43 +77,52 @@ def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes
         "large": shape.is_large,
         "sparse": shape.is_sparse,
         "entries": len(table.sparse.rows) if shape.is_sparse else 0,
-        "nodes": 2 * min(settings.max_leaf_nodes or 0, shape.n_rows),
-        "subset_sums": exhaustive.LINES * (exhaustive.SUMS + n_sums) * settings.exhaustive_subsets,
-        "median_losses": n_categories and by_median.MOST_LOSSES + by_median.FEWEST_GUESSES * (n_categories + 8),
+        "nodes": 2 * min(settings.max_leaf_nodes or 0, shape.n_rows),  # only best-first (leaf-wise) growth needs them
+        "subset_sums": n_subset_sums if settings.exhaustive_subsets else 0,
+        "median_losses": n_median_losses if n_categories else 0,
     }
 
 
 class Workspace:
     def __init__(self, training: Training, settings: Settings, bootstrap: Bootstrap | None, n_threads: int) -> None:
-        shape = self.shape = TrainingShape.of(training, bootstrap is not None)
+        shape = TrainingShape.of(training, bootstrap is not None)
+        self.shape = shape
         self._bootstrap = bootstrap
         self._settings = settings
         self._weights = bootstrap.kept_weights if bootstrap else training.weights
-        criterion = settings.criterion
+
         common, for_residuals, for_sums = choose_routines(settings, shape)
         self.table = coded_table(training, settings, n_threads)
         self._routines = Routines(**common, for_residuals=Scans(**for_residuals), for_sums=Scans(**for_sums))
-        targets = self._targets = Targets(y=np.ascontiguousarray(training.y), formula=criterion.formula)
-        targets.n_outputs = shape.n_outputs
-        targets.n_classes = shape.n_classes
-        targets.quadratic = criterion.quadratic
-        targets.positive = criterion.positive
+        self._targets = Targets(
+            y=np.ascontiguousarray(training.y),
+            n_outputs=shape.n_outputs,
+            n_classes=shape.n_classes,
+            formula=settings.criterion.formula,
+            quadratic=settings.criterion.quadratic,
+            positive=settings.criterion.positive,
+        )
+
         self._sizes = _sizes(settings, shape, self.table)
         self._workers: list[Worker] = []
-        self._samples: list[tuple[Sample, GrowthLimits]] = []
-        is_small = shape.n_rows < _SHELVED_ROWS and shape.n_columns < _SHELVED_ROWS and not shape.is_sparse
-        self._shelf = _shelf(tuple(self._sizes.items())) if is_small else deque(maxlen=0)
-        weakref.finalize(self, _shelve, self._workers, self._shelf).atexit = False
+        self._samples: list[tuple[Sample, GrowthLimits]] = []  # one for each tree that can be growing at once
+        is_small = shape.n_rows < _CACHED_WORKER_ROWS and shape.n_columns < _CACHED_WORKER_ROWS and not shape.is_sparse
+        self._cache = _worker_cache(tuple(self._sizes.items())) if is_small else deque(maxlen=0)
+        finalizer = weakref.finalize(self, _return_to_cache, self._workers, self._cache)
+        finalizer.atexit = False
 
     def workers(self, count: int, n_trees: int) -> list[Worker]:
-        """Idle workers, of which so many can start a tree. Scratch is made when it is first needed."""
+        """Return `count` idle workers, making any that are new.
+
+        Only the first `n_trees` have samples of their own, and so may start trees. The others can only help.
+        """
         self._workers += [self._new_worker() for _ in range(count - len(self._workers))]
         self._samples += [(self._new_sample(), self._new_limits()) for _ in range(n_trees - len(self._samples))]
         for index, worker in enumerate(self._workers[:count]):
             worker.sample, worker.node.limits = self._samples[index % n_trees]
             worker.tree = new_tree_buffer()
-            worker.piece = NO_PIECE
-            worker.height = 0
+            worker.subtree = NO_SUBTREE
+            worker.stack_height = 0
             worker.rows_done = 0
             if worker.frontier is not None:
                 worker.frontier.size = 0  # the last call may have been interrupted
@@ -127,36 +145,37 @@ class Workspace:
         )
 
     def _new_sample(self) -> Sample:
-        capacity = self.shape.n_rows + 32
+        capacity = self.shape.n_rows + _SAMPLE_PADDING
         sample = Sample(capacity=capacity, draw=Draw(n_rows=self.shape.n_rows))
         sample.rows = reserved(2 * capacity, np.int32, huge_pages=True)
         sample.pairs = reserved(4 * capacity, np.float64, huge_pages=True)
         if self._bootstrap is not None:
-            root_spare_rows = sample.rows[capacity:].view(np.uint32)
+            root_spare_rows = sample.rows[capacity:].view(np.uint32)  # they hold the draw's counts: see `Sample`
             sample.draw = self._bootstrap.draw(root_spare_rows)
             sample.balanced = self._bootstrap.balanced
-            sample.class_draws = scratch(self._sizes["sums"], np.float64)
+            sample.class_weights = scratch(self._sizes["sums"], np.float64)
         if self._weights is not None:
             sample.weights = np.ascontiguousarray(self._weights)
         return sample
 
     def _blank_worker(self) -> Worker:
+        """Return a worker that has its scratch but knows nothing of this fit, from the cache if possible."""
         with suppress(IndexError):
-            return self._shelf.pop()
+            return self._cache.pop()
         worker = Worker.with_room(self._sizes, sorter=new_sorter(self._sizes["rows"]))
         worker.run.sorter = worker.sorter
         worker.run.sort_rows = sort_rows
-        for number, slot in enumerate(worker.slots):
-            slot.number = number
+        for number, split_keys in enumerate(worker.split_keys):
+            split_keys.number = number
         return worker
 
     def _new_searcher(self, n_candidates: int, max_features: int, shuffle: bool) -> Worker:
-        """A worker that can search a node's columns, but has no tree."""
+        """Return a worker that can search a node's columns, but has no sample and no tree."""
         worker = self._blank_worker()
         worker.routines = self._routines
         worker.node.table = self.table
         worker.node.targets = self._targets
-        worker.team.fewest_rows = large_nodes.FEWEST_ROWS * self.shape.is_large
+        worker.team.fewest_rows = large_nodes.FEWEST_ROWS if self.shape.is_large else 0
         draw = worker.draw
         draw.n_candidates = n_candidates
         draw.max_features = max_features
@@ -165,19 +184,22 @@ class Workspace:
         return worker
 
     def _new_worker(self) -> Worker:
+        """Return a searcher with this fit's feature subsampling, and with any oblique or surrogate search."""
         settings = self._settings
         sizes = self._sizes
+        oblique = settings.oblique
         n_columns = self.shape.n_columns
-        tests = self._settings.oblique
-        n_candidates = (
-            settings.max_features if settings.feature_sampling == "tree" else settings.tree_features or n_columns
-        )
-        shuffle = settings.shuffle_columns or settings.max_features < n_columns or isinstance(tests, RandomTests)
+        if settings.feature_sampling == "tree":
+            n_candidates = settings.max_features
+        else:
+            n_candidates = settings.tree_features or n_columns
+        shuffle = settings.shuffle_columns or settings.max_features < n_columns or isinstance(oblique, RandomTests)
         worker = self._new_searcher(n_candidates, settings.max_features, shuffle)
-        if isinstance(tests, LinearTests):
-            worker.extension = new_linear_search(sizes, tests.max_terms, tests.regularization)
-        elif isinstance(tests, RandomTests):
-            worker.extension = new_random_search(sizes, n_candidates, tests.max_terms, tests.n_projections)
+        if isinstance(oblique, LinearTests):
+            worker.extension = new_linear_search(sizes, oblique.max_terms, oblique.regularization)
+        elif isinstance(oblique, RandomTests):
+            worker.extension = new_random_search(sizes, n_candidates, oblique.max_terms, oblique.n_projections)
         elif settings.missing == "surrogate":
-            worker.extension = new_surrogate_search(sizes, self._new_searcher(1, 1, False))
+            probe = self._new_searcher(n_candidates=1, max_features=1, shuffle=False)
+            worker.extension = new_surrogate_search(sizes, probe)
         return worker

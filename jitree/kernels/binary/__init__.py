@@ -1,27 +1,34 @@
-"""Growing binary trees. `growing.binary.routines` says which of these routines a fit uses.
+"""The kernels that grow binary trees. `growing.binary.routines` chooses which of these routines a fit uses.
 
-A thread runs `pool.work`, which has `grower` (or `best_first`, with its `frontier`) take nodes off a stack. For each,
-it calls `summarise`, then `find_split`, and partitions the `sample`'s rows. Routines are called by address and take
-the whole `worker`; their helpers take only the parts that they use.
+Each thread runs `pool.work`, which takes nodes off the thread's stack until its tree is finished. A node is grown by
+`grower`, depth first, or by `best_first` for best-first (leaf-wise) growth. Both summarise the node's targets, search
+for its best split, and partition its rows between the children.
 
-    inputs        Targets, GrowthLimits: what holds for a whole tree
-    node          Node: its rows and their summary, which the search only reads
-    best_split    BestSplit: what the search writes
-    tree_buffer   TreeBuffer: where the tree goes; `thresholds` reads the cuts' values late
+Routines call each other by address, and take the whole `Worker`. Their helpers take only the parts that they use:
 
-Threads that have no tree of their own wait in the `team`. They are lent whole subtrees, as `pieces`, and
-meanwhile share the work of `large_nodes`.
+    worker        Worker: all of one thread's state and scratch
+    inputs        Targets, GrowthLimits: what stays the same for a whole tree
+    sample        Sample: the tree's rows, and their partition
+    node          Node: the rows of the node being grown and their summary, which the split search only reads
+    best_split    BestSplit: what the split search writes
+    tree_buffer   TreeBuffer: the arrays that the tree is written to
+    thresholds    ThresholdQueue: the splits whose thresholds are still to be read from the table
+    frontier      Frontier: the leaves that best-first growth may split next
+
+A thread with no tree of its own waits in the thread `team`, and helps the others in two ways. It takes over whole
+`subtrees` (work stealing), and it does parts of the work on `large_nodes`.
 
     criteria/     `formulas` has each criterion's arithmetic. `residuals`, `summaries` and `absolute` summarise a node.
                   Its cuts are scored by `squared` if it has residuals, by `classes` for a histogram of classes, and
                   otherwise by `sums` or by `absolute` with a `running_median`. `side_sums` and `ranked_targets` score
                   a few rows against the rest.
-    search/       `axes` is the usual `find_split`. It has `column_draw` draw columns in groups, and has each group
-                  searched by `dense`, `random_cuts` or `sparse`. `dense` gathers a column's codes into one of the
-                  `slots`, scans it by `histogram`, and refines it by `sorted_rows`; `tiny` takes the smallest nodes.
-    categorical/  the best subset `by_mean` or `by_shares`, which work on `lines` of totals; or `by_median`, `ordered`,
-                  `exhaustive` or `one_vs_rest`, which work on rows. `subset_tests` writes the winner.
-    oblique/      two more `find_split`s, `linear` and `random_projections`, which cut `projections` of `terms`
-    surrogates/   another, `primary`, which ranks the other columns by their `agreement` with a split
-    lookahead/    `trials` grows small trees for `growing.binary.lookahead` to choose from; `plan` follows its choice
+    search/       `axes` is the usual `find_split`. It draws columns in groups with `column_draw`, and searches each
+                  group with `dense`, `random_cuts` or `sparse`. `dense` gathers a column's codes as `split_keys`, scans
+                  their `histogram`, and refines a few bins with `sorted_rows`. `tiny` searches the smallest nodes.
+    categorical/  finds the best subset of categories. `by_mean` and `by_shares` work on `lines` of totals, and
+                  `by_median`, `ordered`, `exhaustive` and `one_vs_rest` work on rows. `subset_tests` writes the test.
+    oblique/      has two more `find_split` routines, `linear` and `random_projections`, which cut `projections` of
+                  several `terms`.
+    surrogates/   has another, `primary`, which ranks the other columns by their `agreement` with a split.
+    lookahead/    `trials` grows small trees for `growing.binary.lookahead` to choose from; `plan` follows its choice.
 """

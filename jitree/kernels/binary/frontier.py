@@ -1,4 +1,4 @@
-"""The nodes that wait to be split under `max_leaf_nodes`, in a heap with the largest gain on top."""
+"""The frontier of best-first (leaf-wise) growth: the leaves that could be split, in a binary max-heap by gain."""
 
 from jitree.kernels.binary.node import Tasks
 from jitree.kernels.runtime.compile import inline, kernel
@@ -8,38 +8,46 @@ from jitree.kernels.runtime.structs import Struct
 
 
 class Frontier(Struct):
-    size: int
-    heap: I32 = room("nodes")
-    # For each node: its task, and what `branch` will need of its best split.
+    size: int  # the number of nodes in the heap
+    heap: I32 = room("nodes")  # node numbers
+
+    # The rest are indexed by node number. They hold its task, and what `commit_split` needs from its `BestSplit`.
     tasks: Tasks = room("nodes")
-    gains: F64 = room("nodes")
-    tolerances: F64 = room("nodes")
-    middles: F64 = room("nodes")
-    boundaries: I32 = room("nodes")
+    gains: F64 = room("nodes")  # in units that are the same for every node
+    tolerances: F64 = room("nodes")  # the rounding errors of those gains
+    middle_values: F64 = room("nodes")
+    boundaries: I32 = room("nodes")  # where the right child's rows start in the sample
     rows_below: I32 = room("nodes")
     rows_above: I32 = room("nodes")
 
 
 @inline
 def _goes_before(frontier: Frontier, node: int, other: int) -> bool:
-    """The older node wins a tie."""
+    """Return whether `node` is to be split before `other`: it gains more or, in a tie, it is older."""
     lead = frontier.gains[node] - frontier.gains[other]
-    return lead > 0 if abs(lead) > frontier.tolerances[node] + frontier.tolerances[other] else node < other
+    if abs(lead) > frontier.tolerances[node] + frontier.tolerances[other]:
+        return lead > 0
+    return node < other
 
 
 @kernel
 def push(frontier: Frontier, node: int) -> None:
+    """Add a node, whose gain and tolerance have been set."""
     heap = frontier.heap
     place = frontier.size
-    while place and _goes_before(frontier, node, heap[(place - 1) >> 1]):
-        heap[place] = heap[(place - 1) >> 1]
-        place = (place - 1) >> 1
+    while place:
+        parent = (place - 1) >> 1
+        if not _goes_before(frontier, node, heap[parent]):
+            break
+        heap[place] = heap[parent]
+        place = parent
     heap[place] = node
     frontier.size += 1
 
 
 @kernel
 def pop(frontier: Frontier) -> int:
+    """Remove and return the node that gains most."""
     frontier.size -= 1
     heap = frontier.heap
     size = frontier.size
@@ -48,7 +56,8 @@ def pop(frontier: Frontier) -> int:
     place = 0
     child = 1
     while child < size:
-        child += child + 1 < size and _goes_before(frontier, heap[child + 1], heap[child])
+        right_is_better = child + 1 < size and _goes_before(frontier, heap[child + 1], heap[child])
+        child += right_is_better
         if not _goes_before(frontier, heap[child], last):
             break
         heap[place] = heap[child]

@@ -1,4 +1,7 @@
-"""The node being grown. `summarise` fills it in, and the search only reads it, so that threads can share one."""
+"""The node being grown: its rows, and a summary of their targets.
+
+The `summarise` routine fills in the summary. The split search only reads it, so several threads can search one node.
+"""
 
 from typing import Annotated, Any
 
@@ -13,93 +16,112 @@ from jitree.kernels.runtime.spans import F64, I32, U16
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.code_layout import CodedTable
 
-# A node waiting to be grown. Its rows are [start, end) of the sample's buffer that its depth's parity picks.
+# A task is a node that waits to be grown.
 TASK = np.dtype(
-    [(name, np.int64) for name in ("node", "start", "end", "depth", "seed")]
-    + [(name, np.float64) for name in ("lower", "upper")]  # monotonic constraints' bounds on its value
+    [
+        ("node", np.int64),  # its number in the tree
+        ("start", np.int64),  # its rows are [start, end) of the sample's buffer number depth % 2
+        ("end", np.int64),
+        ("depth", np.int64),
+        ("seed", np.int64),
+        ("lower", np.float64),  # the bounds that monotonic constraints put on its value
+        ("upper", np.float64),
+    ]
 )
 Task = Any  # one such record, in annotations
 Tasks = Annotated[np.ndarray, TASK]
-FEW_RESIDUALS = 256  # up to this many have room of their own, which stays in cache and may be overrun
+
+# A node with up to this many rows keeps its residuals in `Node.few_residuals`. That array stays in cache, and a SIMD
+# store may run past the node's last row in it.
+FEW_RESIDUALS = 256
 
 
 class Scans(Struct):
-    """The routines that score cuts in one kind of node. Each takes the worker and, unless it says, a slot's number."""
+    """The routines that score splits in one kind of node.
 
-    scan: Routine  # offers the cuts between bins, and bounds those inside them
-    refine: Routine  # offers the cuts inside the bins that could hide the best
+    Each takes the worker. `scan`, `refine` and `scan_category_means` also take the number of one of its `split_keys`.
+    """
+
+    scan: Routine  # offers the cuts between bins, and bounds the gains of those inside them
+    refine: Routine  # offers the cuts inside the bins whose bounds could beat the best split
     search_tiny: Routine  # if set, searches a small node's whole group of columns at once
-    scan_category_means: Routine  # if set, takes the place of `search_categories`
-    start_side: Routine  # these two are described in `search.sides`
+    scan_category_means: Routine  # if set, takes the place of `Routines.search_categories`
+    start_side: Routine  # this and `try_side` are described in `search.sides`
     try_side: Routine
 
 
 class RankedTargets(Struct):
-    """A node's targets in order, for the criteria that centre on medians."""
+    """A node's targets in ascending order, for the criteria that predict medians."""
 
-    values: F64 = room("outputs", "rows")  # ascending, and measured from the node's median
-    weights: F64 = room("outputs", "rows")
-    ranks: I32 = room("rows", "outputs")
+    values: F64 = room("outputs", "rows")  # by rank: the target less the node's median
+    weights: F64 = room("outputs", "rows")  # by rank: the row's weight
+    ranks: I32 = room("rows", "outputs")  # each row's rank in each output
 
 
 class Node(Struct):
     table: CodedTable
     targets: Targets
     limits: GrowthLimits
-    number: int
-    n: int
-    rows: I32
-    pairs: F64  # each row's weight and first target
-    spare: int  # where the other buffer has room for them: see `Sample`
-    lower: float
+
+    # What the task says.
+    number: int  # in the tree
+    n: int  # the number of rows
+    rows: I32  # their numbers in the table
+    pairs: F64  # each row's weight and first target, side by side
+    spare_start: int  # where the sample's other buffer has room for the rows: see `Sample`
+    lower: float  # the bounds that monotonic constraints put on the node's value
     upper: float
 
-    # What a leaf stores. Its value is `n_entries` amounts: each output's, or the shares of the classes listed.
+    # What a leaf stores. Its value has `n_entries` amounts: one for each output, or the share of each class present.
     weight: float
     impurity: float
-    pure: bool
+    pure: bool  # all the rows have the same targets
     n_entries: int
-    value_column: I32 = room("sums")
+    value_column: I32 = room("sums")  # for classes, each entry's output * n_classes + class
     value_amount: F64 = room("sums")
 
-    # What the search needs.
+    # What the split search needs.
     scans: Scans
     loss: float  # the most that a split could gain
-    score: float  # a split gains its sides' scores less this
+    score: float  # a split gains its two sides' scores less this
     tolerance: float  # gains closer than this are tied
     gain_scale: float  # turns a gain into a decrease of weight * impurity
-    # With one target under squared error, or two classes under Gini, a row is its weight and its weighted residual.
+
+    # With one target under squared error, or two classes under Gini, the search needs only each row's weight and its
+    # residual, which is weight * (target - mean).
     has_residuals: bool
-    residuals: F64  # the next field or, if that is too short, the node's spare pairs: see `Sample`
+    residuals: F64  # (weight, residual) pairs, in `few_residuals` or else in the sample's spare pairs: see `Sample`
     few_residuals: F64 = room(2, FEW_RESIDUALS)
-    negative: U16 = room("rows")  # 1 where the residual is
-    most_above: float  # the extremes of target - mean
-    most_below: float
-    # Otherwise a row adds to one of `width` sums for each output: see `contribution`.
-    width: int
-    totals: F64 = room("sums")
-    masses: F64 = room("sums")  # the search for an order of categories starts from the sum with the most
-    labels: I32 = room("rows", "outputs")  # the numbers of the rows' classes among those in the node
+    is_negative: U16 = room("rows")  # 1 for each row whose residual is negative
+    max_deviation: float  # the highest target - mean
+    min_deviation: float  # the lowest target - mean
+
+    # Otherwise a row adds to one of `n_sums` sums for each output: see `contribution`.
+    n_sums: int  # the number of classes in the node, or of numeric outputs; 1 with residuals
+    totals: F64 = room("sums")  # each sum over all the rows
+    masses: F64 = room("sums")  # each sum's size; the search for an order of categories starts from the largest
+    labels: I32 = room("rows", "outputs")  # each row's class, numbered among the classes in the node
     ranked: RankedTargets = room("medians")
 
 
 class ClassCounts(Struct):
-    """Scratch for summarising classes. The first two are zero between nodes."""
+    """Scratch for summarising a node's classes. `weights` and `pairs` are all zeros between nodes."""
 
-    weights: F64 = room("sums")
-    pairs: F64 = room(2, "sums")  # the same for a crowded node, in the form that `add_crowded` takes
-    numbers: I32 = room("sums")  # of each class among those in the node
-    of_row: U16 = room("rows")
+    weights: F64 = room("sums")  # the weight of each class
+    pairs: F64 = room(2, "sums")  # the same for a node with many rows to a class, in the form that `add_crowded` takes
+    numbers: I32 = room("sums")  # each class's number among the classes in the node
+    of_row: U16 = room("rows")  # each row's class
 
 
 @inline
 def target(node: Node, i: int, output: int) -> float:
+    """Return one target of the node's row `i`."""
     return node.pairs[2 * i + 1] if output == 0 else node.targets.y[node.rows[i] * node.targets.n_outputs + output]
 
 
 @inline
 def contribution(node: Node, i: int, output: int) -> tuple[int, float]:
-    """Which of the node's `width` sums a row adds to for one output, and how much."""
+    """Return which of the node's sums row `i` adds to for one output, and how much it adds."""
     targets = node.targets
     weight = node.pairs[2 * i]
     if node.has_residuals:
@@ -112,32 +134,40 @@ def contribution(node: Node, i: int, output: int) -> tuple[int, float]:
 
 @inline
 def rounding_error(node: Node, magnitude: float) -> float:
-    """How far apart two gains of the node may be, as computed, though equal in exact arithmetic."""
+    """Return how far apart two computed gains may be that are equal in exact arithmetic.
+
+    `magnitude` is the size of the terms that were summed. The error is taken as 64 roundings, and one for every 8 rows.
+    """
     return magnitude * EPSILON * (64 + 0.125 * node.n)
 
 
 @inline
 def keeps_order(node: Node, column: int, left: float, right: float) -> bool:
-    """Whether children with these values respect the column's monotonic constraint and the node's bounds."""
+    """Return whether children with these values respect the column's monotonic constraint and the node's bounds."""
     direction = direction_of(node.limits, column)
     if direction == 0:
         return True
     low, high = (left, right) if direction > 0 else (right, left)
-    slack = rounding_error(node, max(abs(left), abs(right)))  # the finished tree's values are clipped to the bounds
+    # Allowing for rounding is safe, because the finished tree's values are clipped to the bounds.
+    slack = rounding_error(node, max(abs(left), abs(right)))
     return node.lower - slack <= low <= high + slack and high <= node.upper + slack
 
 
 @inline
 def mean_of(node: Node) -> float:
-    """Of a node that has residuals; for classes, the second's share."""
+    """Return the mean target of a node that has residuals. For two classes, that is the share of the second."""
     return node.value_amount[node.n_entries - 1]
 
 
 @inline
 def order_margin(node: Node, direction: Vector, left: Vector, sums: Vector) -> Vector:
-    """Not negative for the cuts that `keeps_order` allows, given the weight and residuals that they send left."""
-    first = mean_of(node) + sums / left
-    second = mean_of(node) - sums / (node.weight - left)
-    low, high = min(first, second), max(first, second)
-    margin = min(min(low - node.lower, node.upper - high), (second - first) * direction)
+    """The SIMD form of `keeps_order`: return a number that is at least 0 for each cut that it allows.
+
+    The node has residuals. `left` is the weight that each cut sends left, and `sums` is the sum of those residuals.
+    """
+    left_mean = mean_of(node) + sums / left
+    right_mean = mean_of(node) - sums / (node.weight - left)
+    low, high = min(left_mean, right_mean), max(left_mean, right_mean)
+    within_bounds = min(low - node.lower, node.upper - high)
+    margin = min(within_bounds, (right_mean - left_mean) * direction)
     return margin + rounding_error(node, max(high, 0.0 - low))

@@ -1,176 +1,203 @@
-"""What each thread runs: it grows a tree's nodes, starts the next tree, or helps another, until Python wants a turn."""
+"""The loop that each thread runs in a launch.
+
+A worker grows its tree node by node, and then starts the next tree. When no tree is left to start, it waits to be
+handed a subtree of another's (work stealing: see `subtrees`), and meanwhile helps with `large_nodes`. The launch ends
+when all the trees are finished, or when a worker calls a *pause* so that Python can have a turn.
+"""
 
 from jitree.kernels.binary.large_nodes import help_with_step
-from jitree.kernels.binary.pieces import NO_PIECE, PieceLog, end_piece, join_pieces, split_off, start_piece
-from jitree.kernels.binary.team import ASKED, AWAY, GIVEN, HIRED, WAITING
+from jitree.kernels.binary.subtrees import NO_SUBTREE, SubtreeLog, end_subtree, join_subtrees, split_off, start_subtree
+from jitree.kernels.binary.team import ASKED, HAS_SUBTREE, RESERVED, UNAVAILABLE, WAITING
 from jitree.kernels.binary.thresholds import MOST_QUEUED, read_thresholds
-from jitree.kernels.binary.tree_buffer import DETAILS, ENTRIES, LEAVES, NODES, move_on
+from jitree.kernels.binary.tree_buffer import DETAILS, ENTRIES, LEAVES, NODES, advance_past_tree
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.atomics import APART, change, fetch_add, look, rest, tell
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
 from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
-# Positions in WorkerPool.signals. Workers read the first two at every node.
-PAUSE = 0
-N_IDLE = 1
-NEXT_TREE = APART
-N_WHOLE = APART + 1
-N_GROWING = APART + 2
-SIGNALS = 2 * APART
-NODE_EFFORT = 16  # what a node costs beyond its rows, in rows
-PATIENCE = 1 << 20  # looks, for a few hundredths of a second; after that the others are not likely to need help
-HASTE = 16  # how much faster patience runs out while nobody grows: the others may have no thread but this one
+# Positions in `WorkerPool.signals`. Workers read the first two at every node, so the rest are in other cache lines.
+PAUSE = 0  # 1 once a worker has called a pause
+N_IDLE = 1  # the number of workers that wait for a subtree
+NEXT_TREE = APART  # the number of the next tree to start
+N_FINISHED = APART + 1  # the number of finished trees
+N_GROWING = APART + 2  # the number of workers that are growing nodes
+SIGNALS = 2 * APART  # the length of the array
+
+NODE_OVERHEAD = 16  # a node costs as much as its rows and this many more
+# A waiting worker leaves the launch after this many spins with nothing to do, which take a few hundredths of a second.
+# After that long, the others are not likely to need help.
+MOST_SPINS = 1 << 20
+# While no worker is growing, a spin counts this many times, since the others may be waiting for this very thread.
+QUIET_SPIN_COST = 16
 
 
 class WorkerPool(Struct):
-    """The workers of one call. A pause stops them all, so that none waits while Python has its turn."""
+    """The workers of one call to the learner. A pause stops them all, so that none spins while Python has its turn."""
 
-    workers: list[Worker]  # those beyond the number of seeds only help
-    seeds: I64
-    signals: I64
-    log: PieceLog
-    lend: Routine  # these two are unset for a lone worker
+    workers: list[Worker]  # those beyond the number of seeds start no tree, and only help
+    seeds: I64  # one for each tree
+    signals: I64  # shared words, at the positions above
+    log: SubtreeLog
+    give_subtree: Routine  # this and `wait` are the routines below, or unset if there is only one worker
     wait: Routine
-    effort: int  # rows that a worker may visit before it calls a pause
-    fewest_lent: int  # rows
-    most_nodes: int  # of any one tree
-    most_entries: int
-    most_details: int  # that one node may add
+    rows_per_slice: int  # a worker calls a pause after it has visited this many rows
+    fewest_stolen_rows: int  # a smaller subtree is not worth handing over
+    most_nodes: int  # the most nodes that one tree can have
+    most_entries: int  # the most value entries that one tree can have
+    most_details: int  # the most that one node can add to `details`
 
 
 @kernel
-def _next_tree(pool: WorkerPool, index: int) -> bool:
-    """Start another tree if there is one, and room for it."""
+def _start_next_tree(pool: WorkerPool, index: int) -> bool:
+    """Start another tree if there is one, and return whether that was done. With no room for it, call a pause."""
     worker = pool.workers[index]
-    tree = pool.workers[index].tree
-    if max(index, look(pool.signals, NEXT_TREE)) >= len(pool.seeds):
+    tree = worker.tree
+    n_trees = len(pool.seeds)
+    if index >= n_trees or look(pool.signals, NEXT_TREE) >= n_trees:
         return False
     if len(tree.link) < pool.most_nodes or len(tree.value_amount) < pool.most_entries:
         pool.signals[PAUSE] = 1
         return False
     number = fetch_add(pool.signals, NEXT_TREE, 1)
-    if number < len(pool.seeds):
-        tree.tops[NODES] = pool.most_nodes
-        tree.tops[LEAVES] = pool.most_nodes
-        tree.tops[ENTRIES] = pool.most_entries
-        worker.piece = number
-        start_piece(pool.log, number, number, index)
-        call(worker.routines.start_tree, worker, pool.seeds[number])
-    return number < len(pool.seeds)
+    if number >= n_trees:  # another worker has just taken the last
+        return False
+    tree.room_ends[NODES] = pool.most_nodes
+    tree.room_ends[LEAVES] = pool.most_nodes
+    tree.room_ends[ENTRIES] = pool.most_entries
+    worker.subtree = number
+    start_subtree(pool.log, number, number, index)
+    call(worker.routines.start_tree, worker, pool.seeds[number])
+    return True
 
 
 @kernel
-def _finish_piece(pool: WorkerPool, worker: Worker) -> None:
-    if end_piece(pool.log, worker.piece, worker.tree):
-        join_pieces(pool.log, pool.log.pieces[worker.piece].tree, worker.tree)
-        fetch_add(pool.signals, N_WHOLE, 1)
-    if worker.piece < len(pool.seeds):
-        move_on(worker.tree)
-    worker.piece = NO_PIECE
+def _finish_subtree(pool: WorkerPool, worker: Worker) -> None:
+    if end_subtree(pool.log, worker.subtree, worker.tree):
+        join_subtrees(pool.log, pool.log.subtrees[worker.subtree].tree, worker.tree)
+        fetch_add(pool.signals, N_FINISHED, 1)
+    if worker.subtree < len(pool.seeds):  # it was a tree's first subtree, in the worker's own arrays
+        advance_past_tree(worker.tree)
+    worker.subtree = NO_SUBTREE
 
 
 @inline
-def _can_lend(pool: WorkerPool, worker: Worker) -> bool:
-    """Not while there are seeds, since the next would overwrite the sample; nor best first, which has one order."""
-    if worker.height < 2 or worker.stack[0].end - worker.stack[0].start < pool.fewest_lent:
+def _can_give_subtree(pool: WorkerPool, worker: Worker) -> bool:
+    """Return whether the task at the bottom of the worker's stack may go to another worker.
+
+    It may not while trees remain to be started, since the worker's next tree would overwrite the sample that the thief
+    reads. Nor may it in best-first (leaf-wise) growth, which must split its nodes in one order.
+    """
+    if worker.stack_height < 2 or worker.stack[0].end - worker.stack[0].start < pool.fewest_stolen_rows:
         return False
-    has_room = look(pool.log.count, 0) + len(pool.workers) <= len(pool.log.pieces)
-    return has_room and look(pool.signals, NEXT_TREE) >= len(pool.seeds) and not worker.node.limits.max_leaves
+    log_has_room = look(pool.log.count, 0) + len(pool.workers) <= len(pool.log.subtrees)
+    return log_has_room and look(pool.signals, NEXT_TREE) >= len(pool.seeds) and not worker.node.limits.max_leaves
 
 
 @inline
-def _hand_over(log: PieceLog, worker: Worker, helper: Worker) -> None:
-    """Move the task at the bottom of the stack, with all that holds for its tree."""
-    index = helper.team.index
+def _hand_over(log: SubtreeLog, worker: Worker, thief: Worker) -> None:
+    """Move the task at the bottom of the worker's stack to the thief, with its tree's sample, limits and columns."""
+    index = thief.team.index
     draw = worker.draw
     stack = worker.stack
-    helper.piece = split_off(log, worker.piece, worker.tree, worker.node, stack[0], index)
-    helper.tree = log.trees[index]
-    helper.sample = worker.sample
-    helper.node.limits = worker.node.limits
+    thief.subtree = split_off(log, worker.subtree, worker.tree, worker.node, stack[0], index)
+    thief.tree = log.buffers[index]
+    thief.sample = worker.sample
+    thief.node.limits = worker.node.limits
     if draw.n_candidates < worker.node.table.values.n_columns:
-        helper.draw.columns[: draw.n_candidates] = draw.columns
-    helper.stack[0], helper.height, worker.height = stack[0], 1, worker.height - 1
-    for place in range(worker.height):
+        thief.draw.columns[: draw.n_candidates] = draw.columns
+    thief.stack[0] = stack[0]
+    thief.stack_height = 1
+
+    worker.stack_height -= 1
+    for place in range(worker.stack_height):
         stack[place] = stack[place + 1]
 
 
 @routine
-def lend(pool: WorkerPool, index: int) -> None:
-    """Give an idle worker the subtree that this one would come to last."""
+def give_subtree(pool: WorkerPool, index: int) -> None:
+    """Give an idle worker, if there still is one, the subtree that this worker would have grown last."""
     worker = pool.workers[index]
-    states = pool.workers[index].team.states
+    states = worker.team.states
     for other in range(len(pool.workers)):
-        if look(states, other * APART) == WAITING and change(states, other * APART, WAITING, HIRED):
-            is_idle = pool.workers[other].piece == NO_PIECE  # or else it is only waiting out a pause
-            if is_idle:
+        state_index = other * APART
+        if look(states, state_index) == WAITING and change(states, state_index, WAITING, RESERVED):
+            if pool.workers[other].subtree == NO_SUBTREE:
                 _hand_over(pool.log, worker, pool.workers[other])
-            tell(states, other * APART, GIVEN if is_idle else WAITING)
-            if is_idle:
+                tell(states, state_index, HAS_SUBTREE)
                 return
+            tell(states, state_index, WAITING)  # that worker has a subtree already, and waits because of a pause
 
 
 @routine
 def wait(pool: WorkerPool, index: int) -> None:
-    """Help with large nodes until given a piece, which leaves the state GIVEN, or until the launch should end."""
+    """Spin, helping with large nodes, until the worker is given a subtree or should leave the launch.
+
+    The worker's state is then HAS_SUBTREE or UNAVAILABLE.
+    """
     worker = pool.workers[index]
     signals = pool.signals
-    own = index * APART
-    waited = 0
     states = worker.team.states
-    is_idle = int(worker.piece == NO_PIECE)
-    tell(states, own, WAITING)
+    state_index = index * APART
+    is_idle = int(worker.subtree == NO_SUBTREE)
+    spins = 0
+    tell(states, state_index, WAITING)
     fetch_add(signals, N_IDLE, is_idle)
-    while look(states, own) != GIVEN:
-        state = look(states, own)
-        if state >= ASKED and change(states, own, state, state + 1):
-            help_with_step(worker, pool.workers[(state - ASKED) >> 1])
-            tell(states, own, WAITING)
-            waited = 0
+    while look(states, state_index) != HAS_SUBTREE:
+        state = look(states, state_index)
+        if state >= ASKED and change(states, state_index, state, state + 1):
+            leader = (state - ASKED) >> 1
+            help_with_step(worker, pool.workers[leader])
+            tell(states, state_index, WAITING)
+            spins = 0
         is_quiet = look(signals, N_GROWING) == 0
-        is_over = look(signals, N_WHOLE) == len(pool.seeds) or (is_quiet and look(signals, PAUSE) != 0)
-        if (is_over or waited > PATIENCE) and change(states, own, WAITING, AWAY):
+        is_over = look(signals, N_FINISHED) == len(pool.seeds) or (is_quiet and look(signals, PAUSE) != 0)
+        if (is_over or spins > MOST_SPINS) and change(states, state_index, WAITING, UNAVAILABLE):
             break
-        waited += HASTE if is_quiet else 1
+        spins += QUIET_SPIN_COST if is_quiet else 1
         rest()
     fetch_add(signals, N_IDLE, -is_idle)
 
 
 @inline
-def _grow(pool: WorkerPool, index: int, effort: int) -> int:
-    """Take at least one step, then go on until a pause or until there is nothing to start. Return the effort so far."""
+def _grow(pool: WorkerPool, index: int, rows_visited: int) -> int:
+    """Grow nodes until a pause, or until there is no tree to start. Return the rows visited so far in this launch.
+
+    The worker looks for a pause only after a step, so every launch makes progress.
+    """
     worker = pool.workers[index]
     signals = pool.signals
-    paused = False
     tree = worker.tree
     queue = worker.thresholds
-    while not paused and (worker.height or _next_tree(pool, index)):
+    paused = False
+    while not paused and (worker.stack_height or _start_next_tree(pool, index)):
         has_room = len(tree.details) - tree.counters[DETAILS] >= pool.most_details or not pool.most_details
         if has_room:
             call(worker.routines.step, worker, 0)
-            effort += worker.node.n + NODE_EFFORT
-        if effort > pool.effort or not has_room:
+            rows_visited += worker.node.n + NODE_OVERHEAD
+        if rows_visited > pool.rows_per_slice or not has_room:
             signals[PAUSE] = 1
-        if signals[N_IDLE] and _can_lend(pool, worker):
-            call(pool.lend, pool, index)
+        if signals[N_IDLE] and _can_give_subtree(pool, worker):
+            call(pool.give_subtree, pool, index)
         paused = signals[PAUSE] != 0
-        if paused or not worker.height or queue.count == MOST_QUEUED:
+        if paused or not worker.stack_height or queue.count == MOST_QUEUED:
             read_thresholds(queue, tree, worker.node.table.values)
-        if not worker.height:
-            _finish_piece(pool, worker)
-    return effort
+        if not worker.stack_height:
+            _finish_subtree(pool, worker)
+    return rows_visited
 
 
 @routine
 def work(pool: WorkerPool, index: int) -> None:
+    """Run one worker for one launch: it grows, waits, and grows again each time that it is given a subtree."""
     states = pool.workers[index].team.states
-    effort = 0
+    rows_visited = 0
     while True:
         fetch_add(pool.signals, N_GROWING, 1)
-        effort = _grow(pool, index, effort)
+        rows_visited = _grow(pool, index, rows_visited)
         fetch_add(pool.signals, N_GROWING, -1)
-        if pool.wait:
-            call(pool.wait, pool, index)
-        if not pool.wait or not change(states, index * APART, GIVEN, AWAY):
+        if not pool.wait:
+            return
+        call(pool.wait, pool, index)
+        if not change(states, index * APART, HAS_SUBTREE, UNAVAILABLE):
             return

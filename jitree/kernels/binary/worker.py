@@ -1,4 +1,7 @@
-"""What routines take: one thread's parts, and the addresses of the other routines. Helpers take only parts."""
+"""A worker is all of one thread's state and scratch, with the addresses of the routines that the fit uses.
+
+Routines take the whole worker. Their helpers take only the parts that they use.
+"""
 
 from jitree.kernels.binary.best_split import BestSplit
 from jitree.kernels.binary.categorical.totals import CategoryScratch
@@ -9,9 +12,9 @@ from jitree.kernels.binary.sample import Sample
 from jitree.kernels.binary.search.column_draw import ColumnDraw
 from jitree.kernels.binary.search.histogram import SearchScratch
 from jitree.kernels.binary.search.sides import RunningSide
-from jitree.kernels.binary.search.slots import KEPT, Slot
 from jitree.kernels.binary.search.sorted_rows import SortedRows
 from jitree.kernels.binary.search.sparse_entries import NodeEntries
+from jitree.kernels.binary.search.split_keys import KEPT, SplitKeys
 from jitree.kernels.binary.team import WorkerTeam
 from jitree.kernels.binary.thresholds import ThresholdQueue
 from jitree.kernels.binary.tree_buffer import TreeBuffer
@@ -22,27 +25,33 @@ from jitree.kernels.table.sorting import Sorter
 
 
 class Routines(Struct):
-    """From `growing.binary.routines`. Each takes the worker; those for which the second argument matters say so."""
+    """The routines that `growing.binary.routines` chose.
 
-    draw_rows: Routine  # takes the sample's Draw and a seed
-    start_tree: Routine  # takes a seed
+    Each takes the worker and one integer, which it ignores unless its comment says otherwise.
+    """
+
+    draw_rows: Routine  # draws the bootstrap; it takes the sample's `Draw` in place of the worker, and a seed
+    start_tree: Routine  # takes the tree's seed
     step: Routine  # grows the node on top of the stack
-    summarise: Routine  # fills in the node; given 0, only what a leaf stores
-    for_residuals: Scans  # it gives the node one of these two
-    for_sums: Scans
-    find_split: Routine  # if it raises the best gain, it also writes the test and the kept slot's keys
+    summarise: Routine  # fills in the node's summary; given 0, it need only fill in what a leaf stores
+    for_residuals: Scans  # `summarise` sets `node.scans` to this if the node has residuals
+    for_sums: Scans  # and otherwise to this
+
+    find_split: Routine  # searches the node; if it raises the best gain, it also writes the test and the kept keys
     search_axes: Routine  # the usual `find_split`, which the others build on
-    search_group: Routine  # offers cuts in the columns just drawn
-    search_categories: Routine  # gives the numbered slot keys in a good order, or offers its splits and makes it flat
+    search_group: Routine  # offers the splits of the columns just drawn
+    # This takes the number of a categorical column's split keys. It either rewrites the keys in an order that is worth
+    # cutting, or offers the column's splits itself and calls `mark_searched`.
+    search_categories: Routine
     order_categories: Routine  # the usual `search_categories`, which the others fall back on
-    write_subset: Routine
-    write_listed: Routine
-    scan_by_sorting: Routine  # these two take a slot's number
-    sweep: Routine
-    search_together: (
-        Routine  # these two take large nodes, and have a `WorkerTeam` run the next three: see `large_nodes`
-    )
-    partition_together: Routine
+    write_subset: Routine  # writes a categorical test from the kept keys
+    write_listed: Routine  # writes a categorical test from the kept list of categories
+    scan_by_sorting: Routine  # takes the number of some split keys, sorts all their rows and sweeps them
+    sweep: Routine  # offers every cut between the rows in `Worker.run`
+
+    # The first two of these have the thread team run the other three, which take a part's number: see `large_nodes`.
+    search_large_node: Routine  # takes the number of columns in the group
+    partition_large_node: Routine
     gather_part: Routine
     scan_part: Routine
     move_part: Routine
@@ -52,25 +61,25 @@ class Worker(Struct):
     routines: Routines
     sample: Sample
     tree: TreeBuffer
-    piece: int  # the number of what it is growing: see `pieces`
-    stack: Tasks = room(64)  # the smaller child goes first, so this is ample
-    height: int
-    rows_done: int  # that have reached leaves, for progress bars
+    subtree: int  # the number of the subtree that it is growing, or NO_SUBTREE: see `subtrees`
+    stack: Tasks = room(64)  # the smaller child is grown first, so the stack never holds much over log2(rows) tasks
+    stack_height: int  # the number of tasks on the stack
+    rows_done: int  # how many rows have reached leaves, for progress bars
     thresholds: ThresholdQueue = room()
     node: Node = room()
     best: BestSplit = room()
     draw: ColumnDraw = room()
-    slots: list[Slot] = room(KEPT + 1)
+    split_keys: list[SplitKeys] = room(KEPT + 1)  # for the columns being searched, and last for the best split so far
     scratch: SearchScratch = room()
-    run: SortedRows = room()
+    run: SortedRows = room()  # the sorted run of rows whose cuts are being scored one by one
     sorter: Sorter
     team: WorkerTeam = room()
 
-    # Only in the fits that use them:
+    # These exist only in the fits that use them.
     classes: ClassCounts = room("classes")
     categories: CategoryScratch = room("categories")
     side: RunningSide = room("sides")
     medians: MedianScratch = room("medians")
     entries: NodeEntries = room("sparse")
     frontier: Frontier = room("nodes")
-    extension: Struct  # the scratch of an oblique or surrogate search, whose own files give its type: see `view_as`
+    extension: Struct  # the state of an oblique, surrogate or lookahead `find_split`, which casts it with `view_as`

@@ -29,7 +29,7 @@ FORESTS = {
 @pytest.fixture(autouse=True)
 def threads_for_small_tables(monkeypatch):
     monkeypatch.setattr(learner, "_VISITS_PER_THREAD", 16)
-    monkeypatch.setattr(workspace, "_SHELVED_ROWS", 0)
+    monkeypatch.setattr(workspace, "_CACHED_WORKER_ROWS", 0)
 
 
 def arguments(rng, kind):
@@ -50,7 +50,8 @@ def assert_same(trees, others):
 @pytest.mark.parametrize("n_threads", [1, 3])
 def test_growing_twice_and_in_pieces_gives_the_same_trees(rng, kind, n_threads):
     given = arguments(rng, kind)
-    wanted, reused = BinaryLearner(*given, 1, 0).grow(SEEDS), BinaryLearner(*given, n_threads, 0)
+    wanted = BinaryLearner(*given, 1, 0).grow(SEEDS)
+    reused = BinaryLearner(*given, n_threads, 0)
     pieces = [*reused.grow(SEEDS[:1]), reused.grow_one(int(SEEDS[1])), *reused.grow(SEEDS[:0]), *reused.grow(SEEDS[2:])]
     again = reused.grow(SEEDS[::-1])[::-1]
     assert_same(pieces, wanted)  # only now, to show that later calls leave earlier trees alone
@@ -60,10 +61,12 @@ def test_growing_twice_and_in_pieces_gives_the_same_trees(rng, kind, n_threads):
 @pytest.mark.parametrize("kind", ["classes", "best first"])
 def test_an_interrupted_call_leaves_nothing_behind(rng, kind, monkeypatch):
     given = arguments(rng, kind)
-    wanted, reused, launch = BinaryLearner(*given, 1, 0).grow(SEEDS), BinaryLearner(*given, 1, 0), slices.launch
+    wanted = BinaryLearner(*given, 1, 0).grow(SEEDS)
+    reused = BinaryLearner(*given, 1, 0)
+    launch = slices.launch
 
     def interrupted(work, pool, *others):
-        pool.effort = 700
+        pool.rows_per_slice = 700
         launch(work, pool, *others)
         raise KeyboardInterrupt
 
@@ -87,9 +90,11 @@ def test_a_large_forest_frees_its_scratch_before_restoring_trees_and_can_grow_ag
     given = arguments(rng, "classes")
     wanted = BinaryLearner(*given, 1, 0).grow(SEEDS)
     monkeypatch.setattr(arena, "_ARENA_NODES", 0)
-    large, alive, restored = BinaryLearner(*given, 1, 0), [], learner.CompactTree.restored
+    large = BinaryLearner(*given, 1, 0)
+    alive = []
+    restored = learner.CompactTree.restored
     worker = large._workspace.workers(1, 1)[0]
-    arrays = [weakref.ref(array) for array in (worker.node.table.codes, worker.sample.pairs, worker.slots[0].keys)]
+    arrays = [weakref.ref(array) for array in (worker.node.table.codes, worker.sample.pairs, worker.split_keys[0].keys)]
     del worker
     monkeypatch.setattr(
         learner.CompactTree,

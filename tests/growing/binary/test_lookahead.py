@@ -89,13 +89,16 @@ def test_with_every_split_it_finds_the_best_tree(criterion, depth, n_leaves, min
 @pytest.mark.parametrize("criterion", ["entropy", "squared_error"])
 def test_it_is_an_ordinary_tree_and_never_worse_than_the_greedy_one(criterion, parameters, lookahead, rng, tmp_path):
     X, y, weights = mixed_table(rng, 400, 40)
-    y, weights[:9] = (y + (X["b"] > 9) * X["c"].isin(["p"]).to_numpy(int)).to_numpy(), 0
+    y = (y + (X["b"] > 9) * X["c"].isin(["p"]).to_numpy(int)).to_numpy()
+    weights[:9] = 0
     tree, greedy = (new_tree(criterion, lookahead=own, **parameters).fit(X, y, weights) for own in (lookahead, False))
-    rows, arrays = (X[9:], y[9:], weights[9:]), tree.tree_
+    rows = (X[9:], y[9:], weights[9:])
+    arrays = tree.tree_
     assert training_loss(tree, *rows) <= training_loss(greedy, *rows) + 1e-9
     np.testing.assert_allclose(weights @ tree.decision_path(X), arrays.weighted_n_node_samples)
     assert arrays.weighted_n_node_samples.min() >= parameters.get("min_weight_fraction_leaf", 0) * weights.sum()
-    loss, splits = arrays.weighted_n_node_samples * arrays.impurity / weights.sum(), arrays.feature >= 0
+    loss = arrays.weighted_n_node_samples * arrays.impurity / weights.sum()
+    splits = arrays.feature >= 0
     gains = loss - loss[arrays.children_left] - loss[arrays.children_right]
     assert (gains[splits] >= parameters.get("min_impurity_decrease", 0) - 1e-12).all()
     jitree.save(tree, tmp_path / "tree")
@@ -106,7 +109,8 @@ def test_it_is_an_ordinary_tree_and_never_worse_than_the_greedy_one(criterion, p
 def test_thresholds_lie_midway_between_the_nodes_own_rows(rng):
     X, y = rng.normal(size=(300, 3)), rng.normal(size=(300, 2))
     tree = jitree.DecisionTreeRegressor(max_depth=3, lookahead=6).fit(X, y)
-    paths, arrays = tree.decision_path(X).toarray() > 0, tree.tree_
+    paths = tree.decision_path(X).toarray() > 0
+    arrays = tree.tree_
     for node in np.flatnonzero(arrays.feature >= 0):
         left, right = (
             X[paths[:, own[node]], arrays.feature[node]] for own in (arrays.children_left, arrays.children_right)

@@ -46,8 +46,8 @@ CALLS = {
     "scan_classes": {"scan_by_sorting"},
     "refine_classes": {"sweep"},
     "scan_by_sorting": {"sweep"},
-    "search_together": {"gather_part", "scan_part"},
-    "partition_together": {"move_part"},
+    "search_large_node": {"gather_part", "scan_part"},
+    "partition_large_node": {"move_part"},
 }
 
 
@@ -68,8 +68,9 @@ def configurations(criterion):
 
 def reached(settings, shape, routines):
     """The fields that a fit can call through in one kind of node."""
-    fields, exact = ["start_tree", "step"] + ["draw_rows"] * shape.bootstrap, settings.splitter == "best"
-    fields += ["partition_together"] * shape.is_large
+    fields = ["start_tree", "step"] + ["draw_rows"] * shape.bootstrap
+    exact = settings.splitter == "best"
+    fields += ["partition_large_node"] * shape.is_large
     for field in fields:
         assert field in routines, f"{field} is unset for {settings} and {shape}"
         name = repr(routines[field])
@@ -77,7 +78,7 @@ def reached(settings, shape, routines):
         if name == "search_dense_group":  # it looks whether the first two are set
             more |= {"search_tiny", "scan_category_means"} & routines.keys()
             more |= {"search_categories"} if shape.n_categories else set()
-            more |= {"search_together"} if shape.is_large else set()
+            more |= {"search_large_node"} if shape.is_large else set()
         more |= {"write_subset"} if name == "search_axes" and shape.n_categories else set()
         more |= {"refine"} if name in ("scan_residuals", "scan_classes") and exact else set()  # two keys hide no cut
         more |= {"order_categories"} if name == "search_single_categories" and settings.monotonic is not None else set()

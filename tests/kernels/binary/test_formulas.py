@@ -33,12 +33,16 @@ class Formulas(Struct):
 
 @routine
 def evaluate(job: Formulas, width: int) -> None:
-    targets, first, weights = job.targets, load(job.sums, 0, 8), load(job.weights, 0, 8)
-    terms, summed = formulas.term(targets.formula, first), first
+    targets = job.targets
+    first = load(job.sums, 0, 8)
+    weights = load(job.weights, 0, 8)
+    terms = formulas.term(targets.formula, first)
+    summed = first
     store(job.results, 0, terms)
     for j in range(1, width):
         sums = load(job.sums, 8 * j, 8)
-        terms, summed = terms + formulas.term(targets.formula, sums), summed + sums
+        terms = terms + formulas.term(targets.formula, sums)
+        summed = summed + sums
     store(job.results, 8, formulas.side_score(targets, terms, summed, weights))
     store(job.results, 16, formulas.subset_score(targets, terms, summed, weights))
     store(job.results, 24, formulas.residual_gain(weights, first, job.whole))
@@ -55,7 +59,8 @@ def evaluate(job: Formulas, width: int) -> None:
 
 def evaluated(formula, sums, weights=(1.0,) * 8, whole=2.0):
     """Terms, scores, subsets' scores and gains; each has a row from lanes and a row from floats."""
-    sums, results = np.array(sums, float).reshape(-1, 8), np.zeros((2, 4, 8))
+    sums = np.array(sums, float).reshape(-1, 8)
+    results = np.zeros((2, 4, 8))
     job = Formulas(targets=Targets(formula=formula), sums=sums, weights=np.array(weights), whole=whole, results=results)
     evaluate(job, len(sums))
     return results.swapaxes(0, 1)
@@ -63,24 +68,22 @@ def evaluated(formula, sums, weights=(1.0,) * 8, whole=2.0):
 
 def summarised(criterion, y, weights):
     """A worker whose node holds these rows, with no split yet."""
-    n, model = (
-        len(y),
-        (DecisionTreeClassifier if criterion.classifies else DecisionTreeRegressor)(criterion=criterion.name),
-    )
+    n = len(y)
+    model = (DecisionTreeClassifier if criterion.classifies else DecisionTreeRegressor)(criterion=criterion.name)
     training, resolved, _ = learner_arguments(model, np.zeros((n, 1)), y)
     workspace = Workspace(training, resolved, None, 1)
     worker = workspace.workers(1, 1)[0]
-    worker.kept["workspace"] = workspace  # or else it would put the worker back on the shelf
+    worker.kept["workspace"] = workspace  # or else it would put the worker back in the cache
     node = worker.node
-    node.n, node.rows, node.pairs, node.residuals = (
-        n,
-        scratch(n, np.int32),
-        scratch(2 * n, float),
-        scratch(2 * n, float),
-    )
-    node.rows[:n], node.pairs[: 2 * n] = np.arange(n), np.column_stack([weights, training.y[:, 0]]).ravel()
+    node.n = n
+    node.rows = scratch(n, np.int32)
+    node.pairs = scratch(2 * n, float)
+    node.residuals = scratch(2 * n, float)
+    node.rows[:n] = np.arange(n)
+    node.pairs[: 2 * n] = np.column_stack([weights, training.y[:, 0]]).ravel()
     worker.routines.summarise(worker, 1)
-    worker.best.gain, worker.best.tolerance = -np.inf, node.tolerance
+    worker.best.gain = -np.inf
+    worker.best.tolerance = node.tolerance
     return worker
 
 
@@ -88,25 +91,34 @@ class Scanned:
     """One column of a node after its scan. The rows are in the order of their exact values, and may share odd keys."""
 
     def __init__(self, criterion, keys, weights, y):
-        n, order = len(y), np.argsort(keys, kind="stable")
-        keys, weights, y = 2 * keys[order] + 1, weights[order], y[order]
+        n = len(y)
+        order = np.argsort(keys, kind="stable")
+        keys = 2 * keys[order] + 1
+        weights = weights[order]
+        y = y[order]
         worker = self.worker = summarised(criterion, y, weights)
         assume(not worker.node.pure)
-        slot = self.slot = worker.slots[0]
-        slot.keys[:n], slot.values[:n], slot.lowest, slot.highest = keys, np.arange(n), int(keys[0]), int(keys[-1])
-        slot.coarse, slot.derived, slot.min_left, slot.bound = True, True, 1, -np.inf
+        split_keys = self.split_keys = worker.split_keys[0]
+        split_keys.keys[:n] = keys
+        split_keys.values[:n] = np.arange(n)
+        split_keys.lowest = int(keys[0])
+        split_keys.highest = int(keys[-1])
+        split_keys.coarse = True
+        split_keys.derived = True
+        split_keys.min_left = 1
+        split_keys.bound = -np.inf
         self.scans = worker.routines.for_residuals if worker.node.has_residuals else worker.routines.for_sums
         self.scans.scan(worker, 0)
-        self.bins = (slot.keys[:n] - slot.lowest) >> slot.shift
+        self.bins = (split_keys.keys[:n] - split_keys.lowest) >> split_keys.shift
         self.gains = np.array([gain(criterion, y, weights, np.arange(n) <= i) for i in range(n - 1)])
         self.gains /= worker.node.gain_scale
         self.slack = 100 * worker.node.tolerance
 
     def check_bounds(self):
         hidden = self.bins[:-1] == self.bins[1:]
-        assert self.slot.hides_cuts and hidden.any()
-        assert (self.slot.bounds[self.bins[:-1]] >= self.gains - self.slack)[hidden].all()
-        assert self.slot.bound >= self.gains[hidden].max() - self.slack
+        assert self.split_keys.hides_cuts and hidden.any()
+        assert (self.split_keys.bounds[self.bins[:-1]] >= self.gains - self.slack)[hidden].all()
+        assert self.split_keys.bound >= self.gains[hidden].max() - self.slack
 
 
 def columns_of(rows, n_classes):
@@ -149,7 +161,9 @@ def test_a_split_gains_its_sides_scores_less_the_nodes(criterion, rows):
 @quick
 @given(eight(moderate), eight(st.floats(-100, 100)), moderate)
 def test_the_gain_of_residuals(left, sums, rest):
-    whole, left, sums = max(left) + rest, np.array(left), np.array(sums)
+    whole = max(left) + rest
+    left = np.array(left)
+    sums = np.array(sums)
     as_lanes, as_floats = evaluated(formulas.SQUARES, sums, left, whole)[3]
     assert_allclose(as_lanes, sums**2 / left + sums**2 / (whole - left), rtol=1e-12, atol=1e-300)
     assert (as_lanes == as_floats).all()
@@ -179,9 +193,10 @@ with_histograms = pytest.mark.parametrize(
 def test_the_search_finds_the_best_gain_however_near_the_one_to_beat(criterion, n_classes, rows):
     """The bounds on bins and within keys may rule out only cuts that cannot win."""
     scanned = Scanned(criterion, *columns_of(rows, n_classes))
-    best, wanted = scanned.worker.best, scanned.gains.max()
+    best = scanned.worker.best
+    wanted = scanned.gains.max()
     best.gain = max(best.gain, wanted - 3 * scanned.slack)
-    if scanned.slot.bound > -np.inf:
+    if scanned.split_keys.bound > -np.inf:
         scanned.scans.refine(scanned.worker, 0)
     assert abs(best.gain - wanted) <= scanned.slack
 
@@ -198,7 +213,8 @@ def test_a_nodes_impurity(criterion, rows, two_outputs):
 
 @pytest.mark.parametrize("criterion", [record for record in RECORDS if record.classifies], ids=name_of)
 def test_the_loss_of_classes_that_a_forest_discounts_by(rng, criterion):
-    y, weights = rng.permutation(30) % 4, rng.uniform(0.1, 3, 30)
+    y = rng.permutation(30) % 4
+    weights = rng.uniform(0.1, 3, 30)
     worker = summarised(criterion, y, weights)
     worker.node.limits.discount_subsets = True
     worker.routines.summarise(worker, 1)
@@ -217,8 +233,9 @@ def test_a_bins_bound_is_never_below_a_cut_hidden_in_it(criterion, n_classes, ro
 @given(st.integers(0, 2**32), st.floats(0, 2))
 def test_the_same_with_many_keys_to_a_bin(criterion, n_classes, seed, weights_spread):
     rng = np.random.default_rng(seed)
-    keys, weights = rng.integers(0, 30_000, 120), 10 ** rng.uniform(-weights_spread, weights_spread, 120)
+    keys = rng.integers(0, 30_000, 120)
+    weights = 10 ** rng.uniform(-weights_spread, weights_spread, 120)
     y = np.sin(keys / 3000) + rng.normal(size=120)
     scanned = Scanned(criterion, keys, weights, (2 * y).astype(int) % n_classes if n_classes else y)
-    assert scanned.slot.shift > 1
+    assert scanned.split_keys.shift > 1
     scanned.check_bounds()

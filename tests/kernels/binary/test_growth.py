@@ -23,7 +23,8 @@ def test_full_trees(rng, task, missing):
 @every_task
 def test_weights_and_leaf_sizes(rng, task):
     X = numbers(rng, 300, 0.1)
-    y, weights = target(rng, X, task), uneven(rng, 300)
+    y = target(rng, X, task)
+    weights = uneven(rng, 300)
     audit(tree(task, min_samples_leaf=int(rng.integers(5, 9))), X, y, weights)
     audit(tree(task, min_weight_fraction_leaf=0.04, min_samples_split=25), X, y, weights)
 
@@ -48,7 +49,8 @@ def test_bins_that_hide_cuts(rng, task, missing, noise, min_leaf):
 @pytest.mark.parametrize("limits", [{}, {"min_samples_leaf": 30}, {"min_weight_fraction_leaf": 0.3}])
 def test_columns_of_mostly_zeros(rng, task, limits):
     X = rng.exponential(size=(1500, 4)) * (rng.random((1500, 4)) < [0.05, 0.2, 0.45, 0.3])
-    X[:, 2], X[rng.random(1500) < 0.1, 3] = np.ceil(10 * X[:, 2]), np.nan
+    X[:, 2] = np.ceil(10 * X[:, 2])
+    X[rng.random(1500) < 0.1, 3] = np.nan
     audit(tree(task, max_depth=6, **limits), X, target(rng, X, task, 2.0), uneven(rng, 1500))
 
 
@@ -79,7 +81,8 @@ def test_wide_tables(rng, task, n_columns):
 
 @pytest.mark.parametrize(("criterion", "n_classes", "n_rows"), [("gini", 40, 900), ("entropy", 300, 1500)])
 def test_many_classes(rng, criterion, n_classes, n_rows):
-    X, task = numbers(rng, n_rows, 0.05), (criterion, n_classes, 1)
+    X = numbers(rng, n_rows, 0.05)
+    task = (criterion, n_classes, 1)
     audit(tree(task, max_depth=4), X, target(rng, X, task))
 
 
@@ -143,7 +146,8 @@ def test_many_categories(rng, task, n_categories, n_rows):
 @orderable
 def test_monotonic_constraints(rng, task):
     X = numbers(rng, 200)
-    y, directions = target(rng, X, task), [1, -1, 0, 1, 0, 0, 0]
+    y = target(rng, X, task)
+    directions = [1, -1, 0, 1, 0, 0, 0]
     model = audit(tree(task, monotonic_cst=directions), X, y, uneven(rng, 200))
     answer = getattr(model, "predict_proba", model.predict)
     for column in np.flatnonzero(directions):
@@ -193,7 +197,8 @@ def test_the_level_and_scale_of_targets(rng, task, level, scale):
 @pytest.mark.parametrize("scale", [1e-12, 0.3, 1e12, 1e200])
 def test_the_scale_of_weights_changes_nothing(rng, task, scale):
     X = numbers(rng, 300, 0.05)
-    y, weights = target(rng, X, task), rng.integers(1, 4, 300)
+    y = target(rng, X, task)
+    weights = rng.integers(1, 4, 300)
     one, other = (tree(task).fit(X, y, weights * factor).tree_ for factor in (1.0, scale))
     np.testing.assert_array_equal(one.feature, other.feature)
     np.testing.assert_array_equal(one.threshold, other.threshold)
@@ -203,7 +208,8 @@ def test_the_scale_of_weights_changes_nothing(rng, task, scale):
 @pytest.mark.parametrize("min_leaf", [1, 6])
 def test_the_scale_of_weights_does_not_reorder_categories(rng, task, min_leaf):
     X = categories(rng, 200, (3, 60), 0.05)
-    y, weights = target(rng, X, task), rng.integers(1, 3, 200)
+    y = target(rng, X, task)
+    weights = rng.integers(1, 3, 200)
     one, other = (tree(task, min_samples_leaf=min_leaf).fit(X, y, weights * factor) for factor in (1.0, 0.3))
     np.testing.assert_array_equal(one.apply(X), other.apply(X))
 

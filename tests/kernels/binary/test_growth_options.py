@@ -26,7 +26,8 @@ def assert_same_trees(one, other):
 
 @every_task
 def test_one_against_the_rest(rng, task):
-    X, options = categories(rng, 70, (2, 3, 20), missing=0.15), {"categorical_split": "one_vs_rest"}
+    X = categories(rng, 70, (2, 3, 20), missing=0.15)
+    options = {"categorical_split": "one_vs_rest"}
     y = target(rng, X, task)
     audit(tree(task, **options), X, y)
     audit(forest(task, min_samples_leaf=5, **options), X, y, uneven(rng, 70))
@@ -95,7 +96,8 @@ def test_two_categories_with_missing_values_keep_their_order(rng, task, splitter
 
 def best_first_leaves(full, count):
     """The leaves that remain when the splits of a full tree are taken best first."""
-    loss, left = full.weighted_n_node_samples * full.impurity, full.children_left
+    loss = full.weighted_n_node_samples * full.impurity
+    left = full.children_left
     leaves = [0]
     while len(leaves) < count and (left[leaves] >= 0).any():
         gains = np.where(left[leaves] >= 0, loss[leaves] - loss[left[leaves]] - loss[left[leaves] + 1], -np.inf)
@@ -108,7 +110,8 @@ def best_first_leaves(full, count):
 @pytest.mark.parametrize("splitter", ["best", "random"])
 def test_best_first_growth(rng, task, splitter):
     X = categories(rng, 200, (2, 5), 0.1).assign(z=rng.normal(size=200))
-    y, options = target(rng, X, task), {"splitter": splitter, "max_features": 3, "max_depth": 7}
+    y = target(rng, X, task)
+    options = {"splitter": splitter, "max_features": 3, "max_depth": 7}
     full = tree(task, **options).fit(X, y)
     paths = full.decision_path(X).toarray()
     for count in (2, 7, 30):
@@ -146,7 +149,8 @@ def mostly_zeros(rng, n_rows, dtype=np.float64):
 @every_task
 def test_sparse_tables(rng, task):
     X = mostly_zeros(rng, 150)
-    y, weights = target(rng, X, task), uneven(rng, 150)
+    y = target(rng, X, task)
+    weights = uneven(rng, 150)
     audit(tree(task, min_samples_leaf=6, min_weight_fraction_leaf=0.03), sparse.csc_array(X), y, weights)
     for model in (
         tree(task),
@@ -167,14 +171,16 @@ def test_sparse_tables_under_monotonic_constraints(rng, task):
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 def test_sparse_tables_with_many_classes_and_very_light_rows(rng, criterion):
-    X, task = mostly_zeros(rng, 300), (criterion, 30, 1)
+    X = mostly_zeros(rng, 300)
+    task = (criterion, 30, 1)
     audit(tree(task, max_depth=5), sparse.csr_array(X), target(rng, X, task), 10 ** rng.uniform(-5, 0, 300), "best")
 
 
 def test_stored_zeros_infinities_and_empty_tables(rng):
     X = sparse.random_array((80, 6), density=0.5, random_state=rng, format="csr")
     X.data = rng.choice([-np.inf, -1.0, -0.0, 0.0, 5e-324, 2.0, np.inf], X.nnz)
-    y, stored = rng.normal(size=80), X.nnz
+    y = rng.normal(size=80)
+    stored = X.nnz
     for splitter in ("best", "random"):
         model = tree("squared error", splitter=splitter)
         assert_same_trees(tree("squared error", splitter=splitter).fit(X, y), model.fit(X.toarray(), y))

@@ -56,7 +56,8 @@ def test_prediction_routes_training_rows_as_the_grower_did(family, seed):
     for task, criterion, y in cases(score):
         model = getattr(jitree, family + task)(criterion=criterion, **options).fit(X, y, weights)
         for estimator in getattr(model, "estimators_", [model]):
-            tree, ends = estimator.tree_, estimator.apply(X)
+            tree = estimator.tree_
+            ends = estimator.apply(X)
             leaves = tree.feature < 0
             assert np.array_equal(np.bincount(ends, minlength=tree.node_count)[leaves], tree.n_node_samples[leaves])
             assert np.allclose(np.bincount(ends, weights)[leaves], tree.weighted_n_node_samples[leaves])
@@ -76,7 +77,8 @@ def best_loss(x, y, weights):
 def test_a_projection_is_cut_at_its_best_place_and_beats_every_column(kind, seed):
     rng = np.random.default_rng(seed)
     n = [30, 150, 300][seed % 3]
-    X, weights = rng.standard_t(3, (n, 3)).round(seed), rng.uniform(0.5, 2, n)
+    X = rng.standard_t(3, (n, 3)).round(seed)
+    weights = rng.uniform(0.5, 2, n)
     y = np.digitize(X.sum(1) + rng.normal(size=n) / 2, [0, 2][: 1 + seed % 2])
     forest = {"n_estimators": 1, "bootstrap": False, "n_projections": 40} if "Forest" in kind.__name__ else {}
     model = kind(max_depth=1, max_features=None, random_state=0, **forest).fit(X, y, weights)
@@ -100,7 +102,8 @@ def test_every_criterion_finds_a_slanted_step(criterion):
 
 def test_a_regression_test_is_the_ridge_solution():
     rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 4)), rng.uniform(0.5, 2, 300)
+    X = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 4))
+    weights = rng.uniform(0.5, 2, 300)
     y = X @ [1, -1, 2, 1.5] + rng.normal(size=300)
     terms = jitree.ObliqueTreeRegressor(max_depth=1, regularization=0.3).fit(X, y, weights).tree_.test(0).terms
     shares = weights / weights.sum()
@@ -132,7 +135,9 @@ def test_the_batch_scorer_gives_the_bits_of_one_row_at_a_time(family, seed, monk
 def best_agreement(x, left, weights):
     """The most weight that any test on this column sends the way of `left`."""
     known = x.notna().to_numpy()
-    x, left, weights = x.to_numpy()[known], left[known], weights[known]
+    x = x.to_numpy()[known]
+    left = left[known]
+    weights = weights[known]
     if x.dtype == object:
         return sum(max(weights[(x == value) & side].sum() for side in (left, ~left)) for value in set(x))
     cuts = [x <= cut for cut in np.unique(x) if 2 <= np.sum(x <= cut) <= len(x) - 2]
@@ -146,7 +151,8 @@ def test_surrogates_are_the_best_that_beat_the_majority(seed):
     model = jitree.DecisionTreeRegressor(missing="surrogate", max_depth=1).fit(X, score, weights)
     test = model.tree_.test(0)
     known = X.iloc[:, test.column].notna().to_numpy()
-    left, shares = model.apply(X[known]) == 1, weights[known] / weights[known].sum()
+    left = model.apply(X[known]) == 1
+    shares = weights[known] / weights[known].sum()
     majority = max(shares[left].sum(), shares[~left].sum())
     found = [best_agreement(x, left, shares) for _, x in X[known].drop(columns=X.columns[test.column]).items()]
     expected = sorted((agreement for agreement in found if agreement > majority + 1e-9), reverse=True)[:5]

@@ -11,7 +11,7 @@ from jitree.kernels.binary.categorical.ordered import NOISY_BITS, discount
 from jitree.kernels.binary.categorical.totals import CategoryScratch
 from jitree.kernels.binary.criteria.formulas import residual_gain
 from jitree.kernels.binary.node import Node
-from jitree.kernels.binary.search.histogram import WIDE
+from jitree.kernels.binary.search.histogram import VECTOR_WIDTH
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import bits, counting, largest, load, repeated, store, total, where
@@ -34,8 +34,8 @@ def _line_up(node: Node, lines: CategoryScratch, count: int) -> float:
         weights[j], residuals[j] = sums[2 * category], sums[2 * category + 1]
     between = repeated(0.0, np.float64, 8)
     # Adding this rounds off the means' last bits, so that equal ones stay equal however the weights are scaled.
-    shift = (node.most_above - node.most_below) * (1 << NOISY_BITS)
-    for block in range(0, count, WIDE):
+    shift = (node.max_deviation - node.min_deviation) * (1 << NOISY_BITS)
+    for block in range(0, count, VECTOR_WIDTH):
         own = load(residuals, block, 8) / load(weights, block, 8)
         between += where(counting(np.int64, 8) < count - block, own * load(residuals, block, 8), 0.0)
         store(lines.means, block, own + shift)
@@ -48,7 +48,7 @@ def _sum_by_pairs(lines: CategoryScratch, count: int) -> None:
     residuals = lines.residuals
     rows = lines.rows
     means = lines.means
-    for block in range(0, count, WIDE):
+    for block in range(0, count, VECTOR_WIDTH):
         own = load(means, block, 8)
         place = counting(np.float64, 8) + block
         left = sums = n_left = repeated(0.0, np.float64, 8)
@@ -83,7 +83,7 @@ def _sum_by_sorting(lines: CategoryScratch, sorter: Sorter, count: int) -> None:
 def _score_cuts(node: Node, lines: CategoryScratch, count: int) -> float:
     """Store each cut's gain, and return the best."""
     highest = repeated(-np.inf, np.float64, 8)
-    for block in range(0, count, WIDE):
+    for block in range(0, count, VECTOR_WIDTH):
         left = load(lines.left_weights, block, 8)
         n_left = load(lines.left_rows, block, 8)
         gains = residual_gain(left, load(lines.left_residuals, block, 8), node.weight)
@@ -97,18 +97,18 @@ def _score_cuts(node: Node, lines: CategoryScratch, count: int) -> float:
 def scan_category_means(worker: Worker, number: int) -> None:
     node = worker.node
     best = worker.best
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     lines = worker.categories
-    count = total_by_category(worker, slot, node.residuals)
-    slot.discount = discount(node, count)
-    if _line_up(node, lines, count) - slot.discount < best.gain - 2 * best.tolerance:
+    count = total_by_category(worker, split_keys, node.residuals)
+    split_keys.discount = discount(node, count)
+    if _line_up(node, lines, count) - split_keys.discount < best.gain - 2 * best.tolerance:
         return
-    count_rows(node, slot, lines, count)
+    count_rows(node, split_keys, lines, count)
     if count <= ALL_PAIRS:
         _sum_by_pairs(lines, count)
     else:
         _sum_by_sorting(lines, worker.sorter, count)
-    offer_lines(best, slot, lines, count, _score_cuts(node, lines, count))
+    offer_lines(best, split_keys, lines, count, _score_cuts(node, lines, count))
 
 
 @inline
@@ -118,7 +118,7 @@ def _best_single(node: Node, lines: CategoryScratch, count: int, missing: int, t
     highest = repeated(-np.inf, np.float64, 8)
     chosen = -1
     base = (lines.weights[missing], lines.residuals[missing], lines.rows[missing]) if missing >= 0 else (0.0, 0.0, 0.0)
-    for block in range(0, count, WIDE):
+    for block in range(0, count, VECTOR_WIDTH):
         left = load(lines.weights, block, 8) + base[0]
         n_left = load(lines.rows, block, 8) + base[2]
         gains = residual_gain(left, load(lines.residuals, block, 8) + base[1], node.weight)
@@ -126,7 +126,7 @@ def _best_single(node: Node, lines: CategoryScratch, count: int, missing: int, t
         store(lines.gains, block, gains)
         highest = max(highest, gains)
     gain = largest(highest)
-    for block in range(0, count if gain > -np.inf else 0, WIDE):
+    for block in range(0, count if gain > -np.inf else 0, VECTOR_WIDTH):
         tied = bits(load(lines.gains, block, 8) >= gain - tolerance)
         while tied:
             j = block + lowest_bit(tied)
@@ -140,23 +140,23 @@ def scan_single_means(worker: Worker, number: int) -> None:
     """One category against the rest, with missing values on either side."""
     node = worker.node
     best = worker.best
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     lines = worker.categories
-    has_missing = slot.highest == MISSING
-    count = total_by_category(worker, slot, node.residuals)
+    has_missing = split_keys.highest == MISSING
+    count = total_by_category(worker, split_keys, node.residuals)
     listed = lines.listed
     missing = 0
     if _line_up(node, lines, count) < best.gain - 2 * best.tolerance:
         return
-    count_rows(node, slot, lines, count)
+    count_rows(node, split_keys, lines, count)
     while has_missing and listed[missing]:
         missing += 1
     for joins in range(1 + has_missing):
         gain, j = _best_single(node, lines, count, missing if joins else -1, best.tolerance)
-        if j >= 0 and beats(best, gain, slot.order, 2 * listed[j] + joins):
-            take(best, gain, slot, 2 * listed[j] + joins, -1, lines.weights[j] + joins * lines.weights[missing])
-            for block in range(0, count, WIDE):
-                store(slot.listed, block, load(listed, block, 8) * 2 + 1)
-            slot.listed[j] = 2 * listed[j]
-            slot.n_listed = count
-            slot.listed[missing] -= joins
+        if j >= 0 and beats(best, gain, split_keys.tie_order, 2 * listed[j] + joins):
+            take(best, gain, split_keys, 2 * listed[j] + joins, -1, lines.weights[j] + joins * lines.weights[missing])
+            for block in range(0, count, VECTOR_WIDTH):
+                store(split_keys.listed, block, load(listed, block, 8) * 2 + 1)
+            split_keys.listed[j] = 2 * listed[j]
+            split_keys.n_listed = count
+            split_keys.listed[missing] -= joins

@@ -106,8 +106,8 @@ def order_by_nearer_median(worker: Worker, number: int) -> None:
     node = worker.node
     medians = worker.medians
     categories = worker.categories
-    slot = worker.slots[number]
-    of_row = read_categories(node, categories, slot.column)
+    split_keys = worker.split_keys[number]
+    of_row = read_categories(node, categories, split_keys.column)
     width = (_number_categories(categories, node.n) + 7) & -8
     a, b = _best_pair(medians, width, _tabulate_losses(node, medians, categories, width), node.tolerance)
     totals = zeroed_totals(categories.totals, of_row, node.n)
@@ -117,4 +117,4 @@ def order_by_nearer_median(worker: Worker, number: int) -> None:
         weight = node.pairs[2 * i]
         preference = abs(value - medians.guesses[a]) - abs(value - medians.guesses[b])
         count = add_to_totals(totals, categories.listed, count, of_row[i], weight, weight * preference)
-    order_by_totals(node, slot, categories, worker.sorter, count)
+    order_by_totals(node, split_keys, categories, worker.sorter, count)

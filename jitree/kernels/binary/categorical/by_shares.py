@@ -10,8 +10,8 @@ from jitree.kernels.binary.categorical.ordered import POWER_STEPS, discount, rou
 from jitree.kernels.binary.categorical.totals import CategoryScratch
 from jitree.kernels.binary.criteria.formulas import side_score, term
 from jitree.kernels.binary.node import Node
-from jitree.kernels.binary.search.histogram import WIDE
-from jitree.kernels.binary.search.slots import MOST_CELLS, Slot, is_flat
+from jitree.kernels.binary.search.histogram import VECTOR_WIDTH
+from jitree.kernels.binary.search.split_keys import MOST_CELLS, SplitKeys, has_no_cut
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.simd import convert, largest, load, repeated, store, total
@@ -26,20 +26,20 @@ CELLS_PER_ROW = 24  # with a larger table than this, going through the rows is q
 
 
 @inline
-def _tabulate_range(node: Node, slot: Slot, lines: CategoryScratch, indices: U16, stride: int) -> int:
+def _tabulate_range(node: Node, split_keys: SplitKeys, lines: CategoryScratch, indices: U16, stride: int) -> int:
     """In one pass, with a line for every key from the lowest to the highest. List those present, and count them."""
-    cells = slot.sums
+    cells = split_keys.sums
     pairs = node.pairs
     count = 0
-    for block in range(0, (FIRST + slot.highest - slot.lowest + 1) * stride, WIDE):
+    for block in range(0, (FIRST + split_keys.highest - split_keys.lowest + 1) * stride, VECTOR_WIDTH):
         store(cells, block, repeated(0.0, np.float64, 8))
     for block in range(0, node.n, 16):
-        starts = (load(slot.keys, block, 16) - slot.lowest + FIRST) * stride
+        starts = (load(split_keys.keys, block, 16) - split_keys.lowest + FIRST) * stride
         store(indices, block, starts + convert(load(node.labels, block, 16), np.uint16))
     for i in range(node.n):
         cells[indices[i]] += pairs[2 * i]
-    for category in range(slot.lowest, slot.highest + 1):
-        line = cells[(FIRST + category - slot.lowest) * stride :]
+    for category in range(split_keys.lowest, split_keys.highest + 1):
+        line = cells[(FIRST + category - split_keys.lowest) * stride :]
         weights = repeated(0.0, np.float64, 4)
         for block in range(0, stride, NARROW):
             weights += load(line, block, 4)
@@ -50,14 +50,14 @@ def _tabulate_range(node: Node, slot: Slot, lines: CategoryScratch, indices: U16
 
 
 @inline
-def _tabulate(node: Node, slot: Slot, lines: CategoryScratch, count: int, stride: int) -> None:
+def _tabulate(node: Node, split_keys: SplitKeys, lines: CategoryScratch, count: int, stride: int) -> None:
     """The categories that `total_by_category` has listed."""
-    cells = slot.sums
+    cells = split_keys.sums
     places = lines.places
-    keys = slot.keys
+    keys = split_keys.keys
     labels = node.labels
     pairs = node.pairs
-    for block in range(0, (FIRST + count) * stride, WIDE):
+    for block in range(0, (FIRST + count) * stride, VECTOR_WIDTH):
         store(cells, block, repeated(0.0, np.float64, 8))
     for j in range(count):
         category = lines.listed[j]
@@ -128,19 +128,19 @@ def _sweep(node: Node, cells: F64, lines: CategoryScratch, sorter: Sorter, count
 
 
 @inline
-def _search_table(worker: Worker, slot: Slot, count: int, stride: int) -> None:
+def _search_table(worker: Worker, split_keys: SplitKeys, count: int, stride: int) -> None:
     node = worker.node
     best = worker.best
     lines = worker.categories
     sorter = worker.sorter
-    cells = slot.sums
-    slot.discount, between, highest = discount(node, count), -node.score, repeated(-np.inf, np.float64, 8)
-    cells[WHOLE * stride :][: node.width] = node.totals
+    cells = split_keys.sums
+    split_keys.discount, between, highest = discount(node, count), -node.score, repeated(-np.inf, np.float64, 8)
+    cells[WHOLE * stride :][: node.n_sums] = node.totals
     for j in range(count):
         between += _score(node, cells[(FIRST + j) * stride :], stride, lines.weights[j])
-    if between - slot.discount < best.gain - 2 * best.tolerance:  # not even a branch for each category would win
+    if between - split_keys.discount < best.gain - 2 * best.tolerance:  # not even a branch for each category would win
         return
-    count_rows(node, slot, lines, count)
+    count_rows(node, split_keys, lines, count)
     sorter.items[0] = 0
     sorter.items[1] = 1
     if count > 2:
@@ -150,13 +150,13 @@ def _search_table(worker: Worker, slot: Slot, count: int, stride: int) -> None:
             sorter.items[j] = j
         sort_between(sorter, 0, count)
     _sweep(node, cells, lines, sorter, count, stride)
-    for block in range(0, count, WIDE):
+    for block in range(0, count, VECTOR_WIDTH):
         left = load(lines.left_weights, block, 8)
         n_left = load(lines.left_rows, block, 8)
         gains = admitted_lines(node, load(lines.gains, block, 8), count, block, left, n_left)
         store(lines.gains, block, gains)
         highest = max(highest, gains)
-    offer_lines(best, slot, lines, count, largest(highest))
+    offer_lines(best, split_keys, lines, count, largest(highest))
 
 
 @inline
@@ -167,20 +167,20 @@ def _suits(node: Node, n_lines: int, stride: int) -> bool:
 @routine
 def scan_category_shares(worker: Worker, number: int) -> None:
     node = worker.node
-    slot = worker.slots[number]
-    stride = (node.width + NARROW - 1) & -NARROW
-    spread = slot.highest - slot.lowest
-    if slot.highest != MISSING and spread <= 2 * node.n and _suits(node, spread + 1, stride):
-        count = _tabulate_range(node, slot, worker.categories, worker.scratch.indices, stride)
+    split_keys = worker.split_keys[number]
+    stride = (node.n_sums + NARROW - 1) & -NARROW
+    spread = split_keys.highest - split_keys.lowest
+    if split_keys.highest != MISSING and spread <= 2 * node.n and _suits(node, spread + 1, stride):
+        count = _tabulate_range(node, split_keys, worker.categories, worker.scratch.indices, stride)
     else:
-        count = total_by_category(worker, slot, node.pairs)
+        count = total_by_category(worker, split_keys, node.pairs)
         if not _suits(node, count, stride):
             call(worker.routines.search_categories, worker, number)
-            if not is_flat(slot):
+            if not has_no_cut(split_keys):
                 call(node.scans.scan, worker, number)
             return
-        _tabulate(node, slot, worker.categories, count, stride)
+        _tabulate(node, split_keys, worker.categories, count, stride)
     if stride == NARROW:  # the constant takes the loops over classes away
-        _search_table(worker, slot, count, NARROW)
+        _search_table(worker, split_keys, count, NARROW)
     else:
-        _search_table(worker, slot, count, stride)
+        _search_table(worker, split_keys, count, stride)

@@ -12,7 +12,7 @@ from jitree.kernels.binary.categorical.one_vs_rest import sort_by_category
 from jitree.kernels.binary.categorical.totals import CategoryScratch
 from jitree.kernels.binary.criteria.formulas import subset_score, sum_floor, term
 from jitree.kernels.binary.node import Node, contribution
-from jitree.kernels.binary.search.slots import Slot, make_flat
+from jitree.kernels.binary.search.split_keys import SplitKeys, mark_searched
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import Vector, bits, counting, largest, load, repeated, store, total, where
@@ -23,7 +23,7 @@ from jitree.kernels.table.sorting import Sorter, run_end
 
 MOST_VALUES = 16
 IN_LANES = 3
-ROWS, WEIGHT, SUMS = range(3)  # a line holds the number of rows, their weight, and then the node's `width` sums
+ROWS, WEIGHT, SUMS = range(3)  # a line holds the number of rows, their weight, and then the node's `n_sums` sums
 
 # Where each table starts in `subset_sums`, in lines. The categories' own come first; missing values are one more.
 LEFT_TAILS = MOST_VALUES + 1
@@ -39,7 +39,7 @@ def _sum_categories(node: Node, categories: CategoryScratch, sorter: Sorter) -> 
     keys = sorter.keys
     items = sorter.items
     lines = categories.subset_sums
-    length = SUMS + node.width
+    length = SUMS + node.n_sums
     lines[: LEFT_HEADS * length] = 0.0
     start = 0
     count = 0
@@ -91,19 +91,19 @@ def _score_sides(node: Node, heads: F64, tail: F64) -> tuple[Vector, Vector]:
     allowed = (n_rows >= node.limits.min_leaf) & (weight >= node.limits.min_weight_leaf)
     floor = sum_floor(node.targets)
     terms = summed = repeated(0.0, np.float64, 8)
-    for j in range(SUMS, SUMS + node.width):
+    for j in range(SUMS, SUMS + node.n_sums):
         sums = load(heads, 8 * j, 8) + tail[j]
         terms = terms + term(node.targets.formula, sums)
         summed = summed + sums
-    for j in range(SUMS, SUMS + node.width if floor > -np.inf else 0):
+    for j in range(SUMS, SUMS + node.n_sums if floor > -np.inf else 0):
         allowed &= load(heads, 8 * j, 8) + tail[j] > floor
     return where(allowed, subset_score(node.targets, terms, summed, weight), -np.inf), weight
 
 
 @kernel
-def _offer_subsets(node: Node, best: BestSplit, slot: Slot, lines: F64, count: int) -> None:
+def _offer_subsets(node: Node, best: BestSplit, split_keys: SplitKeys, lines: F64, count: int) -> None:
     last = max(count - 1, IN_LANES)
-    length = SUMS + node.width
+    length = SUMS + node.n_sums
     lines[(RIGHT_TAILS + last) * length :][:length] = lines[last * length :]
     _sum_heads(lines, length)
     for first in range(0, 1 << last, 8):
@@ -113,8 +113,8 @@ def _offer_subsets(node: Node, best: BestSplit, slot: Slot, lines: F64, count: i
         gains = left + right - node.score
         gain = largest(gains)
         lane = lowest_bit(bits(gains >= gain - best.tolerance))
-        if beats(best, gain, slot.order, first + lane):
-            take(best, gain, slot, first + lane, -1, total(where(counting(np.int64, 8) == lane, weights, 0.0)))
+        if beats(best, gain, split_keys.tie_order, first + lane):
+            take(best, gain, split_keys, first + lane, -1, total(where(counting(np.int64, 8) == lane, weights, 0.0)))
 
 
 @routine
@@ -122,17 +122,17 @@ def search_subsets(worker: Worker, number: int) -> None:
     node = worker.node
     best = worker.best
     categories = worker.categories
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     count = 0
     # With two classes left in the node, an ordering finds the best subset, unless a limit on leaves forbids that one.
-    if node.width > 2 or node.targets.n_outputs > 1 or node.limits.min_leaf > 1 or node.limits.min_weight_fraction:
-        sort_by_category(node, categories, worker.sorter, slot.column)
+    if node.n_sums > 2 or node.targets.n_outputs > 1 or node.limits.min_leaf > 1 or node.limits.min_weight_fraction:
+        sort_by_category(node, categories, worker.sorter, split_keys.column)
         count = _sum_categories(node, categories, worker.sorter)
     if not count:
         call(worker.routines.order_categories, worker, number)
         return
-    _offer_subsets(node, best, slot, categories.subset_sums, count)
-    make_flat(slot)
-    if best.slot == number:
+    _offer_subsets(node, best, split_keys, categories.subset_sums, count)
+    mark_searched(split_keys)
+    if best.keys_number == number:
         for i in range(node.n):
-            slot.keys[i] = ~best.position >> categories.places[categories.of_row[i]] & 1
+            split_keys.keys[i] = ~best.position >> categories.places[categories.of_row[i]] & 1

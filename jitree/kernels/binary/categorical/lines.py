@@ -1,6 +1,6 @@
 """What the searches that work on totals share: a *line* for each of the node's categories, and the cut after it.
 
-The slot keeps the rows' codes, and lists the categories that go left; only the split that wins has its keys rewritten.
+The split keys stay the rows' codes, and list the categories that go left; only the winning split's keys are rewritten.
 """
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.categorical.totals import CategoryScratch, sort_listed, zeroed_totals
 from jitree.kernels.binary.node import Node
-from jitree.kernels.binary.search.histogram import WIDE, add_crowded, is_crowded
-from jitree.kernels.binary.search.slots import Slot
+from jitree.kernels.binary.search.histogram import VECTOR_WIDTH, add_crowded, is_crowded
+from jitree.kernels.binary.search.split_keys import SplitKeys
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline
 from jitree.kernels.runtime.simd import Vector, bits, convert, counting, largest, load, repeated, store, where
@@ -19,12 +19,12 @@ from jitree.kernels.table.ranking import MISSING
 
 
 @inline
-def total_by_category(worker: Worker, slot: Slot, pairs: F64) -> int:
+def total_by_category(worker: Worker, split_keys: SplitKeys, pairs: F64) -> int:
     """Add up each category's pairs. List those present, and return their number."""
-    keys = slot.keys
+    keys = split_keys.keys
     n = worker.node.n
-    lowest = slot.lowest
-    highest = slot.highest
+    lowest = split_keys.lowest
+    highest = split_keys.highest
     sums = worker.categories.totals
     listed = worker.categories.listed
     count = 0
@@ -57,18 +57,18 @@ def total_by_category(worker: Worker, slot: Slot, pairs: F64) -> int:
 
 
 @inline
-def count_rows(node: Node, slot: Slot, lines: CategoryScratch, count: int) -> None:
+def count_rows(node: Node, split_keys: SplitKeys, lines: CategoryScratch, count: int) -> None:
     """Without a limit on leaves, each line counts as one row."""
     listed = lines.listed
     counts = lines.row_counts
     rows = lines.rows
-    for block in range(0, count, WIDE):
+    for block in range(0, count, VECTOR_WIDTH):
         store(rows, block, repeated(1.0, np.float64, 8))
     if node.limits.min_leaf > 1:
         for j in range(count):
             counts[listed[j]] = 0
         for i in range(node.n):
-            counts[slot.keys[i]] += 1
+            counts[split_keys.keys[i]] += 1
         for j in range(count):
             rows[j] = counts[listed[j]]
 
@@ -83,25 +83,32 @@ def admitted_lines(node: Node, gains: Vector, count: int, block: int, left: Vect
 
 
 @inline
-def _list_sides(slot: Slot, lines: CategoryScratch, count: int, needed: float) -> float:
+def _list_sides(split_keys: SplitKeys, lines: CategoryScratch, count: int, needed: float) -> float:
     """Take the first cut that gains enough. Store each category as 2 * code + side, and return the left weight."""
     n_left = lines.left_rows
     chosen = -1
-    slot.n_listed = count
-    for block in range(0, count, WIDE):
+    split_keys.n_listed = count
+    for block in range(0, count, VECTOR_WIDTH):
         tied = bits(load(lines.gains, block, 8) >= needed)
         while tied:
             j = block + lowest_bit(tied)
             chosen = j if chosen < 0 or n_left[j] < n_left[chosen] else chosen
             tied &= tied - 1
-    for block in range(0, count, WIDE):
+    for block in range(0, count, VECTOR_WIDTH):
         sides = convert(load(n_left, block, 8) > n_left[chosen], np.int32)
-        store(slot.listed, block, load(lines.listed, block, 8) * 2 + sides)
+        store(split_keys.listed, block, load(lines.listed, block, 8) * 2 + sides)
     return lines.left_weights[chosen]
 
 
 @inline
-def offer_lines(best: BestSplit, slot: Slot, lines: CategoryScratch, count: int, gain: float) -> None:
+def offer_lines(best: BestSplit, split_keys: SplitKeys, lines: CategoryScratch, count: int, gain: float) -> None:
     """Offer the best of the lines' cuts, whose gain this is."""
-    if beats(best, gain - slot.discount, slot.order, 0):
-        take(best, gain - slot.discount, slot, 0, -1, _list_sides(slot, lines, count, gain - best.tolerance))
+    if beats(best, gain - split_keys.discount, split_keys.tie_order, 0):
+        take(
+            best,
+            gain - split_keys.discount,
+            split_keys,
+            0,
+            -1,
+            _list_sides(split_keys, lines, count, gain - best.tolerance),
+        )

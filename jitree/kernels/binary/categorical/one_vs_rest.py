@@ -3,7 +3,7 @@
 from jitree.kernels.binary.categorical.totals import CategoryScratch, read_categories
 from jitree.kernels.binary.inputs import direction_of
 from jitree.kernels.binary.node import Node
-from jitree.kernels.binary.search.slots import make_flat
+from jitree.kernels.binary.search.split_keys import mark_searched
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import kernel, routine
 from jitree.kernels.runtime.spans import I32
@@ -26,15 +26,15 @@ def sort_by_category(node: Node, categories: CategoryScratch, sorter: Sorter, co
 def search_single_categories(worker: Worker, number: int) -> None:
     node = worker.node
     best = worker.best
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     keys = worker.sorter.keys
     n = worker.node.n
-    if direction_of(node.limits, slot.column):  # two categories, which have an order
+    if direction_of(node.limits, split_keys.column):  # two categories, which have an order
         call(worker.routines.order_categories, worker, number)
         return
-    of_row = sort_by_category(node, worker.categories, worker.sorter, slot.column)
+    of_row = sort_by_category(node, worker.categories, worker.sorter, split_keys.column)
     n_missing = 0 if keys[0] else run_end(keys, 0, n, 1)
-    worker.side.slot = slot
+    worker.side.split_keys = split_keys
     worker.side.goes_left = True
     for with_missing in range(1 + (n_missing > 0)):
         for place in range(n_missing, n):  # keys become the splits' positions, which break ties
@@ -45,9 +45,9 @@ def search_single_categories(worker: Worker, number: int) -> None:
             end = run_end(keys, start, n, 1)
             call(node.scans.try_side, worker, span_of(start, end))
             start = end
-    make_flat(slot)
-    if best.slot == number:
+    mark_searched(split_keys)
+    if best.keys_number == number:
         chosen = best.position >> 1
         missing_right = not best.position & 1
         for i in range(n):
-            slot.keys[i] = of_row[i] != chosen if of_row[i] else missing_right
+            split_keys.keys[i] = of_row[i] != chosen if of_row[i] else missing_right

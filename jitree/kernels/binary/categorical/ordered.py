@@ -15,7 +15,7 @@ from jitree.kernels.binary.categorical.totals import (
 )
 from jitree.kernels.binary.inputs import direction_of
 from jitree.kernels.binary.node import Node, contribution
-from jitree.kernels.binary.search.slots import Slot, make_flat
+from jitree.kernels.binary.search.split_keys import SplitKeys, mark_searched
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64
@@ -55,7 +55,7 @@ def _total_responses(node: Node, categories: CategoryScratch) -> tuple[int, floa
 def start_direction(node: Node, direction: F64) -> None:
     heaviest = 0
     masses = node.masses
-    for j in range(node.width):
+    for j in range(node.n_sums):
         direction[j] = 0.01 / (j + 2)  # breaks the symmetry that could leave the start at right angles to the answer
         heaviest = choose(masses[j] > masses[heaviest] * (1 + 1e-10), j, heaviest)
     direction[heaviest] = 1.0
@@ -75,12 +75,12 @@ def _project(node: Node, categories: CategoryScratch, column: int) -> int:
     weight = node.weight
     n_outputs = node.targets.n_outputs
     start_direction(node, direction)
-    steps = POWER_STEPS if node.width > 1 + (node.targets.n_classes > 0) else 0
+    steps = POWER_STEPS if node.n_sums > 1 + (node.targets.n_classes > 0) else 0
     while True:
         count, mean = _total_responses(node, categories)
         if not steps:
             return count
-        direction[: node.width] = 0.0
+        direction[: node.n_sums] = 0.0
         steps = steps - 1
         for i in range(node.n):
             score = totals[2 * of_row[i] + 1] / totals[2 * of_row[i]] - mean
@@ -91,26 +91,26 @@ def _project(node: Node, categories: CategoryScratch, column: int) -> int:
 
 
 @inline
-def _write_keys(slot: Slot, categories: CategoryScratch, n: int, count: int) -> None:
+def _write_keys(split_keys: SplitKeys, categories: CategoryScratch, n: int, count: int) -> None:
     places = categories.places
     of_row = categories.of_row
-    keys = slot.keys
-    slot.coarse = slot.derived = count > MOST_CODES
-    if slot.coarse:
+    keys = split_keys.keys
+    split_keys.coarse = split_keys.derived = count > MOST_CODES
+    if split_keys.coarse:
         for i in range(n):
-            slot.values[i], keys[i] = places[of_row[i]], places[of_row[i]] * MOST_CODES // count | 1
-        slot.lowest, slot.highest = 1, (count - 1) * MOST_CODES // count | 1
+            split_keys.values[i], keys[i] = places[of_row[i]], places[of_row[i]] * MOST_CODES // count | 1
+        split_keys.lowest, split_keys.highest = 1, (count - 1) * MOST_CODES // count | 1
     else:
         for i in range(n):
             keys[i] = places[of_row[i]]
-        slot.lowest, slot.highest = 0, count - 1
+        split_keys.lowest, split_keys.highest = 0, count - 1
 
 
 @kernel
-def order_by_totals(node: Node, slot: Slot, categories: CategoryScratch, sorter: Sorter, count: int) -> None:
-    """Give the slot keys in the order of the listed categories' means."""
+def order_by_totals(node: Node, split_keys: SplitKeys, categories: CategoryScratch, sorter: Sorter, count: int) -> None:
+    """Write the split keys in the order of the listed categories' means."""
     totals = categories.totals
-    constrained = direction_of(node.limits, slot.column) != 0
+    constrained = direction_of(node.limits, split_keys.column) != 0
     if node.limits.stable_ties:
         sort_listed(categories.listed, count, sorter)
     for place in range(count):
@@ -121,15 +121,15 @@ def order_by_totals(node: Node, slot: Slot, categories: CategoryScratch, sorter:
     sort_between(sorter, 0, count)
     for place in range(count):
         categories.places[sorter.items[place]] = place
-    _write_keys(slot, categories, node.n, count)
+    _write_keys(split_keys, categories, node.n, count)
 
 
 @routine
 def order_categories(worker: Worker, number: int) -> None:
     node = worker.node
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     categories = worker.categories
-    order_by_totals(node, slot, categories, worker.sorter, _project(node, categories, slot.column))
+    order_by_totals(node, split_keys, categories, worker.sorter, _project(node, categories, split_keys.column))
 
 
 @inline
@@ -144,17 +144,17 @@ def discount(node: Node, n_categories: int) -> float:
 
 @routine
 def search_discounted(worker: Worker, number: int) -> None:
-    """Order the slot's categories and finish its search at once, against a best gain that is raised meanwhile."""
+    """Order the column's categories and finish its search at once, against a best gain that is raised meanwhile."""
     node = worker.node
     best = worker.best
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     before = worker.best.gain
-    count = _project(node, worker.categories, slot.column)
-    order_by_totals(node, slot, worker.categories, worker.sorter, count)
-    slot.discount = discount(node, count)
-    best.gain += slot.discount
+    count = _project(node, worker.categories, split_keys.column)
+    order_by_totals(node, split_keys, worker.categories, worker.sorter, count)
+    split_keys.discount = discount(node, count)
+    best.gain += split_keys.discount
     call(node.scans.scan, worker, number)
-    if slot.bound > -np.inf:
+    if split_keys.bound > -np.inf:
         call(node.scans.refine, worker, number)
-    best.gain = best.gain - slot.discount if best.slot == number else before
-    make_flat(slot)
+    best.gain = best.gain - split_keys.discount if best.keys_number == number else before
+    mark_searched(split_keys)

@@ -8,7 +8,7 @@ from jitree.kernels.binary.criteria.running_median import Middle, link_all, reli
 from jitree.kernels.binary.criteria.summaries import start_outputs
 from jitree.kernels.binary.criteria.sums import offer_sorted
 from jitree.kernels.binary.node import Node, rounding_error, target
-from jitree.kernels.binary.search.sides import inwards, offer_side
+from jitree.kernels.binary.search.sides import offer_side, range_from_outer_end
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32
@@ -39,7 +39,7 @@ def _rank_targets(node: Node, sorter: Sorter, output: int) -> float:
     for rank in range(n):
         i = items[rank]
         values[rank] = target(node, i, output) - median
-        ranked.ranks[i * node.width + output] = rank
+        ranked.ranks[i * node.n_sums + output] = rank
         weights[rank], loss = pairs[2 * i], loss + pairs[2 * i] * abs(values[rank])
     node.masses[output], node.pure = loss, node.pure & (sorter.keys[0] == sorter.keys[n - 1])
     return loss
@@ -50,10 +50,10 @@ def summarise_medians(worker: Worker, may_split: int) -> None:
     node = worker.node
     loss = 0.0
     start_outputs(node, worker.routines.for_sums)
-    for output in range(node.width):
+    for output in range(node.n_sums):
         loss += _rank_targets(node, worker.sorter, output)
     node.loss, node.score, node.tolerance = loss, -loss, rounding_error(node, 2 * loss)
-    node.impurity = loss / (node.weight * node.width)
+    node.impurity = loss / (node.weight * node.n_sums)
 
 
 @inline
@@ -104,9 +104,9 @@ def sweep_medians(worker: Worker, unused: int) -> None:
     run = worker.run
     order = worker.medians.order
     ranks = worker.node.ranked.ranks
-    for output in range(node.width):
+    for output in range(node.n_sums):
         for place in range(node.n):
-            order[place] = ranks[run.sorter.items[place] * node.width + output]
+            order[place] = ranks[run.sorter.items[place] * node.n_sums + output]
         _score_side(node, worker.medians, output, 0, 1, run.lefts)
         _score_side(node, worker.medians, output, node.n - 1, -1, run.rights)
     offer_sorted(node, worker.best, run)
@@ -116,7 +116,7 @@ def sweep_medians(worker: Worker, unused: int) -> None:
 def start_median_side(worker: Worker, n_base: int) -> None:
     node = worker.node
     medians = worker.medians
-    length = 2 * worker.node.n * worker.node.width
+    length = 2 * worker.node.n * worker.node.n_sums
     medians.whole[:length] = medians.base[:length] = 0.0
     for i in range(node.n):
         add_row(node, medians.whole, i)
@@ -133,7 +133,7 @@ def try_median_side(worker: Worker, span: int) -> None:
     medians = worker.medians
     keys = worker.sorter.keys
     items = worker.sorter.items
-    first, stop, step = inwards(worker.side, span)
+    first, stop, step = range_from_outer_end(worker.side, span)
     tried = medians.tried
     start = first
     while start != stop:

@@ -9,9 +9,9 @@ import numpy as np
 from jitree.kernels.binary.criteria.formulas import SQUARES, side_score, term
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search import histogram
-from jitree.kernels.binary.search.histogram import WIDE
-from jitree.kernels.binary.search.slots import MOST_CELLS, Slot
+from jitree.kernels.binary.search.histogram import VECTOR_WIDTH
 from jitree.kernels.binary.search.sorted_rows import sort_exactly
+from jitree.kernels.binary.search.split_keys import MOST_CELLS, SplitKeys
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.simd import Vector, convert, largest, load, preceding, repeated, running_total, store, where
@@ -23,33 +23,33 @@ CELLS_PER_ROW = 24  # with more cells than this to scan, sorting the rows is qui
 
 
 @inline
-def _stride(slot: Slot) -> int:
-    return (slot.n_bins + WIDE - 1) & -WIDE
+def _stride(split_keys: SplitKeys) -> int:
+    return (split_keys.n_bins + VECTOR_WIDTH - 1) & -VECTOR_WIDTH
 
 
 @inline
-def _fill(node: Node, slot: Slot, indices: U16) -> None:
-    cells = slot.sums
+def _fill(node: Node, split_keys: SplitKeys, indices: U16) -> None:
+    cells = split_keys.sums
     pairs = node.pairs
     n = node.n
-    stride = _stride(slot)
-    for block in range(0, stride * node.width, WIDE):
+    stride = _stride(split_keys)
+    for block in range(0, stride * node.n_sums, VECTOR_WIDTH):
         store(cells, block, repeated(0.0, np.float64, 8))
     for block in range(0, n, 16):
-        bins = (load(slot.keys, block, 16) - slot.lowest) >> slot.shift
+        bins = (load(split_keys.keys, block, 16) - split_keys.lowest) >> split_keys.shift
         store(indices, block, bins + convert(load(node.labels, block, 16), np.uint16) * stride)
     for i in range(n):
         cells[indices[i]] += pairs[2 * i]
 
 
 @inline
-def _sum_block(node: Node, slot: Slot, block: int, formula: int) -> tuple[Vector, Vector, Vector, Vector]:
+def _sum_block(node: Node, split_keys: SplitKeys, block: int, formula: int) -> tuple[Vector, Vector, Vector, Vector]:
     """Make a block of cells cumulative, and return the terms and weights on the left and right of its cuts."""
-    cells = slot.sums
+    cells = split_keys.sums
     totals = node.totals
-    stride = _stride(slot)
+    stride = _stride(split_keys)
     left_terms = right_terms = left = right = repeated(0.0, np.float64, 8)
-    for label in range(node.width):
+    for label in range(node.n_sums):
         cell = label * stride + block
         below = running_total(repeated(cells[cell - 1] if block else 0.0, np.float64, 8), load(cells, cell, 8))
         store(cells, cell, below)
@@ -61,18 +61,18 @@ def _sum_block(node: Node, slot: Slot, block: int, formula: int) -> tuple[Vector
 
 
 @inline
-def _quadratic_bound(node: Node, slot: Slot, block: int, before: Vector, left: Vector) -> Vector:
+def _quadratic_bound(node: Node, split_keys: SplitKeys, block: int, before: Vector, left: Vector) -> Vector:
     """A bound on the gain of a cut inside each of a block of bins, once its cells are cumulative.
 
     The gain is W Σ S² / (L (W - L)), where a class with share p has S = its weight on the left - p L. Inside a bin, S
     is highest if that class's rows come first, and lowest if they come last. L (W - L) is least at one end.
     """
-    cells = slot.sums
+    cells = split_keys.sums
     shares = node.value_amount
-    stride = _stride(slot)
+    stride = _stride(split_keys)
     weight = node.weight
     squares = repeated(0.0, np.float64, 8)
-    for label in range(node.width):
+    for label in range(node.n_sums):
         cell = label * stride + block
         share = shares[label]
         after = load(cells, cell, 8)
@@ -88,14 +88,14 @@ def _quadratic_bound(node: Node, slot: Slot, block: int, before: Vector, left: V
 def scan_classes(worker: Worker, number: int) -> None:
     node = worker.node
     best = worker.best
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     scratch = worker.scratch
-    most_bins = min(MOST_CELLS, max(CELLS_PER_ROW * node.n, 1024)) // node.width & -WIDE
-    if most_bins < FEWEST_BINS and (slot.coarse or slot.highest - slot.lowest >= most_bins):
+    most_bins = min(MOST_CELLS, max(CELLS_PER_ROW * node.n, 1024)) // node.n_sums & -VECTOR_WIDTH
+    if most_bins < FEWEST_BINS and (split_keys.coarse or split_keys.highest - split_keys.lowest >= most_bins):
         call(worker.routines.scan_by_sorting, worker, number)
         return
-    histogram.choose_bins(node, slot, scratch, most_bins, False)
-    _fill(node, slot, scratch.indices)
+    histogram.choose_bins(node, split_keys, scratch, most_bins, False)
+    _fill(node, split_keys, scratch.indices)
     targets = node.targets
     formula = node.targets.formula
     own = node.score
@@ -103,41 +103,51 @@ def scan_classes(worker: Worker, number: int) -> None:
     perfect = side_score(targets, term(formula, 1.0), 1.0, 1.0)  # the score of a unit of weight in one class
     left_score = left = repeated(0.0, np.float64, 8)
     highest = bound = repeated(-np.inf, np.float64, 8)
-    for block in range(0, slot.n_bins, WIDE):
+    for block in range(0, split_keys.n_bins, VECTOR_WIDTH):
         earlier_score = left_score
         earlier = left
         # The constant gives the usual case a loop of its own, with no choice of formula in it.
-        sums = _sum_block(node, slot, block, SQUARES) if targets.quadratic else _sum_block(node, slot, block, formula)
+        sums = (
+            _sum_block(node, split_keys, block, SQUARES)
+            if targets.quadratic
+            else _sum_block(node, split_keys, block, formula)
+        )
         left_terms, right_terms, left, right = sums
         left_score = side_score(targets, left_terms, left, left)
         right_score = side_score(targets, right_terms, right, right)
-        gains = histogram.admitted(left_score + right_score - own, slot, block, left, right, lightest)
+        gains = histogram.allowed_gains(left_score + right_score - own, split_keys, block, left, right, lightest)
         highest = max(highest, gains)
         store(scratch.gains, block, gains)
         store(scratch.left_weights, block, left)
-        if slot.hides_cuts:
+        if split_keys.hides_cuts:
             before = preceding(earlier, left)
             hidden = preceding(earlier_score, left_score) + right_score - own + (left - before) * perfect
             if targets.quadratic and largest(hidden) >= best.gain - best.tolerance:
-                hidden = min(hidden, _quadratic_bound(node, slot, block, before, left))
+                hidden = min(hidden, _quadratic_bound(node, split_keys, block, before, left))
             bound = max(bound, hidden)
-            store(slot.bounds, block, hidden)
-    slot.bound = largest(bound)
-    histogram.offer_best_bin(best, slot, largest(highest), scratch.gains, scratch.left_weights)
+            store(split_keys.bounds, block, hidden)
+    split_keys.bound = largest(bound)
+    histogram.offer_best_bin(best, split_keys, largest(highest), scratch.gains, scratch.left_weights)
 
 
 @routine
 def refine_classes(worker: Worker, number: int) -> None:
     node = worker.node
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     run = worker.run
-    start, end = histogram.next_open_bins(worker.best, slot, slot.first_bin)
+    start, end = histogram.next_bins_to_refine(worker.best, split_keys, split_keys.first_bin)
     while start < end:
-        sort_exactly(node, slot, run, slot.lowest + (start << slot.shift), histogram.last_key(slot, end - 1))
+        sort_exactly(
+            node,
+            split_keys,
+            run,
+            split_keys.lowest + (start << split_keys.shift),
+            histogram.last_key(split_keys, end - 1),
+        )
         if run.count > 1:
-            for label in range(node.width):
-                cells = slot.sums[label * _stride(slot) :]
+            for label in range(node.n_sums):
+                cells = split_keys.sums[label * _stride(split_keys) :]
                 run.left_sums[label] = cells[start - 1] if start else 0.0
                 run.right_sums[label] = max(node.totals[label] - cells[end - 1], 0.0)
             call(worker.routines.sweep, worker, 0)
-        start, end = histogram.next_open_bins(worker.best, slot, end)
+        start, end = histogram.next_bins_to_refine(worker.best, split_keys, end)

@@ -33,7 +33,7 @@ class MedianScratch(Struct):
 @inline
 def add_row(node: Node, side: F64, i: int) -> None:
     n = node.n
-    n_outputs = node.width
+    n_outputs = node.n_sums
     weight = node.pairs[2 * i]
     for output in range(n_outputs):
         tree = side[2 * n * output :]
@@ -49,10 +49,10 @@ def add_row(node: Node, side: F64, i: int) -> None:
 @inline
 def take_out(node: Node, medians: MedianScratch, i: int) -> None:
     """Put back what the row's pairs held before the try, which subtracting would not do exactly."""
-    for output in range(node.width):
+    for output in range(node.n_sums):
         tree = medians.tried[2 * node.n * output :]
         base = medians.base[2 * node.n * output :]
-        tree[0], tree[1], k = base[0], base[1], node.ranked.ranks[i * node.width + output] + 1
+        tree[0], tree[1], k = base[0], base[1], node.ranked.ranks[i * node.n_sums + output] + 1
         while k < node.n:
             tree[2 * k], tree[2 * k + 1] = base[2 * k], base[2 * k + 1]
             k += k & -k
@@ -90,7 +90,7 @@ def _quantile(node: Node, medians: MedianScratch, side: F64, output: int, share:
 @inline
 def loss_of(node: Node, medians: MedianScratch, side: F64, of_rest: bool) -> float:
     loss = 0.0
-    for output in range(node.width):
+    for output in range(node.n_sums):
         loss += _quantile(node, medians, side, output, 0.5, of_rest)[1]
     return loss
 

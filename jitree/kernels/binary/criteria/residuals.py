@@ -44,7 +44,7 @@ def write_residuals(node: Node, scans: Scans, origin: float, mean: float, scale:
     """Store each row's weight and w * (y - origin - mean) * scale, and have the node searched by them."""
     pairs = node.pairs
     residuals = node.residuals
-    negative = node.negative
+    negative = node.is_negative
     last = (node.n - 1) & -8
     squares = repeated(0.0, np.float64, 8)
     for block in range(0, last, 8):
@@ -57,7 +57,7 @@ def write_residuals(node: Node, scans: Scans, origin: float, mean: float, scale:
         store(residuals, 2 * last, found)
     else:  # the rows after this node's belong to another, which may be waiting in this very buffer
         store_first(residuals, 2 * last, found, 2 * (node.n - last))
-    node.scans, node.has_residuals, node.width, node.score, node.loss = scans, True, 1, 0.0, total(squares)
+    node.scans, node.has_residuals, node.n_sums, node.score, node.loss = scans, True, 1, 0.0, total(squares)
     node.tolerance = rounding_error(node, node.loss)
     node.gain_scale = 2.0 if node.targets.n_classes else 1.0
 
@@ -108,8 +108,8 @@ def summarise_residuals(worker: Worker, may_split: int) -> None:
     mean = total(offsets) / node.weight
     write_residuals(node, worker.routines.for_residuals, origin, mean, 1.0)
     node.impurity = node.loss / node.weight
-    node.most_above = high - mean
-    node.most_below = low - mean
+    node.max_deviation = high - mean
+    node.min_deviation = low - mean
     if classifies:
         node.n_entries = 2
         node.value_column[0] = 0

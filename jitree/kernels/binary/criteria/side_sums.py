@@ -5,7 +5,7 @@ import numpy as np
 from jitree.kernels.binary.criteria import formulas
 from jitree.kernels.binary.criteria.formulas import EPSILON, side_score, sum_floor, term
 from jitree.kernels.binary.node import Node, contribution, rounding_error
-from jitree.kernels.binary.search.sides import inwards, offer_side
+from jitree.kernels.binary.search.sides import offer_side, range_from_outer_end
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32
@@ -24,7 +24,7 @@ def _add_rows(node: Node, sums: F64, items: I32, first: int, stop: int, step: in
         for output in range(node.targets.n_outputs):
             j, amount = contribution(node, items[place], output)
             sums[j] += amount
-    for j in range(node.width):
+    for j in range(node.n_sums):
         terms = terms + term(formula, sums[j])
         rest_terms = rest_terms + term(formula, node.totals[j] - sums[j])
     return terms, rest_terms
@@ -63,12 +63,12 @@ def start_side(worker: Worker, n_base: int) -> None:
     node = worker.node
     side = worker.side
     items = worker.sorter.items
-    side.sums[: node.width] = 0.0
+    side.sums[: node.n_sums] = 0.0
     side.n_base = n_base
     side.node_targets = 0.0
     side.terms, side.rest_terms = _add_rows(node, side.sums, items, 0, n_base, 1)
     side.weight, side.targets = _weigh_rows(node.pairs, items, 0, n_base, 1)
-    side.base[: node.width] = side.sums
+    side.base[: node.n_sums] = side.sums
     for i in range(node.n if len(node.limits.monotonic) else 0):
         side.node_targets += node.pairs[2 * i] * node.pairs[2 * i + 1]
 
@@ -80,7 +80,7 @@ def try_residual_side(worker: Worker, span: int) -> None:
     side = worker.side
     keys = worker.sorter.keys
     items = worker.sorter.items
-    first, stop, step = inwards(side, span)
+    first, stop, step = range_from_outer_end(side, span)
     residuals = node.residuals
     whole = node.weight
     weight = side.weight
@@ -101,7 +101,7 @@ def _add_up_outputs(node: Node, sums: F64) -> tuple[float, float]:
     floor = sum_floor(node.targets)
     summed = 0.0
     rest_summed = 0.0
-    for j in range(node.width):
+    for j in range(node.n_sums):
         own = sums[j]
         rest = node.totals[j] - sums[j]
         if own <= floor or rest <= floor + rounding_error(node, node.totals[j]):
@@ -118,7 +118,7 @@ def try_side(worker: Worker, span: int) -> None:
     side = worker.side
     keys = worker.sorter.keys
     items = worker.sorter.items
-    first, stop, step = inwards(side, span)
+    first, stop, step = range_from_outer_end(side, span)
     targets = node.targets
     n_outputs = node.targets.n_outputs
     weight = side.weight
@@ -132,7 +132,7 @@ def try_side(worker: Worker, span: int) -> None:
         weight = weight + more_weight
         weighted = weighted + more_weighted
         rest = max(node.weight - weight, EPSILON * node.weight)
-        if 2 * abs(end - start) * n_outputs < node.width and rest > LIGHT * node.weight:
+        if 2 * abs(end - start) * n_outputs < node.n_sums and rest > LIGHT * node.weight:
             change, rest_change = _add_few_rows(node, side.sums, items, start, end, step)
             terms = terms + change
             rest_terms = rest_terms + rest_change

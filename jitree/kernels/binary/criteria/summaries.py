@@ -14,7 +14,7 @@ from jitree.kernels.runtime.simd import convert, store
 @inline
 def _own_score(node: Node) -> float:
     terms = summed = 0.0
-    for j in range(node.width):
+    for j in range(node.n_sums):
         terms = terms + term(node.targets.formula, node.totals[j])
         summed = summed + node.totals[j]
     return side_score(node.targets, terms, summed, node.weight)
@@ -40,7 +40,7 @@ def _count_crowded_classes(node: Node, classes: ClassCounts, scratch: SearchScra
         node.totals[width] = own
         width = width + (own > 0)
         weight = weight + own
-    node.width = width
+    node.n_sums = width
     node.weight = weight
 
 
@@ -66,7 +66,7 @@ def _count_classes(node: Node, classes: ClassCounts) -> None:
         label = present[number]
         classes.numbers[label], node.totals[number], weights[label] = number, weights[label], 0.0
         weight += node.totals[number] if label < n_classes else 0.0
-    node.width = width
+    node.n_sums = width
     node.weight = weight
 
 
@@ -83,7 +83,7 @@ def _prepare_class_sums(node: Node, classes: ClassCounts, scans: Scans) -> None:
     node.tolerance = rounding_error(node, node.weight * n_outputs * magnitude)
     node.gain_scale = 1.0 / n_outputs / unit
     node.masses = node.totals
-    for number in range(node.width if node.limits.discount_subsets else 0):
+    for number in range(node.n_sums if node.limits.discount_subsets else 0):
         node.loss += node.totals[number] * class_loss(formula, node.value_amount[number])
 
 
@@ -99,19 +99,19 @@ def summarise_classes(worker: Worker, may_split: int) -> None:
         _count_crowded_classes(node, worker.classes, worker.scratch)
     else:
         _count_classes(node, worker.classes)
-    node.n_entries = node.width
-    node.pure = node.width == targets.n_outputs
-    for number in range(node.width):
+    node.n_entries = node.n_sums
+    node.pure = node.n_sums == targets.n_outputs
+    for number in range(node.n_sums):
         node.value_amount[number] = 1.0 if node.pure else node.totals[number] / node.weight
     if node.pure or not may_split:
         return
-    if node.width == 2 and (routines.for_residuals.scan or routines.for_residuals.try_side):
+    if node.n_sums == 2 and (routines.for_residuals.scan or routines.for_residuals.try_side):
         first = node.value_column[0]
         share = node.value_amount[1]
         distance = float(node.value_column[1] - first)
         write_residuals(node, routines.for_residuals, float(first), share * distance, 1.0 / distance)
-        node.most_above = node.value_amount[0]
-        node.most_below = -share
+        node.max_deviation = node.value_amount[0]
+        node.min_deviation = -share
     else:
         _prepare_class_sums(node, worker.classes, routines.for_sums)
 
@@ -127,7 +127,7 @@ def start_outputs(node: Node, scans: Scans) -> None:
     node.has_residuals = False
     node.weight = weight
     node.pure = True
-    node.width = n_outputs
+    node.n_sums = n_outputs
     node.n_entries = n_outputs
     node.gain_scale = 1.0 / n_outputs
 
@@ -161,10 +161,10 @@ def summarise_outputs(worker: Worker, may_split: int) -> None:
     loss = 0.0
     magnitude = 0.0
     start_outputs(node, worker.routines.for_sums)
-    for output in range(node.width):
+    for output in range(node.n_sums):
         loss += _summarise_output(node, output)
         magnitude += sum_magnitude(node.targets.formula, node.totals[output], node.weight)
     node.loss, node.score, node.tolerance = loss, _own_score(node), rounding_error(node, loss + magnitude)
-    node.impurity = 0.0 if node.pure else loss / (node.weight * node.width)
-    for output in range(node.width if node.pure else 0):
+    node.impurity = 0.0 if node.pure else loss / (node.weight * node.n_sums)
+    for output in range(node.n_sums if node.pure else 0):
         node.value_amount[output] = target(node, 0, output)

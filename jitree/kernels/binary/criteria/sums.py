@@ -29,7 +29,7 @@ def _score_side(node: Node, run: SortedRows, sums: F64, first: int, step: int, r
     summed = 0.0
     weighted = 0.0
     n_empty = 0
-    for j in range(node.width):
+    for j in range(node.n_sums):
         own_terms[j] = term(formula, sums[j])
         terms = terms + own_terms[j]
         summed = summed + sums[j]
@@ -56,23 +56,25 @@ def _score_side(node: Node, run: SortedRows, sums: F64, first: int, step: int, r
 @inline
 def offer_sorted(node: Node, best: BestSplit, run: SortedRows) -> None:
     """Offer the cuts between the sorted rows, given both sides' results."""
-    slot = run.slot
+    split_keys = run.split_keys
     positions = run.sorter.keys
     lefts = run.lefts
     rights = run.rights
     own = node.score
-    first = slot.min_left - run.n_before - 1
+    first = split_keys.min_left - run.n_before - 1
     stop = node.n - node.limits.min_leaf - run.n_before
     for j in range(max(first, 0), min(run.count - 1, stop)):
         left, right = lefts[3 * j :], rights[3 * j + 3 :]
         gain = left[0] + right[0] - own
         if gain < best.gain - best.tolerance or positions[j] == positions[j + 1]:
             continue
-        if min(left[1], right[1]) < node.limits.min_weight_leaf or not beats(best, gain, slot.order, positions[j]):
+        if min(left[1], right[1]) < node.limits.min_weight_leaf or not beats(
+            best, gain, split_keys.tie_order, positions[j]
+        ):
             continue
-        if keeps_order(node, slot.column, left[2] / left[1], right[2] / right[1]):
-            take(best, gain, slot, positions[j], run.sorter.items[j], left[1])
-            best.middle = (left[2] / left[1] + right[2] / right[1]) / 2
+        if keeps_order(node, split_keys.column, left[2] / left[1], right[2] / right[1]):
+            take(best, gain, split_keys, positions[j], run.sorter.items[j], left[1])
+            best.middle_value = (left[2] / left[1] + right[2] / right[1]) / 2
 
 
 @routine
@@ -88,8 +90,8 @@ def sweep_sums(worker: Worker, unused: int) -> None:
 @routine
 def scan_by_sorting(worker: Worker, number: int) -> None:
     node = worker.node
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     run = worker.run
-    sort_exactly(node, slot, run, slot.lowest, slot.highest)
-    run.left_sums[: node.width] = run.right_sums[: node.width] = 0.0
+    sort_exactly(node, split_keys, run, split_keys.lowest, split_keys.highest)
+    run.left_sums[: node.n_sums] = run.right_sums[: node.n_sums] = 0.0
     call(worker.routines.sweep, worker, 0)

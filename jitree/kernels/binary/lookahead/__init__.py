@@ -1,1 +1,1 @@
-"""Looking ahead: `trials` grows small trees on both sides of many tests, and `plan` grows the tree that was chosen."""
+"""The kernels of lookahead: `trials` grows small trees on both sides of many tests, and `plan` grows the one chosen."""

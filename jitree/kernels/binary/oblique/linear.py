@@ -52,14 +52,14 @@ def new_linear_search(sizes: Sizes, max_terms: int, regularization: float) -> Li
 @kernel
 def _cross(node: Node, term: CentredTerm, cross: F64) -> float:
     """Store the term's covariances with the responses, and return their sum of squares."""
-    cross[: node.width] = 0.0
+    cross[: node.n_sums] = 0.0
     unit = 1 / term.spread
     squares = 0.0
     for output in range(node.targets.n_outputs):
         for i in range(node.n):
             j, amount = contribution(node, i, output)
             cross[j] += amount * (term.centred[i] * unit)
-    for j in range(node.width):
+    for j in range(node.n_sums):
         cross[j] /= node.weight
         squares += cross[j] ** 2
     return squares
@@ -140,7 +140,7 @@ def _fit_least_squares(node: Node, search: LinearSearch) -> None:
     ridge = search.ridge
     cross = search.cross
     mixture = search.mixture
-    width = node.width
+    width = node.n_sums
     coefficients = search.least_squares
     factorise(ridge, 1.0)
     for a in range(ridge.size):

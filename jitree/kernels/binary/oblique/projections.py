@@ -5,11 +5,11 @@ Weights are given for terms in units of their spread, so a column's scale and or
 
 import numpy as np
 
-from jitree.kernels.binary.best_split import strangers_go_left
+from jitree.kernels.binary.best_split import unseen_go_left
 from jitree.kernels.binary.oblique.terms import CentredTerm
-from jitree.kernels.binary.search.axes import keep_best_slot, neighbours, settle_cut
-from jitree.kernels.binary.search.dense import refine_slots
-from jitree.kernels.binary.search.slots import KEPT, Slot, open_slot
+from jitree.kernels.binary.search.axes import keep_best_keys, neighbours, settle_cut
+from jitree.kernels.binary.search.dense import refine_keys
+from jitree.kernels.binary.search.split_keys import KEPT, SplitKeys, reset_keys
 from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.binary.tree_buffer import DETAILS, claim_record, write_test
 from jitree.kernels.binary.worker import Worker
@@ -35,7 +35,7 @@ class Projection(Struct):
 
 class Projector(Struct):
     terms: list[CentredTerm] = room("terms")
-    projections: list[Projection] = room("projections")  # one for each slot
+    projections: list[Projection] = room("projections")  # one for each of the worker's split keys
     n_tried: int
     details_before: int
     best: F64 = room(HEADER + TERM, "terms")  # the record of the best oblique test: see kernels/tree/nodes.py
@@ -59,10 +59,10 @@ def _add_up(projector: Projector, projection: Projection, sums: F64, n: int) -> 
 
 
 @inline
-def _write_keys(slot: Slot, n: int, reach: float) -> None:
+def _write_keys(split_keys: SplitKeys, n: int, reach: float) -> None:
     """Spread the sums within `reach` of zero over the keys. All are odd, so the search consults the exact sums."""
-    sums = slot.values
-    keys = slot.keys
+    sums = split_keys.values
+    keys = split_keys.keys
     scale = KEY_RANGE / (2 * reach)
     store(sums, n, repeated(sums[0], np.float64, 8))
     lowest = repeated(0xFFFF, np.uint16, 8)
@@ -72,18 +72,23 @@ def _write_keys(slot: Slot, n: int, reach: float) -> None:
         found = convert(view(steps + WHOLE, np.int64), np.uint16) << 1 | 1
         store(keys, block, found)
         lowest, highest = min(lowest, found), max(highest, found)
-    slot.lowest, slot.highest, slot.coarse, slot.derived = smallest(lowest), largest(highest), True, True
+    split_keys.lowest, split_keys.highest, split_keys.coarse, split_keys.derived = (
+        smallest(lowest),
+        largest(highest),
+        True,
+        True,
+    )
 
 
 @kernel
 def scan_projection(worker: Worker, projector: Projector, number: int) -> None:
-    """Fill the numbered slot from its projection, and offer the cuts between its bins."""
+    """Fill the numbered split keys from their projection, and offer the cuts between their bins."""
     node = worker.node
-    slot = worker.slots[number]
+    split_keys = worker.split_keys[number]
     projection = projector.projections[number]
-    open_slot(node, slot, projector.terms[projection.places[0]].column, AFTER_COLUMNS + projector.n_tried)
+    reset_keys(node, split_keys, projector.terms[projection.places[0]].column, AFTER_COLUMNS + projector.n_tried)
     projector.n_tried += 1
-    _write_keys(slot, node.n, 4 * _add_up(projector, projection, slot.values, node.n))
+    _write_keys(split_keys, node.n, 4 * _add_up(projector, projection, split_keys.values, node.n))
     call(node.scans.scan, worker, number)
 
 
@@ -109,11 +114,11 @@ def _remember(projector: Projector, projection: Projection) -> None:
 
 @kernel
 def refine_projections(worker: Worker, projector: Projector, count: int) -> None:
-    """Offer the cuts inside the bins of the first `count` slots, and keep the best projection if it now leads."""
-    refine_slots(worker, count)
-    if worker.best.slot != KEPT:
-        _remember(projector, projector.projections[worker.best.slot])
-        keep_best_slot(worker.best, worker.slots)
+    """Offer the cuts inside the bins of the first `count` split keys, and keep the best projection if it leads."""
+    refine_keys(worker, count)
+    if worker.best.keys_number != KEPT:
+        _remember(projector, projector.projections[worker.best.keys_number])
+        keep_best_keys(worker.best, worker.split_keys)
 
 
 @inline
@@ -127,10 +132,10 @@ def search_axes_first(worker: Worker, projector: Projector) -> bool:
     call(worker.routines.search_axes, worker, 0)
     worker.draw.state = state  # so that the same columns are drawn again
     if best.gain == -np.inf:
-        best.order = 0
+        best.tie_order = 0
         return worker.draw.saw_variation
     if node.has_residuals and node.targets.n_classes:
-        return best.gain < node.weight * node.most_above * -node.most_below - best.tolerance
+        return best.gain < node.weight * node.max_deviation * -node.min_deviation - best.tolerance
     return node.n > 2
 
 
@@ -140,13 +145,15 @@ def write_best_projection(worker: Worker, projector: Projector) -> None:
     tree = worker.tree
     node = worker.node
     best = worker.best
-    slot = worker.slots[KEPT]
-    if best.order < AFTER_COLUMNS:
+    split_keys = worker.split_keys[KEPT]
+    if best.tie_order < AFTER_COLUMNS:
         return
     tree.counters[DETAILS] = projector.details_before
-    settle_cut(node, best, slot)
-    under, over = neighbours(node, slot, best.cut_key, True)
+    settle_cut(node, best, split_keys)
+    under, over = neighbours(node, split_keys, best.cut_key, True)
     claim_record(tree, node, int(projector.best[0]))[:] = projector.best
-    heavier = 0 if strangers_go_left(node, best) else MISSING_RIGHT  # for a sum of opposite infinities
+    heavier = 0 if unseen_go_left(node, best) else MISSING_RIGHT  # for a sum of opposite infinities
     rule = OBLIQUE | MISSING_SEEN * projector.best_has_missing | heavier
-    write_test(tree, node, best, projector.best_column, rule, midpoint(slot.values[under], slot.values[over]))
+    write_test(
+        tree, node, best, projector.best_column, rule, midpoint(split_keys.values[under], split_keys.values[over])
+    )

@@ -6,7 +6,7 @@ from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.oblique import projections
 from jitree.kernels.binary.oblique.terms import centre_term, read_column
 from jitree.kernels.binary.search.column_draw import ColumnDraw, draw_columns, next_state, put_back_columns
-from jitree.kernels.binary.search.slots import KEPT
+from jitree.kernels.binary.search.split_keys import KEPT
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import below, uniform
 from jitree.kernels.runtime.compile import inline, kernel, routine

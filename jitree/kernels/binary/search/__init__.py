@@ -1,1 +1,1 @@
-"""Finding a node's best cut on one column."""
+"""The search for a node's best axis-aligned split: one that tests a single column."""

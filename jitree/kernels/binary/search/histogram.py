@@ -1,10 +1,15 @@
-"""What the histogram scans have in common: choosing bins, offering the cuts between them, and finding open ones."""
+"""What the histogram scans of every criterion share.
+
+A scan chooses bins for some split keys, adds each row to its bin, and offers the best of the cuts between bins. Where a
+bin holds several values, the scan also bounds the gain of any cut inside it. The refinement then sorts the rows of only
+those bins whose bounds reach the best gain, so the search is exact.
+"""
 
 import numpy as np
 
 from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.node import Node
-from jitree.kernels.binary.search.slots import MOST_BINS, MOST_COARSE_BINS, Slot, after_key
+from jitree.kernels.binary.search.split_keys import MOST_BINS, MOST_COARSE_BINS, SplitKeys, after_key
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.simd import (
@@ -24,144 +29,172 @@ from jitree.kernels.runtime.spans import F64, I32, U16, reinterpret
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import bit_length, count_ones, lowest_bit
 
-WIDE = 8  # bins scanned at a time
-SECOND_HALF = 2 * (MOST_BINS + 24)  # the histogram is two tables of pairs; not a whole page apart
-MOST_COPIES = 8
-RANKED = 96  # up to this many rows, ranking them by comparing all pairs beats bins that hide cuts
-ROWS_PER_BIN = 4
-ROWS_PER_BLOCK = 128  # a block's rows of codes stay in cache while each column is gathered from them
-UNREAD = 2 * (MOST_BINS + 16)  # a cell between the two tables
-TAKING_TURNS = 2 * (MOST_BINS + 8)  # four more there, which stand for a table's first
-TINY_COLUMNS = 4
-TINY = 16  # up to this many rows need no bins at all: see `tiny`
+VECTOR_WIDTH = 8  # the number of float64 lanes in a SIMD vector, and so of bins scanned at a time
+ROWS_PER_BIN = 4  # where bins hide cuts, there is at most about one bin for this many rows
+ROWS_PER_BLOCK = 128  # the codes of this many rows stay in cache while each column is gathered from them
+MOST_RANKED_ROWS = 96  # up to this many rows, ranking the keys by comparing all pairs beats bins that hide cuts
+MOST_TINY_ROWS = 16  # up to this many rows need no bins at all: see `tiny`
+TINY_COLUMNS = 4  # `tiny` searches this many columns at a time
+MOST_COPIES = 8  # of a crowded histogram: see `add_crowded`
+
+# `SearchScratch.histogram` holds two tables, each with a pair of sums for every bin. These are indices into it.
+FIRST_BIN_COPIES = 2 * (MOST_BINS + 8)  # four pairs past a table's end, among which its first bin's rows can take turns
+DUMMY_PAIR = 2 * (MOST_BINS + 16)  # a pair past those, which is written but never read
+SECOND_TABLE = 2 * (MOST_BINS + 24)  # its start, which is not a whole number of pages from the first table's
 
 
 class SearchScratch(Struct):
-    """Nothing in it outlasts the scan of one slot. The first two are left zero by the function that fills them."""
+    """Scratch for one scan. `histogram` and `copies` are all zeros between scans: whoever fills them clears them."""
 
-    histogram: F64 = room(2, SECOND_HALF)
-    copies: F64 = room(SECOND_HALF)
-    indices: U16 = room("rows")  # of each row's cell
-    offsets: I32 = room(ROWS_PER_BLOCK)
-    ranks: U16 = room(RANKED)  # or the keys, shifted to be signed
-    counts: I32 = room(MOST_BINS)  # of the rows in each bin
-    gains: F64 = room(MOST_BINS)  # of the cut after each bin
-    left_weights: F64 = room(MOST_BINS)
-    tiny_keys: F64 = room(TINY, TINY_COLUMNS)  # these three are (rows, columns)
-    tiny_gains: F64 = room(TINY, TINY_COLUMNS)
-    tiny_weights: F64 = room(TINY, TINY_COLUMNS)
-    tiny_sums: F64 = room(TINY, WIDE)  # by class; zero between cuts
+    histogram: F64 = room(2, SECOND_TABLE)
+    copies: F64 = room(SECOND_TABLE)  # the copies of a crowded histogram
+    indices: U16 = room("rows")  # where each row is added in a histogram
+    offsets: I32 = room(ROWS_PER_BLOCK)  # where a block's rows are in a column of codes
+    signed_keys: U16 = room(MOST_RANKED_ROWS)  # the keys that are being ranked, shifted to order as int16
+    counts: I32 = room(MOST_BINS)  # the number of rows in each bin
+    gains: F64 = room(MOST_BINS)  # the gain of the cut after each bin
+    left_weights: F64 = room(MOST_BINS)  # the weight that this cut sends left
+
+    # For `tiny`. The first three are (rows, columns): a row's key, and the gain and left weight of the cut after it.
+    tiny_keys: F64 = room(MOST_TINY_ROWS, TINY_COLUMNS)
+    tiny_gains: F64 = room(MOST_TINY_ROWS, TINY_COLUMNS)
+    tiny_weights: F64 = room(MOST_TINY_ROWS, TINY_COLUMNS)
+    tiny_sums: F64 = room(MOST_TINY_ROWS, VECTOR_WIDTH)  # (classes, cuts): the weight sent left; zeros between uses
 
 
 @inline
-def _rank_keys(slot: Slot, n: int, ranks: U16) -> None:
-    """Replace each key by twice the number of smaller ones, keeping its parity: at most one bin for each row."""
-    keys, signed = slot.keys, reinterpret(ranks, np.int16)  # most CPUs can only compare signed lanes
+def _rank_keys(split_keys: SplitKeys, n: int, signed_keys: U16) -> None:
+    """Replace each key by twice the number of smaller keys, plus its own low bit, so that `n` bins are enough.
+
+    The low bit is kept because it says whether a coarse key may stand for several values.
+    """
+    keys = split_keys.keys
+    signed = reinterpret(signed_keys, np.int16)  # most CPUs can only compare signed lanes
+    for block in range(0, n, 32):
+        store(signed_keys, block, load(keys, block, 32) ^ 0x8000)
     highest = rank_sum = repeated(0, np.uint16, 32)
     for block in range(0, n, 32):
-        store(ranks, block, load(keys, block, 32) ^ 0x8000)
-    for block in range(0, n, 32):
-        own = load(signed, block, 32)
+        block_keys = load(signed, block, 32)
         rank = repeated(0, np.uint16, 32)
         for j in range(n):
-            rank += convert(own > signed[j], np.uint16)
+            rank += convert(block_keys > signed[j], np.uint16)
         rank = where(counting(np.uint16, 32) < n - block, rank, 0)
-        rank_sum = rank_sum + rank
-        rank = rank + rank + (view(own, np.uint16) & 1)
-        highest = max(highest, rank)
-        store(keys, block, rank)
-    slot.lowest, slot.highest, slot.shift = 0, largest(highest) | 1, 1
-    slot.hides_cuts = slot.coarse and total(rank_sum) != n * (n - 1) >> 1  # the sum falls short if any keys tie
+        rank_sum += rank
+        new_keys = rank + rank + (view(block_keys, np.uint16) & 1)
+        highest = max(highest, new_keys)
+        store(keys, block, new_keys)
+    split_keys.lowest = 0
+    split_keys.highest = largest(highest) | 1
+    split_keys.shift = 1
+    # The ranks of distinct keys sum to n (n - 1) / 2, and any tie makes the sum smaller.
+    split_keys.hides_cuts = split_keys.coarse and total(rank_sum) != n * (n - 1) >> 1
 
 
 @kernel
-def _admit_bins(node: Node, slot: Slot, counts: I32) -> None:
-    keys = slot.keys
-    lowest = slot.lowest
-    shift = slot.shift
-    counts[: slot.n_bins] = 0
+def _limit_bins(node: Node, split_keys: SplitKeys, counts: I32) -> None:
+    """Set `first_bin` and `end_bin`, so that the cuts after the bins between them leave enough rows on each side."""
+    keys = split_keys.keys
+    lowest = split_keys.lowest
+    shift = split_keys.shift
+    counts[: split_keys.n_bins] = 0
     for i in range(node.n):
         counts[(keys[i] - lowest) >> shift] += 1
-    first = 0
-    on_left = counts[0]
-    while on_left < slot.min_left and first < slot.n_bins - 1:
-        first += 1
-        on_left += counts[first]
-    end = slot.n_bins - 1
-    on_right = counts[slot.n_bins - 1]
-    while on_right < node.limits.min_leaf and end > 0:
-        end -= 1
-        on_right += counts[end]
-    slot.first_bin = first
-    slot.end_bin = end
+    last_bin = split_keys.n_bins - 1
+
+    first_bin = 0
+    n_left = counts[0]
+    while n_left < split_keys.min_left and first_bin < last_bin:
+        first_bin += 1
+        n_left += counts[first_bin]
+
+    end_bin = last_bin
+    n_right = counts[last_bin]
+    while n_right < node.limits.min_leaf and end_bin > 0:
+        end_bin -= 1
+        n_right += counts[end_bin]
+
+    split_keys.first_bin = first_bin
+    split_keys.end_bin = end_bin
 
 
 @inline
-def is_lopsided(slot: Slot, n: int) -> bool:
-    """Whether the first rows suggest that most have the lowest of many values, as counts and amounts often do."""
-    if n < 32 or slot.coarse or not WIDE <= slot.highest - slot.lowest < 1 << 15:
+def is_mostly_lowest(split_keys: SplitKeys, n: int) -> bool:
+    """Guess whether most rows have the lowest of many keys, as they often do in columns of counts and amounts.
+
+    The guess is yes if half of the first 32 rows have it.
+    """
+    if n < 32 or split_keys.coarse or not VECTOR_WIDTH <= split_keys.highest - split_keys.lowest < 1 << 15:
         return False
-    return count_ones(bits(load(slot.keys, 0, 32) == slot.lowest)) >= 16
+    return count_ones(bits(load(split_keys.keys, 0, 32) == split_keys.lowest)) >= 16
 
 
 @inline
-def choose_bins(node: Node, slot: Slot, scratch: SearchScratch, most_bins: int, parts_lowest: bool) -> None:
-    """Give every key its own bin where that is cheap. Otherwise use fewer bins, at most `most_bins`.
+def choose_bins(node: Node, split_keys: SplitKeys, scratch: SearchScratch, most_bins: int, lowest_alone: bool) -> None:
+    """Give every key a bin of its own where that is cheap. Otherwise use fewer bins, at most `most_bins`.
 
-    With `parts_lowest`, the lowest key has a bin to itself all the same, which may make one more.
+    With `lowest_alone`, the lowest key has a bin to itself all the same, which may make one bin more.
     """
     n = node.n
-    spread = slot.highest - slot.lowest
-    if spread < min(max(n, 32), MOST_BINS, most_bins) and not slot.coarse:
-        slot.shift = 0
-        slot.hides_cuts = False
-    elif n <= min(RANKED, most_bins):
-        _rank_keys(slot, n, scratch.ranks)
+    spread = split_keys.highest - split_keys.lowest
+    if spread < min(max(n, 32), MOST_BINS, most_bins) and not split_keys.coarse:
+        split_keys.shift = 0
+        split_keys.hides_cuts = False
+    elif n <= min(MOST_RANKED_ROWS, most_bins):
+        _rank_keys(split_keys, n, scratch.signed_keys)
     else:
-        wanted = min(n // ROWS_PER_BIN, MOST_COARSE_BINS, most_bins)
-        slot.shift = max(bit_length(spread) - bit_length(wanted) + 1, 0)
-        slot.hides_cuts = True
-        slot.lowest -= ((1 << slot.shift) - 1) * parts_lowest
-    slot.n_bins = ((slot.highest - slot.lowest) >> slot.shift) + 1
-    slot.first_bin = 0
-    slot.end_bin = slot.n_bins - 1
-    if slot.min_left > 1:
-        _admit_bins(node, slot, scratch.counts)
+        n_wanted = min(n // ROWS_PER_BIN, MOST_COARSE_BINS, most_bins)
+        split_keys.shift = max(bit_length(spread) - bit_length(n_wanted) + 1, 0)
+        split_keys.hides_cuts = True
+        if lowest_alone:  # start the first bin so far down that it ends at the lowest key
+            split_keys.lowest -= (1 << split_keys.shift) - 1
+    split_keys.n_bins = ((split_keys.highest - split_keys.lowest) >> split_keys.shift) + 1
+    split_keys.first_bin = 0
+    split_keys.end_bin = split_keys.n_bins - 1
+    if split_keys.min_left > 1:
+        _limit_bins(node, split_keys, scratch.counts)
 
 
 @inline
-def last_key(slot: Slot, bin_: int) -> int:
-    return min(slot.lowest + ((bin_ + 1) << slot.shift) - 1, slot.highest)
+def last_key(split_keys: SplitKeys, bin_: int) -> int:
+    """Return the highest key that falls in a bin."""
+    return min(split_keys.lowest + ((bin_ + 1) << split_keys.shift) - 1, split_keys.highest)
 
 
 @inline
 def is_crowded(n: int, n_bins: int) -> bool:
+    """Return whether there are enough rows to each bin, and few enough bins, for `add_crowded`."""
     return n >= max(2 * n_bins, 48) and 2 * n_bins <= MOST_BINS
 
 
 @inline
 def add_pairs(table: F64, indices: U16, pairs: F64, n: int) -> None:
-    """Add `n` pairs to the table. They go four at a time, and any beyond the last go to a cell that nobody reads."""
-    store(indices, n, repeated(UNREAD, np.uint16, 4))
+    """Add each of `n` pairs to the table at its index.
+
+    The loop is unrolled by four, and any pairs that it reads beyond the last are added to `DUMMY_PAIR`.
+    """
+    store(indices, n, repeated(DUMMY_PAIR, np.uint16, 4))
     for block in range(0, n, 4):
-        own = indices[block:]
-        amounts = pairs[2 * block :]
+        block_indices = indices[block:]
+        block_pairs = pairs[2 * block :]
         for i in range(4):
-            index = own[i]
-            store(table, index, load(table, index, 2) + load(amounts, 2 * i, 2))
+            index = block_indices[i]
+            store(table, index, load(table, index, 2) + load(block_pairs, 2 * i, 2))
 
 
 @kernel
 def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: int, pairs: F64, table: F64) -> None:
-    """Add `n` pairs to `table`, at key - lowest.
+    """Add each of `n` pairs to the bin key - lowest of `table`, in a histogram that has many rows to each bin.
 
-    Each addition to a bin must wait for the one before, so rows take turns among several copies of the table.
+    Each addition to a bin must wait for the one before it. So the rows take turns among several copies of the table,
+    which are added up at the end.
     """
     indices = scratch.indices
     copies = scratch.copies
-    stride = (2 * n_bins + 7) & -8
-    n_copies = min(1 << bit_length(min(n // n_bins, 2 * MOST_BINS // stride)) - 1, MOST_COPIES)
-    offsets = (counting(np.uint16, 32) & (n_copies - 1)) * stride - 2 * lowest
+    stride = (2 * n_bins + 7) & -8  # the length of a copy, rounded up to whole vectors
+    most_useful = min(n // n_bins, 2 * MOST_BINS // stride)  # as many as a bin has rows, and as there is room for
+    n_copies = min(1 << (bit_length(most_useful) - 1), MOST_COPIES)  # a power of two
+    copy_of_lane = counting(np.uint16, 32) & (n_copies - 1)
+    offsets = copy_of_lane * stride - 2 * lowest
     for block in range(0, n, 32):
         store(indices, block, load(keys, block, 32) * 2 + offsets)
     add_pairs(copies, indices, pairs, n)
@@ -176,41 +209,49 @@ def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: 
 
 
 @inline
-def admitted(gains: Vector, slot: Slot, block: int, left: Vector, right: Vector, lightest: float) -> Vector:
-    """The gains of the cuts after a block of bins, or -inf for those that leave too few rows or too little weight."""
-    if lightest > 0:
-        gains = where(min(right, left) >= lightest, gains, -np.inf)
-    if block < slot.first_bin:
-        gains = where(counting(np.int64, 8) >= slot.first_bin - block, gains, -np.inf)
-    return where(counting(np.int64, 8) < slot.end_bin - block, gains, -np.inf)
+def allowed_gains(
+    gains: Vector, split_keys: SplitKeys, block: int, left: Vector, right: Vector, min_weight: float
+) -> Vector:
+    """Return the gains of the cuts after a block of bins, with -inf where a side has too few rows or too little weight.
+
+    `left` and `right` are the weights of each cut's sides.
+    """
+    if min_weight > 0:
+        gains = where(min(right, left) >= min_weight, gains, -np.inf)
+    if block < split_keys.first_bin:
+        gains = where(counting(np.int64, 8) >= split_keys.first_bin - block, gains, -np.inf)
+    return where(counting(np.int64, 8) < split_keys.end_bin - block, gains, -np.inf)
 
 
 @inline
-def offer_best_bin(best: BestSplit, slot: Slot, gain: float, gains: F64, left_weights: F64) -> None:
-    """Offer the first of the cuts between bins that ties with their highest gain."""
+def offer_best_bin(best: BestSplit, split_keys: SplitKeys, gain: float, gains: F64, left_weights: F64) -> None:
+    """Offer the first of the cuts between bins that ties with `gain`, which is the highest of their `gains`."""
     if gain < best.gain - best.tolerance or gain == -np.inf:
         return
     block = 0
     tied = bits(load(gains, 0, 8) >= gain - best.tolerance)
     while not tied:
-        block += WIDE
+        block += VECTOR_WIDTH
         tied = bits(load(gains, block, 8) >= gain - best.tolerance)
     bin_ = block + lowest_bit(tied)
-    position = after_key(last_key(slot, bin_))
-    if beats(best, gain, slot.order, position):
-        take(best, gain, slot, position, -1, left_weights[bin_])
+    position = after_key(last_key(split_keys, bin_))
+    if beats(best, gain, split_keys.tie_order, position):
+        take(best, gain, split_keys, position, -1, left_weights[bin_])
 
 
 @inline
-def next_open_bins(best: BestSplit, slot: Slot, start: int) -> tuple[int, int]:
-    """The next run of bins, from `start` on, that could hide a cut as good as the best. It is empty if none can."""
+def next_bins_to_refine(best: BestSplit, split_keys: SplitKeys, start: int) -> tuple[int, int]:
+    """Return the start and end of the next run of bins, from `start` on, that could hide a cut as good as the best.
+
+    The run is empty if no bin could.
+    """
     needed = best.gain - best.tolerance
-    while start <= slot.end_bin:
-        open_bins = bits(load(slot.bounds, start, 8) >= needed)
-        start += min(lowest_bit(open_bins), 8)
-        if open_bins:
+    while start <= split_keys.end_bin:
+        promising = bits(load(split_keys.bounds, start, 8) >= needed)
+        start += min(lowest_bit(promising), 8)
+        if promising:
             break
     end = start
-    while end <= slot.end_bin and slot.bounds[end] >= needed:
+    while end <= split_keys.end_bin and split_keys.bounds[end] >= needed:
         end += 1
     return start, end

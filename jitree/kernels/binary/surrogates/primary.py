@@ -9,7 +9,7 @@ import numpy as np
 
 from jitree.kernels.binary.node import Node, rounding_error
 from jitree.kernels.binary.search.column_draw import draw_columns, next_state, put_back_columns
-from jitree.kernels.binary.search.slots import KEPT
+from jitree.kernels.binary.search.split_keys import KEPT
 from jitree.kernels.binary.surrogates.agreement import LEFT, UNKNOWN, PrimarySplit, surrogate_cut, surrogate_subset
 from jitree.kernels.binary.thresholds import read_threshold
 from jitree.kernels.binary.tree_buffer import DETAILS, claim_record, new_tree_buffer, write_test
@@ -188,7 +188,7 @@ def _adopt_draft(worker: Worker, search: SurrogateSearch) -> None:
     draft = search.draft
     best = search.best
     node = worker.node
-    keys = worker.slots[KEPT].keys
+    keys = worker.split_keys[KEPT].keys
     sides = search.primary.sides
     rule = draft.rule[best]
     worker.best.cut_key = 0

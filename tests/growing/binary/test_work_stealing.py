@@ -49,7 +49,7 @@ def assert_identical(trees, others):
 
 @pytest.fixture
 def pools(monkeypatch):
-    """Each worker gets a thread, however few the cores; and is lent the smallest subtrees."""
+    """Each worker gets a thread, however few the cores; and even the smallest subtrees are stolen."""
     seen = []
 
     def launch(work, pool, tasks, n_threads):
@@ -62,7 +62,7 @@ def pools(monkeypatch):
 
     monkeypatch.setattr(slices, "launch", launch)
     monkeypatch.setattr(learner, "_VISITS_PER_THREAD", 16)
-    monkeypatch.setattr(learner, "_VISITS_PER_LOAN", 0)
+    monkeypatch.setattr(learner, "_VISITS_PER_STOLEN_SUBTREE", 0)
     return seen
 
 
@@ -78,9 +78,9 @@ def test_helpers_change_no_bit(rng, kind, pauses, pools, monkeypatch):
         wanted = BinaryLearner(*given, 1, 0).grow(SEEDS)
     for _ in range(50):  # on a busy machine the helpers may never get a turn
         assert_identical(BinaryLearner(*given, 4, 0).grow(SEEDS), wanted)
-        if (n_lent := pools[-1].log.count[0] - len(SEEDS)) or kind == "best first":
+        if (n_stolen := pools[-1].log.count[0] - len(SEEDS)) or kind == "best first":
             break
-    assert (n_lent > 0) == (kind != "best first")
+    assert (n_stolen > 0) == (kind != "best first")
 
 
 @pytest.mark.parametrize("kind", [kind for kind in FORESTS if kind != "sparse"])
@@ -100,10 +100,12 @@ def test_workers_that_run_one_after_another_finish(rng, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", FORESTS)
-def test_a_worker_from_the_shelf_grows_the_same_trees_and_keeps_no_data(rng, kind):
-    given, other = arguments(rng, kind, 300), arguments(rng, kind, 290)
-    workspace._shelf.cache_clear()
-    wanted, between = BinaryLearner(*given, 1, 0).grow(SEEDS), BinaryLearner(*other, 1, 0)
+def test_a_cached_worker_grows_the_same_trees_and_keeps_no_data(rng, kind):
+    given = arguments(rng, kind, 300)
+    other = arguments(rng, kind, 290)
+    workspace._worker_cache.cache_clear()
+    wanted = BinaryLearner(*given, 1, 0).grow(SEEDS)
+    between = BinaryLearner(*other, 1, 0)
     between.grow(SEEDS + 1)
     targets = weakref.ref(between._workspace._targets.y)
     del between, other
