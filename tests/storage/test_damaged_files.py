@@ -91,7 +91,7 @@ def test_any_cut_changed_or_added_byte_is_refused(path):
 
 def test_the_cause_is_named(path):
     content = saved("imported", path)
-    refused(resealed(content, number=FORMAT + 1), path, "newer jitree.*format 3")
+    refused(resealed(content, number=FORMAT + 1), path, f"newer jitree.*format {FORMAT + 1}")
     refused(pickle.dumps(fitted("imported")), path, "looks like a pickle")
     refused(resealed(content, arrays_size=2**40), path, "far larger")
     refused(resealed(content, arrays_size=10), path, "not of the stated size")
