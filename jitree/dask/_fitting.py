@@ -17,6 +17,7 @@ from jitree._progress import progress
 from jitree.dask._census import Census, CensusTaker
 from jitree.dask._cluster import cancelling, finished, new_key, partitions, shared, thread_total
 from jitree.dask._samples import Sampler, SampleRows, quotas, weights_of_classes
+from jitree.data.features import choose_features
 from jitree.data.limits import MAX_ROWS, refuse_above
 from jitree.estimators.base import adopt
 from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_settings
@@ -179,11 +180,11 @@ def _fit_on_samples(
                 f"{name} is not supported when each tree samples a Dask table. Turn it off or, if all {n_rows:,} rows "
                 f"fit in memory, pass max_rows={n_rows}."
             )
-    schema = taker.schema(census)
+    features = choose_features(taker.schema(census))
     target = taker.target(census)
     by_class = weights_of_classes(class_weight_of_table(settings.class_weight, settings.bootstrap), target, census)
     sampler = shared(
-        Sampler(schema, target, by_class, forest.bootstrap and forest.replace, settings.balances_samples),
+        Sampler(features, target, by_class, forest.bootstrap and forest.replace, settings.balances_samples),
         "sampler",
         client,
     )
@@ -203,7 +204,7 @@ def _fit_on_samples(
     with cancelling(client, client.compute(drawing) + futures_of(sampler)) as (*pools, sent):
         trees = _sampled_trees(client, _for_workers(settings), sent, pools, counts[:, used], seeds)
         grown = _collect(client, trees, len(seeds), 2 * thread_total(client), settings.verbose)
-    model = FittedModel.averaging(schema, target, Ensemble(grown), sampling=Sampling(seeds, None, n_rows))
+    model = FittedModel.averaging(features, target, Ensemble(grown), sampling=Sampling(seeds, None, n_rows))
     return adopt(forest, model, n_rows_per_tree_=n_draws)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jitree.dask._census import Census, checked_weights
-from jitree.data.schema import Schema
+from jitree.data.features import FeatureMap
 from jitree.data.targets import Target, class_weights
 from jitree.data.values import native
 from jitree.growing.training import Training
@@ -52,7 +52,7 @@ def quotas(masses: np.ndarray, n_draws: int, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    schema: Schema
+    features: FeatureMap
     target: Target
     class_weights: list[np.ndarray]
     bootstrap: bool  # draw with replacement and by weight; or else each row at most once, keeping its weight
@@ -90,10 +90,10 @@ class Sampler:
             drawn[draws[-1]] = True
         kept = np.flatnonzero(drawn)
         position = np.cumsum(drawn, dtype=np.int32) - 1
-        X = self.schema.encode(
+        inputs = self.features.inputs.encode(
             X.iloc[kept] if hasattr(X, "iloc") else X.tocsr()[kept] if sparse.issparse(X) else X[kept]
         )
-        return Pool(SampleRows(X, y[kept], weights[kept]), [position[rows] for rows in draws])
+        return Pool(SampleRows(self.features.apply(inputs), y[kept], weights[kept]), [position[rows] for rows in draws])
 
     def piece(self, pool: Pool, tree: int) -> SampleRows:
         """One tree's distinct rows. In a bootstrap, a row weighs the number of times that it was drawn."""
@@ -108,4 +108,4 @@ class Sampler:
         weight = np.concatenate(weights)
         if self.balanced:
             weight *= class_weights("balanced", self.target, y, weight)
-        return Training(self.schema, self.target, X, y, weight)
+        return Training(self.features, self.target, X, y, weight)

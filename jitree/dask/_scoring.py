@@ -135,8 +135,8 @@ def _score(block: Any, model: FittedModel, output: int | None) -> np.ndarray:
     if not block.shape[0]:
         return _answers(model, np.zeros((0, *model.value_shape)), output)
     tell_client = partial(distributed.warn, category=DataWarning)
-    X = model.schema.encode_aligned(open_table(block), model.name, tell_client)
-    return _answers(model, model.values(X), output)
+    inputs = model.schema.encode_aligned(open_table(block), model.name, tell_client)
+    return _answers(model, model.values(model.features.apply(inputs)), output)
 
 
 def _score_frame(frame: pd.DataFrame, model: FittedModel, output: int | None) -> Any:

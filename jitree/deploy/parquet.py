@@ -14,7 +14,7 @@ from jitree._progress import progress
 from jitree.data.cells import from_arrow
 from jitree.data.column import Unseen
 from jitree.data.limits import examples
-from jitree.data.schema import Schema, warn_of_unseen
+from jitree.data.schema import Encoded, Schema, warn_of_unseen
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.storage.atomic import replacing
 
@@ -105,7 +105,7 @@ def score_parquet(
         coming = helper.submit(lambda: next(batches, None))
         while batch := coming.result():
             coming = helper.submit(lambda: next(batches, None))
-            X = taken.schema.encode_cells(map(from_arrow, batch.features, features), unseen)
+            X = taken.features.apply(taken.schema.encode_cells(map(from_arrow, batch.features, features), unseen))
             unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in unseen.items()}
             answers = _answers(taken.quiet(), X, probabilities)
             if coverage is not None:
@@ -113,7 +113,7 @@ def score_parquet(
             if written:
                 written.result()
             written = helper.submit(write, batch.kept, answers)
-            advance(len(X))
+            advance(X.shape[0])
         if written:
             written.result()
     warn_of_unseen(unseen)
@@ -150,7 +150,7 @@ def _added_columns(model: FittedModel, probabilities: bool) -> list[tuple[str, n
     return added
 
 
-def _answers(model: FittedModel, X: np.ndarray, probabilities: bool) -> list[np.ndarray]:
+def _answers(model: FittedModel, X: Encoded, probabilities: bool) -> list[np.ndarray]:
     """The new columns, with class labels as their codes."""
     if model.classifies and not probabilities:
         return list(model.predicted_classes(X).T)

@@ -24,6 +24,7 @@ def _check(model: FittedModel) -> None:
     rules = np.concatenate([each.splits.rule for each in model.trees])
     causes = {
         "boosted trees": model.is_boosted,
+        "features that are not the columns of X": not model.features.is_identity,
         "a calibration": model.calibration and model.classifies,
         "oblique tests": (rules & nodes.KIND == nodes.OBLIQUE).any(),
         "multiway tests": (rules & nodes.KIND == nodes.MULTIWAY).any(),

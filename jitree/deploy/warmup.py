@@ -48,7 +48,7 @@ def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> Non
         if fitted_model is not None:
             # Scoring lays the trees out. Boosted trees have one layout for a few rows, and another for a batch.
             for n_rows in (1, FEW_ROWS + 1):
-                fitted_model.quiet().values(np.zeros((n_rows, fitted_model.schema.n_columns)))
+                fitted_model.quiet().values(np.zeros((n_rows, fitted_model.features.n_features)))
 
 
 def _is_stored_for_every_level(routine: Routine) -> bool:

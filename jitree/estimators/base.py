@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
+from jitree.data.features import choose_features
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.suspicions import ROW_NUMBERS, check_order
@@ -161,7 +162,8 @@ class Predictor(Model):
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         weights = self._weigh(target, codes, sample_weight)
-        return Training(schema, target, table, codes, weights, groups=group_codes(groups, len(codes)))
+        features = choose_features(schema)
+        return Training(features, target, features.apply(table), codes, weights, groups=group_codes(groups, len(codes)))
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
         if X is None and y is None and sample_weight is None:
@@ -170,7 +172,7 @@ class Predictor(Model):
             raise ValueError("Validation rows need both X_val and y_val.")
         check_order(X, y_val=y, sample_weight_val=sample_weight)
         try:
-            X = training.schema.encode(X, type(self).__name__)
+            X = training.features.apply(training.features.inputs.encode(X, type(self).__name__))
             y = training.target.encode(y, X.shape[0])
             weights = self._weigh(training.target, y, sample_weight)
         except ValueError as error:

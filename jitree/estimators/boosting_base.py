@@ -42,7 +42,7 @@ class BoostingOptions:
 
     def _given(self, training: Training, l2_unit: float) -> dict[str, Any]:
         """The fields of a `Recipe` that the user set."""
-        n_rows, n_columns = training.n_weighted, training.schema.n_columns
+        n_rows, n_columns = training.n_weighted, training.features.n_features
         readings = {
             "learning_rate": float,
             "max_leaf_nodes": int,
@@ -90,7 +90,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             raise TypeError(f"{type(self).__name__} does not take sparse data. Pass X.toarray(), or use a forest.")
         loss = loss_named(self.loss, vars(self))
         directions = monotonic_directions(self.monotonic_cst, training)
-        directions = np.zeros(training.schema.n_columns) if directions is None else directions
+        directions = np.zeros(training.features.n_features) if directions is None else directions
         seed = int(draw_seeds(self.random_state, 1)[0])
         max_bins = int(self.max_bins or BINS - 1)
         return BoostingLearner(training, validation, pairs, loss, max_bins, directions, seed, self._n_threads)

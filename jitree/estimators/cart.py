@@ -50,7 +50,9 @@ class _Cart(SingleTree, _TreeOptions):
 
     def _check_grown(self, tree: FlatTree, training: Training) -> None:
         if self.categorical_split == "subset" and self.splitter == "best":
-            RARE_VALUES.check("The tree", [training.schema.labels[column] for column in _split_on_rare_values(tree)])
+            RARE_VALUES.check(
+                "The tree", [training.features.schema.labels[column] for column in _split_on_rare_values(tree)]
+            )
 
 
 @parameters

@@ -95,7 +95,7 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         if self._classifies and (y < 0).any():
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
         weights = self._weigh(earlier.target, y, sample_weight)
-        training = Training(earlier.schema, earlier.target, X, y, weights, groups=group_codes(groups, len(y)))
+        training = Training(earlier.features, earlier.target, X, y, weights, groups=group_codes(groups, len(y)))
         before = earlier.sampling.bootstrap
         now = bootstrap_for(training, self._settings())
         if self.oob_score and now is not None and not (before is not None and before.draws_as(now)):

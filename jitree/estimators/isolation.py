@@ -9,6 +9,7 @@ import numpy as np
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
+from jitree.data.features import choose_features
 from jitree.data.schema import Schema
 from jitree.data.suspicions import check_order
 from jitree.data.targets import row_weights
@@ -158,10 +159,12 @@ class IsolationForest(_Isolating, _IsolationOptions):
             raise ValueError(f"n_estimators={self.n_estimators} must be at least {len(earlier.trees)} with warm_start.")
         with notices(self.verbose):
             if earlier:
-                schema, table = earlier.schema, earlier.encode(X)
+                features = earlier.features
+                inputs = earlier.encode_inputs(X)
             else:
-                schema, table = Schema.learn(X, self.categorical_features)
-            training = unlabelled(schema, table, row_weights(sample_weight, table.shape[0]))
+                schema, inputs = Schema.learn(X, self.categorical_features)
+                features = choose_features(schema)
+            training = unlabelled(features, features.apply(inputs), row_weights(sample_weight, inputs.shape[0]))
             n_samples = self.max_samples_ if earlier else self._sample_size(training.n_weighted)
             seeds = draw_seeds(self.random_state, self.n_estimators)
             self._adopt(fit_isolation_forest(training, self._settings(n_samples), seeds, earlier))

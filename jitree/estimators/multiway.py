@@ -13,7 +13,7 @@ class MultiwayTree(ClassifierTree, SizeOptions):
     _is_binary = False
 
     def _learner(self, training: Training, **rules: Any) -> Learner:
-        limits = TreeParameters.among(vars(self)).limits(training.n_weighted, training.schema.n_columns)
+        limits = TreeParameters.among(vars(self)).limits(training.n_weighted, training.features.n_features)
         return MultiwayLearner(training, MultiwaySettings(**limits, **rules), None, 1, self.verbose)
 
 

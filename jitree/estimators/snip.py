@@ -50,5 +50,5 @@ def snip(model: Snipped, nodes: int | Iterable[int]) -> Snipped:
         wrong = examples(node for node, is_right in zip(given, is_node, strict=True) if not is_right)
         raise ValueError(f"nodes must be numbers from 0 to {tree.node_count - 1:,}; got {wrong}.")
     tree = tree.pruned(np.isin(np.arange(tree.node_count), given))[0]
-    snipped = FittedModel.averaging(taken.schema, taken.target, Ensemble([tree]), notes=taken.notes)  # uncalibrated
-    return adopt(twin, snipped, **Pruned(tree).attributes(taken.schema, taken.notes))
+    snipped = FittedModel.averaging(taken.features, taken.target, Ensemble([tree]), notes=taken.notes)  # uncalibrated
+    return adopt(twin, snipped, **Pruned(tree).attributes(taken.features.schema, taken.notes))

@@ -153,9 +153,9 @@ class SingleTree(Predictor, PruningOptions):
                 further = by_alpha(pruned.tree, float(self.ccp_alpha))
                 pruned = further if self.pruning is None else pruned._replace(tree=further.tree)
         rows = training.X, training.y, training.weights
-        notes = take_notes([pruned.grown], training.schema, *rows, None, self._n_threads)
-        model = FittedModel.averaging(training.schema, training.target, Ensemble([pruned.tree]), notes=notes)
-        self._adopt(model, **pruned.attributes(training.schema, notes))
+        notes = take_notes([pruned.grown], training.features.schema, *rows, None, self._n_threads)
+        model = FittedModel.averaging(training.features, training.target, Ensemble([pruned.tree]), notes=notes)
+        self._adopt(model, **pruned.attributes(training.features.schema, notes))
         return self
 
     def cost_complexity_pruning_path(

@@ -88,8 +88,8 @@ def answer_of(model: FittedModel, target: Any) -> int:
 
 
 def answers(model: FittedModel, rows: Any) -> np.ndarray:
-    """The model's answers for encoded rows, shaped (rows, answers)."""
-    values = model.quiet().on_target_scale().values(rows)
+    """The model's answers for an encoded table of inputs, shaped (rows, answers)."""
+    values = model.quiet().on_target_scale().values(model.features.apply(rows))
     return values[:, np.arange(values.shape[2]) < model.target.n_classes[:, None]]
 
 

@@ -90,4 +90,5 @@ def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
         part[:, own, own] = 0.0
         part[...] = (part + part.swapaxes(1, 2)) / 2
         part[:, own, own] = whole - part.sum(axis=2)
+    values = taken.features.credit(taken.features.credit(values, axis=1), axis=2)
     return ShapInteractions(values, base_values, names, scale, list(taken.schema.names))

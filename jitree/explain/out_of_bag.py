@@ -143,7 +143,8 @@ class OutOfBag:
 
     def _shuffle(self, index: int, seed: int) -> kernels.Shuffle:
         rows = np.random.default_rng(seed).permutation(self.bags.left_out(index)).astype(np.int64)
-        increase = scratch(self.X.shape[1], np.float64)[: self.X.shape[1]]
+        most_groups = max(self.X.shape[1], self._forest.schema.n_columns)
+        increase = scratch(most_groups, np.float64)[:most_groups]
         return kernels.Shuffle(nodes=self._forest.trees[index].nodes, seed=seed, rows=rows, increase=increase)
 
     def rises_by_tree(self, metric: Metric, random_state: Seed, slots: np.ndarray) -> np.ndarray:
@@ -198,14 +199,27 @@ class OutOfBag:
                     rises[slot] = metric.rise(after - before, y, weights)
         return rises
 
+    def rises(self, metric: Metric, random_state: Seed, input_groups: np.ndarray, by_tree: bool) -> np.ndarray:
+        """How much the metric rises when each group of inputs is shuffled, and the spread of that; shaped (groups, 2).
+
+        With `by_tree`, they are the mean and standard deviation over the trees. Otherwise the whole forest is judged,
+        and the spread is a standard error.
+        """
+        figures = np.zeros((input_groups.max() + 1, 2))
+        for feature_groups, complete in self._forest.features.groupings(input_groups):
+            if by_tree:
+                rises = self.rises_by_tree(metric, random_state, feature_groups)
+                found = np.column_stack([rises.mean(axis=0), rises.std(axis=0)])
+            else:
+                found = self.rises_of_forest(metric, random_state, feature_groups)
+            complete = complete[complete < len(found)]  # the last groups may have no feature
+            figures[complete] = found[complete]
+        return figures
+
     def importance(self, metric: Metric, random_state: Seed, column_groups: Any = None) -> pd.DataFrame:
         slots, labels = _slots(self._forest, column_groups)
         with notices(self._forest.verbose):
-            if metric.needs_probabilities:
-                figures = self.rises_of_forest(metric, random_state, slots)
-            else:
-                rises = self.rises_by_tree(metric, random_state, slots)
-                figures = np.column_stack([rises.mean(axis=0), rises.std(axis=0)])
+            figures = self.rises(metric, random_state, slots, by_tree=not metric.needs_probabilities)
             if metric is ERROR:
                 check_movable(metric, self._forest.target, self.answered[1], *self._truth_of(self.answered[0]))
         return pd.DataFrame(figures, labels, ["mean", "std"])

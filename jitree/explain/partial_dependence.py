@@ -56,7 +56,7 @@ def partial_dependence(
     taken = fitted(model, "partial_dependence")
     check_count("n_points", n_points, 2, optional=False)
     positions = dependence.positions_of(taken, columns)
-    table = taken.encode(X)
+    table = taken.encode_inputs(X)
     labels = _answer_labels(taken)
     grids = [dependence.grid_of(taken, table, position, n_points, _MOST_CATEGORIES) for position in positions]
     described = [taken.schema.columns[position] for position in positions]

@@ -18,10 +18,8 @@ from jitree.model.fitted import Estimator
 
 def _rises(judged: OutOfBag, metric: Metric, seed: int) -> np.ndarray:
     """Trees are judged singly where the metric allows: a small forest's own rise is mostly noise."""
-    slots = np.arange(judged.X.shape[1], dtype=np.int32)
-    if metric.ranks:
-        return judged.rises_of_forest(metric, seed, slots)[:, 0]
-    return judged.rises_by_tree(metric, seed, slots).mean(axis=0)
+    inputs = np.arange(judged.bags.forest.schema.n_columns, dtype=np.int32)
+    return judged.rises(metric, seed, inputs, by_tree=not metric.ranks)[:, 0]
 
 
 def _surprise(rises: np.ndarray, copies: np.ndarray) -> np.ndarray:
@@ -87,4 +85,4 @@ def select_features(
     best = np.array([_surprise(each, np.delete(copies, repeat, 0)).max() for repeat, each in enumerate(copies)])
     p_values = (1 + np.sum(best[:, None] >= _surprise(own.mean(axis=0), copies), axis=0)) / (n_repeats + 1)
     found = {"importance": own.mean(axis=0), "p_value": p_values, "selected": p_values <= alpha}
-    return pd.DataFrame(found, training.schema.index)
+    return pd.DataFrame(found, training.features.inputs.index)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from jitree._hints import Seed
 from jitree._progress import in_slices, notices
+from jitree.data.features import Feature, FeatureMap
 from jitree.data.schema import Schema
 from jitree.data.values import native
 from jitree.explain.out_of_bag import OutOfBag
@@ -17,6 +18,18 @@ from jitree.growing.training import Training
 
 _FEWEST_TREES = 16
 _ROWS_PER_FOREST = 1 << 18  # rows times trees: a small table's importances are noisy, and its trees are cheap
+
+
+def _with_shadows(features: FeatureMap) -> FeatureMap:
+    """The map of a table that has every input twice: first as it is, and then as its shadow."""
+    inputs = features.inputs
+    n_inputs = inputs.n_columns
+    shadows = {position + n_inputs: column for position, column in inputs.special.items()}
+    wider = Schema(2 * n_inputs, None, inputs.special | shadows)
+    if features.is_identity:
+        return FeatureMap(wider)
+    copies = [Feature(tuple(source + n_inputs for source in sources), transform) for sources, transform in features]
+    return FeatureMap(wider, [*features, *copies])
 
 
 def _for_twice_the_features(settings: ForestSettings) -> ForestSettings:
@@ -30,9 +43,7 @@ def forests_with_shadows(
     training: Training, settings: ForestSettings, n_estimators: int, count: int, seed: Seed
 ) -> Iterator[OutOfBag]:
     """So many small forests like the user's, each on the table followed by new shadows, and ready to be judged."""
-    schema = training.schema
-    shadows = {position + schema.n_columns: column for position, column in schema.special.items()}
-    wider = Schema(2 * schema.n_columns, None, schema.special | shadows)
+    wider = _with_shadows(training.features)
     n_trees = int(np.clip(_ROWS_PER_FOREST // training.n_rows, n_estimators // 4, 2 * n_estimators))
     quiet_settings = _for_twice_the_features(settings)
     seeds = draw_seeds(seed, count).tolist()
@@ -43,5 +54,5 @@ def forests_with_shadows(
         table = np.hstack([X, shuffled]) if isinstance(X, np.ndarray) else sparse.hstack([X, shuffled], "csr")
         tree_seeds = draw_seeds(own_seed, max(n_trees, _FEWEST_TREES))
         with notices(settings.verbose):
-            forest = grow_forest(replace(training, schema=wider, X=table), quiet_settings, tree_seeds)
+            forest = grow_forest(replace(training, features=wider, X=table), quiet_settings, tree_seeds)
         yield OutOfBag(forest, quiet_settings, table, training.y)

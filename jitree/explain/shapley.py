@@ -62,12 +62,13 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
     True
     """
     taken = fitted(model, "shap_values")
-    return explain_encoded(taken, taken.encode(X), X.index if isinstance(X, pd.DataFrame) else None)
+    return explain_encoded(taken, taken.encode_inputs(X), X.index if isinstance(X, pd.DataFrame) else None)
 
 
-def explain_encoded(model: FittedModel, X: Encoded, index: Any = None) -> ShapValues:
-    values, base_values, names, scale = credits_of(model, X, pairs=False)
-    return ShapValues(values, base_values, names, model.schema, X.copy(), scale, index)
+def explain_encoded(model: FittedModel, inputs: Encoded, index: Any = None) -> ShapValues:
+    values, base_values, names, scale = credits_of(model, model.features.apply(inputs), pairs=False)
+    by_input = model.features.credit(values, axis=1)
+    return ShapValues(by_input, base_values, names, model.schema, inputs.copy(), scale, index)
 
 
 def credits_of(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, np.ndarray, list[str] | None, str]:

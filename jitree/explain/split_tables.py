@@ -20,6 +20,7 @@ from jitree.criteria import (
     criterion_named,
 )
 from jitree.data.column import Column
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, row_weights, training_weights
 from jitree.estimators.base import Model
@@ -184,7 +185,7 @@ def _table(rows: Training, method: _Method, candidates: bool) -> pd.DataFrame:
     unit = exact_unit(rows.y)
     names = []
     lines = []
-    for position, column in enumerate(rows.schema.columns):
+    for position, column in enumerate(rows.features.schema.columns):
         search = _Search(column, _column(X, position)[live], rows.y[live, 0] / unit, weights[live], method)
         for line in search.lines(candidates):
             names.append(column.name)
@@ -248,7 +249,9 @@ def split_table(
     measure.check_targets(codes)
     multiway = measure is ENTROPY
     method = _Method(measure, "multiway" if multiway else categorical_split, known_only=multiway)
-    return _table(Training(schema, target, table, codes, row_weights(sample_weight, len(codes))), method, candidates)
+    return _table(
+        Training(FeatureMap(schema), target, table, codes, row_weights(sample_weight, len(codes))), method, candidates
+    )
 
 
 def _arrivals(model: FittedModel, X: Encoded, node: int) -> np.ndarray:
@@ -327,4 +330,4 @@ def explain_node(
     multiway = isinstance(model, MultiwayTree)
     style = "multiway" if multiway else given.get("categorical_split", "subset")
     method = _Method(tree.criterion, style, multiway or given.get("missing") == "surrogate")
-    return _table(Training(taken.schema, taken.target, table, codes, weights), method, candidates)
+    return _table(Training(taken.features, taken.target, table, codes, weights), method, candidates)

@@ -61,13 +61,13 @@ class Visit:
 
 
 def encode_one(model: FittedModel, row: Any, what: str) -> np.ndarray:
-    """A dict, Series, 1-D array or one-row table, as a dense encoded table of one row."""
+    """A dict, Series, 1-D array or one-row table, as a dense encoded table of inputs, with one row."""
     shape: Sequence[int] = getattr(row, "shape", ())
     if len(shape) != 2:
         return model.schema.encode_row(row)[None, :]
     if shape[0] != 1:
         raise ValueError(f"{what} takes one row; got {shape[0]:,}.")
-    table: Any = model.encode(row)
+    table: Any = model.encode_inputs(row)
     return table.toarray() if sparse.issparse(table) else table
 
 
@@ -94,8 +94,8 @@ class Description:
     ) -> None:
         self.tree: FlatTree = model.trees[index].view()
         self._model = model
-        self.columns = model.schema.columns
-        self.names = column_labels(model, feature_names)
+        self.columns = model.features.schema.columns
+        self.names = model.features.names(column_labels(model, feature_names))
         self.classes = class_labels(model, class_names)
         self.outputs = output_labels(model)
         self.names_outputs = bool(model.target.names) or len(self.outputs) > 1

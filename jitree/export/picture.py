@@ -336,5 +336,9 @@ def draw_tree(
     check_count("max_depth", max_depth)
     if orientation not in ("sideways", "top_down"):
         raise ValueError(f"orientation must be 'sideways' or 'top_down'; got {orientation!r}.")
-    end = None if highlight is None else int(model.ends(encode_one(model, highlight, "highlight"))[0, 0])
+    end = (
+        None
+        if highlight is None
+        else int(model.ends(model.features.apply(encode_one(model, highlight, "highlight")))[0, 0])
+    )
     return _Picture(Description(model, _WORDING, *names), max_depth, end, orientation == "top_down", extras).draw()

@@ -100,7 +100,7 @@ def bootstrap_for(training: Training, settings: ForestSettings) -> Bootstrap | N
 
 def _learner(training: Training, settings: ForestSettings, bootstrap: Bootstrap | None) -> Learner:
     n_threads = thread_count(settings.n_jobs)
-    n_features = training.schema.n_columns
+    n_features = training.features.n_features
     varied: dict[str, Any] = {"feature_sampling": settings.feature_sampling, "shuffle_columns": True}
     if settings.algorithm == "id3" or settings.algorithm == "c45":
         limits = settings.tree.limits(training.n_weighted, n_features)
@@ -150,7 +150,7 @@ def grow_forest(
         trees += grow(training, settings, bootstrap, new_seeds)
     all_seeds = np.append(earlier.sampling.seeds, new_seeds) if earlier else new_seeds
     return FittedModel.averaging(
-        training.schema,
+        training.features,
         training.target,
         Ensemble(trees, settings.votes),
         sampling=Sampling(all_seeds, bootstrap, training.n_rows),
@@ -169,7 +169,7 @@ def fit_forest(
     """As `grow_forest`, with what a user's forest also keeps: notes for the views, and any rows for quantiles."""
     model = grow_forest(training, settings, seeds, earlier, grow)
     rows = training.X, training.y, training.weights
-    notes = take_notes(model.trees, training.schema, *rows, model.sampling.bootstrap, model.n_threads)
+    notes = take_notes(model.trees, training.features.schema, *rows, model.sampling.bootstrap, model.n_threads)
     model = replace(model, notes=earlier.notes.with_more_trees(notes) if earlier else notes)
     if not settings.quantiles:
         return model
@@ -188,7 +188,7 @@ def rows_to_judge_by(forest: FittedModel, settings: ForestSettings, X: Any, y: n
     assert bootstrap is not None
     if not bootstrap.always_drawn(forest.target, y, SELDOM_OUT_OF_BAG):
         return OutOfBagRows(forest)
-    training = Training(forest.schema, forest.target, X, y, bootstrap.weights)
+    training = Training(forest.features, forest.target, X, y, bootstrap.weights)
     trees = list(forest.trees)
     pairs = row_pairs(training, N_FOLDS, int(seeds[0]))
     for fold, (kept, _) in enumerate(pairs[: len(trees)]):

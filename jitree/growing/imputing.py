@@ -9,6 +9,7 @@ import numpy as np
 
 from jitree._progress import Advance
 from jitree.data.column import Column
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.growing.forest import ForestSettings, grow_forest
@@ -95,7 +96,7 @@ def _forest_for(
         settings = replace(settings, tree=settings.tree._replace(criterion="gini"))
     others = table[rows]
     others[:, position] = np.nan
-    return grow_forest(Training(schema, target, others, y[:, None], None), settings, seeds), rows
+    return grow_forest(Training(FeatureMap(schema), target, others, y[:, None], None), settings, seeds), rows
 
 
 def _rounds(

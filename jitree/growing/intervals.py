@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.growing.forest import ForestSettings, grow_forest
@@ -27,9 +28,9 @@ _LEAST_KEPT = 0.5  # the share of the squared error left after taking out noise;
 
 def _error_forest(model: FittedModel, table: Any, errors: np.ndarray, groups: Any) -> FittedModel:
     """A forest that predicts the errors from the model's features and, in a last column, its prediction."""
-    schema = model.schema
+    schema = model.features.schema
     wider = Schema(schema.n_columns + 1, None, schema.special)
-    training = Training(wider, Target(None, 1), table, errors[:, None], None, groups=groups)
+    training = Training(FeatureMap(wider), Target(None, 1), table, errors[:, None], None, groups=groups)
     n_draws = min(len(errors), _MOST_DRAWS)
     tree = TreeParameters(min_samples_leaf=max(_FEWEST_IN_A_LEAF, n_draws // _MOST_LEAVES), max_features=0.5)
     settings = ForestSettings(tree, max_samples=n_draws, n_jobs=model.n_jobs, verbose=model.verbose)

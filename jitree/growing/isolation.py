@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jitree.criteria import SQUARED_ERROR
-from jitree.data.schema import Encoded, Schema
+from jitree.data.features import FeatureMap
+from jitree.data.schema import Encoded
 from jitree.data.targets import Target
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.settings import Settings
@@ -37,9 +38,9 @@ class IsolationSettings:
     verbose: int | None
 
 
-def unlabelled(schema: Schema, X: Encoded, weights: np.ndarray | None) -> Training:
+def unlabelled(features: FeatureMap, X: Encoded, weights: np.ndarray | None) -> Training:
     """A table for the learner. Its targets all differ, so that no node is pure before it has one row."""
-    return Training(schema, _TARGET, X, np.arange(float(X.shape[0]))[:, None], weights)
+    return Training(features, _TARGET, X, np.arange(float(X.shape[0]))[:, None], weights)
 
 
 def _grow(training: Training, settings: IsolationSettings, seeds: np.ndarray) -> list[FlatTree]:
@@ -57,7 +58,7 @@ def _grow(training: Training, settings: IsolationSettings, seeds: np.ndarray) ->
         max_depth=math.ceil(math.log2(max(size, 2))),
         splitter="random",
         favours_light=True,
-        tree_features=feature_count(settings.max_features, training.schema.n_columns),
+        tree_features=feature_count(settings.max_features, training.features.n_features),
     )
     return BinaryLearner(training, random_cuts, bootstrap, thread_count(settings.n_jobs), settings.verbose).grow(seeds)
 
@@ -103,7 +104,7 @@ def fit_isolation_forest(
     ensemble = PooledEnsemble(_path_length_trees(trees))
     output = OutputStages.isolating(len(trees), settings.n_samples, _DEFAULT_OFFSET)
     model = FittedModel(
-        training.schema, training.target, ensemble, output, n_jobs=settings.n_jobs, verbose=settings.verbose
+        training.features, training.target, ensemble, output, n_jobs=settings.n_jobs, verbose=settings.verbose
     )
     if settings.contamination is None:
         return model

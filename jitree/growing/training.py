@@ -5,16 +5,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jitree.data.schema import Encoded, Schema
+from jitree.data.features import FeatureMap
+from jitree.data.schema import Encoded
 from jitree.data.targets import Target
 from jitree.model.flat_tree import FlatTree
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    schema: Schema
+    features: FeatureMap
     target: Target
-    X: Encoded
+    X: Encoded  # the features
     y: np.ndarray  # float64 (rows, outputs); class codes for a classifier, which boosting narrows
     weights: np.ndarray | None  # sample and class weights together; a row with none takes no part
     codes: dict[int | None, Any] | None = None  # if given, keeps the ranked table between fits, by `max_bins`
@@ -39,7 +40,7 @@ class Training:
     def take(self, rows: np.ndarray) -> "Training":
         X = self.X[rows] if isinstance(self.X, np.ndarray) else self.X.tocsr()[rows]
         weights, groups = (None if each is None else each[rows] for each in (self.weights, self.groups))
-        return Training(self.schema, self.target, X, self.y[rows], weights, groups=groups)
+        return Training(self.features, self.target, X, self.y[rows], weights, groups=groups)
 
 
 class Learner(Protocol):

@@ -57,6 +57,6 @@ class TreeParameters(NamedTuple):
             missing=self.missing,
             monotonic=directions,
             max_bins=native(self.max_bins),
-            **self.limits(training.n_rows, training.schema.n_columns),
+            **self.limits(training.n_rows, training.features.n_features),
             **others,
         )

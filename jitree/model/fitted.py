@@ -13,6 +13,7 @@ import numpy as np
 import jitree
 from jitree._cached import cached_property
 from jitree._progress import notices
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Encoded, Schema
 from jitree.data.suspicions import NARROWED
 from jitree.data.targets import Target
@@ -47,11 +48,11 @@ NO_SAMPLING = Sampling(np.empty(0, np.int64), None, 0)  # for any model but a fo
 class FittedModel:
     """Trees, what their rows and answers mean, and the output stages that turn their sums into those answers.
 
-    Its scoring methods take a table from `encode`. A row's *values* are its probabilities or predicted numbers, shaped
-    (outputs, most classes) or (outputs, 1).
+    Its scoring methods take the features that `encode` gives. A row's *values* are its probabilities or predicted
+    numbers, shaped (outputs, most classes) or (outputs, 1).
     """
 
-    schema: Schema
+    features: FeatureMap
     target: Target
     ensemble: Ensemble
     output: OutputStages
@@ -66,12 +67,17 @@ class FittedModel:
     verbose: int | None = None
 
     @classmethod
-    def averaging(cls, schema: Schema, target: Target, ensemble: Ensemble, **fields: Any) -> "FittedModel":
+    def averaging(cls, features: FeatureMap, target: Target, ensemble: Ensemble, **fields: Any) -> "FittedModel":
         """A single tree or a forest, whose values are the mean of its trees' answers."""
         output = OutputStages.mean_of(len(ensemble.trees), target.classes is not None)
-        return cls(schema, target, ensemble, output, **fields)
+        return cls(features, target, ensemble, output, **fields)
 
     # What it is. The kind of a model is for wording and refusals; answers follow from `output` alone.
+
+    @property
+    def schema(self) -> Schema:
+        """The input columns. `features.schema` describes what the trees test."""
+        return self.features.inputs
 
     @property
     def trees(self) -> tuple[FlatTree, ...]:
@@ -163,7 +169,7 @@ class FittedModel:
 
     @cached_property
     def public_tree(self) -> Tree:
-        return public_tree(self.trees[0], self.schema)
+        return public_tree(self.trees[0], self.features.schema)
 
     # Models made from it.
 
@@ -180,12 +186,12 @@ class FittedModel:
         if self.has_margins:
             tree = replace(tree, splits=tree.splits.with_own_records())
             target = Target(None, 1, (self.margin_names[index % self.ensemble.shape[1]],))
-        return FittedModel.averaging(self.schema, target, Ensemble([tree]), notes=self.notes.of_tree(index))
+        return FittedModel.averaging(self.features, target, Ensemble([tree]), notes=self.notes.of_tree(index))
 
     def part(self, trees: slice) -> "FittedModel":
         """Some of a forest's trees, as a quiet model of their own."""
         ensemble = Ensemble(self.trees[trees], self.ensemble.votes)
-        return FittedModel.averaging(self.schema, self.target, ensemble, n_jobs=self.n_jobs, verbose=0)
+        return FittedModel.averaging(self.features, self.target, ensemble, n_jobs=self.n_jobs, verbose=0)
 
     def additive_parts(self) -> tuple[list["FittedModel"], tuple[ValueStage, ...]]:
         """Models whose margins are proportional to the sum of all their trees; and the linear stages still to apply.
@@ -228,12 +234,18 @@ class FittedModel:
 
     # Scoring.
 
-    def encode(self, X: Any) -> Encoded:
+    def encode_inputs(self, X: Any) -> Encoded:
+        """A user's table as numbers, with a column for each input."""
         with notices(self.verbose):
-            encoded = self.schema.encode(X, self.name)
-        columns = narrowed_columns(self.ensemble.risky_values, encoded)
-        NARROWED.check(self.name, [self.schema.labels[column] for column in columns])
-        return encoded
+            inputs = self.schema.encode(X, self.name)
+        if self.ensemble.risky_values:
+            narrowed = narrowed_columns(self.ensemble.risky_values, self.features.apply(inputs))
+            NARROWED.check(self.name, [self.features.schema.labels[feature] for feature in narrowed])
+        return inputs
+
+    def encode(self, X: Any) -> Encoded:
+        """A user's table as the features that the trees test."""
+        return self.features.apply(self.encode_inputs(X))
 
     def margins(self, X: Encoded) -> np.ndarray:
         """The sums of the leaves, after the linear stages. A forest's are its uncalibrated values."""
@@ -256,7 +268,10 @@ class FittedModel:
 
     def values_of_row(self, row: Any) -> np.ndarray:
         """The values of one row as the user gave it, with the least overhead."""
-        X = self.schema.encode_row(row)[None]
+        features = self.features
+        X = features.inputs.encode_row(row)[None]
+        if not features.is_identity:
+            X = features.apply(X)
         if self.verbose != 0:
             return self.ensemble.row_scorer.values_of_row(X, self.output)
         with notices(0):
@@ -285,8 +300,8 @@ class FittedModel:
             return self.ensemble.scorer(X, adds=False).ends(X, self.n_threads, self.verbose)
 
     def importances(self) -> np.ndarray:
-        """Each column's share of the gains of all the splits."""
-        gains = self.ensemble.gains()
+        """Each input's share of the gains of all the splits."""
+        gains = self.features.credit(self.ensemble.gains())
         return gains / (gains.sum() or 1.0)
 
 

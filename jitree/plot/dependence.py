@@ -103,7 +103,7 @@ def partial_dependence(
     """
     taken = fitted(model, "partial_dependence")
     position, *other = dependence.positions_of(taken, column)
-    table = taken.encode(X)
+    table = taken.encode_inputs(X)
     chosen = None if target is None else [dependence.answer_of(taken, target)]
     if other and individual:
         raise ValueError("individual=True draws curves along one column, not two.")

@@ -123,7 +123,7 @@ def decision_regions(
         pair = [] if isinstance(columns, str) else [position_of(taken, column) for column in columns]
     if len(pair) != 2 or pair[0] == pair[1]:
         raise ValueError(f"decision_regions needs two different columns; got {columns or schema.names!r}.")
-    table = taken.encode(X)
+    table = taken.encode_inputs(X)
     rows, drawn = sample_rows(table, _MOST_POINTS)
     truth = None if y is None else taken.target.encode(y, table.shape[0])[drawn, 0]
     across, up = (_axis(schema.columns[p], schema.names[p], rows[:, p], resolution, p) for p in pair)

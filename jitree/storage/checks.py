@@ -26,8 +26,8 @@ _MOST_SURROGATES = 100  # at one node
 
 def check_model(model: FittedModel) -> None:
     require(isinstance(model.schema, Schema) and isinstance(model.target, Target), "the columns are not described")
-    levels = np.zeros(model.schema.n_columns, np.int64)
-    for position, column in model.schema.special.items():
+    levels = np.zeros(model.features.n_features, np.int64)
+    for position, column in model.features.schema.special.items():
         levels[position] = len(column.categories)
     check_stages(model)
     if isinstance(model.ensemble, PooledEnsemble):

@@ -36,6 +36,6 @@ def check_imputation(imputation: Imputation) -> None:
             check_model(forest)
             column = schema.columns[position]
             fits = forest.is_forest and forest.target.n_outputs == 1 and forest.classifies == column.is_coded
-            require(fits, "a forest does not fit its column")
+            require(fits and forest.features.is_identity, "a forest does not fit its column")
             for codes in forest.target.classes or ():
                 whole(np.asarray(codes, np.float64), 0, len(column.categories), "a category code")

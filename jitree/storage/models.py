@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jitree.criteria import criterion_named
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.losses import Loss, loss_named
@@ -30,8 +31,9 @@ _FINGERPRINT = "_marks_"
 
 
 def model_state(model: FittedModel, for_file: bool) -> State:
-    """All that prediction needs but the description of the columns. A file's trees are compacted."""
+    """All that prediction needs but the description of the input columns. A file's trees are compacted."""
     state: State = {"target": plain.encode(model.target, for_file), "stages": stages_state(model.output)}
+    state["features"] = model.features.to_state()
     if model.loss:
         state["loss"] = loss_state(model.loss)
     if model.calibration:
@@ -43,14 +45,16 @@ def loss_state(loss: Loss) -> State:
     return {"name": loss.name, "parameters": plain.encode(asdict(loss), strict=True)}
 
 
-def model_of(state: State, schema: Schema, from_file: bool) -> FittedModel:
+def model_of(state: State, inputs: Schema, from_file: bool) -> FittedModel:
     """The inverse of `model_state`."""
     target = plain.decode(state["target"])
-    model = FittedModel(schema, target, _ensemble_of(state, schema, target, from_file), stages_of(state["stages"]))
+    features = FeatureMap.from_state(inputs, state["features"])
+    ensemble = _ensemble_of(state, features.n_features, target, from_file)
+    model = FittedModel(features, target, ensemble, stages_of(state["stages"]))
     if "loss" in state:
         model = replace(model, loss=loss_named(state["loss"]["name"], plain.decode(state["loss"]["parameters"])))
     if "calibration" in state:
-        model = replace(model, calibration=calibration_of(state["calibration"], schema.n_columns, from_file))
+        model = replace(model, calibration=calibration_of(state["calibration"], features.n_features, from_file))
     return model
 
 
@@ -65,18 +69,18 @@ def _ensemble_state(ensemble: Ensemble, for_file: bool) -> State:
     return state | {"trees": trees.trees_state(arrays, for_file)}
 
 
-def _ensemble_of(state: State, schema: Schema, target: Target, from_file: bool) -> Ensemble:
+def _ensemble_of(state: State, n_features: int, target: Target, from_file: bool) -> Ensemble:
     n_values = len(state["trees"]["value_amount"]["values"])
     require(target.n_outputs <= n_values, "the trees have fewer values than the target has outputs")
     criteria = list(map(criterion_named, state["criteria"]))
     if "n_margins" not in state:
-        return Ensemble(trees.trees_of(state["trees"], schema.n_columns, target.n_classes, criteria, from_file))
+        return Ensemble(trees.trees_of(state["trees"], n_features, target.n_classes, criteria, from_file))
 
     n_margins = state["n_margins"]
     require(type(n_margins) is int and n_margins > 0, "boosted trees have no margin")
     details = np.require(state["details"], np.float64, ["C", "A", "E"]).ravel()
     pooled = []
-    for tree in trees.trees_of(state["trees"], schema.n_columns, np.ones(1, np.intp), criteria, from_file):
+    for tree in trees.trees_of(state["trees"], n_features, np.ones(1, np.intp), criteria, from_file):
         detail = tree.splits.detail if len(tree.splits.detail) else np.zeros(tree.node_count, np.int32)
         pooled.append(replace(tree, splits=tree.splits._replace(detail=detail, details=details)))
     return PooledEnsemble(pooled, n_margins, np.array(state["rates"], np.float64))

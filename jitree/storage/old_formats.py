@@ -1,7 +1,7 @@
 """Reading formats 1 and 2, by rewriting their states as the current format's. Nothing writes them.
 
 They had no output stages. A forest's followed from its number of trees; boosted trees and isolation forests had
-`margins`; and `calibration` held the calibrators and the threshold.
+`margins`; and `calibration` held the calibrators and the threshold. Every input column was one feature.
 """
 
 from dataclasses import replace
@@ -41,7 +41,7 @@ def upgraded(state: State) -> State:
         state["n_margins"] = len(margins["starts"])
     if "calibration" in state:
         output = _calibrated(output, state["calibration"], state.get("n_margins"))
-    return state | {"stages": stages_state(output)}
+    return state | {"stages": stages_state(output), "features": None}
 
 
 def _upgraded_imputer(state: State) -> State:

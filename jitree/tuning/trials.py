@@ -39,7 +39,7 @@ def _ladder(start: int, most: int) -> list[int]:
 
 def _default_grid(forest: Forest, training: Training) -> dict[str, Sequence[Any]]:
     given = forest.get_params()
-    n_columns = training.schema.n_columns
+    n_columns = training.features.n_features
     grid: dict[str, Sequence[Any]] = {
         "max_features": _ladder(feature_count(given["max_features"], n_columns), n_columns),
         "min_samples_leaf": _ladder(1, max(training.n_rows // 10, 1)),
@@ -47,7 +47,7 @@ def _default_grid(forest: Forest, training: Training) -> dict[str, Sequence[Any]
     if forest.bootstrap:
         grid["max_samples"] = [0.25, 0.5, 1.0, 2.0] if forest.replace else [0.2, 0.4, BOOTSTRAP_SHARE, 0.8]
     if given.get("algorithm", "cart") == "cart" and "categorical_split" in given:
-        if (training.schema.n_categories > 3).any():
+        if (training.features.n_categories > 3).any():
             grid["categorical_split"] = ["subset", "one_vs_rest"]
         if training.target.classes:
             grid["criterion"] = ["gini", "entropy"]
@@ -102,7 +102,7 @@ class ForestTrials(Trials):
     def __init__(self, forest: Forest, training: Training, metric: str | None, cv: Any, advance: Advance) -> None:
         super().__init__(training := replace(training, codes={}), metric, advance)
         self.forest, self.grid = forest, _default_grid(forest, training)
-        self.meant = {"max_features": feature_count(forest.max_features, training.schema.n_columns)}
+        self.meant = {"max_features": feature_count(forest.max_features, training.features.n_features)}
         self.meant["max_samples"] = 1.0 if forest.replace else BOOTSTRAP_SHARE
         bootstrap = bootstrap_for(training, replace(forest_settings(forest), bootstrap=True))
         assert bootstrap is not None
@@ -159,7 +159,7 @@ class BoostingTrials(Trials):
         self.chosen = self._search(model, {}).recipe
         unit = self.learner.l2_unit
         penalty = self.chosen.l2_regularization or 1.0
-        n_columns = training.schema.n_columns
+        n_columns = training.features.n_features
         self.meant = self.chosen._asdict() | {"l2_regularization": self.chosen.l2_regularization * unit}
         self.meant["max_features"] = n_features = math.ceil(self.chosen.max_features * n_columns - 1e-9)
         self.grid = {

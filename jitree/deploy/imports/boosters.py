@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.estimators.base import adopt
@@ -105,7 +106,7 @@ def converted(booster: ForeignBooster) -> Any:
     target = Target((classes,) if loss.link == "softmax" else None, 1)
     is_weighted = bool(n_rows.any()) and not np.allclose(weight, n_rows)
     notes = Notes(is_weighted, len(trees) * bool(booster.neighbours), booster.neighbours or {})
-    model = FittedModel(schema, target, ensemble, output, notes=notes, loss=loss)
+    model = FittedModel(FeatureMap(schema), target, ensemble, output, notes=notes, loss=loss)
     check_model(model)
     kind = BoostedTreesClassifier if model.classifies else BoostedTreesRegressor
     return adopt(kind(n_estimators=ensemble.n_rounds, **booster.parameters), model)

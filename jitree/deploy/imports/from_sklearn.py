@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from jitree.criteria import CRITERIA, criterion_named
+from jitree.data.features import FeatureMap
 from jitree.data.targets import Target
 from jitree.deploy.imports.boosters import converted
 from jitree.deploy.imports.sklearn_boosters import read_binned_booster, read_exact_booster
@@ -98,7 +99,7 @@ def from_sklearn(model: Any) -> Any:
         twin.set_params(warm_start=False)  # new trees would draw their rows by another rule than the old ones
         sampling = _sampling(model)
     scores = {name: deepcopy(getattr(model, name)) for name in _OUT_OF_BAG if hasattr(model, name)}
-    return adopt(twin, FittedModel.averaging(schema, target, Ensemble(trees), sampling=sampling), **scores)
+    return adopt(twin, FittedModel.averaging(FeatureMap(schema), target, Ensemble(trees), sampling=sampling), **scores)
 
 
 def _twin(model: Any) -> type[Model]:

@@ -41,8 +41,8 @@ class Importances(NamedTuple):
 def _shuffled(judged: Judged, metric: Metric) -> Importances:
     """On the rows given, for the columns that the trees use most."""
     model = judged.model.quiet()
-    X, rows = dependence.sample_rows(judged.X, _SHUFFLED_ROWS)
-    n_columns = judged.X.shape[1]
+    X, rows = dependence.sample_rows(judged.inputs, _SHUFFLED_ROWS)
+    n_columns = judged.inputs.shape[1]
     y = judged.y[rows]
     gains = model.importances()
     rises = np.zeros((n_columns, 2))
@@ -50,7 +50,7 @@ def _shuffled(judged: Judged, metric: Metric) -> Importances:
     columns = np.argsort(-gains, kind="stable")[: min(np.count_nonzero(gains), _MOST_SHUFFLED)]
 
     def losses() -> np.ndarray:
-        values = model.values(X)
+        values = model.values(model.features.apply(X))
         if metric.classifies and not metric.needs_probabilities:  # the model may have a threshold
             values = model.classes_from(values)[:, :, None] == np.arange(values.shape[2])
         return metric.losses(values, y)

@@ -44,7 +44,7 @@ def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any, name: An
     metric = metric_for(name, model.classifies, model.target.n_outputs, "brier")
     yield joined([heading(estimator), table(facts(model, estimator, names))])
     check_order(X, y=y)
-    X = model.encode(X)
+    X = model.encode_inputs(X)
     y = model.target.encode(y, X.shape[0])
     if model.is_single:
         yield section("The tree", picture_of(model, class_names=names))

@@ -90,7 +90,9 @@ def _coverage(judged: Judged) -> Iterator[Markup]:
     rows = []
     if model.calibration and judged.bags is None and judged.unit == 1:
         for coverage in _COVERAGES:
-            low, high = model.intervals.around(judged.X, judged.values[:, 0, 0], coverage, model.n_threads).T
+            low, high = model.intervals.around(
+                model.features.apply(judged.inputs), judged.values[:, 0, 0], coverage, model.n_threads
+            ).T
             inside = np.mean((low <= truth) & (truth <= high))
             rows.append([f"{coverage:.0%}", f"{inside:.1%}", brief(float(np.mean(high - low)))])
         yield figure("Intervals", table(rows, ["Meant to cover", "Covered", "Mean width"]))

@@ -18,7 +18,7 @@ class Judged(NamedTuple):
     """The model and the targets are in `unit`. Out of bag, `y` and `values` lack the rows that every tree drew."""
 
     model: FittedModel
-    X: Any
+    inputs: Any
     y: np.ndarray
     values: np.ndarray
     unit: float
@@ -61,7 +61,8 @@ def _has_bags(model: FittedModel, X: Any, y: np.ndarray) -> bool:
     return model.notes.marks is None or model.notes.marks.is_table(X, y)
 
 
-def judge(estimator: Estimator, model: FittedModel, X: Any, y: np.ndarray) -> Judged:
+def judge(estimator: Estimator, model: FittedModel, inputs: Any, y: np.ndarray) -> Judged:
+    X = model.features.apply(inputs)
     unit = decimal_unit(np.concatenate([y.ravel(), model.typical_values]))
     scaled = model.in_unit(unit)
     if _has_bags(model, X, y):
@@ -74,6 +75,8 @@ def judge(estimator: Estimator, model: FittedModel, X: Any, y: np.ndarray) -> Ju
             remarks.append("If the model was calibrated on these same answers, only a test table can check that.")
         elif getattr(model.sampling.bootstrap, "units", None) is None:
             remarks.append("That flatters it if rows share a customer, or if it will be used on later ones.")
-        return Judged(scaled, X, y[rows] / unit, scaled.values_from(values), unit, "Out-of-bag quality", remarks, bags)
+        return Judged(
+            scaled, inputs, y[rows] / unit, scaled.values_from(values), unit, "Out-of-bag quality", remarks, bags
+        )
     title = f"Quality on the {counted(len(y), 'row', 'rows')} given"
-    return Judged(scaled, X, y / unit, scaled.values(X), unit, title, [_origin(model, X, y)])
+    return Judged(scaled, inputs, y / unit, scaled.values(X), unit, title, [_origin(model, X, y)])

@@ -1,14 +1,14 @@
 """`export_onnx`: a model of cuts and subsets as an ONNX model."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jitree._extras import extra
 from jitree.data.column import Column
+from jitree.data.features import FeatureMap, Identity, transform_code
 from jitree.data.limits import examples
-from jitree.data.schema import Schema
 from jitree.data.values import native
 from jitree.export.onnx.stages import write_stages
 from jitree.export.onnx.trees import ensemble_attributes, ensemble_bytes
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
     from jitree.export.onnx.graph import Graph
+
+# For each transform: a function from it, the graph and its sources' tensors to the feature's tensor.
+TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {Identity: lambda transform, graph, source: source}
 
 _MOST_BYTES = 2**31 - 1  # in a protocol buffer
 
@@ -58,7 +61,7 @@ def export_onnx(model: Estimator) -> "ModelProto":
     graph = Graph(taken.schema.names if taken.schema.named else [])
     # Margins hardly ever tie, so the runtime may add their trees in its own order.
     write_sums = _sums_in_any_order if taken.has_margins else _sums_in_order
-    sums = write_sums(graph, taken, _features(graph, taken.schema))
+    sums = write_sums(graph, taken, _features(graph, taken.features))
     values, codes = write_stages(graph, taken.output, sums, taken.ensemble.shape[1])
     if classes is not None:
         labels = _uniform(classes[0], "the class labels")
@@ -91,8 +94,9 @@ def _keys(column: Column) -> np.ndarray:
     return keys if keys.dtype == object else keys.astype(float)
 
 
-def _features(graph: "Graph", schema: Schema) -> str:
+def _features(graph: "Graph", features: FeatureMap) -> str:
     """The matrix that the trees read: categories become their codes, and unseen ones NaN."""
+    schema = features.inputs
     keys = {position: _keys(column) for position, column in schema.special.items() if column.is_coded}
     if schema.named:
         dtypes = [keys.get(position, np.empty(0)).dtype for position in range(schema.n_columns)]
@@ -101,14 +105,18 @@ def _features(graph: "Graph", schema: Schema) -> str:
         raise ValueError(f"ONNX's one input X cannot hold the text of column {text[0]}; fit on a DataFrame.")
     else:
         matrix = graph.input("X", np.dtype(float), schema.n_columns)
-        if not keys:
+        if not keys and features.is_identity:
             return matrix
         columns = graph.columns(matrix, schema.n_columns)
     for position, values in keys.items():
         if len(values):  # a column that was all missing is never tested
             codes = {"values_tensor": np.arange(len(values), dtype=float), "default_tensor": np.array([np.nan])}
             columns[position] = graph.add("LabelEncoder", columns[position], keys_tensor=values, **codes)
-    return graph.add("Concat", *columns, axis=1)
+    written = [
+        transform_code(features, position, TRANSFORM_WRITERS, "ONNX")(transform, graph, *(columns[s] for s in sources))
+        for position, (sources, transform) in enumerate(features)
+    ]
+    return graph.add("Concat", *written, axis=1)
 
 
 def _answers(model: FittedModel) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -136,7 +144,7 @@ def _sums_in_order(graph: "Graph", model: FittedModel, features: str) -> str:
     """
     trees = model.trees
     distinct, rows = _answers(model)
-    attributes = ensemble_attributes(trees, model.schema, rows, len(trees))
+    attributes = ensemble_attributes(trees, model.features.schema, rows, len(trees))
     found = graph.indices(graph.add("TreeEnsemble", features, **attributes))
     table = graph.constant(distinct)
     total, *others = (graph.add("Gather", table, column) for column in graph.columns(found, len(trees)))
@@ -155,4 +163,4 @@ def _sums_in_any_order(graph: "Graph", model: FittedModel, features: str) -> str
         )
     steps = [tree.leaves.value_amount[~tree.splits.link[tree.feature < 0]] for tree in trees]
     n_margins = model.ensemble.shape[1]
-    return graph.add("TreeEnsemble", features, **ensemble_attributes(trees, model.schema, steps, n_margins))
+    return graph.add("TreeEnsemble", features, **ensemble_attributes(trees, model.features.schema, steps, n_margins))

@@ -2,13 +2,13 @@
 
 import math
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from jitree.data.column import NANOSECONDS, Column
-from jitree.data.schema import Schema
+from jitree.data.features import FeatureMap, Identity, transform_code
 from jitree.export.instants import last_instant
 from jitree.export.sql.dialects import Dialect
 from jitree.export.sql.words import GROUP, Namespace, double, identifier, literals, total
@@ -16,6 +16,9 @@ from jitree.model.splits import NodeTest, Surrogate, Term
 
 # For each column of categories that a path has tested: the codes that can still come down it.
 Reachable = Mapping[int, frozenset[int]]
+
+# For each transform: a function from it, the dialect and its sources' cells to an expression for the feature.
+TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {Identity: lambda transform, dialect, cell: cell}
 
 _SHORT_LIST = 4
 _NEVER = "1 = 0"
@@ -49,9 +52,10 @@ def _comparable(categories: tuple, dialect: Dialect) -> tuple[str, Collection]:
 class Conditions:
     """Writes tests on the columns of the table `t`. Unqualified, an absent column's name would be text to SQLite."""
 
-    def __init__(self, schema: Schema, dialect: Dialect) -> None:
-        self._columns = schema.columns
-        self._names = schema.names
+    def __init__(self, features: FeatureMap, dialect: Dialect) -> None:
+        self._features = features
+        self._columns = features.schema.columns
+        self._names = features.schema.names
         self._dialect = dialect
         self._key = Namespace((), dialect).key
         self._cells: dict[int, str] = {}
@@ -59,16 +63,24 @@ class Conditions:
         self._comparisons: dict[int, tuple[str, list[str]]] = {}
         self.longest_sum = 0  # of the oblique tests written so far
 
+    def _input_cell(self, position: int) -> str:
+        names = self._features.inputs.names
+        other = self._owners.setdefault(self._key(names[position]), position)
+        if other != position:
+            raise ValueError(f"SQL cannot tell the columns {names[other]!r} and {names[position]!r} apart.")
+        return f"t.{identifier(names[position], self._dialect)}"
+
     def _cell(self, position: int) -> str:
+        """An expression for the value of a feature."""
         if position not in self._cells:
             column = self._columns[position]
-            name = self._names[position]
             if column.kind == "duration" or (column.zone and not self._dialect.zoned):
                 held = "dates with a time zone" if column.zone else "durations"
+                name = self._names[position]
                 raise ValueError(f"SQL has no portable test for column {name!r}, which holds {held}; fit on numbers.")
-            if (other := self._owners.setdefault(self._key(name), position)) != position:
-                raise ValueError(f"SQL cannot tell the columns {self._names[other]!r} and {name!r} apart.")
-            self._cells[position] = f"t.{identifier(name, self._dialect)}"
+            sources, transform = self._features[position]
+            write = transform_code(self._features, position, TRANSFORM_WRITERS, "SQL")
+            self._cells[position] = write(transform, self._dialect, *map(self._input_cell, sources))
         return self._cells[position]
 
     def _codes(self, position: int) -> frozenset[int]:

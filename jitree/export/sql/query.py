@@ -13,6 +13,7 @@ from jitree.export.sql.steps import QuerySteps
 from jitree.export.sql.trees import Expressions
 from jitree.export.sql.words import Namespace, literals
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
+from jitree.model.stages import Argmax
 
 # Names that an engine may change, or give to another column, on the way through the step that adds the flags.
 _FRAGILE = re.compile(r"true$|false$|column\d|missing_\d", re.IGNORECASE)
@@ -175,7 +176,8 @@ class _Query:
         assert stages.decision
         is_wanted = bool(self._added.probabilities)
         margins = write_stages(stages.linear, self._expressions.sums(output), steps)
-        if self._dialect.has_steps and not model.calibrators:
+        has_costs = isinstance(stages.decision, Argmax) and stages.decision.costs is not None
+        if (self._dialect.has_steps or has_costs) and not model.calibrators:
             # Beside probability_<class>, a probability_<position> would be misread.
             prefix = "margin" if stages.links else "share" if is_wanted else "probability"
             margins = steps.helpers(margins, prefix + _suffixes(model)[output])

@@ -48,7 +48,7 @@ class Expressions:
     def __init__(self, model: FittedModel, dialect: Dialect, flag: Callable[[int, str], str]) -> None:
         self._model = model
         self._dialect = dialect
-        self._conditions = Conditions(model.schema, dialect)
+        self._conditions = Conditions(model.features, dialect)
         self._is_missing = cache(lambda column: flag(column, self._conditions.is_missing(column)))
         self._double = cache(partial(double, dialect=dialect))
 

@@ -72,7 +72,7 @@ def check_effort(widths: list[int], training: Training) -> None:
     """Refuse a search that would take too long."""
     n_passes = math.prod(widths)
     n_trials = n_passes * 2 ** len(widths) // 2  # each trial above the last level leads to two nodes
-    n_cells = training.X.size if sparse.issparse(training.X) else training.n_rows * training.schema.n_columns
+    n_cells = training.X.size if sparse.issparse(training.X) else training.n_rows * training.features.n_features
     if n_trials > _MOST_TRIALS or n_passes * n_cells > _MOST_VISITS:
         raise ValueError(
             f"This lookahead would try {n_trials:.2g} splits, in {n_passes:.2g} passes over the table, which is too "
@@ -127,7 +127,7 @@ def every_test(training: Training, settings: Settings, most: int) -> Splits | No
     table: Any = training.X if isinstance(training.X, np.ndarray) else training.X.tocsc()
     tests: list[tuple] = []  # (feature, threshold, link, rule, detail)
     details: list[float] = []
-    for column, n_categories in enumerate(training.schema.n_categories):
+    for column, n_categories in enumerate(training.features.n_categories):
         values = table[:, [column]].toarray()[:, 0] if sparse.issparse(table) else table[:, column]
         for threshold, rule, codes in _tests_of_column(values[training.has_weight], n_categories > 0, settings):
             if len(tests) == most:

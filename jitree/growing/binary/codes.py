@@ -32,7 +32,7 @@ _MOST_ROW_MAJOR_CODES = 2**30  # the search keeps the offsets of rows as int32
 
 def coded_table(training: Training, settings: Settings, n_threads: int) -> CodedTable:
     values = as_matrix(training.X)
-    n_categories = training.schema.n_categories
+    n_categories = training.features.n_categories
     if settings.splitter == "best" and not values.is_sparse:
         cache = {} if training.codes is None else training.codes
         if settings.max_bins not in cache:

@@ -98,7 +98,7 @@ class BinaryLearner:
         weights = training.weights
         if weights is not None and self._weight_scale != 1:
             weights = weights / self._weight_scale
-        scaled = Training(training.schema, training.target, training.X, y, weights, training.codes)
+        scaled = Training(training.features, training.target, training.X, y, weights, training.codes)
 
         min_decrease = self._settings.min_impurity_decrease
         for scale in self._impurity_scales:
@@ -170,7 +170,7 @@ class BinaryLearner:
         settings = self._settings
         if self._y_scale != 1 or self._weight_scale != 1:
             leaves = self._unscaled(leaves)
-        tree = FlatTree(splits, leaves, training.schema.n_columns, self._n_classes, settings.criterion)
+        tree = FlatTree(splits, leaves, training.features.n_features, self._n_classes, settings.criterion)
         if settings.criterion.centre == "median":
             weights = self._bootstrap.tree_weights(seed, training.y) if self._bootstrap else training.weights
             tree = with_medians(tree, training, weights)

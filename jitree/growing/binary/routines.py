@@ -46,7 +46,7 @@ class TrainingShape(NamedTuple):
 
     @classmethod
     def of(cls, training: Training, bootstrap: bool) -> "TrainingShape":
-        schema = training.schema
+        schema = training.features.schema
         n_classes = int(training.n_classes.max()) if training.target.classes else 0
         n_rows, n_outputs = training.y.shape
         is_sparse = not isinstance(training.X, np.ndarray)

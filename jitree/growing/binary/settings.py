@@ -91,7 +91,7 @@ def monotonic_directions(constraints: Any, training: Training) -> np.ndarray | N
     """Check `monotonic_cst`, and return each column's direction, or None if no column is constrained."""
     if constraints is None:
         return None
-    schema = training.schema
+    schema = training.features.inputs
     directions = directions_by_position(constraints, schema)
     if training.y.shape[1] > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
@@ -104,4 +104,4 @@ def monotonic_directions(constraints: Any, training: Training) -> np.ndarray | N
     unordered = np.flatnonzero((directions != 0) & (schema.n_categories > 2))
     if len(unordered):
         raise ValueError(f"monotonic_cst constrains {schema.names[unordered[0]]!r}, whose categories have no order.")
-    return directions.astype(np.int32) if directions.any() else None
+    return training.features.directions(directions.astype(np.int32)) if directions.any() else None

@@ -197,10 +197,16 @@ class BoostingLearner:
     def _model_of(self, ensemble: PooledEnsemble) -> FittedModel:
         training = self._training
         notes = take_notes(
-            ensemble.trees, training.schema, training.X, training.y, training.weights, None, self._table.n_threads
+            ensemble.trees,
+            training.features.schema,
+            training.X,
+            training.y,
+            training.weights,
+            None,
+            self._table.n_threads,
         )
         return FittedModel(
-            training.schema, training.target, ensemble, self._output, notes=notes, loss=self.scaling.loss
+            training.features, training.target, ensemble, self._output, notes=notes, loss=self.scaling.loss
         )
 
     def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
@@ -213,7 +219,7 @@ class BoostingLearner:
         stops = self._validates and n_rounds is None
         run, last = self._last_run(plan, stops, verbose)
         n_kept = last.best_round if stops else plan.n_rounds
-        n_columns = self._training.schema.n_columns
+        n_columns = self._training.features.n_features
         trees = trees_of(run, n_kept, n_columns, self.scaling.step_unit, self._weight_unit)
         rates = np.array([recipe.learning_rate for recipe, length in plan.turns(_TURN) for _ in range(length)])
         model = self._model_of(PooledEnsemble(trees, self.scaling.n_margins, rates[:n_kept]))

@@ -52,7 +52,7 @@ class BoostingTable:
         trains = self._has_weight[: training.n_rows]
         self._categories = [
             Categories(column, count, np.concatenate([part.X[:, column] for part in parts]), trains)
-            for column, count in enumerate(training.schema.n_categories.tolist())
+            for column, count in enumerate(training.features.n_categories.tolist())
             if count
         ]
         self._lanes, self._groups = self._fixed_lanes(parts, max_bins)
@@ -70,7 +70,7 @@ class BoostingTable:
 
     def _fixed_lanes(self, parts: list[Training], max_bins: int) -> tuple[list[Lane | None], list[BinGroup]]:
         """Features of like size go together, since a group is scanned as far as its longest."""
-        numbers = np.flatnonzero(parts[0].schema.n_categories == 0)
+        numbers = np.flatnonzero(parts[0].features.n_categories == 0)
         rows = np.flatnonzero(self._has_weight[: self.n_training])
         found: list[tuple[Lane, np.ndarray | None]] = [each for own in self._categories for each in own.fixed_lanes()]
         found += [(lane, None) for lane in number_lanes(parts[0].X, numbers, rows, max_bins, self.n_threads)]

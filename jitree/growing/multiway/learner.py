@@ -51,7 +51,7 @@ class MultiwaySettings:
 def _rules(settings: MultiwaySettings, training: Training, cases: np.ndarray) -> Rules:
     """Translate the settings for the kernels. `cases` holds each row's weight, counted in cases."""
     n_rows = training.n_weighted
-    n_categories = training.schema.n_categories
+    n_categories = training.features.n_categories
     whole_numbers = np.arange(min(n_rows + 1.0, _MAX_XLOG2X_TABLE))
     rules = Rules(
         max_depth=settings.max_depth,
@@ -112,11 +112,11 @@ def _new_grower(
 
 
 def _too_many_nodes(training: Training, max_nodes: int, n_classes: int) -> ValueError:
-    n_categories = training.schema.n_categories
+    n_categories = training.features.n_categories
     cause = ""
     if n_categories.any():
         widest = int(n_categories.argmax())
-        cause = f"each test of {training.schema.names[widest]!r} has {n_categories[widest]:,} branches, and "
+        cause = f"each test of {training.features.schema.names[widest]!r} has {n_categories[widest]:,} branches, and "
     return ValueError(
         f"The tree needs more than {max_nodes:,} nodes: {cause}each node "
         f"holds {n_classes:,} classes. Set max_depth, merge rare categories, or use a CART tree."

@@ -12,7 +12,7 @@ from jitree.kernels.multiway.runs import Ranks
 def rank_training_rows(training: Training, has_weight: np.ndarray) -> Ranks:
     """Rank the rows in the mask. The others take no part, so that their values cannot become thresholds."""
     X = training.X
-    n_categories = training.schema.n_categories
+    n_categories = training.features.n_categories
     ranks = _sparse_ranks(X, has_weight) if sparse.issparse(X) else _dense_ranks(X, has_weight, n_categories)
     ranks.n_rows = training.n_rows
     ranks.n_categories = n_categories

@@ -59,7 +59,7 @@ def crowded_columns(tree: FlatTree, training: Training) -> list[Hashable]:
     """
     X = training.X
     leaves = tree.leaves
-    numeric = np.flatnonzero(training.schema.n_categories == 0).tolist()
+    numeric = np.flatnonzero(training.features.n_categories == 0).tolist()
     majority_share = np.maximum.reduceat(leaves.value_amount, leaves.value_start[:-1])
     errors = leaves.weight * (1 - majority_share)
     if not numeric or not isinstance(X, np.ndarray) or errors.max() < _MIN_TABLE_SHARE * leaves.weight.sum():
@@ -76,4 +76,6 @@ def crowded_columns(tree: FlatTree, training: Training) -> list[Hashable]:
     by_any_cut, by_allowed_cut = np.array([_rows_corrected(X[rows, column], one_hot) for column in numeric]).T
     margin = max(_MIN_ROWS, _MIN_TABLE_SHARE * training.n_rows, _MIN_ERROR_SHARE * n_misclassified)
     is_crowded = by_any_cut >= by_allowed_cut.max() + margin
-    return [training.schema.labels[column] for column, crowded in zip(numeric, is_crowded, strict=True) if crowded]
+    return [
+        training.features.schema.labels[column] for column, crowded in zip(numeric, is_crowded, strict=True) if crowded
+    ]

@@ -93,7 +93,7 @@ def enlarge_entries(flow: RowFlow) -> None:
 def finished_tree(flow: RowFlow, n_nodes: int, training: Training, case_weight: float) -> FlatTree:
     """Return the nodes that the root still reaches as a tree, with their weights back on the user's scale."""
     feature = flow.feature[:n_nodes]
-    n_categories = training.schema.n_categories
+    n_categories = training.features.n_categories
     n_columns = len(n_categories)
     # A multiway test's record is only a header, [length, number of children], so one for each column serves all nodes.
     records = np.column_stack([np.full(n_columns, float(nodes.HEADER)), n_categories]).ravel()

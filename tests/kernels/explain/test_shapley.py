@@ -8,6 +8,7 @@ import pytest
 
 import jitree
 from jitree.criteria import GINI, SQUARED_ERROR
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.kernels.tree import nodes
@@ -71,7 +72,7 @@ def random_model(rng, kinds, n_classes, n_splits):
     tree = FlatTree.from_statistics(splits, statistics, N_COLUMNS, np.array([n_classes]), criterion)
     model = jitree.DecisionTreeClassifier() if n_classes > 1 else jitree.DecisionTreeRegressor()
     target = Target((np.arange(n_classes),) if n_classes > 1 else None, 1)
-    model._adopt(FittedModel.averaging(Schema(N_COLUMNS), target, Ensemble([tree])))
+    model._adopt(FittedModel.averaging(FeatureMap(Schema(N_COLUMNS)), target, Ensemble([tree])))
     return model
 
 

@@ -1,0 +1,210 @@
+"""The feature map: from the user's *input* columns to the *features* that trees test.
+
+An input may give one feature, several or none, and a feature may have several inputs as its *sources*. Learners,
+scorers and kernels see only features. All that a user gives or reads by column goes by input, under two rules:
+
+- A feature's importance or SHAP value is credited to its sources, in equal parts. An input's SHAP value is then a sum
+  of its features'. These still add up to the prediction, but are not in general the input's own Shapley value.
+- To shuffle an input, or set it to a value, changes every feature that has it as a source.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from jitree._cached import cached_property
+from jitree.data.column import Column
+from jitree.data.limits import MAX_COLUMNS
+from jitree.data.schema import Encoded, Schema
+
+
+@dataclass(frozen=True)
+class Transform(ABC):
+    """How a feature follows from its sources. Its dataclass fields are its parameters, as data that JSON can hold."""
+
+    name: ClassVar[str]  # as model files store it
+    n_sources: ClassVar[int] = 1
+    keeps_order: ClassVar[bool] = False  # the feature never falls as a source rises, so it can be constrained
+
+    @abstractmethod
+    def label(self, *names: str) -> str:
+        """The feature's name for people, given its sources' names."""
+
+    @abstractmethod
+    def column(self, *sources: Column) -> Column:
+        """The feature's kind and any categories. Its name is ignored."""
+
+    @abstractmethod
+    def apply(self, *values: np.ndarray) -> np.ndarray:
+        """The feature's encoded values, from its sources'. A row's must not depend on the other rows."""
+
+
+@dataclass(frozen=True)
+class Identity(Transform):
+    """The input as it is."""
+
+    name = "identity"
+    keeps_order = True
+
+    def label(self, *names: str) -> str:
+        return names[0]
+
+    def column(self, *sources: Column) -> Column:
+        return sources[0]
+
+    def apply(self, *values: np.ndarray) -> np.ndarray:
+        return values[0]
+
+
+TRANSFORMS: dict[str, type[Transform]] = {Identity.name: Identity}
+
+
+class Feature(NamedTuple):
+    sources: tuple[int, ...]  # the inputs' positions
+    transform: Transform = Identity()
+
+
+class FeatureMap:
+    """Without a list of `features`, it is the identity map: each input is one feature, and no table is copied."""
+
+    def __init__(self, inputs: Schema, features: Sequence[Feature] | None = None) -> None:
+        self.inputs = inputs
+        self.is_identity = features is None
+        self._features = tuple(features or ())
+        self.n_features = inputs.n_columns if features is None else len(features)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FeatureMap, (self.inputs, None if self.is_identity else self._features)
+
+    def __getitem__(self, position: int) -> Feature:
+        return Feature((position,)) if self.is_identity else self._features[position]
+
+    def __iter__(self) -> Iterator[Feature]:
+        return map(self.__getitem__, range(self.n_features))
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The features, described as if they were the columns of a table."""
+        if self.is_identity:
+            return self.inputs
+        columns = []
+        for (sources, transform), name in zip(self, self.names(self.inputs.names), strict=True):
+            column = transform.column(*(self.inputs.columns[source] for source in sources))
+            columns.append(replace(column, name=name))
+        return Schema.of(columns)
+
+    @property
+    def n_categories(self) -> np.ndarray:
+        """For each feature, its number of categories; 0 if it is cut in order."""
+        return self.schema.n_categories
+
+    def names(self, input_names: list[str]) -> list[str]:
+        """The features' names, where the inputs have these."""
+        if self.is_identity:
+            return input_names
+        return [transform.label(*(input_names[source] for source in sources)) for sources, transform in self]
+
+    def apply(self, inputs: Encoded) -> Encoded:
+        """The table of features, for an encoded table of inputs."""
+        if self.is_identity:
+            return inputs
+        dense = inputs if isinstance(inputs, np.ndarray) else inputs.toarray()
+        table = np.empty((len(dense), self.n_features), order="F")
+        for position, (sources, transform) in enumerate(self):
+            table[:, position] = transform.apply(*(dense[:, source] for source in sources))
+        return table
+
+    def credit(self, amounts: np.ndarray, axis: int = 0) -> np.ndarray:
+        """Amounts for each input, from those for each feature along that axis."""
+        if self.is_identity:
+            return amounts
+        by_feature = np.moveaxis(amounts, axis, 0)
+        by_input = np.zeros((self.inputs.n_columns, *by_feature.shape[1:]))
+        for (sources, _), amount in zip(self, by_feature, strict=True):
+            for source in sources:
+                by_input[source] += amount / len(sources)
+        return np.moveaxis(by_input, 0, axis)
+
+    def directions(self, by_input: np.ndarray) -> np.ndarray:
+        """Each feature's monotonic constraint, from each input's."""
+        if self.is_identity:
+            return by_input
+        directions = np.zeros(self.n_features, by_input.dtype)
+        for position, (sources, transform) in enumerate(self):
+            own = by_input[list(sources)]
+            if not own.any():
+                continue
+            if not transform.keeps_order or own.min() < 0 < own.max():
+                name = self.inputs.names[sources[np.flatnonzero(own)[0]]]
+                raise ValueError(
+                    f"monotonic_cst constrains {name!r}, but its feature {self.schema.names[position]!r} "
+                    "does not keep its order."
+                )
+            directions[position] = np.sign(own.sum())
+        return directions
+
+    def groupings(self, input_groups: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For shuffling groups of inputs: a group for each feature, and the groups that then have all their features.
+
+        One grouping serves for all, unless a feature has sources in several groups. Each of those but the first then
+        gets a grouping of its own.
+        """
+        groups = np.unique(input_groups)
+        if self.is_identity:
+            yield input_groups, groups
+            return
+        by_first_source = input_groups[[feature.sources[0] for feature in self]]
+        lacking = []
+        for group in groups:
+            is_own = np.array([group in input_groups[list(feature.sources)] for feature in self])
+            if (by_first_source[is_own] != group).any():
+                lacking.append(group)
+                yield np.where(is_own, group, by_first_source).astype(input_groups.dtype), np.array([group])
+        yield by_first_source, np.setdiff1d(groups, lacking).astype(groups.dtype)
+
+    def to_state(self) -> list[dict[str, Any]] | None:
+        """The features as data that JSON can hold; None for the identity map."""
+        if self.is_identity:
+            return None
+        return [
+            {"sources": list(sources), "transform": transform.name, "parameters": asdict(transform)}
+            for sources, transform in self
+        ]
+
+    @classmethod
+    def from_state(cls, inputs: Schema, state: list[dict[str, Any]] | None) -> "FeatureMap":
+        """The inverse of `to_state`. Damaged input raises one of `values.DAMAGE`."""
+        if state is None:
+            return cls(inputs)
+        if not 0 < len(state) <= MAX_COLUMNS:
+            raise ValueError("the number of features is out of range")
+        features = []
+        for stored in state:
+            if stored["transform"] not in TRANSFORMS:
+                raise ValueError(f"the transform {stored['transform']!r} is unknown")
+            transform = TRANSFORMS[stored["transform"]](**stored["parameters"])
+            sources = tuple(stored["sources"])
+            are_inputs = all(type(source) is int and 0 <= source < inputs.n_columns for source in sources)
+            if len(sources) != transform.n_sources or not are_inputs:
+                raise ValueError("a feature's sources are out of range")
+            features.append(Feature(sources, transform))
+        return cls(inputs, features)
+
+
+def choose_features(inputs: Schema) -> FeatureMap:
+    """The features that a model of these inputs is fitted on."""
+    return FeatureMap(inputs)
+
+
+def transform_code(features: FeatureMap, position: int, table: dict[type, Any], language: str) -> Any:
+    """The entry for a feature's transform in an exporter's table."""
+    transform = features[position].transform
+    if type(transform) not in table:
+        source = features.inputs.names[features[position].sources[0]]
+        raise ValueError(
+            f"{language} cannot express the feature {features.schema.names[position]!r} of column {source!r}."
+        )
+    return table[type(transform)]
