@@ -7,7 +7,7 @@ import pytest
 import jitree
 from jitree.export.sql.dialects import DIALECTS
 from jitree.export.sql.words import double
-from tests.support.engines import TABLE
+from tests.support.engines import TABLE, connected
 from tests.support.shipped import EXTREMES, KINDS, fitted, hard_rows
 from tests.support.tables import table
 
@@ -22,12 +22,29 @@ def test_every_kind_gives_its_leaves_probabilities_and_predictions(kind, engine)
     engine.agrees(model, hard_rows(model))
 
 
-@pytest.mark.parametrize("kind", ["tree", "forest", "c45", "two outputs"])
-def test_the_default_query(kind, engine):
-    model = fitted(kind)
+@pytest.mark.parametrize("kind", ["tree", "forest", "c45", "two outputs", "boosted classes", "boosted odds"])
+def test_the_query_adds_only_the_prediction(kind, engine):
+    model = fitted(kind, 60)
     X = hard_rows(model)
     added = ["prediction_0", "prediction_1"] if kind == "two outputs" else ["prediction"]
-    assert engine.agrees(model, X, **PLAIN)[-X.shape[1] - len(added) :] == [*X, *added]
+    assert engine.agrees(model, X, **PLAIN) == [*X, *added]
+
+
+@pytest.mark.parametrize("kind", ["tree", "forest", "id3", "boosted classes", "calibrated votes", "calibrated costs"])
+@pytest.mark.parametrize("name", ["sqlite", "duckdb"])
+def test_without_a_dialect_one_text_serves_sqlite_and_duckdb(name, kind):
+    model = fitted(kind, 40)
+    X = hard_rows(model)
+    with connected(name) as engine:
+        names = engine.agrees(model, X, dialect=None, leaf=False)
+    assert (names[0] == X.columns[0]) == (not kind.startswith("calibrated"))
+
+
+def test_duckdb_hides_the_helper_columns_of_a_calibration():
+    model = fitted("calibrated votes")
+    X = hard_rows(model).assign(score_0=1)
+    with connected("duckdb") as engine:
+        assert engine.agrees(model, X, **PLAIN) == [*X, "prediction"]
 
 
 def test_a_tree_for_a_rare_event_gives_its_risks(engine):
@@ -109,14 +126,16 @@ def many_classes(kind, n_classes, **options):
     return kind(random_state=0, **options).fit(X, X["x"]), X[::499]
 
 
-def test_many_classes_run_or_are_refused_by_name(engine):
+def test_many_classes_run(engine):
     engine.agrees(*many_classes(jitree.DecisionTreeClassifier, 1100), probabilities=False)
     forest, X = many_classes(jitree.ExtraTreesClassifier, 1100, n_estimators=2, max_leaf_nodes=2)
-    if engine.dialect:
-        engine.agrees(forest, X, **PLAIN)
-    else:
-        with pytest.raises(ValueError, match="1,100 classes; in SQLite and DuckDB the limit is 950"):
-            jitree.export_sql(forest, "t")
+    engine.agrees(forest, X, **PLAIN)
+
+
+def test_many_classes_need_a_dialect():
+    assert jitree.export_sql(many_classes(jitree.ExtraTreesClassifier, 4, n_estimators=2)[0], "t")
+    with pytest.raises(ValueError, match=r"has 5 classes.*Pass dialect='sqlite' or dialect='duckdb'"):
+        jitree.export_sql(many_classes(jitree.ExtraTreesClassifier, 5, n_estimators=2)[0], "t")
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -170,5 +189,5 @@ def test_refusals_of_whole_models():
         jitree.export_sql(fitted("oblique forest"), "t")
     with pytest.raises(ValueError, match="voting='hard'"):
         jitree.export_sql(
-            jitree.RandomForestClassifier(2, algorithm="id3", voting="hard").fit(np.eye(9), range(9)), "t"
+            jitree.RandomForestClassifier(2, algorithm="id3", voting="hard").fit(np.eye(4), range(4)), "t"
         )

@@ -5,12 +5,22 @@ import pandas as pd
 import pytest
 
 import jitree
-from tests.support.engines import TABLE, connected
+from tests.support.engines import TABLE
 from tests.support.everyone import make
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 HELPERS = ["missing_0", "missing_1", "missing_0_1", "missing_0:1", "probability_0", "Probability_1", "probability_0_1"]
-HELPERS += ["share_0", "SHARE_1", "t", "jitree_1", "JITREE_2", "jitree_scored", "named_once"]
+HELPERS += [
+    "share_0",
+    "SHARE_1",
+    "score_0",
+    "jitree_score_1",
+    "t",
+    "jitree_1",
+    "JITREE_2",
+    "jitree_scored",
+    "named_once",
+]
 KEYWORDS = ["True", "False", "column1", "column3", "null", "select", "binary", "rowid"]
 ADDED = ["prediction", "prediction_1", "leaf", "leaf_0", "probability_a"]
 PIECES = [*"aAéÉe '\"`\\%_{}?:;$ß", "--", "/*", "{0}", "纹", "\\n", "\n", "e\u0301"]
@@ -45,8 +55,8 @@ def test_random_names_categories_and_labels(kind, options, engine, rng):
     model = make(kind, max_depth=3, n_estimators=2).fit(X, y)
     name = str(rng.choice([*features, "prediction", "probability_b", "leaf_1", "share_2", "missing_2", "x" * 70]))
     # Where a repeated name is an error, the table's other columns leave the query's names alone.
-    others = [n for n in pool if n not in features and not (engine.dialect and n.lower().startswith("prob"))]
-    others = [n for n in others if not (engine.dialect and n.lower().startswith(name.lower()))]
+    others = [n for n in pool if n not in features and not (engine.is_server and n.lower().startswith("prob"))]
+    others = [n for n in others if not (engine.is_server and n.lower().startswith(name.lower()))]
     stored = rows.assign(**dict.fromkeys(others, 1))
     table = str(rng.choice(HELPERS[-5:] + KEYWORDS))
     engine.store(table, stored[rng.permutation(stored.columns)])
@@ -78,7 +88,7 @@ def test_an_unknown_column_with_an_added_name_is_numbered_or_an_error(other, kin
     model = make(kind).fit(X, [1, 1, 2, 2])
     engine.store(TABLE, X.assign(**{other: 99}))
     assert engine.check(model, X, name="score")[-1] == "score"
-    if engine.dialect:
+    if engine.is_server:
         with pytest.raises(Exception, match=f"{other}. is ambiguous|Duplicate column name '{other}'"):
             engine.check(model, X, probabilities=True)
     else:
@@ -95,17 +105,6 @@ def test_labels_that_the_engine_would_take_for_one_name(engine):
         + jitree.export_sql(make("ID3Classifier").fit(X, labels), TABLE, dialect=engine.dialect, probabilities=True)
     )
     assert [row[-1] for row in engine.run("SELECT * FROM kept")[1]] == labels
-
-
-@pytest.mark.parametrize("name", ["sqlite", "duckdb"])
-def test_the_default_query_starts_with_the_probabilities_by_position(name):
-    X = pd.DataFrame({"x": [1, 2, 3, 4]})
-    model = make("RandomForestClassifier").fit(X, [1, 1, 2, 2])
-    with connected(name) as engine:
-        engine.store(TABLE, X)
-        names, rows = engine.run(jitree.export_sql(model, TABLE))
-    assert names == ["probability_0", "probability_1", "x", "prediction"]
-    assert [row[:2] for row in rows] == model.predict_proba(X).tolist()
 
 
 def test_several_outputs_are_named_as_in_score_parquet(engine, tmp_path):

@@ -24,7 +24,7 @@ TABLE = 'my "rows"; -- `%s`'
 class Engine:
     def __init__(self, name, connection):
         self.name, self._cursor = name, connection if name == "duckdb" else connection.cursor()
-        self.dialect = name if name in ("postgres", "mysql") else None
+        self.dialect, self.is_server = name, name in ("postgres", "mysql")
 
     def quoted(self, name):
         mark = "`" if self.name == "mysql" else '"'
@@ -41,8 +41,8 @@ class Engine:
         types = {name: self._usual_type(cells) for name, cells in X.items()} | dict(types)
         self.run(f"DROP TABLE IF EXISTS {self.quoted(table)}")
         self.run(f"CREATE TABLE {self.quoted(table)} ({', '.join(f'{self.quoted(n)} {types[n]}' for n in X)})")
-        slot = "%s" if self.dialect else "?"
-        target = self.quoted(table).replace("%", "%%") if self.dialect else self.quoted(table)
+        slot = "%s" if self.is_server else "?"
+        target = self.quoted(table).replace("%", "%%") if self.is_server else self.quoted(table)
         rows = ", ".join([f"({', '.join([slot] * X.shape[1])})"] * len(X))
         cells = [cell for row in zip(*(self._cells(X[name]) for name in X), strict=True) for cell in row]
         self._cursor.execute(f"INSERT INTO {target} VALUES {rows}", cells)
@@ -52,7 +52,7 @@ class Engine:
 
         A link or a sigmoid is the exception, since each engine has its own exponential.
         """
-        names, rows = self.run(jitree.export_sql(model, table, dialect=self.dialect, **options))
+        names, rows = self.run(jitree.export_sql(model, table, **{"dialect": self.dialect} | options))
         parts = [model.apply(X)] if options.get("leaf") else []
         parts += [answers(model, X)] if options.get("probabilities") else []
         parts += [model.predict(X)]

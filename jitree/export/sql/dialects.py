@@ -29,7 +29,8 @@ class Dialect(NamedTuple):
     # Expressions.
     fails: str  # true where a condition is false or NULL
     long_list: str  # for an IN of more than four, `{1}`
-    has_steps: bool  # a value that is needed often can be a helper column; else it is, only for calibration
+    greatest: str | None  # the function that gives the largest of its arguments
+    hides_helpers: bool  # helper columns can be left out of the result, with `* EXCLUDE`
     step: str  # the query `{0}` as one that is worked out once, not again at each mention of its columns
     closing: str  # the query `{0}`, made to give its added columns `{1}` no name that one of the table's has
     # Limits, with the engines' default settings.
@@ -71,7 +72,8 @@ _SQLITE_AND_DUCKDB = Dialect(
     digits=9,
     fails="NOT COALESCE({0}, 1 = 0)",
     long_list="CASE WHEN {0} IS NOT NULL THEN {1} END",  # or DuckDB makes it a join, which reorders the rows
-    has_steps=True,
+    greatest=None,
+    hides_helpers=False,
     step="MATERIALIZED ({0})",
     closing="SELECT * FROM (\n{0}\n) AS t",  # both engines number a subquery's repeated names
     deepest=950,
@@ -96,7 +98,8 @@ _POSTGRES = Dialect(
     digits=6,
     fails="({0}) IS NOT TRUE",
     long_list="{1}",
-    has_steps=False,
+    greatest="GREATEST",
+    hides_helpers=False,
     step="MATERIALIZED ({0})",
     closing="SELECT t.* FROM (\n{0}\n) AS t, LATERAL (SELECT {1}) AS named_once",  # a repeated name is an error
     deepest=3000,
@@ -120,10 +123,17 @@ _MYSQL = Dialect(
     digits=6,
     fails="({0}) IS NOT TRUE",
     long_list="{1}",
-    has_steps=False,
+    greatest="GREATEST",
+    hides_helpers=False,
     step="({0} LIMIT 18446744073709551615)",
     closing="SELECT * FROM (\n{0}\n) AS t",  # a repeated name is an error
     deepest=500,
     most_columns=4096,
 )
-DIALECTS = {None: _SQLITE_AND_DUCKDB, "postgres": _POSTGRES, "mysql": _MYSQL}
+DIALECTS = {
+    None: _SQLITE_AND_DUCKDB,
+    "sqlite": _SQLITE_AND_DUCKDB._replace(title="SQLite", greatest="MAX"),
+    "duckdb": _SQLITE_AND_DUCKDB._replace(title="DuckDB", greatest="GREATEST", hides_helpers=True),
+    "postgres": _POSTGRES,
+    "mysql": _MYSQL,
+}

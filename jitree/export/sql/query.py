@@ -1,6 +1,5 @@
 """`export_sql`: the columns that the query adds, their names, and the SELECT around them."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -15,15 +14,16 @@ from jitree.export.sql.words import Namespace, literals
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 from jitree.model.stages import Argmax
 
-# Names that an engine may change, or give to another column, on the way through the step that adds the flags.
-_FRAGILE = re.compile(r"true$|false$|column\d|missing_\d", re.IGNORECASE)
+# SQLite and DuckDB have no function in common for the largest of several numbers. Comparing k classes in pairs writes
+# each one's sum k - 1 times, which is bearable up to here.
+_MOST_CLASSES_IN_PAIRS = 4
 
 
 def export_sql(
     model: Estimator,
     table: str | Sequence[str],
     *,
-    dialect: Literal["postgres", "mysql"] | None = None,
+    dialect: Literal["sqlite", "duckdb", "postgres", "mysql"] | None = None,
     name: str = "prediction",
     probabilities: bool = False,
     leaf: bool = False,
@@ -39,8 +39,9 @@ def export_sql(
         Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     table : str or tuple of str
         One name, which is quoted, or the parts of a qualified one, such as ``("sales", "orders")``.
-    dialect : {"postgres", "mysql"} or None, default=None
-        None is for SQLite and DuckDB, and "mysql" also for MariaDB.
+    dialect : {"sqlite", "duckdb", "postgres", "mysql"} or None, default=None
+        "mysql" is also for MariaDB. None gives one text for SQLite and DuckDB, unless the model adds up the trees of
+        more than four classes.
     name : str, default="prediction"
         Of the last column; choose one that the table lacks. Several outputs get ``<name>_0``, ``<name>_1`` and so on.
     probabilities : bool, default=False
@@ -71,7 +72,7 @@ def export_sql(
     if not isinstance(parts, list | tuple) or not parts or not all(isinstance(part, str) for part in parts):
         raise TypeError(f"table must be a name, or a tuple of the parts of a qualified name; got {table!r}.")
     if dialect not in list(DIALECTS):
-        raise ValueError(f"dialect must be 'postgres', 'mysql', or None for SQLite and DuckDB; got {dialect!r}.")
+        raise ValueError(f"dialect must be 'sqlite', 'duckdb', 'postgres', 'mysql' or None; got {dialect!r}.")
     if not isinstance(name, str) or not name:
         raise ValueError(f"name must be the text of a column's name; got {name!r}.")
     if probabilities and not taken.classifies:
@@ -121,10 +122,12 @@ class _Query:
         names = Namespace(model.schema.names, dialect)
         self._added = wished.granted(names)
         self._steps = QuerySteps(dialect, names)
-        self._has_flags = dialect.has_steps and not any(map(_FRAGILE.match, model.schema.names))
-        self._expressions = Expressions(model, dialect, self._flag)
+        self._expressions = Expressions(model, dialect)
         # Where one leaf decides a row's class, the query can name the class at that leaf.
         self._is_one_leaf = len(model.trees) == 1 and not model.trees[0].shares_rows and not model.has_margins
+        # Calibrators and costs mention each class's sum many times, so those sums must be helper columns.
+        decision = model.output.decision
+        self._needs_helpers = bool(model.calibrators) or (isinstance(decision, Argmax) and decision.costs is not None)
 
     def text(self, table: Sequence[str]) -> str:
         self._check_size()
@@ -145,21 +148,24 @@ class _Query:
         dialect = self._dialect
         tested = np.unique(np.concatenate([tree.feature[tree.feature >= 0] for tree in model.trees]))
         n_columns = len(tested) + sum(map(len, self._added))
-        if (dialect.has_steps or model.calibration) and model.classifies and not self._is_one_leaf:
-            n_columns += int(model.target.n_classes.sum()) * (3 if model.calibration else 1)
-            if (n_classes := model.target.n_classes.max()) > dialect.deepest:
+        n_classes = 0 if self._is_one_leaf else int(model.target.n_classes.max())
+        if self._needs_helpers and n_classes:
+            n_columns += 3 * n_classes  # scores, heights and shares
+            if n_classes > dialect.deepest:
                 raise ValueError(
                     f"This {model.name} has {n_classes:,} classes; in {dialect.title} the limit is "
                     f"{dialect.deepest:,}. Use a single CART tree, or score_parquet."
                 )
+        elif dialect.greatest is None and n_classes > _MOST_CLASSES_IN_PAIRS:
+            raise ValueError(
+                f"This {model.name} has {n_classes:,} classes, and SQLite and DuckDB choose among so many in different "
+                "words. Pass dialect='sqlite' or dialect='duckdb'."
+            )
         if n_columns > dialect.most_columns:
             raise ValueError(
                 f"The query would have at least {n_columns:,} columns; in {dialect.title} the limit is "
                 f"{dialect.most_columns:,}. Do without `probabilities` or `leaf`, or use score_parquet."
             )
-
-    def _flag(self, column: int, is_missing: str) -> str:
-        return self._steps.flag(is_missing, f"missing_{column}") if self._has_flags else is_missing
 
     def _output(self, output: int) -> tuple[str, list[str]]:
         """One output's prediction, and its probabilities if they are wanted."""
@@ -176,11 +182,8 @@ class _Query:
         assert stages.decision
         is_wanted = bool(self._added.probabilities)
         margins = write_stages(stages.linear, self._expressions.sums(output), steps)
-        has_costs = isinstance(stages.decision, Argmax) and stages.decision.costs is not None
-        if (self._dialect.has_steps or has_costs) and not model.calibrators:
-            # Beside probability_<class>, a probability_<position> would be misread.
-            prefix = "margin" if stages.links else "share" if is_wanted else "probability"
-            margins = steps.helpers(margins, prefix + _suffixes(model)[output])
+        if not model.calibrators and (self._needs_helpers or self._dialect.hides_helpers):
+            margins = steps.helpers(margins, "score" + _suffixes(model)[output])
         probabilities = write_stages(stages.links, margins, steps)
         decisive = margins if stages.names_largest_margin else probabilities
         return write_decision(stages.decision, decisive, labels, steps), probabilities if is_wanted else []

@@ -10,6 +10,8 @@ from jitree.kernels.scoring.calibrators import WIDEST
 from jitree.model.calibrators import Calibrators
 from jitree.model.stages import Argmax, Decision, Divide, Exp, LogOdds, Offset, Softmax, Threshold, ValueStage, code_for
 
+_MOST_ARGUMENTS = 100  # of a function, in SQLite
+
 
 def _divide(stage: Divide, sums: list[str], steps: QuerySteps) -> list[str]:
     return sums if stage.divisor == 1 else [f"({total}) / {stage.divisor}e0" for total in sums]
@@ -74,14 +76,22 @@ def _compared_in_pairs(merits: list[str], labels: list[str]) -> str:
     return f"CASE\n{''.join(cases)}    ELSE {labels[-1]} END" if cases else labels[0]
 
 
+def _greatest(function: str, merits: list[str]) -> str:
+    """Calls are nested where one would have too many arguments."""
+    while len(merits) > _MOST_ARGUMENTS:
+        merits = [*merits[_MOST_ARGUMENTS:], f"{function}({', '.join(merits[:_MOST_ARGUMENTS])})"]
+    return f"{function}({', '.join(merits)})"
+
+
 def _argmax(stage: Argmax, values: list[str], labels: list[str], steps: QuerySteps) -> str:
     merits = ["0e0"] * (len(labels) - len(values)) + values  # with a lone margin, the first class's is 0
     if stage.costs is not None:
         merits = [f"{merit} * {steps.number(cost)}" for merit, cost in zip(merits, stage.costs, strict=True)]
-    if len(labels) <= 2 or steps.dialect.has_steps:
+    function = steps.dialect.greatest
+    if len(labels) <= 2 or function is None:
         return _compared_in_pairs(merits, labels)
     cases = "".join(f"    WHEN {merit} THEN {label}\n" for merit, label in zip(merits[:-1], labels, strict=False))
-    return f"CASE GREATEST({', '.join(merits)})\n{cases}    ELSE {labels[-1]} END"
+    return f"CASE {_greatest(function, merits)}\n{cases}    ELSE {labels[-1]} END"
 
 
 def _threshold(stage: Threshold, values: list[str], labels: list[str], steps: QuerySteps) -> str:

@@ -11,13 +11,16 @@ def _select(columns: list[str], source: str) -> str:
 
 
 class QuerySteps:
-    """Helper columns come before the table's, so that they keep their names whatever else the table holds."""
+    """Helper columns come before the table's, so that they keep their names whatever else the table holds.
+
+    Only DuckDB can leave them out of the result. So the other dialects have them only where a calibration needs them.
+    """
 
     def __init__(self, dialect: Dialect, names: Namespace) -> None:
         self.dialect = dialect
-        self.flags: list[str] = []
         self._names = names
         self._steps: list[list[str]] = []
+        self._helper_names: list[str] = []
 
     def number(self, value: float) -> str:
         return double(value, self.dialect)
@@ -32,7 +35,10 @@ class QuerySteps:
 
         Step 0 is the one that can read the table's columns. The expressions of any other read only earlier helpers.
         """
+        if self.dialect.hides_helpers:  # an engine would rename a column of the table that had a helper's name
+            prefix = f"jitree_{prefix}"
         names = self._names.claim([f"{prefix}_{index}" for index in range(len(expressions))])
+        self._helper_names += names
         if step == len(self._steps):
             self._steps.append([])
         self._steps[step] += self.named(expressions, names)
@@ -42,20 +48,15 @@ class QuerySteps:
         """The same, in a step after all the others."""
         return self.helpers(expressions, prefix, len(self._steps))
 
-    def flag(self, expression: str, wish: str) -> str:
-        (name,) = self._names.claim([wish])
-        self.flags += self.named([expression], [name])
-        return f"t.{name}"
-
     def query(self, table: Sequence[str], leaves: list[str], answers: list[str], added_names: list[str]) -> str:
         """The whole text. `leaves` and `answers` are the items that it adds to the table's columns."""
-        selects = [[*self.flags, "t.*"]] if self.flags else []
         if self._steps:
             # The leaves are found in the first step, since after it the table's columns may have other names.
             first, *later = self._steps
-            selects += [[*first, "t.*", *leaves], *([*step, "t.*"] for step in later), ["t.*", *answers]]
+            kept = f"t.* EXCLUDE ({', '.join(self._helper_names)})" if self.dialect.hides_helpers else "t.*"
+            selects = [[*first, "t.*", *leaves], *([*step, "t.*"] for step in later), [kept, *answers]]
         else:
-            selects.append(["t.*", *leaves, *answers])
+            selects = [["t.*", *leaves, *answers]]
 
         dialect = self.dialect
         source = ".".join(identifier(part, dialect) for part in table)

@@ -43,13 +43,11 @@ def _factor(takes: str, missing: str, weight: str) -> str:
 
 
 class Expressions:
-    """`flag` takes a column's position and the test of whether it is missing, and gives what to write for that test."""
-
-    def __init__(self, model: FittedModel, dialect: Dialect, flag: Callable[[int, str], str]) -> None:
+    def __init__(self, model: FittedModel, dialect: Dialect) -> None:
         self._model = model
         self._dialect = dialect
         self._conditions = Conditions(model.features, dialect)
-        self._is_missing = cache(lambda column: flag(column, self._conditions.is_missing(column)))
+        self._is_missing = cache(self._conditions.is_missing)
         self._double = cache(partial(double, dialect=dialect))
 
     def cases(self, tree: FlatTree, answers: np.ndarray, literal: Callable[[Any], str]) -> str:
