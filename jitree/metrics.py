@@ -86,10 +86,10 @@ METRICS = {
 ERROR = METRICS["error"]
 
 
-def metric_for(name: Any, classifies: bool, n_outputs: int, for_classes: str = "error") -> Metric:
-    """None is `for_classes`, or the squared error."""
+def metric_for(name: Any, classifies: bool, n_outputs: int) -> Metric:
+    """None is the Brier score, which sees a rare class, or the squared error."""
     if name is None:
-        return METRICS[for_classes if classifies else "squared_error"]
+        return METRICS["brier" if classifies else "squared_error"]
     allowed = [own for own, metric in METRICS.items() if metric.classifies == classifies]
     if not isinstance(name, str) or name not in allowed:
         whose = "a classifier" if classifies else "a regressor"

@@ -71,9 +71,10 @@ class SingleTree(Predictor, PruningOptions):
             )
 
     def _metric(self, training: Training) -> Metric:
+        """By default, pruning counts wrong classes, as in the textbooks, or follows a regression tree's criterion."""
         has_medians = getattr(self, "criterion", None) == "absolute_error"
-        name = self.pruning_metric or ("absolute_error" if has_medians else None)
-        return metric_for(name, self._classifies, training.y.shape[1])
+        default = "error" if self._classifies else "absolute_error" if has_medians else "squared_error"
+        return metric_for(self.pruning_metric or default, self._classifies, training.y.shape[1])
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
         if X is not None and y is not None and self.pruning not in VALIDATING:

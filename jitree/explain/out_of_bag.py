@@ -105,6 +105,10 @@ class OutOfBag:
     def metric(self, name: Any) -> Metric:
         return metric_for(name, self._forest.classifies, self.y.shape[1])
 
+    def curve_metric(self, name: Any) -> Metric:
+        """A classifier's curve is of the error rate by default, so that it ends at 1 - `oob_score_`."""
+        return ERROR if name is None and self._forest.classifies else self.metric(name)
+
     @cached_property
     def answered(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows that some tree left out, those trees' mean values for them, and how many trees those are."""
@@ -263,8 +267,8 @@ def oob_importance(
     X, y : as in ``fit``
         The table that the forest was fitted on, with its rows in the same order.
     metric : str, optional
-        "error" (the default), "balanced_error", "brier", "log_loss" or "auc" for classes; "squared_error" (the default)
-        or "absolute_error" for numbers. If a class is rare, use "brier" or "auc".
+        "brier" (the default), "error", "balanced_error", "log_loss" or "auc" for classes; "squared_error" (the default)
+        or "absolute_error" for numbers.
     column_groups : dict, optional
         Lists of columns to shuffle together, by name, such as those that say much the same. Each list has one row of
         the result, in the place of its first column.
@@ -274,8 +278,9 @@ def oob_importance(
     Returns
     -------
     DataFrame
-        Indexed by column, in the table's order, with the ``mean`` and the standard deviation ``std`` over the trees.
-        "brier", "log_loss" and "auc" judge the whole forest's probabilities, and ``std`` is then a standard error.
+        Indexed by column, in the table's order, with the ``mean`` rise and its spread ``std``. "brier", "log_loss" and
+        "auc" judge the whole forest's probabilities, and ``std`` is a standard error. The others judge each tree, and
+        ``std`` is the standard deviation over the trees.
 
     Examples
     --------
@@ -299,7 +304,7 @@ def oob_curve(model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricNam
     X, y : as in ``fit``
         The table that the forest was fitted on, with its rows in the same order.
     metric : str, optional
-        As in `oob_importance`. Lower is always better, so "auc" gives 1 − AUC.
+        As in `oob_importance`, but a classifier's default is "error". Lower is always better, so "auc" gives 1 − AUC.
 
     Returns
     -------
@@ -315,4 +320,4 @@ def oob_curve(model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricNam
     [1, 100]
     """
     judged = OutOfBag.checked(model, X, y, "oob_curve")
-    return judged.curve(judged.metric(metric))
+    return judged.curve(judged.curve_metric(metric))

@@ -78,7 +78,7 @@ def select_features(
         raise TypeError(f"select_features needs a jitree forest, not {type(forest).__name__}.")
     with notices(forest.verbose):
         training = read_training(forest, X, y)
-    measure = metric_for(metric, training.target.classes is not None, training.y.shape[1], "brier")
+    measure = metric_for(metric, training.target.classes is not None, training.y.shape[1])
     forests = forests_with_shadows(training, forest_settings(forest), forest.n_estimators, n_repeats, random_state)
     rises = [_rises(judged, measure, repeat) for repeat, judged in enumerate(forests)]
     own, copies = np.hsplit(np.array(rises), 2)

@@ -14,7 +14,7 @@ from jitree.explain.shapley import explain_encoded
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief, readable
 from jitree.export.describe import counted, encode_one
-from jitree.metrics import METRICS, MetricName
+from jitree.metrics import MetricName, metric_for
 from jitree.model.fitted import Estimator, fitted
 from jitree.plot.canvas import axes, finished, literal
 
@@ -72,7 +72,7 @@ def importance(
     >>> X, y = jitree.datasets.load("play_tennis")
     >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
     >>> jitree.plot.importance(forest, X, y).get_xlabel()
-    'Rise in out-of-bag error when shuffled'
+    'Rise in out-of-bag Brier score when shuffled'
     """
     check_count("top", top, 1)
     if (X is None) != (y is None):
@@ -82,7 +82,8 @@ def importance(
         table = model
     elif X is not None and y is not None:
         table = oob_importance(model, X, y, metric=metric)
-        measure = measure.replace("error", METRICS[metric].title) if metric else measure
+        taken = fitted(model, "importance")
+        measure = measure.replace("error", metric_for(metric, taken.classifies, taken.target.n_outputs).title)
     else:
         taken = fitted(model, "importance")
         measure = "Share of the decrease in impurity"

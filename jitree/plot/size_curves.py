@@ -129,7 +129,7 @@ def oob_curve(
     'Out-of-bag error rate'
     """
     judged = OutOfBag.checked(model, X, y, "oob_curve")
-    errors = judged.curve(measure := judged.metric(metric))
+    errors = judged.curve(measure := judged.curve_metric(metric))
     ax = axes(ax)
     ax.plot(errors.index, errors, marker="." * (len(errors) == 1), color=class_colour(len(ax.lines)), label=label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

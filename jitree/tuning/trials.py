@@ -67,7 +67,7 @@ class Trials(ABC):
         self.advance = advance
         self.weights = training.weights
         self._has_warned = False
-        self.metric: Metric = metric_for(metric, training.target.classes is not None, training.y.shape[1], "brier")
+        self.metric: Metric = metric_for(metric, training.target.classes is not None, training.y.shape[1])
         self.is_default = metric is None
         self.log: list[dict[str, Any]] = []
 

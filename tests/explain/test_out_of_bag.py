@@ -19,7 +19,9 @@ OUT_OF_BAG = [jitree.oob_importance, jitree.oob_curve]
 
 @pytest.mark.parametrize("name", FORESTS)
 def test_importance_is_near_zero_for_a_random_id(name):
-    importance = jitree.oob_importance(*fit(name))
+    default = jitree.oob_importance(*fit(name))["mean"]
+    assert default["id"] < 0.15 * default[["size", "colour"]].min()  # below 0 where the id harms the probabilities
+    importance = jitree.oob_importance(*fit(name), metric="error" if hasattr(fit(name)[0], "classes_") else None)
     assert importance.columns.tolist() == ["mean", "std"]
     assert importance.index.tolist() == fit(name)[1].columns.tolist()
     assert abs(importance["mean"]["id"]) < 0.15 * importance["mean"][["size", "colour"]].min()
@@ -54,7 +56,7 @@ def test_the_curve_ends_at_each_metric_of_the_out_of_bag_answers(metric, class_w
 def test_a_rare_class_is_judged_by_its_probabilities(class_weight):
     (X, y), (new, truth) = loans(), loans(30_000, 1)
     forest = jitree.RandomForestClassifier(class_weight=class_weight, min_samples_leaf=3, random_state=0).fit(X, y)
-    for metric in "brier", "auc":
+    for metric in None, "auc":
         assert jitree.oob_importance(forest, X, y, metric=metric)["mean"].idxmax() == "rate"
     expected = REFERENCES["auc"](1 * (truth == "paid"), forest.predict_proba(new))
     assert jitree.oob_curve(forest, X, y, metric="auc")[100] == pytest.approx(expected, abs=0.04)
@@ -68,7 +70,7 @@ def test_a_rare_class_is_judged_by_its_probabilities(class_weight):
 def test_an_error_rate_that_cannot_move_warns(analyse, source):
     X, y = loans(2000) if source == "loans" else (part[:8000] for part in table(source))
     with pytest.warns(jitree.DataWarning, match='metric="brier"'):
-        analyse(jitree.RandomForestClassifier(40, random_state=0).fit(X, y), X, y)
+        analyse(jitree.RandomForestClassifier(40, random_state=0).fit(X, y), X, y, metric="error")
 
 
 @pytest.mark.filterwarnings("error::jitree.DataWarning")

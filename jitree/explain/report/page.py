@@ -41,7 +41,7 @@ class Report(Markup):
 
 
 def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any, name: Any, names: Any) -> Iterator[Markup]:
-    metric = metric_for(name, model.classifies, model.target.n_outputs, "brier")
+    metric = metric_for(name, model.classifies, model.target.n_outputs)
     yield joined([heading(estimator), table(facts(model, estimator, names))])
     check_order(X, y=y)
     X = model.encode_inputs(X)

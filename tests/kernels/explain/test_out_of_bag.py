@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import is_classifier
 
 import jitree
 from jitree.explain import out_of_bag
@@ -58,7 +59,7 @@ def test_importance_is_the_error_that_a_shuffled_column_adds(case):
             shuffled[:, column] = np.roll(shuffled[:, column], -1 - below(seed, column, len(rows) - 1))
             before, after = (error(forest, tree.predict(table), y[rows]) for table in (X[rows], shuffled))
             increases[index, column] = after - before
-    found = jitree.oob_importance(forest, given, y, random_state=3)
+    found = jitree.oob_importance(forest, given, y, metric="error" if is_classifier(forest) else None, random_state=3)
     np.testing.assert_allclose(found, np.column_stack([increases.mean(axis=0), increases.std(axis=0)]), atol=1e-12)
 
 
