@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jitree._hints import FilePath
-from jitree.storage.atomic import write_whole
+from jitree.storage.atomic import replacing
 
 _PICTURES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".emf", ".wmf", ".svgz"}
 _DOCUMENTS = {".pdf", ".eps", ".ps", ".doc", ".docx", ".pptx", ".xlsx"}
@@ -23,4 +23,5 @@ def check_ending(path: FilePath | None, written: str) -> None:
 
 def write_view(path: FilePath, text: str, written: str) -> None:
     check_ending(path, written)
-    write_whole(path, text.encode("utf-8"))
+    with replacing(path) as file:
+        file.write(text.encode("utf-8"))

@@ -39,36 +39,28 @@ def test_another_formats_ending_is_refused_with_the_remedy(name, ending, tmp_pat
 
 
 @each_writer
-@pytest.mark.parametrize("linked", [False, True])
-def test_a_failed_write_leaves_the_old_file_whole(name, linked, tmp_path):
+def test_a_failed_write_leaves_the_old_file_whole(name, tmp_path):
     WRITERS[name](path := tmp_path / name)
     path.write_text("old")
-    if linked:
-        os.link(path, tmp_path / "link")
     with pytest.raises(OSError, match="too large"), full_disk():
         WRITERS[name](path)
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"] * (1 + linked)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
 @each_writer
-def test_streams_links_and_modes_are_respected(name, tmp_path, capfd):
+def test_symbolic_links_and_modes_are_respected(name, tmp_path):
     WRITERS[name](path := tmp_path / name)
     expected = path.read_text("utf-8")
-    WRITERS[name]("/dev/stdout")
-    WRITERS[name](os.devnull)
-    assert capfd.readouterr().out == expected
+    path.write_text(expected + " and more")
     path.chmod(0o600)
-    for link in (os.symlink, os.link):
-        path.write_text(expected + " and more")
-        link(path, other := tmp_path / link.__name__)
-        WRITERS[name](other)
-        assert path.read_text("utf-8") == expected and path.stat().st_mode & 0o777 == 0o600
+    (link := tmp_path / "link").symlink_to(path)
+    WRITERS[name](link)
+    assert path.read_text("utf-8") == expected and path.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_file_in_a_closed_folder_is_written_in_place(tmp_path, monkeypatch):
-    def closed(path):
-        raise PermissionError(13, "Permission denied")
-
-    monkeypatch.setattr("jitree.storage.atomic.replacing", closed)  # a mode would not stop root
-    (path := tmp_path / "tree.svg").write_text("old")
-    assert WRITERS["tree.svg"](path) == path.read_text("utf-8")
+@each_writer
+def test_a_pipe_is_refused_and_left_as_it_is(name, tmp_path):
+    os.mkfifo(pipe := tmp_path / name)
+    with pytest.raises(ValueError, match="not an ordinary file"):
+        WRITERS[name](pipe)
+    assert pipe.is_fifo()
