@@ -164,6 +164,10 @@ class _StructClass(_StructureClass):
             cls.numba_type = StructType(name, {})
             return
         clashes = cls.__annotations__.keys() & _RESERVED_NAMES
+        # The length of a field `x` is stored as `_x_size`, which is also where a field `x_size` would be looked for.
+        clashes |= cls.__annotations__.keys() & {
+            f"{field}_size" for field, hint in cls.__annotations__.items() if hint not in _SCALARS
+        }
         if clashes:
             raise TypeError(f"{name} cannot have a field named {clashes}")
 

@@ -114,3 +114,11 @@ def test_structs_of_one_layout_share_nothing_and_scratch_outlives_its_struct(own
     del wholes
     gc.collect()
     assert [(part.count, *np.unique(part.values)) for part in parts] == [(number, number) for number in range(10)]
+
+
+def test_a_field_cannot_hide_behind_the_length_of_a_span():
+    with pytest.raises(TypeError, match="stack_size"):
+
+        class Clashing(Struct):
+            stack: I32
+            stack_size: int
