@@ -77,14 +77,21 @@ def _depths(link: np.ndarray, roots: np.ndarray) -> np.ndarray:
     return depths
 
 
+def _with_every_detail(tree: FlatTree) -> FlatTree:
+    """A tree that has no records may lack the array of their positions."""
+    if len(tree.splits.detail):
+        return tree
+    return replace(tree, splits=tree.splits._replace(detail=np.zeros(tree.node_count, np.int32)))
+
+
 def _path_length_trees(trees: Sequence[FlatTree]) -> list[FlatTree]:
     """The same trees, pooled. A leaf answers with its depth, plus the depth that its rows would still need."""
-    whole, starts = joined(trees)
+    whole, starts = joined([_with_every_detail(tree) for tree in trees])
     sizes = np.diff(starts)
     link = whole.splits.link
     records = [tree.splits.details for tree in trees]
     record_starts = np.repeat(np.cumsum([0, *map(len, records[:-1])]), sizes)
-    detail = whole.splits.detail + record_starts if len(whole.splits.detail) else record_starts
+    detail = whole.splits.detail + record_starts
     own_links = np.where(link < 0, link, link - np.repeat(starts[:-1], sizes))
     splits = Splits(whole.feature, whole.threshold, own_links, whole.splits.rule, detail, np.concatenate(records))
 

@@ -111,3 +111,18 @@ def test_tools_that_need_a_target_refuse_it(name, rng):
         getattr(jitree, name)(
             forest, *{"export_sql": ["t"], "export_onnx": [], "to_sklearn": []}.get(name, [X, X[:, 0]])
         )
+
+
+def test_a_warm_start_on_a_table_with_no_categories(rng):
+    X = rng.normal(size=(400, 5))
+    grown = jitree.IsolationForest(3, warm_start=True, random_state=0).fit(X).set_params(n_estimators=8).fit(X)
+    whole = jitree.IsolationForest(8, random_state=0).fit(X)
+    np.testing.assert_array_equal(grown.score_samples(X), whole.score_samples(X))
+
+
+def test_a_new_offset_moves_the_verdicts_and_is_stored(rng, tmp_path):
+    X = rng.normal(size=(200, 2))
+    forest = jitree.IsolationForest(10, random_state=0).fit(X)
+    forest.offset_ = np.quantile(forest.score_samples(X), 0.25)
+    jitree.save(forest, tmp_path / "forest")
+    assert (jitree.load(tmp_path / "forest").predict(X) == -1).sum() == (forest.predict(X) == -1).sum() == 50
