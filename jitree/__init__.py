@@ -11,7 +11,7 @@ from typing import Any
 
 from jitree.kernels.runtime.garbage import not_collected as _not_collected
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Names resolve on first use, so that a program pays only for the parts that it touches.
 _HOMES = {
