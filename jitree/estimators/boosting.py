@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from jitree._hints import TableLike
-from jitree.estimators.base import Classifier, Regressor
 from jitree.estimators.boosting_base import BoostedTrees, BoostingOptions
 from jitree.estimators.parameters import parameters
+from jitree.estimators.prediction import Classifier, Regressor
 from jitree.losses import RegressionLossName
 
 

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from jitree.data.suspicions import RARE_VALUES
-from jitree.estimators.base import Regressor
 from jitree.estimators.parameters import CartOptions, ClassLoss, MaxFeatures, RegressionLoss, parameters
+from jitree.estimators.prediction import Regressor
 from jitree.estimators.tree_base import ClassifierTree, SingleTree
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.lookahead import LookaheadLearner

@@ -13,9 +13,10 @@ from jitree._progress import notices
 from jitree.data.suspicions import ALWAYS_DRAWN, FALLING_QUANTILES, check_order
 from jitree.data.targets import group_codes
 from jitree.data.values import native
-from jitree.estimators.base import Classifier, Predictor, Regressor, adopt
+from jitree.estimators.base import Predictor, adopt
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees
 from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
+from jitree.estimators.prediction import Classifier, Regressor
 from jitree.estimators.tree_base import SingleTree
 from jitree.growing.binary.settings import directions_by_position
 from jitree.growing.forest import (

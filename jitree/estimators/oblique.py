@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jitree.estimators.base import Regressor
 from jitree.estimators.forest_base import ClassifierForest, Forest, RegressorForest
 from jitree.estimators.parameters import BinaryOptions, ClassLoss, MaxFeatures, RegressionLoss, parameters
+from jitree.estimators.prediction import Regressor
 from jitree.estimators.tree_base import ClassifierTree, SingleTree
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.settings import LinearTests

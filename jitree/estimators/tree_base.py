@@ -13,8 +13,9 @@ from jitree._cached import cached_property
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import warn
-from jitree.estimators.base import NOT_METADATA, Classifier, Predictor
+from jitree.estimators.base import NOT_METADATA, Predictor
 from jitree.estimators.parameters import ClassWeights, PruningOptions, parameters
+from jitree.estimators.prediction import Classifier
 from jitree.growing.limits import feature_count
 from jitree.growing.pruning.complexity import by_alpha, by_best_subtree, by_cross_validation, weakest_links
 from jitree.growing.pruning.error_based import by_estimated_errors
