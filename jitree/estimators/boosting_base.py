@@ -1,6 +1,6 @@
 """What the two boosted estimators share: their parameters, `fit`, and their trees and margins."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
 from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.growing.binary.settings import monotonic_directions
 from jitree.growing.boosting.learner import BoostingLearner
+from jitree.growing.boosting.plan import public_settings
 from jitree.growing.folds import RowPair
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.seeds import draw_seeds
@@ -40,10 +41,11 @@ class BoostingOptions:
     max_bins: int | None = None
     monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
 
-    def _given(self, training: Training, l2_unit: float) -> dict[str, Any]:
-        """The fields of a `Recipe` that the user set."""
-        n_rows, n_columns = training.n_weighted, training.features.n_features
-        readings = {
+    def _given_hyperparameters(self, training: Training, l2_unit: float) -> dict[str, Any]:
+        """The fields of `Hyperparameters` that the user set, converted to the learner's units."""
+        n_rows = training.n_weighted
+        n_columns = training.features.n_features
+        converters: dict[str, Callable[[Any], float]] = {
             "learning_rate": float,
             "max_leaf_nodes": int,
             "max_depth": lambda depth: min(int(depth), UNLIMITED),
@@ -52,17 +54,26 @@ class BoostingOptions:
             "max_features": lambda limit: feature_count(limit, n_columns) / n_columns,
             "max_samples": lambda size: min(size if isinstance(size, float) else size / n_rows, 1.0),
         }
-        given = {name: native(getattr(self, name)) for name in readings}
-        return {name: readings[name](value) for name, value in given.items() if value is not None}  # type: ignore[operator]
+        given = {}
+        for name, convert in converters.items():
+            value = native(getattr(self, name))
+            if value is not None:
+                given[name] = convert(value)
+        return given
 
 
 def _has_link(estimator: "BoostedTrees") -> bool:
-    """A margin that is the prediction would add nothing, and scikit-learn's checks forbid it of a regressor."""
+    """Whether margins differ from predictions, so that the estimator has a `decision_function`.
+
+    Otherwise that method would add nothing, and scikit-learn's checks forbid it of a regressor.
+    """
     loss = estimator._fitted().loss if estimator.__sklearn_is_fitted__() else LOSSES.get(estimator.loss)
     return loss is not None and loss.link != "identity"
 
 
 class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
+    """The base class of `BoostedTreesClassifier` and `BoostedTreesRegressor`."""
+
     history_: pd.DataFrame
     tuning_: pd.DataFrame
     settings_: dict[str, Any]
@@ -78,9 +89,11 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
 
     def _validate_params(self) -> None:
         super()._validate_params()
-        if (self.max_bins or 0) >= BINS:
+        if self.max_bins is not None and self.max_bins >= BINS:
             raise ValueError(f"max_bins must be at most {BINS - 1} for boosted trees, which keep a bin in a byte.")
-        if not isinstance(native(self.max_samples), int | None) and not self.max_samples <= 1:  # type: ignore[operator]
+        max_samples = native(self.max_samples)
+        is_share = not isinstance(max_samples, int | None)
+        if is_share and not max_samples <= 1:  # This refuses NaN too.
             raise ValueError(f"max_samples={self.max_samples} is a share of the rows, and must be at most 1.0.")
 
     def _learner(
@@ -90,7 +103,8 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             raise TypeError(f"{type(self).__name__} does not take sparse data. Pass X.toarray(), or use a forest.")
         loss = loss_named(self.loss, vars(self))
         directions = monotonic_directions(self.monotonic_cst, training)
-        directions = np.zeros(training.features.n_features) if directions is None else directions
+        if directions is None:
+            directions = np.zeros(training.features.n_features)
         seed = int(draw_seeds(self.random_state, 1)[0])
         max_bins = int(self.max_bins or BINS - 1)
         return BoostingLearner(training, validation, pairs, loss, max_bins, directions, seed, self._n_threads)
@@ -128,26 +142,26 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         """
         with notices(self.verbose):
             training = self._read(X, y, sample_weight, groups)
-            if training.target.classes:  # the learner makes a copy in floats
+            if training.target.classes:  # The learner makes its own copy in floats, so this one can be small.
                 training = replace(training, y=training.y.astype(np.uint16))
             validation = self._read_validation(training, X_val, y_val, sample_weight_val)
             self._boost_and_adopt(training, self._learner(training, validation))
         return self
 
     def _boost_and_adopt(self, training: Training, learner: BoostingLearner, **attributes: Any) -> None:
+        """Fit with that learner, and then take on the model and all the fitted attributes in one step."""
         n_rounds = None if self.n_estimators is None else int(self.n_estimators)
-        model, plan, history = learner.fit(self._given(training, learner.l2_unit), n_rounds, self.verbose)
-        recipe = plan.recipes[0]
-        settings = recipe._replace(l2_regularization=recipe.l2_regularization * learner.l2_unit)._asdict()
-        settings |= {"max_depth": self.max_depth, "cuts_per_column": recipe.cuts_per_column or None}
-        settings["shares"] = {each.style: share for each, share in zip(plan.recipes, plan.shares, strict=True)}
+        given = self._given_hyperparameters(training, learner.l2_unit)
+        model, plan, history = learner.fit(given, n_rounds, self.verbose)
+        settings = public_settings(plan, learner.l2_unit, self.max_depth)
         self._adopt(model, history_=history, settings_=settings, **attributes)
 
     @property
     def n_estimators_(self) -> int:
         """The number of rounds."""
         ensemble = self._fitted().ensemble
-        return len(ensemble.trees) // ensemble.shape[1]
+        n_margins = ensemble.shape[1]
+        return len(ensemble.trees) // n_margins
 
     @property
     def estimators_(self) -> Sequence[DecisionTreeRegressor]:
@@ -174,6 +188,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def _staged_values(self, X: TableLike) -> tuple[FittedModel, Iterator[np.ndarray]]:
+        """The fitted model, and its values for these rows after each round."""
         model = self._fitted()
         return model, model.staged_values(model.encode(X))
 
@@ -200,9 +215,9 @@ def boosting_learner(booster: BoostedTrees, training: Training, pairs: Sequence[
 
 
 def given_hyperparameters(booster: BoostedTrees, training: Training, l2_unit: float) -> dict[str, Any]:
-    """Those that the user set, in the learner's units, after checking them."""
+    """Check the booster's parameters, and return the hyperparameters that the user set, in the learner's units."""
     booster._validate_params()
-    return booster._given(training, l2_unit)
+    return booster._given_hyperparameters(training, l2_unit)
 
 
 def boost_with(booster: BoostedTrees, training: Training, learner: BoostingLearner, **attributes: Any) -> None:

@@ -11,7 +11,8 @@ from sklearn.metrics import brier_score_loss
 
 import jitree
 from jitree import BoostedTreesClassifier, BoostedTreesRegressor
-from jitree.growing.boosting import recipes
+from jitree.growing.boosting.hyperparameters import search_candidates
+from jitree.growing.boosting.plan import SearchResult, plan_final_run
 from tests.kernels.boosting import plain
 from tests.support.everyone import answers
 from tests.support.samples import messy
@@ -66,15 +67,15 @@ def test_importance_does_not_favour_the_late_trees_for_their_higher_rate(rng):
 
 
 def test_styles_share_the_rounds_as_far_as_the_held_out_rows_leave_doubt():
-    found = list(zip(recipes.candidates({}, 900)[:3], (100, 200, 400), (1.0, 1.1, 2.0), strict=True))
-    plan = recipes.planned(found, 2, 900, keeps_rate=False)
+    results = list(map(SearchResult, search_candidates({}, 900), (100, 200, 400), (1.0, 1.1, 2.0)))
+    plan = plan_final_run(results, 2, 900, keeps_rate=False)
     weights = np.array([1, np.exp(-1)]) / (1 + np.exp(-1))
     assert_allclose(plan.shares, weights * [100, 200] / (weights @ [100, 200]), 1e-3)
-    turns = pd.DataFrame([(recipe.style, recipe.learning_rate, n) for recipe, n in plan.turns(4)])
+    turns = pd.DataFrame([(each.preset, each.learning_rate, n_rounds) for each, n_rounds in plan.turns()])
     assert_allclose(turns.groupby(0)[2].sum() / plan.n_rounds, plan.shares, atol=0.01)
     assert turns[1].is_monotonic_increasing
     assert turns[1] @ turns[2] == pytest.approx(1.3 * 0.15 * weights @ [100, 200], 1e-2)
-    assert recipes.planned(found, 1, 10**5, keeps_rate=True)[1:] == ([1.0], 130, 0)
+    assert plan_final_run(results, 1, 10**5, keeps_rate=True)[1:] == ([1.0], 130, 0)
 
 
 def test_validation_rows_stop_it_at_their_best_round_and_are_not_trained_on():

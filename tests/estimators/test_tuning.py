@@ -17,7 +17,7 @@ from tests.support.tables import table
 
 @pytest.fixture(autouse=True)
 def small_trials(monkeypatch):
-    monkeypatch.setattr(trials, "_MOST_TREES", 32)
+    monkeypatch.setattr(trials, "_MAX_TREES", 32)
 
 
 def noisy_step(n_rows, seed=0):

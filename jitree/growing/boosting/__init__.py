@@ -1,1 +1,13 @@
-"""The learner of boosted trees: `learner` finds a size and fits, by `runs` on a table in `bins`."""
+"""The learner of boosted trees. docs/boosting.md describes the method, and `kernels/boosting` grows the trees.
+
+learner          the whole fit: it searches on held-out rows, makes a plan, and then boosts on all the rows
+hyperparameters  the presets that the search tries
+early_stopping   that search, and the rule that stops a run
+plan             the final run's number of rounds, mix of presets and learning-rate schedule
+runs             one set of hyperparameters on one fold, and the launches that advance such runs
+table            the binned table and its folds
+  bins             binned features, and their layout in memory
+  categories       count encoding and cross-fitted target encoding
+  scaling          the targets in the kernels' units
+trees            turns the kernels' trees, which test bins, into ordinary ones
+"""

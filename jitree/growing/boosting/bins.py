@@ -1,12 +1,17 @@
-"""A table as bytes. Each column gives one or more *lanes*: ways of sorting its values into bins."""
+"""Binned features: their description, the binning of numeric columns, and the layout that the kernels read.
 
+A binned feature is one way of sorting a column of the encoded table into at most 256 bins. A numeric column gives one,
+and a column of categories may give several: see `categories`. In this folder, "feature" always means a binned feature.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jitree.kernels.boosting import bins as kernels
-from jitree.kernels.boosting.state import BINS, GROUP, BinGroup
+from jitree.kernels.boosting.state import BINS, GROUP_SIZE, GROUPS_PER_PANEL, FeatureGroup
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
@@ -14,91 +19,138 @@ from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.table.sorting import new_sorter
 
-_SAMPLE = 1 << 17  # rows that decide where the cuts are
-_PANEL = 8 * GROUP  # lanes whose bins share a cache line in each row
-_CELLS_PER_LAUNCH = 1 << 23  # for each thread
-_CELLS_PER_THREAD = 1 << 14  # fewer are not worth waking one for
+_MAX_SAMPLE_ROWS = 1 << 17  # At most this many rows decide where the cuts are.
+_PANEL_SIZE = GROUPS_PER_PANEL * GROUP_SIZE  # In features.
+_CELLS_PER_LAUNCH = 1 << 23  # For each thread. It keeps a launch short, so that Ctrl-C works.
+_MIN_CELLS_PER_THREAD = 1 << 14  # Fewer are not worth waking a thread for.
 
 
-class Lane(NamedTuple):
+class BinnedFeature(NamedTuple):
     column: int
-    n_bins: int  # with bin 0
-    cuts: np.ndarray | None = None  # a number's: bins up to b hold the values up to cuts[b - 1]
-    bin_of: np.ndarray | None = None  # each category's bin, and last that of a missing one
-    is_unordered: bool = False  # any subset of the bins may go left
-    has_missing: bool = False  # beside other values; not looked for in a number that has cuts
+    n_bins: int  # This counts bin 0, which is kept for missing values.
+    cuts: np.ndarray | None = None  # For numbers: bins 1 to b hold the values up to cuts[b - 1].
+    bin_of: np.ndarray | None = None  # For categories: each category's bin, and last the bin of a missing value.
+    is_unordered: bool = False  # Any subset of the bins may go left.
+    # Some training rows are missing. For numbers, it is set only if there is no cut and other rows are not missing.
+    has_missing: bool = False
 
     @property
     def is_constant(self) -> bool:
         return self.n_bins == 2 and not self.has_missing
 
 
-def number_lanes(X: np.ndarray, columns: np.ndarray, rows: np.ndarray, max_bins: int, n_threads: int) -> list[Lane]:
-    """Bins of about equal size among these rows."""
-    sample = rows[np.sort(np.random.default_rng(0).choice(len(rows), _SAMPLE, False))] if len(rows) > _SAMPLE else rows
+def _find_cuts(X: np.ndarray, columns: np.ndarray, sample: np.ndarray, max_bins: int, n_threads: int) -> np.ndarray:
+    """Each column's ascending cuts, padded to BINS with infinity."""
     cuts = np.full((len(columns), BINS), np.inf)
-    given = {"columns": columns.astype(np.int32), "sample": sample.astype(np.int32), "cuts": cuts, "max_bins": max_bins}
-    n_threads = max(1, min(n_threads, len(columns) * len(sample) // _CELLS_PER_THREAD))
-    jobs = [kernels.CutSearch(table=as_matrix(X), sorter=new_sorter(len(sample)), **given) for _ in range(n_threads)]
+    shared = {
+        "table": as_matrix(X),
+        "columns": columns.astype(np.int32),
+        "sample": sample.astype(np.int32),
+        "max_bins": max_bins,
+        "cuts": cuts,
+    }
+    n_cells = len(columns) * len(sample)
+    n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
+    jobs = [kernels.CutSearch(sorter=new_sorter(len(sample)), **shared) for _ in range(n_threads)]
     tasks = range(len(columns))
-    step = n_threads * (_CELLS_PER_LAUNCH // len(sample))
-    for start in tasks[::step]:
-        launch(kernels.find_cuts, jobs, tasks[start : start + step], n_threads)
-    counts = (cuts < np.inf).sum(axis=1).tolist()
-    return [
-        Lane(column, count + 2, own, has_missing=not count and 0 < np.isnan(X[sample, column]).sum() < len(sample))
-        for column, count, own in zip(columns.tolist(), counts, cuts, strict=True)
-    ]
+    tasks_per_launch = n_threads * (_CELLS_PER_LAUNCH // len(sample))
+    for start in tasks[::tasks_per_launch]:
+        launch(kernels.find_cuts, jobs, tasks[start : start + tasks_per_launch], n_threads)
+    return cuts
 
 
-class Panels:
-    """Some lanes' bins. Fill `by_column`, and then take the `groups`."""
+def numeric_features(
+    X: np.ndarray, columns: np.ndarray, rows: np.ndarray, max_bins: int, n_threads: int
+) -> list[BinnedFeature]:
+    """A feature for each of these columns, with bins that hold about equal numbers of these rows."""
+    sample = rows
+    if len(rows) > _MAX_SAMPLE_ROWS:
+        chosen = np.random.default_rng(0).choice(len(rows), _MAX_SAMPLE_ROWS, replace=False)
+        sample = rows[np.sort(chosen)]
+    all_cuts = _find_cuts(X, columns, sample, max_bins, n_threads)
+    cut_counts = (all_cuts < np.inf).sum(axis=1).tolist()
+    features = []
+    for column, n_cuts, cuts in zip(columns.tolist(), cut_counts, all_cuts, strict=True):
+        # A column with no cut can still be split, if only some of its values are missing.
+        has_missing = n_cuts == 0 and 0 < np.isnan(X[sample, column]).sum() < len(sample)
+        features.append(BinnedFeature(column, n_cuts + 2, cuts, has_missing=has_missing))
+    return features
 
-    def __init__(self, lanes: Sequence[Lane], n_rows: int, n_threads: int) -> None:
-        self.lanes = lanes
+
+class BinMatrix:
+    """Every row's bin in some features. Fill `by_feature`, directly or by `bin_numbers`, and then call `groups`."""
+
+    def __init__(self, features: Sequence[BinnedFeature], n_rows: int, n_threads: int) -> None:
+        self._features = features
+        self._n_rows = n_rows
         self._n_threads = n_threads
-        self._bytes = scratch(-(-len(lanes) // GROUP) * GROUP * n_rows, np.uint8)
-        self.by_column = self._bytes[: len(lanes) * n_rows].reshape(-1, n_rows)
+        n_groups = math.ceil(len(features) / GROUP_SIZE)
+        self._bytes = scratch(n_groups * GROUP_SIZE * n_rows, np.uint8)
+        self.by_feature = self._bytes[: len(features) * n_rows].reshape(-1, n_rows)
 
-    def _launch(self, work: Routine, job: Struct, n_rows: int, n_lanes: int) -> None:
-        tasks = range(-(-n_rows // kernels.ROWS_PER_TASK))
-        step = self._n_threads * (1 + _CELLS_PER_LAUNCH // (kernels.ROWS_PER_TASK * n_lanes))
-        for start in tasks[::step]:
-            launch(work, job, tasks[start : start + step], min(self._n_threads, n_rows * n_lanes // _CELLS_PER_THREAD))
+    def _launch(self, routine: Routine, job: Struct, n_rows: int, n_features: int) -> None:
+        """Run a routine whose tasks are blocks of rows, in short launches."""
+        tasks = range(math.ceil(n_rows / kernels.ROWS_PER_TASK))
+        cells_per_task = kernels.ROWS_PER_TASK * n_features
+        tasks_per_launch = self._n_threads * (1 + _CELLS_PER_LAUNCH // cells_per_task)
+        n_threads = min(self._n_threads, n_rows * n_features // _MIN_CELLS_PER_THREAD)
+        for start in tasks[::tasks_per_launch]:
+            launch(routine, job, tasks[start : start + tasks_per_launch], n_threads)
 
     def bin_numbers(self, X: np.ndarray, first_row: int) -> None:
-        if places := [place for place, lane in enumerate(self.lanes) if lane.cuts is not None]:
-            job = kernels.Binning(table=as_matrix(X), bins=self._bytes)
-            job.columns = np.array([self.lanes[place].column for place in places], np.int32)
-            job.cuts = np.array([self.lanes[place].cuts for place in places])
-            job.places = np.array(places) * self.by_column.shape[1] + first_row
-            self._launch(kernels.bin_rows, job, len(X), len(places))
+        """Bin a table's values in the numeric features. Its rows are those of the matrix from `first_row` on."""
+        numeric = [index for index, feature in enumerate(self._features) if feature.cuts is not None]
+        if not numeric:
+            return
+        job = kernels.Binning(
+            table=as_matrix(X),
+            columns=np.array([self._features[index].column for index in numeric], np.int32),
+            cuts=np.array([self._features[index].cuts for index in numeric]),
+            starts=np.array(numeric) * self._n_rows + first_row,
+            bins=self._bytes,
+        )
+        self._launch(kernels.bin_rows, job, len(X), len(numeric))
 
-    def groups(self, directions: np.ndarray, offset: int) -> list[BinGroup]:
-        """`offset` is where the first one's totals go in a histogram."""
-        n_rows = self.by_column.shape[1]
+    def _panel_by_row(self, first_feature: int, n_groups: int) -> np.ndarray:
+        """A panel's bins as a flat array of (rows, groups) words, each with a byte for each of a group's features."""
+        n_rows = self._n_rows
+        words = scratch(n_rows * n_groups, np.int64)[: n_rows * n_groups]
+        job = kernels.Transposition(by_feature=self._bytes[first_feature * n_rows :], n_rows=n_rows, by_row=words)
+        self._launch(kernels.transpose_bins, job, n_rows, GROUP_SIZE * n_groups)
+        return words
+
+    def groups(self, directions: np.ndarray, histogram_offset: int) -> list[FeatureGroup]:
+        """The features in groups of eight, whose parts of a histogram follow each other from `histogram_offset` on.
+
+        `directions` has each column's monotonic constraint.
+        """
+        n_features = len(self._features)
         groups = []
-        for panel in range(0, len(self.lanes), _PANEL):
-            firsts = range(panel, min(panel + _PANEL, len(self.lanes)), GROUP)
-            words = scratch(n_rows * len(firsts), np.int64)[: n_rows * len(firsts)]
-            job = kernels.Interleaving(by_column=self._bytes[panel * n_rows :], n_rows=n_rows, by_row=words)
-            self._launch(kernels.interleave, job, n_rows, GROUP * len(firsts))
-            for place, first in enumerate(firsts):
-                group = _described(self.lanes[first : first + GROUP], directions)
-                group.by_row = words[place:]
-                group.row_step = len(firsts)
-                group.offset = offset
-                group.by_column = self._bytes[first * n_rows :]
-                group.column_step = n_rows
+        for panel_start in range(0, n_features, _PANEL_SIZE):
+            group_starts = range(panel_start, min(panel_start + _PANEL_SIZE, n_features), GROUP_SIZE)
+            words = self._panel_by_row(panel_start, len(group_starts))
+            for index_in_panel, start in enumerate(group_starts):
+                group = _new_group(self._features[start : start + GROUP_SIZE], directions)
+                group.by_row = words[index_in_panel:]
+                group.row_stride = len(group_starts)
+                group.by_feature = self._bytes[start * self._n_rows :]
+                group.feature_stride = self._n_rows
+                group.histogram_offset = histogram_offset
                 groups.append(group)
-                offset += GROUP * group.n_bins
+                histogram_offset += GROUP_SIZE * group.n_bins
         return groups
 
 
-def _described(lanes: Sequence[Lane], directions: np.ndarray) -> BinGroup:
-    group = BinGroup(width=len(lanes), n_bins=max(lane.n_bins for lane in lanes))
-    group.n_unordered = np.zeros(GROUP, np.int32)
-    group.directions = np.zeros(GROUP, np.float32)
-    group.n_unordered[: len(lanes)] = [lane.n_bins * lane.is_unordered for lane in lanes]
-    group.directions[: len(lanes)] = [directions[lane.column] for lane in lanes]
+def _new_group(features: Sequence[BinnedFeature], directions: np.ndarray) -> FeatureGroup:
+    """A group that describes these features, but does not yet point to their bins."""
+    group = FeatureGroup(n_features=len(features), n_bins=max(feature.n_bins for feature in features))
+    group.n_unordered_bins = np.zeros(GROUP_SIZE, np.int32)
+    group.n_unordered_bins[: len(features)] = [feature.n_bins if feature.is_unordered else 0 for feature in features]
+    group.directions = np.zeros(GROUP_SIZE, np.float32)
+    group.directions[: len(features)] = [directions[feature.column] for feature in features]
     return group
+
+
+def histogram_size(groups: Sequence[FeatureGroup]) -> int:
+    """How many pairs of sums a histogram needs for these groups."""
+    return sum(GROUP_SIZE * group.n_bins for group in groups)

@@ -1,80 +1,127 @@
-"""A column of categories as lanes: itself if it has few, and otherwise also their counts and their mean targets.
+"""The binned features of a column of categories. There are up to three:
 
-A cut on a count or a mean is a subset of the categories, so the finished tree has ordinary tests.
+- the categories themselves, if they are few enough for the kernels to search their subsets;
+- a count encoding, which orders them by how common they are;
+- a cross-fitted target encoding, which orders them by their mean target.
+
+A cut on an encoding sends a subset of the categories left, so the finished tree has only ordinary tests.
 """
 
 import math
 
 import numpy as np
 
-from jitree.growing.boosting.bins import Lane
-from jitree.kernels.boosting.state import MOST_UNORDERED
+from jitree.growing.boosting.bins import BinnedFeature
+from jitree.kernels.boosting.state import MAX_UNORDERED_BINS
 
-N_FOLDS = 10  # of a category's mean
-MEAN_BINS = 64
-_MEANS_FROM, _COUNTS_FROM = 13, 31  # categories
-_COMMON = 50  # rows, among which a row's own hardly shows
+N_ENCODING_FOLDS = 10  # The folds over which a target encoding is cross-fitted.
+_TARGET_ENCODING_BINS = 64
+_MIN_CATEGORIES_FOR_TARGET_ENCODING = 13
+_MIN_CATEGORIES_FOR_COUNT_ENCODING = 31
+_COMMON_ROWS = 50  # In a category with this many rows, one row's own part in the count or the mean hardly shows.
+_MAX_QUANTILE_ROWS = 65536  # At most this many rows decide where a target encoding is cut.
+_MAX_PRIOR_WEIGHT = 100.0  # In rows.
 
-Binned = tuple[Lane, np.ndarray]  # with each row's bin
+FeatureBins = tuple[BinnedFeature, np.ndarray]  # A feature, and each row's bin in it.
 
 
-class Categories:
-    """A missing value counts as one more category. The rows after the first `n_training` only validate."""
+class CategoricalColumn:
+    """One column of categories, in which a missing value counts as one more category, the last.
+
+    `has_weight` covers the training rows. Any further `values` are those of validation rows.
+    """
 
     def __init__(self, column: int, n_categories: int, values: np.ndarray, has_weight: np.ndarray) -> None:
         self._column = column
-        self._size = n_categories + 1
-        self._n_training = len(has_weight)
+        self._n_categories = n_categories
+        self._n_codes = n_categories + 1
+        self._n_training_rows = len(has_weight)
         self._codes = np.nan_to_num(values, nan=n_categories).astype(np.min_scalar_type(n_categories))
-        self._counts = np.bincount(self._codes[: len(has_weight)][has_weight], minlength=self._size)
-        self.has_means = n_categories >= _MEANS_FROM
+        training_codes = self._codes[: self._n_training_rows]
+        self._counts = np.bincount(training_codes[has_weight], minlength=self._n_codes)
+        self.has_target_encoding = n_categories >= _MIN_CATEGORIES_FOR_TARGET_ENCODING
 
-    def _lane(self, bin_of: np.ndarray, n_bins: int, is_unordered: bool = False) -> Lane:
-        return Lane(self._column, n_bins, None, bin_of.astype(np.uint8), is_unordered, bool(self._counts[-1]))
+    def _feature(self, bin_of: np.ndarray, n_bins: int, is_unordered: bool = False) -> BinnedFeature:
+        has_missing = bool(self._counts[-1])
+        return BinnedFeature(self._column, n_bins, None, bin_of.astype(np.uint8), is_unordered, has_missing)
 
-    def _bins(self, lane: Lane) -> np.ndarray:
-        assert lane.bin_of is not None
-        return lane.bin_of[self._codes]
+    def _row_bins(self, feature: BinnedFeature) -> np.ndarray:
+        assert feature.bin_of is not None
+        return feature.bin_of[self._codes]
 
-    def fixed_lanes(self) -> list[Binned]:
-        """Those that do not read the target."""
-        found = []
-        if self._size <= MOST_UNORDERED:
-            lane = self._lane(np.roll(np.arange(self._size), -1), self._size, self._size > 3)
-            found.append((lane, self._bins(lane)))
-        if self._size > _COUNTS_FROM:
-            # A new row meets all of its category's training rows, and a training row only the others.
-            others = np.maximum(self._counts - (self._counts < _COMMON), 0)
-            new, own = (np.frexp((counts + 1.0) ** 2)[1].astype(np.uint8) for counts in (self._counts, others))
-            bins = np.append(own[self._codes[: self._n_training]], new[self._codes[self._n_training :]])
-            found.append((self._lane(new, int(new.max()) + 1), bins))
-        return found
+    def fixed_features(self) -> list[FeatureBins]:
+        """The features that do not depend on the target, and so are the same in every fold."""
+        features = []
+        if self._n_codes <= MAX_UNORDERED_BINS:
+            bin_of = np.roll(np.arange(self._n_codes), -1)  # Category c has bin c + 1, and a missing value has bin 0.
+            # Two categories need no search of subsets: cuts, with missing values on either side, cover them all.
+            feature = self._feature(bin_of, self._n_codes, is_unordered=self._n_categories > 2)
+            features.append((feature, self._row_bins(feature)))
+        if self._n_categories >= _MIN_CATEGORIES_FOR_COUNT_ENCODING:
+            features.append(self._count_encoding())
+        return features
 
-    def mean_lane(self, rows: np.ndarray, folds: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> Binned:
-        """From these rows, whose targets are centred. A rare category's row is given its mean in the other folds."""
-        codes = self._codes[rows]
-        shape = (N_FOLDS, self._size)
-        cells = folds.astype(np.intp) * self._size + codes
-        sums, sizes = (
-            np.bincount(cells, terms, math.prod(shape)).reshape(shape) for terms in (weights * targets, weights)
-        )
-        total = sums.sum(axis=0)
-        size = sizes.sum(axis=0)
-        prior = _prior_weight(total, size, float((weights * targets * targets).sum()))
-        means = total / (size + prior)
-        is_common = (self._counts >= _COMMON) & (np.count_nonzero(sizes, axis=0) > N_FOLDS // 2)
-        seen = np.where(is_common, means, (total - sums) / (size - sizes + prior)).ravel()
-        cuts = np.unique(np.quantile(seen[cells[:: 1 + len(cells) // 65536]], np.arange(1, MEAN_BINS) / MEAN_BINS))
-        lane = self._lane(1 + np.searchsorted(cuts, means), MEAN_BINS + 1)
-        bins = self._bins(lane)
-        bins[rows] = (1 + np.searchsorted(cuts, seen)).astype(np.uint8)[cells]
-        return lane, bins
+    def _count_encoding(self) -> FeatureBins:
+        """A new row is not among its category's count, so a training row of a rare category does not count itself."""
+        is_rare = self._counts < _COMMON_ROWS
+        bin_of = _bins_of_counts(self._counts)
+        training_bin_of = _bins_of_counts(np.maximum(self._counts - is_rare, 0))
+        training_bins = training_bin_of[self._codes[: self._n_training_rows]]
+        validation_bins = bin_of[self._codes[self._n_training_rows :]]
+        return self._feature(bin_of, int(bin_of.max()) + 1), np.append(training_bins, validation_bins)
+
+    def target_encoding(
+        self, rows: np.ndarray, folds: np.ndarray, weights: np.ndarray, targets: np.ndarray
+    ) -> FeatureBins:
+        """Cross-fitted target encoding, learnt from these rows, with their folds, weights and centred targets.
+
+        A category's mean target is shrunk towards the overall mean, which is 0. Where the category is rare, each of
+        these rows gets the mean of the other folds, so that its own target cannot leak into its bin.
+        """
+        shape = (N_ENCODING_FOLDS, self._n_codes)
+        cells = folds.astype(np.intp) * self._n_codes + self._codes[rows]  # Flat indices into that shape.
+        fold_sums = np.bincount(cells, weights * targets, math.prod(shape)).reshape(shape)
+        fold_weights = np.bincount(cells, weights, math.prod(shape)).reshape(shape)
+        category_sums = fold_sums.sum(axis=0)
+        category_weights = fold_weights.sum(axis=0)
+        prior_weight = _prior_weight(category_sums, category_weights, float((weights * targets * targets).sum()))
+        means = category_sums / (category_weights + prior_weight)
+        out_of_fold_means = (category_sums - fold_sums) / (category_weights - fold_weights + prior_weight)
+
+        # Many rows are not enough if they lie in few folds, as they may when folds are made of whole groups.
+        is_in_most_folds = np.count_nonzero(fold_weights, axis=0) > N_ENCODING_FOLDS // 2
+        is_common = (self._counts >= _COMMON_ROWS) & is_in_most_folds
+        cell_means = np.where(is_common, means, out_of_fold_means).ravel()
+
+        stride = 1 + len(cells) // _MAX_QUANTILE_ROWS
+        levels = np.arange(1, _TARGET_ENCODING_BINS) / _TARGET_ENCODING_BINS
+        cuts = np.unique(np.quantile(cell_means[cells[::stride]], levels))
+        feature = self._feature(1 + np.searchsorted(cuts, means), _TARGET_ENCODING_BINS + 1)
+        cell_bins = (1 + np.searchsorted(cuts, cell_means)).astype(np.uint8)
+        bins = self._row_bins(feature)
+        bins[rows] = cell_bins[cells]
+        return feature, bins
 
 
-def _prior_weight(totals: np.ndarray, sizes: np.ndarray, squares: float) -> float:
-    """As many rows as the overall mean is worth: the variance within the categories over that between them."""
-    totals, sizes, whole = totals[sizes > 0], sizes[sizes > 0], sizes.sum()
-    explained = (totals * totals / sizes).sum()
-    within = max(squares - explained, 0.0) / max(whole - len(sizes), 1)
-    between = (explained - (len(sizes) - 1) * within) / max(whole - (sizes * sizes).sum() / whole, 1)
-    return float(np.clip(within / between, 1, 100)) if between > 0 else 100.0
+def _bins_of_counts(counts: np.ndarray) -> np.ndarray:
+    """Two bins for each doubling of the count: 1 + floor(2 log2(count + 1)), computed exactly."""
+    _, exponents = np.frexp((counts + 1.0) ** 2)
+    return exponents.astype(np.uint8)
+
+
+def _prior_weight(sums: np.ndarray, weights: np.ndarray, sum_of_squares: float) -> float:
+    """How many rows the overall mean is worth, given each category's sum of centred targets and its weight.
+
+    This is the empirical Bayes estimate: the variance within categories over the variance between them, both from a
+    one-way analysis of variance.
+    """
+    total_weight = weights.sum()
+    is_present = weights > 0
+    sums = sums[is_present]
+    weights = weights[is_present]
+    n_categories = len(weights)
+    explained = (sums * sums / weights).sum()
+    within = max(sum_of_squares - explained, 0.0) / max(total_weight - n_categories, 1)
+    effective_weight = total_weight - (weights * weights).sum() / total_weight
+    between = (explained - (n_categories - 1) * within) / max(effective_weight, 1)
+    return float(np.clip(within / between, 1, _MAX_PRIOR_WEIGHT)) if between > 0 else _MAX_PRIOR_WEIGHT

@@ -1,4 +1,8 @@
-"""Fitting boosted trees: a search on held-out rows finds recipes and a size, and a last run has all the rows."""
+"""Fitting boosted trees, from the encoded table to the `FittedModel`.
+
+Unless the number of rounds is given, a search with early stopping first tries several presets on held-out rows. Its
+results give the plan of the final run, which trains on all the rows.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,14 +12,16 @@ import pandas as pd
 
 from jitree._cached import cached_property
 from jitree._progress import Advance, progress
-from jitree.growing.boosting import recipes
-from jitree.growing.boosting.runs import Recipe, Run, Runner
+from jitree.growing.boosting.early_stopping import LearningCurve, search_with_early_stopping
+from jitree.growing.boosting.hyperparameters import MANY_ROWS, Hyperparameters, plain_hyperparameters, search_candidates
+from jitree.growing.boosting.plan import Plan, SearchResult, max_search_rounds, plan_final_run, round_budget
+from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
 from jitree.growing.boosting.scaling import scaling_for
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
 from jitree.growing.folds import RowPair, deal
 from jitree.growing.training import Training
-from jitree.kernels.boosting.state import HELD
+from jitree.kernels.boosting.state import HELD_OUT
 from jitree.losses import Loss
 from jitree.model.fitted import FittedModel
 from jitree.model.notes import take_notes
@@ -23,51 +29,27 @@ from jitree.model.pooled import PooledEnsemble
 from jitree.model.stages import OutputStages, applied
 
 _N_FOLDS = 5
-_MOST_HELD = 100_000  # rows, in a fold
-_SIDE_BY_SIDE_BELOW = 1 << 17  # rows. With more, one run keeps the threads busy
-_MOST_MARGINS_AT_ONCE = 1 << 21  # rows times margins. With more, runs take turns, to save memory
-_LOOK_EVERY, _TURN = 10, 4  # rounds, of the search and of one recipe in the last run
+_HELD_OUT_ROWS = 100_000  # A large table is cut into more than _N_FOLDS parts, so that each has about this many rows.
+_MANY_GROUPS = 50  # With fewer, one fold tells too little, however many rows it has.
 
-
-class Trial(NamedTuple):
-    """One recipe on every fold."""
-
-    recipe: Recipe
-    runs: list[Run]
-
-    @property
-    def losses(self) -> np.ndarray:
-        """After each round, the mean loss of the rows that train and of those held out."""
-        return np.sum([run.sums for run in self.runs], axis=0) / sum(run.fold.weights for run in self.runs)
-
-
-class Outcome(NamedTuple):
-    recipe: Recipe
-    losses: np.ndarray
-
-    @property
-    def best_round(self) -> int:
-        """Counted from 1."""
-        return int(np.nan_to_num(self.losses[:, 1], nan=np.inf).argmin()) + 1
-
-    @property
-    def best_loss(self) -> float:
-        return float(np.nan_to_num(self.losses[self.best_round - 1, 1], nan=np.inf))
-
-    @property
-    def has_stopped(self) -> bool:
-        """It is patient for a fifth as long again, and for as far as 20 steps of 0.1 go."""
-        return len(self.losses) >= 1.2 * self.best_round + max(2 / self.recipe.learning_rate, 10)
+# The search runs its candidates side by side only below both of these sizes, and otherwise one after another.
+_SIDE_BY_SIDE_ROWS = 1 << 17  # From this many rows, one run keeps the threads busy.
+_SIDE_BY_SIDE_MARGINS = 1 << 21  # Rows times margins. From this many, several runs at once take too much memory.
 
 
 class BoostedFit(NamedTuple):
     model: FittedModel
-    plan: recipes.Plan
+    plan: Plan
     history: pd.DataFrame
 
 
 class BoostingLearner:
-    """It bins the table once, and can then search and fit with any parameters. `pairs` replace its own folds."""
+    """Bins a table once, and can then search and fit with any hyperparameters.
+
+    The search holds out the `validation` rows if there are any. Otherwise it uses the folds in `pairs`, each a pair of
+    training rows and held-out rows, or failing those makes its own. In the methods, `given` holds the fields of
+    `Hyperparameters` that the user set, and `n_rounds` is None unless the user set that.
+    """
 
     def __init__(
         self,
@@ -81,163 +63,176 @@ class BoostingLearner:
         n_threads: int,
     ) -> None:
         self._training = training
-        self._validates = validation is not None
+        self._has_validation = validation is not None
         self._pairs = pairs
         self._seed = seed
         parts = [training] if validation is None else [training, validation]
-        weights, self._weight_unit = _about_one(parts)
-        self.scaling = scaling_for(loss, training, weights if weights is None else weights[: training.n_rows])
+        weights, self._weight_unit = _normalised_weights(parts)
+        training_weights = None if weights is None else weights[: training.n_rows]
+        self.scaling = scaling_for(loss, training, training_weights)
         if validation is not None:
             loss.check_targets(validation.y[:, 0], "y_val")
         self._table = BoostingTable(parts, weights, self.scaling, max_bins, directions, n_threads)
-        self._allowed = recipes.allowance(training.n_weighted, self.scaling.n_margins)
+        self._round_budget = round_budget(training.n_weighted, self.scaling.n_margins)
 
     @property
     def l2_unit(self) -> float:
-        """The user's sums of hessians over the kernels'."""
+        """A sum of hessians, or an L2 penalty, in the user's units over the same in the kernels'."""
         return self._weight_unit * self.scaling.hessian_unit
 
+    @property
+    def _output_stages(self) -> OutputStages:
+        return OutputStages.boosted(self.scaling.base_scores, self.scaling.loss.link)
+
     @cached_property
-    def _numbers(self) -> np.ndarray:
+    def _fold_keys(self) -> np.ndarray:
+        """A number for each row, or one for each group of rows, whose remainder chooses its fold."""
         return deal(self._training, self._seed)
 
     @cached_property
-    def _whole(self) -> Fold:
-        return self._table.fold(lambda: self._numbers)
+    def _final_fold(self) -> Fold:
+        """The fold that trains on the whole training table, and holds out only the validation rows, if any."""
+        return self._table.fold(lambda: self._fold_keys)
 
     @cached_property
-    def _folds(self) -> list[Fold]:
-        if self._validates:
-            return [self._whole]
+    def _search_folds(self) -> list[Fold]:
+        if self._has_validation:
+            return [self._final_fold]
         if self._pairs:
-            return [self._table.fold(lambda: self._numbers, *pair) for pair in self._pairs]
+            return [self._table.fold(lambda: self._fold_keys, *pair) for pair in self._pairs]
+        return self._default_folds()
+
+    def _default_folds(self) -> list[Fold]:
+        """Cross-validation for a small table, a single held-out part of a large one, and nothing for a single row."""
+        keys = self._fold_keys
         n_rows = self._training.n_weighted
-        n_units = int(self._numbers.max()) + 1
-        if n_units < 2 and self._training.groups is not None:
-            raise ValueError(
-                "groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val."
+        n_groups = int(keys.max()) + 1  # Without `groups`, each row is one.
+        if n_groups < 2:
+            if self._training.groups is not None:
+                raise ValueError(
+                    "groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val."
+                )
+            return []
+        n_parts = min(max(_N_FOLDS, n_rows // _HELD_OUT_ROWS), n_groups)
+        one_is_enough = n_rows >= MANY_ROWS and n_groups >= _MANY_GROUPS
+        n_folds = 1 if one_is_enough else min(n_parts, _N_FOLDS)
+        return [self._table.fold(lambda: keys, held_out_rows=keys % n_parts == part) for part in range(n_folds)]
+
+    def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[LearningCurve]:
+        """Try the presets on held-out rows, with early stopping, and return their curves, the best first.
+
+        Given a number of rounds, it tries only the plain preset, for exactly that many.
+        """
+        n_rows = self._training.n_weighted
+        stops_early = n_rounds is None
+        candidates = search_candidates(given, n_rows) if stops_early else [plain_hyperparameters(given, n_rows)]
+        if not self._search_folds:
+            return [LearningCurve(candidates[0], np.zeros((1, 2)))]
+        max_rounds = n_rounds or max_search_rounds(candidates[0].learning_rate, self._round_budget)
+        side_by_side = self._table.n_rows < min(_SIDE_BY_SIDE_ROWS, _SIDE_BY_SIDE_MARGINS / self.scaling.n_margins)
+        batches = [candidates] if side_by_side else [[candidate] for candidate in candidates]
+        curves: list[LearningCurve] = []
+        for batch in batches:
+            curves += search_with_early_stopping(
+                self._table, self._search_folds, batch, self._seed, max_rounds, stops_early, advance
             )
-        n_folds = min(max(_N_FOLDS, n_rows // _MOST_HELD), n_units)
-        held = range(n_folds if n_rows < recipes.MANY_ROWS or n_units < 50 else 1)[: _N_FOLDS * (n_units > 1)]
-        return [self._table.fold(lambda: self._numbers, held=self._numbers % n_folds == fold) for fold in held]
+        return sorted(curves, key=lambda curve: (curve.best_loss, candidates.index(curve.hyperparameters)))
 
-    def _note(self, losses: np.ndarray, validates: bool) -> str:
-        return (
-            f"{'validation' if validates else 'training'} loss {self.scaling.reported(losses[-1, int(validates)]):.5g}"
-        )
-
-    def _race(self, tried: list[Recipe], most_rounds: int, stops: bool, advance: Advance) -> Iterator[Outcome]:
-        trials = [
-            Trial(recipe, [Run(self._table, fold, recipe, self._seed + i) for i, fold in enumerate(self._folds)])
-            for recipe in tried
-        ]
-        runner = Runner([run for trial in trials for run in trial.runs], self._table.n_threads)
-        for done in range(0, most_rounds, _LOOK_EVERY):
-            step = min(_LOOK_EVERY, most_rounds - done)
-            runner.advance([run for trial in trials for run in trial.runs], step)
-            outcomes = [Outcome(trial.recipe, trial.losses) for trial in trials]
-            advance(step * len(trials), self._note(min(outcomes, key=lambda each: each.best_loss).losses, True))
-            has_ended = [done + step == most_rounds or (stops and outcome.has_stopped) for outcome in outcomes]
-            yield from (outcome for outcome, ended in zip(outcomes, has_ended, strict=True) if ended)
-            if not (trials := [trial for trial, ended in zip(trials, has_ended, strict=True) if not ended]):
-                return
-
-    def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[Outcome]:
-        """How the recipes that agree with what is given do on held-out rows, the best first."""
-        n_rows = self._training.n_weighted
-        tried = recipes.candidates(given, n_rows) if n_rounds is None else [recipes.plain(given, n_rows)]
-        if not self._folds:  # there is one row
-            return [Outcome(tried[0], np.zeros((1, 2)))]
-        most = n_rounds or recipes.most_search_rounds(tried[0].learning_rate, self._allowed)
-        is_small = self._table.n_rows < min(_SIDE_BY_SIDE_BELOW, _MOST_MARGINS_AT_ONCE / self.scaling.n_margins)
-        heats = [tried] if is_small else [[recipe] for recipe in tried]
-        outcomes = [outcome for heat in heats for outcome in self._race(heat, most, n_rounds is None, advance)]
-        return sorted(outcomes, key=lambda outcome: (outcome.best_loss, tried.index(outcome.recipe)))
-
-    def held_out(self, recipe: Recipe, n_rounds: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each fold, the rows that it holds out and their values after so many rounds."""
-        runs = [Run(self._table, fold, recipe, self._seed + i) for i, fold in enumerate(self._folds)]
+    def held_out_predictions(
+        self, hyperparameters: Hyperparameters, n_rounds: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each of the search's folds, the rows that it holds out, and their values after that many rounds."""
+        runs = runs_on_folds(self._table, self._search_folds, hyperparameters, self._seed)
         Runner(runs, self._table.n_threads).advance(runs, n_rounds)
         scaling = self.scaling
-        n_padded = self._table.n_padded
+        n_padded_rows = self._table.n_padded_rows
         for run in runs:
-            rows = np.flatnonzero(run.fold.roles[: self._training.n_rows] == HELD)
-            margins = run.job.rows.margins[: scaling.n_margins * n_padded].reshape(-1, n_padded)[:, rows].T
-            steps = np.ascontiguousarray(margins - scaling.first_margins) * scaling.step_unit
-            yield rows, applied(self._output.after_division, steps[:, None])
+            rows = np.flatnonzero(run.fold.roles[: self._training.n_rows] == HELD_OUT)
+            all_margins = run.job.rows.margins[: scaling.n_margins * n_padded_rows].reshape(-1, n_padded_rows)
+            margins = all_margins[:, rows].T
+            sums_of_trees = np.ascontiguousarray(margins - scaling.first_margins) * scaling.step_unit
+            yield rows, applied(self._output_stages.after_division, sums_of_trees[:, None])
 
-    @property
-    def _output(self) -> OutputStages:
-        return OutputStages.boosted(self.scaling.base_scores, self.scaling.loss.link)
-
-    def _sized(self, given: dict[str, Any], verbose: int | None) -> tuple[recipes.Plan, np.ndarray]:
-        """A plan for all the rows, and the losses of its best recipe in the search."""
+    def _search_and_plan(self, given: dict[str, Any], verbose: int | None) -> tuple[Plan, LearningCurve]:
+        """The plan of the final run, and the search's best curve."""
         with progress(None, "sizing", "round", verbose) as advance:
-            outcomes = self.search(given, None, advance)
-        n_held = max(sum(fold.n_held for fold in self._folds), 1)
-        del self._folds
-        found = [(each.recipe, each.best_round, each.best_loss) for each in outcomes]
-        return recipes.planned(found, self._allowed, n_held, "learning_rate" in given), outcomes[0].losses
+            curves = self.search(given, None, advance)
+        n_held_out = max(sum(fold.n_held_out for fold in self._search_folds), 1)
+        del self._search_folds  # This frees their memory for the final run.
+        results = [SearchResult(curve.hyperparameters, curve.best_round, curve.best_loss) for curve in curves]
+        plan = plan_final_run(results, self._round_budget, n_held_out, keeps_rate="learning_rate" in given)
+        return plan, curves[0]
 
-    def _last_run(self, plan: recipes.Plan, stops: bool, verbose: int | None) -> tuple[Run, Outcome]:
-        largest = max(plan.recipes, key=lambda recipe: recipe.max_leaf_nodes)
-        run = Run(self._table, self._whole, largest, self._seed, keeps_trees=True)
+    def _final_run(self, plan: Plan, stops_early: bool, verbose: int | None) -> tuple[Run, LearningCurve]:
+        largest = max(plan.mix, key=lambda hyperparameters: hyperparameters.max_leaf_nodes)
+        run = Run(self._table, self._final_fold, largest, self._seed, keeps_trees=True)
         runner = Runner([run], self._table.n_threads)
-        trial = Trial(plan.recipes[0], [run])
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
-            for recipe, n_rounds in plan.turns(_TURN):
-                run.follow(recipe)
+            for hyperparameters, n_rounds in plan.turns():
+                run.set_hyperparameters(hyperparameters)
                 runner.advance([run], n_rounds)
-                outcome = Outcome(trial.recipe, trial.losses)
-                advance(n_rounds, self._note(outcome.losses, self._validates))
-                if stops and outcome.has_stopped:
+                curve = LearningCurve.of(plan.mix[0], [run])
+                advance(n_rounds, curve.progress_note(self.scaling, self._has_validation))
+                if stops_early and curve.should_stop:
                     break
-        return run, outcome
+        return run, curve
 
-    def _model_of(self, ensemble: PooledEnsemble) -> FittedModel:
+    def _model_of(self, run: Run, plan: Plan, n_rounds: int) -> FittedModel:
+        """The model that has the first rounds of the final run."""
         training = self._training
+        trees = trees_of(run, n_rounds, training.features.n_features, self.scaling.step_unit, self._weight_unit)
+        ensemble = PooledEnsemble(trees, self.scaling.n_margins, plan.learning_rates()[:n_rounds])
+        schema = training.features.schema
         notes = take_notes(
-            ensemble.trees,
-            training.features.schema,
-            training.X,
-            training.y,
-            training.weights,
-            None,
-            self._table.n_threads,
+            ensemble.trees, schema, training.X, training.y, training.weights, None, self._table.n_threads
         )
         return FittedModel(
-            training.features, training.target, ensemble, self._output, notes=notes, loss=self.scaling.loss
+            training.features, training.target, ensemble, self._output_stages, notes=notes, loss=self.scaling.loss
         )
 
-    def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
-        """With validation rows and no number of rounds, it keeps the trees up to the round that is best on those."""
-        if n_rounds is None:
-            plan, searched = self._sized(given, verbose)
+    def _history(self, final: LearningCurve, searched: LearningCurve | None) -> pd.DataFrame:
+        """The losses after each round. They are the search's if only the search held rows out."""
+        if self._has_validation:
+            losses = final.losses
+        elif searched is not None:
+            losses = searched.losses
         else:
-            plan = recipes.Plan([recipes.plain(given, self._training.n_weighted)], [1.0], n_rounds)
-            searched = None
-        stops = self._validates and n_rounds is None
-        run, last = self._last_run(plan, stops, verbose)
-        n_kept = last.best_round if stops else plan.n_rounds
-        n_columns = self._training.features.n_features
-        trees = trees_of(run, n_kept, n_columns, self.scaling.step_unit, self._weight_unit)
-        rates = np.array([recipe.learning_rate for recipe, length in plan.turns(_TURN) for _ in range(length)])
-        model = self._model_of(PooledEnsemble(trees, self.scaling.n_margins, rates[:n_kept]))
-        losses = last.losses if self._validates else last.losses[:, :1] if searched is None else searched
+            losses = final.losses[:, :1]
         rounds = pd.RangeIndex(1, len(losses) + 1, name="round")
-        names = ["training_loss", "validation_loss"]
-        return BoostedFit(model, plan, pd.DataFrame(self.scaling.reported(losses), rounds, names[: losses.shape[1]]))
+        names = ["training_loss", "validation_loss"][: losses.shape[1]]
+        return pd.DataFrame(self.scaling.reported(losses), rounds, names)
+
+    def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
+        """Boost on all the training rows.
+
+        With validation rows and no number of rounds, the final run also uses early stopping, and keeps the trees up to
+        its best round.
+        """
+        if n_rounds is None:
+            plan, searched = self._search_and_plan(given, verbose)
+        else:
+            plan = Plan([plain_hyperparameters(given, self._training.n_weighted)], [1.0], n_rounds)
+            searched = None
+        stops_early = self._has_validation and n_rounds is None
+        run, final = self._final_run(plan, stops_early, verbose)
+        n_kept_rounds = final.best_round if stops_early else plan.n_rounds
+        return BoostedFit(self._model_of(run, plan, n_kept_rounds), plan, self._history(final, searched))
 
 
-def _about_one(parts: list[Training]) -> tuple[np.ndarray | None, float]:
-    """All the rows' weights, if they differ, scaled to a mean of 1 in each table; and the training rows' unit."""
+def _normalised_weights(parts: list[Training]) -> tuple[np.ndarray | None, float]:
+    """Scale each table's weights so that those above 0 average 1.
+
+    Returns all the rows' weights, or None if every one is 1; and the training weight that has become 1.
+    """
     scaled = []
     units = []
     for part in parts:
-        own = np.ones(part.n_rows) if part.weights is None else part.weights
-        largest = own.max()
-        mean = (own / largest).sum() / part.n_weighted
-        scaled.append(own / largest / mean)
+        weights = np.ones(part.n_rows) if part.weights is None else part.weights
+        largest = weights.max()  # Dividing by it first keeps the sum from overflowing.
+        mean = (weights / largest).sum() / part.n_weighted
+        scaled.append(weights / largest / mean)
         units.append(float(largest * mean))
-    weights = np.concatenate(scaled)
-    return None if (weights == 1).all() else weights, units[0]
+    all_weights = np.concatenate(scaled)
+    if (all_weights == 1).all():
+        return None, units[0]
+    return all_weights, units[0]

@@ -1,168 +1,210 @@
-"""Runs of boosting: each is one recipe on one fold. Several go on side by side, or one has all the threads."""
+"""Runs of boosting. A run grows one sequence of trees on one fold.
+
+Several runs advance side by side on separate threads, or one run has all the threads as its team.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from jitree.growing.boosting.bins import histogram_size
+from jitree.growing.boosting.hyperparameters import Hyperparameters
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.kernels.binary.frontier import Frontier
-from jitree.kernels.boosting import gradients, grower, histograms, leaves, quantiles, sampling, search, sides
-from jitree.kernels.boosting.rounds import Seat, boost
-from jitree.kernels.boosting.state import GROUP, GROWN, BoostedRows, Boosting, Steps
+from jitree.kernels.boosting import gradients, grower, histograms, leaves, partition, quantiles, sampling, search
+from jitree.kernels.boosting.rounds import ThreadContext, boost
+from jitree.kernels.boosting.state import FINISHED_NODE, GROUP_SIZE, BoostingJob, BoostingRoutines, RowData
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.losses import Loss
 
-_VISITS_PER_LAUNCH = 1 << 24  # of one row or bin in one group, for each thread
-_VISITS_PER_HELPER = 1 << 14  # in a tree; fewer are not worth waking one for
+# Work is estimated in visits. A visit handles one row or one bin, in one group of features.
+_VISITS_PER_LAUNCH = 1 << 24  # For each thread. It keeps a launch short, so that Ctrl-C and progress bars work.
+_MIN_VISITS_PER_MEMBER = 1 << 14  # In one tree. Fewer are not worth waking another thread for.
 
 
-class Recipe(NamedTuple):
-    """In the kernels' units."""
-
-    style: str
-    learning_rate: float
-    max_leaf_nodes: int
-    max_depth: int
-    min_samples_leaf: int
-    l2_regularization: float
-    max_features: float  # a share
-    max_samples: float  # a share
-    cuts_per_column: float  # that a node tries, at random; 0 tries all
-    thrift: float  # how much a column must have gained before, to be used as freely as the best
-
-
-def _steps(loss: Loss) -> Steps:
-    steps = Steps(weigh=gradients.weigh, draw=sampling.draw, round_pairs=sampling.round_pairs, grow=grower.grow)
-    steps.part_rows = sides.part_rows
-    steps.fill_spares = histograms.fill_spares
-    steps.search = search.search
-    steps.place_rows = leaves.place_rows
+def _routines_for(loss: Loss) -> BoostingRoutines:
+    routines = BoostingRoutines(
+        compute_gradients=gradients.compute_gradients,
+        draw_sample=sampling.draw_sample,
+        quantise_gradients=sampling.quantise_gradients,
+        grow_tree=grower.grow_tree,
+        partition_rows=partition.partition_rows,
+        build_partial_histogram=histograms.build_partial_histogram,
+        search_splits=search.search_splits,
+        assign_leaves=leaves.assign_leaves,
+    )
     if loss.refits_leaves:
-        steps.find_steps = quantiles.step_to_quantiles
-        steps.list_residuals = quantiles.list_residuals
-        steps.select_quantiles = quantiles.select_quantiles
-    return steps
+        routines.refit_leaves = quantiles.refit_leaves
+        routines.collect_residuals = quantiles.collect_residuals
+        routines.select_quantiles = quantiles.select_quantiles
+    return routines
 
 
-def _set_rows(rows: BoostedRows, table: BoostingTable, fold: Fold) -> None:
-    """All of this is written, so it may as well be memory that reading the table left free."""
-    n_rows = table.n_padded
-    starts = table.scaling.first_margins
+def _set_up_rows(rows: RowData, table: BoostingTable, fold: Fold) -> None:
+    """Point a job's rows at the table, and allocate its own arrays.
+
+    They are not `room`s, whose large blocks are fresh pages. Every item is written, so they may as well reuse memory
+    that reading the table has left free.
+    """
+    n_rows = table.n_padded_rows
+    n_margin_values = table.scaling.n_margins * n_rows
     rows.n_shards = table.n_shards
     rows.shard_size = table.shard_size
     rows.roles = fold.roles
-    rows.y, rows.weights, rows.margins = table.y, table.weights, scratch(len(starts) * n_rows, np.float64)
-    rows.margins[: len(starts) * n_rows].reshape(-1, n_rows)[:] = starts[:, None]
-    rows.pairs, rows.order = scratch(n_rows, np.int64), scratch(n_rows, np.int32)
-    rows.gradients, rows.hessians = (scratch(len(starts) * n_rows, np.float32) for _ in range(2))
-    rows.slots = rows.pairs.view(np.int32)
+    rows.y = table.y
+    rows.weights = table.weights
+    rows.margins = scratch(n_margin_values, np.float64)
+    rows.margins[:n_margin_values].reshape(-1, n_rows)[:] = table.scaling.first_margins[:, None]
+    rows.pairs = scratch(n_rows, np.int64)
+    rows.order = scratch(n_rows, np.int32)
+    rows.gradients = scratch(n_margin_values, np.float32)
+    rows.hessians = scratch(n_margin_values, np.float32)
+    rows.leaf_indices = rows.pairs.view(np.int32)
+
+
+def _set_up_loss(job: BoostingJob, table: BoostingTable) -> None:
+    loss = table.scaling.loss
+    job.formula = loss.formula
+    job.shape = loss.shape
+    job.max_step = loss.max_step
+    job.min_hessian = loss.min_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
 
 
 class Run:
-    def __init__(self, table: BoostingTable, fold: Fold, recipe: Recipe, seed: int, keeps_trees: bool = False) -> None:
-        """`recipe` must have the most leaves of any that the run will follow."""
+    """One job for the kernels, and what its launches have produced so far. A `Runner` advances it.
+
+    Its scratch is sized for the `hyperparameters` that it starts with, so any later ones must have no more leaves.
+    """
+
+    def __init__(
+        self, table: BoostingTable, fold: Fold, hyperparameters: Hyperparameters, seed: int, keeps_trees: bool = False
+    ) -> None:
         self.fold = fold
         self._keeps_trees = keeps_trees
-        loss = table.scaling.loss
-        n_margins = table.scaling.n_margins
-        groups = fold.groups[: len(fold.groups) // n_margins]
-        n_leaves = self._most_leaves(recipe)
-        self.sizes = {
-            "members": table.n_threads,
-            "margins": n_margins,
-            "shards": table.n_shards,
-            "shard": table.shard_size,
-            "slots": n_leaves + 8,
-            "nodes": 2 * n_leaves + 2,
-            "columns": GROUP * len(groups),
-            "histogram": sum(GROUP * group.n_bins for group in groups),
-            "residuals": table.n_padded * loss.refits_leaves,
-        }
-        self.job = job = Boosting.with_room(self.sizes, steps=_steps(loss), all_groups=fold.groups, seed=seed)
-        job.n_groups = len(groups)
-        job.n_columns = table.n_lanes
-        job.histogram_size = self.sizes["histogram"]
-        job.n_margins = n_margins
-        job.formula = loss.formula
-        job.shape = loss.shape
-        job.n_weighed = fold.n_trained
-        job.lightest = loss.min_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
-        job.longest_step, job.is_constrained = loss.max_step, bool(table.directions.any())
-        self.follow(recipe)
-        _set_rows(job.rows, table, fold)
-        self.visits = table.n_rows * (2 + len(groups)) + n_leaves * job.histogram_size // GROUP
-        self.grown: list[np.ndarray] = []  # nodes, end to end
+        self._loss_history = np.empty((0, 2))  # The kernels' two sums after each tree.
+        # If it keeps trees, these have an array for each launch: the trees' nodes end to end, and each tree's size.
+        self.finished_nodes: list[np.ndarray] = []
         self.tree_sizes: list[np.ndarray] = []
-        self._sums = np.empty((0, 2))
 
-    def _most_leaves(self, recipe: Recipe) -> int:
-        by_rows = self.fold.n_trained // recipe.min_samples_leaf
-        return max(min(recipe.max_leaf_nodes, 2 ** min(recipe.max_depth, 31), by_rows), 1)
+        n_groups = len(fold.groups) // table.scaling.n_margins
+        n_leaves = self._max_leaves(hyperparameters)
+        self.sizes = self._scratch_sizes(table, n_groups, n_leaves)
+        self.job = job = BoostingJob.with_room(self.sizes, routines=_routines_for(table.scaling.loss), seed=seed)
+        job.all_groups = fold.groups
+        job.n_groups = n_groups
+        job.n_features = table.n_features
+        job.histogram_size = self.sizes["histogram"]
+        job.n_margins = table.scaling.n_margins
+        job.n_training_rows = fold.n_training
+        job.is_constrained = bool(table.directions.any())
+        _set_up_loss(job, table)
+        _set_up_rows(job.rows, table, fold)
+        self.set_hyperparameters(hyperparameters)
 
-    def follow(self, recipe: Recipe) -> None:
-        """In the trees to come."""
+        row_visits = table.n_rows * (n_groups + 2)  # The 2 stands for the steps that do not depend on the features.
+        self.visits_per_tree = row_visits + n_leaves * job.histogram_size // GROUP_SIZE
+
+    def _scratch_sizes(self, table: BoostingTable, n_groups: int, n_leaves: int) -> dict[str, int]:
+        """The named sizes of the `room`s in the kernels' structs."""
+        return {
+            "members": table.n_threads,
+            "margins": table.scaling.n_margins,
+            "shards": table.n_shards,
+            "shard_size": table.shard_size,
+            "leaves": n_leaves + 8,  # The kernels round the leaves up to a multiple of eight.
+            "nodes": 2 * n_leaves + 2,
+            "features": GROUP_SIZE * n_groups,
+            "histogram": histogram_size(self.fold.groups[:n_groups]),
+            "residuals": table.n_padded_rows if table.scaling.loss.refits_leaves else 0,
+        }
+
+    def _max_leaves(self, hyperparameters: Hyperparameters) -> int:
+        limit_by_depth = 2 ** min(hyperparameters.max_depth, 31)
+        limit_by_rows = self.fold.n_training // hyperparameters.min_samples_leaf
+        return max(min(hyperparameters.max_leaf_nodes, limit_by_depth, limit_by_rows), 1)
+
+    def set_hyperparameters(self, hyperparameters: Hyperparameters) -> None:
+        """Use these for the trees to come."""
         job = self.job
-        job.rate = recipe.learning_rate
-        job.l2 = recipe.l2_regularization
-        job.share = recipe.max_samples
-        job.max_leaves = self._most_leaves(recipe)
-        job.max_depth = recipe.max_depth
-        job.min_rows = recipe.min_samples_leaf
-        job.tries = recipe.cuts_per_column
-        job.thrift = recipe.thrift
-        job.max_features = math.ceil(recipe.max_features * job.n_columns - 1e-9)
+        job.learning_rate = hyperparameters.learning_rate
+        job.l2 = hyperparameters.l2_regularization
+        job.sample_fraction = hyperparameters.max_samples
+        job.max_leaves = self._max_leaves(hyperparameters)
+        job.max_depth = hyperparameters.max_depth
+        job.min_rows = hyperparameters.min_samples_leaf
+        job.cuts_per_feature = hyperparameters.cuts_per_column
+        job.penalty_strength = hyperparameters.feature_penalty
+        # A rounding error must not add a feature.
+        job.max_features = math.ceil(hyperparameters.max_features * job.n_features - 1e-9)
 
     @property
-    def sums(self) -> np.ndarray:
-        """After each round, the total loss of the rows that train and of those held out."""
+    def loss_sums(self) -> np.ndarray:
+        """After each round, the total loss of the training rows and of the held-out rows."""
         n_margins = self.job.n_margins
-        return self._sums[n_margins - 1 :: n_margins] + self.fold.offsets * self.fold.weights
+        after_each_round = self._loss_history[n_margins - 1 :: n_margins]
+        return after_each_round + self.fold.omitted_losses * self.fold.total_weights
 
-    def prepare(self, n_trees: int, n_members: int) -> None:
+    def prepare_launch(self, n_trees: int, team_size: int) -> None:
         job = self.job
-        job.end_tree = job.tree + n_trees
-        job.grown = np.empty(n_trees * 2 * job.max_leaves, GROWN)
+        job.end_tree_number = job.tree_number + n_trees
+        job.finished_nodes = np.empty(n_trees * 2 * job.max_leaves, FINISHED_NODE)
         job.tree_ends = np.empty(n_trees, np.int64)
-        job.history = np.empty((n_trees, 2))
-        job.crew.size = n_members
-        job.crew.states[:] = 0
+        job.loss_history = np.empty((n_trees, 2))
+        job.team.size = team_size
+        job.team.states[:] = 0
 
-    def collect(self) -> None:
-        self._sums = np.concatenate([self._sums, self.job.history])
+    def collect_launch(self) -> None:
+        job = self.job
+        self._loss_history = np.concatenate([self._loss_history, job.loss_history])
         if self._keeps_trees:
-            self.grown.append(self.job.grown[: self.job.n_grown])
-            self.tree_sizes.append(np.diff(self.job.tree_ends, prepend=0))
+            self.finished_nodes.append(job.finished_nodes[: job.n_finished_nodes])
+            self.tree_sizes.append(np.diff(job.tree_ends, prepend=0))
+
+
+def runs_on_folds(
+    table: BoostingTable, folds: Sequence[Fold], hyperparameters: Hyperparameters, seed: int
+) -> list[Run]:
+    """A run for each fold, each with its own seed."""
+    return [Run(table, fold, hyperparameters, seed + index) for index, fold in enumerate(folds)]
+
+
+def _new_context(sizes: dict[str, int]) -> ThreadContext:
+    context = ThreadContext.with_room(sizes)
+    n_nodes = sizes["nodes"]
+    # With tolerances of 0, the frontier treats only equal gains as tied.
+    context.tree.frontier = Frontier(
+        heap=np.zeros(n_nodes, np.int32), gains=np.zeros(n_nodes), tolerances=np.zeros(n_nodes)
+    )
+    return context
 
 
 class Runner:
-    """It has the scratch for growing trees, which the runs use in turn."""
+    """Advances runs, and owns the scratch for growing trees, which they borrow in turn."""
 
     def __init__(self, runs: Sequence[Run], n_threads: int) -> None:
         sizes = {name: max(run.sizes[name] for run in runs) for name in runs[0].sizes}
-        self._seats = [Seat.with_room(sizes) for _ in range(n_threads if len(runs) > 1 else 1)]
-        for seat in self._seats:
-            heap = np.zeros(sizes["nodes"], np.int32)
-            gains = np.zeros((2, sizes["nodes"]))
-            seat.sapling.frontier = Frontier(heap=heap, gains=gains[0], tolerances=gains[1])
         self._n_threads = n_threads
-        self._is_alone = len(runs) == 1
+        # Only a run's leader uses its context's scratch. A lone run has one leader, so one context serves every thread.
+        self._is_single_run = len(runs) == 1
+        self._contexts = [_new_context(sizes) for _ in range(1 if self._is_single_run else n_threads)]
 
     def advance(self, runs: Sequence[Run], n_rounds: int) -> None:
-        """In launches of a fraction of a second, or of one tree."""
-        runs = sorted(runs, key=lambda run: -run.visits)
-        n_members = max(1, min(self._n_threads // len(runs), runs[0].visits // _VISITS_PER_HELPER))
-        n_threads = min(self._n_threads, len(runs) * n_members)
+        """Add rounds to some of its runs, in launches that last a fraction of a second, or else one tree."""
+        runs = sorted(runs, key=lambda run: -run.visits_per_tree)  # The slowest start first.
+        useful_team_size = runs[0].visits_per_tree // _MIN_VISITS_PER_MEMBER
+        team_size = max(1, min(self._n_threads // len(runs), useful_team_size))
+        n_tasks = len(runs) * team_size
+        n_threads = min(self._n_threads, n_tasks)
         n_trees = n_rounds * runs[0].job.n_margins
-        step = 1 + _VISITS_PER_LAUNCH * n_threads // sum(run.visits for run in runs)
-        for seat in self._seats:
-            seat.jobs = [run.job for run in runs]
-        for start in range(0, n_trees, step):
+        trees_per_launch = 1 + _VISITS_PER_LAUNCH * n_threads // sum(run.visits_per_tree for run in runs)
+        for context in self._contexts:
+            context.jobs = [run.job for run in runs]
+        contexts = self._contexts * n_threads if self._is_single_run else self._contexts[:n_threads]
+        for n_done in range(0, n_trees, trees_per_launch):
             for run in runs:
-                run.prepare(min(step, n_trees - start), n_members)
-            seats = self._seats * n_threads if self._is_alone else self._seats
-            launch(boost, seats[:n_threads], range(len(runs) * n_members), n_threads)
+                run.prepare_launch(min(trees_per_launch, n_trees - n_done), team_size)
+            launch(boost, contexts, range(n_tasks), n_threads)
             for run in runs:
-                run.collect()
+                run.collect_launch()

@@ -1,33 +1,48 @@
-"""The rows of a fit as every run reads them, and one way of parting them into those that train and those held out."""
+"""The binned table that all the runs of a fit share, and its folds.
 
-from collections.abc import Callable
+Most features are *fixed*: they are binned once. A target encoding must not see held-out rows' targets, so each fold has
+its own, and one for each class if there are more than two.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitree.growing.boosting.bins import Lane, Panels, number_lanes
-from jitree.growing.boosting.categories import N_FOLDS, Categories
+from jitree.growing.boosting.bins import BinMatrix, BinnedFeature, histogram_size, numeric_features
+from jitree.growing.boosting.categories import N_ENCODING_FOLDS, CategoricalColumn, FeatureBins
 from jitree.growing.boosting.scaling import TargetScaling
 from jitree.growing.training import Training
-from jitree.kernels.boosting.state import ABSENT, GROUP, HELD, TRAINS, BinGroup
+from jitree.kernels.boosting.state import GROUP_SIZE, HELD_OUT, TRAINING, UNUSED, FeatureGroup
 from jitree.kernels.runtime.spans import scratch
 
-_SHARD_ROWS = 4096
-_MOST_SHARDS = 64
+# Threads share out the rows by shards.
+_MIN_SHARD_ROWS = 4096  # A smaller table is one shard.
+_MAX_SHARDS = 64
+
+_Layout = tuple[list[BinnedFeature | None], list[FeatureGroup]]  # As the first two fields of a `Fold`.
 
 
 class Fold(NamedTuple):
-    roles: np.ndarray
-    groups: list[BinGroup]  # for each margin in turn
-    lanes: list[Lane | None]  # for each place in those
-    n_trained: int
-    n_held: int
-    weights: np.ndarray  # in all, of the rows that train and of those held out
-    offsets: np.ndarray  # of those two mean losses
+    """One division of the table's rows into training rows and held-out rows, with the features for it."""
+
+    features: list[BinnedFeature | None]  # Eight for each of `groups`, with None where a group is not full.
+    groups: list[FeatureGroup]  # For each margin in turn.
+    roles: np.ndarray  # UNUSED, TRAINING or HELD_OUT, for each row.
+    n_training: int
+    n_held_out: int
+    # These two have a number for the training rows, and one for the held-out rows.
+    total_weights: np.ndarray
+    omitted_losses: np.ndarray  # The mean of the loss's terms that the kernels leave out.
 
 
 class BoostingTable:
-    """Any validation rows come after the training rows. `weights` are both tables', at about 1 for a row."""
+    """The rows of a fit, in the kernels' units.
+
+    `parts` are the training table and any validation table, whose rows follow each other here. `weights` covers both,
+    at about 1 for a row, and is None if all are 1. `directions` has each column's monotonic constraint.
+    """
 
     def __init__(
         self,
@@ -38,88 +53,126 @@ class BoostingTable:
         directions: np.ndarray,
         n_threads: int,
     ) -> None:
-        training = parts[0]
-        self.n_rows = sum(part.n_rows for part in parts)
         self.scaling = scaling
         self.directions = directions
         self.n_threads = n_threads
-        self.n_training = training.n_rows
-        self.n_shards = min(max(self.n_rows // _SHARD_ROWS, 1), _MOST_SHARDS)
-        self.shard_size = 8 * -(-self.n_rows // (8 * self.n_shards))
+        self.n_rows = sum(part.n_rows for part in parts)
+        self._first_validation_row = parts[0].n_rows
+        self.n_shards = min(max(self.n_rows // _MIN_SHARD_ROWS, 1), _MAX_SHARDS)
+        self.shard_size = 8 * math.ceil(self.n_rows / (8 * self.n_shards))  # A whole number of SIMD vectors.
+        self.n_padded_rows = self.n_shards * self.shard_size
+
         self.y = self._padded(scaling.scaled(np.concatenate([part.y[:, 0] for part in parts], dtype=np.float64)))
         self.weights = np.empty(0) if weights is None else self._padded(weights)
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
-        trains = self._has_weight[: training.n_rows]
-        self._categories = [
-            Categories(column, count, np.concatenate([part.X[:, column] for part in parts]), trains)
-            for column, count in enumerate(training.features.n_categories.tolist())
-            if count
-        ]
-        self._lanes, self._groups = self._fixed_lanes(parts, max_bins)
-        self._categories = [each for each in self._categories if each.has_means]
-        self.n_lanes = sum(group.width for group in self._groups) + len(self._categories)
 
-    @property
-    def n_padded(self) -> int:
-        return self.n_shards * self.shard_size
+        categorical = self._categorical_columns(parts)
+        self._fixed_features, self._fixed_groups = self._bin_fixed_features(parts, categorical, max_bins)
+        self._target_encoded = [column for column in categorical if column.has_target_encoding]
+        self.n_features = sum(group.n_features for group in self._fixed_groups) + len(self._target_encoded)
 
     def _padded(self, values: np.ndarray) -> np.ndarray:
-        padded = scratch(self.n_padded, values.dtype)
+        padded = scratch(self.n_padded_rows, values.dtype)
         padded[: len(values)] = values
         return padded
 
-    def _fixed_lanes(self, parts: list[Training], max_bins: int) -> tuple[list[Lane | None], list[BinGroup]]:
-        """Features of like size go together, since a group is scanned as far as its longest."""
-        numbers = np.flatnonzero(parts[0].features.n_categories == 0)
-        rows = np.flatnonzero(self._has_weight[: self.n_training])
-        found: list[tuple[Lane, np.ndarray | None]] = [each for own in self._categories for each in own.fixed_lanes()]
-        found += [(lane, None) for lane in number_lanes(parts[0].X, numbers, rows, max_bins, self.n_threads)]
-        found = [pair for pair in found if not pair[0].is_constant] or found[:1]
-        found.sort(key=lambda pair: (-pair[0].n_bins, pair[0].column))
-        return self._laid_out(found, parts, 0)
+    def _categorical_columns(self, parts: list[Training]) -> list[CategoricalColumn]:
+        has_weight = self._has_weight[: self._first_validation_row]
+        columns = []
+        for column, n_categories in enumerate(parts[0].features.n_categories.tolist()):
+            if n_categories:
+                values = np.concatenate([part.X[:, column] for part in parts])
+                columns.append(CategoricalColumn(column, n_categories, values, has_weight))
+        return columns
 
-    def _laid_out(
-        self, binned: list[tuple[Lane, np.ndarray | None]], parts: list[Training], offset: int
-    ) -> tuple[list[Lane | None], list[BinGroup]]:
-        panels = Panels([lane for lane, _ in binned], self.n_padded, self.n_threads)
-        for part, first_row in zip(parts, (0, self.n_training), strict=False):
-            panels.bin_numbers(part.X, first_row)
-        for place, (_, bins) in enumerate(binned):
+    def _bin_fixed_features(
+        self, parts: list[Training], categorical: list[CategoricalColumn], max_bins: int
+    ) -> _Layout:
+        training = parts[0]
+        numeric_columns = np.flatnonzero(training.features.n_categories == 0)
+        rows = np.flatnonzero(self._has_weight[: self._first_validation_row])
+        binned: list[tuple[BinnedFeature, np.ndarray | None]] = []
+        for column in categorical:
+            binned += column.fixed_features()
+        for feature in numeric_features(training.X, numeric_columns, rows, max_bins, self.n_threads):
+            binned.append((feature, None))
+        # Constant features are dropped, but the kernels need at least one feature.
+        binned = [(feature, bins) for feature, bins in binned if not feature.is_constant] or binned[:1]
+        # A group is scanned as far as its feature with the most bins, so features of like size go together.
+        binned.sort(key=lambda pair: (-pair[0].n_bins, pair[0].column))
+        return self._lay_out(binned, parts, histogram_offset=0)
+
+    def _lay_out(
+        self, binned: Sequence[tuple[BinnedFeature, np.ndarray | None]], parts: list[Training], histogram_offset: int
+    ) -> _Layout:
+        """Store features in groups. Each comes with its rows' bins, or with None if it is to be binned from `parts`."""
+        features = [feature for feature, _ in binned]
+        matrix = BinMatrix(features, self.n_padded_rows, self.n_threads)
+        first_row = 0
+        for part in parts:
+            matrix.bin_numbers(part.X, first_row)
+            first_row += part.n_rows
+        for index, (_, bins) in enumerate(binned):
             if bins is not None:
-                panels.by_column[place, : self.n_rows] = bins
-        return [*panels.lanes, *[None] * (-len(binned) % GROUP)], panels.groups(self.directions, offset)
+                matrix.by_feature[index, : self.n_rows] = bins
+        padding = [None] * (-len(features) % GROUP_SIZE)
+        return [*features, *padding], matrix.groups(self.directions, histogram_offset)
 
-    def fold(self, numbers: Callable[[], np.ndarray], kept: Any = slice(None), held: Any = slice(0)) -> Fold:
-        """Of the training rows, some train and some are held out, as are any validation rows.
+    def fold(
+        self, get_fold_keys: Callable[[], np.ndarray], training_rows: Any = slice(None), held_out_rows: Any = slice(0)
+    ) -> Fold:
+        """The fold that trains on some rows of the training table, and holds out others and any validation rows.
 
-        `numbers` gives `deal`'s, if needed.
+        A row that is in both selections is held out. `get_fold_keys` returns the rows' numbers from `folds.deal`, and
+        is called only if there is a target encoding to cross-fit.
         """
-        roles = np.full(self.n_rows, HELD, np.uint8)
-        given = roles[: self.n_training]
-        given[:] = ABSENT
-        given[kept] = TRAINS
-        given[held] = HELD
-        roles *= self._has_weight
-        weights = self.weights[: self.n_rows] if len(self.weights) else np.broadcast_to(1.0, self.n_rows)
-        offsets = weights * self.scaling.loss.omitted_terms(self.y[: self.n_rows])
-        masks = (roles == TRAINS, roles == HELD)
-        totals = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
-        offsets = np.array([np.sum(offsets, where=mask) for mask in masks]) / totals
-        fold = Fold(self._padded(roles), [], [], int(masks[0].sum()), int(masks[1].sum()), totals, offsets)
-        n_margins = self.scaling.n_margins
-        for margin in range(n_margins):
-            code = margin if n_margins > 1 else None
-            means = self._means(code, masks[0], numbers(), weights) if self._categories else []
-            own = self._laid_out(means, [], sum(GROUP * group.n_bins for group in self._groups))
-            fold.lanes.extend(self._lanes + own[0])
-            fold.groups.extend(self._groups + own[1])
-        return fold
+        roles = np.full(self.n_rows, HELD_OUT, np.uint8)
+        training_table_roles = roles[: self._first_validation_row]
+        training_table_roles[:] = UNUSED
+        training_table_roles[training_rows] = TRAINING
+        training_table_roles[held_out_rows] = HELD_OUT
+        roles[~self._has_weight] = UNUSED
+        is_training = roles == TRAINING
+        is_held_out = roles == HELD_OUT
 
-    def _means(self, code: int | None, trains: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> list:
-        """Of the target, or of whether it is that class. Held-out rows' targets must have no part in them."""
-        rows = np.flatnonzero(trains)
-        targets = self.y[rows] if code is None else 1.0 * (self.y[rows] == code)
+        weights = self.weights[: self.n_rows] if len(self.weights) else np.broadcast_to(1.0, self.n_rows)
+        omitted = weights * self.scaling.loss.omitted_terms(self.y[: self.n_rows])
+        masks = (is_training, is_held_out)
+        total_weights = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
+        omitted_losses = np.array([np.sum(omitted, where=mask) for mask in masks]) / total_weights
+
+        features, groups = self._features_of_fold(is_training, get_fold_keys, weights)
+        n_training = int(is_training.sum())
+        n_held_out = int(is_held_out.sum())
+        return Fold(features, groups, self._padded(roles), n_training, n_held_out, total_weights, omitted_losses)
+
+    def _features_of_fold(
+        self, is_training: np.ndarray, get_fold_keys: Callable[[], np.ndarray], weights: np.ndarray
+    ) -> _Layout:
+        """For each margin in turn, the fixed features and then that margin's target encodings."""
+        features: list[BinnedFeature | None] = []
+        groups: list[FeatureGroup] = []
+        for margin in range(self.scaling.n_margins):
+            features += self._fixed_features
+            groups += self._fixed_groups
+            if self._target_encoded:
+                encodings = self._target_encodings(margin, np.flatnonzero(is_training), get_fold_keys(), weights)
+                encoded_features, encoded_groups = self._lay_out(encodings, [], histogram_size(self._fixed_groups))
+                features += encoded_features
+                groups += encoded_groups
+        return features, groups
+
+    def _target_encodings(
+        self, margin: int, rows: np.ndarray, fold_keys: np.ndarray, weights: np.ndarray
+    ) -> list[FeatureBins]:
+        """Encode by these rows' targets or, if each class has a margin, by whether they are that margin's class."""
+        targets = self.y[rows]
+        if self.scaling.n_margins > 1:
+            targets = (targets == margin).astype(np.float64)
         weights = weights[rows]
-        targets = targets - np.average(targets, weights=weights)
-        folds = (numbers[rows] + numbers[rows] // N_FOLDS) % N_FOLDS
-        return [each.mean_lane(rows, folds, weights, targets) for each in self._categories]
+        centred_targets = targets - np.average(targets, weights=weights)
+        # The rows held out are chosen by a remainder of their keys too, so a plain remainder would leave some of
+        # these folds empty. Adding the quotient shifts the folds along for each ten keys.
+        fold_keys = fold_keys[rows]
+        folds = (fold_keys + fold_keys // N_ENCODING_FOLDS) % N_ENCODING_FOLDS
+        return [column.target_encoding(rows, folds, weights, centred_targets) for column in self._target_encoded]

@@ -1,8 +1,8 @@
-"""A run's trees, which test bins, as trees that test the table's own values."""
+"""Turning a run's trees, which test the bins of features, into trees that test the table's own values."""
 
 import numpy as np
 
-from jitree.growing.boosting.bins import Lane
+from jitree.growing.boosting.bins import BinnedFeature
 from jitree.growing.boosting.runs import Run
 from jitree.kernels.boosting.state import BINS
 from jitree.kernels.tree import nodes
@@ -10,37 +10,69 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.pooled_trees import SubsetPool, pooled_trees
 from jitree.model.splits import Splits
 
+_NO_CUTS = np.full(BINS, np.nan)  # It stands in for the cuts of a feature that is not numeric.
 
-def _subset(lane: Lane, test: int, rule: int, pool: SubsetPool) -> tuple[int, int]:
-    """The rule and the record of a test on a lane of categories."""
-    assert lane.bin_of is not None
-    by_bin = np.int64(test) >> np.arange(lane.n_bins) & 1 == 1 if lane.is_unordered else np.arange(BINS) <= test
-    by_bin[0] = not rule & nodes.MISSING_RIGHT
-    goes_left = by_bin[lane.bin_of]
-    seen = rule & nodes.MISSING_SEEN or (lane.has_missing and lane.bin_of[-1] > 0)
-    rule = nodes.SUBSET | nodes.MISSING_RIGHT * (not goes_left[-1]) | nodes.MISSING_SEEN * bool(seen)
-    return rule, pool.start_of(lane.column, np.flatnonzero(goes_left[:-1]))
+
+def _subset_test(feature: BinnedFeature, test: int, rule: int, pool: SubsetPool) -> tuple[int, int]:
+    """Restate a test on a feature of categories as a subset of them. Return its rule, and its place in the pool."""
+    assert feature.bin_of is not None
+    if feature.is_unordered:
+        bin_goes_left = ((np.int64(test) >> np.arange(feature.n_bins)) & 1) == 1
+    else:
+        bin_goes_left = np.arange(BINS) <= test
+    bin_goes_left[0] = not rule & nodes.MISSING_RIGHT
+    goes_left = bin_goes_left[feature.bin_of]  # For each category, and last for a missing value.
+
+    subset_rule = nodes.SUBSET
+    if not goes_left[-1]:
+        subset_rule |= nodes.MISSING_RIGHT
+    # An encoding puts missing values in an ordinary bin, where the kernels cannot tell that a node has seen them.
+    has_encoded_missing = feature.has_missing and feature.bin_of[-1] > 0
+    if rule & nodes.MISSING_SEEN or has_encoded_missing:
+        subset_rule |= nodes.MISSING_SEEN
+    return subset_rule, pool.start_of(feature.column, np.flatnonzero(goes_left[:-1]))
+
+
+def _subset_tests(
+    features: list[BinnedFeature | None], feature_indices: np.ndarray, finished: np.ndarray, pool: SubsetPool
+) -> np.ndarray:
+    """`_subset_test` for each of some nodes, as an array of (2, nodes). Nodes with the same test share the work."""
+    keys = list(zip(feature_indices.tolist(), finished["test"].tolist(), finished["rule"].tolist(), strict=True))
+    restated = {}
+    for index, test, rule in dict.fromkeys(keys):
+        feature = features[index]
+        assert feature is not None
+        restated[index, test, rule] = _subset_test(feature, test, rule, pool)
+    return np.array([restated[key] for key in keys]).T
 
 
 def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_unit: float) -> list[FlatTree]:
+    """The trees of a run's first rounds. The two units convert their values and their weights to the user's."""
     n_margins = run.job.n_margins
-    lanes = run.fold.lanes
-    sizes = np.concatenate(run.tree_sizes)[: n_rounds * n_margins]
-    grown = np.concatenate(run.grown)[: sizes.sum()]
-    width = len(lanes) // n_margins
-    column = np.where(grown["link"] >= 0, grown["column"], 0)
-    columns = np.array([lane.column if lane else 0 for lane in lanes[:width]])
-    cuts = np.array([lane.cuts if lane and lane.cuts is not None else np.full(BINS, np.nan) for lane in lanes[:width]])
-    threshold = cuts[column, np.clip(grown["test"], 1, BINS - 1) - 1]
-    rule = grown["rule"]
-    detail = np.zeros(len(grown), np.int32)
+    tree_sizes = np.concatenate(run.tree_sizes)[: n_rounds * n_margins]
+    finished = np.concatenate(run.finished_nodes)[: tree_sizes.sum()]
+    is_split = finished["left_child"] >= 0
+    feature_indices = np.where(is_split, finished["feature"], 0)
+
+    # The margins' features differ only in the bins of their target encodings, so the first margin's give these.
+    features_per_margin = len(run.fold.features) // n_margins
+    features = run.fold.features[:features_per_margin]
+    columns = np.array([feature.column if feature else 0 for feature in features])
+    cuts = np.array([feature.cuts if feature and feature.cuts is not None else _NO_CUTS for feature in features])
+    # The test "bin <= b" is "value <= cuts[b - 1]". The clip is for nodes whose test is not such a bin.
+    thresholds = cuts[feature_indices, np.clip(finished["test"], 1, BINS - 1) - 1]
+
+    rules = finished["rule"]
+    details = np.zeros(len(finished), np.int32)
     pool = SubsetPool()
-    if len(tests := np.flatnonzero((grown["link"] >= 0) & np.isnan(threshold))):
-        place = np.repeat(np.arange(len(sizes)) % n_margins * width, sizes)[tests] + column[tests]
-        keys = list(zip(place.tolist(), grown["test"][tests].tolist(), rule[tests].tolist(), strict=True))
-        found = {key: _subset(lanes[key[0]], *key[1:], pool) for key in dict.fromkeys(keys)}  # type: ignore[arg-type]
-        rule[tests], detail[tests] = np.array([found[key] for key in keys]).T
-    splits = Splits(columns[column], threshold, grown["link"], rule, detail, pool.details)
-    return pooled_trees(
-        splits, sizes, grown["n_rows"], grown["weight"] * weight_unit, grown["value"] * step_unit, n_columns
-    )
+    categorical = np.flatnonzero(is_split & np.isnan(thresholds))
+    if len(categorical):
+        margins = np.repeat(np.arange(len(tree_sizes)) % n_margins, tree_sizes)[categorical]
+        indices_in_fold = margins * features_per_margin + feature_indices[categorical]
+        restated = _subset_tests(run.fold.features, indices_in_fold, finished[categorical], pool)
+        rules[categorical], details[categorical] = restated
+
+    splits = Splits(columns[feature_indices], thresholds, finished["left_child"], rules, details, pool.details)
+    weights = finished["weight"] * weight_unit
+    values = finished["value"] * step_unit
+    return pooled_trees(splits, tree_sizes, finished["n_rows"], weights, values, n_columns)

@@ -1,15 +1,18 @@
-"""Growing boosted trees, one after another, with all the threads on each. docs/boosting.md has the maths.
+"""Histogram-based gradient boosting: trees are grown one after another, and a team of threads shares the work on each.
 
-`rounds` leads a crew of threads through these steps for each tree. They all take the one `Boosting` of `state`.
+`bins` first turns the table into *binned features*, with one byte for each row. `rounds` then leads the team through
+these steps for each tree. Every step takes the one `BoostingJob` of `state`. docs/boosting.md has the maths.
 
-    losses      each row's gradient and hessian, and the mean loss
-    sampling    the rows that the tree grows on, with the two as a pair of integers
-    grower      splits the leaf that gains most, until there are enough
-      sides       parts a node's rows
-      histograms  totals the pairs by bin; a node's larger child gets the difference
-      cuts        the best cut in each of eight columns at once; `subsets` is for categories; `gains` serves both
-    leaves      every row's leaf, and the leaves' values; `quantiles` has those of the losses with no curvature
+    gradients     each row's gradient and hessian, and the total loss
+    sampling      draws the rows that the tree grows on, and quantises their gradients and hessians to integers
+    grower        leaf-wise (best-first) growth: it splits the leaf that gains most, until there are enough leaves
+      partition     divides a node's rows between its children
+      histograms    sums the smaller child's rows by bin; the larger child's sums come from histogram subtraction
+      search        finds a node's best split, by `cuts` for ordered bins and `subsets` for unordered ones
+      gains         the formulas that score a split
+    leaves        finds every row's leaf, and sets the leaves' values by Newton steps
+    quantiles     replaces those values under absolute and quantile loss
 
-`bins` turns the table into bytes beforehand. Sums of integers are the same in any order, and sums of floats are taken
-by shards, which depend on the number of rows alone. So the threads never change a bit.
+The number of threads never changes a bit of the result. Sums of integers are the same in any order. Sums of floats are
+taken shard by shard, and the shards, which are blocks of consecutive rows, depend only on the number of rows.
 """

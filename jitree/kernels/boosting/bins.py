@@ -1,8 +1,8 @@
-"""Numbers to bytes: where a column is cut, and each value's bin."""
+"""Binning numeric columns: choosing cuts at quantiles, finding each value's bin, and laying the bins out by row."""
 
 import numpy as np
 
-from jitree.kernels.boosting.state import BINS, GROUP
+from jitree.kernels.boosting.state import BINS, GROUP_SIZE
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import bits, convert, counting, gather, load, repeated, scatter, store
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
@@ -12,140 +12,178 @@ from jitree.kernels.table.matrix import Matrix, stored
 from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_between, sort_key
 
 ROWS_PER_TASK = 1024
+CUTS_PER_BLOCK = 16  # A column's BINS cuts are searched as 16 blocks of 16. One SIMD comparison covers a block.
 
 
 class CutSearch(Struct):
     table: Matrix
     columns: I32
-    sample: I32  # the rows to go by
-    max_bins: int
+    sample: I32  # The rows whose values decide the cuts.
+    max_bins: int  # This does not count the bin of missing values.
     sorter: Sorter
-    cuts: F64  # BINS for each of `columns`, ascending; infinite at first
+    cuts: F64  # The output: BINS ascending cuts for each of `columns`. Python fills it with infinity beforehand.
 
 
 @kernel
-def _bin_mass(keys: I64, n_known: int, max_bins: int) -> float:
-    """The rows for each bin, when a value that has more counts as just that many. 0 if every value can have a bin."""
-    mass = n_known / max_bins
-    n_heavy = -1
+def _rows_per_bin(keys: I64, n_known: int, max_bins: int) -> float:
+    """How many of the sorted `keys` a bin should hold, or 0 if there are enough bins for each value to have its own.
+
+    A *heavy* value, which has more rows than that, takes just one bin, and the other rows share the remaining bins.
+    That lowers the answer and may make more values heavy, so it is repeated until it settles.
+    """
+    rows_per_bin = n_known / max_bins
+    n_heavy_before = 0
     while True:
-        start = n_values = n_heavier = n_light_rows = 0
+        n_values = 0
+        n_heavy = 0
+        n_light_rows = 0
+        start = 0
         while start < n_known:
-            length = run_end(keys, start, n_known, 1) - start
-            n_heavier = n_heavier + (length > mass)
-            n_light_rows = n_light_rows + length * (length <= mass)
-            start = start + length
-            n_values = n_values + 1
+            n_equal = run_end(keys, start, n_known, 1) - start
+            # Branch-free: count either one heavy value, or the rows of a light one.
+            n_heavy += n_equal > rows_per_bin
+            n_light_rows += n_equal * (n_equal <= rows_per_bin)
+            n_values += 1
+            start += n_equal
         if n_values <= max_bins:
             return 0.0
-        if n_heavier == max(n_heavy, 0):
-            return mass
-        mass = n_light_rows / (max_bins - n_heavier)
-        n_heavy = n_heavier
+        if n_heavy == n_heavy_before:
+            return rows_per_bin
+        rows_per_bin = n_light_rows / (max_bins - n_heavy)
+        n_heavy_before = n_heavy
 
 
 @inline
-def _between(low: float, high: float) -> float:
+def _cut_between(low: float, high: float) -> float:
+    """A cut with low <= cut < high: the midpoint, unless rounding or an infinity puts that out of range."""
     middle = low / 2 + high / 2
     return middle if low <= middle < high else low
 
 
+@inline
+def _sort_known_values(job: CutSearch, column_offset: int) -> int:
+    """Sort the sample's rows by one column, in the job's sorter, leaving out missing values. Return their number."""
+    table = job.table
+    keys = job.sorter.keys
+    rows = job.sorter.items
+    n_known = 0
+    for i in range(len(job.sample)):
+        rows[n_known] = job.sample[i]
+        keys[n_known] = sort_key(stored(table, job.sample[i] * table.row_step + column_offset))
+        n_known += keys[n_known] != MISSING_KEY  # Branch-free: the next row overwrites a missing one.
+    sort_between(job.sorter, 0, n_known)
+    return n_known
+
+
 @routine
 def find_cuts(job: CutSearch, task: int) -> None:
+    """Choose the cuts of `columns[task]`, so that its bins hold about equal numbers of rows."""
     table = job.table
     keys = job.sorter.keys
     rows = job.sorter.items
     cuts = job.cuts[task * BINS :]
-    offset = job.columns[task] * table.column_step
-    n_known = 0
-    for i in range(len(job.sample)):
-        rows[n_known] = job.sample[i]
-        keys[n_known] = sort_key(stored(table, job.sample[i] * table.row_step + offset))
-        n_known += keys[n_known] != MISSING_KEY
-    sort_between(job.sorter, 0, n_known)
-    mass = _bin_mass(keys, n_known, job.max_bins)
-    passed = 0.0
-    start = 0
-    last_bin = 0
+    column_offset = job.columns[task] * table.column_step
+    n_known = _sort_known_values(job, column_offset)
+    rows_per_bin = _rows_per_bin(keys, n_known, job.max_bins)
+    rows_passed = 0.0
+    previous_bin = 0
     n_cuts = 0
+    start = 0
     while start < n_known:
         end = run_end(keys, start, n_known, 1)
-        own = min(end - start, mass)
-        own_bin = min(int((passed + own / 2) / mass), job.max_bins - 1) if mass else start
-        if own_bin != last_bin:
-            below = rows[start - 1] * table.row_step + offset
-            above = rows[start] * table.row_step + offset
-            cuts[n_cuts] = _between(stored(table, below), stored(table, above))
-            n_cuts = n_cuts + 1
-        passed = passed + own
+        n_rows = min(end - start, rows_per_bin)  # A heavy value counts as one bin's worth.
+        # A value belongs to the bin in which its middle row falls. If each value is to have its own bin, any number
+        # that differs from the previous one will do.
+        middle_row = rows_passed + n_rows / 2
+        this_bin = min(int(middle_row / rows_per_bin), job.max_bins - 1) if rows_per_bin else start
+        if this_bin != previous_bin:
+            below = stored(table, rows[start - 1] * table.row_step + column_offset)
+            above = stored(table, rows[start] * table.row_step + column_offset)
+            cuts[n_cuts] = _cut_between(below, above)
+            n_cuts += 1
+        rows_passed += n_rows
+        previous_bin = this_bin
         start = end
-        last_bin = own_bin
 
 
 @inline
-def _bin_by_few_cuts(cuts: F64, values: np.ndarray, step: int, count: int, bins: U8) -> int:
-    """Put each cut to eight rows at once. Returns the number of rows done."""
-    n_cuts = count_ones(bits(load(cuts, 0, 16) < np.inf))
-    places = counting(np.int64, 8) * step
-    for row in range(0, count - 7, 8):
-        value = convert(gather(values[row * step :], places), np.float64)
-        found = convert(value == value, np.int64)
+def _bin_by_few_cuts(cuts: F64, values: np.ndarray, stride: int, n_rows: int, bins: U8) -> int:
+    """Bin a column whose cuts fit in one block, by comparing each cut with a SIMD vector of eight rows.
+
+    Returns the number of rows done, which is `n_rows` rounded down to a multiple of eight.
+    """
+    n_cuts = count_ones(bits(load(cuts, 0, CUTS_PER_BLOCK) < np.inf))
+    offsets = counting(np.int64, 8) * stride
+    for row in range(0, n_rows - 7, 8):
+        value = convert(gather(values[row * stride :], offsets), np.float64)
+        found = convert(value == value, np.int64)  # NaN stays in bin 0, and any other value starts in bin 1.
         for cut in range(n_cuts):
             found += convert(value > cuts[cut], np.int64)
         store(bins, row, convert(found, np.uint8))
-    return count & -8
+    return n_rows & -8
 
 
 @inline
-def _bin_values(cuts: F64, values: np.ndarray, step: int, count: int, bins: U8) -> None:
-    """Count the runs of 16 cuts that are wholly below a value, and then the cuts in the next. Nothing branches."""
-    first = _bin_by_few_cuts(cuts, values, step, count, bins) if cuts[16] == np.inf else 0
-    lasts = gather(cuts, counting(np.int64, 16) * 16 + 15)
-    for row in range(first, count):
-        value = np.float64(values[row * step])
-        below = 16 * count_ones(bits(lasts < value))
-        bins[row] = below + count_ones(bits(load(cuts, below, 16) < value)) + (value == value)
+def _bin_values(cuts: F64, values: np.ndarray, stride: int, n_rows: int, bins: U8) -> None:
+    """A branch-free search in two levels: count the blocks wholly below a value, and then the next block's cuts."""
+    n_done = 0
+    if cuts[CUTS_PER_BLOCK] == np.inf:
+        n_done = _bin_by_few_cuts(cuts, values, stride, n_rows, bins)
+    block_starts = counting(np.int64, CUTS_PER_BLOCK) * CUTS_PER_BLOCK
+    last_cuts = gather(cuts, block_starts + (CUTS_PER_BLOCK - 1))
+    for row in range(n_done, n_rows):
+        value = np.float64(values[row * stride])
+        block_start = CUTS_PER_BLOCK * count_ones(bits(last_cuts < value))
+        n_cuts_below = block_start + count_ones(bits(load(cuts, block_start, CUTS_PER_BLOCK) < value))
+        is_known = value == value
+        bins[row] = n_cuts_below + is_known
 
 
 @kernel
-def bin_column(table: Matrix, column: int, cuts: F64, first_row: int, count: int, bins: U8) -> None:
-    """A value's bin is 1 more than the number of cuts below it, or 0 if it is missing."""
+def bin_column(table: Matrix, column: int, cuts: F64, first_row: int, n_rows: int, bins: U8) -> None:
+    """Write the bins of some rows. A value's bin is 1 more than the number of cuts below it, or 0 if it is missing."""
     start = first_row * table.row_step + column * table.column_step
     if table.is_double:
-        _bin_values(cuts, table.doubles[start:], table.row_step, count, bins)
+        _bin_values(cuts, table.doubles[start:], table.row_step, n_rows, bins)
     else:
-        _bin_values(cuts, table.singles[start:], table.row_step, count, bins)
+        _bin_values(cuts, table.singles[start:], table.row_step, n_rows, bins)
 
 
 class Binning(Struct):
     table: Matrix
     columns: I32
-    cuts: F64
-    places: I64  # in `bins`, of each column's first row
+    cuts: F64  # BINS cuts for each of `columns`.
+    starts: I64  # For each of `columns`, where the bin of the table's first row goes in `bins`.
     bins: U8
 
 
 @routine
 def bin_rows(job: Binning, task: int) -> None:
-    first = task * ROWS_PER_TASK
-    count = min(ROWS_PER_TASK, job.table.n_rows - first)
+    """Bin one task's rows in every column."""
+    first_row = task * ROWS_PER_TASK
+    n_rows = min(ROWS_PER_TASK, job.table.n_rows - first_row)
     for i in range(len(job.columns)):
-        bin_column(job.table, job.columns[i], job.cuts[i * BINS :], first, count, job.bins[job.places[i] + first :])
+        bins = job.bins[job.starts[i] + first_row :]
+        bin_column(job.table, job.columns[i], job.cuts[i * BINS :], first_row, n_rows, bins)
 
 
-class Interleaving(Struct):
-    by_column: U8  # a whole number of groups
-    n_rows: int  # a multiple of 8
-    by_row: I64  # (rows, groups)
+class Transposition(Struct):
+    by_feature: U8  # The input, shaped (features, rows), for a whole number of groups.
+    n_rows: int  # A multiple of eight.
+    by_row: I64  # The output, shaped (rows, groups). A word has a byte for each of a group's features.
 
 
 @routine
-def interleave(job: Interleaving, task: int) -> None:
+def transpose_bins(job: Transposition, task: int) -> None:
+    """Pack each group's eight bins into one word, for each of one task's rows."""
     n_rows = job.n_rows
-    n_groups = len(job.by_row) // job.n_rows
-    for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, n_rows), 8):
+    n_groups = len(job.by_row) // n_rows
+    end = min((task + 1) * ROWS_PER_TASK, n_rows)
+    for row in range(task * ROWS_PER_TASK, end, 8):
         for group in range(n_groups):
             words = repeated(0, np.int64, 8)
-            for lane in range(GROUP):
-                words |= convert(load(job.by_column, (group * GROUP + lane) * n_rows + row, 8), np.int64) << 8 * lane
+            for byte in range(GROUP_SIZE):
+                feature = group * GROUP_SIZE + byte
+                bins = convert(load(job.by_feature, feature * n_rows + row, 8), np.int64)
+                words |= bins << (8 * byte)
             scatter(job.by_row, (counting(np.int64, 8) + row) * n_groups + group, words)

@@ -1,101 +1,151 @@
-"""The best cut in each of a group's columns, in one pass over their bins."""
+"""The best cut in each ordered feature of a group. One SIMD pass over the bins scans all eight features at once.
+
+Missing values are tried on both sides. Until a split is complete, its cut is *encoded* as the last bin that goes left,
+plus BINS if the missing values go right.
+
+A node may try only a few cuts of each feature, chosen by systematic sampling. Each feature has a *phase*, which starts
+at a random point in [0, 1). Each bin that has rows adds to it the probability that a cut is tried, and the cut after
+that bin is tried if the phase passes 1 and wraps around.
+"""
 
 import numpy as np
 
-from jitree.kernels.boosting.gains import Whole, load_bin, scores, whole_of
+from jitree.kernels.boosting.gains import NodeTotals, load_bin, split_scores, totals_of
 from jitree.kernels.boosting.sampling import uniforms
-from jitree.kernels.boosting.state import BINS, GROUP, BinGroup, Boosting, Hand, Split, histogram_of
+from jitree.kernels.boosting.state import (
+    BIN_STRIDE,
+    BINS,
+    GROUP_SIZE,
+    BoostingJob,
+    FeatureGroup,
+    Split,
+    ThreadScratch,
+    histogram_of,
+)
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.simd import Vector, bits, convert, counting, load, repeated, store, where
 from jitree.kernels.runtime.spans import I32, reinterpret
 from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 
-LAP = 1 << 24
+FULL_PHASE = 1 << 24  # Phases are in fixed point, and this is 1.
+NODE_SEED_STEP = 0x632BE5AB  # An odd number that sets the nodes' seeds far apart.
+LAST_BIN = BINS - 1  # As a cut, it sends every known value left.
 
 
 @inline
-def _pitches(job: Boosting, group: BinGroup, totals: I32) -> Vector:
-    """The chance that each of a column's cuts is tried: between any two bins that have rows."""
-    n_filled = repeated(0, np.int32, GROUP)
-    for number in range(1, group.n_bins):
-        n_filled += min(load_bin(totals, number)[1], 1)
-    return min(job.tries / convert(max(n_filled - 1, 1), np.float32), 1.0)
+def _phase_steps(job: BoostingJob, group: FeatureGroup, histogram: I32) -> Vector:
+    """For each feature, the probability that a cut is tried, in fixed point. Cuts lie between bins that have rows."""
+    n_filled_bins = repeated(0, np.int32, GROUP_SIZE)
+    for bin_index in range(1, group.n_bins):
+        _, bin_h = load_bin(histogram, bin_index)
+        n_filled_bins += min(bin_h, 1)
+    n_cuts = convert(max(n_filled_bins - 1, 1), np.float32)
+    probabilities = min(job.cuts_per_feature / n_cuts, 1.0)
+    return convert(probabilities * FULL_PHASE, np.int32)
+
+
+@inline
+def _random_phases(job: BoostingJob, group: FeatureGroup, node: int) -> Vector:
+    feature_keys = counting(np.int32, GROUP_SIZE) + group.histogram_offset
+    return convert(uniforms(feature_keys, job.tree_seed + node * NODE_SEED_STEP) * FULL_PHASE, np.int32)
 
 
 @inline
 def _scan(
-    job: Boosting, group: BinGroup, node: int, first_bin: int, hand: Hand, is_plain: bool, tries_all: bool
+    job: BoostingJob,
+    group: FeatureGroup,
+    node: int,
+    first_bin: int,
+    scratch: ThreadScratch,
+    has_limits: bool,
+    tries_all_cuts: bool,
 ) -> None:
-    """Missing values go left if the scan starts with their bin. A cut is noted plus BINS if they go right."""
-    totals = reinterpret(histogram_of(job, node)[group.offset :], np.int32)
-    counts = job.sapling.counts[group.offset :]
-    whole = whole_of(job, node)
-    directions = load(group.directions, 0, GROUP)
+    """Improve on the scores and cuts in the scratch. Missing values go left if `first_bin` is 0, and right if it is 1.
+
+    `has_limits` says that there may be monotonic constraints to obey, or rows to count.
+    """
+    histogram = reinterpret(histogram_of(job, node)[group.histogram_offset :], np.int32)
+    row_counts = job.tree.row_counts[group.histogram_offset :]
+    totals = totals_of(job, node)
+    directions = load(group.directions, 0, GROUP_SIZE)
     is_constrained = job.is_constrained
-    counts_rows = job.sapling.counting
-    fewest = job.min_rows
-    most = int(job.sapling.nodes[node].n_rows) - job.min_rows
-    best = load(hand.gains, 0, GROUP)
-    cuts = load(hand.cuts, 0, GROUP)
-    g = h = n_left = pitches = places = repeated(0, np.int32, GROUP)
-    if not tries_all:  # each filled bin moves a place on, from a random start, and a cut is tried when it wraps
-        pitches = convert(_pitches(job, group, totals) * LAP, np.int32)
-        luck = uniforms(counting(np.int32, GROUP) + group.offset, job.tree_seed + node * 0x632BE5AB)
-        places = convert(luck * LAP, np.int32)
-    noted = repeated(first_bin + BINS * first_bin - 1, np.int32, GROUP)
-    for number in range(first_bin, group.n_bins):
-        own_g, own_h = load_bin(totals, number)
-        g = g + own_g
-        h = h + own_h
-        noted = noted + 1
-        score = scores(whole, g, h, directions, is_constrained and not is_plain)
-        if not is_plain and counts_rows:
-            n_left += convert(load(counts, number * GROUP, GROUP), np.int32)
-            score = where((n_left >= fewest) & (n_left <= most), score, -np.inf)
-        if not tries_all:
-            places = (places & LAP - 1) + where(own_h > 0, pitches, 0)
-            score = where(places >= LAP, score, -np.inf)
-        best, cuts = max(best, score), where(score > best, noted, cuts)
-    store(hand.gains, 0, best)
-    store(hand.cuts, 0, cuts)
+    counts_rows = job.tree.counts_rows
+    min_left = job.min_rows
+    max_left = int(job.tree.nodes[node].n_rows) - job.min_rows
+    best_scores = load(scratch.scores, 0, GROUP_SIZE)
+    best_cuts = load(scratch.cuts, 0, GROUP_SIZE)
+    left_g = left_h = n_left = phase_steps = phases = repeated(0, np.int32, GROUP_SIZE)
+    if not tries_all_cuts:
+        phase_steps = _phase_steps(job, group, histogram)
+        phases = _random_phases(job, group, node)
+    first_cut = first_bin + BINS * first_bin  # This is the encoding of the cut after `first_bin`.
+    encoded_cut = repeated(first_cut - 1, np.int32, GROUP_SIZE)
+    for bin_index in range(first_bin, group.n_bins):
+        bin_g, bin_h = load_bin(histogram, bin_index)
+        left_g += bin_g
+        left_h += bin_h
+        encoded_cut += 1
+        scores = split_scores(totals, left_g, left_h, directions, is_constrained and has_limits)
+        if has_limits and counts_rows:
+            n_left += convert(load(row_counts, bin_index * GROUP_SIZE, GROUP_SIZE), np.int32)
+            scores = where((n_left >= min_left) & (n_left <= max_left), scores, -np.inf)
+        if not tries_all_cuts:
+            phases = (phases & (FULL_PHASE - 1)) + where(bin_h > 0, phase_steps, 0)
+            scores = where(phases >= FULL_PHASE, scores, -np.inf)
+        best_cuts = where(scores > best_scores, encoded_cut, best_cuts)
+        best_scores = max(best_scores, scores)
+    store(scratch.scores, 0, best_scores)
+    store(scratch.cuts, 0, best_cuts)
 
 
 @kernel
-def scan_cuts(job: Boosting, group: BinGroup, node: int, hand: Hand) -> None:
-    """Leave each column's best score and cut in the hand. The usual cases each get a loop with no branch."""
-    hand.gains[:GROUP] = -np.inf
-    has_missing = bits(load(histogram_of(job, node), group.offset, GROUP) != 0) != 0
+def scan_cuts(job: BoostingJob, group: FeatureGroup, node: int, scratch: ThreadScratch) -> None:
+    """Leave each feature's best score and encoded cut in the scratch."""
+    scratch.scores[:GROUP_SIZE] = -np.inf
+    missing_pairs = load(histogram_of(job, node), group.histogram_offset, GROUP_SIZE)
+    has_missing = bits(missing_pairs != 0) != 0
+    # If any feature has missing values, scan first from bin 1, which sends them right. Always scan from bin 0.
     for first_bin in range(int(has_missing), -1, -1):
-        if job.is_constrained or job.sapling.counting:
-            _scan(job, group, node, first_bin, hand, False, job.tries == 0)
-        elif job.tries:
-            _scan(job, group, node, first_bin, hand, True, False)
+        # `_scan` is inlined, so constant flags give each of the two usual cases a loop with no branch in it.
+        if job.is_constrained or job.tree.counts_rows:
+            _scan(job, group, node, first_bin, scratch, True, job.cuts_per_feature == 0)
+        elif job.cuts_per_feature:
+            _scan(job, group, node, first_bin, scratch, False, False)
         else:
-            _scan(job, group, node, first_bin, hand, True, True)
+            _scan(job, group, node, first_bin, scratch, False, True)
+
+
+@inline
+def _centred_cut(histogram: I32, n_bins: int, cut: int) -> int:
+    """The cut, moved to the middle of any empty bins that follow it, or to the end if all the later bins are empty."""
+    next_filled = cut + 1
+    while next_filled < n_bins and histogram[next_filled * BIN_STRIDE] == 0:
+        next_filled += 1
+    return LAST_BIN if next_filled == n_bins else (cut + next_filled) // 2
 
 
 @kernel
-def describe_cut(totals: I32, n_bins: int, noted: int, whole: Whole, split: Split) -> None:
-    """`totals` starts at the column's own. The cut moves to the middle of any empty bins after it."""
-    cut = noted % BINS
-    missing_left = noted < BINS
-    step = 2 * GROUP
-    g = h = 0
-    for number in range(1 - missing_left, cut + 1):
-        h = h + totals[number * step]
-        g = g + totals[number * step + 1]
-    after = cut + 1
-    while after < n_bins and totals[after * step] == 0:
-        after += 1
-    split.cut = BINS - 1 if after == n_bins else (cut + after) // 2
-    if totals[0] == 0:
-        split.rule = CUT | MISSING_RIGHT * (2 * h < whole.h)
-    elif h == totals[0] * missing_left:  # only the missing values go left, which is the same as their going right
+def complete_cut_split(histogram: I32, n_bins: int, totals: NodeTotals, split: Split) -> None:
+    """Decode the split's cut, and fill in its rule and its left sums. `histogram` starts at the feature's first bin."""
+    cut = split.cut % BINS
+    missing_goes_left = split.cut < BINS
+    left_g = 0
+    left_h = 0
+    for bin_index in range(0 if missing_goes_left else 1, cut + 1):
+        left_h += histogram[bin_index * BIN_STRIDE]
+        left_g += histogram[bin_index * BIN_STRIDE + 1]
+    split.cut = _centred_cut(histogram, n_bins, cut)
+    missing_h = histogram[0]
+    if missing_h == 0:  # The node has no missing values, so any that come later go to the heavier side.
+        split.rule = (CUT | MISSING_RIGHT) if 2 * left_h < totals.h else CUT
+    elif not missing_goes_left:
         split.rule = CUT | MISSING_SEEN | MISSING_RIGHT
-        split.cut = BINS - 1
-        g = whole.g - g
-        h = whole.h - h
+    elif left_h == missing_h:  # Only the missing values go left. Swap the sides, so that only they go right.
+        split.rule = CUT | MISSING_SEEN | MISSING_RIGHT
+        split.cut = LAST_BIN
+        left_g = totals.g - left_g
+        left_h = totals.h - left_h
     else:
-        split.rule = CUT | MISSING_SEEN | MISSING_RIGHT * (not missing_left)
-    split.left_g = g
-    split.left_h = h
+        split.rule = CUT | MISSING_SEEN
+    split.left_g = left_g
+    split.left_h = left_h

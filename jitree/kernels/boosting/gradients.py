@@ -1,60 +1,75 @@
-"""Each loss's gradient, hessian and value, for eight rows at a time. Terms in the target alone are left out."""
+"""Computing each row's gradient, hessian and loss from its margins, for a SIMD vector of eight rows at a time.
+
+docs/boosting.md has the formulas. A loss here leaves out any term that depends only on the target, and Python adds
+those back: see `Loss.omitted_terms`.
+"""
 
 import numpy as np
 
-from jitree.kernels.boosting.state import HELD, TRAINS, BoostedRows, Boosting
+from jitree.kernels.boosting.state import HELD_OUT, TRAINING, BoostingJob, RowData, margin_offset, shard_bounds
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.logarithm import exp, log
 from jitree.kernels.runtime.simd import Vector, convert, gather, load, repeated, store, total, where
 from jitree.kernels.runtime.thread_team import part_of
 
-SQUARED, PINBALL, LOG_LOSS, TWEEDIE = range(4)  # the `formula` of a record in jitree/losses.py
-DEGREE = 7  # of the exponential's series: derivatives are kept in float32
+SQUARED, PINBALL, LOG_LOSS, TWEEDIE = range(4)  # The `formula` of a record in jitree/losses.py.
+EXP_DEGREE = 7  # The degree of the exponential's series. It is enough, because derivatives are kept in float32.
+MIN_LOG_ODDS = -50.0  # The softmax goes no lower, so that float32 can hold its exponentials.
 
 
 @inline
-def size_of(x: Vector) -> Vector:
+def absolute(x: Vector) -> Vector:
     return max(x, 0.0 - x)
 
 
 @inline
-def weights_of(rows: BoostedRows, row: int) -> Vector:
+def _load_weights(rows: RowData, row: int) -> Vector:
     return load(rows.weights, row, 8) if len(rows.weights) else repeated(1.0, np.float64, 8)
 
 
 @inline
 def _log1p(x: Vector) -> Vector:
-    """For x in [0, 1], to float32's precision: the series of 2 atanh(x / (2 + x))."""
+    """log(1 + x) for x in [0, 1], to float32's precision, by the series of 2 atanh(x / (2 + x))."""
     ratio = x / (2.0 + x)
     series = repeated(2 / 13, np.float64, 8)
-    for odd in range(11, 0, -2):
-        series = series * (ratio * ratio) + 2 / odd
+    for power in range(11, 0, -2):
+        series = series * (ratio * ratio) + 2 / power
     return ratio * series
 
 
 @inline
-def _logistic(margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
-    against = where(y > 0.0, 0.0 - margin, margin)
-    odds = exp(0.0 - size_of(against), DEGREE)
-    likelier = 1.0 / (1.0 + odds)
-    wrong = where(against > 0.0, likelier, odds * likelier)
-    return where(y > 0.0, 0.0 - wrong, wrong), odds * likelier * likelier, max(against, 0.0) + _log1p(odds)
+def _binary_log_loss(margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
+    """The gradient, hessian and loss for two classes. The exponent is never positive, so nothing overflows."""
+    wrong_log_odds = where(y > 0.0, 0.0 - margin, margin)  # In favour of the class that the row does not have.
+    rarer_odds = exp(0.0 - absolute(wrong_log_odds), EXP_DEGREE)  # In favour of the less likely class.
+    larger_probability = 1.0 / (1.0 + rarer_odds)
+    smaller_probability = rarer_odds * larger_probability
+    wrong_probability = where(wrong_log_odds > 0.0, larger_probability, smaller_probability)
+    gradient = where(y > 0.0, 0.0 - wrong_probability, wrong_probability)
+    hessian = smaller_probability * larger_probability
+    loss = max(wrong_log_odds, 0.0) + _log1p(rarer_odds)
+    return gradient, hessian, loss
 
 
 @inline
 def _tweedie(margin: Vector, y: Vector, power: float) -> tuple[Vector, Vector, Vector]:
-    """Half the deviance. A power of 1 is Poisson's, and 2 is gamma's."""
-    mean = exp(margin, DEGREE)
-    rising = mean if power == 1 else exp(margin * (2 - power), DEGREE)
-    falling = y if power == 1 else y * rising / mean
-    loss = (margin if power == 2 else rising / (2 - power)) - (y * margin if power == 1 else falling / (1 - power))
-    return rising - falling, rising * (2 - power) + falling * (power - 1), loss
+    """The gradient, hessian and loss of half the Tweedie deviance. A power of 1 is Poisson's, and 2 is gamma's."""
+    mean = exp(margin, EXP_DEGREE)
+    mean_term = mean if power == 1 else exp(margin * (2 - power), EXP_DEGREE)  # mean ** (2 - power)
+    target_term = y if power == 1 else y * mean_term / mean  # y * mean ** (1 - power)
+    gradient = mean_term - target_term
+    hessian = mean_term * (2 - power) + target_term * (power - 1)
+    # The loss is the gradient's integral over the margin.
+    mean_integral = margin if power == 2 else mean_term / (2 - power)
+    target_integral = y * margin if power == 1 else target_term / (1 - power)
+    return gradient, hessian, mean_integral - target_integral
 
 
 @inline
-def _terms(formula: int, shape: float, margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
+def _derivatives_and_loss(formula: int, shape: float, margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
+    """The unweighted gradient, hessian and loss, under any loss that has one margin."""
     if formula == LOG_LOSS:
-        return _logistic(margin, y)
+        return _binary_log_loss(margin, y)
     if formula == TWEEDIE:
         return _tweedie(margin, y, shape)
     error = margin - y
@@ -62,86 +77,105 @@ def _terms(formula: int, shape: float, margin: Vector, y: Vector) -> tuple[Vecto
     if formula == SQUARED:
         return error, one, error * error * 0.5
     if formula == PINBALL:
-        slope = where(error > 0.0, 1 - shape, where(error < 0.0, one * -shape, 0.0))
+        slope = where(error < 0.0, one * -shape, 0.0)
+        slope = where(error > 0.0, 1 - shape, slope)
         return slope, one, slope * error
-    unknown = one * np.nan  # a formula without a branch must fail its tests, not pass for another loss
+    unknown = one * np.nan  # A formula without a branch must fail its tests, and not pass for another loss.
     return unknown, unknown, unknown
 
 
 @inline
-def _keep(rows: BoostedRows, place: int, gradient: Vector, hessian: Vector, weight: Vector) -> Vector:
-    gradient = convert(gradient * weight, np.float32)
-    hessian = convert(hessian * weight, np.float32)
-    store(rows.gradients, place, gradient)
-    store(rows.hessians, place, hessian)
-    return size_of(gradient)
+def _store_derivatives(rows: RowData, index: int, gradient: Vector, hessian: Vector, weight: Vector) -> Vector:
+    """Store the weighted derivatives as float32, and return the absolute weighted gradients."""
+    weighted_gradient = convert(gradient * weight, np.float32)
+    weighted_hessian = convert(hessian * weight, np.float32)
+    store(rows.gradients, index, weighted_gradient)
+    store(rows.hessians, index, weighted_hessian)
+    return absolute(weighted_gradient)
 
 
 @kernel
-def _weigh_shard(job: Boosting, shard: int) -> None:
+def _single_margin_gradients(job: BoostingJob, shard: int) -> None:
     rows = job.rows
     formula = job.formula
     shape = job.shape
-    own = held = repeated(0.0, np.float64, 8)
-    sizes = repeated(0.0, np.float32, 8)
-    for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
-        gradient, hessian, loss = _terms(formula, shape, load(rows.margins, row, 8), load(rows.y, row, 8))
+    training_loss = held_out_loss = repeated(0.0, np.float64, 8)
+    abs_gradient_sum = repeated(0.0, np.float32, 8)
+    start, end = shard_bounds(rows, shard)
+    for row in range(start, end, 8):
+        margin = load(rows.margins, row, 8)
+        gradient, hessian, loss = _derivatives_and_loss(formula, shape, margin, load(rows.y, row, 8))
         roles = convert(load(rows.roles, row, 8), np.int64)
-        weight = weights_of(rows, row)
-        trained = where(roles == TRAINS, weight, 0.0)
-        sizes += _keep(rows, row, gradient, hessian, trained)
-        own = own + loss * trained
-        held = held + where(roles == HELD, loss * weight, 0.0)
-    rows.losses[2 * shard], rows.losses[2 * shard + 1], rows.sizes[shard] = total(own), total(held), total(sizes)
+        weight = _load_weights(rows, row)
+        training_weight = where(roles == TRAINING, weight, 0.0)
+        abs_gradient_sum += _store_derivatives(rows, row, gradient, hessian, training_weight)
+        training_loss += loss * training_weight
+        held_out_loss += where(roles == HELD_OUT, loss * weight, 0.0)
+    rows.loss_sums[2 * shard] = total(training_loss)
+    rows.loss_sums[2 * shard + 1] = total(held_out_loss)
+    rows.abs_gradient_sums[shard] = total(abs_gradient_sum)
+
+
+@inline
+def _softmax(rows: RowData, row: int, y: Vector, n_classes: int, class_stride: int) -> tuple[Vector, Vector]:
+    """Leave each class's exp(margin - largest margin) in `rows.gradients`. Return their sum, and the log loss."""
+    largest_margin = load(rows.margins, row, 8)
+    true_margin = largest_margin
+    for code in range(1, n_classes):
+        margin = load(rows.margins, code * class_stride + row, 8)
+        largest_margin = max(largest_margin, margin)
+        true_margin = where(y == code, margin, true_margin)
+    odds_sum = repeated(0.0, np.float64, 8)
+    for code in range(n_classes):
+        log_odds = max(load(rows.margins, code * class_stride + row, 8) - largest_margin, MIN_LOG_ODDS)
+        odds = convert(exp(log_odds, EXP_DEGREE), np.float32)
+        store(rows.gradients, code * class_stride + row, odds)
+        odds_sum += convert(odds, np.float64)
+    return odds_sum, largest_margin - true_margin + log(odds_sum)
 
 
 @kernel
-def _weigh_classes(job: Boosting, shard: int) -> None:
+def _multiclass_gradients(job: BoostingJob, shard: int) -> None:
     rows = job.rows
     n_classes = job.n_margins
-    step = job.rows.n_shards * job.rows.shard_size
-    own = held = repeated(0.0, np.float64, 8)
-    sizes = rows.sizes[shard * n_classes : (shard + 1) * n_classes]
-    sizes[:] = 0.0
-    for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
+    class_stride = margin_offset(rows, 1)
+    training_loss = held_out_loss = repeated(0.0, np.float64, 8)
+    abs_gradient_sums = rows.abs_gradient_sums[shard * n_classes : (shard + 1) * n_classes]
+    abs_gradient_sums[:] = 0.0
+    start, end = shard_bounds(rows, shard)
+    for row in range(start, end, 8):
         y = load(rows.y, row, 8)
-        top = load(rows.margins, row, 8)
-        true = top
-        whole = repeated(0.0, np.float64, 8)
-        for code in range(1, n_classes):
-            margin = load(rows.margins, code * step + row, 8)
-            top = max(top, margin)
-            true = where(y == code, margin, true)
-        for code in range(n_classes):
-            odds = exp(max(load(rows.margins, code * step + row, 8) - top, -50.0), DEGREE)  # float32 has room for that
-            store(rows.gradients, code * step + row, convert(odds, np.float32))
-            whole += convert(convert(odds, np.float32), np.float64)
+        odds_sum, loss = _softmax(rows, row, y, n_classes, class_stride)
         roles = convert(load(rows.roles, row, 8), np.int64)
-        weight = weights_of(rows, row)
-        trained = where(roles == TRAINS, weight, 0.0)
-        loss = top - true + log(whole)
-        inverse = 1.0 / whole
-        own = own + loss * trained
-        held = held + where(roles == HELD, loss * weight, 0.0)
+        weight = _load_weights(rows, row)
+        training_weight = where(roles == TRAINING, weight, 0.0)
+        training_loss += loss * training_weight
+        held_out_loss += where(roles == HELD_OUT, loss * weight, 0.0)
+        inverse_sum = 1.0 / odds_sum
         for code in range(n_classes):
-            chance = convert(load(rows.gradients, code * step + row, 8), np.float64) * inverse
-            gradient = where(y == code, chance - 1.0, chance)
-            sizes[code] += total(_keep(rows, code * step + row, gradient, chance * (1.0 - chance), trained))
-    rows.losses[2 * shard], rows.losses[2 * shard + 1] = total(own), total(held)
+            index = code * class_stride + row
+            probability = convert(load(rows.gradients, index, 8), np.float64) * inverse_sum
+            gradient = where(y == code, probability - 1.0, probability)
+            hessian = probability * (1.0 - probability)
+            abs_gradient_sums[code] += total(_store_derivatives(rows, index, gradient, hessian, training_weight))
+    rows.loss_sums[2 * shard] = total(training_loss)
+    rows.loss_sums[2 * shard + 1] = total(held_out_loss)
 
 
 @routine
-def weigh(job: Boosting, part: int) -> None:
-    """Add the last tree to the margins. If that ends a round, work out the rows' losses and derivatives."""
+def compute_gradients(job: BoostingJob, part: int) -> None:
+    """Add the previous tree to the margins. If that tree ended a round, compute the rows' derivatives and losses."""
     rows = job.rows
-    steps = job.sapling.steps
-    margin = (job.tree - 1) % job.n_margins
-    margins = rows.margins[margin * rows.n_shards * rows.shard_size :]
-    first, end = part_of(job.crew, part, rows.n_shards)
-    for shard in range(first, end):
-        for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size, 8):
-            store(margins, row, load(margins, row, 8) + gather(steps, load(rows.slots, row, 8)))
+    leaf_values = job.tree.leaf_values
+    previous_margin = (job.tree_number - 1) % job.n_margins
+    margins = rows.margins[margin_offset(rows, previous_margin) :]
+    first_shard, end_shard = part_of(job.team, part, rows.n_shards)
+    for shard in range(first_shard, end_shard):
+        start, end = shard_bounds(rows, shard)
+        for row in range(start, end, 8):
+            steps = gather(leaf_values, load(rows.leaf_indices, row, 8))
+            store(margins, row, load(margins, row, 8) + steps)
         if job.n_margins == 1:
-            _weigh_shard(job, shard)
-        elif margin == job.n_margins - 1:
-            _weigh_classes(job, shard)
+            _single_margin_gradients(job, shard)
+        elif previous_margin == job.n_margins - 1:
+            _multiclass_gradients(job, shard)

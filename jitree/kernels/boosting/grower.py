@@ -1,11 +1,31 @@
-"""The leader's part in growing a tree: it splits the leaf that gains most, until there are enough."""
+"""Growing one tree leaf-wise (best-first): split the leaf that gains most, until there are enough leaves.
+
+The team's leader runs this code, and shares out the partitions and the searches.
+
+The *feature penalty* quiets features that are only noise. It supposes that a feature is likely to matter in proportion
+to what its splits have gained so far in the run. A split's gain is reduced by
+
+    strength * log((the best feature's gain so far + prior) / (this feature's gain so far + prior))
+
+in units of what one free parameter gains by chance. The best feature therefore pays nothing.
+"""
 
 import numpy as np
 
 from jitree.kernels.binary.frontier import pop, push
-from jitree.kernels.boosting.gains import step_of, whole_of
-from jitree.kernels.boosting.sides import tabulate
-from jitree.kernels.boosting.state import BINS, GROUP, Boosting, Branch, bounds_of, group_of, margin_of
+from jitree.kernels.boosting.gains import bounded_step, totals_of
+from jitree.kernels.boosting.partition import tabulate_sides
+from jitree.kernels.boosting.state import (
+    BINS,
+    GROUP_SIZE,
+    GROUPS_PER_PANEL,
+    BoostingJob,
+    Node,
+    count_leaves,
+    current_margin,
+    group_of,
+    row_ranges_of,
+)
 from jitree.kernels.random import STEP, below
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.logarithm import log
@@ -14,172 +34,225 @@ from jitree.kernels.runtime.spans import F64, U8
 from jitree.kernels.runtime.thread_team import share
 from jitree.kernels.runtime.words import choose
 
-ROWS_PER_PART = 1024  # fewer are parted sooner than another thread could hear of them
-VISITS_PER_PART = 512  # of one row or bin in one group
-ROWS_PER_SPARE = 4096  # fewer do not repay a histogram of their own
-HEAD_START, COMMON_SHARE = 5.0, 0.05  # every column counts as having gained this much, and this part of the mean
+# The least work that is worth handing to another thread.
+ROWS_PER_PARTITION_PART = 1024
+VISITS_PER_SEARCH_PART = 512  # A visit handles one row or one bin, in one group.
+ROWS_PER_PARTIAL_HISTOGRAM = 4096
+
+# The feature penalty's prior is PRIOR_GAIN + PRIOR_SHARE_OF_MEAN * (the features' mean gain so far).
+PRIOR_GAIN = 5.0
+PRIOR_SHARE_OF_MEAN = 0.05
 
 
 @kernel
-def _draw_columns(job: Boosting, node: int, drawn: U8) -> None:
-    """Each in turn is taken by the chance that leaves just enough, unless the node may not be split at all."""
-    own = job.sapling.nodes[node]
-    state = job.tree_seed + STEP * (node << 32)
-    n_wanted = job.max_features * (own.depth < job.max_depth and own.n_rows >= 2 * job.min_rows)
-    n_left = job.n_columns
-    for number in range(job.n_groups):
-        for lane in range(group_of(job, number).width):
-            state += STEP
-            taken = drawn[number * GROUP + lane] = below(state, n_left) < n_wanted
-            n_wanted = n_wanted - taken
-            n_left = n_left - 1
+def _draw_features(job: BoostingJob, node: int, is_drawn: U8) -> None:
+    """Mark the `max_features` features that a node may test, or none if it is too deep or too small to be split.
+
+    This is selection sampling: each feature in turn is drawn with the probability n_wanted / n_remaining.
+    """
+    record = job.tree.nodes[node]
+    may_split = record.depth < job.max_depth and record.n_rows >= 2 * job.min_rows
+    n_wanted = job.max_features if may_split else 0
+    n_remaining = job.n_features
+    random_state = job.tree_seed + STEP * (node << 32)
+    for group_index in range(job.n_groups):
+        for lane in range(group_of(job, group_index).n_features):
+            random_state += STEP
+            is_taken = below(random_state, n_remaining) < n_wanted
+            is_drawn[group_index * GROUP_SIZE + lane] = is_taken
+            n_wanted -= is_taken
+            n_remaining -= 1
+
+
+@inline
+def _push_best_split(job: BoostingJob, node: int, which: int) -> None:
+    """Put a node on the frontier with the best of the threads' `best_splits[which]`, if that gains anything."""
+    tree = job.tree
+    best = job.scratches[0].best_splits[which]
+    for part in range(1, job.team.n_parts):
+        candidate = job.scratches[part].best_splits[which]
+        if candidate.gain > best.gain:
+            best = candidate
+    if best.gain > 0:
+        tree.splits[node] = best
+        tree.frontier.gains[node] = best.gain
+        push(tree.frontier, node)
 
 
 @kernel
-def _search(job: Boosting, built: int, derived: int, counting: bool) -> None:
-    """Find the best splits of a node and of its sibling, and put them on the frontier."""
-    sapling = job.sapling
-    crew = job.crew
-    nodes = (built, derived)
-    sapling.built = built
-    sapling.derived = derived
-    sapling.counting = counting
-    sapling.n_spares = 0
-    for which in range(1 + (derived >= 0)):
-        _draw_columns(job, nodes[which], sapling.drawn[which * job.n_groups * GROUP :])
-    n_rows = int(sapling.nodes[built].n_rows)
-    if crew.size > 1 and n_rows >= 2 * ROWS_PER_SPARE and job.n_groups < 8 * crew.size:
-        share(crew, job.steps.fill_spares, job, min(n_rows // ROWS_PER_SPARE, job.rows.n_shards))
-        sapling.n_spares = crew.n_parts
-    visits = n_rows * job.n_groups + job.histogram_size // 4
-    share(crew, job.steps.search, job, min(job.n_groups, visits // VISITS_PER_PART))
-    for which in range(1 + (derived >= 0)):
-        best = job.hands[0].offers[which]
-        for part in range(1, crew.n_parts):
-            best = job.hands[part].offers[which] if job.hands[part].offers[which].gain > best.gain else best
-        if best.gain > 0:
-            sapling.splits[nodes[which]] = best
-            sapling.frontier.gains[nodes[which]] = best.gain
-            push(sapling.frontier, nodes[which])
+def _find_splits(job: BoostingJob, built_node: int, derived_node: int, counts_rows: bool) -> None:
+    """Find the best splits of a node and of its sibling, if that is not -1, and put the nodes on the frontier."""
+    tree = job.tree
+    team = job.team
+    tree.built_node = built_node
+    tree.derived_node = derived_node
+    tree.counts_rows = counts_rows
+    tree.n_partial_histograms = 0
+    nodes = (built_node, derived_node)
+    n_nodes = 2 if derived_node >= 0 else 1
+    for which in range(n_nodes):
+        _draw_features(job, nodes[which], tree.feature_is_drawn[which * job.n_groups * GROUP_SIZE :])
+
+    # Threads usually share a histogram by features. With less than a panel each, they would read the same cache lines,
+    # so they share a large node by rows instead.
+    n_rows = int(tree.nodes[built_node].n_rows)
+    is_large = n_rows >= 2 * ROWS_PER_PARTIAL_HISTOGRAM
+    if team.size > 1 and is_large and job.n_groups < GROUPS_PER_PANEL * team.size:
+        n_parts = min(n_rows // ROWS_PER_PARTIAL_HISTOGRAM, job.rows.n_shards)
+        share(team, job.routines.build_partial_histogram, job, n_parts)
+        tree.n_partial_histograms = team.n_parts
+
+    bin_visits = job.histogram_size // (GROUP_SIZE // 2)  # Each group's bins are scanned for two nodes.
+    visits = n_rows * job.n_groups + bin_visits
+    share(team, job.routines.search_splits, job, min(job.n_groups, visits // VISITS_PER_SEARCH_PART))
+    for which in range(n_nodes):
+        _push_best_split(job, nodes[which], which)
 
 
 @inline
-def _sprout(child: Branch, parent: Branch, slot: int, g: int, h: int, n_rows: int) -> None:
-    child.link = -1
-    child.depth = parent.depth + 1
-    child.slot = slot
-    child.g = g
-    child.h = h
-    child.n_rows = n_rows
-    child.lower, child.upper = parent.lower, parent.upper
+def _start_leaf(leaf: Node, depth: int, leaf_index: int, g: int, h: int, n_rows: int) -> None:
+    leaf.left_child = -1
+    leaf.depth = depth
+    leaf.leaf_index = leaf_index
+    leaf.g = g
+    leaf.h = h
+    leaf.n_rows = n_rows
 
 
 @inline
-def direction_of(job: Boosting, node: int) -> float:
-    column = job.sapling.splits[node].column
-    return group_of(job, column // GROUP).directions[column % GROUP]
+def split_direction(job: BoostingJob, node: int) -> float:
+    """The monotonic constraint on the feature that a node tests: 1, -1, or 0 for none."""
+    feature = job.tree.splits[node].feature
+    return group_of(job, feature // GROUP_SIZE).directions[feature % GROUP_SIZE]
 
 
 @inline
-def part_bounds(left: Branch, right: Branch, direction: float, middle: float) -> None:
-    """A split on a constrained column keeps its two subtrees on either side of the middle of its children's steps."""
+def pass_bounds_down(parent: Node, left: Node, right: Node, direction: float, middle: float) -> None:
+    """Give children their parent's bounds. A constrained split also keeps them on either side of `middle`."""
+    left.lower = right.lower = parent.lower
+    left.upper = right.upper = parent.upper
     if direction > 0:
         left.upper = right.lower = middle
     elif direction < 0:
         left.lower = right.upper = middle
 
 
-@kernel
-def _branch(job: Boosting, node: int, n_left: int, n_right: int) -> None:
-    sapling = job.sapling
-    parent = job.sapling.nodes[node]
-    split = job.sapling.splits[node]
-    first = sapling.n_nodes
-    free = (sapling.n_nodes + 1) // 2
-    kept = parent.slot
-    left_slot = choose(n_left < n_right, free, kept)
-    right_slot = choose(n_left < n_right, kept, free)
-    for shard in range(job.rows.n_shards):
-        bounds = bounds_of(job, shard)
-        start = bounds[2 * kept]
-        boundary = bounds[2 * free]
-        end = bounds[2 * kept + 1]
-        bounds[2 * left_slot] = start
-        bounds[2 * left_slot + 1] = boundary
-        bounds[2 * right_slot] = boundary
-        bounds[2 * right_slot + 1] = end
-    left = sapling.nodes[first]
-    right = sapling.nodes[first + 1]
-    whole = whole_of(job, node)
-    _sprout(left, parent, left_slot, split.left_g, split.left_h, n_left)
-    _sprout(right, parent, right_slot, parent.g - split.left_g, parent.h - split.left_h, n_right)
-    middle = (step_of(whole, left.g, left.h) + step_of(whole, right.g, right.h)) / 2
-    part_bounds(left, right, direction_of(job, node), middle)
-    _earnings(job)[split.column] += split.gain / max(sapling.variance, 1e-300)
-    parent.link = first
-    sapling.n_nodes = first + 2
-
-
-@kernel
-def _plant(job: Boosting) -> None:
-    rows = job.rows
-    root = job.sapling.nodes[0]
-    n_rows = 0
-    pair = 0
-    for shard in range(rows.n_shards):
-        bounds = bounds_of(job, shard)
-        start = shard * rows.shard_size
-        bounds[0], bounds[1], n_rows = start, start + rows.n_drawn[shard], n_rows + rows.n_drawn[shard]
-        pair += rows.root_pairs[shard]
-    root.depth = -1
-    root.lower = -np.inf
-    root.upper = np.inf
-    _sprout(root, root, 0, pair >> 32, pair & 0xFFFFFFFF, n_rows)
-    job.sapling.n_nodes = 1
-    job.sapling.frontier.size = 0
+@inline
+def _feature_gains(job: BoostingJob) -> F64:
+    """What each feature has gained so far in the trees of the current margin."""
+    return job.feature_gains[current_margin(job) * job.n_groups * GROUP_SIZE :]
 
 
 @inline
-def _earnings(job: Boosting) -> F64:
-    return job.earned[margin_of(job) * job.n_groups * GROUP :]
+def _divide_row_ranges(job: BoostingJob, parent_index: int, free_index: int, left_index: int, right_index: int) -> None:
+    """Divide a leaf's rows at the boundaries that `partition_rows` noted under the free leaf index."""
+    for shard in range(job.rows.n_shards):
+        ranges = row_ranges_of(job, shard)
+        start = ranges[2 * parent_index]
+        boundary = ranges[2 * free_index]
+        end = ranges[2 * parent_index + 1]
+        ranges[2 * left_index] = start
+        ranges[2 * left_index + 1] = boundary
+        ranges[2 * right_index] = boundary
+        ranges[2 * right_index + 1] = end
 
 
 @kernel
-def _set_tolls(job: Boosting) -> None:
-    """As if a column were likely to matter in proportion to what it has gained so far. That quiets columns of noise."""
-    earned = _earnings(job)
-    most = 0.0
-    whole = 0.0
-    for column in range(job.n_groups * GROUP):
-        most = max(most, earned[column])
-        whole = whole + earned[column]
-    start = HEAD_START + COMMON_SHARE * whole / job.n_columns
-    for column in range(0, job.n_groups * GROUP, GROUP):
-        store(job.tolls, column, log((most + start) / (load(earned, column, GROUP) + start)) * job.thrift)
+def _add_children(job: BoostingJob, node: int, n_left: int, n_right: int) -> None:
+    """Give two children to a leaf whose rows have just been partitioned."""
+    tree = job.tree
+    parent = tree.nodes[node]
+    split = tree.splits[node]
+    # The larger child inherits the parent's leaf index, and with it the histogram to subtract from.
+    free_index = count_leaves(tree)
+    left_index = choose(n_left < n_right, free_index, parent.leaf_index)
+    right_index = choose(n_left < n_right, parent.leaf_index, free_index)
+    _divide_row_ranges(job, parent.leaf_index, free_index, left_index, right_index)
+
+    left_child = tree.n_nodes
+    left, right = tree.nodes[left_child], tree.nodes[left_child + 1]
+    _start_leaf(left, parent.depth + 1, left_index, split.left_g, split.left_h, n_left)
+    _start_leaf(right, parent.depth + 1, right_index, parent.g - split.left_g, parent.h - split.left_h, n_right)
+    totals = totals_of(job, node)
+    middle = (bounded_step(totals, left.g, left.h) + bounded_step(totals, right.g, right.h)) / 2
+    pass_bounds_down(parent, left, right, split_direction(job, node), middle)
+    parent.left_child = left_child
+    tree.n_nodes = left_child + 2
+    _feature_gains(job)[split.feature] += split.gain / max(tree.chance_gain, 1e-300)
+
+
+@kernel
+def _start_tree(job: BoostingJob) -> None:
+    """Make the tree a single leaf, with the leaf index 0, that holds the whole sample."""
+    rows = job.rows
+    n_rows = 0
+    pair = 0
+    for shard in range(rows.n_shards):
+        ranges = row_ranges_of(job, shard)
+        start = shard * rows.shard_size
+        n_sampled = rows.n_sampled[shard]
+        ranges[0] = start
+        ranges[1] = start + n_sampled
+        n_rows += n_sampled
+        pair += rows.root_pairs[shard]
+    g = pair >> 32
+    h = pair & 0xFFFFFFFF
+    root = job.tree.nodes[0]
+    _start_leaf(root, 0, 0, g, h, n_rows)
+    root.lower = -np.inf
+    root.upper = np.inf
+    job.tree.n_nodes = 1
+    job.tree.frontier.size = 0
+
+
+@kernel
+def _set_feature_penalties(job: BoostingJob) -> None:
+    gains = _feature_gains(job)
+    best_gain = 0.0
+    total_gain = 0.0
+    for feature in range(job.n_groups * GROUP_SIZE):
+        best_gain = max(best_gain, gains[feature])
+        total_gain += gains[feature]
+    prior = PRIOR_GAIN + PRIOR_SHARE_OF_MEAN * total_gain / job.n_features
+    for feature in range(0, job.n_groups * GROUP_SIZE, GROUP_SIZE):
+        ratios = (best_gain + prior) / (load(gains, feature, GROUP_SIZE) + prior)
+        store(job.feature_penalties, feature, log(ratios) * job.penalty_strength)
+
+
+@inline
+def _partition(job: BoostingJob, node: int) -> tuple[int, int]:
+    """Have the team partition a node's sampled rows by its best split. Return how many go left, and how many right."""
+    tree = job.tree
+    tree.splitting_node = node
+    tabulate_sides(tree.splits[node], tree.goes_right[node * BINS :])
+    n_parts = min(int(tree.nodes[node].n_rows) // ROWS_PER_PARTITION_PART, job.rows.n_shards)
+    share(job.team, job.routines.partition_rows, job, n_parts)
+    n_left = n_right = 0
+    for part in range(job.team.n_parts):
+        n_left += job.scratches[part].n_left
+        n_right += job.scratches[part].n_right
+    return n_left, n_right
 
 
 @routine
-def grow(job: Boosting, unused: int) -> None:
-    """Histograms do not count rows. A split that turns out to leave too few on a side is sought again, with counts."""
-    sapling = job.sapling
-    most_nodes = 2 * job.max_leaves - 1
-    _plant(job)
-    _set_tolls(job)
-    _search(job, 0, -1, False)
-    while sapling.frontier.size and sapling.n_nodes < most_nodes:
-        node = sapling.parent = pop(sapling.frontier)
-        tabulate(sapling.splits[node], sapling.goes_right[node * BINS :])
-        n_parts = min(int(sapling.nodes[node].n_rows) // ROWS_PER_PART, job.rows.n_shards)
-        share(job.crew, job.steps.part_rows, job, n_parts)
-        n_left = n_right = 0
-        for part in range(job.crew.n_parts):
-            n_left = n_left + job.hands[part].n_left
-            n_right = n_right + job.hands[part].n_right
+def grow_tree(job: BoostingJob, unused: int) -> None:
+    """Choose the tree's splits. Its leaves get their values later."""
+    tree = job.tree
+    max_nodes = 2 * job.max_leaves - 1
+    _start_tree(job)
+    _set_feature_penalties(job)
+    _find_splits(job, 0, -1, False)
+    while tree.frontier.size and tree.n_nodes < max_nodes:
+        node = pop(tree.frontier)
+        n_left, n_right = _partition(job, node)
         if min(n_left, n_right) < job.min_rows:
-            _search(job, node, -1, True)
+            # Histograms do not count rows, so a split may leave too few on a side. Search again, this time with counts.
+            _find_splits(job, node, -1, True)
             continue
-        _branch(job, node, n_left, n_right)
-        may_go_on = sapling.nodes[node].depth + 1 < job.max_depth and max(n_left, n_right) >= 2 * job.min_rows
-        if may_go_on and sapling.n_nodes < most_nodes:
-            smaller = int(n_left >= n_right)
-            _search(job, sapling.n_nodes - 2 + smaller, sapling.n_nodes - 1 - smaller, False)
+        _add_children(job, node, n_left, n_right)
+        a_child_may_split = tree.nodes[node].depth + 1 < job.max_depth and max(n_left, n_right) >= 2 * job.min_rows
+        if a_child_may_split and tree.n_nodes < max_nodes:
+            left, right = tree.n_nodes - 2, tree.n_nodes - 1
+            smaller_child = choose(n_left < n_right, left, right)
+            larger_child = choose(n_left < n_right, right, left)
+            _find_splits(job, smaller_child, larger_child, False)

@@ -1,89 +1,110 @@
-"""Leaves for absolute and quantile loss, which have no curvature: each steps to a quantile of its residuals."""
+"""Leaf values under absolute and quantile loss.
 
-from jitree.kernels.boosting.leaves import COUNT, sums_of
-from jitree.kernels.boosting.state import TRAINS, Boosting
+These losses have no curvature, so a Newton step gives only a direction. Each leaf is refitted to a weighted quantile of
+its rows' residuals, which quickselect finds. Here `entries` holds a residual and then a weight for each row.
+"""
+
+from jitree.kernels.boosting.leaves import COUNT, leaf_sums_of
+from jitree.kernels.boosting.state import TRAINING, BoostingJob, count_leaves, shard_bounds
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import load, store
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.thread_team import part_of, share
 
+JUST_UNDER_ONE = 1 - 1e-12  # It lowers the wanted weight, so that rounding cannot turn a tie into a longer step.
+
 
 @inline
-def _move_below(pairs: F64, start: int, end: int, pivot: float, or_equal: bool) -> tuple[int, float]:
-    """Put first the residuals below the pivot, without a branch. Return where they end, and their weight."""
+def _move_below(entries: F64, start: int, end: int, pivot: float, or_equal: bool) -> tuple[int, float]:
+    """Move the residuals below the pivot to the front of a range. Return where they end, and their total weight."""
     boundary = start
-    weight = 0.0
+    weight_below = 0.0
     for i in range(start, end):
-        pair = load(pairs, 2 * i, 2)
-        is_below = (pairs[2 * i] < pivot) | (or_equal & (pairs[2 * i] == pivot))
-        weight += pairs[2 * i + 1] * is_below
-        store(pairs, 2 * i, load(pairs, 2 * boundary, 2))
-        store(pairs, 2 * boundary, pair)
+        # Branch-free: every entry is swapped to the boundary, which then moves past it only if it is below.
+        entry = load(entries, 2 * i, 2)
+        residual = entries[2 * i]
+        is_below = (residual < pivot) | (or_equal & (residual == pivot))
+        weight_below += entries[2 * i + 1] * is_below
+        store(entries, 2 * i, load(entries, 2 * boundary, 2))
+        store(entries, 2 * boundary, entry)
         boundary += is_below
-    return boundary, weight
+    return boundary, weight_below
 
 
 @kernel
-def _select(pairs: F64, wanted: float) -> float:
-    """The least residual for which those up to it weigh at least that much."""
-    start, end = 0, len(pairs) // 2
+def _weighted_quickselect(entries: F64, wanted_weight: float) -> float:
+    """The smallest residual such that the residuals up to it weigh at least `wanted_weight`."""
+    start, end = 0, len(entries) // 2
     while True:
-        a = pairs[2 * start]
-        b = pairs[(start + end) & -2]
-        c = pairs[2 * end - 2]
-        pivot = max(min(a, b), min(max(a, b), c))
-        boundary, weight = _move_below(pairs, start, end, pivot, False)
-        if weight >= wanted and boundary > start:
+        first = entries[2 * start]
+        middle = entries[2 * ((start + end) >> 1)]
+        last = entries[2 * (end - 1)]
+        pivot = max(min(first, middle), min(max(first, middle), last))  # The median of the three.
+        boundary, weight_below = _move_below(entries, start, end, pivot, False)
+        if weight_below >= wanted_weight and boundary > start:
             end = boundary
             continue
-        start, equal = _move_below(pairs, boundary, end, pivot, True)
-        wanted -= weight + equal
-        if wanted <= 0 or start == end:
+        start, weight_equal = _move_below(entries, boundary, end, pivot, True)
+        wanted_weight -= weight_below + weight_equal
+        if wanted_weight <= 0 or start == end:
             return pivot
 
 
 @routine
-def list_residuals(job: Boosting, part: int) -> None:
-    """A shard's count for each leaf has become its place in the list."""
+def collect_residuals(job: BoostingJob, part: int) -> None:
+    """Copy the residuals and weights of one thread's shards into `tree.residuals`, grouped by leaf.
+
+    `refit_leaves` has replaced each shard's COUNT for each leaf by the position at which those rows go.
+    """
     rows = job.rows
-    pairs = job.sapling.residuals
-    first, end = part_of(job.crew, part, rows.n_shards)
-    for shard in range(first, end):
-        for row in range(shard * rows.shard_size, (shard + 1) * rows.shard_size):
-            if rows.roles[row] == TRAINS:
-                sums = sums_of(job, shard, rows.slots[row])
-                place = 2 * int(sums[COUNT])
-                sums[COUNT] = sums[COUNT] + 1
-                pairs[place] = rows.y[row] - rows.margins[row]
-                pairs[place + 1] = rows.weights[row] if len(rows.weights) else 1.0
+    entries = job.tree.residuals
+    first_shard, end_shard = part_of(job.team, part, rows.n_shards)
+    for shard in range(first_shard, end_shard):
+        start, end = shard_bounds(rows, shard)
+        for row in range(start, end):
+            if rows.roles[row] == TRAINING:
+                sums = leaf_sums_of(job, shard, rows.leaf_indices[row])
+                position = int(sums[COUNT])
+                sums[COUNT] += 1
+                entries[2 * position] = rows.y[row] - rows.margins[row]
+                entries[2 * position + 1] = rows.weights[row] if len(rows.weights) else 1.0
 
 
 @routine
-def select_quantiles(job: Boosting, part: int) -> None:
-    """Of several best steps, a leaf takes the shortest. L2 shrinks it as it would a mean."""
-    n_rows = job.sapling.leaf_starts[job.max_leaves]
-    first, end = part_of(job.crew, part, n_rows)
-    for node in range(job.sapling.n_nodes):
-        own = job.sapling.nodes[node]
-        start = job.sapling.leaf_starts[job.sapling.nodes[node].slot]
-        if own.link < 0 and first <= start < end:
-            pairs = job.sapling.residuals[2 * start : 2 * (start + int(own.n_rows))]
-            sign = 1.0 if own.value > 0 else -1.0
-            for i in range(0, len(pairs), 2):
-                pairs[i] *= sign
+def select_quantiles(job: BoostingJob, part: int) -> None:
+    """Set the values of those leaves whose residuals start in one thread's share of all the residuals.
+
+    Where several steps have the least loss, a leaf takes the shortest. L2 shrinks the step as it would a mean.
+    """
+    tree = job.tree
+    n_residuals = tree.residual_starts[job.max_leaves]
+    share_start, share_end = part_of(job.team, part, n_residuals)
+    for node in range(tree.n_nodes):
+        leaf = tree.nodes[node]
+        start = tree.residual_starts[leaf.leaf_index]
+        if leaf.left_child < 0 and share_start <= start < share_end:
+            entries = tree.residuals[2 * start : 2 * (start + int(leaf.n_rows))]
+            # Mirror the residuals if the Newton step points down. The shortest best step is then always the lowest.
+            sign = 1.0 if leaf.value > 0 else -1.0
+            for i in range(0, len(entries), 2):
+                entries[i] *= sign
             level = job.shape if sign > 0 else 1 - job.shape
-            step = max(_select(pairs, level * own.weight * (1 - 1e-12)), 0.0)
-            own.value = sign * step * own.weight / (own.weight + job.l2)
+            step = max(_weighted_quickselect(entries, level * leaf.weight * JUST_UNDER_ONE), 0.0)
+            leaf.value = sign * step * leaf.weight / (leaf.weight + job.l2)
 
 
 @routine
-def step_to_quantiles(job: Boosting, n_parts: int) -> None:
-    place = 0
-    for slot in range((job.sapling.n_nodes + 1) // 2):
-        job.sapling.leaf_starts[slot] = place
+def refit_leaves(job: BoostingJob, n_parts: int) -> None:
+    """Replace the leaves' Newton steps by quantiles. The leader runs this, and shares the work out in `n_parts`."""
+    # As in a counting sort, running totals turn the counts into positions: by leaf, and within a leaf by shard.
+    position = 0
+    for leaf_index in range(count_leaves(job.tree)):
+        job.tree.residual_starts[leaf_index] = position
         for shard in range(job.rows.n_shards):
-            sums = sums_of(job, shard, slot)
-            sums[COUNT], place = place, place + int(sums[COUNT])
-    job.sapling.leaf_starts[job.max_leaves] = place
-    share(job.crew, job.steps.list_residuals, job, n_parts)
-    share(job.crew, job.steps.select_quantiles, job, n_parts)
+            sums = leaf_sums_of(job, shard, leaf_index)
+            n_rows = int(sums[COUNT])
+            sums[COUNT] = position
+            position += n_rows
+    job.tree.residual_starts[job.max_leaves] = position
+    share(job.team, job.routines.collect_residuals, job, n_parts)
+    share(job.team, job.routines.select_quantiles, job, n_parts)

@@ -1,72 +1,63 @@
-"""What a launch runs: the leader grows trees up to `end_tree`, and the rest of the crew helps."""
+"""The boosting loop. In one launch, each job's leader adds trees up to `end_tree_number`, and its team helps."""
 
-from jitree.kernels.boosting.leaves import take_newton_steps, write_tree
-from jitree.kernels.boosting.state import Boosting, Hand, Sapling, over_shards
+from jitree.kernels.boosting.leaves import finish_tree, take_newton_steps
+from jitree.kernels.boosting.sampling import choose_scales
+from jitree.kernels.boosting.state import BoostingJob, ThreadScratch, TreeUnderConstruction, sum_over_shards
 from jitree.kernels.random import STEP, scramble
 from jitree.kernels.runtime.compile import kernel, routine
 from jitree.kernels.runtime.rooms import room
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.thread_team import assist, dismiss, share
 
-UNITS = 2.0**29  # that a sample's sums are scaled to, which leaves room in 31 bits for a unit more from each row
 
+class ThreadContext(Struct):
+    """What a launch gives one thread: all the jobs that run side by side, and scratch to lend to any that it leads."""
 
-class Seat(Struct):
-    """One thread's view of the runs that go on side by side, and the scratch that it lends to those that it leads."""
-
-    jobs: list[Boosting]
-    sapling: Sapling = room(1)
-    hands: list[Hand] = room("members")
-
-
-@kernel
-def _choose_units(job: Boosting) -> None:
-    sapling = job.sapling
-    sizes = job.rows.drawn_sizes
-    sapling.h_scale = UNITS / max(over_shards(job, sizes, 3), 1e-28)
-    sapling.g_scale = UNITS / max(over_shards(job, sizes[1:], 3), 1e-28)
-    sapling.variance = over_shards(job, sizes[2:], 3) * sapling.g_scale * sapling.g_scale / UNITS
-    sapling.l2 = min(job.l2 * sapling.h_scale, 2.0**50)
-    lightest = max(int(min(job.lightest * sapling.h_scale * (1 - 1e-6), UNITS)), 1)
-    sapling.least_h = min(lightest * job.min_rows, 2**31 - 1)  # no side with less can have enough rows
+    jobs: list[BoostingJob]
+    tree: TreeUnderConstruction = room(1)
+    scratches: list[ThreadScratch] = room("members")
 
 
 @kernel
-def _add_tree(job: Boosting) -> None:
-    crew = job.crew
-    steps = job.steps
+def _add_tree(job: BoostingJob) -> None:
+    team = job.team
+    routines = job.routines
     n_parts = job.rows.n_shards
-    job.tree_seed = scramble(job.seed + STEP * job.tree)
-    share(crew, steps.draw, job, n_parts)
-    _choose_units(job)
-    share(crew, steps.round_pairs, job, n_parts)
-    call(steps.grow, job, 0)
-    share(crew, steps.place_rows, job, n_parts)
+    job.tree_seed = scramble(job.seed + STEP * job.tree_number)
+    share(team, routines.draw_sample, job, n_parts)
+    choose_scales(job)
+    share(team, routines.quantise_gradients, job, n_parts)
+    call(routines.grow_tree, job, 0)
+    share(team, routines.assign_leaves, job, n_parts)
     take_newton_steps(job)
-    if steps.find_steps:
-        call(steps.find_steps, job, n_parts)
-    write_tree(job)
-    job.tree += 1
-    share(crew, steps.weigh, job, n_parts)
+    if routines.refit_leaves:
+        call(routines.refit_leaves, job, n_parts)
+    finish_tree(job)
+    job.tree_number += 1
+    share(team, routines.compute_gradients, job, n_parts)
 
 
 @routine
-def boost(seat: Seat, task: int) -> None:
-    """The first tasks are the leaders', so a launch without threads never waits for one."""
-    job = seat.jobs[task % len(seat.jobs)]
-    member = task // len(seat.jobs)
-    if member:
-        assist(job.crew, job, member)
+def boost(context: ThreadContext, task: int) -> None:
+    """Act as one member of one job's team.
+
+    The first tasks are the leaders', so a launch that runs its tasks in order on one thread never waits for a leader.
+    """
+    job = context.jobs[task % len(context.jobs)]
+    member = task // len(context.jobs)
+    if member > 0:
+        assist(job.team, job, member)
         return
-    job.sapling = seat.sapling
-    job.hands = seat.hands
-    job.n_grown = 0
-    if job.tree == 0:
-        job.sapling.steps[0] = 0.0
-        share(job.crew, job.steps.weigh, job, job.rows.n_shards)
-    for i in range(job.end_tree - job.tree):
+    job.tree = context.tree
+    job.scratches = context.scratches
+    job.n_finished_nodes = 0
+    if job.tree_number == 0:
+        # There is no previous tree for `compute_gradients` to add. Every leaf index is still 0, so zero that leaf.
+        job.tree.leaf_values[0] = 0.0
+        share(job.team, job.routines.compute_gradients, job, job.rows.n_shards)
+    for i in range(job.end_tree_number - job.tree_number):
         _add_tree(job)
-        job.tree_ends[i] = job.n_grown
-        job.history[2 * i] = over_shards(job, job.rows.losses, 2)
-        job.history[2 * i + 1] = over_shards(job, job.rows.losses[1:], 2)
-    dismiss(job.crew)
+        job.tree_ends[i] = job.n_finished_nodes
+        job.loss_history[2 * i] = sum_over_shards(job, job.rows.loss_sums, 2)
+        job.loss_history[2 * i + 1] = sum_over_shards(job, job.rows.loss_sums[1:], 2)
+    dismiss(job.team)

@@ -1,74 +1,96 @@
-"""The best split of a node, and of its sibling, in one thread's share of the columns."""
+"""The search for the best split of a node, and of its sibling, in one thread's share of the features.
+
+Splits are compared by their gain less two penalties, both in units of what one free parameter gains by chance. One is
+the feature penalty of grower.py. The other is for subsets of many categories, which can fit noise.
+"""
 
 import numpy as np
 
-from jitree.kernels.boosting.cuts import describe_cut, scan_cuts
-from jitree.kernels.boosting.gains import ROUNDING, own_score, whole_of
-from jitree.kernels.boosting.histograms import complete, fill, target_of
-from jitree.kernels.boosting.state import GROUP, Boosting, Hand, Split, group_of, histogram_of
-from jitree.kernels.boosting.subsets import describe_subset, scan_subsets
+from jitree.kernels.boosting.cuts import complete_cut_split, scan_cuts
+from jitree.kernels.boosting.gains import node_score, totals_of
+from jitree.kernels.boosting.histograms import build_histogram, finish_histograms, histogram_to_build
+from jitree.kernels.boosting.state import (
+    GROUP_SIZE,
+    GROUPS_PER_PANEL,
+    BoostingJob,
+    Split,
+    ThreadScratch,
+    group_of,
+    histogram_of,
+)
+from jitree.kernels.boosting.subsets import complete_subset_split, scan_subsets
 from jitree.kernels.runtime.compile import kernel, routine
 from jitree.kernels.runtime.simd import bits, load
 from jitree.kernels.runtime.spans import reinterpret
 from jitree.kernels.runtime.thread_team import part_of
 from jitree.kernels.runtime.words import lowest_bit
 
-PANEL = 8  # groups whose bins may share a cache line
-# A subset of many categories fits noise, so it pays for each beyond two. It keeps enough to beat no split at all.
-CHARGE = 0.7
-LEAST_SHARE = 0.001
+PENALTY_PER_CATEGORY = 0.7  # A subset pays this for each of the node's categories beyond two.
+MIN_KEPT_SHARE = 0.001  # Penalties leave a split at least this share of its gain, so that it still beats no split.
+MIN_RELATIVE_GAIN = 1e-6  # Float32 cannot tell a gain below this share of the node's score from none.
 
 
 @kernel
-def _offer(job: Boosting, number: int, node: int, which: int, hand: Hand) -> None:
-    """Put the group's best split in the hand, if it beats the one there. The first column wins a tie."""
-    group = group_of(job, number)
-    offer = hand.offers[which]
-    whole = whole_of(job, node)
-    drawn = bits(load(job.sapling.drawn, (which * job.n_groups + number) * GROUP, GROUP) != 0)
-    unordered = bits(load(group.n_unordered, 0, GROUP) != 0)
-    own = own_score(whole)
+def _search_group(job: BoostingJob, group_index: int, node: int, which: int, scratch: ThreadScratch) -> None:
+    """Replace `scratch.best_splits[which]` by any better split in this group. The first feature wins a tie."""
+    group = group_of(job, group_index)
+    best = scratch.best_splits[which]
+    unsplit_score = node_score(totals_of(job, node))
+    # These two masks have a bit for each of the group's features.
+    drawn = bits(load(job.tree.feature_is_drawn, (which * job.n_groups + group_index) * GROUP_SIZE, GROUP_SIZE) != 0)
+    unordered = bits(load(group.n_unordered_bins, 0, GROUP_SIZE) != 0)
     if drawn & ~unordered:
-        scan_cuts(job, group, node, hand)
+        scan_cuts(job, group, node, scratch)
     while drawn:
         lane = lowest_bit(drawn)
-        drawn = drawn & drawn - 1
-        n_categories = scan_subsets(job, group, node, lane, hand) if unordered >> lane & 1 else 0
-        gain = hand.gains[lane] - own
-        toll = CHARGE * max(n_categories - 2, 0) + job.tolls[number * GROUP + lane]
-        charged = max(gain - job.sapling.variance * toll, LEAST_SHARE * gain)
-        if gain > ROUNDING * abs(own) and charged > offer.gain:
-            offer.gain = charged
-            offer.column = number * GROUP + lane
-            offer.cut = hand.cuts[lane]
-            offer.subset = hand.subsets[lane]
+        drawn &= drawn - 1  # This clears the lowest bit.
+        feature = group_index * GROUP_SIZE + lane
+        n_categories = 0
+        if (unordered >> lane) & 1:
+            n_categories = scan_subsets(job, group, node, lane, scratch)
+        gain = scratch.scores[lane] - unsplit_score
+        penalty = PENALTY_PER_CATEGORY * max(n_categories - 2, 0) + job.feature_penalties[feature]
+        penalised_gain = max(gain - job.tree.chance_gain * penalty, MIN_KEPT_SHARE * gain)
+        if gain > MIN_RELATIVE_GAIN * abs(unsplit_score) and penalised_gain > best.gain:
+            best.gain = penalised_gain
+            best.feature = feature
+            best.cut = scratch.cuts[lane]
+            best.subset = scratch.subsets[lane]
 
 
 @kernel
-def _describe(job: Boosting, node: int, offer: Split) -> None:
-    group = group_of(job, offer.column // GROUP)
-    lane = offer.column % GROUP
-    totals = reinterpret(histogram_of(job, node)[group.offset + lane :], np.int32)
-    if group.n_unordered[lane]:
-        describe_subset(totals, group.n_unordered[lane], offer.subset, whole_of(job, node), offer)
+def _complete_split(job: BoostingJob, node: int, split: Split) -> None:
+    """Fill in what the scans leave out, since only the winning split needs it: the rule, and the left side's sums."""
+    group = group_of(job, split.feature // GROUP_SIZE)
+    lane = split.feature % GROUP_SIZE
+    histogram = reinterpret(histogram_of(job, node)[group.histogram_offset + lane :], np.int32)
+    if group.n_unordered_bins[lane]:
+        complete_subset_split(histogram, group.n_unordered_bins[lane], totals_of(job, node), split)
     else:
-        describe_cut(totals, group.n_bins, offer.cut, whole_of(job, node), offer)
+        complete_cut_split(histogram, group.n_bins, totals_of(job, node), split)
 
 
 @routine
-def search(job: Boosting, part: int) -> None:
-    sapling = job.sapling
-    hand = job.hands[part]
-    nodes = (sapling.built, sapling.derived)
-    first, end = part_of(job.crew, part, job.n_groups)
-    hand.offers[0].gain = hand.offers[1].gain = 0.0
-    for panel in range(first, end, PANEL):
-        if not sapling.n_spares:
-            fill(job, (panel, min(panel + PANEL, end)), (0, job.rows.n_shards), target_of(job))
-        for number in range(panel, min(panel + PANEL, end)):
-            complete(job, group_of(job, number))
-            for which in range(1 + (sapling.derived >= 0)):
-                _offer(job, number, nodes[which], which, hand)
-    for which in range(2):
-        if hand.offers[which].gain > 0:
-            _describe(job, nodes[which], hand.offers[which])
+def search_splits(job: BoostingJob, part: int) -> None:
+    """Leave in the thread's scratch the best splits of the built node and the derived node, among its groups.
+
+    A panel's worth of groups is searched as soon as its histograms are built, while they are still in cache.
+    """
+    tree = job.tree
+    scratch = job.scratches[part]
+    nodes = (tree.built_node, tree.derived_node)
+    n_nodes = 2 if tree.derived_node >= 0 else 1
+    scratch.best_splits[0].gain = 0.0
+    scratch.best_splits[1].gain = 0.0
+    first_group, end_group = part_of(job.team, part, job.n_groups)
+    for panel_start in range(first_group, end_group, GROUPS_PER_PANEL):
+        panel_end = min(panel_start + GROUPS_PER_PANEL, end_group)
+        if tree.n_partial_histograms == 0:
+            build_histogram(job, (panel_start, panel_end), (0, job.rows.n_shards), histogram_to_build(job))
+        for group_index in range(panel_start, panel_end):
+            finish_histograms(job, group_of(job, group_index))
+            for which in range(n_nodes):
+                _search_group(job, group_index, nodes[which], which, scratch)
+    for which in range(n_nodes):
+        if scratch.best_splits[which].gain > 0:
+            _complete_split(job, nodes[which], scratch.best_splits[which])

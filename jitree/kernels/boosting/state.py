@@ -1,4 +1,14 @@
-"""What one run of boosting works on."""
+"""The structs that one run of boosting works on, and helpers that index their flat arrays.
+
+Three terms recur in this folder:
+
+- A *feature* is a binned feature: one way of sorting a column's values into bins. A column of categories may give
+  several. Features are stored and searched in *groups* of eight, one to each lane of a SIMD vector.
+- `g` and `h` are a gradient and a hessian that have been quantised to integers, or sums of such. A *pair* packs them
+  into one int64, with h in the low half and g in the high, so that one addition sums both.
+- A *leaf index* numbers the leaves of the tree under construction, and so selects a leaf's histogram and rows. When a
+  leaf is split, its larger child inherits its index, and the smaller child takes the next free one.
+"""
 
 from typing import Annotated, Any
 
@@ -11,196 +21,264 @@ from jitree.kernels.runtime.spans import F32, F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.thread_team import ThreadTeam
 
-GROUP = 8  # columns that are totalled and searched together
-BINS = 256  # bin 0 holds the missing values
-MOST_UNORDERED = 64  # bins of a column whose subsets are searched: a word has a bit for each
-ABSENT, TRAINS, HELD = range(3)  # a row's role
+GROUP_SIZE = 8  # Features in a group.
+GROUPS_PER_PANEL = 8  # A panel's groups are stored together. One row's bins in them are the size of a cache line.
+BINS = 256  # The most bins that a feature can have. Bin 0 holds the missing values.
+MAX_UNORDERED_BINS = 64  # The most bins of a feature whose subsets are searched: a subset is a 64-bit mask.
 
-# Integer sums of the gradients and hessians are written g and h.
+# A histogram holds a pair for each group, bin and feature, in that order. Read as int32s, a pair is h and then g, and
+# the next bin of the same feature is this far on.
+BIN_STRIDE = 2 * GROUP_SIZE
+
+# A row's role in a run.
+UNUSED = 0  # The row is padding, has no weight, or is on neither side of the fold.
+TRAINING = 1
+HELD_OUT = 2
+
 SPLIT = np.dtype(
-    [("gain", np.float64)] + [(name, np.int64) for name in ("column", "cut", "subset", "rule", "left_g", "left_h")]
-)  # bins up to `cut` go left, or those whose bits are set in `subset`; `rule` is as in tree/nodes.py
-BRANCH = np.dtype(
-    [(name, np.int64) for name in ("link", "depth", "slot", "g", "h")]  # a leaf's link is -1
-    + [(name, np.float64) for name in ("lower", "upper")]  # monotonic constraints' bounds on its step
-    + [(name, np.float64) for name in ("value", "weight", "n_rows")]
+    [
+        ("gain", np.float64),  # Any penalties have been subtracted.
+        ("feature", np.int64),
+        ("cut", np.int64),  # For an ordered feature: bins up to this one go left.
+        ("subset", np.int64),  # For an unordered feature: the bins whose bits are set go left.
+        ("rule", np.int64),  # The kind of test and the side of missing values, as in tree/nodes.py.
+        ("left_g", np.int64),
+        ("left_h", np.int64),
+    ]
 )
-GROWN = np.dtype(
-    [(name, np.int32) for name in ("link", "column", "rule", "n_rows")]
-    + [("test", np.int64), ("value", np.float64), ("weight", np.float64)]
-)  # a finished node; its test is the cut or the subset
-Split = Any  # one such record, in annotations
-Branch = Any
+
+# A node of the tree under construction.
+NODE = np.dtype(
+    [
+        ("left_child", np.int64),  # The right child is the next node. A leaf has -1.
+        ("depth", np.int64),
+        ("leaf_index", np.int64),
+        ("g", np.int64),
+        ("h", np.int64),
+        ("lower", np.float64),  # Monotonic constraints keep the node's step between these two bounds.
+        ("upper", np.float64),
+        ("value", np.float64),  # The step, which is set once the tree has its shape.
+        ("weight", np.float64),
+        ("n_rows", np.float64),  # Rows of the sample while the tree grows; in a finished leaf, all its training rows.
+    ]
+)
+
+# A node of a finished tree, as Python receives it.
+FINISHED_NODE = np.dtype(
+    [
+        ("left_child", np.int32),
+        ("feature", np.int32),
+        ("rule", np.int32),
+        ("n_rows", np.int32),
+        ("test", np.int64),  # The split's `cut` or its `subset`, according to the rule.
+        ("value", np.float64),
+        ("weight", np.float64),
+    ]
+)
+
+# In annotations, these stand for one record of SPLIT and of NODE.
+Split = Any
+Node = Any
 
 
-class BinGroup(Struct):
-    """Up to eight columns' bins. Histograms read a row's together, and parting the rows reads one column's."""
+class FeatureGroup(Struct):
+    """The bins of up to eight features, stored twice: by row for histograms, and by feature for partitioning."""
 
-    width: int
-    by_row: I64  # a byte for each column
-    row_step: int
-    by_column: U8
-    column_step: int
-    n_bins: int  # the most of any column
-    offset: int  # in a histogram, which holds a pair for each bin and column, in that order
-    n_unordered: I32  # for each column, its number of bins if they have no order; else 0
-    directions: F32  # of its monotonic constraint
+    n_features: int
+    by_row: I64  # One word for each row, with a byte for each feature.
+    row_stride: int
+    by_feature: U8
+    feature_stride: int
+    n_bins: int  # The most that any of the features has.
+    histogram_offset: int  # Where the group's pairs start in a histogram.
+    n_unordered_bins: I32  # For each feature, its number of bins if they have no order, and otherwise 0.
+    directions: F32  # For each feature, its monotonic constraint: 1, -1, or 0 for none.
 
 
-class BoostedRows(Struct):
-    """A shard is a run of rows whose length is a multiple of eight. The arrays are padded to whole shards."""
+class RowData(Struct):
+    """What a run knows of each row.
+
+    The rows are divided into shards of equal size, which is a multiple of eight. The arrays are padded to whole shards.
+    """
 
     n_shards: int
     shard_size: int
-    roles: U8
+    roles: U8  # UNUSED, TRAINING or HELD_OUT.
     y: F64
-    weights: F64  # empty if all are 1
-    margins: F64  # these three are (margins, rows)
+    weights: F64  # This is empty if every weight is 1.
+    # These three have the shape (margins, rows). Gradients and hessians are weighted, and 0 unless the row is TRAINING.
+    margins: F64
     gradients: F32
     hessians: F32
-    pairs: I64  # h in the low half, and g in the high
-    order: I32  # in each shard, the sample by leaf and then the other rows
-    n_drawn: I32 = room("shards")
-    n_listed: I32 = room("shards")
-    slots: I32  # of each row's leaf. They lie over the pairs, which a grown tree no longer needs
-    # Sums for each shard.
-    losses: F64 = room("shards", 2)  # of the rows that train, and of those held out
-    sizes: F64 = room("shards", "margins")  # of the absolute gradients
-    drawn_sizes: F64 = room("shards", 3)  # of the sample's hessians, absolute gradients and squared gradients
-    root_pairs: I64 = room("shards")
-    leaf_sums: F64 = room("shards", "slots", 4)  # gradient, hessian, weight, rows
+    pairs: I64
+    order: I32  # Row numbers. Each shard lists its sampled rows, leaf by leaf, and then its other rows that are in use.
+    n_sampled: I32 = room("shards")
+    n_used: I32 = room("shards")  # The sampled rows and those others together.
+    leaf_indices: I32  # Each row's leaf. This shares memory with `pairs`, which a grown tree no longer needs.
+    # The rest are sums over each shard.
+    loss_sums: F64 = room("shards", 2)  # Over the training rows, and over the held-out rows.
+    abs_gradient_sums: F64 = room("shards", "margins")
+    sample_sums: F64 = room("shards", 3)  # Of the sample's hessians, absolute gradients and squared gradients.
+    root_pairs: I64 = room("shards")  # Of the sample's pairs.
+    leaf_sums: F64 = room("shards", "leaves", 4)  # Of the training rows' gradients, hessians and weights; their count.
 
 
-class Sapling(Struct):
-    """The tree being grown. A leaf has a slot, which its larger child inherits."""
-
+class TreeUnderConstruction(Struct):
     n_nodes: int
-    nodes: Annotated[np.ndarray, BRANCH] = room("nodes")
-    splits: Annotated[np.ndarray, SPLIT] = room("nodes")
-    goes_right: U8 = room("nodes", BINS)
-    frontier: Frontier
-    bounds: I32 = room("shards", "slots", 2)  # where each slot's rows start and end in the shard's `order`
-    histograms: I64 = room("slots", "histogram")
-    counts: I64 = room("histogram")  # a histogram of rows, for a node whose best split left too few on a side
-    steps: F64 = room("slots")
-    residuals: F64 = room("residuals", 2)  # with their weights, by leaf; only for quantiles
-    leaf_starts: I32 = room("slots")  # in those
-    # The units of g and h, and the limits in those.
+    nodes: Annotated[np.ndarray, NODE] = room("nodes")
+    splits: Annotated[np.ndarray, SPLIT] = room("nodes")  # Each node's best split.
+    goes_right: U8 = room("nodes", BINS)  # For each node that has been split, 1 for each bin that it sends right.
+    frontier: Frontier  # The leaves that could be split, in a heap by gain.
+    row_ranges: I32 = room("shards", "leaves", 2)  # Where each leaf's sampled rows start and end in `RowData.order`.
+    histograms: I64 = room("leaves", "histogram")
+    row_counts: I64 = room("histogram")  # A histogram that counts rows, which is filled only when `counts_rows` is set.
+    leaf_values: F64 = room("leaves")
+    residuals: F64 = room("residuals", 2)  # Under quantile loss, each training row's residual and weight, leaf by leaf.
+    residual_starts: I32 = room("leaves")  # Where each leaf's residuals start. Item `max_leaves` is their total number.
+    # The quantisation of this tree: g = gradient * g_scale, and h = hessian * h_scale. The next three use its units.
     g_scale: float
     h_scale: float
     l2: float
-    least_h: int
-    variance: float  # what one more free number in a split gains by chance
-    # The current step's nodes.
-    parent: int
-    built: int  # from its rows
-    derived: int  # by subtraction; -1 if there is none
-    counting: bool
-    n_spares: int  # histograms that hold parts of the built node's
-    drawn: U8 = room(2, "columns")  # whether each of the two may test each column
+    min_h: int  # A side with less h than this cannot have enough rows.
+    chance_gain: float  # What one free parameter of a split gains by chance alone: sum(g ** 2) / sum(h).
+    # The leader sets the rest to tell the team what the current step works on.
+    splitting_node: int  # The node whose rows are being partitioned.
+    built_node: int  # The node whose histogram is built from its rows.
+    derived_node: int  # Its sibling, whose histogram comes from histogram subtraction; -1 if there is none.
+    counts_rows: bool  # The search counts the rows in each bin, so that each side gets at least `min_rows`.
+    n_partial_histograms: int  # How many threads each summed some of the built node's rows; 0 if they share by feature.
+    feature_is_drawn: U8 = room(2, "features")  # Whether the built node, and the derived node, may test each feature.
 
 
-class Hand(Struct):
-    """One thread's scratch."""
-
-    offers: Annotated[np.ndarray, SPLIT] = room(2)  # its best for the built node and the derived one
-    n_left: int
+class ThreadScratch(Struct):
+    best_splits: Annotated[np.ndarray, SPLIT] = room(2)  # The thread's best for the built node and the derived node.
+    n_left: int  # How many rows the thread sent each way in the last partition.
     n_right: int
-    spare_rows: I32 = room("shard")
-    spare_bounds: I32 = room("nodes", 2)
-    spare_histogram: I64 = room("histogram")
-    cuts: I32 = room(GROUP)
-    gains: F32 = room(GROUP)
-    subsets: I64 = room(GROUP)
-    totals: I32 = room(4, MOST_UNORDERED)
-    ratios: F32 = room(MOST_UNORDERED)
+    spare_rows: I32 = room("shard_size")
+    unsampled_ranges: I32 = room("nodes", 2)  # Where each node's unsampled rows start and end in `RowData.order`.
+    partial_histogram: I64 = room("histogram")
+    # The best test for each feature of the group that is being searched, and its score.
+    cuts: I32 = room(GROUP_SIZE)
+    scores: F32 = room(GROUP_SIZE)
+    subsets: I64 = room(GROUP_SIZE)
+    # The categories that are present in a node, for the search of subsets: their sums, and each one's g / h.
+    categories: I32 = room(4, MAX_UNORDERED_BINS)
+    ratios: F32 = room(MAX_UNORDERED_BINS)
 
 
-class Steps(Struct):
-    weigh: Routine
-    draw: Routine
-    round_pairs: Routine
-    grow: Routine
-    part_rows: Routine
-    fill_spares: Routine
-    search: Routine
-    place_rows: Routine
-    find_steps: Routine
-    list_residuals: Routine
+class BoostingRoutines(Struct):
+    """The addresses of a tree's steps. Each field is named after the routine that it holds."""
+
+    compute_gradients: Routine
+    draw_sample: Routine
+    quantise_gradients: Routine
+    grow_tree: Routine
+    partition_rows: Routine
+    build_partial_histogram: Routine
+    search_splits: Routine
+    assign_leaves: Routine
+    # The last three are set only under absolute and quantile loss.
+    refit_leaves: Routine
+    collect_residuals: Routine
     select_quantiles: Routine
 
 
-class Boosting(Struct):
-    crew: ThreadTeam = room(1)
-    rows: BoostedRows = room(1)
-    hands: list[Hand]  # these two are lent for a launch
-    sapling: Sapling
-    steps: Steps
-    all_groups: list[BinGroup]  # `n_groups` for each margin
-    n_groups: int
-    n_columns: int
-    histogram_size: int
-    n_margins: int
+class BoostingJob(Struct):
+    team: ThreadTeam = room(1)
+    rows: RowData = room(1)
+    # The thread that leads the job lends it these two, for the length of a launch.
+    scratches: list[ThreadScratch]  # One for each member of the team.
+    tree: TreeUnderConstruction
+    routines: BoostingRoutines
+    # The features. Each margin has its own list of groups, because a target encoding differs from class to class.
+    all_groups: list[FeatureGroup]
+    n_groups: int  # For one margin.
+    n_features: int  # For one margin.
+    histogram_size: int  # In pairs.
+    n_margins: int  # One for each class if there are more than two, and otherwise 1.
     # The loss.
-    formula: int
-    shape: float  # the quantile, or Tweedie's power
-    n_weighed: float  # the number of rows that train
-    lightest: float  # the least hessian that a row can have
-    # The parameters.
-    rate: float
-    longest_step: float
+    formula: int  # One of the constants in gradients.py.
+    shape: float  # The quantile's level, or Tweedie's power.
+    n_training_rows: float
+    min_hessian: float  # A lower bound on any training row's weighted hessian.
+    # The hyperparameters.
+    learning_rate: float
+    max_step: float  # The most that one leaf may move a margin.
     l2: float
     max_leaves: int
     max_depth: int
-    min_rows: int
-    max_features: int
-    share: float
-    tries: float  # cuts of a column that a node tries; 0 is all
-    is_constrained: bool
-    thrift: float  # scales the toll on columns that have gained little
-    earned: F64 = room("margins", "columns")  # by each column's splits so far, in units of the variance
-    tolls: F64 = room("columns")
+    min_rows: int  # In a leaf.
+    max_features: int  # How many features each node draws.
+    sample_fraction: float  # The share of the training rows that a tree aims to draw.
+    cuts_per_feature: float  # How many cuts of a feature a node tries, on average; 0 means all.
+    is_constrained: bool  # Some column has a monotonic constraint.
+    # The feature penalty, which grower.py explains. Gains and penalties are in units of the tree's `chance_gain`.
+    penalty_strength: float
+    feature_gains: F64 = room("margins", "features")  # What each feature's splits have gained so far in the run.
+    feature_penalties: F64 = room("features")  # For the current tree.
     # Progress.
     seed: int
-    tree: int
+    tree_number: int  # The current tree, counted from 0. A round has one tree for each margin.
     tree_seed: int
-    end_tree: int
-    grown: Annotated[np.ndarray, GROWN]  # this launch's trees, end to end
-    n_grown: int
-    tree_ends: I64
-    history: F64  # for each tree of this launch, the two sums of losses after it
+    end_tree_number: int  # The launch stops before this tree.
+    # The output of the current launch.
+    finished_nodes: Annotated[np.ndarray, FINISHED_NODE]  # Its trees, end to end.
+    n_finished_nodes: int
+    tree_ends: I64  # Where each tree ends in `finished_nodes`.
+    loss_history: F64  # After each tree, the total loss of the training rows and of the held-out rows.
 
 
 @inline
-def margin_of(job: Boosting) -> int:
+def current_margin(job: BoostingJob) -> int:
     """Which of a row's margins the current tree adds to."""
-    return job.tree % job.n_margins
+    return job.tree_number % job.n_margins
 
 
 @inline
-def group_of(job: Boosting, number: int) -> BinGroup:
-    return job.all_groups[margin_of(job) * job.n_groups + number]
+def group_of(job: BoostingJob, group_index: int) -> FeatureGroup:
+    """One of the current margin's groups of features."""
+    return job.all_groups[current_margin(job) * job.n_groups + group_index]
 
 
 @inline
-def histogram_of(job: Boosting, node: int) -> I64:
-    return job.sapling.histograms[job.sapling.nodes[node].slot * job.histogram_size :]
+def histogram_of(job: BoostingJob, node: int) -> I64:
+    return job.tree.histograms[job.tree.nodes[node].leaf_index * job.histogram_size :]
 
 
 @inline
-def bounds_of(job: Boosting, shard: int) -> I32:
-    return job.sapling.bounds[2 * shard * n_slots(job) :]
+def count_leaves(tree: TreeUnderConstruction) -> int:
+    """The number of leaves so far, which is also the next free leaf index."""
+    return (tree.n_nodes + 1) // 2
 
 
 @inline
-def n_slots(job: Boosting) -> int:
-    """Rounded up, so that two shards never share a cache line."""
+def leaves_per_shard(job: BoostingJob) -> int:
+    """`max_leaves` rounded up to a multiple of eight, so that two shards' entries never share a cache line."""
     return (job.max_leaves + 7) & -8
 
 
 @inline
-def over_shards(job: Boosting, sums: F64, step: int) -> float:
-    whole = 0.0
+def row_ranges_of(job: BoostingJob, shard: int) -> I32:
+    """One shard's part of `row_ranges`: a start and an end for each leaf index."""
+    return job.tree.row_ranges[2 * shard * leaves_per_shard(job) :]
+
+
+@inline
+def shard_bounds(rows: RowData, shard: int) -> tuple[int, int]:
+    """The first row of a shard, and the row after its last."""
+    return shard * rows.shard_size, (shard + 1) * rows.shard_size
+
+
+@inline
+def margin_offset(rows: RowData, margin: int) -> int:
+    """Where one margin's rows start in `margins`, `gradients` and `hessians`."""
+    return margin * rows.n_shards * rows.shard_size
+
+
+@inline
+def sum_over_shards(job: BoostingJob, sums: F64, stride: int) -> float:
+    """Add up one number from each shard, always in the same order. The numbers are `stride` apart."""
+    total = 0.0
     for shard in range(job.rows.n_shards):
-        whole += sums[shard * step]
-    return whole
+        total += sums[shard * stride]
+    return total

@@ -19,12 +19,14 @@ LOSSES = {
 
 
 def booster(name, **parameters):
+    """An estimator with one of the `LOSSES`."""
     given = {key: value for key, value in LOSSES[name].items() if key != "n_classes"}
     kind = jitree.BoostedTreesRegressor if given else jitree.BoostedTreesClassifier
     return kind(**{"random_state": 0} | given | parameters)
 
 
 def targets(name, signal, rng):
+    """Targets that follow the signal, and are valid under that loss."""
     signal = (signal - signal.mean()) / signal.std()
     if n_classes := LOSSES[name].get("n_classes"):
         return signal.argsort().argsort() * n_classes // len(signal)
@@ -34,16 +36,19 @@ def targets(name, signal, rng):
 
 
 def level_of(name):
+    """The quantile that a pinball loss aims at, or None for another loss."""
     return {"absolute": 0.5, "quantile": 0.8}.get(name)
 
 
 def power_of(name):
+    """The power of a Tweedie loss, or None for another loss."""
     return 1 if name == "poisson" else LOSSES[name].get("power")
 
 
 def row_losses(name, margins, y):
     """Margins are shaped (rows, margins). Terms in y alone are left out."""
-    f, p = margins[:, 0], power_of(name)
+    f = margins[:, 0]
+    p = power_of(name)
     if name == "four classes":
         return logsumexp(margins, axis=1) - margins[np.arange(len(y)), y.astype(int)]
     if name == "two classes":
@@ -51,19 +56,26 @@ def row_losses(name, margins, y):
     if level := level_of(name):
         return np.maximum(level * (y - f), (level - 1) * (y - f))
     if p:
-        return (f if p == 2 else np.exp((2 - p) * f) / (2 - p)) - y * (f if p == 1 else np.exp((1 - p) * f) / (1 - p))
+        mean_term = f if p == 2 else np.exp((2 - p) * f) / (2 - p)
+        target_term = f if p == 1 else np.exp((1 - p) * f) / (1 - p)
+        return mean_term - y * target_term
     return (f - y) ** 2 / 2
 
 
 def derivatives(name, margins, y):
-    y, p = y[:, None], power_of(name)
+    """The gradients and the hessians, each shaped as the margins are."""
+    y = y[:, None]
+    p = power_of(name)
     if "classes" in name:
-        chances = expit(margins) if name == "two classes" else softmax(margins, axis=1)
-        return chances - (y if name == "two classes" else y == np.arange(4)), chances * (1 - chances)
+        probabilities = expit(margins) if name == "two classes" else softmax(margins, axis=1)
+        is_class = y if name == "two classes" else y == np.arange(4)
+        return probabilities - is_class, probabilities * (1 - probabilities)
     if p:
-        rising, falling = np.exp((2 - p) * margins), y * np.exp((1 - p) * margins)
-        return rising - falling, (2 - p) * rising + (p - 1) * falling
-    errors, level = margins - y, level_of(name)
+        mean_term = np.exp((2 - p) * margins)
+        target_term = y * np.exp((1 - p) * margins)
+        return mean_term - target_term, (2 - p) * mean_term + (p - 1) * target_term
+    errors = margins - y
+    level = level_of(name)
     if level:
         errors = np.where(abs(errors) < 1e-11, 0, (errors > 0) - level)
     return errors, np.ones_like(errors)
@@ -77,33 +89,37 @@ def gain(g, h, left, l2):
     )
 
 
-def sides(column, g, h):
+def left_sides(column, g, h):
     """Every set of rows that a test on this column may send left."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy()
         ratios = (np.bincount(codes + 1, g) / np.maximum(np.bincount(codes + 1, h), 1e-300))[codes + 1]
         return [ratios <= limit for limit in np.unique(ratios)]
     values = column.to_numpy()
-    gaps = np.isnan(values)
-    return [(values <= cut) | (gaps & with_gaps) for cut in np.unique(values[~gaps]) for with_gaps in (False, True)]
+    is_missing = np.isnan(values)
+    known_sides = [values <= cut for cut in np.unique(values[~is_missing])]
+    return known_sides + [left | is_missing for left in known_sides]
 
 
-def charged(column, raw, variance):
-    """Subsets pay for each category beyond two."""
-    is_searched = isinstance(column.dtype, pd.CategoricalDtype) and len(column.cat.categories) > 2
-    return max(raw - is_searched * 0.7 * variance * max(column.nunique(dropna=False) - 2, 0), raw / 1000)
+def penalised(column, raw_gain, chance_gain):
+    """A subset of categories pays for each category beyond two, but keeps a thousandth of its gain."""
+    has_subsets = isinstance(column.dtype, pd.CategoricalDtype) and len(column.cat.categories) > 2
+    n_extra_categories = max(column.nunique(dropna=False) - 2, 0) if has_subsets else 0
+    return max(raw_gain - 0.7 * chance_gain * n_extra_categories, raw_gain / 1000)
 
 
-def best_gain(X, g, h, l2, fewest, variance):
+def best_gain(X, g, h, l2, min_rows, chance_gain):
+    """The largest penalised gain of any split of these rows, by brute force."""
     best = 0.0
     for _, column in X.items():
-        allowed = [left for left in sides(column, g, h) if fewest <= left.sum() <= len(g) - fewest]
-        best = max(best, charged(column, max((gain(g, h, left, l2) for left in allowed), default=0.0), variance))
+        allowed = [left for left in left_sides(column, g, h) if min_rows <= left.sum() <= len(g) - min_rows]
+        raw_gain = max((gain(g, h, left, l2) for left in allowed), default=0.0)
+        best = max(best, penalised(column, raw_gain, chance_gain))
     return best
 
 
 def quantile_step(residuals, weights, level):
-    """Of the steps with the least loss, the shortest."""
+    """The shortest of the steps that have the least pinball loss."""
     steps = np.append(residuals, 0.0)
     errors = residuals - steps[:, None]
     losses = np.maximum(level * errors, (level - 1) * errors) @ weights

@@ -1,4 +1,4 @@
-"""Every split and leaf of a fit, replayed by the slow twin."""
+"""Every split and leaf of a fit, checked against the slow implementation in `plain`."""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ def margins_of(model, X):
 
 
 def mixed(rng, n_rows, missing=0.1):
-    """More than one group of columns, each with few enough values that its bins are exact."""
+    """A table and a noisy signal. The columns fill more than one group, and each value gets a bin of its own."""
     X = categories(rng, n_rows, missing=missing).astype({"x": float})
     for place, size in enumerate((2, 5, 12, 30, 1)):
         X[f"n{place}"] = np.where(rng.random(n_rows) < missing * (place % 2), np.nan, rng.integers(0, size, n_rows) / 4)
@@ -24,45 +24,62 @@ def mixed(rng, n_rows, missing=0.1):
     return X, signal.to_numpy() + rng.normal(size=n_rows)
 
 
-def check_splits(member, reaches, X, g, h, settings):
-    """Children are numbered in the order of their parents' splits, and each split must have been the best on offer."""
-    tree, variance, l2 = member.tree_, (g * g).sum() / h.sum(), settings["l2_regularization"]
-    depths, slack = tree.compute_node_depths() - 1, 1e-4 * variance + 1e-5 * (g * g / h).sum()
-    best = [
-        plain.best_gain(X[rows], g[rows], h[rows], l2, settings["min_samples_leaf"], variance)
-        * (depth != settings["max_depth"])
-        for rows, depth in zip(reaches.T, depths, strict=True)
-    ]
-    frontier, left = {0}, tree.children_left
+def check_splits(tree, reaches, X, g, h, settings):
+    """Check leaf-wise growth: each split was the best that any leaf had at the time. `reaches` is (rows, nodes)."""
+    chance_gain = (g * g).sum() / h.sum()
+    l2 = settings["l2_regularization"]
+    slack = 1e-4 * chance_gain + 1e-5 * (g * g / h).sum()
+    best = np.zeros(reaches.shape[1])
+    for node, depth in enumerate(tree.compute_node_depths() - 1):
+        if depth != settings["max_depth"]:
+            rows = reaches[:, node]
+            best[node] = plain.best_gain(X[rows], g[rows], h[rows], l2, settings["min_samples_leaf"], chance_gain)
+    frontier = {0}
+    left = tree.children_left
+    # Children are numbered in the order in which their parents were split.
     for node in sorted(np.flatnonzero(left >= 0), key=lambda node: left[node]):
         rows = reaches[:, node]
-        raw = plain.gain(g[rows], h[rows], reaches[rows, left[node]], l2)
-        own = plain.charged(X[rows].iloc[:, tree.feature[node]], raw, variance)
-        assert own == pytest.approx(max(best[leaf] for leaf in frontier), abs=slack)
-        frontier ^= {node, left[node], left[node] + 1}
+        raw_gain = plain.gain(g[rows], h[rows], reaches[rows, left[node]], l2)
+        gain = plain.penalised(X[rows].iloc[:, tree.feature[node]], raw_gain, chance_gain)
+        assert gain == pytest.approx(max(best[leaf] for leaf in frontier), abs=slack)
+        frontier.remove(node)
+        frontier |= {left[node], left[node] + 1}
     assert len(frontier) == settings["max_leaf_nodes"] or max(best[leaf] for leaf in frontier) < slack
 
 
+def max_step(name):
+    if "classes" in name:
+        return 3
+    return 2 if plain.power_of(name) else np.inf
+
+
 def replay(name, model, X, y, weights, checks_splits=True):
-    X, y, weights, settings = X[weights > 0], y[weights > 0], weights[weights > 0], model.settings_
-    margins, l2 = np.tile(base_scores(model), (len(y), 1)), settings["l2_regularization"]
+    """Follow a fit tree by tree, and check each leaf's value and size, and perhaps each split."""
+    has_weight = weights > 0
+    X = X[has_weight]
+    y = y[has_weight]
+    weights = weights[has_weight]
+    settings = model.settings_
+    l2 = settings["l2_regularization"]
+    margins = np.tile(base_scores(model), (len(y), 1))
     for number, member in enumerate(model.estimators_):
-        if not (margin := number % margins.shape[1]):
-            derivatives = plain.derivatives(name, margins, y)
-        g, h = (weights * each[:, margin] for each in derivatives)
-        reaches, tree = member.decision_path(X).toarray().astype(bool), member.tree_
+        margin = number % margins.shape[1]
+        if margin == 0:
+            gradients, hessians = plain.derivatives(name, margins, y)
+        g = weights * gradients[:, margin]
+        h = weights * hessians[:, margin]
+        reaches = member.decision_path(X).toarray().astype(bool)
+        tree = member.tree_
         if checks_splits:
-            check_splits(member, reaches, X, g, h, settings)
+            check_splits(tree, reaches, X, g, h, settings)
         for leaf in np.flatnonzero(tree.feature < 0):
             rows = reaches[:, leaf]
             step = -g[rows].sum() / (h[rows].sum() + l2)
             if level := plain.level_of(name):
                 step = plain.quantile_step((y - margins[:, 0])[rows], weights[rows], level)
                 step *= weights[rows].sum() / (weights[rows].sum() + l2)
-            cap = 3 if "classes" in name else 2 if plain.power_of(name) else np.inf
-            assert tree.value[leaf, 0, 0] == pytest.approx(
-                np.clip(step * settings["learning_rate"], -cap, cap), 1e-4, 1e-6
-            )
+            value = np.clip(step * settings["learning_rate"], -max_step(name), max_step(name))
+            assert tree.value[leaf, 0, 0] == pytest.approx(value, 1e-4, 1e-6)
             assert tree.n_node_samples[leaf] == rows.sum() >= settings["min_samples_leaf"]
             assert tree.weighted_n_node_samples[leaf] == pytest.approx(weights[rows].sum())
         margins[:, margin] += member.predict(X)
@@ -75,7 +92,8 @@ def replay(name, model, X, y, weights, checks_splits=True):
 )
 def test_each_split_and_leaf(name, limits, rng):
     X, signal = mixed(rng, 150)
-    y, weights = plain.targets(name, signal, rng), uneven(rng, 150) if len(limits) > 1 else np.ones(150)
+    y = plain.targets(name, signal, rng)
+    weights = uneven(rng, 150) if len(limits) > 1 else np.ones(150)
     sizes = {"n_estimators": 1 if name == "four classes" else 2, "max_leaf_nodes": 6, "learning_rate": 0.7}
     replay(name, plain.booster(name, max_samples=1.0, **sizes, **limits).fit(X, y, weights), X, y, weights)
 
@@ -83,7 +101,8 @@ def test_each_split_and_leaf(name, limits, rng):
 @pytest.mark.parametrize("name", ["four classes", "squared", "quantile"])
 def test_all_the_rows_set_the_leaves_of_a_tree_that_a_sample_shaped(name, rng):
     X, signal = mixed(rng, 500)
-    y, weights = plain.targets(name, signal, rng), uneven(rng, 500)
+    y = plain.targets(name, signal, rng)
+    weights = uneven(rng, 500)
     model = plain.booster(name, n_estimators=3, max_samples=0.3, max_features=3).fit(X, y, weights)
     replay(name, model, X, y, weights, checks_splits=False)
 
@@ -100,7 +119,8 @@ def test_threads_change_no_bit(name, shape, rng):
     n_rows, n_more, n_rounds = shape
     X, signal = mixed(rng, n_rows)
     X = pd.concat([X, pd.DataFrame(rng.normal(size=(n_rows, n_more))).add_prefix("more")], axis=1)
-    X["town"], y = pd.Categorical(rng.integers(0, 100, n_rows)), plain.targets(name, signal, rng)
+    X["town"] = pd.Categorical(rng.integers(0, 100, n_rows))
+    y = plain.targets(name, signal, rng)
     one, many = (plain.booster(name, n_estimators=n_rounds, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, -1))
     assert_array_equal(answers(one, X), answers(many, X))
     assert one.history_.equals(many.history_)

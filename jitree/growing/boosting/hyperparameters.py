@@ -1,0 +1,83 @@
+"""The hyperparameters of a run, and the presets that fill in those that the user left open.
+
+The manual and the `settings_` attribute call a preset a *style*. docs/boosting.md says what each one suits. Throughout,
+`given` holds the fields of `Hyperparameters` that the user set, and they override the preset's.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from jitree.growing.limits import UNLIMITED
+
+MANY_ROWS = 10_000  # From this many rows, one validation fold tells enough, and rounds are expensive.
+SEARCH_LEARNING_RATE = 0.15
+_SAMPLE_FRACTION = 0.5
+_MIN_LEAVES = 4
+_MAX_SQRT_ROWS = 180  # Trees stop growing with the table at about 32,000 rows.
+
+# These two are for a fit with a given number of rounds. Its rounds may be too few to average out the noise of sampling,
+# so a tree draws at least this many rows, or all of them.
+_PLAIN_MIN_SAMPLE_ROWS = 25_000
+_PLAIN_LEARNING_RATE = 0.1
+
+
+class Hyperparameters(NamedTuple):
+    preset: str  # Its name.
+    learning_rate: float
+    max_leaf_nodes: int
+    max_depth: int
+    min_samples_leaf: int
+    l2_regularization: float  # In the kernels' units: see `BoostingLearner.l2_unit`.
+    max_features: float  # The share of the features that a node draws.
+    max_samples: float  # The share of the rows that a tree draws.
+    cuts_per_column: float  # How many of a feature's cuts a node tries, at random; 0 means all.
+    feature_penalty: float  # The strength of the penalty on features that have gained little so far; 0 means none.
+
+
+class _Preset(NamedTuple):
+    name: str
+    leaves_per_sqrt_rows: float
+    l2_regularization: float
+    max_features: float
+    cuts_per_column: float
+    feature_penalty: float = 0
+
+
+_PLAIN = _Preset("plain", 0.35, l2_regularization=1.0, max_features=1.0, cuts_per_column=0)
+_PRESETS = (
+    _Preset("deep", 0.6, l2_regularization=0.3, max_features=0.7, cuts_per_column=5),
+    _Preset("smooth", 0.35, l2_regularization=0.2, max_features=0.6, cuts_per_column=1),
+    _Preset("sparing", 0.12, l2_regularization=1.0, max_features=0.8, cuts_per_column=16, feature_penalty=0.7),
+)
+_SMALL_TABLE_PRESETS = (*_PRESETS, _Preset("varied", 0.6, l2_regularization=0.2, max_features=0.2, cuts_per_column=1))
+
+
+def _from_preset(preset: _Preset, n_rows: int, learning_rate: float, max_samples: float) -> Hyperparameters:
+    sqrt_rows = min(math.sqrt(n_rows), _MAX_SQRT_ROWS)
+    return Hyperparameters(
+        preset=preset.name,
+        learning_rate=learning_rate,
+        max_leaf_nodes=max(round(preset.leaves_per_sqrt_rows * sqrt_rows), _MIN_LEAVES),
+        max_depth=UNLIMITED,
+        min_samples_leaf=1,
+        l2_regularization=preset.l2_regularization,
+        max_features=preset.max_features,
+        max_samples=max_samples,
+        cuts_per_column=preset.cuts_per_column,
+        feature_penalty=preset.feature_penalty,
+    )
+
+
+def plain_hyperparameters(given: dict[str, Any], n_rows: int) -> Hyperparameters:
+    """The hyperparameters of a fit that has a given number of rounds, and so no search."""
+    max_samples = min(max(_PLAIN_MIN_SAMPLE_ROWS / n_rows, _SAMPLE_FRACTION), 1.0)
+    return _from_preset(_PLAIN, n_rows, _PLAIN_LEARNING_RATE, max_samples)._replace(**given)
+
+
+def search_candidates(given: dict[str, Any], n_rows: int) -> list[Hyperparameters]:
+    """The hyperparameters that the search tries: one set for each preset, without any duplicates."""
+    presets = _SMALL_TABLE_PRESETS if n_rows < MANY_ROWS else _PRESETS
+    candidates = [
+        _from_preset(preset, n_rows, SEARCH_LEARNING_RATE, _SAMPLE_FRACTION)._replace(**given) for preset in presets
+    ]
+    return list(dict.fromkeys(candidates))
