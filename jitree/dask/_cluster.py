@@ -1,4 +1,4 @@
-"""Sending things to a cluster and collecting the answers, in ways that outlive a worker."""
+"""Sending values to a Dask cluster and collecting results, in ways that survive the loss of a worker."""
 
 import uuid
 from collections.abc import Generator, Iterable, Iterator
@@ -12,27 +12,29 @@ from distributed import Client, Future, as_completed
 
 
 def new_key(what: str) -> str:
-    """A task's name. Left to itself, Dask would hash the whole model or table to make one."""
+    """Return a unique name for a task. Without one, Dask would hash the whole model or table to make a name."""
     return f"jitree-{what}-{uuid.uuid4().hex}"
 
 
 def shared(value: Any, what: str, client: Client | None = None) -> Any:
-    """One task that holds `value`, for many others to depend on.
+    """Return one task that holds `value`, for many other tasks to depend on.
 
     Each worker fetches it once. Scattered data is lost with the last worker that holds it; a task is just run again.
     """
     task = dask.delayed(value, name=new_key(what), traverse=False)
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):  # it would advise scattering
+    # Silence Dask's warning about a large graph, which would advise scattering.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
         return task.persist(scheduler=client)
 
 
 def thread_total(client: Client) -> int:
-    return max(sum(client.nthreads().values()), 1)  # an adaptive cluster has none until there is work
+    """Return the number of threads on the cluster, or 1 for an adaptive cluster that has no workers yet."""
+    return max(sum(client.nthreads().values()), 1)
 
 
 @contextmanager
 def cancelling(client: Client, futures: list[Future]) -> Iterator[list[Future]]:
-    """Leave nothing running or stored on the cluster, even after an error or Ctrl-C."""
+    """Cancel the futures that are in the list on exit, so that even an error or Ctrl-C leaves none on the cluster."""
     try:
         yield futures
     finally:
@@ -40,7 +42,10 @@ def cancelling(client: Client, futures: list[Future]) -> Iterator[list[Future]]:
 
 
 def finished(client: Client, submissions: Iterable[Future], window: int) -> Generator[tuple[int, Any]]:
-    """Each future's position and result as it arrives. At most `window` of them are submitted and unread."""
+    """Yield each future's position and result, in the order in which they finish.
+
+    If `submissions` is lazy, at most `window` futures are submitted but unread at any time.
+    """
     waiting = enumerate(submissions)
     running = as_completed(loop=client.loop)
     positions = {}
@@ -58,11 +63,11 @@ def finished(client: Client, submissions: Iterable[Future], window: int) -> Gene
 
 
 def partitions(table: Any) -> list[Any]:
-    """A Dask frame's, series' or array's runs of whole rows, as delayed values.
+    """Return the partitions of a Dask frame, series or array, as delayed values that each hold whole rows.
 
-    They are not optimised, because Dask would merge a Parquet table's files differently for X and for y.
+    The graph is not optimised, because Dask would merge a Parquet table's files differently for X and for y.
     """
     if hasattr(table, "chunks") and table.ndim == 2:
-        table = table.rechunk({1: -1})
+        table = table.rechunk({1: -1})  # one chunk across all the columns
     blocks = table.to_delayed(optimize_graph=False)
     return blocks.ravel().tolist() if isinstance(blocks, np.ndarray) else blocks

@@ -1,4 +1,9 @@
-"""Growing a forest's trees on a cluster: from a table in memory, or each from a sample of a Dask table."""
+"""Growing a forest's trees on a Dask cluster, in one of two ways.
+
+A table that fits in memory is sent whole to every worker, and each task grows a batch of trees. A larger Dask table is
+never gathered: `_census.py` learns its columns and classes, and each task grows one tree on a sample that
+`_samples.py` draws from all the partitions.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -30,10 +35,15 @@ from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
 
-_MOST_ROWS, _MOST_CELLS = 250_000, 1 << 24  # in one tree's sample, unless the user says otherwise
-# Each batch ranks the table again, so few are best; but with over two for each thread, Dask deals them out evenly.
+# The default limits on one tree's sample.
+_MOST_ROWS = 250_000
+_MOST_CELLS = 1 << 24  # rows times columns
+# Each batch of trees ranks the table again, so few are best; but Dask needs over two a thread to share them evenly.
 _BATCHES_PER_THREAD = 3
-_NEED_ALL_ROWS = ("oob_score", "quantiles", "warm_start")
+_SAMPLES_PER_THREAD = 2  # how many trees' samples may be on the cluster at once, for each of its threads
+_NEED_ALL_ROWS = ("oob_score", "quantiles", "warm_start")  # the parameters that a fit on samples cannot serve
+
+Partition = tuple[Any, Any, Any]  # the delayed X, y and sample weights of the same rows; the weights may be None
 
 
 def fit(
@@ -87,128 +97,171 @@ def fit(
         parts = _aligned_partitions(X, y, sample_weight)
         taker = CensusTaker(X, y, forest.categorical_features, is_classifier(forest))
         census = taker.census(parts).compute(scheduler=client)
-        bound = max_rows or max(min(_MOST_ROWS, _MOST_CELLS // max(taker.n_columns, 1)), 1)
-        if sum(census.n_rows) > bound:
-            most_draws = bound if max_rows or forest.max_samples is None else None
+        row_limit = max_rows or _default_max_rows(taker.n_columns)
+        if sum(census.n_rows) > row_limit:
+            # The forest's own `max_samples` may exceed the default limit, but not one that the caller gave.
+            is_limited = max_rows or forest.max_samples is None
+            most_draws = row_limit if is_limited else None
             return _fit_on_samples(forest, settings, client, parts, taker, census, most_draws)
     elif max_rows is not None:
         raise ValueError("max_rows bounds the samples of a Dask table; for a table in memory, set max_samples.")
     if any(map(dask.is_dask_collection, (X, y, sample_weight))):
         X, y, sample_weight = dask.compute(X, y, sample_weight, scheduler=client, traverse=False)
-    return fit_with(forest, X, y, sample_weight, partial(_spread, client))
+    return fit_with(forest, X, y, sample_weight, partial(_grow_on_whole_table, client))
 
 
-def _aligned_partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
-    columns = [partitions(X)]
-    for name, other in ("y", y), ("sample_weight", sample_weight):
-        if other is None and name != "y":
-            columns.append([None] * len(columns[0]))
-            continue
-        if not dask.is_dask_collection(other):
-            raise TypeError(f"X is a Dask table, so {name} must be one too, not {type(other).__name__}.")
-        if hasattr(X, "chunks") and hasattr(other, "chunks") and X.shape[0] == other.shape[0]:
-            other = other.rechunk({0: X.chunks[0]})
-        columns.append(partitions(other))
-        if len(columns[-1]) != len(columns[0]):
-            raise ValueError(
-                f"X has {len(columns[0])} partitions and {name} has {len(columns[-1])}. Take both from one Dask table."
-            )
-    return list(zip(*columns, strict=True))
+def _default_max_rows(n_columns: int) -> int:
+    rows_within_cells = _MOST_CELLS // max(n_columns, 1)
+    return max(min(_MOST_ROWS, rows_within_cells), 1)
+
+
+def _aligned_partitions(X: Any, y: Any, sample_weight: Any) -> list[Partition]:
+    X_parts = partitions(X)
+    y_parts = _partitions_like(X, len(X_parts), y, "y")
+    if sample_weight is None:
+        weight_parts: list[Any] = [None] * len(X_parts)
+    else:
+        weight_parts = _partitions_like(X, len(X_parts), sample_weight, "sample_weight")
+    return list(zip(X_parts, y_parts, weight_parts, strict=True))
+
+
+def _partitions_like(X: Any, n_partitions: int, other: Any, name: str) -> list[Any]:
+    """Return the partitions of y or the weights, which must be as many as X's. An array is rechunked to match X."""
+    if not dask.is_dask_collection(other):
+        raise TypeError(f"X is a Dask table, so {name} must be one too, not {type(other).__name__}.")
+    if hasattr(X, "chunks") and hasattr(other, "chunks") and X.shape[0] == other.shape[0]:
+        other = other.rechunk({0: X.chunks[0]})
+    parts = partitions(other)
+    if len(parts) != n_partitions:
+        raise ValueError(f"X has {n_partitions} partitions and {name} has {len(parts)}. Take both from one Dask table.")
+    return parts
 
 
 def _for_workers(settings: ForestSettings) -> ForestSettings:
-    """A task uses one thread, since the worker's others have tasks of their own."""
+    """Return the settings for a task. It uses one thread, since the worker's other threads have tasks of their own."""
     return replace(settings, n_jobs=1, verbose=0)
 
 
-def _collect(
+def _collect_trees(
     client: Client, batches: Iterator[Future], n_trees: int, window: int, verbose: int | None
 ) -> list[FlatTree]:
-    grown: dict[int, list[FlatTree]] = {}
+    """Wait for the batches, `window` at a time and with a progress bar, and return their trees in order."""
+    trees_of_batch: dict[int, list[FlatTree]] = {}
     with (
         progress(n_trees, "growing", "tree", verbose) as advance,
         closing(finished(client, batches, window)) as results,
     ):
-        for position, trees in results:
-            grown[position] = trees
+        for batch, trees in results:
+            trees_of_batch[batch] = trees
             advance(len(trees))
-    return [tree for position in sorted(grown) for tree in grown[position]]
+    return [tree for batch in sorted(trees_of_batch) for tree in trees_of_batch[batch]]
+
+
+def _grow_on_whole_table(
+    client: Client, training: Training, settings: ForestSettings, bootstrap: Bootstrap | None, seeds: np.ndarray
+) -> list[FlatTree]:
+    """Do as `grow_trees` does, on the cluster: send the table once, and grow a batch of the seeds in each task."""
+    n_batches = min(len(seeds), _BATCHES_PER_THREAD * thread_total(client))
+    batches = np.array_split(seeds, n_batches)
+    table_task = shared((training, _for_workers(settings), bootstrap), "table", client)
+    with cancelling(client, futures_of(table_task)) as (table_future,):
+        key = new_key("grow")
+        keys = [(key, batch) for batch in range(n_batches)]
+        futures = client.map(_grow_batch, [table_future] * n_batches, batches, key=keys)
+        return _collect_trees(client, iter(futures), len(seeds), n_batches, settings.verbose)
 
 
 def _grow_batch(work: tuple[Training, ForestSettings, Bootstrap | None], seeds: np.ndarray) -> list[FlatTree]:
+    """Grow a tree for each seed. This runs on a worker."""
     return grow_trees(*work, seeds)
-
-
-def _spread(
-    client: Client, training: Training, settings: ForestSettings, bootstrap: Bootstrap | None, seeds: np.ndarray
-) -> list[FlatTree]:
-    batches = np.array_split(seeds, min(len(seeds), _BATCHES_PER_THREAD * thread_total(client)))
-    with cancelling(client, futures_of(shared((training, _for_workers(settings), bootstrap), "table", client))) as (
-        work,
-    ):
-        key = new_key("grow")
-        keys = [(key, number) for number in range(len(batches))]
-        futures = client.map(_grow_batch, [work] * len(batches), batches, key=keys)
-        return _collect(client, iter(futures), len(seeds), len(futures), settings.verbose)
-
-
-def _grow_sample(settings: ForestSettings, sampler: Sampler, seed: int, *pieces: SampleRows) -> list[FlatTree]:
-    return grow_trees(sampler.training(list(pieces)), settings, None, np.array([seed], np.int64))
-
-
-def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int | None) -> int:
-    n_units = None if forest.replace else int(masses.sum())  # the rows that have weight
-    n_draws = draw_count(forest.max_samples, n_rows, forest.replace, n_units)
-    n_draws = min(n_draws if forest.bootstrap else int(masses.sum()), most_draws or n_draws)
-    refuse_above(n_draws, MAX_ROWS, "rows", "A tree's sample")
-    return n_draws
 
 
 def _fit_on_samples(
     forest: AnyForest,
     settings: ForestSettings,
     client: Client,
-    parts: list[tuple],
+    parts: list[Partition],
     taker: CensusTaker,
     census: Census,
     most_draws: int | None,
 ) -> AnyForest:
+    """Fit the forest without gathering the table. Each tree draws at most `most_draws` rows, if that is given."""
     n_rows = sum(census.n_rows)
+    _refuse_options_that_need_all_rows(forest, n_rows)
+    features = choose_features(taker.schema(census))
+    target = taker.target(census)
+    class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
+    class_weights = weights_of_classes(class_weight, target, census)
+    with_replacement = forest.bootstrap and forest.replace
+    sampler = Sampler(features, target, class_weights, with_replacement, settings.balances_samples)
+    sampler_task = shared(sampler, "sampler", client)
+
+    # Empty partitions take no part. The others share the draws in proportion to their masses.
+    parts = [part for part, count in zip(parts, census.n_rows, strict=True) if count]
+    has_sample_weights = parts[0][2] is not None
+    if class_weights or has_sample_weights:
+        masses = _weighted_masses(client, sampler_task, parts)
+    else:
+        masses = np.array([count for count in census.n_rows if count], np.float64)
+
+    seeds = draw_seeds(forest.random_state, forest.n_estimators)
+    n_draws = _draw_count(forest, n_rows, masses, most_draws)
+    counts = np.array([quotas(masses, n_draws, seed) for seed in seeds.tolist()])
+    trees = _grow_on_samples(client, settings, sampler_task, parts, counts, seeds)
+    model = FittedModel.averaging(features, target, Ensemble(trees), sampling=Sampling(seeds, None, n_rows))
+    return adopt(forest, model, n_rows_per_tree_=n_draws)
+
+
+def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:
     for name in _NEED_ALL_ROWS:
         if getattr(forest, name, False):
             raise ValueError(
                 f"{name} is not supported when each tree samples a Dask table. Turn it off or, if all {n_rows:,} rows "
                 f"fit in memory, pass max_rows={n_rows}."
             )
-    features = choose_features(taker.schema(census))
-    target = taker.target(census)
-    by_class = weights_of_classes(class_weight_of_table(settings.class_weight, settings.bootstrap), target, census)
-    sampler = shared(
-        Sampler(features, target, by_class, forest.bootstrap and forest.replace, settings.balances_samples),
-        "sampler",
-        client,
-    )
-    parts = [part for part, count in zip(parts, census.n_rows, strict=True) if count]
-    masses = np.array([count for count in census.n_rows if count], np.float64)
-    if by_class or parts[0][2] is not None:
-        weighing = [dask.delayed(Sampler.mass)(sampler, y, weights) for _, y, weights in parts]
-        masses = np.array(dask.compute(*weighing, scheduler=client))
+
+
+def _weighted_masses(client: Client, sampler_task: Any, parts: list[Partition]) -> np.ndarray:
+    """Return each partition's `Sampler.mass`, which takes one more pass over y and the weights."""
+    tasks = [dask.delayed(Sampler.mass)(sampler_task, y, weights) for _, y, weights in parts]
+    masses = np.array(dask.compute(*tasks, scheduler=client))
     if not masses.any():
         raise ValueError("sample_weight gives every row a weight of zero; at least one must be positive.")
+    return masses
 
-    seeds = draw_seeds(forest.random_state, forest.n_estimators)
-    n_draws = _draw_count(forest, n_rows, masses, most_draws)
-    counts = np.array([quotas(masses, n_draws, seed) for seed in seeds.tolist()])  # (trees, partitions)
+
+def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int | None) -> int:
+    """Return the number of rows that each tree draws."""
+    # Unless rows are drawn with replacement, the total mass is the number of rows that have weight.
+    n_units = None if forest.replace else int(masses.sum())
+    n_asked = draw_count(forest.max_samples, n_rows, forest.replace, n_units)
+    n_wanted = n_asked if forest.bootstrap else int(masses.sum())
+    n_draws = min(n_wanted, most_draws or n_asked)
+    refuse_above(n_draws, MAX_ROWS, "rows", "A tree's sample")
+    return n_draws
+
+
+def _grow_on_samples(
+    client: Client,
+    settings: ForestSettings,
+    sampler_task: Any,
+    parts: list[Partition],
+    counts: np.ndarray,
+    seeds: np.ndarray,
+) -> list[FlatTree]:
+    """Grow a tree for each seed. `counts[tree, partition]` is how many rows that tree draws from that partition."""
     used = np.flatnonzero(counts.any(axis=0)).tolist()
-    drawing = [dask.delayed(Sampler.pool)(sampler, *parts[number], number, seeds, counts[:, number]) for number in used]
-    with cancelling(client, client.compute(drawing) + futures_of(sampler)) as (*pools, sent):
-        trees = _sampled_trees(client, _for_workers(settings), sent, pools, counts[:, used], seeds)
-        grown = _collect(client, trees, len(seeds), 2 * thread_total(client), settings.verbose)
-    model = FittedModel.averaging(features, target, Ensemble(grown), sampling=Sampling(seeds, None, n_rows))
-    return adopt(forest, model, n_rows_per_tree_=n_draws)
+    pool_tasks = [
+        dask.delayed(Sampler.pool)(sampler_task, *parts[partition], partition, seeds, counts[:, partition])
+        for partition in used
+    ]
+    with cancelling(client, client.compute(pool_tasks) + futures_of(sampler_task)) as (*pools, sampler):
+        futures = _submit_trees(client, _for_workers(settings), sampler, pools, counts[:, used], seeds)
+        window = _SAMPLES_PER_THREAD * thread_total(client)
+        return _collect_trees(client, futures, len(seeds), window, settings.verbose)
 
 
-def _sampled_trees(
+def _submit_trees(
     client: Client,
     settings: ForestSettings,
     sampler: Future,
@@ -216,10 +269,14 @@ def _sampled_trees(
     counts: np.ndarray,
     seeds: np.ndarray,
 ) -> Iterator[Future]:
-    """Submitted one by one as they are wanted, so that the cluster holds only a few trees' samples at a time."""
+    """Yield a future for each tree. Each is submitted on demand, so the cluster holds only a few samples at a time."""
     for tree, seed in enumerate(seeds.tolist()):
         sources = [pool for pool, count in zip(pools, counts[tree], strict=True) if count]
-        pieces = client.map(
-            Sampler.piece, [sampler] * len(sources), sources, key=new_key("piece"), pure=False, tree=tree
-        )
+        samplers = [sampler] * len(sources)
+        pieces = client.map(Sampler.piece, samplers, sources, key=new_key("piece"), pure=False, tree=tree)
         yield client.submit(_grow_sample, settings, sampler, seed, *pieces, key=new_key("grow"))
+
+
+def _grow_sample(settings: ForestSettings, sampler: Sampler, seed: int, *pieces: SampleRows) -> list[FlatTree]:
+    """Grow one tree on all the rows of its sample, and return it as a batch of one. This runs on a worker."""
+    return grow_trees(sampler.training(list(pieces)), settings, None, np.array([seed], np.int64))

@@ -1,4 +1,12 @@
-"""Drawing each tree's rows from all the partitions of a table. This runs on the workers, apart from `quotas`."""
+"""Drawing each tree's sample from all the partitions of a Dask table.
+
+The sample is stratified by partition, and is made in four steps:
+
+1. The client shares each tree's draws among the partitions, in proportion to their mass (`quotas`).
+2. One task for each partition draws rows for all the trees, and encodes only those rows (`Sampler.pool`).
+3. One task for each tree and partition takes that tree's rows out of the pool (`Sampler.piece`).
+4. The task that grows a tree joins its pieces (`Sampler.training`).
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +23,9 @@ from jitree.growing.training import Training
 
 
 class SampleRows(NamedTuple):
-    X: Any  # encoded
+    """Some rows of one partition, encoded."""
+
+    X: Any
     y: np.ndarray
     weights: np.ndarray
 
@@ -28,84 +38,116 @@ class Pool(NamedTuple):
 
 
 def weights_of_classes(class_weight: Any, target: Target, census: Census) -> list[np.ndarray]:
-    """For each output, the weight of each class. "balanced" balances the whole table, not a partition."""
+    """Return the weight of each class, for each output. "balanced" balances the whole table, not a partition."""
     if class_weight is None:
         return []
+    rules: list[Any]  # one for each output
     if isinstance(class_weight, str):
-        class_weight = [class_weight] * target.n_outputs
-    given = [class_weight] if isinstance(class_weight, Mapping) else class_weight
-    if len(given) != target.n_outputs:
+        rules = [class_weight] * target.n_outputs
+    elif isinstance(class_weight, Mapping):
+        rules = [class_weight]
+    else:
+        rules = class_weight
+    if len(rules) != target.n_outputs:
         raise ValueError(f"class_weight should be a list with a dict for each of the {target.n_outputs} outputs.")
-    found = []
-    for rule, labels, tally in zip(given, target.classes or (), census.outputs.values(), strict=True):
+    by_output = []
+    for rule, labels, tally in zip(rules, target.classes or (), census.outputs.values(), strict=True):
+        # `class_weights` weighs rows, so it is given one row for each class, with that class's total weight.
+        codes = np.arange(len(labels))[:, None]
         totals = np.array([tally.weight[native(label)] for label in labels], np.float64)
-        found.append(class_weights(rule, Target((labels,), 1), np.arange(len(labels))[:, None], totals))
-    return found
+        by_output.append(class_weights(rule, Target((labels,), 1), codes, totals))
+    return by_output
 
 
 def quotas(masses: np.ndarray, n_draws: int, seed: int) -> np.ndarray:
-    """How many of a tree's draws fall in each partition: its share, rounded up or down at random."""
-    reached = np.cumsum(masses)
-    ends = np.floor(reached / reached[-1] * n_draws + np.random.default_rng(seed).random())
+    """Return how many of a tree's draws fall in each partition.
+
+    This is systematic sampling: each partition gets its share of `n_draws`, rounded up or down at random.
+    """
+    cumulative = np.cumsum(masses)
+    offset = np.random.default_rng(seed).random()
+    ends = np.floor(cumulative / cumulative[-1] * n_draws + offset)
     return np.diff(np.minimum(ends, n_draws), prepend=0).astype(np.int64)
+
+
+def _take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Return these rows of a frame, a sparse matrix or an array."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
+    return X[rows]
 
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
+    """All that a worker needs to draw and encode rows. Its methods are run as tasks."""
+
     features: FeatureMap
     target: Target
-    class_weights: list[np.ndarray]
-    bootstrap: bool  # draw with replacement and by weight; or else each row at most once, keeping its weight
-    balanced: bool  # reweigh each sample so that its classes weigh the same
+    class_weights: list[np.ndarray]  # from `weights_of_classes`
+    # If true, rows are drawn with replacement, in proportion to their weights. Otherwise they are drawn evenly, without
+    # replacement, and keep their weights.
+    bootstrap: bool
+    balanced: bool  # Each sample is reweighted so that its classes weigh the same, for "balanced_subsample".
 
-    def _weighed(self, y: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
-        codes = self.target.encode(y, y.shape[0])
+    def _encode_and_weight(self, y: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return a partition's encoded targets, and its sample weights times class weights."""
+        encoded_y = self.target.encode(y, y.shape[0])
         weights = checked_weights(weights, y.shape[0])
-        if self.target.classes is not None and (codes < 0).any():
+        if self.target.classes is not None and (encoded_y < 0).any():
             raise ValueError("y gave other classes when it was computed again. Persist the table first.")
-        for by_class, labels in zip(self.class_weights, codes.T, strict=False):
-            weights *= by_class[labels.astype(np.intp)]
-        return codes, weights
+        for by_class, codes in zip(self.class_weights, encoded_y.T, strict=False):
+            weights *= by_class[codes.astype(np.intp)]
+        return encoded_y, weights
 
     def mass(self, y: Any, weights: Any) -> float:
-        """A partition's claim on the draws."""
-        weights = self._weighed(y, weights)[1]
+        """Return what a partition's share of the draws is proportional to: its weight, or its rows that have any."""
+        _, weights = self._encode_and_weight(y, weights)
         return float(weights.sum() if self.bootstrap else np.count_nonzero(weights))
 
-    def pool(self, X: Any, y: Any, weights: Any, number: int, seeds: np.ndarray, counts: np.ndarray) -> Pool:
-        """Draw `counts` rows for the trees with `seeds`, from the partition with this number."""
-        y, weights = self._weighed(y, weights)
+    def _draw(self, weights: np.ndarray, partition: int, seeds: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+        """Return the rows that each tree draws from a partition with these weights, with repeats."""
         candidates = np.flatnonzero(weights)
         is_even = not self.bootstrap or weights[candidates].min() == weights.max()
-        reached = np.cumsum(weights[candidates])
+        cumulative = np.cumsum(weights[candidates])
         draws = []
-        drawn = np.zeros(len(y), bool)
         for seed, count in zip(seeds.tolist(), counts.tolist(), strict=True):
-            rng = np.random.default_rng([seed, number])
+            rng = np.random.default_rng([seed, partition])
             if is_even:
-                picks = rng.choice(len(candidates), count, replace=self.bootstrap or count > len(candidates))
+                # A quota that was rounded up can exceed the partition's rows.
+                with_replacement = self.bootstrap or count > len(candidates)
+                picks = rng.choice(len(candidates), count, replace=with_replacement)
             else:
-                picks = np.searchsorted(reached, np.sort(rng.random(count)) * reached[-1])
+                picks = np.searchsorted(cumulative, np.sort(rng.random(count)) * cumulative[-1])
             draws.append(candidates[picks].astype(np.int32))
-            drawn[draws[-1]] = True
-        kept = np.flatnonzero(drawn)
-        position = np.cumsum(drawn, dtype=np.int32) - 1
-        inputs = self.features.inputs.encode(
-            X.iloc[kept] if hasattr(X, "iloc") else X.tocsr()[kept] if sparse.issparse(X) else X[kept]
-        )
-        return Pool(SampleRows(self.features.apply(inputs), y[kept], weights[kept]), [position[rows] for rows in draws])
+        return draws
+
+    def pool(self, X: Any, y: Any, weights: Any, partition: int, seeds: np.ndarray, counts: np.ndarray) -> Pool:
+        """Draw from the partition with this number: `counts[i]` rows for the tree whose seed is `seeds[i]`."""
+        y, weights = self._encode_and_weight(y, weights)
+        draws = self._draw(weights, partition, seeds, counts)
+        is_drawn = np.zeros(len(y), bool)
+        for rows in draws:
+            is_drawn[rows] = True
+        kept = np.flatnonzero(is_drawn)
+        position_in_pool = np.cumsum(is_drawn, dtype=np.int32) - 1
+        inputs = self.features.inputs.encode(_take_rows(X, kept))
+        pooled = SampleRows(self.features.apply(inputs), y[kept], weights[kept])
+        return Pool(pooled, [position_in_pool[rows] for rows in draws])
 
     def piece(self, pool: Pool, tree: int) -> SampleRows:
-        """One tree's distinct rows. In a bootstrap, a row weighs the number of times that it was drawn."""
+        """Return one tree's distinct rows of a pool. In a bootstrap, a row weighs the number of times it was drawn."""
         rows, counts = np.unique(pool.draws[tree], return_counts=True)
         weights = counts.astype(np.float64) if self.bootstrap else pool.rows.weights[rows]
         return SampleRows(pool.rows.X[rows], pool.rows.y[rows], weights)
 
     def training(self, pieces: list[SampleRows]) -> Training:
-        tables, ys, weights = zip(*pieces, strict=True)
+        """Join one tree's pieces into its training table."""
+        tables = [piece.X for piece in pieces]
         X = sparse.vstack(tables, "csr") if sparse.issparse(tables[0]) else np.concatenate(tables)
-        y = np.concatenate(ys)
-        weight = np.concatenate(weights)
+        y = np.concatenate([piece.y for piece in pieces])
+        weights = np.concatenate([piece.weights for piece in pieces])
         if self.balanced:
-            weight *= class_weights("balanced", self.target, y, weight)
-        return Training(self.features, self.target, X, y, weight)
+            weights *= class_weights("balanced", self.target, y, weights)
+        return Training(self.features, self.target, X, y, weights)

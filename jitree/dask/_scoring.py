@@ -1,4 +1,8 @@
-"""Lazy scoring of Dask frames and arrays."""
+"""Lazy scoring of Dask frames and arrays. The model is sent to the cluster once, and each task scores one partition.
+
+The private functions take an `output`, which says what to compute: None for the predictions of all the outputs, or the
+index of one output for its class probabilities.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -41,10 +45,10 @@ def predict(model: Estimator, X: TableLike) -> Any:
     >>> jitree.dask.predict(forest, dd.from_pandas(X, 2)).compute().tolist()[:3]
     ['no', 'no', 'yes']
     """
-    taken = fitted(model, "jitree.dask.predict")
+    fitted_model = fitted(model, "jitree.dask.predict")
     if not dask.is_dask_collection(X):
-        return taken.predictions(taken.values(taken.encode(X)))
-    return _lazily(taken, X, [None])[0]
+        return fitted_model.predictions(fitted_model.values(fitted_model.encode(X)))
+    return _score_lazily(fitted_model, X, [None])[0]
 
 
 def predict_proba(model: Estimator, X: TableLike) -> Any:
@@ -71,73 +75,86 @@ def predict_proba(model: Estimator, X: TableLike) -> Any:
     >>> jitree.dask.predict_proba(forest, dd.from_pandas(X, 2)).columns.tolist()
     ['no', 'yes']
     """
-    taken = fitted(model, "jitree.dask.predict_proba")
-    if not taken.classifies:
-        raise TypeError(f"jitree.dask.predict_proba needs a classifier, not {taken.name}.")
+    fitted_model = fitted(model, "jitree.dask.predict_proba")
+    if not fitted_model.classifies:
+        raise TypeError(f"jitree.dask.predict_proba needs a classifier, not {fitted_model.name}.")
     if not dask.is_dask_collection(X):
-        return taken.target.probabilities(taken.values(taken.encode(X)))
-    outputs = _lazily(taken, X, list(range(taken.target.n_outputs)))
+        return fitted_model.target.probabilities(fitted_model.values(fitted_model.encode(X)))
+    outputs = _score_lazily(fitted_model, X, list(range(fitted_model.target.n_outputs)))
     return outputs[0] if len(outputs) == 1 else outputs
 
 
-def _lazily(model: FittedModel, X: Any, outputs: list[int | None]) -> list[Any]:
-    """A collection for each of `outputs`: that output's probabilities or, for None, all the predictions."""
+def _score_lazily(model: FittedModel, X: Any, outputs: list[int | None]) -> list[Any]:
+    """Return a Dask collection for each of `outputs`: a frame or series if X is a frame, and otherwise an array."""
     labels = model.schema.aligned(outline(X), model.name).labels
-    # One thread for each task: the worker's other threads have partitions of their own.
-    sent = shared(replace(model, leaf_rows=None, n_jobs=1, verbose=0), "model")
-    blank = np.zeros((1, *model.value_shape))
-    examples = [_answers(model, blank, output) for output in outputs]
+    # A task uses one thread, since the worker's other threads have partitions of their own. Only quantiles need
+    # `leaf_rows`, so those are not sent.
+    model_task = shared(replace(model, leaf_rows=None, n_jobs=1, verbose=0), "model")
     if labels is not None:
-        X = X[labels]  # in training order; and columns that the model does not need are never read
-        metas = [_labelled(model, example, output).iloc[:0] for example, output in zip(examples, outputs, strict=True)]
-        return [
-            X.map_partitions(_score_frame, sent, output, meta=meta, enforce_metadata=False)
-            for output, meta in zip(outputs, metas, strict=True)
-        ]
-    X = X.rechunk({1: -1})
-    return [
-        X.map_blocks(
-            _score,
-            sent,
-            output,
-            name=new_key("score"),
-            meta=example[:0],
-            chunks=(X.chunks[0], *example.shape[1:]),
-            drop_axis=[1] if example.ndim == 1 else [],
-        )
-        for example, output in zip(examples, outputs, strict=True)
-    ]
+        X = X[labels]  # This puts the columns in training order, and Dask never reads any others.
+        return [_map_frame(model, model_task, X, output) for output in outputs]
+    X = X.rechunk({1: -1})  # one chunk across all the columns
+    return [_map_array(model, model_task, X, output) for output in outputs]
 
 
-def _answers(model: FittedModel, values: np.ndarray, output: int | None) -> np.ndarray:
-    return model.predictions(values) if output is None else values[:, output, : model.target.n_classes[output]]
+def _map_frame(model: FittedModel, model_task: Any, X: Any, output: int | None) -> Any:
+    meta = _as_pandas(model, _example_result(model, output), output).iloc[:0]
+    return X.map_partitions(_score_frame, model_task, output, meta=meta, enforce_metadata=False)
 
 
-def _labelled(model: FittedModel, answers: np.ndarray, output: int | None) -> Any:
-    if output is not None:
-        return pd.DataFrame(answers, columns=(model.target.classes or ())[output])
-    dtypes = [_dtype(labels) for labels in model.target.classes or ()]
-    if answers.ndim == 1:
-        return pd.Series(answers, name="prediction", dtype=dtypes[0] if dtypes else None)
-    return (
-        pd.DataFrame(answers)
-        .astype(dict(enumerate(dtypes)))
-        .set_axis(model.target.names or range(model.target.n_outputs), axis=1)
+def _map_array(model: FittedModel, model_task: Any, X: Any, output: int | None) -> Any:
+    example = _example_result(model, output)
+    return X.map_blocks(
+        _score_block,
+        model_task,
+        output,
+        name=new_key("score"),
+        meta=example[:0],
+        chunks=(X.chunks[0], *example.shape[1:]),
+        drop_axis=[1] if example.ndim == 1 else [],
     )
 
 
-def _dtype(labels: np.ndarray) -> Any:
-    """The same for every partition. Text is not left as objects, which Dask cannot write to Parquet."""
+def _example_result(model: FittedModel, output: int | None) -> np.ndarray:
+    """Return the result for one dummy row, which tells Dask the dtype and shape to expect."""
+    return _result(model, np.zeros((1, *model.value_shape)), output)
+
+
+def _result(model: FittedModel, values: np.ndarray, output: int | None) -> np.ndarray:
+    """Convert a model's values, shaped (rows, outputs, most classes), to predictions or one output's probabilities."""
+    if output is None:
+        return model.predictions(values)
+    return values[:, output, : model.target.n_classes[output]]
+
+
+def _as_pandas(model: FittedModel, result: np.ndarray, output: int | None) -> Any:
+    """Return a result as a frame with a column for each class or output, or as a series for a single output."""
+    target = model.target
+    classes = target.classes or ()
+    if output is not None:
+        return pd.DataFrame(result, columns=classes[output])
+    dtypes = [_label_dtype(labels) for labels in classes]  # empty for a regressor
+    if result.ndim == 1:
+        return pd.Series(result, name="prediction", dtype=dtypes[0] if dtypes else None)
+    frame = pd.DataFrame(result).astype(dict(enumerate(dtypes)))
+    return frame.set_axis(target.names or range(target.n_outputs), axis=1)
+
+
+def _label_dtype(labels: np.ndarray) -> Any:
+    """Return one dtype for these labels in every partition. Text is "string": Dask cannot write objects to Parquet."""
     return "string" if all(isinstance(label, str) for label in labels) else labels.dtype
 
 
-def _score(block: Any, model: FittedModel, output: int | None) -> np.ndarray:
+def _score_block(block: Any, model: FittedModel, output: int | None) -> np.ndarray:
+    """Score one partition. This runs on a worker, and sends any warning about the data to the client."""
     if not block.shape[0]:
-        return _answers(model, np.zeros((0, *model.value_shape)), output)
-    tell_client = partial(distributed.warn, category=DataWarning)
-    inputs = model.schema.encode_aligned(open_table(block), model.name, tell_client)
-    return _answers(model, model.values(model.features.apply(inputs)), output)
+        return _result(model, np.zeros((0, *model.value_shape)), output)
+    warn_client = partial(distributed.warn, category=DataWarning)
+    inputs = model.schema.encode_aligned(open_table(block), model.name, warn_client)
+    values = model.values(model.features.apply(inputs))
+    return _result(model, values, output)
 
 
 def _score_frame(frame: pd.DataFrame, model: FittedModel, output: int | None) -> Any:
-    return _labelled(model, _score(frame, model, output), output).set_axis(frame.index)
+    result = _score_block(frame, model, output)
+    return _as_pandas(model, result, output).set_axis(frame.index)
