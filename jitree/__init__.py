@@ -13,35 +13,42 @@ from jitree.kernels.runtime.garbage import not_collected as _not_collected
 
 __version__ = "0.3.0"
 
-# Names resolve on first use, so that a program pays only for the parts that it touches.
-_HOMES = {
-    alias.name: line.module
-    for line in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
-    if isinstance(line, ast.ImportFrom) and line.module
-    for alias in line.names
-    if alias.asname
-}
 
-__all__ = sorted(name for name, home in _HOMES.items() if home != __name__)
+def _read_public_names() -> dict[str, str]:
+    """Return the module of each public name, from the stub's lines of the form `from module import name as name`."""
+    stub = ast.parse(Path(__file__).with_suffix(".pyi").read_bytes())
+    modules = {}
+    for statement in stub.body:
+        if isinstance(statement, ast.ImportFrom) and statement.module:
+            modules |= {alias.name: statement.module for alias in statement.names if alias.asname}
+    return modules
+
+
+# For a subpackage such as `plot`, the module is "jitree" itself.
+_MODULE_OF = _read_public_names()
+
+__all__ = sorted(name for name, module in _MODULE_OF.items() if module != __name__)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import a public name on its first use, so that a program loads only the parts of jitree that it needs."""
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'jitree' has no attribute {name!r}")
-    if _HOMES[name] == __name__:
+    if _MODULE_OF[name] == __name__:
         return import_module(f"jitree.{name}")
     try:
         with _not_collected():
-            globals()[name] = getattr(import_module(_HOMES[name]), name)
-    except AttributeError as error:  # which Python would report as a name that jitree lacks
+            value = getattr(import_module(_MODULE_OF[name]), name)
+    except AttributeError as error:  # Python would report this as a name that jitree lacks, and hide the cause.
         raise ImportError(f"jitree.{name} failed to load: {error}") from error
-    return globals()[name]
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:
-    return list(_HOMES)
+    return list(_MODULE_OF)
 
 
 def _blank(name: str) -> Any:
-    """An estimator for a pickle to fill. Every stored pickle calls this function by name."""
+    """Return an empty estimator for a pickle to fill. Every stored pickle calls this function by name."""
     return object.__new__(__getattr__(name))

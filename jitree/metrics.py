@@ -1,7 +1,8 @@
-"""The one table of metrics. Importance, the out-of-bag curve, tuning, pruning and the report all judge by it.
+"""The table of metrics, by which importance, the out-of-bag curve, tuning, pruning and the report judge a model.
 
-Each is a weighted mean of what the rows lose, so lower is better. `values` are shaped (rows, outputs, most classes),
-and `y` is (rows, outputs), with codes for classes.
+Each metric is a weighted mean of the rows' losses, so lower is better. Throughout, `values` are a model's predictions,
+shaped (rows, outputs, most classes). `y` is shaped (rows, outputs), and for a classifier holds class codes, with -1
+for a class that the model lacks.
 """
 
 from typing import Any, Literal, NamedTuple
@@ -14,17 +15,25 @@ from jitree.kernels import metrics as kernels
 
 MetricName = Literal["error", "balanced_error", "brier", "log_loss", "auc", "squared_error", "absolute_error"]
 
+_TINY = 1e-300  # stands in for a total weight of zero, in a divisor
+
+# The error rate is "stuck", and says little about a model, if all three of these hold.
+_STUCK_MAJORITY = 0.8  # One class has at least this share of the rows, but not all of them.
+_STUCK_PREDICTED = 0.9  # The model predicts that class for at least this share of the rows.
+_STUCK_ERROR = 0.75  # Its error rate is above this share of the rate that always predicting that class would have.
+
 
 class Metric(NamedTuple):
-    name: str
-    title: str
-    formula: int
+    name: str  # as users pass it
+    title: str  # as tables and charts show it
+    formula: int  # which of the formulas in `kernels/metrics.py` gives a row's loss
     classifies: bool = True
     needs_probabilities: bool = False
-    balances: bool = False  # every class weighs the same
+    balances: bool = False  # Every class has the same total weight.
 
     @property
     def ranks(self) -> bool:
+        """Whether this is the AUC, under which a row's loss depends on the other rows' predictions."""
         return self.formula == kernels.RANKS
 
     @property
@@ -33,42 +42,57 @@ class Metric(NamedTuple):
 
     @property
     def unit_power(self) -> int:
-        """It grows as this power of the targets' size."""
-        return 1 + (self.formula == kernels.SQUARED)
+        """Multiplying a regressor's targets and predictions by c multiplies the metric by c to this power."""
+        return 2 if self.formula == kernels.SQUARED else 1
 
     def truth(self, y: np.ndarray, n_classes: int) -> kernels.Truth:
+        """Return the targets and this metric's formula, as kernels take them."""
         y = np.ascontiguousarray(y, np.float64)
         return kernels.Truth(y=y, n_outputs=y.shape[1], n_classes=n_classes, formula=self.formula)
 
     def check_rows(self, y: np.ndarray, weights: np.ndarray | None, which: str) -> None:
-        if self.ranks and len(np.unique(y if weights is None else y[weights > 0])) < 2:
+        """Raise if the metric is undefined on these rows. `which` names them in the message."""
+        if not self.ranks:
+            return
+        weighted_y = y if weights is None else y[weights > 0]
+        if len(np.unique(weighted_y)) < 2:
             raise ValueError(f"The AUC compares classes, but {which} has only one: too few rows of the others.")
 
     def weights(self, y: np.ndarray, given: np.ndarray | None = None) -> np.ndarray:
-        """Each row's part in the mean, on any scale that cannot overflow."""
+        """Return each row's weight in the metric's mean. They are at most 1, so their sum cannot overflow."""
         weights = np.ones(len(y)) if given is None else given / (given.max(initial=0.0) or 1.0)
         if not self.balances:
             return weights
-        codes = y[:, 0].astype(np.intp) + 1
-        return weights / np.maximum(np.bincount(codes, weights), 1e-300)[codes]
+        codes = y[:, 0].astype(np.intp) + 1  # An unknown class, coded -1, counts as one more class.
+        class_totals = np.maximum(np.bincount(codes, weights), _TINY)
+        return weights / class_totals[codes]
 
     def losses(self, values: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """Return each row's loss. Only the AUC uses the weights here."""
         if self.ranks:
-            return _outranked(values[:, 0], y[:, 0], np.ones(len(y)) if weights is None else weights / weights.max())
+            weights = np.ones(len(y)) if weights is None else weights / weights.max()
+            return _auc_losses(values[:, 0], y[:, 0], weights)
         job = kernels.RowLosses(truth=self.truth(y, values.shape[2]), losses=np.empty(len(y)))
         job.values = np.ascontiguousarray(values, np.float64)
         kernels.find_losses(job)
         return job.losses
 
     def of(self, values: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> float:
-        return weighted_mean(self.losses(values, y, weights), self.weights(y, weights)) if len(y) else np.nan
+        """Return the metric of these predictions, or NaN if there are no rows."""
+        if not len(y):
+            return np.nan
+        return weighted_mean(self.losses(values, y, weights), self.weights(y, weights))
 
     def rise(self, added: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
-        """From what each row loses more: how much the metric rises, and the standard error of that."""
-        shares = self.weights(y, weights)
-        mean = weighted_mean(added, shares)
-        # A row also moves the losses of the other classes' rows that it outranks, by about as much again.
-        return mean, float(np.sqrt(np.sum((shares / shares.sum() * (added - mean)) ** 2))) * (1 + self.ranks)
+        """Return how much the metric rises if each row's loss rises by `added`, and the standard error of that."""
+        row_weights = self.weights(y, weights)
+        mean = weighted_mean(added, row_weights)
+        deviations = row_weights / row_weights.sum() * (added - mean)
+        standard_error = float(np.sqrt(np.sum(deviations**2)))
+        if self.ranks:
+            # A row also moves the losses of the other classes' rows that it outranks, by about as much again.
+            standard_error *= 2
+        return mean, standard_error
 
 
 METRICS = {
@@ -87,10 +111,10 @@ ERROR = METRICS["error"]
 
 
 def metric_for(name: Any, classifies: bool, n_outputs: int) -> Metric:
-    """None is the Brier score, which sees a rare class, or the squared error."""
+    """Return the metric of this name. None means the squared error, or the Brier score, which sees rare classes."""
     if name is None:
         return METRICS["brier" if classifies else "squared_error"]
-    allowed = [own for own, metric in METRICS.items() if metric.classifies == classifies]
+    allowed = [metric.name for metric in METRICS.values() if metric.classifies == classifies]
     if not isinstance(name, str) or name not in allowed:
         whose = "a classifier" if classifies else "a regressor"
         raise ValueError(f"The metric of {whose} must be {', '.join(map(repr, allowed))} or None; got {name!r}.")
@@ -100,53 +124,76 @@ def metric_for(name: Any, classifies: bool, n_outputs: int) -> Metric:
 
 
 def weighted_mean(losses: np.ndarray, weights: np.ndarray) -> float:
-    """NaN if nothing has weight. Unlike a dot product, it has the same bits on every machine."""
+    """Return the weighted mean, or NaN if no row has weight. A dot product would round differently on each machine."""
     return float(np.sum(losses * weights) / (weights.sum() or np.nan))
 
 
-def _outranked(chances: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row, the share of the other classes' rows that seem more likely to be its class. A tie counts half."""
-    losses = np.full(len(codes), 0.5)
+def _auc_losses(probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return, for each row, the weighted share of the other classes' rows that score higher for this row's class.
+
+    A tie counts half. The mean over one class's rows is 1 minus that class's one-vs-rest AUC.
+    """
+    losses = np.full(len(codes), 0.5)  # A row of an unknown class keeps this loss, which is that of a guess.
     for code in np.unique(codes[codes >= 0]).astype(np.intp):
-        scores = -chances[:, 1] if code == 0 and chances.shape[1] == 2 else chances[:, code]
-        own = np.flatnonzero(codes == code)
+        # With two classes, both are ranked by one column, so that rounding cannot give them different ties.
+        is_first_of_two = code == 0 and probabilities.shape[1] == 2
+        scores = -probabilities[:, 1] if is_first_of_two else probabilities[:, code]
+        members = np.flatnonzero(codes == code)
         others = np.flatnonzero(codes != code)
         others = others[np.argsort(scores[others], kind="stable")]
-        reached = np.append(0.0, np.cumsum(weights[others]))
-        below, level = (reached[np.searchsorted(scores[others], scores[own], side)] for side in ("left", "right"))
-        losses[own] = 1 - (below + level) / 2 / (reached[-1] or np.nan)
+        cumulative = np.append(0.0, np.cumsum(weights[others]))
+        weight_below = cumulative[np.searchsorted(scores[others], scores[members], "left")]
+        weight_below_or_tied = cumulative[np.searchsorted(scores[others], scores[members], "right")]
+        losses[members] = 1 - (weight_below + weight_below_or_tied) / 2 / (cumulative[-1] or np.nan)
     return losses
 
 
 class Sweep(NamedTuple):
-    """What happens if every row with at least some score is flagged: one entry for each score, from the highest."""
+    """A sweep of a decision threshold, as for a precision-recall curve. It has an entry for each distinct score."""
 
-    scores: np.ndarray
-    flagged: np.ndarray
-    hits: np.ndarray  # flagged rows that are of the class sought
+    scores: np.ndarray  # the thresholds, from the highest
+    flagged: np.ndarray  # the number of predicted positives: rows with at least that score
+    hits: np.ndarray  # the number of true positives: flagged rows that are of the class sought
 
     @classmethod
     def of(cls, scores: np.ndarray, is_sought: np.ndarray) -> "Sweep":
-        distinct, places = np.unique(-scores, return_inverse=True)
-        return cls(-distinct, np.cumsum(np.bincount(places)), np.cumsum(np.bincount(places, is_sought)))
+        negated_scores, entry_of_row = np.unique(-scores, return_inverse=True)
+        flagged = np.cumsum(np.bincount(entry_of_row))
+        hits = np.cumsum(np.bincount(entry_of_row, is_sought))
+        return cls(-negated_scores, flagged, hits)
 
     @property
     def f1(self) -> np.ndarray:
-        return 2 * self.hits / (self.flagged + self.hits[-1])
+        n_sought = self.hits[-1]
+        return 2 * self.hits / (self.flagged + n_sought)
 
 
-def check_error_rate(argument: str, labels: Any, truth: np.ndarray, answers: np.ndarray, error: float) -> bool:
-    """Warn if one class is named so often that the error says nothing. The arrays have each class's share of rows."""
-    common = int(truth.argmax())
-    is_stuck = 0.8 <= truth[common] < 1 - 1e-9 and answers[common] >= 0.9 and error > 0.75 * (1 - truth[common])
-    return STUCK.check(argument, [labels.tolist()[common]] * bool(is_stuck))
+def check_error_rate(
+    argument: str, labels: Any, true_shares: np.ndarray, predicted_shares: np.ndarray, error: float
+) -> bool:
+    """Warn if a model predicts the majority class so often that its error rate says little. Say whether it warned.
+
+    The shares are each class's share of the rows. The warning advises setting `argument` to "brier".
+    """
+    majority = int(true_shares.argmax())
+    is_imbalanced = _STUCK_MAJORITY <= true_shares[majority] < 1 - 1e-9
+    baseline_error = 1 - true_shares[majority]
+    is_stuck = (
+        is_imbalanced and predicted_shares[majority] >= _STUCK_PREDICTED and error > _STUCK_ERROR * baseline_error
+    )
+    return STUCK.check(argument, [labels.tolist()[majority]] if is_stuck else [])
 
 
 def check_movable(metric: Metric, target: Target, values: np.ndarray, y: np.ndarray, weights: Any) -> bool:
-    """The same, from a model's values for rows that it did not see."""
+    """Apply `check_error_rate` to a model's predictions for held-out rows, if the metric is the error rate."""
     if metric is not ERROR or target.classes is None or target.n_outputs > 1 or not len(y):
         return False
     weights = metric.weights(y, weights)
-    codes = (y[:, 0].astype(np.intp), values[:, 0].argmax(axis=1))
-    truth, answers = (np.bincount(each, weights, values.shape[2]) / (weights.sum() or 1.0) for each in codes)
-    return check_error_rate("metric", target.classes[0], truth, answers, weighted_mean(codes[0] != codes[1], weights))
+    total_weight = weights.sum() or 1.0
+    n_classes = values.shape[2]
+    true_classes = y[:, 0].astype(np.intp)
+    predicted_classes = values[:, 0].argmax(axis=1)
+    true_shares = np.bincount(true_classes, weights, n_classes) / total_weight
+    predicted_shares = np.bincount(predicted_classes, weights, n_classes) / total_weight
+    error = weighted_mean(true_classes != predicted_classes, weights)
+    return check_error_rate("metric", target.classes[0], true_shares, predicted_shares, error)

@@ -1,4 +1,4 @@
-"""What a learner is given, and what it does."""
+"""`Training`, the encoded table that a learner is given, and `Learner`, the interface that grows trees from it."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,13 +13,15 @@ from jitree.model.flat_tree import FlatTree
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    features: FeatureMap
-    target: Target
-    X: Encoded  # the features
-    y: np.ndarray  # float64 (rows, outputs); class codes for a classifier, which boosting narrows
-    weights: np.ndarray | None  # sample and class weights together; a row with none takes no part
-    codes: dict[int | None, Any] | None = None  # if given, keeps the ranked table between fits, by `max_bins`
-    groups: np.ndarray | None = None  # a code for each row; those that share one are drawn and held out together
+    """A table that is encoded and ready to grow trees on."""
+
+    features: FeatureMap  # how the user's columns became the columns of X
+    target: Target  # how the user's labels became y
+    X: Encoded  # (rows, features), dense or sparse
+    y: np.ndarray  # (rows, outputs), as float64; class codes for a classifier, which boosting narrows to uint16
+    weights: np.ndarray | None  # sample weights times class weights; a row of weight 0 takes no part
+    codes: dict[int | None, Any] | None = None  # if given, a cache of the ranked table between fits, by `max_bins`
+    groups: np.ndarray | None = None  # each row's group code; the rows of a group are drawn and held out together
 
     @property
     def n_rows(self) -> int:
@@ -31,23 +33,27 @@ class Training:
 
     @property
     def has_weight(self) -> np.ndarray:
+        """A mask of the rows whose weight is above 0."""
         return np.ones(self.n_rows, bool) if self.weights is None else self.weights > 0
 
     @property
     def n_weighted(self) -> int:
+        """The number of rows whose weight is above 0."""
         return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def take(self, rows: np.ndarray) -> "Training":
+        """Return a table of only these rows, without the cache in `codes`."""
         X = self.X[rows] if isinstance(self.X, np.ndarray) else self.X.tocsr()[rows]
-        weights, groups = (None if each is None else each[rows] for each in (self.weights, self.groups))
+        weights = None if self.weights is None else self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
         return Training(self.features, self.target, X, self.y[rows], weights, groups=groups)
 
 
 class Learner(Protocol):
-    """It is set up once for a table. A tree then depends only on its seed: not on threads, nor on other trees."""
+    """A learner is set up once for a table. Each tree then depends only on its seed, not on threads or other trees."""
 
     def grow(self, seeds: np.ndarray) -> list[FlatTree]:
-        """A tree for each seed, side by side."""
+        """Grow a tree for each seed, several at a time."""
 
     def grow_one(self, seed: int) -> FlatTree:
-        """One tree with all the threads, numbered depth first."""
+        """Grow one tree with all the threads, and number its nodes depth first."""

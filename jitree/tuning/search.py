@@ -1,4 +1,8 @@
-"""Choosing a forest's parameters by out-of-bag error, or boosted trees' by the loss on held-out rows."""
+"""`tune`: choosing a forest's parameters by out-of-bag error, or boosted trees' by the loss on held-out rows.
+
+The search is coordinate descent on a grid: it moves one parameter at a time, and keeps the others at their best values
+so far. `trials.py` measures each point of the grid, and remembers those that it has measured.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -15,42 +19,57 @@ from jitree.tuning.trials import BoostingTrials, ForestTrials, Trials
 
 Tuned = TypeVar("Tuned", bound=Forest | BoostedTrees)
 
-_ROUNDS = 2
+_N_PASSES = 2  # how many times the search goes through all the parameters
 
 
-def _climb(trials: Trials, best: dict[str, Any], name: str, values: Sequence[Any]) -> dict[str, Any]:
-    """Move one parameter along its values, in whichever direction lowers the error, until it is clearly worse."""
+def _line_search(trials: Trials, best: dict[str, Any], name: str, values: Sequence[Any]) -> dict[str, Any]:
+    """Return the best parameters that are found by moving one of them along its list of values.
+
+    The search steps through the later values until the error is clearly worse than the lowest. If none of those was
+    better, it steps through the earlier values in the same way.
+    """
     start = values.index(best[name])
-    for onwards in (values[start + 1 :], values[:start][::-1]):
-        for value in onwards:
-            error = trials.error(best | {name: value})
+    later = values[start + 1 :]
+    earlier = values[:start][::-1]
+    for direction in (later, earlier):
+        for value in direction:
+            candidate = best | {name: value}
+            error = trials.error(candidate)
             lowest = trials.error(best)
             if error >= lowest * trials.clearly_worse:
                 break
             if error < lowest:
-                best = best | {name: value}
+                best = candidate
         if best[name] != values[start]:
             break
     return best
 
 
 def _starting_point(model: Forest | BoostedTrees, trials: Trials, grid: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
-    """The model's own values where the grid has them, else each list's first."""
+    """Check the grid, and return the point of it at which the search starts.
+
+    Each parameter takes the first of these that its list has: the model's own value; what that value stands for on this
+    table, such as a count for "sqrt"; or the list's first value.
+    """
     given = model.get_params()
-    meant = trials.meant
+    resolved = trials.meant
+    start = {}
     for name, values in grid.items():
         if name not in given or name in trials.fixed:
             raise ValueError(f"tune cannot search {name!r} for {type(model).__name__}.")
         if not values:
             raise ValueError(f"The grid has no values for {name!r}.")
-    return {
-        name: next((value for value in (given[name], meant.get(name, values[0])) if _holds(values, value)), values[0])
-        for name, values in grid.items()
-    }
+        if _contains(values, given[name]):
+            start[name] = given[name]
+        elif name in resolved and _contains(values, resolved[name]):
+            start[name] = resolved[name]
+        else:
+            start[name] = values[0]
+    return start
 
 
-def _holds(values: Sequence[Any], wanted: Any) -> bool:
-    """1 and 1.0 are different sizes."""
+def _contains(values: Sequence[Any], wanted: Any) -> bool:
+    """Say whether `wanted` is among the values. Unlike `in`, this tells the count 1 from the share 1.0."""
     return any(value == wanted and isinstance(value, float) == isinstance(wanted, float) for value in values)
 
 
@@ -104,12 +123,14 @@ def tune(
         raise TypeError(f"tune needs a jitree forest or boosted trees, not {type(forest).__name__}.")
     tuned = clone(forest)
     with notices(forest.verbose), progress(None, "tuning", "trial", forest.verbose) as advance:
-        kind: Any = ForestTrials if isinstance(forest, Forest) else BoostingTrials
-        trials = kind(tuned, read_training(tuned, X, y, sample_weight, groups), metric, cv, advance)
-        lists = trials.grid if grid is None else {name: list(grid[name]) for name in grid}
-        best = _starting_point(forest, trials, lists)
-        trials.error(best)
-        for name, values in [*lists.items()] * _ROUNDS:
-            best = _climb(trials, best, name, values)
+        training = read_training(tuned, X, y, sample_weight, groups)
+        trials_class: Any = ForestTrials if isinstance(forest, Forest) else BoostingTrials
+        trials = trials_class(tuned, training, metric, cv, advance)
+        value_lists = trials.grid if grid is None else {name: list(grid[name]) for name in grid}
+        best = _starting_point(forest, trials, value_lists)
+        trials.error(best)  # This makes the starting point the first row of `tuning_`.
+        for _ in range(_N_PASSES):
+            for name, values in value_lists.items():
+                best = _line_search(trials, best, name, values)
         trials.finish(best)
     return tuned
