@@ -23,126 +23,187 @@ Every public name. `help()` shows the same text, with an example. This page is w
 [Estimators](#estimators) · [their parameters](#parameters), [attributes](#attributes) and [methods](#methods) ·
 [functions](#functions) · [results](#results) · [modules](#modules)"""
 
+# Groups of predictors that the page names in words, each with a pattern that matches its members' class names.
+_GROUP_PATTERNS = {
+    "predictors": "",
+    "classifiers": "Classifier",
+    "regressors": "Regressor",
+    "forests": "Forest|Trees",
+    "single trees": "Tree[CR]|ID3|C45",
+    "classification forests": "(Forest|Trees)C",
+    "regression forests": "(Forest|Trees)R",
+    "single classification trees": "TreeC|ID3|C45",
+    "single regression trees": "TreeR",
+}
+
 
 def public_names() -> dict[str, Any]:
-    """Every public function and class, by the name under `jitree` that users write."""
+    """Return every public function and class, by the name under `jitree` that users write."""
     found = {name: getattr(jitree, name) for name in jitree.__all__}
-    for name in MODULES:
-        module = import_module(f"jitree.{name}")
-        found |= {f"{name}.{own}": getattr(module, own) for own in module.__all__}
+    for module_name in MODULES:
+        module = import_module(f"jitree.{module_name}")
+        found |= {f"{module_name}.{name}": getattr(module, name) for name in module.__all__}
     return {name: value for name, value in found.items() if callable(value)}
 
 
 def members(kind: type) -> dict[str, Any]:
-    """The public methods and properties that jitree defines for a class."""
-    found = {name: inspect.getattr_static(kind, name) for name in dir(kind) if not name.startswith("_")}
-    functions = {name: getattr(value, "fget", None) or getattr(value, "func", value) for name, value in found.items()}
-    return {
-        name: found[name]
-        for name, function in functions.items()
-        if inspect.isfunction(function) and function.__module__.startswith("jitree")
-    }
+    """Return the public methods and properties that jitree defines for a class."""
+    found = {}
+    for name in dir(kind):
+        if name.startswith("_"):
+            continue
+        member = inspect.getattr_static(kind, name)
+        # A property keeps its function in `fget`, and a cached property in `func`.
+        function = getattr(member, "fget", None) or getattr(member, "func", member)
+        if inspect.isfunction(function) and function.__module__.startswith("jitree"):
+            found[name] = member
+    return found
 
 
 def parsed(documented: Any) -> NumpyDocString:
     return NumpyDocString(inspect.cleandoc(documented.__doc__ or ""))
 
 
-def _text(lines: Iterable[str]) -> str:
-    return re.sub(r"\s+", " ", " ".join(lines)).replace("``", "`").replace("|", "\\|").strip()
+def _markdown(lines: Iterable[str]) -> str:
+    """Join a docstring's lines into one line of Markdown, which is safe in a table's cell."""
+    text = re.sub(r"\s+", " ", " ".join(lines))
+    return text.replace("``", "`").replace("|", "\\|").strip()
+
+
+def _summary(documented: Any) -> str:
+    return _markdown(parsed(documented)["Summary"])
 
 
 def _table(header: list[str], rows: Iterable[Iterable[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+    rule = ["---"] * len(header)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
 
 
-def _call(name: str, function: Any) -> str:
-    signature = inspect.signature(function)
-    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
+def _signature(name: str, function: Any) -> str:
+    """Return the function's signature as Markdown code, without annotations or `self`."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"]
     return f"`{name}{inspect.Signature(bare)}`"
 
 
-def _entries(doc: NumpyDocString, section: str) -> Iterator[str]:
-    for name, kind, description in doc[section]:
-        label = f"`{name}`" if section != "Returns" else f"Returns `{name}`" if name else "Returns"
-        yield f"- {label} ({_text([kind])}): {_text(description)}"
+def _bullets(doc: NumpyDocString) -> Iterator[str]:
+    """Yield a bullet for each parameter, attribute and result in a docstring."""
+    for section in ("Parameters", "Attributes", "Returns"):
+        for name, type_words, description in doc[section]:
+            label = f"`{name}`" if name else ""
+            if section == "Returns":
+                label = f"Returns {label}".strip()
+            yield f"- {label} ({_markdown([type_words])}): {_markdown(description)}"
 
 
-def _described(title: str, documented: Any, name: str) -> str:
+def _article(name: str, documented: Any) -> str:
+    """Return the page's subsection for a function, or for a class that is not an estimator."""
     doc = parsed(documented)
-    entries = [line for section in ("Parameters", "Attributes", "Returns") for line in _entries(doc, section)]
-    own = members(documented) if inspect.isclass(documented) else {}
-    for member, value in own.items():
-        label = _call(member, value) if inspect.isfunction(value) else f"`{member}`"
-        entries.append(f"- {label}: {_text(parsed(value)['Summary'])}")
-    call = "" if inspect.isclass(documented) else _call(name, documented)
-    parts = [f"### {title}", call, _text(doc["Summary"] + doc["Extended Summary"]), "\n".join(entries)]
-    return "\n\n".join(filter(None, parts))
+    bullets = list(_bullets(doc))
+    parts = [f"### {name}"]
+    if inspect.isclass(documented):
+        for member_name, member in members(documented).items():
+            label = _signature(member_name, member) if inspect.isfunction(member) else f"`{member_name}`"
+            bullets.append(f"- {label}: {_summary(member)}")
+    else:
+        parts.append(_signature(f"jitree.{name}", documented))
+    parts.append(_markdown(doc["Summary"] + doc["Extended Summary"]))
+    parts.append("\n".join(bullets))
+    return "\n\n".join(part for part in parts if part)
 
 
-def _which(kinds: list[type]) -> str:
-    """A set of estimators in few words."""
-    if (others := [kind for kind in kinds if kind not in PREDICTORS]) and len(kinds) < len(ESTIMATORS):
-        rest = [_which(own)] if (own := [kind for kind in kinds if kind in PREDICTORS]) else []
-        return "; ".join([*rest, *(f"`{kind.__name__}`" for kind in others)])
-    if others:
+def _estimators_in_words(kinds: list[type]) -> str:
+    """Name a set of estimators briefly."""
+    if len(kinds) == len(ESTIMATORS):
         return "all"
+    predictors = [kind for kind in kinds if kind in PREDICTORS]
+    phrases = [_predictors_in_words(predictors)] if predictors else []
+    phrases += [f"`{kind.__name__}`" for kind in kinds if kind not in PREDICTORS]
+    return "; ".join(phrases)
+
+
+def _predictors_in_words(kinds: list[type]) -> str:
+    """Name a set of predictors as a known group, by those that it lacks if it has most, or else one by one."""
     names = {kind.__name__ for kind in kinds}
-    every = [kind.__name__ for kind in PREDICTORS]
-    groups = {"predictors": "", "classifiers": "Classifier", "regressors": "Regressor", "forests": "Forest|Trees"}
-    groups |= {"single trees": "Tree[CR]|ID3|C45", "classification forests": "(Forest|Trees)C"}
-    groups |= {"regression forests": "(Forest|Trees)R", "single classification trees": "TreeC|ID3|C45"}
-    groups |= {"single regression trees": "TreeR"}
-    for words, pattern in groups.items():
-        if names == {name for name in every if re.search(pattern, name)}:
+    all_names = [kind.__name__ for kind in PREDICTORS]
+    for words, pattern in _GROUP_PATTERNS.items():
+        if names == {name for name in all_names if re.search(pattern, name)}:
             return words
-    if 2 * len(names) > len(every):
-        return "predictors but " + _which([kind for kind in PREDICTORS if kind not in kinds])
-    families = {name: re.sub("Classifier|Regressor", "", name) for name in sorted(names)}
-    whole = {family for family in families.values() if {family + "Classifier", family + "Regressor"} <= names}
-    return ", ".join(dict.fromkeys(f"`{own}…`" if own in whole else f"`{name}`" for name, own in families.items()))
+    if 2 * len(names) > len(all_names):
+        return "predictors but " + _predictors_in_words([kind for kind in PREDICTORS if kind not in kinds])
+
+    labels = []
+    for name in sorted(names):
+        family = re.sub("Classifier|Regressor", "", name)
+        has_both = {family + "Classifier", family + "Regressor"} <= names
+        labels.append(f"`{family}…`" if has_both else f"`{name}`")
+    return ", ".join(dict.fromkeys(labels))
 
 
-def _shared(section: str) -> str:
-    """An entry stands once, with the estimators that have it."""
+def _section_table(section: str) -> str:
+    """Return a table of the estimators' Parameters or Attributes. Each wording stands once, with those that have it."""
+    # The estimators that have each name, by its type and meaning.
     owners: dict[str, dict[tuple[str, str], list[type]]] = defaultdict(lambda: defaultdict(list))
-    for kind in sorted(ESTIMATORS, key=lambda kind: not kind.__name__.startswith("Random")):
-        for name, words, description in parsed(kind)[section]:
-            owners[name][words, _text(description)].append(kind)
-    rows = [
-        [f"`{name}`", words, _which(kinds), text]
-        for name, variants in owners.items()
-        for (words, text), kinds in variants.items()
-    ]
+    random_forests_first = sorted(ESTIMATORS, key=lambda kind: not kind.__name__.startswith("Random"))
+    for kind in random_forests_first:
+        for name, type_words, description in parsed(kind)[section]:
+            owners[name][type_words, _markdown(description)].append(kind)
+    rows = []
+    for name, wordings in owners.items():
+        for (type_words, meaning), kinds in wordings.items():
+            rows.append([f"`{name}`", type_words, _estimators_in_words(kinds), meaning])
     return _table(["name", "type", "in", "meaning"], rows)
 
 
-def _methods() -> str:
+def _methods_table() -> str:
+    """Return a table of the estimators' methods. Each definition stands once, with the estimators that inherit it."""
     owners = defaultdict(list)
     for kind in ESTIMATORS:
-        for name, value in members(kind).items():
-            owners[name, value] += [kind] * inspect.isfunction(value)
-    rows = [
-        [_call(name, method), _which(kinds), _text(parsed(method)["Summary"])]
-        for (name, method), kinds in sorted(owners.items(), key=lambda item: item[0][0])
-        if kinds
-    ]
+        for name, member in members(kind).items():
+            if inspect.isfunction(member):
+                owners[name, member].append(kind)
+    rows = []
+    for name, method in sorted(owners, key=lambda name_and_method: name_and_method[0]):
+        rows.append([_signature(name, method), _estimators_in_words(owners[name, method]), _summary(method)])
     return _table(["method", "in", "does or gives"], rows)
 
 
+def _other_sections() -> list[str]:
+    """Return the headings and subsections for every public name that is not an estimator."""
+    articles: dict[str, list[str]] = {"Functions": [], "Results": [], "Modules": []}
+    for name, value in public_names().items():
+        if value in ESTIMATORS:
+            continue
+        if "." in name:
+            title = "Modules"
+        elif inspect.isclass(value):
+            title = "Results"
+        else:
+            title = "Functions"
+        articles[title].append(_article(name, value))
+    parts = []
+    for title, texts in articles.items():
+        parts += [f"## {title}", *texts]
+    return parts
+
+
 def page() -> str:
-    others = {name: value for name, value in public_names().items() if value not in ESTIMATORS}
-    summaries = ([f"`{kind.__name__}`", _text(parsed(kind)["Summary"])] for kind in ESTIMATORS)
-    parts = [_INTRODUCTION, "## Estimators", _table(["estimator", "is"], summaries)]
-    parts += ["Below, *predictors* are the classifiers and regressors."]
-    parts += ["### Parameters", _shared("Parameters"), "### Attributes", _shared("Attributes")]
-    parts += ["### Methods", "They also have scikit-learn's `get_params` and `set_params`.", _methods()]
-    groups: dict[str, list[str]] = {"Functions": [], "Results": [], "Modules": []}
-    for name, value in others.items():
-        group = "Modules" if "." in name else "Results" if inspect.isclass(value) else "Functions"
-        groups[group].append(_described(name, value, f"jitree.{name}"))
-    for title, entries in groups.items():
-        parts += [f"## {title}", *entries]
+    """Return the whole text of the reference page."""
+    summaries = [[f"`{kind.__name__}`", _summary(kind)] for kind in ESTIMATORS]
+    parts = [
+        _INTRODUCTION,
+        "## Estimators",
+        _table(["estimator", "is"], summaries),
+        "Below, *predictors* are the classifiers and regressors.",
+        "### Parameters",
+        _section_table("Parameters"),
+        "### Attributes",
+        _section_table("Attributes"),
+        "### Methods",
+        "They also have scikit-learn's `get_params` and `set_params`.",
+        _methods_table(),
+        *_other_sections(),
+    ]
     return "\n\n".join(parts) + "\n"
 
 

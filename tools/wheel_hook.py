@@ -1,4 +1,4 @@
-"""Hatch's build hook: Numba compiles the kernels into the wheel."""
+"""Hatch's build hook, which has Numba compile the kernels into the wheel. If that fails, the wheel is pure Python."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class CompileKernels(BuildHookInterface):
     def initialize(self, version, build_data):
         self.folder = tempfile.mkdtemp()
-        if version == "editable":  # its sources are there to be changed
+        if version == "editable":  # The sources of an editable install will change, so it compiles on first use.
             return
         self.app.display_info("jitree: compiling the kernels into the wheel")
         # Numba's settings could put bounds checks, or this machine's quirks, into code that is meant for everyone.
@@ -27,6 +27,7 @@ class CompileKernels(BuildHookInterface):
             )
             return
         build_data["force_include"][self.folder] = "jitree/kernels/compiled"
+        # The compiled files call only the C library, so the wheel is for one platform but any Python.
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
 
