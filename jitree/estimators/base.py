@@ -1,4 +1,7 @@
-"""What every estimator shares: reading the table, holding the fitted model, and answering with it."""
+"""The base classes of the estimators, which check the parameters, encode the table and hold the fitted model.
+
+All that a fit learns is in one immutable `FittedModel`. An estimator "adopts" it as the last step of `fit`.
+"""
 
 import warnings
 from copy import copy, deepcopy
@@ -29,22 +32,23 @@ from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel
 from jitree.model.stages import Argmax, Decision, Threshold
 
-# scikit-learn's trees take `check_input`, and its ensembles pass it. Input is always checked: kernels check no bounds.
+# scikit-learn's trees take `check_input`, and its ensembles pass it. This keeps metadata routing from treating that
+# argument as metadata. Its value is ignored: input is always checked, because kernels check no bounds.
 NOT_METADATA: dict[str, Any] = {"check_input": metadata_routing.UNUSED}
-
 
 Fitted = TypeVar("Fitted", bound="Model")
 
 
-def _check(kind: Any, name: str, value: Any) -> None:
+def _check_parameter(kind: Any, name: str, value: Any) -> None:
+    """Raise scikit-learn's usual error if the estimator class `kind` does not allow this value."""
     validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
 
 
-_check_once = lru_cache(256, typed=True)(_check)
+_check_parameter_once = lru_cache(256, typed=True)(_check_parameter)
 
 
-def _threshold(decision: Decision | None, classes: np.ndarray) -> float | dict[Any, float] | None:
-    """A calibrated classifier's `threshold_`: the probability that names the second class, or each class's cost."""
+def _threshold_attribute(decision: Decision | None, classes: np.ndarray) -> float | dict[Any, float] | None:
+    """Return a calibrated classifier's `threshold_`: the second class's threshold, each class's cost, or None."""
     if isinstance(decision, Threshold):
         return decision.threshold
     if isinstance(decision, Argmax) and decision.costs:
@@ -52,70 +56,100 @@ def _threshold(decision: Decision | None, classes: np.ndarray) -> float | dict[A
     return None
 
 
+def _check_label_type(y: Any, classes: np.ndarray) -> None:
+    """Raise if the labels in `y` are numbers and the model's classes are not, or the reverse."""
+    classes_are_numbers = is_number(native(classes[0]))
+    labels_are_numbers = is_number(native(np.ravel(y)[0]))
+    if classes_are_numbers != labels_are_numbers:
+        raise ValueError(f"y's labels are of another type than the model's classes ({examples(classes)}).")
+
+
 class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
+    """An estimator that holds a `FittedModel`: a tree, a forest, boosted trees or an isolation forest."""
+
     n_features_in_: int
     feature_names_in_: np.ndarray
     n_outputs_: int
 
     _model: FittedModel
     _classifies: ClassVar[bool]
-    _is_binary: Any = True  # or else multiway
-    _takes_outputs: ClassVar[bool] = True  # if its trees are binary
+    _is_binary: Any = True  # False for the multiway trees of ID3 and C4.5
+    _takes_outputs: ClassVar[bool] = True  # whether y may have several columns, provided that the trees are binary
     _is_oblique: ClassVar[bool] = False
-    _balances_weights: ClassVar[bool] = False  # as in scikit-learn, a tree's "balanced" counts rows; a forest's, weight
+    # Whether class_weight="balanced" evens out the classes' total sample weights, rather than their numbers of rows.
+    # As in scikit-learn, it does so in a forest but not in a single tree.
+    _balances_weights: ClassVar[bool] = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = self._is_binary and self._takes_outputs
-        tags.input_tags.sparse = not self._is_oblique and getattr(self, "missing", None) != "surrogate"
-        tags.input_tags.sparse &= getattr(self, "max_bins", None) is None
+        has_surrogates = getattr(self, "missing", None) == "surrogate"
+        is_binned = getattr(self, "max_bins", None) is not None
+        tags.input_tags.sparse = not (self._is_oblique or has_surrogates or is_binned)
         return tags
 
     @classmethod
     @cache
     def _get_param_names(cls) -> list[str]:
+        """Cache scikit-learn's list, which it would otherwise read from the signature at every `get_params`."""
         return list(super()._get_param_names())
 
     def _validate_params(self) -> None:
-        """Only those that have been set, and a plain value only once, which saves a third of a small tree's time."""
+        """Check the parameters that are not at their defaults, and each number, string or boolean only once.
+
+        These two shortcuts save a third of the time that it takes to fit a small tree.
+        """
         kind = type(self)
         for name, value in vars(self).items():
-            if value is not getattr(kind, name, kind) and name in self._parameter_constraints:
-                (_check_once if type(value) in (int, float, str, bool) else _check)(kind, name, value)
+            is_default = value is getattr(
+                kind, name, kind
+            )  # `kind` stands for "no default", since None is a common one
+            if is_default or name not in self._parameter_constraints:
+                continue
+            if type(value) in (int, float, str, bool):
+                _check_parameter_once(kind, name, value)
+            else:
+                _check_parameter(kind, name, value)
 
     def _repr_html_inner(self) -> str:
-        """What a notebook shows: a fitted tree's picture, a fitted forest's summary, else scikit-learn's diagram."""
-        from jitree.export.summary import as_html  # here, to spare start-up
+        """Return what a notebook shows: a fitted tree's picture, an ensemble's summary, or scikit-learn's diagram."""
+        from jitree.export.summary import as_html  # Importing this late shortens start-up.
 
         return as_html(self) if self.__sklearn_is_fitted__() else super()._repr_html_inner()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        return {"text/plain": repr(self)} | ({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})
+        bundle = {"text/plain": repr(self)}
+        if hasattr(self, "_repr_html_"):  # scikit-learn hides it under set_config(display="text")
+            bundle["text/html"] = self._repr_html_()
+        return bundle
 
-    def _described(self, model: FittedModel) -> dict[str, Any]:
+    def _derived_attributes(self, model: FittedModel) -> dict[str, Any]:
         target = model.target
-        described = super()._described(model) | {"n_outputs_": target.n_outputs}
+        attributes = super()._derived_attributes(model) | {"n_outputs_": target.n_outputs}
         if target.classes is not None:
             has_one_output = target.n_outputs == 1
-            described["classes_"] = target.classes[0] if has_one_output else list(target.classes)
-            described["n_classes_"] = len(target.classes[0]) if has_one_output else target.n_classes
+            attributes["classes_"] = target.classes[0] if has_one_output else list(target.classes)
+            attributes["n_classes_"] = len(target.classes[0]) if has_one_output else target.n_classes
             if model.calibration:
-                described["threshold_"] = _threshold(model.output.decision, target.classes[0])
-        return described
+                attributes["threshold_"] = _threshold_attribute(model.output.decision, target.classes[0])
+        return attributes
 
     def _adopt(self, model: FittedModel, **attributes: Any) -> None:
-        super()._adopt(self._as_set(model.noted(self._class_weight())), **attributes)
+        model = model.noted(self._class_weight())
+        super()._adopt(self._with_live_parameters(model), **attributes)
 
     def _fitted(self) -> FittedModel:
         if "_model" not in vars(self):
             check_is_fitted(self)
-        state = vars(self)  # a refit replaces the whole dictionary, so this never writes an old model over a new one
-        model = state["_model"] = self._as_set(state["_model"])
+        # A refit on another thread replaces the whole dictionary, so this never writes an old model over a new one.
+        state = vars(self)
+        model = self._with_live_parameters(state["_model"])
+        state["_model"] = model
         return model
 
-    def _as_set(self, model: FittedModel) -> FittedModel:
-        """The model under the parameters that take effect without a refit."""
+    def _with_live_parameters(self, model: FittedModel) -> FittedModel:
+        """Return the model with this estimator's name, `voting`, `n_jobs` and `verbose`, which need no refit."""
         name = type(self).__name__
         ensemble = model.ensemble
         votes = self._votes()
@@ -128,9 +162,11 @@ class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
         return replace(model, ensemble=ensemble, name=name, n_jobs=native(self.n_jobs), verbose=self.verbose)
 
     def _votes(self) -> bool:
+        """Say whether the trees' votes are counted (hard voting), rather than their values averaged."""
         return False
 
     def _class_weight(self) -> Any:
+        """Return the `class_weight` to apply to the whole training table."""
         return getattr(self, "class_weight", None)
 
     @property
@@ -145,38 +181,43 @@ class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
 
 
 class Predictor(Model):
-    """A model of a target."""
+    """A supervised model: a classifier or a regressor."""
 
-    def _weigh(self, target: Target, y: np.ndarray, sample_weight: Any) -> np.ndarray | None:
+    def _row_weights(self, target: Target, y: np.ndarray, sample_weight: Any) -> np.ndarray | None:
+        """Return each row's sample weight times its class weight, or None if neither is given."""
         return training_weights(sample_weight, self._class_weight(), target, y, self._balances_weights)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Training:
         """Check the parameters and encode the table, leaving the estimator untouched."""
         self._validate_params()
         schema, table = Schema.learn(X, self.categorical_features)
-        target, codes = Target.learn(y, table.shape[0], self._classifies)
+        target, encoded_y = Target.learn(y, table.shape[0], self._classifies)
         check_order(X, y=y, sample_weight=sample_weight, groups=groups)
-        ROW_NUMBERS.check("X", schema.labels, table, codes[:, 0] if self._classifies else None)
-        if not (self._is_binary and self._takes_outputs) and target.n_outputs == 1 and np.asarray(y).ndim == 2:
+        ROW_NUMBERS.check("X", schema.labels, table, encoded_y[:, 0] if self._classifies else None)
+        is_multi_output = self._is_binary and self._takes_outputs
+        if not is_multi_output and target.n_outputs == 1 and np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        weights = self._weigh(target, codes, sample_weight)
+        weights = self._row_weights(target, encoded_y, sample_weight)
         features = choose_features(schema)
-        return Training(features, target, features.apply(table), codes, weights, groups=group_codes(groups, len(codes)))
+        encoded_X = features.apply(table)
+        return Training(features, target, encoded_X, encoded_y, weights, groups=group_codes(groups, len(encoded_y)))
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
+        """Encode any validation rows with the training table's categories and classes."""
         if X is None and y is None and sample_weight is None:
             return None
         if X is None or y is None:
             raise ValueError("Validation rows need both X_val and y_val.")
         check_order(X, y_val=y, sample_weight_val=sample_weight)
         try:
-            X = training.features.apply(training.features.inputs.encode(X, type(self).__name__))
+            inputs = training.features.inputs.encode(X, type(self).__name__)
+            X = training.features.apply(inputs)
             y = training.target.encode(y, X.shape[0])
-            weights = self._weigh(training.target, y, sample_weight)
+            weights = self._row_weights(training.target, y, sample_weight)
         except ValueError as error:
             raise ValueError(f"In the validation rows: {error}") from None
-        if self._classifies and (y < 0).all():
+        if self._classifies and (y < 0).all():  # An unknown class has the code -1.
             raise ValueError("y_val has none of the classes of y.")
         return replace(training, X=X, y=y, weights=weights, groups=None)
 
@@ -198,39 +239,37 @@ class Predictor(Model):
         model = self._fitted()
         table = model.encode(X)
         target = model.target
-        truth = target.encode(cast(Any, y).toarray() if sparse.issparse(y) else y, table.shape[0])
+        dense_y: Any = cast(Any, y).toarray() if sparse.issparse(y) else y
+        truth = target.encode(dense_y, table.shape[0])
         check_order(X, y=y, sample_weight=sample_weight)
         if target.classes is None:
             return float(r2_score(truth, model.values(table)[:, :, 0], sample_weight=sample_weight))
-        if (truth < 0).all() and is_number(native(target.classes[0][0])) != is_number(
-            native(np.ravel(cast(Any, y))[0])
-        ):
-            raise ValueError(
-                f"y's labels are of another type than the model's classes ({examples(target.classes[0])})."
-            )
-        return float(
-            np.average(
-                (model.predicted_classes(table) == truth).all(axis=1), weights=row_weights(sample_weight, len(truth))
-            )
-        )
+        if (truth < 0).all():  # No label is one of the model's classes.
+            _check_label_type(y, target.classes[0])
+        is_right = (model.predicted_classes(table) == truth).all(axis=1)
+        return float(np.average(is_right, weights=row_weights(sample_weight, len(truth))))
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the decrease in impurity. An oblique test counts for its leading column."""
+        """Each column's share of the gains of all the splits. An oblique test counts for its leading column.
+
+        A split's gain is its decrease in impurity or, in boosted trees, its part in the variance of the tree's steps,
+        over that tree's learning rate.
+        """
         return self._fitted().importances()
 
 
 def read_training(estimator: Predictor, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
-    """The table as the estimator's `fit` would read it."""
+    """Return the table, encoded as the estimator's `fit` would encode it."""
     return estimator._read(X, y, sample_weight, groups)
 
 
 def adopt(estimator: Fitted, model: FittedModel, **attributes: Any) -> Fitted:
-    """Make the estimator the face of a model that was fitted or imported elsewhere, and return it."""
+    """Put a model that was fitted or imported elsewhere into the estimator, and return the estimator."""
     estimator._adopt(model, **attributes)
     return estimator
 
 
 def with_model(estimator: Any, model: FittedModel) -> Any:
-    """A copy of a fitted estimator that holds this model, with all its other attributes."""
+    """Return a copy of a fitted estimator that holds this model instead, and keeps all its other attributes."""
     return adopt(copy(estimator), model, **deepcopy(contents(estimator).attributes))

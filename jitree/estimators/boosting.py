@@ -1,4 +1,4 @@
-"""Boosted trees for classes and for numbers."""
+"""The gradient-boosting estimators, for classification and regression. `boosting_base.py` has their `fit`."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -28,7 +28,7 @@ class _RegressionLossOption:
 
 
 @parameters
-class _ShapeOptions:
+class _LossShapeOptions:
     quantile: float = 0.5
     power: float = 1.5
 
@@ -37,20 +37,23 @@ class _ShapeOptions:
 class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOptions, _LogLossOption):
     """Gradient-boosted trees for classes, which find their own size. They are usually jitree's most accurate model.
 
-    Unlike jitree's other trees, these cut numbers only between bins, of which a column has at most 255. Each round adds
-    one tree or, for more than two classes, one for each.
+    The trees grow leaf-wise, and early stopping chooses the number of rounds. Unlike jitree's other trees, these cut
+    numbers only between bins, of which a column has at most 255. A column of many categories is also split by its
+    cross-fitted target encoding. Each round adds one tree or, for more than two classes, one for each.
 
     Parameters
     ----------
     loss : {"log_loss"}, default="log_loss"
         The loss that boosting lowers.
     n_estimators : int or None, default=None
-        The number of rounds. None finds it on held-out rows, along with the other sizes that are None.
+        The number of rounds. None finds it by early stopping on held-out rows, along with the other sizes that are
+        None.
     learning_rate : float or None, default=None
         What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise rises
         through the fit, about a mean as low as the rounds allow.
     max_leaf_nodes : int or None, default=None
-        Each tree splits the leaf that gains most, until it has this many. None follows from the number of rows.
+        Each tree grows leaf-wise: it splits the leaf that gains most, until it has this many. None follows from the
+        number of rows.
     max_depth : int or None, default=None
         The most tests on any path from the root; None sets no limit.
     min_samples_leaf : int, float or None, default=None
@@ -59,7 +62,8 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     l2_regularization : float or None, default=None
         Added to a leaf's sum of hessians, which draws small leaves towards 0. None is about one row's weight.
     max_features : int, float, {"sqrt", "log2"} or None, default=None
-        How many columns a node searches, drawn at random. A float is a share of them. None is between half and all.
+        How many columns a node searches, drawn at random. A float is a share of them. None is all if ``n_estimators``
+        is given, and otherwise from 0.2 to 0.8, by the style of tree.
     max_samples : int, float or None, default=None
         About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
         is a share of the table, and None is half, or at least 25,000 rows if ``n_estimators`` is given.
@@ -72,7 +76,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         A weight for each class. "balanced" gives every class the same total weight.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
         Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
-        categories too.
+        categories too. A column of 13 or more categories is also split by its target encoding.
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -95,12 +99,13 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     n_estimators_ : int
         The number of rounds.
     history_ : DataFrame
-        The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where the size was
-        found on rows of ``X``, this is that search, which takes larger steps than the last fit.
+        The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where early stopping
+        found the size on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
         The sizes of the best ``style`` of tree, whether given or chosen, and each style's ``shares`` of the rounds.
     feature_importances_ : ndarray of shape (columns,)
-        Each column's share of the decrease in impurity. This flatters columns with many values.
+        Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
+        over that tree's learning rate. This flatters columns with many values.
     tuning_ : DataFrame
         Every trial, if `tune` made this model.
     is_categorical_ : ndarray of shape (columns,) or None
@@ -145,10 +150,12 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
 
 
 @parameters
-class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOptions, _RegressionLossOption):
+class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, BoostingOptions, _RegressionLossOption):
     """Gradient-boosted trees for numbers, which find their own size. They are usually jitree's most accurate model.
 
-    Unlike jitree's other trees, these cut numbers only between bins, of which a column has at most 255.
+    The trees grow leaf-wise, and early stopping chooses the number of rounds. Unlike jitree's other trees, these cut
+    numbers only between bins, of which a column has at most 255. A column of many categories is also split by its
+    cross-fitted target encoding.
 
     Parameters
     ----------
@@ -156,12 +163,14 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOpti
         The loss that boosting lowers. "absolute_error" predicts the median. "poisson" and "tweedie" predict a mean
         above 0, and refuse negative targets.
     n_estimators : int or None, default=None
-        The number of rounds. None finds it on held-out rows, along with the other sizes that are None.
+        The number of rounds. None finds it by early stopping on held-out rows, along with the other sizes that are
+        None.
     learning_rate : float or None, default=None
         What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise rises
         through the fit, about a mean as low as the rounds allow.
     max_leaf_nodes : int or None, default=None
-        Each tree splits the leaf that gains most, until it has this many. None follows from the number of rows.
+        Each tree grows leaf-wise: it splits the leaf that gains most, until it has this many. None follows from the
+        number of rows.
     max_depth : int or None, default=None
         The most tests on any path from the root; None sets no limit.
     min_samples_leaf : int, float or None, default=None
@@ -170,7 +179,8 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOpti
     l2_regularization : float or None, default=None
         Added to a leaf's sum of hessians, which draws small leaves towards 0. None is about one row's weight.
     max_features : int, float, {"sqrt", "log2"} or None, default=None
-        How many columns a node searches, drawn at random. A float is a share of them. None is between half and all.
+        How many columns a node searches, drawn at random. A float is a share of them. None is all if ``n_estimators``
+        is given, and otherwise from 0.2 to 0.8, by the style of tree.
     max_samples : int, float or None, default=None
         About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
         is a share of the table, and None is half, or at least 25,000 rows if ``n_estimators`` is given.
@@ -185,7 +195,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOpti
         Of ``loss="tweedie"``: 1 is Poisson, 2 is gamma, and those between suit amounts that are often 0.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
         Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
-        categories too.
+        categories too. A column of 13 or more categories is also split by its target encoding.
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -201,12 +211,13 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _ShapeOptions, BoostingOpti
     n_estimators_ : int
         The number of rounds.
     history_ : DataFrame
-        The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where the size was
-        found on rows of ``X``, this is that search, which takes larger steps than the last fit.
+        The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where early stopping
+        found the size on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
         The sizes of the best ``style`` of tree, whether given or chosen, and each style's ``shares`` of the rounds.
     feature_importances_ : ndarray of shape (columns,)
-        Each column's share of the decrease in impurity. This flatters columns with many values.
+        Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
+        over that tree's learning rate. This flatters columns with many values.
     tuning_ : DataFrame
         Every trial, if `tune` made this model.
     is_categorical_ : ndarray of shape (columns,) or None

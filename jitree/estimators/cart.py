@@ -1,4 +1,4 @@
-"""CART: binary trees."""
+"""The CART estimators: binary decision trees, and their extremely randomised variants."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -16,9 +16,10 @@ from jitree.growing.tree_parameters import TreeParameters
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
 
-_MANY_VALUES = 20
-_FEW_ROWS = 4
-_LARGE_NODE = 0.2
+# A categorical split probably fits noise if all three of these hold.
+_MANY_CATEGORIES = 20  # It sends at least this many categories left.
+_FEW_ROWS = 4  # Those categories have fewer than this many rows each, on average.
+_LARGE_NODE = 0.2  # Its node has at least this share of the tree's rows.
 
 
 @parameters
@@ -27,18 +28,23 @@ class _TreeOptions(CartOptions):
     lookahead: bool | int | Sequence[int] = False
 
 
-def _split_on_rare_values(tree: FlatTree) -> list[int]:
-    """The columns by which a large node sends many categories of a few rows each to one side."""
-    if not len((splits := tree.splits).details):
+def _columns_split_on_rare_values(tree: FlatTree) -> list[int]:
+    """Return the columns by which a large node sends many categories, of a few rows each, to its left child."""
+    splits = tree.splits
+    if not len(splits.details):  # The tree has only plain cuts.
         return []
-    subsets = np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET)
-    counts = splits.details[splits.detail[subsets] + 1]
-    if not (is_many := counts >= _MANY_VALUES).any():
+    subset_nodes = np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET)
+    n_categories = splits.details[splits.detail[subset_nodes] + 1]  # A record's second field counts those sent left.
+    has_many = n_categories >= _MANY_CATEGORIES
+    if not has_many.any():
         return []
-    subsets = subsets[is_many]
-    rows = tree.view().n_node_samples
-    is_rare = (rows[splits.link[subsets]] < _FEW_ROWS * counts[is_many]) & (rows[subsets] >= _LARGE_NODE * rows[0])
-    return list(dict.fromkeys(splits.feature[subsets[is_rare]].tolist()))
+    suspects = subset_nodes[has_many]
+    n_rows = tree.view().n_node_samples
+    left_children = splits.link[suspects]
+    are_rare = n_rows[left_children] < _FEW_ROWS * n_categories[has_many]
+    is_large = n_rows[suspects] >= _LARGE_NODE * n_rows[0]
+    columns = splits.feature[suspects[are_rare & is_large]].tolist()
+    return list(dict.fromkeys(columns))  # Each is named once, in the order of the nodes.
 
 
 class _Cart(SingleTree, _TreeOptions):
@@ -48,11 +54,10 @@ class _Cart(SingleTree, _TreeOptions):
             return BinaryLearner(training, settings, None, self._n_threads, self.verbose)
         return LookaheadLearner(training, settings, self.lookahead, self._n_threads, self.verbose)
 
-    def _check_grown(self, tree: FlatTree, training: Training) -> None:
+    def _warn_of_overfitting(self, tree: FlatTree, training: Training) -> None:
         if self.categorical_split == "subset" and self.splitter == "best":
-            RARE_VALUES.check(
-                "The tree", [training.features.schema.labels[column] for column in _split_on_rare_values(tree)]
-            )
+            columns = _columns_split_on_rare_values(tree)
+            RARE_VALUES.check("The tree", [training.features.schema.labels[column] for column in columns])
 
 
 @parameters

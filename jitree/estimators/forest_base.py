@@ -1,4 +1,7 @@
-"""What every kind of forest shares: drawing rows, warm starts, out-of-bag answers and its trees as estimators."""
+"""The base of the forests: `fit`, warm starts, out-of-bag scores, and the trees as estimators.
+
+The trees themselves are grown by `growing/forest.py`, which needs no estimator.
+"""
 
 import warnings
 from abc import abstractmethod
@@ -35,10 +38,13 @@ from jitree.model import leafmates
 from jitree.model.fitted import FittedModel
 from jitree.model.out_of_bag import OutOfBagRows
 
-_HARDLY_EVER = 0.05  # a class that is out of bag less often than this, beside another, makes oob_score_ meaningless
+# `oob_score_` warns if weights put one class out of bag less than this share as often as another.
+_HARDLY_EVER_OUT_OF_BAG = 0.05
 
 
 class Forest(ManyTrees, Predictor, BaggingOptions):
+    """Trees that are grown independently, usually on bootstrap samples, and then averaged."""
+
     oob_score_: float
     tuning_: pd.DataFrame
     n_rows_per_tree_: int
@@ -49,7 +55,11 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
     _tree_class: Any  # the kind of estimator that `estimators_` holds
 
     @abstractmethod
-    def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]: ...
+    def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
+        """Return `oob_score_` and the out-of-bag predictions, by their attributes' names.
+
+        `values` is each row's mean over the trees that left it out, and `scored` marks the rows that any tree left out.
+        """
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -80,8 +90,8 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
             **{name: given[name] for name in optional if name in given},
         )
 
-    def _read_again(self, earlier: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any) -> Training:
-        """Encode a table as the first one was, so that old and new trees agree on codes."""
+    def _read_for_warm_start(self, earlier: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any) -> Training:
+        """Encode a table with the earlier fit's categories and classes, so that old and new trees agree on them."""
         self._validate_params()
         if self.n_estimators < len(earlier.trees):
             raise ValueError(
@@ -95,11 +105,14 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         y = earlier.target.encode(y, X.shape[0])
         if self._classifies and (y < 0).any():
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
-        weights = self._weigh(earlier.target, y, sample_weight)
+        weights = self._row_weights(earlier.target, y, sample_weight)
         training = Training(earlier.features, earlier.target, X, y, weights, groups=group_codes(groups, len(y)))
-        before = earlier.sampling.bootstrap
-        now = bootstrap_for(training, self._settings())
-        if self.oob_score and now is not None and not (before is not None and before.draws_as(now)):
+
+        old_bootstrap = earlier.sampling.bootstrap
+        new_bootstrap = bootstrap_for(training, self._settings())
+        if not self.oob_score or new_bootstrap is None:
+            return training
+        if old_bootstrap is None or not old_bootstrap.draws_as(new_bootstrap):
             warnings.warn(
                 "The rows, weights or sampling have changed since the earlier trees grew, so their out-of-bag rows are "
                 "no longer known and oob_score_ is not reliable. Fit without warm_start.",
@@ -142,8 +155,10 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, grow: Grow) -> Self:
         earlier = self._fitted() if self.warm_start and self.__sklearn_is_fitted__() else None
         with notices(self.verbose):
-            given = X, y, sample_weight, groups
-            training = self._read_again(earlier, *given) if earlier else self._read(*given)
+            if earlier:
+                training = self._read_for_warm_start(earlier, X, y, sample_weight, groups)
+            else:
+                training = self._read(X, y, sample_weight, groups)
             self._fit_encoded(training, earlier, grow)
         return self
 
@@ -155,12 +170,14 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         self._adopt(model, **attributes)
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
-        values, counts = OutOfBagRows(model).mean(training.X)
+        """Return the out-of-bag attributes, and warn if they miss some rows or nearly all of a class."""
+        values, n_trees = OutOfBagRows(model).mean(training.X)
+        scored = n_trees > 0
         bootstrap = model.sampling.bootstrap
         assert bootstrap is not None
-        scored = counts > 0
-        hidden = bootstrap.always_drawn(model.target, training.y, _HARDLY_EVER)
-        if not ALWAYS_DRAWN.check("oob_score_", hidden) and not scored.all():
+        always_drawn = bootstrap.always_drawn(model.target, training.y, _HARDLY_EVER_OUT_OF_BAG)
+        has_warned = ALWAYS_DRAWN.check("oob_score_", always_drawn)
+        if not has_warned and not scored.all():
             warnings.warn(
                 f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the rows. Their "
                 "out-of-bag answers are NaN, and oob_score_ leaves them out. Grow more trees.",
@@ -173,7 +190,8 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         """An unfitted tree with the forest's parameters."""
         check_is_fitted(self)
         template = self._tree_class(pruning=None)
-        shared = template.get_params().keys() & self.get_params().keys() - {"random_state", "class_weight"}
+        shared = template.get_params().keys() & self.get_params().keys()
+        shared -= {"random_state", "class_weight"}  # The forest seeds each tree, and weights the rows, itself.
         return template.set_params(**{name: getattr(self, name) for name in shared})
 
     @property
@@ -181,11 +199,12 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         """The trees as fitted estimators, made on demand. They share the forest's arrays."""
         model = self._fitted()
         template = self.estimator_
-        given = template.get_params()
-        return [
-            adopt(type(template)(**given | {"random_state": seed}), model.member(index))
-            for index, seed in enumerate(model.sampling.seeds.tolist())
-        ]
+        tree_parameters = template.get_params()
+        trees = []
+        for index, seed in enumerate(model.sampling.seeds.tolist()):
+            tree = type(template)(**tree_parameters | {"random_state": seed})
+            trees.append(adopt(tree, model.member(index)))
+        return trees
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
@@ -203,18 +222,18 @@ AnyForest = TypeVar("AnyForest", bound=Forest)
 
 
 def forest_settings(forest: Any) -> ForestSettings:
-    """A forest estimator's parameters as `growing.forest` takes them, after checking them."""
+    """Check a forest estimator's parameters, and return them as `growing.forest` takes them."""
     forest._validate_params()
     return forest._settings()
 
 
 def fit_with(forest: AnyForest, X: Any, y: Any, sample_weight: Any, grow: Grow) -> AnyForest:
-    """`forest.fit`, with the trees grown by another function."""
+    """Do as `forest.fit` does, but have `grow` grow the trees, perhaps on a cluster."""
     return forest._fit(X, y, sample_weight, None, grow)
 
 
 def fit_encoded(forest: Forest, training: Training, **attributes: Any) -> None:
-    """`forest.fit` on a table that has been read already. It also sets these fitted attributes."""
+    """Do as `forest.fit` does, on a table that is encoded already, and also set these fitted attributes."""
     forest._fit_encoded(training, None, grow_trees, **attributes)
 
 
@@ -234,17 +253,29 @@ class ClassifierForest(Classifier, Forest, _VotingOptions):
         from sklearn.metrics import accuracy_score
 
         truth = training.y[scored]
-        answers = values[scored].argmax(axis=2)
+        predicted = values[scored].argmax(axis=2)
         if truth.shape[1] == 1:
             truth = truth[:, 0]
-            answers = answers[:, 0]
+            predicted = predicted[:, 0]
+            probabilities = values[:, 0]
         elif training.target.n_classes.max() > 2:
             raise ValueError("The type of target cannot be used to compute OOB estimates: multiclass-multioutput.")
+        else:
+            probabilities = values.transpose(0, 2, 1)  # (rows, classes, outputs), as in scikit-learn
         score = self.oob_score if callable(self.oob_score) else accuracy_score
         return {
-            "oob_decision_function_": values[:, 0] if truth.ndim == 1 else values.transpose(0, 2, 1),
-            "oob_score_": score(truth, answers) if len(truth) else np.nan,
+            "oob_decision_function_": probabilities,
+            "oob_score_": score(truth, predicted) if len(truth) else np.nan,
         }
+
+
+def _checked_levels(q: Any) -> np.ndarray:
+    """Return quantile levels as floats, with no axis for a single number and one for a list."""
+    levels = np.asarray(q)
+    is_numeric = levels.dtype.kind in "fiu"
+    if not is_numeric or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+        raise ValueError(f"q must be a number or a list of numbers between 0 and 1, such as 0.95; got {q!r}.")
+    return levels.astype(np.float64)
 
 
 @parameters
@@ -273,22 +304,22 @@ class RegressorForest(Regressor, Forest, _QuantileOption):
         model = self._fitted()
         if model.leaf_rows is None:
             raise ValueError("predict_quantiles needs the training targets: fit the forest with quantiles=True.")
-        levels = np.asarray(q)
-        if levels.dtype.kind not in "fiu" or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-            raise ValueError(f"q must be a number or a list of numbers between 0 and 1, such as 0.95; got {q!r}.")
-        constrained = np.flatnonzero(directions_by_position(getattr(self, "monotonic_cst", None), model.schema))
-        FALLING_QUANTILES.check("The quantiles", [model.schema.labels[column] for column in constrained.tolist()])
-        answers = leafmates.quantiles(model, model.leaf_rows, model.encode(X), levels.astype(np.float64).ravel())
-        answers = answers if levels.ndim else answers[..., 0]
-        return answers[:, 0] if model.target.n_outputs == 1 else answers
+        levels = _checked_levels(q)
+        directions = directions_by_position(getattr(self, "monotonic_cst", None), model.schema)
+        constrained = [model.schema.labels[column] for column in np.flatnonzero(directions).tolist()]
+        FALLING_QUANTILES.check("The quantiles", constrained)
+        quantiles = leafmates.quantiles(model, model.leaf_rows, model.encode(X), levels.ravel())
+        if levels.ndim == 0:
+            quantiles = quantiles[..., 0]
+        return quantiles[:, 0] if model.target.n_outputs == 1 else quantiles
 
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
         from sklearn.metrics import r2_score
 
-        answers = training.target.predictions(values)
+        predicted = training.target.predictions(values)
         truth = training.target.predictions(training.y[:, :, None])
         score = self.oob_score if callable(self.oob_score) else r2_score
         return {
-            "oob_prediction_": answers,
-            "oob_score_": score(truth[scored], answers[scored]) if scored.any() else np.nan,
+            "oob_prediction_": predicted,
+            "oob_score_": score(truth[scored], predicted[scored]) if scored.any() else np.nan,
         }

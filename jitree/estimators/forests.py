@@ -9,7 +9,8 @@ from jitree.estimators.parameters import CartOptions, ClassLoss, MaxFeatures, Re
 from jitree.estimators.tree_base import SingleTree
 from jitree.growing.forest import Algorithm
 
-_TREES: dict[str, type[SingleTree]] = {
+# The kind of tree for each `algorithm` of a `RandomForestClassifier`.
+_TREE_CLASSES: dict[str, type[SingleTree]] = {
     "cart": cart.DecisionTreeClassifier,
     "id3": multiway.ID3Classifier,
     "c45": multiway.C45Classifier,
@@ -147,7 +148,7 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
 
     @property
     def _tree_class(self) -> type[SingleTree]:
-        return _TREES[self.algorithm]
+        return _TREE_CLASSES[self.algorithm]
 
     @property
     def _algorithm(self) -> Algorithm:  # type: ignore[override]
@@ -158,11 +159,16 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         return self.algorithm == "cart"
 
     def _validate_params(self) -> None:
-        """ID3 and C4.5 trees would have to ignore CART's own options."""
+        """Also refuse CART's own options with ID3 or C4.5 trees, which would have to ignore them."""
         super()._validate_params()
-        for option in () if self._is_binary else fields(CartOptions)[len(fields(SizeOptions)) :]:
+        if self._is_binary:
+            return
+        cart_only = fields(CartOptions)[len(fields(SizeOptions)) :]  # A dataclass lists its inherited fields first.
+        for option in cart_only:
             value = getattr(self, option.name)
-            if value is not None if option.default is None else value != option.default:
+            # `monotonic_cst` may be an array, which != would compare element by element.
+            is_set = (value is not None) if option.default is None else (value != option.default)
+            if is_set:
                 raise ValueError(f"{option.name}={value!r} is not supported with algorithm={self.algorithm!r}.")
 
 

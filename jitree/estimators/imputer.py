@@ -1,4 +1,4 @@
-"""`ForestImputer`: filling gaps by missForest."""
+"""`ForestImputer`, which fills missing values by missForest. The algorithm is in `growing/imputing.py`."""
 
 from dataclasses import field
 from typing import Any, Self
@@ -33,7 +33,9 @@ class _ImputerOptions:
     max_samples: int | float | None = None
 
 
-class _Imputed(OneToOneFeatureMixin, TransformerMixin, Storable):
+class _ImputerBase(OneToOneFeatureMixin, TransformerMixin, Storable):
+    """The fitted attributes. They are declared here because `@parameters` would make them parameters."""
+
     oob_error_: pd.DataFrame
     n_iter_: int
     n_features_in_: int
@@ -43,7 +45,7 @@ class _Imputed(OneToOneFeatureMixin, TransformerMixin, Storable):
 
 
 @parameters
-class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
+class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
     """Fills the gaps in a table of numbers, categories and dates, with a forest for each column.
 
     This is missForest. The result is of the input's kind, with its types and index, and known cells never change. New
@@ -98,18 +100,20 @@ class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _described(self, model: Imputation) -> dict[str, Any]:
-        return super()._described(model) | {"n_iter_": max(len(model.rounds), 1)}
+    def _derived_attributes(self, model: Imputation) -> dict[str, Any]:
+        return super()._derived_attributes(model) | {"n_iter_": max(len(model.rounds), 1)}
 
     def _fit_encoded(self, schema: Schema, table: np.ndarray) -> tuple[Imputation, np.ndarray]:
-        is_empty = np.isnan(table).all(axis=0)
-        WHOLLY_MISSING.check("ForestImputer", [schema.labels[column] for column in np.flatnonzero(is_empty).tolist()])
-        tree = TreeParameters.among(vars(self))
-        settings = ForestSettings(tree, max_samples=self.max_samples, n_jobs=native(self.n_jobs), verbose=0)
+        """Return the fitted imputation, and each column's out-of-bag error and baseline."""
+        empty_columns = np.flatnonzero(np.isnan(table).all(axis=0)).tolist()
+        WHOLLY_MISSING.check("ForestImputer", [schema.labels[column] for column in empty_columns])
+        tree_parameters = TreeParameters.among(vars(self))
+        settings = ForestSettings(tree_parameters, max_samples=self.max_samples, n_jobs=native(self.n_jobs), verbose=0)
         seeds = draw_seeds(self.random_state, schema.n_columns).tolist()
         with progress(None, "imputing", "forest", self.verbose) as advance:
             return fit_imputation(schema, table, settings, self.n_estimators, self.max_iter, seeds, advance)
@@ -132,7 +136,7 @@ class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
         self._validate_params()
         with notices(self.verbose):
             schema, encoded = Schema.learn(X, self.categorical_features)
-            if sparse.issparse(encoded):  # its absent cells are zeros, so it has no gaps
+            if sparse.issparse(encoded):  # Its absent cells are zeros, so it has no gaps.
                 model = Imputation(schema, [])
                 errors = np.full((schema.n_columns, 2), np.nan)
             else:
@@ -157,7 +161,7 @@ class ForestImputer(_Imputed, CommonOptions, _ImputerOptions):
         model = self._model
         with notices(self.verbose):
             encoded = model.schema.encode(X, type(self).__name__)
-            if not isinstance(encoded, np.ndarray):
+            if not isinstance(encoded, np.ndarray):  # A sparse matrix has no gaps.
                 return X.copy()  # type: ignore[union-attr]
             filled = model.filled(encoded, native(self.n_jobs))
         return with_gaps_filled(X, model.schema, encoded, filled)

@@ -1,4 +1,4 @@
-"""`IsolationForest`: random trees, in which an odd row is soon alone."""
+"""`IsolationForest`, which finds outliers by their short paths in random trees. `growing/isolation.py` grows them."""
 
 import warnings
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from jitree.growing.limits import draw_count
 from jitree.growing.seeds import draw_seeds
 from jitree.model.stages import AnomalyScore, Below
 
-_USUAL_SAMPLE = 256
+_AUTO_SAMPLE_SIZE = 256  # the most rows that a tree draws under max_samples="auto"
 
 
 @parameters
@@ -36,7 +36,9 @@ class _IsolationOptions:
     warm_start: bool = False
 
 
-class _Isolating(OutlierMixin, ManyTrees):
+class _IsolationBase(OutlierMixin, ManyTrees):
+    """The fitted attributes that are read from the model's output stages."""
+
     @property
     def offset_(self) -> float:
         """The score below which a row is an outlier."""
@@ -54,7 +56,7 @@ class _Isolating(OutlierMixin, ManyTrees):
 
 
 @parameters
-class IsolationForest(_Isolating, _IsolationOptions):
+class IsolationForest(_IsolationBase, _IsolationOptions):
     """Finds odd rows, by how few random splits it takes to isolate them.
 
     It has scikit-learn's parameters and methods, and also takes text, categories, dates and missing values. A category
@@ -119,11 +121,13 @@ class IsolationForest(_Isolating, _IsolationOptions):
     _takes_outputs = False
 
     def _sample_size(self, n_rows: int) -> int:
+        """Return the number of rows that each tree draws, which is at most `n_rows`."""
         if self.max_samples == "auto":
-            return min(_USUAL_SAMPLE, n_rows)
+            return min(_AUTO_SAMPLE_SIZE, n_rows)
         if isinstance(native(self.max_samples), float) and self.max_samples > 1:
             raise ValueError(f"max_samples={self.max_samples} is a share of the rows, and must be at most 1.0.")
-        if (size := draw_count(self.max_samples, n_rows)) > n_rows:
+        size = draw_count(self.max_samples, n_rows)
+        if size > n_rows:
             warnings.warn(
                 f"max_samples ({size}) is greater than the number of rows ({n_rows}); all are used.", stacklevel=3
             )
@@ -164,10 +168,12 @@ class IsolationForest(_Isolating, _IsolationOptions):
             else:
                 schema, inputs = Schema.learn(X, self.categorical_features)
                 features = choose_features(schema)
-            training = unlabelled(features, features.apply(inputs), row_weights(sample_weight, inputs.shape[0]))
+            table = features.apply(inputs)
+            training = unlabelled(features, table, row_weights(sample_weight, inputs.shape[0]))
             n_samples = self.max_samples_ if earlier else self._sample_size(training.n_weighted)
             seeds = draw_seeds(self.random_state, self.n_estimators)
-            self._adopt(fit_isolation_forest(training, self._settings(n_samples), seeds, earlier))
+            model = fit_isolation_forest(training, self._settings(n_samples), seeds, earlier)
+            self._adopt(model)
         return self
 
     def score_samples(self, X: TableLike) -> np.ndarray:
@@ -200,7 +206,8 @@ class IsolationForest(_Isolating, _IsolationOptions):
             Negative for an outlier.
         """
         model = self._fitted()
-        return model.values(model.encode(X))[:, 0, 0] - model.output.find(Below).offset
+        scores = model.values(model.encode(X))[:, 0, 0]
+        return scores - model.output.find(Below).offset
 
     def predict(self, X: TableLike) -> np.ndarray:
         """Whether each row is an outlier.

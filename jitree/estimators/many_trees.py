@@ -1,4 +1,4 @@
-"""What forests and boosted trees share: each is a sequence of trees, and a row has a path in every one."""
+"""What all ensembles share: each is a sequence of trees, and a row has a path in every one."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -13,12 +13,16 @@ from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.tree_base import SingleTree
 from jitree.model.fitted import FittedModel
 
-# Where scikit-learn routes metadata, groups that are meant for a splitter must not be refused as unrequested.
+# The default metadata request of a `fit` that takes `groups`. False means "do not route it here". With no default,
+# scikit-learn's metadata routing would raise whenever a user passed groups that were meant for a splitter.
 OWN_GROUPS: dict[str, Any] = {"groups": False}
 
 
 class MarginTrees(Sequence[DecisionTreeRegressor]):
-    """Trees that add to a margin, as regression trees. There may be thousands, so each is made when it is asked for."""
+    """The trees of a boosted model or an isolation forest, as regression trees of what each adds to the margin.
+
+    There may be thousands, so each estimator is made only when it is asked for.
+    """
 
     def __init__(self, model: FittedModel) -> None:
         self._model = model
@@ -27,7 +31,7 @@ class MarginTrees(Sequence[DecisionTreeRegressor]):
         return len(self._model.trees)
 
     def __getitem__(self, index: Any) -> Any:
-        chosen = range(len(self))[index]
+        chosen = range(len(self))[index]  # This resolves slices and negative indices, and raises IndexError.
         if isinstance(chosen, range):
             return [self[position] for position in chosen]
         return adopt(DecisionTreeRegressor(), self._model.member(chosen))
@@ -37,6 +41,8 @@ class MarginTrees(Sequence[DecisionTreeRegressor]):
 
 
 class ManyTrees(Model):
+    """An ensemble, which can be indexed and iterated like a list of its trees."""
+
     @property
     @abstractmethod
     def estimators_(self) -> Sequence[SingleTree]: ...
@@ -45,7 +51,7 @@ class ManyTrees(Model):
         return len(self._fitted().trees)
 
     def __bool__(self) -> bool:
-        return True
+        return True  # Otherwise Python would ask `__len__`, which raises before a fit.
 
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
@@ -85,7 +91,7 @@ class ManyTrees(Model):
             The column at which each tree's nodes start, and then their total.
         """
         model = self._fitted()
-        paths = [
-            tree.view().paths_to(ends) for tree, ends in zip(model.trees, model.ends(model.encode(X)).T, strict=True)
-        ]
-        return sparse.hstack(paths, format="csr"), np.cumsum([0] + [path.shape[1] for path in paths])
+        end_nodes = model.ends(model.encode(X))  # (rows, trees)
+        paths = [tree.view().paths_to(ends) for tree, ends in zip(model.trees, end_nodes.T, strict=True)]
+        node_counts = [path.shape[1] for path in paths]
+        return sparse.hstack(paths, format="csr"), np.cumsum([0, *node_counts])

@@ -10,11 +10,14 @@ from jitree.growing.tree_parameters import TreeParameters
 
 
 class MultiwayTree(ClassifierTree, SizeOptions):
+    """The base of ID3 and C4.5. Each passes its own fields of `MultiwaySettings` to `_learner`, as `rules`."""
+
     _is_binary = False
 
     def _learner(self, training: Training, **rules: Any) -> Learner:
         limits = TreeParameters.among(vars(self)).limits(training.n_weighted, training.features.n_features)
-        return MultiwayLearner(training, MultiwaySettings(**limits, **rules), None, 1, self.verbose)
+        settings = MultiwaySettings(**limits, **rules)
+        return MultiwayLearner(training, settings, None, 1, self.verbose)  # no bootstrap, and one thread
 
 
 @parameters
@@ -230,5 +233,5 @@ class C45Classifier(MultiwayTree, _C45Options):
     def _learner(self, training: Training, **rules: Any) -> Learner:
         return super()._learner(training, algorithm="c45", variant=self.variant, average_gain=self.average_gain)
 
-    def _raises_subtrees(self) -> bool:
+    def _uses_subtree_raising(self) -> bool:
         return self.subtree_raising

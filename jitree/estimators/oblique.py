@@ -22,8 +22,9 @@ class _ObliqueTree(SingleTree, BinaryOptions, _LinearOptions):
     _is_oblique = True
 
     def _learner(self, training: Training) -> Learner:
-        available = int(np.maximum(training.features.n_categories, 1).sum())
-        tests = LinearTests(min(int(self.max_terms), available), float(self.regularization))
+        # A numeric column can give one term, and a categorical column one for each category.
+        n_possible_terms = int(np.maximum(training.features.n_categories, 1).sum())
+        tests = LinearTests(min(int(self.max_terms), n_possible_terms), float(self.regularization))
         settings = TreeParameters.among(vars(self)).binary_settings(training, oblique=tests)
         return BinaryLearner(training, settings, None, self._n_threads, self.verbose)
 

@@ -26,51 +26,76 @@ def _at_least(lowest: int) -> Interval:
 
 
 _NOT_NEGATIVE = Interval(Real, 0.0, None, closed="left")
-_SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
+_POSITIVE = Interval(Real, 0.0, None, closed="neither")
+_BETWEEN_0_AND_1 = Interval(Real, 0.0, 1.0, closed="neither")
+_SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")  # a float in (0, 1]; an int would be a count
 
-# What each parameter takes besides the words, booleans and None that its annotation allows.
+# What each parameter takes besides the strings, booleans and None that its annotation allows. The entries are in the
+# form of scikit-learn's parameter constraints, and a value must meet any one of them.
 _RANGES: dict[str, list[Any]] = {
-    **{name: [_at_least(1)] for name in ("n_estimators", "max_depth", "n_projections", "max_iter")},
-    **{name: [_at_least(2)] for name in ("max_leaf_nodes", "max_bins")},
-    **{name: [_NOT_NEGATIVE] for name in ("min_impurity_decrease", "min_gain", "ccp_alpha", "l2_regularization")},
-    "lookahead": [_at_least(1), "array-like"],
-    "monotonic_cst": ["array-like", Mapping],
-    "categorical_features": ["array-like"],
+    # The size of a tree.
+    "max_depth": [_at_least(1)],
+    "max_leaf_nodes": [_at_least(2)],
     "min_samples_split": [_at_least(2), _SHARE],
     "min_samples_leaf": [_at_least(1), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
     "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
+    "min_impurity_decrease": [_NOT_NEGATIVE],
+    "min_gain": [_NOT_NEGATIVE],
+    # The search for a split.
     "max_features": [_at_least(1), _SHARE],
-    "max_samples": [_at_least(1), Interval(RealNotInt, 0.0, None, closed="neither")],
+    "max_bins": [_at_least(2)],
+    "lookahead": [_at_least(1), "array-like"],
+    "monotonic_cst": ["array-like", Mapping],
     "max_terms": [Interval(Integral, 2, 1000, closed="both")],
-    "learning_rate": [Interval(Real, 0.0, None, closed="neither")],
-    "quantile": [Interval(Real, 0.0, 1.0, closed="neither")],
-    "contamination": [Interval(Real, 0.0, 0.5, closed="right")],
-    "power": [Interval(Real, 1.0, 2.0, closed="both")],
+    "n_projections": [_at_least(1)],
     "regularization": [Interval(Real, 1e-12, 1e12, closed="both")],
-    "class_weight": [dict, list],
-    "oob_score": [callable],
-    "validation_fraction": [Interval(Real, 0.0, 1.0, closed="neither")],
+    # Pruning.
+    "ccp_alpha": [_NOT_NEGATIVE],
+    "validation_fraction": [_BETWEEN_0_AND_1],
     "cv": [_at_least(2), HasMethods(["split", "get_n_splits"]), list],
     "confidence": [Interval(Real, 0.0, 0.5, closed="right")],
+    # Ensembles.
+    "n_estimators": [_at_least(1)],
+    "max_samples": [_at_least(1), Interval(RealNotInt, 0.0, None, closed="neither")],
+    "oob_score": [callable],
+    "learning_rate": [_POSITIVE],
+    "l2_regularization": [_NOT_NEGATIVE],
+    "quantile": [_BETWEEN_0_AND_1],
+    "power": [Interval(Real, 1.0, 2.0, closed="both")],
+    "contamination": [Interval(Real, 0.0, 0.5, closed="right")],
+    "max_iter": [_at_least(1)],
+    # Common to most estimators.
+    "class_weight": [dict, list],
+    "categorical_features": ["array-like"],
     "random_state": ["random_state"],
     "n_jobs": [Interval(Integral, None, -1, closed="right"), _at_least(1)],
     "verbose": ["verbose"],
 }
 
 
-def _allowed(hint: Any) -> list[Any]:
+def _constraints_from_hint(hint: Any) -> list[Any]:
+    """Return scikit-learn's constraints for the strings, booleans and None that a type annotation allows."""
     if get_origin(hint) is Literal:
         return [StrOptions(set(get_args(hint)))]
-    if hint in (bool, type(None)):
-        return ["boolean" if hint is bool else None]
-    return [constraint for part in get_args(hint) if not isinstance(part, list) for constraint in _allowed(part)]
+    if hint is bool:
+        return ["boolean"]
+    if hint is type(None):
+        return [None]
+    constraints = []
+    for part in get_args(hint):
+        if not isinstance(part, list):  # A list is the argument types of a `Callable`.
+            constraints += _constraints_from_hint(part)
+    return constraints
 
 
 @dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
 def parameters(group: type[Group]) -> type[Group]:
     """Make the class's annotations its keyword parameters, and tell scikit-learn what each allows."""
-    made: Any = dataclass(kw_only=True, eq=False, repr=False)(group)
-    made._parameter_constraints = {each.name: _RANGES.get(each.name, []) + _allowed(each.type) for each in fields(made)}
+    as_dataclass: Any = dataclass(kw_only=True, eq=False, repr=False)(group)
+    as_dataclass._parameter_constraints = {
+        parameter.name: _RANGES.get(parameter.name, []) + _constraints_from_hint(parameter.type)
+        for parameter in fields(as_dataclass)
+    }
     return group
 
 

@@ -20,8 +20,9 @@ class Classifier(ClassifierMixin, Predictor):
     threshold_: float | Any
 
     _classifies = True
-    score = Predictor.score
-    __metadata_request__predict = __metadata_request__predict_proba = NOT_METADATA
+    score = Predictor.score  # in place of the mixin's
+    __metadata_request__predict = NOT_METADATA
+    __metadata_request__predict_proba = NOT_METADATA
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -97,9 +98,10 @@ class Classifier(ClassifierMixin, Predictor):
         model = self._fitted()
         values = model.values_of_row(row)
         classes = model.target.classes or ()
-        if len(classes) > 1:
+        if len(classes) > 1:  # There are several outputs.
             return model.predictions(values)[0]
-        return classes[0][model.output.decision.apply_to_row(values)]  # type: ignore[union-attr]
+        code = model.output.decision.apply_to_row(values)  # type: ignore[union-attr]
+        return classes[0][code]
 
     def predict_proba_one(self, row: TableLike) -> np.ndarray | Any:
         """The class probabilities of one row, with the least overhead.
@@ -116,12 +118,14 @@ class Classifier(ClassifierMixin, Predictor):
         """
         model = self._fitted()
         probabilities = model.target.probabilities(model.values_of_row(row))
-        return [output[0] for output in probabilities] if isinstance(probabilities, list) else probabilities[0]
+        if isinstance(probabilities, list):  # There are several outputs.
+            return [output[0] for output in probabilities]
+        return probabilities[0]
 
 
 class Regressor(RegressorMixin, Predictor):
     _classifies = False
-    score = Predictor.score
+    score = Predictor.score  # in place of the mixin's
     __metadata_request__predict = NOT_METADATA
 
     def predict(self, X: TableLike, check_input: bool = True) -> np.ndarray:
@@ -177,4 +181,5 @@ class Regressor(RegressorMixin, Predictor):
         intervals = model.intervals
         table = model.encode(X)
         with notices(model.verbose):
-            return intervals.around(table, model.values(table)[:, 0, 0], coverage, model.n_threads)
+            predictions = model.values(table)[:, 0, 0]
+            return intervals.around(table, predictions, coverage, model.n_threads)

@@ -1,6 +1,7 @@
 """scikit-learn's base classes.
 
-They have no types, and mypy lets a dataclass with an untyped base take any keyword. So mypy alone is shown stand-ins.
+They have no type annotations, and mypy lets a dataclass with an untyped base take any keyword, so it would miss a
+misspelt parameter. This module therefore shows typed stand-ins to mypy, and the real classes to everything else.
 """
 
 from typing import Any, Final, Self
@@ -15,7 +16,7 @@ __all__ = [
     "TransformerMixin",
 ]
 
-MYPY: Final = False
+MYPY: Final = False  # mypy takes a variable of this name to be true; Python and other type checkers do not.
 if MYPY:
 
     class BaseEstimator:

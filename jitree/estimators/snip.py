@@ -39,16 +39,25 @@ def snip(model: Snipped, nodes: int | Iterable[int]) -> Snipped:
     >>> tree.get_n_leaves(), jitree.snip(tree, [2]).get_n_leaves()
     (5, 4)
     """
-    twin: Any = copy(model)
-    taken = fitted_tree(twin, "snip")
+    estimator: Any = copy(model)
+    fitted = fitted_tree(estimator, "snip")
+    tree = fitted.trees[0]
+    chosen = _checked_nodes(nodes, tree.node_count)
+    becomes_leaf = np.isin(np.arange(tree.node_count), chosen)
+    tree = tree.pruned(becomes_leaf)[0]
+    # Building a new model, rather than replacing the old one's tree, drops any calibration.
+    snipped = FittedModel.averaging(fitted.features, fitted.target, Ensemble([tree]), notes=fitted.notes)
+    return adopt(estimator, snipped, **Pruned(tree).attributes(fitted.features.schema, fitted.notes))
+
+
+def _checked_nodes(nodes: int | Iterable[int], n_nodes: int) -> list[int]:
+    """Return the nodes as a list, after checking that each is the number of one of the tree's nodes."""
+
+    def is_node(node: Any) -> bool:
+        return isinstance(node, Integral) and not isinstance(node, bool) and 0 <= int(node) < n_nodes
+
     given = list(nodes) if isinstance(nodes, Iterable) else [nodes]
-    tree = taken.trees[0]
-    is_node = [
-        isinstance(node, Integral) and not isinstance(node, bool) and 0 <= node < tree.node_count for node in given
-    ]
-    if not all(is_node):
-        wrong = examples(node for node, is_right in zip(given, is_node, strict=True) if not is_right)
-        raise ValueError(f"nodes must be numbers from 0 to {tree.node_count - 1:,}; got {wrong}.")
-    tree = tree.pruned(np.isin(np.arange(tree.node_count), given))[0]
-    snipped = FittedModel.averaging(taken.features, taken.target, Ensemble([tree]), notes=taken.notes)  # uncalibrated
-    return adopt(twin, snipped, **Pruned(tree).attributes(taken.features.schema, taken.notes))
+    wrong = [node for node in given if not is_node(node)]
+    if wrong:
+        raise ValueError(f"nodes must be numbers from 0 to {n_nodes - 1:,}; got {examples(wrong)}.")
+    return given

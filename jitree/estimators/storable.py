@@ -9,30 +9,34 @@ from jitree.storage.state import Contents, contents_of, state_of
 
 
 def is_public(kind: type) -> bool:
+    """Say whether this is one of jitree's own public classes, rather than a user's subclass."""
     return kind.__name__ in jitree.__all__ and getattr(jitree, kind.__name__) is kind
 
 
 class Storable(BaseEstimator):
     """An estimator whose fitted state is one immutable value, `_model`, and some attributes beside it."""
 
-    def _described(self, model: Any) -> dict[str, Any]:
-        """`_model`, and the fitted attributes that follow from it. These are never stored."""
+    def _derived_attributes(self, model: Any) -> dict[str, Any]:
+        """Return `_model` and the fitted attributes that follow from it, which are rebuilt on loading, not stored."""
         schema = model.schema
-        described = {"_model": model, "n_features_in_": schema.n_columns}
+        attributes = {"_model": model, "n_features_in_": schema.n_columns}
         if schema.feature_names is not None:
-            described["feature_names_in_"] = schema.feature_names
-        return described
+            attributes["feature_names_in_"] = schema.feature_names
+        return attributes
 
     def _adopt(self, model: Any, **attributes: Any) -> None:
-        """Become the fitted model, in one step, so that a fit that fails earlier changes nothing."""
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = kept | attributes | self._described(model)
+        """Take this model and these fitted attributes, in place of all those of any earlier fit.
+
+        The change is one assignment, so a fit that fails before it changes nothing.
+        """
+        unfitted = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = unfitted | attributes | self._derived_attributes(model)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """A pickle names the class as users do, so that it outlives any move of the class's module."""
+        """Pickle a public class by its public name, so that the pickle still loads if the class's module moves."""
         if is_public(type(self)):
             return jitree._blank, (type(self).__name__,), self.__getstate__()
         return super().__reduce_ex__(protocol)
@@ -44,18 +48,20 @@ class Storable(BaseEstimator):
         restore(self, contents_of(state, parameter_names(self)))
 
     def __copy__(self) -> Any:
-        twin = object.__new__(type(self))
-        twin.__dict__ = dict(vars(self))
-        return twin
+        """Share the fitted model. The default copy would rebuild it from `__getstate__`."""
+        copied = object.__new__(type(self))
+        copied.__dict__ = dict(vars(self))
+        return copied
 
 
 def contents(estimator: Any) -> Contents:
-    """What must be stored of an estimator."""
-    rest = vars(estimator).copy()
-    model = rest.get("_model")
-    parameters = {field.name: rest.pop(field.name) for field in fields(estimator) if field.name in rest}
-    derived = estimator._described(model) if model else ()
-    return Contents(parameters, {name: value for name, value in rest.items() if name not in derived}, model)
+    """Return what must be stored of an estimator: its parameters, its own fitted attributes, and its model."""
+    state = vars(estimator).copy()
+    model = state.get("_model")
+    parameters = {field.name: state.pop(field.name) for field in fields(estimator) if field.name in state}
+    derived = estimator._derived_attributes(model) if model else ()
+    attributes = {name: value for name, value in state.items() if name not in derived}
+    return Contents(parameters, attributes, model)
 
 
 def parameter_names(estimator: Any) -> set[str]:

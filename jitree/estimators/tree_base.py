@@ -1,4 +1,7 @@
-"""What every kind of single tree shares: pruning, and reading the tree. A family supplies `_learner`."""
+"""The base of the single trees: `fit`, the choice of a pruning method, and the methods that read the tree.
+
+Each family of trees (CART, ID3 and C4.5, oblique) supplies only `_learner`, which grows an unpruned tree.
+"""
 
 from abc import abstractmethod
 from typing import Any, Literal, Self
@@ -30,23 +33,33 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import take_notes
 from jitree.model.tree import Tree
 
-VALIDATING = ("pre", "reduced_error", "cost_complexity")
+VALIDATING = ("pre", "reduced_error", "cost_complexity")  # the pruning methods that judge a tree on validation rows
 
 
-def _check_error_rate(tree: FlatTree, training: Training, pruning: str | None) -> None:
-    """On the rows that the pruned tree grew on, which its leaves have counted."""
+def _warn_if_error_rate_is_stuck(tree: FlatTree, training: Training, pruning: str | None) -> None:
+    """Warn if a pruned tree nearly always predicts the majority class, so that the error rate could not guide pruning.
+
+    The figures are those of the rows that the tree grew on. They come from its leaves, so no row is scored.
+    """
     leaves = tree.leaves
-    truth = tree.value_at(0)[0]
-    shares = leaves.weight / leaves.weight.sum()
-    named = np.empty(tree.n_leaves, np.intp)
-    named[~tree.splits.link[tree.feature < 0]] = tree.winners[tree.feature < 0, 0]
-    error = 1 - np.sum(shares * np.maximum.reduceat(leaves.value_amount, leaves.value_start[:-1]))
+    is_leaf = tree.feature < 0
+    leaf_shares = leaves.weight / leaves.weight.sum()
+    leaf_classes = np.empty(tree.n_leaves, np.intp)
+    leaf_classes[~tree.splits.link[is_leaf]] = tree.winners[is_leaf, 0]  # A leaf's link is ~(its leaf index).
+    leaf_accuracies = np.maximum.reduceat(leaves.value_amount, leaves.value_start[:-1])  # the largest class share
+    error = 1 - np.sum(leaf_shares * leaf_accuracies)
+
+    true_shares = tree.value_at(0)[0]
+    predicted_shares = np.bincount(leaf_classes, leaf_shares, len(true_shares))
     labels = (training.target.classes or ())[0]
-    argument = 'pruning="cost_complexity" and ' * (pruning not in VALIDATING) + "pruning_metric"
-    check_error_rate(argument, labels, truth, np.bincount(named, shares, len(truth)), error)
+    # The warning advises setting this to "brier".
+    argument = "pruning_metric" if pruning in VALIDATING else 'pruning="cost_complexity" and pruning_metric'
+    check_error_rate(argument, labels, true_shares, predicted_shares, error)
 
 
 class SingleTree(Predictor, PruningOptions):
+    """One tree, which `fit` grows and then prunes."""
+
     pruning_curve_: pd.DataFrame
     pruning_measure_: str
     ccp_alpha_: float
@@ -56,11 +69,13 @@ class SingleTree(Predictor, PruningOptions):
     @cached_property
     def pruning_log_(self) -> pd.DataFrame:
         """One row for each decision of pruning; empty if there was none."""
-        self._fitted()
-        return empty_log()  # a fit stores only one that has rows: even an empty frame would slow a small tree
+        # A fit sets this attribute only if the log has rows, because even an empty frame would slow a small fit.
+        self._fitted()  # This raises if there has been no fit.
+        return empty_log()
 
     @abstractmethod
-    def _learner(self, training: Training) -> Learner: ...
+    def _learner(self, training: Training) -> Learner:
+        """Return this family's learner, set up for the table."""
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -71,10 +86,14 @@ class SingleTree(Predictor, PruningOptions):
                 f"pruning='error_based' counts wrong classes; pruning_metric serves {', '.join(VALIDATING)}."
             )
 
-    def _metric(self, training: Training) -> Metric:
-        """By default, pruning counts wrong classes, as in the textbooks, or follows a regression tree's criterion."""
-        has_medians = getattr(self, "criterion", None) == "absolute_error"
-        default = "error" if self._classifies else "absolute_error" if has_medians else "squared_error"
+    def _pruning_metric(self, training: Training) -> Metric:
+        """Return the metric to prune by. The default is the error rate, or the loss nearest to the criterion."""
+        if self._classifies:
+            default = "error"  # as in the textbooks
+        elif getattr(self, "criterion", None) == "absolute_error":
+            default = "absolute_error"
+        else:
+            default = "squared_error"
         return metric_for(self.pruning_metric or default, self._classifies, training.y.shape[1])
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
@@ -84,28 +103,31 @@ class SingleTree(Predictor, PruningOptions):
         return super()._read_validation(training, X, y, sample_weight)
 
     def _grow_and_prune(self, training: Training, validation: Training | None, metric: Metric, seed: int) -> Pruned:
-        def grown(rows: Training) -> FlatTree:
+        """Grow a tree, and prune it by the method that `pruning` names."""
+
+        def grow(rows: Training) -> FlatTree:
             return self._learner(rows).grow_one(seed)
 
         if self.pruning is None:
-            return Pruned(grown(training))
+            return Pruned(grow(training))
         if self.pruning == "error_based":
             if training.y.shape[1] > 1:
                 raise ValueError("pruning='error_based' does not support multiple outputs.")
-            return by_estimated_errors(grown(training), training, float(self.confidence), self._raises_subtrees())
+            return by_estimated_errors(grow(training), training, float(self.confidence), self._uses_subtree_raising())
         if self.pruning == "cost_complexity" and validation is None:
-            parts = ((grown(kept), held) for kept, held in folds(training, self.cv, seed))
-            return by_cross_validation(grown(training), parts, metric)
+            fold_trees = ((grow(kept), held) for kept, held in folds(training, self.cv, seed))
+            return by_cross_validation(grow(training), fold_trees, metric)
         if validation is None:
             training, validation = hold_out(training, float(self.validation_fraction), seed)
         if self.pruning == "cost_complexity":
-            return by_best_subtree(grown(training), validation, metric)
-        return by_validation(grown(training), validation, metric, top_down=self.pruning == "pre")
+            return by_best_subtree(grow(training), validation, metric)
+        return by_validation(grow(training), validation, metric, top_down=self.pruning == "pre")
 
-    def _check_grown(self, tree: FlatTree, training: Training) -> None:
-        """Warn of what it has probably learnt by chance."""
+    def _warn_of_overfitting(self, tree: FlatTree, training: Training) -> None:
+        """Warn of splits in the unpruned tree that probably fit noise. A family of trees may override this."""
 
-    def _raises_subtrees(self) -> bool:
+    def _uses_subtree_raising(self) -> bool:
+        """Say whether error-based pruning may put a node's heaviest branch in its place, as C4.5's does."""
         return False
 
     def fit(
@@ -142,22 +164,25 @@ class SingleTree(Predictor, PruningOptions):
         with notices(self.verbose):
             training = self._read(X, y, sample_weight)
             validation = self._read_validation(training, X_val, y_val, sample_weight_val)
-            metric = self._metric(training)
+            metric = self._pruning_metric(training)
             seed = int(draw_seeds(self.random_state, 1)[0])
             pruned = self._grow_and_prune(training, validation, metric, seed)
-            self._check_grown(pruned.grown, training)
-            is_judged = self.pruning in VALIDATING or (
-                self.pruning and pruned.tree.n_leaves == 1 < pruned.grown.n_leaves
-            )
-            if is_judged and metric is ERROR and training.y.shape[1] == 1:
-                _check_error_rate(pruned.tree, training, self.pruning)
+
+            self._warn_of_overfitting(pruned.grown, training)
+            if self.pruning and metric is ERROR and training.y.shape[1] == 1:
+                is_pruned_to_root = pruned.tree.n_leaves == 1 and pruned.grown.n_leaves > 1
+                if self.pruning in VALIDATING or is_pruned_to_root:
+                    _warn_if_error_rate_is_stuck(pruned.tree, training, self.pruning)
+
             if self.ccp_alpha:
                 further = by_alpha(pruned.tree, float(self.ccp_alpha))
+                # If `pruning` ran, its log and curve are the ones to keep.
                 pruned = further if self.pruning is None else pruned._replace(tree=further.tree)
-        rows = training.X, training.y, training.weights
-        notes = take_notes([pruned.grown], training.features.schema, *rows, None, self._n_threads)
+
+        schema = training.features.schema
+        notes = take_notes([pruned.grown], schema, training.X, training.y, training.weights, None, self._n_threads)
         model = FittedModel.averaging(training.features, training.target, Ensemble([pruned.tree]), notes=notes)
-        self._adopt(model, **pruned.attributes(training.features.schema, notes))
+        self._adopt(model, **pruned.attributes(schema, notes))
         return self
 
     def cost_complexity_pruning_path(
@@ -175,7 +200,8 @@ class SingleTree(Predictor, PruningOptions):
         Bunch
             ``ccp_alphas``, ascending, and ``impurities``, the leaves' total after each.
         """
-        (tree,) = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._fitted().trees
+        without_alpha = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        (tree,) = without_alpha._fitted().trees
         with notices(self.verbose):
             path = weakest_links(tree)
         return Bunch(ccp_alphas=path.alpha, impurities=path.risk)
@@ -220,7 +246,8 @@ class SingleTree(Predictor, PruningOptions):
             1 where the row passes through the node.
         """
         model = self._fitted()
-        return model.trees[0].paths_to(model.ends(model.encode(X))[:, 0])
+        end_nodes = model.ends(model.encode(X))[:, 0]
+        return model.trees[0].paths_to(end_nodes)
 
     def get_depth(self) -> int:
         """The depth of the tree.
@@ -250,4 +277,4 @@ class _ClassOptions(PruningOptions):
 
 
 class ClassifierTree(Classifier, SingleTree, _ClassOptions):
-    """A single tree of classes."""
+    """A single classification tree."""
