@@ -70,7 +70,8 @@ def subsets(x, most=9):
 
 def check(model, criterion, X, y, weights, splits):
     """Every node has the record's impurity, and gains no less than the best of `splits(rows)`."""
-    reached, fitted = model.fit(X, y, weights).decision_path(X).toarray().T > 0, model.tree_
+    reached = model.fit(X, y, weights).decision_path(X).toarray().T > 0
+    fitted = model.tree_
     assert fitted.node_count > 1
     for node, rows in enumerate(reached):
         own = criterion, y[rows], weights[rows]
@@ -116,7 +117,8 @@ def test_categories(rng, criterion, n_outputs, split):
 @every_record
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_monotonic_constraints(rng, criterion, layout):
-    (X, y, weights), directions = problem(rng, criterion, n_classes=2), [1, -1, -1]
+    X, y, weights = problem(rng, criterion, n_classes=2)
+    directions = [1, -1, -1]
 
     def rise(left):
         return centre(criterion, y[~left], weights[~left]) - centre(criterion, y[left], weights[left])
@@ -141,7 +143,8 @@ def test_surrogates(rng, criterion):
         for x, rows in zip(X.T, known, strict=True)
         for left in cuts(x[rows])
     ]
-    x, rows = X[:, fitted.feature[0]], known[fitted.feature[0]]
+    x = X[:, fitted.feature[0]]
+    rows = known[fitted.feature[0]]
     assert gain(criterion, y[rows], weights[rows], x[rows] <= fitted.threshold[0]) == pytest.approx(max(gains))
 
 

@@ -18,7 +18,8 @@ def test_the_names_agree():
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("name", METRICS)
 def test_each_equals_its_reference(name, weighted, n_classes, rng):
-    metric, weights = METRICS[name], rng.integers(0, 4, 200) * 1e200 if weighted else None
+    metric = METRICS[name]
+    weights = rng.integers(0, 4, 200) * 1e200 if weighted else None
     counts = rng.multinomial(4, np.ones(n_classes) / n_classes, 200)  # with ties and zeros
     values = counts / 4 if metric.classifies else rng.normal(size=(200, 1))
     y = rng.integers(n_classes, size=200)
@@ -28,19 +29,22 @@ def test_each_equals_its_reference(name, weighted, n_classes, rng):
 
 @pytest.mark.parametrize("name", ["brier", "auc"])
 def test_the_standard_error_of_a_rise_is_its_spread_over_tables(name, rng):
-    metric, rises = METRICS[name], []
+    metric = METRICS[name]
+    rises = []
     for _ in range(300):
         y = 1.0 * (rng.random((400, 1)) < 0.15)
-        chances = 1 / (1 + np.exp(2 - [[[2]], [[0.5]]] * y - rng.normal(size=(2, 400, 1))))
-        before, after = (metric.losses(np.stack([1 - own, own], 2), y) for own in chances)
+        probabilities = 1 / (1 + np.exp(2 - [[[2]], [[0.5]]] * y - rng.normal(size=(2, 400, 1))))
+        before, after = (metric.losses(np.stack([1 - own, own], 2), y) for own in probabilities)
         rises.append(metric.rise(after - before, y, None))
     means, errors = np.transpose(rises)
     assert errors.mean() == pytest.approx(means.std(), rel=0.2)
 
 
 def test_a_sweep_is_the_precision_and_recall_curve(rng):
-    scores, y = rng.integers(20, size=300) / 20, rng.random(300) < 0.3
-    sweep, (precision, recall, thresholds) = Sweep.of(scores, y), metrics.precision_recall_curve(y, scores)
+    scores = rng.integers(20, size=300) / 20
+    y = rng.random(300) < 0.3
+    sweep = Sweep.of(scores, y)
+    precision, recall, thresholds = metrics.precision_recall_curve(y, scores)
     np.testing.assert_allclose([sweep.hits / sweep.flagged, sweep.hits / y.sum()], [precision[-2::-1], recall[-2::-1]])
     np.testing.assert_array_equal(sweep.scores, thresholds[::-1])
 

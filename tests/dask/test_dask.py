@@ -68,7 +68,8 @@ def test_both_workers_grow_trees_and_keep_nothing(client):
         return len({entry[0] for entry in dask_worker.state.log if "jitree-grow" in str(entry[0])})
 
     X, y = messy_table()
-    weights, before = np.arange(len(y)) % 3, client.run(batches)
+    weights = np.arange(len(y)) % 3
+    before = client.run(batches)
     forest = jitree.dask.fit(RandomForestRegressor(5, random_state=1, warm_start=True), X, y, weights)
     jitree.dask.fit(forest.set_params(n_estimators=20), X, y, weights, client=client)
     assert_same_trees(forest, RandomForestRegressor(20, random_state=1).fit(X, y, weights))
@@ -90,9 +91,11 @@ def test_a_small_dask_frame_gives_the_local_fit_too(client):
 
 
 def test_sorted_partitions_do_no_harm(client, tmp_path):
-    table, (X_new, y_new) = sorted_table(), messy_table(2000, seed=1)
+    table = sorted_table()
+    X_new, y_new = messy_table(2000, seed=1)
     dd.from_pandas(table, 12).to_parquet(tmp_path / "table")
-    frame, labels = dd.read_parquet(tmp_path / "table"), np.array(["a", "b", "c"])[np.digitize(y_new, [-0.7, 0.7])]
+    frame = dd.read_parquet(tmp_path / "table")
+    labels = np.array(["a", "b", "c"])[np.digitize(y_new, [-0.7, 0.7])]
     forest = RandomForestClassifier(12, min_samples_leaf=3, random_state=0)
     local = clone(forest).set_params(max_samples=600).fit(table[FEATURES], table["label"])
     jitree.dask.fit(forest, frame[FEATURES], frame["label"], max_rows=600)
@@ -130,7 +133,8 @@ def test_partitions_agree_on_the_schema_of_the_whole_table(client):
 
     frame = dd.from_map(part, range(4), meta=dd.utils.clear_known_categories(part(0)[:0]), enforce_metadata=False)
     whole = pd.concat(map(part, range(4))).astype({"shop": "category"})
-    X, forest = whole.drop(columns="label"), RandomForestClassifier(3, categorical_features=["zip"], random_state=0)
+    X = whole.drop(columns="label")
+    forest = RandomForestClassifier(3, categorical_features=["zip"], random_state=0)
     local = clone(forest).fit(X, whole["label"])
     jitree.dask.fit(forest, frame[list(X)], frame["label"], max_rows=60)
     assert inside(forest).schema.columns[:-1] == inside(local).schema.columns[:-1]
@@ -156,7 +160,8 @@ def test_weights_count_across_partitions(client, kind):
 
 def test_other_kinds_of_forest_and_table_are_sampled(client):
     table = sorted_table()
-    frame, numbers = dd.from_pandas(table, 4), table[["y", "id"]].to_numpy()
+    frame = dd.from_pandas(table, 4)
+    numbers = table[["y", "id"]].to_numpy()
     for parameters in {"algorithm": "c45"}, {"class_weight": "balanced_subsample", "max_samples": 0.1}:
         forest = jitree.dask.fit(RandomForestClassifier(4, **parameters), frame[["y"]], frame["label"], max_rows=500)
         assert forest.score(table[["y"]], table["label"]) > 0.98
@@ -164,7 +169,8 @@ def test_other_kinds_of_forest_and_table_are_sampled(client):
     assert forest.n_rows_per_tree_ == 300
     forest = jitree.dask.fit(RandomForestClassifier(4), frame[["y"]], frame[["label", "town"]], max_rows=500)
     assert (forest.predict(table[["y"]]) == table[["label", "town"]]).mean().min() > 0.98
-    X, y = da.from_array(numbers, (700, 1)), da.from_array(numbers[:, [0, 0]], 1000)
+    X = da.from_array(numbers, (700, 1))
+    y = da.from_array(numbers[:, [0, 0]], 1000)
     forest = jitree.dask.fit(ExtraTreesRegressor(4), X, y, max_rows=500)
     assert forest.score(numbers, numbers[:, [0, 0]]) > 0.98
     forest = jitree.dask.fit(jitree.ObliqueForestRegressor(4), X, y[:, 0], max_rows=500)
@@ -176,7 +182,8 @@ def test_other_kinds_of_forest_and_table_are_sampled(client):
 
 def test_bad_fits_are_refused_and_leave_the_forest_unfitted(client):
     table = sorted_table(300)
-    frame, forest = dd.from_pandas(table, 3), RandomForestClassifier(2)
+    frame = dd.from_pandas(table, 3)
+    forest = RandomForestClassifier(2)
     X, y = frame[FEATURES], frame["label"]
     for error, words, arguments in [
         (TypeError, "spreads the trees", (jitree.DecisionTreeClassifier(), X, y)),
@@ -202,7 +209,8 @@ def test_a_frame_is_scored_as_in_memory(client, name):
     model, X, _ = fitted(name)
     X = X.set_axis(X.index * 2).iloc[:, ::-1].assign(extra="ignored")
     frame = dd.from_pandas(X, 4)
-    frame, X = frame.map_partitions(lambda part: part[part.index >= 300]), X[X.index >= 300]  # the first is empty
+    frame = frame.map_partitions(lambda part: part[part.index >= 300])
+    X = X[X.index >= 300]  # the first is empty
     lazy = jitree.dask.predict(model, frame)
     assert isinstance(lazy, dd.Series) and lazy.divisions == frame.divisions
     found = lazy.compute()
@@ -236,13 +244,15 @@ def test_probabilities_of_classes_that_are_not_text_can_be_written(classes, tmp_
 def test_arrays_and_several_outputs_are_scored(client):
     X = np.random.default_rng(0).normal(size=(90, 3))
     y = np.c_[X[:, 0] > 0, np.digitize(X[:, 1], [-1, 1])]
-    array, frame = da.from_array(X, (40, 2)), dd.from_pandas(pd.DataFrame(X), 2)
+    array = da.from_array(X, (40, 2))
+    frame = dd.from_pandas(pd.DataFrame(X), 2)
     one, two = (RandomForestClassifier(3, random_state=0).fit(X, target) for target in (y[:, 1], y))
     for model, table in (one, array), (two, array), (two, frame), (one, frame.to_dask_array()), (one, X):
         found, shares = dask.compute(jitree.dask.predict(model, table), jitree.dask.predict_proba(model, table))
         np.testing.assert_array_equal(found, model.predict(X), strict=True)
         np.testing.assert_array_equal(np.hstack(shares), np.hstack(model.predict_proba(X)))
-    lazy, expected = jitree.dask.predict(one, array), one.predict(X)
+    lazy = jitree.dask.predict(one, array)
+    expected = one.predict(X)
     one.fit(X, y[:, 0])
     assert lazy.shape == (90,)
     np.testing.assert_array_equal(lazy.compute(), expected)
@@ -288,7 +298,8 @@ class Fuse(WorkerPlugin):
     """Kills the first worker that finishes a task with `word` in its name, before it can tell the scheduler."""
 
     def __init__(self, word, marker):
-        self.word, self.marker = word, marker
+        self.word = word
+        self.marker = marker
 
     def transition(self, key, start, finish, **_):
         if (start, finish) == ("executing", "memory") and self.word in str(key):
@@ -302,13 +313,15 @@ class Fuse(WorkerPlugin):
 @pytest.mark.parametrize("job", ["fit in memory", "fit on samples", "score"])
 def test_a_worker_killed_mid_job_changes_nothing(client, tmp_path, job):
     model, X, y = fitted("forest")
-    frame, forest = dd.from_pandas(X.assign(y=y), 8), RandomForestRegressor(8, random_state=0)
+    frame = dd.from_pandas(X.assign(y=y), 8)
+    forest = RandomForestRegressor(8, random_state=0)
     work = {
         "fit in memory": lambda: jitree.dask.fit(forest, X, y).predict(X),
         "fit on samples": lambda: jitree.dask.fit(forest, frame[list(X)], frame["y"], max_rows=200).predict(X),
         "score": lambda: jitree.dask.predict(model, frame).compute().to_numpy(),
     }[job]
-    expected, workers = work(), set(client.nthreads())
+    expected = work()
+    workers = set(client.nthreads())
     client.register_plugin(Fuse("score" if job == "score" else "jitree-grow", tmp_path / "blown"), name="fuse")
     np.testing.assert_array_equal(work(), expected)
     client.wait_for_workers(2, timeout=180)

@@ -57,15 +57,19 @@ LABELS = {
 @each(among=["DecisionTreeClassifier", "RandomForestClassifier"])
 def test_whatever_fits_also_scores(kind, labels):
     X, codes = problem(kind)
-    model, wrong = unrestricted(kind).fit(X, LABELS[labels][codes]), np.arange(len(X)) < 30
+    model = unrestricted(kind).fit(X, LABELS[labels][codes])
+    wrong = np.arange(len(X)) < 30
     assert model.score(X, LABELS[labels][codes]) == 1
     assert model.score(X, LABELS[labels][codes ^ wrong], 1 + 2 * wrong) == 0.5
 
 
 @each()
 def test_the_score_is_scikit_learns(kind, rng):
-    (X, y), (other, truth), weights = problem(kind), problem(kind, seed=1), rng.random(120)
-    model, measure = make(kind).fit(X, y), accuracy_score if classifies(kind) else r2_score
+    X, y = problem(kind)
+    other, truth = problem(kind, seed=1)
+    weights = rng.random(120)
+    model = make(kind).fit(X, y)
+    measure = accuracy_score if classifies(kind) else r2_score
     assert model.score(other, truth, weights) == pytest.approx(
         measure(truth, model.predict(other), sample_weight=weights)
     )

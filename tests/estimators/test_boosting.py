@@ -26,7 +26,8 @@ def rmse(model, X, y):
 @pytest.mark.parametrize("n_rows", [50, 400, 11_000])
 def test_with_no_parameters_it_beats_the_forest_on_a_smooth_target(n_rows):
     X, y = make_friedman1(n_rows + 2000, noise=1, random_state=0)
-    boosted, forest = BoostedTreesRegressor(random_state=0), jitree.RandomForestRegressor(30, random_state=0)
+    boosted = BoostedTreesRegressor(random_state=0)
+    forest = jitree.RandomForestRegressor(30, random_state=0)
     errors = [rmse(model.fit(X[2000:], y[2000:]), X[:2000], y[:2000]) for model in (boosted, forest)]
     assert errors[0] < 0.9 * errors[1]
     assert boosted[0].tree_.n_node_samples[0] == n_rows
@@ -91,7 +92,8 @@ def test_validation_rows_stop_it_at_their_best_round_and_are_not_trained_on():
 
 def test_groups_keep_copies_of_a_row_from_flattering_the_size(rng):
     X = rng.normal(size=(1300, 5))
-    y, copies = X[:, 0] + 2 * rng.normal(size=1300), np.repeat(np.arange(300), 4)
+    y = X[:, 0] + 2 * rng.normal(size=1300)
+    copies = np.repeat(np.arange(300), 4)
     fooled = BoostedTreesRegressor(random_state=0).fit(X[copies], y[copies])
     grouped = BoostedTreesRegressor(random_state=0).fit(X[copies], y[copies], groups=[f"c{n}" for n in copies])
     assert rmse(grouped, X[300:], y[300:]) < 0.98 * rmse(fooled, X[300:], y[300:])
@@ -121,11 +123,9 @@ def test_quantiles_cover_their_share_of_new_rows(rng):
 @pytest.mark.parametrize("unit", [2.0**-300, 2.0**300])
 def test_the_units_of_targets_and_weights_do_not_matter(name, unit, rng):
     X, _, amount = messy()
-    y, weights, model = (
-        plain.targets(name, amount.to_numpy(), rng),
-        rng.random(300),
-        plain.booster(name, n_estimators=9),
-    )
+    y = plain.targets(name, amount.to_numpy(), rng)
+    weights = rng.random(300)
+    model = plain.booster(name, n_estimators=9)
     wanted = model.fit(X, y, weights).predict(X)
     assert_allclose(model.fit(X, y * unit, weights / unit).predict(X) / unit, wanted, 1e-10)
 
@@ -133,7 +133,8 @@ def test_the_units_of_targets_and_weights_do_not_matter(name, unit, rng):
 @pytest.mark.filterwarnings("ignore:Categories unseen")
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_thousands_of_categories_are_learned_and_ids_of_noise_are_not(n_classes, rng):
-    shops, effects = rng.integers(0, 2000, 16_000), rng.normal(size=2000)
+    shops = rng.integers(0, 2000, 16_000)
+    effects = rng.normal(size=2000)
     X = pd.DataFrame({"shop": pd.Categorical(shops), "ticket": pd.Categorical(rng.integers(0, 4000, 16_000))})
     y = effects[shops] + 0.5 * rng.normal(size=16_000)
     y = np.digitize(y, [0, 0.8][: n_classes - 1]) if n_classes else y

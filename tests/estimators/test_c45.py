@@ -46,7 +46,8 @@ def test_the_textbook_variant_separates_close_values():
 
 
 def test_only_release_8_stops_when_just_many_valued_columns_are_left():
-    X, y = pd.DataFrame({"many": list("aabbcc"), "constant": 0.0}), list("xxyyzz")
+    X = pd.DataFrame({"many": list("aabbcc"), "constant": 0.0})
+    y = list("xxyyzz")
     sizes = [C45Classifier(variant=form, pruning=None).fit(X, y).get_n_leaves() for form in ("release8", "textbook")]
     assert sizes == [1, 3]
 
@@ -79,14 +80,16 @@ def test_weights_are_repeated_rows(family):
     X, y = table("labor")
     weights = np.random.default_rng(0).integers(0, 4, len(y))
     rows = np.repeat(np.arange(len(y)), weights)
-    weighted, repeated = family(max_depth=3).fit(X, y, weights), family(max_depth=3).fit(X.iloc[rows], y.iloc[rows])
+    weighted = family(max_depth=3).fit(X, y, weights)
+    repeated = family(max_depth=3).fit(X.iloc[rows], y.iloc[rows])
     np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-12)
 
 
 @pytest.mark.parametrize("scale", [1e-12, 0.3])
 def test_weights_under_one_are_relative(scale):
     X, y = table("vote")
-    plain, scaled = C45Classifier().fit(X, y), C45Classifier().fit(X, y, np.full(len(y), scale))
+    plain = C45Classifier().fit(X, y)
+    scaled = C45Classifier().fit(X, y, np.full(len(y), scale))
     np.testing.assert_allclose(scaled.predict_proba(X), plain.predict_proba(X), atol=1e-12)
     assert scaled.tree_.weighted_n_node_samples[0] == pytest.approx(scale * len(y))
 

@@ -21,20 +21,26 @@ def loss(y, classifies):
 @pytest.mark.parametrize("name", ["credit_g", "spambase", "letter", "ames", "diamonds"])
 def test_each_leaf_lies_inside_one_of_rparts(name):
     """rpart also prunes, so our tree goes on below its leaves. The two may part ways only where splits tie."""
-    stored, (X, y) = reference("rpart", name), table(name)
-    classifies, ends = stored["method"] == "class", np.array(stored["fitted_node"])
+    stored = reference("rpart", name)
+    X, y = table(name)
+    classifies = stored["method"] == "class"
+    ends = np.array(stored["fitted_node"])
     kind = DecisionTreeClassifier if classifies else DecisionTreeRegressor
     model = kind(min_samples_split=20, min_samples_leaf=7).fit(X, y)
-    y, paths = pd.factorize(y)[0] if classifies else y.to_numpy(float), model.decision_path(X).tocsc()
-    depths, after_tie = np.log2(ends).astype(int), np.zeros(len(y), bool)
+    y = pd.factorize(y)[0] if classifies else y.to_numpy(float)
+    paths = model.decision_path(X).tocsc()
+    depths = np.log2(ends).astype(int)
+    after_tie = np.zeros(len(y), bool)
     waiting = [(0, 0)]
     while waiting:
         node, depth = waiting.pop()
-        rows, first = paths[:, node].indices, model.tree_.children_left[node]
+        rows = paths[:, node].indices
+        first = model.tree_.children_left[node]
         if len(set(ends[rows])) == 1:
             continue
         assert first >= 0, f"rpart splits our leaf {node}"
-        ours, theirs = np.isin(rows, paths[:, first].indices), ends[rows] >> (depths[rows] - depth - 1) & 1 == 0
+        ours = np.isin(rows, paths[:, first].indices)
+        theirs = ends[rows] >> (depths[rows] - depth - 1) & 1 == 0
         if (ours == theirs).all() or (ours != theirs).all():
             waiting += [(first, depth + 1), (first + 1, depth + 1)]
             continue
@@ -47,8 +53,10 @@ def test_each_leaf_lies_inside_one_of_rparts(name):
 
 def rows_before_ties(ours, theirs, X):
     """Walk both trees together, and count the rows that reach a leaf without meeting two different, tied splits."""
-    trees, paths = (ours.tree_, theirs.tree_), [model.decision_path(X).tocsc() for model in (ours, theirs)]
-    waiting, count = [(0, 0)], 0
+    trees = (ours.tree_, theirs.tree_)
+    paths = [model.decision_path(X).tocsc() for model in (ours, theirs)]
+    waiting = [(0, 0)]
+    count = 0
     while waiting:
         nodes = waiting.pop()
         for field in ("n_node_samples", "weighted_n_node_samples", "impurity", "value"):
@@ -91,7 +99,8 @@ CASES = {
 def test_trees_equal_scikit_learns_up_to_ties(task, case):
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(400, 5)) * [1000, 1000, 100, 10, 2]).round().astype(np.float32)  # which it does not round
-    y, weights = target(rng, X, task), rng.integers(1, 200, 400) / 64  # exact sums, or it splits some pure nodes
+    y = target(rng, X, task)
+    weights = rng.integers(1, 200, 400) / 64  # exact sums, or it splits some pure nodes
     if case in ("missing", "sparse"):
         X[rng.random(X.shape) < [0, 0.1, 0.3, 0.5, 0.7]] = np.nan if case == "missing" else 0
     X = sparse.csr_matrix(X) if case == "sparse" else X

@@ -170,7 +170,8 @@ def test_a_missing_value_new_at_prediction_joins_the_small_group_in_isolation(ki
 
 @each_estimator(lambda kind: regresses(kind) or imputes(kind))
 def test_a_step_under_a_large_offset_or_at_any_scale(kind):
-    X, step = column(np.arange(20)), np.arange(20) >= 10
+    X = column(np.arange(20))
+    step = np.arange(20) >= 10
     for y in (1e9 + step, 1e15 + step, 1e-200 * step, 1e200 * step):
         assert_gives_back(kind, X, y)
 
@@ -209,7 +210,8 @@ def test_weighted_median_stumps_are_optimal():
     def loss(y, w):
         return min(np.sum(w * abs(y - centre)) for centre in y)
 
-    rng, X = np.random.default_rng(0), np.arange(6)[:, None]
+    rng = np.random.default_rng(0)
+    X = np.arange(6)[:, None]
     for y, w in rng.random((30, 2, 6)):
         model = jitree.DecisionTreeRegressor(criterion="absolute_error", max_depth=1).fit(X, y, w)
         best = min(loss(y[:cut], w[:cut]) + loss(y[cut:], w[cut:]) for cut in range(1, 6))
@@ -218,7 +220,8 @@ def test_weighted_median_stumps_are_optimal():
 
 @each_estimator()
 def test_categories_match_by_value(kind):
-    words, y = ["ash", "elm", "oak"], [2, 0, 1]
+    words = ["ash", "elm", "oak"]
+    y = [2, 0, 1]
     model = assert_gives_back(kind, column(pd.Categorical(words, words)), y)
     assert model.predict(column(pd.Categorical(words, words[::-1]))).tolist() == y
     assert [model.predict(column([word]))[0] for word in words] == y

@@ -50,8 +50,10 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_it_keeps_types_index_and_known_cells_and_fills_new_rows_well():
-    model, (truth, X) = imputer().fit(related()[1]), related(seed=1)
-    before, filled = X.copy(), pickle.loads(pickle.dumps(model)).transform(X)
+    model = imputer().fit(related()[1])
+    truth, X = related(seed=1)
+    before = X.copy()
+    filled = pickle.loads(pickle.dumps(model)).transform(X)
     assert_frame_equal(X, before)
     assert_frame_equal(filled.mask(X.isna()), X)
     assert filled.notna().all().all() and (filled["day"] == filled["day"].dt.normalize()).all()
@@ -78,10 +80,8 @@ def test_the_out_of_bag_error_is_that_of_the_filled_cells(rng):
 
 
 def test_new_rows_may_differ():
-    model, X = (
-        imputer().fit(related()[0]),
-        related(20, 1)[1].iloc[:, ::-1].assign(extra=None, double=np.nan, text="new"),
-    )
+    model = imputer().fit(related()[0])
+    X = related(20, 1)[1].iloc[:, ::-1].assign(extra=None, double=np.nan, text="new")
     X["grade"] = pd.Categorical([None] * 20, ["S"])
     with pytest.warns(jitree.DataWarning, match="unseen"):
         filled = model.transform(X)
@@ -113,7 +113,8 @@ def test_other_frames_keep_their_kind(convert):
 
 def test_arrays_and_pipelines():
     truth, X = related()
-    numbers, mixed = X[["double", "single"]].to_numpy(np.float32), X[["double", "text"]].to_numpy(object)
+    numbers = X[["double", "single"]].to_numpy(np.float32)
+    mixed = X[["double", "text"]].to_numpy(object)
     for given in numbers, mixed:
         filled = imputer().fit_transform(given)
         assert filled.dtype == given.dtype and pd.notna(filled).all() and (filled == given)[pd.notna(given)].all()

@@ -28,11 +28,9 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_it_has_scikit_learns_parameters_and_much_its_scores(rng):
-    X, ours, theirs = (
-        cloud(rng),
-        jitree.IsolationForest(400, random_state=0),
-        ensemble.IsolationForest(n_estimators=400, random_state=0),
-    )
+    X = cloud(rng)
+    ours = jitree.IsolationForest(400, random_state=0)
+    theirs = ensemble.IsolationForest(n_estimators=400, random_state=0)
     assert theirs.get_params().items() - ours.get_params().items() == {("verbose", 0)}
     assert_allclose(ours.fit(X).score_samples(X), theirs.fit(X).score_samples(X), atol=0.04)
     assert roc_auc_score(np.arange(1000) >= 20, ours.decision_function(X)) > 0.97
@@ -106,7 +104,8 @@ def test_a_warm_start_keeps_its_trees():
 
 @pytest.mark.parametrize("name", ["report", "calibrate", "oob_importance", "export_sql", "export_onnx", "to_sklearn"])
 def test_tools_that_need_a_target_refuse_it(name, rng):
-    forest, X = jitree.IsolationForest(2).fit(cloud(rng)), cloud(rng)
+    forest = jitree.IsolationForest(2).fit(cloud(rng))
+    X = cloud(rng)
     with pytest.raises(TypeError, match="not an IsolationForest"):
         getattr(jitree, name)(
             forest, *{"export_sql": ["t"], "export_onnx": [], "to_sklearn": []}.get(name, [X, X[:, 0]])

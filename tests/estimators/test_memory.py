@@ -68,7 +68,8 @@ def test_a_small_model_does_not_keep_its_workspace(kind):
 def test_rows_that_visit_every_node_are_scored_in_short_launches(voting, monkeypatch):
     """Ctrl-C gets through only between launches."""
     X, y = problem("id3 forest", 4000)
-    forest, visits = make("id3 forest", n_estimators=10, voting=voting).fit(X, y), []
+    forest = make("id3 forest", n_estimators=10, voting=voting).fit(X, y)
+    visits = []
     n_nodes = sum(tree.node_count for tree in inside(forest).trees)
 
     def counted(work, jobs, tasks, n_threads):

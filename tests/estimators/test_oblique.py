@@ -9,7 +9,8 @@ from sklearn.model_selection import cross_val_score
 import jitree
 from jitree import ObliqueForestClassifier, ObliqueForestRegressor, ObliqueTreeClassifier, ObliqueTreeRegressor
 
-SCALES, ORIGINS = np.array([1e-6, 1e3, 1, 1e6, 0.01, 50]), np.array([0, 1e5, 0, -1e7, 3, 0])
+SCALES = np.array([1e-6, 1e3, 1, 1e6, 0.01, 50])
+ORIGINS = np.array([0, 1e5, 0, -1e7, 3, 0])
 ALL = [ObliqueTreeClassifier, ObliqueTreeRegressor, ObliqueForestClassifier, ObliqueForestRegressor]
 
 
@@ -54,7 +55,8 @@ def test_oblique_models_beat_axis_ones_on_the_plane():
 @pytest.mark.parametrize("kind", ALL)
 def test_the_scale_of_columns_and_weights_does_not_matter(kind):
     Z, score = plane(600)
-    y, weights = target_for(kind, score + np.sin(5 * Z[:, 0]))[:400], 1 + np.arange(400) % 3
+    y = target_for(kind, score + np.sin(5 * Z[:, 0]))[:400]
+    weights = 1 + np.arange(400) % 3
     expected = answers(small(kind, min_samples_leaf=5).fit(Z[:400], y, weights), Z)
     for X, scale in (Z * SCALES + ORIGINS, 1e-12), (Z * [1e-200, 1e200, 1, 1, 1, 1], 1e12):
         assert np.allclose(answers(small(kind, min_samples_leaf=5).fit(X[:400], y, weights * scale), X), expected)

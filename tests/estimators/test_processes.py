@@ -43,7 +43,8 @@ def interrupt(kind):
     """The second fit would take hours."""
     X, y = problem(kind)
     model = make(kind).fit(X, y)
-    before, large = answers(model, X), problem(kind, 20_000, 5)
+    before = answers(model, X)
+    large = problem(kind, 20_000, 5)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
@@ -101,7 +102,8 @@ print(os.wait()[1])
 @each(among=NAMES)
 def test_a_failed_fit_leaves_the_estimator_as_it_was(kind):
     X, y = problem(kind)
-    fresh, fitted = make(kind), make(kind).fit(X, y)
+    fresh = make(kind)
+    fitted = make(kind).fit(X, y)
     for model in (fresh, fitted):
         before = dict(vars(model))
         for arguments in [(X[:, :2], y[1:]), (X[:, :2], y + 5, -np.ones(len(y)))]:

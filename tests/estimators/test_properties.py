@@ -90,7 +90,8 @@ def random_model(rng, kind):
 def random_case(kind, seed, sizes=(1, 3, 20, 60, 150, 400)):
     """An unfitted model, a table, and targets and weights for the table's first half."""
     rng = np.random.default_rng([seed, *kind.encode()])
-    n_rows, model = int(rng.choice(sizes)), random_model(rng, kind)
+    n_rows = int(rng.choice(sizes))
+    model = random_model(rng, kind)
     X = random_table(rng, 2 * n_rows)
     order = pd.factorize(X.iloc[:n_rows, 0], sort=True)[0] + 1
     two_outputs = model.__sklearn_tags__().target_tags.multi_output and rng.random() < 0.2
@@ -99,7 +100,9 @@ def random_case(kind, seed, sizes=(1, 3, 20, 60, 150, 400)):
     weights[0] = 1
     y = (y * rng.choice([1, 2, 10])).astype(int) if classifies(kind) else y
     if boosts(kind) and classifies(kind):  # log loss needs two classes that have weight
-        X, y, weights = pd.concat([X[:1], X[:1], X]), np.append([0, 1], y), np.append([1, 1], weights)
+        X = pd.concat([X[:1], X[:1], X])
+        y = np.append([0, 1], y)
+        weights = np.append([1, 1], weights)
     return model, X, y, weights
 
 
@@ -113,7 +116,8 @@ def branch(test, row):
     if not math.isnan(x):
         return {"subset": x not in test.categories, "multiway": x}.get(test.kind, x > test.threshold)
     for surrogate in test.surrogates:
-        x, listed = row[surrogate.column], surrogate.left + surrogate.right
+        x = row[surrogate.column]
+        listed = surrogate.left + surrogate.right
         if x in listed:
             return x in surrogate.right
         if not listed and not math.isnan(x):
@@ -128,7 +132,8 @@ def plain_walk(tree, rows):
     def walk(node, row):
         if node not in tests:
             return tree.value[node], node
-        children, taken = tests[node].children, branch(tests[node], row)
+        children = tests[node].children
+        taken = branch(tests[node], row)
         if taken is not None:
             return walk(children[int(taken)], row)
         weights = tree.weighted_n_node_samples[children]
@@ -176,7 +181,8 @@ def check_limits(model, tree, n_rows):
     def rows(limit):
         return limit if isinstance(limit, int) else math.ceil(limit * n_rows)
 
-    leaves, weight = tree.feature < 0, tree.weighted_n_node_samples
+    leaves = tree.feature < 0
+    weight = tree.weighted_n_node_samples
     assert tree.max_depth <= (model.max_depth or np.inf)
     assert leaves.sum() <= (getattr(model, "max_leaf_nodes", None) or np.inf)
     assert_allclose(weight[leaves].sum(), weight[0])
@@ -190,7 +196,8 @@ def check_limits(model, tree, n_rows):
     assert weight[leaves].min() >= model.min_weight_fraction_leaf * weight[0] * (1 - 1e-9)
     if getattr(model, "missing", None) == "surrogate":  # its gains are those among the rows with the value known
         return
-    loss, left = weight * tree.impurity / weight[0], tree.children[~leaves, 0]
+    loss = weight * tree.impurity / weight[0]
+    left = tree.children[~leaves, 0]
     assert (loss[~leaves] - loss[left] - loss[left + 1]).min() >= model.min_impurity_decrease - 1e-9
 
 

@@ -23,7 +23,9 @@ def test_groups_make_the_out_of_bag_score_honest():
 @each(is_forest)
 @pytest.mark.parametrize("replace", [True, False])
 def test_a_tree_draws_whole_groups_and_keeps_the_weights(kind, replace, rng):
-    (X, y), groups, weights = problem(kind), rng.integers(30, size=120), rng.integers(0, 4, 120)
+    X, y = problem(kind)
+    groups = rng.integers(30, size=120)
+    weights = rng.integers(0, 4, 120)
     forest = make(kind, bootstrap=True, replace=replace, max_depth=1).fit(X, y, weights, groups=groups)
     n_groups = len(set(groups[weights > 0]))
     for tree, rows in zip(flat_trees(forest), forest.estimators_samples_, strict=True):

@@ -20,7 +20,8 @@ OTHER_DEFAULTS = {"verbose": None, "categorical_features": "from_dtype"}
 
 @each(among=THEIRS)
 def test_parameters_methods_and_attributes_are_all_there(kind):
-    ours, theirs = getattr(jitree, kind)(), THEIRS[kind]()
+    ours = getattr(jitree, kind)()
+    theirs = THEIRS[kind]()
     defaults = theirs.get_params()
     assert {name: ours.get_params()[name] for name in defaults} == {
         name: OTHER_DEFAULTS.get(name, value) for name, value in defaults.items()
@@ -32,7 +33,8 @@ def test_parameters_methods_and_attributes_are_all_there(kind):
     # These hold constructor arguments of scikit-learn's base classes, which the estimator itself does not take.
     inherited = {"estimator", "estimator_params", "class_weight"} - defaults.keys()
     for name in (name for name in dir(theirs) if not name.startswith("_") and name not in inherited):
-        found, expected = getattr(ours, name), getattr(theirs, name)
+        found = getattr(ours, name)
+        expected = getattr(theirs, name)
         if inspect.ismethod(expected):
             wanted = list(inspect.signature(expected).parameters)
             assert list(inspect.signature(found).parameters)[: len(wanted)] == wanted, name
@@ -105,7 +107,8 @@ def test_parameters_mean_the_same(kind):
     weights = np.random.default_rng(0).random(200) + 0.5  # so that no two cuts tie
     for change in applicable(kind, CHANGES):
         change = {"max_depth": 4} | change
-        ours, theirs = make(kind, **change).fit(X, y, weights), THEIRS[kind](**change, random_state=0)
+        ours = make(kind, **change).fit(X, y, weights)
+        theirs = THEIRS[kind](**change, random_state=0)
         assert_allclose(answers(ours, X), answers(theirs.fit(X, y, weights), X), atol=1e-9, err_msg=str(change))
 
 

@@ -9,9 +9,11 @@ from tests.support.everyone import answers, each, has, make, problem
 def test_a_snipped_node_answers_for_its_rows(kind, tmp_path):
     X, y = problem(kind)
     tree = make(kind, pruning=None).fit(X, y)
-    node, before = np.flatnonzero(tree.tree_.feature >= 0)[1], answers(tree, X)
+    node = np.flatnonzero(tree.tree_.feature >= 0)[1]
+    before = answers(tree, X)
     jitree.save(jitree.snip(tree, [node, tree.apply(X)[0]]), tmp_path / "tree")
-    snipped, is_under = jitree.load(tmp_path / "tree"), tree.decision_path(X).toarray()[:, node] > 0
+    snipped = jitree.load(tmp_path / "tree")
+    is_under = tree.decision_path(X).toarray()[:, node] > 0
     np.testing.assert_allclose(
         answers(snipped, X).reshape(120, -1)[is_under] - tree.tree_.value[node, 0], 0, atol=1e-12
     )

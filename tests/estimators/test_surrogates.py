@@ -12,7 +12,8 @@ WITH_MISSING_CELLS = ["vote", "hypothyroid", "california_housing"]
 
 
 def like_rpart(name):
-    (X, y), theirs = table(name), reference("rpart", name)
+    X, y = table(name)
+    theirs = reference("rpart", name)
     kind = jitree.DecisionTreeClassifier if theirs["method"] == "class" else jitree.DecisionTreeRegressor
     return X, kind(missing="surrogate", min_samples_split=20, min_samples_leaf=7).fit(X, y), theirs
 
@@ -26,14 +27,17 @@ def test_every_leaf_lies_inside_one_of_rparts(name):
 @pytest.mark.parametrize("name", WITH_MISSING_CELLS)
 def test_every_node_has_rparts_surrogates(name):
     X, model, theirs = like_rpart(name)
-    tree, by_id, pairs = flat_trees(model)[0], {node["id"]: node for node in theirs["nodes"]}, [(1, 0)]
+    tree = flat_trees(model)[0]
+    by_id = {node["id"]: node for node in theirs["nodes"]}
+    pairs = [(1, 0)]
     assert by_id[1]["surrogates"] == theirs["root_surrogates"]
     for number, node in pairs:
         expected = by_id[number]
         assert tree.n_node_samples[node] == expected["n"]
         if "split" not in expected:
             continue
-        test, surrogates = tree.splits.test(node), expected.get("surrogates", [])
+        test = tree.splits.test(node)
+        surrogates = expected.get("surrogates", [])
         assert X.columns[test.column] == expected["split"]["attribute"]
         assert [X.columns[own.column] for own in test.surrogates] == [other["attribute"] for other in surrogates]
         for own, other in zip(test.surrogates, surrogates, strict=True):
@@ -77,8 +81,10 @@ def test_a_column_gains_only_on_its_known_rows():
 @pytest.mark.parametrize("kind", [jitree.DecisionTreeRegressor, jitree.RandomForestRegressor])
 def test_threads_and_the_scale_of_weights_change_nothing(kind):
     X, _ = twins(20_000)
-    y, rng = X["size"] + np.sin(3 * X.noise), np.random.default_rng(1)
-    X, weights = X.mask(rng.random(X.shape) < 0.2), rng.integers(1, 4, len(X))
+    y = X["size"] + np.sin(3 * X.noise)
+    rng = np.random.default_rng(1)
+    X = X.mask(rng.random(X.shape) < 0.2)
+    weights = rng.integers(1, 4, len(X))
     options = {"missing": "surrogate", "max_depth": 7, "random_state": 0}
     options |= {"n_estimators": 3} if "Forest" in kind.__name__ else {}
     expected = kind(**options, n_jobs=1).fit(X, y, weights).predict(X)

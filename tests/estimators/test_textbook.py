@@ -31,7 +31,8 @@ def melons(X):
 
 @pytest.mark.parametrize("name", datasets.CREDITS)
 def test_the_tables_are_the_reference_ones(name):
-    (X, y), (expected_X, expected_y) = datasets.load(name), table(name)
+    X, y = datasets.load(name)
+    expected_X, expected_y = table(name)
     pd.testing.assert_frame_equal(X, expected_X)
     pd.testing.assert_series_equal(y, expected_y)
 
@@ -111,7 +112,8 @@ def test_missing_rows_are_shared_out_on_watermelon_2_alpha():
 )
 def test_pruning_on_watermelon_2(pruning, right, leaves, cut):
     X, y = datasets.load("watermelon_2.0")
-    X, held = X[["脐部", *X.columns.drop("脐部")]], np.array([4, 5, 8, 9, 11, 12, 13]) - 1
+    X = X[["脐部", *X.columns.drop("脐部")]]
+    held = np.array([4, 5, 8, 9, 11, 12, 13]) - 1
     model = ID3Classifier(pruning=pruning).fit(X.drop(held), y.drop(held), X_val=X.loc[held], y_val=y[held])
     assert model.score(X.loc[held], y[held]) == pytest.approx(right / 7)
     assert model.get_n_leaves() == leaves

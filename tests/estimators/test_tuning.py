@@ -28,9 +28,12 @@ def noisy_step(n_rows, seed=0):
 
 
 def test_tuning_lowers_held_out_error_and_ranks_once(monkeypatch):
-    calls, rank_table = [], codes.rank_table
+    calls = []
+    rank_table = codes.rank_table
     monkeypatch.setattr(codes, "rank_table", lambda *given: calls.append(1) or rank_table(*given))
-    forest, train, test = jitree.RandomForestRegressor(50, random_state=0), noisy_step(600), noisy_step(3000, 1)
+    forest = jitree.RandomForestRegressor(50, random_state=0)
+    train = noisy_step(600)
+    test = noisy_step(3000, 1)
     tuned = jitree.tune(forest, *train)
     assert len(calls) == 1 and not hasattr(forest, "n_features_in_")
     assert tuned.min_samples_leaf > 5
@@ -52,7 +55,8 @@ def test_tuning_lowers_held_out_error_and_ranks_once(monkeypatch):
 )
 def test_a_tuned_forest_is_a_plain_fit_with_its_parameters(forest, tmp_path):
     X, y = noisy_step(120)
-    X, y = pd.DataFrame(X[:, :3]).assign(level=list("abcde") * 24).rename(columns=str), y > 0
+    X = pd.DataFrame(X[:, :3]).assign(level=list("abcde") * 24).rename(columns=str)
+    y = y > 0
     tuned = jitree.tune(forest.set_params(random_state=0), X, y, np.arange(120) % 3)
     np.testing.assert_array_equal(tuned.predict_proba(X), clone(tuned).fit(X, y, np.arange(120) % 3).predict_proba(X))
     jitree.save(tuned, tmp_path / "model")
@@ -84,7 +88,8 @@ def test_a_trials_error_is_the_metric_on_the_folds(metric, family):
 @pytest.mark.parametrize("cv", [None, 3, GroupKFold(3)])
 @pytest.mark.parametrize("kind", [jitree.ExtraTreesClassifier, jitree.BoostedTreesClassifier])
 def test_groups_keep_tuning_from_rewarding_memory(kind, cv):
-    (X, y, owners), grid = customers(200), {"min_samples_leaf": [1, 8]}
+    X, y, owners = customers(200)
+    grid = {"min_samples_leaf": [1, 8]}
     tuned = jitree.tune(kind(random_state=0), X, y, grid=grid, metric="error", groups=owners, cv=cv)
     assert tuned.tuning_["error"].min() > 0.15
 
@@ -92,7 +97,8 @@ def test_groups_keep_tuning_from_rewarding_memory(kind, cv):
 @pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
 @pytest.mark.filterwarnings("error::jitree.DataWarning")
 def test_class_weights_make_the_rare_class_count(class_weight):
-    forest, (X, y) = jitree.RandomForestClassifier(40, class_weight=class_weight, random_state=0), loans(20_000, 1)
+    forest = jitree.RandomForestClassifier(40, class_weight=class_weight, random_state=0)
+    X, y = loans(20_000, 1)
     tuned = jitree.tune(forest, *loans(3000), grid={"min_samples_leaf": [1, 10, 100]})
     codes = 1 * (y == "paid")
     expected = REFERENCES["brier"](codes, tuned.predict_proba(X), 1 / np.bincount(codes)[codes])
@@ -102,10 +108,12 @@ def test_class_weights_make_the_rare_class_count(class_weight):
 @pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 def test_time_order_on_flights():
     X, delay = table("flights")
-    X, late = X.drop(columns="dep_delay"), delay >= 15
+    X = X.drop(columns="dep_delay")
+    late = delay >= 15
     rows = X[X["month"] <= 9].sample(8000, random_state=0).sort_values(["month", "day"]).index
     later = X[X["month"] > 9].sample(20_000, random_state=0).index
-    forest, grid = jitree.RandomForestClassifier(40, random_state=0), {"min_samples_leaf": [1, 10, 100]}
+    forest = jitree.RandomForestClassifier(40, random_state=0)
+    grid = {"min_samples_leaf": [1, 10, 100]}
     tuned = jitree.tune(forest, X.loc[rows], late[rows], grid=grid, metric="auc", cv=TimeSeriesSplit(3))
     forest.fit(X.loc[rows], late[rows])
     before, after = (roc_auc_score(late[later], each.predict_proba(X.loc[later])[:, 1]) for each in (forest, tuned))
