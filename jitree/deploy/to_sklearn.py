@@ -121,6 +121,8 @@ def to_sklearn(model: Estimator) -> Any:
         raise ValueError(f"scikit-learn has no {taken.name}; fit a DecisionTree… or RandomForest… in its place.")
     theirs = kinds[0]()
     given = ours.get_params()
+    if given["criterion"] == "friedman_mse":  # scikit-learn's constructors rewrite this alias, so `clone` refuses it
+        given["criterion"] = "squared_error"
     classes = deepcopy(taken.target.classes)
     theirs.set_params(
         **{name: deepcopy(given[name]) for name in theirs.get_params() if name in given.keys() - _NOT_ALIKE}

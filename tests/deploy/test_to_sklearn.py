@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import shap
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import jitree
 from tests.support.everyone import NAMES, answers, each, flat_trees, make, problem
@@ -57,6 +58,16 @@ def test_shap_takes_it_with_names_and_booleans(kind, rng):
     assert_allclose(
         shap.TreeExplainer(theirs).shap_values(X.astype(float)), jitree.shap_values(ours, X).values, atol=1e-6
     )
+
+
+@each(among=["DecisionTreeRegressor", "RandomForestRegressor"])
+def test_friedman_mse_goes_to_scikit_learn(kind):
+    X = np.arange(8.0)[:, None]
+    y = np.arange(8.0) ** 2
+    ours = make(kind, criterion="friedman_mse").fit(X, y)
+    theirs = jitree.to_sklearn(ours)
+    assert_array_equal(theirs.predict(X), ours.predict(X))
+    clone(theirs)
 
 
 @pytest.mark.parametrize(
