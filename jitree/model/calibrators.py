@@ -1,12 +1,13 @@
 """Calibrators: the curves that turn a classifier's scores into calibrated probabilities."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from jitree.kernels.runtime.launch import launch
-from jitree.kernels.scoring.calibrators import ROWS_PER_TASK, Calibrating, calibrate_rows
+from jitree.kernels.scoring.calibrators import ROWS_PER_TASK, CalibrationJob, calibrate_rows
 from jitree.model.stages import ValueStage
 
 Method = Literal["sigmoid", "isotonic"]
@@ -28,7 +29,7 @@ class Calibrators(ValueStage):
         self.method = method
         self.terms = list(terms)
         self.n_classes = max(len(terms), 2)
-        self._idle_jobs: list[tuple[Calibrating, np.ndarray, np.ndarray]] = []
+        self._idle_jobs: list[tuple[CalibrationJob, np.ndarray, np.ndarray]] = []
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Calibrators, (self.method, self.terms)
@@ -42,11 +43,11 @@ class Calibrators(ValueStage):
             pieces.append(np.vstack([knots, heights, np.append(slopes, 0.0)]))
         return pieces
 
-    def job(self, scores: np.ndarray, values: np.ndarray | None = None) -> Calibrating:
+    def job(self, scores: np.ndarray, values: np.ndarray | None = None) -> CalibrationJob:
         """The kernel's job for these rows. `values` may be the scores' own array."""
         is_sigmoid = self.method == "sigmoid"
         terms = [curve.ravel() for curve in (self.terms if is_sigmoid else self.pieces)]
-        job = Calibrating(is_sigmoid=is_sigmoid, terms=np.concatenate(terms), n_scores=scores.shape[-1])
+        job = CalibrationJob(is_sigmoid=is_sigmoid, terms=np.concatenate(terms), n_scores=scores.shape[-1])
         job.starts = np.cumsum([0, *map(len, terms)], dtype=np.int64)
         job.scores = np.ascontiguousarray(scores)
         job.values = np.empty((len(scores), 1, self.n_classes)) if values is None else values
@@ -54,7 +55,7 @@ class Calibrators(ValueStage):
 
     def apply(self, values: np.ndarray, n_threads: int = 1) -> np.ndarray:
         job = self.job(values)
-        n_tasks = -(-len(values) // ROWS_PER_TASK)
+        n_tasks = math.ceil(len(values) / ROWS_PER_TASK)
         launch(calibrate_rows, job, range(n_tasks), n_threads)
         return job.values
 

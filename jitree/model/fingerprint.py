@@ -1,41 +1,48 @@
-"""A few hashes of training rows, by which a model can tell later whether it is being judged on them."""
+"""A few hashes of training rows, by which a model can tell later whether it is being evaluated on them."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-_MOST_ROWS = 128
-_MOST_COLUMNS = 64
+_MAX_ROWS = 128  # The most rows whose hashes are kept.
+_MAX_COLUMNS = 64  # The most columns that a hash reads, besides the first target.
 _ROWS_AT_ONCE = 1 << 16
-_FACTORS = np.cumprod(np.full(_MOST_COLUMNS + 1, 0x9E3779B97F4A7C15, np.uint64))
+_MIN_SHARE_FOUND = 0.95  # A table must have more than this share of the hashes to count as the training table.
+# A hash is a polynomial in a row's values. Its factors are the powers of 2**64 / the golden ratio, modulo 2**64.
+_FACTORS = np.cumprod(np.full(_MAX_COLUMNS + 1, 0x9E3779B97F4A7C15, np.uint64))
 
 
 def _hashes(X: Any, y: np.ndarray) -> np.ndarray:
-    """Of the rows in float32, so that a trip through a file seldom changes them. Sparse and dense tables hash alike."""
-    X = X[:, :: -(-X.shape[1] // _MOST_COLUMNS)]
+    """Hash each row as float32, so that a trip through a file seldom changes it. Sparse and dense rows hash alike."""
+    column_step = math.ceil(X.shape[1] / _MAX_COLUMNS)
+    X = X[:, ::column_step]
+    X = X.toarray() if sparse.issparse(X) else X
     with np.errstate(over="ignore"):
-        cells = np.concatenate([y[:, :1], X.toarray() if sparse.issparse(X) else X], axis=1, dtype=np.float32) + 0
-    words = np.where(cells == cells, cells.view(np.uint32), np.uint32(1))
-    return (words @ _FACTORS[: words.shape[1]] >> np.uint64(24)).astype(np.uint32)
+        cells = np.concatenate([y[:, :1], X], axis=1, dtype=np.float32) + 0  # Adding 0 turns -0.0 into 0.0.
+    words = np.where(np.isnan(cells), np.uint32(1), cells.view(np.uint32))  # All NaNs hash alike.
+    sums = words @ _FACTORS[: words.shape[1]]
+    return (sums >> np.uint64(24)).astype(np.uint32)
 
 
 class Fingerprint(NamedTuple):
     """Model files store these fields, in this order."""
 
     n_rows: int
-    hashes: np.ndarray  # of evenly spaced rows
+    hashes: np.ndarray  # Of evenly spaced rows.
 
     @classmethod
     def of(cls, X: Any, y: np.ndarray) -> "Fingerprint":
-        rows = slice(None, None, -(-len(y) // _MOST_ROWS))
-        return cls(len(y), _hashes(X[rows], y[rows]))
+        row_step = math.ceil(len(y) / _MAX_ROWS)
+        return cls(len(y), _hashes(X[::row_step], y[::row_step]))
 
     def share_in(self, X: Any, y: np.ndarray) -> float:
-        """About what share of the training rows this table has."""
-        parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(y), _ROWS_AT_ONCE))
-        return float(np.isin(self.hashes, np.concatenate([_hashes(X[rows], y[rows]) for rows in parts])).mean())
+        """Estimate what share of the training rows are in this table."""
+        batches = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(y), _ROWS_AT_ONCE))
+        table_hashes = np.concatenate([_hashes(X[rows], y[rows]) for rows in batches])
+        return float(np.isin(self.hashes, table_hashes).mean())
 
     def is_table(self, X: Any, y: np.ndarray) -> bool:
-        """Whether these are the training rows, in any order."""
-        return len(y) == self.n_rows and self.share_in(X, y) > 0.95
+        """Return whether these are the training rows, in any order."""
+        return len(y) == self.n_rows and self.share_in(X, y) > _MIN_SHARE_FOUND

@@ -1,4 +1,4 @@
-"""`FlatTree`: what every algorithm fills, and what pruning, scoring, explaining and exporting read."""
+"""`FlatTree`: the one tree format, which every learner fills and pruning, scoring, explaining and exporting read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +17,11 @@ from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves, Statistics, derive
 from jitree.model.units import exact_unit
 
+_MIN_TRUSTED_IMPURITY = 1e-290  # If even the largest impurity is no more than this, squares may have underflowed.
+
 
 def as_csr(*arguments: Any, **keywords: Any) -> sparse.csr_matrix:
-    """A CSR matrix, or a CSR array if scikit-learn's `sparse_interface` setting asks for those."""
+    """Make a CSR matrix, or a CSR array if scikit-learn's `sparse_interface` setting asks for those."""
     kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
     return kind(*arguments, **keywords)
 
@@ -31,15 +33,17 @@ class FlatTree:
     splits: Splits
     leaves: Leaves
     n_features: int
-    n_classes: np.ndarray  # for each output; ones for regression
+    n_classes: np.ndarray  # For each output. It is all ones for regression.
     criterion: Criterion
-    recorded: Statistics | None = None  # only where the leaves do not imply them: medians, shared-out rows, bounds
+    # Every node's statistics. They are needed only where the leaves do not imply them: under medians, rows that are
+    # shared among branches, or monotonic bounds.
+    recorded: Statistics | None = None
 
     @classmethod
     def from_statistics(
         cls, splits: Splits, statistics: Statistics, n_features: int, n_classes: np.ndarray, criterion: Criterion
     ) -> "FlatTree":
-        """A tree from every node's statistics. Any negative link marks a leaf."""
+        """Make a tree from every node's statistics. Any negative link marks a leaf."""
         leaf_nodes = np.flatnonzero(splits.link < 0)
         link = splits.link.copy()
         link[leaf_nodes] = ~np.arange(len(leaf_nodes))
@@ -47,42 +51,45 @@ class FlatTree:
         return cls(splits._replace(link=link), leaves, n_features, n_classes, criterion, statistics)
 
     def with_statistics(self, **fields: np.ndarray) -> "FlatTree":
-        """This tree with other values or impurities than its leaves imply."""
+        """Return this tree with other values or impurities than its leaves imply."""
         statistics = self.statistics._replace(**fields)
         return self.from_statistics(self.splits, statistics, self.n_features, self.n_classes, self.criterion)
 
     def pruned(self, collapse: np.ndarray | None = None) -> tuple["FlatTree", np.ndarray]:
-        """This tree in depth-first order, with the mask's nodes made leaves; and each node's old number."""
-        splits, old = self.splits.renumbered(collapse)
-        if self.recorded is None and (collapse is None or not collapse.any()):
-            leaves = self.leaves.take(~self.splits.link[old[splits.link < 0]])
-            return replace(self, splits=splits, leaves=leaves), old
+        """Return this tree in depth-first order, with the mask's nodes made leaves; and each new node's old number."""
+        splits, old_nodes = self.splits.renumbered(collapse)
+        keeps_its_leaves = collapse is None or not collapse.any()
+        if self.recorded is None and keeps_its_leaves:
+            old_leaf_indices = ~self.splits.link[old_nodes[splits.link < 0]]
+            return replace(self, splits=splits, leaves=self.leaves.take(old_leaf_indices)), old_nodes
         if self.sparse_statistics:
-            return replace(self, splits=splits, leaves=self.sparse_statistics.as_leaves(old[splits.link < 0])), old
-        statistics = Statistics(*(field[old] for field in self.statistics))
-        return self.from_statistics(splits, statistics, self.n_features, self.n_classes, self.criterion), old
+            leaves = self.sparse_statistics.as_leaves(old_nodes[splits.link < 0])
+            return replace(self, splits=splits, leaves=leaves), old_nodes
+        statistics = Statistics(*(field[old_nodes] for field in self.statistics))
+        return self.from_statistics(splits, statistics, self.n_features, self.n_classes, self.criterion), old_nodes
 
     def in_unit(self, unit: float) -> "FlatTree":
-        """This regression tree as if its targets were divided by `unit`.
+        """Return this regression tree as if its targets were divided by `unit`. See units.py.
 
-        A leaf's impurity that was beyond float64 counts as 0. What each split removes does not depend on it.
+        A leaf's impurity that overflowed counts as 0. The impurity that each split removes does not depend on it.
         """
         if unit == 1 or not isinstance(self.criterion, RegressionCriterion):
             return self
         power = self.criterion.scale_power
         impurity = np.nan_to_num(self.leaves.impurity, posinf=0.0) / unit / unit ** (power - 1)
         leaves = self.leaves._replace(impurity=impurity, value_amount=self.leaves.value_amount / unit)
-        if self.recorded is None or (power > 1 and not 1e-290 < self.impurity.max() < np.inf):  # derive lost squares
+        # Recorded squares that have underflowed or overflowed are dropped, and derived again from the scaled leaves.
+        if self.recorded is None or (power > 1 and not _MIN_TRUSTED_IMPURITY < self.impurity.max() < np.inf):
             return replace(self, leaves=leaves, recorded=None)
         return self.with_statistics(impurity=self.impurity / unit / unit ** (power - 1), value=self.value / unit)
 
     @property
     def unit(self) -> float:
-        """For `in_unit`: 1, unless the values are extreme."""
+        """The unit that suits `in_unit`. It is 1 unless the values are extreme."""
         return exact_unit(self.leaves.value_amount)
 
     def view(self) -> "FlatTree":
-        """The same arrays with no cached statistics, so that looking at a forest's tree does not grow the forest."""
+        """Return the same arrays with a cache of their own, so that reading a tree does not grow its forest."""
         return replace(self)
 
     @cached_property
@@ -100,6 +107,7 @@ class FlatTree:
 
     @cached_property
     def shares_rows(self) -> bool:
+        """Whether some test sends a row with a missing value down all of its branches, as in C4.5."""
         return self.recorded is not None and bool((self.splits.rule & nodes.SHARED).any())
 
     @cached_property
@@ -131,7 +139,7 @@ class FlatTree:
 
     @property
     def value(self) -> np.ndarray:
-        """Dense, whatever the number of classes. `value_at` and `winners` stay small."""
+        """Every node's value, as a dense array. With very many classes, `value_at` and `winners` take less memory."""
         return self.statistics.value
 
     def value_at(self, node: int) -> np.ndarray:
@@ -139,8 +147,8 @@ class FlatTree:
 
     @cached_property
     def winners(self) -> np.ndarray:
-        """The code of each node's likeliest class, shaped (nodes, outputs)."""
-        return self.sparse_statistics.winners if self.sparse_statistics else self.value.argmax(axis=2)
+        """The code of each node's predicted class, shaped (nodes, outputs)."""
+        return self.sparse_statistics.predicted_classes if self.sparse_statistics else self.value.argmax(axis=2)
 
     @property
     def impurity(self) -> np.ndarray:
@@ -175,13 +183,15 @@ class FlatTree:
         return int(self.depths().max())
 
     def importances(self, normalize: bool = True) -> np.ndarray:
-        """The weighted impurity that each column's splits remove; with `normalize`, as a share of the total."""
+        """Return the weighted impurity that each column's splits remove; with `normalize`, as a share of the total."""
         tree = self.in_unit(self.unit) if normalize else self
         loss = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0] * tree.impurity
-        decrease = loss - np.bincount(self.parents()[1:], loss[1:], self.node_count)
-        splits = self.feature >= 0
-        totals = np.bincount(self.feature[splits], np.maximum(decrease[splits], 0.0), self.n_features)
-        return totals / ((totals.sum() if normalize else 0.0) or 1.0)
+        children_loss = np.bincount(self.parents()[1:], loss[1:], self.node_count)
+        decrease = np.maximum(loss - children_loss, 0.0)
+        is_split = self.feature >= 0
+        totals = np.bincount(self.feature[is_split], decrease[is_split], self.n_features)
+        divisor = totals.sum() if normalize and totals.any() else 1.0
+        return totals / divisor
 
     def depths(self) -> np.ndarray:
         topology = Topology(first_child=self.splits.link, n_children=self.splits.child_counts())
@@ -190,33 +200,44 @@ class FlatTree:
         return topology.result
 
     def paths_to(self, ends: np.ndarray) -> sparse.csr_matrix:
-        """A row for each of `ends`, marking the nodes from the root down to it."""
+        """Return an indicator matrix with a row for each of `ends`, which marks the nodes from the root down to it."""
         parents = self.parents()
         starts = np.append(0, np.cumsum(self.depths()[ends] + 1))
-        marked = np.empty(starts[-1], np.intp)
+        path_nodes = np.empty(starts[-1], np.intp)
+        # Fill all the paths at once, each from its end back to the root.
+        current = ends
         position = starts[1:] - 1
-        while len(ends):
-            marked[position] = ends
-            position = position[ends > 0] - 1
-            ends = parents[ends[ends > 0]]
-        return as_csr((np.ones_like(marked), marked, starts), shape=(len(starts) - 1, self.node_count))
+        while len(current):
+            path_nodes[position] = current
+            has_parent = current > 0
+            position = position[has_parent] - 1
+            current = parents[current[has_parent]]
+        return as_csr((np.ones_like(path_nodes), path_nodes, starts), shape=(len(starts) - 1, self.node_count))
 
     def parents(self) -> np.ndarray:
-        """Each node's parent; -1 for the root."""
-        first, count = self.children.T
-        splits = np.flatnonzero(count)
-        splits = splits[np.argsort(first[splits])]
-        return np.append(-1, np.repeat(splits, count[splits]))
+        """Return each node's parent, which is -1 for the root."""
+        first_child, n_children = self.children.T
+        split_nodes = np.flatnonzero(n_children)
+        in_child_order = split_nodes[np.argsort(first_child[split_nodes])]
+        return np.append(-1, np.repeat(in_child_order, n_children[in_child_order]))
 
 
 def joined(trees: Sequence[FlatTree]) -> tuple[FlatTree, np.ndarray]:
-    """Boosted trees end to end, as if one tree had many roots; and where each starts, and then their end."""
-    sizes = np.array([tree.node_count for tree in trees])
-    starts = np.append(0, np.cumsum(sizes))
-    n_leaves = (sizes + 1) // 2
-    by_node = map(np.concatenate, zip(*(tree.splits[:-1] for tree in trees), strict=True))
-    splits = Splits._make([*by_node, trees[0].splits.details])
-    offsets = np.repeat(starts[:-1], sizes), np.repeat(n_leaves - np.cumsum(n_leaves), sizes)
-    splits.link[:] += np.where(splits.link >= 0, *offsets)
-    leaves = Leaves(*map(np.concatenate, zip(*(tree.leaves for tree in trees), strict=True)))
-    return replace(trees[0], splits=splits, leaves=leaves), starts
+    """Concatenate binary regression trees, as if one tree had many roots.
+
+    Return that, and an array of the node at which each tree starts, followed by the total number of nodes.
+    """
+    n_nodes = np.array([tree.node_count for tree in trees])
+    n_leaves = (n_nodes + 1) // 2
+    node_starts = np.append(0, np.cumsum(n_nodes))
+    leaf_starts = np.cumsum(n_leaves) - n_leaves
+
+    # The last field, `details`, is taken from the first tree, since pooled trees share it. The others go by node.
+    node_fields = map(np.concatenate, zip(*(tree.splits[:-1] for tree in trees), strict=True))
+    splits = Splits._make([*node_fields, trees[0].splits.details])
+    child_shift = np.repeat(node_starts[:-1], n_nodes)
+    leaf_shift = np.repeat(-leaf_starts, n_nodes)  # A leaf's link is ~index, which falls as the index rises.
+    splits.link[:] += np.where(splits.link >= 0, child_shift, leaf_shift)
+
+    leaf_fields = map(np.concatenate, zip(*(tree.leaves for tree in trees), strict=True))
+    return replace(trees[0], splits=splits, leaves=Leaves(*leaf_fields)), node_starts

@@ -1,5 +1,10 @@
-"""The rows in each leaf of a forest, and Meinshausen's quantiles from the training rows that share a row's leaves."""
+"""Listing the rows in each leaf of a forest, and predicting quantiles from them.
 
+A quantile regression forest (Meinshausen, 2006) keeps its training rows by leaf. A new row's quantiles are weighted
+quantiles of the targets of its *leafmates*: the training rows that share a leaf with it in some tree.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
@@ -11,76 +16,94 @@ from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.sorting import new_sorter
 from jitree.model.fitted import FittedModel
 
-# What a quantile forest keeps: `starts` and `members` (`LeafMembers.rows`), and their `targets` (outputs, rows)
-# and `weights`. These names and layouts are stored in model files.
+# What a quantile forest keeps. A leaf's training rows are members[starts[leaf] : starts[leaf + 1]]. Those index
+# `weights`, and `targets`, which is shaped (outputs, rows). Model files store these four names and layouts.
 LeafRows = dict[str, np.ndarray]
 
-_MOST_ROWS_PER_TASK = 256
-_MEETINGS_PER_TASK = 1 << 21  # of one row with another, in one tree
-_TASKS_PER_LAUNCH = 8  # for each thread
-_ENDS_AT_ONCE = 1 << 22  # rows times trees
+_MAX_ROWS_PER_TASK = 256
+_LEAFMATES_PER_TASK = 1 << 21  # A leafmate counts once for each tree in which it shares the leaf.
+_TASKS_PER_LAUNCH = 8  # For each thread.
+_ENDS_AT_ONCE = 1 << 22  # Rows times trees.
 
 
 def leaf_numbers(model: FittedModel, X: Any) -> np.ndarray:
-    """Each row's leaf in each tree, with leaves numbered through the whole forest."""
-    leaves = model.quiet().ends(X)
-    first = 0
+    """Return each row's leaf in each tree, shaped (rows, trees). The leaves are numbered through the whole forest."""
+    leaves = model.quiet().ends(X)  # These are node numbers, until the loop replaces them.
+    first_leaf = 0
     for index, tree in enumerate(model.trees):
-        leaves[:, index] = first + (~tree.splits.link[leaves[:, index]]).astype(np.int64)
-        first += tree.n_leaves
+        leaf_indices = ~tree.splits.link[leaves[:, index]]
+        leaves[:, index] = first_leaf + leaf_indices.astype(np.int64)
+        first_leaf += tree.n_leaves
     return leaves
 
 
 def grouped(leaves: np.ndarray, n_leaves: int) -> Any:
-    """A CSC matrix, rows by leaves, whose `indptr` and `indices` list the rows in each leaf."""
-    marks = np.ones(leaves.size, np.int8)
-    starts = np.arange(0, leaves.size + 1, leaves.shape[1])
-    return sparse.csr_array((marks, leaves.ravel(), starts), shape=(len(leaves), n_leaves)).tocsc()
+    """Group rows by their `leaf_numbers`: return a CSC matrix, rows by leaves, with a 1 where a row is in a leaf."""
+    n_rows, n_trees = leaves.shape
+    ones = np.ones(leaves.size, np.int8)
+    row_starts = np.arange(0, leaves.size + 1, n_trees)
+    return sparse.csr_array((ones, leaves.ravel(), row_starts), shape=(n_rows, n_leaves)).tocsc()
 
 
 def mates_of(starts: np.ndarray, members: np.ndarray, n_trees: int, n_threads: int) -> tuple[LeafMembers, int]:
-    """The leaves' rows as kernels read them, and how many rows to ask about in a launch: fewer if leaves are large."""
+    """Return the leaves' rows as kernels read them, and how many rows to query in a launch: fewer for large leaves."""
     mates = LeafMembers(starts=starts, rows=members, n_trees=n_trees)
-    meetings = n_trees * -(-len(members) // (len(starts) - 1))
-    mates.rows_per_task = min(max(_MEETINGS_PER_TASK // meetings, 1), _MOST_ROWS_PER_TASK)
+    n_leaves = len(starts) - 1
+    leafmates_per_row = n_trees * math.ceil(len(members) / n_leaves)
+    mates.rows_per_task = min(max(_LEAFMATES_PER_TASK // leafmates_per_row, 1), _MAX_ROWS_PER_TASK)
     return mates, mates.rows_per_task * _TASKS_PER_LAUNCH * n_threads
 
 
-def record_rows(
-    kept: LeafRows | None, model: FittedModel, first: int, X: Any, y: np.ndarray, weights: np.ndarray | None
-) -> LeafRows:
-    """`kept`, followed by the trees from `first` on with the rows of this table. Rows without weight are left out."""
-    if kept is not None and first == len(model.trees):
-        return kept
+def _weighted_rows(X: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Scale the weights so that the largest is 1, and drop the rows that have none."""
     weights = np.ones(len(y)) if weights is None else weights / weights.max()
-    if not weights.all():
-        rows = np.flatnonzero(weights)
-        X = X[rows]
-        y = y[rows]
-        weights = weights[rows]
+    if weights.all():
+        return X, y, weights
+    rows = np.flatnonzero(weights)
+    return X[rows], y[rows], weights[rows]
+
+
+def record_rows(
+    kept: LeafRows | None, model: FittedModel, first_tree: int, X: Any, y: np.ndarray, weights: np.ndarray | None
+) -> LeafRows:
+    """List this table's rows in the leaves of the trees from `first_tree` on. `kept` has the earlier trees' lists."""
+    if kept is not None and first_tree == len(model.trees):
+        return kept
+    X, y, weights = _weighted_rows(X, y, weights)
+    targets = y.T
     starts = [np.zeros(1, np.int64)]
     members = []
-    targets = y.T
     first_row = 0
     if kept is not None:
         starts = [kept["starts"]]
         members = [kept["members"]]
-        if not (np.array_equal(kept["targets"], targets) and np.array_equal(kept["weights"], weights)):
+        has_same_rows = np.array_equal(kept["targets"], targets) and np.array_equal(kept["weights"], weights)
+        if not has_same_rows:  # After a warm start on other rows, the model keeps both sets.
             first_row = len(kept["weights"])
             targets = np.hstack([kept["targets"], targets])
             weights = np.append(kept["weights"], weights)
-    step = max(_ENDS_AT_ONCE // len(y), 1)
-    for batch in (model.part(slice(start, start + step)) for start in range(first, len(model.trees), step)):
-        groups = grouped(leaf_numbers(batch, X), sum(tree.n_leaves for tree in batch.trees))
-        starts.append(groups.indptr[1:].astype(np.int64) + starts[-1][-1])
-        members.append(groups.indices.astype(np.int32) + first_row)
-    kept = {"starts": np.concatenate(starts), "members": np.concatenate(members)}
-    return kept | {"targets": np.ascontiguousarray(targets), "weights": weights}
+
+    trees_per_batch = max(_ENDS_AT_ONCE // len(y), 1)
+    for start in range(first_tree, len(model.trees), trees_per_batch):
+        batch = model.part(slice(start, start + trees_per_batch))
+        by_leaf = grouped(leaf_numbers(batch, X), sum(tree.n_leaves for tree in batch.trees))
+        n_members_before = starts[-1][-1]
+        starts.append(by_leaf.indptr[1:].astype(np.int64) + n_members_before)
+        members.append(by_leaf.indices.astype(np.int32) + first_row)
+    return {
+        "starts": np.concatenate(starts),
+        "members": np.concatenate(members),
+        "targets": np.ascontiguousarray(targets),
+        "weights": weights,
+    }
 
 
 def check_rows(kept: LeafRows, model: FittedModel) -> None:
     """Refuse stored arrays that would send the kernel out of bounds."""
-    starts, members, targets, weights = (kept[name] for name in ("starts", "members", "targets", "weights"))
+    starts = kept["starts"]
+    members = kept["members"]
+    targets = kept["targets"]
+    weights = kept["weights"]
     if not (
         (starts.dtype, members.dtype, targets.dtype, weights.dtype) == (np.int64, np.int32, np.float64, np.float64)
         and starts.shape == (sum(tree.n_leaves for tree in model.trees) + 1,)
@@ -96,22 +119,25 @@ def check_rows(kept: LeafRows, model: FittedModel) -> None:
 
 
 def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) -> np.ndarray:
-    """Shaped (rows, outputs, levels)."""
-    order = np.argsort(levels)
+    """Return each row's quantiles at these levels, shaped (rows, outputs, levels)."""
+    order = np.argsort(levels)  # The kernel needs them ascending.
     n_rows = X.shape[0]
+    n_members = len(kept["weights"])
     n_threads = model.n_threads
-    mates, step = mates_of(kept["starts"], kept["members"], len(model.trees), n_threads)
-    given = {"mates": mates, "weights": kept["weights"], "levels": levels[order]}
-    size = len(kept["weights"])
-    jobs = [Quantiles.with_room({"members": size}, sorter=new_sorter(size), **given) for _ in range(n_threads)]
+    mates, rows_per_launch = mates_of(kept["starts"], kept["members"], len(model.trees), n_threads)
+    fields = {"mates": mates, "weights": kept["weights"], "levels": levels[order]}
+    sizes = {"members": n_members}
+    jobs = [Quantiles.with_room(sizes, sorter=new_sorter(n_members), **fields) for _ in range(n_threads)]
     answers = np.empty((n_rows, len(kept["targets"]), len(levels)))
-    for rows in in_slices(n_rows, step, "quantiles", "row", model.verbose):
-        mates.leaves = leaves = leaf_numbers(model, X[rows])
+    for rows in in_slices(n_rows, rows_per_launch, "quantiles", "row", model.verbose):
+        leaves = leaf_numbers(model, X[rows])
+        mates.leaves = leaves
+        n_tasks = math.ceil(len(leaves) / mates.rows_per_task)
         for output, targets in enumerate(kept["targets"]):
             found = np.full((len(leaves), len(levels)), np.nan)
             for job in jobs:
                 job.targets = targets
                 job.answers = found
-            launch(find_quantiles, jobs, range(-(-len(leaves) // mates.rows_per_task)), n_threads)
+            launch(find_quantiles, jobs, range(n_tasks), n_threads)
             answers[rows, output, order] = found
     return answers

@@ -1,4 +1,4 @@
-"""Making the trees of a `PooledEnsemble`, thousands at a time, from their nodes end to end."""
+"""Making the trees of a `PooledEnsemble`, thousands at a time, from arrays that hold all their nodes end to end."""
 
 from itertools import pairwise
 
@@ -12,15 +12,18 @@ from jitree.model.statistics import Leaves
 
 
 class SubsetPool:
-    """A column of thousands of categories is split in only a few ways, so each is kept once for the whole model."""
+    """The records of a model's subset tests, with each distinct one kept once for all the trees.
+
+    A column of thousands of categories has long records, but is split in only a few ways.
+    """
 
     def __init__(self) -> None:
-        self._starts: dict[tuple[int, bytes], int] = {}
+        self._starts: dict[tuple[int, bytes], int] = {}  # By column and record.
         self._records = [np.empty(0)]
         self._length = 0
 
     def start_of(self, column: int, codes: np.ndarray) -> int:
-        """Of the record that sends these ascending codes left."""
+        """Return where the record that sends these ascending codes left starts in `details`. Add it if it is new."""
         record = np.append([nodes.HEADER + len(codes), len(codes)], codes).astype(np.float64)
         start = self._starts.setdefault((column, record.tobytes()), self._length)
         if start == self._length:
@@ -36,25 +39,33 @@ class SubsetPool:
 def pooled_trees(
     splits: Splits, sizes: np.ndarray, n_rows: np.ndarray, weight: np.ndarray, value: np.ndarray, n_columns: int
 ) -> list[FlatTree]:
-    """Each array has an entry for every node. Links are within a tree, and any negative one marks a leaf."""
+    """Divide the nodes into binary trees of these sizes, whose arrays are views of shared ones.
+
+    Every array but `sizes` has an entry for each node. Links count within a tree, and any negative one marks a leaf.
+    """
     is_leaf = splits.link < 0
-    starts = np.append(0, np.cumsum(sizes))
-    first_leaves = (starts + np.arange(len(starts))) // 2
-    link = np.where(is_leaf, np.repeat(first_leaves[:-1], sizes) - np.cumsum(is_leaf), splits.link).astype(np.int32)
+    node_starts = np.append(0, np.cumsum(sizes))
+    leaf_starts = (node_starts + np.arange(len(node_starts))) // 2  # A binary tree of n nodes has (n + 1) / 2 leaves.
+    leaf_links = np.repeat(leaf_starts[:-1], sizes) - np.cumsum(is_leaf)  # ~0, ~1, ~2 and so on, in each tree.
+    link = np.where(is_leaf, leaf_links, splits.link).astype(np.int32)
     feature = np.where(is_leaf, nodes.UNDEFINED, splits.feature).astype(np.int32)
     rule = np.where(is_leaf, 0, splits.rule).astype(np.uint8)
     detail = splits.detail.astype(np.int32)
-    threshold = np.where(is_leaf, nodes.UNDEFINED, np.where(rule & nodes.SUBSET, np.nan, splits.threshold))
+    threshold = np.where(rule & nodes.SUBSET, np.nan, splits.threshold)
+    threshold[is_leaf] = nodes.UNDEFINED
+
     n_rows = n_rows[is_leaf].astype(np.int32)
     weight = weight[is_leaf]
     value = value[is_leaf]
     impurity = np.zeros(len(value))
-    none = np.empty(0, np.int32)
-    one = np.ones(1, np.intp)
+    no_indices = np.empty(0, np.int32)
+    n_classes = np.ones(1, np.intp)
+
+    node_slices = [slice(start, end) for start, end in pairwise(node_starts.tolist())]
+    leaf_slices = [slice(start, end) for start, end in pairwise(leaf_starts.tolist())]
     trees = []
-    for (a, b), (c, d) in zip(pairwise(starts.tolist()), pairwise(first_leaves.tolist()), strict=True):
-        own = Splits(feature[a:b], threshold[a:b], link[a:b], rule[a:b], detail[a:b], splits.details)
-        trees.append(
-            FlatTree(own, Leaves(n_rows[c:d], weight[c:d], impurity[c:d], none, none, value[c:d]), n_columns, one, STEP)
-        )
+    for own, leaves in zip(node_slices, leaf_slices, strict=True):
+        tree_splits = Splits(feature[own], threshold[own], link[own], rule[own], detail[own], splits.details)
+        tree_leaves = Leaves(n_rows[leaves], weight[leaves], impurity[leaves], no_indices, no_indices, value[leaves])
+        trees.append(FlatTree(tree_splits, tree_leaves, n_columns, n_classes, STEP))
     return trees

@@ -105,37 +105,52 @@ class NodeTest:
     missing_seen: bool
 
 
-def _surrogates(record: list[float]) -> tuple[Surrogate, ...]:
-    found = []
-    while record:
-        column, threshold, flipped, agreement, n_left, n_right = record[: nodes.SURROGATE_HEADER]
+def _read_terms(body: list[float]) -> tuple[Term, ...]:
+    """Parse the body of an oblique test's record."""
+    terms = []
+    for start in range(0, len(body), nodes.TERM):
+        column, code, weight, centre = body[start : start + nodes.TERM]
+        category = None if code < 0 else int(code)
+        terms.append(Term(int(column), category, weight, centre))
+    return tuple(terms)
+
+
+def _read_surrogates(tail: list[float]) -> tuple[Surrogate, ...]:
+    """Parse the part of a record that follows its body."""
+    surrogates = []
+    while tail:
+        column, threshold, flipped, agreement, n_left, n_right = tail[: nodes.SURROGATE_HEADER]
         end = nodes.SURROGATE_HEADER + int(n_left + n_right)
-        codes = tuple(map(int, record[nodes.SURROGATE_HEADER : end]))
-        sides = codes[: int(n_left)], codes[int(n_left) :]
-        found.append(Surrogate(int(column), threshold, bool(flipped), agreement, *sides))
-        record = record[end:]
-    return tuple(found)
+        codes = tuple(map(int, tail[nodes.SURROGATE_HEADER : end]))
+        left, right = codes[: int(n_left)], codes[int(n_left) :]
+        surrogates.append(Surrogate(int(column), threshold, bool(flipped), agreement, left, right))
+        tail = tail[end:]
+    return tuple(surrogates)
 
 
 def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges [start, start + length), one after another."""
-    return (starts - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(lengths.sum())
+    """Return the ranges [start, start + length), concatenated."""
+    starts_in_result = lengths.cumsum() - lengths
+    return (starts - starts_in_result).repeat(lengths) + np.arange(lengths.sum())
 
 
 def has_record(rule: np.ndarray) -> np.ndarray:
+    """Return which nodes have a record in `details`. All splits do, except for cuts without surrogates."""
     return rule & (nodes.KIND | nodes.SURROGATES) != 0
 
 
 class Splits(NamedTuple):
+    """A tree's nodes, in the format that kernels/tree/nodes.py describes."""
+
     feature: np.ndarray  # int32
     threshold: np.ndarray  # float64
-    link: np.ndarray  # int32
-    rule: np.ndarray  # uint8
-    detail: np.ndarray = np.empty(0, np.int32)
-    details: np.ndarray = np.empty(0, np.float64)
+    link: np.ndarray  # int32: a split's first child, or ~index for a leaf
+    rule: np.ndarray  # uint8: the kind of test, and its flags
+    detail: np.ndarray = np.empty(0, np.int32)  # Where each node's record starts. It may be empty if no node has one.
+    details: np.ndarray = np.empty(0, np.float64)  # The records, end to end.
 
     def child_counts(self) -> np.ndarray:
-        counts = (self.link >= 0) * np.int32(2)
+        counts = (self.link >= 0) * np.int32(2)  # 2 at a split, and 0 at a leaf.
         if len(self.details):
             multiway = np.flatnonzero(self.rule & nodes.KIND == nodes.MULTIWAY)
             counts[multiway] = self.details[self.detail[multiway] + 1]
@@ -145,47 +160,61 @@ class Splits(NamedTuple):
         return (self.link >= 0) & (self.rule & nodes.MISSING_RIGHT == 0)
 
     def surrogate_cuts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The columns and thresholds of the surrogates that are cuts: every node's first, then its second, ..."""
-        backed = np.flatnonzero(self.rule & nodes.SURROGATES)
+        """Yield the columns and thresholds of the surrogates that are cuts: all nodes' first, then their second, ..."""
         details = self.details
-        first = self.detail[backed]
-        width = np.where(self.rule[backed] & nodes.KIND == nodes.OBLIQUE, nodes.TERM, 1)
-        start = first + nodes.HEADER + width * details[first + 1]
-        end = first + details[first]
-        while len(at := start[start < end].astype(np.int64)):
-            n_codes = details[at + 4] + details[at + 5]
-            end = end[start < end]
-            yield details[at[n_codes == 0]].astype(np.int32), details[at[n_codes == 0] + 1]
-            start = at + nodes.SURROGATE_HEADER + n_codes
+        with_surrogates = np.flatnonzero(self.rule & nodes.SURROGATES)
+        records = self.detail[with_surrogates]
+        item_length = np.where(self.rule[with_surrogates] & nodes.KIND == nodes.OBLIQUE, nodes.TERM, 1)
+        start = records + nodes.HEADER + item_length * details[records + 1]  # Of each record's next surrogate.
+        end = records + details[records]
+        while (has_more := start < end).any():
+            start = start[has_more].astype(np.int64)
+            end = end[has_more]
+            n_codes = details[start + 4] + details[start + 5]  # n_left + n_right
+            cuts = start[n_codes == 0]
+            yield details[cuts].astype(np.int32), details[cuts + 1]
+            start = start + nodes.SURROGATE_HEADER + n_codes
 
     def test(self, node: int) -> NodeTest:
+        """Read a split's test out of the arrays."""
         rule = int(self.rule[node])
-        first = int(self.link[node])
         kind = rule & nodes.KIND
-        size = 0
-        rest = []
+        n_items = 0  # The record's number of categories, children or terms.
+        record = []  # Without its header.
         if rule & (nodes.KIND | nodes.SURROGATES):
             start = self.detail[node]
-            size = int(self.details[start + 1])
-            rest = self.details[start + nodes.HEADER : start + int(self.details[start])].tolist()
-        body = rest[: size * {nodes.SUBSET: 1, nodes.OBLIQUE: nodes.TERM}.get(kind, 0)]
-        terms = np.reshape(body, (-1, nodes.TERM)).tolist() if kind == nodes.OBLIQUE else []
+            n_items = int(self.details[start + 1])
+            record = self.details[start + nodes.HEADER : start + int(self.details[start])].tolist()
+
+        body = []
+        categories: tuple[int, ...] = ()
+        if kind == nodes.SUBSET:
+            body = record[:n_items]
+            categories = tuple(map(int, body))
+        elif kind == nodes.MULTIWAY:
+            categories = tuple(range(n_items))
+        elif kind == nodes.OBLIQUE:
+            body = record[: n_items * nodes.TERM]
+
+        first_child = int(self.link[node])
+        n_children = n_items if kind == nodes.MULTIWAY else 2
+        missing_side = 1 if rule & nodes.MISSING_RIGHT else 0
         return NodeTest(
             kind=_KINDS[kind],
             column=int(self.feature[node]),
             threshold=float(self.threshold[node]),
-            children=range(first, first + (size if kind == nodes.MULTIWAY else 2)),
-            categories=tuple(map(int, {nodes.SUBSET: body, nodes.MULTIWAY: range(size)}.get(kind, ()))),
-            terms=tuple(Term(int(column), None if code < 0 else int(code), *rest) for column, code, *rest in terms),
-            surrogates=_surrogates(rest[len(body) :]),
-            missing_branch=None if rule & nodes.SHARED else int(bool(rule & nodes.MISSING_RIGHT)),
+            children=range(first_child, first_child + n_children),
+            categories=categories,
+            terms=_read_terms(body) if kind == nodes.OBLIQUE else (),
+            surrogates=_read_surrogates(record[len(body) :]),
+            missing_branch=None if rule & nodes.SHARED else missing_side,
             missing_seen=bool(rule & nodes.MISSING_SEEN),
         )
 
     def renumbered(self, collapse: np.ndarray | None = None) -> tuple["Splits", np.ndarray]:
-        """These splits in depth-first order, with the `collapse` mask's nodes made leaves; and each node's old number.
+        """Return these splits in depth-first order, and each new node's old number.
 
-        Leaves are numbered in the order of their nodes.
+        The nodes in the mask `collapse` become leaves, and lose their subtrees. Leaves are indexed in node order.
         """
         n_children = self.child_counts()
         if collapse is not None:
@@ -193,22 +222,23 @@ class Splits(NamedTuple):
         order, stack, links = np.empty((3, len(n_children)), np.int32)
         topology = Topology(first_child=self.link, n_children=n_children, result=order, stack=stack, links=links)
         list_depth_first(topology)
-        old = order[: topology.count]
+        old_nodes = order[: topology.count]
         link = links[: topology.count].copy()
-        splits = Splits(self.feature.take(old), self.threshold.take(old), link, self.rule.take(old))
-        leaves = link < 0
-        splits.feature[leaves] = nodes.UNDEFINED
-        splits.threshold[leaves] = nodes.UNDEFINED
-        splits.rule[leaves] = 0
+
+        splits = Splits(self.feature.take(old_nodes), self.threshold.take(old_nodes), link, self.rule.take(old_nodes))
+        is_leaf = link < 0
+        splits.feature[is_leaf] = nodes.UNDEFINED
+        splits.threshold[is_leaf] = nodes.UNDEFINED
+        splits.rule[is_leaf] = 0
         if len(self.details) and has_record(splits.rule).any():
-            splits = splits._replace(detail=self.detail[old], details=self.details).with_own_records()
-        return splits, old
+            splits = splits._replace(detail=self.detail[old_nodes], details=self.details).with_own_records()
+        return splits, old_nodes
 
     def with_own_records(self) -> "Splits":
-        """With a record for each test that needs one, and no others."""
-        recorded = has_record(self.rule)
-        starts = self.detail[recorded]
-        lengths = self.details[starts].astype(np.int64)
+        """Return these splits with new `details`, which hold one record for each test that needs one, and no others."""
+        needs_record = has_record(self.rule)
+        old_starts = self.detail[needs_record]
+        lengths = self.details[old_starts].astype(np.int64)
         detail = np.zeros(len(self.link), np.int32)
-        detail[recorded] = np.cumsum(lengths) - lengths
-        return self._replace(detail=detail, details=self.details[runs(starts, lengths)])
+        detail[needs_record] = np.cumsum(lengths) - lengths
+        return self._replace(detail=detail, details=self.details[runs(old_starts, lengths)])

@@ -12,6 +12,7 @@ Each stage applies itself here. SQL, ONNX and files each have one table from a s
 stage that is not in it.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -74,8 +75,8 @@ class Offset(ValueStage):
 
 def _exponentiated(margins: np.ndarray, width: int, n_threads: int) -> np.ndarray:
     values = np.empty((len(margins), 1, width))
-    job = links.Exponentials(margins=margins, n_margins=margins.shape[-1], width=width, values=values)
-    n_tasks = -(-len(margins) // links.ROWS_PER_TASK)
+    job = links.InverseLinkJob(margins=margins, n_margins=margins.shape[-1], width=width, values=values)
+    n_tasks = math.ceil(len(margins) / links.ROWS_PER_TASK)
     launch(links.exponentiate, job, range(n_tasks), n_threads)
     return values
 

@@ -10,7 +10,7 @@ from jitree._cached import cached_property
 from jitree.criteria import criterion_named
 from jitree.data.schema import Schema
 from jitree.model.flat_tree import FlatTree
-from jitree.model.splits import NodeTest
+from jitree.model.splits import NodeTest, Surrogate, Term
 
 
 class Tree:
@@ -53,10 +53,13 @@ class Tree:
 
     def __init__(self, *stored: Any) -> None:
         splits, leaves, n_features, n_classes, criterion, recorded = stored
-        self._flat = flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), recorded)
+        flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), recorded)
+        self._flat = flat
         self._stored = stored
-        self._schema: Schema | None = None  # the oldest pickles have none
-        self.feature, self.threshold, self.n_classes = map(_read_only, (flat.feature, flat.threshold, flat.n_classes))
+        self._schema: Schema | None = None  # It names the categories. The oldest pickles have none.
+        self.feature = _read_only(flat.feature)
+        self.threshold = _read_only(flat.threshold)
+        self.n_classes = _read_only(flat.n_classes)
         self.node_count = flat.node_count
         self.n_leaves = flat.n_leaves
         self.n_features = flat.n_features
@@ -69,7 +72,8 @@ class Tree:
         super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, self._stored, self._schema and self._schema.to_state()
+        schema_state = None if self._schema is None else self._schema.to_state()
+        return Tree, self._stored, schema_state
 
     def __setstate__(self, schema: dict[str, Any]) -> None:
         self._schema = Schema.from_state(schema)
@@ -103,7 +107,7 @@ class Tree:
         if self.feature[node] < 0:
             return None
         test = self._flat.splits.test(int(node))
-        return test if self._schema is None else _decoded(test, self._schema)
+        return test if self._schema is None else _with_user_categories(test, self._schema)
 
     @cached_property
     def children(self) -> np.ndarray:
@@ -179,7 +183,7 @@ class Tree:
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
-    """A view that not even `setflags` can unlock. Kernels trust these arrays, and scorers keep copies of them."""
+    """Return a view that not even `setflags` can unlock. Kernels trust these arrays, and scorers keep copies."""
     return np.asarray(array.data.toreadonly())
 
 
@@ -189,10 +193,24 @@ def public_tree(flat: FlatTree, schema: Schema) -> Tree:
     return tree
 
 
-def _decoded(test: NodeTest, schema: Schema) -> NodeTest:
-    def named(column: int, codes: tuple[int, ...]) -> tuple[Any, ...]:
+def _with_user_categories(test: NodeTest, schema: Schema) -> NodeTest:
+    """Replace the category codes in a test with the values that the user's table had."""
+
+    def decode(column: int, codes: tuple[int, ...]) -> tuple[Any, ...]:
         return tuple(schema.columns[column].categories[code] for code in codes)
 
-    terms = [t if t.category is None else t._replace(category=named(t.column, (t.category,))[0]) for t in test.terms]
-    others = [s._replace(left=named(s.column, s.left), right=named(s.column, s.right)) for s in test.surrogates]
-    return replace(test, categories=named(test.column, test.categories), terms=tuple(terms), surrogates=tuple(others))
+    def decode_term(term: Term) -> Term:
+        if term.category is None:
+            return term
+        return term._replace(category=schema.columns[term.column].categories[term.category])
+
+    def decode_surrogate(surrogate: Surrogate) -> Surrogate:
+        column = surrogate.column
+        return surrogate._replace(left=decode(column, surrogate.left), right=decode(column, surrogate.right))
+
+    return replace(
+        test,
+        categories=decode(test.column, test.categories),
+        terms=tuple(map(decode_term, test.terms)),
+        surrogates=tuple(map(decode_surrogate, test.surrogates)),
+    )

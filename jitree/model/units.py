@@ -1,30 +1,40 @@
-"""Units for regression targets so large or small that their squares, or the squares of those, would leave float64."""
+"""Rescaling regression targets so large or so small that their squares or fourth powers would leave float64's range.
+
+A caller divides such targets by a *unit*, computes with the quotients, and scales the results back.
+"""
 
 import math
 
 import numpy as np
 
-_ORDINARY = 2.0**200  # its fourth power is in range, and so is its reciprocal's
+_ORDINARY = 2.0**200  # Sizes between its reciprocal and itself need no unit: their fourth powers are in range.
+_MIN_DECIMAL_EXPONENT = -307  # The lowest power of ten that float64 holds with full precision.
 
 
-def _largest(values: np.ndarray) -> float:
+def _largest_size(values: np.ndarray) -> float:
     return float(np.abs(values).max(initial=0.0, where=np.isfinite(values)))
 
 
 def exact_unit(values: np.ndarray) -> float:
-    """1, or a power of four, which changes no digit of a result. It leaves small values beside large ones in range."""
-    largest = _largest(values)
+    """Return 1 for ordinary values, and otherwise a power of four, so that even square roots scale exactly."""
+    largest = _largest_size(values)
     if largest == 0 or 1 / _ORDINARY < largest < _ORDINARY:
         return 1.0
-    return 4.0 ** (math.frexp(largest / _ORDINARY if largest > 1 else largest)[1] // 2)
+    # Huge values are brought down only to about `_ORDINARY`, so that small ones beside them do not underflow.
+    rough_unit = largest / _ORDINARY if largest > 1 else largest
+    binary_exponent = math.frexp(rough_unit)[1]
+    return 4.0 ** (binary_exponent // 2)
 
 
 def decimal_unit(values: np.ndarray) -> float:
-    """1, or a power of ten, for figures that people will read."""
-    return 1.0 if exact_unit(values) == 1 else float(f"1e{max(math.floor(math.log10(_largest(values))), -307)}")
+    """Return 1 for ordinary values, and otherwise a power of ten, for figures that people will read."""
+    if exact_unit(values) == 1:
+        return 1.0
+    exponent = max(math.floor(math.log10(_largest_size(values))), _MIN_DECIMAL_EXPONENT)
+    return float(f"1e{exponent}")
 
 
 def unscaled(figures: np.ndarray, unit: float, power: int) -> np.ndarray:
-    """Figures that were measured in that power of `unit`, in the user's own. They may be beyond float64."""
+    """Convert figures that are measured in `unit` to that power back to the user's scale. They may overflow."""
     with np.errstate(over="ignore"):
-        return figures * unit * unit ** (power - 1)
+        return figures * unit * unit ** (power - 1)  # In two steps, since unit ** power may itself be out of range.

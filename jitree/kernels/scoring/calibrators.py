@@ -17,7 +17,7 @@ ROWS_PER_TASK = 4096
 WIDEST = 700.0  # A sigmoid's exponent is clamped to ±this, as in exported SQL, whose engines refuse to overflow.
 
 
-class Calibrating(Struct):
+class CalibrationJob(Struct):
     is_sigmoid: bool
     # The calibrators' parameters, end to end. A sigmoid has a slope and an intercept. An isotonic curve has its knots,
     # then their heights, and then the slope after each knot.
@@ -53,7 +53,7 @@ def _isotonic(terms: F64, score: float) -> float:
 
 
 @routine
-def calibrate_rows(job: Calibrating, task: int) -> None:
+def calibrate_rows(job: CalibrationJob, task: int) -> None:
     """Fill one task's rows of `values`."""
     n_calibrators = len(job.starts) - 1
     n_classes = max(n_calibrators, 2)

@@ -27,7 +27,7 @@ class ChunkScorer(Struct):
 
     pool: WalkPool
     descend: Routine  # `packed_walk.descend`.
-    add_leaves: Routine  # `add_numbers`, `add_classes` or `note_leaves`. Like `descend`, it takes a tree as its task.
+    add_leaves: Routine  # `add_numbers`, `add_classes` or `record_end_nodes`. Like `descend`, its task is a tree.
     divisor: int  # What the sum over the trees is divided by: see model/stages.py.
     rows_per_chunk: int
     n_rows: int  # The rows in the current chunk.
@@ -35,11 +35,11 @@ class ChunkScorer(Struct):
     walk_scratch: I32 = room("walks")
     # The results, for the whole table. Exactly one of these is given.
     values: F64  # The predictions, shaped (rows, width).
-    winners: I64  # Each row's predicted class.
+    predicted_classes: I64  # One for each row.
     ends: I64  # The node at which each row ends, shaped (rows, trees).
     # If these are set, `score_rows` ends by running this routine on this job.
     calibrate: Routine
-    calibrating: Struct
+    calibration_job: Struct
 
 
 @routine
@@ -93,7 +93,7 @@ def add_classes(scorer: ChunkScorer, tree: int) -> None:
 
 
 @routine
-def note_leaves(scorer: ChunkScorer, tree: int) -> None:
+def record_end_nodes(scorer: ChunkScorer, tree: int) -> None:
     """Write into `ends` the node that each row reached in this tree."""
     pool = scorer.pool
     n_trees = len(pool.forest.trees)
@@ -127,7 +127,7 @@ def _drop_decided_rows(scorer: ChunkScorer, margin: float) -> None:
     totals = scorer.totals
     width = pool.forest.width
     rows = pool.starters
-    predicted = scorer.winners[pool.window.first_row :]
+    predicted = scorer.predicted_classes[pool.window.first_row :]
     n_kept = 0
     for i in range(pool.n_starters):
         row = rows[i]
@@ -160,7 +160,7 @@ def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
     """Fill one chunk's rows of `values`, of `ends`, or of the predicted classes."""
     pool = scorer.pool
     totals = scorer.totals
-    wants_classes = len(scorer.winners) > 0
+    wants_classes = len(scorer.predicted_classes) > 0
     start_chunk(scorer, chunk)
     n_trees = len(pool.forest.trees)
     width = pool.forest.width
@@ -217,4 +217,4 @@ def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
                     totals[output] += forest.trees[tree].value_amount[payloads[tree] * width + output]
         _divide(totals, width, scorer.divisor)
     if scorer.calibrate:
-        call(scorer.calibrate, scorer.calibrating, 0)
+        call(scorer.calibrate, scorer.calibration_job, 0)

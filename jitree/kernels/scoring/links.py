@@ -11,7 +11,7 @@ from jitree.kernels.runtime.structs import Struct
 ROWS_PER_TASK = 4096
 
 
-class Exponentials(Struct):
+class InverseLinkJob(Struct):
     margins: F64  # (rows, n_margins)
     n_margins: int
     # 1 for the plain exponential, or the number of classes for the softmax. Two classes may have only one margin, and
@@ -49,7 +49,7 @@ def _normalise_rows(values: F64, width: int) -> None:
 
 
 @routine
-def exponentiate(job: Exponentials, task: int) -> None:
+def exponentiate(job: InverseLinkJob, task: int) -> None:
     """Fill one task's rows of `values` with the exponential or the softmax of their margins."""
     width = job.width
     n_margins = job.n_margins

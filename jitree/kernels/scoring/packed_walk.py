@@ -45,7 +45,7 @@ from jitree.kernels.scoring.packing import (
 from jitree.kernels.scoring.window import Window
 
 POOL_SIZE = 128  # The most walks that are under way at once.
-WIDE = 8  # The walks in one SIMD vector.
+WALK_LANES = 8  # The walks in one SIMD vector.
 LEVELS_PER_CHECK = 4  # The steps between two checks for walks that have reached a leaf.
 PREFETCH_NODES_PER_WALK = 32  # A tree is prefetched whole if it has fewer nodes than this for each walk.
 WORDS_PER_CACHE_LINE = CACHE_LINE // 8
@@ -70,11 +70,11 @@ class WalkPool(Struct):
     results: I32 = room("walks")
 
     # The walks that are under way. The spare lanes of the last vector hold valid walks, whose results are ignored.
-    owners: I32 = room(POOL_SIZE + 2 * WIDE)
-    nodes: I32 = room(POOL_SIZE + 2 * WIDE)  # Where each walk is, as a position in the words that are being walked.
-    tests: I32 = room(POOL_SIZE + 2 * WIDE)  # The two halves of the word that each walk last fetched.
-    bounds: I32 = room(POOL_SIZE + 2 * WIDE)
-    cells: I32 = room(POOL_SIZE + 2 * WIDE)  # The position in the window's values that each test reads.
+    owners: I32 = room(POOL_SIZE + 2 * WALK_LANES)
+    nodes: I32 = room(POOL_SIZE + 2 * WALK_LANES)  # Each walk's position in the words that are being walked.
+    tests: I32 = room(POOL_SIZE + 2 * WALK_LANES)  # The two halves of the word that each walk last fetched.
+    bounds: I32 = room(POOL_SIZE + 2 * WALK_LANES)
+    cells: I32 = room(POOL_SIZE + 2 * WALK_LANES)  # The position in the window's values that each test reads.
     unresolved_bits: U8 = room(POOL_SIZE // 8)  # A bit for each walk whose last step is unresolved.
     unresolved: I32 = room(POOL_SIZE)  # The same walks, as a list.
 
@@ -87,14 +87,14 @@ def _fetch_with_steps(pool: WalkPool, words: I64, n_walks: int, row_step: int, c
     owners = pool.owners
     cells = pool.cells
     column_mask = (1 << (pool.forest.child_shift - FLAG_BITS)) - 1
-    for block in range(0, n_walks, WIDE):
+    for block in range(0, n_walks, WALK_LANES):
         # Viewed as int32, four words are eight lanes in which bounds and tests alternate.
         first_four = view(gather(words, load(nodes, block, 4)), np.int32)
         last_four = view(gather(words, load(nodes, block + 4, 4)), np.int32)
         block_tests = odds(first_four, last_four)
         store(tests, block, block_tests)
         store(bounds, block, evens(first_four, last_four))
-        row_starts = load(owners, block, WIDE) * row_step
+        row_starts = load(owners, block, WALK_LANES) * row_step
         columns = (block_tests >> FLAG_BITS) & column_mask
         store(cells, block, row_starts + columns * column_step)
 
@@ -132,10 +132,10 @@ def _compare_and_step(pool: WalkPool, n_walks: int, is_double: bool, has_subsets
     child_shift = pool.forest.child_shift
     unresolved_bits = pool.unresolved_bits
     any_unresolved = 0
-    for block in range(0, n_walks, WIDE):
-        tests = load(all_tests, block, WIDE)
-        bounds = load(all_bounds, block, WIDE)
-        values = gather(window_values, load(cells, block, WIDE))
+    for block in range(0, n_walks, WALK_LANES):
+        tests = load(all_tests, block, WALK_LANES)
+        bounds = load(all_bounds, block, WALK_LANES)
+        values = gather(window_values, load(cells, block, WALK_LANES))
         goes_right = convert(values > view(bounds, np.float32), np.int32)
         unresolved = 0
         if is_double:
@@ -168,8 +168,8 @@ def _step_down(pool: WalkPool, n_walks: int, tree_step: int) -> bool:
     nodes = pool.nodes
     owners = pool.owners
     if tree_step:  # A test counts its child from its own tree's root, so walks across trees add that root's position.
-        for block in range(0, n_walks, WIDE):
-            store(nodes, block, load(nodes, block, WIDE) + load(owners, block, WIDE) * tree_step)
+        for block in range(0, n_walks, WALK_LANES):
+            store(nodes, block, load(nodes, block, WALK_LANES) + load(owners, block, WALK_LANES) * tree_step)
     return any_unresolved
 
 
@@ -225,17 +225,17 @@ def _drop_finished(pool: WalkPool, n_walks: int, n_finished: int) -> int:
     results = pool.results
     wants_nodes = pool.wants_nodes
     n_kept = 0
-    for block in range(0, n_walks, WIDE):
-        owners = load(all_owners, block, WIDE)
-        nodes = load(all_nodes, block, WIDE)
-        in_use = (1 << min(n_walks - block, WIDE)) - 1
-        at_leaf = bits(load(tests, block, WIDE) & KIND_MASK == LEAF)
+    for block in range(0, n_walks, WALK_LANES):
+        owners = load(all_owners, block, WALK_LANES)
+        nodes = load(all_nodes, block, WALK_LANES)
+        in_use = (1 << min(n_walks - block, WALK_LANES)) - 1
+        at_leaf = bits(load(tests, block, WALK_LANES) & KIND_MASK == LEAF)
         kept = in_use & ~at_leaf
         finished = in_use & at_leaf
         store_chosen(all_owners, n_kept, owners, kept)
         store_chosen(all_nodes, n_kept, nodes, kept)
         store_chosen(finished_owners, n_finished, owners, finished)
-        block_results = nodes if wants_nodes else load(bounds, block, WIDE) - FIRST_NAN
+        block_results = nodes if wants_nodes else load(bounds, block, WALK_LANES) - FIRST_NAN
         store_chosen(results, n_finished, block_results, finished)
         n_kept += count_ones(kept)
         n_finished += count_ones(finished)
@@ -248,9 +248,9 @@ def _start_walks(pool: WalkPool, tree_step: int, starters: I32, start: int, end:
     all_owners = pool.owners
     nodes = pool.nodes
     filler = pool.starters[0]
-    for block in range(start, end + WIDE, WIDE):
-        is_new = counting(np.int32, WIDE) < end - block
-        owners = where(is_new, load(starters, block - start, WIDE), filler)
+    for block in range(start, end + WALK_LANES, WALK_LANES):
+        is_new = counting(np.int32, WALK_LANES) < end - block
+        owners = where(is_new, load(starters, block - start, WALK_LANES), filler)
         store(all_owners, block, owners)
         store(nodes, block, owners * tree_step)
 

@@ -39,7 +39,7 @@ MISSING_GOES_RIGHT = 1 << KIND_BITS
 FLAG_BITS = KIND_BITS + 1  # The column starts at this bit.
 
 FIRST_NAN = 0x7F800001  # The lowest bits that read as a float32 NaN.
-MOST_HELD = (1 << 23) - 2  # How many NaNs follow that one, and so the largest payload.
+MAX_PAYLOAD = (1 << 23) - 2  # How many NaNs follow that one, and so the largest payload.
 SIGN_BIT = 1 << 31  # Of a float32.
 
 

@@ -28,9 +28,11 @@ BLOCK = 256  # The rows that are scored together.
 MOST_LEAVES = 256  # The most in one tree, so that a leaf's number fits in a byte.
 MOST_NODES = 2 * MOST_LEAVES
 
-# A split's test. The first field says which binned feature it reads. A row goes right if (its byte + shift) & mask,
+# A split's test. `feature` is the binned feature that it reads. A row goes right if (its byte + shift) & mask,
 # read as a signed byte, is above the limit. `n_left` is the number of leaves in the left subtree.
-TEST = np.dtype([("lane", np.int32), ("shift", np.uint8), ("mask", np.uint8), ("limit", np.int8), ("n_left", np.uint8)])
+TEST = np.dtype(
+    [("feature", np.int32), ("shift", np.uint8), ("mask", np.uint8), ("limit", np.int8), ("n_left", np.uint8)]
+)
 # The offsets in `ShallowScorer.subtree_leaves` at which a split reads its children's results and writes its own.
 OFFSETS = np.dtype([("left", np.int32), ("right", np.int32), ("own", np.int32)])
 
@@ -53,9 +55,8 @@ class ShallowTrees(Struct):
     columns: I32  # The table's column that each is made from.
     cuts: F64  # BINS ascending thresholds for each feature for cuts.
     table_starts: I64  # Where each feature for subsets has its lookup table, and then where the last table ends.
-    tables: (
-        U8  # A table has the byte for a missing value, then one for each category, and one for all later categories.
-    )
+    # A table has the byte for a missing value, then one for each category, and one for all later categories.
+    tables: U8
 
 
 @inline
@@ -132,7 +133,7 @@ class ShallowScorer(Struct):
     table: Matrix
     n_margins: int  # Tree i adds to margin i modulo this.
     # Scratch for the current block.
-    features: U8 = room("lanes", BLOCK)  # The binned features, shaped (features, BLOCK).
+    features: U8 = room("features", BLOCK)  # The binned features, shaped (features, BLOCK).
     table_entries: I32 = room(BLOCK)  # Each row's position in the lookup tables of one column.
     subtree_leaves: U8 = room(MOST_LEAVES + 2, BLOCK)  # The buffers for subtrees' results. The first stays zero.
     totals: F64 = room("margins", BLOCK)
@@ -174,7 +175,7 @@ def _evaluate_splits(job: ShallowScorer, first: int, end: int) -> None:
     for split in range(first, end):
         test = tests[split]
         offsets = all_offsets[split]
-        feature_start = test.lane * BLOCK
+        feature_start = test.feature * BLOCK
         shift = test.shift
         mask = test.mask
         limit = test.limit

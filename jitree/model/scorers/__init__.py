@@ -1,1 +1,1 @@
-"""The ways to take rows down the trees. They give the same bits, and `Ensemble` picks one."""
+"""The scorers, which take rows down the trees. They all give the same bits, and `Ensemble` picks the quickest."""

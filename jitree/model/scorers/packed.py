@@ -1,5 +1,11 @@
-"""The batch scorer for cuts and subsets on a dense table. It packs the trees, a word to a node, at its first call."""
+"""The batch scorer for cuts and subsets on a dense table.
 
+At its first call it packs the trees into one 64-bit word for each node: see kernels/scoring/packing.py. A large table
+is then scored in chunks of rows that fit in cache, one tree at a time. A few rows are scored one at a time instead,
+each through all the trees at once. A *walk* is one row's descent of one tree.
+"""
+
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,8 +16,8 @@ from jitree._progress import in_slices
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.scoring import chunks, packing
 from jitree.kernels.scoring.calibrators import calibrate_rows
-from jitree.kernels.scoring.left_out import LeftOutScorer, score_left_out
-from jitree.kernels.scoring.packed_walk import WIDE, WalkPool, descend
+from jitree.kernels.scoring.out_of_bag import OutOfBagScorer, score_out_of_bag
+from jitree.kernels.scoring.packed_walk import WALK_LANES, WalkPool, descend
 from jitree.kernels.scoring.window import Window, new_window
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
@@ -20,40 +26,72 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.scorers.rowwise import RowwiseScorer
 from jitree.model.stages import OutputStages
 
-FEW_ROWS = 32  # up to here, walking all the trees for one row keeps the pool fuller than one tree for all the rows
+FEW_ROWS = 32  # Up to here, walking all the trees for one row keeps more walks under way than one tree for all rows.
 
-_CHUNK_BYTES = 1 << 19  # of values and totals, or more where trees are so large that reloading them would cost more
-_LARGEST_CHUNK_BYTES = 1 << 22
-_FEWEST_CHUNK_ROWS = 512
-_MOST_CHUNK_CELLS = 1 << 22
-_WALKS_PER_THREAD = 1 << 14  # rows times trees: fewer are not worth waking a thread for
-_WALKS_PER_LAUNCH = 1 << 23  # for each thread
-_NODES_PER_THREAD = 1 << 16
-_POSITIONS = 1 << 31  # that the pool can address
+# The size of a chunk. Every chunk reloads every tree, so large trees get larger chunks.
+_MIN_CHUNK_BYTES = 1 << 19
+_MAX_CHUNK_BYTES = 1 << 22
+_CHUNK_BYTES_PER_NODE = 32  # Between those limits, a chunk is four times the size of the largest packed tree.
+_MIN_CHUNK_ROWS = 512  # A chunk may have this many rows whatever its bytes, if they stay within the next limit.
+_MAX_CHUNK_CELLS = 1 << 22
+
+_WALKS_PER_THREAD = 1 << 14  # Fewer are not worth waking a thread for.
+_WALKS_PER_LAUNCH = 1 << 23  # For each thread.
+_NODES_PER_THREAD = 1 << 16  # Fewer are not worth waking a thread to pack.
+_MAX_POSITIONS = 1 << 31  # The walks hold their positions among the words, and in the table, as int32.
+_TEST_BITS = 32  # The half of a word that holds a node's first child, its column and its flags.
+_UNPACKABLE_RULE_BITS = (nodes.KIND | nodes.SHARED | nodes.SURROGATES) & ~nodes.SUBSET
 
 
 def _child_shift(n_columns: int) -> int:
+    """Return the bit of a packed test at which its first child starts, above the flags and the column."""
     return packing.FLAG_BITS + (n_columns - 1).bit_length()
 
 
 def can_pack(trees: Sequence[FlatTree]) -> bool:
-    """Whether all the tests are cuts or subsets, and a word has room for a child and a column, or for a leaf."""
-    most_nodes = max(tree.node_count for tree in trees)
-    if most_nodes.bit_length() + _child_shift(trees[0].n_features) > 32 or len(trees) * (most_nodes + 1) >= _POSITIONS:
+    """Return whether all the tests are cuts or subsets, and the trees are small enough for the packed format."""
+    first = trees[0]
+    max_nodes = max(tree.node_count for tree in trees)
+    test_bits = max_nodes.bit_length() + _child_shift(first.n_features)
+    n_words = len(trees) * (max_nodes + 1)
+    largest_payload = max_nodes // 2 + first.n_outputs * first.max_n_classes
+    if test_bits > _TEST_BITS or n_words >= _MAX_POSITIONS or largest_payload >= packing.MAX_PAYLOAD:
         return False
-    if most_nodes // 2 + trees[0].n_outputs * trees[0].max_n_classes >= packing.MOST_HELD:
-        return False
-    others = (nodes.KIND | nodes.SHARED | nodes.SURROGATES) & ~nodes.SUBSET
-    return not any(np.bitwise_or.reduce(tree.splits.rule) & others for tree in trees)
+    return not any(np.bitwise_or.reduce(tree.splits.rule) & _UNPACKABLE_RULE_BITS for tree in trees)
 
 
-class _FewRows(NamedTuple):
-    """A job that is kept for reuse, with its arrays."""
+def _pack(trees: Sequence[FlatTree], width: int, votes: bool, n_threads: int) -> packing.PackedForest:
+    first = trees[0]
+    forest = packing.PackedForest(trees=[tree.nodes for tree in trees], width=width, votes=votes)
+    forest.n_labels = width if first.criterion.classifies else 0
+    forest.tree_step = max(tree.node_count for tree in trees) + 1
+    forest.child_shift = _child_shift(first.n_features)
+
+    set_lengths = [2 * len(tree.splits.details) for tree in trees]
+    if set_lengths[0] and all(tree.splits.details is first.splits.details for tree in trees):
+        # Boosted trees share one pool of records, and so their bitsets too. Only one thread may write those.
+        forest.set_starts = np.append(np.zeros(len(trees), np.int64), set_lengths[0])
+        n_threads = 1
+    else:
+        forest.set_starts = np.cumsum([0, *set_lengths], dtype=np.int64)
+    forest.sets = np.zeros(forest.set_starts[-1], np.int32)
+    forest.has_subsets = len(forest.sets) > 0
+
+    n_words = len(trees) * forest.tree_step
+    forest.words = np.empty(n_words, np.int64)
+    forest.parents = np.empty(n_words // 2, np.int32)
+    launch(packing.pack, forest, range(len(trees)), min(n_threads, n_words // _NODES_PER_THREAD))
+    return forest
+
+
+class _FewRowsJob(NamedTuple):
+    """A job for up to `FEW_ROWS` rows, which is kept for reuse with its input and output arrays."""
 
     scorer: chunks.ChunkScorer
     rows: np.ndarray
     values: np.ndarray
-    first_row: np.ndarray  # views of those, which are as slow to make as ten trees are to walk
+    # Views of the first row of each. Making a view takes as long as walking ten trees.
+    first_row: np.ndarray
     first_value: np.ndarray
 
 
@@ -62,41 +100,32 @@ class PackedScorer(RowwiseScorer):
         super().__init__(trees, votes)
         self._n_columns = trees[0].n_features
         self._forest: packing.PackedForest | None = None
-        self._idle_jobs: dict[tuple[int, Calibrators | None], list[_FewRows]] = defaultdict(list)
+        # The jobs that no thread is using, by their divisor and calibrators.
+        self._idle_jobs: dict[tuple[int, Calibrators | None], list[_FewRowsJob]] = defaultdict(list)
 
     def _packed(self, n_threads: int) -> packing.PackedForest:
-        if self._forest is not None:
-            return self._forest
-        trees = self.trees
-        votes = self.votes
-        forest = packing.PackedForest(trees=[tree.nodes for tree in trees], width=self.width, votes=votes)
-        forest.n_labels = self.width if trees[0].criterion.classifies else 0
-        forest.tree_step = max(tree.node_count for tree in trees) + 1
-        forest.child_shift = _child_shift(self._n_columns)
-        is_shared = all(tree.splits.details is trees[0].splits.details for tree in trees)
-        forest.set_starts = np.cumsum([0, *(2 * len(tree.splits.details) for tree in trees)], dtype=np.int64)
-        if is_shared and forest.set_starts[1]:  # boosted trees have one pool of records, which one thread packs
-            forest.set_starts[-1] = forest.set_starts[1]
-            forest.set_starts[:-1] = 0
-            n_threads = 1
-        forest.sets, forest.has_subsets = np.zeros(forest.set_starts[-1], np.int32), bool(forest.set_starts[-1])
-        n_words = len(trees) * forest.tree_step
-        forest.words = np.empty(n_words, np.int64)
-        forest.parents = np.empty(n_words // 2, np.int32)
-        launch(packing.pack, forest, range(len(trees)), min(n_threads, n_words // _NODES_PER_THREAD))
-        self._forest = forest
-        return forest
+        if self._forest is None:
+            self._forest = _pack(self.trees, self.width, self.votes, n_threads)
+        return self._forest
 
     def sums(self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
         if len(X) <= FEW_ROWS:
-            self._packed(n_threads)
+            self._packed(n_threads)  # Otherwise making the job would pack the trees on one thread.
             return self._score_few(X, divisor, None)
         values = np.zeros((len(X), *self.shape))
-        self._fill_divided(X, divisor, n_threads, verbose, values=values)
+        self._score_chunks(X, divisor, n_threads, verbose, values=values)
         return values
 
+    def argmax(self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
+        """Predict the classes with an early exit: a row stops once the remaining trees cannot change its class."""
+        if self.shape[0] > 1 or len(X) <= FEW_ROWS:
+            return super().argmax(X, divisor, n_threads, verbose)
+        classes = np.empty((len(X), 1), np.int64)
+        self._score_chunks(X, divisor, n_threads, verbose, predicted_classes=classes)
+        return classes
+
     def values_of_row(self, X: np.ndarray, output: OutputStages) -> np.ndarray:
-        """The kernel applies calibrators too, since a second call would add a sixth to a small tree's time."""
+        """Score one row. The kernel applies calibrators too: a second call would add a sixth to a small tree's time."""
         stages = output.after_division
         if not stages:
             return self._score_few(X, output.divisor, None)
@@ -104,93 +133,109 @@ class PackedScorer(RowwiseScorer):
             return self._score_few(X, output.divisor, stages[0])
         return output.finish_row(self._score_few(X, output.divisor, None))
 
+    def add_out_of_bag(self, X: np.ndarray, bits: np.ndarray, n_threads: int, **arrays: np.ndarray) -> None:
+        """Score each row by only the trees that did not train on it. `OutOfBagScorer` describes the arguments."""
+        values = arrays.pop("values")
+        for rows, scorers, tasks in self._launches(X, n_threads, verbose=0, divisor=1, values=values):
+            fields = {name: array[rows] for name, array in arrays.items()}
+            jobs = [
+                OutOfBagScorer(scorer=scorer, bits=bits, bytes_per_tree=bits.shape[1], first_row=rows.start, **fields)
+                for scorer in scorers
+            ]
+            launch(score_out_of_bag, jobs, tasks, len(jobs))
+
+    def _new_scorer(
+        self, window: Window, n_walks: int, divisor: int, *, across_trees: bool, **results: np.ndarray
+    ) -> chunks.ChunkScorer:
+        """Make one thread's job. Its walks are one row's in every tree if `across_trees`, or else a chunk's in one."""
+        wants_nodes = "ends" in results
+        n_totals = 0 if across_trees else n_walks * self.width + chunks.SPARE_TOTALS
+        sizes = {"walks": n_walks + WALK_LANES, "cells": n_totals}
+        pool = WalkPool.with_room(sizes, forest=self._packed(1), window=window, wants_nodes=wants_nodes)
+        pool.across_trees = across_trees
+        pool.n_starters = n_walks
+        pool.starters = np.arange(n_walks + 2 * WALK_LANES, dtype=np.int32)
+        scorer = chunks.ChunkScorer.with_room(sizes, pool=pool, descend=descend, rows_per_chunk=n_walks, **results)
+        scorer.divisor = divisor
+        if across_trees:  # `score_rows` adds the leaves by itself.
+            return scorer
+        if wants_nodes:
+            scorer.add_leaves = chunks.record_end_nodes
+        elif pool.forest.n_labels:
+            scorer.add_leaves = chunks.add_classes
+        else:
+            scorer.add_leaves = chunks.add_numbers
+        return scorer
+
+    # A few rows.
+
     def _score_few(self, X: np.ndarray, divisor: int, calibrators: Calibrators | None) -> np.ndarray:
-        """Jobs are slow to make, so they are reused: there is one for each Python thread that is scoring at once."""
+        """Score up to `FEW_ROWS` rows. Jobs are slow to make, so one is kept for each thread that scores at once."""
         idle = self._idle_jobs[divisor, calibrators]
-        count = len(X)
+        n_rows = len(X)
         try:
             job = idle.pop()
         except IndexError:
-            job = self._new_few_rows(divisor, calibrators)
-        scorer, rows, values, first_row, first_value = job
-        (first_row if count == 1 else rows[:count])[...] = X
-        chunks.score_rows(scorer, count)
-        answer = (first_value if count == 1 else values[:count]).copy()
+            job = self._new_few_rows_job(divisor, calibrators)
+        scorer, all_rows, all_values, rows, values = job
+        if n_rows != 1:
+            rows = all_rows[:n_rows]
+            values = all_values[:n_rows]
+        rows[...] = X
+        chunks.score_rows(scorer, n_rows)
+        answer = values.copy()
         idle.append(job)
         return answer
 
-    def _new_few_rows(self, divisor: int, calibrators: Calibrators | None) -> _FewRows:
+    def _new_few_rows_job(self, divisor: int, calibrators: Calibrators | None) -> _FewRowsJob:
         rows = np.zeros((FEW_ROWS, self._n_columns))
         values = np.zeros((FEW_ROWS, *self.shape))
-        scorer = self._new_scorer(new_window(as_matrix(rows), 1), len(self.trees), False, divisor, values=values)
-        if calibrators:
+        window = new_window(as_matrix(rows), 1)
+        scorer = self._new_scorer(window, len(self.trees), divisor, across_trees=True, values=values)
+        if calibrators:  # These come only from `values_of_row`, so only the first row is calibrated, in place.
             scorer.calibrate = calibrate_rows
-            scorer.calibrating = calibrators.job(values[:1], values[:1])
-        return _FewRows(scorer, rows, values, rows[:1], values[:1])
+            scorer.calibration_job = calibrators.job(values[:1], values[:1])
+        return _FewRowsJob(scorer, rows, values, rows[:1], values[:1])
 
-    def argmax(self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
-        """With an early exit: a row stops once the remaining trees cannot change its class."""
-        if self.shape[0] > 1 or len(X) <= FEW_ROWS:
-            return super().argmax(X, divisor, n_threads, verbose)
-        classes = np.empty((len(X), 1), np.int64)
-        self._fill_divided(X, divisor, n_threads, verbose, winners=classes)
-        return classes
-
-    def _new_scorer(
-        self, rows: Window, n_walks: int, in_chunks: bool, divisor: int, **answers: np.ndarray
-    ) -> chunks.ChunkScorer:
-        sizes = {"walks": n_walks + WIDE, "cells": n_walks * self.width + chunks.SPARE_TOTALS if in_chunks else 0}
-        pool = WalkPool.with_room(sizes, forest=self._packed(1), window=rows, wants_nodes="ends" in answers)
-        pool.across_trees = not in_chunks
-        pool.n_starters = n_walks
-        pool.starters = np.arange(n_walks + 2 * WIDE, dtype=np.int32)
-        scorer = chunks.ChunkScorer.with_room(sizes, pool=pool, descend=descend, rows_per_chunk=n_walks, **answers)
-        scorer.divisor = divisor
-        if in_chunks:
-            adding = chunks.add_classes if pool.forest.n_labels else chunks.add_numbers
-            scorer.add_leaves = chunks.note_leaves if "ends" in answers else adding
-        return scorer
+    # Many rows, in chunks.
 
     def _rows_per_chunk(self, X: np.ndarray, n_threads: int, tree_step: int) -> int:
-        wanted = min(max(_CHUNK_BYTES, 32 * tree_step), _LARGEST_CHUNK_BYTES)
-        fewest = min(_FEWEST_CHUNK_ROWS, _MOST_CHUNK_CELLS // self._n_columns + 1)
-        most = max(wanted // (4 * self._n_columns + 8 * self.width + 16), fewest)
-        n_chunks = n_threads * -(-len(X) // (most * n_threads))
-        return -(-len(X) // n_chunks)
+        """Divide the rows evenly into chunks that fit in cache, with the same number of chunks for each thread."""
+        chunk_bytes = min(max(_MIN_CHUNK_BYTES, _CHUNK_BYTES_PER_NODE * tree_step), _MAX_CHUNK_BYTES)
+        # A row has its float32 values, its float64 totals, and an item in each of four int32 lists of walks.
+        row_bytes = 4 * self._n_columns + 8 * self.width + 16
+        always_allowed = min(_MIN_CHUNK_ROWS, _MAX_CHUNK_CELLS // self._n_columns + 1)
+        max_rows = max(chunk_bytes // row_bytes, always_allowed)
+        chunks_per_thread = math.ceil(len(X) / (max_rows * n_threads))
+        return math.ceil(len(X) / (chunks_per_thread * n_threads))
 
     def _launches(
-        self, X: np.ndarray, n_threads: int, verbose: int | None, divisor: int, **answers: np.ndarray
+        self, X: np.ndarray, n_threads: int, verbose: int | None, divisor: int, **results: np.ndarray
     ) -> Iterator[tuple[slice, list[chunks.ChunkScorer], range]]:
-        """For each launch: its rows, a job for each thread, and its chunks."""
+        """Yield for each launch its rows, a job for each thread, and its chunks."""
+        n_trees = len(self.trees)
         tree_step = self._packed(n_threads).tree_step
-        n_threads = max(1, min(n_threads, len(X) * len(self.trees) // _WALKS_PER_THREAD))
-        size = self._rows_per_chunk(X, n_threads, tree_step)
-        step = n_threads * size * max(1, _WALKS_PER_LAUNCH // (size * len(self.trees)))
-        far_apart = abs(X.strides[0]) * size + abs(X.strides[1]) * self._n_columns >= _POSITIONS * X.itemsize
-        for rows in in_slices(len(X), step, "scoring", "row", verbose):
-            table = as_matrix(np.ascontiguousarray(X[rows]) if far_apart else X[rows])
-            parts = {name: array[rows] for name, array in answers.items()}
+        n_threads = max(1, min(n_threads, len(X) * n_trees // _WALKS_PER_THREAD))
+        chunk_rows = self._rows_per_chunk(X, n_threads, tree_step)
+        chunks_per_thread = max(1, _WALKS_PER_LAUNCH // (chunk_rows * n_trees))
+        rows_per_launch = n_threads * chunks_per_thread * chunk_rows
+        chunk_span_bytes = abs(X.strides[0]) * chunk_rows + abs(X.strides[1]) * self._n_columns
+        must_copy = chunk_span_bytes >= _MAX_POSITIONS * X.itemsize
+        for rows in in_slices(len(X), rows_per_launch, "scoring", "row", verbose):
+            table = as_matrix(np.ascontiguousarray(X[rows]) if must_copy else X[rows])
+            own_results = {name: array[rows] for name, array in results.items()}
             scorers = [
-                self._new_scorer(new_window(table, size), size, True, divisor, **parts) for _ in range(n_threads)
+                self._new_scorer(new_window(table, chunk_rows), chunk_rows, divisor, across_trees=False, **own_results)
+                for _ in range(n_threads)
             ]
-            yield rows, scorers, range(-(-table.n_rows // size))
+            yield rows, scorers, range(math.ceil(table.n_rows / chunk_rows))
 
-    def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
-        self._fill_divided(X, 1, n_threads, verbose, **answers)
-
-    def _fill_divided(
-        self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None, **answers: np.ndarray
+    def _score_chunks(
+        self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None, **results: np.ndarray
     ) -> None:
-        """Fill one of `values`, `winners` or `ends`."""
-        for _, scorers, tasks in self._launches(X, n_threads, verbose, divisor, **answers):
+        """Fill the one array in `results`, which is `values`, `predicted_classes` or `ends`."""
+        for _, scorers, tasks in self._launches(X, n_threads, verbose, divisor, **results):
             launch(chunks.score_chunk, scorers, tasks, len(scorers))
 
-    def add_left_out(self, X: np.ndarray, bits: np.ndarray, n_threads: int, **arrays: np.ndarray) -> None:
-        """The arguments are described in `LeftOutScorer`."""
-        for rows, scorers, tasks in self._launches(X, n_threads, 0, 1, values=arrays.pop("values")):
-            fields = {name: array[rows] for name, array in arrays.items()} | {"bits": bits}
-            jobs = [
-                LeftOutScorer(scorer=each, bytes_per_tree=bits.shape[1], first_row=rows.start, **fields)
-                for each in scorers
-            ]
-            launch(score_left_out, jobs, tasks, len(jobs))
+    def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **results: np.ndarray) -> None:
+        self._score_chunks(X, 1, n_threads, verbose, **results)

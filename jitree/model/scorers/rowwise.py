@@ -1,5 +1,9 @@
-"""The general scorer, which takes one row at a time down any kind of tree. The others specialise it."""
+"""The general scorer, which takes one row at a time down any kind of tree.
 
+The packed and partitioned scorers inherit from it, and replace the parts that they can do faster.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
@@ -14,13 +18,15 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import has_record
 from jitree.model.stages import OutputStages
 
-_WALKS_PER_TASK = 1 << 16  # rows times trees: a few milliseconds, and worth a thread
-_TASKS_PER_LAUNCH = 16  # for each thread
-_NODES_PER_WALK = 8
+# A *walk* is one row's descent of one tree.
+_WALKS_PER_TASK = 1 << 16  # This many take a few milliseconds, which is worth a thread.
+_MIN_ROWS_PER_TASK = 16  # This holds however many trees there are, unless the rows are shared among branches.
+_TASKS_PER_LAUNCH = 16  # For each thread.
+_LEAVES_PER_WALK = 8  # Sharing a row among this many leaves is taken to cost as much as one plain walk.
 
 
 class ScorerBase:
-    """The parts of `ensemble.Scorer` that follow from its `sums`."""
+    """The methods of `ensemble.Scorer` that can be written in terms of `sums`."""
 
     def sums(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
         raise NotImplementedError
@@ -35,8 +41,8 @@ class ScorerBase:
 class RowwiseScorer(ScorerBase):
     def __init__(self, trees: tuple[FlatTree, ...], votes: bool) -> None:
         self.trees = trees
-        self.votes = votes
-        self.shape = (trees[0].n_outputs, trees[0].max_n_classes)
+        self.votes = votes  # Whether each tree gives a hard vote, in place of its probabilities.
+        self.shape = (trees[0].n_outputs, trees[0].max_n_classes)  # Of one row's sums.
         self.width = self.shape[0] * self.shape[1]
 
     def sums(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
@@ -50,36 +56,50 @@ class RowwiseScorer(ScorerBase):
         return ends
 
     @cached_property
-    def _most_pending(self) -> int:
+    def _max_leaves_shared(self) -> int:
+        """The most leaves of one tree that a row can be shared among, as in C4.5. It is 0 if no tree shares rows."""
         return max((tree.n_leaves for tree in self.trees if tree.shares_rows), default=0)
 
     @cached_property
     def _has_only_cuts(self) -> bool:
         return not any(tree.shares_rows or has_record(tree.splits.rule).any() for tree in self.trees)
 
-    def steps_per_walk(self, X: Any) -> int:
-        """In plain walks: a row with missing values may visit every node of a tree that shares it out."""
-        spreads = self._most_pending and isinstance(X, np.ndarray) and np.isnan(X).any()
-        return 1 + self._most_pending // _NODES_PER_WALK if spreads else 1
+    def _walk_cost(self, X: Any) -> int:
+        """Return what a walk may cost, in plain walks. A row with missing values may visit every node of a tree."""
+        if self._max_leaves_shared and isinstance(X, np.ndarray) and np.isnan(X).any():
+            return 1 + self._max_leaves_shared // _LEAVES_PER_WALK
+        return 1
 
     def new_walk(self, X: Any, **fields: Any) -> rowwise.Walk:
-        """One thread's job."""
-        sizes = {"pending": self._most_pending, "width": self.width, "cells": X.shape[1] * sparse.issparse(X)}
+        """Make one thread's job, with its scratch."""
+        dense_row_length = X.shape[1] if sparse.issparse(X) else 0
+        sizes = {"pending": self._max_leaves_shared, "width": self.width, "cells": dense_row_length}
         job = rowwise.Walk.with_room(sizes, table=as_matrix(X), width=self.width, **fields)
-        job.voting_classes = self.shape[1] * self.votes
+        job.voting_classes = self.shape[1] if self.votes else 0
         return job
 
-    def _fill(self, X: Any, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
-        """Add the trees' answers to `totals`, or fill `ends`."""
-        adding = rowwise.add_votes if self.votes else rowwise.add_values
-        work = rowwise.find_ends if "ends" in answers else adding
-        if not isinstance(X, np.ndarray) and work is not rowwise.add_votes and self._has_only_cuts:
-            work = rowwise.walk_sparse_rows
+    def _fill(self, X: Any, n_threads: int, verbose: int | None, **results: np.ndarray) -> None:
+        """Fill the one array in `results`: add the trees' answers to `totals`, or write the end nodes to `ends`."""
+        if "ends" in results:
+            routine = rowwise.find_ends
+        elif self.votes:
+            routine = rowwise.add_votes
+        else:
+            routine = rowwise.add_values
+        is_sparse = not isinstance(X, np.ndarray)
+        if is_sparse and routine is not rowwise.add_votes and self._has_only_cuts:
+            routine = rowwise.walk_sparse_rows
             X = X.tocsr()
+
+        n_rows = X.shape[0]
+        plain_rows_per_task = max(_WALKS_PER_TASK // len(self.trees), _MIN_ROWS_PER_TASK)
+        rows_per_task = math.ceil(plain_rows_per_task / self._walk_cost(X))
+        n_tasks = math.ceil(n_rows / rows_per_task)
+        n_threads = max(min(n_threads, n_tasks), 1)
+        rows_per_launch = rows_per_task * _TASKS_PER_LAUNCH * n_threads
+
         trees = [tree.nodes for tree in self.trees]
-        size = max(_WALKS_PER_TASK // len(self.trees), 16)
-        size = -(-size // self.steps_per_walk(X))
-        n_threads = max(min(n_threads, -(-X.shape[0] // size)), 1)
-        jobs = [self.new_walk(X, trees=trees, rows_per_task=size, **answers) for _ in range(n_threads)]
-        for rows in in_slices(X.shape[0], size * _TASKS_PER_LAUNCH * n_threads, "scoring", "row", verbose):
-            launch(work, jobs, range(rows.start // size, -(-rows.stop // size)), n_threads)
+        jobs = [self.new_walk(X, trees=trees, rows_per_task=rows_per_task, **results) for _ in range(n_threads)]
+        for rows in in_slices(n_rows, rows_per_launch, "scoring", "row", verbose):
+            tasks = range(rows.start // rows_per_task, math.ceil(rows.stop / rows_per_task))
+            launch(routine, jobs, tasks, n_threads)

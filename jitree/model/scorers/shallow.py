@@ -1,5 +1,10 @@
-"""The batch scorer for many small trees that each add a number to a margin. It lays them out when it is made."""
+"""The batch scorer for many small trees that each add a number to a margin.
 
+This module lays the trees out for kernels/scoring/shallow.py, which describes the method. Each distinct test is given
+to a *binned feature*: a byte for each row, made from one column, that decides up to 254 cuts or up to 7 subsets.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,84 +19,114 @@ from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.scorers.rowwise import ScorerBase
 from jitree.model.splits import Splits, runs
 
-_CUTS_PER_LANE = BINS - 2
-_SUBSETS_PER_LANE = 7
-_MOST_TABLE_BYTES = 1 << 27
-_VISITS_PER_THREAD = 1 << 20  # rows times nodes: fewer are not worth waking one for
-_VISITS_PER_LAUNCH = 1 << 32  # for each thread
+_CUTS_PER_FEATURE = BINS - 2  # n cuts make n + 1 bins, and missing values have another.
+_SUBSETS_PER_FEATURE = 7  # Each takes one bit of a byte. The sign bit is not used.
+_RIGHT_OF_EVERY_SUBSET = (1 << _SUBSETS_PER_FEATURE) - 1
+_SIGN_SHIFT = 128  # Adding this to a byte makes it, when read as signed, 128 less. That keeps the bytes' order.
+_MAX_TABLE_BYTES = 1 << 27  # For the lookup tables of all the subsets together.
+
+# A *visit* is the evaluation of one node for one row.
+_VISITS_PER_THREAD = 1 << 20  # Fewer are not worth waking a thread for.
+_VISITS_PER_LAUNCH = 1 << 32  # For each thread.
+_VISITS_PER_BINNING = 200  # Binning one value is taken to cost as much as this many.
 
 
-def _lanes(columns: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Deal out distinct tests, ordered by column: each one's lane, its place in it, and each lane's column."""
-    place = (np.arange(len(columns)) - np.searchsorted(columns, columns)) % most
-    return np.cumsum(place == 0) - 1, place, columns[place == 0]
+def _distinct_tests(columns: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct (column, key) pairs in ascending order.
+
+    Return the position of the first test with each pair, and the number of each test's pair.
+    """
+    distinct_keys, key_ranks = np.unique(keys, return_inverse=True)
+    pairs = columns.astype(np.int64) * len(distinct_keys) + key_ranks
+    _, first_positions, pair_numbers = np.unique(pairs, return_index=True, return_inverse=True)
+    return first_positions, pair_numbers
 
 
-def _distinct(columns: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One test's position for each distinct pair, ascending; and every test's pair."""
-    keys, ranks = np.unique(keys, return_inverse=True)
-    return np.unique(columns.astype(np.int64) * len(keys) + ranks, return_index=True, return_inverse=True)[1:]
+def _assign_features(columns: np.ndarray, tests_per_feature: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Divide distinct tests, which must be ordered by column, among binned features.
+
+    Return each test's binned feature, its position among that feature's tests, and each binned feature's column.
+    """
+    position_in_column = np.arange(len(columns)) - np.searchsorted(columns, columns)
+    position = position_in_column % tests_per_feature
+    starts_feature = position == 0
+    return np.cumsum(starts_feature) - 1, position, columns[starts_feature]
 
 
-def _lay_out_cuts(splits: Splits, trees: shallow.ShallowTrees) -> None:
-    """A missing value's bin is 0. Taking 1 from every bin makes it 255, and 128 is added to compare signed bytes."""
-    tests = np.flatnonzero((splits.link >= 0) & (splits.rule & nodes.KIND == nodes.CUT))
-    firsts, pairs = _distinct(splits.feature[tests], splits.threshold[tests])
-    lane, place, trees.columns = _lanes(splits.feature[tests[firsts]], _CUTS_PER_LANE)
-    trees.cuts = np.full((len(trees.columns), BINS), np.inf)
-    trees.cuts[lane, place] = splits.threshold[tests[firsts]]
-    lowered = splits.rule[tests] & nodes.MISSING_RIGHT != 0
-    written = trees.node_tests
-    written["lane"][tests] = lane[pairs]
-    written["mask"][tests] = 255
-    written["shift"][tests], written["limit"][tests] = 128 - lowered, place[pairs] + 1 - lowered - 128
+def _lay_out_cuts(splits: Splits, layout: shallow.ShallowTrees) -> None:
+    """Make the binned features for cuts, and write those nodes' tests."""
+    cut_nodes = np.flatnonzero((splits.link >= 0) & (splits.rule & nodes.KIND == nodes.CUT))
+    first_positions, cut_of_node = _distinct_tests(splits.feature[cut_nodes], splits.threshold[cut_nodes])
+    distinct_nodes = cut_nodes[first_positions]
+    feature, position, layout.columns = _assign_features(splits.feature[distinct_nodes], _CUTS_PER_FEATURE)
+    layout.cuts = np.full((len(layout.columns), BINS), np.inf)
+    layout.cuts[feature, position] = splits.threshold[distinct_nodes]
+
+    # A missing value's bin is 0, which goes left. To send it right, a test takes 1 from every bin, and 0 wraps to 255.
+    bin_shift = np.where(splits.rule[cut_nodes] & nodes.MISSING_RIGHT, -1, 0)
+    last_left_bin = position[cut_of_node] + 1
+    tests = layout.node_tests
+    tests["feature"][cut_nodes] = feature[cut_of_node]
+    tests["mask"][cut_nodes] = 0xFF
+    tests["shift"][cut_nodes] = bin_shift + _SIGN_SHIFT
+    tests["limit"][cut_nodes] = last_left_bin + bin_shift - _SIGN_SHIFT
 
 
-def _lay_out_subsets(splits: Splits, trees: shallow.ShallowTrees) -> bool:
-    """Say whether the tables are small enough."""
-    tests = np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET)
-    missing_left = splits.rule[tests] & nodes.MISSING_RIGHT == 0
-    firsts, pairs = _distinct(splits.feature[tests], 2 * splits.detail[tests].astype(np.int64) + missing_left)
-    starts = splits.detail[tests[firsts]]
-    columns = splits.feature[tests[firsts]]
-    lane, place, lane_columns = _lanes(columns, _SUBSETS_PER_LANE)
-    counts = splits.details[starts + 1].astype(np.int64)
-    highest = np.zeros(columns.max(initial=0) + 1, np.int64)
-    np.maximum.at(highest, columns, splits.details[starts + 1 + counts].astype(np.int64))
-    trees.table_starts = np.append(0, np.cumsum(highest[lane_columns] + 3))
-    if trees.table_starts[-1] > _MOST_TABLE_BYTES:
+def _lay_out_subsets(splits: Splits, layout: shallow.ShallowTrees) -> bool:
+    """Append the binned features for subsets, and write those nodes' tests. Return False if the tables are too big."""
+    subset_nodes = np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET)
+    missing_left = splits.rule[subset_nodes] & nodes.MISSING_RIGHT == 0
+    keys = 2 * splits.detail[subset_nodes].astype(np.int64) + missing_left  # Equal subsets share one record.
+    first_positions, subset_of_node = _distinct_tests(splits.feature[subset_nodes], keys)
+    distinct_nodes = subset_nodes[first_positions]
+    columns = splits.feature[distinct_nodes]
+    feature, position, feature_columns = _assign_features(columns, _SUBSETS_PER_FEATURE)
+
+    records = splits.detail[distinct_nodes]
+    n_codes = splits.details[records + 1].astype(np.int64)
+    last_codes = splits.details[records + nodes.HEADER + n_codes - 1].astype(np.int64)
+    highest_code = np.zeros(columns.max(initial=0) + 1, np.int64)  # For each column.
+    np.maximum.at(highest_code, columns, last_codes)
+    table_lengths = highest_code[feature_columns] + 3  # A missing value, the codes from 0, and all later codes.
+    layout.table_starts = np.append(0, np.cumsum(table_lengths))
+    if layout.table_starts[-1] > _MAX_TABLE_BYTES:
         return False
-    own = trees.table_starts[lane]
-    bit = (1 << place).astype(np.uint8)
-    trees.tables = np.full(trees.table_starts[-1], 127, np.uint8)
-    listed = np.repeat(own + 1, counts) + splits.details[runs(starts + nodes.HEADER, counts)].astype(np.int64)
-    np.subtract.at(trees.tables, listed, np.repeat(bit, counts))
-    np.subtract.at(trees.tables, own, bit * missing_left[firsts])
-    trees.node_tests["lane"][tests], trees.node_tests["mask"][tests] = len(trees.columns) + lane[pairs], bit[pairs]
-    trees.columns = np.append(trees.columns, lane_columns)
+
+    # Every bit starts set. Clear each subset's bit in the entries of the values that it sends left.
+    layout.tables = np.full(layout.table_starts[-1], _RIGHT_OF_EVERY_SUBSET, np.uint8)
+    bit = (1 << position).astype(np.uint8)
+    missing_entry = layout.table_starts[feature]
+    left_codes = splits.details[runs(records + nodes.HEADER, n_codes)].astype(np.int64)
+    np.subtract.at(layout.tables, np.repeat(missing_entry + 1, n_codes) + left_codes, np.repeat(bit, n_codes))
+    sends_missing_left = missing_left[first_positions]
+    np.subtract.at(layout.tables, missing_entry[sends_missing_left], bit[sends_missing_left])
+
+    layout.node_tests["feature"][subset_nodes] = len(layout.columns) + feature[subset_of_node]
+    layout.node_tests["mask"][subset_nodes] = bit[subset_of_node]
+    layout.columns = np.append(layout.columns, feature_columns)
     return True
 
 
 def shallow_scorer(trees: Sequence[FlatTree], n_margins: int) -> "ShallowTreeScorer | None":
-    """Lay out the trees of a `PooledEnsemble` as the kernel reads them. None if they are too large for it."""
+    """Lay out the trees of a `PooledEnsemble` as the kernel reads them. Return None if they are too large for it."""
     if max(tree.n_leaves for tree in trees) > shallow.MOST_LEAVES:
         return None
     whole, starts = joined(trees)
-    splits = whole.splits
-    result = shallow.ShallowTrees.with_room({"nodes": whole.n_leaves}, starts=starts)
-    result.links = np.concatenate([tree.splits.link for tree in trees])
-    result.node_tests = np.zeros(whole.node_count, shallow.TEST)
-    result.node_values = whole.leaves.value_amount[np.maximum(~splits.link, 0)]
-    _lay_out_cuts(splits, result)
-    if not _lay_out_subsets(splits, result):
+    layout = shallow.ShallowTrees.with_room({"nodes": whole.n_leaves}, starts=starts)
+    layout.links = np.concatenate([tree.splits.link for tree in trees])
+    layout.node_tests = np.zeros(whole.node_count, shallow.TEST)
+    leaf_indices = np.maximum(~whole.splits.link, 0)  # A split gets the first leaf's value, which is never read.
+    layout.node_values = whole.leaves.value_amount[leaf_indices]
+    _lay_out_cuts(whole.splits, layout)
+    if not _lay_out_subsets(whole.splits, layout):
         return None
-    launch(shallow.arrange, result, range(len(trees)), 1)
-    return ShallowTreeScorer(result, len(trees), n_margins)
+    launch(shallow.arrange, layout, range(len(trees)), 1)
+    return ShallowTreeScorer(layout, len(trees), n_margins)
 
 
 class ShallowTreeScorer(ScorerBase):
-    def __init__(self, trees: shallow.ShallowTrees, n_trees: int, n_margins: int) -> None:
-        self._trees = trees
+    def __init__(self, layout: shallow.ShallowTrees, n_trees: int, n_margins: int) -> None:
+        self._layout = layout
         self._n_trees = n_trees
         self._n_margins = n_margins
 
@@ -105,15 +140,19 @@ class ShallowTreeScorer(ScorerBase):
         self._fill(X, n_threads, verbose, ends=ends)
         return ends
 
-    def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **answers: np.ndarray) -> None:
-        """Fill `sums` or `ends`."""
-        trees = self._trees
-        n_nodes = len(trees.links)
-        size = shallow.BLOCK
-        n_threads = max(1, min(n_threads, -(-len(X) // size), len(X) * n_nodes // _VISITS_PER_THREAD))
-        sizes = {"lanes": len(trees.columns), "margins": self._n_margins}
-        given = {"trees": trees, "table": as_matrix(X), "n_margins": self._n_margins, **answers}
-        jobs = [shallow.ShallowScorer.with_room(sizes, **given) for _ in range(n_threads)]
-        step = n_threads * size * (1 + _VISITS_PER_LAUNCH // (size * (n_nodes + 200 * len(trees.columns))))
-        for rows in in_slices(len(X), step, "scoring", "row", verbose):
-            launch(shallow.score_block, jobs, range(rows.start // size, -(-rows.stop // size)), n_threads)
+    def _fill(self, X: np.ndarray, n_threads: int, verbose: int | None, **results: np.ndarray) -> None:
+        """Fill the one array in `results`, which is `sums` or `ends`."""
+        n_nodes = len(self._layout.links)
+        n_features = len(self._layout.columns)
+        n_blocks = math.ceil(len(X) / shallow.BLOCK)
+        n_threads = max(1, min(n_threads, n_blocks, len(X) * n_nodes // _VISITS_PER_THREAD))
+        visits_per_block = shallow.BLOCK * (n_nodes + _VISITS_PER_BINNING * n_features)
+        blocks_per_thread = 1 + _VISITS_PER_LAUNCH // visits_per_block
+        rows_per_launch = n_threads * blocks_per_thread * shallow.BLOCK
+
+        sizes = {"features": n_features, "margins": self._n_margins}
+        fields = {"trees": self._layout, "table": as_matrix(X), "n_margins": self._n_margins}
+        jobs = [shallow.ShallowScorer.with_room(sizes, **fields, **results) for _ in range(n_threads)]
+        for rows in in_slices(len(X), rows_per_launch, "scoring", "row", verbose):
+            blocks = range(rows.start // shallow.BLOCK, math.ceil(rows.stop / shallow.BLOCK))
+            launch(shallow.score_block, jobs, blocks, n_threads)

@@ -7,7 +7,7 @@ from jitree.kernels.scoring.chunks import ChunkScorer, start_chunk
 from jitree.kernels.scoring.packed_walk import WalkPool
 
 
-class LeftOutScorer(Struct):
+class OutOfBagScorer(Struct):
     """One thread's work on a chunk of rows."""
 
     scorer: ChunkScorer  # Its `values` receive each row's sum over its out-of-bag trees, undivided.
@@ -20,7 +20,7 @@ class LeftOutScorer(Struct):
 
 
 @inline
-def _list_out_of_bag_rows(job: LeftOutScorer, pool: WalkPool, tree: int) -> None:
+def _list_out_of_bag_rows(job: OutOfBagScorer, pool: WalkPool, tree: int) -> None:
     """Make the chunk's out-of-bag rows the pool's starters, and count this tree for them."""
     tree_bits = job.bits[tree * job.bytes_per_tree :]
     first_bit = job.first_row + pool.window.first_row
@@ -37,7 +37,7 @@ def _list_out_of_bag_rows(job: LeftOutScorer, pool: WalkPool, tree: int) -> None
 
 
 @inline
-def _add_squared_errors(job: LeftOutScorer, pool: WalkPool, tree: int) -> None:
+def _add_squared_errors(job: OutOfBagScorer, pool: WalkPool, tree: int) -> None:
     """Add to `squares` the squared error of this tree's answer for each row that walked it.
 
     For class probabilities p and truth t, this adds |p - t|² - |t|² = Σ p (p - 2 t), which needs only the classes in
@@ -65,7 +65,7 @@ def _add_squared_errors(job: LeftOutScorer, pool: WalkPool, tree: int) -> None:
 
 
 @routine
-def score_left_out(job: LeftOutScorer, chunk: int) -> None:
+def score_out_of_bag(job: OutOfBagScorer, chunk: int) -> None:
     """Fill one chunk's rows of the results."""
     scorer = job.scorer
     pool = scorer.pool
