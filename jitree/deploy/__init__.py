@@ -1,1 +1,1 @@
-"""Getting models in and out of production: model files, Parquet, the scikit-learn import and warming up."""
+"""Getting models in and out of production: model files, Parquet, other libraries' models and warming up."""

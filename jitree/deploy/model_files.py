@@ -1,4 +1,4 @@
-"""`save` and `load`: one file of data, never of code. docs/model-files.md describes it."""
+"""`save` and `load`, for model files, which hold data and never code. docs/model-files.md describes the format."""
 
 import os
 import zlib
@@ -45,10 +45,10 @@ def save(model: Estimator | ForestImputer, path: FilePath) -> None:
     >>> jitree.save(forest, "tennis.jitree")
     """
     if not isinstance(model, Storable) or not is_public(type(model)):
-        whole = "" if sklearn_namesake(model) else " To keep it whole, use pickle or joblib."
+        remedy = "" if sklearn_namesake(model) else " To keep it whole, use pickle or joblib."
         name = type(model).__qualname__
-        raise TypeError(f"save takes one of jitree's own estimators, not a {name}.{advice_for(model)}{whole}")
-    checked = _checked_contents(model)  # better to hear of a fault now than when the file is needed
+        raise TypeError(f"save takes one of jitree's own estimators, not a {name}.{advice_for(model)}{remedy}")
+    checked = _checked_contents(model)  # It is better to hear of a fault now than when the file is needed.
     content = container.to_bytes({"estimator": type(model).__name__} | state_of(checked, for_file=True))
     with replacing(path) as file:
         file.write(content)
@@ -80,7 +80,7 @@ def load(path: FilePath) -> Any:
     """
     with open(path, "rb") as file:
         try:
-            return _estimator(container.read_state(file))
+            return _estimator_from(container.read_state(file))
         except NewerFormatError:
             raise
         except (*DAMAGE, MemoryError, SyntaxError, zlib.error) as error:
@@ -88,16 +88,24 @@ def load(path: FilePath) -> Any:
             raise ValueError(f"{os.fspath(path)} is not a sound jitree model file: {cause}.") from None
 
 
-def _estimator(state: dict[str, Any]) -> Storable:
+def _reserved_names(kind: type) -> set[str]:
+    """Return the names that a stored attribute must not replace: the model's, and the class's own.
+
+    Cached properties are not among them, since their values may be stored.
+    """
+    class_names = {name for name in dir(kind) if not isinstance(getattr(kind, name, None), cached_property)}
+    return {"_model", *class_names}
+
+
+def _estimator_from(state: dict[str, Any]) -> Storable:
+    """Make the estimator that a file's state describes, and check it."""
     name = state["estimator"]
     if name not in jitree.__all__:
         raise NewerFormatError(f"it is a {name!r}")
     kind = getattr(jitree, name)
     require(isinstance(kind, type) and issubclass(kind, Storable), f"{name} is not an estimator")
     stored = contents_of(state, parameter_names(kind), from_file=True)
-    # An attribute must not replace the model or a method. One that is worked out on demand may be stored.
-    reserved = {"_model", *(name for name in dir(kind) if not isinstance(getattr(kind, name, None), cached_property))}
-    require(not reserved.intersection(stored.attributes), "an attribute has a reserved name")
+    require(_reserved_names(kind).isdisjoint(stored.attributes), "an attribute has a reserved name")
     estimator = kind()
     restore(estimator, stored)
     _checked_contents(estimator)
@@ -105,7 +113,8 @@ def _estimator(state: dict[str, Any]) -> Storable:
 
 
 def _checked_contents(estimator: Any) -> Contents:
-    estimator = copy(estimator)  # so that a refit on another thread cannot change it meanwhile
+    """Return what a file would hold of the estimator. Raise if its parameters or its model are not sound."""
+    estimator = copy(estimator)  # A refit on another thread cannot change the copy.
     check_is_fitted(estimator)
     estimator._validate_params()
     stored = contents(estimator)
@@ -114,11 +123,12 @@ def _checked_contents(estimator: Any) -> Contents:
     if isinstance(stored.model, Imputation):
         check_imputation(stored.model)
     else:
-        _check_fits(fitted(estimator, "save"), estimator)
+        _check_model_suits(fitted(estimator, "save"), estimator)
     return stored
 
 
-def _check_fits(model: FittedModel, estimator: Any) -> None:
+def _check_model_suits(model: FittedModel, estimator: Any) -> None:
+    """Check that the model is sound, and is of the kind that this estimator fits."""
     check_model(model)
     require(model.classifies == is_classifier(estimator), "the target does not fit the estimator")
     require(model.is_forest == isinstance(estimator, Forest), "the trees do not fit the estimator")

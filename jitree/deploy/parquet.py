@@ -1,8 +1,12 @@
-"""`score_parquet`: predictions for a table that need not fit in memory."""
+"""`score_parquet`: predictions for a table that need not fit in memory.
+
+The table is read, scored and written a batch at a time. A second thread does the reading and writing, so that they
+overlap with the scoring.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -21,10 +25,15 @@ from jitree.storage.atomic import replacing
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
 
-_BATCH_ROWS = 1 << 17
-_BATCH_CELLS = 1 << 23  # so that a wide table, or many classes, get fewer rows at a time
-_UNSEEN_KEPT = 10  # for each column; more than the warning shows
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+    from jitree.deploy.parquet_source import Batch
+
+# A column that scoring adds: its name and, if it holds class labels, all the labels that it may hold.
+AddedColumn = tuple[str, np.ndarray | None]
+
+_BATCH_ROWS = 1 << 17  # The most in a batch.
+_BATCH_CELLS = 1 << 23  # The same for cells, so that a wide table, or a model of many classes, gets fewer rows.
+_UNSEEN_KEPT = 10  # The unseen categories that are remembered for each column. It is more than the warning shows.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # As pandas and Dask write one.
 
 
 def score_parquet(
@@ -82,82 +91,114 @@ def score_parquet(
     if probabilities and not taken.classifies:
         raise ValueError(f"probabilities=True needs a classifier, not a {taken.name}.")
     if coverage is not None:
-        taken.intervals.reach(coverage)
-    place = locate(source, filesystem)
-    destination = local_destination(destination, place)
-    files = Source(place)
-    features = _features(taken, files.names, files.row_labels, keep)
-    added = _added_columns(taken, probabilities) + [("lower", None), ("upper", None)] * (coverage is not None)
+        taken.intervals.reach(coverage)  # This refuses a bad coverage before any file is opened.
+
+    location = locate(source, filesystem)
+    destination = local_destination(destination, location)
+    files = Source(location)
+    features = _feature_columns(taken, files.names, files.index_columns, keep)
+    added = _added_columns(taken, probabilities, coverage)
     _check_kept(keep, files.names, [name for name, _ in added])
     files.require(features + keep)
-    unit = files.int96_unit(features + keep)
+    int96_unit = files.int96_unit(features + keep)
 
-    n_rows = int(np.clip(_BATCH_CELLS // (len(features) + len(keep) + np.prod(taken.value_shape)), 1, _BATCH_ROWS))
-    unseen: Unseen = {}
+    cells_per_row = len(features) + len(keep) + np.prod(taken.value_shape)
+    rows_per_batch = int(np.clip(_BATCH_CELLS // cells_per_row, 1, _BATCH_ROWS))
+    scorer = _BatchScorer(taken.quiet(), features, probabilities, coverage)
     with (
         replacing(destination) as file,
-        writing(file, files.fields(keep, unit), added) as write,
+        writing(file, files.fields(keep, int96_unit), added) as write,
         progress(files.n_rows, "scoring", "row", taken.verbose) as advance,
-        ThreadPoolExecutor(1) as helper,  # writes the last batch and reads the next while this one is scored
     ):
-        batches = files.batches(features, keep, n_rows, unit)
-        written = None
-        coming = helper.submit(lambda: next(batches, None))
-        while batch := coming.result():
-            coming = helper.submit(lambda: next(batches, None))
-            X = taken.features.apply(taken.schema.encode_cells(map(from_arrow, batch.features, features), unseen))
-            unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in unseen.items()}
-            answers = _answers(taken.quiet(), X, probabilities)
-            if coverage is not None:
-                answers += list(taken.intervals.around(X, answers[0], coverage, taken.n_threads).T)
-            if written:
-                written.result()
-            written = helper.submit(write, batch.kept, answers)
-            advance(X.shape[0])
-        if written:
-            written.result()
-    warn_of_unseen(unseen)
+        _score_batches(files.batches(features, keep, rows_per_batch, int96_unit), scorer, write, advance)
+    warn_of_unseen(scorer.unseen)
     return files.n_rows
 
 
-def _features(model: FittedModel, names: list[str], index: list[str], keep: list[str]) -> list[str]:
-    """The file's name for each of the model's columns."""
+class _BatchScorer:
+    """Computes the added columns of each batch, and collects the unseen categories for one warning at the end."""
+
+    def __init__(self, model: FittedModel, features: list[str], probabilities: bool, coverage: float | None) -> None:
+        self._model = model
+        self._features = features
+        self._probabilities = probabilities
+        self._coverage = coverage
+        self.unseen: Unseen = {}
+
+    def score(self, batch: "Batch") -> list[np.ndarray]:
+        """Return the columns in the order of `_added_columns`, with class labels as their codes."""
+        model = self._model
+        cells = map(from_arrow, batch.features, self._features)
+        X = model.features.apply(model.schema.encode_cells(cells, self.unseen))
+        self.unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in self.unseen.items()}
+        columns = self._predictions(X)
+        if self._coverage is not None:
+            lower, upper = model.intervals.around(X, columns[0], self._coverage, model.n_threads).T
+            columns += [lower, upper]
+        return columns
+
+    def _predictions(self, X: Encoded) -> list[np.ndarray]:
+        model = self._model
+        if model.classifies and not self._probabilities:
+            return list(model.predicted_classes(X).T)
+        values = model.values(X)
+        columns = list(model.classes_from(values).T) if model.labels else []
+        for output, n_values in enumerate(model.target.n_classes.tolist()):
+            columns += [values[:, output, index] for index in range(n_values)]
+        return columns
+
+
+def _score_batches(
+    batches: Iterator["Batch"], scorer: _BatchScorer, write: Callable[..., None], advance: Callable[[int], object]
+) -> None:
+    """Score each batch on this thread, while another writes the one before and reads the one after."""
+    with ThreadPoolExecutor(1) as io_thread:
+        pending_write = None
+        pending_read = io_thread.submit(lambda: next(batches, None))
+        while batch := pending_read.result():
+            pending_read = io_thread.submit(lambda: next(batches, None))
+            columns = scorer.score(batch)
+            if pending_write:
+                pending_write.result()
+            pending_write = io_thread.submit(write, batch.kept, columns)
+            advance(len(columns[0]))
+        if pending_write:
+            pending_write.result()
+
+
+def _feature_columns(model: FittedModel, names: list[str], index_columns: list[str], keep: list[str]) -> list[str]:
+    """Return the source's name for each of the model's columns."""
     schema = model.schema
-    owner = model.name
-    if schema.named:  # Parquet spells every label as text
-        spelt = Schema(schema.n_columns, schema.names, underscored=schema.underscored)
-        return [names[position] for position in spelt.positions([*names], owner)]
+    if schema.named:
+        # Parquet stores every column label as text, so match by the names, and not by the original labels.
+        text_schema = Schema(schema.n_columns, schema.names, underscored=schema.underscored)
+        return [names[position] for position in text_schema.positions([*names], model.name)]
+
+    # Match by position. Leave out the kept columns, the index or both, if that leaves the right number.
     names = [name for name in names if not _UNNAMED_INDEX.fullmatch(name)]
-    for others in ([], keep, index, keep + index):
-        if len(candidates := [name for name in names if name not in others]) == schema.n_columns:
+    for excluded in ([], keep, index_columns, keep + index_columns):
+        candidates = [name for name in names if name not in excluded]
+        if len(candidates) == schema.n_columns:
             return candidates
     raise ValueError(
-        f"This {owner} was fitted on an array of {schema.n_columns} columns, so the source's are matched by position, "
-        f"but it has {len(names)} ({examples(names)}). List those that are not features in `keep`."
+        f"This {model.name} was fitted on an array of {schema.n_columns} columns, so the source's are matched by "
+        f"position, but it has {len(names)} ({examples(names)}). List those that are not features in `keep`."
     )
 
 
-def _added_columns(model: FittedModel, probabilities: bool) -> list[tuple[str, np.ndarray | None]]:
-    """Each new column's name and, if it holds class labels, all of them."""
+def _added_columns(model: FittedModel, probabilities: bool, coverage: float | None) -> list[AddedColumn]:
     n_outputs = model.target.n_outputs
     classes = model.labels
     suffixes = [""] if n_outputs == 1 else [f"_{output}" for output in range(n_outputs)]
     added = [(f"prediction{suffix}", classes[output] if classes else None) for output, suffix in enumerate(suffixes)]
-    for suffix, labels in zip(suffixes, classes, strict=True) if classes and probabilities else ():
-        added += [(f"probability{suffix}_{label}", None) for label in labels]
+    if classes and probabilities:
+        for suffix, labels in zip(suffixes, classes, strict=True):
+            added += [(f"probability{suffix}_{label}", None) for label in labels]
     if model.finds_outliers:
         added.append(("score", None))
+    if coverage is not None:
+        added += [("lower", None), ("upper", None)]
     return added
-
-
-def _answers(model: FittedModel, X: Encoded, probabilities: bool) -> list[np.ndarray]:
-    """The new columns, with class labels as their codes."""
-    if model.classifies and not probabilities:
-        return list(model.predicted_classes(X).T)
-    values = model.values(X)
-    codes = list(model.classes_from(values).T) if model.labels else []
-    n_values = model.target.n_classes.tolist()
-    return codes + [values[:, output, index] for output, count in enumerate(n_values) for index in range(count)]
 
 
 def _check_kept(keep: list[str], names: list[str], added: list[str]) -> None:

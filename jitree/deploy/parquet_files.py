@@ -29,17 +29,25 @@ def _labels(classes: np.ndarray) -> pa.Array:
 def writing(
     file: BinaryIO, kept: list[pa.Field], added: list[tuple[str, np.ndarray | None]]
 ) -> Iterator[Callable[[list[pa.Array], list[np.ndarray]], None]]:
-    """Yield a function that writes one batch. An added column holds numbers, or codes of the labels beside its name."""
-    labels = [None if classes is None else _labels(classes) for _, classes in added]
-    new = [(name, pa.float64() if each is None else each.type) for (name, _), each in zip(added, labels, strict=True)]
-    schema = pa.schema([*kept, *new])
+    """Yield a function that writes one batch, given its kept columns and its added ones.
 
-    def write(columns: list[pa.Array], answers: list[np.ndarray]) -> None:
-        columns = [_cast(column, field) for column, field in zip(columns, kept, strict=True)]
-        columns += [pa.array(a) if each is None else each.take(a) for a, each in zip(answers, labels, strict=True)]
+    `added` has each added column's name and class labels. A column with labels is given as codes, and one without as
+    numbers.
+    """
+    all_labels = [None if classes is None else _labels(classes) for _, classes in added]
+    added_fields = [
+        pa.field(name, pa.float64() if labels is None else labels.type)
+        for (name, _), labels in zip(added, all_labels, strict=True)
+    ]
+    schema = pa.schema([*kept, *added_fields])
+
+    def write(kept_columns: list[pa.Array], added_columns: list[np.ndarray]) -> None:
+        columns = [_cast(column, field) for column, field in zip(kept_columns, kept, strict=True)]
+        for column, labels in zip(added_columns, all_labels, strict=True):
+            columns.append(pa.array(column) if labels is None else labels.take(column))
         writer.write_batch(pa.record_batch(columns, schema=schema))
 
-    # Ids and probabilities seldom repeat, and trying a dictionary on them takes most of the time to write.
+    # Ids and probabilities seldom repeat, and trying dictionary encoding on them takes most of the writing time.
     repeating = [field.name for field in schema if field.type not in (pa.int64(), pa.float64())]
     with parquet.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         yield write

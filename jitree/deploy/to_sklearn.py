@@ -1,7 +1,7 @@
-"""`to_sklearn`: a tree or forest of plain cuts as scikit-learn's own, for the tools that take only those."""
+"""`to_sklearn`: converting a tree or forest of plain cuts to scikit-learn's, for the tools that take only those."""
 
 from copy import copy, deepcopy
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn import ensemble, tree
@@ -12,17 +12,18 @@ from jitree.kernels.tree import nodes
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 from jitree.model.flat_tree import FlatTree
 
-_NOT_ALIKE = ("categorical_features", "monotonic_cst", "verbose", "warm_start")  # in form or in meaning
-_KINDS = {"category": "categories", "ordered": "ordered categories", "datetime": "dates", "duration": "durations"}
+# These parameters have the same names in both libraries, but differ in form or in meaning.
+_NOT_COPIED = ("categorical_features", "monotonic_cst", "verbose", "warm_start")
+_PLURALS = {"category": "categories", "ordered": "ordered categories", "datetime": "dates", "duration": "durations"}
 
 
-def _refuse(model: FittedModel, cause: str) -> None:
+def _refuse(model: FittedModel, cause: str) -> NoReturn:
     raise ValueError(f"scikit-learn's trees cannot hold this {model.name}, which has {cause}.")
 
 
-def _check(model: FittedModel) -> None:
-    rules = np.concatenate([each.splits.rule for each in model.trees])
-    causes = {
+def _check_convertible(model: FittedModel) -> None:
+    rules = np.concatenate([flat.splits.rule for flat in model.trees])
+    obstacles = {
         "boosted trees": model.is_boosted,
         "features that are not the columns of X": not model.features.is_identity,
         "a calibration": model.calibration and model.classifies,
@@ -31,61 +32,110 @@ def _check(model: FittedModel) -> None:
         "surrogate tests": (rules & nodes.SURROGATES).any(),
         "tests that share out a row with a missing value, as ID3 and C4.5 do": (rules & nodes.SHARED).any(),
     }
-    for cause in (cause for cause, is_so in causes.items() if is_so):
-        _refuse(model, cause)
-    tested = set(np.unique(np.concatenate([each.feature for each in model.trees])).tolist())
+    for cause, is_present in obstacles.items():
+        if is_present:
+            _refuse(model, cause)
+    tested = set(np.unique(np.concatenate([flat.feature for flat in model.trees])).tolist())
     for position, column in model.schema.special.items():
-        if position in tested and list(map(repr, column.categories)) != ["False", "True"]:
-            _refuse(model, f"tests on the {_KINDS[column.kind]} of {model.schema.names[position]!r}; fit on numbers")
+        if position in tested and not _is_boolean(column.categories):
+            _refuse(model, f"tests on the {_PLURALS[column.kind]} of {model.schema.names[position]!r}; fit on numbers")
 
 
-def _nodes(flat: FlatTree) -> np.ndarray:
-    """With the same numbers. A test on a boolean becomes a cut at ½, perhaps with its children exchanged."""
+def _is_boolean(categories: tuple[Any, ...]) -> bool:
+    return list(map(repr, categories)) == ["False", "True"]  # The values themselves would also equal 0 and 1.
+
+
+def _node_table(flat: FlatTree) -> np.ndarray:
+    """Return scikit-learn's array of nodes, with the same node numbers.
+
+    A test on a boolean becomes a cut at ½, or at infinity if both values go the same way. Its children are swapped if
+    False goes right.
+    """
     splits = flat.splits
-    table = np.zeros(flat.node_count, NODE_DTYPE)
     threshold = splits.threshold.copy()
-    first = np.maximum(splits.link, -1)
-    is_exchanged = np.zeros(flat.node_count, bool)
+    is_swapped = np.zeros(flat.node_count, bool)
     for node in np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET).tolist():
-        left = splits.test(node).categories
-        threshold[node] = 0.5 if len(left) == 1 else np.inf
-        is_exchanged[node] = 0 not in left
-    table["left_child"] = first + is_exchanged
-    table["right_child"] = first + ((first >= 0) & ~is_exchanged)
+        left_codes = splits.test(node).categories
+        threshold[node] = 0.5 if len(left_codes) == 1 else np.inf
+        is_swapped[node] = 0 not in left_codes
+    is_split = splits.link >= 0
+    first_child = np.where(is_split, splits.link, -1)
+    second_child = np.where(is_split, splits.link + 1, -1)
+
+    table = np.zeros(flat.node_count, NODE_DTYPE)
+    table["left_child"] = np.where(is_swapped, second_child, first_child)
+    table["right_child"] = np.where(is_swapped, first_child, second_child)
     table["feature"] = splits.feature
     table["threshold"] = threshold
     table["impurity"] = flat.impurity
     table["n_node_samples"] = flat.n_node_samples
     table["weighted_n_node_samples"] = flat.weighted_n_node_samples
-    table["missing_go_to_left"] = splits.sends_missing_left() != is_exchanged
+    table["missing_go_to_left"] = splits.sends_missing_left() != is_swapped
     return table
 
 
-def _describe(estimator: Any, model: FittedModel, classes: Any) -> Any:
+def _set_shape_attributes(estimator: Any, model: FittedModel, classes: Any) -> None:
+    """Set the fitted attributes that describe the inputs, the outputs and the classes."""
     estimator.n_features_in_ = model.schema.n_columns
     estimator.n_outputs_ = model.target.n_outputs
+    if not model.classifies:
+        return
+    if len(classes) == 1:
+        estimator.classes_ = classes[0]
+        estimator.n_classes_ = int(model.target.n_classes[0])
+    else:
+        estimator.classes_ = list(classes)
+        estimator.n_classes_ = model.target.n_classes
+
+
+def _fill_tree(estimator: Any, model: FittedModel, flat: FlatTree, classes: Any) -> None:
+    """Make an unfitted scikit-learn tree into a fitted one that holds `flat`."""
+    # A dummy fit on two rows sets whatever else this release of scikit-learn keeps. Its tree is then replaced.
+    dummy = clone(estimator)
     if model.classifies:
-        counts = model.target.n_classes
-        is_single = len(classes) == 1
-        estimator.classes_, estimator.n_classes_ = (
-            (classes[0], int(counts[0])) if is_single else (list(classes), counts)
-        )
-    return estimator
+        dummy.set_params(class_weight=None)
+    dummy.fit(np.zeros((2, model.schema.n_columns)), np.ones((2, model.target.n_outputs)))
+    vars(estimator).update(vars(dummy) | vars(estimator))
 
-
-def _fill(estimator: Any, model: FittedModel, flat: FlatTree, classes: Any) -> Any:
-    """A fit on two rows sets whatever else this release of scikit-learn keeps. Its tree is then replaced."""
     flat = flat.view()
-    n_outputs = model.target.n_outputs
-    blank = clone(estimator).set_params(**{"class_weight": None} if model.classifies else {})
-    blank.fit(np.zeros((2, model.schema.n_columns)), np.ones((2, n_outputs)))
-    vars(estimator).update(vars(blank) | vars(estimator))
-    _, arguments, state = blank.tree_.__reduce__()
-    estimator.tree_ = Tree(arguments[0], model.target.n_classes, *arguments[2:])
-    values = np.ascontiguousarray(model.ensemble.answers_of(flat), np.float64)
-    size = {"max_depth": flat.max_depth, "node_count": flat.node_count}
-    estimator.tree_.__setstate__(state | size | {"nodes": _nodes(flat), "values": values})
-    return _describe(estimator, model, classes)
+    _, arguments, state = dummy.tree_.__reduce__()
+    n_features, _, *later_arguments = arguments
+    state["max_depth"] = flat.max_depth
+    state["node_count"] = flat.node_count
+    state["nodes"] = _node_table(flat)
+    state["values"] = np.ascontiguousarray(model.ensemble.answers_of(flat), np.float64)
+    estimator.tree_ = Tree(n_features, model.target.n_classes, *later_arguments)
+    estimator.tree_.__setstate__(state)
+    _set_shape_attributes(estimator, model, classes)
+
+
+def _fill_forest(forest: Any, model: FittedModel, classes: Any) -> None:
+    """Make an unfitted scikit-learn forest into a fitted one that holds the model's trees."""
+    tree_parameters = {name: getattr(forest, name) for name in forest.estimator_params}
+    template = clone(forest.estimator).set_params(**tree_parameters)
+    class_codes = [np.arange(float(count)) for count in model.target.n_classes]  # Its trees know only the codes.
+    forest.estimator_ = forest.estimator
+    forest.estimators_ = []
+    for flat, seed in zip(model.trees, model.sampling.seeds.tolist(), strict=True):
+        member = clone(template)
+        _fill_tree(member, model, flat, class_codes)
+        member.random_state = seed
+        forest.estimators_.append(member)
+    _set_shape_attributes(forest, model, classes)
+
+
+def _unfitted_namesake(ours: Any, model: FittedModel) -> Any:
+    """Return scikit-learn's estimator of the same name, with the parameters that both libraries have."""
+    module = ensemble if model.is_forest else tree
+    names = [kind.__name__ for kind in type(ours).__mro__ if kind.__name__ in module.__all__]
+    if not names:
+        raise ValueError(f"scikit-learn has no {model.name}; fit a DecisionTree… or RandomForest… in its place.")
+    theirs = getattr(module, names[0])()
+    given = ours.get_params()
+    if given.get("criterion") == "friedman_mse":  # scikit-learn rewrites this alias, and then `clone` refuses it.
+        given["criterion"] = "squared_error"
+    copied = [name for name in theirs.get_params() if name in given and name not in _NOT_COPIED]
+    return theirs.set_params(**{name: deepcopy(given[name]) for name in copied})
 
 
 def to_sklearn(model: Estimator) -> Any:
@@ -113,32 +163,15 @@ def to_sklearn(model: Estimator) -> Any:
     >>> type(theirs).__module__
     'sklearn.ensemble._forest'
     """
-    ours: Any = copy(model)
-    _check(taken := fitted_predictor(ours, "to_sklearn"))
-    library = ensemble if taken.is_forest else tree
-    kinds = [getattr(library, kind.__name__) for kind in type(ours).__mro__ if kind.__name__ in library.__all__]
-    if not kinds:
-        raise ValueError(f"scikit-learn has no {taken.name}; fit a DecisionTree… or RandomForest… in its place.")
-    theirs = kinds[0]()
-    given = ours.get_params()
-    if given["criterion"] == "friedman_mse":  # scikit-learn's constructors rewrite this alias, so `clone` refuses it
-        given["criterion"] = "squared_error"
+    ours = copy(model)  # A refit on another thread cannot change the copy.
+    taken = fitted_predictor(ours, "to_sklearn")
+    _check_convertible(taken)
+    theirs = _unfitted_namesake(ours, taken)
     classes = deepcopy(taken.target.classes)
-    theirs.set_params(
-        **{name: deepcopy(given[name]) for name in theirs.get_params() if name in given.keys() - _NOT_ALIKE}
-    )
     if taken.is_single:
-        _fill(theirs, taken, taken.trees[0], classes)
+        _fill_tree(theirs, taken, taken.trees[0], classes)
     else:
-        theirs.estimator_ = theirs.estimator
-        codes = [np.arange(float(count)) for count in taken.target.n_classes]
-        template = clone(theirs.estimator).set_params(
-            **{name: getattr(theirs, name) for name in theirs.estimator_params}
-        )
-        theirs.estimators_ = [_fill(clone(template), taken, each, codes) for each in taken.trees]
-        for member, seed in zip(theirs.estimators_, taken.sampling.seeds.tolist(), strict=True):
-            member.random_state = seed
-        _describe(theirs, taken, classes)
+        _fill_forest(theirs, taken, classes)
     if taken.schema.feature_names is not None:
         theirs.feature_names_in_ = taken.schema.feature_names.copy()
     return theirs

@@ -33,7 +33,8 @@ def houses(n_rows=900, seed=0, gaps=0.1):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame({"floor area": rng.normal(size=n_rows), "built": 1.7e9 + rng.integers(0, 9999, n_rows)})
     X["town"] = pd.Categorical.from_codes(rng.integers(0, 40, n_rows), dtype=TOWNS)
-    X["grade"], X["rooms"] = pd.Categorical(rng.choice([30, 10, 25], n_rows)), rng.integers(-2, 4, n_rows) * 1.0
+    X["grade"] = pd.Categorical(rng.choice([30, 10, 25], n_rows))
+    X["rooms"] = rng.integers(-2, 4, n_rows) * 1.0
     signal = X["floor area"] + (X.built > 1.700005e9) + X.town.cat.codes % 3 + (X.grade == 25) + X.rooms / 2
     X = X.mask((rng.random(X.shape) < gaps) & (X.columns != "rooms"))
     return X, signal.to_numpy() + 2 * X.town.isna().to_numpy() + rng.normal(size=n_rows)
@@ -45,7 +46,8 @@ def target(signal, n_classes):
 
 def hard_rows(model, gaps):
     """With values at and beside the thresholds, gaps in every column, and categories that no row had."""
-    rng, X = np.random.default_rng(0), houses(400, 1, gaps)[0]
+    rng = np.random.default_rng(0)
+    X = houses(400, 1, gaps)[0]
     X = X if model.schema.n_columns == X.shape[1] else X.select_dtypes(float)
     for position, name in enumerate(X):
         if X[name].dtype == float:
@@ -59,7 +61,8 @@ def hard_rows(model, gaps):
 
 
 def assert_alike(ours, theirs, tolerance, gaps=0.15):
-    X, ours = hard_rows(inside(ours), gaps), pickle.loads(pickle.dumps(ours))
+    X = hard_rows(inside(ours), gaps)
+    ours = pickle.loads(pickle.dumps(ours))
     assert_allclose(answers(ours, X), answers(theirs, X), tolerance, tolerance)
     assert_array_equal(getattr(ours, "classes_", []), getattr(theirs, "classes_", []))
 
@@ -81,15 +84,18 @@ def assert_alike(ours, theirs, tolerance, gaps=0.15):
 )
 def test_lightgbm(lightgbm, n_classes, options):
     X, signal = houses()
-    y, kind = target(signal, n_classes), lightgbm.LGBMClassifier if n_classes else lightgbm.LGBMRegressor
+    y = target(signal, n_classes)
+    kind = lightgbm.LGBMClassifier if n_classes else lightgbm.LGBMRegressor
     theirs = kind(n_estimators=12, min_data_per_group=5, verbose=-1, n_jobs=1, **options)
     theirs.fit(X, np.array(list("dcba"))[y] if n_classes else y)
     assert_alike(jitree.from_lightgbm(theirs), theirs, 1e-12)
 
 
 def test_lightgbms_best_iteration_files_and_shap_values(lightgbm, tmp_path):
-    (X, y), (X_val, y_val) = houses(), houses(200, 2)
-    data, stop = lightgbm.Dataset(X, y), lightgbm.early_stopping(3, verbose=False)
+    X, y = houses()
+    X_val, y_val = houses(200, 2)
+    data = lightgbm.Dataset(X, y)
+    stop = lightgbm.early_stopping(3, verbose=False)
     options = {"learning_rate": 0.9, "verbose": -1, "num_threads": 1}
     booster = lightgbm.train(
         options, data, 50, [data.create_valid(X_val, y_val)], callbacks=[stop], keep_training_booster=True
@@ -159,15 +165,18 @@ def test_xgboosts_trees_are_shown_as_they_decide(xgboost):
 
 
 def test_xgboosts_best_iteration_files_and_shap_values(xgboost, tmp_path):
-    (X, y), (X_val, y_val) = houses(), houses(200, 2)
+    X, y = houses()
+    X_val, y_val = houses(200, 2)
     theirs = xgboost.XGBRegressor(learning_rate=0.9, early_stopping_rounds=3, enable_categorical=True, n_jobs=1)
     theirs.fit(X, y, eval_set=[(X_val, y_val)], verbose=False).save_model(tmp_path / "model.json")
     for source in theirs, tmp_path / "model.json":
         ours = jitree.from_xgboost(source)
         assert ours.n_estimators_ == theirs.best_iteration + 1
         assert_alike(ours, theirs, 1e-5)
-    booster, rows = theirs.get_booster(), xgboost.DMatrix(X_val, enable_categorical=True)
-    assert_allclose((ours := jitree.from_xgboost(booster)).predict(X_val), booster.predict(rows), atol=1e-5)
+    booster = theirs.get_booster()
+    rows = xgboost.DMatrix(X_val, enable_categorical=True)
+    ours = jitree.from_xgboost(booster)
+    assert_allclose(ours.predict(X_val), booster.predict(rows), atol=1e-5)
     assert_allclose(
         jitree.shap_values(ours, X_val).values, booster.predict(rows, pred_contribs=True)[:, :-1], atol=1e-4
     )

@@ -106,7 +106,8 @@ def test_other_models_are_refused():
 
 def with_nodes(model, change):
     """The model, as if a later scikit-learn had made this change to its nodes."""
-    source, state = model.tree_, model.tree_.__getstate__()
+    source = model.tree_
+    state = model.tree_.__getstate__()
     state["nodes"] = change(state["nodes"].copy())
     model.tree_ = SimpleNamespace(node_count=source.node_count, __getstate__=lambda: state)
     return model
@@ -116,7 +117,8 @@ def test_what_is_unknown_is_refused_by_name():
     def grown(kind=tree.DecisionTreeClassifier):
         return kind(max_depth=2, random_state=0).fit(*data(classify=True))
 
-    novel, forest = grown(), grown(ensemble.ExtraTreesClassifier)
+    novel = grown()
+    forest = grown(ensemble.ExtraTreesClassifier)
     novel.leaf_models_ = forest.estimators_[-1].offsets_ = []
     slanted = with_nodes(grown(), lambda nodes: append_fields(nodes[["feature"]], "slant", nodes["threshold"]))
     cases = {"leaf_models_": novel, "offsets_": forest, "slant": slanted}
@@ -162,7 +164,8 @@ def test_categorical_splits_give_the_originals_answers(kind, gaps, form, rng, tm
         return X.astype(dict.fromkeys(["town", "zip", "flag"], "category")) if form == "categorical" else X
 
     n_towns = 2000 if kind.__name__.startswith("Extra") else 240
-    (X, y), others = towns(rng, n_towns, gaps), towns(rng, n_towns + 50, 0.2)[0]
+    X, y = towns(rng, n_towns, gaps)
+    others = towns(rng, n_towns + 50, 0.2)[0]
     chosen = {"text": ["town", "zip", "flag"], "categorical": "from_dtype"}.get(form, [1, 2, 3])
     original = kind(categorical_features=chosen, random_state=0)
     original.set_params(**dict.fromkeys(original.get_params().keys() & {"n_estimators"}, 3))
@@ -190,7 +193,8 @@ def test_a_forests_own_tree_takes_codes(rng):
 
 @categorical
 def test_none_as_a_category_keeps_its_answer_or_is_refused():
-    X, y = pd.DataFrame({"c": pd.Series(["a", "a", "b", None, np.nan], dtype=object)}), np.array([1.0, 1, 2, 3, 4])
+    X = pd.DataFrame({"c": pd.Series(["a", "a", "b", None, np.nan], dtype=object)})
+    y = np.array([1.0, 1, 2, 3, 4])
     original = tree.DecisionTreeRegressor(categorical_features=["c"]).fit(X[:4], y[:4])
     with pytest.warns(jitree.DataWarning, match="None for a category in 'c'"):
         assert_array_equal(jitree.from_sklearn(original).predict(X[:4]), y[:4])

@@ -54,7 +54,8 @@ def assert_same(one, other):
 @pytest.mark.parametrize("trip", [through_file, through_pickle, through_mapping, through_deepcopy])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_trip_restores_everything(kind, trip, tmp_path):
-    model, X = fitted(kind), table_for(kind, seed=1)[0]
+    model = fitted(kind)
+    X = table_for(kind, seed=1)[0]
     restored = trip(model, tmp_path)
     assert type(restored) is type(model)
     assert restored.get_params() == model.get_params()
@@ -80,7 +81,8 @@ def test_every_estimator_is_among_the_kinds():
 
 
 def test_explanations_survive(tmp_path):
-    model, (X, y) = fitted("quantile forest"), table_for("quantile forest")
+    model = fitted("quantile forest")
+    X, y = table_for("quantile forest")
     restored = through_file(model, tmp_path)
     assert_array_equal(jitree.shap_values(restored, X).values, jitree.shap_values(model, X).values)
     assert_same(jitree.oob_curve(restored, X, y), jitree.oob_curve(model, X, y))

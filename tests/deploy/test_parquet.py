@@ -32,10 +32,12 @@ def small_batches(monkeypatch, tmp_path):
     "kind", ["forest", "voting forest", "c45", "regression tree", "two outputs", "imported", "boosted classes"]
 )
 def test_a_file_gets_the_models_answers(kind):
-    model, X = fitted(kind), table_for(kind, 300, seed=1)[0]
+    model = fitted(kind)
+    X = table_for(kind, 300, seed=1)[0]
     X.assign(id=range(300), nested=[[1]] * 300).iloc[:, ::-1].to_parquet("in", row_group_size=110)
     assert jitree.score_parquet(model, "in", "out", ["id", "nested"], probabilities=is_classifier(model)) == 300
-    out, n = pd.read_parquet("out"), model.n_outputs_
+    out = pd.read_parquet("out")
+    n = model.n_outputs_
     assert out["id"].tolist() == list(range(300))
     assert_array_equal(out.iloc[:, 2 : 2 + n].squeeze(), model.predict(X))
     if is_classifier(model):
@@ -46,14 +48,16 @@ def test_kept_columns_keep_their_types():
     X = awkward(200)[0]
     X.to_parquet("in")
     jitree.score_parquet(fitted("forest"), "in", "out", X.columns, probabilities=True)
-    before, after = parquet.read_table("in"), parquet.read_table("out")
+    before = parquet.read_table("in")
+    after = parquet.read_table("out")
     assert after.column_names[8:] == ["prediction", "probability_it's", "probability_low", "probability_高"]
     assert after.select(range(8)).to_pylist() == before.to_pylist()
     assert [after[name].type for name in ("select", "count")] == [before[name].type for name in ("select", "count")]
 
 
 def test_a_partitioned_folder(tmp_path):
-    model, X = fitted("forest"), awkward(300, seed=1)[0]
+    model = fitted("forest")
+    X = awkward(300, seed=1)[0]
     X.assign(id=range(300)).to_parquet("in", partition_cols=["select"])
     (tmp_path / "in" / "_SUCCESS").touch()
     jitree.score_parquet(model, "in", "out", ["id", "select"])
@@ -213,7 +217,8 @@ def test_a_kept_column_that_no_type_holds_is_named(kept):
 
 def test_uris_and_file_systems(tmp_path):
     write_files({f"a b/in/x={x}/0.parquet": {"other": [0]} for x in (0, 1)})
-    model, subtree = identity([0, 1]), fs.SubTreeFileSystem(str(tmp_path / "a b"), fs.LocalFileSystem())
+    model = identity([0, 1])
+    subtree = fs.SubTreeFileSystem(str(tmp_path / "a b"), fs.LocalFileSystem())
     memory, _ = fs.FileSystem.from_uri("mock:///")
     for x in (0, 1):
         memory.create_dir(f"bucket/x={x}")
@@ -302,9 +307,11 @@ def test_progress_and_the_missing_extra(capsys, monkeypatch):
 
 def test_memory_does_not_grow_with_the_file_even_in_one_row_group(monkeypatch):
     monkeypatch.setattr(scoring, "_BATCH_ROWS", 20_000)
-    model, held = jitree.DecisionTreeRegressor().fit(pd.DataFrame({"x": [0, 1]}), [0, 1]), []
+    model = jitree.DecisionTreeRegressor().fit(pd.DataFrame({"x": [0, 1]}), [0, 1])
+    held = []
     parquet.write_table(pa.table({"x": np.random.default_rng(0).random(2_000_000)}), "in", row_group_size=10**7)
-    values, before = FittedModel.values, pa.total_allocated_bytes()
+    values = FittedModel.values
+    before = pa.total_allocated_bytes()
     monkeypatch.setattr(FittedModel, "values", lambda *a: held.append(pa.total_allocated_bytes()) or values(*a))
     jitree.score_parquet(model, "in", "out", "x")
     assert len(held) == 100

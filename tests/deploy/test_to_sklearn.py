@@ -30,13 +30,12 @@ def hard_rows(model, rng):
 def test_it_agrees_on_every_float32(kind, options, n_outputs, rng):
     X, y = problem(kind)
     X[rng.random(X.shape) < [0, 0.2, 0.2, 0]] = np.nan
-    y, options = (
-        (y, options)
-        if n_outputs == 1
-        else (np.column_stack([y, np.arange(120) % 3]), options | {"monotonic_cst": None})
-    )
+    if n_outputs == 2:
+        y = np.column_stack([y, np.arange(120) % 3])
+        options = options | {"monotonic_cst": None}
     ours = make(kind, **options).fit(X, y)
-    theirs, rows = pickle.loads(pickle.dumps(jitree.to_sklearn(ours))), hard_rows(ours, rng)
+    theirs = pickle.loads(pickle.dumps(jitree.to_sklearn(ours)))
+    rows = hard_rows(ours, rng)
     assert type(theirs).__name__ == kind and type(theirs).__module__.startswith("sklearn")
     assert_array_equal(theirs.apply(rows), ours.apply(rows))
     for one, other in zip(answers(theirs, rows), answers(ours, rows), strict=True):

@@ -1,1 +1,1 @@
-"""Other libraries' fitted models as jitree's. None of those libraries is imported, but for scikit-learn."""
+"""Converting other libraries' fitted models to jitree's. Of those libraries, only scikit-learn is ever imported."""

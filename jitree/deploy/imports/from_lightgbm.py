@@ -1,7 +1,12 @@
-"""`from_lightgbm`: reading LightGBM's text model."""
+"""`from_lightgbm`: reading LightGBM's text model.
+
+The text has a header and then a section for each tree, all made of `name=value` lines. After the trees come the
+training parameters, and a list of the categories of each pandas categorical column.
+"""
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,17 +17,33 @@ from jitree.data.schema import Schema
 from jitree.data.values import DAMAGE
 from jitree.deploy.imports.boosters import ForeignBooster, ForeignTree, UnmatchedError, bits_set, converted, saved_model
 
+# For each of LightGBM's objectives, the nearest of jitree's losses that has the same link.
 _LOSSES = {
-    **dict.fromkeys(("regression", "huber", "fair"), "squared_error"),
-    **dict.fromkeys(("regression_l1", "mape"), "absolute_error"),
-    **dict.fromkeys(("binary", "cross_entropy", "multiclass"), "log_loss"),
-    **{"quantile": "quantile", "poisson": "poisson", "tweedie": "tweedie", "gamma": "tweedie"},
+    "regression": "squared_error",
+    "huber": "squared_error",
+    "fair": "squared_error",
+    "regression_l1": "absolute_error",
+    "mape": "absolute_error",
+    "quantile": "quantile",
+    "poisson": "poisson",
+    "tweedie": "tweedie",
+    "gamma": "tweedie",
+    "binary": "log_loss",
+    "cross_entropy": "log_loss",
+    "multiclass": "log_loss",
 }
-_ON_CATEGORIES, _DEFAULT_LEFT = 1, 2  # bits of a node's `decision_type`, whose next two say what counts as missing
+
+# A split's `decision_type` has two flags, and above them a number that says which values count as missing.
+_ON_CATEGORIES = 1
+_DEFAULT_LEFT = 2
+_MISSING_TYPE_SHIFT = 2
 _ZERO_IS_MISSING = 1
 _NAN_IS_MISSING = 2
-_ZERO = float(np.float32(1e-35))  # it reads values up to this size as 0
-_MOST_LISTED = 1 << 16  # whole numbers. Below this, all up to the highest count as known categories
+
+_ZERO = float(np.float32(1e-35))  # LightGBM reads values up to this size as 0.
+_MAX_DENSE_CODE = 1 << 16  # If a column's highest code is below this, all codes up to it count as known categories.
+
+Section = dict[str, str]  # The `name=value` lines of the header, or of one tree.
 
 
 def from_lightgbm(model: Any) -> Any:
@@ -55,128 +76,181 @@ def from_lightgbm(model: Any) -> Any:
         name = f"{type(model).__module__}.{type(model).__name__}"
         raise TypeError(f"from_lightgbm takes a LightGBM estimator, a Booster or a saved text model; got {name}.")
     try:
-        found = _read(booster.model_to_string() if content is None else content.decode())
-        if booster is not model and hasattr(model, "classes_") != (found.parameters["loss"] == "log_loss"):
+        foreign = _read(booster.model_to_string() if content is None else content.decode())
+        is_estimator = booster is not model
+        if is_estimator and hasattr(model, "classes_") != (foreign.parameters["loss"] == "log_loss"):
             raise UnmatchedError("from_lightgbm", f"an {type(model).__name__} with the objective {model.objective!r}")
-        return converted(found._replace(classes=getattr(model, "classes_", None)))
+        return converted(foreign._replace(classes=getattr(model, "classes_", None)))
     except UnmatchedError:
         raise
     except DAMAGE as error:
         raise ValueError(f"This is not a whole LightGBM text model, as save_model writes it: {error!r}.") from None
 
 
-def _fields(section: str) -> dict[str, str]:
-    return {name: value for name, _, value in (line.partition("=") for line in section.splitlines())}
+def _section(text: str) -> Section:
+    lines = (line.partition("=") for line in text.splitlines())
+    return {name: value for name, _, value in lines}
+
+
+def _numbers(section: Section, name: str, dtype: type = np.int64) -> np.ndarray:
+    return np.array(section.get(name, "").split(), dtype)
 
 
 def _read(text: str) -> ForeignBooster:
     body, tail = text.replace("\r\n", "\n").split("\nend of trees", 1)
-    head, *sections = map(_fields, re.split(r"^Tree=\d+$", body, flags=re.MULTILINE))
-    objective, *options = head.get("objective", "custom").split()
+    header, *tree_sections = map(_section, re.split(r"^Tree=\d+$", body, flags=re.MULTILINE))
+    objective_line = header.get("objective", "custom")
+    objective, *options = objective_line.split()
     if objective not in _LOSSES or "sqrt" in options:
-        raise UnmatchedError("from_lightgbm", f"the objective {head.get('objective', 'custom')!r}")
-    given = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))
+        raise UnmatchedError("from_lightgbm", f"the objective {objective_line!r}")
+
+    settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))  # Each is a line "[name: value]".
+    parameters = _loss_parameters(objective, settings)
+    pandas_categories = json.loads(tail.partition("\npandas_categorical:")[2] or "null") or []
+    schema, codes = _columns(header, settings, pandas_categories)
+    # A binary model's log-odds are its margin times this, so it is multiplied into the leaves.
+    sigmoid_slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
+    trees = [_tree(section, codes, sigmoid_slope) for section in tree_sections]
+
+    n_margins = int(header["num_tree_per_iteration"])
+    base_scores = (0.0,) * n_margins  # LightGBM has added them to its first trees' leaves.
+    divisor = len(trees) // n_margins if "average_output" in header else 1  # Its random forests average the rounds.
+    return ForeignBooster(schema, trees, base_scores, parameters, divisor=divisor)
+
+
+def _loss_parameters(objective: str, settings: dict[str, str]) -> dict[str, Any]:
     parameters: dict[str, Any] = {"loss": _LOSSES[objective]}
     if objective == "quantile":
-        parameters["quantile"] = float(given.get("alpha", 0.9))
-    if parameters["loss"] == "tweedie":
-        parameters["power"] = 2.0 if objective == "gamma" else float(given.get("tweedie_variance_power", 1.5))
-    schema, codes = _columns(head, given, json.loads(tail.partition("\npandas_categorical:")[2] or "null") or [])
-    slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
-    trees = [_tree(section, codes, slope) for section in sections]
-    n_margins = int(head["num_tree_per_iteration"])
-    divisor = len(trees) // n_margins if "average_output" in head else 1
-    return ForeignBooster(schema, trees, (0.0,) * n_margins, parameters, divisor=divisor)
+        parameters["quantile"] = float(settings.get("alpha", 0.9))
+    elif objective == "gamma":
+        parameters["power"] = 2.0
+    elif objective == "tweedie":
+        parameters["power"] = float(settings.get("tweedie_variance_power", 1.5))
+    return parameters
 
 
-def _tree(section: dict[str, str], codes: dict[int, np.ndarray], slope: float) -> ForeignTree:
-    """Its leaves are numbered apart, and go after its splits here."""
+def _cuts(threshold: np.ndarray, decision_type: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the splits' thresholds for jitree, and whether each sends NaN left. Splits on categories never do."""
+    is_cut = decision_type & _ON_CATEGORIES == 0
+    default_left = decision_type & _DEFAULT_LEFT != 0
+    missing_type = decision_type >> _MISSING_TYPE_SHIFT
+    zero_left = threshold >= 0
+    if (is_cut & (missing_type == _ZERO_IS_MISSING) & (default_left != zero_left)).any():
+        raise UnmatchedError("from_lightgbm", "zero_as_missing", "Refit with NaN in place of the zeros.")
+    # Where NaN does not count as missing, LightGBM reads it as 0.
+    missing_left = is_cut & np.where(missing_type == _NAN_IS_MISSING, default_left, zero_left)
+    # All the values that it reads as 0 must go the same way, so a cut among them moves to the edge of their range.
+    edge_of_zero = np.where(zero_left, _ZERO, np.nextafter(-_ZERO, -1))
+    return np.where(is_cut & (abs(threshold) <= _ZERO), edge_of_zero, threshold), missing_left
+
+
+def _tree(section: Section, codes: dict[int, np.ndarray], sigmoid_slope: float) -> ForeignTree:
+    """Read one tree. LightGBM numbers its splits and its leaves separately. Here the leaves follow the splits."""
     if section.get("is_linear", "0") != "0":
         raise UnmatchedError("from_lightgbm", "linear trees, whose leaves are not constants")
+    feature = _numbers(section, "split_feature")
+    n_splits = len(feature)
+    n_leaves = n_splits + 1
+    decision_type = _numbers(section, "decision_type")
+    threshold, missing_left = _cuts(_numbers(section, "threshold", np.float64), decision_type)
 
-    def numbers(name: str, dtype: type = np.int64) -> np.ndarray:
-        return np.array(section.get(name, "").split(), dtype)
-
-    feature = numbers("split_feature")
-    threshold = numbers("threshold", np.float64)
-    kind = numbers("decision_type")
-    value = numbers("leaf_value", np.float64) * slope
-    size = len(feature)
-    is_cut = kind & _ON_CATEGORIES == 0
-    default_left = kind & _DEFAULT_LEFT != 0
-    zero_left = threshold >= 0
-    if (is_cut & (kind >> 2 == _ZERO_IS_MISSING) & (default_left != zero_left)).any():
-        raise UnmatchedError("from_lightgbm", "zero_as_missing", "Refit with NaN in place of the zeros.")
-    missing_left = is_cut & np.where(kind >> 2 == _NAN_IS_MISSING, default_left, zero_left)  # or else NaN is read as 0
-    beside_zero = np.where(zero_left, _ZERO, np.nextafter(-_ZERO, -1))
-    threshold = np.where(is_cut & (abs(threshold) <= _ZERO), beside_zero, threshold)
-    words = numbers("cat_threshold")
-    bounds = numbers("cat_boundaries")
+    words = _numbers(section, "cat_threshold")  # The bitsets of the categories that go left, end to end.
+    bitset_starts = _numbers(section, "cat_boundaries")
     subsets = {}
-    for node in np.flatnonzero(~is_cut).tolist():
-        listed = bits_set(words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]])
-        subsets[node] = np.flatnonzero(np.isin(codes[int(feature[node])], listed))
-    left, right = (np.where(own < 0, size + ~own, own) for own in (numbers("left_child"), numbers("right_child")))
-    left = np.append(left, np.full(size + 1, -1))
-    right, feature, threshold, missing_left = (
-        np.pad(own, (0, size + 1)) for own in (right, feature, threshold, missing_left)
+    for node in np.flatnonzero(decision_type & _ON_CATEGORIES).tolist():
+        bitset = int(threshold[node])  # Such a split's threshold is the number of its bitset.
+        left_codes = bits_set(words[bitset_starts[bitset] : bitset_starts[bitset + 1]])
+        subsets[node] = np.flatnonzero(np.isin(codes[int(feature[node])], left_codes))
+
+    def children(name: str) -> np.ndarray:
+        stored = _numbers(section, name)  # A leaf is stored as ~index.
+        return np.append(np.where(stored < 0, n_splits + ~stored, stored), np.full(n_leaves, -1))
+
+    leaf_values = _numbers(section, "leaf_value", np.float64) * sigmoid_slope
+    leaf_counts = _numbers(section, "leaf_count") if section.get("leaf_count") else np.ones(n_leaves)
+    counts = np.pad(leaf_counts, (n_splits, 0))
+    return ForeignTree(
+        left=children("left_child"),
+        right=children("right_child"),
+        feature=np.pad(feature, (0, n_leaves)),
+        threshold=np.pad(threshold, (0, n_leaves)),
+        missing_left=np.pad(missing_left, (0, n_leaves)),
+        value=np.pad(leaf_values, (n_splits, 0)),
+        n_rows=counts,
+        weight=counts,
+        subsets=subsets,
     )
-    counts = np.pad(numbers("leaf_count") if section.get("leaf_count") else np.ones(size + 1), (size, 0))
-    return ForeignTree(left, right, feature, threshold, missing_left, np.pad(value, (size, 0)), counts, counts, subsets)
+
+
+def _seen_codes(summaries: list[str], settings: dict[str, str]) -> dict[int, np.ndarray]:
+    """Return the codes that training saw in each categorical column, by its position.
+
+    A column's summary is "[min:max]" for numbers, its codes joined by colons for categories, or "none" if it is unused.
+    """
+    declared = {int(word) for word in settings.get("categorical_feature", "").split(",") if word.isdigit()}
+    seen = {}
+    for position, summary in enumerate(summaries):
+        if summary == "none":
+            if position in declared:
+                seen[position] = np.empty(0, np.int64)
+        elif summary[0] != "[":
+            seen[position] = np.array(summary.split(":"), np.int64)
+    return seen
 
 
 def _columns(
-    head: dict[str, str], given: dict[str, str], lists: list[list[Any]]
+    header: Section, settings: dict[str, str], pandas_categories: list[list[Any]]
 ) -> tuple[Schema, dict[int, np.ndarray]]:
-    """The schema and, for each column of categories, LightGBM's code for each of them."""
-    names = head["feature_names"].split(" ")
-    summaries = head["feature_infos"].split(" ")
-    labels = None if names == [f"Column_{position}" for position in range(len(names))] else names
-    declared = {int(word) for word in given.get("categorical_feature", "").split(",") if word.isdigit()}
-    met = {  # the codes that training met, in each column of categories
-        position: np.array([] if summary == "none" else summary.split(":"), np.int64)
-        for position, summary in enumerate(summaries)
-        if summary[0] != "[" and (summary != "none" or position in declared)
-    }
+    """Return the schema and, for each column of categories, LightGBM's code for each of them."""
+    names = header["feature_names"].split(" ")
+    summaries = header["feature_infos"].split(" ")
+    has_default_names = names == [f"Column_{position}" for position in range(len(names))]
+    labels = None if has_default_names else names
+    seen = _seen_codes(summaries, settings)
     special = {}
     codes = {}
-    for position, seen in met.items():
-        highest = seen.max(initial=0)
-        codes[position] = np.arange(highest + 1) if highest < _MOST_LISTED else np.unique(seen[seen >= 0])
-        special[position] = Column(
-            labels[position] if labels else position, "category", tuple(codes[position].tolist())
-        )
-    for position, categories in zip(_owners(lists, summaries, met, names), lists, strict=True):
-        kind = "category" if position in met else "ordered"
-        special[position] = Column(labels[position] if labels else position, kind, tuple(categories))  # type: ignore[arg-type]
+    for position, seen_codes in seen.items():  # Unless pandas named them, the categories are the codes themselves.
+        highest = seen_codes.max(initial=0)
+        lists_all = highest < _MAX_DENSE_CODE
+        codes[position] = np.arange(highest + 1) if lists_all else np.unique(seen_codes[seen_codes >= 0])
+        name = labels[position] if labels else position
+        special[position] = Column(name, "category", tuple(codes[position].tolist()))
+    positions = _pandas_positions(pandas_categories, summaries, seen, names)
+    for position, categories in zip(positions, pandas_categories, strict=True):
         codes[position] = np.arange(len(categories))
+        name = labels[position] if labels else position
+        special[position] = Column(name, "category" if position in seen else "ordered", tuple(categories))
     return Schema(len(names), labels, dict(sorted(special.items())), underscored=labels is not None), codes
 
 
-def _owners(lists: list[list[Any]], summaries: list[str], met: dict[int, np.ndarray], names: list[str]) -> list[int]:
-    """The model lists pandas' categories in the columns' order, but does not say whose they are.
+def _pandas_positions(
+    pandas_categories: list[list[Any]], summaries: list[str], seen: dict[int, np.ndarray], names: list[str]
+) -> list[int]:
+    """Work out the column that each list of pandas' categories belongs to. The model gives only their order.
 
-    An ordered column is among them, though it was cut as numbers; one of whole numbers is not. So the lists are dealt
-    out as early as they fit and as late, and the two must agree.
+    An ordered column has a list, though it was cut as numbers. A column of integers that was declared categorical has
+    none. So the lists are matched greedily from the first column and again from the last, and the two must agree.
     """
+    n_ordered = len(pandas_categories) - len(seen)  # At least this many lists belong to columns of numbers.
 
-    def fits(categories: list[Any], position: int) -> bool:
-        if position in met:
-            return bool(met[position].max(initial=-1) < len(categories))
-        return len(lists) > len(met) and summaries[position] in (f"[0:{len(categories) - 1}]", "none")
+    def fits(categories: list[Any], position: int, may_be_ordered: bool) -> bool:
+        if position in seen:
+            return bool(seen[position].max(initial=-1) < len(categories))
+        return may_be_ordered and summaries[position] in (f"[0:{len(categories) - 1}]", "none")
 
-    def deal(order: range, step: int) -> list[int | None]:
-        positions = iter(order)
-        dealt = []
-        spare = len(lists) - len(met)
-        for categories in lists[::step]:
-            dealt.append(next((at for at in positions if fits(categories, at) and (at in met or spare > 0)), None))
-            spare -= dealt[-1] not in met
-        return dealt[::step]
+    def match_greedily(lists: list[list[Any]], positions: Iterator[int]) -> list[int | None]:
+        matches = []
+        n_ordered_left = n_ordered
+        for categories in lists:
+            match = next((position for position in positions if fits(categories, position, n_ordered_left > 0)), None)
+            matches.append(match)
+            if match not in seen:
+                n_ordered_left -= 1
+        return matches
 
-    early = deal(range(len(names)), 1)
-    late = deal(range(len(names) - 1, -1, -1), -1)
-    for categories, first, last in zip(lists, early, late, strict=True):
+    earliest = match_greedily(pandas_categories, iter(range(len(names))))
+    latest = match_greedily(pandas_categories[::-1], reversed(range(len(names))))[::-1]
+    for categories, first, last in zip(pandas_categories, earliest, latest, strict=True):
         if first is None or first != last:
             doubtful = examples(names[position] for position in (first, last) if position is not None)
             raise UnmatchedError(
@@ -184,4 +258,4 @@ def _owners(lists: list[list[Any]], summaries: list[str], met: dict[int, np.ndar
                 f"the categories {examples(categories)} to a column, since the model does not say which ({doubtful}?)",
                 "Refit with every column of categories as an unordered pandas category, and ordered ones as numbers.",
             )
-    return [position for position in early if position is not None]
+    return [position for position in earliest if position is not None]

@@ -1,4 +1,4 @@
-"""`from_sklearn`: a fitted scikit-learn model as a jitree one that gives the same answers."""
+"""`from_sklearn`: converting a fitted scikit-learn model to a jitree one that gives the same answers."""
 
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -20,6 +20,7 @@ from jitree.model.bootstrap import ImportedBootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import BOOSTERS, NO_SAMPLING, FittedModel, Sampling, advice_for, sklearn_namesake
 
+# The estimators that both libraries have, by name.
 _TWINS: dict[str, type[Model]] = {
     kind.__name__: kind
     for kind in (
@@ -34,6 +35,7 @@ _TWINS: dict[str, type[Model]] = {
     )
 }
 _OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+# The fitted attributes that this release knows. A model with any other is refused.
 _KNOWN = {"tree_", "estimator_", "estimators_", "classes_", "n_classes_", "n_outputs_", "max_features_", *_OUT_OF_BAG}
 _KNOWN |= {"n_features_in_", "feature_names_in_", "is_categorical_"}
 
@@ -66,72 +68,84 @@ def from_sklearn(model: Any) -> Any:
     >>> bool((jitree.from_sklearn(theirs).predict(X) == theirs.predict(X)).all())
     True
     """
-    if hasattr(model, "refit") and hasattr(model, "estimator"):  # a search
+    is_search = hasattr(model, "refit") and hasattr(model, "estimator")
+    if is_search:
         check_is_fitted(model)
         if not hasattr(model, "best_estimator_"):
             raise ValueError("This search has no best model: fit it with refit=True.")
         best = model.best_estimator_
         return copy(best) if isinstance(best, Model) else from_sklearn(best)
-    if (namesake := sklearn_namesake(model)) and namesake.__name__ in BOOSTERS:
-        check_is_fitted(model)
-        return converted((read_binned_booster if namesake.__name__.startswith("Hist") else read_exact_booster)(model))
-    kind = _twin(model)
+
+    namesake = sklearn_namesake(model)
+    if namesake is None or namesake.__name__ not in (*_TWINS, *BOOSTERS):
+        accepted = ", ".join([*_TWINS, *BOOSTERS])
+        name = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(f"from_sklearn takes one of scikit-learn's {accepted}; got {name}.{advice_for(model)}")
     check_is_fitted(model)
-    _refuse_novelties(model, kind)
+    if namesake.__name__ in BOOSTERS:
+        read_booster = read_binned_booster if namesake.__name__.startswith("Hist") else read_exact_booster
+        return converted(read_booster(model))
+    kind = _TWINS[namesake.__name__]
+    _refuse_unknown_state(model, namesake, kind)
+    return _tree_or_forest(model, kind)
+
+
+def _tree_or_forest(model: Any, kind: type[Model]) -> Any:
+    """Convert the model to a fitted jitree estimator of this class."""
     given = model.get_params(deep=False)
     parameters = {name: deepcopy(given[name]) for name in kind().get_params() if name in given}
-    twin = kind(**parameters | {"verbose": given.get("verbose") or None})
+    parameters["verbose"] = given.get("verbose") or None
+    twin = kind(**parameters)
 
-    schema, levels = read_columns(model, getattr(model, "_categorical_encoder", None))
-    classes = None
-    if is_classifier(model):
-        classes = tuple(map(np.array, [model.classes_] if model.n_outputs_ == 1 else model.classes_))
-    target = Target(classes, int(model.n_outputs_))
-
+    schema, categoricals = read_columns(model, getattr(model, "_categorical_encoder", None))
     criterion = criterion_named(model.criterion)
     members = getattr(model, "estimators_", [model])
-    trees = [read_tree(member.tree_, criterion, levels) for member in members]
+    trees = [read_tree(member.tree_, criterion, categoricals) for member in members]
+    warn_of_blanks(categoricals)
+
     sampling = NO_SAMPLING
-    warn_of_blanks(levels)
-    if members[0] is not model:
-        if criterion.centre != "median" and model.monotonic_cst is None:
-            trees = [replace(tree, recorded=None) for tree in trees]  # the leaves imply the rest
-        twin.set_params(warm_start=False)  # new trees would draw their rows by another rule than the old ones
+    is_forest = members[0] is not model
+    if is_forest:
+        leaves_imply_splits = criterion.centre != "median" and model.monotonic_cst is None
+        if leaves_imply_splits:  # Keeping only the leaves' statistics saves memory.
+            trees = [replace(tree, recorded=None) for tree in trees]
+        twin.set_params(warm_start=False)  # New trees would draw their rows by another rule than the old ones.
         sampling = _sampling(model)
-    scores = {name: deepcopy(getattr(model, name)) for name in _OUT_OF_BAG if hasattr(model, name)}
-    return adopt(twin, FittedModel.averaging(FeatureMap(schema), target, Ensemble(trees), sampling=sampling), **scores)
+    fitted_model = FittedModel.averaging(FeatureMap(schema), _target(model), Ensemble(trees), sampling=sampling)
+    out_of_bag = {name: deepcopy(getattr(model, name)) for name in _OUT_OF_BAG if hasattr(model, name)}
+    return adopt(twin, fitted_model, **out_of_bag)
 
 
-def _twin(model: Any) -> type[Model]:
-    if (namesake := sklearn_namesake(model)) and namesake.__name__ in _TWINS:
-        return _TWINS[namesake.__name__]
-    name = f"{type(model).__module__}.{type(model).__name__}"
-    raise TypeError(
-        f"from_sklearn takes one of scikit-learn's {', '.join([*_TWINS, *BOOSTERS])}; got {name}.{advice_for(model)}"
-    )
+def _target(model: Any) -> Target:
+    n_outputs = int(model.n_outputs_)
+    if not is_classifier(model):
+        return Target(None, n_outputs)
+    classes_by_output = [model.classes_] if n_outputs == 1 else model.classes_
+    return Target(tuple(map(np.array, classes_by_output)), n_outputs)
 
 
-def _refuse_novelties(model: Any, twin: type[Model]) -> None:
-    """A later scikit-learn, or a subclass, may answer by something that is not read here."""
-    namesake: Any = sklearn_namesake(model)
+def _refuse_unknown_state(model: Any, namesake: type, twin: type[Model]) -> None:
+    """Refuse what is not read here, since a later scikit-learn, or a subclass, may answer by it."""
     defaults = namesake().get_params(deep=False)
-    others = defaults.keys() - twin().get_params().keys()
-    refuse_unknown("parameter", (name for name in others if repr(getattr(model, name)) != repr(defaults[name])))
-    for part in (model, *getattr(model, "estimators_", ())):
-        fitted = {name for name in vars(part) if name.endswith("_") and not name.startswith("_")}
-        refuse_unknown("fitted attribute", fitted - _KNOWN)
+    only_theirs = defaults.keys() - twin().get_params().keys()
+    refuse_unknown("parameter", (name for name in only_theirs if repr(getattr(model, name)) != repr(defaults[name])))
+    for estimator in (model, *getattr(model, "estimators_", ())):
+        attributes = {name for name in vars(estimator) if name.endswith("_") and not name.startswith("_")}
+        refuse_unknown("fitted attribute", attributes - _KNOWN)
     if not isinstance(model.criterion, str):
         raise ValueError(f"from_sklearn cannot read a model with the custom criterion {model.criterion!r}.")
     refuse_unknown("criterion", {model.criterion} - CRITERIA.keys())
 
 
 def _sampling(forest: Any) -> Sampling:
-    n_drawn_from = getattr(forest, "_n_samples", None)  # a forest from `to_sklearn` has no record of its samples
-    n_rows = int(n_drawn_from or forest.estimators_[0].tree_.n_node_samples[0])
+    """Return what is needed to draw the forest's samples again."""
+    recorded_n_rows = getattr(forest, "_n_samples", None)  # A forest from `to_sklearn` has no record of its samples.
+    n_rows = int(recorded_n_rows or forest.estimators_[0].tree_.n_node_samples[0])
     bootstrap = None
-    if forest.bootstrap and n_drawn_from:
+    if forest.bootstrap and recorded_n_rows:
         weights = getattr(forest, "_sample_weight", None)
         weights = None if weights is None else np.array(weights, np.float64)
         balanced = forest.class_weight == "balanced_subsample"
         bootstrap = ImportedBootstrap(n_rows, int(forest._n_samples_bootstrap), weights, balanced)
-    return Sampling(np.array([member.random_state for member in forest.estimators_], np.int64), bootstrap, n_rows)
+    seeds = np.array([member.random_state for member in forest.estimators_], np.int64)
+    return Sampling(seeds, bootstrap, n_rows)
