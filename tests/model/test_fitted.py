@@ -43,11 +43,13 @@ CALLS = {
 @each(among=["ID3Classifier", "DecisionTreeClassifier", "RandomForestClassifier", "ObliqueForestRegressor"])
 def test_a_refit_at_any_moment_of_a_call_gives_the_old_answer_or_the_new(kind):
     """A profiler swaps the models at every function call in turn, which no real thread could be made to do."""
-    (old, new), X = (make(kind, max_depth=2).fit(*table) for table in two_tables(kind)), two_tables(kind)[1][0][:40]
+    old, new = (make(kind, max_depth=2).fit(*table) for table in two_tables(kind))
+    X = two_tables(kind)[1][0][:40]
     for name, call in CALLS.items():
         allowed = call(old, X), call(new, X)
         for moment in itertools.count():
-            model, calls = copy(old), itertools.count()
+            model = copy(old)
+            calls = itertools.count()
 
             def swap(frame, event, _, model=model, calls=calls, moment=moment):
                 if "estimators" in frame.f_code.co_filename or "fitted" in frame.f_code.co_filename:
@@ -66,15 +68,18 @@ def test_a_refit_at_any_moment_of_a_call_gives_the_old_answer_or_the_new(kind):
 
 @each(among=["ID3Classifier", "RandomForestClassifier"])
 def test_predicting_while_another_thread_refits(kind):
-    tables, stop = two_tables(kind), threading.Event()
-    X, model = tables[1][0], make(kind)
+    tables = two_tables(kind)
+    stop = threading.Event()
+    X = tables[1][0]
+    model = make(kind)
     allowed = [model.fit(*table).predict(X).tolist() for table in tables]
 
     def refit():
         for table in itertools.takewhile(lambda _: not stop.is_set(), itertools.cycle(tables)):
             model.fit(*table)
 
-    (thread := threading.Thread(target=refit)).start()
+    thread = threading.Thread(target=refit)
+    thread.start()
     try:
         found = [model.predict(X).tolist() for _ in range(150)]
     finally:
@@ -86,7 +91,8 @@ def test_predicting_while_another_thread_refits(kind):
 def test_voting_takes_effect_without_a_refit_and_leaves_a_copy_alone():
     X, y = problem("RandomForestClassifier")
     soft, hard = (make("RandomForestClassifier", min_samples_leaf=9, voting=way).fit(X, y) for way in ("soft", "hard"))
-    before, changed = soft.predict_proba(X), copy(soft).set_params(voting="hard")
+    before = soft.predict_proba(X)
+    changed = copy(soft).set_params(voting="hard")
     assert_array_equal(changed.predict_proba(X), hard.predict_proba(X))
     assert_array_equal(jitree.shap_values(changed, X).values, jitree.shap_values(hard, X).values)
     assert_array_equal(soft.predict_proba(X), before)

@@ -28,7 +28,8 @@ def test_rows_are_scored_by_the_trees_that_left_them_out(rng, task, n_outputs, o
     y = np.column_stack([target(rng, X, task) for _ in range(n_outputs)]).squeeze()
     kind = jitree.RandomForestClassifier if "classes" in task else jitree.RandomForestRegressor
     model = kind(12, random_state=0, **options).fit(X, y)._fitted()
-    table, codes = model.encode(X), model.target.encode(y, 500)[:, :, None]
+    table = model.encode(X)
+    codes = model.target.encode(y, 500)[:, :, None]
     truth = codes == np.arange(model.ensemble.shape[1]) if model.classifies else codes
     bags = OutOfBagRows(model, np.array_split(rng.permutation(500), 3) if has_folds else ())
     each = np.full((12, *truth.shape), np.nan)
@@ -37,7 +38,8 @@ def test_rows_are_scored_by_the_trees_that_left_them_out(rng, task, n_outputs, o
     values, counts = bags.mean(table)
     assert_array_equal(counts, np.isfinite(each[:, :, 0, 0]).sum(axis=0))
     errors, excesses, is_known = bags.squared_errors(table, truth, 100)
-    each, counts = each[:, is_known], counts[is_known]
+    each = each[:, is_known]
+    counts = counts[is_known]
     assert_allclose(values[is_known], np.nanmean(each, axis=0), atol=1e-12)
     assert_allclose(errors[is_known], np.square(values - truth)[is_known].sum(axis=(1, 2)), atol=1e-12)
     variances = np.nanvar(each, axis=0, ddof=1).sum(axis=(1, 2))

@@ -40,7 +40,8 @@ def child_for(test, row):
             return test.children[test.categories.index(x)]
         return test.children[x not in test.categories if test.kind == "subset" else int(x > test.threshold)]
     for other in test.surrogates:
-        x, listed = row[other.column], other.left + other.right
+        x = row[other.column]
+        listed = other.left + other.right
         if not pd.isna(x) and (x in listed or not listed):
             return test.children[x in other.right if listed else (x > other.threshold) != other.flipped]
     return test.children[test.missing_branch]
@@ -109,7 +110,8 @@ def test_an_imported_tree_shares_nothing_with_the_original(rng):
     X = rng.normal(size=(50, 2))
     original = DecisionTreeClassifier(random_state=0).fit(X, X[:, 0] > 0)
     model = jitree.from_sklearn(original)
-    original.tree_.threshold[0], original.tree_.value[:] = 9, 0
+    original.tree_.threshold[0] = 9
+    original.tree_.value[:] = 0
     assert_read_only(model.tree_)
     assert_array_equal(model.predict(X), X[:, 0] > 0)
 
@@ -120,7 +122,8 @@ def test_the_arrays_that_calls_return_are_the_callers_own(kind, rng):
     model = make(kind).fit(X, y)
 
     def results():
-        shap, samples = jitree.shap_values(model, X[:5]), getattr(model, "estimators_samples_", [])
+        shap = jitree.shap_values(model, X[:5])
+        samples = getattr(model, "estimators_samples_", [])
         answers = model.predict_proba(X[:5]), model.predict_proba_one(X.iloc[0]), model.predict(X), model.apply(X)
         return [*answers, model.feature_importances_, shap.values, shap.base_values, *samples]
 
