@@ -35,7 +35,7 @@ CALLS = {
     "apply": lambda model, X: model.apply(X).tolist(),
     "shap": lambda model, X: jitree.shap_values(model, X[:3]).values.tolist(),
     "rules": lambda model, X: jitree.export_rules(model).to_csv(),
-    "sql": lambda model, X: jitree.export_sql(model, "t"),
+    "sql": lambda model, X: jitree.export_sql(model, "t", dialect="sqlite"),
     "pickle": lambda model, X: pickle.loads(pickle.dumps(model)).predict(X).tolist(),
 }
 
