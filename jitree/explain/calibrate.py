@@ -1,4 +1,8 @@
-"""`calibrate`: fitting a model's probabilities, threshold or intervals to answers that it did not learn from."""
+"""`calibrate`: fitting a model's probabilities, threshold or intervals to rows that it did not learn from.
+
+This module checks the arguments and gets the model's held-out or out-of-bag predictions. The fitting itself is in
+`calibration_curves.py`, `thresholds.py` and `growing/intervals.py`.
+"""
 
 from collections.abc import Mapping
 from copy import copy
@@ -7,169 +11,101 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.limits import examples
 from jitree.data.suspicions import TRAINED_ON, check_order
-from jitree.data.targets import Target, class_weights
-from jitree.data.values import is_number
 from jitree.estimators.base import with_model
 from jitree.estimators.forest_base import forest_settings
-from jitree.explain.out_of_bag import OutOfBag, check_training_table
+from jitree.explain.calibration_curves import fit_calibrators
+from jitree.explain.oob_evaluation import OutOfBagEvaluation, check_training_table
+from jitree.explain.thresholds import check_threshold, choose_decision
 from jitree.growing.intervals import fit_intervals
-from jitree.metrics import Sweep
 from jitree.model.calibration import Calibration, Intervals
-from jitree.model.calibrators import Calibrators, Method
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest, fitted_predictor
 from jitree.model.out_of_bag import OutOfBagRows
-from jitree.model.stages import ARGMAX, Argmax, Decision, Threshold, applied
+from jitree.model.stages import ARGMAX, applied
 from jitree.model.units import exact_unit
 
 Calibrated = TypeVar("Calibrated", bound=Estimator)
 
-_FEWEST_OF_A_CLASS = 5
-_FEWEST_ROWS = 10
-_GOALS = ("f1", "balanced_accuracy")
-
-
-def _sigmoid(scores: np.ndarray, is_own: np.ndarray) -> np.ndarray:
-    """Platt's: a logistic regression, on targets a little inside 0 and 1 so that its slope stays finite."""
-    n_own = int(is_own.sum())
-    n_others = int((~is_own).sum())
-    targets = np.where(is_own, (n_own + 1) / (n_own + 2), 1 / (n_others + 2))
-    centre = scores.mean()
-    spread = scores.std() if np.ptp(scores) > 1e-12 else np.inf
-    terms = np.stack([(scores - centre) / spread, np.ones(len(scores))])
-    weights = np.zeros(2)
-
-    def loss(weights: np.ndarray) -> float:
-        return float(np.mean(np.logaddexp(0, weights @ terms) - targets * (weights @ terms)))
-
-    for _ in range(100):  # Newton's steps, halved until they help
-        chances = expit(weights @ terms)
-        step = np.linalg.pinv(terms * chances * (1 - chances) @ terms.T) @ (terms @ (targets - chances))
-        while loss(weights + step) > loss(weights) + 1e-13:
-            step /= 2
-        weights += step
-        if np.abs(step).max() < 1e-11:
-            break
-    slope = -weights[0] / spread
-    intercept = weights[0] * centre / spread - weights[1]
-    return np.array([float(f"{slope:.9g}"), float(f"{intercept:.9g}")])  # later digits differ between platforms
-
-
-def _isotonic(scores: np.ndarray, is_own: np.ndarray) -> np.ndarray:
-    from sklearn.isotonic import IsotonicRegression
-
-    steps = IsotonicRegression(y_min=0, y_max=1).fit(scores, is_own.astype(np.float64))
-    return np.array([steps.X_thresholds_, steps.y_thresholds_])
-
-
-def _curves(method: Method, scores: np.ndarray, codes: np.ndarray, n_classes: int) -> Calibrators:
-    fit = _sigmoid if method == "sigmoid" else _isotonic
-    own = range(n_classes == 2, n_classes)
-    return Calibrators(method, [fit(scores[:, code - n_classes], codes == code) for code in own])
-
-
-def _costs(given: Mapping[Any, float] | str, target: Target, codes: np.ndarray) -> np.ndarray:
-    if isinstance(given, str):  # for balanced accuracy
-        return len(codes) / np.bincount(codes)
-    labels = (target.classes or ())[0].tolist()
-    if unknown := [label for label in given if label not in labels]:
-        raise ValueError(f"threshold has a cost for {examples(unknown)}, but the classes are {examples(labels, 10)}.")
-    if not all(is_number(cost) and 0 < cost < np.inf for cost in given.values()):
-        raise ValueError(f"threshold's costs must be numbers above 0; got {given!r:.80}.")
-    return class_weights(given, target, np.arange(len(labels))[:, None])
-
-
-def _best_threshold(chances: np.ndarray, codes: np.ndarray, sought: int, costs: np.ndarray | None) -> float:
-    """For the lowest cost or, without costs, the highest F1. It lies midway between two probabilities that occur."""
-    sign = 1 if sought else -1
-    sweep = Sweep.of(sign * chances, codes == sought)
-    if costs is None:
-        merits = np.append(0.0, sweep.f1)
-    else:
-        merits = np.append(0.0, costs[sought] * sweep.hits - costs[1 - sought] * (sweep.flagged - sweep.hits))
-    edges = np.concatenate([[sought], sign * sweep.scores, [1 - sought]])
-    best = int(merits.argmax())
-    return float(edges[best] + edges[best + 1]) / 2
-
-
-def _decision(wish: Any, model: FittedModel, values: np.ndarray, codes: np.ndarray) -> Decision:
-    """The output stage that names the class, for the user's `threshold`."""
-    n_classes = values.shape[2]
-    if n_classes > 2 and (is_number(wish) or wish == "f1"):
-        raise ValueError(
-            f"threshold={wish!r} needs two classes, but there are {n_classes:,}. Pass 'balanced_accuracy', or a dict "
-            "of each class's cost when missed."
-        )
-    if is_number(wish):
-        return Threshold(float(wish))
-    costs = None if wish == "f1" else _costs(wish, model.target, codes)
-    if n_classes > 2:
-        assert costs is not None
-        return Argmax(tuple(costs.tolist()))
-    if costs is not None and isinstance(wish, Mapping) and model.calibrators:  # the probabilities can be believed
-        return Threshold(float(costs[0] / costs.sum()))
-    return Threshold(_best_threshold(values[:, 0, 1], codes, model.target.sought(codes), costs))
-
-
-def _for_classes(model: FittedModel, margins: np.ndarray, y: np.ndarray, method: Any, threshold: Any) -> FittedModel:
-    labels = (model.target.classes or ())[0]
-    codes = y[:, 0].astype(np.intp)
-    if len(labels) < 2:
-        raise ValueError(f"calibrate needs two classes or more, but the model knows only {examples(labels.tolist())}.")
-    if (codes < 0).any():
-        raise ValueError(f"y has a class that the model lacks, first at row {codes.argmin()}.")
-    counts = np.bincount(codes, minlength=len(labels))
-    if counts.min() < _FEWEST_OF_A_CLASS:
-        raise ValueError(
-            f"Too few rows of the class {labels.tolist()[counts.argmin()]!r}: calibrate needs {_FEWEST_OF_A_CLASS} of "
-            f"each, and has {counts.min()}. Pass more rows."
-        )
-    output = model.output.with_decision(ARGMAX)
-    if method is not None:
-        links = model.links_before_calibrators
-        scores = applied(links, margins)[:, 0]
-        output = output.with_links(*links, _curves(method, scores, codes, len(labels)))
-    model = replace(model, output=output, calibration=Calibration(votes=model.ensemble.votes))
-    if threshold is None:
-        return model
-    decision = _decision(threshold, model, model.values_from(margins), codes)
-    return replace(model, output=output.with_decision(decision))
-
-
-def _intervals(model: FittedModel, X: Any, y: np.ndarray, oob: bool) -> Intervals:
-    values, counts = OutOfBagRows(model).mean(X) if oob else (model.values(X), np.ones(len(y)))
-    if len(rows := np.flatnonzero(counts)) < _FEWEST_ROWS:
-        raise ValueError(f"Too few rows: calibrate needs {_FEWEST_ROWS}, and has {len(rows)}.")
-    if not oob:
-        return fit_intervals(model, X, y[:, 0], values[:, 0, 0])
-    unit = exact_unit(y)
-    units = getattr(model.sampling.bootstrap, "units", None)
-    excesses = OutOfBagRows(model.in_unit(unit)).squared_errors(X, y[:, :, None] / unit, len(model.trees))[1]
-    chance = np.sqrt(np.maximum(excesses[rows], 0.0)) * unit
-    table = X.tocsr() if sparse.issparse(X) else X
-    return fit_intervals(
-        model, table[rows], y[rows, 0], values[rows, 0, 0], units if units is None else units[rows], chance
-    )
+_FEWEST_ROWS_OF_A_CLASS = 5
+_FEWEST_ROWS_FOR_INTERVALS = 10
 
 
 def _check_arguments(model: FittedModel, method: Any, threshold: Any) -> None:
     if not (method is None or (isinstance(method, str) and method in ("sigmoid", "isotonic"))):
         raise ValueError(f"method must be 'sigmoid', 'isotonic' or None; got {method!r}.")
-    is_goal = isinstance(threshold, Mapping) or (isinstance(threshold, str) and threshold in _GOALS)
-    if not (threshold is None or is_goal or (is_number(threshold) and 0 <= threshold <= 1)):
-        raise ValueError(
-            "threshold must be a number from 0 to 1, 'f1', 'balanced_accuracy', or a dict of each class's cost when "
-            f"missed; got {threshold!r:.60}."
-        )
+    check_threshold(threshold)
     if model.target.n_outputs > 1:
         raise ValueError(f"calibrate needs one output, but the model has {model.target.n_outputs}.")
     if not model.classifies and (threshold is not None or method == "isotonic"):
         raise ValueError(f"method and threshold are for classifiers. A {model.name} gets intervals, with neither.")
+
+
+def _check_classes(labels: list[Any], codes: np.ndarray) -> None:
+    """Require that the rows have only the model's classes, and enough of each."""
+    if len(labels) < 2:
+        raise ValueError(f"calibrate needs two classes or more, but the model knows only {examples(labels)}.")
+    if (codes < 0).any():
+        raise ValueError(f"y has a class that the model lacks, first at row {codes.argmin()}.")
+    counts = np.bincount(codes, minlength=len(labels))
+    if counts.min() < _FEWEST_ROWS_OF_A_CLASS:
+        raise ValueError(
+            f"Too few rows of the class {labels[counts.argmin()]!r}: calibrate needs {_FEWEST_ROWS_OF_A_CLASS} of "
+            f"each, and has {counts.min()}. Pass more rows."
+        )
+
+
+def _calibrated_classifier(
+    model: FittedModel, margins: np.ndarray, y: np.ndarray, method: Any, threshold: Any
+) -> FittedModel:
+    """Return the model with calibrators and a decision rule, given its margins for rows that it did not learn from."""
+    labels = (model.target.classes or ())[0].tolist()
+    codes = y[:, 0].astype(np.intp)
+    _check_classes(labels, codes)
+
+    output = model.output.with_decision(ARGMAX)  # This drops the threshold of any earlier calibration.
+    if method is not None:
+        links = model.links_before_calibrators
+        scores = applied(links, margins)[:, 0]
+        output = output.with_links(*links, fit_calibrators(method, scores, codes, len(labels)))
+    model = replace(model, output=output, calibration=Calibration(votes=model.ensemble.votes))
+    if threshold is None:
+        return model
+    decision = choose_decision(threshold, model, model.values_from(margins), codes)
+    return replace(model, output=output.with_decision(decision))
+
+
+def _check_enough_rows(n_rows: int) -> None:
+    if n_rows < _FEWEST_ROWS_FOR_INTERVALS:
+        raise ValueError(f"Too few rows: calibrate needs {_FEWEST_ROWS_FOR_INTERVALS}, and has {n_rows}.")
+
+
+def _held_out_intervals(model: FittedModel, X: Any, y: np.ndarray) -> Intervals:
+    predictions = model.values(X)[:, 0, 0]
+    _check_enough_rows(len(y))
+    return fit_intervals(model, X, y[:, 0], predictions)
+
+
+def _out_of_bag_intervals(forest: FittedModel, X: Any, y: np.ndarray) -> Intervals:
+    """Fit intervals to the training rows that have an out-of-bag prediction."""
+    values, n_trees = OutOfBagRows(forest).mean(X)
+    rows = np.flatnonzero(n_trees)
+    _check_enough_rows(len(rows))
+
+    # Only some of the trees predict each row, so its error is larger than the whole forest's would be.
+    unit = exact_unit(y)
+    scaled = OutOfBagRows(forest.in_unit(unit))
+    _, excess_squared_errors, _ = scaled.squared_errors(X, y[:, :, None] / unit, len(forest.trees))
+    noise = np.sqrt(np.maximum(excess_squared_errors[rows], 0.0)) * unit
+
+    groups = getattr(forest.sampling.bootstrap, "units", None)  # The rows that the bootstrap draws together.
+    if groups is not None:
+        groups = groups[rows]
+    table = X.tocsr() if sparse.issparse(X) else X
+    return fit_intervals(forest, table[rows], y[rows, 0], values[rows, 0, 0], groups, noise)
 
 
 def calibrate(
@@ -213,23 +149,28 @@ def calibrate(
     >>> jitree.calibrate(forest, X, y, oob=True, threshold={"no": 3, "yes": 1}).threshold_
     0.75
     """
-    taken = (fitted_forest if oob else fitted_predictor)(
-        model := copy(model), "calibrate with oob=True" if oob else "calibrate"
-    )
-    _check_arguments(taken, method, threshold)
+    estimator = copy(model)  # A refit on another thread cannot change the copy.
+    caller = "calibrate with oob=True" if oob else "calibrate"
+    original = fitted_forest(estimator, caller) if oob else fitted_predictor(estimator, caller)
+    _check_arguments(original, method, threshold)
     check_order(X, y=y)
-    table: Any = taken.encode(X)
-    truth = taken.target.encode(y, table.shape[0])
-    with notices(taken.verbose):
+    features: Any = original.encode(X)
+    targets = original.target.encode(y, features.shape[0])
+
+    with notices(original.verbose):
+        fingerprint = original.notes.marks
         if oob:
-            check_training_table(taken, table, truth, "calibrate with oob=True")
-        elif taken.notes.marks and taken.notes.marks.is_table(table, truth):
-            TRAINED_ON.check("calibrate", [len(truth)])
-        if not taken.classifies:
-            calibrated = replace(taken, calibration=Calibration(_intervals(taken, table, truth, oob)))
+            check_training_table(original, features, targets, caller)
+        elif fingerprint and fingerprint.is_table(features, targets):
+            TRAINED_ON.check(caller, [len(targets)])
+
+        if not original.classifies:
+            fit = _out_of_bag_intervals if oob else _held_out_intervals
+            calibrated = replace(original, calibration=Calibration(fit(original, features, targets)))
         elif oob:
-            rows, values, _ = OutOfBag(taken, forest_settings(model), table, truth).answered
-            calibrated = _for_classes(taken, values, truth[rows], method, threshold)
+            predictions = OutOfBagEvaluation(original, forest_settings(estimator), features, targets).predictions
+            margins = predictions.values
+            calibrated = _calibrated_classifier(original, margins, targets[predictions.rows], method, threshold)
         else:
-            calibrated = _for_classes(taken, taken.margins(table), truth, method, threshold)
-    return with_model(model, calibrated)
+            calibrated = _calibrated_classifier(original, original.margins(features), targets, method, threshold)
+    return with_model(estimator, calibrated)

@@ -1,15 +1,16 @@
-"""`shap_interactions`: how much each pair of columns adds to an answer, beyond what each does alone."""
+"""`shap_interactions`: how much each pair of columns adds to a prediction, beyond what each does alone."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from jitree._hints import TableLike
-from jitree.explain.shapley import credits_of
+from jitree.explain.shapley import TREES_PER_LAUNCH, shap_of_features
 from jitree.kernels.tree import nodes
-from jitree.model.fitted import Estimator, fitted
+from jitree.model.fitted import Estimator, FittedModel, fitted
 
 _MOST_BYTES = 1 << 32
+_BYTES_PER_CHUNK = 1 << 24  # The result is made symmetric in chunks of this size, to keep temporary arrays small.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +45,37 @@ class ShapInteractions:
         return f"ShapInteractions(shape={self.values.shape})"
 
 
+def _bytes_per_row(model: FittedModel, n_features: int) -> int:
+    parts, _ = model.additive_parts()
+    n_outputs = sum(int(part.target.n_classes.sum()) for part in parts)
+    return 8 * n_features**2 * n_outputs
+
+
+def _check_memory(n_rows: int, n_features: int, bytes_per_row: int) -> None:
+    # However few the rows are, each tree of a launch needs its own copy of one row's result.
+    fewest_bytes = TREES_PER_LAUNCH * bytes_per_row
+    n_bytes = max(n_rows * bytes_per_row, fewest_bytes)
+    if n_bytes > _MOST_BYTES:
+        remedy = f"at most {_MOST_BYTES // bytes_per_row:,} rows" if fewest_bytes <= _MOST_BYTES else "fewer columns"
+        raise ValueError(
+            f"The interactions of {n_features:,} columns in {n_rows:,} rows would take "
+            f"{n_bytes / 2**30:,.1f} GiB of memory; the limit is {_MOST_BYTES >> 30}. Use {remedy}."
+        )
+
+
+def _symmetrise(values: np.ndarray) -> None:
+    """Turn the kernel's result, shaped (rows, features, features, ...), into interaction values, in place.
+
+    The kernel divides a pair's interaction unevenly between its two cells, and puts a feature's whole SHAP value on the
+    diagonal. Afterwards each cell has half, and the diagonal has the main effect: the SHAP value less those halves.
+    """
+    diagonal = np.arange(values.shape[1])
+    shap_values = values[:, diagonal, diagonal]
+    values[:, diagonal, diagonal] = 0.0
+    values[...] = (values + values.swapaxes(1, 2)) / 2
+    values[:, diagonal, diagonal] = shap_values - values.sum(axis=2)
+
+
 def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
     """Exact path-dependent Shapley interaction values.
 
@@ -68,27 +100,19 @@ def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
     >>> jitree.shap_interactions(jitree.DecisionTreeRegressor().fit(X, y), X).values[3].round(9).tolist()
     [[2.0, 1.0], [1.0, 2.0]]
     """
-    taken = fitted(model, "shap_interactions")
-    if any((tree.splits.rule & nodes.KIND == nodes.OBLIQUE).any() for tree in taken.trees):
+    fitted_model = fitted(model, "shap_interactions")
+    if any((tree.splits.rule & nodes.KIND == nodes.OBLIQUE).any() for tree in fitted_model.trees):
         raise ValueError("shap_interactions does not take oblique tests, each of which already mixes its columns.")
-    table = taken.encode(X)
-    n_outputs = sum(int(part.target.n_classes.sum()) for part in taken.additive_parts()[0])
-    n_rows, n_columns = table.shape
-    row_bytes = 8 * table.shape[1] ** 2 * n_outputs
-    if max(n_rows, 16) * row_bytes > _MOST_BYTES:  # the trees of a launch each need room for a row
-        remedy = f"at most {_MOST_BYTES // row_bytes:,} rows" if 16 * row_bytes <= _MOST_BYTES else "fewer columns"
-        raise ValueError(
-            f"The interactions of {n_columns:,} columns in {n_rows:,} rows would take "
-            f"{max(n_rows, 16) * row_bytes / 2**30:,.1f} GiB of memory; the limit is {_MOST_BYTES >> 30}. Use {remedy}."
-        )
-    credits, base_values, names, scale = credits_of(taken, table, pairs=True)
-    values = credits.reshape(n_rows, n_columns, n_columns, *credits.shape[2:])
-    own = np.arange(n_columns)
-    step = max((1 << 24) // row_bytes, 1)
-    for part in (values[start : start + step] for start in range(0, n_rows, step)):
-        whole = part[:, own, own]
-        part[:, own, own] = 0.0
-        part[...] = (part + part.swapaxes(1, 2)) / 2
-        part[:, own, own] = whole - part.sum(axis=2)
-    values = taken.features.credit(taken.features.credit(values, axis=1), axis=2)
-    return ShapInteractions(values, base_values, names, scale, list(taken.schema.names))
+    features = fitted_model.encode(X)
+    n_rows, n_features = features.shape
+    bytes_per_row = _bytes_per_row(fitted_model, n_features)
+    _check_memory(n_rows, n_features, bytes_per_row)
+
+    by_pair, base_values, output_names, scale = shap_of_features(fitted_model, features, pairs=True)
+    values = by_pair.reshape(n_rows, n_features, n_features, *by_pair.shape[2:])
+    rows_per_chunk = max(_BYTES_PER_CHUNK // bytes_per_row, 1)
+    for start in range(0, n_rows, rows_per_chunk):
+        _symmetrise(values[start : start + rows_per_chunk])
+    for axis in (1, 2):  # Both axes go from features to inputs.
+        values = fitted_model.features.credit(values, axis=axis)
+    return ShapInteractions(values, base_values, output_names, scale, list(fitted_model.schema.names))

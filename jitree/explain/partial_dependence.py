@@ -1,4 +1,4 @@
-"""`partial_dependence`: a model's mean answer along one or two columns, as a table."""
+"""`partial_dependence`: a model's mean prediction along one or two columns, as a table."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -8,17 +8,42 @@ import pandas as pd
 
 from jitree._arguments import check_count
 from jitree._hints import TableLike
-from jitree.explain import dependence
+from jitree.explain.answers import answer_names
+from jitree.explain.dependence import answers_on_grid, grid_of, positions_to_vary
 from jitree.model.fitted import Estimator, FittedModel, fitted
 
 _MOST_CATEGORIES = 100
-_MOST_ANSWERS = 1 << 28
+_MOST_BYTES = 1 << 31  # The limit on the size of the individual curves.
 
 
 def _answer_labels(model: FittedModel) -> list[Any]:
+    """Return the labels of the result's columns."""
     if model.target.n_outputs > 1:
-        return dependence.answer_names(model)
+        return answer_names(model)
     return ["prediction"] if model.target.classes is None else model.target.classes[0].tolist()
+
+
+def _check_size_of_curves(n_rows: int, grids: list[np.ndarray], n_answers: int) -> None:
+    n_bytes = 8 * n_rows * np.prod([*map(len, grids), n_answers], dtype=float)
+    if n_bytes > _MOST_BYTES:
+        raise ValueError(f"The individual curves would take {n_bytes / 2**30:,.1f} GiB. Pass fewer rows.")
+
+
+def _result_index(
+    model: FittedModel, positions: list[int], grids: list[np.ndarray], row_labels: pd.Index | None
+) -> pd.Index:
+    """Return an index with a level for the rows, if they are given, and one for each grid in the user's own values."""
+    names = model.schema.index[positions].tolist()
+    levels = []
+    for position, grid in zip(positions, grids, strict=True):
+        decode = model.schema.columns[position].decode
+        levels.append(pd.Index([decode(value) for value in grid], tupleize_cols=False))
+    if row_labels is not None:
+        names = ["row", *names]
+        levels = [row_labels.to_flat_index(), *levels]
+    if len(levels) == 1:
+        return levels[0].rename(names[0])
+    return pd.MultiIndex.from_product(levels, names=names)
 
 
 def partial_dependence(
@@ -53,24 +78,16 @@ def partial_dependence(
     >>> jitree.partial_dependence(jitree.ID3Classifier().fit(X, y), X, "outlook")["yes"].round(2).to_dict()
     {'overcast': 1.0, 'rain': 0.57, 'sunny': 0.5}
     """
-    taken = fitted(model, "partial_dependence")
+    fitted_model = fitted(model, "partial_dependence")
     check_count("n_points", n_points, 2, optional=False)
-    positions = dependence.positions_of(taken, columns)
-    table = taken.encode_inputs(X)
-    labels = _answer_labels(taken)
-    grids = [dependence.grid_of(taken, table, position, n_points, _MOST_CATEGORIES) for position in positions]
-    described = [taken.schema.columns[position] for position in positions]
-    levels = [
-        pd.Index(list(map(column.decode, grid)), tupleize_cols=False)
-        for column, grid in zip(described, grids, strict=True)
-    ]
-    names = taken.schema.index[positions].tolist()
-    if individual and (size := table.shape[0] * np.prod([*map(len, grids), len(labels)], dtype=float)) > _MOST_ANSWERS:
-        raise ValueError(f"The individual curves would take {size / 2**27:,.1f} GiB. Pass fewer rows.")
-    answers = dependence.on_grid(taken, table, positions, grids, individual)
+    positions = positions_to_vary(fitted_model, columns)
+    inputs = fitted_model.encode_inputs(X)
+    labels = _answer_labels(fitted_model)
+    grids = [grid_of(fitted_model, inputs, position, n_points, _MOST_CATEGORIES) for position in positions]
+    row_labels = None
     if individual:
-        rows = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(table.shape[0])
-        levels = [rows.to_flat_index(), *levels]
-        names = ["row", *names]
-    index = pd.MultiIndex.from_product(levels, names=names) if levels[1:] else levels[0].rename(names[0])
+        _check_size_of_curves(inputs.shape[0], grids, len(labels))
+        row_labels = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(inputs.shape[0])
+    answers = answers_on_grid(fitted_model, inputs, positions, grids, individual)
+    index = _result_index(fitted_model, positions, grids, row_labels)
     return pd.DataFrame(answers.reshape(len(index), -1), index, labels)

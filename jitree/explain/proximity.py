@@ -1,5 +1,6 @@
-"""`proximity`: how often two rows share a leaf."""
+"""`proximity`: Breiman's measure of how alike two rows are, which is how often they share a leaf."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from jitree._hints import TableLike
 from jitree._progress import in_slices
 from jitree.kernels.explain.leafmates import Neighbours, find_neighbours
 from jitree.kernels.runtime.launch import launch
-from jitree.model.fitted import Estimator, fitted_forest
+from jitree.model.fitted import Estimator, FittedModel, fitted_forest
 from jitree.model.flat_tree import as_csr
 from jitree.model.leafmates import grouped, leaf_numbers, mates_of
 
@@ -48,28 +49,50 @@ def proximity(
     forest = fitted_forest(model, "proximity")
     check_count("n_neighbors", n_neighbors, least=1)
     leaves = leaf_numbers(forest, forest.encode(X))
+    reference_leaves = leaves if reference is None else leaf_numbers(forest, forest.encode(reference))
+    n_leaves = sum(tree.n_leaves for tree in forest.trees)
+    membership = grouped(reference_leaves, n_leaves)  # A 0/1 matrix, shaped (reference rows, leaves).
+    if n_neighbors is None:
+        counts = grouped(leaves, n_leaves).astype(np.int32) @ membership.T.astype(np.int32)
+    else:
+        counts = _nearest_counts(forest, leaves, membership, int(n_neighbors), skip_self=reference is None)
+    return _as_shares(counts, len(forest.trees))
+
+
+def _nearest_counts(
+    forest: FittedModel, leaves: np.ndarray, membership: Any, n_neighbors: int, skip_self: bool
+) -> sparse.csr_matrix:
+    """Count the leaves that each row shares with each of its nearest reference rows. The result may store zeros.
+
+    `leaves` has each row's leaf in each tree. `skip_self` says that the reference rows are those same rows.
+    """
     n_threads = forest.n_threads
     n_rows, n_trees = leaves.shape
-    n_leaves = sum(tree.n_leaves for tree in forest.trees)
-    groups = grouped(leaves if reference is None else leaf_numbers(forest, forest.encode(reference)), n_leaves)
-    if n_neighbors is None:
-        return _shares(grouped(leaves, n_leaves).astype(np.int32) @ groups.T.astype(np.int32), n_trees)
-    mates, step = mates_of(groups.indptr.astype(np.int64), groups.indices.astype(np.int32), n_trees, n_threads)
-    mates.leaves = leaves
-    n_members = groups.shape[0]
-    most = min(int(n_neighbors), n_members)
-    sizes = {"members": n_members, "trees": n_trees + 1}
-    found, shared = np.zeros((2, n_rows * most), np.int32)
-    given = {"mates": mates, "are_members": reference is None, "most": most, "found": found, "shared": shared}
-    jobs = [Neighbours.with_room(sizes, **given) for _ in range(n_threads)]
-    size = mates.rows_per_task
-    for rows in in_slices(n_rows, step, "finding neighbours", "row", forest.verbose):
-        launch(find_neighbours, jobs, range(rows.start // size, -(-rows.stop // size)), n_threads)
-    starts = np.arange(n_rows + 1) * most
-    return _shares(sparse.csr_matrix((shared, found, starts), shape=(n_rows, n_members)), n_trees)
+    n_reference_rows = membership.shape[0]
+    n_neighbors = min(n_neighbors, n_reference_rows)
+    leaf_starts = membership.indptr.astype(np.int64)
+    leaf_members, rows_per_launch = mates_of(leaf_starts, membership.indices.astype(np.int32), n_trees, n_threads)
+    leaf_members.leaves = leaves
+
+    neighbours = np.zeros(n_rows * n_neighbors, np.int32)
+    counts = np.zeros(n_rows * n_neighbors, np.int32)
+    sizes = {"members": n_reference_rows, "trees": n_trees + 1}
+    jobs = [
+        Neighbours.with_room(
+            sizes, mates=leaf_members, are_members=skip_self, most=n_neighbors, found=neighbours, shared=counts
+        )
+        for _ in range(n_threads)
+    ]
+    rows_per_task = leaf_members.rows_per_task
+    for rows in in_slices(n_rows, rows_per_launch, "finding neighbours", "row", forest.verbose):
+        tasks = range(rows.start // rows_per_task, math.ceil(rows.stop / rows_per_task))
+        launch(find_neighbours, jobs, tasks, n_threads)
+    row_starts = np.arange(n_rows + 1) * n_neighbors
+    return sparse.csr_matrix((counts, neighbours, row_starts), shape=(n_rows, n_reference_rows))
 
 
-def _shares(counts: Any, n_trees: int) -> sparse.csr_matrix:
+def _as_shares(counts: Any, n_trees: int) -> sparse.csr_matrix:
+    """Divide sparse counts of trees by the number of trees, and return them in canonical CSR form."""
     shares = as_csr(counts, dtype=np.float64)
     shares.eliminate_zeros()
     shares.sort_indices()

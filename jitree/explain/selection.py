@@ -1,4 +1,9 @@
-"""`select_features`: which columns matter more than shuffled copies of them do."""
+"""`select_features`: a permutation test of each input's importance against that of shadow features, as in Boruta.
+
+Each repeat grows a forest on the table and fresh shadows, and measures the permutation importance of both. An input's
+mean importance is then compared with the best shadow of each repeat. Taking the best corrects the p-values for the
+number of inputs, as in the max-T test of Westfall and Young.
+"""
 
 from numbers import Real
 
@@ -10,22 +15,44 @@ from jitree._hints import ArrayLike, Seed, TableLike
 from jitree._progress import notices
 from jitree.estimators.base import read_training
 from jitree.estimators.forest_base import Forest, forest_settings
-from jitree.explain.out_of_bag import OutOfBag
+from jitree.explain.oob_evaluation import OutOfBagEvaluation
+from jitree.explain.permutation_importance import metric_rises
 from jitree.explain.shadows import forests_with_shadows
 from jitree.metrics import Metric, MetricName, metric_for
 from jitree.model.fitted import Estimator
 
-
-def _rises(judged: OutOfBag, metric: Metric, seed: int) -> np.ndarray:
-    """Trees are judged singly where the metric allows: a small forest's own rise is mostly noise."""
-    inputs = np.arange(judged.bags.forest.schema.n_columns, dtype=np.int32)
-    return judged.rises(metric, seed, inputs, by_tree=not metric.ranks)[:, 0]
+# This share of the shadows' mean variance is added to each one's own, so that one that barely varies inflates no score.
+_POOLED_VARIANCE_SHARE = 0.25
 
 
-def _surprise(rises: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """Each column's rise on the scale of its own copies', since chance moves a column of many values further."""
-    spread = np.sqrt((variances := copies.var(axis=0)) + variances.mean() / 4)
-    return (rises - copies.mean(axis=0)) / np.where(spread > 0, spread, 1.0)
+def _importances(evaluation: OutOfBagEvaluation, metric: Metric, seed: int) -> np.ndarray:
+    """Return the permutation importance of each input, and then of each shadow."""
+    one_group_each = np.arange(evaluation.forest.schema.n_columns, dtype=np.int32)
+    # The trees are scored singly for any metric but the AUC, because a small forest's own rise is mostly noise.
+    return metric_rises(evaluation, metric, seed, one_group_each, by_tree=not metric.ranks)[:, 0]
+
+
+def _z_scores(importances: np.ndarray, shadow_importances: np.ndarray) -> np.ndarray:
+    """Standardise each input's importance by those of its own shadows, which are shaped (repeats, inputs).
+
+    Each input needs its own scale, because the importance of a column with many values varies more by chance.
+    """
+    variances = shadow_importances.var(axis=0)
+    spreads = np.sqrt(variances + variances.mean() * _POOLED_VARIANCE_SHARE)
+    return (importances - shadow_importances.mean(axis=0)) / np.where(spreads > 0, spreads, 1.0)
+
+
+def _p_values(importances: np.ndarray, shadow_importances: np.ndarray) -> np.ndarray:
+    """Return (1 + k) / (1 + repeats) for each input, where the best shadow scored at least as high in k repeats."""
+    n_repeats = len(shadow_importances)
+    best_shadow_scores = np.empty(n_repeats)
+    for repeat in range(n_repeats):
+        # Like a real input, a shadow is left out of the mean and the variance by which it is standardised.
+        other_repeats = np.delete(shadow_importances, repeat, axis=0)
+        best_shadow_scores[repeat] = _z_scores(shadow_importances[repeat], other_repeats).max()
+    scores = _z_scores(importances, shadow_importances)
+    n_as_high = np.sum(best_shadow_scores[:, None] >= scores, axis=0)
+    return (1 + n_as_high) / (n_repeats + 1)
 
 
 def select_features(
@@ -78,11 +105,12 @@ def select_features(
         raise TypeError(f"select_features needs a jitree forest, not {type(forest).__name__}.")
     with notices(forest.verbose):
         training = read_training(forest, X, y)
-    measure = metric_for(metric, training.target.classes is not None, training.y.shape[1])
-    forests = forests_with_shadows(training, forest_settings(forest), forest.n_estimators, n_repeats, random_state)
-    rises = [_rises(judged, measure, repeat) for repeat, judged in enumerate(forests)]
-    own, copies = np.hsplit(np.array(rises), 2)
-    best = np.array([_surprise(each, np.delete(copies, repeat, 0)).max() for repeat, each in enumerate(copies)])
-    p_values = (1 + np.sum(best[:, None] >= _surprise(own.mean(axis=0), copies), axis=0)) / (n_repeats + 1)
-    found = {"importance": own.mean(axis=0), "p_value": p_values, "selected": p_values <= alpha}
-    return pd.DataFrame(found, training.features.inputs.index)
+    chosen_metric = metric_for(metric, training.target.classes is not None, training.y.shape[1])
+
+    evaluations = forests_with_shadows(training, forest_settings(forest), forest.n_estimators, n_repeats, random_state)
+    by_repeat = [_importances(evaluation, chosen_metric, repeat) for repeat, evaluation in enumerate(evaluations)]
+    input_importances, shadow_importances = np.hsplit(np.array(by_repeat), 2)
+    importances = input_importances.mean(axis=0)
+    p_values = _p_values(importances, shadow_importances)
+    table = {"importance": importances, "p_value": p_values, "selected": p_values <= alpha}
+    return pd.DataFrame(table, training.features.inputs.index)

@@ -1,4 +1,4 @@
-"""`ShapValues`: Shapley values with their rows, and the ways to read them."""
+"""`ShapValues`: SHAP values with the rows that they explain, and the ways to read them."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -45,10 +45,10 @@ class ShapValues:
     values: np.ndarray
     base_values: np.ndarray
     output_names: list[str] | None
-    _schema: Schema
-    _encoded: Encoded
+    _schema: Schema  # The model's inputs.
+    _encoded: Encoded  # The explained rows, as a table of inputs.
     scale: str = "prediction"
-    _index: pd.Index | None = None
+    _index: pd.Index | None = None  # The rows' labels, if they came in a DataFrame.
 
     @property
     def feature_names(self) -> list[str]:
@@ -69,7 +69,8 @@ class ShapValues:
         for position, column in enumerate(self._schema.columns):
             if column.kind != "number":
                 codes, distinct = pd.factorize(data[:, position], use_na_sentinel=False)
-                shown[:, position] = np.array([column.format(value) for value in distinct], object)[codes]
+                texts = np.array([column.format(value) for value in distinct], object)
+                shown[:, position] = texts[codes]
         return shown
 
     def reasons(self, n: int = 3, target: Hashable = None) -> pd.DataFrame:
@@ -89,36 +90,56 @@ class ShapValues:
             and its ``effect``; and, if there are several, the ``output`` that it acts on.
         """
         check_count("n", n, 1, optional=False)
-        effects = self.values
-        rows = np.arange(len(self.values))
-        about = {}
-        if (names := self.output_names) is not None:
-            if target is not None and str(target) not in names:
-                raise ValueError(f"target must be one of {examples(names, 20)}; got {target!r}.")
-            likeliest = (self.base_values + effects.sum(axis=1)).argmax(axis=1) * (self.scale != "prediction")
-            outputs = likeliest if target is None else np.full(len(rows), names.index(str(target)))
-            effects = effects[rows, :, outputs]
-            about = {"output": np.array(names, object)[outputs]}
-        elif target is not None:
-            raise ValueError(f"These values are of one {self.scale}, so there is no target to choose.")
-        top = np.argsort(effects if self.scale == "path length" else -np.abs(effects), axis=1, kind="stable")[:, :n]
-        rows = rows.repeat(top.shape[1])
-        columns = top.ravel()
-        cells = np.empty(top.size, object)
-        encoded: Any = self._encoded
-        codes = np.asarray((encoded.tocsr() if sparse.issparse(encoded) else encoded)[rows, columns]).ravel()
-        for position in np.unique(columns).tolist():
-            cells[columns == position] = objects(
-                list(map(self._schema.columns[position].decode, codes[columns == position].tolist()))
-            )
-        labels = pd.RangeIndex(len(top)) if self._index is None else self._index.to_flat_index()
-        index = pd.MultiIndex.from_product([labels, range(1, top.shape[1] + 1)], names=["row", "rank"])
+        n_rows = len(self.values)
+        outputs = self._output_of_each_row(target)
+        effects = self.values if outputs is None else self.values[np.arange(n_rows), :, outputs]
+        sort_keys = effects if self.scale == "path length" else -np.abs(effects)
+        top_columns = np.argsort(sort_keys, axis=1, kind="stable")[:, :n]
+        n_reasons = top_columns.shape[1]
+
+        # The result has a line for each of these cells of the explained table.
+        rows = np.arange(n_rows).repeat(n_reasons)
+        columns = top_columns.ravel()
         table = {
             "column": self._schema.index[columns],
-            "value": pd.array(cells, object),
+            "value": pd.array(self._decoded_cells(rows, columns), object),
             "effect": effects[rows, columns],
         }
-        return pd.DataFrame(table | {name: own[rows] for name, own in about.items()}, index)
+        if outputs is not None:
+            table["output"] = np.array(self.output_names, object)[outputs[rows]]
+        row_labels = pd.RangeIndex(n_rows) if self._index is None else self._index.to_flat_index()
+        index = pd.MultiIndex.from_product([row_labels, range(1, n_reasons + 1)], names=["row", "rank"])
+        return pd.DataFrame(table, index)
+
+    def _output_of_each_row(self, target: Hashable) -> np.ndarray | None:
+        """Return the output that `reasons` explains for each row, or None if the values have no axis of outputs."""
+        names = self.output_names
+        n_rows = len(self.values)
+        if names is None:
+            if target is not None:
+                raise ValueError(f"These values are of one {self.scale}, so there is no target to choose.")
+            return None
+        if target is not None:
+            if str(target) not in names:
+                raise ValueError(f"target must be one of {examples(names, 20)}; got {target!r}.")
+            return np.full(n_rows, names.index(str(target)))
+        if self.scale == "prediction":
+            return np.zeros(n_rows, np.intp)
+        margins = self.base_values + self.values.sum(axis=1)
+        return margins.argmax(axis=1)
+
+    def _decoded_cells(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the user's own value in each of these cells of the explained table."""
+        table: Any = self._encoded
+        if sparse.issparse(table):
+            table = table.tocsr()
+        encoded_cells = np.asarray(table[rows, columns]).ravel()
+        cells = np.empty(len(rows), object)
+        for position in np.unique(columns).tolist():
+            decode = self._schema.columns[position].decode
+            is_in_column = columns == position
+            cells[is_in_column] = objects([decode(value) for value in encoded_cells[is_in_column].tolist()])
+        return cells
 
     def to_explanation(self) -> Any:
         """The same values for the ``shap`` package's plots.

@@ -1,34 +1,50 @@
-"""`shap_values`: how much each column adds to each answer."""
+"""`shap_values`: path-dependent TreeSHAP. This module plans and launches the work of `kernels/explain/shapley.py`.
+
+The kernel finds a SHAP value for each feature, and the feature map then shares those among the inputs. With `pairs`, it
+finds one for each ordered pair of features, flattened onto one axis, which `interactions.py` makes into interactions.
+
+A leaf's value is a flat vector, which has room for the most classes of any output for every output. A *position* is a
+place in that vector. An *output* of the result is one class's probability, one regression target or one margin.
+"""
 
 import math
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import roots_legendre
 
 from jitree._hints import TableLike
 from jitree._progress import notices, progress
 from jitree.data.schema import Encoded
+from jitree.explain.quadrature import quadrature_fields
 from jitree.explain.shap_result import ShapValues
 from jitree.kernels.explain.covers import Cover, Covers, measure_tree
-from jitree.kernels.explain.shapley import LANES, Shapley, ShapPath, add_credits, add_pair_credits
+from jitree.kernels.explain.shapley import LANES, Shapley, ShapPath, add_shap_interactions, add_shap_values
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.stages import Offset, applied
 
-_TREES_PER_LAUNCH = 16  # fixes the order of the sums, so it must not follow the number of threads
-_ROWS_PER_BLOCK = 32
-_VISITS_PER_LAUNCH = 1 << 24  # rows times nodes, for each thread
+TREES_PER_LAUNCH = 16  # This fixes the order of the sums, so it must not depend on the number of threads.
+_MOST_ROWS_PER_BLOCK = 32
+_VISITS_PER_LAUNCH = 1 << 24  # Each thread's work in one launch, as rows times nodes times passes over a tree.
+_VISITS_PER_PAIRS_VISIT = 8  # A visit that finds interactions counts as this many.
 _SCRATCH_BYTES = 1 << 26
 
-# Kept for as long as the trees live, so that explaining one row at a time does not measure them again.
-_measured: WeakKeyDictionary[Ensemble, list[Cover]] = WeakKeyDictionary()
+# Covers are kept for as long as the trees live, so that explaining one row at a time does not measure them again.
+_cached_covers: WeakKeyDictionary[Ensemble, list[Cover]] = WeakKeyDictionary()
+
+
+class FeatureShap(NamedTuple):
+    """SHAP values by feature. The fields are otherwise as in `ShapValues`."""
+
+    values: np.ndarray
+    base_values: np.ndarray
+    output_names: list[str] | None
+    scale: str
 
 
 def shap_values(model: Estimator, X: TableLike) -> ShapValues:
@@ -61,165 +77,193 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
     >>> bool(abs(total - forest.predict_proba(X)).max() < 1e-12)
     True
     """
-    taken = fitted(model, "shap_values")
-    return explain_encoded(taken, taken.encode_inputs(X), X.index if isinstance(X, pd.DataFrame) else None)
+    fitted_model = fitted(model, "shap_values")
+    row_labels = X.index if isinstance(X, pd.DataFrame) else None
+    return shap_of_inputs(fitted_model, fitted_model.encode_inputs(X), row_labels)
 
 
-def explain_encoded(model: FittedModel, inputs: Encoded, index: Any = None) -> ShapValues:
-    values, base_values, names, scale = credits_of(model, model.features.apply(inputs), pairs=False)
-    by_input = model.features.credit(values, axis=1)
-    return ShapValues(by_input, base_values, names, model.schema, inputs.copy(), scale, index)
+def shap_of_inputs(model: FittedModel, inputs: Encoded, row_labels: Any = None) -> ShapValues:
+    """Do as `shap_values`, for an encoded table of inputs."""
+    by_feature, base_values, output_names, scale = shap_of_features(model, model.features.apply(inputs), pairs=False)
+    by_input = model.features.credit(by_feature, axis=1)
+    return ShapValues(by_input, base_values, output_names, model.schema, inputs.copy(), scale, row_labels)
 
 
-def credits_of(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, np.ndarray, list[str] | None, str]:
-    """The values, base values, outputs' names and scale. With `pairs`, there is a value for each column by each."""
+def shap_of_features(model: FittedModel, X: Encoded, pairs: bool) -> FeatureShap:
+    """Explain the model's margins for the table of features X."""
     parts, linear_stages = model.additive_parts()
-    explained = [_credits(part, X, pairs) for part in parts]
+    explained = [_explain_additive(part, X, pairs) for part in parts]
     if len(explained) == 1:
         values, base_values = explained[0]
-    else:
-        values, base_values = (np.concatenate(each, -1) for each in zip(*explained, strict=True))
+    else:  # Each part is one margin of boosted trees.
+        values = np.concatenate([part_values for part_values, _ in explained], axis=-1)
+        base_values = np.concatenate([part_base_values for _, part_base_values in explained], axis=-1)
     base_values = applied(linear_stages, base_values)
     # SHAP values are differences from the base value, so an offset leaves them as they are.
     values = applied([stage for stage in linear_stages if not isinstance(stage, Offset)], values)
+
     scale = f"uncalibrated {model.margin_scale}" if model.calibrators else model.margin_scale
-    if values.shape[2] == 1 and scale != "probability":
-        return values[:, :, 0], base_values[:, 0], None, scale
-    return values, base_values, _output_names(model), scale
-
-
-def _credits(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The values and base values of a model whose answers add up over its trees."""
-    with notices(model.verbose):
-        covers = _measure(model)
-    base = np.sum([cover.mean for cover in covers], axis=0) / model.output.divisor
-
-    n_classes = model.target.n_classes
-    most = model.ensemble.shape[1]
-    shown = np.flatnonzero(np.arange(most) < n_classes[:, None])
-    implied = np.flatnonzero(n_classes == 2) * most  # of two classes, the first loses what the second gains
-    computed = np.setdiff1d(shown, implied)
-    values = np.empty((X.shape[0], X.shape[1] ** (1 + pairs), len(shown)))
-    offset = np.zeros_like(base) if model.classifies else base
-    _fill(values, np.searchsorted(shown, computed), _job(model, covers, X, computed, offset, pairs), model, pairs)
-    first = np.searchsorted(shown, implied)
-    values[:, :, first] = 0.0 - values[:, :, first + 1]
-    base_values = np.tile(base[shown], (X.shape[0], 1))
-    if model.ensemble.votes and any(tree.shares_rows for tree in model.trees):
-        _settle_shared_votes(model, X, values[:, :: 1 + pairs * X.shape[1]], base_values, shown)
-    return values, base_values
+    if values.shape[2] == 1 and scale != "probability":  # As in the shap package, a lone number gets no axis.
+        return FeatureShap(values[:, :, 0], base_values[:, 0], None, scale)
+    return FeatureShap(values, base_values, _output_names(model), scale)
 
 
 def _output_names(model: FittedModel) -> list[str]:
     target = model.target
-    names = [str(name) for name in target.names or (f"output_{index}" for index in range(target.n_outputs))]
+    if target.names:
+        target_names = [str(name) for name in target.names]
+    else:
+        target_names = [f"output_{index}" for index in range(target.n_outputs)]
     if target.classes is None:
-        return names
-    prefixes = [f"{name}=" for name in names] if target.n_outputs > 1 else [""]
-    return [f"{prefix}{label}" for prefix, labels in zip(prefixes, target.classes, strict=True) for label in labels]
+        return target_names
+    if target.n_outputs == 1:
+        return [f"{label}" for label in target.classes[0]]
+    return [f"{name}={label}" for name, labels in zip(target_names, target.classes, strict=True) for label in labels]
 
 
-def _measure(model: FittedModel) -> list[Cover]:
-    ensemble = model.ensemble
-    votes = model.ensemble.votes
-    if ensemble not in _measured:
-        n_outputs, most = ensemble.shape
-        covers = []
-        for tree in ensemble.trees:
-            leaves = tree.leaves
-            cover = Cover(nodes=tree.nodes, leaf_weight=leaves.weight, width=n_outputs * most)
-            cover.amounts = np.zeros_like(leaves.value_amount) if votes else leaves.value_amount
-            cover.voting_classes = most * votes
-            cover.share = np.empty(tree.node_count)
-            cover.mean = np.zeros(cover.width)
-            covers.append(cover)
-        sizes = {"nodes": max(tree.node_count for tree in ensemble.trees)}
-        jobs = [Covers.with_room(sizes, trees=covers) for _ in range(model.n_threads)]
-        launch(measure_tree, jobs, range(len(covers)), model.n_threads)
-        _measured[ensemble] = covers
-    return _measured[ensemble]
+def _explain_additive(model: FittedModel, X: Encoded, pairs: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Explain a model whose margins are proportional to the sum of its trees.
 
-
-@cache
-def _quadrature(n_players: int) -> dict[str, np.ndarray]:
-    """A Gauss-Legendre rule on [0, 1] for paths with this many distinct columns, in whole octets.
-
-    Half as many points as players are exact. The error with q points is also below about exp(-2 q² / players), so on
-    paths of over 100 columns fewer points already leave it far under rounding.
+    Return the values, shaped (rows, features or pairs, outputs), and the base values, shaped (rows, outputs).
     """
-    needed = min(n_players / 2, 5 * math.sqrt(n_players))
-    roots, weights = _legendre_rule(LANES * max(math.ceil(needed / LANES), 1))
-    return {"points": (1 + roots) / 2, "complements": (1 - roots) / 2, "point_weights": weights / 2}
+    n_rows, n_features = X.shape
+    with notices(model.verbose):
+        covers = _covers(model)
+    expected_value = np.sum([cover.mean for cover in covers], axis=0) / model.output.divisor
+
+    # Of two classes, the first loses what the second gains. So its values are implied, and need no computing.
+    n_classes = model.target.n_classes
+    most_classes = model.ensemble.shape[1]
+    positions = np.flatnonzero(np.arange(most_classes) < n_classes[:, None])  # One for each output of the result.
+    implied_positions = np.flatnonzero(n_classes == 2) * most_classes
+    computed_positions = np.setdiff1d(positions, implied_positions)
+    implied_outputs = np.searchsorted(positions, implied_positions)
+    computed_outputs = np.searchsorted(positions, computed_positions)
+
+    values = np.empty((n_rows, n_features**2 if pairs else n_features, len(positions)))
+    offset = np.zeros_like(expected_value) if model.classifies else expected_value
+    job = _new_job(model, covers, X, computed_positions, offset, pairs)
+    _compute_outputs(values, computed_outputs, job, model, pairs)
+    values[:, :, implied_outputs] = 0.0 - values[:, :, implied_outputs + 1]  # Negation would give -0.0.
+
+    base_values = np.tile(expected_value[positions], (n_rows, 1))
+    if model.ensemble.votes and any(tree.shares_rows for tree in model.trees):
+        by_feature = values[:, :: n_features + 1] if pairs else values  # The pairs' diagonal has the whole values.
+        _correct_for_votes(model, X, by_feature, base_values, positions)
+    return values, base_values
 
 
-def _legendre_rule(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """SciPy's last bits depend on the platform, so drop them, and find them again by Newton's plain arithmetic."""
-    roots = roots_legendre(n)[0].round(8)
-    for _ in range(4):
-        below = np.ones(n)
-        value = roots
-        for degree in range(2, n + 1):
-            below, value = value, ((2 * degree - 1) * roots * value - (degree - 1) * below) / degree
-        gap = (1 - roots) * (1 + roots)
-        slope = n * (below - roots * value) / gap
-        roots = roots - value / slope
-    return roots, 2 / (gap * slope * slope)
+def _covers(model: FittedModel) -> list[Cover]:
+    """Return each tree's covers, depth and expected value."""
+    ensemble = model.ensemble
+    if ensemble in _cached_covers:
+        return _cached_covers[ensemble]
+    n_outputs, most_classes = ensemble.shape
+    covers = []
+    for tree in ensemble.trees:
+        leaves = tree.leaves
+        cover = Cover(nodes=tree.nodes, leaf_weight=leaves.weight, width=n_outputs * most_classes)
+        cover.amounts = np.zeros_like(leaves.value_amount) if ensemble.votes else leaves.value_amount
+        cover.voting_classes = most_classes if ensemble.votes else 0
+        cover.share = np.empty(tree.node_count)
+        cover.mean = np.zeros(cover.width)
+        covers.append(cover)
+    sizes = {"nodes": max(tree.node_count for tree in ensemble.trees)}
+    jobs = [Covers.with_room(sizes, trees=covers) for _ in range(model.n_threads)]
+    launch(measure_tree, jobs, range(len(covers)), model.n_threads)
+    _cached_covers[ensemble] = covers
+    return covers
 
 
-def _job(
-    model: FittedModel, covers: list[Cover], X: Encoded, computed: np.ndarray, offset: np.ndarray, pairs: bool
+def _new_job(
+    model: FittedModel, covers: list[Cover], X: Encoded, positions: np.ndarray, offset: np.ndarray, pairs: bool
 ) -> Shapley:
-    n_rows, n_columns = X.shape
-    n_slots = len(computed)
+    """Make the job that explains these positions of the leaves' values, with each thread's scratch."""
+    n_rows, n_features = X.shape
+    n_explained = len(positions)
     depth = max(cover.depth for cover in covers)
-    n_players = depth if any(cover.is_oblique for cover in covers) else min(depth, n_columns)
-    job = Shapley(trees=covers, table=as_matrix(X), n_slots=n_slots, offset=offset, **_quadrature(n_players))
-    job.slot_of = np.full(len(offset), -1, np.int32)
-    job.slot_of[computed] = np.arange(n_slots)
-    row_bytes = 8 * n_slots * max((depth + 1) * LANES, n_columns ** (1 + pairs) * _TREES_PER_LAUNCH)
-    job.rows_per_block = rows = max(min(_ROWS_PER_BLOCK, n_rows, _SCRATCH_BYTES // row_bytes), 1)
-    sizes = {"levels": depth + 1, "rows": rows, "columns": n_columns, "slots": max(n_slots, 1), "pairs": pairs}
+    n_levels = depth + 1
+    # A path's players are its distinct features, except that each oblique test is a player of its own.
+    n_players = depth if any(cover.is_oblique for cover in covers) else min(depth, n_features)
+    job = Shapley(
+        trees=covers, table=as_matrix(X), n_explained=n_explained, offset=offset, **quadrature_fields(n_players)
+    )
+    job.output_index_of = np.full(len(offset), -1, np.int32)
+    job.output_index_of[positions] = np.arange(n_explained)
+
+    # A block's sums along the path must fit in the scratch, and so must its results for the trees of a launch.
+    sums_per_row = n_levels * LANES
+    results_per_row = (n_features**2 if pairs else n_features) * TREES_PER_LAUNCH
+    bytes_per_row = 8 * n_explained * max(sums_per_row, results_per_row)
+    job.rows_per_block = max(min(_MOST_ROWS_PER_BLOCK, n_rows, _SCRATCH_BYTES // bytes_per_row), 1)
+    sizes = {
+        "levels": n_levels,
+        "rows": job.rows_per_block,
+        "columns": n_features,
+        "outputs": max(n_explained, 1),
+        "pairs": 1 if pairs else 0,
+    }
     job.paths = [ShapPath.with_room(sizes) for _ in range(model.n_threads)]
     return job
 
 
-def _fill(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: FittedModel, pairs: bool) -> None:
-    """Compute these outputs of `values`, in launches of bounded time and memory."""
-    n_rows, n_columns, _ = values.shape
+def _rows_per_launch(job: Shapley, trees_per_launch: int, values_per_row: int, pairs: bool) -> int:
+    """Choose whole blocks of rows: as many as the limits on time and memory allow, but a task for every thread."""
+    n_threads = len(job.paths)
+    n_nodes = sum(len(cover.share) for cover in job.trees[:trees_per_launch])
+    n_passes = len(job.points) // LANES
+    visits_per_row = n_nodes * n_passes
+    if pairs:
+        visits_per_row *= _VISITS_PER_PAIRS_VISIT
+    rows_in_time = _VISITS_PER_LAUNCH * n_threads // visits_per_row
+    rows_in_memory = _SCRATCH_BYTES // (8 * trees_per_launch * values_per_row)
+    affordable_blocks = min(rows_in_time, rows_in_memory) // job.rows_per_block
+    fewest_blocks = math.ceil(n_threads / trees_per_launch)
+    return max(affordable_blocks, fewest_blocks) * job.rows_per_block
+
+
+def _compute_outputs(values: np.ndarray, outputs: np.ndarray, job: Shapley, model: FittedModel, pairs: bool) -> None:
+    """Fill `values[:, :, outputs]`, in launches that each take some of the rows and some of the trees."""
+    n_rows, n_features_or_pairs, _ = values.shape
     n_trees = len(job.trees)
     n_threads = len(job.paths)
-    n_copies = min(n_trees, _TREES_PER_LAUNCH)
-    visits = sum(len(cover.share) for cover in job.trees[:n_copies]) * len(job.points) // LANES * (1 + 7 * pairs)
-    affordable = min(_VISITS_PER_LAUNCH * n_threads // visits, _SCRATCH_BYTES // (8 * n_copies * values[0].size))
-    step = max(affordable // job.rows_per_block, -(-n_threads // n_copies)) * job.rows_per_block
+    trees_per_launch = min(n_trees, TREES_PER_LAUNCH)
+    rows_per_launch = _rows_per_launch(job, trees_per_launch, values[0].size, pairs)
+    routine = add_shap_interactions if pairs else add_shap_values
     with progress(n_rows * n_trees, "explaining", "row·tree", model.verbose) as advance:
-        for start in range(0, n_rows, step):
+        for start in range(0, n_rows, rows_per_launch):
             job.first_row = start
-            job.n_rows = min(step, n_rows - start)
-            job.credits = np.zeros((n_copies, job.n_rows, n_columns, job.n_slots))
-            for first_tree in range(0, n_trees, n_copies):
-                count = min(n_copies, n_trees - first_tree)
+            job.n_rows = min(rows_per_launch, n_rows - start)
+            n_blocks = math.ceil(job.n_rows / job.rows_per_block)
+            # The k-th tree of every launch adds to the k-th copy of the result.
+            job.contributions = np.zeros((trees_per_launch, job.n_rows, n_features_or_pairs, job.n_explained))
+            for first_tree in range(0, n_trees, trees_per_launch):
+                n_launched = min(trees_per_launch, n_trees - first_tree)
                 job.first_tree = first_tree
-                job.n_tasks = count * -(-job.n_rows // job.rows_per_block)
+                job.n_tasks = n_launched * n_blocks
                 job.next_task = np.zeros(1, np.int64)
-                launch(add_pair_credits if pairs else add_credits, job, range(min(n_threads, job.n_tasks)), n_threads)
-                advance(count * job.n_rows)
-            values[start : start + step, :, outputs] = sum(job.credits, np.zeros(1)) / model.output.divisor
+                launch(routine, job, range(min(n_threads, job.n_tasks)), n_threads)
+                advance(n_launched * job.n_rows)
+            total = sum(job.contributions, np.zeros(1))  # Python's sum adds the copies strictly in order.
+            values[start : start + rows_per_launch, :, outputs] = total / model.output.divisor
 
 
-def _settle_shared_votes(
-    model: FittedModel, X: Any, values: np.ndarray, base_values: np.ndarray, shown: np.ndarray
+def _correct_for_votes(
+    model: FittedModel, X: Any, values: np.ndarray, base_values: np.ndarray, positions: np.ndarray
 ) -> None:
-    """A tree votes once for a row that it shares among leaves, and that vote is not the mean of the leaves' votes.
+    """Make a hard-voting forest's SHAP values add up for rows that missing values share among leaves. It is in place.
 
-    The difference arises only when the row's missing columns are all known to be missing, so they split it equally.
+    A tree votes once for such a row, but the kernel explains the weighted mean of the leaves' votes. The two differ
+    only when all the row's missing features are known to be missing, so those features share the difference equally.
     """
     if sparse.issparse(X):
         return
-    tested = np.isin(np.arange(X.shape[1]), np.concatenate([tree.feature for tree in model.trees]))
-    missing = np.isnan(X) & tested
-    rows = np.flatnonzero(missing.any(axis=1))
-    if len(rows):
-        answers = model.quiet().margins(X[rows]).reshape(len(rows), -1)[:, shown]
-        gap = answers - base_values[rows] - values[rows].sum(axis=1)
-        values[rows] += (missing[rows] / missing[rows].sum(axis=1, keepdims=True))[:, :, None] * gap[:, None, :]
+    is_tested = np.isin(np.arange(X.shape[1]), np.concatenate([tree.feature for tree in model.trees]))
+    is_missing = np.isnan(X) & is_tested
+    rows = np.flatnonzero(is_missing.any(axis=1))
+    if not len(rows):
+        return
+    margins = model.quiet().margins(X[rows]).reshape(len(rows), -1)[:, positions]
+    unexplained = margins - base_values[rows] - values[rows].sum(axis=1)
+    shares = is_missing[rows] / is_missing[rows].sum(axis=1, keepdims=True)
+    values[rows] += shares[:, :, None] * unexplained[:, None, :]

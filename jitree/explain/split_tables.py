@@ -1,198 +1,51 @@
-"""Split tables: what each column offers at a node, in the figures that the textbooks work out by hand."""
+"""`split_table` and `explain_node`: what each feature offers at a node, in the figures that textbooks work out."""
 
-from collections.abc import Callable, Iterator
-from itertools import combinations
 from numbers import Integral
-from typing import Any, Literal, NamedTuple, cast
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from jitree._hints import ArrayLike, TableLike
-from jitree.criteria import (
-    ENTROPY,
-    GINI,
-    ClassCriterionName,
-    Criterion,
-    RegressionCriterion,
-    RegressionCriterionName,
-    criterion_named,
-)
-from jitree.data.column import Column
+from jitree.criteria import ENTROPY, ClassCriterionName, RegressionCriterion, RegressionCriterionName, criterion_named
 from jitree.data.features import FeatureMap
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, row_weights, training_weights
 from jitree.estimators.base import Model
 from jitree.estimators.multiway import MultiwayTree
-from jitree.explain.split_losses import Deviations, Sums, weighted_entropy
+from jitree.explain.split_search import FeatureSplits, SplitMethod
 from jitree.growing.training import Training
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
 from jitree.model.units import exact_unit, unscaled
 
-_SCORES: dict[Criterion, list[str]] = {
-    ENTROPY: ["gain", "split_information", "gain_ratio"],
-    GINI: ["gini_index"],
-}  # else the loss
-_ROUNDING = 1e-12  # of the node's loss
 
-
-class _Method(NamedTuple):
-    criterion: Criterion
-    categorical_split: str  # or "multiway"
-    known_only: bool  # judge a test on the rows that have a value; else those without join the better side
-
-
-class _Tests(NamedTuple):
-    """Some tests of one column."""
-
-    left: Callable[[int], np.ndarray]  # the groups on a test's left; made on demand, since there may be thousands
-    loss: np.ndarray
-    branch_weights: np.ndarray  # (tests, branches)
-    missing_left: np.ndarray
-
-
-class _Search:
-    """One column at one node. Each distinct value is a group of rows, and the missing values are one more."""
-
-    def __init__(self, column: Column, x: np.ndarray, y: np.ndarray, weight: np.ndarray, method: _Method) -> None:
-        self.column = column
-        self.method = method
-        known = ~np.isnan(x)
-        self.values = np.unique(x[known])
-        self.size = size = len(self.values)
-        group = np.searchsorted(self.values, x)  # NaN sorts last
-        self.weight = np.bincount(group, weight, size + 1)
-        self.places_missing = not (method.known_only or known.all())
-        self.node_loss = self._losses(group, y, weight).of(np.arange(size + 1))
-        self.losses = self._losses(group, y, weight if self.places_missing else weight * known)
-
-    def _losses(self, group: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Sums | Deviations:
-        if self.method.criterion.centre == "median":
-            return Deviations(group, self.size + 1, y, weight)
-        return Sums(self.method.criterion, group, self.size + 1, y, weight)
-
-    def _sided(
-        self, left: Callable[[int], np.ndarray], weight: np.ndarray, loss: Callable[[bool], np.ndarray]
-    ) -> _Tests:
-        """Two-way tests, given the known weight on their left, and their loss with the missing rows left or right."""
-        weights = np.column_stack([weight, np.maximum(self.weight[:-1].sum() - weight, 0.0)])
-        if_right = loss(False)
-        if not self.places_missing:
-            return _Tests(left, if_right, weights, np.zeros(len(weights), bool))
-        if_left = loss(True)
-        goes_left = if_left < if_right - _ROUNDING * self.node_loss
-        return _Tests(left, np.where(goes_left, if_left, if_right), weights, goes_left)
-
-    def _cuts(self, order: np.ndarray) -> _Tests:
-        """After each group in turn; after the last only if that parts the missing rows from the rest."""
-        count = self.size - 1 + self.places_missing
-
-        def loss(missing_left: bool) -> np.ndarray:
-            groups = np.append(self.size, order) if missing_left else np.append(order, self.size)
-            both = self.losses.of_prefixes(groups)[:-1] + self.losses.of_prefixes(groups[::-1])[-2::-1]
-            return np.append(both, np.inf)[missing_left:][:count]
-
-        return self._sided(lambda test: np.sort(order[: test + 1]), np.cumsum(self.weight[order])[:count], loss)
-
-    def _subsets(self, largest: int) -> _Tests:
-        """Each way to set apart at most this many categories."""
-        sets = [
-            chosen
-            for count in range(1, min(largest, self.size // 2) + 1)
-            for chosen in combinations(range(self.size), count)
-            if 2 * count < self.size or chosen[0] == 0
-        ]
-        if self.places_missing and self.size <= largest:  # every category, against the missing rows
-            sets.append(tuple(range(self.size)))
-
-        def marks(missing_left: bool) -> sparse.csr_array:
-            rows = [chosen + (self.size,) * missing_left for chosen in sets]
-            starts = np.cumsum([0, *map(len, rows)])
-            return sparse.csr_array((np.ones(starts[-1]), np.concatenate(rows), starts), (len(rows), self.size + 1))
-
-        return self._sided(
-            lambda test: np.array(sets[test]),
-            marks(False) @ self.weight,
-            lambda missing_left: self.losses.of_partitions(marks(missing_left)),
-        )
-
-    def tests(self) -> _Tests | None:
-        groups = np.arange(self.size)
-        style = self.method.categorical_split
-        if self.size + self.places_missing < 2:
-            return None
-        if self.column.kind != "category":
-            return self._cuts(groups)
-        if style == "multiway":
-            assert isinstance(self.losses, Sums)
-            loss = weighted_entropy(self.losses.sums).sum(keepdims=True)
-            return _Tests(lambda test: groups, loss, self.weight[None, :-1], np.zeros(1, bool))
-        if style == "one_vs_rest" or self.size <= self.losses.most_exhaustive:
-            return self._subsets(1 if style == "one_vs_rest" else self.size)
-        return self._cuts(np.argsort(self.losses.centres()[:-1], kind="stable"))
-
-    def _split(self, tests: _Tests, test: int) -> Any:
-        """A test in the user's values: a threshold, a category or a tuple of them."""
-        if self.column.kind == "category":
-            names = tuple(map(self.column.decode, self.values[tests.left(test)]))
-            return names[0] if len(names) == 1 and self.method.categorical_split == "one_vs_rest" else names
-        if test + 1 == self.size:
-            return np.inf
-        low, high = self.values[test : test + 2].tolist()
-        return self.column.decode(middle if low <= (middle := low / 2 + high / 2) < high else low)
-
-    def _scores(self, tests: _Tests) -> np.ndarray:
-        total = self.weight.sum()
-        missing = self.weight[-1]
-        drop = np.maximum(self.losses.of(np.arange(self.size + 1)) - tests.loss, 0.0)
-        if self.method.criterion is not ENTROPY:
-            loss = self.node_loss - drop if missing and not self.places_missing else tests.loss
-            return loss[:, None] / (total if self.method.criterion is GINI else 1.0)
-        weights = np.column_stack([tests.branch_weights, np.full(len(drop), missing * (not self.places_missing))])
-        if self.places_missing:
-            weights[np.arange(len(drop)), 1 - tests.missing_left] += missing
-        information = weighted_entropy(weights)
-        return np.column_stack([drop / total, information / total, drop / np.where(information > 0, information, 1.0)])
-
-    def lines(self, candidates: bool) -> Iterator[list[Any]]:
-        """[split, scores..., side of the missing rows] for every test, or for the first of the best."""
-        tests = self.tests()
-        if tests is None:
-            if not candidates:
-                whole = np.array([self.losses.of(np.arange(self.size + 1))])
-                unsplit = _Tests(np.arange, whole, np.array([[self.weight[:-1].sum(), 0.0]]), np.zeros(1, bool))
-                yield [None, *self._scores(unsplit)[0], None]
-            return
-        scores = self._scores(tests)
-        best = tests.loss <= tests.loss.min() + _ROUNDING * self.node_loss
-        for test in range(len(scores)) if candidates else [int(best.argmax())]:
-            side = ("left" if tests.missing_left[test] else "right") if self.places_missing else None
-            yield [self._split(tests, test), *scores[test], side]
-
-
-def _column(X: Encoded, position: int) -> np.ndarray:
+def _feature_values(X: Encoded, position: int) -> np.ndarray:
     values = X[:, position] if isinstance(X, np.ndarray) else X[:, [position]].toarray()[:, 0]
     return values.astype(np.float64)
 
 
-def _table(rows: Training, method: _Method, candidates: bool) -> pd.DataFrame:
+def _table_of_splits(rows: Training, method: SplitMethod, every_candidate: bool) -> pd.DataFrame:
+    """Return a line for each feature's best split, or for each of its candidates. Rows without weight take no part."""
     if rows.y.shape[1] > 1:
         raise ValueError(f"A split table is for one output, but y has {rows.y.shape[1]} columns.")
     X = rows.X if isinstance(rows.X, np.ndarray) else rows.X.tocsc()
     weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-    live = weights > 0
+    has_weight = weights > 0
+    weights = weights[has_weight]
     unit = exact_unit(rows.y)
+    y = rows.y[has_weight, 0] / unit
+
     names = []
     lines = []
-    for position, column in enumerate(rows.features.schema.columns):
-        search = _Search(column, _column(X, position)[live], rows.y[live, 0] / unit, weights[live], method)
-        for line in search.lines(candidates):
-            names.append(column.name)
+    for position, feature in enumerate(rows.features.schema.columns):
+        splits = FeatureSplits(feature, _feature_values(X, position)[has_weight], y, weights, method)
+        for line in splits.table_lines(every_candidate):
+            names.append(feature.name)
             lines.append(line)
-    scores = _SCORES.get(method.criterion, ["loss"])
+
     index = pd.Index(names, name="column", tupleize_cols=False)
-    table = pd.DataFrame(lines, index, ["split", *scores, "missing"], object).astype(dict.fromkeys(scores, float))
+    table = pd.DataFrame(lines, index, ["split", *method.score_names, "missing"], dtype=object)
+    table = table.astype(dict.fromkeys(method.score_names, float))
     if isinstance(method.criterion, RegressionCriterion):
         table["loss"] = unscaled(table["loss"].to_numpy(), unit, method.criterion.scale_power)
     if all(type(split) is float for split in table["split"]):
@@ -241,35 +94,41 @@ def split_table(
     >>> jitree.split_table(X, y)["gain"].round(3).to_dict()
     {'outlook': 0.247, 'temperature': 0.029, 'humidity': 0.152, 'wind': 0.048}
     """
-    measure = criterion_named(criterion)
+    chosen_criterion = criterion_named(criterion)
     if categorical_split not in ("subset", "one_vs_rest"):
         raise ValueError(f"categorical_split must be 'subset' or 'one_vs_rest'; got {categorical_split!r}.")
-    schema, table = Schema.learn(X, categorical_features)
-    target, codes = Target.learn(y, table.shape[0], measure.classifies)
-    measure.check_targets(codes)
-    multiway = measure is ENTROPY
-    method = _Method(measure, "multiway" if multiway else categorical_split, known_only=multiway)
-    return _table(
-        Training(FeatureMap(schema), target, table, codes, row_weights(sample_weight, len(codes))), method, candidates
-    )
+    schema, inputs = Schema.learn(X, categorical_features)
+    target, targets = Target.learn(y, inputs.shape[0], chosen_criterion.classifies)
+    chosen_criterion.check_targets(targets)
+    if chosen_criterion is ENTROPY:  # As in ID3 and C4.5.
+        method = SplitMethod(ENTROPY, "multiway", known_only=True)
+    else:
+        method = SplitMethod(chosen_criterion, categorical_split, known_only=False)
+    rows = Training(FeatureMap(schema), target, inputs, targets, row_weights(sample_weight, len(targets)))
+    return _table_of_splits(rows, method, candidates)
 
 
-def _arrivals(model: FittedModel, X: Encoded, node: int) -> np.ndarray:
-    """The fraction of each row that reaches the node."""
+def _fractions_reaching(model: FittedModel, X: Encoded, node: int) -> np.ndarray:
+    """Return the fraction of each row of the features X that reaches a node of the model's one tree."""
     tree = model.trees[0]
-    parents = model.trees[0].parents()
+    parents = tree.parents()
     if not tree.shares_rows:
-        below = np.arange(tree.node_count) == node
-        for other in range(node + 1, tree.node_count):
-            below[other] = below[parents[other]]
-        return below[model.ends(X)[:, 0]].astype(np.float64)
+        # A row reaches the node if it ends in the node's subtree. Every node is numbered after its parent.
+        is_in_subtree = np.arange(tree.node_count) == node
+        for later_node in range(node + 1, tree.node_count):
+            is_in_subtree[later_node] = is_in_subtree[parents[later_node]]
+        return is_in_subtree[model.ends(X)[:, 0]].astype(np.float64)
+
+    # Climb to the root. A row whose value is missing at a test is shared out by the branches' training weights.
     fractions = np.ones(X.shape[0])
-    weight = tree.weighted_n_node_samples
-    while node:
-        test = tree.splits.test(parent := parents[node])
-        x = _column(X, test.column)
-        branch = x if test.kind == "multiway" else x > test.threshold
-        fractions *= np.where(np.isnan(x), weight[node] / weight[parent], branch == node - test.children.start)
+    node_weights = tree.weighted_n_node_samples
+    while node != 0:
+        parent = parents[node]
+        test = tree.splits.test(parent)
+        x = _feature_values(X, test.column)
+        branches = x if test.kind == "multiway" else x > test.threshold
+        takes_branch = branches == node - test.children.start
+        fractions *= np.where(np.isnan(x), node_weights[node] / node_weights[parent], takes_branch)
         node = parent
     return fractions
 
@@ -314,20 +173,28 @@ def explain_node(
     >>> jitree.explain_node(tree, X, y, node=3)["gain"].idxmax()
     'humidity'
     """
-    taken = fitted_tree(model, "explain_node")
-    tree = taken.trees[0]
+    fitted_model = fitted_tree(model, "explain_node")
+    tree = fitted_model.trees[0]
+    target = fitted_model.target
     if not (isinstance(node, Integral) and 0 <= node < tree.node_count):
         raise ValueError(f"node must be a whole number from 0 to {tree.node_count - 1}; got {node!r}.")
-    table = taken.encode(X)
-    given = cast(Model, model).get_params()
-    codes = taken.target.encode(y, table.shape[0])
-    if taken.classifies and (codes < 0).any():
-        raise ValueError(f"y has a class that the model was not fitted on, first at row {codes.min(axis=1).argmin()}.")
-    own = training_weights(sample_weight, given.get("class_weight"), taken.target, codes)
-    weights = _arrivals(taken, table, int(node)) * (1.0 if own is None else own)
+    features = fitted_model.encode(X)
+    parameters = cast(Model, model).get_params()
+    targets = target.encode(y, features.shape[0])
+    if fitted_model.classifies and (targets < 0).any():
+        row = targets.min(axis=1).argmin()
+        raise ValueError(f"y has a class that the model was not fitted on, first at row {row}.")
+
+    given_weights = training_weights(sample_weight, parameters.get("class_weight"), target, targets)
+    weights = _fractions_reaching(fitted_model, features, int(node))
+    if given_weights is not None:
+        weights = weights * given_weights
     if not weights.any():
         raise ValueError(f"No row of X reaches node {node}.")
-    multiway = isinstance(model, MultiwayTree)
-    style = "multiway" if multiway else given.get("categorical_split", "subset")
-    method = _Method(tree.criterion, style, multiway or given.get("missing") == "surrogate")
-    return _table(Training(taken.features, taken.target, table, codes, weights), method, candidates)
+
+    if isinstance(model, MultiwayTree):
+        method = SplitMethod(tree.criterion, "multiway", known_only=True)
+    else:
+        categorical_split = parameters.get("categorical_split", "subset")
+        method = SplitMethod(tree.criterion, categorical_split, known_only=parameters.get("missing") == "surrogate")
+    return _table_of_splits(Training(fitted_model.features, target, features, targets, weights), method, candidates)

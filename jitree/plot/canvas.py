@@ -1,113 +1,110 @@
-"""What the charts share: axes, labels that stay as written, and fonts that have their characters."""
+"""What the charts share: new axes, labels that are drawn as written, axes of dates, and legends."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
-from matplotlib.text import Text
 
 from jitree.data.column import NANOSECONDS, Column
-from jitree.export.conditions import printable
+from jitree.export.conditions import printable, readable
 from jitree.export.markup import wrapped
 
-# By the ticks' step, from years to seconds. Days carry their year: one in the corner misleads if the axis spans two.
-_TICKS = ["%Y", "%b\n%Y", "%d %b\n%Y", "%H:%M\n%d %b", "%H:%M", "%S.%f"]
-_DATES = np.array(["0001-01-02", "9999-12-31"], "M8[us]")  # the first and last that Matplotlib can label
-_CORNERS = ["", "", "", "%Y", "%Y-%m-%d", "%Y-%m-%d %H:%M"]
+_WIDTH = 6.8  # A figure's default size, in inches.
+_HEIGHT = 4.2
+MAP_HEIGHT = 4.8  # The height of a chart that has a column on each axis.
+
+_SECONDS_PER_DAY = 86_400
+_DATE_LIMITS = np.array(["0001-01-02", "9999-12-31"], "M8[us]")  # The first and last that Matplotlib can label.
+
+# These have a format for each step between ticks: years, months, days, hours, minutes and seconds. The offset is the
+# text in the axis's corner. Days carry their own year, because one in the corner misleads if the axis spans two.
+_TICK_FORMATS = ["%Y", "%b\n%Y", "%d %b\n%Y", "%H:%M\n%d %b", "%H:%M", "%S.%f"]
+_OFFSET_FORMATS = ["", "", "", "%Y", "%Y-%m-%d", "%Y-%m-%d %H:%M"]
 
 
-def axes(ax: Axes | None, height: float = 4.2, width: float = 6.8) -> Axes:
+def given_or_new_axes(ax: Axes | None, height: float = _HEIGHT, width: float = _WIDTH) -> Axes:
+    """Return the user's axes, or else those of a new figure of this size in inches."""
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+        _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
         ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def literal(label: object, ems: float = 22, max_lines: int = 2) -> str:
-    """A user's label, wrapped, and safe from being read as a formula."""
-    return "\n".join(wrapped(printable(label), 1.0, ems, max_lines)).replace("$", r"\$")
+def axes_with_rows(ax: Axes | None, labels: list[str], has_legend: bool = False) -> Axes:
+    """Return axes that have a row for each label, with the first on top. A new figure is sized to fit them."""
+    has_wrapped_label = any("\n" in label for label in labels)
+    row_height = 0.42 if has_wrapped_label else 0.3
+    n_widenings = [has_wrapped_label, has_legend].count(True)
+    ax = given_or_new_axes(ax, height=1.3 + row_height * len(labels), width=_WIDTH + 1.5 * n_widenings)
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    return ax
 
 
-def drawn_values(column: Column, values: np.ndarray, unit: float) -> np.ndarray:
-    """Encoded numbers as an axis should show them: dates as dates, in their own zone; durations in days.
+def safe_label(label: object, ems: float = 22, max_lines: int = 2) -> str:
+    """Wrap a user's label to a width, and escape it so that Matplotlib does not read it as a formula."""
+    lines = wrapped(printable(label), 1.0, ems, max_lines)
+    return "\n".join(lines).replace("$", r"\$")
 
-    Matplotlib overflows near the limits of float64, so numbers are divided by their `decimal_unit`.
+
+def value_text(column: Column, value: float) -> str:
+    """Write an encoded value as the user knows it. A number is rounded for reading."""
+    if column.kind == "number" and not np.isnan(value):
+        return readable(value)
+    return column.format(value)
+
+
+def with_unit(label: str, unit: float) -> str:
+    """Add to a label the unit by which its numbers were divided, unless that is 1."""
+    return label if unit == 1 else f"{label} (× {unit:g})"
+
+
+def axis_values(column: Column, values: np.ndarray, unit: float) -> np.ndarray:
+    """Convert encoded values for drawing: dates to dates in their own time zone, and durations to days.
+
+    Matplotlib overflows near the limits of float64, so numbers are divided by `unit`, which is their `decimal_unit`.
     """
     if column.kind not in ("datetime", "duration"):
         return values / unit
     seconds = values / NANOSECONDS + column.origin
     if column.kind == "duration":
-        return seconds / 86_400
-    offset = column.decode(0.0).utcoffset()
-    microseconds = (seconds + (offset.total_seconds() if offset else 0.0)) * 1e6
-    return np.clip(microseconds, *_DATES.astype(np.int64)).astype("M8[us]")
+        return seconds / _SECONDS_PER_DAY
+    utc_offset = column.decode(0.0).utcoffset()
+    offset_seconds = utc_offset.total_seconds() if utc_offset else 0.0
+    microseconds = (seconds + offset_seconds) * 1e6
+    return np.clip(microseconds, *_DATE_LIMITS.astype(np.int64)).astype("M8[us]")
 
 
-def in_unit(words: str, unit: float) -> str:
-    return words + f" (× {unit:g})" * (unit != 1)
-
-
-def name_axis(axis: Any, column: Column, name: str, unit: float) -> None:
-    axis.set_label_text(in_unit(literal(name, 32), unit) + " (days)" * (column.kind == "duration"))
+def label_axis(axis: Any, column: Column, name: str, unit: float) -> None:
+    """Label an axis on which a column's `axis_values` are drawn, and format its ticks if they are dates."""
+    label = with_unit(safe_label(name, ems=32), unit)
+    if column.kind == "duration":
+        label += " (days)"
+    axis.set_label_text(label)
     if column.kind == "datetime":
-        view = axis.get_view_interval()
-        if ((labelled := np.clip(view, *date2num(_DATES))) != view).any():
-            axis.axes.set(**{f"{axis.axis_name}lim": labelled})
-        locator = AutoDateLocator(minticks=3, maxticks=8)
-        axis.set_major_locator(locator)
-        axis.set_major_formatter(ConciseDateFormatter(locator, None, _TICKS, _CORNERS, _TICKS))
+        _format_dates(axis)
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], title: str | None = None) -> None:
-    """Beside the axes, where it hides nothing."""
-    texts = [literal(label, 14) for label in labels]
-    place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1.0)}
-    ax.legend(handles, texts, title=title and literal(title, 14), frameon=False, **place)  # type: ignore[call-overload]
+def _format_dates(axis: Any) -> None:
+    view = axis.get_view_interval()
+    clipped_view = np.clip(view, *date2num(_DATE_LIMITS))
+    if (clipped_view != view).any():
+        axis.axes.set(**{f"{axis.axis_name}lim": clipped_view})
+    locator = AutoDateLocator(minticks=3, maxticks=8)
+    axis.set_major_locator(locator)
+    formatter = ConciseDateFormatter(
+        locator, formats=_TICK_FORMATS, offset_formats=_OFFSET_FORMATS, zero_formats=_TICK_FORMATS
+    )
+    axis.set_major_formatter(formatter)
 
 
-def _characters(path: str) -> set[str]:
-    return set(map(chr, font_manager.get_font(path).get_charmap()))
-
-
-@cache
-def _installed() -> list[font_manager.FontEntry]:
-    """Upright fonts, plain sans-serif ones first. Matplotlib's own list lacks any installed since it was made."""
-    known = {entry.fname for entry in font_manager.fontManager.ttflist}
-    for path in sorted(set(font_manager.findSystemFonts()) - known):
-        try:
-            font_manager.fontManager.addfont(path)
-        except (OSError, RuntimeError):  # a bitmap or damaged font
-            continue
-    entries = [e for e in font_manager.fontManager.ttflist if e.style == "normal" and "Last Resort" not in e.name]
-    return sorted(entries, key=lambda e: (e.weight != 400, "Sans" not in e.name, "Mono" in e.name, " SC" not in e.name))
-
-
-@cache
-def _fallbacks(lacking: frozenset[str]) -> list[str]:
-    families = []
-    for entry in _installed():
-        if not lacking:
-            break
-        if found := lacking & _characters(entry.fname):
-            families.append(entry.name)
-            lacking -= found
-    return families
-
-
-def finished(ax: Axes) -> Axes:
-    """Give the chart's text whatever other fonts it needs, leaving Matplotlib's settings alone."""
-    texts = ax.findobj(Text)
-    used = frozenset("".join(text.get_text() for text in texts)) - {"\n"}
-    if lacking := used - _characters(font_manager.findfont(font_manager.FontProperties())):
-        families = [*mpl.rcParams["font.family"], *_fallbacks(lacking)]
-        ax.tick_params(labelfontfamily=families)
-        for text in texts:
-            text.set_fontfamily(families)
-    return ax
+def add_legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], title: str | None = None) -> None:
+    """Put a legend beside the axes, where it hides nothing."""
+    texts = [safe_label(label, ems=14) for label in labels]
+    if title:
+        title = safe_label(title, ems=14)
+    ax.legend(handles, texts, title=title, frameon=False, loc="upper left", bbox_to_anchor=(1.01, 1.0))

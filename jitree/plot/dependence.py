@@ -1,63 +1,156 @@
-"""Partial dependence: on one column, with or without each row's own curve, and on two."""
+"""Charts of partial dependence: on one column, with or without each row's own (ICE) curve, and on two as a heat map."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from jitree._hints import TableLike
-from jitree.explain import dependence
+from jitree.data.column import Column
+from jitree.explain.answers import answer_index, answer_names, answer_title, answers_to_draw
+from jitree.explain.dependence import (
+    Dependence,
+    answers_on_grid,
+    chart_sample,
+    dependence_for_chart,
+    grid_of,
+    positions_to_vary,
+)
 from jitree.export.colours import LINE, series_colours
-from jitree.export.conditions import readable
 from jitree.export.names import output_labels
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.units import decimal_unit
-from jitree.plot.canvas import axes, drawn_values, finished, in_unit, legend, literal, name_axis
-from jitree.plot.effects import rows_of_bars
+from jitree.plot.canvas import (
+    MAP_HEIGHT,
+    add_legend,
+    axes_with_rows,
+    axis_values,
+    given_or_new_axes,
+    label_axis,
+    safe_label,
+    value_text,
+    with_unit,
+)
+from jitree.plot.fonts import with_fallback_fonts
 
-_MOST_CURVES = 6
-_MOST_ROWS = 100
-_MOST_TICKS = 8
+_MOST_ANSWERS = 6
+_MOST_INDIVIDUAL_CURVES = 100
+_HEAT_MAP_POINTS = 20  # The most grid points along a numeric axis, apart from one for missing values.
+_HEAT_MAP_TICKS = 8  # The most of those that are labelled.
 
 
-def _draw_rows(ax: Axes, curves: np.ndarray, places: Any, is_coded: bool, colour: str) -> None:
-    """Behind the mean. `curves` are shaped (rows, places)."""
-    curves = curves[:: -(-len(curves) // _MOST_ROWS)].T
-    ax.plot(*((curves, places) if is_coded else (places, curves)), color=colour, alpha=0.15, linewidth=0.8, zorder=1)
+def _label_cells(axis: Any, column: Column, name: str, grid: np.ndarray) -> None:
+    """Label one axis of the heat map: every category, or else a few evenly spaced cells."""
+    n_ticks = len(grid) if column.is_coded else _HEAT_MAP_TICKS
+    cells = np.unique(np.linspace(0, len(grid) - 1, n_ticks).round().astype(int))
+    labels = [safe_label(value_text(column, value), ems=10, max_lines=1) for value in grid[cells].tolist()]
+    is_vertical = axis.axis_name == "x" and column.kind != "number"
+    axis.set_ticks(cells, labels, rotation=90 if is_vertical else 0)
+    axis.set_label_text(safe_label(name, ems=26))
 
 
-def _draw_pair(model: FittedModel, X: Any, positions: list[int], chosen: list[int] | None, ax: Axes | None) -> Axes:
-    """A cell for each point of the grids. Those are quantiles, so the rows are spread evenly along each axis."""
-    grids = [dependence.grid_of(model, X, position, 20) for position in positions]
-    means = dependence.on_grid(model, dependence.drawn_rows(model, X), positions, grids, False)
-    (answer,) = chosen or dependence.leading_answers(model, means.reshape(-1, means.shape[2]), 1)
+def _draw_heat_map(model: FittedModel, inputs: Any, positions: list[int], answer: int | None, ax: Axes | None) -> Axes:
+    """Draw an equal cell for each pair of grid points. Those are quantiles, so the rows are spread evenly."""
+    grids = [grid_of(model, inputs, position, _HEAT_MAP_POINTS) for position in positions]
+    means = answers_on_grid(model, chart_sample(model, inputs), positions, grids, individual=False)
+    if answer is None:
+        (answer,) = answers_to_draw(model, means.reshape(-1, means.shape[2]), 1)
     unit = decimal_unit(means)
-    ax = axes(ax, 4.8)
-    mesh = ax.pcolormesh(
-        *(np.arange(len(grid) + 1) - 0.5 for grid in grids), means[:, :, answer].T / unit, cmap="viridis"
-    )
+
+    ax = given_or_new_axes(ax, MAP_HEIGHT)
+    x_edges, y_edges = (np.arange(len(grid) + 1) - 0.5 for grid in grids)
+    mesh = ax.pcolormesh(x_edges, y_edges, means[:, :, answer].T / unit, cmap="viridis")
     for axis, position, grid in zip((ax.xaxis, ax.yaxis), positions, grids, strict=True):
-        column = model.schema.columns[position]
-        places = np.unique(
-            np.linspace(0, len(grid) - 1, len(grid) if column.is_coded else _MOST_TICKS).round().astype(int)
-        )
-        texts = (
-            readable(own) if column.kind == "number" and own == own else column.format(own)
-            for own in grid[places].tolist()
-        )
-        axis.set_ticks(
-            places,
-            [literal(text, 10, 1) for text in texts],
-            rotation=90 * (axis is ax.xaxis and column.kind != "number"),
-        )
-        axis.set_label_text(literal(model.schema.names[position], 26))
-    finished(
-        ax.figure.colorbar(
-            mesh, ax=ax, label=literal(in_unit(f"Mean {dependence.answer_title(model, answer)}", unit))
-        ).ax
-    )
-    return finished(ax)
+        _label_cells(axis, model.schema.columns[position], model.schema.names[position], grid)
+    label = safe_label(with_unit(f"Mean {answer_title(model, answer)}", unit))
+    colour_bar = ax.figure.colorbar(mesh, ax=ax, label=label)
+    with_fallback_fonts(colour_bar.ax)
+    return ax
+
+
+def _numeric_places(effect: Dependence) -> np.ndarray:
+    """Return where each grid point lies along the axis, apart from the one for missing values."""
+    grid = effect.grid
+    return axis_values(effect.column, grid[~np.isnan(grid)], decimal_unit(grid))
+
+
+def _draw_mean_dots(
+    ax: Axes | None, effect: Dependence, colours: dict[int, str], name: str, mean_label: str
+) -> tuple[Axes, list[Line2D]]:
+    """Draw a row for each category, with a dot for each answer in `colours`. Return the axes and the legend's keys."""
+    column, grid, means = effect
+    ax = axes_with_rows(ax, [safe_label(column.format(code)) for code in grid], has_legend=len(colours) > 1)
+    handles = []
+    for answer, colour in colours.items():
+        handles += ax.plot(means[:, answer], range(len(grid)), "o", color=colour)
+    ax.grid(axis="y", color=LINE, alpha=0.3)
+    ax.set(xlabel=safe_label(mean_label, ems=26), ylabel=safe_label(name, ems=16))
+    ax.set_title(effect.caveat, fontsize="medium")
+    return ax, handles
+
+
+def _draw_mean_curves(
+    ax: Axes | None, effect: Dependence, colours: dict[int, str], name: str, mean_label: str
+) -> tuple[Axes, list[Line2D]]:
+    """Draw a curve for each answer in `colours`, with a dotted level for a missing value.
+
+    Return the axes and the legend's keys: the curves, and then one of any dotted levels.
+    """
+    column, grid, means = effect
+    ax = given_or_new_axes(ax)
+    is_known = ~np.isnan(grid)
+    places = _numeric_places(effect)
+    curves = []
+    missing_levels = []
+    for answer, colour in colours.items():
+        curves += ax.plot(places, means[is_known, answer], marker=".", color=colour)
+        missing_levels += [ax.axhline(mean, color=colour, linestyle=":") for mean in means[~is_known, answer]]
+    label_axis(ax.xaxis, column, name, decimal_unit(grid))
+    ax.set_ylabel(safe_label(mean_label))
+    return ax, curves + missing_levels[-1:]
+
+
+def _draw_individual_curves(ax: Axes, effect: Dependence, curves: np.ndarray, colours: dict[int, str]) -> None:
+    """Draw some rows' own curves faintly, behind the means. `curves` is shaped (rows, grid, answers)."""
+    curves = curves[:: math.ceil(len(curves) / _MOST_INDIVIDUAL_CURVES)]
+    for answer, colour in colours.items():
+        style: dict[str, Any] = {"color": colour, "alpha": 0.15, "linewidth": 0.8, "zorder": 1}
+        if effect.column.is_coded:
+            ax.plot(curves[:, :, answer].T, range(len(effect.grid)), **style)
+        else:
+            ax.plot(_numeric_places(effect), curves[:, ~np.isnan(effect.grid), answer].T, **style)
+
+
+def _draw_one_column(
+    model: FittedModel, inputs: Any, position: int, answer: int | None, individual: bool, ax: Axes | None
+) -> Axes:
+    effect = dependence_for_chart(model, inputs, position)
+    answers = answers_to_draw(model, effect.answers, _MOST_ANSWERS) if answer is None else [answer]
+    colours = series_colours(answers)
+    if len(answers) == 1:
+        quantity = answer_title(model, answers[0])
+    else:
+        quantity = "probability" if model.classifies else "prediction"
+    unit = decimal_unit(effect.answers)
+    effect = effect._replace(answers=effect.answers / unit)
+
+    draw_means = _draw_mean_dots if effect.column.is_coded else _draw_mean_curves
+    ax, handles = draw_means(ax, effect, colours, model.schema.names[position], with_unit(f"Mean {quantity}", unit))
+    if individual:
+        curves = answers_on_grid(model, chart_sample(model, inputs), [position], [effect.grid], individual=True)
+        _draw_individual_curves(ax, effect, curves / unit, colours)
+
+    if len(handles) > 1:
+        names = answer_names(model)
+        labels = [names[drawn] for drawn in answers]
+        if len(handles) > len(answers):
+            labels.append("when missing")
+        are_classes_of_one_output = model.target.n_outputs == 1 and len(answers) > 1
+        add_legend(ax, handles, labels, output_labels(model)[0] if are_classes_of_one_output else None)
+    return ax
 
 
 def partial_dependence(
@@ -101,51 +194,12 @@ def partial_dependence(
     >>> jitree.plot.partial_dependence(forest, X, "outlook").get_ylabel()
     'outlook'
     """
-    taken = fitted(model, "partial_dependence")
-    position, *other = dependence.positions_of(taken, column)
-    table = taken.encode_inputs(X)
-    chosen = None if target is None else [dependence.answer_of(taken, target)]
-    if other and individual:
-        raise ValueError("individual=True draws curves along one column, not two.")
-    if other:
-        return _draw_pair(taken, table, [position, *other], chosen, ax)
-    described, grid, means = effect = dependence.partial_dependence(taken, table, position)
-    chosen = chosen or dependence.leading_answers(taken, means, _MOST_CURVES)
-    names = dependence.answer_names(taken)
-    known = ~np.isnan(grid)
-    name = taken.schema.names[position]
-    keys = []
-    colours = series_colours(chosen)
-    measure = "probability" if taken.classifies else "prediction"
-    measure = dependence.answer_title(taken, chosen[0]) if len(chosen) == 1 else measure
-
-    height = decimal_unit(means)
-    means = means / height
-    measure = in_unit(measure, height)
-
-    if described.is_coded:
-        ax = rows_of_bars(ax, [literal(described.format(code)) for code in grid], len(chosen) > 1)
-        keys = [ax.plot(means[:, answer], range(len(grid)), "o", color=colours[answer])[0] for answer in chosen]
-        ax.grid(axis="y", color=LINE, alpha=0.3)
-        ax.set(xlabel=literal(f"Mean {measure}", 26), ylabel=literal(name, 16))
-        ax.set_title(effect.caveat, fontsize="medium")
-    else:
-        ax = axes(ax)
-        unit = decimal_unit(grid)
-        across = drawn_values(described, grid[known], unit)
-        for answer in chosen:
-            colour = colours[answer]
-            keys += ax.plot(across, means[known, answer], marker=".", color=colour)
-            blank = [ax.axhline(mean, color=colour, linestyle=":") for mean in means[~known, answer]]
-        name_axis(ax.xaxis, described, name, unit)
-        ax.set_ylabel(literal(f"Mean {measure}"))
-        keys += blank
+    fitted_model = fitted(model, "partial_dependence")
+    positions = positions_to_vary(fitted_model, column)
+    inputs = fitted_model.encode_inputs(X)
+    answer = None if target is None else answer_index(fitted_model, target)
+    if len(positions) == 1:
+        return with_fallback_fonts(_draw_one_column(fitted_model, inputs, positions[0], answer, individual, ax))
     if individual:
-        curves = dependence.on_grid(taken, dependence.drawn_rows(taken, table), [position], [grid], True) / height
-        places, shown = (range(len(grid)), slice(None)) if described.is_coded else (across, known)
-        for answer in chosen:
-            _draw_rows(ax, curves[:, shown, answer], places, described.is_coded, colours[answer])
-    if len(keys) > 1:
-        title = output_labels(taken)[0] if taken.target.n_outputs == 1 and len(chosen) > 1 else None
-        legend(ax, keys, [*(names[answer] for answer in chosen), "when missing"][: len(keys)], title)
-    return finished(ax)
+        raise ValueError("individual=True draws curves along one column, not two.")
+    return with_fallback_fonts(_draw_heat_map(fitted_model, inputs, positions, answer, ax))

@@ -1,6 +1,7 @@
-"""What the columns do: their importance, and their part in one answer."""
+"""Bar charts by column: the columns' importances, and a waterfall of one row's SHAP values."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,30 +9,30 @@ from matplotlib.axes import Axes
 
 from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
-from jitree.explain import dependence
+from jitree.explain.answers import answer_index, answer_title, predict_answers
 from jitree.explain.out_of_bag import oob_importance
-from jitree.explain.shapley import explain_encoded
+from jitree.explain.shapley import shap_of_inputs
 from jitree.export.colours import LINE, class_colour
-from jitree.export.conditions import brief, readable
+from jitree.export.conditions import brief
 from jitree.export.describe import counted, encode_one
 from jitree.metrics import MetricName, metric_for
-from jitree.model.fitted import Estimator, fitted
-from jitree.plot.canvas import axes, finished, literal
+from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.plot.canvas import axes_with_rows, safe_label, value_text
+from jitree.plot.fonts import with_fallback_fonts
 
 
-def rows_of_bars(ax: Axes | None, labels: list[str], has_legend: bool = False) -> Axes:
-    """Axes with a row for each label, the first on top."""
-    wraps = any("\n" in label for label in labels)
-    ax = axes(ax, 1.3 + (0.42 if wraps else 0.3) * len(labels), 6.8 + 1.5 * (wraps + has_legend))
-    ax.set_yticks(range(len(labels)), labels)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
-    return ax
-
-
-def _equation(name: str, value: str) -> str:
-    """A long name must not crowd out the value."""
-    whole = literal(f"{name} = {value}")
-    return whole if "\n" not in whole else f"{literal(name, max_lines=1)}\n= {literal(value, 20, 1)}"
+def _importances_to_draw(model: Estimator | pd.DataFrame, X: Any, y: Any, metric: Any) -> tuple[pd.DataFrame, str]:
+    """Return a table of each input's "mean" importance, perhaps with its "std", and the label of the axis."""
+    if isinstance(model, pd.DataFrame):
+        return model, "Rise in out-of-bag error when shuffled"
+    if X is None:
+        fitted_model = fitted(model, "importance")
+        table = pd.DataFrame({"mean": fitted_model.importances()}, fitted_model.schema.names)
+        return table, "Share of the decrease in impurity"
+    table = oob_importance(model, X, y, metric=metric)
+    forest = fitted(model, "importance")
+    title = metric_for(metric, forest.classifies, forest.target.n_outputs).title
+    return table, f"Rise in out-of-bag {title} when shuffled"
 
 
 def importance(
@@ -77,22 +78,78 @@ def importance(
     check_count("top", top, 1)
     if (X is None) != (y is None):
         raise ValueError("importance needs both X and y, or neither.")
-    measure = "Rise in out-of-bag error when shuffled"
-    if isinstance(model, pd.DataFrame):
-        table = model
-    elif X is not None and y is not None:
-        table = oob_importance(model, X, y, metric=metric)
-        taken = fitted(model, "importance")
-        measure = measure.replace("error", metric_for(metric, taken.classifies, taken.target.n_outputs).title)
-    else:
-        taken = fitted(model, "importance")
-        measure = "Share of the decrease in impurity"
-        table = pd.DataFrame({"mean": taken.importances()}, taken.schema.names)
+    table, axis_label = _importances_to_draw(model, X, y, metric)
     table = table.sort_values("mean", ascending=False, kind="stable").iloc[:top]
-    ax = rows_of_bars(ax, [literal(name) for name in table.index])
+    ax = axes_with_rows(ax, [safe_label(name) for name in table.index])
     ax.barh(range(len(table)), table["mean"], xerr=table.get("std"), color=class_colour(0), ecolor=LINE)
-    ax.set_xlabel(measure)
-    return finished(ax)
+    ax.set_xlabel(axis_label)
+    return with_fallback_fonts(ax)
+
+
+def _predicted_answer(model: FittedModel, inputs: Any) -> int:
+    """Return the answer of one row's predicted class in the first output. For a regressor it is the first output."""
+    first_output = predict_answers(model, inputs)[0, : model.target.n_classes[0]]
+    return int(model.classes_from(first_output[None, None])[0, 0])
+
+
+def _explain_row(model: FittedModel, inputs: Any, target: Hashable) -> tuple[np.ndarray, float, str]:
+    """Return one row's SHAP value for each input, the base value, and the name of what they add up to."""
+    result = shap_of_inputs(model, inputs)
+    shap_values = result.values.reshape(inputs.shape[1], -1)
+    base_values = result.base_values.ravel()
+    answer = _predicted_answer(model, inputs) if target is None else answer_index(model, target)
+    title = answer_title(model, answer)
+    if len(base_values) < model.target.n_classes[0]:
+        # Two classes have one margin: the log-odds of the second. Those of the first are minus that.
+        shap_values = np.hstack([-shap_values, shap_values])
+        base_values = np.append(-base_values, base_values)
+        title = title.replace("probability", "log-odds", 1)
+    elif model.has_margins:
+        title = model.margin_names[answer]
+    if model.calibrators:
+        title = f"uncalibrated {title}"
+    return shap_values[:, answer], base_values[answer], title
+
+
+def _name_equals_value(name: str, value: str) -> str:
+    """Write "name = value". If that needs two lines, each part gets one, so a long name cannot crowd out the value."""
+    one_line = safe_label(f"{name} = {value}")
+    if "\n" not in one_line:
+        return one_line
+    return f"{safe_label(name, max_lines=1)}\n= {safe_label(value, ems=20, max_lines=1)}"
+
+
+def _waterfall_steps(
+    model: FittedModel, inputs: Any, shap_values: np.ndarray, top: int | None
+) -> tuple[list[str], list[float]]:
+    """Return the labels and the lengths of the bars: the `top` largest SHAP values, and then the sum of any others."""
+    largest_first = np.argsort(-np.abs(shap_values), kind="stable")
+    shown = largest_first[:top]
+    others = largest_first[len(shown) :]
+    steps = shap_values[shown].tolist()
+    labels = []
+    for position in shown:
+        value = value_text(model.schema.columns[position], inputs[0, position])
+        labels.append(_name_equals_value(model.schema.names[position], value))
+    if len(others):
+        labels.append(counted(len(others), "other column", "other columns"))
+        steps.append(float(shap_values[others].sum()))
+    return labels, steps
+
+
+def _draw_waterfall(ax: Axes, base_value: float, steps: list[float]) -> None:
+    """Draw each step as a bar that starts where the one above it ends."""
+    ends = base_value + np.cumsum(steps)
+    colours = [class_colour(1 if step > 0 else 0) for step in steps]
+    texts = [f"+{brief(step, 3)}" if step > 0 else brief(step, 3) for step in steps]
+    ax.use_sticky_edges = False  # The margins must extend past the bars' starts too, to leave room for their texts.
+    bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=colours)
+    backing = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1}  # It hides the lines behind a text.
+    ax.bar_label(bars, texts, padding=3, fontsize="small", bbox=backing)
+    ax.axvline(base_value, color=LINE, linestyle=":", zorder=0)
+    ax.axvline(ends[-1], color=LINE, linewidth=1, zorder=0)
+    ax.margins(x=0.22)
+    ax.set_title(f"From {brief(base_value)} on average to {brief(ends[-1])} for this row", fontsize="medium")
 
 
 def explanation(
@@ -129,49 +186,12 @@ def explanation(
     >>> jitree.plot.explanation(forest, X.iloc[0], target="yes").get_xlabel()
     'probability of play = yes'
     """
-    taken = fitted(model, "explanation")
+    fitted_model = fitted(model, "explanation")
     check_count("top", top, 1)
-    encoded = encode_one(taken, row, "explanation")
-    result = explain_encoded(taken, encoded)
-    credits = result.values.reshape(encoded.shape[1], -1)
-    bases = result.base_values.ravel()
-    if target is not None:
-        answer = dependence.answer_of(taken, target)
-    else:
-        first_output = dependence.answers(taken, encoded)[0, : taken.target.n_classes[0]]
-        answer = int(taken.classes_from(first_output[None, None])[0, 0])
-    title = dependence.answer_title(taken, answer)
-    if len(bases) < taken.target.n_classes[0]:  # the log-odds of the second class, which are minus those of the first
-        credits = np.hstack([-credits, credits])
-        bases = np.append(-bases, bases)
-        title = title.replace("probability", "log-odds", 1)
-    elif taken.has_margins:
-        title = taken.margin_names[answer]
-    credit = credits[:, answer]
-    base = bases[answer]
-    title = "uncalibrated " * bool(taken.calibrators) + title
-
-    order = np.argsort(-np.abs(credit), kind="stable")
-    labels = []
-    steps = credit[order[:top]].tolist()
-    for position in order[:top]:
-        column = taken.schema.columns[position]
-        value = encoded[0, position]
-        shown = readable(value) if column.kind == "number" and value == value else column.format(value)
-        labels.append(_equation(taken.schema.names[position], shown))
-    if len(rest := order[len(steps) :]):
-        labels.append(counted(len(rest), "other column", "other columns"))
-        steps.append(float(credit[rest].sum()))
-
-    ax = rows_of_bars(ax, labels)
-    ends = base + np.cumsum(steps)
-    ax.use_sticky_edges = False
-    bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=[class_colour(int(step > 0)) for step in steps])
-    backing = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1}
-    ax.bar_label(bars, ["+" * (step > 0) + brief(step, 3) for step in steps], padding=3, fontsize="small", bbox=backing)
-    ax.axvline(base, color=LINE, linestyle=":", zorder=0)
-    ax.axvline(ends[-1], color=LINE, linewidth=1, zorder=0)
-    ax.margins(x=0.22)
-    ax.set_xlabel(literal(title, 26))
-    ax.set_title(f"From {brief(base)} on average to {brief(ends[-1])} for this row", fontsize="medium")
-    return finished(ax)
+    inputs = encode_one(fitted_model, row, "explanation")
+    shap_values, base_value, title = _explain_row(fitted_model, inputs, target)
+    labels, steps = _waterfall_steps(fitted_model, inputs, shap_values, top)
+    ax = axes_with_rows(ax, labels)
+    _draw_waterfall(ax, base_value, steps)
+    ax.set_xlabel(safe_label(title, ems=26))
+    return with_fallback_fonts(ax)

@@ -1,4 +1,4 @@
-"""How quality changes with a model's size."""
+"""Charts of a model's quality against its size: a tree's pruning curve, and a forest's out-of-bag curve."""
 
 from copy import copy
 
@@ -9,23 +9,28 @@ from sklearn.base import clone
 
 from jitree._hints import ArrayLike, TableLike
 from jitree.estimators.tree_base import SingleTree
-from jitree.explain.out_of_bag import OutOfBag
+from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.export.colours import MARK, class_colour
 from jitree.export.describe import counted
 from jitree.growing.pruning.complexity import weakest_links
 from jitree.metrics import MetricName
 from jitree.model.fitted import Estimator, fitted_tree
-from jitree.plot.canvas import axes, finished
+from jitree.plot.canvas import given_or_new_axes
+from jitree.plot.fonts import with_fallback_fonts
 
-_MOST_MARKERS = 60
+_MOST_MARKERS = 60  # A pruning curve with more points is drawn as a plain line.
+_LOG_SCALE_RATIO = 30  # The axis is logarithmic if the largest subtree has over this many times the smallest's leaves.
 
 
-def _subtrees(model: Estimator) -> tuple[pd.DataFrame, str]:
-    """The trees that pruning weighed or, if it kept no account, those that cost-complexity would; and their measure."""
-    taken = fitted_tree(model, "pruning_curve")
+def _subtree_scores(model: Estimator) -> tuple[pd.DataFrame, str]:
+    """Return a table of subtrees, laid out as `pruning_curve_` is, and the name of their score.
+
+    They are the subtrees that pruning compared or, if there is no record of that, the cost-complexity path.
+    """
+    fitted_model = fitted_tree(model, "pruning_curve")
     curve = getattr(model, "pruning_curve_", None)
     if curve is None:
-        path = weakest_links(taken.trees[0])
+        path = weakest_links(fitted_model.trees[0])
         steps = path.candidates()
         curve = pd.DataFrame({"leaves": path.leaves[steps], "score": path.risk[steps], "chosen": False})
     measure = getattr(model, "pruning_measure_", "impurity")
@@ -33,6 +38,17 @@ def _subtrees(model: Estimator) -> tuple[pd.DataFrame, str]:
         return curve, f"Cross-validated {measure}"
     on_training_rows = {"impurity": "Training impurity", "estimated errors": "Estimated errors"}
     return curve, on_training_rows.get(measure, f"Validation {measure}")
+
+
+def _set_whole_number_ticks(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _set_log_scale(ax: Axes) -> None:
+    """Make the x-axis logarithmic, with plain numbers at 1, 3, 10, 30 and so on."""
+    ax.set_xscale("log")
+    ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda leaves, _: f"{leaves:,.0f}"))
 
 
 def pruning_curve(
@@ -70,25 +86,25 @@ def pruning_curve(
         raise ValueError("pruning_curve needs both X and y, or neither.")
     if X is not None and isinstance(model, SingleTree):
         model = clone(model).set_params(pruning="cost_complexity", ccp_alpha=0.0).fit(X, y)
-    curve, measure = _subtrees(copy(model))
+    curve, score_name = _subtree_scores(copy(model))  # A refit on another thread cannot change the copy.
+    leaves = curve["leaves"]
+    scores = curve["score"]
 
-    ax = axes(ax)
+    ax = given_or_new_axes(ax)
     colour = class_colour(0)
-    ax.plot(curve["leaves"], curve["score"], marker="." if len(curve) <= _MOST_MARKERS else "", color=colour)
+    ax.plot(leaves, scores, marker="." if len(curve) <= _MOST_MARKERS else "", color=colour)
     if "std_error" in curve:
-        band = curve["score"] - curve["std_error"], curve["score"] + curve["std_error"]
-        ax.fill_between(curve["leaves"], *band, color=colour, alpha=0.2, linewidth=0)
-    for leaves, score in curve.loc[curve["chosen"], ["leaves", "score"]].itertuples(index=False):
-        ax.plot(leaves, score, "o", color=MARK)
-        ax.set_title(f"Pruning chose {counted(leaves, 'leaf', 'leaves')}", fontsize="medium")
-    if curve["leaves"].max() > 30 * curve["leaves"].min():
-        ax.set_xscale("log")
-        ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda leaves, _: f"{leaves:,.0f}"))
+        errors = curve["std_error"]
+        ax.fill_between(leaves, scores - errors, scores + errors, color=colour, alpha=0.2, linewidth=0)
+    for n_leaves, score in curve.loc[curve["chosen"], ["leaves", "score"]].itertuples(index=False):
+        ax.plot(n_leaves, score, "o", color=MARK)
+        ax.set_title(f"Pruning chose {counted(n_leaves, 'leaf', 'leaves')}", fontsize="medium")
+    if leaves.max() > _LOG_SCALE_RATIO * leaves.min():
+        _set_log_scale(ax)
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="Leaves", ylabel=measure)
-    return finished(ax)
+        _set_whole_number_ticks(ax)
+    ax.set(xlabel="Leaves", ylabel=score_name)
+    return with_fallback_fonts(ax)
 
 
 def oob_curve(
@@ -128,12 +144,16 @@ def oob_curve(
     >>> jitree.plot.oob_curve(forest, X, y).get_ylabel()
     'Out-of-bag error rate'
     """
-    judged = OutOfBag.checked(model, X, y, "oob_curve")
-    errors = judged.curve(measure := judged.curve_metric(metric))
-    ax = axes(ax)
-    ax.plot(errors.index, errors, marker="." * (len(errors) == 1), color=class_colour(len(ax.lines)), label=label)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {measure.title}")
+    evaluation = OutOfBagEvaluation.from_arguments(model, X, y, "oob_curve")
+    chosen_metric = evaluation.curve_metric(metric)
+    errors = evaluation.error_curve(chosen_metric)
+
+    ax = given_or_new_axes(ax)
+    marker = "." if len(errors) == 1 else ""  # A line through one point is invisible.
+    colour = class_colour(len(ax.lines))  # Each curve on the same axes gets the next colour.
+    ax.plot(errors.index, errors, marker=marker, color=colour, label=label)
+    _set_whole_number_ticks(ax)
+    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {chosen_metric.title}")
     if label is not None:
         ax.legend(frameon=False)
-    return finished(ax)
+    return with_fallback_fonts(ax)

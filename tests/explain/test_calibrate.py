@@ -45,20 +45,21 @@ def test_probabilities_equal_scikit_learns(kind, method, n_classes):
 def test_every_way_of_scoring_agrees(kind, tmp_path):
     model = fitted(kind)
     X = hard_rows(model, 60)
-    chances, named = model.predict_proba(X), model.predict(X)
-    assert_array_equal([model.predict_proba_one(row) for row in X.to_dict("records")], chances)
-    assert_array_equal([model.predict_one(row) for row in X.to_dict("records")], named)
-    assert_array_equal(jitree.dask.predict(model, dd.from_pandas(X, 2)).compute(scheduler="sync"), named)
-    assert_array_equal(jitree.dask.predict_proba(model, dd.from_pandas(X, 2)).compute(scheduler="sync"), chances)
+    probabilities = model.predict_proba(X)
+    predicted = model.predict(X)
+    assert_array_equal([model.predict_proba_one(row) for row in X.to_dict("records")], probabilities)
+    assert_array_equal([model.predict_one(row) for row in X.to_dict("records")], predicted)
+    assert_array_equal(jitree.dask.predict(model, dd.from_pandas(X, 2)).compute(scheduler="sync"), predicted)
+    assert_array_equal(jitree.dask.predict_proba(model, dd.from_pandas(X, 2)).compute(scheduler="sync"), probabilities)
     X.to_parquet(tmp_path / "rows")
-    for probabilities in False, True:
-        jitree.score_parquet(model, tmp_path / "rows", tmp_path / "scored", probabilities=probabilities)
-        assert_array_equal(pd.read_parquet(tmp_path / "scored")["prediction"], named)
-    assert_array_equal(pd.read_parquet(tmp_path / "scored").iloc[:, 1:], chances)
-    assert model.score(X, named) == 1 and pickle.loads(pickle.dumps(model)).threshold_ == model.threshold_
+    for with_probabilities in False, True:
+        jitree.score_parquet(model, tmp_path / "rows", tmp_path / "scored", probabilities=with_probabilities)
+        assert_array_equal(pd.read_parquet(tmp_path / "scored")["prediction"], predicted)
+    assert_array_equal(pd.read_parquet(tmp_path / "scored").iloc[:, 1:], probabilities)
+    assert model.score(X, predicted) == 1 and pickle.loads(pickle.dumps(model)).threshold_ == model.threshold_
     if hasattr(model, "staged_predict"):
-        assert_array_equal(list(model.staged_predict(X))[-1], named)
-        assert_array_equal(list(model.staged_predict_proba(X))[-1], chances)
+        assert_array_equal(list(model.staged_predict(X))[-1], predicted)
+        assert_array_equal(list(model.staged_predict_proba(X))[-1], probabilities)
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", "balanced_subsample"])
@@ -73,8 +74,8 @@ def test_out_of_bag_calibration_follows_the_groups():
     X, y, owners = customers()
     forest = jitree.RandomForestClassifier(60, random_state=0).fit(X, y, groups=owners)
     new, truth, _ = customers(2000, 1)
-    chances = jitree.calibrate(forest, X, y, oob=True).predict_proba(new)
-    assert chances.max(axis=1).mean() == pytest.approx(np.mean(chances.argmax(axis=1) == truth), abs=0.04)
+    probabilities = jitree.calibrate(forest, X, y, oob=True).predict_proba(new)
+    assert probabilities.max(axis=1).mean() == pytest.approx(np.mean(probabilities.argmax(axis=1) == truth), abs=0.04)
 
 
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic", None])
@@ -85,9 +86,9 @@ def test_a_threshold_is_the_best_for_its_goal(method, labels):
     goals = {"f1": metrics.f1_score, "balanced_accuracy": metrics.balanced_accuracy_score}
     for goal, score in goals.items():
         model = jitree.calibrate(forest, held, truth, method=method, threshold=goal)
-        chances = model.predict_proba(held)
-        assert_array_equal(model.predict(held), model.classes_[1 * (chances[:, 1] >= model.threshold_)])
-        own = chances[:, model.classes_.tolist().index(labels["default"])]
+        probabilities = model.predict_proba(held)
+        assert_array_equal(model.predict(held), model.classes_[1 * (probabilities[:, 1] >= model.threshold_)])
+        own = probabilities[:, model.classes_.tolist().index(labels["default"])]
         others = [score(rare, own >= cut) for cut in np.unique(own)[::9]]
         assert score(rare, model.predict(held) == labels["default"]) >= max(others) - 1e-12
 

@@ -77,14 +77,15 @@ def test_a_rare_class_on_a_test_table(kind):
     model, (X, y) = make(kind, n_estimators=40, learning_rate=0.1, min_samples_leaf=20).fit(*loans()), loans(seed=1)
     model = jitree.calibrate(model, *loans(seed=2), threshold={"default": 8})
     text = words(jitree.report(model, X, y, class_names={"default": "<written off>"}))
-    chances, is_rare = model.predict_proba(X)[:, 0], y == "default"
-    assert f"AUC {metrics.roc_auc_score(is_rare, chances):.3f} 0.500" in text
-    assert f"Brier score {metrics.brier_score_loss(is_rare, chances):.4f} {is_rare.var():.4f}" in text
-    assert f"Log loss {metrics.log_loss(is_rare, chances):.4f}" in text
+    probabilities = model.predict_proba(X)[:, 0]
+    is_rare = y == "default"
+    assert f"AUC {metrics.roc_auc_score(is_rare, probabilities):.3f} 0.500" in text
+    assert f"Brier score {metrics.brier_score_loss(is_rare, probabilities):.4f} {is_rare.var():.4f}" in text
+    assert f"Log loss {metrics.log_loss(is_rare, probabilities):.4f}" in text
     listed = re.findall(r"(0\.\d+)( in use)? (\S+%) (\S+%) (\S+%) (0\.\d+)", text.partition("Thresholds")[2])
     assert len(listed) > 5 and [each[0] for each in listed if each[1]] == ["0.111"]
     for threshold, in_use, *figures in listed:
-        flagged = model.predict(X) == "default" if in_use else chances >= float(threshold)
+        flagged = model.predict(X) == "default" if in_use else probabilities >= float(threshold)
         precision, recall, f1, _ = metrics.precision_recall_fscore_support(is_rare, flagged, average="binary")
         assert figures == [f"{flagged.mean():.1%}", f"{precision:.1%}", f"{recall:.1%}", f"{f1:.3f}"]
     effects = text.partition("on one scale.")[2].partition("Columns as understood")[0]

@@ -6,7 +6,7 @@ from sklearn import ensemble, tree
 from sklearn.exceptions import NotFittedError
 
 import jitree
-from jitree.explain import shapley
+from jitree.explain import quadrature
 from tests.explain.cases import MODELS, fit, messy_table
 
 
@@ -98,11 +98,11 @@ def test_a_path_of_hundreds_of_columns_keeps_its_digits():
 
 @pytest.mark.parametrize("n", [8, 16, 200])
 def test_the_quadrature_is_exact_and_ignores_scipys_last_bits(n, monkeypatch):
-    roots, weights = shapley._legendre_rule(n)
+    roots, weights = quadrature.legendre_rule(n)
     powers = np.arange(0, 2 * n, 2)
     np.testing.assert_allclose(weights @ roots[:, None] ** powers, 2 / (powers + 1), rtol=1e-12)
-    monkeypatch.setattr(shapley, "roots_legendre", lambda n: (roots + 3e-16, None))
-    np.testing.assert_array_equal(shapley._legendre_rule(n), (roots, weights))
+    monkeypatch.setattr(quadrature, "roots_legendre", lambda n: (roots + 3e-16, None))
+    np.testing.assert_array_equal(quadrature.legendre_rule(n), (roots, weights))
 
 
 def test_a_large_offset_in_the_target_costs_no_digits():

@@ -10,7 +10,7 @@ from sklearn import datasets, inspection
 
 import jitree
 from jitree import plot
-from jitree.plot.canvas import _fallbacks
+from jitree.plot.fonts import fallback_families
 from tests.support import samples
 from tests.support.versions import recent_sklearn
 
@@ -110,7 +110,7 @@ def test_partial_dependence_on_categories(forest, ax):
 
 @pytest.mark.filterwarnings("error")
 def test_chinese_and_dollars_are_drawn_as_written():
-    if not _fallbacks(frozenset("纹")):
+    if not fallback_families(frozenset("纹")):
         pytest.skip("no Chinese font is installed")
     X, y = pd.DataFrame({"纹理 $x^{$": ["清晰", "$模糊^{$"] * 9, "密度": range(18)}), ["是", "否"] * 9
     model, figure, families = jitree.ID3Classifier().fit(X, y), Figure(), list(rcParams["font.family"])

@@ -1,12 +1,12 @@
-"""The columns, as the model understood them."""
+"""The report's section on the input columns: how the model read each one, and a summary of its values."""
 
 from typing import Any
 
 import numpy as np
 
 from jitree.data.column import Column
-from jitree.explain import dependence
-from jitree.explain.report.effects import left_out
+from jitree.explain.inputs import column_values
+from jitree.explain.report.layout import omitted_columns_note
 from jitree.export.conditions import category_name, readable
 from jitree.export.describe import counted
 from jitree.export.markup import Markup
@@ -14,33 +14,59 @@ from jitree.export.summary import KINDS, section, table
 from jitree.model.fitted import FittedModel
 
 _MOST_COLUMNS = 200
+_MOST_LEVELS = 8  # An ordered column with more levels shows only its first four and last two.
+_MOST_CATEGORIES = 4
 
 
-def _values(column: Column, known: np.ndarray) -> str:
+def _range_summary(column: Column, known: np.ndarray) -> str:
+    """Give the range and the median of numbers, dates or durations."""
+    landmarks = np.sort(known)[[0, (len(known) - 1) // 2, -1]].tolist()
+    # Numbers are rounded for reading, unless that makes two different ones look the same.
+    can_round = column.kind == "number" and len(set(map(readable, landmarks))) == len(set(landmarks))
+    low, median, high = map(readable if can_round else column.format, landmarks)
+    if known.min() == known.max():
+        return f"always {low}"
+    return f"{low} to {high}; median {median}"
+
+
+def _order_summary(column: Column) -> str:
+    levels = [category_name(column, code) for code in range(len(column.categories))]
+    if len(levels) > _MOST_LEVELS:
+        levels = [*levels[:4], "…", *levels[-2:]]
+    return " < ".join(levels)
+
+
+def _category_summary(column: Column, known: np.ndarray) -> str:
+    """Give the number of categories, and the shares of the commonest."""
+    counts = np.bincount(known.astype(np.intp))
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES].tolist()
+    shares = [f"{category_name(column, code)} {counts[code] / len(known):.0%}" for code in commonest if counts[code]]
+    n_categories = len(column.categories)
+    if n_categories > len(shares):
+        shares.append("…")
+    return f"{counted(n_categories, 'value', 'values')}: {', '.join(shares)}"
+
+
+def _summary(column: Column, known: np.ndarray) -> str:
+    """Summarise a column in a few words, given its encoded values that are not missing."""
     if not len(known):
         return "none"
     if not column.is_coded:
-        landmarks = np.sort(known)[[0, (len(known) - 1) // 2, -1]].tolist()
-        is_short = column.kind == "number" and len(set(map(readable, landmarks))) == len(set(landmarks))
-        low, middle, high = map(readable if is_short else column.format, landmarks)
-        return f"{low} to {high}; median {middle}" if known.min() < known.max() else f"always {low}"
+        return _range_summary(column, known)
     if column.kind == "ordered":
-        levels = [category_name(column, code) for code in range(len(column.categories))]
-        return " < ".join(levels if len(levels) <= 8 else [*levels[:4], "…", *levels[-2:]])
-    counts = np.bincount(known.astype(np.intp))
-    commonest = [code for code in np.argsort(-counts, kind="stable")[:4].tolist() if counts[code]]
-    shares = [f"{category_name(column, code)} {counts[code] / len(known):.0%}" for code in commonest]
-    n_categories = len(column.categories)
-    return f"{counted(n_categories, 'value', 'values')}: {', '.join(shares)}{', …' * (n_categories > len(shares))}"
+        return _order_summary(column)
+    return _category_summary(column, known)
 
 
-def columns_section(model: FittedModel, X: Any, ranked: np.ndarray) -> Markup:
+def columns_section(model: FittedModel, inputs: Any, by_importance: np.ndarray) -> Markup:
+    """List the most important inputs, in the table's order. `by_importance` has every position, the best first."""
     rows = []
-    for position in np.sort(ranked[:_MOST_COLUMNS]):
+    for position in np.sort(by_importance[:_MOST_COLUMNS]):
         column = model.schema.columns[position]
-        values = dependence.values_of(X, position)
+        values = column_values(inputs, position)
         known = values[~np.isnan(values)]
-        missing = f"{len(values) - len(known):,}" if len(known) < len(values) else ""
-        rows.append([model.schema.names[position], KINDS[column.kind], missing, _values(column, known)])
+        n_missing = len(values) - len(known)
+        missing = f"{n_missing:,}" if n_missing else ""
+        rows.append([model.schema.names[position], KINDS[column.kind], missing, _summary(column, known)])
     listing = table(rows, ["Column", "Read as", "Missing", "Values"])
-    return section("Columns as understood", listing, *left_out(len(ranked), _MOST_COLUMNS))
+    return section("Columns as understood", listing, *omitted_columns_note(len(by_importance), _MOST_COLUMNS))

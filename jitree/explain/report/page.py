@@ -10,9 +10,10 @@ from jitree._hints import ArrayLike, FilePath, TableLike
 from jitree._progress import notices
 from jitree.data.suspicions import check_order
 from jitree.explain.report.columns import columns_section
-from jitree.explain.report.effects import effects_section, importance_section, importances
+from jitree.explain.report.effects import effects_section
+from jitree.explain.report.importance import importance_section, measure_importances
 from jitree.explain.report.quality import quality_section
-from jitree.explain.report.rows import judge
+from jitree.explain.report.rows import predict_rows
 from jitree.export.files import check_ending
 from jitree.export.markup import Markup, joined, tag
 from jitree.export.names import Names
@@ -20,6 +21,11 @@ from jitree.export.summary import TEXT, facts, heading, section, table
 from jitree.export.svg import picture_of
 from jitree.metrics import MetricName, metric_for
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
+
+_META_TAGS = Markup(
+    '<meta charset="utf-8"><meta name="color-scheme" content="light dark">'
+    '<meta name="viewport" content="width=device-width">'
+)
 
 
 class Report(Markup):
@@ -37,25 +43,36 @@ class Report(Markup):
     """
 
     def _repr_html_(self) -> str:
-        return self[self.index("<body>") + len("<body>") : self.rindex("</body>")]
+        start = self.index("<body>") + len("<body>")
+        end = self.rindex("</body>")
+        return self[start:end]
 
 
-def _sections(model: FittedModel, estimator: Estimator, X: Any, y: Any, name: Any, names: Any) -> Iterator[Markup]:
-    metric = metric_for(name, model.classifies, model.target.n_outputs)
-    yield joined([heading(estimator), table(facts(model, estimator, names))])
+def _sections(
+    model: FittedModel, estimator: Estimator, X: Any, y: Any, metric_name: Any, class_names: Any
+) -> Iterator[Markup]:
+    """Yield the page's sections in order. X and y are as the user gave them."""
+    metric = metric_for(metric_name, model.classifies, model.target.n_outputs)
+    yield joined([heading(estimator), table(facts(model, estimator, class_names))])
+
     check_order(X, y=y)
-    X = model.encode_inputs(X)
-    y = model.target.encode(y, X.shape[0])
+    inputs: Any = model.encode_inputs(X)
+    targets = model.target.encode(y, inputs.shape[0])
     if model.is_single:
-        yield section("The tree", picture_of(model, class_names=names))
-    judged = judge(estimator, model, X, y)
-    sought = model.target.sought(y) if model.target.n_classes.tolist() == [2] else None
-    yield quality_section(judged, metric, names)
-    found = importances(judged, metric)
-    by_column = X.tocsc() if sparse.issparse(X) else X
-    yield importance_section(judged, found)
-    yield effects_section(model, by_column, found, sought, names)
-    yield columns_section(model, by_column, found.ranked)
+        yield section("The tree", picture_of(model, class_names=class_names))
+
+    predicted = predict_rows(estimator, model, inputs, targets)
+    yield quality_section(predicted, metric, class_names)
+
+    importances = measure_importances(predicted, metric)
+    yield importance_section(predicted, importances)
+
+    is_binary = model.target.n_classes.tolist() == [2]
+    positive_class = model.target.sought(targets) if is_binary else None
+    if sparse.issparse(inputs):
+        inputs = inputs.tocsc()  # The last two sections read whole columns.
+    yield effects_section(model, inputs, importances, positive_class, class_names)
+    yield columns_section(model, inputs, importances.ranked)
 
 
 def report(
@@ -98,16 +115,12 @@ def report(
     >>> "Out-of-bag quality" in jitree.report(forest, X, y, "tennis.html")
     True
     """
-    taken = fitted_predictor(model := copy(model), "report")
-    check_ending(path, "HTML")  # before the work, which can be long
-    with notices(taken.verbose):
-        body = tag(
-            "div", *_sections(taken, model, X, y, metric, class_names), style=f"{TEXT};max-width:860px;margin:0 auto"
-        )
-    metas = Markup(
-        '<meta charset="utf-8"><meta name="color-scheme" content="light dark">'
-        '<meta name="viewport" content="width=device-width">'
-    )
-    head = tag("head", metas, tag("title", f"{taken.name} report"))
-    page = Report(f"<!doctype html>{tag('html', head, tag('body', body), lang='en')}")
+    estimator = copy(model)  # A refit on another thread cannot change the copy.
+    fitted_model = fitted_predictor(estimator, "report")
+    check_ending(path, "HTML")  # This comes before the work, which can be long.
+    with notices(fitted_model.verbose):
+        sections = list(_sections(fitted_model, estimator, X, y, metric, class_names))
+    head = tag("head", _META_TAGS, tag("title", f"{fitted_model.name} report"))
+    body = tag("body", tag("div", *sections, style=f"{TEXT};max-width:860px;margin:0 auto"))
+    page = Report(f"<!doctype html>{tag('html', head, body, lang='en')}")
     return page if path is None else page.save(path)

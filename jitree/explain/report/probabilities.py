@@ -1,135 +1,228 @@
-"""How good a classifier's probabilities are: its scores, curves and thresholds."""
+"""The report's figures on a classifier's probabilities: scores, precision-recall, lift, calibration and thresholds.
+
+All are for one output. `probabilities` is shaped (rows, classes), unless it is for one class. `true_classes` and
+`predicted_classes` hold codes, and a true class that training never saw is -1. A row is *flagged* if it is predicted to
+be positive, and a *hit* is a flagged row that is positive.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from jitree.explain.report.layout import DASHED, MOST_CURVES, chart_grid, dashed_key
 from jitree.export.charts import Chart, Scale, percent_scale, scale_for
 from jitree.export.colours import LINE, MARK, class_colour, series_colours
 from jitree.export.markup import Markup
-from jitree.export.summary import figure, key, keys, note, side_by_side, table
+from jitree.export.summary import figure, key, keys, note, table
 from jitree.metrics import METRICS, Sweep
 
-_MOST_CURVES = 6
-_MOST_POINTS = 150
-_FLAGGED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)  # the shares of the rows that a table's thresholds aim at
-_SCORES = [METRICS[name] for name in ("auc", "brier", "log_loss")]
-_ALL = Scale(-0.02, 1.02, [(tick / 4, f"{tick / 4:.0%}") for tick in range(5)])
+_CURVE_STEPS = 150  # A curve has a point at this many even steps of the rows flagged, and as many of the recall.
+_FULL_PERCENT_SCALE = Scale(-0.02, 1.02, [(tick / 4, f"{tick / 4:.0%}") for tick in range(5)])
+
+# A calibration curve has a bin for this many rows of the rarer outcome, within these limits.
+_RARE_ROWS_PER_BIN = 10
+_FEWEST_BINS = 3
+_MOST_BINS = 10
+
+# For two classes, the listed thresholds flag about these shares of the rows. For more, they are these probabilities.
+_FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+_CONFIDENCE_THRESHOLDS = (0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.0)
 
 
-def scores(chances: np.ndarray, codes: np.ndarray, named: np.ndarray) -> Markup:
-    """Beside a baseline that gives every row the classes' shares of these rows."""
-    shares = np.bincount(codes[codes >= 0], minlength=chances.shape[1]) / len(codes)
-    answers = chances, np.broadcast_to(shares, chances.shape)
-    (auc, _), brier, log_loss = ([metric.of(own[:, None], codes[:, None]) for own in answers] for metric in _SCORES)
-    rows = [["AUC", f"{1 - auc:.3f}", "0.500", "higher"]] * bool(auc == auc)
-    rows += [
-        [name, *map("{:.4f}".format, own), "lower"] for name, own in (("Brier score", brier), ("Log loss", log_loss))
-    ]
-    balanced = np.average(named == codes, weights=METRICS["balanced_error"].weights(codes[:, None]))
-    rows.append(["Balanced accuracy", f"{balanced:.1%}", f"{1 / len(np.unique(codes)):.1%}", "higher"])
-    meaning = note("The baseline knows only how common each class is.")
-    return figure("Scores", table(rows, ["", "Model", "Baseline", "Better is"]), meaning)
+def _score(metric_name: str, probabilities: np.ndarray, true_classes: np.ndarray) -> float:
+    return METRICS[metric_name].of(probabilities[:, None], true_classes[:, None])
 
 
-def _points(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
-    """Numbers of rows flagged, and their hits. Tied rows are taken at random, and the first few say too little."""
+def auc_of(probabilities: np.ndarray, true_classes: np.ndarray) -> float:
+    """Return the area under the ROC curve, or NaN if the rows are all of one class."""
+    return 1 - _score("auc", probabilities, true_classes)
+
+
+def scores_figure(probabilities: np.ndarray, true_classes: np.ndarray, predicted_classes: np.ndarray) -> Markup:
+    """Tabulate the model's scores beside those of a baseline, which always predicts the classes' shares of the rows."""
+    class_counts = np.bincount(true_classes[true_classes >= 0], minlength=probabilities.shape[1])
+    baseline = np.broadcast_to(class_counts / len(true_classes), probabilities.shape)
+    rows = []
+    auc = auc_of(probabilities, true_classes)
+    if not np.isnan(auc):
+        rows.append(["AUC", f"{auc:.3f}", "0.500", "higher"])
+    for title, metric_name in (("Brier score", "brier"), ("Log loss", "log_loss")):
+        model_score = _score(metric_name, probabilities, true_classes)
+        baseline_score = _score(metric_name, baseline, true_classes)
+        rows.append([title, f"{model_score:.4f}", f"{baseline_score:.4f}", "lower"])
+    balancing_weights = METRICS["balanced_error"].weights(true_classes[:, None])
+    balanced_accuracy = np.average(predicted_classes == true_classes, weights=balancing_weights)
+    n_classes_present = len(np.unique(true_classes))
+    rows.append(["Balanced accuracy", f"{balanced_accuracy:.1%}", f"{1 / n_classes_present:.1%}", "higher"])
+    caption = note("The baseline knows only how common each class is.")
+    return figure("Scores", table(rows, ["", "Model", "Baseline", "Better is"]), caption)
+
+
+def _curve_points(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
+    """Return some numbers of rows flagged, in ascending order up to all the rows, and the hits at each.
+
+    The hits among rows with tied scores are interpolated, as if those rows were flagged in random order.
+    """
     flagged = np.append(0, sweep.flagged)
     hits = np.append(0, sweep.hits)
-    steps = np.linspace(0, 1, _MOST_POINTS)
-    counts = np.union1d(steps * flagged[-1], flagged[np.searchsorted(hits, steps * hits[-1])])
-    counts = counts[counts >= min(hits[-1] / 20, 20)]
-    return counts, np.interp(counts, flagged, hits)
+    n_rows = flagged[-1]
+    n_positive = hits[-1]
+    steps = np.linspace(0, 1, _CURVE_STEPS)
+    at_steps_of_recall = flagged[np.searchsorted(hits, steps * n_positive)]
+    n_flagged = np.union1d(steps * n_rows, at_steps_of_recall)
+    fewest_flagged = min(n_positive / 20, 20)  # The precision of the first few rows is mostly noise.
+    n_flagged = n_flagged[n_flagged >= fewest_flagged]
+    return n_flagged, np.interp(n_flagged, flagged, hits)
 
 
-def _ranking(sweeps: dict[int, Sweep], names: Sequence[str]) -> Iterator[Markup]:
+def _ranking_figures(sweeps: dict[int, Sweep], names: Sequence[str]) -> list[Markup]:
+    """Draw the precision-recall curve and the lift curve of each class that has a sweep."""
     colours = series_colours(list(sweeps))
-    points = {code: _points(sweep) for code, sweep in sweeps.items()}
-    lifts = {code: hits / hits[-1] / (counts / counts[-1]) for code, (counts, hits) in points.items()}
-    precision = Chart(_ALL, _ALL)
-    lift = Chart(_ALL, scale_for(np.concatenate([[0.0], *lifts.values()])))
-    lift.line([0, 1], [1, 1], LINE, "2 4")
-    for code, (counts, hits) in points.items():
-        precision.line(hits / hits[-1], hits / counts, colours[code])
-        lift.line(counts / counts[-1], lifts[code], colours[code])
     legend = [key("●", colours[code], names[code]) for code in sweeps]
-    chance = [key("┄", "inherit", "by chance")]
-    if len(sweeps) == 1:
-        precision.line([0, 1], [hits[-1] / counts[-1]] * 2, LINE, "2 4")
-    yield figure("Precision against recall", precision.draw(), keys(legend + chance * (len(sweeps) == 1)))
-    yield figure("Lift against the share of rows flagged", lift.draw(), keys(legend + chance))
+    legend_with_chance = [*legend, dashed_key("by chance")]
+
+    precision_chart = Chart(_FULL_PERCENT_SCALE, _FULL_PERCENT_SCALE)
+    flagged_shares = {}
+    lifts = {}
+    for code, sweep in sweeps.items():
+        n_flagged, hits = _curve_points(sweep)
+        recall = hits / hits[-1]
+        precision = hits / n_flagged
+        precision_chart.line(recall, precision, colours[code])
+        flagged_shares[code] = n_flagged / n_flagged[-1]
+        lifts[code] = recall / flagged_shares[code]
+    precision_legend = legend
+    if len(sweeps) == 1:  # The precision by chance is the class's share of the rows, so it is drawn only for one.
+        prevalence = precision[-1]
+        precision_chart.line([0, 1], [prevalence, prevalence], LINE, DASHED)
+        precision_legend = legend_with_chance
+
+    lift_chart = Chart(_FULL_PERCENT_SCALE, scale_for(np.concatenate([[0.0], *lifts.values()])))
+    lift_chart.line([0, 1], [1, 1], LINE, DASHED)
+    for code in sweeps:
+        lift_chart.line(flagged_shares[code], lifts[code], colours[code])
+    return [
+        figure("Precision against recall", precision_chart.draw(), keys(precision_legend)),
+        figure("Lift against the share of rows flagged", lift_chart.draw(), keys(legend_with_chance)),
+    ]
 
 
-def _calibration(chances: np.ndarray, is_true: np.ndarray, what: str, colour: str) -> Markup:
-    """A bin's width is half by rows and half by doubt, so that a rare class's few high chances get some."""
-    distinct, places, counts = np.unique(chances, return_inverse=True, return_counts=True)
-    doubt = counts * (distinct if is_true.mean() < 0.5 else 1 - distinct)
-    mass = counts / counts.sum() + doubt / (doubt.sum() or 1.0)
-    n_bins = np.clip(min(is_true.sum(), (~is_true).sum()) // 10, 3, 10)
-    bins = np.unique(((np.cumsum(mass) - mass / 2) / mass.sum() * n_bins).astype(int), return_inverse=True)[1][places]
-    said, seen = (np.bincount(bins, own) / np.bincount(bins) for own in (chances, is_true))
-    ends = np.array([min(said.min(), seen.min()), max(said.max(), seen.max())])
+def _calibration_bins(probabilities: np.ndarray, is_true: np.ndarray) -> np.ndarray:
+    """Return each row's bin. No bin is empty, and rows with the same probability share one.
+
+    The bins have about equal *mass*. Half of the mass is spread evenly over the rows, and half goes by the probability
+    of the rarer outcome, so that a rare class's few high probabilities get some bins.
+    """
+    distinct, distinct_of_row, counts = np.unique(probabilities, return_inverse=True, return_counts=True)
+    rare_probability = distinct if is_true.mean() < 0.5 else 1 - distinct
+    expected_rare = counts * rare_probability
+    mass = counts / counts.sum() + expected_rare / (expected_rare.sum() or 1.0)
+    n_rare = min(is_true.sum(), (~is_true).sum())
+    n_bins = np.clip(n_rare // _RARE_ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS)
+    mass_quantiles = (np.cumsum(mass) - mass / 2) / mass.sum()
+    _, bin_of_distinct = np.unique((mass_quantiles * n_bins).astype(int), return_inverse=True)
+    return bin_of_distinct[distinct_of_row]
+
+
+def _calibration_figure(probabilities: np.ndarray, is_true: np.ndarray, label: str, colour: str) -> Markup:
+    """Draw a reliability diagram: each bin's observed frequency against its mean predicted probability."""
+    bins = _calibration_bins(probabilities, is_true)
+    rows_per_bin = np.bincount(bins)
+    predicted = np.bincount(bins, probabilities) / rows_per_bin
+    observed = np.bincount(bins, is_true) / rows_per_bin
+    ends = np.array([min(predicted.min(), observed.min()), max(predicted.max(), observed.max())])
     chart = Chart(percent_scale(ends), percent_scale(ends))
-    chart.line(ends, ends, LINE, "2 4")
-    chart.line(said, seen, colour)
-    chart.dots(said, seen, colour)
-    legend = [key("●", colour, what), key("┄", "inherit", "if it could be believed")]
+    chart.line(ends, ends, LINE, DASHED)
+    chart.line(predicted, observed, colour)
+    chart.dots(predicted, observed, colour)
+    legend = [key("●", colour, label), dashed_key("if it could be believed")]
     return figure("Calibration: how often it was so, against the probability", chart.draw(), keys(legend))
 
 
-def _round_thresholds(chances: np.ndarray) -> list[float]:
-    """Two digits from the nearer of 0 and 1, descending."""
-    exact = np.quantile(chances, 1 - np.array(_FLAGGED), method="higher").tolist()
-    near = (float(f"{own:.2g}") if own < 0.5 else round(1 - float(f"{1 - own:.2g}"), 6) for own in exact)
-    return sorted(set(near), reverse=True)
+def _rounded_probability(probability: float) -> float:
+    """Keep two significant digits of the distance to the nearer of 0 and 1."""
+    if probability < 0.5:
+        return float(f"{probability:.2g}")
+    return round(1 - float(f"{1 - probability:.2g}"), 6)
 
 
-def _thresholds(chances: np.ndarray, is_sought: np.ndarray, name: str, in_use: tuple[float, np.ndarray]) -> Markup:
-    choices = {own: (f"{own:g}", chances >= own) for own in _round_thresholds(chances) if own > 0}
-    choices[in_use[0]] = key("●", MARK, f"{in_use[0]:.3g} in use"), in_use[1]
+def _thresholds_figure(
+    probabilities: np.ndarray, is_positive: np.ndarray, name: str, threshold_in_use: float, is_predicted: np.ndarray
+) -> Markup:
+    """Tabulate what some round thresholds on the positive class's probability would do, and what the model's does."""
+    choices: dict[float, tuple[str, np.ndarray]] = {}  # For each threshold, its label and whether it flags each row.
+    quantiles = np.quantile(probabilities, 1 - np.array(_FLAGGED_SHARES), method="higher").tolist()
+    for threshold in map(_rounded_probability, quantiles):
+        if threshold > 0:
+            choices[threshold] = (f"{threshold:g}", probabilities >= threshold)
+    choices[threshold_in_use] = (key("●", MARK, f"{threshold_in_use:.3g} in use"), is_predicted)
+
+    n_positive = is_positive.sum()
     rows = []
-    for _, (words, flagged) in sorted(choices.items(), reverse=True):
-        hits = np.sum(flagged & is_sought)
-        n_flagged = flagged.sum()
-        n_sought = is_sought.sum()
-        precision = f"{hits / n_flagged:.1%}" if n_flagged else ""
-        f1 = 2 * hits / (n_flagged + n_sought)
-        rows.append([words, f"{flagged.mean():.1%}", precision, f"{hits / n_sought:.1%}", f"{f1:.3f}"])
+    for threshold in sorted(choices, reverse=True):
+        label, is_flagged = choices[threshold]
+        n_flagged = is_flagged.sum()
+        n_hits = np.sum(is_flagged & is_positive)
+        precision = f"{n_hits / n_flagged:.1%}" if n_flagged else ""
+        recall = n_hits / n_positive
+        f1 = 2 * n_hits / (n_flagged + n_positive)
+        rows.append([label, f"{is_flagged.mean():.1%}", precision, f"{recall:.1%}", f"{f1:.3f}"])
     listing = table(rows, ["Threshold", "Flagged", "Precision", "Recall", "F1"])
     return figure("Thresholds", note(f"A row is flagged from this probability of {name}."), listing)
 
 
-def _confidences(confidence: np.ndarray, is_right: np.ndarray) -> Markup:
-    kept = {own: confidence >= own for own in (0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.0)}
-    rows = [[f"{own:g}", f"{its.mean():.1%}", f"{is_right[its].mean():.1%}"] for own, its in kept.items() if its.any()]
-    meaning = note("If a row is answered only from this probability of its class.")
-    return figure("Thresholds", meaning, table(rows, ["Threshold", "Answered", "Accuracy"]))
+def _abstention_figure(confidence: np.ndarray, is_correct: np.ndarray) -> Markup:
+    """Tabulate the share of rows answered, and their accuracy, if the model abstained below some confidences."""
+    rows = []
+    for threshold in _CONFIDENCE_THRESHOLDS:
+        is_answered = confidence >= threshold
+        if is_answered.any():
+            rows.append([f"{threshold:g}", f"{is_answered.mean():.1%}", f"{is_correct[is_answered].mean():.1%}"])
+    caption = note("If a row is answered only from this probability of its class.")
+    return figure("Thresholds", caption, table(rows, ["Threshold", "Answered", "Accuracy"]))
 
 
-def of_two(
-    chances: np.ndarray, codes: np.ndarray, named: np.ndarray, names: Sequence[str], sought: int, threshold: float
+def binary_figures(
+    probabilities: np.ndarray,
+    true_classes: np.ndarray,
+    predicted_classes: np.ndarray,
+    names: Sequence[str],
+    positive: int,
+    threshold: float,
 ) -> Markup:
-    own = chances[:, sought]
-    is_sought = codes == sought
-    name = names[sought]
-    parts = [
-        *_ranking({sought: Sweep.of(own, is_sought)}, names),
-        _calibration(own, is_sought, name, class_colour(sought)),
-    ]
-    parts.append(_thresholds(own, is_sought, name, (threshold if sought else 1 - threshold, named == sought)))
-    return side_by_side(parts, "min(390px,100%)")
+    """Draw the figures for the positive one of two classes. `threshold` is the model's, on the second class."""
+    scores = probabilities[:, positive]
+    is_positive = true_classes == positive
+    name = names[positive]
+    threshold_in_use = threshold if positive == 1 else 1 - threshold
+    return chart_grid(
+        [
+            *_ranking_figures({positive: Sweep.of(scores, is_positive)}, names),
+            _calibration_figure(scores, is_positive, name, class_colour(positive)),
+            _thresholds_figure(scores, is_positive, name, threshold_in_use, predicted_classes == positive),
+        ]
+    )
 
 
-def of_many(chances: np.ndarray, codes: np.ndarray, named: np.ndarray, names: Sequence[str]) -> Iterator[Markup]:
-    """The curves are for the classes in which most rows are missed."""
-    known = codes >= 0
-    present = np.flatnonzero(np.bincount(codes[known]))
-    n_missed = np.bincount(codes[known], (codes != named)[known])[present]
-    shown = np.sort(present[np.argsort(-n_missed, kind="stable")[:_MOST_CURVES]]).tolist()
-    confidence = chances[np.arange(len(named)), named]
-    is_right = named == codes
-    parts = [*_ranking({code: Sweep.of(chances[:, code], codes == code) for code in shown}, names)]
-    parts += [_calibration(confidence, is_right, "the class named", MARK), _confidences(confidence, is_right)]
-    if len(shown) < len(present):
-        yield note(f"The curves are for the {len(shown)} classes with the most rows missed, each against the rest.")
-    yield side_by_side(parts, "min(390px,100%)")
+def multiclass_figures(
+    probabilities: np.ndarray, true_classes: np.ndarray, predicted_classes: np.ndarray, names: Sequence[str]
+) -> Iterator[Markup]:
+    """Draw one-against-the-rest curves for the classes with most rows missed, and figures on the predicted class."""
+    is_correct = predicted_classes == true_classes
+    is_known = true_classes >= 0
+    present = np.flatnonzero(np.bincount(true_classes[is_known]))
+    n_missed = np.bincount(true_classes[is_known], ~is_correct[is_known])[present]
+    most_missed_first = present[np.argsort(-n_missed, kind="stable")]
+    drawn = np.sort(most_missed_first[:MOST_CURVES]).tolist()
+    if len(drawn) < len(present):
+        yield note(f"The curves are for the {len(drawn)} classes with the most rows missed, each against the rest.")
+
+    sweeps = {code: Sweep.of(probabilities[:, code], true_classes == code) for code in drawn}
+    confidence = probabilities[np.arange(len(predicted_classes)), predicted_classes]
+    yield chart_grid(
+        [
+            *_ranking_figures(sweeps, names),
+            _calibration_figure(confidence, is_correct, "the class named", MARK),
+            _abstention_figure(confidence, is_correct),
+        ]
+    )

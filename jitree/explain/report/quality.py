@@ -1,141 +1,194 @@
-"""How well a model answers for a table: the report's figures, confusion matrices and residuals."""
+"""The report's section on how well the model predicts: headline figures, confusion matrices and residuals."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from jitree.explain.report import probabilities
-from jitree.explain.report.rows import Judged
+from jitree.explain.report.probabilities import auc_of, binary_figures, multiclass_figures, scores_figure
+from jitree.explain.report.rows import PredictedRows
 from jitree.export.charts import Chart, scale_for
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief
 from jitree.export.markup import Markup, joined, tag, text_width
 from jitree.export.names import class_labels, output_labels
 from jitree.export.summary import figure, note, section, side_by_side, table
-from jitree.metrics import METRICS, Metric
+from jitree.metrics import Metric
 from jitree.model.stages import Threshold
 
 _MOST_OUTPUTS = 4
+_MOST_RESIDUALS = 2000
+_COVERAGES = (0.8, 0.9)  # The prediction intervals that are checked.
+
+# The confusion matrix.
 _MOST_CLASSES = 15
-_MOST_DOTS = 2000
-_WIDEST_HEAD = 30  # ems of class names; past this the columns are numbered
-_COVERAGES = (0.8, 0.9)
-_RIGHT = "padding:3px 6px;text-align:right;white-space:nowrap"
+_WIDEST_HEADER_EMS = 30  # If the classes' names are wider than this together, the columns are numbered.
+_FULL_SHADE_ALPHA = 150  # The opacity, out of 255, of a cell that has all of its row.
+_RIGHT_ALIGNED = "padding:3px 6px;text-align:right;white-space:nowrap"
 
 
 def _headline(figures: dict[str, str]) -> Markup:
+    """Show each figure in large type, above its name."""
     large = "font-size:22px;font-weight:bold"
     return side_by_side(tag("div", tag("div", value, style=large), note(name)) for name, value in figures.items())
 
 
-def _cell(count: int, total: int, colour: str) -> Markup:
-    """Shaded by its share of the row. The shade is translucent, so the page's text colour reads on it."""
-    shade = f"{colour}{round(150 * count / total):02x}"
-    return tag("div", f"{count:,}", style=f"background:{shade};{_RIGHT}")
+def _shaded_cell(count: int, row_total: int, colour: str) -> Markup:
+    """Shade a count by its share of its row. The shade is translucent, so the page's text colour can be read on it."""
+    alpha = round(_FULL_SHADE_ALPHA * count / row_total)
+    return tag("div", f"{count:,}", style=f"background:{colour}{alpha:02x};{_RIGHT_ALIGNED}")
 
 
-def _confusion(names: list[str], truth: np.ndarray, answers: np.ndarray) -> Markup:
-    """The rarest of many classes share a row and a column, with any that training never saw."""
-    counts = np.bincount(np.append(truth[truth >= 0], answers), minlength=len(names))
+def _confusion_matrix(names: list[str], true_classes: np.ndarray, predicted_classes: np.ndarray) -> Markup:
+    """Tabulate true against predicted classes. The rarest of many, and any that training never saw, are "(others)"."""
+    is_known = true_classes >= 0
+    counts = np.bincount(np.append(true_classes[is_known], predicted_classes), minlength=len(names))
     shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
-    place = np.full(len(names) + 1, len(shown))
-    place[shown] = np.arange(len(shown))
-    labels = [names[code] for code in shown] + ["(others)"] * bool(len(names) > len(shown) or (truth < 0).any())
+    labels = [names[code] for code in shown]
+    others = len(shown)  # The row and column of the other classes.
+    if len(names) > len(shown) or not is_known.all():
+        labels.append("(others)")
+    place_of_class = np.full(len(names) + 1, others)  # The extra entry is for the code -1.
+    place_of_class[shown] = np.arange(len(shown))
+
     matrix = np.zeros((len(labels), len(labels)), np.int64)
-    np.add.at(matrix, (place[truth], place[answers]), 1)
-    n_right = np.bincount(place[truth], truth == answers, len(labels))
-    heads = labels
-    if sum(text_width(label, 1.0) for label in labels) > _WIDEST_HEAD:
-        heads = [str(number + 1) for number in range(len(labels))]
-        labels = [f"{number}. {label}" for number, label in zip(heads, labels, strict=True)]
+    np.add.at(matrix, (place_of_class[true_classes], place_of_class[predicted_classes]), 1)
+    totals = matrix.sum(axis=1)
+    # This is not the diagonal, on which the cell of the others also counts their confusions with each other.
+    n_correct = np.bincount(place_of_class[true_classes], true_classes == predicted_classes, len(labels))
+
+    headers = labels
+    if sum(text_width(label, 1.0) for label in labels) > _WIDEST_HEADER_EMS:
+        headers = [str(number + 1) for number in range(len(labels))]
+        labels = [f"{number}. {label}" for number, label in zip(headers, labels, strict=True)]
     rows = []
-    for row in np.flatnonzero(totals := matrix.sum(axis=1)):
+    for row in np.flatnonzero(totals):
         colours = [class_colour(1)] * len(labels)
-        colours[row] = class_colour(0) if row < len(shown) else LINE
-        cells = (_cell(count, totals[row], colour) for count, colour in zip(matrix[row], colours, strict=True))
-        rows.append([labels[row], *cells, f"{n_right[row] / totals[row]:.1%}"])
-    return table(rows, ["True ↓  Predicted →", *(tag("div", head, style=_RIGHT) for head in heads), "Recall"])
+        colours[row] = LINE if row == others else class_colour(0)
+        cells = [_shaded_cell(count, totals[row], colour) for count, colour in zip(matrix[row], colours, strict=True)]
+        rows.append([labels[row], *cells, f"{n_correct[row] / totals[row]:.1%}"])
+    header_cells = [tag("div", header, style=_RIGHT_ALIGNED) for header in headers]
+    return table(rows, ["True ↓  Predicted →", *header_cells, "Recall"])
 
 
-def _of_classes(judged: Judged, output: int, names: list[str]) -> Iterator[Markup]:
-    model = judged.model
-    truth = judged.y[:, output].astype(np.intp)
-    values = judged.values[:, output, : len(names)]
-    named = model.classes_from(judged.values)[:, output]
-    counts = np.unique(truth, return_counts=True)[1]
-    accuracy = np.mean(truth == named)
-    commonest = counts.max() / len(truth)
-    auc = 1 - METRICS["auc"].of(values[:, None], truth[:, None])
-    yield _headline(
-        ({"AUC": f"{auc:.3f}"} if auc == auc else {})
-        | {"accuracy": f"{accuracy:.1%}", "by always naming the commonest class": f"{commonest:.1%}"}
-    )
-    confusion = figure("Confusion matrix", _confusion(names, truth, named))
-    yield side_by_side([probabilities.scores(values, truth, named), confusion])
-    if len(np.unique(truth[truth >= 0])) < 2:
+def _classification_headline(
+    probabilities: np.ndarray, true_classes: np.ndarray, predicted_classes: np.ndarray
+) -> Markup:
+    figures = {}
+    auc = auc_of(probabilities, true_classes)
+    if not np.isnan(auc):
+        figures["AUC"] = f"{auc:.3f}"
+    figures["accuracy"] = f"{np.mean(true_classes == predicted_classes):.1%}"
+    _, class_counts = np.unique(true_classes, return_counts=True)
+    figures["by always naming the commonest class"] = f"{class_counts.max() / len(true_classes):.1%}"
+    return _headline(figures)
+
+
+def _classification_quality(predicted: PredictedRows, output: int, names: list[str]) -> Iterator[Markup]:
+    """Yield the figures for one output of a classifier, whose classes have these names."""
+    model = predicted.model
+    true_classes = predicted.y[:, output].astype(np.intp)
+    probabilities = predicted.values[:, output, : len(names)]
+    predicted_classes = model.classes_from(predicted.values)[:, output]
+    yield _classification_headline(probabilities, true_classes, predicted_classes)
+
+    confusion = figure("Confusion matrix", _confusion_matrix(names, true_classes, predicted_classes))
+    yield side_by_side([scores_figure(probabilities, true_classes, predicted_classes), confusion])
+
+    if len(np.unique(true_classes[true_classes >= 0])) < 2:
         yield note("These rows are of one class, so there are no curves.")
     elif len(names) > 2:
-        yield from probabilities.of_many(values, truth, named, names)
+        yield from multiclass_figures(probabilities, true_classes, predicted_classes, names)
     else:
         decision = model.output.decision
         threshold = decision.threshold if isinstance(decision, Threshold) else 0.5
-        yield probabilities.of_two(values, truth, named, names, model.target.sought(truth, output), threshold)
+        positive = model.target.sought(true_classes, output)
+        yield binary_figures(probabilities, true_classes, predicted_classes, names, positive, threshold)
 
 
-def _coverage(judged: Judged) -> Iterator[Markup]:
-    """Of a calibrated model's intervals, on rows that they can be judged on."""
-    model = judged.model
-    truth = judged.y[:, 0]
+def _interval_coverage(predicted: PredictedRows) -> list[Markup]:
+    """Tabulate how often a calibrated regressor's intervals cover the targets.
+
+    There is no table if the predictions are out of bag or rescaled, since the intervals are not made for those.
+    """
+    model = predicted.model
+    if not model.calibration or predicted.out_of_bag is not None or predicted.unit != 1:
+        return []
+    features = model.features.apply(predicted.inputs)
+    targets = predicted.y[:, 0]
+    predictions = predicted.values[:, 0, 0]
     rows = []
-    if model.calibration and judged.bags is None and judged.unit == 1:
-        for coverage in _COVERAGES:
-            low, high = model.intervals.around(
-                model.features.apply(judged.inputs), judged.values[:, 0, 0], coverage, model.n_threads
-            ).T
-            inside = np.mean((low <= truth) & (truth <= high))
-            rows.append([f"{coverage:.0%}", f"{inside:.1%}", brief(float(np.mean(high - low)))])
-        yield figure("Intervals", table(rows, ["Meant to cover", "Covered", "Mean width"]))
+    for coverage in _COVERAGES:
+        low, high = model.intervals.around(features, predictions, coverage, model.n_threads).T
+        covered_share = np.mean((low <= targets) & (targets <= high))
+        mean_width = float(np.mean(high - low))
+        rows.append([f"{coverage:.0%}", f"{covered_share:.1%}", brief(mean_width)])
+    return [figure("Intervals", table(rows, ["Meant to cover", "Covered", "Mean width"]))]
 
 
-def _of_numbers(judged: Judged, output: int) -> Iterator[Markup]:
-    truth = judged.y[:, output]
-    answers = judged.values[:, output, 0]
-    residuals = truth - answers
-    squared = np.mean(residuals**2)
-    variance = truth.var()
-    explained = {"R²": f"{1 - squared / variance:.3f}"} if np.ptp(truth) and variance else {}
-    errors = {"root mean squared error": np.sqrt(squared), "by always giving the mean": np.sqrt(variance)}
-    errors["mean absolute error"] = abs(residuals).mean()
-    yield _headline(explained | {name: brief(float(error) * judged.unit) for name, error in errors.items()})
-    across = scale_for(answers)
-    chart = Chart(across, scale_for(np.append(residuals, 0.0)))
-    drawn = np.random.default_rng(0).permutation(len(truth))[:_MOST_DOTS]
-    chart.dots(answers[drawn], residuals[drawn], class_colour(0), size=4, opacity="0.6")
-    chart.line([across.low, across.high], [0.0, 0.0], LINE)
-    caption = f"Residuals (true less predicted) against the prediction{judged.in_units}"
-    yield side_by_side([figure(caption, chart.draw()), *_coverage(judged)])
+def _regression_headline(targets: np.ndarray, residuals: np.ndarray, unit: float) -> Markup:
+    """Show R² and the errors, which are multiplied by `unit` to be on the user's own scale."""
+    mean_squared_error = np.mean(residuals**2)
+    variance = targets.var()
+    figures = {}
+    if np.ptp(targets) and variance:  # Rounding can give constant targets a variance above zero.
+        figures["R²"] = f"{1 - mean_squared_error / variance:.3f}"
+    errors = {
+        "root mean squared error": np.sqrt(mean_squared_error),
+        "by always giving the mean": np.sqrt(variance),
+        "mean absolute error": abs(residuals).mean(),
+    }
+    for name, error in errors.items():
+        figures[name] = brief(float(error) * unit)
+    return _headline(figures)
 
 
-def _by_trees(judged: Judged, metric: Metric) -> Iterator[Markup]:
-    if judged.bags and len(errors := judged.bags.curve(metric).dropna()):
-        chart = Chart(scale_for(errors.index.to_numpy(), whole=True), scale_for(errors.to_numpy()))
-        chart.line(errors.index.to_numpy(), errors.to_numpy(), class_colour(0))
-        title = "uncalibrated " * bool(judged.model.calibrators) + metric.title
-        yield figure(f"{title[0].upper()}{title[1:]} by number of trees{judged.in_units}", chart.draw())
+def _regression_quality(predicted: PredictedRows, output: int) -> Iterator[Markup]:
+    """Yield the figures for one output of a regressor."""
+    targets = predicted.y[:, output]
+    predictions = predicted.values[:, output, 0]
+    residuals = targets - predictions
+    yield _regression_headline(targets, residuals, predicted.unit)
+
+    x_scale = scale_for(predictions)
+    chart = Chart(x_scale, scale_for(np.append(residuals, 0.0)))
+    drawn = np.random.default_rng(0).permutation(len(targets))[:_MOST_RESIDUALS]
+    chart.dots(predictions[drawn], residuals[drawn], class_colour(0), size=4, opacity="0.6")
+    chart.line([x_scale.low, x_scale.high], [0.0, 0.0], LINE)
+    caption = f"Residuals (true less predicted) against the prediction{predicted.unit_suffix}"
+    yield side_by_side([figure(caption, chart.draw()), *_interval_coverage(predicted)])
 
 
-def quality_section(judged: Judged, metric: Metric, class_names: Any) -> Markup:
-    model = judged.model
-    origin, *cautions = judged.remarks
+def _error_curve(predicted: PredictedRows, metric: Metric) -> list[Markup]:
+    """Draw the out-of-bag error against the number of trees, if there is one."""
+    if predicted.out_of_bag is None:
+        return []
+    curve = predicted.out_of_bag.error_curve(metric).dropna()
+    if not len(curve):
+        return []
+    n_trees = curve.index.to_numpy()
+    errors = curve.to_numpy()
+    chart = Chart(scale_for(n_trees, whole=True), scale_for(errors))
+    chart.line(n_trees, errors, class_colour(0))
+    title = f"uncalibrated {metric.title}" if predicted.model.calibrators else metric.title
+    return [figure(f"{title[0].upper()}{title[1:]} by number of trees{predicted.unit_suffix}", chart.draw())]
+
+
+def quality_section(predicted: PredictedRows, metric: Metric, class_names: Any) -> Markup:
+    model = predicted.model
     classes = class_labels(model, class_names)
     outputs = output_labels(model)
+    which_table, *cautions = predicted.remarks
     if classes and model.notes.weighted and not model.calibrators:
         cautions.append("Training weights skew the probabilities, while here rows count equally.")
-    parts = [tag("div", origin, style="font-weight:bold"), note(" ".join(cautions))]
+    parts = [tag("div", which_table, style="font-weight:bold"), note(" ".join(cautions))]
     for output, name in enumerate(outputs[:_MOST_OUTPUTS]):
-        parts += [tag("h3", name)] * (len(outputs) > 1)
-        parts.append(joined(_of_classes(judged, output, classes[output]) if classes else _of_numbers(judged, output)))
+        if len(outputs) > 1:
+            parts.append(tag("h3", name))
+        if classes:
+            parts.append(joined(_classification_quality(predicted, output, classes[output])))
+        else:
+            parts.append(joined(_regression_quality(predicted, output)))
     if len(outputs) > _MOST_OUTPUTS:
         parts.append(note(f"The first {_MOST_OUTPUTS} of {len(outputs):,} outputs are shown."))
-    return section(judged.title, *parts, *_by_trees(judged, metric))
+    return section(predicted.title, *parts, *_error_curve(predicted, metric))

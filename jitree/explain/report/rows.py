@@ -1,82 +1,96 @@
-"""The rows that a report was given: what they are to the model, and its answers for them."""
+"""Predicting the rows that a report was given, and telling the reader whether the model was fitted on them."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitree.estimators.forest_base import forest_settings
-from jitree.explain.out_of_bag import OutOfBag, check_training_table
+from jitree.explain.oob_evaluation import OutOfBagEvaluation, check_training_table
 from jitree.export.describe import counted
 from jitree.model.fitted import Estimator, FittedModel
 from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.units import decimal_unit
 
-_FLATTERED = "so these figures flatter it"
+_NEGLIGIBLE_OVERLAP = 0.05  # A table is a test table if less than this share of its rows equal training rows.
 
 
-class Judged(NamedTuple):
-    """The model and the targets are in `unit`. Out of bag, `y` and `values` lack the rows that every tree drew."""
+class PredictedRows(NamedTuple):
+    """The rows of a report, with the model's predictions. `model`, `y` and `values` are divided by `unit`."""
 
     model: FittedModel
-    inputs: Any
-    y: np.ndarray
+    inputs: Any  # The encoded table of inputs, with all its rows.
+    y: np.ndarray  # The encoded targets. Out of bag, `y` and `values` lack the rows that every tree drew.
     values: np.ndarray
-    unit: float
-    title: str
-    remarks: list[str]
-    bags: OutOfBag | None = None
+    unit: float  # This is 1, unless a regressor's targets are extremely large or small.
+    title: str  # The title of the section on quality.
+    remarks: list[str]  # The first says which table this is, and any others are cautions.
+    out_of_bag: OutOfBagEvaluation | None = None  # This is set if the predictions are out of bag.
 
     @property
-    def in_units(self) -> str:
-        """The end of a caption."""
-        return f", for the targets divided by {self.unit:g}" * (self.unit != 1)
+    def unit_suffix(self) -> str:
+        """The words to add to a caption whose figures are divided by `unit`."""
+        return "" if self.unit == 1 else f", for the targets divided by {self.unit:g}"
 
 
-def _origin(model: FittedModel, X: Any, y: np.ndarray) -> str:
-    if (marks := model.notes.marks) is None:
+def _describe_table(model: FittedModel, features: Any, y: np.ndarray) -> str:
+    """Say whether rows that are not predicted out of bag are the training table, a test table or some of each."""
+    fingerprint = model.notes.marks
+    if fingerprint is None:
         return "The model has no record of its training rows. If these were among them, the figures flatter it."
-    if marks.is_table(X, y):
-        why = (
-            "These rows cannot be judged out of bag, which needs their order at fit"
-            if model.sampling.bootstrap
-            else "This model has no out-of-bag rows"
-        )
-        return f"Training table. {why}, {_FLATTERED}: pass a test table."
-    share = min(marks.share_in(X, y) * marks.n_rows / len(y), 1.0)
-    if share < 0.05:
-        return f"Test table: not the {counted(marks.n_rows, 'row', 'rows')} that the model was fitted on."
+    if fingerprint.is_table(features, y):
+        if model.sampling.bootstrap:
+            reason = "These rows cannot be judged out of bag, which needs their order at fit"
+        else:
+            reason = "This model has no out-of-bag rows"
+        return f"Training table. {reason}, so these figures flatter it: pass a test table."
+    n_training_rows_here = fingerprint.share_in(features, y) * fingerprint.n_rows  # This is an estimate.
+    overlap = min(n_training_rows_here / len(y), 1.0)
+    if overlap < _NEGLIGIBLE_OVERLAP:
+        return f"Test table: not the {counted(fingerprint.n_rows, 'row', 'rows')} that the model was fitted on."
+    rounded_overlap = round(overlap, 1) or overlap
     return (
-        f"Not the training table, but about {round(share, 1) or share:.0%} of these rows equal training rows. Unless "
+        f"Not the training table, but about {rounded_overlap:.0%} of these rows equal training rows. Unless "
         "that is chance, the figures flatter the model."
     )
 
 
-def _has_bags(model: FittedModel, X: Any, y: np.ndarray) -> bool:
+def _can_predict_out_of_bag(model: FittedModel, features: Any, y: np.ndarray) -> bool:
+    """Return whether this is a bagged forest's training table in its order, and some tree left out two rows or more."""
     try:
-        check_training_table(model, X, y, "report")
+        check_training_table(model, features, y, "report")
     except ValueError:
         return False
-    if all(len(OutOfBagRows(model).left_out(index)) < 2 for index in range(len(model.trees))):
+    oob_rows = OutOfBagRows(model)
+    if all(len(oob_rows.left_out(index)) < 2 for index in range(len(model.trees))):
         return False
-    return model.notes.marks is None or model.notes.marks.is_table(X, y)
+    fingerprint = model.notes.marks
+    return fingerprint is None or fingerprint.is_table(features, y)
 
 
-def judge(estimator: Estimator, model: FittedModel, inputs: Any, y: np.ndarray) -> Judged:
-    X = model.features.apply(inputs)
+def _out_of_bag_remarks(model: FittedModel, evaluation: OutOfBagEvaluation) -> list[str]:
+    n_rows = len(evaluation.predictions.rows)
+    remarks = [f"Training table: each of {n_rows:,} rows is answered only by the trees that did not see it."]
+    if evaluation.oob_rows.folds:
+        remarks.append("Weights put a class in nearly every tree, so those are like trees, grown on three folds.")
+    if model.calibration:
+        remarks.append("If the model was calibrated on these same answers, only a test table can check that.")
+    elif getattr(model.sampling.bootstrap, "units", None) is None:  # The bootstrap drew single rows, and not groups.
+        remarks.append("That flatters it if rows share a customer, or if it will be used on later ones.")
+    return remarks
+
+
+def predict_rows(estimator: Estimator, model: FittedModel, inputs: Any, y: np.ndarray) -> PredictedRows:
+    """Predict an encoded table of inputs: out of bag if it is a bagged forest's own, and otherwise as usual."""
+    features = model.features.apply(inputs)
     unit = decimal_unit(np.concatenate([y.ravel(), model.typical_values]))
-    scaled = model.in_unit(unit)
-    if _has_bags(model, X, y):
-        bags = OutOfBag(model, forest_settings(estimator), X, y, unit)
-        rows, values, _ = bags.answered
-        remarks = [f"Training table: each of {len(rows):,} rows is answered only by the trees that did not see it."]
-        if bags.bags.folds:
-            remarks.append("Weights put a class in nearly every tree, so those are like trees, grown on three folds.")
-        if model.calibration:
-            remarks.append("If the model was calibrated on these same answers, only a test table can check that.")
-        elif getattr(model.sampling.bootstrap, "units", None) is None:
-            remarks.append("That flatters it if rows share a customer, or if it will be used on later ones.")
-        return Judged(
-            scaled, inputs, y[rows] / unit, scaled.values_from(values), unit, "Out-of-bag quality", remarks, bags
-        )
-    title = f"Quality on the {counted(len(y), 'row', 'rows')} given"
-    return Judged(scaled, inputs, y / unit, scaled.values(X), unit, title, [_origin(model, X, y)])
+    scaled_model = model.in_unit(unit)
+    if not _can_predict_out_of_bag(model, features, y):
+        values = scaled_model.values(features)
+        title = f"Quality on the {counted(len(y), 'row', 'rows')} given"
+        return PredictedRows(scaled_model, inputs, y / unit, values, unit, title, [_describe_table(model, features, y)])
+
+    evaluation = OutOfBagEvaluation(model, forest_settings(estimator), features, y, unit)
+    rows, margins, _ = evaluation.predictions
+    values = scaled_model.values_from(margins)  # This applies any calibrators.
+    remarks = _out_of_bag_remarks(model, evaluation)
+    return PredictedRows(scaled_model, inputs, y[rows] / unit, values, unit, "Out-of-bag quality", remarks, evaluation)

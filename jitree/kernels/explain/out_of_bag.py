@@ -26,13 +26,11 @@ class Probe(Struct):
 
     table: Matrix  # The training table, dense or CSR.
     walk: Walk  # Its table is the copy, as one float64 row, and its totals receive a tree's answer for that row.
-    slots: I32  # Each column's group, or -1 if the column is not to be shuffled.
-    members: I32  # The columns, group by group.
-    member_starts: I64  # Where each group starts in `members`, and then where the last ends.
+    group_of_column: I32  # Each column's group, or -1 if the column is not to be shuffled.
+    group_columns: I32  # The columns, group by group.
+    group_starts: I64  # Where each group starts in `group_columns`, and then where the last ends.
     # Scratch.
-    first_readers: I32 = room(
-        "columns"
-    )  # For each group, 1 + the first node on the path that reads it; 0 if none does.
+    first_readers: I32 = room("columns")  # For each group, 1 + the first node on the path that reads it, or else 0.
     groups_read: I32 = room("columns")  # The groups that some node on the path reads.
     own_values: F64 = room("columns")  # The row's own values in the group that is being replaced.
     own_answer: F64 = room("width")  # The tree's answer for the row as it is.
@@ -63,7 +61,7 @@ class ForestShuffles(Struct):
     trees: list[Nodes]
     seeds: I64  # One for each tree.
     left_out: U8  # Whether each row is out of bag, shaped (trees, rows).
-    n_slots: int  # The number of column groups.
+    n_groups: int  # The number of column groups.
     shifts: F64  # The result: how far shuffling moves the sum of the trees' answers, shaped (rows, groups, width).
 
 
@@ -100,7 +98,7 @@ def _answer_or_vote(nodes: Nodes, walk: Walk, node: int) -> None:
 @inline
 def _note_read(probe: Probe, column: int, node: int, n_groups: int) -> int:
     """List a column's group as read at this node, unless it is listed or not shuffled. Return the list's new length."""
-    group = probe.slots[column]
+    group = probe.group_of_column[column]
     if group < 0 or probe.first_readers[group]:
         return n_groups
     probe.first_readers[group] = node + 1
@@ -164,7 +162,7 @@ def _try_donor(probe: Probe, nodes: Nodes, group: int, donor: int) -> bool:
     """
     values = probe.walk.table.doubles
     own_values = probe.own_values
-    columns = probe.members[probe.member_starts[group] : probe.member_starts[group + 1]]
+    columns = probe.group_columns[probe.group_starts[group] : probe.group_starts[group + 1]]
     differs = False
     for entry in range(len(columns)):
         column = columns[entry]
@@ -217,7 +215,7 @@ def _add_shifts(job: ForestShuffles, nodes: Nodes, row: int, donor: int) -> None
     for entry in range(_list_groups_read(probe, nodes)):
         group = probe.groups_read[entry]
         if _try_donor(probe, nodes, group, donor):
-            shifts = job.shifts[(row * job.n_slots + group) * width :]
+            shifts = job.shifts[(row * job.n_groups + group) * width :]
             for place in range(width):
                 shifts[place] += answer[place] - probe.own_answer[place]
     _unload_row(probe, row)

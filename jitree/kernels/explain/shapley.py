@@ -64,10 +64,10 @@ class ShapPath(Struct):
     branches: I32 = room("levels", "rows")  # The branch that each row takes at each level's split.
     cases: U8 = room("levels", "rows")  # How each row meets each edge.
     products: F64 = room("levels", "rows", LANES)  # P, times the quadrature weights.
-    sums: F64 = room("levels", "slots", "rows", LANES)  # For each output, value * P over the leaves visited below.
+    sums: F64 = room("levels", "outputs", "rows", LANES)  # For each output, value * P over the leaves visited below.
     # Few classes occur below most nodes, so each level lists the outputs for which it has sums.
-    is_listed: U8 = room("levels", "slots")
-    listed_outputs: I32 = room("levels", "slots")
+    is_listed: U8 = room("levels", "outputs")
+    listed_outputs: I32 = room("levels", "outputs")
     n_listed: I32 = room("levels")
     # These are allocated only for interactions.
     h_values: F64 = room("pairs", "levels", "rows", LANES)  # The h of each edge's column, after that edge.
@@ -89,12 +89,12 @@ class Shapley(Struct):
     points: F64  # The quadrature points t. Their number is a multiple of LANES.
     complements: F64  # 1 - t.
     point_weights: F64
-    slot_of: I32  # The output index of each number in a leaf's value, or -1 if that number is not explained.
-    n_slots: int  # The number of outputs.
+    output_index_of: I32  # The output index of each number in a leaf's value, or -1 if that number is not explained.
+    n_explained: int  # The number of outputs.
     offset: F64  # This is subtracted from every leaf's value, so that a large common level costs no precision.
     # The SHAP values, shaped (trees in the launch, rows, columns, outputs), with a second axis of columns for
     # interactions. Each tree adds to its own copy, so that the threads never affect the order of a sum.
-    credits: F64
+    contributions: F64
 
 
 class RowBlock(NamedTuple):
@@ -285,7 +285,7 @@ def _leave_leaf(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, leve
     start, end = leaf_entries(tree, leaf)
     for entry in range(start, end):
         position = entry_column(tree, start, entry)
-        output = job.slot_of[position]
+        output = job.output_index_of[position]
         if output >= 0:
             value = tree.amounts[entry] - job.offset[position]
             _ascend(job, path, block, tree.nodes, level, output, products, value)
@@ -351,7 +351,7 @@ def _take_tasks(job: Shapley, thread: int, pairs: bool) -> None:
     path = job.paths[thread]
     n_blocks = (job.n_rows + job.rows_per_block - 1) // job.rows_per_block
     n_columns = job.table.n_columns
-    values_per_row = (n_columns * n_columns if pairs else n_columns) * job.n_slots
+    values_per_row = (n_columns * n_columns if pairs else n_columns) * job.n_explained
     task = fetch_add(job.next_task, 0, 1)
     while task < job.n_tasks:
         tree_in_launch = task // n_blocks
@@ -359,25 +359,25 @@ def _take_tasks(job: Shapley, thread: int, pairs: bool) -> None:
         tree = job.trees[job.first_tree + tree_in_launch]
         first_row = job.first_row + start
         n_rows = min(job.rows_per_block, job.n_rows - start)
-        shap_values = job.credits[(tree_in_launch * job.n_rows + start) * values_per_row :]
+        shap_values = job.contributions[(tree_in_launch * job.n_rows + start) * values_per_row :]
         n_batches = len(job.points) // LANES if tree.depth else 0  # A tree that is only a leaf adds nothing.
         for batch in range(n_batches):
-            if n_rows == 1 and job.n_slots == 1 and not tree.is_oblique:
+            if n_rows == 1 and job.n_explained == 1 and not tree.is_oblique:
                 # Passing constants compiles a copy of the pass without its inner loops.
                 _visit_tree(job, path, RowBlock(first_row, 1, 1, False, pairs, shap_values), tree, batch)
             else:
-                block = RowBlock(first_row, n_rows, job.n_slots, tree.is_oblique, pairs, shap_values)
+                block = RowBlock(first_row, n_rows, job.n_explained, tree.is_oblique, pairs, shap_values)
                 _visit_tree(job, path, block, tree, batch)
         task = fetch_add(job.next_task, 0, 1)
 
 
 @routine
-def add_credits(job: Shapley, thread: int) -> None:
+def add_shap_values(job: Shapley, thread: int) -> None:
     """Do one thread's part of a launch that adds up SHAP values."""
     _take_tasks(job, thread, False)
 
 
 @routine
-def add_pair_credits(job: Shapley, thread: int) -> None:
+def add_shap_interactions(job: Shapley, thread: int) -> None:
     """Do one thread's part of a launch that adds up SHAP interaction values."""
     _take_tasks(job, thread, True)

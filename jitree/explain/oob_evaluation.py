@@ -1,0 +1,144 @@
+"""Evaluating a forest on its own training table, with each row predicted by the trees for which it was out of bag.
+
+A forest keeps no copy of its table. It can draw each tree's sample again from the tree's seed, but that gives only the
+rows' positions. So the user passes the table again, and its rows must be in the same order.
+"""
+
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jitree._cached import cached_property
+from jitree._progress import notices, progress
+from jitree.data.suspicions import check_order
+from jitree.estimators.forest_base import forest_settings
+from jitree.growing.forest import ForestSettings, rows_to_judge_by
+from jitree.metrics import ERROR, Metric, check_movable, metric_for, weighted_mean
+from jitree.model.fitted import Estimator, FittedModel, fitted_forest
+from jitree.model.leafmates import leaf_numbers
+from jitree.model.out_of_bag import OutOfBagRows
+
+# This share of a tree's sample may be in the wrong leaves, since a value that was rounded on a trip through a file can
+# cross a threshold.
+_MOST_MISPLACED_SHARE = 0.002
+
+
+def _misplaced_share(forest: FittedModel, X: Any, tree_index: int) -> float:
+    """Send a tree's in-bag rows down it, and return the share by which they overfill the leaves' training counts."""
+    tree = forest.trees[tree_index]
+    out_of_bag = OutOfBagRows(forest).left_out(tree_index)
+    in_bag = X[np.delete(np.arange(X.shape[0]), out_of_bag)]
+    if tree.shares_rows and not sparse.issparse(in_bag):
+        in_bag = in_bag[~np.isnan(in_bag).any(axis=1)]  # A row with a missing value may end in several leaves.
+    n_rows = in_bag.shape[0]
+    if not n_rows:
+        return 0.0
+    leaves = leaf_numbers(forest.part(slice(tree_index, tree_index + 1)), in_bag)[:, 0]
+    surplus = np.bincount(leaves, minlength=tree.n_leaves) - tree.leaves.n_rows
+    return np.maximum(surplus, 0).sum() / n_rows
+
+
+def check_training_table(forest: FittedModel, X: Any, y: np.ndarray, caller: str) -> None:
+    """Require that the forest has out-of-bag rows, and that the features X and the encoded y seem to be its own."""
+    if forest.sampling.bootstrap is None:
+        raise ValueError(
+            f"{caller} needs out-of-bag rows, but this forest does not know which rows its trees left out: it was "
+            "fitted with bootstrap=False, or on samples of a Dask table. Fit it on a table in memory with "
+            "bootstrap=True, or judge it on held-out rows, as jitree.report does."
+        )
+    wanted = f"{caller} needs the training table, with its rows in their order at fit"
+    n_rows = forest.sampling.n_rows
+    if len(y) != n_rows:
+        raise ValueError(f"{wanted}: that had {n_rows:,} rows, and X has {len(y):,}.")
+    if forest.classifies and (y < 0).any():
+        raise ValueError(f"{wanted}, but y has classes that training did not.")
+    X = X.tocsr() if sparse.issparse(X) else X
+    # A warm start may have changed the table, so the last tree is checked as well as the first.
+    first_and_last = {0, len(forest.trees) - 1}
+    if any(_misplaced_share(forest, X, index) > _MOST_MISPLACED_SHARE for index in first_and_last):
+        raise ValueError(f"{wanted}, but the rows of X do not fill the leaves as the training rows did.")
+
+
+class OutOfBagPredictions(NamedTuple):
+    rows: np.ndarray  # The positions of the rows that at least one tree left out.
+    values: np.ndarray  # For each of those rows, the mean of those trees' values.
+    n_trees: np.ndarray  # For each of those rows, the number of those trees.
+
+
+class OutOfBagEvaluation:
+    """A forest with the features X and the encoded targets y of its training table.
+
+    `forest` and `y` are both divided by `unit`. If weights put a class in nearly every bootstrap, `forest` holds other
+    trees than the given ones: see `rows_to_judge_by`.
+    """
+
+    def __init__(self, forest: FittedModel, settings: ForestSettings, X: Any, y: np.ndarray, unit: float = 1.0) -> None:
+        self.X = X.tocsr() if sparse.issparse(X) else X
+        self.y = y / unit
+        oob_rows = rows_to_judge_by(forest, settings, X, y)
+        self.forest = oob_rows.forest.in_unit(unit)
+        self.oob_rows = oob_rows._replace(forest=self.forest)
+        bootstrap = forest.sampling.bootstrap
+        assert bootstrap is not None
+        # Rows count equally, unless the user asked for class weights.
+        self.weights = None if settings.class_weight is None else bootstrap.row_weights(forest.target, y)
+
+    @classmethod
+    def from_arguments(cls, estimator: Estimator, X: Any, y: Any, caller: str) -> "OutOfBagEvaluation":
+        """Check and encode what the user passed to the public function `caller`."""
+        estimator = copy(estimator)  # A refit on another thread cannot change the copy.
+        forest = fitted_forest(estimator, caller)
+        check_order(X, y=y)
+        features = forest.encode(X)
+        targets = forest.target.encode(y, features.shape[0])
+        with notices(forest.verbose):
+            check_training_table(forest, features, targets, caller)
+            return cls(forest, forest_settings(estimator), features, targets)
+
+    def metric(self, name: Any) -> Metric:
+        """Return the metric of this name, or the default for None."""
+        return metric_for(name, self.forest.classifies, self.y.shape[1])
+
+    def curve_metric(self, name: Any) -> Metric:
+        """Do as `metric`, but default to a classifier's error rate, so that its curve ends at 1 - `oob_score_`."""
+        return ERROR if name is None and self.forest.classifies else self.metric(name)
+
+    @cached_property
+    def predictions(self) -> OutOfBagPredictions:
+        with notices(self.forest.verbose):
+            values, n_trees = self.oob_rows.mean(self.X)
+        rows = np.flatnonzero(n_trees)
+        return OutOfBagPredictions(rows, values[rows], n_trees[rows])
+
+    def targets_and_weights(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        weights = None if self.weights is None else self.weights[rows]
+        return self.y[rows], weights
+
+    def error_curve(self, metric: Metric) -> pd.Series:
+        """Return the metric of the first 1, 2, ... trees, over the rows that at least one of those left out."""
+        forest = self.forest
+        n_trees = len(forest.trees)
+        n_rows = len(self.y)
+        # Over the trees so far, each row has a sum of values, a count of trees, and the loss of their mean.
+        totals = np.zeros((n_rows, *forest.ensemble.shape))
+        counts = np.zeros(n_rows)
+        losses = np.zeros(n_rows)
+        errors = []
+        with progress(n_trees, "out-of-bag curve", "tree", forest.verbose) as advance:
+            for rows, values in self.oob_rows.answers(self.X):
+                totals[rows] += values
+                counts[rows] += 1
+                predicted = np.flatnonzero(counts)
+                # The AUC compares rows with each other, so a tree changes even the losses of rows that it drew.
+                changed = predicted if metric.ranks else rows
+                if len(changed):
+                    means = totals[changed] / counts[changed, None, None]
+                    losses[changed] = metric.losses(means, *self.targets_and_weights(changed))
+                weights = metric.weights(*self.targets_and_weights(predicted))
+                errors.append(weighted_mean(losses[predicted], weights))
+                advance(1)
+            check_movable(metric, forest.target, totals[predicted], *self.targets_and_weights(predicted))
+        return pd.Series(errors, pd.RangeIndex(1, n_trees + 1, name="n_trees"), name="error")

@@ -1,0 +1,124 @@
+"""The report's section on permutation importance, which is measured out of bag or else on the rows given."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jitree._progress import in_slices
+from jitree.explain.inputs import sample_rows
+from jitree.explain.oob_evaluation import OutOfBagEvaluation
+from jitree.explain.permutation_importance import importance_table
+from jitree.explain.report.layout import omitted_columns_note
+from jitree.explain.report.rows import PredictedRows
+from jitree.export.markup import Markup
+from jitree.export.summary import bar, note, section, table
+from jitree.metrics import Metric, check_movable
+from jitree.model.fitted import FittedModel
+
+_MOST_LISTED = 20
+
+# These limit the work when the importance is not out of bag.
+_MOST_SHUFFLED_COLUMNS = 60
+_MOST_SHUFFLED_ROWS = 20_000  # A smaller table is shuffled as many times as fit into this, up to `_MOST_REPEATS`.
+_MOST_REPEATS = 5
+
+
+class Importances(NamedTuple):
+    """Each array has an entry for each input."""
+
+    means: np.ndarray
+    spreads: np.ndarray  # What the report prints after "±".
+    standard_errors: np.ndarray
+    caption: str
+
+    @property
+    def ranked(self) -> np.ndarray:
+        """The inputs' positions, with the most important first."""
+        return np.argsort(-self.means, kind="stable")
+
+
+def _row_losses(model: FittedModel, metric: Metric, inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+    values = model.values(model.features.apply(inputs))
+    if metric.classifies and not metric.needs_probabilities:
+        # The model may have a threshold or costs, so score its own predicted classes, one-hot encoded.
+        values = model.classes_from(values)[:, :, None] == np.arange(values.shape[2])
+    return metric.losses(values, y)
+
+
+def _columns_to_shuffle(model: FittedModel) -> np.ndarray:
+    """Return the inputs whose splits gain most. Those that gain nothing are left out."""
+    gains = model.importances()
+    n_columns = min(np.count_nonzero(gains), _MOST_SHUFFLED_COLUMNS)
+    return np.argsort(-gains, kind="stable")[:n_columns]
+
+
+def _importances_on_rows(predicted: PredictedRows, metric: Metric) -> Importances:
+    """Shuffle each input in turn in a sample of the rows. An input that is not tried gets an importance of zero."""
+    model = predicted.model.quiet()
+    inputs, rows = sample_rows(predicted.inputs, _MOST_SHUFFLED_ROWS)
+    y = predicted.y[rows]
+    columns = _columns_to_shuffle(model)
+    metric.check_rows(y, None, "y")
+    if not model.calibration:
+        is_known_class = predicted.y[:, 0] >= 0
+        check_movable(metric, model.target, predicted.values[is_known_class], predicted.y[is_known_class], None)
+
+    losses_before = _row_losses(model, metric, inputs, y)
+    n_repeats = min(_MOST_SHUFFLED_ROWS // len(y), _MOST_REPEATS)
+    random = np.random.default_rng(0)
+    means = np.zeros(inputs.shape[1])
+    standard_errors = np.zeros(inputs.shape[1])
+    for step in in_slices(len(columns), 1, "shuffling columns", "column", predicted.model.verbose):
+        column = columns[step.start]
+        original = inputs[:, column].copy()
+        added_losses = np.zeros(len(y))
+        for _ in range(n_repeats):
+            inputs[:, column] = random.permutation(original)
+            added_losses += _row_losses(model, metric, inputs, y) - losses_before
+        inputs[:, column] = original
+        means[column], standard_errors[column] = metric.rise(added_losses / n_repeats, y, None)
+
+    which_rows = "these rows" if len(y) == len(predicted.y) else f"{len(y):,} of these rows"
+    caption = f"The rise in {metric.title} on {which_rows} when a column is shuffled, ± its standard error"
+    return Importances(means, standard_errors, standard_errors, caption)
+
+
+def _importances_out_of_bag(evaluation: OutOfBagEvaluation, metric: Metric) -> Importances:
+    means, spreads = importance_table(evaluation, metric, random_state=0).to_numpy().T
+    if metric.needs_probabilities:
+        caption = f"The rise in the out-of-bag {metric.title} when a column is shuffled, ± its standard error"
+        return Importances(means, spreads, spreads, caption)
+    caption = f"The rise in a tree's out-of-bag {metric.title} when a column is shuffled: mean ± sd over the trees"
+    standard_errors = spreads / np.sqrt(len(evaluation.forest.trees))
+    return Importances(means, spreads, standard_errors, caption)
+
+
+def measure_importances(predicted: PredictedRows, metric: Metric) -> Importances:
+    if predicted.out_of_bag is None:
+        return _importances_on_rows(predicted, metric)
+    return _importances_out_of_bag(predicted.out_of_bag, metric)
+
+
+def importance_section(predicted: PredictedRows, importances: Importances) -> Markup:
+    """List the most important inputs, with a bar for each. Those with an importance of exactly zero are left out."""
+    names = predicted.model.schema.names
+    means = importances.means
+    spreads = importances.spreads
+    ranked = importances.ranked
+    listed = ranked[means[ranked] != 0][:_MOST_LISTED]
+
+    # Unless the figures are extreme, all have as many decimals as give the largest three significant digits.
+    largest = np.abs(means).max() or 1.0
+    decimals = 2 - int(np.floor(np.log10(largest)))
+    number_format = "z.3g"
+    if 1e-9 < largest < 1e15:
+        means = means.round(decimals)
+        spreads = spreads.round(decimals)
+        number_format = f"z,.{max(decimals, 0)}f"
+
+    rows = []
+    for position in listed:
+        figures = f"{means[position]:{number_format}} ± {spreads[position]:{number_format}}"
+        rows.append([names[position], figures, bar(means[position] / largest)])
+    caption = note(f"{importances.caption}{predicted.unit_suffix}.")
+    return section("Importance", caption, table(rows), *omitted_columns_note(len(names), len(rows)))

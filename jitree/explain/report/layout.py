@@ -1,0 +1,28 @@
+"""The pieces of layout that several sections of the report share."""
+
+from collections.abc import Iterable
+
+from jitree.export.describe import counted
+from jitree.export.markup import Markup
+from jitree.export.summary import key, note, side_by_side
+
+MOST_CURVES = 6  # A chart has no more curves than this, one for each class or output.
+DASHED = "2 4"  # An SVG dash array.
+
+
+def dashed_key(words: str) -> Markup:
+    """Return a legend's entry for a dashed line."""
+    return key("┄", "inherit", words)
+
+
+def chart_grid(figures: Iterable[Markup]) -> Markup:
+    """Lay out figures side by side, each narrow enough that two fit across the page."""
+    return side_by_side(figures, "min(390px,100%)")
+
+
+def omitted_columns_note(n_columns: int, n_shown: int) -> list[Markup]:
+    """Return a note of how many columns a table leaves out, or nothing if it has them all."""
+    if n_columns <= n_shown:
+        return []
+    words = counted(n_columns - n_shown, "less important column is", "less important columns are")
+    return [note(f"{words} not shown.")]

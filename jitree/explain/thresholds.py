@@ -1,0 +1,82 @@
+"""Choosing a classifier's decision rule: a probability threshold for two classes, or a cost for each of more."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jitree.data.limits import examples
+from jitree.data.targets import Target, class_weights
+from jitree.data.values import is_number
+from jitree.metrics import Sweep
+from jitree.model.fitted import FittedModel
+from jitree.model.stages import Argmax, Decision, Threshold
+
+_METRICS = ("f1", "balanced_accuracy")  # A threshold can be tuned for one of these.
+
+
+def check_threshold(threshold: Any) -> None:
+    """Refuse a `threshold` argument that is of none of the forms that `calibrate` takes."""
+    is_probability = is_number(threshold) and 0 <= threshold <= 1
+    is_metric = isinstance(threshold, str) and threshold in _METRICS
+    if not (threshold is None or is_probability or is_metric or isinstance(threshold, Mapping)):
+        raise ValueError(
+            "threshold must be a number from 0 to 1, 'f1', 'balanced_accuracy', or a dict of each class's cost when "
+            f"missed; got {threshold!r:.60}."
+        )
+
+
+def _miss_costs(threshold: Mapping[Any, float] | str, target: Target, codes: np.ndarray) -> np.ndarray:
+    """Return the cost of missing a row of each class, for the user's dict of costs or for "balanced_accuracy"."""
+    if isinstance(threshold, str):
+        return len(codes) / np.bincount(codes)  # Every class then has the same total cost.
+    labels = (target.classes or ())[0].tolist()
+    unknown = [label for label in threshold if label not in labels]
+    if unknown:
+        raise ValueError(f"threshold has a cost for {examples(unknown)}, but the classes are {examples(labels, 10)}.")
+    if not all(is_number(cost) and 0 < cost < np.inf for cost in threshold.values()):
+        raise ValueError(f"threshold's costs must be numbers above 0; got {threshold!r:.80}.")
+    one_row_of_each_class = np.arange(len(labels))[:, None]
+    return class_weights(threshold, target, one_row_of_each_class)
+
+
+def _tuned_threshold(probabilities: np.ndarray, codes: np.ndarray, positive: int, costs: np.ndarray | None) -> float:
+    """Return the threshold with the lowest cost on these rows or, without costs, the highest F1 of the positive class.
+
+    The probabilities and the threshold are the second class's, whichever class is the positive one. The threshold lies
+    midway between two neighbours among 0, 1 and the probabilities that occur.
+    """
+    sign = 1 if positive == 1 else -1  # The sweep starts from the rows that are likeliest to be positive.
+    sweep = Sweep.of(sign * probabilities, codes == positive)
+    if costs is None:
+        merits = sweep.f1
+    else:
+        false_positives = sweep.flagged - sweep.hits
+        merits = costs[positive] * sweep.hits - costs[1 - positive] * false_positives
+    # Candidate k flags the rows with the first k distinct scores. Candidate 0 flags none, and has a merit of zero.
+    best = int(np.append(0.0, merits).argmax())
+    edges = np.concatenate([[positive], sign * sweep.scores, [1 - positive]])  # From 1 down to 0, or from 0 up to 1.
+    return float(edges[best] + edges[best + 1]) / 2
+
+
+def choose_decision(threshold: Any, model: FittedModel, values: np.ndarray, codes: np.ndarray) -> Decision:
+    """Return the output stage that predicts the class as the user's `threshold` asks.
+
+    `values` are the model's probabilities for some held-out rows, and `codes` are those rows' true classes.
+    """
+    n_classes = values.shape[2]
+    if n_classes > 2:
+        if is_number(threshold) or threshold == "f1":
+            raise ValueError(
+                f"threshold={threshold!r} needs two classes, but there are {n_classes:,}. Pass 'balanced_accuracy', or "
+                "a dict of each class's cost when missed."
+            )
+        return Argmax(tuple(_miss_costs(threshold, model.target, codes).tolist()))
+
+    if is_number(threshold):
+        return Threshold(float(threshold))
+    costs = None if threshold == "f1" else _miss_costs(threshold, model.target, codes)
+    if costs is not None and isinstance(threshold, Mapping) and model.calibrators:
+        # With calibrated probabilities, the Bayes threshold has the lowest expected cost, and needs no tuning.
+        return Threshold(float(costs[0] / costs.sum()))
+    return Threshold(_tuned_threshold(values[:, 0, 1], codes, model.target.sought(codes), costs))
