@@ -25,10 +25,12 @@ A thread with no tree of its own waits in the thread `team`, and helps the other
     search/       `axes` is the usual `find_split`. It draws columns in groups with `column_draw`, and searches each
                   group with `dense`, `random_cuts` or `sparse`. `dense` gathers a column's codes as `split_keys`, scans
                   their `histogram`, and refines a few bins with `sorted_rows`. `tiny` searches the smallest nodes.
-    categorical/  finds the best subset of categories. `by_mean` and `by_shares` work on `lines` of totals, and
-                  `by_median`, `ordered`, `exhaustive` and `one_vs_rest` work on rows. `subset_tests` writes the test.
-    oblique/      has two more `find_split` routines, `linear` and `random_projections`, which cut `projections` of
-                  several `terms`.
+    categorical/  finds the best subset of categories, starting from their `totals`. `ordered` and `by_median` put them
+                  in an order to cut. `by_mean` and `by_shares` do `ordered`'s work more quickly, on a small table of
+                  `lines`. `exhaustive` tries every subset, and `one_vs_rest` every single category. `subset_tests`
+                  writes the test.
+    oblique/      has two more `find_split` routines, which cut `projections` of several `terms`. `linear` finds their
+                  weights by `ridge` and logistic regression, and `random_projections` draws them.
     surrogates/   has another, `primary`, which ranks the other columns by their `agreement` with a split.
     lookahead/    `trials` grows small trees for `growing.binary.lookahead` to choose from; `plan` follows its choice.
 """

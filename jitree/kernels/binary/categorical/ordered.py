@@ -1,12 +1,15 @@
-"""Subsets of categories: put them in order by their mean response, and cut that order like a numeric column.
+"""Subsets of categories for any criterion: put the categories in order, and cut that order like a numeric column.
 
-For one numeric target or two classes, the best subset is such a cut. With more sums, the response is each row's
-projection on the direction in which the categories differ most. Missing values are one more category.
+The order is that of the categories' mean *responses*. With one numeric target or two classes, the response is the
+target itself, and the best subset is always a cut of that order. With more classes or outputs, the order is a
+heuristic. A row's response is then its projection on the direction in which the categories differ most, which is the
+first principal component of their means. Missing values are one more category.
 """
 
 import numpy as np
 
 from jitree.kernels.binary.categorical.totals import (
+    MISSING_CATEGORY,
     CategoryScratch,
     add_to_totals,
     read_categories,
@@ -24,13 +27,29 @@ from jitree.kernels.runtime.words import choose
 from jitree.kernels.table.ranking import MOST_CODES
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
 
-POWER_STEPS = 2
-NOISY_BITS = 14  # rounded off a mean, so that equal means stay equal however the weights are scaled
+POWER_STEPS = 2  # the steps of power iteration that find the principal component
+NOISY_BITS = 14  # this many bits are rounded off a mean, so that equal means stay equal however the weights are scaled
+_TIE_FACTOR = 1 + 1e-10  # a mass is the larger of two only if it is over this multiple of the other
+
+
+@inline
+def start_direction(node: Node, direction: F64) -> None:
+    """Set the first guess at the principal component: nearly the axis of the sum that has the largest mass."""
+    heaviest = 0
+    masses = node.masses
+    for j in range(node.n_sums):
+        # Small, unequal values break any symmetry that could leave the start at right angles to the answer.
+        direction[j] = 0.01 / (j + 2)
+        heaviest = choose(masses[j] > masses[heaviest] * _TIE_FACTOR, j, heaviest)
+    direction[heaviest] = 1.0
 
 
 @inline
 def _total_responses(node: Node, categories: CategoryScratch) -> tuple[int, float]:
-    """Add the rows' weights and projections to their categories' totals. Return how many there are, and the mean."""
+    """Add each row's weight, and its weighted response along the current direction, to its category's totals.
+
+    List the categories that are present. Return their number, and the node's mean response.
+    """
     of_row = categories.of_row
     listed = categories.listed
     totals = categories.totals
@@ -51,55 +70,68 @@ def _total_responses(node: Node, categories: CategoryScratch) -> tuple[int, floa
     return count, mean
 
 
-@inline
-def start_direction(node: Node, direction: F64) -> None:
-    heaviest = 0
-    masses = node.masses
-    for j in range(node.n_sums):
-        direction[j] = 0.01 / (j + 2)  # breaks the symmetry that could leave the start at right angles to the answer
-        heaviest = choose(masses[j] > masses[heaviest] * (1 + 1e-10), j, heaviest)
-    direction[heaviest] = 1.0
-
-
-@inline
-def rounded_key(mean: float) -> int:
-    return (sort_key(mean) + (1 << NOISY_BITS - 1)) >> NOISY_BITS
-
-
 @kernel
 def _project(node: Node, categories: CategoryScratch, column: int) -> int:
-    """Total responses along the categories' first principal component, by power iteration. Return their number."""
+    """List the column's categories, total their responses along the principal component, and return their number.
+
+    Each step of power iteration multiplies the direction by the weighted covariance of the categories' means.
+    """
     of_row = read_categories(node, categories, column)
     direction = categories.direction
     totals = zeroed_totals(categories.totals, of_row, node.n)
     weight = node.weight
     n_outputs = node.targets.n_outputs
     start_direction(node, direction)
-    steps = POWER_STEPS if node.n_sums > 1 + (node.targets.n_classes > 0) else 0
+    # The shares of the classes add up to 1, which takes away a dimension. One dimension needs no search.
+    n_dimensions = node.n_sums - 1 if node.targets.n_classes > 0 else node.n_sums
+    steps_left = POWER_STEPS if n_dimensions > 1 else 0
     while True:
-        count, mean = _total_responses(node, categories)
-        if not steps:
+        count, node_mean = _total_responses(node, categories)
+        if not steps_left:
             return count
+        steps_left -= 1
         direction[: node.n_sums] = 0.0
-        steps = steps - 1
         for i in range(node.n):
-            score = totals[2 * of_row[i] + 1] / totals[2 * of_row[i]] - mean
+            category_mean = totals[2 * of_row[i] + 1] / totals[2 * of_row[i]]
+            deviation = category_mean - node_mean
             for output in range(n_outputs):
                 j, amount = contribution(node, i, output)
-                direction[j] += amount / weight * score
+                direction[j] += amount / weight * deviation
         zeroed_totals(totals, categories.listed, count)
 
 
 @inline
+def rounded_key(mean: float) -> int:
+    """Return the mean's sort key, rounded to the nearest without its last `NOISY_BITS` bits."""
+    half = 1 << (NOISY_BITS - 1)
+    return (sort_key(mean) + half) >> NOISY_BITS
+
+
+@inline
+def _constrained_key(category: int) -> int:
+    """Return a sort key that keeps a constrained column's two categories in order, with missing values between them."""
+    return 3 if category == MISSING_CATEGORY else 2 * category
+
+
+@inline
+def _coarse_key(place: int, count: int) -> int:
+    """Scale a place among `count` to a key. The key is odd, which says that it may stand for several places."""
+    return (place * MOST_CODES // count) | 1
+
+
+@inline
 def _write_keys(split_keys: SplitKeys, categories: CategoryScratch, n: int, count: int) -> None:
+    """Make each row's key its category's place in the order. With too many places, those become the exact values."""
     places = categories.places
     of_row = categories.of_row
     keys = split_keys.keys
     split_keys.coarse = split_keys.derived = count > MOST_CODES
     if split_keys.coarse:
         for i in range(n):
-            split_keys.values[i], keys[i] = places[of_row[i]], places[of_row[i]] * MOST_CODES // count | 1
-        split_keys.lowest, split_keys.highest = 1, (count - 1) * MOST_CODES // count | 1
+            place = places[of_row[i]]
+            split_keys.values[i] = place
+            keys[i] = _coarse_key(place, count)
+        split_keys.lowest, split_keys.highest = 1, _coarse_key(count - 1, count)
     else:
         for i in range(n):
             keys[i] = places[of_row[i]]
@@ -108,16 +140,16 @@ def _write_keys(split_keys: SplitKeys, categories: CategoryScratch, n: int, coun
 
 @kernel
 def order_by_totals(node: Node, split_keys: SplitKeys, categories: CategoryScratch, sorter: Sorter, count: int) -> None:
-    """Write the split keys in the order of the listed categories' means."""
+    """Rewrite the split keys in the order of the mean responses in the totals of the `count` listed categories."""
     totals = categories.totals
     constrained = direction_of(node.limits, split_keys.column) != 0
     if node.limits.stable_ties:
         sort_listed(categories.listed, count, sorter)
     for place in range(count):
-        category = sorter.items[place] = categories.listed[place]
-        key = rounded_key(totals[2 * category + 1] / totals[2 * category])
-        # Under a constraint the two categories keep their order, with missing values between them.
-        sorter.keys[place] = (2 * category if category else 3) if constrained else key
+        category = categories.listed[place]
+        sorter.items[place] = category
+        mean_key = rounded_key(totals[2 * category + 1] / totals[2 * category])
+        sorter.keys[place] = _constrained_key(category) if constrained else mean_key
     sort_between(sorter, 0, count)
     for place in range(count):
         categories.places[sorter.items[place]] = place
@@ -126,29 +158,35 @@ def order_by_totals(node: Node, split_keys: SplitKeys, categories: CategoryScrat
 
 @routine
 def order_categories(worker: Worker, number: int) -> None:
+    """Rewrite the numbered split keys in the order of their categories' mean responses, for the caller to scan."""
     node = worker.node
     split_keys = worker.split_keys[number]
     categories = worker.categories
-    order_by_totals(node, split_keys, categories, worker.sorter, _project(node, categories, split_keys.column))
+    count = _project(node, categories, split_keys.column)
+    order_by_totals(node, split_keys, categories, worker.sorter, count)
 
 
 @inline
 def discount(node: Node, n_categories: int) -> float:
-    """What a forest takes off a subset's gain before it compares columns.
+    """Return what is taken off a subset's gain before columns are compared. It is 0 without `discount_subsets`.
 
-    Each category is a parameter that can fit noise. In a column unrelated to the target, one removes on average
-    1 / (rows - 1) of the node's loss. A cut has two parameters, so only the rest are charged for.
+    Each category is a parameter that can fit noise. In a column unrelated to the target, each removes on average
+    1 / (rows - 1) of the node's loss. A numeric cut has two parameters too, so only the others are charged for.
     """
-    return node.limits.discount_subsets * (n_categories - 2) * node.loss / (node.n - 1)
+    n_charged = n_categories - 2 if node.limits.discount_subsets else 0
+    return n_charged * node.loss / (node.n - 1)
 
 
 @routine
 def search_discounted(worker: Worker, number: int) -> None:
-    """Order the column's categories and finish its search at once, against a best gain that is raised meanwhile."""
+    """Order the categories as `order_categories` does, and offer the best cut of that order less its `discount`.
+
+    The scan and the refinement know nothing of discounts. So both are run here, while the best gain is raised by it.
+    """
     node = worker.node
     best = worker.best
     split_keys = worker.split_keys[number]
-    before = worker.best.gain
+    gain_before = best.gain
     count = _project(node, worker.categories, split_keys.column)
     order_by_totals(node, split_keys, worker.categories, worker.sorter, count)
     split_keys.discount = discount(node, count)
@@ -156,5 +194,6 @@ def search_discounted(worker: Worker, number: int) -> None:
     call(node.scans.scan, worker, number)
     if split_keys.bound > -np.inf:
         call(node.scans.refine, worker, number)
-    best.gain = best.gain - split_keys.discount if best.keys_number == number else before
+    has_won = best.keys_number == number
+    best.gain = best.gain - split_keys.discount if has_won else gain_before
     mark_searched(split_keys)

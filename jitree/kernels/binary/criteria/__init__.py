@@ -1,1 +1,1 @@
-"""What a node's targets sum to, and what a split of them gains."""
+"""The split criteria: summarising a node's targets, and scoring its cuts. `formulas` defines the score and the gain."""

@@ -1,17 +1,20 @@
-"""Each criterion's arithmetic. No other kernel knows which criterion it serves.
+"""Each criterion's arithmetic. The other kernels are written in terms of these functions, and so serve any criterion.
 
-A side of a split has a weight W and some sums L_j: the weight of each class, or each output's Σ w y, about the node's
-mean unless the criterion is `positive`. Its *score* is minus its loss, give or take terms that add up over rows. So a
-split gains its two sides' scores less the node's.
+One side of a split has a weight W and some *sums* L_j. For classification, L_j is the weight of class j. For regression
+it is Σ w y for output j, where y is measured from the node's mean unless the criterion is `positive`. The side's
+*score* is minus its loss, leaving out anything that adds up over rows and so is the same for every split. A split's
+*gain* is its two sides' scores less the node's.
 
-    formula   score                 for classes   for targets
-    SQUARES   Σ L_j² / W            Gini          squared error
-    LOGS      Σ L_j log(L_j / W)    entropy       Poisson deviance
-    MEDIANS   no function of sums                 absolute error: see `absolute`
+    formula   score                        classification   regression
+    SQUARES   Σ L_j² / W                   Gini             squared error
+    LOGS      Σ L_j log(L_j / W)           entropy          Poisson deviance
+    MEDIANS   not a function of the sums                    absolute error: see `absolute`
 
-A new formula needs a number, and a branch in `term` and `side_score`; then in `class_loss` and `class_scales` for
-classes, or in `row_loss` and `sum_magnitude` for targets. Where it lacks one the answer is NaN, never another's.
-Whatever takes `Vector` takes a float too.
+A new formula needs a number, and a branch in `term` and `side_score`. It also needs one in `class_loss` and
+`class_scales` for classification, or in `row_loss` and `sum_magnitude` for regression. A function that has no branch
+for a formula returns NaN, so that it never gives another formula's answer.
+
+An argument that is annotated as a SIMD `Vector` may also be a float.
 """
 
 import numpy as np
@@ -22,12 +25,12 @@ from jitree.kernels.runtime.logarithm import SMALLEST, log
 from jitree.kernels.runtime.simd import Vector
 
 FORMULAS = SQUARES, LOGS, MEDIANS = range(3)
-EPSILON = 2.0**-52
+EPSILON = 2.0**-52  # the machine epsilon of float64
 
 
 @inline
 def term(formula: int, amount: Vector) -> Vector:
-    """One sum's part in a score. It must be finite at zero."""
+    """Return one sum's term in a score: L² or L log L. A term must be finite at zero."""
     if formula == SQUARES:
         return amount * amount
     if formula == LOGS:
@@ -37,7 +40,7 @@ def term(formula: int, amount: Vector) -> Vector:
 
 @inline
 def side_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector) -> Vector:
-    """From the total of a side's terms, the total of its sums, and its weight, which may be zero."""
+    """Return a side's score from the total of its terms, the total of its sums, and its weight, which may be zero."""
     if targets.formula == SQUARES:
         return terms / max(SMALLEST, weight)
     if targets.formula == LOGS:
@@ -55,13 +58,13 @@ def subset_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector
 
 @inline
 def sum_floor(targets: Targets) -> float:
-    """A side is allowed only if each of its sums is above this: a `positive` criterion's leaf may not answer zero."""
+    """Return the value that each of a side's sums must exceed. A `positive` criterion's leaf may not predict zero."""
     return 0.0 if targets.positive else -np.inf
 
 
 @inline
 def class_loss(formula: int, share: float) -> float:
-    """The loss of a unit of weight, in a class that has this share of the node."""
+    """Return the loss of one unit of weight, in a class that has this share of the node's weight."""
     if formula == SQUARES:
         return 1.0 - share
     if formula == LOGS:
@@ -71,7 +74,11 @@ def class_loss(formula: int, share: float) -> float:
 
 @inline
 def class_scales(formula: int, weight: float) -> tuple[float, float]:
-    """The size of a score's terms per unit of weight, which sets the tolerance; and the score of a unit of impurity."""
+    """Return two scales for a classification node of this weight.
+
+    The first is the size of a score's terms for each unit of weight, which sets the tolerance. The second is the score
+    that one unit of impurity is worth: entropy is reported in bits, but scored with natural logarithms.
+    """
     if formula == SQUARES:
         return 1.0, 1.0
     if formula == LOGS:
@@ -81,7 +88,7 @@ def class_scales(formula: int, weight: float) -> tuple[float, float]:
 
 @inline
 def row_loss(formula: int, weight: float, y: float, mean: float) -> float:
-    """The record's `divergence`, times the row's weight."""
+    """Return a row's loss about the mean: its weight times the `divergence` of the criterion in jitree/criteria.py."""
     if formula == SQUARES:
         return weight * (y - mean) ** 2
     if formula == LOGS:
@@ -91,7 +98,7 @@ def row_loss(formula: int, weight: float, y: float, mean: float) -> float:
 
 @inline
 def sum_magnitude(formula: int, summed: float, weight: float) -> float:
-    """The size of the terms that cancel in one output's gain, beyond the node's loss. It sets the tolerance."""
+    """Return the size of the terms that cancel in one output's gain, beyond the node's loss. It sets the tolerance."""
     if formula == SQUARES:
         return 0.0
     if formula == LOGS:
@@ -99,19 +106,23 @@ def sum_magnitude(formula: int, summed: float, weight: float) -> float:
     return np.nan
 
 
-@inline
-def balance(left: Vector, weight: float) -> Vector:
-    """L (W - L), kept positive where rounding has swallowed a very light side."""
-    return max(EPSILON * weight * weight, left * (weight - left))
+# The rest is SQUARES for a node that has residuals, w (y - mean). The node weighs W. A cut sends left a weight L, and
+# residuals that sum to S. All the residuals sum to zero, so the gain is S² / L + S² / (W - L) = S² W / (L (W - L)).
 
 
 @inline
-def residual_gain(left: Vector, sums: Vector, weight: float) -> Vector:
-    """SQUARES with one sum: a cut that sends left weight L, and residuals w (y - mean) that sum to S."""
-    return sums * sums * weight / balance(left, weight)
+def weight_product(left_weight: Vector, weight: float) -> Vector:
+    """Return L (W - L), kept positive even where rounding has swallowed a very light side."""
+    return max(EPSILON * weight * weight, left_weight * (weight - left_weight))
 
 
 @inline
-def gains_less(sums: float, weight: float, cut_balance: float, needed: float) -> bool:
-    """Whether that gain, for a cut with this `balance`, is below `needed`. It spares a division."""
-    return sums * sums * weight < needed * cut_balance
+def residual_gain(left_weight: Vector, left_sum: Vector, weight: float) -> Vector:
+    """Return a cut's gain, S² W / (L (W - L))."""
+    return left_sum * left_sum * weight / weight_product(left_weight, weight)
+
+
+@inline
+def gain_is_below(left_sum: float, weight: float, product: float, needed: float) -> bool:
+    """Return whether `residual_gain` is below `needed`, without a division. `product` is the cut's `weight_product`."""
+    return left_sum * left_sum * weight < needed * product

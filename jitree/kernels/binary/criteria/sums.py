@@ -1,6 +1,7 @@
-"""Trying every cut in a sorted run of rows, for any criterion that is a function of sums.
+"""The sweep: scoring every cut in a sorted run of rows, for any criterion that is a function of sums.
 
-Each side is summed from its own end, so a very light one is not lost in a subtraction.
+One pass from the left scores every left side, and one from the right scores every right side. Summing each side from
+its own end means that a very light side is not lost in a subtraction.
 """
 
 import numpy as np
@@ -14,81 +15,103 @@ from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import call
 
+# `SortedRows.lefts` and `rights` hold three results for each side. The last is the side's weight times its prediction,
+# which only monotonic constraints use.
+SCORE, WEIGHT, WEIGHTED_VALUE = range(3)
+
+
+@inline
+def _start_terms(node: Node, formula: int, floor: float, sums: F64, sum_terms: F64) -> tuple[float, float, int]:
+    """Store each sum's term. Return the total of the terms, that of the sums, and how many sums are too small."""
+    terms = 0.0
+    summed = 0.0
+    n_too_small = 0
+    for j in range(node.n_sums):
+        sum_terms[j] = term(formula, sums[j])
+        terms += sum_terms[j]
+        summed += sums[j]
+        n_too_small += sums[j] <= floor
+    return terms, summed, n_too_small
+
 
 @kernel
-def _score_side(node: Node, run: SortedRows, sums: F64, first: int, step: int, results: F64) -> None:
-    """Add the sorted rows to a side one by one, from `first` on, storing (score, weight, Σ w y) after each."""
+def _score_sides(node: Node, run: SortedRows, sums: F64, first: int, step: int, results: F64) -> None:
+    """Add the sorted rows to a side one by one, going from `first` by `step`, and store the results after each.
+
+    `sums` starts as the sums of the rows beyond that end of the run. A side with a sum at or below `sum_floor` is
+    forbidden, and scores -inf.
+    """
     items = run.sorter.items
-    own_terms = run.terms
+    sum_terms = run.terms
     pairs = node.pairs
     targets = node.targets
     formula = targets.formula
     floor = sum_floor(targets)
     n_outputs = targets.n_outputs
-    terms = 0.0
-    summed = 0.0
-    weighted = 0.0
-    n_empty = 0
-    for j in range(node.n_sums):
-        own_terms[j] = term(formula, sums[j])
-        terms = terms + own_terms[j]
-        summed = summed + sums[j]
-        n_empty = n_empty + (sums[j] <= floor)
-    weight = summed  # only the histogram of one output's classes starts a side off with rows
+    terms, summed, n_too_small = _start_terms(node, formula, floor, sums, sum_terms)
+    weight = summed  # only `classes` starts a side with rows in it, and its sums are the weights of the classes
+    weighted_targets = 0.0
     for place in range(first, first + step * (run.count - 1), step):
         i = items[place]
-        weight = weight + pairs[2 * i]
-        weighted = weighted + pairs[2 * i] * pairs[2 * i + 1]
+        weight += pairs[2 * i]
+        weighted_targets += pairs[2 * i] * pairs[2 * i + 1]
         for output in range(n_outputs):
             j, amount = contribution(node, i, output)
-            if n_empty:
-                n_empty -= sums[j] <= floor and amount > 0
+            if n_too_small:
+                n_too_small -= sums[j] <= floor and amount > 0
             sums[j] += amount
-            own = term(formula, sums[j])
-            terms = terms + (own - own_terms[j])
-            summed = summed + amount
-            own_terms[j] = own
-        results[3 * place] = -np.inf if n_empty else side_score(targets, terms, summed, weight)
-        results[3 * place + 1] = weight
-        results[3 * place + 2] = weighted
+            new_term = term(formula, sums[j])
+            terms += new_term - sum_terms[j]
+            summed += amount
+            sum_terms[j] = new_term
+        results[3 * place + SCORE] = -np.inf if n_too_small else side_score(targets, terms, summed, weight)
+        results[3 * place + WEIGHT] = weight
+        results[3 * place + WEIGHTED_VALUE] = weighted_targets
+
+
+@inline
+def _value_of(side: F64) -> float:
+    """Return a side's prediction, given its results."""
+    return side[WEIGHTED_VALUE] / side[WEIGHT]
 
 
 @inline
 def offer_sorted(node: Node, best: BestSplit, run: SortedRows) -> None:
-    """Offer the cuts between the sorted rows, given both sides' results."""
+    """Offer the cuts between the sorted rows, once `run.lefts` and `run.rights` hold the sides' results."""
     split_keys = run.split_keys
     positions = run.sorter.keys
     lefts = run.lefts
     rights = run.rights
-    own = node.score
+    node_score = node.score
+    # The cuts after the rows [first, stop) leave enough rows on each side.
     first = split_keys.min_left - run.n_before - 1
     stop = node.n - node.limits.min_leaf - run.n_before
     for j in range(max(first, 0), min(run.count - 1, stop)):
-        left, right = lefts[3 * j :], rights[3 * j + 3 :]
-        gain = left[0] + right[0] - own
+        left, right = lefts[3 * j :], rights[3 * (j + 1) :]
+        gain = left[SCORE] + right[SCORE] - node_score
         if gain < best.gain - best.tolerance or positions[j] == positions[j + 1]:
             continue
-        if min(left[1], right[1]) < node.limits.min_weight_leaf or not beats(
-            best, gain, split_keys.tie_order, positions[j]
-        ):
+        is_too_light = min(left[WEIGHT], right[WEIGHT]) < node.limits.min_weight_leaf
+        if is_too_light or not beats(best, gain, split_keys.tie_order, positions[j]):
             continue
-        if keeps_order(node, split_keys.column, left[2] / left[1], right[2] / right[1]):
-            take(best, gain, split_keys, positions[j], run.sorter.items[j], left[1])
-            best.middle_value = (left[2] / left[1] + right[2] / right[1]) / 2
+        if keeps_order(node, split_keys.column, _value_of(left), _value_of(right)):
+            take(best, gain, split_keys, positions[j], run.sorter.items[j], left[WEIGHT])
+            best.middle_value = (_value_of(left) + _value_of(right)) / 2
 
 
 @routine
 def sweep_sums(worker: Worker, unused: int) -> None:
-    """Offer the cuts between the sorted rows, given the sums of any rows on either side of them."""
+    """Offer the cuts between the rows of `worker.run`. The caller sets the sums of the rows before and after it."""
     node = worker.node
     run = worker.run
-    _score_side(node, run, run.left_sums, 0, 1, run.lefts)
-    _score_side(node, run, run.right_sums, run.count - 1, -1, run.rights)
+    _score_sides(node, run, run.left_sums, 0, 1, run.lefts)
+    _score_sides(node, run, run.right_sums, run.count - 1, -1, run.rights)
     offer_sorted(node, worker.best, run)
 
 
 @routine
 def scan_by_sorting(worker: Worker, number: int) -> None:
+    """Offer every cut of the numbered split keys without a histogram, by sorting all the rows and sweeping them."""
     node = worker.node
     split_keys = worker.split_keys[number]
     run = worker.run

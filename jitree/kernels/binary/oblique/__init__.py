@@ -1,1 +1,1 @@
-"""Tests on a weighted sum of several columns."""
+"""Oblique tests, which put a threshold on a weighted sum of several columns."""

@@ -1,4 +1,4 @@
-"""Ridge regression on a node's terms, each measured in units of its spread."""
+"""Weighted ridge regression on a node's standardised terms, by Cholesky factorisation of the normal equations."""
 
 import numpy as np
 
@@ -11,19 +11,19 @@ from jitree.kernels.runtime.structs import Struct
 
 
 class Ridge(Struct):
-    projector: Projector = room()
-    penalty: float
-    n: int  # rows
-    size: int  # terms
-    shares: F64 = room("rows")  # each row's part of the squared error, and then zeros up to a whole vector
-    means: F64 = room("terms")  # of the terms, under those shares
-    factor: F64 = room("terms", "terms")  # (size, size): the lower Cholesky factor of the terms' penalised covariance
-    scaled: F64 = room("rows")  # one term, times the shares
+    projector: Projector = room()  # its first `n_terms` terms are the regressors
+    penalty: float  # added to the diagonal of the covariance
+    n_rows: int
+    n_terms: int
+    row_weights: F64 = room("rows")  # each row's weight in the squared error, and then zeros up to a whole vector
+    means: F64 = room("terms")  # each standardised term's mean under those weights
+    factor: F64 = room("terms", "terms")  # (n_terms, n_terms): the lower Cholesky factor of the penalised covariance
+    weighted_term: F64 = room("rows")  # scratch: one standardised term, times the rows' weights
 
 
 @kernel
-def dot(a: F64, b: F64, n: int) -> float:
-    """Over `n` items and the rest of their last vector."""
+def _dot(a: F64, b: F64, n: int) -> float:
+    """Return the dot product of `n` items and of the padding up to a whole vector, whose products must be zero."""
     sums = repeated(0.0, np.float64, 8)
     for block in range(0, n, 8):
         sums += load(a, block, 8) * load(b, block, 8)
@@ -31,50 +31,60 @@ def dot(a: F64, b: F64, n: int) -> float:
 
 
 @inline
-def covariance_with(ridge: Ridge, place: int, amounts: F64) -> float:
+def dot_with_term(ridge: Ridge, place: int, amounts: F64) -> float:
+    """Return the dot product of one standardised term with an amount for each row."""
     term = ridge.projector.terms[place]
-    return dot(term.centred, amounts, ridge.n) / term.spread
+    return _dot(term.centred, amounts, ridge.n_rows) / term.spread
 
 
 @kernel
-def factorise(ridge: Ridge, total_share: float) -> None:
-    """Factorise the normal equations for the present shares, with a free intercept."""
-    size = ridge.size
+def factorise(ridge: Ridge, total_weight: float) -> None:
+    """Set `means` and `factor` for the current row weights, whose sum is `total_weight`.
+
+    The terms are centred on their weighted means, which leaves the intercept free and unpenalised. Each entry of the
+    covariance is computed just when the factorisation needs it.
+    """
+    n_terms = ridge.n_terms
     factor = ridge.factor
     means = ridge.means
-    scaled = ridge.scaled
-    for a in range(size):
+    weighted_term = ridge.weighted_term
+    for a in range(n_terms):
         term = ridge.projector.terms[a]
-        for block in range(0, ridge.n, 8):
-            store(scaled, block, load(term.centred, block, 8) * (1 / term.spread) * load(ridge.shares, block, 8))
-        means[a] = covariance_with(ridge, a, ridge.shares) / total_share
+        for block in range(0, ridge.n_rows, 8):
+            standardised = load(term.centred, block, 8) * (1 / term.spread)
+            store(weighted_term, block, standardised * load(ridge.row_weights, block, 8))
+        means[a] = dot_with_term(ridge, a, ridge.row_weights) / total_weight
         for b in range(a + 1):
-            rest = covariance_with(ridge, b, scaled) - means[a] * means[b] * total_share
+            remainder = dot_with_term(ridge, b, weighted_term) - means[a] * means[b] * total_weight
             for k in range(b):
-                rest -= factor[a * size + k] * factor[b * size + k]
-            factor[a * size + b] = rest / factor[b * size + b] if b < a else np.sqrt(max(rest, 0.0) + ridge.penalty)
+                remainder -= factor[a * n_terms + k] * factor[b * n_terms + k]
+            if b < a:
+                factor[a * n_terms + b] = remainder / factor[b * n_terms + b]
+            else:
+                factor[a * n_terms + b] = np.sqrt(max(remainder, 0.0) + ridge.penalty)
 
 
 @kernel
 def solve(ridge: Ridge, vector: F64) -> None:
-    """Turn the terms' covariances with a response into their coefficients."""
-    size = ridge.size
+    """Turn the terms' covariances with a response into their coefficients, by forward and then back substitution."""
+    n_terms = ridge.n_terms
     factor = ridge.factor
-    for a in range(size):
+    for a in range(n_terms):
         for k in range(a):
-            vector[a] -= factor[a * size + k] * vector[k]
-        vector[a] /= factor[a * size + a]
-    for a in range(size - 1, -1, -1):
-        for k in range(a + 1, size):
-            vector[a] -= factor[k * size + a] * vector[k]
-        vector[a] /= factor[a * size + a]
+            vector[a] -= factor[a * n_terms + k] * vector[k]
+        vector[a] /= factor[a * n_terms + a]
+    for a in range(n_terms - 1, -1, -1):
+        for k in range(a + 1, n_terms):
+            vector[a] -= factor[k * n_terms + a] * vector[k]
+        vector[a] /= factor[a * n_terms + a]
 
 
 @kernel
-def predict(ridge: Ridge, coefficients: F64, intercept: float, scores: F64) -> None:
-    for block in range(0, ridge.n, 8):
+def predict(ridge: Ridge, coefficients: F64, intercept: float, predictions: F64) -> None:
+    """Store each row's intercept + Σ coefficient * standardised term."""
+    for block in range(0, ridge.n_rows, 8):
         sums = repeated(intercept, np.float64, 8)
-        for a in range(ridge.size):
+        for a in range(ridge.n_terms):
             term = ridge.projector.terms[a]
             sums += load(term.centred, block, 8) * (coefficients[a] / term.spread)
-        store(scores, block, sums)
+        store(predictions, block, sums)

@@ -1,8 +1,18 @@
-"""For one column, the test that best mimics a split: the one that sends most weight the same way, as in rpart."""
+"""Finding one column's best surrogate for a node's *primary* split, as rpart does.
+
+The best surrogate is the test with the highest *agreement*, which is the weight that it sends the same way as the
+primary split. Only the rows that have both columns' values count towards it.
+"""
 
 import numpy as np
 
-from jitree.kernels.binary.categorical.totals import CategoryScratch, read_categories, sort_listed, zeroed_totals
+from jitree.kernels.binary.categorical.totals import (
+    MISSING_CATEGORY,
+    CategoryScratch,
+    read_categories,
+    sort_listed,
+    zeroed_totals,
+)
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.runtime.compile import inline, kernel
@@ -14,23 +24,26 @@ from jitree.kernels.table.ranking import BINNED, COARSE, MISSING
 from jitree.kernels.table.sorting import MISSING_KEY, Sorter, sort_between, sort_key
 from jitree.kernels.tree.nodes import SURROGATE_HEADER
 
-LEFT, RIGHT, UNKNOWN = range(3)
+LEFT, RIGHT, UNKNOWN = range(3)  # the values of `PrimarySplit.sides`
+# The fields at the start of a surrogate's record, before its codes: see kernels/tree/nodes.py.
+COLUMN, THRESHOLD, FLIPPED, AGREEMENT, N_LEFT, N_RIGHT = range(SURROGATE_HEADER)
 FEWEST_ROWS = 2  # on each side of a cut, or one stray row would make a surrogate of any column
 
 
 class PrimarySplit(Struct):
-    sides: U8 = room("rows")
-    leans: F64 = room("rows")  # a row's weight if it goes left, minus its weight if it goes right, else 0
+    sides: U8 = room("rows")  # which way each row goes; UNKNOWN if it lacks the value
+    signed_weights: F64 = room("rows")  # a row's weight if it goes left, minus its weight if it goes right, else 0
     tolerance: float  # agreements closer than this are tied
 
 
 @inline
 def _sort_known(node: Node, sorter: Sorter, column: int) -> int:
-    """Sort the rows that have a value, by their codes where those are exact. Return their number."""
+    """Sort the rows that have a value in the column, by their codes if those are exact. Return their number."""
     table = node.table
     keys = sorter.keys
     items = sorter.items
     rows = node.rows
+    # Both loops are branch-free: every row is written, and the next row overwrites one whose value is missing.
     count = 0
     if len(table.codes) and not table.traits[column] & (COARSE | BINNED):
         codes = table.codes[column * table.column_step :]
@@ -48,81 +61,116 @@ def _sort_known(node: Node, sorter: Sorter, column: int) -> int:
     return count
 
 
-@kernel
-def surrogate_cut(node: Node, primary: PrimarySplit, sorter: Sorter, column: int, record: F64) -> float:
-    """Write the surrogate, in the format of kernels/tree/nodes.py. Return the weight that it sends the right way."""
-    count = _sort_known(node, sorter, column)
+@inline
+def _best_cut(primary: PrimarySplit, sorter: Sorter, count: int) -> tuple[float, int, bool]:
+    """Sweep the `count` sorted rows for the cut with the highest agreement.
+
+    Return that agreement, the place of the last row below the cut or -1 if there is no cut, and whether the cut is
+    *flipped*, which means that the rows below it go right.
+    """
     keys = sorter.keys
     items = sorter.items
     sides = primary.sides
-    leans = primary.leans
+    signed_weights = primary.signed_weights
     tolerance = primary.tolerance
-    weight, straight, n_placed = 0.0, 0.0, 0  # `straight` agrees when values below the cut go left
-    for j in range(count):
-        lean = leans[items[j]]
-        weight = weight + abs(lean)
-        straight = straight + max(-lean, 0.0)
-        n_placed += sides[items[j]] != UNKNOWN
-    best = 0.0
+    weight = 0.0  # of the rows that the primary split places
+    n_placed = 0
+    unflipped_agreement = 0.0  # the cut starts below every row, and so agrees on those that go right
+    for place in range(count):
+        signed_weight = signed_weights[items[place]]
+        weight += abs(signed_weight)
+        unflipped_agreement += max(-signed_weight, 0.0)
+        n_placed += sides[items[place]] != UNKNOWN
+
+    best_agreement = 0.0
     best_place = -1
-    flipped = False
+    is_flipped = False
     n_below = 0
-    for j in range(count - 1):
-        straight += leans[items[j]]
-        n_below += sides[items[j]] != UNKNOWN
-        agreement = max(straight, weight - straight)
-        if agreement > best + tolerance and keys[j] != keys[j + 1] and min(n_below, n_placed - n_below) >= FEWEST_ROWS:
-            best = agreement
-            best_place = j
-            flipped = agreement > straight
-    if best_place >= 0:
-        low = cell(node.table.values, node.rows[items[best_place]], column)
-        high = cell(node.table.values, node.rows[items[best_place + 1]], column)
-        record[0], record[1], record[2], record[4], record[5] = column, midpoint(low, high), flipped, 0, 0
-    return best
+    for place in range(count - 1):
+        unflipped_agreement += signed_weights[items[place]]
+        n_below += sides[items[place]] != UNKNOWN
+        agreement = max(unflipped_agreement, weight - unflipped_agreement)
+        is_better_cut = agreement > best_agreement + tolerance and keys[place] != keys[place + 1]
+        if is_better_cut and min(n_below, n_placed - n_below) >= FEWEST_ROWS:
+            best_agreement = agreement
+            best_place = place
+            is_flipped = agreement > unflipped_agreement
+    return best_agreement, best_place, is_flipped
+
+
+@kernel
+def surrogate_cut(node: Node, primary: PrimarySplit, sorter: Sorter, column: int, record: F64) -> float:
+    """Write the record of a numeric column's best surrogate, and return its agreement. Return 0 if there is none."""
+    count = _sort_known(node, sorter, column)
+    agreement, place, is_flipped = _best_cut(primary, sorter, count)
+    if place >= 0:
+        below = cell(node.table.values, node.rows[sorter.items[place]], column)
+        above = cell(node.table.values, node.rows[sorter.items[place + 1]], column)
+        record[COLUMN] = column
+        record[THRESHOLD] = midpoint(below, above)
+        record[FLIPPED] = is_flipped
+        record[N_LEFT] = 0
+        record[N_RIGHT] = 0
+    return agreement
 
 
 @inline
-def _weigh_categories(node: Node, primary: PrimarySplit, categories: CategoryScratch, column: int) -> int:
-    """Total each category's weight on either side. List those present, and return their number."""
+def _total_sides(node: Node, primary: PrimarySplit, categories: CategoryScratch, column: int) -> int:
+    """Total each category's weight on the left and on the right. List those that have any, and return their number."""
     of_row = read_categories(node, categories, column)
     listed = categories.listed
+    totals = zeroed_totals(categories.totals, of_row, node.n)
     count = 0
-    sums = zeroed_totals(categories.totals, of_row, node.n)
     for i in range(node.n):
         category = of_row[i]
-        if category > 0 and primary.sides[i] != UNKNOWN:
-            listed[count], count = category, count + (sums[2 * category] + sums[2 * category + 1] == 0)
-            sums[2 * category + primary.sides[i]] += abs(primary.leans[i])
+        if category > MISSING_CATEGORY and primary.sides[i] != UNKNOWN:
+            # Branch-free: the category is always written to the list, but it is counted only if it is new.
+            is_new = totals[2 * category + LEFT] + totals[2 * category + RIGHT] == 0
+            listed[count] = category
+            count += is_new
+            totals[2 * category + primary.sides[i]] += abs(primary.signed_weights[i])
     return count
+
+
+@inline
+def _write_codes(categories: CategoryScratch, count: int, record: F64) -> None:
+    """Write the codes of the listed categories that go left, then those that go right, and the number of each."""
+    listed = categories.listed
+    end = SURROGATE_HEADER
+    for side in range(2):
+        start = end
+        for place in range(count):
+            # Branch-free: every code is written, and the next overwrites one from the other side.
+            record[end] = listed[place] - 1
+            end += categories.sides[listed[place]] == side
+        record[N_LEFT + side] = end - start
 
 
 @kernel
 def surrogate_subset(
     node: Node, primary: PrimarySplit, categories: CategoryScratch, sorter: Sorter, column: int, record: F64
 ) -> float:
-    """The same for categories. Each goes the way of most of its weight; an even one, that of most of the column's."""
-    count = _weigh_categories(node, primary, categories, column)
-    sums = categories.totals
+    """Write the record of a categorical column's best surrogate, and return its agreement.
+
+    Each category goes the way of most of its weight. An evenly split one goes the way of most of the whole column's
+    weight, or right if that is even too.
+    """
+    count = _total_sides(node, primary, categories, column)
+    totals = categories.totals
     listed = categories.listed
     sort_listed(listed, count, sorter)
-    overall = 0.0
+    column_excess = 0.0  # an excess is the weight on the left less that on the right
+    for place in range(count):
+        column_excess += totals[2 * listed[place] + LEFT] - totals[2 * listed[place] + RIGHT]
     agreement = 0.0
-    end = SURROGATE_HEADER
     for place in range(count):
-        overall += sums[2 * listed[place]] - sums[2 * listed[place] + 1]
-    for place in range(count):
-        left, right = sums[2 * listed[place]], sums[2 * listed[place] + 1]
-        lean = left - right if abs(left - right) > primary.tolerance else overall - primary.tolerance
-        categories.sides[listed[place]] = LEFT if lean > 0 else RIGHT
+        category = listed[place]
+        left, right = totals[2 * category + LEFT], totals[2 * category + RIGHT]
+        excess = left - right if abs(left - right) > primary.tolerance else column_excess - primary.tolerance
+        categories.sides[category] = LEFT if excess > 0 else RIGHT
         agreement += max(left, right)
-    for side in range(2):
-        start = end
-        for place in range(count):
-            record[end] = listed[place] - 1
-            end += categories.sides[listed[place]] == side
-        record[4 + side] = end - start
-    record[0] = column
-    record[1] = np.nan
-    record[2] = 0
+    _write_codes(categories, count, record)
+    record[COLUMN] = column
+    record[THRESHOLD] = np.nan
+    record[FLIPPED] = 0
     return agreement
