@@ -27,47 +27,48 @@ class Formulas(Struct):
     targets: Targets
     sums: F64  # (sums, 8 sides)
     weights: F64
-    whole: float
-    results: F64  # (term, score, score as subsets have it, gain) of each side: as lanes, and then as floats
+    node_weight: float
+    results: F64  # (term, score, score as subsets have it, gain) of each side: from SIMD vectors, and then from floats
 
 
 @routine
-def evaluate(job: Formulas, width: int) -> None:
+def evaluate(job: Formulas, n_sums: int) -> None:
     targets = job.targets
     first = load(job.sums, 0, 8)
     weights = load(job.weights, 0, 8)
     terms = formulas.term(targets.formula, first)
     summed = first
     store(job.results, 0, terms)
-    for j in range(1, width):
+    for j in range(1, n_sums):
         sums = load(job.sums, 8 * j, 8)
         terms = terms + formulas.term(targets.formula, sums)
         summed = summed + sums
     store(job.results, 8, formulas.side_score(targets, terms, summed, weights))
     store(job.results, 16, formulas.subset_score(targets, terms, summed, weights))
-    store(job.results, 24, formulas.residual_gain(weights, first, job.whole))
+    store(job.results, 24, formulas.residual_gain(weights, first, job.node_weight))
     for k in range(8):
-        own_terms = own_sum = 0.0
-        for j in range(width):
-            own_terms += formulas.term(targets.formula, job.sums[8 * j + k])
-            own_sum += job.sums[8 * j + k]
+        side_terms = side_sum = 0.0
+        for j in range(n_sums):
+            side_terms += formulas.term(targets.formula, job.sums[8 * j + k])
+            side_sum += job.sums[8 * j + k]
         job.results[32 + k] = formulas.term(targets.formula, job.sums[k])
-        job.results[40 + k] = formulas.side_score(targets, own_terms, own_sum, job.weights[k])
-        job.results[48 + k] = formulas.subset_score(targets, own_terms, own_sum, job.weights[k])
-        job.results[56 + k] = formulas.residual_gain(job.weights[k], job.sums[k], job.whole)
+        job.results[40 + k] = formulas.side_score(targets, side_terms, side_sum, job.weights[k])
+        job.results[48 + k] = formulas.subset_score(targets, side_terms, side_sum, job.weights[k])
+        job.results[56 + k] = formulas.residual_gain(job.weights[k], job.sums[k], job.node_weight)
 
 
-def evaluated(formula, sums, weights=(1.0,) * 8, whole=2.0):
-    """Terms, scores, subsets' scores and gains; each has a row from lanes and a row from floats."""
+def evaluated(formula, sums, weights=(1.0,) * 8, node_weight=2.0):
+    """Return eight sides' terms, scores, subset scores and gains. Each has a row from vectors and one from floats."""
     sums = np.array(sums, float).reshape(-1, 8)
     results = np.zeros((2, 4, 8))
-    job = Formulas(targets=Targets(formula=formula), sums=sums, weights=np.array(weights), whole=whole, results=results)
+    targets = Targets(formula=formula)
+    job = Formulas(targets=targets, sums=sums, weights=np.array(weights), node_weight=node_weight, results=results)
     evaluate(job, len(sums))
     return results.swapaxes(0, 1)
 
 
 def summarised(criterion, y, weights):
-    """A worker whose node holds these rows, with no split yet."""
+    """Return a worker whose node holds these rows and has been summarised, but has no split yet."""
     n = len(y)
     model = (DecisionTreeClassifier if criterion.classifies else DecisionTreeRegressor)(criterion=criterion.name)
     training, resolved, _ = learner_arguments(model, np.zeros((n, 1)), y)
@@ -96,9 +97,11 @@ class Scanned:
         keys = 2 * keys[order] + 1
         weights = weights[order]
         y = y[order]
-        worker = self.worker = summarised(criterion, y, weights)
+        worker = summarised(criterion, y, weights)
+        self.worker = worker
         assume(not worker.node.pure)
-        split_keys = self.split_keys = worker.split_keys[0]
+        split_keys = worker.split_keys[0]
+        self.split_keys = split_keys
         split_keys.keys[:n] = keys
         split_keys.values[:n] = np.arange(n)
         split_keys.lowest = int(keys[0])
@@ -122,7 +125,7 @@ class Scanned:
 
 
 def columns_of(rows, n_classes):
-    """Keys, weights and targets."""
+    """Return the keys, weights and targets of these rows. The targets become classes, unless `n_classes` is 0."""
     keys, weights, y = np.array(rows).T
     return keys.astype(int), weights, (y * 100).astype(int) % n_classes if n_classes else y
 
@@ -151,22 +154,20 @@ def test_a_split_gains_its_sides_scores_less_the_nodes(criterion, rows):
         evaluated(criterion.formula, (sides @ amounts).T.copy(), sides @ weights)[1:3]
         for sides in (lefts, ~lefts, lefts | True)
     )
-    wanted = (
-        np.array([gain(criterion, y, weights, side) for side in lefts])
-        / summarised(criterion, y, weights).node.gain_scale
-    )
+    gain_scale = summarised(criterion, y, weights).node.gain_scale
+    wanted = np.array([gain(criterion, y, weights, side) for side in lefts]) / gain_scale
     assert_allclose((left + right - node).reshape(4, 8), [wanted] * 4, atol=1e-11 * (1 + abs(node).max()))
 
 
 @quick
 @given(eight(moderate), eight(st.floats(-100, 100)), moderate)
 def test_the_gain_of_residuals(left, sums, rest):
-    whole = max(left) + rest
+    node_weight = max(left) + rest
     left = np.array(left)
     sums = np.array(sums)
-    as_lanes, as_floats = evaluated(formulas.SQUARES, sums, left, whole)[3]
-    assert_allclose(as_lanes, sums**2 / left + sums**2 / (whole - left), rtol=1e-12, atol=1e-300)
-    assert (as_lanes == as_floats).all()
+    from_vectors, from_floats = evaluated(formulas.SQUARES, sums, left, node_weight)[3]
+    assert_allclose(from_vectors, sums**2 / left + sums**2 / (node_weight - left), rtol=1e-12, atol=1e-300)
+    assert (from_vectors == from_floats).all()
 
 
 @pytest.mark.parametrize("formula", [formulas.MEDIANS, len(formulas.FORMULAS)])
@@ -231,7 +232,7 @@ def test_a_bins_bound_is_never_below_a_cut_hidden_in_it(criterion, n_classes, ro
 @with_histograms
 @settings(quick, max_examples=3)
 @given(st.integers(0, 2**32), st.floats(0, 2))
-def test_the_same_with_many_keys_to_a_bin(criterion, n_classes, seed, weights_spread):
+def test_bounds_hold_with_many_keys_to_a_bin(criterion, n_classes, seed, weights_spread):
     rng = np.random.default_rng(seed)
     keys = rng.integers(0, 30_000, 120)
     weights = 10 ** rng.uniform(-weights_spread, weights_spread, 120)

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 
 
 def awkward_table(seed, n=None):
+    """Return a table of numerically awkward columns, a numeric target and weights. An odd seed adds missing values."""
     rng = np.random.default_rng(seed)
     n = n or int(rng.choice([12, 40, 400]))
     X = pd.DataFrame(
@@ -28,10 +29,12 @@ def awkward_table(seed, n=None):
     )
     score = X.smooth + X.whole / 2 + (X.letter < "c") + rng.normal(size=n) / 2
     weights = rng.choice([0.3, 1, 2.5], n) if seed % 3 else np.ones(n)
-    return X.mask(rng.random(X.shape) < 0.1 * (seed % 2)), score.to_numpy(), weights
+    missing_share = 0.1 if seed % 2 else 0.0
+    return X.mask(rng.random(X.shape) < missing_share), score.to_numpy(), weights
 
 
 def cases(score):
+    """Yield (estimator suffix, criterion, target) for every kind of node summary."""
     classes = np.digitize(score, np.quantile(score, [0.2, 0.5, 0.7]))
     yield "Classifier", "gini", classes > 1
     yield "Classifier", "gini", classes
@@ -48,11 +51,17 @@ def cases(score):
 @pytest.mark.parametrize("family", ["ObliqueTree", "ObliqueForest", "DecisionTree", "RandomForest", "ExtraTrees"])
 def test_prediction_routes_training_rows_as_the_grower_did(family, seed):
     X, score, weights = awkward_table(seed)
-    options = {"min_samples_leaf": 1 + seed % 4 // 2, "max_features": [None, 3][seed // 4], "random_state": seed}
-    options |= {"max_leaf_nodes": 9} if seed % 3 == 2 else {}
+    options = {
+        "min_samples_leaf": 1 if seed % 4 < 2 else 2,
+        "max_features": None if seed < 4 else 3,
+        "random_state": seed,
+    }
+    if seed % 3 == 2:
+        options["max_leaf_nodes"] = 9
     if "Oblique" not in family:
-        options |= {"missing": "surrogate", "categorical_split": ["subset", "one_vs_rest"][seed % 3 == 1]}
-    options |= {} if family.endswith("Tree") else {"n_estimators": 2, "bootstrap": False}
+        options |= {"missing": "surrogate", "categorical_split": "one_vs_rest" if seed % 3 == 1 else "subset"}
+    if not family.endswith("Tree"):
+        options |= {"n_estimators": 2, "bootstrap": False}
     for task, criterion, y in cases(score):
         model = getattr(jitree, family + task)(criterion=criterion, **options).fit(X, y, weights)
         for estimator in getattr(model, "estimators_", [model]):
@@ -79,7 +88,8 @@ def test_a_projection_is_cut_at_its_best_place_and_beats_every_column(kind, seed
     n = [30, 150, 300][seed % 3]
     X = rng.standard_t(3, (n, 3)).round(seed)
     weights = rng.uniform(0.5, 2, n)
-    y = np.digitize(X.sum(1) + rng.normal(size=n) / 2, [0, 2][: 1 + seed % 2])
+    class_edges = [0, 2] if seed % 2 else [0]
+    y = np.digitize(X.sum(1) + rng.normal(size=n) / 2, class_edges)
     forest = {"n_estimators": 1, "bootstrap": False, "n_projections": 40} if "Forest" in kind.__name__ else {}
     model = kind(max_depth=1, max_features=None, random_state=0, **forest).fit(X, y, weights)
     test = inside(model).trees[0].splits.test(0)
@@ -121,7 +131,8 @@ def test_the_batch_scorer_gives_the_bits_of_one_row_at_a_time(family, seed, monk
     X, score, weights = awkward_table(seed, 400)
     asked = pd.concat([X, awkward_table(seed + 2, 701)[0]])
     options = {} if "Oblique" in family else {"missing": "surrogate"}
-    options |= {"n_estimators": 3} if "Forest" in family else {}
+    if "Forest" in family:
+        options["n_estimators"] = 3
     for task, criterion, y in cases(score):
         model = getattr(jitree, family + task)(criterion=criterion, min_samples_leaf=2, random_state=0, **options)
         taken = inside(model.fit(X, y, weights))
@@ -133,7 +144,7 @@ def test_the_batch_scorer_gives_the_bits_of_one_row_at_a_time(family, seed, monk
 
 
 def best_agreement(x, left, weights):
-    """The most weight that any test on this column sends the way of `left`."""
+    """Return the most weight that any test on this column sends the way of `left`."""
     known = x.notna().to_numpy()
     x = x.to_numpy()[known]
     left = left[known]
