@@ -1,4 +1,4 @@
-"""What a branch asks of one column, how two such demands merge, and how they read."""
+"""Conditions on one feature: how those along a path are merged, and how they and their numbers are put into words."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -9,141 +9,173 @@ from itertools import islice
 from jitree.data.column import Column
 from jitree.model.digits import DIGITS
 
-Digits = Callable[[float], str]
-_FEW = 5  # so few categories are named outright, even when the others are fewer still
+_ALWAYS_LISTED = 5  # A set of up to this many categories is listed, even if its complement would be shorter.
 
 
 def readable(value: float, decimals: int = 0) -> str:
-    """Six significant digits, or all of a longer whole part and a cut's half; padded to `decimals` places."""
-    if not math.isfinite(value) or (value and not 1e-4 <= abs(value) < 1e16):
+    """Format a number with six significant digits, padded with zeros to at least `decimals` places.
+
+    A large number keeps its whole part and up to two decimals, so that a threshold such as 1234567.5 keeps its half.
+    Very large and very small numbers get an exponent.
+    """
+    needs_exponent = value != 0 and not 1e-4 <= abs(value) < 1e16
+    if not math.isfinite(value) or needs_exponent:
         return f"{value:.6g}"
-    places = max(5 - math.floor(math.log10(abs(value) or 1.0)), 2, decimals)
-    whole, _, fraction = f"{value + 0.0:.{places}f}".partition(".")
-    return f"{whole}.{fraction.rstrip('0').ljust(decimals, '0')}".rstrip(".")
+    magnitude = math.floor(math.log10(abs(value) or 1.0))
+    n_places = max(5 - magnitude, 2, decimals)
+    whole, _, fraction = f"{value + 0.0:.{n_places}f}".partition(".")  # Adding 0.0 turns -0.0 into 0.0.
+    fraction = fraction.rstrip("0").ljust(decimals, "0")
+    return f"{whole}.{fraction}" if fraction else whole
 
 
 def brief(value: float, digits: int = 4) -> str:
-    """A statistic in about that many digits."""
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
+    """Format a statistic with that many significant digits, or with all of its whole part if that is longer."""
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
 
 
 def printable(label: object) -> str:
-    """A user's label on one line, with control characters spelt out."""
+    """Return a user's label as one line of text, with control characters written as Python escapes."""
     text = str(label)
     if text.isprintable():
         return text
-    return "".join(repr(char)[1:-1] if _is_control(ord(char)) else char for char in text)
+    return "".join(repr(char)[1:-1] if _needs_escape(ord(char)) else char for char in text)
 
 
-def _is_control(code: int) -> bool:
-    return code < 0x20 or 0x7F <= code < 0xA0 or 0xD800 <= code < 0xE000 or code in (0x2028, 0x2029, 0xFFFE, 0xFFFF)
+def _needs_escape(code_point: int) -> bool:
+    is_control = code_point < 0x20 or 0x7F <= code_point < 0xA0
+    breaks_line = code_point in (0x2028, 0x2029)
+    is_invalid_in_xml = 0xD800 <= code_point < 0xE000 or code_point in (0xFFFE, 0xFFFF)
+    return is_control or breaks_line or is_invalid_in_xml
 
 
 def category_name(column: Column, code: float) -> str:
-    """Quoted only where it could be taken for part of the sentence around it."""
+    """Return a category's name, in quotes if it could be mistaken for part of the sentence around it."""
     text = printable(column.format(code))
-    unclear = text != text.strip() or text in ("", "missing") or ", " in text or text.endswith(" or missing")
-    return f'"{text}"' if unclear else text
-
-
-def listing(column: Column, codes: Iterable[int], count: int, limit: int | None) -> str:
-    names = [category_name(column, code) for code in islice(codes, limit)]
-    rest = [f"… {count - len(names):,} more"] if count > len(names) else []
-    return "{" + ", ".join(names + rest) + "}"
+    is_ambiguous = text != text.strip() or text in ("", "missing") or ", " in text or text.endswith(" or missing")
+    return f'"{text}"' if is_ambiguous else text
 
 
 class Missing(IntEnum):
-    """Whether a row with no value meets a condition. Merging takes the least."""
+    """Whether a row whose value is missing meets a condition. Merging two conditions takes the lower of these."""
 
     NO = 0
-    SHARED = 1  # a fraction of the row does
-    SURROGATE = 2  # other columns decide
+    SHARED = 1  # A fraction of the row does, as in C4.5.
+    SURROGATE = 2  # It depends on the row's other features, through surrogate splits.
     YES = 3
 
 
 @dataclass(frozen=True)
 class Condition:
-    """`low < x <= high` and, for a column of categories, x among `codes`; or, if `negated`, not among them."""
+    """What a branch, or a whole path, requires of one feature. The default condition admits every row.
 
-    low: float | None = None
+    A feature that is cut in order must satisfy `low < x <= high`. An unordered category must be among `codes` or, if
+    `negated`, not among them.
+    """
+
+    low: float | None = None  # None means no lower bound. That differs from -inf, which excludes -inf itself.
     high: float = math.inf
     codes: frozenset[int] = frozenset()
     negated: bool = True
     missing: Missing = Missing.YES
 
     def __and__(self, other: "Condition") -> "Condition":
+        """Merge two conditions into the one that admits what both admit."""
         if self.negated:
             codes = self.codes | other.codes if other.negated else other.codes - self.codes
         else:
             codes = self.codes - other.codes if other.negated else self.codes & other.codes
-        low = max((bound for bound in (self.low, other.low) if bound is not None), default=None)
-        negated = self.negated and other.negated
-        missing = min(self.missing, other.missing)
-        return Condition(low, min(self.high, other.high), codes, negated, missing)
+        lower_bounds = [bound for bound in (self.low, other.low) if bound is not None]
+        return Condition(
+            low=max(lower_bounds, default=None),
+            high=min(self.high, other.high),
+            codes=codes,
+            negated=self.negated and other.negated,
+            missing=min(self.missing, other.missing),
+        )
 
-    def opposite(self) -> "Condition":
-        """The categories that this leaves out."""
+    def complement(self) -> "Condition":
+        """Return the condition that admits the categories that this one leaves out."""
         return replace(self, negated=not self.negated)
 
-    def count(self, column: Column) -> int:
+    def n_admitted(self, column: Column) -> int:
         return len(column.categories) - len(self.codes) if self.negated else len(self.codes)
 
-    def members(self, column: Column) -> Iterable[int]:
+    def admitted_codes(self, column: Column) -> Iterable[int]:
+        """Return the codes of the admitted categories, in ascending order."""
         if not self.negated:
             return sorted(self.codes)
         return (code for code in range(len(column.categories)) if code not in self.codes)
 
     def admits_no_value(self, column: Column) -> bool:
         if column.kind == "category":
-            return not self.count(column)
+            return self.n_admitted(column) == 0
         return self.low is not None and self.low >= self.high
 
 
 @dataclass(frozen=True)
 class Wording:
-    """How an export spells values."""
+    """How one export writes numbers, operators and conditions."""
 
-    digits: Digits = readable
-    least_digits: int | None = DIGITS  # that `digits` gives, which `mend` may add to; None if the user chose them
-    mend: Callable[[Column, float, str], str] = lambda column, threshold, text: text
-    weight_digits: int = 4  # significant digits of an oblique test's weights
-    max_categories: int | None = None
+    format_number: Callable[[float], str] = readable
+    # The significant digits that `format_number` gives. It is None if the user chose them, and then none are added.
+    min_digits: int | None = DIGITS
+    # Given a feature, a threshold and its text, this adds digits if rounding would move a training row to the other
+    # side. `Description` supplies it.
+    refine_threshold: Callable[[Column, float, str], str] = lambda column, threshold, text: text
+    weight_digits: int = 4  # The significant digits of an oblique test's weights.
+    max_categories: int | None = None  # A longer set of categories ends with a count of the rest.
     at_most: str = "<="
     above: str = ">"
     unequal: str = "!="
     times: str = "*"
 
-    def value(self, column: Column, value: float) -> str:
-        if column.kind == "number":
-            return self.mend(column, value, self.digits(value))
-        return category_name(column, value) if column.is_coded else column.format(value)
-
     def relation(self, column: Column, condition: Condition, others: Condition | None = None) -> str:
-        """The words after a column's name. `others` are the categories to tell it from; by default all the rest."""
+        """Return the words that follow a feature's name, such as "<= 3" or "in {a, b}".
+
+        `others` admits the categories that the condition must be told apart from. By default those are all the rest.
+        """
         if condition.admits_no_value(column):
             return "is missing"
         if column.kind == "category":
-            return self._membership(column, condition, others or condition.opposite())
+            return self._membership(column, condition, others or condition.complement())
         if condition.high < math.inf:
-            return f"{self.at_most} {self.value(column, condition.high)}"
-        return "is not missing" if condition.low is None else f"{self.above} {self.value(column, condition.low)}"
-
-    def _membership(self, column: Column, own: Condition, others: Condition) -> str:
-        n_own = own.count(column)
-        n_others = others.count(column)
-        if not n_others:
+            return f"{self.at_most} {self._threshold(column, condition.high)}"
+        if condition.low is None:
             return "is not missing"
-        if n_own == 1:
-            return f"= {category_name(column, *own.members(column))}"
-        if n_others == 1:
-            return f"{self.unequal} {category_name(column, *others.members(column))}"
-        if n_own <= max(n_others, _FEW):
-            return f"in {listing(column, own.members(column), n_own, self.max_categories)}"
-        return f"not in {listing(column, others.members(column), n_others, self.max_categories)}"
+        return f"{self.above} {self._threshold(column, condition.low)}"
 
     def sentence(self, name: str, column: Column, condition: Condition) -> str:
-        """A merged condition, which may have two bounds."""
+        """Write a merged condition in full. It may have two bounds, as in "2 < age <= 5"."""
         text = f"{name} {self.relation(column, condition)}"
         if condition.low is not None and condition.low < condition.high < math.inf:
-            return f"{self.value(column, condition.low)} < {text}"
+            return f"{self._threshold(column, condition.low)} < {text}"
         return text
+
+    def _threshold(self, column: Column, threshold: float) -> str:
+        if column.kind == "number":
+            return self.refine_threshold(column, threshold, self.format_number(threshold))
+        return category_name(column, threshold) if column.is_coded else column.format(threshold)
+
+    def _membership(self, column: Column, own: Condition, others: Condition) -> str:
+        """Name the condition's own categories, or the others if that is shorter."""
+        n_own = own.n_admitted(column)
+        n_others = others.n_admitted(column)
+        if n_others == 0:
+            return "is not missing"
+        if n_own == 1:
+            return f"= {category_name(column, *own.admitted_codes(column))}"
+        if n_others == 1:
+            return f"{self.unequal} {category_name(column, *others.admitted_codes(column))}"
+        if n_own <= max(n_others, _ALWAYS_LISTED):
+            return f"in {self._category_set(column, own)}"
+        return f"not in {self._category_set(column, others)}"
+
+    def _category_set(self, column: Column, condition: Condition) -> str:
+        shown_codes = islice(condition.admitted_codes(column), self.max_categories)
+        names = [category_name(column, code) for code in shown_codes]
+        n_more = condition.n_admitted(column) - len(names)
+        if n_more > 0:
+            names.append(f"… {n_more:,} more")
+        return "{" + ", ".join(names) + "}"

@@ -1,67 +1,42 @@
-"""A fitted tree in its user's terms: the one description that text, rules and pictures read."""
+"""A fitted tree in its user's terms. The text, rules, DOT and picture exports all walk this one description."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from jitree._cached import cached_property
 from jitree.criteria import RegressionCriterion
-from jitree.data.column import NANOSECONDS, Column
-from jitree.export.conditions import Condition, Missing, Wording, category_name, readable
+from jitree.data.column import Column
+from jitree.export.branches import FORMULA, Branch, BranchWriter, Path
+from jitree.export.conditions import Wording
 from jitree.export.names import class_labels, column_labels, output_labels
 from jitree.model.digits import mended
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
-from jitree.model.splits import NodeTest, Surrogate, Term
 
-MOST_CLASSES = 12  # in a bar, a tooltip or a legend
-_DAY = 86_400 * NANOSECONDS
-_ANYTHING = Condition()
-_FORMULA = Column("formula")
-
-
-class Branch(NamedTuple):
-    """The way from a split to one of its children."""
-
-    subject: str  # a column's name, or an oblique test's formula
-    relation: str  # "<= 3", "in {a, b}", "is missing"
-    missing: str  # where missing values go, if that is worth saying: "or missing", "(if missing: …)"
-    column: Column
-    condition: Condition  # merged with all that the path asked of this subject before
-    terms: Sequence[str] = ()  # the formula in pieces
-
-    @property
-    def test(self) -> str:
-        return f"{self.subject} {self.relation}"
-
-    @property
-    def is_oblique(self) -> bool:
-        return self.column is _FORMULA
-
-    @property
-    def label(self) -> str:
-        """All but the subject."""
-        return f"{self.relation} {self.missing}".rstrip()
-
-
-Path = dict[int | str, Branch]  # the latest branch on each column or formula
+MAX_CLASSES_SHOWN = 12  # A bar, a tooltip or a legend shows at most this many classes.
 
 
 @dataclass(frozen=True)
 class Visit:
+    """One node, as `Description.walk` reaches it."""
+
     node: int
     depth: int
-    parent: int
-    branch: Branch | None  # None at the root
+    parent: int  # -1 at the root.
+    incoming: Branch | None  # The branch from its parent; None at the root.
     path: Path
-    branches: Sequence[Branch]  # to its children; empty at a leaf, and where the walk stops
+    branches: Sequence[Branch] = ()  # The branches to its children. There are none at a leaf, or where the walk stops.
 
 
 def encode_one(model: FittedModel, row: Any, what: str) -> np.ndarray:
-    """A dict, Series, 1-D array or one-row table, as a dense encoded table of inputs, with one row."""
+    """Encode a dict, Series, 1-D array or one-row table as a dense table of inputs with one row.
+
+    `what` names the argument in the error for a table of several rows.
+    """
     shape: Sequence[int] = getattr(row, "shape", ())
     if len(shape) != 2:
         return model.schema.encode_row(row)[None, :]
@@ -71,17 +46,23 @@ def encode_one(model: FittedModel, row: Any, what: str) -> np.ndarray:
     return table.toarray() if sparse.issparse(table) else table
 
 
-def commonest(shares: np.ndarray) -> list[int]:
+def commonest_classes(shares: np.ndarray) -> list[int]:
+    """Return the codes of up to `MAX_CLASSES_SHOWN` classes that have a share, the largest first."""
     present = np.flatnonzero(shares > 0)
-    return present[np.argsort(-shares[present], kind="stable")[:MOST_CLASSES]].tolist()
+    largest_first = present[np.argsort(-shares[present], kind="stable")]
+    return largest_first[:MAX_CLASSES_SHOWN].tolist()
 
 
-def counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
+def counted(count: int, singular: str, plural: str) -> str:
+    """Write a count with its noun, as in "1 leaf" or "2,000 leaves"."""
+    return f"{count:,} {singular if count == 1 else plural}"
 
 
 class Description:
-    """`show_missing` says where missing values go at every split, at none, or (None) where training met some."""
+    """One tree of a model, with the names and the wording that an export shows it in.
+
+    `feature_names`, `class_names` and `show_missing` are the user's arguments, as `export_text` documents them.
+    """
 
     def __init__(
         self,
@@ -90,205 +71,136 @@ class Description:
         feature_names: Any = None,
         class_names: Any = None,
         show_missing: bool | None = None,
-        index: int = 0,
+        tree_index: int = 0,
     ) -> None:
-        self.tree: FlatTree = model.trees[index].view()
         self._model = model
-        self.columns = model.features.schema.columns
-        self.names = model.features.names(column_labels(model, feature_names))
-        self.classes = class_labels(model, class_names)
-        self.outputs = output_labels(model)
-        self.names_outputs = bool(model.target.names) or len(self.outputs) > 1
-        self.wording = replace(wording, mend=self._mend)
-        self.show_missing = show_missing
-        self.is_weighted, self._notes = model.notes.weighted, model.notes.of_tree(index)
-        self._positions = {column.name: position for position, column in enumerate(self.columns)}
+        self._notes = model.notes.of_tree(tree_index)
+        self.tree: FlatTree = model.trees[tree_index].view()
+        self.is_weighted = model.notes.weighted
+        self.wording = replace(wording, refine_threshold=self._refine_threshold)
 
-    def _mend(self, column: Column, threshold: float, text: str) -> str:
-        if self.wording.least_digits is None or column is _FORMULA:
+        features = model.features.schema.columns
+        names = model.features.names(column_labels(model, feature_names))
+        self._feature_positions = {feature.name: position for position, feature in enumerate(features)}
+        self._branch_writer = BranchWriter(self.tree, features, names, self.wording, show_missing)
+
+        self.classes = class_labels(model, class_names)  # The classes' names for each output; empty for regression.
+        self.outputs = output_labels(model)
+        self.shows_output_names = bool(model.target.names) or len(self.outputs) > 1
+
+    def _refine_threshold(self, feature: Column, threshold: float, text: str) -> str:
+        """Add digits to a threshold's text, if it needs them to send the training rows where the tree does."""
+        if self.wording.min_digits is None or feature is FORMULA:
             return text
-        gap = self._notes.gap(self._positions[column.name], threshold)
-        return mended(text, threshold, gap, self.wording.least_digits)
+        gap = self._notes.gap(self._feature_positions[feature.name], threshold)
+        return mended(text, threshold, gap, self.wording.min_digits)
 
     @property
     def weight_note(self) -> str:
-        """What a reader of the nodes' figures must know if the training rows differed in weight."""
-        what = "Shares are weighted by class or sample" if self.classes else "Values are weighted by sample"
-        return f"{what} weights"
+        """The caption for a tree whose training rows differed in weight."""
+        if self.classes:
+            return "Shares are weighted by class or sample weights"
+        return "Values are weighted by sample weights"
 
     @property
     def calibration_note(self) -> str:
+        """The caption for a calibrated classifier. It is empty for any other model."""
         is_calibrated = self._model.calibration and self.classes
         return "Shares are of the training rows; the class follows the calibration" if is_calibrated else ""
 
-    def walk(self, opens: Callable[[int, int], bool] = lambda node, depth: True) -> Iterator[Visit]:
-        """Nodes depth first, going below the splits for which `opens(node, depth)` holds."""
-        pending = [Visit(0, 0, -1, None, {}, ())]
-        while pending:
-            visit = pending.pop()
-            if self.is_leaf(visit.node) or not opens(visit.node, visit.depth):
+    def walk(self, expands: Callable[[int, int], bool]) -> Iterator[Visit]:
+        """Visit the nodes depth first, going below only the splits for which `expands(node, depth)` is true."""
+        stack = [Visit(node=0, depth=0, parent=-1, incoming=None, path={})]
+        while stack:
+            visit = stack.pop()
+            if self.is_leaf(visit.node) or not expands(visit.node, visit.depth):
                 yield visit
                 continue
             test = self.tree.splits.test(visit.node)
-            branches = self.branches(test, visit.path)
+            branches = self._branch_writer.branches(test, visit.path)
             yield replace(visit, branches=branches)
-            key = branches[0].subject if branches[0].is_oblique else test.column
+            tested = branches[0].subject if branches[0].is_oblique else test.column
             for child, branch in zip(reversed(test.children), reversed(branches), strict=True):
-                pending.append(Visit(child, visit.depth + 1, visit.node, branch, visit.path | {key: branch}, ()))
+                stack.append(Visit(child, visit.depth + 1, visit.node, branch, visit.path | {tested: branch}))
 
     def is_leaf(self, node: int) -> bool:
         return bool(self.tree.splits.link[node] < 0)
 
-    def shares(self, node: int) -> list[np.ndarray]:
-        """The classes' shares, for each output."""
+    def class_shares(self, node: int) -> list[np.ndarray]:
+        """Return, for each output, each class's share of the node's training weight."""
         value = self.tree.value_at(node)
         return [value[output, : len(names)] for output, names in enumerate(self.classes)]
 
-    def by_class(self, node: int, scale: float, row: Callable[[np.ndarray], list[str]]) -> str:
-        """A list of the classes' shares times `scale`, as `row` spells them. Of very many, only the commonest."""
-        lists = []
-        for names, shares in zip(self.classes, self.shares(node), strict=True):
+    def class_shares_text(self, node: int, scale: float, format_all: Callable[[np.ndarray], list[str]]) -> str:
+        """Write the classes' shares times `scale` as a list for each output.
+
+        A tree with very many classes gets a dict of the commonest in place of each list.
+        """
+        texts = []
+        for names, shares in zip(self.classes, self.class_shares(node), strict=True):
             if not self.tree.sparse_statistics:
-                lists.append(f"[{', '.join(row(shares * scale))}]")
+                texts.append(f"[{', '.join(format_all(shares * scale))}]")
                 continue
-            codes = commonest(shares)
-            parts = [f"{names[code]}: {text}" for code, text in zip(codes, row(shares[codes] * scale), strict=True)]
+            codes = commonest_classes(shares)
+            amounts = format_all(shares[codes] * scale)
+            entries = [f"{names[code]}: {amount}" for code, amount in zip(codes, amounts, strict=True)]
             n_more = np.count_nonzero(shares) - len(codes)
-            lists.append("{" + ", ".join(parts + [f"… {n_more:,} more"] * bool(n_more)) + "}")
-        return " ".join(lists)
+            if n_more:
+                entries.append(f"… {n_more:,} more")
+            texts.append("{" + ", ".join(entries) + "}")
+        return " ".join(texts)
 
     @cached_property
-    def codes(self) -> np.ndarray:
-        """Of the classes that each node names, shaped (nodes, outputs)."""
+    def predicted_codes(self) -> np.ndarray:
+        """The code of the class that each node predicts, after any calibration, shaped (nodes, outputs)."""
         model = self._model
         if model.calibration and model.is_single:
             return model.classes_from(model.values_from(self.tree.value))
         return self.tree.winners
 
-    def winners(self, node: int) -> list[str]:
-        return [names[self.codes[node, output]] for output, names in enumerate(self.classes)]
+    def predicted_classes(self, node: int) -> list[str]:
+        """Return the name of the class that the node predicts for each output."""
+        return [names[self.predicted_codes[node, output]] for output, names in enumerate(self.classes)]
 
     def gain(self, node: int) -> float:
-        """A split's impurity less the weighted mean of its children's."""
-        first, count = self.tree.children[node]
-        tree = self.tree
-        weights, impurities = (each[first : first + count] for each in (tree.weighted_n_node_samples, tree.impurity))
+        """Return a split's impurity minus the weighted mean of its children's."""
+        first_child, n_children = self.tree.children[node]
+        children = slice(first_child, first_child + n_children)
+        weights = self.tree.weighted_n_node_samples[children]
+        impurity = self.tree.impurity
         with np.errstate(invalid="ignore"):
-            return max(float(tree.impurity[node] - np.sum(weights / weights.sum() * impurities)), 0.0)
+            mean_of_children = np.sum(weights / weights.sum() * impurity[children])
+            return max(float(impurity[node] - mean_of_children), 0.0)
+
+    @property
+    def regression_criterion(self) -> RegressionCriterion:
+        assert isinstance(self.tree.criterion, RegressionCriterion)
+        return self.tree.criterion
+
+    @property
+    def spread_name(self) -> str:
+        """What `spreads` measures: "sd", "mean error" or "deviance". It is empty for a boosted tree, which has none."""
+        return self.regression_criterion.spread_name
 
     @cached_property
-    def spread(self) -> tuple[str, np.ndarray]:
-        """How far a regression tree's targets lie from each node's value, and what that measure is called."""
-        criterion = self.tree.criterion
-        assert isinstance(criterion, RegressionCriterion)
-        return criterion.spread_name, criterion.spread(np.maximum(self.tree.impurity, 0.0))
+    def spreads(self) -> np.ndarray:
+        """For each node of a regression tree, how far its training targets lie from its value."""
+        return self.regression_criterion.spread(np.maximum(self.tree.impurity, 0.0))
+
+    def n_levels_below(self, node: int) -> int:
+        return self._subtree_sizes[0][node]
+
+    def n_leaves_below(self, node: int) -> int:
+        return self._subtree_sizes[1][node]
 
     @cached_property
-    def below(self) -> tuple[list[int], list[int]]:
-        """For each node, the levels and the leaves under it."""
-        levels = [0] * self.tree.node_count
-        leaves = (self.tree.splits.link < 0).astype(int).tolist()
+    def _subtree_sizes(self) -> tuple[list[int], list[int]]:
+        """The height of each node's subtree, and its number of leaves."""
+        heights = [0] * self.tree.node_count
+        n_leaves = (self.tree.splits.link < 0).astype(int).tolist()
         parents = self.tree.parents().tolist()
-        for node in range(self.tree.node_count - 1, 0, -1):
-            levels[parents[node]] = max(levels[parents[node]], levels[node] + 1)
-            leaves[parents[node]] += leaves[node]
-        return levels, leaves
-
-    def branches(self, test: NodeTest, path: Path) -> list[Branch]:
-        """A split's branches. Categories that the path has already ruled out go unmentioned."""
-        if test.kind == "oblique":
-            return self._oblique_branches(test)
-        column = self.columns[test.column]
-        before = path[test.column].condition if test.column in path else _ANYTHING
-        asked = [replace(side, missing=_missing(test, index)) for index, side in enumerate(_sides(test))]
-        merged = [before & side for side in asked]
-        branches = []
-        for index, condition in enumerate(merged):
-            if test.kind == "multiway":
-                relation = f"= {category_name(column, index)}"
-            elif test.kind == "subset":
-                relation = self.wording.relation(column, condition, merged[1 - index])
-            else:
-                relation = self.wording.relation(column, asked[index])
-            silent = relation == "is missing" or before.missing == Missing.NO
-            note = "" if silent else self._missing_note(test, index)
-            branches.append(Branch(self.names[test.column], relation, note, column, condition))
-        return branches
-
-    def _mentions_missing(self, test: NodeTest) -> bool:
-        return test.missing_seen or bool(test.surrogates) if self.show_missing is None else self.show_missing
-
-    def _missing_note(self, test: NodeTest, index: int) -> str:
-        if not self._mentions_missing(test):
-            return ""
-        if test.missing_branch is None:
-            weights = self.tree.weighted_n_node_samples
-            share = weights[test.children[index]] / weights[test.children.start : test.children.stop].sum()
-            return f"(and {share:.0%} of missing)" if share else ""
-        if test.surrogates:
-            steps = [self._surrogate(surrogate, index) for surrogate in test.surrogates]
-            return f"(if missing: {'; else '.join(steps + ['here'] * (index == test.missing_branch))})"
-        return "or missing" if index == test.missing_branch else ""
-
-    def _surrogate(self, surrogate: Surrogate, index: int) -> str:
-        column = self.columns[surrogate.column]
-        if surrogate.left or surrogate.right:
-            # It passes on the categories that it does not list, so neither side is simply the rest.
-            side = Condition(codes=frozenset((surrogate.left, surrogate.right)[index]), negated=False)
-            relation = self.wording.relation(column, side) if side.codes else "in {}"
-        else:
-            relation = self.wording.relation(column, _cut(surrogate.threshold)[index ^ surrogate.flipped])
-        return f"{self.names[surrogate.column]} {relation}"
-
-    def _oblique_branches(self, test: NodeTest) -> list[Branch]:
-        """The centres move to the right-hand side, by the weights as printed, so that rounding them costs little."""
-        parts = []
-        bound = test.threshold
-        for term in test.terms:
-            name, unit, centre = self._term(term)
-            weight = float(f"{term.weight * unit:.{self.wording.weight_digits}g}")
-            bound += weight * centre
-            size = f"{abs(weight):.{self.wording.weight_digits}g} {self.wording.times} " * (abs(weight) != 1)
-            parts.append(f"{'-' if weight < 0 else '+'} {size}{name}")
-        parts[0] = parts[0][2:] if parts[0][0] == "+" else "-" + parts[0][2:]
-        formula = " ".join(parts)
-        wording = replace(self.wording, digits=lambda value: readable(value, 4))
-        note = "(missing values count as average)" if self._mentions_missing(test) else ""
-        return [
-            Branch(formula, wording.relation(_FORMULA, side), note * (index == 0), _FORMULA, side, parts)
-            for index, side in enumerate(_cut(bound))
-        ]
-
-    def _term(self, term: Term) -> tuple[str, float, float]:
-        """What a term measures, the size of its unit as encoded, and its centre in that unit."""
-        column = self.columns[term.column]
-        name = self.names[term.column]
-        if term.category is not None:
-            return f"[{name} = {category_name(column, term.category)}]", 1.0, term.centre
-        if column.kind == "datetime":
-            midnight = -(column.origin * NANOSECONDS % _DAY)
-            return f"days({name} - {column.format(midnight)})", _DAY, (term.centre - midnight) / _DAY
-        if column.kind == "duration":
-            return f"days({name})", _DAY, (term.centre + column.origin * NANOSECONDS) / _DAY
-        return f"rank({name})" if column.kind == "ordered" else name, 1.0, term.centre
-
-
-def _cut(threshold: float) -> list[Condition]:
-    return [Condition(high=threshold), Condition(low=threshold)]
-
-
-def _sides(test: NodeTest) -> list[Condition]:
-    if test.kind == "multiway":
-        return [Condition(codes=frozenset([code]), negated=False) for code in range(len(test.children))]
-    if test.kind == "subset":
-        left = Condition(codes=frozenset(test.categories), negated=False)
-        return [left, left.opposite()]
-    return _cut(test.threshold)
-
-
-def _missing(test: NodeTest, index: int) -> Missing:
-    if test.missing_branch is None:
-        return Missing.SHARED
-    if test.surrogates:
-        return Missing.SURROGATE
-    return Missing.YES if index == test.missing_branch else Missing.NO
+        for node in reversed(range(1, self.tree.node_count)):  # Children are numbered after their parents.
+            parent = parents[node]
+            heights[parent] = max(heights[parent], heights[node] + 1)
+            n_leaves[parent] += n_leaves[node]
+        return heights, n_leaves

@@ -1,10 +1,10 @@
-"""A tree in Graphviz's DOT language, with scikit-learn's keywords."""
+"""Writes a tree in Graphviz's DOT language. The options are those of scikit-learn's `export_graphviz`."""
 
 import html
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -14,90 +14,165 @@ from jitree._cached import cached_property
 from jitree._extras import extra
 from jitree._hints import FilePath
 from jitree.criteria import STEP
+from jitree.export.branches import Branch
 from jitree.export.colours import class_colour, tint
 from jitree.export.conditions import Wording, printable
 from jitree.export.describe import Description, Visit
 from jitree.export.files import write_view
 from jitree.export.names import Names
 from jitree.kernels.tree import nodes
-from jitree.model.fitted import Estimator, fitted_tree
+from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+
+_TRUNCATED_FILL = "#c0c0c0"  # Grey, for the box that stands for a subtree below `max_depth`.
 
 
 def _quoted(*lines: str) -> str:
-    # Graphviz reads entities even in plain labels.
+    """Join the lines as a plain DOT string. Graphviz reads HTML entities even there, so "&" is escaped too."""
     escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
     return '"' + "\\n".join(escaped) + '"'
 
 
-def _marked_up(*lines: str) -> str:
+def _html_label(*lines: str) -> str:
+    """Join the lines as one of DOT's HTML-like labels."""
     return "<" + "<br/>".join(html.escape(line).replace("\\", "\\\\") for line in lines) + ">"
 
 
-@dataclass
-class _Boxes:
-    """What goes in each node's box."""
+@dataclass(kw_only=True)
+class _DotWriter:
+    """Writes the DOT statements for a tree's nodes and edges. Most fields are the arguments of `export_graphviz`."""
 
     described: Description
+    max_depth: int | None
     label: str
+    filled: bool
+    leaves_parallel: bool
     impurity: bool
     node_ids: bool
     proportion: bool
+    special_characters: bool
     precision: int
     show_class: bool
-    colours: list[str]  # one for each class, if the user chose them
+    colours: list[str]  # One for each class, if the user chose them; otherwise empty.
 
-    def _row(self, values: np.ndarray) -> list[str]:
-        whole = not self.proportion and np.allclose(values, values.round(), rtol=1e-12, atol=0)
-        return [f"{value:.0f}" if whole else str(round(value, self.precision)) for value in values.tolist()]
+    def statements(self) -> list[str]:
+        statements = []
+        ranks = defaultdict(list)  # The nodes to draw level with one another: by depth, but all the leaves under -1.
+        for visit in self.described.walk(lambda node, depth: self._is_shown(depth)):
+            statements.append(self._node_statement(visit))
+            if visit.incoming:
+                statements.append(self._edge_statement(visit.parent, visit.node, visit.incoming))
+            ranks[visit.depth if visit.branches else -1].append(str(visit.node))
+        if self.leaves_parallel:
+            statements += [f"{{rank=same ; {'; '.join(rank)}}}" for rank in ranks.values()]
+        return statements
 
-    def _value(self, node: int) -> str:
+    def _is_shown(self, depth: int) -> bool:
+        return self.max_depth is None or depth <= self.max_depth
+
+    def _is_multiway(self, node: int) -> bool:
+        return bool(self.described.tree.splits.rule[node] & nodes.KIND == nodes.MULTIWAY)
+
+    def _dot_label(self, *lines: str) -> str:
+        return _html_label(*lines) if self.special_characters else _quoted(*lines)
+
+    def _node_statement(self, visit: Visit) -> str:
+        is_shown = self._is_shown(visit.depth)
+        label = self._dot_label(*self._box_lines(visit)) if is_shown else _quoted("(...)")
+        if not self.filled:
+            return f"{visit.node} [label={label}]"
+        fill = self._fill(visit.node) if is_shown else _TRUNCATED_FILL
+        return f'{visit.node} [label={label}, fillcolor="{fill}"]'
+
+    def _edge_statement(self, parent: int, child: int, branch: Branch) -> str:
+        """Label a multiway split's edge with its category, and any other edge with True or False."""
+        if self._is_multiway(parent):
+            words = branch.label
+        else:
+            is_left = child == self.described.tree.children[parent, 0]
+            words = f"{is_left} {branch.missing_note}"
+        return f"{parent} -> {child} [label={self._dot_label(words.rstrip())}]"
+
+    def _box_lines(self, visit: Visit) -> list[str]:
+        node = visit.node
+        shows_names = self.label == "all" or (self.label == "root" and node == 0)
+        lines = []
+        if self.node_ids:
+            lines.append(f"node #{node}" if shows_names else f"#{node}")
+        if visit.branches:
+            first = visit.branches[0]
+            lines.append(first.subject if self._is_multiway(node) else first.test)
+        return lines + [f"{name} = {text}" if shows_names else text for name, text in self._statistics(node).items()]
+
+    def _statistics(self, node: int) -> dict[str, str]:
+        tree = self.described.tree
+        statistics = {}
+        if self.impurity and tree.criterion is not STEP:  # A boosted tree has no impurity.
+            statistics[tree.criterion.name] = str(round(float(tree.impurity[node]), self.precision))
+        n_rows = tree.n_node_samples
+        if n_rows[0]:  # A model imported from XGBoost has no row counts.
+            statistics["samples"] = f"{n_rows[node] / n_rows[0]:.1%}" if self.proportion else str(n_rows[node])
+        statistics["value"] = self._value_text(node)
+        if self.described.classes and self.show_class:
+            statistics["class"] = ", ".join(self.described.predicted_classes(node))
+        return statistics
+
+    def _value_text(self, node: int) -> str:
         tree = self.described.tree
         if self.described.classes:
             scale = 1.0 if self.proportion else tree.weighted_n_node_samples[node]
-            return self.described.by_class(node, scale, self._row)
+            return self.described.class_shares_text(node, scale, self._format_class_amounts)
+        # A huge value has no decimals, and NumPy's rounding could overflow on it.
         values = [
             float(value if abs(value) > 1e16 else value.round(self.precision)) for value in tree.value[node, :, 0]
         ]
         return str(values[0] if len(values) == 1 else values)
 
-    def is_multiway(self, node: int) -> bool:
-        return bool(self.described.tree.splits.rule[node] & nodes.KIND == nodes.MULTIWAY)
+    def _format_class_amounts(self, amounts: np.ndarray) -> list[str]:
+        are_counts = not self.proportion and np.allclose(amounts, amounts.round(), rtol=1e-12, atol=0)
+        return [f"{amount:.0f}" if are_counts else str(round(amount, self.precision)) for amount in amounts.tolist()]
 
-    def lines(self, visit: Visit) -> list[str]:
-        tree = self.described.tree
-        node = visit.node
-        named = self.label == "all" or (self.label == "root" and node == 0)
-        lines = [f"{'node ' * named}#{node}"] if self.node_ids else []
-        if visit.branches:
-            lines.append(visit.branches[0].subject if self.is_multiway(node) else visit.branches[0].test)
-        facts = {tree.criterion.name: str(round(float(tree.impurity[node]), self.precision))}
-        facts = facts if self.impurity and tree.criterion is not STEP else {}
-        rows = tree.n_node_samples
-        if rows[0]:  # XGBoost records none
-            facts["samples"] = f"{rows[node] / rows[0]:.1%}" if self.proportion else str(rows[node])
-        facts["value"] = self._value(node)
-        if self.described.classes and self.show_class:
-            facts["class"] = ", ".join(self.described.winners(node))
-        return lines + [f"{name} = {text}" if named else text for name, text in facts.items()]
+    def _fill(self, node: int) -> str:
+        """Tint a box with its class's colour, the more strongly the further the commonest class leads the next."""
+        if len(self.described.classes) != 1:
+            return tint(class_colour(1), 0.8 * self._fill_strengths[node])
+        shares = self.described.class_shares(node)[0]
+        second, first = np.sort(np.append(shares[shares > 0], [0.0, 0.0]))[-2:]
+        lead = (first - second) / (1 - second)
+        code = int(self.described.predicted_codes[node, 0])
+        return tint(self.colours[code], lead) if self.colours else tint(class_colour(code), 0.7 * lead)
 
     @cached_property
-    def _strengths(self) -> np.ndarray:
-        """A regression node's value, or with several outputs its purity, scaled to 0..1."""
+    def _fill_strengths(self) -> np.ndarray:
+        """Each regression node's value or, with several outputs, each node's purity, scaled from 0 to 1."""
         tree = self.described.tree.in_unit(self.described.tree.unit)
         level = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
         return (level - level.min()) / (np.ptp(level) or 1.0)
 
-    def fill(self, node: int) -> str:
-        if len(self.described.classes) != 1:
-            return tint(class_colour(1), 0.8 * self._strengths[node])
-        shares = self.described.shares(node)[0]
-        second, first = np.sort(np.append(shares[shares > 0], [0.0, 0.0]))[-2:]
-        winner = int(self.described.codes[node, 0])
-        lead = (first - second) / (1 - second)
-        return tint(self.colours[winner], lead) if self.colours else tint(class_colour(winner), 0.7 * lead)
+
+def _wording(precision: int | None, special_characters: bool, max_categories: int | None) -> Wording:
+    wording = Wording(max_categories=max_categories)
+    if special_characters:
+        wording = replace(wording, at_most="≤", unequal="≠", times="×")
+    if precision is not None:
+        wording = replace(wording, format_number=lambda value: str(round(value, precision)), min_digits=None)
+    return wording
+
+
+def _describe(
+    model: FittedModel, wording: Wording, feature_names: Any, class_names: Any, show_missing: bool | None
+) -> Description:
+    """Describe the tree with scikit-learn's names: x[i] for unnamed columns, and y[i] for `class_names=True`."""
+    if feature_names is None and not model.schema.named:
+        feature_names = [f"x[{position}]" for position in range(model.schema.n_columns)]
+    given_classes = None if isinstance(class_names, bool) else class_names
+    described = Description(model, wording, feature_names, given_classes, show_missing)
+    if class_names is True:
+        described.classes = [[f"y[{code}]" for code in range(len(names))] for names in described.classes]
+    return described
 
 
 def _chosen_colours(colours: Sequence[Any] | None, described: Description) -> list[str]:
+    """Convert the user's `fill_colors` to "#rrggbb". Only a classifier with one output uses them."""
     if colours is None or len(described.classes) != 1:
         return []
     if len(colours) != len(described.classes[0]):
@@ -105,6 +180,24 @@ def _chosen_colours(colours: Sequence[Any] | None, described: Description) -> li
     with extra("plot"):
         from matplotlib.colors import to_hex
     return list(map(to_hex, colours))
+
+
+def _style_statements(writer: _DotWriter, rounded: bool, rotate: bool, fontname: str) -> list[str]:
+    """Return the statements that apply to the whole graph."""
+    box_styles = []
+    if writer.filled:
+        box_styles.append("filled")
+    if rounded:
+        box_styles.append("rounded")
+    font = f"fontname={_quoted(printable(fontname))}"
+    statements = [f'node [shape=box, style="{", ".join(box_styles)}", color="black", {font}]', f"edge [{font}]"]
+    if writer.leaves_parallel:
+        statements.append("graph [ranksep=equally, splines=polyline]")
+    if rotate:
+        statements.append("rankdir=LR")
+    if writer.described.is_weighted:
+        statements.append(f"graph [label={_quoted(writer.described.weight_note)}, {font}]")
+    return statements
 
 
 def export_graphviz(
@@ -195,40 +288,25 @@ def export_graphviz(
     check_count("max_categories", max_categories, 1)
     if label not in ("all", "root", "none"):
         raise ValueError(f"label must be 'all', 'root' or 'none'; got {label!r}.")
-    symbols: dict[str, Any] = {"at_most": "≤", "unequal": "≠", "times": "×"} if special_characters else {}
-    if precision is not None:
-        symbols |= {"digits": lambda value: str(round(value, precision)), "least_digits": None}
-    if feature_names is None and not model.schema.named:
-        feature_names = [f"x[{column}]" for column in range(model.schema.n_columns)]
-    given = None if isinstance(class_names, bool) else class_names
-    described = Description(
-        model, Wording(max_categories=max_categories, **symbols), feature_names, given, show_missing
-    )
-    if class_names is True:
-        described.classes = [[f"y[{code}]" for code in range(len(names))] for names in described.classes]
-    places = 3 if precision is None else precision
-    colours = _chosen_colours(fill_colors if filled else None, described)
-    boxes = _Boxes(described, label, impurity, node_ids, proportion, places, class_names is not False, colours)
 
-    style = ", ".join(["filled"] * bool(filled) + ["rounded"] * bool(rounded))
-    font = f"fontname={_quoted(printable(fontname))}"
-    lines = [f'node [shape=box, style="{style}", color="black", {font}]', f"edge [{font}]"]
-    lines += ["graph [ranksep=equally, splines=polyline]"] * bool(leaves_parallel) + ["rankdir=LR"] * bool(rotate)
-    lines += [f"graph [label={_quoted(described.weight_note)}, {font}]"] * described.is_weighted
-    spell = _marked_up if special_characters else _quoted
-    ranks = defaultdict(list)
-    for visit in described.walk(lambda node, depth: max_depth is None or depth <= max_depth):
-        cut = max_depth is not None and visit.depth > max_depth
-        fill = f', fillcolor="{"#c0c0c0" if cut else boxes.fill(visit.node)}"' if filled else ""
-        lines.append(f"{visit.node} [label={_quoted('(...)') if cut else spell(*boxes.lines(visit))}{fill}]")
-        if visit.branch:
-            side = str(visit.node == described.tree.children[visit.parent, 0])
-            words = visit.branch.label if boxes.is_multiway(visit.parent) else f"{side} {visit.branch.missing}"
-            lines.append(f"{visit.parent} -> {visit.node} [label={spell(words.rstrip())}]")
-        ranks[visit.depth if visit.branches else -1].append(str(visit.node))
-    if leaves_parallel:
-        lines += [f"{{rank=same ; {'; '.join(rank)}}}" for rank in ranks.values()]
-    source = "digraph Tree {\n" + "".join(f"{line} ;\n" for line in lines) + "}"
+    wording = _wording(precision, special_characters, max_categories)
+    described = _describe(model, wording, feature_names, class_names, show_missing)
+    writer = _DotWriter(
+        described=described,
+        max_depth=max_depth,
+        label=label,
+        filled=filled,
+        leaves_parallel=leaves_parallel,
+        impurity=impurity,
+        node_ids=node_ids,
+        proportion=proportion,
+        special_characters=special_characters,
+        precision=3 if precision is None else precision,
+        show_class=class_names is not False,
+        colours=_chosen_colours(fill_colors, described) if filled else [],
+    )
+    statements = _style_statements(writer, rounded, rotate, fontname) + writer.statements()
+    source = "digraph Tree {\n" + "".join(f"{statement} ;\n" for statement in statements) + "}"
 
     if out_file is None:
         return source

@@ -1,4 +1,8 @@
-"""What views call the columns, classes and outputs: the model's own names, or those that the user gave."""
+"""The names shown for input columns, classes and outputs: the model's own, or those that the user gave instead.
+
+A column or a class has a *key*, which is its label as the model holds it and may be of any type. Its *default name* is
+that label as text. A user gives other names in order, or in a dict or Series that goes by key or by default name.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -14,71 +18,98 @@ from jitree.model.fitted import FittedModel
 Names: TypeAlias = ArrayLike | Mapping[Any, Any]
 
 
-def _is_keyed(given: Any, keys: Sequence[Hashable], own: list[str]) -> bool:
-    """A Series goes by position if its index only numbers some table's rows, or has nothing to do with the keys."""
-    if not isinstance(given, pd.Series):
-        return isinstance(given, Mapping)
-    index = set(given.index)
-    found = [key in index or name in index for key, name in zip(keys, own, strict=True)]
-    return all(found) or (any(found) and not pd.api.types.is_integer_dtype(given.index))
-
-
-def _by_key(given: dict[Any, Any], keys: Sequence[Hashable], own: list[str], what: str) -> list[str]:
-    """A key may be left out, or match nothing, but both together mean a misspelt key."""
-    unnamed = [key for key, name in zip(keys, own, strict=True) if key not in given and name not in given]
-    if not unnamed or len(keys) - len(unnamed) == len(given):
-        return [printable(given.get(key, given.get(name, name))) for key, name in zip(keys, own, strict=True)]
-    inverse = {key: name for name, key in given.items() if isinstance(key, Hashable)}
-    if inverse.keys() == set(keys):  # names to labels, as an encoder or a vectorizer keeps them
-        return [printable(inverse[key]) for key in keys]
-    unknown = examples(key for key in given if key not in keys and key not in own)
-    raise ValueError(f"{what} has no name for {examples(unnamed)}, and has {unknown}, which the model lacks.")
-
-
-def _warn_if_reordered(names: list[str], own: list[str], what: str) -> None:
-    given, known = ([name.strip().casefold() for name in each] for each in (names, own))
-    if given != known and sorted(given) == sorted(known):
-        first = next(place for place, name in enumerate(given) if name != known[place])
-        warn(
-            f"{what} holds the model's own names in another order, so {own[first]!r} is shown as {names[first]!r}. "
-            f"A list goes by position, which is {examples(own, 6)}. Leave {what} out, or pass a dict."
-        )
-
-
-def _names(given: Any, keys: Sequence[Hashable], own: list[str], what: str) -> list[str]:
-    """`keys` are the labels that a dict would go by, and `own` is how they are printed."""
-    if given is None:
-        return own
-    if _is_keyed(given, keys, own):
-        return _by_key(dict(given.items()), keys, own, what)
-    if isinstance(given, str | set | frozenset) or not hasattr(given, "__len__") or len(given) != len(own):
-        raise ValueError(f"{what} must contain {len(own)} names, in order or in a dict; got {given!r:.80}.")
-    names = list(map(printable, given))
-    _warn_if_reordered(names, own, what)
-    return names
-
-
 def column_labels(model: FittedModel, given: Any = None) -> list[str]:
+    """Return the name of each input column. `given` is the user's `feature_names`."""
     keys = [column.name for column in model.schema.columns]
-    return _names(given, keys, list(map(printable, model.schema.names)), "feature_names")
+    defaults = list(map(printable, model.schema.names))
+    return _resolve_names(given, keys, defaults, "feature_names")
 
 
 def class_labels(model: FittedModel, given: Any = None) -> list[list[str]]:
-    """The classes' names for each output; empty for regression."""
-    classes = model.target.classes or ()
-    given = [given] * len(classes) if given is None or len(classes) == 1 else given
-    if classes and len(given) != len(classes):
-        raise ValueError(f"class_names must hold a list or dict of names for each of the {len(classes)} outputs.")
-    if classes and isinstance(given, Mapping):
-        outputs = model.target.names if given.keys() == set(model.target.names or ()) else range(len(classes))
-        given = [given.get(output, ()) for output in outputs or ()]
-    return [
-        _names(given[output], list(map(native, own)), list(map(printable, own)), "class_names")
-        for output, own in enumerate(classes)
-    ]
+    """Return the classes' names for each output, or an empty list for regression. `given` is `class_names`."""
+    classes = model.target.classes
+    if not classes:
+        return []
+    names = []
+    for labels, given_names in zip(classes, _given_for_each_output(model, given), strict=True):
+        keys = list(map(native, labels))
+        defaults = list(map(printable, labels))
+        names.append(_resolve_names(given_names, keys, defaults, "class_names"))
+    return names
 
 
 def output_labels(model: FittedModel) -> list[str]:
+    """Return the name of each output. Those that have none are called y, or y0, y1 and so on."""
     target = model.target
     unnamed = ["y"] if target.n_outputs == 1 else [f"y{output}" for output in range(target.n_outputs)]
     return list(map(printable, target.names or unnamed))
+
+
+def _given_for_each_output(model: FittedModel, class_names: Any) -> list[Any]:
+    """Split `class_names` by output. For several outputs it is a list, or a dict by their names or positions."""
+    target = model.target
+    if class_names is None or target.n_outputs == 1:
+        return [class_names] * target.n_outputs
+    if len(class_names) != target.n_outputs:
+        raise ValueError(f"class_names must hold a list or dict of names for each of the {target.n_outputs} outputs.")
+    if not isinstance(class_names, Mapping):
+        return [class_names[output] for output in range(target.n_outputs)]
+    if target.names and class_names.keys() == set(target.names):
+        return [class_names[name] for name in target.names]
+    return [class_names.get(output, ()) for output in range(target.n_outputs)]
+
+
+def _resolve_names(given: Any, keys: Sequence[Hashable], defaults: list[str], argument: str) -> list[str]:
+    """Return a name for each key. `given` is the value of the user's `argument`."""
+    if given is None:
+        return defaults
+    if _goes_by_key(given, keys, defaults):
+        return _names_by_key(dict(given.items()), keys, defaults, argument)
+    is_ordered_collection = hasattr(given, "__len__") and not isinstance(given, str | set | frozenset)
+    if not is_ordered_collection or len(given) != len(defaults):
+        raise ValueError(f"{argument} must contain {len(defaults)} names, in order or in a dict; got {given!r:.80}.")
+    names = list(map(printable, given))
+    _warn_if_reordered(names, defaults, argument)
+    return names
+
+
+def _goes_by_key(given: Any, keys: Sequence[Hashable], defaults: list[str]) -> bool:
+    """Return whether the given names are looked up by key, and not taken in order.
+
+    A Series is looked up if its index has every key. Having only some is enough unless the index is of integers, which
+    may merely number the rows of some table.
+    """
+    if not isinstance(given, pd.Series):
+        return isinstance(given, Mapping)
+    index = set(given.index)
+    found = [key in index or default in index for key, default in zip(keys, defaults, strict=True)]
+    return all(found) or (any(found) and not pd.api.types.is_integer_dtype(given.index))
+
+
+def _names_by_key(given: dict[Any, Any], keys: Sequence[Hashable], defaults: list[str], argument: str) -> list[str]:
+    """Look up each name. The dict may lack some keys or have extra ones, but both at once suggest a misspelt key."""
+    pairs = list(zip(keys, defaults, strict=True))
+    unnamed = [key for key, default in pairs if key not in given and default not in given]
+    has_extra_keys = len(given) != len(keys) - len(unnamed)
+    if not (unnamed and has_extra_keys):
+        return [printable(given.get(key, given.get(default, default))) for key, default in pairs]
+
+    # An encoder or a vectorizer keeps its dict the other way round, from names to keys.
+    inverse = {key: name for name, key in given.items() if isinstance(key, Hashable)}
+    if inverse.keys() == set(keys):
+        return [printable(inverse[key]) for key in keys]
+    unknown = examples(key for key in given if key not in keys and key not in defaults)
+    raise ValueError(f"{argument} has no name for {examples(unnamed)}, and has {unknown}, which the model lacks.")
+
+
+def _warn_if_reordered(names: list[str], defaults: list[str], argument: str) -> None:
+    """Warn if a list holds the default names in another order, which would mislabel the tree."""
+    given = [name.strip().casefold() for name in names]
+    known = [name.strip().casefold() for name in defaults]
+    if given != known and sorted(given) == sorted(known):
+        first = next(position for position, name in enumerate(given) if name != known[position])
+        warn(
+            f"{argument} holds the model's own names in another order, so {defaults[first]!r} is shown as "
+            f"{names[first]!r}. A list goes by position, which is {examples(defaults, 6)}. "
+            f"Leave {argument} out, or pass a dict."
+        )

@@ -1,4 +1,4 @@
-"""A tree or forest as a table with one rule for each leaf."""
+"""Writes a model's trees as a table of decision rules, with one rule for each leaf."""
 
 from typing import Any
 
@@ -9,8 +9,9 @@ from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
 from jitree.data.column import Column
 from jitree.data.suspicions import check_order
+from jitree.export.branches import Branch, Path
 from jitree.export.conditions import Missing, Wording
-from jitree.export.describe import Branch, Description
+from jitree.export.describe import Description
 from jitree.export.names import Names
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted
@@ -23,74 +24,101 @@ _OR_MISSING = {
 }
 
 
-def _exact(value: float) -> str:
-    """A rule may be run, so it keeps the digits that a picture can spare."""
-    return Column("number").format(value)
+def _wording(decimals: int | None) -> Wording:
+    if decimals is not None:
+        return Wording(lambda value: f"{value:.{decimals}f}", min_digits=None)
+    # A rule may be run on data, so it keeps the digits that a picture can spare.
+    return Wording(Column("number").format, min_digits=15, weight_digits=8)
 
 
-def _merged(branch: Branch, wording: Wording) -> str:
-    """All that a path asks of one subject."""
+def _condition_text(branch: Branch, wording: Wording) -> str:
+    """Write all that a path requires of one feature, given the last branch that tested it."""
     condition = branch.condition
     text = wording.sentence(branch.subject, branch.column, condition)
-    if not branch.missing or condition.missing == Missing.NO or branch.is_oblique:
+    if not branch.missing_note or condition.missing == Missing.NO or branch.is_oblique:
         return text
     return f"({text} {_OR_MISSING[condition.missing]})"
 
 
-def _agreeing(described: Description) -> np.ndarray:
-    """For each node, a leaf under it, if all of them give one answer; else -1."""
-    tree = described.tree
-    answers = (described.codes if described.classes else tree.value[:, :, 0]).tolist()
-    leaves = list(range(tree.node_count))
-    for node, (first, count) in reversed(list(enumerate(tree.children.tolist()))):
-        if below := leaves[first : first + count]:
-            leaves[node] = (
-                below[0] if min(below) >= 0 and all(answers[own] == answers[below[0]] for own in below) else -1
-            )
-    return np.array(leaves)
+def _rule_text(path: Path, wording: Wording) -> str:
+    return " and ".join(_condition_text(branch, wording) for branch in path.values()) or "always"
 
 
-def _on_rows(
-    model: FittedModel, tree: FlatTree, nodes: np.ndarray, answers: np.ndarray, X: Any, y: Any
+def _representative_leaves(tree: FlatTree, predictions: np.ndarray) -> np.ndarray:
+    """Return, for each node, one of the leaves under it if they all predict the same, and otherwise -1."""
+    predicted = predictions.tolist()
+    representatives = list(range(tree.node_count))  # A leaf represents itself.
+    for node, (first_child, n_children) in reversed(list(enumerate(tree.children.tolist()))):
+        if n_children == 0:
+            continue
+        leaves = representatives[first_child : first_child + n_children]
+        all_agree = min(leaves) >= 0 and all(predicted[leaf] == predicted[leaves[0]] for leaf in leaves)
+        representatives[node] = leaves[0] if all_agree else -1
+    return np.array(representatives)
+
+
+def _training_columns(
+    model: FittedModel, described: Description, rule_nodes: np.ndarray, predictions: np.ndarray
 ) -> dict[str, Any]:
-    """How many of these rows each rule has, and how well it answers them."""
-    rule = tree.paths_to(Ensemble([tree]).rowwise.ends(X, model.n_threads, 0)[:, 0])[:, nodes].tocsr().indices
-    counts = np.bincount(rule, minlength=len(nodes))
-    table: dict[str, Any] = {"test_rows": counts, "test_support": counts / max(len(rule), 1)}
-    if y is not None:
-        marks = (answers[rule] == y).all(axis=1) if model.classifies else np.abs(answers[rule] - y).mean(axis=1)
-        with np.errstate(invalid="ignore"):
-            table["test_accuracy" if model.classifies else "test_error"] = np.bincount(rule, marks, len(nodes)) / counts
-    return table
-
-
-def _rules(model: FittedModel, described: Description, merge: bool, X: Any, y: Any) -> pd.DataFrame:
-    agreeing = _agreeing(described) if merge else None
-    visits = (
-        visit for visit in described.walk(lambda node, _: agreeing is None or agreeing[node] < 0) if not visit.branches
-    )
-    rules = {
-        visit.node: " and ".join(_merged(branch, described.wording) for branch in visit.path.values()) or "always"
-        for visit in visits
-    }
+    """Return the table's columns for the rules' predictions, and for what training saw at their nodes."""
     tree = described.tree
-    leaves = np.array(list(rules))
-    table: dict[str, Any] = {"node": leaves, "conditions": list(rules.values())}
-    suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
     classes = model.target.classes
-    answers = (described.codes if classes else tree.value[:, :, 0])[leaves if agreeing is None else agreeing[leaves]]
+    suffixes = [""] if tree.n_outputs == 1 else [f"_{name}" for name in described.outputs]
+    columns: dict[str, Any] = {}
     for output, suffix in enumerate(suffixes):
-        table["prediction" + suffix] = classes[output][answers[:, output]] if classes else answers[:, output]
-    table["n_rows"] = tree.n_node_samples[leaves]
-    table["support"] = tree.weighted_n_node_samples[leaves] / tree.weighted_n_node_samples[0]
+        predicted = predictions[:, output]
+        columns["prediction" + suffix] = classes[output][predicted] if classes else predicted
+    columns["n_rows"] = tree.n_node_samples[rule_nodes]
+    columns["support"] = tree.weighted_n_node_samples[rule_nodes] / tree.weighted_n_node_samples[0]
     if classes:
-        shares = [
-            tree.value_at(leaf)[range(tree.n_outputs), codes] for leaf, codes in zip(leaves, answers, strict=True)
-        ]
-        table |= {"confidence" + suffix: own for suffix, own in zip(suffixes, np.transpose(shares), strict=True)}
-    elif described.spread[0]:
-        table["spread"] = described.spread[1][leaves]
-    return pd.DataFrame(table if X is None else table | _on_rows(model, tree, leaves, answers, X, y))
+        outputs = range(tree.n_outputs)
+        rules = zip(rule_nodes, predictions, strict=True)
+        confidences = np.array([tree.value_at(node)[outputs, codes] for node, codes in rules])
+        for output, suffix in enumerate(suffixes):
+            columns["confidence" + suffix] = confidences[:, output]
+    elif described.spread_name:
+        columns["spread"] = described.spreads[rule_nodes]
+    return columns
+
+
+def _test_columns(
+    model: FittedModel, tree: FlatTree, rule_nodes: np.ndarray, predictions: np.ndarray, X: Any, y: Any
+) -> dict[str, Any]:
+    """Return the table's columns for how many rows of X each rule covers, and how well it predicts them."""
+    n_rules = len(rule_nodes)
+    leaves = Ensemble([tree]).rowwise.ends(X, model.n_threads, 0)[:, 0]
+    # Each row's path passes exactly one of the rules' nodes, so this matrix has one entry in each row.
+    rule_of_row = tree.paths_to(leaves)[:, rule_nodes].tocsr().indices
+    counts = np.bincount(rule_of_row, minlength=n_rules)
+    columns: dict[str, Any] = {"test_rows": counts, "test_support": counts / max(len(rule_of_row), 1)}
+    if y is None:
+        return columns
+    if model.classifies:
+        name = "test_accuracy"
+        row_scores = (predictions[rule_of_row] == y).all(axis=1)
+    else:
+        name = "test_error"
+        row_scores = np.abs(predictions[rule_of_row] - y).mean(axis=1)
+    with np.errstate(invalid="ignore"):  # A rule that covers no row gets NaN.
+        columns[name] = np.bincount(rule_of_row, row_scores, n_rules) / counts
+    return columns
+
+
+def _rules_of_tree(model: FittedModel, described: Description, merge: bool, X: Any, y: Any) -> pd.DataFrame:
+    tree = described.tree
+    node_predictions = described.predicted_codes if described.classes else tree.value[:, :, 0]
+    representatives = _representative_leaves(tree, node_predictions) if merge else None
+
+    visits = described.walk(lambda node, depth: representatives is None or representatives[node] < 0)
+    texts = {visit.node: _rule_text(visit.path, described.wording) for visit in visits if not visit.branches}
+    rule_nodes = np.array(list(texts))
+    predictions = node_predictions[rule_nodes if representatives is None else representatives[rule_nodes]]
+
+    columns: dict[str, Any] = {"node": rule_nodes, "conditions": list(texts.values())}
+    columns |= _training_columns(model, described, rule_nodes, predictions)
+    if X is not None:
+        columns |= _test_columns(model, tree, rule_nodes, predictions, X, y)
+    return pd.DataFrame(columns)
 
 
 def export_rules(
@@ -141,22 +169,26 @@ def export_rules(
     >>> jitree.export_rules(tree)["conditions"].tolist()
     ['outlook = overcast', 'outlook != overcast']
     """
-    taken = fitted(model, "export_rules")
+    fitted_model = fitted(model, "export_rules")
     check_count("decimals", decimals)
-    if y is not None and (X is None or taken.has_margins):
+    if y is not None and (X is None or fitted_model.has_margins):
         raise ValueError("y needs X, and a model whose trees each predict it; boosted trees only add to a margin.")
     if X is not None:
         check_order(X, y=y)
-        X = taken.encode(X)
-        y = None if y is None else taken.target.encode(y, X.shape[0])
-    exact = Wording(_exact, least_digits=15, weight_digits=8)
-    wording = exact if decimals is None else Wording(lambda value: f"{value:.{decimals}f}", least_digits=None)
-    members = ((taken.member(index), 0) if taken.has_margins else (taken, index) for index in range(len(taken.trees)))
-    tables = [
-        _rules(model, Description(model, wording, feature_names, None, show_missing, i), merge, X, y)
-        for model, i in members
-    ]
-    table = tables[0]
-    if not taken.is_single:
+        X = fitted_model.encode(X)
+        y = None if y is None else fitted_model.target.encode(y, X.shape[0])
+
+    wording = _wording(decimals)
+    tables = []
+    for index in range(len(fitted_model.trees)):
+        # A boosted tree is described as a model of its own: a regression tree of what it adds to its margin.
+        owner = fitted_model.member(index) if fitted_model.has_margins else fitted_model
+        index_in_owner = 0 if fitted_model.has_margins else index
+        described = Description(owner, wording, feature_names, show_missing=show_missing, tree_index=index_in_owner)
+        tables.append(_rules_of_tree(owner, described, merge, X, y))
+
+    if fitted_model.is_single:
+        table = tables[0]
+    else:
         table = pd.concat(dict(enumerate(tables)), names=["tree"]).reset_index("tree").reset_index(drop=True)
-    return table.rename_axis(columns="weighted") if taken.notes.weighted else table
+    return table.rename_axis(columns="weighted") if fitted_model.notes.weighted else table

@@ -61,4 +61,4 @@ class Drawing(NamedTuple):
     height: int
     edges: list[Edge]
     groups: list[Group]  # They are drawn over the edges.
-    about: str  # A description for screen readers.
+    description: str  # For screen readers.

@@ -1,4 +1,7 @@
-"""HTML that says what a fitted model is: a forest's notebook display, and the head of a report."""
+"""The HTML summary of a fitted model, for a notebook and the head of a report, and the HTML pieces that both use.
+
+Styles are inline and text takes the page's own colour, so that the result suits any page, light or dark.
+"""
 
 from collections.abc import Iterable, Sequence
 from copy import copy
@@ -15,44 +18,50 @@ from jitree.export.svg import picture_of
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.stages import ARGMAX, Threshold
 
+# What each kind of column is called.
 KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
-_CELL = (
+TEXT = f"font:13px/1.4 {FONT};overflow-wrap:break-word"  # The style of ordinary text.
+
+_CELL_STYLE = (
     "text-align:left;vertical-align:middle;padding:2px 14px 2px 0;"
     "max-width:30em;overflow-wrap:break-word;background:none"
 )
-TEXT = f"font:13px/1.4 {FONT};overflow-wrap:break-word"
-_MOST_COLUMNS = 10
-
-
-def some(labels: Sequence[object], most: int = 6) -> str:
-    rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
-    return ", ".join(map(printable, labels[:most])) + rest
+_FULL_BAR_WIDTH = 180  # In pixels.
+_MAX_COLUMNS_SHOWN = 10  # A notebook lists the importance of this many input columns.
+_MAX_LABELS_SHOWN = 6  # The summary names this many classes or outputs.
 
 
 def table(rows: Iterable[Iterable[object]], header: Sequence[object] = ()) -> Markup:
-    """It takes the page's own colours, light or dark."""
-    head = [tag("tr", *(tag("th", cell, style=_CELL) for cell in header))] if header else []
-    body = (tag("tr", *(tag("td", cell, style=_CELL) for cell in row), style="background:none") for row in rows)
+    """Build a table that scrolls sideways if the page is too narrow for it."""
+    head = [tag("tr", *_cells("th", header))] if header else []
+    body = (tag("tr", *_cells("td", row), style="background:none") for row in rows)
     style = "border-collapse:collapse;table-layout:auto;margin:6px 0;color:inherit;font-size:inherit"
     return tag("div", tag("table", *head, *body, style=style), style="overflow-x:auto")
 
 
+def _cells(element: str, contents: Iterable[object]) -> list[Markup]:
+    return [tag(element, content, style=_CELL_STYLE) for content in contents]
+
+
 def note(words: object) -> Markup:
+    """Build a paragraph of fainter text."""
     return tag("div", words, style="opacity:0.75;margin:2px 0")
 
 
 def section(title: str, *content: Markup) -> Markup:
-    rule = "font-size:17px;margin:22px 0 6px;padding-bottom:3px;border-bottom:1px solid #8b96a566"
-    return tag("section", tag("h2", title, style=rule), *content)
+    title_style = "font-size:17px;margin:22px 0 6px;padding-bottom:3px;border-bottom:1px solid #8b96a566"
+    return tag("section", tag("h2", title, style=title_style), *content)
 
 
 def key(mark: str, colour: str, words: str) -> Markup:
+    """Build one entry of a chart's legend: a coloured symbol, and what it stands for."""
     style = "display:inline-block;max-width:100%;margin-right:14px"
     return tag("span", tag("span", mark, style=f"color:{colour}"), Markup("&nbsp;"), words, style=style)
 
 
-def keys(each: Iterable[Markup]) -> Markup:
-    return note(joined(each))
+def keys(entries: Iterable[Markup]) -> Markup:
+    """Build a chart's legend from the entries that `key` gives."""
+    return note(joined(entries))
 
 
 def figure(caption: str, *content: Markup) -> Markup:
@@ -60,16 +69,72 @@ def figure(caption: str, *content: Markup) -> Markup:
 
 
 def side_by_side(parts: Iterable[Markup], widest: str = "100%", align: str = "start") -> Markup:
+    """Put the parts in a row that wraps. `widest` is each one's CSS max-width, and `align` the row's align-items."""
     cells = (tag("div", part, style=f"max-width:{widest}") for part in parts)
     return tag("div", *cells, style=f"display:flex;flex-wrap:wrap;align-items:{align};gap:4px 36px;margin:6px 0")
 
 
 def bar(share: float) -> Markup:
-    return tag("div", style=f"width:{180 * max(share, 0):.0f}px;height:10px;background:{class_colour(0)}")
+    """Build a horizontal bar that has this share of the full length."""
+    width = _FULL_BAR_WIDTH * max(share, 0)
+    return tag("div", style=f"width:{width:.0f}px;height:10px;background:{class_colour(0)}")
 
 
-def _calibration(model: FittedModel, classes: list[list[str]]) -> str:
-    """What `calibrate` did to the model, in words."""
+def heading(estimator: Estimator) -> Markup:
+    """Show the estimator's `repr`, without its line breaks."""
+    return tag("code", " ".join(repr(estimator).split()), style="font-weight:bold;background:none;color:inherit")
+
+
+def facts(model: FittedModel, estimator: Any, class_names: Any = None) -> list[tuple[str, str]]:
+    """Return the title and the text of each line of the summary.
+
+    `estimator` must be the copy that `model` was taken from, so that both are of the same fit.
+    """
+    classes = class_labels(model, class_names)
+    lines = [("Size", _size_text(model)), ("Fitted on", _training_text(model))]
+    if model.notes.weighted:
+        lines.append(("Weights", "The rows differed in weight, so the model's answers and impurities are weighted"))
+    if len(classes) == 1:
+        lines.append(("Classes", _first_labels(classes[0])))
+    else:
+        lines.append(("Predicts", _first_labels(output_labels(model))))
+    if model.calibration:
+        lines.append(("Calibration", _calibration_text(model, classes)))
+
+    is_calibrated_classifier = model.calibration and classes  # Its out-of-bag score is of the uncalibrated model.
+    if hasattr(estimator, "oob_score_") and not is_calibrated_classifier:
+        default_metric = "accuracy" if classes else "R²"
+        metric = "score" if callable(estimator.oob_score) else default_metric
+        lines.append((f"Out-of-bag {metric}", f"{estimator.oob_score_:.4f}"))
+    return lines
+
+
+def _size_text(model: FittedModel) -> str:
+    n_leaves = [tree.n_leaves for tree in model.trees]
+    depths = [tree.max_depth for tree in model.trees]
+    if len(model.trees) == 1:
+        return f"{counted(n_leaves[0], 'leaf', 'leaves')}, depth {depths[0]:,}"
+    return f"{len(model.trees):,} trees; on average {np.mean(n_leaves):,.0f} leaves and depth {np.mean(depths):,.0f}"
+
+
+def _training_text(model: FittedModel) -> str:
+    """Count the training rows, and the input columns of each kind."""
+    kinds, counts = np.unique([KINDS[column.kind] for column in model.schema.columns], return_counts=True)
+    columns = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
+    n_rows = model.sampling.n_rows if model.is_forest else model.trees[0].n_node_samples[0]
+    if not n_rows:  # An imported model may not know.
+        return f"columns: {columns}"
+    return f"{n_rows:,} rows; columns: {columns}"
+
+
+def _first_labels(labels: Sequence[object]) -> str:
+    text = ", ".join(map(printable, labels[:_MAX_LABELS_SHOWN]))
+    n_more = len(labels) - _MAX_LABELS_SHOWN
+    return f"{text} and {n_more:,} more" if n_more > 0 else text
+
+
+def _calibration_text(model: FittedModel, classes: list[list[str]]) -> str:
+    """Say what `calibrate` did to the model."""
     if not model.classifies:
         return "intervals"
     calibrators = model.calibrators
@@ -80,50 +145,26 @@ def _calibration(model: FittedModel, classes: list[list[str]]) -> str:
     return words if decision == ARGMAX else f"{words}; classes are weighed by their costs"
 
 
-def facts(model: FittedModel, estimator: Any, class_names: Any = None) -> list[tuple[str, str]]:
-    """`estimator` is the copy that `model` was taken from."""
-    trees = model.trees
-    classes = class_labels(model, class_names)
-    leaves = [tree.n_leaves for tree in trees]
-    depths = [tree.max_depth for tree in trees]
-    if len(trees) == 1:
-        size = f"{counted(leaves[0], 'leaf', 'leaves')}, depth {depths[0]:,}"
-    else:
-        size = f"{len(trees):,} trees; on average {np.mean(leaves):,.0f} leaves and depth {np.mean(depths):,.0f}"
-    kinds, counts = np.unique([KINDS[column.kind] for column in model.schema.columns], return_counts=True)
-    columns = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
-    rows = model.sampling.n_rows if model.is_forest else trees[0].n_node_samples[0]  # an imported model may not know
-    found = [("Size", size), ("Fitted on", f"{rows:,} rows; " * bool(rows) + f"columns: {columns}")]
-    if model.notes.weighted:
-        found.append(("Weights", "The rows differed in weight, so the model's answers and impurities are weighted"))
-    found.append(("Classes", some(classes[0])) if len(classes) == 1 else ("Predicts", some(output_labels(model))))
-    if model.calibration:
-        found.append(("Calibration", _calibration(model, classes)))
-    if hasattr(estimator, "oob_score_") and not (model.calibration and classes):
-        measure = "score" if callable(estimator.oob_score) else "accuracy" if classes else "R²"
-        found.append((f"Out-of-bag {measure}", f"{estimator.oob_score_:.4f}"))
-    return found
-
-
-def heading(estimator: Estimator) -> Markup:
-    return tag("code", " ".join(repr(estimator).split()), style="font-weight:bold;background:none;color:inherit")
+def _importance_table(model: FittedModel) -> Markup:
+    """List the input columns of the highest impurity importance, with a caution about that measure."""
+    shares = model.importances()
+    names = model.schema.names
+    largest = shares.max() or 1
+    leading = np.argsort(-shares, kind="stable")[:_MAX_COLUMNS_SHOWN]
+    rows = [(names[column], f"{shares[column]:.1%}", bar(shares[column] / largest)) for column in leading]
+    alternative = "jitree.shap_values on new rows" if model.is_boosted else "jitree.oob_importance"
+    caution = note(f"Impurity flatters columns with many values; {alternative} does not.")
+    return joined([table(rows, ["Column", "Impurity removed", ""]), caution])
 
 
 def as_html(estimator: Estimator) -> str:
-    """A fitted tree's picture, or a fitted forest's summary."""
-    model = fitted(estimator := copy(estimator), "as_html")
+    """Return what a notebook shows for a fitted model: a single tree's picture, or an ensemble's summary."""
+    estimator = copy(estimator)  # A refit on another thread cannot change the copy.
+    model = fitted(estimator, "as_html")
     if model.is_single:
         body = picture_of(model)
     elif model.finds_outliers:
-        body = table(facts(model, estimator)[:1])
+        body = table([("Size", _size_text(model))])
     else:
-        shares = model.importances()
-        names = model.schema.names
-        leading = np.argsort(-shares, kind="stable")[:_MOST_COLUMNS]
-        rows = [
-            (names[column], f"{shares[column]:.1%}", bar(shares[column] / (shares.max() or 1))) for column in leading
-        ]
-        better = "jitree.shap_values on new rows" if model.is_boosted else "jitree.oob_importance"
-        caution = note(f"Impurity flatters columns with many values; {better} does not.")
-        body = joined([table(facts(model, estimator)), table(rows, ["Column", "Impurity removed", ""]), caution])
+        body = joined([table(facts(model, estimator)), _importance_table(model)])
     return str(tag("div", heading(estimator), body, style=TEXT))

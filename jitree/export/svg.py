@@ -89,7 +89,7 @@ def _document(drawing: Drawing) -> Svg:
         width=drawing.width,
         height=drawing.height,
         style="max-width:100%;height:auto",
-        aria_label=drawing.about,
+        aria_label=drawing.description,
     )
     return Svg(element)
 

@@ -69,30 +69,37 @@ def export_text(
     check_count("decimals", decimals)
     check_count("max_categories", max_categories, 1)
 
-    def digits(value: float) -> str:
+    def format_number(value: float) -> str:
         return readable(value, 2) if decimals is None else f"{value:.{decimals}f}"
 
-    def row(values: Iterable[float]) -> list[str]:
-        return list(map(digits, values))
-
-    def answer(node: int) -> str:
-        if not described.classes:
-            return f"value: [{', '.join(row(described.tree.value[node, :, 0]))}]"
-        weight = described.tree.weighted_n_node_samples[node]
-        weights = f"weights: {described.by_class(node, weight, row)} " if show_weights else ""
-        return f"{weights}class: {', '.join(described.winners(node))}"
-
     def line(depth: int, text: str) -> str:
-        return f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n"
+        indent = ("|" + " " * spacing) * depth
+        return f"{indent}|{'-' * spacing} {text}\n"
 
-    wording = Wording(digits, DIGITS if decimals is None else None, max_categories=max_categories, above="> ")
+    min_digits = DIGITS if decimals is None else None
+    # scikit-learn pads ">" to the width of "<=".
+    wording = Wording(format_number, min_digits, max_categories=max_categories, above="> ")
     described = Description(model, wording, feature_names, class_names, show_missing)
     lines = []
     for visit in described.walk(lambda node, depth: max_depth is None or depth <= max_depth):
-        if visit.branch:
-            lines.append(line(visit.depth - 1, f"{visit.branch.subject} {visit.branch.label}"))
+        if visit.incoming:
+            lines.append(line(visit.depth - 1, f"{visit.incoming.subject} {visit.incoming.label}"))
         if described.is_leaf(visit.node):
-            lines.append(line(visit.depth, answer(visit.node)))
+            lines.append(line(visit.depth, _leaf_text(described, visit.node, show_weights)))
         elif not visit.branches:
-            lines.append(line(visit.depth, f"truncated branch of depth {described.below[0][visit.node] + 1}"))
+            lines.append(line(visit.depth, f"truncated branch of depth {described.n_levels_below(visit.node) + 1}"))
     return "".join(lines)
+
+
+def _leaf_text(described: Description, node: int, show_weights: bool) -> str:
+    def format_all(values: Iterable[float]) -> list[str]:
+        return list(map(described.wording.format_number, values))
+
+    tree = described.tree
+    if not described.classes:
+        return f"value: [{', '.join(format_all(tree.value[node, :, 0]))}]"
+    text = f"class: {', '.join(described.predicted_classes(node))}"
+    if show_weights:
+        weights = described.class_shares_text(node, tree.weighted_n_node_samples[node], format_all)
+        return f"weights: {weights} {text}"
+    return text

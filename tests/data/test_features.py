@@ -17,7 +17,7 @@ from jitree.data.column import Column
 from jitree.data.features import Feature, FeatureMap, Transform
 from jitree.data.schema import Schema
 from jitree.estimators import base, isolation
-from jitree.export.onnx import model as onnx_model
+from jitree.export.onnx import inputs as onnx_inputs
 from jitree.export.sql import conditions
 from tests.support.everyone import answers, each, inside, is_forest, make, regresses
 
@@ -183,7 +183,7 @@ def test_exports_write_a_transform_or_refuse_it_by_name(X, y, monkeypatch):
 
     for transform in Distance, Gap:
         monkeypatch.setitem(conditions.TRANSFORM_WRITERS, transform, in_sql)
-        monkeypatch.setitem(onnx_model.TRANSFORM_WRITERS, transform, in_onnx)
+        monkeypatch.setitem(onnx_inputs.TRANSFORM_WRITERS, transform, in_onnx)
     database = sqlite3.connect(":memory:")
     X.to_sql("rows", database, index=False)
     assert [row[-1] for row in database.execute(jitree.export_sql(model, "rows"))] == model.predict(X).tolist()

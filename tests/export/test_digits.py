@@ -35,7 +35,8 @@ VIEWS = {
 
 def cuts_and_rows(model, x):
     """Each cut's threshold and the values that reach it, depth first."""
-    nodes, pending = model.tree_, [(0, np.asarray(x, np.float64))]
+    nodes = model.tree_
+    pending = [(0, np.asarray(x, np.float64))]
     while pending:
         node, values = pending.pop()
         if nodes.feature[node] >= 0:
@@ -48,14 +49,16 @@ def assert_views_part_the_rows(model, x):
     for name, view in VIEWS.items():
         for text, (threshold, values) in zip(view(model), cuts_and_rows(model, x), strict=True):
             assert np.array_equal(values <= float(text), values <= threshold), (name, text, threshold)
-    x, ends = np.asarray(x, np.float64), model.apply(pd.DataFrame({"x": x}))
+    ends = model.apply(pd.DataFrame({"x": x}))
+    x = np.asarray(x, np.float64)
     for rule in jitree.export_rules(model).itertuples() if model.get_depth() else ():
         assert [eval(rule.conditions, {"x": value}) for value in x] == list(ends == rule.node), rule.conditions
 
 
 def without_notes(model):
     """As an earlier release stored it."""
-    state, old = model.__getstate__(), type(model)()
+    state = model.__getstate__()
+    old = type(model)()
     del state["attributes"]["_notes_"]
     old.__setstate__(state)
     return old
@@ -103,14 +106,16 @@ def test_ordinary_trees_keep_six_digits(kind, load, dtype):
     X, y = load(return_X_y=True)
     model = make(kind, max_depth=6).fit(X.astype(dtype), y)
     model = getattr(model, "estimators_", [model])[-1]
-    printed, cuts = re.findall(r"<= (\S+)", jitree.export_text(model)), model.tree_.threshold[model.tree_.feature >= 0]
+    printed = re.findall(r"<= (\S+)", jitree.export_text(model))
+    cuts = model.tree_.threshold[model.tree_.feature >= 0]
     assert sorted(map(float, printed)) == pytest.approx(np.sort(cuts), rel=1e-5)
     assert all(text == readable(float(text), 2) for text in printed)
     assert load is datasets.load_diabetes or set(printed) == {readable(cut, 2) for cut in cuts}  # it has rows at cuts
 
 
 def test_surrogates_sparse_tables_and_the_pruning_log():
-    X, y = pd.DataFrame({"z": np.arange(16.0), "x": LONGITUDES}), np.arange(16) > 7
+    X = pd.DataFrame({"z": np.arange(16.0), "x": LONGITUDES})
+    y = np.arange(16) > 7
     assert "(if missing: x <= 151.20936" in jitree.export_text(make("surrogate tree").fit(X, y))
     assert "<= 151.20936\n" in jitree.export_text(make("DecisionTreeClassifier").fit(sparse.csr_array(X[["x"]]), y))
     x = np.arange(16) / 3  # C4.5 cuts at 7/3 itself, which 15 digits round down

@@ -56,7 +56,8 @@ def test_chosen_colours_fill_pure_leaves():
 
 
 def test_out_file(tmp_path):
-    model, stream = jitree.ID3Classifier().fit(*samples.many_ways()), io.StringIO()
+    model = jitree.ID3Classifier().fit(*samples.many_ways())
+    stream = io.StringIO()
     assert jitree.export_graphviz(model, tmp_path / "tree.dot") is jitree.export_graphviz(model, stream) is None
     assert (tmp_path / "tree.dot").read_text("utf-8") == stream.getvalue() == jitree.export_graphviz(model)
 

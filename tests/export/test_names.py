@@ -57,7 +57,8 @@ def test_the_labels_in_another_order_get_a_warning(export):
 
 def test_several_outputs_and_names_that_match_nothing():
     model = grown(pd.DataFrame({"p": [1, 2, 2, 2], "q": [5, 5, 6, 6]}))
-    p, q = {2: "high", 1: "low"}, {6: "six"}
+    p = {2: "high", 1: "low"}
+    q = {6: "six"}
     for given in ([p, q], {"q": q, "p": p}):
         assert "class: high, six" in jitree.export_text(model, class_names=given)
     for given in ({1: "low", 3: "high"}, {"low", "high"}):
@@ -75,7 +76,8 @@ def says_weighted(model):
 @each()
 @pytest.mark.filterwarnings("ignore:The model nearly always")
 def test_views_say_when_shares_are_weighted(kind, rng, tmp_path):
-    X, y = rng.normal(size=(60, 2)), np.arange(60) % 5 // 4
+    X = rng.normal(size=(60, 2))
+    y = np.arange(60) % 5 // 4
     X[:5] = np.nan
     cases = [({}, None, False), ({}, np.arange(60) % 7 > 0, False), ({}, rng.uniform(1, 2, 60), True)]
     cases += [({"class_weight": "balanced"}, None, True)] * ("class_weight" in make(kind).get_params())
@@ -86,7 +88,8 @@ def test_views_say_when_shares_are_weighted(kind, rng, tmp_path):
 
 
 def test_weights_on_a_card_in_a_report_and_after_an_import():
-    X, y = np.zeros((10, 1)), ["bad"] + ["good"] * 9
+    X = np.zeros((10, 1))
+    y = ["bad"] + ["good"] * 9
     model = jitree.DecisionTreeClassifier(class_weight={"bad": 21}).fit(X, y)
     assert "70% by weight · 10 rows" in jitree.export_svg(model) and "weighted" in jitree.report(model, X, y)
     assert says_weighted(make("RandomForestClassifier", class_weight="balanced_subsample").fit(X, y))

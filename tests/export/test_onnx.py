@@ -67,12 +67,13 @@ def test_such_roots_among_trees_of_one_leaf(y):
 
 @pytest.mark.parametrize("n_classes", [2, 200])
 def test_a_model_too_large_for_a_file_is_refused(n_classes, rng, monkeypatch):
-    X, y = rng.random((3000, 3)), rng.integers(n_classes, size=3000)
+    X = rng.random((3000, 3))
+    y = rng.integers(n_classes, size=3000)
     model = jitree.RandomForestClassifier(5, min_samples_leaf=2, random_state=0).fit(X, y)
     size = jitree.export_onnx(model).ByteSize()
-    monkeypatch.setattr("jitree.export.onnx._MOST_BYTES", size * 3 // 2)
+    monkeypatch.setattr("jitree.export.onnx.model._MAX_BYTES", size * 3 // 2)
     assert jitree.export_onnx(model).ByteSize() == size
-    monkeypatch.setattr("jitree.export.onnx._MOST_BYTES", size - 1)
+    monkeypatch.setattr("jitree.export.onnx.model._MAX_BYTES", size - 1)
     with pytest.raises(ValueError, match=f"leaves of {n_classes} values each, which exceed ONNX's limit of 2 GB"):
         jitree.export_onnx(model)
 

@@ -14,7 +14,8 @@ def holds(condition, X):
     if found := re.fullmatch(r"\((.*) or missing\)", condition):
         return holds(found[1], X) | X[re.search("age|town|size|joined", condition)[0]].isna()
     low, name, relation, value = re.fullmatch(r"(?:(.*) < )?(\w+) (<=|>|=|!=|in|not in|is) (.*)", condition).groups()
-    x, parse = X[name], float if name == "age" else str
+    x = X[name]
+    parse = float if name == "age" else str
     if relation == "is":
         return x.isna() == (value == "missing")
     if relation in ("<=", ">"):
@@ -30,8 +31,11 @@ def rows_of(rule, X):
 @pytest.mark.parametrize("kind", ["cart", "one_vs_rest", "regression"])
 @pytest.mark.parametrize(("seed", "show_missing"), [(0, None), (1, True)])
 def test_each_rule_selects_exactly_its_leafs_rows(kind, seed, show_missing):
-    model, X = samples.fitted(kind), samples.messy(seed=seed)[0]
-    rules, ends, predictions = jitree.export_rules(model, show_missing=show_missing), model.apply(X), model.predict(X)
+    model = samples.fitted(kind)
+    X = samples.messy(seed=seed)[0]
+    rules = jitree.export_rules(model, show_missing=show_missing)
+    ends = model.apply(X)
+    predictions = model.predict(X)
     assert len(rules) == model.get_n_leaves()
     for rule in rules.itertuples():
         assert np.array_equal(rows_of(rule.conditions, X), ends == rule.node), rule.conditions
@@ -41,7 +45,8 @@ def test_each_rule_selects_exactly_its_leafs_rows(kind, seed, show_missing):
 
 @pytest.mark.parametrize("kind", ["id3", "c45", "surrogate"])
 def test_complete_rows_follow_the_rules_of_other_kinds(kind):
-    model, X = samples.fitted(kind), samples.messy()[0].dropna()
+    model = samples.fitted(kind)
+    X = samples.messy()[0].dropna()
     ends = model.apply(X)
     assert jitree.export_rules(model).conditions.str.contains("or missing, (?:in part|by surrogates)").any()
     for rule in jitree.export_rules(model, show_missing=False).itertuples():
@@ -49,7 +54,8 @@ def test_complete_rows_follow_the_rules_of_other_kinds(kind):
 
 
 def test_support_and_confidence():
-    X, y = pd.DataFrame({"x": [1, 1, 1, 2]}), ["a", "a", "b", "b"]
+    X = pd.DataFrame({"x": [1, 1, 1, 2]})
+    y = ["a", "a", "b", "b"]
     rules = jitree.export_rules(jitree.DecisionTreeClassifier().fit(X, y, sample_weight=[1, 2, 1, 1]), decimals=2)
     assert rules.to_dict("list") == {
         "node": [1, 2],
@@ -73,10 +79,12 @@ def test_forests_and_several_outputs():
 
 @pytest.mark.parametrize("kind", ["DecisionTreeClassifier", "ID3Classifier", "RandomForestClassifier"])
 def test_merged_rules_are_fewer_and_count_another_table(kind):
-    (X, y, _), (new, truth, _) = samples.messy(), samples.messy(200, seed=1)
+    X, y, _ = samples.messy()
+    new, truth, _ = samples.messy(200, seed=1)
     X, new = (own.drop(columns="age").dropna(axis=1) for own in (X, new))
     model = make(kind, max_depth=4, n_estimators=1).fit(X, y)
-    whole, rules = jitree.export_rules(model), jitree.export_rules(model, new, truth, merge=True)
+    whole = jitree.export_rules(model)
+    rules = jitree.export_rules(model, new, truth, merge=True)
     assert len(rules) < len(whole) and rules["n_rows"].sum() == whole["n_rows"].sum()
     paths = (model[0] if "Forest" in kind else model).decision_path(new).toarray() > 0
     for rule in rules.itertuples():

@@ -80,7 +80,8 @@ def test_depth_does_not_nest(engine):
 
 
 def test_the_longest_flat_sum_is_exact_and_a_longer_one_runs(engine):
-    X, longest = pd.DataFrame({"x": [1.0, 2, 3, 4]}), DIALECTS[engine.dialect].deepest
+    X = pd.DataFrame({"x": [1.0, 2, 3, 4]})
+    longest = DIALECTS[engine.dialect].max_nesting
     forest = jitree.RandomForestRegressor(longest, min_samples_split=9, random_state=0)
     engine.agrees(forest.fit(X, [0.1, 0.2, 0.7, 1.3]), X, **PLAIN)
     engine.agrees(forest.set_params(n_estimators=longest + 100).fit(X, [12, 12, 60, 60]), X, **PLAIN)
@@ -89,7 +90,7 @@ def test_the_longest_flat_sum_is_exact_and_a_longer_one_runs(engine):
 def test_an_oblique_test_of_more_terms_than_an_expression_may_be_deep(engine, rng):
     X = pd.DataFrame(rng.normal(size=(100, 1000)) + (np.arange(100) % 2)[:, None]).add_prefix("x")
     model = jitree.ObliqueTreeClassifier(max_depth=1, max_terms=1000).fit(X, np.arange(100) % 2)
-    assert len(model.tree_.test(0).terms) > DIALECTS[None].deepest
+    assert len(model.tree_.test(0).terms) > DIALECTS[None].max_nesting
     if engine.name == "mysql":
         engine.run("SET default_storage_engine = MyISAM")  # a row of InnoDB's cannot hold so many doubles
     engine.agrees(model, X[:4], **PLAIN)
@@ -105,7 +106,8 @@ def test_extreme_values(values, engine):
 @pytest.mark.parametrize("y", [[1, 1, 1], [True, False, True], [-3, 10, 2]])
 @pytest.mark.parametrize("kind", [jitree.DecisionTreeClassifier, jitree.ExtraTreesClassifier, jitree.ID3Classifier])
 def test_labels_and_trees_of_one_leaf(kind, y, engine):
-    X, model = pd.DataFrame({"x": [1.0, 2, 3]}), kind(random_state=0)
+    X = pd.DataFrame({"x": [1.0, 2, 3]})
+    model = kind(random_state=0)
     engine.agrees(model.set_params(**{"n_estimators": 3} if hasattr(model, "n_estimators") else {}).fit(X, y), X)
 
 
@@ -141,7 +143,7 @@ def test_many_classes_need_a_dialect():
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_too_many_columns_are_refused(dialect):
     forest = jitree.RandomForestRegressor(4096).fit([[0], [1]], [0, 1])
-    with pytest.raises(ValueError, match=f"4,098 columns; .* the limit is {DIALECTS[dialect].most_columns:,}"):
+    with pytest.raises(ValueError, match=f"4,098 columns; .* the limit is {DIALECTS[dialect].max_columns:,}"):
         jitree.export_sql(forest, "t", dialect=dialect, leaf=True)
 
 

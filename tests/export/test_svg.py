@@ -19,7 +19,8 @@ def numbers(groups):
 
 @pytest.mark.parametrize("kind", samples.KINDS)
 def test_every_node_is_drawn_and_a_rows_path_is_marked(kind):
-    model, X = samples.fitted(kind), samples.messy()[0]
+    model = samples.fitted(kind)
+    X = samples.messy()[0]
     assert sorted(numbers(cards(jitree.export_svg(model, max_depth=100)))) == list(range(model.tree_.node_count))
     for row in (X.iloc[[3]], X.iloc[3], X.iloc[3].to_dict(), X.iloc[3].to_numpy()):
         path = numbers(cards(jitree.export_svg(model, highlight=row), "path"))
@@ -65,7 +66,8 @@ def test_regression_has_finite_geometry(criterion, y):
 
 def test_notebook_display():
     X, y, _ = samples.messy()
-    tree, forest = samples.fitted("cart"), jitree.RandomForestClassifier(30, oob_score=True, random_state=0)
+    tree = samples.fitted("cart")
+    forest = jitree.RandomForestClassifier(30, oob_score=True, random_state=0)
     assert jitree.export_svg(tree) in tree._repr_mimebundle_()["text/html"] == tree._repr_html_()
     assert "sk-container" in forest._repr_html_() and "sk-container" in make_pipeline(tree)._repr_html_()
     summary = forest.fit(X, y)._repr_html_()

@@ -97,7 +97,8 @@ def test_surrogates_are_listed_for_each_side():
 
 def test_an_oblique_formula_holds_in_the_columns_own_units():
     rng = np.random.default_rng(0)
-    a, b, days, c = *rng.normal(size=(3, 600)), rng.choice(["p", "q"], 600)
+    a, b, days = rng.normal(size=(3, 600))
+    c = rng.choice(["p", "q"], 600)
     when = pd.Timestamp("2022-05-01") + pd.to_timedelta(30 * days, "D")
     X = pd.DataFrame({"a": 1.7e9 + 50 * a, "b": 1e-6 * b, "when": when, "c": c})
     model = jitree.ObliqueTreeClassifier(max_depth=1).fit(X, a - b + days + 2 * (c == "p") > 1)
@@ -110,7 +111,8 @@ def test_an_oblique_formula_holds_in_the_columns_own_units():
 
 
 def test_several_outputs():
-    X, y = [[0], [1]], [["a", "x"], ["b", "x"]]
+    X = [[0], [1]]
+    y = [["a", "x"], ["b", "x"]]
     text = jitree.export_text(jitree.DecisionTreeClassifier().fit(X, y), class_names=[["A", "B"], ["X"]])
     assert text.splitlines()[1::2] == ["|   |--- class: A, X", "|   |--- class: B, X"]
     assert "value: [1.00, 2.00]" in jitree.export_text(jitree.DecisionTreeRegressor().fit(X, [[1, 2], [3, 4]]))

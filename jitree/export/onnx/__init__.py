@@ -1,1 +1,8 @@
-"""`export_onnx`: `model` assembles a `graph` from the `trees` and the output `stages`."""
+"""`export_onnx`: a model as an ONNX graph.
+
+model.py    assembles the graph, and sums the trees' leaves
+inputs.py   reads the graph's inputs into the matrix of features that the trees test
+trees.py    the trees, as the attributes of the `TreeEnsemble` operator
+stages.py   the output stages, from the sums to the prediction
+graph.py    the builder that the others add to
+"""

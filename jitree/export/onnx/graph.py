@@ -1,4 +1,4 @@
-"""An ONNX graph in the making. Only this module imports the onnx package."""
+"""A builder for an ONNX graph. This is the only module that needs the onnx package at run time."""
 
 from collections import Counter
 from typing import Any
@@ -9,21 +9,26 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 from jitree import __version__
 from jitree.data.limits import examples
 
-_ML = "ai.onnx.ml"
-_DOMAINS = {"LabelEncoder": _ML, "TreeEnsemble": _ML}
-_OPSETS, _IR_VERSION = {"": 21, _ML: 5}, 10  # those of ONNX 1.16, the first with TreeEnsemble
-_ROWS = "N"
+_ML_DOMAIN = "ai.onnx.ml"
+_DOMAINS = {"LabelEncoder": _ML_DOMAIN, "TreeEnsemble": _ML_DOMAIN}  # All other operators are in the default domain.
+
+# These are the versions of ONNX 1.16, the first release that has `TreeEnsemble`.
+_OPSETS = {"": 21, _ML_DOMAIN: 5}
+_IR_VERSION = 10
+
+_ROWS_DIMENSION = "N"
 
 
 class Graph:
-    """Inner values get names that none of the user's columns has."""
+    """A graph under construction. A tensor is referred to by its name, and inner tensors get names no input has."""
 
     def __init__(self, input_names: list[str]) -> None:
         counts = Counter([*input_names, "prediction", "probabilities", ""])
-        if clashes := [name for name, count in counts.items() if count > 1]:
+        clashes = [name for name, count in counts.items() if count > 1]
+        if clashes:
             raise ValueError(f"An ONNX input cannot be named {examples(clashes)}: it is empty or taken. Rename it.")
         self._taken = set(counts)
-        self.nodes: list[Any] = []
+        self._nodes: list[Any] = []
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
         self._constants: list[Any] = []
@@ -36,46 +41,51 @@ class Graph:
         return name
 
     def constant(self, values: np.ndarray) -> str:
-        self._constants.append(numpy_helper.from_array(values, self._fresh_name()))
-        return self._constants[-1].name
-
-    def input(self, name: str, dtype: np.dtype, width: int) -> str:
-        self._inputs.append(_described(name, dtype, width))
+        name = self._fresh_name()
+        self._constants.append(numpy_helper.from_array(values, name))
         return name
 
-    def output(self, name: str, value: str, dtype: np.dtype, *width: int) -> None:
-        self.nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(_described(name, dtype, *width))
+    def input(self, name: str, dtype: np.dtype, width: int) -> str:
+        """Declare an input shaped (rows, width)."""
+        self._inputs.append(_tensor_info(name, dtype, width))
+        return name
 
-    def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
-        """Apply an operator to named values and constants, and name its result."""
-        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        attributes = {k: numpy_helper.from_array(v) if isinstance(v, np.ndarray) else v for k, v in attributes.items()}
-        self.nodes.append(
-            helper.make_node(operator, names, [self._fresh_name()], domain=_DOMAINS.get(operator), **attributes)
-        )
-        return self.nodes[-1].output[0]
+    def output(self, name: str, tensor: str, dtype: np.dtype, *width: int) -> None:
+        """Declare a tensor to be an output, shaped (rows,) or (rows, width)."""
+        self._nodes.append(helper.make_node("Identity", [tensor], [name]))
+        self._outputs.append(_tensor_info(name, dtype, *width))
 
-    def indices(self, value: str) -> str:
-        return self.add("Cast", value, to=TensorProto.INT32)
+    def add(self, operator: str, *operands: str | np.ndarray, **attributes: Any) -> str:
+        """Apply an operator to named tensors and to arrays, which become constants. Return the result's name."""
+        names = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
+        for key, value in attributes.items():
+            if isinstance(value, np.ndarray):
+                attributes[key] = numpy_helper.from_array(value)
+        result = self._fresh_name()
+        self._nodes.append(helper.make_node(operator, names, [result], domain=_DOMAINS.get(operator), **attributes))
+        return result
 
-    def doubles(self, value: str) -> str:
-        return self.add("Cast", value, to=TensorProto.DOUBLE)
+    def as_indices(self, tensor: str) -> str:
+        return self.add("Cast", tensor, to=TensorProto.INT32)
+
+    def as_doubles(self, tensor: str) -> str:
+        return self.add("Cast", tensor, to=TensorProto.DOUBLE)
 
     def columns(self, matrix: str, width: int) -> list[str]:
+        """Split a matrix into its columns, each shaped (rows, 1)."""
         names = [self._fresh_name() for _ in range(width)]
-        self.nodes.append(helper.make_node("Split", [matrix], names, axis=1, num_outputs=width))
+        self._nodes.append(helper.make_node("Split", [matrix], names, axis=1, num_outputs=width))
         return names
 
-    def model(self, name: str) -> ModelProto:
+    def to_model(self, name: str) -> ModelProto:
         return helper.make_model(
-            helper.make_graph(self.nodes, name, self._inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
+            opset_imports=[helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="jitree",
             producer_version=__version__,
         )
 
 
-def _described(name: str, dtype: np.dtype, *width: int) -> Any:
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), [_ROWS, *width])
+def _tensor_info(name: str, dtype: np.dtype, *width: int) -> Any:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), [_ROWS_DIMENSION, *width])

@@ -1,15 +1,11 @@
-"""`export_onnx`: a model of cuts and subsets as an ONNX model."""
+"""`export_onnx`: assembles the graph, which reads the inputs, sums the trees' leaves and applies the output stages."""
 
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jitree._extras import extra
-from jitree.data.column import Column
-from jitree.data.features import FeatureMap, Identity, transform_code
-from jitree.data.limits import examples
-from jitree.data.values import native
+from jitree.export.onnx.inputs import read_features, uniform_array
 from jitree.export.onnx.stages import write_stages
 from jitree.export.onnx.trees import ensemble_attributes, ensemble_bytes
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
@@ -19,10 +15,7 @@ if TYPE_CHECKING:
 
     from jitree.export.onnx.graph import Graph
 
-# For each transform: a function from it, the graph and its sources' tensors to the feature's tensor.
-TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {Identity: lambda transform, graph, source: source}
-
-_MOST_BYTES = 2**31 - 1  # in a protocol buffer
+_MAX_BYTES = 2**31 - 1  # An ONNX file is a protocol buffer, which holds at most this much.
 
 
 def export_onnx(model: Estimator) -> "ModelProto":
@@ -53,114 +46,82 @@ def export_onnx(model: Estimator) -> "ModelProto":
     with extra("onnx"):
         from jitree.export.onnx.graph import Graph
 
-    taken = fitted_predictor(model, "export_onnx")
-    classes = taken.target.classes
-    n_outputs = taken.target.n_outputs
+    fitted_model = fitted_predictor(model, "export_onnx")
+    classes = fitted_model.target.classes
+    n_outputs = fitted_model.target.n_outputs
     if classes is not None and n_outputs > 1:
         raise ValueError("ONNX export does not support a classifier with several outputs.")
-    graph = Graph(taken.schema.names if taken.schema.named else [])
+
+    graph = Graph(fitted_model.schema.names if fitted_model.schema.named else [])
+    features = read_features(graph, fitted_model.features)
     # Margins hardly ever tie, so the runtime may add their trees in its own order.
-    write_sums = _sums_in_any_order if taken.has_margins else _sums_in_order
-    sums = write_sums(graph, taken, _features(graph, taken.features))
-    values, codes = write_stages(graph, taken.output, sums, taken.ensemble.shape[1])
+    write_sums = _sums_in_any_order if fitted_model.has_margins else _sums_in_order
+    sums = write_sums(graph, fitted_model, features)
+    values, codes = write_stages(graph, fitted_model.output, sums, fitted_model.ensemble.shape[1])
+
     if classes is not None:
-        labels = _uniform(classes[0], "the class labels")
+        labels = uniform_array(classes[0], "the class labels")
         graph.output("prediction", graph.add("Gather", labels, codes), labels.dtype)
         graph.output("probabilities", values, np.dtype(float), len(labels))
     elif n_outputs == 1:
         graph.output("prediction", graph.add("Squeeze", values, np.array([1])), np.dtype(float))
     else:
         graph.output("prediction", values, np.dtype(float), n_outputs)
-    return graph.model(taken.name)
+    return graph.to_model(fitted_model.name)
 
 
-def _uniform(values: Collection[Any], what: str) -> np.ndarray:
-    """Categories or class labels as an array of one of ONNX's types."""
-    values = list(map(native, values))
-    if values and all(isinstance(value, str) for value in values):
-        return np.array(values, object)
-    if all(type(value) in (bool, int, float) for value in values) and (array := np.array(values)).dtype != object:
-        return array
-    raise ValueError(f"ONNX cannot express {what} ({examples(values)}): they must be all text, numbers or booleans.")
+def _leaf_value_table(model: FittedModel) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return a table whose rows are the leaves' distinct value vectors and, for each tree, its leaves' rows in it.
 
-
-def _keys(column: Column) -> np.ndarray:
-    """A column's categories as its input holds them."""
-    keys = _uniform(column.categories, f"the categories of column {column.name!r}")
-    if "" in column.codes:
-        raise ValueError(f"Column {column.name!r} has the category '', which in ONNX stands for a missing value.")
-    if keys.dtype != object and keys.astype(float).tolist() != list(column.categories):
-        raise ValueError(f"Column {column.name!r} has categories that a double cannot hold; make them text.")
-    return keys if keys.dtype == object else keys.astype(float)
-
-
-def _features(graph: "Graph", features: FeatureMap) -> str:
-    """The matrix that the trees read: categories become their codes, and unseen ones NaN."""
-    schema = features.inputs
-    keys = {position: _keys(column) for position, column in schema.special.items() if column.is_coded}
-    if schema.named:
-        dtypes = [keys.get(position, np.empty(0)).dtype for position in range(schema.n_columns)]
-        columns = [graph.input(name, dtype, 1) for name, dtype in zip(schema.names, dtypes, strict=True)]
-    elif text := [position for position, values in keys.items() if values.dtype == object]:
-        raise ValueError(f"ONNX's one input X cannot hold the text of column {text[0]}; fit on a DataFrame.")
-    else:
-        matrix = graph.input("X", np.dtype(float), schema.n_columns)
-        if not keys and features.is_identity:
-            return matrix
-        columns = graph.columns(matrix, schema.n_columns)
-    for position, values in keys.items():
-        if len(values):  # a column that was all missing is never tested
-            codes = {"values_tensor": np.arange(len(values), dtype=float), "default_tensor": np.array([np.nan])}
-            columns[position] = graph.add("LabelEncoder", columns[position], keys_tensor=values, **codes)
-    written = [
-        transform_code(features, position, TRANSFORM_WRITERS, "ONNX")(transform, graph, *(columns[s] for s in sources))
-        for position, (sources, transform) in enumerate(features)
-    ]
-    return graph.add("Concat", *written, axis=1)
-
-
-def _answers(model: FittedModel) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The leaves' distinct answers, and each leaf's row among them. It stops as soon as the file would be too large."""
-    found: dict[bytes, int] = {}
-    rows = []
+    This raises ValueError as soon as the table outgrows what an ONNX file can hold.
+    """
+    row_of_value: dict[bytes, int] = {}
+    rows_by_tree = []
     width = int(np.prod(model.ensemble.shape))
-    room = _MOST_BYTES - ensemble_bytes(model.trees)
+    bytes_per_row = 8 * width
+    bytes_left = _MAX_BYTES - ensemble_bytes(model.trees)
     for tree in model.trees:
-        answers = np.asarray(model.ensemble.answers_of(tree)[tree.feature < 0], float)
-        rows.append(np.array([found.setdefault(answer.tobytes(), len(found)) for answer in answers]))
-        if len(found) * width * 8 > room:
+        leaf_values = np.asarray(model.ensemble.answers_of(tree)[tree.feature < 0], float)
+        rows = [row_of_value.setdefault(value.tobytes(), len(row_of_value)) for value in leaf_values]
+        rows_by_tree.append(np.array(rows))
+        if len(row_of_value) * bytes_per_row > bytes_left:
             raise ValueError(
                 f"This {model.name} has {sum(each.n_leaves for each in model.trees):,} leaves of {width:,} values "
                 "each, which exceed ONNX's limit of 2 GB. Grow fewer trees, or set min_samples_leaf or max_depth."
             )
-    return np.frombuffer(b"".join(found)).reshape(-1, width), rows
+    return np.frombuffer(b"".join(row_of_value)).reshape(-1, width), rows_by_tree
 
 
 def _sums_in_order(graph: "Graph", model: FittedModel, features: str) -> str:
-    """The sum of each row's leaves, added as the scorer adds them.
+    """Sum each row's leaves in the trees' order, as the scorers do.
 
-    An ONNX leaf holds one number, so it points at a row of a table of answers. These are added here, in the scorer's
-    order: a runtime's own sum follows its threads, and its rounding would break ties between classes another way.
+    An ONNX leaf holds only one number. So each tree has a target of its own, where it gives its leaf's row in a table
+    of values. Those rows are then added one by one. A runtime's own sum would depend on its threads, and its rounding
+    would break ties between classes in another way.
     """
-    trees = model.trees
-    distinct, rows = _answers(model)
-    attributes = ensemble_attributes(trees, model.features.schema, rows, len(trees))
-    found = graph.indices(graph.add("TreeEnsemble", features, **attributes))
-    table = graph.constant(distinct)
-    total, *others = (graph.add("Gather", table, column) for column in graph.columns(found, len(trees)))
-    for answer in others:
-        total = graph.add("Add", total, answer)
+    n_trees = len(model.trees)
+    leaf_values, rows_by_tree = _leaf_value_table(model)
+    attributes = ensemble_attributes(model.trees, model.features.schema, rows_by_tree, n_targets=n_trees)
+    table_rows = graph.as_indices(graph.add("TreeEnsemble", features, **attributes))
+    table = graph.constant(leaf_values)
+    tree_values = [graph.add("Gather", table, rows) for rows in graph.columns(table_rows, n_trees)]
+    total = tree_values[0]
+    for values in tree_values[1:]:
+        total = graph.add("Add", total, values)
     return graph.add("Squeeze", total, np.array([1]))
 
 
 def _sums_in_any_order(graph: "Graph", model: FittedModel, features: str) -> str:
-    """The sums of trees that each add one number, which `TreeEnsemble` can make by itself."""
+    """Sum trees that each add one number to a margin, which `TreeEnsemble` can do by itself."""
     trees = model.trees
-    if ensemble_bytes(trees) > _MOST_BYTES:
+    if ensemble_bytes(trees) > _MAX_BYTES:
         raise ValueError(
             f"This {model.name} exceeds ONNX's limit of 2 GB, which has every test list its categories. Grow fewer or "
             "smaller trees, or leave out the columns of very many values."
         )
-    steps = [tree.leaves.value_amount[~tree.splits.link[tree.feature < 0]] for tree in trees]
-    n_margins = model.ensemble.shape[1]
-    return graph.add("TreeEnsemble", features, **ensemble_attributes(trees, model.features.schema, steps, n_margins))
+    leaf_values = []
+    for tree in trees:
+        leaf_indices = ~tree.splits.link[tree.feature < 0]  # In the order of their nodes.
+        leaf_values.append(tree.leaves.value_amount[leaf_indices])
+    attributes = ensemble_attributes(trees, model.features.schema, leaf_values, n_targets=model.ensemble.shape[1])
+    return graph.add("TreeEnsemble", features, **attributes)

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from jitree.export.onnx.graph import Graph
 
 _ONE = np.array(1.0)
-_ACROSS = np.array([1])  # the axis of the columns
+_ACROSS = np.array([1])  # The axis of the columns.
 
 
 class _Tensor(NamedTuple):
     name: str
-    width: int  # its numbers for each row and output
+    width: int  # How many numbers it has for each row and output.
 
 
 def _divide(graph: "Graph", stage: Divide, sums: _Tensor) -> _Tensor:
@@ -34,7 +34,7 @@ def _exp(graph: "Graph", stage: Exp, margins: _Tensor) -> _Tensor:
 
 
 def _softmax(graph: "Graph", stage: Softmax, margins: _Tensor) -> _Tensor:
-    if margins.width == 1:  # the first class's margin is 0
+    if margins.width == 1:  # The first class's margin is 0.
         margins = _Tensor(graph.add("Mul", margins.name, np.array([0.0, 1.0])), 2)
     return _Tensor(graph.add("Softmax", margins.name), margins.width)
 
@@ -58,8 +58,8 @@ def _isotonic(graph: "Graph", pieces: np.ndarray, score: str) -> str:
     """Counting the knots above the score finds the straight piece that it lies on."""
     knots = pieces[0]
     score = _clipped(graph, score, knots[0], knots[-1])
-    n_above = graph.add("ReduceSum", graph.doubles(graph.add("Less", score, knots)), _ACROSS)
-    piece = graph.indices(graph.add("Sub", np.array(len(knots) - 1.0), n_above))
+    n_above = graph.add("ReduceSum", graph.as_doubles(graph.add("Less", score, knots)), _ACROSS)
+    piece = graph.as_indices(graph.add("Sub", np.array(len(knots) - 1.0), n_above))
     knot, height, slope = (graph.add("Gather", terms, piece) for terms in pieces)
     return graph.add("Add", height, graph.add("Mul", slope, graph.add("Sub", score, knot)))
 
@@ -69,7 +69,7 @@ def _normalised(graph: "Graph", heights: list[str]) -> str:
     total = heights[0]
     for height in heights[1:]:
         total = graph.add("Add", total, height)
-    is_zero = graph.add("Sub", _ONE, graph.doubles(graph.add("Less", np.array(0.0), total)))
+    is_zero = graph.add("Sub", _ONE, graph.as_doubles(graph.add("Less", np.array(0.0), total)))
     total = graph.add("Add", total, graph.add("Mul", is_zero, np.array(float(len(heights)))))
     return graph.add("Div", graph.add("Add", graph.add("Concat", *heights, axis=1), is_zero), total)
 
@@ -84,14 +84,14 @@ def _calibrators(graph: "Graph", stage: Calibrators, scores: _Tensor) -> _Tensor
 
 
 def _argmax(graph: "Graph", stage: Argmax, values: _Tensor) -> _Tensor:
-    merits = values.name if stage.costs is None else graph.add("Mul", values.name, np.array(stage.costs))
-    return _Tensor(graph.add("ArgMax", merits, axis=1, keepdims=0), 1)
+    scores = values.name if stage.costs is None else graph.add("Mul", values.name, np.array(stage.costs))
+    return _Tensor(graph.add("ArgMax", scores, axis=1, keepdims=0), 1)
 
 
 def _threshold(graph: "Graph", stage: Threshold, values: _Tensor) -> _Tensor:
     second = graph.add("Gather", values.name, np.array(1), axis=1)
     is_below = graph.add("Less", second, np.array(stage.threshold))
-    return _Tensor(graph.indices(graph.add("Not", is_below)), 1)
+    return _Tensor(graph.as_indices(graph.add("Not", is_below)), 1)
 
 
 _WRITERS: dict[type, Callable[["Graph", Any, _Tensor], _Tensor]] = {

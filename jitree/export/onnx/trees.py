@@ -1,4 +1,9 @@
-"""Trees as the attributes of ONNX's `TreeEnsemble` operator (ai.onnx.ml, version 5)."""
+"""Writes trees as the attributes of ONNX's `TreeEnsemble` operator (ai.onnx.ml, version 5).
+
+The operator numbers splits, which it calls nodes, apart from leaves, and both run on from one tree to the next. A
+split's true branch is jitree's left child. Each leaf adds its weight to one of the operator's targets. A tree must
+start with a split, so a tree of one leaf is written as a split between two copies of that leaf.
+"""
 
 import math
 from typing import Any
@@ -12,15 +17,94 @@ from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits, has_record, runs
 
+# The operator's modes of test: `x <= threshold`, and membership of a set.
 _BRANCH_LEQ = 0
 _BRANCH_MEMBER = 6
-# Older ONNX Runtimes misread a root whose branches have one number, even if one is a test and the other a leaf. With
-# these in front, a tree's first leaf has a higher number than its second test.
+
+# Older ONNX Runtimes misread a root whose two branches have the same number, even if one is a split and the other a
+# leaf. With this many unused leaves in front, a tree's first leaf has a higher number than its second split.
 _UNUSED_LEAVES = 2
-_LEAF_BYTES = 40  # with its test, at most
+
+_MAX_BYTES_PER_LEAF = 40  # In a file, for a leaf and a split together.
+_TENSOR_ATTRIBUTES = ("nodes_modes", "nodes_splits", "membership_values")  # The other arrays are lists of integers.
 
 
-def _refuse_other_tests(rule: np.ndarray) -> None:
+def ensemble_bytes(trees: tuple[FlatTree, ...]) -> int:
+    """Return a little more than the size that the trees' attributes will have in a file."""
+    total = 0
+    for tree in trees:
+        splits = tree.splits
+        record_starts = splits.detail[has_record(splits.rule).nonzero()]
+        record_lengths = splits.details[record_starts]  # A record lists a split's categories, as doubles.
+        total += _MAX_BYTES_PER_LEAF * tree.n_leaves + 8 * int(record_lengths.sum())
+    return total
+
+
+def ensemble_attributes(
+    trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: list[np.ndarray], n_targets: int
+) -> dict[str, Any]:
+    """Return the attributes of an operator in which tree i adds to target i modulo `n_targets`.
+
+    `schema` describes the features. `leaf_weights` has an array for each tree, in the order of its leaves' nodes.
+    """
+    n_leaves = np.array([max(tree.n_leaves, 2) for tree in trees])
+    n_splits = n_leaves - 1
+    first_splits = np.cumsum(n_splits) - n_splits
+    first_leaves = np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES
+    by_tree = [
+        _split_arrays(tree, schema, first_split, first_leaf)
+        for tree, first_split, first_leaf in zip(trees, first_splits, first_leaves, strict=True)
+    ]
+    arrays = {name: np.concatenate([tree_arrays[name] for tree_arrays in by_tree]) for name in by_tree[0]}
+    arrays["tree_roots"] = first_splits
+
+    targets = np.repeat(np.arange(len(trees)) % n_targets, n_leaves)
+    weights = np.concatenate(list(map(np.resize, leaf_weights, n_leaves)))  # This repeats a lone leaf's weight.
+    arrays["leaf_targetids"] = np.pad(targets, (_UNUSED_LEAVES, 0))
+
+    attributes: dict[str, Any] = {"n_targets": n_targets}
+    attributes["leaf_weights"] = np.pad(weights, (_UNUSED_LEAVES, 0)).astype(np.float64)
+    for name, values in arrays.items():
+        if len(values):
+            attributes[name] = values if name in _TENSOR_ATTRIBUTES else values.astype(int).tolist()
+    return attributes
+
+
+def _split_arrays(tree: FlatTree, schema: Schema, first_split: int, first_leaf: int) -> dict[str, np.ndarray]:
+    """Return one tree's part of the attributes that describe splits. It is numbered from the given split and leaf."""
+    splits = tree.splits
+    _refuse_unsupported_tests(splits.rule)
+    is_leaf = splits.link < 0
+    onnx_ids = np.where(is_leaf, first_leaf + np.cumsum(is_leaf), first_split + np.cumsum(~is_leaf)) - 1
+    if tree.node_count > 1:
+        split_nodes = np.flatnonzero(~is_leaf)
+        left = splits.link[split_nodes]
+        right = left + 1
+        right_ids = onnx_ids[right]
+    else:  # The lone leaf serves as the split and as both its children. The right one is the leaf's copy.
+        split_nodes = left = right = np.zeros(1, np.intp)
+        right_ids = onnx_ids[right] + 1
+
+    features = np.maximum(splits.feature[split_nodes], 0)
+    rule = splits.rule[split_nodes]
+    thresholds = _with_times_in_seconds(splits.threshold[split_nodes], features, schema)
+    has_members, members = _category_sets(splits, split_nodes)
+    # ONNX has no empty set, so a split with no members is a cut that no code passes. The other sets ignore this.
+    thresholds[rule & nodes.KIND == nodes.SUBSET] = -1.0
+    return {
+        "nodes_featureids": features,
+        "nodes_modes": np.where(has_members, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
+        "nodes_splits": thresholds,
+        "membership_values": members,
+        "nodes_missing_value_tracks_true": rule & nodes.MISSING_RIGHT == 0,
+        "nodes_truenodeids": onnx_ids[left],
+        "nodes_trueleafs": is_leaf[left],
+        "nodes_falsenodeids": right_ids,
+        "nodes_falseleafs": is_leaf[right],
+    }
+
+
+def _refuse_unsupported_tests(rule: np.ndarray) -> None:
     for found, what in (
         (rule & nodes.KIND == nodes.OBLIQUE, "oblique tests"),
         (rule & nodes.SURROGATES, "surrogate splits (missing='surrogate')"),
@@ -31,70 +115,30 @@ def _refuse_other_tests(rule: np.ndarray) -> None:
             raise ValueError(f"ONNX's TreeEnsemble cannot express {what}. Use export_sql or save for this model.")
 
 
-def _in_seconds(column: Column, threshold: float) -> float:
-    """A cut halfway between two microseconds. A double holds today's dates little more finely than that."""
-    return threshold if math.isinf(threshold) else (last_instant(column, threshold) // 1000 + 0.5) / 10**6
-
-
-def _sets(splits: Splits, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which tests list any category; and the codes that they list, each set followed by NaN."""
-    is_set = splits.rule[tests] & nodes.KIND == nodes.SUBSET
-    start = splits.detail[tests[is_set]]
-    count = splits.details[start + 1].astype(np.int64)
-    is_set[is_set] = count > 0
-    return is_set, np.insert(splits.details[runs(start + nodes.HEADER, count)], np.cumsum(count[count > 0]), np.nan)
-
-
-def _tests(tree: FlatTree, schema: Schema, first_node: int, first_leaf: int) -> dict[str, np.ndarray]:
-    """ONNX numbers tests and leaves apart. A tree that is one leaf gets a test between two copies of it."""
-    splits = tree.splits
-    is_leaf = tree.splits.link < 0
-    _refuse_other_tests(splits.rule)
-    number = np.where(is_leaf, first_leaf + np.cumsum(is_leaf), first_node + np.cumsum(~is_leaf)) - 1
-    tests = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.zeros(1, np.intp)
-    left = np.maximum(splits.link[tests], 0)
-    right = left + (tree.node_count > 1)
-    feature = np.maximum(splits.feature[tests], 0)
-    rule = splits.rule[tests]
-    threshold = splits.threshold[tests]
+def _with_times_in_seconds(thresholds: np.ndarray, features: np.ndarray, schema: Schema) -> np.ndarray:
+    """Convert, in place, the thresholds on dates and durations to the seconds that the graph's inputs hold."""
     for position, column in schema.special.items():
         if not column.is_coded:
-            threshold[feature == position] = [_in_seconds(column, cut) for cut in threshold[feature == position]]
-    is_set, members = _sets(splits, tests)
-    threshold[rule & nodes.KIND == nodes.SUBSET] = -1.0  # ONNX has no empty set, but no code passes this cut
-    return {
-        "nodes_featureids": feature,
-        "nodes_modes": np.where(is_set, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
-        "nodes_splits": threshold,
-        "membership_values": members,
-        "nodes_missing_value_tracks_true": rule & nodes.MISSING_RIGHT == 0,
-        "nodes_truenodeids": number[left],
-        "nodes_trueleafs": is_leaf[left],
-        "nodes_falsenodeids": number[right] + (tree.node_count == 1),
-        "nodes_falseleafs": is_leaf[right],
-    }
+            on_feature = features == position
+            thresholds[on_feature] = [_in_seconds(column, threshold) for threshold in thresholds[on_feature]]
+    return thresholds
 
 
-def ensemble_bytes(trees: tuple[FlatTree, ...]) -> int:
-    """A little more than the attributes will take in a file."""
-    lengths = (each.details[each.detail[has_record(each.rule).nonzero()]] for each in (tree.splits for tree in trees))
-    return sum(_LEAF_BYTES * tree.n_leaves + 8 * int(own.sum()) for tree, own in zip(trees, lengths, strict=True))
+def _in_seconds(column: Column, threshold: float) -> float:
+    """Put the threshold halfway between two microseconds. A double holds today's dates little more finely than that."""
+    if math.isinf(threshold):
+        return threshold
+    last_microsecond = last_instant(column, threshold) // 1000
+    return (last_microsecond + 0.5) / 10**6
 
 
-def ensemble_attributes(
-    trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: list[np.ndarray], n_targets: int
-) -> dict[str, Any]:
-    """An operator whose trees add to its targets in turn. `leaf_weights` has each tree's, in node order."""
-    n_leaves = np.array([max(tree.n_leaves, 2) for tree in trees])
-    n_tests = n_leaves - 1
-    roots = np.cumsum(n_tests) - n_tests
-    first_leaves = np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES
-    each = [_tests(tree, schema, *firsts) for tree, *firsts in zip(trees, roots, first_leaves, strict=True)]
-    arrays = {name: np.concatenate([tests[name] for tests in each]) for name in each[0]}
-    targets = np.repeat(np.arange(len(trees)) % n_targets, n_leaves)
-    weights = np.concatenate(list(map(np.resize, leaf_weights, n_leaves)))
-    targets, weights = np.pad([targets, weights], ((0, 0), (_UNUSED_LEAVES, 0)))
-    arrays |= {"tree_roots": roots, "leaf_targetids": targets}
-    tensors = ("nodes_modes", "nodes_splits", "membership_values")
-    attributes = {name: v if name in tensors else v.astype(int).tolist() for name, v in arrays.items() if len(v)}
-    return attributes | {"leaf_weights": weights.astype(np.float64), "n_targets": n_targets}
+def _category_sets(splits: Splits, split_nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return which splits send some category left, and those categories' codes, with a NaN after each split's."""
+    is_subset = splits.rule[split_nodes] & nodes.KIND == nodes.SUBSET
+    record_starts = splits.detail[split_nodes[is_subset]]
+    n_codes = splits.details[record_starts + 1].astype(np.int64)
+    codes = splits.details[runs(record_starts + nodes.HEADER, n_codes)]
+    has_members = is_subset.copy()
+    has_members[is_subset] = n_codes > 0
+    set_ends = np.cumsum(n_codes[n_codes > 0])
+    return has_members, np.insert(codes, set_ends, np.nan)

@@ -1,4 +1,8 @@
-"""A node's test as SQL."""
+"""Writes a node's test as SQL conditions, which route each row as the scorers do.
+
+NULL, NaN and unseen categories are all missing values. A plain condition is never true for them, so the branch that
+takes them is written as "no other branch's condition is true". A `side` is a branch's position: 0 is left, 1 is right.
+"""
 
 import math
 import sys
@@ -11,187 +15,213 @@ from jitree.data.column import NANOSECONDS, Column
 from jitree.data.features import FeatureMap, Identity, transform_code
 from jitree.export.instants import last_instant
 from jitree.export.sql.dialects import Dialect
-from jitree.export.sql.words import GROUP, Namespace, double, identifier, literals, total
+from jitree.export.sql.words import GROUP_SIZE, Namespace, double, identifier, literals, sum_of
 from jitree.model.splits import NodeTest, Surrogate, Term
 
-# For each column of categories that a path has tested: the codes that can still come down it.
+# For each categorical feature that a path has tested, the codes that can still come down that path.
 Reachable = Mapping[int, frozenset[int]]
 
-# For each transform: a function from it, the dialect and its sources' cells to an expression for the feature.
+# For each type of transform, the function that writes a feature's expression. It takes the transform, the dialect and
+# the expressions of the feature's input columns.
 TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {Identity: lambda transform, dialect, cell: cell}
 
-_SHORT_LIST = 4
+_MAX_SHORT_LIST = 4  # A longer IN list is wrapped in the dialect's `long_list`.
 _NEVER = "1 = 0"
 
 
 class Route(NamedTuple):
-    """`condition` is true for just the rows that take the branch; for the rest it is false or NULL."""
+    """One branch of a split."""
 
-    condition: str
-    reachable: Reachable
+    condition: str  # It is true for just the rows that take the branch. For the others it is false or NULL.
+    reachable: Reachable  # The categories that can come down the branch.
 
 
-def _instant(column: Column, threshold: float, digits: int) -> str:
-    """The last instant that goes left, cut to the engine's precision."""
-    seconds, rest = divmod(last_instant(column, threshold), NANOSECONDS)
+def _date_text(column: Column, threshold: float, second_digits: int) -> str:
+    """Write the last instant that goes left at this threshold, truncated to the engine's precision."""
+    seconds, nanoseconds = divmod(last_instant(column, threshold), NANOSECONDS)
     text = str(np.datetime64(seconds, "s")).replace("T", " ")
-    if text[0] == "-" or text[4] != "-":
+    has_four_digit_year = text[0] != "-" and text[4] == "-"
+    if not has_four_digit_year:
         raise ValueError(f"SQL cannot express the date {text} in column {column.name!r}.")
-    return f"{text}.{f'{rest:09}'[:digits]}"
+    fraction = f"{nanoseconds:09}"[:second_digits]
+    return f"{text}.{fraction}"
 
 
-def _comparable(categories: tuple, dialect: Dialect) -> tuple[str, Collection]:
-    """The template that reads a cell for comparison with these categories, and the values that it then gives."""
+def _comparable_form(categories: tuple, dialect: Dialect) -> tuple[str, Collection]:
+    """Return the template that reads a cell for comparison with these categories, and the values to compare it with."""
     if all(isinstance(category, bool) for category in categories):
-        return dialect.flag, list(map(int, categories))
+        return dialect.boolean_as_integer, list(map(int, categories))
     if all(isinstance(category, str) for category in categories):
-        return dialect.padded if any(text.endswith(" ") for text in categories) else dialect.text, categories
+        is_padded = any(category.endswith(" ") for category in categories)
+        return dialect.as_padded_text if is_padded else dialect.as_text, categories
     return "{0}", categories
 
 
 class Conditions:
-    """Writes tests on the columns of the table `t`. Unqualified, an absent column's name would be text to SQLite."""
+    """Writes conditions on the features of the rows of a table called `t`. A feature is given by its position."""
 
     def __init__(self, features: FeatureMap, dialect: Dialect) -> None:
         self._features = features
-        self._columns = features.schema.columns
+        self._columns = features.schema.columns  # The description of each feature.
         self._names = features.schema.names
         self._dialect = dialect
-        self._key = Namespace((), dialect).key
-        self._cells: dict[int, str] = {}
-        self._owners: dict[str, int] = {}
-        self._comparisons: dict[int, tuple[str, list[str]]] = {}
-        self.longest_sum = 0  # of the oblique tests written so far
+        self._name_key = Namespace((), dialect).key
+        self._input_of_key: dict[str, int] = {}  # The inputs mentioned so far, by their names as the engine sees them.
+        self._expressions: dict[int, str] = {}  # By feature, its expression.
+        self._comparisons: dict[int, tuple[str, list[str]]] = {}  # By feature, its comparable form and its literals.
+        self.longest_sum = 0  # The most terms in a flat sum, among the oblique tests written so far.
+
+    def routes(self, test: NodeTest, default: int, reachable: Reachable) -> list[Route]:
+        """Return a split's branches. The `default` side takes what the others do not, missing values included."""
+        sides = range(len(test.children))
+        other_side = int(not default)  # Of a binary split.
+        reachable_below = [reachable] * len(sides)
+        if test.kind == "multiway":
+            goes_elsewhere = self._is_among(test.column, set(sides) - {default})
+        elif test.surrogates:
+            goes_elsewhere = self._takes_with_surrogates(test, other_side)
+        elif test.kind == "subset":  # Categories that the path has ruled out need not be listed.
+            codes = reachable[test.column] if test.column in reachable else self._all_codes(test.column)
+            codes_by_side = codes.intersection(test.categories), codes.difference(test.categories)
+            goes_elsewhere = self._is_among(test.column, codes_by_side[other_side])
+            reachable_below = [{**reachable, test.column: side_codes} for side_codes in codes_by_side]
+        else:
+            goes_elsewhere = self.takes(test, other_side)
+        conditions = [self.takes(test, side) if test.kind == "multiway" else goes_elsewhere for side in sides]
+        conditions[default] = self._dialect.is_not_true.format(goes_elsewhere)
+        return list(map(Route, conditions, reachable_below))
+
+    def takes(self, test: NodeTest, side: int) -> str:
+        """Write a condition that is true for the rows that have the tested value and go to this side."""
+        if test.kind == "multiway":
+            return self._is_among(test.column, [side])
+        if test.kind == "subset":
+            codes = self._all_codes(test.column).difference(test.categories) if side else test.categories
+            return self._is_among(test.column, codes)
+        if test.kind == "oblique":
+            return self._number_test(self._projection(test.terms), test.threshold, side)
+        return self._cut_test(test.column, test.threshold, side)
+
+    def is_missing(self, feature: int) -> str:
+        column = self._columns[feature]
+        if column.is_coded:
+            return self._dialect.is_not_true.format(self._is_among(feature, self._all_codes(feature)))
+        if column.kind == "number":
+            return f"{self._dialect.nan_to_null.format(self._as_number(feature))} IS NULL"
+        return f"{self._expression(feature)} IS NULL"
+
+    # Reading a feature.
 
     def _input_cell(self, position: int) -> str:
+        """Refer to an input column. Without the `t.`, SQLite would read the name of an absent column as text."""
         names = self._features.inputs.names
-        other = self._owners.setdefault(self._key(names[position]), position)
-        if other != position:
-            raise ValueError(f"SQL cannot tell the columns {names[other]!r} and {names[position]!r} apart.")
+        namesake = self._input_of_key.setdefault(self._name_key(names[position]), position)
+        if namesake != position:
+            raise ValueError(f"SQL cannot tell the columns {names[namesake]!r} and {names[position]!r} apart.")
         return f"t.{identifier(names[position], self._dialect)}"
 
-    def _cell(self, position: int) -> str:
-        """An expression for the value of a feature."""
-        if position not in self._cells:
-            column = self._columns[position]
-            if column.kind == "duration" or (column.zone and not self._dialect.zoned):
+    def _expression(self, feature: int) -> str:
+        """Write a feature's value in terms of its input columns."""
+        if feature not in self._expressions:
+            column = self._columns[feature]
+            if column.kind == "duration" or (column.zone and not self._dialect.zoned_date_test):
                 held = "dates with a time zone" if column.zone else "durations"
-                name = self._names[position]
+                name = self._names[feature]
                 raise ValueError(f"SQL has no portable test for column {name!r}, which holds {held}; fit on numbers.")
-            sources, transform = self._features[position]
-            write = transform_code(self._features, position, TRANSFORM_WRITERS, "SQL")
-            self._cells[position] = write(transform, self._dialect, *map(self._input_cell, sources))
-        return self._cells[position]
+            sources, transform = self._features[feature]
+            write = transform_code(self._features, feature, TRANSFORM_WRITERS, "SQL")
+            self._expressions[feature] = write(transform, self._dialect, *map(self._input_cell, sources))
+        return self._expressions[feature]
 
-    def _codes(self, position: int) -> frozenset[int]:
-        return frozenset(range(len(self._columns[position].categories)))
+    def _as_number(self, feature: int) -> str:
+        return self._dialect.as_number.format(self._expression(feature))
 
-    def _among(self, position: int, codes: Collection[int]) -> str:
+    def _all_codes(self, feature: int) -> frozenset[int]:
+        return frozenset(range(len(self._columns[feature].categories)))
+
+    # Sets and cuts.
+
+    def _is_among(self, feature: int, codes: Collection[int]) -> str:
         if not codes:
             return _NEVER
-        cell = self._cell(position)
-        if position not in self._comparisons:
-            template, values = _comparable(self._columns[position].categories, self._dialect)
-            what = f"the categories of column {self._names[position]!r}"
-            self._comparisons[position] = template.format(cell), literals(values, what, self._dialect)
-        value, written = self._comparisons[position]
-        test = f"{value} IN ({', '.join(written[code] for code in sorted(codes))})"
-        return self._dialect.long_list.format(cell, test) if len(codes) > _SHORT_LIST else test
+        expression = self._expression(feature)
+        if feature not in self._comparisons:
+            template, values = _comparable_form(self._columns[feature].categories, self._dialect)
+            what = f"the categories of column {self._names[feature]!r}"
+            self._comparisons[feature] = template.format(expression), literals(values, what, self._dialect)
+        value, category_literals = self._comparisons[feature]
+        test = f"{value} IN ({', '.join(category_literals[code] for code in sorted(codes))})"
+        return self._dialect.long_list.format(expression, test) if len(codes) > _MAX_SHORT_LIST else test
 
-    def _number(self, position: int) -> str:
-        return self._dialect.number.format(self._cell(position))
-
-    def is_missing(self, position: int) -> str:
-        column = self._columns[position]
-        if column.is_coded:
-            return self._dialect.fails.format(self._among(position, self._codes(position)))
-        if column.kind == "number":
-            return f"{self._dialect.known.format(self._number(position))} IS NULL"
-        return f"{self._cell(position)} IS NULL"
-
-    def _compared(self, number: str, threshold: float, side: int) -> str:
-        """NaN is above every number, so only a test that large numbers pass has to look for it."""
-        known = self._dialect.known.format(number)
-        if threshold == math.inf:
-            return _NEVER if side else f"{known} IS NOT NULL"
-        operators = ("<", ">=") if threshold == -math.inf else ("<=", ">")
-        cut = double(max(threshold, -sys.float_info.max), self._dialect)
-        return f"{known if side else number} {operators[side]} {cut}"
-
-    def _cut(self, position: int, threshold: float, side: int) -> str:
-        """True for the values on this side of a cut."""
-        column = self._columns[position]
-        cell = self._cell(position)
+    def _cut_test(self, feature: int, threshold: float, side: int) -> str:
+        """Write `feature <= threshold` for side 0, or `feature > threshold` for side 1."""
+        column = self._columns[feature]
+        expression = self._expression(feature)
         dialect = self._dialect
         if column.is_coded:
-            return self._among(position, [code for code in self._codes(position) if (code > threshold) == side])
+            return self._is_among(feature, [code for code in self._all_codes(feature) if (code > threshold) == side])
         if column.kind == "number":
-            return self._compared(self._number(position), threshold, side)
-        if math.isinf(threshold):
-            return f"{cell} IS NOT NULL" if (threshold < 0) == side else _NEVER
-        template = (column.zone and dialect.zoned) or dialect.instant
-        return template.format(cell, ">" if side else "<=", _instant(column, threshold, dialect.digits))
+            return self._number_test(self._as_number(feature), threshold, side)
+        if math.isinf(threshold):  # All dates are on one side.
+            side_of_all = int(threshold < 0)
+            return f"{expression} IS NOT NULL" if side == side_of_all else _NEVER
+        template = (column.zone and dialect.zoned_date_test) or dialect.date_test
+        return template.format(expression, ">" if side else "<=", _date_text(column, threshold, dialect.second_digits))
+
+    def _number_test(self, number: str, threshold: float, side: int) -> str:
+        """Compare a number with a threshold. Engines rank NaN above every number, so only side 1 must rule it out."""
+        number_or_null = self._dialect.nan_to_null.format(number)
+        if threshold == math.inf:
+            return _NEVER if side else f"{number_or_null} IS NOT NULL"
+        # There is no portable literal for -inf, but `x <= -inf` is the same as `x < the lowest finite float`.
+        at_most, above = ("<", ">=") if threshold == -math.inf else ("<=", ">")
+        bound = double(max(threshold, -sys.float_info.max), self._dialect)
+        return f"{number_or_null} {above} {bound}" if side else f"{number} {at_most} {bound}"
+
+    # Oblique tests.
+
+    def _projection(self, terms: tuple[Term, ...]) -> str:
+        """Write the sum that an oblique test compares with its threshold."""
+        length = min(len(terms), self._dialect.max_nesting - GROUP_SIZE)
+        self.longest_sum = max(self.longest_sum, length)
+        return sum_of(list(map(self._term, terms)), length)
 
     def _term(self, term: Term) -> str:
+        """Write `weight * (x - centre)`, which is 0 if x is missing."""
         column = self._columns[term.column]
         dialect = self._dialect
         if column.is_coded:
-            codes = self._codes(term.column)
-            category = term.category
-            groups = {c: {c} for c in codes} if category is None else {1: {category}, 0: codes - {category}}
-            cases = (
-                f"WHEN {self._among(term.column, group)} THEN {double(term.weight * (x - term.centre), dialect)}"
-                for x, group in groups.items()
-            )
-            return f"CASE {' '.join(cases)} ELSE 0e0 END"
+            return self._categorical_term(term)
         if column.kind != "number":
             raise ValueError(f"SQL cannot express an oblique test on the {column.kind} column {column.name!r}.")
-        x = dialect.known.format(self._number(term.column))
+        x = dialect.nan_to_null.format(self._as_number(term.column))
         return f"COALESCE({double(term.weight, dialect)} * ({x} - {double(term.centre, dialect)}), 0e0)"
 
-    def _projection(self, terms: tuple[Term, ...]) -> str:
-        longest = min(len(terms), self._dialect.deepest - GROUP)
-        self.longest_sum = max(self.longest_sum, longest)
-        return total(list(map(self._term, terms)), longest)
-
-    def takes(self, test: NodeTest, side: int) -> str:
-        """True for the rows that have the tested value, and that it sends down this branch."""
-        if test.kind == "multiway":
-            return self._among(test.column, [side])
-        if test.kind == "subset":
-            left = test.categories
-            return self._among(test.column, self._codes(test.column).difference(left) if side else left)
-        if test.kind == "oblique":
-            return self._compared(self._projection(test.terms), test.threshold, side)
-        return self._cut(test.column, test.threshold, side)
-
-    def _surrogate(self, surrogate: Surrogate, side: int) -> str:
-        if surrogate.left or surrogate.right:
-            return self._among(surrogate.column, surrogate.right if side else surrogate.left)
-        return self._cut(surrogate.column, surrogate.threshold, side ^ surrogate.flipped)
-
-    def _with_surrogates(self, test: NodeTest, side: int) -> str:
-        judges = [(self.takes(test, side), self.takes(test, 1 - side))]
-        judges += [(self._surrogate(each, side), self._surrogate(each, 1 - side)) for each in test.surrogates]
-        no, yes = self._dialect.booleans
-        return f"CASE {' '.join(f'WHEN {this} THEN {yes} WHEN {other} THEN {no}' for this, other in judges)} END"
-
-    def branches(self, test: NodeTest, default: int, reachable: Reachable) -> list[Route]:
-        """The `default` branch takes whatever the others do not, and so NULLs and unseen categories."""
-        sides = range(len(test.children))
-        side = int(not default)
-        below = [reachable] * len(sides)
-        if test.kind == "multiway":
-            elsewhere = self._among(test.column, set(sides) - {default})
-        elif test.surrogates:
-            elsewhere = self._with_surrogates(test, side)
-        elif test.kind == "subset":
-            codes = reachable[test.column] if test.column in reachable else self._codes(test.column)
-            parts = codes.intersection(test.categories), codes.difference(test.categories)
-            elsewhere = self._among(test.column, parts[side])
-            below = [{**reachable, test.column: p} for p in parts]
+    def _categorical_term(self, term: Term) -> str:
+        """Write a case for each value of x, which is an ordered category's rank or one category's indicator."""
+        codes = self._all_codes(term.column)
+        if term.category is None:
+            codes_by_x: dict[int, Collection[int]] = {code: {code} for code in codes}
         else:
-            elsewhere = self.takes(test, side)
-        conditions = [self.takes(test, each) if test.kind == "multiway" else elsewhere for each in sides]
-        conditions[default] = self._dialect.fails.format(elsewhere)
-        return list(map(Route, conditions, below))
+            codes_by_x = {1: {term.category}, 0: codes - {term.category}}
+        cases = [
+            f"WHEN {self._is_among(term.column, group)} THEN {double(term.weight * (x - term.centre), self._dialect)}"
+            for x, group in codes_by_x.items()
+        ]
+        return f"CASE {' '.join(cases)} ELSE 0e0 END"
+
+    # Surrogate splits.
+
+    def _takes_with_surrogates(self, test: NodeTest, side: int) -> str:
+        """Let the test decide, or else the first surrogate that can. The result is NULL if none can."""
+        deciders = [(self.takes(test, side), self.takes(test, 1 - side))]
+        for surrogate in test.surrogates:
+            deciders.append((self._surrogate_takes(surrogate, side), self._surrogate_takes(surrogate, 1 - side)))
+        false, true = self._dialect.booleans
+        cases = [f"WHEN {this_side} THEN {true} WHEN {other_side} THEN {false}" for this_side, other_side in deciders]
+        return f"CASE {' '.join(cases)} END"
+
+    def _surrogate_takes(self, surrogate: Surrogate, side: int) -> str:
+        if surrogate.left or surrogate.right:
+            return self._is_among(surrogate.column, surrogate.right if side else surrogate.left)
+        return self._cut_test(surrogate.column, surrogate.threshold, side ^ surrogate.flipped)

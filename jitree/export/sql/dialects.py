@@ -1,4 +1,4 @@
-"""All that differs between the engines, as one record for each dialect."""
+"""All that differs between the SQL engines, as one record for each dialect."""
 
 import re
 from collections.abc import Callable
@@ -6,36 +6,41 @@ from typing import NamedTuple
 
 
 class Dialect(NamedTuple):
-    """In a template, `{0}` is a cell or a literal."""
+    """How one engine spells things. Most fields are templates for `str.format`, where `{0}` is the operand."""
 
-    title: str
+    title: str  # The engine's name in error messages.
+
     # Names.
-    mark: str  # encloses one
-    spell: Callable[[str], str]  # as much of a name as the engine keeps
-    fold: Callable[[str], str]  # equal for two names that the engine cannot tell apart
+    name_quote: str  # The character that encloses a name.
+    kept_name: Callable[[str], str]  # A name as the engine can keep it: shortened, and without what it forbids.
+    fold_case: Callable[[str], str]  # It gives equal results for two names that the engine cannot tell apart.
+
     # Literals.
-    quote: Callable[[str], str]
-    double: str
-    booleans: tuple[str, str]
-    # Cells, as values that compare as they do in Python whatever the column's type and collation.
-    number: str
-    known: str  # a number, or NULL for NaN, which DuckDB and PostgreSQL rank above every number
-    flag: str  # 0 or 1
-    text: str
-    padded: str  # text, where a category ends in a space
-    instant: str  # a test on a date, with the operator `{1}` and the cut `{2}`
-    zoned: str | None  # the same with a time zone; the cut is in UTC
-    digits: int  # of a second
-    # Expressions.
-    fails: str  # true where a condition is false or NULL
-    long_list: str  # for an IN of more than four, `{1}`
-    greatest: str | None  # the function that gives the largest of its arguments
-    hides_helpers: bool  # helper columns can be left out of the result, with `* EXCLUDE`
-    step: str  # the query `{0}` as one that is worked out once, not again at each mention of its columns
-    closing: str  # the query `{0}`, made to give its added columns `{1}` no name that one of the table's has
-    # Limits, with the engines' default settings.
-    deepest: int  # operators within one another, less room for a tree's CASEs; a sum is as deep as it is long
-    most_columns: int
+    text_literal: Callable[[str], str]
+    double_literal: str
+    booleans: tuple[str, str]  # False and true.
+
+    # Reading a cell as a value that compares as it does in Python, whatever the column's type and collation.
+    as_number: str
+    nan_to_null: str  # DuckDB and PostgreSQL rank NaN above every number, but it must count as missing.
+    boolean_as_integer: str
+    as_text: str
+    as_padded_text: str  # It replaces `as_text` where some category ends in a space.
+    date_test: str  # It compares the cell with the date `{2}`, by the operator `{1}`.
+    zoned_date_test: str | None  # The same for dates with a time zone, if the engine has those. `{2}` is in UTC.
+    second_digits: int  # How many decimals of a second the engine keeps.
+
+    # Expressions and queries.
+    is_not_true: str  # It is true where the condition `{0}` is false or NULL.
+    long_list: str  # It wraps `{1}`, which tests the cell `{0}` against a long IN list.
+    greatest: str | None  # The function that gives the largest of its arguments, if there is one.
+    hides_helpers: bool  # Whether `* EXCLUDE` can leave helper columns out of the result.
+    step: str  # It makes the engine evaluate the query `{0}` once, and not again at each mention of its columns.
+    closing: str  # It wraps the query `{0}`, so that its added columns `{1}` cannot silently repeat a table's name.
+
+    # Limits, under the engines' default settings.
+    max_nesting: int  # How deep operators may nest, leaving room for a tree's CASEs. A sum is as deep as it is long.
+    max_columns: int
 
 
 def _standard_text(text: str) -> str:
@@ -43,92 +48,94 @@ def _standard_text(text: str) -> str:
 
 
 def _postgres_text(text: str) -> str:
-    """Only in an E string does a backslash not depend on `standard_conforming_strings`."""
+    """Write backslashes in an E string, where their meaning does not depend on `standard_conforming_strings`."""
     return "E" + _standard_text(text.replace("\\", "\\\\")) if "\\" in text else _standard_text(text)
 
 
 def _mysql_text(text: str) -> str:
-    """Only bytes depend neither on `sql_mode` nor on the connection's character set."""
+    """Write all but plain ASCII as bytes, which depend neither on `sql_mode` nor on the connection's character set."""
     is_plain = text and text.isascii() and text.isprintable() and "\\" not in text
     return _standard_text(text) if is_plain else f"CONVERT(X'{text.encode().hex()}' USING utf8mb4)"
 
 
 _SQLITE_AND_DUCKDB = Dialect(
     title="SQLite and DuckDB",
-    mark='"',
-    spell=str,
-    fold=lambda name: name.encode().lower().decode(),
-    quote=_standard_text,
-    double="{0}",
-    booleans=("CAST(0 AS BOOLEAN)", "CAST(1 AS BOOLEAN)"),  # to SQLite, TRUE is a column if the table has one
-    number="CAST({0} AS DOUBLE)",
-    known="NULLIF({0}, 'NaN')",
-    flag="{0}",
-    text='CAST({0} AS TEXT) COLLATE "binary"',
-    padded='CAST({0} AS TEXT) COLLATE "binary"',
-    # As text, because SQLite has nothing else, and DuckDB would round the literal to the column's unit.
-    instant="REPLACE(CAST({0} AS TEXT), 'T', ' ') {1} '{2}'",
-    zoned=None,
-    digits=9,
-    fails="NOT COALESCE({0}, 1 = 0)",
-    long_list="CASE WHEN {0} IS NOT NULL THEN {1} END",  # or DuckDB makes it a join, which reorders the rows
+    name_quote='"',
+    kept_name=str,
+    fold_case=lambda name: name.encode().lower().decode(),  # These engines fold only ASCII letters.
+    text_literal=_standard_text,
+    double_literal="{0}",
+    booleans=("CAST(0 AS BOOLEAN)", "CAST(1 AS BOOLEAN)"),  # SQLite may read TRUE as a column's name.
+    as_number="CAST({0} AS DOUBLE)",
+    nan_to_null="NULLIF({0}, 'NaN')",
+    boolean_as_integer="{0}",
+    as_text='CAST({0} AS TEXT) COLLATE "binary"',
+    as_padded_text='CAST({0} AS TEXT) COLLATE "binary"',
+    # Dates are compared as text. SQLite has no date type, and DuckDB would round the literal to the column's unit.
+    date_test="REPLACE(CAST({0} AS TEXT), 'T', ' ') {1} '{2}'",
+    zoned_date_test=None,
+    second_digits=9,
+    is_not_true="NOT COALESCE({0}, 1 = 0)",
+    # DuckDB would turn a bare long list into a join, which reorders the rows.
+    long_list="CASE WHEN {0} IS NOT NULL THEN {1} END",
     greatest=None,
     hides_helpers=False,
     step="MATERIALIZED ({0})",
-    closing="SELECT * FROM (\n{0}\n) AS t",  # both engines number a subquery's repeated names
-    deepest=950,
-    most_columns=2000,
+    closing="SELECT * FROM (\n{0}\n) AS t",  # Both engines add a number to a name that a subquery repeats.
+    max_nesting=950,
+    max_columns=2000,
 )
 _POSTGRES = Dialect(
     title="PostgreSQL",
-    mark='"',
-    spell=lambda name: name.encode()[:63].decode(errors="ignore"),
-    fold=str,
-    quote=_postgres_text,
-    double="{0}::float8",
+    name_quote='"',
+    kept_name=lambda name: name.encode()[:63].decode(errors="ignore"),
+    fold_case=str,
+    text_literal=_postgres_text,
+    double_literal="{0}::float8",
     booleans=("FALSE", "TRUE"),
-    number="{0}::float8",
-    known="NULLIF({0}, 'NaN')",
-    flag="{0}::integer",
-    text='{0}::text COLLATE "C"',
+    as_number="{0}::float8",
+    nan_to_null="NULLIF({0}, 'NaN')",
+    boolean_as_integer="{0}::integer",
+    as_text='{0}::text COLLATE "C"',
     # A cast would strip the spaces with which a char(n) column reaches Python.
-    padded='CASE WHEN {0} IS NOT NULL THEN CONCAT({0}) END COLLATE "C"',
-    instant="{0}::timestamp {1} '{2}'",
-    zoned="{0} {1} TIMESTAMPTZ '{2}+00'",
-    digits=6,
-    fails="({0}) IS NOT TRUE",
+    as_padded_text='CASE WHEN {0} IS NOT NULL THEN CONCAT({0}) END COLLATE "C"',
+    date_test="{0}::timestamp {1} '{2}'",
+    zoned_date_test="{0} {1} TIMESTAMPTZ '{2}+00'",
+    second_digits=6,
+    is_not_true="({0}) IS NOT TRUE",
     long_list="{1}",
     greatest="GREATEST",
     hides_helpers=False,
     step="MATERIALIZED ({0})",
-    closing="SELECT t.* FROM (\n{0}\n) AS t, LATERAL (SELECT {1}) AS named_once",  # a repeated name is an error
-    deepest=3000,
-    most_columns=1664,
+    # Mentioning a repeated name is an error, so the LATERAL mentions every added column.
+    closing="SELECT t.* FROM (\n{0}\n) AS t, LATERAL (SELECT {1}) AS named_once",
+    max_nesting=3000,
+    max_columns=1664,
 )
 _MYSQL = Dialect(
     title="MySQL and MariaDB",
-    mark="`",
-    spell=lambda name: re.sub("[\U00010000-\U0010ffff]", "_", name)[:64].strip(),
-    fold=lambda name: "".join(letter.lower()[0] for letter in name),
-    quote=_mysql_text,
-    double="{0}",
+    name_quote="`",
+    kept_name=lambda name: re.sub("[\U00010000-\U0010ffff]", "_", name)[:64].strip(),
+    fold_case=lambda name: "".join(letter.lower()[0] for letter in name),
+    text_literal=_mysql_text,
+    double_literal="{0}",
     booleans=("FALSE", "TRUE"),
-    number="({0} + 0e0)",
-    known="{0}",
-    flag="{0}",
-    text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",  # even a _bin collation ignores trailing spaces
-    padded="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
-    instant="CAST({0} AS DATETIME(6)) {1} TIMESTAMP '{2}'",
-    zoned=None,
-    digits=6,
-    fails="({0}) IS NOT TRUE",
+    as_number="({0} + 0e0)",
+    nan_to_null="{0}",
+    boolean_as_integer="{0}",
+    as_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",  # Even a _bin collation ignores trailing spaces.
+    as_padded_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
+    date_test="CAST({0} AS DATETIME(6)) {1} TIMESTAMP '{2}'",
+    zoned_date_test=None,
+    second_digits=6,
+    is_not_true="({0}) IS NOT TRUE",
     long_list="{1}",
     greatest="GREATEST",
     hides_helpers=False,
-    step="({0} LIMIT 18446744073709551615)",
-    closing="SELECT * FROM (\n{0}\n) AS t",  # a repeated name is an error
-    deepest=500,
-    most_columns=4096,
+    step="({0} LIMIT 18446744073709551615)",  # A LIMIT keeps a subquery from being merged into the outer query.
+    closing="SELECT * FROM (\n{0}\n) AS t",  # A name that a subquery repeats is an error.
+    max_nesting=500,
+    max_columns=4096,
 )
 DIALECTS = {
     None: _SQLITE_AND_DUCKDB,

@@ -10,7 +10,7 @@ from jitree.kernels.scoring.calibrators import WIDEST
 from jitree.model.calibrators import Calibrators
 from jitree.model.stages import Argmax, Decision, Divide, Exp, LogOdds, Offset, Softmax, Threshold, ValueStage, code_for
 
-_MOST_ARGUMENTS = 100  # of a function, in SQLite
+_MAX_ARGUMENTS = 100  # SQLite lets a function take this many.
 
 
 def _divide(stage: Divide, sums: list[str], steps: QuerySteps) -> list[str]:
@@ -22,7 +22,7 @@ def _offset(stage: Offset, sums: list[str], steps: QuerySteps) -> list[str]:
 
 
 def _exp(stage: Exp, margins: list[str], steps: QuerySteps) -> list[str]:
-    return [f"EXP{margin}" for margin in margins]  # the offset has put each in brackets
+    return [f"EXP{margin}" for margin in margins]  # The offset has put each margin in brackets.
 
 
 def _softmax(stage: Softmax, margins: list[str], steps: QuerySteps) -> list[str]:
@@ -67,31 +67,31 @@ def _calibrators(stage: Calibrators, scores: list[str], steps: QuerySteps) -> li
     return steps.later_helpers(shares, "share")
 
 
-def _compared_in_pairs(merits: list[str], labels: list[str]) -> str:
-    """The first label whose merit no later one beats. Of k merits, each is written k - 1 times."""
+def _compared_in_pairs(scores: list[str], labels: list[str]) -> str:
+    """The first label whose score no later one beats. Of k scores, each is written k - 1 times."""
     cases = [
-        f"    WHEN {' AND '.join(f'{merit} >= {later}' for later in merits[code + 1 :])} THEN {labels[code]}\n"
-        for code, merit in enumerate(merits[:-1])
+        f"    WHEN {' AND '.join(f'{score} >= {later}' for later in scores[code + 1 :])} THEN {labels[code]}\n"
+        for code, score in enumerate(scores[:-1])
     ]
     return f"CASE\n{''.join(cases)}    ELSE {labels[-1]} END" if cases else labels[0]
 
 
-def _greatest(function: str, merits: list[str]) -> str:
+def _greatest(function: str, scores: list[str]) -> str:
     """Calls are nested where one would have too many arguments."""
-    while len(merits) > _MOST_ARGUMENTS:
-        merits = [*merits[_MOST_ARGUMENTS:], f"{function}({', '.join(merits[:_MOST_ARGUMENTS])})"]
-    return f"{function}({', '.join(merits)})"
+    while len(scores) > _MAX_ARGUMENTS:
+        scores = [*scores[_MAX_ARGUMENTS:], f"{function}({', '.join(scores[:_MAX_ARGUMENTS])})"]
+    return f"{function}({', '.join(scores)})"
 
 
 def _argmax(stage: Argmax, values: list[str], labels: list[str], steps: QuerySteps) -> str:
-    merits = ["0e0"] * (len(labels) - len(values)) + values  # with a lone margin, the first class's is 0
+    scores = ["0e0"] * (len(labels) - len(values)) + values  # With a lone margin, the first class's is 0.
     if stage.costs is not None:
-        merits = [f"{merit} * {steps.number(cost)}" for merit, cost in zip(merits, stage.costs, strict=True)]
+        scores = [f"{score} * {steps.number(cost)}" for score, cost in zip(scores, stage.costs, strict=True)]
     function = steps.dialect.greatest
     if len(labels) <= 2 or function is None:
-        return _compared_in_pairs(merits, labels)
-    cases = "".join(f"    WHEN {merit} THEN {label}\n" for merit, label in zip(merits[:-1], labels, strict=False))
-    return f"CASE {_greatest(function, merits)}\n{cases}    ELSE {labels[-1]} END"
+        return _compared_in_pairs(scores, labels)
+    cases = "".join(f"    WHEN {score} THEN {label}\n" for score, label in zip(scores[:-1], labels, strict=False))
+    return f"CASE {_greatest(function, scores)}\n{cases}    ELSE {labels[-1]} END"
 
 
 def _threshold(stage: Threshold, values: list[str], labels: list[str], steps: QuerySteps) -> str:

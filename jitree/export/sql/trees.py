@@ -1,4 +1,9 @@
-"""Trees, and the sums of their answers, as SQL expressions."""
+"""Writes trees as CASE expressions, and the sums of their leaves' values.
+
+Engines limit how deeply expressions nest. So only the shallower children of a split open a CASE of their own, while the
+deepest child continues its parent's list of WHENs. The nesting is then the tree's Strahler number: it takes 2**k leaves
+to nest k deep, however deep the tree itself is.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -8,41 +13,50 @@ import numpy as np
 
 from jitree.export.sql.conditions import Conditions, Reachable
 from jitree.export.sql.dialects import Dialect
-from jitree.export.sql.words import GROUP, double, total
+from jitree.export.sql.words import GROUP_SIZE, double, sum_of
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 
+# DuckDB takes quadratic time to plan a flat sum, so more boosted trees than this are added in groups.
+_MAX_FLAT_BOOSTED_TREES = 100
 
-def _outcomes(tree: FlatTree, answers: np.ndarray) -> tuple[list[int], list[Any]]:
-    """How many CASEs deep each node's subtree nests, and its answer if all its leaves agree (the depth is then 0).
 
-    Only the shallower children open a new CASE, while the deepest continues its parent's list of WHENs. A tree then
-    needs 2**k leaves to nest k deep, however deep it is itself.
+def _nesting_and_values(tree: FlatTree, node_values: np.ndarray) -> tuple[list[int], list[Any]]:
+    """Return how many CASEs deep each node's subtree nests, and the value of each subtree whose nesting is 0.
+
+    A subtree needs no CASE if all its leaves have the same value.
     """
-    link = tree.splits.link.tolist()
-    counts = tree.splits.child_counts().tolist()
-    agreed = answers.tolist()
+    first_children = tree.splits.link.tolist()
+    child_counts = tree.splits.child_counts().tolist()
+    values = node_values.tolist()
     nesting = [0] * tree.node_count
     for node in reversed(range(tree.node_count)):
-        if (first := link[node]) < 0:
+        first_child = first_children[node]
+        if first_child < 0:
             continue
-        children = slice(first, first + counts[node])
-        *_, less, more = sorted([0, *nesting[children]])
-        if more == 0 and len(set(agreed[children])) == 1:
-            agreed[node] = agreed[first]
+        children = slice(first_child, first_child + child_counts[node])
+        *_, second_deepest, deepest = sorted([0, *nesting[children]])
+        if deepest == 0 and len(set(values[children])) == 1:
+            values[node] = values[first_child]
         else:
-            nesting[node] = max(more, less + 1)
-    return nesting, agreed
+            nesting[node] = max(deepest, second_deepest + 1)
+    return nesting, values
 
 
-def _factor(takes: str, missing: str, weight: str) -> str:
-    """The weight if the value is missing, else 1. A row either takes the branch or lacks the value: ask the shorter."""
-    ways = f"CASE WHEN {missing} THEN {weight} ELSE 1e0 END", f"CASE WHEN {takes} THEN 1e0 ELSE {weight} END"
-    return min(ways, key=len)
+def _weight_if_missing(takes: str, is_missing: str, weight: str) -> str:
+    """Write a factor that is `weight` if the tested value is missing, and otherwise 1.
+
+    It applies only to rows that either take the branch or lack the value, so the shorter of those conditions will do.
+    """
+    by_missing = f"CASE WHEN {is_missing} THEN {weight} ELSE 1e0 END"
+    by_branch = f"CASE WHEN {takes} THEN 1e0 ELSE {weight} END"
+    return min(by_missing, by_branch, key=len)
 
 
-class Expressions:
+class TreeExpressions:
+    """Writes the expressions for one model's trees."""
+
     def __init__(self, model: FittedModel, dialect: Dialect) -> None:
         self._model = model
         self._dialect = dialect
@@ -50,11 +64,14 @@ class Expressions:
         self._is_missing = cache(self._conditions.is_missing)
         self._double = cache(partial(double, dialect=dialect))
 
-    def cases(self, tree: FlatTree, answers: np.ndarray, literal: Callable[[Any], str]) -> str:
-        """The answer of the leaf at which a row ends. One that would be shared out follows the heaviest branch."""
-        nesting, agreed = _outcomes(tree, answers)
+    def leaf_value(self, tree: FlatTree, node_values: np.ndarray, literal: Callable[[Any], str]) -> str:
+        """Write an expression for the entry of `node_values` at the row's leaf, as `literal` spells it.
 
-        def written(node: int, reachable: Reachable, indent: str) -> str:
+        A row that ID3 or C4.5 would share among branches follows the heaviest.
+        """
+        nesting, values = _nesting_and_values(tree, node_values)
+
+        def subtree(node: int, reachable: Reachable, indent: str) -> str:
             lines = []
             while nesting[node]:
                 test = tree.splits.test(node)
@@ -62,66 +79,80 @@ class Expressions:
                 default = test.missing_branch
                 if default is None:
                     default = int(tree.weighted_n_node_samples[children].argmax())
-                branches = self._conditions.branches(test, default, reachable)
-                *opened, last = sorted(range(len(children)), key=lambda s: (nesting[children[s]], s == default))
-                for side in opened:
-                    inner = written(children[side], branches[side].reachable, indent + "  ")
-                    lines.append(f"{indent}  WHEN {branches[side].condition} THEN {inner}\n")
-                node = children[last]
-                reachable = branches[last].reachable
-            answer = literal(agreed[node])
-            return f"CASE\n{''.join(lines)}{indent}  ELSE {answer} END" if lines else answer
+                routes = self._conditions.routes(test, default, reachable)
+                # The child that continues this list needs no condition. In a tie that is the default, whose is longest.
+                sides = sorted(range(len(children)), key=lambda side: (nesting[children[side]], side == default))
+                *nested_sides, continuing_side = sides
+                for side in nested_sides:
+                    inner = subtree(children[side], routes[side].reachable, indent + "  ")
+                    lines.append(f"{indent}  WHEN {routes[side].condition} THEN {inner}\n")
+                node = children[continuing_side]
+                reachable = routes[continuing_side].reachable
+            value = literal(values[node])
+            return f"CASE\n{''.join(lines)}{indent}  ELSE {value} END" if lines else value
 
-        return written(0, {}, "  ")
+        return subtree(0, {}, "  ")
 
     def sums(self, output: int) -> list[str]:
-        """The sum of the leaves for each class, or for the one prediction, or for each margin."""
-        return [each for part in self._model.ensemble.parts for each in self._sums(part, output)]
+        """Write one output's sums over the trees: one for each class or margin, or a regressor's only one."""
+        return [total for part in self._model.ensemble.parts for total in self._sums_of_part(part, output)]
 
-    def _sums(self, part: Ensemble, output: int) -> list[str]:
-        terms: list[list[str]] = [[] for _ in range(part.trees[0].n_classes[output])]
-        inner_depth = 0
+    def _sums_of_part(self, part: Ensemble, output: int) -> list[str]:
+        n_sums = part.trees[0].n_classes[output]
+        terms_by_sum: list[list[str]] = [[] for _ in range(n_sums)]
+        term_nesting = 0
         for tree in part.trees:
-            inner_depth = max(inner_depth, self._product_depth(tree))
-            for own, values in zip(terms, part.answers_of(tree)[:, output].T, strict=False):
-                own += self._mixture(tree, values) if tree.shares_rows else [self.cases(tree, values, self._double)]
-        longest = self._dialect.deepest - max(inner_depth, self._conditions.longest_sum)
-        if self._model.has_margins and len(part.trees) > 100:  # DuckDB plans a chain in the square of its length
-            longest = min(longest, GROUP)
-        return [total(own or [self._double(0.0)], longest, "\n  + ") for own in terms]
+            term_nesting = max(term_nesting, self._product_nesting(tree))
+            values_by_sum = part.answers_of(tree)[:, output, :n_sums].T
+            for terms, node_values in zip(terms_by_sum, values_by_sum, strict=True):
+                if tree.shares_rows:
+                    terms += self._shared_row_terms(tree, node_values)
+                else:
+                    terms.append(self.leaf_value(tree, node_values, self._double))
 
-    def _product_depth(self, tree: FlatTree) -> int:
-        """A row's share of a leaf is multiplied and divided at each level."""
+        max_length = self._dialect.max_nesting - max(term_nesting, self._conditions.longest_sum)
+        if self._model.has_margins and len(part.trees) > _MAX_FLAT_BOOSTED_TREES:
+            max_length = min(max_length, GROUP_SIZE)
+        return [sum_of(terms or [self._double(0.0)], max_length, "\n  + ") for terms in terms_by_sum]
+
+    def _product_nesting(self, tree: FlatTree) -> int:
+        """Return how deep `_shared_row_terms` nests, with a multiplication and a division for each level."""
         if not tree.shares_rows:
             return 0
-        if tree.max_depth > (limit := (self._dialect.deepest - GROUP) // 2):
+        limit = (self._dialect.max_nesting - GROUP_SIZE) // 2
+        if tree.max_depth > limit:
             raise ValueError(
                 f"An ID3 or C4.5 tree {tree.max_depth:,} deep is too deep for {self._dialect.title}; "
                 f"set max_depth to at most {limit:,}."
             )
         return 2 * tree.max_depth
 
-    def _mixture(self, tree: FlatTree, values: np.ndarray) -> Iterator[str]:
-        """A term for each leaf of a tree that shares out rows with missing values: the row's share times its value.
+    def _shared_row_terms(self, tree: FlatTree, node_values: np.ndarray) -> Iterator[str]:
+        """Write a tree that shares a row with a missing value among branches, as ID3 and C4.5 do.
 
-        The products and their order are the scorer's, so that classes tie in SQL just when they tie there.
+        Each leaf whose value is not 0 gives a term: the row's share of that leaf times the value. The products and
+        their order are the scorer's, so that classes tie in SQL exactly when they tie there.
         """
         if self._model.ensemble.votes:
             raise ValueError("SQL export does not support voting='hard' over trees that share out missing values.")
-        weight = tree.weighted_n_node_samples
-        pending: list[tuple[int, list[str], str]] = [(0, [], "1e0")]
-        while pending:
-            node, path, share = pending.pop()
+        weights = tree.weighted_n_node_samples
+        # Each entry is a node, the conditions for any of a row to reach it, and the share of the row that then does.
+        stack: list[tuple[int, list[str], str]] = [(0, [], "1e0")]
+        while stack:
+            node, conditions, share = stack.pop()
             if tree.feature[node] < 0:
-                if values[node]:
-                    yield f"CASE WHEN {' AND '.join(path)} THEN {share} * {self._double(values[node])} ELSE 0e0 END"
+                if node_values[node]:
+                    value = self._double(node_values[node])
+                    yield f"CASE WHEN {' AND '.join(conditions)} THEN {share} * {value} ELSE 0e0 END"
                 continue
             test = tree.splits.test(node)
             if test.missing_branch is not None:
                 raise ValueError("SQL export does not support a tree that shares out rows at only some tests.")
-            missing = self._is_missing(test.column)
-            whole = np.cumsum(weight[test.children])[-1]
-            for branch, child in enumerate(test.children):
-                takes = self._conditions.takes(test, branch)
-                times, over = (_factor(takes, missing, self._double(each)) for each in (weight[child], whole))
-                pending.append((child, [*path, f"({takes} OR {missing})"], f"{share} * {times} / {over}"))
+            is_missing = self._is_missing(test.column)
+            total_weight = np.cumsum(weights[test.children])[-1]  # Unlike `sum`, this adds in order.
+            for side, child in enumerate(test.children):
+                takes = self._conditions.takes(test, side)
+                numerator = _weight_if_missing(takes, is_missing, self._double(weights[child]))
+                denominator = _weight_if_missing(takes, is_missing, self._double(total_weight))
+                child_conditions = [*conditions, f"({takes} OR {is_missing})"]
+                stack.append((child, child_conditions, f"{share} * {numerator} / {denominator}"))
