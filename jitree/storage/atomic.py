@@ -1,4 +1,4 @@
-"""Writing a file so that it appears only when whole."""
+"""Atomic writes: a reader of the path sees the old file or the whole new one, and never a part."""
 
 import os
 import secrets
@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A hidden file beside `path`, which takes its place on success and is removed on failure."""
+    """Open a hidden file beside `path`. It replaces `path` if the block succeeds, and is removed if it fails."""
     path = Path(path).resolve()
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} exists and is not an ordinary file, so it cannot be replaced by one.")
@@ -29,5 +29,5 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         with suppress(OSError):
-            draft.chmod(stat.S_IWRITE)  # Windows will not delete a draft that took a read-only mode
+            draft.chmod(stat.S_IWRITE)  # Windows will not delete a draft that was given a read-only mode.
         draft.unlink(missing_ok=True)

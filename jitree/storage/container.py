@@ -1,4 +1,10 @@
-"""The bytes of a model file: a state's JSON and arrays, deflated, between a fixed header and a checksum."""
+"""A state as the bytes of a model file, and back.
+
+    header | zlib stream of the JSON and then the arrays' bytes | any padding | SHA-256 of all that comes before
+
+The JSON holds a short description in place of each array. So that they compress well, arrays are byte-shuffled, and
+those with few distinct values are dictionary-encoded.
+"""
 
 import hashlib
 import json
@@ -11,131 +17,156 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 
-from jitree.storage.plain import NUMERIC_KINDS
+from jitree.storage.plain import is_plain_dtype
 from jitree.storage.state import check_format
 
 MAGIC = b"\x89jitree\n"
-HEADER = struct.Struct("<8sIQQQ")  # the magic, the format, and the sizes of the file, the JSON and the arrays' bytes
+HEADER = struct.Struct("<8sIQQQ")  # The magic, the format, and the sizes of the file, the JSON and the arrays' bytes.
 DIGEST_SIZE = hashlib.sha256().digest_size
 
-# A file may expand this far and no further, so that a small one cannot fill the memory. The writer pads to comply.
-_FREE_BYTES = 2**26
-_MOST_EXPANSION = 256
-_JSON_EXPANSION = 16  # Python's objects are larger than their text
-_FEWEST_CODED = 64
+# These limit how far a file may expand, so that a small one cannot fill the memory. The writer pads a file to comply.
+_FREE_BYTES = 2**26  # Any file may expand to this size,
+_MAX_EXPANSION = 256  # plus this many times its own.
+_JSON_EXPANSION = 16  # A byte of JSON counts as this many, because Python's objects are larger than their text.
+
+_MIN_DICTIONARY_ENCODED = 64  # An array with fewer elements is never dictionary-encoded.
+_MAX_DIMENSIONS = 32
+_ZLIB_LEVEL = 4
 
 
-def _planes(values: np.ndarray) -> bytes:
-    """Every value's first byte, then every value's second, and so on: the high bytes then lie in long runs."""
+def _shuffled_bytes(values: np.ndarray) -> bytes:
+    """Return every value's first byte, then every value's second, and so on. The high bytes then form long runs."""
     return values.view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
 
 
 def _code_dtype(n_distinct: int) -> np.dtype:
+    """Return the narrowest type for positions in a dictionary of that many values."""
     return np.min_scalar_type(n_distinct - 1).newbyteorder("<")
 
 
-class _Writer:
-    """Collects the arrays that `json.dumps` meets, and leaves a description in their place."""
+class _ArrayWriter:
+    """The `default` hook of `json.dumps`. It collects each array's bytes, and returns the array's description."""
 
     def __init__(self) -> None:
         self.pieces: list[bytes] = []
-        self.expanded = 0
+        self.expanded_size = 0  # The bytes that the arrays take in memory.
 
     def __call__(self, array: Any) -> dict[str, Any]:
         dtype = array.dtype.newbyteorder("<")
+        # Values are compared as unsigned integers, so that NaN and -0.0 keep their bits.
         bits = np.ascontiguousarray(array, dtype).reshape(-1).view(f"<u{dtype.itemsize}")
-        self.expanded += bits.nbytes
-        n_distinct = 0
-        if bits.size >= _FEWEST_CODED and bits.itemsize > 1:
+        self.expanded_size += bits.nbytes
+        description = {"$array": dtype.str, "shape": array.shape, "distinct": 0}
+        if bits.size >= _MIN_DICTIONARY_ENCODED and bits.itemsize > 1:
             codes, distinct = pd.factorize(bits, sort=True)
-            if distinct.nbytes + len(codes) * _code_dtype(len(distinct)).itemsize < bits.nbytes:
-                n_distinct = len(distinct)
-                bits = codes.astype(_code_dtype(len(distinct)))
-                self.pieces.append(_planes(distinct))
-        self.pieces.append(_planes(bits))
-        return {"$array": dtype.str, "shape": array.shape, "distinct": n_distinct}
+            code_dtype = _code_dtype(len(distinct))
+            if distinct.nbytes + len(codes) * code_dtype.itemsize < bits.nbytes:
+                self.pieces += [_shuffled_bytes(distinct), _shuffled_bytes(codes.astype(code_dtype))]
+                return description | {"distinct": len(distinct)}
+        self.pieces.append(_shuffled_bytes(bits))
+        return description
 
 
-class _Reader:
-    """Turns each description that `json.loads` meets back into its array."""
+class _ArrayReader:
+    """The `object_hook` of `json.loads`. It turns each array's description back into the array."""
 
     def __init__(self, content: memoryview, allowance: int) -> None:
-        self.content = content
-        self.allowance = allowance
+        self.unread = content
+        self._allowance = allowance  # The bytes that further arrays may still take in memory.
 
-    def __call__(self, described: dict[str, Any]) -> Any:
-        if "$array" not in described:
-            return described
-        dtype = np.dtype(str(described["$array"]))
-        shape = described["shape"]
-        n_distinct = described["distinct"]
-        if dtype.kind not in NUMERIC_KINDS or dtype.itemsize > 8 or dtype.byteorder == ">" or len(shape) > 32:
+    def __call__(self, description: dict[str, Any]) -> Any:
+        if "$array" not in description:
+            return description
+        dtype = np.dtype(str(description["$array"]))
+        shape = description["shape"]
+        n_distinct = description["distinct"]
+        if not is_plain_dtype(dtype) or dtype.byteorder == ">" or len(shape) > _MAX_DIMENSIONS:
             raise ValueError("an array has an unknown type")
         if any(type(count) is not int or count < 0 for count in (*shape, n_distinct)):
             raise ValueError("an array has an impossible size")
-        self.allowance -= math.prod(max(length, 1) for length in shape) * dtype.itemsize
-        if self.allowance < 0:
+        # A length of 0 counts as 1, so that an empty array cannot have huge other dimensions.
+        self._allowance -= math.prod(max(length, 1) for length in shape) * dtype.itemsize
+        if self._allowance < 0:
             raise ValueError("its arrays are far larger than a file of this size can hold")
+
+        n_elements = math.prod(shape)
         if not n_distinct:
-            return self._take(math.prod(shape), dtype).reshape(shape)
-        return self._take(n_distinct, dtype)[self._take(math.prod(shape), _code_dtype(n_distinct))].reshape(shape)
+            return self._read(n_elements, dtype).reshape(shape)
+        distinct = self._read(n_distinct, dtype)
+        codes = self._read(n_elements, _code_dtype(n_distinct))
+        return distinct[codes].reshape(shape)
 
-    def _take(self, count: int, dtype: np.dtype) -> np.ndarray:
+    def _read(self, count: int, dtype: np.dtype) -> np.ndarray:
+        """Take the next `count` values, undoing `_shuffled_bytes`."""
         size = count * dtype.itemsize
-        if size > len(self.content):
+        if size > len(self.unread):
             raise ValueError("an array runs past the end")
-        planes = np.frombuffer(self.content[:size], np.uint8)
-        self.content = self.content[size:]
-        return planes.reshape(dtype.itemsize, count).T.copy().reshape(-1).view(dtype)
+        shuffled = np.frombuffer(self.unread[:size], np.uint8)
+        self.unread = self.unread[size:]
+        return shuffled.reshape(dtype.itemsize, count).T.copy().reshape(-1).view(dtype)
 
 
-def _allowance(file_size: int, json_size: int) -> int:
-    return _FREE_BYTES + _MOST_EXPANSION * file_size - _JSON_EXPANSION * json_size
+def _array_allowance(file_size: int, json_size: int) -> int:
+    """Return how many bytes a file's arrays may take in memory."""
+    return _FREE_BYTES + _MAX_EXPANSION * file_size - _JSON_EXPANSION * json_size
 
 
 def to_bytes(state: dict[str, Any]) -> bytes:
-    writer = _Writer()
+    writer = _ArrayWriter()
     text = json.dumps(state, default=writer, allow_nan=False, separators=(",", ":")).encode("ascii")
-    return sealed(text, b"".join(writer.pieces), writer.expanded, state["format"])
+    return pack(text, b"".join(writer.pieces), writer.expanded_size, state["format"])
 
 
-def sealed(text: bytes, arrays: bytes, expanded: int = 0, number: int = 1) -> bytes:
-    body = zlib.compress(text + arrays, 4)
-    # Empty arrays count for a few bytes each when they are read; the length of their descriptions covers that.
-    body = body.ljust((expanded + len(text) - _allowance(0, len(text))) // _MOST_EXPANSION + 1, b"\0")
-    body = HEADER.pack(MAGIC, number, HEADER.size + len(body) + DIGEST_SIZE, len(text), len(arrays)) + body
-    return body + hashlib.sha256(body).digest()
+def read_state(file: BinaryIO) -> dict[str, Any]:
+    """Invert `to_bytes`."""
+    text, array_bytes, allowance = unpack(file)
+    reader = _ArrayReader(array_bytes, allowance)
+    state = json.loads(text, object_hook=reader)
+    if len(reader.unread):
+        raise ValueError("it has bytes that belong to no array")
+    return state
 
 
-def unsealed(file: BinaryIO) -> tuple[bytes, memoryview, int]:
-    """A file's JSON, its arrays' bytes, and how large the arrays may be. The header is checked first."""
+def pack(text: bytes, array_bytes: bytes, expanded_size: int = 0, format_number: int = 1) -> bytes:
+    """Make a whole file from the JSON and the arrays' bytes. The arrays take `expanded_size` bytes once read."""
+    body = zlib.compress(text + array_bytes, _ZLIB_LEVEL)
+    # The reader counts a few bytes for each empty array. Adding the JSON's length covers those.
+    needed_allowance = expanded_size + len(text)
+    min_size = (needed_allowance - _array_allowance(0, len(text))) // _MAX_EXPANSION + 1
+    body = body.ljust(min_size, b"\0")
+    file_size = HEADER.size + len(body) + DIGEST_SIZE
+    content = HEADER.pack(MAGIC, format_number, file_size, len(text), len(array_bytes)) + body
+    return content + hashlib.sha256(content).digest()
+
+
+def unpack(file: BinaryIO) -> tuple[bytes, memoryview, int]:
+    """Return a file's JSON, its arrays' bytes, and their allowance. The header is checked before the rest is read."""
+    json_size, arrays_size, allowance = _read_header(file)
+    file.seek(0)
+    content = memoryview(file.read())
+    if hashlib.sha256(content[:-DIGEST_SIZE]).digest() != content[-DIGEST_SIZE:]:
+        raise ValueError("its checksum does not match")
+    stated_size = json_size + arrays_size
+    inflater = zlib.decompressobj()
+    # Asking for one more byte reveals a stream that is too long, without inflating all of it.
+    body = inflater.decompress(content[HEADER.size : -DIGEST_SIZE], stated_size + 1)
+    if len(body) != stated_size or not inflater.eof:
+        raise ValueError("its contents are not of the stated size")
+    return body[:json_size], memoryview(body)[json_size:], allowance
+
+
+def _read_header(file: BinaryIO) -> tuple[int, int, int]:
+    """Check the header. Return the sizes of the JSON and of the arrays' bytes, and the arrays' allowance."""
     header = file.read(HEADER.size)
     if len(header) < HEADER.size or not header.startswith(MAGIC):
         hint = "; it looks like a pickle" if header.startswith(b"\x80") else ""
         raise ValueError(f"it does not begin as one{hint}")
-    _, number, file_size, json_size, arrays_size = HEADER.unpack(header)
-    check_format(number)
-    actual = file.seek(0, os.SEEK_END)
-    if actual != file_size:
-        raise ValueError(f"it has {actual:,} bytes, but was written with {file_size:,}")
-    allowance = _allowance(file_size, json_size)
+    _, format_number, stated_size, json_size, arrays_size = HEADER.unpack(header)
+    check_format(format_number)
+    file_size = file.seek(0, os.SEEK_END)
+    if file_size != stated_size:
+        raise ValueError(f"it has {file_size:,} bytes, but was written with {stated_size:,}")
+    allowance = _array_allowance(file_size, json_size)
     if not json_size or arrays_size > allowance:
         raise ValueError("its contents are far larger than a file of this size can hold")
-    file.seek(0)
-    whole = memoryview(file.read())
-    if hashlib.sha256(whole[:-DIGEST_SIZE]).digest() != whole[-DIGEST_SIZE:]:
-        raise ValueError("its checksum does not match")
-    inflater = zlib.decompressobj()
-    content = inflater.decompress(whole[HEADER.size : -DIGEST_SIZE], json_size + arrays_size + 1)
-    if len(content) != json_size + arrays_size or not inflater.eof:
-        raise ValueError("its contents are not of the stated size")
-    return content[:json_size], memoryview(content)[json_size:], allowance
-
-
-def read_state(file: BinaryIO) -> dict[str, Any]:
-    text, arrays, allowance = unsealed(file)
-    reader = _Reader(arrays, allowance)
-    state = json.loads(text, object_hook=reader)
-    if len(reader.content):
-        raise ValueError("it has bytes that belong to no array")
-    return state
+    return json_size, arrays_size, allowance

@@ -64,7 +64,7 @@ def _ensemble_state(ensemble: Ensemble, for_file: bool) -> State:
     if isinstance(ensemble, PooledEnsemble):
         state["n_margins"] = ensemble.n_margins
         state["rates"] = np.asarray(ensemble.rates, "<f8")
-        state["details"] = np.asarray(ensemble.trees[0].splits.details, "<f8")  # stored once, and not with each tree
+        state["details"] = np.asarray(ensemble.trees[0].splits.details, "<f8")  # All the trees share this array.
         arrays = (each | {"details": each["details"][:0]} for each in arrays)
     return state | {"trees": trees.trees_state(arrays, for_file)}
 
@@ -78,7 +78,7 @@ def _ensemble_of(state: State, n_features: int, target: Target, from_file: bool)
 
     n_margins = state["n_margins"]
     require(type(n_margins) is int and n_margins > 0, "boosted trees have no margin")
-    details = np.require(state["details"], np.float64, ["C", "A", "E"]).ravel()
+    details = np.require(state["details"], np.float64, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"]).ravel()
     pooled = []
     for tree in trees.trees_of(state["trees"], n_features, np.ones(1, np.intp), criteria, from_file):
         detail = tree.splits.detail if len(tree.splits.detail) else np.zeros(tree.node_count, np.int32)

@@ -1,10 +1,13 @@
-"""Parameters and fitted attributes as plain data: JSON's scalars, numeric arrays, and lists of a tag and parts.
+"""Encodes parameters and fitted attributes as plain data, and decodes them.
 
-Stored models rely on the tags. Nothing here imports or calls what the data names, apart from a metric's look-up.
+Plain data is None, a boolean, an integer, text, a numeric array, or a list of a *tag* and parts, such as
+`["dict", key, value, ...]`. Stored models rely on the tags, so those never change. Decoding neither imports nor calls
+anything that the data names; it only looks a metric up among scikit-learn's.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from types import FunctionType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,76 +17,114 @@ from jitree.data.targets import Target
 from jitree.data.values import from_plain, objects, to_plain
 from jitree.model.bootstrap import Bootstrap, ImportedBootstrap, UnitBootstrap
 
-NUMERIC_KINDS = "biufmM"
-_MOST_CHARACTERS = 2**26  # in an array of text, where every item takes the room of the longest
-OPAQUE = "object"  # the tag of a value that only a pickle can carry
+OPAQUE = "object"  # The tag of a value that has no plain form, and that only a pickle can carry.
+
+_MAX_CHARACTERS = 2**26  # The limit for an array of text, in which every item takes the room of the longest.
+_EXTENSION_DTYPES = ("str", "string", "boolean", "Int64", "Float64")  # Those of pandas' own dtypes that can be stored.
 
 
-def _flat(mapping: dict[Any, Any]) -> list[Any]:
+def is_plain_dtype(dtype: np.dtype) -> bool:
+    """Return whether arrays of this type are plain data: booleans, real numbers and times of up to 8 bytes."""
+    return dtype.kind in "biufmM" and dtype.itemsize <= 8
+
+
+# Each `_x_parts` function takes a value apart, and `_make_x` builds it again from those parts.
+
+
+def _dict_parts(mapping: dict[Any, Any]) -> list[Any]:
     return [part for item in mapping.items() for part in item]
 
 
-def _mapping(*parts: Any) -> dict[Any, Any]:
+def _make_dict(*parts: Any) -> dict[Any, Any]:
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
+def _range_parts(numbers: range) -> list[int]:
+    return [numbers.start, numbers.stop, numbers.step]
+
+
 def _array_parts(array: np.ndarray) -> list[Any]:
+    """Take apart an array of objects, text or bytes. Numeric arrays are plain already."""
     if array.dtype.kind not in "OUS":
         raise ValueError(f"arrays of {array.dtype} cannot be stored")
     return [array.dtype.kind, array.shape, *array.ravel().tolist()]
 
 
-def _array(kind: str, shape: tuple[int, ...], *items: Any) -> np.ndarray:
-    if kind != "O" and len(items) * max(map(len, items), default=0) > _MOST_CHARACTERS:
+def _make_array(kind: str, shape: tuple[int, ...], *items: Any) -> np.ndarray:
+    if kind != "O" and len(items) * max(map(len, items), default=0) > _MAX_CHARACTERS:
         raise ValueError("an array of text is too large")
-    return objects(items).astype({"O": object, "U": str, "S": bytes}[kind]).reshape(shape)
+    dtype = {"O": object, "U": str, "S": bytes}[kind]
+    return objects(items).astype(dtype).reshape(shape)
 
 
-_EXTENSIONS = ("str", "string", "boolean", "Int64", "Float64")
-
-
-def _cells(column: pd.Series | pd.Index) -> list[Any]:
-    """A pandas column as its dtype's name and a NumPy array."""
+def _column_parts(column: pd.Series | pd.Index) -> list[Any]:
+    """Return the name of a pandas column's dtype, or None for one of NumPy's, and its cells as a NumPy array."""
     if isinstance(column.dtype, np.dtype):
         return [None, np.asarray(column)]
-    if str(column.dtype) not in _EXTENSIONS:
+    if str(column.dtype) not in _EXTENSION_DTYPES:
         raise ValueError(f"columns of {column.dtype} cannot be stored")
     return [str(column.dtype), column.to_numpy(object, na_value=None)]
 
 
-def _index(name: Any, dtype: str | None, cells: np.ndarray | range) -> pd.Index:
-    if dtype is not None and (dtype not in _EXTENSIONS or isinstance(cells, range)):
+def _index_parts(index: pd.Index) -> list[Any]:
+    return [index.name, *_column_parts(index)]
+
+
+def _range_index_parts(index: pd.RangeIndex) -> list[Any]:
+    return [index.name, None, range(index.start, index.stop, index.step)]
+
+
+def _make_index(name: Any, dtype: str | None, cells: np.ndarray | range) -> pd.Index:
+    if dtype is not None and (dtype not in _EXTENSION_DTYPES or isinstance(cells, range)):
         raise ValueError("a column has an unknown dtype")
     return pd.Index(cells, dtype or getattr(cells, "dtype", None), name=name, tupleize_cols=False)
 
 
-def _frame(index: pd.Index, columns: pd.Index, *cells: list[Any]) -> pd.DataFrame:
-    if any(len(values) != len(index) for _, values in cells) or len(cells) != len(columns):
-        raise ValueError("a table's parts do not agree in length")
-    series = {position: _series(index, None, *column) for position, column in enumerate(cells)}
-    return pd.DataFrame(series, index).set_axis(columns, axis=1)
+def _series_parts(series: pd.Series) -> list[Any]:
+    return [series.index, series.name, *_column_parts(series)]
 
 
-def _series(index: pd.Index, name: Any, dtype: str | None, cells: np.ndarray) -> pd.Series:
-    values = _index(None, dtype, cells)
+def _make_series(index: pd.Index, name: Any, dtype: str | None, cells: np.ndarray) -> pd.Series:
+    values = _make_index(None, dtype, cells)
     return pd.Series(values, index, values.dtype, name)
 
 
-def _generator(*state: Any) -> np.random.RandomState:
-    generator = np.random.RandomState(0)
-    if not 0 <= state[2] <= len(state[1]):  # NumPy reads its key at this position unchecked
-        raise ValueError("a random generator's position is out of range")
-    generator.set_state(state)
-    return generator
+def _frame_parts(frame: pd.DataFrame) -> list[Any]:
+    return [frame.index, frame.columns, *(_column_parts(column) for _, column in frame.items())]
 
 
-def _generator_parts(generator: np.random.RandomState) -> Iterable[Any]:
+def _make_frame(index: pd.Index, labels: pd.Index, *columns: list[Any]) -> pd.DataFrame:
+    if any(len(cells) != len(index) for _, cells in columns) or len(columns) != len(labels):
+        raise ValueError("a table's parts do not agree in length")
+    by_position = {position: _make_series(index, None, *column) for position, column in enumerate(columns)}
+    return pd.DataFrame(by_position, index).set_axis(labels, axis=1)
+
+
+def _random_state_parts(generator: np.random.RandomState) -> Iterable[Any]:
     if generator.get_state(legacy=False)["bit_generator"] != "MT19937":
         raise ValueError("only NumPy's default RandomState can be stored")
     return generator.get_state()
 
 
-def _metric(name: str) -> Any:
+def _make_random_state(*state: Any) -> np.random.RandomState:
+    key = state[1]
+    position = state[2]
+    if not 0 <= position <= len(key):  # NumPy reads the key at this position without checking it.
+        raise ValueError("a random generator's position is out of range")
+    generator = np.random.RandomState(0)
+    generator.set_state(state)
+    return generator
+
+
+def _metric_parts(function: Any) -> list[str]:
+    """Name one of scikit-learn's metrics. No other function can be stored."""
+    is_sklearns = str(function.__module__).startswith("sklearn.metrics")
+    if not is_sklearns or _make_metric(function.__name__) is not function:
+        raise ValueError("functions cannot be stored")
+    return [function.__name__]
+
+
+def _make_metric(name: str) -> Any:
     from sklearn import metrics
 
     if name not in metrics.__all__:
@@ -91,52 +132,66 @@ def _metric(name: str) -> Any:
     return getattr(metrics, name)
 
 
-def _metric_parts(function: Any) -> list[str]:
-    if not str(function.__module__).startswith("sklearn.metrics") or _metric(function.__name__) is not function:
-        raise ValueError("functions cannot be stored")
-    return [function.__name__]
-
-
 def _bootstrap_parts(bootstrap: Bootstrap) -> list[Any]:
     return [int(bootstrap.n_rows), int(bootstrap.n_draws), bootstrap.weights, bool(bootstrap.balanced)]
 
 
-# tag: (exact type, value -> parts, parts -> value)
-_TAGGED: dict[str, tuple[type, Callable[[Any], Iterable[Any]], Callable[..., Any]]] = {
-    "list": (list, list, lambda *parts: list(parts)),
-    "tuple": (tuple, list, lambda *parts: parts),
-    "set": (set, list, lambda *parts: set(parts)),
-    "dict": (dict, _flat, _mapping),
-    "range": (range, lambda v: [v.start, v.stop, v.step], range),
-    "array": (np.ndarray, _array_parts, _array),
-    "index": (pd.Index, lambda v: [v.name, *_cells(v)], _index),
-    "range_index": (pd.RangeIndex, lambda v: [v.name, None, range(v.start, v.stop, v.step)], _index),
-    "series": (pd.Series, lambda v: [v.index, v.name, *_cells(v)], _series),
-    "frame": (pd.DataFrame, lambda v: [v.index, v.columns, *(_cells(column) for _, column in v.items())], _frame),
-    "random_state": (np.random.RandomState, _generator_parts, _generator),
-    "metric": (type(_metric), _metric_parts, _metric),
-    "bootstrap": (Bootstrap, _bootstrap_parts, Bootstrap),
-    "imported_bootstrap": (ImportedBootstrap, _bootstrap_parts, ImportedBootstrap),
-    "unit_bootstrap": (UnitBootstrap, lambda v: [*_bootstrap_parts(v), v.units, bool(v.replace)], UnitBootstrap),
+def _unit_bootstrap_parts(bootstrap: UnitBootstrap) -> list[Any]:
+    return [*_bootstrap_parts(bootstrap), bootstrap.units, bool(bootstrap.replace)]
+
+
+class _Codec(NamedTuple):
+    """How one type is stored. Its parts are encoded in their turn."""
+
+    value_type: type  # A subclass does not match.
+    parts: Callable[[Any], Iterable[Any]]
+    make: Callable[..., Any]
+
+
+_CODECS = {
+    "list": _Codec(list, list, lambda *parts: list(parts)),
+    "tuple": _Codec(tuple, list, lambda *parts: parts),
+    "set": _Codec(set, list, lambda *parts: set(parts)),
+    "dict": _Codec(dict, _dict_parts, _make_dict),
+    "range": _Codec(range, _range_parts, range),
+    "array": _Codec(np.ndarray, _array_parts, _make_array),
+    "index": _Codec(pd.Index, _index_parts, _make_index),
+    "range_index": _Codec(pd.RangeIndex, _range_index_parts, _make_index),
+    "series": _Codec(pd.Series, _series_parts, _make_series),
+    "frame": _Codec(pd.DataFrame, _frame_parts, _make_frame),
+    "random_state": _Codec(np.random.RandomState, _random_state_parts, _make_random_state),
+    "metric": _Codec(FunctionType, _metric_parts, _make_metric),
+    "bootstrap": _Codec(Bootstrap, _bootstrap_parts, Bootstrap),
+    "imported_bootstrap": _Codec(ImportedBootstrap, _bootstrap_parts, ImportedBootstrap),
+    "unit_bootstrap": _Codec(UnitBootstrap, _unit_bootstrap_parts, UnitBootstrap),
 }
-_TAGS = {kind: tag for tag, (kind, _, _) in _TAGGED.items()}
-_DESCRIBED: dict[str, Any] = {"schema": Schema, "target": Target}
+_TAG_OF_TYPE = {codec.value_type: tag for tag, codec in _CODECS.items()}
+
+# Each of the other tags has one part, which its decoder takes as it is.
+_ONE_PART_DECODERS: dict[str, Callable[[Any], Any]] = {
+    "schema": Schema.from_state,
+    "target": Target.from_state,
+    "scalar": lambda array: array[()],
+    "value": from_plain,
+    OPAQUE: lambda value: value,
+}
 
 
 def encode(value: Any, strict: bool) -> Any:
-    """`value` as plain data. What has no plain form raises ValueError if `strict`, and otherwise stays as it is."""
+    """Return the value as plain data. One that has no plain form raises ValueError if `strict`, or else is `OPAQUE`."""
     if value is None or type(value) in (bool, int, str):
         return value
-    if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in NUMERIC_KINDS and value.itemsize <= 8:
+    if type(value) in (np.ndarray, np.memmap) and is_plain_dtype(value.dtype):
         return np.asarray(value)
     try:
-        if isinstance(value, np.generic) and value.dtype.kind in NUMERIC_KINDS and value.itemsize <= 8:
+        if isinstance(value, np.generic) and is_plain_dtype(value.dtype):
             return ["scalar", np.asarray(value)]
-        if tag := _TAGS.get(type(value)):
-            return [tag, *(encode(part, strict) for part in _TAGGED[tag][1](value))]
+        tag = _TAG_OF_TYPE.get(type(value))
+        if tag:
+            return [tag, *(encode(part, strict) for part in _CODECS[tag].parts(value))]
         if isinstance(value, Schema | Target):
             return ["schema" if isinstance(value, Schema) else "target", value.to_state()]
-        if strict or type(value) is float:
+        if strict or type(value) is float:  # A pickle keeps any other value as it is, with its exact type.
             return ["value", to_plain(value)]
     except ValueError:
         if strict:
@@ -145,13 +200,11 @@ def encode(value: Any, strict: bool) -> Any:
 
 
 def decode(plain: Any) -> Any:
-    """The inverse of `encode`. Damaged input raises one of `data.values.DAMAGE`."""
+    """Invert `encode`. Damaged input raises one of the exceptions in `data.values.DAMAGE`."""
     if not isinstance(plain, list):
         return plain
     tag, *parts = plain
-    if tag in _TAGGED:
-        return _TAGGED[tag][2](*map(decode, parts))
+    if tag in _CODECS:
+        return _CODECS[tag].make(*map(decode, parts))
     (part,) = parts
-    if tag in _DESCRIBED:
-        return _DESCRIBED[tag].from_state(part)
-    return {"scalar": lambda array: array[()], "value": from_plain, OPAQUE: lambda value: value}[tag](part)
+    return _ONE_PART_DECODERS[tag](part)

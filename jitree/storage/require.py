@@ -1,4 +1,4 @@
-"""The words in which the checks on a stored model are written."""
+"""The assertions that the checks on a stored model are written with."""
 
 from typing import Any
 

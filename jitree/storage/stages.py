@@ -73,9 +73,8 @@ def _check_argmax(stage: Argmax, width: int) -> int:
 
 
 def _check_threshold(stage: Threshold, width: int) -> int:
-    require(
-        width == 2 and type(stage.threshold) is float and 0 <= stage.threshold <= 1, "the threshold is out of range"
-    )
+    is_probability = type(stage.threshold) is float and 0 <= stage.threshold <= 1
+    require(width == 2 and is_probability, "the threshold is out of range")
     return width
 
 
@@ -85,10 +84,10 @@ def _check_below(stage: Below, width: int) -> int:
 
 
 class _StoredStage(NamedTuple):
-    name: str  # it belongs to the format, and never changes
-    fields: tuple[str, ...]  # the constructor's arguments
+    name: str  # It belongs to the format, and never changes.
+    fields: tuple[str, ...]  # The constructor's arguments.
     check: Callable[[Any, int], int]
-    classifies: bool | None  # whether only classifiers have it, or never do; None if any model may
+    classifies: bool | None  # True if only classifiers have it, False if they never do, and None if any model may.
 
 
 _STORED: dict[type, _StoredStage] = {

@@ -80,7 +80,8 @@ ROWS = {kind: table_for(kind, 30, seed=1)[0] for kind in SHAPES}
 
 
 def test_any_cut_changed_or_added_byte_is_refused(path):
-    content, rng = saved("imported", path), np.random.default_rng(0)
+    content = saved("imported", path)
+    rng = np.random.default_rng(0)
     for position in [*range(40), *rng.integers(len(content), size=100), len(content) - 1]:
         refused(content[:position], path)
         changed = bytearray(content)
@@ -97,9 +98,9 @@ def test_the_cause_is_named(path):
     refused(resealed(content, arrays_size=10), path, "not of the stated size")
     bomb = content[: container.HEADER.size] + zlib.compress(bytes(10**7)) + bytes(container.DIGEST_SIZE)
     refused(resealed(bomb), path, "not of the stated size")
-    refused(container.sealed(b'{"$array": "<f8", "shape": [100000, 100000], "distinct": 1}', b""), path, "far larger")
-    refused(container.sealed(b'{"$array": "|O", "shape": [1], "distinct": 0}', bytes(8)), path, "unknown type")
-    refused(container.sealed(b"[" * 10**5, b""), path, "RecursionError")
+    refused(container.pack(b'{"$array": "<f8", "shape": [100000, 100000], "distinct": 1}', b""), path, "far larger")
+    refused(container.pack(b'{"$array": "|O", "shape": [1], "distinct": 0}', bytes(8)), path, "unknown type")
+    refused(container.pack(b"[" * 10**5, b""), path, "RecursionError")
     state = container.read_state(io.BytesIO(content))
     refused(container.to_bytes(state | {"estimator": "save"}), path, "not an estimator")
     refused(container.to_bytes(state | {"attributes": {"predict": 1}}), path, "reserved name")
@@ -115,7 +116,8 @@ def places(value):
 
 @pytest.mark.parametrize("kind", SHAPES)
 def test_changed_numbers_behind_a_true_checksum(kind, path, capfd):
-    state, rng = container.read_state(io.BytesIO(saved(kind, path))), np.random.default_rng(list(KINDS).index(kind))
+    state = container.read_state(io.BytesIO(saved(kind, path)))
+    rng = np.random.default_rng(list(KINDS).index(kind))
     arrays = [holder[key] for holder, key in places(state) if isinstance(holder[key], np.ndarray)]
     arrays = [array for array in arrays if array.size > 4]
     outcomes = []
@@ -136,8 +138,9 @@ def test_changed_numbers_behind_a_true_checksum(kind, path, capfd):
 
 @pytest.mark.parametrize("kind", ["c45", "forest", "quantile forest", "imported", "boosted classes", *SHAPES[-3:]])
 def test_changed_json_behind_a_true_checksum(kind, path, capfd):
-    text, arrays, _ = container.unsealed(io.BytesIO(saved(kind, path)))
-    rng, outcomes = np.random.default_rng(0), []
+    text, arrays, _ = container.unpack(io.BytesIO(saved(kind, path)))
+    rng = np.random.default_rng(0)
+    outcomes = []
     for _ in range(120):
         state = json.loads(text)
         spots = list(places(state))
@@ -146,6 +149,6 @@ def test_changed_json_behind_a_true_checksum(kind, path, capfd):
             del holder[key]
         else:
             holder[key] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
-        outcomes.append(survives(container.sealed(json.dumps(state).encode(), bytes(arrays)), kind, path))
+        outcomes.append(survives(container.pack(json.dumps(state).encode(), bytes(arrays)), kind, path))
     assert sum(outcomes) < 60
     assert "Error" not in capfd.readouterr().err

@@ -40,7 +40,8 @@ def exact_results(model, X):
 @pytest.mark.parametrize("suffix", READERS)
 @pytest.mark.parametrize("path", RECORDS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_model_answers_as_it_did(path, suffix):
-    record, model = json.loads(path.read_bytes()), READERS[suffix](path.with_suffix(suffix))
+    record = json.loads(path.read_bytes())
+    model = READERS[suffix](path.with_suffix(suffix))
     assert type(model) is getattr(jitree, record["estimator"])
     assert record["parameters"].items() <= model.get_params().items()
     assert exact_results(model, pd.read_parquet(STORED / "rows.parquet")) == record["results"]
@@ -73,17 +74,16 @@ def unsupervised_results(forest, imputer):
 @pytest.mark.parametrize("suffix", READERS)
 def test_a_stored_isolation_forest_and_imputer_answer_as_they_did(suffix):
     folder = STORED / "unsupervised"
-    forest, imputer = READERS[suffix](folder / f"isolation{suffix}"), READERS[".pickle"](folder / "imputer.pickle")
+    forest = READERS[suffix](folder / f"isolation{suffix}")
+    imputer = READERS[".pickle"](folder / "imputer.pickle")
     assert unsupervised_results(forest, imputer) == json.loads((folder / "results.json").read_bytes())
 
 
 def add_unsupervised(folder):
     folder.mkdir()
     X = awkward(80)[0]
-    forest, imputer = (
-        jitree.IsolationForest(4, contamination=0.1).fit(X),
-        jitree.ForestImputer(2, min_samples_leaf=9).fit(X),
-    )
+    forest = jitree.IsolationForest(4, contamination=0.1).fit(X)
+    imputer = jitree.ForestImputer(2, min_samples_leaf=9).fit(X)
     jitree.save(forest, folder / "isolation.jitree")
     for name, model in ("isolation", forest), ("imputer", imputer):
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, 4))
