@@ -140,7 +140,7 @@ def _unit_bootstrap_parts(bootstrap: UnitBootstrap) -> list[Any]:
     return [*_bootstrap_parts(bootstrap), bootstrap.units, bool(bootstrap.replace)]
 
 
-class _Codec(NamedTuple):
+class _TaggedType(NamedTuple):
     """How one type is stored. Its parts are encoded in their turn."""
 
     value_type: type  # A subclass does not match.
@@ -148,24 +148,24 @@ class _Codec(NamedTuple):
     make: Callable[..., Any]
 
 
-_CODECS = {
-    "list": _Codec(list, list, lambda *parts: list(parts)),
-    "tuple": _Codec(tuple, list, lambda *parts: parts),
-    "set": _Codec(set, list, lambda *parts: set(parts)),
-    "dict": _Codec(dict, _dict_parts, _make_dict),
-    "range": _Codec(range, _range_parts, range),
-    "array": _Codec(np.ndarray, _array_parts, _make_array),
-    "index": _Codec(pd.Index, _index_parts, _make_index),
-    "range_index": _Codec(pd.RangeIndex, _range_index_parts, _make_index),
-    "series": _Codec(pd.Series, _series_parts, _make_series),
-    "frame": _Codec(pd.DataFrame, _frame_parts, _make_frame),
-    "random_state": _Codec(np.random.RandomState, _random_state_parts, _make_random_state),
-    "metric": _Codec(FunctionType, _metric_parts, _make_metric),
-    "bootstrap": _Codec(Bootstrap, _bootstrap_parts, Bootstrap),
-    "imported_bootstrap": _Codec(ImportedBootstrap, _bootstrap_parts, ImportedBootstrap),
-    "unit_bootstrap": _Codec(UnitBootstrap, _unit_bootstrap_parts, UnitBootstrap),
+_TAGGED_TYPES = {
+    "list": _TaggedType(list, list, lambda *parts: list(parts)),
+    "tuple": _TaggedType(tuple, list, lambda *parts: parts),
+    "set": _TaggedType(set, list, lambda *parts: set(parts)),
+    "dict": _TaggedType(dict, _dict_parts, _make_dict),
+    "range": _TaggedType(range, _range_parts, range),
+    "array": _TaggedType(np.ndarray, _array_parts, _make_array),
+    "index": _TaggedType(pd.Index, _index_parts, _make_index),
+    "range_index": _TaggedType(pd.RangeIndex, _range_index_parts, _make_index),
+    "series": _TaggedType(pd.Series, _series_parts, _make_series),
+    "frame": _TaggedType(pd.DataFrame, _frame_parts, _make_frame),
+    "random_state": _TaggedType(np.random.RandomState, _random_state_parts, _make_random_state),
+    "metric": _TaggedType(FunctionType, _metric_parts, _make_metric),
+    "bootstrap": _TaggedType(Bootstrap, _bootstrap_parts, Bootstrap),
+    "imported_bootstrap": _TaggedType(ImportedBootstrap, _bootstrap_parts, ImportedBootstrap),
+    "unit_bootstrap": _TaggedType(UnitBootstrap, _unit_bootstrap_parts, UnitBootstrap),
 }
-_TAG_OF_TYPE = {codec.value_type: tag for tag, codec in _CODECS.items()}
+_TAG_OF_TYPE = {tagged.value_type: tag for tag, tagged in _TAGGED_TYPES.items()}
 
 # Each of the other tags has one part, which its decoder takes as it is.
 _ONE_PART_DECODERS: dict[str, Callable[[Any], Any]] = {
@@ -188,7 +188,7 @@ def encode(value: Any, strict: bool) -> Any:
             return ["scalar", np.asarray(value)]
         tag = _TAG_OF_TYPE.get(type(value))
         if tag:
-            return [tag, *(encode(part, strict) for part in _CODECS[tag].parts(value))]
+            return [tag, *(encode(part, strict) for part in _TAGGED_TYPES[tag].parts(value))]
         if isinstance(value, Schema | Target):
             return ["schema" if isinstance(value, Schema) else "target", value.to_state()]
         if strict or type(value) is float:  # A pickle keeps any other value as it is, with its exact type.
@@ -204,7 +204,7 @@ def decode(plain: Any) -> Any:
     if not isinstance(plain, list):
         return plain
     tag, *parts = plain
-    if tag in _CODECS:
-        return _CODECS[tag].make(*map(decode, parts))
+    if tag in _TAGGED_TYPES:
+        return _TAGGED_TYPES[tag].make(*map(decode, parts))
     (part,) = parts
     return _ONE_PART_DECODERS[tag](part)
