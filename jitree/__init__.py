@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from jitree.kernels.runtime.garbage import not_collected as _not_collected
+from jitree.kernels.runtime.garbage import gc_paused as _not_collected
 
 __version__ = "0.3.0"
 

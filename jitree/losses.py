@@ -30,7 +30,7 @@ class Loss(ABC):
     link: ClassVar[Link]
     formula: ClassVar[int]  # its branch in the kernels
     refits_leaves: ClassVar[bool] = False  # a leaf takes the `shape` quantile of its residuals, not a Newton step
-    max_step: ClassVar[float] = math.inf  # the most that one leaf may move a margin, before the learning rate
+    max_step: ClassVar[float] = math.inf  # the most that one leaf may move a margin, after the learning rate
     min_hessian: ClassVar[float] = 0.0  # a lower bound on the hessian of a row that weighs 1
     metric_factor: ClassVar[float] = 1.0  # scikit-learn's metric is this multiple of the kernels' loss
 

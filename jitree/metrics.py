@@ -29,12 +29,12 @@ class Metric(NamedTuple):
     formula: int  # which of the formulas in `kernels/metrics.py` gives a row's loss
     classifies: bool = True
     needs_probabilities: bool = False
-    balances: bool = False  # Every class has the same total weight.
+    balances_classes: bool = False  # Every class has the same total weight.
 
     @property
-    def ranks(self) -> bool:
+    def is_auc(self) -> bool:
         """Whether this is the AUC, under which a row's loss depends on the other rows' predictions."""
-        return self.formula == kernels.RANKS
+        return self.formula == kernels.AUC
 
     @property
     def is_quadratic(self) -> bool:
@@ -52,7 +52,7 @@ class Metric(NamedTuple):
 
     def check_rows(self, y: np.ndarray, weights: np.ndarray | None, which: str) -> None:
         """Raise if the metric is undefined on these rows. `which` names them in the message."""
-        if not self.ranks:
+        if not self.is_auc:
             return
         weighted_y = y if weights is None else y[weights > 0]
         if len(np.unique(weighted_y)) < 2:
@@ -61,7 +61,7 @@ class Metric(NamedTuple):
     def weights(self, y: np.ndarray, given: np.ndarray | None = None) -> np.ndarray:
         """Return each row's weight in the metric's mean. They are at most 1, so their sum cannot overflow."""
         weights = np.ones(len(y)) if given is None else given / (given.max(initial=0.0) or 1.0)
-        if not self.balances:
+        if not self.balances_classes:
             return weights
         codes = y[:, 0].astype(np.intp) + 1  # An unknown class, coded -1, counts as one more class.
         class_totals = np.maximum(np.bincount(codes, weights), _TINY)
@@ -69,7 +69,7 @@ class Metric(NamedTuple):
 
     def losses(self, values: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Return each row's loss. Only the AUC uses the weights here."""
-        if self.ranks:
+        if self.is_auc:
             weights = np.ones(len(y)) if weights is None else weights / weights.max()
             return _auc_losses(values[:, 0], y[:, 0], weights)
         job = kernels.RowLosses(truth=self.truth(y, values.shape[2]), losses=np.empty(len(y)))
@@ -89,7 +89,7 @@ class Metric(NamedTuple):
         mean = weighted_mean(added, row_weights)
         deviations = row_weights / row_weights.sum() * (added - mean)
         standard_error = float(np.sqrt(np.sum(deviations**2)))
-        if self.ranks:
+        if self.is_auc:
             # A row also moves the losses of the other classes' rows that it outranks, by about as much again.
             standard_error *= 2
         return mean, standard_error
@@ -98,11 +98,11 @@ class Metric(NamedTuple):
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("error", "error rate", kernels.WRONG),
-        Metric("balanced_error", "balanced error rate", kernels.WRONG, balances=True),
+        Metric("error", "error rate", kernels.MISCLASSIFICATION),
+        Metric("balanced_error", "balanced error rate", kernels.MISCLASSIFICATION, balances_classes=True),
         Metric("brier", "Brier score", kernels.BRIER, needs_probabilities=True),
         Metric("log_loss", "log loss", kernels.LOG, needs_probabilities=True),
-        Metric("auc", "1 − AUC", kernels.RANKS, needs_probabilities=True, balances=True),
+        Metric("auc", "1 − AUC", kernels.AUC, needs_probabilities=True, balances_classes=True),
         Metric("squared_error", "mean squared error", kernels.SQUARED, classifies=False),
         Metric("absolute_error", "mean absolute error", kernels.ABSOLUTE, classifies=False),
     )
@@ -118,7 +118,7 @@ def metric_for(name: Any, classifies: bool, n_outputs: int) -> Metric:
     if not isinstance(name, str) or name not in allowed:
         whose = "a classifier" if classifies else "a regressor"
         raise ValueError(f"The metric of {whose} must be {', '.join(map(repr, allowed))} or None; got {name!r}.")
-    if METRICS[name].balances and n_outputs > 1:
+    if METRICS[name].balances_classes and n_outputs > 1:
         raise ValueError(f"The metric {name!r} needs one output, but y has {n_outputs}.")
     return METRICS[name]
 
@@ -148,7 +148,7 @@ def _auc_losses(probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarra
     return losses
 
 
-class Sweep(NamedTuple):
+class ThresholdSweep(NamedTuple):
     """A sweep of a decision threshold, as for a precision-recall curve. It has an entry for each distinct score."""
 
     scores: np.ndarray  # the thresholds, from the highest
@@ -156,7 +156,7 @@ class Sweep(NamedTuple):
     hits: np.ndarray  # the number of true positives: flagged rows that are of the class sought
 
     @classmethod
-    def of(cls, scores: np.ndarray, is_sought: np.ndarray) -> "Sweep":
+    def of(cls, scores: np.ndarray, is_sought: np.ndarray) -> "ThresholdSweep":
         negated_scores, entry_of_row = np.unique(-scores, return_inverse=True)
         flagged = np.cumsum(np.bincount(entry_of_row))
         hits = np.cumsum(np.bincount(entry_of_row, is_sought))
@@ -184,7 +184,9 @@ def check_error_rate(
     return STUCK.check(argument, [labels.tolist()[majority]] if is_stuck else [])
 
 
-def check_movable(metric: Metric, target: Target, values: np.ndarray, y: np.ndarray, weights: Any) -> bool:
+def warn_if_error_rate_is_stuck(
+    metric: Metric, target: Target, values: np.ndarray, y: np.ndarray, weights: Any
+) -> bool:
     """Apply `check_error_rate` to a model's predictions for held-out rows, if the metric is the error rate."""
     if metric is not ERROR or target.classes is None or target.n_outputs > 1 or not len(y):
         return False

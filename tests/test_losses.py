@@ -42,7 +42,7 @@ def by_the_kernel(loss, margins, y, weights):
     """The rows' mean loss when they all have these margins, and its gradient in each margin."""
     n_rows = len(y)
     n_margins = len(margins)
-    job = BoostingJob.with_room({"members": 1, "margins": n_margins, "shards": 1, "leaves": 8, "features": 8})
+    job = BoostingJob.with_scratch({"members": 1, "margins": n_margins, "shards": 1, "leaves": 8, "features": 8})
     job.formula = loss.formula
     job.shape = loss.shape
     job.n_margins = n_margins

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from jitree.metrics import METRICS, MetricName, Sweep, metric_for
+from jitree.metrics import METRICS, MetricName, ThresholdSweep, metric_for
 from tests.support.reference_metrics import REFERENCES
 
 
@@ -43,7 +43,7 @@ def test_the_standard_error_of_a_rise_is_its_spread_over_tables(name, rng):
 def test_a_sweep_is_the_precision_and_recall_curve(rng):
     scores = rng.integers(20, size=300) / 20
     y = rng.random(300) < 0.3
-    sweep = Sweep.of(scores, y)
+    sweep = ThresholdSweep.of(scores, y)
     precision, recall, thresholds = metrics.precision_recall_curve(y, scores)
     np.testing.assert_allclose([sweep.hits / sweep.flagged, sweep.hits / y.sum()], [precision[-2::-1], recall[-2::-1]])
     np.testing.assert_array_equal(sweep.scores, thresholds[::-1])

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from jitree.data import targets
-from jitree.data.cells import Cells, Coded, Plain, as_coded, present
+from jitree.data.cells import Cells, Coded, Plain, as_coded, value_counts
 from jitree.data.column import Column
 from jitree.data.disguises import may_round
 from jitree.data.infer import chosen_categorical, learn_column
@@ -116,13 +116,13 @@ def _column_tally(cells: Cells, is_quantity: bool) -> Tally:
         cells = _representatives(cells)
     coded = as_coded(cells)
     orders = {tuple(coded.values)} if coded.ordered else set()
-    return Tally(Counter(present(coded)), orders=orders, declared=coded.declared)
+    return Tally(Counter(value_counts(coded)), orders=orders, declared=coded.declared)
 
 
 def _class_tally(cells: Cells, weights: np.ndarray) -> Tally:
     """Count the rows and the weight of each class, in one partition's column of y."""
     coded = as_coded(cells)
-    tally = Tally(Counter(present(coded)))
+    tally = Tally(Counter(value_counts(coded)))
     refuse_above(len(tally.rows), MAX_CLASSES, "classes", "y")
     # A missing label has the code -1, so the codes are shifted by one and the first bin is dropped.
     totals = np.bincount(coded.codes.astype(np.intp) + 1, weights, len(coded.values) + 1)[1:]

@@ -96,7 +96,7 @@ def natural_kind(values: list[Any]) -> str:
     return "category"
 
 
-def present(cells: Coded) -> dict[Any, int]:
+def value_counts(cells: Coded) -> dict[Any, int]:
     """Return the number of rows for each value that occurs and is not missing."""
     counts: dict[Any, int] = {}
     for value, count in zip(cells.values, cells.counts().tolist(), strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jitree.data.cells import Cells, Coded, Plain, as_coded, natural_kind, present
+from jitree.data.cells import Cells, Coded, Plain, as_coded, natural_kind, value_counts
 from jitree.data.column import Column
 from jitree.data.limits import MAX_CATEGORIES, refuse_above
 from jitree.data.suspicions import check_categories, check_integers
@@ -68,7 +68,7 @@ def learn_column(name: Hashable, cells: Cells, is_chosen: bool) -> tuple[Column,
     # Otherwise the distinct values decide.
     _refuse_too_many_categories(name, cells, is_chosen)
     coded = as_coded(cells)
-    counts = present(coded)
+    counts = value_counts(coded)
     is_declared = is_chosen or coded.declared
     kind = "category" if is_declared or not counts else natural_kind(list(counts))
     if kind == "number":

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jitree.data.cells import Cells, Coded, Plain, as_coded, present
+from jitree.data.cells import Cells, Coded, Plain, as_coded, value_counts
 from jitree.data.column import Column
 from jitree.data.limits import MAX_CLASSES, examples, refuse_above, warn
 from jitree.data.suspicions import check_classes
@@ -29,7 +29,7 @@ def as_numbers(cells: Cells) -> np.ndarray:
     try:
         values = Column("y").encode(cells, {})
     except ValueError:
-        found = examples(value for value in present(as_coded(cells)) if not is_number(value))
+        found = examples(value for value in value_counts(as_coded(cells)) if not is_number(value))
         raise ValueError(f"A regressor needs numbers, but y has {found}. Convert y, or use a classifier.") from None
     return require_finite(values.astype(np.float64, copy=False))
 
@@ -68,7 +68,7 @@ def _refuse_regression_target(cells: Cells) -> None:
 
 def learn_classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:
     """Return the sorted labels that occur. Without a `dtype`, plain numbers get NumPy's, and others stay objects."""
-    counts = present(cells)
+    counts = value_counts(cells)
     n_rows = len(cells.codes)
     if sum(counts.values()) < n_rows:  # Some labels are missing, so raise the error that names the first such row.
         require_finite(cells.to_rows([0 if label in counts else np.nan for label in cells.values]))

@@ -77,7 +77,7 @@ class Target:
         outputs = [classes[output_codes] for classes, output_codes in zip(self.classes or (), codes.T, strict=True)]
         return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
 
-    def sought(self, y: np.ndarray, output: int = 0) -> int:
+    def positive_class(self, y: np.ndarray, output: int = 0) -> int:
         """Return the code of a two-class output's positive class, given the rows' codes.
 
         By convention it is the second class, unless the first is rare. The order of text labels says nothing, so

@@ -63,7 +63,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         Added to a leaf's sum of hessians, which draws small leaves towards 0. None is about one row's weight.
     max_features : int, float, {"sqrt", "log2"} or None, default=None
         How many columns a node searches, drawn at random. A float is a share of them. None is all if ``n_estimators``
-        is given, and otherwise from 0.2 to 0.8, by the style of tree.
+        is given, and otherwise from 0.2 to 0.8, by the preset.
     max_samples : int, float or None, default=None
         About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
         is a share of the table, and None is half, or at least 25,000 rows if ``n_estimators`` is given.
@@ -102,7 +102,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where early stopping
         found the size on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
-        The sizes of the best ``style`` of tree, whether given or chosen, and each style's ``shares`` of the rounds.
+        The best preset (``style``), its sizes, whether given or chosen, and each preset's ``shares`` of the rounds.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
         over that tree's learning rate. This flatters columns with many values.
@@ -180,7 +180,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         Added to a leaf's sum of hessians, which draws small leaves towards 0. None is about one row's weight.
     max_features : int, float, {"sqrt", "log2"} or None, default=None
         How many columns a node searches, drawn at random. A float is a share of them. None is all if ``n_estimators``
-        is given, and otherwise from 0.2 to 0.8, by the style of tree.
+        is given, and otherwise from 0.2 to 0.8, by the preset.
     max_samples : int, float or None, default=None
         About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
         is a share of the table, and None is half, or at least 25,000 rows if ``n_estimators`` is given.
@@ -214,7 +214,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where early stopping
         found the size on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
-        The sizes of the best ``style`` of tree, whether given or chosen, and each style's ``shares`` of the rounds.
+        The best preset (``style``), its sizes, whether given or chosen, and each preset's ``shares`` of the rounds.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
         over that tree's learning rate. This flatters columns with many values.

@@ -175,8 +175,8 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         scored = n_trees > 0
         bootstrap = model.sampling.bootstrap
         assert bootstrap is not None
-        always_drawn = bootstrap.always_drawn(model.target, training.y, _HARDLY_EVER_OUT_OF_BAG)
-        has_warned = ALWAYS_DRAWN.check("oob_score_", always_drawn)
+        seldom_out_of_bag = bootstrap.seldom_out_of_bag(model.target, training.y, _HARDLY_EVER_OUT_OF_BAG)
+        has_warned = ALWAYS_DRAWN.check("oob_score_", seldom_out_of_bag)
         if not has_warned and not scored.all():
             warnings.warn(
                 f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the rows. Their "

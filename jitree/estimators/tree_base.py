@@ -45,7 +45,7 @@ def _warn_if_error_rate_is_stuck(tree: FlatTree, training: Training, pruning: st
     is_leaf = tree.feature < 0
     leaf_shares = leaves.weight / leaves.weight.sum()
     leaf_classes = np.empty(tree.n_leaves, np.intp)
-    leaf_classes[~tree.splits.link[is_leaf]] = tree.winners[is_leaf, 0]  # A leaf's link is ~(its leaf index).
+    leaf_classes[~tree.splits.link[is_leaf]] = tree.predicted_classes[is_leaf, 0]  # A leaf's link is ~(its leaf index).
     leaf_accuracies = np.maximum.reduceat(leaves.value_amount, leaves.value_start[:-1])  # the largest class share
     error = 1 - np.sum(leaf_shares * leaf_accuracies)
 

@@ -158,7 +158,7 @@ def calibrate(
     targets = original.target.encode(y, features.shape[0])
 
     with notices(original.verbose):
-        fingerprint = original.notes.marks
+        fingerprint = original.notes.fingerprint
         if oob:
             check_training_table(original, features, targets, caller)
         elif fingerprint and fingerprint.is_table(features, targets):

@@ -16,7 +16,7 @@ from jitree._progress import notices, progress
 from jitree.data.suspicions import check_order
 from jitree.estimators.forest_base import forest_settings
 from jitree.growing.forest import ForestSettings, rows_to_judge_by
-from jitree.metrics import ERROR, Metric, check_movable, metric_for, weighted_mean
+from jitree.metrics import ERROR, Metric, metric_for, warn_if_error_rate_is_stuck, weighted_mean
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest
 from jitree.model.leafmates import leaf_numbers
 from jitree.model.out_of_bag import OutOfBagRows
@@ -133,12 +133,12 @@ class OutOfBagEvaluation:
                 counts[rows] += 1
                 predicted = np.flatnonzero(counts)
                 # The AUC compares rows with each other, so a tree changes even the losses of rows that it drew.
-                changed = predicted if metric.ranks else rows
+                changed = predicted if metric.is_auc else rows
                 if len(changed):
                     means = totals[changed] / counts[changed, None, None]
                     losses[changed] = metric.losses(means, *self.targets_and_weights(changed))
                 weights = metric.weights(*self.targets_and_weights(predicted))
                 errors.append(weighted_mean(losses[predicted], weights))
                 advance(1)
-            check_movable(metric, forest.target, totals[predicted], *self.targets_and_weights(predicted))
+            warn_if_error_rate_is_stuck(metric, forest.target, totals[predicted], *self.targets_and_weights(predicted))
         return pd.Series(errors, pd.RangeIndex(1, n_trees + 1, name="n_trees"), name="error")

@@ -26,7 +26,7 @@ from jitree.kernels.explain import out_of_bag as kernels
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.table.matrix import as_matrix
-from jitree.metrics import ERROR, Metric, check_movable
+from jitree.metrics import ERROR, Metric, warn_if_error_rate_is_stuck
 from jitree.model.fitted import FittedModel
 
 # In one launch, each thread gets about this many rows times trees, but no more than this many trees.
@@ -72,7 +72,7 @@ def _probes(evaluation: OutOfBagEvaluation, feature_groups: np.ndarray, allow_vo
         walk = scorer.new_walk(row_copy, totals=scratch(scorer.width, np.float64))
         if not allow_votes:
             walk.voting_classes = 0
-        probe = kernels.Probe.with_room(
+        probe = kernels.Probe.with_scratch(
             {"columns": n_features, "width": scorer.width},
             table=as_matrix(evaluation.X),
             walk=walk,
@@ -206,5 +206,5 @@ def importance_table(
         rises = metric_rises(evaluation, metric, random_state, input_groups, by_tree=not metric.needs_probabilities)
         if metric is ERROR:  # Warn if the forest predicts one class so often that the error rate says nothing.
             rows, values, _ = evaluation.predictions
-            check_movable(metric, forest.target, values, *evaluation.targets_and_weights(rows))
+            warn_if_error_rate_is_stuck(metric, forest.target, values, *evaluation.targets_and_weights(rows))
     return pd.DataFrame(rises, labels, ["mean", "std"])

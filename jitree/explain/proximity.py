@@ -13,7 +13,7 @@ from jitree.kernels.explain.leafmates import Neighbours, find_neighbours
 from jitree.kernels.runtime.launch import launch
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest
 from jitree.model.flat_tree import as_csr
-from jitree.model.leafmates import grouped, leaf_numbers, mates_of
+from jitree.model.leafmates import leaf_numbers, members_of_leaves, rows_by_leaf
 
 
 def proximity(
@@ -51,9 +51,9 @@ def proximity(
     leaves = leaf_numbers(forest, forest.encode(X))
     reference_leaves = leaves if reference is None else leaf_numbers(forest, forest.encode(reference))
     n_leaves = sum(tree.n_leaves for tree in forest.trees)
-    membership = grouped(reference_leaves, n_leaves)  # A 0/1 matrix, shaped (reference rows, leaves).
+    membership = rows_by_leaf(reference_leaves, n_leaves)  # A 0/1 matrix, shaped (reference rows, leaves).
     if n_neighbors is None:
-        counts = grouped(leaves, n_leaves).astype(np.int32) @ membership.T.astype(np.int32)
+        counts = rows_by_leaf(leaves, n_leaves).astype(np.int32) @ membership.T.astype(np.int32)
     else:
         counts = _nearest_counts(forest, leaves, membership, int(n_neighbors), skip_self=reference is None)
     return _as_shares(counts, len(forest.trees))
@@ -71,14 +71,16 @@ def _nearest_counts(
     n_reference_rows = membership.shape[0]
     n_neighbors = min(n_neighbors, n_reference_rows)
     leaf_starts = membership.indptr.astype(np.int64)
-    leaf_members, rows_per_launch = mates_of(leaf_starts, membership.indices.astype(np.int32), n_trees, n_threads)
+    leaf_members, rows_per_launch = members_of_leaves(
+        leaf_starts, membership.indices.astype(np.int32), n_trees, n_threads
+    )
     leaf_members.leaves = leaves
 
     neighbours = np.zeros(n_rows * n_neighbors, np.int32)
     counts = np.zeros(n_rows * n_neighbors, np.int32)
     sizes = {"members": n_reference_rows, "trees": n_trees + 1}
     jobs = [
-        Neighbours.with_room(
+        Neighbours.with_scratch(
             sizes, mates=leaf_members, are_members=skip_self, most=n_neighbors, found=neighbours, shared=counts
         )
         for _ in range(n_threads)

@@ -29,7 +29,7 @@ def _importances(evaluation: OutOfBagEvaluation, metric: Metric, seed: int) -> n
     """Return the permutation importance of each input, and then of each shadow."""
     one_group_each = np.arange(evaluation.forest.schema.n_columns, dtype=np.int32)
     # The trees are scored singly for any metric but the AUC, because a small forest's own rise is mostly noise.
-    return metric_rises(evaluation, metric, seed, one_group_each, by_tree=not metric.ranks)[:, 0]
+    return metric_rises(evaluation, metric, seed, one_group_each, by_tree=not metric.is_auc)[:, 0]
 
 
 def _z_scores(importances: np.ndarray, shadow_importances: np.ndarray) -> np.ndarray:

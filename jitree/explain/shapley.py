@@ -169,7 +169,7 @@ def _covers(model: FittedModel) -> list[Cover]:
         cover.mean = np.zeros(cover.width)
         covers.append(cover)
     sizes = {"nodes": max(tree.node_count for tree in ensemble.trees)}
-    jobs = [Covers.with_room(sizes, trees=covers) for _ in range(model.n_threads)]
+    jobs = [Covers.with_scratch(sizes, trees=covers) for _ in range(model.n_threads)]
     launch(measure_tree, jobs, range(len(covers)), model.n_threads)
     _cached_covers[ensemble] = covers
     return covers
@@ -203,7 +203,7 @@ def _new_job(
         "outputs": max(n_explained, 1),
         "pairs": 1 if pairs else 0,
     }
-    job.paths = [ShapPath.with_room(sizes) for _ in range(model.n_threads)]
+    job.paths = [ShapPath.with_scratch(sizes) for _ in range(model.n_threads)]
     return job
 
 

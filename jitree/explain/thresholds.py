@@ -8,7 +8,7 @@ import numpy as np
 from jitree.data.limits import examples
 from jitree.data.targets import Target, class_weights
 from jitree.data.values import is_number
-from jitree.metrics import Sweep
+from jitree.metrics import ThresholdSweep
 from jitree.model.fitted import FittedModel
 from jitree.model.stages import Argmax, Decision, Threshold
 
@@ -47,7 +47,7 @@ def _tuned_threshold(probabilities: np.ndarray, codes: np.ndarray, positive: int
     midway between two neighbours among 0, 1 and the probabilities that occur.
     """
     sign = 1 if positive == 1 else -1  # The sweep starts from the rows that are likeliest to be positive.
-    sweep = Sweep.of(sign * probabilities, codes == positive)
+    sweep = ThresholdSweep.of(sign * probabilities, codes == positive)
     if costs is None:
         merits = sweep.f1
     else:
@@ -79,4 +79,4 @@ def choose_decision(threshold: Any, model: FittedModel, values: np.ndarray, code
     if costs is not None and isinstance(threshold, Mapping) and model.calibrators:
         # With calibrated probabilities, the Bayes threshold has the lowest expected cost, and needs no tuning.
         return Threshold(float(costs[0] / costs.sum()))
-    return Threshold(_tuned_threshold(values[:, 0, 1], codes, model.target.sought(codes), costs))
+    return Threshold(_tuned_threshold(values[:, 0, 1], codes, model.target.positive_class(codes), costs))

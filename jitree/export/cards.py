@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jitree._cached import cached_property
-from jitree.export.colours import FAINT, LINE, MARK, PAPER, SHADE, class_colour, tint
+from jitree.export.colours import FAINT, HIGHLIGHT, LINE, PAPER, SHADE, class_colour, tint
 from jitree.export.describe import Description, commonest_classes, counted
 from jitree.export.layout import Block, Place, arrange, route
 from jitree.export.shapes import Box, Drawing, Edge, Group, Words
@@ -92,7 +92,7 @@ class CardPainter:
         top = place.y - place.card_height / 2
         is_highlighted = card.node in self._highlighted
         box = Box(left, top, place.card_width, place.card_height, self._fill(card), radius=6, dashed=card.is_truncated)
-        box = box._replace(outline=MARK, thickness=2) if is_highlighted else box._replace(outline=LINE)
+        box = box._replace(outline=HIGHLIGHT, thickness=2) if is_highlighted else box._replace(outline=LINE)
 
         content_left = left + _CARD_PADDING
         shapes: list[Box | Words] = [box, *card.head.draw(content_left, top + 4)]
@@ -153,7 +153,7 @@ class CardPainter:
         thickness = 1.0 + 5 * share
         points = route(self._places[place.parent], place, self._top_down)
         if card.node in self._highlighted:
-            return Edge(points, MARK, max(thickness, 2.5))
+            return Edge(points, HIGHLIGHT, max(thickness, 2.5))
         return Edge(points, LINE, thickness)
 
     def _draw_label(self, card: Card, place: Place) -> Group:
@@ -161,7 +161,7 @@ class CardPainter:
         top = place.label_y - place.label_height / 2
         box = Box(left, top, place.label_width, place.label_height, SHADE, radius=9)
         if card.node in self._highlighted:
-            box = box._replace(outline=MARK, thickness=2)
+            box = box._replace(outline=HIGHLIGHT, thickness=2)
         return Group("branch", card.tooltip, [box, *card.label.draw(place.label_x, top + 3, centred=True)])
 
 

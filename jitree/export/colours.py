@@ -8,7 +8,7 @@ FAINT = "#52606d"  # Dark grey, for secondary text.
 PAPER = "#ffffff"  # White, for the background of a node's card.
 SHADE = "#eef1f5"  # Light grey, for the background of labels and legends.
 LINE = "#8b96a5"  # Mid-grey, for edges, outlines and grids. It shows on light and dark pages alike.
-MARK = "#e0367a"  # Pink, for what is highlighted.
+HIGHLIGHT = "#e0367a"  # Pink, for what is highlighted.
 
 _PALETTE = ("#2f7fd1", "#f08a24", "#27a47a", "#9b6bd6", "#d6b117", "#3cbcd4", "#a9684a", "#8db33a")
 

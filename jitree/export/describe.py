@@ -13,7 +13,7 @@ from jitree.data.column import Column
 from jitree.export.branches import FORMULA, Branch, BranchWriter, Path
 from jitree.export.conditions import Wording
 from jitree.export.names import class_labels, column_labels, output_labels
-from jitree.model.digits import mended
+from jitree.model.digits import with_enough_digits
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 
@@ -93,7 +93,7 @@ class Description:
         if self.wording.min_digits is None or feature is FORMULA:
             return text
         gap = self._notes.gap(self._feature_positions[feature.name], threshold)
-        return mended(text, threshold, gap, self.wording.min_digits)
+        return with_enough_digits(text, threshold, gap, self.wording.min_digits)
 
     @property
     def weight_note(self) -> str:
@@ -156,7 +156,7 @@ class Description:
         model = self._model
         if model.calibration and model.is_single:
             return model.classes_from(model.values_from(self.tree.value))
-        return self.tree.winners
+        return self.tree.predicted_classes
 
     def predicted_classes(self, node: int) -> list[str]:
         """Return the name of the class that the node predicts for each output."""

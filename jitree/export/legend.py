@@ -3,7 +3,7 @@
 from collections import Counter
 
 from jitree.export.cards import MAX_OUTPUTS_SHOWN, SPREAD_COLOUR, Card, LegendEntry
-from jitree.export.colours import MARK, class_colour
+from jitree.export.colours import HIGHLIGHT, class_colour
 from jitree.export.describe import MAX_CLASSES_SHOWN, Description, counted
 
 
@@ -24,7 +24,7 @@ def legend_entries(described: Description, cards: list[Card], depth: int, has_hi
     if described.calibration_note:
         entries.append(LegendEntry(described.calibration_note))
     if has_highlight:
-        entries.append(LegendEntry("the row's path", MARK))
+        entries.append(LegendEntry("the row's path", HIGHLIGHT))
     if any(card.is_truncated and card.node is not None for card in cards):
         note = f"Cut at depth {depth} of {tree.max_depth:,}; the tree has {tree.n_leaves:,} leaves"
         entries.append(LegendEntry(note))

@@ -20,7 +20,7 @@ from jitree.model.stages import ARGMAX, Threshold
 
 # What each kind of column is called.
 KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
-TEXT = f"font:13px/1.4 {FONT};overflow-wrap:break-word"  # The style of ordinary text.
+TEXT_STYLE = f"font:13px/1.4 {FONT};overflow-wrap:break-word"  # The style of ordinary text.
 
 _CELL_STYLE = (
     "text-align:left;vertical-align:middle;padding:2px 14px 2px 0;"
@@ -53,14 +53,14 @@ def section(title: str, *content: Markup) -> Markup:
     return tag("section", tag("h2", title, style=title_style), *content)
 
 
-def key(mark: str, colour: str, words: str) -> Markup:
+def legend_entry(mark: str, colour: str, words: str) -> Markup:
     """Build one entry of a chart's legend: a coloured symbol, and what it stands for."""
     style = "display:inline-block;max-width:100%;margin-right:14px"
     return tag("span", tag("span", mark, style=f"color:{colour}"), Markup("&nbsp;"), words, style=style)
 
 
-def keys(entries: Iterable[Markup]) -> Markup:
-    """Build a chart's legend from the entries that `key` gives."""
+def legend_of(entries: Iterable[Markup]) -> Markup:
+    """Build a chart's legend from the entries that `legend_entry` gives."""
     return note(joined(entries))
 
 
@@ -167,4 +167,4 @@ def as_html(estimator: Estimator) -> str:
         body = table([("Size", _size_text(model))])
     else:
         body = joined([table(facts(model, estimator)), _importance_table(model)])
-    return str(tag("div", heading(estimator), body, style=TEXT))
+    return str(tag("div", heading(estimator), body, style=TEXT_STYLE))

@@ -10,7 +10,7 @@ from jitree.growing.training import Training
 RowPair = tuple[np.ndarray, np.ndarray]  # the positions of one fold's training rows, and of its held-out rows
 
 
-def deal(training: Training, seed: int) -> np.ndarray:
+def fold_numbers(training: Training, seed: int) -> np.ndarray:
     """Return a random number for each row, such that `numbers % k` assigns the rows to k folds, for any k.
 
     With groups, the rows of a group share a number. Otherwise a classifier's folds are stratified: the rows are
@@ -48,7 +48,7 @@ def _given_pairs(training: Training, cv: Any) -> list[Any]:
 def row_pairs(training: Training, cv: Any, seed: int) -> list[RowPair]:
     """Return each fold's training and held-out rows. `cv` is a number of folds, a splitter, or a list of pairs."""
     if isinstance(cv, Integral) and int(cv) > 1:
-        folds = deal(training, seed) % int(cv)
+        folds = fold_numbers(training, seed) % int(cv)
         pairs = [(folds != fold, folds == fold) for fold in range(folds.max() + 1)]
     else:
         pairs = _given_pairs(training, cv)

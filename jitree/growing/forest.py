@@ -186,7 +186,7 @@ def rows_to_judge_by(forest: FittedModel, settings: ForestSettings, X: Any, y: n
     """
     seeds, bootstrap, _ = forest.sampling
     assert bootstrap is not None
-    if not bootstrap.always_drawn(forest.target, y, SELDOM_OUT_OF_BAG):
+    if not bootstrap.seldom_out_of_bag(forest.target, y, SELDOM_OUT_OF_BAG):
         return OutOfBagRows(forest)
     training = Training(forest.features, forest.target, X, y, bootstrap.weights)
     trees = list(forest.trees)

@@ -7,12 +7,12 @@ from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 
 # The formulas.
-WRONG = 0  # 1 if the most probable class is not the true one, and otherwise 0
+MISCLASSIFICATION = 0  # 1 if the most probable class is not the true one, and otherwise 0
 BRIER = 1
 LOG = 2
 SQUARED = 3
 ABSOLUTE = 4
-RANKS = -1  # This stands for the AUC, which compares rows with each other and so has no formula here.
+AUC = -1  # This stands for the AUC, which compares rows with each other and so has no formula here.
 
 _MIN_PROBABILITY = 2.0**-52  # The log loss keeps probabilities this far from 0 and 1, as scikit-learn's does.
 
@@ -43,7 +43,7 @@ def _class_loss(formula: int, probabilities: F64, true_class: int) -> float:
     for label in range(len(probabilities)):
         predicted = label if probabilities[label] > probabilities[predicted] else predicted
         other_squares += probabilities[label] ** 2 * (label != true_class)  # Branch-free: skip the true class.
-    if formula == WRONG:
+    if formula == MISCLASSIFICATION:
         return 1.0 if predicted != true_class else 0.0
     brier = other_squares + (1.0 - true_probability) ** 2
     return brier * 0.5 if len(probabilities) == 2 else brier  # For two classes, the usual score counts only one.

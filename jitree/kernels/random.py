@@ -27,6 +27,6 @@ def uniform(state: int) -> float:
 
 
 @inline
-def below(state: int, limit: int) -> int:
+def random_below(state: int, limit: int) -> int:
     """Return a whole number in [0, limit)."""
     return int(uniform(state) * limit)

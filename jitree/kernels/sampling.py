@@ -3,7 +3,7 @@
 What is drawn is a *unit*: either a single row, or a group of rows that are taken together.
 """
 
-from jitree.kernels.random import STEP, below, uniform
+from jitree.kernels.random import STEP, random_below, uniform
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.spans import F64, I32, U32
 from jitree.kernels.runtime.structs import Struct
@@ -16,7 +16,7 @@ class Draw(Struct):
     cumulative: F64  # the running share of the rows' weights, ending at 1; empty when all are equally likely
     n_units: int  # It may be left at 0 when each row is a unit.
     units: I32  # each row's unit, numbered in order of appearance, or -1 for none; empty when each row is a unit
-    takes_once: bool  # whether to draw without replacement
+    without_replacement: bool  # whether to draw without replacement
     counts: U32  # the result: how often each row was drawn
 
 
@@ -32,7 +32,7 @@ def _draw_with_replacement(draw: Draw, n_units: int, state: int) -> None:
             target = 1.0 - uniform(state)
             counts[first_at_least(cumulative, 0, n_units - 1, target)] += 1
         else:
-            counts[below(state, n_units)] += 1
+            counts[random_below(state, n_units)] += 1
 
 
 @inline
@@ -42,7 +42,7 @@ def _draw_without_replacement(draw: Draw, n_units: int, state: int) -> None:
     n_wanted = draw.n_draws
     for unit in range(n_units):
         state += STEP
-        is_taken = below(state, n_units - unit) < n_wanted
+        is_taken = random_below(state, n_units - unit) < n_wanted
         counts[unit] = is_taken
         n_wanted -= is_taken
 
@@ -53,7 +53,7 @@ def draw_rows(draw: Draw, seed: int) -> None:
     counts = draw.counts
     units = draw.units
     n_units = draw.n_units or draw.n_rows
-    if draw.takes_once:
+    if draw.without_replacement:
         _draw_without_replacement(draw, n_units, seed)
     else:
         _draw_with_replacement(draw, n_units, seed)

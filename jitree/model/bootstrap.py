@@ -52,7 +52,7 @@ class Bootstrap:
             and np.array_equal(self._cumulative, other._cumulative)
         )
 
-    def always_drawn(self, target: Target, y: np.ndarray, seldom: float) -> list[Any]:
+    def seldom_out_of_bag(self, target: Target, y: np.ndarray, seldom: float) -> list[Any]:
         """Return the classes whose rows weigh so much that they are seldom out of bag.
 
         That is, their mean probability of being out of bag is below `seldom` times that of some other class.
@@ -128,7 +128,7 @@ class UnitBootstrap(Bootstrap):
     def draw(self, counts: np.ndarray) -> Draw:
         draw = Draw(n_rows=self.n_rows, n_draws=self.n_draws, n_units=self.n_units, counts=counts)
         draw.units = np.empty(0, np.int32) if self.units is None else self.units
-        draw.takes_once = not self.replace
+        draw.without_replacement = not self.replace
         return draw
 
 

@@ -79,7 +79,7 @@ def _can_stand_for(printed: float, threshold: float, low: float, high: float) ->
     return abs(printed - threshold) <= _noise(threshold) < (high - low) / 4
 
 
-def mended(text: str, threshold: float, gap: Gap | None, digits: int) -> str:
+def with_enough_digits(text: str, threshold: float, gap: Gap | None, digits: int) -> str:
     """Return `text`, the threshold printed to that many digits, or else the shortest longer form that is in the gap."""
     if not math.isfinite(threshold) or float(text) == threshold:
         return text

@@ -139,14 +139,14 @@ class FlatTree:
 
     @property
     def value(self) -> np.ndarray:
-        """Every node's value, as a dense array. With very many classes, `value_at` and `winners` take less memory."""
+        """Every node's value, as a dense array. With very many classes, `value_at` takes less memory."""
         return self.statistics.value
 
     def value_at(self, node: int) -> np.ndarray:
         return self.sparse_statistics.value_at(node) if self.sparse_statistics else self.value[node]
 
     @cached_property
-    def winners(self) -> np.ndarray:
+    def predicted_classes(self) -> np.ndarray:
         """The code of each node's predicted class, shaped (nodes, outputs)."""
         return self.sparse_statistics.predicted_classes if self.sparse_statistics else self.value.argmax(axis=2)
 

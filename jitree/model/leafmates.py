@@ -37,7 +37,7 @@ def leaf_numbers(model: FittedModel, X: Any) -> np.ndarray:
     return leaves
 
 
-def grouped(leaves: np.ndarray, n_leaves: int) -> Any:
+def rows_by_leaf(leaves: np.ndarray, n_leaves: int) -> Any:
     """Group rows by their `leaf_numbers`: return a CSC matrix, rows by leaves, with a 1 where a row is in a leaf."""
     n_rows, n_trees = leaves.shape
     ones = np.ones(leaves.size, np.int8)
@@ -45,7 +45,7 @@ def grouped(leaves: np.ndarray, n_leaves: int) -> Any:
     return sparse.csr_array((ones, leaves.ravel(), row_starts), shape=(n_rows, n_leaves)).tocsc()
 
 
-def mates_of(starts: np.ndarray, members: np.ndarray, n_trees: int, n_threads: int) -> tuple[LeafMembers, int]:
+def members_of_leaves(starts: np.ndarray, members: np.ndarray, n_trees: int, n_threads: int) -> tuple[LeafMembers, int]:
     """Return the leaves' rows as kernels read them, and how many rows to query in a launch: fewer for large leaves."""
     mates = LeafMembers(starts=starts, rows=members, n_trees=n_trees)
     n_leaves = len(starts) - 1
@@ -86,7 +86,7 @@ def record_rows(
     trees_per_batch = max(_ENDS_AT_ONCE // len(y), 1)
     for start in range(first_tree, len(model.trees), trees_per_batch):
         batch = model.part(slice(start, start + trees_per_batch))
-        by_leaf = grouped(leaf_numbers(batch, X), sum(tree.n_leaves for tree in batch.trees))
+        by_leaf = rows_by_leaf(leaf_numbers(batch, X), sum(tree.n_leaves for tree in batch.trees))
         n_members_before = starts[-1][-1]
         starts.append(by_leaf.indptr[1:].astype(np.int64) + n_members_before)
         members.append(by_leaf.indices.astype(np.int32) + first_row)
@@ -124,10 +124,10 @@ def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) ->
     n_rows = X.shape[0]
     n_members = len(kept["weights"])
     n_threads = model.n_threads
-    mates, rows_per_launch = mates_of(kept["starts"], kept["members"], len(model.trees), n_threads)
+    mates, rows_per_launch = members_of_leaves(kept["starts"], kept["members"], len(model.trees), n_threads)
     fields = {"mates": mates, "weights": kept["weights"], "levels": levels[order]}
     sizes = {"members": n_members}
-    jobs = [Quantiles.with_room(sizes, sorter=new_sorter(n_members), **fields) for _ in range(n_threads)]
+    jobs = [Quantiles.with_scratch(sizes, sorter=new_sorter(n_members), **fields) for _ in range(n_threads)]
     answers = np.empty((n_rows, len(kept["targets"]), len(levels)))
     for rows in in_slices(n_rows, rows_per_launch, "quantiles", "row", model.verbose):
         leaves = leaf_numbers(model, X[rows])

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jitree.criteria import ENTROPY, GINI, Criterion
 from jitree.kernels.tree.class_totals import ClassTotals, climb_from_leaves
-from jitree.model.splits import Splits, runs
+from jitree.model.splits import Splits, concatenated_ranges
 from jitree.model.statistics import Leaves, nodes_of_leaves, subtree_sums
 
 # A tree within either limit uses the dense shares. The two ways round differently in the last bits.
@@ -83,7 +83,7 @@ class SparseStatistics:
         job.totals = np.zeros(n_outputs * most_classes)
         job.best = np.zeros(n_outputs, np.int32)
         job.sums = np.zeros(n_nodes)
-        job.winners = np.zeros((n_nodes, n_outputs), np.int32)
+        job.predicted_classes = np.zeros((n_nodes, n_outputs), np.int32)
         climb_from_leaves(job)
 
         # For class weights w with the total W, Gini is 1 - Σ w² / W², and entropy is (log W - Σ w log w / W) / log 2.
@@ -91,7 +91,7 @@ class SparseStatistics:
         sums = job.sums / n_outputs
         impurity = 1 - sums / total**2 if is_gini else (np.log(total) - sums / total) / np.log(2)
         may_be_mixed = self._sizes > n_outputs
-        return np.where(may_be_mixed, np.maximum(impurity, 0.0), 0.0), job.winners
+        return np.where(may_be_mixed, np.maximum(impurity, 0.0), 0.0), job.predicted_classes
 
     def value_at(self, node: int) -> np.ndarray:
         """Return one node's class shares, shaped (outputs, most classes)."""
@@ -102,7 +102,7 @@ class SparseStatistics:
     def as_leaves(self, nodes: np.ndarray) -> Leaves:
         """Return the leaves that pruning would make of these nodes. None of them may lie under another."""
         sizes = self._sizes[nodes]
-        entries = runs(self._starts[nodes], sizes)
+        entries = concatenated_ranges(self._starts[nodes], sizes)
         shares = self._leaf_weights[entries] / np.repeat(self.weight[nodes], sizes) * self._shares[entries]
         values = sparse.csr_array((shares, self._columns[entries], np.append(0, np.cumsum(sizes))))
         values.sum_duplicates()

@@ -34,7 +34,7 @@ class Notes(NamedTuple):
     weighted: bool  # Whether the training rows differed in weight.
     n_checked: int  # This many trees, from the first, had their cuts checked against the training values.
     neighbours: dict[int, np.ndarray]  # By column, ascending: the values beside each cut that rounding may cross.
-    marks: Fingerprint | None = None  # The training table's fingerprint.
+    fingerprint: Fingerprint | None = None  # The training table's fingerprint.
 
     def gap(self, column: int, threshold: float, tree: int = 0) -> Gap | None:
         """Return the gap around one of that tree's cuts, or None if the tree was not checked.
@@ -52,7 +52,7 @@ class Notes(NamedTuple):
 
     def with_more_trees(self, later: "Notes") -> "Notes":
         """Return the notes after a warm start, perhaps on other rows. The first trees keep their own neighbours."""
-        return Notes(self.weighted or later.weighted, self.n_checked, self.neighbours, later.marks)
+        return Notes(self.weighted or later.weighted, self.n_checked, self.neighbours, later.fingerprint)
 
     def of_tree(self, tree: int) -> "Notes":
         """Return the notes for one of the trees, as a model of its own."""

@@ -128,7 +128,7 @@ def _read_surrogates(tail: list[float]) -> tuple[Surrogate, ...]:
     return tuple(surrogates)
 
 
-def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def concatenated_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return the ranges [start, start + length), concatenated."""
     starts_in_result = lengths.cumsum() - lengths
     return (starts - starts_in_result).repeat(lengths) + np.arange(lengths.sum())
@@ -241,4 +241,4 @@ class Splits(NamedTuple):
         lengths = self.details[old_starts].astype(np.int64)
         detail = np.zeros(len(self.link), np.int32)
         detail[needs_record] = np.cumsum(lengths) - lengths
-        return self._replace(detail=detail, details=self.details[runs(old_starts, lengths)])
+        return self._replace(detail=detail, details=self.details[concatenated_ranges(old_starts, lengths)])

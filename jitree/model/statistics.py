@@ -10,7 +10,7 @@ import numpy as np
 
 from jitree.criteria import ClassCriterion, Criterion, RegressionCriterion
 from jitree.kernels.tree.structure import Topology, roll_up
-from jitree.model.splits import Splits, runs
+from jitree.model.splits import Splits, concatenated_ranges
 
 _NO_INDICES = np.empty(0, np.int32)
 _NOTHING = np.empty(0)
@@ -56,7 +56,7 @@ class Leaves(NamedTuple):
             return Leaves(n_rows, weight, self.impurity[order], _NO_INDICES, _NO_INDICES, amount)
         old_starts = self.value_start.take(order)
         lengths = self.value_start[1:].take(order) - old_starts
-        entries = runs(old_starts, lengths)
+        entries = concatenated_ranges(old_starts, lengths)
         starts = np.zeros(len(order) + 1, np.int32)
         starts[1:] = lengths.cumsum()
         return Leaves(n_rows, weight, self.impurity, starts, self.value_column[entries], self.value_amount[entries])

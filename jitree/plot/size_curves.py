@@ -10,7 +10,7 @@ from sklearn.base import clone
 from jitree._hints import ArrayLike, TableLike
 from jitree.estimators.tree_base import SingleTree
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
-from jitree.export.colours import MARK, class_colour
+from jitree.export.colours import HIGHLIGHT, class_colour
 from jitree.export.describe import counted
 from jitree.growing.pruning.complexity import weakest_links
 from jitree.metrics import MetricName
@@ -97,7 +97,7 @@ def pruning_curve(
         errors = curve["std_error"]
         ax.fill_between(leaves, scores - errors, scores + errors, color=colour, alpha=0.2, linewidth=0)
     for n_leaves, score in curve.loc[curve["chosen"], ["leaves", "score"]].itertuples(index=False):
-        ax.plot(n_leaves, score, "o", color=MARK)
+        ax.plot(n_leaves, score, "o", color=HIGHLIGHT)
         ax.set_title(f"Pruning chose {counted(n_leaves, 'leaf', 'leaves')}", fontsize="medium")
     if leaves.max() > _LOG_SCALE_RATIO * leaves.min():
         _set_log_scale(ax)

@@ -95,8 +95,8 @@ def training_records(model: FittedModel) -> dict[str, Any]:
             records[_LEAF_ROWS] = model.leaf_rows
     notes = model.notes
     records[_NOTES] = notes.weighted, notes.n_checked, notes.neighbours
-    if notes.marks:
-        records[_FINGERPRINT] = tuple(notes.marks)
+    if notes.fingerprint:
+        records[_FINGERPRINT] = tuple(notes.fingerprint)
     return records
 
 
@@ -107,5 +107,5 @@ def with_training_records(model: FittedModel, attributes: dict[str, Any]) -> Fit
         fields["sampling"] = Sampling(*map(attributes.pop, _SAMPLING))
     fingerprint = Fingerprint(*attributes.pop(_FINGERPRINT)) if _FINGERPRINT in attributes else None
     if _NOTES in attributes:
-        fields["notes"] = Notes(*attributes.pop(_NOTES))._replace(marks=fingerprint)
+        fields["notes"] = Notes(*attributes.pop(_NOTES))._replace(fingerprint=fingerprint)
     return replace(model, **fields)

@@ -129,7 +129,7 @@ def check_stages(model: FittedModel) -> None:
     output = model.output
     width = model.ensemble.shape[1]
     for stage in output.stages:
-        stored = _STORED[type(stage)]
+        stored = code_for(stage, _STORED, "A model file")
         require(stored.classifies in (None, model.classifies), "the link does not fit the target")
         width = stored.check(stage, width)
     require((model.ensemble.shape[0], width) == model.value_shape, "the margins do not fit the target")

@@ -9,7 +9,7 @@ import numpy as np
 from jitree.criteria import STEP
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree, joined
-from jitree.model.splits import Splits, has_record, runs
+from jitree.model.splits import Splits, concatenated_ranges, has_record
 from jitree.storage.require import require, whole
 
 _FLAGS = nodes.MISSING_RIGHT | nodes.MISSING_SEEN | nodes.SHARED | nodes.SURROGATES
@@ -114,7 +114,7 @@ def _check_records(splits: Splits, record_nodes: np.ndarray, n_categories: np.nd
 
 def _check_codes(details: np.ndarray, start: np.ndarray, count: np.ndarray, limit: np.ndarray) -> None:
     """List i has `count[i]` category codes from `start[i]`. They must ascend, and be below `limit[i]`."""
-    codes = whole(details[runs(start, count)], 0, np.repeat(limit, count), "a category code")
+    codes = whole(details[concatenated_ranges(start, count)], 0, np.repeat(limit, count), "a category code")
     require(np.diff(_keys_by_run(codes, count)) > 0, "category codes are out of order")
 
 
@@ -126,7 +126,7 @@ def _keys_by_run(values: np.ndarray, run_lengths: np.ndarray) -> np.ndarray:
 
 def _check_terms(details: np.ndarray, start: np.ndarray, count: np.ndarray, n_categories: np.ndarray) -> None:
     """Check the terms of oblique tests, each of which is (feature, category or -1, weight, centre)."""
-    terms = details[runs(start, count * nodes.TERM)].reshape(-1, nodes.TERM)
+    terms = details[concatenated_ranges(start, count * nodes.TERM)].reshape(-1, nodes.TERM)
     features = whole(terms[:, 0], 0, len(n_categories), "a term's column")
     whole(terms[:, 1], -1, n_categories[features], "a term's category")
     require(np.isfinite(terms), "a term is not finite")
@@ -162,7 +162,7 @@ def _check_links(splits: Splits, n_leaves: int, roots: np.ndarray) -> None:
     n_children = splits.child_counts()[parents].astype(np.int64)
     require(n_children.sum() == n_nodes - len(roots), "a link is out of range")
     require((first_child > parents) & (first_child + n_children <= n_nodes), "a link is out of range")
-    roots_and_children = np.append(roots, runs(first_child, n_children))
+    roots_and_children = np.append(roots, concatenated_ranges(first_child, n_children))
     require(np.bincount(roots_and_children, minlength=n_nodes) == 1, "a node has several parents or none")
     leaf_indices = whole(~splits.link[splits.link < 0], 0, n_leaves, "a leaf's number")
     require(np.bincount(leaf_indices, minlength=n_leaves) == 1, "the leaves are misnumbered")

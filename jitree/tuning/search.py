@@ -52,7 +52,7 @@ def _starting_point(model: Forest | BoostedTrees, trials: Trials, grid: Mapping[
     table, such as a count for "sqrt"; or the list's first value.
     """
     given = model.get_params()
-    resolved = trials.meant
+    resolved = trials.resolved_values
     start = {}
     for name, values in grid.items():
         if name not in given or name in trials.fixed:

@@ -25,7 +25,7 @@ from jitree.growing.limits import BOOTSTRAP_SHARE, feature_count
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.losses import LOSS_PARAMETERS
-from jitree.metrics import Metric, check_movable, metric_for, weighted_mean
+from jitree.metrics import Metric, metric_for, warn_if_error_rate_is_stuck, weighted_mean
 from jitree.model.out_of_bag import OutOfBagRows
 
 # A forest's trial grows this many rows times trees, within the two limits below. A small table gets more trees,
@@ -67,7 +67,7 @@ class Trials(ABC):
     """The trials of a model on one encoded table. They share their seeds, so that chance hardly affects their order."""
 
     grid: dict[str, Sequence[Any]]  # The default grid.
-    meant: dict[str, Any]  # The concrete values that the model's own parameters, such as None or "sqrt", stand for.
+    resolved_values: dict[str, Any]  # What the model's own parameters, such as None or "sqrt", stand for.
     fixed: tuple[str, ...] = ("n_estimators", "categorical_features", "class_weight")  # These cannot be searched.
     # The search along a parameter stops at an error this many times the lowest. A smaller rise may be noise, with
     # better values beyond it.
@@ -99,7 +99,7 @@ class Trials(ABC):
         weights = None if self.weights is None else self.weights[rows]
         self.metric.check_rows(y, weights, "a fold")
         if not self._has_warned:
-            self._has_warned = check_movable(self.metric, self.training.target, values, y, weights)
+            self._has_warned = warn_if_error_rate_is_stuck(self.metric, self.training.target, values, y, weights)
         return self.metric.of(values, y, weights)
 
     def error(self, parameters: dict[str, Any]) -> float:
@@ -123,14 +123,14 @@ class ForestTrials(Trials):
         super().__init__(training, metric, advance)
         self.forest = forest
         self.grid = _default_forest_grid(forest, training)
-        self.meant = {
+        self.resolved_values = {
             "max_features": feature_count(forest.max_features, training.features.n_features),
             "max_samples": 1.0 if forest.replace else BOOTSTRAP_SHARE,
         }
         bootstrap = bootstrap_for(training, replace(forest_settings(forest), bootstrap=True))
         assert bootstrap is not None
         self.weights = bootstrap.row_weights(training.target, training.y)
-        if cv is None and bootstrap.always_drawn(training.target, training.y, SELDOM_OUT_OF_BAG):
+        if cv is None and bootstrap.seldom_out_of_bag(training.target, training.y, SELDOM_OUT_OF_BAG):
             cv = N_FOLDS
         # The final fit must have other seeds, or its own out-of-bag score would be flattered by the search.
         self.seeds = draw_seeds(deepcopy(forest.random_state), self._n_trees(uses_folds=cv is not None)) + 1
@@ -206,7 +206,7 @@ class BoostingTrials(Trials):
         n_features = math.ceil(start.max_features * n_columns - 1e-9)  # A rounding error must not add a column.
         l2_unit = self.learner.l2_unit
         l2 = start.l2_regularization * l2_unit
-        self.meant = start._asdict() | {"l2_regularization": l2, "max_features": n_features}
+        self.resolved_values = start._asdict() | {"l2_regularization": l2, "max_features": n_features}
         central_l2 = start.l2_regularization or 1.0
         l2_values = [central_l2 * 4.0**power * l2_unit for power in range(-2, 4)]
         leaf_counts = _geometric_grid(start.max_leaf_nodes, max(start.max_leaf_nodes, 256))

@@ -30,7 +30,7 @@ def test_sparse_statistics_equal_the_dense_ones(criterion, n_outputs, rng):
     for ours, expected in ((tree, dense), (tree.pruned(collapse)[0], dense.pruned(collapse)[0])):
         assert_array_equal(ours.n_node_samples, expected.n_node_samples)
         assert_array_equal(ours.weighted_n_node_samples, expected.weighted_n_node_samples)
-        assert_array_equal(ours.winners, expected.winners)
+        assert_array_equal(ours.predicted_classes, expected.predicted_classes)
         assert_allclose(ours.impurity, expected.impurity, atol=1e-12)
         assert_allclose(ours.importances(), expected.importances())
         assert np.abs([ours.value_at(node) - value for node, value in enumerate(expected.value)]).max() < 1e-14

@@ -187,14 +187,9 @@ WRITERS = {
     "pickle": lambda model, path: pickle.dumps(model),
     "save": jitree.save,
 }
-SAVE_RAISES_KEY_ERROR = pytest.mark.xfail(
-    raises=KeyError, strict=True, reason="check_stages looks the stage's type up without code_for"
-)
 
 
-@pytest.mark.parametrize(
-    "writer", ["export_sql", "export_onnx", "pickle", pytest.param("save", marks=SAVE_RAISES_KEY_ERROR)]
-)
+@pytest.mark.parametrize("writer", ["export_sql", "export_onnx", "pickle", "save"])
 @pytest.mark.parametrize(
     ("stages", "name"), [([Divide(3), Square(), Argmax()], "Square"), ([Divide(3), Argmin()], "Argmin")]
 )

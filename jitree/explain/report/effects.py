@@ -13,7 +13,7 @@ from jitree.explain.report.layout import DASHED, MOST_CURVES, chart_grid, dashed
 from jitree.export.charts import Chart, Scale, column_scale, dot_chart, percent_scale, scale_for
 from jitree.export.colours import series_colours
 from jitree.export.markup import Markup
-from jitree.export.summary import figure, key, keys, note, section
+from jitree.export.summary import figure, legend_entry, legend_of, note, section
 from jitree.model.fitted import FittedModel
 from jitree.model.units import exact_unit
 
@@ -90,7 +90,7 @@ def _legend(model: FittedModel, answers: list[int], class_names: Any) -> list[Ma
         names = answer_names(model, class_names)
         labels = [names[answer] for answer in answers]
     colours = series_colours(answers).values()
-    return [key("●", colour, label) for colour, label in zip(colours, labels, strict=True)]
+    return [legend_entry("●", colour, label) for colour, label in zip(colours, labels, strict=True)]
 
 
 def effects_section(
@@ -111,7 +111,7 @@ def effects_section(
         has_missing_line = np.isnan(effect.grid[-1]) and len(effect.grid) > 2 and not effect.column.is_coded
         entries = [*legend, dashed_key("when missing")] if has_missing_line else legend
         chart = _chart(effect, answers, scale)
-        figures.append(figure(model.schema.names[position], note(effect.caveat), chart, keys(entries)))
+        figures.append(figure(model.schema.names[position], note(effect.caveat), chart, legend_of(entries)))
     quantity = "probability" if model.classifies else "prediction"
     caption = (
         f"Partial dependence: the mean {quantity} when one column is set to each value, and the rest are kept. The "

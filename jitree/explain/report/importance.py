@@ -12,7 +12,7 @@ from jitree.explain.report.layout import omitted_columns_note
 from jitree.explain.report.rows import PredictedRows
 from jitree.export.markup import Markup
 from jitree.export.summary import bar, note, section, table
-from jitree.metrics import Metric, check_movable
+from jitree.metrics import Metric, warn_if_error_rate_is_stuck
 from jitree.model.fitted import FittedModel
 
 _MOST_LISTED = 20
@@ -61,7 +61,9 @@ def _importances_on_rows(predicted: PredictedRows, metric: Metric) -> Importance
     metric.check_rows(y, None, "y")
     if not model.calibration:
         is_known_class = predicted.y[:, 0] >= 0
-        check_movable(metric, model.target, predicted.values[is_known_class], predicted.y[is_known_class], None)
+        warn_if_error_rate_is_stuck(
+            metric, model.target, predicted.values[is_known_class], predicted.y[is_known_class], None
+        )
 
     losses_before = _row_losses(model, metric, inputs, y)
     n_repeats = min(_MOST_SHUFFLED_ROWS // len(y), _MOST_REPEATS)

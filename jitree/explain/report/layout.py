@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from jitree.export.describe import counted
 from jitree.export.markup import Markup
-from jitree.export.summary import key, note, side_by_side
+from jitree.export.summary import legend_entry, note, side_by_side
 
 MOST_CURVES = 6  # A chart has no more curves than this, one for each class or output.
 DASHED = "2 4"  # An SVG dash array.
@@ -12,7 +12,7 @@ DASHED = "2 4"  # An SVG dash array.
 
 def dashed_key(words: str) -> Markup:
     """Return a legend's entry for a dashed line."""
-    return key("┄", "inherit", words)
+    return legend_entry("┄", "inherit", words)
 
 
 def chart_grid(figures: Iterable[Markup]) -> Markup:

@@ -17,7 +17,7 @@ from jitree.explain.report.rows import predict_rows
 from jitree.export.files import check_ending
 from jitree.export.markup import Markup, joined, tag
 from jitree.export.names import Names
-from jitree.export.summary import TEXT, facts, heading, section, table
+from jitree.export.summary import TEXT_STYLE, facts, heading, section, table
 from jitree.export.svg import picture_of
 from jitree.metrics import MetricName, metric_for
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
@@ -68,7 +68,7 @@ def _sections(
     yield importance_section(predicted, importances)
 
     is_binary = model.target.n_classes.tolist() == [2]
-    positive_class = model.target.sought(targets) if is_binary else None
+    positive_class = model.target.positive_class(targets) if is_binary else None
     if sparse.issparse(inputs):
         inputs = inputs.tocsc()  # The last two sections read whole columns.
     yield effects_section(model, inputs, importances, positive_class, class_names)
@@ -121,6 +121,6 @@ def report(
     with notices(fitted_model.verbose):
         sections = list(_sections(fitted_model, estimator, X, y, metric, class_names))
     head = tag("head", _META_TAGS, tag("title", f"{fitted_model.name} report"))
-    body = tag("body", tag("div", *sections, style=f"{TEXT};max-width:860px;margin:0 auto"))
+    body = tag("body", tag("div", *sections, style=f"{TEXT_STYLE};max-width:860px;margin:0 auto"))
     page = Report(f"<!doctype html>{tag('html', head, body, lang='en')}")
     return page if path is None else page.save(path)

@@ -11,10 +11,10 @@ import numpy as np
 
 from jitree.explain.report.layout import DASHED, MOST_CURVES, chart_grid, dashed_key
 from jitree.export.charts import Chart, Scale, percent_scale, scale_for
-from jitree.export.colours import LINE, MARK, class_colour, series_colours
+from jitree.export.colours import HIGHLIGHT, LINE, class_colour, series_colours
 from jitree.export.markup import Markup
-from jitree.export.summary import figure, key, keys, note, table
-from jitree.metrics import METRICS, Sweep
+from jitree.export.summary import figure, legend_entry, legend_of, note, table
+from jitree.metrics import METRICS, ThresholdSweep
 
 _CURVE_STEPS = 150  # A curve has a point at this many even steps of the rows flagged, and as many of the recall.
 _FULL_PERCENT_SCALE = Scale(-0.02, 1.02, [(tick / 4, f"{tick / 4:.0%}") for tick in range(5)])
@@ -58,7 +58,7 @@ def scores_figure(probabilities: np.ndarray, true_classes: np.ndarray, predicted
     return figure("Scores", table(rows, ["", "Model", "Baseline", "Better is"]), caption)
 
 
-def _curve_points(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
+def _curve_points(sweep: ThresholdSweep) -> tuple[np.ndarray, np.ndarray]:
     """Return some numbers of rows flagged, in ascending order up to all the rows, and the hits at each.
 
     The hits among rows with tied scores are interpolated, as if those rows were flagged in random order.
@@ -75,10 +75,10 @@ def _curve_points(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
     return n_flagged, np.interp(n_flagged, flagged, hits)
 
 
-def _ranking_figures(sweeps: dict[int, Sweep], names: Sequence[str]) -> list[Markup]:
+def _ranking_figures(sweeps: dict[int, ThresholdSweep], names: Sequence[str]) -> list[Markup]:
     """Draw the precision-recall curve and the lift curve of each class that has a sweep."""
     colours = series_colours(list(sweeps))
-    legend = [key("●", colours[code], names[code]) for code in sweeps]
+    legend = [legend_entry("●", colours[code], names[code]) for code in sweeps]
     legend_with_chance = [*legend, dashed_key("by chance")]
 
     precision_chart = Chart(_FULL_PERCENT_SCALE, _FULL_PERCENT_SCALE)
@@ -102,8 +102,8 @@ def _ranking_figures(sweeps: dict[int, Sweep], names: Sequence[str]) -> list[Mar
     for code in sweeps:
         lift_chart.line(flagged_shares[code], lifts[code], colours[code])
     return [
-        figure("Precision against recall", precision_chart.draw(), keys(precision_legend)),
-        figure("Lift against the share of rows flagged", lift_chart.draw(), keys(legend_with_chance)),
+        figure("Precision against recall", precision_chart.draw(), legend_of(precision_legend)),
+        figure("Lift against the share of rows flagged", lift_chart.draw(), legend_of(legend_with_chance)),
     ]
 
 
@@ -135,8 +135,8 @@ def _calibration_figure(probabilities: np.ndarray, is_true: np.ndarray, label: s
     chart.line(ends, ends, LINE, DASHED)
     chart.line(predicted, observed, colour)
     chart.dots(predicted, observed, colour)
-    legend = [key("●", colour, label), dashed_key("if it could be believed")]
-    return figure("Calibration: how often it was so, against the probability", chart.draw(), keys(legend))
+    legend = [legend_entry("●", colour, label), dashed_key("if it could be believed")]
+    return figure("Calibration: how often it was so, against the probability", chart.draw(), legend_of(legend))
 
 
 def _rounded_probability(probability: float) -> float:
@@ -155,7 +155,7 @@ def _thresholds_figure(
     for threshold in map(_rounded_probability, quantiles):
         if threshold > 0:
             choices[threshold] = (f"{threshold:g}", probabilities >= threshold)
-    choices[threshold_in_use] = (key("●", MARK, f"{threshold_in_use:.3g} in use"), is_predicted)
+    choices[threshold_in_use] = (legend_entry("●", HIGHLIGHT, f"{threshold_in_use:.3g} in use"), is_predicted)
 
     n_positive = is_positive.sum()
     rows = []
@@ -197,7 +197,7 @@ def binary_figures(
     threshold_in_use = threshold if positive == 1 else 1 - threshold
     return chart_grid(
         [
-            *_ranking_figures({positive: Sweep.of(scores, is_positive)}, names),
+            *_ranking_figures({positive: ThresholdSweep.of(scores, is_positive)}, names),
             _calibration_figure(scores, is_positive, name, class_colour(positive)),
             _thresholds_figure(scores, is_positive, name, threshold_in_use, predicted_classes == positive),
         ]
@@ -217,12 +217,12 @@ def multiclass_figures(
     if len(drawn) < len(present):
         yield note(f"The curves are for the {len(drawn)} classes with the most rows missed, each against the rest.")
 
-    sweeps = {code: Sweep.of(probabilities[:, code], true_classes == code) for code in drawn}
+    sweeps = {code: ThresholdSweep.of(probabilities[:, code], true_classes == code) for code in drawn}
     confidence = probabilities[np.arange(len(predicted_classes)), predicted_classes]
     yield chart_grid(
         [
             *_ranking_figures(sweeps, names),
-            _calibration_figure(confidence, is_correct, "the class named", MARK),
+            _calibration_figure(confidence, is_correct, "the class named", HIGHLIGHT),
             _abstention_figure(confidence, is_correct),
         ]
     )

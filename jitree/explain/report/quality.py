@@ -102,7 +102,7 @@ def _classification_quality(predicted: PredictedRows, output: int, names: list[s
     else:
         decision = model.output.decision
         threshold = decision.threshold if isinstance(decision, Threshold) else 0.5
-        positive = model.target.sought(true_classes, output)
+        positive = model.target.positive_class(true_classes, output)
         yield binary_figures(probabilities, true_classes, predicted_classes, names, positive, threshold)
 
 

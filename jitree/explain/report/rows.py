@@ -34,7 +34,7 @@ class PredictedRows(NamedTuple):
 
 def _describe_table(model: FittedModel, features: Any, y: np.ndarray) -> str:
     """Say whether rows that are not predicted out of bag are the training table, a test table or some of each."""
-    fingerprint = model.notes.marks
+    fingerprint = model.notes.fingerprint
     if fingerprint is None:
         return "The model has no record of its training rows. If these were among them, the figures flatter it."
     if fingerprint.is_table(features, y):
@@ -63,7 +63,7 @@ def _can_predict_out_of_bag(model: FittedModel, features: Any, y: np.ndarray) ->
     oob_rows = OutOfBagRows(model)
     if all(len(oob_rows.left_out(index)) < 2 for index in range(len(model.trees))):
         return False
-    fingerprint = model.notes.marks
+    fingerprint = model.notes.fingerprint
     return fingerprint is None or fingerprint.is_table(features, y)
 
 

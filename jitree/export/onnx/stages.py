@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jitree.kernels.scoring.calibrators import WIDEST
+from jitree.kernels.scoring.calibrators import MAX_EXPONENT
 from jitree.model.calibrators import Calibrators
 from jitree.model.stages import Argmax, Divide, Exp, LogOdds, Offset, OutputStages, Softmax, Threshold, code_for
 
@@ -50,7 +50,7 @@ def _clipped(graph: "Graph", value: str, low: float, high: float) -> str:
 
 def _sigmoid(graph: "Graph", terms: np.ndarray, score: str) -> str:
     exponent = graph.add("Add", graph.add("Mul", score, terms[:1]), terms[1:])
-    odds_against = graph.add("Exp", _clipped(graph, exponent, -WIDEST, WIDEST))
+    odds_against = graph.add("Exp", _clipped(graph, exponent, -MAX_EXPONENT, MAX_EXPONENT))
     return graph.add("Div", _ONE, graph.add("Add", odds_against, _ONE))
 
 

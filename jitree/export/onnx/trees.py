@@ -15,7 +15,7 @@ from jitree.data.schema import Schema
 from jitree.export.instants import last_instant
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
-from jitree.model.splits import Splits, has_record, runs
+from jitree.model.splits import Splits, concatenated_ranges, has_record
 
 # The operator's modes of test: `x <= threshold`, and membership of a set.
 _BRANCH_LEQ = 0
@@ -137,7 +137,7 @@ def _category_sets(splits: Splits, split_nodes: np.ndarray) -> tuple[np.ndarray,
     is_subset = splits.rule[split_nodes] & nodes.KIND == nodes.SUBSET
     record_starts = splits.detail[split_nodes[is_subset]]
     n_codes = splits.details[record_starts + 1].astype(np.int64)
-    codes = splits.details[runs(record_starts + nodes.HEADER, n_codes)]
+    codes = splits.details[concatenated_ranges(record_starts + nodes.HEADER, n_codes)]
     has_members = is_subset.copy()
     has_members[is_subset] = n_codes > 0
     set_ends = np.cumsum(n_codes[n_codes > 0])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jitree.export.sql.steps import QuerySteps
-from jitree.kernels.scoring.calibrators import WIDEST
+from jitree.kernels.scoring.calibrators import MAX_EXPONENT
 from jitree.model.calibrators import Calibrators
 from jitree.model.stages import Argmax, Decision, Divide, Exp, LogOdds, Offset, Softmax, Threshold, ValueStage, code_for
 
@@ -39,7 +39,7 @@ def _log_odds(stage: LogOdds, margins: list[str], steps: QuerySteps) -> list[str
 def _sigmoid(terms: np.ndarray, score: str, number: Callable[[float], str]) -> str:
     """The exponent is clipped, since engines refuse to overflow."""
     exponent = f"{number(terms[0])} * {score} + {number(terms[1])}"
-    low, high = number(-WIDEST), number(WIDEST)
+    low, high = number(-MAX_EXPONENT), number(MAX_EXPONENT)
     clipped = f"CASE WHEN {exponent} < {low} THEN {low} WHEN {exponent} > {high} THEN {high} ELSE {exponent} END"
     return f"1e0 / (1e0 + EXP({clipped}))"
 

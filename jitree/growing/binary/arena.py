@@ -12,7 +12,7 @@ from jitree.growing.binary.routines import TrainingShape
 from jitree.growing.binary.settings import Settings
 from jitree.kernels.binary.surrogates.primary import longest_record
 from jitree.kernels.binary.tree_buffer import DETAILS, TreeBuffer
-from jitree.kernels.runtime.rooms import reserved_together
+from jitree.kernels.runtime.scratch_layout import lazy_scratch_arrays
 from jitree.kernels.tree.nodes import HEADER, TERM
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
@@ -80,7 +80,7 @@ class Arena:
             "value_amount": (entries, _F64),
         }
         self._names = list(layout)
-        self._arrays = reserved_together(list(layout.values()))
+        self._arrays = lazy_scratch_arrays(list(layout.values()))
         self._point_buffer_at_start()
 
     def _point_buffer_at_start(self) -> None:

@@ -10,9 +10,9 @@ from jitree.kernels.binary import pool
 from jitree.kernels.binary.subtrees import NO_SUBTREE, SUBTREE, SubtreeLog
 from jitree.kernels.binary.tree_buffer import COUNTERS, DETAILS, NODES, new_tree_buffer
 from jitree.kernels.binary.worker import Worker
-from jitree.kernels.runtime.atomics import APART
+from jitree.kernels.runtime.atomics import FLAG_STRIDE
 from jitree.kernels.runtime.launch import launch
-from jitree.kernels.runtime.spans import reserved
+from jitree.kernels.runtime.spans import lazy_scratch
 from jitree.model.splits import Splits
 from jitree.model.statistics import Leaves
 
@@ -63,7 +63,7 @@ class Slices:
             job.wait = pool.wait
         self._pool = job
 
-        states = np.zeros(n_workers * APART, np.int64)
+        states = np.zeros(n_workers * FLAG_STRIDE, np.int64)
         for index, worker in enumerate(workers):
             worker.team.states = states
             worker.team.index = index
@@ -111,7 +111,7 @@ class Slices:
         for buffer in self._pool.log.buffers:
             used = buffer.counters[DETAILS]
             if len(buffer.details) - used <= needed:
-                larger = reserved(2 * (used + needed) + self._capacity.nodes, np.float64)
+                larger = lazy_scratch(2 * (used + needed) + self._capacity.nodes, np.float64)
                 larger[:used] = buffer.details[:used]
                 buffer.details = larger
 

@@ -68,7 +68,7 @@ class TrialRunner:
             arena.reserve_details(capacity.nodes * capacity.details)  # a trial cannot pause for more
             worker.routines.start_tree(worker, seed)
         sizes = {"rows": n_rows, "nodes": capacity.nodes}
-        self._jobs = [TrialWorker.with_room(sizes, worker=worker) for worker in workers]
+        self._jobs = [TrialWorker.with_scratch(sizes, worker=worker) for worker in workers]
 
         first = workers[0]
         root = first.stack[0]

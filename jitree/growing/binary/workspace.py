@@ -27,8 +27,8 @@ from jitree.kernels.binary.subtrees import NO_SUBTREE
 from jitree.kernels.binary.surrogates.primary import new_surrogate_search
 from jitree.kernels.binary.tree_buffer import new_tree_buffer
 from jitree.kernels.binary.worker import Routines, Worker
-from jitree.kernels.runtime.rooms import Sizes
-from jitree.kernels.runtime.spans import reserved, scratch
+from jitree.kernels.runtime.scratch_layout import Sizes
+from jitree.kernels.runtime.spans import lazy_scratch, scratch
 from jitree.kernels.sampling import Draw
 from jitree.kernels.table.code_layout import CodedTable
 from jitree.kernels.table.sorting import new_sorter
@@ -57,7 +57,7 @@ def _return_to_cache(workers: list[Worker], cache: deque[Worker]) -> None:
 
 
 def _sizes(settings: Settings, shape: TrainingShape, table: CodedTable) -> Sizes:
-    """Return the named sizes in which the structs' `room`s are measured. A room of size 0 or False is left out."""
+    """Return the named sizes of the structs' scratch fields. A field of size 0 or False is left out."""
     n_rows = shape.n_rows
     if n_rows < _CACHED_WORKER_ROWS:
         n_rows = 1 << n_rows.bit_length()  # rounded up, so that tables of similar sizes can use the same workers
@@ -147,8 +147,8 @@ class Workspace:
     def _new_sample(self) -> Sample:
         capacity = self.shape.n_rows + _SAMPLE_PADDING
         sample = Sample(capacity=capacity, draw=Draw(n_rows=self.shape.n_rows))
-        sample.rows = reserved(2 * capacity, np.int32, huge_pages=True)
-        sample.pairs = reserved(4 * capacity, np.float64, huge_pages=True)
+        sample.rows = lazy_scratch(2 * capacity, np.int32, huge_pages=True)
+        sample.pairs = lazy_scratch(4 * capacity, np.float64, huge_pages=True)
         if self._bootstrap is not None:
             root_spare_rows = sample.rows[capacity:].view(np.uint32)  # they hold the draw's counts: see `Sample`
             sample.draw = self._bootstrap.draw(root_spare_rows)
@@ -162,7 +162,7 @@ class Workspace:
         """Return a worker that has its scratch but knows nothing of this fit, from the cache if possible."""
         with suppress(IndexError):
             return self._cache.pop()
-        worker = Worker.with_room(self._sizes, sorter=new_sorter(self._sizes["rows"]))
+        worker = Worker.with_scratch(self._sizes, sorter=new_sorter(self._sizes["rows"]))
         worker.run.sorter = worker.sorter
         worker.run.sort_rows = sort_rows
         for number, split_keys in enumerate(worker.split_keys):

@@ -1,7 +1,7 @@
 """The hyperparameters of a run, and the presets that fill in those that the user left open.
 
-The manual and the `settings_` attribute call a preset a *style*. docs/boosting.md says what each one suits. Throughout,
-`given` holds the fields of `Hyperparameters` that the user set, and they override the preset's.
+The `settings_` attribute calls a preset a *style*. docs/boosting.md says what each one suits.
+Throughout, `given` holds the fields of `Hyperparameters` that the user set, and they override the preset's.
 """
 
 import math

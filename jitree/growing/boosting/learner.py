@@ -19,7 +19,7 @@ from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
 from jitree.growing.boosting.scaling import scaling_for
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
-from jitree.growing.folds import RowPair, deal
+from jitree.growing.folds import RowPair, fold_numbers
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import HELD_OUT
 from jitree.losses import Loss
@@ -87,7 +87,7 @@ class BoostingLearner:
     @cached_property
     def _fold_keys(self) -> np.ndarray:
         """A number for each row, or one for each group of rows, whose remainder chooses its fold."""
-        return deal(self._training, self._seed)
+        return fold_numbers(self._training, self._seed)
 
     @cached_property
     def _final_fold(self) -> Fold:

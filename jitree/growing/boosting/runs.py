@@ -45,8 +45,8 @@ def _routines_for(loss: Loss) -> BoostingRoutines:
 def _set_up_rows(rows: RowData, table: BoostingTable, fold: Fold) -> None:
     """Point a job's rows at the table, and allocate its own arrays.
 
-    They are not `room`s, whose large blocks are fresh pages. Every item is written, so they may as well reuse memory
-    that reading the table has left free.
+    They are not scratch fields, whose large blocks are fresh pages. Every item is written, so they may as well reuse
+    memory that reading the table has left free.
     """
     n_rows = table.n_padded_rows
     n_margin_values = table.scaling.n_margins * n_rows
@@ -91,7 +91,7 @@ class Run:
         n_groups = len(fold.groups) // table.scaling.n_margins
         n_leaves = self._max_leaves(hyperparameters)
         self.sizes = self._scratch_sizes(table, n_groups, n_leaves)
-        self.job = job = BoostingJob.with_room(self.sizes, routines=_routines_for(table.scaling.loss), seed=seed)
+        self.job = job = BoostingJob.with_scratch(self.sizes, routines=_routines_for(table.scaling.loss), seed=seed)
         job.all_groups = fold.groups
         job.n_groups = n_groups
         job.n_features = table.n_features
@@ -107,7 +107,7 @@ class Run:
         self.visits_per_tree = row_visits + n_leaves * job.histogram_size // GROUP_SIZE
 
     def _scratch_sizes(self, table: BoostingTable, n_groups: int, n_leaves: int) -> dict[str, int]:
-        """The named sizes of the `room`s in the kernels' structs."""
+        """The named sizes of the scratch fields in the kernels' structs."""
         return {
             "members": table.n_threads,
             "margins": table.scaling.n_margins,
@@ -171,7 +171,7 @@ def runs_on_folds(
 
 
 def _new_context(sizes: dict[str, int]) -> ThreadContext:
-    context = ThreadContext.with_room(sizes)
+    context = ThreadContext.with_scratch(sizes)
     n_nodes = sizes["nodes"]
     # With tolerances of 0, the frontier treats only equal gains as tied.
     context.tree.frontier = Frontier(

@@ -123,7 +123,7 @@ class BoostingTable:
     ) -> Fold:
         """The fold that trains on some rows of the training table, and holds out others and any validation rows.
 
-        A row that is in both selections is held out. `get_fold_keys` returns the rows' numbers from `folds.deal`, and
+        A row that is in both selections is held out. `get_fold_keys` returns the rows' `folds.fold_numbers`, and
         is called only if there is a target encoding to cross-fit.
         """
         roles = np.full(self.n_rows, HELD_OUT, np.uint8)

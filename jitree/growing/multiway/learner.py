@@ -96,12 +96,12 @@ def _new_grower(
         "columns": len(columns),
         "stored": len(ranks.rank) if is_sparse else 0,
     }
-    runs = Runs.with_room(sizes, ranks=ranks, sorter=new_sorter(n_items))
+    runs = Runs.with_scratch(sizes, ranks=ranks, sorter=new_sorter(n_items))
     runs.column_end = np.empty(len(ranks.n_categories) if is_sparse else 0, np.int32)
-    return Grower.with_room(
+    return Grower.with_scratch(
         sizes,
         flow=flow,
-        test=ColumnTest.with_room(sizes, rules=rules, runs=runs),
+        test=ColumnTest.with_scratch(sizes, rules=rules, runs=runs),
         row_weight=cases,
         columns=columns.astype(np.int32),
         random_state=~seed,  # The bootstrap starts from the seed itself, and must not share its draws with the tree.

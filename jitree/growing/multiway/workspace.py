@@ -51,7 +51,7 @@ def start_flow(training: Training, cases: np.ndarray, n_nodes: int) -> RowFlow:
     rows = np.flatnonzero(cases).astype(np.int32)
     n_classes = int(training.n_classes[0])
     node_arrays = {name: np.zeros(n_nodes, dtype) for dtype, names in _NODE_FIELDS.items() for name in names}
-    flow = RowFlow.with_room(
+    flow = RowFlow.with_scratch(
         {"rows": len(rows), "classes": n_classes},
         table=as_matrix(training.X),
         labels=training.y[:, 0].astype(np.int32),

@@ -85,7 +85,7 @@ def weakest_links(tree: FlatTree, unit: float | None = None) -> PruningPath:
     unit = unit or tree.unit
     scaled = tree.in_unit(unit)
     weight = scaled.weighted_n_node_samples
-    links = WeakestLinks.with_room(
+    links = WeakestLinks.with_scratch(
         {"nodes": tree.node_count},
         parent=tree.parents().astype(np.int32),
         first_child=tree.splits.link,
@@ -153,7 +153,7 @@ def _loss_moments(path: PruningPath, validation: ValidationLoss, rows: Training,
 def _pooled_weights(validation: ValidationLoss, rows: Training, metric: Metric, weight_unit: float) -> np.ndarray:
     """Return the weights of a fold's validation rows, on a scale that all the folds share."""
     weights = (np.ones(rows.n_rows) if rows.weights is None else rows.weights) / weight_unit
-    if metric.balances:
+    if metric.balances_classes:
         return validation.weights * (weights.sum() / validation.weights.sum())
     return weights
 

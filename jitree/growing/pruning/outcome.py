@@ -8,7 +8,7 @@ import pandas as pd
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.kernels.tree import nodes
-from jitree.model.digits import mended
+from jitree.model.digits import with_enough_digits
 from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import Notes
 
@@ -49,7 +49,7 @@ def _describe_test(tree: FlatTree, node: int, schema: Schema, notes: Notes) -> s
         text = column.format(threshold)
         if column.kind == "number" and feature in notes.neighbours:
             # The printed number must not round past a training value that is next to the threshold.
-            text = mended(text, threshold, notes.gap(feature, threshold), _THRESHOLD_DIGITS)
+            text = with_enough_digits(text, threshold, notes.gap(feature, threshold), _THRESHOLD_DIGITS)
         return f"{name} <= {text}"
     if kind == nodes.SUBSET:
         categories = map(column.format, tree.splits.test(node).categories)

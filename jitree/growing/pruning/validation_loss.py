@@ -41,14 +41,14 @@ def _start_row_losses(
     counts_errors = metric.classifies and not metric.needs_probabilities
     # To count errors, a node's predicted class is enough, unless a shared-out row needs a mixture of probabilities.
     needs_values = tree.shares_rows or not counts_errors
-    job = Validation.with_room(
+    job = Validation.with_scratch(
         {"nodes": n_nodes, "width": width},
         nodes=tree.nodes,
         n_children=tree.splits.child_counts(),
         parent=tree.parents().astype(np.int32),
         value=np.ascontiguousarray(tree.value) if needs_values else np.empty(0),
         width=width,
-        predicted_classes=np.ascontiguousarray(tree.winners, np.float64) if counts_errors else np.empty(0),
+        predicted_classes=np.ascontiguousarray(tree.predicted_classes, np.float64) if counts_errors else np.empty(0),
         table=as_matrix(rows.X),
         truth=metric.truth(rows.y, tree.max_n_classes),
         weight=weights / weights.sum(),
@@ -102,7 +102,7 @@ def _start_auc(tree: FlatTree, rows: Training, closed: np.ndarray) -> RankedLeav
             negative_sums=np.zeros(n_nodes + 1),
         )
         classes.append(ranked)
-    job = RankedLeaves.with_room(
+    job = RankedLeaves.with_scratch(
         {"nodes": n_nodes},
         first_child=tree.splits.link,
         n_children=tree.splits.child_counts(),
@@ -133,7 +133,7 @@ class ValidationLoss:
         is_leaf = tree.splits.link < 0
         closed = (is_leaf | root_only).astype(np.uint8)
         self._job: Validation | RankedLeaves
-        if metric.ranks:
+        if metric.is_auc:
             self._decide = decide_by_auc
             self._job = _start_auc(tree, rows, closed)
             self.first_loss = self._job.loss

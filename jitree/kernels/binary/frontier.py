@@ -2,23 +2,23 @@
 
 from jitree.kernels.binary.node import Tasks
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
 
 
 class Frontier(Struct):
     size: int  # the number of nodes in the heap
-    heap: I32 = room("nodes")  # node numbers
+    heap: I32 = scratch_field("nodes")  # node numbers
 
     # The rest are indexed by node number. They hold its task, and what `commit_split` needs from its `BestSplit`.
-    tasks: Tasks = room("nodes")
-    gains: F64 = room("nodes")  # in units that are the same for every node
-    tolerances: F64 = room("nodes")  # the rounding errors of those gains
-    middle_values: F64 = room("nodes")
-    boundaries: I32 = room("nodes")  # where the right child's rows start in the sample
-    rows_below: I32 = room("nodes")
-    rows_above: I32 = room("nodes")
+    tasks: Tasks = scratch_field("nodes")
+    gains: F64 = scratch_field("nodes")  # in units that are the same for every node
+    tolerances: F64 = scratch_field("nodes")  # the rounding errors of those gains
+    middle_values: F64 = scratch_field("nodes")
+    boundaries: I32 = scratch_field("nodes")  # where the right child's rows start in the sample
+    rows_below: I32 = scratch_field("nodes")
+    rows_above: I32 = scratch_field("nodes")
 
 
 @inline

@@ -10,7 +10,7 @@ import numpy as np
 from jitree.kernels.binary.criteria.formulas import EPSILON
 from jitree.kernels.binary.inputs import GrowthLimits, Targets, direction_of
 from jitree.kernels.runtime.compile import Routine, inline
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.simd import Vector
 from jitree.kernels.runtime.spans import F64, I32, U16
 from jitree.kernels.runtime.structs import Struct
@@ -53,9 +53,9 @@ class Scans(Struct):
 class RankedTargets(Struct):
     """A node's targets in ascending order, for the criteria that predict medians."""
 
-    values: F64 = room("outputs", "rows")  # by rank: the target less the node's median
-    weights: F64 = room("outputs", "rows")  # by rank: the row's weight
-    ranks: I32 = room("rows", "outputs")  # each row's rank in each output
+    values: F64 = scratch_field("outputs", "rows")  # by rank: the target less the node's median
+    weights: F64 = scratch_field("outputs", "rows")  # by rank: the row's weight
+    ranks: I32 = scratch_field("rows", "outputs")  # each row's rank in each output
 
 
 class Node(Struct):
@@ -77,8 +77,8 @@ class Node(Struct):
     impurity: float
     pure: bool  # all the rows have the same targets
     n_entries: int
-    value_column: I32 = room("sums")  # for classes, each entry's output * n_classes + class
-    value_amount: F64 = room("sums")
+    value_column: I32 = scratch_field("sums")  # for classes, each entry's output * n_classes + class
+    value_amount: F64 = scratch_field("sums")
 
     # What the split search needs.
     scans: Scans
@@ -91,26 +91,28 @@ class Node(Struct):
     # residual, which is weight * (target - mean).
     has_residuals: bool
     residuals: F64  # (weight, residual) pairs, in `few_residuals` or else in the sample's spare pairs: see `Sample`
-    few_residuals: F64 = room(2, FEW_RESIDUALS)
-    is_negative: U16 = room("rows")  # 1 for each row whose residual is negative
+    few_residuals: F64 = scratch_field(2, FEW_RESIDUALS)
+    is_negative: U16 = scratch_field("rows")  # 1 for each row whose residual is negative
     max_deviation: float  # the highest target - mean
     min_deviation: float  # the lowest target - mean
 
     # Otherwise a row adds to one of `n_sums` sums for each output: see `contribution`.
     n_sums: int  # the number of classes in the node, or of numeric outputs; 1 with residuals
-    totals: F64 = room("sums")  # each sum over all the rows
-    masses: F64 = room("sums")  # each sum's size; the search for an order of categories starts from the largest
-    labels: I32 = room("rows", "outputs")  # each row's class, numbered among the classes in the node
-    ranked: RankedTargets = room("medians")
+    totals: F64 = scratch_field("sums")  # each sum over all the rows
+    # each sum's size; the search for an order of categories starts from the largest
+    masses: F64 = scratch_field("sums")
+    labels: I32 = scratch_field("rows", "outputs")  # each row's class, numbered among the classes in the node
+    ranked: RankedTargets = scratch_field("medians")
 
 
 class ClassCounts(Struct):
     """Scratch for summarising a node's classes. `weights` and `pairs` are all zeros between nodes."""
 
-    weights: F64 = room("sums")  # the weight of each class
-    pairs: F64 = room(2, "sums")  # the same for a node with many rows to a class, in the form that `add_crowded` takes
-    numbers: I32 = room("sums")  # each class's number among the classes in the node
-    of_row: U16 = room("rows")  # each row's class
+    weights: F64 = scratch_field("sums")  # the weight of each class
+    # the same for a node with many rows to a class, in the form that `add_crowded` takes
+    pairs: F64 = scratch_field(2, "sums")
+    numbers: I32 = scratch_field("sums")  # each class's number among the classes in the node
+    of_row: U16 = scratch_field("rows")  # each row's class
 
 
 @inline

@@ -11,7 +11,14 @@ from jitree.kernels.binary.team import ASKED, HAS_SUBTREE, RESERVED, UNAVAILABLE
 from jitree.kernels.binary.thresholds import MOST_QUEUED, read_thresholds
 from jitree.kernels.binary.tree_buffer import DETAILS, ENTRIES, LEAVES, NODES, advance_past_tree
 from jitree.kernels.binary.worker import Worker
-from jitree.kernels.runtime.atomics import APART, change, fetch_add, look, rest, tell
+from jitree.kernels.runtime.atomics import (
+    FLAG_STRIDE,
+    atomic_load,
+    atomic_store,
+    compare_and_swap,
+    fetch_add,
+    spin_pause,
+)
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
 from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
@@ -19,10 +26,10 @@ from jitree.kernels.runtime.structs import Struct, call
 # Positions in `WorkerPool.signals`. Workers read the first two at every node, so the rest are in other cache lines.
 PAUSE = 0  # 1 once a worker has called a pause
 N_IDLE = 1  # the number of workers that wait for a subtree
-NEXT_TREE = APART  # the number of the next tree to start
-N_FINISHED = APART + 1  # the number of finished trees
-N_GROWING = APART + 2  # the number of workers that are growing nodes
-SIGNALS = 2 * APART  # the length of the array
+NEXT_TREE = FLAG_STRIDE  # the number of the next tree to start
+N_FINISHED = FLAG_STRIDE + 1  # the number of finished trees
+N_GROWING = FLAG_STRIDE + 2  # the number of workers that are growing nodes
+SIGNALS = 2 * FLAG_STRIDE  # the length of the array
 
 NODE_OVERHEAD = 16  # a node costs as much as its rows and this many more
 # A waiting worker leaves the launch after this many spins with nothing to do, which take a few hundredths of a second.
@@ -54,7 +61,7 @@ def _start_next_tree(pool: WorkerPool, index: int) -> bool:
     worker = pool.workers[index]
     tree = worker.tree
     n_trees = len(pool.seeds)
-    if index >= n_trees or look(pool.signals, NEXT_TREE) >= n_trees:
+    if index >= n_trees or atomic_load(pool.signals, NEXT_TREE) >= n_trees:
         return False
     if len(tree.link) < pool.most_nodes or len(tree.value_amount) < pool.most_entries:
         pool.signals[PAUSE] = 1
@@ -90,8 +97,10 @@ def _can_give_subtree(pool: WorkerPool, worker: Worker) -> bool:
     """
     if worker.stack_height < 2 or worker.stack[0].end - worker.stack[0].start < pool.fewest_stolen_rows:
         return False
-    log_has_room = look(pool.log.count, 0) + len(pool.workers) <= len(pool.log.subtrees)
-    return log_has_room and look(pool.signals, NEXT_TREE) >= len(pool.seeds) and not worker.node.limits.max_leaves
+    log_has_room = atomic_load(pool.log.count, 0) + len(pool.workers) <= len(pool.log.subtrees)
+    return (
+        log_has_room and atomic_load(pool.signals, NEXT_TREE) >= len(pool.seeds) and not worker.node.limits.max_leaves
+    )
 
 
 @inline
@@ -120,13 +129,14 @@ def give_subtree(pool: WorkerPool, index: int) -> None:
     worker = pool.workers[index]
     states = worker.team.states
     for other in range(len(pool.workers)):
-        state_index = other * APART
-        if look(states, state_index) == WAITING and change(states, state_index, WAITING, RESERVED):
+        state_index = other * FLAG_STRIDE
+        if atomic_load(states, state_index) == WAITING and compare_and_swap(states, state_index, WAITING, RESERVED):
             if pool.workers[other].subtree == NO_SUBTREE:
                 _hand_over(pool.log, worker, pool.workers[other])
-                tell(states, state_index, HAS_SUBTREE)
+                atomic_store(states, state_index, HAS_SUBTREE)
                 return
-            tell(states, state_index, WAITING)  # that worker has a subtree already, and waits because of a pause
+            # that worker has a subtree already, and waits because of a pause
+            atomic_store(states, state_index, WAITING)
 
 
 @routine
@@ -138,24 +148,24 @@ def wait(pool: WorkerPool, index: int) -> None:
     worker = pool.workers[index]
     signals = pool.signals
     states = worker.team.states
-    state_index = index * APART
+    state_index = index * FLAG_STRIDE
     is_idle = int(worker.subtree == NO_SUBTREE)
     spins = 0
-    tell(states, state_index, WAITING)
+    atomic_store(states, state_index, WAITING)
     fetch_add(signals, N_IDLE, is_idle)
-    while look(states, state_index) != HAS_SUBTREE:
-        state = look(states, state_index)
-        if state >= ASKED and change(states, state_index, state, state + 1):
+    while atomic_load(states, state_index) != HAS_SUBTREE:
+        state = atomic_load(states, state_index)
+        if state >= ASKED and compare_and_swap(states, state_index, state, state + 1):
             leader = (state - ASKED) >> 1
             help_with_step(worker, pool.workers[leader])
-            tell(states, state_index, WAITING)
+            atomic_store(states, state_index, WAITING)
             spins = 0
-        is_quiet = look(signals, N_GROWING) == 0
-        is_over = look(signals, N_FINISHED) == len(pool.seeds) or (is_quiet and look(signals, PAUSE) != 0)
-        if (is_over or spins > MOST_SPINS) and change(states, state_index, WAITING, UNAVAILABLE):
+        is_quiet = atomic_load(signals, N_GROWING) == 0
+        is_over = atomic_load(signals, N_FINISHED) == len(pool.seeds) or (is_quiet and atomic_load(signals, PAUSE) != 0)
+        if (is_over or spins > MOST_SPINS) and compare_and_swap(states, state_index, WAITING, UNAVAILABLE):
             break
         spins += QUIET_SPIN_COST if is_quiet else 1
-        rest()
+        spin_pause()
     fetch_add(signals, N_IDLE, -is_idle)
 
 
@@ -199,5 +209,5 @@ def work(pool: WorkerPool, index: int) -> None:
         if not pool.wait:
             return
         call(pool.wait, pool, index)
-        if not change(states, index * APART, HAS_SUBTREE, UNAVAILABLE):
+        if not compare_and_swap(states, index * FLAG_STRIDE, HAS_SUBTREE, UNAVAILABLE):
             return

@@ -12,9 +12,9 @@ be given a whole subtree: see `pool`.
 
 from jitree.kernels.binary.best_split import BestSplit
 from jitree.kernels.binary.search.split_keys import GROUP_SIZE
-from jitree.kernels.runtime.atomics import APART, change, fetch_add, look, rest
+from jitree.kernels.runtime.atomics import FLAG_STRIDE, atomic_load, compare_and_swap, fetch_add, spin_pause
 from jitree.kernels.runtime.compile import Routine, inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
@@ -31,21 +31,21 @@ MOST_PARTS = 64  # a node's rows are cut into at most this many parts
 class WorkerTeam(Struct):
     """One worker's view of the thread team. Only `states` is the same in every worker's."""
 
-    states: I64  # worker i's state is at i * APART, so that no two share a cache line
+    states: I64  # worker i's state is at i * FLAG_STRIDE, so that no two share a cache line
     index: int  # this worker's
     fewest_rows: int  # a node with at least this many rows is large; 0 if the table is too small to have one
 
     # The step that this worker is leading.
     step: Routine
     n_parts: int
-    next_part: I64 = room(1)
+    next_part: I64 = scratch_field(1)
 
     # What the parts of the steps in `large_nodes` share.
     n_columns: int  # in the group being searched
-    column_bests: list[BestSplit] = room(GROUP_SIZE, "large")  # the best split of each of those columns
+    column_bests: list[BestSplit] = scratch_field(GROUP_SIZE, "large")  # the best split of each of those columns
     cut_key: int
     n_left: int  # the number of rows that go left
-    lefts_before: I64 = room(MOST_PARTS, "large")  # for each part: how many rows of the earlier parts go left
+    lefts_before: I64 = scratch_field(MOST_PARTS, "large")  # for each part: how many rows of the earlier parts go left
 
 
 @inline
@@ -73,14 +73,18 @@ def lead_step(team: WorkerTeam, worker: Struct, step: Routine, n_parts: int) -> 
     team.next_part[0] = 0
 
     n_asked = 0
-    for other in range(0, len(states), APART):
-        if n_asked < n_parts - 1 and look(states, other) == WAITING and change(states, other, WAITING, asked):
+    for other in range(0, len(states), FLAG_STRIDE):
+        if (
+            n_asked < n_parts - 1
+            and atomic_load(states, other) == WAITING
+            and compare_and_swap(states, other, WAITING, asked)
+        ):
             n_asked += 1
     take_parts(team, worker)
     if not n_asked:
         return
-    for other in range(0, len(states), APART):
-        is_withdrawn = look(states, other) == asked and change(states, other, asked, WAITING)
+    for other in range(0, len(states), FLAG_STRIDE):
+        is_withdrawn = atomic_load(states, other) == asked and compare_and_swap(states, other, asked, WAITING)
         if not is_withdrawn:
-            while look(states, other) == helping:
-                rest()
+            while atomic_load(states, other) == helping:
+                spin_pause()

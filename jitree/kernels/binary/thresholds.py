@@ -9,7 +9,7 @@ import numpy as np
 
 from jitree.kernels.binary.tree_buffer import TreeBuffer
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import I32
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, stored
@@ -19,7 +19,7 @@ MOST_QUEUED = 256
 
 class ThresholdQueue(Struct):
     count: int
-    entries: I32 = room(3, MOST_QUEUED)  # (node, row below, row above) for each split
+    entries: I32 = scratch_field(3, MOST_QUEUED)  # (node, row below, row above) for each split
 
 
 @inline

@@ -19,7 +19,7 @@ from jitree.kernels.binary.team import WorkerTeam
 from jitree.kernels.binary.thresholds import ThresholdQueue
 from jitree.kernels.binary.tree_buffer import TreeBuffer
 from jitree.kernels.runtime.compile import Routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.sorting import Sorter
 
@@ -62,24 +62,26 @@ class Worker(Struct):
     sample: Sample
     tree: TreeBuffer
     subtree: int  # the number of the subtree that it is growing, or NO_SUBTREE: see `subtrees`
-    stack: Tasks = room(64)  # the smaller child is grown first, so the stack never holds much over log2(rows) tasks
+    # the smaller child is grown first, so the stack never holds much over log2(rows) tasks
+    stack: Tasks = scratch_field(64)
     stack_height: int  # the number of tasks on the stack
     rows_done: int  # how many rows have reached leaves, for progress bars
-    thresholds: ThresholdQueue = room()
-    node: Node = room()
-    best: BestSplit = room()
-    draw: ColumnDraw = room()
-    split_keys: list[SplitKeys] = room(KEPT + 1)  # for the columns being searched, and last for the best split so far
-    scratch: SearchScratch = room()
-    run: SortedRows = room()  # the sorted run of rows whose cuts are being scored one by one
+    thresholds: ThresholdQueue = scratch_field()
+    node: Node = scratch_field()
+    best: BestSplit = scratch_field()
+    draw: ColumnDraw = scratch_field()
+    # for the columns being searched, and last for the best split so far
+    split_keys: list[SplitKeys] = scratch_field(KEPT + 1)
+    scratch: SearchScratch = scratch_field()
+    run: SortedRows = scratch_field()  # the sorted run of rows whose cuts are being scored one by one
     sorter: Sorter
-    team: WorkerTeam = room()
+    team: WorkerTeam = scratch_field()
 
     # These exist only in the fits that use them.
-    classes: ClassCounts = room("classes")
-    categories: CategoryScratch = room("categories")
-    side: RunningSide = room("sides")
-    medians: MedianScratch = room("medians")
-    entries: NodeEntries = room("sparse")
-    frontier: Frontier = room("nodes")
+    classes: ClassCounts = scratch_field("classes")
+    categories: CategoryScratch = scratch_field("categories")
+    side: RunningSide = scratch_field("sides")
+    medians: MedianScratch = scratch_field("medians")
+    entries: NodeEntries = scratch_field("sparse")
+    frontier: Frontier = scratch_field("nodes")
     extension: Struct  # the state of an oblique, surrogate or lookahead `find_split`, which casts it with `view_as`

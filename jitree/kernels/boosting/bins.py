@@ -4,7 +4,7 @@ import numpy as np
 
 from jitree.kernels.boosting.state import BINS, GROUP_SIZE
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.simd import bits, convert, counting, gather, load, repeated, scatter, store
+from jitree.kernels.runtime.simd import bits, broadcast, convert, gather, lane_indices, load, scatter, store
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
@@ -113,7 +113,7 @@ def _bin_by_few_cuts(cuts: F64, values: np.ndarray, stride: int, n_rows: int, bi
     Returns the number of rows done, which is `n_rows` rounded down to a multiple of eight.
     """
     n_cuts = count_ones(bits(load(cuts, 0, CUTS_PER_BLOCK) < np.inf))
-    offsets = counting(np.int64, 8) * stride
+    offsets = lane_indices(np.int64, 8) * stride
     for row in range(0, n_rows - 7, 8):
         value = convert(gather(values[row * stride :], offsets), np.float64)
         found = convert(value == value, np.int64)  # NaN stays in bin 0, and any other value starts in bin 1.
@@ -129,7 +129,7 @@ def _bin_values(cuts: F64, values: np.ndarray, stride: int, n_rows: int, bins: U
     n_done = 0
     if cuts[CUTS_PER_BLOCK] == np.inf:
         n_done = _bin_by_few_cuts(cuts, values, stride, n_rows, bins)
-    block_starts = counting(np.int64, CUTS_PER_BLOCK) * CUTS_PER_BLOCK
+    block_starts = lane_indices(np.int64, CUTS_PER_BLOCK) * CUTS_PER_BLOCK
     last_cuts = gather(cuts, block_starts + (CUTS_PER_BLOCK - 1))
     for row in range(n_done, n_rows):
         value = np.float64(values[row * stride])
@@ -181,9 +181,9 @@ def transpose_bins(job: Transposition, task: int) -> None:
     end = min((task + 1) * ROWS_PER_TASK, n_rows)
     for row in range(task * ROWS_PER_TASK, end, 8):
         for group in range(n_groups):
-            words = repeated(0, np.int64, 8)
+            words = broadcast(0, np.int64, 8)
             for byte in range(GROUP_SIZE):
                 feature = group * GROUP_SIZE + byte
                 bins = convert(load(job.by_feature, feature * n_rows + row, 8), np.int64)
                 words |= bins << (8 * byte)
-            scatter(job.by_row, (counting(np.int64, 8) + row) * n_groups + group, words)
+            scatter(job.by_row, (lane_indices(np.int64, 8) + row) * n_groups + group, words)

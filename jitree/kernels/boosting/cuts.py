@@ -23,7 +23,7 @@ from jitree.kernels.boosting.state import (
     histogram_of,
 )
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.simd import Vector, bits, convert, counting, load, repeated, store, where
+from jitree.kernels.runtime.simd import Vector, bits, broadcast, convert, lane_indices, load, store, where
 from jitree.kernels.runtime.spans import I32, reinterpret
 from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 
@@ -35,7 +35,7 @@ LAST_BIN = BINS - 1  # As a cut, it sends every known value left.
 @inline
 def _phase_steps(job: BoostingJob, group: FeatureGroup, histogram: I32) -> Vector:
     """For each feature, the probability that a cut is tried, in fixed point. Cuts lie between bins that have rows."""
-    n_filled_bins = repeated(0, np.int32, GROUP_SIZE)
+    n_filled_bins = broadcast(0, np.int32, GROUP_SIZE)
     for bin_index in range(1, group.n_bins):
         _, bin_h = load_bin(histogram, bin_index)
         n_filled_bins += min(bin_h, 1)
@@ -46,7 +46,7 @@ def _phase_steps(job: BoostingJob, group: FeatureGroup, histogram: I32) -> Vecto
 
 @inline
 def _random_phases(job: BoostingJob, group: FeatureGroup, node: int) -> Vector:
-    feature_keys = counting(np.int32, GROUP_SIZE) + group.histogram_offset
+    feature_keys = lane_indices(np.int32, GROUP_SIZE) + group.histogram_offset
     return convert(uniforms(feature_keys, job.tree_seed + node * NODE_SEED_STEP) * FULL_PHASE, np.int32)
 
 
@@ -74,12 +74,12 @@ def _scan(
     max_left = int(job.tree.nodes[node].n_rows) - job.min_rows
     best_scores = load(scratch.scores, 0, GROUP_SIZE)
     best_cuts = load(scratch.cuts, 0, GROUP_SIZE)
-    left_g = left_h = n_left = phase_steps = phases = repeated(0, np.int32, GROUP_SIZE)
+    left_g = left_h = n_left = phase_steps = phases = broadcast(0, np.int32, GROUP_SIZE)
     if not tries_all_cuts:
         phase_steps = _phase_steps(job, group, histogram)
         phases = _random_phases(job, group, node)
     first_cut = first_bin + BINS * first_bin  # This is the encoding of the cut after `first_bin`.
-    encoded_cut = repeated(first_cut - 1, np.int32, GROUP_SIZE)
+    encoded_cut = broadcast(first_cut - 1, np.int32, GROUP_SIZE)
     for bin_index in range(first_bin, group.n_bins):
         bin_g, bin_h = load_bin(histogram, bin_index)
         left_g += bin_g

@@ -9,7 +9,7 @@ import numpy as np
 from jitree.kernels.boosting.state import HELD_OUT, TRAINING, BoostingJob, RowData, margin_offset, shard_bounds
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.logarithm import exp, log
-from jitree.kernels.runtime.simd import Vector, convert, gather, load, repeated, store, total, where
+from jitree.kernels.runtime.simd import Vector, broadcast, convert, gather, load, store, total, where
 from jitree.kernels.runtime.thread_team import part_of
 
 SQUARED, PINBALL, LOG_LOSS, TWEEDIE = range(4)  # The `formula` of a record in jitree/losses.py.
@@ -24,14 +24,14 @@ def absolute(x: Vector) -> Vector:
 
 @inline
 def _load_weights(rows: RowData, row: int) -> Vector:
-    return load(rows.weights, row, 8) if len(rows.weights) else repeated(1.0, np.float64, 8)
+    return load(rows.weights, row, 8) if len(rows.weights) else broadcast(1.0, np.float64, 8)
 
 
 @inline
 def _log1p(x: Vector) -> Vector:
     """log(1 + x) for x in [0, 1], to float32's precision, by the series of 2 atanh(x / (2 + x))."""
     ratio = x / (2.0 + x)
-    series = repeated(2 / 13, np.float64, 8)
+    series = broadcast(2 / 13, np.float64, 8)
     for power in range(11, 0, -2):
         series = series * (ratio * ratio) + 2 / power
     return ratio * series
@@ -73,7 +73,7 @@ def _derivatives_and_loss(formula: int, shape: float, margin: Vector, y: Vector)
     if formula == TWEEDIE:
         return _tweedie(margin, y, shape)
     error = margin - y
-    one = repeated(1.0, np.float64, 8)
+    one = broadcast(1.0, np.float64, 8)
     if formula == SQUARED:
         return error, one, error * error * 0.5
     if formula == PINBALL:
@@ -99,8 +99,8 @@ def _single_margin_gradients(job: BoostingJob, shard: int) -> None:
     rows = job.rows
     formula = job.formula
     shape = job.shape
-    training_loss = held_out_loss = repeated(0.0, np.float64, 8)
-    abs_gradient_sum = repeated(0.0, np.float32, 8)
+    training_loss = held_out_loss = broadcast(0.0, np.float64, 8)
+    abs_gradient_sum = broadcast(0.0, np.float32, 8)
     start, end = shard_bounds(rows, shard)
     for row in range(start, end, 8):
         margin = load(rows.margins, row, 8)
@@ -125,7 +125,7 @@ def _softmax(rows: RowData, row: int, y: Vector, n_classes: int, class_stride: i
         margin = load(rows.margins, code * class_stride + row, 8)
         largest_margin = max(largest_margin, margin)
         true_margin = where(y == code, margin, true_margin)
-    odds_sum = repeated(0.0, np.float64, 8)
+    odds_sum = broadcast(0.0, np.float64, 8)
     for code in range(n_classes):
         log_odds = max(load(rows.margins, code * class_stride + row, 8) - largest_margin, MIN_LOG_ODDS)
         odds = convert(exp(log_odds, EXP_DEGREE), np.float32)
@@ -139,7 +139,7 @@ def _multiclass_gradients(job: BoostingJob, shard: int) -> None:
     rows = job.rows
     n_classes = job.n_margins
     class_stride = margin_offset(rows, 1)
-    training_loss = held_out_loss = repeated(0.0, np.float64, 8)
+    training_loss = held_out_loss = broadcast(0.0, np.float64, 8)
     abs_gradient_sums = rows.abs_gradient_sums[shard * n_classes : (shard + 1) * n_classes]
     abs_gradient_sums[:] = 0.0
     start, end = shard_bounds(rows, shard)

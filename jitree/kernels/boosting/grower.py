@@ -26,12 +26,12 @@ from jitree.kernels.boosting.state import (
     group_of,
     row_ranges_of,
 )
-from jitree.kernels.random import STEP, below
+from jitree.kernels.random import STEP, random_below
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.logarithm import log
 from jitree.kernels.runtime.simd import load, store
 from jitree.kernels.runtime.spans import F64, U8
-from jitree.kernels.runtime.thread_team import share
+from jitree.kernels.runtime.thread_team import run_step
 from jitree.kernels.runtime.words import choose
 
 # The least work that is worth handing to another thread.
@@ -58,7 +58,7 @@ def _draw_features(job: BoostingJob, node: int, is_drawn: U8) -> None:
     for group_index in range(job.n_groups):
         for lane in range(group_of(job, group_index).n_features):
             random_state += STEP
-            is_taken = below(random_state, n_remaining) < n_wanted
+            is_taken = random_below(random_state, n_remaining) < n_wanted
             is_drawn[group_index * GROUP_SIZE + lane] = is_taken
             n_wanted -= is_taken
             n_remaining -= 1
@@ -99,12 +99,12 @@ def _find_splits(job: BoostingJob, built_node: int, derived_node: int, counts_ro
     is_large = n_rows >= 2 * ROWS_PER_PARTIAL_HISTOGRAM
     if team.size > 1 and is_large and job.n_groups < GROUPS_PER_PANEL * team.size:
         n_parts = min(n_rows // ROWS_PER_PARTIAL_HISTOGRAM, job.rows.n_shards)
-        share(team, job.routines.build_partial_histogram, job, n_parts)
+        run_step(team, job.routines.build_partial_histogram, job, n_parts)
         tree.n_partial_histograms = team.n_parts
 
     bin_visits = job.histogram_size // (GROUP_SIZE // 2)  # Each group's bins are scanned for two nodes.
     visits = n_rows * job.n_groups + bin_visits
-    share(team, job.routines.search_splits, job, min(job.n_groups, visits // VISITS_PER_SEARCH_PART))
+    run_step(team, job.routines.search_splits, job, min(job.n_groups, visits // VISITS_PER_SEARCH_PART))
     for which in range(n_nodes):
         _push_best_split(job, nodes[which], which)
 
@@ -226,7 +226,7 @@ def _partition(job: BoostingJob, node: int) -> tuple[int, int]:
     tree.splitting_node = node
     tabulate_sides(tree.splits[node], tree.goes_right[node * BINS :])
     n_parts = min(int(tree.nodes[node].n_rows) // ROWS_PER_PARTITION_PART, job.rows.n_shards)
-    share(job.team, job.routines.partition_rows, job, n_parts)
+    run_step(job.team, job.routines.partition_rows, job, n_parts)
     n_left = n_right = 0
     for part in range(job.team.n_parts):
         n_left += job.scratches[part].n_left

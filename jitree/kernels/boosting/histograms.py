@@ -8,7 +8,7 @@ import numpy as np
 
 from jitree.kernels.boosting.state import GROUP_SIZE, BoostingJob, FeatureGroup, group_of, histogram_of, row_ranges_of
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.simd import load, repeated, store
+from jitree.kernels.runtime.simd import broadcast, load, store
 from jitree.kernels.runtime.spans import I32, I64, prefetch
 from jitree.kernels.runtime.thread_team import part_of
 
@@ -91,7 +91,7 @@ def build_histogram(job: BoostingJob, groups: tuple[int, int], shards: tuple[int
             group_histogram = histogram[group.histogram_offset :]
             if batch_start == first_shard:
                 for entry in range(0, group.n_bins * GROUP_SIZE, GROUP_SIZE):
-                    store(group_histogram, entry, repeated(0, np.int64, GROUP_SIZE))
+                    store(group_histogram, entry, broadcast(0, np.int64, GROUP_SIZE))
             _add_shards(job, group, leaf_index, batch_start, batch_end, group_histogram)
         batch_start = batch_end
 

@@ -13,7 +13,7 @@ from jitree.kernels.boosting.state import (
     row_ranges_of,
 )
 from jitree.kernels.runtime.compile import kernel, routine
-from jitree.kernels.runtime.simd import convert, counting, store
+from jitree.kernels.runtime.simd import convert, lane_indices, store
 from jitree.kernels.runtime.spans import I32, U8
 from jitree.kernels.runtime.thread_team import part_of
 from jitree.kernels.tree.nodes import KIND, MISSING_RIGHT, SUBSET
@@ -24,11 +24,11 @@ def tabulate_sides(split: Split, goes_right: U8) -> None:
     """Write a lookup table with 1 for each bin that goes right, so that one loop can partition by any kind of test."""
     if (split.rule & KIND) == SUBSET:
         for first_bin in range(0, MAX_UNORDERED_BINS, 8):
-            in_subset = (split.subset >> (counting(np.int64, 8) + first_bin)) & 1
+            in_subset = (split.subset >> (lane_indices(np.int64, 8) + first_bin)) & 1
             store(goes_right, first_bin, convert(in_subset == 0, np.uint8))
     else:
         for first_bin in range(0, BINS, 32):
-            bins = counting(np.uint8, 32) + first_bin
+            bins = lane_indices(np.uint8, 32) + first_bin
             store(goes_right, first_bin, convert(bins > split.cut, np.uint8))
     goes_right[0] = (split.rule & MISSING_RIGHT) != 0
 

@@ -9,7 +9,7 @@ from jitree.kernels.boosting.state import TRAINING, BoostingJob, count_leaves, s
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import load, store
 from jitree.kernels.runtime.spans import F64
-from jitree.kernels.runtime.thread_team import part_of, share
+from jitree.kernels.runtime.thread_team import part_of, run_step
 
 JUST_UNDER_ONE = 1 - 1e-12  # It lowers the wanted weight, so that rounding cannot turn a tie into a longer step.
 
@@ -106,5 +106,5 @@ def refit_leaves(job: BoostingJob, n_parts: int) -> None:
             sums[COUNT] = position
             position += n_rows
     job.tree.residual_starts[job.max_leaves] = position
-    share(job.team, job.routines.collect_residuals, job, n_parts)
-    share(job.team, job.routines.select_quantiles, job, n_parts)
+    run_step(job.team, job.routines.collect_residuals, job, n_parts)
+    run_step(job.team, job.routines.select_quantiles, job, n_parts)

@@ -5,17 +5,17 @@ from jitree.kernels.boosting.sampling import choose_scales
 from jitree.kernels.boosting.state import BoostingJob, ThreadScratch, TreeUnderConstruction, sum_over_shards
 from jitree.kernels.random import STEP, scramble
 from jitree.kernels.runtime.compile import kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.structs import Struct, call
-from jitree.kernels.runtime.thread_team import assist, dismiss, share
+from jitree.kernels.runtime.thread_team import assist, dismiss, run_step
 
 
 class ThreadContext(Struct):
     """What a launch gives one thread: all the jobs that run side by side, and scratch to lend to any that it leads."""
 
     jobs: list[BoostingJob]
-    tree: TreeUnderConstruction = room(1)
-    scratches: list[ThreadScratch] = room("members")
+    tree: TreeUnderConstruction = scratch_field(1)
+    scratches: list[ThreadScratch] = scratch_field("members")
 
 
 @kernel
@@ -24,17 +24,17 @@ def _add_tree(job: BoostingJob) -> None:
     routines = job.routines
     n_parts = job.rows.n_shards
     job.tree_seed = scramble(job.seed + STEP * job.tree_number)
-    share(team, routines.draw_sample, job, n_parts)
+    run_step(team, routines.draw_sample, job, n_parts)
     choose_scales(job)
-    share(team, routines.quantise_gradients, job, n_parts)
+    run_step(team, routines.quantise_gradients, job, n_parts)
     call(routines.grow_tree, job, 0)
-    share(team, routines.assign_leaves, job, n_parts)
+    run_step(team, routines.assign_leaves, job, n_parts)
     take_newton_steps(job)
     if routines.refit_leaves:
         call(routines.refit_leaves, job, n_parts)
     finish_tree(job)
     job.tree_number += 1
-    share(team, routines.compute_gradients, job, n_parts)
+    run_step(team, routines.compute_gradients, job, n_parts)
 
 
 @routine
@@ -54,7 +54,7 @@ def boost(context: ThreadContext, task: int) -> None:
     if job.tree_number == 0:
         # There is no previous tree for `compute_gradients` to add. Every leaf index is still 0, so zero that leaf.
         job.tree.leaf_values[0] = 0.0
-        share(job.team, job.routines.compute_gradients, job, job.rows.n_shards)
+        run_step(job.team, job.routines.compute_gradients, job, job.rows.n_shards)
     for i in range(job.end_tree_number - job.tree_number):
         _add_tree(job)
         job.tree_ends[i] = job.n_finished_nodes

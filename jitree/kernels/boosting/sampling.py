@@ -20,15 +20,15 @@ from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import (
     Vector,
     bits,
+    broadcast,
+    compress_store,
     convert,
-    counting,
     evens,
     interleaved,
+    lane_indices,
     load,
     odds,
-    repeated,
     store,
-    store_chosen,
     total,
     view,
     where,
@@ -75,18 +75,18 @@ def _draw_shard(job: BoostingJob, shard: int, floor: float, slope: float, unsamp
     start, end = shard_bounds(rows, shard)
     order = rows.order[start:]
     n_sampled = n_unsampled = 0
-    hessian_sum = abs_gradient_sum = squared_gradient_sum = repeated(0.0, np.float32, 8)
+    hessian_sum = abs_gradient_sum = squared_gradient_sum = broadcast(0.0, np.float32, 8)
     for row in range(start, end, 8):
         gradient = load(rows.gradients, offset + row, 8)
         hessian = load(rows.hessians, offset + row, 8)
         roles = convert(load(rows.roles, row, 8), np.int32)
-        row_numbers = counting(np.int32, 8) + row
+        row_numbers = lane_indices(np.int32, 8) + row
         probability = min(absolute(gradient) * slope + floor, 1.0)
         random = where(roles == TRAINING, uniforms(row_numbers, seed), NEVER_DRAWN)
         is_sampled = random < probability
         is_unsampled = (random >= probability) & (roles != UNUSED)
-        store_chosen(order, n_sampled, row_numbers, bits(is_sampled))
-        store_chosen(unsampled, n_unsampled, row_numbers, bits(is_unsampled))
+        compress_store(order, n_sampled, row_numbers, bits(is_sampled))
+        compress_store(unsampled, n_unsampled, row_numbers, bits(is_unsampled))
         n_sampled += count_ones(bits(is_sampled))
         n_unsampled += count_ones(bits(is_unsampled))
 
@@ -150,9 +150,9 @@ def quantise_gradients(job: BoostingJob, part: int) -> None:
     floats = reinterpret(rows.pairs, np.float32)
     integers = reinterpret(rows.pairs, np.int32)
     # A vector of 16 lanes holds eight rows, with h in the even lanes and g in the odd.
-    scales = interleaved(repeated(job.tree.h_scale, np.float32, 8), repeated(job.tree.g_scale, np.float32, 8))
-    minimums = interleaved(repeated(1, np.int32, 8), repeated(INT32_MIN, np.int32, 8))
-    zeros = repeated(0, np.int32, 16)
+    scales = interleaved(broadcast(job.tree.h_scale, np.float32, 8), broadcast(job.tree.g_scale, np.float32, 8))
+    minimums = interleaved(broadcast(1, np.int32, 8), broadcast(INT32_MIN, np.int32, 8))
+    zeros = broadcast(0, np.int32, 16)
     first_shard, end_shard = part_of(job.team, part, rows.n_shards)
     for shard in range(first_shard, end_shard):
         sums = zeros

@@ -16,7 +16,7 @@ import numpy as np
 
 from jitree.kernels.binary.frontier import Frontier
 from jitree.kernels.runtime.compile import Routine, inline
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F32, F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.thread_team import ThreadTeam
@@ -112,29 +112,35 @@ class RowData(Struct):
     hessians: F32
     pairs: I64
     order: I32  # Row numbers. Each shard lists its sampled rows, leaf by leaf, and then its other rows that are in use.
-    n_sampled: I32 = room("shards")
-    n_used: I32 = room("shards")  # The sampled rows and those others together.
+    n_sampled: I32 = scratch_field("shards")
+    n_used: I32 = scratch_field("shards")  # The sampled rows and those others together.
     leaf_indices: I32  # Each row's leaf. This shares memory with `pairs`, which a grown tree no longer needs.
     # The rest are sums over each shard.
-    loss_sums: F64 = room("shards", 2)  # Over the training rows, and over the held-out rows.
-    abs_gradient_sums: F64 = room("shards", "margins")
-    sample_sums: F64 = room("shards", 3)  # Of the sample's hessians, absolute gradients and squared gradients.
-    root_pairs: I64 = room("shards")  # Of the sample's pairs.
-    leaf_sums: F64 = room("shards", "leaves", 4)  # Of the training rows' gradients, hessians and weights; their count.
+    loss_sums: F64 = scratch_field("shards", 2)  # Over the training rows, and over the held-out rows.
+    abs_gradient_sums: F64 = scratch_field("shards", "margins")
+    sample_sums: F64 = scratch_field("shards", 3)  # Of the sample's hessians, absolute gradients and squared gradients.
+    root_pairs: I64 = scratch_field("shards")  # Of the sample's pairs.
+    # Of the training rows' gradients, hessians and weights; their count.
+    leaf_sums: F64 = scratch_field("shards", "leaves", 4)
 
 
 class TreeUnderConstruction(Struct):
     n_nodes: int
-    nodes: Annotated[np.ndarray, NODE] = room("nodes")
-    splits: Annotated[np.ndarray, SPLIT] = room("nodes")  # Each node's best split.
-    goes_right: U8 = room("nodes", BINS)  # For each node that has been split, 1 for each bin that it sends right.
+    nodes: Annotated[np.ndarray, NODE] = scratch_field("nodes")
+    splits: Annotated[np.ndarray, SPLIT] = scratch_field("nodes")  # Each node's best split.
+    # For each node that has been split, 1 for each bin that it sends right.
+    goes_right: U8 = scratch_field("nodes", BINS)
     frontier: Frontier  # The leaves that could be split, in a heap by gain.
-    row_ranges: I32 = room("shards", "leaves", 2)  # Where each leaf's sampled rows start and end in `RowData.order`.
-    histograms: I64 = room("leaves", "histogram")
-    row_counts: I64 = room("histogram")  # A histogram that counts rows, which is filled only when `counts_rows` is set.
-    leaf_values: F64 = room("leaves")
-    residuals: F64 = room("residuals", 2)  # Under quantile loss, each training row's residual and weight, leaf by leaf.
-    residual_starts: I32 = room("leaves")  # Where each leaf's residuals start. Item `max_leaves` is their total number.
+    # Where each leaf's sampled rows start and end in `RowData.order`.
+    row_ranges: I32 = scratch_field("shards", "leaves", 2)
+    histograms: I64 = scratch_field("leaves", "histogram")
+    # A histogram that counts rows, which is filled only when `counts_rows` is set.
+    row_counts: I64 = scratch_field("histogram")
+    leaf_values: F64 = scratch_field("leaves")
+    # Under quantile loss, each training row's residual and weight, leaf by leaf.
+    residuals: F64 = scratch_field("residuals", 2)
+    # Where each leaf's residuals start. Item `max_leaves` is their total number.
+    residual_starts: I32 = scratch_field("leaves")
     # The quantisation of this tree: g = gradient * g_scale, and h = hessian * h_scale. The next three use its units.
     g_scale: float
     h_scale: float
@@ -147,23 +153,26 @@ class TreeUnderConstruction(Struct):
     derived_node: int  # Its sibling, whose histogram comes from histogram subtraction; -1 if there is none.
     counts_rows: bool  # The search counts the rows in each bin, so that each side gets at least `min_rows`.
     n_partial_histograms: int  # How many threads each summed some of the built node's rows; 0 if they share by feature.
-    feature_is_drawn: U8 = room(2, "features")  # Whether the built node, and the derived node, may test each feature.
+    # Whether the built node, and the derived node, may test each feature.
+    feature_is_drawn: U8 = scratch_field(2, "features")
 
 
 class ThreadScratch(Struct):
-    best_splits: Annotated[np.ndarray, SPLIT] = room(2)  # The thread's best for the built node and the derived node.
+    # The thread's best for the built node and the derived node.
+    best_splits: Annotated[np.ndarray, SPLIT] = scratch_field(2)
     n_left: int  # How many rows the thread sent each way in the last partition.
     n_right: int
-    spare_rows: I32 = room("shard_size")
-    unsampled_ranges: I32 = room("nodes", 2)  # Where each node's unsampled rows start and end in `RowData.order`.
-    partial_histogram: I64 = room("histogram")
+    spare_rows: I32 = scratch_field("shard_size")
+    # Where each node's unsampled rows start and end in `RowData.order`.
+    unsampled_ranges: I32 = scratch_field("nodes", 2)
+    partial_histogram: I64 = scratch_field("histogram")
     # The best test for each feature of the group that is being searched, and its score.
-    cuts: I32 = room(GROUP_SIZE)
-    scores: F32 = room(GROUP_SIZE)
-    subsets: I64 = room(GROUP_SIZE)
+    cuts: I32 = scratch_field(GROUP_SIZE)
+    scores: F32 = scratch_field(GROUP_SIZE)
+    subsets: I64 = scratch_field(GROUP_SIZE)
     # The categories that are present in a node, for the search of subsets: their sums, and each one's g / h.
-    categories: I32 = room(4, MAX_UNORDERED_BINS)
-    ratios: F32 = room(MAX_UNORDERED_BINS)
+    categories: I32 = scratch_field(4, MAX_UNORDERED_BINS)
+    ratios: F32 = scratch_field(MAX_UNORDERED_BINS)
 
 
 class BoostingRoutines(Struct):
@@ -184,8 +193,8 @@ class BoostingRoutines(Struct):
 
 
 class BoostingJob(Struct):
-    team: ThreadTeam = room(1)
-    rows: RowData = room(1)
+    team: ThreadTeam = scratch_field(1)
+    rows: RowData = scratch_field(1)
     # The thread that leads the job lends it these two, for the length of a launch.
     scratches: list[ThreadScratch]  # One for each member of the team.
     tree: TreeUnderConstruction
@@ -214,8 +223,9 @@ class BoostingJob(Struct):
     is_constrained: bool  # Some column has a monotonic constraint.
     # The feature penalty, which grower.py explains. Gains and penalties are in units of the tree's `chance_gain`.
     penalty_strength: float
-    feature_gains: F64 = room("margins", "features")  # What each feature's splits have gained so far in the run.
-    feature_penalties: F64 = room("features")  # For the current tree.
+    # What each feature's splits have gained so far in the run.
+    feature_gains: F64 = scratch_field("margins", "features")
+    feature_penalties: F64 = scratch_field("features")  # For the current tree.
     # Progress.
     seed: int
     tree_number: int  # The current tree, counted from 0. A round has one tree for each margin.

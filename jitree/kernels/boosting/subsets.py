@@ -18,7 +18,7 @@ from jitree.kernels.boosting.state import (
     histogram_of,
 )
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.simd import Vector, bits, counting, largest, load, repeated, where
+from jitree.kernels.runtime.simd import Vector, bits, broadcast, lane_indices, largest, load, where
 from jitree.kernels.runtime.spans import F32, I32, reinterpret
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.tree.nodes import MISSING_RIGHT, MISSING_SEEN, SUBSET
@@ -48,13 +48,13 @@ def _sums_up_to(
     limits: Vector, categories: I32, ratios: F32, n_categories: int, counts_rows: bool
 ) -> tuple[Vector, Vector, Vector]:
     """For each of eight limits, the g, h and rows of the categories whose ratios are at most that limit."""
-    g = h = n_rows = repeated(0, np.int32, 8)
+    g = h = n_rows = broadcast(0, np.int32, 8)
     for i in range(n_categories):
         is_left = limits >= ratios[i]
-        g += where(is_left, repeated(categories[G + i], np.int32, 8), 0)
-        h += where(is_left, repeated(categories[H + i], np.int32, 8), 0)
+        g += where(is_left, broadcast(categories[G + i], np.int32, 8), 0)
+        h += where(is_left, broadcast(categories[H + i], np.int32, 8), 0)
         if counts_rows:
-            n_rows += where(is_left, repeated(categories[N_ROWS + i], np.int32, 8), 0)
+            n_rows += where(is_left, broadcast(categories[N_ROWS + i], np.int32, 8), 0)
     return g, h, n_rows
 
 
@@ -67,7 +67,7 @@ def scan_subsets(job: BoostingJob, group: FeatureGroup, node: int, lane: int, sc
     for i in range(n_categories):
         ratios[i] = categories[G + i] / categories[H + i]
     totals = totals_of(job, node)
-    no_directions = repeated(0.0, np.float32, 8)
+    no_directions = broadcast(0.0, np.float32, 8)
     counts_rows = job.tree.counts_rows
     min_left = job.min_rows if counts_rows else 0
     max_left = int(job.tree.nodes[node].n_rows) - min_left
@@ -75,7 +75,7 @@ def scan_subsets(job: BoostingJob, group: FeatureGroup, node: int, lane: int, sc
     best_limit = 0.0
     for first in range(0, n_categories, 8):
         left_g, left_h, n_left = _sums_up_to(load(ratios, first, 8), categories, ratios, n_categories, counts_rows)
-        is_category = counting(np.int32, 8) < n_categories - first
+        is_category = lane_indices(np.int32, 8) < n_categories - first
         is_allowed = is_category & (n_left >= min_left) & (n_left <= max_left)
         scores = where(is_allowed, split_scores(totals, left_g, left_h, no_directions, job.is_constrained), -np.inf)
         top_score = largest(scores)

@@ -5,7 +5,7 @@ tree's depth, and the tree's expected value, which is its contribution to the SH
 """
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.tree.nodes import KIND, OBLIQUE, Nodes, child_count
@@ -30,7 +30,7 @@ class Covers(Struct):
     """One thread's job, in which a task is a tree."""
 
     trees: list[Cover]
-    heights: I32 = room("nodes")  # The length of the longest path from each node down to a leaf.
+    heights: I32 = scratch_field("nodes")  # The length of the longest path from each node down to a leaf.
 
 
 @inline

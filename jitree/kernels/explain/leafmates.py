@@ -6,7 +6,7 @@ gives weighted quantiles of the members' targets, as in Meinshausen's quantile r
 """
 
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
@@ -35,9 +35,10 @@ class Neighbours(Struct):
     found: I32  # The neighbours, in no particular order.
     shared: I32  # The number of trees in which each shares the query's leaf.
     # Scratch for one query.
-    counts: I32 = room("members")  # The number of leaves that each member shares with it. It is zero between queries.
-    candidates: I32 = room("members")  # The members whose count is not zero.
-    histogram: I64 = room("trees")  # How many candidates have each count.
+    # The number of leaves that each member shares with it. It is zero between queries.
+    counts: I32 = scratch_field("members")
+    candidates: I32 = scratch_field("members")  # The members whose count is not zero.
+    histogram: I64 = scratch_field("trees")  # How many candidates have each count.
 
 
 class Quantiles(Struct):
@@ -49,7 +50,8 @@ class Quantiles(Struct):
     levels: F64  # In ascending order.
     answers: F64  # The result, shaped (queries, levels).
     # Scratch for one query.
-    shares: F64 = room("members")  # Each member's weight in the query's distribution. It is zero between queries.
+    # Each member's weight in the query's distribution. It is zero between queries.
+    shares: F64 = scratch_field("members")
     sorter: Sorter  # Its items are the members whose share is not zero.
 
 

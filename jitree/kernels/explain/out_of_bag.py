@@ -9,9 +9,9 @@ reads it.
 import numpy as np
 
 from jitree.kernels.metrics import Truth, loss_of
-from jitree.kernels.random import STEP, below
+from jitree.kernels.random import STEP, random_below
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.scoring.rowwise import Walk, add_leaf, add_tree
@@ -30,10 +30,11 @@ class Probe(Struct):
     group_columns: I32  # The columns, group by group.
     group_starts: I64  # Where each group starts in `group_columns`, and then where the last ends.
     # Scratch.
-    first_readers: I32 = room("columns")  # For each group, 1 + the first node on the path that reads it, or else 0.
-    groups_read: I32 = room("columns")  # The groups that some node on the path reads.
-    own_values: F64 = room("columns")  # The row's own values in the group that is being replaced.
-    own_answer: F64 = room("width")  # The tree's answer for the row as it is.
+    # For each group, 1 + the first node on the path that reads it, or else 0.
+    first_readers: I32 = scratch_field("columns")
+    groups_read: I32 = scratch_field("columns")  # The groups that some node on the path reads.
+    own_values: F64 = scratch_field("columns")  # The row's own values in the group that is being replaced.
+    own_answer: F64 = scratch_field("width")  # The tree's answer for the row as it is.
 
 
 class Shuffle(Struct):
@@ -196,7 +197,7 @@ def shuffle_for_trees(job: TreeShuffles, index: int) -> None:
         own_loss = loss_of(job.truth, row, answer)
         for entry in range(_list_groups_read(probe, tree.nodes)):
             group = probe.groups_read[entry]
-            offset = 1 + below(tree.seed + (group + 1) * STEP, len(rows) - 1)
+            offset = 1 + random_below(tree.seed + (group + 1) * STEP, len(rows) - 1)
             donor = rows[(position + offset) % len(rows)]
             if _try_donor(probe, tree.nodes, group, donor):
                 tree.increase[group] += job.weights[row] * (loss_of(job.truth, row, answer) - own_loss)
@@ -228,5 +229,5 @@ def shuffle_for_forest(job: ForestShuffles, task: int) -> None:
     for tree in range(len(job.trees)):
         for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, n_rows)):
             if job.left_out[tree * n_rows + row]:
-                donor = below(job.seeds[tree] + (row + 1) * STEP, n_rows)
+                donor = random_below(job.seeds[tree] + (row + 1) * STEP, n_rows)
                 _add_shifts(job, job.trees[tree], row, donor)

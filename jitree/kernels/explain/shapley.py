@@ -35,8 +35,8 @@ from jitree.kernels.explain.covers import Cover, entry_column, leaf_entries
 from jitree.kernels.explain.oblique_shap import share_among_terms
 from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import Vector, load, repeated, store, total
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import Vector, broadcast, load, store, total
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell
@@ -55,23 +55,26 @@ class ShapPath(Struct):
     An edge has the level of the node that it leads to. Level 0 is the root, with a dummy edge that every row follows.
     """
 
-    nodes: I32 = room("levels")  # The split at each level.
-    previous_edge: I32 = room("levels")  # The level of the nearest edge above that tests the same column, or 0.
-    last_edge: I32 = room("columns")  # The level of the deepest edge that tests each column, or 0.
-    zero_fractions: F64 = room("levels")  # The b of each edge's column, after that edge.
-    factors: F64 = room(N_CASES, LANES)  # Those of the edge that is being taken.
-    steps: F64 = room("levels", N_CASES, LANES)
-    branches: I32 = room("levels", "rows")  # The branch that each row takes at each level's split.
-    cases: U8 = room("levels", "rows")  # How each row meets each edge.
-    products: F64 = room("levels", "rows", LANES)  # P, times the quadrature weights.
-    sums: F64 = room("levels", "outputs", "rows", LANES)  # For each output, value * P over the leaves visited below.
+    nodes: I32 = scratch_field("levels")  # The split at each level.
+    # The level of the nearest edge above that tests the same column, or 0.
+    previous_edge: I32 = scratch_field("levels")
+    last_edge: I32 = scratch_field("columns")  # The level of the deepest edge that tests each column, or 0.
+    zero_fractions: F64 = scratch_field("levels")  # The b of each edge's column, after that edge.
+    factors: F64 = scratch_field(N_CASES, LANES)  # Those of the edge that is being taken.
+    steps: F64 = scratch_field("levels", N_CASES, LANES)
+    branches: I32 = scratch_field("levels", "rows")  # The branch that each row takes at each level's split.
+    cases: U8 = scratch_field("levels", "rows")  # How each row meets each edge.
+    products: F64 = scratch_field("levels", "rows", LANES)  # P, times the quadrature weights.
+    # For each output, value * P over the leaves visited below.
+    sums: F64 = scratch_field("levels", "outputs", "rows", LANES)
     # Few classes occur below most nodes, so each level lists the outputs for which it has sums.
-    is_listed: U8 = room("levels", "outputs")
-    listed_outputs: I32 = room("levels", "outputs")
-    n_listed: I32 = room("levels")
+    is_listed: U8 = scratch_field("levels", "outputs")
+    listed_outputs: I32 = scratch_field("levels", "outputs")
+    n_listed: I32 = scratch_field("levels")
     # These are allocated only for interactions.
-    h_values: F64 = room("pairs", "levels", "rows", LANES)  # The h of each edge's column, after that edge.
-    partners: I32 = room("pairs", "levels", 2)  # For each other column above, its offsets in `h_values` and the result.
+    h_values: F64 = scratch_field("pairs", "levels", "rows", LANES)  # The h of each edge's column, after that edge.
+    # For each other column above, its offsets in `h_values` and the result.
+    partners: I32 = scratch_field("pairs", "levels", 2)
 
 
 class Shapley(Struct):
@@ -164,7 +167,7 @@ def _set_factors_and_steps(job: Shapley, path: ShapPath, level: int, previous: i
     over_old_g = inverse * new_g * one_minus_t
     factors = path.factors
     steps = path.steps[level * N_CASES * LANES :]
-    _put(factors, ABSENT, repeated(share, np.float64, LANES))
+    _put(factors, ABSENT, broadcast(share, np.float64, LANES))
     _put(factors, DEPARTS, over_old_g * one_minus_t * new_b)  # (1 - t) new_b / old_g
     _put(factors, FOLLOWS, over_old_g * new_g)  # new_g / old_g
     _put(steps, DEPARTS, inverse * new_g * -1.0)  # -1 / ((1 - t) old_g)
@@ -306,7 +309,7 @@ def _leave_split(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, le
         if level:
             _ascend(job, path, block, nodes, level, output, sums, 1.0)
         for row in range(block.n_rows):
-            _put(sums, row, repeated(0.0, np.float64, LANES))
+            _put(sums, row, broadcast(0.0, np.float64, LANES))
     path.n_listed[level] = 0
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jitree.kernels.multiway.rows import TOLERANCE
 from jitree.kernels.multiway.runs import Runs
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import first_at_least
@@ -65,9 +65,10 @@ class ColumnTest(Struct):
     ratio: float
     threshold: float  # NaN for a categorical column
     # Scratch, by label.
-    known_by_label: F64 = room("classes")  # the weight whose value is known
-    branch_by_label: F64 = room("classes")  # the weight in the current category, or to the left of the current cut
-    term_by_label: F64 = room("classes")  # f(weight to the left of the current cut) + f(weight to its right)
+    known_by_label: F64 = scratch_field("classes")  # the weight whose value is known
+    # the weight in the current category, or to the left of the current cut
+    branch_by_label: F64 = scratch_field("classes")
+    term_by_label: F64 = scratch_field("classes")  # f(weight to the left of the current cut) + f(weight to its right)
 
 
 @inline

@@ -18,9 +18,9 @@ from jitree.kernels.multiway.rows import (
     training_errors,
 )
 from jitree.kernels.multiway.runs import find_runs, load_node
-from jitree.kernels.random import STEP, below
+from jitree.kernels.random import STEP, random_below
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.tree.nodes import CUT, MISSING_SEEN, MULTIWAY, SHARED
@@ -43,10 +43,10 @@ class Grower(Struct):
     weight_in_leaves: float  # the weight that has reached a leaf, for the progress bar
     # The candidates at the current node.
     n_candidates: int
-    candidate_column: I32 = room("columns")
-    candidate_gain: F64 = room("columns")
-    candidate_ratio: F64 = room("columns")
-    candidate_threshold: F64 = room("columns")
+    candidate_column: I32 = scratch_field("columns")
+    candidate_gain: F64 = scratch_field("columns")
+    candidate_ratio: F64 = scratch_field("columns")
+    candidate_threshold: F64 = scratch_field("columns")
 
 
 class Growers(Struct):
@@ -110,7 +110,7 @@ def _find_candidates(grower: Grower, node: int) -> None:
             return
         if rules.shuffle:  # This is one step of a Fisher-Yates shuffle.
             grower.random_state += STEP
-            other = position + below(grower.random_state, len(columns) - position)
+            other = position + random_below(grower.random_state, len(columns) - position)
             columns[position], columns[other] = columns[other], columns[position]
         column = columns[position]
         if not find_runs(test.runs, grower.flow, node, column):

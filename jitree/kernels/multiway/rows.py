@@ -11,7 +11,7 @@ one path from the root.
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, cell
@@ -53,10 +53,11 @@ class RowFlow(Struct):
     n_stacked: int
     work: int  # roughly, the number of entries handled since Python last had control
     # Scratch.
-    class_weight: F64 = room("classes")  # the result of `sum_class_weights`
-    child_of_entry: I32 = room("rows")  # This and the next two hold a node's entries while they are partitioned.
-    spare_row: I32 = room("rows")
-    spare_weight: F64 = room("rows")
+    class_weight: F64 = scratch_field("classes")  # the result of `sum_class_weights`
+    # This and the next two hold a node's entries while they are partitioned.
+    child_of_entry: I32 = scratch_field("rows")
+    spare_row: I32 = scratch_field("rows")
+    spare_weight: F64 = scratch_field("rows")
 
 
 @inline

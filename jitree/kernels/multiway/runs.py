@@ -9,7 +9,7 @@ The scoring reads only the runs, so it does not depend on which method made them
 
 from jitree.kernels.multiway.rows import RowFlow
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.sorting import Sorter, sort_between
@@ -43,24 +43,25 @@ class Runs(Struct):
     # The node, as `load_node` leaves it.
     n_entries: int
     n_labels: int
-    label_of_class: I32 = room("classes")  # -1 for a class that is not in the node
-    item_label: I32 = room("items")
-    item_weight: F64 = room("items")
-    item_rows: I32 = room("items")  # how many rows the item stands for
+    label_of_class: I32 = scratch_field("classes")  # -1 for a class that is not in the node
+    item_label: I32 = scratch_field("items")
+    item_weight: F64 = scratch_field("items")
+    item_rows: I32 = scratch_field("items")  # how many rows the item stands for
     # The result of `find_runs`.
     count: int
-    rank: I32 = room("items")
-    label: I32 = room("items")
-    weight: F64 = room("items")
-    n_rows: I32 = room("items")
+    rank: I32 = scratch_field("items")
+    label: I32 = scratch_field("items")
+    weight: F64 = scratch_field("items")
+    n_rows: I32 = scratch_field("items")
     # Scratch.
     sorter: Sorter  # the items whose value is known, with their ranks as keys
-    cell_weight: F64 = room(_CELLS_PER_ITEM, "items")  # the histogram, (ranks, labels); all zero between uses
-    cell_rows: I32 = room(_CELLS_PER_ITEM, "items")
-    label_weight: F64 = room("classes")  # the node's weight for each label
-    label_rows: I32 = room("classes")
+    cell_weight: F64 = scratch_field(_CELLS_PER_ITEM, "items")  # the histogram, (ranks, labels); all zero between uses
+    cell_rows: I32 = scratch_field(_CELLS_PER_ITEM, "items")
+    label_weight: F64 = scratch_field("classes")  # the node's weight for each label
+    label_rows: I32 = scratch_field("classes")
     column_end: I32  # where each column ends in `stored_keys`
-    stored_keys: I64 = room("stored")  # a sparse node's stored values, grouped by column, each as rank << 32 | item
+    # a sparse node's stored values, grouped by column, each as rank << 32 | item
+    stored_keys: I64 = scratch_field("stored")
 
 
 @inline

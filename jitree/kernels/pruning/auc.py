@@ -9,7 +9,7 @@ current leaves' weights in the order of their probabilities, so that a leaf is a
 
 from jitree.kernels.pruning.validation import CLOSE, OPEN_IF_BETTER, ROUNDING, WORK_PER_CALL
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, U8
 from jitree.kernels.runtime.structs import Struct
 
@@ -40,7 +40,7 @@ class RankedLeaves(Struct):
     policy: int
     order: I32
     change: F64
-    stack: I32 = room("nodes")
+    stack: I32 = scratch_field("nodes")
 
 
 @inline

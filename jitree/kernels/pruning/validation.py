@@ -11,9 +11,9 @@ Python runs `sum_whole_rows`, then `list_shared_rows`, then `decide`. Each retur
 and the next call carries on from `position`.
 """
 
-from jitree.kernels.metrics import WRONG, Truth, loss_of
+from jitree.kernels.metrics import MISCLASSIFICATION, Truth, loss_of
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix
@@ -62,10 +62,10 @@ class Validation(Struct):
     change: F64  # for each of them, the loss with the split closed less that with it open; NaN if it was not reached
     # Scratch.
     was_shared: bool  # This and the next two are the result of `_trace_row`.
-    reached: I32 = room("nodes")
-    reached_share: F64 = room("nodes")
-    difference: F64 = room("width")  # the result of `_find_difference`
-    trial: F64 = room("width")  # a mixture whose loss is wanted
+    reached: I32 = scratch_field("nodes")
+    reached_share: F64 = scratch_field("nodes")
+    difference: F64 = scratch_field("width")  # the result of `_find_difference`
+    trial: F64 = scratch_field("width")  # a mixture whose loss is wanted
 
 
 @kernel
@@ -108,7 +108,7 @@ def _trace_row(job: Validation, root: int, share: float, row: int, through_close
 def _whole_row_loss(job: Validation, node: int, row: int) -> float:
     """Return the row's weighted loss if this node predicts for it."""
     truth = job.truth
-    if truth.formula != WRONG:
+    if truth.formula != MISCLASSIFICATION:
         return job.weight[row] * loss_of(truth, row, job.value[node * job.width :]) ** job.power
     n_outputs = truth.n_outputs
     n_wrong = 0
@@ -126,7 +126,7 @@ def _mixture_loss(job: Validation, shared: int, sign: float) -> float:
     for label in range(job.width):
         trial[label] = job.mixture[shared * job.width + label] + sign * job.difference[label]
         predicted = label if trial[label] > trial[predicted] + ROUNDING else predicted
-    if job.truth.formula == WRONG:
+    if job.truth.formula == MISCLASSIFICATION:
         return job.weight[row] * (predicted != job.truth.y[row])
     for label in range(job.width):
         # Branch-free: set to zero what is only the rounding error of a zero, which a logarithm would magnify.

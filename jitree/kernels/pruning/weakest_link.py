@@ -9,7 +9,7 @@ they come to the top.
 """
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
 
@@ -24,17 +24,17 @@ class WeakestLinks(Struct):
     risk: F64  # of each node as a leaf: its impurity times its share of the training weight
     # The result. Step 0 is the whole tree.
     n_steps: int
-    step_node: I32 = room("nodes")  # the split that the step closes; -1 for step 0
-    step_alpha: F64 = room("nodes")
-    step_risk: F64 = room("nodes")  # of the tree after the step
-    step_leaves: I32 = room("nodes")
+    step_node: I32 = scratch_field("nodes")  # the split that the step closes; -1 for step 0
+    step_alpha: F64 = scratch_field("nodes")
+    step_risk: F64 = scratch_field("nodes")  # of the tree after the step
+    step_leaves: I32 = scratch_field("nodes")
     closed_at: I32  # for each split, the step at which it or an ancestor became a leaf. Python fills it with NEVER.
     # Scratch.
-    subtree_risk: F64 = room("nodes")  # the total risk of each subtree's current leaves
-    n_leaves: I32 = room("nodes")
-    heap: I32 = room("nodes")
-    stack: I32 = room("nodes")
-    key: F64 = room("nodes")  # each split's alpha when it was last computed
+    subtree_risk: F64 = scratch_field("nodes")  # the total risk of each subtree's current leaves
+    n_leaves: I32 = scratch_field("nodes")
+    heap: I32 = scratch_field("nodes")
+    stack: I32 = scratch_field("nodes")
+    key: F64 = scratch_field("nodes")  # each split's alpha when it was last computed
 
 
 @inline

@@ -1,7 +1,7 @@
 """The infrastructure of the kernels: how they are compiled, cached, given their arguments and launched.
 
     compiling    compile, objects, cpus, cache, numba_private, garbage
-    arguments    structs (typed records), spans (flat arrays), rooms (the layout of a struct's scratch)
+    arguments    structs (typed records), spans (flat arrays), scratch_layout (where a struct's scratch lies)
     threads      launch (the one `prange` driver), thread_team, atomics
     arithmetic   simd and simd_operators (SIMD vectors), logarithm, words (bit operations)
 

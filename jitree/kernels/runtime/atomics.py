@@ -15,7 +15,7 @@ from jitree.kernels.runtime.spans import item_pointer
 
 # The distance, in int64 items, that keeps two threads' flags from false sharing. It is two cache lines, because CPUs
 # fetch lines in pairs.
-APART = 16
+FLAG_STRIDE = 16
 
 
 def _word_pointer(context: Any, builder: Any, args: Any) -> Any:
@@ -24,7 +24,7 @@ def _word_pointer(context: Any, builder: Any, args: Any) -> Any:
 
 
 @intrinsic
-def look(typing: Any, span: Any, index: Any) -> Any:
+def atomic_load(typing: Any, span: Any, index: Any) -> Any:
     """Load `span[index]` atomically."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -34,7 +34,7 @@ def look(typing: Any, span: Any, index: Any) -> Any:
 
 
 @intrinsic
-def tell(typing: Any, span: Any, index: Any, value: Any) -> Any:
+def atomic_store(typing: Any, span: Any, index: Any, value: Any) -> Any:
     """Store `value` in `span[index]` atomically."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -45,7 +45,7 @@ def tell(typing: Any, span: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def change(typing: Any, span: Any, index: Any, old: Any, new: Any) -> Any:
+def compare_and_swap(typing: Any, span: Any, index: Any, old: Any, new: Any) -> Any:
     """Compare and swap: if `span[index]` holds `old`, replace it with `new`. Return whether this call replaced it."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -67,7 +67,7 @@ def fetch_add(typing: Any, span: Any, index: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def rest(typing: Any) -> Any:
+def spin_pause(typing: Any) -> Any:
     """Hint that this thread is spin-waiting, so that the core favours its other hardware thread for a moment."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def not_collected() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Pause the garbage collector while Numba is imported or compiles.
 
     Both make many objects that stay alive, so searching those for garbage would be wasted time.

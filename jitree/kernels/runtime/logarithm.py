@@ -13,7 +13,7 @@ from jitree.kernels.runtime.compile import KERNEL_OPTIONS, inline
 from jitree.kernels.runtime.simd import Vector, convert, view
 from jitree.kernels.runtime.simd_operators import VectorType
 
-SMALLEST = 1e-300  # The vector `log` raises smaller arguments to this.
+LOG_FLOOR = 1e-300  # The vector `log` raises smaller arguments to this.
 MANTISSA_BITS = 52  # A float64's exponent field starts at this bit.
 SQRT_HALF_BITS = 0x3FE6A09E667F3BCD  # √½, as the bits of a float64.
 LOG_2 = 0.6931471805599453
@@ -41,7 +41,7 @@ def _log_of_vector(x: Vector) -> Vector:
 
     With r = (m - 1) / (m + 1), log m = 2 atanh(r) = 2 r (1 + r²/3 + r⁴/5 + ...), which Horner's rule sums.
     """
-    word = view(max(SMALLEST, x), np.int64)
+    word = view(max(LOG_FLOOR, x), np.int64)
     exponent = (word - SQRT_HALF_BITS) >> MANTISSA_BITS
     mantissa = view(word - (exponent << MANTISSA_BITS), np.float64)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)

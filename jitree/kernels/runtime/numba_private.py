@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 
-from jitree.kernels.runtime.garbage import not_collected
+from jitree.kernels.runtime.garbage import gc_paused
 
 TESTED = (0, 62), (0, 68)  # The oldest and the newest version of Numba that the tests have passed on.
 WHICH_VERSIONS = "jitree works with Numba {}.{} to {}.{}, and this is {}".format(
@@ -127,7 +127,7 @@ def shortcuts() -> Iterator[None]:
             if is_tested():
                 undo.callback(setattr, BaseFunction, "get_call_type", resolve)
                 BaseFunction.get_call_type = resolve_memoised
-        undo.enter_context(not_collected())
+        undo.enter_context(gc_paused())
         yield
 
 

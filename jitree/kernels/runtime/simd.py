@@ -130,7 +130,7 @@ def _emit_compress(context: Any, builder: Any, vector: Any, byte: Any) -> Any:
 
 
 @intrinsic
-def store_chosen(typing: Any, span: Any, index: Any, vector: Any, chosen: Any) -> Any:
+def compress_store(typing: Any, span: Any, index: Any, vector: Any, chosen: Any) -> Any:
     """A compress-store: write side by side the lanes whose bits are set in the integer `chosen`.
 
     The items after them may be overwritten, up to a whole vector's length from `index`.
@@ -183,7 +183,7 @@ def scatter(typing: Any, span: Any, indices: Any, vector: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def repeated(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
+def broadcast(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
     """Broadcast a scalar: return a vector with `value` in each of `count` lanes."""
     result = VectorType(dtype.instance_type, count.literal_value)
 
@@ -194,7 +194,7 @@ def repeated(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def counting(typing: Any, dtype: Any, count: Any) -> Any:
+def lane_indices(typing: Any, dtype: Any, count: Any) -> Any:
     """Return the vector 0, 1, ..., count - 1."""
     result = VectorType(dtype.instance_type, count.literal_value)
 

@@ -35,7 +35,7 @@ F64 = Annotated[np.ndarray, np.float64]
 
 CACHE_LINE = 64  # In bytes.
 PADDING = 4 * CACHE_LINE  # The spare bytes after scratch, so that a SIMD load or store may run past the last item.
-_MAPPED_BYTES = 1 << 21  # From this size on, `reserved` maps memory from the operating system.
+_MAPPED_BYTES = 1 << 21  # From this size on, `lazy_scratch` maps memory from the operating system.
 
 
 # Allocation, in Python.
@@ -55,7 +55,7 @@ def scratch(size: int, dtype: Any) -> np.ndarray:
     return np.ndarray(size + PADDING // itemsize, dtype, block, bytes_to_next_line)
 
 
-def reserved(size: int, dtype: Any, huge_pages: bool = False) -> np.ndarray:
+def lazy_scratch(size: int, dtype: Any, huge_pages: bool = False) -> np.ndarray:
     """Return scratch whose pages, if it is large, take memory and are zeroed only when a thread first writes them.
 
     `np.zeros` does not promise that. It may recycle a block, all of which the calling thread must then clear, or take

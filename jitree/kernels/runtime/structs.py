@@ -4,7 +4,7 @@ A struct is a `ctypes.Structure` whose layout follows from its annotations:
 
     class Job(Struct):
         values: F64                    # a span; assign a contiguous array of exactly that dtype
-        pairs: F64 = room(2, "rows")   # a scratch span, which `Job.with_room({"rows": 100})` allocates
+        pairs: F64 = scratch_field(2, "rows")   # a scratch span, which `Job.with_scratch({"rows": 100})` allocates
         total: float                   # also int and bool; Python sees what a kernel stores here
         table: Matrix                  # a pointer to another struct
         trees: list[Nodes]             # a span of such pointers
@@ -28,7 +28,7 @@ from numba.extending import intrinsic, models, register_model
 
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.numba_private import AttributeTemplate
-from jitree.kernels.runtime.rooms import Sizes, allocate_blocks
+from jitree.kernels.runtime.scratch_layout import Sizes, allocate_blocks
 from jitree.kernels.runtime.spans import CACHE_LINE, SpanType, address_of
 
 # The Numba type and the C type of each scalar annotation.
@@ -37,7 +37,14 @@ _SCALARS: dict[type, tuple[types.Type, Any]] = {
     float: (types.float64, ctypes.c_double),
     bool: (types.boolean, ctypes.c_bool),
 }
-_RESERVED_NAMES = {"address", "blocks", "kept", "numba_type", "scratch_fields", "with_room"}  # Every struct has these.
+_RESERVED_NAMES = {
+    "address",
+    "blocks",
+    "kept",
+    "numba_type",
+    "scratch_fields",
+    "with_scratch",
+}  # Every struct has these.
 _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 _Setter = Callable[[Any, Any], None]
@@ -208,7 +215,7 @@ class Struct(ctypes.Structure, metaclass=_StructClass):
             setattr(self, name, value)
 
     @classmethod
-    def with_room(cls, sizes: Sizes, **fields: Any) -> Self:
+    def with_scratch(cls, sizes: Sizes, **fields: Any) -> Self:
         """Make a struct and allocate its scratch fields, and theirs in turn. The spans are zeroed and padded."""
         struct: Self = _struct_at(cls, allocate_blocks(cls, sizes), 0)
         for name, value in fields.items():

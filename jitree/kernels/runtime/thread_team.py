@@ -10,9 +10,9 @@ workers are peers: any of them may lead a step, several may do so at once, each 
 those take the parts from a shared counter.
 """
 
-from jitree.kernels.runtime.atomics import APART, change, look, rest, tell
+from jitree.kernels.runtime.atomics import FLAG_STRIDE, atomic_load, atomic_store, compare_and_swap, spin_pause
 from jitree.kernels.runtime.compile import Routine, inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
@@ -31,13 +31,14 @@ class ThreadTeam(Struct):
     """A fixed leader, who is member 0, and its helpers."""
 
     size: int  # The number of members, including the leader.
-    states: I64 = room("members", APART)  # One for each member, `APART` items apart. Python zeroes them for a launch.
+    # One for each member, `FLAG_STRIDE` items apart. Python zeroes them for a launch.
+    states: I64 = scratch_field("members", FLAG_STRIDE)
     step: Routine  # The current step.
     n_parts: int  # The number of parts in the current step.
 
 
 @kernel
-def share(team: ThreadTeam, step: Routine, job: Struct, n_parts: int) -> None:
+def run_step(team: ThreadTeam, step: Routine, job: Struct, n_parts: int) -> None:
     """As the leader, run `step(job, part)` for each part, and return when all are done.
 
     `n_parts` is clamped to between 1 and the team's size. The step finds the actual number in `team.n_parts`.
@@ -46,17 +47,17 @@ def share(team: ThreadTeam, step: Routine, job: Struct, n_parts: int) -> None:
     team.step = step
     team.n_parts = max(1, min(n_parts, team.size))
     for member in range(1, team.n_parts):
-        tell(states, member * APART, OFFERED)
+        atomic_store(states, member * FLAG_STRIDE, OFFERED)
     call(step, job, 0)
     # Take back the parts that no helper has started.
     for member in range(1, team.n_parts):
-        if change(states, member * APART, OFFERED, TAKEN):
+        if compare_and_swap(states, member * FLAG_STRIDE, OFFERED, TAKEN):
             call(step, job, member)
-            tell(states, member * APART, IDLE)
+            atomic_store(states, member * FLAG_STRIDE, IDLE)
     # Wait for those that helpers are running.
     for member in range(1, team.n_parts):
-        while look(states, member * APART) != IDLE:
-            rest()
+        while atomic_load(states, member * FLAG_STRIDE) != IDLE:
+            spin_pause()
 
 
 @inline
@@ -73,19 +74,19 @@ def assist(team: ThreadTeam, job: Struct, member: int) -> None:
     states = team.states
     idle_polls = 0
     while idle_polls < MOST_IDLE_POLLS:
-        state = look(states, member * APART)
+        state = atomic_load(states, member * FLAG_STRIDE)
         idle_polls += 1
         if state == DISMISSED:
             return
-        if state == OFFERED and change(states, member * APART, OFFERED, TAKEN):
+        if state == OFFERED and compare_and_swap(states, member * FLAG_STRIDE, OFFERED, TAKEN):
             call(team.step, job, member)
-            tell(states, member * APART, IDLE)
+            atomic_store(states, member * FLAG_STRIDE, IDLE)
             idle_polls = 0
-        rest()
+        spin_pause()
 
 
 @inline
 def dismiss(team: ThreadTeam) -> None:
     """As the leader, let the helpers return, so that the launch can end."""
     for member in range(1, team.size):
-        tell(team.states, member * APART, DISMISSED)
+        atomic_store(team.states, member * FLAG_STRIDE, DISMISSED)

@@ -8,13 +8,13 @@ import numpy as np
 
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.logarithm import exp
-from jitree.kernels.runtime.simd import largest, repeated
+from jitree.kernels.runtime.simd import broadcast, largest
 from jitree.kernels.runtime.spans import F64, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import first_at_least
 
 ROWS_PER_TASK = 4096
-WIDEST = 700.0  # A sigmoid's exponent is clamped to ±this, as in exported SQL, whose engines refuse to overflow.
+MAX_EXPONENT = 700.0  # A sigmoid's exponent is clamped to ±this, as in exported SQL, whose engines refuse to overflow.
 
 
 class CalibrationJob(Struct):
@@ -33,9 +33,9 @@ def _sigmoid(terms: F64, score: float) -> float:
     """Return 1 / (1 + exp(slope * score + intercept))."""
     slope = terms[0]
     intercept = terms[1]
-    exponent = min(max(slope * score + intercept, -WIDEST), WIDEST)
+    exponent = min(max(slope * score + intercept, -MAX_EXPONENT), MAX_EXPONENT)
     # The SIMD `exp` has the same bits on every platform. All its lanes are equal here, so any of them will do.
-    power = largest(exp(repeated(exponent, np.float64, 8), 13))
+    power = largest(exp(broadcast(exponent, np.float64, 8), 13))
     return 1.0 / (1.0 + power)
 
 

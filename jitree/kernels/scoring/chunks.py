@@ -8,8 +8,8 @@ few rows, and takes each through all the trees at once.
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import bits, counting, largest, load, repeated, where
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import bits, broadcast, lane_indices, largest, load, where
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
@@ -31,8 +31,8 @@ class ChunkScorer(Struct):
     divisor: int  # What the sum over the trees is divided by: see model/stages.py.
     rows_per_chunk: int
     n_rows: int  # The rows in the current chunk.
-    totals: F64 = room("cells")  # The chunk's sums over the trees so far, shaped (rows, width).
-    walk_scratch: I32 = room("walks")
+    totals: F64 = scratch_field("cells")  # The chunk's sums over the trees so far, shaped (rows, width).
+    walk_scratch: I32 = scratch_field("walks")
     # The results, for the whole table. Exactly one of these is given.
     values: F64  # The predictions, shaped (rows, width).
     predicted_classes: I64  # One for each row.
@@ -105,15 +105,15 @@ def record_end_nodes(scorer: ChunkScorer, tree: int) -> None:
 @inline
 def _contenders(totals: F64, n_classes: int, margin: float) -> tuple[int, int]:
     """Return the first class whose total is within `margin` of the largest, and the number of such classes."""
-    best = repeated(0.0, np.float64, 8)
+    best = broadcast(0.0, np.float64, 8)
     for block in range(0, n_classes, 8):
-        is_class = counting(np.int64, 8) < n_classes - block
+        is_class = lane_indices(np.int64, 8) < n_classes - block
         best = max(best, where(is_class, load(totals, block, 8), 0.0))
     needed = largest(best) - margin
     first = 0
     count = 0
     for block in range(0, n_classes, 8):
-        is_class = counting(np.int64, 8) < n_classes - block
+        is_class = lane_indices(np.int64, 8) < n_classes - block
         near = bits((load(totals, block, 8) >= needed) & is_class)
         first = choose(count > 0, first, block + lowest_bit(near))
         count += count_ones(near)

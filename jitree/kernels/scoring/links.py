@@ -4,7 +4,7 @@ import numpy as np
 
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.logarithm import exp
-from jitree.kernels.runtime.simd import counting, gather, scatter
+from jitree.kernels.runtime.simd import gather, lane_indices, scatter
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 
@@ -34,7 +34,7 @@ def _subtract_largest(margins: F64, width: int) -> None:
 def _exp_in_place(values: F64) -> None:
     last = len(values) - 1
     for start in range(0, len(values), 8):
-        positions = min(counting(np.int64, 8) + start, last)  # Lanes past the end repeat the last value.
+        positions = min(lane_indices(np.int64, 8) + start, last)  # Lanes past the end repeat the last value.
         scatter(values, positions, exp(gather(values, positions), 13))
 
 

@@ -11,18 +11,18 @@ float32 to decide. Such a walk is *unresolved*. It goes right for the moment, an
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.simd import (
     Vector,
     bits,
+    compress_store,
     convert,
-    counting,
     evens,
     gather,
+    lane_indices,
     load,
     odds,
     store,
-    store_chosen,
     view,
     where,
 )
@@ -66,17 +66,17 @@ class WalkPool(Struct):
     wants_nodes: bool  # Whether a walk's result is its leaf's node number, and not its leaf's payload.
 
     # The results, in the order in which the walks finished.
-    finished_owners: I32 = room("walks")
-    results: I32 = room("walks")
+    finished_owners: I32 = scratch_field("walks")
+    results: I32 = scratch_field("walks")
 
     # The walks that are under way. The spare lanes of the last vector hold valid walks, whose results are ignored.
-    owners: I32 = room(POOL_SIZE + 2 * WALK_LANES)
-    nodes: I32 = room(POOL_SIZE + 2 * WALK_LANES)  # Each walk's position in the words that are being walked.
-    tests: I32 = room(POOL_SIZE + 2 * WALK_LANES)  # The two halves of the word that each walk last fetched.
-    bounds: I32 = room(POOL_SIZE + 2 * WALK_LANES)
-    cells: I32 = room(POOL_SIZE + 2 * WALK_LANES)  # The position in the window's values that each test reads.
-    unresolved_bits: U8 = room(POOL_SIZE // 8)  # A bit for each walk whose last step is unresolved.
-    unresolved: I32 = room(POOL_SIZE)  # The same walks, as a list.
+    owners: I32 = scratch_field(POOL_SIZE + 2 * WALK_LANES)
+    nodes: I32 = scratch_field(POOL_SIZE + 2 * WALK_LANES)  # Each walk's position in the words that are being walked.
+    tests: I32 = scratch_field(POOL_SIZE + 2 * WALK_LANES)  # The two halves of the word that each walk last fetched.
+    bounds: I32 = scratch_field(POOL_SIZE + 2 * WALK_LANES)
+    cells: I32 = scratch_field(POOL_SIZE + 2 * WALK_LANES)  # The position in the window's values that each test reads.
+    unresolved_bits: U8 = scratch_field(POOL_SIZE // 8)  # A bit for each walk whose last step is unresolved.
+    unresolved: I32 = scratch_field(POOL_SIZE)  # The same walks, as a list.
 
 
 @inline
@@ -232,11 +232,11 @@ def _drop_finished(pool: WalkPool, n_walks: int, n_finished: int) -> int:
         at_leaf = bits(load(tests, block, WALK_LANES) & KIND_MASK == LEAF)
         kept = in_use & ~at_leaf
         finished = in_use & at_leaf
-        store_chosen(all_owners, n_kept, owners, kept)
-        store_chosen(all_nodes, n_kept, nodes, kept)
-        store_chosen(finished_owners, n_finished, owners, finished)
+        compress_store(all_owners, n_kept, owners, kept)
+        compress_store(all_nodes, n_kept, nodes, kept)
+        compress_store(finished_owners, n_finished, owners, finished)
         block_results = nodes if wants_nodes else load(bounds, block, WALK_LANES) - FIRST_NAN
-        store_chosen(results, n_finished, block_results, finished)
+        compress_store(results, n_finished, block_results, finished)
         n_kept += count_ones(kept)
         n_finished += count_ones(finished)
     return n_kept
@@ -249,7 +249,7 @@ def _start_walks(pool: WalkPool, tree_step: int, starters: I32, start: int, end:
     nodes = pool.nodes
     filler = pool.starters[0]
     for block in range(start, end + WALK_LANES, WALK_LANES):
-        is_new = counting(np.int32, WALK_LANES) < end - block
+        is_new = lane_indices(np.int32, WALK_LANES) < end - block
         owners = where(is_new, load(starters, block - start, WALK_LANES), filler)
         store(all_owners, block, owners)
         store(nodes, block, owners * tree_step)

@@ -7,8 +7,8 @@ So a test is read once for all the rows that reach it, and their projections are
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import Vector, bits, convert, gather, load, repeated, where
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import Vector, bits, broadcast, convert, gather, load, where
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.scoring.rowwise import add_leaf
@@ -33,10 +33,11 @@ class Partition(Struct):
     # The current chunk.
     first_row: int
     n_rows: int
-    columns: F64 = room("rows", "columns")  # Its values, in column-major order.
-    rows: I32 = room("rows")  # Its rows, counted from `first_row`. Each node in the queue owns a range of them.
-    right_rows: I32 = room("rows")  # The rows that go right, while a node is being partitioned.
-    queue: I32 = room(QUEUE_ENTRY, "nodes")  # The nodes that some row has reached.
+    columns: F64 = scratch_field("rows", "columns")  # Its values, in column-major order.
+    # Its rows, counted from `first_row`. Each node in the queue owns a range of them.
+    rows: I32 = scratch_field("rows")
+    right_rows: I32 = scratch_field("rows")  # The rows that go right, while a node is being partitioned.
+    queue: I32 = scratch_field(QUEUE_ENTRY, "nodes")  # The nodes that some row has reached.
 
 
 @kernel
@@ -62,7 +63,7 @@ def _tested_values(job: Partition, nodes: Nodes, node: int, block: int) -> Vecto
         return gather(job.columns[nodes.feature[node] * job.n_rows :], rows)
     record = nodes.details[nodes.detail[node] :]
     n_terms = int(record[1])
-    sums = repeated(0.0, np.float64, LANES)
+    sums = broadcast(0.0, np.float64, LANES)
     for term in range(HEADER, HEADER + TERM * n_terms, TERM):
         column = int(record[term])
         category = record[term + 1]

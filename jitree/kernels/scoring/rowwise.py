@@ -5,7 +5,7 @@ branch gets a share of it in proportion to that branch's training weight.
 """
 
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import Matrix, stored
@@ -24,10 +24,10 @@ class Walk(Struct):
     totals: F64  # The sums over the trees, shaped (rows, width).
     ends: I64  # The node at which each row ends, shaped (rows, trees).
     # Scratch.
-    pending: I32 = room("pending")  # A stack of the nodes that a fractional row has yet to visit.
-    pending_share: F64 = room("pending")  # The share of the row that reaches each of them.
-    answer: F64 = room("width")  # One tree's probabilities, before it votes. It is zero between rows.
-    dense_row: F64 = room("cells")  # A sparse row's values, by column. It is zero between rows.
+    pending: I32 = scratch_field("pending")  # A stack of the nodes that a fractional row has yet to visit.
+    pending_share: F64 = scratch_field("pending")  # The share of the row that reaches each of them.
+    answer: F64 = scratch_field("width")  # One tree's probabilities, before it votes. It is zero between rows.
+    dense_row: F64 = scratch_field("cells")  # A sparse row's values, by column. It is zero between rows.
 
 
 @inline

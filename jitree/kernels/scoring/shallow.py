@@ -18,7 +18,7 @@ import numpy as np
 from jitree.kernels.boosting.bins import bin_column
 from jitree.kernels.boosting.state import BINS
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.simd import gather, load, store, view, where
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
@@ -46,11 +46,11 @@ class ShallowTrees(Struct):
     node_tests: Annotated[np.ndarray, TEST]
     node_values: F64
     # What `arrange` makes of them: each tree's splits in order of evaluation, and its leaves from left to right.
-    tests: Annotated[np.ndarray, TEST] = room("nodes")
-    offsets: Annotated[np.ndarray, OFFSETS] = room("nodes")
-    leaf_values: F64 = room("nodes")
-    leaf_nodes: I32 = room("nodes")  # Each leaf's node number in its tree.
-    scratch: I32 = room(3, MOST_NODES)
+    tests: Annotated[np.ndarray, TEST] = scratch_field("nodes")
+    offsets: Annotated[np.ndarray, OFFSETS] = scratch_field("nodes")
+    leaf_values: F64 = scratch_field("nodes")
+    leaf_nodes: I32 = scratch_field("nodes")  # Each leaf's node number in its tree.
+    scratch: I32 = scratch_field(3, MOST_NODES)
     # The binned features: first those for cuts, and then those for subsets.
     columns: I32  # The table's column that each is made from.
     cuts: F64  # BINS ascending thresholds for each feature for cuts.
@@ -133,10 +133,11 @@ class ShallowScorer(Struct):
     table: Matrix
     n_margins: int  # Tree i adds to margin i modulo this.
     # Scratch for the current block.
-    features: U8 = room("features", BLOCK)  # The binned features, shaped (features, BLOCK).
-    table_entries: I32 = room(BLOCK)  # Each row's position in the lookup tables of one column.
-    subtree_leaves: U8 = room(MOST_LEAVES + 2, BLOCK)  # The buffers for subtrees' results. The first stays zero.
-    totals: F64 = room("margins", BLOCK)
+    features: U8 = scratch_field("features", BLOCK)  # The binned features, shaped (features, BLOCK).
+    table_entries: I32 = scratch_field(BLOCK)  # Each row's position in the lookup tables of one column.
+    # The buffers for subtrees' results. The first stays zero.
+    subtree_leaves: U8 = scratch_field(MOST_LEAVES + 2, BLOCK)
+    totals: F64 = scratch_field("margins", BLOCK)
     # The results, for the whole table. Exactly one of these is given.
     sums: F64  # The sums of the trees' values, shaped (rows, margins).
     ends: I64  # The node at which each row ends, shaped (rows, trees).

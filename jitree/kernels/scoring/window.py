@@ -7,7 +7,7 @@ chunk takes in cache, and a value that is rounded up exceeds a float32 exactly w
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
-from jitree.kernels.runtime.simd import Vector, convert, counting, gather, load, store, view, where
+from jitree.kernels.runtime.simd import Vector, convert, gather, lane_indices, load, store, view, where
 from jitree.kernels.runtime.spans import F32, F64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.table.matrix import Matrix
@@ -41,7 +41,7 @@ def _round_line(source: F64, step: int, target: F32, count: int) -> None:
     for block in range(0, n_contiguous, LANES):
         store(target, block, _rounded_up(load(source, block, LANES)))
     for block in range(n_contiguous, count, LANES):
-        positions = min(counting(np.int64, LANES) + block, count - 1)  # Lanes past the end repeat the last value.
+        positions = min(lane_indices(np.int64, LANES) + block, count - 1)  # Lanes past the end repeat the last value.
         store(target, block, _rounded_up(gather(source, positions * step)))
 
 

@@ -8,7 +8,7 @@ linear through the *knots*, which are the quantiles of a sample, so that each co
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
-from jitree.kernels.runtime.simd import Vector, convert, counting, gather, repeated, scatter, where
+from jitree.kernels.runtime.simd import Vector, broadcast, convert, gather, lane_indices, scatter, where
 from jitree.kernels.runtime.spans import F64, U8, U16
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.table.matrix import Matrix
@@ -42,7 +42,7 @@ class Layout(Struct):
 def _codes_from_knots(knots: F64, x: Vector) -> Vector:
     """Return the codes of these values."""
     # Each lane makes a branch-free binary search for its interval. The outer intervals take the values beyond them.
-    interval = repeated(0, np.int32, _LANES)
+    interval = broadcast(0, np.int32, _LANES)
     half = KNOTS // 2
     while half:
         interval = where(gather(knots[half:], interval) <= x, interval + half, interval)
@@ -64,7 +64,7 @@ def interpolate(job: Layout, task: int) -> None:
     knots = job.ranking.knots[column * (KNOTS + 1) :]
     codes = job.result.codes[column * job.result.column_step :]
     for first in range(start, min(start + ROWS_PER_BLOCK, table.n_rows), _LANES):
-        rows = min(counting(np.int64, _LANES) + first, table.n_rows - 1)  # Lanes past the end repeat the last row.
+        rows = min(lane_indices(np.int64, _LANES) + first, table.n_rows - 1)  # Lanes past the end repeat the last row.
         cells = rows * table.row_step + column * table.column_step
         x = gather(table.doubles, cells) if table.is_double else convert(gather(table.singles, cells), np.float64)
         scatter(codes, rows * job.result.row_step, convert(_codes_from_knots(knots, x), np.uint16))

@@ -11,7 +11,7 @@ A numeric column is coded in one of three ways:
 
 import numpy as np
 
-from jitree.kernels.random import STEP, below
+from jitree.kernels.random import STEP, random_below
 from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.spans import F64, I32, I64, U8, U16
@@ -130,7 +130,7 @@ def _find_knots(job: Ranking, sorter: Sorter, column: int) -> bool:
     n_known = 0
     for i in range(_SAMPLE_ROWS):
         # Take a random row from each of these equal parts of the table. Even steps could keep pace with a periodic one.
-        row = (i * table.n_rows + below(i * STEP, table.n_rows)) // _SAMPLE_ROWS
+        row = (i * table.n_rows + random_below(i * STEP, table.n_rows)) // _SAMPLE_ROWS
         key = sort_key(stored(table, row * table.row_step + column_start))
         keys[n_known] = key
         rows[n_known] = row

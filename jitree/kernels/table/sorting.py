@@ -8,8 +8,8 @@ comparing all pairs of keys with SIMD.
 import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import convert, counting, load, repeated, store
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import broadcast, convert, lane_indices, load, store
 from jitree.kernels.runtime.spans import I32, I64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import bit_length, float_bits, float_with_bits, lowest_bit
@@ -27,16 +27,16 @@ class Sorter(Struct):
     """The caller fills `keys` and `items`, and then calls `sort_between`, which sorts them in place."""
 
     sort: Routine  # `sort`, which is called by its address so that it is compiled only once
-    keys: I64 = room("rows")
-    items: I32 = room("rows")
+    keys: I64 = scratch_field("rows")
+    items: I32 = scratch_field("rows")
     # Scratch.
-    spare_keys: I64 = room("rows")
-    spare_items: I32 = room("rows")
-    counts: I64 = room(1 << _MAX_DIGIT_BITS)
+    spare_keys: I64 = scratch_field("rows")
+    spare_items: I32 = scratch_field("rows")
+    counts: I64 = scratch_field(1 << _MAX_DIGIT_BITS)
 
 
 def new_sorter(capacity: int) -> Sorter:
-    return Sorter.with_room({"rows": capacity}, sort=sort)
+    return Sorter.with_scratch({"rows": capacity}, sort=sort)
 
 
 @inline
@@ -92,8 +92,8 @@ def _sort_short(sorter: Sorter, start: int, end: int) -> None:
     places = sorter.counts
     for block in range(start, end, _LANES):
         block_keys = load(keys, block, _LANES)
-        positions = counting(np.int64, _LANES) + block
-        block_places = repeated(start, np.int64, _LANES)
+        positions = lane_indices(np.int64, _LANES) + block
+        block_places = broadcast(start, np.int64, _LANES)
         for j in range(start, end):
             is_after_j = (block_keys > keys[j]) | ((block_keys == keys[j]) & (positions > j))
             block_places += convert(is_after_j, np.int64)

@@ -26,7 +26,7 @@ class ClassTotals(Struct):
     best: I32  # for each output, its heaviest column so far
     # The result.
     sums: F64  # each node's sum of terms, from which its impurity follows
-    winners: I32  # (nodes, outputs): the predicted classes
+    predicted_classes: I32  # (nodes, outputs): the predicted classes
 
 
 @inline
@@ -67,7 +67,7 @@ def climb_from_leaves(job: ClassTotals, task: int) -> None:
             added_start, added_end = job.start[node], job.end[node]
             job.sums[node] = total
             for output in range(n_outputs):
-                job.winners[node * n_outputs + output] = job.best[output] % job.most_classes
+                job.predicted_classes[node * n_outputs + output] = job.best[output] % job.most_classes
             node = job.heir[node]
         for entry in range(added_start, added_end):
             job.totals[job.column[entry]] = 0.0

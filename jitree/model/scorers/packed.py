@@ -151,11 +151,11 @@ class PackedScorer(RowwiseScorer):
         wants_nodes = "ends" in results
         n_totals = 0 if across_trees else n_walks * self.width + chunks.SPARE_TOTALS
         sizes = {"walks": n_walks + WALK_LANES, "cells": n_totals}
-        pool = WalkPool.with_room(sizes, forest=self._packed(1), window=window, wants_nodes=wants_nodes)
+        pool = WalkPool.with_scratch(sizes, forest=self._packed(1), window=window, wants_nodes=wants_nodes)
         pool.across_trees = across_trees
         pool.n_starters = n_walks
         pool.starters = np.arange(n_walks + 2 * WALK_LANES, dtype=np.int32)
-        scorer = chunks.ChunkScorer.with_room(sizes, pool=pool, descend=descend, rows_per_chunk=n_walks, **results)
+        scorer = chunks.ChunkScorer.with_scratch(sizes, pool=pool, descend=descend, rows_per_chunk=n_walks, **results)
         scorer.divisor = divisor
         if across_trees:  # `score_rows` adds the leaves by itself.
             return scorer

@@ -38,7 +38,7 @@ class PartitionedScorer(RowwiseScorer):
         trees = [tree.nodes for tree in self.trees]
         fields = {"trees": trees, "table": as_matrix(X), "rows_per_chunk": rows_per_chunk, "width": self.width}
         sizes = {"rows": rows_per_chunk, "columns": n_columns, "nodes": max(tree.node_count for tree in self.trees)}
-        jobs = [Partition.with_room(sizes, **fields, **results) for _ in range(n_threads)]
+        jobs = [Partition.with_scratch(sizes, **fields, **results) for _ in range(n_threads)]
         for rows in in_slices(n_rows, rows_per_chunk * n_threads, "scoring", "row", verbose):
             chunks = range(rows.start // rows_per_chunk, math.ceil(rows.stop / rows_per_chunk))
             launch(walk_chunk, jobs, chunks, n_threads)

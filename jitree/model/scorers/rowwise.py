@@ -74,7 +74,7 @@ class RowwiseScorer(ScorerBase):
         """Make one thread's job, with its scratch."""
         dense_row_length = X.shape[1] if sparse.issparse(X) else 0
         sizes = {"pending": self._max_leaves_shared, "width": self.width, "cells": dense_row_length}
-        job = rowwise.Walk.with_room(sizes, table=as_matrix(X), width=self.width, **fields)
+        job = rowwise.Walk.with_scratch(sizes, table=as_matrix(X), width=self.width, **fields)
         job.voting_classes = self.shape[1] if self.votes else 0
         return job
 

@@ -17,7 +17,7 @@ from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.scorers.rowwise import ScorerBase
-from jitree.model.splits import Splits, runs
+from jitree.model.splits import Splits, concatenated_ranges
 
 _CUTS_PER_FEATURE = BINS - 2  # n cuts make n + 1 bins, and missing values have another.
 _SUBSETS_PER_FEATURE = 7  # Each takes one bit of a byte. The sign bit is not used.
@@ -96,7 +96,7 @@ def _lay_out_subsets(splits: Splits, layout: shallow.ShallowTrees) -> bool:
     layout.tables = np.full(layout.table_starts[-1], _RIGHT_OF_EVERY_SUBSET, np.uint8)
     bit = (1 << position).astype(np.uint8)
     missing_entry = layout.table_starts[feature]
-    left_codes = splits.details[runs(records + nodes.HEADER, n_codes)].astype(np.int64)
+    left_codes = splits.details[concatenated_ranges(records + nodes.HEADER, n_codes)].astype(np.int64)
     np.subtract.at(layout.tables, np.repeat(missing_entry + 1, n_codes) + left_codes, np.repeat(bit, n_codes))
     sends_missing_left = missing_left[first_positions]
     np.subtract.at(layout.tables, missing_entry[sends_missing_left], bit[sends_missing_left])
@@ -112,7 +112,7 @@ def shallow_scorer(trees: Sequence[FlatTree], n_margins: int) -> "ShallowTreeSco
     if max(tree.n_leaves for tree in trees) > shallow.MOST_LEAVES:
         return None
     whole, starts = joined(trees)
-    layout = shallow.ShallowTrees.with_room({"nodes": whole.n_leaves}, starts=starts)
+    layout = shallow.ShallowTrees.with_scratch({"nodes": whole.n_leaves}, starts=starts)
     layout.links = np.concatenate([tree.splits.link for tree in trees])
     layout.node_tests = np.zeros(whole.node_count, shallow.TEST)
     leaf_indices = np.maximum(~whole.splits.link, 0)  # A split gets the first leaf's value, which is never read.
@@ -152,7 +152,7 @@ class ShallowTreeScorer(ScorerBase):
 
         sizes = {"features": n_features, "margins": self._n_margins}
         fields = {"trees": self._layout, "table": as_matrix(X), "n_margins": self._n_margins}
-        jobs = [shallow.ShallowScorer.with_room(sizes, **fields, **results) for _ in range(n_threads)]
+        jobs = [shallow.ShallowScorer.with_scratch(sizes, **fields, **results) for _ in range(n_threads)]
         for rows in in_slices(len(X), rows_per_launch, "scoring", "row", verbose):
             blocks = range(rows.start // shallow.BLOCK, math.ceil(rows.stop / shallow.BLOCK))
             launch(shallow.score_block, jobs, blocks, n_threads)

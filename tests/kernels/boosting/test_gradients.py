@@ -27,7 +27,7 @@ def formula_and_shape(name):
 def by_the_kernel(name, margins, y, weight):
     """One row's loss, gradients and hessians. The kernel gets eight copies of the row, to fill a SIMD vector."""
     n_margins = len(margins)
-    job = BoostingJob.with_room({"members": 1, "margins": n_margins, "shards": 1, "leaves": 8, "features": 8})
+    job = BoostingJob.with_scratch({"members": 1, "margins": n_margins, "shards": 1, "leaves": 8, "features": 8})
     job.formula, job.shape = formula_and_shape(name)
     job.n_margins = n_margins
     job.tree = TreeUnderConstruction(leaf_values=np.zeros(8))

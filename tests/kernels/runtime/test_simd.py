@@ -119,8 +119,8 @@ def conversions(job: Job, unused: int) -> None:
     put(job, convert(ints, np.float64))
     put_integers(job, convert(a, np.int32))
     put_integers(job, convert(ints, np.uint16))
-    put_integers(job, simd.counting(np.int32, 8))
-    put(job, simd.repeated(3, np.float64, 8))
+    put_integers(job, simd.lane_indices(np.int32, 8))
+    put(job, simd.broadcast(3, np.float64, 8))
     store(job.words, 0, view(a, np.int64))
 
 
@@ -171,12 +171,12 @@ def test_rearrangements_and_reductions(job):
 def partial_stores(job: Job, count: int) -> None:
     a = load(job.floats, 0, 8)
     ints = load(job.ints, 0, 16)
-    places = (simd.counting(np.int32, 8) * 3 + count) & 7
+    places = (simd.lane_indices(np.int32, 8) * 3 + count) & 7
     put(job, simd.gather(job.floats[8:], places))
     simd.scatter(job.rows[8:], places, a)
     simd.store_first(job.rows, 16, a, count)
-    simd.store_chosen(job.rows, 24, a, simd.bits(a > 0.0))
-    simd.store_chosen(job.ints, 0, ints, simd.bits(ints > 10 * count - 50))
+    simd.compress_store(job.rows, 24, a, simd.bits(a > 0.0))
+    simd.compress_store(job.ints, 0, ints, simd.bits(ints > 10 * count - 50))
 
 
 @pytest.mark.parametrize("count", [0, 1, 5, 8, 20])

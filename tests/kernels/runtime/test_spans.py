@@ -12,9 +12,9 @@ from jitree.kernels.runtime.spans import (
     U8,
     U16,
     U32,
+    lazy_scratch,
     prefetch,
     reinterpret,
-    reserved,
     scratch,
 )
 from jitree.kernels.runtime.structs import Struct
@@ -93,7 +93,7 @@ def test_threads_never_fetch_the_same_number():
     assert job.results[0] == 200_000 and (job.ints == 1).all()
 
 
-@pytest.mark.parametrize("allocate", [scratch, reserved])
+@pytest.mark.parametrize("allocate", [scratch, lazy_scratch])
 @pytest.mark.parametrize(("size", "dtype"), [(0, np.uint8), (5, np.uint16), (1 << 19, np.float64), (3, "i8,i8,f8")])
 def test_scratch_is_zeroed_aligned_and_has_room_for_a_vector_more(allocate, size, dtype):
     array = allocate(size, dtype)

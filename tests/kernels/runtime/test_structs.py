@@ -4,16 +4,16 @@ import weakref
 import numpy as np
 import pytest
 
-from jitree.kernels.runtime import rooms
+from jitree.kernels.runtime import scratch_layout
 from jitree.kernels.runtime.compile import Routine, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import CACHE_LINE, F64, I32
 from jitree.kernels.runtime.structs import Struct, call, view_as
 
 
 class Part(Struct):
     count: int
-    values: F64 = room(2, "rows")
+    values: F64 = scratch_field(2, "rows")
 
 
 class Whole(Struct):
@@ -21,9 +21,9 @@ class Whole(Struct):
     amount: float
     numbers: I32
     given: Part
-    own: Part = room()
-    optional: Part = room("wanted")
-    parts: list[Part] = room(3)
+    own: Part = scratch_field()
+    optional: Part = scratch_field("wanted")
+    parts: list[Part] = scratch_field(3)
     anything: Struct
     step: Routine
 
@@ -50,7 +50,7 @@ def use_every_field(whole: Whole, task: int) -> None:
 def test_kernels_and_python_see_the_same_fields():
     given = Part(values=np.array([0.0, 0.25]))
     anything = Part(count=5)
-    whole = Whole.with_room({"rows": 1, "wanted": 0}, amount=1.5, given=given, anything=anything, step=add_to)
+    whole = Whole.with_scratch({"rows": 1, "wanted": 0}, amount=1.5, given=given, anything=anything, step=add_to)
     use_every_field(whole, 10)
     assert (whole.flag, whole.amount, anything.count, whole.own.count, given.count) == (True, 1.75, 15, -1, 0)
     assert [part.count for part in whole.parts] == [10, 11, 12]
@@ -92,21 +92,21 @@ def test_a_struct_keeps_its_arrays_alive_and_no_longer():
 
 
 def test_scratch_fields_are_sized_zeroed_and_aligned():
-    whole = Whole.with_room({"rows": 50, "wanted": 1})
+    whole = Whole.with_scratch({"rows": 50, "wanted": 1})
     arrays = [part.values for part in (whole.own, whole.optional, *whole.parts)]
     assert len({array.ctypes.data for array in arrays}) == 5
     assert all(len(array) >= 100 + 8 and not array.any() and array.ctypes.data % CACHE_LINE == 0 for array in arrays)
-    empty = Whole.with_room({"rows": 0, "wanted": 0})
+    empty = Whole.with_scratch({"rows": 0, "wanted": 0})
     assert empty.optional is None and empty.own.values is None
     with pytest.raises(KeyError, match="wanted"):
-        Whole.with_room({"rows": 1})
+        Whole.with_scratch({"rows": 1})
 
 
 @pytest.mark.parametrize("own_block_bytes", [100_000, 1 << 26])
 def test_structs_of_one_layout_share_nothing_and_scratch_outlives_its_struct(own_block_bytes, monkeypatch):
-    monkeypatch.setattr(rooms, "_OWN_BLOCK_BYTES", own_block_bytes)
-    rooms._blueprint.cache_clear()
-    wholes = [Whole.with_room({"rows": 70_001, "wanted": 1}) for _ in range(2)]
+    monkeypatch.setattr(scratch_layout, "_OWN_BLOCK_BYTES", own_block_bytes)
+    scratch_layout._blueprint.cache_clear()
+    wholes = [Whole.with_scratch({"rows": 70_001, "wanted": 1}) for _ in range(2)]
     parts = [part for whole in wholes for part in (whole.own, whole.optional, *whole.parts)]
     for number, part in enumerate(parts):
         part.values[:] = number

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from jitree.data.cells import from_arrow, from_numpy, present
+from jitree.data.cells import from_arrow, from_numpy, value_counts
 from jitree.data.table import open_table
 from jitree.kernels.table.texts import MOST_TEXTS, distinct_texts
 
@@ -44,7 +44,7 @@ def test_the_bytes_under_a_null_are_not_a_category():
     data = b"a\xff" + b"a" * (N_ROWS - 2)
     valid = np.packbits(np.arange(N_ROWS) > 1, bitorder="little")
     column = pa.Array.from_buffers(pa.string(), N_ROWS, list(map(pa.py_buffer, (valid, offsets, data))))
-    assert present(from_arrow(column, "x")) == {"a": N_ROWS - 2}
+    assert value_counts(from_arrow(column, "x")) == {"a": N_ROWS - 2}
 
 
 def test_shared_objects_that_are_equal_get_one_code():

@@ -16,7 +16,7 @@ from jitree.kernels.binary.search.histogram import VECTOR_WIDTH
 from jitree.kernels.binary.search.split_keys import SplitKeys
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.simd import bits, counting, largest, load, repeated, store, total, where
+from jitree.kernels.runtime.simd import bits, broadcast, lane_indices, largest, load, store, total, where
 from jitree.kernels.runtime.spans import I32
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.table.ranking import MISSING
@@ -40,13 +40,13 @@ def _fill_lines(node: Node, categories: CategoryScratch, count: int) -> float:
         category = listed[line]
         weights[line] = totals[2 * category]
         residuals[line] = totals[2 * category + 1]
-    multiway_gain = repeated(0.0, np.float64, 8)
+    multiway_gain = broadcast(0.0, np.float64, 8)
     # Adding this rounds off the means' last bits, so that equal means stay equal however the weights are scaled.
     rounder = (node.max_deviation - node.min_deviation) * (1 << NOISY_BITS)
     for block in range(0, count, VECTOR_WIDTH):
         sums = load(residuals, block, 8)
         means = sums / load(weights, block, 8)
-        present = counting(np.int64, 8) < count - block
+        present = lane_indices(np.int64, 8) < count - block
         multiway_gain += where(present, means * sums, 0.0)
         store(categories.means, block, means + rounder)
     return total(multiway_gain)
@@ -67,8 +67,8 @@ def _total_left_sides_by_pairs(categories: CategoryScratch, count: int) -> None:
     means = categories.means
     for block in range(0, count, VECTOR_WIDTH):
         cut_means = load(means, block, 8)
-        cut_lines = counting(np.float64, 8) + block
-        left_weights = left_residuals = left_rows = repeated(0.0, np.float64, 8)
+        cut_lines = lane_indices(np.float64, 8) + block
+        left_weights = left_residuals = left_rows = broadcast(0.0, np.float64, 8)
         for line in range(count):
             goes_left = where(cut_means == means[line], cut_lines - line, cut_means - means[line]) >= 0.0
             left_weights = where(goes_left, left_weights + weights[line], left_weights)
@@ -100,7 +100,7 @@ def _total_left_sides_by_sorting(categories: CategoryScratch, sorter: Sorter, co
 @inline
 def _score_cuts(node: Node, categories: CategoryScratch, count: int) -> float:
     """Store the gain of each line's cut, and return the highest."""
-    highest = repeated(-np.inf, np.float64, 8)
+    highest = broadcast(-np.inf, np.float64, 8)
     for block in range(0, count, VECTOR_WIDTH):
         left_weights = load(categories.left_weights, block, 8)
         left_rows = load(categories.left_rows, block, 8)
@@ -144,7 +144,7 @@ def _score_singles(node: Node, categories: CategoryScratch, count: int, joining_
         joining_weight = categories.weights[joining_line]
         joining_residuals = categories.residuals[joining_line]
         joining_rows = categories.rows[joining_line]
-    highest = repeated(-np.inf, np.float64, 8)
+    highest = broadcast(-np.inf, np.float64, 8)
     for block in range(0, count, VECTOR_WIDTH):
         left_weights = load(categories.weights, block, 8) + joining_weight
         left_rows = load(categories.rows, block, 8) + joining_rows

@@ -16,7 +16,7 @@ from jitree.kernels.binary.criteria.ranked_targets import MedianScratch
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.simd import load, repeated, store, total
+from jitree.kernels.runtime.simd import broadcast, load, store, total
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.words import bit_length
 
@@ -91,7 +91,7 @@ def _tabulate_losses(node: Node, medians: MedianScratch, categories: CategoryScr
 @inline
 def _pair_loss(losses: F64, width: int, a: int, b: int) -> float:
     """Return the total loss if each category takes whichever of two guesses costs it less."""
-    summed = repeated(0.0, np.float64, 8)
+    summed = broadcast(0.0, np.float64, 8)
     for block in range(0, width, 8):
         summed += min(load(losses, b * width + block, 8), load(losses, a * width + block, 8))
     return total(summed)

@@ -25,7 +25,7 @@ from jitree.kernels.binary.search.histogram import VECTOR_WIDTH
 from jitree.kernels.binary.search.split_keys import MOST_CELLS, SplitKeys, has_no_cut
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.simd import convert, largest, load, repeated, store, total
+from jitree.kernels.runtime.simd import broadcast, convert, largest, load, store, total
 from jitree.kernels.runtime.spans import F64, U16
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.table.ranking import MISSING
@@ -52,7 +52,7 @@ def _line_start(line: int, stride: int) -> int:
 def _clear_table(cells: F64, n_lines: int, stride: int) -> None:
     """Zero the scratch lines, and the lines of this many categories."""
     for block in range(0, _line_start(n_lines, stride), VECTOR_WIDTH):
-        store(cells, block, repeated(0.0, np.float64, 8))
+        store(cells, block, broadcast(0.0, np.float64, 8))
 
 
 @inline
@@ -74,7 +74,7 @@ def _tabulate_range(node: Node, split_keys: SplitKeys, categories: CategoryScrat
     count = 0
     for category in range(split_keys.lowest, split_keys.highest + 1):
         class_weights = cells[_line_start(category - split_keys.lowest, stride) :]
-        weights = repeated(0.0, np.float64, 4)
+        weights = broadcast(0.0, np.float64, 4)
         for block in range(0, stride, CLASS_WIDTH):
             weights += load(class_weights, block, 4)
             store(cells, _line_start(count, stride) + block, load(class_weights, block, 4))
@@ -106,7 +106,7 @@ def _tabulate_listed(node: Node, split_keys: SplitKeys, categories: CategoryScra
 @inline
 def _score(node: Node, class_weights: F64, stride: int, weight: float) -> float:
     """Return the score of a side that has these weights in the classes, and this weight in all."""
-    terms = repeated(0.0, np.float64, 4)
+    terms = broadcast(0.0, np.float64, 4)
     for block in range(0, stride, CLASS_WIDTH):
         terms += term(node.targets.formula, load(class_weights, block, 4))
     return side_score(node.targets, total(terms), weight, weight)
@@ -114,7 +114,7 @@ def _score(node: Node, class_weights: F64, stride: int, weight: float) -> float:
 
 @inline
 def _dot(a: F64, b: F64, stride: int) -> float:
-    products = repeated(0.0, np.float64, 4)
+    products = broadcast(0.0, np.float64, 4)
     for block in range(0, stride, CLASS_WIDTH):
         products += load(a, block, 4) * load(b, block, 4)
     return total(products)
@@ -139,7 +139,7 @@ def _project(node: Node, cells: F64, categories: CategoryScratch, count: int, st
         steps_left -= 1
         node_mean = _dot(cells[_NODE_LINE * stride :], direction, stride) / node.weight
         for block in range(0, stride, CLASS_WIDTH):
-            new_direction = repeated(0.0, np.float64, 4)
+            new_direction = broadcast(0.0, np.float64, 4)
             for line in range(count):
                 new_direction += load(cells, _line_start(line, stride) + block, 4) * (means[line] - node_mean)
             store(direction, block, new_direction / node.weight)
@@ -169,7 +169,7 @@ def _sweep(node: Node, cells: F64, categories: CategoryScratch, sorter: Sorter, 
         line = sorter.items[place]
         left_weight += categories.weights[line]
         left_rows += categories.rows[line]
-        right_weights = repeated(0.0, np.float64, 4)
+        right_weights = broadcast(0.0, np.float64, 4)
         for block in range(0, stride, CLASS_WIDTH):
             left = load(left_classes, block, 4) + load(cells, _line_start(line, stride) + block, 4)
             right = max(0.0, load(node_classes, block, 4) - left)
@@ -186,7 +186,7 @@ def _sweep(node: Node, cells: F64, categories: CategoryScratch, sorter: Sorter, 
 @inline
 def _apply_limits(node: Node, categories: CategoryScratch, count: int) -> float:
     """Set the gains of the cuts that the limits on leaves forbid to -inf, and return the highest gain that is left."""
-    highest = repeated(-np.inf, np.float64, 8)
+    highest = broadcast(-np.inf, np.float64, 8)
     for block in range(0, count, VECTOR_WIDTH):
         left_weights = load(categories.left_weights, block, 8)
         left_rows = load(categories.left_rows, block, 8)

@@ -19,7 +19,7 @@ from jitree.kernels.binary.node import Node, contribution
 from jitree.kernels.binary.search.split_keys import SplitKeys, mark_searched
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.simd import Vector, bits, counting, largest, load, repeated, store, total, where
+from jitree.kernels.runtime.simd import Vector, bits, broadcast, lane_indices, largest, load, store, total, where
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import lowest_bit
@@ -72,10 +72,10 @@ def _sum_categories(node: Node, categories: CategoryScratch, sorter: Sorter) -> 
 def _sum_heads(lines: F64, line_length: int) -> None:
     """Total both sides of the head's eight subsets. A lane's number is its subset."""
     for j in range(line_length):
-        left = right = repeated(0.0, np.float64, 8)
+        left = right = broadcast(0.0, np.float64, 8)
         for category in range(HEAD_CATEGORIES):
             amount = lines[category * line_length + j]
-            goes_left = (counting(np.int64, 8) & (1 << category)) != 0
+            goes_left = (lane_indices(np.int64, 8) & (1 << category)) != 0
             left = where(goes_left, left + amount, left)
             right = where(goes_left, right, right + amount)
         store(lines, LEFT_HEADS * line_length + 8 * j, left)
@@ -103,7 +103,7 @@ def _score_sides(node: Node, heads: F64, tail: F64) -> tuple[Vector, Vector]:
     n_rows = load(heads, 8 * ROWS, 8) + tail[ROWS]
     allowed = (n_rows >= node.limits.min_leaf) & (weight >= node.limits.min_weight_leaf)
     floor = sum_floor(node.targets)
-    terms = summed = repeated(0.0, np.float64, 8)
+    terms = summed = broadcast(0.0, np.float64, 8)
     for j in range(SUMS, SUMS + node.n_sums):
         sums = load(heads, 8 * j, 8) + tail[j]
         terms += term(node.targets.formula, sums)
@@ -137,7 +137,7 @@ def _offer_subsets(node: Node, best: BestSplit, split_keys: SplitKeys, lines: F6
         lane = lowest_bit(bits(gains >= gain - best.tolerance))  # the first that ties with the best of the eight
         subset = first_subset + lane
         if beats(best, gain, split_keys.tie_order, subset):
-            left_weight = total(where(counting(np.int64, 8) == lane, left_weights, 0.0))
+            left_weight = total(where(lane_indices(np.int64, 8) == lane, left_weights, 0.0))
             take(best, gain, split_keys, subset, -1, left_weight)
 
 

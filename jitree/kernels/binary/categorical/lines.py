@@ -16,7 +16,7 @@ from jitree.kernels.binary.search.histogram import VECTOR_WIDTH, add_crowded, is
 from jitree.kernels.binary.search.split_keys import SplitKeys, block_mask
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.simd import Vector, bits, convert, counting, largest, load, repeated, store, where
+from jitree.kernels.runtime.simd import Vector, bits, broadcast, convert, lane_indices, largest, load, store, where
 from jitree.kernels.runtime.spans import F64, U16
 from jitree.kernels.runtime.words import lowest_bit
 from jitree.kernels.table.ranking import MISSING
@@ -29,7 +29,7 @@ MOST_KEYS_PER_ROW = 2
 @inline
 def _recode_missing(keys: U16, n: int) -> int:
     """Replace the key of each missing value by `MISSING_CATEGORY`, and return the highest key that is left."""
-    highest = repeated(0, np.uint16, 32)
+    highest = broadcast(0, np.uint16, 32)
     for block in range(0, n, 32):
         block_keys = where(block_mask(block, n), load(keys, block, 32), MISSING)
         block_keys = where(block_keys == MISSING, MISSING_CATEGORY, block_keys)
@@ -74,7 +74,7 @@ def total_by_category(worker: Worker, split_keys: SplitKeys, pairs: F64) -> int:
         return count
 
     for cell in range(2 * lowest, 2 * highest + 2, 8):
-        store(totals, cell, repeated(0.0, np.float64, 8))
+        store(totals, cell, broadcast(0.0, np.float64, 8))
     n_keys = highest - lowest + 1
     if is_crowded(n, n_keys):
         add_crowded(worker.scratch, n, keys, lowest, n_keys, pairs, totals[2 * lowest :])
@@ -95,7 +95,7 @@ def count_rows(node: Node, split_keys: SplitKeys, categories: CategoryScratch, c
     row_counts = categories.row_counts
     rows = categories.rows
     for block in range(0, count, VECTOR_WIDTH):
-        store(rows, block, repeated(1.0, np.float64, 8))
+        store(rows, block, broadcast(1.0, np.float64, 8))
     if node.limits.min_leaf > 1:
         for line in range(count):
             row_counts[listed[line]] = 0
@@ -117,7 +117,7 @@ def allowed_line_gains(
     n_rows = node.n if limits.min_leaf > 1 else count  # as `count_rows` counts them
     row_margin = min(left_rows, n_rows - left_rows) - limits.min_leaf
     weight_margin = max(0.0, min(node.weight - left_weights, left_weights)) - limits.min_weight_leaf
-    lines_after = (count - block - 1.0) - counting(np.float64, 8)  # negative in the lanes past the last line
+    lines_after = (count - block - 1.0) - lane_indices(np.float64, 8)  # negative in the lanes past the last line
     return where(min(lines_after, min(row_margin, weight_margin)) >= 0.0, gains, -np.inf)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import repeated, store
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import broadcast, store
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import cell
@@ -18,28 +18,28 @@ MISSING_CATEGORY = 0  # stands for missing values; any other category is its cod
 class CategoryScratch(Struct):
     """Scratch for one routine at a time. Nothing is cleared afterwards, so a routine first sets what it reads."""
 
-    of_row: I32 = room("rows")  # each row's category, from `read_categories`
-    listed: I32 = room("categories")  # a list of categories, usually those that are present in the node
+    of_row: I32 = scratch_field("rows")  # each row's category, from `read_categories`
+    listed: I32 = scratch_field("categories")  # a list of categories, usually those that are present in the node
 
     # Indexed by category.
-    totals: F64 = room(2, "categories")  # a pair of sums, usually the weight and the weighted response
-    places: I32 = room("categories")  # where the category is in `listed`, or in some other order or table
-    sides: I32 = room("categories")  # 0 if it goes left, and 1 if it goes right
-    row_counts: I32 = room("categories")
+    totals: F64 = scratch_field(2, "categories")  # a pair of sums, usually the weight and the weighted response
+    places: I32 = scratch_field("categories")  # where the category is in `listed`, or in some other order or table
+    sides: I32 = scratch_field("categories")  # 0 if it goes left, and 1 if it goes right
+    row_counts: I32 = scratch_field("categories")
 
     # Indexed by line, which is a place in `listed`: see `lines`. The first four describe the line's category.
-    weights: F64 = room("categories")
-    residuals: F64 = room("categories")
-    rows: F64 = room("categories")  # the number of rows, as `count_rows` gives it
-    means: F64 = room("categories")  # the mean response, by which the categories are put in order
+    weights: F64 = scratch_field("categories")
+    residuals: F64 = scratch_field("categories")
+    rows: F64 = scratch_field("categories")  # the number of rows, as `count_rows` gives it
+    means: F64 = scratch_field("categories")  # the mean response, by which the categories are put in order
     # The next four describe the cut just after the category in that order: its left side's totals, and its gain.
-    left_weights: F64 = room("categories")
-    left_residuals: F64 = room("categories")
-    left_rows: F64 = room("categories")
-    gains: F64 = room("categories")
+    left_weights: F64 = scratch_field("categories")
+    left_residuals: F64 = scratch_field("categories")
+    left_rows: F64 = scratch_field("categories")
+    gains: F64 = scratch_field("categories")
 
-    direction: F64 = room("sums")  # the principal component that `ordered` projects on
-    subset_sums: F64 = room("subset_sums")  # the tables of `exhaustive`
+    direction: F64 = scratch_field("sums")  # the principal component that `ordered` projects on
+    subset_sums: F64 = scratch_field("subset_sums")  # the tables of `exhaustive`
 
 
 @kernel
@@ -65,7 +65,7 @@ def read_categories(node: Node, categories: CategoryScratch, column: int) -> I32
 def zeroed_totals(totals: F64, to_clear: I32, count: int) -> F64:
     """Clear the totals of the first `count` categories in `to_clear`, which may repeat, and return all the totals."""
     for i in range(count):
-        store(totals, 2 * to_clear[i], repeated(0.0, np.float64, 2))
+        store(totals, 2 * to_clear[i], broadcast(0.0, np.float64, 2))
     return totals
 
 

@@ -18,7 +18,17 @@ from jitree.kernels.binary.search.sorted_rows import sort_exactly
 from jitree.kernels.binary.search.split_keys import MOST_CELLS, SplitKeys
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.simd import Vector, convert, largest, load, preceding, repeated, running_total, store, where
+from jitree.kernels.runtime.simd import (
+    Vector,
+    broadcast,
+    convert,
+    largest,
+    load,
+    preceding,
+    running_total,
+    store,
+    where,
+)
 from jitree.kernels.runtime.spans import F64, U16
 from jitree.kernels.runtime.structs import call
 
@@ -41,7 +51,7 @@ def _fill_histogram(node: Node, split_keys: SplitKeys, indices: U16) -> None:
     n = node.n
     stride = _stride(split_keys)
     for block in range(0, stride * node.n_sums, VECTOR_WIDTH):
-        store(cells, block, repeated(0.0, np.float64, 8))
+        store(cells, block, broadcast(0.0, np.float64, 8))
     for block in range(0, n, 16):
         bins = (load(split_keys.keys, block, 16) - split_keys.lowest) >> split_keys.shift
         labels = convert(load(node.labels, block, 16), np.uint16)
@@ -53,7 +63,7 @@ def _fill_histogram(node: Node, split_keys: SplitKeys, indices: U16) -> None:
 @inline
 def _weight_before(cells: F64, cell: int, block: int) -> Vector:
     """Return, in every lane, a class's weight in all the bins before a block. `cell` is the class's first in it."""
-    return repeated(cells[cell - 1] if block else 0.0, np.float64, 8)
+    return broadcast(cells[cell - 1] if block else 0.0, np.float64, 8)
 
 
 @inline
@@ -65,7 +75,7 @@ def _sum_block(node: Node, split_keys: SplitKeys, block: int, formula: int) -> t
     cells = split_keys.sums
     totals = node.totals
     stride = _stride(split_keys)
-    left_terms = right_terms = left_weights = right_weights = repeated(0.0, np.float64, 8)
+    left_terms = right_terms = left_weights = right_weights = broadcast(0.0, np.float64, 8)
     for label in range(node.n_sums):
         cell = label * stride + block
         class_left = running_total(_weight_before(cells, cell, block), load(cells, cell, 8))
@@ -90,7 +100,7 @@ def _gini_bounds(node: Node, split_keys: SplitKeys, block: int, start_weights: V
     shares = node.value_amount
     stride = _stride(split_keys)
     weight = node.weight
-    squares = repeated(0.0, np.float64, 8)
+    squares = broadcast(0.0, np.float64, 8)
     for label in range(node.n_sums):
         cell = label * stride + block
         share = shares[label]
@@ -113,8 +123,8 @@ def _scan_bins(node: Node, best: BestSplit, split_keys: SplitKeys, scratch: Sear
     node_score = node.score
     min_weight = node.limits.min_weight_leaf
     pure_score = side_score(targets, term(formula, 1.0), 1.0, 1.0)  # the score of a unit of weight in one class
-    left_scores = left_weights = repeated(0.0, np.float64, 8)
-    highest_gain = highest_bound = repeated(-np.inf, np.float64, 8)
+    left_scores = left_weights = broadcast(0.0, np.float64, 8)
+    highest_gain = highest_bound = broadcast(-np.inf, np.float64, 8)
     for block in range(0, split_keys.n_bins, VECTOR_WIDTH):
         previous_scores = left_scores
         previous_weights = left_weights

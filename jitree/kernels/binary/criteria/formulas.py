@@ -21,7 +21,7 @@ import numpy as np
 
 from jitree.kernels.binary.inputs import Targets
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.logarithm import SMALLEST, log
+from jitree.kernels.runtime.logarithm import LOG_FLOOR, log
 from jitree.kernels.runtime.simd import Vector
 
 FORMULAS = SQUARES, LOGS, MEDIANS = range(3)
@@ -42,7 +42,7 @@ def term(formula: int, amount: Vector) -> Vector:
 def side_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector) -> Vector:
     """Return a side's score from the total of its terms, the total of its sums, and its weight, which may be zero."""
     if targets.formula == SQUARES:
-        return terms / max(SMALLEST, weight)
+        return terms / max(LOG_FLOOR, weight)
     if targets.formula == LOGS:
         return terms - summed * log(weight)
     return terms * np.nan
@@ -52,7 +52,7 @@ def side_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector) 
 def subset_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector) -> Vector:
     """`side_score`, as the search of every subset rounds it. A seed's tree must not change, even in a near tie."""
     if targets.formula == LOGS:
-        return (terms * weight - summed * term(LOGS, weight)) / max(SMALLEST, weight)
+        return (terms * weight - summed * term(LOGS, weight)) / max(LOG_FLOOR, weight)
     return side_score(targets, terms, summed, weight)
 
 

@@ -9,7 +9,7 @@ A function that takes `of_rest` reads, if that is set, the node's other rows in 
 
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import bit_length
@@ -20,21 +20,23 @@ class MedianScratch(Struct):
     """The scratch of every search under absolute error."""
 
     # For a sweep over sorted rows.
-    links: I32 = room(2, "rows")  # the linked list of `running_median`
-    swept_ranks: I32 = room("rows")  # the rank of each row's target, in the order of the sweep
+    links: I32 = scratch_field(2, "rows")  # the linked list of `running_median`
+    swept_ranks: I32 = scratch_field("rows")  # the rank of each row's target, in the order of the sweep
 
     # The Fenwick trees for `search.sides`.
-    whole: F64 = room(2, "outputs", "rows")  # all the node's rows
-    tried: F64 = room(2, "outputs", "rows")  # the side; equal to `base` between tries
-    base: F64 = room(2, "outputs", "rows")  # the rows that every try includes
+    whole: F64 = scratch_field(2, "outputs", "rows")  # all the node's rows
+    tried: F64 = scratch_field(2, "outputs", "rows")  # the side; equal to `base` between tries
+    base: F64 = scratch_field(2, "outputs", "rows")  # the rows that every try includes
 
     # For `categorical.by_median`.
-    row_of_rank: I32 = room("rows")  # the inverse of `RankedTargets.ranks`
-    guesses: F64 = room("rows")  # the values to try as a side's median, ascending
-    best_upper: I32 = room("rows")  # for each guess as the lower of two medians, the guess that is best as the upper
-    slopes: F64 = room("categories")  # a category's loss about the current guess is slope * guess + offset + a constant
-    offsets: F64 = room("categories")
-    losses: F64 = room("median_losses")  # (guesses, categories): each of those losses, without its constant
+    row_of_rank: I32 = scratch_field("rows")  # the inverse of `RankedTargets.ranks`
+    guesses: F64 = scratch_field("rows")  # the values to try as a side's median, ascending
+    # for each guess as the lower of two medians, the guess that is best as the upper
+    best_upper: I32 = scratch_field("rows")
+    # a category's loss about the current guess is slope * guess + offset + a constant
+    slopes: F64 = scratch_field("categories")
+    offsets: F64 = scratch_field("categories")
+    losses: F64 = scratch_field("median_losses")  # (guesses, categories): each of those losses, without its constant
 
 
 @inline

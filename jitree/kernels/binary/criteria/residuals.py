@@ -10,12 +10,12 @@ from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import (
     Vector,
+    broadcast,
     convert,
-    counting,
     interleaved,
+    lane_indices,
     largest,
     load_pairs,
-    repeated,
     smallest,
     store,
     store_first,
@@ -32,7 +32,7 @@ def padded_pairs(node: Node, block: int) -> tuple[Vector, Vector]:
     The lanes past the node's end get the first row's target and no weight, so they change no sum and no extreme.
     """
     weights, targets = load_pairs(node.pairs, block)
-    present = counting(np.int64, 8) < node.n - block
+    present = lane_indices(np.int64, 8) < node.n - block
     return where(present, weights, 0.0), where(present, targets, node.pairs[1])
 
 
@@ -56,7 +56,7 @@ def write_residuals(node: Node, scans: Scans, origin: float, mean: float, scale:
     residuals = node.residuals
     is_negative = node.is_negative
     last = (node.n - 1) & -8  # where the last vector starts
-    squared_errors = repeated(0.0, np.float64, 8)
+    squared_errors = broadcast(0.0, np.float64, 8)
     for block in range(0, last, 8):
         new_pairs, errors = _block_residuals(is_negative, block, load_pairs(pairs, block), origin, mean, scale)
         store(residuals, 2 * block, new_pairs)
@@ -93,7 +93,7 @@ def _target_statistics(node: Node, origin: float) -> tuple:
 
     They are the weight, Σ w * offset, the weight of the rows whose offset is zero, and the lowest and highest offsets.
     """
-    zeros = repeated(0.0, np.float64, 8)
+    zeros = broadcast(0.0, np.float64, 8)
     pairs = node.pairs
     last = (node.n - 1) & -8  # where the last vector starts
     statistics = zeros, zeros, zeros, zeros, zeros

@@ -17,16 +17,16 @@ from jitree.kernels.binary.search.sorted_rows import SortedRows, is_mixed, order
 from jitree.kernels.binary.search.split_keys import MOST_BINS, SplitKeys
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.logarithm import SMALLEST
+from jitree.kernels.runtime.logarithm import LOG_FLOOR
 from jitree.kernels.runtime.simd import (
     Vector,
-    counting,
+    broadcast,
     halves,
+    lane_indices,
     largest,
     load,
     load_pairs,
     preceding,
-    repeated,
     running_total,
     store,
     where,
@@ -47,7 +47,7 @@ def _merge_first_bin_copies(table: F64) -> None:
     low, high = halves(load(table, FIRST_BIN_COPIES, 8))
     first, second = halves(low + high)
     store(table, 0, first + second)
-    store(table, FIRST_BIN_COPIES, repeated(0.0, np.float64, 8))
+    store(table, FIRST_BIN_COPIES, broadcast(0.0, np.float64, 8))
 
 
 @inline
@@ -72,9 +72,9 @@ def _fill_histogram(node: Node, split_keys: SplitKeys, scratch: SearchScratch, m
     # Each addition to a bin waits for the one before it. So if most rows are in the first bin, they take turns among
     # four copies of it.
     if mostly_lowest:
-        first_bin_indices = (counting(np.uint16, 32) & 3) * 2 + FIRST_BIN_COPIES
+        first_bin_indices = (lane_indices(np.uint16, 32) & 3) * 2 + FIRST_BIN_COPIES
     else:
-        first_bin_indices = repeated(0, np.uint16, 32)
+        first_bin_indices = broadcast(0, np.uint16, 32)
     for block in range(0, n, 32):
         bins = (load(keys, block, 32) - lowest) >> shift
         in_table = where(bins == 0, first_bin_indices, bins + bins)
@@ -93,7 +93,7 @@ def _fill_histogram(node: Node, split_keys: SplitKeys, scratch: SearchScratch, m
 def _read_and_clear(table: F64, block: int) -> tuple[Vector, Vector]:
     """Return the weights and the residuals of the eight bins from `block` on, and leave zeros for the next scan."""
     pairs = load_pairs(table, block)
-    store(table, 2 * block, repeated(0.0, np.float64, 16))
+    store(table, 2 * block, broadcast(0.0, np.float64, 16))
     return pairs
 
 
@@ -148,9 +148,9 @@ def _scan_bins(node: Node, split_keys: SplitKeys, scratch: SearchScratch, hides_
     min_weight = node.limits.min_weight_leaf
     table = scratch.histogram
     prefix_sums = split_keys.sums
-    weight_per_residual = 1.0 / max(node.max_deviation, SMALLEST), 1.0 / min(node.min_deviation, -SMALLEST)
-    left_weights = left_sums = gains = negatives = repeated(0.0, np.float64, 8)
-    highest_gain = highest_bound = repeated(-np.inf, np.float64, 8)
+    weight_per_residual = 1.0 / max(node.max_deviation, LOG_FLOOR), 1.0 / min(node.min_deviation, -LOG_FLOOR)
+    left_weights = left_sums = gains = negatives = broadcast(0.0, np.float64, 8)
+    highest_gain = highest_bound = broadcast(-np.inf, np.float64, 8)
     for block in range(0, split_keys.n_bins, VECTOR_WIDTH):
         bin_weights, positives = _read_and_clear(table, block)  # without hidden cuts, these are all the residuals
         if hides_cuts:

@@ -17,7 +17,7 @@ from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import scramble
 from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.table.matrix import Matrix
@@ -59,9 +59,9 @@ class TrialWorker(Struct):
 
     trials: SplitTrials
     worker: Worker
-    rows: I32 = room("rows")  # the rows of the node whose trials are being run
-    sides: U8 = room("rows")  # the side to which the current test sends each of them
-    discounts: F64 = room("nodes")  # the discount of each split in the worker's tree
+    rows: I32 = scratch_field("rows")  # the rows of the node whose trials are being run
+    sides: U8 = scratch_field("rows")  # the side to which the current test sends each of them
+    discounts: F64 = scratch_field("nodes")  # the discount of each split in the worker's tree
 
 
 @kernel

@@ -25,9 +25,9 @@ from jitree.kernels.binary.oblique.terms import NUMERIC, CentredTerm, centre_ter
 from jitree.kernels.binary.search.column_draw import ColumnDraw, draw_columns, put_back_columns
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.logarithm import SMALLEST
-from jitree.kernels.runtime.rooms import Sizes, room
-from jitree.kernels.runtime.simd import repeated, store
+from jitree.kernels.runtime.logarithm import LOG_FLOOR
+from jitree.kernels.runtime.scratch_layout import Sizes, scratch_field
+from jitree.kernels.runtime.simd import broadcast, store
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct, view_as
 from jitree.kernels.table.ranking import CATEGORICAL
@@ -46,17 +46,21 @@ _TIE_FACTOR = 1 + 1e-9
 
 
 class LinearSearch(Struct):
-    ridge: Ridge = room()  # its terms are the best so far, in order of merit, and then a spare one for the next to try
+    # its terms are the best so far, in order of merit, and then a spare one for the next to try
+    ridge: Ridge = scratch_field()
     regularization: float  # the ridge penalty
-    merits: F64 = room("terms")  # how much of the responses each term explains on its own
-    covariances: F64 = room("terms", "sums")  # (terms, responses): between each standardised term and each response
-    common_codes: I32 = room(int(1 / MIN_CATEGORY_SHARE))  # the codes of one column's common categories
-    mixture: F64 = room("sums")  # the weight of each response in the one that is regressed
-    least_squares: F64 = room("terms")  # the coefficients of the ridge regression
-    logistic: F64 = room("terms")  # and of the logistic regression
-    newton_step: F64 = room("terms")
-    predictions: F64 = room("rows")  # each row's linear prediction, which a Newton step then turns into its residual
-    class_predictions: F64 = room("sums")  # each class's Σ w * least-squares prediction, whose sign gives its group
+    merits: F64 = scratch_field("terms")  # how much of the responses each term explains on its own
+    # (terms, responses): between each standardised term and each response
+    covariances: F64 = scratch_field("terms", "sums")
+    common_codes: I32 = scratch_field(int(1 / MIN_CATEGORY_SHARE))  # the codes of one column's common categories
+    mixture: F64 = scratch_field("sums")  # the weight of each response in the one that is regressed
+    least_squares: F64 = scratch_field("terms")  # the coefficients of the ridge regression
+    logistic: F64 = scratch_field("terms")  # and of the logistic regression
+    newton_step: F64 = scratch_field("terms")
+    # each row's linear prediction, which a Newton step then turns into its residual
+    predictions: F64 = scratch_field("rows")
+    # each class's Σ w * least-squares prediction, whose sign gives its group
+    class_predictions: F64 = scratch_field("sums")
 
 
 _as_linear_search = view_as(LinearSearch)
@@ -64,7 +68,7 @@ _as_linear_search = view_as(LinearSearch)
 
 def new_linear_search(sizes: Sizes, max_terms: int, regularization: float) -> LinearSearch:
     """Allocate a worker's search."""
-    return LinearSearch.with_room({**sizes, "terms": max_terms + 1, "projections": 1}, regularization=regularization)
+    return LinearSearch.with_scratch({**sizes, "terms": max_terms + 1, "projections": 1}, regularization=regularization)
 
 
 # Choosing the terms.
@@ -157,7 +161,7 @@ def _choose_terms(node: Node, draw: ColumnDraw, categories: CategoryScratch, sea
     ridge.penalty = search.regularization
     for i in range(node.n):
         ridge.row_weights[i] = node.pairs[2 * i] / node.weight
-    store(ridge.row_weights, node.n, repeated(0.0, np.float64, 8))
+    store(ridge.row_weights, node.n, broadcast(0.0, np.float64, 8))
     draw_columns(draw, 0, draw.max_features)
     for place in range(draw.max_features):
         column = draw.columns[place]
@@ -190,7 +194,7 @@ def _fit_least_squares(node: Node, search: LinearSearch) -> None:
         coefficients[a] = 1.0 if a == 0 else 0.0
     n_steps = POWER_STEPS if n_responses > 1 else 1
     for _ in range(n_steps):
-        max_norm = SMALLEST  # dividing the mixture by this keeps the iteration from overflowing or vanishing
+        max_norm = LOG_FLOOR  # dividing the mixture by this keeps the iteration from overflowing or vanishing
         for j in range(n_responses):
             mixture[j] = 0.0
             for a in range(ridge.n_terms):

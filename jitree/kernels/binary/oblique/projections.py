@@ -18,8 +18,8 @@ from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.binary.tree_buffer import DETAILS, claim_record, write_test
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import convert, largest, load, repeated, smallest, store, view
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import broadcast, convert, largest, load, smallest, store, view
 from jitree.kernels.runtime.spans import F64, I32
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.tree.nodes import HEADER, MISSING_RIGHT, MISSING_SEEN, OBLIQUE, TERM
@@ -35,18 +35,20 @@ class Projection(Struct):
     """A weighted sum of terms."""
 
     n_terms: int
-    places: I32 = room("terms")  # each term's place in `Projector.terms`
-    weights: F64 = room("terms")  # the weight of each standardised term
+    places: I32 = scratch_field("terms")  # each term's place in `Projector.terms`
+    weights: F64 = scratch_field("terms")  # the weight of each standardised term
 
 
 class Projector(Struct):
     """A node's terms, the projections of them that are being searched, and the best of those so far."""
 
-    terms: list[CentredTerm] = room("terms")
-    projections: list[Projection] = room("projections")  # one for each of the worker's split keys that is in use
+    terms: list[CentredTerm] = scratch_field("terms")
+    # one for each of the worker's split keys that is in use
+    projections: list[Projection] = scratch_field("projections")
     n_tried: int  # how many projections have been scanned in this node
     details_before: int  # the tree's DETAILS counter, before the best single column's test could claim a record
-    best_record: F64 = room(HEADER + TERM, "terms")  # the best projection, in the format of kernels/tree/nodes.py
+    # the best projection, in the format of kernels/tree/nodes.py
+    best_record: F64 = scratch_field(HEADER + TERM, "terms")
     best_column: int  # the column of its term with the largest weight
     best_has_missing: bool  # one of its terms has missing values in the node
 
@@ -81,7 +83,7 @@ def _compute_sums(projector: Projector, projection: Projection, sums: F64, n: in
         centred = term.centred
         squared_norm += projection.weights[k] ** 2
         for block in range(0, n, 8):
-            earlier_terms = load(sums, block, 8) if k else repeated(0.0, np.float64, 8)
+            earlier_terms = load(sums, block, 8) if k else broadcast(0.0, np.float64, 8)
             store(sums, block, earlier_terms + load(centred, block, 8) * weight)
     return np.sqrt(squared_norm)
 
@@ -95,9 +97,9 @@ def _write_keys(split_keys: SplitKeys, n: int, limit: float) -> None:
     sums = split_keys.values
     keys = split_keys.keys
     scale = KEY_STEPS / (2 * limit)
-    store(sums, n, repeated(sums[0], np.float64, 8))  # pad with a real sum, which cannot widen the range of the keys
-    lowest = repeated(0xFFFF, np.uint16, 8)
-    highest = repeated(0, np.uint16, 8)
+    store(sums, n, broadcast(sums[0], np.float64, 8))  # pad with a real sum, which cannot widen the range of the keys
+    lowest = broadcast(0xFFFF, np.uint16, 8)
+    highest = broadcast(0, np.uint16, 8)
     for block in range(0, n, 8):
         steps = min(KEY_STEPS, max(0.0, (load(sums, block, 8) + limit) * scale))
         whole_steps = convert(view(steps + ROUNDER, np.int64), np.uint16)

@@ -12,9 +12,9 @@ from jitree.kernels.binary.oblique.terms import NUMERIC, centre_term, read_colum
 from jitree.kernels.binary.search.column_draw import ColumnDraw, draw_columns, next_state, put_back_columns
 from jitree.kernels.binary.search.split_keys import KEPT
 from jitree.kernels.binary.worker import Worker
-from jitree.kernels.random import below, uniform
+from jitree.kernels.random import random_below, uniform
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import Sizes, room
+from jitree.kernels.runtime.scratch_layout import Sizes, scratch_field
 from jitree.kernels.runtime.spans import I32
 from jitree.kernels.runtime.structs import Struct, view_as
 from jitree.kernels.table.ranking import CATEGORICAL
@@ -26,10 +26,11 @@ SMALLEST_WEIGHT = 0.25  # the absolute value of a weight is uniform between this
 
 
 class RandomSearch(Struct):
-    projector: projections.Projector = room()
+    projector: projections.Projector = scratch_field()
     n_projections: int  # tried in each node
     max_terms: int  # in one projection
-    shuffled: I32 = room("terms")  # the places of the batch's terms; each projection shuffles its own to the front
+    # the places of the batch's terms; each projection shuffles its own to the front
+    shuffled: I32 = scratch_field("terms")
 
 
 _as_random_search = view_as(RandomSearch)
@@ -40,7 +41,7 @@ def new_random_search(sizes: Sizes, n_candidates: int, max_terms: int, n_project
     batch_size = min(n_projections, BATCH_SIZE)
     n_sampled_columns = min(max(batch_size, max_terms, FEWEST_SAMPLED_COLUMNS), n_candidates)
     sizes = {**sizes, "terms": n_sampled_columns, "projections": batch_size}
-    return RandomSearch.with_room(sizes, max_terms=max_terms, n_projections=n_projections)
+    return RandomSearch.with_scratch(sizes, max_terms=max_terms, n_projections=n_projections)
 
 
 @kernel
@@ -58,7 +59,7 @@ def _sample_terms(node: Node, draw: ColumnDraw, search: RandomSearch) -> int:
         read_column(node, column, term.centred)
         category = NUMERIC
         if node.table.traits[column] & CATEGORICAL:
-            value = term.centred[below(next_state(draw), node.n)]
+            value = term.centred[random_below(next_state(draw), node.n)]
             category = 0 if np.isnan(value) else int(value)
         search.shuffled[n_terms] = n_terms
         varies = centre_term(node, term, column, category)
@@ -72,11 +73,11 @@ def _draw_projection(draw: ColumnDraw, search: RandomSearch, n_terms: int, proje
     """Draw from 2 to `max_terms` of the batch's terms, by a partial Fisher-Yates shuffle, and a weight for each."""
     shuffled = search.shuffled
     most_terms = min(search.max_terms, n_terms)
-    projection.n_terms = 2 + below(next_state(draw), most_terms - 1)
+    projection.n_terms = 2 + random_below(next_state(draw), most_terms - 1)
     for k in range(projection.n_terms):
         # One draw chooses the term and, by its lowest bit, the sign. The first weight is always positive, since
         # negating a whole projection gives the same splits.
-        drawn = below(next_state(draw), 2 * (n_terms - k))
+        drawn = random_below(next_state(draw), 2 * (n_terms - k))
         other = k + (drawn >> 1)
         is_negative = drawn & (k > 0)
         sign = 1 - 2 * is_negative

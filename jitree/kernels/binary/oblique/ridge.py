@@ -4,27 +4,29 @@ import numpy as np
 
 from jitree.kernels.binary.oblique.projections import Projector
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import load, repeated, store, total
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import broadcast, load, store, total
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 
 
 class Ridge(Struct):
-    projector: Projector = room()  # its first `n_terms` terms are the regressors
+    projector: Projector = scratch_field()  # its first `n_terms` terms are the regressors
     penalty: float  # added to the diagonal of the covariance
     n_rows: int
     n_terms: int
-    row_weights: F64 = room("rows")  # each row's weight in the squared error, and then zeros up to a whole vector
-    means: F64 = room("terms")  # each standardised term's mean under those weights
-    factor: F64 = room("terms", "terms")  # (n_terms, n_terms): the lower Cholesky factor of the penalised covariance
-    weighted_term: F64 = room("rows")  # scratch: one standardised term, times the rows' weights
+    # each row's weight in the squared error, and then zeros up to a whole vector
+    row_weights: F64 = scratch_field("rows")
+    means: F64 = scratch_field("terms")  # each standardised term's mean under those weights
+    # (n_terms, n_terms): the lower Cholesky factor of the penalised covariance
+    factor: F64 = scratch_field("terms", "terms")
+    weighted_term: F64 = scratch_field("rows")  # scratch: one standardised term, times the rows' weights
 
 
 @kernel
 def _dot(a: F64, b: F64, n: int) -> float:
     """Return the dot product of `n` items and of the padding up to a whole vector, whose products must be zero."""
-    sums = repeated(0.0, np.float64, 8)
+    sums = broadcast(0.0, np.float64, 8)
     for block in range(0, n, 8):
         sums += load(a, block, 8) * load(b, block, 8)
     return total(sums)
@@ -83,7 +85,7 @@ def solve(ridge: Ridge, vector: F64) -> None:
 def predict(ridge: Ridge, coefficients: F64, intercept: float, predictions: F64) -> None:
     """Store each row's intercept + Σ coefficient * standardised term."""
     for block in range(0, ridge.n_rows, 8):
-        sums = repeated(intercept, np.float64, 8)
+        sums = broadcast(intercept, np.float64, 8)
         for a in range(ridge.n_terms):
             term = ridge.projector.terms[a]
             sums += load(term.centred, block, 8) * (coefficients[a] / term.spread)

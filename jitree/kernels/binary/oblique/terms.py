@@ -9,8 +9,8 @@ import numpy as np
 from jitree.kernels.binary.criteria.residuals import padded_pairs
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import bits, largest, load, repeated, smallest, store, total, where
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import bits, broadcast, largest, load, smallest, store, total, where
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
@@ -28,7 +28,7 @@ class CentredTerm(Struct):
     centre: float  # the weighted mean of the known values
     spread: float  # their weighted mean absolute deviation from the centre, or INDICATOR_SPREAD
     has_missing: bool
-    centred: F64 = room("rows")  # the term for each of the node's rows, and then zeros up to a whole vector
+    centred: F64 = scratch_field("rows")  # the term for each of the node's rows, and then zeros up to a whole vector
 
 
 @kernel
@@ -47,15 +47,15 @@ def read_column(node: Node, column: int, values: F64) -> None:
     else:
         for i in range(n):
             values[i] = singles[start + rows[i] * step]
-    store(values, n, repeated(np.nan, np.float64, 8))
+    store(values, n, broadcast(np.nan, np.float64, 8))
 
 
 @inline
 def _survey_known(node: Node, values: F64, n: int) -> tuple:
     """Return the Σ w and Σ w x of the known values, as vectors; then their number, and whether any two differ."""
-    known_weights = sums = repeated(0.0, np.float64, 8)
-    lowest = repeated(np.inf, np.float64, 8)
-    highest = repeated(-np.inf, np.float64, 8)
+    known_weights = sums = broadcast(0.0, np.float64, 8)
+    lowest = broadcast(np.inf, np.float64, 8)
+    highest = broadcast(-np.inf, np.float64, 8)
     n_known = 0
     for block in range(0, n, 8):
         x = load(values, block, 8)
@@ -82,7 +82,7 @@ def centre_term(node: Node, term: CentredTerm, column: int, category: int) -> bo
     known_weight = total(known_weights)
     centre = total(sums) / known_weight
 
-    deviations = repeated(0.0, np.float64, 8)
+    deviations = broadcast(0.0, np.float64, 8)
     for block in range(0, n, 8):
         x = load(values, block, 8)
         centred = where(x == x, x - centre, 0.0)

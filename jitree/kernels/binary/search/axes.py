@@ -20,7 +20,7 @@ from jitree.kernels.binary.search.split_keys import (
 from jitree.kernels.binary.tree_buffer import TreeBuffer, write_test
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.simd import bits, convert, largest, load, repeated, smallest, where
+from jitree.kernels.runtime.simd import bits, broadcast, convert, largest, load, smallest, where
 from jitree.kernels.runtime.structs import call
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
 from jitree.kernels.table.ranking import BINNED, CATEGORICAL, COARSE
@@ -104,8 +104,8 @@ def neighbours(node: Node, split_keys: SplitKeys, cut_key: int, may_differ: bool
 
     `may_differ` says that one key can stand for several values.
     """
-    highest_left = repeated(0, np.uint16, 32)
-    lowest_right = repeated(0xFFFF, np.uint16, 32)
+    highest_left = broadcast(0, np.uint16, 32)
+    lowest_right = broadcast(0xFFFF, np.uint16, 32)
     for block in range(0, node.n, 32):
         keys = load(split_keys.keys, block, 32)
         present = block_mask(block, node.n)

@@ -1,8 +1,8 @@
 """Feature subsampling for a tree and for a node, by a partial Fisher-Yates shuffle; and a node's random state."""
 
-from jitree.kernels.random import STEP, below
+from jitree.kernels.random import STEP, random_below
 from jitree.kernels.runtime.compile import inline
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import I32
 from jitree.kernels.runtime.structs import Struct
 
@@ -12,8 +12,8 @@ class ColumnDraw(Struct):
     max_features: int  # how many of those a node draws
     shuffle: bool  # if false, a node takes the columns in order
     state: int  # the random state of the node being searched
-    columns: I32 = room("columns")  # the tree's candidates come first, and among them the node's draws
-    swaps: I32 = room("columns")  # the place that each of the node's draws was swapped with
+    columns: I32 = scratch_field("columns")  # the tree's candidates come first, and among them the node's draws
+    swaps: I32 = scratch_field("columns")  # the place that each of the node's draws was swapped with
     start: int  # the group drawn last is columns[start:end]
     end: int
     saw_variation: bool  # one of the columns searched so far varies in the node
@@ -36,7 +36,7 @@ def draw_candidates(draw: ColumnDraw, n_columns: int, state: int) -> int:
             columns[column] = column
         for place in range(draw.n_candidates):
             state += STEP
-            other = place + below(state, n_columns - place)
+            other = place + random_below(state, n_columns - place)
             columns[place], columns[other] = columns[other], columns[place]
     return state
 
@@ -50,7 +50,7 @@ def draw_columns(draw: ColumnDraw, start: int, end: int) -> None:
     draw.end = end
     if draw.shuffle:
         for place in range(start, end):
-            other = place + below(next_state(draw), n_candidates - place)
+            other = place + random_below(next_state(draw), n_candidates - place)
             columns[place], columns[other] = columns[other], columns[place]
             draw.swaps[place] = other
 

@@ -11,15 +11,15 @@ from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.split_keys import MOST_BINS, MOST_COARSE_BINS, SplitKeys, after_key
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.simd import (
     Vector,
     bits,
+    broadcast,
     convert,
-    counting,
+    lane_indices,
     largest,
     load,
-    repeated,
     store,
     total,
     view,
@@ -46,20 +46,21 @@ SECOND_TABLE = 2 * (MOST_BINS + 24)  # its start, which is not a whole number of
 class SearchScratch(Struct):
     """Scratch for one scan. `histogram` and `copies` are all zeros between scans: whoever fills them clears them."""
 
-    histogram: F64 = room(2, SECOND_TABLE)
-    copies: F64 = room(SECOND_TABLE)  # the copies of a crowded histogram
-    indices: U16 = room("rows")  # where each row is added in a histogram
-    offsets: I32 = room(ROWS_PER_BLOCK)  # where a block's rows are in a column of codes
-    signed_keys: U16 = room(MOST_RANKED_ROWS)  # the keys that are being ranked, shifted to order as int16
-    counts: I32 = room(MOST_BINS)  # the number of rows in each bin
-    gains: F64 = room(MOST_BINS)  # the gain of the cut after each bin
-    left_weights: F64 = room(MOST_BINS)  # the weight that this cut sends left
+    histogram: F64 = scratch_field(2, SECOND_TABLE)
+    copies: F64 = scratch_field(SECOND_TABLE)  # the copies of a crowded histogram
+    indices: U16 = scratch_field("rows")  # where each row is added in a histogram
+    offsets: I32 = scratch_field(ROWS_PER_BLOCK)  # where a block's rows are in a column of codes
+    signed_keys: U16 = scratch_field(MOST_RANKED_ROWS)  # the keys that are being ranked, shifted to order as int16
+    counts: I32 = scratch_field(MOST_BINS)  # the number of rows in each bin
+    gains: F64 = scratch_field(MOST_BINS)  # the gain of the cut after each bin
+    left_weights: F64 = scratch_field(MOST_BINS)  # the weight that this cut sends left
 
     # For `tiny`. The first three are (rows, columns): a row's key, and the gain and left weight of the cut after it.
-    tiny_keys: F64 = room(MOST_TINY_ROWS, TINY_COLUMNS)
-    tiny_gains: F64 = room(MOST_TINY_ROWS, TINY_COLUMNS)
-    tiny_weights: F64 = room(MOST_TINY_ROWS, TINY_COLUMNS)
-    tiny_sums: F64 = room(MOST_TINY_ROWS, VECTOR_WIDTH)  # (classes, cuts): the weight sent left; zeros between uses
+    tiny_keys: F64 = scratch_field(MOST_TINY_ROWS, TINY_COLUMNS)
+    tiny_gains: F64 = scratch_field(MOST_TINY_ROWS, TINY_COLUMNS)
+    tiny_weights: F64 = scratch_field(MOST_TINY_ROWS, TINY_COLUMNS)
+    # (classes, cuts): the weight sent left; zeros between uses
+    tiny_sums: F64 = scratch_field(MOST_TINY_ROWS, VECTOR_WIDTH)
 
 
 @inline
@@ -72,13 +73,13 @@ def _rank_keys(split_keys: SplitKeys, n: int, signed_keys: U16) -> None:
     signed = reinterpret(signed_keys, np.int16)  # most CPUs can only compare signed lanes
     for block in range(0, n, 32):
         store(signed_keys, block, load(keys, block, 32) ^ 0x8000)
-    highest = rank_sum = repeated(0, np.uint16, 32)
+    highest = rank_sum = broadcast(0, np.uint16, 32)
     for block in range(0, n, 32):
         block_keys = load(signed, block, 32)
-        rank = repeated(0, np.uint16, 32)
+        rank = broadcast(0, np.uint16, 32)
         for j in range(n):
             rank += convert(block_keys > signed[j], np.uint16)
-        rank = where(counting(np.uint16, 32) < n - block, rank, 0)
+        rank = where(lane_indices(np.uint16, 32) < n - block, rank, 0)
         rank_sum += rank
         new_keys = rank + rank + (view(block_keys, np.uint16) & 1)
         highest = max(highest, new_keys)
@@ -172,7 +173,7 @@ def add_pairs(table: F64, indices: U16, pairs: F64, n: int) -> None:
 
     The loop is unrolled by four, and any pairs that it reads beyond the last are added to `DUMMY_PAIR`.
     """
-    store(indices, n, repeated(DUMMY_PAIR, np.uint16, 4))
+    store(indices, n, broadcast(DUMMY_PAIR, np.uint16, 4))
     for block in range(0, n, 4):
         block_indices = indices[block:]
         block_pairs = pairs[2 * block :]
@@ -193,7 +194,7 @@ def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: 
     stride = (2 * n_bins + 7) & -8  # the length of a copy, rounded up to whole vectors
     most_useful = min(n // n_bins, 2 * MOST_BINS // stride)  # as many as a bin has rows, and as there is room for
     n_copies = min(1 << (bit_length(most_useful) - 1), MOST_COPIES)  # a power of two
-    copy_of_lane = counting(np.uint16, 32) & (n_copies - 1)
+    copy_of_lane = lane_indices(np.uint16, 32) & (n_copies - 1)
     offsets = copy_of_lane * stride - 2 * lowest
     for block in range(0, n, 32):
         store(indices, block, load(keys, block, 32) * 2 + offsets)
@@ -203,7 +204,7 @@ def add_crowded(scratch: SearchScratch, n: int, keys: U16, lowest: int, n_bins: 
         cell = block
         while cell < n_copies * stride:
             summed += load(copies, cell, 8)
-            store(copies, cell, repeated(0.0, np.float64, 8))
+            store(copies, cell, broadcast(0.0, np.float64, 8))
             cell += stride
         store(table, block, summed)
 
@@ -219,8 +220,8 @@ def allowed_gains(
     if min_weight > 0:
         gains = where(min(right, left) >= min_weight, gains, -np.inf)
     if block < split_keys.first_bin:
-        gains = where(counting(np.int64, 8) >= split_keys.first_bin - block, gains, -np.inf)
-    return where(counting(np.int64, 8) < split_keys.end_bin - block, gains, -np.inf)
+        gains = where(lane_indices(np.int64, 8) >= split_keys.first_bin - block, gains, -np.inf)
+    return where(lane_indices(np.int64, 8) < split_keys.end_bin - block, gains, -np.inf)
 
 
 @inline

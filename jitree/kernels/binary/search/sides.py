@@ -14,7 +14,7 @@ from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.node import Node, keeps_order
 from jitree.kernels.binary.search.split_keys import SplitKeys
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.structs import Struct
 
@@ -22,10 +22,10 @@ from jitree.kernels.runtime.structs import Struct
 class RunningSide(Struct):
     split_keys: SplitKeys  # the keys in whose name the side's splits are offered
     goes_left: bool  # the side is the left child, and the rest is the right
-    sums: F64 = room("sums")  # the side's share of each of the node's sums; equal to `base` between tries
+    sums: F64 = scratch_field("sums")  # the side's share of each of the node's sums; equal to `base` between tries
 
     # The base.
-    base: F64 = room("sums")  # its sums
+    base: F64 = scratch_field("sums")  # its sums
     n_base: int  # its number of rows
     weight: float
     targets: float  # its Σ w y

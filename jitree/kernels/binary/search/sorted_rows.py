@@ -6,7 +6,7 @@ The rows are sorted by key. Rows that share a coarse key can then be sorted by t
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.search.split_keys import SplitKeys, after_key, block_bits, exact_value
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.simd import bits, load
 from jitree.kernels.runtime.spans import F64, I64
 from jitree.kernels.runtime.structs import Struct, call
@@ -28,11 +28,11 @@ class SortedRows(Struct):
     n_before: int  # the number of rows with lower keys
 
     # Scratch for a sweep over the run: see `criteria.sums`.
-    left_sums: F64 = room("sums")  # the sums of the rows before the run
-    right_sums: F64 = room("sums")  # and of those after it
-    terms: F64 = room("sums")  # each sum's term in the score of the side being swept
-    lefts: F64 = room(3, "rows")  # (score, weight, Σ w y) of the left side that ends at each row
-    rights: F64 = room(3, "rows")  # the same of the right side that starts at each row
+    left_sums: F64 = scratch_field("sums")  # the sums of the rows before the run
+    right_sums: F64 = scratch_field("sums")  # and of those after it
+    terms: F64 = scratch_field("sums")  # each sum's term in the score of the side being swept
+    lefts: F64 = scratch_field(3, "rows")  # (score, weight, Σ w y) of the left side that ends at each row
+    rights: F64 = scratch_field(3, "rows")  # the same of the right side that starts at each row
 
 
 @routine

@@ -8,8 +8,8 @@ import numpy as np
 
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import bits, counting, gather, load, store_chosen
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import bits, compress_store, gather, lane_indices, load
 from jitree.kernels.runtime.spans import CACHE_LINE, I32, I64, prefetch
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
@@ -28,12 +28,14 @@ class NodeEntries(Struct):
     """What `list_entries` needs to find the node's entries."""
 
     is_linked: bool  # the node is small, and its entries are in linked lists
-    places: I32 = room("rows")  # in a large node, for each row of the table: 1 plus its index in the node, or else 0
+    # in a large node, for each row of the table: 1 plus its index in the node, or else 0
+    places: I32 = scratch_field("rows")
 
     # The linked lists. Link k of this node has the serial number `first` + k. Serial numbers only ever rise, so the
     # heads that earlier nodes left are below `first`, and need no clearing.
-    heads: I64 = room("columns")  # for each column: the serial number of its latest link
-    links: I32 = room(3, "entries")  # (the column's previous link or -1, index in the node, position in `by_row`)
+    heads: I64 = scratch_field("columns")  # for each column: the serial number of its latest link
+    # (the column's previous link or -1, index in the node, position in `by_row`)
+    links: I32 = scratch_field(3, "entries")
     first: int
     end: int  # the serial number after this node's last
 
@@ -133,7 +135,7 @@ def _list_presorted(node: Node, entries: NodeEntries, sorter: Sorter, column: in
     for block in range(start, end, 8):
         in_node = bits(gather(places, load(rows, block, 8)) > 0)
         in_node &= (1 << min(end - block, 8)) - 1  # leave out the lanes past the column's end
-        store_chosen(items, count, counting(np.int32, 8) + block, in_node)
+        compress_store(items, count, lane_indices(np.int32, 8) + block, in_node)
         count += count_ones(in_node)
     for entry in range(count):
         position = items[entry]

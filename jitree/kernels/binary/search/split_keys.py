@@ -8,8 +8,19 @@ import numpy as np
 
 from jitree.kernels.binary.node import Node
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
-from jitree.kernels.runtime.simd import Vector, bits, counting, gather, largest, load, repeated, smallest, store, where
+from jitree.kernels.runtime.scratch_layout import scratch_field
+from jitree.kernels.runtime.simd import (
+    Vector,
+    bits,
+    broadcast,
+    gather,
+    lane_indices,
+    largest,
+    load,
+    smallest,
+    store,
+    where,
+)
 from jitree.kernels.runtime.spans import F64, I32, U16
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
@@ -32,7 +43,7 @@ class SplitKeys(Struct):
     """One way of ordering a node's rows, with the bins of its histogram."""
 
     number: int  # its index in `worker.split_keys`
-    keys: U16 = room("rows")
+    keys: U16 = scratch_field("rows")
     column: int
     tie_order: int  # of two splits with equal gains, the one with the lower `tie_order` wins
     lowest: int  # the range of the keys
@@ -42,10 +53,10 @@ class SplitKeys(Struct):
     min_left: int  # the fewest rows that a cut may send left
     coarse: bool  # rows that share an odd key may have different values, which `exact_value` gives
     derived: bool  # the exact values are in `values`, and not in the table
-    values: F64 = room("rows")
+    values: F64 = scratch_field("rows")
     threshold: float  # set by the random and sparse searches, which read values and not codes
     discount: float  # taken off a subset's gain while columns are compared
-    listed: I32 = room("categories")  # the sides of the categories in the best subset: see `categorical.lines`
+    listed: I32 = scratch_field("categories")  # the sides of the categories in the best subset: see `categorical.lines`
     n_listed: int
 
     # The histogram's bins. A key's bin is (key - lowest) >> shift.
@@ -57,8 +68,8 @@ class SplitKeys(Struct):
 
     # What a scan leaves for the refinement.
     bound: float  # no cut inside a bin gains more than this; -inf if there are no such cuts
-    bounds: F64 = room(MOST_COARSE_BINS)  # the same for each bin
-    sums: F64 = room(MOST_CELLS)  # running totals over the bins, in a layout that the scan chooses
+    bounds: F64 = scratch_field(MOST_COARSE_BINS)  # the same for each bin
+    sums: F64 = scratch_field(MOST_CELLS)  # running totals over the bins, in a layout that the scan chooses
 
 
 @inline
@@ -70,7 +81,7 @@ def block_bits(block: int, end: int) -> int:
 @inline
 def block_mask(block: int, end: int) -> Vector:
     """Return `block_bits` as a SIMD mask."""
-    return counting(np.uint16, 32) < min(end - block, 32)
+    return lane_indices(np.uint16, 32) < min(end - block, 32)
 
 
 @inline
@@ -98,7 +109,7 @@ def locate_rows(node: Node, start: int, end: int, offsets: I32) -> None:
     last = (end - start - 1) & -8  # where the last vector starts
     for block in range(0, last, 8):
         store(offsets, block, load(rows, block, 8) * step)
-    present = counting(np.int32, 8) < end - start - last
+    present = lane_indices(np.int32, 8) < end - start - last
     store(offsets, last, where(present, load(rows, last, 8), rows[0]) * step)
 
 
@@ -117,8 +128,8 @@ def gather_keys(node: Node, split_keys: SplitKeys, start: int, end: int, offsets
 @inline
 def find_range(split_keys: SplitKeys, n: int) -> None:
     """Set `lowest` and `highest` from the first `n` keys."""
-    lowest = repeated(MISSING, np.uint16, 32)
-    highest = repeated(0, np.uint16, 32)
+    lowest = broadcast(MISSING, np.uint16, 32)
+    highest = broadcast(0, np.uint16, 32)
     for block in range(0, n, 32):
         keys = load(split_keys.keys, block, 32)
         present = block_mask(block, n)
@@ -135,7 +146,7 @@ def place_missing(node: Node, missing_last: SplitKeys, missing_first: SplitKeys)
     """
     n = node.n
     n_missing = 0
-    highest = repeated(0, np.uint16, 32)
+    highest = broadcast(0, np.uint16, 32)
     for block in range(0, n, 32):
         keys = load(missing_last.keys, block, 32)
         present = block_mask(block, n)

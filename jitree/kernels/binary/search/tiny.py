@@ -19,14 +19,14 @@ from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.simd import (
     Vector,
     bits,
+    broadcast,
     convert,
-    counting,
     gather,
     halves,
     joined,
+    lane_indices,
     largest,
     load,
-    repeated,
     store,
     where,
 )
@@ -42,8 +42,8 @@ def _gather_rows(node: Node, columns: Vector, keys: F64) -> tuple[Vector, Vector
     step = node.table.row_step
     rows = node.rows
     offsets = convert(columns, np.int64) * node.table.column_step
-    lowest = repeated(MISSING, np.float64, 4)
-    highest = repeated(0, np.float64, 4)
+    lowest = broadcast(MISSING, np.float64, 4)
+    highest = broadcast(0, np.float64, 4)
     for i in range(node.n):
         row_codes = gather(codes[rows[i] * step :], offsets)
         row_keys = convert(convert(row_codes, np.int32), np.float64)
@@ -57,14 +57,14 @@ def _gather_rows(node: Node, columns: Vector, keys: F64) -> tuple[Vector, Vector
 def _if_left(keys: F64, j: int, cuts: Vector, amount: float) -> Vector:
     """Return `amount` for each cut that sends row `j` left, and 0 for the others."""
     row_keys = load(keys, TINY_COLUMNS * j, 4)
-    return where(joined(row_keys, row_keys) <= cuts, repeated(amount, np.float64, 8), 0.0)
+    return where(joined(row_keys, row_keys) <= cuts, broadcast(amount, np.float64, 8), 0.0)
 
 
 @inline
 def _score_residuals(node: Node, keys: F64, cuts: Vector) -> tuple[Vector, Vector, Vector]:
     """Return the cuts' gains, and the weight and the sum of residuals that each sends left."""
     residuals = node.residuals
-    left = sums = repeated(0.0, np.float64, 8)
+    left = sums = broadcast(0.0, np.float64, 8)
     for pair in range(0, node.n, 2):  # this may include the padding row, which has no weight
         for j in range(pair, pair + 2):
             left += _if_left(keys, j, cuts, residuals[2 * j])
@@ -84,7 +84,7 @@ def _score_classes(node: Node, scratch: SearchScratch, cuts: Vector, formula: in
         cell = VECTOR_WIDTH * labels[j]
         store(sums, cell, load(sums, cell, 8) + _if_left(keys, j, cuts, pairs[2 * j]))
 
-    zeros = repeated(0.0, np.float64, 8)
+    zeros = broadcast(0.0, np.float64, 8)
     left_terms = right_terms = left = right = zeros
     for label in range(node.n_sums):
         class_left = load(sums, VECTOR_WIDTH * label, 8)
@@ -100,7 +100,7 @@ def _score_classes(node: Node, scratch: SearchScratch, cuts: Vector, formula: in
 
 @inline
 def _count_left(node: Node, keys: F64, cuts: Vector) -> Vector:
-    n_left = repeated(0.0, np.float64, 8)
+    n_left = broadcast(0.0, np.float64, 8)
     for j in range(node.n):
         n_left += _if_left(keys, j, cuts, 1.0)
     return n_left
@@ -143,8 +143,8 @@ def _score_cuts(
     keys = scratch.tiny_keys
     limits = node.limits
     is_limited = limits.min_leaf > 1 or limits.min_weight_leaf > 0 or len(limits.monotonic) > 0
-    best_gains = repeated(-np.inf, np.float64, 8)
-    n_left_sums = repeated(0.0, np.float64, 8)
+    best_gains = broadcast(-np.inf, np.float64, 8)
+    n_left_sums = broadcast(0.0, np.float64, 8)
     for cell in range(0, TINY_COLUMNS * n, VECTOR_WIDTH):
         cuts = load(keys, cell, 8)
         if not by_class:
@@ -193,7 +193,7 @@ def _search_columns(worker: Worker, start: int, by_class: bool) -> int:
     draw = worker.draw
     scratch = worker.scratch
     # Lanes beyond the end of the group repeat its first column, and are then ignored.
-    columns = where(counting(np.int32, 4) < draw.end - start, load(draw.columns, start, 4), draw.columns[start])
+    columns = where(lane_indices(np.int32, 4) < draw.end - start, load(draw.columns, start, 4), draw.columns[start])
     traits = convert(gather(node.table.traits, columns), np.int32)
     lowest, highest = _gather_rows(node, columns, scratch.tiny_keys)
 
@@ -208,7 +208,7 @@ def _search_columns(worker: Worker, start: int, by_class: bool) -> int:
 
     gains, has_ties = _score_cuts(node, scratch, columns, highest, coarse, by_class)
     unsearched = unsuitable | has_ties
-    is_searched = (1 << counting(np.int64, 4)) & (present & ~unsearched) != 0
+    is_searched = (1 << lane_indices(np.int64, 4)) & (present & ~unsearched) != 0
     gains = where(is_searched, gains, -np.inf)
     gain = largest(gains)
     lane = lowest_bit(bits(gains >= gain - best.tolerance))

@@ -16,7 +16,7 @@ from jitree.kernels.binary.categorical.totals import (
 from jitree.kernels.binary.node import Node
 from jitree.kernels.binary.thresholds import midpoint
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.rooms import room
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import cell
@@ -31,8 +31,9 @@ FEWEST_ROWS = 2  # on each side of a cut, or one stray row would make a surrogat
 
 
 class PrimarySplit(Struct):
-    sides: U8 = room("rows")  # which way each row goes; UNKNOWN if it lacks the value
-    signed_weights: F64 = room("rows")  # a row's weight if it goes left, minus its weight if it goes right, else 0
+    sides: U8 = scratch_field("rows")  # which way each row goes; UNKNOWN if it lacks the value
+    # a row's weight if it goes left, minus its weight if it goes right, else 0
+    signed_weights: F64 = scratch_field("rows")
     tolerance: float  # agreements closer than this are tied
 
 

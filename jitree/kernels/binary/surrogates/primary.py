@@ -26,7 +26,7 @@ from jitree.kernels.binary.tree_buffer import DETAILS, claim_record, new_tree_bu
 from jitree.kernels.binary.worker import Worker
 from jitree.kernels.random import scramble
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.rooms import Sizes, room
+from jitree.kernels.runtime.scratch_layout import Sizes, scratch_field
 from jitree.kernels.runtime.spans import F64, scratch
 from jitree.kernels.runtime.structs import Struct, call, view_as
 from jitree.kernels.table.matrix import cell
@@ -38,7 +38,7 @@ MOST_SURROGATES = 5  # kept for one test, as in rpart
 
 class SurrogateCandidate(Struct):
     agreement: float  # the weight that it sends the same way as the primary test
-    record: F64 = room("surrogate")  # in the format of kernels/tree/nodes.py
+    record: F64 = scratch_field("surrogate")  # in the format of kernels/tree/nodes.py
 
 
 class SurrogateSearch(Struct):
@@ -46,9 +46,9 @@ class SurrogateSearch(Struct):
     draft: nodes.Nodes  # the probe's tree, with two nodes: one has the best test so far, and the other the next to try
     record_room: int  # each of those nodes has this many items of `draft.details` for its record
     best_node: int  # which of the two has the best test
-    primary: PrimarySplit = room()
+    primary: PrimarySplit = scratch_field()
     # The best surrogates so far, in order of agreement, and then a spare one for the next to try.
-    candidates: list[SurrogateCandidate] = room(MOST_SURROGATES + 1)
+    candidates: list[SurrogateCandidate] = scratch_field(MOST_SURROGATES + 1)
 
 
 _as_surrogate_search = view_as(SurrogateSearch)
@@ -80,7 +80,7 @@ def new_surrogate_search(sizes: Sizes, probe: Worker) -> SurrogateSearch:
     node.residuals = scratch(2 * n_rows, np.float64)
 
     sizes = {**sizes, "surrogate": nodes.SURROGATE_HEADER + sizes["categories"]}
-    return SurrogateSearch.with_room(sizes, probe=probe, draft=nodes.Nodes(**draft_arrays), record_room=record_room)
+    return SurrogateSearch.with_scratch(sizes, probe=probe, draft=nodes.Nodes(**draft_arrays), record_room=record_room)
 
 
 # Choosing the primary test.

@@ -1,6 +1,6 @@
 """Allocating a struct together with all its scratch: arrays and nested structs, laid out in one block of memory.
 
-A *scratch field* is one that is declared with `room`. A tree-growing worker has over a hundred, and every other thread
+A tree-growing worker has over a hundred scratch fields, each declared with `scratch_field`, and every other thread
 waits while they are allocated. So a layout is worked out once for given sizes, and each copy of it then takes only a
 few calls of NumPy.
 """
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, get_args, get_origin
 
 import numpy as np
 
-from jitree.kernels.runtime.spans import CACHE_LINE, PADDING, address_of, reserved
+from jitree.kernels.runtime.spans import CACHE_LINE, PADDING, address_of, lazy_scratch
 
 Sizes = Mapping[str, int]  # The value of each named size, as in {"rows": 100}.
 
@@ -23,8 +23,8 @@ _WORD_BYTES = 8  # The size of a pointer or a length. A field that points elsewh
 _NO_BLOCK = -1
 
 
-def room(*factors: int | str) -> Any:
-    """Declare a scratch field, which `Struct.with_room` allocates. Each factor is a number or the name of a size.
+def scratch_field(*factors: int | str) -> Any:
+    """Declare a scratch field, which `Struct.with_scratch` allocates. Each factor is a number or the name of a size.
 
     A span or a list gets as many items as the product of the factors. A nested struct is allocated unless the product
     is zero.
@@ -53,10 +53,10 @@ def _assign_to_blocks(array_bytes: list[int]) -> tuple[list[int], list[tuple[int
     return block_bytes, places
 
 
-def reserved_together(wanted: list[tuple[int, np.dtype]]) -> list[np.ndarray]:
+def lazy_scratch_arrays(wanted: list[tuple[int, np.dtype]]) -> list[np.ndarray]:
     """Return a zeroed array for each (size, dtype), from shared blocks whose pages take memory only once written."""
     block_bytes, places = _assign_to_blocks([size * dtype.itemsize for size, dtype in wanted])
-    blocks = [reserved(n_bytes, np.uint8) for n_bytes in block_bytes]
+    blocks = [lazy_scratch(n_bytes, np.uint8) for n_bytes in block_bytes]
     return [
         np.ndarray(size, dtype, blocks[block], offset)
         for (size, dtype), (block, offset) in zip(wanted, places, strict=True)
@@ -140,7 +140,7 @@ def _blueprint(struct_class: type, sizes: tuple[tuple[str, int], ...]) -> _Bluep
 def allocate_blocks(struct_class: type, sizes: Sizes) -> list[np.ndarray]:
     """Return blocks of bytes that hold a struct and its scratch, with the pointers set. The struct starts block 0."""
     block_bytes, words, values, target_blocks = _blueprint(struct_class, tuple(sizes.items()))
-    blocks = [reserved(n_bytes, np.uint8) for n_bytes in block_bytes]
+    blocks = [lazy_scratch(n_bytes, np.uint8) for n_bytes in block_bytes]
     base_addresses = np.array([*map(address_of, blocks), 0])  # _NO_BLOCK indexes the final 0.
     blocks[0].view(np.int64)[words] = values + base_addresses[target_blocks]
     return blocks
