@@ -28,7 +28,7 @@ class Formulas(Struct):
     sums: F64  # (sums, 8 sides)
     weights: F64
     node_weight: float
-    results: F64  # (term, score, score as subsets have it, gain) of each side: from SIMD vectors, and then from floats
+    results: F64  # (term, score, gain) of each side: from SIMD vectors, and then from floats
 
 
 @routine
@@ -44,23 +44,21 @@ def evaluate(job: Formulas, n_sums: int) -> None:
         terms = terms + formulas.term(targets.formula, sums)
         summed = summed + sums
     store(job.results, 8, formulas.side_score(targets, terms, summed, weights))
-    store(job.results, 16, formulas.subset_score(targets, terms, summed, weights))
-    store(job.results, 24, formulas.residual_gain(weights, first, job.node_weight))
+    store(job.results, 16, formulas.residual_gain(weights, first, job.node_weight))
     for k in range(8):
         side_terms = side_sum = 0.0
         for j in range(n_sums):
             side_terms += formulas.term(targets.formula, job.sums[8 * j + k])
             side_sum += job.sums[8 * j + k]
-        job.results[32 + k] = formulas.term(targets.formula, job.sums[k])
-        job.results[40 + k] = formulas.side_score(targets, side_terms, side_sum, job.weights[k])
-        job.results[48 + k] = formulas.subset_score(targets, side_terms, side_sum, job.weights[k])
-        job.results[56 + k] = formulas.residual_gain(job.weights[k], job.sums[k], job.node_weight)
+        job.results[24 + k] = formulas.term(targets.formula, job.sums[k])
+        job.results[32 + k] = formulas.side_score(targets, side_terms, side_sum, job.weights[k])
+        job.results[40 + k] = formulas.residual_gain(job.weights[k], job.sums[k], job.node_weight)
 
 
 def evaluated(formula, sums, weights=(1.0,) * 8, node_weight=2.0):
-    """Return eight sides' terms, scores, subset scores and gains. Each has a row from vectors and one from floats."""
+    """Return eight sides' terms, scores and gains. Each has a row from vectors and one from floats."""
     sums = np.array(sums, float).reshape(-1, 8)
-    results = np.zeros((2, 4, 8))
+    results = np.zeros((2, 3, 8))
     targets = Targets(formula=formula)
     job = Formulas(targets=targets, sums=sums, weights=np.array(weights), node_weight=node_weight, results=results)
     evaluate(job, len(sums))
@@ -151,12 +149,12 @@ def test_a_split_gains_its_sides_scores_less_the_nodes(criterion, rows):
     amounts = (labels[:, None] == np.arange(3) if criterion.classifies else y) * weights[:, None]
     lefts = np.arange(9) <= np.arange(8)[:, None]
     left, right, node = (
-        evaluated(criterion.formula, (sides @ amounts).T.copy(), sides @ weights)[1:3]
+        evaluated(criterion.formula, (sides @ amounts).T.copy(), sides @ weights)[1]
         for sides in (lefts, ~lefts, lefts | True)
     )
     gain_scale = summarised(criterion, y, weights).node.gain_scale
     wanted = np.array([gain(criterion, y, weights, side) for side in lefts]) / gain_scale
-    assert_allclose((left + right - node).reshape(4, 8), [wanted] * 4, atol=1e-11 * (1 + abs(node).max()))
+    assert_allclose(left + right - node, [wanted] * 2, atol=1e-11 * (1 + abs(node).max()))
 
 
 @quick
@@ -165,14 +163,14 @@ def test_the_gain_of_residuals(left, sums, rest):
     node_weight = max(left) + rest
     left = np.array(left)
     sums = np.array(sums)
-    from_vectors, from_floats = evaluated(formulas.SQUARES, sums, left, node_weight)[3]
+    from_vectors, from_floats = evaluated(formulas.SQUARES, sums, left, node_weight)[2]
     assert_allclose(from_vectors, sums**2 / left + sums**2 / (node_weight - left), rtol=1e-12, atol=1e-300)
     assert (from_vectors == from_floats).all()
 
 
 @pytest.mark.parametrize("formula", [formulas.MEDIANS, len(formulas.FORMULAS)])
 def test_a_formula_without_a_score_is_not_given_anothers(formula):
-    assert np.isnan(evaluated(formula, np.arange(1, 17))[:3]).all()
+    assert np.isnan(evaluated(formula, np.arange(1, 17))[:2]).all()
 
 
 rows = st.lists(st.tuples(st.integers(0, 4), moderate, moderate), min_size=6, max_size=16)

@@ -14,7 +14,7 @@ import numpy as np
 from jitree.kernels.binary.best_split import BestSplit, beats, take
 from jitree.kernels.binary.categorical.one_vs_rest import sort_by_category
 from jitree.kernels.binary.categorical.totals import MISSING_CATEGORY, CategoryScratch
-from jitree.kernels.binary.criteria.formulas import subset_score, sum_floor, term
+from jitree.kernels.binary.criteria.formulas import side_score, sum_floor, term
 from jitree.kernels.binary.node import Node, contribution
 from jitree.kernels.binary.search.split_keys import SplitKeys, mark_searched
 from jitree.kernels.binary.worker import Worker
@@ -111,7 +111,7 @@ def _score_sides(node: Node, heads: F64, tail: F64) -> tuple[Vector, Vector]:
     if floor > -np.inf:
         for j in range(SUMS, SUMS + node.n_sums):
             allowed &= load(heads, 8 * j, 8) + tail[j] > floor
-    return where(allowed, subset_score(node.targets, terms, summed, weight), -np.inf), weight
+    return where(allowed, side_score(node.targets, terms, summed, weight), -np.inf), weight
 
 
 @kernel

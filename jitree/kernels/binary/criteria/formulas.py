@@ -49,14 +49,6 @@ def side_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector) 
 
 
 @inline
-def subset_score(targets: Targets, terms: Vector, summed: Vector, weight: Vector) -> Vector:
-    """`side_score`, as the search of every subset rounds it. A seed's tree must not change, even in a near tie."""
-    if targets.formula == LOGS:
-        return (terms * weight - summed * term(LOGS, weight)) / max(LOG_FLOOR, weight)
-    return side_score(targets, terms, summed, weight)
-
-
-@inline
 def sum_floor(targets: Targets) -> float:
     """Return the value that each of a side's sums must exceed. A `positive` criterion's leaf may not predict zero."""
     return 0.0 if targets.positive else -np.inf
