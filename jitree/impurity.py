@@ -14,7 +14,8 @@ from scipy.special import entr
 
 from jitree._hints import ArrayLike
 from jitree.data.table import as_array
-from jitree.data.targets import Target, row_weights
+from jitree.data.targets import Target
+from jitree.data.weights import row_weights
 
 __all__ = [
     "absolute_error",

@@ -16,13 +16,16 @@ from scipy import sparse
 from jitree.data import targets
 from jitree.data.cells import Cells, Coded, Plain, as_coded, value_counts
 from jitree.data.column import Column
-from jitree.data.disguises import may_round
-from jitree.data.infer import chosen_categorical, learn_column
+from jitree.data.declared import declared_types
+from jitree.data.detectors import may_round
+from jitree.data.findings import Findings
+from jitree.data.infer import Question, learn_column
 from jitree.data.limits import MAX_CATEGORIES, MAX_CLASSES, refuse_above
 from jitree.data.schema import Schema, refuse_repeated
 from jitree.data.table import Table, open_table
 from jitree.data.targets import Target
 from jitree.data.values import objects
+from jitree.data.weights import row_weights
 
 _MERGED_AT_ONCE = 8  # the number of censuses that one task merges
 _DATES_KEPT = 8  # the most values that a partition gives of a column of times, to estimate its median
@@ -95,7 +98,7 @@ def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     if np.shape(weights) != (n_rows,):
         raise ValueError(f"A partition of X has {n_rows} rows, but sample_weight's has shape {np.shape(weights)}.")
     with_one_positive = np.append(weights, 1.0)
-    return np.asarray(targets.row_weights(with_one_positive, n_rows + 1))[:-1]
+    return np.asarray(row_weights(with_one_positive, n_rows + 1))[:-1]
 
 
 def _representatives(cells: Plain) -> Plain:
@@ -142,7 +145,7 @@ class CensusTaker:
         self.n_columns = table.shape[1]
         self.classifies = classifies
         refuse_repeated(self.labels or ())
-        self.categorical = chosen_categorical(categorical_features, self.labels, self.n_columns)
+        self.categorical = declared_types(None, categorical_features, self.labels, self.n_columns)
 
         # The columns to survey, which are all but those of plain floats. Each maps to whether it is a quantity
         # (integers, durations or dates), whose values need not all be counted.
@@ -201,7 +204,9 @@ class CensusTaker:
             is_ordered = bool(tally.orders)
             values = list(next(iter(tally.orders)) if is_ordered else tally.rows)
             cells = Coded(values, tally.stand_in(values), tally.declared, is_ordered)
-            columns[position] = learn_column(names[position], cells, position in self.categorical)[0]
+            columns[position] = learn_column(
+                Question(names[position], cells, self.categorical.get(position)), Findings()
+            )[0]
         return Schema.of(columns, named=self.labels is not None)
 
     def target(self, census: Census) -> Target:

@@ -34,6 +34,7 @@ from jitree.model.bootstrap import Bootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
+from jitree.model.forgetting import without_unused_values
 
 # The default limits on one tree's sample.
 _MOST_ROWS = 250_000
@@ -209,7 +210,7 @@ def _fit_on_samples(
     counts = np.array([quotas(masses, n_draws, seed) for seed in seeds.tolist()])
     trees = _grow_on_samples(client, settings, sampler_task, parts, counts, seeds)
     model = FittedModel.averaging(features, target, Ensemble(trees), sampling=Sampling(seeds, None, n_rows))
-    return adopt(forest, model, n_rows_per_tree_=n_draws)
+    return adopt(forest, without_unused_values(model), n_rows_per_tree_=n_draws)
 
 
 def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:

@@ -17,8 +17,9 @@ from scipy import sparse
 
 from jitree.dask._census import Census, checked_weights
 from jitree.data.features import FeatureMap
-from jitree.data.targets import Target, class_weights
+from jitree.data.targets import Target
 from jitree.data.values import native
+from jitree.data.weights import class_weights
 from jitree.growing.training import Training
 
 

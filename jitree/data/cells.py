@@ -5,6 +5,7 @@ dictionary-encoded (`Coded`): native code hashes the rows once, so later Python 
 """
 
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,6 +23,9 @@ EXACT_IN_FLOAT64 = 2**53
 
 _LONG_COLUMN = 20_000  # From this many rows, the faster ways to hash text repay their setup cost.
 _SAMPLE_ROWS = 1000  # This many rows are sampled to see whether a column reuses its Python objects.
+_REPEAT_SAMPLE = 2000  # If this many rows are nearly all different, a column has few repeats.
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_HARDLY_REPEATS = 0.995
 _IS_PANDAS_2 = pd.__version__.startswith("2.")
 
 # The time units that pandas supports, as `np.datetime_data` gives them.
@@ -44,6 +48,9 @@ class Plain(NamedTuple):
     missing: np.ndarray | None = None  # A mask of the missing rows, for the dtypes that have no NaN or NaT.
     zone: str | None = None  # The dates' time zone. If it is set, `values` are in UTC.
 
+    def take(self, rows: np.ndarray) -> "Plain":
+        return self._replace(values=self.values[rows], missing=None if self.missing is None else self.missing[rows])
+
 
 class Coded(NamedTuple):
     """A dictionary-encoded column: a list of Python values, and each row's position in that list."""
@@ -52,6 +59,9 @@ class Coded(NamedTuple):
     codes: np.ndarray  # Each row's position in `values`, or -1 if the row is missing.
     declared: bool = False  # The column's dtype says that the values are categories.
     ordered: bool = False  # The dtype also says that `values` lists them in order.
+
+    def take(self, rows: np.ndarray) -> "Coded":
+        return self._replace(codes=self.codes[rows])
 
     def counts(self) -> np.ndarray:
         """Return the number of rows that have each value."""
@@ -65,7 +75,13 @@ class Coded(NamedTuple):
         return lookup.take(self.codes, mode="wrap")  # The code -1 wraps round to the NaN at the end.
 
 
-Cells = Plain | Coded
+class Strings(NamedTuple):
+    """A long Arrow column of very many different strings. Python need not see those that spell numbers or dates."""
+
+    array: Any
+
+
+Cells = Plain | Coded | Strings
 
 
 def fits_float32(values: np.ndarray) -> bool:
@@ -79,6 +95,8 @@ def as_coded(cells: Cells) -> Coded:
     """Dictionary-encode the cells, unless they already are."""
     if isinstance(cells, Coded):
         return cells
+    if isinstance(cells, Strings):
+        return Coded(*_values_and_codes(cells.array.dictionary_encode()))
     codes, distinct = pd.factorize(cells.values)
     if cells.missing is not None:
         codes[cells.missing] = -1
@@ -86,6 +104,58 @@ def as_coded(cells: Cells) -> Coded:
     if cells.zone is not None:
         values = [value.tz_localize("UTC").tz_convert(cells.zone) for value in values]
     return Coded(values, codes)
+
+
+class DistinctTexts(NamedTuple):
+    """A column in the form for parsing in bulk."""
+
+    texts: pd.Series  # A value that is not text is "" here. Texts may repeat, if nearly all differ.
+    codes: np.ndarray | None  # Each row's position in `texts`, or -1. None if there is a text for each row.
+    value_at: Callable[[np.ndarray], list[Any]]  # It gives the true values at some of those positions.
+
+    def to_rows(self, per_text: np.ndarray) -> np.ndarray:
+        return per_text if self.codes is None else np.append(per_text, np.nan).take(self.codes, mode="wrap")
+
+    def counts(self) -> np.ndarray:
+        if self.codes is None:
+            return np.ones(len(self.texts), np.intp)
+        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.texts) + 1)[1:]
+
+
+def as_texts(cells: Coded | Strings) -> DistinctTexts:
+    if isinstance(cells, Coded):
+        values = cells.values
+        texts = pd.Series([value if type(value) is str else "" for value in values], dtype=object)
+        return DistinctTexts(
+            texts, cells.codes, lambda positions: [values[position] for position in positions.tolist()]
+        )
+    array = cells.array
+    codes = None
+    if len(sample_of(cells, _REPEAT_SAMPLE)) < _HARDLY_REPEATS * _REPEAT_SAMPLE:  # Otherwise hashing would not pay.
+        encoded = array.dictionary_encode()
+        encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+        array = encoded.dictionary
+        codes = encoded.indices.fill_null(-1).to_numpy()
+    texts = pd.Series(pd.arrays.ArrowExtensionArray(array.fill_null("")))
+    return DistinctTexts(texts, codes, lambda positions: array.take(positions).to_pylist())
+
+
+def _scattered(n_rows: int, count: int) -> np.ndarray:
+    """Up to `count` rows, always the same. Steps of the golden ratio cannot fall in with a pattern in the table."""
+    return np.unique((np.arange(min(count, n_rows)) * _GOLDEN_RATIO % 1 * n_rows).astype(np.intp))
+
+
+def sample_of(cells: Coded | Strings, n_rows: int) -> dict[Any, int]:
+    """About so many cells from all over the column, as counts by value. A column of few values is taken whole."""
+    if isinstance(cells, Coded) and len(cells.values) <= n_rows:
+        return value_counts(cells)
+    if isinstance(cells, Coded):
+        codes = cells.codes[cells.codes >= 0]
+        values = [cells.values[code] for code in codes[_scattered(len(codes), n_rows)].tolist()]
+    else:
+        known = cells.array.drop_null()
+        values = known.take(_scattered(len(known), n_rows)).to_pylist()
+    return Counter(value for value in values if not is_missing(value))
 
 
 def natural_kind(values: list[Any]) -> str:
@@ -216,8 +286,7 @@ def from_arrow(column: Any, name: object) -> Cells:
         return from_numpy(objects(column.to_pylist()), name)
     if len(column) >= _LONG_COLUMN and (types.is_string(dtype) or types.is_large_string(dtype)):
         coded = _from_arrow_strings(column)
-        if coded is not None:
-            return coded
+        return Strings(column) if coded is None else coded
     if types.is_dictionary(dtype):
         return Coded(*_values_and_codes(column), declared=True, ordered=dtype.ordered)
     if types.is_decimal(dtype) and dtype.bit_width < 128:  # Arrow cannot hash the narrower decimals.

@@ -2,17 +2,22 @@
 
 import datetime as dt
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
 from jitree._cached import cached_property
-from jitree.data.cells import Cells, Coded, Plain, as_coded
+from jitree.data.cells import Cells, Coded, Plain, Strings, as_coded, as_texts, sample_of
+from jitree.data.findings import Findings
+from jitree.data.folding import LooseIndex, is_blank, is_placeholder
 from jitree.data.limits import MAX_CATEGORIES
 from jitree.data.matching import AMBIGUOUS, Matcher
+from jitree.data.spelt_dates import DateSpelling, has_day_and_month, proves_day_first
+from jitree.data.spelt_numbers import AmbiguousTextError, NumberSpelling
 from jitree.data.times import (
     NANOSECONDS,
     as_duration,
@@ -27,10 +32,10 @@ from jitree.data.times import (
 from jitree.data.values import distinct_from_plain, from_plain, is_missing, is_number, native, to_plain
 
 # "category" is an unordered categorical. "ordered" is an ordinal one, which trees cut as they do a number.
-Kind = Literal["number", "category", "ordered", "datetime", "duration"]
-Unseen = dict[Hashable, list[Any]]  # For each column's label, the categories found there that training never saw.
+Kind = Literal["number", "category", "ordered", "datetime", "duration", "ignored"]
 
 _INT64_LIMIT = 2**63
+_FEW_TEXTS = 64  # Up to this many different texts, parsing them one by one is quicker than in bulk.
 _KIND_IN_MESSAGES = {"number": "numbers", "datetime": "dates", "duration": "durations"}
 
 
@@ -49,6 +54,9 @@ _TIME_READERS = {
 }
 
 
+_SPELLINGS: dict[str, Any] = {"number": NumberSpelling, "datetime": DateSpelling}
+
+
 @dataclass(frozen=True)
 class Column:
     """The description of a column as it was in training.
@@ -64,6 +72,27 @@ class Column:
     zone: str | None = None  # The dates' time zone, if any. They are compared in UTC and shown in this zone.
     origin: int = 0  # In seconds: since 1970-01-01 for dates, and since zero for durations.
     clock: bool = False  # The durations are times of day.
+    # A column that is not loose takes its values just as they are: so do imported models, and those of formats 1 and 2.
+    is_loose: bool = False  # Text may be spelt as people do, and a category may differ in case, spaces or Unicode form.
+    is_text: bool = False  # It held numbers, times or booleans as text in training.
+    spelling: NumberSpelling | DateSpelling | None = None  # How a loose column's text is read as numbers or dates.
+    variants: tuple[tuple[str, int], ...] = ()  # Training's other spellings of the categories, with their codes.
+    is_forgotten: bool = False  # No tree tests the column, so its categories or origin were not kept.
+    reason: str = ""  # Why it is of this kind, if its dtype does not say. It never quotes a value.
+
+    @property
+    def is_read(self) -> bool:
+        """Whether predictions need this column."""
+        return self.kind != "ignored" and not self.is_forgotten
+
+    @property
+    def holds_values(self) -> bool:
+        """Whether this description repeats some of the training table's values."""
+        has_categories = bool(self.categories) and self.categories != (False, True)
+        return has_categories or self.origin != 0
+
+    def forgotten(self) -> "Column":
+        return replace(self, categories=(), variants=(), origin=0, is_forgotten=True)
 
     @property
     def is_coded(self) -> bool:
@@ -74,7 +103,12 @@ class Column:
     def codes(self) -> dict[Any, float]:
         """The code of each category. Dates with a zone are keyed in UTC, where no hour comes twice."""
         keys = (category.astimezone(dt.UTC) if has_zone(category) else category for category in self.categories)
-        return {key: float(code) for code, key in enumerate(keys)}
+        codes = {key: float(code) for code, key in enumerate(keys)}
+        return codes | {text: float(code) for text, code in self.variants}
+
+    @cached_property
+    def loose_codes(self) -> LooseIndex[float]:
+        return LooseIndex(self.codes.items() if self.is_loose else ())
 
     def decode(self, value: float) -> Any:
         """Turn an encoded value back into the user's: a float, a category, a Timestamp or a Timedelta.
@@ -106,7 +140,7 @@ class Column:
     def format(self, value: float) -> str:
         """Write a threshold or a code as a user should read it."""
         if math.isnan(value):
-            return "missing"
+            return "missing" if self.is_read else "not used"
         if self.kind == "number":
             # Fifteen digits hide rounding noise, but would drop the fraction or the last digits of a large number.
             return f"{value:.15g}" if abs(value) < 1e14 else repr(float(value)).removesuffix(".0")
@@ -117,8 +151,8 @@ class Column:
             return str(decoded).removesuffix(" 00:00:00")
         return str(decoded)
 
-    def encode(self, cells: Cells, unseen: Unseen) -> np.ndarray:
-        """Return one number for each row, in any real dtype. Unseen categories become NaN and are added to `unseen`."""
+    def encode(self, cells: Cells, findings: Findings) -> np.ndarray:
+        """Return one number for each row, in any real dtype. What cannot be read becomes NaN, and a finding."""
         if isinstance(cells, Plain):
             dtype_kind = cells.values.dtype.kind
             are_numbers = self.kind == "number" and dtype_kind in "biuf"
@@ -129,32 +163,100 @@ class Column:
                 return np.where(cells.missing, np.nan, cells.values)
             if (self.kind, dtype_kind) in (("datetime", "M"), ("duration", "m")):
                 return self._encode_times(cells)
-        return self._encode_distinct(as_coded(cells), unseen)
+        elif self.spelling:
+            column = self._for_batch(cells)
+            if isinstance(cells, Strings) or len(cells.values) > _FEW_TEXTS:
+                return column._encode_in_bulk(cells, findings)
+            return column._encode_distinct(cells, findings)
+        return self._encode_distinct(as_coded(cells), findings)
 
-    def encode_value(self, value: Any, unseen: Unseen) -> float:
-        """Encode a single value, as `encode` would in a column."""
+    def encode_value(self, value: Any, findings: Findings, n_cells: int = 1) -> float:
+        """Encode a single value, as `encode` would in a column that has it in so many cells."""
         value = native(value)
-        if is_missing(value):
+        if is_missing(value) or not self.is_read:
             return math.nan
         if self.is_coded:
-            return self._category_code(value, unseen)
+            return self._category_code(value, findings)
+        if isinstance(self.spelling, DateSpelling) and self.spelling.is_given and is_number(value):
+            value = str(value).removesuffix(".0")  # such as 20240305
+        if isinstance(value, str) and self.is_loose:
+            return self._encode_text(value, findings, n_cells)
         if isinstance(value, str) and not value.strip():
             return math.nan
-        if self.kind == "number":
-            try:
-                return float(value)
-            except (TypeError, ValueError, OverflowError):
-                raise self._mismatch_error(value, "Convert it with pandas.to_numeric.") from None
-        time = self.as_time(value)
-        if time is pd.NaT:
+        if self.kind != "number":
+            return self._encode_time(self.as_time(value))
+        try:
+            return float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise self._mismatch_error(value, "Convert it with pandas.to_numeric.") from None
+
+    def read_text(self, text: str) -> Any:
+        """The number, Timestamp or Timedelta that text spells in a loose column, or None."""
+        try:
+            return self.spelling.read(text) if self.spelling else self._time_reader.from_text(text)
+        except AmbiguousTextError as error:
+            remedy = "pandas.to_numeric" if self.kind == "number" else "pandas.to_datetime, giving its format"
+            raise ValueError(f"Column {self.name!r} has {text!r}, which {error}. Convert it with {remedy}.") from None
+        except (ValueError, OverflowError):
+            return None
+
+    def _encode_text(self, text: str, findings: Findings, n_cells: int) -> float:
+        found = self.read_text(text)
+        if found is not None:
+            return found if self.kind == "number" else self._encode_time(found)
+        if is_placeholder(text):
             return math.nan
-        self._check_zone(getattr(time, "tz", None) is not None)
-        seconds, extra_nanoseconds = divmod(nanoseconds(time), NANOSECONDS)
-        return float(seconds - self.origin) * NANOSECONDS + extra_nanoseconds
+        if not self.is_text:  # Training had no text here at all, so this is more likely a mistake than a remark.
+            remedy = "pandas.to_numeric" if self.kind == "number" else self._time_reader.remedy
+            raise self._mismatch_error(text, f"Convert it with {remedy}.")
+        findings.add_unread(self.name, text, n_cells)
+        return math.nan
+
+    def _for_batch(self, cells: Coded | Strings) -> "Column":
+        """This column, with what training left open settled by a batch of text, where nothing else can settle it.
+
+        Alone, a date such as 03/04/2024 is refused if training had no date of that shape. It is never guessed.
+        """
+        spelling = self.spelling
+        if isinstance(spelling, DateSpelling) and spelling.day_first is None and not spelling.is_given:
+            if not any(isinstance(value, str) and has_day_and_month(value) for value in sample_of(cells, _FEW_TEXTS)):
+                return self
+            texts = (value for value in as_coded(cells).values if isinstance(value, str))
+            return replace(self, spelling=replace(spelling, day_first=proves_day_first(texts)))
+        if isinstance(spelling, NumberSpelling) and not (spelling.unit and spelling.currency):
+            texts = (value for value in sample_of(cells, 4 * _FEW_TEXTS) if isinstance(value, str))
+            try:
+                return replace(self, spelling=spelling.pinned_by(texts))
+            except AmbiguousTextError as error:
+                raise ValueError(f"Column {self.name!r} has {error}. Convert them to one.") from None
+        return self
+
+    def _encode_in_bulk(self, cells: Coded | Strings, findings: Findings) -> np.ndarray:
+        """Parse the texts in the column's usual spellings at once, and the rest one by one."""
+        distinct = as_texts(cells)
+        if isinstance(self.spelling, DateSpelling):
+            dates = self.spelling.read_many(distinct.texts, is_zoned=self.zone is not None)
+            encoded = self._encode_times(Plain(dates, zone=self.zone))
+        else:
+            assert self.spelling
+            encoded = self.spelling.read_many(distinct.texts)
+        counts = distinct.counts()
+        others = np.flatnonzero(np.isnan(encoded) & (counts > 0))
+        values = distinct.value_at(others)
+        cells_by_value: Counter[Any] = Counter()  # A placeholder may be many of the texts.
+        for value, n_cells in zip(values, counts[others].tolist(), strict=True):
+            cells_by_value[value] += n_cells
+        by_value = {value: self.encode_value(value, findings, n_cells) for value, n_cells in cells_by_value.items()}
+        encoded[others] = [by_value.get(value, math.nan) for value in values]
+        return distinct.to_rows(encoded)
+
+    @property
+    def _time_reader(self) -> _TimeReader:
+        return _TIME_READERS["clock" if self.clock else self.kind]
 
     def as_time(self, value: Any) -> Any:
         """Convert a value to a Timestamp or a Timedelta. Text is accepted only in forms that have one meaning."""
-        from_object, from_text, remedy = _TIME_READERS["clock" if self.clock else self.kind]
+        from_object, from_text, remedy = self._time_reader
         try:
             time = from_text(value) if isinstance(value, str) else from_object(value)
         except (ValueError, OverflowError):
@@ -162,6 +264,13 @@ class Column:
         if time is None:
             raise self._mismatch_error(value, f"Convert it with {remedy}.")
         return time
+
+    def _encode_time(self, time: Any) -> float:
+        if time is pd.NaT:
+            return math.nan
+        self._check_zone(getattr(time, "tz", None) is not None)
+        seconds, extra_nanoseconds = divmod(nanoseconds(time), NANOSECONDS)
+        return float(seconds - self.origin) * NANOSECONDS + extra_nanoseconds
 
     def _encode_times(self, cells: Plain) -> np.ndarray:
         missing = np.isnat(cells.values)
@@ -172,25 +281,30 @@ class Column:
         encoded[missing] = np.nan
         return encoded
 
-    def _encode_distinct(self, cells: Coded, unseen: Unseen) -> np.ndarray:
+    def _encode_distinct(self, cells: Coded, findings: Findings) -> np.ndarray:
         """Encode each distinct value once, and then look the rows up."""
         encoded = list(map(self.codes.get, cells.values))
         if None in encoded:
             for position, n_rows in enumerate(cells.counts().tolist()):
                 if encoded[position] is None:
                     # A value that no row uses must cause no warning or error.
-                    encoded[position] = self.encode_value(cells.values[position], unseen) if n_rows else math.nan
+                    value = cells.values[position]
+                    encoded[position] = self.encode_value(value, findings, n_rows) if n_rows else math.nan
         return cells.to_rows(encoded, np.float32 if self.is_coded else np.float64)
 
     @cached_property
     def _matcher(self) -> Matcher:
         return Matcher(self.codes)
 
-    def _category_code(self, value: Any, unseen: Unseen) -> float:
+    def _category_code(self, value: Any, findings: Findings) -> float:
         """Return a category's code, even if another library or a trip through a file has changed the value's type."""
         code = self.codes.get(value)
+        if code is None:
+            code = self.loose_codes.find(value)
         if code is not None:
             return code
+        if self.is_loose and is_blank(value):
+            return math.nan
         if (is_number(value) or isinstance(value, bool)) and self._matcher.has_only_words:
             raise self._mismatch_error(value, "Pass the categories as text, spelt as they were in training.")
         code = self._matcher.find_code(value)
@@ -199,7 +313,7 @@ class Column:
                 value, "It could be any of several; pass the categories as they were in training."
             )
         if code is None:
-            unseen.setdefault(self.name, []).append(value)
+            findings.add_unseen(self.name, value)
             return math.nan
         return code
 
@@ -239,9 +353,16 @@ class Column:
             "zone": self.zone,
             "origin": self.origin,
         }
-        if self.clock:
-            state["clock"] = True
-        return state
+        optional = {
+            "clock": self.clock,
+            "loose": self.is_loose,
+            "text": self.is_text,
+            "spelling": self.spelling and asdict(self.spelling),
+            "variants": list(map(list, self.variants)),
+            "forgotten": self.is_forgotten,
+            "reason": self.reason,
+        }
+        return state | {key: value for key, value in optional.items() if value}
 
     @classmethod
     def from_state(cls, name: Hashable, state: dict[str, Any]) -> "Column":
@@ -249,8 +370,20 @@ class Column:
         categories = distinct_from_plain(state["categories"])
         zone = from_plain(state["zone"])
         column = cls(name, state["kind"], categories, zone, state["origin"], state.get("clock", False))
+        column = replace(
+            column,
+            is_loose=state.get("loose") is True,
+            is_text=state.get("text") is True,
+            spelling=_SPELLINGS[column.kind](**state["spelling"]) if "spelling" in state else None,
+            variants=tuple((str(text), code) for text, code in state.get("variants", ())),
+            is_forgotten=state.get("forgotten") is True,
+            reason=str(state.get("reason", "")),
+        )
         if (
-            column.kind not in get_args(Kind)
+            not all(type(code) is int and 0 <= code < len(categories) for _, code in column.variants)
+            or not (column.spelling is None or column.spelling.is_sound)
+            or (column.is_loose and column.kind in _SPELLINGS and column.spelling is None)
+            or column.kind not in get_args(Kind)
             or len(column.categories) > (MAX_CATEGORIES if column.is_coded else 0)
             or any(map(is_missing, column.categories))
             or not (column.zone is None or (column.kind == "datetime" and isinstance(column.zone, str)))

@@ -93,8 +93,25 @@ class FeatureMap:
         columns = []
         for (sources, transform), name in zip(self, self.names(self.inputs.names), strict=True):
             column = transform.column(*(self.inputs.columns[source] for source in sources))
-            columns.append(replace(column, name=name))
+            is_input = (
+                isinstance(transform, Identity) and self.inputs.named
+            )  # It keeps its label, which may not be text.
+            columns.append(column if is_input else replace(column, name=name))
         return Schema.of(columns)
+
+    @cached_property
+    def first_sources(self) -> np.ndarray:
+        """For each feature, the position of its first source."""
+        return np.arange(self.n_features) if self.is_identity else np.array([own.sources[0] for own in self._features])
+
+    @cached_property
+    def only_selects(self) -> bool:
+        """Whether every feature is an input as it is."""
+        return all(isinstance(feature.transform, Identity) for feature in self._features)
+
+    def with_inputs(self, inputs: Schema) -> "FeatureMap":
+        """The same features, of inputs that are described anew."""
+        return FeatureMap(inputs, None if self.is_identity else self._features)
 
     @property
     def n_categories(self) -> np.ndarray:
@@ -111,6 +128,8 @@ class FeatureMap:
         """The table of features, for an encoded table of inputs."""
         if self.is_identity:
             return inputs
+        if self.only_selects:
+            return inputs[:, self.first_sources]
         dense = inputs if isinstance(inputs, np.ndarray) else inputs.toarray()
         table = np.empty((len(dense), self.n_features), order="F")
         for position, (sources, transform) in enumerate(self):
@@ -156,7 +175,7 @@ class FeatureMap:
         if self.is_identity:
             yield input_groups, groups
             return
-        by_first_source = input_groups[[feature.sources[0] for feature in self]]
+        by_first_source = input_groups[self.first_sources]
         lacking = []
         for group in groups:
             is_own = np.array([group in input_groups[list(feature.sources)] for feature in self])
@@ -196,7 +215,15 @@ class FeatureMap:
 
 def choose_features(inputs: Schema) -> FeatureMap:
     """The features that a model of these inputs is fitted on."""
-    return FeatureMap(inputs)
+    return without_ignored(inputs)
+
+
+def without_ignored(inputs: Schema) -> FeatureMap:
+    """The map that takes each input as it is, unless it is ignored."""
+    ignored = {position for position, column in inputs.special.items() if column.kind == "ignored"}
+    if not ignored:
+        return FeatureMap(inputs)
+    return FeatureMap(inputs, [Feature((position,)) for position in range(inputs.n_columns) if position not in ignored])
 
 
 def transform_code(features: FeatureMap, position: int, table: dict[type, Any], language: str) -> Any:

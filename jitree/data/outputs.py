@@ -1,16 +1,26 @@
 """Checks and converts one output, which is one column of y, for regression or for classification."""
 
+from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from jitree.data.cells import Cells, Coded, Plain, as_coded, value_counts
+from jitree.data.cells import Cells, Coded, Plain, as_coded, sample_of, value_counts
 from jitree.data.column import Column
+from jitree.data.evidence import N_QUANTILES
+from jitree.data.findings import Findings
+from jitree.data.folding import folded, trimmed, usual_spellings
+from jitree.data.guessing import number_column
 from jitree.data.limits import MAX_CLASSES, examples, refuse_above, warn
-from jitree.data.suspicions import check_classes
-from jitree.data.values import is_number, objects, sorted_values
+from jitree.data.spelt_numbers import split_number
+from jitree.data.suspicions import BLANK_LABELS
+from jitree.data.values import is_missing, is_number, objects, sorted_values
 
 _MANY_CLASSES = 1000  # Up to this many classes, a fit is cheap even if each has only one row.
+_MANY_LETTERS = 8  # So many letters in both cases are an alphabet, and not grades typed carelessly.
+_SAMPLE_ROWS = 200
 _FEW_ROWS = 20  # Up to this many rows, it is no surprise if most have a class of their own.
 
 
@@ -25,13 +35,48 @@ def require_finite(values: np.ndarray) -> np.ndarray:
 
 
 def as_numbers(cells: Cells) -> np.ndarray:
-    """Return a regression output as finite float64."""
+    """Return a regression output as finite float64. It may be spelt as people do, like a column of X."""
+    return require_finite(_numbers(cells))
+
+
+def _numbers(cells: Cells) -> np.ndarray:
+    column = Column("y")
+    if isinstance(cells, Coded) and not all(map(is_number, cells.values)):
+        column = replace(
+            number_column("y", sample_of(cells, _SAMPLE_ROWS), ""), is_text=False
+        )  # Other text is refused.
     try:
-        values = Column("y").encode(cells, {})
+        return column.encode(cells, Findings()).astype(np.float64, copy=False)
     except ValueError:
-        found = examples(value for value in value_counts(as_coded(cells)) if not is_number(value))
+        values = value_counts(as_coded(cells))
+        found = examples(value for value in values if not is_number(value) and not split_number(str(value)))
+        found = found or examples(values)
         raise ValueError(f"A regressor needs numbers, but y has {found}. Convert y, or use a classifier.") from None
-    return require_finite(values.astype(np.float64, copy=False))
+
+
+def missing_cells(cells: Cells) -> np.ndarray:
+    """Which of an output's cells are missing, or hold only spaces."""
+    if isinstance(cells, Plain):
+        is_missing_value = cells.values != cells.values
+        return is_missing_value if cells.missing is None else cells.missing | is_missing_value
+    coded = as_coded(cells)
+    is_empty = [is_missing(value) or (isinstance(value, str) and value.isspace()) for value in coded.values]
+    return np.array([*is_empty, True])[coded.codes] if any(is_empty) else coded.codes < 0
+
+
+def strata_of(cells: Cells, are_classes: bool) -> np.ndarray:
+    """For `Evidence`: each row's class or quantile."""
+    if are_classes:
+        coded = as_coded(cells)
+        keys = pd.Series([folded(value) if isinstance(value, str) else value for value in coded.values], dtype=object)
+        codes = pd.factorize(keys)[0] if keys.nunique() > 1 else np.arange(len(keys))
+        return np.append(codes, -1)[coded.codes]
+    values = _numbers(cells)
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return np.full(len(values), -1)
+    edges = np.unique(np.quantile(known, np.arange(1, N_QUANTILES) / N_QUANTILES, method="lower"))
+    return np.where(np.isnan(values), -1, edges.searchsorted(values))
 
 
 def as_labels(cells: Cells) -> Coded:
@@ -78,13 +123,27 @@ def learn_classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:
             f"The number of unique classes is greater than 50% of the number of samples ({len(counts)} in {n_rows} "
             "rows). If y is a quantity, use a regressor."
         )
-    labels = sorted_values(counts)
-    check_classes({label: counts[label] for label in labels})
+    labels = sorted_values(counts if cells.declared else _usual_labels(counts))
+    if not cells.declared:
+        BLANK_LABELS.check("y", labels)
     if dtype is None:
         label_types = {type(label) for label in labels}
         are_plain_numbers = label_types in ({bool}, {int}, {float}, {int, float})
         dtype = np.array(labels).dtype if are_plain_numbers else np.dtype(object)
     return label_array(labels, dtype)
+
+
+def _usual_labels(counts: dict[Any, int]) -> list[Any]:
+    """The commonest spelling of each class. Case is kept where the labels are an alphabet, or would all be one."""
+    keys = Counter(folded(text) for text in {trimmed(label) for label in counts if isinstance(label, str)})
+    n_cased_letters = sum(len(key) == 1 and n_spellings > 1 for key, n_spellings in keys.items())
+    case_matters = n_cased_letters >= _MANY_LETTERS or (len(keys) == 1 and len(next(iter(keys))) <= 2)
+
+    def differ(candidates: list[list[str]], n_tests: int) -> bool:
+        return case_matters and len({trimmed(spellings[0]) for spellings in candidates}) > 1
+
+    usual = usual_spellings(counts, differ)
+    return [label for label in counts if label not in usual]
 
 
 def label_array(labels: list[Any], dtype: np.dtype) -> np.ndarray:

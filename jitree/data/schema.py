@@ -7,21 +7,25 @@ to make few calls, so do not factor them further.
 import operator
 import struct
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import sparse
 
 from jitree._cached import cached_property
 from jitree.data.cells import Cells, fits_float32
-from jitree.data.column import Column, Unseen
-from jitree.data.disguises import may_round
-from jitree.data.infer import chosen_categorical, learn_column
+from jitree.data.column import Column
+from jitree.data.findings import Findings
+from jitree.data.folding import LooseIndex
 from jitree.data.labels import absent_columns_error, all_text, can_match_by_name, spelling_hint
 from jitree.data.limits import MAX_COLUMNS, examples, warn
-from jitree.data.suspicions import check_integers
+from jitree.data.spelt_numbers import SCALES
 from jitree.data.table import Table, canonical_sparse, float_array, open_table
 from jitree.data.values import DAMAGE, distinct_from_plain, objects, to_plain
 
@@ -40,9 +44,12 @@ class Schema:
     """The columns of a training table.
 
     `labels` is None for an array. The schema is then not `named`, and its labels are the columns' positions.
-    `special` maps a position to its `Column`, only for the columns that are not plain numbers, so a wide numeric table
-    needs no object for each column. `underscored` says that the labels may have underscores where the user's have
-    spaces, as in a model from LightGBM.
+    `described` maps a position to its `Column`, except for columns of plain numbers, so a wide numeric table needs no
+    object for each column. `underscored` says that the labels may have underscores where the user's have spaces, as in
+    a model from LightGBM.
+
+    `scales` has a key of `spelt_numbers.SCALES` for each column. A schema that has them is *loose*: its labels match
+    whatever their case and outer spaces, and its columns of plain numbers also read spelt ones.
 
     In the methods, `owner` is the name by which messages call the estimator.
     """
@@ -51,63 +58,52 @@ class Schema:
         self,
         n_columns: int,
         labels: Sequence[Hashable] | None = None,
-        special: Mapping[int, Column] | None = None,
+        described: Mapping[int, Column] | None = None,
         underscored: bool = False,
+        scales: str = "",
     ) -> None:
         self.n_columns = n_columns
         self.named = labels is not None
         self.labels: Sequence[Hashable] = range(n_columns) if labels is None else list(labels)
-        self.special = dict(special or {})
+        self.described = dict(described or {})
+        self.special = {position: column for position, column in self.described.items() if column.kind != "number"}
         self.underscored = underscored
+        self.scales = scales
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.n_columns, self.labels if self.named else None, self.special, self.underscored)
+        labels = self.labels if self.named else None
+        return Schema, (self.n_columns, labels, self.described, self.underscored, self.scales)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self.__reduce__() == other.__reduce__()
 
     @classmethod
-    def of(cls, columns: Sequence[Column], named: bool = True) -> "Schema":
+    def of(cls, columns: Sequence[Column], named: bool = True, scales: str = "") -> "Schema":
         """Make a schema from the description of every column."""
         labels = [column.name for column in columns] if named else None
-        special = {position: column for position, column in enumerate(columns) if column.kind != "number"}
-        return cls(len(columns), labels, special)
+        return cls(len(columns), labels, _not_plain(columns), scales=scales)
 
-    @classmethod
-    def learn(cls, X: Any, categorical_features: Any = "from_dtype") -> tuple["Schema", Encoded]:
-        """Infer the schema of a training table. Return it with the encoded table."""
-        table = open_table(X)
-        n_columns = table.shape[1]
-        labels = table.labels
-        refuse_repeated(labels or ())
-        categorical = chosen_categorical(categorical_features, labels, n_columns)
-
-        if sparse.issparse(table.data):
-            if categorical:
-                raise ValueError("categorical_features is not supported with sparse input; pass a dense table.")
-            matrix = canonical_sparse(table.data)
-            if table.data.format in ("csr", "csc", "coo"):  # In these formats, `data` is an array of the values.
-                check_integers("of the sparse X", table.data.data)
-            return cls(n_columns), matrix
-
-        # A table of numbers is taken whole, unless it has huge integers, whose warning must name their column.
-        numbers = None if categorical else table.numbers()
-        if numbers is not None and not may_round(numbers):
-            return cls(n_columns, labels), float_array(numbers)
-
-        columns = []
-        encoded = []
-        for position, cells in enumerate(table.columns()):
-            name = labels[position] if labels else position
-            column, cells = learn_column(name, cells, position in categorical)
-            columns.append(column)
-            encoded.append(column.encode(cells, {}))
-        return cls.of(columns, named=labels is not None), _stack_columns(encoded)
+    def with_columns(self, columns: Sequence[Column]) -> "Schema":
+        labels = self.labels if self.named else None
+        return Schema(self.n_columns, labels, _not_plain(columns), self.underscored, self.scales)
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
         """The description of every column, including those of plain numbers."""
-        return tuple(self.special.get(position) or Column(label) for position, label in enumerate(self.labels))
+        return tuple(map(self._column, range(self.n_columns)))
+
+    def _column(self, position: int) -> Column:
+        column = self.described.get(position) or Column(self.labels[position])
+        if column.kind != "number" or column.spelling or not self.scales:
+            return column
+        return replace(column, is_loose=True, spelling=SCALES[self.scales[position]])
+
+    @cached_property
+    def read_positions(self) -> Sequence[int]:
+        """The columns that predictions need."""
+        unread = {position for position, column in self.special.items() if not column.is_read}
+        every = range(self.n_columns)
+        return [position for position in every if position not in unread] if unread else every
 
     @cached_property
     def names(self) -> list[str]:
@@ -144,11 +140,22 @@ class Schema:
 
     def _is_row(self, X: Mapping[Any, Any]) -> bool:
         """Say whether a dict holds single values, not columns. Keys that the model does not read may hold anything."""
-        values = [X[label] for label in self.labels if label in X] or X.values()
-        return not any(map(pd.api.types.is_list_like, values))
+        labels = (self.labels[position] for position in self.read_positions)
+        values = [X[label] for label in labels if label in X] or X.values()
+        return not any(map(is_list_like, values))
+
+    def as_table(self, X: Any) -> Table:
+        """Open a table, or make a table of one row."""
+        if isinstance(X, pd.Series):
+            X = X.to_dict() if self.named and can_match_by_name(X.index.tolist(), self.labels) else X.tolist()
+        if isinstance(X, Mapping) and self._is_row(X):
+            X = [dict(X)]
+        elif isinstance(X, list | tuple | np.ndarray) and len(X) == self.n_columns and not is_list_like(X[0]):
+            X = objects(X)[None]
+        return open_table(X)
 
     def encode_aligned(self, table: Table, owner: str, report: Callable[[str], None] = warn) -> Encoded:
-        """Encode a table whose columns are in the training order. `report` gets any warning of unseen categories."""
+        """Encode a table that `aligned` gave. `report` gets any warning of cells that are treated as missing."""
         if not self.special:
             numbers = table.numbers()
             if numbers is not None:
@@ -158,18 +165,26 @@ class Schema:
                 names = examples(column.name for column in self.special.values())
                 raise ValueError(f"X is sparse, but {owner} was fitted on columns that are not numbers ({names}).")
             return canonical_sparse(table.data)
-        unseen: Unseen = {}
-        encoded = self.encode_cells(table.columns(), unseen)
-        warn_of_unseen(unseen, report)
+        findings = Findings()
+        has_unread = table.shape[1] > len(self.read_positions)
+        encoded = self.encode_cells(
+            table.columns(self.read_positions if has_unread else None), table.shape[0], findings
+        )
+        findings.report(report)
         return encoded
 
-    def encode_cells(self, columns: Iterable[Cells], unseen: Unseen) -> np.ndarray:
-        """Encode columns that are in the training order. Add unseen categories to `unseen` for the caller to report."""
-        encoded = [column.encode(cells, unseen) for column, cells in zip(self.columns, columns, strict=True)]
-        return _stack_columns(encoded)
+    def encode_cells(self, columns: Iterable[Cells], n_rows: int, findings: Findings) -> np.ndarray:
+        """Encode the columns of `read_positions`, in their order. The other columns are missing throughout."""
+        encoded: list[np.ndarray | None] = [None] * self.n_columns
+        for position, cells in zip(self.read_positions, columns, strict=True):
+            encoded[position] = self.columns[position].encode(cells, findings)
+        return stack_columns(encoded, n_rows)
 
     def aligned(self, table: Table, owner: str) -> Table:
-        """Put the table's columns in the training order: by name if both sides have names, and else by position."""
+        """Put the table's columns in the training order: by name if both sides have names, and else by position.
+
+        The result has either all the training columns, or only those of `read_positions`.
+        """
         labels = table.labels
         if labels is not None and self.named:
             if labels == self.labels:
@@ -187,18 +202,51 @@ class Schema:
             warn(f"X has feature names, but {owner} was fitted without feature names. {by_position}")
         return table
 
+    def places_in(self, table: Table) -> list[int | None]:
+        """Where a table has each training column, or None if it lacks it."""
+        if table.labels is not None and self.named and can_match_by_name(table.labels, self.labels):
+            return self._places(table.labels)
+        return list(range(self.n_columns)) if table.shape[1] == self.n_columns else [None] * self.n_columns
+
     def positions(self, labels: list[Hashable], owner: str) -> list[int]:
-        """Return the position of each training column among `labels`. Refuse if one is absent or repeated."""
-        labels = self._spelt_as_trained(labels)
-        position_of = {label: position for position, label in enumerate(labels)}
-        wanted = set(self.labels)
-        if len(position_of) < len(labels):
-            refuse_repeated(label for label in labels if label in wanted)
-        absent = [label for label in self.labels if label not in position_of]
-        if absent:
-            unused = tuple(label for label in labels if label not in wanted)
+        """Return where `labels` has each column that is read. Refuse if one is absent or repeated."""
+        places = self._places(labels)
+        found = [place for position in self.read_positions if (place := places[position]) is not None]
+        if len(found) < len(self.read_positions):
+            absent = [self.labels[position] for position in self.read_positions if places[position] is None]
+            unused = tuple(label for place, label in enumerate(labels) if place not in places)
             raise absent_columns_error(absent, unused, owner)
-        return [position_of[label] for label in self.labels]
+        return found
+
+    def _places(self, labels: list[Hashable]) -> list[int | None]:
+        labels = self._spelt_as_trained(labels)
+        place_of = {label: place for place, label in enumerate(labels)}
+        if len(place_of) < len(labels):
+            wanted = {self.labels[position] for position in self.read_positions}
+            refuse_repeated(label for label in labels if label in wanted)
+        places = list(map(place_of.get, self.labels))
+        if None in places:
+            for label, position in self._loose_matches(place_of).items():
+                places[position] = place_of[label]
+        return places
+
+    def _loose_matches(self, labels: Collection[Hashable]) -> dict[Hashable, int]:
+        """The labels that are an absent training column's but for case, spaces or Unicode form; and its position."""
+        matches: dict[int, Hashable] = {}
+        for label in labels:
+            position = self._loose_labels.find(label)
+            if position is None or self.labels[position] in labels:
+                continue
+            if matches.setdefault(position, label) != label and self.columns[position].is_read:
+                raise ValueError(
+                    f"X has the columns {matches[position]!r} and {label!r}, and either could be "
+                    f"{self.labels[position]!r}. Rename or drop one."
+                )
+        return {label: position for position, label in matches.items()}
+
+    @cached_property
+    def _loose_labels(self) -> LooseIndex[int]:
+        return LooseIndex((label, position) for position, label in enumerate(self.labels) if self.scales)
 
     def _spelt_as_trained(self, labels: list[Hashable]) -> list[Hashable]:
         return [str(label).replace(" ", "_") for label in labels] if self.underscored else labels
@@ -243,6 +291,9 @@ class Schema:
         anything but a float or an int, it returns NotImplemented, which the packing function refuses.
         """
         converters = [(1.0).__mul__ if codes is None else codes.__getitem__ for codes in self._codes_by_column]
+        for position, column in self.special.items():
+            if not column.is_read:
+                converters[position] = partial(next, repeat(np.nan))  # It takes any value, and gives NaN.
         return struct.Struct(f"{self.n_columns}d").pack, converters
 
     def _encode_sequence(self, row: Any) -> np.ndarray:
@@ -262,39 +313,43 @@ class Schema:
 
         Python's numbers and known categories are handled inline. Only other values cost a call to their `Column`.
         """
-        unseen: Unseen = {}
-        n_absent = 0
+        findings = None
+        absent = []
         try:
             for position, codes in enumerate(self._codes_by_column):
                 value = values[position]
                 if codes is None:
                     if type(value) is float or type(value) is int:
                         continue
-                else:
+                elif codes:
                     code = codes.get(value)
                     if code is not None:
                         values[position] = code
                         continue
                 if value is _ABSENT:
                     values[position] = np.nan
-                    n_absent += 1
+                    absent.append(position)
                 else:
-                    values[position] = self.columns[position].encode_value(value, unseen)
+                    findings = findings or Findings()
+                    values[position] = self.columns[position].encode_value(value, findings)
         except TypeError:
             raise TypeError(f"Column {self.labels[position]!r} needs a single value, not {value!r}.") from None
-        if n_absent and len(row) > self.n_columns - n_absent:
-            self._check_for_misspelt_keys(row)
-        if unseen:
-            warn_of_unseen(unseen)
+        if absent and len(row) > self.n_columns - len(absent):  # The row lacks some columns, and has other keys.
+            matches = self._loose_matches(row)
+            if matches:
+                respelt = {key: value for key, value in row.items() if key not in matches}
+                return self.encode_row(respelt | {self.labels[position]: row[key] for key, position in matches.items()})
+            self._check_for_misspelt_keys(row, absent)
+        if findings:
+            findings.report()
         return np.array(values, np.float64)
 
-    def _check_for_misspelt_keys(self, row: Mapping[Any, Any]) -> None:
-        """Check a row that both lacks some columns and has keys that the model does not read."""
-        absent = [label for label in self.labels if label not in row]
+    def _check_for_misspelt_keys(self, row: Mapping[Any, Any], absent: list[int]) -> None:
+        labels = [self.labels[position] for position in absent if self.columns[position].is_read]
         if len(absent) == self.n_columns:
-            raise ValueError(f"The row has none of the model's columns ({examples(absent)}); it has {examples(row)}.")
+            raise ValueError(f"The row has none of the model's columns ({examples(labels)}); it has {examples(row)}.")
         unused = tuple(key for key in row if key not in self.labels)
-        for label in absent:
+        for label in labels:
             hint = spelling_hint(label, unused, _SIMILARITY_TO_WARN)
             if hint:
                 warn(f"The row has no {label!r}{hint}, so that value is treated as missing.")
@@ -306,10 +361,12 @@ class Schema:
         state: dict[str, Any] = {
             "n_columns": self.n_columns,
             "labels": list(map(to_plain, self.labels)) if self.named else None,
-            "columns": [{"position": position, **column.to_state()} for position, column in self.special.items()],
+            "columns": [{"position": position, **column.to_state()} for position, column in self.described.items()],
         }
         if self.underscored:
             state["underscored"] = True
+        if self.scales:
+            state["scales"] = self.scales
         return state
 
     @classmethod
@@ -322,16 +379,19 @@ class Schema:
                 raise ValueError("the number of columns is out of range")
             if labels is not None and len(labels) != n_columns:
                 raise ValueError("there is not one label for each column")
-            special: dict[int, Column] = {}
+            described: dict[int, Column] = {}
             for column_state in state["columns"]:
                 position = column_state["position"]
-                if type(position) is not int or not 0 <= position < n_columns or position in special:
+                if type(position) is not int or not 0 <= position < n_columns or position in described:
                     raise ValueError("a column's position is out of range or repeated")
                 name = labels[position] if labels else position
-                special[position] = Column.from_state(name, column_state)
+                described[position] = Column.from_state(name, column_state)
+            scales = state.get("scales", "")
+            if type(scales) is not str or len(scales) not in (0, n_columns) or not set(scales) <= SCALES.keys():
+                raise ValueError("there is not one scale for each column")
         except DAMAGE as error:
             raise ValueError(f"The stored description of the columns is damaged: {error!r}") from None
-        return cls(n_columns, labels, special, underscored=state.get("underscored") is True)
+        return cls(n_columns, labels, described, state.get("underscored") is True, scales)
 
 
 def refuse_repeated(labels: Iterable[Hashable]) -> None:
@@ -341,17 +401,14 @@ def refuse_repeated(labels: Iterable[Hashable]) -> None:
         raise ValueError(f"X has more than one column named {examples(repeated)}; column names must be unique.")
 
 
-def warn_of_unseen(unseen: Unseen, report: Callable[[str], None] = warn) -> None:
-    """Give one warning that lists the unseen categories of all the columns, if there are any."""
-    if unseen:
-        found = "; ".join(f"{examples(values, 5)} in column {name!r}" for name, values in unseen.items())
-        report(f"Categories unseen in training are treated as missing: {found}.")
+def _not_plain(columns: Sequence[Column]) -> dict[int, Column]:
+    return {position: own for position, own in enumerate(columns) if own.kind != "number" or own.is_text or own.reason}
 
 
-def _stack_columns(columns: list[np.ndarray]) -> np.ndarray:
-    """Join encoded columns into a column-major matrix, which is float32 if that loses nothing."""
-    dtype = np.float32 if all(map(fits_float32, columns)) else np.float64
-    matrix = np.empty((len(columns[0]), len(columns)), dtype, order="F")
+def stack_columns(columns: list[np.ndarray | None], n_rows: int) -> np.ndarray:
+    """Join encoded columns into a column-major matrix, which is float32 if that loses nothing. None is all missing."""
+    dtype = np.float32 if all(values is None or fits_float32(values) for values in columns) else np.float64
+    matrix = np.empty((n_rows, len(columns)), dtype, order="F")
     for position, values in enumerate(columns):
-        matrix[:, position] = values
+        matrix[:, position] = np.nan if values is None else values
     return matrix

@@ -1,6 +1,6 @@
 """Every warning that a fit is probably not what its author meant, as one table of rules.
 
-A rule must stay rare, and cheap: a test runs them all on the real tables, and a benchmark times them.
+A rule must stay rare, and cheap: a test runs them all on the real tables.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitree.data import disguises
+from jitree.data import detectors
 from jitree.data.limits import examples, warn
 
 
@@ -26,49 +26,18 @@ class Suspicion(NamedTuple):
         return bool(found)
 
 
-_UNORDERED = "so it is treated as categories, in no order"
-_KEEP = "or name it in categorical_features to keep it as it is"
-
-DATES = Suspicion(
-    disguises.dates,
-    f"{{0}} is text that looks like dates ({{1}}), {_UNORDERED}. Convert it with pandas.to_datetime, {_KEEP}.",
-)
-NUMBERS = Suspicion(
-    disguises.numbers,
-    f"{{0}} is nearly all numbers but has text ({{1}}), {_UNORDERED}. Convert it with pandas.to_numeric or read_csv's "
-    f"na_values, decimal and thousands, {_KEEP}.",
-)
-MEASURES = Suspicion(
-    disguises.measures,
-    f"{{0}} is numbers with a unit ({{1}}), {_UNORDERED}. Take the unit off and use pandas.to_numeric, {_KEEP}.",
-)
-IDENTIFIERS = Suspicion(
-    disguises.identifiers,
-    "{0} has a different text in nearly every row ({1}), like an identifier. A tree can memorise it but learns nothing "
-    "from it: drop the column.",
-)
-PLACEHOLDERS = Suspicion(
-    disguises.placeholders,
-    "{0} has {1}, which looks like a missing value but is treated as a category of its own. If it is one, replace it "
-    "with None, as with Series.replace or read_csv's na_values.",
-)
-TWINS = Suspicion(
-    disguises.twins,
-    "{0} that differ only in case or spaces, or in how accents and other Unicode forms are stored ({1}), and they are "
-    "kept apart. If they are the same, merge them, as with .str.normalize('NFKC').str.strip().str.lower().",
+BLANK_LABELS = Suspicion(
+    detectors.blank_labels,
+    "{0} has the class {1}, which looks like a missing value. If it is one, drop those rows; if not, pass y as a "
+    "pandas categorical.",
 )
 ROUNDED = Suspicion(
-    disguises.rounded,
-    "{0} has integers too large for float64 to tell from their neighbours ({1}). Subtract an offset, or name it in "
-    "categorical_features; drop it if it is an identifier.",
-)
-ROW_NUMBERS = Suspicion(
-    disguises.row_numbers,
-    "Column {1} of {0} numbers the rows, like an identifier. If the table was sorted, a tree will learn that order and "
-    "nothing else: drop the column, or pass index_col to read_csv.",
+    detectors.rounded,
+    "{0} has integers too large for float64 to tell from their neighbours ({1}). Subtract an offset, or give it the "
+    "type 'category' or 'ignore' in column_types.",
 )
 REORDERED = Suspicion(
-    disguises.reordered,
+    detectors.reordered,
     "{0} has X's index in another order (it starts {1}), but rows are matched by position. If the index is what pairs "
     "them, pass {0}.loc[X.index]; if not, pass {0}.to_numpy().",
 )
@@ -89,12 +58,6 @@ ALWAYS_DRAWN = Suspicion(
     "help. Use class_weight='balanced_subsample', which draws rows evenly and weighs them afterwards; or oob_curve, "
     "which judges such a forest on folds.",
 )
-RARE_VALUES = Suspicion(
-    list,
-    "{0} splits on column {1} by values that have only a few rows each, which fits noise. Drop the column, or pass "
-    'categorical_split="discounted".',
-)
-WHOLLY_MISSING = Suspicion(list, "{0} cannot fill column {1}, which has no known value, and leaves it as it is.")
 STUCK = Suspicion(
     list,
     'The model nearly always names the class {1}, so its error rate cannot move and says little. Pass {0}="brier", '
@@ -109,26 +72,6 @@ FALLING_QUANTILES = Suspicion(
     list,
     "{0} come from the training targets, so they need not follow monotonic_cst in column {1}. Only predict does.",
 )
-
-
-def check_categories(name: Hashable, counts: disguises.Counts, declared: bool, chosen: bool = False) -> None:
-    """Give at most one warning about a categorical column.
-
-    A column is `chosen` if `categorical_features` names it, and `declared` if it is chosen or has a categorical dtype.
-    """
-    if not disguises.texts(counts):
-        return
-    rules = [] if declared else [DATES, NUMBERS, MEASURES]
-    rules.append(IDENTIFIERS)
-    if not chosen:
-        rules.append(PLACEHOLDERS)
-    if not any(rule.check(f"Column {name!r}", counts) for rule in rules):
-        TWINS.check(f"Column {name!r} has categories", counts)
-
-
-def check_classes(counts: disguises.Counts) -> None:
-    if not PLACEHOLDERS.check("y", counts):
-        TWINS.check("y has classes", counts)
 
 
 def check_integers(name: Hashable, integers: np.ndarray | list[int]) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,12 +34,17 @@ class Table(NamedTuple):
             data = [self.data[position] for position in positions]
         return Table(data, (self.shape[0], len(labels)), labels, self.read_column)
 
-    def columns(self) -> Iterator[Cells]:
-        """Read the columns of a dense table, one at a time."""
+    def columns(self, positions: Sequence[int] | None = None) -> Iterator[Cells]:
+        """Read the columns of a dense table, one at a time: all of them, or those at these ascending positions."""
         if self.labels is None:
-            return map(from_numpy, self.data.T, range(self.shape[1]))
-        columns = (series for _, series in self.data.items()) if isinstance(self.data, pd.DataFrame) else self.data
-        return map(self.read_column, columns, self.labels)
+            columns = self.data.T
+        else:
+            columns = (series for _, series in self.data.items()) if isinstance(self.data, pd.DataFrame) else self.data
+        labelled = zip(columns, self.labels or range(self.shape[1]), strict=True)
+        if positions is not None:
+            wanted = set(positions)
+            labelled = (pair for position, pair in enumerate(labelled) if position in wanted)  # type: ignore[assignment]
+        return starmap(self.read_column, labelled)
 
     def numbers(self) -> np.ndarray | None:
         """Return the whole table as one array of numbers, or None if its columns must be read one by one."""
@@ -100,6 +106,8 @@ def open_frame(data: Any) -> Table | None:
 
 def open_table(X: Any) -> Table:
     """Wrap `X` as a table. Refuse it unless it is two-dimensional, not empty, and within the limits on size."""
+    if isinstance(X, Table):
+        return X
     table = open_frame(X)
     if table is None:
         data = X if sparse.issparse(X) else as_array(X)

@@ -1,23 +1,52 @@
-"""The other inputs of a fit: targets, groups and weights. Each is checked and turned into an array of numbers."""
+"""The targets of a fit, checked and turned into an array of numbers."""
 
 import re
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jitree.data.cells import Cells, Coded, Plain, as_coded, from_arrow, from_numpy, from_pandas
+from jitree.data.cells import Coded, Plain, as_coded, from_arrow, from_numpy, from_pandas
+from jitree.data.evidence import Evidence
+from jitree.data.folding import LooseIndex
 from jitree.data.limits import MAX_CLASSES, examples
-from jitree.data.outputs import as_labels, as_numbers, label_array, learn_classes, require_finite
+from jitree.data.outputs import (
+    as_labels,
+    as_numbers,
+    label_array,
+    learn_classes,
+    missing_cells,
+    require_finite,
+    strata_of,
+)
 from jitree.data.table import as_array, open_frame
 from jitree.data.values import DAMAGE, distinct_from_plain, from_plain, native, to_plain
 
 _EVENT_FIELD = re.compile("event|status|cens", re.I)  # The usual names of a survival target's event indicator.
 _RARE_SHARE = 0.2  # Of two classes, one with less than this share of the rows is rare.
+
+
+class Outputs(NamedTuple):
+    """The columns of a user's y, read but not yet encoded."""
+
+    cells: list[Plain | Coded]
+    names: tuple[Hashable, ...] | None  # Their labels, if y has any.
+    text_dtype: np.dtype | None  # y's dtype, if that is one of NumPy's for text.
+
+    def missing_rows(self) -> np.ndarray:
+        """Which rows have no target at all."""
+        return reduce(np.logical_and, map(missing_cells, self.cells))
+
+    def take(self, rows: np.ndarray) -> "Outputs":
+        return self._replace(cells=[cells.take(rows) for cells in self.cells])
+
+    def evidence(self, are_classes: bool) -> Evidence:
+        return Evidence(partial(strata_of, self.cells[0], are_classes), are_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +60,13 @@ class Target:
     classes: tuple[np.ndarray, ...] | None  # The sorted labels of each output, or None for regression.
     n_outputs: int
     names: tuple[Hashable, ...] | None = None  # The labels of y's columns, if it had any.
+    is_loose: bool = False  # Labels match whatever their case, outer spaces or Unicode form.
 
     @classmethod
     def learn(cls, y: Any, n_rows: int, classify: bool) -> tuple["Target", np.ndarray]:
         """Describe the training targets, and encode them as a new float64 array shaped (rows, outputs)."""
-        outputs, names, text_dtype = read_outputs(y, n_rows)
+        outputs, names, text_dtype = read_outputs(y, n_rows, is_regression=not classify)
         if not classify:
-            _refuse_survival_target(y)
             return cls(None, len(outputs), names), np.column_stack([as_numbers(cells) for cells in outputs])
         coded = [as_labels(cells) for cells in outputs]
         # The classes keep y's NumPy dtype, if it has one. Dates with a time zone have none.
@@ -45,7 +74,7 @@ class Target:
             cells.values.dtype if isinstance(cells, Plain) and not cells.zone else text_dtype for cells in outputs
         ]
         classes = tuple(map(learn_classes, coded, dtypes))
-        target = cls(classes, len(outputs), names)
+        target = cls(classes, len(outputs), names, is_loose=True)
         return target, target._class_codes(coded)
 
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
@@ -62,6 +91,8 @@ class Target:
         for classes, cells in zip(self.classes or (), outputs, strict=True):
             code_of = {native(label): code for code, label in enumerate(classes)}
             codes = [np.nan if pd.isna(label) is True else code_of.get(label, -1) for label in cells.values]
+            if self.is_loose and -1 in codes:
+                codes = _loose_codes(cells.values, codes, code_of)
             encoded.append(require_finite(cells.to_rows(codes)))
         return np.column_stack(encoded)
 
@@ -103,6 +134,7 @@ class Target:
             "classes": None if self.classes is None else list(map(_classes_to_state, self.classes)),
             "n_outputs": self.n_outputs,
             "names": None if self.names is None else list(map(to_plain, self.names)),
+            "loose": self.is_loose,
         }
 
     @classmethod
@@ -118,7 +150,18 @@ class Target:
                 raise ValueError("there is not one entry for each output")
         except DAMAGE as error:
             raise ValueError(f"The stored description of the target is damaged: {error!r}") from None
-        return cls(classes, n_outputs, names)
+        return cls(classes, n_outputs, names, state.get("loose") is True)
+
+
+def _loose_codes(labels: list[Any], codes: list[Any], code_of: dict[Any, int]) -> list[Any]:
+    """The codes, with those of -1 looked up again whatever their case and spaces. True is spelt as "True" for this."""
+
+    def spelt(label: Any) -> Any:
+        return str(label) if isinstance(label, bool) else label
+
+    loosely = LooseIndex((spelt(label), code) for label, code in code_of.items())
+    found = (loosely.find(spelt(label)) if code == -1 else code for label, code in zip(labels, codes, strict=True))
+    return [-1 if code is None else code for code in found]
 
 
 def _classes_to_state(labels: np.ndarray) -> dict[str, Any]:
@@ -137,8 +180,11 @@ def _classes_from_state(state: dict[str, Any]) -> np.ndarray:
     return array
 
 
-def read_outputs(y: Any, n_rows: int) -> tuple[list[Cells], tuple[Hashable, ...] | None, np.dtype | None]:
-    """Return y's columns, their labels if it has any, and y's dtype if that is one of NumPy's for text."""
+def read_outputs(y: Any, n_rows: int, is_regression: bool = False) -> Outputs:
+    if isinstance(y, Outputs):
+        return y
+    if is_regression:
+        _refuse_survival_target(y)
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -171,7 +217,7 @@ def read_outputs(y: Any, n_rows: int) -> tuple[list[Cells], tuple[Hashable, ...]
         raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_rows} rows and y has {length}.")
     if not outputs:
         raise ValueError("y has no columns.")
-    return outputs, names, text_dtype
+    return Outputs([cells if isinstance(cells, Plain) else as_coded(cells) for cells in outputs], names, text_dtype)
 
 
 def _refuse_survival_target(y: Any) -> None:
@@ -185,106 +231,3 @@ def _refuse_survival_target(y: Any) -> None:
             f"y is a structured array with the fields {examples(fields)}, like a survival target with the event "
             f"{events[0]!r}. jitree has no survival trees. If the fields are separate outputs, pass pd.DataFrame(y)."
         )
-
-
-def group_codes(groups: Any, n_rows: int) -> np.ndarray | None:
-    """Number the groups from 0, and return each row's number."""
-    if groups is None:
-        return None
-    labels = as_array(groups)
-    if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(f"groups has shape {labels.shape}, but needs one label for each of the {n_rows} rows.")
-    codes = pd.factorize(labels.ravel())[0]
-    if (codes < 0).any():
-        raise ValueError(
-            f"groups has no label at row {codes.argmin()}. Give such rows a group, each its own if need be."
-        )
-    return codes
-
-
-def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    """Return a checked float64 copy of `sample_weight`. A single number applies to every row."""
-    if sample_weight is None:
-        return None
-    try:
-        weights = np.array(sample_weight, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold a number for each row: {error}") from None
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}: one weight for each row.")
-    return _checked_weights(weights, "sample_weight")
-
-
-def training_weights(
-    sample_weight: Any, class_weight: Any, target: Target, y: np.ndarray, balances_weights: bool = False
-) -> np.ndarray | None:
-    """Return each row's sample weight times its class weight, or None if neither is given.
-
-    "balanced" evens out the classes' numbers of rows or, with `balances_weights`, their total sample weights.
-    """
-    weights = row_weights(sample_weight, len(y))
-    if class_weight is None:
-        return weights
-    from_classes = class_weights(class_weight, target, y, weights if balances_weights else None)
-    combined = from_classes if weights is None else from_classes * weights
-    return row_weights(combined, len(y))
-
-
-def class_weights(
-    class_weight: Any, target: Target, y_codes: np.ndarray, sample_weight: np.ndarray | None = None
-) -> np.ndarray:
-    """Return each row's class weight, multiplied over the outputs. The caller multiplies it by the sample weight.
-
-    `sample_weight` only decides what "balanced" balances: the classes' total weights or, without it, their rows.
-    """
-    weights = np.ones(len(y_codes))
-    if class_weight is None or target.classes is None:
-        return weights
-    per_output = class_weight if isinstance(class_weight, list) else [class_weight] * target.n_outputs
-    if target.n_outputs > 1 and isinstance(class_weight, Mapping):
-        raise ValueError("For multi-output, class_weight should be a list of dicts, or the string 'balanced'.")
-    if len(per_output) != target.n_outputs:
-        raise ValueError(
-            "For multi-output, number of elements in class_weight should match number of outputs. "
-            f"Got {len(per_output)} for {target.n_outputs}."
-        )
-    for given, classes, codes in zip(per_output, target.classes, y_codes.T.astype(np.intp), strict=True):
-        if isinstance(given, Mapping):
-            by_class = _weights_from_dict(given, classes)
-        elif isinstance(given, str) and given == "balanced":
-            # Each class weighs (mean of the totals) / (its total). Adding 1 puts the code -1 in a bin that is dropped.
-            totals = np.bincount(codes + 1, sample_weight, len(classes) + 1)[1:]
-            by_class = np.divide(totals.mean(), totals, out=np.zeros(len(classes)), where=totals > 0)
-        else:
-            raise ValueError(f"class_weight must be 'balanced', a dict or a list of dicts; got {class_weight!r}.")
-        # A validation row may have a class that training lacked. Its code, -1, selects the appended weight of 1.
-        weights *= np.append(by_class, 1.0)[codes]
-    _checked_weights(weights if sample_weight is None else weights * (sample_weight > 0), "class_weight")
-    return weights
-
-
-def _weights_from_dict(given: Mapping[Any, float], classes: np.ndarray) -> np.ndarray:
-    """Return the weight of each class. A class that the dict leaves out weighs 1.
-
-    A key may also match no class. But both together suggest a misspelt key, and are refused.
-    """
-    labels = list(map(native, classes))
-    unweighted = [label for label in labels if label not in given]
-    n_matched_keys = len(labels) - len(unweighted)
-    if unweighted and n_matched_keys != len(given):
-        unknown = examples(key for key in given if key not in labels)
-        raise ValueError(f"The classes, [{examples(unweighted, 10)}], are not in class_weight, which has {unknown}.")
-    return np.array([given.get(label, 1.0) for label in labels], dtype=np.float64)
-
-
-def _checked_weights(weights: np.ndarray, source: str) -> np.ndarray:
-    """Return the weights if all are finite, none is negative and one is positive. `source` names the argument."""
-    bad = ~(np.isfinite(weights) & (weights >= 0))
-    if bad.any():
-        row = int(bad.argmax())
-        raise ValueError(f"{source} must be finite and not negative, but gives row {row} the weight {weights[row]}.")
-    if not weights.any():
-        raise ValueError(f"{source} gives every row a weight of zero; at least one must be positive.")
-    return weights

@@ -5,6 +5,7 @@ An *instant* is a point in time: a date, a datetime, or the start of a period.
 
 import datetime as dt
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 
 NANOSECONDS = 10**9  # The number in one second.
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TIME_OF_DAY = re.compile(r"(\d\d?:\d\d(:\d\d(\.\d{1,6})?)?)(?:(?<=\d{6})\d+)? ?(?:([AP])\.?M\.?)?", re.IGNORECASE)
 _YEAR_AND_MONTH = re.compile(r"\d{4}-\d\d")
 
 
@@ -80,11 +82,17 @@ def parse_instant(text: str) -> pd.Timestamp:
 
 
 def parse_time_of_day(text: str) -> pd.Timedelta:
-    """Parse text like 03:30 or 03:30:15.5 as the time since midnight, or raise ValueError."""
-    duration = as_duration(dt.time.fromisoformat(text)) if ":" in text else None
-    if duration is None:
+    """Parse text like 03:30, 3:30:15.5 or 3:30 PM as the time since midnight, or raise ValueError."""
+    match = _TIME_OF_DAY.fullmatch(unicodedata.normalize("NFKC", text).strip())
+    if not match:
         raise ValueError(f"{text!r} is not a time of day")
-    return duration
+    clock, seconds, fraction, half = match.groups()
+    form = ("%I:%M" if half else "%H:%M") + (":%S" if seconds else "") + (".%f" if fraction else "")
+    if half:
+        clock += f"{half}M"
+        form += "%p"
+    midnight = dt.datetime(1900, 1, 1)  # the day that strptime takes when the format has none
+    return pd.Timedelta(dt.datetime.strptime(clock, form) - midnight)
 
 
 def parse_duration(text: str) -> pd.Timedelta:

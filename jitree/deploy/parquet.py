@@ -16,9 +16,9 @@ from jitree._extras import extra
 from jitree._hints import FilePath
 from jitree._progress import progress
 from jitree.data.cells import from_arrow
-from jitree.data.column import Unseen
+from jitree.data.findings import Findings
 from jitree.data.limits import examples
-from jitree.data.schema import Encoded, Schema, warn_of_unseen
+from jitree.data.schema import Encoded, Schema
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.storage.atomic import replacing
 
@@ -32,7 +32,6 @@ AddedColumn = tuple[str, np.ndarray | None]
 
 _BATCH_ROWS = 1 << 17  # The most in a batch.
 _BATCH_CELLS = 1 << 23  # The same for cells, so that a wide table, or a model of many classes, gets fewer rows.
-_UNSEEN_KEPT = 10  # The unseen categories that are remembered for each column. It is more than the warning shows.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # As pandas and Dask write one.
 
 
@@ -111,26 +110,25 @@ def score_parquet(
         progress(files.n_rows, "scoring", "row", taken.verbose) as advance,
     ):
         _score_batches(files.batches(features, keep, rows_per_batch, int96_unit), scorer, write, advance)
-    warn_of_unseen(scorer.unseen)
+    scorer.findings.report()
     return files.n_rows
 
 
 class _BatchScorer:
-    """Computes the added columns of each batch, and collects the unseen categories for one warning at the end."""
+    """Computes the added columns of each batch, and collects what it could not read, to warn once at the end."""
 
     def __init__(self, model: FittedModel, features: list[str], probabilities: bool, coverage: float | None) -> None:
         self._model = model
         self._features = features
         self._probabilities = probabilities
         self._coverage = coverage
-        self.unseen: Unseen = {}
+        self.findings = Findings()
 
     def score(self, batch: "Batch") -> list[np.ndarray]:
         """Return the columns in the order of `_added_columns`, with class labels as their codes."""
         model = self._model
         cells = map(from_arrow, batch.features, self._features)
-        X = model.features.apply(model.schema.encode_cells(cells, self.unseen))
-        self.unseen = {name: list(dict.fromkeys(values))[:_UNSEEN_KEPT] for name, values in self.unseen.items()}
+        X = model.features.apply(model.schema.encode_cells(cells, batch.n_rows, self.findings))
         columns = self._predictions(X)
         if self._coverage is not None:
             lower, upper = model.intervals.around(X, columns[0], self._coverage, model.n_threads).T
@@ -167,11 +165,11 @@ def _score_batches(
 
 
 def _feature_columns(model: FittedModel, names: list[str], index_columns: list[str], keep: list[str]) -> list[str]:
-    """Return the source's name for each of the model's columns."""
+    """Return the source's name for each column that the model reads."""
     schema = model.schema
     if schema.named:
         # Parquet stores every column label as text, so match by the names, and not by the original labels.
-        text_schema = Schema(schema.n_columns, schema.names, underscored=schema.underscored)
+        text_schema = Schema(schema.n_columns, schema.names, schema.described, schema.underscored, schema.scales)
         return [names[position] for position in text_schema.positions([*names], model.name)]
 
     # Match by position. Leave out the kept columns, the index or both, if that leaves the right number.
@@ -179,7 +177,7 @@ def _feature_columns(model: FittedModel, names: list[str], index_columns: list[s
     for excluded in ([], keep, index_columns, keep + index_columns):
         candidates = [name for name in names if name not in excluded]
         if len(candidates) == schema.n_columns:
-            return candidates
+            return [candidates[position] for position in schema.read_positions]
     raise ValueError(
         f"This {model.name} was fitted on an array of {schema.n_columns} columns, so the source's are matched by "
         f"position, but it has {len(names)} ({examples(names)}). List those that are not features in `keep`."

@@ -81,6 +81,7 @@ class _File(NamedTuple):
 class Batch(NamedTuple):
     features: list[pa.Array]
     kept: list[pa.Array]
+    n_rows: int
 
 
 class Source:
@@ -177,4 +178,4 @@ class Source:
                         decoded_intervals(columns[name]) if name in file.interval_columns else columns[name]
                         for name in features
                     ]
-                    yield Batch(feature_columns, [columns[name] for name in keep])
+                    yield Batch(feature_columns, [columns[name] for name in keep], len(batch))

@@ -11,9 +11,10 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 from jitree.kernels.tree import nodes
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 from jitree.model.flat_tree import FlatTree
+from jitree.model.tree import public_tree
 
 # These parameters have the same names in both libraries, but differ in form or in meaning.
-_NOT_COPIED = ("categorical_features", "monotonic_cst", "verbose", "warm_start")
+_NOT_COPIED = ("categorical_features", "column_types", "monotonic_cst", "verbose", "warm_start")
 _PLURALS = {"category": "categories", "ordered": "ordered categories", "datetime": "dates", "duration": "durations"}
 
 
@@ -25,7 +26,7 @@ def _check_convertible(model: FittedModel) -> None:
     rules = np.concatenate([flat.splits.rule for flat in model.trees])
     obstacles = {
         "boosted trees": model.is_boosted,
-        "features that are not the columns of X": not model.features.is_identity,
+        "features that are not the columns of X": not model.features.only_selects,
         "a calibration": model.calibration and model.classifies,
         "oblique tests": (rules & nodes.KIND == nodes.OBLIQUE).any(),
         "multiway tests": (rules & nodes.KIND == nodes.MULTIWAY).any(),
@@ -36,9 +37,12 @@ def _check_convertible(model: FittedModel) -> None:
         if is_present:
             _refuse(model, cause)
     tested = set(np.unique(np.concatenate([flat.feature for flat in model.trees])).tolist())
-    for position, column in model.schema.special.items():
-        if position in tested and not _is_boolean(column.categories):
-            _refuse(model, f"tests on the {_PLURALS[column.kind]} of {model.schema.names[position]!r}; fit on numbers")
+    for position, column in model.features.schema.described.items():
+        name = model.features.schema.names[position]
+        if position in tested and column.is_text:
+            _refuse(model, f"tests on the text of {name!r}; fit on numbers")
+        if position in tested and column.kind != "number" and not _is_boolean(column.categories):
+            _refuse(model, f"tests on the {_PLURALS[column.kind]} of {name!r}; fit on numbers")
 
 
 def _is_boolean(categories: tuple[Any, ...]) -> bool:
@@ -65,7 +69,6 @@ def _node_table(flat: FlatTree) -> np.ndarray:
     table = np.zeros(flat.node_count, NODE_DTYPE)
     table["left_child"] = np.where(is_swapped, second_child, first_child)
     table["right_child"] = np.where(is_swapped, first_child, second_child)
-    table["feature"] = splits.feature
     table["threshold"] = threshold
     table["impurity"] = flat.impurity
     table["n_node_samples"] = flat.n_node_samples
@@ -103,6 +106,7 @@ def _fill_tree(estimator: Any, model: FittedModel, flat: FlatTree, classes: Any)
     state["max_depth"] = flat.max_depth
     state["node_count"] = flat.node_count
     state["nodes"] = _node_table(flat)
+    state["nodes"]["feature"] = public_tree(flat, model.features).feature  # An ignored column keeps its place.
     state["values"] = np.ascontiguousarray(model.ensemble.answers_of(flat), np.float64)
     estimator.tree_ = Tree(n_features, model.target.n_classes, *later_arguments)
     estimator.tree_.__setstate__(state)

@@ -18,11 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import ArrayLike, TableLike
 from jitree.data.features import choose_features
+from jitree.data.learning import learn_schema
 from jitree.data.limits import examples
-from jitree.data.schema import Schema
-from jitree.data.suspicions import ROW_NUMBERS, check_order
-from jitree.data.targets import Target, group_codes, row_weights, training_weights
+from jitree.data.rows import without_empty_rows
+from jitree.data.suspicions import check_order
+from jitree.data.table import open_table
+from jitree.data.targets import Target, read_outputs
 from jitree.data.values import is_number, native
+from jitree.data.weights import group_codes, row_weights, training_weights
 from jitree.estimators.parameters import CommonOptions
 from jitree.estimators.sklearn_bases import MultiOutputMixin
 from jitree.estimators.storable import Storable, contents
@@ -102,9 +105,7 @@ class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
         """
         kind = type(self)
         for name, value in vars(self).items():
-            is_default = value is getattr(
-                kind, name, kind
-            )  # `kind` stands for "no default", since None is a common one
+            is_default = value is getattr(kind, name, kind)  # `kind` stands for "no default", as None is a common one
             if is_default or name not in self._parameter_constraints:
                 continue
             if type(value) in (int, float, str, bool):
@@ -176,7 +177,9 @@ class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
     @property
     def is_categorical_(self) -> np.ndarray | None:
         """Which columns are split by groups of values; None if none is, as in scikit-learn."""
-        mask = self._fitted().schema.n_categories > 0
+        schema = self._fitted().schema
+        mask = np.zeros(schema.n_columns, bool)
+        mask[[position for position, column in schema.special.items() if column.kind == "category"]] = True
         return mask if mask.any() else None
 
 
@@ -190,18 +193,21 @@ class Predictor(Model):
     def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Training:
         """Check the parameters and encode the table, leaving the estimator untouched."""
         self._validate_params()
-        schema, table = Schema.learn(X, self.categorical_features)
-        target, encoded_y = Target.learn(y, table.shape[0], self._classifies)
+        table = open_table(X)
+        outputs = read_outputs(y, table.shape[0], is_regression=not self._classifies)
+        evidence = outputs.evidence(self._classifies)
+        schema, inputs = learn_schema(table, self.categorical_features, self.column_types, evidence)
+        inputs, outputs, kept = without_empty_rows(inputs, outputs)
+        target, encoded_y = Target.learn(outputs, inputs.shape[0], self._classifies)
         check_order(X, y=y, sample_weight=sample_weight, groups=groups)
-        ROW_NUMBERS.check("X", schema.labels, table, encoded_y[:, 0] if self._classifies else None)
         is_multi_output = self._is_binary and self._takes_outputs
         if not is_multi_output and target.n_outputs == 1 and np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        weights = self._row_weights(target, encoded_y, sample_weight)
+        weights = self._row_weights(target, encoded_y, kept.of(sample_weight))
         features = choose_features(schema)
-        encoded_X = features.apply(table)
-        return Training(features, target, encoded_X, encoded_y, weights, groups=group_codes(groups, len(encoded_y)))
+        groups = group_codes(kept.of(groups), len(encoded_y))
+        return Training(features, target, features.apply(inputs), encoded_y, weights, groups=groups, kept=kept)
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
         """Encode any validation rows with the training table's categories and classes."""
@@ -212,14 +218,15 @@ class Predictor(Model):
         check_order(X, y_val=y, sample_weight_val=sample_weight)
         try:
             inputs = training.features.inputs.encode(X, type(self).__name__)
+            inputs, outputs, kept = without_empty_rows(inputs, read_outputs(y, inputs.shape[0]))
             X = training.features.apply(inputs)
-            y = training.target.encode(y, X.shape[0])
-            weights = self._row_weights(training.target, y, sample_weight)
+            y = training.target.encode(outputs, X.shape[0])
+            weights = self._row_weights(training.target, y, kept.of(sample_weight))
         except ValueError as error:
             raise ValueError(f"In the validation rows: {error}") from None
         if self._classifies and (y < 0).all():  # An unknown class has the code -1.
             raise ValueError("y_val has none of the classes of y.")
-        return replace(training, X=X, y=y, weights=weights, groups=None)
+        return replace(training, X=X, y=y, weights=weights, groups=None, kept=kept)
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy of a classifier, or the R² of a regressor, as in scikit-learn; for any ``y`` that `fit` takes.
@@ -237,11 +244,12 @@ class Predictor(Model):
         from sklearn.metrics import r2_score
 
         model = self._fitted()
-        table = model.encode(X)
         target = model.target
         dense_y: Any = cast(Any, y).toarray() if sparse.issparse(y) else y
-        truth = target.encode(dense_y, table.shape[0])
+        inputs, truth, kept = model.encode_labelled(X, dense_y)
+        table = model.features.apply(inputs)
         check_order(X, y=y, sample_weight=sample_weight)
+        sample_weight = kept.of(sample_weight)
         if target.classes is None:
             return float(r2_score(truth, model.values(table)[:, :, 0], sample_weight=sample_weight))
         if (truth < 0).all():  # No label is one of the model's classes.

@@ -75,8 +75,11 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     class_weight : dict, {"balanced"} or None, default=None
         A weight for each class. "balanced" gives every class the same total weight.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too. A column of 13 or more categories is also split by its target encoding.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -108,6 +111,9 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         over that tree's learning rate. This flatters columns with many values.
     tuning_ : DataFrame
         Every trial, if `tune` made this model.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -194,8 +200,11 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     power : float, default=1.5
         Of ``loss="tweedie"``: 1 is Poisson, 2 is gamma, and those between suit amounts that are often 0.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too. A column of 13 or more categories is also split by its target encoding.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -220,6 +229,9 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         over that tree's learning rate. This flatters columns with many values.
     tuning_ : DataFrame
         Every trial, if `tune` made this model.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int

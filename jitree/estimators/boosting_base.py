@@ -26,6 +26,7 @@ from jitree.growing.training import Training
 from jitree.kernels.boosting.state import BINS
 from jitree.losses import LOSSES, loss_named
 from jitree.model.fitted import FittedModel
+from jitree.model.forgetting import without_unused_values
 
 
 @parameters
@@ -154,7 +155,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         given = self._given_hyperparameters(training, learner.l2_unit)
         model, plan, history = learner.fit(given, n_rounds, self.verbose)
         settings = public_settings(plan, learner.l2_unit, self.max_depth)
-        self._adopt(model, history_=history, settings_=settings, **attributes)
+        self._adopt(without_unused_values(model, training.X), history_=history, settings_=settings, **attributes)
 
     @property
     def n_estimators_(self) -> int:

@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 
-from jitree.data.suspicions import RARE_VALUES
 from jitree.estimators.parameters import CartOptions, ClassLoss, MaxFeatures, RegressionLoss, parameters
 from jitree.estimators.prediction import Regressor
 from jitree.estimators.tree_base import ClassifierTree, SingleTree
@@ -13,38 +12,13 @@ from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.lookahead import LookaheadLearner
 from jitree.growing.training import Learner, Training
 from jitree.growing.tree_parameters import TreeParameters
-from jitree.kernels.tree import nodes
-from jitree.model.flat_tree import FlatTree
-
-# A categorical split probably fits noise if all three of these hold.
-_MANY_CATEGORIES = 20  # It sends at least this many categories left.
-_FEW_ROWS = 4  # Those categories have fewer than this many rows each, on average.
-_LARGE_NODE = 0.2  # Its node has at least this share of the tree's rows.
 
 
 @parameters
 class _TreeOptions(CartOptions):
+    categorical_split: Literal["auto", "subset", "one_vs_rest", "discounted"] = "auto"  # type: ignore[assignment]
     splitter: Literal["best", "random"] = "best"
     lookahead: bool | int | Sequence[int] = False
-
-
-def _columns_split_on_rare_values(tree: FlatTree) -> list[int]:
-    """Return the columns by which a large node sends many categories, of a few rows each, to its left child."""
-    splits = tree.splits
-    if not len(splits.details):  # The tree has only plain cuts.
-        return []
-    subset_nodes = np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET)
-    n_categories = splits.details[splits.detail[subset_nodes] + 1]  # A record's second field counts those sent left.
-    has_many = n_categories >= _MANY_CATEGORIES
-    if not has_many.any():
-        return []
-    suspects = subset_nodes[has_many]
-    n_rows = tree.view().n_node_samples
-    left_children = splits.link[suspects]
-    are_rare = n_rows[left_children] < _FEW_ROWS * n_categories[has_many]
-    is_large = n_rows[suspects] >= _LARGE_NODE * n_rows[0]
-    columns = splits.feature[suspects[are_rare & is_large]].tolist()
-    return list(dict.fromkeys(columns))  # Each is named once, in the order of the nodes.
 
 
 class _Cart(SingleTree, _TreeOptions):
@@ -53,11 +27,6 @@ class _Cart(SingleTree, _TreeOptions):
         if self.lookahead is False or self.lookahead is np.False_:
             return BinaryLearner(training, settings, None, self._n_threads, self.verbose)
         return LookaheadLearner(training, settings, self.lookahead, self._n_threads, self.verbose)
-
-    def _warn_of_overfitting(self, tree: FlatTree, training: Training) -> None:
-        if self.categorical_split == "subset" and self.splitter == "best":
-            columns = _columns_split_on_rare_values(tree)
-            RARE_VALUES.check("The tree", [training.features.schema.labels[column] for column in columns])
 
 
 @parameters
@@ -85,9 +54,10 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+    categorical_split : {"auto", "subset", "one_vs_rest", "discounted"}, default="auto"
         Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
-        a column for its number of values, as forests always do.
+        a column for its number of values, as forests always do. A single tree's "auto" is that if some column has 20 or
+        more categories of under 30 rows each, and otherwise "subset".
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -119,8 +89,11 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         A weight for each class, or a list of such dicts for several outputs. "balanced" weighs each class in inverse
         proportion to its size.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -151,6 +124,9 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -201,9 +177,10 @@ class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+    categorical_split : {"auto", "subset", "one_vs_rest", "discounted"}, default="auto"
         Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
-        a column for its number of values, as forests always do.
+        a column for its number of values, as forests always do. A single tree's "auto" is that if some column has 20 or
+        more categories of under 30 rows each, and otherwise "subset".
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -229,8 +206,11 @@ class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
     cv : int, splitter or list of (train, test) rows, default=10
         The folds of cost-complexity pruning, if `fit` is given no validation rows.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -254,6 +234,9 @@ class DecisionTreeRegressor(Regressor, _Cart, RegressionLoss):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -300,9 +283,10 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+    categorical_split : {"auto", "subset", "one_vs_rest", "discounted"}, default="auto"
         Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
-        a column for its number of values, as forests always do.
+        a column for its number of values, as forests always do. A single tree's "auto" is that if some column has 20 or
+        more categories of under 30 rows each, and otherwise "subset".
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -334,8 +318,11 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         A weight for each class, or a list of such dicts for several outputs. "balanced" weighs each class in inverse
         proportion to its size.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -366,6 +353,9 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -414,9 +404,10 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         Split the leaf that gains most, until there are this many; None sets no limit.
     min_impurity_decrease : float, default=0.0
         Split only where that lowers the tree's weighted impurity by at least this much.
-    categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
+    categorical_split : {"auto", "subset", "one_vs_rest", "discounted"}, default="auto"
         Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
-        a column for its number of values, as forests always do.
+        a column for its number of values, as forests always do. A single tree's "auto" is that if some column has 20 or
+        more categories of under 30 rows each, and otherwise "subset".
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -442,8 +433,11 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
     cv : int, splitter or list of (train, test) rows, default=10
         The folds of cost-complexity pruning, if `fit` is given no validation rows.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -467,6 +461,9 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int

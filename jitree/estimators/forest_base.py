@@ -5,6 +5,7 @@ The trees themselves are grown by `growing/forest.py`, which needs no estimator.
 
 import warnings
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
@@ -14,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.suspicions import ALWAYS_DRAWN, FALLING_QUANTILES, check_order
-from jitree.data.targets import group_codes
 from jitree.data.values import native
+from jitree.data.weights import group_codes
 from jitree.estimators.base import Predictor, adopt
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees
 from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
@@ -36,6 +37,7 @@ from jitree.growing.training import Training
 from jitree.growing.tree_parameters import TreeParameters
 from jitree.model import leafmates
 from jitree.model.fitted import FittedModel
+from jitree.model.forgetting import with_columns_of, without_unused_values
 from jitree.model.out_of_bag import OutOfBagRows
 
 # `oob_score_` warns if weights put one class out of bag less than this share as often as another.
@@ -101,12 +103,13 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         if self.n_estimators == len(earlier.trees):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
         check_order(X, y=y, sample_weight=sample_weight, groups=groups)
-        X = earlier.encode(X)
-        y = earlier.target.encode(y, X.shape[0])
+        earlier = with_columns_of(earlier, X)  # The new trees may use a column that the old ones did not.
+        inputs, y, kept = earlier.encode_labelled(X, y)
         if self._classifies and (y < 0).any():
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
-        weights = self._row_weights(earlier.target, y, sample_weight)
-        training = Training(earlier.features, earlier.target, X, y, weights, groups=group_codes(groups, len(y)))
+        weights = self._row_weights(earlier.target, y, kept.of(sample_weight))
+        training = Training(earlier.features, earlier.target, earlier.features.apply(inputs), y, weights, kept=kept)
+        training = replace(training, groups=group_codes(kept.of(groups), len(y)))
 
         old_bootstrap = earlier.sampling.bootstrap
         new_bootstrap = bootstrap_for(training, self._settings())
@@ -167,7 +170,7 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         model = fit_forest(training, self._settings(), seeds, earlier, grow)
         if self.oob_score:
             attributes |= self._score_out_of_bag(training, model)
-        self._adopt(model, **attributes)
+        self._adopt(without_unused_values(model, training.X), **attributes)
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
         """Return the out-of-bag attributes, and warn if they miss some rows or nearly all of a class."""
@@ -264,7 +267,7 @@ class ClassifierForest(Classifier, Forest, _VotingOptions):
             probabilities = values.transpose(0, 2, 1)  # (rows, classes, outputs), as in scikit-learn
         score = self.oob_score if callable(self.oob_score) else accuracy_score
         return {
-            "oob_decision_function_": probabilities,
+            "oob_decision_function_": training.kept.spread(probabilities),
             "oob_score_": score(truth, predicted) if len(truth) else np.nan,
         }
 
@@ -320,6 +323,6 @@ class RegressorForest(Regressor, Forest, _QuantileOption):
         truth = training.target.predictions(training.y[:, :, None])
         score = self.oob_score if callable(self.oob_score) else r2_score
         return {
-            "oob_prediction_": predicted,
+            "oob_prediction_": training.kept.spread(predicted),
             "oob_score_": score(truth[scored], predicted[scored]) if scored.any() else np.nan,
         }

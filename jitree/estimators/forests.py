@@ -57,7 +57,8 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         Split only where that lowers the tree's weighted impurity by at least this much.
     categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
         Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
-        a column for its number of values, as forests always do.
+        a column for its number of values, as forests always do. A single tree's "auto" is that if some column has 20 or
+        more categories of under 30 rows each, and otherwise "subset".
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -86,8 +87,11 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, and add the rest of ``n_estimators``.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -120,6 +124,9 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -202,7 +209,8 @@ class RandomForestRegressor(RegressorForest, _CartForest, RegressionLoss):
         Split only where that lowers the tree's weighted impurity by at least this much.
     categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
         Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
-        a column for its number of values, as forests always do.
+        a column for its number of values, as forests always do. A single tree's "auto" is that if some column has 20 or
+        more categories of under 30 rows each, and otherwise "subset".
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -228,8 +236,11 @@ class RandomForestRegressor(RegressorForest, _CartForest, RegressionLoss):
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, and add the rest of ``n_estimators``.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -255,6 +266,9 @@ class RandomForestRegressor(RegressorForest, _CartForest, RegressionLoss):
         Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -311,7 +325,8 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
         Split only where that lowers the tree's weighted impurity by at least this much.
     categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
         Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
-        a column for its number of values, as forests always do.
+        a column for its number of values, as forests always do. A single tree's "auto" is that if some column has 20 or
+        more categories of under 30 rows each, and otherwise "subset".
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -340,8 +355,11 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, and add the rest of ``n_estimators``.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -374,6 +392,9 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
         Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -430,7 +451,8 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
         Split only where that lowers the tree's weighted impurity by at least this much.
     categorical_split : {"subset", "one_vs_rest", "discounted"}, default="subset"
         Whether a test sends any set of a column's categories left, or just one. "discounted" sends any set, but charges
-        a column for its number of values, as forests always do.
+        a column for its number of values, as forests always do. A single tree's "auto" is that if some column has 20 or
+        more categories of under 30 rows each, and otherwise "subset".
     missing : {"learned", "surrogate"}, default="learned"
         Whether each split learns a side for missing values, or falls back on other columns as rpart does.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
@@ -456,8 +478,11 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, and add the rest of ``n_estimators``.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -483,6 +508,9 @@ class ExtraTreesRegressor(RegressorForest, _CartForest, RegressionLoss):
         Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int

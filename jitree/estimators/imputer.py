@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import TableLike
 from jitree._progress import notices, progress
+from jitree.data.features import FeatureMap, without_ignored
 from jitree.data.filling import with_gaps_filled
-from jitree.data.schema import Schema
-from jitree.data.suspicions import WHOLLY_MISSING
+from jitree.data.learning import learn_schema
 from jitree.data.values import native
 from jitree.estimators.parameters import CommonOptions, MaxFeatures, parameters
 from jitree.estimators.sklearn_bases import OneToOneFeatureMixin, TransformerMixin
@@ -64,8 +64,11 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
     max_samples : int, float or None, default=None
         How many rows each tree draws. A float is a share of those that are known, and None is 1.0.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -80,6 +83,9 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         or the root mean squared error, in seconds for times.
     n_iter_ : int
         The number of rounds that were kept.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     n_features_in_ : int
         The number of columns in the training table.
     feature_names_in_ : ndarray of shape (columns,)
@@ -108,15 +114,13 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
     def _derived_attributes(self, model: Imputation) -> dict[str, Any]:
         return super()._derived_attributes(model) | {"n_iter_": max(len(model.rounds), 1)}
 
-    def _fit_encoded(self, schema: Schema, table: np.ndarray) -> tuple[Imputation, np.ndarray]:
-        """Return the fitted imputation, and each column's out-of-bag error and baseline."""
-        empty_columns = np.flatnonzero(np.isnan(table).all(axis=0)).tolist()
-        WHOLLY_MISSING.check("ForestImputer", [schema.labels[column] for column in empty_columns])
+    def _fit_encoded(self, features: FeatureMap, table: np.ndarray) -> tuple[Imputation, np.ndarray]:
+        """Return the fitted imputation, and each feature's out-of-bag error and baseline."""
         tree_parameters = TreeParameters.among(vars(self))
         settings = ForestSettings(tree_parameters, max_samples=self.max_samples, n_jobs=native(self.n_jobs), verbose=0)
-        seeds = draw_seeds(self.random_state, schema.n_columns).tolist()
+        seeds = draw_seeds(self.random_state, features.n_features).tolist()
         with progress(None, "imputing", "forest", self.verbose) as advance:
-            return fit_imputation(schema, table, settings, self.n_estimators, self.max_iter, seeds, advance)
+            return fit_imputation(features, table, settings, self.n_estimators, self.max_iter, seeds, advance)
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Grow a forest for each column, and then again for those with gaps, for as long as their errors fall.
@@ -135,12 +139,14 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         """
         self._validate_params()
         with notices(self.verbose):
-            schema, encoded = Schema.learn(X, self.categorical_features)
+            schema, encoded = learn_schema(X, self.categorical_features, self.column_types)
+            features = without_ignored(schema)
+            errors = np.full((schema.n_columns, 2), np.nan)
             if sparse.issparse(encoded):  # Its absent cells are zeros, so it has no gaps.
-                model = Imputation(schema, [])
-                errors = np.full((schema.n_columns, 2), np.nan)
+                model = Imputation(features, [])
             else:
-                model, errors = self._fit_encoded(schema, np.array(encoded, np.float64))
+                table = np.array(features.apply(encoded), np.float64)
+                model, errors[features.first_sources] = self._fit_encoded(features, table)
         self._adopt(model, oob_error_=pd.DataFrame(errors, schema.index, ["error", "baseline"]))
         return self
 

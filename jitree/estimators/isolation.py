@@ -10,10 +10,10 @@ import numpy as np
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
 from jitree.data.features import choose_features
-from jitree.data.schema import Schema
+from jitree.data.learning import learn_schema
 from jitree.data.suspicions import check_order
-from jitree.data.targets import row_weights
 from jitree.data.values import native
+from jitree.data.weights import row_weights
 from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.many_trees import ManyTrees, MarginTrees
 from jitree.estimators.parameters import parameters
@@ -21,6 +21,7 @@ from jitree.estimators.sklearn_bases import OutlierMixin
 from jitree.growing.isolation import IsolationSettings, fit_isolation_forest, unlabelled
 from jitree.growing.limits import draw_count
 from jitree.growing.seeds import draw_seeds
+from jitree.model.forgetting import with_columns_of, without_unused_values
 from jitree.model.stages import AnomalyScore, Below
 
 _AUTO_SAMPLE_SIZE = 256  # the most rows that a tree draws under max_samples="auto"
@@ -77,8 +78,11 @@ class IsolationForest(_IsolationBase, _IsolationOptions):
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, and add the rest of ``n_estimators``.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -96,6 +100,9 @@ class IsolationForest(_IsolationBase, _IsolationOptions):
         The number of rows that each tree drew.
     estimators_features_ : list of ndarray
         The columns that each tree reads, which are all of them.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -163,17 +170,18 @@ class IsolationForest(_IsolationBase, _IsolationOptions):
             raise ValueError(f"n_estimators={self.n_estimators} must be at least {len(earlier.trees)} with warm_start.")
         with notices(self.verbose):
             if earlier:
+                earlier = with_columns_of(earlier, X)
                 features = earlier.features
                 inputs = earlier.encode_inputs(X)
             else:
-                schema, inputs = Schema.learn(X, self.categorical_features)
+                schema, inputs = learn_schema(X, self.categorical_features, self.column_types)
                 features = choose_features(schema)
             table = features.apply(inputs)
             training = unlabelled(features, table, row_weights(sample_weight, inputs.shape[0]))
             n_samples = self.max_samples_ if earlier else self._sample_size(training.n_weighted)
             seeds = draw_seeds(self.random_state, self.n_estimators)
             model = fit_isolation_forest(training, self._settings(n_samples), seeds, earlier)
-            self._adopt(model)
+            self._adopt(without_unused_values(model))
         return self
 
     def score_samples(self, X: TableLike) -> np.ndarray:

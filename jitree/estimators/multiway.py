@@ -63,8 +63,11 @@ class ID3Classifier(MultiwayTree, _ID3Options):
         A weight for each class, or a list of such dicts for several outputs. "balanced" weighs each class in inverse
         proportion to its size.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -95,6 +98,9 @@ class ID3Classifier(MultiwayTree, _ID3Options):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -172,8 +178,11 @@ class C45Classifier(MultiwayTree, _C45Options):
         A weight for each class, or a list of such dicts for several outputs. "balanced" weighs each class in inverse
         proportion to its size.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -204,6 +213,9 @@ class C45Classifier(MultiwayTree, _C45Options):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int

@@ -76,8 +76,11 @@ class ObliqueTreeClassifier(ClassifierTree, _ObliqueTree, ClassLoss):
         A weight for each class, or a list of such dicts for several outputs. "balanced" weighs each class in inverse
         proportion to its size.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -108,6 +111,9 @@ class ObliqueTreeClassifier(ClassifierTree, _ObliqueTree, ClassLoss):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -173,8 +179,11 @@ class ObliqueTreeRegressor(Regressor, _ObliqueTree, RegressionLoss):
     cv : int, splitter or list of (train, test) rows, default=10
         The folds of cost-complexity pruning, if `fit` is given no validation rows.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -198,6 +207,9 @@ class ObliqueTreeRegressor(Regressor, _ObliqueTree, RegressionLoss):
         The alpha of the chosen subtree, after cost-complexity pruning.
     max_features_ : int
         The number of columns that ``max_features`` stands for.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -281,8 +293,11 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest, ClassLoss):
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, and add the rest of ``n_estimators``.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -315,6 +330,9 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest, ClassLoss):
         Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int
@@ -388,8 +406,11 @@ class ObliqueForestRegressor(RegressorForest, _ObliqueForest, RegressionLoss):
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, and add the rest of ``n_estimators``.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
-        Text, boolean and categorical columns are categories in any case. Names, positions or a mask make other columns
+        Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
+    column_types : dict or None, default=None
+        By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
+        is), "date", "instant", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -415,6 +436,9 @@ class ObliqueForestRegressor(RegressorForest, _ObliqueForest, RegressionLoss):
         Every trial, if `tune` made this model.
     n_rows_per_tree_ : int
         How many rows each tree drew, if `jitree.dask.fit` sampled a Dask table.
+    columns_ : DataFrame
+        How each column of the training table is read: its ``type``, the ``spelling`` of its text, the ``features`` that
+        trees test, and the ``reason`` where the dtype does not say.
     is_categorical_ : ndarray of shape (columns,) or None
         Which columns are split by groups of values; None if none is.
     n_features_in_ : int

@@ -67,6 +67,7 @@ _RANGES: dict[str, list[Any]] = {
     # Common to most estimators.
     "class_weight": [dict, list],
     "categorical_features": ["array-like"],
+    "column_types": [Mapping],
     "random_state": ["random_state"],
     "n_jobs": [Interval(Integral, None, -1, closed="right"), _at_least(1)],
     "verbose": ["verbose"],
@@ -156,6 +157,7 @@ class BaggingOptions:
 @parameters
 class CommonOptions:
     categorical_features: Literal["from_dtype", "all"] | ArrayLike | None = "from_dtype"
+    column_types: Mapping[Any, str] | None = None
     random_state: Seed = None
     n_jobs: int | None = None
     verbose: int | None = None

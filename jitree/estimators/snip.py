@@ -12,6 +12,7 @@ from jitree.estimators.base import adopt
 from jitree.growing.pruning.outcome import Pruned
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+from jitree.model.forgetting import without_unused_values
 
 Snipped = TypeVar("Snipped", bound=Estimator)
 
@@ -47,7 +48,9 @@ def snip(model: Snipped, nodes: int | Iterable[int]) -> Snipped:
     tree = tree.pruned(becomes_leaf)[0]
     # Building a new model, rather than replacing the old one's tree, drops any calibration.
     snipped = FittedModel.averaging(fitted.features, fitted.target, Ensemble([tree]), notes=fitted.notes)
-    return adopt(estimator, snipped, **Pruned(tree).attributes(fitted.features.schema, fitted.notes))
+    return adopt(
+        estimator, without_unused_values(snipped), **Pruned(tree).attributes(fitted.features.schema, fitted.notes)
+    )
 
 
 def _checked_nodes(nodes: int | Iterable[int], n_nodes: int) -> list[int]:

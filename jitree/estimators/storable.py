@@ -3,7 +3,11 @@
 from dataclasses import fields
 from typing import Any
 
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
 import jitree
+from jitree.data.overview import columns_table
 from jitree.estimators.sklearn_bases import BaseEstimator
 from jitree.storage.state import Contents, contents_of, state_of
 
@@ -15,6 +19,8 @@ def is_public(kind: type) -> bool:
 
 class Storable(BaseEstimator):
     """An estimator whose fitted state is one immutable value, `_model`, and some attributes beside it."""
+
+    _model: Any
 
     def _derived_attributes(self, model: Any) -> dict[str, Any]:
         """Return `_model` and the fitted attributes that follow from it, which are rebuilt on loading, not stored."""
@@ -31,6 +37,12 @@ class Storable(BaseEstimator):
         """
         unfitted = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = unfitted | attributes | self._derived_attributes(model)
+
+    @property
+    def columns_(self) -> pd.DataFrame:
+        """How each column of the training table is read: its ``type``, ``spelling``, ``features`` and ``reason``."""
+        check_is_fitted(self)
+        return columns_table(self._model.features)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -30,6 +30,7 @@ from jitree.metrics import ERROR, Metric, check_error_rate, metric_for
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
+from jitree.model.forgetting import without_unused_values
 from jitree.model.notes import take_notes
 from jitree.model.tree import Tree
 
@@ -123,9 +124,6 @@ class SingleTree(Predictor, PruningOptions):
             return by_best_subtree(grow(training), validation, metric)
         return by_validation(grow(training), validation, metric, top_down=self.pruning == "pre")
 
-    def _warn_of_overfitting(self, tree: FlatTree, training: Training) -> None:
-        """Warn of splits in the unpruned tree that probably fit noise. A family of trees may override this."""
-
     def _uses_subtree_raising(self) -> bool:
         """Say whether error-based pruning may put a node's heaviest branch in its place, as C4.5's does."""
         return False
@@ -168,7 +166,6 @@ class SingleTree(Predictor, PruningOptions):
             seed = int(draw_seeds(self.random_state, 1)[0])
             pruned = self._grow_and_prune(training, validation, metric, seed)
 
-            self._warn_of_overfitting(pruned.grown, training)
             if self.pruning and metric is ERROR and training.y.shape[1] == 1:
                 is_pruned_to_root = pruned.tree.n_leaves == 1 and pruned.grown.n_leaves > 1
                 if self.pruning in VALIDATING or is_pruned_to_root:
@@ -182,7 +179,7 @@ class SingleTree(Predictor, PruningOptions):
         schema = training.features.schema
         notes = take_notes([pruned.grown], schema, training.X, training.y, training.weights, None, self._n_threads)
         model = FittedModel.averaging(training.features, training.target, Ensemble([pruned.tree]), notes=notes)
-        self._adopt(model, **pruned.attributes(schema, notes))
+        self._adopt(without_unused_values(model, training.X), **pruned.attributes(schema, notes))
         return self
 
     def cost_complexity_pruning_path(

@@ -154,8 +154,8 @@ def calibrate(
     original = fitted_forest(estimator, caller) if oob else fitted_predictor(estimator, caller)
     _check_arguments(original, method, threshold)
     check_order(X, y=y)
-    features: Any = original.encode(X)
-    targets = original.target.encode(y, features.shape[0])
+    inputs, targets, _ = original.encode_labelled(X, y)
+    features: Any = original.features.apply(inputs)
 
     with notices(original.verbose):
         fingerprint = original.notes.fingerprint

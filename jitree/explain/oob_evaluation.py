@@ -92,8 +92,8 @@ class OutOfBagEvaluation:
         estimator = copy(estimator)  # A refit on another thread cannot change the copy.
         forest = fitted_forest(estimator, caller)
         check_order(X, y=y)
-        features = forest.encode(X)
-        targets = forest.target.encode(y, features.shape[0])
+        inputs, targets, _ = forest.encode_labelled(X, y)
+        features = forest.features.apply(inputs)
         with notices(forest.verbose):
             check_training_table(forest, features, targets, caller)
             return cls(forest, forest_settings(estimator), features, targets)

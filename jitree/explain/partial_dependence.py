@@ -11,6 +11,7 @@ from jitree._hints import TableLike
 from jitree.explain.answers import answer_names
 from jitree.explain.dependence import answers_on_grid, grid_of, positions_to_vary
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.forgetting import with_columns_of
 
 _MOST_CATEGORIES = 100
 _MOST_BYTES = 1 << 31  # The limit on the size of the individual curves.
@@ -78,7 +79,7 @@ def partial_dependence(
     >>> jitree.partial_dependence(jitree.ID3Classifier().fit(X, y), X, "outlook")["yes"].round(2).to_dict()
     {'overcast': 1.0, 'rain': 0.57, 'sunny': 0.5}
     """
-    fitted_model = fitted(model, "partial_dependence")
+    fitted_model = with_columns_of(fitted(model, "partial_dependence"), X)
     check_count("n_points", n_points, 2, optional=False)
     positions = positions_to_vary(fitted_model, columns)
     inputs = fitted_model.encode_inputs(X)

@@ -97,7 +97,7 @@ def _tree_shuffle(evaluation: OutOfBagEvaluation, tree_index: int, seed: int) ->
     """Make one tree's task: its out-of-bag rows in random order, and room for its result."""
     forest = evaluation.forest
     rows = np.random.default_rng(seed).permutation(evaluation.oob_rows.left_out(tree_index)).astype(np.int64)
-    most_groups = max(evaluation.X.shape[1], forest.schema.n_columns)
+    most_groups = evaluation.X.shape[1]
     increase = scratch(most_groups, np.float64)[:most_groups]
     return kernels.Shuffle(nodes=forest.trees[tree_index].nodes, seed=seed, rows=rows, increase=increase)
 
@@ -190,9 +190,11 @@ def metric_rises(
     measure_rises = _rises_by_tree if by_tree else _rises_of_forest
     rises = np.zeros((input_groups.max() + 1, 2))
     for feature_groups, complete_groups in evaluation.forest.features.groupings(input_groups):
-        measured = measure_rises(evaluation, metric, random_state, feature_groups)
-        complete_groups = complete_groups[complete_groups < len(measured)]  # The last groups may have no feature.
-        rises[complete_groups] = measured[complete_groups]
+        # A group of ignored inputs has no feature. The kernels number only the groups that have some.
+        groups, numbers = np.unique(feature_groups, return_inverse=True)
+        measured = measure_rises(evaluation, metric, random_state, numbers.astype(np.int32))
+        is_complete = np.isin(groups, complete_groups)
+        rises[groups[is_complete]] = measured[is_complete]
     return rises
 
 

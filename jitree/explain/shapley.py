@@ -26,6 +26,7 @@ from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.forgetting import with_columns_of
 from jitree.model.stages import Offset, applied
 
 TREES_PER_LAUNCH = 16  # This fixes the order of the sums, so it must not depend on the number of threads.
@@ -77,7 +78,7 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
     >>> bool(abs(total - forest.predict_proba(X)).max() < 1e-12)
     True
     """
-    fitted_model = fitted(model, "shap_values")
+    fitted_model = with_columns_of(fitted(model, "shap_values"), X)
     row_labels = X.index if isinstance(X, pd.DataFrame) else None
     return shap_of_inputs(fitted_model, fitted_model.encode_inputs(X), row_labels)
 

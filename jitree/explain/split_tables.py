@@ -9,13 +9,16 @@ import pandas as pd
 from jitree._hints import ArrayLike, TableLike
 from jitree.criteria import ENTROPY, ClassCriterionName, RegressionCriterion, RegressionCriterionName, criterion_named
 from jitree.data.features import FeatureMap
-from jitree.data.schema import Encoded, Schema
-from jitree.data.targets import Target, row_weights, training_weights
+from jitree.data.learning import learn_schema
+from jitree.data.schema import Encoded
+from jitree.data.targets import Target
+from jitree.data.weights import row_weights, training_weights
 from jitree.estimators.base import Model
 from jitree.estimators.multiway import MultiwayTree
 from jitree.explain.split_search import FeatureSplits, SplitMethod
 from jitree.growing.training import Training
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+from jitree.model.forgetting import with_columns_of
 from jitree.model.units import exact_unit, unscaled
 
 
@@ -97,7 +100,7 @@ def split_table(
     chosen_criterion = criterion_named(criterion)
     if categorical_split not in ("subset", "one_vs_rest"):
         raise ValueError(f"categorical_split must be 'subset' or 'one_vs_rest'; got {categorical_split!r}.")
-    schema, inputs = Schema.learn(X, categorical_features)
+    schema, inputs = learn_schema(X, categorical_features, may_ignore=False)  # The textbooks score ids too.
     target, targets = Target.learn(y, inputs.shape[0], chosen_criterion.classifies)
     chosen_criterion.check_targets(targets)
     if chosen_criterion is ENTROPY:  # As in ID3 and C4.5.
@@ -173,19 +176,19 @@ def explain_node(
     >>> jitree.explain_node(tree, X, y, node=3)["gain"].idxmax()
     'humidity'
     """
-    fitted_model = fitted_tree(model, "explain_node")
+    fitted_model = with_columns_of(fitted_tree(model, "explain_node"), X)
     tree = fitted_model.trees[0]
     target = fitted_model.target
     if not (isinstance(node, Integral) and 0 <= node < tree.node_count):
         raise ValueError(f"node must be a whole number from 0 to {tree.node_count - 1}; got {node!r}.")
-    features = fitted_model.encode(X)
+    inputs, targets, kept = fitted_model.encode_labelled(X, y)
+    features = fitted_model.features.apply(inputs)
     parameters = cast(Model, model).get_params()
-    targets = target.encode(y, features.shape[0])
     if fitted_model.classifies and (targets < 0).any():
         row = targets.min(axis=1).argmin()
         raise ValueError(f"y has a class that the model was not fitted on, first at row {row}.")
 
-    given_weights = training_weights(sample_weight, parameters.get("class_weight"), target, targets)
+    given_weights = training_weights(kept.of(sample_weight), parameters.get("class_weight"), target, targets)
     weights = _fractions_reaching(fitted_model, features, int(node))
     if given_weights is not None:
         weights = weights * given_weights
@@ -195,6 +198,6 @@ def explain_node(
     if isinstance(model, MultiwayTree):
         method = SplitMethod(tree.criterion, "multiway", known_only=True)
     else:
-        categorical_split = parameters.get("categorical_split", "subset")
+        categorical_split = "one_vs_rest" if parameters.get("categorical_split") == "one_vs_rest" else "subset"
         method = SplitMethod(tree.criterion, categorical_split, known_only=parameters.get("missing") == "surrogate")
     return _table_of_splits(Training(fitted_model.features, target, features, targets, weights), method, candidates)

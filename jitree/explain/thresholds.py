@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from jitree.data.limits import examples
-from jitree.data.targets import Target, class_weights
+from jitree.data.targets import Target
 from jitree.data.values import is_number
+from jitree.data.weights import class_weights
 from jitree.metrics import ThresholdSweep
 from jitree.model.fitted import FittedModel
 from jitree.model.stages import Argmax, Decision, Threshold

@@ -38,7 +38,7 @@ def _given_pairs(training: Training, cv: Any) -> list[Any]:
         groups = {} if training.groups is None else {"groups": training.groups}
         return list(cv.split(training.X, training.y[:, 0], **groups))
     try:
-        return [(kept, held) for kept, held in cv]
+        return [(training.kept.positions(kept), training.kept.positions(held)) for kept, held in cv]
     except (TypeError, ValueError):
         raise ValueError(
             f"cv must be a number of folds above 1, a splitter, or a list of (train, test) rows; got {cv!r:.60}."

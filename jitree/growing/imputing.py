@@ -133,7 +133,7 @@ def _rounds(
 
 
 def fit_imputation(
-    schema: Schema,
+    features: FeatureMap,
     encoded: np.ndarray,
     settings: ForestSettings,
     n_trees: int,
@@ -143,13 +143,13 @@ def fit_imputation(
 ) -> tuple[Imputation, np.ndarray]:
     """The rounds up to the last that helped; and each column's error after them, beside a constant's.
 
-    There is a seed for each column.
+    `encoded` has the columns that `features` selects, and there is a seed for each.
     """
     n_gaps = np.isnan(encoded).sum(axis=0)
     kept: list[Round] = []
     kept_errors = np.empty(0)
     lowest = np.inf
-    for forests, errors in islice(_rounds(schema, encoded, settings, n_trees, seeds, advance), max_rounds):
+    for forests, errors in islice(_rounds(features.schema, encoded, settings, n_trees, seeds, advance), max_rounds):
         error, baseline = errors.T
         total = np.nansum(n_gaps * error / np.where(baseline > 0, baseline, np.nan))
         if total < lowest:
@@ -158,4 +158,4 @@ def fit_imputation(
         if not total < (1 - _LEAST_PROGRESS) * lowest:
             break
         lowest = total
-    return Imputation(schema, kept), kept_errors
+    return Imputation(features, kept), kept_errors

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from jitree.data.features import FeatureMap
+from jitree.data.rows import ALL_ROWS, KeptRows
 from jitree.data.schema import Encoded
 from jitree.data.targets import Target
 from jitree.model.flat_tree import FlatTree
@@ -22,6 +23,7 @@ class Training:
     weights: np.ndarray | None  # sample weights times class weights; a row of weight 0 takes no part
     codes: dict[int | None, Any] | None = None  # if given, a cache of the ranked table between fits, by `max_bins`
     groups: np.ndarray | None = None  # each row's group code; the rows of a group are drawn and held out together
+    kept: KeptRows = ALL_ROWS  # which of the user's rows these are
 
     @property
     def n_rows(self) -> int:

@@ -3,11 +3,25 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jitree.criteria import criterion_named
 from jitree.data.values import native
 from jitree.growing.binary.settings import Settings, monotonic_directions
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.training import Training
+
+# With so many categories, of so few rows each, the best subset mostly fits noise, and beats columns that matter.
+_MANY_CATEGORIES = 20
+_FEW_ROWS = 30
+
+
+def _has_rare_categories(training: Training) -> bool:
+    n_categories = training.features.n_categories
+    return any(
+        np.count_nonzero(~np.isnan(training.X[:, feature])) < _FEW_ROWS * n_categories[feature]
+        for feature in (n_categories >= _MANY_CATEGORIES).nonzero()[0]
+    )
 
 
 class TreeParameters(NamedTuple):
@@ -21,7 +35,7 @@ class TreeParameters(NamedTuple):
     max_features: Any = None
     max_leaf_nodes: Any = None
     min_impurity_decrease: Any = 0.0
-    categorical_split: str = "subset"
+    categorical_split: str = "auto"
     missing: str = "learned"
     monotonic_cst: Any = None
     max_bins: Any = None
@@ -46,14 +60,16 @@ class TreeParameters(NamedTuple):
         directions = monotonic_directions(self.monotonic_cst, training)
         criterion = criterion_named(self.criterion)
         criterion.check_targets(training.y)
-        is_discounted = self.categorical_split == "discounted"
+        is_discounted = self.categorical_split == "discounted" or (
+            self.categorical_split == "auto" and _has_rare_categories(training)
+        )
         if is_discounted:
             others |= {"discount_subsets": True, "exhaustive_subsets": False}
         return Settings(
             criterion,
             max_leaf_nodes=native(self.max_leaf_nodes),  # a Python number, since an np.int16 would overflow
             min_impurity_decrease=native(self.min_impurity_decrease),
-            categorical_split="subset" if is_discounted else self.categorical_split,
+            categorical_split="one_vs_rest" if self.categorical_split == "one_vs_rest" else "subset",
             missing=self.missing,
             monotonic=directions,
             max_bins=native(self.max_bins),

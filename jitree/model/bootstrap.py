@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from jitree._cached import cached_property
-from jitree.data.targets import Target, class_weights
+from jitree.data.targets import Target
+from jitree.data.weights import class_weights
 from jitree.kernels.sampling import Draw, draw_rows
 
 

@@ -14,9 +14,10 @@ import jitree
 from jitree._cached import cached_property
 from jitree._progress import notices
 from jitree.data.features import FeatureMap
+from jitree.data.rows import KeptRows, without_empty_rows
 from jitree.data.schema import Encoded, Schema
 from jitree.data.suspicions import NARROWED
-from jitree.data.targets import Target
+from jitree.data.targets import Target, read_outputs
 from jitree.kernels.runtime.launch import thread_count
 from jitree.losses import Loss
 from jitree.model.bootstrap import Bootstrap
@@ -169,7 +170,7 @@ class FittedModel:
 
     @cached_property
     def public_tree(self) -> Tree:
-        return public_tree(self.trees[0], self.features.schema)
+        return public_tree(self.trees[0], self.features)
 
     # Models made from it.
 
@@ -246,6 +247,12 @@ class FittedModel:
     def encode(self, X: Any) -> Encoded:
         """A user's table as the features that the trees test."""
         return self.features.apply(self.encode_inputs(X))
+
+    def encode_labelled(self, X: Any, y: Any) -> tuple[Encoded, np.ndarray, KeptRows]:
+        """The inputs and encoded targets of the rows that are not wholly empty, and which rows those are."""
+        inputs = self.encode_inputs(X)
+        inputs, outputs, kept = without_empty_rows(inputs, read_outputs(y, inputs.shape[0]))
+        return inputs, self.target.encode(outputs, inputs.shape[0]), kept
 
     def margins(self, X: Encoded) -> np.ndarray:
         """The sums of the leaves, after the linear stages. A forest's are its uncalibrated values."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
 from jitree.model.fitted import FittedModel
 
@@ -20,14 +21,22 @@ def fill(table: np.ndarray, rows: np.ndarray, position: int, forest: FittedModel
 class Imputation(NamedTuple):
     """A forest predicts one column from the others. If that column has categories, its classes are their codes."""
 
-    schema: Schema
+    features: FeatureMap  # the columns that take part; the forests' tables have only these
     rounds: list[Round]
+
+    @property
+    def schema(self) -> Schema:
+        return self.features.inputs
 
     def filled(self, encoded: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """A copy of an encoded table, in which each round has predicted every gap anew."""
-        table = np.array(encoded, np.float64)
+        table = np.array(self.features.apply(encoded), np.float64)
         gaps = np.isnan(table)
         for forests in self.rounds:
             for position, forest in forests.items():
                 fill(table, np.flatnonzero(gaps[:, position]), position, replace(forest, n_jobs=n_jobs, verbose=0))
-        return table
+        if self.features.is_identity:
+            return table
+        filled = np.array(encoded, np.float64)
+        filled[:, self.features.first_sources] = table
+        return filled

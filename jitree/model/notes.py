@@ -134,7 +134,7 @@ def take_notes(
     columns, cuts = _inexact_cuts(trees[:n_checked], schema)
     neighbours = _neighbours(X, columns, cuts, n_threads)
     is_weighted = _is_uneven(weights) or _is_weighted_bootstrap(bootstrap)
-    return Notes(is_weighted, n_checked, neighbours, Fingerprint.of(X, y))
+    return Notes(is_weighted, n_checked, neighbours, Fingerprint.of(X))
 
 
 def guessed_notes(tree: FlatTree, is_forest: bool, bootstrap: Bootstrap | None, class_weight: Any) -> Notes:

@@ -159,8 +159,8 @@ class Splits(NamedTuple):
     def sends_missing_left(self) -> np.ndarray:
         return (self.link >= 0) & (self.rule & nodes.MISSING_RIGHT == 0)
 
-    def surrogate_cuts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the columns and thresholds of the surrogates that are cuts: all nodes' first, then their second, ..."""
+    def _surrogates(self) -> Iterator[np.ndarray]:
+        """Yield where the surrogates start in `details`: all nodes' first, then their second, and so on."""
         details = self.details
         with_surrogates = np.flatnonzero(self.rule & nodes.SURROGATES)
         records = self.detail[with_surrogates]
@@ -170,10 +170,27 @@ class Splits(NamedTuple):
         while (has_more := start < end).any():
             start = start[has_more].astype(np.int64)
             end = end[has_more]
-            n_codes = details[start + 4] + details[start + 5]  # n_left + n_right
-            cuts = start[n_codes == 0]
-            yield details[cuts].astype(np.int32), details[cuts + 1]
-            start = start + nodes.SURROGATE_HEADER + n_codes
+            yield start
+            start = start + nodes.SURROGATE_HEADER + self._n_surrogate_codes(start)
+
+    def _n_surrogate_codes(self, start: np.ndarray) -> np.ndarray:
+        return self.details[start + 4] + self.details[start + 5]  # n_left + n_right
+
+    def surrogate_cuts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the features and thresholds of the surrogates that are cuts, in the order of `_surrogates`."""
+        for start in self._surrogates():
+            cuts = start[self._n_surrogate_codes(start) == 0]
+            yield self.details[cuts].astype(np.int32), self.details[cuts + 1]
+
+    def tested_features(self) -> set[int]:
+        """The features that any test reads, with those of oblique terms and surrogates."""
+        tested = [self.feature[self.link >= 0]]
+        if np.bitwise_or.reduce(self.rule) & (nodes.SURROGATES | nodes.MULTIWAY):  # An oblique test has that bit too.
+            records = self.detail[self.rule & nodes.KIND == nodes.OBLIQUE] if len(self.detail) else self.detail
+            lengths = nodes.TERM * self.details[records + 1].astype(np.int64)
+            tested.append(self.details[concatenated_ranges(records + nodes.HEADER, lengths)][:: nodes.TERM])
+            tested += [self.details[start] for start in self._surrogates()]
+        return set(np.bincount(np.concatenate(tested).astype(np.intp)).nonzero()[0].tolist())
 
     def test(self, node: int) -> NodeTest:
         """Read a split's test out of the arrays."""

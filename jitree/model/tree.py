@@ -8,6 +8,7 @@ import numpy as np
 
 from jitree._cached import cached_property
 from jitree.criteria import criterion_named
+from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import NodeTest, Surrogate, Term
@@ -56,7 +57,7 @@ class Tree:
         flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), recorded)
         self._flat = flat
         self._stored = stored
-        self._schema: Schema | None = None  # It names the categories. The oldest pickles have none.
+        self._features: FeatureMap | None = None  # It names the categories. The oldest pickles have none.
         self.feature = _read_only(flat.feature)
         self.threshold = _read_only(flat.threshold)
         self.n_classes = _read_only(flat.n_classes)
@@ -72,11 +73,18 @@ class Tree:
         super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        schema_state = None if self._schema is None else self._schema.to_state()
-        return Tree, self._stored, schema_state
+        features = self._features
+        return Tree, self._stored, features and features.inputs.to_state() | {"features": features.to_state()}
 
-    def __setstate__(self, schema: dict[str, Any]) -> None:
-        self._schema = Schema.from_state(schema)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._describe(FeatureMap.from_state(Schema.from_state(state), state.get("features")))
+
+    def _describe(self, features: FeatureMap) -> None:
+        """Users know a feature by the position of its column in their table."""
+        self._features = features
+        if not features.is_identity:
+            columns = np.where(self.feature < 0, self.feature, features.first_sources[np.maximum(self.feature, 0)])
+            vars(self).update(feature=_read_only(columns.astype(np.int32)), n_features=features.inputs.n_columns)
 
     def __repr__(self) -> str:
         return f"Tree(node_count={self.node_count}, n_leaves={self.n_leaves})"
@@ -107,7 +115,7 @@ class Tree:
         if self.feature[node] < 0:
             return None
         test = self._flat.splits.test(int(node))
-        return test if self._schema is None else _with_user_categories(test, self._schema)
+        return test if self._features is None else _in_users_terms(test, self._features)
 
     @cached_property
     def children(self) -> np.ndarray:
@@ -179,7 +187,8 @@ class Tree:
         ndarray of shape (n_features,)
             In the order of the columns.
         """
-        return self._flat.importances(normalize)
+        importances = self._flat.importances(normalize)
+        return importances if self._features is None else self._features.credit(importances)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -187,29 +196,34 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return np.asarray(array.data.toreadonly())
 
 
-def public_tree(flat: FlatTree, schema: Schema) -> Tree:
+def public_tree(flat: FlatTree, features: FeatureMap) -> Tree:
     tree = Tree(flat.splits, flat.leaves, flat.n_features, flat.n_classes, flat.criterion.name, flat.recorded)
-    tree._schema = schema
+    tree._describe(features)
     return tree
 
 
-def _with_user_categories(test: NodeTest, schema: Schema) -> NodeTest:
-    """Replace the category codes in a test with the values that the user's table had."""
+def _in_users_terms(test: NodeTest, features: FeatureMap) -> NodeTest:
+    """Replace a test's category codes with the user's values, and its features with their columns."""
+    schema = features.schema
+
+    def column_of(feature: int) -> int:
+        return features[feature].sources[0]
 
     def decode(column: int, codes: tuple[int, ...]) -> tuple[Any, ...]:
         return tuple(schema.columns[column].categories[code] for code in codes)
 
     def decode_term(term: Term) -> Term:
-        if term.category is None:
-            return term
-        return term._replace(category=schema.columns[term.column].categories[term.category])
+        category = None if term.category is None else schema.columns[term.column].categories[term.category]
+        return term._replace(column=column_of(term.column), category=category)
 
     def decode_surrogate(surrogate: Surrogate) -> Surrogate:
         column = surrogate.column
-        return surrogate._replace(left=decode(column, surrogate.left), right=decode(column, surrogate.right))
+        left, right = decode(column, surrogate.left), decode(column, surrogate.right)
+        return surrogate._replace(column=column_of(column), left=left, right=right)
 
     return replace(
         test,
+        column=column_of(test.column),
         categories=decode(test.column, test.categories),
         terms=tuple(map(decode_term, test.terms)),
         surrogates=tuple(map(decode_surrogate, test.surrogates)),

@@ -22,6 +22,7 @@ from jitree.explain.dependence import (
 from jitree.export.colours import LINE, series_colours
 from jitree.export.names import output_labels
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.forgetting import with_columns_of
 from jitree.model.units import decimal_unit
 from jitree.plot.canvas import (
     MAP_HEIGHT,
@@ -194,7 +195,7 @@ def partial_dependence(
     >>> jitree.plot.partial_dependence(forest, X, "outlook").get_ylabel()
     'outlook'
     """
-    fitted_model = fitted(model, "partial_dependence")
+    fitted_model = with_columns_of(fitted(model, "partial_dependence"), X)
     positions = positions_to_vary(fitted_model, column)
     inputs = fitted_model.encode_inputs(X)
     answer = None if target is None else answer_index(fitted_model, target)

@@ -17,6 +17,7 @@ from jitree.export.conditions import brief
 from jitree.export.describe import counted, encode_one
 from jitree.metrics import MetricName, metric_for
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.forgetting import with_columns_of
 from jitree.plot.canvas import axes_with_rows, safe_label, value_text
 from jitree.plot.fonts import with_fallback_fonts
 
@@ -186,7 +187,7 @@ def explanation(
     >>> jitree.plot.explanation(forest, X.iloc[0], target="yes").get_xlabel()
     'probability of play = yes'
     """
-    fitted_model = fitted(model, "explanation")
+    fitted_model = with_columns_of(fitted(model, "explanation"), row)
     check_count("top", top, 1)
     inputs = encode_one(fitted_model, row, "explanation")
     shap_values, base_value, title = _explain_row(fitted_model, inputs, target)

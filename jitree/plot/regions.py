@@ -18,6 +18,7 @@ from jitree.export.colours import class_colour
 from jitree.export.markup import text_width
 from jitree.export.names import class_labels, output_labels
 from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.forgetting import with_columns_of
 from jitree.model.units import decimal_unit
 from jitree.plot.canvas import MAP_HEIGHT, add_legend, axis_values, given_or_new_axes, label_axis, safe_label, with_unit
 from jitree.plot.fonts import with_fallback_fonts
@@ -217,15 +218,15 @@ def decision_regions(
     >>> jitree.plot.decision_regions(tree, X, y, ["annual_income", "marital_status"]).get_ylabel()
     'marital_status'
     """
-    fitted_model = fitted(model, "decision_regions")
+    fitted_model = with_columns_of(fitted(model, "decision_regions"), X)
     check_count("resolution", resolution, 2, optional=False)
     if fitted_model.target.n_outputs > 1:
         raise ValueError("decision_regions draws one output; this model has several.")
     x_position, y_position = _positions_to_draw(fitted_model, columns)
-    inputs = fitted_model.encode_inputs(X)
+    inputs, encoded_y = (fitted_model.encode_inputs(X), None) if y is None else fitted_model.encode_labelled(X, y)[:2]
     rows, sampled = sample_rows(inputs, _MOST_POINTS)
     unit = decimal_unit(fitted_model.typical_values)
-    targets = None if y is None else fitted_model.target.encode(y, inputs.shape[0])[sampled, 0] / unit
+    targets = None if encoded_y is None else encoded_y[sampled, 0] / unit
     x_axis = _lay_out_axis(fitted_model, rows, x_position, resolution)
     y_axis = _lay_out_axis(fitted_model, rows, y_position, resolution)
     surface = _predict_cells(fitted_model.in_unit(unit), rows, x_axis, y_axis)

@@ -77,7 +77,7 @@ def _check_bootstrap(bootstrap: Any) -> None:
 def _check_notes(notes: Notes) -> None:
     require(type(notes.weighted) is bool and type(notes.n_checked) is int, "the notes on training are damaged")
     if notes.fingerprint:
-        n_rows, hashes = notes.fingerprint
+        n_rows, hashes, _ = notes.fingerprint
         require(type(n_rows) is int and hashes.dtype == np.uint32 and hashes.size > 0, "the rows' marks are damaged")
     for values in notes.neighbours.values():
         require(values.dtype == np.float64 and values.ndim == 1, "the values beside the cuts are not numbers")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jitree.data.features import without_ignored
 from jitree.data.schema import Schema
 from jitree.model.fitted import FittedModel
 from jitree.model.imputation import Imputation, Round
@@ -21,15 +22,16 @@ def rounds_state(rounds: list[Round], for_file: bool) -> list[list[State]]:
 
 
 def imputation_of(rounds: list[list[State]], schema: Schema, from_file: bool) -> Imputation:
-    def forest_of(state: State) -> FittedModel:
-        return with_training_records(model_of(state, schema, from_file), plain.decode(state["attributes"]))
+    features = without_ignored(schema)
 
-    return Imputation(schema, [{state["column"]: forest_of(state) for state in states} for states in rounds])
+    def forest_of(state: State) -> FittedModel:
+        return with_training_records(model_of(state, features.schema, from_file), plain.decode(state["attributes"]))
+
+    return Imputation(features, [{state["column"]: forest_of(state) for state in states} for states in rounds])
 
 
 def check_imputation(imputation: Imputation) -> None:
-    schema = imputation.schema
-    require(isinstance(schema, Schema), "the columns are not described")
+    schema = imputation.features.schema
     for forests in imputation.rounds:
         for position, forest in forests.items():
             require(type(position) is int and 0 <= position < schema.n_columns, "a forest's column is out of range")

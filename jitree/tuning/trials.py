@@ -68,7 +68,8 @@ class Trials(ABC):
 
     grid: dict[str, Sequence[Any]]  # The default grid.
     resolved_values: dict[str, Any]  # What the model's own parameters, such as None or "sqrt", stand for.
-    fixed: tuple[str, ...] = ("n_estimators", "categorical_features", "class_weight")  # These cannot be searched.
+    # These cannot be searched.
+    fixed: tuple[str, ...] = ("n_estimators", "categorical_features", "column_types", "class_weight")
     # The search along a parameter stops at an error this many times the lowest. A smaller rise may be noise, with
     # better values beyond it.
     clearly_worse: float = 1.02

@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from jitree.data.learning import learn_schema
 from jitree.data.limits import DataWarning
-from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from tests.data.test_schema import NAN, one
 
@@ -49,20 +49,20 @@ def only_warning(call, *args):
     ],
 )
 def test_a_disguised_column_gets_one_warning(values, words):
-    (schema, encoded), message = only_warning(Schema.learn, one(values))
+    (schema, encoded), message = only_warning(learn_schema, one(values))
     assert all(word in message for word in ["'x'", *words]), message
     assert_array_equal(schema.encode(one(values)), encoded)
 
 
 def test_ordinary_and_declared_columns_get_none():
-    assert Schema.learn(one(["1", "2", "3"]), ["x"])[0].n_categories[0] == 3
-    assert Schema.learn(one(["1", "2"], "category"))[0].n_categories[0] == 2
-    assert Schema.learn(one(["1st", "2nd", "10-19", "A4", "may"]))[0].n_categories[0] == 5
-    assert Schema.learn(one([2**60, 2**60 + 1]), "all")[0].columns[0].categories == (2**60, 2**60 + 1)
+    assert learn_schema(one(["1", "2", "3"]), ["x"])[0].n_categories[0] == 3
+    assert learn_schema(one(["1", "2"], "category"))[0].n_categories[0] == 2
+    assert learn_schema(one(["1st", "2nd", "10-19", "A4", "may"]))[0].n_categories[0] == 5
+    assert learn_schema(one([2**60, 2**60 + 1]), "all")[0].columns[0].categories == (2**60, 2**60 + 1)
 
 
 def test_unseen_categories_are_missing_with_one_warning():
-    schema = Schema.learn(pd.DataFrame({"a": ["ash", "elm"], "b": ["x", "y"]}))[0]
+    schema = learn_schema(pd.DataFrame({"a": ["ash", "elm"], "b": ["x", "y"]}))[0]
     encoded, message = only_warning(schema.encode, pd.DataFrame({"a": ["birch", "elm"], "b": ["x", "z"]}))
     assert_array_equal(encoded, [[NAN, 0], [1, NAN]])
     assert "'birch' in column 'a'" in message and "'z' in column 'b'" in message
@@ -92,7 +92,7 @@ def test_unseen_categories_are_missing_with_one_warning():
     ],
 )
 def test_values_that_changed_type_on_the_way(trained, asked, expected):
-    schema = Schema.learn(trained)[0]
+    schema = learn_schema(trained)[0]
     assert_array_equal(schema.encode(one(asked))[:, 0], expected)
     assert_array_equal([schema.encode_row({"x": value})[0] for value in asked], expected)
 
@@ -100,7 +100,7 @@ def test_values_that_changed_type_on_the_way(trained, asked, expected):
 def test_a_trip_through_csv_changes_nothing():
     frame = pd.DataFrame({"n": [0.5, 1], "c": pd.Categorical([3, None]), "b": [True, None], "d": DAYS})
     frame["t"] = DAYS - DAYS[0]
-    schema, encoded = Schema.learn(frame)
+    schema, encoded = learn_schema(frame)
     for dtype in (None, str):
         assert_array_equal(schema.encode(pd.read_csv(io.StringIO(frame.to_csv()), dtype=dtype)), encoded)
 
@@ -120,7 +120,7 @@ def test_a_trip_through_csv_changes_nothing():
     ],
 )
 def test_values_that_cannot_be_matched(trained, asked, cause):
-    schema = Schema.learn(trained)[0]
+    schema = learn_schema(trained)[0]
     with pytest.raises(ValueError, match=f"'x'.*{cause}"):
         schema.encode(one([asked]))
     with pytest.raises(ValueError, match=f"'x'.*{cause}"):
@@ -128,7 +128,7 @@ def test_values_that_cannot_be_matched(trained, asked, cause):
 
 
 def test_columns_match_by_name():
-    schema = Schema.learn(pd.DataFrame({"height": [1.0], "width": [2.0]}))[0]
+    schema = learn_schema(pd.DataFrame({"height": [1.0], "width": [2.0]}))[0]
     asked = {"junk": [[1, 2]], "width": [4], "height": [3]}
     for form in (pd.DataFrame, pl.DataFrame, pa.table):
         assert schema.encode(form(asked)).tolist() == [[3, 4]]
@@ -140,12 +140,12 @@ def test_columns_match_by_name():
         assert "by position" in only_warning(schema.encode, unnamed)[1]
     with pytest.raises(ValueError, match="X has 1 features, but Tree is expecting 2 features as input"):
         schema.encode(np.ones((1, 1)), "Tree")
-    numbered = Schema.learn(pd.DataFrame([[1, 2]]))[0]
+    numbered = learn_schema(pd.DataFrame([[1, 2]]))[0]
     assert numbered.encode(pd.DataFrame([[4, 3]], columns=[1, 0])).tolist() == [[3, 4]]
 
 
 def test_mistaken_rows():
-    schema = Schema.learn(pd.DataFrame({"height": [1.0], "width": [2.0]}))[0]
+    schema = learn_schema(pd.DataFrame({"height": [1.0], "width": [2.0]}))[0]
     assert_array_equal(schema.encode_row({"width": 2, "id": 7}), [NAN, 2])
     assert "'heigth'" in only_warning(schema.encode_row, {"width": 2, "heigth": 7})[1]
     for row, cause in [({"a": 1}, "none of the model's"), ([1], "2 values"), (np.ones((1, 2)), "1-D"), ("ab", "str")]:
@@ -158,7 +158,7 @@ def test_mistaken_rows():
 @pytest.mark.parametrize("number", [2, -0.0, True, np.float32(0.1), "3.5", " ", None, NAN, pd.NA, 2**63 + 1])
 @pytest.mark.parametrize("grade", [7, 7.0, "7", None])
 def test_a_dict_is_read_as_any_other_mapping_is(number, grade):
-    schema = Schema.learn(pd.DataFrame({"x": [1.0, 2.0], "grade": pd.Categorical([5, 7])}))[0]
+    schema = learn_schema(pd.DataFrame({"x": [1.0, 2.0], "grade": pd.Categorical([5, 7])}))[0]
     row = {"grade": grade, "x": number}
     assert schema.encode_row(row).tobytes() == schema.encode_row(MappingProxyType(row)).tobytes()
 
@@ -166,7 +166,7 @@ def test_a_dict_is_read_as_any_other_mapping_is(number, grade):
 @pytest.mark.parametrize("value", [np.timedelta64(5, "ns"), np.datetime64(5, "ns"), np.complex128(1 + 2j), b"x"])
 def test_a_dict_cannot_pass_other_things_for_numbers(value):
     with pytest.raises(ValueError, match="'x' held numbers"):
-        Schema.learn(pd.DataFrame({"x": [1.0, 2.0]}))[0].encode_row({"x": value})
+        learn_schema(pd.DataFrame({"x": [1.0, 2.0]}))[0].encode_row({"x": value})
 
 
 def out_of_range():
@@ -200,24 +200,24 @@ def out_of_range():
 )
 def test_unusable_tables(X, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
-        Schema.learn(X)
+        learn_schema(X)
 
 
 @pytest.mark.parametrize("choice", ["x", ["y"], [1], [True, False], 0, [0.5]])
 def test_bad_categorical_features(choice):
     with pytest.raises(ValueError, match="categorical_features"):
-        Schema.learn(one([1]), choice)
+        learn_schema(one([1]), choice)
 
 
 def test_sparse_input_has_no_categories():
     with pytest.raises(ValueError, match=r"categorical_features .* sparse"):
-        Schema.learn(sparse.eye_array(2), [0])
+        learn_schema(sparse.eye_array(2), [0])
     with pytest.raises(ValueError, match="sparse"):
-        Schema.learn([["a"]])[0].encode(sparse.eye_array(1))
+        learn_schema([["a"]])[0].encode(sparse.eye_array(1))
 
 
 def test_accents_stored_in_two_ways_and_twin_classes_get_a_warning():
     with pytest.warns(DataWarning, match="'city' has categories that differ only.*accents"):
-        Schema.learn(pd.DataFrame({"city": ["Z\u00fcrich", "Zu\u0308rich", "Bern"]}))
+        learn_schema(pd.DataFrame({"city": ["Z\u00fcrich", "Zu\u0308rich", "Bern"]}))
     with pytest.warns(DataWarning, match="y has classes that differ only.*'yes', 'yes '"):
         assert len(Target.learn(["yes", "no", "yes "], 3, classify=True)[0].classes[0]) == 3

@@ -19,6 +19,7 @@ from pyarrow import parquet
 import jitree
 import jitree.dask
 from jitree.dask._census import CensusTaker
+from jitree.data.learning import learn_schema
 from jitree.data.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("error::jitree.DataWarning")
@@ -127,7 +128,7 @@ def test_any_reader_may_fit_and_any_other_score(choice, rng, tmp_path):
     path = tmp_path / "table.parquet"
     parquet.write_table(table, path, row_group_size=20)
     tables = {name: read(path) for name, read in READERS.items()} | {"memory": table}
-    schemas = {name: Schema.learn(X, choice)[0] for name, X in tables.items()} | {"dask": learnt_by_dask(path, choice)}
+    schemas = {name: learn_schema(X, choice)[0] for name, X in tables.items()} | {"dask": learnt_by_dask(path, choice)}
     tables["dask"] = dd.read_parquet(path).compute()
     rows = records(path)
     for fitter, schema in schemas.items():
@@ -232,7 +233,7 @@ def test_dask_scores_a_file_and_a_frame_whose_objects_it_made_text(choice, rng, 
 )
 def test_a_category_is_found_in_another_type(one, other):
     for trained, asked in (one, other), (other, one):
-        schema = Schema.learn(pd.DataFrame({"x": pd.Series([trained], dtype=object)}), "all")[0]
+        schema = learn_schema(pd.DataFrame({"x": pd.Series([trained], dtype=object)}), "all")[0]
         assert schema.encode_row({"x": asked}).tolist() == [0]
 
 
@@ -250,6 +251,6 @@ def test_a_category_is_found_in_another_type(one, other):
     ids=repr,
 )
 def test_a_different_value_stays_unseen(trained, asked):
-    schema = Schema.learn(pd.DataFrame({"x": pd.Series([trained], dtype=object)}), "all")[0]
+    schema = learn_schema(pd.DataFrame({"x": pd.Series([trained], dtype=object)}), "all")[0]
     with pytest.warns(jitree.DataWarning, match="unseen"):
         assert np.isnan(schema.encode_row({"x": asked})).all()

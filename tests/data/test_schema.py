@@ -17,6 +17,7 @@ from numpy.testing import assert_array_equal
 from pyarrow import compute
 from scipy import sparse
 
+from jitree.data.learning import learn_schema
 from jitree.data.limits import DataWarning
 from jitree.data.schema import Schema
 
@@ -76,17 +77,17 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_library_gives_the_same_schema_and_matrix(form):
-    schema, encoded = Schema.learn(form(mixed()))
+    schema, encoded = learn_schema(form(mixed()))
     assert_array_equal(encoded, MIXED)
     assert encoded.flags.f_contiguous
-    assert schema == Schema.learn(mixed())[0] == stored(schema) == pickle.loads(pickle.dumps(schema))
+    assert schema == learn_schema(mixed())[0] == stored(schema) == pickle.loads(pickle.dumps(schema))
     assert schema.n_categories.tolist() == [0, 0, 2, 2, 2, 0, 0, 0]
     assert_array_equal(schema.encode(form(mixed().iloc[::-1, ::-1].reset_index(drop=True))), MIXED[::-1])
 
 
 def test_objects_records_and_rows_encode_as_the_frame_does():
     frame = mixed()
-    schema = Schema.learn(frame)[0]
+    schema = learn_schema(frame)[0]
     assert_array_equal(schema.encode(frame.astype(object)), MIXED)
     assert_array_equal(schema.encode(frame.to_dict("records")), MIXED)
     for i, expected in enumerate(MIXED):
@@ -98,13 +99,13 @@ def test_objects_records_and_rows_encode_as_the_frame_does():
 
 def test_arrow_chunks_with_their_own_dictionaries():
     chunks = [pa.array(words).dictionary_encode() for words in (["b", None], ["c", "a", "b"])]
-    assert_array_equal(Schema.learn(pa.table({"x": pa.chunked_array(chunks)}))[1][:, 0], [1, NAN, 2, 0, 1])
+    assert_array_equal(learn_schema(pa.table({"x": pa.chunked_array(chunks)}))[1][:, 0], [1, NAN, 2, 0, 1])
 
 
 def test_arrow_chunks_whose_categories_outnumber_their_codes():
     codes = pa.array(range(100), pa.int8())
     chunks = [pa.DictionaryArray.from_arrays(codes, pa.array(range(start, start + 100))) for start in (0, 100)]
-    assert_array_equal(Schema.learn(pa.table({"x": pa.chunked_array(chunks)}))[1][:, 0], range(200))
+    assert_array_equal(learn_schema(pa.table({"x": pa.chunked_array(chunks)}))[1][:, 0], range(200))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -112,7 +113,7 @@ def test_float_arrays_pass_through(dtype, tmp_path):
     X = np.arange(24, dtype=dtype).reshape(6, 4)
     np.save(tmp_path / "X.npy", X)
     for form in (X, X.T, X[::-2, ::2], np.load(tmp_path / "X.npy", mmap_mode="r")):
-        schema, encoded = Schema.learn(form)
+        schema, encoded = learn_schema(form)
         assert type(encoded) is np.ndarray
         assert np.shares_memory(encoded, form) and np.shares_memory(schema.encode(form), form)
     assert (schema.names[1], schema.named, schema.feature_names) == ("feature_1", False, None)
@@ -122,13 +123,13 @@ def test_other_arrays_are_converted_without_rounding():
     X = np.array([[1, 2**24 + 1], [3, 4]])
     unaligned = np.frombuffer(b"\0" + X.astype(float).tobytes(), offset=1).reshape(2, 2)
     for form in (X, X.astype(">f8"), X.astype(">i4"), X.astype(object), X.tolist(), unaligned, pd.DataFrame(X)):
-        encoded = Schema.learn(form)[1]
+        encoded = learn_schema(form)[1]
         assert encoded.dtype == np.float64 and encoded.flags.aligned
         assert_array_equal(encoded, X)
-    assert Schema.learn(X % 100)[1].dtype == np.float32
-    assert_array_equal(Schema.learn(np.ma.masked_equal(X, 3))[1], [[1, 2**24 + 1], [NAN, 4]])
-    assert_array_equal(Schema.learn([[1.5, "b"], [None, "a"]])[1], [[1.5, 1], [NAN, 0]])
-    assert_array_equal(Schema.learn([[1.5, "b"], [NAN, "a"]])[1], [[1.5, 1], [NAN, 0]])
+    assert learn_schema(X % 100)[1].dtype == np.float32
+    assert_array_equal(learn_schema(np.ma.masked_equal(X, 3))[1], [[1, 2**24 + 1], [NAN, 4]])
+    assert_array_equal(learn_schema([[1.5, "b"], [None, "a"]])[1], [[1.5, 1], [NAN, 0]])
+    assert_array_equal(learn_schema([[1.5, "b"], [NAN, "a"]])[1], [[1.5, 1], [NAN, 0]])
 
 
 @pytest.mark.parametrize(
@@ -164,14 +165,14 @@ def test_other_arrays_are_converted_without_rounding():
     ],
 )
 def test_kinds_of_column(column, kind, expected):
-    schema, encoded = Schema.learn(column)
+    schema, encoded = learn_schema(column)
     assert schema.columns[0].kind == kind
     assert_array_equal(encoded[:, 0], expected)
     assert_array_equal(stored(schema).encode(column)[:, 0], expected)
 
 
 def test_a_column_that_was_all_missing_accepts_anything_later():
-    schema = Schema.learn(pd.DataFrame({"x": [None, None], "y": pd.Series([None, None], dtype="str")}))[0]
+    schema = learn_schema(pd.DataFrame({"x": [None, None], "y": pd.Series([None, None], dtype="str")}))[0]
     with pytest.warns(DataWarning, match="'ash'"):
         assert np.isnan(schema.encode(pd.DataFrame({"x": ["ash"], "y": ["elm"]}))).all()
 
@@ -180,7 +181,7 @@ def test_a_column_that_was_all_missing_accepts_anything_later():
 @given(st.lists(st.integers(-4 * 10**9, 4 * 10**9), min_size=1, max_size=6, unique=True))
 def test_dates_do_not_depend_on_unit_or_zone(seconds):
     dates = pd.Series(np.array(seconds, "M8[s]")).dt.tz_localize("UTC")
-    schema, encoded = Schema.learn(one(dates))
+    schema, encoded = learn_schema(one(dates))
     assert_array_equal(np.argsort(encoded[:, 0]), np.argsort(seconds))
     for unit in ("ms", "us", "ns"):
         later = one(dates.dt.as_unit(unit).dt.tz_convert("Etc/GMT+5"))
@@ -190,15 +191,15 @@ def test_dates_do_not_depend_on_unit_or_zone(seconds):
 
 def test_neighbouring_nanoseconds_stay_apart_and_far_dates_fit():
     dates = np.datetime64("2024-05-01", "ns") + np.arange(4)
-    schema, encoded = Schema.learn(one(dates))
+    schema, encoded = learn_schema(one(dates))
     assert np.diff(encoded[:, 0]).tolist() == [1, 1, 1]
     assert schema.columns[0].decode(encoded[1, 0] + 0.5) == dates[1]
-    schema, encoded = Schema.learn(one(np.array(["2020-01-01", "2020-01-02", "9999-12-31"], "M8[s]")))
+    schema, encoded = learn_schema(one(np.array(["2020-01-01", "2020-01-02", "9999-12-31"], "M8[s]")))
     assert schema.columns[0].decode(encoded[2, 0]).year == 9999
 
 
 def test_values_print_as_users_know_them():
-    schema = Schema.learn(mixed().assign(day=pd.to_datetime(["2020-01-02"] * 4)))[0]
+    schema = learn_schema(mixed().assign(day=pd.to_datetime(["2020-01-02"] * 4)))[0]
     values = [0.1 + 0.2, 1_700_000_001.5, 1, 0, NAN, 1.5, 3600e9, 0.5e9, 86400e9]
     assert [column.format(value) for column, value in zip(schema.columns, values, strict=True)] == [
         "0.3",
@@ -227,14 +228,14 @@ CHOICES = [
 
 @pytest.mark.parametrize("choice", [*CHOICES, range(1, 2), np.array(1), np.array([[1]]), OnlyAnArray()])
 def test_categorical_features(choice):
-    schema, encoded = Schema.learn(pd.DataFrame({"a": [5, 7], "b": [30, 10]}), choice)
+    schema, encoded = learn_schema(pd.DataFrame({"a": [5, 7], "b": [30, 10]}), choice)
     assert schema.columns[1].categories == (10, 30)
     assert encoded.tolist() == [[5, 1], [7, 0]]
 
 
 @pytest.mark.parametrize("choice", [None, "from_dtype", [], np.array([]), [False, False]])
 def test_no_further_categorical_features(choice):
-    assert Schema.learn(pd.DataFrame({"a": [5, 7], "b": ["x", "y"]}), choice)[0].n_categories.tolist() == [0, 2]
+    assert learn_schema(pd.DataFrame({"a": [5, 7], "b": ["x", "y"]}), choice)[0].n_categories.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize(
@@ -242,14 +243,14 @@ def test_no_further_categorical_features(choice):
 )
 def test_too_many_categories_are_refused_before_they_are_counted_one_by_one(values, monkeypatch):
     monkeypatch.setattr("jitree.data.infer.MAX_CATEGORIES", 4)
-    assert Schema.learn(one(values)[1:], "all")[0].n_categories.tolist() == [4]
+    assert learn_schema(one(values)[1:], "all")[0].n_categories.tolist() == [4]
     monkeypatch.delattr("jitree.data.infer.present")
     with pytest.raises(ValueError, match="'x' has 5 categories; the limit is 4"):
-        Schema.learn(one(values), "all")
+        learn_schema(one(values), "all")
 
 
 def test_all_columns_as_categories():
-    schema, encoded = Schema.learn(mixed(), "all")
+    schema, encoded = learn_schema(mixed(), "all")
     assert schema.n_categories.tolist() == [3, 3, 2, 2, 2, 2, 3, 3]
     assert_array_equal(stored(schema).encode(mixed()), encoded)
 
@@ -265,14 +266,14 @@ LABELS = [
 def test_labels_and_categories_of_every_type_are_stored_exactly():
     cells = np.fromiter(LABELS, object)
     frame = pd.DataFrame(np.tile(cells, (len(cells), 1)).T, columns=pd.Index(cells, dtype=object), dtype=object)
-    schema = Schema.learn(frame)[0]
+    schema = learn_schema(frame)[0]
     assert schema.feature_names is None
     assert repr(stored(schema).columns) == repr(schema.columns)
     assert stored(schema) == schema
 
 
 def test_damaged_states_are_refused():
-    text = json.dumps(Schema.learn(mixed())[0].to_state())
+    text = json.dumps(learn_schema(mixed())[0].to_state())
     for old, new in [
         ('"n_columns": 8', '"n_columns": 9'),
         ('"n_columns": 8', '"n_columns": 8.0'),
@@ -297,7 +298,7 @@ def test_damaged_states_are_refused():
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "dia", "bsr"])
 def test_sparse_formats(form):
     dense = np.array([[0, 2, 0], [2**24 + 1, 0, -1]])
-    schema, encoded = Schema.learn(sparse.csr_matrix(dense).asformat(form))
+    schema, encoded = learn_schema(sparse.csr_matrix(dense).asformat(form))
     assert encoded.format == ("csc" if form == "csc" else "csr")
     assert encoded.indices.dtype == encoded.indptr.dtype == np.int32
     assert_array_equal(encoded.toarray(), dense)
@@ -306,13 +307,13 @@ def test_sparse_formats(form):
 
 def test_an_untidy_sparse_matrix_is_tidied_in_a_copy():
     X = sparse.csr_array((np.array([1.0, 2, 3]), np.array([2, 0, 2]), np.array([0, 3])), shape=(1, 3))
-    encoded = Schema.learn(X)[1]
+    encoded = learn_schema(X)[1]
     assert (encoded.indices.tolist(), encoded.data.tolist()) == ([0, 2], [2, 4])
     assert (X.indices.tolist(), X.data.tolist()) == ([2, 0, 2], [1, 2, 3])
 
 
 def test_many_columns_and_categories():
-    schema, encoded = Schema.learn(sparse.eye_array(20_000, 50_000, format="csr"))
+    schema, encoded = learn_schema(sparse.eye_array(20_000, 50_000, format="csr"))
     assert (encoded.nnz, len(schema.n_categories), stored(schema).n_columns) == (20_000, 50_000, 50_000)
     words = [f"w{i:06}" for i in range(100_000)]
-    assert_array_equal(Schema.learn(one(words * 2))[1][:, 0], np.arange(200_000) % 100_000)
+    assert_array_equal(learn_schema(one(words * 2))[1][:, 0], np.arange(200_000) % 100_000)

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 
 from jitree.data.limits import DataWarning
-from jitree.data.targets import Target, class_weights, row_weights
+from jitree.data.targets import Target
+from jitree.data.weights import class_weights, row_weights
 from tests.support.versions import recent_sklearn
 
 pytestmark = pytest.mark.filterwarnings("error")

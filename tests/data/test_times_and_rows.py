@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitree
+from jitree.data.learning import learn_schema
 from jitree.data.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("error::jitree.DataWarning")
@@ -63,11 +64,11 @@ def test_date_categories_print_alike_from_any_reader():
 
 def test_pythons_datetimes_in_the_hour_that_comes_twice():
     hours = pa.table({"at": pa.array([1_603_585_800, 1_603_589_400], pa.timestamp("s", "Europe/Paris"))})
-    schema = Schema.learn(hours, "all")[0]
+    schema = learn_schema(hours, "all")[0]
     assert [schema.encode_row(row)[0] for row in hours.to_pylist()] == [0, 1]
     objects = pd.DataFrame({"at": hours["at"].to_pylist()}, dtype=object)
-    assert Schema.learn(objects, "all")[1].tolist() == schema.encode(objects).tolist() == [[0], [1]]
-    assert Schema.learn(objects)[1].tolist() == [[-3600e9], [0]]
+    assert learn_schema(objects, "all")[1].tolist() == schema.encode(objects).tolist() == [[0], [1]]
+    assert learn_schema(objects)[1].tolist() == [[-3600e9], [0]]
 
 
 @pytest.mark.parametrize("row", [{"size": 3, "town": "Oslo", "tags": ["a", "b"]}, {"town": "Rome"}, {"size": None}])

@@ -56,8 +56,8 @@ def _sections(
     yield joined([heading(estimator), table(facts(model, estimator, class_names))])
 
     check_order(X, y=y)
-    inputs: Any = model.encode_inputs(X)
-    targets = model.target.encode(y, inputs.shape[0])
+    inputs: Any
+    inputs, targets, _ = model.encode_labelled(X, y)
     if model.is_single:
         yield section("The tree", picture_of(model, class_names=class_names))
 

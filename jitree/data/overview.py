@@ -1,0 +1,41 @@
+"""`columns_`: what a fit decided about each input column, and why."""
+
+import pandas as pd
+
+from jitree.data.column import Column
+from jitree.data.features import FeatureMap
+
+_TYPES = {"datetime": "date", "ignored": "ignore"}  # where `column_types` has another word than the kind
+_FORGOTTEN = "no tree tests it, so its values were not kept"
+
+
+def type_of(column: Column) -> str:
+    return _TYPES.get(column.kind, column.kind)
+
+
+def _spelling(column: Column) -> str:
+    """How the column's text is read. Empty if it held none, or only the names of categories."""
+    if not column.is_text:
+        return ""
+    if column.spelling:
+        return str(column.spelling)
+    return "true, false" if column.is_coded else "14:30" if column.clock else "1:30:00"
+
+
+def _reason(column: Column) -> str:
+    return "; ".join(filter(None, [column.reason, _FORGOTTEN if column.is_forgotten else ""]))
+
+
+def columns_table(features: FeatureMap) -> pd.DataFrame:
+    inputs = features.inputs
+    names: list[list[str]] = [[] for _ in range(inputs.n_columns)]
+    for feature, name in zip(features, features.names(inputs.names), strict=True):
+        for source in feature.sources:
+            names[source].append(name)
+    table = {
+        "type": list(map(type_of, inputs.columns)),
+        "spelling": list(map(_spelling, inputs.columns)),
+        "features": names,
+        "reason": list(map(_reason, inputs.columns)),
+    }
+    return pd.DataFrame(table, inputs.index)

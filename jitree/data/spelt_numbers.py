@@ -1,0 +1,275 @@
+"""Numbers as people write them: "1,234.50", "3,14", "$1,200", "12%", "800 cc" and "(120)".
+
+The text alone decides nearly every reading. A column's `NumberSpelling` settles the rest: whether "1,250" is a thousand
+or a fraction, and which currency and unit the cells may have. `read` defines the result, and `read_many` is a quicker
+way to it for a long column.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jitree.data.folding import trimmed
+from jitree.data.limits import examples
+
+_LONGEST = 60  # characters; longer text is no number
+_MOST_LAYOUTS = 8  # `read_many` makes a pass over the column for each
+
+_SPLIT = re.compile(r"([^\d.,]*(?:Rs\. ?)?)([.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][-+]?\d+)?)(.*)", re.ASCII)
+_EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # a thousand, or a fraction of three digits
+_UNGROUPED = re.compile(r"\d*(?:([.,])\d*)?(?:[eE][-+]?\d+)?")
+# Groups have three digits. In India, all but the last have two.
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?P<group>[.,'’ ])(?:\d{2,3}(?P=group))*\d{3}(?:(?!(?P=group))(?P<point>[.,])\d+)?")
+_UNIT = re.compile(r"[%‰°]|(?!(?:st|nd|rd|th)$)[°/]?[^\W\d_]{1,12}(?:[ ./]{1,2}[^\W\d_]{1,8})?[23]?\.?")
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+
+_CURRENCY_CODES = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "RMB": "¥", "INR": "₹"}
+_CURRENCY_CODES |= {"Rs": "₹", "Rs.": "₹"}
+_CURRENCY_CODES |= {code: code for code in ("CHF", "CAD", "AUD", "R$", "A$", "C$", "HK$", "kr", "zł", "Kč")}
+_DECIMAL_POINT_CURRENCIES = ("$", "£", "¥", "₹")
+# Endings that multiply a number, with their powers of ten.
+MULTIPLIERS = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "万": 4, "亿": 8, " million": 6, " billion": 9}
+
+
+class Affixes(NamedTuple):
+    """What the text around the digits says."""
+
+    sign: int
+    currency: str
+    unit: str  # in lower case, and singular
+    multiplier: str  # a key of MULTIPLIERS, or empty
+
+
+class Digits(NamedTuple):
+    """The digits, and the marks among them. A mark that could be either is `group` and `point` at once."""
+
+    text: str
+    group: str
+    point: str
+
+    @property
+    def reads_either_way(self) -> bool:
+        return self.group == self.point != ""
+
+
+class SpeltNumber(NamedTuple):
+    before: str
+    digits: Digits
+    after: str
+    affixes: Affixes
+
+
+def _currency(text: str) -> str | None:
+    """The currency's usual symbol; empty for no text; None if the text is no currency."""
+    if not text or (len(text) == 1 and unicodedata.category(text) == "Sc"):
+        return text
+    return _CURRENCY_CODES.get(text)
+
+
+def _sign(before: str, after: str) -> tuple[int, str, str]:
+    """The sign, and the text around the digits without it."""
+    if before.count("(") == after.count(")") == 1:  # as accountants write a negative amount
+        return -1, before.replace("(", ""), after.replace(")", "")
+    if before.count("-") == 1:
+        return -1, before.replace("-", ""), after
+    if after.strip() == "-":
+        return -1, before, ""
+    return 1, before.replace("+", "", 1), after
+
+
+@lru_cache(maxsize=1024)
+def _affixes(before: str, after: str) -> Affixes | None:
+    sign, before, after = _sign(before, after)
+    currency = _currency(before.strip())
+    if currency is None:
+        return None
+    if after.rstrip() in MULTIPLIERS:
+        return Affixes(sign, currency, "", after.rstrip())
+    after = after.strip()
+    if not after or (not currency and _currency(after)):
+        return Affixes(sign, currency or _currency(after) or "", "", "")
+    if not _UNIT.fullmatch(after):
+        return None
+    unit = after.lower().removesuffix(".")
+    return Affixes(sign, currency, unit.removesuffix("s") if len(unit) > 2 else unit, "")
+
+
+def _digits(text: str) -> Digits | None:
+    if match := _EITHER_WAY.fullmatch(text):
+        return Digits(text, match[1], match[1])
+    if match := _UNGROUPED.fullmatch(text):
+        return Digits(text, "", match[1] or "")
+    if match := _GROUPED.fullmatch(text):
+        return Digits(text, match["group"], match["point"] or "")
+    return None
+
+
+def split_number(text: str) -> SpeltNumber | None:
+    """The parts of a number, or None if the text is not one."""
+    if len(text) > _LONGEST:
+        return None
+    match = _SPLIT.fullmatch(trimmed(text).replace("−", "-").replace("–", "-"))
+    if not match:
+        return None
+    before, middle, after = match.groups()
+    digits = _digits(middle)
+    affixes = _affixes(before, after)
+    return SpeltNumber(before, digits, after, affixes) if digits and affixes else None
+
+
+def is_infinity(text: str) -> bool:
+    return bool(_INFINITY.fullmatch(text.strip()))
+
+
+class AmbiguousTextError(ValueError):
+    """The text can be read in two ways, or only in one that training ruled out. Its message is a phrase."""
+
+
+@dataclass(frozen=True)
+class NumberSpelling:
+    """How the text of one column is read as numbers."""
+
+    thousands: str | None = ","  # the mark that makes "1,250" or "1.250" a thousand: "", if neither; None, if unknown
+    currency: str | None = None  # the one that cells may have; None allows any
+    unit: str | None = None  # likewise
+    is_share: bool = False  # the training values were fractions of 1, so "12%" is 0.12 and not 12
+
+    @property
+    def is_sound(self) -> bool:
+        """For one from a file."""
+        symbols_are_text = all(isinstance(symbol, str | None) for symbol in (self.currency, self.unit))
+        return self.thousands in (None, "", ".", ",") and symbols_are_text and isinstance(self.is_share, bool)
+
+    def __str__(self) -> str:
+        """An example of this spelling."""
+        digits = {",": "1,234.5", ".": "1.234,5"}.get(self.thousands or "", "1234,5")
+        space = "" if self.unit in (None, "%") else " "
+        return f"{self.currency or ''}{digits}{space}{self.unit or ''}"
+
+    def pinned_by(self, texts: Iterable[str]) -> "NumberSpelling":
+        """This spelling, with these texts' unit if it had none. They may not have two units, or two currencies."""
+        numbers = {text: number.affixes for text in texts if (number := split_number(text))}
+        for what in "currency", "unit":
+            by_symbol = {symbol: text for text, affixes in numbers.items() if (symbol := getattr(affixes, what))}
+            if getattr(self, what) is None and len(by_symbol) > 1:
+                raise AmbiguousTextError(f"numbers in more than one {what} ({examples(by_symbol.values())})")
+        return self if self.unit else replace(self, unit=next(iter(by_symbol), None))
+
+    def read(self, text: str) -> float | None:
+        """The number, or None if the text is no number in this column's currency and unit."""
+        number = split_number(text)
+        if number is None:
+            return float(text) if is_infinity(text) else None
+        _, currency, unit, _ = number.affixes
+        if (currency and self.currency not in (None, currency)) or (unit and self.unit not in (None, unit)):
+            return None
+        group, point = self._marks(number)
+        plain = number.digits.text.replace(group, "") if group else number.digits.text
+        return float(plain.replace(point or ".", ".") + self._exponent(number)) * number.affixes.sign
+
+    def _marks(self, number: SpeltNumber) -> tuple[str, str]:
+        """The marks that part the thousands and the fraction."""
+        _, group, point = number.digits
+        if not number.digits.reads_either_way:
+            return group, point
+        thousands = self.thousands
+        if number.affixes.currency in _DECIMAL_POINT_CURRENCIES and self.currency is None:
+            thousands = ","
+        if thousands is None and group == ",":
+            raise AmbiguousTextError("could have a thousands separator or a decimal comma")
+        return (group, "") if group == thousands else ("", point)
+
+    def _exponent(self, number: SpeltNumber) -> str:
+        """Scaling is left to the parser, which rounds only once: "12.3%" is then exactly the float 0.123."""
+        if "e" in number.digits.text.lower():
+            return ""
+        if number.affixes.multiplier:
+            return f"e{MULTIPLIERS[number.affixes.multiplier]}"
+        return "e-2" if self.is_share and number.affixes.unit == "%" else ""
+
+    def read_many(self, texts: pd.Series) -> np.ndarray:
+        """What `read` gives, for the texts in the column's usual layouts; NaN for the others."""
+        numbers = np.full(len(texts), np.nan)
+        rows = np.arange(len(texts))
+        for _ in range(_MOST_LAYOUTS):
+            layout = next(filter(None, map(self._layout, texts.iloc[:: len(texts) // 20 + 1].tolist())), None)
+            if layout is None:
+                break
+            matches = texts.str.fullmatch(layout.pattern).to_numpy(bool)
+            numbers[rows[matches]] = layout.read(texts if matches.all() else texts[matches])
+            rows = rows[~matches]
+            texts = texts[~matches]
+        return numbers
+
+    def _layout(self, example: str) -> "_Layout | None":
+        """The layout of one text, provided that `read` treats all the texts of that layout alike."""
+        number = split_number(example)
+        if number is None or number.digits.text not in example:
+            return None
+        before, _, after = example.partition(number.digits.text)
+        try:
+            group, point = self._marks(number)
+            point = point or ("," if "." in (group, self.thousands) else ".")
+            group = group or (self.thousands if self.thousands not in (None, point) else "") or ""
+            layout = _Layout(before, group, point, after, number.affixes.sign, self._exponent(number))
+            probes = [f"{before}1{mark}234{after}" for mark in (group, point)]
+            expected = [self.read(probe) for probe in probes]
+        except AmbiguousTextError:
+            return None
+        is_alike = layout.read(pd.Series(probes, dtype=object)).tolist() == expected
+        return layout if is_alike and re.fullmatch(layout.pattern, example) else None
+
+
+class _Layout(NamedTuple):
+    """Numbers that have the same text around their digits, and the same marks among them."""
+
+    before: str
+    group: str
+    point: str
+    after: str
+    sign: int
+    exponent: str
+
+    @property
+    def pattern(self) -> str:
+        """A regular expression that Python and Arrow read alike."""
+        before, after = (re.sub(r"[][\\.^$*+?{}()|]", r"\\\g<0>", text) for text in (self.before, self.after))
+        grouped = f"|[1-9][0-9]{{0,2}}(?:[{self.group}][0-9]{{3}}){{1,6}}" if self.group else ""
+        return f"{before}(?:[0-9]{{1,18}}{grouped})(?:[{self.point}][0-9]{{1,20}})?{after}"
+
+    def read(self, texts: pd.Series) -> np.ndarray:
+        if self.before or self.after:
+            texts = texts.str.slice(len(self.before), -len(self.after) or None)
+        if self.group:
+            texts = texts.str.replace(self.group, "", regex=False)
+        if self.point != ".":
+            texts = texts.str.replace(self.point, ".", regex=False)
+        if self.exponent:
+            texts = texts + self.exponent
+        floats = texts.astype("float64[pyarrow]" if isinstance(texts.dtype, pd.ArrowDtype) else np.float64)
+        return floats.to_numpy(np.float64) * self.sign
+
+
+def _spelling_for_clean(scale: str) -> NumberSpelling:
+    thousands = {"whole": ",", "large": None}.get(scale, "")
+    return NumberSpelling(thousands, is_share=scale == "share")
+
+
+# A column that held plain numbers in training may hold text later. What those numbers were like says how to read it.
+SCALES = {scale[0]: _spelling_for_clean(scale) for scale in ("whole", "share", "fraction", "large")}
+_SCALE_ROWS = 64
+
+
+def scales_of(table: np.ndarray) -> str:
+    """For each column of an encoded table, its key in `SCALES`, judged by a few rows."""
+    sample = np.abs(table[:: len(table) // _SCALE_ROWS + 1])
+    largest = np.fmax.reduce(sample, axis=0)
+    has_fractions = (sample > np.floor(sample)).any(axis=0)
+    keys = np.frombuffer(b"wsfl", np.uint8)
+    return keys[has_fractions * (1 + (largest > 1) + (largest >= 1000))].tobytes().decode()

@@ -1,0 +1,52 @@
+"""A model keeps no value of a column that it does not use, so its files and exports cannot give one away."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from jitree.data.evidence import Evidence
+from jitree.data.learning import relearn_schema
+from jitree.data.schema import Encoded
+from jitree.model.fingerprint import Fingerprint
+from jitree.model.fitted import FittedModel
+from jitree.model.flat_tree import FlatTree
+
+
+def _untested(trees: Iterable[FlatTree], features: set[int]) -> set[int]:
+    """Those of these features that no tree tests. In a forest, the first tree or two usually rule them all out."""
+    for tree in trees:
+        if not features:
+            break
+        features = features - tree.splits.tested_features()
+    return features
+
+
+def without_unused_values(model: FittedModel, X: Encoded | None = None) -> FittedModel:
+    """The model without the categories and origins of the inputs that no tree tests. `X` is its training features."""
+    features = model.features
+    inputs = model.schema
+    candidates = {position for position, column in inputs.special.items() if column.holds_values and column.is_read}
+    if not candidates:
+        return model
+    features_of = {position: set[int]() for position in candidates}
+    for position, feature in enumerate(features):
+        for source in candidates.intersection(feature.sources):
+            features_of[source].add(position)
+    untested = _untested(model.trees, set().union(*features_of.values()))
+    unused = {position for position, own in features_of.items() if own <= untested}
+    if not unused:
+        return model
+
+    columns = [column.forgotten() if position in unused else column for position, column in enumerate(inputs.columns)]
+    notes = model.notes
+    # Later tables will have missing values in those features, so their rows must be hashed so too.
+    if notes.fingerprint:
+        missing = sorted(set().union(*(features_of[position] for position in unused)))
+        notes = notes._replace(fingerprint=None if X is None else Fingerprint.of(X, missing))
+    return replace(model, features=features.with_inputs(inputs.with_columns(columns)), notes=notes)
+
+
+def with_columns_of(model: FittedModel, X: Any, evidence: Evidence | None = None) -> FittedModel:
+    """The model with its forgotten columns described anew from X, for a tool that shows or scores every column."""
+    inputs = relearn_schema(model.schema, X, evidence)
+    return model if inputs is model.schema else replace(model, features=model.features.with_inputs(inputs))
