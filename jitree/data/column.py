@@ -77,6 +77,7 @@ class Column:
     is_text: bool = False  # It held numbers, times or booleans as text in training.
     spelling: NumberSpelling | DateSpelling | None = None  # How a loose column's text is read as numbers or dates.
     variants: tuple[tuple[str, int], ...] = ()  # Training's other spellings of the categories, with their codes.
+    is_open: bool = False  # So many categories had one row that new ones are to be expected, and get no warning.
     is_forgotten: bool = False  # No tree tests the column, so its categories or origin were not kept.
     reason: str = ""  # Why it is of this kind, if its dtype does not say. It never quotes a value.
 
@@ -312,10 +313,9 @@ class Column:
             raise self._mismatch_error(
                 value, "It could be any of several; pass the categories as they were in training."
             )
-        if code is None:
+        if code is None and not self.is_open:
             findings.add_unseen(self.name, value)
-            return math.nan
-        return code
+        return math.nan if code is None else code
 
     def _check_zone(self, is_zoned: bool) -> None:
         """Refuse dates that have a time zone if the training dates had none, and the reverse."""
@@ -359,6 +359,7 @@ class Column:
             "text": self.is_text,
             "spelling": self.spelling and asdict(self.spelling),
             "variants": list(map(list, self.variants)),
+            "open": self.is_open,
             "forgotten": self.is_forgotten,
             "reason": self.reason,
         }
@@ -376,6 +377,7 @@ class Column:
             is_text=state.get("text") is True,
             spelling=_SPELLINGS[column.kind](**state["spelling"]) if "spelling" in state else None,
             variants=tuple((str(text), code) for text, code in state.get("variants", ())),
+            is_open=state.get("open") is True,
             is_forgotten=state.get("forgotten") is True,
             reason=str(state.get("reason", "")),
         )

@@ -21,6 +21,9 @@ from jitree.data.times import NANOSECONDS, as_instant, split_seconds
 from jitree.data.values import is_missing, sorted_values, zone_name
 
 _SAMPLE_ROWS = 200  # A column's spelling is chosen on so many cells, and then tried on all of them.
+# A column of so many categories, of which so many have a single row, is open: later rows will bring new ones.
+_FEWEST_OPEN_CATEGORIES = 30
+_FEWEST_ALONE = 5
 _BOOLEANS = (False, True)
 _TRUTH_VALUES = {"false": False, "true": True}
 EMPTY = "it is empty"
@@ -225,7 +228,9 @@ def _learn_categories(question: Question) -> Learnt:
         counts = {value: n for value, n in counts.items() if not is_blank(value)}
     refuse_above(len(counts), MAX_CATEGORIES, "categories", f"Column {name!r}")
     reason = {"category": "column_types", CATEGORICAL: "categorical_features"}.get(declared or "", "")
-    column = Column(name, "category", is_loose=is_loose, reason=reason)
+    column = Column(
+        name, "category", is_loose=is_loose, is_open=is_loose and _expects_new_values(counts), reason=reason
+    )
     if counts and all(isinstance(value, bool) for value in counts):
         column = replace(column, categories=_BOOLEANS)
     elif is_loose and counts and all(folded(str(value)) in _TRUTH_VALUES for value in counts):
@@ -233,6 +238,12 @@ def _learn_categories(question: Question) -> Learnt:
     else:
         column = _with_categories(column, coded, counts, evidence)
     return _unless_empty(question, _encoded(column, coded)) if not declared else _encoded(column, coded)
+
+
+def _expects_new_values(counts: dict[Any, int]) -> bool:
+    """Values that training saw once are the sign of others that it missed, as in the Good-Turing estimate."""
+    n_alone = sum(count == 1 for count in counts.values())
+    return n_alone >= _FEWEST_ALONE and len(counts) >= _FEWEST_OPEN_CATEGORIES
 
 
 def _with_categories(column: Column, cells: Coded, counts: dict[Any, int], evidence: Evidence | None) -> Column:

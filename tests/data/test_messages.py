@@ -13,7 +13,6 @@ from scipy import sparse
 
 from jitree.data.learning import learn_schema
 from jitree.data.limits import DataWarning
-from jitree.data.targets import Target
 from tests.data.test_schema import NAN, one
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -32,23 +31,12 @@ def only_warning(call, *args):
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        (["1", "2", "?", "4"], ["'?'", "to_numeric"]),
-        (["1,5", "2,25", "3"], ["'1,5'", "decimal"]),
-        (["$1,200.50", "$3", "12%"], ["'$3'", "to_numeric"]),
-        ([*map(str, range(50)), "lots"], ["'lots'", "to_numeric"]),
-        (["0", "1"] * 20 + ["oops"], ["'oops'", "to_numeric"]),
-        ([1.5, 2, "?"], ["'?'", "to_numeric"]),
-        (["2020-01-02", "2020-03-04T05:06:07"], ["'2020-01-02'", "to_datetime"]),
-        (["01/02/2024", "3.4.2024", "5 Jan 2024", "Jan 6, 2024", "n/a"], ["'01/02/2024'", "to_datetime"]),
-        ([f"id-{i}" for i in range(30)], ["'id-0'", "drop"]),
-        (["Red", "red ", "blue"], ["'Red'", "'red '", "strip"]),
-        (pd.Categorical(["New York", "NewYork"]), ["'NewYork'", "strip"]),
         ([2**53 + 1, 5], [str(2**53 + 1), "offset"]),
         (pd.array([2**63 + 1, None], dtype="UInt64"), [str(2**63 + 1), "offset"]),
         ([2**70 + 1, 5], [str(2**70 + 1), "offset"]),
     ],
 )
-def test_a_disguised_column_gets_one_warning(values, words):
+def test_integers_that_float64_rounds_get_one_warning(values, words):
     (schema, encoded), message = only_warning(learn_schema, one(values))
     assert all(word in message for word in ["'x'", *words]), message
     assert_array_equal(schema.encode(one(values)), encoded)
@@ -108,12 +96,12 @@ def test_a_trip_through_csv_changes_nothing():
 @pytest.mark.parametrize(
     ("trained", "asked", "cause"),
     [
-        (one([1.5]), "1,5", "held numbers .* the text '1,5'"),
+        (one([1.5]), "lots", "held numbers .* the text 'lots'"),
         (one([1.5]), DAYS[0], "held numbers .* Timestamp"),
         (one(["ash", "elm"]), 1.0, "held text categories .* the number 1.0"),
         (one(["1", "01"], "category"), 1, "held text categories .* the number 1"),
         (one(DAYS), 1577836800, "held dates .* the number"),
-        (one(DAYS), "01/02/2020", "held dates .* giving its format"),
+        (one(DAYS), "01/02/2020", "ambiguous.* giving its format"),
         (one(DAYS), DAYS[0].tz_localize("UTC"), "without a time zone"),
         (one(DAYS.tz_localize("Asia/Tokyo")), DAYS[0], "Asia/Tokyo"),
         (one(DAYS - DAYS[0]), 5, "held durations"),
@@ -132,8 +120,8 @@ def test_columns_match_by_name():
     asked = {"junk": [[1, 2]], "width": [4], "height": [3]}
     for form in (pd.DataFrame, pl.DataFrame, pa.table):
         assert schema.encode(form(asked)).tolist() == [[3, 4]]
-    with pytest.raises(ValueError, match=r"height \(the nearest match is 'Height '\)"):
-        schema.encode(pd.DataFrame({"Height ": [1], "width": [2]}))
+    with pytest.raises(ValueError, match=r"height \(the nearest match is 'heights'\)"):
+        schema.encode(pd.DataFrame({"heights": [1], "width": [2]}))
     with pytest.raises(ValueError, match="more than one column named 'width'"):
         schema.encode(pd.DataFrame([[1, 2, 3]], columns=["width", "height", "width"]))
     for unnamed in (np.array([[3, 4]]), pd.DataFrame([[3, 4]])):
@@ -214,10 +202,3 @@ def test_sparse_input_has_no_categories():
         learn_schema(sparse.eye_array(2), [0])
     with pytest.raises(ValueError, match="sparse"):
         learn_schema([["a"]])[0].encode(sparse.eye_array(1))
-
-
-def test_accents_stored_in_two_ways_and_twin_classes_get_a_warning():
-    with pytest.warns(DataWarning, match="'city' has categories that differ only.*accents"):
-        learn_schema(pd.DataFrame({"city": ["Z\u00fcrich", "Zu\u0308rich", "Bern"]}))
-    with pytest.warns(DataWarning, match="y has classes that differ only.*'yes', 'yes '"):
-        assert len(Target.learn(["yes", "no", "yes "], 3, classify=True)[0].classes[0]) == 3

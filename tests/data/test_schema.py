@@ -244,7 +244,7 @@ def test_no_further_categorical_features(choice):
 def test_too_many_categories_are_refused_before_they_are_counted_one_by_one(values, monkeypatch):
     monkeypatch.setattr("jitree.data.infer.MAX_CATEGORIES", 4)
     assert learn_schema(one(values)[1:], "all")[0].n_categories.tolist() == [4]
-    monkeypatch.delattr("jitree.data.infer.present")
+    monkeypatch.delattr("jitree.data.infer.value_counts")
     with pytest.raises(ValueError, match="'x' has 5 categories; the limit is 4"):
         learn_schema(one(values), "all")
 

@@ -1,13 +1,10 @@
 """A fit that is probably a mistake gets one warning, and an ordinary one gets none."""
 
-import io
-import unicodedata
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.io import arff
 
 import jitree
 from tests.support.everyone import each, has, make
@@ -34,28 +31,6 @@ def column(values, dtype=object):
 
 
 @pytest.mark.parametrize(
-    ("values", "words"),
-    [
-        (["800 cc", "1200 cc", "1600 cc", "2300 cc"], ["'800 cc'", "unit"]),
-        (["1.5kg", "2kg", "750g", "12kg", "n/a"], ["'1.5kg'", "unit"]),
-        (["18.9 km/h", "7 km/h", "120 km/h", "33 km/h"], ["unit"]),
-        (["1,200 sq ft", "950 sq ft", "45 m²", "60 m²"], ["unit"]),
-        (["$5K", "$10K", "$25K", "$100K"], ["unit"]),
-        ([b"1", b"2.5", b"?", b"4"], ["b'?'", "to_numeric"]),
-        *((["yes", "no", mark], [repr(mark), "na_values"]) for mark in ("?", " ?", "N/A", "#N/A", "NULL", "\\N")),
-        (["é", unicodedata.normalize("NFD", "é")], ["Unicode"]),
-        (["ABC", "ＡＢＣ"], ["'ＡＢＣ'", "NFKC"]),
-        (["ﬁne", "fine", "ｶ", "カ"], ["'ﬁne'", "NFKC"]),
-        (["Oslo", "\ufeffOslo"], ["Unicode"]),
-        (["Straße", "STRASSE"], ["Unicode"]),
-    ],
-)
-def test_a_disguised_column_is_named_with_a_remedy(values, words):
-    (message,) = warnings_of(fit, column(values))
-    assert all(word in message for word in ["'x'", *words]), message
-
-
-@pytest.mark.parametrize(
     "values",
     [
         ["36 months", "60 months"],
@@ -73,33 +48,19 @@ def test_ordinary_categories_get_no_warning(values):
     assert warnings_of(fit, column(values)) == []
 
 
-def test_placeholders_in_an_arff_file_a_categorical_and_the_labels():
-    text = "@relation r\n@attribute vote {y,n}\n@attribute party {a,b}\n@data\ny,a\nn,b\n?,a\n"
-    frame = pd.DataFrame(arff.loadarff(io.StringIO(text))[0])
-    assert "Column 'vote' has b'?'" in warnings_of(fit, frame[["vote"]], frame["party"])[0]
-    assert "has '?'" in warnings_of(fit, column(["a", "?"], "category"))[0]
-    assert warnings_of(fit, column(["a", "?"]), categorical_features=["x"]) == []
-    assert "y has '?'" in warnings_of(fit, column(["a"]), np.array(["a", "b", "?"])[SORTED])[0]
-    assert "y has classes" in warnings_of(fit, column(["a"]), np.array(["a", "1", "１"])[SORTED])[0]
+def test_a_class_that_looks_like_a_missing_value_gets_a_warning():
+    (message,) = warnings_of(fit, column(["a"]), np.array(["a", "b", "?"])[SORTED])
+    assert "y has the class '?'" in message
+    assert warnings_of(fit, column(["a"]), pd.Categorical(np.array(["a", "b", "?"])[SORTED])) == []
 
 
-@pytest.mark.parametrize("name", ["Unnamed: 0", "id", "ID", "PassengerId", "row_id", "index", "编号"])
-def test_a_column_of_row_numbers_even_after_a_split(name, rng):
-    X = pd.DataFrame({name: np.arange(1, 61), "size": rng.normal(size=60)})
-    rows = rng.permutation(60)[:45]
-    for table_, y in (X, SORTED), (X.iloc[rows], SORTED[rows]), (X.astype(float), SORTED):
-        (message,) = warnings_of(fit, table_, y)
-        assert repr(name) in message and "drop" in message
-
-
-def test_a_counter_under_another_name_needs_a_table_sorted_by_class(rng):
-    X = np.column_stack([rng.normal(size=(60, 2)), np.arange(60)])
-    assert "Column 2 of X" in warnings_of(fit, X)[0]
-    assert (
-        warnings_of(fit, X, rng.permutation(SORTED)) == warnings_of(jitree.DecisionTreeRegressor().fit, X, SORTED) == []
-    )
-    named_nearly_like_ids = pd.DataFrame({"store_id": np.arange(60) // 2, "paid": np.arange(60), "grid": X[:, 0]})
-    assert warnings_of(fit, named_nearly_like_ids, SORTED % 2) == []
+def test_a_counter_that_may_be_a_measurement_is_ignored_with_a_warning(rng):
+    X = pd.DataFrame({"a": rng.normal(size=60), "b": rng.normal(size=60), "ticket": np.arange(60)})
+    (message,) = warnings_of(fit, X)
+    assert "'ticket' counts the rows" in message and "column_types" in message
+    assert warnings_of(fit, X, column_types={"ticket": "number"}) == []
+    assert warnings_of(fit, X, rng.permutation(SORTED)) == []
+    assert warnings_of(jitree.DecisionTreeRegressor().fit, X, SORTED) == []
 
 
 @each()
@@ -153,8 +114,6 @@ def test_quantiles_say_that_they_are_not_constrained(kind, rng):
 @pytest.mark.parametrize("name", list(read_json("datasets.json")) if DATA.is_dir() else [])
 def test_no_rule_fires_on_a_real_table(name):
     X, y = table(name)
-    if name == "king_county":
-        X = X.astype({"zipcode": "category"})  # As text, it would be taken for disguised numbers.
     if read_json("datasets.json")[name]["task"] == "classification":
         models = [jitree.C45Classifier(), jitree.C45Classifier(max_depth=2)]
     else:

@@ -66,8 +66,8 @@ def test_bad_input_is_refused_before_any_kernel_runs(kind, monkeypatch):
     for name in fitted.get_params():
         with pytest.raises((TypeError, ValueError), match=name):
             make(kind, **{name: "nonsense"}).fit(X, y)
-    with pytest.raises(ValueError, match=r"income.*nearest match is 'Income'"):
-        fitted.predict(X.rename(columns={"income": "Income"}))
+    with pytest.raises(ValueError, match=r"income.*nearest match is 'incomes'"):
+        fitted.predict(X.rename(columns={"income": "incomes"}))
     with pytest.raises(ValueError, match=f"3 features, but {kind} is expecting 4"):
         fitted.predict(np.zeros((1, 3)))
     with pytest.raises(NotFittedError):

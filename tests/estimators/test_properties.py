@@ -157,7 +157,7 @@ def linked(model, steps):
 
 
 def check_scorer(model, X):
-    rows = np.asarray(inside(model).schema.encode(X), float).tolist()
+    rows = np.asarray(inside(model).encode(X), float).tolist()
     values, ends = map(np.array, zip(*(plain_walk(tree, rows) for tree in flat_trees(model)), strict=True))
     assert_array_equal(model.apply(X).reshape(len(X), -1), ends.T)
     found = side_by_side(answers(model, X))
@@ -202,7 +202,7 @@ def check_limits(model, tree, n_rows):
 
 
 def check_training_rows_reach_their_leaves(model, X, weights):
-    if inside(model).is_boosted and inside(model).schema.n_categories.max() > 12:
+    if inside(model).is_boosted and inside(model).features.n_categories.max() > 12:
         return  # such a row trains where the other rows of its category send it
     samples = getattr(model, "estimators_samples_", [np.arange(len(X))] * len(inside(model).trees))
     for tree, ends, drawn in zip(flat_trees(model), model.apply(X).reshape(len(X), -1).T, samples, strict=True):

@@ -155,11 +155,11 @@ class Audit:
 
     def __init__(self, model, X, y, weights=None, search="first"):
         self.model, self.tree, self.search, self.criterion = model, flat_trees(model)[0], search, model.criterion
-        encoded = inside(model).schema.encode(X)
+        encoded = inside(model).encode(X)
         self.X = self.keys = np.asarray(encoded.toarray() if sparse.issparse(encoded) else encoded, float)
         self.y = inside(model).target.encode(y, len(self.X))
         self.weights = np.ones(len(self.X)) if weights is None else np.asarray(weights, float)
-        self.categorical = inside(model).schema.n_categories > 0
+        self.categorical = inside(model).features.n_categories > 0
         self.monotonic = np.zeros(self.X.shape[1], int) if model.monotonic_cst is None else model.monotonic_cst
         if model.max_bins:
             binned = np.column_stack([quantile_bins(x, model.max_bins) for x in self.X.T])
