@@ -165,7 +165,7 @@ class Column:
             if (self.kind, dtype_kind) in (("datetime", "M"), ("duration", "m")):
                 return self._encode_times(cells)
         elif self.spelling:
-            column = self._for_batch(cells)
+            column = self.for_batch(cells)
             if isinstance(cells, Strings) or len(cells.values) > _FEW_TEXTS:
                 return column._encode_in_bulk(cells, findings)
             return column._encode_distinct(cells, findings)
@@ -213,7 +213,7 @@ class Column:
         findings.add_unread(self.name, text, n_cells)
         return math.nan
 
-    def _for_batch(self, cells: Coded | Strings) -> "Column":
+    def for_batch(self, cells: Coded | Strings) -> "Column":
         """This column, with what training left open settled by a batch of text, where nothing else can settle it.
 
         Alone, a date such as 03/04/2024 is refused if training had no date of that shape. It is never guessed.

@@ -1,6 +1,6 @@
 """Learning a training table's schema, column by column, and leaving out the columns that must have no effect."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,12 @@ def learn_schema(
     column_types: Any = None,
     evidence: Evidence | None = None,
     may_ignore: bool = True,
+    report: Callable[[str], None] = warn,
 ) -> tuple[Schema, Encoded]:
-    """The schema of a training table, and its encoded inputs. Without `may_ignore`, ids and empty columns are kept."""
+    """The schema of a training table, and its encoded inputs. Without `may_ignore`, ids and empty columns are kept.
+
+    `report` gets any warning of cells that are treated as missing.
+    """
     table = open_table(X)
     n_columns = table.shape[1]
     labels = table.labels
@@ -53,7 +57,7 @@ def learn_schema(
         for position, cells in enumerate(table.columns())
     ]
     learnt = _learn_columns(questions, findings, may_ignore)
-    findings.report()
+    findings.report(report)
     matrix = stack_columns([each.encoded for each in learnt], table.shape[0])
     return Schema.of([each.column for each in learnt], labels is not None, scales_of(matrix)), matrix
 

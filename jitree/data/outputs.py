@@ -34,17 +34,23 @@ def require_finite(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def as_numbers(cells: Cells) -> np.ndarray:
-    """Return a regression output as finite float64. It may be spelt as people do, like a column of X."""
-    return require_finite(_numbers(cells))
+def as_numbers(cells: Cells, column: Column | None = None) -> np.ndarray:
+    """Return a regression output as finite float64. It may be spelt as people do, like a column of X.
+
+    `column` is the `output_column` of the whole output, if these cells are only a part of it.
+    """
+    return require_finite(_numbers(cells, column))
 
 
-def _numbers(cells: Cells) -> np.ndarray:
-    column = Column("y")
+def output_column(cells: Cells) -> Column:
+    """Return the column that reads a regression output. It refuses text that is not a number."""
     if isinstance(cells, Coded) and not all(map(is_number, cells.values)):
-        column = replace(
-            number_column("y", sample_of(cells, _SAMPLE_ROWS), ""), is_text=False
-        )  # Other text is refused.
+        return replace(number_column("y", sample_of(cells, _SAMPLE_ROWS), ""), is_text=False)
+    return Column("y")
+
+
+def _numbers(cells: Cells, column: Column | None = None) -> np.ndarray:
+    column = column or output_column(cells)
     try:
         return column.encode(cells, Findings()).astype(np.float64, copy=False)
     except ValueError:
