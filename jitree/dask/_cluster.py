@@ -1,7 +1,7 @@
 """Sending values to a Dask cluster and collecting results, in ways that survive the loss of a worker."""
 
 import uuid
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -9,6 +9,10 @@ from typing import Any
 import dask
 import numpy as np
 from distributed import Client, Future, as_completed
+
+Partition = tuple[Any, Any, Any]  # the delayed X, y and sample weights of the same rows; the weights may be None
+
+_MERGED_AT_ONCE = 8  # the number of results that one task of a tree reduction merges
 
 
 def new_key(what: str) -> str:
@@ -25,6 +29,14 @@ def shared(value: Any, what: str, client: Client | None = None) -> Any:
     # Silence Dask's warning about a large graph, which would advise scattering.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
         return task.persist(scheduler=client)
+
+
+def tree_reduction(merge: Callable[[list[Any]], Any], tasks: list[Any]) -> Any:
+    """Return the delayed result of merging these delayed values, a few neighbours at a time."""
+    while len(tasks) > 1:
+        starts = range(0, len(tasks), _MERGED_AT_ONCE)
+        tasks = [dask.delayed(merge)(tasks[start : start + _MERGED_AT_ONCE]) for start in starts]
+    return tasks[0]
 
 
 def thread_total(client: Client) -> int:

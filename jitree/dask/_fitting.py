@@ -1,14 +1,15 @@
 """Growing a forest's trees on a Dask cluster, in one of two ways.
 
 A table that fits in memory is sent whole to every worker, and each task grows a batch of trees. A larger Dask table is
-never gathered: `_census.py` learns its columns and classes, and each task grows one tree on a sample that
-`_samples.py` draws from all the partitions.
+never gathered: `_learning.py` learns its columns and classes from a census, and each task grows one tree on a sample
+that `_samples.py` draws from all the partitions.
 """
 
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import dask
@@ -19,11 +20,16 @@ from sklearn.base import is_classifier
 from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import progress
-from jitree.dask._census import Census, CensusTaker
-from jitree.dask._cluster import cancelling, finished, new_key, partitions, shared, thread_total
+from jitree.dask._census import Census, outline, take_census
+from jitree.dask._cluster import Partition, cancelling, finished, new_key, partitions, shared, thread_total
+from jitree.dask._learning import learn_inputs, learn_target, sampled_outputs
 from jitree.dask._samples import Sampler, SampleRows, quotas, weights_of_classes
+from jitree.data.declared import declared_types
 from jitree.data.features import choose_features
+from jitree.data.findings import Findings
 from jitree.data.limits import MAX_ROWS, refuse_above
+from jitree.data.outputs import output_column
+from jitree.data.schema import refuse_repeated
 from jitree.estimators.base import adopt
 from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_settings
 from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees
@@ -43,8 +49,6 @@ _MOST_CELLS = 1 << 24  # rows times columns
 _BATCHES_PER_THREAD = 3
 _SAMPLES_PER_THREAD = 2  # how many trees' samples may be on the cluster at once, for each of its threads
 _NEED_ALL_ROWS = ("oob_score", "quantiles", "warm_start")  # the parameters that a fit on samples cannot serve
-
-Partition = tuple[Any, Any, Any]  # the delayed X, y and sample weights of the same rows; the weights may be None
 
 
 def fit(
@@ -96,19 +100,27 @@ def fit(
     client = client or get_client()
     if dask.is_dask_collection(X):
         parts = _aligned_partitions(X, y, sample_weight)
-        taker = CensusTaker(X, y, forest.categorical_features, is_classifier(forest))
-        census = taker.census(parts).compute(scheduler=client)
-        row_limit = max_rows or _default_max_rows(taker.n_columns)
+        n_columns = _count_columns(forest, X)
+        census = take_census(parts, n_columns, is_classifier(forest)).compute(scheduler=client)
+        row_limit = max_rows or _default_max_rows(n_columns)
         if sum(census.n_rows) > row_limit:
             # The forest's own `max_samples` may exceed the default limit, but not one that the caller gave.
             is_limited = max_rows or forest.max_samples is None
             most_draws = row_limit if is_limited else None
-            return _fit_on_samples(forest, settings, client, parts, taker, census, most_draws)
+            return _fit_on_samples(forest, settings, client, parts, census, most_draws)
     elif max_rows is not None:
         raise ValueError("max_rows bounds the samples of a Dask table; for a table in memory, set max_samples.")
     if any(map(dask.is_dask_collection, (X, y, sample_weight))):
         X, y, sample_weight = dask.compute(X, y, sample_weight, scheduler=client, traverse=False)
     return fit_with(forest, X, y, sample_weight, partial(_grow_on_whole_table, client))
+
+
+def _count_columns(forest: Forest, X: Any) -> int:
+    """Return the number of columns. A mistake in naming them is refused here, before any partition is read."""
+    table = outline(X)
+    refuse_repeated(table.labels or ())
+    declared_types(forest.column_types, forest.categorical_features, table.labels, table.shape[1])
+    return table.shape[1]
 
 
 def _default_max_rows(n_columns: int) -> int:
@@ -182,35 +194,50 @@ def _fit_on_samples(
     settings: ForestSettings,
     client: Client,
     parts: list[Partition],
-    taker: CensusTaker,
     census: Census,
     most_draws: int | None,
 ) -> AnyForest:
     """Fit the forest without gathering the table. Each tree draws at most `most_draws` rows, if that is given."""
-    n_rows = sum(census.n_rows)
-    _refuse_options_that_need_all_rows(forest, n_rows)
-    features = choose_features(taker.schema(census))
-    target = taker.target(census)
-    class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
-    class_weights = weights_of_classes(class_weight, target, census)
-    with_replacement = forest.bootstrap and forest.replace
-    sampler = Sampler(features, target, class_weights, with_replacement, settings.balances_samples)
+    _refuse_options_that_need_all_rows(forest, sum(census.n_rows))
+    sampler = _learn_sampler(forest, settings, client, parts, census)
     sampler_task = shared(sampler, "sampler", client)
 
     # Empty partitions take no part. The others share the draws in proportion to their masses.
-    parts = [part for part, count in zip(parts, census.n_rows, strict=True) if count]
+    numbered = {number: part for number, part in enumerate(parts) if census.n_rows[number]}
     has_sample_weights = parts[0][2] is not None
-    if class_weights or has_sample_weights:
-        masses = _weighted_masses(client, sampler_task, parts)
+    if sampler.class_weights or has_sample_weights:
+        masses = _weighted_masses(client, sampler_task, numbered)
     else:
-        masses = np.array([count for count in census.n_rows if count], np.float64)
+        masses = np.array([census.n_labelled[number] for number in numbered], np.float64)
 
+    n_rows = sum(census.n_labelled)
     seeds = draw_seeds(forest.random_state, forest.n_estimators)
     n_draws = _draw_count(forest, n_rows, masses, most_draws)
     counts = np.array([quotas(masses, n_draws, seed) for seed in seeds.tolist()])
-    trees = _grow_on_samples(client, settings, sampler_task, parts, counts, seeds)
-    model = FittedModel.averaging(features, target, Ensemble(trees), sampling=Sampling(seeds, None, n_rows))
+    trees = _grow_on_samples(client, settings, sampler_task, numbered, counts, seeds)
+    model = FittedModel.averaging(
+        sampler.features, sampler.target, Ensemble(trees), sampling=Sampling(seeds, None, n_rows)
+    )
     return adopt(forest, without_unused_values(model), n_rows_per_tree_=n_draws)
+
+
+def _learn_sampler(
+    forest: Forest, settings: ForestSettings, client: Client, parts: list[Partition], census: Census
+) -> Sampler:
+    """Return the sampler, with all that a fit learns of the table before it grows trees."""
+    sample = census.sample
+    if sample is None:
+        raise ValueError("Input y contains NaN (a missing target) in every row.")
+    classifies = is_classifier(forest)
+    outputs = sampled_outputs(sample, classifies)
+    target = learn_target(census, outputs, classifies)
+    output_columns = [] if classifies else list(map(output_column, outputs.cells))
+    schema = learn_inputs(forest, sample, outputs.evidence(classifies), parts, client)
+    features = choose_features(schema)
+    class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
+    class_weights = weights_of_classes(class_weight, target, census)
+    with_replacement = forest.bootstrap and forest.replace
+    return Sampler(features, target, output_columns, class_weights, with_replacement, settings.balances_samples)
 
 
 def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:
@@ -222,9 +249,9 @@ def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:
             )
 
 
-def _weighted_masses(client: Client, sampler_task: Any, parts: list[Partition]) -> np.ndarray:
+def _weighted_masses(client: Client, sampler_task: Any, parts: dict[int, Partition]) -> np.ndarray:
     """Return each partition's `Sampler.mass`, which takes one more pass over y and the weights."""
-    tasks = [dask.delayed(Sampler.mass)(sampler_task, y, weights) for _, y, weights in parts]
+    tasks = [dask.delayed(Sampler.mass)(sampler_task, y, weights) for _, y, weights in parts.values()]
     masses = np.array(dask.compute(*tasks, scheduler=client))
     if not masses.any():
         raise ValueError("sample_weight gives every row a weight of zero; at least one must be positive.")
@@ -246,20 +273,39 @@ def _grow_on_samples(
     client: Client,
     settings: ForestSettings,
     sampler_task: Any,
-    parts: list[Partition],
+    parts: dict[int, Partition],
     counts: np.ndarray,
     seeds: np.ndarray,
 ) -> list[FlatTree]:
     """Grow a tree for each seed. `counts[tree, partition]` is how many rows that tree draws from that partition."""
-    used = np.flatnonzero(counts.any(axis=0)).tolist()
     pool_tasks = [
-        dask.delayed(Sampler.pool)(sampler_task, *parts[partition], partition, seeds, counts[:, partition])
-        for partition in used
+        dask.delayed(Sampler.pool)(sampler_task, *part, number, seeds, own_counts)
+        for (number, part), own_counts in zip(parts.items(), counts.T, strict=True)
     ]
     with cancelling(client, client.compute(pool_tasks) + futures_of(sampler_task)) as (*pools, sampler):
-        futures = _submit_trees(client, _for_workers(settings), sampler, pools, counts[:, used], seeds)
+        _report_findings(client, pools)
+        futures = _submit_trees(client, _for_workers(settings), sampler, pools, counts, seeds)
         window = _SAMPLES_PER_THREAD * thread_total(client)
         return _collect_trees(client, futures, len(seeds), window, settings.verbose)
+
+
+def _report_findings(client: Client, pools: list[Future]) -> None:
+    """Warn once of the cells that any partition treated as missing."""
+    whole = Findings()
+    with cancelling(client, client.map(attrgetter("findings"), pools, key=new_key("findings"), pure=False)) as futures:
+        for findings in client.gather(futures):
+            _add_findings(whole, findings)
+    whole.report()
+
+
+def _add_findings(whole: Findings, part: Findings) -> None:
+    for name, values in part.unseen.items():
+        for value in values:
+            whole.add_unseen(name, value)
+    for name, texts in part.unread.items():
+        for text in texts:
+            whole.add_unread(name, text, 0)
+    whole.n_unread += part.n_unread
 
 
 def _submit_trees(

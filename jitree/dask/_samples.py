@@ -3,22 +3,29 @@
 The sample is stratified by partition, and is made in four steps:
 
 1. The client shares each tree's draws among the partitions, in proportion to their mass (`quotas`).
-2. One task for each partition draws rows for all the trees, and encodes only those rows (`Sampler.pool`).
+2. One task for each partition draws rows for all the trees, and keeps only those rows, encoded (`Sampler.pool`).
 3. One task for each tree and partition takes that tree's rows out of the pool (`Sampler.piece`).
 4. The task that grows a tree joins its pieces (`Sampler.training`).
 """
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from jitree.dask._census import Census, checked_weights
+from jitree.dask._census import Census, labelled_rows
+from jitree.dask._encoding import encode_partition
+from jitree.dask._row_sample import take_rows
+from jitree.data.cells import Coded
+from jitree.data.column import Column
 from jitree.data.features import FeatureMap
-from jitree.data.targets import Target
-from jitree.data.values import native
+from jitree.data.findings import Findings
+from jitree.data.outputs import as_numbers
+from jitree.data.schema import Encoded
+from jitree.data.targets import Outputs, Target
 from jitree.data.weights import class_weights
 from jitree.growing.training import Training
 
@@ -36,6 +43,7 @@ class Pool(NamedTuple):
 
     rows: SampleRows
     draws: list[np.ndarray]  # for each tree, positions in `rows`, with repeats
+    findings: Findings  # of the whole partition, drawn or not
 
 
 def weights_of_classes(class_weight: Any, target: Target, census: Census) -> list[np.ndarray]:
@@ -52,12 +60,19 @@ def weights_of_classes(class_weight: Any, target: Target, census: Census) -> lis
     if len(rules) != target.n_outputs:
         raise ValueError(f"class_weight should be a list with a dict for each of the {target.n_outputs} outputs.")
     by_output = []
-    for rule, labels, tally in zip(rules, target.classes or (), census.outputs.values(), strict=True):
+    for rule, labels, tally in zip(rules, target.classes or (), census.class_weights.values(), strict=True):
         # `class_weights` weighs rows, so it is given one row for each class, with that class's total weight.
         codes = np.arange(len(labels))[:, None]
-        totals = np.array([tally.weight[native(label)] for label in labels], np.float64)
-        by_output.append(class_weights(rule, Target((labels,), 1), codes, totals))
+        one_output = replace(target, classes=(labels,), n_outputs=1, names=None)
+        by_output.append(class_weights(rule, one_output, codes, _class_totals(one_output, tally)))
     return by_output
+
+
+def _class_totals(one_output: Target, by_label: Counter) -> np.ndarray:
+    """Return each class's total, from that of each of its spellings."""
+    spellings = Outputs([Coded(list(by_label), np.arange(len(by_label)))], None, None)
+    codes = one_output.encode(spellings, len(by_label))[:, 0].astype(np.intp)
+    return np.bincount(codes, list(by_label.values()), one_output.n_classes[0])
 
 
 def quotas(masses: np.ndarray, n_draws: int, seed: int) -> np.ndarray:
@@ -71,13 +86,16 @@ def quotas(masses: np.ndarray, n_draws: int, seed: int) -> np.ndarray:
     return np.diff(np.minimum(ends, n_draws), prepend=0).astype(np.int64)
 
 
-def _take_rows(X: Any, rows: np.ndarray) -> Any:
-    """Return these rows of a frame, a sparse matrix or an array."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    if sparse.issparse(X):
-        return X.tocsr()[rows]
-    return X[rows]
+def _require_empty(inputs: Encoded, labelled: np.ndarray, partition: int) -> None:
+    """Raise ValueError if a row without a target has any input. A wholly empty row is only skipped."""
+    unlabelled = np.delete(np.arange(inputs.shape[0]), labelled)
+    if isinstance(inputs, np.ndarray):
+        unlabelled = unlabelled[~np.isnan(inputs[unlabelled]).all(axis=1)]
+    if len(unlabelled):
+        raise ValueError(
+            f"Input y contains NaN (a missing target) at row {unlabelled[0]} of partition {partition}. Drop the rows "
+            "with no target."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,29 +104,37 @@ class Sampler:
 
     features: FeatureMap
     target: Target
+    output_columns: list[Column]  # how a regressor's outputs are spelt
     class_weights: list[np.ndarray]  # from `weights_of_classes`
     # If true, rows are drawn with replacement, in proportion to their weights. Otherwise they are drawn evenly, without
     # replacement, and keep their weights.
     bootstrap: bool
     balanced: bool  # Each sample is reweighted so that its classes weigh the same, for "balanced_subsample".
 
-    def _encode_and_weight(self, y: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return a partition's encoded targets, and its sample weights times class weights."""
-        encoded_y = self.target.encode(y, y.shape[0])
-        weights = checked_weights(weights, y.shape[0])
+    def _encode_targets(self, outputs: Outputs, n_rows: int) -> np.ndarray:
+        if self.target.classes is not None:
+            return self.target.encode(outputs, n_rows)
+        return np.column_stack(list(map(as_numbers, outputs.cells, self.output_columns)))
+
+    def _encode_and_weight(self, y: Any, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return a partition's rows that have a target, those targets, and their sample weights times class weights."""
+        rows, outputs, weights = labelled_rows(y, weights)
+        encoded_y = self._encode_targets(outputs, len(rows))
         if self.target.classes is not None and (encoded_y < 0).any():
             raise ValueError("y gave other classes when it was computed again. Persist the table first.")
         for by_class, codes in zip(self.class_weights, encoded_y.T, strict=False):
             weights *= by_class[codes.astype(np.intp)]
-        return encoded_y, weights
+        return rows, encoded_y, weights
 
     def mass(self, y: Any, weights: Any) -> float:
         """Return what a partition's share of the draws is proportional to: its weight, or its rows that have any."""
-        _, weights = self._encode_and_weight(y, weights)
+        _, _, weights = self._encode_and_weight(y, weights)
         return float(weights.sum() if self.bootstrap else np.count_nonzero(weights))
 
     def _draw(self, weights: np.ndarray, partition: int, seeds: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
         """Return the rows that each tree draws from a partition with these weights, with repeats."""
+        if not counts.any():
+            return [np.empty(0, np.int32)] * len(seeds)
         candidates = np.flatnonzero(weights)
         is_even = not self.bootstrap or weights[candidates].min() == weights.max()
         cumulative = np.cumsum(weights[candidates])
@@ -126,16 +152,18 @@ class Sampler:
 
     def pool(self, X: Any, y: Any, weights: Any, partition: int, seeds: np.ndarray, counts: np.ndarray) -> Pool:
         """Draw from the partition with this number: `counts[i]` rows for the tree whose seed is `seeds[i]`."""
-        y, weights = self._encode_and_weight(y, weights)
+        labelled, y, weights = self._encode_and_weight(y, weights)
+        findings = Findings()
+        inputs = encode_partition(self.features.inputs, X, "the forest", findings)
+        _require_empty(inputs, labelled, partition)
         draws = self._draw(weights, partition, seeds, counts)
         is_drawn = np.zeros(len(y), bool)
         for rows in draws:
             is_drawn[rows] = True
         kept = np.flatnonzero(is_drawn)
         position_in_pool = np.cumsum(is_drawn, dtype=np.int32) - 1
-        inputs = self.features.inputs.encode(_take_rows(X, kept))
-        pooled = SampleRows(self.features.apply(inputs), y[kept], weights[kept])
-        return Pool(pooled, [position_in_pool[rows] for rows in draws])
+        pooled = SampleRows(self.features.apply(take_rows(inputs, labelled[kept])), y[kept], weights[kept])
+        return Pool(pooled, [position_in_pool[rows] for rows in draws], findings)
 
     def piece(self, pool: Pool, tree: int) -> SampleRows:
         """Return one tree's distinct rows of a pool. In a bootstrap, a row weighs the number of times it was drawn."""

@@ -4,8 +4,8 @@ The private functions take an `output`, which says what to compute: None for the
 index of one output for its class probabilities.
 """
 
-from dataclasses import replace
-from functools import partial
+import threading
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask
@@ -16,9 +16,36 @@ import pandas as pd
 from jitree._hints import TableLike
 from jitree.dask._census import outline
 from jitree.dask._cluster import new_key, shared
+from jitree.dask._encoding import encode_partition
+from jitree.dask._spellings import settled_schema
+from jitree.data.findings import Findings
 from jitree.data.limits import DataWarning
-from jitree.data.table import open_table
+from jitree.data.schema import Schema
 from jitree.model.fitted import Estimator, FittedModel, fitted
+
+_WARNING_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class _Scoring:
+    """What the tasks of one call share. Each worker has one copy."""
+
+    model: FittedModel
+    warned: set[tuple[str, Any]] = field(default_factory=set)  # the kinds of finding and columns that were reported
+
+    def report(self, findings: Findings) -> None:
+        """Warn the client of a partition's findings, except those of a kind that it has heard of in that column."""
+        with _WARNING_LOCK:
+            for kind, by_column in ("unseen", findings.unseen), ("unread", findings.unread):
+                for name in list(by_column):
+                    if (kind, name) in self.warned:
+                        del by_column[name]
+                    self.warned.add((kind, name))
+        findings.report(_warn_client)
+
+
+def _warn_client(message: str) -> None:
+    distributed.warn(f"{message} That is in one partition; the others may have more.", DataWarning)
 
 
 def predict(model: Estimator, X: TableLike) -> Any:
@@ -86,20 +113,24 @@ def predict_proba(model: Estimator, X: TableLike) -> Any:
 
 def _score_lazily(model: FittedModel, X: Any, outputs: list[int | None]) -> list[Any]:
     """Return a Dask collection for each of `outputs`: a frame or series if X is a frame, and otherwise an array."""
-    labels = model.schema.aligned(outline(X), model.name).labels
+    schema = model.schema
+    labels = schema.aligned(outline(X), model.name).labels
     # A task uses one thread, since the worker's other threads have partitions of their own. Only quantiles need
     # `leaf_rows`, so those are not sent.
-    model_task = shared(replace(model, leaf_rows=None, n_jobs=1, verbose=0), "model")
+    model_task = shared(_Scoring(replace(model, leaf_rows=None, n_jobs=1, verbose=0)), "model")
     if labels is not None:
+        if len(labels) == schema.n_columns:
+            labels = [labels[position] for position in schema.read_positions]
         X = X[labels]  # This puts the columns in training order, and Dask never reads any others.
-        return [_map_frame(model, model_task, X, output) for output in outputs]
+        schema_task = settled_schema(schema, X)
+        return [_map_frame(model, model_task, schema_task, X, output) for output in outputs]
     X = X.rechunk({1: -1})  # one chunk across all the columns
     return [_map_array(model, model_task, X, output) for output in outputs]
 
 
-def _map_frame(model: FittedModel, model_task: Any, X: Any, output: int | None) -> Any:
+def _map_frame(model: FittedModel, model_task: Any, schema_task: Any, X: Any, output: int | None) -> Any:
     meta = _as_pandas(model, _example_result(model, output), output).iloc[:0]
-    return X.map_partitions(_score_frame, model_task, output, meta=meta, enforce_metadata=False)
+    return X.map_partitions(_score_frame, model_task, schema_task, output, meta=meta, enforce_metadata=False)
 
 
 def _map_array(model: FittedModel, model_task: Any, X: Any, output: int | None) -> Any:
@@ -145,16 +176,17 @@ def _label_dtype(labels: np.ndarray) -> Any:
     return "string" if all(isinstance(label, str) for label in labels) else labels.dtype
 
 
-def _score_block(block: Any, model: FittedModel, output: int | None) -> np.ndarray:
-    """Score one partition. This runs on a worker, and sends any warning about the data to the client."""
+def _score_block(block: Any, scoring: _Scoring, output: int | None, schema: Schema | None = None) -> np.ndarray:
+    """Score one partition. This runs on a worker. `schema` replaces the model's, if the table has settled it."""
+    model = scoring.model
     if not block.shape[0]:
         return _result(model, np.zeros((0, *model.value_shape)), output)
-    warn_client = partial(distributed.warn, category=DataWarning)
-    inputs = model.schema.encode_aligned(open_table(block), model.name, warn_client)
-    values = model.values(model.features.apply(inputs))
-    return _result(model, values, output)
+    findings = Findings()
+    inputs = encode_partition(schema or model.schema, block, model.name, findings)
+    scoring.report(findings)
+    return _result(model, model.values(model.features.apply(inputs)), output)
 
 
-def _score_frame(frame: pd.DataFrame, model: FittedModel, output: int | None) -> Any:
-    result = _score_block(frame, model, output)
-    return _as_pandas(model, result, output).set_axis(frame.index)
+def _score_frame(frame: pd.DataFrame, scoring: _Scoring, schema: Schema | None, output: int | None) -> Any:
+    result = _score_block(frame, scoring, output, schema)
+    return _as_pandas(scoring.model, result, output).set_axis(frame.index)

@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import WorkerPlugin
 from scipy import sparse
 from sklearn.base import clone
 
@@ -22,19 +22,6 @@ from tests.explain.cases import fit as fitted
 from tests.support.everyone import inside
 
 pytestmark = pytest.mark.processes
-
-
-@pytest.fixture(scope="module")
-def client():
-    # Even without a dashboard the scheduler serves its health over HTTP, by default on a fixed port.
-    private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with (
-        # By default the cluster gives up on a killed worker after 15 seconds, less than a busy machine's restart.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **private) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def assert_same_trees(one, other):

@@ -3,6 +3,7 @@
 import datetime as dt
 import warnings
 from decimal import Decimal
+from unittest import mock
 from uuid import UUID
 
 import dask
@@ -18,7 +19,8 @@ from pyarrow import parquet
 
 import jitree
 import jitree.dask
-from jitree.dask._census import CensusTaker
+from jitree.dask._census import take_census
+from jitree.dask._learning import learn_inputs, sampled_outputs
 from jitree.data.learning import learn_schema
 from jitree.data.schema import Schema
 
@@ -113,8 +115,11 @@ def no_cluster(monkeypatch):
 
 def learnt_by_dask(path, choice):
     frame = dd.read_parquet(path, split_row_groups=True)
-    taker = CensusTaker(frame, frame["int8"], choice, classifies=False)
-    return taker.schema(taker.census([(part, part, None) for part in frame.to_delayed()]).compute())
+    parts = [(part, np.zeros(len(part.compute())), None) for part in frame.to_delayed()]
+    with mock.patch("jitree.dask._row_sample._MOST_SAMPLED_ROWS", N_ROWS // 2):
+        census = take_census(parts, len(frame.columns), classifies=False).compute()
+    evidence = sampled_outputs(census.sample, False).evidence(False)
+    return learn_inputs(jitree.RandomForestRegressor(categorical_features=choice), census.sample, evidence, parts, None)
 
 
 def assert_same(found, expected, names, readers):

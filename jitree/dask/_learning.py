@@ -1,0 +1,139 @@
+"""Learning a Dask table's schema and target on the client, by the rules for a table in memory.
+
+`learn_schema` reads the census's sample of rows. A sample cannot list every category, or show that a column is an id
+or empty. Those columns are tallied in another pass, and `learn_column` reads a stand-in for each.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+from distributed import Client
+from scipy import sparse
+
+from jitree.dask._census import Census
+from jitree.dask._cluster import Partition, tree_reduction
+from jitree.dask._row_sample import RowSample
+from jitree.dask._tallies import merged_tallies, stand_in, tallies_of_partition
+from jitree.data.cells import Cells, Plain, as_coded
+from jitree.data.column import Column
+from jitree.data.declared import declared_types
+from jitree.data.evidence import Evidence
+from jitree.data.findings import Findings
+from jitree.data.identifiers import IDENTIFIER
+from jitree.data.infer import EMPTY, Question, learn_column
+from jitree.data.learning import learn_schema
+from jitree.data.schema import Schema
+from jitree.data.table import open_table
+from jitree.data.targets import Outputs, Target, read_outputs
+
+_IDS_TALLIED = 1 << 16  # about so many rows of a suspected id are tallied, to see whether its values repeat
+_FEW_VALUES = 200  # With no more in the sample, each value of a column of text may bear on what the column is.
+
+
+def sampled_outputs(sample: RowSample, classifies: bool) -> Outputs:
+    return read_outputs(sample.y, len(sample.keys), is_regression=not classifies)
+
+
+def learn_target(census: Census, outputs: Outputs, classifies: bool) -> Target:
+    """Return the description of y. `outputs` are the sample's, and a classifier's classes come from the census."""
+    if not classifies:
+        return _described(outputs, classify=False)
+    targets = []
+    for output, cells in enumerate(outputs.cells):
+        labels = _labels_like(cells, census.class_rows[output])
+        one_output = outputs._replace(cells=[labels], names=None)
+        targets.append(_described(one_output, classify=True))
+    classes = tuple(labels for target in targets for labels in target.classes or ())
+    return replace(targets[0], classes=classes, n_outputs=len(targets), names=outputs.names)
+
+
+def _described(outputs: Outputs, classify: bool) -> Target:
+    return Target.learn(outputs, len(outputs.missing_rows()), classify)[0]
+
+
+def _labels_like(sampled: Any, tally: Counter) -> Any:
+    """Return a stand-in for one output, which is an array of the same dtype if the sampled cells are an array."""
+    labels = stand_in(tally, sampled)
+    if not isinstance(sampled, Plain) or sampled.zone or (labels.codes < 0).any():
+        return labels
+    distinct = pd.Series(labels.values).to_numpy(sampled.values.dtype)
+    return Plain(distinct[labels.codes])
+
+
+def learn_inputs(
+    estimator: Any, sample: RowSample, evidence: Evidence, parts: list[Partition], client: Client | None
+) -> Schema:
+    """Return the schema of X, under the estimator's `categorical_features` and `column_types`."""
+    table = open_table(sample.X)
+    declared = declared_types(estimator.column_types, estimator.categorical_features, table.labels, table.shape[1])
+    X = _with_counters_in_step(sample, declared)
+    # Unread cells are reported later, when those of the whole table have been counted.
+    schema, _ = learn_schema(X, estimator.categorical_features, estimator.column_types, evidence, report=lambda _: None)
+    if sample.is_whole or sparse.issparse(X):
+        return schema
+
+    columns = list(schema.columns)
+    sampled = list(table.columns())
+    shares = {
+        position: min(_IDS_TALLIED / sample.n_rows, 1.0) if column.reason == IDENTIFIER else 1.0
+        for position, column in enumerate(columns)
+        if _needs_tally(column, sampled[position])
+    }
+    while shares:
+        counting = [dask.delayed(tallies_of_partition)(part[0], shares) for part in parts]
+        tallies = tree_reduction(merged_tallies, counting).compute(scheduler=client)
+        for position in shares:
+            name = schema.labels[position]
+            cells = stand_in(tallies[name], sampled[position])
+            has_others = any(column.kind != "ignored" for column in columns if column is not columns[position])
+            question = Question(name, cells, declared.get(position), _padded(evidence, len(cells.codes)), has_others)
+            columns[position] = learn_column(question, Findings()).column
+        # A suspected id whose values do repeat is a column of categories, and all of those are needed.
+        shares = {position: 1.0 for position, share in shares.items() if share < 1 and columns[position].is_coded}
+    return schema.with_columns(columns)
+
+
+def _needs_tally(column: Column, sampled: Cells) -> bool:
+    """Return whether rows outside the sample could change the column's description."""
+    if column.kind == "ignored":
+        return column.reason in (IDENTIFIER, EMPTY)
+    if isinstance(sampled, Plain):
+        return column.is_coded and sampled.values.dtype.kind != "b"
+    if column.is_coded:
+        return column.kind == "category"  # The dtype of an ordered one lists its levels.
+    return np.count_nonzero(as_coded(sampled).counts()) <= _FEW_VALUES
+
+
+def _padded(evidence: Evidence, n_rows: int) -> Evidence:
+    """Return the evidence for a stand-in column, in which only the sampled rows have targets."""
+
+    def find_strata() -> np.ndarray:
+        return np.pad(evidence.strata, (0, n_rows - len(evidence.strata)), constant_values=-1)
+
+    return Evidence(find_strata, evidence.are_classes)
+
+
+def _with_counters_in_step(sample: RowSample, declared: dict[int, str]) -> Any:
+    """Return the sample's X, in which a column that counts the table's rows counts the sample's instead."""
+    X = sample.X
+    if sample.is_whole or not isinstance(X, pd.DataFrame):
+        return X
+    X = X.copy(deep=False)
+    for position in range(X.shape[1]):
+        if position not in declared and _counts_rows(X.iloc[:, position], sample.positions):
+            X.isetitem(position, np.arange(len(X)))
+    return X
+
+
+def _counts_rows(values: pd.Series, positions: np.ndarray) -> bool:
+    """Return whether the values, as numbers or as text, are their rows' positions, counted from 0 or from 1."""
+    first = str(values.iloc[0]).removesuffix(".0")
+    starts = [start for start in (0, 1) if first == str(positions[0] + start)]
+    if not starts or isinstance(values.dtype, pd.CategoricalDtype):
+        return False
+    numbers = pd.to_numeric(values, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    return np.array_equal(numbers, positions + starts[0])
