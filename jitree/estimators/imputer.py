@@ -13,6 +13,7 @@ from jitree._progress import notices, progress
 from jitree.data.features import FeatureMap, without_ignored
 from jitree.data.filling import with_gaps_filled
 from jitree.data.learning import learn_schema
+from jitree.data.schema import Encoded
 from jitree.data.values import native
 from jitree.estimators.parameters import CommonOptions, MaxFeatures, parameters
 from jitree.estimators.sklearn_bases import OneToOneFeatureMixin, TransformerMixin
@@ -48,8 +49,9 @@ class _ImputerBase(OneToOneFeatureMixin, TransformerMixin, Storable):
 class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
     """Fills the gaps in a table of numbers, categories and dates, with a forest for each column.
 
-    This is missForest. The result is of the input's kind, with its types and index, and known cells never change. New
-    rows are filled by the same forests. jitree's own models need no imputing.
+    This is missForest. The result is of the input's kind, with its types and index, and known cells never change; but
+    text that spells numbers or dates comes back as those. New rows are filled by the same forests. jitree's own models
+    need no imputing.
 
     Parameters
     ----------
@@ -137,6 +139,11 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         self
             If the fit fails or is interrupted, the estimator stays as it was.
         """
+        self._fit(X)
+        return self
+
+    def _fit(self, X: Any) -> Encoded:
+        """Fit, and return the encoded table."""
         self._validate_params()
         with notices(self.verbose):
             schema, encoded = learn_schema(X, self.categorical_features, self.column_types)
@@ -148,7 +155,22 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
                 table = np.array(features.apply(encoded), np.float64)
                 model, errors[features.first_sources] = self._fit_encoded(features, table)
         self._adopt(model, oob_error_=pd.DataFrame(errors, schema.index, ["error", "baseline"]))
-        return self
+        return encoded
+
+    def fit_transform(self, X: TableLike, y: object = None) -> Any:
+        """`fit`, and then `transform`, but the table is read only once.
+
+        Parameters
+        ----------
+        X, y : as in `fit`
+            The table to learn from and to fill.
+
+        Returns
+        -------
+        DataFrame, array or sparse matrix
+            As from `transform`.
+        """
+        return self._filled(X, self._fit(X))
 
     def transform(self, X: TableLike) -> Any:
         """A copy of the table, with its gaps filled.
@@ -161,13 +183,16 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         Returns
         -------
         DataFrame, array or sparse matrix
-            Of the same kind. A column that was wholly missing at `fit` keeps its gaps.
+            Of the same kind. An ignored column, such as an id or one that was empty at `fit`, is left as it is.
         """
         check_is_fitted(self)
+        with notices(self.verbose):
+            return self._filled(X, self._model.schema.encode(X, type(self).__name__))
+
+    def _filled(self, X: Any, encoded: Encoded) -> Any:
+        if not isinstance(encoded, np.ndarray):  # A sparse matrix has no gaps.
+            return X.copy()
         model = self._model
         with notices(self.verbose):
-            encoded = model.schema.encode(X, type(self).__name__)
-            if not isinstance(encoded, np.ndarray):  # A sparse matrix has no gaps.
-                return X.copy()  # type: ignore[union-attr]
             filled = model.filled(encoded, native(self.n_jobs))
         return with_gaps_filled(X, model.schema, encoded, filled)

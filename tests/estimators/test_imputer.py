@@ -1,6 +1,8 @@
 import datetime as dt
 import pickle
+from decimal import Decimal
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -91,11 +93,113 @@ def test_new_rows_may_differ():
     assert model.transform(row).notna().all().all()
 
 
-def test_a_wholly_missing_column_is_left_with_a_warning():
-    X = related(50)[1].assign(empty=np.nan)
-    with pytest.warns(jitree.DataWarning, match="column 'empty', which has no known value"):
-        filled = imputer().fit_transform(X)
-    assert filled.isna().sum().tolist() == [0] * 12 + [50]
+def test_ignored_columns_pass_through_and_inform_no_other():
+    X = related(100)[1].reset_index(drop=True)
+    others = pd.DataFrame(
+        {"empty": np.nan, "email": [f"{row}@example.org" for row in X.index], "copy": X["double"] * 2}
+    )
+    others.loc[3, "email"] = "?"
+    model = imputer(column_types={"copy": "ignore"})
+    filled = model.fit_transform(others.join(X))
+    assert_frame_equal(filled[list(others)], others, check_column_type=False)
+    assert_frame_equal(filled[list(X)], imputer().fit_transform(X), check_column_type=False)
+    assert_frame_equal(model.transform(X), filled[list(X)], check_column_type=False)
+    assert model.columns_["type"].tolist()[:4] == ["ignore", "ignore", "ignore", "number"]
+    assert model.oob_error_[:3].isna().all().all() and b"example.org" not in pickle.dumps(model)
+
+
+def spelt(n_rows=200, seed=0):
+    """Returns a clean table with gaps, and the same as people save it."""
+    rng = np.random.default_rng(seed)
+    x = rng.integers(0, 100, n_rows)
+    days = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(x, "D")).dt.as_unit("us")
+    clean = pd.DataFrame(
+        {
+            "amount": x * 25.5,
+            "day": days,
+            "zoned": (days + pd.Timedelta("1.25s")).dt.as_unit("us").dt.tz_localize("UTC"),
+            "clock": [dt.time(own // 10, 30) for own in x.tolist()],
+            "wait": pd.to_timedelta(x, "h").as_unit("us"),
+            "region": np.where(x < 40, "North", "South"),
+            "member": x > 70,
+        }
+    )
+    text = clean.astype(str).assign(
+        amount=clean["amount"].map("${:,.2f}".format),
+        day=days.dt.strftime("%d/%m/%Y"),
+        region=clean["region"].where(rng.random(n_rows) < 0.8, clean["region"].str.lower() + " "),
+        member=np.where(x > 70, "TRUE", "FALSE"),
+    )
+    gaps = rng.random(clean.shape) < 0.1
+    return clean.mask(gaps), text.mask(
+        gaps, pd.DataFrame(rng.choice(["?", "N/A ", " ", None], gaps.shape), None, list(text))
+    )
+
+
+FRAMES = {"pandas": lambda X: X, "polars": pl.from_pandas, "arrow": pa.Table.from_pandas}
+
+
+@pytest.mark.filterwarnings("error::jitree.DataWarning")
+@pytest.mark.parametrize("library", FRAMES)
+def test_spelt_numbers_and_times_come_back_clean_and_filled(library, tmp_path):
+    fitted = imputer().fit(FRAMES[library](spelt()[1]))
+    jitree.save(fitted, tmp_path / "imputer.jitree")
+    clean, text = spelt(seed=1)
+    expected = imputer().fit(spelt()[0]).transform(clean)
+    for model in fitted, jitree.load(tmp_path / "imputer.jitree"), pickle.loads(pickle.dumps(fitted)):
+        given = FRAMES[library](text.iloc[:, ::-1].rename(columns=" {}".format).rename(columns=str.upper))
+        filled = model.transform(given)
+        assert type(filled) is type(given)
+        filled = filled if library == "pandas" else filled.to_pandas()
+        filled = filled.iloc[:, ::-1].set_axis(list(text), axis=1)
+        assert_frame_equal(filled.iloc[:, :5], expected.iloc[:, :5])
+        assert filled["region"].equals(text["region"].where(clean["region"].notna(), expected["region"]))
+        assert filled["member"].tolist() == [str(flag).upper() for flag in expected["member"]]
+        assert model.columns_["spelling"].tolist()[:2] == ["$1,234.5", "%d/%m/%Y"]
+
+
+def test_a_spelt_column_has_one_dtype_in_any_batch():
+    _, text = spelt()
+    text.loc[0, "day"] = "31/12/9999"
+    model = imputer().fit(text)
+    filled = model.transform(text)
+    assert filled.loc[0, "day"] == pd.Timestamp("9999-12-31")
+    for rows in text.dropna().iloc[:1], text.iloc[:1].mask([[True] * 7]):
+        assert model.transform(rows).dtypes.equals(filled.dtypes) and model.transform(rows).notna().all().all()
+    array = np.array([["1.5", "?"], ["2.5", "long"], ["?", "long"]])
+    assert imputer().fit_transform(array)[:2].tolist() == [[1.5, "long"], [2.5, "long"]]
+
+
+def test_stray_text_is_filled_with_one_counted_warning():
+    _, text = spelt()
+    text.loc[[4, 9], "amount"] = "about 300"
+    model = imputer()
+    for fill in model.fit_transform, model.transform:
+        with pytest.warns(jitree.DataWarning, match="'amount' has 2 cells .*'about 300'") as heard:
+            assert fill(text)["amount"].notna().all()
+        assert len(heard) == 1
+
+
+def test_a_declared_category_has_no_placeholders():
+    _, text = spelt()
+    filled = imputer(column_types={"region": "category"}).fit_transform(text)
+    assert filled["region"].mask(text["region"].isna()).equals(text["region"]) and (filled["region"] == "?").any()
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [lambda X: X, pl.from_arrow, lambda X: X.to_pandas(), lambda X: X.to_pandas(types_mapper=pd.ArrowDtype)],
+    ids=["arrow", "polars", "objects", "pandas arrow"],
+)
+def test_decimals_are_filled_with_decimals(convert):
+    prices = [None if row % 9 == 0 else Decimal(row * 7) / 100 for row in range(60)]
+    X = pa.table({"x": np.arange(60.0), "price": pa.array(prices, pa.decimal128(6, 2))})
+    model = imputer().fit(X)
+    for rows in X, X.slice(0, 2):
+        filled = list(nw.from_native(model.transform(convert(rows)))["price"].to_list())
+        assert {price.as_tuple().exponent for price in filled} == {-2}
+        assert all(abs(price - Decimal(row * 7) / 100) < 0.3 for row, price in enumerate(filled))
+    assert model.transform(X.slice(0, 1)).schema == X.schema
 
 
 @pytest.mark.parametrize(
