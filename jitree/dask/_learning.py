@@ -105,7 +105,7 @@ def _needs_tally(column: Column, sampled: Cells) -> bool:
         return column.is_coded and sampled.values.dtype.kind != "b"
     if column.is_coded:
         return column.kind == "category"  # The dtype of an ordered one lists its levels.
-    return np.count_nonzero(as_coded(sampled).counts()) <= _FEW_VALUES
+    return int(np.count_nonzero(as_coded(sampled).counts())) <= _FEW_VALUES
 
 
 def _padded(evidence: Evidence, n_rows: int) -> Evidence:

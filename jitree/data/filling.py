@@ -17,6 +17,7 @@ import pandas as pd
 from jitree.data.column import Column
 from jitree.data.folding import is_blank
 from jitree.data.schema import Schema
+from jitree.data.spelt_dates import DateSpelling
 from jitree.data.table import Table, as_array, open_frame, open_table
 from jitree.data.times import NANOSECONDS
 from jitree.data.values import objects
@@ -69,7 +70,8 @@ def _filled_pandas(frame: pd.DataFrame, columns: list[_Imputed]) -> pd.DataFrame
     for imputed in columns:
         before = frame.iloc[:, imputed.place]
         after = before
-        if _reads_text(imputed.column) and _holds_text(before):
+        kind = before.dtype.kind
+        if _is_spelt(imputed.column, _holds_text(before), kind in "iuf", kind == "b"):
             after = _parsed(imputed).set_axis(frame.index)
         after = _filled_series(after, imputed)
         if after is not before:
@@ -77,9 +79,11 @@ def _filled_pandas(frame: pd.DataFrame, columns: list[_Imputed]) -> pd.DataFrame
     return frame
 
 
-def _reads_text(column: Column) -> bool:
-    """Return whether any text in this column is read as numbers or times, as people spell them."""
-    return column.is_loose and not column.is_coded
+def _is_spelt(column: Column, is_text: bool, is_numeric: bool, is_boolean: bool) -> bool:
+    """Return whether cells of this type only stand for the column's numbers or times, as "$5" or 20240305 do."""
+    if column.is_coded or not column.is_loose:
+        return False
+    return is_text or (is_boolean if column.kind == "number" else is_numeric)
 
 
 def _holds_text(series: pd.Series) -> bool:
@@ -141,7 +145,7 @@ def _filled_series(series: pd.Series, imputed: _Imputed) -> pd.Series:
         if column.is_coded:
             values = _categories_like(values, series, imputed)
         else:
-            values = _times_like(objects(map(column.decode, values.tolist())), series)
+            values = _times_like(objects(map(column.decode, values.tolist())), series, column)
         if isinstance(series.dtype, pd.CategoricalDtype):  # This table may list fewer categories than training had.
             unlisted = [value for value in dict.fromkeys(values) if value not in series.cat.categories]
             series = series.cat.add_categories(unlisted)
@@ -184,25 +188,31 @@ def _categories_like(codes: np.ndarray, series: pd.Series, imputed: _Imputed) ->
     return objects(decoded[code] for code in codes.tolist())
 
 
-def _times_like(values: np.ndarray, series: pd.Series) -> list[Any]:
+def _times_like(values: np.ndarray, series: pd.Series, column: Column) -> list[Any]:
     """Give imputed Timestamps or Timedeltas the class of the series' known values, and no finer a precision."""
     known = series.dropna()
     example = known.iloc[0] if len(known) else values[0]
     times = pd.Index(list(values))
-    if type(example).__name__ == "time":
+    if type(example).__name__ == "time" or (column.clock and not len(known)):
         return list((pd.Timestamp(0) + times).time)
     if type(example).__name__ == "date":
         return list(times.round("D").date)
 
     known_times = pd.Index(list(known))
-    unit = getattr(known_times, "unit", "s")
+    unit = getattr(known_times, "unit", "D" if _has_only_days(column) else "s")
     zone = getattr(times, "tz", None)
     if zone:  # Round in UTC, where no hour comes twice.
         return list(times.tz_convert(None).round(unit).tz_localize("UTC").tz_convert(zone))
-    if hasattr(known_times, "round"):
+    if isinstance(known_times, pd.DatetimeIndex | pd.TimedeltaIndex):
         # Use the coarsest unit of which every known value is a whole number.
         unit = next(each for each in _UNITS_COARSEST_FIRST if (known_times.round(each) == known_times).all())
     return list(times.round(unit))
+
+
+def _has_only_days(column: Column) -> bool:
+    """Return whether the training table spelt the column's dates without a time of day."""
+    form = column.spelling.format if isinstance(column.spelling, DateSpelling) else ""
+    return bool(form) and "%H" not in form and "%I" not in form
 
 
 def _filled_arrow_or_polars(X: Any, labels: list[Any], columns: list[_Imputed]) -> Any:
@@ -214,7 +224,7 @@ def _filled_arrow_or_polars(X: Any, labels: list[Any], columns: list[_Imputed]) 
     for imputed in columns:
         series = nw.from_native(frame, eager_only=True)[labels[imputed.place]]
         is_text = series.dtype in (nw.String, nw.Categorical, nw.Enum)
-        if is_text and _reads_text(imputed.column):
+        if _is_spelt(imputed.column, is_text, series.dtype.is_numeric(), series.dtype == nw.Boolean):
             frame = replace_column(frame, imputed.place, _filled_series(_parsed(imputed), imputed))
         elif np.isnan(imputed.encoded).any():
             dtype = "Int64" if series.dtype.is_integer() else "string" if series.dtype == nw.String else object

@@ -170,6 +170,20 @@ def test_a_spelt_column_has_one_dtype_in_any_batch():
     assert imputer().fit_transform(array)[:2].tolist() == [[1.5, "long"], [2.5, "long"]]
 
 
+def test_a_lone_row_gets_times_of_the_training_tables_kind():
+    _, text = spelt()
+    filled = imputer().fit(text).transform(text.iloc[:1].assign(day="?", clock="?", wait="?")).iloc[0]
+    assert filled["day"] == filled["day"].normalize() and isinstance(filled["clock"], dt.time)
+    assert abs(filled["wait"] - spelt()[0]["wait"][0]) < pd.Timedelta("6h")
+
+
+@pytest.mark.parametrize("library", FRAMES)
+def test_a_column_comes_back_as_its_declared_type(library):
+    X = pd.DataFrame({"day": [20240101, None, 20240101], "flag": pd.array([True, None, True]), "x": [1.0, 2.0, 5.0]})
+    filled = imputer(column_types={"day": "%Y%m%d", "flag": "number"}).fit_transform(FRAMES[library](X))
+    assert nw.from_native(filled).rows()[1] == (dt.datetime(2024, 1, 1), 1.0, 2.0)
+
+
 def test_stray_text_is_filled_with_one_counted_warning():
     _, text = spelt()
     text.loc[[4, 9], "amount"] = "about 300"
