@@ -175,8 +175,11 @@ def export_rules(
         raise ValueError("y needs X, and a model whose trees each predict it; boosted trees only add to a margin.")
     if X is not None:
         check_order(X, y=y)
-        X = fitted_model.encode(X)
-        y = None if y is None else fitted_model.target.encode(y, X.shape[0])
+        if y is None:
+            X = fitted_model.encode(X)
+        else:
+            inputs, y, _ = fitted_model.encode_labelled(X, y)
+            X = fitted_model.features.apply(inputs)
 
     wording = _wording(decimals)
     tables = []

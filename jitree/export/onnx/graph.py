@@ -77,6 +77,13 @@ class Graph:
         self._nodes.append(helper.make_node("Split", [matrix], names, axis=1, num_outputs=width))
         return names
 
+    def distinct(self, tensor: str) -> tuple[str, str]:
+        """Return a tensor's distinct values, and where each of its elements is among those. Both are flat."""
+        values = self._fresh_name()
+        places = self._fresh_name()
+        self._nodes.append(helper.make_node("Unique", [tensor], [values, self._fresh_name(), places]))
+        return values, places
+
     def to_model(self, name: str) -> ModelProto:
         return helper.make_model(
             helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),

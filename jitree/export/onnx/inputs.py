@@ -1,7 +1,8 @@
 """Declares an ONNX graph's inputs, and reads them into the matrix of features that the trees test.
 
-A model with named columns has an input for each: text as strings, and anything else as doubles. A model fitted on an
-array has one matrix of doubles, X. Dates and durations stay in seconds; trees.py converts their thresholds instead.
+A model with named columns has an input for each that it reads: text as strings, and anything else as doubles. A model
+fitted on an array has one matrix of doubles, X. Dates and durations stay in seconds; trees.py converts their thresholds
+instead.
 """
 
 from collections.abc import Callable, Collection
@@ -14,6 +15,9 @@ from jitree.data.features import FeatureMap, Identity, transform_code
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.values import native
+from jitree.export.onnx.categories import category_codes
+from jitree.export.spellings import refuse_spelt
+from jitree.model.fitted import FittedModel
 
 if TYPE_CHECKING:
     from jitree.export.onnx.graph import Graph
@@ -25,27 +29,52 @@ TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {Identity: lambda transform,
 _DOUBLE = np.dtype(float)
 
 
-def read_features(graph: "Graph", features: FeatureMap) -> str:
-    """Add the inputs to the graph, and return the matrix of doubles that has a column for each feature."""
+def input_positions(model: FittedModel) -> list[int]:
+    """Return the columns that the graph reads. One whose text spells numbers or times is refused if a tree tests it."""
+    inputs = model.schema
+    spelt = {position for position, column in inputs.described.items() if column.is_text and column.is_read}
+    for tree in model.trees if spelt else ():
+        for feature in sorted(tree.splits.tested_features()):
+            for source in spelt.intersection(model.features[feature].sources):
+                refuse_spelt(inputs.columns[source], "ONNX")
+    return [position for position in inputs.read_positions if position not in spelt]
+
+
+def read_features(graph: "Graph", features: FeatureMap, positions: list[int]) -> str:
+    """Add these inputs to the graph, and return the matrix of doubles that has a column for each feature."""
     inputs = features.inputs
-    categories = {position: _categories(column) for position, column in inputs.special.items() if column.is_coded}
+    if inputs.named and not positions:
+        return _no_features(graph, inputs)
+    coded = [position for position in positions if position in inputs.special and inputs.columns[position].is_coded]
+    categories = {position: _categories(inputs.columns[position]) for position in coded}
     if inputs.named:
-        columns = _declare_columns(graph, inputs, categories)
+        columns = _declare_columns(graph, inputs, positions, categories)
     else:
         matrix = _declare_matrix(graph, inputs, categories)
         if not categories and features.is_identity:
             return matrix
-        columns = graph.columns(matrix, inputs.n_columns)
+        columns = dict(enumerate(graph.columns(matrix, inputs.n_columns)))
 
     for position, values in categories.items():
         if len(values):  # A column that was always missing has no categories, and is never tested.
-            columns[position] = _category_codes(graph, columns[position], values)
+            columns[position] = category_codes(graph, columns[position], inputs.columns[position], values)
 
     feature_tensors = []
     for position, (sources, transform) in enumerate(features):
-        write = transform_code(features, position, TRANSFORM_WRITERS, "ONNX")
-        feature_tensors.append(write(transform, graph, *(columns[source] for source in sources)))
+        if all(source in columns for source in sources):
+            write = transform_code(features, position, TRANSFORM_WRITERS, "ONNX")
+            feature_tensors.append(write(transform, graph, *(columns[source] for source in sources)))
+        else:  # No tree tests it, so any column can hold its place.
+            feature_tensors.append(columns[positions[0]])
     return graph.add("Concat", *feature_tensors, axis=1)
+
+
+def _no_features(graph: "Graph", inputs: Schema) -> str:
+    """Stand in for the features where no tree has a test. The first column is an input only to count the rows."""
+    column = inputs.columns[0]
+    is_string = column.is_text or column.is_coded or column.kind == "ignored"
+    cells = graph.input(inputs.names[0], np.dtype(object) if is_string else _DOUBLE, 1)
+    return graph.add("Expand", np.array(np.nan), graph.add("Shape", cells))
 
 
 def uniform_array(values: Collection[Any], what: str) -> np.ndarray:
@@ -63,7 +92,7 @@ def uniform_array(values: Collection[Any], what: str) -> np.ndarray:
 def _categories(column: Column) -> np.ndarray:
     """Return a column's categories as its input holds them: as text, or as doubles."""
     categories = uniform_array(column.categories, f"the categories of column {column.name!r}")
-    if "" in column.codes:
+    if "" in column.codes or column.loose_codes.find("") is not None:
         raise ValueError(f"Column {column.name!r} has the category '', which in ONNX stands for a missing value.")
     if categories.dtype == object:
         return categories
@@ -73,11 +102,13 @@ def _categories(column: Column) -> np.ndarray:
     return doubles
 
 
-def _declare_columns(graph: "Graph", inputs: Schema, categories: dict[int, np.ndarray]) -> list[str]:
-    columns = []
-    for position, name in enumerate(inputs.names):
+def _declare_columns(
+    graph: "Graph", inputs: Schema, positions: list[int], categories: dict[int, np.ndarray]
+) -> dict[int, str]:
+    columns = {}
+    for position in positions:
         dtype = categories[position].dtype if position in categories else _DOUBLE
-        columns.append(graph.input(name, dtype, 1))
+        columns[position] = graph.input(inputs.names[position], dtype, 1)
     return columns
 
 
@@ -86,14 +117,3 @@ def _declare_matrix(graph: "Graph", inputs: Schema, categories: dict[int, np.nda
         if values.dtype == object:
             raise ValueError(f"ONNX's one input X cannot hold the text of column {position}; fit on a DataFrame.")
     return graph.input("X", _DOUBLE, inputs.n_columns)
-
-
-def _category_codes(graph: "Graph", column: str, categories: np.ndarray) -> str:
-    """Replace each category by its code. A missing value or an unseen category becomes NaN."""
-    return graph.add(
-        "LabelEncoder",
-        column,
-        keys_tensor=categories,
-        values_tensor=np.arange(len(categories), dtype=float),
-        default_tensor=np.array([np.nan]),
-    )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jitree._extras import extra
-from jitree.export.onnx.inputs import read_features, uniform_array
+from jitree.export.onnx.inputs import input_positions, read_features, uniform_array
 from jitree.export.onnx.stages import write_stages
 from jitree.export.onnx.trees import ensemble_attributes, ensemble_bytes
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
@@ -21,7 +21,7 @@ _MAX_BYTES = 2**31 - 1  # An ONNX file is a protocol buffer, which holds at most
 def export_onnx(model: Estimator) -> "ModelProto":
     """A CART tree, a forest or boosted trees as an ONNX model. It needs the ``onnx`` extra.
 
-    What ONNX cannot express raises ValueError.
+    What ONNX cannot express raises ValueError, such as a test on text that spells numbers or dates.
 
     Parameters
     ----------
@@ -31,9 +31,9 @@ def export_onnx(model: Estimator) -> "ModelProto":
     Returns
     -------
     onnx.ModelProto
-        It has an N × 1 input named for each column: string for text (missing is ""), else double (missing is NaN), with
-        dates and durations in seconds. After fitting on an array it has one double matrix, ``X``. It gives
-        ``prediction`` and, for a classifier, ``probabilities``.
+        It has an N × 1 input named for each column that it reads: string for text (missing is ""), else double (missing
+        is NaN), with dates and durations in seconds. After fitting on an array it has one double matrix, ``X``. It
+        gives ``prediction`` and, for a classifier, ``probabilities``.
 
     Examples
     --------
@@ -52,8 +52,10 @@ def export_onnx(model: Estimator) -> "ModelProto":
     if classes is not None and n_outputs > 1:
         raise ValueError("ONNX export does not support a classifier with several outputs.")
 
-    graph = Graph(fitted_model.schema.names if fitted_model.schema.named else [])
-    features = read_features(graph, fitted_model.features)
+    schema = fitted_model.schema
+    positions = input_positions(fitted_model)
+    graph = Graph([schema.names[position] for position in positions] if schema.named else [])
+    features = read_features(graph, fitted_model.features, positions)
     # Margins hardly ever tie, so the runtime may add their trees in its own order.
     write_sums = _sums_in_any_order if fitted_model.has_margins else _sums_in_order
     sums = write_sums(graph, fitted_model, features)

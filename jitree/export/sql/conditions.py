@@ -14,8 +14,9 @@ import numpy as np
 from jitree.data.column import NANOSECONDS, Column
 from jitree.data.features import FeatureMap, Identity, transform_code
 from jitree.export.instants import last_instant
+from jitree.export.sql.cells import Cells, Comparison
 from jitree.export.sql.dialects import Dialect
-from jitree.export.sql.words import GROUP_SIZE, Namespace, double, identifier, literals, sum_of
+from jitree.export.sql.words import GROUP_SIZE, double, sum_of
 from jitree.model.splits import NodeTest, Surrogate, Term
 
 # For each categorical feature that a path has tested, the codes that can still come down that path.
@@ -47,16 +48,6 @@ def _date_text(column: Column, threshold: float, second_digits: int) -> str:
     return f"{text}.{fraction}"
 
 
-def _comparable_form(categories: tuple, dialect: Dialect) -> tuple[str, Collection]:
-    """Return the template that reads a cell for comparison with these categories, and the values to compare it with."""
-    if all(isinstance(category, bool) for category in categories):
-        return dialect.boolean_as_integer, list(map(int, categories))
-    if all(isinstance(category, str) for category in categories):
-        is_padded = any(category.endswith(" ") for category in categories)
-        return dialect.as_padded_text if is_padded else dialect.as_text, categories
-    return "{0}", categories
-
-
 class Conditions:
     """Writes conditions on the features of the rows of a table called `t`. A feature is given by its position."""
 
@@ -65,10 +56,9 @@ class Conditions:
         self._columns = features.schema.columns  # The description of each feature.
         self._names = features.schema.names
         self._dialect = dialect
-        self._name_key = Namespace((), dialect).key
-        self._input_of_key: dict[str, int] = {}  # The inputs mentioned so far, by their names as the engine sees them.
+        self.cells = Cells(features.inputs, dialect)
         self._expressions: dict[int, str] = {}  # By feature, its expression.
-        self._comparisons: dict[int, tuple[str, list[str]]] = {}  # By feature, its comparable form and its literals.
+        self._comparisons: dict[int, list[Comparison]] = {}  # By feature, how its categories are recognised.
         self.longest_sum = 0  # The most terms in a flat sum, among the oblique tests written so far.
 
     def routes(self, test: NodeTest, default: int, reachable: Reachable) -> list[Route]:
@@ -112,25 +102,18 @@ class Conditions:
 
     # Reading a feature.
 
-    def _input_cell(self, position: int) -> str:
-        """Refer to an input column. Without the `t.`, SQLite would read the name of an absent column as text."""
-        names = self._features.inputs.names
-        namesake = self._input_of_key.setdefault(self._name_key(names[position]), position)
-        if namesake != position:
-            raise ValueError(f"SQL cannot tell the columns {names[namesake]!r} and {names[position]!r} apart.")
-        return f"t.{identifier(names[position], self._dialect)}"
-
     def _expression(self, feature: int) -> str:
         """Write a feature's value in terms of its input columns."""
         if feature not in self._expressions:
             column = self._columns[feature]
+            sources, transform = self._features[feature]
+            values = list(map(self.cells.value, sources))
             if column.kind == "duration" or (column.zone and not self._dialect.zoned_date_test):
                 held = "dates with a time zone" if column.zone else "durations"
                 name = self._names[feature]
                 raise ValueError(f"SQL has no portable test for column {name!r}, which holds {held}; fit on numbers.")
-            sources, transform = self._features[feature]
             write = transform_code(self._features, feature, TRANSFORM_WRITERS, "SQL")
-            self._expressions[feature] = write(transform, self._dialect, *map(self._input_cell, sources))
+            self._expressions[feature] = write(transform, self._dialect, *values)
         return self._expressions[feature]
 
     def _as_number(self, feature: int) -> str:
@@ -146,12 +129,18 @@ class Conditions:
             return _NEVER
         expression = self._expression(feature)
         if feature not in self._comparisons:
-            template, values = _comparable_form(self._columns[feature].categories, self._dialect)
-            what = f"the categories of column {self._names[feature]!r}"
-            self._comparisons[feature] = template.format(expression), literals(values, what, self._dialect)
-        value, category_literals = self._comparisons[feature]
-        test = f"{value} IN ({', '.join(category_literals[code] for code in sorted(codes))})"
-        return self._dialect.long_list.format(expression, test) if len(codes) > _MAX_SHORT_LIST else test
+            self._comparisons[feature] = self.cells.comparisons(
+                self._columns[feature], expression, self._names[feature]
+            )
+        tests = []
+        for value, literals_by_code in self._comparisons[feature]:
+            listed = [literal for code in sorted(codes) for literal in literals_by_code.get(code, ())]
+            test = f"{value} IN ({', '.join(listed)})"
+            if listed:
+                tests.append(
+                    self._dialect.long_list.format(expression, test) if len(listed) > _MAX_SHORT_LIST else test
+                )
+        return tests[0] if len(tests) == 1 else f"({' OR '.join(tests)})"
 
     def _cut_test(self, feature: int, threshold: float, side: int) -> str:
         """Write `feature <= threshold` for side 0, or `feature > threshold` for side 1."""

@@ -1,6 +1,7 @@
 """All that differs between the SQL engines, as one record for each dialect."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,6 +31,13 @@ class Dialect(NamedTuple):
     zoned_date_test: str | None  # The same for dates with a time zone, if the engine has those. `{2}` is in UTC.
     second_digits: int  # How many decimals of a second the engine keeps.
 
+    # Reading text whatever its case and outer spaces.
+    spaces_literal: Callable[[str], str]  # It writes a set of characters as `trim` takes it.
+    trim: str  # The cell `{0}` as text, without the characters `{1}` at its ends.
+    lower: str  # It must lower the letters of ASCII, in any locale, and may lower others.
+    side_table: Callable[[dict[str, str]], str]  # It joins the one-row table `c`, given its names by their expressions.
+    side_value: str | None  # It reads the text `{0}` from `c`. None if `c` cannot refer to the table's row.
+
     # Expressions and queries.
     is_not_true: str  # It is true where the condition `{0}` is false or NULL.
     long_list: str  # It wraps `{1}`, which tests the cell `{0}` against a long IN list.
@@ -58,6 +66,30 @@ def _mysql_text(text: str) -> str:
     return _standard_text(text) if is_plain else f"CONVERT(X'{text.encode().hex()}' USING utf8mb4)"
 
 
+def _postgres_escapes(characters: str) -> str:
+    """Write a set of spaces, without those that NORMALIZE turns into others."""
+    kept = (each for each in characters if unicodedata.is_normalized("NFKC", each))
+    return "E'" + "".join(f"\\u{ord(each):04x}" for each in kept) + "'"
+
+
+def _mysql_outer_pattern(characters: str) -> str:
+    """Write a regular expression for these characters at either end, since TRIM takes only one."""
+    return _mysql_text(f"\\A[{characters}]+|[{characters}]+\\z")
+
+
+def _items(names: dict[str, str]) -> str:
+    return ",\n  ".join(f"{expression} AS {name}" for expression, name in names.items())
+
+
+def _mysql_side_table(names: dict[str, str]) -> str:
+    """MariaDB has no LATERAL, but JSON_TABLE can refer to the row before it."""
+    columns = (f"{name} LONGTEXT CHARACTER SET utf8mb4 PATH '$[{place}]'" for place, name in enumerate(names.values()))
+    separator = ",\n  "
+    return (
+        f", JSON_TABLE(JSON_ARRAY(\n  {separator.join(names)}\n), '$' COLUMNS (\n  {separator.join(columns)}\n)) AS c"
+    )
+
+
 _SQLITE_AND_DUCKDB = Dialect(
     title="SQLite and DuckDB",
     name_quote='"',
@@ -75,6 +107,11 @@ _SQLITE_AND_DUCKDB = Dialect(
     date_test="REPLACE(CAST({0} AS TEXT), 'T', ' ') {1} '{2}'",
     zoned_date_test=None,
     second_digits=9,
+    spaces_literal=_standard_text,
+    trim='TRIM(CAST({0} AS TEXT) COLLATE "binary", {1})',
+    lower="LOWER({0})",
+    side_table=lambda names: f", (SELECT {_items(names)}) AS c",
+    side_value=None,  # SQLite has no LATERAL, and DuckDB's reorders the rows.
     is_not_true="NOT COALESCE({0}, 1 = 0)",
     # DuckDB would turn a bare long list into a join, which reorders the rows.
     long_list="CASE WHEN {0} IS NOT NULL THEN {1} END",
@@ -102,6 +139,12 @@ _POSTGRES = Dialect(
     date_test="{0}::timestamp {1} '{2}'",
     zoned_date_test="{0} {1} TIMESTAMPTZ '{2}+00'",
     second_digits=6,
+    spaces_literal=_postgres_escapes,
+    trim='BTRIM(NORMALIZE({0}::text COLLATE "C", NFKC), {1})',
+    lower='LOWER({0} COLLATE "C")',
+    # An OFFSET keeps a subquery from being merged into the outer query.
+    side_table=lambda names: f", LATERAL (SELECT\n  {_items(names)}\nOFFSET 0) AS c",
+    side_value="{0}",
     is_not_true="({0}) IS NOT TRUE",
     long_list="{1}",
     greatest="GREATEST",
@@ -128,6 +171,11 @@ _MYSQL = Dialect(
     date_test="CAST({0} AS DATETIME(6)) {1} TIMESTAMP '{2}'",
     zoned_date_test=None,
     second_digits=6,
+    spaces_literal=_mysql_outer_pattern,
+    trim="REGEXP_REPLACE(CONVERT({0} USING utf8mb4), {1}, '')",
+    lower="LOWER({0})",
+    side_table=_mysql_side_table,
+    side_value="CAST({0} AS BINARY)",
     is_not_true="({0}) IS NOT TRUE",
     long_list="{1}",
     greatest="GREATEST",

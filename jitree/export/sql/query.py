@@ -31,8 +31,8 @@ def export_sql(
 ) -> str:
     """A model as one SELECT, for SQLite, DuckDB, PostgreSQL, MySQL or MariaDB.
 
-    NULL, NaN and unseen categories are missing values, as they are to ``predict``. What SQL cannot express raises
-    ValueError.
+    NULL, NaN and unseen categories are missing values, as they are to ``predict``, and a category may differ in case
+    and outer spaces. What SQL cannot express raises ValueError, such as a test on text that spells numbers.
 
     Parameters
     ----------
@@ -157,7 +157,7 @@ class _Query:
         leaves = []
         if added.leaves:
             leaves = [self._trees.leaf_value(tree, np.arange(tree.node_count), str) for tree in self._model.trees]
-        return steps.query(table, steps.named(leaves, added.leaves), answers, added.names)
+        return steps.query(table, self._trees.side_table(), steps.named(leaves, added.leaves), answers, added.names)
 
     def _check_size(self) -> None:
         """Refuse a query that the engine could not run. This comes first, as writing many classes takes long."""

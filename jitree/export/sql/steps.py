@@ -7,7 +7,7 @@ from jitree.export.sql.words import Namespace, double, identifier
 
 
 def _select(columns: list[str], source: str) -> str:
-    return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source} AS t"
+    return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
 
 
 class QuerySteps:
@@ -48,8 +48,13 @@ class QuerySteps:
         """The same, in a step after all the others."""
         return self.helpers(expressions, prefix, len(self._steps))
 
-    def query(self, table: Sequence[str], leaves: list[str], answers: list[str], added_names: list[str]) -> str:
-        """The whole text. `leaves` and `answers` are the items that it adds to the table's columns."""
+    def query(
+        self, table: Sequence[str], side_table: str, leaves: list[str], answers: list[str], added_names: list[str]
+    ) -> str:
+        """The whole text. `leaves` and `answers` are the items that it adds to the table's columns.
+
+        `side_table` follows the table in the FROM clause of the first step.
+        """
         if self._steps:
             # The leaves are found in the first step, since after it the table's columns may have other names.
             first, *later = self._steps
@@ -59,12 +64,12 @@ class QuerySteps:
             selects = [["t.*", *leaves, *answers]]
 
         dialect = self.dialect
-        source = ".".join(identifier(part, dialect) for part in table)
+        source = ".".join(identifier(part, dialect) for part in table) + f" AS t{side_table}"
         step_names = Namespace(table, dialect).claim([f"jitree_{step}" for step in range(1, len(selects))])
         clauses = []
         for name, columns in zip(step_names, selects, strict=False):
             clauses.append(f"{name} AS {dialect.step.format(_select(columns, source))}")
-            source = name
+            source = f"{name} AS t"
         opening = "WITH " + ",\n".join(clauses) + "\n" if clauses else ""
         mentions = ", ".join(f"t.{identifier(name, dialect)}" for name in added_names)
         return opening + dialect.closing.format(_select(selects[-1], source), mentions)

@@ -64,6 +64,10 @@ class TreeExpressions:
         self._is_missing = cache(self._conditions.is_missing)
         self._double = cache(partial(double, dialect=dialect))
 
+    def side_table(self) -> str:
+        """Write what the expressions so far need in the FROM clause, after the table."""
+        return self._conditions.cells.side_table()
+
     def leaf_value(self, tree: FlatTree, node_values: np.ndarray, literal: Callable[[Any], str]) -> str:
         """Write an expression for the entry of `node_values` at the row's leaf, as `literal` spells it.
 
