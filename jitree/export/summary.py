@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from jitree.data.overview import type_of
 from jitree.export.colours import class_colour
 from jitree.export.conditions import printable
 from jitree.export.describe import counted
 from jitree.export.markup import FONT, Markup, joined, tag
 from jitree.export.names import class_labels, output_labels
+from jitree.export.readings import Reading, readings, type_name
 from jitree.export.svg import picture_of
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.stages import ARGMAX, Threshold
 
-# What each kind of column is called.
-KINDS = {"number": "number", "category": "category", "ordered": "ordered", "datetime": "date", "duration": "duration"}
 TEXT_STYLE = f"font:13px/1.4 {FONT};overflow-wrap:break-word"  # The style of ordinary text.
 
 _CELL_STYLE = (
@@ -28,7 +28,8 @@ _CELL_STYLE = (
 )
 _FULL_BAR_WIDTH = 180  # In pixels.
 _MAX_COLUMNS_SHOWN = 10  # A notebook lists the importance of this many input columns.
-_MAX_LABELS_SHOWN = 6  # The summary names this many classes or outputs.
+_MAX_LABELS_SHOWN = 6  # The summary names this many classes, outputs or columns that are read alike.
+_MAX_READINGS_SHOWN = 12
 
 
 def table(rows: Iterable[Iterable[object]], header: Sequence[object] = ()) -> Markup:
@@ -119,7 +120,7 @@ def _size_text(model: FittedModel) -> str:
 
 def _training_text(model: FittedModel) -> str:
     """Count the training rows, and the input columns of each kind."""
-    kinds, counts = np.unique([KINDS[column.kind] for column in model.schema.columns], return_counts=True)
+    kinds, counts = np.unique([type_name(type_of(column)) for column in model.schema.columns], return_counts=True)
     columns = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
     n_rows = model.sampling.n_rows if model.is_forest else model.trees[0].n_node_samples[0]
     if not n_rows:  # An imported model may not know.
@@ -157,8 +158,20 @@ def _importance_table(model: FittedModel) -> Markup:
     return joined([table(rows, ["Column", "Impurity removed", ""]), caution])
 
 
+def _readings_table(model: FittedModel) -> Markup:
+    """Say how the input columns are read, on one line for all that are read alike. The fit's decisions come first."""
+    names_by_reading: dict[Reading, list[str]] = {}
+    for name, reading in zip(model.schema.names, readings(model), strict=True):
+        names_by_reading.setdefault(reading, []).append(name)
+    groups = sorted(names_by_reading.items(), key=lambda group: group[0].rank)
+    rows = [(_first_labels(names), reading.read_as, reading.why) for reading, names in groups[:_MAX_READINGS_SHOWN]]
+    listing = table(rows, ["Columns", "Read as", "Why" if any(why for *_, why in rows) else ""])
+    n_more = sum(len(names) for _, names in groups[_MAX_READINGS_SHOWN:])
+    return joined([listing, note(f"columns_ has {n_more:,} more.")]) if n_more else listing
+
+
 def as_html(estimator: Estimator) -> str:
-    """Return what a notebook shows for a fitted model: a single tree's picture, or an ensemble's summary."""
+    """Return what a notebook shows for a fitted model: a tree's picture or an ensemble's summary, and its columns."""
     estimator = copy(estimator)  # A refit on another thread cannot change the copy.
     model = fitted(estimator, "as_html")
     if model.is_single:
@@ -167,4 +180,4 @@ def as_html(estimator: Estimator) -> str:
         body = table([("Size", _size_text(model))])
     else:
         body = joined([table(facts(model, estimator)), _importance_table(model)])
-    return str(tag("div", heading(estimator), body, style=TEXT_STYLE))
+    return str(tag("div", heading(estimator), body, _readings_table(model), style=TEXT_STYLE))

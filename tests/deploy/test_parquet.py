@@ -284,13 +284,13 @@ def test_a_full_disk_is_reported_for_any_batch(failing, tmp_path, monkeypatch):
         ({"keep": "prediction"}, "more than one column named 'prediction'"),
         ({"destination": "in"}, "neither the source"),
         ({"source": "."}, "nor inside it"),
-        ({"source": "misspelt"}, "nearest match is 'Count'"),
+        ({"source": "misspelt"}, "nearest match is 'counts'"),
         ({"probabilities": True}, "needs a classifier"),
     ],
 )
 def test_bad_requests(change, cause):
     awkward()[0].assign(prediction=1).to_parquet("in")
-    awkward()[0].rename(columns={"count": "Count"}).to_parquet("misspelt")
+    awkward()[0].rename(columns={"count": "counts"}).to_parquet("misspelt")
     with pytest.raises(ValueError, match=cause):
         jitree.score_parquet(fitted("regression tree"), **{"source": "in", "destination": "out"} | change)
 

@@ -43,7 +43,7 @@ def test_a_regressors_quality_and_the_columns():
     assert f"{forest.oob_score_:.3f} R² {rmse:.4g} root mean" in text and "Residuals" in text
     assert f"age number {X.age.isna().sum()} 18 to 79" in text
     assert f"joined date {X.joined.min():%Y-%m-%d} to {X.joined.max():%Y-%m-%d}" in text
-    for row in ("size ordered S < M < L < XL", "waited duration 0 days", "empty number 300 none", "always 1"):
+    for row in ("size ordered S < M < L < XL", "waited duration 0 days", "empty ignored it is empty", "always 1"):
         assert row in text
 
 

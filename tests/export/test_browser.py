@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import jitree
+from tests.export.saved import saved_table
 from tests.support import samples
 from tests.support.decisions import loans
 
@@ -41,6 +42,8 @@ def pages():
         )
     yield "dates", jitree.report(jitree.RandomForestRegressor(10, random_state=0).fit(X, amount), X, amount)
     yield "a rare class", jitree.report(jitree.RandomForestClassifier(20, random_state=0).fit(*loans()), *loans())
+    X, y = saved_table()
+    yield "decided columns", jitree.report(jitree.DecisionTreeClassifier(max_depth=3).fit(X, y), X, y)
     for name, (X, y) in {"forty ways": samples.many_ways(), "markup": samples.awkward()}.items():
         yield name, jitree.report(jitree.ID3Classifier().fit(X, y), X, y)
 

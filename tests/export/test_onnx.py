@@ -89,7 +89,9 @@ def test_full_depth_forests_on_real_tables(name):
 @needs_quick_sets
 def test_sets_on_either_side_of_the_runtimes_bit_masks():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({f"of {n}": rng.integers(n, size=3000).astype(str) for n in (2, 31, 32, 33, 63, 64, 65, 300)})
+    X = pd.DataFrame(
+        {f"of {n}": np.char.add("c", rng.integers(n, size=3000).astype(str)) for n in (2, 31, 32, 33, 63, 64, 65, 300)}
+    )
     X = X.mask(rng.random(X.shape) < 0.05)
     model = jitree.RandomForestRegressor(4, max_features=2, random_state=0).fit(X[:1500], rng.random(1500))
     assert_agrees(model, X)
@@ -122,7 +124,7 @@ def test_arrays_labels_and_trees_of_one_leaf(y, categorical):
     ("columns", "cause"),
     [
         ({"x": [4, "four"]}, "categories of column 'x'"),
-        ({"x": ["", "a"]}, "'x' has the category ''"),
+        ({"x": pd.Categorical([" ", "a"], ordered=True)}, "'x' has the category ''"),
         ({"x": pd.Categorical([2**60, 2**60 + 1])}, "double cannot hold"),
         ({"prediction": [1, 2]}, "cannot be named 'prediction'"),
     ],

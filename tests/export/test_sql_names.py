@@ -21,8 +21,8 @@ HELPERS += [
     "jitree_scored",
     "named_once",
 ]
-KEYWORDS = ["True", "False", "column1", "column3", "null", "select", "binary", "rowid"]
-ADDED = ["prediction", "prediction_1", "leaf", "leaf_0", "probability_a"]
+KEYWORDS = ["True", "False", "column1", "column3", "null", "select", "binary", "rowid", "c", "spaces"]
+ADDED = ["prediction", "prediction_1", "leaf", "leaf_0", "probability_aa"]
 PIECES = [*"aAéÉe '\"`\\%_{}?:;$ß", "--", "/*", "{0}", "纹", "\\n", "\n", "e\u0301"]
 MODELS = ["DecisionTreeClassifier", "RandomForestClassifier", "ID3Classifier", "id3 forest", "surrogate tree"]
 MODELS += ["RandomForestRegressor", "ObliqueTreeClassifier"]
@@ -50,7 +50,11 @@ def problem(rng, names, labels):
 def test_random_names_categories_and_labels(kind, options, engine, rng):
     pool = list({name.lower(): name for name in HELPERS + KEYWORDS + [f"c{w}c" for w in words(rng, 6)]}.values())
     features = rng.choice(pool + ADDED, 4, replace=False).tolist()
-    labels = [0.1, 0.7, 2.0] if kind.endswith("Regressor") else ["a", "A", "0", "1", *words(rng, 2, [*PIECES, "😀"])]
+    labels = (
+        [0.1, 0.7, 2.0]
+        if kind.endswith("Regressor")
+        else ["aa", "AA", "0", "1", *(f"w{w}w" for w in words(rng, 2, [*PIECES, "😀"]))]
+    )
     X, y, rows = problem(rng, features, rng.choice(labels, 3, replace=False))
     model = make(kind, max_depth=3, n_estimators=2).fit(X, y)
     name = str(rng.choice([*features, "prediction", "probability_b", "leaf_1", "share_2", "missing_2", "x" * 70]))
@@ -96,10 +100,10 @@ def test_an_unknown_column_with_an_added_name_is_numbered_or_an_error(other, kin
 
 
 def test_labels_that_the_engine_would_take_for_one_name(engine):
-    labels = ["a", "A", "a ", "a_1", "😀", "😁", "é" * 70 + "x", "é" * 70 + "y"]
-    X = pd.DataFrame({"x": range(8)})
+    labels = ["aa", "AA", "aa_1", "😀", "😁", "é" * 70 + "x", "é" * 70 + "y"]
+    X = pd.DataFrame({"x": range(7)})
     names = engine.agrees(jitree.DecisionTreeClassifier().fit(X, labels), X)
-    assert {"probability_A", "probability_a_1"} <= set(names)
+    assert {"probability_AA", "probability_aa_1"} <= set(names)
     engine.run(
         "CREATE TABLE kept AS "
         + jitree.export_sql(make("ID3Classifier").fit(X, labels), TABLE, dialect=engine.dialect, probabilities=True)

@@ -24,7 +24,10 @@ def check(name, training, kind, rows=None, before=(), after=()):
         engine.store(TABLE, rows.map(str) if isinstance(rows["x"][0], Decimal) else rows, {"x": kind})
         for statement in after:
             engine.run(statement)
-        for model in (jitree.DecisionTreeClassifier(), jitree.ID3Classifier(), jitree.ObliqueTreeClassifier()):
+        models = [jitree.DecisionTreeClassifier(), jitree.ID3Classifier(), jitree.ObliqueTreeClassifier()]
+        if isinstance(X["x"][0], str):  # Such a column takes its text just as it is.
+            models.append(jitree.DecisionTreeClassifier(column_types={"x": "category"}))
+        for model in models:
             if X["x"].dtype.kind != "M" or not isinstance(model, jitree.ObliqueTreeClassifier):
                 engine.check(model.fit(X, np.arange(len(X))), rows, leaf=True, probabilities=True)
 
@@ -43,7 +46,7 @@ def check(name, training, kind, rows=None, before=(), after=()):
         ("mysql", "VARCHAR(9) CHARACTER SET utf16"),
     ],
 )
-def test_text_is_compared_exactly(name, kind):
+def test_the_collation_of_text_has_no_effect(name, kind):
     check(name, TWINS, kind, [*TWINS, "Á", "a  ", "SS", None])
 
 
@@ -68,7 +71,9 @@ def test_settings(name, setting):
     with connected(name) as engine:
         engine.store(TABLE, X)
         engine.run(setting)
-        engine.check(jitree.DecisionTreeClassifier().fit(X, X.iloc[:, 0]), X)
+        labels = "<" + X.iloc[:, 0] + ">" + X.index.astype(str)
+        for types in (None, {X.columns[0]: "category"}):
+            engine.check(jitree.DecisionTreeClassifier(column_types=types).fit(X, labels), X)
 
 
 @pytest.mark.parametrize(

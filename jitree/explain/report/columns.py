@@ -9,8 +9,9 @@ from jitree.explain.inputs import column_values
 from jitree.explain.report.layout import omitted_columns_note
 from jitree.export.conditions import category_name, readable
 from jitree.export.describe import counted
-from jitree.export.markup import Markup
-from jitree.export.summary import KINDS, section, table
+from jitree.export.markup import Markup, joined
+from jitree.export.readings import DECIDED, readings
+from jitree.export.summary import note, section, table
 from jitree.model.fitted import FittedModel
 
 _MOST_COLUMNS = 200
@@ -58,15 +59,26 @@ def _summary(column: Column, known: np.ndarray) -> str:
     return _category_summary(column, known)
 
 
+def _missing_and_values(column: Column, values: np.ndarray) -> tuple[str, str]:
+    """Count the missing cells and summarise the rest. Of a column that the model does not read, nothing is shown."""
+    if not column.is_read:
+        return "", ""
+    known = values[~np.isnan(values)]
+    n_missing = len(values) - len(known)
+    return f"{n_missing:,}" if n_missing else "", _summary(column, known)
+
+
 def columns_section(model: FittedModel, inputs: Any, by_importance: np.ndarray) -> Markup:
-    """List the most important inputs, in the table's order. `by_importance` has every position, the best first."""
+    """List the inputs about which the fit decided something, and then the most important others, in the table's order.
+
+    `by_importance` has every position, the best first.
+    """
+    by_position = readings(model)
+    shown = sorted(by_importance.tolist(), key=lambda position: by_position[position].rank != DECIDED)[:_MOST_COLUMNS]
     rows = []
-    for position in np.sort(by_importance[:_MOST_COLUMNS]):
-        column = model.schema.columns[position]
-        values = column_values(inputs, position)
-        known = values[~np.isnan(values)]
-        n_missing = len(values) - len(known)
-        missing = f"{n_missing:,}" if n_missing else ""
-        rows.append([model.schema.names[position], KINDS[column.kind], missing, _summary(column, known)])
+    for position in sorted(shown, key=lambda position: (by_position[position].rank, position)):
+        _, read_as, why = by_position[position]
+        missing, values = _missing_and_values(model.schema.columns[position], column_values(inputs, position))
+        rows.append([model.schema.names[position], read_as, missing, joined([values, note(why)]) if why else values])
     listing = table(rows, ["Column", "Read as", "Missing", "Values"])
     return section("Columns as understood", listing, *omitted_columns_note(len(by_importance), _MOST_COLUMNS))

@@ -1,0 +1,34 @@
+"""`columns_` in words, for a notebook and for the report: how each input column is read, and why."""
+
+from typing import NamedTuple
+
+from jitree.data.overview import columns_table
+from jitree.model.fitted import FittedModel
+
+# The order in which columns are listed.
+DECIDED = 0  # The fit took it for something that its dtype does not say.
+UNTESTED = 1
+PLAIN = 2
+
+
+class Reading(NamedTuple):
+    rank: int
+    read_as: str
+    why: str
+
+
+def type_name(column_type: str) -> str:
+    return "ignored" if column_type == "ignore" else column_type
+
+
+def readings(model: FittedModel) -> list[Reading]:
+    """Return the reading of each input column."""
+    schema = model.schema
+    found = []
+    for name, column, row in zip(schema.names, schema.columns, columns_table(model.features).itertuples(), strict=True):
+        read_as = type_name(row.type) + (f", as {row.spelling}" if row.spelling else "")
+        derived = [feature for feature in row.features if feature != name]
+        why = "; ".join(filter(None, [row.reason, derived and f"it gives {', '.join(derived)}"]))
+        rank = DECIDED if column.reason or derived else UNTESTED if column.is_forgotten else PLAIN
+        found.append(Reading(rank, read_as, why))
+    return found
