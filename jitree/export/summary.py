@@ -151,7 +151,8 @@ def _importance_table(model: FittedModel) -> Markup:
     shares = model.importances()
     names = model.schema.names
     largest = shares.max() or 1
-    leading = np.argsort(-shares, kind="stable")[:_MAX_COLUMNS_SHOWN]
+    read = np.array(model.schema.read_positions, np.intp)
+    leading = read[np.argsort(-shares[read], kind="stable")[:_MAX_COLUMNS_SHOWN]]
     rows = [(names[column], f"{shares[column]:.1%}", bar(shares[column] / largest)) for column in leading]
     alternative = "jitree.shap_values on new rows" if model.is_boosted else "jitree.oob_importance"
     caution = note(f"Impurity flatters columns with many values; {alternative} does not.")

@@ -45,7 +45,10 @@ class _Axis(NamedTuple):
 def _positions_to_draw(model: FittedModel, columns: Iterable[Hashable] | None) -> list[int]:
     """Return the positions of the two inputs that the user gave, or else of the two most important."""
     if columns is None:
-        positions = sorted(np.argsort(-model.importances(), kind="stable")[:2].tolist())
+        inputs = model.schema.columns
+        is_ignored = [column.kind == "ignored" for column in inputs]
+        is_unread = [not column.is_read for column in inputs]
+        positions = sorted(np.lexsort([-model.importances(), is_unread, is_ignored])[:2].tolist())
     elif isinstance(columns, str):
         positions = []  # One name is refused below, and is not read as a list of letters.
     else:
@@ -59,6 +62,8 @@ def _lay_out_axis(model: FittedModel, rows: np.ndarray, position: int, resolutio
     """Give an input a cell for each of its commonest categories, or `resolution` equal cells over its range."""
     column = model.schema.columns[position]
     values = rows[:, position]
+    if column.kind == "ignored":
+        raise ValueError(f"Column {model.schema.names[position]!r} cannot be drawn, since the model ignores it.")
     is_finite = np.isfinite(values)
     if not is_finite.any():
         raise ValueError(f"Column {model.schema.names[position]!r} has no finite value to draw.")
@@ -218,11 +223,12 @@ def decision_regions(
     >>> jitree.plot.decision_regions(tree, X, y, ["annual_income", "marital_status"]).get_ylabel()
     'marital_status'
     """
-    fitted_model = with_columns_of(fitted(model, "decision_regions"), X)
+    fitted_model = fitted(model, "decision_regions")
     check_count("resolution", resolution, 2, optional=False)
     if fitted_model.target.n_outputs > 1:
         raise ValueError("decision_regions draws one output; this model has several.")
     x_position, y_position = _positions_to_draw(fitted_model, columns)
+    fitted_model = with_columns_of(fitted_model, X)
     inputs, encoded_y = (fitted_model.encode_inputs(X), None) if y is None else fitted_model.encode_labelled(X, y)[:2]
     rows, sampled = sample_rows(inputs, _MOST_POINTS)
     unit = decimal_unit(fitted_model.typical_values)

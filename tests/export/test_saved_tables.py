@@ -139,3 +139,12 @@ def test_every_plot(kind):
         pictures += [drawn(plot.pruning_curve, model, X, y), drawn(plot.tree, model, highlight=X.iloc[0])]
     assert not any(SECRET in picture for picture in pictures)
     assert "price" in drawn(plot.explanation, model, X.iloc[0])
+
+
+def test_regions_are_drawn_over_columns_that_are_read():
+    X, _ = saved_table()
+    model = jitree.DecisionTreeClassifier().fit(X, X["age"] > 40)
+    ax = jitree.plot.decision_regions(model, X, ax=Figure().subplots())
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("age", "price")
+    with pytest.raises(ValueError, match="'email' cannot be drawn, since the model ignores it"):
+        jitree.plot.decision_regions(model, X, columns=["age", "email"])

@@ -80,7 +80,7 @@ def test_many_long_categories_in_onnx(monkeypatch, rng):
     X = pd.DataFrame({"shop": [f"Shop {number}" for number in range(400)] * 4})
     model = jitree.DecisionTreeRegressor(categorical_split="one_vs_rest").fit(X, np.arange(1600) % 400)
     assert_agrees(model, X[:400].map(str.upper))
-    with pytest.raises(ValueError, match=r"'shop' has a category of 600 characters.*column_types"):
+    with pytest.raises(ValueError, match=r"'shop' has too much text.*column_types"):
         jitree.export_onnx(jitree.DecisionTreeRegressor().fit(pd.DataFrame({"shop": ["x" * 600, "y"]}), [0, 1]))
 
 

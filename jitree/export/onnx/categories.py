@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # In characters. RE2, which runs the expressions, refuses to compile a very long one.
 _LONGEST_PATTERN = 100_000
+_MOST_PATTERN_TEXT = 50_000_000  # For all of a column's categories. The runtime needs many times that in memory.
 _LETTERS = re.compile("ss|.", re.DOTALL)  # "ss" counts as one, so that it matches "ß".
 
 
@@ -86,16 +87,18 @@ def _alternations(patterns: list[str]) -> Iterator[str]:
 def _patterns_by_code(column: Column) -> list[tuple[int, str]]:
     """Return each code with the patterns of its spellings, which lack the outer spaces."""
     patterns = set()
+    total_length = 0
     for text, code, fold in known_spellings(column):
         if fold is None:
             continue
         # The folded text has "fi" where training's may have the ligature, so each gives a pattern.
         for form in {fold(text), unicodedata.normalize("NFC", text.strip(OUTER_SPACES))}:
             pattern = "".join(_letter_pattern(letter, fold) for letter in _LETTERS.findall(form))
-            if len(pattern) > _LONGEST_PATTERN:
+            total_length += len(pattern)
+            if len(pattern) > _LONGEST_PATTERN or total_length > _MOST_PATTERN_TEXT:
                 raise ValueError(
-                    f"Column {column.name!r} has a category of {len(text):,} characters, which is too long for ONNX "
-                    f"to match in other spellings. Fit with column_types={{{column.name!r}: 'category'}}."
+                    f"Column {column.name!r} has too much text for ONNX to match in other spellings. To take its "
+                    f"categories just as they are, fit with column_types={{{column.name!r}: 'category'}}."
                 )
             patterns.add((code, pattern))
     return sorted(patterns)
@@ -135,4 +138,5 @@ def _characters_by_key(fold: Fold) -> dict[str, list[str]]:
 
 
 def _any_of(characters: Iterable[str]) -> str:
-    return "[" + "".join(each if each.isalnum() else f"\\x{{{ord(each):x}}}" for each in characters) + "]"
+    escaped = (f"\\x{ord(each):02x}" if each.isascii() and not each.isalnum() else each for each in characters)
+    return f"[{''.join(escaped)}]"

@@ -66,6 +66,14 @@ def _mysql_text(text: str) -> str:
     return _standard_text(text) if is_plain else f"CONVERT(X'{text.encode().hex()}' USING utf8mb4)"
 
 
+def _sqlite_characters(characters: str) -> str:
+    return f"CHAR({', '.join(str(ord(each)) for each in characters)})"
+
+
+def _duckdb_characters(characters: str) -> str:
+    return " || ".join(f"CHR({ord(each)})" for each in characters)
+
+
 def _postgres_escapes(characters: str) -> str:
     """Write a set of spaces, without those that NORMALIZE turns into others."""
     kept = (each for each in characters if unicodedata.is_normalized("NFKC", each))
@@ -107,7 +115,7 @@ _SQLITE_AND_DUCKDB = Dialect(
     date_test="REPLACE(CAST({0} AS TEXT), 'T', ' ') {1} '{2}'",
     zoned_date_test=None,
     second_digits=9,
-    spaces_literal=_standard_text,
+    spaces_literal=_standard_text,  # The two engines have no escape, or function of a code point, in common.
     trim='TRIM(CAST({0} AS TEXT) COLLATE "binary", {1})',
     lower="LOWER({0})",
     side_table=lambda names: f", (SELECT {_items(names)}) AS c",
@@ -187,8 +195,10 @@ _MYSQL = Dialect(
 )
 DIALECTS = {
     None: _SQLITE_AND_DUCKDB,
-    "sqlite": _SQLITE_AND_DUCKDB._replace(title="SQLite", greatest="MAX"),
-    "duckdb": _SQLITE_AND_DUCKDB._replace(title="DuckDB", greatest="GREATEST", hides_helpers=True),
+    "sqlite": _SQLITE_AND_DUCKDB._replace(title="SQLite", greatest="MAX", spaces_literal=_sqlite_characters),
+    "duckdb": _SQLITE_AND_DUCKDB._replace(
+        title="DuckDB", greatest="GREATEST", hides_helpers=True, spaces_literal=_duckdb_characters
+    ),
     "postgres": _POSTGRES,
     "mysql": _MYSQL,
 }
