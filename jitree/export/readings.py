@@ -28,7 +28,7 @@ def readings(model: FittedModel) -> list[Reading]:
     for name, column, row in zip(schema.names, schema.columns, columns_table(model.features).itertuples(), strict=True):
         read_as = type_name(row.type) + (f", as {row.spelling}" if row.spelling else "")
         derived = [feature for feature in row.features if feature != name]
-        why = "; ".join(filter(None, [row.reason, derived and f"it gives {', '.join(derived)}"]))
+        why = "; ".join(filter(None, [row.reason, f"it gives {', '.join(derived)}" if derived else ""]))
         rank = DECIDED if column.reason or derived else UNTESTED if column.is_forgotten else PLAIN
         found.append(Reading(rank, read_as, why))
     return found

@@ -48,7 +48,7 @@ def _positions_to_draw(model: FittedModel, columns: Iterable[Hashable] | None) -
         inputs = model.schema.columns
         is_ignored = [column.kind == "ignored" for column in inputs]
         is_unread = [not column.is_read for column in inputs]
-        positions = sorted(np.lexsort([-model.importances(), is_unread, is_ignored])[:2].tolist())
+        positions = sorted(np.lexsort(np.array([-model.importances(), is_unread, is_ignored]))[:2].tolist())
     elif isinstance(columns, str):
         positions = []  # One name is refused below, and is not read as a list of letters.
     else:

@@ -8,7 +8,7 @@ What that leaves out is listed in docs/sql-and-onnx.md.
 import unicodedata
 from collections.abc import Iterable
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jitree.data.column import Column
 from jitree.data.folding import folded, trimmed
@@ -88,9 +88,9 @@ class Cells:
             raise ValueError(f"SQL cannot tell the columns {names[namesake]!r} and {names[position]!r} apart.")
         return f"t.{identifier(names[position], self._dialect)}"
 
-    def _exact_comparison(self, cell: str, coded: list[tuple[int, object]], what: str) -> Comparison:
+    def _exact_comparison(self, cell: str, coded: list[tuple[int, Any]], what: str) -> Comparison:
         dialect = self._dialect
-        values: list = [value for _, value in coded]
+        values = [value for _, value in coded]
         template = "{0}"
         if all(isinstance(value, bool) for value in values):
             template = dialect.boolean_as_integer
@@ -160,7 +160,7 @@ def _keys(text: str, fold: Fold) -> set[str]:
     text = text.strip(OUTER_SPACES)
     if text.isascii():
         return {fold(text)}
-    forms = {text, unicodedata.normalize("NFC", text), trimmed(text)}
+    forms = {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFKC", text), trimmed(text)}
     if any(unicodedata.east_asian_width(letter) in ("W", "F") for letter in text):
         forms.add(trimmed(text).translate(_FULL_WIDTH))
     if fold is folded:
