@@ -36,7 +36,7 @@ class Comparison(NamedTuple):
     literals_by_code: dict[int, list[str]]
 
 
-class Cells:
+class CellReader:
     """Writes the expressions that read the input columns, and the one-row table `c` that some of them refer to."""
 
     def __init__(self, inputs: Schema, dialect: Dialect) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from jitree.data.column import NANOSECONDS, Column
 from jitree.data.features import FeatureMap, Identity, transform_code
 from jitree.export.instants import last_instant
-from jitree.export.sql.cells import Cells, Comparison
+from jitree.export.sql.cells import CellReader, Comparison
 from jitree.export.sql.dialects import Dialect
 from jitree.export.sql.words import GROUP_SIZE, double, sum_of
 from jitree.model.splits import NodeTest, Surrogate, Term
@@ -56,7 +56,7 @@ class Conditions:
         self._columns = features.schema.columns  # The description of each feature.
         self._names = features.schema.names
         self._dialect = dialect
-        self.cells = Cells(features.inputs, dialect)
+        self.cells = CellReader(features.inputs, dialect)
         self._expressions: dict[int, str] = {}  # By feature, its expression.
         self._comparisons: dict[int, list[Comparison]] = {}  # By feature, how its categories are recognised.
         self.longest_sum = 0  # The most terms in a flat sum, among the oblique tests written so far.
