@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from jitree.data import guessing, identifiers
-from jitree.data.cells import Cells, Coded, Plain, Strings, as_coded, natural_kind, sample_of, value_counts
+from jitree.data.cells import Cells, Coded, Plain, Strings, as_coded, as_texts, natural_kind, sample_of, value_counts
 from jitree.data.column import Column
 from jitree.data.declared import CATEGORICAL
 from jitree.data.evidence import Evidence
 from jitree.data.findings import Findings
 from jitree.data.folding import folded, is_blank, usual_spellings
 from jitree.data.limits import MAX_CATEGORIES, examples, refuse_above
-from jitree.data.spelt_dates import DateSpelling, has_day_and_month, is_plain_iso
+from jitree.data.spelt_dates import DateSpelling, are_plain_iso, has_day_and_month, is_plain_iso
 from jitree.data.suspicions import check_integers
 from jitree.data.times import NANOSECONDS, as_instant, split_seconds
 from jitree.data.values import is_missing, sorted_values, zone_name
@@ -180,11 +180,19 @@ def _read_spelt(column: Column, cells: Coded | Strings, sample: guessing.Sample,
     shift = _median_of_encoded(encoded)
     column = replace(column, origin=column.origin + shift)
     if isinstance(column.spelling, DateSpelling):
-        n_missing = np.count_nonzero(cells.codes < 0) if isinstance(cells, Coded) else cells.array.null_count
-        is_iso = all(isinstance(value, str) and is_plain_iso(value) for value in sample)
-        is_plain = is_iso and np.count_nonzero(np.isnan(encoded)) == n_missing
-        column = replace(column, spelling=replace(column.spelling, is_plain=bool(is_plain)))
+        is_plain = _is_all_plain_iso(cells, sample, encoded)
+        column = replace(column, spelling=replace(column.spelling, is_plain=is_plain))
     return Learnt(column, encoded - float(shift) * NANOSECONDS)
+
+
+def _is_all_plain_iso(cells: Coded | Strings, sample: guessing.Sample, encoded: np.ndarray) -> bool:
+    """Return whether every cell is missing, or is a valid date in ISO 8601 text without a zone."""
+    if not all(isinstance(value, str) and is_plain_iso(value) for value in sample):
+        return False
+    distinct = as_texts(cells)
+    n_iso = distinct.counts()[are_plain_iso(distinct.texts)].sum()
+    n_missing = np.count_nonzero(cells.codes < 0) if isinstance(cells, Coded) else cells.array.null_count
+    return bool(n_iso == np.count_nonzero(~np.isnan(encoded)) == len(encoded) - n_missing)
 
 
 def _with_order_and_zone(column: Column, spelling: DateSpelling, cells: Coded | Strings, sample: Any) -> Column:
@@ -228,9 +236,8 @@ def _learn_categories(question: Question) -> Learnt:
         counts = {value: n for value, n in counts.items() if not is_blank(value)}
     refuse_above(len(counts), MAX_CATEGORIES, "categories", f"Column {name!r}")
     reason = {"category": "column_types", CATEGORICAL: "categorical_features"}.get(declared or "", "")
-    column = Column(
-        name, "category", is_loose=is_loose, is_open=is_loose and _expects_new_values(counts), reason=reason
-    )
+    is_open = is_loose and _expects_new_values(counts)
+    column = Column(name, "category", is_loose=is_loose, is_open=is_open, reason=reason)
     if counts and all(isinstance(value, bool) for value in counts):
         column = replace(column, categories=_BOOLEANS)
     elif is_loose and counts and all(folded(str(value)) in _TRUTH_VALUES for value in counts):

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from jitree._cached import cached_property
+from jitree.data.folding import folded
 from jitree.data.times import as_duration, as_instant, nanoseconds, parse_duration, parse_instant, parse_time_of_day
 from jitree.data.values import is_number
 
@@ -134,7 +135,7 @@ def _parse_number(text: str) -> Any:
             return parse(text)
         except ValueError:
             continue
-    return {"true": True, "false": False}.get(text.strip().lower())
+    return {"true": True, "false": False}.get(folded(text))
 
 
 def _is_word(category: Any) -> bool:

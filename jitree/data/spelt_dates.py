@@ -205,3 +205,7 @@ class DateSpelling:
 
 def is_plain_iso(text: str) -> bool:
     return bool(_ISO_WITHOUT_ZONE.fullmatch(text))
+
+
+def are_plain_iso(texts: pd.Series) -> np.ndarray:
+    return texts.str.fullmatch(_ISO_WITHOUT_ZONE.pattern).to_numpy(bool)

@@ -19,7 +19,7 @@ from jitree.data.folding import trimmed
 from jitree.data.limits import examples
 
 _LONGEST = 60  # characters; longer text is no number
-_MOST_LAYOUTS = 8  # `read_many` makes a pass over the column for each
+_MOST_TEMPLATES = 8  # `read_many` makes a pass over the column for each
 
 _SPLIT = re.compile(r"([^\d.,]*(?:Rs\. ?)?)([.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][-+]?\d+)?)(.*)", re.ASCII)
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # a thousand, or a fraction of three digits
@@ -194,21 +194,21 @@ class NumberSpelling:
         return "e-2" if self.is_share and number.affixes.unit == "%" else ""
 
     def read_many(self, texts: pd.Series) -> np.ndarray:
-        """What `read` gives, for the texts in the column's usual layouts; NaN for the others."""
+        """What `read` gives, for the texts in the column's usual templates; NaN for the others."""
         numbers = np.full(len(texts), np.nan)
         rows = np.arange(len(texts))
-        for _ in range(_MOST_LAYOUTS):
-            layout = next(filter(None, map(self._layout, texts.iloc[:: len(texts) // 20 + 1].tolist())), None)
-            if layout is None:
+        for _ in range(_MOST_TEMPLATES):
+            template = next(filter(None, map(self._template, texts.iloc[:: len(texts) // 20 + 1].tolist())), None)
+            if template is None:
                 break
-            matches = texts.str.fullmatch(layout.pattern).to_numpy(bool)
-            numbers[rows[matches]] = layout.read(texts if matches.all() else texts[matches])
+            matches = texts.str.fullmatch(template.pattern).to_numpy(bool)
+            numbers[rows[matches]] = template.read(texts if matches.all() else texts[matches])
             rows = rows[~matches]
             texts = texts[~matches]
         return numbers
 
-    def _layout(self, example: str) -> "_Layout | None":
-        """The layout of one text, provided that `read` treats all the texts of that layout alike."""
+    def _template(self, example: str) -> "_Template | None":
+        """The template of one text, provided that `read` treats all the texts of that template alike."""
         number = split_number(example)
         if number is None or number.digits.text not in example:
             return None
@@ -217,16 +217,16 @@ class NumberSpelling:
             group, point = self._marks(number)
             point = point or ("," if "." in (group, self.thousands) else ".")
             group = group or (self.thousands if self.thousands not in (None, point) else "") or ""
-            layout = _Layout(before, group, point, after, number.affixes.sign, self._exponent(number))
+            template = _Template(before, group, point, after, number.affixes.sign, self._exponent(number))
             probes = [f"{before}1{mark}234{after}" for mark in (group, point)]
             expected = [self.read(probe) for probe in probes]
         except AmbiguousTextError:
             return None
-        is_alike = layout.read(pd.Series(probes, dtype=object)).tolist() == expected
-        return layout if is_alike and re.fullmatch(layout.pattern, example) else None
+        is_alike = template.read(pd.Series(probes, dtype=object)).tolist() == expected
+        return template if is_alike and re.fullmatch(template.pattern, example) else None
 
 
-class _Layout(NamedTuple):
+class _Template(NamedTuple):
     """Numbers that have the same text around their digits, and the same marks among them."""
 
     before: str

@@ -40,7 +40,7 @@ def test_spellings_of_a_label_are_one_class(rng):
 
 
 def test_text_that_spells_true_and_false():
-    model = fit(column(["TRUE", "true", " True", "False", "FALSE"] * 4), [1, 1, 1, 0, 0] * 4)
+    model = fit(column(["TRUE", "ＴＲＵＥ", " True", "False", "FALSE"] * 4), [1, 1, 1, 0, 0] * 4)
     assert model.get_n_leaves() == 2
     assert model.predict(column([True, False])).tolist() == model.predict(column(["tRue", "false "])).tolist() == [1, 0]
     assert model.predict_one({"x": True}) == 1

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import jitree
 from tests.tables.support import NO_WARNINGS, assert_every_reader_predicts, assert_read_alike, column, fit, type_of
 
 pytestmark = NO_WARNINGS
@@ -95,6 +96,14 @@ def test_one_late_row_settles_the_order():
     texts = [f"{day:02}/{month:02}/2024" for day in range(1, 13) for month in range(1, 13)] * 20
     model = fit(column([*texts, "25/03/2024"]), np.arange(len(texts) + 1))
     assert model.columns_.loc["x", "spelling"] == "%d/%m/%Y"
+
+
+def test_sql_refuses_a_column_in_which_one_date_is_not_iso():
+    texts = pd.date_range("2020-01-01", periods=2000).strftime("%Y-%m-%d").tolist()
+    assert "2022-" in jitree.export_sql(fit(column(texts), np.arange(2000), max_depth=1), "t")
+    texts[1001] = "25/03/2020"
+    with pytest.raises(ValueError, match="'x'"):
+        jitree.export_sql(fit(column(texts), np.arange(2000), max_depth=1), "t")
 
 
 def test_a_date_in_the_other_order_is_refused(rng):
