@@ -16,7 +16,7 @@ from jitree.data.findings import Findings
 from jitree.data.folding import LooseIndex, is_blank, is_placeholder
 from jitree.data.limits import MAX_CATEGORIES
 from jitree.data.matching import AMBIGUOUS, Matcher
-from jitree.data.spelt_dates import DateSpelling, has_day_and_month, proves_day_first
+from jitree.data.spelt_dates import DateSpelling, confirmed_order, has_day_and_month
 from jitree.data.spelt_numbers import AmbiguousTextError, NumberSpelling
 from jitree.data.times import (
     NANOSECONDS,
@@ -222,10 +222,10 @@ class Column:
         if isinstance(spelling, DateSpelling) and spelling.day_first is None and not spelling.is_given:
             if not any(isinstance(value, str) and has_day_and_month(value) for value in sample_of(cells, _FEW_TEXTS)):
                 return self
-            texts = (value for value in as_coded(cells).values if isinstance(value, str))
-            return replace(self, spelling=replace(spelling, day_first=proves_day_first(texts)))
+            texts = [value for value in as_coded(cells).values if isinstance(value, str)]
+            return replace(self, spelling=replace(spelling, day_first=confirmed_order(texts)))
         if isinstance(spelling, NumberSpelling) and not (spelling.unit and spelling.currency):
-            texts = (value for value in sample_of(cells, 4 * _FEW_TEXTS) if isinstance(value, str))
+            texts = [value for value in sample_of(cells, 4 * _FEW_TEXTS) if isinstance(value, str)]
             try:
                 return replace(self, spelling=spelling.pinned_by(texts))
             except AmbiguousTextError as error:

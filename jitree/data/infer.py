@@ -148,6 +148,11 @@ def _learn_as_declared(question: Question, findings: Findings) -> Learnt:
         learnt = _encoded(Column(name), cells) if declared == "number" else _learn_array(question, cells)  # type: ignore[arg-type]
         return learnt._replace(column=replace(learnt.column, reason="column_types"))
 
+    if dtype_kind and declared in ("date", "instant"):
+        raise ValueError(
+            f"column_types says that {name!r} is {declared!r}, but it holds numbers. Give its format, as in "
+            f"{{{name!r}: '%Y%m%d'}}, or convert it with pandas.to_datetime."
+        )
     texts = as_coded(cells) if isinstance(cells, Plain) else cells
     sample = sample_of(texts, _SAMPLE_ROWS)
     if declared == "number":

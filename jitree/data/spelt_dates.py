@@ -128,6 +128,17 @@ def proves_day_first(texts: Iterable[str]) -> bool | None:
     return votes[True] > votes[False] if any(votes.values()) else None
 
 
+def confirmed_order(texts: list[str]) -> bool | None:
+    """Return whether the day comes first, for a batch at prediction, if training left that open. None if unsettled.
+
+    The batch can only confirm the order that is usual with its separator: the month first with slashes, and otherwise
+    the day. So the other rows may decide whether 03/04/2024 is read or refused, but never which date it is.
+    """
+    day_first = proves_day_first(texts)
+    separators = {match[2] for text in texts if (match := _DAY_AND_MONTH.match(trimmed(text)))}
+    return day_first if all(day_first == (separator != "/") for separator in separators) else None
+
+
 @dataclass(frozen=True)
 class DateSpelling:
     """How the text of one column is read as dates. ISO 8601 is always read too."""

@@ -1,7 +1,8 @@
 """`split_table` and `explain_node`: what each feature offers at a node, in the figures that textbooks work out."""
 
+from collections.abc import Mapping
 from numbers import Integral
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,7 @@ def split_table(
     sample_weight: ArrayLike | None = None,
     categorical_split: Literal["subset", "one_vs_rest"] = "subset",
     categorical_features: Literal["from_dtype", "all"] | ArrayLike | None = "from_dtype",
+    column_types: Mapping[Any, str] | None = None,
     candidates: bool = False,
 ) -> pd.DataFrame:
     """Each column's best split and its scores, as the textbooks work them out.
@@ -82,6 +84,8 @@ def split_table(
         Whether a two-way split sets apart any set of categories, or just one.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
         The columns to treat as categories, as for an estimator.
+    column_types : dict or None, default=None
+        How to read some columns, as for an estimator.
     candidates : bool, default=False
         List every split of each column, and not only its best.
 
@@ -100,7 +104,7 @@ def split_table(
     chosen_criterion = criterion_named(criterion)
     if categorical_split not in ("subset", "one_vs_rest"):
         raise ValueError(f"categorical_split must be 'subset' or 'one_vs_rest'; got {categorical_split!r}.")
-    schema, inputs = learn_schema(X, categorical_features, may_ignore=False)  # The textbooks score ids too.
+    schema, inputs = learn_schema(X, categorical_features, column_types, may_ignore=False)  # Books score ids too.
     target, targets = Target.learn(y, inputs.shape[0], chosen_criterion.classifies)
     chosen_criterion.check_targets(targets)
     if chosen_criterion is ENTROPY:  # As in ID3 and C4.5.

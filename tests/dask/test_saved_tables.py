@@ -180,10 +180,10 @@ def test_empty_rows_need_no_weight_but_other_rows_need_a_target(client, tmp_path
 def test_one_partition_settles_the_order_of_day_and_month_for_all(form):
     days = pd.Series(pd.to_datetime(messy()["day"], format="%d/%m/%Y"))
     tree = jitree.DecisionTreeRegressor().fit((days.dt.strftime(form) if form else days).to_frame(), days.dt.month)
-    X = messy()[["day"]]
+    X = days.dt.strftime("%d.%m.%Y").to_frame()
     assert_array_equal(jitree.dask.predict(tree, dd.from_pandas(X, 10)).compute(), days.dt.month)
-    X.loc[0, "day"] = "03/25/2024"
-    with pytest.raises(ValueError, match=r"Column 'day' .* first"):
+    X.loc[0, "day"] = "03.25.2024"
+    with pytest.raises(ValueError, match=r"Column 'day' .* (first|ambiguous)"):
         jitree.dask.predict(tree, dd.from_pandas(X, 10)).compute()
 
 

@@ -52,6 +52,9 @@ def test_text_after_datetimes_is_read_only_if_it_has_one_meaning(rng):
     assert_array_equal(model.predict(column(clean.dt.strftime("%m/%d/%Y"))), model.predict(column(clean)))
     with pytest.raises(ValueError, match=r"'x' has '03/04/2022', which is ambiguous"):
         model.predict_one({"x": "03/04/2022"})
+    assert_array_equal(model.predict(column(clean.dt.strftime("%d.%m.%Y"))), model.predict(column(clean)))
+    with pytest.raises(ValueError, match=r"'x' has '03/04/2022', which is ambiguous"):
+        model.predict(column(["25/04/2022", "03/04/2022"]))  # Beside 04/25/2022, it would be 4 March.
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "Asia/Kolkata"])
@@ -89,6 +92,7 @@ def test_dates_whose_days_are_all_twelve_or_under_are_refused_with_the_remedy(rn
     with pytest.raises(ValueError, match=r"'x'.*day and month are ambiguous.*column_types=\{'x': '%d/%m/%Y'\}"):
         fit(spelt, y)
     model = fit(spelt, y, column_types={"x": "%d/%m/%Y"})
+    assert len(jitree.split_table(spelt, y, "squared_error", column_types={"x": "%d/%m/%Y"})) == 1
     assert_array_equal(model.predict(column(clean)), fit(column(clean), y).predict(column(clean)))
 
 

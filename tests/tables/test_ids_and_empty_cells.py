@@ -79,6 +79,7 @@ def test_column_types_overrides_both_ways():
         ({"a": "%Q"}, "date format '%Q'"),
         ({"b": "number"}, "'b' is 'number', but most of its cells"),
         ({"b": "date"}, "'b' is 'date', but most of its cells"),
+        ({"a": "date"}, "holds numbers. Give its format"),
         ({"a": "ignore", "b": "ignore"}, "every column"),
         (["a"], "column_types"),
     ],
