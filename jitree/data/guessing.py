@@ -24,6 +24,8 @@ _MOST_OTHER_TEXT_AMONG_DISTINCT = 0.4
 _SAMPLING_MARGIN = 0.05  # A sample may have this much more. The whole column is counted afterwards.
 FEW_VALUES = 12  # So few values lose nothing as categories, since a tree can learn each by itself.
 _MOST_UNITS = 4  # Numbers followed by more kinds of word are names, such as addresses.
+_MOST_OWN_PLACEHOLDERS = 3
+_DIGIT = re.compile(r"\d")
 _PLAIN_DIGITS = re.compile(r"\d+", re.ASCII)
 _VERSION = re.compile(r"\d+\.(0|[1-9]\d*)", re.ASCII)
 _DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?\d+ days?")
@@ -34,12 +36,20 @@ def without_placeholders(sample: Sample) -> Sample:
 
 
 def most_other_text(sample: Sample) -> float:
-    """Plain digits beside other text are codes, such as the tickets 347082 and PC 17599, so they get no allowance."""
+    """Return the share of a column's cells that may be other text, if it is still to be read as numbers or times."""
     if len(sample) <= FEW_VALUES:
         return 0.0
+    n_cells = sum(sample.values())
+    # Plain digits beside other text are codes, such as the tickets 347082 and PC 17599, however many of them differ.
     n_plain = sum(isinstance(value, str) and value.isdigit() for value in sample)
-    are_distinct = 2 * len(sample) > sum(sample.values())
-    return _MOST_OTHER_TEXT_AMONG_DISTINCT if are_distinct and 2 * n_plain < len(sample) else _MOST_OTHER_TEXT
+    if 2 * len(sample) > n_cells and 2 * n_plain < len(sample):
+        return _MOST_OTHER_TEXT_AMONG_DISTINCT
+    # A word or two among many numbers, such as "refused", is this table's own placeholder.
+    words = [value for value in without_placeholders(sample) if isinstance(value, str) and not _DIGIT.search(value)]
+    if 0 < len(words) <= _MOST_OWN_PLACEHOLDERS and len(sample) > 2 * FEW_VALUES:
+        share_of_words = sum(sample[word] for word in words) / n_cells
+        return min(_MOST_OTHER_TEXT + 2 * share_of_words, _MOST_OTHER_TEXT_AMONG_DISTINCT)
+    return _MOST_OTHER_TEXT
 
 
 def _nearly_all(sample: Sample, share: float, is_read: Callable[[Any], bool]) -> bool:

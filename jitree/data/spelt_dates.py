@@ -43,6 +43,14 @@ _MONTH_NAME = re.compile(
 )
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", re.IGNORECASE)
 _FILLER = re.compile(r"(?<=\d)(st|nd|rd|th|er|\.)(?=,? [^\W\d]{3}|,? \d{4})|,| de(?= )| at(?= )")
+_SPACED_DOTS = re.compile(r"^(\d\d?)\. (\d\d?)\. (?=\d{4})")  # 25. 3. 2024
+# Programs' timestamps, each with its rewriting in a usual shape.
+_REORDERINGS = {
+    re.compile(r"^(\w{3} \d\d?) (\d\d:\d\d:\d\d)( \S+)? (\d{4})$"): r"\1 \4 \2\3",  # C's: Mar 25 14:30:00 2024
+    re.compile(r"^(\d\d/\w{3}/\d{4}):"): r"\1 ",  # a web server's: 25/Mar/2024:14:30:00 +0000
+    re.compile(r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"): r"\1-\2-\3T\4:\5:\6",  # 20240325T143000
+    re.compile(r" (\d\d?)h(\d\d)$"): r" \1:\2",  # French: 14h30
+}
 _UTC = re.compile(r" ?(UTC|GMT)$")
 _ZONE_NAME = re.compile(r" [A-Z]{2,3}T$")  # such as CET or EDT. These are not unique, so the clock is taken as it is
 
@@ -53,7 +61,10 @@ _SHAPES = {
     for shape, template in {
         r"\d{4}([-/.])\d\d?\1\d\d?()": "%Y{0}%m{0}%d",
         r"\d{4}年\d\d?月\d\d?([日号])()": "%Y年%m月%d{0}",
+        r"\d{4}년( ?)\d\d?월\1\d\d?일()": "%Y년{0}%m월{0}%d일",
         r"\d{4}([-/])\d\d()": "%Y{0}%m",
+        r"\d{4}(年)\d\d?月()": "%Y年%m月",
+        r"\d\d(/)(\d{4})": "%m/%Y",
         r"\d\d?([-/.])\d\d?\1(\d{4})": "{2}{0}{1}",
         r"\d\d?([-/])\d\d?\1(\d\d)": "{2}{0}{1}",
         r"\d\d(\.)\d\d\1(\d\d)": "{2}{0}{1}",  # 1.2.10 is a version
@@ -64,15 +75,17 @@ _SHAPES = {
 }
 _DIGIT = re.compile(r"\d")
 _ISO_WITHOUT_ZONE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
-_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2\d\d")
+_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([-/.]) ?(\d\d?)\2 ?\d\d")
 
 
 def _tidied(text: str) -> str:
     """The text with English months of three letters, and without the words and marks that no format has."""
     text = " ".join(trimmed(text).split())
     if not _ISO_WITHOUT_ZONE.match(text):
-        text = _FILLER.sub("", _WEEKDAY.sub("", text))
+        text = _FILLER.sub("", _WEEKDAY.sub("", _SPACED_DOTS.sub(r"\1.\2.", text)))
         text = _MONTH_NAME.sub(lambda match: match.lastgroup or "", text)
+        for pattern, usual_order in _REORDERINGS.items():
+            text = pattern.sub(usual_order, text)
     return _ZONE_NAME.sub("", _UTC.sub("+00:00", text))
 
 

@@ -31,7 +31,11 @@ _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
 _CURRENCY_CODES = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "RMB": "¥", "INR": "₹"}
 _CURRENCY_CODES |= {"Rs": "₹", "Rs.": "₹"}
-_CURRENCY_CODES |= {code: code for code in ("CHF", "CAD", "AUD", "R$", "A$", "C$", "HK$", "kr", "zł", "Kč")}
+_OTHER_CURRENCIES = (
+    "AED ARS AUD BRL CAD CHF CLP COP CZK DKK EGP HKD HUF IDR ILS KES KRW MXN MYR NGN NOK NZD PHP PKR PLN RON RUB SAR "
+    "SEK SGD THB TRY TWD UAH VND ZAR A$ AU$ C$ CA$ HK$ MX$ NT$ NZ$ R$ S$ Kč kr RM Rp zł"
+)
+_CURRENCY_CODES |= {code: code for code in _OTHER_CURRENCIES.split()}
 _DECIMAL_POINT_CURRENCIES = ("$", "£", "¥", "₹")
 # Endings that multiply a number, with their powers of ten.
 MULTIPLIERS = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "万": 4, "亿": 8, " million": 6, " billion": 9}
@@ -85,6 +89,10 @@ def _sign(before: str, after: str) -> tuple[int, str, str]:
 
 @lru_cache(maxsize=1024)
 def _affixes(before: str, after: str) -> Affixes | None:
+    if before.startswith(("'", '="')):  # A spreadsheet keeps '12 and ="12" as text.
+        before = before.lstrip("'=\"")
+        after = after.removesuffix('"')
+    after = after.removeprefix(",-")  # a round price, as in "12,- €"
     sign, before, after = _sign(before, after)
     currency = _currency(before.strip())
     if currency is None:

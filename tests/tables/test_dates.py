@@ -22,6 +22,7 @@ def random_times(rng, unit):
     [
         *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d %B %Y", "%d-%b-%y", "%b %d, %Y", "%A, %B %d, %Y"),
         *("%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S.%f", " %Y-%m-%d ", "%d %b %Y %I:%M %p"),
+        *("%Y년 %m월 %d일", "%a %b %d %H:%M:%S %Y", "%d/%b/%Y:%H:%M:%S", "%Y%m%dT%H%M%S", "%d %b %Y %Hh%M"),
     ],
 )
 def test_a_date_with_one_reading(form, rng):
@@ -71,6 +72,14 @@ def test_dates_with_a_zone(zone, rng):
 def test_times_of_day(form, rng):
     times = random_times(rng, "min")
     assert_read_alike(times.dt.time, times.dt.strftime(form), rng.normal(size=N_ROWS))
+
+
+@pytest.mark.parametrize(("form", "unit"), [("%Y-%m", "M"), ("%m/%Y", "M"), ("%b %Y", "M"), ("%d. %m. %Y", "D")])
+def test_months_and_spaced_dots(form, unit, rng):
+    clean = random_times(rng, "D").dt.to_period(unit).dt.start_time
+    y = rng.normal(size=N_ROWS)
+    expected = fit(column(clean), y).predict(column(clean))
+    assert_array_equal(fit(column(clean.dt.strftime(form)), y).predict(column(clean)), expected)
 
 
 def test_months_in_other_languages():

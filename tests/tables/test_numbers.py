@@ -46,6 +46,10 @@ SPELLINGS = {
     "brackets": (lambda x: f"({-x:,.0f})" if x < 0 else f"{x:,.0f}", (-5e3, 5e3), 0),
     "trailing minus": (lambda x: f"{abs(x):.2f}{'-' * (x < 0)}", (-50, 50), 2),
     "true minus": (lambda x: f"{x:.1f}".replace("-", "−"), (-50, 50), 1),
+    "kronor": ("SEK {:,.0f}".format, (0, 9e4), 0),
+    "round price": ("{:.0f},- €".format, (0, 900), 0),
+    "spreadsheet text": ("'{:.1f}".format, (0, 900), 1),
+    "spreadsheet formula": ('="{:.1f}"'.format, (0, 900), 1),
     "padded": (" {:.0f} ".format, (0, 500), 0),
 }
 
@@ -71,6 +75,12 @@ def test_a_placeholder_among_numbers_is_a_missing_value(mark, share, rng):
 def test_a_placeholder_among_few_different_numbers(rng):
     assert type_of(rng.choice(["1", "2", "3", "?"], N_ROWS)) == "number"
     assert type_of(np.array([1.5, 2, "?", 4] * 10, object)) == "number"
+
+
+def test_a_tables_own_word_for_a_gap_leaves_a_column_of_numbers(rng):
+    ages = np.where(rng.random(N_ROWS) < 0.2, "refused", rng.integers(18, 80, N_ROWS).astype(str))
+    with pytest.warns(jitree.DataWarning, match="'refused'"):
+        assert type_of(ages) == "number"
 
 
 def test_other_text_is_missing_and_counted(rng):
