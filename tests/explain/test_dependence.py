@@ -37,8 +37,9 @@ def test_the_charts_draw_those_numbers():
     assert_allclose([line.get_ydata() for line in ax.lines], [curves.mean(), *curves.to_numpy()])
     ax = jitree.plot.partial_dependence(model, X, ["count", "select"], ax=Figure().add_subplot())
     table = jitree.partial_dependence(model, X, ["count", "select"])["prediction"].unstack(0)
-    assert_allclose(np.reshape(ax.collections[0].get_array(), table.shape), table)
-    assert [label.get_text() for label in ax.get_yticklabels()] == table.index.tolist()
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    table.index = table.index.fillna("missing")
+    assert_allclose(np.reshape(ax.collections[0].get_array(), table.shape), table.loc[labels])
 
 
 @pytest.mark.parametrize("columns", [[], ["flag", "flag"], ["flag", "size", "count"], "colour"], ids=str)
@@ -63,7 +64,8 @@ def test_reasons_are_in_the_users_own_values():
     reasons = result.reasons(8)
     assert reasons["output"].xs(1, level="rank").tolist() == model.predict(X).tolist()
     for (row, _), (column, value, effect, output) in reasons.iterrows():
-        assert (pd.isna(value) and pd.isna(X.loc[row, column])) or value == X.loc[row, column]
+        given = X.loc[row, column]
+        assert (pd.isna(given) or given == "NULL") if pd.isna(value) else value == given
         assert (
             effect == result.values[X.index.get_loc(row), X.columns.get_loc(column), result.output_names.index(output)]
         )

@@ -44,7 +44,7 @@ def test_the_curve_ends_at_each_metric_of_the_out_of_bag_answers(metric, class_w
         forest, y = jitree.RandomForestClassifier(class_weight=class_weight), np.digitize(y, np.quantile(y, [0.2, 0.5]))
     else:
         forest, class_weight = jitree.RandomForestRegressor(), None
-    forest.set_params(n_estimators=31, oob_score=True, random_state=0).fit(X, y)
+    forest.set_params(n_estimators=31, min_samples_leaf=5, oob_score=True, random_state=0).fit(X, y)
     answers = getattr(forest, "oob_decision_function_" if METRICS[metric].classifies else "oob_prediction_")
     expected = REFERENCES[metric](y, answers, class_weight and 1 / np.bincount(y)[y])
     assert jitree.oob_curve(forest, X, y, metric=metric)[31] == pytest.approx(expected)
@@ -116,7 +116,7 @@ def test_only_the_training_table_of_a_bootstrapped_forest_will_do(analyse):
     with pytest.raises(ValueError, match="do not fill the leaves"):
         analyse(forest, X[::-1], y[::-1])
     with pytest.raises(ValueError, match="classes that training did not"):
-        analyse(forest, X, np.char.upper(y))
+        analyse(forest, X, np.char.add(y, "er"))
     with pytest.raises(ValueError, match="bootstrap=False"):
         analyse(jitree.ExtraTreesClassifier(2).fit(X, y), X, y)
     with pytest.raises(TypeError, match="needs a forest"):

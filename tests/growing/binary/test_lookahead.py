@@ -173,8 +173,7 @@ def test_what_cannot_be_searched_is_refused(parameters, cause, rng):
 @pytest.mark.filterwarnings("ignore:Column:jitree.DataWarning", "ignore:Categories unseen")
 def test_discounted_subsets_are_not_taken_in_by_tickets():
     X, y = (part.sample(frac=1, random_state=0) for part in table("titanic"))
-    tree = new_tree("gini", pruning="cost_complexity")
-    with pytest.warns(jitree.DataWarning, match='categorical_split="discounted"'):
-        before = tree.fit(X[:900], y[:900]).score(X[900:], y[900:])
+    tree = new_tree("gini", pruning="cost_complexity", categorical_split="subset")
+    before = tree.fit(X[:900], y[:900]).score(X[900:], y[900:])
     tree.set_params(categorical_split="discounted").fit(X[:900], y[:900])
     assert X.columns[tree.tree_.feature[0]] == "sex" and tree.score(X[900:], y[900:]) > max(before + 0.03, 0.77)

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from jitree.data.cells import from_arrow, from_numpy, value_counts
+from jitree.data.cells import as_coded, from_arrow, from_numpy, value_counts
 from jitree.data.table import open_table
 from jitree.kernels.table.texts import MOST_TEXTS, distinct_texts
 
@@ -14,6 +14,7 @@ N_ROWS = 21_000
 
 
 def rows_of(cells):
+    cells = as_coded(cells)
     return [None if code < 0 else cells.values[code] for code in cells.codes.tolist()]
 
 
