@@ -25,12 +25,12 @@ from jitree.dask._cluster import Partition, cancelling, finished, new_key, parti
 from jitree.dask._learning import learn_inputs, learn_target, sampled_outputs
 from jitree.dask._samples import Sampler, SampleRows, quotas, weights_of_classes
 from jitree.data.declared import declared_types
-from jitree.data.features import choose_features
+from jitree.data.features import without_ignored
 from jitree.data.findings import Findings
 from jitree.data.limits import MAX_ROWS, refuse_above
 from jitree.data.outputs import output_column
 from jitree.data.schema import refuse_repeated
-from jitree.estimators.base import adopt
+from jitree.estimators.base import adopt, with_chosen_features
 from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_settings
 from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees
 from jitree.growing.limits import draw_count
@@ -233,11 +233,15 @@ def _learn_sampler(
     target = learn_target(census, outputs, classifies)
     output_columns = [] if classifies else list(map(output_column, outputs.cells))
     schema = learn_inputs(forest, sample, outputs.evidence(classifies), parts, client)
-    features = choose_features(schema)
+    features = without_ignored(schema)
     class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
     class_weights = weights_of_classes(class_weight, target, census)
     with_replacement = forest.bootstrap and forest.replace
-    return Sampler(features, target, output_columns, class_weights, with_replacement, settings.balances_samples)
+    sampler = Sampler(features, target, output_columns, class_weights, with_replacement, settings.balances_samples)
+    if not any(column.has_calendar for column in schema.special.values()):
+        return sampler
+    chosen = with_chosen_features(forest, sampler.encoded_inputs(sample.X, sample.y))
+    return replace(sampler, features=chosen.features)
 
 
 def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:

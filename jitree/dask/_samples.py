@@ -126,6 +126,12 @@ class Sampler:
             weights *= by_class[codes.astype(np.intp)]
         return rows, encoded_y, weights
 
+    def encoded_inputs(self, X: Any, y: Any) -> Training:
+        """Return those of some rows that have a target, as a table whose features are its inputs."""
+        rows, encoded_y, weights = self._encode_and_weight(y, None)
+        inputs = encode_partition(self.features.inputs, X, "the forest", Findings())
+        return Training(FeatureMap(self.features.inputs), self.target, take_rows(inputs, rows), encoded_y, weights)
+
     def mass(self, y: Any, weights: Any) -> float:
         """Return what a partition's share of the draws is proportional to: its weight, or its rows that have any."""
         _, _, weights = self._encode_and_weight(y, weights)

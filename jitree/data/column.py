@@ -77,6 +77,7 @@ class Column:
     is_text: bool = False  # It held numbers, times or booleans as text in training.
     spelling: NumberSpelling | DateSpelling | None = None  # How a loose column's text is read as numbers or dates.
     variants: tuple[tuple[str, int], ...] = ()  # Training's other spellings of the categories, with their codes.
+    has_calendar: bool = False  # The dates may give calendar features, and not only their instants.
     is_open: bool = False  # So many categories had one row that new ones are to be expected, and get no warning.
     is_forgotten: bool = False  # No tree tests the column, so its categories or origin were not kept.
     reason: str = ""  # Why it is of this kind, if its dtype does not say. It never quotes a value.
@@ -359,6 +360,7 @@ class Column:
             "text": self.is_text,
             "spelling": self.spelling and asdict(self.spelling),
             "variants": list(map(list, self.variants)),
+            "calendar": self.has_calendar,
             "open": self.is_open,
             "forgotten": self.is_forgotten,
             "reason": self.reason,
@@ -377,6 +379,7 @@ class Column:
             is_text=state.get("text") is True,
             spelling=_SPELLINGS[column.kind](**state["spelling"]) if "spelling" in state else None,
             variants=tuple((str(text), code) for text, code in state.get("variants", ())),
+            has_calendar=state.get("calendar") is True,
             is_open=state.get("open") is True,
             is_forgotten=state.get("forgotten") is True,
             reason=str(state.get("reason", "")),

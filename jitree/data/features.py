@@ -8,58 +8,23 @@ scorers and kernels see only features. All that a user gives or reads by column 
 - To shuffle an input, or set it to a value, changes every feature that has it as a source.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitree._cached import cached_property
+from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
 from jitree.data.column import Column
 from jitree.data.limits import MAX_COLUMNS
 from jitree.data.schema import Encoded, Schema
+from jitree.data.transforms import Identity, RowFunction, Transform
 
-
-@dataclass(frozen=True)
-class Transform(ABC):
-    """How a feature follows from its sources. Its dataclass fields are its parameters, as data that JSON can hold."""
-
-    name: ClassVar[str]  # as model files store it
-    n_sources: ClassVar[int] = 1
-    keeps_order: ClassVar[bool] = False  # the feature never falls as a source rises, so it can be constrained
-
-    @abstractmethod
-    def label(self, *names: str) -> str:
-        """The feature's name for people, given its sources' names."""
-
-    @abstractmethod
-    def column(self, *sources: Column) -> Column:
-        """The feature's kind and any categories. Its name is ignored."""
-
-    @abstractmethod
-    def apply(self, *values: np.ndarray) -> np.ndarray:
-        """The feature's encoded values, from its sources'. A row's must not depend on the other rows."""
-
-
-@dataclass(frozen=True)
-class Identity(Transform):
-    """The input as it is."""
-
-    name = "identity"
-    keeps_order = True
-
-    def label(self, *names: str) -> str:
-        return names[0]
-
-    def column(self, *sources: Column) -> Column:
-        return sources[0]
-
-    def apply(self, *values: np.ndarray) -> np.ndarray:
-        return values[0]
-
-
-TRANSFORMS: dict[str, type[Transform]] = {Identity.name: Identity}
+TRANSFORMS: dict[str, type[Transform]] = {
+    transform.name: transform
+    for transform in (Identity, TimeOfDay, Weekday, DayOfMonth, DayOfYear, YearsBefore, DaysBetween)
+}
 
 
 class Feature(NamedTuple):
@@ -92,12 +57,13 @@ class FeatureMap:
             return self.inputs
         columns = []
         for (sources, transform), name in zip(self, self.names(self.inputs.names), strict=True):
-            column = transform.column(*(self.inputs.columns[source] for source in sources))
-            is_input = (
-                isinstance(transform, Identity) and self.inputs.named
-            )  # It keeps its label, which may not be text.
-            columns.append(column if is_input else replace(column, name=name))
+            column = transform.column(*self.source_columns(sources))
+            keeps_label = isinstance(transform, Identity) and self.inputs.named  # A label need not be text.
+            columns.append(column if keeps_label else replace(column, name=name))
         return Schema.of(columns)
+
+    def source_columns(self, sources: Sequence[int]) -> list[Column]:
+        return [self.inputs.columns[source] for source in sources]
 
     @cached_property
     def first_sources(self) -> np.ndarray:
@@ -133,8 +99,19 @@ class FeatureMap:
         dense = inputs if isinstance(inputs, np.ndarray) else inputs.toarray()
         table = np.empty((len(dense), self.n_features), order="F")
         for position, (sources, transform) in enumerate(self):
-            table[:, position] = transform.apply(*(dense[:, source] for source in sources))
+            table[:, position] = transform.apply(self.source_columns(sources), *(dense[:, own] for own in sources))
         return table
+
+    def apply_to_row(self, row: np.ndarray) -> np.ndarray:
+        """The features of one encoded row. Python's floats are far quicker than arrays of one element."""
+        if self.only_selects:
+            return row[self.first_sources]
+        values = row.tolist()
+        return np.array([function(values) for function in self._row_functions])
+
+    @cached_property
+    def _row_functions(self) -> list[RowFunction]:
+        return [transform.row_function(self.source_columns(sources), *sources) for sources, transform in self]
 
     def credit(self, amounts: np.ndarray, axis: int = 0) -> np.ndarray:
         """Amounts for each input, from those for each feature along that axis."""
@@ -207,15 +184,13 @@ class FeatureMap:
             transform = TRANSFORMS[stored["transform"]](**stored["parameters"])
             sources = tuple(stored["sources"])
             are_inputs = all(type(source) is int and 0 <= source < inputs.n_columns for source in sources)
-            if len(sources) != transform.n_sources or not are_inputs:
+            if len(sources) != len(transform.source_kinds) or not are_inputs:
                 raise ValueError("a feature's sources are out of range")
+            kinds = zip(transform.source_kinds, sources, strict=True)
+            if any(kind not in (None, inputs.columns[source].kind) for kind, source in kinds):
+                raise ValueError("a feature's sources are of the wrong kind")
             features.append(Feature(sources, transform))
         return cls(inputs, features)
-
-
-def choose_features(inputs: Schema) -> FeatureMap:
-    """The features that a model of these inputs is fitted on."""
-    return without_ignored(inputs)
 
 
 def without_ignored(inputs: Schema) -> FeatureMap:

@@ -50,6 +50,13 @@ def ignored(name: Hashable, reason: str) -> Learnt:
 
 def learn_column(question: Question, findings: Findings) -> Learnt:
     """Describe and encode a training column. Cells that had to be treated as missing are added to the findings."""
+    learnt = _learn_by_dtype(question, findings)
+    if learnt.column.kind == "datetime" and question.declared != "instant":
+        return learnt._replace(column=replace(learnt.column, has_calendar=True))
+    return learnt
+
+
+def _learn_by_dtype(question: Question, findings: Findings) -> Learnt:
     name, cells, declared, *_ = question
     if declared == "ignore":
         return ignored(name, "column_types")

@@ -10,6 +10,8 @@ _FORGOTTEN = "no tree tests it, so its values were not kept"
 
 
 def type_of(column: Column) -> str:
+    if column.kind == "datetime" and not column.has_calendar:
+        return "instant"
     return _TYPES.get(column.kind, column.kind)
 
 

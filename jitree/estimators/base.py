@@ -17,7 +17,7 @@ from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import ArrayLike, TableLike
-from jitree.data.features import choose_features
+from jitree.data.features import FeatureMap
 from jitree.data.learning import learn_schema
 from jitree.data.limits import examples
 from jitree.data.rows import without_empty_rows
@@ -29,6 +29,8 @@ from jitree.data.weights import group_codes, row_weights, training_weights
 from jitree.estimators.parameters import CommonOptions
 from jitree.estimators.sklearn_bases import MultiOutputMixin
 from jitree.estimators.storable import Storable, contents
+from jitree.growing.binary.settings import directions_by_position
+from jitree.growing.feature_choice import choose_features
 from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.ensemble import Ensemble
@@ -79,6 +81,7 @@ class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
     _is_binary: Any = True  # False for the multiway trees of ID3 and C4.5
     _takes_outputs: ClassVar[bool] = True  # whether y may have several columns, provided that the trees are binary
     _is_oblique: ClassVar[bool] = False
+    _is_single_tree: ClassVar[bool] = False
     # Whether class_weight="balanced" evens out the classes' total sample weights, rather than their numbers of rows.
     # As in scikit-learn, it does so in a forest but not in a single tree.
     _balances_weights: ClassVar[bool] = False
@@ -205,9 +208,9 @@ class Predictor(Model):
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         weights = self._row_weights(target, encoded_y, kept.of(sample_weight))
-        features = choose_features(schema)
         groups = group_codes(kept.of(groups), len(encoded_y))
-        return Training(features, target, features.apply(inputs), encoded_y, weights, groups=groups, kept=kept)
+        training = Training(FeatureMap(schema), target, inputs, encoded_y, weights, groups=groups, kept=kept)
+        return with_chosen_features(self, training) if schema.special else training
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
         """Encode any validation rows with the training table's categories and classes."""
@@ -265,6 +268,13 @@ class Predictor(Model):
         over that tree's learning rate.
         """
         return self._fitted().importances()
+
+
+def with_chosen_features(estimator: Predictor, inputs: Training) -> Training:
+    """Return a table of encoded inputs as the features that this estimator is fitted on."""
+    constraints = getattr(estimator, "monotonic_cst", None)
+    constrained = np.flatnonzero(directions_by_position(constraints, inputs.features.inputs)).tolist()
+    return choose_features(inputs, constrained, estimator._is_single_tree, native(estimator.n_jobs))
 
 
 def read_training(estimator: Predictor, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:

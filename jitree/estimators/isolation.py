@@ -9,7 +9,7 @@ import numpy as np
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
-from jitree.data.features import choose_features
+from jitree.data.features import without_ignored
 from jitree.data.learning import learn_schema
 from jitree.data.suspicions import check_order
 from jitree.data.values import native
@@ -175,7 +175,7 @@ class IsolationForest(_IsolationBase, _IsolationOptions):
                 inputs = earlier.encode_inputs(X)
             else:
                 schema, inputs = learn_schema(X, self.categorical_features, self.column_types)
-                features = choose_features(schema)
+                features = without_ignored(schema)
             table = features.apply(inputs)
             training = unlabelled(features, table, row_weights(sample_weight, inputs.shape[0]))
             n_samples = self.max_samples_ if earlier else self._sample_size(training.n_weighted)

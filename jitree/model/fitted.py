@@ -276,9 +276,8 @@ class FittedModel:
     def values_of_row(self, row: Any) -> np.ndarray:
         """The values of one row as the user gave it, with the least overhead."""
         features = self.features
-        X = features.inputs.encode_row(row)[None]
-        if not features.is_identity:
-            X = features.apply(X)
+        encoded = features.inputs.encode_row(row)
+        X = (encoded if features.is_identity else features.apply_to_row(encoded))[None]
         if self.verbose != 0:
             return self.ensemble.row_scorer.values_of_row(X, self.output)
         with notices(0):

@@ -2,7 +2,7 @@
 
 import pickle
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,8 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jitree
 from jitree.data import features
 from jitree.data.column import Column
-from jitree.data.features import Feature, FeatureMap, Transform
+from jitree.data.features import Feature, FeatureMap
 from jitree.data.schema import Schema
+from jitree.data.transforms import Transform
 from jitree.estimators import base, isolation
 from jitree.export.onnx import inputs as onnx_inputs
 from jitree.export.sql import conditions
@@ -35,14 +36,14 @@ class Distance(Transform):
     def column(self, *sources):
         return Column("")
 
-    def apply(self, *values):
+    def apply(self, sources, *values):
         return np.abs(values[0] - (values[1] if values[1:] else self.centre))
 
 
 @dataclass(frozen=True)
 class Gap(Distance):
     name = "gap"
-    n_sources = 2
+    source_kinds = (None, None)
 
 
 # Of the inputs a, unused, b and kind: a gives two features, and shares a third with b.
@@ -73,8 +74,12 @@ def made_up_transforms(monkeypatch):
     def choose(inputs):
         return FeatureMap(inputs, CHOSEN if "unused" in inputs.labels else None)
 
-    for module in base, isolation:
-        monkeypatch.setattr(module, "choose_features", choose)
+    def choose_for(table, *_):
+        chosen = choose(table.features.inputs)
+        return replace(table, features=chosen, X=chosen.apply(table.X))
+
+    monkeypatch.setattr(base, "choose_features", choose_for)
+    monkeypatch.setattr(isolation, "without_ignored", choose)
     for transform in Distance, Gap:
         monkeypatch.setitem(features.TRANSFORMS, transform.name, transform)
 

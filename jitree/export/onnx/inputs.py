@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitree.data.column import Column
-from jitree.data.features import FeatureMap, Identity, transform_code
+from jitree.data.features import FeatureMap, transform_code
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
+from jitree.data.transforms import Identity
 from jitree.data.values import native
 from jitree.export.onnx.categories import category_codes
 from jitree.export.spellings import refuse_spelt

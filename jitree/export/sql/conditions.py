@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jitree.data.column import NANOSECONDS, Column
-from jitree.data.features import FeatureMap, Identity, transform_code
+from jitree.data.features import FeatureMap, transform_code
+from jitree.data.transforms import Identity
 from jitree.export.instants import last_instant
 from jitree.export.sql.cells import CellReader, Comparison
 from jitree.export.sql.dialects import Dialect

@@ -1,0 +1,119 @@
+"""Choosing the features that a supervised model is fitted on.
+
+An input is one feature as it is, unless it is ignored or is a date. A date also gives calendar parts. Its instant is a
+trap for an ensemble: neighbours in time are alike, so the trees lean on it and never learn the season, and every later
+row then gets the last training day's answer. But where things drift, the instant is what helps. So small forests try
+both readings on the latest rows.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from jitree.data.date_features import date_options, time_between_dates
+from jitree.data.features import Feature, FeatureMap, without_ignored
+from jitree.data.schema import Schema
+from jitree.data.transforms import Identity, Transform
+from jitree.growing.forest import ForestSettings, grow_forest
+from jitree.growing.training import Training
+from jitree.growing.tree_parameters import TreeParameters
+
+_TRIAL_ROWS = 6000  # The trial takes at most so many rows, from the whole span.
+_FEWEST_TRIAL_ROWS = 200
+_MOST_TRIAL_CLASSES = 100
+_MOST_TRIALS = 3  # Further date columns keep their instants.
+_HELD_OUT_SHARE = 0.2
+_TRIAL_SEEDS = np.arange(16)  # one for each tree
+_CLEAR_GAIN = 2.0  # standard errors
+
+Readings = Mapping[int, list[Transform]]  # the features of some date columns, by their positions
+
+
+def choose_features(
+    table: Training, constrained: Collection[int], is_single_tree: bool, n_jobs: int | None
+) -> Training:
+    """Return the table with the features that a model is fitted on, given one whose features are its inputs.
+
+    The `constrained` inputs stay as they are, since no calendar part keeps the order of the dates. A single tree always
+    keeps the instant, because "after 14 March" is a finding.
+    """
+    schema = table.features.inputs
+    dates = [
+        position
+        for position, column in schema.special.items()
+        if column.has_calendar and column.is_read and position not in constrained
+    ]
+    if not dates:
+        return _with_features(table, without_ignored(schema))
+    assert isinstance(table.X, np.ndarray)
+    inputs = table.X if table.weights is None else table.X[table.has_weight]
+    options = {position: own for position in dates if (own := date_options(schema, position, inputs[:, position]))}
+    gaps = list(time_between_dates(schema, dates, inputs))
+
+    readings = {position: own.with_instant for position, own in options.items()}
+    for position in [] if is_single_tree else list(options)[:_MOST_TRIALS]:
+        candidate = readings | {position: options[position].without_instant}
+        maps = _feature_map(schema, readings, gaps), _feature_map(schema, candidate, gaps)
+        if _does_better_without_instant(table, position, *maps, n_jobs):
+            readings = candidate
+    return _with_features(table, _feature_map(schema, readings, gaps))
+
+
+def _with_features(table: Training, features: FeatureMap) -> Training:
+    return table if features.is_identity else replace(table, features=features, X=features.apply(table.X))
+
+
+def _feature_map(schema: Schema, readings: Readings, gaps: list[Feature]) -> FeatureMap:
+    plain = without_ignored(schema)
+    if not readings and not gaps:
+        return plain
+    features = [
+        Feature(sources, transform) for sources, _ in plain for transform in readings.get(sources[0], [Identity()])
+    ]
+    return FeatureMap(schema, features + gaps)
+
+
+def _does_better_without_instant(
+    table: Training, position: int, with_instant: FeatureMap, without_instant: FeatureMap, n_jobs: int | None
+) -> bool:
+    """Return whether dropping a date's instant clearly helps on later rows, and does no harm inside the span."""
+    dates = table.X[:, position]
+    rows = np.flatnonzero(~np.isnan(dates) & table.has_weight)
+    if len(rows) < _FEWEST_TRIAL_ROWS or table.n_classes.sum() > _MOST_TRIAL_CLASSES:
+        return False
+    rows = np.random.default_rng(0).choice(rows, min(len(rows), _TRIAL_ROWS), replace=False)
+    sample = table.take(rows)
+
+    is_late = dates[rows] > np.quantile(dates[rows], 1 - _HELD_OUT_SHARE)
+    if not is_late.any():
+        return False
+    gains = _losses(sample, with_instant, is_late, n_jobs) - _losses(sample, without_instant, is_late, n_jobs)
+    if gains.mean() <= _CLEAR_GAIN * gains.std() / np.sqrt(len(gains)):
+        return False
+
+    # Inside the span, it must do at least as well as the instant alone would. The rows are in random order.
+    is_drawn = np.arange(len(rows)) < _HELD_OUT_SHARE * len(rows)
+    instant_alone = without_ignored(table.features.inputs)
+    gains = _losses(sample, instant_alone, is_drawn, n_jobs) - _losses(sample, without_instant, is_drawn, n_jobs)
+    return bool(gains.mean() >= 0)
+
+
+def _losses(sample: Training, features: FeatureMap, is_held_out: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Fit a small forest on the other rows, and return each held-out row's squared error or Brier score."""
+    table = _with_features(sample, features)
+    held_out = table.take(np.flatnonzero(is_held_out))
+    training = replace(table.take(np.flatnonzero(~is_held_out)), groups=None)
+    classifies = table.target.classes is not None
+    tree = TreeParameters("gini" if classifies else "squared_error", min_samples_leaf=3, max_features=0.5)
+    forest = grow_forest(training, ForestSettings(tree, n_jobs=n_jobs, verbose=0), _TRIAL_SEEDS)
+
+    values = forest.values(held_out.X)
+    truth = held_out.y[:, :, None]
+    if classifies:
+        errors = values - (truth == np.arange(values.shape[2]))
+    else:
+        unit = np.abs(table.y).max() or 1.0  # Huge targets would overflow when squared.
+        errors = values / unit - truth / unit
+    losses = (errors**2).sum(axis=(1, 2))
+    return losses if held_out.weights is None else losses * (held_out.weights / held_out.weights.max())
