@@ -81,7 +81,6 @@ class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
     _is_binary: Any = True  # False for the multiway trees of ID3 and C4.5
     _takes_outputs: ClassVar[bool] = True  # whether y may have several columns, provided that the trees are binary
     _is_oblique: ClassVar[bool] = False
-    _is_single_tree: ClassVar[bool] = False
     # Whether class_weight="balanced" evens out the classes' total sample weights, rather than their numbers of rows.
     # As in scikit-learn, it does so in a forest but not in a single tree.
     _balances_weights: ClassVar[bool] = False
@@ -274,7 +273,8 @@ def with_chosen_features(estimator: Predictor, inputs: Training) -> Training:
     """Return a table of encoded inputs as the features that this estimator is fitted on."""
     constraints = getattr(estimator, "monotonic_cst", None)
     constrained = np.flatnonzero(directions_by_position(constraints, inputs.features.inputs)).tolist()
-    return choose_features(inputs, constrained, estimator._is_single_tree, native(estimator.n_jobs))
+    is_single_tree = not hasattr(estimator, "n_estimators")
+    return choose_features(inputs, constrained, is_single_tree, native(estimator.n_jobs))
 
 
 def read_training(estimator: Predictor, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:

@@ -66,7 +66,6 @@ class SingleTree(Predictor, PruningOptions):
     ccp_alpha_: float
 
     __metadata_request__fit = NOT_METADATA
-    _is_single_tree = True
 
     @cached_property
     def pruning_log_(self) -> pd.DataFrame:

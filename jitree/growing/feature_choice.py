@@ -25,7 +25,9 @@ _MOST_TRIAL_CLASSES = 100
 _MOST_TRIALS = 3  # Further date columns keep their instants.
 _HELD_OUT_SHARE = 0.2
 _TRIAL_SEEDS = np.arange(16)  # one for each tree
-_CLEAR_GAIN = 2.0  # standard errors
+# The instant is dropped only for a gain of this share of the loss, and of this many standard errors.
+_CLEAR_SHARE = 0.1
+_CLEAR_ERRORS = 2.0
 
 Readings = Mapping[int, list[Transform]]  # the features of some date columns, by their positions
 
@@ -88,8 +90,10 @@ def _does_better_without_instant(
     is_late = dates[rows] > np.quantile(dates[rows], 1 - _HELD_OUT_SHARE)
     if not is_late.any():
         return False
-    gains = _losses(sample, with_instant, is_late, n_jobs) - _losses(sample, without_instant, is_late, n_jobs)
-    if gains.mean() <= _CLEAR_GAIN * gains.std() / np.sqrt(len(gains)):
+    losses = _losses(sample, with_instant, is_late, n_jobs)
+    gains = losses - _losses(sample, without_instant, is_late, n_jobs)
+    standard_error = gains.std() / np.sqrt(len(gains))
+    if gains.mean() <= max(_CLEAR_SHARE * losses.mean(), _CLEAR_ERRORS * standard_error):
         return False
 
     # Inside the span, it must do at least as well as the instant alone would. The rows are in random order.
