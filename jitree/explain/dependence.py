@@ -1,10 +1,12 @@
 """Friedman's partial dependence, by brute force: set an input to each value of a grid in every row, and predict.
 
 Each row's own curve is its individual conditional expectation (ICE), and the partial dependence is their mean. The
-public table, the report and the charts all use this module. Its tables hold inputs, and not features.
+public table, the report and the charts all use this module. Its tables hold inputs. To vary a feature, or
+a date without its hour and weekday, `ready_to_vary` first makes those into inputs.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,8 @@ from jitree._progress import progress
 from jitree.data.column import Column
 from jitree.data.schema import Encoded
 from jitree.explain.answers import answers_along
-from jitree.explain.inputs import MOST_CATEGORIES, MOST_CELLS, column_values, commonest_codes, position_of, sample_rows
+from jitree.explain.feature_views import choice_of, is_added, names_kept
+from jitree.explain.inputs import MOST_CATEGORIES, MOST_CELLS, column_values, commonest_codes, sample_rows
 from jitree.model.fitted import FittedModel
 from jitree.model.units import exact_unit
 
@@ -28,10 +31,13 @@ class Dependence(NamedTuple):
     column: Column
     grid: np.ndarray  # Encoded values in ascending order. NaN comes last if the column has missing values.
     answers: np.ndarray  # The mean answers, shaped (grid, answers).
+    kept: Sequence[str] = ()  # The column's features of which each row keeps its own value.
 
     @property
     def caveat(self) -> str:
-        """A caption that says that the grid leaves out rare categories, or "" if it does not."""
+        """A caption that says what the chart leaves out: rare categories, or parts of a date. It may be empty."""
+        if self.kept:
+            return f"Each row keeps its own {', '.join(self.kept)}"
         n_shown = int(np.sum(~np.isnan(self.grid)))
         n_categories = len(self.column.categories)
         if n_shown == MOST_CATEGORIES and n_categories > MOST_CATEGORIES:
@@ -39,15 +45,15 @@ class Dependence(NamedTuple):
         return ""
 
 
-def positions_to_vary(model: FittedModel, columns: Any) -> list[int]:
-    """Return the positions of the one or two inputs that the user gave."""
+def choices_to_vary(model: FittedModel, columns: Any) -> list[int]:
+    """Return the one or two columns or features that the user gave, for `ready_to_vary`."""
     is_tuple_label = isinstance(columns, tuple) and columns in model.schema.labels  # As in a MultiIndex.
     is_one_column = is_tuple_label or not pd.api.types.is_list_like(columns)
     listed = [columns] if is_one_column else columns
-    positions = [position_of(model, column) for column in listed]
-    if len(positions) not in (1, 2) or len(set(positions)) < len(positions):
+    choices = [choice_of(model, column) for column in listed]
+    if len(choices) not in (1, 2) or len(set(choices)) < len(choices):
         raise ValueError(f"partial_dependence takes one column, or two different ones; got {columns!r}.")
-    return positions
+    return choices
 
 
 def grid_of(
@@ -65,6 +71,8 @@ def grid_of(
         grid = np.unique(finite if len(finite) else values[np.isinf(values)])
         if len(grid) > n_points:
             grid = np.unique(np.quantile(finite, np.linspace(0.01, 0.99, n_points), method="nearest"))
+    if is_added(model, position) and len(grid):
+        return grid
     return np.append(grid, np.nan) if np.isnan(values).any() else grid
 
 
@@ -112,4 +120,4 @@ def dependence_for_chart(model: FittedModel, inputs: Encoded, position: int) -> 
     """Return the partial dependence on one input. The grid comes from all the rows, and the means from a sample."""
     grid = grid_of(model, inputs, position)
     means = answers_on_grid(model.quiet(), chart_sample(model, inputs), [position], [grid], individual=False)
-    return Dependence(model.schema.columns[position], grid, means)
+    return Dependence(model.schema.columns[position], grid, means, names_kept(model, position))

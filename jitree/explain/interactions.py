@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jitree._hints import TableLike
+from jitree.explain.feature_views import By, by_feature, goes_by_feature
 from jitree.explain.shapley import TREES_PER_LAUNCH, shap_of_features
 from jitree.kernels.tree import nodes
 from jitree.model.fitted import Estimator, FittedModel, fitted
@@ -76,7 +77,7 @@ def _symmetrise(values: np.ndarray) -> None:
     values[:, diagonal, diagonal] = shap_values - values.sum(axis=2)
 
 
-def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
+def shap_interactions(model: Estimator, X: TableLike, *, by: By = "column") -> ShapInteractions:
     """Exact path-dependent Shapley interaction values.
 
     A result of over 4 GiB, and oblique tests, raise ValueError.
@@ -87,6 +88,8 @@ def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
         Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     X : DataFrame, array or sparse matrix
         Rows with the model's columns.
+    by : {"column", "feature"}, default="column"
+        "feature" shows each feature that ``columns_`` lists, such as a date's time of day, in place of each column.
 
     Returns
     -------
@@ -104,6 +107,8 @@ def shap_interactions(model: Estimator, X: TableLike) -> ShapInteractions:
     if any((tree.splits.rule & nodes.KIND == nodes.OBLIQUE).any() for tree in fitted_model.trees):
         raise ValueError("shap_interactions does not take oblique tests, each of which already mixes its columns.")
     features = fitted_model.encode(X)
+    if goes_by_feature(by):
+        fitted_model = by_feature(fitted_model)
     n_rows, n_features = features.shape
     bytes_per_row = _bytes_per_row(fitted_model, n_features)
     _check_memory(n_rows, n_features, bytes_per_row)

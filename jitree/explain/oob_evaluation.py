@@ -15,6 +15,7 @@ from jitree._cached import cached_property
 from jitree._progress import notices, progress
 from jitree.data.suspicions import check_order
 from jitree.estimators.forest_base import forest_settings
+from jitree.explain.feature_views import by_feature
 from jitree.growing.forest import ForestSettings, rows_to_judge_by
 from jitree.metrics import ERROR, Metric, metric_for, warn_if_error_rate_is_stuck, weighted_mean
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest
@@ -97,6 +98,12 @@ class OutOfBagEvaluation:
         with notices(forest.verbose):
             check_training_table(forest, features, targets, caller)
             return cls(forest, forest_settings(estimator), features, targets)
+
+    def by_feature(self) -> "OutOfBagEvaluation":
+        """Return this evaluation with the forest's features as its inputs, so that each is shuffled by itself."""
+        evaluation = copy(self)
+        evaluation.forest = by_feature(self.forest)
+        return evaluation
 
     def metric(self, name: Any) -> Metric:
         """Return the metric of this name, or the default for None."""

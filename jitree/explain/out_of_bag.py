@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 import pandas as pd
 
 from jitree._hints import ArrayLike, Seed, TableLike
+from jitree.explain.feature_views import By, goes_by_feature
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.permutation_importance import importance_table
 from jitree.metrics import MetricName
@@ -19,6 +20,7 @@ def oob_importance(
     metric: MetricName | None = None,
     column_groups: Mapping[Hashable, Iterable[Hashable]] | None = None,
     random_state: Seed = 0,
+    by: By = "column",
 ) -> pd.DataFrame:
     """Breiman's permutation importance, which is near zero for a useless column.
 
@@ -38,6 +40,8 @@ def oob_importance(
         the result, in the place of its first column.
     random_state : int, RandomState or None, default=0
         Decides the shuffles.
+    by : {"column", "feature"}, default="column"
+        "feature" shows each feature that ``columns_`` lists, such as a date's time of day, in place of each column.
 
     Returns
     -------
@@ -55,6 +59,8 @@ def oob_importance(
     '纹理'
     """
     evaluation = OutOfBagEvaluation.from_arguments(model, X, y, "oob_importance")
+    if goes_by_feature(by):
+        evaluation = evaluation.by_feature()
     return importance_table(evaluation, evaluation.metric(metric), random_state, column_groups)
 
 

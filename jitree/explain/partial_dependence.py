@@ -9,7 +9,8 @@ import pandas as pd
 from jitree._arguments import check_count
 from jitree._hints import TableLike
 from jitree.explain.answers import answer_names
-from jitree.explain.dependence import answers_on_grid, grid_of, positions_to_vary
+from jitree.explain.dependence import answers_on_grid, choices_to_vary, grid_of
+from jitree.explain.feature_views import ready_to_vary
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.forgetting import with_columns_of
 
@@ -59,7 +60,8 @@ def partial_dependence(
     X : DataFrame, array or sparse matrix
         Every row is scored at every point of the grid, so pass a sample of a large table.
     columns : name or position, or a list of one or two
-        The columns to vary.
+        The columns to vary, or features that ``columns_`` lists, such as "opened (time of day)". A date itself shows
+        the trend and the season: each row keeps its time of day, weekday, day of the month and days to other dates.
     individual : bool, default=False
         Give each row's own curve in place of their mean.
     n_points : int, default=30
@@ -81,8 +83,8 @@ def partial_dependence(
     """
     fitted_model = with_columns_of(fitted(model, "partial_dependence"), X)
     check_count("n_points", n_points, 2, optional=False)
-    positions = positions_to_vary(fitted_model, columns)
-    inputs = fitted_model.encode_inputs(X)
+    choices = choices_to_vary(fitted_model, columns)
+    fitted_model, inputs, positions = ready_to_vary(fitted_model, fitted_model.encode_inputs(X), choices)
     labels = _answer_labels(fitted_model)
     grids = [grid_of(fitted_model, inputs, position, n_points, _MOST_CATEGORIES) for position in positions]
     row_labels = None

@@ -12,13 +12,15 @@ from jitree._arguments import check_count
 from jitree.data.limits import examples
 from jitree.data.schema import Encoded, Schema
 from jitree.data.values import objects
+from jitree.model.phrases import Phrased
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShapValues:
     """Shapley values, as `shap_values` gives them, in the ``shap`` package's shapes.
 
-    ``base_values + values.sum(axis=1)`` is the model's answer or, for boosted trees, its margin.
+    ``base_values + values.sum(axis=1)`` is the model's answer or, for boosted trees, its margin. With
+    ``by="feature"``, each "column" below is a feature.
 
     Attributes
     ----------
@@ -67,7 +69,7 @@ class ShapValues:
         data = self.data
         shown = data.astype(object)
         for position, column in enumerate(self._schema.columns):
-            if column.kind != "number":
+            if column.kind != "number" or isinstance(column, Phrased):
                 codes, distinct = pd.factorize(data[:, position], use_na_sentinel=False)
                 texts = np.array([column.format(value) for value in distinct], object)
                 shown[:, position] = texts[codes]

@@ -18,6 +18,7 @@ from scipy import sparse
 from jitree._hints import TableLike
 from jitree._progress import notices, progress
 from jitree.data.schema import Encoded
+from jitree.explain.feature_views import By, seen_by
 from jitree.explain.quadrature import quadrature_fields
 from jitree.explain.shap_result import ShapValues
 from jitree.kernels.explain.covers import Cover, Covers, measure_tree
@@ -48,7 +49,7 @@ class FeatureShap(NamedTuple):
     scale: str
 
 
-def shap_values(model: Estimator, X: TableLike) -> ShapValues:
+def shap_values(model: Estimator, X: TableLike, *, by: By = "column") -> ShapValues:
     """How much each column adds to each answer: exact path-dependent TreeSHAP values.
 
     A column that is not known sends the row down every branch of its tests, in proportion to the training weights. A
@@ -61,6 +62,8 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
         Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     X : DataFrame, array or sparse matrix
         Rows with the model's columns.
+    by : {"column", "feature"}, default="column"
+        "feature" shows each feature that ``columns_`` lists, such as a date's time of day, in place of each column.
 
     Returns
     -------
@@ -80,7 +83,7 @@ def shap_values(model: Estimator, X: TableLike) -> ShapValues:
     """
     fitted_model = with_columns_of(fitted(model, "shap_values"), X)
     row_labels = X.index if isinstance(X, pd.DataFrame) else None
-    return shap_of_inputs(fitted_model, fitted_model.encode_inputs(X), row_labels)
+    return shap_of_inputs(*seen_by(by, fitted_model, fitted_model.encode_inputs(X)), row_labels)
 
 
 def shap_of_inputs(model: FittedModel, inputs: Encoded, row_labels: Any = None) -> ShapValues:

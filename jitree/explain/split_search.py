@@ -10,6 +10,8 @@ from scipy import sparse
 from jitree.criteria import ENTROPY, GINI, Criterion
 from jitree.data.column import Column
 from jitree.explain.split_losses import LossFromRows, LossFromSums, safe_ratio, weighted_entropy
+from jitree.model.conditions import Condition
+from jitree.model.phrases import phrase_for
 
 _TIE_TOLERANCE = 1e-12  # Losses are tied if they differ by no more than this share of the node's loss.
 
@@ -156,7 +158,7 @@ class FeatureSplits:
     # Describing them.
 
     def _in_user_values(self, splits: _CandidateSplits, index: int) -> Any:
-        """Describe a split by its threshold, its category or its tuple of categories."""
+        """Describe a split by its threshold, its category, its tuple of categories, or the words for its left side."""
         if self._column.kind == "category":
             names = tuple(map(self._column.decode, self._values[splits.left_groups(index)]))
             is_one_vs_rest = len(names) == 1 and self._method.categorical_split == "one_vs_rest"
@@ -166,7 +168,8 @@ class FeatureSplits:
         low, high = self._values[index : index + 2].tolist()
         middle = low / 2 + high / 2
         # The middle of adjacent or infinite values may fail to separate them.
-        return self._column.decode(middle if low <= middle < high else low)
+        threshold = middle if low <= middle < high else low
+        return phrase_for(self._column, Condition(high=threshold)) or self._column.decode(threshold)
 
     def _scores(self, splits: _CandidateSplits) -> np.ndarray:
         """Return the splits' scores, shaped (splits, `score_names`)."""

@@ -17,9 +17,11 @@ from jitree.data.weights import row_weights, training_weights
 from jitree.estimators.base import Model
 from jitree.estimators.multiway import MultiwayTree
 from jitree.explain.split_search import FeatureSplits, SplitMethod
+from jitree.growing.feature_choice import choose_features
 from jitree.growing.training import Training
 from jitree.model.fitted import Estimator, FittedModel, fitted_tree
 from jitree.model.forgetting import with_columns_of
+from jitree.model.phrases import phrased_schema
 from jitree.model.units import exact_unit, unscaled
 
 
@@ -41,7 +43,7 @@ def _table_of_splits(rows: Training, method: SplitMethod, every_candidate: bool)
 
     names = []
     lines = []
-    for position, feature in enumerate(rows.features.schema.columns):
+    for position, feature in enumerate(phrased_schema(rows.features).columns):
         splits = FeatureSplits(feature, _feature_values(X, position)[has_weight], y, weights, method)
         for line in splits.table_lines(every_candidate):
             names.append(feature.name)
@@ -93,6 +95,8 @@ def split_table(
     -------
     DataFrame
         Indexed by column. A ``split`` is a threshold, a category (one against the rest) or a tuple of categories.
+        A date has a line for each feature that a tree would give it, such as "opened (time of day)", and a cut on a
+        calendar part is in words, such as "before 17:30".
 
     Examples
     --------
@@ -112,6 +116,7 @@ def split_table(
     else:
         method = SplitMethod(chosen_criterion, categorical_split, known_only=False)
     rows = Training(FeatureMap(schema), target, inputs, targets, row_weights(sample_weight, len(targets)))
+    rows = choose_features(rows, constrained=(), is_single_tree=True, n_jobs=None)
     return _table_of_splits(rows, method, candidates)
 
 

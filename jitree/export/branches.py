@@ -1,12 +1,15 @@
 """Puts a split's branches into words: what each one tests, and where missing values go."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from jitree.data.column import NANOSECONDS, Column
-from jitree.export.conditions import Condition, Missing, Wording, category_name, readable
+from jitree.export.conditions import Wording, category_name, readable
+from jitree.model.conditions import Condition, Missing
 from jitree.model.flat_tree import FlatTree
+from jitree.model.phrases import Phrased
 from jitree.model.splits import NodeTest, Surrogate, Term
 
 FORMULA = Column("formula")  # It stands in for the feature of an oblique test, which tests a weighted sum.
@@ -18,7 +21,7 @@ _NO_CONDITION = Condition()
 class Branch(NamedTuple):
     """The edge from a split to one of its children."""
 
-    subject: str  # A feature's name, or an oblique test's formula.
+    subject: str  # A feature's name, the column's for a part of a date, or an oblique test's formula.
     relation: str  # Such as "<= 3", "in {a, b}" or "is missing".
     missing_note: str  # Such as "or missing" or "(if missing: …)". It is empty if there is nothing worth saying.
     column: Column  # The description of the tested feature, or `FORMULA`.
@@ -49,7 +52,7 @@ class BranchWriter:
 
     tree: FlatTree
     columns: Sequence[Column]  # The description of each feature.
-    names: list[str]  # The name of each feature.
+    names: list[str]  # The subject of a test on each feature.
     wording: Wording
     show_missing: bool | None  # Say where missing values go at every split, at none, or (None) where training met some.
 
@@ -64,9 +67,12 @@ class BranchWriter:
         branches = []
         for side, condition in enumerate(merged):
             if test.kind == "multiway":
-                relation = f"= {category_name(column, side)}"
+                relation = _is_category(column, side)
             elif test.kind == "subset":
                 relation = self.wording.relation(column, condition, others=merged[1 - side])
+            elif isinstance(column, Phrased) and math.isfinite(test.threshold):
+                # A season's words name both its ends, so they must not take in dates that the path has ruled out.
+                relation = self.wording.relation(column, condition)
             else:
                 relation = self.wording.relation(column, own[side])
             needs_note = relation != "is missing" and earlier.missing != Missing.NO
@@ -140,7 +146,9 @@ class BranchWriter:
         column = self.columns[term.column]
         name = self.names[term.column]
         if term.category is not None:
-            return f"[{name} = {category_name(column, term.category)}]", 1.0, term.centre
+            return f"[{name} {_is_category(column, term.category)}]", 1.0, term.centre
+        if isinstance(column, Phrased):
+            return column.variable, column.unit, term.centre / column.unit
         if column.kind == "datetime":
             midnight = -(column.origin * NANOSECONDS % _DAY)  # The start of the origin's day, as it is encoded.
             return f"days({name} - {column.format(midnight)})", _DAY, (term.centre - midnight) / _DAY
@@ -149,6 +157,13 @@ class BranchWriter:
         if column.kind == "ordered":
             return f"rank({name})", 1.0, term.centre
         return name, 1.0, term.centre
+
+
+def _is_category(column: Column, code: int) -> str:
+    """Return the relation that admits just this category."""
+    if isinstance(column, Phrased):
+        return column.relation(Condition(codes=frozenset([code]), negated=False))
+    return f"= {category_name(column, code)}"
 
 
 def _cut_conditions(threshold: float) -> list[Condition]:

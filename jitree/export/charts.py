@@ -11,6 +11,7 @@ from jitree.data.column import Column
 from jitree.export.colours import LINE, series_colours
 from jitree.export.conditions import brief
 from jitree.export.markup import Markup, tag, text_width, wrapped
+from jitree.model.phrases import Phrased
 from jitree.model.units import decimal_unit
 
 # These sizes are in pixels.
@@ -92,8 +93,10 @@ def percent_scale(shares: np.ndarray) -> Scale:
 
 
 def column_scale(column: Column, values: np.ndarray) -> Scale:
-    """Make a scale for the encoded values of a column of numbers, dates or durations."""
+    """Make a scale for encoded numbers, dates or durations, or for the `places` of a `Phrased` feature."""
     scale = scale_for(values)
+    if isinstance(column, Phrased):
+        return scale._replace(ticks=column.ticks(scale.low, scale.high))
     if column.kind != "number":
         return scale._replace(ticks=_time_ticks(column, scale.low, scale.high))
     may_be_years = scale.low > 1000 and scale.high < 2500

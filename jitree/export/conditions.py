@@ -1,13 +1,14 @@
-"""Conditions on one feature: how those along a path are merged, and how they and their numbers are put into words."""
+"""How conditions on one feature, and their numbers, are put into words. Some features have their own: see `Phrased`."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
 
 from jitree.data.column import Column
+from jitree.model.conditions import Condition
 from jitree.model.digits import DIGITS
+from jitree.model.phrases import Phrased, phrase_for
 
 _ALWAYS_LISTED = 5  # A set of up to this many categories is listed, even if its complement would be shorter.
 
@@ -57,63 +58,6 @@ def category_name(column: Column, code: float) -> str:
     return f'"{text}"' if is_ambiguous else text
 
 
-class Missing(IntEnum):
-    """Whether a row whose value is missing meets a condition. Merging two conditions takes the lower of these."""
-
-    NO = 0
-    SHARED = 1  # A fraction of the row does, as in C4.5.
-    SURROGATE = 2  # It depends on the row's other features, through surrogate splits.
-    YES = 3
-
-
-@dataclass(frozen=True)
-class Condition:
-    """What a branch, or a whole path, requires of one feature. The default condition admits every row.
-
-    A feature that is cut in order must satisfy `low < x <= high`. An unordered category must be among `codes` or, if
-    `negated`, not among them.
-    """
-
-    low: float | None = None  # None means no lower bound. That differs from -inf, which excludes -inf itself.
-    high: float = math.inf
-    codes: frozenset[int] = frozenset()
-    negated: bool = True
-    missing: Missing = Missing.YES
-
-    def __and__(self, other: "Condition") -> "Condition":
-        """Merge two conditions into the one that admits what both admit."""
-        if self.negated:
-            codes = self.codes | other.codes if other.negated else other.codes - self.codes
-        else:
-            codes = self.codes - other.codes if other.negated else self.codes & other.codes
-        lower_bounds = [bound for bound in (self.low, other.low) if bound is not None]
-        return Condition(
-            low=max(lower_bounds, default=None),
-            high=min(self.high, other.high),
-            codes=codes,
-            negated=self.negated and other.negated,
-            missing=min(self.missing, other.missing),
-        )
-
-    def complement(self) -> "Condition":
-        """Return the condition that admits the categories that this one leaves out."""
-        return replace(self, negated=not self.negated)
-
-    def n_admitted(self, column: Column) -> int:
-        return len(column.categories) - len(self.codes) if self.negated else len(self.codes)
-
-    def admitted_codes(self, column: Column) -> Iterable[int]:
-        """Return the codes of the admitted categories, in ascending order."""
-        if not self.negated:
-            return sorted(self.codes)
-        return (code for code in range(len(column.categories)) if code not in self.codes)
-
-    def admits_no_value(self, column: Column) -> bool:
-        if column.kind == "category":
-            return self.n_admitted(column) == 0
-        return self.low is not None and self.low >= self.high
-
-
 @dataclass(frozen=True)
 class Wording:
     """How one export writes numbers, operators and conditions."""
@@ -138,8 +82,13 @@ class Wording:
         """
         if condition.admits_no_value(column):
             return "is missing"
+        others = others or condition.complement()
+        if column.kind == "category" and others.admits_no_value(column):
+            return "is not missing"
+        if phrase := phrase_for(column, condition):
+            return phrase
         if column.kind == "category":
-            return self._membership(column, condition, others or condition.complement())
+            return self._membership(column, condition, others)
         if condition.high < math.inf:
             return f"{self.at_most} {self._threshold(column, condition.high)}"
         if condition.low is None:
@@ -149,6 +98,8 @@ class Wording:
     def sentence(self, name: str, column: Column, condition: Condition) -> str:
         """Write a merged condition in full. It may have two bounds, as in "2 < age <= 5"."""
         text = f"{name} {self.relation(column, condition)}"
+        if isinstance(column, Phrased):  # Its relation has both bounds.
+            return text
         if condition.low is not None and condition.low < condition.high < math.inf:
             return f"{self._threshold(column, condition.low)} < {text}"
         return text
@@ -162,8 +113,6 @@ class Wording:
         """Name the condition's own categories, or the others if that is shorter."""
         n_own = own.n_admitted(column)
         n_others = others.n_admitted(column)
-        if n_others == 0:
-            return "is not missing"
         if n_own == 1:
             return f"= {category_name(column, *own.admitted_codes(column))}"
         if n_others == 1:

@@ -16,6 +16,7 @@ from jitree.export.names import class_labels, column_labels, output_labels
 from jitree.model.digits import with_enough_digits
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
+from jitree.model.phrases import phrased_schema, subject_of
 
 MAX_CLASSES_SHOWN = 12  # A bar, a tooltip or a legend shows at most this many classes.
 
@@ -79,8 +80,9 @@ class Description:
         self.is_weighted = model.notes.weighted
         self.wording = replace(wording, refine_threshold=self._refine_threshold)
 
-        features = model.features.schema.columns
-        names = model.features.names(column_labels(model, feature_names))
+        input_names = column_labels(model, feature_names)
+        features = phrased_schema(model.features, input_names).columns
+        names = list(map(subject_of, features, model.features.names(input_names)))
         self._feature_positions = {feature.name: position for position, feature in enumerate(features)}
         self._branch_writer = BranchWriter(self.tree, features, names, self.wording, show_missing)
 

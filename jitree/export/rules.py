@@ -10,9 +10,10 @@ from jitree._hints import ArrayLike, TableLike
 from jitree.data.column import Column
 from jitree.data.suspicions import check_order
 from jitree.export.branches import Branch, Path
-from jitree.export.conditions import Missing, Wording
+from jitree.export.conditions import Wording
 from jitree.export.describe import Description
 from jitree.export.names import Names
+from jitree.model.conditions import Missing
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.flat_tree import FlatTree
@@ -133,7 +134,7 @@ def export_rules(
 ) -> pd.DataFrame:
     """A table with one rule for each leaf.
 
-    The tests on a leaf's path are merged to one condition for each column.
+    The tests on a leaf's path are merged to one condition for each column, or for each part of a date.
 
     Parameters
     ----------

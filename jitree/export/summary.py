@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jitree.data.overview import type_of
+from jitree.data.schema import Schema
 from jitree.export.colours import class_colour
 from jitree.export.conditions import printable
 from jitree.export.describe import counted
@@ -146,17 +147,23 @@ def _calibration_text(model: FittedModel, classes: list[list[str]]) -> str:
     return words if decision == ARGMAX else f"{words}; classes are weighed by their costs"
 
 
-def _importance_table(model: FittedModel) -> Markup:
-    """List the input columns of the highest impurity importance, with a caution about that measure."""
-    shares = model.importances()
-    names = model.schema.names
+def _leading_shares(title: str, schema: Schema, shares: np.ndarray) -> Markup:
     largest = shares.max() or 1
-    read = np.array(model.schema.read_positions, np.intp)
+    read = np.array(schema.read_positions, np.intp)
     leading = read[np.argsort(-shares[read], kind="stable")[:_MAX_COLUMNS_SHOWN]]
-    rows = [(names[column], f"{shares[column]:.1%}", bar(shares[column] / largest)) for column in leading]
+    rows = [(schema.names[column], f"{shares[column]:.1%}", bar(shares[column] / largest)) for column in leading]
+    return table(rows, [title, "Impurity removed", ""])
+
+
+def _importance_table(model: FittedModel) -> Markup:
+    """List the columns, and any derived features, of the highest impurity importance, with a caution about it."""
+    tables = [_leading_shares("Column", model.schema, model.importances())]
+    if not model.features.only_selects:
+        gains = model.ensemble.gains()
+        tables.append(_leading_shares("Feature", model.features.schema, gains / (gains.sum() or 1.0)))
     alternative = "jitree.shap_values on new rows" if model.is_boosted else "jitree.oob_importance"
     caution = note(f"Impurity flatters columns with many values; {alternative} does not.")
-    return joined([table(rows, ["Column", "Impurity removed", ""]), caution])
+    return joined([*tables, caution])
 
 
 def _readings_table(model: FittedModel) -> Markup:

@@ -18,6 +18,7 @@ _KINDS: dict[int, TestKind] = {
 }
 
 # Inside jitree, a category in any of the next three classes is its code. `Tree.test` puts the user's values in.
+# Likewise `column` is a feature's position, and `feature` is empty, until `Tree.test` fills them in.
 
 
 class Term(NamedTuple):
@@ -28,17 +29,20 @@ class Term(NamedTuple):
     column : int
         The column's position.
     category : object or None
-        If not None, x is 1 for this category and 0 for any other. Otherwise x is the column's value.
+        If not None, x is 1 for this category and 0 for any other. Otherwise x is the feature's value.
     weight : float
         The term's coefficient.
     centre : float
         The mean of x among the node's training rows.
+    feature : str
+        As in `NodeTest`.
     """
 
     column: int
     category: Any
     weight: float
     centre: float
+    feature: str = ""
 
 
 class Surrogate(NamedTuple):
@@ -56,6 +60,8 @@ class Surrogate(NamedTuple):
         The share of the training weight that it sends the same way as the split.
     left, right : tuple
         The categories that go each way; any other is left to the next surrogate. Both are empty for a cut.
+    feature : str
+        As in `NodeTest`.
     """
 
     column: int
@@ -64,6 +70,7 @@ class Surrogate(NamedTuple):
     agreement: float
     left: tuple[Any, ...]
     right: tuple[Any, ...]
+    feature: str = ""
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,10 @@ class NodeTest:
         shared among them all.
     missing_seen : bool
         Whether any training row came here with the value missing.
+    feature : str
+        What is tested, by the name that ``columns_["features"]`` lists. It is the column's name, or else names a part
+        of a date, such as "opened (time of day)". `threshold` and `categories` are of this feature: a time of day
+        counts whole minutes, a season is 100 * month + day, and a weekday is its English name.
     """
 
     kind: TestKind
@@ -103,6 +114,7 @@ class NodeTest:
     surrogates: tuple[Surrogate, ...]
     missing_branch: int | None
     missing_seen: bool
+    feature: str = ""
 
 
 def _read_terms(body: list[float]) -> tuple[Term, ...]:

@@ -23,9 +23,10 @@ class Tree:
     Attributes
     ----------
     feature : ndarray of shape (node_count,)
-        The column that each node tests (an oblique test's leading one); -2 at a leaf.
+        The column that each node tests (an oblique test's leading one); -2 at a leaf. A node may test a part of a
+        date, such as its time of day, and ``test(node).feature`` then says which.
     threshold : ndarray of shape (node_count,)
-        ``x <= threshold`` goes left; NaN for a test on categories, -2 at a leaf.
+        ``x <= threshold`` goes left, where x is that column or part; NaN for a test on categories, -2 at a leaf.
     node_count : int
         The number of nodes, leaves included.
     n_leaves : int
@@ -203,7 +204,7 @@ def public_tree(flat: FlatTree, features: FeatureMap) -> Tree:
 
 
 def _in_users_terms(test: NodeTest, features: FeatureMap) -> NodeTest:
-    """Replace a test's category codes with the user's values, and its features with their columns."""
+    """Replace a test's category codes with the user's values, and its features with their columns and names."""
     schema = features.schema
 
     def column_of(feature: int) -> int:
@@ -214,16 +215,17 @@ def _in_users_terms(test: NodeTest, features: FeatureMap) -> NodeTest:
 
     def decode_term(term: Term) -> Term:
         category = None if term.category is None else schema.columns[term.column].categories[term.category]
-        return term._replace(column=column_of(term.column), category=category)
+        return term._replace(column=column_of(term.column), category=category, feature=schema.names[term.column])
 
     def decode_surrogate(surrogate: Surrogate) -> Surrogate:
         column = surrogate.column
         left, right = decode(column, surrogate.left), decode(column, surrogate.right)
-        return surrogate._replace(column=column_of(column), left=left, right=right)
+        return surrogate._replace(column=column_of(column), left=left, right=right, feature=schema.names[column])
 
     return replace(
         test,
         column=column_of(test.column),
+        feature=schema.names[test.column],
         categories=decode(test.column, test.categories),
         terms=tuple(map(decode_term, test.terms)),
         surrogates=tuple(map(decode_surrogate, test.surrogates)),

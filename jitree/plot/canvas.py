@@ -10,6 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from jitree.data.column import NANOSECONDS, Column
 from jitree.export.conditions import printable, readable
 from jitree.export.markup import wrapped
+from jitree.model.phrases import Phrased
 
 _WIDTH = 6.8  # A figure's default size, in inches.
 _HEIGHT = 4.2
@@ -53,7 +54,7 @@ def safe_label(label: object, ems: float = 22, max_lines: int = 2) -> str:
 
 def value_text(column: Column, value: float) -> str:
     """Write an encoded value as the user knows it. A number is rounded for reading."""
-    if column.kind == "number" and not np.isnan(value):
+    if column.kind == "number" and not isinstance(column, Phrased) and not np.isnan(value):
         return readable(value)
     return column.format(value)
 
@@ -68,6 +69,8 @@ def axis_values(column: Column, values: np.ndarray, unit: float) -> np.ndarray:
 
     Matplotlib overflows near the limits of float64, so numbers are divided by `unit`, which is their `decimal_unit`.
     """
+    if isinstance(column, Phrased):
+        return column.places(values)
     if column.kind not in ("datetime", "duration"):
         return values / unit
     seconds = values / NANOSECONDS + column.origin
@@ -80,13 +83,16 @@ def axis_values(column: Column, values: np.ndarray, unit: float) -> np.ndarray:
 
 
 def label_axis(axis: Any, column: Column, name: str, unit: float) -> None:
-    """Label an axis on which a column's `axis_values` are drawn, and format its ticks if they are dates."""
+    """Label an axis on which a column's `axis_values` are drawn, and format its ticks if they are of dates."""
     label = with_unit(safe_label(name, ems=32), unit)
     if column.kind == "duration":
         label += " (days)"
     axis.set_label_text(label)
     if column.kind == "datetime":
         _format_dates(axis)
+    elif isinstance(column, Phrased) and not column.is_coded:
+        ticks = column.ticks(*axis.get_view_interval())
+        axis.set_ticks([place for place, _ in ticks], [text for _, text in ticks])
 
 
 def _format_dates(axis: Any) -> None:

@@ -15,14 +15,16 @@ from jitree.explain.dependence import (
     Dependence,
     answers_on_grid,
     chart_sample,
+    choices_to_vary,
     dependence_for_chart,
     grid_of,
-    positions_to_vary,
 )
+from jitree.explain.feature_views import ready_to_vary
 from jitree.export.colours import LINE, series_colours
 from jitree.export.names import output_labels
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.forgetting import with_columns_of
+from jitree.model.phrases import Phrased
 from jitree.model.units import decimal_unit
 from jitree.plot.canvas import (
     MAP_HEIGHT,
@@ -48,7 +50,7 @@ def _label_cells(axis: Any, column: Column, name: str, grid: np.ndarray) -> None
     n_ticks = len(grid) if column.is_coded else _HEAT_MAP_TICKS
     cells = np.unique(np.linspace(0, len(grid) - 1, n_ticks).round().astype(int))
     labels = [safe_label(value_text(column, value), ems=10, max_lines=1) for value in grid[cells].tolist()]
-    is_vertical = axis.axis_name == "x" and column.kind != "number"
+    is_vertical = axis.axis_name == "x" and (column.kind != "number" or isinstance(column, Phrased))
     axis.set_ticks(cells, labels, rotation=90 if is_vertical else 0)
     axis.set_label_text(safe_label(name, ems=26))
 
@@ -82,7 +84,7 @@ def _draw_mean_dots(
     ax: Axes | None, effect: Dependence, colours: dict[int, str], name: str, mean_label: str
 ) -> tuple[Axes, list[Line2D]]:
     """Draw a row for each category, with a dot for each answer in `colours`. Return the axes and the legend's keys."""
-    column, grid, means = effect
+    column, grid, means, _ = effect
     ax = axes_with_rows(ax, [safe_label(column.format(code)) for code in grid], has_legend=len(colours) > 1)
     handles = []
     for answer, colour in colours.items():
@@ -100,7 +102,7 @@ def _draw_mean_curves(
 
     Return the axes and the legend's keys: the curves, and then one of any dotted levels.
     """
-    column, grid, means = effect
+    column, grid, means, _ = effect
     ax = given_or_new_axes(ax)
     is_known = ~np.isnan(grid)
     places = _numeric_places(effect)
@@ -111,6 +113,7 @@ def _draw_mean_curves(
         missing_levels += [ax.axhline(mean, color=colour, linestyle=":") for mean in means[~is_known, answer]]
     label_axis(ax.xaxis, column, name, decimal_unit(grid))
     ax.set_ylabel(safe_label(mean_label))
+    ax.set_title(safe_label(effect.caveat, ems=40), fontsize="medium")
     return ax, curves + missing_levels[-1:]
 
 
@@ -174,7 +177,7 @@ def partial_dependence(
     X : DataFrame, array or sparse matrix
         The mean is over up to 500 of its rows.
     column : name or position, or a list of two
-        The column to vary. Two are drawn as a map.
+        The column or feature to vary, as in `jitree.partial_dependence`. Two are drawn as a map.
     target : label, optional
         One class or output; by default the second of two classes, or up to six of many.
     individual : bool, default=False
@@ -196,8 +199,8 @@ def partial_dependence(
     'outlook'
     """
     fitted_model = with_columns_of(fitted(model, "partial_dependence"), X)
-    positions = positions_to_vary(fitted_model, column)
-    inputs = fitted_model.encode_inputs(X)
+    choices = choices_to_vary(fitted_model, column)
+    fitted_model, inputs, positions = ready_to_vary(fitted_model, fitted_model.encode_inputs(X), choices)
     answer = None if target is None else answer_index(fitted_model, target)
     if len(positions) == 1:
         return with_fallback_fonts(_draw_one_column(fitted_model, inputs, positions[0], answer, individual, ax))

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
 from jitree.explain.answers import answer_index, answer_title, predict_answers
+from jitree.explain.feature_views import By, by_feature, goes_by_feature, seen_by
 from jitree.explain.out_of_bag import oob_importance
 from jitree.explain.shapley import shap_of_inputs
 from jitree.export.colours import LINE, class_colour
@@ -22,15 +23,21 @@ from jitree.plot.canvas import axes_with_rows, safe_label, value_text
 from jitree.plot.fonts import with_fallback_fonts
 
 
-def _importances_to_draw(model: Estimator | pd.DataFrame, X: Any, y: Any, metric: Any) -> tuple[pd.DataFrame, str]:
+def _importances_to_draw(
+    model: Estimator | pd.DataFrame, X: Any, y: Any, metric: Any, by: By
+) -> tuple[pd.DataFrame, str]:
     """Return a table of each input's "mean" importance, perhaps with its "std", and the label of the axis."""
     if isinstance(model, pd.DataFrame):
+        if goes_by_feature(by):
+            raise ValueError("A table is drawn as it is. Pass by='feature' to the function that made it.")
         return model, "Rise in out-of-bag error when shuffled"
     if X is None:
         fitted_model = fitted(model, "importance")
+        if goes_by_feature(by):
+            fitted_model = by_feature(fitted_model)
         table = pd.DataFrame({"mean": fitted_model.importances()}, fitted_model.schema.names)
         return table, "Share of the decrease in impurity"
-    table = oob_importance(model, X, y, metric=metric)
+    table = oob_importance(model, X, y, metric=metric, by=by)
     forest = fitted(model, "importance")
     title = metric_for(metric, forest.classifies, forest.target.n_outputs).title
     return table, f"Rise in out-of-bag {title} when shuffled"
@@ -43,6 +50,7 @@ def importance(
     *,
     metric: MetricName | None = None,
     top: int | None = 20,
+    by: By = "column",
     ax: Axes | None = None,
 ) -> Axes:
     """The most important columns, as bars.
@@ -60,6 +68,8 @@ def importance(
         As in `jitree.oob_importance`, given X and y.
     top : int or None, default=20
         How many columns to draw; None draws all.
+    by : {"column", "feature"}, default="column"
+        "feature" shows each feature that ``columns_`` lists, such as a date's time of day, in place of each column.
     ax : matplotlib Axes, optional
         Where to draw; by default, on a new figure.
 
@@ -79,7 +89,7 @@ def importance(
     check_count("top", top, 1)
     if (X is None) != (y is None):
         raise ValueError("importance needs both X and y, or neither.")
-    table, axis_label = _importances_to_draw(model, X, y, metric)
+    table, axis_label = _importances_to_draw(model, X, y, metric, by)
     table = table.sort_values("mean", ascending=False, kind="stable").iloc[:top]
     ax = axes_with_rows(ax, [safe_label(name) for name in table.index])
     ax.barh(range(len(table)), table["mean"], xerr=table.get("std"), color=class_colour(0), ecolor=LINE)
@@ -154,7 +164,13 @@ def _draw_waterfall(ax: Axes, base_value: float, steps: list[float]) -> None:
 
 
 def explanation(
-    model: Estimator, row: TableLike, *, target: Hashable = None, top: int | None = 10, ax: Axes | None = None
+    model: Estimator,
+    row: TableLike,
+    *,
+    target: Hashable = None,
+    top: int | None = 10,
+    by: By = "column",
+    ax: Axes | None = None,
 ) -> Axes:
     """How each column's Shapley value moves one row's answer away from the average.
 
@@ -171,6 +187,8 @@ def explanation(
         a pair, (output, class).
     top : int or None, default=10
         Columns beyond this many share one bar.
+    by : {"column", "feature"}, default="column"
+        "feature" shows each feature that ``columns_`` lists, such as a date's time of day, in place of each column.
     ax : matplotlib Axes, optional
         Where to draw; by default, on a new figure.
 
@@ -189,7 +207,7 @@ def explanation(
     """
     fitted_model = with_columns_of(fitted(model, "explanation"), row)
     check_count("top", top, 1)
-    inputs = encode_one(fitted_model, row, "explanation")
+    fitted_model, inputs = seen_by(by, fitted_model, encode_one(fitted_model, row, "explanation"))
     shap_values, base_value, title = _explain_row(fitted_model, inputs, target)
     labels, steps = _waterfall_steps(fitted_model, inputs, shap_values, top)
     ax = axes_with_rows(ax, labels)

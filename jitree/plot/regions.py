@@ -13,7 +13,8 @@ from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
 from jitree.data.column import Column
 from jitree.explain.answers import answers_along
-from jitree.explain.inputs import commonest_codes, position_of, sample_rows
+from jitree.explain.feature_views import choice_of, choice_of_feature, ready_to_vary
+from jitree.explain.inputs import commonest_codes, sample_rows
 from jitree.export.colours import class_colour
 from jitree.export.markup import text_width
 from jitree.export.names import class_labels, output_labels
@@ -42,9 +43,12 @@ class _Axis(NamedTuple):
     unit: float = 1.0  # Numbers are drawn divided by this.
 
 
-def _positions_to_draw(model: FittedModel, columns: Iterable[Hashable] | None) -> list[int]:
-    """Return the positions of the two inputs that the user gave, or else of the two most important."""
-    if columns is None:
+def _choices_to_draw(model: FittedModel, columns: Iterable[Hashable] | None) -> list[int]:
+    """Return the two columns or features that the user gave, or else the two most important, for `ready_to_vary`."""
+    if columns is None and not model.features.only_selects:
+        leading = np.argsort(-model.ensemble.gains(), kind="stable")[:2]
+        positions = [choice_of_feature(model, feature) for feature in sorted(leading.tolist())]
+    elif columns is None:
         inputs = model.schema.columns
         is_ignored = [column.kind == "ignored" for column in inputs]
         is_unread = [not column.is_read for column in inputs]
@@ -52,7 +56,7 @@ def _positions_to_draw(model: FittedModel, columns: Iterable[Hashable] | None) -
     elif isinstance(columns, str):
         positions = []  # One name is refused below, and is not read as a list of letters.
     else:
-        positions = [position_of(model, column) for column in columns]
+        positions = [choice_of(model, column) for column in columns]
     if len(positions) != 2 or positions[0] == positions[1]:
         raise ValueError(f"decision_regions needs two different columns; got {columns or model.schema.names!r}.")
     return positions
@@ -204,7 +208,7 @@ def decision_regions(
     y : array-like, optional
         Colours the rows.
     columns : two names or positions, optional
-        By default the two most important.
+        Columns or features, as in `jitree.partial_dependence`. By default the two most important features.
     resolution : int, default=250
         The number of cells along a numeric axis.
     ax : matplotlib Axes, optional
@@ -227,10 +231,11 @@ def decision_regions(
     check_count("resolution", resolution, 2, optional=False)
     if fitted_model.target.n_outputs > 1:
         raise ValueError("decision_regions draws one output; this model has several.")
-    x_position, y_position = _positions_to_draw(fitted_model, columns)
+    choices = _choices_to_draw(fitted_model, columns)
     fitted_model = with_columns_of(fitted_model, X)
     inputs, encoded_y = (fitted_model.encode_inputs(X), None) if y is None else fitted_model.encode_labelled(X, y)[:2]
     rows, sampled = sample_rows(inputs, _MOST_POINTS)
+    fitted_model, rows, (x_position, y_position) = ready_to_vary(fitted_model, rows, choices)
     unit = decimal_unit(fitted_model.typical_values)
     targets = None if encoded_y is None else encoded_y[sampled, 0] / unit
     x_axis = _lay_out_axis(fitted_model, rows, x_position, resolution)

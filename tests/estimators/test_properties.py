@@ -111,7 +111,7 @@ def branch(test, row):
     x = row[test.column]
     if test.kind == "oblique":
         x = 0.0
-        for column, category, weight, centre in (term for term in test.terms if not math.isnan(row[term.column])):
+        for column, category, weight, centre, _ in (term for term in test.terms if not math.isnan(row[term.column])):
             x += weight * ((row[column] if category is None else row[column] == category) - centre)
     if not math.isnan(x):
         return {"subset": x not in test.categories, "multiway": x}.get(test.kind, x > test.threshold)

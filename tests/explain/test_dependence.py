@@ -16,7 +16,7 @@ COLUMN_NAMES = {
 
 
 @pytest.mark.parametrize("kind", COLUMN_NAMES)
-@pytest.mark.parametrize("columns", ["when", ["select"], ["it's", "size"], ("flag", "count")], ids=str)
+@pytest.mark.parametrize("columns", ["size", ["select"], ["it's", "size"], ("flag", "count")], ids=str)
 def test_it_is_the_mean_answer_with_the_columns_set(kind, columns):
     model, X = fitted(kind), awkward(12)[0].set_axis(list("abcdefghijkl"))
     table = jitree.partial_dependence(model, X, columns, n_points=4)

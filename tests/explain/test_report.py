@@ -20,7 +20,8 @@ def words(page):
 def test_a_classifiers_quality_is_out_of_bag(tmp_path):
     X, y, _ = samples.messy()
     X = X.assign(noise=np.random.default_rng(0).random(len(X)))
-    forest = jitree.RandomForestClassifier(40, oob_score=True, random_state=0).fit(X, y)
+    forest = jitree.RandomForestClassifier(40, oob_score=True, column_types={"joined": "instant"}, random_state=0)
+    forest.fit(X, y)
     page = jitree.report(forest, X, y, tmp_path / "report.html")
     (a, b), (c, d) = metrics.confusion_matrix(y, forest.classes_[forest.oob_decision_function_.argmax(axis=1)])
     assert f"{forest.oob_score_:.1%} accuracy" in words(page)

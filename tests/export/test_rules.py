@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import jitree
 from tests.support import samples
@@ -24,6 +25,13 @@ def holds(condition, X):
     return x.notna() & (x.isin(value.strip("{}").split(", ")) == (relation in ("=", "in")))
 
 
+def fitted_on_instants(kind):
+    """test_phrases.py reads the conditions on a date's parts."""
+    X, label, amount = samples.messy()
+    model = clone(samples.fitted(kind)).set_params(column_types={"joined": "instant"})
+    return model.fit(X, amount if kind == "regression" else label)
+
+
 def rows_of(rule, X):
     return np.logical_and.reduce([holds(condition, X) for condition in rule.split(" and ")])
 
@@ -31,7 +39,7 @@ def rows_of(rule, X):
 @pytest.mark.parametrize("kind", ["cart", "one_vs_rest", "regression"])
 @pytest.mark.parametrize(("seed", "show_missing"), [(0, None), (1, True)])
 def test_each_rule_selects_exactly_its_leafs_rows(kind, seed, show_missing):
-    model = samples.fitted(kind)
+    model = fitted_on_instants(kind)
     X = samples.messy(seed=seed)[0]
     rules = jitree.export_rules(model, show_missing=show_missing)
     ends = model.apply(X)
@@ -45,7 +53,7 @@ def test_each_rule_selects_exactly_its_leafs_rows(kind, seed, show_missing):
 
 @pytest.mark.parametrize("kind", ["id3", "c45", "surrogate"])
 def test_complete_rows_follow_the_rules_of_other_kinds(kind):
-    model = samples.fitted(kind)
+    model = fitted_on_instants(kind)
     X = samples.messy()[0].dropna()
     ends = model.apply(X)
     assert jitree.export_rules(model).conditions.str.contains("or missing, (?:in part|by surrogates)").any()

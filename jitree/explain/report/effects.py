@@ -1,4 +1,4 @@
-"""The report's section on the strongest effects: partial dependence charts of the inputs that clearly matter."""
+"""The report's section on the strongest effects: partial dependence charts of the features that clearly matter."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from jitree._progress import in_slices
 from jitree.explain.answers import answer_names, answer_title, answers_to_draw
 from jitree.explain.dependence import Dependence, dependence_for_chart
+from jitree.explain.feature_views import choice_of_feature, ready_to_vary
 from jitree.explain.inputs import column_values
 from jitree.explain.report.importance import Importances
 from jitree.explain.report.layout import DASHED, MOST_CURVES, chart_grid, dashed_key
@@ -15,9 +16,10 @@ from jitree.export.colours import series_colours
 from jitree.export.markup import Markup
 from jitree.export.summary import figure, legend_entry, legend_of, note, section
 from jitree.model.fitted import FittedModel
+from jitree.model.phrases import Phrased
 from jitree.model.units import exact_unit
 
-_MOST_CANDIDATES = 12  # The partial dependence is computed for this many inputs,
+_MOST_CANDIDATES = 12  # The partial dependence is computed for this many features,
 _MOST_CHARTS = 6  # and drawn for this many of those.
 
 # An importance is clear if it is above both this many of its standard errors, and this share of the top importance.
@@ -26,7 +28,7 @@ _CLEAR_SHARE_OF_TOP = 0.01
 
 
 def _clearly_important(importances: Importances) -> list[int]:
-    """Return the positions of the inputs whose importance is clear, with the most important first."""
+    """Return the positions of the features whose importance is clear, with the most important first."""
     means = importances.means
     is_clear = means > np.maximum(
         _CLEAR_STANDARD_ERRORS * importances.standard_errors, _CLEAR_SHARE_OF_TOP * means.max()
@@ -53,31 +55,33 @@ def _effect_size(effect: Dependence, values: np.ndarray, unit: float) -> float:
 
 
 def _strongest_effects(model: FittedModel, inputs: Any, importances: Importances) -> dict[int, Dependence]:
-    """Return the partial dependence on some clearly important inputs, by position, with the largest effect first."""
+    """Return the partial dependence on some clearly important features, by position, with the largest effect first."""
     candidates = _clearly_important(importances)[:_MOST_CANDIDATES]
     unit = exact_unit(model.typical_values)
     effects = {}
     sizes = {}
     for step in in_slices(len(candidates), 1, "effects", "column", model.verbose):
         position = candidates[step.start]
-        effects[position] = dependence_for_chart(model, inputs, position)
-        sizes[position] = _effect_size(effects[position], column_values(inputs, position), unit)
+        view, table, (varied,) = ready_to_vary(model, inputs, [choice_of_feature(model, position)])
+        effects[position] = dependence_for_chart(view, table, varied)
+        sizes[position] = _effect_size(effects[position], column_values(table, varied), unit)
     largest_first = sorted(candidates, key=lambda position: -sizes[position])
     return {position: effects[position] for position in largest_first[:_MOST_CHARTS]}
 
 
 def _chart(effect: Dependence, answers: list[int], scale: Scale) -> Markup:
     """Draw dots for categories or a lone value. Otherwise draw curves, with a dashed level for a missing value."""
-    column, grid, means = effect
+    column, grid, means, _ = effect
     is_known = ~np.isnan(grid)
     if column.is_coded or is_known.sum() < 2:
-        has_order = column.kind != "category"
+        has_order = column.kind != "category" or isinstance(column, Phrased)
         order = np.arange(len(grid)) if has_order else np.argsort(-means[:, answers[0]], kind="stable")
         return dot_chart([column.format(value) for value in grid[order]], means[order], answers, scale)
-    x_scale = column_scale(column, grid[is_known])
+    places = column.places(grid[is_known]) if isinstance(column, Phrased) else grid[is_known]
+    x_scale = column_scale(column, places)
     chart = Chart(x_scale, scale)
     for answer, colour in series_colours(answers).items():
-        chart.line(grid[is_known], means[is_known, answer], colour)
+        chart.line(places, means[is_known, answer], colour)
         for mean in means[~is_known, answer]:
             chart.line([x_scale.low, x_scale.high], [mean, mean], colour, dash=DASHED)
     return chart.draw()
@@ -96,7 +100,10 @@ def _legend(model: FittedModel, answers: list[int], class_names: Any) -> list[Ma
 def effects_section(
     model: FittedModel, inputs: Any, importances: Importances, positive_class: int | None, class_names: Any
 ) -> Markup:
-    """Draw the strongest effects on one scale. `positive_class` is the class to draw if there are two, or else None."""
+    """Draw the strongest effects on one scale, given the features' importances.
+
+    `positive_class` is the class to draw if there are two, or else None.
+    """
     effects = _strongest_effects(model, inputs, importances)
     if not effects:
         return section("Strongest effects", note("No column has a clear effect."))
@@ -111,7 +118,7 @@ def effects_section(
         has_missing_line = np.isnan(effect.grid[-1]) and len(effect.grid) > 2 and not effect.column.is_coded
         entries = [*legend, dashed_key("when missing")] if has_missing_line else legend
         chart = _chart(effect, answers, scale)
-        figures.append(figure(model.schema.names[position], note(effect.caveat), chart, legend_of(entries)))
+        figures.append(figure(model.features.schema.names[position], note(effect.caveat), chart, legend_of(entries)))
     quantity = "probability" if model.classifies else "prediction"
     caption = (
         f"Partial dependence: the mean {quantity} when one column is set to each value, and the rest are kept. The "

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jitree._progress import in_slices
+from jitree.explain.feature_views import by_feature
 from jitree.explain.inputs import sample_rows
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.permutation_importance import importance_table
 from jitree.explain.report.layout import omitted_columns_note
 from jitree.explain.report.rows import PredictedRows
 from jitree.export.markup import Markup
-from jitree.export.summary import bar, note, section, table
+from jitree.export.summary import bar, figure, note, section, table
 from jitree.metrics import Metric, warn_if_error_rate_is_stuck
 from jitree.model.fitted import FittedModel
 
@@ -24,7 +25,7 @@ _MOST_REPEATS = 5
 
 
 class Importances(NamedTuple):
-    """Each array has an entry for each input."""
+    """Each array has an entry for each input or, from `measure_by_feature`, for each feature."""
 
     means: np.ndarray
     spreads: np.ndarray  # What the report prints after "±".
@@ -101,26 +102,49 @@ def measure_importances(predicted: PredictedRows, metric: Metric) -> Importances
     return _importances_out_of_bag(predicted.out_of_bag, metric)
 
 
-def importance_section(predicted: PredictedRows, importances: Importances) -> Markup:
-    """List the most important inputs, with a bar for each. Those with an importance of exactly zero are left out."""
-    names = predicted.model.schema.names
+def measure_by_feature(predicted: PredictedRows, metric: Metric, of_inputs: Importances) -> Importances:
+    """Return each feature's importance. Features that are all inputs as they are need no measuring again."""
+    features = predicted.model.features
+    if features.only_selects:
+        own = features.first_sources
+        means, spreads, standard_errors, caption = of_inputs
+        return Importances(means[own], spreads[own], standard_errors[own], caption)
+    view = predicted._replace(
+        model=by_feature(predicted.model),
+        inputs=features.apply(predicted.inputs),
+        out_of_bag=predicted.out_of_bag and predicted.out_of_bag.by_feature(),
+    )
+    return measure_importances(view, metric)
+
+
+def importance_section(predicted: PredictedRows, of_inputs: Importances, of_features: Importances) -> Markup:
+    """List the most important inputs, and also features if some of those are derived."""
+    features = predicted.model.features
+    parts = [note(f"{of_inputs.caption}{predicted.unit_suffix}."), *_listing(features.inputs.names, of_inputs)]
+    if not features.only_selects:
+        caption = note("The same, when each feature is shuffled alone. A date's bare name is its instant.")
+        parts.append(figure("By feature", caption, *_listing(features.schema.names, of_features)))
+    return section("Importance", *parts)
+
+
+def _listing(names: list[str], importances: Importances) -> list[Markup]:
+    """List the highest importances, with a bar for each. Those of exactly zero are left out."""
     means = importances.means
     spreads = importances.spreads
     ranked = importances.ranked
     listed = ranked[means[ranked] != 0][:_MOST_LISTED]
 
-    # Unless the figures are extreme, all have as many decimals as give the largest three significant digits.
+    # Unless the figures are extreme, all have as many decimals as give the largest three significant digits, or none.
     largest = np.abs(means).max() or 1.0
-    decimals = 2 - int(np.floor(np.log10(largest)))
+    decimals = max(2 - int(np.floor(np.log10(largest))), 0)
     number_format = "z.3g"
     if 1e-9 < largest < 1e15:
         means = means.round(decimals)
         spreads = spreads.round(decimals)
-        number_format = f"z,.{max(decimals, 0)}f"
+        number_format = f"z,.{decimals}f"
 
     rows = []
     for position in listed:
         figures = f"{means[position]:{number_format}} ± {spreads[position]:{number_format}}"
         rows.append([names[position], figures, bar(means[position] / largest)])
-    caption = note(f"{importances.caption}{predicted.unit_suffix}.")
-    return section("Importance", caption, table(rows), *omitted_columns_note(len(names), len(rows)))
+    return [table(rows), *omitted_columns_note(len(names), len(rows))]

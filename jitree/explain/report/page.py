@@ -11,7 +11,7 @@ from jitree._progress import notices
 from jitree.data.suspicions import check_order
 from jitree.explain.report.columns import columns_section
 from jitree.explain.report.effects import effects_section
-from jitree.explain.report.importance import importance_section, measure_importances
+from jitree.explain.report.importance import importance_section, measure_by_feature, measure_importances
 from jitree.explain.report.quality import quality_section
 from jitree.explain.report.rows import predict_rows
 from jitree.export.files import check_ending
@@ -65,13 +65,14 @@ def _sections(
     yield quality_section(predicted, metric, class_names)
 
     importances = measure_importances(predicted, metric)
-    yield importance_section(predicted, importances)
+    feature_importances = measure_by_feature(predicted, metric, importances)
+    yield importance_section(predicted, importances, feature_importances)
 
     is_binary = model.target.n_classes.tolist() == [2]
     positive_class = model.target.positive_class(targets) if is_binary else None
     if sparse.issparse(inputs):
         inputs = inputs.tocsc()  # The last two sections read whole columns.
-    yield effects_section(model, inputs, importances, positive_class, class_names)
+    yield effects_section(model, inputs, feature_importances, positive_class, class_names)
     yield columns_section(model, inputs, importances.ranked)
 
 

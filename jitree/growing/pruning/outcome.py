@@ -8,9 +8,11 @@ import pandas as pd
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.kernels.tree import nodes
+from jitree.model.conditions import Condition
 from jitree.model.digits import with_enough_digits
 from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import Notes
+from jitree.model.phrases import Phrased, phrase_for, subject_of
 
 _THRESHOLD_DIGITS = 15  # the significant digits with which a numeric column formats a threshold
 _MAX_LISTED = 8  # the most categories or columns that the log lists for one test
@@ -46,14 +48,18 @@ def _describe_test(tree: FlatTree, node: int, schema: Schema, notes: Notes) -> s
     column = schema.columns[feature]
     if kind == nodes.CUT:
         threshold = float(tree.threshold[node])
+        if isinstance(column, Phrased):
+            return f"{column.subject} {phrase_for(column, Condition(high=threshold)) or 'is not missing'}"
         text = column.format(threshold)
         if column.kind == "number" and feature in notes.neighbours:
             # The printed number must not round past a training value that is next to the threshold.
             text = with_enough_digits(text, threshold, notes.gap(feature, threshold), _THRESHOLD_DIGITS)
         return f"{name} <= {text}"
     if kind == nodes.SUBSET:
-        categories = map(column.format, tree.splits.test(node).categories)
-        return f"{name} in {{{examples(categories, _MAX_LISTED)}}}"
+        codes = tree.splits.test(node).categories
+        if phrase := phrase_for(column, Condition(codes=frozenset(codes), negated=False)):
+            return f"{subject_of(column, name)} {phrase}"
+        return f"{name} in {{{examples(map(column.format, codes), _MAX_LISTED)}}}"
     if kind == nodes.OBLIQUE:
         distinct_names = dict.fromkeys(schema.names[term.column] for term in tree.splits.test(node).terms)
         return f"linear in {examples(distinct_names, _MAX_LISTED)}"
@@ -113,7 +119,7 @@ class Pruned(NamedTuple):
         return self.log.grown if self.log else self.tree
 
     def attributes(self, schema: Schema, notes: Notes) -> dict[str, Any]:
-        """Return the estimator's fitted attributes that describe the pruning, by name."""
+        """Return the estimator's fitted attributes that describe the pruning, given the `phrased_schema`."""
         attributes: dict[str, Any] = {}
         if self.log:
             attributes["pruning_log_"] = _described_log(self.log, schema, notes)
