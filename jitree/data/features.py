@@ -5,7 +5,8 @@ scorers and kernels see only features. All that a user gives or reads by column 
 
 - A feature's importance or SHAP value is credited to its sources, in equal parts. An input's SHAP value is then a sum
   of its features'. These still add up to the prediction, but are not in general the input's own Shapley value.
-- To shuffle an input, or set it to a value, changes every feature that has it as a source.
+- To shuffle an input, or set it to a value, changes every feature that has it as a source. Partial dependence on a
+  date is the exception: see explain/feature_views.py.
 """
 
 from collections.abc import Iterator, Sequence

@@ -32,6 +32,7 @@ from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.forgetting import without_unused_values
 from jitree.model.notes import take_notes
+from jitree.model.phrases import phrased_schema
 from jitree.model.tree import Tree
 
 VALIDATING = ("pre", "reduced_error", "cost_complexity")  # the pruning methods that judge a tree on validation rows
@@ -179,7 +180,8 @@ class SingleTree(Predictor, PruningOptions):
         schema = training.features.schema
         notes = take_notes([pruned.grown], schema, training.X, training.y, training.weights, None, self._n_threads)
         model = FittedModel.averaging(training.features, training.target, Ensemble([pruned.tree]), notes=notes)
-        self._adopt(without_unused_values(model, training.X), **pruned.attributes(schema, notes))
+        attributes = pruned.attributes(phrased_schema(training.features), notes)
+        self._adopt(without_unused_values(model, training.X), **attributes)
         return self
 
     def cost_complexity_pruning_path(

@@ -166,3 +166,13 @@ def test_a_nodes_test_names_its_feature():
     by_name = {test.feature: test for test in reversed(tests)}
     assert abs(by_name[PARTS[0]].threshold - 17 * 60) < 20
     assert set(by_name[PARTS[1]].categories) in ({*DAYS[:5]}, {*DAYS[5:]})
+
+
+def test_a_pruning_log_is_in_words():
+    X, y = tickets(gaps=0.05)
+    tree = jitree.DecisionTreeRegressor(max_depth=6, ccp_alpha=100).fit(X, y)
+    tests = tree.pruning_log_.set_index("node")["test"]
+    grown = jitree.DecisionTreeRegressor(max_depth=6).fit(X, y)
+    assert jitree.export_text(grown, show_missing=False).startswith(f"|--- {tests[0]}\n")
+    assert tests.str.contains("of any year").any() and tests.str.contains("Saturday|Friday").any()
+    assert not tests.str.contains("(", regex=False).any()
