@@ -8,6 +8,7 @@ from sklearn import ensemble, tree
 from sklearn.base import clone
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
+from jitree.data.transforms import Identity
 from jitree.kernels.tree import nodes
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 from jitree.model.flat_tree import FlatTree
@@ -26,7 +27,6 @@ def _check_convertible(model: FittedModel) -> None:
     rules = np.concatenate([flat.splits.rule for flat in model.trees])
     obstacles = {
         "boosted trees": model.is_boosted,
-        "features that are not the columns of X": not model.features.only_selects,
         "a calibration": model.calibration and model.classifies,
         "oblique tests": (rules & nodes.KIND == nodes.OBLIQUE).any(),
         "multiway tests": (rules & nodes.KIND == nodes.MULTIWAY).any(),
@@ -37,12 +37,27 @@ def _check_convertible(model: FittedModel) -> None:
         if is_present:
             _refuse(model, cause)
     tested = set(np.unique(np.concatenate([flat.feature for flat in model.trees])).tolist())
+    _check_features(model, sorted(feature for feature in tested if feature >= 0))
     for position, column in model.features.schema.described.items():
         name = model.features.schema.names[position]
         if position in tested and column.is_text:
             _refuse(model, f"tests on the text of {name!r}; fit on numbers")
         if position in tested and column.kind != "number" and not _is_boolean(column.categories):
             _refuse(model, f"tests on the {_PLURALS[column.kind]} of {name!r}; fit on numbers")
+
+
+def _check_features(model: FittedModel, tested: list[int]) -> None:
+    """Refuse a tested feature that is worked out from the columns, such as a date's weekday."""
+    features = model.features
+    for position in tested:
+        sources, transform = features[position]
+        if not isinstance(transform, Identity):
+            name = features.inputs.names[sources[0]]
+            _refuse(
+                model,
+                f"tests on {features.schema.names[position]!r}, which jitree works out from the column {name!r}; "
+                f"fit on columns of numbers in its place, or leave it out with column_types={{{name!r}: 'ignore'}}",
+            )
 
 
 def _is_boolean(categories: tuple[Any, ...]) -> bool:

@@ -1,8 +1,13 @@
-"""Finds the exact date or duration at which a split cuts, which the SQL and ONNX exports both need."""
+"""What the SQL and ONNX exports both need of times: the exact instant at which a split cuts, and a zone's offsets."""
 
 import math
 from bisect import bisect_right
+from functools import lru_cache
 
+import numpy as np
+import pandas as pd
+
+from jitree.data.calendar import _ZONED_SECONDS, SECONDS_IN_DAY
 from jitree.data.column import NANOSECONDS, Column
 
 
@@ -23,3 +28,28 @@ def _encoded(nanoseconds_after_origin: int) -> float:
     """Round a time exactly as `Column.encode` does."""
     seconds, extra_nanoseconds = divmod(nanoseconds_after_origin, NANOSECONDS)
     return float(seconds) * NANOSECONDS + extra_nanoseconds
+
+
+@lru_cache(maxsize=16)
+def zone_offsets(zone: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the seconds since 1970 at which a zone's offset from UTC changes, and the offsets before and after them.
+
+    They cover the years in which `predict` follows the zone's rules, 1684 to 2255. Python has no list of the changes,
+    so each day is looked at, and any that has a change is bisected. No zone has had two changes in one day.
+    """
+    days = np.append(np.arange(-_ZONED_SECONDS, _ZONED_SECONDS, SECONDS_IN_DAY), _ZONED_SECONDS)
+    daily_offsets = _offsets_at(days, zone)
+    changing = np.flatnonzero(np.diff(daily_offsets))
+    before = days[changing]
+    after = days[changing + 1]
+    while (after - before > 1).any():
+        middle = (before + after) // 2
+        has_changed = _offsets_at(middle, zone) != daily_offsets[changing]
+        before = np.where(has_changed, before, middle)
+        after = np.where(has_changed, middle, after)
+    return after, np.append(daily_offsets[0], daily_offsets[changing + 1])
+
+
+def _offsets_at(seconds: np.ndarray, zone: str) -> np.ndarray:
+    on_clocks = pd.DatetimeIndex(seconds.view("M8[s]"), tz="UTC").tz_convert(zone).tz_localize(None)
+    return on_clocks.to_numpy("M8[s]").view(np.int64) - seconds

@@ -177,13 +177,13 @@ def test_exports_write_a_transform_or_refuse_it_by_name(X, y, monkeypatch):
     for export in lambda: jitree.export_sql(model, "rows"), lambda: jitree.export_onnx(model):
         with pytest.raises(ValueError, match=r"cannot express the feature 'distance of a from .*' of column 'a'"):
             export()
-    with pytest.raises(ValueError, match="features that are not the columns"):
+    with pytest.raises(ValueError, match=r"tests on 'distance of a from .*', which .* the column 'a'; fit on"):
         jitree.to_sklearn(model)
 
-    def in_sql(transform, dialect, cell, other=None):
+    def in_sql(transform, dialect, sources, cell, other=None):
         return f"ABS({cell} - {other or transform.centre})"
 
-    def in_onnx(transform, graph, tensor, other=None):
+    def in_onnx(transform, graph, sources, tensor, other=None):
         return graph.add("Abs", graph.add("Sub", tensor, other or np.array(transform.centre)))
 
     for transform in Distance, Gap:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import jitree
+from tests.support.calendars import orders
 from tests.support.everyone import NAMES, answers, each, flat_trees, make, problem
 from tests.support.shipped import fitted
 from tests.support.versions import recent_sklearn
@@ -83,3 +84,13 @@ def test_friedman_mse_goes_to_scikit_learn(kind):
 def test_other_models_are_refused_by_name(kind, cause):
     with pytest.raises(ValueError, match=cause):
         jitree.to_sklearn(fitted(kind))
+
+
+def test_calendar_features_are_refused_by_their_column_if_a_tree_tests_them():
+    X = orders()[0][["placed"]].dropna()
+
+    with pytest.raises(ValueError, match=r"'placed \(weekday\)'.*column 'placed'; fit on.*\{'placed': 'ignore'\}"):
+        jitree.to_sklearn(jitree.DecisionTreeClassifier().fit(X, X["placed"].dt.day_of_week >= 5))
+    X["size"] = np.arange(len(X))
+    model = jitree.DecisionTreeClassifier().fit(X, X["size"] > 99)
+    assert jitree.to_sklearn(model).predict(X.assign(placed=0)).tolist() == model.predict(X).tolist()

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
 
 import jitree
+from tests.support.calendars import FEATURES, ZONES, fitted_on, hard_dates, orders
 from tests.support.everyone import inside
 from tests.support.shipped import EXTREMES, KINDS, answers, fitted, hard_rows
 from tests.support.tables import table
@@ -132,3 +133,36 @@ def test_arrays_labels_and_trees_of_one_leaf(y, categorical):
 def test_refusals_name_the_cause(columns, cause):
     with pytest.raises(ValueError, match=cause):
         jitree.export_onnx(jitree.DecisionTreeRegressor().fit(pd.DataFrame(columns), [1, 2]))
+
+
+@pytest.mark.parametrize("zone", [None, *ZONES])
+def test_each_calendar_feature(zone):
+    X = hard_dates(zone)
+    for name in FEATURES:
+        assert_agrees(fitted_on([name], X), X)
+
+
+def test_every_day_of_four_centuries():
+    X = pd.DataFrame({"start": np.arange("1800-01-01", "2200-01-01", dtype="M8[D]").astype("M8[s]")})
+    leap_year = X[X["start"].dt.year == 2000]
+    for name in "weekday", "day of month", "day of year":
+        assert_agrees(fitted_on([name], leap_year), X)
+
+
+def test_a_zone_far_from_the_training_years():
+    noons = pd.DatetimeIndex(np.arange("1600-01", "2400-01", dtype="M8[M]").astype("M8[s]") + 43_200, tz="UTC")
+    minutes = pd.date_range("2024-01-01 06:00", periods=200, freq="min", tz="America/New_York")
+    model = fitted_on(["time of day"], pd.DataFrame({"start": minutes}))
+    X = pd.DataFrame({"start": noons.tz_convert("America/New_York")})
+    assert len(set(model.predict(X))) == 3  # local mean time, winter and summer
+    exported = onnxruntime.InferenceSession(jitree.export_onnx(model).SerializeToString())
+    assert_array_equal(exported.run(None, {"start": noons.asi8[:, None].astype(float)})[0], model.predict(X))
+
+
+@pytest.mark.parametrize("kind", [jitree.RandomForestRegressor, jitree.BoostedTreesRegressor])
+def test_the_date_features_that_a_model_chooses(kind):
+    X, y = orders("Europe/Paris", 3000)
+    model = kind(n_estimators=4, random_state=0).fit(X, y)
+    assert not inside(model).features.only_selects
+    assert [each.name for each in jitree.export_onnx(model).graph.input] == ["placed", "sent"]
+    assert_agrees(model, X)

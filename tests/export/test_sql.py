@@ -18,7 +18,7 @@ PLAIN = {"leaf": False, "probabilities": False}
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_gives_its_leaves_probabilities_and_predictions(kind, engine):
     n_rows = 40 if kind in ("id3", "c45 forest", "oblique forest") else 150
-    model = fitted(kind, n_rows, dates=not kind.startswith("oblique"))
+    model = fitted(kind, n_rows)
     engine.agrees(model, hard_rows(model))
 
 
@@ -187,8 +187,6 @@ def test_bad_options(options, cause):
 
 
 def test_refusals_of_whole_models():
-    with pytest.raises(ValueError, match="oblique test on the datetime column 'when'"):
-        jitree.export_sql(fitted("oblique forest"), "t")
     with pytest.raises(ValueError, match="voting='hard'"):
         jitree.export_sql(
             jitree.RandomForestClassifier(2, algorithm="id3", voting="hard").fit(np.eye(4), range(4)), "t"

@@ -28,8 +28,7 @@ def check(name, training, kind, rows=None, before=(), after=()):
         if isinstance(X["x"][0], str):  # Such a column takes its text just as it is.
             models.append(jitree.DecisionTreeClassifier(column_types={"x": "category"}))
         for model in models:
-            if X["x"].dtype.kind != "M" or not isinstance(model, jitree.ObliqueTreeClassifier):
-                engine.check(model.fit(X, np.arange(len(X))), rows, leaf=True, probabilities=True)
+            engine.check(model.fit(X, np.arange(len(X))), rows, leaf=True, probabilities=True)
 
 
 @pytest.mark.parametrize(

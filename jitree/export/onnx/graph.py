@@ -1,6 +1,7 @@
 """A builder for an ONNX graph. This is the only module that needs the onnx package at run time."""
 
 from collections import Counter
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class Graph:
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
         self._constants: list[Any] = []
+        self._shared: dict[Hashable, str] = {}
 
     def _fresh_name(self) -> str:
         name = f"v{len(self._taken)}"
@@ -64,6 +66,12 @@ class Graph:
         result = self._fresh_name()
         self._nodes.append(helper.make_node(operator, names, [result], domain=_DOMAINS.get(operator), **attributes))
         return result
+
+    def once(self, key: Hashable, write: Callable[[], str]) -> str:
+        """Return the tensor that `write` adds, calling it only the first time that this key is asked for."""
+        if key not in self._shared:
+            self._shared[key] = write()
+        return self._shared[key]
 
     def as_indices(self, tensor: str) -> str:
         return self.add("Cast", tensor, to=TensorProto.INT32)

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
 from jitree.data.column import Column
 from jitree.data.features import FeatureMap, transform_code
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.transforms import Identity
 from jitree.data.values import native
+from jitree.export.onnx import dates
 from jitree.export.onnx.categories import category_codes
 from jitree.export.spellings import refuse_spelt
 from jitree.model.fitted import FittedModel
@@ -24,8 +26,16 @@ if TYPE_CHECKING:
     from jitree.export.onnx.graph import Graph
 
 # For each type of transform, the function that adds a feature to the graph and returns its tensor. It takes the
-# transform, the graph and the tensors of the feature's input columns.
-TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {Identity: lambda transform, graph, source: source}
+# transform, the graph, the source columns and then the tensor of each.
+TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {
+    Identity: lambda transform, graph, sources, tensor: tensor,
+    TimeOfDay: dates.periodic_part,
+    Weekday: dates.periodic_part,
+    DayOfMonth: dates.day_of_month,
+    DayOfYear: dates.day_of_year,
+    YearsBefore: dates.years_before,
+    DaysBetween: dates.days_between,
+}
 
 _DOUBLE = np.dtype(float)
 
@@ -64,7 +74,8 @@ def read_features(graph: "Graph", features: FeatureMap, positions: list[int]) ->
     for position, (sources, transform) in enumerate(features):
         if all(source in columns for source in sources):
             write = transform_code(features, position, TRANSFORM_WRITERS, "ONNX")
-            feature_tensors.append(write(transform, graph, *(columns[source] for source in sources)))
+            tensors = (columns[source] for source in sources)
+            feature_tensors.append(write(transform, graph, features.source_columns(sources), *tensors))
         else:  # No tree tests it, so any column can hold its place.
             feature_tensors.append(columns[positions[0]])
     return graph.add("Concat", *feature_tensors, axis=1)

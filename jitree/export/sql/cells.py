@@ -6,7 +6,7 @@ What that leaves out is listed in docs/sql-and-onnx.md.
 """
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -51,16 +51,27 @@ class CellReader:
         """Write what follows `t` in the FROM clause, once all else is written."""
         return self._dialect.side_table(self._side_columns) if self._side_columns else ""
 
-    def value(self, position: int) -> str:
-        """Read an input column. One whose text spells numbers or times is refused, unless it is ISO 8601."""
-        column = self._inputs.columns[position]
-        cell = self._cell(position)
-        if not column.is_text or column.is_coded:
-            return cell
-        if not _is_iso(column):
-            refuse_spelt(column, "SQL")
-        text = self._once_a_row(self._trimmed(cell), self._inputs.names[position])
-        return f"CASE WHEN {text} LIKE '____-__-__%' AND {text} BETWEEN '0001' AND '9999-2' THEN {text} END"
+    def read(self, positions: Sequence[int], write: Callable[..., str]) -> str:
+        """Return what `write` makes of these inputs' expressions. It is NULL where text that should be a date is none.
+
+        A column whose text spells numbers or times is refused, unless it is ISO 8601.
+        """
+        values = []
+        checks = []
+        for position in positions:
+            column = self._inputs.columns[position]
+            name = self._inputs.names[position]
+            value = self._cell(position)
+            if column.is_text and not column.is_coded:
+                if not _is_iso(column):
+                    refuse_spelt(column, "SQL")
+                text = self._trimmed(self._dialect.dates.iso_cell.format(value))
+                value = self._once_a_row(text, name)
+                checks.append(f"{value} LIKE '____-__-__%' AND {value} BETWEEN '0001' AND '9999-2'")
+            _check_type(column, name, self._dialect)
+            values.append(value)
+        expression = write(*values)
+        return f"CASE WHEN {' AND '.join(checks)} THEN {expression} END" if checks else expression
 
     def comparisons(self, column: Column, cell: str, name: str) -> list[Comparison]:
         """Return the ways in which a cell may have a category. There are several if only case parts some categories."""
@@ -142,6 +153,17 @@ class CellReader:
             (free_name,) = self._side_names.claim([name])
             self._side_columns[expression] = identifier(free_name, self._dialect)
         return f"c.{self._side_columns[expression]}"
+
+
+def _check_type(column: Column, name: str, dialect: Dialect) -> None:
+    """Refuse an input column of a type that the engine lacks."""
+    if column.kind == "duration":
+        raise ValueError(f"SQL has no portable test for column {name!r}, which holds durations; fit on numbers.")
+    if column.zone and not dialect.zones:
+        raise ValueError(
+            f"SQL for {dialect.title} has no test for column {name!r}, which holds dates with a time zone. Pass "
+            "dialect='duckdb' or dialect='postgres', or fit on and store its local times: Series.dt.tz_localize(None)."
+        )
 
 
 def _is_iso(column: Column) -> bool:

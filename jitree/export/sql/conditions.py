@@ -7,14 +7,14 @@ takes them is written as "no other branch's condition is true". A `side` is a br
 import math
 import sys
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from jitree.data.column import NANOSECONDS, Column
+from jitree.data.calendar import CalendarPart, DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
 from jitree.data.features import FeatureMap, transform_code
 from jitree.data.transforms import Identity
 from jitree.export.instants import last_instant
+from jitree.export.sql import dates
 from jitree.export.sql.cells import CellReader, Comparison
 from jitree.export.sql.dialects import Dialect
 from jitree.export.sql.words import GROUP_SIZE, double, sum_of
@@ -23,9 +23,18 @@ from jitree.model.splits import NodeTest, Surrogate, Term
 # For each categorical feature that a path has tested, the codes that can still come down that path.
 Reachable = Mapping[int, frozenset[int]]
 
-# For each type of transform, the function that writes a feature's expression. It takes the transform, the dialect and
-# the expressions of the feature's input columns.
-TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {Identity: lambda transform, dialect, cell: cell}
+# For each type of transform, the function that writes a feature's expression. It takes the transform, the dialect, the
+# source columns and then the expression of each. A categorical feature's expression gives its code, unless it is an
+# input as it is.
+TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {
+    Identity: lambda transform, dialect, sources, cell: cell,
+    TimeOfDay: dates.time_of_day,
+    Weekday: dates.weekday,
+    DayOfMonth: dates.day_of_month,
+    DayOfYear: dates.day_of_year,
+    YearsBefore: dates.years_before,
+    DaysBetween: dates.days_between,
+}
 
 _MAX_SHORT_LIST = 4  # A longer IN list is wrapped in the dialect's `long_list`.
 _NEVER = "1 = 0"
@@ -36,17 +45,6 @@ class Route(NamedTuple):
 
     condition: str  # It is true for just the rows that take the branch. For the others it is false or NULL.
     reachable: Reachable  # The categories that can come down the branch.
-
-
-def _date_text(column: Column, threshold: float, second_digits: int) -> str:
-    """Write the last instant that goes left at this threshold, truncated to the engine's precision."""
-    seconds, nanoseconds = divmod(last_instant(column, threshold), NANOSECONDS)
-    text = str(np.datetime64(seconds, "s")).replace("T", " ")
-    has_four_digit_year = text[0] != "-" and text[4] == "-"
-    if not has_four_digit_year:
-        raise ValueError(f"SQL cannot express the date {text} in column {column.name!r}.")
-    fraction = f"{nanoseconds:09}"[:second_digits]
-    return f"{text}.{fraction}"
 
 
 class Conditions:
@@ -90,7 +88,8 @@ class Conditions:
             codes = self._all_codes(test.column).difference(test.categories) if side else test.categories
             return self._is_among(test.column, codes)
         if test.kind == "oblique":
-            return self._number_test(self._projection(test.terms), test.threshold, side)
+            total = self._projection(test.terms)
+            return self._number_test(total, self._dialect.nan_to_null.format(total), test.threshold, side)
         return self._cut_test(test.column, test.threshold, side)
 
     def is_missing(self, feature: int) -> str:
@@ -98,7 +97,7 @@ class Conditions:
         if column.is_coded:
             return self._dialect.is_not_true.format(self._is_among(feature, self._all_codes(feature)))
         if column.kind == "number":
-            return f"{self._dialect.nan_to_null.format(self._as_number(feature))} IS NULL"
+            return f"{self._number_or_null(feature)} IS NULL"
         return f"{self._expression(feature)} IS NULL"
 
     # Reading a feature.
@@ -106,19 +105,23 @@ class Conditions:
     def _expression(self, feature: int) -> str:
         """Write a feature's value in terms of its input columns."""
         if feature not in self._expressions:
-            column = self._columns[feature]
             sources, transform = self._features[feature]
-            values = list(map(self.cells.value, sources))
-            if column.kind == "duration" or (column.zone and not self._dialect.zoned_date_test):
-                held = "dates with a time zone" if column.zone else "durations"
-                name = self._names[feature]
-                raise ValueError(f"SQL has no portable test for column {name!r}, which holds {held}; fit on numbers.")
-            write = transform_code(self._features, feature, TRANSFORM_WRITERS, "SQL")
-            self._expressions[feature] = write(transform, self._dialect, *values)
+            writer = transform_code(self._features, feature, TRANSFORM_WRITERS, "SQL")
+            write = partial(writer, transform, self._dialect, self._features.source_columns(sources))
+            self._expressions[feature] = self.cells.read(sources, write)
         return self._expressions[feature]
 
+    def _is_of_dates(self, feature: int) -> bool:
+        """Return whether a feature is worked out from dates. It then needs no cast, and is never NaN."""
+        return isinstance(self._features[feature].transform, CalendarPart | YearsBefore | DaysBetween)
+
     def _as_number(self, feature: int) -> str:
-        return self._dialect.as_number.format(self._expression(feature))
+        expression = self._expression(feature)
+        return expression if self._is_of_dates(feature) else self._dialect.as_number.format(expression)
+
+    def _number_or_null(self, feature: int) -> str:
+        number = self._as_number(feature)
+        return number if self._is_of_dates(feature) else self._dialect.nan_to_null.format(number)
 
     def _all_codes(self, feature: int) -> frozenset[int]:
         return frozenset(range(len(self._columns[feature].categories)))
@@ -130,9 +133,7 @@ class Conditions:
             return _NEVER
         expression = self._expression(feature)
         if feature not in self._comparisons:
-            self._comparisons[feature] = self.cells.comparisons(
-                self._columns[feature], expression, self._names[feature]
-            )
+            self._comparisons[feature] = self._ways_to_compare(feature)
         tests = []
         for value, literals_by_code in self._comparisons[feature]:
             listed = [literal for code in sorted(codes) for literal in literals_by_code.get(code, ())]
@@ -143,24 +144,28 @@ class Conditions:
                 )
         return tests[0] if len(tests) == 1 else f"({' OR '.join(tests)})"
 
+    def _ways_to_compare(self, feature: int) -> list[Comparison]:
+        expression = self._expression(feature)
+        if isinstance(self._features[feature].transform, Identity):
+            return self.cells.comparisons(self._columns[feature], expression, self._names[feature])
+        return [Comparison(expression, {code: [str(code)] for code in self._all_codes(feature)})]
+
     def _cut_test(self, feature: int, threshold: float, side: int) -> str:
         """Write `feature <= threshold` for side 0, or `feature > threshold` for side 1."""
         column = self._columns[feature]
         expression = self._expression(feature)
-        dialect = self._dialect
         if column.is_coded:
             return self._is_among(feature, [code for code in self._all_codes(feature) if (code > threshold) == side])
         if column.kind == "number":
-            return self._number_test(self._as_number(feature), threshold, side)
+            return self._number_test(self._as_number(feature), self._number_or_null(feature), threshold, side)
         if math.isinf(threshold):  # All dates are on one side.
             side_of_all = int(threshold < 0)
             return f"{expression} IS NOT NULL" if side == side_of_all else _NEVER
-        template = (column.zone and dialect.zoned_date_test) or dialect.date_test
-        return template.format(expression, ">" if side else "<=", _date_text(column, threshold, dialect.second_digits))
+        operator = ">" if side else "<="
+        return dates.date_test(column, expression, operator, last_instant(column, threshold), self._dialect)
 
-    def _number_test(self, number: str, threshold: float, side: int) -> str:
+    def _number_test(self, number: str, number_or_null: str, threshold: float, side: int) -> str:
         """Compare a number with a threshold. Engines rank NaN above every number, so only side 1 must rule it out."""
-        number_or_null = self._dialect.nan_to_null.format(number)
         if threshold == math.inf:
             return _NEVER if side else f"{number_or_null} IS NOT NULL"
         # There is no portable literal for -inf, but `x <= -inf` is the same as `x < the lowest finite float`.
@@ -182,9 +187,10 @@ class Conditions:
         dialect = self._dialect
         if column.is_coded:
             return self._categorical_term(term)
-        if column.kind != "number":
-            raise ValueError(f"SQL cannot express an oblique test on the {column.kind} column {column.name!r}.")
-        x = dialect.nan_to_null.format(self._as_number(term.column))
+        if column.kind == "datetime":
+            x = dates.encoded_instant(column, self._expression(term.column), dialect)
+        else:
+            x = self._number_or_null(term.column)
         return f"COALESCE({double(term.weight, dialect)} * ({x} - {double(term.centre, dialect)}), 0e0)"
 
     def _categorical_term(self, term: Term) -> str:

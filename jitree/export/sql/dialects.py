@@ -5,6 +5,9 @@ import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
+from jitree.export.sql import date_dialects
+from jitree.export.sql.date_dialects import DateSyntax, ZoneSyntax
+
 
 class Dialect(NamedTuple):
     """How one engine spells things. Most fields are templates for `str.format`, where `{0}` is the operand."""
@@ -28,8 +31,9 @@ class Dialect(NamedTuple):
     as_text: str
     as_padded_text: str  # It replaces `as_text` where some category ends in a space.
     date_test: str  # It compares the cell with the date `{2}`, by the operator `{1}`.
-    zoned_date_test: str | None  # The same for dates with a time zone, if the engine has those. `{2}` is in UTC.
     second_digits: int  # How many decimals of a second the engine keeps.
+    dates: DateSyntax
+    zones: ZoneSyntax | None  # None if the engine has no dates with a time zone.
 
     # Reading text whatever its case and outer spaces.
     spaces_literal: Callable[[str], str]  # It writes a set of characters as `trim` takes it.
@@ -113,8 +117,9 @@ _SQLITE_AND_DUCKDB = Dialect(
     as_padded_text='CAST({0} AS TEXT) COLLATE "binary"',
     # Dates are compared as text. SQLite has no date type, and DuckDB would round the literal to the column's unit.
     date_test="REPLACE(CAST({0} AS TEXT), 'T', ' ') {1} '{2}'",
-    zoned_date_test=None,
     second_digits=9,
+    dates=date_dialects.SQLITE_AND_DUCKDB_DATES,
+    zones=None,
     spaces_literal=_standard_text,  # The two engines have no escape, or function of a code point, in common.
     trim='TRIM(CAST({0} AS TEXT) COLLATE "binary", {1})',
     lower="LOWER({0})",
@@ -145,8 +150,9 @@ _POSTGRES = Dialect(
     # A cast would strip the spaces with which a char(n) column reaches Python.
     as_padded_text='CASE WHEN {0} IS NOT NULL THEN CONCAT({0}) END COLLATE "C"',
     date_test="{0}::timestamp {1} '{2}'",
-    zoned_date_test="{0} {1} TIMESTAMPTZ '{2}+00'",
     second_digits=6,
+    dates=date_dialects.POSTGRES_DATES,
+    zones=date_dialects.POSTGRES_ZONES,
     spaces_literal=_postgres_escapes,
     trim='BTRIM(NORMALIZE({0}::text COLLATE "C", NFKC), {1})',
     lower='LOWER({0} COLLATE "C")',
@@ -177,8 +183,9 @@ _MYSQL = Dialect(
     as_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",  # Even a _bin collation ignores trailing spaces.
     as_padded_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
     date_test="CAST({0} AS DATETIME(6)) {1} TIMESTAMP '{2}'",
-    zoned_date_test=None,
     second_digits=6,
+    dates=date_dialects.MYSQL_DATES,
+    zones=None,
     spaces_literal=_mysql_outer_pattern,
     trim="REGEXP_REPLACE(CONVERT({0} USING utf8mb4), {1}, '')",
     lower="LOWER({0})",
@@ -195,9 +202,16 @@ _MYSQL = Dialect(
 )
 DIALECTS = {
     None: _SQLITE_AND_DUCKDB,
-    "sqlite": _SQLITE_AND_DUCKDB._replace(title="SQLite", greatest="MAX", spaces_literal=_sqlite_characters),
+    "sqlite": _SQLITE_AND_DUCKDB._replace(
+        title="SQLite", greatest="MAX", spaces_literal=_sqlite_characters, dates=date_dialects.SQLITE_DATES
+    ),
     "duckdb": _SQLITE_AND_DUCKDB._replace(
-        title="DuckDB", greatest="GREATEST", hides_helpers=True, spaces_literal=_duckdb_characters
+        title="DuckDB",
+        greatest="GREATEST",
+        hides_helpers=True,
+        spaces_literal=_duckdb_characters,
+        dates=date_dialects.DUCKDB_DATES,
+        zones=date_dialects.DUCKDB_ZONES,
     ),
     "postgres": _POSTGRES,
     "mysql": _MYSQL,
