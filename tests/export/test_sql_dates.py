@@ -1,5 +1,6 @@
 """Every calendar feature gives `predict`'s answer in every engine."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +109,16 @@ def test_zoned_dates_have_the_parts_of_their_own_zone(name, zone):
         check_each_feature(engine, X, X)
 
 
+def test_another_calendar_in_duckdb_gives_the_answer_or_an_error():
+    X = hard_dates("Asia/Tokyo")
+    with connected("duckdb") as engine:
+        engine.store(TABLE, X, ZONED_TYPES)
+        engine.run("SET Calendar = 'japanese'")
+        check(engine, fitted_on(["years before", "days between"], X), X)
+        with pytest.raises(duckdb.Error, match="SET Calendar = gregorian"):
+            check(engine, fitted_on(["weekday"], X), X)
+
+
 @pytest.mark.parametrize("dialect", [None, "sqlite", "mysql"])
 def test_zoned_dates_are_refused_where_the_engine_has_none(dialect):
     with pytest.raises(ValueError, match=r"'start', which holds dates with a time zone.*'postgres'.*tz_localize"):
@@ -141,6 +152,17 @@ def test_oblique_tests_on_instants_to_the_microsecond(form, engine):
     assert len(model.tree_.test(0).terms) == 2
     engine.store(TABLE, X)
     check(engine, model, X)
+
+
+@pytest.mark.parametrize("kind", [jitree.DecisionTreeRegressor, jitree.ObliqueTreeRegressor])
+def test_a_bushy_tree_does_not_overflow_the_parser_of_sqlite(kind):
+    X, _ = orders(n_rows=1500)
+    X = as_text(X, "%Y-%m-%d %H:%M:%S")
+    model = kind(random_state=0).fit(X, np.random.default_rng(0).random(len(X)) + X["placed"].rank().fillna(0) / 5)
+    assert "\n" + "  " * 6 + "  WHEN" in jitree.export_sql(model, TABLE, dialect="duckdb")  # six CASEs deep
+    with connected("sqlite") as engine:
+        engine.store(TABLE, X[:300])
+        check(engine, model, X[:300])
 
 
 def test_a_small_tree_reads_well():

@@ -7,7 +7,7 @@ import numpy as np
 from jitree._extras import extra
 from jitree.export.onnx.inputs import input_positions, read_features, uniform_array
 from jitree.export.onnx.stages import write_stages
-from jitree.export.onnx.trees import ensemble_attributes, ensemble_bytes
+from jitree.export.onnx.trees import add_ensemble, ensemble_bytes
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
 
 if TYPE_CHECKING:
@@ -103,8 +103,7 @@ def _sums_in_order(graph: "Graph", model: FittedModel, features: str) -> str:
     """
     n_trees = len(model.trees)
     leaf_values, rows_by_tree = _leaf_value_table(model)
-    attributes = ensemble_attributes(model.trees, model.features.schema, rows_by_tree, n_targets=n_trees)
-    table_rows = graph.as_indices(graph.add("TreeEnsemble", features, **attributes))
+    table_rows = graph.as_indices(add_ensemble(graph, model, features, rows_by_tree, n_targets=n_trees))
     table = graph.constant(leaf_values)
     tree_values = [graph.add("Gather", table, rows) for rows in graph.columns(table_rows, n_trees)]
     total = tree_values[0]
@@ -125,5 +124,4 @@ def _sums_in_any_order(graph: "Graph", model: FittedModel, features: str) -> str
     for tree in trees:
         leaf_indices = ~tree.splits.link[tree.feature < 0]  # In the order of their nodes.
         leaf_values.append(tree.leaves.value_amount[leaf_indices])
-    attributes = ensemble_attributes(trees, model.features.schema, leaf_values, n_targets=model.ensemble.shape[1])
-    return graph.add("TreeEnsemble", features, **attributes)
+    return add_ensemble(graph, model, features, leaf_values, n_targets=model.ensemble.shape[1])

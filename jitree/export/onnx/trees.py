@@ -1,4 +1,4 @@
-"""Writes trees as the attributes of ONNX's `TreeEnsemble` operator (ai.onnx.ml, version 5).
+"""Writes trees as ONNX's `TreeEnsemble` operator (ai.onnx.ml, version 5).
 
 The operator numbers splits, which it calls nodes, apart from leaves, and both run on from one tree to the next. A
 split's true branch is jitree's left child. Each leaf adds its weight to one of the operator's targets. A tree must
@@ -6,16 +6,21 @@ start with a split, so a tree of one leaf is written as a split between two copi
 """
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jitree.data.column import Column
 from jitree.data.schema import Schema
 from jitree.export.instants import last_instant
+from jitree.export.onnx import weekdays
 from jitree.kernels.tree import nodes
+from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.splits import Splits, concatenated_ranges, has_record
+
+if TYPE_CHECKING:
+    from jitree.export.onnx.graph import Graph
 
 # The operator's modes of test: `x <= threshold`, and membership of a set.
 _BRANCH_LEQ = 0
@@ -40,19 +45,21 @@ def ensemble_bytes(trees: tuple[FlatTree, ...]) -> int:
     return total
 
 
-def ensemble_attributes(
-    trees: tuple[FlatTree, ...], schema: Schema, leaf_weights: list[np.ndarray], n_targets: int
-) -> dict[str, Any]:
-    """Return the attributes of an operator in which tree i adds to target i modulo `n_targets`.
+def add_ensemble(
+    graph: "Graph", model: FittedModel, features: str, leaf_weights: list[np.ndarray], n_targets: int
+) -> str:
+    """Return the result of an operator on the matrix `features`, in which tree i adds to target i modulo `n_targets`.
 
-    `schema` describes the features. `leaf_weights` has an array for each tree, in the order of its leaves' nodes.
+    `leaf_weights` has an array for each tree, in the order of its leaves' nodes.
     """
+    trees = model.trees
+    day_sets = weekdays.WeekdaySets(model.features)
     n_leaves = np.array([max(tree.n_leaves, 2) for tree in trees])
     n_splits = n_leaves - 1
     first_splits = np.cumsum(n_splits) - n_splits
     first_leaves = np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES
     by_tree = [
-        _split_arrays(tree, schema, first_split, first_leaf)
+        _split_arrays(tree, model.features.schema, day_sets, first_split, first_leaf)
         for tree, first_split, first_leaf in zip(trees, first_splits, first_leaves, strict=True)
     ]
     arrays = {name: np.concatenate([tree_arrays[name] for tree_arrays in by_tree]) for name in by_tree[0]}
@@ -67,10 +74,12 @@ def ensemble_attributes(
     for name, values in arrays.items():
         if len(values):
             attributes[name] = values if name in _TENSOR_ATTRIBUTES else values.astype(int).tolist()
-    return attributes
+    return graph.add("TreeEnsemble", day_sets.appended_to(graph, features), **attributes)
 
 
-def _split_arrays(tree: FlatTree, schema: Schema, first_split: int, first_leaf: int) -> dict[str, np.ndarray]:
+def _split_arrays(
+    tree: FlatTree, schema: Schema, day_sets: weekdays.WeekdaySets, first_split: int, first_leaf: int
+) -> dict[str, np.ndarray]:
     """Return one tree's part of the attributes that describe splits. It is numbered from the given split and leaf."""
     splits = tree.splits
     _refuse_unsupported_tests(splits.rule)
@@ -88,11 +97,15 @@ def _split_arrays(tree: FlatTree, schema: Schema, first_split: int, first_leaf: 
     features = np.maximum(splits.feature[split_nodes], 0)
     rule = splits.rule[split_nodes]
     thresholds = _with_times_in_seconds(splits.threshold[split_nodes], features, schema)
-    has_members, members = _category_sets(splits, split_nodes)
+    day_columns = day_sets.columns_of(splits, split_nodes)
+    is_on_days = day_columns >= 0
+    thresholds[is_on_days] = weekdays.THRESHOLD
+    is_subset = (rule & nodes.KIND == nodes.SUBSET) & ~is_on_days
+    has_members, members = _category_sets(splits, split_nodes, is_subset)
     # ONNX has no empty set, so a split with no members is a cut that no code passes. The other sets ignore this.
-    thresholds[rule & nodes.KIND == nodes.SUBSET] = -1.0
+    thresholds[is_subset] = -1.0
     return {
-        "nodes_featureids": features,
+        "nodes_featureids": np.where(is_on_days, day_columns, features),
         "nodes_modes": np.where(has_members, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
         "nodes_splits": thresholds,
         "membership_values": members,
@@ -132,9 +145,8 @@ def _in_seconds(column: Column, threshold: float) -> float:
     return (last_microsecond + 0.5) / 10**6
 
 
-def _category_sets(splits: Splits, split_nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _category_sets(splits: Splits, split_nodes: np.ndarray, is_subset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return which splits send some category left, and those categories' codes, with a NaN after each split's."""
-    is_subset = splits.rule[split_nodes] & nodes.KIND == nodes.SUBSET
     record_starts = splits.detail[split_nodes[is_subset]]
     n_codes = splits.details[record_starts + 1].astype(np.int64)
     codes = splits.details[concatenated_ranges(record_starts + nodes.HEADER, n_codes)]

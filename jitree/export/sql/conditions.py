@@ -59,6 +59,8 @@ class Conditions:
         self._expressions: dict[int, str] = {}  # By feature, its expression.
         self._comparisons: dict[int, list[Comparison]] = {}  # By feature, how its categories are recognised.
         self.longest_sum = 0  # The most terms in a flat sum, among the oblique tests written so far.
+        has_dates = not features.only_selects and any(map(self._is_of_dates, range(features.n_features)))
+        self.max_cases = dialect.max_cases_around_dates if has_dates else math.inf  # How deep they may lie in CASEs.
 
     def routes(self, test: NodeTest, default: int, reachable: Reachable) -> list[Route]:
         """Return a split's branches. The `default` side takes what the others do not, missing values included."""

@@ -99,7 +99,11 @@ MYSQL_DATES = DateSyntax(
 DUCKDB_ZONES = ZoneSyntax(
     test="{0} {1} TIMESTAMPTZ '{2}+00'",
     at_offset="CAST(MAKE_TIMESTAMP(EPOCH_US({0})) + INTERVAL '{1} seconds' AS TEXT)",
-    in_zone="CAST({0} AT TIME ZONE {1} AS TEXT)",
+    # AT TIME ZONE follows the session's calendar, and would give a wrong date in any other.
+    in_zone=(
+        "CASE CURRENT_SETTING('Calendar') WHEN 'gregorian' THEN CAST({0} AT TIME ZONE {1} AS TEXT) "
+        "ELSE ERROR('SET Calendar = gregorian') END"
+    ),
     name=str,
 )
 POSTGRES_ZONES = ZoneSyntax(

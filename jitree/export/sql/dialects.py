@@ -1,5 +1,6 @@
 """All that differs between the SQL engines, as one record for each dialect."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -53,6 +54,7 @@ class Dialect(NamedTuple):
     # Limits, under the engines' default settings.
     max_nesting: int  # How deep operators may nest, leaving room for a tree's CASEs. A sum is as deep as it is long.
     max_columns: int
+    max_cases_around_dates: float = math.inf  # How deep a tree's CASEs may nest, if it has features of dates.
 
 
 def _standard_text(text: str) -> str:
@@ -134,6 +136,7 @@ _SQLITE_AND_DUCKDB = Dialect(
     closing="SELECT * FROM (\n{0}\n) AS t",  # Both engines add a number to a name that a subquery repeats.
     max_nesting=950,
     max_columns=2000,
+    max_cases_around_dates=5,  # Before 3.46, SQLite's parser has a stack of 100 tokens, and a date's parts take many.
 )
 _POSTGRES = Dialect(
     title="PostgreSQL",
@@ -212,6 +215,7 @@ DIALECTS = {
         spaces_literal=_duckdb_characters,
         dates=date_dialects.DUCKDB_DATES,
         zones=date_dialects.DUCKDB_ZONES,
+        max_cases_around_dates=math.inf,
     ),
     "postgres": _POSTGRES,
     "mysql": _MYSQL,

@@ -2,7 +2,8 @@
 
 Engines limit how deeply expressions nest. So only the shallower children of a split open a CASE of their own, while the
 deepest child continues its parent's list of WHENs. The nesting is then the tree's Strahler number: it takes 2**k leaves
-to nest k deep, however deep the tree itself is.
+to nest k deep, however deep the tree itself is. Where even that is too deep, a subtree's WHENs join its parent's list,
+each with the conditions for reaching it.
 """
 
 from collections.abc import Callable, Iterator
@@ -75,8 +76,13 @@ class TreeExpressions:
         """
         nesting, values = _nesting_and_values(tree, node_values)
 
-        def subtree(node: int, reachable: Reachable, indent: str) -> str:
-            lines = []
+        def subtree(node: int, reachable: Reachable, depth: int) -> str:
+            lines, otherwise = whens(node, reachable, depth, "")
+            return f"CASE\n{''.join(lines)}{'  ' * depth}  ELSE {otherwise} END" if lines else otherwise
+
+        def whens(node: int, reachable: Reachable, depth: int, prefix: str) -> tuple[list[str], str]:
+            """Return the WHENs of a CASE at this depth, with a prefix to each condition, and its ELSE's value."""
+            lines: list[str] = []
             while nesting[node]:
                 test = tree.splits.test(node)
                 children = test.children
@@ -88,14 +94,18 @@ class TreeExpressions:
                 sides = sorted(range(len(children)), key=lambda side: (nesting[children[side]], side == default))
                 *nested_sides, continuing_side = sides
                 for side in nested_sides:
-                    inner = subtree(children[side], routes[side].reachable, indent + "  ")
-                    lines.append(f"{indent}  WHEN {routes[side].condition} THEN {inner}\n")
+                    condition = prefix + routes[side].condition
+                    if depth < self._conditions.max_cases:
+                        inner = subtree(children[side], routes[side].reachable, depth + 1)
+                    else:
+                        inner_lines, inner = whens(children[side], routes[side].reachable, depth, f"{condition} AND ")
+                        lines += inner_lines
+                    lines.append(f"{'  ' * depth}  WHEN {condition} THEN {inner}\n")
                 node = children[continuing_side]
                 reachable = routes[continuing_side].reachable
-            value = literal(values[node])
-            return f"CASE\n{''.join(lines)}{indent}  ELSE {value} END" if lines else value
+            return lines, literal(values[node])
 
-        return subtree(0, {}, "  ")
+        return subtree(0, {}, 1)
 
     def sums(self, output: int) -> list[str]:
         """Write one output's sums over the trees: one for each class or margin, or a regressor's only one."""
