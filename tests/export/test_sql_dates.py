@@ -154,15 +154,15 @@ def test_oblique_tests_on_instants_to_the_microsecond(form, engine):
     check(engine, model, X)
 
 
-@pytest.mark.parametrize("kind", [jitree.DecisionTreeRegressor, jitree.ObliqueTreeRegressor])
-def test_a_bushy_tree_does_not_overflow_the_parser_of_sqlite(kind):
-    X, _ = orders(n_rows=1500)
-    X = as_text(X, "%Y-%m-%d %H:%M:%S")
-    model = kind(random_state=0).fit(X, np.random.default_rng(0).random(len(X)) + X["placed"].rank().fillna(0) / 5)
-    assert "\n" + "  " * 6 + "  WHEN" in jitree.export_sql(model, TABLE, dialect="duckdb")  # six CASEs deep
+def test_a_bushy_tree_does_not_overflow_the_parser_of_sqlite():
+    dates = pd.DataFrame({"start": pd.Timestamp("2020"), "end": pd.date_range("2020", periods=1024, freq="h")})
+    X = as_text(dates, "%Y-%m-%d %H:%M")
+    X.loc[0, "start"] = "2020-01-01 00:01"
+    model = fitted_on(["days between"], X, y=np.arange(1024))
+    assert "\n" + "  " * 11 + "WHEN" in jitree.export_sql(model, TABLE, dialect="duckdb")  # ten CASEs deep
     with connected("sqlite") as engine:
-        engine.store(TABLE, X[:300])
-        check(engine, model, X[:300])
+        engine.store(TABLE, X)
+        check(engine, model, X)
 
 
 def test_a_small_tree_reads_well():

@@ -58,7 +58,7 @@ def _feature(name, inputs):
     return Feature((0,), parts[name]())
 
 
-def fitted_on(names, X, model=None):
+def fitted_on(names, X, model=None, y=None):
     """A model that has just these features. The default gives each of their values a leaf and an answer of its own."""
 
     def choose(table, *_):
@@ -67,7 +67,8 @@ def fitted_on(names, X, model=None):
         return replace(table, features=features, X=features.apply(table.X))
 
     with patch.object(base, "choose_features", choose):
-        return (model or jitree.DecisionTreeRegressor()).fit(X, np.random.default_rng(0).random(len(X)))
+        y = np.random.default_rng(0).random(len(X)) if y is None else y
+        return (jitree.DecisionTreeRegressor() if model is None else model).fit(X, y)
 
 
 def orders(zone=None, n_rows=400):
