@@ -36,28 +36,28 @@ def _check_convertible(model: FittedModel) -> None:
     for cause, is_present in obstacles.items():
         if is_present:
             _refuse(model, cause)
-    tested = set(np.unique(np.concatenate([flat.feature for flat in model.trees])).tolist())
-    _check_features(model, sorted(feature for feature in tested if feature >= 0))
-    for position, column in model.features.schema.described.items():
-        name = model.features.schema.names[position]
-        if position in tested and column.is_text:
-            _refuse(model, f"tests on the text of {name!r}; fit on numbers")
-        if position in tested and column.kind != "number" and not _is_boolean(column.categories):
-            _refuse(model, f"tests on the {_PLURALS[column.kind]} of {name!r}; fit on numbers")
+    tested = np.unique(np.concatenate([flat.feature for flat in model.trees]))
+    for position in tested[tested >= 0].tolist():
+        _check_feature(model, position)
 
 
-def _check_features(model: FittedModel, tested: list[int]) -> None:
-    """Refuse a tested feature that is worked out from the columns, such as a date's weekday."""
+def _check_feature(model: FittedModel, position: int) -> None:
+    """Refuse a tested feature, unless it is a column of numbers or booleans as it is."""
     features = model.features
-    for position in tested:
-        sources, transform = features[position]
-        if not isinstance(transform, Identity):
-            name = features.inputs.names[sources[0]]
-            _refuse(
-                model,
-                f"tests on {features.schema.names[position]!r}, which jitree works out from the column {name!r}; "
-                f"fit on columns of numbers in its place, or leave it out with column_types={{{name!r}: 'ignore'}}",
-            )
+    sources, transform = features[position]
+    name = features.schema.names[position]
+    column = features.schema.columns[position]
+    if not isinstance(transform, Identity):
+        source = features.inputs.names[sources[0]]
+        _refuse(
+            model,
+            f"tests on {name!r}, which jitree works out from the column {source!r}; "
+            f"fit on columns of numbers in its place, or leave it out with column_types={{{source!r}: 'ignore'}}",
+        )
+    if column.is_text:
+        _refuse(model, f"tests on the text of {name!r}; fit on numbers")
+    if column.kind != "number" and not _is_boolean(column.categories):
+        _refuse(model, f"tests on the {_PLURALS[column.kind]} of {name!r}; fit on numbers")
 
 
 def _is_boolean(categories: tuple[Any, ...]) -> bool:

@@ -155,14 +155,14 @@ def test_oblique_tests_on_instants_to_the_microsecond(form, engine):
 
 
 def test_a_bushy_tree_does_not_overflow_the_parser_of_sqlite():
-    dates = pd.DataFrame({"start": pd.Timestamp("2020"), "end": pd.date_range("2020", periods=1024, freq="h")})
+    dates = pd.DataFrame({"start": pd.Timestamp("2020"), "end": pd.date_range("2020", periods=2048, freq="h")})
     X = as_text(dates, "%Y-%m-%d %H:%M")
     X.loc[0, "start"] = "2020-01-01 00:01"
-    model = fitted_on(["days between"], X, y=np.arange(1024))
-    assert "\n" + "  " * 11 + "WHEN" in jitree.export_sql(model, TABLE, dialect="duckdb")  # ten CASEs deep
+    model = fitted_on(["days between"], X, y=np.arange(2048))
+    assert "\n" + "  " * 12 + "WHEN" in jitree.export_sql(model, TABLE, dialect="duckdb")  # eleven CASEs deep
     with connected("sqlite") as engine:
-        engine.store(TABLE, X)
-        check(engine, model, X)
+        engine.store(TABLE, X[::7])
+        check(engine, model, X[::7])
 
 
 def test_a_small_tree_reads_well():

@@ -136,7 +136,7 @@ _SQLITE_AND_DUCKDB = Dialect(
     closing="SELECT * FROM (\n{0}\n) AS t",  # Both engines add a number to a name that a subquery repeats.
     max_nesting=950,
     max_columns=2000,
-    max_cases_around_dates=5,  # Before 3.46, SQLite's parser has a stack of 100 tokens, and a date's parts take many.
+    max_cases_around_dates=4,  # Before 3.46, SQLite's parser has a stack of 100 tokens, and a date's parts take many.
 )
 _POSTGRES = Dialect(
     title="PostgreSQL",
@@ -206,7 +206,11 @@ _MYSQL = Dialect(
 DIALECTS = {
     None: _SQLITE_AND_DUCKDB,
     "sqlite": _SQLITE_AND_DUCKDB._replace(
-        title="SQLite", greatest="MAX", spaces_literal=_sqlite_characters, dates=date_dialects.SQLITE_DATES
+        title="SQLite",
+        greatest="MAX",
+        spaces_literal=_sqlite_characters,
+        dates=date_dialects.SQLITE_DATES,
+        max_cases_around_dates=5,
     ),
     "duckdb": _SQLITE_AND_DUCKDB._replace(
         title="DuckDB",
