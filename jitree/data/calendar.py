@@ -26,27 +26,35 @@ WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", 
 FIRST_WEEKDAY = WEEKDAYS.index("Thursday")  # that of 1970-01-01
 
 _DAYS_IN_CYCLE = 146_097  # The calendar repeats itself after 400 years, which are so many days.
-_ZONED_SECONDS = 9 * 10**9  # Zones' rules are looked up within so many seconds of 1970, where pandas has dates.
-_ROUNDING_SLACK = 1e-7  # seconds; more than encoding loses of a whole second, and less than a microsecond
+ZONED_SECONDS = 9 * 10**9  # Zones' rules are looked up within so many seconds of 1970, where pandas has dates.
+# Far from the origin, encoding may leave a whole second one last place short. Adding this share of it makes that up.
+_LAST_PLACE = 2.0**-52
 
 
 def whole_seconds(column: Column, encoded: np.ndarray) -> np.ndarray:
     """Return the whole seconds since 1970 of encoded dates, as floats. A missing date is NaN."""
-    return np.floor(encoded.astype(np.float64) / NANOSECONDS + _ROUNDING_SLACK) + column.origin
+    seconds = encoded.astype(np.float64) / NANOSECONDS
+    return np.floor(seconds + np.abs(seconds) * _LAST_PLACE) + column.origin
 
 
 def _whole_second(origin: int, encoded: float) -> int:
-    return math.floor(encoded / NANOSECONDS + _ROUNDING_SLACK) + origin
+    seconds = encoded / NANOSECONDS
+    return math.floor(seconds + abs(seconds) * _LAST_PLACE) + origin
 
 
 def local_minutes(column: Column, encoded: np.ndarray) -> np.ndarray:
     """Return the local minutes of encoded dates, as integers. That of a missing date is arbitrary."""
     seconds = np.nan_to_num(whole_seconds(column, encoded), copy=False, posinf=0, neginf=0).astype(np.int64)
-    if column.zone not in (None, "UTC"):
-        in_utc = seconds.clip(-_ZONED_SECONDS, _ZONED_SECONDS)
-        on_clocks = pd.DatetimeIndex(in_utc.view("M8[s]"), tz="UTC").tz_convert(column.zone).tz_localize(None)
-        seconds += on_clocks.to_numpy("M8[s]").view(np.int64) - in_utc
+    if column.zone is not None and column.zone != "UTC":
+        seconds += utc_offsets(seconds, column.zone)
     return seconds // 60
+
+
+def utc_offsets(seconds: np.ndarray, zone: str) -> np.ndarray:
+    """Return the seconds by which a zone's clocks are ahead of UTC, at these seconds since 1970."""
+    in_utc = seconds.clip(-ZONED_SECONDS, ZONED_SECONDS)
+    on_clocks = pd.DatetimeIndex(in_utc.view("M8[s]"), tz="UTC").tz_convert(zone).tz_localize(None)
+    return on_clocks.to_numpy("M8[s]").view(np.int64) - in_utc
 
 
 @cache
@@ -58,7 +66,7 @@ def _time_zone(name: str) -> dt.tzinfo | None:
 def _local_minute(origin: int, zone: str | None, encoded: float) -> int:
     second = _whole_second(origin, encoded)
     if zone is not None:
-        since_1970 = dt.timedelta(seconds=min(max(second, -_ZONED_SECONDS), _ZONED_SECONDS))
+        since_1970 = dt.timedelta(seconds=min(max(second, -ZONED_SECONDS), ZONED_SECONDS))
         in_utc = dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + since_1970
         offset = in_utc.astimezone(_time_zone(zone)).utcoffset()
         second += int(offset.total_seconds()) if offset else 0

@@ -5,9 +5,8 @@ from bisect import bisect_right
 from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 
-from jitree.data.calendar import _ZONED_SECONDS, SECONDS_IN_DAY
+from jitree.data.calendar import SECONDS_IN_DAY, ZONED_SECONDS, utc_offsets
 from jitree.data.column import NANOSECONDS, Column
 
 
@@ -37,19 +36,14 @@ def zone_offsets(zone: str) -> tuple[np.ndarray, np.ndarray]:
     They cover the years in which `predict` follows the zone's rules, 1684 to 2255. Python has no list of the changes,
     so each day is looked at, and any that has a change is bisected. No zone has had two changes in one day.
     """
-    days = np.append(np.arange(-_ZONED_SECONDS, _ZONED_SECONDS, SECONDS_IN_DAY), _ZONED_SECONDS)
-    daily_offsets = _offsets_at(days, zone)
+    days = np.append(np.arange(-ZONED_SECONDS, ZONED_SECONDS, SECONDS_IN_DAY), ZONED_SECONDS)
+    daily_offsets = utc_offsets(days, zone)
     changing = np.flatnonzero(np.diff(daily_offsets))
     before = days[changing]
     after = days[changing + 1]
     while (after - before > 1).any():
         middle = (before + after) // 2
-        has_changed = _offsets_at(middle, zone) != daily_offsets[changing]
+        has_changed = utc_offsets(middle, zone) != daily_offsets[changing]
         before = np.where(has_changed, before, middle)
         after = np.where(has_changed, middle, after)
     return after, np.append(daily_offsets[0], daily_offsets[changing + 1])
-
-
-def _offsets_at(seconds: np.ndarray, zone: str) -> np.ndarray:
-    on_clocks = pd.DatetimeIndex(seconds.view("M8[s]"), tz="UTC").tz_convert(zone).tz_localize(None)
-    return on_clocks.to_numpy("M8[s]").view(np.int64) - seconds

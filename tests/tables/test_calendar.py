@@ -59,6 +59,10 @@ def test_dates_far_from_the_training_dates(rng):
     far = np.array(["0001-01-01T00:00", "1600-02-29T12:00", "9999-12-31T23:59"], "M8[s]")
     features = FeatureMap(schema, [Feature((0,), TimeOfDay()), Feature((0,), DayOfYear())])
     assert features.apply(schema.encode(column(far))).tolist() == [[0, 101], [720, 229], [1439, 1231]]
+    minutes = np.datetime64("9000-01-01T00:00") + rng.integers(0, 10**8, 2000)
+    inputs = schema.encode(column(minutes.astype("M8[s]")))
+    assert_array_equal(features.apply(inputs)[:, 0], minutes.astype(np.int64) % 1440)
+    assert_array_equal([features.apply_to_row(row) for row in inputs], features.apply(inputs))
 
 
 @pytest.mark.parametrize(
