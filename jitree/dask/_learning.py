@@ -24,8 +24,9 @@ from jitree.data.declared import declared_types
 from jitree.data.evidence import Evidence
 from jitree.data.findings import Findings
 from jitree.data.identifiers import IDENTIFIER
-from jitree.data.infer import EMPTY, Question, learn_column
+from jitree.data.infer import learn_column
 from jitree.data.learning import learn_schema
+from jitree.data.learnt import EMPTY, Question
 from jitree.data.schema import Schema
 from jitree.data.table import open_table
 from jitree.data.targets import Outputs, Target, read_outputs

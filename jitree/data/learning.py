@@ -11,7 +11,8 @@ from jitree.data.declared import declared_types
 from jitree.data.detectors import may_round
 from jitree.data.evidence import Evidence
 from jitree.data.findings import Findings
-from jitree.data.infer import EMPTY, Learnt, Question, ignored, learn_column, relearn_column
+from jitree.data.infer import learn_column, relearn_column
+from jitree.data.learnt import EMPTY, Learnt, Question, ignored
 from jitree.data.limits import warn
 from jitree.data.schema import Encoded, Schema, refuse_repeated, stack_columns
 from jitree.data.spelt_numbers import scales_of

@@ -102,3 +102,21 @@ def parse_duration(text: str) -> pd.Timedelta:
     except ValueError:
         return pd.Timedelta(text)
     raise ValueError(f"{text!r} has no unit")
+
+
+def median_second(times: np.ndarray) -> int:
+    """Return the median time in whole seconds. Unlike the mean, it ignores a placeholder such as 9999-12-31."""
+    known = times[~np.isnat(times)]
+    if not len(known):
+        return 0
+    middle = len(known) // 2
+    ticks = np.partition(known.view(np.int64), middle)
+    median = ticks[middle : middle + 1].view(known.dtype)
+    seconds, _ = split_seconds(median)
+    return int(seconds[0])
+
+
+def median_of_encoded(encoded: np.ndarray) -> int:
+    """Return the median of encoded times, in whole seconds after their origin."""
+    seconds = np.floor(encoded[~np.isnan(encoded)] / NANOSECONDS)
+    return median_second(seconds.astype(np.int64).view("m8[s]"))

@@ -242,9 +242,9 @@ def test_no_further_categorical_features(choice):
     "values", [range(5), list("abcde"), pd.date_range("2020", periods=5), pd.array([0, 1, 2, 3, 4, None], "Int8")]
 )
 def test_too_many_categories_are_refused_before_they_are_counted_one_by_one(values, monkeypatch):
-    monkeypatch.setattr("jitree.data.infer.MAX_CATEGORIES", 4)
+    monkeypatch.setattr("jitree.data.infer_categories.MAX_CATEGORIES", 4)
     assert learn_schema(one(values)[1:], "all")[0].n_categories.tolist() == [4]
-    monkeypatch.delattr("jitree.data.infer.value_counts")
+    monkeypatch.delattr("jitree.data.infer_categories.value_counts")
     with pytest.raises(ValueError, match="'x' has 5 categories; the limit is 4"):
         learn_schema(one(values), "all")
 
