@@ -27,19 +27,21 @@ FIRST_WEEKDAY = WEEKDAYS.index("Thursday")  # that of 1970-01-01
 
 _DAYS_IN_CYCLE = 146_097  # The calendar repeats itself after 400 years, which are so many days.
 ZONED_SECONDS = 9 * 10**9  # Zones' rules are looked up within so many seconds of 1970, where pandas has dates.
-# Far from the origin, encoding may leave a whole second one last place short. Adding this share of it makes that up.
-_LAST_PLACE = 2.0**-52
 
 
 def whole_seconds(column: Column, encoded: np.ndarray) -> np.ndarray:
-    """Return the whole seconds since 1970 of encoded dates, as floats. A missing date is NaN."""
-    seconds = encoded.astype(np.float64) / NANOSECONDS
-    return np.floor(seconds + np.abs(seconds) * _LAST_PLACE) + column.origin
+    """Return the whole seconds since 1970 of encoded dates, as floats. A missing date is NaN.
+
+    Far from the origin, a plain floor of the quotient can fall a second short. So the nearest second is encoded again,
+    with the same rounding, to see whether the date comes before it.
+    """
+    nearest = np.rint(encoded.astype(np.float64) / NANOSECONDS)
+    return nearest - (encoded < nearest * NANOSECONDS) + column.origin
 
 
 def _whole_second(origin: int, encoded: float) -> int:
-    seconds = encoded / NANOSECONDS
-    return math.floor(seconds + abs(seconds) * _LAST_PLACE) + origin
+    nearest = round(encoded / NANOSECONDS)
+    return nearest - (encoded < float(nearest) * NANOSECONDS) + origin
 
 
 def local_minutes(column: Column, encoded: np.ndarray) -> np.ndarray:

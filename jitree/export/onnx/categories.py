@@ -128,13 +128,23 @@ def _inner_fold(letter: str, fold: Fold) -> str:
 
 @cache
 def _characters_by_key(fold: Fold) -> dict[str, list[str]]:
-    """Group Unicode's first two planes by how they fold, without the mathematical alphabets, which are many."""
+    """Group the characters of Unicode's first two planes by how they fold."""
     groups = defaultdict(list)
     for character in map(chr, range(0x1F000)):
-        is_mathematical = "\U0001d400" <= character <= "\U0001d7ff"
-        if unicodedata.category(character) not in ("Cn", "Co", "Cs") and not is_mathematical:
+        if _is_worth_matching(character):
             groups[_inner_fold(character, fold)].append(character)
     return dict(groups)
+
+
+def _is_worth_matching(character: str) -> bool:
+    """Leave out the mathematical alphabets, which are many, and other styled letters that are newer than Unicode 3.2.
+
+    Each version of Unicode adds some of those, so with them a model's bytes would depend on the version of Python.
+    """
+    if unicodedata.category(character) in ("Cn", "Co", "Cs") or "\U0001d400" <= character <= "\U0001d7ff":
+        return False
+    is_styled = unicodedata.decomposition(character).startswith("<")
+    return not is_styled or unicodedata.ucd_3_2_0.category(character) != "Cn"
 
 
 def _any_of(characters: Iterable[str]) -> str:
