@@ -68,6 +68,8 @@ def _nearly_all(sample: Sample, share: float, is_read: Callable[[Any], bool]) ->
 
 def spelt_column(name: Hashable, sample: Sample) -> Column | None:
     """The column that nearly all these cells spell, or None. Its origin and zone are still to be found."""
+    if not any(not isinstance(value, str) or _DIGIT.search(value) for value in sample):
+        return None  # Most columns are plain words, and this spares them the four trials below.
     share = most_other_text(sample)
     if _nearly_all(sample, share, _is_number):
         return _number_column(name, sample)

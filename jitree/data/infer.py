@@ -79,7 +79,8 @@ def _learn_objects(question: Question, cells: Coded | Strings, findings: Finding
             return described(_time_column(name, kind, counts), cells)
     column = guessing.spelt_column(name, sample)
     spelt = column and try_spelling(question, column, cells, sample, findings)
-    return spelt or learn_categories(question)
+    is_whole_column = isinstance(cells, Coded) and len(cells.values) <= _SAMPLE_ROWS
+    return spelt or learn_categories(question, sample if is_whole_column else None)
 
 
 def _learn_as_declared(question: Question, findings: Findings) -> Learnt:

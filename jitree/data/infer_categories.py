@@ -25,14 +25,14 @@ _FEWEST_ALONE = 5
 _DECLARED_BY: dict[str | None, str] = {"category": "column_types", CATEGORICAL: "categorical_features"}
 
 
-def learn_categories(question: Question) -> Learnt:
-    """Return the column as categories, unless it is an id or is empty."""
+def learn_categories(question: Question, counts: dict[Any, int] | None = None) -> Learnt:
+    """Return the column as categories, unless it is an id or is empty. `counts` is its `value_counts`, if known."""
     name, cells, declared, _, may_ignore = question
     _refuse_too_many_categories(name, cells, may_be_id=may_ignore and not declared)
     coded = as_coded(cells)
     if coded.ordered and not declared:
         return described(_ordered_column(name, coded), coded)
-    counts = value_counts(coded)
+    counts = counts or value_counts(coded)
     if any(isinstance(value, complex) for value in counts):
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
     if may_ignore and not (declared or coded.declared) and _are_ids(name, counts):
@@ -50,6 +50,8 @@ def _ordered_column(name: Hashable, cells: Coded) -> Column:
 
 def _are_ids(name: Hashable, counts: dict[Any, int]) -> bool:
     """A placeholder in many cells must not hide that all the other cells differ, so those are not counted."""
+    if 1 not in counts.values():
+        return False
     n_blank = sum(count for value, count in counts.items() if count > 1 and is_blank(value))
     return identifiers.are_ids(name, len(counts), sum(counts.values()) - n_blank)
 

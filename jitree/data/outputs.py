@@ -93,6 +93,8 @@ def as_labels(cells: Cells) -> Coded:
         highest = int(cells.values.max())
         if lowest >= 0 and highest < _MANY_CLASSES:
             return Coded(list(range(highest + 1)), cells.values.astype(np.intp, copy=False))
+    if isinstance(cells, Plain) and cells.values.dtype.kind == "b" and cells.missing is None:
+        return Coded([False, True], cells.values.astype(np.intp))
     _refuse_regression_target(cells)
     return as_coded(cells)
 
@@ -140,7 +142,9 @@ def learn_classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:
 
 
 def _usual_labels(counts: dict[Any, int]) -> list[Any]:
-    """The commonest spelling of each class. Case is kept where the labels are an alphabet, or would all be one."""
+    """Return the commonest spelling of each class. Case is kept where the labels are an alphabet, or would all be one."""
+    if not any(isinstance(label, str) for label in counts):
+        return list(counts)
     keys = Counter(folded(text) for text in {trimmed(label) for label in counts if isinstance(label, str)})
     n_cased_letters = sum(len(key) == 1 and n_spellings > 1 for key, n_spellings in keys.items())
     case_matters = n_cased_letters >= _MANY_LETTERS or (len(keys) == 1 and len(next(iter(keys))) <= 2)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from jitree.data.times import parse_instant
 
 _LONGEST = 64  # characters; longer text is no date
 _NO_DATE = np.datetime64("NaT", "us")
+_DAY_OF_A_LONE_CLOCK = np.datetime64("1900-01-01", "us")  # the day on which strptime puts a time that has no date
+_DATE_THEN_CLOCK = re.compile(r"\S+ %[HI]:%M(:%S)?( ?%p)?")  # a format
 _SAMPLE = 20  # `read_many` tries the formats of this many texts
 
 # How each month's name starts, in English, German, French, Spanish, Italian, Portuguese and Dutch.
@@ -123,6 +126,21 @@ def _parsed(text: str, form: str) -> pd.Timestamp | None:
         return None
 
 
+def _all_parsed(texts: Any, form: str) -> np.ndarray:
+    """Return the dates in UTC. A text that does not have the format, or is finer than a microsecond, gives NaT."""
+    found = pd.DatetimeIndex(pd.to_datetime(texts, format=form, errors="coerce", utc=True, cache=False))
+    return np.where(found.nanosecond == 0, found.tz_convert(None).to_numpy("M8[us]"), _NO_DATE)
+
+
+def _parsed_by_halves(texts: pd.Series, form: str) -> np.ndarray:
+    """Do what `_all_parsed` does, but parse each day and each clock once. They repeat even if no timestamp does."""
+    day_form, clock_form = form.split(" ", 1)
+    day_codes, days = pd.factorize(texts.str.replace(" .*", "", regex=True))
+    clock_codes, clocks = pd.factorize(texts.str.replace("^[^ ]* ", "", regex=True))
+    since_midnight = _all_parsed(clocks, clock_form) - _DAY_OF_A_LONE_CLOCK
+    return _all_parsed(days, day_form)[day_codes] + since_midnight[clock_codes]
+
+
 def has_day_and_month(text: str) -> bool:
     """Whether the text starts with two numbers of which either could be the day."""
     return bool(_DAY_AND_MONTH.match(trimmed(text)))
@@ -211,9 +229,9 @@ class DateSpelling:
         for form in self._usual_formats(texts):
             if ("%z" in form) != is_zoned or not len(texts):
                 continue
-            found = pd.to_datetime(texts, format=form, errors="coerce", utc=True, cache=False)
-            is_read = (found.notna() & (found.dt.nanosecond == 0)).to_numpy(bool)
-            dates[rows[is_read]] = found.dt.tz_convert(None).to_numpy("M8[us]")[is_read]
+            found = _parsed_by_halves(texts, form) if _DATE_THEN_CLOCK.fullmatch(form) else _all_parsed(texts, form)
+            is_read = ~np.isnat(found)
+            dates[rows[is_read]] = found[is_read]
             rows = rows[~is_read]
             texts = texts[~is_read]
         return dates

@@ -17,6 +17,8 @@ _FEW_ROWS = 30
 
 
 def _has_rare_categories(training: Training) -> bool:
+    if not training.features.inputs.special:  # This saves a small fit on numbers some microseconds.
+        return False
     n_categories = training.features.n_categories
     return any(
         np.count_nonzero(~np.isnan(training.X[:, feature])) < _FEW_ROWS * n_categories[feature]

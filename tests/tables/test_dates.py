@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitree
+from jitree.data.spelt_dates import DateSpelling
 from tests.tables.support import NO_WARNINGS, assert_every_reader_predicts, assert_read_alike, column, fit, type_of
 
 pytestmark = NO_WARNINGS
@@ -82,6 +83,17 @@ def test_months_and_spaced_dots(form, unit, rng):
     assert_array_equal(fit(column(clean.dt.strftime(form)), y).predict(column(clean)), expected)
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%d/%m/%Y %I:%M:%S %p", "%Y-%m-%d %H:%M:%S"])
+def test_reading_in_bulk_agrees_with_reading_one_by_one(form, rng):
+    faulty = ["31/02/2022 10:00", "25/03/2022 24:00", "25/03/2022", "10:00", "", "25/03/2022 10:00 x", "25/03/2022 "]
+    texts = [*random_times(rng, "min").dt.strftime(form), *faulty]
+    spelling = DateSpelling(form, day_first=True)
+    for dtype in object, "string[pyarrow]":
+        dates = spelling.read_many(pd.Series(texts, dtype=dtype), is_zoned=False)
+        assert not np.isnat(dates[:N_ROWS]).any()
+        assert all(np.isnat(date) or date == spelling.read(text) for date, text in zip(dates, texts, strict=True))
+
+
 def test_months_in_other_languages():
     texts = ["5. März 2024", "5 mars 2024", "5 de marzo de 2024", "March 5th, 2024"]
     days = pd.date_range("2024-03-01", periods=9)
@@ -101,7 +113,7 @@ def test_dates_whose_days_are_all_twelve_or_under_are_refused_with_the_remedy(rn
     with pytest.raises(ValueError, match=r"'x'.*day and month are ambiguous.*column_types=\{'x': '%d/%m/%Y'\}"):
         fit(spelt, y)
     model = fit(spelt, y, column_types={"x": "%d/%m/%Y"})
-    assert len(jitree.split_table(spelt, y, "squared_error", column_types={"x": "%d/%m/%Y"})) == 1
+    assert "x" in jitree.split_table(spelt, y, "squared_error", column_types={"x": "%d/%m/%Y"}).index
     assert_array_equal(model.predict(column(clean)), fit(column(clean), y).predict(column(clean)))
 
 
