@@ -142,7 +142,7 @@ def learn_classes(cells: Coded, dtype: np.dtype | None) -> np.ndarray:
 
 
 def _usual_labels(counts: dict[Any, int]) -> list[Any]:
-    """Return the commonest spelling of each class. Case is kept where the labels are an alphabet, or would all be one."""
+    """Return the commonest spelling of each class. Case is kept if the labels are an alphabet, or all one."""
     if not any(isinstance(label, str) for label in counts):
         return list(counts)
     keys = Counter(folded(text) for text in {trimmed(label) for label in counts if isinstance(label, str)})
