@@ -217,6 +217,8 @@ DIALECTS = {
         greatest="GREATEST",
         hides_helpers=True,
         spaces_literal=_duckdb_characters,
+        # Its TRIM of a set of characters is slow, so text that starts and ends in visible ASCII is spared it.
+        trim="(CASE WHEN {0}::TEXT GLOB '[#-~]*[#-~]' THEN {0}::TEXT ELSE TRIM({0}::TEXT, {1}) END) COLLATE \"binary\"",
         dates=date_dialects.DUCKDB_DATES,
         zones=date_dialects.DUCKDB_ZONES,
         max_cases_around_dates=math.inf,
