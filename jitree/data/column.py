@@ -36,6 +36,7 @@ Kind = Literal["number", "category", "ordered", "datetime", "duration", "ignored
 
 _INT64_LIMIT = 2**63
 _FEW_TEXTS = 64  # Up to this many different texts, parsing them one by one is quicker than in bulk.
+_UNIT_SAMPLE = 4 * _FEW_TEXTS  # A batch's unit and currency are looked for in this many cells.
 _KIND_IN_MESSAGES = {"number": "numbers", "datetime": "dates", "duration": "durations"}
 
 
@@ -64,6 +65,9 @@ class Column:
     A category is encoded as its position in `categories`, which is called its code. A date or duration is encoded as
     the nanoseconds after `origin`. That is a whole second in the middle of the training values, because float64 is
     most precise near zero. A time of day is treated as a duration since midnight.
+
+    A *loose* column accepts values as people write them: "$1,200" for a number, "25/03/2024" for a date, or "paris "
+    for the category "Paris". Its *spelling* is its way of writing numbers or dates, which settles doubtful text.
     """
 
     name: Hashable
@@ -94,6 +98,7 @@ class Column:
         return has_categories or self.origin != 0
 
     def forgotten(self) -> "Column":
+        """Return this column without any of the training table's values."""
         return replace(self, categories=(), variants=(), origin=0, is_forgotten=True)
 
     @property
@@ -193,7 +198,7 @@ class Column:
             raise self._mismatch_error(value, "Convert it with pandas.to_numeric.") from None
 
     def read_text(self, text: str) -> Any:
-        """The number, Timestamp or Timedelta that text spells in a loose column, or None."""
+        """Return the number, Timestamp or Timedelta that text spells in a loose column, or None."""
         try:
             return self.spelling.read(text) if self.spelling else self._time_reader.from_text(text)
         except AmbiguousTextError as error:
@@ -215,7 +220,7 @@ class Column:
         return math.nan
 
     def for_batch(self, cells: Coded | Strings) -> "Column":
-        """This column, with what training left open settled by a batch of text, where nothing else can settle it.
+        """Return this column, with the date order or the unit that training left open settled by a batch of text.
 
         Alone, a date such as 03/04/2024 is refused if training had no date of that shape. It is never guessed.
         """
@@ -226,7 +231,7 @@ class Column:
             texts = [value for value in as_coded(cells).values if isinstance(value, str)]
             return replace(self, spelling=replace(spelling, day_first=confirmed_order(texts)))
         if isinstance(spelling, NumberSpelling) and not (spelling.unit and spelling.currency):
-            texts = [value for value in sample_of(cells, 4 * _FEW_TEXTS) if isinstance(value, str)]
+            texts = [value for value in sample_of(cells, _UNIT_SAMPLE) if isinstance(value, str)]
             try:
                 return replace(self, spelling=spelling.pinned_by(texts))
             except AmbiguousTextError as error:

@@ -1,4 +1,4 @@
-"""What the user says of the columns' types, in `column_types` and `categorical_features`."""
+"""Reads what the user says of the columns' types, in `column_types` and `categorical_features`."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -12,24 +12,26 @@ from jitree.data.values import native
 
 TYPES = ("number", "category", "date", "instant", "ignore")  # an entry of `column_types`, unless it is a date format
 CATEGORICAL = "categorical"  # the declaration of a column that `categorical_features` names
+_HINT_SIMILARITY = 0.5  # An error suggests a column's name if it is at least this like the unknown one.
 
 
 def declared_types(
     column_types: Any, categorical_features: Any, labels: Sequence[Hashable] | None, n_columns: int
 ) -> dict[int, str]:
-    """The declarations by the columns' positions. `column_types` has the last word."""
+    """Return the declarations by the columns' positions. `column_types` has the last word."""
     declared = dict.fromkeys(_categorical_positions(categorical_features, labels, n_columns), CATEGORICAL)
     if column_types is None:
         return declared
     if not isinstance(column_types, Mapping):
         raise ValueError(f"column_types must be a dict from columns to their types; got {column_types!r:.60}.")
     position_of = {label: position for position, label in enumerate(labels or ())}
-    loosely = LooseIndex(position_of.items())
+    loose_positions = LooseIndex(position_of.items())
     for key, entry in column_types.items():
         position = _position(key, position_of, n_columns)
-        position = loosely.find(key) if position is None else position
         if position is None:
-            hint = spelling_hint(key, tuple(labels or ()), 0.5)
+            position = loose_positions.find(key)
+        if position is None:
+            hint = spelling_hint(key, tuple(labels or ()), _HINT_SIMILARITY)
             raise ValueError(f"column_types has {key!r}, which is not one of the {n_columns} columns of X{hint}.")
         if not isinstance(entry, str) or not (entry in TYPES or "%" in entry):
             raise ValueError(
@@ -41,7 +43,10 @@ def declared_types(
 
 
 def _position(key: Any, position_of: dict[Hashable, int], n_columns: int) -> int | None:
-    """An integer is taken for a label if a column has that label, and otherwise for a position."""
+    """Return the position of the column that a key names, or None.
+
+    An integer is taken for a label if a column has that label, and otherwise for a position.
+    """
     if isinstance(key, Hashable) and key in position_of:
         return position_of[key]
     if isinstance(key, int | np.integer) and -n_columns <= key < n_columns:

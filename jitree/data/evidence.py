@@ -1,4 +1,4 @@
-"""What the targets say about a column whose values could be read in two ways."""
+"""Statistical tests on the targets, which decide between two ways to read a column's values."""
 
 from collections.abc import Callable
 
@@ -34,7 +34,7 @@ class Evidence:
         return self.are_classes and 0 < int(np.count_nonzero(np.diff(known))) < len(np.unique(known))
 
     def spellings_test(self, cells: Coded) -> Callable[[list[list[str]], int], bool]:
-        """For `usual_spellings`: whether the rows with different spellings have different targets."""
+        """Return the test for `usual_spellings` of whether rows with different spellings have different targets."""
         strata_by_value: dict[str, list[np.ndarray]] = {}
 
         def differ(candidates: list[list[str]], n_tests: int) -> bool:
@@ -49,7 +49,7 @@ class Evidence:
         return differ
 
     def order_is_arbitrary(self, numbers: np.ndarray) -> bool:
-        """Whether a column's values clearly bear on the target, while neighbouring values are no more alike than any.
+        """Return whether a column's values clearly bear on the target, while neighbouring values are no more alike.
 
         That is the mark of codes. With z the standardised sum of each value's residuals, the signal is the sum of
         z² - 1, and the part of it that is smooth is the sum of the products of neighbouring z.
@@ -58,16 +58,18 @@ class Evidence:
         strata = self.strata[is_known]
         if not len(strata):
             return False
-        scores = strata == np.bincount(strata).argmax() if self.are_classes else strata
+        # Classes have no order, so a row's score is whether it has the commonest one.
+        scores = (strata == np.bincount(strata).argmax()) if self.are_classes else strata
         residuals = (scores - scores.mean()) / (scores.std() or 1.0)
         _, codes, counts = np.unique(numbers[is_known], return_inverse=True, return_counts=True)
         z = np.bincount(codes, residuals) / np.sqrt(counts)
         signal = np.sum(z**2 - 1)
-        return bool(signal > _CLEAR_SIGNAL * np.sqrt(2 * len(z)) and np.sum(z[1:] * z[:-1]) < _ROUGH * signal)
+        is_clear = signal > _CLEAR_SIGNAL * np.sqrt(2 * len(z))
+        return bool(is_clear and np.sum(z[1:] * z[:-1]) < _ROUGH * signal)
 
 
 def _samples_differ(samples: list[np.ndarray], n_tests: int) -> bool:
-    """A G-test that samples of strata come from different distributions, with Bonferroni's correction."""
+    """Return whether samples of strata differ in distribution, by a G-test with Bonferroni's correction."""
     samples = [sample for sample in samples if len(sample) > 1]
     if len(samples) < 2:
         return False

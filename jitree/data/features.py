@@ -34,7 +34,10 @@ class Feature(NamedTuple):
 
 
 class FeatureMap:
-    """Without a list of `features`, it is the identity map: each input is one feature, and no table is copied."""
+    """The features that a model derives from its inputs.
+
+    Without a list of `features`, it is the identity map: each input is one feature, and no table is copied.
+    """
 
     def __init__(self, inputs: Schema, features: Sequence[Feature] | None = None) -> None:
         self.inputs = inputs
@@ -77,7 +80,7 @@ class FeatureMap:
         return all(isinstance(feature.transform, Identity) for feature in self._features)
 
     def with_inputs(self, inputs: Schema) -> "FeatureMap":
-        """The same features, of inputs that are described anew."""
+        """Return a map of the same features, from inputs that are described anew."""
         return FeatureMap(inputs, None if self.is_identity else self._features)
 
     @property
@@ -86,13 +89,13 @@ class FeatureMap:
         return self.schema.n_categories
 
     def names(self, input_names: list[str]) -> list[str]:
-        """The features' names, where the inputs have these."""
+        """Return the features' names, where the inputs have these."""
         if self.is_identity:
             return input_names
         return [transform.label(*(input_names[source] for source in sources)) for sources, transform in self]
 
     def apply(self, inputs: Encoded) -> Encoded:
-        """The table of features, for an encoded table of inputs."""
+        """Return the table of features, for an encoded table of inputs."""
         if self.is_identity:
             return inputs
         if self.only_selects:
@@ -104,7 +107,7 @@ class FeatureMap:
         return table
 
     def apply_to_row(self, row: np.ndarray) -> np.ndarray:
-        """The features of one encoded row. Python's floats are far quicker than arrays of one element."""
+        """Return the features of one encoded row. Python's floats are far quicker than arrays of one element."""
         if self.only_selects:
             return row[self.first_sources]
         values = row.tolist()
@@ -115,7 +118,7 @@ class FeatureMap:
         return [transform.row_function(self.source_columns(sources), *sources) for sources, transform in self]
 
     def credit(self, amounts: np.ndarray, axis: int = 0) -> np.ndarray:
-        """Amounts for each input, from those for each feature along that axis."""
+        """Return an amount for each input, by sharing each feature's equally among its sources along that axis."""
         if self.is_identity:
             return amounts
         by_feature = np.moveaxis(amounts, axis, 0)
@@ -126,7 +129,7 @@ class FeatureMap:
         return np.moveaxis(by_input, 0, axis)
 
     def directions(self, by_input: np.ndarray) -> np.ndarray:
-        """Each feature's monotonic constraint, from each input's."""
+        """Return each feature's monotonic constraint, given each input's."""
         if self.is_identity:
             return by_input
         directions = np.zeros(self.n_features, by_input.dtype)
@@ -144,8 +147,9 @@ class FeatureMap:
         return directions
 
     def groupings(self, input_groups: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For shuffling groups of inputs: a group for each feature, and the groups that then have all their features.
+        """Yield groupings of the features, for shuffling groups of inputs.
 
+        A grouping is a group for each feature, and comes with the groups that then have all their features.
         One grouping serves for all, unless a feature has sources in several groups. Each of those but the first then
         gets a grouping of its own.
         """
@@ -163,7 +167,7 @@ class FeatureMap:
         yield by_first_source, np.setdiff1d(groups, lacking).astype(groups.dtype)
 
     def to_state(self) -> list[dict[str, Any]] | None:
-        """The features as data that JSON can hold; None for the identity map."""
+        """Return the features as data that JSON can hold; None for the identity map."""
         if self.is_identity:
             return None
         return [
@@ -173,7 +177,7 @@ class FeatureMap:
 
     @classmethod
     def from_state(cls, inputs: Schema, state: list[dict[str, Any]] | None) -> "FeatureMap":
-        """The inverse of `to_state`. Damaged input raises one of `values.DAMAGE`."""
+        """Rebuild a map from what `to_state` gave. Damaged input raises one of `values.DAMAGE`."""
         if state is None:
             return cls(inputs)
         if not 0 < len(state) <= MAX_COLUMNS:
@@ -195,7 +199,7 @@ class FeatureMap:
 
 
 def without_ignored(inputs: Schema) -> FeatureMap:
-    """The map that takes each input as it is, unless it is ignored."""
+    """Return the map that takes each input as it is, unless it is ignored."""
     ignored = {position for position, column in inputs.special.items() if column.kind == "ignored"}
     if not ignored:
         return FeatureMap(inputs)
@@ -203,7 +207,7 @@ def without_ignored(inputs: Schema) -> FeatureMap:
 
 
 def transform_code(features: FeatureMap, position: int, table: dict[type, Any], language: str) -> Any:
-    """The entry for a feature's transform in an exporter's table."""
+    """Return the entry for a feature's transform in an exporter's table."""
     transform = features[position].transform
     if type(transform) not in table:
         source = features.inputs.names[features[position].sources[0]]

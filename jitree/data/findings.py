@@ -1,4 +1,4 @@
-"""What reading a table treated as missing although it was there, gathered for one warning of each kind."""
+"""Gathers the values that were present in a table but were treated as missing, for one warning of each kind."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -10,7 +10,7 @@ _MOST_KEPT = 10  # values for each column; more than a warning shows
 
 
 class Findings:
-    """It takes little memory however many batches add to it."""
+    """The unseen categories and unreadable cells met so far. Only a few examples are kept, so memory stays small."""
 
     def __init__(self) -> None:
         self.unseen: dict[Hashable, list[Any]] = {}  # by column, categories that training never saw

@@ -1,4 +1,8 @@
-"""Text that differs only in letter case, outer spaces or Unicode form, and text that stands for a missing value."""
+"""Matches text loosely, and recognises text that stands for a missing value.
+
+To match *loosely* is to ignore outer spaces, Unicode form and letter case. A *fold* is a function that removes such
+differences, and the *spellings* of a category are the texts that stand for it, such as "Paris" and "paris ".
+"""
 
 import re
 import unicodedata
@@ -12,6 +16,7 @@ _ALLELES = re.compile(r"(([a-z])\2)+")  # AA, Aa and aa, or AaBb: in genetics, t
 
 # These mean "missing" even among words. "None", "NA" and "-" do not: they are often real categories.
 _BLANKS = frozenset(["", "?", "??", "???", "n/a", "n.a.", "<na>", "null", "\\n"])
+# This matches a spreadsheet's error in lower case, such as "#div/0!" or "#ref!", and the "###" of a narrow cell.
 _SPREADSHEET_ERROR = re.compile(r"#(n/a|div/0!|value!|ref!|name\?|num!|null!|nv|wert!|valeur!)|#{3,}")
 # Among numbers or dates, so do these, and any text that has no letter or digit.
 _PLACEHOLDERS = frozenset(
@@ -21,14 +26,14 @@ _PLACEHOLDERS = frozenset(
 
 
 def trimmed(text: str) -> str:
-    """The text in one Unicode form (NFKC), without outer spaces."""
+    """Return the text in one Unicode form (NFKC), without outer spaces."""
     if not text.isascii():
         text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
     return text.strip()
 
 
 def folded(text: str) -> str:
-    """The same, and without letter case."""
+    """Return the trimmed text without letter case."""
     return trimmed(text).lower() if text.isascii() else trimmed(trimmed(text).casefold())
 
 
@@ -36,7 +41,7 @@ FOLDS: tuple[Callable[[str], str], ...] = (trimmed, folded)  # from the finer to
 
 
 def is_blank(value: Any) -> bool:
-    """Whether a value is text that stands for a missing one in any column."""
+    """Return whether a value is text that stands for a missing one in any column."""
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     return isinstance(value, str) and _is_blank_key(folded(value))
@@ -47,13 +52,13 @@ def _is_blank_key(key: str) -> bool:
 
 
 def is_placeholder(text: str) -> bool:
-    """Whether text stands for a missing value in a column of numbers or dates."""
+    """Return whether text stands for a missing value in a column of numbers or dates."""
     key = folded(text)
     return _is_blank_key(key) or key in _PLACEHOLDERS or not any(map(str.isalnum, key))
 
 
 class LooseIndex(Generic[Found]):
-    """Looks up text by its trimmed form and then by its folded form. A form that two entries share finds neither."""
+    """A lookup of text by its trimmed form, and then its folded form. A form that two entries share finds neither."""
 
     def __init__(self, entries: Iterable[tuple[Hashable, Found]]) -> None:
         texts = [(text, found) for text, found in entries if isinstance(text, str)]
@@ -74,15 +79,15 @@ class LooseIndex(Generic[Found]):
         return None
 
     def coarsest_fold(self, text: str) -> Callable[[str], str] | None:
-        """The coarsest fold under which this entry is alone. None if it can be found only as it is."""
+        """Return the coarsest fold under which this entry is alone, or None if it can be found only as it is."""
         for fold, table in zip(FOLDS[::-1], self._tables[::-1], strict=True):
             if table[fold(text)] is not None:
                 return fold
         return None
 
 
-def _twins(values: Iterable[Any], fold: Callable[[str], str]) -> Iterator[list[str]]:
-    """The groups of two or more texts that fold alike."""
+def _groups_that_fold_alike(values: Iterable[Any], fold: Callable[[str], str]) -> Iterator[list[str]]:
+    """Return the groups of two or more texts that fold alike."""
     groups: dict[str, list[str]] = {}
     for value in values:
         if isinstance(value, str):
@@ -96,11 +101,11 @@ def usual_spellings(counts: Mapping[Any, int], differ: Callable[[list[list[str]]
     `differ(candidates, n_tests)` says whether the training table shows that the candidates mean different things. Each
     candidate lists the spellings that have been merged into it already.
     """
-    if next(_twins(counts, folded), None) is None:
+    if next(_groups_that_fold_alike(counts, folded), None) is None:
         return {}
-    spellings = {value: [value] for value in counts if isinstance(value, str)}  # by the commonest of each
+    spellings = {value: [value] for value in counts if isinstance(value, str)}  # keyed by the commonest spelling
     for fold in FOLDS:
-        groups = list(_twins(spellings, fold))
+        groups = list(_groups_that_fold_alike(spellings, fold))
         for group in groups:
             are_alleles = fold is folded and _ALLELES.fullmatch(fold(group[0]))
             if are_alleles or differ([spellings[text] for text in group], len(groups)):

@@ -1,4 +1,4 @@
-"""Whether a column of text holds numbers, dates or times, and how they are spelt, judged by a sample of its cells."""
+"""Guesses from a sample of its cells whether a column of text holds numbers, dates or times, and how it writes them."""
 
 import re
 from collections import Counter
@@ -24,10 +24,16 @@ _MOST_OTHER_TEXT_AMONG_DISTINCT = 0.4
 _SAMPLING_MARGIN = 0.05  # A sample may have this much more. The whole column is counted afterwards.
 FEW_VALUES = 12  # So few values lose nothing as categories, since a tree can learn each by itself.
 _MOST_UNITS = 4  # Numbers followed by more kinds of word are names, such as addresses.
-_MOST_OWN_PLACEHOLDERS = 3
+_MOST_OWN_PLACEHOLDERS = 3  # Up to this many different words among numbers may stand for missing values.
+_MOST_DIGITS = 18  # A longer run of digits is a code, such as an account number.
+_MOST_DOUBTFUL_PER_CERTAIN = 50  # With more texts like "1.250" for each unambiguous one, the dot is a decimal point.
+_FORMAT_SAMPLE = 50  # A column's date format is the commonest among this many texts.
+_YEAR_SAMPLE = 1000  # At most this many texts are examined for whether the year comes first.
 _DIGIT = re.compile(r"\d")
 _PLAIN_DIGITS = re.compile(r"\d+", re.ASCII)
+# This matches "1.0" and "1.10", but not "1.05", since no version has a leading zero after its dot.
 _VERSION = re.compile(r"\d+\.(0|[1-9]\d*)", re.ASCII)
+# This matches "1:30:00", "2 days, 1:30:00.5", "-1 days +23:00:00" and "3 days".
 _DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?\d+ days?")
 
 
@@ -53,7 +59,10 @@ def most_other_text(sample: Sample) -> float:
 
 
 def _nearly_all(sample: Sample, share: float, is_read: Callable[[Any], bool]) -> bool:
-    """Whether `is_read` holds for enough cells. It stops as soon as too many have failed, as in a column of words."""
+    """Return whether `is_read` holds for all but about `share` of the cells, placeholders aside.
+
+    It stops as soon as too many have failed, as in a column of words.
+    """
     allowed = (share + _SAMPLING_MARGIN) * sum(sample.values()) if share else 0
     n_read = 0
     for value, n_cells in sample.items():
@@ -67,7 +76,7 @@ def _nearly_all(sample: Sample, share: float, is_read: Callable[[Any], bool]) ->
 
 
 def spelt_column(name: Hashable, sample: Sample) -> Column | None:
-    """The column that nearly all these cells spell, or None. Its origin and zone are still to be found."""
+    """Return the column that nearly all these cells spell, or None. Its origin and zone are still to be found."""
     if not any(not isinstance(value, str) or _DIGIT.search(value) for value in sample):
         return None  # Most columns are plain words, and this spares them the four trials below.
     share = most_other_text(sample)
@@ -123,15 +132,18 @@ def _numbers_in(sample: Sample) -> dict[str, SpeltNumber]:
 
 
 def are_plain_digits(sample: Sample) -> bool:
-    """No reader leaves such a column as text by itself, so somebody may have meant its values as codes."""
+    """Return whether every value is text of digits alone.
+
+    No file reader leaves such a column as text by itself, so somebody may have meant its values as codes.
+    """
     return all(isinstance(value, str) and _PLAIN_DIGITS.fullmatch(value) for value in sample)
 
 
 def _are_codes(numbers: dict[str, SpeltNumber]) -> bool:
-    """Whether the text says more than the number would: postcodes, versions, or seats such as 12A and 12B."""
+    """Return whether the text says more than the number would: postcodes, versions, or seats such as 12A and 12B."""
     bare = [trimmed(text) for text, number in numbers.items() if not number.before and not number.after]
     whole = [text for text in bare if _PLAIN_DIGITS.fullmatch(text)]
-    if any(text[0] == "0" and len(text) > 1 for text in whole) or any(len(text) > 18 for text in whole):
+    if any(text[0] == "0" and len(text) > 1 for text in whole) or any(len(text) > _MOST_DIGITS for text in whole):
         return True
     if len(bare) == len(numbers) and all(map(_VERSION.fullmatch, bare)):
         return len(set(map(float, bare))) < len(set(bare))  # 1.1 and 1.10
@@ -141,6 +153,7 @@ def _are_codes(numbers: dict[str, SpeltNumber]) -> bool:
 
 
 def _number_column(name: Hashable, sample: Sample) -> Column | None:
+    """Return a column of numbers, or None if the texts are better taken as categories."""
     numbers = _numbers_in(sample)
     if _are_codes(numbers) or (len(sample) <= FEW_VALUES and are_plain_digits(sample)):
         return None
@@ -150,13 +163,15 @@ def _number_column(name: Hashable, sample: Sample) -> Column | None:
     if are_few and (len(units) > 1 or len(currencies) > 1):  # such as the plans "1 month" and "2 years"
         return None
     cells_by_unit = _cells_by(sample, numbers, "unit")
-    if len(units) > _MOST_UNITS and sum(sorted(cells_by_unit.values())[:-1]) > _MOST_OTHER_TEXT * sum(sample.values()):
-        return None
+    if len(units) > _MOST_UNITS:
+        n_with_rarer_unit = sum(sorted(cells_by_unit.values())[:-1])
+        if n_with_rarer_unit > _MOST_OTHER_TEXT * sum(sample.values()):
+            return None
     return number_column(name, sample, "text that spells numbers")
 
 
 def number_column(name: Hashable, sample: Sample, reason: str) -> Column:
-    """A column of numbers with the spelling of these cells. ValueError if they have no one spelling."""
+    """Return a column of numbers with the spelling of these cells. Raise ValueError if they have no one spelling."""
     numbers = _numbers_in(sample)
     currency, unit = (_only_symbol(name, sample, numbers, what) for what in ("currency", "unit"))
     spelling = NumberSpelling(_thousands_mark(name, numbers), currency, unit)
@@ -164,6 +179,7 @@ def number_column(name: Hashable, sample: Sample, reason: str) -> Column:
 
 
 def _cells_by(sample: Sample, numbers: dict[str, SpeltNumber], what: str) -> Counter[str]:
+    """Return the number of cells that have each symbol. `what` is "currency" or "unit"."""
     cells: Counter[str] = Counter()
     for text, number in numbers.items():
         if symbol := getattr(number.affixes, what):
@@ -172,7 +188,7 @@ def _cells_by(sample: Sample, numbers: dict[str, SpeltNumber], what: str) -> Cou
 
 
 def _only_symbol(name: Hashable, sample: Sample, numbers: dict[str, SpeltNumber], what: str) -> str | None:
-    """The column's currency or unit, if it has one. A rare second one counts as other text."""
+    """Return the column's currency or unit, if it has one. A rare second one counts as other text."""
     cells = _cells_by(sample, numbers, what)
     if not cells:
         return None
@@ -188,7 +204,10 @@ def _only_symbol(name: Hashable, sample: Sample, numbers: dict[str, SpeltNumber]
 
 
 def _thousands_mark(name: Hashable, numbers: dict[str, SpeltNumber]) -> str:
-    """Which mark makes "1,250" or "1.250" a thousand, by the evidence of the cells that have only one reading."""
+    """Return the mark that makes "1,250" or "1.250" over a thousand, or an empty string if neither does.
+
+    Such texts are *doubtful*. The evidence is in the *certain* ones, such as "3,14", which have only one reading.
+    """
     doubtful = {text: number.digits.group for text, number in numbers.items() if number.digits.reads_either_way}
     certain = [number.digits for text, number in numbers.items() if text not in doubtful]
     groups = {digits.group for digits in certain}
@@ -203,28 +222,31 @@ def _thousands_mark(name: Hashable, numbers: dict[str, SpeltNumber]) -> str:
     if has_decimal_comma:
         has_dotted_thousands = "." in groups or "." in doubtful.values()
         return "." if has_dotted_thousands and not has_decimal_point else ""
-    # Among many true fractions, some would have fewer than three digits, unless all had three and none were whole.
-    only_dots_of_three = set(doubtful.values()) == {"."} and len(doubtful) > FEW_VALUES and not has_decimal_point
-    return "." if only_dots_of_three and certain and len(doubtful) < 50 * len(certain) else ","
+    if has_decimal_point or set(doubtful.values()) != {"."} or len(doubtful) <= FEW_VALUES:
+        return ","
+    # Many texts are like "1.250", and none is like "1.25". Among true fractions some would have fewer digits, unless
+    # all were written with three. Whole numbers beside them rule that out, so the dot then parts the thousands.
+    has_enough_certain = len(doubtful) < _MOST_DOUBTFUL_PER_CERTAIN * len(certain)
+    return "." if has_enough_certain else ","
 
 
 # Dates
 
 
 def date_column(name: Hashable, sample: Sample, is_declared: bool) -> Column | None:
-    """A column of dates with the spelling of these cells. Whether the day comes first may still be open."""
+    """Return a column of dates with the spelling of these cells. Whether the day comes first may still be open."""
     texts = [value for value in without_placeholders(sample) if isinstance(value, str)]
     if len(sample) == 1 and not is_declared and any(map(has_day_and_month, texts)):
         return None  # one value teaches nothing, so it is not worth a message that it is ambiguous
     day_first = proves_day_first(texts)
-    formats = Counter(found[1] for text in texts[:50] if (found := format_of(text, bool(day_first))))
+    formats = Counter(found[1] for text in texts[:_FORMAT_SAMPLE] if (found := format_of(text, bool(day_first))))
     spelling = DateSpelling(formats.most_common(1)[0][0] if formats else "", day_first)
     reason = "column_types" if is_declared else "text that spells dates"
     return Column(name, "datetime", spelling=spelling, is_loose=True, is_text=True, reason=reason)
 
 
 def with_order_settled(column: Column, texts: list[str]) -> Column:
-    """The column, with the order of day and month that all its texts prove. ValueError if they do not."""
+    """Return the column with the order of day and month that its texts prove. Raise ValueError if they prove none."""
     spelling = column.spelling
     assert isinstance(spelling, DateSpelling)
     example = next((text for text in texts if has_day_and_month(text) and format_of(text, True)), None)
@@ -241,6 +263,7 @@ def with_order_settled(column: Column, texts: list[str]) -> Column:
         )
     form = day_format if day_first else month_format
     if "%y" in form and day_first and _year_may_come_first(texts):
+        # Swap the day and the year, by way of a temporary code.
         year_format = form.replace("%d", "%_").replace("%y", "%d").replace("%_", "%y")
         raise ValueError(
             f"Column {name!r} has dates such as {example!r} in which the day and year are ambiguous. Pass "
@@ -250,15 +273,18 @@ def with_order_settled(column: Column, texts: list[str]) -> Column:
 
 
 def _year_may_come_first(texts: list[str]) -> bool:
-    """Whether dates such as 24/03/05 could all start with the year, and would then span fewer years."""
-    fields = [re.findall(r"\d+", text)[:3] for text in texts[:: len(texts) // 1000 + 1] if has_day_and_month(text)]
-    firsts, _, lasts = zip(*([int(number) for number in own] for own in fields), strict=True)
-    are_days = min(lasts) >= 1 and max(lasts) <= 31
-    return are_days and all(len(own[0]) == 2 for own in fields) and max(firsts) - min(firsts) < max(lasts) - min(lasts)
+    """Return whether dates such as 24/03/05 could all start with the year, and would then span fewer years."""
+    sample = texts[:: len(texts) // _YEAR_SAMPLE + 1]
+    dates = [re.findall(r"\d+", text)[:3] for text in sample if has_day_and_month(text)]  # three numbers each, as text
+    firsts, _, lasts = zip(*([int(number) for number in date] for date in dates), strict=True)
+    lasts_may_be_days = min(lasts) >= 1 and max(lasts) <= 31
+    firsts_may_be_years = all(len(date[0]) == 2 for date in dates)
+    firsts_span_less = max(firsts) - min(firsts) < max(lasts) - min(lasts)
+    return lasts_may_be_days and firsts_may_be_years and firsts_span_less
 
 
 def given_date_column(name: Hashable, form: str) -> Column:
-    """A column of dates in the format that the user gave."""
+    """Return a column of dates in the format that the user gave."""
     try:
         datetime.strptime(datetime(2001, 2, 3).astimezone().strftime(form), form)
     except (ValueError, re.error) as error:

@@ -46,7 +46,7 @@ def _learn_by_dtype(question: Question, findings: Findings) -> Learnt:
 
 
 def _learn_array(question: Question, cells: Plain) -> Learnt:
-    """An array's dtype decides its kind."""
+    """Return a column whose kind is decided by its array's dtype."""
     name = question.name
     dtype_kind = cells.values.dtype.kind
     if dtype_kind == "b":
@@ -64,7 +64,7 @@ def _learn_array(question: Question, cells: Plain) -> Learnt:
 
 
 def _learn_objects(question: Question, cells: Coded | Strings, findings: Findings) -> Learnt:
-    """The values decide the kind of a column of text, or of Python objects."""
+    """Return a column of text or of Python objects, whose kind is decided by its values."""
     name = question.name
     sample = sample_of(cells, _SAMPLE_ROWS)
     if isinstance(cells, Coded) and sample and natural_kind(list(sample)) != "category":
@@ -133,6 +133,7 @@ def _time_column(name: Hashable, kind: str, counts: dict[Any, int]) -> Column:
 def relearn_column(column: Column, cells: Cells, evidence: Evidence | None) -> Column:
     """Return a forgotten column, with the categories or the origin of these cells."""
     if column.is_coded:
+        # These declarations give back a column of the same kind, which is loose only if this one is.
         unordered = CATEGORICAL if column.is_loose else "category"
         question = Question(column.name, cells, None if column.kind == "ordered" else unordered, evidence)
         return replace(learn_categories(question).column, reason=column.reason)

@@ -1,4 +1,4 @@
-"""Describing a training column of categories: which spellings are one category, and whether it is only an id."""
+"""Describes a training column of categories: which spellings are one category, and whether it is only an id."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -42,14 +42,20 @@ def learn_categories(question: Question, counts: dict[Any, int] | None = None) -
 
 
 def _ordered_column(name: Hashable, cells: Coded) -> Column:
-    """A level that no training row has keeps its place, so that later rows fall on the right side of each cut."""
+    """Return an ordinal column with all the levels of a pandas ordered categorical.
+
+    A level that no training row has keeps its place, so that later rows fall on the right side of each cut.
+    """
     levels = tuple(value for value in dict.fromkeys(cells.values) if not is_missing(value))
     refuse_above(len(levels), MAX_CATEGORIES, "categories", f"Column {name!r}")
     return Column(name, "ordered", levels, is_loose=True)
 
 
 def _are_ids(name: Hashable, counts: dict[Any, int]) -> bool:
-    """A placeholder in many cells must not hide that all the other cells differ, so those are not counted."""
+    """Return whether the column is an id.
+
+    A placeholder in many cells must not hide that all the other cells differ, so those are not counted.
+    """
     if 1 not in counts.values():
         return False
     n_blank = sum(count for value, count in counts.items() if count > 1 and is_blank(value))
@@ -72,13 +78,16 @@ def _unordered_column(question: Question, cells: Coded, counts: dict[Any, int]) 
 
 
 def _expects_new_values(counts: dict[Any, int]) -> bool:
-    """Values that training saw once are the sign of others that it missed, as in the Good-Turing estimate."""
+    """Return whether later rows are likely to bring new categories.
+
+    Values that training saw once are the sign of others that it missed, as in the Good-Turing estimate.
+    """
     n_alone = sum(count == 1 for count in counts.values())
     return n_alone >= _FEWEST_ALONE and len(counts) >= _FEWEST_OPEN_CATEGORIES
 
 
 def _with_categories(column: Column, cells: Coded, counts: dict[Any, int], evidence: Evidence | None) -> Column:
-    """In a loose column, the spellings of one category are merged."""
+    """Return the column with its sorted categories. In a loose column, the spellings of one category are merged."""
     differ = evidence.spellings_test(cells) if evidence else lambda candidates, n_tests: False
     usual = usual_spellings(counts, differ) if column.is_loose else {}
     categories = sorted_values(value for value in counts if value not in usual)

@@ -1,4 +1,4 @@
-"""Reading a whole training column in the spelling that `guessing` found in a sample, and completing its description."""
+"""Reads a whole training column in the spelling that `guessing` found in a sample, and completes its description."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -20,11 +20,12 @@ def try_spelling(
     question: Question, column: Column, cells: Coded | Strings, sample: guessing.Sample, findings: Findings
 ) -> Learnt | None:
     """Return the column as the numbers or times that its sample spells, or None if it is categories after all."""
-    own = Findings()
-    learnt = read_spelt(column, cells, sample, own)
+    trial_findings = Findings()
+    learnt = read_spelt(column, cells, sample, trial_findings)
     assert learnt.encoded is not None
-    n_unread = own.n_unread[column.name]
-    if n_unread > guessing.most_other_text(sample) * (n_unread + np.count_nonzero(~np.isnan(learnt.encoded))):
+    n_unread = trial_findings.n_unread[column.name]
+    n_read = np.count_nonzero(~np.isnan(learnt.encoded))
+    if n_unread > guessing.most_other_text(sample) * (n_unread + n_read):
         return None
     if column.kind == "number":
         learnt = unless_id(question, learnt)
@@ -33,7 +34,7 @@ def try_spelling(
             if is_code or identifiers.is_id_name(column.name):
                 return None
     if learnt.encoded is not None:
-        findings.update(own)
+        findings.update(trial_findings)
     return learnt
 
 
@@ -67,6 +68,7 @@ def _is_all_plain_iso(cells: Coded | Strings, sample: guessing.Sample, encoded: 
 
 
 def _with_order_and_zone(column: Column, spelling: DateSpelling, cells: Coded | Strings, sample: Any) -> Column:
+    """Return a column of dates with its order of day and month, and its time zone, settled."""
     texts = [value for value in sample if isinstance(value, str)]
     if not spelling.is_given and any(map(has_day_and_month, texts)):
         if spelling.day_first is None:  # Then it takes all the texts to tell.

@@ -1,4 +1,4 @@
-"""Learning a training table's schema, column by column, and leaving out the columns that must have no effect."""
+"""Learns a training table's schema, column by column, and leaves out the columns that must have no effect."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -31,9 +31,10 @@ def learn_schema(
     may_ignore: bool = True,
     report: Callable[[str], None] = warn,
 ) -> tuple[Schema, Encoded]:
-    """The schema of a training table, and its encoded inputs. Without `may_ignore`, ids and empty columns are kept.
+    """Return the schema of a training table, and its encoded inputs.
 
-    `report` gets any warning of cells that are treated as missing.
+    Without `may_ignore`, ids and empty columns are kept. `report` gets any warning of cells that are treated as
+    missing.
     """
     table = open_table(X)
     n_columns = table.shape[1]
@@ -75,12 +76,16 @@ def _sparse_matrix(X: Any, declared: dict[int, str]) -> Encoded:
 
 
 def _has_suspects(labels: list[Hashable], matrix: np.ndarray) -> bool:
-    """Whether a frame of numbers may have an id, a row counter or an empty column, by its labels and first rows."""
+    """Return whether a frame of numbers may have an id, a row counter or an empty column.
+
+    Only its labels and its first rows are examined.
+    """
     if any(map(identifiers.is_id_name, labels)):
         return True
     first_rows = matrix[:_FIRST_ROWS]
     may_count = first_rows[-1] - (len(first_rows) - 1) == first_rows[0]
-    return bool((may_count | np.isnan(np.fmax.reduce(first_rows))).any())
+    may_be_empty = np.isnan(np.fmax.reduce(first_rows))
+    return bool((may_count | may_be_empty).any())
 
 
 def _learn_columns(questions: list[Question], findings: Findings, may_ignore: bool) -> list[Learnt]:
@@ -100,7 +105,10 @@ def _learn_columns(questions: list[Question], findings: Findings, may_ignore: bo
 
 
 def _unless_counter(question: Question, learnt: Learnt) -> Learnt:
-    """A column that is not named as an id may count the rows, or be a true measurement. Only its author knows."""
+    """Return the column as it was learnt, or as ignored if it counts rows that are sorted by class.
+
+    A column that is not named as an id may yet be a true measurement. Only its author knows, so this warns.
+    """
     name = question.name
     if question.declared or learnt.encoded is None or learnt.column.kind != "number":
         return learnt
@@ -114,7 +122,7 @@ def _unless_counter(question: Question, learnt: Learnt) -> Learnt:
 
 
 def relearn_schema(schema: Schema, X: Any, evidence: Evidence | None = None) -> Schema:
-    """The schema with its forgotten columns described anew from X, where X has them.
+    """Return the schema with its forgotten columns described anew from X, where X has them.
 
     No tree tests those columns, so any codes will do. This serves the tools that show or score every column.
     """

@@ -41,6 +41,7 @@ def described(column: Column, cells: Cells) -> Learnt:
 
 
 def unless_empty(question: Question, learnt: Learnt) -> Learnt:
+    """Return the column as it was learnt, or as ignored if every cell is missing and it may be left out."""
     encoded = learnt.encoded
     # A look at the first cell, which is seldom NaN, spares most columns the pass over them all.
     if question.may_ignore and encoded is not None and encoded[0] != encoded[0] and np.isnan(encoded).all():
@@ -49,6 +50,7 @@ def unless_empty(question: Question, learnt: Learnt) -> Learnt:
 
 
 def unless_id(question: Question, numbers: Learnt) -> Learnt:
+    """Return a column of numbers as it was learnt, or as ignored if it is an id and may be left out."""
     assert numbers.encoded is not None
     if question.may_ignore and identifiers.are_id_numbers(question.name, numbers.encoded):
         return ignored(question.name, identifiers.IDENTIFIER)

@@ -20,7 +20,7 @@ from jitree.data.values import is_missing, is_number, objects, sorted_values
 
 _MANY_CLASSES = 1000  # Up to this many classes, a fit is cheap even if each has only one row.
 _MANY_LETTERS = 8  # So many letters in both cases are an alphabet, and not grades typed carelessly.
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS = 200  # The spelling of a regression output is chosen on so many cells.
 _FEW_ROWS = 20  # Up to this many rows, it is no surprise if most have a class of their own.
 
 
@@ -61,17 +61,18 @@ def _numbers(cells: Cells, column: Column | None = None) -> np.ndarray:
 
 
 def missing_cells(cells: Cells) -> np.ndarray:
-    """Which of an output's cells are missing, or hold only spaces."""
+    """Return a mask of an output's cells that are missing, or hold only spaces."""
     if isinstance(cells, Plain):
         is_missing_value = cells.values != cells.values
         return is_missing_value if cells.missing is None else cells.missing | is_missing_value
     coded = as_coded(cells)
     is_empty = [is_missing(value) or (isinstance(value, str) and value.isspace()) for value in coded.values]
+    # A missing cell has the code -1, which picks the True at the end.
     return np.array([*is_empty, True])[coded.codes] if any(is_empty) else coded.codes < 0
 
 
 def strata_of(cells: Cells, are_classes: bool) -> np.ndarray:
-    """For `Evidence`: each row's class or quantile."""
+    """Return each row's class or quantile for `Evidence`, and -1 where the target is missing."""
     if are_classes:
         coded = as_coded(cells)
         keys = pd.Series([folded(value) if isinstance(value, str) else value for value in coded.values], dtype=object)
@@ -147,7 +148,8 @@ def _usual_labels(counts: dict[Any, int]) -> list[Any]:
         return list(counts)
     keys = Counter(folded(text) for text in {trimmed(label) for label in counts if isinstance(label, str)})
     n_cased_letters = sum(len(key) == 1 and n_spellings > 1 for key, n_spellings in keys.items())
-    case_matters = n_cased_letters >= _MANY_LETTERS or (len(keys) == 1 and len(next(iter(keys))) <= 2)
+    is_one_short_word = len(keys) == 1 and len(next(iter(keys))) <= 2  # such as "A" and "a", or "AA" and "Aa"
+    case_matters = n_cased_letters >= _MANY_LETTERS or is_one_short_word
 
     def differ(candidates: list[list[str]], n_tests: int) -> bool:
         return case_matters and len({trimmed(spellings[0]) for spellings in candidates}) > 1

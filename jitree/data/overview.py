@@ -1,4 +1,4 @@
-"""`columns_`: what a fit decided about each input column, and why."""
+"""Builds `columns_`, the table of what a fit decided about each input column, and why."""
 
 import pandas as pd
 
@@ -16,12 +16,14 @@ def type_of(column: Column) -> str:
 
 
 def _spelling(column: Column) -> str:
-    """How the column's text is read. Empty if it held none, or only the names of categories."""
+    """Return an example of how the column's text is written. It is empty for no text, or only categories' names."""
     if not column.is_text:
         return ""
     if column.spelling:
         return str(column.spelling)
-    return "true, false" if column.is_coded else "14:30" if column.clock else "1:30:00"
+    if column.is_coded:
+        return "true, false"
+    return "14:30" if column.clock else "1:30:00"
 
 
 def _reason(column: Column) -> str:

@@ -1,4 +1,4 @@
-"""Rows with their targets. A wholly empty row, as spreadsheets leave between and after their tables, takes no part."""
+"""Leaves out the wholly empty rows that spreadsheets have between and after their tables."""
 
 from typing import Any, NamedTuple
 
@@ -11,18 +11,21 @@ from jitree.data.targets import Outputs
 
 
 class KeptRows(NamedTuple):
-    """Which of the user's rows take part."""
+    """The user's rows that take part in a fit or a score."""
 
     mask: np.ndarray | None = None  # None if all do
 
     def of(self, per_row: Any) -> Any:
-        """Their part of an argument such as `sample_weight`. One of the wrong length is left for its own check."""
+        """Return the kept rows' part of an argument such as `sample_weight`.
+
+        An argument of the wrong length is returned as it is, for its own check to refuse.
+        """
         if self.mask is None or np.shape(per_row)[:1] != self.mask.shape:
             return per_row
         return as_array(per_row)[self.mask]
 
     def spread(self, per_kept_row: np.ndarray) -> np.ndarray:
-        """A result with a place for each of the user's rows, which is NaN for the empty ones."""
+        """Return a result with a place for each of the user's rows, which is NaN for the empty ones."""
         if self.mask is None:
             return per_kept_row
         per_row = np.full((len(self.mask), *per_kept_row.shape[1:]), np.nan)
@@ -30,11 +33,12 @@ class KeptRows(NamedTuple):
         return per_row
 
     def positions(self, rows: Any) -> Any:
-        """The positions among the kept rows, of the user's positions or mask."""
+        """Return the positions among the kept rows of `rows`, which are positions or a mask over the user's rows."""
         if self.mask is None:
             return rows
         given = np.arange(len(self.mask))[rows]
-        return (np.cumsum(self.mask) - 1)[given[self.mask[given]]]
+        kept_position = np.cumsum(self.mask) - 1
+        return kept_position[given[self.mask[given]]]
 
 
 ALL_ROWS = KeptRows()
@@ -47,5 +51,6 @@ def without_empty_rows(inputs: Encoded, outputs: Outputs) -> tuple[Encoded, Outp
         return inputs, outputs, ALL_ROWS
     is_empty = no_target.copy()
     is_empty[no_target] = np.isnan(inputs[no_target]).all(axis=1)
+    # This raises the usual error for the first row that has inputs but no target.
     require_finite(np.where(no_target & ~is_empty, np.nan, 0.0))
     return inputs[~is_empty], outputs.take(~is_empty), KeptRows(~is_empty)

@@ -1,8 +1,11 @@
-"""Numbers as people write them: "1,234.50", "3,14", "$1,200", "12%", "800 cc" and "(120)".
+"""Reads numbers as people write them: "1,234.50", "3,14", "$1,200", "12%", "800 cc" and "(120)".
 
 The text alone decides nearly every reading. A column's `NumberSpelling` settles the rest: whether "1,250" is a thousand
 or a fraction, and which currency and unit the cells may have. `read` defines the result, and `read_many` is a quicker
 way to it for a long column.
+
+A *spelling* is a column's way of writing numbers. A *template* is one exact layout, such as "$" and then digits grouped
+by commas, whose texts can be parsed in bulk. A *scale* sums up a column that held plain numbers: see `SCALES`.
 """
 
 import re
@@ -20,15 +23,30 @@ from jitree.data.limits import examples
 
 _LONGEST = 60  # characters; longer text is no number
 _MOST_TEMPLATES = 8  # `read_many` makes a pass over the column for each
+_TEMPLATE_SAMPLE = 20  # `read_many` looks for the next template among at most this many texts
 
-_SPLIT = re.compile(r"([^\d.,]*(?:Rs\. ?)?)([.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][-+]?\d+)?)(.*)", re.ASCII)
-_EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # a thousand, or a fraction of three digits
+# This splits "$1,200.50 net" into "$", "1,200.50" and " net".
+_SPLIT = re.compile(
+    r"([^\d.,]*(?:Rs\. ?)?)"  # the text before the digits, which has no dot or comma but that of "Rs."
+    r"([.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][-+]?\d+)?)"  # the digits, with their marks and any exponent
+    r"(.*)",  # the text after them
+    re.ASCII,
+)
+# This matches "1,250" and "12.500", in which the mark may part the thousands or start a fraction of three digits.
+_EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+# This matches "1250", "3,14", ".5" and "1.5e-3", and captures the decimal mark.
 _UNGROUPED = re.compile(r"\d*(?:([.,])\d*)?(?:[eE][-+]?\d+)?")
-# Groups have three digits. In India, all but the last have two.
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?P<group>[.,'’ ])(?:\d{2,3}(?P=group))*\d{3}(?:(?!(?P=group))(?P<point>[.,])\d+)?")
+# This matches "1,234.50", "1.234.567", "1 234,5" and "12,34,567".
+_GROUPED = re.compile(
+    r"[1-9]\d{0,2}(?P<group>[.,'’ ])"  # the first group of digits, and the mark between groups
+    r"(?:\d{2,3}(?P=group))*\d{3}"  # The other groups have three digits. In India, all but the last have two.
+    r"(?:(?!(?P=group))(?P<point>[.,])\d+)?"  # any fraction, after a different mark
+)
+# This matches "%", "kg", "°C", "km/h", "sq. ft." and "m2", but not the ending of an ordinal such as "2nd".
 _UNIT = re.compile(r"[%‰°]|(?!(?:st|nd|rd|th)$)[°/]?[^\W\d_]{1,12}(?:[ ./]{1,2}[^\W\d_]{1,8})?[23]?\.?")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
+# This maps each way to write a currency to its usual symbol.
 _CURRENCY_CODES = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "RMB": "¥", "INR": "₹"}
 _CURRENCY_CODES |= {"Rs": "₹", "Rs.": "₹"}
 _OTHER_CURRENCIES = (
@@ -36,13 +54,14 @@ _OTHER_CURRENCIES = (
     "SEK SGD THB TRY TWD UAH VND ZAR A$ AU$ C$ CA$ HK$ MX$ NT$ NZ$ R$ S$ Kč kr RM Rp zł"
 )
 _CURRENCY_CODES |= {code: code for code in _OTHER_CURRENCIES.split()}
+# Amounts in these are written with a decimal point, so "$1,250" is over a thousand.
 _DECIMAL_POINT_CURRENCIES = ("$", "£", "¥", "₹")
 # Endings that multiply a number, with their powers of ten.
 MULTIPLIERS = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "万": 4, "亿": 8, " million": 6, " billion": 9}
 
 
 class Affixes(NamedTuple):
-    """What the text around the digits says."""
+    """The meaning of the text around a number's digits."""
 
     sign: int
     currency: str
@@ -54,8 +73,8 @@ class Digits(NamedTuple):
     """The digits, and the marks among them. A mark that could be either is `group` and `point` at once."""
 
     text: str
-    group: str
-    point: str
+    group: str  # the thousands separator, or empty
+    point: str  # the decimal mark, or empty
 
     @property
     def reads_either_way(self) -> bool:
@@ -63,6 +82,8 @@ class Digits(NamedTuple):
 
 
 class SpeltNumber(NamedTuple):
+    """A number's text in three parts, and the meaning of the parts before and after the digits."""
+
     before: str
     digits: Digits
     after: str
@@ -70,14 +91,14 @@ class SpeltNumber(NamedTuple):
 
 
 def _currency(text: str) -> str | None:
-    """The currency's usual symbol; empty for no text; None if the text is no currency."""
-    if not text or (len(text) == 1 and unicodedata.category(text) == "Sc"):
+    """Return the currency's usual symbol, an empty string for no text, or None if the text is no currency."""
+    if not text or (len(text) == 1 and unicodedata.category(text) == "Sc"):  # "Sc" is Unicode's class of currency signs
         return text
     return _CURRENCY_CODES.get(text)
 
 
 def _sign(before: str, after: str) -> tuple[int, str, str]:
-    """The sign, and the text around the digits without it."""
+    """Return the sign, and the text around the digits without it."""
     if before.count("(") == after.count(")") == 1:  # as accountants write a negative amount
         return -1, before.replace("(", ""), after.replace(")", "")
     if before.count("-") == 1:
@@ -89,6 +110,7 @@ def _sign(before: str, after: str) -> tuple[int, str, str]:
 
 @lru_cache(maxsize=1024)
 def _affixes(before: str, after: str) -> Affixes | None:
+    """Return the meaning of the text around the digits, or None if a number cannot have such text."""
     if before.startswith(("'", '="')):  # A spreadsheet keeps '12 and ="12" as text.
         before = before.lstrip("'=\"")
         after = after.removesuffix('"')
@@ -109,6 +131,7 @@ def _affixes(before: str, after: str) -> Affixes | None:
 
 
 def _digits(text: str) -> Digits | None:
+    """Return the digits with the role of each mark, or None if the marks are misplaced."""
     if match := _EITHER_WAY.fullmatch(text):
         return Digits(text, match[1], match[1])
     if match := _UNGROUPED.fullmatch(text):
@@ -119,7 +142,7 @@ def _digits(text: str) -> Digits | None:
 
 
 def split_number(text: str) -> SpeltNumber | None:
-    """The parts of a number, or None if the text is not one."""
+    """Return the parts of a number, or None if the text is not one."""
     if len(text) > _LONGEST:
         return None
     match = _SPLIT.fullmatch(trimmed(text).replace("−", "-").replace("–", "-"))
@@ -141,7 +164,7 @@ class AmbiguousTextError(ValueError):
 
 @dataclass(frozen=True)
 class NumberSpelling:
-    """How the text of one column is read as numbers."""
+    """A column's way of writing numbers: its thousands separator, currency and unit."""
 
     thousands: str | None = ","  # the mark that makes "1,250" or "1.250" a thousand: "", if neither; None, if unknown
     currency: str | None = None  # the one that cells may have; None allows any
@@ -150,18 +173,21 @@ class NumberSpelling:
 
     @property
     def is_sound(self) -> bool:
-        """For one from a file."""
+        """Whether the fields are valid, which those read from a damaged file may not be."""
         symbols_are_text = all(isinstance(symbol, str | None) for symbol in (self.currency, self.unit))
         return self.thousands in (None, "", ".", ",") and symbols_are_text and isinstance(self.is_share, bool)
 
     def __str__(self) -> str:
-        """An example of this spelling."""
+        """Return an example of this spelling."""
         digits = {",": "1,234.5", ".": "1.234,5"}.get(self.thousands or "", "1234,5")
         space = "" if self.unit in (None, "%") else " "
         return f"{self.currency or ''}{digits}{space}{self.unit or ''}"
 
     def pinned_by(self, texts: Iterable[str]) -> "NumberSpelling":
-        """This spelling, with these texts' unit if it had none. They may not have two units, or two currencies."""
+        """Return this spelling, with these texts' unit if it had none.
+
+        The texts may not have two units, or two currencies, unless the spelling already says which is the column's.
+        """
         numbers = {text: number.affixes for text in texts if (number := split_number(text))}
         for what in "currency", "unit":
             by_symbol = {symbol: text for text, affixes in numbers.items() if (symbol := getattr(affixes, what))}
@@ -170,19 +196,21 @@ class NumberSpelling:
         return self if self.unit else replace(self, unit=next(iter(by_symbol), None))
 
     def read(self, text: str) -> float | None:
-        """The number, or None if the text is no number in this column's currency and unit."""
+        """Return the number, or None if the text is no number in this column's currency and unit."""
         number = split_number(text)
         if number is None:
             return float(text) if is_infinity(text) else None
         _, currency, unit, _ = number.affixes
-        if (currency and self.currency not in (None, currency)) or (unit and self.unit not in (None, unit)):
+        if currency and self.currency not in (None, currency):
+            return None
+        if unit and self.unit not in (None, unit):
             return None
         group, point = self._marks(number)
         plain = number.digits.text.replace(group, "") if group else number.digits.text
         return float(plain.replace(point or ".", ".") + self._exponent(number)) * number.affixes.sign
 
     def _marks(self, number: SpeltNumber) -> tuple[str, str]:
-        """The marks that part the thousands and the fraction."""
+        """Return the thousands separator and the decimal mark of this number. Either may be empty."""
         _, group, point = number.digits
         if not number.digits.reads_either_way:
             return group, point
@@ -194,7 +222,10 @@ class NumberSpelling:
         return (group, "") if group == thousands else ("", point)
 
     def _exponent(self, number: SpeltNumber) -> str:
-        """Scaling is left to the parser, which rounds only once: "12.3%" is then exactly the float 0.123."""
+        """Return the exponent to append to the digits, such as "e3" for "12k".
+
+        Scaling is left to the parser, which rounds only once: "12.3%" is then exactly the float 0.123.
+        """
         if "e" in number.digits.text.lower():
             return ""
         if number.affixes.multiplier:
@@ -202,11 +233,12 @@ class NumberSpelling:
         return "e-2" if self.is_share and number.affixes.unit == "%" else ""
 
     def read_many(self, texts: pd.Series) -> np.ndarray:
-        """What `read` gives, for the texts in the column's usual templates; NaN for the others."""
+        """Return what `read` gives, for the texts in the column's usual templates; NaN for the others."""
         numbers = np.full(len(texts), np.nan)
         rows = np.arange(len(texts))
         for _ in range(_MOST_TEMPLATES):
-            template = next(filter(None, map(self._template, texts.iloc[:: len(texts) // 20 + 1].tolist())), None)
+            sample = texts.iloc[:: len(texts) // _TEMPLATE_SAMPLE + 1].tolist()
+            template = next(filter(None, map(self._template, sample)), None)
             if template is None:
                 break
             matches = texts.str.fullmatch(template.pattern).to_numpy(bool)
@@ -216,16 +248,15 @@ class NumberSpelling:
         return numbers
 
     def _template(self, example: str) -> "_Template | None":
-        """The template of one text, provided that `read` treats all the texts of that template alike."""
+        """Return the template of one text, provided that `read` treats all the texts of that template alike."""
         number = split_number(example)
         if number is None or number.digits.text not in example:
             return None
         before, _, after = example.partition(number.digits.text)
         try:
-            group, point = self._marks(number)
-            point = point or ("," if "." in (group, self.thousands) else ".")
-            group = group or (self.thousands if self.thousands not in (None, point) else "") or ""
+            group, point = self._template_marks(number)
             template = _Template(before, group, point, after, number.affixes.sign, self._exponent(number))
+            # The template must agree with `read` on the texts that could be read in two ways.
             probes = [f"{before}1{mark}234{after}" for mark in (group, point)]
             expected = [self.read(probe) for probe in probes]
         except AmbiguousTextError:
@@ -233,9 +264,18 @@ class NumberSpelling:
         is_alike = template.read(pd.Series(probes, dtype=object)).tolist() == expected
         return template if is_alike and re.fullmatch(template.pattern, example) else None
 
+    def _template_marks(self, number: SpeltNumber) -> tuple[str, str]:
+        """Return the number's marks, and take any that it lacks from the column's spelling."""
+        group, point = self._marks(number)
+        if not point:
+            point = "," if "." in (group, self.thousands) else "."
+        if not group and self.thousands and self.thousands != point:
+            group = self.thousands
+        return group, point
+
 
 class _Template(NamedTuple):
-    """Numbers that have the same text around their digits, and the same marks among them."""
+    """One layout of numbers, such as that of "$1,200.50": the same text around the digits, and the same marks."""
 
     before: str
     group: str
@@ -247,7 +287,9 @@ class _Template(NamedTuple):
     @property
     def pattern(self) -> str:
         """A regular expression that Python and Arrow read alike."""
+        # Put a backslash before each character that is special in a regular expression.
         before, after = (re.sub(r"[][\\.^$*+?{}()|]", r"\\\g<0>", text) for text in (self.before, self.after))
+        # The whole part is plain digits ("1200") or groups of three ("1,200"), and a fraction may follow.
         grouped = f"|[1-9][0-9]{{0,2}}(?:[{self.group}][0-9]{{3}}){{1,6}}" if self.group else ""
         return f"{before}(?:[0-9]{{1,18}}{grouped})(?:[{self.point}][0-9]{{1,20}})?{after}"
 
@@ -264,20 +306,24 @@ class _Template(NamedTuple):
         return floats.to_numpy(np.float64) * self.sign
 
 
-def _spelling_for_clean(scale: str) -> NumberSpelling:
-    thousands = {"whole": ",", "large": None}.get(scale, "")
-    return NumberSpelling(thousands, is_share=scale == "share")
-
-
-# A column that held plain numbers in training may hold text later. What those numbers were like says how to read it.
-SCALES = {scale[0]: _spelling_for_clean(scale) for scale in ("whole", "share", "fraction", "large")}
-_SCALE_ROWS = 64
+# A column that held plain numbers in training may hold text later. Its *scale* is one letter that says what those
+# numbers were like, and so how to read the text.
+SCALES = {
+    "w": NumberSpelling(","),  # whole numbers: "1,250" is over a thousand
+    "s": NumberSpelling("", is_share=True),  # shares, of size at most 1: "12%" is 0.12
+    "f": NumberSpelling(""),  # fractions, of size under 1000: "1,250" is 1.25
+    "l": NumberSpelling(None),  # large numbers with fractions: "1,250" is ambiguous
+}
+_SCALE_KEYS = np.frombuffer(b"wsfl", np.uint8)
+_SCALE_ROWS = 64  # A scale is judged by at most this many rows.
 
 
 def scales_of(table: np.ndarray) -> str:
-    """For each column of an encoded table, its key in `SCALES`, judged by a few rows."""
+    """Return each column's key in `SCALES`, judged by a few rows of an encoded table."""
     sample = np.abs(table[:: len(table) // _SCALE_ROWS + 1])
     largest = np.fmax.reduce(sample, axis=0)
     has_fractions = (sample > np.floor(sample)).any(axis=0)
-    keys = np.frombuffer(b"wsfl", np.uint8)
-    return keys[has_fractions * (1 + (largest > 1) + (largest >= 1000))].tobytes().decode()
+    # These are positions in `_SCALE_KEYS`: 0 for whole numbers, 1 for shares, 2 for fractions and 3 for large numbers.
+    by_size = 1 + (largest > 1) + (largest >= 1000)
+    positions = np.where(has_fractions, by_size, 0)
+    return _SCALE_KEYS[positions].tobytes().decode()

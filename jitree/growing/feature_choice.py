@@ -1,4 +1,4 @@
-"""Choosing the features that a supervised model is fitted on.
+"""Chooses the features that a supervised model is fitted on.
 
 An input is one feature as it is, unless it is ignored or is a date. A date also gives calendar parts. Its instant is a
 trap for an ensemble: neighbours in time are alike, so the trees lean on it and never learn the season, and every later
@@ -23,7 +23,7 @@ _TRIAL_ROWS = 6000  # The trial takes at most so many rows, from the whole span.
 _FEWEST_TRIAL_ROWS = 200
 _MOST_TRIAL_CLASSES = 100
 _MOST_TRIALS = 3  # Further date columns keep their instants.
-_HELD_OUT_SHARE = 0.2
+_HELD_OUT_SHARE = 0.2  # of the trial's rows
 _TRIAL_SEEDS = np.arange(16)  # one for each tree
 # The instant is dropped only for a gain of this share of the loss, and of this many standard errors.
 _CLEAR_SHARE = 0.1
@@ -50,14 +50,17 @@ def choose_features(
         return _with_features(table, without_ignored(schema))
     assert isinstance(table.X, np.ndarray)
     inputs = table.X if table.weights is None else table.X[table.has_weight]
-    options = {position: own for position in dates if (own := date_options(schema, position, inputs[:, position]))}
+    all_options = {position: date_options(schema, position, inputs[:, position]) for position in dates}
+    options = {position: own for position, own in all_options.items() if own}
     gaps = list(time_between_dates(schema, dates, inputs))
 
     readings = {position: own.with_instant for position, own in options.items()}
-    for position in [] if is_single_tree else list(options)[:_MOST_TRIALS]:
+    dates_to_try = [] if is_single_tree else list(options)[:_MOST_TRIALS]
+    for position in dates_to_try:
         candidate = readings | {position: options[position].without_instant}
-        maps = _feature_map(schema, readings, gaps), _feature_map(schema, candidate, gaps)
-        if _does_better_without_instant(table, position, *maps, n_jobs):
+        with_instant = _feature_map(schema, readings, gaps)
+        without_instant = _feature_map(schema, candidate, gaps)
+        if _does_better_without_instant(table, position, with_instant, without_instant, n_jobs):
             readings = candidate
     return _with_features(table, _feature_map(schema, readings, gaps))
 
@@ -67,6 +70,7 @@ def _with_features(table: Training, features: FeatureMap) -> Training:
 
 
 def _feature_map(schema: Schema, readings: Readings, gaps: list[Feature]) -> FeatureMap:
+    """Return the map of the plain inputs, the dates' `readings`, and the `gaps` of time between dates."""
     plain = without_ignored(schema)
     if not readings and not gaps:
         return plain

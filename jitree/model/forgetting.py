@@ -13,7 +13,7 @@ from jitree.model.flat_tree import FlatTree
 
 
 def _untested(trees: Iterable[FlatTree], features: set[int]) -> set[int]:
-    """Those of these features that no tree tests. In a forest, the first tree or two usually rule them all out."""
+    """Return those of the features that no tree tests. A forest's first tree or two usually rule them all out."""
     for tree in trees:
         if not features:
             break
@@ -22,7 +22,10 @@ def _untested(trees: Iterable[FlatTree], features: set[int]) -> set[int]:
 
 
 def without_unused_values(model: FittedModel, X: Encoded | None = None) -> FittedModel:
-    """The model without the categories and origins of the inputs that no tree tests. `X` is its training features."""
+    """Return the model without the categories and origins of the inputs that no tree tests.
+
+    `X` is its table of training features, from which its fingerprint is taken again.
+    """
     features = model.features
     inputs = model.schema
     candidates = {position for position, column in inputs.special.items() if column.holds_values and column.is_read}
@@ -47,6 +50,6 @@ def without_unused_values(model: FittedModel, X: Encoded | None = None) -> Fitte
 
 
 def with_columns_of(model: FittedModel, X: Any, evidence: Evidence | None = None) -> FittedModel:
-    """The model with its forgotten columns described anew from X, for a tool that shows or scores every column."""
+    """Return the model with its forgotten columns described anew from X, for tools that use every column."""
     inputs = relearn_schema(model.schema, X, evidence)
     return model if inputs is model.schema else replace(model, features=model.features.with_inputs(inputs))
