@@ -207,7 +207,9 @@ class NumberSpelling:
             return None
         group, point = self._marks(number)
         plain = number.digits.text.replace(group, "") if group else number.digits.text
-        return float(plain.replace(point or ".", ".") + self._exponent(number)) * number.affixes.sign
+        mantissa, _, own_power = plain.replace(point or ".", ".").lower().partition("e")
+        power = int(own_power or 0) + self._power_of_ten(number)
+        return float(f"{mantissa}e{power}") * number.affixes.sign
 
     def _marks(self, number: SpeltNumber) -> tuple[str, str]:
         """Return the thousands separator and the decimal mark of this number. Either may be empty."""
@@ -221,16 +223,14 @@ class NumberSpelling:
             raise AmbiguousTextError("could have a thousands separator or a decimal comma")
         return (group, "") if group == thousands else ("", point)
 
-    def _exponent(self, number: SpeltNumber) -> str:
-        """Return the exponent to append to the digits, such as "e3" for "12k".
+    def _power_of_ten(self, number: SpeltNumber) -> int:
+        """Return the power of ten that the text after the digits stands for, such as 3 for "12k".
 
         Scaling is left to the parser, which rounds only once: "12.3%" is then exactly the float 0.123.
         """
-        if "e" in number.digits.text.lower():
-            return ""
         if number.affixes.multiplier:
-            return f"e{MULTIPLIERS[number.affixes.multiplier]}"
-        return "e-2" if self.is_share and number.affixes.unit == "%" else ""
+            return MULTIPLIERS[number.affixes.multiplier]
+        return -2 if self.is_share and number.affixes.unit == "%" else 0
 
     def read_many(self, texts: pd.Series) -> np.ndarray:
         """Return what `read` gives, for the texts in the column's usual templates; NaN for the others."""
@@ -255,7 +255,7 @@ class NumberSpelling:
         before, _, after = example.partition(number.digits.text)
         try:
             group, point = self._template_marks(number)
-            template = _Template(before, group, point, after, number.affixes.sign, self._exponent(number))
+            template = _Template(before, group, point, after, number.affixes.sign, self._power_of_ten(number))
             # The template must agree with `read` on the texts that could be read in two ways.
             probes = [f"{before}1{mark}234{after}" for mark in (group, point)]
             expected = [self.read(probe) for probe in probes]
@@ -282,7 +282,7 @@ class _Template(NamedTuple):
     point: str
     after: str
     sign: int
-    exponent: str
+    power_of_ten: int
 
     @property
     def pattern(self) -> str:
@@ -300,8 +300,8 @@ class _Template(NamedTuple):
             texts = texts.str.replace(self.group, "", regex=False)
         if self.point != ".":
             texts = texts.str.replace(self.point, ".", regex=False)
-        if self.exponent:
-            texts = texts + self.exponent
+        if self.power_of_ten:
+            texts = texts + f"e{self.power_of_ten}"
         floats = texts.astype("float64[pyarrow]" if isinstance(texts.dtype, pd.ArrowDtype) else np.float64)
         return floats.to_numpy(np.float64) * self.sign
 

@@ -102,6 +102,10 @@ def test_training_settles_what_a_lone_comma_means(spell, meant):
     assert model.predict(column(["1,250", "0,5" if meant < 2 else "0.5"]))[0] == meant
 
 
+def test_a_multiplier_adds_to_an_exponent():
+    assert [NumberSpelling(is_share=True).read(text) for text in ("1.5k", "1e3k", "1E1%")] == [1500, 1e6, 0.1]
+
+
 def test_a_percentage_is_a_share_where_training_had_shares():
     shares = np.arange(101) / 100
     assert fit(column(shares), shares).predict_one({"x": "12%"}) == 0.12
