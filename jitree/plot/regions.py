@@ -46,7 +46,8 @@ class _Axis(NamedTuple):
 def _choices_to_draw(model: FittedModel, columns: Iterable[Hashable] | None) -> list[int]:
     """Return the two columns or features that the user gave, or else the two most important, for `ready_to_vary`."""
     if columns is None and not model.features.only_selects:
-        leading = np.argsort(-model.ensemble.gains(), kind="stable")[:2]
+        is_unread = [not model.schema.columns[source].is_read for source in model.features.first_sources]
+        leading = np.lexsort(np.array([-model.ensemble.gains(), is_unread]))[:2]
         positions = [choice_of_feature(model, feature) for feature in sorted(leading.tolist())]
     elif columns is None:
         inputs = model.schema.columns
