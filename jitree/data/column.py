@@ -4,8 +4,8 @@ import datetime as dt
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from jitree._cached import cached_property
 from jitree.data.cells import Cells, Coded, Plain, Strings, as_coded, as_texts, sample_of
 from jitree.data.findings import Findings
 from jitree.data.folding import LooseIndex, is_blank, is_placeholder
-from jitree.data.limits import MAX_CATEGORIES
 from jitree.data.matching import AMBIGUOUS, Matcher
 from jitree.data.spelt_dates import DateSpelling, confirmed_order, has_day_and_month
 from jitree.data.spelt_numbers import AmbiguousTextError, NumberSpelling
@@ -29,12 +28,12 @@ from jitree.data.times import (
     parse_time_of_day,
     split_seconds,
 )
-from jitree.data.values import distinct_from_plain, from_plain, is_missing, is_number, native, to_plain
+from jitree.data.values import is_missing, is_number, native
 
 # "category" is an unordered categorical. "ordered" is an ordinal one, which trees cut as they do a number.
 Kind = Literal["number", "category", "ordered", "datetime", "duration", "ignored"]
 
-_INT64_LIMIT = 2**63
+INT64_LIMIT = 2**63
 _FEW_TEXTS = 64  # Up to this many different texts, parsing them one by one is quicker than in bulk.
 _UNIT_SAMPLE = 4 * _FEW_TEXTS  # A batch's unit and currency are looked for in this many cells.
 _KIND_IN_MESSAGES = {"number": "numbers", "datetime": "dates", "duration": "durations"}
@@ -53,9 +52,6 @@ _TIME_READERS = {
     "duration": _TimeReader(as_duration, parse_duration, "pandas.to_timedelta"),
     "clock": _TimeReader(as_duration, parse_time_of_day, "pandas.to_datetime, giving its format, and .dt.time"),
 }
-
-
-_SPELLINGS: dict[str, Any] = {"number": NumberSpelling, "datetime": DateSpelling}
 
 
 @dataclass(frozen=True)
@@ -136,7 +132,7 @@ class Column:
         # Use the finest unit in which the time fits an int64.
         ticks = self.origin * NANOSECONDS + math.floor(value)
         for unit in ("ns", "us", "ms", "s"):  # noqa: B007 (`unit` is used after the loop)
-            if abs(ticks) < _INT64_LIMIT:
+            if abs(ticks) < INT64_LIMIT:
                 break
             ticks //= 1000
         if self.kind == "duration":
@@ -350,57 +346,3 @@ class Column:
         else:
             found = "the value"
         return ValueError(f"Column {self.name!r} held {held} in training, but has {found} {value!r}. {remedy}")
-
-    def to_state(self) -> dict[str, Any]:
-        """Return everything but the name, as data that JSON can hold."""
-        state = {
-            "kind": self.kind,
-            "categories": list(map(to_plain, self.categories)),
-            "zone": self.zone,
-            "origin": self.origin,
-        }
-        optional = {
-            "clock": self.clock,
-            "loose": self.is_loose,
-            "text": self.is_text,
-            "spelling": self.spelling and asdict(self.spelling),
-            "variants": list(map(list, self.variants)),
-            "calendar": self.has_calendar,
-            "open": self.is_open,
-            "forgotten": self.is_forgotten,
-            "reason": self.reason,
-        }
-        return state | {key: value for key, value in optional.items() if value}
-
-    @classmethod
-    def from_state(cls, name: Hashable, state: dict[str, Any]) -> "Column":
-        """Invert `to_state`. A damaged state raises one of the exceptions in `values.DAMAGE`."""
-        categories = distinct_from_plain(state["categories"])
-        zone = from_plain(state["zone"])
-        column = cls(name, state["kind"], categories, zone, state["origin"], state.get("clock", False))
-        column = replace(
-            column,
-            is_loose=state.get("loose") is True,
-            is_text=state.get("text") is True,
-            spelling=_SPELLINGS[column.kind](**state["spelling"]) if "spelling" in state else None,
-            variants=tuple((str(text), code) for text, code in state.get("variants", ())),
-            has_calendar=state.get("calendar") is True,
-            is_open=state.get("open") is True,
-            is_forgotten=state.get("forgotten") is True,
-            reason=str(state.get("reason", "")),
-        )
-        if (
-            not all(type(code) is int and 0 <= code < len(categories) for _, code in column.variants)
-            or not (column.spelling is None or column.spelling.is_sound)
-            or (column.is_loose and column.kind in _SPELLINGS and column.spelling is None)
-            or column.kind not in get_args(Kind)
-            or len(column.categories) > (MAX_CATEGORIES if column.is_coded else 0)
-            or any(map(is_missing, column.categories))
-            or not (column.zone is None or (column.kind == "datetime" and isinstance(column.zone, str)))
-            or not (column.clock is False or (column.kind == "duration" and column.clock is True))
-            or type(column.origin) is not int
-            or abs(column.origin) >= _INT64_LIMIT
-        ):
-            raise ValueError(f"column {name!r} contradicts itself")
-        pd.Timestamp(0, tz=column.zone)  # This raises if the zone is unknown.
-        return column

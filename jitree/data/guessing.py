@@ -17,6 +17,7 @@ from jitree.data.times import as_instant, parse_duration, parse_time_of_day
 
 Sample = dict[Any, int]  # some of a column's values, with the number of sampled cells that hold each
 
+SAMPLE_ROWS = 200  # A column's spelling is chosen on so many cells, and then tried on all of them.
 # The share of a column's cells that may be other text, and are then treated as missing. It is more where most values
 # occur only once, since as categories they would teach nothing.
 _MOST_OTHER_TEXT = 0.05

@@ -21,8 +21,6 @@ from jitree.data.suspicions import check_integers
 from jitree.data.times import median_of_encoded, median_second
 from jitree.data.values import zone_name
 
-_SAMPLE_ROWS = 200  # A column's spelling is chosen on so many cells, and then tried on all of them.
-
 
 def learn_column(question: Question, findings: Findings) -> Learnt:
     """Describe and encode a training column. Cells that had to be treated as missing are added to the findings."""
@@ -66,7 +64,7 @@ def _learn_array(question: Question, cells: Plain) -> Learnt:
 def _learn_objects(question: Question, cells: Coded | Strings, findings: Findings) -> Learnt:
     """Return a column of text or of Python objects, whose kind is decided by its values."""
     name = question.name
-    sample = sample_of(cells, _SAMPLE_ROWS)
+    sample = sample_of(cells, guessing.SAMPLE_ROWS)
     if isinstance(cells, Coded) and sample and natural_kind(list(sample)) != "category":
         counts = value_counts(cells)
         kind = natural_kind(list(counts))
@@ -79,7 +77,7 @@ def _learn_objects(question: Question, cells: Coded | Strings, findings: Finding
             return described(_time_column(name, kind, counts), cells)
     column = guessing.spelt_column(name, sample)
     spelt = column and try_spelling(question, column, cells, sample, findings)
-    is_whole_column = isinstance(cells, Coded) and len(cells.values) <= _SAMPLE_ROWS
+    is_whole_column = isinstance(cells, Coded) and len(cells.values) <= guessing.SAMPLE_ROWS
     return spelt or learn_categories(question, sample if is_whole_column else None)
 
 
@@ -100,7 +98,7 @@ def _learn_as_declared(question: Question, findings: Findings) -> Learnt:
                 f"{{{name!r}: '%Y%m%d'}}, or convert it with pandas.to_datetime."
             )
     texts = as_coded(cells) if isinstance(cells, Plain) else cells
-    sample = sample_of(texts, _SAMPLE_ROWS)
+    sample = sample_of(texts, guessing.SAMPLE_ROWS)
     if declared == "number":
         column = guessing.number_column(name, sample, "column_types")
     elif "%" in declared:

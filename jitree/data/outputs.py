@@ -12,7 +12,7 @@ from jitree.data.column import Column
 from jitree.data.evidence import N_QUANTILES
 from jitree.data.findings import Findings
 from jitree.data.folding import folded, trimmed, usual_spellings
-from jitree.data.guessing import number_column
+from jitree.data.guessing import SAMPLE_ROWS, number_column
 from jitree.data.limits import MAX_CLASSES, examples, refuse_above, warn
 from jitree.data.spelt_numbers import split_number
 from jitree.data.suspicions import BLANK_LABELS
@@ -20,7 +20,6 @@ from jitree.data.values import is_missing, is_number, objects, sorted_values
 
 _MANY_CLASSES = 1000  # Up to this many classes, a fit is cheap even if each has only one row.
 _MANY_LETTERS = 8  # So many letters in both cases are an alphabet, and not grades typed carelessly.
-_SAMPLE_ROWS = 200  # The spelling of a regression output is chosen on so many cells.
 _FEW_ROWS = 20  # Up to this many rows, it is no surprise if most have a class of their own.
 
 
@@ -45,7 +44,7 @@ def as_numbers(cells: Cells, column: Column | None = None) -> np.ndarray:
 def output_column(cells: Cells) -> Column:
     """Return the column that reads a regression output. It refuses text that is not a number."""
     if isinstance(cells, Coded) and not all(map(is_number, cells.values)):
-        return replace(number_column("y", sample_of(cells, _SAMPLE_ROWS), ""), is_text=False)
+        return replace(number_column("y", sample_of(cells, SAMPLE_ROWS), ""), is_text=False)
     return Column("y")
 
 

@@ -21,6 +21,7 @@ from scipy import sparse
 from jitree._cached import cached_property
 from jitree.data.cells import Cells, fits_float32
 from jitree.data.column import Column
+from jitree.data.column_state import column_from_state, column_to_state
 from jitree.data.findings import Findings
 from jitree.data.folding import LooseIndex
 from jitree.data.labels import absent_columns_error, all_text, can_match_by_name, spelling_hint
@@ -361,7 +362,9 @@ class Schema:
         state: dict[str, Any] = {
             "n_columns": self.n_columns,
             "labels": list(map(to_plain, self.labels)) if self.named else None,
-            "columns": [{"position": position, **column.to_state()} for position, column in self.described.items()],
+            "columns": [
+                {"position": position, **column_to_state(column)} for position, column in self.described.items()
+            ],
         }
         if self.underscored:
             state["underscored"] = True
@@ -385,7 +388,7 @@ class Schema:
                 if type(position) is not int or not 0 <= position < n_columns or position in described:
                     raise ValueError("a column's position is out of range or repeated")
                 name = labels[position] if labels else position
-                described[position] = Column.from_state(name, column_state)
+                described[position] = column_from_state(name, column_state)
             scales = state.get("scales", "")
             if type(scales) is not str or len(scales) not in (0, n_columns) or not set(scales) <= SCALES.keys():
                 raise ValueError("there is not one scale for each column")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from jitree.data.calendar import SECONDS_IN_DAY
 from jitree.data.column import NANOSECONDS, Column
 from jitree.export.conditions import Wording, category_name, readable
 from jitree.model.conditions import Condition, Missing
@@ -14,7 +15,7 @@ from jitree.model.splits import NodeTest, Surrogate, Term
 
 FORMULA = Column("formula")  # It stands in for the feature of an oblique test, which tests a weighted sum.
 
-_DAY = 86_400 * NANOSECONDS
+_DAY = SECONDS_IN_DAY * NANOSECONDS
 _NO_CONDITION = Condition()
 
 

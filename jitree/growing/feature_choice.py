@@ -18,6 +18,7 @@ from jitree.data.transforms import Identity, Transform
 from jitree.growing.forest import ForestSettings, grow_forest
 from jitree.growing.training import Training
 from jitree.growing.tree_parameters import TreeParameters
+from jitree.metrics import METRICS
 
 _TRIAL_ROWS = 6000  # The trial takes at most so many rows, from the whole span.
 _FEWEST_TRIAL_ROWS = 200
@@ -116,12 +117,7 @@ def _losses(sample: Training, features: FeatureMap, is_held_out: np.ndarray, n_j
     tree = TreeParameters("gini" if classifies else "squared_error", min_samples_leaf=3, max_features=0.5)
     forest = grow_forest(training, ForestSettings(tree, n_jobs=n_jobs, verbose=0), _TRIAL_SEEDS)
 
-    values = forest.values(held_out.X)
-    truth = held_out.y[:, :, None]
-    if classifies:
-        errors = values - (truth == np.arange(values.shape[2]))
-    else:
-        unit = np.abs(table.y).max() or 1.0  # Huge targets would overflow when squared.
-        errors = values / unit - truth / unit
-    losses = (errors**2).sum(axis=(1, 2))
+    metric = METRICS["brier" if classifies else "squared_error"]
+    unit = 1.0 if classifies else np.abs(table.y).max() or 1.0  # Huge targets would overflow when squared.
+    losses = metric.losses(forest.values(held_out.X) / unit, held_out.y / unit)
     return losses if held_out.weights is None else losses * (held_out.weights / held_out.weights.max())

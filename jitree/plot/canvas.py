@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
+from jitree.data.calendar import SECONDS_IN_DAY
 from jitree.data.column import NANOSECONDS, Column
 from jitree.export.conditions import printable, readable
 from jitree.export.markup import wrapped
@@ -16,7 +17,6 @@ _WIDTH = 6.8  # A figure's default size, in inches.
 _HEIGHT = 4.2
 MAP_HEIGHT = 4.8  # The height of a chart that has a column on each axis.
 
-_SECONDS_PER_DAY = 86_400
 _DATE_LIMITS = np.array(["0001-01-02", "9999-12-31"], "M8[us]")  # The first and last that Matplotlib can label.
 
 # These have a format for each step between ticks: years, months, days, hours, minutes and seconds. The offset is the
@@ -75,7 +75,7 @@ def axis_values(column: Column, values: np.ndarray, unit: float) -> np.ndarray:
         return values / unit
     seconds = values / NANOSECONDS + column.origin
     if column.kind == "duration":
-        return seconds / _SECONDS_PER_DAY
+        return seconds / SECONDS_IN_DAY
     utc_offset = column.decode(0.0).utcoffset()
     offset_seconds = utc_offset.total_seconds() if utc_offset else 0.0
     microseconds = (seconds + offset_seconds) * 1e6
