@@ -9,18 +9,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jitree.data.suspicions import STUCK
-from jitree.data.targets import Target
 from jitree.kernels import metrics as kernels
 
 MetricName = Literal["error", "balanced_error", "brier", "log_loss", "auc", "squared_error", "absolute_error"]
 
 _TINY = 1e-300  # stands in for a total weight of zero, in a divisor
 
-# The error rate is "stuck", and says little about a model, if all three of these hold.
-_STUCK_MAJORITY = 0.8  # One class has at least this share of the rows, but not all of them.
-_STUCK_PREDICTED = 0.9  # The model predicts that class for at least this share of the rows.
-_STUCK_ERROR = 0.75  # Its error rate is above this share of the rate that always predicting that class would have.
+_RARE_RATIO = 0.25  # A class is rare if it has fewer rows than this times the commonest class's.
+
+# With a rare class, importance is measured by the AUC if both of these hold.
+_FEWEST_ROWS_FOR_AUC = 10  # Every class has this many rows. With fewer, its AUC is mostly noise.
+_SATURATED_AUC = 0.99  # The model's AUC is below this. Above it, shuffling a column that has a near copy moves no rank.
 
 
 class Metric(NamedTuple):
@@ -108,6 +107,7 @@ METRICS = {
     )
 }
 ERROR = METRICS["error"]
+AUC = METRICS["auc"]
 
 
 def metric_for(name: Any, classifies: bool, n_outputs: int) -> Metric:
@@ -121,6 +121,30 @@ def metric_for(name: Any, classifies: bool, n_outputs: int) -> Metric:
     if METRICS[name].balances_classes and n_outputs > 1:
         raise ValueError(f"The metric {name!r} needs one output, but y has {n_outputs}.")
     return METRICS[name]
+
+
+def _class_counts(codes: np.ndarray) -> np.ndarray:
+    """Return the number of rows of each class that one output has. Those that the model lacks are left out."""
+    return np.unique(codes[codes >= 0], return_counts=True)[1]
+
+
+def has_rare_class(y: np.ndarray) -> bool:
+    """Return whether some output of a classifier has a rare class, to which the error rate may be blind."""
+    return any(len(counts) > 1 and counts.min() < _RARE_RATIO * counts.max() for counts in map(_class_counts, y.T))
+
+
+def importance_metric(name: Any, classifies: bool, values: np.ndarray, y: np.ndarray) -> Metric:
+    """Do as `metric_for`, for shuffling the columns of these rows. Where a class is rare, None means the AUC.
+
+    Shuffling makes rows unlike any in training, and shifts their probabilities even if the column is useless. The
+    Brier score counts that shift, which can dwarf all that a model knows of a rare class. The AUC counts only ranks.
+    """
+    if name is None and classifies and y.shape[1] == 1 and has_rare_class(y):
+        is_known = y[:, 0] >= 0
+        auc = 1 - AUC.of(values[is_known], y[is_known])
+        if _class_counts(y).min() >= _FEWEST_ROWS_FOR_AUC and auc < _SATURATED_AUC:
+            return AUC
+    return metric_for(name, classifies, y.shape[1])
 
 
 def weighted_mean(losses: np.ndarray, weights: np.ndarray) -> float:
@@ -166,36 +190,3 @@ class ThresholdSweep(NamedTuple):
     def f1(self) -> np.ndarray:
         n_sought = self.hits[-1]
         return 2 * self.hits / (self.flagged + n_sought)
-
-
-def check_error_rate(
-    argument: str, labels: Any, true_shares: np.ndarray, predicted_shares: np.ndarray, error: float
-) -> bool:
-    """Warn if a model predicts the majority class so often that its error rate says little. Say whether it warned.
-
-    The shares are each class's share of the rows. The warning advises setting `argument` to "brier".
-    """
-    majority = int(true_shares.argmax())
-    is_imbalanced = _STUCK_MAJORITY <= true_shares[majority] < 1 - 1e-9
-    baseline_error = 1 - true_shares[majority]
-    is_stuck = (
-        is_imbalanced and predicted_shares[majority] >= _STUCK_PREDICTED and error > _STUCK_ERROR * baseline_error
-    )
-    return STUCK.check(argument, [labels.tolist()[majority]] if is_stuck else [])
-
-
-def warn_if_error_rate_is_stuck(
-    metric: Metric, target: Target, values: np.ndarray, y: np.ndarray, weights: Any
-) -> bool:
-    """Apply `check_error_rate` to a model's predictions for held-out rows, if the metric is the error rate."""
-    if metric is not ERROR or target.classes is None or target.n_outputs > 1 or not len(y):
-        return False
-    weights = metric.weights(y, weights)
-    total_weight = weights.sum() or 1.0
-    n_classes = values.shape[2]
-    true_classes = y[:, 0].astype(np.intp)
-    predicted_classes = values[:, 0].argmax(axis=1)
-    true_shares = np.bincount(true_classes, weights, n_classes) / total_weight
-    predicted_shares = np.bincount(predicted_classes, weights, n_classes) / total_weight
-    error = weighted_mean(true_classes != predicted_classes, weights)
-    return check_error_rate("metric", target.classes[0], true_shares, predicted_shares, error)

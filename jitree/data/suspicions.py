@@ -58,10 +58,10 @@ ALWAYS_DRAWN = Suspicion(
     "help. Use class_weight='balanced_subsample', which draws rows evenly and weighs them afterwards; or oob_curve, "
     "which judges such a forest on folds.",
 )
-STUCK = Suspicion(
+PRUNED_AWAY = Suspicion(
     list,
-    'The model nearly always names the class {1}, so its error rate cannot move and says little. Pass {0}="brier", '
-    "which judges its probabilities.",
+    "{0} counts wrong classes, and has left one leaf, which names {1}: no split makes a rarer class the likeliest. "
+    "A DecisionTreeClassifier with pruning='cost_complexity' keeps the splits that make such a class likelier.",
 )
 TRAINED_ON = Suspicion(
     list,

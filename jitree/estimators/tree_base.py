@@ -15,7 +15,7 @@ from sklearn.utils import Bunch
 from jitree._cached import cached_property
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
-from jitree.data.limits import warn
+from jitree.data.suspicions import PRUNED_AWAY
 from jitree.estimators.base import NOT_METADATA, Predictor
 from jitree.estimators.parameters import ClassWeights, PruningOptions, parameters
 from jitree.estimators.prediction import Classifier
@@ -26,37 +26,26 @@ from jitree.growing.pruning.outcome import Pruned, empty_log
 from jitree.growing.pruning.validation import by_validation, folds, hold_out
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Learner, Training
-from jitree.metrics import ERROR, Metric, check_error_rate, metric_for
+from jitree.metrics import Metric, metric_for
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
 from jitree.model.forgetting import without_unused_values
+from jitree.model.many_classes import FEW_CLASSES
 from jitree.model.notes import take_notes
 from jitree.model.phrases import phrased_schema
 from jitree.model.tree import Tree
 
 VALIDATING = ("pre", "reduced_error", "cost_complexity")  # the pruning methods that judge a tree on validation rows
+_LARGE_MAJORITY = 0.8  # If one class has this share of the weight, a useful tree may still name it for every row.
 
 
-def _warn_if_error_rate_is_stuck(tree: FlatTree, training: Training, pruning: str | None) -> None:
-    """Warn if a pruned tree nearly always predicts the majority class, so that the error rate could not guide pruning.
-
-    The figures are those of the rows that the tree grew on. They come from its leaves, so no row is scored.
-    """
-    leaves = tree.leaves
-    is_leaf = tree.feature < 0
-    leaf_shares = leaves.weight / leaves.weight.sum()
-    leaf_classes = np.empty(tree.n_leaves, np.intp)
-    leaf_classes[~tree.splits.link[is_leaf]] = tree.predicted_classes[is_leaf, 0]  # A leaf's link is ~(its leaf index).
-    leaf_accuracies = np.maximum.reduceat(leaves.value_amount, leaves.value_start[:-1])  # the largest class share
-    error = 1 - np.sum(leaf_shares * leaf_accuracies)
-
-    true_shares = tree.value_at(0)[0]
-    predicted_shares = np.bincount(leaf_classes, leaf_shares, len(true_shares))
-    labels = (training.target.classes or ())[0]
-    # The warning advises setting this to "brier".
-    argument = "pruning_metric" if pruning in VALIDATING else 'pruning="cost_complexity" and pruning_metric'
-    check_error_rate(argument, labels, true_shares, predicted_shares, error)
+def _warn_if_pruned_away(pruned: Pruned, training: Training) -> None:
+    """Warn if error-based pruning has left one leaf, because one class is the likeliest nearly everywhere."""
+    shares = pruned.tree.value_at(0)[0]
+    if pruned.tree.n_leaves == 1 < pruned.grown.n_leaves and shares.max() >= _LARGE_MAJORITY:
+        labels = (training.target.classes or ())[0].tolist()
+        PRUNED_AWAY.check("pruning='error_based'", [labels[shares.argmax()]])
 
 
 class SingleTree(Predictor, PruningOptions):
@@ -89,19 +78,20 @@ class SingleTree(Predictor, PruningOptions):
             )
 
     def _pruning_metric(self, training: Training) -> Metric:
-        """Return the metric to prune by. The default is the error rate, or the loss nearest to the criterion."""
-        if self._classifies:
-            default = "error"  # as in the textbooks
-        elif getattr(self, "criterion", None) == "absolute_error":
-            default = "absolute_error"
-        else:
-            default = "squared_error"
-        return metric_for(self.pruning_metric or default, self._classifies, training.y.shape[1])
+        """Return the metric to prune by. The default is that of the other tools, with two exceptions."""
+        name = self.pruning_metric
+        if name is None and getattr(self, "criterion", None) == "absolute_error":
+            name = "absolute_error"
+        if name is None and self.pruning in VALIDATING and training.n_classes.max() > FEW_CLASSES:
+            name = "error"  # A probability of every class at every node would dwarf the tree.
+        return metric_for(name, self._classifies, training.y.shape[1])
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
-        if X is not None and y is not None and self.pruning not in VALIDATING:
-            warn(f"X_val and y_val are not used with pruning={self.pruning!r}; they serve {', '.join(VALIDATING)}.")
-            return None
+        if X is not None and self.pruning not in VALIDATING:
+            raise ValueError(
+                f"X_val and y_val are rows to prune by, but pruning={self.pruning!r} would not use them. Leave them "
+                "out, or set pruning to 'cost_complexity', 'reduced_error' or 'pre'."
+            )
         return super()._read_validation(training, X, y, sample_weight)
 
     def _grow_and_prune(self, training: Training, validation: Training | None, metric: Metric, seed: int) -> Pruned:
@@ -153,7 +143,7 @@ class SingleTree(Predictor, PruningOptions):
         check_input : bool, default=True
             Accepted as in scikit-learn; input is always checked.
         X_val, y_val, sample_weight_val : as the first three, optional
-            Rows to prune by, in place of ``validation_fraction`` and ``cv``.
+            Rows to prune by, in place of ``validation_fraction`` and ``cv``. ``pruning`` must be a method that does so.
 
         Returns
         -------
@@ -166,11 +156,8 @@ class SingleTree(Predictor, PruningOptions):
             metric = self._pruning_metric(training)
             seed = int(draw_seeds(self.random_state, 1)[0])
             pruned = self._grow_and_prune(training, validation, metric, seed)
-
-            if self.pruning and metric is ERROR and training.y.shape[1] == 1:
-                is_pruned_to_root = pruned.tree.n_leaves == 1 and pruned.grown.n_leaves > 1
-                if self.pruning in VALIDATING or is_pruned_to_root:
-                    _warn_if_error_rate_is_stuck(pruned.tree, training, self.pruning)
+            if self.pruning == "error_based":
+                _warn_if_pruned_away(pruned, training)
 
             if self.ccp_alpha:
                 further = by_alpha(pruned.tree, float(self.ccp_alpha))

@@ -17,7 +17,7 @@ from jitree.data.suspicions import check_order
 from jitree.estimators.forest_base import forest_settings
 from jitree.explain.feature_views import by_feature
 from jitree.growing.forest import ForestSettings, rows_to_judge_by
-from jitree.metrics import ERROR, Metric, metric_for, warn_if_error_rate_is_stuck, weighted_mean
+from jitree.metrics import ERROR, Metric, has_rare_class, importance_metric, metric_for, weighted_mean
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest
 from jitree.model.leafmates import leaf_numbers
 from jitree.model.out_of_bag import OutOfBagRows
@@ -105,13 +105,32 @@ class OutOfBagEvaluation:
         evaluation.forest = by_feature(self.forest)
         return evaluation
 
+    def in_unit(self, unit: float) -> "OutOfBagEvaluation":
+        """Return this evaluation as if its regression targets were divided by `unit`."""
+        if unit == 1:
+            return self
+        evaluation = copy(self)
+        vars(evaluation).pop("predictions", None)
+        evaluation.y = self.y / unit
+        evaluation.forest = self.forest.in_unit(unit)
+        evaluation.oob_rows = self.oob_rows._replace(forest=self.oob_rows.forest.in_unit(unit))
+        return evaluation
+
     def metric(self, name: Any) -> Metric:
         """Return the metric of this name, or the default for None."""
         return metric_for(name, self.forest.classifies, self.y.shape[1])
 
     def curve_metric(self, name: Any) -> Metric:
-        """Do as `metric`, but default to a classifier's error rate, so that its curve ends at 1 - `oob_score_`."""
-        return ERROR if name is None and self.forest.classifies else self.metric(name)
+        """Do as `metric`, but if no class is rare, default to the error rate, which ends at 1 - `oob_score_`."""
+        counts_errors = name is None and self.forest.classifies and not has_rare_class(self.y)
+        return ERROR if counts_errors else self.metric(name)
+
+    def importance_metric(self, name: Any) -> Metric:
+        """Do as `metric`, for shuffling columns."""
+        if name is not None or not self.forest.classifies:
+            return self.metric(name)  # This spares the predictions.
+        rows, values, _ = self.predictions
+        return importance_metric(name, True, values, self.y[rows])
 
     @cached_property
     def predictions(self) -> OutOfBagPredictions:
@@ -147,5 +166,4 @@ class OutOfBagEvaluation:
                 weights = metric.weights(*self.targets_and_weights(predicted))
                 errors.append(weighted_mean(losses[predicted], weights))
                 advance(1)
-            warn_if_error_rate_is_stuck(metric, forest.target, totals[predicted], *self.targets_and_weights(predicted))
         return pd.Series(errors, pd.RangeIndex(1, n_trees + 1, name="n_trees"), name="error")

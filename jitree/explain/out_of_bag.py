@@ -34,7 +34,7 @@ def oob_importance(
         The table that the forest was fitted on, with its rows in the same order.
     metric : str, optional
         "brier" (the default), "error", "balanced_error", "log_loss" or "auc" for classes; "squared_error" (the default)
-        or "absolute_error" for numbers.
+        or "absolute_error" for numbers. If a class is rare, the default is "auc".
     column_groups : dict, optional
         Lists of columns to shuffle together, by name, such as those that say much the same. Each list has one row of
         the result, in the place of its first column.
@@ -61,7 +61,7 @@ def oob_importance(
     evaluation = OutOfBagEvaluation.from_arguments(model, X, y, "oob_importance")
     if goes_by_feature(by):
         evaluation = evaluation.by_feature()
-    return importance_table(evaluation, evaluation.metric(metric), random_state, column_groups)
+    return importance_table(evaluation, evaluation.importance_metric(metric), random_state, column_groups)
 
 
 def oob_curve(model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricName | None = None) -> pd.Series:
@@ -74,7 +74,8 @@ def oob_curve(model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricNam
     X, y : as in ``fit``
         The table that the forest was fitted on, with its rows in the same order.
     metric : str, optional
-        As in `oob_importance`, but a classifier's default is "error". Lower is always better, so "auc" gives 1 − AUC.
+        As in `oob_importance`, but a classifier's default is "error" or, if a class is rare, "brier". Lower is always
+        better, so "auc" gives 1 − AUC.
 
     Returns
     -------

@@ -26,8 +26,9 @@ from jitree.kernels.explain import out_of_bag as kernels
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.table.matrix import as_matrix
-from jitree.metrics import ERROR, Metric, warn_if_error_rate_is_stuck
+from jitree.metrics import Metric
 from jitree.model.fitted import FittedModel
+from jitree.model.units import exact_unit, unscaled
 
 # In one launch, each thread gets about this many rows times trees, but no more than this many trees.
 _WALKS_PER_LAUNCH = 1 << 18
@@ -204,9 +205,8 @@ def importance_table(
     """Return the table that `oob_importance` describes."""
     forest = evaluation.forest
     input_groups, labels = _input_groups(forest, column_groups)
+    unit = exact_unit(evaluation.y)
+    by_tree = not metric.needs_probabilities
     with notices(forest.verbose):
-        rises = metric_rises(evaluation, metric, random_state, input_groups, by_tree=not metric.needs_probabilities)
-        if metric is ERROR:  # Warn if the forest predicts one class so often that the error rate says nothing.
-            rows, values, _ = evaluation.predictions
-            warn_if_error_rate_is_stuck(metric, forest.target, values, *evaluation.targets_and_weights(rows))
-    return pd.DataFrame(rises, labels, ["mean", "std"])
+        rises = metric_rises(evaluation.in_unit(unit), metric, random_state, input_groups, by_tree)
+    return pd.DataFrame(unscaled(rises, unit, metric.unit_power), labels, ["mean", "std"])

@@ -5,6 +5,7 @@ mean importance is then compared with the best shadow of each repeat. Taking the
 number of inputs, as in the max-T test of Westfall and Young.
 """
 
+from itertools import chain
 from numbers import Real
 
 import numpy as np
@@ -18,8 +19,9 @@ from jitree.estimators.forest_base import Forest, forest_settings
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.permutation_importance import metric_rises
 from jitree.explain.shadows import forests_with_shadows
-from jitree.metrics import Metric, MetricName, metric_for
+from jitree.metrics import Metric, MetricName
 from jitree.model.fitted import Estimator
+from jitree.model.units import exact_unit, unscaled
 
 # This share of the shadows' mean variance is added to each one's own, so that one that barely varies inflates no score.
 _POOLED_VARIANCE_SHARE = 0.25
@@ -81,14 +83,14 @@ def select_features(
     n_repeats : int, default=39
         The lowest p-value is 1 / (n_repeats + 1).
     metric : str, optional
-        As in `oob_importance`; by default "brier" or "squared_error".
+        As in `oob_importance`, with the same default.
     random_state : int, RandomState or None, default=0
         Decides the shuffles and the trees.
 
     Returns
     -------
     DataFrame
-        Indexed by column, with its ``importance``, which is the rise in a tree's out-of-bag metric when it is shuffled;
+        Indexed by column, with its ``importance``, which is the rise in the out-of-bag metric when it is shuffled;
         its ``p_value``; and whether it is ``selected``.
 
     Examples
@@ -105,12 +107,18 @@ def select_features(
         raise TypeError(f"select_features needs a jitree forest, not {type(forest).__name__}.")
     with notices(forest.verbose):
         training = read_training(forest, X, y)
-    chosen_metric = metric_for(metric, training.target.classes is not None, training.y.shape[1])
 
     evaluations = forests_with_shadows(training, forest_settings(forest), forest.n_estimators, n_repeats, random_state)
-    by_repeat = [_importances(evaluation, chosen_metric, repeat) for repeat, evaluation in enumerate(evaluations)]
+    first = next(evaluations)
+    chosen_metric = first.importance_metric(metric)
+    unit = exact_unit(training.y)  # The variance of a squared error is a fourth power of the targets.
+    by_repeat = [
+        _importances(evaluation.in_unit(unit), chosen_metric, repeat)
+        for repeat, evaluation in enumerate(chain([first], evaluations))
+    ]
     input_importances, shadow_importances = np.hsplit(np.array(by_repeat), 2)
     importances = input_importances.mean(axis=0)
     p_values = _p_values(importances, shadow_importances)
+    importances = unscaled(importances, unit, chosen_metric.unit_power)
     table = {"importance": importances, "p_value": p_values, "selected": p_values <= alpha}
     return pd.DataFrame(table, training.features.inputs.index)

@@ -14,14 +14,14 @@ from jitree.model.splits import Splits, concatenated_ranges
 from jitree.model.statistics import Leaves, nodes_of_leaves, subtree_sums
 
 # A tree within either limit uses the dense shares. The two ways round differently in the last bits.
-_FEW_CLASSES = 256
+FEW_CLASSES = 256
 _FEW_SHARES = 1 << 20  # Nodes times outputs times classes.
 
 
 def has_many_classes(n_nodes: int, shape: tuple[int, int], criterion: Criterion) -> bool:
     """Return whether to use `SparseStatistics`, which knows only Gini and entropy. A node's value has this `shape`."""
     n_outputs, n_classes = shape
-    return n_classes > _FEW_CLASSES and n_nodes * n_outputs * n_classes > _FEW_SHARES and criterion in (GINI, ENTROPY)
+    return n_classes > FEW_CLASSES and n_nodes * n_outputs * n_classes > _FEW_SHARES and criterion in (GINI, ENTROPY)
 
 
 def _range_starts(parents: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -11,12 +11,13 @@ from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
 from jitree.explain.answers import answer_index, answer_title, predict_answers
 from jitree.explain.feature_views import By, by_feature, goes_by_feature, seen_by
-from jitree.explain.out_of_bag import oob_importance
+from jitree.explain.oob_evaluation import OutOfBagEvaluation
+from jitree.explain.permutation_importance import importance_table
 from jitree.explain.shapley import shap_of_inputs
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief
 from jitree.export.describe import counted, encode_one
-from jitree.metrics import MetricName, metric_for
+from jitree.metrics import MetricName
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.forgetting import with_columns_of
 from jitree.plot.canvas import axes_with_rows, safe_label, value_text
@@ -37,10 +38,12 @@ def _importances_to_draw(
             fitted_model = by_feature(fitted_model)
         table = pd.DataFrame({"mean": fitted_model.importances()}, fitted_model.schema.names)
         return table, "Share of the decrease in impurity"
-    table = oob_importance(model, X, y, metric=metric, by=by)
-    forest = fitted(model, "importance")
-    title = metric_for(metric, forest.classifies, forest.target.n_outputs).title
-    return table, f"Rise in out-of-bag {title} when shuffled"
+    evaluation = OutOfBagEvaluation.from_arguments(model, X, y, "oob_importance")
+    chosen_metric = evaluation.importance_metric(metric)
+    if goes_by_feature(by):
+        evaluation = evaluation.by_feature()
+    table = importance_table(evaluation, chosen_metric, random_state=0)
+    return table, f"Rise in out-of-bag {chosen_metric.title} when shuffled"
 
 
 def importance(

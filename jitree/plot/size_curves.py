@@ -80,7 +80,7 @@ def pruning_curve(
     >>> X, y = jitree.datasets.load("watermelon_3.0")
     >>> tree = jitree.DecisionTreeClassifier().fit(X, y)
     >>> jitree.plot.pruning_curve(tree, X, y).get_ylabel()
-    'Cross-validated accuracy'
+    'Cross-validated Brier score'
     """
     if (X is None) != (y is None):
         raise ValueError("pruning_curve needs both X and y, or neither.")

@@ -25,7 +25,7 @@ from jitree.growing.limits import BOOTSTRAP_SHARE, feature_count
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.losses import LOSS_PARAMETERS
-from jitree.metrics import Metric, metric_for, warn_if_error_rate_is_stuck, weighted_mean
+from jitree.metrics import Metric, metric_for, weighted_mean
 from jitree.model.out_of_bag import OutOfBagRows
 
 # A forest's trial grows this many rows times trees, within the two limits below. A small table gets more trees,
@@ -82,7 +82,6 @@ class Trials(ABC):
         self.metric: Metric = metric_for(metric, classifies, training.y.shape[1])
         self.uses_default_metric = metric is None
         self.log: list[dict[str, Any]] = []  # Each trial's parameters and "error".
-        self._has_warned = False
 
     @abstractmethod
     def _measure(self, parameters: dict[str, Any]) -> float:
@@ -99,8 +98,6 @@ class Trials(ABC):
         y = self.training.y[rows]
         weights = None if self.weights is None else self.weights[rows]
         self.metric.check_rows(y, weights, "a fold")
-        if not self._has_warned:
-            self._has_warned = warn_if_error_rate_is_stuck(self.metric, self.training.target, values, y, weights)
         return self.metric.of(values, y, weights)
 
     def error(self, parameters: dict[str, Any]) -> float:

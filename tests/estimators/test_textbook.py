@@ -105,16 +105,17 @@ def test_missing_rows_are_shared_out_on_watermelon_2_alpha():
     assert tree.weighted_n_node_samples[1:4] == pytest.approx(np.array([3, 7, 5]) * (1 + 2 / 15))
 
 
-@pytest.mark.filterwarnings("ignore:X_val and y_val are not used")
+@pytest.mark.parametrize("metric", [None, "error"])
 @pytest.mark.parametrize(
     ("pruning", "right", "leaves", "cut"),
     [(None, 3, 11, []), ("pre", 5, 3, ["色泽", "根蒂"]), ("reduced_error", 5, 7, ["纹理", "色泽"])],
 )
-def test_pruning_on_watermelon_2(pruning, right, leaves, cut):
+def test_pruning_on_watermelon_2(pruning, right, leaves, cut, metric):
     X, y = datasets.load("watermelon_2.0")
     X = X[["脐部", *X.columns.drop("脐部")]]
     held = np.array([4, 5, 8, 9, 11, 12, 13]) - 1
-    model = ID3Classifier(pruning=pruning).fit(X.drop(held), y.drop(held), X_val=X.loc[held], y_val=y[held])
+    validation = {"X_val": X.loc[held], "y_val": y[held]} if pruning else {}
+    model = ID3Classifier(pruning=pruning, pruning_metric=metric).fit(X.drop(held), y.drop(held), **validation)
     assert model.score(X.loc[held], y[held]) == pytest.approx(right / 7)
     assert model.get_n_leaves() == leaves
     assert model.pruning_log_.query("pruned")["test"].tolist() == cut

@@ -11,7 +11,6 @@ from jitree.metrics import METRICS
 from tests.explain.cases import FORESTS, fit, messy_table
 from tests.support.decisions import loans
 from tests.support.reference_metrics import REFERENCES
-from tests.support.tables import table
 from tests.support.versions import recent_sklearn
 
 OUT_OF_BAG = [jitree.oob_importance, jitree.oob_curve]
@@ -62,15 +61,7 @@ def test_a_rare_class_is_judged_by_its_probabilities(class_weight):
     assert jitree.oob_curve(forest, X, y, metric="auc")[100] == pytest.approx(expected, abs=0.04)
     if class_weight:
         assert jitree.oob_importance(forest, X, y)["mean"].idxmax() == "rate"
-        assert 0.3 < jitree.oob_curve(forest, X, y)[100] < 0.51  # half of the weight is the rare class's
-
-
-@pytest.mark.parametrize("analyse", OUT_OF_BAG)
-@pytest.mark.parametrize("source", ["loans", "bank_marketing"])
-def test_an_error_rate_that_cannot_move_warns(analyse, source):
-    X, y = loans(2000) if source == "loans" else (part[:8000] for part in table(source))
-    with pytest.warns(jitree.DataWarning, match='metric="brier"'):
-        analyse(jitree.RandomForestClassifier(40, random_state=0).fit(X, y), X, y, metric="error")
+        assert 0.3 < jitree.oob_curve(forest, X, y, metric="error")[100] < 0.51  # The rare class has half the weight.
 
 
 @pytest.mark.filterwarnings("error::jitree.DataWarning")

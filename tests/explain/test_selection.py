@@ -58,3 +58,18 @@ def test_twins_are_shuffled_together(metric, rng):
     assert together["a"] == alone["a"]
     with pytest.raises(ValueError, match="none that another group has"):
         jitree.oob_importance(forest, X, y, column_groups={"one": ["a", "b"], "two": ["b"]})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale", [1e-200, 1e80, 1e160])
+def test_the_scale_of_the_targets_does_not_matter(scale):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 5))
+    y = X[:, 0] + rng.normal(size=200)
+    forest = jitree.RandomForestRegressor(20, random_state=0)
+    found = jitree.select_features(forest, X, y * scale, n_repeats=19)
+    assert found["selected"].tolist() == [True, False, False, False, False]
+
+    plain = jitree.oob_importance(forest.fit(X, y), X, y, metric="absolute_error")
+    scaled = jitree.oob_importance(forest.fit(X, y * scale), X, y * scale, metric="absolute_error")
+    np.testing.assert_allclose(scaled.iloc[0] / scale, plain.iloc[0], rtol=0.1)

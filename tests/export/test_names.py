@@ -74,7 +74,6 @@ def says_weighted(model):
 
 
 @each()
-@pytest.mark.filterwarnings("ignore:The model nearly always")
 def test_views_say_when_shares_are_weighted(kind, rng, tmp_path):
     X = rng.normal(size=(60, 2))
     y = np.arange(60) % 5 // 4

@@ -32,7 +32,8 @@ CLASSIFIERS = [kind for kind, model in KINDS.items() if is_classifier(model)]
 
 
 def make(kind, **parameters):
-    return clone(KINDS[kind]).set_params(random_state=0, **parameters)
+    metric = "error" if kind in CLASSIFIERS else None  # as in the textbooks
+    return clone(KINDS[kind]).set_params(random_state=0, pruning_metric=metric, **parameters)
 
 
 def problem(kind, n_rows=300):
@@ -245,6 +246,8 @@ def test_bad_requests():
     X, y, _ = problem("cart", 40)
     for model, held, message in [
         (make("squared error", pruning="error_based"), {}, "classifiers only"),
+        (make("squared error"), {"X_val": X, "y_val": y}, "pruning=None would not use them"),
+        (make("c45", pruning="error_based"), {"X_val": X, "y_val": y}, "'error_based' would not use them"),
         (make("cart", pruning="post"), {}, "'pruning' parameter"),
         (make("cart", pruning="pre"), {"X_val": X}, "both X_val and y_val"),
         (make("cart", pruning="pre"), {"X_val": X, "y_val": y[:5]}, "In the validation rows"),
@@ -253,8 +256,6 @@ def test_bad_requests():
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(X, y, **held)
-    with pytest.warns(jitree.DataWarning, match="not used"):
-        make("cart").fit(X, y, X_val=X, y_val=y)
 
 
 @pytest.mark.parametrize("power", [266, -266, 996, -996])

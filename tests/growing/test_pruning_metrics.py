@@ -46,20 +46,24 @@ def test_a_rare_class_keeps_its_tree(name):
     assert roc_auc_score(y == "default", tree.predict_proba(X)[:, 0]) > 0.62
 
 
-@pytest.mark.parametrize("pruning", ["pre", "cost_complexity", "error_based"])
-def test_the_error_rate_warns_that_it_cannot_move(pruning):
-    with pytest.warns(jitree.DataWarning, match="""class 'paid'.*pruning_metric="brier\""""):
-        jitree.DecisionTreeClassifier(pruning=pruning, min_samples_leaf=20, cv=3, random_state=0).fit(*loans(2000))
+def test_error_based_pruning_warns_if_it_leaves_only_the_common_class():
+    with pytest.warns(jitree.DataWarning, match="one leaf, which names 'paid'.*cost_complexity"):
+        jitree.DecisionTreeClassifier(pruning="error_based", min_samples_leaf=20).fit(*loans(2000))
+
+
+def test_very_many_classes_are_pruned_by_the_error_rate():
+    X = np.arange(1200.0)[:, None] // 4 + 0.5
+    tree = jitree.DecisionTreeClassifier(pruning="reduced_error", random_state=0).fit(X, np.arange(1200) // 4)
+    assert tree.pruning_measure_ == "accuracy"
 
 
 def test_on_bank_marketing_the_brier_score_finds_a_better_ranking():
     X, y = table("bank_marketing")
     tree = jitree.DecisionTreeClassifier(pruning="cost_complexity", cv=3, random_state=0)
     found = []
-    with pytest.warns(jitree.DataWarning, match="cannot move"):
-        for name in None, "brier":
-            tree.set_params(pruning_metric=name).fit(X[:20_000], y[:20_000])
-            found.append(roc_auc_score(y[20_000:], tree.predict_proba(X[20_000:])[:, 1]))
+    for name in "error", None:
+        tree.set_params(pruning_metric=name).fit(X[:20_000], y[:20_000])
+        found.append(roc_auc_score(y[20_000:], tree.predict_proba(X[20_000:])[:, 1]))
     assert found[1] > found[0] + 0.05
 
 

@@ -55,7 +55,7 @@ def test_pruning_curve_marks_the_chosen_tree(ax):
     assert chosen.get_xdata() == [model.get_n_leaves()]
     from_rows = plot.pruning_curve(samples.fitted("cart"), X, y, ax=Figure().subplots())
     assert np.array_equal(from_rows.lines[0].get_xydata(), curve.get_xydata())
-    assert ax.get_ylabel() == "Cross-validated accuracy"
+    assert ax.get_ylabel() == "Cross-validated Brier score"
 
 
 def test_pruning_curve_of_an_unpruned_tree(ax):

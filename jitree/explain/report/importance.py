@@ -1,6 +1,6 @@
 """The report's section on permutation importance, which is measured out of bag or else on the rows given."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from jitree.explain.report.layout import omitted_columns_note
 from jitree.explain.report.rows import PredictedRows
 from jitree.export.markup import Markup
 from jitree.export.summary import bar, figure, note, section, table
-from jitree.metrics import Metric, warn_if_error_rate_is_stuck
+from jitree.metrics import Metric, importance_metric
 from jitree.model.fitted import FittedModel
 
 _MOST_LISTED = 20
@@ -53,18 +53,14 @@ def _columns_to_shuffle(model: FittedModel) -> np.ndarray:
     return np.argsort(-gains, kind="stable")[:n_columns]
 
 
-def _importances_on_rows(predicted: PredictedRows, metric: Metric) -> Importances:
+def _importances_on_rows(predicted: PredictedRows, metric_name: Any) -> Importances:
     """Shuffle each input in turn in a sample of the rows. An input that is not tried gets an importance of zero."""
     model = predicted.model.quiet()
     inputs, rows = sample_rows(predicted.inputs, _MOST_SHUFFLED_ROWS)
     y = predicted.y[rows]
     columns = _columns_to_shuffle(model)
+    metric = importance_metric(metric_name, model.classifies, predicted.values[rows], y)
     metric.check_rows(y, None, "y")
-    if not model.calibration:
-        is_known_class = predicted.y[:, 0] >= 0
-        warn_if_error_rate_is_stuck(
-            metric, model.target, predicted.values[is_known_class], predicted.y[is_known_class], None
-        )
 
     losses_before = _row_losses(model, metric, inputs, y)
     n_repeats = min(_MOST_SHUFFLED_ROWS // len(y), _MOST_REPEATS)
@@ -96,13 +92,13 @@ def _importances_out_of_bag(evaluation: OutOfBagEvaluation, metric: Metric) -> I
     return Importances(means, spreads, standard_errors, caption)
 
 
-def measure_importances(predicted: PredictedRows, metric: Metric) -> Importances:
+def measure_importances(predicted: PredictedRows, metric_name: Any) -> Importances:
     if predicted.out_of_bag is None:
-        return _importances_on_rows(predicted, metric)
-    return _importances_out_of_bag(predicted.out_of_bag, metric)
+        return _importances_on_rows(predicted, metric_name)
+    return _importances_out_of_bag(predicted.out_of_bag, predicted.out_of_bag.importance_metric(metric_name))
 
 
-def measure_by_feature(predicted: PredictedRows, metric: Metric, of_inputs: Importances) -> Importances:
+def measure_by_feature(predicted: PredictedRows, metric_name: Any, of_inputs: Importances) -> Importances:
     """Return each feature's importance. Features that are all inputs as they are need no measuring again."""
     features = predicted.model.features
     if features.only_selects:
@@ -114,7 +110,7 @@ def measure_by_feature(predicted: PredictedRows, metric: Metric, of_inputs: Impo
         inputs=features.apply(predicted.inputs),
         out_of_bag=predicted.out_of_bag and predicted.out_of_bag.by_feature(),
     )
-    return measure_importances(view, metric)
+    return measure_importances(view, metric_name)
 
 
 def importance_section(predicted: PredictedRows, of_inputs: Importances, of_features: Importances) -> Markup:

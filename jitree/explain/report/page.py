@@ -64,8 +64,8 @@ def _sections(
     predicted = predict_rows(estimator, model, inputs, targets)
     yield quality_section(predicted, metric, class_names)
 
-    importances = measure_importances(predicted, metric)
-    feature_importances = measure_by_feature(predicted, metric, importances)
+    importances = measure_importances(predicted, metric_name)
+    feature_importances = measure_by_feature(predicted, metric_name, importances)
     yield importance_section(predicted, importances, feature_importances)
 
     is_binary = model.target.n_classes.tolist() == [2]
@@ -99,7 +99,7 @@ def report(
     path : path, optional
         Also write the page to this file, as HTML. Another format's ending, such as ``.pdf``, raises ValueError.
     metric : str, optional
-        What importance is measured by, as in `oob_importance`; by default "brier" or "squared_error".
+        What importance is measured by, as in `oob_importance`, with the same default.
     class_names : list of str, dict or Series, optional
         In place of the classes' labels: a list in the order of ``classes_``, or a dict or Series by label.
 
