@@ -49,8 +49,8 @@ class ID3Classifier(MultiwayTree, _ID3Options):
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
     pruning_metric : str or None, default=None
-        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is the error rate; if a class is
-        rare, use "brier".
+        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is "brier"; the textbooks use
+        "error".
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25
@@ -164,8 +164,8 @@ class C45Classifier(MultiwayTree, _C45Options):
         Stop growing, or prune afterwards, where a split does not help on validation rows; choose a cost-complexity
         subtree by ``cv``; or prune by C4.5's estimate of the errors.
     pruning_metric : str or None, default=None
-        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is the error rate; if a class is
-        rare, use "brier".
+        What validation rows judge the tree by: a ``metric`` of `oob_importance`. None is "brier"; the textbooks use
+        "error".
     ccp_alpha : float, default=0.0
         Prune each subtree that lowers the weighted impurity by less than this for each leaf that it adds.
     validation_fraction : float, default=0.25

@@ -289,7 +289,7 @@ def test_leaves_hold_enough_distinct_rows(kind):
 def test_validation_rows_may_hold_a_new_class(kind):
     X, y = column(range(4)), ["a", "a", "b", "b"]
     for class_weight in ("balanced", {"b": 3}):
-        model = unrestricted(kind, pruning="reduced_error", class_weight=class_weight)
+        model = unrestricted(kind, pruning="reduced_error", pruning_metric="error", class_weight=class_weight)
         assert model.fit(X, y, X_val=column([0, 3, 3]), y_val=["a", "b", "new"]).predict(X).tolist() == y
 
 
