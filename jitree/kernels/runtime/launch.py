@@ -21,6 +21,7 @@ from numba import prange
 
 from jitree.kernels.runtime.atomics import fetch_add
 from jitree.kernels.runtime.compile import Routine, routine
+from jitree.kernels.runtime.cores import usable_cores
 from jitree.kernels.runtime.spans import I64
 from jitree.kernels.runtime.structs import Struct, call
 
@@ -77,14 +78,17 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Return how many threads `n_jobs` stands for: None and -1 are all of Numba's, -2 is all but one, and so on."""
+    """Return how many threads `n_jobs` stands for: None and -1 are all the usable cores, -2 is all but one, and so on.
+
+    No number exceeds the size of Numba's pool.
+    """
     if n_jobs == 1 or _pool_is_inherited:
         return 1
-    available = numba.get_num_threads() if _pool_started() else numba.config.NUMBA_NUM_THREADS
+    in_pool = int(numba.get_num_threads() if _pool_started() else numba.config.NUMBA_NUM_THREADS)
     if n_jobs is None:
-        return int(available)
-    wanted = n_jobs if n_jobs > 0 else available + 1 + n_jobs
-    return int(max(1, min(available, wanted)))
+        return min(in_pool, usable_cores())
+    wanted = n_jobs if n_jobs > 0 else min(in_pool, usable_cores()) + 1 + n_jobs
+    return int(max(1, min(in_pool, wanted)))
 
 
 def launch(work: Routine, job: Struct | Sequence[Struct], tasks: range, n_threads: int) -> None:
