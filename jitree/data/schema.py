@@ -148,7 +148,7 @@ class Schema:
     def as_table(self, X: Any) -> Table:
         """Open a table, or make a table of one row."""
         if isinstance(X, pd.Series):
-            X = X.to_dict() if self.named and can_match_by_name(X.index.tolist(), self.labels) else X.tolist()
+            X = X.to_dict() if self.named and self._matches_by_name(X.index.tolist()) else X.tolist()
         if isinstance(X, Mapping) and self._is_row(X):
             X = [dict(X)]
         elif isinstance(X, list | tuple | np.ndarray) and len(X) == self.n_columns and not is_list_like(X[0]):
@@ -157,6 +157,13 @@ class Schema:
 
     def encode_aligned(self, table: Table, owner: str, report: Callable[[str], None] = warn) -> Encoded:
         """Encode a table that `aligned` gave. `report` gets any warning of cells that are treated as missing."""
+        findings = Findings()
+        encoded = self.encode_table(table, owner, findings)
+        findings.report(report)
+        return encoded
+
+    def encode_table(self, table: Table, owner: str, findings: Findings) -> Encoded:
+        """Do what `encode_aligned` does, but leave the warnings in `findings`."""
         if not self.special:
             numbers = table.numbers()
             if numbers is not None:
@@ -166,13 +173,9 @@ class Schema:
                 names = examples(column.name for column in self.special.values())
                 raise ValueError(f"X is sparse, but {owner} was fitted on columns that are not numbers ({names}).")
             return canonical_sparse(table.data)
-        findings = Findings()
         has_unread = table.shape[1] > len(self.read_positions)
-        encoded = self.encode_cells(
-            table.columns(self.read_positions if has_unread else None), table.shape[0], findings
-        )
-        findings.report(report)
-        return encoded
+        columns = table.columns(self.read_positions if has_unread else None)
+        return self.encode_cells(columns, table.shape[0], findings)
 
     def encode_cells(self, columns: Iterable[Cells], n_rows: int, findings: Findings) -> np.ndarray:
         """Encode the columns of `read_positions`, in their order. The other columns are missing throughout."""
@@ -190,7 +193,7 @@ class Schema:
         if labels is not None and self.named:
             if labels == self.labels:
                 return table
-            if can_match_by_name(labels, self.labels):
+            if self._matches_by_name(labels):
                 return table.select(self.positions(labels, owner))
         if table.shape[1] != self.n_columns:
             raise ValueError(
@@ -205,7 +208,7 @@ class Schema:
 
     def places_in(self, table: Table) -> list[int | None]:
         """Where a table has each training column, or None if it lacks it."""
-        if table.labels is not None and self.named and can_match_by_name(table.labels, self.labels):
+        if table.labels is not None and self.named and self._matches_by_name(table.labels):
             return self._places(table.labels)
         return list(range(self.n_columns)) if table.shape[1] == self.n_columns else [None] * self.n_columns
 
@@ -220,7 +223,7 @@ class Schema:
         return found
 
     def _places(self, labels: list[Hashable]) -> list[int | None]:
-        labels = self._spelt_as_trained(labels)
+        labels = self.spelt_as_trained(labels)
         place_of = {label: place for place, label in enumerate(labels)}
         if len(place_of) < len(labels):
             wanted = {self.labels[position] for position in self.read_positions}
@@ -249,7 +252,11 @@ class Schema:
     def _loose_labels(self) -> LooseIndex[int]:
         return LooseIndex((label, position) for position, label in enumerate(self.labels) if self.scales)
 
-    def _spelt_as_trained(self, labels: list[Hashable]) -> list[Hashable]:
+    def _matches_by_name(self, labels: list[Hashable]) -> bool:
+        return can_match_by_name(labels, self.labels)
+
+    def spelt_as_trained(self, labels: list[Hashable]) -> list[Hashable]:
+        """Return a user's labels as the library that fitted the model would have stored them."""
         return [str(label).replace(" ", "_") for label in labels] if self.underscored else labels
 
     # Encoding one row
@@ -275,7 +282,7 @@ class Schema:
         elif not isinstance(row, Mapping):
             return self._encode_sequence(row)
         if self.underscored:
-            row = dict(zip(self._spelt_as_trained(list(row)), row.values(), strict=True))
+            row = dict(zip(self.spelt_as_trained(list(row)), row.values(), strict=True))
         values = [row.get(label, _ABSENT) for label in self.labels]
         return self._encode_values(values, row)
 

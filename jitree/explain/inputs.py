@@ -16,9 +16,10 @@ MOST_CELLS = 1 << 22  # A dense table that is made in order to be scored holds a
 def position_of(model: FittedModel, column: Any) -> int:
     """Return the position of an input that the user gave by its label, its name as text, or else its position."""
     labels = [known.name for known in model.schema.columns]
-    for names in (labels, model.schema.names):
-        if column in names:
-            return names.index(column)
+    for spelling in (column, *model.schema.spelt_as_trained([column])):
+        for names in (labels, model.schema.names):
+            if spelling in names:
+                return names.index(spelling)
     if isinstance(column, Integral) and 0 <= int(column) < len(labels):
         return int(column)
     raise ValueError(f"The model has no column {column!r}; it has {', '.join(model.schema.names[:20])}.")
