@@ -20,7 +20,7 @@ from jitree._progress import notices, progress
 from jitree.data.schema import Encoded
 from jitree.explain.feature_views import By, seen_by
 from jitree.explain.quadrature import quadrature_fields
-from jitree.explain.shap_result import ShapValues
+from jitree.explain.shap_result import NamedClasses, ShapValues
 from jitree.kernels.explain.covers import Cover, Covers, measure_tree
 from jitree.kernels.explain.shapley import LANES, Shapley, ShapPath, add_shap_interactions, add_shap_values
 from jitree.kernels.runtime.launch import launch
@@ -88,9 +88,13 @@ def shap_values(model: Estimator, X: TableLike, *, by: By = "column") -> ShapVal
 
 def shap_of_inputs(model: FittedModel, inputs: Encoded, row_labels: Any = None) -> ShapValues:
     """Do as `shap_values`, for an encoded table of inputs."""
-    by_feature, base_values, output_names, scale = shap_of_features(model, model.features.apply(inputs), pairs=False)
+    X = model.features.apply(inputs)
+    by_feature, base_values, output_names, scale = shap_of_features(model, X, pairs=False)
     by_input = model.features.credit(by_feature, axis=1)
-    return ShapValues(by_input, base_values, output_names, model.schema, inputs.copy(), scale, row_labels)
+    classes = None
+    if model.classifies:
+        classes = NamedClasses(_output_names(model), model.quiet().predicted_classes(X)[:, 0])
+    return ShapValues(by_input, base_values, output_names, model.schema, inputs.copy(), scale, row_labels, classes)
 
 
 def shap_of_features(model: FittedModel, X: Encoded, pairs: bool) -> FeatureShap:

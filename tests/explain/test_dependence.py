@@ -70,4 +70,4 @@ def test_reasons_are_in_the_users_own_values():
             effect == result.values[X.index.get_loc(row), X.columns.get_loc(column), result.output_names.index(output)]
         )
     assert reasons["effect"].abs().groupby("row").is_monotonic_decreasing.all()
-    assert set(result.reasons(target="low")["output"]) == {"low"} and len(result.reasons()) == 36
+    assert set(result.reasons(target="low")["output"]) == {"low"} and result.reasons().groupby("row").size().max() == 3
