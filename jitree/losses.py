@@ -82,6 +82,10 @@ class _Pinball(Loss):
     def best_constant(self, y: np.ndarray, weights: np.ndarray | None) -> float:
         return float(np.quantile(y, self.shape, method="inverted_cdf", weights=weights))
 
+    def omitted_terms(self, y: np.ndarray) -> np.ndarray:
+        # This is the loss of predicting 0, where the kernels start. Theirs then stays small beside a huge target.
+        return np.maximum(self.shape * y, (self.shape - 1) * y)
+
 
 @dataclass(frozen=True)
 class AbsoluteError(_Pinball):

@@ -47,7 +47,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         The loss that boosting lowers.
     n_estimators : int or None, default=None
         The number of rounds. None finds it by early stopping on held-out rows, along with the other sizes that are
-        None.
+        None. With ``X_val``, a number is the most.
     learning_rate : float or None, default=None
         What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise rises
         through the fit, about a mean as low as the rounds allow.
@@ -68,10 +68,14 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
         is a share of the table, and None is half, or at least 25,000 rows if ``n_estimators`` is given.
     max_bins : int or None, default=None
-        Numbers are cut only between this many quantile bins of each column. None is the most, 255.
+        Numbers are cut only between this many quantile bins of each column, which are finer in the tails. None is the
+        most, 255.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
         For each column, whether the probability of the second class may only fall with it, is free, or may only rise. A
         dict or Series goes by column name, and an absent column is free. It needs one output of two classes.
+    style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
+        The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
+        or is "plain" if ``n_estimators`` is given.
     class_weight : dict, {"balanced"} or None, default=None
         A weight for each class. "balanced" gives every class the same total weight.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
@@ -105,7 +109,10 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where early stopping
         found the size on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
-        The best preset (``style``), its sizes, whether given or chosen, and each preset's ``shares`` of the rounds.
+        Parameters that give a like model without a search: the best preset, its sizes, the rounds, their mean learning
+        rate, and any others that were set.
+    style_shares_ : dict
+        Each preset's share of the rounds, the best first.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
         over that tree's learning rate. This flatters columns with many values.
@@ -170,7 +177,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         above 0, and refuse negative targets.
     n_estimators : int or None, default=None
         The number of rounds. None finds it by early stopping on held-out rows, along with the other sizes that are
-        None.
+        None. With ``X_val``, a number is the most.
     learning_rate : float or None, default=None
         What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise rises
         through the fit, about a mean as low as the rounds allow.
@@ -191,10 +198,14 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         About how many rows shape each tree; those with larger gradients are likelier. All rows set its leaves. A float
         is a share of the table, and None is half, or at least 25,000 rows if ``n_estimators`` is given.
     max_bins : int or None, default=None
-        Numbers are cut only between this many quantile bins of each column. None is the most, 255.
+        Numbers are cut only between this many quantile bins of each column, which are finer in the tails. None is the
+        most, 255.
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
         For each column, whether the prediction may only fall with it, is free, or may only rise. A dict or Series goes
         by column name, and an absent column is free. It needs one output.
+    style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
+        The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
+        or is "plain" if ``n_estimators`` is given.
     quantile : float, default=0.5
         The level that ``loss="quantile"`` predicts.
     power : float, default=1.5
@@ -223,7 +234,10 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         The ``training_loss`` after each round and, if rows were held out, the ``validation_loss``. Where early stopping
         found the size on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
-        The best preset (``style``), its sizes, whether given or chosen, and each preset's ``shares`` of the rounds.
+        Parameters that give a like model without a search: the best preset, its sizes, the rounds, their mean learning
+        rate, and any others that were set.
+    style_shares_ : dict
+        Each preset's share of the rounds, the best first.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
         over that tree's learning rate. This flatters columns with many values.

@@ -1,7 +1,8 @@
 """What the two boosted estimators share: their parameters, `fit`, and their trees and margins."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +18,8 @@ from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
 from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.growing.binary.settings import monotonic_directions
-from jitree.growing.boosting.learner import BoostingLearner
-from jitree.growing.boosting.plan import public_settings
+from jitree.growing.boosting.hyperparameters import PresetName
+from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
 from jitree.growing.folds import RowPair
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.seeds import draw_seeds
@@ -27,6 +28,8 @@ from jitree.kernels.boosting.state import BINS
 from jitree.losses import LOSSES, loss_named
 from jitree.model.fitted import FittedModel
 from jitree.model.forgetting import without_unused_values
+
+_RUNNING_PARAMETERS = ("random_state", "n_jobs", "verbose")  # They are no part of `settings_`.
 
 
 @parameters
@@ -41,6 +44,7 @@ class BoostingOptions:
     max_samples: int | float | None = None
     max_bins: int | None = None
     monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
+    style: PresetName | None = None
 
     def _given_hyperparameters(self, training: Training, l2_unit: float) -> dict[str, Any]:
         """The fields of `Hyperparameters` that the user set, converted to the learner's units."""
@@ -55,7 +59,7 @@ class BoostingOptions:
             "max_features": lambda limit: feature_count(limit, n_columns) / n_columns,
             "max_samples": lambda size: min(size if isinstance(size, float) else size / n_rows, 1.0),
         }
-        given = {}
+        given: dict[str, Any] = {} if self.style is None else {"preset": str(self.style)}
         for name, convert in converters.items():
             value = native(getattr(self, name))
             if value is not None:
@@ -78,6 +82,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
     history_: pd.DataFrame
     tuning_: pd.DataFrame
     settings_: dict[str, Any]
+    style_shares_: dict[str, float]
 
     __metadata_request__fit = OWN_GROUPS
     _balances_weights = True
@@ -132,7 +137,8 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         sample_weight : array-like of shape (rows,), optional
             It multiplies a row's loss. A row with no weight takes no part.
         X_val, y_val, sample_weight_val : as the first three, optional
-            Rows to stop by, such as later ones, in place of some of ``X``. They are never trained on.
+            Rows to stop by, such as later ones, in place of some of ``X``. They are never trained on. The trees are
+            kept up to their best round, so ``n_estimators`` is then only the most.
         groups : array-like of shape (rows,), optional
             Rows with the same label, such as one customer's, are held out together.
 
@@ -153,9 +159,40 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         """Fit with that learner, and then take on the model and all the fitted attributes in one step."""
         n_rounds = None if self.n_estimators is None else int(self.n_estimators)
         given = self._given_hyperparameters(training, learner.l2_unit)
-        model, plan, history = learner.fit(given, n_rounds, self.verbose)
-        settings = public_settings(plan, learner.l2_unit, self.max_depth)
-        self._adopt(without_unused_values(model, training.X), history_=history, settings_=settings, **attributes)
+        fit = learner.fit(given, n_rounds, self.verbose)
+        self._adopt(
+            without_unused_values(fit.model, training.X),
+            history_=fit.history,
+            settings_=self._settings_of(fit, learner.l2_unit),
+            style_shares_={each.preset: share for each, share in zip(fit.plan.mix, fit.plan.shares, strict=True)},
+            **attributes,
+        )
+
+    def _settings_of(self, fit: BoostedFit, l2_unit: float) -> dict[str, Any]:
+        """Return parameters that give a like model with no search: those that were chosen, and those that were set."""
+        best = fit.plan.mix[0]
+        n_columns = fit.model.features.n_features
+        chosen = {
+            "style": best.preset,
+            "learning_rate": fit.plan.mean_rate(fit.n_rounds),
+            "max_leaf_nodes": best.max_leaf_nodes,
+            "max_depth": None,
+            "min_samples_leaf": best.min_samples_leaf,
+            "l2_regularization": best.l2_regularization * l2_unit,
+            "max_features": math.ceil(best.max_features * n_columns - 1e-9),  # A rounding error must not add a column.
+            "max_samples": float(best.max_samples),
+        }
+        return chosen | self._changed_parameters() | {"n_estimators": fit.n_rounds}
+
+    def _changed_parameters(self) -> dict[str, Any]:
+        """Return the parameters that shape the model and differ from their defaults."""
+        changed = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            is_default = isinstance(value, type(field.default)) and value == field.default
+            if not is_default and field.name not in _RUNNING_PARAMETERS:
+                changed[field.name] = value
+        return changed
 
     @property
     def n_estimators_(self) -> int:

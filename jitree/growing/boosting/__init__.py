@@ -7,7 +7,9 @@ plan             the final run's number of rounds, mix of presets and learning-r
 runs             one set of hyperparameters on one fold, and the launches that advance such runs
 table            the binned table and its folds
   bins             binned features, and their layout in memory
+  cut_sample       the rows that decide where the bins are
   categories       count encoding and cross-fitted target encoding
   scaling          the targets in the kernels' units
+  row_weights      the weights in the kernels' units, and the limit on a held-out row's
 trees            turns the kernels' trees, which test bins, into ordinary ones
 """

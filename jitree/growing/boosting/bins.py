@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitree.growing.boosting.cut_sample import extra_rows_for_cuts, sample_for_cuts
 from jitree.kernels.boosting import bins as kernels
 from jitree.kernels.boosting.state import BINS, GROUP_SIZE, GROUPS_PER_PANEL, FeatureGroup
 from jitree.kernels.runtime.compile import Routine
@@ -19,7 +20,8 @@ from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.table.sorting import new_sorter
 
-_MAX_SAMPLE_ROWS = 1 << 17  # At most this many rows decide where the cuts are.
+_TAIL_GROWTH = 1.5  # From either end of a column, each cut is this many times as many rows in as the last.
+_BINS_PER_TAIL_CUT = 16  # Each tail has at most one cut for this many bins.
 _PANEL_SIZE = GROUPS_PER_PANEL * GROUP_SIZE  # In features.
 _CELLS_PER_LAUNCH = 1 << 23  # For each thread. It keeps a launch short, so that Ctrl-C works.
 _MIN_CELLS_PER_THREAD = 1 << 14  # Fewer are not worth waking a thread for.
@@ -39,19 +41,37 @@ class BinnedFeature(NamedTuple):
         return self.n_bins == 2 and not self.has_missing
 
 
-def _find_cuts(X: np.ndarray, columns: np.ndarray, sample: np.ndarray, max_bins: int, n_threads: int) -> np.ndarray:
+def _tail_ranks(n_rows: int, max_bins: int) -> np.ndarray:
+    """Return how many rows from either end of a column to make further cuts: 1, 2, 3, 5, 8 and so on, up to a full bin.
+
+    A long tail would otherwise be one bin, in which the trees could not tell the large from the huge.
+    """
+    ranks: list[int] = []
+    rank = 1
+    while rank < n_rows / max_bins and len(ranks) < max_bins // _BINS_PER_TAIL_CUT:
+        ranks.append(rank)
+        rank = math.ceil(rank * _TAIL_GROWTH)
+    return np.array(ranks, np.int32)
+
+
+def _find_cuts(
+    X: np.ndarray, columns: np.ndarray, sample: np.ndarray, extra_rows: np.ndarray, max_bins: int, n_threads: int
+) -> np.ndarray:
     """Each column's ascending cuts, padded to BINS with infinity."""
     cuts = np.full((len(columns), BINS), np.inf)
     shared = {
         "table": as_matrix(X),
         "columns": columns.astype(np.int32),
         "sample": sample.astype(np.int32),
+        "extra_rows": extra_rows,
         "max_bins": max_bins,
+        "tail_ranks": _tail_ranks(len(sample), max_bins),
         "cuts": cuts,
     }
     n_cells = len(columns) * len(sample)
     n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
-    jobs = [kernels.CutSearch(sorter=new_sorter(len(sample)), **shared) for _ in range(n_threads)]
+    n_rows = len(sample) + extra_rows.shape[1]
+    jobs = [kernels.CutSearch(sorter=new_sorter(n_rows), **shared) for _ in range(n_threads)]
     tasks = range(len(columns))
     tasks_per_launch = n_threads * (_CELLS_PER_LAUNCH // len(sample))
     for start in tasks[::tasks_per_launch]:
@@ -60,19 +80,17 @@ def _find_cuts(X: np.ndarray, columns: np.ndarray, sample: np.ndarray, max_bins:
 
 
 def numeric_features(
-    X: np.ndarray, columns: np.ndarray, rows: np.ndarray, max_bins: int, n_threads: int
+    X: np.ndarray, columns: np.ndarray, rows: np.ndarray, weights: np.ndarray | None, max_bins: int, n_threads: int
 ) -> list[BinnedFeature]:
-    """A feature for each of these columns, with bins that hold about equal numbers of these rows."""
-    sample = rows
-    if len(rows) > _MAX_SAMPLE_ROWS:
-        chosen = np.random.default_rng(0).choice(len(rows), _MAX_SAMPLE_ROWS, replace=False)
-        sample = rows[np.sort(chosen)]
-    all_cuts = _find_cuts(X, columns, sample, max_bins, n_threads)
+    """Return a feature for each of these columns, with bins at the quantiles of these rows."""
+    sample = sample_for_cuts(rows, weights)
+    extra_rows = extra_rows_for_cuts(X, columns, rows, n_threads)
+    all_cuts = _find_cuts(X, columns, sample, extra_rows, max_bins, n_threads)
     cut_counts = (all_cuts < np.inf).sum(axis=1).tolist()
     features = []
     for column, n_cuts, cuts in zip(columns.tolist(), cut_counts, all_cuts, strict=True):
         # A column with no cut can still be split, if only some of its values are missing.
-        has_missing = n_cuts == 0 and 0 < np.isnan(X[sample, column]).sum() < len(sample)
+        has_missing = n_cuts == 0 and 0 < np.isnan(X[rows, column]).sum() < len(rows)
         features.append(BinnedFeature(column, n_cuts + 2, cuts, has_missing=has_missing))
     return features
 

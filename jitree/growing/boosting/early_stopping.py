@@ -14,38 +14,76 @@ from jitree.growing.boosting.table import BoostingTable, Fold
 TRAINING_LOSS, VALIDATION_LOSS = range(2)  # The columns of `LearningCurve.losses`.
 _ROUNDS_PER_CHECK = 10  # The search applies the stopping rule this often.
 
+# These two are multiples of the best constant's training loss.
+_WORSE_THAN_CONSTANT = 1.1
+_DIVERGED = 100.0  # A run might recover from a lower loss.
+_LOSS_TOLERANCE = 1e-6  # The kernels' exponentials are rough, so a loss of 0 may come out as nearly this.
+
 
 class LearningCurve(NamedTuple):
-    """How one set of hyperparameters has done so far."""
+    """How one set of hyperparameters has done so far.
+
+    Rounds are compared without the terms that the kernels omit, since a huge target's would swamp the differences.
+    """
 
     hyperparameters: Hyperparameters
-    losses: np.ndarray  # After each round, the mean loss of the training rows and of the held-out rows.
+    kernel_losses: np.ndarray  # After each round, the mean loss of the training rows and of the held-out rows.
+    omitted_losses: np.ndarray  # What each of those two lacks.
+    first_loss: float  # The whole mean loss of the training rows before the first round.
 
     @classmethod
     def of(cls, hyperparameters: Hyperparameters, runs: Sequence[Run]) -> "LearningCurve":
         """Pool the rows of runs that have had the same number of rounds, one run for each fold."""
-        loss_sums = np.sum([run.loss_sums for run in runs], axis=0)
-        return cls(hyperparameters, loss_sums / sum(run.fold.total_weights for run in runs))
+        total_weights = np.sum([run.fold.total_weights for run in runs], axis=0)
+        with np.errstate(over="ignore", invalid="ignore"):  # A diverging run's sums may be infinite.
+            kernel_losses = np.sum([run.loss_sums for run in runs], axis=0) / total_weights
+        omitted_losses = np.sum([run.fold.omitted_sums for run in runs], axis=0) / total_weights
+        first_loss = sum(run.job.first_loss for run in runs) / total_weights[TRAINING_LOSS]
+        kernel_losses[~np.isfinite(kernel_losses)] = np.inf
+        return cls(hyperparameters, kernel_losses, omitted_losses, first_loss + omitted_losses[TRAINING_LOSS])
+
+    @property
+    def losses(self) -> np.ndarray:
+        """After each round, the whole mean loss of the training rows and of the held-out rows."""
+        return self.kernel_losses + self.omitted_losses
 
     @property
     def best_round(self) -> int:
         """The round with the lowest validation loss, counted from 1."""
-        return int(np.nan_to_num(self.losses[:, VALIDATION_LOSS], nan=np.inf).argmin()) + 1
+        return int(self.kernel_losses[:, VALIDATION_LOSS].argmin()) + 1
+
+    @property
+    def lowest_kernel_loss(self) -> float:
+        return float(self.kernel_losses[:, VALIDATION_LOSS].min())
 
     @property
     def best_loss(self) -> float:
-        return float(np.nan_to_num(self.losses[self.best_round - 1, VALIDATION_LOSS], nan=np.inf))
+        return self.lowest_kernel_loss + float(self.omitted_losses[VALIDATION_LOSS])
+
+    def _exceeds(self, n_rounds: int, multiple: float) -> bool:
+        """Return whether the training loss after so many rounds is above this multiple of the best constant's."""
+        loss = self.kernel_losses[n_rounds - 1, TRAINING_LOSS] + self.omitted_losses[TRAINING_LOSS]
+        return bool(loss > multiple * (self.first_loss + _LOSS_TOLERANCE))
+
+    def is_worse_than_constant(self, n_rounds: int) -> bool:
+        """Return whether the trees of so many rounds do harm, even to the rows that they were fitted to."""
+        return self._exceeds(n_rounds, _WORSE_THAN_CONSTANT)
+
+    @property
+    def has_diverged(self) -> bool:
+        return self._exceeds(len(self.kernel_losses), _DIVERGED)
 
     @property
     def should_stop(self) -> bool:
         """The rule for early stopping. The patience is 0.2 * best_round + max(2 / learning_rate, 10) rounds."""
-        return len(self.losses) >= 1.2 * self.best_round + max(2 / self.hyperparameters.learning_rate, 10)
+        return len(self.kernel_losses) >= 1.2 * self.best_round + max(2 / self.hyperparameters.learning_rate, 10)
 
     def progress_note(self, scaling: TargetScaling, has_validation: bool) -> str:
         """The latest loss, as text for a progress bar."""
+        latest = scaling.reported(self.kernel_losses[-1] + self.omitted_losses)
         if has_validation:
-            return f"validation loss {scaling.reported(self.losses[-1, VALIDATION_LOSS]):.5g}"
-        return f"training loss {scaling.reported(self.losses[-1, TRAINING_LOSS]):.5g}"
+            return f"validation loss {latest[VALIDATION_LOSS]:.5g}"
+        return f"training loss {latest[TRAINING_LOSS]:.5g}"
 
 
 def search_with_early_stopping(
@@ -70,9 +108,9 @@ def search_with_early_stopping(
         runner.advance(active_runs(), n_rounds)
         n_done += n_rounds
         curves = [LearningCurve.of(candidate, runs) for candidate, runs in active.items()]
-        best = min(curves, key=lambda curve: curve.best_loss)
+        best = min(curves, key=lambda curve: curve.lowest_kernel_loss)
         advance(n_rounds * len(curves), best.progress_note(table.scaling, has_validation=True))
         for curve in curves:
-            if n_done == max_rounds or (stops_early and curve.should_stop):
+            if n_done == max_rounds or curve.has_diverged or (stops_early and curve.should_stop):
                 del active[curve.hyperparameters]
                 yield curve

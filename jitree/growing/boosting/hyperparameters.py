@@ -1,13 +1,15 @@
 """The hyperparameters of a run, and the presets that fill in those that the user left open.
 
-The `settings_` attribute calls a preset a *style*. docs/boosting.md says what each one suits.
+The estimators call a preset a *style*. docs/boosting.md says what each one suits.
 Throughout, `given` holds the fields of `Hyperparameters` that the user set, and they override the preset's.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jitree.growing.limits import UNLIMITED
+
+PresetName = Literal["plain", "deep", "smooth", "sparing", "varied"]
 
 MANY_ROWS = 10_000  # From this many rows, one validation fold tells enough, and rounds are expensive.
 SEARCH_LEARNING_RATE = 0.15
@@ -50,6 +52,7 @@ _PRESETS = (
     _Preset("sparing", 0.12, l2_regularization=1.0, max_features=0.8, cuts_per_column=16, feature_penalty=0.7),
 )
 _SMALL_TABLE_PRESETS = (*_PRESETS, _Preset("varied", 0.6, l2_regularization=0.2, max_features=0.2, cuts_per_column=1))
+_PRESETS_BY_NAME = {preset.name: preset for preset in (_PLAIN, *_SMALL_TABLE_PRESETS)}
 
 
 def _from_preset(preset: _Preset, n_rows: int, learning_rate: float, max_samples: float) -> Hyperparameters:
@@ -68,15 +71,18 @@ def _from_preset(preset: _Preset, n_rows: int, learning_rate: float, max_samples
     )
 
 
-def plain_hyperparameters(given: dict[str, Any], n_rows: int) -> Hyperparameters:
+def fixed_hyperparameters(given: dict[str, Any], n_rows: int) -> Hyperparameters:
     """The hyperparameters of a fit that has a given number of rounds, and so no search."""
+    preset = _PRESETS_BY_NAME[given.get("preset", _PLAIN.name)]
     max_samples = min(max(_PLAIN_MIN_SAMPLE_ROWS / n_rows, _SAMPLE_FRACTION), 1.0)
-    return _from_preset(_PLAIN, n_rows, _PLAIN_LEARNING_RATE, max_samples)._replace(**given)
+    return _from_preset(preset, n_rows, _PLAIN_LEARNING_RATE, max_samples)._replace(**given)
 
 
 def search_candidates(given: dict[str, Any], n_rows: int) -> list[Hyperparameters]:
     """The hyperparameters that the search tries: one set for each preset, without any duplicates."""
-    presets = _SMALL_TABLE_PRESETS if n_rows < MANY_ROWS else _PRESETS
+    presets: tuple[_Preset, ...] = _SMALL_TABLE_PRESETS if n_rows < MANY_ROWS else _PRESETS
+    if "preset" in given:
+        presets = (_PRESETS_BY_NAME[given["preset"]],)
     candidates = [
         _from_preset(preset, n_rows, SEARCH_LEARNING_RATE, _SAMPLE_FRACTION)._replace(**given) for preset in presets
     ]

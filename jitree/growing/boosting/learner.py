@@ -13,8 +13,9 @@ import pandas as pd
 from jitree._cached import cached_property
 from jitree._progress import Advance, progress
 from jitree.growing.boosting.early_stopping import LearningCurve, search_with_early_stopping
-from jitree.growing.boosting.hyperparameters import MANY_ROWS, Hyperparameters, plain_hyperparameters, search_candidates
+from jitree.growing.boosting.hyperparameters import MANY_ROWS, Hyperparameters, fixed_hyperparameters, search_candidates
 from jitree.growing.boosting.plan import Plan, SearchResult, max_search_rounds, plan_final_run, round_budget
+from jitree.growing.boosting.row_weights import normalised_weights
 from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
 from jitree.growing.boosting.scaling import scaling_for
 from jitree.growing.boosting.table import BoostingTable, Fold
@@ -40,6 +41,7 @@ _SIDE_BY_SIDE_MARGINS = 1 << 21  # Rows times margins. From this many, several r
 class BoostedFit(NamedTuple):
     model: FittedModel
     plan: Plan
+    n_rounds: int  # Early stopping may have kept fewer than the plan's.
     history: pd.DataFrame
 
 
@@ -67,7 +69,7 @@ class BoostingLearner:
         self._pairs = pairs
         self._seed = seed
         parts = [training] if validation is None else [training, validation]
-        weights, self._weight_unit = _normalised_weights(parts)
+        weights, self._weight_unit = normalised_weights(parts)
         training_weights = None if weights is None else weights[: training.n_rows]
         self.scaling = scaling_for(loss, training, training_weights)
         if validation is not None:
@@ -92,14 +94,15 @@ class BoostingLearner:
     @cached_property
     def _final_fold(self) -> Fold:
         """The fold that trains on the whole training table, and holds out only the validation rows, if any."""
-        return self._table.fold(lambda: self._fold_keys)
+        (fold,) = self._table.folds(lambda: self._fold_keys, [(slice(None), slice(0))])
+        return fold
 
     @cached_property
     def _search_folds(self) -> list[Fold]:
         if self._has_validation:
             return [self._final_fold]
         if self._pairs:
-            return [self._table.fold(lambda: self._fold_keys, *pair) for pair in self._pairs]
+            return self._table.folds(lambda: self._fold_keys, self._pairs)
         return self._default_folds()
 
     def _default_folds(self) -> list[Fold]:
@@ -116,18 +119,18 @@ class BoostingLearner:
         n_parts = min(max(_N_FOLDS, n_rows // _HELD_OUT_ROWS), n_groups)
         one_is_enough = n_rows >= MANY_ROWS and n_groups >= _MANY_GROUPS
         n_folds = 1 if one_is_enough else min(n_parts, _N_FOLDS)
-        return [self._table.fold(lambda: keys, held_out_rows=keys % n_parts == part) for part in range(n_folds)]
+        return self._table.folds(lambda: keys, [(slice(None), keys % n_parts == part) for part in range(n_folds)])
 
     def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[LearningCurve]:
         """Try the presets on held-out rows, with early stopping, and return their curves, the best first.
 
-        Given a number of rounds, it tries only the plain preset, for exactly that many.
+        Given a number of rounds, it tries only one preset, for exactly that many unless it diverges.
         """
         n_rows = self._training.n_weighted
         stops_early = n_rounds is None
-        candidates = search_candidates(given, n_rows) if stops_early else [plain_hyperparameters(given, n_rows)]
+        candidates = search_candidates(given, n_rows) if stops_early else [fixed_hyperparameters(given, n_rows)]
         if not self._search_folds:
-            return [LearningCurve(candidates[0], np.zeros((1, 2)))]
+            return [LearningCurve(candidates[0], np.zeros((1, 2)), np.zeros(2), 0.0)]
         max_rounds = n_rounds or max_search_rounds(candidates[0].learning_rate, self._round_budget)
         side_by_side = self._table.n_rows < min(_SIDE_BY_SIDE_ROWS, _SIDE_BY_SIDE_MARGINS / self.scaling.n_margins)
         batches = [candidates] if side_by_side else [[candidate] for candidate in candidates]
@@ -136,7 +139,7 @@ class BoostingLearner:
             curves += search_with_early_stopping(
                 self._table, self._search_folds, batch, self._seed, max_rounds, stops_early, advance
             )
-        return sorted(curves, key=lambda curve: (curve.best_loss, candidates.index(curve.hyperparameters)))
+        return sorted(curves, key=lambda curve: (curve.lowest_kernel_loss, candidates.index(curve.hyperparameters)))
 
     def held_out_predictions(
         self, hyperparameters: Hyperparameters, n_rounds: int
@@ -163,7 +166,7 @@ class BoostingLearner:
         plan = plan_final_run(results, self._round_budget, n_held_out, keeps_rate="learning_rate" in given)
         return plan, curves[0]
 
-    def _final_run(self, plan: Plan, stops_early: bool, verbose: int | None) -> tuple[Run, LearningCurve]:
+    def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Run, LearningCurve]:
         largest = max(plan.mix, key=lambda hyperparameters: hyperparameters.max_leaf_nodes)
         run = Run(self._table, self._final_fold, largest, self._seed, keeps_trees=True)
         runner = Runner([run], self._table.n_threads)
@@ -173,7 +176,7 @@ class BoostingLearner:
                 runner.advance([run], n_rounds)
                 curve = LearningCurve.of(plan.mix[0], [run])
                 advance(n_rounds, curve.progress_note(self.scaling, self._has_validation))
-                if stops_early and curve.should_stop:
+                if curve.has_diverged or (self._has_validation and curve.should_stop):
                     break
         return run, curve
 
@@ -205,34 +208,19 @@ class BoostingLearner:
     def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
         """Boost on all the training rows.
 
-        With validation rows and no number of rounds, the final run also uses early stopping, and keeps the trees up to
-        its best round.
+        With validation rows, the final run also uses early stopping, and keeps the trees up to its best round. Any
+        `n_rounds` is then the most that it runs.
         """
         if n_rounds is None:
             plan, searched = self._search_and_plan(given, verbose)
         else:
-            plan = Plan([plain_hyperparameters(given, self._training.n_weighted)], [1.0], n_rounds)
+            plan = Plan([fixed_hyperparameters(given, self._training.n_weighted)], [1.0], n_rounds)
             searched = None
-        stops_early = self._has_validation and n_rounds is None
-        run, final = self._final_run(plan, stops_early, verbose)
-        n_kept_rounds = final.best_round if stops_early else plan.n_rounds
-        return BoostedFit(self._model_of(run, plan, n_kept_rounds), plan, self._history(final, searched))
-
-
-def _normalised_weights(parts: list[Training]) -> tuple[np.ndarray | None, float]:
-    """Scale each table's weights so that those above 0 average 1.
-
-    Returns all the rows' weights, or None if every one is 1; and the training weight that has become 1.
-    """
-    scaled = []
-    units = []
-    for part in parts:
-        weights = np.ones(part.n_rows) if part.weights is None else part.weights
-        largest = weights.max()  # Dividing by it first keeps the sum from overflowing.
-        mean = (weights / largest).sum() / part.n_weighted
-        scaled.append(weights / largest / mean)
-        units.append(float(largest * mean))
-    all_weights = np.concatenate(scaled)
-    if (all_weights == 1).all():
-        return None, units[0]
-    return all_weights, units[0]
+        run, final = self._final_run(plan, verbose)
+        n_kept_rounds = final.best_round if self._has_validation else len(final.losses)
+        if final.is_worse_than_constant(n_kept_rounds):
+            raise ValueError(
+                f"Boosting diverged at learning_rate={plan.mix[0].learning_rate:g}: after round {n_kept_rounds}, it "
+                "fits the training rows worse than a constant does. Lower learning_rate, or raise l2_regularization."
+            )
+        return BoostedFit(self._model_of(run, plan, n_kept_rounds), plan, n_kept_rounds, self._history(final, searched))

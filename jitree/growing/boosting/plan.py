@@ -6,7 +6,7 @@ large steps, and the final run covers a little more in small ones. docs/boosting
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +22,6 @@ _RATE_SWING = 0.95  # The rate starts low: the first trees take the longest step
 _LOSS_NOISE = 3.0  # Two presets' validation losses differ by chance by a share of this / sqrt(held-out rows).
 _MIN_PRESET_WEIGHT = 0.1  # A preset that weighs less than this, beside the best one's 1, is dropped.
 _ROUNDS_PER_TURN = 4
-
-# The keys of `settings_` are stored in model files. These fields of `Hyperparameters` have another name there.
-_STORED_KEYS = {"preset": "style", "feature_penalty": "thrift"}
 
 
 class SearchResult(NamedTuple):
@@ -62,6 +59,10 @@ class Plan(NamedTuple):
         for hyperparameters, n_rounds in self.turns():
             rates += [hyperparameters.learning_rate] * n_rounds
         return np.array(rates)
+
+    def mean_rate(self, n_rounds: int) -> float:
+        """Return the constant rate that covers the distance of the first rounds."""
+        return self.mix[0].learning_rate * (1 + self.rate_swing * (n_rounds / self.n_rounds - 1))
 
 
 def round_budget(n_rows: int, n_margins: int) -> float:
@@ -112,17 +113,3 @@ def plan_final_run(results: Sequence[SearchResult], budget: float, n_held_out: i
         n_rounds=math.ceil(distance / rate - 1e-9),  # A rounding error must not add a round.
         rate_swing=0.0 if keeps_rate else _RATE_SWING,
     )
-
-
-def public_settings(plan: Plan, l2_unit: float, max_depth: int | None) -> dict[str, Any]:
-    """An estimator's `settings_`: the plan's best hyperparameters, under their stored keys and in the user's units.
-
-    `max_depth` is the estimator's own parameter, which is shown as it was given.
-    """
-    best = plan.mix[0]
-    settings = {_STORED_KEYS.get(name, name): value for name, value in best._asdict().items()}
-    settings["max_depth"] = max_depth
-    settings["l2_regularization"] = best.l2_regularization * l2_unit
-    settings["cuts_per_column"] = best.cuts_per_column or None
-    settings["shares"] = {each.preset: share for each, share in zip(plan.mix, plan.shares, strict=True)}
-    return settings

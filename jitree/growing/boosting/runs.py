@@ -54,7 +54,7 @@ def _set_up_rows(rows: RowData, table: BoostingTable, fold: Fold) -> None:
     rows.shard_size = table.shard_size
     rows.roles = fold.roles
     rows.y = table.y
-    rows.weights = table.weights
+    rows.weights = fold.weights
     rows.margins = scratch(n_margin_values, np.float64)
     rows.margins[:n_margin_values].reshape(-1, n_rows)[:] = table.scaling.first_margins[:, None]
     rows.pairs = scratch(n_rows, np.int64)
@@ -69,6 +69,7 @@ def _set_up_loss(job: BoostingJob, table: BoostingTable) -> None:
     job.formula = loss.formula
     job.shape = loss.shape
     job.max_step = loss.max_step
+    job.max_unsupported_step = table.scaling.max_unsupported_step
     job.min_hessian = loss.min_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
 
 
@@ -141,10 +142,9 @@ class Run:
 
     @property
     def loss_sums(self) -> np.ndarray:
-        """After each round, the total loss of the training rows and of the held-out rows."""
+        """After each round, the kernels' total loss of the training rows and of the held-out rows."""
         n_margins = self.job.n_margins
-        after_each_round = self._loss_history[n_margins - 1 :: n_margins]
-        return after_each_round + self.fold.omitted_losses * self.fold.total_weights
+        return self._loss_history[n_margins - 1 :: n_margins]
 
     def prepare_launch(self, n_trees: int, team_size: int) -> None:
         job = self.job

@@ -14,11 +14,18 @@ from jitree.growing.training import Training
 from jitree.losses import Link, Loss
 
 _LEAST_SHARE = 1e-15  # stands in for the share of a class that has no weight, whose logarithm would be infinite
+_TYPICAL_DISTANCES_PER_STEP = 5.0  # a longer step than this many is taken only if many rows ask for it
 
 
 def power_of_two(size: float) -> float:
     """A power of two near that size, so that dividing by it is exact."""
     return 2.0 ** (math.frexp(size)[1] - 1) if size else 1.0
+
+
+def _typical_distance(centred: np.ndarray) -> float:
+    """Return the median distance from 0 of the targets that are not 0, which outliers do not move."""
+    distances = np.abs(centred[centred != 0])
+    return float(np.median(distances)) if len(distances) else 0.0
 
 
 class TargetScaling(ABC):
@@ -29,6 +36,7 @@ class TargetScaling(ABC):
     first_margins = np.zeros(1)  # the same in the kernels' units
     step_unit = 1.0  # a margin in the user's units, over the same margin in the kernels'
     hessian_unit = 1.0  # likewise for a hessian
+    max_unsupported_step = math.inf  # in the kernels' units: see `kernels/boosting/quantiles.py`
 
     @abstractmethod
     def __init__(self, loss: Loss, y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> None: ...
@@ -56,6 +64,8 @@ class _Standardised(TargetScaling):
         self._spread = min(power_of_two(np.abs(y / self._size - self._centre).mean()), 1.0)
         self.step_unit = self._size * self._spread
         self.base_scores = np.array([self._centre * self._size])
+        if loss.refits_leaves:
+            self.max_unsupported_step = _TYPICAL_DISTANCES_PER_STEP * _typical_distance(self.scaled(y))
 
     def scaled(self, y: np.ndarray) -> np.ndarray:
         return (y / self._size - self._centre) / self._spread
@@ -63,7 +73,8 @@ class _Standardised(TargetScaling):
     def reported(self, mean_losses: np.ndarray) -> np.ndarray:
         losses = self.loss.metric_factor * mean_losses
         for _ in range(int(self.loss.degree)):  # the unit's square alone might overflow
-            losses = losses * self.step_unit
+            with np.errstate(over="ignore"):
+                losses = losses * self.step_unit
         return losses
 
 

@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jitree.growing.boosting.bins import BinMatrix, BinnedFeature, histogram_size, numeric_features
 from jitree.growing.boosting.categories import N_ENCODING_FOLDS, CategoricalColumn, FeatureBins
+from jitree.growing.boosting.row_weights import winsorised
 from jitree.growing.boosting.scaling import TargetScaling
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import GROUP_SIZE, HELD_OUT, TRAINING, UNUSED, FeatureGroup
@@ -30,11 +32,12 @@ class Fold(NamedTuple):
     features: list[BinnedFeature | None]  # Eight for each of `groups`, with None where a group is not full.
     groups: list[FeatureGroup]  # For each margin in turn.
     roles: np.ndarray  # UNUSED, TRAINING or HELD_OUT, for each row.
+    weights: np.ndarray  # For each row, or empty if all are 1. The held-out rows' are winsorised.
     n_training: int
     n_held_out: int
     # These two have a number for the training rows, and one for the held-out rows.
     total_weights: np.ndarray
-    omitted_losses: np.ndarray  # The mean of the loss's terms that the kernels leave out.
+    omitted_sums: np.ndarray  # The weighted sum of the loss's terms that the kernels leave out.
 
 
 class BoostingTable:
@@ -58,6 +61,8 @@ class BoostingTable:
         self.n_threads = n_threads
         self.n_rows = sum(part.n_rows for part in parts)
         self._first_validation_row = parts[0].n_rows
+        self._classifies = bool(parts[0].target.classes)
+        self._groups = parts[0].groups if len(parts) == 1 else None  # Validation rows have none.
         self.n_shards = min(max(self.n_rows // _MIN_SHARD_ROWS, 1), _MAX_SHARDS)
         self.shard_size = 8 * math.ceil(self.n_rows / (8 * self.n_shards))  # A whole number of SIMD vectors.
         self.n_padded_rows = self.n_shards * self.shard_size
@@ -94,7 +99,8 @@ class BoostingTable:
         binned: list[tuple[BinnedFeature, np.ndarray | None]] = []
         for column in categorical:
             binned += column.fixed_features()
-        for feature in numeric_features(training.X, numeric_columns, rows, max_bins, self.n_threads):
+        weights = self.weights if len(self.weights) else None
+        for feature in numeric_features(training.X, numeric_columns, rows, weights, max_bins, self.n_threads):
             binned.append((feature, None))
         # Constant features are dropped, but the kernels need at least one feature.
         binned = [(feature, bins) for feature, bins in binned if not feature.is_constant] or binned[:1]
@@ -118,33 +124,62 @@ class BoostingTable:
         padding = [None] * (-len(features) % GROUP_SIZE)
         return [*features, *padding], matrix.groups(self.directions, histogram_offset)
 
-    def fold(
-        self, get_fold_keys: Callable[[], np.ndarray], training_rows: Any = slice(None), held_out_rows: Any = slice(0)
-    ) -> Fold:
-        """The fold that trains on some rows of the training table, and holds out others and any validation rows.
+    def folds(self, get_fold_keys: Callable[[], np.ndarray], pairs: Sequence[tuple[Any, Any]]) -> list[Fold]:
+        """Return a fold for each pair, which selects rows of the training table to train on, and rows to hold out.
 
-        A row that is in both selections is held out. `get_fold_keys` returns the rows' `folds.fold_numbers`, and
-        is called only if there is a target encoding to cross-fit.
+        A row that is in both selections is held out, as are any validation rows. `get_fold_keys` returns the rows'
+        `folds.fold_numbers`, and is called only if there is a target encoding to cross-fit.
         """
+        all_roles = [self._roles(*pair) for pair in pairs]
+        held_out_weights = self._held_out_weights(np.any([roles == HELD_OUT for roles in all_roles], axis=0))
+        return [self._fold(roles, held_out_weights, get_fold_keys) for roles in all_roles]
+
+    def _roles(self, training_rows: Any, held_out_rows: Any) -> np.ndarray:
         roles = np.full(self.n_rows, HELD_OUT, np.uint8)
         training_table_roles = roles[: self._first_validation_row]
         training_table_roles[:] = UNUSED
         training_table_roles[training_rows] = TRAINING
         training_table_roles[held_out_rows] = HELD_OUT
         roles[~self._has_weight] = UNUSED
+        return roles
+
+    def _row_weights(self, padded: np.ndarray) -> np.ndarray:
+        return padded[: self.n_rows] if len(padded) else np.broadcast_to(1.0, self.n_rows)
+
+    def _held_out_weights(self, is_held_out: np.ndarray) -> np.ndarray | None:
+        """Return the winsorised weights of the rows that some fold holds out, or None if those are their own.
+
+        A few heavy rows would otherwise end the search as soon as chance made their own loss rise.
+        """
+        all_are_alike = not len(self.weights) and self._groups is None
+        if all_are_alike or not is_held_out.any():
+            return None
+        weights = self._row_weights(self.weights) * is_held_out
+        y = self.y[: self.n_rows] if self._classifies else None
+        limited = winsorised(weights, y, self._groups)
+        return None if limited is weights else limited
+
+    def _fold(
+        self, roles: np.ndarray, held_out_weights: np.ndarray | None, get_fold_keys: Callable[[], np.ndarray]
+    ) -> Fold:
         is_training = roles == TRAINING
         is_held_out = roles == HELD_OUT
+        padded_weights = self.weights
+        if held_out_weights is not None:
+            padded_weights = self._padded(np.where(is_held_out, held_out_weights, self._row_weights(self.weights)))
+        weights = self._row_weights(padded_weights)
 
-        weights = self.weights[: self.n_rows] if len(self.weights) else np.broadcast_to(1.0, self.n_rows)
         omitted = weights * self.scaling.loss.omitted_terms(self.y[: self.n_rows])
         masks = (is_training, is_held_out)
         total_weights = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
-        omitted_losses = np.array([np.sum(omitted, where=mask) for mask in masks]) / total_weights
+        omitted_sums = np.array([np.sum(omitted, where=mask) for mask in masks])
 
         features, groups = self._features_of_fold(is_training, get_fold_keys, weights)
         n_training = int(is_training.sum())
         n_held_out = int(is_held_out.sum())
-        return Fold(features, groups, self._padded(roles), n_training, n_held_out, total_weights, omitted_losses)
+        return Fold(
+            features, groups, self._padded(roles), padded_weights, n_training, n_held_out, total_weights, omitted_sums
+        )
 
     def _features_of_fold(
         self, is_training: np.ndarray, get_fold_keys: Callable[[], np.ndarray], weights: np.ndarray
@@ -169,6 +204,8 @@ class BoostingTable:
         targets = self.y[rows]
         if self.scaling.n_margins > 1:
             targets = (targets == margin).astype(np.float64)
+        elif self.scaling.loss.refits_leaves:  # An outlier would move the means, though it moves no quantile.
+            targets = pd.Series(targets).rank().to_numpy()
         weights = weights[rows]
         centred_targets = targets - np.average(targets, weights=weights)
         # The rows held out are chosen by a remainder of their keys too, so a plain remainder would leave some of

@@ -1,7 +1,8 @@
 """Histogram-based gradient boosting: trees are grown one after another, and a team of threads shares the work on each.
 
-`bins` first turns the table into *binned features*, with one byte for each row. `rounds` then leads the team through
-these steps for each tree. Every step takes the one `BoostingJob` of `state`. docs/boosting.md has the maths.
+`bins` first turns the table into *binned features*, with one byte for each row; `rare_values` finds what its sample of
+a large table would miss. `rounds` then leads the team through these steps for each tree. Every step takes the one
+`BoostingJob` of `state`. docs/boosting.md has the maths.
 
     gradients     each row's gradient and hessian, and the total loss
     sampling      draws the rows that the tree grows on, and quantises their gradients and hessians to integers

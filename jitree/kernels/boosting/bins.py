@@ -8,7 +8,7 @@ from jitree.kernels.runtime.simd import bits, broadcast, convert, gather, lane_i
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
-from jitree.kernels.table.matrix import Matrix, stored
+from jitree.kernels.table.matrix import Matrix, first_at_least, stored
 from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_between, sort_key
 
 ROWS_PER_TASK = 1024
@@ -19,19 +19,21 @@ class CutSearch(Struct):
     table: Matrix
     columns: I32
     sample: I32  # The rows whose values decide the cuts.
+    extra_rows: I32  # The same number of further rows for each of `columns`, where -1 stands for none.
     max_bins: int  # This does not count the bin of missing values.
+    tail_ranks: I32  # Ascending. There is also a cut at each of these numbers of rows from either end.
     sorter: Sorter
     cuts: F64  # The output: BINS ascending cuts for each of `columns`. Python fills it with infinity beforehand.
 
 
 @kernel
-def _rows_per_bin(keys: I64, n_known: int, max_bins: int) -> float:
-    """How many of the sorted `keys` a bin should hold, or 0 if there are enough bins for each value to have its own.
+def _rows_per_bin(keys: I64, n_known: int, n_bins: int, max_bins: int) -> float:
+    """Return how many of the sorted `keys` each of `n_bins` should hold, or 0 if `max_bins` give each value its own.
 
     A *heavy* value, which has more rows than that, takes just one bin, and the other rows share the remaining bins.
     That lowers the answer and may make more values heavy, so it is repeated until it settles.
     """
-    rows_per_bin = n_known / max_bins
+    rows_per_bin = n_known / n_bins
     n_heavy_before = 0
     while True:
         n_values = 0
@@ -49,7 +51,7 @@ def _rows_per_bin(keys: I64, n_known: int, max_bins: int) -> float:
             return 0.0
         if n_heavy == n_heavy_before:
             return rows_per_bin
-        rows_per_bin = n_light_rows / (max_bins - n_heavy)
+        rows_per_bin = n_light_rows / (n_bins - n_heavy)
         n_heavy_before = n_heavy
 
 
@@ -61,30 +63,54 @@ def _cut_between(low: float, high: float) -> float:
 
 
 @inline
-def _sort_known_values(job: CutSearch, column_offset: int) -> int:
-    """Sort the sample's rows by one column, in the job's sorter, leaving out missing values. Return their number."""
+def _add_known_values(job: CutSearch, rows: I32, column_offset: int, n_known: int) -> int:
+    """Add the rows that have a value in one column to the `n_known` in the job's sorter. Return the new number."""
     table = job.table
     keys = job.sorter.keys
-    rows = job.sorter.items
-    n_known = 0
-    for i in range(len(job.sample)):
-        rows[n_known] = job.sample[i]
-        keys[n_known] = sort_key(stored(table, job.sample[i] * table.row_step + column_offset))
-        n_known += keys[n_known] != MISSING_KEY  # Branch-free: the next row overwrites a missing one.
+    items = job.sorter.items
+    for i in range(len(rows)):
+        if rows[i] >= 0:
+            items[n_known] = rows[i]
+            keys[n_known] = sort_key(stored(table, rows[i] * table.row_step + column_offset))
+            n_known += keys[n_known] != MISSING_KEY  # Branch-free: the next row overwrites a missing one.
+    return n_known
+
+
+@inline
+def _sort_known_values(job: CutSearch, task: int) -> int:
+    """Sort the rows by `columns[task]`, in the job's sorter, leaving out missing values. Return their number."""
+    column_offset = job.columns[task] * job.table.column_step
+    n_extra_rows = len(job.extra_rows) // len(job.columns)
+    extra_rows = job.extra_rows[task * n_extra_rows : (task + 1) * n_extra_rows]
+    n_sampled = _add_known_values(job, job.sample, column_offset, 0)
+    n_known = _add_known_values(job, extra_rows, column_offset, n_sampled)
     sort_between(job.sorter, 0, n_known)
     return n_known
 
 
+@kernel
+def _next_tail_cut(tail_ranks: I32, n_known: int, position: int) -> int:
+    """Return the first of the tails' cuts that lies beyond this position among the sorted rows, or else `n_known`."""
+    n_ranks = len(tail_ranks)
+    n_passed = first_at_least(tail_ranks, 0, n_ranks, position + 1)
+    if n_passed < n_ranks:
+        return np.int64(tail_ranks[n_passed])
+    n_to_come = first_at_least(tail_ranks, 0, n_ranks, n_known - position)
+    return n_known - tail_ranks[n_to_come - 1] if n_to_come else n_known
+
+
 @routine
 def find_cuts(job: CutSearch, task: int) -> None:
-    """Choose the cuts of `columns[task]`, so that its bins hold about equal numbers of rows."""
+    """Choose the cuts of `columns[task]`, so that its bins hold about equal numbers of rows, or fewer in the tails."""
     table = job.table
     keys = job.sorter.keys
     rows = job.sorter.items
     cuts = job.cuts[task * BINS :]
     column_offset = job.columns[task] * table.column_step
-    n_known = _sort_known_values(job, column_offset)
-    rows_per_bin = _rows_per_bin(keys, n_known, job.max_bins)
+    n_known = _sort_known_values(job, task)
+    n_even_bins = job.max_bins - 2 * len(job.tail_ranks)
+    rows_per_bin = _rows_per_bin(keys, n_known, n_even_bins, job.max_bins)
+    tail_cut = _next_tail_cut(job.tail_ranks, n_known, 0)
     rows_passed = 0.0
     previous_bin = 0
     n_cuts = 0
@@ -95,8 +121,12 @@ def find_cuts(job: CutSearch, task: int) -> None:
         # A value belongs to the bin in which its middle row falls. If each value is to have its own bin, any number
         # that differs from the previous one will do.
         middle_row = rows_passed + n_rows / 2
-        this_bin = min(int(middle_row / rows_per_bin), job.max_bins - 1) if rows_per_bin else start
-        if this_bin != previous_bin:
+        this_bin = min(int(middle_row / rows_per_bin), n_even_bins - 1) if rows_per_bin else start
+        # A tail's cut that falls among equal values moves to their nearer end.
+        is_tail_cut = start > 0 and 2 * tail_cut < start + end
+        if is_tail_cut:
+            tail_cut = _next_tail_cut(job.tail_ranks, n_known, max(start, tail_cut))
+        if this_bin != previous_bin or is_tail_cut:
             below = stored(table, rows[start - 1] * table.row_step + column_offset)
             above = stored(table, rows[start] * table.row_step + column_offset)
             cuts[n_cuts] = _cut_between(below, above)

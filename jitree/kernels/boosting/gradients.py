@@ -66,6 +66,16 @@ def _tweedie(margin: Vector, y: Vector, power: float) -> tuple[Vector, Vector, V
 
 
 @inline
+def _pinball_change(margin: Vector, y: Vector, level: float) -> Vector:
+    """Return the pinball loss of the margin, less that of a margin of 0. One huge target cannot swamp a sum of these.
+
+    The difference is the same for every target beyond both margins, so the target is first clipped to between them.
+    """
+    clipped = min(max(y, min(margin, 0.0)), max(margin, 0.0))
+    return max(margin - clipped, 0.0) - max(0.0 - clipped, 0.0) - margin * level
+
+
+@inline
 def _derivatives_and_loss(formula: int, shape: float, margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
     """The unweighted gradient, hessian and loss, under any loss that has one margin."""
     if formula == LOG_LOSS:
@@ -79,7 +89,7 @@ def _derivatives_and_loss(formula: int, shape: float, margin: Vector, y: Vector)
     if formula == PINBALL:
         slope = where(error < 0.0, one * -shape, 0.0)
         slope = where(error > 0.0, 1 - shape, slope)
-        return slope, one, slope * error
+        return slope, one, _pinball_change(margin, y, shape)
     unknown = one * np.nan  # A formula without a branch must fail its tests, and not pass for another loss.
     return unknown, unknown, unknown
 

@@ -4,14 +4,18 @@ These losses have no curvature, so a Newton step gives only a direction. Each le
 its rows' residuals, which quickselect finds. Here `entries` holds a residual and then a weight for each row.
 """
 
-from jitree.kernels.boosting.leaves import COUNT, leaf_sums_of
-from jitree.kernels.boosting.state import TRAINING, BoostingJob, count_leaves, shard_bounds
+from jitree.kernels.boosting.leaves import COUNT, GRADIENT, leaf_sums_of
+from jitree.kernels.boosting.state import TRAINING, BoostingJob, Node, count_leaves, shard_bounds
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import load, store
 from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.thread_team import part_of, run_step
 
 JUST_UNDER_ONE = 1 - 1e-12  # It lowers the wanted weight, so that rounding cannot turn a tie into a longer step.
+# So that outliers cannot cause a long step, this many of the leaf's rows must lie at least as far, or else all of them.
+SUPPORTING_ROWS = 10
+MIN_SUPPORTING_ROWS = 4
+DISTANCE = GRADIENT  # Once a leaf has its Newton step, that sum's place holds the sum of its rows' absolute margins.
 
 
 @inline
@@ -46,8 +50,29 @@ def _weighted_quickselect(entries: F64, wanted_weight: float) -> float:
             continue
         start, weight_equal = _move_below(entries, boundary, end, pivot, True)
         wanted_weight -= weight_below + weight_equal
-        if wanted_weight <= 0 or start == end:
+        is_stuck = start == boundary  # In a diverging fit the pivot may be NaN, which not even its own entry equals.
+        if wanted_weight <= 0 or start == end or is_stuck:
             return pivot
+
+
+@inline
+def _longest_unsupported_step(job: BoostingJob, leaf: Node) -> float:
+    """Return how far a leaf may step at the word of a few rows. Rows that have come a long way may go as far again."""
+    distance = 0.0
+    for shard in range(job.rows.n_shards):
+        distance += leaf_sums_of(job, shard, leaf.leaf_index)[DISTANCE]
+    return max(job.max_unsupported_step, distance / leaf.n_rows)
+
+
+@kernel
+def _supported_step(entries: F64) -> float:
+    """Return the longest step that enough residuals reach. Rows are counted, since a heavy outlier is still one."""
+    n_rows = len(entries) // 2
+    if n_rows < MIN_SUPPORTING_ROWS:
+        return 0.0
+    for i in range(n_rows):
+        entries[2 * i + 1] = 1.0
+    return _weighted_quickselect(entries, max(n_rows - SUPPORTING_ROWS, 0) + 1.0)
 
 
 @routine
@@ -66,6 +91,7 @@ def collect_residuals(job: BoostingJob, part: int) -> None:
                 sums = leaf_sums_of(job, shard, rows.leaf_indices[row])
                 position = int(sums[COUNT])
                 sums[COUNT] += 1
+                sums[DISTANCE] += abs(rows.margins[row])
                 entries[2 * position] = rows.y[row] - rows.margins[row]
                 entries[2 * position + 1] = rows.weights[row] if len(rows.weights) else 1.0
 
@@ -90,6 +116,9 @@ def select_quantiles(job: BoostingJob, part: int) -> None:
                 entries[i] *= sign
             level = job.shape if sign > 0 else 1 - job.shape
             step = max(_weighted_quickselect(entries, level * leaf.weight * JUST_UNDER_ONE), 0.0)
+            limit = _longest_unsupported_step(job, leaf)
+            if step > limit:
+                step = min(step, max(_supported_step(entries), limit))
             leaf.value = sign * step * leaf.weight / (leaf.weight + job.l2)
 
 
@@ -104,6 +133,7 @@ def refit_leaves(job: BoostingJob, n_parts: int) -> None:
             sums = leaf_sums_of(job, shard, leaf_index)
             n_rows = int(sums[COUNT])
             sums[COUNT] = position
+            sums[DISTANCE] = 0.0
             position += n_rows
     job.tree.residual_starts[job.max_leaves] = position
     run_step(job.team, job.routines.collect_residuals, job, n_parts)

@@ -208,6 +208,7 @@ class BoostingJob(Struct):
     # The loss.
     formula: int  # One of the constants in gradients.py.
     shape: float  # The quantile's level, or Tweedie's power.
+    max_unsupported_step: float  # Under quantile loss, a leaf steps further only as far as many of its rows lie.
     n_training_rows: float
     min_hessian: float  # A lower bound on any training row's weighted hessian.
     # The hyperparameters.
@@ -231,6 +232,7 @@ class BoostingJob(Struct):
     tree_number: int  # The current tree, counted from 0. A round has one tree for each margin.
     tree_seed: int
     end_tree_number: int  # The launch stops before this tree.
+    first_loss: float  # The total loss of the training rows before any tree.
     # The output of the current launch.
     finished_nodes: Annotated[np.ndarray, FINISHED_NODE]  # Its trees, end to end.
     n_finished_nodes: int

@@ -54,7 +54,7 @@ def row_losses(name, margins, y):
     if name == "two classes":
         return np.logaddexp(0, f) - y * f
     if level := level_of(name):
-        return np.maximum(level * (y - f), (level - 1) * (y - f))
+        return np.maximum(level * (y - f), (level - 1) * (y - f)) - np.maximum(level * y, (level - 1) * y)
     if p:
         mean_term = f if p == 2 else np.exp((2 - p) * f) / (2 - p)
         target_term = f if p == 1 else np.exp((1 - p) * f) / (1 - p)
@@ -124,3 +124,10 @@ def quantile_step(residuals, weights, level):
     errors = residuals - steps[:, None]
     losses = np.maximum(level * errors, (level - 1) * errors) @ weights
     return min(steps[losses <= losses.min() * (1 + 1e-11)], key=abs)
+
+
+def supported_step(step, residuals, longest_unsupported):
+    """The step, cut short if it is long and too few residuals reach as far."""
+    farthest_first = np.sort(residuals * np.sign(step))[::-1]
+    supported = farthest_first[:10].min() if len(residuals) >= 4 else 0.0
+    return np.sign(step) * min(abs(step), max(supported, longest_unsupported))

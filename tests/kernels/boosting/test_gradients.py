@@ -89,4 +89,4 @@ def test_the_history_has_scikit_learns_metrics(name, rng):
     metric = scikit_learns_metric(name)
     parts = (slice(200), slice(200, None))
     wanted = [metric(y[part], answers(model, X[part]), sample_weight=weights[part]) for part in parts]
-    assert_allclose(model.history_.loc[5], wanted, 1e-5)
+    assert_allclose(model.history_.loc[model.n_estimators_], wanted, 1e-5)

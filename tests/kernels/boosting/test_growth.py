@@ -76,7 +76,10 @@ def replay(name, model, X, y, weights, checks_splits=True):
             rows = reaches[:, leaf]
             step = -g[rows].sum() / (h[rows].sum() + l2)
             if level := plain.level_of(name):
-                step = plain.quantile_step((y - margins[:, 0])[rows], weights[rows], level)
+                residuals = (y - margins[:, 0])[rows]
+                distances = abs(y - base_scores(model)[0])
+                limit = max(5 * np.median(distances[distances > 0]), abs(margins[rows] - base_scores(model)).mean())
+                step = plain.supported_step(plain.quantile_step(residuals, weights[rows], level), residuals, limit)
                 step *= weights[rows].sum() / (weights[rows].sum() + l2)
             value = np.clip(step * settings["learning_rate"], -max_step(name), max_step(name))
             assert tree.value[leaf, 0, 0] == pytest.approx(value, 1e-4, 1e-6)
@@ -105,6 +108,14 @@ def test_all_the_rows_set_the_leaves_of_a_tree_that_a_sample_shaped(name, rng):
     weights = uneven(rng, 500)
     model = plain.booster(name, n_estimators=3, max_samples=0.3, max_features=3).fit(X, y, weights)
     replay(name, model, X, y, weights, checks_splits=False)
+
+
+@pytest.mark.parametrize("name", ["absolute", "quantile"])
+def test_a_long_step_needs_the_support_of_several_rows(name, rng):
+    X, signal = mixed(rng, 200)
+    y = signal + 1000 * (X.n2 > 2.4).to_numpy() + 10 ** rng.uniform(2, 5, 200) * (rng.random(200) < 0.2)
+    model = plain.booster(name, n_estimators=6, learning_rate=0.5, max_leaf_nodes=30).fit(X, y)
+    replay(name, model, X, y, np.ones(200), checks_splits=False)
 
 
 def test_a_table_of_several_shards_on_threads(rng):
@@ -152,6 +163,6 @@ def test_bins_hold_about_equal_numbers_of_rows_and_a_common_value_has_its_own(ma
     model = plain.booster("squared", n_estimators=1, max_bins=max_bins, max_leaf_nodes=999, max_samples=1.0)
     model.set_params(l2_regularization=0.0).fit(x[:, None], x.argsort().argsort() * (x != 1))
     counts = np.unique(model.apply(x[:, None]), return_counts=True)[1]
-    assert max_bins - 2 <= len(counts) <= max_bins or (max_bins == 2 and len(counts) == 2)
+    assert 0.85 * max_bins <= len(counts) <= max_bins
     assert np.sort(counts)[-2] < 2 * 5100 / (max_bins - 1)
     assert max_bins == 2 or counts.max() < 3000 + 5100 / (max_bins - 1)
