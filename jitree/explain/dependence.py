@@ -38,6 +38,8 @@ class Dependence(NamedTuple):
         """A caption that says what the chart leaves out: rare categories, or parts of a date. It may be empty."""
         if self.kept:
             return f"Each row keeps its own {', '.join(self.kept)}"
+        if self.column.kind == "text":
+            return "Each row's text is replaced by just these words"
         n_shown = int(np.sum(~np.isnan(self.grid)))
         n_categories = len(self.column.categories)
         if n_shown == MOST_CATEGORIES and n_categories > MOST_CATEGORIES:
@@ -64,16 +66,27 @@ def grid_of(
     They are its commonest categories, its distinct values or, if those are more than `n_points`, its quantiles.
     """
     values = column_values(inputs, position)
-    if model.schema.columns[position].is_coded:
+    column = model.schema.columns[position]
+    if column.kind == "text":  # An empty text is a missing one, and shows what the words add.
+        return np.append(np.arange(len(column.categories)), np.nan)
+    if column.is_coded:
         grid = commonest_codes(values, most_categories)
     else:
         finite = values[np.isfinite(values)]
         grid = np.unique(finite if len(finite) else values[np.isinf(values)])
         if len(grid) > n_points:
-            grid = np.unique(np.quantile(finite, np.linspace(0.01, 0.99, n_points), method="nearest"))
+            grid = _quantile_grid(finite, grid, n_points)
     if is_added(model, position) and len(grid):
         return grid
     return np.append(grid, np.nan) if np.isnan(values).any() else grid
+
+
+def _quantile_grid(values: np.ndarray, distinct: np.ndarray, n_points: int) -> np.ndarray:
+    """Return the values' quantiles. Where ties make those fewer than `n_points`, those of the other values fill up."""
+    grid = np.unique(np.quantile(values, np.linspace(0.01, 0.99, n_points), method="nearest"))
+    others = np.setdiff1d(distinct, grid, assume_unique=True)
+    levels = (np.arange(n_points - len(grid)) + 0.5) / max(n_points - len(grid), 1)
+    return np.union1d(grid, np.quantile(others, levels, method="nearest"))
 
 
 def answers_on_grid(

@@ -71,3 +71,12 @@ def test_reasons_are_in_the_users_own_values():
         )
     assert reasons["effect"].abs().groupby("row").is_monotonic_decreasing.all()
     assert set(result.reasons(target="low")["output"]) == {"low"} and result.reasons().groupby("row").size().max() == 3
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_column_that_is_nearly_all_zero_gets_a_grid_over_its_other_values(sign):
+    X = pd.DataFrame({"x": sign * np.r_[np.zeros(4960), np.linspace(100, 4000, 40)]})
+    curve = jitree.partial_dependence(jitree.DecisionTreeRegressor().fit(X, X["x"] / 100), X, "x")["prediction"]
+    assert len(curve) == 30
+    assert curve.abs().min() == 0
+    assert curve.abs().max() > 30
