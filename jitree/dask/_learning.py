@@ -102,6 +102,8 @@ def _needs_tally(column: Column, sampled: Cells) -> bool:
     """Return whether rows outside the sample could change the column's description."""
     if column.kind == "ignored":
         return column.reason in (IDENTIFIER, EMPTY)
+    if column.kind == "text":
+        return False
     if isinstance(sampled, Plain):
         return column.is_coded and sampled.values.dtype.kind != "b"
     if column.is_coded:

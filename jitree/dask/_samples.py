@@ -46,6 +46,20 @@ class Pool(NamedTuple):
     findings: Findings  # of the whole partition, drawn or not
 
 
+class HeldOutScores(NamedTuple):
+    """The cross-fitted word scores of the rows from which the words were learnt. To the others, the words are new."""
+
+    first_rows: np.ndarray  # each partition's first row, among the table's rows that have a target
+    rows: np.ndarray  # likewise numbered, in ascending order
+    features: list[int]  # the scores' positions
+    values: np.ndarray  # (rows, features)
+
+    def write(self, table: Any, partition: int, rows: np.ndarray) -> None:
+        """Put the scores into the features of these rows of a partition."""
+        _, places, own = np.intersect1d(self.first_rows[partition] + rows, self.rows, return_indices=True)
+        table[np.ix_(places, self.features)] = self.values[own]
+
+
 def weights_of_classes(class_weight: Any, target: Target, census: Census) -> list[np.ndarray]:
     """Return the weight of each class, for each output. "balanced" balances the whole table, not a partition."""
     if class_weight is None:
@@ -110,6 +124,7 @@ class Sampler:
     # replacement, and keep their weights.
     bootstrap: bool
     balanced: bool  # Each sample is reweighted so that its classes weigh the same, for "balanced_subsample".
+    held_out_scores: HeldOutScores | None = None
 
     def _encode_targets(self, outputs: Outputs, n_rows: int) -> np.ndarray:
         if self.target.classes is not None:
@@ -129,8 +144,8 @@ class Sampler:
     def encoded_inputs(self, X: Any, y: Any) -> Training:
         """Return those of some rows that have a target, as a table whose features are its inputs."""
         rows, encoded_y, weights = self._encode_and_weight(y, None)
-        inputs = encode_partition(self.features.inputs, X, "the forest", Findings())
-        return Training(FeatureMap(self.features.inputs), self.target, take_rows(inputs, rows), encoded_y, weights)
+        features, inputs = encode_partition(self.features, X, "the forest", Findings())
+        return Training(FeatureMap(features.inputs), self.target, take_rows(inputs, rows), encoded_y, weights)
 
     def mass(self, y: Any, weights: Any) -> float:
         """Return what a partition's share of the draws is proportional to: its weight, or its rows that have any."""
@@ -160,7 +175,7 @@ class Sampler:
         """Draw from the partition with this number: `counts[i]` rows for the tree whose seed is `seeds[i]`."""
         labelled, y, weights = self._encode_and_weight(y, weights)
         findings = Findings()
-        inputs = encode_partition(self.features.inputs, X, "the forest", findings)
+        features, inputs = encode_partition(self.features, X, "the forest", findings)
         _require_empty(inputs, labelled, partition)
         draws = self._draw(weights, partition, seeds, counts)
         is_drawn = np.zeros(len(y), bool)
@@ -168,7 +183,10 @@ class Sampler:
             is_drawn[rows] = True
         kept = np.flatnonzero(is_drawn)
         position_in_pool = np.cumsum(is_drawn, dtype=np.int32) - 1
-        pooled = SampleRows(self.features.apply(take_rows(inputs, labelled[kept])), y[kept], weights[kept])
+        table = features.apply(take_rows(inputs, labelled[kept]))
+        if self.held_out_scores:
+            self.held_out_scores.write(table, partition, kept)
+        pooled = SampleRows(table, y[kept], weights[kept])
         return Pool(pooled, [position_in_pool[rows] for rows in draws], findings)
 
     def piece(self, pool: Pool, tree: int) -> SampleRows:

@@ -182,9 +182,10 @@ def _score_block(block: Any, scoring: _Scoring, output: int | None, schema: Sche
     if not block.shape[0]:
         return _result(model, np.zeros((0, *model.value_shape)), output)
     findings = Findings()
-    inputs = encode_partition(schema or model.schema, block, model.name, findings)
+    features = model.features if schema is None else model.features.with_inputs(schema)
+    features, inputs = encode_partition(features, block, model.name, findings)
     scoring.report(findings)
-    return _result(model, model.values(model.features.apply(inputs)), output)
+    return _result(model, model.values(features.apply(inputs)), output)
 
 
 def _score_frame(frame: pd.DataFrame, scoring: _Scoring, schema: Schema | None, output: int | None) -> Any:

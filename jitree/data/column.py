@@ -31,7 +31,8 @@ from jitree.data.times import (
 from jitree.data.values import is_missing, is_number, native
 
 # "category" is an unordered categorical. "ordered" is an ordinal one, which trees cut as they do a number.
-Kind = Literal["number", "category", "ordered", "datetime", "duration", "ignored"]
+# A "text" column is a `TextColumn`.
+Kind = Literal["number", "category", "ordered", "datetime", "duration", "text", "ignored"]
 
 INT64_LIMIT = 2**63
 _FEW_TEXTS = 64  # Up to this many different texts, parsing them one by one is quicker than in bulk.

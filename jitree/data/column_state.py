@@ -7,16 +7,18 @@ from typing import Any, get_args
 import pandas as pd
 
 from jitree.data.column import INT64_LIMIT, Column, Kind
+from jitree.data.lexicon import Lexicon
 from jitree.data.limits import MAX_CATEGORIES
 from jitree.data.spelt_dates import DateSpelling
 from jitree.data.spelt_numbers import NumberSpelling
+from jitree.data.text_column import TextColumn
 from jitree.data.values import distinct_from_plain, from_plain, is_missing, to_plain
 
 _SPELLINGS: dict[str, Any] = {"number": NumberSpelling, "datetime": DateSpelling}
 
 
 def column_to_state(column: Column) -> dict[str, Any]:
-    """Return everything but the name, as data that JSON can hold."""
+    """Return everything but the name, as arrays and data that JSON can hold."""
     state = {
         "kind": column.kind,
         "categories": list(map(to_plain, column.categories)),
@@ -33,6 +35,7 @@ def column_to_state(column: Column) -> dict[str, Any]:
         "open": column.is_open,
         "forgotten": column.is_forgotten,
         "reason": column.reason,
+        "lexicon": isinstance(column, TextColumn) and column.lexicon and column.lexicon.to_state(),
     }
     return state | {key: value for key, value in optional.items() if value}
 
@@ -42,6 +45,10 @@ def column_from_state(name: Hashable, state: dict[str, Any]) -> Column:
     categories = distinct_from_plain(state["categories"])
     zone = from_plain(state["zone"])
     column = Column(name, state["kind"], categories, zone, state["origin"], state.get("clock", False))
+    if column.kind == "text":
+        column = TextColumn(
+            name, lexicon=None if state.get("forgotten") is True else Lexicon.from_state(state["lexicon"])
+        )
     column = replace(
         column,
         is_loose=state.get("loose") is True,

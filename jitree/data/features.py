@@ -9,22 +9,31 @@ scorers and kernels see only features. All that a user gives or reads by column 
   date is the exception: see explain/feature_views.py.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from jitree._cached import cached_property
 from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
+from jitree.data.cells import Cells, Coded, as_coded
 from jitree.data.column import Column
+from jitree.data.findings import Findings
 from jitree.data.limits import MAX_COLUMNS
 from jitree.data.schema import Encoded, Schema
+from jitree.data.text_column import TextColumn
+from jitree.data.text_features import HasWord, WordCount, WordScore
 from jitree.data.transforms import Identity, RowFunction, Transform
 
 TRANSFORMS: dict[str, type[Transform]] = {
     transform.name: transform
-    for transform in (Identity, TimeOfDay, Weekday, DayOfMonth, DayOfYear, YearsBefore, DaysBetween)
+    for transform in (
+        Identity,
+        *(TimeOfDay, Weekday, DayOfMonth, DayOfYear, YearsBefore, DaysBetween),
+        *(WordCount, HasWord, WordScore),
+    )
 }
 
 
@@ -83,6 +92,45 @@ class FeatureMap:
         """Return a map of the same features, from inputs that are described anew."""
         return FeatureMap(inputs, None if self.is_identity else self._features)
 
+    def with_columns(self, changed: Mapping[int, Column]) -> "FeatureMap":
+        """Return a map of the same features, in which the inputs at some positions are described anew."""
+        columns = [changed.get(position, column) for position, column in enumerate(self.inputs.columns)]
+        return self.with_inputs(self.inputs.with_columns(columns))
+
+    # Free text is encoded as positions among its own table's texts, so a map must take those before it encodes a table.
+
+    @cached_property
+    def text_columns(self) -> dict[int, TextColumn]:
+        """The inputs of free text that predictions need, by position."""
+        special = self.inputs.special.items()
+        return {position: own for position, own in special if isinstance(own, TextColumn) and own.is_read}
+
+    def with_texts(self, cells: Mapping[int, Cells], n_threads: int) -> "FeatureMap":
+        """Return a map that has the texts of these cells, which are given by their inputs' positions."""
+        columns = self.text_columns.items()
+        return self.with_columns({position: own.with_texts_of(cells[position], n_threads) for position, own in columns})
+
+    def with_texts_of(self, X: Any, n_threads: int = 1) -> tuple["FeatureMap", Any]:
+        """Return a map that has the texts of a table or a row; and X, such that they need not be read again."""
+        if not self.text_columns or sparse.issparse(X):
+            return self, X
+        table = self.inputs.as_table(X)
+        places = self.inputs.places_in(table)
+        cells = dict.fromkeys(self.text_columns, Coded([], np.empty(0, np.intp)))  # The encoding refuses an absent one.
+        already_read = {}
+        for position in self.text_columns:
+            place = places[position]
+            if place is not None:
+                cells[position] = as_coded(next(table.columns([place])))
+                already_read[table.labels[place] if table.labels else place] = cells[position]
+        is_row = table.shape[0] == 1
+        return self.with_texts(cells, n_threads), X if is_row else table.with_cells(already_read)
+
+    def without_texts(self) -> "FeatureMap":
+        """Return a map that holds nothing of the table that it has read."""
+        columns = self.text_columns.items()
+        return self.with_columns({position: replace(own, texts=None) for position, own in columns}) if columns else self
+
     @property
     def n_categories(self) -> np.ndarray:
         """For each feature, its number of categories; 0 if it is cut in order."""
@@ -101,16 +149,31 @@ class FeatureMap:
         if self.only_selects:
             return inputs[:, self.first_sources]
         dense = inputs if isinstance(inputs, np.ndarray) else inputs.toarray()
-        table = np.empty((len(dense), self.n_features), order="F")
+        is_narrow = dense.dtype == np.float32 and all(transform.fits_float32 for _, transform in self)
+        table = np.empty((len(dense), self.n_features), np.float32 if is_narrow else np.float64, order="F")
         for position, (sources, transform) in enumerate(self):
             table[:, position] = transform.apply(self.source_columns(sources), *(dense[:, own] for own in sources))
         return table
 
-    def apply_to_row(self, row: np.ndarray) -> np.ndarray:
-        """Return the features of one encoded row. Python's floats are far quicker than arrays of one element."""
+    def read_cells(
+        self, columns: Iterable[Cells], n_rows: int, findings: Findings, n_threads: int = 1
+    ) -> tuple["FeatureMap", Encoded]:
+        """Return this map with their texts, and the table of inputs, for the columns of `read_positions`."""
+        features = self
+        if self.text_columns:
+            cells = dict(zip(self.inputs.read_positions, columns, strict=True))
+            cells |= {position: as_coded(cells[position]) for position in self.text_columns}
+            features = self.with_texts(cells, n_threads)
+            columns = cells.values()
+        return features, features.inputs.encode_cells(columns, n_rows, findings)
+
+    def encode_row(self, row: Any) -> np.ndarray:
+        """Return the features of one row as the user gave it. Python's floats are far quicker than tiny arrays."""
         if self.only_selects:
-            return row[self.first_sources]
-        values = row.tolist()
+            return self.inputs.encode_row(row)[self.first_sources]
+        values = self.inputs.row_values(row)
+        for position, column in self.text_columns.items():
+            values[position] = column.summary(values[position])
         return np.array([function(values) for function in self._row_functions])
 
     @cached_property
@@ -179,6 +242,8 @@ class FeatureMap:
     def from_state(cls, inputs: Schema, state: list[dict[str, Any]] | None) -> "FeatureMap":
         """Rebuild a map from what `to_state` gave. Damaged input raises one of `values.DAMAGE`."""
         if state is None:
+            if any(column.kind == "text" for column in inputs.special.values()):
+                raise ValueError("a column of text has no features")
             return cls(inputs)
         if not 0 < len(state) <= MAX_COLUMNS:
             raise ValueError("the number of features is out of range")
@@ -191,16 +256,15 @@ class FeatureMap:
             are_inputs = all(type(source) is int and 0 <= source < inputs.n_columns for source in sources)
             if len(sources) != len(transform.source_kinds) or not are_inputs:
                 raise ValueError("a feature's sources are out of range")
-            kinds = zip(transform.source_kinds, sources, strict=True)
-            if any(kind not in (None, inputs.columns[source].kind) for kind, source in kinds):
+            if not transform.suits(*(inputs.columns[source] for source in sources)):
                 raise ValueError("a feature's sources are of the wrong kind")
             features.append(Feature(sources, transform))
         return cls(inputs, features)
 
 
 def without_ignored(inputs: Schema) -> FeatureMap:
-    """Return the map that takes each input as it is, unless it is ignored."""
-    ignored = {position for position, column in inputs.special.items() if column.kind == "ignored"}
+    """Return the map that takes each input as it is, unless it is ignored or is text."""
+    ignored = {position for position, column in inputs.special.items() if column.kind in ("ignored", "text")}
     if not ignored:
         return FeatureMap(inputs)
     return FeatureMap(inputs, [Feature((position,)) for position in range(inputs.n_columns) if position not in ignored])

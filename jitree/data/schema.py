@@ -70,6 +70,7 @@ class Schema:
         self.special = {position: column for position, column in self.described.items() if column.kind != "number"}
         self.underscored = underscored
         self.scales = scales
+        self._row_shape = (n_columns,)
 
     def __reduce__(self) -> tuple[Any, ...]:
         labels = self.labels if self.named else None
@@ -173,9 +174,12 @@ class Schema:
                 names = examples(column.name for column in self.special.values())
                 raise ValueError(f"X is sparse, but {owner} was fitted on columns that are not numbers ({names}).")
             return canonical_sparse(table.data)
+        return self.encode_cells(self.cells_to_read(table), table.shape[0], findings)
+
+    def cells_to_read(self, table: Table) -> Iterable[Cells]:
+        """Return the columns of `read_positions`, from a table that `aligned` gave."""
         has_unread = table.shape[1] > len(self.read_positions)
-        columns = table.columns(self.read_positions if has_unread else None)
-        return self.encode_cells(columns, table.shape[0], findings)
+        return table.columns(self.read_positions if has_unread else None)
 
     def encode_cells(self, columns: Iterable[Cells], n_rows: int, findings: Findings) -> np.ndarray:
         """Encode the columns of `read_positions`, in their order. The other columns are missing throughout."""
@@ -274,13 +278,19 @@ class Schema:
                 return np.frombuffer(pack(*map(operator.call, converters, map(row.get, self.labels))))
             except (KeyError, TypeError, OverflowError, struct.error):
                 pass
-        elif isinstance(row, pd.Series) and self.named:
-            keys = row.index.tolist()
-            if not can_match_by_name(keys, self.labels):
+        elif (
+            type(row) is np.ndarray and row.dtype.kind in "fiu" and row.shape == (self.n_columns,) and not self.special
+        ):
+            return row.astype(np.float64)
+        return np.array(self.row_values(row), np.float64)
+
+    def row_values(self, row: Any) -> list[Any]:
+        """Do what `encode_row` does, but give a list. Free text stays text, unless its column has a table's texts."""
+        if type(row) is not dict and not isinstance(row, Mapping):
+            keys = row.index.tolist() if isinstance(row, pd.Series) and self.named else None
+            if keys is None or not can_match_by_name(keys, self.labels):
                 return self._encode_sequence(row)
             row = dict(zip(keys, row.tolist(), strict=True))
-        elif not isinstance(row, Mapping):
-            return self._encode_sequence(row)
         if self.underscored:
             row = dict(zip(self.spelt_as_trained(list(row)), row.values(), strict=True))
         values = [row.get(label, _ABSENT) for label in self.labels]
@@ -288,7 +298,7 @@ class Schema:
 
     @cached_property
     def _codes_by_column(self) -> list[dict[Any, float] | None]:
-        """Each column's dict of category codes. It is None for numbers, and empty for dates and durations."""
+        """Each column's dict of category codes. It is None for numbers, and empty for times and free text."""
         return [None if column.kind == "number" else column.codes for column in self.columns]
 
     @cached_property
@@ -304,19 +314,19 @@ class Schema:
                 converters[position] = partial(next, repeat(np.nan))  # It takes any value, and gives NaN.
         return struct.Struct(f"{self.n_columns}d").pack, converters
 
-    def _encode_sequence(self, row: Any) -> np.ndarray:
+    def _encode_sequence(self, row: Any) -> list[Any]:
         """Encode a row whose values are in the training order."""
         shape = (len(row),) if isinstance(row, list | tuple) else np.shape(row)
-        if shape != (self.n_columns,):
+        if shape != self._row_shape:
             raise ValueError(
                 f"A row must be a dict or a 1-D array of {self.n_columns} values; got {type(row).__name__} "
                 f"of shape {shape}."
             )
         if type(row) is np.ndarray and row.dtype.kind in "fiu":
-            return self._encode_values(row.tolist(), {}) if self.special else row.astype(np.float64)
+            return self._encode_values(row.tolist(), {})
         return self._encode_values([None if value is np.ma.masked else value for value in row], {})
 
-    def _encode_values(self, values: list[Any], row: Mapping[Any, Any]) -> np.ndarray:
+    def _encode_values(self, values: list[Any], row: Mapping[Any, Any]) -> list[Any]:
         """Encode a list of one value for each column, overwriting it. `row` is the mapping that it came from, if any.
 
         Python's numbers and known categories are handled inline. Only other values cost a call to their `Column`.
@@ -346,11 +356,11 @@ class Schema:
             matches = self._loose_matches(row)
             if matches:
                 respelt = {key: value for key, value in row.items() if key not in matches}
-                return self.encode_row(respelt | {self.labels[position]: row[key] for key, position in matches.items()})
+                return self.row_values(respelt | {self.labels[position]: row[key] for key, position in matches.items()})
             self._check_for_misspelt_keys(row, absent)
         if findings:
             findings.report()
-        return np.array(values, np.float64)
+        return values
 
     def _check_for_misspelt_keys(self, row: Mapping[Any, Any], absent: list[int]) -> None:
         labels = [self.labels[position] for position in absent if self.columns[position].is_read]

@@ -34,6 +34,11 @@ class Table(NamedTuple):
             data = [self.data[position] for position in positions]
         return Table(data, (self.shape[0], len(labels)), labels, self.read_column)
 
+    def with_cells(self, by_label: Mapping[Any, Cells]) -> "Table":
+        """Return this table with some columns already read. An array's labels are its columns' positions."""
+        read = self.read_column
+        return self._replace(read_column=lambda column, label: by_label.get(label) or read(column, label))
+
     def columns(self, positions: Sequence[int] | None = None) -> Iterator[Cells]:
         """Read the columns of a dense table, one at a time: all of them, or those at these ascending positions."""
         if self.labels is None:

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from jitree.data.column import Column
 
-RowFunction = Callable[[list[float]], float]  # It takes a row's encoded inputs, and returns one of its features.
+RowFunction = Callable[[list[Any]], float]  # It gives a feature from a row's inputs: floats, and texts' summaries.
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,15 @@ class Transform(ABC):
     name: ClassVar[str]  # as model files store it
     source_kinds: ClassVar[tuple[str | None, ...]] = (None,)  # the kind of each source; None allows any
     keeps_order: ClassVar[bool] = False  # the feature never falls as a source rises, so it can be constrained
+    fits_float32: ClassVar[bool] = False  # float32 holds the feature exactly, if it so holds the sources
+
+    def suits(self, *sources: Column) -> bool:
+        """Return whether it can be applied to these columns. One from a file is checked so."""
+        return all(kind in (None, source.kind) for kind, source in zip(self.source_kinds, sources, strict=True))
+
+    def forgotten(self) -> Self:
+        """Return this transform without anything that it quotes from its source, which no tree tests."""
+        return self
 
     @abstractmethod
     def label(self, *names: str) -> str:
@@ -44,6 +53,10 @@ class Identity(Transform):
 
     name = "identity"
     keeps_order = True
+    fits_float32 = True
+
+    def suits(self, *sources: Column) -> bool:
+        return sources[0].kind != "text"  # Its codes mean nothing outside one table.
 
     def label(self, *names: str) -> str:
         return names[0]

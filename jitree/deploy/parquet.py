@@ -128,7 +128,8 @@ class _BatchScorer:
         """Return the columns in the order of `_added_columns`, with class labels as their codes."""
         model = self._model
         cells = map(from_arrow, batch.features, self._features)
-        X = model.features.apply(model.schema.encode_cells(cells, batch.n_rows, self.findings))
+        features, inputs = model.features.read_cells(cells, batch.n_rows, self.findings, model.n_threads)
+        X = features.apply(inputs)
         columns = self._predictions(X)
         if self._coverage is not None:
             lower, upper = model.intervals.around(X, columns[0], self._coverage, model.n_threads).T

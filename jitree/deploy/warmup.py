@@ -11,7 +11,7 @@ from jitree.model.fitted import Estimator, fitted
 from jitree.model.scorers.packed import FEW_ROWS
 
 # The kernel files whose routines a prediction may need.
-_FOR_SCORING = ("scoring/*.py", "tree/structure.py", "table/texts.py", "runtime/launch.py")
+_FOR_SCORING = ("scoring/*.py", "tree/structure.py", "table/texts.py", "text/terms.py", "runtime/launch.py")
 
 
 def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> None:
@@ -46,6 +46,8 @@ def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> Non
             _ = routine.address  # This loads the machine code into the process.
         launch.load_driver()
         if fitted_model is not None:
+            for column in fitted_model.features.text_columns.values():
+                column.summary("")  # This builds the hash table of its words.
             # Scoring lays the trees out. Boosted trees have one layout for a few rows, and another for a batch.
             for n_rows in (1, FEW_ROWS + 1):
                 fitted_model.quiet().values(np.zeros((n_rows, fitted_model.features.n_features)))

@@ -10,8 +10,10 @@ from jitree.data.calendar import CalendarPart, DayOfMonth, DaysBetween, TimeOfDa
 from jitree.data.column import Column
 from jitree.data.features import Feature, FeatureMap
 from jitree.data.schema import Encoded, Schema
+from jitree.data.text_features import TextPart
+from jitree.data.texts import TextValues
 from jitree.data.transforms import Identity, Transform
-from jitree.explain.inputs import position_of
+from jitree.explain.inputs import MOST_CATEGORIES, position_of
 from jitree.model.fitted import FittedModel
 from jitree.model.phrases import phrased_schema
 
@@ -71,7 +73,7 @@ class _Given(Transform):
         return sources[0]
 
     def apply(self, sources: Sequence[Column], *values: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(values[1:]).any(axis=0), np.nan, values[0])
+        return np.where(np.isnan(values).any(axis=0), np.nan, values[0])
 
 
 def _kept_features(features: FeatureMap, choices: list[int]) -> list[int]:
@@ -84,11 +86,28 @@ def _kept_features(features: FeatureMap, choices: list[int]) -> list[int]:
     return kept
 
 
+def _with_words_as_categories(model: FittedModel, inputs: Any, position: int) -> tuple[FittedModel, np.ndarray]:
+    """Return a model and a table in which a text column's first codes are texts that are just one telling word."""
+    column = model.features.text_columns[position]
+    lexicon = column.lexicon
+    assert lexicon
+    assert column.texts
+    terms = lexicon.flagged.tolist() or range(lexicon.n_terms)  # The commonest come first.
+    words = tuple(map(lexicon.spelling, terms[:MOST_CATEGORIES]))
+    column = replace(column, categories=words, texts=TextValues(column.name, [*words, *column.texts.values]))
+    inputs = inputs.astype(np.float64)
+    inputs[:, position] += len(words)
+    return replace(model, features=model.features.with_columns({position: column})), inputs
+
+
 def ready_to_vary(model: FittedModel, inputs: Any, choices: list[int]) -> tuple[FittedModel, Any, list[int]]:
     """Return a model and a table in which each choice is an input, and the choices' positions.
 
-    The chosen features, and those that each row keeps, become further inputs. Predictions are unchanged.
+    A text column gets its telling words as categories. The chosen features, and those that each row keeps, become
+    further inputs. Predictions are unchanged.
     """
+    for position in model.features.text_columns.keys() & choices:
+        model, inputs = _with_words_as_categories(model, inputs, position)
     features = model.features
     n_inputs = model.schema.n_columns
     chosen = [choice - n_inputs for choice in choices if choice >= n_inputs]
@@ -107,7 +126,8 @@ def ready_to_vary(model: FittedModel, inputs: Any, choices: list[int]) -> tuple[
     for place, position in enumerate(added, n_inputs):
         sources, transform = features[position]
         words = transform.words if isinstance(transform, CalendarPart) else schema.names[place]
-        rerouted[position] = Feature((place, *sources), _Given(words))
+        may_be_missing = () if isinstance(transform, TextPart) else sources  # A missing text has features too.
+        rerouted[position] = Feature((place, *may_be_missing), _Given(words))
     positions = [choice if choice < n_inputs else n_inputs + added.index(choice - n_inputs) for choice in choices]
     return replace(model, features=FeatureMap(schema, rerouted)), np.hstack([dense, added_values]), positions
 

@@ -190,8 +190,7 @@ def explain_node(
     target = fitted_model.target
     if not (isinstance(node, Integral) and 0 <= node < tree.node_count):
         raise ValueError(f"node must be a whole number from 0 to {tree.node_count - 1}; got {node!r}.")
-    inputs, targets, kept = fitted_model.encode_labelled(X, y)
-    features = fitted_model.features.apply(inputs)
+    features, targets, kept = fitted_model.labelled_features(X, y)
     parameters = cast(Model, model).get_params()
     if fitted_model.classifies and (targets < 0).any():
         row = targets.min(axis=1).argmin()

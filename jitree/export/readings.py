@@ -10,6 +10,8 @@ DECIDED = 0  # The fit took it for something that its dtype does not say.
 UNTESTED = 1
 PLAIN = 2
 
+_MOST_FEATURES = 8  # that are named for one column
+
 
 class Reading(NamedTuple):
     rank: int
@@ -21,6 +23,12 @@ def type_name(column_type: str) -> str:
     return "ignored" if column_type == "ignore" else column_type
 
 
+def _gives(features: list[str]) -> str:
+    n_more = len(features) - _MOST_FEATURES
+    ending = f", and {n_more} more" if n_more > 0 else ""
+    return f"it gives {', '.join(features[:_MOST_FEATURES])}{ending}" if features else ""
+
+
 def readings(model: FittedModel) -> list[Reading]:
     """Return the reading of each input column."""
     schema = model.schema
@@ -28,7 +36,7 @@ def readings(model: FittedModel) -> list[Reading]:
     for name, column, row in zip(schema.names, schema.columns, columns_table(model.features).itertuples(), strict=True):
         read_as = type_name(row.type) + (f", as {row.spelling}" if row.spelling else "")
         derived = [feature for feature in row.features if feature != name]
-        why = "; ".join(filter(None, [row.reason, f"it gives {', '.join(derived)}" if derived else ""]))
+        why = "; ".join(filter(None, [row.reason, _gives(derived)]))
         rank = DECIDED if column.reason or derived else UNTESTED if column.is_forgotten else PLAIN
         found.append(Reading(rank, read_as, why))
     return found

@@ -179,8 +179,7 @@ def export_rules(
         if y is None:
             X = fitted_model.encode(X)
         else:
-            inputs, y, _ = fitted_model.encode_labelled(X, y)
-            X = fitted_model.features.apply(inputs)
+            X, y, _ = fitted_model.labelled_features(X, y)
 
     wording = _wording(decimals)
     tables = []

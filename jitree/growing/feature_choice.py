@@ -1,9 +1,9 @@
 """Chooses the features that a supervised model is fitted on.
 
-An input is one feature as it is, unless it is ignored or is a date. A date also gives calendar parts. Its instant is a
-trap for an ensemble: neighbours in time are alike, so the trees lean on it and never learn the season, and every later
-row then gets the last training day's answer. But where things drift, the instant is what helps. So small forests try
-both readings on the latest rows.
+An input is one feature as it is, unless it is ignored, is free text or is a date. `growing/text` learns the features of
+text. A date also gives calendar parts. Its instant is a trap for an ensemble: neighbours in time are alike, so the
+trees lean on it and never learn the season, and every later row then gets the last training day's answer. But where
+things drift, the instant is what helps. So small forests try both readings on the latest rows.
 """
 
 from collections.abc import Collection, Mapping
@@ -14,10 +14,12 @@ import numpy as np
 from jitree.data.date_features import date_options, time_between_dates
 from jitree.data.features import Feature, FeatureMap, without_ignored
 from jitree.data.schema import Schema
-from jitree.data.transforms import Identity, Transform
+from jitree.data.transforms import Transform
 from jitree.growing.forest import ForestSettings, grow_forest
+from jitree.growing.text.learning import learn_text, score_positions
 from jitree.growing.training import Training
 from jitree.growing.tree_parameters import TreeParameters
+from jitree.kernels.runtime.launch import thread_count
 from jitree.metrics import METRICS
 
 _TRIAL_ROWS = 6000  # The trial takes at most so many rows, from the whole span.
@@ -30,7 +32,9 @@ _TRIAL_SEEDS = np.arange(16)  # one for each tree
 _CLEAR_SHARE = 0.1
 _CLEAR_ERRORS = 2.0
 
-Readings = Mapping[int, list[Transform]]  # the features of some date columns, by their positions
+_TELLS_NOTHING = "its words tell nothing of the target"
+
+Readings = Mapping[int, list[Transform]]  # the features of some columns of dates or text, by their positions
 
 
 def choose_features(
@@ -38,9 +42,44 @@ def choose_features(
 ) -> Training:
     """Return the table with the features that a model is fitted on, given one whose features are its inputs.
 
-    The `constrained` inputs stay as they are, since no calendar part keeps the order of the dates. A single tree always
-    keeps the instant, because "after 14 March" is a finding.
+    The `constrained` inputs stay as they are, since no calendar part keeps the order of the dates. A single tree is
+    read by people, so it always keeps the instant, because "after 14 March" is a finding, and it has no word scores.
     """
+    readings, gaps = _date_features(table, constrained, is_single_tree, n_jobs)
+    if not table.features.text_columns:
+        return _with_features(table, _feature_map(table.features.inputs, readings, gaps))
+    return _with_text_features(table, readings, gaps, is_single_tree, thread_count(n_jobs))
+
+
+def _with_text_features(
+    table: Training, readings: Readings, gaps: list[Feature], is_single_tree: bool, n_threads: int
+) -> Training:
+    """Return the table with the features of its text, beside the dates' `readings` and `gaps`."""
+    columns = table.features.text_columns
+    learnt = {
+        position: learn_text(table, replace(column, n_threads=n_threads), table.X[:, position], not is_single_tree)
+        for position, column in columns.items()
+    }
+    # Text that tells nothing has no effect, like an id, unless there is nothing else to learn from.
+    used = {position: own for position, own in learnt.items() if own.is_telling}
+    if not used and not without_ignored(table.features.inputs).n_features:
+        used = learnt
+    described = {
+        position: used[position].column if position in used else replace(column.forgotten(), reason=_TELLS_NOTHING)
+        for position, column in columns.items()
+    }
+    all_readings = {**readings, **{position: own.transforms for position, own in used.items()}}
+    features = _feature_map(table.features.with_columns(described).inputs, all_readings, gaps)
+    X = features.apply(table.X)
+    for position, own in used.items():
+        X[np.ix_(own.rows, score_positions(features, position))] = own.held_out
+    return replace(table, features=features.without_texts(), X=X)
+
+
+def _date_features(
+    table: Training, constrained: Collection[int], is_single_tree: bool, n_jobs: int | None
+) -> tuple[Readings, list[Feature]]:
+    """Return the features of each date column, and those of the time between two."""
     schema = table.features.inputs
     dates = [
         position
@@ -48,9 +87,9 @@ def choose_features(
         if column.has_calendar and column.is_read and position not in constrained
     ]
     if not dates:
-        return _with_features(table, without_ignored(schema))
+        return {}, []
     assert isinstance(table.X, np.ndarray)
-    inputs = table.X if table.weights is None else table.X[table.has_weight]
+    inputs = table.X if table.n_weighted == table.n_rows else table.X[table.has_weight]
     all_options = {position: date_options(schema, position, inputs[:, position]) for position in dates}
     options = {position: own for position, own in all_options.items() if own}
     gaps = list(time_between_dates(schema, dates, inputs))
@@ -63,7 +102,7 @@ def choose_features(
         without_instant = _feature_map(schema, candidate, gaps)
         if _does_better_without_instant(table, position, with_instant, without_instant, n_jobs):
             readings = candidate
-    return _with_features(table, _feature_map(schema, readings, gaps))
+    return readings, gaps
 
 
 def _with_features(table: Training, features: FeatureMap) -> Training:
@@ -71,13 +110,12 @@ def _with_features(table: Training, features: FeatureMap) -> Training:
 
 
 def _feature_map(schema: Schema, readings: Readings, gaps: list[Feature]) -> FeatureMap:
-    """Return the map of the plain inputs, the dates' `readings`, and the `gaps` of time between dates."""
+    """Return the map of the plain inputs, the others' `readings`, and the `gaps` of time between dates."""
     plain = without_ignored(schema)
     if not readings and not gaps:
         return plain
-    features = [
-        Feature(sources, transform) for sources, _ in plain for transform in readings.get(sources[0], [Identity()])
-    ]
+    transforms = {sources[0]: [transform] for sources, transform in plain} | dict(readings)
+    features = [Feature((position,), own) for position in sorted(transforms) for own in transforms[position]]
     return FeatureMap(schema, features + gaps)
 
 

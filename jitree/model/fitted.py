@@ -235,8 +235,15 @@ class FittedModel:
 
     # Scoring.
 
+    def with_texts_of(self, X: Any) -> tuple["FittedModel", Any]:
+        """This model with the free text of X, which it needs in order to encode X's inputs; and X, to pass on."""
+        if not self.features.text_columns:
+            return self, X
+        features, X = self.features.with_texts_of(X, self.n_threads)
+        return replace(self, features=features), X
+
     def encode_inputs(self, X: Any) -> Encoded:
-        """A user's table as numbers, with a column for each input."""
+        """A user's table as numbers, with a column for each input. The model must have the table's texts."""
         with notices(self.verbose):
             inputs = self.schema.encode(X, self.name)
         if self.ensemble.risky_values:
@@ -246,13 +253,20 @@ class FittedModel:
 
     def encode(self, X: Any) -> Encoded:
         """A user's table as the features that the trees test."""
-        return self.features.apply(self.encode_inputs(X))
+        model, X = self.with_texts_of(X)
+        return model.features.apply(model.encode_inputs(X))
 
     def encode_labelled(self, X: Any, y: Any) -> tuple[Encoded, np.ndarray, KeptRows]:
         """The inputs and encoded targets of the rows that are not wholly empty, and which rows those are."""
         inputs = self.encode_inputs(X)
         inputs, outputs, kept = without_empty_rows(inputs, read_outputs(y, inputs.shape[0]))
         return inputs, self.target.encode(outputs, inputs.shape[0]), kept
+
+    def labelled_features(self, X: Any, y: Any) -> tuple[Encoded, np.ndarray, KeptRows]:
+        """What `encode_labelled` gives, but with features in place of inputs."""
+        model, X = self.with_texts_of(X)
+        inputs, targets, kept = model.encode_labelled(X, y)
+        return model.features.apply(inputs), targets, kept
 
     def margins(self, X: Encoded) -> np.ndarray:
         """The sums of the leaves, after the linear stages. A forest's are its uncalibrated values."""
@@ -276,8 +290,7 @@ class FittedModel:
     def values_of_row(self, row: Any) -> np.ndarray:
         """The values of one row as the user gave it, with the least overhead."""
         features = self.features
-        encoded = features.inputs.encode_row(row)
-        X = (encoded if features.is_identity else features.apply_to_row(encoded))[None]
+        X = (features.inputs if features.is_identity else features).encode_row(row)[None]
         if self.verbose != 0:
             return self.ensemble.row_scorer.values_of_row(X, self.output)
         with notices(0):

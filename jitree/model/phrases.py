@@ -27,6 +27,7 @@ from jitree.data.calendar import (
 from jitree.data.column import Column
 from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
+from jitree.data.text_features import HasWord, WordCount
 from jitree.data.transforms import Identity, Transform
 from jitree.model.conditions import Condition
 
@@ -194,12 +195,40 @@ class PhrasedYearsBefore(Phrased):
         return f"(whole years by which {self.subject} precedes {self._before_last(0)})"
 
 
+class PhrasedHasWord(Phrased):
+    def relation(self, condition: Condition) -> str:
+        assert isinstance(self.transform, HasWord)
+        verb = "has" if condition.high >= 1 else "does not have"
+        return f'{verb} "{self.transform.word}"'
+
+    @property
+    def variable(self) -> str:
+        return f"({self.name})"
+
+
+class PhrasedWordCount(Phrased):
+    def relation(self, condition: Condition) -> str:
+        first, last = _whole_bounds(condition)
+        if last == 0:
+            return "is empty"
+        if last is None:
+            return "is not empty" if first == 1 else f"has at least {first} words"
+        count = str(last) if first == last else f"{first} to {last}" if first else f"at most {last}"
+        return f"has {count} {'word' if last == 1 else 'words'}"
+
+    @property
+    def variable(self) -> str:
+        return f"(words in {self.subject})"
+
+
 PHRASED: dict[type[Transform], type[Phrased]] = {
     TimeOfDay: PhrasedTimeOfDay,
     Weekday: PhrasedWeekday,
     DayOfMonth: PhrasedDayOfMonth,
     DayOfYear: PhrasedSeason,
     YearsBefore: PhrasedYearsBefore,
+    HasWord: PhrasedHasWord,
+    WordCount: PhrasedWordCount,
 }
 
 

@@ -35,7 +35,8 @@ def test_the_features_are_those_that_pandas_gives(zone, rng):
     start = start.mask(rng.random(len(start)) < 0.05).reset_index(drop=True)
     start = start if zone is None else start.dt.tz_localize("UTC").dt.tz_convert(zone)
     end = start + pd.to_timedelta(rng.integers(-9999, 10**6, len(start)), "s")
-    schema, inputs = learn_schema(pd.DataFrame({"start": start, "end": end}))
+    X = pd.DataFrame({"start": start, "end": end})
+    schema, inputs = learn_schema(X)
     last = pd.Timestamp(schema.columns[0].origin + 5, unit="s", tz=zone and "UTC")
     parts = [Feature((0,), part) for part in (TimeOfDay(), Weekday(), DayOfMonth(), DayOfYear(), YearsBefore(5))]
     features = FeatureMap(schema, [*parts, Feature((0, 1), DaysBetween())])
@@ -51,7 +52,7 @@ def test_the_features_are_those_that_pandas_gives(zone, rng):
     ]
     found = features.apply(inputs)
     assert_allclose(found, np.column_stack(expected), rtol=1e-12)
-    assert_array_equal([features.apply_to_row(row) for row in inputs], found)
+    assert_array_equal([features.encode_row(row) for row in X.to_dict("records")], found)
 
 
 def test_dates_far_from_the_training_dates(rng):
@@ -62,7 +63,7 @@ def test_dates_far_from_the_training_dates(rng):
     minutes = np.datetime64("9000-01-01T00:00") + rng.integers(0, 10**8, 2000)
     inputs = schema.encode(column(minutes.astype("M8[s]")))
     assert_array_equal(features.apply(inputs)[:, 0], minutes.astype(np.int64) % 1440)
-    assert_array_equal([features.apply_to_row(row) for row in inputs], features.apply(inputs))
+    assert_array_equal([features.encode_row([date]) for date in minutes], features.apply(inputs))
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,8 @@ def _summary(column: Column, known: np.ndarray) -> str:
     """Summarise a column in a few words, given its encoded values that are not missing."""
     if not len(known):
         return "none"
+    if column.kind == "text":
+        return counted(len(np.unique(known)), "text", "different texts")
     if not column.is_coded:
         return _range_summary(column, known)
     if column.kind == "ordered":

@@ -56,6 +56,7 @@ def _sections(
     yield joined([heading(estimator), table(facts(model, estimator, class_names))])
 
     check_order(X, y=y)
+    model, X = model.with_texts_of(X)
     inputs: Any
     inputs, targets, _ = model.encode_labelled(X, y)
     if model.is_single:
