@@ -106,7 +106,8 @@ class _DotWriter:
     def _statistics(self, node: int) -> dict[str, str]:
         tree = self.described.tree
         statistics = {}
-        if self.impurity and tree.criterion is not STEP:  # A boosted tree has no impurity.
+        # A boosted tree has no impurity, and nor has a leaf without rows.
+        if self.impurity and tree.criterion is not STEP and tree.weighted_n_node_samples[node]:
             statistics[tree.criterion.name] = str(round(float(tree.impurity[node]), self.precision))
         n_rows = tree.n_node_samples
         if n_rows[0]:  # A model imported from XGBoost has no row counts.

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from jitree._hints import ArrayLike
-from jitree.data.limits import examples, warn
+from jitree.data.limits import examples
 from jitree.data.values import native
 from jitree.export.conditions import printable
 from jitree.model.fitted import FittedModel
@@ -68,9 +68,7 @@ def _resolve_names(given: Any, keys: Sequence[Hashable], defaults: list[str], ar
     is_ordered_collection = hasattr(given, "__len__") and not isinstance(given, str | set | frozenset)
     if not is_ordered_collection or len(given) != len(defaults):
         raise ValueError(f"{argument} must contain {len(defaults)} names, in order or in a dict; got {given!r:.80}.")
-    names = list(map(printable, given))
-    _warn_if_reordered(names, defaults, argument)
-    return names
+    return _in_own_order(list(map(printable, given)), defaults)
 
 
 def _goes_by_key(given: Any, keys: Sequence[Hashable], defaults: list[str]) -> bool:
@@ -102,14 +100,12 @@ def _names_by_key(given: dict[Any, Any], keys: Sequence[Hashable], defaults: lis
     raise ValueError(f"{argument} has no name for {examples(unnamed)}, and has {unknown}, which the model lacks.")
 
 
-def _warn_if_reordered(names: list[str], defaults: list[str], argument: str) -> None:
-    """Warn if a list holds the default names in another order, which would mislabel the tree."""
-    given = [name.strip().casefold() for name in names]
-    known = [name.strip().casefold() for name in defaults]
-    if given != known and sorted(given) == sorted(known):
-        first = next(position for position, name in enumerate(given) if name != known[position])
-        warn(
-            f"{argument} holds the model's own names in another order, so {defaults[first]!r} is shown as "
-            f"{names[first]!r}. A list goes by position, which is {examples(defaults, 6)}. "
-            f"Leave {argument} out, or pass a dict."
-        )
+def _in_own_order(names: list[str], defaults: list[str]) -> list[str]:
+    """Match a list by name if it holds the default names, since by position another order would mislabel the tree."""
+    if sorted(names) == sorted(defaults):
+        return defaults
+    by_folded = {name.strip().casefold(): name for name in names}
+    folded_defaults = [name.strip().casefold() for name in defaults]
+    if sorted(by_folded) == sorted(folded_defaults):
+        return [by_folded[name] for name in folded_defaults]
+    return names

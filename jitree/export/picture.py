@@ -244,7 +244,7 @@ class _CardWriter:
             for names, shares in zip(self.described.classes, self.described.class_shares(node), strict=True):
                 yield _class_counts(names, shares, self.tree.weighted_n_node_samples[node])
         measures = []
-        if self._extras.impurity:
+        if self._extras.impurity and self.tree.weighted_n_node_samples[node]:  # A leaf without rows has none.
             criterion_name = self.tree.criterion.name.replace("_", " ")
             measures.append(f"{criterion_name} {brief(abs(self.tree.impurity[node]), 3)}")
         if self._extras.gain and not self.described.is_leaf(node):

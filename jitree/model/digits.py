@@ -79,9 +79,19 @@ def _can_stand_for(printed: float, threshold: float, low: float, high: float) ->
     return abs(printed - threshold) <= _noise(threshold) < (high - low) / 4
 
 
+def _was_raised_from(threshold: float, value: float) -> bool:
+    """Return whether C4.5 may have raised the threshold from this training value, to cover its other precision."""
+    return value < threshold and _comes_from_float32(threshold) and np.float32(value) == np.float32(threshold)
+
+
 def with_enough_digits(text: str, threshold: float, gap: Gap | None, digits: int) -> str:
     """Return `text`, the threshold printed to that many digits, or else the shortest longer form that is in the gap."""
-    if not math.isfinite(threshold) or float(text) == threshold:
+    if not math.isfinite(threshold):
+        return text
+    if gap and _was_raised_from(threshold, gap[0]):
+        threshold = gap[0]  # It divides the rows in the same way, and reads better.
+        text = f"{threshold:.{digits}g}" if digits > DIGITS else text
+    if float(text) == threshold:
         return text
     low, high = gap or _guessed_gap(threshold)
     if _can_stand_for(float(text), threshold, low, high):

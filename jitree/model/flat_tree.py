@@ -1,7 +1,7 @@
 """`FlatTree`: the one tree format, which every learner fills and pruning, scoring, explaining and exporting read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class FlatTree:
     # Every node's statistics. They are needed only where the leaves do not imply them: under medians, rows that are
     # shared among branches, or monotonic bounds.
     recorded: Statistics | None = None
+    # In an oblique tree, the mean absolute deviation of each numeric feature in its terms. Only importances read it.
+    spreads: np.ndarray | None = None
 
     @classmethod
     def from_statistics(
@@ -50,10 +52,13 @@ class FlatTree:
         leaves = Leaves.of(statistics, leaf_nodes, criterion.classifies)
         return cls(splits._replace(link=link), leaves, n_features, n_classes, criterion, statistics)
 
-    def with_statistics(self, **fields: np.ndarray) -> "FlatTree":
+    def with_statistics(self, **changes: np.ndarray) -> "FlatTree":
         """Return this tree with other values or impurities than its leaves imply."""
-        statistics = self.statistics._replace(**fields)
-        return self.from_statistics(self.splits, statistics, self.n_features, self.n_classes, self.criterion)
+        return self._rebuilt(self.splits, self.statistics._replace(**changes))
+
+    def _rebuilt(self, splits: Splits, statistics: Statistics) -> "FlatTree":
+        tree = self.from_statistics(splits, statistics, self.n_features, self.n_classes, self.criterion)
+        return replace(tree, spreads=self.spreads)
 
     def pruned(self, collapse: np.ndarray | None = None) -> tuple["FlatTree", np.ndarray]:
         """Return this tree in depth-first order, with the mask's nodes made leaves; and each new node's old number."""
@@ -66,7 +71,7 @@ class FlatTree:
             leaves = self.sparse_statistics.as_leaves(old_nodes[splits.link < 0])
             return replace(self, splits=splits, leaves=leaves), old_nodes
         statistics = Statistics(*(field[old_nodes] for field in self.statistics))
-        return self.from_statistics(splits, statistics, self.n_features, self.n_classes, self.criterion), old_nodes
+        return self._rebuilt(splits, statistics), old_nodes
 
     def in_unit(self, unit: float) -> "FlatTree":
         """Return this regression tree as if its targets were divided by `unit`. See units.py.
@@ -122,7 +127,7 @@ class FlatTree:
         return struct
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return FlatTree, (self.splits, self.leaves, self.n_features, self.n_classes, self.criterion, self.recorded)
+        return FlatTree, tuple(getattr(self, field.name) for field in fields(self))
 
     @property
     def feature(self) -> np.ndarray:
@@ -188,10 +193,31 @@ class FlatTree:
         loss = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0] * tree.impurity
         children_loss = np.bincount(self.parents()[1:], loss[1:], self.node_count)
         decrease = np.maximum(loss - children_loss, 0.0)
-        is_split = self.feature >= 0
-        totals = np.bincount(self.feature[is_split], decrease[is_split], self.n_features)
+        split_nodes, features, shares = self._credits()
+        totals = np.bincount(features, decrease[split_nodes] * shares, self.n_features)
         divisor = totals.sum() if normalize and totals.any() else 1.0
         return totals / divisor
+
+    def _credits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the node, the feature and the share of each credit that a feature gets for a split's gain.
+
+        An oblique test's gain is shared by how far each term moves its sum. Without `spreads`, the leading one has all.
+        """
+        split_nodes = np.flatnonzero(self.feature >= 0)
+        shares = np.ones(len(split_nodes))
+        if self.spreads is None:
+            return split_nodes, self.feature[split_nodes], shares
+        term_nodes, terms = self.splits.oblique_terms()
+        features, categories, weights, centres = terms.T
+        features = features.astype(np.intp)
+        indicator_spreads = 2 * centres.clip(0, 1) * (1 - centres.clip(0, 1))  # An indicator's centre is its share.
+        sizes = np.abs(weights) * np.where(categories < 0, self.spreads[features], indicator_spreads)
+        node_sizes = np.bincount(term_nodes, sizes, self.node_count)
+        is_shared = np.isfinite(node_sizes) & (node_sizes > 0)
+        shares[is_shared[split_nodes]] = 0.0
+        term_shares = np.divide(sizes, node_sizes[term_nodes], out=np.zeros(len(sizes)), where=is_shared[term_nodes])
+        all_features = np.append(self.feature[split_nodes], features)
+        return np.append(split_nodes, term_nodes), all_features, np.append(shares, term_shares)
 
     def depths(self) -> np.ndarray:
         topology = Topology(first_child=self.splits.link, n_children=self.splits.child_counts())

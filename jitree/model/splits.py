@@ -194,13 +194,20 @@ class Splits(NamedTuple):
             cuts = start[self._n_surrogate_codes(start) == 0]
             yield self.details[cuts].astype(np.int32), self.details[cuts + 1]
 
+    def oblique_terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the node of every oblique term, and the terms as rows of (feature, category, weight, centre)."""
+        oblique = np.flatnonzero(self.rule & nodes.KIND == nodes.OBLIQUE)
+        records = self.detail[oblique]
+        n_terms = self.details[records + 1].astype(np.int64)
+        terms = self.details[concatenated_ranges(records + nodes.HEADER, nodes.TERM * n_terms)]
+        return oblique.repeat(n_terms), terms.reshape(-1, nodes.TERM)
+
     def tested_features(self) -> set[int]:
         """The features that any test reads, with those of oblique terms and surrogates."""
         tested = [self.feature[self.link >= 0]]
         if np.bitwise_or.reduce(self.rule) & (nodes.SURROGATES | nodes.MULTIWAY):  # An oblique test has that bit too.
-            records = self.detail[self.rule & nodes.KIND == nodes.OBLIQUE] if len(self.detail) else self.detail
-            lengths = nodes.TERM * self.details[records + 1].astype(np.int64)
-            tested.append(self.details[concatenated_ranges(records + nodes.HEADER, lengths)][:: nodes.TERM])
+            _, terms = self.oblique_terms()
+            tested.append(terms[:, 0])
             tested += [self.details[start] for start in self._surrogates()]
         return set(np.bincount(np.concatenate(tested).astype(np.intp)).nonzero()[0].tolist())
 

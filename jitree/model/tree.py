@@ -54,8 +54,8 @@ class Tree:
     """
 
     def __init__(self, *stored: Any) -> None:
-        splits, leaves, n_features, n_classes, criterion, recorded = stored
-        flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), recorded)
+        splits, leaves, n_features, n_classes, criterion, *optional = stored  # `recorded`, and perhaps `spreads`
+        flat = FlatTree(splits, leaves, n_features, n_classes, criterion_named(criterion), *optional)
         self._flat = flat
         self._stored = stored
         self._features: FeatureMap | None = None  # It names the categories. The oldest pickles have none.
@@ -198,7 +198,9 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 
 def public_tree(flat: FlatTree, features: FeatureMap) -> Tree:
-    tree = Tree(flat.splits, flat.leaves, flat.n_features, flat.n_classes, flat.criterion.name, flat.recorded)
+    tree = Tree(
+        flat.splits, flat.leaves, flat.n_features, flat.n_classes, flat.criterion.name, flat.recorded, flat.spreads
+    )
     tree._describe(features)
     return tree
 

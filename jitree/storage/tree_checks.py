@@ -24,6 +24,9 @@ def check_trees(trees: tuple[FlatTree, ...], n_categories: np.ndarray, classifie
         _check_links(tree.splits, tree.n_leaves, roots=np.zeros(1, np.intp))
         _check_leaves(tree, classifies)
         _check_node_statistics(tree, classifies)
+        if tree.spreads is not None:
+            is_spread = np.isfinite(tree.spreads) & (tree.spreads >= 0)
+            require(len(tree.spreads) == len(n_categories) and is_spread, "a feature's spread is out of range")
 
 
 def check_pooled_trees(trees: tuple[FlatTree, ...], n_categories: np.ndarray) -> None:

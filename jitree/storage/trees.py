@@ -20,7 +20,7 @@ Arrays = dict[str, np.ndarray]  # One tree's arrays, by their stored names.
 
 
 class _Field(NamedTuple):
-    """Where a stored array lives in a `FlatTree`: at `tree.<part>.<attribute>`."""
+    """Where a stored array lives in a `FlatTree`: at `tree.<part>.<attribute>`, or in the tree if `part` is empty."""
 
     part: str
     attribute: str
@@ -46,6 +46,7 @@ _FIELDS = {
     "node_weight": _Field("recorded", "weight", "<f8", np.float64),
     "node_impurity": _Field("recorded", "impurity", "<f8", np.float64),
     "node_value": _Field("recorded", "value", "<f8", np.float64),
+    "spreads": _Field("", "spreads", "<f8", np.float64),
 }
 
 
@@ -68,15 +69,16 @@ def trees_of(
 def arrays_of(tree: FlatTree) -> Arrays:
     arrays = {}
     for name, field in _FIELDS.items():
-        part = getattr(tree, field.part)
-        values = () if part is None else getattr(part, field.attribute)  # Most trees have no `recorded`.
-        arrays[name] = np.asarray(values, field.stored_dtype).ravel()
+        part = getattr(tree, field.part) if field.part else tree
+        values = getattr(part, field.attribute, None)  # Most trees have no `recorded` and no `spreads`.
+        arrays[name] = np.asarray(() if values is None else values, field.stored_dtype).ravel()
     return arrays
 
 
 def _tree_of(arrays: Arrays, n_features: int, n_classes: np.ndarray, criterion: Criterion) -> FlatTree:
     """Invert `arrays_of`. Arrays that kernels can read as they are go uncopied, so a mapped model stays mapped."""
-    parts: dict[str, Arrays] = {"splits": {}, "leaves": {}, "recorded": {}}
+    parts: dict[str, Arrays] = {"splits": {}, "leaves": {}, "recorded": {}, "": {}}
+    arrays = {"spreads": np.empty(0)} | arrays  # Formats 1 and 2 have none.
     for name, field in _FIELDS.items():
         values = np.require(arrays[name], field.memory_dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
         parts[field.part][field.attribute] = values
@@ -84,7 +86,9 @@ def _tree_of(arrays: Arrays, n_features: int, n_classes: np.ndarray, criterion: 
     if len(arrays["node_weight"]):
         recorded = Statistics(**parts["recorded"])
         recorded = recorded._replace(value=recorded.value.reshape(-1, len(n_classes), n_classes.max()))
-    return FlatTree(Splits(**parts["splits"]), Leaves(**parts["leaves"]), n_features, n_classes, criterion, recorded)
+    splits = Splits(**parts["splits"])
+    spreads = parts[""]["spreads"] if len(arrays["spreads"]) else None
+    return FlatTree(splits, Leaves(**parts["leaves"]), n_features, n_classes, criterion, recorded, spreads)
 
 
 def _concatenate(trees: Iterable[Arrays]) -> dict[str, Any]:

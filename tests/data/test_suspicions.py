@@ -79,18 +79,6 @@ def test_targets_in_another_order_than_the_table_go_by_position(kind, rng):
     assert warnings_of(model.fit, X, y.loc[X.index]) == warnings_of(model.fit, X, y.set_axis(range(100, 160))) == []
 
 
-@pytest.mark.parametrize("x", [1 + 1e-6 * np.arange(20), np.linspace(0, 1, 200_000)], ids=["20", "200,000"])
-def test_c45_names_its_rule_when_that_loses_the_cut(x):
-    X = pd.DataFrame({"dose": x, "ward": np.arange(len(x)) % 3})
-    y = x > np.median(x)
-    tree = jitree.C45Classifier()
-    for model in tree, jitree.RandomForestClassifier(2, algorithm="c45", max_depth=2, bootstrap=False, random_state=0):
-        (message,) = warnings_of(model.fit, X, y)
-        assert "1e-5" in message and "'dose'" in message
-    assert tree.get_n_leaves() == 1
-    assert warnings_of(jitree.C45Classifier(variant="textbook").fit, X, y) == warnings_of(tree.fit, X * 1000, y) == []
-
-
 def test_a_class_that_is_in_every_bag_is_named_with_the_remedy(rng):
     X = rng.normal(size=(1000, 3))
     y = np.where(np.arange(1000) < 20, "fraud", "fair")

@@ -121,30 +121,15 @@ def test_the_tags_tell_whether_sparse_input_works(kind):
 
 
 @pytest.mark.parametrize("beside", [{}, {"wide": np.full(60, 0.1)}])
-def test_c45_fitted_in_float32_gives_a_decimal_the_same_class_in_float64(beside):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_c45_gives_a_decimal_the_same_class_in_either_precision(beside, dtype):
     x = np.repeat([0.5, 0.6, 0.7, 0.8, 0.9, 1.0], 10)
     for cut in np.unique(x)[:-1]:
         doubles = pd.DataFrame({"x": x, **beside})
         singles = doubles.astype({"x": np.float32})
         for model in jitree.C45Classifier(), jitree.RandomForestClassifier(5, algorithm="c45", random_state=0):
-            model.fit(singles, x > cut)
+            model.fit(doubles.astype({"x": dtype}), x > cut)
             assert_array_equal([model.predict(doubles), model.predict(singles)], [x > cut] * 2)
-
-
-@pytest.mark.filterwarnings("error::jitree.DataWarning")
-@pytest.mark.parametrize("beside", [{}, {"wide": np.full(60, 0.1)}])
-def test_c45_fitted_in_float64_warns_just_when_float32_changes_a_class(beside):
-    x = np.repeat([0.5, 0.6, 0.7, 0.8, 0.9, 1.0], 10)
-    doubles = pd.DataFrame({"x": x, **beside})
-    singles = doubles.astype({"x": np.float32})
-    for cut in np.unique(x)[:-1].tolist():
-        for model in jitree.C45Classifier(), jitree.RandomForestClassifier(5, algorithm="c45", random_state=0):
-            assert_array_equal(model.fit(doubles, x > cut).predict(doubles), x > cut)
-            if float(np.float32(cut)) > cut:
-                with pytest.warns(jitree.DataWarning, match="float32.*'x'"):
-                    assert (model.predict(singles) != (x > cut)).any()
-            else:
-                assert_array_equal(model.predict(singles), x > cut)
 
 
 @each()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jitree import C45Classifier, ID3Classifier
+from jitree import C45Classifier, ID3Classifier, datasets, export_rules
 from tests.support.tables import reference, table
 
 STORED = """credit_g golf hypothyroid labor loan_application loan_default mushroom play_tennis soybean spambase titanic
@@ -39,10 +39,33 @@ def test_the_textbook_variant_cuts_at_midpoints():
     assert [np.nanmax(thresholds) for thresholds in cuts] == [75, 77.5]
 
 
-def test_the_textbook_variant_separates_close_values():
-    X, y = np.arange(1, 5)[:, None] * 1e-9, [0, 0, 1, 1]
-    assert C45Classifier(pruning=None).fit(X, y).get_n_leaves() == 1
-    assert C45Classifier(pruning=None, variant="textbook").fit(X, y).predict(X).tolist() == y
+@pytest.mark.parametrize("variant", ["release8", "textbook"])
+@pytest.mark.parametrize(
+    "x",
+    [np.arange(20) * 1e-6, np.linspace(0, 1, 200_000), 1 + np.arange(20) * 1e-12, np.append(np.arange(20) * 1e-300, 9)],
+)
+def test_close_values_are_cut_apart(x, variant):
+    y = x > np.median(x)
+    assert C45Classifier(variant=variant).fit(x[:, None], y).score(x[:, None], y) == 1
+
+
+def test_scaling_a_column_moves_no_row(rng):
+    X = rng.normal(size=(400, 3))
+    y = X[:, 0] + X[:, 1] + rng.normal(size=400) > 0
+    plain, tiny = (C45Classifier().fit(X[:200] * scale, y[:200]).apply(X * scale) for scale in (1, 2.0**-40))
+    np.testing.assert_array_equal(tiny, plain)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(10))
+def test_the_precision_of_a_row_never_changes_its_class(seed, dtype):
+    rng = np.random.default_rng(seed)
+    uniforms = rng.random((40, 1))
+    mixed = np.column_stack([rng.normal(size=300) * 1e5, rng.normal(size=300).round(2), rng.integers(0, 2**31, 300)])
+    noisy = (mixed / mixed.std(axis=0)).sum(axis=1) + rng.normal(size=300) > 2
+    for X, y in (uniforms, uniforms[:, 0] > 0.5), (mixed, noisy):
+        tree = C45Classifier(pruning=None).fit(X.astype(dtype), y)
+        np.testing.assert_array_equal(tree.apply(X.astype(np.float32)), tree.apply(X))
 
 
 def test_only_release_8_stops_when_just_many_valued_columns_are_left():
@@ -98,3 +121,9 @@ def test_the_bar_of_a_single_tree_counts_rows(capsys):
     X, y = table("vote")
     C45Classifier(verbose=1).fit(X, y)
     assert "435/435" in capsys.readouterr().err
+
+
+def test_the_views_show_the_training_value_of_a_raised_threshold():
+    tree = C45Classifier().fit(*datasets.load("watermelon_3.0"))
+    assert "密度 <= 0.36" in tree.pruning_log_["test"].tolist()
+    assert "纹理 = 清晰 and 密度 <= 0.36" in export_rules(tree)["conditions"].tolist()

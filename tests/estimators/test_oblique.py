@@ -124,3 +124,22 @@ def test_what_is_not_supported_is_named(kind):
         kind().fit(sparse.csr_matrix(Z), score > 0)
     with pytest.raises(ValueError, match="max_terms"):
         kind(max_terms=1).fit(Z, score > 0)
+
+
+@pytest.mark.parametrize("kind", ALL)
+@pytest.mark.parametrize("scales", [(1, 1, 1), (1e-6, 1e6, 1e9)])
+def test_importances_are_shared_among_the_terms(kind, scales, tmp_path):
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    y = 1 * (X[:, 0] + 0.9 * X[:, 1] > 0)
+    model = kind(random_state=0, max_depth=4).fit(X * scales, y)
+    assert model.feature_importances_ == pytest.approx([0.5, 0.45, 0.05], abs=0.1)
+    jitree.save(model, tmp_path / "model")
+    for restored in jitree.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(restored.feature_importances_, model.feature_importances_)
+
+
+def test_a_pruned_trees_importances_count_categories_too(rng):
+    X = pd.DataFrame({"a": rng.normal(size=2000), "shop": rng.choice(["x", "y"], 2000)})
+    model = ObliqueTreeClassifier(pruning="reduced_error", random_state=0).fit(X, X["a"] + 2 * (X["shop"] == "x") > 1)
+    assert model.feature_importances_ == pytest.approx([0.45, 0.55], abs=0.1)
+    np.testing.assert_allclose(model.tree_.compute_feature_importances(), model.feature_importances_)

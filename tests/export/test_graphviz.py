@@ -75,3 +75,11 @@ def test_graphviz_draws_names_as_written(special_characters):
     source = jitree.export_graphviz(model, special_characters=special_characters, filled=True, leaves_parallel=True)
     drawn = subprocess.run(["dot", "-Tsvg"], input=source.encode(), capture_output=True, check=True).stdout
     assert set(samples.AWKWARD_NAMES[:4]) < set(ElementTree.fromstring(drawn).itertext())
+
+
+def test_a_leaf_without_rows_has_no_entropy():
+    model = jitree.ID3Classifier().fit(*jitree.datasets.load("watermelon_2.0"))
+    (empty,) = (line for line in jitree.export_graphviz(model).splitlines() if "samples = 0" in line)
+    assert "entropy" not in empty
+    assert model.tree_.impurity[model.tree_.n_node_samples == 0].tolist() == [0]
+    assert jitree.export_svg(model, impurity=True).count(">entropy ") == model.tree_.node_count - 1

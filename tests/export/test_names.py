@@ -42,16 +42,16 @@ def test_feature_names_go_by_column(export):
         assert str(export(grown(), feature_names=given)) == expected
     for given in ({1: "b", 0: "age"}, {"b": 1, "age": 0}):
         assert str(export(grown(table=X.to_numpy()), feature_names=given)) == expected
-    with pytest.warns(jitree.DataWarning, match="feature_names .* 'a' is shown as 'b'"):
-        export(grown(), feature_names=["b", "a"])
+    assert str(export(grown(), feature_names=["b", "a"])) == str(export(grown()))
+    assert str(export(grown(), feature_names=["B", "A"])) == str(export(grown(), feature_names=["A", "B"]))
 
 
 @EXPORTS
-def test_the_labels_in_another_order_get_a_warning(export):
+def test_the_labels_in_another_order_are_matched_by_name(export):
     model = grown(["no", "yes", "yes", "yes"])
-    for given in (["yes", "no"], np.array(["Yes", "No"]), pd.Series(["yes", "no"])):
-        with pytest.warns(jitree.DataWarning, match="class_names .* another order"):
-            export(model, class_names=given)
+    for given in (["yes", "no"], pd.Series(["yes", "no"])):
+        assert export(model, class_names=given) == export(model)
+    assert export(model, class_names=np.array(["Yes", "No"])) == export(model, class_names=["No", "Yes"])
     assert "Yes" in export(model, class_names=["No", "Yes"])
 
 

@@ -23,6 +23,11 @@ USUAL_WIDTHS = (12, 8, 4)  # what `lookahead=True` stands for
 MOST_LEAVES = 256  # lookahead refuses a tree that could have more
 _MOST_TRIALS = 10**7  # at the last level of the search
 _MOST_VISITS = 2 * 10**12  # a visit reads one row in one column
+_MOST_BYTES = 1.5e9  # for the results of the trials of all the levels together
+# Roughly what a trial's results take, with their working copies: for itself, and for each leaf of its two trees.
+_BYTES_PER_TRIAL = 80
+_BYTES_PER_LEAF = 40
+_BYTES_PER_CANDIDATE = 400  # for each pair of tests that those trees supply to the next level
 _FIELD_TYPES = np.int32, np.float64, np.int32, np.uint8, np.int32  # of the fields of `Splits` before `details`
 
 _Test = tuple[float, int, Sequence[float]]  # a threshold, a rule, and any categories that go left
@@ -77,6 +82,19 @@ def check_effort(widths: list[int], training: Training) -> None:
         raise ValueError(
             f"This lookahead would try {n_trials:.2g} splits, in {n_passes:.2g} passes over the table, which is too "
             f"large a search. Give it smaller or fewer numbers, such as {USUAL_WIDTHS}, or fit on a sample of the rows."
+        )
+
+
+def level_bytes(n_trials: int, n_leaves: int, n_candidates: int) -> int:
+    """Estimate the memory for a level, whose trials each have losses for `n_leaves` and keep `n_candidates` a side."""
+    return n_trials * (_BYTES_PER_TRIAL + n_leaves * _BYTES_PER_LEAF + n_candidates * _BYTES_PER_CANDIDATE)
+
+
+def check_memory(n_bytes: int) -> None:
+    if n_bytes > _MOST_BYTES:
+        raise ValueError(
+            f"This lookahead would need {n_bytes / 1e9:.2g} GB or more, and the limit is {_MOST_BYTES / 1e9:g}. Give "
+            f"it smaller or fewer numbers, such as {USUAL_WIDTHS}, or lower max_leaf_nodes or max_depth."
         )
 
 

@@ -63,6 +63,16 @@ def _visits_per_row(settings: Settings, workspace: Workspace) -> int:
     return cost * shape.n_outputs
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def _mean_deviation(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted mean absolute deviation of the finite values, or 0 if it is not finite itself."""
+    is_counted = np.isfinite(values) & (weights > 0)
+    values = values[is_counted]
+    shares = weights[is_counted] / weights[is_counted].sum()
+    deviation = np.sum(shares * np.abs(values - np.sum(shares * values)))
+    return float(np.nan_to_num(deviation, posinf=0.0))
+
+
 class BinaryLearner:
     """Grows CART, extra and oblique trees on one table.
 
@@ -105,6 +115,18 @@ class BinaryLearner:
             min_decrease /= scale
         settings = replace(self._settings, min_impurity_decrease=min_decrease) if min_decrease else self._settings
         return Workspace(scaled, settings, self._bootstrap, self._n_threads)
+
+    @cached_property
+    def _spreads(self) -> np.ndarray:
+        training = self._training
+        weights = np.ones(training.n_rows) if training.weights is None else training.weights / training.weights.max()
+        return np.array([_mean_deviation(values.astype(np.float64), weights) for values in training.X.T])
+
+    def _spreads_of(self, splits: Splits) -> np.ndarray:
+        """Return an oblique tree's `spreads`. A feature in none of its terms has 0, and so leaves no trace."""
+        _, terms = splits.oblique_terms()
+        is_in_terms = np.isin(np.arange(len(self._spreads)), terms[terms[:, 1] < 0, 0])
+        return np.where(is_in_terms, self._spreads, 0.0)
 
     def grow(self, seeds: np.ndarray) -> list[FlatTree]:
         """Grow a tree for each seed, in parallel."""
@@ -171,6 +193,8 @@ class BinaryLearner:
         if self._y_scale != 1 or self._weight_scale != 1:
             leaves = self._unscaled(leaves)
         tree = FlatTree(splits, leaves, training.features.n_features, self._n_classes, settings.criterion)
+        if settings.oblique:
+            tree = replace(tree, spreads=self._spreads_of(splits))
         if settings.criterion.centre == "median":
             weights = self._bootstrap.tree_weights(seed, training.y) if self._bootstrap else training.weights
             tree = with_medians(tree, training, weights)

@@ -188,12 +188,18 @@ class LookaheadLearner(BinaryLearner):
         paths = np.empty((1, 0), np.int32)
         nodes = [runner.grow_in_node(paths, self._n_leaves(0), UNLIMITED)]
         levels = []
+        n_bytes = 0
         for depth in range(1, len(self._widths) + 1):
             level = self._choose_trials(runner, nodes[-1], paths)
             levels.append(level)
             sizes = nodes[-1].n_rows[level.node]
             n_leaves = self._n_leaves(depth)
-            if depth < len(self._widths):  # these trees only supply candidates, so they may have any depth
+            is_last = depth == len(self._widths)
+            # Only here is the number of trials known: a small table has far fewer than the widths allow.
+            n_candidates = 0 if is_last else self._widths[depth]
+            n_bytes += candidates.level_bytes(len(sizes), most_leaves(self._tree_settings, depth - 1), n_candidates)
+            candidates.check_memory(n_bytes)
+            if not is_last:  # these trees only supply candidates, so they may have any depth
                 nodes.append(runner.run(level, sizes, n_leaves, UNLIMITED, True, advance))
                 paths = level.paths_below(np.arange(2 * len(level.node)))
             else:

@@ -9,19 +9,19 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from jitree._progress import progress
-from jitree.data.suspicions import CROWDED
 from jitree.growing.multiway import workspace
 from jitree.growing.multiway.ranks import rank_training_rows
-from jitree.growing.multiway.release8 import as_short_decimals, crowded_columns
+from jitree.growing.multiway.release8 import for_either_precision
 from jitree.growing.training import Training
 from jitree.kernels.multiway.gain import ROUNDING, ColumnTest, Rules
 from jitree.kernels.multiway.grow import Grower, Growers, grow
-from jitree.kernels.multiway.rows import TOLERANCE
+from jitree.kernels.multiway.rows import TOLERANCE, RowFlow
 from jitree.kernels.multiway.runs import Ranks, Runs
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.sorting import new_sorter
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.flat_tree import FlatTree
+from jitree.model.phrases import Phrased
 
 _INITIAL_NODES = 1024  # A tree's node arrays start at this length...
 _NODE_GROWTH = 4  # ...and, when they are full, grow to this many times the length that is needed.
@@ -173,15 +173,21 @@ class MultiwayLearner:
         cases = self._bootstrap.tree_weights(seed, self._training.y) if self._bootstrap else self._cases
         return _new_grower(self._training, self._ranks, self._rules, cases, columns, seed)
 
+    def _raise_thresholds(self, flow: RowFlow) -> None:
+        """Apply `for_either_precision` to the cuts of numbers. Dates and their parts never come as float32."""
+        value_start = self._ranks.value_start
+        is_cut = (flow.n_children > 0) & ~np.isnan(flow.threshold)
+        for feature in np.unique(flow.feature[is_cut]).tolist():
+            column = self._training.features.schema.columns[feature]
+            if column.kind == "number" and not isinstance(column, Phrased):
+                cuts = is_cut & (flow.feature == feature)
+                values = self._ranks.values[value_start[feature] : value_start[feature + 1]]
+                flow.threshold[cuts] = for_either_precision(flow.threshold[cuts], values)
+
     def _finish_tree(self, grower: Grower) -> FlatTree:
         flow = grower.flow
         if self._rules.release8:
-            value_start = self._ranks.value_start
-            is_cut = (flow.n_children > 0) & ~np.isnan(flow.threshold)
-            for column in np.unique(flow.feature[is_cut]):
-                cuts_column = is_cut & (flow.feature == column)
-                values = self._ranks.values[value_start[column] : value_start[column + 1]]
-                flow.threshold[cuts_column] = as_short_decimals(flow.threshold[cuts_column], values)
+            self._raise_thresholds(flow)
         return workspace.finished_tree(flow, grower.n_nodes, self._training, self._case_weight)
 
     def grow_one(self, seed: int) -> FlatTree:
@@ -214,6 +220,4 @@ class MultiwayLearner:
                 steps_done = int(steps_per_tree * trees_done)
                 advance(steps_done - steps_shown)
                 steps_shown = steps_done
-        if self._rules.release8:
-            CROWDED.check("C4.5", crowded_columns(trees[0], training))
         return [trees[index] for index in range(len(seeds))]

@@ -103,5 +103,6 @@ def finished_tree(flow: RowFlow, n_nodes: int, training: Training, case_weight: 
 
     value = flow.value.reshape(-1, 1, flow.n_classes)[old_numbers]
     entropy = entr(value).sum(axis=(1, 2)) / np.log(2) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+    entropy[flow.weight[old_numbers] == 0] = 0.0  # An empty leaf predicts as its parent does, but has no rows to mix.
     statistics = Statistics(flow.n_rows[old_numbers], flow.weight[old_numbers] * case_weight, entropy, value)
     return FlatTree.from_statistics(splits, statistics, n_columns, training.n_classes, ENTROPY)

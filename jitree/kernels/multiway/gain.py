@@ -20,9 +20,8 @@ from jitree.kernels.table.matrix import first_at_least
 
 ROUNDING = 1e-12  # In ID3, gains that differ by less than this many bits are tied.
 
-# C4.5 release 8 cuts only between values that are more than MIN_GAP apart. It also wants each side to weigh
-# _SIDE_FRACTION * known weight / classes, but never asks for more than _MAX_SIDE_WEIGHT on that account.
-MIN_GAP = 1e-5
+# C4.5 release 8 wants each side of a cut to weigh _SIDE_FRACTION * known weight / classes, but never asks for more than
+# _MAX_SIDE_WEIGHT on that account.
 _SIDE_FRACTION = 0.1
 _MAX_SIDE_WEIGHT = 25.0
 
@@ -165,7 +164,8 @@ def _threshold_between(rules: Rules, values: F64, low: int, high: int) -> float:
         middle = values[low]
     if not rules.release8:
         return middle
-    above = first_at_least(values, low + 1, high, middle + TOLERANCE)
+    tolerance = min(TOLERANCE, (values[high] - values[low]) / 10)  # In a column of tiny values, it must be tiny too.
+    above = first_at_least(values, low + 1, high, middle + tolerance)
     if above < high and values[above] <= middle:  # The midpoint is so large that adding the tolerance did nothing.
         return values[above]
     return values[above - 1]
@@ -196,7 +196,7 @@ def _move_run_left(test: ColumnTest, rules: Rules, label: int, weight: float) ->
 
 
 @inline
-def _scan_cuts(test: ColumnTest, values: F64) -> tuple[int, float, float, int]:
+def _scan_cuts(test: ColumnTest) -> tuple[int, float, float, int]:
     """Find the first admissible cut with the highest gain.
 
     Return the last run on its left (-1 if there is no such cut), its drop, its sum of f(each side's weight), and the
@@ -206,7 +206,6 @@ def _scan_cuts(test: ColumnTest, values: F64) -> tuple[int, float, float, int]:
     runs = test.runs
     known_weight = test.known_weight
     min_side_weight = _min_side_weight(test)
-    min_gap = MIN_GAP if rules.release8 else 0.0
     tie_margin = rules.tolerance * test.node_weight
     unsplit = _xlog2x(rules, known_weight) - test.class_sum  # weight * entropy, with no cut
 
@@ -221,7 +220,7 @@ def _scan_cuts(test: ColumnTest, values: F64) -> tuple[int, float, float, int]:
         class_sum += _move_run_left(test, rules, runs.label[run], runs.weight[run])
         left_weight += runs.weight[run]
         left_rows += runs.n_rows[run]
-        if not values[runs.rank[run]] + min_gap < values[runs.rank[run + 1]]:
+        if runs.rank[run] == runs.rank[run + 1]:
             continue
         right_weight = known_weight - left_weight
         right_rows = test.known_rows - left_rows
@@ -241,7 +240,7 @@ def _scan_cuts(test: ColumnTest, values: F64) -> tuple[int, float, float, int]:
 def _score_best_cut(test: ColumnTest, values: F64) -> bool:
     """Score the best cut of a numeric column with these distinct values. Return whether there is one to consider."""
     rules = test.rules
-    run, drop, branch_sum, n_cuts = _scan_cuts(test, values)
+    run, drop, branch_sum, n_cuts = _scan_cuts(test)
     if run < 0:
         return False
     # Release 8's minimum description length (MDL) penalty is the number of bits that it takes to name one of the cuts.

@@ -173,7 +173,14 @@ def test_what_cannot_be_searched_is_refused(parameters, cause, rng):
 @pytest.mark.filterwarnings("ignore:Column:jitree.DataWarning", "ignore:Categories unseen")
 def test_discounted_subsets_are_not_taken_in_by_tickets():
     X, y = (part.sample(frac=1, random_state=0) for part in table("titanic"))
-    tree = new_tree("gini", pruning="cost_complexity", categorical_split="subset")
+    tree = new_tree("gini", pruning="cost_complexity", pruning_metric="error", categorical_split="subset")
     before = tree.fit(X[:900], y[:900]).score(X[900:], y[900:])
     tree.set_params(categorical_split="discounted").fit(X[:900], y[:900])
     assert X.columns[tree.tree_.feature[0]] == "sex" and tree.score(X[900:], y[900:]) > max(before + 0.03, 0.77)
+
+
+def test_a_search_that_needs_too_much_memory_is_refused():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 5))
+    with pytest.raises(ValueError, match=r"lookahead would need .* GB"):
+        jitree.DecisionTreeRegressor(max_leaf_nodes=256, lookahead=100).fit(X, X[:, 0] + rng.normal(size=300))
