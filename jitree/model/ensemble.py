@@ -7,7 +7,6 @@ import numpy as np
 
 from jitree._cached import cached_property
 from jitree.model.flat_tree import FlatTree
-from jitree.model.narrowing import risky_values
 from jitree.model.scorers.packed import PackedScorer, can_pack
 from jitree.model.scorers.partitioned import FEWEST_ROWS, PartitionedScorer, can_partition
 from jitree.model.scorers.rowwise import RowwiseScorer
@@ -54,10 +53,6 @@ class Ensemble:
     @cached_property
     def _partitioned(self) -> PartitionedScorer | None:
         return PartitionedScorer(self.trees, self.votes) if all(map(can_partition, self.trees)) else None
-
-    @cached_property
-    def risky_values(self) -> dict[int, np.ndarray]:
-        return risky_values(self.trees)
 
     @property
     def parts(self) -> list["Ensemble"]:

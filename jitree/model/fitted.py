@@ -16,7 +16,6 @@ from jitree._progress import notices
 from jitree.data.features import FeatureMap
 from jitree.data.rows import KeptRows, without_empty_rows
 from jitree.data.schema import Encoded, Schema
-from jitree.data.suspicions import NARROWED
 from jitree.data.targets import Target, read_outputs
 from jitree.kernels.runtime.launch import thread_count
 from jitree.losses import Loss
@@ -25,7 +24,6 @@ from jitree.model.calibration import Calibration, Intervals
 from jitree.model.calibrators import Calibrators
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
-from jitree.model.narrowing import narrowed_columns
 from jitree.model.notes import NO_NOTES, Notes, guessed_notes
 from jitree.model.pooled import PooledEnsemble
 from jitree.model.stages import ARGMAX, AnomalyScore, Below, Exp, LogOdds, Offset, OutputStages, ValueStage, applied
@@ -245,11 +243,7 @@ class FittedModel:
     def encode_inputs(self, X: Any) -> Encoded:
         """A user's table as numbers, with a column for each input. The model must have the table's texts."""
         with notices(self.verbose):
-            inputs = self.schema.encode(X, self.name)
-        if self.ensemble.risky_values:
-            narrowed = narrowed_columns(self.ensemble.risky_values, self.features.apply(inputs))
-            NARROWED.check(self.name, [self.features.schema.labels[feature] for feature in narrowed])
-        return inputs
+            return self.schema.encode(X, self.name)
 
     def encode(self, X: Any) -> Encoded:
         """A user's table as the features that the trees test."""
