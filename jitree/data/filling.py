@@ -47,6 +47,22 @@ def with_gaps_filled(X: Any, schema: Schema, encoded: np.ndarray, filled: np.nda
     return _filled_arrow_or_polars(X, table.labels or [], columns)
 
 
+def training_columns_of(X: Any, schema: Schema) -> Any:
+    """Return a frame's columns as the training table had them. An ignored column that it lacks comes back empty."""
+    table = open_frame(X)
+    if table is None:
+        return X
+    places = schema.places_in(table)
+    if places == list(range(table.shape[1])):
+        return X
+    if isinstance(X, pd.DataFrame):
+        by_place = X.set_axis(range(table.shape[1]), axis=1)
+        return by_place.reindex(columns=[-1 if place is None else place for place in places])
+    frame = nw.from_native(X, eager_only=True)
+    columns = [nw.lit(np.nan) if place is None else nw.nth(place) for place in places]
+    return frame.select(column.alias(str(position)) for position, column in enumerate(columns)).to_native()
+
+
 def _imputed_columns(table: Table, schema: Schema, encoded: np.ndarray, filled: np.ndarray) -> list[_Imputed]:
     """Return the columns that take part. The table may have them in another order, or among others."""
     places = schema.places_in(table)

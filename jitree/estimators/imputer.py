@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import TableLike
 from jitree._progress import notices, progress
 from jitree.data.features import FeatureMap, without_ignored
-from jitree.data.filling import with_gaps_filled
+from jitree.data.filling import training_columns_of, with_gaps_filled
 from jitree.data.learning import learn_schema
 from jitree.data.schema import Encoded
 from jitree.data.values import native
@@ -32,6 +33,7 @@ class _ImputerOptions:
     max_features: MaxFeatures = 0.5
     min_samples_leaf: int | float = 1
     max_samples: int | float | None = None
+    max_leaf_nodes: int | None = None
 
 
 class _ImputerBase(OneToOneFeatureMixin, TransformerMixin, Storable):
@@ -64,7 +66,10 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
     min_samples_leaf : int or float, default=1
         The fewest rows in any leaf. A float is a share of the table.
     max_samples : int, float or None, default=None
-        How many rows each tree draws. A float is a share of those that are known, and None is 1.0.
+        How many rows each tree draws. A float is a share of those that are known. None is all, or 16 for each leaf if
+        that is fewer.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. None shares 4 million among all the trees, which bounds the memory.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
         Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too.
@@ -114,7 +119,7 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         return tags
 
     def _derived_attributes(self, model: Imputation) -> dict[str, Any]:
-        return super()._derived_attributes(model) | {"n_iter_": max(len(model.rounds), 1)}
+        return super()._derived_attributes(model) | {"n_iter_": max(len(model.rounds) * model.n_passes, 1)}
 
     def _fit_encoded(self, features: FeatureMap, table: np.ndarray) -> tuple[Imputation, np.ndarray]:
         """Return the fitted imputation, and each feature's out-of-bag error and baseline."""
@@ -150,7 +155,7 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
             features = without_ignored(schema)
             errors = np.full((schema.n_columns, 2), np.nan)
             if sparse.issparse(encoded):  # Its absent cells are zeros, so it has no gaps.
-                model = Imputation(features, [])
+                model = Imputation(features, {}, [], 1, {})
             else:
                 table = np.array(features.apply(encoded), np.float64)
                 model, errors[features.first_sources] = self._fit_encoded(features, table)
@@ -178,7 +183,8 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         Parameters
         ----------
         X : DataFrame, array or sparse matrix
-            With the training table's columns. Any others are kept as they are.
+            With the training table's columns. Any others are kept as they are. Under ``set_output``, the result has
+            only the training table's, in its order.
 
         Returns
         -------
@@ -195,4 +201,11 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         model = self._model
         with notices(self.verbose):
             filled = model.filled(encoded, native(self.n_jobs))
-        return with_gaps_filled(X, model.schema, encoded, filled)
+        result = with_gaps_filled(X, model.schema, encoded, filled)
+        # Under `set_output`, scikit-learn writes `get_feature_names_out` over the result's columns, by position.
+        return result if self._output_container() == "default" else training_columns_of(result, model.schema)
+
+    def _output_container(self) -> str:
+        """Return what `set_output`, or else scikit-learn's configuration, asks `transform` for."""
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"])

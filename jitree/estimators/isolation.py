@@ -61,7 +61,8 @@ class IsolationForest(_IsolationBase, _IsolationOptions):
     """Finds odd rows, by how few random splits it takes to isolate them.
 
     It has scikit-learn's parameters and methods, and also takes text, categories, dates and missing values. A category
-    or a gap that a split never met goes to its smaller side. `shap_values` says why a row is odd.
+    or a gap that a split never met goes to its smaller side, and a new value in a constant column makes an outlier.
+    `shap_values` says why a row is odd.
 
     Parameters
     ----------

@@ -1,4 +1,8 @@
-"""missForest (Stekhoven and Bühlmann): each column in turn is predicted from the others, as filled so far."""
+"""missForest (Stekhoven and Bühlmann): each column in turn is predicted from the others, as filled so far.
+
+A forest that learnt from full rows is lost on a row with many gaps. So the gaps start from the first guesses of small
+forests that learnt from rows with cells masked at random.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,8 +19,9 @@ from jitree.data.targets import Target
 from jitree.growing.forest import ForestSettings, grow_forest
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
+from jitree.growing.tree_parameters import TreeParameters
 from jitree.model.fitted import FittedModel
-from jitree.model.imputation import Imputation, Round, fill
+from jitree.model.imputation import MOST_PASSES, Imputation, Round, fill, snapped, unit_of
 from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.units import exact_unit
 
@@ -27,6 +32,38 @@ _FEWEST_HIDDEN = 20
 _MOST_HIDDEN = 2000
 _HIDDEN_TABLE_CELLS = 1 << 22
 _PER_SECOND = {"datetime": 1e9, "duration": 1e9}  # times are encoded in nanoseconds, and their errors given in seconds
+
+# These bound the memory. A leaf takes about 100 bytes, and more for each class that it holds.
+_MOST_LEAVES = 4_000_000  # in all the forests that a fit holds at once
+_FEWEST_LEAVES = 32  # A tree may have this many, however many trees there are.
+_MOST_DRAWS_PER_LEAF = 16
+
+# The forests of the first guesses.
+_MOST_GUESSING_TREES = 20
+_MASKED_ROWS = 4096  # They learn from this many rows, which are copies if the table has fewer.
+_MOST_MASKED_COPIES = 16  # of one row
+_MASKED_ROWS_PER_LEAF = 8
+
+_MOST_LEVELS = 1000
+_MOST_UNIQUE_SHARE = 0.05  # If fewer of a column's cells have a value of their own, a gap hardly holds a new one.
+
+
+def _levels_of(values: np.ndarray) -> np.ndarray | None:
+    """Return what `snapped` takes for a discrete column with these known values, or None for a continuous one."""
+    levels, counts = np.unique(values, return_counts=True)
+    if len(levels) <= _MOST_LEVELS and np.count_nonzero(counts == 1) <= _MOST_UNIQUE_SHARE * len(values):
+        return levels
+    return np.empty(0) if (levels == np.rint(levels)).all() else None
+
+
+def _discrete_levels(schema: Schema, encoded: np.ndarray) -> dict[int, np.ndarray]:
+    """Return the levels of the columns of numbers that hold flags, counts or grades, by position."""
+    found = {}
+    for position, column in enumerate(schema.columns):
+        values = encoded[np.isfinite(encoded[:, position]), position]
+        if column.kind == "number" and len(values) and (levels := _levels_of(values)) is not None:
+            found[position] = levels
+    return found
 
 
 def _errors(column: Column, truth: np.ndarray, filled: np.ndarray) -> tuple[float, float]:
@@ -41,7 +78,8 @@ def _errors(column: Column, truth: np.ndarray, filled: np.ndarray) -> tuple[floa
     unit = exact_unit(truth)
     error = np.sqrt(np.mean((filled / unit - truth / unit) ** 2))
     scale = unit / _PER_SECOND.get(column.kind, 1.0)
-    return error * scale, np.std(truth / unit) * scale
+    with np.errstate(over="ignore"):  # The difference of two numbers near 1e308 may be beyond it.
+        return error * scale, np.std(truth / unit) * scale
 
 
 class _HiddenCells(NamedTuple):
@@ -67,24 +105,27 @@ class _HiddenCells(NamedTuple):
 
     def fill_hidden(self, position: int, forest: FittedModel, trained: np.ndarray) -> None:
         """Fill one column's hidden cells by the trees that did not draw their rows. `trained` must be ascending."""
+        unit = unit_of(forest)
         copies = np.flatnonzero(self.columns == position)
         places = np.minimum(trained.searchsorted(self.source_rows[copies]), len(trained) - 1)
         is_untrained = trained[places] != self.source_rows[copies]
         seeds, bootstrap, _ = forest.sampling
         assert bootstrap
         left_out = [np.flatnonzero(is_untrained | (bootstrap.counts(seed)[places] == 0)) for seed in seeds]
-        values, counts = OutOfBagRows(forest, left_out).mean(self.table[copies])
-        self.table[copies, position] = np.where(counts > 0, forest.predictions(values), np.nan)
+        values, counts = OutOfBagRows(forest.in_unit(unit), left_out).mean(self.table[copies])
+        self.table[copies, position] = np.where(counts > 0, forest.predictions(values) * unit, np.nan)
 
-    def errors(self, position: int, column: Column, encoded: np.ndarray) -> tuple[float, float]:
+    def errors(
+        self, position: int, column: Column, encoded: np.ndarray, levels: np.ndarray | None
+    ) -> tuple[float, float]:
         copies = self.columns == position
-        return _errors(column, encoded[self.source_rows[copies], position], self.table[copies, position])
+        filled = self.table[copies, position]
+        truth = encoded[self.source_rows[copies], position]
+        return _errors(column, truth, filled if levels is None else snapped(filled, levels))
 
 
-def _forest_for(
-    schema: Schema, table: np.ndarray, rows: np.ndarray, position: int, settings: ForestSettings, seeds: np.ndarray
-) -> tuple[FittedModel, np.ndarray]:
-    """A forest that predicts one column from the others, and those of the rows that it learnt from."""
+def _training_for(schema: Schema, table: np.ndarray, rows: np.ndarray, position: int) -> tuple[Training, np.ndarray]:
+    """Return a table for predicting one column from the others, and those of the rows that it holds."""
     y = table[rows, position]
     target = Target(None, 1)
     if schema.columns[position].is_coded:
@@ -93,43 +134,116 @@ def _forest_for(
         rows = rows[np.isin(y, codes)]
         y = codes.searchsorted(table[rows, position]).astype(np.float64)
         target = Target((codes,), 1)
-        settings = replace(settings, tree=settings.tree._replace(criterion="gini"))
     others = table[rows]
     others[:, position] = np.nan
-    return grow_forest(Training(FeatureMap(schema), target, others, y[:, None], None), settings, seeds), rows
+    return Training(FeatureMap(schema), target, others, y[:, None], None), rows
 
 
-def _rounds(
-    schema: Schema, encoded: np.ndarray, settings: ForestSettings, n_trees: int, seeds: list[int], advance: Advance
-) -> Iterator[tuple[Round, np.ndarray]]:
-    """Each round's forests, and every column's two errors after it.
+def _masked(training: Training, rows: np.ndarray, seed: int) -> tuple[Training, np.ndarray]:
+    """Return a sample or copies of the rows, each with a random share of its cells masked; and the `rows` of those."""
+    random = np.random.default_rng(seed)
+    n_copies = int(np.clip(_MASKED_ROWS // len(rows), 1, _MOST_MASKED_COPIES))
+    chosen = np.sort(random.permutation(len(rows))[:_MASKED_ROWS]).repeat(n_copies)
+    masked = training.take(chosen)
+    shares = random.random((len(chosen), 1))
+    masked.X[random.random(masked.X.shape) < shares] = np.nan
+    # A row's copies are drawn together, so that the trees that left it out know nothing of it.
+    groups = np.arange(len(chosen)) // n_copies if len(rows) > 1 else None
+    return replace(masked, groups=groups), rows[chosen]
 
-    The first round has a forest for every column, since new rows may have gaps anywhere. Later rounds have only the
-    columns with gaps, and are of no use unless there are two of those to learn from each other.
-    """
-    gaps = np.isnan(encoded)
-    table = encoded.copy()
-    hidden = _HiddenCells.of(encoded, seeds[0])
-    errors = np.full((schema.n_columns, 2), np.nan)
-    order = np.argsort(gaps.sum(axis=0), kind="stable")
-    order = order[np.isfinite(encoded).any(axis=0)[order]]
-    while True:
+
+def _max_leaves(n_gaps: np.ndarray, n_trees: int) -> int:
+    """Return the most leaves for a tree. While a later round grows, the forests that it may replace are kept."""
+    n_with_gaps = np.count_nonzero(n_gaps)
+    n_forests = len(n_gaps) + (n_with_gaps if n_with_gaps > 1 else 0)
+    n_guessing_trees = len(n_gaps) * min(n_trees, _MOST_GUESSING_TREES)
+    return max(int(_MOST_LEAVES // (n_forests * n_trees + n_guessing_trees)), _FEWEST_LEAVES)
+
+
+def _forest_for(training: Training, settings: ForestSettings, max_leaves: int, seeds: np.ndarray) -> FittedModel:
+    """Return a forest whose trees have at most so many leaves."""
+    tree = settings.tree._replace(
+        criterion="gini" if training.target.classes else "squared_error",
+        max_leaf_nodes=max_leaves if training.n_rows > max_leaves else None,  # Trees grow quicker with no limit.
+    )
+    max_samples = settings.max_samples or min(training.n_rows, _MOST_DRAWS_PER_LEAF * max_leaves)
+    return grow_forest(training, replace(settings, tree=tree, max_samples=max_samples), seeds)
+
+
+class _Filling:
+    """A table whose gaps are being filled, and the hidden cells that measure how well."""
+
+    def __init__(
+        self, schema: Schema, encoded: np.ndarray, settings: ForestSettings, n_trees: int, seeds: list[int]
+    ) -> None:
+        self._schema = schema
+        self._encoded = encoded
+        self._settings = settings
+        self._n_trees = n_trees
+        self._seeds = seeds
+        self._table = encoded.copy()
+        self._gaps = np.isnan(encoded)
+        self._hidden = _HiddenCells.of(encoded, seeds[0])
+        self.n_gaps = self._gaps.sum(axis=0)
+        self.levels = _discrete_levels(schema, encoded)
+        self._max_leaves = settings.tree.max_leaf_nodes or _max_leaves(self.n_gaps, n_trees)
+        order = np.argsort(self.n_gaps, kind="stable")
+        self._order: list[int] = order[np.isfinite(encoded).any(axis=0)[order]].tolist()
+
+    def _known_rows(self, position: int) -> np.ndarray:
+        return np.flatnonzero(np.isfinite(self._encoded[:, position]))
+
+    def _fill(self, position: int, forest: FittedModel, trained: np.ndarray) -> None:
+        hidden = self._hidden
+        fill(self._table, np.flatnonzero(self._gaps[:, position]), position, forest)
+        fill(hidden.table, np.flatnonzero(self._gaps[hidden.source_rows, position]), position, forest)
+        hidden.fill_hidden(position, forest, trained)
+
+    def guess(self, advance: Advance) -> Round:
+        """Fill every gap with a first guess, and return the forests that made them."""
+        settings = replace(
+            self._settings, tree=TreeParameters(min_samples_leaf=_MASKED_ROWS_PER_LEAF), max_samples=None
+        )
+        n_trees = min(self._n_trees, _MOST_GUESSING_TREES)
         forests = {}
-        for position in order.tolist():
-            known = np.flatnonzero(np.isfinite(encoded[:, position]))
-            forest, trained = _forest_for(
-                schema, table, known, position, settings, draw_seeds(seeds[position], n_trees)
-            )
-            fill(table, np.flatnonzero(gaps[:, position]), position, forest)
-            fill(hidden.table, np.flatnonzero(gaps[hidden.source_rows, position]), position, forest)
-            hidden.fill_hidden(position, forest, trained)
-            errors[position] = hidden.errors(position, schema.columns[position], encoded)
-            forests[position] = forest
+        for position in self._order:
+            seed = self._seeds[position]
+            training, trained = _training_for(self._schema, self._encoded, self._known_rows(position), position)
+            training, trained = _masked(training, trained, seed)
+            forests[position] = _forest_for(training, settings, self._max_leaves, draw_seeds(seed, n_trees))
+            self._fill(position, forests[position], trained)
             advance(1)
-        yield forests, errors.copy()
-        order = order[gaps[:, order].any(axis=0)]
-        if len(order) < 2:
-            return
+        return forests
+
+    def rounds(self, advance: Advance) -> Iterator[tuple[Round, np.ndarray]]:
+        """Yield each round's forests, and every column's two errors after it.
+
+        The first round has a forest for every column, since new rows may have gaps anywhere. Later rounds have only
+        the columns with gaps, and are of no use unless there are two of those to learn from each other.
+        """
+        errors = np.full((self._schema.n_columns, 2), np.nan)
+        order = self._order
+        while True:
+            forests = {}
+            for position in order:
+                training, trained = _training_for(self._schema, self._table, self._known_rows(position), position)
+                seeds = draw_seeds(self._seeds[position], self._n_trees)
+                forests[position] = _forest_for(training, self._settings, self._max_leaves, seeds)
+                self._fill(position, forests[position], trained)
+                column = self._schema.columns[position]
+                errors[position] = self._hidden.errors(position, column, self._encoded, self.levels.get(position))
+                advance(1)
+            yield forests, errors.copy()
+            order = [position for position in order if self.n_gaps[position]]
+            if len(order) < 2:
+                return
+
+
+def _total_error(errors: np.ndarray, n_gaps: np.ndarray) -> float:
+    """Return the sum over the gaps of their column's error, as a share of the best constant's."""
+    error, baseline = errors.T
+    is_measured = (baseline > 0) & np.isfinite(error)
+    return float(np.sum(n_gaps[is_measured] * (error[is_measured] / baseline[is_measured])))
 
 
 def fit_imputation(
@@ -141,21 +255,24 @@ def fit_imputation(
     seeds: list[int],
     advance: Advance,
 ) -> tuple[Imputation, np.ndarray]:
-    """The rounds up to the last that helped; and each column's error after them, beside a constant's.
+    """Return each column's forest from the last round that helped; and its error, beside a constant's.
 
-    `encoded` has the columns that `features` selects, and there is a seed for each.
+    `encoded` has the columns that `features` selects, and there is a seed for each. To save memory, the earlier rounds'
+    forests are dropped, and the last ones are gone through once for each round.
     """
-    n_gaps = np.isnan(encoded).sum(axis=0)
-    kept: list[Round] = []
+    filling = _Filling(features.schema, encoded, settings, n_trees, seeds)
+    first_guesses = filling.guess(advance)
+    kept: Round = {}
     kept_errors = np.empty(0)
+    n_passes = 0
     lowest = np.inf
-    for forests, errors in islice(_rounds(features.schema, encoded, settings, n_trees, seeds, advance), max_rounds):
-        error, baseline = errors.T
-        total = np.nansum(n_gaps * error / np.where(baseline > 0, baseline, np.nan))
-        if total < lowest:
-            kept.append(forests)
+    for forests, errors in islice(filling.rounds(advance), min(max_rounds, MOST_PASSES)):
+        total = _total_error(errors, filling.n_gaps)
+        if total < lowest or not kept:
+            kept |= forests
             kept_errors = errors
+            n_passes += 1
         if not total < (1 - _LEAST_PROGRESS) * lowest:
             break
         lowest = total
-    return Imputation(features, kept), kept_errors
+    return Imputation(features, first_guesses, [kept], n_passes, filling.levels), kept_errors

@@ -13,6 +13,7 @@ from jitree.data.schema import Encoded
 from jitree.data.targets import Target
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.settings import Settings
+from jitree.growing.constant_columns import constant_column_guards, guarded, guards_of_tree
 from jitree.growing.limits import feature_count
 from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
@@ -84,8 +85,11 @@ def _with_every_detail(tree: FlatTree) -> FlatTree:
     return replace(tree, splits=tree.splits._replace(detail=np.zeros(tree.node_count, np.int32)))
 
 
-def _path_length_trees(trees: Sequence[FlatTree]) -> list[FlatTree]:
-    """The same trees, pooled. A leaf answers with its depth, plus the depth that its rows would still need."""
+def _pooled(trees: Sequence[FlatTree], measures_paths: bool) -> list[FlatTree]:
+    """Return the same trees, with one pool of records.
+
+    With `measures_paths`, a leaf's value becomes its depth, plus the depth that its rows would still need.
+    """
     whole, starts = joined([_with_every_detail(tree) for tree in trees])
     sizes = np.diff(starts)
     link = whole.splits.link
@@ -97,18 +101,33 @@ def _path_length_trees(trees: Sequence[FlatTree]) -> list[FlatTree]:
 
     leaves = ~np.minimum(link, -1)  # a split reads leaf 0, which `pooled_trees` ignores
     weight = whole.leaves.weight[leaves]
-    lengths = _depths(link, starts[:-1]) + average_path_length(weight)
+    if measures_paths:
+        lengths = _depths(link, starts[:-1]) + average_path_length(weight)
+    else:
+        lengths = whole.leaves.value_amount[leaves]
     return pooled_trees(splits, sizes, whole.leaves.n_rows[leaves], weight, lengths, whole.n_features)
+
+
+def _new_trees(training: Training, settings: IsolationSettings, seeds: np.ndarray) -> list[FlatTree]:
+    """Return pooled trees of path lengths, with guards on any constant columns."""
+    trees = _pooled(_grow(training, settings, seeds), measures_paths=True)
+    guards = constant_column_guards(training)
+    if not guards:
+        return trees
+    trees = [guarded(tree, guards_of_tree(guards, seed)) for tree, seed in zip(trees, seeds.tolist(), strict=True)]
+    return _pooled(trees, measures_paths=False)
 
 
 def fit_isolation_forest(
     training: Training, settings: IsolationSettings, seeds: np.ndarray, earlier: FittedModel | None = None
 ) -> FittedModel:
     """A forest with a tree for each seed. The trees of an `earlier` forest stand for the first seeds."""
-    trees = [replace(tree, splits=tree.splits.with_own_records()) for tree in earlier.trees] if earlier else []
-    if len(seeds) > len(trees):
-        trees += _grow(training, settings, seeds[len(trees) :])
-    ensemble = PooledEnsemble(_path_length_trees(trees))
+    new_seeds = seeds[len(earlier.trees) :] if earlier else seeds
+    trees = _new_trees(training, settings, new_seeds) if len(new_seeds) else []
+    if earlier:
+        apart = [replace(tree, splits=tree.splits.with_own_records()) for tree in (*earlier.trees, *trees)]
+        trees = _pooled(apart, measures_paths=False)
+    ensemble = PooledEnsemble(trees)
     output = OutputStages.isolating(len(trees), settings.n_samples, _DEFAULT_OFFSET)
     model = FittedModel(
         training.features, training.target, ensemble, output, n_jobs=settings.n_jobs, verbose=settings.verbose

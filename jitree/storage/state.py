@@ -8,7 +8,7 @@ from jitree import __version__
 from jitree.model.fitted import FittedModel
 from jitree.model.imputation import Imputation
 from jitree.storage import plain
-from jitree.storage.imputations import imputation_of, rounds_state
+from jitree.storage.imputations import imputation_of, imputation_state
 from jitree.storage.models import State, model_of, model_state, training_records, with_training_records
 from jitree.storage.old_formats import upgraded
 
@@ -55,7 +55,7 @@ def state_of(contents: Contents, for_file: bool = False) -> State:
     if isinstance(model, FittedModel):
         state |= model_state(model, for_file)
     elif model:
-        state["rounds"] = rounds_state(model.rounds, for_file)
+        state |= imputation_state(model, for_file)
     return state
 
 
@@ -89,6 +89,6 @@ def contents_of(state: State, known_parameters: Set[str], from_file: bool = Fals
         return Contents(parameters, attributes, None)
     schema = plain.decode(state["schema"])
     if "rounds" in state:  # It is an imputer.
-        return Contents(parameters, attributes, imputation_of(state["rounds"], schema, from_file))
+        return Contents(parameters, attributes, imputation_of(state, schema, from_file))
     model = with_training_records(model_of(state, schema, from_file), attributes)
     return Contents(parameters, attributes, model)

@@ -9,11 +9,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import jitree
+from jitree.growing import imputing
 from jitree.storage import container
 
 
@@ -269,3 +271,84 @@ def test_a_stored_forest_must_fit_the_column_that_it_fills(column, cause, tmp_pa
     path.write_bytes(container.to_bytes(state))
     with pytest.raises(ValueError, match=cause):
         jitree.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"n_passes": 10**9}, "passes is out of range"),
+        ({"levels": [{"column": 3, "values": np.arange(2.0)}]}, "not of a column of numbers"),
+        ({"levels": [{"column": 0, "values": np.array([2.0, 1.0])}]}, "out of order"),
+        ({"levels": [{"column": 0, "values": np.array([np.nan])}]}, "not numbers"),
+    ],
+)
+def test_stored_passes_and_levels_are_checked(change, cause, tmp_path):
+    path = tmp_path / "imputer.jitree"
+    jitree.save(jitree.ForestImputer(1, random_state=0).fit(related(50)[1]), path)
+    with path.open("rb") as file:
+        state = container.read_state(file)
+    path.write_bytes(container.to_bytes(state | change))
+    with pytest.raises(ValueError, match=cause):
+        jitree.load(path)
+
+
+def test_flags_grades_and_counts_are_filled_with_values_of_their_kind(rng, tmp_path):
+    a = rng.normal(size=400)
+    truth = pd.DataFrame({"a": a, "flag": 1.0 * (a + rng.normal(0, 0.3, 400) > 0), "count": np.rint(a * 1e4)})
+    truth["grade"] = np.array([1.0, 1.7, 2.3, 5.0])[np.digitize(a, [-1, 0, 1])]
+    X = truth.mask(np.arange(400)[:, None] % 10 == np.arange(4))
+    jitree.save(jitree.ForestImputer(30, random_state=0).fit(X), tmp_path / "imputer.jitree")
+    filled = jitree.load(tmp_path / "imputer.jitree").transform(X)
+    assert set(filled["flag"]) == {0, 1} and (filled["flag"] != truth["flag"]).sum() < 8
+    assert set(filled["grade"]) == set(truth["grade"]) and (filled["count"] % 1 == 0).all()
+    assert not filled["a"][::10].isin(truth["a"]).any()
+
+
+@pytest.mark.parametrize(("n_columns", "tolerance"), [(3, 0.3), (8, 0.8)])
+def test_a_row_with_gaps_that_training_never_had_follows_its_one_known_cell(n_columns, tolerance, rng):
+    factors = np.arange(1.0, n_columns + 1)
+    model = jitree.ForestImputer(30, random_state=0).fit(rng.normal(size=(300, 1)) * factors)
+    filled = model.transform(np.where(np.eye(n_columns), factors, np.nan))
+    np.testing.assert_allclose(filled, np.tile(factors, (n_columns, 1)), atol=tolerance)
+
+
+def test_the_forests_stay_within_the_bound_on_leaves(monkeypatch):
+    monkeypatch.setattr(imputing, "_MOST_LEAVES", 15_000)
+    X = related()[1]
+
+    def leaf_counts(model):
+        forests = [forest for each in (model.first_guesses, *model.rounds) for forest in each.values()]
+        return [tree.n_leaves for forest in forests for tree in forest.trees]
+
+    assert (
+        sum(leaf_counts(imputer().fit(X)._model))
+        <= 15_000
+        < sum(leaf_counts(imputer(max_leaf_nodes=999).fit(X)._model))
+    )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("lowest", [-1, 0.5])
+def test_values_near_the_largest_float_are_filled_as_small_ones_are(lowest, rng):
+    X = rng.uniform(lowest, 0.9, (200, 1)) + rng.uniform(0, 0.09, (200, 3))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    small, huge = imputer(), imputer()
+    np.testing.assert_allclose(huge.fit_transform(X * 2.0**1023 * 2) / 2.0**1023 / 2, small.fit_transform(X), atol=0.05)
+    np.testing.assert_allclose(huge.oob_error_ / 2.0**1023 / 2, small.oob_error_, 0.2)
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_set_output_keeps_labels_with_their_values(output, library):
+    X = pd.DataFrame({"id": np.arange(30), "a": np.arange(30.0), "b": np.arange(100.0, 130)})
+    model = imputer().set_output(transform=output).fit(X)
+    for names in ["b", "a", "id"], ["z", "id", "a", "b"], ["b", "z", "a"]:
+        filled = model.transform(FRAMES[library](X.assign(z=-1.0)[names]))
+        assert list(filled.columns) == ["id", "a", "b"] == list(model.get_feature_names_out())
+        assert list(filled["a"]) == list(X["a"]) and list(filled["b"]) == list(X["b"])
+
+
+def test_so_does_scikit_learns_global_setting():
+    X = pd.DataFrame({"a": np.arange(30.0), "b": np.arange(100.0, 130)})
+    with config_context(transform_output="pandas"):
+        assert_frame_equal(imputer().fit(X).transform(X[["b", "a"]]), X, check_column_type=False)

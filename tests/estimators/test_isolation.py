@@ -125,3 +125,42 @@ def test_a_new_offset_moves_the_verdicts_and_is_stored(rng, tmp_path):
     forest.offset_ = np.quantile(forest.score_samples(X), 0.25)
     jitree.save(forest, tmp_path / "forest")
     assert (jitree.load(tmp_path / "forest").predict(X) == -1).sum() == (forest.predict(X) == -1).sum() == 50
+
+
+@pytest.mark.parametrize("convert", [np.array, np.float32, sparse.csr_array])
+def test_a_new_number_in_a_constant_column_is_odd_and_other_rows_score_as_without_it(convert, rng):
+    X = np.c_[rng.normal(size=(500, 2)), np.zeros(500), np.full(500, 0.1)]
+    forest = jitree.IsolationForest(random_state=0).fit(convert(X))
+    rows = np.array([[0, 0, 0, 0.1], [0, 0, 1000, 0.1], [0, 0, -1e-9, 0.1], [0, 0, 0, 0.11], [0, 0, 0, np.nan]])
+    for asked in rows, np.float32(rows), np.tile(rows, (20, 1)):
+        assert forest.predict(asked)[:5].tolist() == [1, -1, -1, -1, -1]
+    without = jitree.IsolationForest(random_state=0).fit(X[:, :2])
+    assert np.abs(forest.score_samples(X) - without.score_samples(X[:, :2])).mean() < 0.015
+
+
+@pytest.mark.filterwarnings("ignore:Categories unseen")
+def test_so_is_a_new_category_or_gap_after_a_warm_start_and_saving_and_shap_says_so(rng, tmp_path):
+    X = pd.DataFrame({"a": rng.normal(size=300), "kind": rng.choice(list("pq"), 300), "site": "x", "open": True})
+    X["fee"] = np.where(rng.random(300) < 0.5, 5.0, np.nan)
+    X.loc[0, "fee"] = 7.0
+    weights = np.arange(300) > 0
+    forest = jitree.IsolationForest(20, warm_start=True, random_state=0).fit(X, sample_weight=weights)
+    jitree.save(forest.set_params(n_estimators=40).fit(X, sample_weight=weights), tmp_path / "forest")
+    forest = jitree.load(tmp_path / "forest")
+    changes = [{"fee": np.nan}, {"site": "y"}, {"site": None}, {"open": False}, {"fee": 7.0}]
+    rows = pd.DataFrame([{"a": 0.0, "kind": "p", "site": "x", "open": True, "fee": 5.0} | each for each in changes])
+    assert len(forest) == 40 and forest.predict(rows).tolist() == [1, -1, -1, -1, -1]
+    whole = jitree.IsolationForest(40, random_state=0).fit(X, sample_weight=weights)
+    assert_array_equal(forest.score_samples(rows), whole.score_samples(rows))
+    result = jitree.shap_values(forest, rows[1:])
+    assert result.reasons(1)["column"].tolist() == ["site", "site", "open", "fee"]
+    lengths = np.mean([tree.predict(rows[1:]) for tree in forest], axis=0)
+    assert_allclose(result.base_values + result.values.sum(axis=1), lengths)
+    assert "site" in jitree.export_text(forest[0]) and "nan" not in jitree.export_svg(forest[0])
+
+
+def test_a_tree_guards_only_some_of_very_many_constant_columns(rng):
+    X = np.c_[rng.normal(size=(100, 2)), np.zeros((100, 60))]
+    forest = jitree.IsolationForest(random_state=0).fit(X)
+    assert {np.count_nonzero(tree.feature >= 2) for tree in flat_trees(forest)} == {64}
+    assert forest.predict(np.eye(62)[2:]).tolist() == [-1] * 60
