@@ -52,25 +52,10 @@ NARROWED = Suspicion(
     "{0} has thresholds that are training values, and in float32 some values of column {1} round to just above one, so "
     "they take the other branch. Pass the columns in float64, as at fit.",
 )
-ALWAYS_DRAWN = Suspicion(
-    list,
-    "{0} hardly sees the class {1}: its rows weigh so much that nearly every tree drew them, and more trees will not "
-    "help. Use class_weight='balanced_subsample', which draws rows evenly and weighs them afterwards; or oob_curve, "
-    "which judges such a forest on folds.",
-)
 PRUNED_AWAY = Suspicion(
     list,
     "{0} counts wrong classes, and has left one leaf, which names {1}: no split makes a rarer class the likeliest. "
     "A DecisionTreeClassifier with pruning='cost_complexity' keeps the splits that make such a class likelier.",
-)
-TRAINED_ON = Suspicion(
-    list,
-    "{0} was given the {1} rows that the model was fitted on, whose answers are too good, so the result will be "
-    "overconfident. Pass rows that the model has not seen or, for a forest, oob=True.",
-)
-FALLING_QUANTILES = Suspicion(
-    list,
-    "{0} come from the training targets, so they need not follow monotonic_cst in column {1}. Only predict does.",
 )
 
 

@@ -21,6 +21,7 @@ from jitree.data.features import FeatureMap
 from jitree.data.learning import learn_schema
 from jitree.data.limits import examples
 from jitree.data.rows import without_empty_rows
+from jitree.data.schema import Schema
 from jitree.data.suspicions import check_order
 from jitree.data.table import open_table
 from jitree.data.targets import Target, read_outputs
@@ -31,6 +32,7 @@ from jitree.estimators.sklearn_bases import MultiOutputMixin
 from jitree.estimators.storable import Storable, contents
 from jitree.growing.binary.settings import directions_by_position
 from jitree.growing.feature_choice import choose_features
+from jitree.growing.folds import without_copies_of
 from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model.ensemble import Ensemble
@@ -192,8 +194,32 @@ class Predictor(Model):
         """Return each row's sample weight times its class weight, or None if neither is given."""
         return training_weights(sample_weight, self._class_weight(), target, y, self._balances_weights)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Training:
-        """Check the parameters and encode the table, leaving the estimator untouched."""
+    def _holds_rows_out(self, schema: Schema) -> bool:
+        """Say whether a fit may draw bags or folds from a table with these columns, and so must know its copies."""
+        if hasattr(self, "bootstrap"):
+            return bool(self.bootstrap)
+        if hasattr(self, "pruning"):
+            return self.pruning not in (None, "error_based")
+        # Boosted trees use folds to find their number, and to encode categories.
+        return getattr(self, "n_estimators", None) is None or bool(schema.special)
+
+    def _with_weights_and_groups(self, inputs: Training, sample_weight: Any, groups: Any, is_judged: bool) -> Training:
+        """Add the rows' weights and groups to a table of encoded inputs. The copies of a row are in one group."""
+        sample_weight = inputs.kept.of(sample_weight)
+        weights = self._row_weights(inputs.target, inputs.y, sample_weight)
+        groups = group_codes(inputs.kept.of(groups), inputs.n_rows)
+        if weights is not None or groups is not None:
+            own = weights if self._class_weight() is None else row_weights(sample_weight, inputs.n_rows)
+            inputs = replace(inputs, weights=weights, sample_weights=own, groups=groups, given_groups=groups)
+        if is_judged or self._holds_rows_out(inputs.features.inputs):
+            return inputs.with_copies_grouped(self._n_threads)
+        return inputs
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, is_judged: bool = False) -> Training:
+        """Check the parameters and encode the table, leaving the estimator untouched.
+
+        `is_judged` says that the caller will hold rows out, whether or not a fit would.
+        """
         self._validate_params()
         table = open_table(X)
         outputs = read_outputs(y, table.shape[0], is_regression=not self._classifies)
@@ -206,13 +232,12 @@ class Predictor(Model):
         if not is_multi_output and target.n_outputs == 1 and np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        weights = self._row_weights(target, encoded_y, kept.of(sample_weight))
-        groups = group_codes(kept.of(groups), len(encoded_y))
-        training = Training(FeatureMap(schema), target, inputs, encoded_y, weights, groups=groups, kept=kept)
+        training = Training(FeatureMap(schema), target, inputs, encoded_y, None, kept=kept)
+        training = self._with_weights_and_groups(training, sample_weight, groups, is_judged)
         return with_chosen_features(self, training) if schema.special else training
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
-        """Encode any validation rows with the training table's categories and classes."""
+        """Encode any validation rows with the training table's categories and classes, leaving out its copies."""
         if X is None and y is None and sample_weight is None:
             return None
         if X is None or y is None:
@@ -228,7 +253,8 @@ class Predictor(Model):
             raise ValueError(f"In the validation rows: {error}") from None
         if self._classifies and (y < 0).all():  # An unknown class has the code -1.
             raise ValueError("y_val has none of the classes of y.")
-        return replace(training, X=X, y=y, weights=weights, groups=None, kept=kept)
+        validation = replace(training, X=X, y=y, weights=weights, groups=None, kept=kept, given_groups=None)
+        return without_copies_of(training, validation)
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy of a classifier, or the R² of a regressor, as in scikit-learn; for any ``y`` that `fit` takes.
@@ -278,8 +304,8 @@ def with_chosen_features(estimator: Predictor, inputs: Training) -> Training:
 
 
 def read_training(estimator: Predictor, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
-    """Return the table, encoded as the estimator's `fit` would encode it."""
-    return estimator._read(X, y, sample_weight, groups)
+    """Return the table, encoded as the estimator's `fit` would encode it, for a tool that holds rows out."""
+    return estimator._read(X, y, sample_weight, groups, is_judged=True)
 
 
 def adopt(estimator: Fitted, model: FittedModel, **attributes: Any) -> Fitted:

@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
-from jitree.data.suspicions import ALWAYS_DRAWN, FALLING_QUANTILES, check_order
+from jitree.data.features import FeatureMap
+from jitree.data.limits import examples
+from jitree.data.suspicions import check_order
 from jitree.data.values import native
-from jitree.data.weights import group_codes
 from jitree.estimators.base import Predictor, adopt
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees
 from jitree.estimators.parameters import BaggingOptions, ClassWeights, parameters
@@ -29,19 +30,19 @@ from jitree.growing.forest import (
     Grow,
     bootstrap_for,
     class_weight_of_table,
+    continues,
     fit_forest,
     grow_trees,
+    rows_to_judge_by,
 )
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.growing.tree_parameters import TreeParameters
 from jitree.model import leafmates
+from jitree.model.bootstrap import WeightsByTarget
 from jitree.model.fitted import FittedModel
 from jitree.model.forgetting import with_columns_of, without_unused_values
 from jitree.model.out_of_bag import OutOfBagRows
-
-# `oob_score_` warns if weights put one class out of bag less than this share as often as another.
-_HARDLY_EVER_OUT_OF_BAG = 0.05
 
 
 class Forest(ManyTrees, Predictor, BaggingOptions):
@@ -107,19 +108,13 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         inputs, y, kept = earlier.encode_labelled(X, y)
         if self._classifies and (y < 0).any():
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
-        weights = self._row_weights(earlier.target, y, kept.of(sample_weight))
-        training = Training(earlier.features, earlier.target, earlier.features.apply(inputs), y, weights, kept=kept)
-        training = replace(training, groups=group_codes(kept.of(groups), len(y)))
-
-        old_bootstrap = earlier.sampling.bootstrap
-        new_bootstrap = bootstrap_for(training, self._settings())
-        if not self.oob_score or new_bootstrap is None:
-            return training
-        if old_bootstrap is None or not old_bootstrap.draws_as(new_bootstrap):
-            warnings.warn(
+        training = Training(FeatureMap(earlier.schema), earlier.target, inputs, y, None, kept=kept)
+        training = self._with_weights_and_groups(training, sample_weight, groups, is_judged=False)
+        training = replace(training, features=earlier.features, X=earlier.features.apply(inputs))
+        if self.oob_score and not continues(earlier, training, bootstrap_for(training, self._settings())):
+            raise ValueError(
                 "The rows, weights or sampling have changed since the earlier trees grew, so their out-of-bag rows are "
-                "no longer known and oob_score_ is not reliable. Fit without warm_start.",
-                stacklevel=3,
+                "not known. Fit with oob_score=False, or without warm_start."
             )
         return training
 
@@ -173,20 +168,20 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         self._adopt(without_unused_values(model, training.X), **attributes)
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
-        """Return the out-of-bag attributes, and warn if they miss some rows or nearly all of a class."""
+        """Return the out-of-bag attributes, and warn if they miss some rows."""
         values, n_trees = OutOfBagRows(model).mean(training.X)
+        if not n_trees.all():  # If weights put a class in nearly every tree, others like them can answer for its rows.
+            unseen = rows_to_judge_by(model, self._settings(), training.X, training.y)
+            if unseen.folds:
+                values, n_trees = unseen.mean(training.X)
         scored = n_trees > 0
-        bootstrap = model.sampling.bootstrap
-        assert bootstrap is not None
-        seldom_out_of_bag = bootstrap.seldom_out_of_bag(model.target, training.y, _HARDLY_EVER_OUT_OF_BAG)
-        has_warned = ALWAYS_DRAWN.check("oob_score_", seldom_out_of_bag)
-        if not has_warned and not scored.all():
+        if not scored.all():
             warnings.warn(
                 f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the rows. Their "
                 "out-of-bag answers are NaN, and oob_score_ leaves them out. Grow more trees.",
                 stacklevel=5,
             )
-        return self._out_of_bag_attributes(training, values, scored)
+        return self._out_of_bag_attributes(training, values, scored & ~training.weightless_copies())
 
     @property
     def estimator_(self) -> SingleTree:
@@ -215,6 +210,10 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         seeds, bootstrap, n_rows = self._fitted().sampling
         if hasattr(self, "n_rows_per_tree_"):
             raise AttributeError("estimators_samples_ is not kept when the trees drew from a Dask table's partitions.")
+        if isinstance(bootstrap, WeightsByTarget) and bootstrap.needs_targets:
+            raise AttributeError("estimators_samples_ is not stored when the rows' weights would reveal their targets.")
+        if bootstrap is None and self.bootstrap:
+            raise AttributeError("estimators_samples_ is not known: the trees did not all draw from one known table.")
         if bootstrap is None:
             return [np.arange(n_rows, dtype=np.int32) for _ in seeds]
         rows = np.arange(bootstrap.n_rows, dtype=np.int32)
@@ -310,7 +309,11 @@ class RegressorForest(Regressor, Forest, _QuantileOption):
         levels = _checked_levels(q)
         directions = directions_by_position(getattr(self, "monotonic_cst", None), model.schema)
         constrained = [model.schema.labels[column] for column in np.flatnonzero(directions).tolist()]
-        FALLING_QUANTILES.check("The quantiles", constrained)
+        if constrained:
+            raise ValueError(
+                f"predict_quantiles reads the training targets, which do not follow monotonic_cst in column "
+                f"{examples(constrained)}. Fit without it, or use BoostedTreesRegressor(loss='quantile'), which does."
+            )
         quantiles = leafmates.quantiles(model, model.leaf_rows, model.encode(X), levels.ravel())
         if levels.ndim == 0:
             quantiles = quantiles[..., 0]

@@ -14,13 +14,15 @@ from scipy import sparse
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
+from jitree.data.copies import find_copies
 from jitree.data.limits import examples
-from jitree.data.suspicions import TRAINED_ON, check_order
+from jitree.data.suspicions import check_order
 from jitree.estimators.base import with_model
 from jitree.estimators.forest_base import forest_settings
 from jitree.explain.calibration_curves import fit_calibrators
-from jitree.explain.oob_evaluation import OutOfBagEvaluation, check_training_table
+from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.thresholds import check_threshold, choose_decision
+from jitree.explain.training_table import as_trained
 from jitree.growing.intervals import fit_intervals
 from jitree.model.calibration import Calibration, Intervals
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest, fitted_predictor
@@ -70,7 +72,8 @@ def _calibrated_classifier(
     if method is not None:
         links = model.links_before_calibrators
         scores = applied(links, margins)[:, 0]
-        output = output.with_links(*links, fit_calibrators(method, scores, codes, len(labels)))
+        calibrators = fit_calibrators(method, scores, codes, len(labels), are_probabilities=not model.has_margins)
+        output = output.with_links(*links, calibrators)
     model = replace(model, output=output, calibration=Calibration(votes=model.ensemble.votes))
     if threshold is None:
         return model
@@ -86,7 +89,7 @@ def _check_enough_rows(n_rows: int) -> None:
 def _held_out_intervals(model: FittedModel, X: Any, y: np.ndarray) -> Intervals:
     predictions = model.values(X)[:, 0, 0]
     _check_enough_rows(len(y))
-    return fit_intervals(model, X, y[:, 0], predictions)
+    return fit_intervals(model, X, y[:, 0], predictions, find_copies(X, y))
 
 
 def _out_of_bag_intervals(forest: FittedModel, X: Any, y: np.ndarray) -> Intervals:
@@ -101,11 +104,32 @@ def _out_of_bag_intervals(forest: FittedModel, X: Any, y: np.ndarray) -> Interva
     _, excess_squared_errors, _ = scaled.squared_errors(X, y[:, :, None] / unit, len(forest.trees))
     noise = np.sqrt(np.maximum(excess_squared_errors[rows], 0.0)) * unit
 
-    groups = getattr(forest.sampling.bootstrap, "units", None)  # The rows that the bootstrap draws together.
-    if groups is not None:
-        groups = groups[rows]
+    bootstrap = forest.sampling.bootstrap
+    groups = None if bootstrap is None or bootstrap.units is None else bootstrap.units[rows]
+    return fit_intervals(forest, X[rows], y[rows, 0], values[rows, 0, 0], groups, noise)
+
+
+def _is_own_table(model: FittedModel, X: Any, y: np.ndarray) -> bool:
+    """Return whether the model is a forest with out-of-bag rows, and this is its training table in its order."""
+    fingerprint = model.notes.fingerprint
+    return model.sampling.bootstrap is not None and fingerprint is not None and fingerprint.is_table_in_order(X, y)
+
+
+def _unseen_rows(model: FittedModel, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Return the features and targets without the rows that the model has learnt from, or copies of those."""
+    fingerprint = model.notes.fingerprint
+    is_seen = fingerprint.seen_rows(X, y) if fingerprint else np.zeros(len(y), bool)
+    if not is_seen.any():
+        return X, y
+    rows = np.flatnonzero(~is_seen)
+    if not len(rows):
+        advice = ", or its whole training table in its order" if model.sampling.bootstrap else ""
+        raise ValueError(
+            f"calibrate was given rows that the {model.name} was fitted on, whose answers are too good to calibrate "
+            f"by. Pass rows that it has not seen{advice}."
+        )
     table = X.tocsr() if sparse.issparse(X) else X
-    return fit_intervals(forest, table[rows], y[rows, 0], values[rows, 0, 0], groups, noise)
+    return table[rows], y[rows]
 
 
 def calibrate(
@@ -126,12 +150,14 @@ def calibrate(
     model : a fitted jitree model
         With one output. It is left as it is.
     X, y : as in ``fit``
-        Rows that the model was not fitted on, like those that it will meet. They count equally.
+        Rows like those that the model will meet. They count equally. Any that it was fitted on are left out, unless
+        they are a forest's whole training table in its order: each is then answered by the trees that left it out.
     oob : bool, default=False
-        X and y are a forest's training table, in its order. Each row is answered by the trees that left it out.
+        Require X and y to be a forest's training table. Only an imported forest needs to be told so.
     method : {"sigmoid", "isotonic"} or None, default="sigmoid"
-        The curve from a classifier's scores to probabilities, as in scikit-learn. "isotonic" takes any rising shape,
-        and needs some hundreds of rows of each class. None leaves the probabilities as they are.
+        The curve from a classifier's scores to probabilities. "sigmoid" is Platt scaling of the log-odds.
+        "isotonic" takes any rising shape, and needs some hundreds of rows of each class. None leaves the probabilities
+        as they are.
     threshold : float, "f1", "balanced_accuracy" or dict, optional
         The probability of the second of two classes from which ``predict`` names it; or the measure to choose that
         by; or each class's cost when it is missed. It sets ``threshold_``. More classes take only the last two.
@@ -146,7 +172,7 @@ def calibrate(
     >>> import jitree
     >>> X, y = jitree.datasets.load("play_tennis")
     >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
-    >>> jitree.calibrate(forest, X, y, oob=True, threshold={"no": 3, "yes": 1}).threshold_
+    >>> jitree.calibrate(forest, X, y, threshold={"no": 3, "yes": 1}).threshold_
     0.75
     """
     estimator = copy(model)  # A refit on another thread cannot change the copy.
@@ -158,17 +184,18 @@ def calibrate(
     features: Any = original.features.apply(inputs)
 
     with notices(original.verbose):
-        fingerprint = original.notes.fingerprint
+        oob = oob or _is_own_table(original, features, targets)
         if oob:
-            check_training_table(original, features, targets, caller)
-        elif fingerprint and fingerprint.is_table(features, targets):
-            TRAINED_ON.check(caller, [len(targets)])
+            forest, features = as_trained(original, inputs, targets, caller)
+        else:
+            forest = original
+            features, targets = _unseen_rows(original, features, targets)
 
         if not original.classifies:
             fit = _out_of_bag_intervals if oob else _held_out_intervals
-            calibrated = replace(original, calibration=Calibration(fit(original, features, targets)))
+            calibrated = replace(original, calibration=Calibration(fit(forest, features, targets)))
         elif oob:
-            predictions = OutOfBagEvaluation(original, forest_settings(estimator), features, targets).predictions
+            predictions = OutOfBagEvaluation(forest, forest_settings(estimator), features, targets).predictions
             margins = predictions.values
             calibrated = _calibrated_classifier(original, margins, targets[predictions.rows], method, threshold)
         else:

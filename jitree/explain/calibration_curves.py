@@ -8,7 +8,10 @@ from jitree.model.calibrators import Calibrators, Method
 _MOST_NEWTON_STEPS = 100
 _CONVERGED_STEP = 1e-11  # Newton's method stops when no coefficient moves by this much.
 _LOSS_ROUNDING = 1e-13  # A step may raise the loss by this much, which is only rounding error.
+_TIED_LOSSES = 1e-9  # Smaller differences depend on the platform.
 _CONSTANT_RANGE = 1e-12  # Scores that span no more than this count as all the same.
+# A probability of 0 or 1 has no log-odds, so it is smoothed first. The last of these makes the log-odds nearly linear.
+_SMOOTHINGS = (0.001, 0.01, 0.1, 1.0)
 
 
 def _logistic_regression(design: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -35,22 +38,42 @@ def _logistic_regression(design: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return coefficients
 
 
-def _fit_sigmoid(scores: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
-    """Platt scaling: return the (a, b) for which 1 / (1 + exp(a * score + b)) best predicts `is_positive`."""
+def _platt_targets(is_positive: np.ndarray) -> np.ndarray:
+    """Return targets a little inside 0 and 1, so that the slope stays finite if the scores separate the classes."""
     n_positive = int(is_positive.sum())
     n_negative = int((~is_positive).sum())
-    # Platt's targets lie a little inside 0 and 1, so that the slope stays finite if the scores separate the classes.
-    targets = np.where(is_positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
+    return np.where(is_positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
 
+
+def _fit_sigmoid(scores: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
+    """Platt scaling: return the (a, b) for which 1 / (1 + exp(a * score + b)) best predicts `is_positive`."""
     # The regression is on standardised scores. For constant scores, an infinite spread gives a slope of zero.
     centre = scores.mean()
     spread = scores.std() if np.ptp(scores) > _CONSTANT_RANGE else np.inf
     design = np.stack([(scores - centre) / spread, np.ones(len(scores))])
-    slope, intercept = _logistic_regression(design, targets)
+    slope, intercept = _logistic_regression(design, _platt_targets(is_positive))
 
     a = -slope / spread
     b = slope * centre / spread - intercept
     return np.array([float(f"{a:.9g}"), float(f"{b:.9g}")])  # Any later digits differ between platforms.
+
+
+def _fit_sigmoid_of_log_odds(probabilities: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
+    """Return the (a, b) of Platt scaling on the smoothed log-odds, and then the smoothing that did best.
+
+    A sigmoid of the probabilities themselves could not leave good ones as they are.
+    """
+    targets = _platt_targets(is_positive)
+    fits = []
+    losses = []
+    for smoothing in _SMOOTHINGS:
+        scores = np.log((probabilities + smoothing) / (1 - probabilities + smoothing))
+        a, b = _fit_sigmoid(scores, is_positive)
+        log_odds = -(a * scores + b)
+        fits.append([a, b, smoothing])
+        losses.append(np.mean(np.logaddexp(0, log_odds) - targets * log_odds))
+    is_best = np.array(losses) <= min(losses) + _TIED_LOSSES
+    return np.array(fits[is_best.argmax()])
 
 
 def _fit_isotonic(scores: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
@@ -61,9 +84,12 @@ def _fit_isotonic(scores: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
     return np.array([regression.X_thresholds_, regression.y_thresholds_])
 
 
-def fit_calibrators(method: Method, scores: np.ndarray, codes: np.ndarray, n_classes: int) -> Calibrators:
+def fit_calibrators(
+    method: Method, scores: np.ndarray, codes: np.ndarray, n_classes: int, are_probabilities: bool
+) -> Calibrators:
     """Fit a curve for each class or, of two classes, only for the second. `codes` are the rows' true classes."""
-    fit = _fit_sigmoid if method == "sigmoid" else _fit_isotonic
+    fit_sigmoid = _fit_sigmoid_of_log_odds if are_probabilities else _fit_sigmoid
+    fit = fit_sigmoid if method == "sigmoid" else _fit_isotonic
     if n_classes == 2:
         # The second class's score comes last, whether a row has two probabilities or one margin.
         return Calibrators(method, [fit(scores[:, -1], codes == 1)])

@@ -1,8 +1,4 @@
-"""Evaluating a forest on its own training table, with each row predicted by the trees for which it was out of bag.
-
-A forest keeps no copy of its table. It can draw each tree's sample again from the tree's seed, but that gives only the
-rows' positions. So the user passes the table again, and its rows must be in the same order.
-"""
+"""Evaluating a forest on its own training table, with each row predicted by the trees for which it was out of bag."""
 
 from copy import copy
 from typing import Any, NamedTuple
@@ -16,51 +12,10 @@ from jitree._progress import notices, progress
 from jitree.data.suspicions import check_order
 from jitree.estimators.forest_base import forest_settings
 from jitree.explain.feature_views import by_feature
+from jitree.explain.training_table import as_trained
 from jitree.growing.forest import ForestSettings, rows_to_judge_by
 from jitree.metrics import ERROR, Metric, has_rare_class, importance_metric, metric_for, weighted_mean
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest
-from jitree.model.leafmates import leaf_numbers
-from jitree.model.out_of_bag import OutOfBagRows
-
-# This share of a tree's sample may be in the wrong leaves, since a value that was rounded on a trip through a file can
-# cross a threshold.
-_MOST_MISPLACED_SHARE = 0.002
-
-
-def _misplaced_share(forest: FittedModel, X: Any, tree_index: int) -> float:
-    """Send a tree's in-bag rows down it, and return the share by which they overfill the leaves' training counts."""
-    tree = forest.trees[tree_index]
-    out_of_bag = OutOfBagRows(forest).left_out(tree_index)
-    in_bag = X[np.delete(np.arange(X.shape[0]), out_of_bag)]
-    if tree.shares_rows and not sparse.issparse(in_bag):
-        in_bag = in_bag[~np.isnan(in_bag).any(axis=1)]  # A row with a missing value may end in several leaves.
-    n_rows = in_bag.shape[0]
-    if not n_rows:
-        return 0.0
-    leaves = leaf_numbers(forest.part(slice(tree_index, tree_index + 1)), in_bag)[:, 0]
-    surplus = np.bincount(leaves, minlength=tree.n_leaves) - tree.leaves.n_rows
-    return np.maximum(surplus, 0).sum() / n_rows
-
-
-def check_training_table(forest: FittedModel, X: Any, y: np.ndarray, caller: str) -> None:
-    """Require that the forest has out-of-bag rows, and that the features X and the encoded y seem to be its own."""
-    if forest.sampling.bootstrap is None:
-        raise ValueError(
-            f"{caller} needs out-of-bag rows, but this forest does not know which rows its trees left out: it was "
-            "fitted with bootstrap=False, or on samples of a Dask table. Fit it on a table in memory with "
-            "bootstrap=True, or judge it on held-out rows, as jitree.report does."
-        )
-    wanted = f"{caller} needs the training table, with its rows in their order at fit"
-    n_rows = forest.sampling.n_rows
-    if len(y) != n_rows:
-        raise ValueError(f"{wanted}: that had {n_rows:,} rows, and X has {len(y):,}.")
-    if forest.classifies and (y < 0).any():
-        raise ValueError(f"{wanted}, but y has classes that training did not.")
-    X = X.tocsr() if sparse.issparse(X) else X
-    # A warm start may have changed the table, so the last tree is checked as well as the first.
-    first_and_last = {0, len(forest.trees) - 1}
-    if any(_misplaced_share(forest, X, index) > _MOST_MISPLACED_SHARE for index in first_and_last):
-        raise ValueError(f"{wanted}, but the rows of X do not fill the leaves as the training rows did.")
 
 
 class OutOfBagPredictions(NamedTuple):
@@ -71,6 +26,8 @@ class OutOfBagPredictions(NamedTuple):
 
 class OutOfBagEvaluation:
     """A forest with the features X and the encoded targets y of its training table.
+
+    The forest and X are those that `as_trained` gives.
 
     `forest` and `y` are both divided by `unit`. If weights put a class in nearly every bootstrap, `forest` holds other
     trees than the given ones: see `rows_to_judge_by`.
@@ -94,9 +51,8 @@ class OutOfBagEvaluation:
         forest = fitted_forest(estimator, caller)
         check_order(X, y=y)
         inputs, targets, _ = forest.encode_labelled(X, y)
-        features = forest.features.apply(inputs)
         with notices(forest.verbose):
-            check_training_table(forest, features, targets, caller)
+            forest, features = as_trained(forest, inputs, targets, caller)
             return cls(forest, forest_settings(estimator), features, targets)
 
     def by_feature(self) -> "OutOfBagEvaluation":

@@ -52,6 +52,12 @@ def _trees_per_forest(n_rows: int, n_estimators: int) -> int:
     return max(n_trees, _FEWEST_TREES)
 
 
+def _shuffled_rows(training: Training, seed: int) -> np.ndarray:
+    """Return the row from which each row takes its shadows. Copies share theirs, as they share their real features."""
+    originals, original_of_row = np.unique(training.first_in_group, return_inverse=True)
+    return np.random.default_rng(seed).permutation(originals)[original_of_row]
+
+
 def forests_with_shadows(
     training: Training, settings: ForestSettings, n_estimators: int, n_forests: int, random_state: Seed
 ) -> Iterator[OutOfBagEvaluation]:
@@ -63,7 +69,7 @@ def forests_with_shadows(
     X = training.X
     for repeat in in_slices(n_forests, 1, "testing columns", "forest", settings.verbose):
         seed = seeds[repeat.start]
-        shadows = X[np.random.default_rng(seed).permutation(training.n_rows)]
+        shadows = X[_shuffled_rows(training, seed)]
         table = np.hstack([X, shadows]) if isinstance(X, np.ndarray) else sparse.hstack([X, shadows], "csr")
         tree_seeds = draw_seeds(seed, n_trees)
         with notices(settings.verbose):

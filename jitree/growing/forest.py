@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from jitree.data.weights import class_weights
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.settings import RandomTests
-from jitree.growing.folds import row_pairs
+from jitree.growing.folds import independent_rows, row_pairs
 from jitree.growing.limits import UNLIMITED, draw_count
 from jitree.growing.multiway.learner import MultiwayLearner, MultiwaySettings
 from jitree.growing.pruning.complexity import by_alpha
@@ -19,7 +20,7 @@ from jitree.growing.training import Learner, Training
 from jitree.growing.tree_parameters import TreeParameters
 from jitree.kernels.runtime.launch import thread_count
 from jitree.model import leafmates
-from jitree.model.bootstrap import Bootstrap, UnitBootstrap
+from jitree.model.bootstrap import Bootstrap, CopyBootstrap, UnitBootstrap, WeightsByTarget, target_order
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.flat_tree import FlatTree
@@ -77,25 +78,60 @@ def _draw_count(settings: ForestSettings, n_rows: int, n_units: int | None = Non
     return n_draws
 
 
+def _unweighted_rule(training: Training, settings: ForestSettings) -> Bootstrap:
+    """The rule by which trees would draw from this table if its rows had no weights, but for the number of draws."""
+    common = training.n_rows, training.n_rows, None, settings.balances_samples
+    if not settings.replace or training.given_groups is not None:
+        return UnitBootstrap(*common, UnitBootstrap.numbered(training.groups, None), settings.replace)
+    if training.groups is None:
+        return Bootstrap(*common)
+    return CopyBootstrap(*common, CopyBootstrap.listed(training.first_in_group))
+
+
 def bootstrap_for(training: Training, settings: ForestSettings) -> Bootstrap | None:
     """The rule by which each tree draws from this table. None if every tree has all the rows."""
     if not settings.bootstrap:
         return None
-    n_rows = training.n_rows
-    is_even = training.weights is None or (training.weights == training.weights[0]).all()
-    weights = None if is_even else np.array(training.weights)
-    if settings.replace and training.groups is None:
-        return Bootstrap(n_rows, _draw_count(settings, n_rows), weights, settings.balances_samples)
-
-    if weights is not None:  # a row keeps its weight, scaled to about 1 as in a plain bootstrap
-        weights /= weights.max()
-        weights /= weights[weights > 0].mean()
-    units = UnitBootstrap.numbered(training.groups, weights)
-    n_units = n_rows if units is None else int(units.max()) + 1
-    if training.groups is not None and n_units < 2:
+    rule = _unweighted_rule(training, settings)
+    if training.weights is not None and (training.weights != training.weights[0]).any():
+        rule = rule.weighted(np.array(training.weights))
+    if training.given_groups is not None and rule.n_units < 2:
         raise ValueError("groups has only one group, so no tree could leave one out. Fit without groups.")
-    n_draws = _draw_count(settings, n_rows, n_units)
-    return UnitBootstrap(n_rows, n_draws, weights, settings.balances_samples, units, settings.replace)
+    n_units = len(independent_rows(training)) if isinstance(rule, CopyBootstrap) else rule.n_units
+    return replace(rule, n_draws=_draw_count(settings, training.n_rows, n_units))
+
+
+def _follow_targets(weights: np.ndarray, y: np.ndarray, classifies: bool) -> bool:
+    """Whether each class has one weight or, for numbers, the weights only rise or only fall with the target."""
+    order = target_order(y)
+    steps = np.diff(weights[order])
+    is_tie = (y[order[1:]] == y[order[:-1]]).all(axis=1)
+    return not steps[is_tie].any() and (classifies or steps.min() >= 0 or steps.max() <= 0)
+
+
+def _weights_by_target(training: Training, settings: ForestSettings, n_draws: int) -> WeightsByTarget | None:
+    """The form in which to store a weighted bootstrap, if its weights would give away the rows' targets."""
+    assert training.weights is not None
+    y = training.y
+    rule = replace(_unweighted_rule(training, settings), n_draws=n_draws)
+    # A quantile forest keeps each target's weight, which would lead from the row of that weight to its target.
+    if settings.quantiles or _follow_targets(training.weights, y, training.target.classes is not None):
+        return WeightsByTarget.from_rows(rule, training.weights, y)
+    class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
+    if class_weight is None:
+        return None
+    factors = class_weights(class_weight, training.target, y, training.sample_weights)
+    return WeightsByTarget.from_rows(replace(rule, weights=training.sample_weights), factors, y)
+
+
+def continues(earlier: FittedModel, training: Training, bootstrap: Bootstrap | None) -> bool:
+    """Whether a warm start has the earlier forest's rows, in their order, and draws from them as that did."""
+    old = earlier.sampling.bootstrap
+    if old is None or bootstrap is None or old.n_rows != training.n_rows:
+        return False
+    fingerprint = earlier.notes.fingerprint
+    has_same_rows = fingerprint is None or fingerprint.is_table_in_order(training.X, training.y)
+    return has_same_rows and old.given(training.y).draws_as(bootstrap)
 
 
 def _learner(training: Training, settings: ForestSettings, bootstrap: Bootstrap | None) -> Learner:
@@ -149,6 +185,8 @@ def grow_forest(
     if len(new_seeds):
         trees += grow(training, settings, bootstrap, new_seeds)
     all_seeds = np.append(earlier.sampling.seeds, new_seeds) if earlier else new_seeds
+    if earlier and not continues(earlier, training, bootstrap):
+        bootstrap = None  # No one rule says which rows each tree has seen.
     return FittedModel.averaging(
         training.features,
         training.target,
@@ -170,7 +208,11 @@ def fit_forest(
     model = grow_forest(training, settings, seeds, earlier, grow)
     rows = training.X, training.y, training.weights
     notes = take_notes(model.trees, training.features.schema, *rows, model.sampling.bootstrap, model.n_threads)
-    model = replace(model, notes=earlier.notes.with_more_trees(notes) if earlier else notes)
+    model = replace(model, notes=earlier.notes.with_more_trees(notes, model.trees, training.X) if earlier else notes)
+    bootstrap = model.sampling.bootstrap
+    if bootstrap and bootstrap.weights is not None:
+        bootstrap = replace(bootstrap, by_target=_weights_by_target(training, settings, bootstrap.n_draws))
+        model = replace(model, sampling=model.sampling._replace(bootstrap=bootstrap))
     if not settings.quantiles:
         return model
     if earlier and earlier.leaf_rows:  # the old trees keep the rows that they were grown on
@@ -188,7 +230,7 @@ def rows_to_judge_by(forest: FittedModel, settings: ForestSettings, X: Any, y: n
     assert bootstrap is not None
     if not bootstrap.seldom_out_of_bag(forest.target, y, SELDOM_OUT_OF_BAG):
         return OutOfBagRows(forest)
-    training = Training(forest.features, forest.target, X, y, bootstrap.weights)
+    training = Training(forest.features, forest.target, X, y, bootstrap.weights, groups=bootstrap.units)
     trees = list(forest.trees)
     pairs = row_pairs(training, N_FOLDS, int(seeds[0]))
     for fold, (kept, _) in enumerate(pairs[: len(trees)]):

@@ -37,6 +37,13 @@ def _error_forest(model: FittedModel, table: Any, errors: np.ndarray, groups: An
     return grow_forest(training, settings, draw_seeds(0, _N_TREES))
 
 
+def _is_never_negative(model: FittedModel, y: np.ndarray) -> bool:
+    """Whether the loss rules out a negative target, or else neither these rows nor the model's leaves show one."""
+    if model.margin_scale == "log" or model.trees[0].criterion.positive:
+        return True
+    return y.min() >= 0 and (model.has_margins or all(tree.leaves.value_amount.min() >= 0 for tree in model.trees))
+
+
 def fit_intervals(
     model: FittedModel, X: Any, y: np.ndarray, predictions: np.ndarray, groups: Any = None, noise: Any = None
 ) -> Intervals:
@@ -60,5 +67,4 @@ def fit_intervals(
         ratios *= np.sqrt(max(1 - noise_share, _LEAST_KEPT))
     step = -(-len(ratios) // _MOST_RATIOS)
     ratios = ratios[::-step][::-1].copy()  # thinned from the top, which can only widen the intervals
-    is_positive = model.margin_scale == "log" or model.trees[0].criterion.positive
-    return Intervals(forest.ensemble, floor, ratios, 0.0 if is_positive else -np.inf)
+    return Intervals(forest.ensemble, floor, ratios, 0.0 if _is_never_negative(model, y) else -np.inf)

@@ -1,10 +1,12 @@
 """`Training`, the encoded table that a learner is given, and `Learner`, the interface that grows trees from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
+from jitree.data.copies import find_copies, first_of_each, joined_groups
 from jitree.data.features import FeatureMap
 from jitree.data.rows import ALL_ROWS, KeptRows
 from jitree.data.schema import Encoded
@@ -22,8 +24,12 @@ class Training:
     y: np.ndarray  # (rows, outputs), as float64; class codes for a classifier, which boosting narrows to uint16
     weights: np.ndarray | None  # sample weights times class weights; a row of weight 0 takes no part
     codes: dict[int | None, Any] | None = None  # if given, a cache of the ranked table between fits, by `max_bins`
-    groups: np.ndarray | None = None  # each row's group code; the rows of a group are drawn and held out together
+    # Each row's group code. The rows of a group are drawn and held out together. They are copies of each other (see
+    # data/copies.py), or are in one of the user's `given_groups`.
+    groups: np.ndarray | None = None
     kept: KeptRows = ALL_ROWS  # which of the user's rows these are
+    given_groups: np.ndarray | None = None
+    sample_weights: np.ndarray | None = None  # without the class weights; only `fit_forest` reads them
 
     @property
     def n_rows(self) -> int:
@@ -43,12 +49,32 @@ class Training:
         """The number of rows whose weight is above 0."""
         return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
+    @property
+    def first_in_group(self) -> np.ndarray:
+        """For each row, the position of the first row of its group."""
+        if self.groups is None:
+            return np.arange(self.n_rows)
+        codes = pd.factorize(self.groups)[0]
+        return first_of_each(codes)[codes]
+
+    def with_copies_grouped(self, n_threads: int) -> "Training":
+        """Return this table with the copies of each row in one group."""
+        originals = find_copies(self.X, self.y, self.weights, n_threads)
+        return self if originals is None else replace(self, groups=joined_groups(self.groups, originals))
+
+    def weightless_copies(self) -> np.ndarray:
+        """Return a mask of the rows that have no weight, and so no group, but whose copies a model has learnt."""
+        has_weight = self.has_weight
+        originals = None if has_weight.all() else find_copies(self.X, self.y)
+        return ~has_weight & (originals is not None and np.isin(originals, originals[has_weight]))
+
     def take(self, rows: np.ndarray) -> "Training":
         """Return a table of only these rows, without the cache in `codes`."""
         X = self.X[rows] if isinstance(self.X, np.ndarray) else self.X.tocsr()[rows]
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
-        return Training(self.features, self.target, X, self.y[rows], weights, groups=groups)
+        given_groups = None if self.given_groups is None else self.given_groups[rows]
+        return Training(self.features, self.target, X, self.y[rows], weights, groups=groups, given_groups=given_groups)
 
 
 class Learner(Protocol):

@@ -48,7 +48,7 @@ class Intervals(NamedTuple):
         errors = self.forest.scorer(table).sums(table, len(self.forest.trees), n_threads, 0)[:, 0, 0]
         half_width = reach * (errors + self.floor)
         lower = np.maximum(predictions - half_width, self.lowest)
-        upper = predictions + half_width
+        upper = np.maximum(predictions + half_width, self.lowest)
         return np.column_stack([lower, upper])
 
 

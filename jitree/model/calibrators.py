@@ -19,8 +19,9 @@ class Calibrators(ValueStage):
     """An output stage with a curve for each class, whose heights are divided by their sum. Two classes need only one.
 
     A curve takes a *score*: the class's probability or, in boosted trees, its margin. With two classes, that is the
-    last of a row's numbers. A sigmoid (Platt scaling) has the terms (a, b), and gives 1 / (1 + exp(a score + b)). An
-    isotonic curve's terms are its knots and their heights. It is straight between knots, and level beyond its ends.
+    last of a row's numbers. A sigmoid (Platt scaling) has the terms (a, b), and gives 1 / (1 + exp(a score + b)). A
+    third term s first makes a probability p into the smoothed log-odds log((p + s) / (1 - p + s)). An isotonic curve's
+    terms are its knots and their heights. It is straight between knots, and level beyond its ends.
     """
 
     keeps_order = False

@@ -10,6 +10,7 @@ from jitree.data.schema import Encoded
 from jitree.model.fingerprint import Fingerprint
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
+from jitree.model.notes import node_total
 
 
 def _untested(trees: Iterable[FlatTree], features: set[int]) -> set[int]:
@@ -42,10 +43,11 @@ def without_unused_values(model: FittedModel, X: Encoded | None = None) -> Fitte
 
     columns = [column.forgotten() if position in unused else column for position, column in enumerate(inputs.columns)]
     notes = model.notes
-    # Later tables will have missing values in those features, so their rows must be hashed so too.
-    if notes.fingerprint:
-        missing = sorted(set().union(*(features_of[position] for position in unused)))
-        notes = notes._replace(fingerprint=None if X is None else Fingerprint.of(X, missing))
+    # Later tables will have missing values in those features, so rows must be recognised without them.
+    missing = set().union(*(features_of[position] for position in unused))
+    if notes.fingerprint and not missing.issubset(notes.fingerprint.skipped):
+        skipped = sorted(missing.union(notes.fingerprint.skipped))
+        notes = notes._replace(fingerprint=None if X is None else Fingerprint.of(X, node_total(model.trees), skipped))
     return replace(model, features=features.with_inputs(inputs.with_columns(columns)), notes=notes)
 
 

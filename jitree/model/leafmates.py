@@ -2,23 +2,34 @@
 
 A quantile regression forest (Meinshausen, 2006) keeps its training rows by leaf. A new row's quantiles are weighted
 quantiles of the targets of its *leafmates*: the training rows that share a leaf with it in some tree.
+
+Leaves of one or two rows give so few leafmates that their quantiles lie too close together. Such leaves are *pooled*
+with their siblings, and the levels are widened.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from jitree._progress import in_slices
 from jitree.kernels.explain.leafmates import LeafMembers, Quantiles, find_quantiles
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.sorting import new_sorter
+from jitree.model.bootstrap import target_order
 from jitree.model.fitted import FittedModel
+from jitree.model.flat_tree import FlatTree
 
 # What a quantile forest keeps. A leaf's training rows are members[starts[leaf] : starts[leaf + 1]]. Those index
-# `weights`, and `targets`, which is shaped (outputs, rows). Model files store these four names and layouts.
+# `weights`, and `targets`, which is shaped (outputs, rows). If there is also `pools`, it has each leaf's pool, and
+# `starts` goes by pool. Model files store these names and layouts.
 LeafRows = dict[str, np.ndarray]
+
+_POOL_ROWS = 4  # The leaves below a node of at most this many rows are one pool.
+_WIDENING = 0.9
 
 _MAX_ROWS_PER_TASK = 256
 _LEAFMATES_PER_TASK = 1 << 21  # A leafmate counts once for each tree in which it shares the leaf.
@@ -55,12 +66,39 @@ def members_of_leaves(starts: np.ndarray, members: np.ndarray, n_trees: int, n_t
 
 
 def _weighted_rows(X: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Scale the weights so that the largest is 1, and drop the rows that have none."""
+    """Scale the weights so that the largest is 1, drop the rows that have none, and order the rest by their targets.
+
+    A kept target then has no link to its row's place in the table.
+    """
     weights = np.ones(len(y)) if weights is None else weights / weights.max()
-    if weights.all():
-        return X, y, weights
-    rows = np.flatnonzero(weights)
-    return X[rows], y[rows], weights[rows]
+    rows = target_order(y)
+    rows = rows[weights[rows] > 0]
+    table = X.tocsr() if sparse.issparse(X) else X
+    return table[rows], y[rows], weights[rows]
+
+
+def _pools_of_tree(tree: FlatTree) -> np.ndarray:
+    """Return each leaf's pool, numbered from 0."""
+    tree = tree.view()  # The statistics of its nodes are not to stay in the model.
+    parents = tree.parents()
+    has_small_parent = (parents >= 0) & (tree.n_node_samples[parents] <= _POOL_ROWS)
+    above = np.where(has_small_parent, parents, np.arange(tree.node_count))
+    leaf_nodes = np.flatnonzero(tree.splits.link < 0)
+    tops = np.empty(tree.n_leaves, np.intp)
+    tops[~tree.splits.link[leaf_nodes]] = leaf_nodes
+    for _ in range(_POOL_ROWS - 1):
+        tops = above[tops]
+    return pd.factorize(tops)[0]  # If no leaves are pooled, each keeps its number.
+
+
+def _pools(trees: Sequence[FlatTree]) -> np.ndarray:
+    """Return each leaf's pool, with both numbered through all these trees."""
+    pools = []
+    n_pools = 0
+    for tree in trees:
+        pools.append(_pools_of_tree(tree) + n_pools)
+        n_pools = pools[-1].max() + 1
+    return np.concatenate(pools)
 
 
 def record_rows(
@@ -73,10 +111,12 @@ def record_rows(
     targets = y.T
     starts = [np.zeros(1, np.int64)]
     members = []
+    pools = []
     first_row = 0
     if kept is not None:
         starts = [kept["starts"]]
         members = [kept["members"]]
+        pools = [kept.get("pools", np.arange(len(kept["starts"]) - 1))]
         has_same_rows = np.array_equal(kept["targets"], targets) and np.array_equal(kept["weights"], weights)
         if not has_same_rows:  # After a warm start on other rows, the model keeps both sets.
             first_row = len(kept["weights"])
@@ -86,16 +126,22 @@ def record_rows(
     trees_per_batch = max(_ENDS_AT_ONCE // len(y), 1)
     for start in range(first_tree, len(model.trees), trees_per_batch):
         batch = model.part(slice(start, start + trees_per_batch))
-        by_leaf = rows_by_leaf(leaf_numbers(batch, X), sum(tree.n_leaves for tree in batch.trees))
+        own_pools = _pools(batch.trees)
+        by_leaf = rows_by_leaf(own_pools[leaf_numbers(batch, X)], own_pools.max() + 1)
+        n_pools_before = sum(map(len, starts)) - 1
+        pools.append(own_pools + n_pools_before)
         n_members_before = starts[-1][-1]
         starts.append(by_leaf.indptr[1:].astype(np.int64) + n_members_before)
         members.append(by_leaf.indices.astype(np.int32) + first_row)
-    return {
+    rows = {
         "starts": np.concatenate(starts),
         "members": np.concatenate(members),
         "targets": np.ascontiguousarray(targets),
         "weights": weights,
     }
+    all_pools = np.concatenate(pools)
+    is_pooled = len(rows["starts"]) - 1 < len(all_pools)
+    return rows | {"pools": all_pools.astype(np.int32)} if is_pooled else rows
 
 
 def check_rows(kept: LeafRows, model: FittedModel) -> None:
@@ -104,9 +150,14 @@ def check_rows(kept: LeafRows, model: FittedModel) -> None:
     members = kept["members"]
     targets = kept["targets"]
     weights = kept["weights"]
+    n_leaves = sum(tree.n_leaves for tree in model.trees)
+    pools = kept.get("pools", np.arange(n_leaves, dtype=np.int32))
     if not (
         (starts.dtype, members.dtype, targets.dtype, weights.dtype) == (np.int64, np.int32, np.float64, np.float64)
-        and starts.shape == (sum(tree.n_leaves for tree in model.trees) + 1,)
+        and pools.dtype == np.int32
+        and pools.shape == (n_leaves,)
+        and pools.min() == 0
+        and starts.shape == (int(pools.max()) + 2,)
         and weights.ndim == 1
         and targets.shape == (model.target.n_outputs, len(weights))
         and members.shape == (starts[-1],)
@@ -126,12 +177,14 @@ def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) ->
     n_threads = model.n_threads
     mates, rows_per_launch = members_of_leaves(kept["starts"], kept["members"], len(model.trees), n_threads)
     fields = {"mates": mates, "weights": kept["weights"], "levels": levels[order]}
+    pools = kept.get("pools")
+    fields["widening"] = 0.0 if pools is None else _WIDENING
     sizes = {"members": n_members}
     jobs = [Quantiles.with_scratch(sizes, sorter=new_sorter(n_members), **fields) for _ in range(n_threads)]
     answers = np.empty((n_rows, len(kept["targets"]), len(levels)))
     for rows in in_slices(n_rows, rows_per_launch, "quantiles", "row", model.verbose):
         leaves = leaf_numbers(model, X[rows])
-        mates.leaves = leaves
+        mates.leaves = leaves if pools is None else pools[leaves].astype(np.int64)
         n_tasks = math.ceil(len(leaves) / mates.rows_per_task)
         for output, targets in enumerate(kept["targets"]):
             found = np.full((len(leaves), len(levels)), np.nan)

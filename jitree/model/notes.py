@@ -50,9 +50,10 @@ class Notes(NamedTuple):
         reach = REACH * abs(threshold)
         return max(low, threshold - reach), min(high, threshold + reach)
 
-    def with_more_trees(self, later: "Notes") -> "Notes":
-        """Return the notes after a warm start, perhaps on other rows. The first trees keep their own neighbours."""
-        return Notes(self.weighted or later.weighted, self.n_checked, self.neighbours, later.fingerprint)
+    def with_more_trees(self, later: "Notes", trees: Sequence[FlatTree], X: Encoded) -> "Notes":
+        """Return the notes after a warm start on X, perhaps other rows. The first trees keep their own neighbours."""
+        fingerprint = self.fingerprint.extended(X, node_total(trees)) if self.fingerprint else later.fingerprint
+        return Notes(self.weighted or later.weighted, self.n_checked, self.neighbours, fingerprint)
 
     def of_tree(self, tree: int) -> "Notes":
         """Return the notes for one of the trees, as a model of its own."""
@@ -60,6 +61,10 @@ class Notes(NamedTuple):
 
 
 NO_NOTES = Notes(weighted=False, n_checked=0, neighbours={})
+
+
+def node_total(trees: Sequence[FlatTree]) -> int:
+    return sum(tree.node_count for tree in trees)
 
 
 def _is_uneven(weights: np.ndarray | None) -> bool:
@@ -134,7 +139,7 @@ def take_notes(
     columns, cuts = _inexact_cuts(trees[:n_checked], schema)
     neighbours = _neighbours(X, columns, cuts, n_threads)
     is_weighted = _is_uneven(weights) or _is_weighted_bootstrap(bootstrap)
-    return Notes(is_weighted, n_checked, neighbours, Fingerprint.of(X))
+    return Notes(is_weighted, n_checked, neighbours, Fingerprint.of(X, node_total(trees)))
 
 
 def guessed_notes(tree: FlatTree, is_forest: bool, bootstrap: Bootstrap | None, class_weight: Any) -> Notes:

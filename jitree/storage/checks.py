@@ -11,8 +11,9 @@ import numpy as np
 from jitree.data.limits import MAX_ROWS
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
-from jitree.model.bootstrap import Bootstrap, UnitBootstrap
+from jitree.model.bootstrap import Bootstrap, CopyBootstrap, UnitBootstrap, WeightsByTarget
 from jitree.model.calibration import Calibration
+from jitree.model.fingerprint import Fingerprint
 from jitree.model.fitted import FittedModel
 from jitree.model.leafmates import check_rows
 from jitree.model.notes import Notes
@@ -39,7 +40,7 @@ def check_model(model: FittedModel) -> None:
     require(not model.is_single or len(model.trees) == 1, "a single tree has several")
     if model.leaf_rows is not None:
         check_rows(model.leaf_rows, model)
-    _check_notes(model.notes)
+    _check_notes(model.notes, model.features.n_features)
     if model.calibration:
         _check_calibration(model.calibration, model.target, n_categories)
 
@@ -57,6 +58,7 @@ def _check_sampling(seeds: Any, bootstrap: Any, n_rows: Any, n_trees: int) -> No
     require(isinstance(n_rows, int | np.integer) and n_rows > 0, "the number of training rows is out of range")
     if bootstrap is not None:
         _check_bootstrap(bootstrap)
+        require(bootstrap.n_rows == n_rows or not isinstance(bootstrap, WeightsByTarget), "a row lacks its weight")
 
 
 def _check_bootstrap(bootstrap: Any) -> None:
@@ -72,13 +74,44 @@ def _check_bootstrap(bootstrap: Any) -> None:
         require(groups.dtype == np.int32 and groups.shape == (bootstrap.n_rows,), "a row lacks its group")
         is_in_range = (groups >= -1) & (groups <= np.arange(len(groups)))
         require(groups.max() >= 0 and is_in_range, "a row's group is out of range")
+    if isinstance(bootstrap, CopyBootstrap):
+        _check_copies(bootstrap.copies, bootstrap.n_rows)
+    if isinstance(bootstrap, WeightsByTarget):
+        _check_weights_by_target(bootstrap)
 
 
-def _check_notes(notes: Notes) -> None:
+def _check_copies(copies: np.ndarray, n_rows: int) -> None:
+    require(copies.dtype == np.int32 and copies.ndim == 2 and len(copies) == 2, "the copies of rows are damaged")
+    rows, originals = copies
+    require((originals >= 0) & (originals < rows) & (rows < n_rows), "a copy's row is out of range")
+    require(rows[1:] > rows[:-1], "the copies of rows are out of order")
+    require(~np.isin(originals, rows), "a copy's original is itself a copy")
+
+
+def _check_weights_by_target(bootstrap: WeightsByTarget) -> None:
+    require(type(bootstrap.rule) in (Bootstrap, CopyBootstrap, UnitBootstrap), "the bootstrap is of an unknown kind")
+    _check_bootstrap(bootstrap.rule)
+    factors = bootstrap.factors
+    lengths = bootstrap.run_lengths
+    require(is_finite_array(factors, 1) and factors.min() >= 0 and factors.any(), "a row's weight is out of range")
+    require(lengths.dtype == np.int32 and lengths.shape == factors.shape, "a row lacks its weight")
+    require(lengths.min() > 0 and lengths.sum(dtype=np.int64) == bootstrap.n_rows, "a row lacks its weight")
+
+
+def _check_fingerprint(fingerprint: Fingerprint, n_features: int) -> None:
+    n_rows, hashes, _, skipped, bloom_filter = fingerprint
+    damaged = "the rows' marks are damaged"
+    require(type(n_rows) is int and n_rows > 0 and hashes.dtype == np.uint32 and hashes.size > 0, damaged)
+    require(type(skipped) is tuple and all(type(each) is int and 0 <= each < n_features for each in skipped), damaged)
+    if bloom_filter is not None:
+        require(bloom_filter.dtype == np.uint8 and bloom_filter.ndim == 1, damaged)
+        require(bloom_filter.size.bit_count() == 1 and bloom_filter.size <= 1 << 28, damaged)
+
+
+def _check_notes(notes: Notes, n_features: int) -> None:
     require(type(notes.weighted) is bool and type(notes.n_checked) is int, "the notes on training are damaged")
     if notes.fingerprint:
-        n_rows, hashes, _ = notes.fingerprint
-        require(type(n_rows) is int and hashes.dtype == np.uint32 and hashes.size > 0, "the rows' marks are damaged")
+        _check_fingerprint(notes.fingerprint, n_features)
     for values in notes.neighbours.values():
         require(values.dtype == np.float64 and values.ndim == 1, "the values beside the cuts are not numbers")
         require(values[:-1] < values[1:], "the values beside the cuts are out of order")

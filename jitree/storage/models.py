@@ -90,7 +90,8 @@ def training_records(model: FittedModel) -> dict[str, Any]:
     """What the model remembers of its training, by the names of the attributes that store it."""
     records: dict[str, Any] = {}
     if model.is_forest:
-        records |= dict(zip(_SAMPLING, model.sampling, strict=True))
+        seeds, bootstrap, n_rows = model.sampling
+        records |= dict(zip(_SAMPLING, (seeds, bootstrap and bootstrap.to_store(), n_rows), strict=True))
         if not model.classifies:
             records[_LEAF_ROWS] = model.leaf_rows
     notes = model.notes

@@ -15,7 +15,7 @@ import pandas as pd
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.data.values import from_plain, objects, to_plain
-from jitree.model.bootstrap import Bootstrap, ImportedBootstrap, UnitBootstrap
+from jitree.model.bootstrap import Bootstrap, CopyBootstrap, ImportedBootstrap, UnitBootstrap, WeightsByTarget
 
 OPAQUE = "object"  # The tag of a value that has no plain form, and that only a pickle can carry.
 
@@ -140,6 +140,14 @@ def _unit_bootstrap_parts(bootstrap: UnitBootstrap) -> list[Any]:
     return [*_bootstrap_parts(bootstrap), bootstrap.units, bool(bootstrap.replace)]
 
 
+def _copy_bootstrap_parts(bootstrap: CopyBootstrap) -> list[Any]:
+    return [*_bootstrap_parts(bootstrap), bootstrap.copies]
+
+
+def _weights_by_target_parts(bootstrap: WeightsByTarget) -> list[Any]:
+    return [bootstrap.rule, bootstrap.factors, bootstrap.run_lengths]
+
+
 class _TaggedType(NamedTuple):
     """How one type is stored. Its parts are encoded in their turn."""
 
@@ -164,6 +172,8 @@ _TAGGED_TYPES = {
     "bootstrap": _TaggedType(Bootstrap, _bootstrap_parts, Bootstrap),
     "imported_bootstrap": _TaggedType(ImportedBootstrap, _bootstrap_parts, ImportedBootstrap),
     "unit_bootstrap": _TaggedType(UnitBootstrap, _unit_bootstrap_parts, UnitBootstrap),
+    "copy_bootstrap": _TaggedType(CopyBootstrap, _copy_bootstrap_parts, CopyBootstrap),
+    "weights_by_target": _TaggedType(WeightsByTarget, _weights_by_target_parts, WeightsByTarget.of),
 }
 _TAG_OF_TYPE = {tagged.value_type: tag for tag, tagged in _TAGGED_TYPES.items()}
 

@@ -52,7 +52,9 @@ def _check_calibrators(stage: Calibrators, width: int) -> int:
     require(len(stage.terms) == (width if width > 2 else 1), "a class lacks its curve")
     is_isotonic = stage.method == "isotonic"
     for terms in stage.terms:
-        require(is_finite_array(terms, 2 if is_isotonic else 1) and len(terms) == 2, "a calibration curve is damaged")
+        require(is_finite_array(terms, 2 if is_isotonic else 1), "a calibration curve is damaged")
+        has_smoothing = not is_isotonic and len(terms) == 3 and terms[2] > 0
+        require(len(terms) == 2 or has_smoothing, "a calibration curve is damaged")
         if is_isotonic:
             knots, heights = terms
             require(np.diff(knots) > 0, "a calibration curve is out of order")

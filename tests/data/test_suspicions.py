@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import jitree
-from tests.support.everyone import each, has, make
+from tests.support.everyone import each, make
 from tests.support.tables import DATA, read_json, table
 
 pytestmark = pytest.mark.filterwarnings("error::jitree.DataWarning")
@@ -77,26 +77,6 @@ def test_targets_in_another_order_than_the_table_go_by_position(kind, rng):
         assert f"{name}.loc[X.index]" in message
     assert (model.predict(X) == make(kind).fit(X, SORTED, SORTED + 1).predict(X)).all()
     assert warnings_of(model.fit, X, y.loc[X.index]) == warnings_of(model.fit, X, y.set_axis(range(100, 160))) == []
-
-
-def test_a_class_that_is_in_every_bag_is_named_with_the_remedy(rng):
-    X = rng.normal(size=(1000, 3))
-    y = np.where(np.arange(1000) < 20, "fraud", "fair")
-    forest = jitree.RandomForestClassifier(30, class_weight="balanced", oob_score=True, random_state=0)
-    (message,) = warnings_of(forest.fit, X, y)
-    assert "'fraud'" in message and "balanced_subsample" in message
-    assert warnings_of(forest.set_params(class_weight="balanced_subsample").fit, X, y) == []
-    assert warnings_of(forest.set_params(class_weight="balanced", n_estimators=100).fit, X, np.arange(1000) < 300) == []
-
-
-@each(has("quantiles"))
-def test_quantiles_say_that_they_are_not_constrained(kind, rng):
-    X = pd.DataFrame({"a": rng.normal(size=60), "b": rng.normal(size=60)})
-    assert warnings_of(make(kind, quantiles=True).fit(X, SORTED).predict_quantiles, X, 0.5) == []
-    if has("monotonic_cst")(kind):
-        model = make(kind, quantiles=True, monotonic_cst=[0, 1]).fit(X, SORTED)
-        (message,) = warnings_of(model.predict_quantiles, X, 0.5)
-        assert "monotonic_cst" in message and "'b'" in message
 
 
 @pytest.mark.parametrize("name", list(read_json("datasets.json")) if DATA.is_dir() else [])

@@ -69,7 +69,10 @@ def test_a_trip_restores_everything(kind, trip, tmp_path):
             assert_array_equal(getattr(ours.view(), name), getattr(theirs.view(), name))
     assert_array_equal(answers(restored, X), answers(model, X), strict=True)
     assert_array_equal(restored.predict(X), model.predict(X))
-    if hasattr(model, "estimators_samples_"):
+    is_drawn_by_class = (
+        getattr(model, "class_weight", None) not in (None, "balanced_subsample") and "grouped" not in kind
+    )
+    if hasattr(model, "estimators_samples_") and not is_drawn_by_class:  # Those samples would reveal the labels.
         assert_array_equal(restored.estimators_samples_, model.estimators_samples_)
     if getattr(model, "quantiles", False):
         assert_array_equal(restored.predict_quantiles(X, [0.1, 0.9]), model.predict_quantiles(X, [0.1, 0.9]))

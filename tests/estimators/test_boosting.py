@@ -90,12 +90,13 @@ def test_validation_rows_stop_it_at_their_best_round_and_are_not_trained_on():
     assert_allclose(watched, alone, atol=1e-6)
 
 
-def test_groups_keep_copies_of_a_row_from_flattering_the_size(rng):
+def test_groups_keep_near_copies_of_a_row_from_flattering_the_size(rng):
     X = rng.normal(size=(1300, 5))
     y = X[:, 0] + 2 * rng.normal(size=1300)
     copies = np.repeat(np.arange(300), 4)
-    fooled = BoostedTreesRegressor(random_state=0).fit(X[copies], y[copies])
-    grouped = BoostedTreesRegressor(random_state=0).fit(X[copies], y[copies], groups=[f"c{n}" for n in copies])
+    near = X[copies] + rng.normal(0, 1e-6, (1200, 5))
+    fooled = BoostedTreesRegressor(random_state=0).fit(near, y[copies])
+    grouped = BoostedTreesRegressor(random_state=0).fit(near, y[copies], groups=[f"c{n}" for n in copies])
     assert rmse(grouped, X[300:], y[300:]) < 0.98 * rmse(fooled, X[300:], y[300:])
     assert grouped.history_.validation_loss.min() > 3 > 1 > fooled.history_.validation_loss.min()
 

@@ -199,7 +199,7 @@ def test_a_warm_start_on_other_samples_has_no_sound_oob_score():
         forest = jitree.RandomForestRegressor(30, oob_score=True, warm_start=True, random_state=0).fit(X, y)
         with warnings.catch_warnings(action="error"):
             forest.set_params(n_estimators=31).fit(X, y)
-        with pytest.warns(UserWarning, match="oob_score_ is not reliable"):
+        with pytest.raises(ValueError, match="out-of-bag rows are not known"):
             forest.set_params(n_estimators=32).fit(*arguments)
 
 

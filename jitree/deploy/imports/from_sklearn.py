@@ -146,6 +146,7 @@ def _sampling(forest: Any) -> Sampling:
         weights = getattr(forest, "_sample_weight", None)
         weights = None if weights is None else np.array(weights, np.float64)
         balanced = forest.class_weight == "balanced_subsample"
-        bootstrap = ImportedBootstrap(n_rows, int(forest._n_samples_bootstrap), weights, balanced)
+        has_class_weights = weights is not None and forest.class_weight is not None and not balanced
+        bootstrap = ImportedBootstrap(n_rows, int(forest._n_samples_bootstrap), weights, balanced, has_class_weights)
     seeds = np.array([member.random_state for member in forest.estimators_], np.int64)
     return Sampling(seeds, bootstrap, n_rows)

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitree.estimators.forest_base import forest_settings
-from jitree.explain.oob_evaluation import OutOfBagEvaluation, check_training_table
+from jitree.explain.oob_evaluation import OutOfBagEvaluation
+from jitree.explain.training_table import as_trained
 from jitree.export.describe import counted
+from jitree.model.bootstrap import UnitBootstrap
 from jitree.model.fitted import Estimator, FittedModel
 from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.units import decimal_unit
@@ -54,43 +56,46 @@ def _describe_table(model: FittedModel, features: Any, y: np.ndarray) -> str:
     )
 
 
-def _can_predict_out_of_bag(model: FittedModel, features: Any, y: np.ndarray) -> bool:
-    """Return whether this is a bagged forest's training table in its order, and some tree left out two rows or more."""
+def _as_trained_if_possible(model: FittedModel, inputs: Any, y: np.ndarray) -> tuple[FittedModel, Any] | None:
+    """Do as `as_trained`, if this is a bagged forest's training table and some tree left out two rows or more."""
     try:
-        check_training_table(model, features, y, "report")
+        forest, features = as_trained(model, inputs, y, "report")
     except ValueError:
-        return False
-    oob_rows = OutOfBagRows(model)
+        return None
+    oob_rows = OutOfBagRows(forest)
     if all(len(oob_rows.left_out(index)) < 2 for index in range(len(model.trees))):
-        return False
+        return None
     fingerprint = model.notes.fingerprint
-    return fingerprint is None or fingerprint.is_table(features, y)
+    return (forest, features) if fingerprint is None or fingerprint.is_table(features, y) else None
 
 
 def _out_of_bag_remarks(model: FittedModel, evaluation: OutOfBagEvaluation) -> list[str]:
+    bootstrap = model.sampling.bootstrap
     n_rows = len(evaluation.predictions.rows)
     remarks = [f"Training table: each of {n_rows:,} rows is answered only by the trees that did not see it."]
     if evaluation.oob_rows.folds:
         remarks.append("Weights put a class in nearly every tree, so those are like trees, grown on three folds.")
     if model.calibration:
         remarks.append("If the model was calibrated on these same answers, only a test table can check that.")
-    elif getattr(model.sampling.bootstrap, "units", None) is None:  # The bootstrap drew single rows, and not groups.
+    elif not isinstance(bootstrap, UnitBootstrap) or bootstrap.units is None:  # The user gave no groups.
         remarks.append("That flatters it if rows share a customer, or if it will be used on later ones.")
     return remarks
 
 
 def predict_rows(estimator: Estimator, model: FittedModel, inputs: Any, y: np.ndarray) -> PredictedRows:
     """Predict an encoded table of inputs: out of bag if it is a bagged forest's own, and otherwise as usual."""
-    features = model.features.apply(inputs)
     unit = decimal_unit(np.concatenate([y.ravel(), model.typical_values]))
     scaled_model = model.in_unit(unit)
-    if not _can_predict_out_of_bag(model, features, y):
+    trained = _as_trained_if_possible(model, inputs, y)
+    if trained is None:
+        features = model.features.apply(inputs)
         values = scaled_model.values(features)
         title = f"Quality on the {counted(len(y), 'row', 'rows')} given"
         return PredictedRows(scaled_model, inputs, y / unit, values, unit, title, [_describe_table(model, features, y)])
 
-    evaluation = OutOfBagEvaluation(model, forest_settings(estimator), features, y, unit)
+    forest, features = trained
+    evaluation = OutOfBagEvaluation(forest, forest_settings(estimator), features, y, unit)
     rows, margins, _ = evaluation.predictions
     values = scaled_model.values_from(margins)  # This applies any calibrators.
-    remarks = _out_of_bag_remarks(model, evaluation)
+    remarks = _out_of_bag_remarks(forest, evaluation)
     return PredictedRows(scaled_model, inputs, y[rows] / unit, values, unit, "Out-of-bag quality", remarks, evaluation)

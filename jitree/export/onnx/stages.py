@@ -49,7 +49,10 @@ def _clipped(graph: "Graph", value: str, low: float, high: float) -> str:
 
 
 def _sigmoid(graph: "Graph", terms: np.ndarray, score: str) -> str:
-    exponent = graph.add("Add", graph.add("Mul", score, terms[:1]), terms[1:])
+    if len(terms) > 2:
+        against = graph.add("Add", graph.add("Sub", _ONE, score), terms[2:])
+        score = graph.add("Log", graph.add("Div", graph.add("Add", score, terms[2:]), against))
+    exponent = graph.add("Add", graph.add("Mul", score, terms[:1]), terms[1:2])
     odds_against = graph.add("Exp", _clipped(graph, exponent, -MAX_EXPONENT, MAX_EXPONENT))
     return graph.add("Div", _ONE, graph.add("Add", odds_against, _ONE))
 

@@ -38,6 +38,8 @@ def _log_odds(stage: LogOdds, margins: list[str], steps: QuerySteps) -> list[str
 
 def _sigmoid(terms: np.ndarray, score: str, number: Callable[[float], str]) -> str:
     """The exponent is clipped, since engines refuse to overflow."""
+    if len(terms) > 2:
+        score = f"LN(({score} + {number(terms[2])}) / (1e0 - {score} + {number(terms[2])}))"
     exponent = f"{number(terms[0])} * {score} + {number(terms[1])}"
     low, high = number(-MAX_EXPONENT), number(MAX_EXPONENT)
     clipped = f"CASE WHEN {exponent} < {low} THEN {low} WHEN {exponent} > {high} THEN {high} ELSE {exponent} END"

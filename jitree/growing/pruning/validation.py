@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from jitree.growing.folds import row_pairs
+from jitree.growing.folds import independent_rows, row_pairs, with_copies
 from jitree.growing.pruning.outcome import Pruned, PruningCurve, PruningLog
 from jitree.growing.pruning.validation_loss import ValidationLoss, unit_for
 from jitree.growing.training import Training
@@ -17,8 +17,8 @@ from jitree.model.flat_tree import FlatTree
 
 
 def _shuffled_by_class(training: Training, seed: int) -> np.ndarray:
-    """Return the rows that have weight, shuffled and then grouped by class, so that every kth row is stratified."""
-    rows = np.arange(training.n_rows) if training.weights is None else np.flatnonzero(training.weights)
+    """Return the independent rows, shuffled and then grouped by class, so that every kth row is stratified."""
+    rows = independent_rows(training)
     if len(rows) < 2:
         raise ValueError("Pruning has to set rows aside, but there is only 1 sample. Pass X_val and y_val.")
     rows = check_random_state(seed).permutation(rows)
@@ -28,7 +28,9 @@ def _shuffled_by_class(training: Training, seed: int) -> np.ndarray:
 
 
 def _split_rows(training: Training, rows: np.ndarray, is_held_out: np.ndarray) -> tuple[Training, Training]:
-    return training.take(np.sort(rows[~is_held_out])), training.take(np.sort(rows[is_held_out]))
+    kept = with_copies(training, rows[~is_held_out])
+    held_out = with_copies(training, rows[is_held_out])
+    return training.take(kept), training.take(held_out)
 
 
 def hold_out(training: Training, fraction: float, seed: int) -> tuple[Training, Training]:

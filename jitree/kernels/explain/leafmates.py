@@ -48,6 +48,7 @@ class Quantiles(Struct):
     targets: F64  # One for each member.
     weights: F64  # One for each member.
     levels: F64  # In ascending order.
+    widening: float  # See `_widened`. At 0, the levels are taken as they are.
     answers: F64  # The result, shaped (queries, levels).
     # Scratch for one query.
     # Each member's weight in the query's distribution. It is zero between queries.
@@ -144,6 +145,16 @@ def _share_out_weight(job: Quantiles, query: int, shares: F64, listed: I32) -> t
     return n_listed, total
 
 
+@inline
+def _widened(level: float, stretch: float) -> float:
+    """Move a level away from the median by this share of its distance.
+
+    A new value falls below the q-quantile of n others with probability about q - (q - 1/2) / n. So `stretch` is
+    `widening` over the effective number of members, which is 1 / (the sum of their squared shares).
+    """
+    return level + (level - 0.5) * stretch
+
+
 @routine
 def find_quantiles(job: Quantiles, task: int) -> None:
     """Fill one task's rows of `answers`, by inverting each query's cumulative distribution.
@@ -156,8 +167,11 @@ def find_quantiles(job: Quantiles, task: int) -> None:
     listed = job.sorter.items
     for query in _task_queries(mates, task):
         n_listed, total = _share_out_weight(job, query, shares, listed)
+        stretch = 0.0
         for position in range(n_listed):
             job.sorter.keys[position] = sort_key(job.targets[listed[position]])
+            share = shares[listed[position]] / total
+            stretch += job.widening * share * share
         sort_between(job.sorter, 0, n_listed)
         level = 0
         running_sum = 0.0
@@ -166,6 +180,8 @@ def find_quantiles(job: Quantiles, task: int) -> None:
             running_sum += shares[member]
             shares[member] = 0.0
             is_last = rank == n_listed - 1
-            while level < len(levels) and (running_sum >= (levels[level] - _ROUNDING) * total or is_last):
+            while level < len(levels):
+                if running_sum < (_widened(levels[level], stretch) - _ROUNDING) * total and not is_last:
+                    break
                 job.answers[query * len(levels) + level] = job.targets[member]
                 level += 1

@@ -7,7 +7,7 @@ calibrator, for the second class. More classes have one each, and their results 
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.logarithm import exp
+from jitree.kernels.runtime.logarithm import exp, log
 from jitree.kernels.runtime.simd import broadcast, largest
 from jitree.kernels.runtime.spans import F64, I64
 from jitree.kernels.runtime.structs import Struct
@@ -19,8 +19,8 @@ MAX_EXPONENT = 700.0  # A sigmoid's exponent is clamped to ±this, as in exporte
 
 class CalibrationJob(Struct):
     is_sigmoid: bool
-    # The calibrators' parameters, end to end. A sigmoid has a slope and an intercept. An isotonic curve has its knots,
-    # then their heights, and then the slope after each knot.
+    # The calibrators' parameters, end to end. A sigmoid has a slope, an intercept and perhaps a smoothing. An isotonic
+    # curve has its knots, then their heights, and then the slope after each knot.
     terms: F64
     starts: I64  # Where each calibrator's terms start, and then where the last ones end.
     n_scores: int  # The scores in a row. If there are more than calibrators, the last ones are used.
@@ -30,11 +30,14 @@ class CalibrationJob(Struct):
 
 @inline
 def _sigmoid(terms: F64, score: float) -> float:
-    """Return 1 / (1 + exp(slope * score + intercept))."""
+    """Return 1 / (1 + exp(slope * score + intercept)). With a smoothing, the score is first made into log-odds."""
+    if len(terms) > 2:
+        odds = (score + terms[2]) / (1.0 - score + terms[2])
+        score = largest(log(broadcast(odds, np.float64, 8)))
     slope = terms[0]
     intercept = terms[1]
     exponent = min(max(slope * score + intercept, -MAX_EXPONENT), MAX_EXPONENT)
-    # The SIMD `exp` has the same bits on every platform. All its lanes are equal here, so any of them will do.
+    # The SIMD `log` and `exp` have the same bits on every platform. All lanes are equal here, so any of them will do.
     power = largest(exp(broadcast(exponent, np.float64, 8), 13))
     return 1.0 / (1.0 + power)
 

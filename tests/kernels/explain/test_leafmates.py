@@ -45,3 +45,24 @@ def test_quantiles_invert_meinshausens_distribution(kind, weighted):
     shares = (together / together.sum(axis=1, keepdims=True)).mean(axis=2)
     expected = [np.quantile(y[row > 0], levels, weights=row[row > 0], method="inverted_cdf") for row in shares]
     np.testing.assert_array_equal(forest.predict_quantiles(new, levels), expected)
+
+
+def pools_of(tree, X):
+    """Return each row's highest node that has at most four rows, or else its leaf."""
+    paths = tree.decision_path(X).toarray() > 0
+    is_pool = (tree.tree_.n_node_samples <= 4) | (tree.tree_.children_left < 0)
+    return np.where(paths & is_pool, paths.cumsum(axis=1), np.inf).argmin(axis=1)
+
+
+def test_tiny_leaves_are_pooled_and_their_levels_widened():
+    X, y, _ = table(4)
+    forest = jitree.RandomForestRegressor(3, quantiles=True, warm_start=True, random_state=0).fit(X, y)
+    forest.set_params(n_estimators=6).fit(X, y)
+    new = table(5, 100)[0]
+    levels = np.array([0.9123, 0, 0.0517, 0.5031, 1])
+    together = np.array([pools_of(tree, new)[:, None] == pools_of(tree, X) for tree in forest])
+    shares = (together / together.sum(axis=2, keepdims=True)).mean(axis=0)
+    for row, found in zip(shares, forest.predict_quantiles(new, levels), strict=True):
+        widened = np.clip(levels + (levels - 0.5) * 0.9 * np.sum(row**2), 0, 1)
+        expected = np.quantile(y[row > 0], widened, weights=row[row > 0], method="inverted_cdf")
+        np.testing.assert_array_equal(found, expected)
