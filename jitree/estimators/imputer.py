@@ -118,9 +118,6 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _derived_attributes(self, model: Imputation) -> dict[str, Any]:
-        return super()._derived_attributes(model) | {"n_iter_": max(len(model.rounds) * model.n_passes, 1)}
-
     def _fit_encoded(self, features: FeatureMap, table: np.ndarray) -> tuple[Imputation, np.ndarray]:
         """Return the fitted imputation, and each feature's out-of-bag error and baseline."""
         tree_parameters = TreeParameters.among(vars(self))
@@ -155,11 +152,12 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
             features = without_ignored(schema)
             errors = np.full((schema.n_columns, 2), np.nan)
             if sparse.issparse(encoded):  # Its absent cells are zeros, so it has no gaps.
-                model = Imputation(features, {}, [], 1, {})
+                model = Imputation(features, [], 1, {})
             else:
                 table = np.array(features.apply(encoded), np.float64)
                 model, errors[features.first_sources] = self._fit_encoded(features, table)
-        self._adopt(model, oob_error_=pd.DataFrame(errors, schema.index, ["error", "baseline"]))
+        oob_error = pd.DataFrame(errors, schema.index, ["error", "baseline"])
+        self._adopt(model, oob_error_=oob_error, n_iter_=model.n_passes)
         return encoded
 
     def fit_transform(self, X: TableLike, y: object = None) -> Any:

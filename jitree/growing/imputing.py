@@ -4,9 +4,7 @@ A forest that learnt from full rows is lost on a row with many gaps. So the gaps
 forests that learnt from rows with cells masked at random.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -188,7 +186,10 @@ class _Filling:
         self.levels = _discrete_levels(schema, encoded)
         self._max_leaves = settings.tree.max_leaf_nodes or _max_leaves(self.n_gaps, n_trees)
         order = np.argsort(self.n_gaps, kind="stable")
-        self._order: list[int] = order[np.isfinite(encoded).any(axis=0)[order]].tolist()
+        order = order[np.isfinite(encoded).any(axis=0)[order]]
+        self.full_columns: list[int] = order[self.n_gaps[order] == 0].tolist()
+        self.columns_with_gaps: list[int] = order[self.n_gaps[order] > 0].tolist()
+        self.errors = np.full((schema.n_columns, 2), np.nan)  # each column's, and the best constant's
 
     def _known_rows(self, position: int) -> np.ndarray:
         return np.flatnonzero(np.isfinite(self._encoded[:, position]))
@@ -199,14 +200,14 @@ class _Filling:
         fill(hidden.table, np.flatnonzero(self._gaps[hidden.source_rows, position]), position, forest)
         hidden.fill_hidden(position, forest, trained)
 
-    def guess(self, advance: Advance) -> Round:
-        """Fill every gap with a first guess, and return the forests that made them."""
+    def guess(self, positions: list[int], advance: Advance) -> Round:
+        """Fill these columns' gaps with first guesses, and return the forests that made them."""
         settings = replace(
             self._settings, tree=TreeParameters(min_samples_leaf=_MASKED_ROWS_PER_LEAF), max_samples=None
         )
         n_trees = min(self._n_trees, _MOST_GUESSING_TREES)
         forests = {}
-        for position in self._order:
+        for position in positions:
             seed = self._seeds[position]
             training, trained = _training_for(self._schema, self._encoded, self._known_rows(position), position)
             training, trained = _masked(training, trained, seed)
@@ -215,28 +216,18 @@ class _Filling:
             advance(1)
         return forests
 
-    def rounds(self, advance: Advance) -> Iterator[tuple[Round, np.ndarray]]:
-        """Yield each round's forests, and every column's two errors after it.
-
-        The first round has a forest for every column, since new rows may have gaps anywhere. Later rounds have only
-        the columns with gaps, and are of no use unless there are two of those to learn from each other.
-        """
-        errors = np.full((self._schema.n_columns, 2), np.nan)
-        order = self._order
-        while True:
-            forests = {}
-            for position in order:
-                training, trained = _training_for(self._schema, self._table, self._known_rows(position), position)
-                seeds = draw_seeds(self._seeds[position], self._n_trees)
-                forests[position] = _forest_for(training, self._settings, self._max_leaves, seeds)
-                self._fill(position, forests[position], trained)
-                column = self._schema.columns[position]
-                errors[position] = self._hidden.errors(position, column, self._encoded, self.levels.get(position))
-                advance(1)
-            yield forests, errors.copy()
-            order = [position for position in order if self.n_gaps[position]]
-            if len(order) < 2:
-                return
+    def predict(self, positions: list[int], advance: Advance) -> Round:
+        """Fill these columns' gaps from the table as it stands, note their errors, and return the forests."""
+        forests = {}
+        for position in positions:
+            training, trained = _training_for(self._schema, self._table, self._known_rows(position), position)
+            seeds = draw_seeds(self._seeds[position], self._n_trees)
+            forests[position] = _forest_for(training, self._settings, self._max_leaves, seeds)
+            self._fill(position, forests[position], trained)
+            column = self._schema.columns[position]
+            self.errors[position] = self._hidden.errors(position, column, self._encoded, self.levels.get(position))
+            advance(1)
+        return forests
 
 
 def _total_error(errors: np.ndarray, n_gaps: np.ndarray) -> float:
@@ -255,24 +246,32 @@ def fit_imputation(
     seeds: list[int],
     advance: Advance,
 ) -> tuple[Imputation, np.ndarray]:
-    """Return each column's forest from the last round that helped; and its error, beside a constant's.
+    """Return the fitted imputation; and each column's error under it, beside a constant's.
 
-    `encoded` has the columns that `features` selects, and there is a seed for each. To save memory, the earlier rounds'
-    forests are dropped, and the last ones are gone through once for each round.
+    `encoded` has the columns that `features` selects, and there is a seed for each. To save memory, only the forests of
+    the last round that helped are kept, to be gone through once for each round.
     """
     filling = _Filling(features.schema, encoded, settings, n_trees, seeds)
-    first_guesses = filling.guess(advance)
-    kept: Round = {}
-    kept_errors = np.empty(0)
+    # New rows may have gaps anywhere, so full columns need forests too. Those come first, and so can learn from where
+    # the other columns' gaps are.
+    first_rounds = [
+        filling.guess(filling.full_columns, advance),
+        filling.predict(filling.full_columns, advance),
+        filling.guess(filling.columns_with_gaps, advance),
+    ]
+    # Further rounds are of no use unless two columns with gaps can learn from each other.
+    n_rounds = min(max_rounds, MOST_PASSES) if len(filling.columns_with_gaps) > 1 else 1
     n_passes = 0
     lowest = np.inf
-    for forests, errors in islice(filling.rounds(advance), min(max_rounds, MOST_PASSES)):
-        total = _total_error(errors, filling.n_gaps)
-        if total < lowest or not kept:
-            kept |= forests
-            kept_errors = errors
+    for _ in range(n_rounds):
+        forests = filling.predict(filling.columns_with_gaps, advance)
+        total = _total_error(filling.errors, filling.n_gaps)
+        if total < lowest or not n_passes:
+            last_round = forests
+            errors = filling.errors.copy()
             n_passes += 1
         if not total < (1 - _LEAST_PROGRESS) * lowest:
             break
         lowest = total
-    return Imputation(features, first_guesses, [kept], n_passes, filling.levels), kept_errors
+    rounds = [forests for forests in (*first_rounds, last_round) if forests]
+    return Imputation(features, rounds, n_passes, filling.levels), errors

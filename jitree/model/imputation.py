@@ -34,17 +34,20 @@ def snapped(numbers: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Return the nearest of the ascending levels to each number. No levels stand for all the whole numbers."""
     if not len(levels):
         return np.rint(numbers) + 0.0  # The sum turns -0.0 into 0.0.
-    midpoints = levels[:-1] / 2 + levels[1:] / 2
-    return np.where(np.isnan(numbers), np.nan, levels[midpoints.searchsorted(numbers)])
+    places = levels.searchsorted(numbers)
+    below = levels[np.maximum(places - 1, 0)]
+    above = levels[np.minimum(places, len(levels) - 1)]
+    with np.errstate(over="ignore"):
+        nearest = np.where(numbers - below <= above - numbers, below, above)
+    return np.where(np.isnan(numbers), np.nan, nearest)
 
 
 class Imputation(NamedTuple):
     """A forest predicts one column from the others. If that column has categories, its classes are their codes."""
 
     features: FeatureMap  # the columns that take part; the forests' tables have only these
-    first_guesses: Round  # These forests have learnt to do without any of the other columns.
     rounds: list[Round]
-    n_passes: int  # how often the rounds are gone through
+    n_passes: int  # how often the last round is gone through
     levels: dict[int, np.ndarray]  # by the position of each discrete column of numbers, what `snapped` takes
 
     @property
@@ -52,10 +55,10 @@ class Imputation(NamedTuple):
         return self.features.inputs
 
     def filled(self, encoded: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        """Return a copy of an encoded table, in which every gap has been guessed, and then predicted in each round."""
+        """Return a copy of an encoded table, in which each round has predicted its columns' gaps anew."""
         table = np.array(self.features.apply(encoded), np.float64)
         gaps = np.isnan(table)
-        for forests in [self.first_guesses, *self.rounds * self.n_passes]:
+        for forests in self.rounds[:-1] + self.rounds[-1:] * self.n_passes:
             for position, forest in forests.items():
                 fill(table, np.flatnonzero(gaps[:, position]), position, replace(forest, n_jobs=n_jobs, verbose=0))
         for position, levels in self.levels.items():

@@ -17,13 +17,8 @@ def _forest_state(position: int, forest: FittedModel, for_file: bool) -> State:
     return {"column": position, "attributes": records, **model_state(forest, for_file)}
 
 
-def _round_state(forests: Round, for_file: bool) -> list[State]:
-    return [_forest_state(position, forest, for_file) for position, forest in forests.items()]
-
-
 def imputation_state(imputation: Imputation, for_file: bool) -> State:
     return {
-        "first_guesses": _round_state(imputation.first_guesses, for_file),
         "rounds": rounds_state(imputation.rounds, for_file),
         "n_passes": imputation.n_passes,
         "levels": [{"column": position, "values": values} for position, values in imputation.levels.items()],
@@ -31,7 +26,7 @@ def imputation_state(imputation: Imputation, for_file: bool) -> State:
 
 
 def rounds_state(rounds: list[Round], for_file: bool) -> list[list[State]]:
-    return [_round_state(forests, for_file) for forests in rounds]
+    return [[_forest_state(*item, for_file) for item in forests.items()] for forests in rounds]
 
 
 def imputation_of(state: State, schema: Schema, from_file: bool) -> Imputation:
@@ -43,10 +38,9 @@ def imputation_of(state: State, schema: Schema, from_file: bool) -> Imputation:
     def round_of(forests: list[State]) -> Round:
         return {forest["column"]: forest_of(forest) for forest in forests}
 
-    first_guesses = round_of(state.get("first_guesses", []))
     rounds = [round_of(forests) for forests in state["rounds"]]
     levels = {entry["column"]: entry["values"] for entry in state.get("levels", [])}
-    return Imputation(features, first_guesses, rounds, state.get("n_passes", 1), levels)
+    return Imputation(features, rounds, state.get("n_passes", 1), levels)
 
 
 def _check_levels(levels: dict[int, np.ndarray], schema: Schema) -> None:
@@ -63,7 +57,7 @@ def check_imputation(imputation: Imputation) -> None:
     n_passes = imputation.n_passes
     require(type(n_passes) is int and 1 <= n_passes <= MOST_PASSES, "the number of passes is out of range")
     _check_levels(imputation.levels, schema)
-    for forests in (imputation.first_guesses, *imputation.rounds):
+    for forests in imputation.rounds:
         for position, forest in forests.items():
             require(type(position) is int and 0 <= position < schema.n_columns, "a forest's column is out of range")
             check_model(forest)

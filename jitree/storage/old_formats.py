@@ -47,7 +47,7 @@ def upgraded(state: State) -> State:
 def _upgraded_imputer(state: State) -> State:
     """Only pickles held an imputer, and its forests were estimators among its attributes."""
     attributes = state["attributes"]
-    for derived in ("n_iter_", "n_features_in_", "feature_names_in_"):
+    for derived in ("n_features_in_", "feature_names_in_"):
         attributes.pop(derived, None)
     rounds = [
         {position: replace(fitted(forest, "ForestImputer"), notes=NO_NOTES) for position, forest in forests.items()}

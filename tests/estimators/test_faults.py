@@ -92,10 +92,10 @@ def test_neighbouring_values_are_separated(kind):
 
 @each_estimator(imputes)
 def test_a_gap_among_neighbouring_values_is_filled_with_its_own(kind):
-    """Here the columns are the ones to fill. A forest cannot predict values whose sum over its trees is infinite."""
-    too_large = {"near overflow", "across the range", "only infinities", "up to infinity", "from infinity"}
+    """Here the columns are the ones to fill. An infinite value is never filled in."""
+    infinite = {"only infinities", "up to infinity", "from infinity"}
     for name, X in NEIGHBOURS.items():
-        if name not in too_large:
+        if name not in infinite:
             whole = pd.concat([X.assign(key=list("abcd"))] * 16, ignore_index=True)
             holed = whole.assign(x=whole["x"].mask(whole.index < 4))
             filled = make(kind, max_features=None).fit_transform(holed)

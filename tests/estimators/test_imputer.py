@@ -317,7 +317,7 @@ def test_the_forests_stay_within_the_bound_on_leaves(monkeypatch):
     X = related()[1]
 
     def leaf_counts(model):
-        forests = [forest for each in (model.first_guesses, *model.rounds) for forest in each.values()]
+        forests = [forest for each in model.rounds for forest in each.values()]
         return [tree.n_leaves for forest in forests for tree in forest.trees]
 
     assert (

@@ -65,6 +65,8 @@ def test_a_notebook_says_what_was_decided(kind):
     text = words(make(kind).fit(X, y)._repr_html_()).partition("Columns Read as Why")[2]
     assert text.startswith(" email, id ignored an identifier")
     lines = ["price number, as $1,234.5 text that", "ordered date, as %d/%m/%Y", "team category no tree", "age number"]
+    if kind == "IsolationForest":  # It tests a constant column, to see a new value there.
+        lines.remove("team category no tree")
     places = list(map(text.index, lines))
     assert places == sorted(places)
 

@@ -94,7 +94,7 @@ def _next_tail_cut(tail_ranks: I32, n_known: int, position: int) -> int:
     n_ranks = len(tail_ranks)
     n_passed = first_at_least(tail_ranks, 0, n_ranks, position + 1)
     if n_passed < n_ranks:
-        return np.int64(tail_ranks[n_passed])
+        return int(tail_ranks[n_passed])
     n_to_come = first_at_least(tail_ranks, 0, n_ranks, n_known - position)
     return n_known - tail_ranks[n_to_come - 1] if n_to_come else n_known
 
