@@ -37,6 +37,8 @@ def made_up(n_rows):
 X, amount = made_up(600)
 grade, large = np.array(["low", "middle", "high"])[np.digitize(amount, [90, 140])], amount > 110
 numbers = X[list("abcde")].fillna(0)
+# An export of other categories holds a table of characters, which follows Python's version of Unicode.
+exact = {"column_types": {"colour": "category", "town": "category"}}
 
 
 def fit(name, kind, table=X, y=None, **options):
@@ -92,7 +94,7 @@ def boosting():
 
 def deciding():
     towns = X["town"].fillna("unknown")
-    forest = jitree.RandomForestClassifier(30, replace=False, random_state=0).fit(X, large, groups=towns)
+    forest = jitree.RandomForestClassifier(30, replace=False, random_state=0, **exact).fit(X, large, groups=towns)
     show("by AUC", jitree.oob_importance(forest, X, large, metric="auc")["mean"])
     fit("pruned by AUC", jitree.DecisionTreeClassifier, y=large, pruning="reduced_error", pruning_metric="auc")
     for method in "sigmoid", "isotonic":
@@ -143,8 +145,9 @@ def shipping(tree, forest, folder):
     for export in jitree.export_text, jitree.export_svg, jitree.export_graphviz:
         show(export.__name__, str(export(tree)))
     show("rules", jitree.export_rules(tree).to_csv(lineterminator="\n"))
-    show("SQL", jitree.export_sql(forest, "rows"))
-    show("ONNX", jitree.export_onnx(forest).graph.SerializeToString().hex())
+    exported = jitree.RandomForestClassifier(5, random_state=0, **exact).fit(X, large)
+    show("SQL", jitree.export_sql(exported, "rows"))
+    show("ONNX", jitree.export_onnx(exported).graph.SerializeToString().hex())
     jitree.save(forest, folder / "model")
     opened = pickle.loads(pickle.dumps(jitree.load(folder / "model")))
     show("files", opened.predict_proba(X), opened.predict_one(X.iloc[0].to_dict()))

@@ -7,6 +7,7 @@ differences, and the *spellings* of a category are the texts that stand for it, 
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 Found = TypeVar("Found")
@@ -15,11 +16,14 @@ _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")  # zero-width spaces, and the by
 _ALLELES = re.compile(r"(([a-z])\2)+")  # AA, Aa and aa, or AaBb: in genetics, the case is the meaning
 
 # These mean "missing" even among words. "None", "NA" and "-" do not: they are often real categories.
-_BLANKS = frozenset(["", "?", "??", "???", "n/a", "n.a.", "<na>", "null", "\\n"])
-# This matches a spreadsheet's error in lower case, such as "#div/0!" or "#ref!", and the "###" of a narrow cell.
-_SPREADSHEET_ERROR = re.compile(r"#(n/a|div/0!|value!|ref!|name\?|num!|null!|nv|wert!|valeur!)|#{3,}")
+# Those that start with "#" are a spreadsheet's errors.
+BLANKS = frozenset(
+    "|?|??|???|n/a|n.a.|<na>|null|\\n"  # noqa: SIM905
+    "|#n/a|#div/0!|#value!|#ref!|#name?|#num!|#null!|#nv|#wert!|#valeur!".split("|")
+)
+OVERFLOW = "###"  # A spreadsheet shows this, or more of the same, in a cell that is too narrow. It is a blank too.
 # Among numbers or dates, so do these, and any text that has no letter or digit.
-_PLACEHOLDERS = frozenset(
+PLACEHOLDERS = frozenset(
     "na|n.a|n/d|nan|nat|none|nil|missing|unknown|not available|not applicable|no data|tbd|k.a.|无|缺失|未知"  # noqa: SIM905
     "|0000-00-00|0000-00-00 00:00:00".split("|")
 )
@@ -28,13 +32,19 @@ _PLACEHOLDERS = frozenset(
 def trimmed(text: str) -> str:
     """Return the text in one Unicode form (NFKC), without outer spaces."""
     if not text.isascii():
-        text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     return text.strip()
 
 
 def folded(text: str) -> str:
     """Return the trimmed text without letter case."""
-    return trimmed(text).lower() if text.isascii() else trimmed(trimmed(text).casefold())
+    return trimmed(text).lower() if text.isascii() else trimmed("".join(map(_without_case, text)))
+
+
+@lru_cache(maxsize=4096)
+def _without_case(character: str) -> str:
+    """Return one character without case. Its neighbours have no say, so an export can fold text with a table."""
+    return unicodedata.normalize("NFKC", character).casefold()
 
 
 FOLDS: tuple[Callable[[str], str], ...] = (trimmed, folded)  # from the finer to the coarser
@@ -48,13 +58,13 @@ def is_blank(value: Any) -> bool:
 
 
 def _is_blank_key(key: str) -> bool:
-    return key in _BLANKS or (key[0] == "#" and bool(_SPREADSHEET_ERROR.fullmatch(key)))
+    return key in BLANKS or (key.startswith(OVERFLOW) and not key.strip(OVERFLOW))
 
 
 def is_placeholder(text: str) -> bool:
     """Return whether text stands for a missing value in a column of numbers or dates."""
     key = folded(text)
-    return _is_blank_key(key) or key in _PLACEHOLDERS or not any(map(str.isalnum, key))
+    return _is_blank_key(key) or key in PLACEHOLDERS or not any(map(str.isalnum, key))
 
 
 class LooseIndex(Generic[Found]):

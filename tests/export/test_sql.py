@@ -1,5 +1,6 @@
 """Every kind of model in every engine, and the limits."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,6 +71,42 @@ def test_a_c45_tree_on_adult_keeps_the_rows_in_order(engine):
 def test_a_long_list_at_the_root_keeps_the_rows_in_order(engine):
     X = pd.DataFrame({"c": np.random.default_rng(0).choice(list("abcdefghijklmnop"), 300)})
     engine.agrees(jitree.DecisionTreeClassifier().fit(X, X["c"] < "i"), X)
+
+
+@pytest.mark.parametrize("dialect", [None, "duckdb"])
+def test_duckdb_keeps_the_order_of_many_rows_on_several_threads(dialect):
+    X = pd.DataFrame({"c": ["a", "b", None]})
+    model = jitree.DecisionTreeRegressor().fit(X, [0, 1, 2])
+    with duckdb.connect(config={"threads": 4}) as database:
+        database.execute("CREATE TABLE t AS SELECT i, ['a', 'B', NULL][i % 3 + 1] AS c FROM range(400000) AS r(i)")
+        found = database.execute(jitree.export_sql(model, "t", dialect=dialect)).fetchnumpy()
+    assert (found["i"] == np.arange(400_000)).all()
+    assert (found["prediction"] == found["i"] % 3).all()
+
+
+@pytest.mark.parametrize("dialect", [None, "sqlite"])
+def test_sqlite_neither_sorts_the_rows_nor_scans_a_dictionary(dialect):
+    X = pd.DataFrame({"c": [f"shop {number}" for number in range(100)] * 9})
+    model = jitree.DecisionTreeRegressor().fit(X, X.index % 100 < 50)
+    with connected("sqlite") as engine:
+        engine.store(TABLE, X)
+        _, plan = engine.run(f"EXPLAIN QUERY PLAN {jitree.export_sql(model, TABLE, dialect=dialect)}")
+    steps = [row[-1] for row in plan]
+    assert "SEARCH d USING AUTOMATIC COVERING INDEX (cell=?)" in steps
+    assert not any("ORDER BY" in step for step in steps)
+
+
+def test_the_deepest_nesting_fits_the_parser_of_sqlite():
+    """A calibration adds a step, the parity of bits takes a bushy tree, and text takes the longest reading."""
+    X = pd.DataFrame(np.arange(2048)[:, None] >> np.arange(11) & 1).add_prefix("bit ")
+    y = X.sum(axis=1) % 2
+    for name, texts in enumerate([["true", "false"], ["2020-01-01", "2021-01-01"], ["Việt", "Nam"]]):
+        X[f"bit {name}"] = np.array(texts)[X[f"bit {name}"]]
+    forest = jitree.RandomForestClassifier(2, bootstrap=False, max_features=None, random_state=0).fit(X, y)
+    model = jitree.calibrate(forest, X.assign(**{"bit 9": X["bit 9"] + 0.25}), y)
+    assert "\n" + "  " * 11 + "WHEN" in jitree.export_sql(model, TABLE, dialect="duckdb")
+    with connected("sqlite") as engine:
+        engine.agrees(model, X[::41], dialect=None)
 
 
 def test_depth_does_not_nest(engine):

@@ -169,5 +169,6 @@ def test_a_small_tree_reads_well():
     X, _ = orders()
     X = X[["placed"]].dropna()
     model = jitree.DecisionTreeClassifier().fit(X, X["placed"].dt.day_of_week >= 5)
-    query = jitree.export_sql(model, "orders", dialect="mysql")
-    assert "WHEN (/* Monday is 0 */ WEEKDAY(CAST(t.`placed` AS DATETIME(6)))) IN (5, 6) THEN TRUE" in query
+    query = jitree.export_sql(model, "orders", dialect="postgres")
+    assert "(/* Monday is 0 */ EXTRACT(ISODOW FROM c1.placed_1) - 1) AS weekday_2" in query
+    assert "WHEN c2.weekday_2 IN (5, 6) THEN TRUE" in query

@@ -92,6 +92,26 @@ class Graph:
         self._nodes.append(helper.make_node("Unique", [tensor], [values, self._fresh_name(), places]))
         return values, places
 
+    def loop(self, n_steps: str, texts: list[str], step: Callable[..., list[str]]) -> list[str]:
+        """Return what so many steps make of these flat tensors of strings. `step` adds one step's operators."""
+        count, goes_on, *before = (self._fresh_name() for _ in range(2 + len(texts)))
+        outer_nodes = self._nodes
+        self._nodes = []
+        still_goes_on = self.add("Identity", goes_on)
+        after = step(*before)
+        info = helper.make_tensor_value_info
+        inputs = [info(count, TensorProto.INT64, []), info(goes_on, TensorProto.BOOL, [])]
+        inputs += [info(name, TensorProto.STRING, [None]) for name in before]
+        outputs = [info(still_goes_on, TensorProto.BOOL, [])]
+        outputs += [info(name, TensorProto.STRING, [None]) for name in after]
+        body = helper.make_graph(self._nodes, self._fresh_name(), inputs, outputs)
+        self._nodes = outer_nodes
+
+        operands = [self.add("Cast", n_steps, to=TensorProto.INT64), self.constant(np.array(True)), *texts]
+        results = [self._fresh_name() for _ in texts]
+        self._nodes.append(helper.make_node("Loop", operands, results, body=body))
+        return results
+
     def to_model(self, name: str) -> ModelProto:
         return helper.make_model(
             helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),

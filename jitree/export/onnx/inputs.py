@@ -68,7 +68,7 @@ def read_features(graph: "Graph", features: FeatureMap, positions: list[int]) ->
 
     for position, values in categories.items():
         if len(values):  # A column that was always missing has no categories, and is never tested.
-            columns[position] = category_codes(graph, columns[position], inputs.columns[position], values)
+            columns[position] = category_codes(graph, columns[position], inputs.columns[position], values.dtype)
 
     feature_tensors = []
     for position, (sources, transform) in enumerate(features):

@@ -1,22 +1,24 @@
 """Writes a node's test as SQL conditions, which route each row as the scorers do.
 
-NULL, NaN and unseen categories are all missing values. A plain condition is never true for them, so the branch that
-takes them is written as "no other branch's condition is true". A `side` is a branch's position: 0 is left, 1 is right.
+A plain condition is never true for a missing value, so the branch that takes those is written as "no other branch's
+condition is true". A `side` is a branch's position: 0 is left, 1 is right.
 """
 
 import math
 import sys
-from collections.abc import Callable, Collection, Mapping
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from jitree.data.calendar import CalendarPart, DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
+from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
 from jitree.data.features import FeatureMap, transform_code
 from jitree.data.transforms import Identity
 from jitree.export.instants import last_instant
+from jitree.export.spellings import MISSING
 from jitree.export.sql import dates
-from jitree.export.sql.cells import CellReader, Comparison
+from jitree.export.sql.cells import CellReader
 from jitree.export.sql.dialects import Dialect
+from jitree.export.sql.layers import Layers
 from jitree.export.sql.words import GROUP_SIZE, double, sum_of
 from jitree.model.splits import NodeTest, Surrogate, Term
 
@@ -24,8 +26,7 @@ from jitree.model.splits import NodeTest, Surrogate, Term
 Reachable = Mapping[int, frozenset[int]]
 
 # For each type of transform, the function that writes a feature's expression. It takes the transform, the dialect, the
-# source columns and then the expression of each. A categorical feature's expression gives its code, unless it is an
-# input as it is.
+# source columns and then the expression of each. A category is given as its code.
 TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {
     Identity: lambda transform, dialect, sources, cell: cell,
     TimeOfDay: dates.time_of_day,
@@ -50,17 +51,15 @@ class Route(NamedTuple):
 class Conditions:
     """Writes conditions on the features of the rows of a table called `t`. A feature is given by its position."""
 
-    def __init__(self, features: FeatureMap, dialect: Dialect) -> None:
+    def __init__(self, features: FeatureMap, names: Sequence[str], dialect: Dialect, layers: Layers) -> None:
         self._features = features
         self._columns = features.schema.columns  # The description of each feature.
-        self._names = features.schema.names
         self._dialect = dialect
-        self.cells = CellReader(features.inputs, dialect)
-        self._expressions: dict[int, str] = {}  # By feature, its expression.
-        self._comparisons: dict[int, list[Comparison]] = {}  # By feature, how its categories are recognised.
+        self._layers = layers
+        self._read = cache(CellReader(features.inputs.columns, names, dialect, layers).read)
+        self._expression = cache(self._write_feature)
+        self._all_codes = cache(self._list_codes)
         self.longest_sum = 0  # The most terms in a flat sum, among the oblique tests written so far.
-        has_dates = not features.only_selects and any(map(self._is_of_dates, range(features.n_features)))
-        self.max_cases = dialect.max_cases_around_dates if has_dates else math.inf  # How deep they may lie in CASEs.
 
     def routes(self, test: NodeTest, default: int, reachable: Reachable) -> list[Route]:
         """Return a split's branches. The `default` side takes what the others do not, missing values included."""
@@ -74,7 +73,7 @@ class Conditions:
         elif test.kind == "subset":  # Categories that the path has ruled out need not be listed.
             codes = reachable[test.column] if test.column in reachable else self._all_codes(test.column)
             codes_by_side = codes.intersection(test.categories), codes.difference(test.categories)
-            goes_elsewhere = self._is_among(test.column, codes_by_side[other_side])
+            goes_elsewhere = self._is_among(test.column, codes_by_side[other_side], codes)
             reachable_below = [{**reachable, test.column: side_codes} for side_codes in codes_by_side]
         else:
             goes_elsewhere = self.takes(test, other_side)
@@ -95,71 +94,47 @@ class Conditions:
         return self._cut_test(test.column, test.threshold, side)
 
     def is_missing(self, feature: int) -> str:
-        column = self._columns[feature]
-        if column.is_coded:
-            return self._dialect.is_not_true.format(self._is_among(feature, self._all_codes(feature)))
-        if column.kind == "number":
-            return f"{self._number_or_null(feature)} IS NULL"
+        if self._columns[feature].is_coded:
+            return self._dialect.is_not_true.format(f"{self._expression(feature)} > {MISSING}")
         return f"{self._expression(feature)} IS NULL"
 
     # Reading a feature.
 
-    def _expression(self, feature: int) -> str:
-        """Write a feature's value in terms of its input columns."""
-        if feature not in self._expressions:
-            sources, transform = self._features[feature]
-            writer = transform_code(self._features, feature, TRANSFORM_WRITERS, "SQL")
-            write = partial(writer, transform, self._dialect, self._features.source_columns(sources))
-            self._expressions[feature] = self.cells.read(sources, write)
-        return self._expressions[feature]
+    def _write_feature(self, feature: int) -> str:
+        """Write a feature's value in terms of its input columns. A number is never NaN."""
+        sources, transform = self._features[feature]
+        writer = transform_code(self._features, feature, TRANSFORM_WRITERS, "SQL")
+        values = map(self._read, sources)
+        expression = writer(transform, self._dialect, self._features.source_columns(sources), *values)
+        if isinstance(transform, Identity):
+            return expression
+        return self._layers.once_if_cheap(expression, transform.name)
 
-    def _is_of_dates(self, feature: int) -> bool:
-        """Return whether a feature is worked out from dates. It then needs no cast, and is never NaN."""
-        return isinstance(self._features[feature].transform, CalendarPart | YearsBefore | DaysBetween)
-
-    def _as_number(self, feature: int) -> str:
-        expression = self._expression(feature)
-        return expression if self._is_of_dates(feature) else self._dialect.as_number.format(expression)
-
-    def _number_or_null(self, feature: int) -> str:
-        number = self._as_number(feature)
-        return number if self._is_of_dates(feature) else self._dialect.nan_to_null.format(number)
-
-    def _all_codes(self, feature: int) -> frozenset[int]:
+    def _list_codes(self, feature: int) -> frozenset[int]:
         return frozenset(range(len(self._columns[feature].categories)))
 
     # Sets and cuts.
 
-    def _is_among(self, feature: int, codes: Collection[int]) -> str:
+    def _is_among(self, feature: int, codes: Collection[int], possible: frozenset[int] | None = None) -> str:
+        """Write whether a category is one of these. It is known to be missing or one of the `possible` ones."""
         if not codes:
             return _NEVER
-        expression = self._expression(feature)
-        if feature not in self._comparisons:
-            self._comparisons[feature] = self._ways_to_compare(feature)
-        tests = []
-        for value, literals_by_code in self._comparisons[feature]:
-            listed = [literal for code in sorted(codes) for literal in literals_by_code.get(code, ())]
-            test = f"{value} IN ({', '.join(listed)})"
-            if listed:
-                tests.append(
-                    self._dialect.long_list.format(expression, test) if len(listed) > _MAX_SHORT_LIST else test
-                )
-        return tests[0] if len(tests) == 1 else f"({' OR '.join(tests)})"
-
-    def _ways_to_compare(self, feature: int) -> list[Comparison]:
-        expression = self._expression(feature)
-        if isinstance(self._features[feature].transform, Identity):
-            return self.cells.comparisons(self._columns[feature], expression, self._names[feature])
-        return [Comparison(expression, {code: [str(code)] for code in self._all_codes(feature)})]
+        code = self._expression(feature)
+        possible = self._all_codes(feature) if possible is None else possible
+        lists_others = len(codes) > len(possible) - len(codes) + 1
+        listed = sorted([MISSING, *possible.difference(codes)] if lists_others else codes)
+        test = f"{code} {'NOT IN' if lists_others else 'IN'} ({', '.join(map(str, listed))})"
+        return self._dialect.long_list.format(code, test) if len(listed) > _MAX_SHORT_LIST else test
 
     def _cut_test(self, feature: int, threshold: float, side: int) -> str:
         """Write `feature <= threshold` for side 0, or `feature > threshold` for side 1."""
         column = self._columns[feature]
         expression = self._expression(feature)
         if column.is_coded:
-            return self._is_among(feature, [code for code in self._all_codes(feature) if (code > threshold) == side])
+            last = math.floor(min(max(threshold, MISSING), len(column.categories)))
+            return f"{expression} > {last}" if side else f"{expression} BETWEEN 0 AND {last}"
         if column.kind == "number":
-            return self._number_test(self._as_number(feature), self._number_or_null(feature), threshold, side)
+            return self._number_test(expression, expression, threshold, side)
         if math.isinf(threshold):  # All dates are on one side.
             side_of_all = int(threshold < 0)
             return f"{expression} IS NOT NULL" if side == side_of_all else _NEVER
@@ -192,7 +167,7 @@ class Conditions:
         if column.kind == "datetime":
             x = dates.encoded_instant(column, self._expression(term.column), dialect)
         else:
-            x = self._number_or_null(term.column)
+            x = self._expression(term.column)
         return f"COALESCE({double(term.weight, dialect)} * ({x} - {double(term.centre, dialect)}), 0e0)"
 
     def _categorical_term(self, term: Term) -> str:

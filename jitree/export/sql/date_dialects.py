@@ -6,12 +6,13 @@ None of them depends on the session's time zone, date style, language or first d
 from collections.abc import Callable
 from typing import NamedTuple
 
+from jitree.export.sql.text_dialects import ISO_WITH_ZONE
+
 
 class DateSyntax(NamedTuple):
     """The parts of a date without a zone. Each is a whole number, and a fraction of a second never rounds it up."""
 
-    iso_cell: str  # The cell, such that it is ISO 8601 if it has a date type and is cast to text.
-    from_cell: str  # The cell as the operand of the parts below.
+    from_cell: str  # A cell that has a type of dates, as the operand of the parts below.
     from_text: str  # The same for ISO 8601 text.
 
     month: str
@@ -26,6 +27,8 @@ class DateSyntax(NamedTuple):
 class ZoneSyntax(NamedTuple):
     """Dates with a time zone, in an engine that has those."""
 
+    from_cell: str  # A cell that has a type of dates, or is ISO 8601 text with a zone, as the operand of the others.
+    is_iso: str  # Whether text is that.
     test: str  # It compares the cell with the date `{2}`, which is in UTC, by the operator `{1}`.
     at_offset: str  # The cell as the operand of `DateSyntax`'s parts, on clocks `{1}` seconds ahead of UTC.
     in_zone: str  # The same on the clocks of the zone `{1}`.
@@ -58,9 +61,8 @@ def _seconds_by_arithmetic() -> str:
 
 # Dates are read as text. SQLite has no date type, and its functions round to the millisecond.
 SQLITE_AND_DUCKDB_DATES = DateSyntax(
-    iso_cell="{0}",
     from_cell="CAST({0} AS TEXT)",
-    from_text="{0}",
+    from_text="REPLACE({0}, 'T', ' ')",
     month=_digits(6, 2),
     day=_digits(9, 2),
     weekday=f"({_formatted('%w')} + 6) % 7",
@@ -72,7 +74,6 @@ SQLITE_AND_DUCKDB_DATES = DateSyntax(
 SQLITE_DATES = SQLITE_AND_DUCKDB_DATES._replace(seconds="CAST(STRFTIME('%s', SUBSTR({0}, 1, 19)) AS INTEGER)")
 DUCKDB_DATES = SQLITE_AND_DUCKDB_DATES._replace(seconds="EPOCH(CAST(SUBSTR({0}, 1, 19) AS TIMESTAMP))")
 POSTGRES_DATES = DateSyntax(
-    iso_cell="(TO_JSONB({0}) #>> '{{}}')",  # A plain cast would follow the session's DateStyle.
     from_cell="{0}::timestamp",
     from_text="LEFT({0}, 26)::timestamp",  # A seventh decimal could round up to the next second.
     month="EXTRACT(MONTH FROM {0})",
@@ -84,7 +85,6 @@ POSTGRES_DATES = DateSyntax(
     nanoseconds="TO_CHAR({0}, 'US')::integer * 1000",
 )
 MYSQL_DATES = DateSyntax(
-    iso_cell="{0}",
     from_cell="CAST({0} AS DATETIME(6))",
     from_text="CAST(LEFT({0}, 26) AS DATETIME(6))",
     month="MONTH({0})",
@@ -97,6 +97,8 @@ MYSQL_DATES = DateSyntax(
 )
 
 DUCKDB_ZONES = ZoneSyntax(
+    from_cell="{0}::TIMESTAMPTZ",
+    is_iso=f"REGEXP_MATCHES({{0}}, '{ISO_WITH_ZONE}')",
     test="{0} {1} TIMESTAMPTZ '{2}+00'",
     at_offset="CAST(MAKE_TIMESTAMP(EPOCH_US({0})) + INTERVAL '{1} seconds' AS TEXT)",
     # AT TIME ZONE follows the session's calendar, and would give a wrong date in any other.
@@ -107,9 +109,11 @@ DUCKDB_ZONES = ZoneSyntax(
     name=str,
 )
 POSTGRES_ZONES = ZoneSyntax(
+    from_cell="{0}::timestamptz",
+    is_iso=f"{{0}} ~ '{ISO_WITH_ZONE}'",
     test="{0} {1} TIMESTAMPTZ '{2}+00'",
-    at_offset="({0}::timestamptz AT TIME ZONE INTERVAL '{1} seconds')",
-    in_zone="({0}::timestamptz AT TIME ZONE {1})",
+    at_offset="({0} AT TIME ZONE INTERVAL '{1} seconds')",
+    in_zone="({0} AT TIME ZONE {1})",
     # A name such as CET would be taken for an abbreviation, which has no summer time. A colon makes it a zone's file.
     name=lambda zone: zone if "/" in zone else f":{zone}",
 )

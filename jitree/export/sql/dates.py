@@ -1,7 +1,7 @@
 """Writes the features of dates, as `data/calendar.py` defines them.
 
-Each writer takes the transform, the dialect, the source columns and the expressions of their cells. Its expression can
-stand beside any operator, and is NULL where a date is missing.
+Each writer takes the transform, the dialect, the source columns and the expressions of their values. Its expression
+can stand beside any operator, and is NULL where a date is missing.
 """
 
 from collections.abc import Sequence
@@ -86,7 +86,7 @@ def _in_utc(column: Column, cell: str, dialect: Dialect) -> str:
     if column.zone:
         assert dialect.zones
         return dialect.zones.at_offset.format(cell, 0)
-    return (dialect.dates.from_text if column.is_text else dialect.dates.from_cell).format(cell)
+    return cell
 
 
 def _on_clocks(column: Column, cell: str, dialect: Dialect) -> str:

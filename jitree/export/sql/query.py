@@ -8,8 +8,9 @@ import numpy as np
 
 from jitree.data.limits import examples, warn
 from jitree.export.sql.dialects import DIALECTS, Dialect
+from jitree.export.sql.layers import LAYERS
 from jitree.export.sql.stages import write_decision, write_stages
-from jitree.export.sql.steps import QuerySteps
+from jitree.export.sql.steps import Item, QuerySteps
 from jitree.export.sql.trees import TreeExpressions
 from jitree.export.sql.words import Namespace, literals
 from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
@@ -79,7 +80,7 @@ def export_sql(
     if probabilities and not fitted_model.classifies:
         raise ValueError(f"probabilities=True needs a classifier, not a {fitted_model.name}.")
     wanted = _wanted_columns(fitted_model, name, probabilities, leaf)
-    return _Query(fitted_model, DIALECTS[dialect], wanted).text(parts)
+    return _Query(fitted_model, parts, DIALECTS[dialect], wanted).text()
 
 
 class _AddedColumns(NamedTuple):
@@ -128,13 +129,14 @@ def _claim_columns(wanted: _AddedColumns, namespace: Namespace) -> _AddedColumns
 class _Query:
     """Writes the query for one model in one dialect."""
 
-    def __init__(self, model: FittedModel, dialect: Dialect, wanted: _AddedColumns) -> None:
+    def __init__(self, model: FittedModel, table: Sequence[str], dialect: Dialect, wanted: _AddedColumns) -> None:
         self._model = model
         self._dialect = dialect
         namespace = Namespace(model.schema.names, dialect)
         self._added = _claim_columns(wanted, namespace)
-        self._steps = QuerySteps(dialect, namespace)
-        self._trees = TreeExpressions(model, dialect)
+        layers = LAYERS[dialect.layers](dialect, table, namespace)
+        self._steps = QuerySteps(dialect, namespace, layers)
+        self._trees = TreeExpressions(model, model.schema.names, dialect, layers)
         # Where one leaf decides a row's class, the query can name the class at that leaf.
         self._one_leaf_decides = len(model.trees) == 1 and not model.trees[0].shares_rows and not model.has_margins
         # Calibrators and costs mention each class's sum many times, so those sums must be helper columns.
@@ -142,7 +144,7 @@ class _Query:
         has_costs = isinstance(decision, Argmax) and decision.costs is not None
         self._needs_helpers = bool(model.calibrators) or has_costs
 
-    def text(self, table: Sequence[str]) -> str:
+    def text(self) -> str:
         self._check_size()
         predictions = []
         probabilities = []
@@ -152,12 +154,11 @@ class _Query:
             probabilities += class_probabilities
 
         added = self._added
-        steps = self._steps
-        answers = steps.named(probabilities, added.probabilities) + steps.named(predictions, added.predictions)
+        answers = [*map(Item, probabilities, added.probabilities), *map(Item, predictions, added.predictions)]
         leaves = []
         if added.leaves:
             leaves = [self._trees.leaf_value(tree, np.arange(tree.node_count), str) for tree in self._model.trees]
-        return steps.query(table, self._trees.side_table(), steps.named(leaves, added.leaves), answers, added.names)
+        return self._steps.query(list(map(Item, leaves, added.leaves)), answers)
 
     def _check_size(self) -> None:
         """Refuse a query that the engine could not run. This comes first, as writing many classes takes long."""

@@ -1,13 +1,17 @@
 """The steps of a query: common table expressions that work out a value once, as a helper column, for later steps."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 from jitree.export.sql.dialects import Dialect
+from jitree.export.sql.layers import Layers
 from jitree.export.sql.words import Namespace, double, identifier
 
 
-def _select(columns: list[str], source: str) -> str:
-    return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
+class Item(NamedTuple):
+    """A column that a SELECT adds."""
+
+    expression: str
+    name: str
 
 
 class QuerySteps:
@@ -16,19 +20,15 @@ class QuerySteps:
     Only DuckDB can leave them out of the result. So the other dialects have them only where a calibration needs them.
     """
 
-    def __init__(self, dialect: Dialect, names: Namespace) -> None:
+    def __init__(self, dialect: Dialect, names: Namespace, layers: Layers) -> None:
         self.dialect = dialect
+        self.layers = layers
         self._names = names
-        self._steps: list[list[str]] = []
+        self._steps: list[list[Item]] = []
         self._helper_names: list[str] = []
 
     def number(self, value: float) -> str:
         return double(value, self.dialect)
-
-    def named(self, expressions: list[str], names: list[str]) -> list[str]:
-        """The expressions as items of a SELECT."""
-        pairs = zip(expressions, names, strict=True)
-        return [f"{expression} AS {identifier(name, self.dialect)}" for expression, name in pairs]
 
     def helpers(self, expressions: list[str], prefix: str, step: int = 0) -> list[str]:
         """Make the expressions helper columns, and give what later steps write for them.
@@ -41,35 +41,39 @@ class QuerySteps:
         self._helper_names += names
         if step == len(self._steps):
             self._steps.append([])
-        self._steps[step] += self.named(expressions, names)
+        self._steps[step] += map(Item, expressions, names)
         return [f"t.{name}" for name in names]
 
     def later_helpers(self, expressions: list[str], prefix: str) -> list[str]:
         """The same, in a step after all the others."""
         return self.helpers(expressions, prefix, len(self._steps))
 
-    def query(
-        self, table: Sequence[str], side_table: str, leaves: list[str], answers: list[str], added_names: list[str]
-    ) -> str:
-        """The whole text. `leaves` and `answers` are the items that it adds to the table's columns.
-
-        `side_table` follows the table in the FROM clause of the first step.
-        """
+    def query(self, leaves: list[Item], answers: list[Item]) -> str:
+        """Return the whole text, which adds the leaves and the answers to the table's columns."""
+        # Each SELECT has some items before the columns of its source, and some after them.
         if self._steps:
             # The leaves are found in the first step, since after it the table's columns may have other names.
             first, *later = self._steps
-            kept = f"t.* EXCLUDE ({', '.join(self._helper_names)})" if self.dialect.hides_helpers else "t.*"
-            selects = [[*first, "t.*", *leaves], *([*step, "t.*"] for step in later), [kept, *answers]]
+            selects = [(first, leaves), *((step, []) for step in later), ([], answers)]
         else:
-            selects = [["t.*", *leaves, *answers]]
+            selects = [([], leaves + answers)]
 
         dialect = self.dialect
-        source = ".".join(identifier(part, dialect) for part in table) + f" AS t{side_table}"
-        step_names = Namespace(table, dialect).claim([f"jitree_{step}" for step in range(1, len(selects))])
-        clauses = []
-        for name, columns in zip(step_names, selects, strict=False):
-            clauses.append(f"{name} AS {dialect.step.format(_select(columns, source))}")
+        source, hidden = self.layers.source([item.expression for items in selects[0] for item in items])
+        clauses = list(self.layers.tables.values())
+        for before, after in selects[:-1]:
+            name = self.layers.table_name()
+            clauses.append(f"{name} AS {dialect.step.format(self._select(before, 't.*', after, source))}")
             source = f"{name} AS t"
+        hidden += self._helper_names
+        kept = f"t.* EXCLUDE ({', '.join(hidden)})" if hidden and dialect.hides_helpers else "t.*"
         opening = "WITH " + ",\n".join(clauses) + "\n" if clauses else ""
-        mentions = ", ".join(f"t.{identifier(name, dialect)}" for name in added_names)
-        return opening + dialect.closing.format(_select(selects[-1], source), mentions)
+        mentions = ", ".join(f"t.{identifier(item.name, dialect)}" for item in leaves + answers)
+        return opening + dialect.closing.format(self._select([], kept, selects[-1][1], source), mentions)
+
+    def _select(self, before: list[Item], kept: str, after: list[Item], source: str) -> str:
+        columns = [*map(self._column, before), kept, *map(self._column, after)]
+        return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
+
+    def _column(self, item: Item) -> str:
+        return f"{self.layers.output(item.expression)} AS {identifier(item.name, self.dialect)}"

@@ -6,7 +6,7 @@ to nest k deep, however deep the tree itself is. Where even that is too deep, a 
 each with the conditions for reaching it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from jitree.export.sql.conditions import Conditions, Reachable
 from jitree.export.sql.dialects import Dialect
+from jitree.export.sql.layers import Layers
 from jitree.export.sql.words import GROUP_SIZE, double, sum_of
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import FittedModel
@@ -58,16 +59,12 @@ def _weight_if_missing(takes: str, is_missing: str, weight: str) -> str:
 class TreeExpressions:
     """Writes the expressions for one model's trees."""
 
-    def __init__(self, model: FittedModel, dialect: Dialect) -> None:
+    def __init__(self, model: FittedModel, names: Sequence[str], dialect: Dialect, layers: Layers) -> None:
         self._model = model
         self._dialect = dialect
-        self._conditions = Conditions(model.features, dialect)
+        self._conditions = Conditions(model.features, names, dialect, layers)
         self._is_missing = cache(self._conditions.is_missing)
         self._double = cache(partial(double, dialect=dialect))
-
-    def side_table(self) -> str:
-        """Write what the expressions so far need in the FROM clause, after the table."""
-        return self._conditions.cells.side_table()
 
     def leaf_value(self, tree: FlatTree, node_values: np.ndarray, literal: Callable[[Any], str]) -> str:
         """Write an expression for the entry of `node_values` at the row's leaf, as `literal` spells it.
@@ -95,7 +92,7 @@ class TreeExpressions:
                 *nested_sides, continuing_side = sides
                 for side in nested_sides:
                     condition = prefix + routes[side].condition
-                    if depth < self._conditions.max_cases:
+                    if depth < self._dialect.max_cases:
                         inner = subtree(children[side], routes[side].reachable, depth + 1)
                     else:
                         inner_lines, inner = whens(children[side], routes[side].reachable, depth, f"{condition} AND ")

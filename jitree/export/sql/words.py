@@ -9,6 +9,7 @@ from typing import Any
 
 from jitree.data.limits import examples
 from jitree.data.values import native
+from jitree.export.spellings import OUTER_SPACES
 from jitree.export.sql.dialects import Dialect
 
 GROUP_SIZE = 10  # A sum that is too long to be written flat is bracketed in groups of this many terms.
@@ -52,6 +53,22 @@ def literals(values: Collection[Any], what: str, dialect: Dialect) -> list[str]:
     if all(type(value) in (int, float) for value in values):
         return [str(value) if type(value) is int else double(value, dialect) for value in values]
     raise ValueError(f"SQL cannot express {what} ({examples(values)}): they must be all text, numbers or booleans.")
+
+
+def is_made_of(cell: str, characters: str, dialect: Dialect) -> str:
+    """Write whether a cell's text has no other characters than these."""
+    return f"LENGTH({dialect.text.trim(cell, characters)}) = 0"
+
+
+def is_one_of(cell: str, words: list[str], dialect: Dialect) -> str:
+    """Write whether a cell's text is one of these words in lower case, whatever its outer spaces and ASCII's case."""
+    text = dialect.text.exact.format(f"LOWER({dialect.text.trim(cell, OUTER_SPACES)})")
+    return f"{text} IN ({', '.join(map(dialect.text_literal, words))})"
+
+
+def failure(name: str, wanted: str, cell: str, dialect: Dialect) -> str:
+    """Write an expression that stops the query, because this cell of the named column is not what is `wanted`."""
+    return dialect.text.fail.format(dialect.message(name, f"needs {wanted}, or score_parquet. It has: "), cell)
 
 
 def sum_of(terms: list[str], max_length: int, plus: str = " + ") -> str:
