@@ -6,5 +6,6 @@ imputations.py  an imputer's forests
 plain.py        parameters and fitted attributes
 old_formats.py  rewrites the state of an earlier format as the current one
 container.py    a state as the bytes of a file, which atomic.py writes
+footprint.py    the memory that a state's objects will take, which a file's length must allow
 checks.py       validates a model before any kernel reads it, with tree_checks.py and require.py
 """

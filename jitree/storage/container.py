@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 
+from jitree.storage.footprint import object_bytes
 from jitree.storage.plain import is_plain_dtype
 from jitree.storage.state import check_format
 
@@ -72,7 +73,7 @@ class _ArrayReader:
 
     def __init__(self, content: memoryview, allowance: int) -> None:
         self.unread = content
-        self._allowance = allowance  # The bytes that further arrays may still take in memory.
+        self.allowance = allowance  # The bytes that further arrays may still take in memory.
 
     def __call__(self, description: dict[str, Any]) -> Any:
         if "$array" not in description:
@@ -85,8 +86,8 @@ class _ArrayReader:
         if any(type(count) is not int or count < 0 for count in (*shape, n_distinct)):
             raise ValueError("an array has an impossible size")
         # A length of 0 counts as 1, so that an empty array cannot have huge other dimensions.
-        self._allowance -= math.prod(max(length, 1) for length in shape) * dtype.itemsize
-        if self._allowance < 0:
+        self.allowance -= math.prod(max(length, 1) for length in shape) * dtype.itemsize
+        if self.allowance < 0:
             raise ValueError("its arrays are far larger than a file of this size can hold")
 
         n_elements = math.prod(shape)
@@ -107,14 +108,14 @@ class _ArrayReader:
 
 
 def _array_allowance(file_size: int, json_size: int) -> int:
-    """Return how many bytes a file's arrays may take in memory."""
+    """Return how many bytes a file's arrays and objects may take in memory."""
     return _FREE_BYTES + _MAX_EXPANSION * file_size - _JSON_EXPANSION * json_size
 
 
 def to_bytes(state: dict[str, Any]) -> bytes:
     writer = _ArrayWriter()
     text = json.dumps(state, default=writer, allow_nan=False, separators=(",", ":")).encode("ascii")
-    return pack(text, b"".join(writer.pieces), writer.expanded_size, state["format"])
+    return pack(text, b"".join(writer.pieces), writer.expanded_size + object_bytes(state), state["format"])
 
 
 def read_state(file: BinaryIO) -> dict[str, Any]:
@@ -124,11 +125,13 @@ def read_state(file: BinaryIO) -> dict[str, Any]:
     state = json.loads(text, object_hook=reader)
     if len(reader.unread):
         raise ValueError("it has bytes that belong to no array")
+    if object_bytes(state) > reader.allowance:
+        raise ValueError("its trees, columns or texts are far more than a file of this size can hold")
     return state
 
 
 def pack(text: bytes, array_bytes: bytes, expanded_size: int = 0, format_number: int = 1) -> bytes:
-    """Make a whole file from the JSON and the arrays' bytes. The arrays take `expanded_size` bytes once read."""
+    """Make a whole file from the JSON and the arrays' bytes. The model takes `expanded_size` bytes once read."""
     body = zlib.compress(text + array_bytes, _ZLIB_LEVEL)
     # The reader counts a few bytes for each empty array. Adding the JSON's length covers those.
     needed_allowance = expanded_size + len(text)

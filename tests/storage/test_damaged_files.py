@@ -152,3 +152,44 @@ def test_changed_json_behind_a_true_checksum(kind, path, capfd):
         outcomes.append(survives(container.pack(json.dumps(state).encode(), bytes(arrays)), kind, path))
     assert sum(outcomes) < 60
     assert "Error" not in capfd.readouterr().err
+
+
+def one_leaf_trees(kind, n_trees, path):
+    """The state of a model that has so many copies of a tree with one leaf."""
+    jitree.save(getattr(jitree, kind)(n_estimators=1).fit(np.zeros((30, 2)), np.ones(30)), path)
+    state = container.read_state(io.BytesIO(path.read_bytes()))
+    state["criteria"] *= n_trees
+    for stored in state["trees"].values():
+        stored |= {name: np.tile(array, n_trees) for name, array in stored.items()}
+    if "rates" in state:
+        state["rates"] = np.ones(n_trees)
+    else:
+        state["attributes"]["_seeds"] = np.zeros(n_trees, np.int64)
+    return state
+
+
+def unpadded(state, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(container, "object_bytes", lambda state: 0)
+        return container.to_bytes(state)
+
+
+@pytest.mark.parametrize("kind", ["BoostedTreesRegressor", "RandomForestRegressor"])
+def test_each_tree_counts_against_the_allowance(kind, path, monkeypatch):
+    content = unpadded(one_leaf_trees(kind, 100_000, path), monkeypatch)
+    assert len(content) < 20_000
+    refused(content, path, "far more than a file of this size")
+    monkeypatch.setattr(container, "_FREE_BYTES", 0)
+    path.write_bytes(container.to_bytes(one_leaf_trees(kind, 500, path)))
+    assert len(jitree.load(path).estimators_) == 500
+
+
+def test_columns_and_texts_count_against_the_allowance(path, monkeypatch):
+    X = np.eye(4)
+    for model in jitree.DecisionTreeRegressor(column_types={1: "ignore"}).fit(X, X[0]), jitree.ForestImputer(2).fit(X):
+        jitree.save(model, path)
+        state = container.read_state(io.BytesIO(path.read_bytes()))
+        texts = ["array", "U", ["tuple", 8001], "x" * 8000, *[""] * 8000]
+        refused(unpadded(state | {"attributes": {"note_": texts}}, monkeypatch), path, "far more")
+        state["schema"][1]["n_columns"] = 2**24
+        refused(unpadded(state, monkeypatch), path, "far more")
