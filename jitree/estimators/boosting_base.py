@@ -28,6 +28,7 @@ from jitree.kernels.boosting.state import BINS
 from jitree.losses import LOSSES, loss_named
 from jitree.model.fitted import FittedModel
 from jitree.model.forgetting import without_unused_values
+from jitree.model.stages import applied
 
 _RUNNING_PARAMETERS = ("random_state", "n_jobs", "verbose")  # They are no part of `settings_`.
 
@@ -222,7 +223,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             only under Poisson and Tweedie loss, where it is the logarithm of the prediction.
         """
         model = self._fitted()
-        margins = model.margins(model.encode(X))[:, 0]
+        margins = applied(model.links_before_calibrators, model.margins(model.encode(X)))[:, 0]
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def _staged_values(self, X: TableLike) -> tuple[FittedModel, Iterator[np.ndarray]]:
