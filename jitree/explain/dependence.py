@@ -49,7 +49,9 @@ class Dependence(NamedTuple):
 
 def choices_to_vary(model: FittedModel, columns: Any) -> list[int]:
     """Return the one or two columns or features that the user gave, for `ready_to_vary`."""
-    is_tuple_label = isinstance(columns, tuple) and columns in model.schema.labels  # As in a MultiIndex.
+    schema = model.schema
+    # A MultiIndex has tuples for labels.
+    is_tuple_label = isinstance(columns, tuple) and schema.spelt_as_trained([columns])[0] in schema.labels
     is_one_column = is_tuple_label or not pd.api.types.is_list_like(columns)
     listed = [columns] if is_one_column else columns
     choices = [choice_of(model, column) for column in listed]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jitree.data.foreign import schema_from_state
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
 from jitree.data.values import from_plain, objects, to_plain
@@ -179,7 +180,7 @@ _TAG_OF_TYPE = {tagged.value_type: tag for tag, tagged in _TAGGED_TYPES.items()}
 
 # Each of the other tags has one part, which its decoder takes as it is.
 _ONE_PART_DECODERS: dict[str, Callable[[Any], Any]] = {
-    "schema": Schema.from_state,
+    "schema": schema_from_state,
     "target": Target.from_state,
     "scalar": lambda array: array[()],
     "value": from_plain,
