@@ -19,17 +19,17 @@ from jitree._progress import in_slices
 from jitree.kernels.explain.leafmates import LeafMembers, Quantiles, find_quantiles
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.sorting import new_sorter
-from jitree.model.bootstrap import target_order
+from jitree.model.bootstrap import CopyBootstrap, target_order
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
+from jitree.model.widening import USUAL_WIDENING, judged_members, measured_widening
 
 # What a quantile forest keeps. A leaf's training rows are members[starts[leaf] : starts[leaf + 1]]. Those index
 # `weights`, and `targets`, which is shaped (outputs, rows). If there is also `pools`, it has each leaf's pool, and
-# `starts` goes by pool. Model files store these names and layouts.
+# `starts` goes by pool; `widening` then has one number. Model files store these names and layouts.
 LeafRows = dict[str, np.ndarray]
 
 _POOL_ROWS = 4  # The leaves below a node of at most this many rows are one pool.
-_WIDENING = 0.9
 
 _MAX_ROWS_PER_TASK = 256
 _LEAFMATES_PER_TASK = 1 << 21  # A leafmate counts once for each tree in which it shares the leaf.
@@ -65,23 +65,23 @@ def members_of_leaves(starts: np.ndarray, members: np.ndarray, n_trees: int, n_t
     return mates, mates.rows_per_task * _TASKS_PER_LAUNCH * n_threads
 
 
-def _weighted_rows(X: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Scale the weights so that the largest is 1, drop the rows that have none, and order the rest by their targets.
-
-    A kept target then has no link to its row's place in the table.
-    """
-    weights = np.ones(len(y)) if weights is None else weights / weights.max()
+def _member_rows(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the rows that have weight, in the order of their targets, which tells nothing of any row's place."""
     rows = target_order(y)
-    rows = rows[weights[rows] > 0]
-    table = X.tocsr() if sparse.issparse(X) else X
-    return table[rows], y[rows], weights[rows]
+    return rows[weights[rows] > 0]
 
 
-def _pools_of_tree(tree: FlatTree) -> np.ndarray:
+def _mean_copies(forest: FittedModel) -> float:
+    """Return how often the training table has each row, on average. Copies add no leafmates of their own."""
+    bootstrap = forest.sampling.bootstrap
+    return bootstrap.n_rows / bootstrap.n_units if isinstance(bootstrap, CopyBootstrap) else 1.0
+
+
+def _pools_of_tree(tree: FlatTree, most_rows: float) -> np.ndarray:
     """Return each leaf's pool, numbered from 0."""
     tree = tree.view()  # The statistics of its nodes are not to stay in the model.
     parents = tree.parents()
-    has_small_parent = (parents >= 0) & (tree.n_node_samples[parents] <= _POOL_ROWS)
+    has_small_parent = (parents >= 0) & (tree.n_node_samples[parents] <= most_rows)
     above = np.where(has_small_parent, parents, np.arange(tree.node_count))
     leaf_nodes = np.flatnonzero(tree.splits.link < 0)
     tops = np.empty(tree.n_leaves, np.intp)
@@ -91,14 +91,23 @@ def _pools_of_tree(tree: FlatTree) -> np.ndarray:
     return pd.factorize(tops)[0]  # If no leaves are pooled, each keeps its number.
 
 
-def _pools(trees: Sequence[FlatTree]) -> np.ndarray:
+def _pools(trees: Sequence[FlatTree], most_rows: float) -> np.ndarray:
     """Return each leaf's pool, with both numbered through all these trees."""
     pools = []
     n_pools = 0
     for tree in trees:
-        pools.append(_pools_of_tree(tree) + n_pools)
+        pools.append(_pools_of_tree(tree, most_rows) + n_pools)
         n_pools = pools[-1].max() + 1
     return np.concatenate(pools)
+
+
+def _widening(kept: LeafRows, model: FittedModel, X: Any, rows: np.ndarray) -> float:
+    """Return the widening of the levels. X has the members, which are these `rows` of the training table."""
+    if model.sampling.bootstrap is None or len(rows) != len(kept["weights"]):
+        return USUAL_WIDENING
+    leaves = leaf_numbers(model, X[judged_members(len(rows))])
+    # For a target of pure noise, the right widening is the number of times that the table has each row.
+    return measured_widening(kept, model.sampling, rows, leaves, most=_mean_copies(model))
 
 
 def record_rows(
@@ -107,8 +116,11 @@ def record_rows(
     """List this table's rows in the leaves of the trees from `first_tree` on. `kept` has the earlier trees' lists."""
     if kept is not None and first_tree == len(model.trees):
         return kept
-    X, y, weights = _weighted_rows(X, y, weights)
-    targets = y.T
+    weights = np.ones(len(y)) if weights is None else weights / weights.max()
+    rows = _member_rows(y, weights)
+    X = (X.tocsr() if sparse.issparse(X) else X)[rows]
+    weights = weights[rows]
+    targets = y[rows].T
     starts = [np.zeros(1, np.int64)]
     members = []
     pools = []
@@ -123,25 +135,27 @@ def record_rows(
             targets = np.hstack([kept["targets"], targets])
             weights = np.append(kept["weights"], weights)
 
-    trees_per_batch = max(_ENDS_AT_ONCE // len(y), 1)
+    trees_per_batch = max(_ENDS_AT_ONCE // len(rows), 1)
     for start in range(first_tree, len(model.trees), trees_per_batch):
         batch = model.part(slice(start, start + trees_per_batch))
-        own_pools = _pools(batch.trees)
+        own_pools = _pools(batch.trees, _POOL_ROWS * _mean_copies(model))
         by_leaf = rows_by_leaf(own_pools[leaf_numbers(batch, X)], own_pools.max() + 1)
         n_pools_before = sum(map(len, starts)) - 1
         pools.append(own_pools + n_pools_before)
         n_members_before = starts[-1][-1]
         starts.append(by_leaf.indptr[1:].astype(np.int64) + n_members_before)
         members.append(by_leaf.indices.astype(np.int32) + first_row)
-    rows = {
+    listed = {
         "starts": np.concatenate(starts),
         "members": np.concatenate(members),
         "targets": np.ascontiguousarray(targets),
         "weights": weights,
     }
     all_pools = np.concatenate(pools)
-    is_pooled = len(rows["starts"]) - 1 < len(all_pools)
-    return rows | {"pools": all_pools.astype(np.int32)} if is_pooled else rows
+    if len(listed["starts"]) - 1 == len(all_pools):  # No leaves are pooled.
+        return listed
+    listed["pools"] = all_pools.astype(np.int32)
+    return listed | {"widening": np.array([_widening(listed, model, X, rows)])}
 
 
 def check_rows(kept: LeafRows, model: FittedModel) -> None:
@@ -152,8 +166,11 @@ def check_rows(kept: LeafRows, model: FittedModel) -> None:
     weights = kept["weights"]
     n_leaves = sum(tree.n_leaves for tree in model.trees)
     pools = kept.get("pools", np.arange(n_leaves, dtype=np.int32))
+    widening = kept.get("widening", np.zeros(1))
     if not (
         (starts.dtype, members.dtype, targets.dtype, weights.dtype) == (np.int64, np.int32, np.float64, np.float64)
+        and widening.shape == (1,)
+        and 0 <= widening[0] < np.inf
         and pools.dtype == np.int32
         and pools.shape == (n_leaves,)
         and pools.min() == 0
@@ -178,7 +195,7 @@ def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) ->
     mates, rows_per_launch = members_of_leaves(kept["starts"], kept["members"], len(model.trees), n_threads)
     fields = {"mates": mates, "weights": kept["weights"], "levels": levels[order]}
     pools = kept.get("pools")
-    fields["widening"] = 0.0 if pools is None else _WIDENING
+    fields["widening"] = float(kept["widening"][0]) if "widening" in kept else 0.0
     sizes = {"members": n_members}
     jobs = [Quantiles.with_scratch(sizes, sorter=new_sorter(n_members), **fields) for _ in range(n_threads)]
     answers = np.empty((n_rows, len(kept["targets"]), len(levels)))

@@ -1,5 +1,6 @@
 """Copies of a row stay together wherever rows are held out, and natural repeats do not."""
 
+import dataclasses
 import pickle
 
 import numpy as np
@@ -13,6 +14,8 @@ import jitree
 from jitree.data.copies import find_copies, joined_groups
 from jitree.estimators.base import read_training
 from jitree.growing.folds import row_pairs
+from jitree.storage.checks import check_model
+from tests.support.everyone import inside
 from tests.support.noisy import noisy
 
 
@@ -177,3 +180,22 @@ def test_a_balanced_forest_answers_out_of_bag_for_its_rare_class(times):
     assert answers[labels].mean() == pytest.approx(
         forest.predict_proba(NEW_X.assign(a=NEW_X.a + 3))[:, 1].mean(), abs=0.15
     )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda rule: dataclasses.replace(rule, run_lengths=rule.run_lengths + 1),
+        lambda rule: dataclasses.replace(rule, factors=-rule.factors),
+        lambda rule: dataclasses.replace(rule, rule=rule),
+        lambda rule: dataclasses.replace(rule.rule, copies=rule.rule.copies + 9000),
+        lambda rule: dataclasses.replace(rule.rule, copies=rule.rule.copies[::-1]),
+    ],
+)
+def test_a_damaged_record_of_copies_or_weights_is_refused(damage):
+    forest = jitree.RandomForestClassifier(2, class_weight="balanced").fit(X5, y5 > 1)
+    model = inside(pickle.loads(pickle.dumps(forest)))
+    check_model(model)
+    sampling = model.sampling._replace(bootstrap=damage(model.sampling.bootstrap))
+    with pytest.raises(ValueError, match=r"row|unknown kind"):
+        check_model(dataclasses.replace(model, sampling=sampling))

@@ -121,6 +121,13 @@ def test_a_default_forests_quantiles_cover_their_share(columns):
     assert 0.87 < coverage(forest.predict_quantiles(NEW_X[list(columns)], [0.05, 0.95])) < 0.93
 
 
+def test_quantiles_are_widened_only_as_far_as_they_need():
+    forest = jitree.RandomForestRegressor(quantiles=True, random_state=0)
+    assert inside(forest.fit(X, X.to_numpy() @ np.arange(1, 6))).leaf_rows["widening"] == 0
+    forest.fit(pd.concat([X[:400]] * 5), np.tile(y[:400], 5))
+    assert 0.87 < coverage(forest.predict_quantiles(NEW_X, [0.05, 0.95])) < 0.93
+
+
 def test_quantiles_are_refused_under_a_monotonic_constraint():
     forest = jitree.RandomForestRegressor(3, quantiles=True, monotonic_cst=[1]).fit(X[["a"]], y)
     with pytest.raises(ValueError, match="monotonic_cst in column 'a'"):

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import jitree
+from tests.support.everyone import inside
 
 
 def table(seed, n_rows=300):
@@ -60,9 +61,11 @@ def test_tiny_leaves_are_pooled_and_their_levels_widened():
     forest.set_params(n_estimators=6).fit(X, y)
     new = table(5, 100)[0]
     levels = np.array([0.9123, 0, 0.0517, 0.5031, 1])
+    (widening,) = inside(forest).leaf_rows["widening"]
+    assert widening > 0
     together = np.array([pools_of(tree, new)[:, None] == pools_of(tree, X) for tree in forest])
     shares = (together / together.sum(axis=2, keepdims=True)).mean(axis=0)
     for row, found in zip(shares, forest.predict_quantiles(new, levels), strict=True):
-        widened = np.clip(levels + (levels - 0.5) * 0.9 * np.sum(row**2), 0, 1)
+        widened = np.clip(levels + (levels - 0.5) * widening * np.sum(row**2), 0, 1)
         expected = np.quantile(y[row > 0], widened, weights=row[row > 0], method="inverted_cdf")
         np.testing.assert_array_equal(found, expected)
