@@ -23,7 +23,7 @@ from jitree._progress import progress
 from jitree.dask._census import Census, outline, take_census
 from jitree.dask._cluster import Partition, cancelling, finished, new_key, partitions, shared, thread_total
 from jitree.dask._learning import learn_inputs, learn_target, sampled_outputs
-from jitree.dask._samples import Sampler, SampleRows, quotas, weights_of_classes
+from jitree.dask._samples import HeldOutScores, Sampler, SampleRows, quotas, weights_of_classes
 from jitree.data.declared import declared_types
 from jitree.data.features import without_ignored
 from jitree.data.findings import Findings
@@ -35,6 +35,7 @@ from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_se
 from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees
 from jitree.growing.limits import draw_count
 from jitree.growing.seeds import draw_seeds
+from jitree.growing.text.learning import score_positions
 from jitree.growing.training import Training
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.ensemble import Ensemble
@@ -238,10 +239,14 @@ def _learn_sampler(
     class_weights = weights_of_classes(class_weight, target, census)
     with_replacement = forest.bootstrap and forest.replace
     sampler = Sampler(features, target, output_columns, class_weights, with_replacement, settings.balances_samples)
-    if not any(column.has_calendar for column in schema.special.values()):
+    if not any(column.has_calendar or column.kind == "text" for column in schema.special.values()):
         return sampler
-    chosen = with_chosen_features(forest, sampler.encoded_inputs(sample.X, sample.y))
-    return replace(sampler, features=chosen.features)
+    inputs = sampler.encoded_inputs(sample.X, sample.y).with_copies_grouped(1)
+    chosen = with_chosen_features(forest, inputs)
+    scores = [place for source in inputs.features.text_columns for place in score_positions(chosen.features, source)]
+    first_rows = np.cumsum([0, *census.n_labelled])
+    held_out = HeldOutScores(first_rows, sample.positions, scores, chosen.X[:, scores]) if scores else None
+    return replace(sampler, features=chosen.features, held_out_scores=held_out)
 
 
 def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:

@@ -57,7 +57,7 @@ class HeldOutScores(NamedTuple):
     def write(self, table: Any, partition: int, rows: np.ndarray) -> None:
         """Put the scores into the features of these rows of a partition."""
         _, places, own = np.intersect1d(self.first_rows[partition] + rows, self.rows, return_indices=True)
-        table[np.ix_(places, self.features)] = self.values[own]
+        table[places[:, None], self.features] = self.values[own]
 
 
 def weights_of_classes(class_weight: Any, target: Target, census: Census) -> list[np.ndarray]:

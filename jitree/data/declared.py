@@ -10,7 +10,7 @@ from jitree.data.labels import spelling_hint
 from jitree.data.limits import examples
 from jitree.data.values import native
 
-TYPES = ("number", "category", "date", "instant", "ignore")  # an entry of `column_types`, unless it is a date format
+TYPES = ("number", "category", "date", "instant", "text", "ignore")  # of `column_types`, beside date formats
 CATEGORICAL = "categorical"  # the declaration of a column that `categorical_features` names
 _HINT_SIMILARITY = 0.5  # An error suggests a column's name if it is at least this like the unknown one.
 

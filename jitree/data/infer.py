@@ -14,6 +14,7 @@ from jitree.data.evidence import Evidence
 from jitree.data.findings import Findings
 from jitree.data.infer_categories import BOOLEANS, learn_categories
 from jitree.data.infer_spelt import common_zone, read_spelt, try_spelling
+from jitree.data.infer_text import declared_text, try_text
 from jitree.data.learnt import Learnt, Question, described, ignored, unless_empty, unless_id
 from jitree.data.limits import examples
 from jitree.data.spelt_dates import DateSpelling
@@ -36,6 +37,8 @@ def _learn_by_dtype(question: Question, findings: Findings) -> Learnt:
         return ignored(name, "column_types")
     if declared in ("category", CATEGORICAL) or (isinstance(cells, Coded) and cells.declared and not declared):
         return learn_categories(question)
+    if declared == "text":
+        return declared_text(question)
     if declared:
         return _learn_as_declared(question, findings)
     if isinstance(cells, Plain):
@@ -78,7 +81,7 @@ def _learn_objects(question: Question, cells: Coded | Strings, findings: Finding
     column = guessing.spelt_column(name, sample)
     spelt = column and try_spelling(question, column, cells, sample, findings)
     is_whole_column = isinstance(cells, Coded) and len(cells.values) <= guessing.SAMPLE_ROWS
-    return spelt or learn_categories(question, sample if is_whole_column else None)
+    return spelt or try_text(question, cells, sample) or learn_categories(question, sample if is_whole_column else None)
 
 
 def _learn_as_declared(question: Question, findings: Findings) -> Learnt:
@@ -129,7 +132,9 @@ def _time_column(name: Hashable, kind: str, counts: dict[Any, int]) -> Column:
 
 
 def relearn_column(column: Column, cells: Cells, evidence: Evidence | None) -> Column:
-    """Return a forgotten column, with the categories or the origin of these cells."""
+    """Return a forgotten column, with the categories or the origin of these cells. Text stays forgotten."""
+    if column.kind == "text":
+        return column
     if column.is_coded:
         # These declarations give back a column of the same kind, which is loose only if this one is.
         unordered = CATEGORICAL if column.is_loose else "category"

@@ -66,7 +66,7 @@ class Lexicon:
         words = [self.words[word] for word in self.words_of(term)]
         return ("" if all(is_alone(word[0]) for word in words) else " ").join(words)
 
-    # Summarising
+    # Reading texts
 
     def summaries(self, texts: Utf8Texts, n_threads: int) -> np.ndarray:
         """Return the texts' summaries, shaped (texts, width)."""

@@ -211,7 +211,7 @@ class Predictor(Model):
         if weights is not None or groups is not None:
             own = weights if self._class_weight() is None else row_weights(sample_weight, inputs.n_rows)
             inputs = replace(inputs, weights=weights, sample_weights=own, groups=groups, given_groups=groups)
-        if is_judged or self._holds_rows_out(inputs.features.inputs):
+        if is_judged or inputs.features.text_columns or self._holds_rows_out(inputs.features.inputs):
             return inputs.with_copies_grouped(self._n_threads)
         return inputs
 
@@ -244,16 +244,19 @@ class Predictor(Model):
             raise ValueError("Validation rows need both X_val and y_val.")
         check_order(X, y_val=y, sample_weight_val=sample_weight)
         try:
-            inputs = training.features.inputs.encode(X, type(self).__name__)
+            features, X = training.features.with_texts_of(X, self._n_threads)
+            inputs = features.inputs.encode(X, type(self).__name__)
             inputs, outputs, kept = without_empty_rows(inputs, read_outputs(y, inputs.shape[0]))
-            X = training.features.apply(inputs)
+            X = features.apply(inputs)
             y = training.target.encode(outputs, X.shape[0])
             weights = self._row_weights(training.target, y, kept.of(sample_weight))
         except ValueError as error:
             raise ValueError(f"In the validation rows: {error}") from None
         if self._classifies and (y < 0).all():  # An unknown class has the code -1.
             raise ValueError("y_val has none of the classes of y.")
-        validation = replace(training, X=X, y=y, weights=weights, groups=None, kept=kept, given_groups=None)
+        validation = replace(
+            training, X=X, y=y, weights=weights, groups=None, kept=kept, given_groups=None, uncrossed=None
+        )
         return without_copies_of(training, validation)
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -274,8 +277,7 @@ class Predictor(Model):
         model = self._fitted()
         target = model.target
         dense_y: Any = cast(Any, y).toarray() if sparse.issparse(y) else y
-        inputs, truth, kept = model.encode_labelled(X, dense_y)
-        table = model.features.apply(inputs)
+        table, truth, kept = model.labelled_features(X, dense_y)
         check_order(X, y=y, sample_weight=sample_weight)
         sample_weight = kept.of(sample_weight)
         if target.classes is None:

@@ -162,7 +162,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         given = self._given_hyperparameters(training, learner.l2_unit)
         fit = learner.fit(given, n_rounds, self.verbose)
         self._adopt(
-            without_unused_values(fit.model, training.X),
+            without_unused_values(fit.model, training.as_scored),
             history_=fit.history,
             settings_=self._settings_of(fit, learner.l2_unit),
             style_shares_={each.preset: share for each, share in zip(fit.plan.mix, fit.plan.shares, strict=True)},

@@ -36,6 +36,7 @@ from jitree.growing.forest import (
     rows_to_judge_by,
 )
 from jitree.growing.seeds import draw_seeds
+from jitree.growing.text.learning import cross_fitted
 from jitree.growing.training import Training
 from jitree.growing.tree_parameters import TreeParameters
 from jitree.model import leafmates
@@ -110,7 +111,12 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
             raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
         training = Training(FeatureMap(earlier.schema), earlier.target, inputs, y, None, kept=kept)
         training = self._with_weights_and_groups(training, sample_weight, groups, is_judged=False)
-        training = replace(training, features=earlier.features, X=earlier.features.apply(inputs))
+        X = earlier.features.apply(inputs)
+        fingerprint = earlier.notes.fingerprint
+        # To rows that are all new, the earlier fit's word scores are honest as they are.
+        are_new = earlier.features.text_columns and fingerprint and not fingerprint.seen_rows(X, y).any()
+        crossed = X if are_new else cross_fitted(earlier.features, training, X)
+        training = replace(training, features=earlier.features.without_texts(), X=crossed, uncrossed=X)
         if self.oob_score and not continues(earlier, training, bootstrap_for(training, self._settings())):
             raise ValueError(
                 "The rows, weights or sampling have changed since the earlier trees grew, so their out-of-bag rows are "
@@ -165,7 +171,7 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
         model = fit_forest(training, self._settings(), seeds, earlier, grow)
         if self.oob_score:
             attributes |= self._score_out_of_bag(training, model)
-        self._adopt(without_unused_values(model, training.X), **attributes)
+        self._adopt(without_unused_values(model, training.as_scored), **attributes)
 
     def _score_out_of_bag(self, training: Training, model: FittedModel) -> dict[str, Any]:
         """Return the out-of-bag attributes, and warn if they miss some rows."""

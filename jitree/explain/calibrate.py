@@ -180,13 +180,14 @@ def calibrate(
     original = fitted_forest(estimator, caller) if oob else fitted_predictor(estimator, caller)
     _check_arguments(original, method, threshold)
     check_order(X, y=y)
-    inputs, targets, _ = original.encode_labelled(X, y)
-    features: Any = original.features.apply(inputs)
+    reader, X = original.with_texts_of(X)
+    inputs, targets, _ = reader.encode_labelled(X, y)
+    features: Any = reader.features.apply(inputs)
 
     with notices(original.verbose):
         oob = oob or _is_own_table(original, features, targets)
         if oob:
-            forest, features = as_trained(original, inputs, targets, caller)
+            forest, features = as_trained(reader, inputs, targets, caller)
         else:
             forest = original
             features, targets = _unseen_rows(original, features, targets)

@@ -50,6 +50,7 @@ class OutOfBagEvaluation:
         estimator = copy(estimator)  # A refit on another thread cannot change the copy.
         forest = fitted_forest(estimator, caller)
         check_order(X, y=y)
+        forest, X = forest.with_texts_of(X)
         inputs, targets, _ = forest.encode_labelled(X, y)
         with notices(forest.verbose):
             forest, features = as_trained(forest, inputs, targets, caller)

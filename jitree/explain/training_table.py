@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jitree.growing.text.learning import cross_fitted
+from jitree.growing.training import Training
 from jitree.model.fitted import FittedModel
 from jitree.model.leafmates import leaf_numbers
 from jitree.model.out_of_bag import OutOfBagRows
@@ -37,7 +39,7 @@ def _misplaced_share(forest: FittedModel, X: Any, tree_index: int) -> float:
 def as_trained(forest: FittedModel, inputs: Any, y: np.ndarray, caller: str) -> tuple[FittedModel, Any]:
     """Return the forest, ready to draw its samples again, and the features that it was fitted on.
 
-    It must have out-of-bag rows, and the encoded `inputs` and `y` must seem to be its own.
+    It must have out-of-bag rows, and the encoded `inputs` and `y` must seem to be its own. It has their texts.
     """
     bootstrap = forest.sampling.bootstrap
     if bootstrap is None:
@@ -53,8 +55,10 @@ def as_trained(forest: FittedModel, inputs: Any, y: np.ndarray, caller: str) -> 
         raise ValueError(f"{wanted}: that had {n_rows:,} rows, and X has {len(y):,}.")
     if forest.classifies and (y < 0).any():
         raise ValueError(f"{wanted}, but y has classes that training did not.")
-    forest = replace(forest, sampling=forest.sampling._replace(bootstrap=bootstrap.given(y)))
-    X: Any = forest.features.apply(inputs)
+    bootstrap = bootstrap.given(y)
+    forest = replace(forest, sampling=forest.sampling._replace(bootstrap=bootstrap))
+    table = Training(forest.features, forest.target, inputs, y, bootstrap.weights, groups=bootstrap.units)
+    X: Any = cross_fitted(forest.features, table, forest.features.apply(inputs))
     X = X.tocsr() if sparse.issparse(X) else X
     # A stored model's warm start may have changed the table, so the last tree is checked as well as the first.
     first_and_last = {0, len(forest.trees) - 1}

@@ -64,6 +64,7 @@ def draw_tree(
 
 def _nodes_on_path(model: FittedModel, row: Any) -> set[int]:
     """Return the nodes that a row passes, from the root to its leaf."""
+    model, row = model.with_texts_of(row)
     features = model.features.apply(encode_one(model, row, "highlight"))
     parents = model.trees[0].view().parents()
     node = int(model.ends(features)[0, 0])

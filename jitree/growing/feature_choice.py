@@ -11,12 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from jitree.data.calendar import YearsBefore
 from jitree.data.date_features import date_options, time_between_dates
 from jitree.data.features import Feature, FeatureMap, without_ignored
 from jitree.data.schema import Schema
 from jitree.data.transforms import Transform
 from jitree.growing.forest import ForestSettings, grow_forest
-from jitree.growing.text.learning import learn_text, score_positions
+from jitree.growing.text.learning import learn_text, score_positions, with_scores
 from jitree.growing.training import Training
 from jitree.growing.tree_parameters import TreeParameters
 from jitree.kernels.runtime.launch import thread_count
@@ -27,10 +28,13 @@ _FEWEST_TRIAL_ROWS = 200
 _MOST_TRIAL_CLASSES = 100
 _MOST_TRIALS = 3  # Further date columns keep their instants.
 _HELD_OUT_SHARE = 0.2  # of the trial's rows
+_LATEST_SHARE = 0.05
 _TRIAL_SEEDS = np.arange(16)  # one for each tree
-# The instant is dropped only for a gain of this share of the loss, and of this many standard errors.
+# A gain is clear if it is this share of the loss, and this many standard errors.
 _CLEAR_SHARE = 0.1
 _CLEAR_ERRORS = 2.0
+_DRAW = 0.05  # Losses that differ by less than this share are a draw.
+_TINY = 1e-100  # This stands for a loss of 0.
 
 _TELLS_NOTHING = "its words tell nothing of the target"
 
@@ -70,10 +74,11 @@ def _with_text_features(
     }
     all_readings = {**readings, **{position: own.transforms for position, own in used.items()}}
     features = _feature_map(table.features.with_columns(described).inputs, all_readings, gaps)
-    X = features.apply(table.X)
+    uncrossed = features.apply(table.X)
+    X = uncrossed
     for position, own in used.items():
-        X[np.ix_(own.rows, score_positions(features, position))] = own.held_out
-    return replace(table, features=features.without_texts(), X=X)
+        X = with_scores(X, own.rows, score_positions(features, position), own.held_out)
+    return replace(table, features=features.without_texts(), X=X, uncrossed=uncrossed)
 
 
 def _date_features(
@@ -122,28 +127,34 @@ def _feature_map(schema: Schema, readings: Readings, gaps: list[Feature]) -> Fea
 def _does_better_without_instant(
     table: Training, position: int, with_instant: FeatureMap, without_instant: FeatureMap, n_jobs: int | None
 ) -> bool:
-    """Return whether dropping a date's instant clearly helps on later rows, and does no harm inside the span."""
-    dates = table.X[:, position]
-    rows = np.flatnonzero(~np.isnan(dates) & table.has_weight)
+    """Return whether to drop a date's instant: if that clearly helps on later rows, or if nothing speaks for it."""
+    rows = np.flatnonzero(~np.isnan(table.X[:, position]) & table.has_weight)
     if len(rows) < _FEWEST_TRIAL_ROWS or table.n_classes.sum() > _MOST_TRIAL_CLASSES:
         return False
-    rows = np.random.default_rng(0).choice(rows, min(len(rows), _TRIAL_ROWS), replace=False)
-    sample = table.take(rows)
-
-    is_late = dates[rows] > np.quantile(dates[rows], 1 - _HELD_OUT_SHARE)
+    sample = table.take(np.random.default_rng(0).choice(rows, min(len(rows), _TRIAL_ROWS), replace=False))
+    dates = sample.X[:, position]
+    is_late = dates > np.quantile(dates, 1 - _HELD_OUT_SHARE)
+    is_latest = dates > np.quantile(dates, 1 - _LATEST_SHARE)
+    is_drawn = np.arange(len(dates)) < _HELD_OUT_SHARE * len(dates)  # The rows are in random order.
     if not is_late.any():
         return False
-    losses = _losses(sample, with_instant, is_late, n_jobs)
-    gains = losses - _losses(sample, without_instant, is_late, n_jobs)
-    standard_error = gains.std() / np.sqrt(len(gains))
-    if gains.mean() <= max(_CLEAR_SHARE * losses.mean(), _CLEAR_ERRORS * standard_error):
-        return False
 
-    # Inside the span, it must do at least as well as the instant alone would. The rows are in random order.
-    is_drawn = np.arange(len(rows)) < _HELD_OUT_SHARE * len(rows)
-    instant_alone = without_ignored(table.features.inputs)
-    gains = _losses(sample, instant_alone, is_drawn, n_jobs) - _losses(sample, without_instant, is_drawn, n_jobs)
-    return bool(gains.mean() >= 0)
+    def gains(rival: FeatureMap, is_held_out: np.ndarray) -> np.ndarray:
+        """Return what each held-out row gains without the instant, as a share of the rival's mean loss."""
+        losses = _losses(sample, rival, is_held_out, n_jobs)
+        return (losses - _losses(sample, without_instant, is_held_out, n_jobs)) / (losses.mean() or _TINY)
+
+    late_gains = gains(with_instant, is_late)
+    if late_gains.mean() > max(_CLEAR_SHARE, _CLEAR_ERRORS * late_gains.std() / np.sqrt(len(late_gains))):
+        # Inside the span, it must do at least as well as the instant alone would.
+        return bool(gains(without_ignored(table.features.inputs), is_drawn).mean() >= 0)
+
+    # Boosted trees follow the last days' whims more than this forest does, so a draw goes against the instant. That
+    # needs whole years to stand in for it. A recent change would show in the latest rows, and any other in the drawn.
+    has_years = any(own.sources == (position,) and isinstance(own.transform, YearsBefore) for own in without_instant)
+    if not (has_years and is_latest.any() and late_gains.mean() > -_DRAW):
+        return False
+    return all(gains(with_instant, is_held_out).mean() > -_DRAW for is_held_out in (is_drawn, is_latest))
 
 
 def _losses(sample: Training, features: FeatureMap, is_held_out: np.ndarray, n_jobs: int | None) -> np.ndarray:

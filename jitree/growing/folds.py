@@ -28,7 +28,7 @@ def with_copies(training: Training, rows: Any) -> np.ndarray:
 
 def without_copies_of(training: Training, validation: Training) -> Training | None:
     """Return the validation rows that are not copies of training rows. With None, the fit holds out rows of its own."""
-    training_hashes = row_hashes(training.X)[training.has_weight]
+    training_hashes = row_hashes(training.as_scored)[training.has_weight]
     is_matched = pd.Index(row_hashes(validation.X)).isin(training_hashes)
     is_copied = are_copied_from(training.n_weighted, validation.X, validation.y, is_matched)
     if not is_copied.any():

@@ -130,7 +130,7 @@ def continues(earlier: FittedModel, training: Training, bootstrap: Bootstrap | N
     if old is None or bootstrap is None or old.n_rows != training.n_rows:
         return False
     fingerprint = earlier.notes.fingerprint
-    has_same_rows = fingerprint is None or fingerprint.is_table_in_order(training.X, training.y)
+    has_same_rows = fingerprint is None or fingerprint.is_table_in_order(training.as_scored, training.y)
     return has_same_rows and old.given(training.y).draws_as(bootstrap)
 
 
@@ -206,9 +206,9 @@ def fit_forest(
 ) -> FittedModel:
     """As `grow_forest`, with what a user's forest also keeps: notes for the views, and any rows for quantiles."""
     model = grow_forest(training, settings, seeds, earlier, grow)
-    rows = training.X, training.y, training.weights
+    rows = training.as_scored, training.y, training.weights
     notes = take_notes(model.trees, training.features.schema, *rows, model.sampling.bootstrap, model.n_threads)
-    model = replace(model, notes=earlier.notes.with_more_trees(notes, model.trees, training.X) if earlier else notes)
+    model = replace(model, notes=earlier.notes.with_more_trees(notes, model.trees, rows[0]) if earlier else notes)
     bootstrap = model.sampling.bootstrap
     if bootstrap and bootstrap.weights is not None:
         bootstrap = replace(bootstrap, by_target=_weights_by_target(training, settings, bootstrap.n_draws))

@@ -30,6 +30,12 @@ class Training:
     kept: KeptRows = ALL_ROWS  # which of the user's rows these are
     given_groups: np.ndarray | None = None
     sample_weights: np.ndarray | None = None  # without the class weights; only `fit_forest` reads them
+    uncrossed: Encoded | None = None  # X with the model's own word scores, if X has cross-fitted ones
+
+    @property
+    def as_scored(self) -> Encoded:
+        """The features that the fitted model will give these rows, by which it can recognise them."""
+        return self.X if self.uncrossed is None else self.uncrossed
 
     @property
     def n_rows(self) -> int:

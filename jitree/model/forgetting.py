@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from jitree.data.evidence import Evidence
+from jitree.data.features import Feature, FeatureMap
 from jitree.data.learning import relearn_schema
 from jitree.data.schema import Encoded
 from jitree.model.fingerprint import Fingerprint
@@ -22,8 +23,17 @@ def _untested(trees: Iterable[FlatTree], features: set[int]) -> set[int]:
     return features
 
 
+def _forgetting(features: FeatureMap, unused: set[int]) -> FeatureMap:
+    """Return the map without the values of these inputs, in their descriptions or in their features'."""
+    features = features.with_columns({position: features.inputs.columns[position].forgotten() for position in unused})
+    if features.is_identity:
+        return features
+    kept = [Feature(sources, own.forgotten() if sources[0] in unused else own) for sources, own in features]
+    return FeatureMap(features.inputs, kept)
+
+
 def without_unused_values(model: FittedModel, X: Encoded | None = None) -> FittedModel:
-    """Return the model without the categories and origins of the inputs that no tree tests.
+    """Return the model without the categories, words and origins of the inputs that no tree tests.
 
     `X` is its table of training features, from which its fingerprint is taken again.
     """
@@ -41,17 +51,17 @@ def without_unused_values(model: FittedModel, X: Encoded | None = None) -> Fitte
     if not unused:
         return model
 
-    columns = [column.forgotten() if position in unused else column for position, column in enumerate(inputs.columns)]
     notes = model.notes
     # Later tables will have missing values in those features, so rows must be recognised without them.
     missing = set().union(*(features_of[position] for position in unused))
     if notes.fingerprint and not missing.issubset(notes.fingerprint.skipped):
         skipped = sorted(missing.union(notes.fingerprint.skipped))
         notes = notes._replace(fingerprint=None if X is None else Fingerprint.of(X, node_total(model.trees), skipped))
-    return replace(model, features=features.with_inputs(inputs.with_columns(columns)), notes=notes)
+    return replace(model, features=_forgetting(features, unused), notes=notes)
 
 
 def with_columns_of(model: FittedModel, X: Any, evidence: Evidence | None = None) -> FittedModel:
-    """Return the model with its forgotten columns described anew from X, for tools that use every column."""
+    """Return the model with X's texts, and its forgotten columns described anew, for tools that use every column."""
+    model, _ = model.with_texts_of(X)
     inputs = relearn_schema(model.schema, X, evidence)
     return model if inputs is model.schema else replace(model, features=model.features.with_inputs(inputs))

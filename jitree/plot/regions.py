@@ -69,6 +69,8 @@ def _lay_out_axis(model: FittedModel, rows: np.ndarray, position: int, resolutio
     values = rows[:, position]
     if column.kind == "ignored":
         raise ValueError(f"Column {model.schema.names[position]!r} cannot be drawn, since the model ignores it.")
+    if column.kind == "text":
+        raise ValueError(f"Column {model.schema.names[position]!r} is text. Draw one of its features in columns_.")
     is_finite = np.isfinite(values)
     if not is_finite.any():
         raise ValueError(f"Column {model.schema.names[position]!r} has no finite value to draw.")

@@ -16,7 +16,9 @@ from sklearn.base import clone
 import jitree
 import jitree.dask
 from jitree import DataWarning, RandomForestClassifier, RandomForestRegressor
+from jitree.dask import _fitting
 from tests.support.everyone import inside
+from tests.support.reviews import reviews
 
 pytestmark = [pytest.mark.processes, pytest.mark.filterwarnings("error::jitree.DataWarning")]
 
@@ -198,3 +200,22 @@ def test_a_model_that_reads_no_column_answers_every_row():
     X = pd.DataFrame({"site": ["a", "a", "a"]})
     tree = jitree.DecisionTreeRegressor().fit(X, [1, 2, 3])
     assert jitree.dask.predict(tree, dd.from_pandas(X, 2)).compute().tolist() == [2, 2, 2]
+
+
+def test_free_text_is_learnt_from_the_sample_whose_own_scores_are_cross_fitted(client, monkeypatch):
+    X, y = reviews(np.random.default_rng(0), 900)
+    table = X.assign(y=y)
+    samplers = []
+    learn = _fitting._learn_sampler
+    monkeypatch.setattr(_fitting, "_learn_sampler", lambda *given: samplers.append(learn(*given)) or samplers[0])
+    forest = RandomForestClassifier(20, random_state=0)
+    _, forest = fitted_both_ways(client, forest, table, dd.from_pandas(table, 3), "y", max_rows=500)
+    assert forest.columns_.loc["review", "features"][-1] == "review (word score for y = True)"
+    assert forest.score(*reviews(np.random.default_rng(1))) > 0.95
+    assert X["review"][0].encode() not in pickle.dumps(forest)
+
+    (sampler,) = samplers
+    pool = sampler.pool(X[600:], table["y"][600:], None, 2, np.array([0]), np.array([10**5]))  # It draws every row.
+    is_changed = (inside(forest).encode(X[600:]) != pool.rows.X).any(axis=1)
+    sampled = sampler.held_out_scores.rows
+    assert_array_equal(600 + np.flatnonzero(is_changed), sampled[sampled >= 600])

@@ -14,6 +14,7 @@ import jitree
 from jitree.storage import container
 from jitree.storage.state import FORMAT
 from tests.support.everyone import inside
+from tests.support.reviews import reviews
 from tests.support.shipped import KINDS, fitted, table_for
 
 SHAPES = ["tree", "regression tree", "surrogate tree", "c45", "oblique tree", "forest", "quantile forest", "imported"]
@@ -193,3 +194,22 @@ def test_columns_and_texts_count_against_the_allowance(path, monkeypatch):
         refused(unpadded(state | {"attributes": {"note_": texts}}, monkeypatch), path, "far more")
         state["schema"][1]["n_columns"] = 2**24
         refused(unpadded(state, monkeypatch), path, "far more")
+
+
+def test_a_changed_lexicon_behind_a_true_checksum(path):
+    X, y = reviews(np.random.default_rng(0))
+    X["review"] = X["review"].str.replace("late", "too late")
+    jitree.save(jitree.RandomForestClassifier(2, random_state=0).fit(X, y), path)
+    state = container.read_state(io.BytesIO(path.read_bytes()))
+    lexicon = state["schema"][1]["columns"][0]["lexicon"]
+    changes = [(lexicon, "words", "one two"), (lexicon, "words", "\ud800"), (state, "features", None)]
+    changes += [(state["features"][0], "sources", [1]), (state["features"][1]["parameters"], "index", 99)]
+    for name in ("pairs", "flagged", "idf_squared", "weights"):
+        array = lexicon[name]
+        others = [array + 10**6, -1 - array] if array.dtype.kind == "i" else [array[1:], array * np.nan]
+        changes += [(lexicon, name, other) for other in (array[None], *others)]
+    for holder, key, value in changes:
+        before = holder[key]
+        holder[key] = value
+        refused(container.to_bytes(state), path)
+        holder[key] = before

@@ -133,6 +133,16 @@ def test_an_ensemble_drops_the_instant_for_a_season_and_keeps_it_for_a_drift(rng
     assert "instant" in parts_of(fit(column(dates), season))
 
 
+def test_an_instant_that_adds_nothing_goes_unless_something_changed_lately(rng):
+    dates = random_dates(rng, 3000, 1000, "h")
+    daily = np.cos(dates.dt.hour / 4) + rng.normal(0, 0.5, 3000)
+    is_recent = dates > dates.quantile(0.9)
+    forest = make("RandomForestRegressor", n_estimators=20)
+    assert "instant" not in parts_of(forest.fit(column(dates), daily))
+    assert "instant" in parts_of(forest.fit(column(dates), daily + is_recent))
+    assert "instant" in parts_of(forest.fit(column(dates[:900]), daily[:900]))  # Under a year has no years to count.
+
+
 def test_an_instant_has_no_parts(rng):
     model = fit(column(random_dates(rng, 100, 800)), np.arange(100), column_types={"x": "instant"})
     assert parts_of(model) == [model.columns_.loc["x", "type"]] == ["instant"]

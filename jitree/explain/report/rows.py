@@ -66,7 +66,7 @@ def _as_trained_if_possible(model: FittedModel, inputs: Any, y: np.ndarray) -> t
     if all(len(oob_rows.left_out(index)) < 2 for index in range(len(model.trees))):
         return None
     fingerprint = model.notes.fingerprint
-    return (forest, features) if fingerprint is None or fingerprint.is_table(features, y) else None
+    return (forest, features) if fingerprint is None or fingerprint.is_table(model.features.apply(inputs), y) else None
 
 
 def _out_of_bag_remarks(model: FittedModel, evaluation: OutOfBagEvaluation) -> list[str]:

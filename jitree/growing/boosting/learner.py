@@ -187,7 +187,7 @@ class BoostingLearner:
         ensemble = PooledEnsemble(trees, self.scaling.n_margins, plan.learning_rates()[:n_rounds])
         schema = training.features.schema
         notes = take_notes(
-            ensemble.trees, schema, training.X, training.y, training.weights, None, self._table.n_threads
+            ensemble.trees, schema, training.as_scored, training.y, training.weights, None, self._table.n_threads
         )
         return FittedModel(
             training.features, training.target, ensemble, self._output_stages, notes=notes, loss=self.scaling.loss

@@ -35,6 +35,14 @@ def _shuffled_rows(table: Training) -> np.ndarray:
     return np.random.default_rng(0).permutation(np.flatnonzero(table.has_weight))
 
 
+def _numbered_groups(table: Training) -> np.ndarray | None:
+    """Return the groups, numbered by their first rows so that their labels do not matter. None if all have one row."""
+    if table.groups is None:
+        return None
+    groups = pd.factorize(np.where(table.has_weight, table.groups, np.nan))[0]
+    return groups if groups.max() + 1 < table.n_weighted else None
+
+
 def read_corpus(table: Training, column: TextColumn, encoded: np.ndarray) -> Corpus:
     """Return the rows of a column that has the table's texts and a lexicon."""
     lexicon = column.lexicon
@@ -45,9 +53,8 @@ def read_corpus(table: Training, column: TextColumn, encoded: np.ndarray) -> Cor
     terms, counts, summaries = lexicon.terms_in(column.texts.utf8, column.n_threads)
     ends = np.cumsum(counts)
 
-    # Numbering the groups by their first rows makes the folds the same, however the groups are labelled.
-    groups = None if table.groups is None else pd.factorize(np.where(table.has_weight, table.groups, np.nan))[0]
-    folds = fold_numbers(replace(table, groups=groups), seed=0)[rows] % N_FOLDS
+    groups = _numbered_groups(table)
+    folds = fold_numbers(replace(table, groups=groups, given_groups=groups), seed=0)[rows] % N_FOLDS
     term_rows = TermRows(starts=(ends - counts)[positions], ends=ends[positions], terms=terms, folds=folds)
 
     weights = None if table.weights is None else table.weights[rows] / table.weights.max()

@@ -1,7 +1,7 @@
 """Learns what a text column gives: its number of words, flags for its telling terms, and scores of all of them."""
 
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def learn_text(table: Training, column: TextColumn, encoded: np.ndarray, has_sco
     placed = [replace(score, index=index) for index, score in enumerate(scores, 1 + len(flags))]
     lengths = (corpus.n_words > 0, np.sqrt(corpus.n_words, dtype=np.float64))
     is_telling = bool(flags or scores) or any(_tells(own, target) for own in lengths for target in targets)
-    transforms = [WordCount(), *flags, *placed]
+    transforms: list[Transform] = [WordCount(), *flags, *placed]
     return LearntText(replace(column, lexicon=lexicon), transforms, is_telling, corpus.rows, held_out)
 
 
@@ -108,12 +108,11 @@ def score_positions(features: FeatureMap, source: int) -> list[int]:
     ]
 
 
-def cross_fitted(features: FeatureMap, table: Training) -> Encoded:
-    """Return the features of a table of inputs, with word scores that are cross-fitted on it, as a fit's were.
+def cross_fitted(features: FeatureMap, table: Training, X: Encoded) -> Encoded:
+    """Return X, the features of a table of inputs, with word scores that are cross-fitted on it, as a fit's were.
 
     On the training table, they are the very ones that the trees were grown on. `features` has the table's texts.
     """
-    X = features.apply(table.X)
     for source, column in features.text_columns.items():
         positions = score_positions(features, source)
         if not positions:
@@ -124,5 +123,14 @@ def cross_fitted(features: FeatureMap, table: Training) -> Encoded:
         targets = [score_target(corpus, score.output, score.code) for score in scores]
         are_classes = table.target.classes is not None
         fitted = fit_scores(corpus, column.lexicon.idf_squared, targets, are_classes, column.n_threads)
-        X[np.ix_(corpus.rows, positions)] = fitted.held_out
+        X = with_scores(X, corpus.rows, positions, fitted.held_out)
     return X
+
+
+def with_scores(X: Any, rows: np.ndarray, positions: list[int], scores: np.ndarray) -> Encoded:
+    """Return a copy of X that has these scores, if there are any."""
+    if not positions:
+        return X
+    changed = X.copy(order="F")
+    changed[rows[:, None], positions] = scores
+    return changed
