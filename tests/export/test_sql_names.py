@@ -1,5 +1,7 @@
 """No name of the user's changes an answer, or gives two of the result's columns one name."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -125,3 +127,33 @@ def test_a_qualified_table_and_a_model_fitted_on_an_array(engine):
     engine.store("jitree_1", pd.DataFrame(X, columns=["feature_0"]))
     names = engine.check(make("ID3Classifier").fit(X, [5, 7]), X, (engine.run(asked)[1][0][0], "jitree_1"))
     assert names[-2:] == ["feature_0", "prediction"]
+
+
+def test_lightgbm_forgets_the_spaces_in_names(engine):
+    lightgbm = pytest.importorskip("lightgbm")
+    X = pd.DataFrame({"floor area": np.arange(60) % 6, "n_rooms": np.arange(60) % 4})
+    model = jitree.from_lightgbm(lightgbm.LGBMRegressor(n_estimators=3, verbose=-1).fit(X, X.sum(axis=1)))
+    with pytest.warns(jitree.DataWarning, match=r"reads 'floor_area'.*columns=X.columns"):
+        jitree.export_sql(model, TABLE)
+    with warnings.catch_warnings(action="error"):
+        assert engine.agrees(model, X, columns=X.columns, leaf=False) == [*X, "prediction"]
+
+
+def test_the_names_of_the_table_are_matched_as_in_predict(engine):
+    X = pd.DataFrame({"Age": [1, 2, 3], "City": ["a", "b", "a"]})
+    rows = pd.DataFrame({"other": 0, "ｃity": X["City"], "AGE": X["Age"]})
+    model = jitree.DecisionTreeRegressor().fit(X, [1, 9, 2])
+    engine.agrees(model, rows, columns=rows.columns)
+    with pytest.raises(ValueError, match="lacks 1 of the columns"):
+        jitree.export_sql(model, TABLE, columns=["age"])
+    with pytest.raises(TypeError, match="columns must list"):
+        jitree.export_sql(model, TABLE, columns="age")
+
+
+def test_a_model_fitted_on_an_array_takes_names_by_position(engine):
+    X = np.array([[0.0, 5], [1, 5], [1, 6]])
+    model = jitree.DecisionTreeRegressor().fit(X, [1, 2, 3])
+    engine.store(TABLE, pd.DataFrame(X, columns=["a", "b"]))
+    engine.check(model, X, columns=["a", "b"])
+    with pytest.raises(ValueError, match="columns has 1 names"):
+        jitree.export_sql(model, TABLE, columns=["a"])

@@ -1,11 +1,13 @@
 """Writes trees as ONNX's `TreeEnsemble` operator (ai.onnx.ml, version 5).
 
 The operator numbers splits, which it calls nodes, apart from leaves, and both run on from one tree to the next. A
-split's true branch is jitree's left child. Each leaf adds its weight to one of the operator's targets. A tree must
-start with a split, so a tree of one leaf is written as a split between two copies of that leaf.
+split's true branch is jitree's left child, unless the split is a cut on ranks whose low ones go right. Each leaf adds
+its weight to one of the operator's targets. A tree must start with a split, so a tree of one leaf is written as a split
+between two copies of that leaf.
 """
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +15,8 @@ import numpy as np
 from jitree.data.column import Column
 from jitree.data.schema import Schema
 from jitree.export.instants import last_instant
-from jitree.export.onnx import weekdays
+from jitree.export.onnx.ranks import rankings_of, with_ranks
+from jitree.export.rankings import Cut, Rankings
 from jitree.kernels.tree import nodes
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
@@ -53,13 +56,13 @@ def add_ensemble(
     `leaf_weights` has an array for each tree, in the order of its leaves' nodes.
     """
     trees = model.trees
-    day_sets = weekdays.WeekdaySets(model.features)
+    rankings = rankings_of(model)
     n_leaves = np.array([max(tree.n_leaves, 2) for tree in trees])
     n_splits = n_leaves - 1
     first_splits = np.cumsum(n_splits) - n_splits
     first_leaves = np.cumsum(n_leaves) - n_leaves + _UNUSED_LEAVES
     by_tree = [
-        _split_arrays(tree, model.features.schema, day_sets, first_split, first_leaf)
+        _split_arrays(tree, model.features.schema, rankings, first_split, first_leaf)
         for tree, first_split, first_leaf in zip(trees, first_splits, first_leaves, strict=True)
     ]
     arrays = {name: np.concatenate([tree_arrays[name] for tree_arrays in by_tree]) for name in by_tree[0]}
@@ -74,11 +77,11 @@ def add_ensemble(
     for name, values in arrays.items():
         if len(values):
             attributes[name] = values if name in _TENSOR_ATTRIBUTES else values.astype(int).tolist()
-    return graph.add("TreeEnsemble", day_sets.appended_to(graph, features), **attributes)
+    return graph.add("TreeEnsemble", with_ranks(graph, features, rankings), **attributes)
 
 
 def _split_arrays(
-    tree: FlatTree, schema: Schema, day_sets: weekdays.WeekdaySets, first_split: int, first_leaf: int
+    tree: FlatTree, schema: Schema, rankings: Rankings, first_split: int, first_leaf: int
 ) -> dict[str, np.ndarray]:
     """Return one tree's part of the attributes that describe splits. It is numbered from the given split and leaf."""
     splits = tree.splits
@@ -97,24 +100,38 @@ def _split_arrays(
     features = np.maximum(splits.feature[split_nodes], 0)
     rule = splits.rule[split_nodes]
     thresholds = _with_times_in_seconds(splits.threshold[split_nodes], features, schema)
-    day_columns = day_sets.columns_of(splits, split_nodes)
-    is_on_days = day_columns >= 0
-    thresholds[is_on_days] = weekdays.THRESHOLD
-    is_subset = (rule & nodes.KIND == nodes.SUBSET) & ~is_on_days
+    is_subset = rule & nodes.KIND == nodes.SUBSET
+    is_swapped = np.zeros(len(split_nodes), bool)
+    for place, cut in _cuts_on_ranks(splits, split_nodes, is_subset, rankings):
+        features[place] = schema.n_columns + cut.ranking
+        thresholds[place] = cut.last
+        is_subset[place] = False
+        is_swapped[place] = cut.low_side == 1
     has_members, members = _category_sets(splits, split_nodes, is_subset)
     # ONNX has no empty set, so a split with no members is a cut that no code passes. The other sets ignore this.
     thresholds[is_subset] = -1.0
     return {
-        "nodes_featureids": np.where(is_on_days, day_columns, features),
+        "nodes_featureids": features,
         "nodes_modes": np.where(has_members, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
         "nodes_splits": thresholds,
         "membership_values": members,
-        "nodes_missing_value_tracks_true": rule & nodes.MISSING_RIGHT == 0,
-        "nodes_truenodeids": onnx_ids[left],
-        "nodes_trueleafs": is_leaf[left],
-        "nodes_falsenodeids": right_ids,
-        "nodes_falseleafs": is_leaf[right],
+        "nodes_missing_value_tracks_true": (rule & nodes.MISSING_RIGHT == 0) ^ is_swapped,
+        "nodes_truenodeids": np.where(is_swapped, right_ids, onnx_ids[left]),
+        "nodes_trueleafs": is_leaf[np.where(is_swapped, right, left)],
+        "nodes_falsenodeids": np.where(is_swapped, onnx_ids[left], right_ids),
+        "nodes_falseleafs": is_leaf[np.where(is_swapped, left, right)],
     }
+
+
+def _cuts_on_ranks(
+    splits: Splits, split_nodes: np.ndarray, is_subset: np.ndarray, rankings: Rankings
+) -> Iterator[tuple[int, Cut]]:
+    """Yield the places, among these splits, of the sets that are written as cuts; and each one's cut."""
+    is_ranked = np.isin(splits.feature[split_nodes], [order.feature for order in rankings.orders])
+    for place in np.flatnonzero(is_subset & is_ranked).tolist():
+        test = splits.test(int(split_nodes[place]))
+        if cut := rankings.cuts.get((test.column, test.categories)):
+            yield place, cut
 
 
 def _refuse_unsupported_tests(rule: np.ndarray) -> None:

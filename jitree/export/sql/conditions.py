@@ -11,15 +11,18 @@ from functools import cache
 from typing import NamedTuple
 
 from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
-from jitree.data.features import FeatureMap, transform_code
+from jitree.data.features import transform_code
 from jitree.data.transforms import Identity
 from jitree.export.instants import last_instant
+from jitree.export.rankings import Cut, Rankings
 from jitree.export.spellings import MISSING
 from jitree.export.sql import dates
 from jitree.export.sql.cells import CellReader
 from jitree.export.sql.dialects import Dialect
 from jitree.export.sql.layers import Layers
+from jitree.export.sql.lookups import lookup
 from jitree.export.sql.words import GROUP_SIZE, double, sum_of
+from jitree.model.fitted import FittedModel
 from jitree.model.splits import NodeTest, Surrogate, Term
 
 # For each categorical feature that a path has tested, the codes that can still come down that path.
@@ -51,7 +54,8 @@ class Route(NamedTuple):
 class Conditions:
     """Writes conditions on the features of the rows of a table called `t`. A feature is given by its position."""
 
-    def __init__(self, features: FeatureMap, names: Sequence[str], dialect: Dialect, layers: Layers) -> None:
+    def __init__(self, model: FittedModel, names: Sequence[str], dialect: Dialect, layers: Layers) -> None:
+        features = model.features
         self._features = features
         self._columns = features.schema.columns  # The description of each feature.
         self._dialect = dialect
@@ -59,6 +63,8 @@ class Conditions:
         self._read = cache(CellReader(features.inputs.columns, names, dialect, layers).read)
         self._expression = cache(self._write_feature)
         self._all_codes = cache(self._list_codes)
+        self._rankings = Rankings(model)
+        self._rank = cache(self._write_rank)
         self.longest_sum = 0  # The most terms in a flat sum, among the oblique tests written so far.
 
     def routes(self, test: NodeTest, default: int, reachable: Reachable) -> list[Route]:
@@ -70,6 +76,8 @@ class Conditions:
             goes_elsewhere = self._is_among(test.column, set(sides) - {default})
         elif test.surrogates:
             goes_elsewhere = self._takes_with_surrogates(test, other_side)
+        elif cut := self._rankings.cuts.get((test.column, test.categories)):
+            goes_elsewhere = self._rank_test(cut, other_side)
         elif test.kind == "subset":  # Categories that the path has ruled out need not be listed.
             codes = reachable[test.column] if test.column in reachable else self._all_codes(test.column)
             codes_by_side = codes.intersection(test.categories), codes.difference(test.categories)
@@ -125,6 +133,15 @@ class Conditions:
         listed = sorted([MISSING, *possible.difference(codes)] if lists_others else codes)
         test = f"{code} {'NOT IN' if lists_others else 'IN'} ({', '.join(map(str, listed))})"
         return self._dialect.long_list.format(code, test) if len(listed) > _MAX_SHORT_LIST else test
+
+    def _write_rank(self, ranking: int) -> str:
+        """Write a category's rank in one of the model's orders. It is NULL for a missing value."""
+        feature, ranks = self._rankings.orders[ranking]
+        rank = lookup(self._expression(feature), dict(enumerate(ranks.tolist())), self._dialect, self._layers)
+        return self._layers.once(rank, "rank")
+
+    def _rank_test(self, cut: Cut, side: int) -> str:
+        return f"{self._rank(cut.ranking)} {'<=' if side == cut.low_side else '>'} {cut.last}"
 
     def _cut_test(self, feature: int, threshold: float, side: int) -> str:
         """Write `feature <= threshold` for side 0, or `feature > threshold` for side 1."""

@@ -38,7 +38,7 @@ class Layers:
         self._column_names = column_names
         self._table_names = Namespace(table, dialect)
         self._values: dict[str, _Value] = {}  # by name
-        self._references: dict[str, str] = {}  # by expression
+        self._references: dict[str, str] = {}  # By expression. A reference stands for itself.
         self._numbers = count()
         self.tables: dict[str, str] = {}  # The common table expressions of constants, by name.
 
@@ -49,7 +49,8 @@ class Layers:
             layer = max((self._values[name].layer + 1 for name in mentions), default=0)
             value = _Value(self._name(hint), expression, kind, layer, mentions)
             self._values[value.name] = value
-            self._references[expression] = self._reference(value)
+            reference = self._reference(value)
+            self._references |= {expression: reference, reference: reference}
         return self._references[expression]
 
     def once_if_cheap(self, expression: str, hint: str, kind: Kind = "number") -> str:

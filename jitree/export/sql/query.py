@@ -1,6 +1,6 @@
 """`export_sql`: the columns that the query adds, their names, and the SELECT around them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -29,6 +29,7 @@ def export_sql(
     name: str = "prediction",
     probabilities: bool = False,
     leaf: bool = False,
+    columns: Iterable[str] | None = None,
 ) -> str:
     """A model as one SELECT, for SQLite, DuckDB, PostgreSQL, MySQL or MariaDB.
 
@@ -50,6 +51,9 @@ def export_sql(
         Also give ``probability_<class>`` for each class.
     leaf : bool, default=False
         Also give the node at which the row ends, as ``apply`` does: ``leaf``, or ``leaf_<i>`` for tree i of several.
+    columns : list of str, optional
+        The names of the table's columns, if they differ from training's as ``predict`` allows: in case, say, or in
+        having spaces where LightGBM wrote underscores. A model fitted on an array takes them by position.
 
     Returns
     -------
@@ -80,7 +84,38 @@ def export_sql(
     if probabilities and not fitted_model.classifies:
         raise ValueError(f"probabilities=True needs a classifier, not a {fitted_model.name}.")
     wanted = _wanted_columns(fitted_model, name, probabilities, leaf)
-    return _Query(fitted_model, parts, DIALECTS[dialect], wanted).text()
+    names = _training_names(fitted_model) if columns is None else _names_among(fitted_model, columns)
+    return _Query(fitted_model, parts, names, DIALECTS[dialect], wanted).text()
+
+
+def _training_names(model: FittedModel) -> list[str]:
+    """Return the inputs' names as the model has them, and warn if it cannot know that they are the user's."""
+    schema = model.schema
+    if schema.underscored:
+        tested = sorted({feature for tree in model.trees for feature in tree.splits.tested_features()})
+        sources = (source for feature in tested for source in model.features[feature].sources)
+        if doubtful := [schema.names[source] for source in sources if "_" in schema.names[source]]:
+            warn(
+                f"LightGBM writes a space in a name as an underscore, so the query reads {examples(doubtful)}. Pass "
+                "the table's own names to export_sql, as in columns=X.columns."
+            )
+    return schema.names
+
+
+def _names_among(model: FittedModel, columns: Iterable[str]) -> list[str]:
+    """Return the table's name for each input, matched as `predict` matches a frame's."""
+    given = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else []
+    if not given or not all(isinstance(name, str) for name in given):
+        raise TypeError(f"columns must list the names of the table's columns; got {columns!r}.")
+    schema = model.schema
+    if not schema.named:
+        if len(given) != schema.n_columns:
+            raise ValueError(f"columns has {len(given)} names, but {model.name} was fitted on {schema.n_columns}.")
+        return given
+    names = list(schema.names)
+    for position, place in zip(schema.read_positions, schema.positions(list(given), model.name), strict=True):
+        names[position] = given[place]
+    return names
 
 
 class _AddedColumns(NamedTuple):
@@ -129,14 +164,16 @@ def _claim_columns(wanted: _AddedColumns, namespace: Namespace) -> _AddedColumns
 class _Query:
     """Writes the query for one model in one dialect."""
 
-    def __init__(self, model: FittedModel, table: Sequence[str], dialect: Dialect, wanted: _AddedColumns) -> None:
+    def __init__(
+        self, model: FittedModel, table: Sequence[str], names: list[str], dialect: Dialect, wanted: _AddedColumns
+    ) -> None:
         self._model = model
         self._dialect = dialect
-        namespace = Namespace(model.schema.names, dialect)
+        namespace = Namespace(names, dialect)
         self._added = _claim_columns(wanted, namespace)
         layers = LAYERS[dialect.layers](dialect, table, namespace)
         self._steps = QuerySteps(dialect, namespace, layers)
-        self._trees = TreeExpressions(model, model.schema.names, dialect, layers)
+        self._trees = TreeExpressions(model, names, dialect, layers)
         # Where one leaf decides a row's class, the query can name the class at that leaf.
         self._one_leaf_decides = len(model.trees) == 1 and not model.trees[0].shares_rows and not model.has_margins
         # Calibrators and costs mention each class's sum many times, so those sums must be helper columns.

@@ -47,10 +47,20 @@ def mysql_literal(text: str) -> str:
     return standard_literal(text) if is_plain else f"CONVERT(X'{text.encode().hex()}' USING utf8mb4)"
 
 
-def _with_code_points(characters: str, function: str) -> str:
-    """Write a set of characters, with a function of the code point for each that an editor might change."""
-    parts = [f"{function}({ord(each)})" for each in characters if not each.isprintable()]
-    return " || ".join([standard_literal("".join(filter(str.isprintable, characters))), *parts])
+def _printable_and_others(characters: str) -> tuple[str, str]:
+    """Return a literal of the printable characters, and the others, which an editor might change in a literal."""
+    printable = "".join(filter(str.isprintable, characters))
+    return standard_literal(printable), "".join(each for each in characters if each not in printable)
+
+
+def _sqlite_trim(cell: str, characters: str) -> str:
+    literal, others = _printable_and_others(characters)
+    return f"TRIM({_AS_TEXT.format(cell)}, {literal} || CHAR({', '.join(str(ord(each)) for each in others)}))"
+
+
+def _duckdb_trim(cell: str, characters: str) -> str:
+    literal, others = _printable_and_others(characters)
+    return f"TRIM({_AS_TEXT.format(cell)}, {literal} || DECODE(UNHEX('{others.encode().hex()}')))"
 
 
 def _postgres_trim(cell: str, characters: str) -> str:
@@ -102,16 +112,16 @@ SQLITE_AND_DUCKDB_TEXT = TextSyntax(
 SQLITE_TEXT = SQLITE_AND_DUCKDB_TEXT._replace(
     is_number="TYPEOF({0}) <> 'text'",
     is_date="{0} IS NULL",
-    trim=lambda cell, characters: f"TRIM({_AS_TEXT.format(cell)}, {_with_code_points(characters, 'CHAR')})",
+    trim=_sqlite_trim,
     is_plain_number="CAST({0} AS TEXT) = CAST({0} AS NUMERIC)",
 )
 DUCKDB_TEXT = SQLITE_AND_DUCKDB_TEXT._replace(
-    trim=lambda cell, characters: f"TRIM({_AS_TEXT.format(cell)}, {_with_code_points(characters, 'CHR')})",
+    trim=_duckdb_trim,
     is_plain_number=f"REGEXP_MATCHES({{0}}::TEXT, '{_NUMBER}')",
     has_iso_shape=f"REGEXP_MATCHES({{0}}, '{_ISO_DATE}')",
     spell=(
-        "REPLACE(ARRAY_TO_STRING([SUBSTR({images}, INSTR({characters}, jitree_character) * {width} + 1, {width}) "
-        "FOR jitree_character IN REGEXP_EXTRACT_ALL({text}, '(?s).')], ''), {filler}, '')"
+        "REPLACE(COALESCE(ARRAY_TO_STRING([SUBSTR({images}, INSTR({characters}, jitree_character) * {width} + 1, "
+        "{width}) FOR jitree_character IN REGEXP_EXTRACT_ALL({text}, '(?s).')], ''), ''), {filler}, '')"
     ),
     let="[{1} FOR jitree_folded IN [{0}]][1]",
     bound="jitree_folded",

@@ -62,7 +62,7 @@ class TreeExpressions:
     def __init__(self, model: FittedModel, names: Sequence[str], dialect: Dialect, layers: Layers) -> None:
         self._model = model
         self._dialect = dialect
-        self._conditions = Conditions(model.features, names, dialect, layers)
+        self._conditions = Conditions(model, names, dialect, layers)
         self._is_missing = cache(self._conditions.is_missing)
         self._double = cache(partial(double, dialect=dialect))
 
