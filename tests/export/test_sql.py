@@ -9,6 +9,7 @@ import jitree
 from jitree.export.sql.dialects import DIALECTS
 from jitree.export.sql.words import double
 from tests.support.engines import TABLE, connected
+from tests.support.everyone import inside
 from tests.support.shipped import EXTREMES, KINDS, fitted, hard_rows
 from tests.support.tables import table
 
@@ -38,7 +39,7 @@ def test_without_a_dialect_one_text_serves_sqlite_and_duckdb(name, kind):
     X = hard_rows(model)
     with connected(name) as engine:
         names = engine.agrees(model, X, dialect=None, leaf=False)
-    assert (names[0] == X.columns[0]) == (not kind.startswith("calibrated"))
+    assert (names[0] == X.columns[0]) == (kind != "calibrated votes")
 
 
 def test_duckdb_hides_the_helper_columns_of_a_calibration():
@@ -146,6 +147,24 @@ def test_labels_and_trees_of_one_leaf(kind, y, engine):
     X = pd.DataFrame({"x": [1.0, 2, 3]})
     model = kind(random_state=0)
     engine.agrees(model.set_params(**{"n_estimators": 3} if hasattr(model, "n_estimators") else {}).fit(X, y), X)
+
+
+@pytest.mark.parametrize("objective", ["multiclass", "binary", "poisson"])
+def test_margins_beyond_the_range_of_an_exponential(objective, engine):
+    lightgbm = pytest.importorskip("lightgbm")
+    X = pd.DataFrame({"x": np.arange(240) % 3})
+    y = X["x"] if objective == "multiclass" else X["x"] == 0
+    kind = lightgbm.LGBMRegressor if objective == "poisson" else lightgbm.LGBMClassifier
+    model = jitree.from_lightgbm(kind(objective=objective, n_estimators=1, learning_rate=2000, verbose=-1).fit(X, y))
+    assert max(np.abs(tree.leaves.value_amount).max() for tree in inside(model).trees) > 750
+    for dialect in [engine.name] if engine.is_server else [engine.name, None]:
+        engine.agrees(model, X[:3], dialect=dialect)
+
+
+def test_the_longest_flat_sum_of_probabilities(engine):
+    X = pd.DataFrame({"x": [1.0, 2, 3, 4]})
+    forest = jitree.RandomForestClassifier(min(DIALECTS[engine.dialect].max_nesting, 950), min_samples_split=9)
+    engine.agrees(forest.set_params(random_state=0).fit(X, [0, 1, 1, 0]), X, leaf=False)
 
 
 def test_literals_are_read_exactly(engine, rng):

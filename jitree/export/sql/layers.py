@@ -102,7 +102,7 @@ class Layers:
         for value in self._values.values():
             if value.name in names:
                 layers.setdefault(value.layer, []).append(value)
-        return list(layers.values())
+        return [layers[layer] for layer in sorted(layers)]
 
 
 def _items(values: list[_Value]) -> str:
@@ -164,25 +164,37 @@ class LateralJoins(Layers):
 
 
 class JsonTables(Layers):
-    """For MariaDB, which has no LATERAL, but whose JSON_TABLE can refer to the tables before it."""
+    """For MariaDB, which has no LATERAL, but whose JSON_TABLE can refer to the tables before it.
+
+    Each value is printed as JSON and parsed again. So the usual cases of `either` stay out of it, and the unusual ones
+    have a layer of their own, `c`, which is skipped where every case is the usual one.
+    """
 
     is_cheap = False
+
+    def __init__(self, dialect: Dialect, table: Sequence[str], column_names: Namespace) -> None:
+        super().__init__(dialect, table, column_names)
+        self._is_usual: dict[str, str] = {}  # By the name of each value in `c`, the condition that makes it needless.
 
     def _reference(self, value: _Value) -> str:
         return f"c{value.layer}.{value.name}"
 
     def either(self, is_usual: str, usual: str, otherwise: str, hint: str, kind: Kind = "number") -> str:
-        """Keep the usual case out of the JSON, in which each value is printed and parsed again."""
-        unusual = self.once(f"IF({is_usual}, NULL, {otherwise})", hint, kind)
-        return f"IF({is_usual}, {usual}, {unusual})"
+        value = _Value(self._name(hint), f"IF({is_usual}, NULL, {otherwise})", kind, layer=-1, mentions=[])
+        self._values[value.name] = value
+        self._is_usual[value.name] = is_usual
+        return f"IF({is_usual}, {usual}, c.{value.name})"
 
     def source(self, expressions: list[str]) -> tuple[str, list[str]]:
-        return self._table + "".join(map(self._json_table, self._needed(expressions))), []
+        return self._table + "".join(map(self._join, self._needed(expressions))), []
 
-    def _json_table(self, values: list[_Value]) -> str:
-        array = ",\n  ".join(value.expression for value in values)
+    def _join(self, values: list[_Value]) -> str:
+        array = "JSON_ARRAY(\n  " + ",\n  ".join(value.expression for value in values) + "\n)"
         columns = ", ".join(f"{own.name} {_MYSQL_TYPES[own.kind]} PATH '$[{at}]'" for at, own in enumerate(values))
-        return f", JSON_TABLE(JSON_ARRAY(\n  {array}\n), '$' COLUMNS ({columns})) AS c{values[0].layer}"
+        if values[0].layer >= 0:
+            return f", JSON_TABLE({array}, '$' COLUMNS ({columns})) AS c{values[0].layer}"
+        all_usual = " AND ".join(self._is_usual[value.name] for value in values)
+        return f" LEFT JOIN JSON_TABLE(IF({all_usual}, NULL, {array}), '$' COLUMNS ({columns})) AS c ON TRUE"
 
 
 LAYERS: dict[str, type[Layers]] = {

@@ -33,8 +33,9 @@ def export_sql(
 ) -> str:
     """A model as one SELECT, for SQLite, DuckDB, PostgreSQL, MySQL or MariaDB.
 
-    NULL, NaN and unseen categories are missing values, as they are to ``predict``, and a category may differ in case
-    and outer spaces. What SQL cannot express raises ValueError, such as a test on text that spells numbers.
+    NULL, NaN and unseen categories are missing values, as they are to ``predict``, and a category may differ in case,
+    outer spaces and Unicode form. What SQL cannot express raises ValueError, such as a test on text that spells
+    numbers. A cell that the query cannot read as ``predict`` does stops it with an error that names the column.
 
     Parameters
     ----------
@@ -176,10 +177,10 @@ class _Query:
         self._trees = TreeExpressions(model, names, dialect, layers)
         # Where one leaf decides a row's class, the query can name the class at that leaf.
         self._one_leaf_decides = len(model.trees) == 1 and not model.trees[0].shares_rows and not model.has_margins
-        # Calibrators and costs mention each class's sum many times, so those sums must be helper columns.
+        # Calibrators and costs mention each class's sum many times, so those sums must be worked out once.
         decision = model.output.decision
         has_costs = isinstance(decision, Argmax) and decision.costs is not None
-        self._needs_helpers = bool(model.calibrators) or has_costs
+        self._names_sums = bool(model.calibrators) or has_costs
 
     def text(self) -> str:
         self._check_size()
@@ -204,7 +205,7 @@ class _Query:
         tested_features = np.unique(np.concatenate([tree.feature[tree.feature >= 0] for tree in model.trees]))
         n_columns = len(tested_features) + len(self._added.names)
         n_classes = 0 if self._one_leaf_decides else int(model.target.n_classes.max())  # Those that have a sum each.
-        if self._needs_helpers and n_classes:
+        if self._names_sums and n_classes:
             n_columns += 3 * n_classes  # A calibrated class has three helper columns: its score, height and share.
             if n_classes > dialect.max_nesting:
                 raise ValueError(
@@ -236,9 +237,9 @@ class _Query:
 
         assert stages.decision
         margins = write_stages(stages.linear, self._trees.sums(output), steps)
-        # Calibrators make their own helper columns.
-        if not model.calibrators and (self._needs_helpers or self._dialect.hides_helpers):
-            margins = steps.helpers(margins, "score" + _output_suffixes(model)[output])
+        # A sum that would be written several times gets a name. Calibrators make their own helper columns.
+        if not model.calibrators and (self._names_sums or self._added.probabilities or self._dialect.hides_helpers):
+            margins = steps.once(margins, "margin")
         probabilities = write_stages(stages.links, margins, steps)
         compared = margins if stages.names_largest_margin else probabilities
         prediction = write_decision(stages.decision, compared, labels, steps)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jitree.export.sql.steps import QuerySteps
+from jitree.kernels.runtime.logarithm import EXP_LIMIT
 from jitree.kernels.scoring.calibrators import MAX_EXPONENT
 from jitree.model.calibrators import Calibrators
 from jitree.model.stages import Argmax, Decision, Divide, Exp, LogOdds, Offset, Softmax, Threshold, ValueStage, code_for
@@ -21,15 +22,26 @@ def _offset(stage: Offset, sums: list[str], steps: QuerySteps) -> list[str]:
     return [f"({total} + {steps.number(score)})" for total, score in zip(sums, stage.base_scores, strict=True)]
 
 
+def _exponential(exponent: str, steps: QuerySteps) -> str:
+    """Write EXP, with the exponent clipped as `predict` clips it. Some engines refuse to overflow or underflow."""
+    low = steps.number(-EXP_LIMIT)
+    high = steps.number(EXP_LIMIT)
+    return f"EXP(CASE WHEN {exponent} < {low} THEN {low} WHEN {exponent} > {high} THEN {high} ELSE {exponent} END)"
+
+
 def _exp(stage: Exp, margins: list[str], steps: QuerySteps) -> list[str]:
-    return [f"EXP{margin}" for margin in margins]  # The offset has put each margin in brackets.
+    return [_exponential(margin, steps) for margin in steps.once(margins, "margin")]
 
 
 def _softmax(stage: Softmax, margins: list[str], steps: QuerySteps) -> list[str]:
-    if len(margins) == 1:
-        return [f"1e0 / (1e0 + EXP({sign}{margins[0]}))" for sign in ("", "-")]
-    total = " + ".join(f"EXP({margin})" for margin in margins)
-    return [f"EXP({margin}) / ({total})" for margin in margins]
+    """The largest margin is taken from each, so that no exponential is over 1."""
+    scores = ["0e0"] * (len(margins) == 1) + steps.once(margins, "margin")
+    function = steps.dialect.greatest
+    largest = _greatest(function, scores) if function else _compared_in_pairs(scores, scores)
+    largest = steps.layers.once(largest, "largest")
+    powers = [_exponential(f"{score} - {largest}", steps) for score in scores]
+    total = steps.layers.once(" + ".join(powers), "total")
+    return [f"{power} / {total}" for power in powers]
 
 
 def _log_odds(stage: LogOdds, margins: list[str], steps: QuerySteps) -> list[str]:

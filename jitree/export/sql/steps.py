@@ -17,7 +17,8 @@ class Item(NamedTuple):
 class QuerySteps:
     """Helper columns come before the table's, so that they keep their names whatever else the table holds.
 
-    Only DuckDB can leave them out of the result. So the other dialects have them only where a calibration needs them.
+    Only DuckDB can leave them out of the result. So only a calibration has them, which in layers SQLite would repeat
+    for each class.
     """
 
     def __init__(self, dialect: Dialect, names: Namespace, layers: Layers) -> None:
@@ -30,23 +31,21 @@ class QuerySteps:
     def number(self, value: float) -> str:
         return double(value, self.dialect)
 
-    def helpers(self, expressions: list[str], prefix: str, step: int = 0) -> list[str]:
-        """Make the expressions helper columns, and give what later steps write for them.
+    def once(self, expressions: list[str], hint: str) -> list[str]:
+        """Return short references to expressions on the table's columns. They add no column to the result."""
+        return [self.layers.once(expression, hint) for expression in expressions]
 
-        Step 0 is the one that can read the table's columns. The expressions of any other read only earlier helpers.
+    def later_helpers(self, expressions: list[str], prefix: str) -> list[str]:
+        """Make the expressions helper columns of a new step, and give what later steps write for them.
+
+        Only the first step can read the table's columns. The expressions of any other read only earlier helpers.
         """
         if self.dialect.hides_helpers:  # an engine would rename a column of the table that had a helper's name
             prefix = f"jitree_{prefix}"
         names = self._names.claim([f"{prefix}_{index}" for index in range(len(expressions))])
         self._helper_names += names
-        if step == len(self._steps):
-            self._steps.append([])
-        self._steps[step] += map(Item, expressions, names)
+        self._steps.append(list(map(Item, expressions, names)))
         return [f"t.{name}" for name in names]
-
-    def later_helpers(self, expressions: list[str], prefix: str) -> list[str]:
-        """The same, in a step after all the others."""
-        return self.helpers(expressions, prefix, len(self._steps))
 
     def query(self, leaves: list[Item], answers: list[Item]) -> str:
         """Return the whole text, which adds the leaves and the answers to the table's columns."""
