@@ -19,7 +19,7 @@ _RANK_COST = 5  # A category's rank takes about as much room as this many codes 
 _RANKINGS_PER_MARGIN = 4  # No more are tried for a feature, since each set is compared with every one.
 
 
-class Ranking(NamedTuple):
+class CategoryOrder(NamedTuple):
     feature: int
     ranks: np.ndarray  # by code
 
@@ -39,7 +39,7 @@ class Rankings:
     """
 
     def __init__(self, model: FittedModel, required: Collection[int] = ()) -> None:
-        self.orders: list[Ranking] = []
+        self.orders: list[CategoryOrder] = []
         self.cuts: dict[tuple[int, Codes], Cut] = {}
         for feature, uses in _uses_of_sets(model, required).items():
             n_codes = len(model.features.schema.columns[feature].categories)
@@ -53,7 +53,7 @@ class Rankings:
         for codes, side in chain.low_sides.items():
             last = chain.ranks[chain.goes_to(codes, side)].max(initial=-1)
             self.cuts[feature, codes] = Cut(len(self.orders), int(last), side)
-        self.orders.append(Ranking(feature, chain.ranks))
+        self.orders.append(CategoryOrder(feature, chain.ranks))
 
 
 class _Chain:

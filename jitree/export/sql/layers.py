@@ -83,8 +83,7 @@ class Layers:
         raise NotImplementedError
 
     def _name(self, hint: str) -> str:
-        stem = "_".join(re.findall("[a-z]+", hint.lower()))[:_LONGEST_HINT] or "x"
-        return f"{stem}_{len(self._values)}"
+        return f"{_stem(hint)}_{len(self._values)}"
 
     def _reference(self, value: _Value) -> str:
         raise NotImplementedError
@@ -103,6 +102,11 @@ class Layers:
             if value.name in names:
                 layers.setdefault(value.layer, []).append(value)
         return [layers[layer] for layer in sorted(layers)]
+
+
+def _stem(hint: str) -> str:
+    """Return the start of a name that needs no quotes."""
+    return "_".join(re.findall("[a-z]+", hint.lower()))[:_LONGEST_HINT] or "x"
 
 
 def _items(values: list[_Value]) -> str:
@@ -134,7 +138,7 @@ class NestedSelects(Layers):
     """For DuckDB, whose LATERAL may reorder the rows. The values come first, so that they keep their names."""
 
     def _name(self, hint: str) -> str:
-        (name,) = self._column_names.claim([f"jitree_{super()._name(hint)}"])
+        (name,) = self._column_names.claim([f"jitree_{_stem(hint)}_{len(self._values)}"])
         return name
 
     def _reference(self, value: _Value) -> str:
