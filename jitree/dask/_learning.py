@@ -17,6 +17,7 @@ from scipy import sparse
 from jitree.dask._census import Census
 from jitree.dask._cluster import Partition, tree_reduction
 from jitree.dask._row_sample import RowSample
+from jitree.dask._samples import class_totals
 from jitree.dask._tallies import merged_tallies, stand_in, tallies_of_partition
 from jitree.data.cells import Cells, Plain, as_coded
 from jitree.data.column import Column
@@ -49,7 +50,9 @@ def learn_target(census: Census, outputs: Outputs, classifies: bool) -> Target:
         one_output = outputs._replace(cells=[labels], names=None)
         targets.append(_described(one_output, classify=True))
     classes = tuple(labels for target in targets for labels in target.classes or ())
-    return replace(targets[0], classes=classes, n_outputs=len(targets), names=outputs.names)
+    totals = [class_totals(target, census.class_rows[output]) for output, target in enumerate(targets)]
+    whole = replace(targets[0], classes=classes, n_outputs=len(targets), names=outputs.names)
+    return whole.with_positives(by_class[0] / by_class.sum() for by_class in totals)
 
 
 def _described(outputs: Outputs, classify: bool) -> Target:

@@ -78,11 +78,11 @@ def weights_of_classes(class_weight: Any, target: Target, census: Census) -> lis
         # `class_weights` weighs rows, so it is given one row for each class, with that class's total weight.
         codes = np.arange(len(labels))[:, None]
         one_output = replace(target, classes=(labels,), n_outputs=1, names=None)
-        by_output.append(class_weights(rule, one_output, codes, _class_totals(one_output, tally)))
+        by_output.append(class_weights(rule, one_output, codes, class_totals(one_output, tally)))
     return by_output
 
 
-def _class_totals(one_output: Target, by_label: Counter) -> np.ndarray:
+def class_totals(one_output: Target, by_label: Counter) -> np.ndarray:
     """Return each class's total, from that of each of its spellings."""
     spellings = Outputs([Coded(list(by_label), np.arange(len(by_label)))], None, None)
     codes = one_output.encode(spellings, len(by_label))[:, 0].astype(np.intp)

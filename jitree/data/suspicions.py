@@ -42,16 +42,6 @@ REORDERED = Suspicion(
     "them, pass {0}.loc[X.index]; if not, pass {0}.to_numpy().",
 )
 # For the rules below, the caller finds the examples itself, and passes them as the evidence.
-CROWDED = Suspicion(
-    list,
-    "{0} cuts only between values that are more than 1e-5 apart, and that rules out a good cut of column {1}. Scale "
-    "the column up or round it, or use variant='textbook' or a CART tree.",
-)
-NARROWED = Suspicion(
-    list,
-    "{0} has thresholds that are training values, and in float32 some values of column {1} round to just above one, so "
-    "they take the other branch. Pass the columns in float64, as at fit.",
-)
 PRUNED_AWAY = Suspicion(
     list,
     "{0} counts wrong classes, and has left one leaf, which names {1}: no split makes a rarer class the likeliest. "

@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ from jitree.data.values import DAMAGE, distinct_from_plain, from_plain, native, 
 
 _EVENT_FIELD = re.compile("event|status|cens", re.I)  # The usual names of a survival target's event indicator.
 _RARE_SHARE = 0.2  # Of two classes, one with less than this share of the rows is rare.
+_AFFIRMATIVE = frozenset({"yes", "y", "true", "t", "1", "positive", "pos"})  # Each sorts after its opposite.
 
 
 class Outputs(NamedTuple):
@@ -61,6 +62,9 @@ class Target:
     n_outputs: int
     names: tuple[Hashable, ...] | None = None  # The labels of y's columns, if it had any.
     is_loose: bool = False  # Labels match whatever their case, outer spaces or Unicode form.
+    # The code of each output's positive class, which means something only for two classes. It is None for regression,
+    # and for a model whose training rows were never counted, such as an imported one.
+    positives: tuple[int, ...] | None = None
 
     @classmethod
     def learn(cls, y: Any, n_rows: int, classify: bool) -> tuple["Target", np.ndarray]:
@@ -75,7 +79,8 @@ class Target:
         ]
         classes = tuple(map(learn_classes, coded, dtypes))
         target = cls(classes, len(outputs), names, is_loose=True)
-        return target, target._class_codes(coded)
+        codes = target._class_codes(coded)
+        return target.with_positives(np.mean(codes == 0, axis=0)), codes
 
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
         """Encode further targets as the training targets were. A label that training never saw becomes -1."""
@@ -108,16 +113,26 @@ class Target:
         outputs = [classes[output_codes] for classes, output_codes in zip(self.classes or (), codes.T, strict=True)]
         return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
 
-    def positive_class(self, y: np.ndarray, output: int = 0) -> int:
-        """Return the code of a two-class output's positive class, given the rows' codes.
+    def has_conventional_order(self, output: int = 0) -> bool:
+        """Say whether the second label is positive by convention, as 1, True and "yes" are. Other text says nothing."""
+        last_label = (self.classes or ())[output][-1]
+        return not isinstance(last_label, str) or last_label.strip().casefold() in _AFFIRMATIVE
 
-        By convention it is the second class, unless the first is rare. The order of text labels says nothing, so
-        there it is the rarer class.
-        """
-        first_label = (self.classes or ())[output][0]
-        min_negative_share = 0.5 if isinstance(first_label, str) else _RARE_SHARE
-        first_share = np.mean(y == 0)
-        return 1 if first_share >= min_negative_share else 0
+    def _positive_by_share(self, first_share: float, output: int) -> int:
+        """Return the code of the rarer class or, if the order is conventional, the second unless the first is rare."""
+        least_negative_share = _RARE_SHARE if self.has_conventional_order(output) else 0.5
+        return 1 if first_share >= least_negative_share else 0
+
+    def with_positives(self, first_shares: Iterable[float]) -> "Target":
+        """Return this description with its positive classes, given the share of each output's first class."""
+        positives = tuple(self._positive_by_share(share, output) for output, share in enumerate(first_shares))
+        return replace(self, positives=positives)
+
+    def positive_class(self, codes: np.ndarray | None = None, output: int = 0) -> int:
+        """Return the code of a two-class output's positive class. If the fit left none, any rows' `codes` decide."""
+        if self.positives:
+            return self.positives[output]
+        return 1 if codes is None else self._positive_by_share(float(np.mean(codes == 0)), output)
 
     def predictions(self, values: np.ndarray) -> np.ndarray:
         """Reshape values of shape (rows, outputs, 1) as a regressor's `predict` returns them."""
@@ -135,6 +150,7 @@ class Target:
             "n_outputs": self.n_outputs,
             "names": None if self.names is None else list(map(to_plain, self.names)),
             "loose": self.is_loose,
+            "positives": None if self.positives is None else list(self.positives),
         }
 
     @classmethod
@@ -144,13 +160,16 @@ class Target:
             n_outputs = state["n_outputs"]
             classes = None if state["classes"] is None else tuple(map(_classes_from_state, state["classes"]))
             names = None if state["names"] is None else tuple(map(from_plain, state["names"]))
+            positives = None if state.get("positives") is None else tuple(state["positives"])
+            if any(type(code) is not int or code not in (0, 1) for code in positives or ()):
+                raise ValueError("a positive class is out of range")
             if type(n_outputs) is not int or not 0 < n_outputs < 2**31:
                 raise ValueError("the number of outputs is out of range")
-            if any(part is not None and len(part) != n_outputs for part in (classes, names)):
+            if any(part is not None and len(part) != n_outputs for part in (classes, names, positives)):
                 raise ValueError("there is not one entry for each output")
         except DAMAGE as error:
             raise ValueError(f"The stored description of the target is damaged: {error!r}") from None
-        return cls(classes, n_outputs, names, state.get("loose") is True)
+        return cls(classes, n_outputs, names, state.get("loose") is True, positives)
 
 
 def _loose_codes(labels: list[Any], codes: list[Any], code_of: dict[Any, int]) -> list[Any]:

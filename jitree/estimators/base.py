@@ -55,12 +55,19 @@ _check_parameter_once = lru_cache(256, typed=True)(_check_parameter)
 
 
 def _threshold_attribute(decision: Decision | None, classes: np.ndarray) -> float | dict[Any, float] | None:
-    """Return a calibrated classifier's `threshold_`: the second class's threshold, each class's cost, or None."""
+    """Return a calibrated classifier's `threshold_`: the positive class's threshold, each class's cost, or None."""
     if isinstance(decision, Threshold):
         return decision.threshold
     if isinstance(decision, Argmax) and decision.costs:
         return dict(zip(classes.tolist(), decision.costs, strict=False))
     return None
+
+
+def _positive_class_attribute(model: FittedModel, classes: np.ndarray) -> Any:
+    """Return a calibrated classifier's `positive_class_`: a label, or None if there are more than two."""
+    decision = model.output.decision
+    positive = decision.positive if isinstance(decision, Threshold) else model.target.positive_class()
+    return native(classes[positive]) if len(classes) == 2 else None
 
 
 def _check_label_type(y: Any, classes: np.ndarray) -> None:
@@ -138,6 +145,7 @@ class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
             attributes["n_classes_"] = len(target.classes[0]) if has_one_output else target.n_classes
             if model.calibration:
                 attributes["threshold_"] = _threshold_attribute(model.output.decision, target.classes[0])
+                attributes["positive_class_"] = _positive_class_attribute(model, target.classes[0])
         return attributes
 
     def _adopt(self, model: FittedModel, **attributes: Any) -> None:

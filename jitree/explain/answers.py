@@ -55,9 +55,9 @@ def answer_index(model: FittedModel, target: Any) -> int:
 
 
 def answers_to_draw(model: FittedModel, means: np.ndarray, most_answers: int) -> list[int]:
-    """Choose the second of two classes, or else the answers with the widest range in `means` (points, answers)."""
+    """Choose the positive of two classes, or else the answers with the widest range in `means` (points, answers)."""
     if model.classifies and means.shape[1] == 2 and model.target.n_outputs == 1:
-        return [1]
+        return [model.target.positive_class()]
     half_ranges = np.ptp(means / 2, axis=0)  # Unlike a whole range, half of one cannot overflow.
     widest_first = np.argsort(-half_ranges, kind="stable")
     return sorted(widest_first[:most_answers].tolist())

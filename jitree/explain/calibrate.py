@@ -4,7 +4,7 @@ This module checks the arguments and gets the model's held-out or out-of-bag pre
 `calibration_curves.py`, `thresholds.py` and `growing/intervals.py`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
@@ -21,7 +21,7 @@ from jitree.estimators.base import with_model
 from jitree.estimators.forest_base import forest_settings
 from jitree.explain.calibration_curves import fit_calibrators
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
-from jitree.explain.thresholds import check_threshold, choose_decision
+from jitree.explain.thresholds import check_threshold, choose_decision, with_positive_class
 from jitree.explain.training_table import as_trained
 from jitree.growing.intervals import fit_intervals
 from jitree.model.calibration import Calibration, Intervals
@@ -36,14 +36,14 @@ _FEWEST_ROWS_OF_A_CLASS = 5
 _FEWEST_ROWS_FOR_INTERVALS = 10
 
 
-def _check_arguments(model: FittedModel, method: Any, threshold: Any) -> None:
+def _check_arguments(model: FittedModel, method: Any, threshold: Any, positive_class: Any) -> None:
     if not (method is None or (isinstance(method, str) and method in ("sigmoid", "isotonic"))):
         raise ValueError(f"method must be 'sigmoid', 'isotonic' or None; got {method!r}.")
     check_threshold(threshold)
     if model.target.n_outputs > 1:
         raise ValueError(f"calibrate needs one output, but the model has {model.target.n_outputs}.")
-    if not model.classifies and (threshold is not None or method == "isotonic"):
-        raise ValueError(f"method and threshold are for classifiers. A {model.name} gets intervals, with neither.")
+    if not model.classifies and (threshold is not None or positive_class is not None or method == "isotonic"):
+        raise ValueError(f"positive_class, method and threshold are for classifiers. A {model.name} gets intervals.")
 
 
 def _check_classes(labels: list[Any], codes: np.ndarray) -> None:
@@ -61,12 +61,13 @@ def _check_classes(labels: list[Any], codes: np.ndarray) -> None:
 
 
 def _calibrated_classifier(
-    model: FittedModel, margins: np.ndarray, y: np.ndarray, method: Any, threshold: Any
+    model: FittedModel, margins: np.ndarray, y: np.ndarray, method: Any, threshold: Any, positive_class: Any
 ) -> FittedModel:
     """Return the model with calibrators and a decision rule, given its margins for rows that it did not learn from."""
     labels = (model.target.classes or ())[0].tolist()
     codes = y[:, 0].astype(np.intp)
     _check_classes(labels, codes)
+    model = with_positive_class(model, positive_class, threshold, codes)
 
     output = model.output.with_decision(ARGMAX)  # This drops the threshold of any earlier calibration.
     if method is not None:
@@ -140,6 +141,7 @@ def calibrate(
     oob: bool = False,
     method: Literal["sigmoid", "isotonic"] | None = "sigmoid",
     threshold: float | Literal["f1", "balanced_accuracy"] | Mapping[Any, float] | None = None,
+    positive_class: Hashable = None,
 ) -> Calibrated:
     """A copy of a classifier with calibrated probabilities and a threshold, or of a regressor with intervals.
 
@@ -159,8 +161,11 @@ def calibrate(
         "isotonic" takes any rising shape, and needs some hundreds of rows of each class. None leaves the probabilities
         as they are.
     threshold : float, "f1", "balanced_accuracy" or dict, optional
-        The probability of the second of two classes from which ``predict`` names it; or the measure to choose that
-        by; or each class's cost when it is missed. It sets ``threshold_``. More classes take only the last two.
+        The probability of the positive class from which ``predict`` names it; or the measure to choose that by; or each
+        class's cost when it is missed. It sets ``threshold_``. More than two classes take only the last two.
+    positive_class : label, optional
+        The one of two classes that thresholds, reports and charts are about. By default it is True, 1 or "yes", unless
+        the other had under a fifth of the training rows; and of other text labels, the rarer.
 
     Returns
     -------
@@ -172,18 +177,20 @@ def calibrate(
     >>> import jitree
     >>> X, y = jitree.datasets.load("play_tennis")
     >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
-    >>> jitree.calibrate(forest, X, y, threshold={"no": 3, "yes": 1}).threshold_
-    0.75
+    >>> model = jitree.calibrate(forest, X, y, threshold={"no": 3, "yes": 1})
+    >>> model.positive_class_, model.threshold_
+    ('yes', 0.75)
     """
     estimator = copy(model)  # A refit on another thread cannot change the copy.
     caller = "calibrate with oob=True" if oob else "calibrate"
     original = fitted_forest(estimator, caller) if oob else fitted_predictor(estimator, caller)
-    _check_arguments(original, method, threshold)
+    _check_arguments(original, method, threshold, positive_class)
     check_order(X, y=y)
     reader, X = original.with_texts_of(X)
     inputs, targets, _ = reader.encode_labelled(X, y)
     features: Any = reader.features.apply(inputs)
 
+    choices = method, threshold, positive_class
     with notices(original.verbose):
         oob = oob or _is_own_table(original, features, targets)
         if oob:
@@ -198,7 +205,7 @@ def calibrate(
         elif oob:
             predictions = OutOfBagEvaluation(forest, forest_settings(estimator), features, targets).predictions
             margins = predictions.values
-            calibrated = _calibrated_classifier(original, margins, targets[predictions.rows], method, threshold)
+            calibrated = _calibrated_classifier(original, margins, targets[predictions.rows], *choices)
         else:
-            calibrated = _calibrated_classifier(original, original.margins(features), targets, method, threshold)
+            calibrated = _calibrated_classifier(original, original.margins(features), targets, *choices)
     return with_model(estimator, calibrated)

@@ -1,6 +1,7 @@
 """Choosing a classifier's decision rule: a probability threshold for two classes, or a cost for each of more."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jitree.model.fitted import FittedModel
 from jitree.model.stages import Argmax, Decision, Threshold
 
 _METRICS = ("f1", "balanced_accuracy")  # A threshold can be tuned for one of these.
+_CLEAR_MINORITY = 0.4  # A class with less than this share of the rows would be the rarer in another sample too.
 
 
 def check_threshold(threshold: Any) -> None:
@@ -25,6 +27,26 @@ def check_threshold(threshold: Any) -> None:
             "threshold must be a number from 0 to 1, 'f1', 'balanced_accuracy', or a dict of each class's cost when "
             f"missed; got {threshold!r:.60}."
         )
+
+
+def with_positive_class(model: FittedModel, label: Any, threshold: Any, codes: np.ndarray) -> FittedModel:
+    """Return the classifier with the positive class that the user's `label` names or, for None, with its own."""
+    target = model.target
+    labels = (target.classes or ())[0].tolist()
+    if label is not None and (len(labels) != 2 or label not in labels):
+        raise ValueError(f"positive_class must be one of two classes; got {label!r:.60} for {examples(labels, 10)}.")
+    if len(labels) != 2:
+        return model
+    positive = target.positive_class(codes) if label is None else labels.index(label)
+
+    # By custom a threshold is the second class's. It is taken to be the first's only where that is plain.
+    is_doubtful = target.has_conventional_order() or np.mean(codes == 0) >= _CLEAR_MINORITY
+    if is_number(threshold) and label is None and positive == 0 and is_doubtful:
+        raise ValueError(
+            f"threshold={threshold!r} could be the probability of {labels[0]!r}, which is the model's positive class, "
+            f"or of {labels[1]!r}, which is its second. Say which with positive_class."
+        )
+    return replace(model, target=replace(target, positives=(positive,)))
 
 
 def _miss_costs(threshold: Mapping[Any, float] | str, target: Target, codes: np.ndarray) -> np.ndarray:
@@ -44,11 +66,10 @@ def _miss_costs(threshold: Mapping[Any, float] | str, target: Target, codes: np.
 def _tuned_threshold(probabilities: np.ndarray, codes: np.ndarray, positive: int, costs: np.ndarray | None) -> float:
     """Return the threshold with the lowest cost on these rows or, without costs, the highest F1 of the positive class.
 
-    The probabilities and the threshold are the second class's, whichever class is the positive one. The threshold lies
-    midway between two neighbours among 0, 1 and the probabilities that occur.
+    The probabilities and the threshold are the positive class's. The threshold lies midway between two neighbours
+    among 0, 1 and the probabilities that occur.
     """
-    sign = 1 if positive == 1 else -1  # The sweep starts from the rows that are likeliest to be positive.
-    sweep = ThresholdSweep.of(sign * probabilities, codes == positive)
+    sweep = ThresholdSweep.of(probabilities, codes == positive)
     if costs is None:
         merits = sweep.f1
     else:
@@ -56,7 +77,7 @@ def _tuned_threshold(probabilities: np.ndarray, codes: np.ndarray, positive: int
         merits = costs[positive] * sweep.hits - costs[1 - positive] * false_positives
     # Candidate k flags the rows with the first k distinct scores. Candidate 0 flags none, and has a merit of zero.
     best = int(np.append(0.0, merits).argmax())
-    edges = np.concatenate([[positive], sign * sweep.scores, [1 - positive]])  # From 1 down to 0, or from 0 up to 1.
+    edges = np.concatenate([[1.0], sweep.scores, [0.0]])
     return float(edges[best] + edges[best + 1]) / 2
 
 
@@ -74,10 +95,11 @@ def choose_decision(threshold: Any, model: FittedModel, values: np.ndarray, code
             )
         return Argmax(tuple(_miss_costs(threshold, model.target, codes).tolist()))
 
+    positive = model.target.positive_class(codes)
     if is_number(threshold):
-        return Threshold(float(threshold))
+        return Threshold(float(threshold), positive)
     costs = None if threshold == "f1" else _miss_costs(threshold, model.target, codes)
     if costs is not None and isinstance(threshold, Mapping) and model.calibrators:
         # With calibrated probabilities, the Bayes threshold has the lowest expected cost, and needs no tuning.
-        return Threshold(float(costs[0] / costs.sum()))
-    return Threshold(_tuned_threshold(values[:, 0, 1], codes, model.target.positive_class(codes), costs))
+        return Threshold(float(costs[1 - positive] / costs.sum()), positive)
+    return Threshold(_tuned_threshold(values[:, 0, positive], codes, positive, costs), positive)

@@ -143,7 +143,7 @@ def _calibration_text(model: FittedModel, classes: list[list[str]]) -> str:
     words = f"{calibrators.method} probabilities" if calibrators else "probabilities as they were"
     decision = model.output.decision
     if isinstance(decision, Threshold):
-        return f"{words}; {classes[0][1]} is named from a probability of {decision.threshold:.3g}"
+        return f"{words}; {classes[0][decision.positive]} is named from a probability of {decision.threshold:.3g}"
     return words if decision == ARGMAX else f"{words}; classes are weighed by their costs"
 
 

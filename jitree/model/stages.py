@@ -151,15 +151,16 @@ class Argmax(Decision):
 
 @dataclass(frozen=True)
 class Threshold(Decision):
-    """Name the second of two classes from this probability on."""
+    """Name the positive one of two classes from this probability of it on."""
 
     threshold: float
+    positive: int = 1  # its code
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        return (values[:, :, 1] >= self.threshold).astype(np.intp)
+        return np.where(values[:, :, self.positive] >= self.threshold, self.positive, 1 - self.positive)
 
     def apply_to_row(self, values: np.ndarray) -> int:
-        return 1 if values.item(1) >= self.threshold else 0
+        return self.positive if values.item(self.positive) >= self.threshold else 1 - self.positive
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,7 @@ def _check_argmax(stage: Argmax, width: int) -> int:
 def _check_threshold(stage: Threshold, width: int) -> int:
     is_probability = type(stage.threshold) is float and 0 <= stage.threshold <= 1
     require(width == 2 and is_probability, "the threshold is out of range")
+    require(type(stage.positive) is int and stage.positive in (0, 1), "the positive class is out of range")
     return width
 
 
@@ -101,7 +102,7 @@ _STORED: dict[type, _StoredStage] = {
     Calibrators: _StoredStage("calibrators", ("method", "terms"), _check_calibrators, True),
     AnomalyScore: _StoredStage("anomaly_score", ("n_samples",), _check_anomaly_score, False),
     Argmax: _StoredStage("argmax", ("costs",), _check_argmax, True),
-    Threshold: _StoredStage("threshold", ("threshold",), _check_threshold, True),
+    Threshold: _StoredStage("threshold", ("threshold", "positive"), _check_threshold, True),
     Below: _StoredStage("below", ("offset",), _check_below, False),
 }
 _BY_NAME = {stored.name: kind for kind, stored in _STORED.items()}

@@ -313,3 +313,11 @@ def test_a_worker_killed_mid_job_changes_nothing(client, tmp_path, job):
     np.testing.assert_array_equal(work(), expected)
     client.wait_for_workers(2, timeout=180)
     assert len(workers - set(client.nthreads())) == 1
+
+
+@pytest.mark.parametrize("rare", ["default", "void"])
+def test_the_positive_class_is_that_of_the_whole_table(client, rare):
+    X = pd.DataFrame({"x": np.linspace(0, 1, 200)})
+    y = pd.Series(np.where(X["x"] > 0.7, rare, "repaid"))
+    model = jitree.dask.fit(RandomForestClassifier(2), dd.from_pandas(X, 2), dd.from_pandas(y, 2))
+    assert model.classes_[inside(model).target.positive_class()] == rare

@@ -100,15 +100,15 @@ def test_a_threshold_is_the_best_for_its_goal(method, labels):
     for goal, score in goals.items():
         model = jitree.calibrate(forest, held, truth, method=method, threshold=goal)
         probabilities = model.predict_proba(held)
-        assert_array_equal(model.predict(held), model.classes_[1 * (probabilities[:, 1] >= model.threshold_)])
         own = probabilities[:, model.classes_.tolist().index(labels["default"])]
+        assert_array_equal(model.predict(held) == labels["default"], own >= model.threshold_)
         others = [score(rare, own >= cut) for cut in np.unique(own)[::9]]
         assert score(rare, model.predict(held) == labels["default"]) >= max(others) - 1e-12
 
 
 def test_costs_give_the_cheapest_class():
     forest, held = make("RandomForestClassifier", min_samples_leaf=30).fit(*loans(1500)), loans(1500, 1)
-    assert jitree.calibrate(forest, *held, threshold={"default": 9}).threshold_ == 0.9
+    assert jitree.calibrate(forest, *held, threshold={"default": 9}).threshold_ == 0.1
     model = jitree.calibrate(forest, *held, threshold={"default": 9}, method=None)
     paid, costs = forest.predict_proba(held[0])[:, 1], np.where(held[1] == "default", 9, 1)
     assert costs @ (model.predict(held[0]) != held[1]) == min(costs @ ((paid >= cut) != (costs == 1)) for cut in paid)
@@ -145,7 +145,7 @@ def test_shap_says_that_it_leaves_the_calibration_out(kind, scale):
 
 def test_a_trees_views_name_the_classes_that_it_predicts():
     tree, (X, y) = jitree.DecisionTreeClassifier(max_leaf_nodes=4, min_samples_leaf=99).fit(*loans()), loans(900, 1)
-    model = jitree.calibrate(tree, X, y, threshold=0.9)
+    model = jitree.calibrate(tree, X, y, threshold=0.1)
     rules = jitree.export_rules(model).set_index("node")
     assert_array_equal(rules["prediction"][model.apply(X)], model.predict(X))
     assert "class: default" in jitree.export_text(model) and "class: default" not in jitree.export_text(tree)

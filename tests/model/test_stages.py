@@ -237,7 +237,8 @@ BAD_STAGES = {
     "one value for two classes": ([DIVIDE, stored("log_odds"), ARGMAX], "the margins do not fit the target"),
     "three calibrators": ([DIVIDE, stored("calibrators", method="sigmoid", terms=SIGMOIDS), ARGMAX], "lacks its curve"),
     "three costs": ([DIVIDE, stored("argmax", costs=(1.0, 2.0, 3.0))], "cost is out of range"),
-    "threshold above one": ([DIVIDE, stored("threshold", threshold=1.5)], "the threshold is out of range"),
+    "threshold above one": ([DIVIDE, stored("threshold", threshold=1.5, positive=1)], "threshold is out of range"),
+    "a third positive class": ([DIVIDE, stored("threshold", threshold=0.5, positive=2)], "class is out of range"),
 }
 
 

@@ -190,16 +190,15 @@ def binary_figures(
     positive: int,
     threshold: float,
 ) -> Markup:
-    """Draw the figures for the positive one of two classes. `threshold` is the model's, on the second class."""
+    """Draw the figures for the positive one of two classes. `threshold` is the model's, on that class."""
     scores = probabilities[:, positive]
     is_positive = true_classes == positive
     name = names[positive]
-    threshold_in_use = threshold if positive == 1 else 1 - threshold
     return chart_grid(
         [
             *_ranking_figures({positive: ThresholdSweep.of(scores, is_positive)}, names),
             _calibration_figure(scores, is_positive, name, class_colour(positive)),
-            _thresholds_figure(scores, is_positive, name, threshold_in_use, predicted_classes == positive),
+            _thresholds_figure(scores, is_positive, name, threshold, predicted_classes == positive),
         ]
     )
 

@@ -101,8 +101,10 @@ def _classification_quality(predicted: PredictedRows, output: int, names: list[s
         yield from multiclass_figures(probabilities, true_classes, predicted_classes, names)
     else:
         decision = model.output.decision
-        threshold = decision.threshold if isinstance(decision, Threshold) else 0.5
         positive = model.target.positive_class(true_classes, output)
+        threshold = 0.5
+        if isinstance(decision, Threshold):
+            threshold = decision.threshold if decision.positive == positive else 1 - decision.threshold
         yield binary_figures(probabilities, true_classes, predicted_classes, names, positive, threshold)
 
 

@@ -92,9 +92,10 @@ def _argmax(graph: "Graph", stage: Argmax, values: _Tensor) -> _Tensor:
 
 
 def _threshold(graph: "Graph", stage: Threshold, values: _Tensor) -> _Tensor:
-    second = graph.add("Gather", values.name, np.array(1), axis=1)
-    is_below = graph.add("Less", second, np.array(stage.threshold))
-    return _Tensor(graph.as_indices(graph.add("Not", is_below)), 1)
+    probability = graph.add("Gather", values.name, np.array(stage.positive), axis=1)
+    is_below = graph.add("Less", probability, np.array(stage.threshold))
+    is_second = graph.add("Not", is_below) if stage.positive else is_below
+    return _Tensor(graph.as_indices(is_second), 1)
 
 
 _WRITERS: dict[type, Callable[["Graph", Any, _Tensor], _Tensor]] = {

@@ -109,7 +109,8 @@ def _argmax(stage: Argmax, values: list[str], labels: list[str], steps: QuerySte
 
 
 def _threshold(stage: Threshold, values: list[str], labels: list[str], steps: QuerySteps) -> str:
-    return f"CASE WHEN {values[1]} >= {steps.number(stage.threshold)} THEN {labels[1]} ELSE {labels[0]} END"
+    is_positive = f"{values[stage.positive]} >= {steps.number(stage.threshold)}"
+    return f"CASE WHEN {is_positive} THEN {labels[stage.positive]} ELSE {labels[1 - stage.positive]} END"
 
 
 _WRITERS: dict[type, Callable[..., Any]] = {
