@@ -18,12 +18,12 @@ from scipy import sparse
 
 from jitree._cached import cached_property
 from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
-from jitree.data.cells import Cells, Coded, as_coded
+from jitree.data.cells import Cells, Coded
 from jitree.data.column import Column
 from jitree.data.findings import Findings
 from jitree.data.limits import MAX_COLUMNS
 from jitree.data.schema import Encoded, Schema
-from jitree.data.text_column import TextColumn
+from jitree.data.text_column import TextColumn, as_texts_coded
 from jitree.data.text_features import HasWord, WordCount, WordScore
 from jitree.data.transforms import Identity, RowFunction, Transform
 
@@ -121,7 +121,7 @@ class FeatureMap:
         for position in self.text_columns:
             place = places[position]
             if place is not None:
-                cells[position] = as_coded(next(table.columns([place])))
+                cells[position] = as_texts_coded(next(table.columns([place])))
                 already_read[table.labels[place] if table.labels else place] = cells[position]
         is_row = table.shape[0] == 1
         return self.with_texts(cells, n_threads), X if is_row else table.with_cells(already_read)
@@ -162,7 +162,7 @@ class FeatureMap:
         features = self
         if self.text_columns:
             cells = dict(zip(self.inputs.read_positions, columns, strict=True))
-            cells |= {position: as_coded(cells[position]) for position in self.text_columns}
+            cells |= {position: as_texts_coded(cells[position]) for position in self.text_columns}
             features = self.with_texts(cells, n_threads)
             columns = cells.values()
         return features, features.inputs.encode_cells(columns, n_rows, findings)
@@ -174,7 +174,7 @@ class FeatureMap:
         values = self.inputs.row_values(row)
         for position, column in self.text_columns.items():
             values[position] = column.summary(values[position])
-        return np.array([function(values) for function in self._row_functions])
+        return np.array([function(values) for function in self._row_functions], np.float64)
 
     @cached_property
     def _row_functions(self) -> list[RowFunction]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jitree.data.cells import Cells, Coded, Strings, as_coded
+from jitree.data.cells import Cells, Coded, Strings
 from jitree.data.learnt import Learnt, Question, described, ignored, unless_empty
-from jitree.data.text_column import TextColumn
+from jitree.data.text_column import TextColumn, as_texts_coded
 from jitree.data.texts import UNSPACED_CHARACTER
 
 _FEWEST_TEXTS = 20  # With fewer different values, a column is a list of labels.
@@ -44,7 +44,7 @@ def try_text(question: Question, cells: Coded | Strings, sample: dict[Any, int])
     lengths = list(map(_n_words, sample))
     if np.mean(np.array(lengths) > 1) < _PHRASE_SHARE:
         return None
-    coded = as_coded(cells)
+    coded = as_texts_coded(cells)
     if not (median(lengths) >= _SENTENCE_WORDS or _mostly_differ(coded)):
         return None
     return _as_text(question, coded, "mostly different phrases")
@@ -64,5 +64,5 @@ def declared_text(question: Question) -> Learnt:
 
 
 def _as_text(question: Question, cells: Cells, reason: str) -> Learnt:
-    coded = as_coded(cells)
+    coded = as_texts_coded(cells)
     return described(TextColumn(question.name, reason=reason).with_texts_of(coded), coded)

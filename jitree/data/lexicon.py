@@ -1,35 +1,53 @@
 """`Lexicon`: all that a model knows of one text column's words, and the reading of texts with it."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitree._cached import cached_property
-from jitree.data.texts import character_classes, is_alone, joined
+from jitree.data.texts import SPARE_BYTES, character_classes, is_alone, joined
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import lazy_scratch
 from jitree.kernels.text.terms import (
     MOST_TERMS,
     Indexing,
     Summarising,
-    Utf8Texts,
     empty_buckets,
     index_terms,
     read_texts,
 )
+from jitree.kernels.text.words import Utf8Texts, empty_words
 
+MOST_FLAGS = 64  # They are the bits of one word.
 _CHUNK_BYTES = 1 << 17  # A task reads about so much text.
 _CHUNKS_PER_LAUNCH = 256
 _DTYPES = {"pairs": np.int32, "flagged": np.int32, "idf_squared": np.float32, "weights": np.float32}
+
+
+class Summaries(NamedTuple):
+    """What a lexicon makes of some texts. For one text, the fields are two of Python's integers and a list."""
+
+    n_words: Any
+    flags: Any  # a bit for each
+    scores: Any  # (texts, scores)
+
+
+class ListedTerms(NamedTuple):
+    """A text's terms are terms[starts[text] : ends[text]]."""
+
+    terms: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    n_words: np.ndarray  # in each text, known or not
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Lexicon:
     """A vocabulary of *terms*, which are its words and then its pairs of words, with their flags and scores.
 
-    A text's *summary* is its number of words, a flag for each of the `flagged` terms, and a score for each column of
-    `weights`. A score is the sum of the weights of the text's terms, over the square root of their `idf_squared`'s.
+    A text has a flag for each of the `flagged` terms, and a score for each column of `weights`. A score is
+    the sum of the weights of the text's terms, over the square root of their `idf_squared`'s.
     """
 
     words: tuple[str, ...]
@@ -54,9 +72,8 @@ class Lexicon:
         return len(self.words) + len(self.pairs)
 
     @property
-    def width(self) -> int:
-        """The length of a summary."""
-        return 1 + len(self.flagged) + self.weights.shape[1]
+    def n_scores(self) -> int:
+        return int(self.weights.shape[1])
 
     def words_of(self, term: int) -> list[int]:
         """Return the positions of a term's one or two words."""
@@ -68,27 +85,31 @@ class Lexicon:
 
     # Reading texts
 
-    def summaries(self, texts: Utf8Texts, n_threads: int) -> np.ndarray:
-        """Return the texts' summaries, shaped (texts, width)."""
-        summaries = np.empty((len(texts.offsets) - 1, self.width), np.float32)
-        self._read(texts, n_threads, summaries=summaries)
+    def summaries(self, texts: Utf8Texts, n_threads: int) -> Summaries:
+        summaries = self._blank_summaries(len(texts.offsets) - 1)
+        self._read(texts, n_threads, **summaries._asdict())
         return summaries
 
-    def terms_in(self, texts: Utf8Texts, n_threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return all the texts' terms end to end, each text's number of terms, and the texts' summaries."""
+    def _blank_summaries(self, n_texts: int) -> Summaries:
+        scores = np.empty((n_texts, self.n_scores), np.float32)
+        return Summaries(np.empty(n_texts, np.int64), np.empty(n_texts, np.int64), scores)
+
+    def terms_in(self, texts: Utf8Texts, n_threads: int) -> ListedTerms:
         n_texts = len(texts.offsets) - 1
-        terms = lazy_scratch(2 * len(texts.utf8), np.int32)
+        terms = lazy_scratch(2 * len(texts.utf8), np.int32)  # Only the pages that are written take memory.
         counts = np.empty(n_texts, np.int64)
-        summaries = np.empty((n_texts, self.width), np.float32)
-        chunk_starts = self._read(texts, n_threads, summaries=summaries, terms=terms, term_counts=counts)
-        starts = 2 * texts.offsets[chunk_starts[:-1]]
-        ends = starts + np.add.reduceat(counts, chunk_starts[:-1])
-        return np.concatenate([terms[start:end] for start, end in zip(starts, ends, strict=True)]), counts, summaries
+        summaries = self._blank_summaries(n_texts)
+        chunk_starts = self._read(texts, n_threads, terms=terms, term_counts=counts, **summaries._asdict())
+        # Within a chunk, the texts' terms lie end to end.
+        first_of_chunk = chunk_starts[:-1].repeat(np.diff(chunk_starts))
+        n_before = np.cumsum(counts) - counts
+        starts = 2 * texts.offsets[first_of_chunk] + n_before - n_before[first_of_chunk]
+        return ListedTerms(terms, starts, starts + counts, summaries.n_words)
 
     def _read(self, texts: Utf8Texts, n_threads: int, **results: np.ndarray) -> np.ndarray:
         """Fill the results, chunk by chunk. Return the first text of each chunk, and then the number of texts."""
         n_texts = len(texts.offsets) - 1
-        first_texts = np.searchsorted(texts.offsets, np.arange(0, len(texts.utf8) + 1, _CHUNK_BYTES))
+        first_texts = np.searchsorted(texts.offsets, np.arange(0, texts.offsets[-1] + 1, _CHUNK_BYTES))
         chunk_starts = np.unique(np.append(first_texts, n_texts))
         chunks = range(len(chunk_starts) - 1)
         jobs = [self._job(texts, chunk_starts, **results) for _ in chunks[:n_threads]]
@@ -96,18 +117,18 @@ class Lexicon:
             launch(read_texts, jobs, chunks[first : first + _CHUNKS_PER_LAUNCH], n_threads)
         return chunk_starts
 
-    def summary(self, utf8: bytes) -> list[float]:
+    def summary(self, utf8: bytes) -> Summaries:
         """Return the summary of one text, with the least overhead."""
         try:
             job = self._idle_jobs.pop()  # No two threads can pop the same one.
         except IndexError:
             one_text = Utf8Texts(offsets=np.zeros(2, np.int64), classes=character_classes())
-            job = self._job(one_text, np.arange(2, dtype=np.int64), summaries=np.empty(self.width, np.float32))
+            job = self._job(one_text, np.arange(2, dtype=np.int64), **self._blank_summaries(1)._asdict())
         texts = job.texts
-        texts.utf8 = np.frombuffer(utf8, np.uint8)
+        texts.utf8 = np.frombuffer(utf8 + SPARE_BYTES, np.uint8)
         texts.offsets[1] = len(utf8)
         read_texts(job)
-        summary = job.summaries.tolist()
+        summary = Summaries(job.n_words.item(), job.flags.item(), job.scores[0].tolist())
         self._idle_jobs.append(job)
         return summary
 
@@ -120,12 +141,12 @@ class Lexicon:
             texts=texts,
             chunk_starts=chunk_starts,
             buckets=self._buckets,
-            flag_of_term=self._flag_of_term,
+            flag_bits=self._flag_bits,
             idf_squared=self.idf_squared,
             weights=self.weights,
-            n_flags=len(self.flagged),
-            n_scores=self.weights.shape[1],
-            is_listed=np.zeros(self.n_terms, np.uint8),
+            n_scores=self.n_scores,
+            words=empty_words(),
+            is_listed=np.zeros(self.n_terms + 1, np.uint8),
             listed=np.empty(self.n_terms + 1, np.int32),
             **results,
         )
@@ -139,10 +160,10 @@ class Lexicon:
         return job.buckets
 
     @cached_property
-    def _flag_of_term(self) -> np.ndarray:
-        flags = np.full(self.n_terms, -1, np.int32)
-        flags[self.flagged] = np.arange(len(self.flagged))
-        return flags
+    def _flag_bits(self) -> np.ndarray:
+        bits = np.zeros(self.n_terms, np.int64)
+        bits[self.flagged] = 1 << np.arange(len(self.flagged), dtype=np.int64)
+        return bits
 
     # Storage
 
@@ -156,12 +177,13 @@ class Lexicon:
         state["words"].encode()  # This refuses a lone surrogate.
         arrays = {name: np.array(state[name], dtype, order="C") for name, dtype in _DTYPES.items()}
         lexicon = cls(words, **arrays)
-        n_scored = lexicon.n_terms if lexicon.weights.shape[1] else 0
+        n_scored = lexicon.n_terms if lexicon.n_scores else 0
         if (
             lexicon.n_terms > MOST_TERMS
             or lexicon.pairs.shape[1:] != (2,)
             or not _are_below(lexicon.pairs, len(words))
             or lexicon.flagged.ndim != 1
+            or len(lexicon.flagged) > MOST_FLAGS
             or not _are_below(lexicon.flagged, lexicon.n_terms)
             or lexicon.idf_squared.shape != (n_scored,)
             or lexicon.weights.shape[:-1] != (n_scored,)

@@ -12,12 +12,21 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from jitree._cached import cached_property
-from jitree.data.cells import EXACT_IN_FLOAT32, Cells, Coded, as_coded
+from jitree.data.cells import EXACT_IN_FLOAT32, Cells, Coded, Strings, as_coded
 from jitree.data.column import Column, Kind
 from jitree.data.findings import Findings
-from jitree.data.lexicon import Lexicon
+from jitree.data.lexicon import Lexicon, Summaries
 from jitree.data.texts import TextValues, as_text, refuse_too_long, utf8_of
 from jitree.data.values import native
+
+
+def as_texts_coded(cells: Cells) -> Coded:
+    """Do as `as_coded`, but leave a long Arrow column's values in an Arrow array, since Python need not see them."""
+    if not isinstance(cells, Strings):
+        return as_coded(cells)
+    encoded = cells.array.dictionary_encode()
+    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+    return Coded(encoded.dictionary, encoded.indices.fill_null(-1).to_numpy())
 
 
 @dataclass(frozen=True)
@@ -40,13 +49,12 @@ class TextColumn(Column):
         return replace(self, lexicon=None, texts=None, is_forgotten=True)
 
     def with_texts_of(self, cells: Cells, n_threads: int = 1) -> Self:
-        return replace(self, texts=TextValues(self.name, as_coded(cells).values), n_threads=n_threads)
+        return replace(self, texts=TextValues(self.name, as_texts_coded(cells).values), n_threads=n_threads)
 
     def encode(self, cells: Cells, findings: Findings) -> np.ndarray:
         assert self.texts, "the column must first be given the texts of this table"
-        coded = as_coded(cells)
-        is_same_list = coded.values is self.texts.values
-        codes = np.arange(len(coded.values)) if is_same_list else self.texts.codes_of(coded.values)
+        coded = as_texts_coded(cells)
+        codes = self.texts.codes_of(coded.values)
         dtype = np.float32 if len(self.texts.values) <= EXACT_IN_FLOAT32 else np.float64
         return coded.to_rows(np.where(self.texts.is_empty[codes], np.nan, codes), dtype)
 
@@ -60,7 +68,7 @@ class TextColumn(Column):
             return self.encode(Coded([native(value)], np.zeros(1, np.intp)), findings)[0]
         return as_text(native(value))
 
-    def summary(self, value: Any) -> list[float]:
+    def summary(self, value: Any) -> Summaries:
         """Return the summary of one row's text."""
         assert self.lexicon
         text = as_text(value)
@@ -68,11 +76,11 @@ class TextColumn(Column):
         return self.lexicon.summary(utf8_of(text))
 
     @cached_property
-    def summaries(self) -> np.ndarray:
-        """The summaries of the `texts`, shaped (width of a summary, texts + 1). The last is that of a missing text."""
+    def summaries(self) -> Summaries:
+        """Those of the `texts`, and then that of a missing text."""
         assert self.lexicon
         assert self.texts
-        return np.ascontiguousarray(self.lexicon.summaries(self.texts.utf8, self.n_threads).T)
+        return self.lexicon.summaries(self.texts.utf8, self.n_threads)
 
     def decode(self, value: float) -> Any:
-        return None if math.isnan(value) or self.texts is None else self.texts.values[int(value)]
+        return None if math.isnan(value) or self.texts is None else self.texts.listed[int(value)]

@@ -94,7 +94,7 @@ def _with_words_as_categories(model: FittedModel, inputs: Any, position: int) ->
     assert column.texts
     terms = lexicon.flagged.tolist() or range(lexicon.n_terms)  # The commonest come first.
     words = tuple(map(lexicon.spelling, terms[:MOST_CATEGORIES]))
-    column = replace(column, categories=words, texts=TextValues(column.name, [*words, *column.texts.values]))
+    column = replace(column, categories=words, texts=TextValues(column.name, [*words, *column.texts.listed]))
     inputs = inputs.astype(np.float64)
     inputs[:, position] += len(words)
     return replace(model, features=model.features.with_columns({position: column})), inputs

@@ -65,7 +65,12 @@ class Training:
 
     def with_copies_grouped(self, n_threads: int) -> "Training":
         """Return this table with the copies of each row in one group."""
-        originals = find_copies(self.X, self.y, self.weights, n_threads)
+        X: Any = self.X
+        if self.features.is_identity and self.features.text_columns:
+            # Like measurements, and unlike categories, texts are a few of all that there could be. Fractions say so.
+            X = X.astype(np.float64)
+            X[:, list(self.features.text_columns)] += 0.5
+        originals = find_copies(X, self.y, self.weights, n_threads)
         return self if originals is None else replace(self, groups=joined_groups(self.groups, originals))
 
     def weightless_copies(self) -> np.ndarray:

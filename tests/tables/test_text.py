@@ -196,6 +196,13 @@ def test_out_of_bag_scores_are_those_of_new_rows(rng):
     assert model.oob_score_ == pytest.approx(model.score(X[1000:], y[1000:]), abs=0.05)
 
 
+def test_copies_of_a_text_stay_together(rng):
+    X, y = reviews(rng, 300)
+    y = y ^ (rng.random(300) < 0.3)
+    rows = rng.permutation(np.arange(300).repeat(5))
+    assert forest(oob_score=True).fit(X[["review"]].iloc[rows], y[rows]).oob_score_ < 0.75
+
+
 def test_words_that_only_name_a_group_teach_nothing(rng):
     groups = np.arange(60).repeat(20)
     y = (rng.random(60) < 0.5)[groups]

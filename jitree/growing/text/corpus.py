@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from jitree._cached import cached_property
 from jitree.data.lexicon import Lexicon
 from jitree.data.text_column import TextColumn
 from jitree.data.texts import TextValues
 from jitree.growing.folds import fold_numbers
 from jitree.growing.training import Training
 from jitree.kernels.runtime.spans import lazy_scratch
-from jitree.kernels.text.ridge import N_FOLDS, TermRows
+from jitree.kernels.text.ridge import LANES, N_FOLDS, TermRows, TermTotals, total_by_term
 from jitree.kernels.text.terms import MOST_TERMS, N_ROWS, RECORD_SIZE, SOURCE, Counting, count_terms, empty_buckets
+from jitree.kernels.text.words import empty_words
 
 FEWEST_ROWS = 5  # A rarer word teaches little, and may identify a person, so no model keeps one.
-_COUNTED_BYTES = 1 << 24  # The vocabulary comes from a random sample of the rows that has about so much text.
+_COUNTED_BYTES = 12 << 20  # The vocabulary comes from a random sample of the rows that has about so much text.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,16 @@ class Corpus:
     y: np.ndarray
     weights: np.ndarray | None  # with a mean of 1
     groups: np.ndarray | None
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Return the values' sums over each term's rows, shaped (terms, lanes). Each lane leaves out its own fold."""
+        job = TermTotals(rows=self.term_rows, values=values, totals=np.zeros((self.n_terms, LANES)))
+        total_by_term(job)
+        return job.totals
+
+    @cached_property
+    def rows_by_term(self) -> np.ndarray:
+        return self.totals(np.ones(len(self.rows)))
 
 
 def _shuffled_rows(table: Training) -> np.ndarray:
@@ -50,19 +62,18 @@ def read_corpus(table: Training, column: TextColumn, encoded: np.ndarray) -> Cor
     assert column.texts
     rows = _shuffled_rows(table)
     positions = column.texts.positions(encoded[rows])
-    terms, counts, summaries = lexicon.terms_in(column.texts.utf8, column.n_threads)
-    ends = np.cumsum(counts)
+    terms, starts, ends, n_words = lexicon.terms_in(column.texts.utf8, column.n_threads)
 
     groups = _numbered_groups(table)
     folds = fold_numbers(replace(table, groups=groups, given_groups=groups), seed=0)[rows] % N_FOLDS
-    term_rows = TermRows(starts=(ends - counts)[positions], ends=ends[positions], terms=terms, folds=folds)
+    term_rows = TermRows(starts=starts[positions], ends=ends[positions], terms=terms, folds=folds)
 
     weights = None if table.weights is None else table.weights[rows] / table.weights.max()
     return Corpus(
         rows=rows,
         term_rows=term_rows,
         n_terms=lexicon.n_terms,
-        n_words=summaries[positions, 0],
+        n_words=n_words[positions],
         y=table.y[rows],
         weights=None if weights is None else weights / weights.mean(),
         groups=None if groups is None else groups[rows],
@@ -99,6 +110,7 @@ def _counted_terms(texts: TextValues, positions: np.ndarray) -> np.ndarray:
         rows_by_text=np.bincount(positions, minlength=len(sizes)).astype(np.int64),
         buckets=empty_buckets(most_terms),
         most_terms=most_terms,
+        words=empty_words(),
         records=lazy_scratch(RECORD_SIZE * most_terms, np.int64),
     )
     count_terms(job)

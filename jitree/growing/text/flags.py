@@ -10,22 +10,18 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from jitree.data.lexicon import Lexicon
+from jitree.data.lexicon import MOST_FLAGS, Lexicon
 from jitree.data.texts import is_alone
 from jitree.growing.text.corpus import Corpus
-from jitree.kernels.text.ridge import LANES, N_FOLDS, TermTotals, total_by_term
+from jitree.kernels.text.ridge import N_FOLDS
 
-_MOST_FLAGS = 64
 _SIGNIFICANCE = 0.1  # for all the terms together. Having to pass in every fold makes the true level far lower.
 _SAME_ROWS = 0.9  # A pair that has this share of one of its words' rows says the same as that word.
 
 
-def _totals(corpus: Corpus, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the values' sums over each term's rows, and over all rows. The last axis is the fold that is left out."""
-    job = TermTotals(rows=corpus.term_rows, values=values, totals=np.zeros((corpus.n_terms, LANES)))
-    total_by_term(job)
+def _without_each_fold(corpus: Corpus, values: np.ndarray) -> np.ndarray:
     by_fold = np.bincount(corpus.term_rows.folds, values, N_FOLDS)
-    return job.totals[:, :N_FOLDS], by_fold.sum() - by_fold
+    return by_fold.sum() - by_fold
 
 
 def _z_scores(corpus: Corpus, targets: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -35,21 +31,26 @@ def _z_scores(corpus: Corpus, targets: Iterable[np.ndarray]) -> tuple[np.ndarray
     inequality gives z² = 2 v / b² ((1 + u) log(1 + u) - u), where u = b S / v. That is the usual S² / v for a small u.
     For a rare class it is Poisson's deviance, so that two rows of that class do not look like a pattern.
     """
-    term_rows, all_rows = _totals(corpus, np.ones(len(corpus.rows)))
-    shares = term_rows / all_rows.clip(min=1)
+    n_rows = len(corpus.rows)
+    all_rows = _without_each_fold(corpus, np.ones(n_rows)).clip(min=1)
+    overall_shares = corpus.rows_by_term[:, -1] / n_rows
     best = np.zeros(corpus.n_terms)
     for target in targets:
         residuals = target - target.mean()
-        term_sums, all_sums = _totals(corpus, residuals)
-        sums = term_sums - shares * all_sums
+        totals = corpus.totals(residuals)
+        # Most terms can be ruled out at once: z is never above the usual one, and that must reach 2.
+        overall_variances = n_rows * overall_shares * (1 - overall_shares) * residuals.var()
+        terms = np.flatnonzero((totals[:, -1] ** 2 > 4 * overall_variances) & (overall_variances > 0))
+
+        term_rows = corpus.rows_by_term[terms, :N_FOLDS]
+        shares = term_rows / all_rows
+        sums = totals[terms, :N_FOLDS] - shares * _without_each_fold(corpus, residuals)
         variances = term_rows * (1 - shares) * residuals.var()
-        # This spares most terms the logarithms: z is never above the usual one, and one of 1 is no evidence.
-        candidates = np.flatnonzero(np.all(sums**2 > variances, axis=1) & np.all(variances > 0, axis=1))
-        bounds = np.where(sums[candidates] > 0, residuals.max(), residuals.min())
-        u = bounds * sums[candidates] / variances[candidates]
-        squares = 2 * variances[candidates] / bounds**2 * ((1 + u) * np.log1p(u) - u)
-        best[candidates] = np.maximum(best[candidates], np.sqrt(squares.min(axis=1)))
-    return best, shares.mean(axis=1)
+        bounds = np.where(sums > 0, residuals.max(), residuals.min())
+        u = bounds * sums / np.where(variances > 0, variances, np.inf)
+        squares = 2 * variances / bounds**2 * ((1 + u) * np.log1p(u) - u)
+        best[terms] = np.maximum(best[terms], np.sqrt(squares.min(axis=1).clip(min=0)))
+    return best, overall_shares
 
 
 def _design_effects(corpus: Corpus) -> np.ndarray:
@@ -96,5 +97,5 @@ def telling_terms(corpus: Corpus, lexicon: Lexicon, targets: list[np.ndarray]) -
         z /= np.sqrt(_design_effects(corpus))
     threshold = -ndtri(_SIGNIFICANCE / (2 * corpus.n_terms * len(targets)))
     passed = np.flatnonzero(z > threshold)
-    ranked = passed[np.argsort(-z[passed], kind="stable")][: 4 * _MOST_FLAGS]
-    return ranked[~np.isin(ranked, _redundant(lexicon, ranked, shares))][:_MOST_FLAGS]
+    ranked = passed[np.argsort(-z[passed], kind="stable")][: 4 * MOST_FLAGS]
+    return ranked[~np.isin(ranked, _redundant(lexicon, ranked, shares))][:MOST_FLAGS]

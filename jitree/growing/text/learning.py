@@ -31,7 +31,7 @@ class LearntText(NamedTuple):
 
 
 def _possible_scores(table: Training) -> list[WordScore]:
-    """Return a score for each output or class, with no place in the summary yet. Two classes need only one."""
+    """Return a score for each output or class, not yet numbered. Two classes need only one."""
     target = table.target
     scores = []
     sizes = []
@@ -93,8 +93,8 @@ def learn_text(table: Training, column: TextColumn, encoded: np.ndarray, has_sco
         lexicon = _only_flagged(lexicon)
         scores = []
 
-    flags = [HasWord(index, lexicon.spelling(term)) for index, term in enumerate(lexicon.flagged.tolist(), 1)]
-    placed = [replace(score, index=index) for index, score in enumerate(scores, 1 + len(flags))]
+    flags = [HasWord(index, lexicon.spelling(term)) for index, term in enumerate(lexicon.flagged.tolist())]
+    placed = [replace(score, index=index) for index, score in enumerate(scores)]
     lengths = (corpus.n_words > 0, np.sqrt(corpus.n_words, dtype=np.float64))
     is_telling = bool(flags or scores) or any(_tells(own, target) for own in lengths for target in targets)
     transforms: list[Transform] = [WordCount(), *flags, *placed]

@@ -17,15 +17,16 @@ from jitree.kernels.text.ridge import (
     LANES,
     TermModel,
     TermModels,
-    TermTotals,
     descend,
     find_norms,
     score_held_out,
-    total_by_term,
 )
 
 _PENALTY = 1.5  # The rows' vectors have length 1, so this suits any length of text and any number of rows.
-_N_PASSES = 6
+# A large table needs fewer passes, since each pass then moves each weight more often.
+_ROW_VISITS = 300_000
+_FEWEST_PASSES = 2
+_MOST_PASSES = 15
 
 
 class Scores(NamedTuple):
@@ -45,10 +46,7 @@ def score_target(corpus: Corpus, output: int, code: int | None) -> np.ndarray:
 
 def squared_idf(corpus: Corpus) -> np.ndarray:
     """Return the square of each term's inverse document frequency, 1 + log(rows / rows that have it)."""
-    n_rows = len(corpus.rows)
-    job = TermTotals(rows=corpus.term_rows, values=np.ones(n_rows), totals=np.zeros((corpus.n_terms, LANES)))
-    total_by_term(job)
-    return np.square(1 + np.log(n_rows / job.totals[:, -1].clip(min=1))).astype(np.float32)
+    return np.square(1 + np.log(len(corpus.rows) / corpus.rows_by_term[:, -1].clip(min=1))).astype(np.float32)
 
 
 def fit_scores(
@@ -58,6 +56,7 @@ def fit_scores(
     n_rows = len(corpus.rows)
     weights = np.ones(n_rows) if corpus.weights is None else corpus.weights
     penalties = (_PENALTY / np.maximum(weights, 1e-30)).astype(np.float32)
+    n_passes = int(np.clip(round(_ROW_VISITS / n_rows), _FEWEST_PASSES, _MOST_PASSES))
     scores = Scores(np.empty((corpus.n_terms, len(targets)), np.float32), np.empty((n_rows, len(targets)), np.float32))
     for first in range(0, len(targets), n_threads):
         ridges = [
@@ -75,7 +74,7 @@ def fit_scores(
             for target in targets[first : first + n_threads]
         ]
         batch = TermModels(ridges=ridges)
-        for step in (find_norms, *[descend] * _N_PASSES, score_held_out):
+        for step in (find_norms, *[descend] * n_passes, score_held_out):
             launch(step, batch, range(len(ridges)), n_threads)
         for score, ridge in enumerate(ridges, first):
             scores.weights[:, score] = ridge.weights[:, -1]

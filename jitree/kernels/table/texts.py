@@ -4,15 +4,12 @@ Texts are read in 8-byte words. A text's *signature* is its length and its first
 whole of a text of up to 24 bytes, so such a text is hashed and compared with no loop for the CPU to mispredict.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.spans import I32, I64, U8, item_pointer
+from jitree.kernels.runtime.spans import I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
+from jitree.kernels.table.bytes import word_at
 
 _WORD = 8  # bytes
 _MAX_SHORT = 3 * _WORD  # the longest text that its signature identifies
@@ -34,26 +31,15 @@ class Texts(Struct):
     n_texts: int  # -1 if there are more than MOST_TEXTS
 
 
-@intrinsic
-def _word_at(typing: Any, data: Any, position: Any) -> Any:
-    """Load the 8 bytes at any position, aligned or not, as an int64."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = item_pointer(context, builder, args[0], args[1], types.int64, _WORD)
-        return builder.load(builder.bitcast(pointer, context.get_data_type(types.int64).as_pointer()), align=1)
-
-    return types.int64(data, types.int64), generate
-
-
 @inline
 def _three_words(data: U8, start: int, length: int) -> tuple[int, int, int]:
     """Return a text's first, middle and last words, which may overlap. Bytes past its end are masked to zero."""
     last_offset = max(length - _WORD, 0)
     half_of_bits = 4 * min(length, _WORD)
     mask = ~(-1 << half_of_bits << half_of_bits)  # It takes two shifts, because one shift by 64 is undefined.
-    first = _word_at(data, start) & mask
-    middle = _word_at(data, start + (last_offset >> 1)) & mask
-    last = _word_at(data, start + last_offset) & mask
+    first = word_at(data, start) & mask
+    middle = word_at(data, start + (last_offset >> 1)) & mask
+    last = word_at(data, start + last_offset) & mask
     return first, middle, last
 
 
@@ -63,7 +49,7 @@ def _hash(data: U8, start: int, length: int, first: int, middle: int, last: int)
     mixed = ((first * _MULTIPLIER + middle) * _MULTIPLIER + last + length) * _MULTIPLIER
     if length > _MAX_SHORT:
         for offset in range(_WORD, length - _WORD, _WORD):
-            mixed = (mixed ^ (mixed >> 32) ^ _word_at(data, start + offset)) * _MULTIPLIER
+            mixed = (mixed ^ (mixed >> 32) ^ word_at(data, start + offset)) * _MULTIPLIER
     return ((mixed ^ (mixed >> 32)) * _MULTIPLIER) >> (64 - _BUCKET_BITS)
 
 
@@ -71,7 +57,7 @@ def _hash(data: U8, start: int, length: int, first: int, middle: int, last: int)
 def _same_interior(data: U8, one: int, other: int, length: int) -> bool:
     """Return whether the texts of this length that start at `one` and `other` agree between their outer words."""
     offset = _WORD
-    while offset < length - _WORD and _word_at(data, one + offset) == _word_at(data, other + offset):
+    while offset < length - _WORD and word_at(data, one + offset) == word_at(data, other + offset):
         offset += _WORD
     return offset >= length - _WORD
 

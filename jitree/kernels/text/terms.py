@@ -1,31 +1,20 @@
 """Numbering the terms of texts with a hash table, and reading a text as the set of its terms.
 
 A *term* is a word, or a pair of words with only spaces between them. It is known by its 64-bit hash, its *key*. The
-table has linear probing and is at least half empty. A bucket holds a key's high bits, with the term's number plus 1 in
-the low ones, and 0 if it is empty. The key's own low bits choose the first bucket to try.
+table has linear probing and is at least three quarters empty. A bucket holds a key's high bits, with the term's number
+plus 1 in the low ones, and 0 if it is empty. The key's own low bits choose the first bucket to try.
 """
 
 import numpy as np
 
 from jitree.kernels.runtime.compile import inline, routine
-from jitree.kernels.runtime.spans import F32, I32, I64, U8
+from jitree.kernels.runtime.spans import F32, I32, I64, U8, prefetch
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.text.words import hash_word, mixed, start_of_word
+from jitree.kernels.text.words import NO_KEY, Utf8Texts, Words, hash_word, next_words, open_text, pair_key
 
 _NUMBER_MASK = (1 << 22) - 1
-MOST_TERMS = 1 << 21
+MOST_TERMS = 1 << 20
 UNKNOWN = -1
-
-
-class Utf8Texts(Struct):
-    utf8: U8
-    offsets: I64  # A text is utf8[offsets[text] : offsets[text + 1]].
-    classes: U8  # for each code point
-
-
-@inline
-def _pair_key(first: int, second: int) -> int:
-    return mixed(mixed(first, -1), second)  # The -1 keeps a pair from hashing as one longer word would.
 
 
 @inline
@@ -45,13 +34,22 @@ def _number_in(buckets: I64, bucket: int) -> int:
 
 
 @inline
+def _next_keys(words: Words, texts: Utf8Texts, text: int, buckets: I64) -> I64:
+    """Return the keys of a text's next words and pairs, whose buckets are then on their way into the cache."""
+    keys = words.keys[: 2 * next_words(words, texts, text)]
+    for place in range(len(keys)):
+        prefetch(buckets, keys[place] & (len(buckets) - 1))
+    return keys
+
+
+@inline
 def _put(buckets: I64, bucket: int, key: int, term: int) -> None:
     buckets[bucket] = (key & ~_NUMBER_MASK) | (term + 1)
 
 
 def empty_buckets(n_terms: int) -> np.ndarray:
     """Return a hash table with room for so many terms."""
-    return np.zeros(2 << max(n_terms - 1, 1).bit_length(), np.int64)
+    return np.zeros(4 << max(n_terms - 1, 1).bit_length(), np.int64)
 
 
 # Counting the terms of training texts
@@ -70,6 +68,7 @@ class Counting(Struct):
     rows_by_text: I64
     buckets: I64
     most_terms: int  # Any further terms are not counted.
+    words: Words
     # The result.
     records: I64  # (terms, RECORD_SIZE)
     n_terms: int
@@ -99,22 +98,19 @@ def _count(job: Counting, key: int, text: int, first_source: int, second_source:
 @routine
 def count_terms(job: Counting, task: int) -> None:
     """Number the terms in order of appearance, and count the rows that have each."""
-    utf8 = job.texts.utf8
-    classes = job.texts.classes
+    words = job.words
     for place in range(len(job.order)):
         text = job.order[place]
-        end = job.texts.offsets[text + 1]
-        start, follows_word = start_of_word(utf8, classes, job.texts.offsets[text], end)
         previous = UNKNOWN
-        previous_key = 0
-        while start < end:
-            key, word_end = hash_word(utf8, classes, start, end)
-            word = _count(job, key, text, start, word_end)
-            if follows_word and previous != UNKNOWN and word != UNKNOWN:
-                _count(job, _pair_key(previous_key, key), text, -1 - previous, -1 - word)
-            previous = word
-            previous_key = key
-            start, follows_word = start_of_word(utf8, classes, word_end, end)
+        open_text(words, job.texts, text)
+        while words.position < job.texts.offsets[text + 1]:
+            keys = _next_keys(words, job.texts, text, job.buckets)
+            for own in range(len(keys) // 2):
+                word = _count(job, keys[2 * own], text, words.starts[own], words.ends[own])
+                key_of_pair = keys[2 * own + 1]
+                if key_of_pair != NO_KEY and previous != UNKNOWN and word != UNKNOWN:
+                    _count(job, key_of_pair, text, -1 - previous, -1 - word)
+                previous = word
 
 
 # The hash table of a vocabulary
@@ -138,7 +134,7 @@ def index_terms(job: Indexing, task: int) -> None:
             keys[term] = hash_word(words.utf8, words.classes, words.offsets[term], words.offsets[term + 1])[0]
         else:
             pair = job.pairs[2 * (term - n_words) :]
-            keys[term] = _pair_key(keys[pair[0]], keys[pair[1]])
+            keys[term] = pair_key(keys[pair[0]], keys[pair[1]])
         _put(job.buckets, _bucket_of(job.buckets, keys[term]), keys[term], term)
 
 
@@ -146,99 +142,77 @@ def index_terms(job: Indexing, task: int) -> None:
 
 
 class Summarising(Struct):
-    """One thread's job. A text's *summary* is its number of words, then its flags, and then its scores."""
+    """One thread's job."""
 
     texts: Utf8Texts
     chunk_starts: I64  # A task reads the texts from one of these to the next.
     buckets: I64
-    flag_of_term: I32  # -1 for a term that has no flag
+    flag_bits: I64  # for each term, the bit of its flag, or 0
     idf_squared: F32  # for each term
     weights: F32  # (terms, n_scores)
-    n_flags: int
     n_scores: int
     # Scratch.
-    is_listed: U8  # for each term; all 0 between texts
+    words: Words
+    is_listed: U8  # for UNKNOWN, and then for each term
     listed: I32  # the terms of one text, with room for one more than there are
-    # The results.
-    summaries: F32  # (texts, 1 + n_flags + n_scores)
+    # The results, for each text.
+    n_words: I64
+    flags: I64
+    scores: F32  # (texts, n_scores)
     terms: I32  # If it is not empty, a chunk's terms are written from twice the offset of its first byte on.
-    term_counts: I64  # for each text, along with `terms`
+    term_counts: I64  # along with `terms`
 
 
 @inline
-def _list_term(job: Summarising, key: int, n_listed: int) -> int:
-    """List the term that has this key, if it is known and not yet listed. Return how many are now listed."""
-    term = _number_in(job.buckets, _bucket_of(job.buckets, key))
-    if term == UNKNOWN:
-        return n_listed
-    job.listed[n_listed] = term
-    n_listed += 1 - job.is_listed[term]  # branch-free
-    job.is_listed[term] = 1
-    return n_listed
-
-
-@inline
-def _list_terms(job: Summarising, text: int) -> tuple[int, int]:
-    """List a text's known terms, once each. Return their number, and that of all its words."""
-    utf8 = job.texts.utf8
-    classes = job.texts.classes
-    end = job.texts.offsets[text + 1]
-    start, follows_word = start_of_word(utf8, classes, job.texts.offsets[text], end)
+def _list_terms(job: Summarising, text: int) -> I32:
+    """Count a text's words, and return its known terms, once each."""
+    words = job.words
+    buckets = job.buckets
+    listed = job.listed
+    is_listed = job.is_listed
+    is_listed[UNKNOWN + 1] = 1
     n_listed = 0
-    n_words = 0
-    previous_key = 0
-    while start < end:
-        key, word_end = hash_word(utf8, classes, start, end)
-        n_listed = _list_term(job, key, n_listed)
-        if follows_word and n_words:
-            n_listed = _list_term(job, _pair_key(previous_key, key), n_listed)
-        n_words += 1
-        previous_key = key
-        start, follows_word = start_of_word(utf8, classes, word_end, end)
+    job.n_words[text] = 0
+    open_text(words, job.texts, text)
+    while words.position < job.texts.offsets[text + 1]:
+        keys = _next_keys(words, job.texts, text, buckets)
+        job.n_words[text] += len(keys) // 2
+        for place in range(len(keys)):
+            term = _number_in(buckets, _bucket_of(buckets, keys[place]))
+            listed[n_listed] = term
+            n_listed += 1 - is_listed[term + 1]  # branch-free
+            is_listed[term + 1] = 1
     for place in range(n_listed):
-        job.is_listed[job.listed[place]] = 0
-    return n_listed, n_words
+        is_listed[listed[place] + 1] = 0
+    return listed[:n_listed]
 
 
 @inline
 def _write_scores(job: Summarising, terms: I32, scores: F32) -> None:
     """Write each score: the sum of the terms' weights, over the norm of their inverse document frequencies."""
-    squared_norm = 0.0
-    for place in range(len(terms)):
-        squared_norm += job.idf_squared[terms[place]]
-    norm = np.sqrt(squared_norm) if squared_norm else 1.0
     n_scores = job.n_scores
     for score in range(n_scores):
         total = 0.0
+        squared_norm = 0.0
         for place in range(len(terms)):
             total += job.weights[terms[place] * n_scores + score]
-        scores[score] = total / norm
-
-
-@inline
-def _summarise(job: Summarising, terms: I32, n_words: int, summary: F32) -> None:
-    summary[0] = n_words
-    flags = summary[1 : 1 + job.n_flags]
-    flags[: job.n_flags] = 0
-    for place in range(len(terms)):
-        flag = job.flag_of_term[terms[place]]
-        if flag >= 0:
-            flags[flag] = 1
-    if job.n_scores:
-        _write_scores(job, terms, summary[1 + job.n_flags :])
+            squared_norm += job.idf_squared[terms[place]]
+        scores[score] = total / np.sqrt(squared_norm) if squared_norm else 0.0
 
 
 @routine
 def read_texts(job: Summarising, chunk: int) -> None:
     """Summarise one chunk of the texts."""
-    width = 1 + job.n_flags + job.n_scores
     first = job.chunk_starts[chunk]
     position = 2 * job.texts.offsets[first]  # A word takes at least one byte, and gives at most two terms.
     for text in range(first, job.chunk_starts[chunk + 1]):
-        n_listed, n_words = _list_terms(job, text)
-        terms = job.listed[:n_listed]
-        _summarise(job, terms, n_words, job.summaries[text * width :])
+        terms = _list_terms(job, text)
+        flags = 0
+        for place in range(len(terms)):
+            flags |= job.flag_bits[terms[place]]
+        job.flags[text] = flags
+        _write_scores(job, terms, job.scores[text * job.n_scores :])
         if len(job.terms):
-            job.terms[position : position + n_listed] = terms
-            job.term_counts[text] = n_listed
-            position += n_listed
+            job.terms[position : position + len(terms)] = terms
+            job.term_counts[text] = len(terms)
+            position += len(terms)

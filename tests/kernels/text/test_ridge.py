@@ -27,7 +27,7 @@ def random_corpus(rng):
 
 @pytest.mark.parametrize("are_classes", [False, True])
 def test_every_fold_converges_to_the_reference(are_classes, rng, monkeypatch):
-    monkeypatch.setattr(scores, "_N_PASSES", 200)
+    monkeypatch.setattr(scores, "_MOST_PASSES", 200)
     has_term, corpus = random_corpus(rng)
     targets = [rng.choice([-1.0, 1.0], N_ROWS) for _ in range(3)]
     idf_squared = scores.squared_idf(corpus)

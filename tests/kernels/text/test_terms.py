@@ -3,9 +3,10 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from jitree.data.features import FeatureMap
 from jitree.data.lexicon import Lexicon
@@ -14,9 +15,9 @@ from jitree.data.targets import Target
 from jitree.data.texts import TextValues, character_classes, utf8_of
 from jitree.growing.text import corpus
 from jitree.growing.training import Training
-from jitree.kernels.text.words import ALONE, BREAK, LETTER
+from jitree.kernels.text.words import ALONE, BATCH, BREAK, LETTER
 
-PIECES = ["ab", "AB", *"c7éÉß好坏𠀀😀°'\N{RIGHT SINGLE QUOTATION MARK}  -\n,。\0"]
+PIECES = ["ab", "AB", "Abcdefg", "@[`{/:", *"c7éÉß好坏𠀀😀°'\N{RIGHT SINGLE QUOTATION MARK}  -\n,。\0"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join) | st.text(max_size=6)
 
 
@@ -47,6 +48,11 @@ def plain_terms(text):
 
 def terms_of(lexicon):
     return [tuple(lexicon.words[word] for word in lexicon.words_of(term)) for term in range(lexicon.n_terms)]
+
+
+def terms_by_text(lexicon, utf8, n_threads=1):
+    terms, starts, ends, _ = lexicon.terms_in(utf8, n_threads)
+    return [terms[start:end].tolist() for start, end in zip(starts, ends, strict=True)]
 
 
 def vocabulary(values, repeats, most_terms=1000):
@@ -85,23 +91,32 @@ def test_summaries(learnt, others):
     lexicon = Lexicon(known.words, known.pairs, flagged, idf_squared, weights)
 
     texts = learnt + others
-    terms, counts, summaries = lexicon.terms_in(TextValues("x", texts).utf8, n_threads=2)
-    for text, listed, summary in zip(texts, np.split(terms, np.cumsum(counts)), summaries, strict=False):
+    utf8 = TextValues("x", texts).utf8
+    summaries = zip(*lexicon.summaries(utf8, 2), strict=True)
+    for text, listed, summary in zip(texts, terms_by_text(lexicon, utf8), summaries, strict=False):
         has = np.array([term in plain_terms(text) for term in terms_of(lexicon)], bool)
         assert sorted(listed) == np.flatnonzero(has).tolist()
         scores = weights[has].sum(axis=0) / np.sqrt(idf_squared[has].sum() or 1)
-        assert_allclose(summary, [sum(map(bool, plain_words(text))), *has[flagged], *scores], atol=1e-5)
-        assert_array_equal(lexicon.summary(utf8_of(text)), summary)
+        assert summary[:2] == (sum(map(bool, plain_words(text))), has[flagged] @ 2 ** np.arange(len(flagged)))
+        assert_allclose(summary[2], scores, atol=1e-5)
+        assert lexicon.summary(utf8_of(text)) == (*summary[:2], summary[2].tolist())
 
 
-def test_chunks_and_threads_change_nothing(monkeypatch, rng):
+def test_arrow_chunks_and_threads_change_nothing(monkeypatch, rng):
     values = ["".join(rng.choice(PIECES, rng.integers(0, 30))) for _ in range(300)]
     lexicon = vocabulary(values, 1)
-    whole = lexicon.terms_in(TextValues("x", values).utf8, n_threads=1)
+    whole = terms_by_text(lexicon, TextValues("x", values).utf8)
     monkeypatch.setattr("jitree.data.lexicon._CHUNK_BYTES", 50)
     monkeypatch.setattr("jitree.data.lexicon._CHUNKS_PER_LAUNCH", 7)
-    for found, expected in zip(lexicon.terms_in(TextValues("x", values).utf8, n_threads=2), whole, strict=True):
-        assert_array_equal(found, expected)
+    for same in values, pa.array(["dropped", *values])[1:]:
+        assert terms_by_text(lexicon, TextValues("x", same).utf8, n_threads=2) == whole
+
+
+def test_a_pair_spans_two_batches_of_words():
+    text = " ".join(f"w{number}" for number in range(3 * BATCH))
+    lexicon = vocabulary([text], 5)
+    assert set(terms_of(lexicon)) == plain_terms(text)
+    assert len(terms_by_text(lexicon, TextValues("x", [text]).utf8)[0]) == 6 * BATCH - 1
 
 
 def test_a_full_table_counts_no_further_terms(monkeypatch):
