@@ -16,7 +16,8 @@ MOST_CELLS = 1 << 22  # A dense table that is made in order to be scored holds a
 def position_of(model: FittedModel, column: Any) -> int:
     """Return the position of an input that the user gave by its label, its name as text, or else its position."""
     labels = [known.name for known in model.schema.columns]
-    for spelling in (column, *model.schema.spelt_as_trained([column])):
+    spellings: list[Any] = [column, *model.schema.spelt_as_trained([column])]
+    for spelling in spellings:
         for names in (labels, model.schema.names):
             if spelling in names:
                 return names.index(spelling)

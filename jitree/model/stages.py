@@ -102,6 +102,16 @@ class Softmax(ValueStage):
 
 
 @dataclass(frozen=True)
+class Logistic(ValueStage):
+    """The inverse of the logit link, for a regressor that predicts a share."""
+
+    input_scale = "log-odds"
+
+    def apply(self, values: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        return np.ascontiguousarray(_exponentiated(values, 2, n_threads)[:, :, 1:])
+
+
+@dataclass(frozen=True)
 class LogOdds(ValueStage):
     """The second class's margin less the first's, for calibrating an imported model that has one for each."""
 

@@ -13,6 +13,7 @@ from jitree.model.stages import (
     Below,
     Divide,
     Exp,
+    Logistic,
     LogOdds,
     Offset,
     OutputStages,
@@ -37,7 +38,7 @@ def _check_offset(stage: Offset, width: int) -> int:
     return width
 
 
-def _check_one_margin(stage: Exp | Below | AnomalyScore, width: int) -> int:
+def _check_one_margin(stage: Exp | Logistic | Below | AnomalyScore, width: int) -> int:
     require(width == 1, "the link does not fit the target")
     return 1
 
@@ -97,6 +98,7 @@ _STORED: dict[type, _StoredStage] = {
     Divide: _StoredStage("divide", ("divisor",), _check_divide, None),
     Offset: _StoredStage("offset", ("base_scores",), _check_offset, None),
     Exp: _StoredStage("exp", (), _check_one_margin, False),
+    Logistic: _StoredStage("logistic", (), _check_one_margin, False),
     Softmax: _StoredStage("softmax", (), lambda stage, width: max(width, 2), True),
     LogOdds: _StoredStage("log_odds", (), _check_log_odds, True),
     Calibrators: _StoredStage("calibrators", ("method", "terms"), _check_calibrators, True),

@@ -13,19 +13,11 @@ from sklearn.model_selection import GridSearchCV
 
 import jitree
 from tests.support.everyone import answers, inside
+from tests.support.versions import is_before
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 TOWNS = pd.CategoricalDtype([f"town {number}" for number in range(45)][::-1])
-
-
-@pytest.fixture
-def lightgbm():
-    return pytest.importorskip("lightgbm")
-
-
-@pytest.fixture
-def xgboost():
-    return pytest.importorskip("xgboost")
+CATEGORICAL = {"enable_categorical": True, "tree_method": "hist", "n_jobs": 1}
 
 
 def houses(n_rows=900, seed=0, gaps=0.1):
@@ -60,10 +52,21 @@ def hard_rows(model, gaps):
     return X
 
 
+def imported(xgboost, source):
+    """Before 3.1, XGBoost stores no categories, so the training frame supplies them."""
+    return jitree.from_xgboost(source, houses()[0] if is_before(xgboost, "3.1") else None)
+
+
+def skip_if_lacking(xgboost, options):
+    if "quantile_alpha" in options and is_before(xgboost, "2"):
+        pytest.skip("XGBoost has quantiles from 2.0")
+
+
 def assert_alike(ours, theirs, tolerance, gaps=0.15):
     X = hard_rows(inside(ours), gaps)
     ours = pickle.loads(pickle.dumps(ours))
-    assert_allclose(answers(ours, X), answers(theirs, X), tolerance, tolerance)
+    expected = getattr(theirs, "predict_proba", theirs.predict)(X)
+    assert_allclose(answers(ours, X), expected.reshape(answers(ours, X).shape), tolerance, tolerance)
     assert_array_equal(getattr(ours, "classes_", []), getattr(theirs, "classes_", []))
 
 
@@ -149,15 +152,16 @@ def test_lightgbm_models_that_cannot_be_matched(lightgbm, options, message):
 )
 def test_xgboost(xgboost, n_classes, options):
     X, signal = houses()
+    skip_if_lacking(xgboost, options)
     kind = xgboost.XGBClassifier if n_classes else xgboost.XGBRegressor
-    theirs = kind(n_estimators=8, enable_categorical=True, n_jobs=1, **options).fit(X, target(signal, n_classes))
-    assert_alike(ours := jitree.from_xgboost(theirs), theirs, 1e-5)
+    theirs = kind(n_estimators=8, **CATEGORICAL, **options).fit(X, target(signal, n_classes))
+    assert_alike(ours := imported(xgboost, theirs), theirs, 1e-5)
     assert "<svg" in str(jitree.export_svg(ours[0])) and len(jitree.export_rules(ours[0])) == ours[0].get_n_leaves()
 
 
 def test_xgboosts_trees_are_shown_as_they_decide(xgboost):
     X = pd.DataFrame({"day": np.repeat([1, 2, 3], 20)})
-    tree = jitree.from_xgboost(xgboost.XGBRegressor(n_estimators=1).fit(X, X.day >= 2))[0]
+    tree = jitree.from_xgboost(xgboost.XGBRegressor(n_estimators=1, tree_method="hist").fit(X, X.day >= 2))[0]
     assert "day <= 1.9999999\n" in jitree.export_text(tree)
     assert "66.7% of weight" in jitree.export_svg(tree) and "samples" not in jitree.export_graphviz(
         tree, proportion=True
@@ -167,15 +171,15 @@ def test_xgboosts_trees_are_shown_as_they_decide(xgboost):
 def test_xgboosts_best_iteration_files_and_shap_values(xgboost, tmp_path):
     X, y = houses()
     X_val, y_val = houses(200, 2)
-    theirs = xgboost.XGBRegressor(learning_rate=0.9, early_stopping_rounds=3, enable_categorical=True, n_jobs=1)
+    theirs = xgboost.XGBRegressor(learning_rate=0.9, early_stopping_rounds=3, **CATEGORICAL)
     theirs.fit(X, y, eval_set=[(X_val, y_val)], verbose=False).save_model(tmp_path / "model.json")
     for source in theirs, tmp_path / "model.json":
-        ours = jitree.from_xgboost(source)
+        ours = imported(xgboost, source)
         assert ours.n_estimators_ == theirs.best_iteration + 1
         assert_alike(ours, theirs, 1e-5)
     booster = theirs.get_booster()
     rows = xgboost.DMatrix(X_val, enable_categorical=True)
-    ours = jitree.from_xgboost(booster)
+    ours = imported(xgboost, booster)
     assert_allclose(ours.predict(X_val), booster.predict(rows), atol=1e-5)
     assert_allclose(
         jitree.shap_values(ours, X_val).values, booster.predict(rows, pred_contribs=True)[:, :-1], atol=1e-4
@@ -186,12 +190,12 @@ def test_xgboosts_best_iteration_files_and_shap_values(xgboost, tmp_path):
     ("options", "message"),
     [
         ({"booster": "gblinear"}, "gblinear"),
-        ({"missing": -1}, "missing=-1"),
         ({"objective": "survival:cox"}, "survival:cox"),
         ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, "several targets"),
     ],
 )
 def test_xgboost_models_that_cannot_be_matched(xgboost, options, message):
+    skip_if_lacking(xgboost, options)
     X, y = houses()
     with pytest.raises(ValueError, match=f"from_xgboost cannot match .*{message}"):
         jitree.from_xgboost(xgboost.XGBRegressor(n_estimators=2, **options).fit(X[["rooms"]], y))

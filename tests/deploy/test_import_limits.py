@@ -6,21 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jitree
+from tests.support.versions import is_before
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"floor area": RNG.normal(size=200), "rooms": RNG.integers(0, 3, 200)})
 Y = (X["floor area"] + X["rooms"]).to_numpy()
 IS_LARGE = (Y > 1).astype(int)
-
-
-@pytest.fixture
-def lightgbm():
-    return pytest.importorskip("lightgbm")
-
-
-@pytest.fixture
-def xgboost():
-    return pytest.importorskip("xgboost")
 
 
 def test_xgboosts_raw_json_bytes(xgboost):
@@ -31,7 +22,7 @@ def test_xgboosts_raw_json_bytes(xgboost):
 
 def test_xgboost_categories_with_no_names_are_passed_as_codes(xgboost):
     rows = xgboost.DMatrix(X.to_numpy(), Y, feature_names=list(X), feature_types=["q", "c"], enable_categorical=True)
-    booster = xgboost.train({"nthread": 1}, rows, 3)
+    booster = xgboost.train({"nthread": 1, "tree_method": "hist"}, rows, 3)
     with pytest.warns(jitree.DataWarning, match="does not name the categories of 'rooms'"):
         ours = jitree.from_xgboost(booster)
     assert_allclose(ours.predict(X), booster.predict(rows), atol=1e-5)
@@ -41,7 +32,7 @@ def test_xgboost_categories_with_no_names_are_passed_as_codes(xgboost):
     ("options", "message"),
     [
         ({"objective": lambda y, margin: (margin - y, np.ones_like(y))}, "a custom objective"),
-        ({"objective": "binary:logistic"}, "an XGBRegressor with the objective 'binary:logistic'"),
+        ({"objective": "multi:softmax", "num_class": 2}, "a regressor with the objective 'multi:softmax'"),
     ],
 )
 def test_xgboost_regressors_with_another_objective(xgboost, options, message):
@@ -51,21 +42,18 @@ def test_xgboost_regressors_with_another_objective(xgboost, options, message):
 
 
 def test_xgboosts_vector_leaves(xgboost):
+    if is_before(xgboost, "2"):
+        pytest.skip("XGBoost has vector leaves from 2.0")
     theirs = xgboost.XGBClassifier(n_estimators=2, n_jobs=1, multi_strategy="multi_output_tree").fit(X, X["rooms"])
     with pytest.raises(ValueError, match="from_xgboost cannot match vector leaves"):
         jitree.from_xgboost(theirs)
 
 
-def test_xgboost_categories_that_are_not_ascii(xgboost):
-    towns = X.assign(town=pd.Categorical.from_codes(X["rooms"], ["Zürich", "Bern", "Genève"]))
-    theirs = xgboost.XGBRegressor(n_estimators=2, n_jobs=1, enable_categorical=True).fit(towns, Y)
-    with pytest.raises(ValueError, match="cannot match the categories of column 'town'"):
-        jitree.from_xgboost(theirs)
-
-
 def test_a_lightgbm_regressor_with_a_classifiers_objective(lightgbm):
     theirs = lightgbm.LGBMRegressor(n_estimators=2, objective="binary", verbose=-1, n_jobs=1).fit(X, IS_LARGE)
-    with pytest.raises(ValueError, match="cannot match an LGBMRegressor with the objective 'binary'"):
+    assert_allclose(jitree.from_lightgbm(theirs).predict(X), theirs.predict(X), 1e-12)
+    theirs.set_params(objective="multiclass", num_class=2).fit(X, IS_LARGE)
+    with pytest.raises(ValueError, match="cannot match an LGBMRegressor with the objective 'multiclass'"):
         jitree.from_lightgbm(theirs)
 
 

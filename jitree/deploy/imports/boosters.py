@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
@@ -23,7 +24,7 @@ from jitree.model.notes import Notes
 from jitree.model.pooled import PooledEnsemble
 from jitree.model.pooled_trees import SubsetPool, pooled_trees
 from jitree.model.splits import Splits
-from jitree.model.stages import OutputStages
+from jitree.model.stages import Decision, Logistic, OutputStages
 from jitree.storage.checks import check_model
 
 _MAX_PATH_LENGTH = 255  # A string up to this long is taken for a path, even if it begins as a model does.
@@ -62,6 +63,33 @@ class ForeignBooster(NamedTuple):
     classes: np.ndarray | None = None  # By default they are numbers from 0.
     divisor: int = 1  # The sum of the trees is divided by this.
     neighbours: dict[int, np.ndarray] | None = None  # As in `Notes`, for all the trees.
+    decision: Decision | None = None  # A classifier's, if it is not `Argmax`.
+    is_logistic: bool = False  # It is a regressor whose margin is the log-odds of its prediction.
+
+
+def as_regressor(booster: ForeignBooster) -> ForeignBooster:
+    """Return a classifier of one margin as a regressor that predicts its second class's probability."""
+    return booster._replace(parameters={"loss": "squared_error"}, is_logistic=True)
+
+
+def checked_count(text: Any, most: int, what: str) -> int:
+    """Return a count that a model states, having checked it, since it decides how much memory is asked for."""
+    count = int(text)
+    if not 0 < count <= most:
+        raise ValueError(f"the number of {what}, {count:,}, is out of range")
+    return count
+
+
+def frame_categories(X: Any, n_columns: int, caller: str) -> dict[int, list[Any]]:
+    """Return the categories of each pandas categorical in the user's training frame, by its position."""
+    if not isinstance(X, pd.DataFrame) or X.shape[1] != n_columns:
+        raise UnmatchedError(caller, "X to the model", f"It must be a DataFrame of the {n_columns:,} training columns.")
+    dtypes = enumerate(X.dtypes.tolist())
+    return {position: own.categories.tolist() for position, own in dtypes if isinstance(own, pd.CategoricalDtype)}
+
+
+def tested_columns(trees: list[ForeignTree]) -> tuple[int, ...]:
+    return tuple(sorted({column for tree in trees for column in tree.feature[tree.left >= 0].tolist()}))
 
 
 def bits_set(words: np.ndarray) -> np.ndarray:
@@ -156,6 +184,10 @@ def converted(booster: ForeignBooster) -> Any:
     trees, is_weighted = _converted_trees(booster)
     ensemble = PooledEnsemble(trees, len(booster.base_scores))
     output = OutputStages.boosted(booster.base_scores, loss.link, booster.divisor)
+    if booster.is_logistic:
+        output = output.with_links(Logistic())
+    if booster.decision:
+        output = output.with_decision(booster.decision)
     classes = np.arange(max(ensemble.n_margins, 2)) if booster.classes is None else np.array(booster.classes)
     target = Target((classes,) if loss.link == "softmax" else None, 1)
     n_checked = len(trees) if booster.neighbours else 0

@@ -12,10 +12,21 @@ from typing import Any
 import numpy as np
 
 from jitree.data.column import Column
+from jitree.data.foreign import Conventions, ForeignSchema
 from jitree.data.limits import examples
 from jitree.data.schema import Schema
 from jitree.data.values import DAMAGE
-from jitree.deploy.imports.boosters import ForeignBooster, ForeignTree, UnmatchedError, bits_set, converted, saved_model
+from jitree.deploy.imports.boosters import (
+    ForeignBooster,
+    ForeignTree,
+    UnmatchedError,
+    as_regressor,
+    bits_set,
+    checked_count,
+    converted,
+    frame_categories,
+    saved_model,
+)
 
 # For each of LightGBM's objectives, the nearest of jitree's losses that has the same link.
 _LOSSES = {
@@ -41,12 +52,11 @@ _ZERO_IS_MISSING = 1
 _NAN_IS_MISSING = 2
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads values up to this size as 0.
-_MAX_DENSE_CODE = 1 << 16  # If a column's highest code is below this, all codes up to it count as known categories.
 
 Section = dict[str, str]  # The `name=value` lines of the header, or of one tree.
 
 
-def from_lightgbm(model: Any) -> Any:
+def from_lightgbm(model: Any, X: Any = None) -> Any:
     """A LightGBM model as boosted trees that give its answers. LightGBM need not be installed to read a file.
 
     Categories, missing values and the best iteration carry over. What cannot be matched raises ValueError: linear
@@ -56,6 +66,9 @@ def from_lightgbm(model: Any) -> Any:
     ----------
     model : LGBMClassifier, LGBMRegressor, Booster, path or str
         The last two are what ``save_model`` wrote, or ``model_to_string`` gave.
+    X : DataFrame, optional
+        The training frame, of which only the dtypes are read. LightGBM lists pandas' categories without saying which
+        columns they belong to, and this settles it where the model leaves it open.
 
     Returns
     -------
@@ -76,8 +89,11 @@ def from_lightgbm(model: Any) -> Any:
         name = f"{type(model).__module__}.{type(model).__name__}"
         raise TypeError(f"from_lightgbm takes a LightGBM estimator, a Booster or a saved text model; got {name}.")
     try:
-        foreign = _read(booster.model_to_string() if content is None else content.decode())
+        foreign = _read(booster.model_to_string() if content is None else content.decode(), X)
         is_estimator = booster is not model
+        has_one_logit = foreign.parameters["loss"] == "log_loss" and len(foreign.base_scores) == 1
+        if is_estimator and has_one_logit and not hasattr(model, "classes_"):
+            foreign = as_regressor(foreign)
         if is_estimator and hasattr(model, "classes_") != (foreign.parameters["loss"] == "log_loss"):
             raise UnmatchedError("from_lightgbm", f"an {type(model).__name__} with the objective {model.objective!r}")
         return converted(foreign._replace(classes=getattr(model, "classes_", None)))
@@ -96,7 +112,7 @@ def _numbers(section: Section, name: str, dtype: type = np.int64) -> np.ndarray:
     return np.array(section.get(name, "").split(), dtype)
 
 
-def _read(text: str) -> ForeignBooster:
+def _read(text: str, X: Any) -> ForeignBooster:
     body, tail = text.replace("\r\n", "\n").split("\nend of trees", 1)
     header, *tree_sections = map(_section, re.split(r"^Tree=\d+$", body, flags=re.MULTILINE))
     objective_line = header.get("objective", "custom")
@@ -107,12 +123,15 @@ def _read(text: str) -> ForeignBooster:
     settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))  # Each is a line "[name: value]".
     parameters = _loss_parameters(objective, settings)
     pandas_categories = json.loads(tail.partition("\npandas_categorical:")[2] or "null") or []
-    schema, codes = _columns(header, settings, pandas_categories)
     # A binary model's log-odds are its margin times this, so it is multiplied into the leaves.
     sigmoid_slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
-    trees = [_tree(section, codes, sigmoid_slope) for section in tree_sections]
+    trees = [_tree(section, sigmoid_slope) for section in tree_sections]
+    schema = _columns(header, _known_codes(header, settings, trees), pandas_categories, X)
+    trees = _recoded(trees, schema)
 
-    n_margins = int(header["num_tree_per_iteration"])
+    if not trees:
+        raise ValueError("it has no trees")
+    n_margins = checked_count(header["num_tree_per_iteration"], len(trees), "trees in a round")
     base_scores = (0.0,) * n_margins  # LightGBM has added them to its first trees' leaves.
     divisor = len(trees) // n_margins if "average_output" in header else 1  # Its random forests average the rounds.
     return ForeignBooster(schema, trees, base_scores, parameters, divisor=divisor)
@@ -144,8 +163,11 @@ def _cuts(threshold: np.ndarray, decision_type: np.ndarray) -> tuple[np.ndarray,
     return np.where(is_cut & (abs(threshold) <= _ZERO), edge_of_zero, threshold), missing_left
 
 
-def _tree(section: Section, codes: dict[int, np.ndarray], sigmoid_slope: float) -> ForeignTree:
-    """Read one tree. LightGBM numbers its splits and its leaves separately. Here the leaves follow the splits."""
+def _tree(section: Section, sigmoid_slope: float) -> ForeignTree:
+    """Read one tree. LightGBM numbers its splits and its leaves separately. Here the leaves follow the splits.
+
+    Its subsets hold LightGBM's codes, which `_recoded` replaces.
+    """
     if section.get("is_linear", "0") != "0":
         raise UnmatchedError("from_lightgbm", "linear trees, whose leaves are not constants")
     feature = _numbers(section, "split_feature")
@@ -156,11 +178,13 @@ def _tree(section: Section, codes: dict[int, np.ndarray], sigmoid_slope: float) 
 
     words = _numbers(section, "cat_threshold")  # The bitsets of the categories that go left, end to end.
     bitset_starts = _numbers(section, "cat_boundaries")
-    subsets = {}
-    for node in np.flatnonzero(decision_type & _ON_CATEGORIES).tolist():
-        bitset = int(threshold[node])  # Such a split's threshold is the number of its bitset.
-        left_codes = bits_set(words[bitset_starts[bitset] : bitset_starts[bitset + 1]])
-        subsets[node] = np.flatnonzero(np.isin(codes[int(feature[node])], left_codes))
+    subset_nodes = np.flatnonzero(decision_type & _ON_CATEGORIES)
+    bitsets = threshold[subset_nodes].astype(np.int64)  # Such a split's threshold is the number of its bitset.
+    lengths = np.diff(bitset_starts)[bitsets]
+    if (lengths < 0).any() or lengths.sum() > len(words):
+        raise ValueError("a tree's sets of categories overlap")
+    spans = zip(subset_nodes.tolist(), bitset_starts[bitsets].tolist(), lengths.tolist(), strict=True)
+    subsets = {node: bits_set(words[start : start + length]) for node, start, length in spans}
 
     def children(name: str) -> np.ndarray:
         stored = _numbers(section, name)  # A leaf is stored as ~index.
@@ -182,45 +206,72 @@ def _tree(section: Section, codes: dict[int, np.ndarray], sigmoid_slope: float) 
     )
 
 
-def _seen_codes(summaries: list[str], settings: dict[str, str]) -> dict[int, np.ndarray]:
-    """Return the codes that training saw in each categorical column, by its position.
+def _known_codes(header: Section, settings: dict[str, str], trees: list[ForeignTree]) -> dict[int, np.ndarray]:
+    """Return the ascending codes that training saw or a tree tests in each categorical column, by its position.
 
     A column's summary is "[min:max]" for numbers, its codes joined by colons for categories, or "none" if it is unused.
+    It describes only the last fit, if that continued an earlier model.
     """
     declared = {int(word) for word in settings.get("categorical_feature", "").split(",") if word.isdigit()}
-    seen = {}
-    for position, summary in enumerate(summaries):
+    known: dict[int, list[np.ndarray]] = {}
+    for position, summary in enumerate(header["feature_infos"].split(" ")):
         if summary == "none":
             if position in declared:
-                seen[position] = np.empty(0, np.int64)
+                known[position] = [np.empty(0, np.int64)]
         elif summary[0] != "[":
-            seen[position] = np.array(summary.split(":"), np.int64)
-    return seen
+            known[position] = [np.array(summary.split(":"), np.int32)]
+    for tree in trees:
+        for node, codes in tree.subsets.items():
+            known.setdefault(int(tree.feature[node]), []).append(codes)
+    merged = {position: np.unique(np.concatenate(known[position])) for position in sorted(known)}
+    return {position: codes[codes >= 0] for position, codes in merged.items()}
 
 
 def _columns(
-    header: Section, settings: dict[str, str], pandas_categories: list[list[Any]]
-) -> tuple[Schema, dict[int, np.ndarray]]:
-    """Return the schema and, for each column of categories, LightGBM's code for each of them."""
+    header: Section, known: dict[int, np.ndarray], pandas_categories: list[list[Any]], X: Any
+) -> ForeignSchema:
     names = header["feature_names"].split(" ")
-    summaries = header["feature_infos"].split(" ")
     has_default_names = names == [f"Column_{position}" for position in range(len(names))]
     labels = None if has_default_names else names
-    seen = _seen_codes(summaries, settings)
+    if X is None:
+        positions = _pandas_positions(pandas_categories, header["feature_infos"].split(" "), known, names)
+    else:
+        positions = list(frame_categories(X, len(names), "from_lightgbm"))
+        if len(positions) != len(pandas_categories):
+            counts = f"{len(positions)} columns of categories where training had {len(pandas_categories)}"
+            raise UnmatchedError("from_lightgbm", f"X to the model, since it has {counts}")
+    categories = dict(zip(positions, pandas_categories, strict=True))
+
+    # Unless pandas named them, the categories are the codes themselves. Any other code goes as a missing value does.
+    code_columns = tuple(position for position in known if position not in categories)
+    for position in code_columns:
+        categories[position] = [*known[position].tolist(), int(known[position].max(initial=0)) + 1]
     special = {}
-    codes = {}
-    for position, seen_codes in seen.items():  # Unless pandas named them, the categories are the codes themselves.
-        highest = seen_codes.max(initial=0)
-        lists_all = highest < _MAX_DENSE_CODE
-        codes[position] = np.arange(highest + 1) if lists_all else np.unique(seen_codes[seen_codes >= 0])
+    for position, own in sorted(categories.items()):
         name = labels[position] if labels else position
-        special[position] = Column(name, "category", tuple(codes[position].tolist()))
-    positions = _pandas_positions(pandas_categories, summaries, seen, names)
-    for position, categories in zip(positions, pandas_categories, strict=True):
-        codes[position] = np.arange(len(categories))
-        name = labels[position] if labels else position
-        special[position] = Column(name, "category" if position in seen else "ordered", tuple(categories))
-    return Schema(len(names), labels, dict(sorted(special.items())), underscored=labels is not None), codes
+        special[position] = Column(name, "category" if position in known else "ordered", tuple(own))
+    schema = Schema(len(names), labels, special, underscored=labels is not None)
+    return ForeignSchema(schema, Conventions("lightgbm", code_columns=code_columns))
+
+
+def _recoded(trees: list[ForeignTree], schema: ForeignSchema) -> list[ForeignTree]:
+    """Return the trees with the codes in their subsets replaced by positions among the schema's categories."""
+    codes_of = {position: np.array(schema.special[position].categories) for position in schema.conventions.code_columns}
+    unordered = {position for position, column in schema.special.items() if column.kind == "category"}
+    recoded = []
+    for tree in trees:
+        subsets = dict(tree.subsets)
+        for node in np.flatnonzero(tree.left >= 0).tolist() if unordered else ():
+            position = int(tree.feature[node])
+            if position in unordered and node not in subsets:
+                what = (
+                    f"the column {schema.names[position]!r}, which some trees take as numbers and others as categories"
+                )
+                raise UnmatchedError("from_lightgbm", what)
+            if position in codes_of:
+                subsets[node] = np.searchsorted(codes_of[position], subsets[node])
+        recoded.append(tree._replace(subsets=subsets))
+    return recoded
 
 
 def _pandas_positions(
@@ -230,6 +281,7 @@ def _pandas_positions(
 
     An ordered column has a list, though it was cut as numbers. A column of integers that was declared categorical has
     none. So the lists are matched greedily from the first column and again from the last, and the two must agree.
+    Different frames can still give one and the same model, so `ForeignSchema` refuses a frame that contradicts this.
     """
     n_ordered = len(pandas_categories) - len(seen)  # At least this many lists belong to columns of numbers.
 
@@ -256,6 +308,6 @@ def _pandas_positions(
             raise UnmatchedError(
                 "from_lightgbm",
                 f"the categories {examples(categories)} to a column, since the model does not say which ({doubtful}?)",
-                "Refit with every column of categories as an unordered pandas category, and ordered ones as numbers.",
+                "Pass the training frame as X.",
             )
     return [position for position in earliest if position is not None]

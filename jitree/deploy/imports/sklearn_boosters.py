@@ -14,6 +14,7 @@ from jitree.deploy.imports.sklearn_trees import (
     unrounded,
     warn_of_blanks,
 )
+from jitree.model.stages import Threshold
 
 # For each of scikit-learn's losses, the nearest of jitree's that has the same link.
 _LOSSES = {name: name for name in ("log_loss", "squared_error", "absolute_error", "quantile", "poisson")}
@@ -49,7 +50,9 @@ def read_exact_booster(model: Any) -> ForeignBooster:
     base_scores = margin_scale * model._raw_predict_init(any_row)[0]
     parameters = _parameters(model, getattr(model, "alpha", None))
     schema, _ = read_columns(model, None)
-    return ForeignBooster(schema, trees, tuple(base_scores.tolist()), parameters, getattr(model, "classes_", None))
+    classes = getattr(model, "classes_", None)
+    decision = Threshold(0.5) if classes is not None and len(classes) == 2 else None  # A tie goes to the second class.
+    return ForeignBooster(schema, trees, tuple(base_scores.tolist()), parameters, classes, decision=decision)
 
 
 def _exact_tree(tree: Any, scale: float) -> ForeignTree:

@@ -19,6 +19,7 @@ from jitree.data.transforms import Identity
 from jitree.data.values import native
 from jitree.export.onnx import dates
 from jitree.export.onnx.categories import category_codes
+from jitree.export.onnx.conventions import as_library_reads, without_sentinel
 from jitree.export.spellings import refuse_spelt
 from jitree.model.fitted import FittedModel
 
@@ -63,9 +64,10 @@ def read_features(graph: "Graph", features: FeatureMap, positions: list[int]) ->
     else:
         matrix = _declare_matrix(graph, inputs, categories)
         if not categories and features.is_identity:
-            return matrix
+            return without_sentinel(graph, matrix, inputs)
         columns = dict(enumerate(graph.columns(matrix, inputs.n_columns)))
 
+    columns = {position: as_library_reads(graph, cells, inputs, position) for position, cells in columns.items()}
     for position, values in categories.items():
         if len(values):  # A column that was always missing has no categories, and is never tested.
             columns[position] = category_codes(graph, columns[position], inputs.columns[position], values.dtype)

@@ -7,7 +7,18 @@ import numpy as np
 
 from jitree.kernels.scoring.calibrators import MAX_EXPONENT
 from jitree.model.calibrators import Calibrators
-from jitree.model.stages import Argmax, Divide, Exp, LogOdds, Offset, OutputStages, Softmax, Threshold, code_for
+from jitree.model.stages import (
+    Argmax,
+    Divide,
+    Exp,
+    Logistic,
+    LogOdds,
+    Offset,
+    OutputStages,
+    Softmax,
+    Threshold,
+    code_for,
+)
 
 if TYPE_CHECKING:
     from jitree.export.onnx.graph import Graph
@@ -37,6 +48,11 @@ def _softmax(graph: "Graph", stage: Softmax, margins: _Tensor) -> _Tensor:
     if margins.width == 1:  # The first class's margin is 0.
         margins = _Tensor(graph.add("Mul", margins.name, np.array([0.0, 1.0])), 2)
     return _Tensor(graph.add("Softmax", margins.name), margins.width)
+
+
+def _logistic(graph: "Graph", stage: Logistic, margins: _Tensor) -> _Tensor:
+    _, second = graph.columns(_softmax(graph, Softmax(), margins).name, 2)
+    return _Tensor(second, 1)
 
 
 def _log_odds(graph: "Graph", stage: LogOdds, margins: _Tensor) -> _Tensor:
@@ -103,6 +119,7 @@ _WRITERS: dict[type, Callable[["Graph", Any, _Tensor], _Tensor]] = {
     Offset: _offset,
     Exp: _exp,
     Softmax: _softmax,
+    Logistic: _logistic,
     LogOdds: _log_odds,
     Calibrators: _calibrators,
     Argmax: _argmax,

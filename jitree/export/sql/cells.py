@@ -9,9 +9,12 @@ from collections.abc import Sequence
 
 from jitree.data.column import Column
 from jitree.data.folding import BLANKS, PLACEHOLDERS
+from jitree.data.foreign import ForeignSchema
+from jitree.data.schema import Schema
 from jitree.data.spelt_dates import DateSpelling
 from jitree.export.spellings import OUTER_SPACES, refuse_spelt
 from jitree.export.sql.categories import CategoryReader
+from jitree.export.sql.conventions import as_library_reads
 from jitree.export.sql.dialects import Dialect
 from jitree.export.sql.layers import Layers
 from jitree.export.sql.words import Namespace, failure, identifier, is_made_of, is_one_of
@@ -24,8 +27,8 @@ _MULTIPLES_OF_FOUR = ", ".join(f"'{number:02}'" for number in range(0, 100, 4))
 class CellReader:
     """Writes the expressions that read the input columns. `names` has the table's name for each."""
 
-    def __init__(self, columns: Sequence[Column], names: Sequence[str], dialect: Dialect, layers: Layers) -> None:
-        self._columns = columns
+    def __init__(self, inputs: Schema, names: Sequence[str], dialect: Dialect, layers: Layers) -> None:
+        self._inputs = inputs
         self._names = names
         self._dialect = dialect
         self._layers = layers
@@ -35,10 +38,13 @@ class CellReader:
 
     def read(self, position: int) -> str:
         """Return an input's value. A missing number or date is NULL, and a missing category has the code MISSING."""
-        column = self._columns[position]
+        column = self._inputs.columns[position]
         name = self._names[position]
         cell = self._cell(position)
         _check_type(column, name, self._dialect)
+        if isinstance(self._inputs, ForeignSchema) and (position in self._inputs.highest_codes or not column.is_coded):
+            number = self._number(column, cell, name)
+            return as_library_reads(number, self._inputs, position, self._dialect, self._layers)
         if column.is_coded:
             return self._categories.code(column, cell, name)
         return self._number(column, cell, name) if column.kind == "number" else self._date(column, cell, name)

@@ -60,7 +60,7 @@ class Conditions:
         self._columns = features.schema.columns  # The description of each feature.
         self._dialect = dialect
         self._layers = layers
-        self._read = cache(CellReader(features.inputs.columns, names, dialect, layers).read)
+        self._read = cache(CellReader(features.inputs, names, dialect, layers).read)
         self._expression = cache(self._write_feature)
         self._all_codes = cache(self._list_codes)
         self._rankings = Rankings(model)

@@ -9,7 +9,19 @@ from jitree.export.sql.steps import QuerySteps
 from jitree.kernels.runtime.logarithm import EXP_LIMIT
 from jitree.kernels.scoring.calibrators import MAX_EXPONENT
 from jitree.model.calibrators import Calibrators
-from jitree.model.stages import Argmax, Decision, Divide, Exp, LogOdds, Offset, Softmax, Threshold, ValueStage, code_for
+from jitree.model.stages import (
+    Argmax,
+    Decision,
+    Divide,
+    Exp,
+    Logistic,
+    LogOdds,
+    Offset,
+    Softmax,
+    Threshold,
+    ValueStage,
+    code_for,
+)
 
 _MAX_ARGUMENTS = 100  # SQLite lets a function take this many.
 
@@ -42,6 +54,10 @@ def _softmax(stage: Softmax, margins: list[str], steps: QuerySteps) -> list[str]
     powers = [_exponential(f"{score} - {largest}", steps) for score in scores]
     total = steps.layers.once(" + ".join(powers), "total")
     return [f"{power} / {total}" for power in powers]
+
+
+def _logistic(stage: Logistic, margins: list[str], steps: QuerySteps) -> list[str]:
+    return _softmax(Softmax(), margins, steps)[1:]
 
 
 def _log_odds(stage: LogOdds, margins: list[str], steps: QuerySteps) -> list[str]:
@@ -118,6 +134,7 @@ _WRITERS: dict[type, Callable[..., Any]] = {
     Offset: _offset,
     Exp: _exp,
     Softmax: _softmax,
+    Logistic: _logistic,
     LogOdds: _log_odds,
     Calibrators: _calibrators,
     Argmax: _argmax,
