@@ -92,6 +92,11 @@ def boosting():
         fit(f"boosted {loss}", jitree.BoostedTreesRegressor, loss=loss, n_estimators=20)
 
 
+def words():
+    tickets, answered = jitree.datasets.load("tickets")
+    fit("dates and text", jitree.RandomForestClassifier, tickets, answered, n_estimators=10)
+
+
 def deciding():
     towns = X["town"].fillna("unknown")
     forest = jitree.RandomForestClassifier(30, replace=False, random_state=0, **exact).fit(X, large, groups=towns)
@@ -161,6 +166,7 @@ if __name__ == "__main__":
     trees()
     forests()
     boosting()
+    words()
     deciding()
     importing()
     tree = fit("tree", jitree.DecisionTreeClassifier, max_depth=4)

@@ -1,4 +1,4 @@
-"""The small tables on which the textbooks work their examples, in the books' row order."""
+"""The small tables on which the textbooks work their examples, in the books' row order; and a made-up raw one."""
 
 from importlib.resources import files
 
@@ -16,6 +16,7 @@ CREDITS = {
     "loan_default": "Tan, Steinbach and Kumar, Introduction to Data Mining",
     "play_tennis": "Quinlan, Induction of Decision Trees (1986), as worded in Mitchell, Machine Learning, table 3.2",
     "regression_10": f"{_LI} 8.2",
+    "tickets": "made up: support tickets with a date, an amount and a message, as a help desk might export them",
     "watermelon_2.0": f"{_ZHOU} 4.1",
     "watermelon_2.0_alpha": f"{_ZHOU} 4.4",
     "watermelon_3.0": f"{_ZHOU} 4.3",
@@ -24,7 +25,7 @@ CREDITS = {
 
 
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """One of the textbooks' small tables.
+    """One of the textbooks' small tables, or the made-up ``"tickets"`` as ``read_csv`` leaves it.
 
     Rows are indexed from 0, so a book's row 4 is ``X.iloc[3]``.
 

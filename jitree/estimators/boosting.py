@@ -83,7 +83,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         categories too. A column of 13 or more categories is also split by its target encoding.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -215,7 +215,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         categories too. A column of 13 or more categories is also split by its target encoding.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None

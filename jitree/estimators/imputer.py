@@ -75,7 +75,7 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         categories too.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None

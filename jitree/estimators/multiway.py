@@ -67,7 +67,7 @@ class ID3Classifier(MultiwayTree, _ID3Options):
         categories too.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -182,7 +182,7 @@ class C45Classifier(MultiwayTree, _C45Options):
         categories too.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None

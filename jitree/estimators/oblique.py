@@ -80,7 +80,7 @@ class ObliqueTreeClassifier(ClassifierTree, _ObliqueTree, ClassLoss):
         categories too.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -183,7 +183,7 @@ class ObliqueTreeRegressor(Regressor, _ObliqueTree, RegressionLoss):
         categories too.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -297,7 +297,7 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest, ClassLoss):
         categories too.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None
@@ -410,7 +410,7 @@ class ObliqueForestRegressor(RegressorForest, _ObliqueForest, RegressionLoss):
         categories too.
     column_types : dict or None, default=None
         By column, its type, for when the guess in ``columns_`` is wrong: "number", "category" (each value just as it
-        is), "date", "instant" (a date without calendar parts), "ignore", or a date format such as "%d/%m/%Y".
+        is), "date", "instant" (a date without calendar parts), "text", "ignore", or a date format such as "%d/%m/%Y".
     random_state : int, RandomState or None, default=None
         Seeds every random draw. An int gives the same model on every fit.
     n_jobs : int or None, default=None

@@ -10,7 +10,7 @@ DECIDED = 0  # The fit took it for something that its dtype does not say.
 UNTESTED = 1
 PLAIN = 2
 
-_MOST_FEATURES = 8  # that are named for one column
+_MOST_FEATURES = 5  # that are named for one column
 
 
 class Reading(NamedTuple):

@@ -75,7 +75,7 @@ def _whole_bounds(condition: Condition) -> tuple[int | None, int | None]:
 
 
 def _period(start: str | None, end: str | None) -> str:
-    """Write a period that has its start but not its end. Those words are true to the second, unlike "after 17:30"."""
+    """Write a period that has its start but not its end."""
     ends = [start and f"at or after {start}", end and f"before {end}"]
     return " but ".join(filter(None, ends))
 
@@ -94,8 +94,13 @@ class PhrasedTimeOfDay(Phrased):
     unit = 60.0
 
     def relation(self, condition: Condition) -> str:
-        first, last = _whole_bounds(condition)
-        return _period(None if first is None else _clock(first), None if last is None else _clock(last + 1))
+        # A cut between two minutes reads by the later one, and a cut on a minute by that one, which goes left.
+        ends = []
+        if condition.low is not None and condition.low > -math.inf:
+            ends.append(f"{'at or after' if condition.low % 1 else 'after'} {_clock(math.ceil(condition.low))}")
+        if condition.high < math.inf:
+            ends.append(f"{'before' if condition.high % 1 else 'at or before'} {_clock(math.ceil(condition.high))}")
+        return " but ".join(ends)
 
     @property
     def variable(self) -> str:

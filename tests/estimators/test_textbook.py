@@ -29,7 +29,7 @@ def melons(X):
     return pd.DataFrame([melon.split() for melon in MELONS], columns=X.columns)
 
 
-@pytest.mark.parametrize("name", datasets.CREDITS)
+@pytest.mark.parametrize("name", sorted(datasets.CREDITS.keys() - {"tickets"}))
 def test_the_tables_are_the_reference_ones(name):
     X, y = datasets.load(name)
     expected_X, expected_y = table(name)

@@ -33,8 +33,10 @@ def meets(x, words):
         return np.logical_and(*(meets(x, part) for part in words.split(" but ")))
     if words in ("is missing", "is not missing"):
         return x.isna() == (words == "is missing")
-    if found := re.fullmatch(r"(before|at or after) (\d\d:\d\d)", words):
-        return x.notna() & ((x.dt.strftime("%H:%M:%S") < f"{found[2]}:00") == (found[1] == "before"))
+    if found := re.fullmatch(r"(before|at or before|after|at or after) (\d\d:\d\d)", words):
+        clock = x.dt.strftime("%H:%M")
+        compare = {"before": clock.lt, "at or before": clock.le, "after": clock.gt, "at or after": clock.ge}
+        return x.notna() & compare[found[1]](found[2])
     if found := re.fullmatch(r"(before|at or after|<=|>) +(.*)", words):
         bound = float(found[2]) if x.dtype == float else pd.Timestamp(found[2])
         return {"before": x.lt, "at or after": x.ge, "<=": x.le, ">": x.gt}[found[1]](bound)
@@ -99,7 +101,8 @@ def test_the_printed_conditions_select_the_same_rows_as_the_tree(kind, zone, mon
     ("transform", "low", "high", "words"),
     [
         (TimeOfDay(), None, 1049.5, "before 17:30"),
-        (TimeOfDay(), 1050.0, math.inf, "at or after 17:31"),
+        (TimeOfDay(), 1050.0, math.inf, "after 17:30"),
+        (TimeOfDay(), None, 1050.0, "at or before 17:30"),
         (TimeOfDay(), 539.5, 1049.5, "at or after 09:00 but before 17:30"),
         (TimeOfDay(), None, math.inf, "is not missing"),
         (TimeOfDay(), math.inf, math.inf, "is missing"),

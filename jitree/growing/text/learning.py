@@ -36,9 +36,9 @@ def _possible_scores(table: Training) -> list[WordScore]:
     scores = []
     sizes = []
     for output in range(target.n_outputs):
-        name = str(target.names[output]) if target.names else f"output {output}" if target.n_outputs > 1 else ""
+        name = "" if target.n_outputs == 1 else str(target.names[output] if target.names else f"output {output}")
         if target.classes is None:
-            scores.append(WordScore(0, output, None, name if target.n_outputs > 1 else ""))
+            scores.append(WordScore(0, output, None, name))
             sizes.append(table.n_rows)
             continue
         labels = target.classes[output]
