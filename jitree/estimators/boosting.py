@@ -97,9 +97,11 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     estimators_ : list of trees
         The trees in order, as regression trees of the step that each adds to a margin. With more than two classes, the
         classes take turns.

@@ -107,9 +107,11 @@ class DecisionTreeClassifier(ClassifierTree, _Cart, ClassLoss):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)
@@ -336,9 +338,11 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)

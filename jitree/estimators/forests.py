@@ -105,9 +105,11 @@ class RandomForestClassifier(ClassifierForest, _CartForest, _AlgorithmOption, Cl
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     estimators_ : list of trees
         The trees as fitted estimators, made on each access.
     estimator_ : tree
@@ -373,9 +375,11 @@ class ExtraTreesClassifier(ClassifierForest, _CartForest, ClassLoss):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     estimators_ : list of trees
         The trees as fitted estimators, made on each access.
     estimator_ : tree

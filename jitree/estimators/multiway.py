@@ -81,9 +81,11 @@ class ID3Classifier(MultiwayTree, _ID3Options):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)
@@ -196,9 +198,11 @@ class C45Classifier(MultiwayTree, _C45Options):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)

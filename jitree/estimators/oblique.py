@@ -94,9 +94,11 @@ class ObliqueTreeClassifier(ClassifierTree, _ObliqueTree, ClassLoss):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     tree_ : Tree
         The fitted tree as flat arrays.
     feature_importances_ : ndarray of shape (columns,)
@@ -311,9 +313,11 @@ class ObliqueForestClassifier(ClassifierForest, _ObliqueForest, ClassLoss):
         The labels, sorted; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    positive_class_ : label or None
+        After `calibrate`: the one of two classes that ``threshold_`` and `report` are about.
     threshold_ : float, dict or None
-        After `calibrate`: the second class's probability from which `predict` names it or, for more classes, each one's
-        cost.
+        After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
+        one's cost.
     estimators_ : list of trees
         The trees as fitted estimators, made on each access.
     estimator_ : tree

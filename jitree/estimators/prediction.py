@@ -18,6 +18,7 @@ class Classifier(ClassifierMixin, Predictor):
     classes_: np.ndarray | Any
     n_classes_: int | Any
     threshold_: float | Any
+    positive_class_: Any
 
     _classifies = True
     score = Predictor.score  # in place of the mixin's

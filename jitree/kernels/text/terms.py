@@ -10,7 +10,7 @@ import numpy as np
 from jitree.kernels.runtime.compile import inline, routine
 from jitree.kernels.runtime.spans import F32, I32, I64, U8, prefetch
 from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.text.words import NO_KEY, Utf8Texts, Words, hash_word, next_words, open_text, pair_key
+from jitree.kernels.text.words import NO_KEY, Utf8Texts, WordBatch, hash_word, next_words, open_text, pair_key
 
 _NUMBER_MASK = (1 << 22) - 1
 MOST_TERMS = 1 << 20
@@ -34,7 +34,7 @@ def _number_in(buckets: I64, bucket: int) -> int:
 
 
 @inline
-def _next_keys(words: Words, texts: Utf8Texts, text: int, buckets: I64) -> I64:
+def _next_keys(words: WordBatch, texts: Utf8Texts, text: int, buckets: I64) -> I64:
     """Return the keys of a text's next words and pairs, whose buckets are then on their way into the cache."""
     keys = words.keys[: 2 * next_words(words, texts, text)]
     for place in range(len(keys)):
@@ -68,7 +68,7 @@ class Counting(Struct):
     rows_by_text: I64
     buckets: I64
     most_terms: int  # Any further terms are not counted.
-    words: Words
+    words: WordBatch
     # The result.
     records: I64  # (terms, RECORD_SIZE)
     n_terms: int
@@ -152,7 +152,7 @@ class Summarising(Struct):
     weights: F32  # (terms, n_scores)
     n_scores: int
     # Scratch.
-    words: Words
+    words: WordBatch
     is_listed: U8  # for UNKNOWN, and then for each term
     listed: I32  # the terms of one text, with room for one more than there are
     # The results, for each text.

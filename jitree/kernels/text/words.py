@@ -37,7 +37,7 @@ class Utf8Texts(Struct):
     classes: U8  # for each code point
 
 
-class Words(Struct):
+class WordBatch(Struct):
     """A batch of one text's words. Looking up many at a time lets their cache misses overlap."""
 
     position: int  # where the next batch starts
@@ -131,18 +131,18 @@ def pair_key(first: int, second: int) -> int:
     return _mixed(3 * first, second)  # The factor tells the two orders apart.
 
 
-def empty_words() -> Words:
-    return Words.with_scratch({"batch": BATCH})
+def empty_words() -> WordBatch:
+    return WordBatch.with_scratch({"batch": BATCH})
 
 
 @inline
-def open_text(words: Words, texts: Utf8Texts, text: int) -> None:
+def open_text(words: WordBatch, texts: Utf8Texts, text: int) -> None:
     words.position = texts.offsets[text]
     words.last_key = NO_KEY
 
 
 @inline
-def next_words(words: Words, texts: Utf8Texts, text: int) -> int:
+def next_words(words: WordBatch, texts: Utf8Texts, text: int) -> int:
     """Fill the batch with the text's next words. Return their number."""
     utf8 = texts.utf8
     classes = texts.classes
