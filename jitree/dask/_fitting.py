@@ -32,7 +32,7 @@ from jitree.data.outputs import output_column
 from jitree.data.schema import refuse_repeated
 from jitree.estimators.base import adopt, with_chosen_features
 from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_settings
-from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees
+from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees, refuse_overflow
 from jitree.growing.limits import draw_count
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.text.learning import score_positions
@@ -216,6 +216,7 @@ def _fit_on_samples(
     n_draws = _draw_count(forest, n_rows, masses, most_draws)
     counts = np.array([quotas(masses, n_draws, seed) for seed in seeds.tolist()])
     trees = _grow_on_samples(client, settings, sampler_task, numbered, counts, seeds)
+    refuse_overflow(np.array([np.abs(tree.leaves.value_amount).max() for tree in trees]), len(trees))
     model = FittedModel.averaging(
         sampler.features, sampler.target, Ensemble(trees), sampling=Sampling(seeds, None, n_rows)
     )

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from jitree.data.cells import EXACT_IN_FLOAT64
 from jitree.data.folding import is_blank
 
 
@@ -13,20 +11,6 @@ def blank_labels(labels: list[Any]) -> list[Any]:
     """Find classes such as "?", beside others."""
     found = list(filter(is_blank, labels))
     return found if len(found) < len(labels) else []
-
-
-def may_round(values: np.ndarray) -> bool:
-    """Say whether there are integers beyond the range in which float64 holds them all."""
-    if values.dtype.kind not in "iu" or values.itemsize < 8 or not values.size:
-        return False
-    return int(values.max()) > EXACT_IN_FLOAT64 or int(values.min()) < -EXACT_IN_FLOAT64
-
-
-def rounded(integers: np.ndarray | list[int]) -> list[int]:
-    """Find the integers that float64 cannot hold exactly."""
-    if isinstance(integers, np.ndarray):
-        integers = np.unique(integers).tolist() if may_round(integers) else []
-    return [value for value in integers if value.bit_length() < 1024 and float(value) != value]
 
 
 def reordered(X: Any, other: Any) -> list[Any]:

@@ -15,10 +15,10 @@ from jitree.data.findings import Findings
 from jitree.data.infer_categories import BOOLEANS, learn_categories
 from jitree.data.infer_spelt import common_zone, read_spelt, try_spelling
 from jitree.data.infer_text import declared_text, try_text
+from jitree.data.large_numbers import refuse_merged
 from jitree.data.learnt import Learnt, Question, described, ignored, unless_empty, unless_id
 from jitree.data.limits import examples
 from jitree.data.spelt_dates import DateSpelling
-from jitree.data.suspicions import check_integers
 from jitree.data.times import median_of_encoded, median_second
 from jitree.data.values import zone_name
 
@@ -26,6 +26,8 @@ from jitree.data.values import zone_name
 def learn_column(question: Question, findings: Findings) -> Learnt:
     """Describe and encode a training column. Cells that had to be treated as missing are added to the findings."""
     learnt = _learn_by_dtype(question, findings)
+    if learnt.column.kind == "number" and learnt.encoded is not None and not question.declared:
+        refuse_merged(question.name, question.cells, learnt.encoded)
     if learnt.column.kind == "datetime" and question.declared != "instant":
         return learnt._replace(column=replace(learnt.column, has_calendar=True))
     return learnt
@@ -59,8 +61,6 @@ def _learn_array(question: Question, cells: Plain) -> Learnt:
         learnt = described(Column(name, kind, zone=cells.zone, origin=origin, is_loose=True, spelling=spelling), cells)
     else:
         learnt = unless_id(question, described(Column(name), cells))
-        if learnt.encoded is not None:
-            check_integers(name, cells.values)
     return unless_empty(question, learnt)
 
 
@@ -72,10 +72,7 @@ def _learn_objects(question: Question, cells: Coded | Strings, findings: Finding
         counts = value_counts(cells)
         kind = natural_kind(list(counts))
         if kind == "number":
-            learnt = unless_id(question, described(Column(name), cells))
-            if learnt.encoded is not None:
-                check_integers(name, [value for value in counts if isinstance(value, int)])
-            return learnt
+            return unless_id(question, described(Column(name), cells))
         if kind != "category":
             return described(_time_column(name, kind, counts), cells)
     column = guessing.spelt_column(name, sample)

@@ -24,8 +24,16 @@ def can_match_by_name(labels: Sequence[Hashable], trained_labels: Sequence[Hasha
 def spelling_hint(label: Hashable, candidates: tuple[Hashable, ...], min_similarity: float) -> str:
     """Return a phrase that names the candidate most like `label`, or "" if none is similar enough."""
     by_text = {str(candidate).strip().casefold(): candidate for candidate in candidates}
-    nearest = difflib.get_close_matches(str(label).strip().casefold(), by_text, n=1, cutoff=min_similarity)
+    text = str(label).strip().casefold()
+    nearest = difflib.get_close_matches(text, by_text, n=1, cutoff=min_similarity)
+    nearest = nearest or [other for other in by_text if _swaps_two_letters(text, other)]
     return f" (the nearest match is {by_text[nearest[0]]!r})" if nearest else ""
+
+
+def _swaps_two_letters(text: str, other: str) -> bool:
+    """Say whether two neighbours have changed places, as in "aeg". To difflib, short words are then hardly alike."""
+    places = (place for place in range(len(text) - 1) if text[place : place + 2].isalpha())
+    return any(text[:place] + text[place + 1] + text[place] + text[place + 2 :] == other for place in places)
 
 
 def absent_columns_error(absent: list[Hashable], unused: tuple[Hashable, ...], owner: str) -> ValueError:

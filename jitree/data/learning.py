@@ -8,15 +8,14 @@ from scipy import sparse
 
 from jitree.data import identifiers
 from jitree.data.declared import declared_types
-from jitree.data.detectors import may_round
 from jitree.data.evidence import Evidence
 from jitree.data.findings import Findings
 from jitree.data.infer import learn_column, relearn_column
+from jitree.data.large_numbers import may_round, refuse_merged_entries
 from jitree.data.learnt import EMPTY, Learnt, Question, ignored
 from jitree.data.limits import warn
 from jitree.data.schema import Encoded, Schema, refuse_repeated, stack_columns
 from jitree.data.spelt_numbers import scales_of
-from jitree.data.suspicions import check_integers
 from jitree.data.table import canonical_sparse, float_array, open_table
 
 _FEWEST_BESIDE_A_COUNTER = 2  # other columns; with fewer, a column that counts is more likely a made-up axis
@@ -70,8 +69,7 @@ def _sparse_matrix(X: Any, declared: dict[int, str]) -> Encoded:
             "categorical_features is not supported with sparse input, nor is column_types; pass a dense table."
         )
     matrix = canonical_sparse(X)
-    if X.format in ("csr", "csc", "coo"):  # In these formats, `data` is an array of the values.
-        check_integers("of the sparse X", X.data)
+    refuse_merged_entries(X)
     return matrix
 
 

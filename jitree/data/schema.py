@@ -38,7 +38,7 @@ __all__ = ["Column", "Encoded", "Schema"]
 Encoded: TypeAlias = np.ndarray | sparse.csr_array | sparse.csc_array
 
 _ABSENT = object()  # This marks a column for which a row has no key.
-_SIMILARITY_TO_WARN = 0.8  # A row's key that is this similar to an absent column's label, from 0 to 1, gets a warning.
+_SIMILARITY_TO_REFUSE = 0.8  # A row's key that is this similar to an absent column's label, from 0 to 1, is a mistake.
 
 
 class Schema:
@@ -368,9 +368,10 @@ class Schema:
             raise ValueError(f"The row has none of the model's columns ({examples(labels)}); it has {examples(row)}.")
         unused = tuple(key for key in row if key not in self.labels)
         for label in labels:
-            hint = spelling_hint(label, unused, _SIMILARITY_TO_WARN)
-            if hint:
-                warn(f"The row has no {label!r}{hint}, so that value is treated as missing.")
+            if hint := spelling_hint(label, unused, _SIMILARITY_TO_REFUSE):
+                raise ValueError(
+                    f"The row has no {label!r}{hint}. Rename that key or, if the value is missing, add {label!r}: None."
+                )
 
     # Storage
 

@@ -3,10 +3,8 @@
 A rule must stay rare, and cheap: a test runs them all on the real tables.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from jitree.data import detectors
 from jitree.data.limits import examples, warn
@@ -31,11 +29,6 @@ BLANK_LABELS = Suspicion(
     "{0} has the class {1}, which looks like a missing value. If it is one, drop those rows; if not, pass y as a "
     "pandas categorical.",
 )
-ROUNDED = Suspicion(
-    detectors.rounded,
-    "{0} has integers too large for float64 to tell from their neighbours ({1}). Subtract an offset, or give it the "
-    "type 'category' or 'ignore' in column_types.",
-)
 REORDERED = Suspicion(
     detectors.reordered,
     "{0} has X's index in another order (it starts {1}), but rows are matched by position. If the index is what pairs "
@@ -47,10 +40,6 @@ PRUNED_AWAY = Suspicion(
     "{0} counts wrong classes, and has left one leaf, which names {1}: no split makes a rarer class the likeliest. "
     "A DecisionTreeClassifier with pruning='cost_complexity' keeps the splits that make such a class likelier.",
 )
-
-
-def check_integers(name: Hashable, integers: np.ndarray | list[int]) -> None:
-    ROUNDED.check(f"Column {name!r}", integers)
 
 
 def check_order(X: Any, **others: Any) -> None:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from jitree.data.arrow_types import typed_columns
 from jitree.data.cells import Cells, fits_float32, from_arrow, from_numpy, from_pandas, from_polars
+from jitree.data.large_numbers import has_large
 from jitree.data.limits import MAX_COLUMNS, MAX_ROWS, MAX_STORED_VALUES, refuse_above
 
 _KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
@@ -75,7 +76,25 @@ def as_array(data: Any) -> np.ndarray:
         as_objects = np.array(data, dtype=object)
         if not all(isinstance(value, str | bytes) for value in as_objects.flat):
             return as_objects
+    if isinstance(data, Sequence) and _may_be_rounded(array):
+        return np.array(data, dtype=object)
     return array
+
+
+def _may_be_rounded(array: np.ndarray) -> bool:
+    """Say whether an array that was made of Python's values may have lost the last digits of large integers."""
+    return array.dtype == np.float64 and has_large(array[np.isfinite(array)])
+
+
+def _frame_of(data: Any) -> pd.DataFrame:
+    """Make a frame of a dict of columns or a list of dicts, in which large integers beside gaps stay integers."""
+    frame = pd.DataFrame(data)
+    for place, (label, column) in enumerate(frame.items()):
+        is_typed = isinstance(data, Mapping) and not isinstance(data[label], Sequence)
+        if not is_typed and column.dtype == np.float64 and _may_be_rounded(column.to_numpy()):
+            values = data[label] if isinstance(data, Mapping) else [row.get(label) for row in data]
+            frame.isetitem(place, pd.Series(values, frame.index, dtype=object))
+    return frame
 
 
 def open_frame(data: Any) -> Table | None:
@@ -90,9 +109,9 @@ def open_frame(data: Any) -> Table | None:
     if sparse.issparse(data) or isinstance(data, pd.Series):
         return None
     if isinstance(data, Mapping):
-        return open_frame(pd.DataFrame(data))
+        return open_frame(_frame_of(data))
     if isinstance(data, list | tuple):
-        return open_frame(pd.DataFrame(data)) if data and isinstance(data[0], Mapping) else None
+        return open_frame(_frame_of(data)) if data and isinstance(data[0], Mapping) else None
     arrow = sys.modules.get("pyarrow")  # If it has not been imported, `data` cannot be one of its tables.
     if arrow is not None and isinstance(data, arrow.Table | arrow.RecordBatch):
         return Table(typed_columns(data), data.shape, data.schema.names, from_arrow)

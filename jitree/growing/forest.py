@@ -34,6 +34,7 @@ Algorithm = Literal["cart", "extra", "oblique", "id3", "c45"]
 SELDOM_OUT_OF_BAG = 0.5
 N_FOLDS = 3
 _MOST_DRAWS = 2**31 - 1
+_LARGEST_SUM = 1.79e308  # a little under the largest float, to leave room for rounding
 
 
 @dataclass(frozen=True)
@@ -197,6 +198,16 @@ def grow_forest(
     )
 
 
+def refuse_overflow(targets: np.ndarray, n_trees: int) -> None:
+    """Refuse targets so large that the sum of the trees' answers, which every scorer and export takes, is infinite."""
+    largest = max(float(targets.max()), -float(targets.min()))
+    if largest * n_trees > _LARGEST_SUM:
+        raise ValueError(
+            f"y has values as large as {largest:.3g}, whose sum over {n_trees:,} trees would overflow. "
+            f"Divide y by {10 ** len(str(2 * n_trees)):,}, and multiply the predictions by the same."
+        )
+
+
 def fit_forest(
     training: Training,
     settings: ForestSettings,
@@ -205,6 +216,7 @@ def fit_forest(
     grow: Grow = grow_trees,
 ) -> FittedModel:
     """As `grow_forest`, with what a user's forest also keeps: notes for the views, and any rows for quantiles."""
+    refuse_overflow(training.y, len(seeds))
     model = grow_forest(training, settings, seeds, earlier, grow)
     rows = training.as_scored, training.y, training.weights
     notes = take_notes(model.trees, training.features.schema, *rows, model.sampling.bootstrap, model.n_threads)

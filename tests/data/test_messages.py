@@ -28,20 +28,6 @@ def only_warning(call, *args):
     return result, str(caught[0].message)
 
 
-@pytest.mark.parametrize(
-    ("values", "words"),
-    [
-        ([2**53 + 1, 5], [str(2**53 + 1), "offset"]),
-        (pd.array([2**63 + 1, None], dtype="UInt64"), [str(2**63 + 1), "offset"]),
-        ([2**70 + 1, 5], [str(2**70 + 1), "offset"]),
-    ],
-)
-def test_integers_that_float64_rounds_get_one_warning(values, words):
-    (schema, encoded), message = only_warning(learn_schema, one(values))
-    assert all(word in message for word in ["'x'", *words]), message
-    assert_array_equal(schema.encode(one(values)), encoded)
-
-
 def test_ordinary_and_declared_columns_get_none():
     assert learn_schema(one(["1", "2", "3"]), ["x"])[0].n_categories[0] == 3
     assert learn_schema(one(["1", "2"], "category"))[0].n_categories[0] == 2
@@ -135,7 +121,8 @@ def test_columns_match_by_name():
 def test_mistaken_rows():
     schema = learn_schema(pd.DataFrame({"height": [1.0], "width": [2.0]}))[0]
     assert_array_equal(schema.encode_row({"width": 2, "id": 7}), [NAN, 2])
-    assert "'heigth'" in only_warning(schema.encode_row, {"width": 2, "heigth": 7})[1]
+    with pytest.raises(ValueError, match="'heigth'"):
+        schema.encode_row({"width": 2, "heigth": 7})
     for row, cause in [({"a": 1}, "none of the model's"), ([1], "2 values"), (np.ones((1, 2)), "1-D"), ("ab", "str")]:
         with pytest.raises(ValueError, match=cause):
             schema.encode_row(row)
