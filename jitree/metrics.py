@@ -180,10 +180,11 @@ class ThresholdSweep(NamedTuple):
     hits: np.ndarray  # the number of true positives: flagged rows that are of the class sought
 
     @classmethod
-    def of(cls, scores: np.ndarray, is_sought: np.ndarray) -> "ThresholdSweep":
+    def of(cls, scores: np.ndarray, is_sought: np.ndarray, weights: np.ndarray | None = None) -> "ThresholdSweep":
+        """With `weights`, each row counts as that many."""
         negated_scores, entry_of_row = np.unique(-scores, return_inverse=True)
-        flagged = np.cumsum(np.bincount(entry_of_row))
-        hits = np.cumsum(np.bincount(entry_of_row, is_sought))
+        flagged = np.cumsum(np.bincount(entry_of_row, weights))
+        hits = np.cumsum(np.bincount(entry_of_row, is_sought if weights is None else is_sought * weights))
         return cls(-negated_scores, flagged, hits)
 
     @property

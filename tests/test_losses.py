@@ -1,4 +1,4 @@
-"""Every record in `LOSSES`, through the estimators and the kernel. A new record is covered with no change here."""
+"""Every record of a loss, through the estimators and the kernel. A new record is covered with no change here."""
 
 import pickle
 from dataclasses import asdict, fields
@@ -7,19 +7,20 @@ from typing import get_args
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logit
 
 import jitree
 from jitree.kernels.boosting.gradients import compute_gradients
 from jitree.kernels.boosting.state import TRAINING, BoostingJob, TreeUnderConstruction
-from jitree.losses import LOSS_PARAMETERS, LOSSES, RegressionLossName, loss_named
+from jitree.losses import LOSS_PARAMETERS, REGRESSION_LOSSES, RegressionLossName, loss_named, losses_for
 from tests.support.everyone import inside
 
 N_ROWS = 200  # The kernel takes whole SIMD vectors, of eight rows.
 STEP = 1e-3  # How far a margin is moved to each side.
 
-REGRESSION_LOSSES = [name for name, record in LOSSES.items() if record.link != "softmax"]
+NAMES = [name for name in REGRESSION_LOSSES if name != "custom"]  # That one has no formula in the kernel.
 # Each loss with a number of classes. Two classes have one margin and more have one each, which the kernel keeps apart.
-CASES = [(name, n_classes) for name in LOSSES for n_classes in ([0] if name in REGRESSION_LOSSES else [2, 3])]
+CASES = [(name, 0) for name in NAMES] + [("log_loss", 2), ("log_loss", 3)]
 
 
 def problem(n_classes):
@@ -34,6 +35,8 @@ def problem(n_classes):
 def margins_of(loss, prediction):
     if loss.link == "identity":
         return np.array([prediction])
+    if loss.link == "logistic":
+        return np.array([logit(prediction)])
     logs = np.log(np.atleast_1d(prediction))
     return np.diff(logs) if len(logs) == 2 else logs
 
@@ -88,15 +91,21 @@ def assert_gradient_changes_sign(loss, margins, y, weights):
 
 @pytest.mark.parametrize(("name", "n_classes"), CASES)
 def test_a_record_agrees_with_the_estimators_the_files_and_the_kernel(name, n_classes, tmp_path):
-    record = LOSSES[name]
-    loss = record(**{field.name: 1.2 * field.default for field in fields(record)})  # A lost parameter must show.
+    record = losses_for(n_classes > 0)[name]
+    # No parameter has its default, so one that is lost must show.
+    loss = record(**{field.name: 1.2 * (field.default or 0.5) for field in fields(record)})
     X, y, weights = problem(n_classes)
+    if loss.link == "logistic":
+        y = y**4 / (1 + y**4)
     kind = jitree.BoostedTreesClassifier if n_classes else jitree.BoostedTreesRegressor
     model = kind(loss=name, n_estimators=10, learning_rate=0.3, random_state=0, **asdict(loss)).fit(X, y, weights)
     assert_is_stored(loss, model, X, tmp_path / "model")
 
     training_loss = model.history_["training_loss"]
     assert training_loss.iloc[-1] < 0.7 * training_loss.iloc[0]
+    if not n_classes:
+        mean_loss = np.average(loss.metric_of(y, model.predict(X)), weights=weights)
+        assert mean_loss == pytest.approx(training_loss.iloc[-1], 0.1 if loss.link == "exp" else 1e-5)
 
     best_margins = margins_of(loss, loss.best_constant(y, weights))
     assert_gradient_changes_sign(loss, best_margins, y, weights)
@@ -107,7 +116,7 @@ def test_a_record_agrees_with_the_estimators_the_files_and_the_kernel(name, n_cl
 
 
 def test_the_type_of_a_regressors_loss_lists_the_records():
-    assert sorted(get_args(RegressionLossName)) == sorted(REGRESSION_LOSSES)
+    assert sorted(get_args(RegressionLossName)) == sorted(NAMES)
 
 
 def test_the_regressor_has_every_parameter_of_a_loss():
@@ -118,7 +127,7 @@ def test_the_regressor_has_every_parameter_of_a_loss():
 @pytest.mark.parametrize("name", ["squared", None, ["poisson"]])
 def test_an_unknown_name_is_refused(name):
     with pytest.raises(ValueError, match="loss must be one of 'squared_error', "):
-        loss_named(name, {})
+        loss_named(name, {}, classifies=False)
 
 
 def test_decision_function_follows_the_fitted_loss_and_not_a_later_parameter():

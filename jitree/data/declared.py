@@ -1,6 +1,6 @@
 """Reads what the user says of the columns' types, in `column_types` and `categorical_features`."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,15 +24,9 @@ def declared_types(
         return declared
     if not isinstance(column_types, Mapping):
         raise ValueError(f"column_types must be a dict from columns to their types; got {column_types!r:.60}.")
-    position_of = {label: position for position, label in enumerate(labels or ())}
-    loose_positions = LooseIndex(position_of.items())
+    find = _finder(labels, n_columns)
     for key, entry in column_types.items():
-        position = _position(key, position_of, n_columns)
-        if position is None:
-            position = loose_positions.find(key)
-        if position is None:
-            hint = spelling_hint(key, tuple(labels or ()), _HINT_SIMILARITY)
-            raise ValueError(f"column_types has {key!r}, which is not one of the {n_columns} columns of X{hint}.")
+        position = find("column_types", key)
         if not isinstance(entry, str) or not (entry in TYPES or "%" in entry):
             raise ValueError(
                 f"column_types gives {key!r} the type {entry!r}. It must be one of {examples(TYPES, len(TYPES))}, or a "
@@ -40,6 +34,28 @@ def declared_types(
             )
         declared[position] = entry
     return declared
+
+
+def _finder(labels: Sequence[Hashable] | None, n_columns: int) -> Callable[[str, Any], int]:
+    """Return a function from a parameter's name and a column that it names to the position of that column."""
+    position_of = {label: position for position, label in enumerate(labels or ())}
+    loose_positions = LooseIndex(position_of.items())
+
+    def find(parameter: str, key: Any) -> int:
+        position = _position(key, position_of, n_columns)
+        if position is None:
+            position = loose_positions.find(key)
+        if position is None:
+            hint = spelling_hint(key, tuple(labels or ()), _HINT_SIMILARITY)
+            raise ValueError(f"{parameter} has {key!r}, which is not one of the {n_columns} columns of X{hint}.")
+        return position
+
+    return find
+
+
+def column_position(parameter: str, key: Any, labels: Sequence[Hashable] | None, n_columns: int) -> int:
+    """Return the position of the column that a parameter names, by its label or its position."""
+    return _finder(labels, n_columns)(parameter, key)
 
 
 def _position(key: Any, position_of: dict[Hashable, int], n_columns: int) -> int | None:

@@ -13,6 +13,7 @@ from jitree._cached import cached_property
 from jitree._hints import FilePath
 from jitree.data.values import DAMAGE
 from jitree.estimators.boosting_base import BoostedTrees
+from jitree.estimators.custom_loss import without_function
 from jitree.estimators.forest_base import Forest
 from jitree.estimators.imputer import ForestImputer
 from jitree.estimators.isolation import IsolationForest
@@ -48,7 +49,7 @@ def save(model: Estimator | ForestImputer, path: FilePath) -> None:
         remedy = "" if sklearn_namesake(model) else " To keep it whole, use pickle or joblib."
         name = type(model).__qualname__
         raise TypeError(f"save takes one of jitree's own estimators, not a {name}.{advice_for(model)}{remedy}")
-    checked = _checked_contents(model)  # It is better to hear of a fault now than when the file is needed.
+    checked = _checked_contents(without_function(model))  # It is better to hear of a fault now than at loading.
     content = container.to_bytes({"estimator": type(model).__name__} | state_of(checked, for_file=True))
     with replacing(path) as file:
         file.write(content)

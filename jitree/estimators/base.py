@@ -23,7 +23,7 @@ from jitree.data.limits import examples
 from jitree.data.rows import without_empty_rows
 from jitree.data.schema import Schema
 from jitree.data.suspicions import check_order
-from jitree.data.table import open_table
+from jitree.data.table import Table, open_table
 from jitree.data.targets import Target, read_outputs
 from jitree.data.values import is_number, native
 from jitree.data.weights import group_codes, row_weights, training_weights
@@ -35,6 +35,7 @@ from jitree.growing.feature_choice import choose_features
 from jitree.growing.folds import without_copies_of
 from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
+from jitree.losses import QuantileLoss
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel
 from jitree.model.stages import Argmax, Decision, Threshold
@@ -76,6 +77,17 @@ def _check_label_type(y: Any, classes: np.ndarray) -> None:
     labels_are_numbers = is_number(native(np.ravel(y)[0]))
     if classes_are_numbers != labels_are_numbers:
         raise ValueError(f"y's labels are of another type than the model's classes ({examples(classes)}).")
+
+
+def _mean_pinball_d2(model: FittedModel, y: np.ndarray, values: np.ndarray, sample_weight: Any) -> float:
+    """Return the share of the best constants' pinball loss that a model's quantiles take off, on average."""
+    from sklearn.metrics import d2_pinball_score
+
+    assert isinstance(model.loss, QuantileLoss)
+    by_level = zip(model.loss.levels, values[:, :, 0].T, strict=True)
+    return float(
+        np.mean([d2_pinball_score(y, own, sample_weight=sample_weight, alpha=level) for level, own in by_level])
+    )
 
 
 class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
@@ -202,6 +214,10 @@ class Predictor(Model):
         """Return each row's sample weight times its class weight, or None if neither is given."""
         return training_weights(sample_weight, self._class_weight(), target, y, self._balances_weights)
 
+    def _column_types(self, table: Table) -> Any:
+        """Return the declared types of this table's columns, in the form of `column_types`."""
+        return self.column_types
+
     def _holds_rows_out(self, schema: Schema) -> bool:
         """Say whether a fit may draw bags or folds from a table with these columns, and so must know its copies."""
         if hasattr(self, "bootstrap"):
@@ -232,7 +248,7 @@ class Predictor(Model):
         table = open_table(X)
         outputs = read_outputs(y, table.shape[0], is_regression=not self._classifies)
         evidence = outputs.evidence(self._classifies)
-        schema, inputs = learn_schema(table, self.categorical_features, self.column_types, evidence)
+        schema, inputs = learn_schema(table, self.categorical_features, self._column_types(table), evidence)
         inputs, outputs, kept = without_empty_rows(inputs, outputs)
         target, encoded_y = Target.learn(outputs, inputs.shape[0], self._classifies)
         check_order(X, y=y, sample_weight=sample_weight, groups=groups)
@@ -278,7 +294,8 @@ class Predictor(Model):
         Returns
         -------
         float
-            With several outputs, the share of rows that are right in all of them, or the mean R².
+            With several outputs, the share of rows that are right in all of them, or the mean R². For a list of
+            quantiles, the mean of the levels' ``d2_pinball_score``.
         """
         from sklearn.metrics import r2_score
 
@@ -288,6 +305,8 @@ class Predictor(Model):
         table, truth, kept = model.labelled_features(X, dense_y)
         check_order(X, y=y, sample_weight=sample_weight)
         sample_weight = kept.of(sample_weight)
+        if model.has_levels:
+            return _mean_pinball_d2(model, truth[:, 0], model.values(table), sample_weight)
         if target.classes is None:
             return float(r2_score(truth, model.values(table)[:, :, 0], sample_weight=sample_weight))
         if (truth < 0).all():  # No label is one of the model's classes.

@@ -1,15 +1,17 @@
 """The gradient-boosting estimators, for classification and regression. `boosting_base.py` has their `fit`."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, Literal
 
 import numpy as np
 
-from jitree._hints import TableLike
+from jitree._hints import ArrayLike, TableLike
 from jitree.estimators.boosting_base import BoostedTrees, BoostingOptions
+from jitree.estimators.custom_loss import has_function, pickled, set_loss, unpickled, without_function
 from jitree.estimators.parameters import parameters
 from jitree.estimators.prediction import Classifier, Regressor
-from jitree.losses import RegressionLossName
+from jitree.losses import LossFunction, RegressionLossName
 
 
 @parameters
@@ -24,13 +26,14 @@ class _WeightOption:
 
 @parameters
 class _RegressionLossOption:
-    loss: RegressionLossName = "squared_error"
+    loss: RegressionLossName | LossFunction = "squared_error"
 
 
 @parameters
 class _LossShapeOptions:
-    quantile: float = 0.5
+    quantile: float | ArrayLike = 0.5
     power: float = 1.5
+    delta: float | None = None
 
 
 @parameters
@@ -43,8 +46,8 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
 
     Parameters
     ----------
-    loss : {"log_loss"}, default="log_loss"
-        The loss that boosting lowers.
+    loss : str or callable, default="log_loss"
+        The loss that boosting lowers. A classifier has only "log_loss".
     n_estimators : int or None, default=None
         The number of rounds. None finds it by early stopping on held-out rows, along with the other sizes that are
         None. With ``X_val``, a number is the most.
@@ -76,6 +79,9 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
         The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
         or is "plain" if ``n_estimators`` is given.
+    offset : str, int or None, default=None
+        The name or position of a column of ``X`` that is added to the log-odds of the second of two classes, and never
+        split. Every later table needs it too.
     class_weight : dict, {"balanced"} or None, default=None
         A weight for each class. "balanced" gives every class the same total weight.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
@@ -174,9 +180,11 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "quantile", "poisson", "tweedie"}, default="squared_error"
-        The loss that boosting lowers. "absolute_error" predicts the median. "poisson" and "tweedie" predict a mean
-        above 0, and refuse negative targets.
+    loss : str or callable, default="squared_error"
+        The loss that boosting lowers. "squared_error" predicts the mean, "quantile" the levels in ``quantile``,
+        "absolute_error" the median, and "huber" a mean that resists outliers. "poisson", "tweedie" and "gamma" predict
+        a mean above 0, and keep the total of the targets. "log_loss" is for shares, from 0 to 1. A function ``(y,
+        margin) -> (gradient, hessian)`` is a loss of your own, and `predict` then gives the margin.
     n_estimators : int or None, default=None
         The number of rounds. None finds it by early stopping on held-out rows, along with the other sizes that are
         None. With ``X_val``, a number is the most.
@@ -208,10 +216,17 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
         The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
         or is "plain" if ``n_estimators`` is given.
-    quantile : float, default=0.5
-        The level that ``loss="quantile"`` predicts.
+    offset : str, int or None, default=None
+        The name or position of a column of ``X`` that is added to the margin and never split, such as the logarithm of
+        an exposure. Every later table needs it too.
+    quantile : float or list of float, default=0.5
+        The level that ``loss="quantile"`` predicts. With a rising list of levels, `predict` gives a column for each,
+        and they never cross.
     power : float, default=1.5
         Of ``loss="tweedie"``: 1 is Poisson, 2 is gamma, and those between suit amounts that are often 0.
+    delta : float or None, default=None
+        Of ``loss="huber"``: the error beyond which the loss is a straight line. None is twice the median absolute error
+        on held-out rows.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
         Words, booleans and categorical dtypes are categories in any case. Names, positions or a mask make other columns
         categories too. A column of 13 or more categories is also split by its target encoding.
@@ -271,3 +286,21 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     >>> model.score(X[1::2], y[1::2]) > 0.9
     True
     """
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not has_function(self):
+            return super().__getstate__()
+        return without_function(self).__getstate__() | {"loss_function": pickled(self.loss)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state.get("loss_function"):
+            set_loss(self, unpickled(state["loss_function"]))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """Keep even a loss function that has no pickle."""
+        copied = object.__new__(type(self))
+        copied.__setstate__(deepcopy(self.__getstate__(), memo))
+        if has_function(self):
+            set_loss(copied, self.loss)
+        return copied

@@ -1,36 +1,44 @@
 """What the two boosted estimators share: their parameters, `fit`, and their trees and margins."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
+from jitree.data.table import Table
 from jitree.data.values import native
 from jitree.estimators.base import Predictor
 from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
+from jitree.estimators.offsets import offset_feature, with_offset_declared
 from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.growing.binary.settings import monotonic_directions
+from jitree.growing.boosting.huber import huber_loss_for
 from jitree.growing.boosting.hyperparameters import PresetName
-from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
+from jitree.growing.boosting.learner import BoostedFit, BoostingLearner, LearnerOptions
+from jitree.growing.boosting.quantiles import QuantileLearner
+from jitree.growing.boosting.scaling import check_training_targets
 from jitree.growing.folds import RowPair
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import BINS
-from jitree.losses import LOSSES, loss_named
+from jitree.losses import CustomLoss, HuberLoss, Loss, QuantileLoss, loss_named, losses_for
 from jitree.model.fitted import FittedModel
 from jitree.model.forgetting import without_unused_values
 from jitree.model.stages import applied
 
 _RUNNING_PARAMETERS = ("random_state", "n_jobs", "verbose")  # They are no part of `settings_`.
+
+Learner = BoostingLearner | QuantileLearner
 
 
 @parameters
@@ -46,6 +54,7 @@ class BoostingOptions:
     max_bins: int | None = None
     monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
     style: PresetName | None = None
+    offset: Hashable | None = None
 
     def _given_hyperparameters(self, training: Training, l2_unit: float) -> dict[str, Any]:
         """The fields of `Hyperparameters` that the user set, converted to the learner's units."""
@@ -68,12 +77,18 @@ class BoostingOptions:
         return given
 
 
+def _n_rounds(model: FittedModel) -> int:
+    n_margins = model.ensemble.shape[1]
+    return len(model.trees) // n_margins
+
+
 def _has_link(estimator: "BoostedTrees") -> bool:
     """Whether margins differ from predictions, so that the estimator has a `decision_function`.
 
     Otherwise that method would add nothing, and scikit-learn's checks forbid it of a regressor.
     """
-    loss = estimator._fitted().loss if estimator.__sklearn_is_fitted__() else LOSSES.get(estimator.loss)
+    named = losses_for(is_classifier(estimator)).get(str(estimator.loss))
+    loss = estimator._fitted().loss if estimator.__sklearn_is_fitted__() else named
     return loss is not None and loss.link != "identity"
 
 
@@ -103,18 +118,40 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         if is_share and not max_samples <= 1:  # This refuses NaN too.
             raise ValueError(f"max_samples={self.max_samples} is a share of the rows, and must be at most 1.0.")
 
-    def _learner(
-        self, training: Training, validation: Training | None, pairs: Sequence[RowPair] = ()
-    ) -> BoostingLearner:
+    def _column_types(self, table: Table) -> Any:
+        return with_offset_declared(self.offset, self.column_types, table)
+
+    def _loss(self) -> Loss:
+        if callable(self.loss) and not self._classifies:
+            return CustomLoss()
+        if self.loss == CustomLoss.name and not self._classifies:
+            raise ValueError(
+                "This model was fitted under a loss function that was not stored with it. To fit it again, call "
+                "set_params(loss=function)."
+            )
+        return loss_named(self.loss, vars(self), self._classifies)
+
+    def _learner(self, training: Training, validation: Training | None, pairs: Sequence[RowPair] = ()) -> Learner:
         if sparse.issparse(training.X) or (validation and sparse.issparse(validation.X)):
             raise TypeError(f"{type(self).__name__} does not take sparse data. Pass X.toarray(), or use a forest.")
-        loss = loss_named(self.loss, vars(self))
+        loss = self._loss()
         directions = monotonic_directions(self.monotonic_cst, training)
         if directions is None:
             directions = np.zeros(training.features.n_features)
-        seed = int(draw_seeds(self.random_state, 1)[0])
-        max_bins = int(self.max_bins or BINS - 1)
-        return BoostingLearner(training, validation, pairs, loss, max_bins, directions, seed, self._n_threads)
+        options = LearnerOptions(
+            max_bins=int(self.max_bins or BINS - 1),
+            directions=directions,
+            seed=int(draw_seeds(self.random_state, 1)[0]),
+            n_threads=self._n_threads,
+            offset=offset_feature(self.offset, training, loss),
+            loss_function=self.loss if callable(self.loss) else None,
+        )
+        if isinstance(loss, QuantileLoss):
+            return QuantileLearner(training, validation, pairs, loss, options)
+        if isinstance(loss, HuberLoss) and loss.delta is None:
+            check_training_targets(loss, training)
+            loss = huber_loss_for(training, options)
+        return BoostingLearner(training, validation, pairs, loss, options)
 
     def fit(
         self,
@@ -156,7 +193,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             self._boost_and_adopt(training, self._learner(training, validation))
         return self
 
-    def _boost_and_adopt(self, training: Training, learner: BoostingLearner, **attributes: Any) -> None:
+    def _boost_and_adopt(self, training: Training, learner: Learner, **attributes: Any) -> None:
         """Fit with that learner, and then take on the model and all the fitted attributes in one step."""
         n_rounds = None if self.n_estimators is None else int(self.n_estimators)
         given = self._given_hyperparameters(training, learner.l2_unit)
@@ -183,7 +220,9 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             "max_features": math.ceil(best.max_features * n_columns - 1e-9),  # A rounding error must not add a column.
             "max_samples": float(best.max_samples),
         }
-        return chosen | self._changed_parameters() | {"n_estimators": fit.n_rounds}
+        if isinstance(fit.model.loss, HuberLoss):
+            chosen["delta"] = fit.model.loss.delta
+        return chosen | self._changed_parameters() | {"n_estimators": _n_rounds(fit.model)}
 
     def _changed_parameters(self) -> dict[str, Any]:
         """Return the parameters that shape the model and differ from their defaults."""
@@ -198,9 +237,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
     @property
     def n_estimators_(self) -> int:
         """The number of rounds."""
-        ensemble = self._fitted().ensemble
-        n_margins = ensemble.shape[1]
-        return len(ensemble.trees) // n_margins
+        return _n_rounds(self._fitted())
 
     @property
     def estimators_(self) -> Sequence[DecisionTreeRegressor]:
@@ -209,7 +246,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
 
     @available_if(_has_link)
     def decision_function(self, X: TableLike) -> np.ndarray:
-        """Each row's margin: the sum of its trees' steps, before the link.
+        """Each row's margin: the sum of its trees' steps and any offset, before the link.
 
         Parameters
         ----------
@@ -220,7 +257,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         -------
         ndarray of shape (rows,) or (rows, classes)
             The log-odds of the second of two classes, or a margin for each of more. A regressor has this method
-            only under Poisson and Tweedie loss, where it is the logarithm of the prediction.
+            only under a loss with a link, where it is the logarithm or the log-odds of the prediction.
         """
         model = self._fitted()
         margins = applied(model.links_before_calibrators, model.margins(model.encode(X)))[:, 0]
@@ -248,7 +285,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         return map(model.predictions, stages)
 
 
-def boosting_learner(booster: BoostedTrees, training: Training, pairs: Sequence[RowPair]) -> BoostingLearner:
+def boosting_learner(booster: BoostedTrees, training: Training, pairs: Sequence[RowPair]) -> Learner:
     """The learner that `booster.fit` would use, but with these folds if there are any."""
     return booster._learner(training, None, pairs)
 
@@ -259,6 +296,6 @@ def given_hyperparameters(booster: BoostedTrees, training: Training, l2_unit: fl
     return booster._given_hyperparameters(training, l2_unit)
 
 
-def boost_with(booster: BoostedTrees, training: Training, learner: BoostingLearner, **attributes: Any) -> None:
+def boost_with(booster: BoostedTrees, training: Training, learner: Learner, **attributes: Any) -> None:
     """`booster.fit` with a learner that has binned the table already. It also sets these fitted attributes."""
     booster._boost_and_adopt(training, learner, **attributes)

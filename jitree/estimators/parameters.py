@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
 
-from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import HasMethods, Hidden, Interval, RealNotInt, StrOptions
 
 from jitree._hints import ArrayLike, Seed
 from jitree.criteria import ClassCriterionName, RegressionCriterionName
+from jitree.losses import CustomLoss
 from jitree.metrics import MetricName
 
 Group = TypeVar("Group")
@@ -60,7 +61,10 @@ _RANGES: dict[str, list[Any]] = {
     "oob_score": [callable],
     "learning_rate": [_POSITIVE],
     "l2_regularization": [_NOT_NEGATIVE],
-    "quantile": [_BETWEEN_0_AND_1],
+    "loss": [callable, Hidden(StrOptions({CustomLoss.name}))],  # A stored model has that name for its function.
+    "quantile": [_BETWEEN_0_AND_1, "array-like"],
+    "delta": [_POSITIVE],
+    "offset": [str, Integral, tuple],
     "power": [Interval(Real, 1.0, 2.0, closed="both")],
     "contamination": [Interval(Real, 0.0, 0.5, closed="right")],
     "max_iter": [_at_least(1)],

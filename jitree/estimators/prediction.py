@@ -12,6 +12,8 @@ from jitree._hints import TableLike
 from jitree._progress import notices
 from jitree.estimators.base import NOT_METADATA, Predictor
 from jitree.estimators.sklearn_bases import ClassifierMixin, RegressorMixin
+from jitree.losses import QuantileLoss
+from jitree.model.fitted import FittedModel
 
 
 class Classifier(ClassifierMixin, Predictor):
@@ -124,6 +126,19 @@ class Classifier(ClassifierMixin, Predictor):
         return probabilities[0]
 
 
+def _band(model: FittedModel, X: TableLike, coverage: float) -> np.ndarray:
+    """Return the pair of a model's quantiles that has this coverage."""
+    assert isinstance(model.loss, QuantileLoss)
+    levels = model.loss.levels
+    ends = [(1 - coverage) / 2, (1 + coverage) / 2]
+    matches = np.isclose(np.array(ends)[:, None], levels)
+    if not matches.any(axis=1).all():
+        raise ValueError(
+            f"coverage={coverage} needs the levels {ends[0]:g} and {ends[1]:g}, but quantile={list(levels)}."
+        )
+    return model.values(model.encode(X))[:, matches.argmax(axis=1), 0]
+
+
 class Regressor(RegressorMixin, Predictor):
     _classifies = False
     score = Predictor.score  # in place of the mixin's
@@ -142,10 +157,10 @@ class Regressor(RegressorMixin, Predictor):
         Returns
         -------
         ndarray of shape (rows,) or (rows, outputs)
-            The predictions.
+            The predictions. Boosted trees with a list of quantiles have an output for each level.
         """
         model = self._fitted()
-        return model.target.predictions(model.values(model.encode(X)))
+        return model.predictions(model.values(model.encode(X)))
 
     def predict_one(self, row: TableLike) -> float | Any:
         """The predicted value of one row, with the least overhead.
@@ -161,10 +176,13 @@ class Regressor(RegressorMixin, Predictor):
             An array of them for several outputs.
         """
         model = self._fitted()
-        return model.target.predictions(model.values_of_row(row))[0]
+        values = model.values_of_row(row)[0, :, 0]
+        return values[0] if len(values) == 1 and not (model.loss and model.has_levels) else values
 
     def predict_interval(self, X: TableLike, coverage: float = 0.9) -> np.ndarray:
         """A range for each row's target, from a model that has been through `jitree.calibrate`.
+
+        Boosted trees with a list of quantiles give the two levels that leave as many rows below as above.
 
         Parameters
         ----------
@@ -179,6 +197,8 @@ class Regressor(RegressorMixin, Predictor):
             The lower and upper ends.
         """
         model = self._fitted()
+        if model.has_levels:
+            return _band(model, X, coverage)
         intervals = model.intervals
         table = model.encode(X)
         with notices(model.verbose):

@@ -24,6 +24,7 @@ from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.thresholds import check_threshold, choose_decision, with_positive_class
 from jitree.explain.training_table import as_trained
 from jitree.growing.intervals import fit_intervals
+from jitree.losses import QuantileLoss
 from jitree.model.calibration import Calibration, Intervals
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest, fitted_predictor
 from jitree.model.out_of_bag import OutOfBagRows
@@ -40,7 +41,7 @@ def _check_arguments(model: FittedModel, method: Any, threshold: Any, positive_c
     if not (method is None or (isinstance(method, str) and method in ("sigmoid", "isotonic"))):
         raise ValueError(f"method must be 'sigmoid', 'isotonic' or None; got {method!r}.")
     check_threshold(threshold)
-    if model.target.n_outputs > 1:
+    if model.target.n_outputs > 1 and not model.has_levels:
         raise ValueError(f"calibrate needs one output, but the model has {model.target.n_outputs}.")
     if not model.classifies and (threshold is not None or positive_class is not None or method == "isotonic"):
         raise ValueError(f"positive_class, method and threshold are for classifiers. A {model.name} gets intervals.")
@@ -91,6 +92,18 @@ def _held_out_intervals(model: FittedModel, X: Any, y: np.ndarray) -> Intervals:
     predictions = model.values(X)[:, 0, 0]
     _check_enough_rows(len(y))
     return fit_intervals(model, X, y[:, 0], predictions, find_copies(X, y))
+
+
+def _with_calibrated_levels(model: FittedModel, X: Any, y: np.ndarray) -> FittedModel:
+    """Return the model with each of its quantiles moved so that it covers its share of these rows."""
+    assert isinstance(model.loss, QuantileLoss)
+    _check_enough_rows(len(y))
+    residuals = y - model.margins(X)[:, 0]
+    # The rank is that of conformal prediction, in which a new row is one more among these.
+    shifts = [
+        np.quantile(own, level, method="weibull") for own, level in zip(residuals.T, model.loss.levels, strict=True)
+    ]
+    return replace(model, output=model.output.shifted(shifts))
 
 
 def _out_of_bag_intervals(forest: FittedModel, X: Any, y: np.ndarray) -> Intervals:
@@ -150,7 +163,7 @@ def calibrate(
     Parameters
     ----------
     model : a fitted jitree model
-        With one output. It is left as it is.
+        With one output, or a list of quantiles. It is left as it is.
     X, y : as in ``fit``
         Rows like those that the model will meet. They count equally. Any that it was fitted on are left out, unless
         they are a forest's whole training table in its order: each is then answered by the trees that left it out.
@@ -170,7 +183,8 @@ def calibrate(
     Returns
     -------
     estimator
-        Of the same class. A regressor's predictions are unchanged, and it has ``predict_interval``.
+        Of the same class. A regressor's predictions are unchanged, and it has ``predict_interval``; but each of a
+        list of quantiles moves, so as to cover its share of these rows.
 
     Examples
     --------
@@ -199,7 +213,9 @@ def calibrate(
             forest = original
             features, targets = _unseen_rows(original, features, targets)
 
-        if not original.classifies:
+        if original.has_levels:
+            calibrated = _with_calibrated_levels(original, features, targets)
+        elif not original.classifies:
             fit = _out_of_bag_intervals if oob else _held_out_intervals
             calibrated = replace(original, calibration=Calibration(fit(forest, features, targets)))
         elif oob:

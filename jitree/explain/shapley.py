@@ -28,7 +28,8 @@ from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel, fitted
 from jitree.model.forgetting import with_columns_of
-from jitree.model.stages import Offset, applied
+from jitree.model.offsets import OffsetColumn
+from jitree.model.stages import Levels, Offset, applied
 
 TREES_PER_LAUNCH = 16  # This fixes the order of the sums, so it must not depend on the number of threads.
 _MOST_ROWS_PER_BLOCK = 32
@@ -110,10 +111,27 @@ def shap_of_features(model: FittedModel, X: Encoded, pairs: bool) -> FeatureShap
     # SHAP values are differences from the base value, so an offset leaves them as they are.
     values = applied([stage for stage in linear_stages if not isinstance(stage, Offset)], values)
 
+    if model.offset:
+        _add_offsets(model, model.offset, X, values[:, :: X.shape[1] + 1] if pairs else values, base_values)
+    if model.has_levels:  # A row's levels are its margins in rising order, so each takes that margin's values.
+        order = model.output.find(Levels).order(model.quiet().margins(X))
+        values = np.take_along_axis(values, order, axis=2)
+        base_values = np.take_along_axis(base_values, order[:, 0], axis=1)
+
     scale = f"uncalibrated {model.margin_scale}" if model.calibrators else model.margin_scale
-    if values.shape[2] == 1 and scale != "probability":  # As in the shap package, a lone number gets no axis.
+    if values.shape[2] == 1 and scale != "probability" and not model.has_levels:
+        # As in the shap package, a lone number gets no axis.
         return FeatureShap(values[:, :, 0], base_values[:, 0], None, scale)
     return FeatureShap(values, base_values, _output_names(model), scale)
+
+
+def _add_offsets(
+    model: FittedModel, offset: OffsetColumn, X: Encoded, values: np.ndarray, base_values: np.ndarray
+) -> None:
+    """Credit the offset with its distance from its mean, in place. It is a term of its own, so that is exact."""
+    mean = offset.mean / offset.unit
+    values[:, offset.feature] += (offset.of(X, model.features) - mean)[:, None]
+    base_values += mean
 
 
 def _output_names(model: FittedModel) -> list[str]:

@@ -39,7 +39,7 @@ def _error_forest(model: FittedModel, table: Any, errors: np.ndarray, groups: An
 
 def _is_never_negative(model: FittedModel, y: np.ndarray) -> bool:
     """Whether the loss rules out a negative target, or else neither these rows nor the model's leaves show one."""
-    if model.margin_scale == "log" or model.trees[0].criterion.positive:
+    if model.margin_scale in ("log", "log-odds") or model.trees[0].criterion.positive:
         return True
     return y.min() >= 0 and (model.has_margins or all(tree.leaves.value_amount.min() >= 0 for tree in model.trees))
 

@@ -25,8 +25,20 @@ from jitree.model.calibrators import Calibrators
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
 from jitree.model.notes import NO_NOTES, Notes, guessed_notes
+from jitree.model.offsets import OffsetColumn
 from jitree.model.pooled import PooledEnsemble
-from jitree.model.stages import ARGMAX, AnomalyScore, Below, Exp, LogOdds, Offset, OutputStages, ValueStage, applied
+from jitree.model.stages import (
+    ARGMAX,
+    AnomalyScore,
+    Below,
+    Exp,
+    Levels,
+    LogOdds,
+    Offset,
+    OutputStages,
+    ValueStage,
+    applied,
+)
 from jitree.model.tree import Tree, public_tree
 
 OUTLIER_LABELS = np.array([-1, 1])  # for the codes that `Below` gives, as in scikit-learn
@@ -60,6 +72,7 @@ class FittedModel:
     notes: Notes = NO_NOTES
     calibration: Calibration | None = None
     loss: Loss | None = None  # the one that boosted trees were fitted to
+    offset: OffsetColumn | None = None  # the feature that boosted trees add to the sum of their leaves
     # From the estimator, as it stood when the model was taken.
     name: str = "the model"
     n_jobs: int | None = None
@@ -104,6 +117,11 @@ class FittedModel:
         return isinstance(self.ensemble, PooledEnsemble)
 
     @property
+    def has_levels(self) -> bool:
+        """Whether the outputs are the quantiles in a list, which are all of one target."""
+        return self.output.find(Levels) is not None
+
+    @property
     def is_single(self) -> bool:
         return not (self.is_forest or self.has_margins)
 
@@ -146,9 +164,11 @@ class FittedModel:
     @property
     def margin_names(self) -> list[str]:
         """What each margin of a model that `has_margins` is, in words."""
+        if self.has_levels:
+            return list(map(str, self.target.names or ()))
         (name,) = self.target.names or ("y",)
         if self.target.classes is None:
-            return [f"log of {name}" if self.margin_scale == "log" else str(name)]
+            return [str(name) if self.margin_scale == "prediction" else f"{self.margin_scale} of {name}"]
         prefix = f"{name} = " if self.target.names else ""
         labels = [f"{prefix}{label!s}" for label in self.target.classes[0]]
         if self.ensemble.shape[1] == 1:
@@ -162,7 +182,7 @@ class FittedModel:
         offset = self.output.find(Offset)
         if offset is None:
             return first_leaves
-        if not self.output.links:
+        if self.margin_scale == "prediction":
             return np.append(offset.base_scores, first_leaves)
         return self.values_from(np.array([[offset.base_scores]])).ravel()
 
@@ -200,8 +220,8 @@ class FittedModel:
         if not self.has_margins:
             return [self], ()
         plain_sum = OutputStages.mean_of(1, classifies=False)
-        parts = [replace(self, target=Target(None, 1), ensemble=part, output=plain_sum) for part in self.ensemble.parts]
-        return parts, self.output.linear
+        whole = replace(self, target=Target(None, 1), output=plain_sum, offset=None)
+        return [replace(whole, ensemble=part) for part in self.ensemble.parts], self.output.linear
 
     def on_target_scale(self) -> "FittedModel":
         """This model, but giving the path lengths that an isolation forest's trees predict in place of its scores."""
@@ -223,7 +243,8 @@ class FittedModel:
 
         stages = [rescaled(stage) if isinstance(stage, Offset) else stage for stage in self.output.stages]
         ensemble = self.ensemble if is_logged else self.ensemble.in_unit(unit)
-        return replace(self, ensemble=ensemble, output=OutputStages(stages))
+        offset = self.offset._replace(unit=self.offset.unit * unit) if self.offset and not is_logged else self.offset
+        return replace(self, ensemble=ensemble, output=OutputStages(stages), offset=offset)
 
     @property
     def links_before_calibrators(self) -> tuple[ValueStage, ...]:
@@ -254,6 +275,8 @@ class FittedModel:
         """The inputs and encoded targets of the rows that are not wholly empty, and which rows those are."""
         inputs = self.encode_inputs(X)
         inputs, outputs, kept = without_empty_rows(inputs, read_outputs(y, inputs.shape[0]))
+        if self.has_levels:  # Every level is judged against the one target.
+            return inputs, Target(None, 1).encode(outputs, inputs.shape[0]).repeat(self.target.n_outputs, axis=1), kept
         return inputs, self.target.encode(outputs, inputs.shape[0]), kept
 
     def labelled_features(self, X: Any, y: Any) -> tuple[Encoded, np.ndarray, KeptRows]:
@@ -262,11 +285,14 @@ class FittedModel:
         inputs, targets, kept = model.encode_labelled(X, y)
         return model.features.apply(inputs), targets, kept
 
+    def _with_offsets(self, sums: np.ndarray, X: Encoded) -> np.ndarray:
+        return sums if self.offset is None else sums + self.offset.of(X, self.features)[:, None, None]
+
     def margins(self, X: Encoded) -> np.ndarray:
-        """The sums of the leaves, after the linear stages. A forest's are its uncalibrated values."""
+        """The sums of the leaves and any offset, after the linear stages. A forest's are its uncalibrated values."""
         with notices(self.verbose):
             quotients = self.ensemble.scorer(X).sums(X, self.output.divisor, self.n_threads, self.verbose)
-        return applied(self.output.linear[1:], quotients)
+        return applied(self.output.linear[1:], self._with_offsets(quotients, X))
 
     def values_from(self, margins: np.ndarray) -> np.ndarray:
         with notices(self.verbose):
@@ -279,12 +305,14 @@ class FittedModel:
         """The values after each round of boosting."""
         assert isinstance(self.ensemble, PooledEnsemble)
         for sums in self.ensemble.staged_sums(X, self.n_threads):
-            yield self.values_from(applied(self.output.linear, sums))
+            yield self.values_from(applied(self.output.linear, self._with_offsets(sums, X)))
 
     def values_of_row(self, row: Any) -> np.ndarray:
         """The values of one row as the user gave it, with the least overhead."""
         features = self.features
         X = (features.inputs if features.is_identity else features).encode_row(row)[None]
+        if self.offset:
+            return self.values(X)
         if self.verbose != 0:
             return self.ensemble.row_scorer.values_of_row(X, self.output)
         with notices(0):
@@ -303,7 +331,7 @@ class FittedModel:
     def predictions(self, values: np.ndarray) -> np.ndarray:
         """What `predict` gives for rows with these values."""
         if self.output.decision is None:
-            return self.target.predictions(values)
+            return values[:, :, 0] if self.has_levels else self.target.predictions(values)
         codes = self.classes_from(values)
         return OUTLIER_LABELS[codes[:, 0]] if self.finds_outliers else self.target.labels(codes)
 

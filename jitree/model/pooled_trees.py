@@ -1,5 +1,7 @@
 """Making the trees of a `PooledEnsemble`, thousands at a time, from arrays that hold all their nodes end to end."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -69,3 +71,25 @@ def pooled_trees(
         tree_leaves = Leaves(n_rows[leaves], weight[leaves], impurity[leaves], no_indices, no_indices, value[leaves])
         trees.append(FlatTree(tree_splits, tree_leaves, n_columns, n_classes, STEP))
     return trees
+
+
+def empty_tree_like(tree: FlatTree) -> FlatTree:
+    """Return a tree for the same rows that is one leaf, and adds nothing."""
+    zero = np.zeros(1, np.int32)
+    splits = Splits(zero, np.zeros(1), zero - 1, zero, zero, np.empty(0))
+    n_rows = tree.leaves.n_rows.sum(keepdims=True)
+    weight = tree.leaves.weight.sum(keepdims=True)
+    return pooled_trees(splits, np.ones(1, np.intp), n_rows, weight, np.zeros(1), tree.n_features)[0]
+
+
+def with_one_pool(trees: Sequence[FlatTree]) -> list[FlatTree]:
+    """Return trees that come from several calls of `pooled_trees` as trees of one ensemble, with their pools joined."""
+    pools = {id(tree.splits.details): tree.splits.details for tree in trees}
+    starts = dict(zip(pools, np.cumsum([0, *map(len, pools.values())]).tolist(), strict=False))
+    details = np.concatenate(list(pools.values()))
+
+    def moved(splits: Splits) -> Splits:
+        shifts = np.where(splits.rule & nodes.SUBSET, starts[id(splits.details)], 0)
+        return splits._replace(detail=(splits.detail + shifts).astype(np.int32), details=details)
+
+    return [replace(tree, splits=moved(tree.splits)) for tree in trees]

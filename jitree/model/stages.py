@@ -3,6 +3,7 @@
     forest          Divide(n_trees), Argmax
     boosted trees   Divide(1), Offset(base scores), Softmax, Argmax
     calibrated      Divide(1), Offset(base scores), Calibrators, Threshold(t)
+    quantiles       Divide(1), Offset(base scores), Levels
     isolation       Divide(n_trees), AnomalyScore(n_samples), Below(offset)
 
 The leading *linear* stages make the sums into margins. *Links* then make those into the model's values, and a
@@ -112,6 +113,24 @@ class Logistic(ValueStage):
 
 
 @dataclass(frozen=True)
+class Levels(ValueStage):
+    """Make each margin an output, which is one of a list of quantiles. Sorting keeps those from crossing."""
+
+    sorts: bool = True  # An imported model's may cross, as in its own library.
+
+    def order(self, margins: np.ndarray) -> np.ndarray:
+        """Return which of a row's margins each output is."""
+        if self.sorts:
+            return margins.argsort(axis=2, kind="stable")
+        return np.broadcast_to(np.arange(margins.shape[2]), margins.shape)
+
+    def apply(self, values: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        if self.sorts:
+            values.sort(axis=2)
+        return values.reshape(len(values), values.shape[2], 1)
+
+
+@dataclass(frozen=True)
 class LogOdds(ValueStage):
     """The second class's margin less the first's, for calibrating an imported model that has one for each."""
 
@@ -184,7 +203,12 @@ class Below(Decision):
 
 
 ARGMAX = Argmax()
-_INVERSE_LINKS: dict[Link, tuple[Stage, ...]] = {"identity": (), "exp": (Exp(),), "softmax": (Softmax(), ARGMAX)}
+_INVERSE_LINKS: dict[Link, tuple[Stage, ...]] = {
+    "identity": (),
+    "exp": (Exp(),),
+    "logistic": (Logistic(),),
+    "softmax": (Softmax(), ARGMAX),
+}
 
 
 def applied(stages: Iterable[ValueStage], values: np.ndarray, n_threads: int = 1) -> np.ndarray:
@@ -236,6 +260,12 @@ class OutputStages:
     def with_links(self, *stages: ValueStage) -> "OutputStages":
         decisions = [self.decision] if self.decision else []
         return OutputStages([*self.linear, *stages, *decisions])
+
+    def shifted(self, shifts: Sequence[float]) -> "OutputStages":
+        """Return the stages with these amounts added to the base scores."""
+        divide, offset, *others = self.stages
+        assert isinstance(offset, Offset)
+        return OutputStages([divide, Offset(tuple(np.add(offset.base_scores, shifts).tolist())), *others])
 
     def with_decision(self, decision: Decision) -> "OutputStages":
         return OutputStages([*self.linear, *self.links, decision])

@@ -4,6 +4,7 @@ Kernels check no bounds, so all that they take on trust must be checked first. E
 tree_checks.py checks the trees, and stages.py the output stages.
 """
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from jitree.data.limits import MAX_ROWS
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
+from jitree.losses import QuantileLoss
 from jitree.model.bootstrap import Bootstrap, CopyBootstrap, UnitBootstrap, WeightsByTarget
 from jitree.model.calibration import Calibration
 from jitree.model.fingerprint import Fingerprint
@@ -40,9 +42,31 @@ def check_model(model: FittedModel) -> None:
     require(not model.is_single or len(model.trees) == 1, "a single tree has several")
     if model.leaf_rows is not None:
         check_rows(model.leaf_rows, model)
+    _check_loss(model)
+    if model.offset:
+        _check_offset(model, *model.offset)
     _check_notes(model.notes, model.features.n_features)
     if model.calibration:
         _check_calibration(model.calibration, model.target, n_categories)
+
+
+def _check_loss(model: FittedModel) -> None:
+    """A loss's parameters must be numbers, except that a model with an output for each level lists those."""
+    loss = model.loss
+    if isinstance(loss, QuantileLoss) and isinstance(loss.quantile, tuple):
+        fits = model.has_levels and len(loss.levels) == model.target.n_outputs and model.target.names is not None
+        require(fits, "the levels do not fit the target")
+    else:
+        require(not model.has_levels, "the levels do not fit the target")
+        values = astuple(loss) if loss else ()
+        require(all(type(value) is float and 0 < value < np.inf for value in values), "the loss is damaged")
+
+
+def _check_offset(model: FittedModel, feature: Any, mean: Any, unit: float) -> None:
+    require(type(feature) is int and 0 <= feature < model.features.n_features, "the offset is not one of the features")
+    require(model.features.schema.columns[feature].kind == "number", "the offset is not a number")
+    require(type(mean) is float and bool(np.isfinite(mean)), "the offset's mean is not finite")
+    require(model.is_boosted and model.output.divisor == 1, "the offset does not fit the trees")
 
 
 def _check_rounds(ensemble: PooledEnsemble) -> None:

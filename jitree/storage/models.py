@@ -15,6 +15,7 @@ from jitree.model.ensemble import Ensemble
 from jitree.model.fingerprint import Fingerprint
 from jitree.model.fitted import FittedModel, Sampling
 from jitree.model.notes import Notes
+from jitree.model.offsets import OffsetColumn
 from jitree.model.pooled import PooledEnsemble
 from jitree.storage import plain, trees
 from jitree.storage.calibration import calibration_of, calibration_state
@@ -36,6 +37,8 @@ def model_state(model: FittedModel, for_file: bool) -> State:
     state["features"] = model.features.to_state()
     if model.loss:
         state["loss"] = loss_state(model.loss)
+    if model.offset:
+        state["offset"] = {"feature": model.offset.feature, "mean": model.offset.mean}
     if model.calibration:
         state["calibration"] = calibration_state(model.calibration, for_file)
     return state | _ensemble_state(model.ensemble, for_file)
@@ -52,7 +55,10 @@ def model_of(state: State, inputs: Schema, from_file: bool) -> FittedModel:
     ensemble = _ensemble_of(state, features.n_features, target, from_file)
     model = FittedModel(features, target, ensemble, stages_of(state["stages"]))
     if "loss" in state:
-        model = replace(model, loss=loss_named(state["loss"]["name"], plain.decode(state["loss"]["parameters"])))
+        parameters = plain.decode(state["loss"]["parameters"])
+        model = replace(model, loss=loss_named(state["loss"]["name"], parameters, model.classifies))
+    if "offset" in state:
+        model = replace(model, offset=OffsetColumn(state["offset"]["feature"], state["offset"]["mean"]))
     if "calibration" in state:
         model = replace(model, calibration=calibration_of(state["calibration"], features.n_features, from_file))
     return model

@@ -7,7 +7,7 @@ They had no output stages. A forest's followed from its number of trees; boosted
 from dataclasses import replace
 from typing import Any
 
-from jitree.losses import LOSSES, Link, Loss, loss_named
+from jitree.losses import Link, Loss, loss_named, losses_for
 from jitree.model.calibrators import Calibrators
 from jitree.model.fitted import fitted
 from jitree.model.notes import NO_NOTES
@@ -59,8 +59,9 @@ def _upgraded_imputer(state: State) -> State:
 def _loss(stored_parameters: dict[str, Any], link: Link) -> Loss:
     """The loss that the parameters name, unless they were changed after the fit to one with another link."""
     parameters = {name: plain.decode(value) for name, value in stored_parameters.items()}
-    record = LOSSES.get(parameters.get("loss", ""))
-    return loss_named(record.name if record and record.link == link else _USUAL_LOSSES[link], parameters)
+    classifies = link == "softmax"
+    record = losses_for(classifies).get(parameters.get("loss", ""))
+    return loss_named(record.name if record and record.link == link else _USUAL_LOSSES[link], parameters, classifies)
 
 
 def _calibrated(output: OutputStages, stored: State, n_margins: int | None) -> OutputStages:

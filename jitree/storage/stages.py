@@ -13,6 +13,7 @@ from jitree.model.stages import (
     Below,
     Divide,
     Exp,
+    Levels,
     Logistic,
     LogOdds,
     Offset,
@@ -41,6 +42,11 @@ def _check_offset(stage: Offset, width: int) -> int:
 def _check_one_margin(stage: Exp | Logistic | Below | AnomalyScore, width: int) -> int:
     require(width == 1, "the link does not fit the target")
     return 1
+
+
+def _check_levels(stage: Levels, width: int) -> int:
+    require(type(stage.sorts) is bool, "the levels are damaged")
+    return width
 
 
 def _check_log_odds(stage: LogOdds, width: int) -> int:
@@ -100,6 +106,7 @@ _STORED: dict[type, _StoredStage] = {
     Exp: _StoredStage("exp", (), _check_one_margin, False),
     Logistic: _StoredStage("logistic", (), _check_one_margin, False),
     Softmax: _StoredStage("softmax", (), lambda stage, width: max(width, 2), True),
+    Levels: _StoredStage("levels", ("sorts",), _check_levels, False),
     LogOdds: _StoredStage("log_odds", (), _check_log_odds, True),
     Calibrators: _StoredStage("calibrators", ("method", "terms"), _check_calibrators, True),
     AnomalyScore: _StoredStage("anomaly_score", ("n_samples",), _check_anomaly_score, False),
@@ -137,8 +144,12 @@ def check_stages(model: FittedModel) -> None:
         stored = code_for(stage, _STORED, "A model file")
         require(stored.classifies in (None, model.classifies), "the link does not fit the target")
         width = stored.check(stage, width)
-    require((model.ensemble.shape[0], width) == model.value_shape, "the margins do not fit the target")
+    shape = (model.ensemble.shape[0], width)
+    if model.has_levels:
+        require(model.has_margins and len(output.links) == 1, "the levels do not fit the trees")
+        shape = (width, 1)
+    require(shape == model.value_shape, "the margins do not fit the target")
     require(model.finds_outliers == bool(output.find(AnomalyScore)), "the forest lacks its sample size or offset")
     require(output.decision is not None or not model.classifies, "a classifier has no rule for its class")
     is_plain = not output.after_division and output.decision in (None, Argmax())
-    require(is_plain or model.target.n_outputs == 1, "the output stages do not fit the target")
+    require(is_plain or model.ensemble.shape[0] == 1, "the output stages do not fit the target")

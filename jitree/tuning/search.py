@@ -36,7 +36,7 @@ def _line_search(trials: Trials, best: dict[str, Any], name: str, values: Sequen
             candidate = best | {name: value}
             error = trials.error(candidate)
             lowest = trials.error(best)
-            if error >= lowest * trials.clearly_worse:
+            if error >= max(lowest * trials.clearly_worse, lowest):  # A loss of the user's own may be negative.
                 break
             if error < lowest:
                 best = candidate

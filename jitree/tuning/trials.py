@@ -18,7 +18,7 @@ from jitree._progress import Advance
 from jitree.data.values import native
 from jitree.estimators.boosting_base import BoostedTrees, boost_with, boosting_learner, given_hyperparameters
 from jitree.estimators.forest_base import Forest, fit_encoded, forest_settings
-from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve
+from jitree.growing.boosting.early_stopping import LearningCurve
 from jitree.growing.folds import RowPair, row_pairs
 from jitree.growing.forest import N_FOLDS, SELDOM_OUT_OF_BAG, bootstrap_for, grow_forest
 from jitree.growing.limits import BOOTSTRAP_SHARE, feature_count
@@ -186,7 +186,7 @@ class ForestTrials(Trials):
 class BoostingTrials(Trials):
     """Each trial is a search with early stopping. They start from the preset that the model would choose by itself."""
 
-    fixed = (*Trials.fixed, "loss", *LOSS_PARAMETERS, "max_bins", "monotonic_cst")
+    fixed = (*Trials.fixed, "loss", *LOSS_PARAMETERS, "max_bins", "monotonic_cst", "offset")
     clearly_worse = 1.005
 
     def __init__(self, model: BoostedTrees, training: Training, metric: str | None, cv: Any, advance: Advance) -> None:
@@ -226,7 +226,7 @@ class BoostingTrials(Trials):
         n_rounds = curve.best_round if trial.n_estimators is None else len(curve.losses)
         has_no_folds = self.training.n_weighted < 2
         if self.uses_default_metric or has_no_folds:
-            return float(self.learner.scaling.reported(curve.losses[n_rounds - 1, VALIDATION_LOSS]))
+            return self.learner.held_out_loss(curve, n_rounds)
         predictions = self.learner.held_out_predictions(curve.hyperparameters, n_rounds)
         return float(np.mean([self._metric_on(rows, values) for rows, values in predictions]))
 

@@ -191,7 +191,6 @@ def test_xgboosts_best_iteration_files_and_shap_values(xgboost, tmp_path):
     [
         ({"booster": "gblinear"}, "gblinear"),
         ({"objective": "survival:cox"}, "survival:cox"),
-        ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, "several targets"),
     ],
 )
 def test_xgboost_models_that_cannot_be_matched(xgboost, options, message):

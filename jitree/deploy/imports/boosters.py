@@ -20,11 +20,12 @@ from jitree.kernels.tree import nodes
 from jitree.losses import loss_named
 from jitree.model.fitted import FittedModel
 from jitree.model.flat_tree import FlatTree
+from jitree.model.levels import target_under
 from jitree.model.notes import Notes
 from jitree.model.pooled import PooledEnsemble
 from jitree.model.pooled_trees import SubsetPool, pooled_trees
 from jitree.model.splits import Splits
-from jitree.model.stages import Decision, Logistic, OutputStages
+from jitree.model.stages import Decision, Levels, OutputStages
 from jitree.storage.checks import check_model
 
 _MAX_PATH_LENGTH = 255  # A string up to this long is taken for a path, even if it begins as a model does.
@@ -64,12 +65,17 @@ class ForeignBooster(NamedTuple):
     divisor: int = 1  # The sum of the trees is divided by this.
     neighbours: dict[int, np.ndarray] | None = None  # As in `Notes`, for all the trees.
     decision: Decision | None = None  # A classifier's, if it is not `Argmax`.
-    is_logistic: bool = False  # It is a regressor whose margin is the log-odds of its prediction.
+    is_logistic: bool = False  # Its "log_loss" is a regressor's, whose margin is the log-odds of its prediction.
+    levels: Levels | None = None  # The last stage of a regressor that has several quantiles.
+
+    @property
+    def classifies(self) -> bool:
+        return self.parameters["loss"] == "log_loss" and not self.is_logistic
 
 
 def as_regressor(booster: ForeignBooster) -> ForeignBooster:
     """Return a classifier of one margin as a regressor that predicts its second class's probability."""
-    return booster._replace(parameters={"loss": "squared_error"}, is_logistic=True)
+    return booster._replace(parameters={"loss": "log_loss"}, is_logistic=True)
 
 
 def checked_count(text: Any, most: int, what: str) -> int:
@@ -180,16 +186,16 @@ def converted(booster: ForeignBooster) -> Any:
     """Return a fitted jitree estimator, whose model has been checked as one from a file is."""
     if not booster.trees:
         raise ValueError("it has no trees")
-    loss = loss_named(booster.parameters["loss"], booster.parameters)
+    loss = loss_named(booster.parameters["loss"], booster.parameters, booster.classifies)
     trees, is_weighted = _converted_trees(booster)
     ensemble = PooledEnsemble(trees, len(booster.base_scores))
     output = OutputStages.boosted(booster.base_scores, loss.link, booster.divisor)
-    if booster.is_logistic:
-        output = output.with_links(Logistic())
+    if booster.levels:
+        output = output.with_links(booster.levels)
     if booster.decision:
         output = output.with_decision(booster.decision)
     classes = np.arange(max(ensemble.n_margins, 2)) if booster.classes is None else np.array(booster.classes)
-    target = Target((classes,) if loss.link == "softmax" else None, 1)
+    target = target_under(loss, Target((classes,) if booster.classifies else None, 1))
     n_checked = len(trees) if booster.neighbours else 0
     notes = Notes(is_weighted, n_checked, booster.neighbours or {})
     model = FittedModel(FeatureMap(booster.schema), target, ensemble, output, notes=notes, loss=loss)

@@ -31,14 +31,14 @@ from jitree.deploy.imports.boosters import (
 # For each of LightGBM's objectives, the nearest of jitree's losses that has the same link.
 _LOSSES = {
     "regression": "squared_error",
-    "huber": "squared_error",
+    "huber": "huber",
     "fair": "squared_error",
     "regression_l1": "absolute_error",
     "mape": "absolute_error",
     "quantile": "quantile",
     "poisson": "poisson",
     "tweedie": "tweedie",
-    "gamma": "tweedie",
+    "gamma": "gamma",
     "binary": "log_loss",
     "cross_entropy": "log_loss",
     "multiclass": "log_loss",
@@ -94,7 +94,7 @@ def from_lightgbm(model: Any, X: Any = None) -> Any:
         has_one_logit = foreign.parameters["loss"] == "log_loss" and len(foreign.base_scores) == 1
         if is_estimator and has_one_logit and not hasattr(model, "classes_"):
             foreign = as_regressor(foreign)
-        if is_estimator and hasattr(model, "classes_") != (foreign.parameters["loss"] == "log_loss"):
+        if is_estimator and hasattr(model, "classes_") != foreign.classifies:
             raise UnmatchedError("from_lightgbm", f"an {type(model).__name__} with the objective {model.objective!r}")
         return converted(foreign._replace(classes=getattr(model, "classes_", None)))
     except UnmatchedError:
@@ -141,8 +141,8 @@ def _loss_parameters(objective: str, settings: dict[str, str]) -> dict[str, Any]
     parameters: dict[str, Any] = {"loss": _LOSSES[objective]}
     if objective == "quantile":
         parameters["quantile"] = float(settings.get("alpha", 0.9))
-    elif objective == "gamma":
-        parameters["power"] = 2.0
+    elif objective == "huber":
+        parameters["delta"] = float(settings.get("alpha", 0.9))
     elif objective == "tweedie":
         parameters["power"] = float(settings.get("tweedie_variance_power", 1.5))
     return parameters

@@ -28,19 +28,20 @@ from jitree.deploy.imports.boosters import (
     tested_columns,
 )
 from jitree.deploy.imports.sklearn_trees import unrounded
-from jitree.losses import LOSSES, Link
+from jitree.losses import REGRESSION_LOSSES, Link
+from jitree.model.stages import Levels
 
-_LINK_FUNCTIONS: dict[Link, Any] = {"identity": np.asarray, "exp": np.log, "softmax": logit}
+_LINK_FUNCTIONS: dict[Link, Any] = {"identity": np.asarray, "exp": np.log, "logistic": logit}
 # For each of XGBoost's objectives, the nearest of jitree's losses that has the same link.
 _LOSSES = {
     "reg:squarederror": "squared_error",
     "reg:squaredlogerror": "squared_error",
-    "reg:pseudohubererror": "squared_error",
+    "reg:pseudohubererror": "huber",
     "reg:absoluteerror": "absolute_error",
     "reg:quantileerror": "quantile",
     "count:poisson": "poisson",
     "reg:tweedie": "tweedie",
-    "reg:gamma": "tweedie",
+    "reg:gamma": "gamma",
     "reg:logistic": "log_loss",
     "binary:logistic": "log_loss",
     "multi:softprob": "log_loss",
@@ -50,6 +51,7 @@ _LOSSES = {
 _SPARE_CODES = 64
 _FREE_CODES = 2**20  # All its columns together may list this many codes, and one more for each byte of the model.
 _WHOLE_NAMES_FROM = [3, 4]  # Earlier versions of XGBoost store a byte for each character of a category's name.
+_SORTS_QUANTILES_FROM = [3, 4]
 _JSON_OPENING = re.compile(rb'\s*\{\s*"')
 _FLOAT32_STEP = 1e-7  # About the relative distance between neighbouring float32s.
 
@@ -105,6 +107,8 @@ def from_xgboost(model: Any, X: Any = None, *, missing: float | None = None) -> 
         sentinel = _sentinel(settings.get("missing") if missing is None else missing)
         schema = _columns(stored, trees, X, sentinel, len(content))
         foreign = ForeignBooster(schema, trees, base_scores, parameters, neighbours=_neighbours(trees))
+        if np.size(parameters.get("quantile", 0.5)) > 1:
+            foreign = foreign._replace(levels=Levels(sorts=stored["version"] >= _SORTS_QUANTILES_FROM))
         return converted(_for_task(foreign, learner["objective"]["name"], settings.get("_estimator_type")))
     except UnmatchedError:
         raise
@@ -143,8 +147,9 @@ def _read(learner: dict[str, Any], stops_early: bool) -> tuple[list[ForeignTree]
     parameters = _loss_parameters(learner["objective"])
     if booster["name"] not in ("gbtree", "dart"):
         raise UnmatchedError("from_xgboost", f"the booster {booster['name']!r}")
-    if int(model_parameters.get("num_target", 1)) > 1:
-        raise UnmatchedError("from_xgboost", "a model of several targets or quantiles")
+    n_levels = np.size(parameters.get("quantile", 0.5))
+    if int(model_parameters.get("num_target", 1)) > n_levels:
+        raise UnmatchedError("from_xgboost", "a model of several targets")
     model = _tree_model(learner)
     stored_trees = model["trees"]
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in stored_trees):
@@ -153,7 +158,7 @@ def _read(learner: dict[str, Any], stops_early: bool) -> tuple[list[ForeignTree]
     n_trees = len(stored_trees)
     if not n_trees:
         raise ValueError("it has no trees")
-    n_margins = checked_count(int(model_parameters["num_class"]) or 1, n_trees, "classes")
+    n_margins = checked_count(int(model_parameters["num_class"]) or n_levels, n_trees, "classes")
     if stops_early and "best_iteration" in learner["attributes"]:
         trees_per_round = n_margins * int(model["gbtree_model_param"]["num_parallel_tree"])
         n_rounds = int(learner["attributes"]["best_iteration"]) + 1
@@ -178,7 +183,7 @@ def _list_items(text: str) -> list[str]:
 def _base_scores(text: str, n_margins: int, loss: str) -> tuple[float, ...]:
     scores = np.resize(np.array(_list_items(text), np.float32), n_margins).astype(np.float64)
     if n_margins == 1:  # A lone score is stored as a prediction, and not as a margin.
-        scores = _LINK_FUNCTIONS[LOSSES[loss].link](scores)
+        scores = _LINK_FUNCTIONS[REGRESSION_LOSSES[loss].link](scores)
     return tuple(scores.tolist())
 
 
@@ -203,10 +208,16 @@ def _loss_parameters(objective: dict[str, Any]) -> dict[str, Any]:
     if objective["name"] not in _LOSSES:
         raise UnmatchedError("from_xgboost", f"the objective {objective['name']!r}")
     parameters: dict[str, Any] = {"loss": _LOSSES[objective["name"]]}
-    if parameters["loss"] == "tweedie":  # "reg:gamma" stores no power, and is the Tweedie loss with a power of 2.
-        parameters["power"] = float(objective.get("tweedie_regression_param", {}).get("tweedie_variance_power", 2))
+    if parameters["loss"] == "tweedie":
+        parameters["power"] = float(objective["tweedie_regression_param"]["tweedie_variance_power"])
+    if parameters["loss"] == "huber":  # Early versions have no parameter, and a slope of 1.
+        parameters["delta"] = float(objective.get("pseudo_huber_param", {}).get("huber_slope", 1))
     if parameters["loss"] == "quantile":
-        parameters["quantile"] = float(_list_items(objective["quantile_loss_param"]["quantile_alpha"])[0])
+        # The shortest text of a float32 is the level as the user wrote it.
+        levels = [
+            float(str(np.float32(item))) for item in _list_items(objective["quantile_loss_param"]["quantile_alpha"])
+        ]
+        parameters["quantile"] = levels if len(levels) > 1 else levels[0]
     return parameters
 
 

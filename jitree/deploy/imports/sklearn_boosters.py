@@ -1,5 +1,6 @@
 """Reading scikit-learn's two kinds of gradient boosting."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from jitree.deploy.imports.sklearn_trees import (
 from jitree.model.stages import Threshold
 
 # For each of scikit-learn's losses, the nearest of jitree's that has the same link.
-_LOSSES = {name: name for name in ("log_loss", "squared_error", "absolute_error", "quantile", "poisson")}
-_LOSSES |= {"exponential": "log_loss", "huber": "squared_error", "gamma": "tweedie"}
+_LOSSES = {name: name for name in ("log_loss", "squared_error", "absolute_error", "quantile", "poisson", "gamma")}
+_LOSSES |= {"exponential": "log_loss", "huber": "huber"}
 # The known fields of a histogram booster's nodes.
 _NODE_FIELDS = {"value", "count", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right", "gain"}
 _NODE_FIELDS |= {"depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_idx"}
@@ -31,8 +32,8 @@ def _parameters(model: Any, quantile: float | None) -> dict[str, Any]:
     parameters = {"loss": _LOSSES[model.loss], "learning_rate": model.learning_rate or None}
     if model.loss == "quantile":
         parameters["quantile"] = quantile
-    elif model.loss == "gamma":
-        parameters["power"] = 2.0
+    elif model.loss == "huber":  # It chooses its delta anew in each round, and keeps the last.
+        parameters["delta"] = float(model._loss.closs.delta) or sys.float_info.min
     return parameters
 
 

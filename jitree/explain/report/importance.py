@@ -9,10 +9,12 @@ from jitree.explain.feature_views import by_feature
 from jitree.explain.inputs import sample_rows
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.permutation_importance import importance_table
+from jitree.explain.report.deviance import own_loss
 from jitree.explain.report.layout import omitted_columns_note
 from jitree.explain.report.rows import PredictedRows
 from jitree.export.markup import Markup
 from jitree.export.summary import bar, figure, note, section, table
+from jitree.losses import Loss
 from jitree.metrics import Metric, importance_metric
 from jitree.model.fitted import FittedModel
 
@@ -38,12 +40,16 @@ class Importances(NamedTuple):
         return np.argsort(-self.means, kind="stable")
 
 
-def _row_losses(model: FittedModel, metric: Metric, inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _row_losses(
+    model: FittedModel, metric: Metric | Loss, inputs: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     values = model.values(model.features.apply(inputs))
+    if isinstance(metric, Loss):
+        return metric.metric_of(y, values[:, :, 0]).mean(axis=1)
     if metric.classifies and not metric.needs_probabilities:
         # The model may have a threshold or costs, so score its own predicted classes, one-hot encoded.
         values = model.classes_from(values)[:, :, None] == np.arange(values.shape[2])
-    return metric.losses(values, y)
+    return metric.losses(values, y, weights)
 
 
 def _columns_to_shuffle(model: FittedModel) -> np.ndarray:
@@ -58,11 +64,13 @@ def _importances_on_rows(predicted: PredictedRows, metric_name: Any) -> Importan
     model = predicted.model.quiet()
     inputs, rows = sample_rows(predicted.inputs, _MOST_SHUFFLED_ROWS)
     y = predicted.y[rows]
+    weights = predicted.weights[rows]
     columns = _columns_to_shuffle(model)
     metric = importance_metric(metric_name, model.classifies, predicted.values[rows], y)
     metric.check_rows(y, None, "y")
 
-    losses_before = _row_losses(model, metric, inputs, y)
+    measure = (None if metric_name else own_loss(predicted)) or metric
+    losses_before = _row_losses(model, measure, inputs, y, weights)
     n_repeats = min(_MOST_SHUFFLED_ROWS // len(y), _MOST_REPEATS)
     random = np.random.default_rng(0)
     means = np.zeros(inputs.shape[1])
@@ -73,12 +81,12 @@ def _importances_on_rows(predicted: PredictedRows, metric_name: Any) -> Importan
         added_losses = np.zeros(len(y))
         for _ in range(n_repeats):
             inputs[:, column] = random.permutation(original)
-            added_losses += _row_losses(model, metric, inputs, y) - losses_before
+            added_losses += _row_losses(model, measure, inputs, y, weights) - losses_before
         inputs[:, column] = original
-        means[column], standard_errors[column] = metric.rise(added_losses / n_repeats, y, None)
+        means[column], standard_errors[column] = metric.rise(added_losses / n_repeats, y, weights)
 
     which_rows = "these rows" if len(y) == len(predicted.y) else f"{len(y):,} of these rows"
-    caption = f"The rise in {metric.title} on {which_rows} when a column is shuffled, ± its standard error"
+    caption = f"The rise in {measure.title} on {which_rows} when a column is shuffled, ± its standard error"
     return Importances(means, standard_errors, standard_errors, caption)
 
 

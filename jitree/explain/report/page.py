@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from jitree._hints import ArrayLike, FilePath, TableLike
 from jitree._progress import notices
 from jitree.data.suspicions import check_order
+from jitree.data.weights import row_weights
 from jitree.explain.report.columns import columns_section
 from jitree.explain.report.effects import effects_section
 from jitree.explain.report.importance import importance_section, measure_by_feature, measure_importances
@@ -49,20 +51,21 @@ class Report(Markup):
 
 
 def _sections(
-    model: FittedModel, estimator: Estimator, X: Any, y: Any, metric_name: Any, class_names: Any
+    model: FittedModel, estimator: Estimator, X: Any, y: Any, sample_weight: Any, metric_name: Any, class_names: Any
 ) -> Iterator[Markup]:
     """Yield the page's sections in order. X and y are as the user gave them."""
     metric = metric_for(metric_name, model.classifies, model.target.n_outputs)
     yield joined([heading(estimator), table(facts(model, estimator, class_names))])
 
-    check_order(X, y=y)
+    check_order(X, y=y, sample_weight=sample_weight)
     model, X = model.with_texts_of(X)
     inputs: Any
-    inputs, targets, _ = model.encode_labelled(X, y)
+    inputs, targets, kept = model.encode_labelled(X, y)
+    weights = row_weights(kept.of(sample_weight), len(targets))
     if model.is_single:
         yield section("The tree", picture_of(model, class_names=class_names))
 
-    predicted = predict_rows(estimator, model, inputs, targets)
+    predicted = predict_rows(estimator, model, inputs, targets, np.ones(len(targets)) if weights is None else weights)
     yield quality_section(predicted, metric, class_names)
 
     importances = measure_importances(predicted, metric_name)
@@ -83,6 +86,7 @@ def report(
     y: ArrayLike,
     path: FilePath | None = None,
     *,
+    sample_weight: ArrayLike | None = None,
     metric: MetricName | None = None,
     class_names: Names | None = None,
 ) -> Report:
@@ -90,17 +94,22 @@ def report(
 
     It takes a test table or the training one, and says which it has. A bagged forest's training rows are judged out of
     bag. For classes it has scores beside a baseline, precision, lift and calibration curves, and a table of thresholds.
+    For numbers it has residuals, actual against predicted by decile, and boosted trees' own loss, such as a deviance.
 
     Parameters
     ----------
     model : a fitted jitree model
         Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
     X, y : as in ``fit``
-        The rows to judge the model on. They count equally.
+        The rows to judge the model on.
     path : path, optional
         Also write the page to this file, as HTML. Another format's ending, such as ``.pdf``, raises ValueError.
+    sample_weight : array-like of shape (rows,), optional
+        What each row counts for, such as its exposure, in the figures of quality and in any importance that is not out
+        of bag. The effects and the columns' summaries count rows equally.
     metric : str, optional
-        What importance is measured by, as in `oob_importance`, with the same default.
+        What importance is measured by, as in `oob_importance`, with the same default. A boosted regressor's default is
+        its own loss.
     class_names : list of str, dict or Series, optional
         In place of the classes' labels: a list in the order of ``classes_``, or a dict or Series by label.
 
@@ -121,7 +130,7 @@ def report(
     fitted_model = fitted_predictor(estimator, "report")
     check_ending(path, "HTML")  # This comes before the work, which can be long.
     with notices(fitted_model.verbose):
-        sections = list(_sections(fitted_model, estimator, X, y, metric, class_names))
+        sections = list(_sections(fitted_model, estimator, X, y, sample_weight, metric, class_names))
     head = tag("head", _META_TAGS, tag("title", f"{fitted_model.name} report"))
     body = tag("body", tag("div", *sections, style=f"{TEXT_STYLE};max-width:860px;margin:0 auto"))
     page = Report(f"<!doctype html>{tag('html', head, body, lang='en')}")

@@ -2,7 +2,7 @@
 
 All are for one output. `probabilities` is shaped (rows, classes), unless it is for one class. `true_classes` and
 `predicted_classes` hold codes, and a true class that training never saw is -1. A row is *flagged* if it is predicted to
-be positive, and a *hit* is a flagged row that is positive.
+be positive, and a *hit* is a flagged row that is positive. The rows' `weights` are above 0, and average 1.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,28 +29,31 @@ _FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _CONFIDENCE_THRESHOLDS = (0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.0)
 
 
-def _score(metric_name: str, probabilities: np.ndarray, true_classes: np.ndarray) -> float:
-    return METRICS[metric_name].of(probabilities[:, None], true_classes[:, None])
+def _score(metric_name: str, probabilities: np.ndarray, true_classes: np.ndarray, weights: np.ndarray) -> float:
+    return METRICS[metric_name].of(probabilities[:, None], true_classes[:, None], weights)
 
 
-def auc_of(probabilities: np.ndarray, true_classes: np.ndarray) -> float:
+def auc_of(probabilities: np.ndarray, true_classes: np.ndarray, weights: np.ndarray) -> float:
     """Return the area under the ROC curve, or NaN if the rows are all of one class."""
-    return 1 - _score("auc", probabilities, true_classes)
+    return 1 - _score("auc", probabilities, true_classes, weights)
 
 
-def scores_figure(probabilities: np.ndarray, true_classes: np.ndarray, predicted_classes: np.ndarray) -> Markup:
+def scores_figure(
+    probabilities: np.ndarray, true_classes: np.ndarray, predicted_classes: np.ndarray, weights: np.ndarray
+) -> Markup:
     """Tabulate the model's scores beside those of a baseline, which always predicts the classes' shares of the rows."""
-    class_counts = np.bincount(true_classes[true_classes >= 0], minlength=probabilities.shape[1])
+    is_known = true_classes >= 0
+    class_counts = np.bincount(true_classes[is_known], weights[is_known], minlength=probabilities.shape[1])
     baseline = np.broadcast_to(class_counts / len(true_classes), probabilities.shape)
     rows = []
-    auc = auc_of(probabilities, true_classes)
+    auc = auc_of(probabilities, true_classes, weights)
     if not np.isnan(auc):
         rows.append(["AUC", f"{auc:.3f}", "0.500", "higher"])
     for title, metric_name in (("Brier score", "brier"), ("Log loss", "log_loss")):
-        model_score = _score(metric_name, probabilities, true_classes)
-        baseline_score = _score(metric_name, baseline, true_classes)
+        model_score = _score(metric_name, probabilities, true_classes, weights)
+        baseline_score = _score(metric_name, baseline, true_classes, weights)
         rows.append([title, f"{model_score:.4f}", f"{baseline_score:.4f}", "lower"])
-    balancing_weights = METRICS["balanced_error"].weights(true_classes[:, None])
+    balancing_weights = METRICS["balanced_error"].weights(true_classes[:, None], weights)
     balanced_accuracy = np.average(predicted_classes == true_classes, weights=balancing_weights)
     n_classes_present = len(np.unique(true_classes))
     rows.append(["Balanced accuracy", f"{balanced_accuracy:.1%}", f"{1 / n_classes_present:.1%}", "higher"])
@@ -124,12 +127,14 @@ def _calibration_bins(probabilities: np.ndarray, is_true: np.ndarray) -> np.ndar
     return bin_of_distinct[distinct_of_row]
 
 
-def _calibration_figure(probabilities: np.ndarray, is_true: np.ndarray, label: str, colour: str) -> Markup:
+def _calibration_figure(
+    probabilities: np.ndarray, is_true: np.ndarray, weights: np.ndarray, label: str, colour: str
+) -> Markup:
     """Draw a reliability diagram: each bin's observed frequency against its mean predicted probability."""
     bins = _calibration_bins(probabilities, is_true)
-    rows_per_bin = np.bincount(bins)
-    predicted = np.bincount(bins, probabilities) / rows_per_bin
-    observed = np.bincount(bins, is_true) / rows_per_bin
+    bin_weights = np.bincount(bins, weights)
+    predicted = np.bincount(bins, probabilities * weights) / bin_weights
+    observed = np.bincount(bins, is_true * weights) / bin_weights
     ends = np.array([min(predicted.min(), observed.min()), max(predicted.max(), observed.max())])
     chart = Chart(percent_scale(ends), percent_scale(ends))
     chart.line(ends, ends, LINE, DASHED)
@@ -147,7 +152,12 @@ def _rounded_probability(probability: float) -> float:
 
 
 def _thresholds_figure(
-    probabilities: np.ndarray, is_positive: np.ndarray, name: str, threshold_in_use: float, is_predicted: np.ndarray
+    probabilities: np.ndarray,
+    is_positive: np.ndarray,
+    weights: np.ndarray,
+    name: str,
+    threshold_in_use: float,
+    is_predicted: np.ndarray,
 ) -> Markup:
     """Tabulate what some round thresholds on the positive class's probability would do, and what the model's does."""
     choices: dict[float, tuple[str, np.ndarray]] = {}  # For each threshold, its label and whether it flags each row.
@@ -157,27 +167,29 @@ def _thresholds_figure(
             choices[threshold] = (f"{threshold:g}", probabilities >= threshold)
     choices[threshold_in_use] = (legend_entry("●", HIGHLIGHT, f"{threshold_in_use:.3g} in use"), is_predicted)
 
-    n_positive = is_positive.sum()
+    n_positive = weights[is_positive].sum()
     rows = []
     for threshold in sorted(choices, reverse=True):
         label, is_flagged = choices[threshold]
-        n_flagged = is_flagged.sum()
-        n_hits = np.sum(is_flagged & is_positive)
+        n_flagged = weights[is_flagged].sum()
+        n_hits = weights[is_flagged & is_positive].sum()
         precision = f"{n_hits / n_flagged:.1%}" if n_flagged else ""
         recall = n_hits / n_positive
         f1 = 2 * n_hits / (n_flagged + n_positive)
-        rows.append([label, f"{is_flagged.mean():.1%}", precision, f"{recall:.1%}", f"{f1:.3f}"])
+        rows.append([label, f"{n_flagged / len(weights):.1%}", precision, f"{recall:.1%}", f"{f1:.3f}"])
     listing = table(rows, ["Threshold", "Flagged", "Precision", "Recall", "F1"])
     return figure("Thresholds", note(f"A row is flagged from this probability of {name}."), listing)
 
 
-def _abstention_figure(confidence: np.ndarray, is_correct: np.ndarray) -> Markup:
+def _abstention_figure(confidence: np.ndarray, is_correct: np.ndarray, weights: np.ndarray) -> Markup:
     """Tabulate the share of rows answered, and their accuracy, if the model abstained below some confidences."""
     rows = []
     for threshold in _CONFIDENCE_THRESHOLDS:
         is_answered = confidence >= threshold
         if is_answered.any():
-            rows.append([f"{threshold:g}", f"{is_answered.mean():.1%}", f"{is_correct[is_answered].mean():.1%}"])
+            share = np.average(is_answered, weights=weights)
+            accuracy = np.average(is_correct, weights=weights * is_answered)
+            rows.append([f"{threshold:g}", f"{share:.1%}", f"{accuracy:.1%}"])
     caption = note("If a row is answered only from this probability of its class.")
     return figure("Thresholds", caption, table(rows, ["Threshold", "Answered", "Accuracy"]))
 
@@ -186,6 +198,7 @@ def binary_figures(
     probabilities: np.ndarray,
     true_classes: np.ndarray,
     predicted_classes: np.ndarray,
+    weights: np.ndarray,
     names: Sequence[str],
     positive: int,
     threshold: float,
@@ -196,15 +209,19 @@ def binary_figures(
     name = names[positive]
     return chart_grid(
         [
-            *_ranking_figures({positive: ThresholdSweep.of(scores, is_positive)}, names),
-            _calibration_figure(scores, is_positive, name, class_colour(positive)),
-            _thresholds_figure(scores, is_positive, name, threshold, predicted_classes == positive),
+            *_ranking_figures({positive: ThresholdSweep.of(scores, is_positive, weights)}, names),
+            _calibration_figure(scores, is_positive, weights, name, class_colour(positive)),
+            _thresholds_figure(scores, is_positive, weights, name, threshold, predicted_classes == positive),
         ]
     )
 
 
 def multiclass_figures(
-    probabilities: np.ndarray, true_classes: np.ndarray, predicted_classes: np.ndarray, names: Sequence[str]
+    probabilities: np.ndarray,
+    true_classes: np.ndarray,
+    predicted_classes: np.ndarray,
+    weights: np.ndarray,
+    names: Sequence[str],
 ) -> Iterator[Markup]:
     """Draw one-against-the-rest curves for the classes with most rows missed, and figures on the predicted class."""
     is_correct = predicted_classes == true_classes
@@ -216,12 +233,12 @@ def multiclass_figures(
     if len(drawn) < len(present):
         yield note(f"The curves are for the {len(drawn)} classes with the most rows missed, each against the rest.")
 
-    sweeps = {code: ThresholdSweep.of(probabilities[:, code], true_classes == code) for code in drawn}
+    sweeps = {code: ThresholdSweep.of(probabilities[:, code], true_classes == code, weights) for code in drawn}
     confidence = probabilities[np.arange(len(predicted_classes)), predicted_classes]
     yield chart_grid(
         [
             *_ranking_figures(sweeps, names),
-            _calibration_figure(confidence, is_correct, "the class named", HIGHLIGHT),
-            _abstention_figure(confidence, is_correct),
+            _calibration_figure(confidence, is_correct, weights, "the class named", HIGHLIGHT),
+            _abstention_figure(confidence, is_correct, weights),
         ]
     )

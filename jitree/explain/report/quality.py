@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jitree.explain.report.deviance import decile_figure, deviance_figure, levels_figure
 from jitree.explain.report.probabilities import auc_of, binary_figures, multiclass_figures, scores_figure
 from jitree.explain.report.rows import PredictedRows
 from jitree.export.charts import Chart, scale_for
@@ -13,6 +14,7 @@ from jitree.export.conditions import brief
 from jitree.export.markup import Markup, joined, tag, text_width
 from jitree.export.names import class_labels, output_labels
 from jitree.export.summary import figure, note, section, side_by_side, table
+from jitree.losses import QuantileLoss
 from jitree.metrics import Metric
 from jitree.model.stages import Threshold
 
@@ -33,13 +35,15 @@ def _headline(figures: dict[str, str]) -> Markup:
     return side_by_side(tag("div", tag("div", value, style=large), note(name)) for name, value in figures.items())
 
 
-def _shaded_cell(count: int, row_total: int, colour: str) -> Markup:
+def _shaded_cell(count: float, row_total: float, colour: str) -> Markup:
     """Shade a count by its share of its row. The shade is translucent, so the page's text colour can be read on it."""
     alpha = round(_FULL_SHADE_ALPHA * count / row_total)
-    return tag("div", f"{count:,}", style=f"background:{colour}{alpha:02x};{_RIGHT_ALIGNED}")
+    return tag("div", f"{count:,.0f}", style=f"background:{colour}{alpha:02x};{_RIGHT_ALIGNED}")
 
 
-def _confusion_matrix(names: list[str], true_classes: np.ndarray, predicted_classes: np.ndarray) -> Markup:
+def _confusion_matrix(
+    names: list[str], true_classes: np.ndarray, predicted_classes: np.ndarray, weights: np.ndarray
+) -> Markup:
     """Tabulate true against predicted classes. The rarest of many, and any that training never saw, are "(others)"."""
     is_known = true_classes >= 0
     counts = np.bincount(np.append(true_classes[is_known], predicted_classes), minlength=len(names))
@@ -51,11 +55,11 @@ def _confusion_matrix(names: list[str], true_classes: np.ndarray, predicted_clas
     place_of_class = np.full(len(names) + 1, others)  # The extra entry is for the code -1.
     place_of_class[shown] = np.arange(len(shown))
 
-    matrix = np.zeros((len(labels), len(labels)), np.int64)
-    np.add.at(matrix, (place_of_class[true_classes], place_of_class[predicted_classes]), 1)
+    matrix = np.zeros((len(labels), len(labels)))
+    np.add.at(matrix, (place_of_class[true_classes], place_of_class[predicted_classes]), weights)
     totals = matrix.sum(axis=1)
     # This is not the diagonal, on which the cell of the others also counts their confusions with each other.
-    n_correct = np.bincount(place_of_class[true_classes], true_classes == predicted_classes, len(labels))
+    n_correct = np.bincount(place_of_class[true_classes], (true_classes == predicted_classes) * weights, len(labels))
 
     headers = labels
     if sum(text_width(label, 1.0) for label in labels) > _WIDEST_HEADER_EMS:
@@ -72,14 +76,14 @@ def _confusion_matrix(names: list[str], true_classes: np.ndarray, predicted_clas
 
 
 def _classification_headline(
-    probabilities: np.ndarray, true_classes: np.ndarray, predicted_classes: np.ndarray
+    probabilities: np.ndarray, true_classes: np.ndarray, predicted_classes: np.ndarray, weights: np.ndarray
 ) -> Markup:
     figures = {}
-    auc = auc_of(probabilities, true_classes)
+    auc = auc_of(probabilities, true_classes, weights)
     if not np.isnan(auc):
         figures["AUC"] = f"{auc:.3f}"
-    figures["accuracy"] = f"{np.mean(true_classes == predicted_classes):.1%}"
-    _, class_counts = np.unique(true_classes, return_counts=True)
+    figures["accuracy"] = f"{np.average(true_classes == predicted_classes, weights=weights):.1%}"
+    class_counts = np.bincount(true_classes + 1, weights)  # An unknown class has the code -1.
     figures["by always naming the commonest class"] = f"{class_counts.max() / len(true_classes):.1%}"
     return _headline(figures)
 
@@ -90,22 +94,23 @@ def _classification_quality(predicted: PredictedRows, output: int, names: list[s
     true_classes = predicted.y[:, output].astype(np.intp)
     probabilities = predicted.values[:, output, : len(names)]
     predicted_classes = model.classes_from(predicted.values)[:, output]
-    yield _classification_headline(probabilities, true_classes, predicted_classes)
+    weights = predicted.weights
+    yield _classification_headline(probabilities, true_classes, predicted_classes, weights)
 
-    confusion = figure("Confusion matrix", _confusion_matrix(names, true_classes, predicted_classes))
-    yield side_by_side([scores_figure(probabilities, true_classes, predicted_classes), confusion])
+    confusion = figure("Confusion matrix", _confusion_matrix(names, true_classes, predicted_classes, weights))
+    yield side_by_side([scores_figure(probabilities, true_classes, predicted_classes, weights), confusion])
 
     if len(np.unique(true_classes[true_classes >= 0])) < 2:
         yield note("These rows are of one class, so there are no curves.")
     elif len(names) > 2:
-        yield from multiclass_figures(probabilities, true_classes, predicted_classes, names)
+        yield from multiclass_figures(probabilities, true_classes, predicted_classes, weights, names)
     else:
         decision = model.output.decision
         positive = model.target.positive_class(true_classes, output)
         threshold = 0.5
         if isinstance(decision, Threshold):
             threshold = decision.threshold if decision.positive == positive else 1 - decision.threshold
-        yield binary_figures(probabilities, true_classes, predicted_classes, names, positive, threshold)
+        yield binary_figures(probabilities, true_classes, predicted_classes, weights, names, positive, threshold)
 
 
 def _interval_coverage(predicted: PredictedRows) -> list[Markup]:
@@ -122,23 +127,23 @@ def _interval_coverage(predicted: PredictedRows) -> list[Markup]:
     rows = []
     for coverage in _COVERAGES:
         low, high = model.intervals.around(features, predictions, coverage, model.n_threads).T
-        covered_share = np.mean((low <= targets) & (targets <= high))
-        mean_width = float(np.mean(high - low))
+        covered_share = np.average((low <= targets) & (targets <= high), weights=predicted.weights)
+        mean_width = float(np.average(high - low, weights=predicted.weights))
         rows.append([f"{coverage:.0%}", f"{covered_share:.1%}", brief(mean_width)])
     return [figure("Intervals", table(rows, ["Meant to cover", "Covered", "Mean width"]))]
 
 
-def _regression_headline(targets: np.ndarray, residuals: np.ndarray, unit: float) -> Markup:
+def _regression_headline(targets: np.ndarray, residuals: np.ndarray, weights: np.ndarray, unit: float) -> Markup:
     """Show R² and the errors, which are multiplied by `unit` to be on the user's own scale."""
-    mean_squared_error = np.mean(residuals**2)
-    variance = targets.var()
+    mean_squared_error = np.average(residuals**2, weights=weights)
+    variance = np.average((targets - np.average(targets, weights=weights)) ** 2, weights=weights)
     figures = {}
     if np.ptp(targets) and variance:  # Rounding can give constant targets a variance above zero.
         figures["R²"] = f"{1 - mean_squared_error / variance:.3f}"
     errors = {
         "root mean squared error": np.sqrt(mean_squared_error),
         "by always giving the mean": np.sqrt(variance),
-        "mean absolute error": abs(residuals).mean(),
+        "mean absolute error": np.average(abs(residuals), weights=weights),
     }
     for name, error in errors.items():
         figures[name] = brief(float(error) * unit)
@@ -150,7 +155,8 @@ def _regression_quality(predicted: PredictedRows, output: int) -> Iterator[Marku
     targets = predicted.y[:, output]
     predictions = predicted.values[:, output, 0]
     residuals = targets - predictions
-    yield _regression_headline(targets, residuals, predicted.unit)
+    yield _regression_headline(targets, residuals, predicted.weights, predicted.unit)
+    yield side_by_side([*deviance_figure(predicted), decile_figure(predicted, output)])
 
     x_scale = scale_for(predictions)
     chart = Chart(x_scale, scale_for(np.append(residuals, 0.0)))
@@ -181,9 +187,15 @@ def quality_section(predicted: PredictedRows, metric: Metric, class_names: Any) 
     classes = class_labels(model, class_names)
     outputs = output_labels(model)
     which_table, *cautions = predicted.remarks
-    if classes and model.notes.weighted and not model.calibrators:
+    if predicted.is_weighted:
+        cautions.append("The figures of quality are weighted by sample_weight.")
+    elif classes and model.notes.weighted and not model.calibrators:
         cautions.append("Training weights skew the probabilities, while here rows count equally.")
     parts = [tag("div", which_table, style="font-weight:bold"), note(" ".join(cautions))]
+    if isinstance(model.loss, QuantileLoss):
+        parts.append(levels_figure(predicted))
+    if model.has_levels:
+        return section(predicted.title, *parts)
     for output, name in enumerate(outputs[:_MOST_OUTPUTS]):
         if len(outputs) > 1:
             parts.append(tag("h3", name))

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from jitree.estimators.forest_base import forest_settings
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
@@ -20,13 +21,18 @@ class PredictedRows(NamedTuple):
     """The rows of a report, with the model's predictions. `model`, `y` and `values` are divided by `unit`."""
 
     model: FittedModel
-    inputs: Any  # The encoded table of inputs, with all its rows.
+    inputs: Any  # The encoded table of inputs.
     y: np.ndarray  # The encoded targets. Out of bag, `y` and `values` lack the rows that every tree drew.
     values: np.ndarray
+    weights: np.ndarray  # For the rows of `y`. They average 1, and rows with no weight have been left out.
     unit: float  # This is 1, unless a regressor's targets are extremely large or small.
     title: str  # The title of the section on quality.
     remarks: list[str]  # The first says which table this is, and any others are cautions.
     out_of_bag: OutOfBagEvaluation | None = None  # This is set if the predictions are out of bag.
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(np.ptp(self.weights))
 
     @property
     def unit_suffix(self) -> str:
@@ -82,7 +88,16 @@ def _out_of_bag_remarks(model: FittedModel, evaluation: OutOfBagEvaluation) -> l
     return remarks
 
 
-def predict_rows(estimator: Estimator, model: FittedModel, inputs: Any, y: np.ndarray) -> PredictedRows:
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    if not len(weights):
+        raise ValueError("sample_weight is 0 for every row that has an out-of-bag prediction.")
+    weights = weights / weights.max()  # This keeps the sum from overflowing.
+    return weights / weights.mean()
+
+
+def predict_rows(
+    estimator: Estimator, model: FittedModel, inputs: Any, y: np.ndarray, weights: np.ndarray
+) -> PredictedRows:
     """Predict an encoded table of inputs: out of bag if it is a bagged forest's own, and otherwise as usual."""
     unit = decimal_unit(np.concatenate([y.ravel(), model.typical_values]))
     scaled_model = model.in_unit(unit)
@@ -91,11 +106,29 @@ def predict_rows(estimator: Estimator, model: FittedModel, inputs: Any, y: np.nd
         features = model.features.apply(inputs)
         values = scaled_model.values(features)
         title = f"Quality on the {counted(len(y), 'row', 'rows')} given"
-        return PredictedRows(scaled_model, inputs, y / unit, values, unit, title, [_describe_table(model, features, y)])
+        remarks = [_describe_table(model, features, y)]
+        rows = np.flatnonzero(weights)
+        if len(rows) < len(y):
+            inputs = (inputs.tocsr() if sparse.issparse(inputs) else inputs)[rows]
+        return PredictedRows(
+            scaled_model, inputs, y[rows] / unit, values[rows], _normalised(weights[rows]), unit, title, remarks
+        )
 
     forest, features = trained
     evaluation = OutOfBagEvaluation(forest, forest_settings(estimator), features, y, unit)
     rows, margins, _ = evaluation.predictions
-    values = scaled_model.values_from(margins)  # This applies any calibrators.
+    has_weight = weights[rows] > 0
+    rows = rows[has_weight]
+    values = scaled_model.values_from(margins[has_weight])  # This applies any calibrators.
     remarks = _out_of_bag_remarks(forest, evaluation)
-    return PredictedRows(scaled_model, inputs, y[rows] / unit, values, unit, "Out-of-bag quality", remarks, evaluation)
+    return PredictedRows(
+        scaled_model,
+        inputs,
+        y[rows] / unit,
+        values,
+        _normalised(weights[rows]),
+        unit,
+        "Out-of-bag quality",
+        remarks,
+        evaluation,
+    )

@@ -45,6 +45,8 @@ def input_positions(model: FittedModel) -> list[int]:
     """Return the columns that the graph reads. One whose text spells numbers or times is refused if a tree tests it."""
     inputs = model.schema
     spelt = {position for position, column in inputs.described.items() if column.is_text and column.is_read}
+    if model.offset and model.features[model.offset.feature].sources[0] in spelt:
+        refuse_spelt(model.features.schema.columns[model.offset.feature], "ONNX")
     for tree in model.trees if spelt else ():
         for feature in sorted(tree.splits.tested_features()):
             for source in spelt.intersection(model.features[feature].sources):

@@ -59,17 +59,25 @@ def export_onnx(model: Estimator) -> "ModelProto":
     # Margins hardly ever tie, so the runtime may add their trees in its own order.
     write_sums = _sums_in_any_order if fitted_model.has_margins else _sums_in_order
     sums = write_sums(graph, fitted_model, features)
+    if fitted_model.offset:
+        sums = graph.add("Add", sums, _finite_column(graph, features, fitted_model.offset.feature))
     values, codes = write_stages(graph, fitted_model.output, sums, fitted_model.ensemble.shape[1])
 
     if classes is not None:
         labels = uniform_array(classes[0], "the class labels")
         graph.output("prediction", graph.add("Gather", labels, codes), labels.dtype)
         graph.output("probabilities", values, np.dtype(float), len(labels))
-    elif n_outputs == 1:
+    elif n_outputs == 1 and not fitted_model.has_levels:
         graph.output("prediction", graph.add("Squeeze", values, np.array([1])), np.dtype(float))
     else:
         graph.output("prediction", values, np.dtype(float), n_outputs)
     return graph.to_model(fitted_model.name)
+
+
+def _finite_column(graph: "Graph", features: str, position: int) -> str:
+    """Return one feature, shaped (rows, 1), with NaN for an infinity. Less itself, an infinity gives NaN."""
+    column = graph.add("Gather", features, np.array([position]), axis=1)
+    return graph.add("Add", column, graph.add("Sub", column, column))
 
 
 def _leaf_value_table(model: FittedModel) -> tuple[np.ndarray, list[np.ndarray]]:

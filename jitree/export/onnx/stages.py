@@ -11,6 +11,7 @@ from jitree.model.stages import (
     Argmax,
     Divide,
     Exp,
+    Levels,
     Logistic,
     LogOdds,
     Offset,
@@ -53,6 +54,18 @@ def _softmax(graph: "Graph", stage: Softmax, margins: _Tensor) -> _Tensor:
 def _logistic(graph: "Graph", stage: Logistic, margins: _Tensor) -> _Tensor:
     _, second = graph.columns(_softmax(graph, Softmax(), margins).name, 2)
     return _Tensor(second, 1)
+
+
+def _levels(graph: "Graph", stage: Levels, margins: _Tensor) -> _Tensor:
+    """A sorting network of odd and even neighbours (odd-even transposition sort)."""
+    if not stage.sorts or margins.width == 1:
+        return margins
+    columns = graph.columns(margins.name, margins.width)
+    for step in range(margins.width):
+        for left in range(step % 2, margins.width - 1, 2):
+            pair = columns[left : left + 2]
+            columns[left : left + 2] = graph.add("Min", *pair), graph.add("Max", *pair)
+    return _Tensor(graph.add("Concat", *columns, axis=1), margins.width)
 
 
 def _log_odds(graph: "Graph", stage: LogOdds, margins: _Tensor) -> _Tensor:
@@ -120,6 +133,7 @@ _WRITERS: dict[type, Callable[["Graph", Any, _Tensor], _Tensor]] = {
     Exp: _exp,
     Softmax: _softmax,
     Logistic: _logistic,
+    Levels: _levels,
     LogOdds: _log_odds,
     Calibrators: _calibrators,
     Argmax: _argmax,

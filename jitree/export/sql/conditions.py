@@ -108,6 +108,12 @@ class Conditions:
 
     # Reading a feature.
 
+    def finite(self, feature: int) -> str:
+        """Write a feature's number, or NULL if it is missing or infinite."""
+        number = self._expression(feature)
+        largest = double(sys.float_info.max, self._dialect)
+        return f"CASE WHEN ABS({number}) <= {largest} THEN {number} END"
+
     def _write_feature(self, feature: int) -> str:
         """Write a feature's value in terms of its input columns. A number is never NaN."""
         sources, transform = self._features[feature]

@@ -186,9 +186,9 @@ class _Query:
         self._check_size()
         predictions = []
         probabilities = []
-        for output in range(self._model.target.n_outputs):
-            prediction, class_probabilities = self._output_expressions(output)
-            predictions.append(prediction)
+        for output in range(self._model.ensemble.shape[0]):
+            own_predictions, class_probabilities = self._output_expressions(output)
+            predictions += own_predictions
             probabilities += class_probabilities
 
         added = self._added
@@ -223,14 +223,13 @@ class _Query:
                 f"{dialect.max_columns:,}. Do without `probabilities` or `leaf`, or use score_parquet."
             )
 
-    def _output_expressions(self, output: int) -> tuple[str, list[str]]:
-        """Write one output's prediction, and its probabilities if they are wanted."""
+    def _output_expressions(self, output: int) -> tuple[list[str], list[str]]:
+        """Write the prediction or the quantiles of one output of the trees, and any probabilities that are wanted."""
         model = self._model
         stages = model.output
         steps = self._steps
         if model.target.classes is None:
-            (prediction,) = write_stages((*stages.linear, *stages.links), self._trees.sums(output), steps)
-            return prediction, []
+            return write_stages((*stages.linear, *stages.links), self._trees.sums(output), steps), []
         labels = literals(model.target.classes[output], "the class labels", self._dialect)
         if self._one_leaf_decides:
             return self._single_tree_expressions(output, labels)
@@ -238,14 +237,17 @@ class _Query:
         assert stages.decision
         margins = write_stages(stages.linear, self._trees.sums(output), steps)
         # A sum that would be written several times gets a name. Calibrators make their own helper columns.
-        if not model.calibrators and (self._names_sums or self._added.probabilities or self._dialect.hides_helpers):
+        is_repeated = self._names_sums or self._added.probabilities or model.offset
+        if not model.calibrators and (is_repeated or self._dialect.hides_helpers):
             margins = steps.once(margins, "margin")
         probabilities = write_stages(stages.links, margins, steps)
         compared = margins if stages.names_largest_margin else probabilities
         prediction = write_decision(stages.decision, compared, labels, steps)
-        return prediction, probabilities if self._added.probabilities else []
+        if model.offset:  # A row without an offset has no margin, and so no class.
+            prediction = f"CASE WHEN {compared[-1]} IS NOT NULL THEN {prediction} END"
+        return [prediction], probabilities if self._added.probabilities else []
 
-    def _single_tree_expressions(self, output: int, labels: list[str]) -> tuple[str, list[str]]:
+    def _single_tree_expressions(self, output: int, labels: list[str]) -> tuple[list[str], list[str]]:
         """Do the same where one leaf decides. The output stages are applied to each leaf here, and not in SQL."""
         model = self._model
         tree = model.trees[0]
@@ -255,4 +257,4 @@ class _Query:
             by_class = values[:, output, : len(labels)].T
             probabilities = [self._trees.leaf_value(tree, node_values, self._steps.number) for node_values in by_class]
         predicted_codes = model.classes_from(values)[:, output]
-        return self._trees.leaf_value(tree, predicted_codes, labels.__getitem__), probabilities
+        return [self._trees.leaf_value(tree, predicted_codes, labels.__getitem__)], probabilities

@@ -14,6 +14,7 @@ from jitree.model.stages import (
     Decision,
     Divide,
     Exp,
+    Levels,
     Logistic,
     LogOdds,
     Offset,
@@ -24,6 +25,7 @@ from jitree.model.stages import (
 )
 
 _MAX_ARGUMENTS = 100  # SQLite lets a function take this many.
+_MAX_LEVELS_WITHOUT_HELPERS = 9  # Without helper columns for their ranks, sorting k levels takes k cubed comparisons.
 
 
 def _divide(stage: Divide, sums: list[str], steps: QuerySteps) -> list[str]:
@@ -60,6 +62,25 @@ def _logistic(stage: Logistic, margins: list[str], steps: QuerySteps) -> list[st
     return _softmax(Softmax(), margins, steps)[1:]
 
 
+def _rank(margins: list[str], own: int) -> str:
+    """Write how many of the margins come before this one. Of equal ones, the first comes first."""
+    others = [(other, "<=" if index < own else "<") for index, other in enumerate(margins) if index != own]
+    return " + ".join(f"CASE WHEN {other} {sign} {margins[own]} THEN 1 ELSE 0 END" for other, sign in others)
+
+
+def _levels(stage: Levels, margins: list[str], steps: QuerySteps) -> list[str]:
+    """Each level is the margin that has its rank."""
+    if not stage.sorts or len(margins) == 1:
+        return margins
+    has_helpers = len(margins) > _MAX_LEVELS_WITHOUT_HELPERS
+    margins = steps.later_helpers(margins, "margin") if has_helpers else steps.once(margins, "margin")
+    ranks = [_rank(margins, own) for own in range(len(margins))]
+    if has_helpers:
+        ranks = steps.later_helpers(ranks, "rank")
+    cases = "".join(f"    WHEN {rank} THEN {margin}\n" for rank, margin in zip(ranks, margins, strict=True))
+    return [f"CASE {level}\n{cases}    END" for level in range(len(margins))]
+
+
 def _log_odds(stage: LogOdds, margins: list[str], steps: QuerySteps) -> list[str]:
     return [f"{margins[1]} - {margins[0]}"]
 
@@ -80,7 +101,7 @@ def _isotonic(pieces: np.ndarray, score: str, number: Callable[[float], str]) ->
     for knot, height, slope in pieces.T[::-1].tolist():
         rise = f" + {number(slope)} * ({score} - ({number(knot)}))" if slope else ""
         cases.append(f"    WHEN {score} >= {number(knot)} THEN {number(height)}{rise}\n")
-    return f"CASE\n{''.join(cases)}    ELSE {number(pieces[1, 0])} END"
+    return f"CASE\n{''.join(cases)}    WHEN {score} IS NOT NULL THEN {number(pieces[1, 0])} END"
 
 
 def _calibrators(stage: Calibrators, scores: list[str], steps: QuerySteps) -> list[str]:
@@ -135,6 +156,7 @@ _WRITERS: dict[type, Callable[..., Any]] = {
     Exp: _exp,
     Softmax: _softmax,
     Logistic: _logistic,
+    Levels: _levels,
     LogOdds: _log_odds,
     Calibrators: _calibrators,
     Argmax: _argmax,

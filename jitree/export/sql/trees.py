@@ -106,7 +106,11 @@ class TreeExpressions:
 
     def sums(self, output: int) -> list[str]:
         """Write one output's sums over the trees: one for each class or margin, or a regressor's only one."""
-        return [total for part in self._model.ensemble.parts for total in self._sums_of_part(part, output)]
+        sums = [total for part in self._model.ensemble.parts for total in self._sums_of_part(part, output)]
+        if self._model.offset is None:
+            return sums
+        offset = self._conditions.finite(self._model.offset.feature)
+        return [f"({total}) + {offset}" for total in sums]
 
     def _sums_of_part(self, part: Ensemble, output: int) -> list[str]:
         n_sums = part.trees[0].n_classes[output]

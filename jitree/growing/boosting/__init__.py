@@ -1,10 +1,13 @@
 """The learner of boosted trees. docs/boosting.md describes the method, and `kernels/boosting` grows the trees.
 
 learner          the whole fit: it searches on held-out rows, makes a plan, and then boosts on all the rows
+quantiles        fits quantiles, by one such fit for their location and one for each level
+huber            chooses Huber's delta
 hyperparameters  the presets that the search tries
 early_stopping   that search, and the rule that stops a run
 plan             the final run's number of rounds, mix of presets and learning-rate schedule
 runs             one set of hyperparameters on one fold, and the launches that advance such runs
+  custom_loss      the derivatives of the user's own loss function, between launches
 table            the binned table and its folds
   bins             binned features, and their layout in memory
   cut_sample       the rows that decide where the bins are

@@ -4,7 +4,9 @@ Unless the number of rounds is given, a search with early stopping first tries s
 results give the plan of the final run, which trains on all the rows.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,25 +14,28 @@ import pandas as pd
 
 from jitree._cached import cached_property
 from jitree._progress import Advance, progress
-from jitree.growing.boosting.early_stopping import LearningCurve, search_with_early_stopping
+from jitree.growing.boosting.custom_loss import CustomScaling
+from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve, search_with_early_stopping
 from jitree.growing.boosting.hyperparameters import MANY_ROWS, Hyperparameters, fixed_hyperparameters, search_candidates
 from jitree.growing.boosting.plan import Plan, SearchResult, max_search_rounds, plan_final_run, round_budget
 from jitree.growing.boosting.row_weights import normalised_weights
 from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
-from jitree.growing.boosting.scaling import scaling_for
+from jitree.growing.boosting.scaling import RowTargets, TargetScaling, check_training_targets, power_of_two, scaling_for
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
 from jitree.growing.folds import RowPair, fold_numbers
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import HELD_OUT
-from jitree.losses import Loss
+from jitree.losses import Loss, LossFunction
 from jitree.model.fitted import FittedModel
 from jitree.model.notes import take_notes
+from jitree.model.offsets import OffsetColumn, offsets_in
 from jitree.model.pooled import PooledEnsemble
 from jitree.model.stages import OutputStages, applied
 
 _N_FOLDS = 5
 _HELD_OUT_ROWS = 100_000  # A large table is cut into more than _N_FOLDS parts, so that each has about this many rows.
+_N_LARGE_FOLDS = 3  # For cross-fitting, in which every row of even a large table must be held out.
 _MANY_GROUPS = 50  # With fewer, one fold tells too little, however many rows it has.
 
 # The search runs its candidates side by side only below both of these sizes, and otherwise one after another.
@@ -38,11 +43,45 @@ _SIDE_BY_SIDE_ROWS = 1 << 17  # From this many rows, one run keeps the threads b
 _SIDE_BY_SIDE_MARGINS = 1 << 21  # Rows times margins. From this many, several runs at once take too much memory.
 
 
+class LearnerOptions(NamedTuple):
+    """What a learner needs beside its tables and its loss."""
+
+    max_bins: int
+    directions: np.ndarray  # Each feature's monotonic constraint.
+    seed: int
+    n_threads: int
+    offset: int | None = None  # The feature that is added to the margin.
+    loss_function: LossFunction | None = None  # The user's own, which goes with a `CustomLoss`.
+
+
 class BoostedFit(NamedTuple):
     model: FittedModel
     plan: Plan
     n_rounds: int  # Early stopping may have kept fewer than the plan's.
     history: pd.DataFrame
+    like_run: tuple[Hyperparameters, int]  # A run, and its rounds, that gives a like model on most of the rows.
+
+
+def _rows_of(parts: list[Training], offset: int | None) -> RowTargets:
+    y = np.concatenate([part.y[:, 0] for part in parts], dtype=np.float64)
+    offsets = None
+    if offset is not None:
+        offsets = np.concatenate([offsets_in(part.X, offset, part.features) for part in parts])
+    return RowTargets(y, offsets, parts[0].n_rows)
+
+
+def _with_right_total(model: FittedModel, training: Training) -> FittedModel:
+    """Return the model with its base score moved, so that its predictions add up to the training targets' total.
+
+    Under a log link, small steps towards the many small targets outrun those towards the few large ones.
+    """
+    unit = power_of_two(training.y.max())  # This keeps the sums from overflowing.
+    weights = None if training.weights is None else training.weights / training.weights.max()
+    actual = np.average(training.y[:, 0] / unit, weights=weights)
+    predicted = np.average(model.quiet().values(training.as_scored)[:, 0, 0] / unit, weights=weights)
+    if not 0 < predicted < math.inf:
+        return model
+    return replace(model, output=model.output.shifted([math.log(actual / predicted)]))
 
 
 class BoostingLearner:
@@ -59,22 +98,31 @@ class BoostingLearner:
         validation: Training | None,
         pairs: Sequence[RowPair],
         loss: Loss,
-        max_bins: int,
-        directions: np.ndarray,
-        seed: int,
-        n_threads: int,
+        options: LearnerOptions,
     ) -> None:
         self._training = training
         self._has_validation = validation is not None
         self._pairs = pairs
-        self._seed = seed
-        parts = [training] if validation is None else [training, validation]
-        weights, self._weight_unit = normalised_weights(parts)
-        training_weights = None if weights is None else weights[: training.n_rows]
-        self.scaling = scaling_for(loss, training, training_weights)
+        self._seed = options.seed
+        check_training_targets(loss, training)
         if validation is not None:
             loss.check_targets(validation.y[:, 0], "y_val")
-        self._table = BoostingTable(parts, weights, self.scaling, max_bins, directions, n_threads)
+        parts = [training] if validation is None else [training, validation]
+        rows = _rows_of(parts, options.offset)
+        weights, self._weight_unit = normalised_weights(parts)
+        training_weights = None if weights is None else weights[: training.n_rows]
+        self.offset = None
+        if options.offset is not None and rows.offsets is not None:
+            mean_offset = np.average(rows.offsets[: training.n_rows], weights=training_weights)
+            self.offset = OffsetColumn(options.offset, float(mean_offset))
+        self.scaling: TargetScaling
+        if options.loss_function:
+            self.scaling = CustomScaling(options.loss_function, rows, training_weights)
+        else:
+            self.scaling = scaling_for(loss, rows, training_weights, int(training.n_classes[0]))
+        self._table = BoostingTable(
+            parts, rows, weights, self.scaling, options.max_bins, options.directions, options.offset, options.n_threads
+        )
         self._round_budget = round_budget(training.n_weighted, self.scaling.n_margins)
 
     @property
@@ -141,20 +189,44 @@ class BoostingLearner:
             )
         return sorted(curves, key=lambda curve: (curve.lowest_kernel_loss, candidates.index(curve.hyperparameters)))
 
+    def _held_out_sums(
+        self, folds: list[Fold], hyperparameters: Hyperparameters, n_rounds: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each fold's held-out rows, and what that many rounds add to their margins, shaped (rows, margins)."""
+        runs = runs_on_folds(self._table, folds, hyperparameters, self._seed)
+        Runner(runs, self._table.n_threads).advance(runs, n_rounds)
+        for run in runs:
+            rows = np.flatnonzero(run.fold.roles[: self._training.n_rows] == HELD_OUT)
+            yield rows, np.ascontiguousarray(run.sums_of_trees[rows]) * self.scaling.step_unit
+
     def held_out_predictions(
         self, hyperparameters: Hyperparameters, n_rounds: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each of the search's folds, the rows that it holds out, and their values after that many rounds."""
-        runs = runs_on_folds(self._table, self._search_folds, hyperparameters, self._seed)
-        Runner(runs, self._table.n_threads).advance(runs, n_rounds)
-        scaling = self.scaling
-        n_padded_rows = self._table.n_padded_rows
-        for run in runs:
-            rows = np.flatnonzero(run.fold.roles[: self._training.n_rows] == HELD_OUT)
-            all_margins = run.job.rows.margins[: scaling.n_margins * n_padded_rows].reshape(-1, n_padded_rows)
-            margins = all_margins[:, rows].T
-            sums_of_trees = np.ascontiguousarray(margins - scaling.first_margins) * scaling.step_unit
-            yield rows, applied(self._output_stages.after_division, sums_of_trees[:, None])
+        training = self._training
+        for rows, sums in self._held_out_sums(self._search_folds, hyperparameters, n_rounds):
+            if self.offset:
+                sums += self.offset.of(training.X[rows], training.features)[:, None]
+            yield rows, applied(self._output_stages.after_division, sums[:, None])
+
+    def held_out_loss(self, curve: LearningCurve, n_rounds: int) -> float:
+        """Return the mean loss of the search's held-out rows after that many rounds, in the user's units."""
+        return float(self.scaling.reported(curve.losses[n_rounds - 1, VALIDATION_LOSS]))
+
+    @property
+    def can_cross_fit(self) -> bool:
+        """Whether there are groups of rows enough for each of the folds."""
+        return int(self._fold_keys.max()) + 1 >= _N_FOLDS
+
+    def cross_fitted_sums(self, hyperparameters: Hyperparameters, n_rounds: int) -> np.ndarray:
+        """Return what a run that did not train on it adds to each training row's one margin; 0 if it has no weight."""
+        keys = self._fold_keys
+        n_folds = _N_FOLDS if self._training.n_weighted < MANY_ROWS else _N_LARGE_FOLDS
+        folds = self._table.folds(lambda: keys, [(slice(None), keys % n_folds == part) for part in range(n_folds)])
+        cross_fitted = np.zeros(self._training.n_rows)
+        for rows, sums in self._held_out_sums(folds, hyperparameters, n_rounds):
+            cross_fitted[rows] = sums[:, 0]
+        return cross_fitted
 
     def _search_and_plan(self, given: dict[str, Any], verbose: int | None) -> tuple[Plan, LearningCurve]:
         """The plan of the final run, and the search's best curve."""
@@ -189,9 +261,9 @@ class BoostingLearner:
         notes = take_notes(
             ensemble.trees, schema, training.as_scored, training.y, training.weights, None, self._table.n_threads
         )
-        return FittedModel(
-            training.features, training.target, ensemble, self._output_stages, notes=notes, loss=self.scaling.loss
-        )
+        model = FittedModel(training.features, training.target, ensemble, self._output_stages, notes=notes)
+        model = replace(model, loss=self.scaling.loss, offset=self.offset, n_jobs=self._table.n_threads)
+        return _with_right_total(model, training) if self.scaling.loss.link == "exp" else model
 
     def _history(self, final: LearningCurve, searched: LearningCurve | None) -> pd.DataFrame:
         """The losses after each round. They are the search's if only the search held rows out."""
@@ -223,4 +295,6 @@ class BoostingLearner:
                 f"Boosting diverged at learning_rate={plan.mix[0].learning_rate:g}: after round {n_kept_rounds}, it "
                 "fits the training rows worse than a constant does. Lower learning_rate, or raise l2_regularization."
             )
-        return BoostedFit(self._model_of(run, plan, n_kept_rounds), plan, n_kept_rounds, self._history(final, searched))
+        model = self._model_of(run, plan, n_kept_rounds)
+        like_run = (plan.mix[0], n_kept_rounds) if searched is None else (searched.hyperparameters, searched.best_round)
+        return BoostedFit(model, plan, n_kept_rounds, self._history(final, searched), like_run)

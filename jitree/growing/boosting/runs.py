@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitree.growing.boosting.bins import histogram_size
+from jitree.growing.boosting.custom_loss import CustomGradients, CustomScaling
 from jitree.growing.boosting.hyperparameters import Hyperparameters
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.kernels.binary.frontier import Frontier
@@ -57,6 +58,8 @@ def _set_up_rows(rows: RowData, table: BoostingTable, fold: Fold) -> None:
     rows.weights = fold.weights
     rows.margins = scratch(n_margin_values, np.float64)
     rows.margins[:n_margin_values].reshape(-1, n_rows)[:] = table.scaling.first_margins[:, None]
+    if table.rows.offsets is not None:
+        rows.margins[: table.n_rows] += table.rows.offsets
     rows.pairs = scratch(n_rows, np.int64)
     rows.order = scratch(n_rows, np.int32)
     rows.gradients = scratch(n_margin_values, np.float32)
@@ -65,10 +68,10 @@ def _set_up_rows(rows: RowData, table: BoostingTable, fold: Fold) -> None:
 
 
 def _set_up_loss(job: BoostingJob, table: BoostingTable) -> None:
-    loss = table.scaling.loss
+    loss = table.scaling.kernel_loss
     job.formula = loss.formula
     job.shape = loss.shape
-    job.max_step = loss.max_step
+    job.max_step = table.scaling.max_step
     job.max_unsupported_step = table.scaling.max_unsupported_step
     job.min_hessian = loss.min_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
 
@@ -102,6 +105,13 @@ class Run:
         job.is_constrained = bool(table.directions.any())
         _set_up_loss(job, table)
         _set_up_rows(job.rows, table, fold)
+        self.custom_gradients = None
+        if isinstance(table.scaling, CustomScaling):
+            self.custom_gradients = CustomGradients(table.scaling, table.rows, fold, job.rows)
+        self._first_margins = table.scaling.first_margins[:, None]
+        if table.rows.offsets is not None:
+            self._first_margins = self._first_margins + table.rows.offsets
+        self._n_rows = table.n_rows
         self.set_hyperparameters(hyperparameters)
 
         row_visits = table.n_rows * (n_groups + 2)  # The 2 stands for the steps that do not depend on the features.
@@ -146,6 +156,14 @@ class Run:
         n_margins = self.job.n_margins
         return self._loss_history[n_margins - 1 :: n_margins]
 
+    @property
+    def sums_of_trees(self) -> np.ndarray:
+        """What the trees so far add to each row's margins, in the kernels' units and shaped (rows, margins)."""
+        rows = self.job.rows
+        n_padded_rows = rows.n_shards * rows.shard_size
+        margins = rows.margins[: self.job.n_margins * n_padded_rows].reshape(-1, n_padded_rows)
+        return (margins[:, : self._n_rows] - self._first_margins).T
+
     def prepare_launch(self, n_trees: int, team_size: int) -> None:
         job = self.job
         job.end_tree_number = job.tree_number + n_trees
@@ -157,6 +175,8 @@ class Run:
 
     def collect_launch(self) -> None:
         job = self.job
+        if self.custom_gradients:
+            job.loss_history[:] = self.custom_gradients.after_tree()
         self._loss_history = np.concatenate([self._loss_history, job.loss_history])
         if self._keeps_trees:
             self.finished_nodes.append(job.finished_nodes[: job.n_finished_nodes])
@@ -199,6 +219,8 @@ class Runner:
         n_threads = min(self._n_threads, n_tasks)
         n_trees = n_rounds * runs[0].job.n_margins
         trees_per_launch = 1 + _VISITS_PER_LAUNCH * n_threads // sum(run.visits_per_tree for run in runs)
+        if runs[0].custom_gradients:
+            trees_per_launch = 1
         for context in self._contexts:
             context.jobs = [run.job for run in runs]
         contexts = self._contexts * n_threads if self._is_single_run else self._contexts[:n_threads]

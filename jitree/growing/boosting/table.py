@@ -14,7 +14,7 @@ import pandas as pd
 from jitree.growing.boosting.bins import BinMatrix, BinnedFeature, histogram_size, numeric_features
 from jitree.growing.boosting.categories import N_ENCODING_FOLDS, CategoricalColumn, FeatureBins
 from jitree.growing.boosting.row_weights import winsorised
-from jitree.growing.boosting.scaling import TargetScaling
+from jitree.growing.boosting.scaling import RowTargets, TargetScaling
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import GROUP_SIZE, HELD_OUT, TRAINING, UNUSED, FeatureGroup
 from jitree.kernels.runtime.spans import scratch
@@ -43,21 +43,25 @@ class Fold(NamedTuple):
 class BoostingTable:
     """The rows of a fit, in the kernels' units.
 
-    `parts` are the training table and any validation table, whose rows follow each other here. `weights` covers both,
-    at about 1 for a row, and is None if all are 1. `directions` has each column's monotonic constraint.
+    `parts` are the training table and any validation table, whose rows follow each other here. `rows` and `weights`
+    cover both; the weights are about 1 for a row, or None if all are 1. `directions` has each column's monotonic
+    constraint. The column `offset` is not binned, so no tree can test it.
     """
 
     def __init__(
         self,
         parts: list[Training],
+        rows: RowTargets,
         weights: np.ndarray | None,
         scaling: TargetScaling,
         max_bins: int,
         directions: np.ndarray,
+        offset: int | None,
         n_threads: int,
     ) -> None:
         self.scaling = scaling
         self.directions = directions
+        self._offset = offset
         self.n_threads = n_threads
         self.n_rows = sum(part.n_rows for part in parts)
         self._first_validation_row = parts[0].n_rows
@@ -67,7 +71,9 @@ class BoostingTable:
         self.shard_size = 8 * math.ceil(self.n_rows / (8 * self.n_shards))  # A whole number of SIMD vectors.
         self.n_padded_rows = self.n_shards * self.shard_size
 
-        self.y = self._padded(scaling.scaled(np.concatenate([part.y[:, 0] for part in parts], dtype=np.float64)))
+        rows = scaling.scaled(rows)
+        self.y = self._padded(rows.y)
+        self.rows = rows._replace(y=self.y[: self.n_rows])
         self.weights = np.empty(0) if weights is None else self._padded(weights)
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
 
@@ -95,6 +101,7 @@ class BoostingTable:
     ) -> _Layout:
         training = parts[0]
         numeric_columns = np.flatnonzero(training.features.n_categories == 0)
+        numeric_columns = numeric_columns[numeric_columns != self._offset]
         rows = np.flatnonzero(self._has_weight[: self._first_validation_row])
         binned: list[tuple[BinnedFeature, np.ndarray | None]] = []
         for column in categorical:
@@ -169,7 +176,7 @@ class BoostingTable:
             padded_weights = self._padded(np.where(is_held_out, held_out_weights, self._row_weights(self.weights)))
         weights = self._row_weights(padded_weights)
 
-        omitted = weights * self.scaling.loss.omitted_terms(self.y[: self.n_rows])
+        omitted = weights * self.scaling.omitted_terms(self.rows)
         masks = (is_training, is_held_out)
         total_weights = np.array([max(np.sum(weights, where=mask), 1e-300) for mask in masks])
         omitted_sums = np.array([np.sum(omitted, where=mask) for mask in masks])
@@ -201,12 +208,13 @@ class BoostingTable:
         self, margin: int, rows: np.ndarray, fold_keys: np.ndarray, weights: np.ndarray
     ) -> list[FeatureBins]:
         """Encode by these rows' targets or, if each class has a margin, by whether they are that margin's class."""
-        targets = self.y[rows]
+        all_targets, factors = self.scaling.encoding_targets(self.rows)
+        targets = all_targets[rows]
         if self.scaling.n_margins > 1:
             targets = (targets == margin).astype(np.float64)
-        elif self.scaling.loss.refits_leaves:  # An outlier would move the means, though it moves no quantile.
+        elif self.scaling.loss.is_robust:  # An outlier would move the means, though it hardly moves the predictions.
             targets = pd.Series(targets).rank().to_numpy()
-        weights = weights[rows]
+        weights = weights[rows] if factors is None else weights[rows] * factors[rows]
         centred_targets = targets - np.average(targets, weights=weights)
         # The rows held out are chosen by a remainder of their keys too, so a plain remainder would leave some of
         # these folds empty. Adding the quotient shifts the folds along for each ten keys.

@@ -12,7 +12,8 @@ from jitree.kernels.runtime.logarithm import exp, log
 from jitree.kernels.runtime.simd import Vector, broadcast, convert, gather, load, store, total, where
 from jitree.kernels.runtime.thread_team import part_of
 
-SQUARED, PINBALL, LOG_LOSS, TWEEDIE = range(4)  # The `formula` of a record in jitree/losses.py.
+# The `formula` of a record in jitree/losses.py. Under GIVEN, Python fills in the derivatives between launches.
+SQUARED, PINBALL, LOG_LOSS, TWEEDIE, HUBER, FRACTIONAL_LOG_LOSS, GIVEN = range(7)
 EXP_DEGREE = 7  # The degree of the exponential's series. It is enough, because derivatives are kept in float32.
 MIN_LOG_ODDS = -50.0  # The softmax goes no lower, so that float32 can hold its exponentials.
 
@@ -52,6 +53,17 @@ def _binary_log_loss(margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]
 
 
 @inline
+def _fractional_log_loss(margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
+    """The same for a target in [0, 1], which counts as that share of the second class and the rest of the first."""
+    rarer_odds = exp(0.0 - absolute(margin), EXP_DEGREE)
+    larger_probability = 1.0 / (1.0 + rarer_odds)
+    smaller_probability = rarer_odds * larger_probability
+    gradient = where(margin > 0.0, (1.0 - y) - smaller_probability, smaller_probability - y)
+    loss = max(margin, 0.0) - margin * y + _log1p(rarer_odds)
+    return gradient, smaller_probability * larger_probability, loss
+
+
+@inline
 def _tweedie(margin: Vector, y: Vector, power: float) -> tuple[Vector, Vector, Vector]:
     """The gradient, hessian and loss of half the Tweedie deviance. A power of 1 is Poisson's, and 2 is gamma's."""
     mean = exp(margin, EXP_DEGREE)
@@ -76,6 +88,26 @@ def _pinball_change(margin: Vector, y: Vector, level: float) -> Vector:
 
 
 @inline
+def _huber_loss(error: Vector, delta: float) -> Vector:
+    slope = min(absolute(error), delta)
+    return slope * (absolute(error) - slope * 0.5)
+
+
+@inline
+def _huber(margin: Vector, y: Vector, delta: float) -> tuple[Vector, Vector, Vector]:
+    """Return the gradient, a hessian, and the Huber loss less that of a margin of 0, as `_pinball_change` does.
+
+    Beyond delta the true hessian is 0. Delta over the error stands in for it, as in iteratively reweighted least
+    squares: a step is then in proportion to the errors, however small delta is, and never overshoots.
+    """
+    error = margin - y
+    gradient = min(max(error, -delta), delta)
+    hessian = delta / max(absolute(error), delta)
+    clipped = min(max(y, min(margin, 0.0) - delta), max(margin, 0.0) + delta)
+    return gradient, hessian, _huber_loss(margin - clipped, delta) - _huber_loss(clipped, delta)
+
+
+@inline
 def _derivatives_and_loss(formula: int, shape: float, margin: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
     """The unweighted gradient, hessian and loss, under any loss that has one margin."""
     if formula == LOG_LOSS:
@@ -90,6 +122,10 @@ def _derivatives_and_loss(formula: int, shape: float, margin: Vector, y: Vector)
         slope = where(error < 0.0, one * -shape, 0.0)
         slope = where(error > 0.0, 1 - shape, slope)
         return slope, one, _pinball_change(margin, y, shape)
+    if formula == HUBER:
+        return _huber(margin, y, shape)
+    if formula == FRACTIONAL_LOG_LOSS:
+        return _fractional_log_loss(margin, y)
     unknown = one * np.nan  # A formula without a branch must fail its tests, and not pass for another loss.
     return unknown, unknown, unknown
 
@@ -185,6 +221,8 @@ def compute_gradients(job: BoostingJob, part: int) -> None:
         for row in range(start, end, 8):
             steps = gather(leaf_values, load(rows.leaf_indices, row, 8))
             store(margins, row, load(margins, row, 8) + steps)
+        if job.formula == GIVEN:
+            continue
         if job.n_margins == 1:
             _single_margin_gradients(job, shard)
         elif previous_margin == job.n_margins - 1:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, huber, logsumexp, softmax
 
 import jitree
 
@@ -14,8 +14,11 @@ LOSSES = {
     "quantile": {"loss": "quantile", "quantile": 0.8},
     "poisson": {"loss": "poisson"},
     "tweedie": {"loss": "tweedie", "power": 1.3},
-    "gamma": {"loss": "tweedie", "power": 2},
+    "gamma": {"loss": "gamma"},
+    "huber": {"loss": "huber", "delta": 3.0},
+    "shares": {"loss": "log_loss"},
 }
+DELTA = LOSSES["huber"]["delta"]
 
 
 def booster(name, **parameters):
@@ -32,6 +35,8 @@ def targets(name, signal, rng):
         return signal.argsort().argsort() * n_classes // len(signal)
     if name in ("poisson", "tweedie"):
         return rng.poisson(3 * np.exp(signal)) * 1.0
+    if name == "shares":
+        return rng.binomial(5, expit(signal)) / 5
     return 40 * np.exp(signal) if name == "gamma" else 100 + 7 * signal
 
 
@@ -42,7 +47,7 @@ def level_of(name):
 
 def power_of(name):
     """The power of a Tweedie loss, or None for another loss."""
-    return 1 if name == "poisson" else LOSSES[name].get("power")
+    return {"poisson": 1, "gamma": 2}.get(name, LOSSES[name].get("power"))
 
 
 def row_losses(name, margins, y):
@@ -51,8 +56,10 @@ def row_losses(name, margins, y):
     p = power_of(name)
     if name == "four classes":
         return logsumexp(margins, axis=1) - margins[np.arange(len(y)), y.astype(int)]
-    if name == "two classes":
+    if name in ("two classes", "shares"):
         return np.logaddexp(0, f) - y * f
+    if name == "huber":
+        return huber(DELTA, y - f) - huber(DELTA, y)
     if level := level_of(name):
         return np.maximum(level * (y - f), (level - 1) * (y - f)) - np.maximum(level * y, (level - 1) * y)
     if p:
@@ -66,15 +73,17 @@ def derivatives(name, margins, y):
     """The gradients and the hessians, each shaped as the margins are."""
     y = y[:, None]
     p = power_of(name)
-    if "classes" in name:
-        probabilities = expit(margins) if name == "two classes" else softmax(margins, axis=1)
-        is_class = y if name == "two classes" else y == np.arange(4)
+    if "classes" in name or name == "shares":
+        probabilities = softmax(margins, axis=1) if name == "four classes" else expit(margins)
+        is_class = y == np.arange(4) if name == "four classes" else y
         return probabilities - is_class, probabilities * (1 - probabilities)
     if p:
         mean_term = np.exp((2 - p) * margins)
         target_term = y * np.exp((1 - p) * margins)
         return mean_term - target_term, (2 - p) * mean_term + (p - 1) * target_term
     errors = margins - y
+    if name == "huber":
+        return errors.clip(-DELTA, DELTA), DELTA / np.maximum(abs(errors), DELTA)
     level = level_of(name)
     if level:
         errors = np.where(abs(errors) < 1e-11, 0, (errors > 0) - level)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import special
 from sklearn import metrics
 
 from jitree.kernels.boosting import gradients as kernels
@@ -14,6 +15,7 @@ from jitree.kernels.boosting.state import TRAINING, BoostingJob, TreeUnderConstr
 from tests.kernels.boosting import plain
 from tests.support.everyone import answers
 from tests.support.random_tables import uneven
+from tests.support.shipped import base_scores
 
 
 def formula_and_shape(name):
@@ -21,6 +23,10 @@ def formula_and_shape(name):
         return kernels.PINBALL, plain.level_of(name)
     if plain.power_of(name):
         return kernels.TWEEDIE, plain.power_of(name)
+    if name == "huber":
+        return kernels.HUBER, plain.DELTA
+    if name == "shares":
+        return kernels.FRACTIONAL_LOG_LOSS, 0
     return kernels.LOG_LOSS if "classes" in name else kernels.SQUARED, 0
 
 
@@ -53,6 +59,8 @@ def test_derivatives_equal_finite_differences(name, margins, y, weight):
     margins = np.array(margins[: 4 if name == "four classes" else 1])
     step = 1e-3
     y = int(y) % plain.LOSSES[name]["n_classes"] if "classes" in name else y
+    y = y / 40 if name == "shares" else y
+    assume(name != "huber" or abs(abs(y - margins[0]) - plain.DELTA) > step)
     assume(not plain.level_of(name) or abs(y - margins[0]) > step)
 
     def loss(shifts):
@@ -66,7 +74,13 @@ def test_derivatives_equal_finite_differences(name, margins, y, weight):
     slack = 1e-6 * (abs(at[0]) + weight)
     assert_allclose(kernel_loss, at[0], 1e-6, slack)
     assert_allclose(gradients, (above - below) / (2 * step), 1e-5, slack)
-    assert_allclose(hessians, weight if plain.level_of(name) else (above - 2 * at + below) / step**2, 1e-4, slack)
+    curvature = (above - 2 * at + below) / step**2
+    # Where a loss is straight, something must stand in for its hessian.
+    if plain.level_of(name):
+        curvature = weight
+    elif name == "huber" and abs(y - margins[0]) > plain.DELTA:
+        curvature = weight * plain.DELTA / abs(y - margins[0])
+    assert_allclose(hessians, curvature, 1e-4, slack)
 
 
 def scikit_learns_metric(name):
@@ -74,6 +88,10 @@ def scikit_learns_metric(name):
         return metrics.log_loss
     if plain.power_of(name):
         return partial(metrics.mean_tweedie_deviance, power=plain.power_of(name))
+    if name == "huber":
+        return lambda y, p, sample_weight: np.average(special.huber(plain.DELTA, y - p), weights=sample_weight)
+    if name == "shares":
+        return lambda y, p, sample_weight: np.average(-y * np.log(p) - (1 - y) * np.log1p(-p), weights=sample_weight)
     if name == "quantile":
         return partial(metrics.mean_pinball_loss, alpha=plain.level_of(name))
     return {"squared": metrics.mean_squared_error, "absolute": metrics.mean_absolute_error}[name]
@@ -88,5 +106,8 @@ def test_the_history_has_scikit_learns_metrics(name, rng):
     model.fit(X[:200], y[:200], weights[:200], X_val=X[200:], y_val=y[200:], sample_weight_val=weights[200:])
     metric = scikit_learns_metric(name)
     parts = (slice(200), slice(200, None))
-    wanted = [metric(y[part], answers(model, X[part]), sample_weight=weights[part]) for part in parts]
+    predictions = answers(model, X)
+    if plain.power_of(name):  # The history is from before the base score moves to give the right total.
+        predictions *= np.average(y[:200], weights=weights[:200]) / np.exp(base_scores(model)[0])
+    wanted = [metric(y[part], predictions[part], sample_weight=weights[part]) for part in parts]
     assert_allclose(model.history_.loc[model.n_estimators_], wanted, 1e-5)

@@ -5,10 +5,17 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from jitree.growing.boosting.learner import BoostingLearner
 from tests.kernels.boosting import plain
 from tests.support.everyone import answers
 from tests.support.random_tables import categories, uneven
 from tests.support.shipped import base_scores
+
+
+@pytest.fixture(autouse=True)
+def pinball_loss_alone(monkeypatch):
+    """A quantile is boosted with no location and no shift, as on a table too small to cross-fit."""
+    monkeypatch.setattr(BoostingLearner, "can_cross_fit", False)
 
 
 def margins_of(model, X):
@@ -48,7 +55,7 @@ def check_splits(tree, reaches, X, g, h, settings):
 
 
 def max_step(name):
-    if "classes" in name:
+    if "classes" in name or name == "shares":
         return 3
     return 2 if plain.power_of(name) else np.inf
 
@@ -61,7 +68,8 @@ def replay(name, model, X, y, weights, checks_splits=True):
     weights = weights[has_weight]
     settings = model.settings_
     l2 = settings["l2_regularization"]
-    margins = np.tile(base_scores(model), (len(y), 1))
+    start = np.log(np.average(y, weights=weights)) if plain.power_of(name) else base_scores(model)
+    margins = np.tile(start, (len(y), 1))
     for number, member in enumerate(model.estimators_):
         margin = number % margins.shape[1]
         if margin == 0:
@@ -86,6 +94,8 @@ def replay(name, model, X, y, weights, checks_splits=True):
             assert tree.n_node_samples[leaf] == rows.sum() >= settings["min_samples_leaf"]
             assert tree.weighted_n_node_samples[leaf] == pytest.approx(weights[rows].sum())
         margins[:, margin] += member.predict(X)
+    if plain.power_of(name):
+        margins += np.log(weights @ y / (weights @ np.exp(margins)))
     assert_allclose(margins_of(model, X).reshape(margins.shape), margins, atol=1e-12)
 
 
