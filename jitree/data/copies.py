@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import bdtrc
 
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.chances import FEW_VALUES, Chances, count_column, count_kept_columns
@@ -26,6 +27,7 @@ _FEWEST_ROWS = 2 * FEW_VALUES  # A smaller table cannot have many values and rep
 _MOST_COLUMNS = 64  # The chance of a row of a wider table is found from at most this many blocks of its columns.
 # Chance is reckoned for independent columns. Real ones are not, so it explains this many times more repeats.
 _ALLOWANCE = 30.0
+_TABLE_ALLOWANCE = 3.0  # The same, for the typical row of a table in which most rows are repeated.
 _MANY_REPEATS = 10  # Columns of few values may be so bound together that each row occurs this often, or more.
 _MOST_MIXED = 0.1  # The targets of copies differ at most this share as often as those of any rows would.
 # These are for the rows that match those of another table.
@@ -33,6 +35,7 @@ _MATCH_ALLOWANCE = 2.0  # They may naturally be this many times as common as the
 _CLEAR_ERRORS = 4.0
 _NEARLY_ALL = 0.9
 _TELLING_SHARE = 0.25
+_UNLIKELY = 1e-6
 _CELLS_PER_THREAD = 1 << 18  # Fewer are not worth waking a thread for.
 
 
@@ -91,8 +94,11 @@ def _columns(X: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
             yield np.where(hashes == 0, 0, pd.factorize(hashes)[0] + 1)  # A block of zeros has the code 0.
 
 
-def _are_beyond_chance(X: Any, equal: _EqualRows, sets: np.ndarray, n_rows: int) -> np.ndarray:
-    """Return whether each of these sets has more repeats than chance would give it among `n_rows` rows."""
+def _repeats_by_chance(X: Any, equal: _EqualRows, sets: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the share of each of these sets' repeats that chance would give it among `n_rows` rows.
+
+    A set of one row counts as having one repeat. If all the shares are under 1 / `_ALLOWANCE`, they may be too high.
+    """
     n_sets = len(equal.sizes)
     n_columns = min(X.shape[1], _MOST_COLUMNS)
     n_slots = 2 << n_sets.bit_length()
@@ -117,9 +123,25 @@ def _are_beyond_chance(X: Any, equal: _EqualRows, sets: np.ndarray, n_rows: int)
             break
     has_only_few_values = n_values[: column + 1].all()
     if has_only_few_values and len(equal.set_of_row) >= _MANY_REPEATS * n_sets:
-        return np.zeros(len(sets), bool)
+        return np.full(len(sets), np.inf)
     count_kept_columns(job, 0)
-    return explained_shares[sets] < 1
+    return explained_shares[sets] / _ALLOWANCE
+
+
+def _unexplained_sets(equal: _EqualRows, repeated: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return those of the repeated sets that chance does not explain: all of them, if it cannot explain the table."""
+    is_mostly_repeated = len(repeated) > len(equal.sizes) / 2
+    if is_mostly_repeated and np.median(shares) * _TABLE_ALLOWANCE < 1:
+        return repeated
+    return repeated[shares * _ALLOWANCE < 1]
+
+
+def _is_written_repeatedly(equal: _EqualRows, y: np.ndarray) -> bool:
+    """Return whether the table is a smaller one, with its targets, written some whole number of times."""
+    if len(equal.sizes) <= FEW_VALUES or np.gcd.reduce(equal.sizes) == 1:
+        return False
+    with_targets = _EqualRows.by(row_hashes(np.column_stack([equal.set_of_row, y]).astype(np.float64)))
+    return bool(np.gcd.reduce(with_targets.sizes) > 1)
 
 
 def _have_own_targets(y: np.ndarray, equal: _EqualRows, sets: np.ndarray) -> bool:
@@ -149,7 +171,10 @@ def find_copies(X: Any, y: np.ndarray, weights: np.ndarray | None = None, n_thre
         return None
     equal = _EqualRows.by(hashes)
     repeated = np.flatnonzero(equal.sizes > 1)
-    unexplained = repeated[_are_beyond_chance(X, equal, repeated, len(y))]
+    shares = _repeats_by_chance(X, equal, repeated, len(y))
+    if np.isfinite(shares).all() and _is_written_repeatedly(equal, y):
+        return equal.first_rows[equal.set_of_row]
+    unexplained = _unexplained_sets(equal, repeated, shares)
     if not len(unexplained) or _have_own_targets(y, equal, unexplained):
         return None
     return np.where(equal.has_rows(unexplained), equal.first_rows[equal.set_of_row], np.arange(len(y)))
@@ -173,6 +198,23 @@ def _natural_match_rate(equal: _EqualRows, sets: np.ndarray, n_other_rows: int) 
     return min(_MATCH_ALLOWANCE * repeat_rate * max(n_other_rows / len(equal.set_of_row), 1), 1.0)
 
 
+def _match_too_often(
+    equal: _EqualRows, shares: np.ndarray, is_matched: np.ndarray, n_other_rows: int, false_match_rate: float
+) -> bool:
+    """Return whether far more rows match than either chance or the table's own repeats would make.
+
+    This tells even if the columns have so few values that any one row might match by chance.
+    """
+    n_sets = len(equal.sizes)
+    expected_matches = _TABLE_ALLOWANCE * shares * np.maximum(equal.sizes - 1, 1)
+    chance_rate = 1 - np.exp(-expected_matches).mean()  # A Poisson count is 0 with the chance exp(-its mean).
+    natural_rate = max(chance_rate, _natural_match_rate(equal, np.arange(n_sets), n_other_rows))
+    usual_rate = 1 - (1 - false_match_rate) * (1 - natural_rate)
+    n_matched = np.count_nonzero(is_matched[equal.first_rows])
+    is_most = n_matched > n_sets / 2
+    return bool(is_most and bdtrc(n_matched - 1, n_sets, usual_rate) < _UNLIKELY)  # The binomial's upper tail.
+
+
 def are_copied_from(
     n_other_rows: int,
     X: Any,
@@ -190,7 +232,10 @@ def are_copied_from(
     if not is_matched.any():
         return no_rows
     equal = _EqualRows.by(row_hashes(X, rounds=True))
-    rare_sets = np.flatnonzero(_are_beyond_chance(X, equal, np.arange(len(equal.sizes)), n_other_rows))
+    shares = _repeats_by_chance(X, equal, np.arange(len(equal.sizes)), n_other_rows)
+    if not lacks_columns and _match_too_often(equal, shares, is_matched, n_other_rows, false_match_rate):
+        return ~no_rows if is_matched.mean() > _NEARLY_ALL else is_matched
+    rare_sets = np.flatnonzero(shares * _ALLOWANCE < 1)
     is_rare = equal.has_rows(rare_sets)
     is_copied = is_rare & is_matched
     if not is_copied.any():
@@ -202,9 +247,10 @@ def are_copied_from(
     rate = is_copied.sum() / is_rare.sum()
     if rate <= usual_rate + _CLEAR_ERRORS * standard_error:
         return no_rows
-    # If all the rows that can tell are copies, then so are the common rows among them.
-    is_all_copied = rate > _NEARLY_ALL and is_rare.mean() > _TELLING_SHARE
-    return ~no_rows if is_all_copied else is_copied
+    if is_rare.mean() <= _TELLING_SHARE:
+        return is_copied
+    # Many rows can tell, so the common ones that match are likely to be copies too.
+    return ~no_rows if rate > _NEARLY_ALL else is_matched
 
 
 def joined_groups(groups: np.ndarray | None, originals: np.ndarray | None) -> np.ndarray | None:

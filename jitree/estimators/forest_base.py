@@ -44,6 +44,7 @@ from jitree.model.bootstrap import WeightsByTarget
 from jitree.model.fitted import FittedModel
 from jitree.model.forgetting import with_columns_of, without_unused_values
 from jitree.model.out_of_bag import OutOfBagRows
+from jitree.model.units import r_squared
 
 
 class Forest(ManyTrees, Predictor, BaggingOptions):
@@ -326,11 +327,9 @@ class RegressorForest(Regressor, Forest, _QuantileOption):
         return quantiles[:, 0] if model.target.n_outputs == 1 else quantiles
 
     def _out_of_bag_attributes(self, training: Training, values: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
-        from sklearn.metrics import r2_score
-
         predicted = training.target.predictions(values)
         truth = training.target.predictions(training.y[:, :, None])
-        score = self.oob_score if callable(self.oob_score) else r2_score
+        score = self.oob_score if callable(self.oob_score) else r_squared
         return {
             "oob_prediction_": training.kept.spread(predicted),
             "oob_score_": score(truth[scored], predicted[scored]) if scored.any() else np.nan,

@@ -38,3 +38,11 @@ def unscaled(figures: np.ndarray, unit: float, power: int) -> np.ndarray:
     """Convert figures that are measured in `unit` to that power back to the user's scale. They may overflow."""
     with np.errstate(over="ignore"):
         return figures * unit * unit ** (power - 1)  # In two steps, since unit ** power may itself be out of range.
+
+
+def r_squared(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Return scikit-learn's R², for targets of any size."""
+    from sklearn.metrics import r2_score
+
+    unit = exact_unit(truth)
+    return float(r2_score(truth / unit, predicted / unit, sample_weight=weights))

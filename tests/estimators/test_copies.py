@@ -199,3 +199,33 @@ def test_a_damaged_record_of_copies_or_weights_is_refused(damage):
     sampling = model.sampling._replace(bootstrap=damage(model.sampling.bootstrap))
     with pytest.raises(ValueError, match=r"row|unknown kind"):
         check_model(dataclasses.replace(model, sampling=sampling))
+
+
+def customers(n_rows, columns, seed=0):
+    """Whole numbers and categories, of which any one row could well repeat by chance."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"age": rng.integers(18, 80, n_rows), "city": rng.choice(list("pqrstuv"), n_rows)})
+    X = X.assign(children=rng.integers(0, 4, n_rows), member=rng.random(n_rows) < 0.3)
+    return X.iloc[:, :columns], (X["age"].to_numpy() - 49) / 18 + rng.normal(size=n_rows)
+
+
+@pytest.mark.parametrize(("columns", "times"), [(3, 2), (3, 5), (4, np.arange(400) % 7 + 1)], ids=["2", "5", "1 to 7"])
+def test_copies_are_found_among_rows_of_few_values(columns, times):
+    table = customers(400, columns)
+    forest = jitree.RandomForestRegressor(50, oob_score=True, random_state=0)
+    assert forest.fit(*repeated(*table, times)).oob_score_ == pytest.approx(forest.fit(*table).oob_score_, abs=0.1)
+
+
+def test_calibrate_knows_training_rows_of_few_values():
+    X, y = customers(1250, 4)
+    forest = jitree.RandomForestRegressor(50, random_state=0).fit(X[:1000], y[:1000])
+    with pytest.raises(ValueError, match="was fitted on"):
+        jitree.calibrate(forest, X[:100], y[:100])
+    new_X, new_y = customers(3000, 4, seed=1)
+    low, high = jitree.calibrate(forest, X, y).predict_interval(new_X, coverage=0.9).T
+    assert 0.86 < np.mean((low <= new_y) & (new_y <= high)) < 0.95
+
+
+def test_the_imputers_error_is_not_fooled():
+    errors = jitree.ForestImputer(10, random_state=0).fit(X5[["a", "b"]].mask(X5 > 1.5)).oob_error_
+    assert (errors["error"] > 0.9 * errors["baseline"]).all()
