@@ -30,6 +30,13 @@ class HasSplit(Protocol):
     def split(self) -> Any: ...
 
 
+class HasParams(Protocol):
+    """A scikit-learn estimator, such as a `Pipeline` or a `GridSearchCV`."""
+
+    @property
+    def get_params(self) -> Any: ...
+
+
 Splitter: TypeAlias = int | HasSplit | Iterable[Any]  # A number of folds, a splitter, or (train, test) pairs.
 # This lists the sequence types one by one, because `Sequence` would admit a str.
 ArrayLike: TypeAlias = HasShape | HasArray | list[Any] | tuple[Any, ...] | range

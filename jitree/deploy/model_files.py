@@ -18,8 +18,9 @@ from jitree.estimators.forest_base import Forest
 from jitree.estimators.imputer import ForestImputer
 from jitree.estimators.isolation import IsolationForest
 from jitree.estimators.storable import Storable, contents, is_public, parameter_names, restore
-from jitree.model.fitted import Estimator, FittedModel, advice_for, fitted, sklearn_namesake
+from jitree.model.fitted import FittedModel, ModelLike, advice_for, fitted, sklearn_namesake
 from jitree.model.imputation import Imputation
+from jitree.model.wrappers import opened
 from jitree.storage import container
 from jitree.storage.atomic import replacing
 from jitree.storage.checks import check_model
@@ -28,13 +29,13 @@ from jitree.storage.require import require
 from jitree.storage.state import Contents, NewerFormatError, contents_of, state_of
 
 
-def save(model: Estimator | ForestImputer, path: FilePath) -> None:
+def save(model: ModelLike | ForestImputer, path: FilePath) -> None:
     """Write a fitted estimator to one small file, which holds data and never code.
 
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     path : path
         An existing file is replaced only once the new one is whole.
 
@@ -45,6 +46,10 @@ def save(model: Estimator | ForestImputer, path: FilePath) -> None:
     >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
     >>> jitree.save(forest, "tennis.jitree")
     """
+    inside = opened(model)
+    if inside.transformers:
+        raise TypeError(f"save cannot include a pipeline's {inside.transformer_names}. Use pickle or joblib.")
+    model = inside.estimator
     if not isinstance(model, Storable) or not is_public(type(model)):
         remedy = "" if sklearn_namesake(model) else " To keep it whole, use pickle or joblib."
         name = type(model).__qualname__

@@ -19,7 +19,7 @@ from jitree.data.cells import from_arrow
 from jitree.data.findings import Findings
 from jitree.data.limits import examples
 from jitree.data.schema import Encoded, Schema
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike, fitted
 from jitree.storage.atomic import replacing
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # As pa
 
 
 def score_parquet(
-    model: Estimator,
+    model: ModelLike,
     source: FilePath,
     destination: FilePath,
     keep: str | Iterable[str] = (),
@@ -52,7 +52,7 @@ def score_parquet(
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     source : path or URI
         A file, or a folder, whose subfolders named ``key=value`` add a column. Arrow resolves a URI.
     destination : path

@@ -7,14 +7,15 @@ from jitree.deploy import precompile
 from jitree.kernels.runtime import cache, launch
 from jitree.kernels.runtime.compile import Routine
 from jitree.kernels.runtime.cpus import levels
-from jitree.model.fitted import Estimator, fitted
+from jitree.model.fitted import ModelLike, fitted
 from jitree.model.scorers.packed import FEW_ROWS
+from jitree.model.wrappers import opened
 
 # The kernel files whose routines a prediction may need.
 _FOR_SCORING = ("scoring/*.py", "tree/structure.py", "table/texts.py", "text/terms.py", "runtime/launch.py")
 
 
-def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> None:
+def warmup(model: ModelLike | None = None, *, verbose: int | None = None) -> None:
     """Compile whatever the installation lacks into the cache on disk, so that no later process waits on any CPU.
 
     A wheel has its kernels already, so this matters most in a checkout, or in a container image built from one.
@@ -34,7 +35,7 @@ def warmup(model: Estimator | None = None, *, verbose: int | None = None) -> Non
     >>> forest = jitree.RandomForestClassifier(100, random_state=0).fit(X, y)
     >>> jitree.warmup(forest)
     """
-    fitted_model = None if model is None else fitted(model, "warmup")
+    fitted_model = None if model is None else fitted(opened(model).estimator, "warmup")
     routines = precompile.routines() if model is None else precompile.routines(_FOR_SCORING)
     lacking = [routine for routine in routines if not _is_stored_for_every_level(routine)]
     with progress(len(lacking), "compiling", "kernel", verbose) as advance:

@@ -11,10 +11,11 @@ from jitree.data.limits import examples
 from jitree.estimators.base import adopt
 from jitree.growing.pruning.outcome import Pruned
 from jitree.model.ensemble import Ensemble
-from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+from jitree.model.fitted import FittedModel, ModelLike, fitted_tree
 from jitree.model.forgetting import without_unused_values
+from jitree.model.wrappers import opened, with_estimator
 
-Snipped = TypeVar("Snipped", bound=Estimator)
+Snipped = TypeVar("Snipped", bound=ModelLike)
 
 
 def snip(model: Snipped, nodes: int | Iterable[int]) -> Snipped:
@@ -40,7 +41,7 @@ def snip(model: Snipped, nodes: int | Iterable[int]) -> Snipped:
     >>> tree.get_n_leaves(), jitree.snip(tree, [2]).get_n_leaves()
     (5, 4)
     """
-    estimator: Any = copy(model)
+    estimator = copy(opened(model).estimator)
     fitted = fitted_tree(estimator, "snip")
     tree = fitted.trees[0]
     chosen = _checked_nodes(nodes, tree.node_count)
@@ -48,9 +49,8 @@ def snip(model: Snipped, nodes: int | Iterable[int]) -> Snipped:
     tree = tree.pruned(becomes_leaf)[0]
     # Building a new model, rather than replacing the old one's tree, drops any calibration.
     snipped = FittedModel.averaging(fitted.features, fitted.target, Ensemble([tree]), notes=fitted.notes)
-    return adopt(
-        estimator, without_unused_values(snipped), **Pruned(tree).attributes(fitted.features.schema, fitted.notes)
-    )
+    adopt(estimator, without_unused_values(snipped), **Pruned(tree).attributes(fitted.features.schema, fitted.notes))
+    return with_estimator(model, estimator)
 
 
 def _checked_nodes(nodes: int | Iterable[int], n_nodes: int) -> list[int]:

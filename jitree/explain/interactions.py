@@ -8,7 +8,8 @@ from jitree._hints import TableLike
 from jitree.explain.feature_views import By, by_feature, goes_by_feature
 from jitree.explain.shapley import TREES_PER_LAUNCH, shap_of_features
 from jitree.kernels.tree import nodes
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike, fitted
+from jitree.model.pipelines import unwrap
 
 _MOST_BYTES = 1 << 32
 _BYTES_PER_CHUNK = 1 << 24  # The result is made symmetric in chunks of this size, to keep temporary arrays small.
@@ -77,7 +78,7 @@ def _symmetrise(values: np.ndarray) -> None:
     values[:, diagonal, diagonal] = shap_values - values.sum(axis=2)
 
 
-def shap_interactions(model: Estimator, X: TableLike, *, by: By = "column") -> ShapInteractions:
+def shap_interactions(model: ModelLike, X: TableLike, *, by: By = "column") -> ShapInteractions:
     """Exact path-dependent Shapley interaction values.
 
     A result of over 4 GiB, and oblique tests, raise ValueError.
@@ -85,7 +86,7 @@ def shap_interactions(model: Estimator, X: TableLike, *, by: By = "column") -> S
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     X : DataFrame, array or sparse matrix
         Rows with the model's columns.
     by : {"column", "feature"}, default="column"
@@ -103,6 +104,7 @@ def shap_interactions(model: Estimator, X: TableLike, *, by: By = "column") -> S
     >>> jitree.shap_interactions(jitree.DecisionTreeRegressor().fit(X, y), X).values[3].round(9).tolist()
     [[2.0, 1.0], [1.0, 2.0]]
     """
+    model, X = unwrap(model, X)
     fitted_model = fitted(model, "shap_interactions")
     if any((tree.splits.rule & nodes.KIND == nodes.OBLIQUE).any() for tree in fitted_model.trees):
         raise ValueError("shap_interactions does not take oblique tests, each of which already mixes its columns.")

@@ -15,7 +15,8 @@ from jitree.explain.feature_views import by_feature
 from jitree.explain.training_table import as_trained
 from jitree.growing.forest import ForestSettings, rows_to_judge_by
 from jitree.metrics import ERROR, Metric, has_rare_class, importance_metric, metric_for, weighted_mean
-from jitree.model.fitted import Estimator, FittedModel, fitted_forest
+from jitree.model.fitted import FittedModel, ModelLike, fitted_forest
+from jitree.model.pipelines import unwrap
 
 
 class OutOfBagPredictions(NamedTuple):
@@ -45,8 +46,9 @@ class OutOfBagEvaluation:
         self.weights = None if settings.class_weight is None else bootstrap.row_weights(forest.target, y)
 
     @classmethod
-    def from_arguments(cls, estimator: Estimator, X: Any, y: Any, caller: str) -> "OutOfBagEvaluation":
+    def from_arguments(cls, model: ModelLike, X: Any, y: Any, caller: str) -> "OutOfBagEvaluation":
         """Check and encode what the user passed to the public function `caller`."""
+        estimator, X = unwrap(model, X, y)
         estimator = copy(estimator)  # A refit on another thread cannot change the copy.
         forest = fitted_forest(estimator, caller)
         check_order(X, y=y)

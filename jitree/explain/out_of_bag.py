@@ -9,11 +9,11 @@ from jitree.explain.feature_views import By, goes_by_feature
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.permutation_importance import importance_table
 from jitree.metrics import MetricName
-from jitree.model.fitted import Estimator
+from jitree.model.fitted import ModelLike
 
 
 def oob_importance(
-    model: Estimator,
+    model: ModelLike,
     X: TableLike,
     y: ArrayLike,
     *,
@@ -64,7 +64,7 @@ def oob_importance(
     return importance_table(evaluation, evaluation.importance_metric(metric), random_state, column_groups)
 
 
-def oob_curve(model: Estimator, X: TableLike, y: ArrayLike, *, metric: MetricName | None = None) -> pd.Series:
+def oob_curve(model: ModelLike, X: TableLike, y: ArrayLike, *, metric: MetricName | None = None) -> pd.Series:
     """The out-of-bag error of a forest's first 1, 2, ... trees.
 
     Parameters

@@ -11,8 +11,9 @@ from jitree._hints import TableLike
 from jitree.explain.answers import answer_names
 from jitree.explain.dependence import answers_on_grid, choices_to_vary, grid_of
 from jitree.explain.feature_views import ready_to_vary
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike
 from jitree.model.forgetting import with_columns_of
+from jitree.model.pipelines import as_one_model
 
 _MOST_CATEGORIES = 100
 _MOST_BYTES = 1 << 31  # The limit on the size of the individual curves.
@@ -49,14 +50,14 @@ def _result_index(
 
 
 def partial_dependence(
-    model: Estimator, X: TableLike, columns: Hashable | list[Hashable], *, individual: bool = False, n_points: int = 30
+    model: ModelLike, X: TableLike, columns: Hashable | list[Hashable], *, individual: bool = False, n_points: int = 30
 ) -> pd.DataFrame:
     """The mean answer for the rows, as one or two columns are set to each value of a grid and the rest are kept.
 
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     X : DataFrame, array or sparse matrix
         Every row is scored at every point of the grid, so pass a sample of a large table.
     columns : name or position, or a list of one or two
@@ -81,7 +82,7 @@ def partial_dependence(
     >>> jitree.partial_dependence(jitree.ID3Classifier().fit(X, y), X, "outlook")["yes"].round(2).to_dict()
     {'overcast': 1.0, 'rain': 0.57, 'sunny': 0.5}
     """
-    fitted_model = with_columns_of(fitted(model, "partial_dependence"), X)
+    fitted_model = with_columns_of(as_one_model(model, X, "partial_dependence"), X)
     check_count("n_points", n_points, 2, optional=False)
     choices = choices_to_vary(fitted_model, columns)
     fitted_model, inputs, positions = ready_to_vary(fitted_model, fitted_model.encode_inputs(X), choices)

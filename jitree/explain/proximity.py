@@ -11,13 +11,14 @@ from jitree._hints import TableLike
 from jitree._progress import in_slices
 from jitree.kernels.explain.leafmates import Neighbours, find_neighbours
 from jitree.kernels.runtime.launch import launch
-from jitree.model.fitted import Estimator, FittedModel, fitted_forest
+from jitree.model.fitted import FittedModel, ModelLike, fitted_forest
 from jitree.model.flat_tree import as_csr
 from jitree.model.leafmates import leaf_numbers, members_of_leaves, rows_by_leaf
+from jitree.model.pipelines import unwrap
 
 
 def proximity(
-    model: Estimator, X: TableLike, n_neighbors: int | None = 10, *, reference: TableLike | None = None
+    model: ModelLike, X: TableLike, n_neighbors: int | None = 10, *, reference: TableLike | None = None
 ) -> sparse.csr_matrix:
     """The share of a forest's trees in which two rows end in the same leaf.
 
@@ -46,6 +47,8 @@ def proximity(
     >>> jitree.proximity(forest, X, n_neighbors=3)[0].nnz
     3
     """
+    reference = unwrap(model, reference)[1]
+    model, X = unwrap(model, X)
     forest = fitted_forest(model, "proximity")
     check_count("n_neighbors", n_neighbors, least=1)
     leaves = leaf_numbers(forest, forest.encode(X))

@@ -26,9 +26,10 @@ from jitree.kernels.explain.shapley import LANES, Shapley, ShapPath, add_shap_in
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike, fitted
 from jitree.model.forgetting import with_columns_of
 from jitree.model.offsets import OffsetColumn
+from jitree.model.pipelines import unwrap
 from jitree.model.stages import Levels, Offset, applied
 
 TREES_PER_LAUNCH = 16  # This fixes the order of the sums, so it must not depend on the number of threads.
@@ -50,7 +51,7 @@ class FeatureShap(NamedTuple):
     scale: str
 
 
-def shap_values(model: Estimator, X: TableLike, *, by: By = "column") -> ShapValues:
+def shap_values(model: ModelLike, X: TableLike, *, by: By = "column") -> ShapValues:
     """How much each column adds to each answer: exact path-dependent TreeSHAP values.
 
     A column that is not known sends the row down every branch of its tests, in proportion to the training weights. A
@@ -60,7 +61,7 @@ def shap_values(model: Estimator, X: TableLike, *, by: By = "column") -> ShapVal
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     X : DataFrame, array or sparse matrix
         Rows with the model's columns.
     by : {"column", "feature"}, default="column"
@@ -82,6 +83,7 @@ def shap_values(model: Estimator, X: TableLike, *, by: By = "column") -> ShapVal
     >>> bool(abs(total - forest.predict_proba(X)).max() < 1e-12)
     True
     """
+    model, X = unwrap(model, X)
     fitted_model = with_columns_of(fitted(model, "shap_values"), X)
     row_labels = X.index if isinstance(X, pd.DataFrame) else None
     return shap_of_inputs(*seen_by(by, fitted_model, fitted_model.encode_inputs(X)), row_labels)

@@ -19,9 +19,10 @@ from jitree.estimators.multiway import MultiwayTree
 from jitree.explain.split_search import FeatureSplits, SplitMethod
 from jitree.growing.feature_choice import choose_features
 from jitree.growing.training import Training
-from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+from jitree.model.fitted import FittedModel, ModelLike, fitted_tree
 from jitree.model.forgetting import with_columns_of
 from jitree.model.phrases import phrased_schema
+from jitree.model.pipelines import unwrap
 from jitree.model.units import exact_unit, unscaled
 
 
@@ -146,7 +147,7 @@ def _fractions_reaching(model: FittedModel, X: Encoded, node: int) -> np.ndarray
 
 
 def explain_node(
-    model: Estimator,
+    model: ModelLike,
     X: TableLike,
     y: ArrayLike,
     node: int = 0,
@@ -185,6 +186,7 @@ def explain_node(
     >>> jitree.explain_node(tree, X, y, node=3)["gain"].idxmax()
     'humidity'
     """
+    model, X = unwrap(model, X, y)
     fitted_model = with_columns_of(fitted_tree(model, "explain_node"), X)
     tree = fitted_model.trees[0]
     target = fitted_model.target

@@ -21,7 +21,8 @@ from jitree.export.describe import Description, Visit
 from jitree.export.files import write_view
 from jitree.export.names import Names
 from jitree.kernels.tree import nodes
-from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+from jitree.model.fitted import FittedModel, ModelLike, fitted_tree
+from jitree.model.pipelines import unwrap
 
 _TRUNCATED_FILL = "#c0c0c0"  # Grey, for the box that stands for a subtree below `max_depth`.
 
@@ -202,7 +203,7 @@ def _style_statements(writer: _DotWriter, rounded: bool, rotate: bool, fontname:
 
 
 def export_graphviz(
-    decision_tree: Estimator,
+    decision_tree: ModelLike,
     out_file: FilePath | IO[str] | None = None,
     *,
     max_depth: int | None = None,
@@ -283,7 +284,7 @@ def export_graphviz(
     >>> jitree.export_graphviz(tree, filled=True).splitlines()[0]
     'digraph Tree {'
     """
-    model = fitted_tree(decision_tree, "export_graphviz")
+    model = fitted_tree(unwrap(decision_tree)[0], "export_graphviz")
     check_count("max_depth", max_depth)
     check_count("precision", precision)
     check_count("max_categories", max_categories, 1)

@@ -15,8 +15,9 @@ from jitree.export.describe import Description
 from jitree.export.names import Names
 from jitree.model.conditions import Missing
 from jitree.model.ensemble import Ensemble
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike, fitted
 from jitree.model.flat_tree import FlatTree
+from jitree.model.pipelines import unwrap
 
 _OR_MISSING = {
     Missing.YES: "or missing",
@@ -123,7 +124,7 @@ def _rules_of_tree(model: FittedModel, described: Description, merge: bool, X: A
 
 
 def export_rules(
-    model: Estimator,
+    model: ModelLike,
     X: TableLike | None = None,
     y: ArrayLike | None = None,
     *,
@@ -139,7 +140,7 @@ def export_rules(
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     X, y : as in ``fit``, optional
         Another table to count on. It adds ``test_rows`` and ``test_support`` and, given y, ``test_accuracy`` or the
         mean absolute ``test_error``.
@@ -170,6 +171,7 @@ def export_rules(
     >>> jitree.export_rules(tree)["conditions"].tolist()
     ['outlook = overcast', 'outlook != overcast']
     """
+    model, X = unwrap(model, X)
     fitted_model = fitted(model, "export_rules")
     check_count("decimals", decimals)
     if y is not None and (X is None or fitted_model.has_margins):

@@ -7,7 +7,8 @@ from jitree.export.markup import FONT, Markup, tag
 from jitree.export.names import Names
 from jitree.export.picture import Extras, draw_tree
 from jitree.export.shapes import Box, Drawing, Edge, Group, Words
-from jitree.model.fitted import Estimator, FittedModel, fitted_tree
+from jitree.model.fitted import FittedModel, ModelLike, fitted_tree
+from jitree.model.pipelines import unwrap_with_row
 
 _MIN_SCALE = 0.75  # A page may shrink a picture to this share of its width. Below that, scrolling is easier to read.
 
@@ -101,7 +102,7 @@ def picture_of(model: FittedModel, class_names: Names | None = None) -> Markup:
 
 
 def export_svg(
-    model: Estimator,
+    model: ModelLike,
     path: FilePath | None = None,
     *,
     max_depth: int | None = None,
@@ -160,6 +161,7 @@ def export_svg(
     """
     names = (feature_names, class_names, show_missing)
     extras = Extras(node_ids, class_counts, impurity, gain)
+    model, highlight = unwrap_with_row(model, highlight)
     drawing = draw_tree(fitted_tree(model, "export_svg"), max_depth, highlight, names, orientation, extras)
     picture = _document(drawing)
     return picture if path is None else picture.save(path)

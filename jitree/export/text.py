@@ -7,11 +7,12 @@ from jitree.export.conditions import Wording, readable
 from jitree.export.describe import Description
 from jitree.export.names import Names
 from jitree.model.digits import DIGITS
-from jitree.model.fitted import Estimator, fitted_tree
+from jitree.model.fitted import ModelLike, fitted_tree
+from jitree.model.pipelines import unwrap
 
 
 def export_text(
-    decision_tree: Estimator,
+    decision_tree: ModelLike,
     *,
     feature_names: Names | None = None,
     class_names: Names | None = None,
@@ -63,7 +64,7 @@ def export_text(
     |--- outlook != overcast
     |   |--- class: no
     """
-    model = fitted_tree(decision_tree, "export_text")
+    model = fitted_tree(unwrap(decision_tree)[0], "export_text")
     check_count("max_depth", max_depth)
     check_count("spacing", spacing, 1, optional=False)
     check_count("decimals", decimals)

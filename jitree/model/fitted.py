@@ -6,12 +6,13 @@ A call takes it from the estimator once, and reads nothing else, so a refit on a
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 import jitree
 from jitree._cached import cached_property
+from jitree._hints import HasParams
 from jitree._progress import notices
 from jitree.data.features import FeatureMap
 from jitree.data.rows import KeptRows, without_empty_rows
@@ -40,6 +41,7 @@ from jitree.model.stages import (
     applied,
 )
 from jitree.model.tree import Tree, public_tree
+from jitree.model.wrappers import without_wrappers
 
 OUTLIER_LABELS = np.array([-1, 1])  # for the codes that `Below` gives, as in scikit-learn
 
@@ -354,6 +356,8 @@ class Estimator(ABC):
         """The model as it is now; NotFittedError if there is none."""
 
 
+ModelLike: TypeAlias = Estimator | HasParams  # What a tool takes: a model, or a wrapper that ends in one.
+
 BOOSTERS = [f"{binned}GradientBoosting{task}" for binned in ("", "Hist") for task in ("Classifier", "Regressor")]
 
 
@@ -370,31 +374,34 @@ def advice_for(model: object) -> str:
     if (library := type(model).__module__.partition(".")[0]) in ("lightgbm", "xgboost"):
         return f" Convert it with jitree.from_{library}."
     if library == "sklearn":
-        return " If it wraps a tree or forest, pass that: a pipeline's last step, say, or a search's best_estimator_."
+        return " Only a Pipeline, a search or a FrozenEstimator is opened. For any other wrapper, pass its model."
     return ""
 
 
-def fitted(model: Estimator, caller: str) -> FittedModel:
+def fitted(model: ModelLike, caller: str) -> FittedModel:
+    """Return the model inside any wrappers. Transformers are refused: `pipelines.py` is for tools that can run them."""
+    if not isinstance(model, Estimator):
+        model = without_wrappers(model, caller)
     if not isinstance(model, Estimator):
         name = f"{type(model).__module__}.{type(model).__name__}"
         raise TypeError(f"{caller} needs a jitree model, not {name}.{advice_for(model)}")
     return model._fitted()
 
 
-def fitted_predictor(model: Estimator, caller: str) -> FittedModel:
+def fitted_predictor(model: ModelLike, caller: str) -> FittedModel:
     if (taken := fitted(model, caller)).finds_outliers:
         raise TypeError(f"{caller} needs a classifier or a regressor, not an IsolationForest.")
     return taken
 
 
-def fitted_tree(model: Estimator, caller: str) -> FittedModel:
+def fitted_tree(model: ModelLike, caller: str) -> FittedModel:
     if not (taken := fitted(model, caller)).is_single:
         whose = "forest" if taken.is_forest else "model"
         raise TypeError(f"{caller} takes one tree. Pass one of the {whose}'s, such as {whose}.estimators_[0].")
     return taken
 
 
-def fitted_forest(model: Estimator, caller: str) -> FittedModel:
+def fitted_forest(model: ModelLike, caller: str) -> FittedModel:
     if not (taken := fitted_predictor(model, caller)).is_forest:
         what = "has boosted trees, which draw no bags and are not alike" if taken.is_boosted else "is a single tree"
         raise TypeError(f"{caller} needs a forest, and {taken.name} {what}.")

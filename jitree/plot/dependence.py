@@ -22,9 +22,10 @@ from jitree.explain.dependence import (
 from jitree.explain.feature_views import ready_to_vary
 from jitree.export.colours import LINE, series_colours
 from jitree.export.names import output_labels
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike
 from jitree.model.forgetting import with_columns_of
 from jitree.model.phrases import Phrased
+from jitree.model.pipelines import as_one_model
 from jitree.model.units import decimal_unit
 from jitree.plot.canvas import (
     MAP_HEIGHT,
@@ -158,7 +159,7 @@ def _draw_one_column(
 
 
 def partial_dependence(
-    model: Estimator,
+    model: ModelLike,
     X: TableLike,
     column: Hashable | list[Hashable],
     *,
@@ -173,7 +174,7 @@ def partial_dependence(
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     X : DataFrame, array or sparse matrix
         The mean is over up to 500 of its rows.
     column : name or position, or a list of two
@@ -198,7 +199,7 @@ def partial_dependence(
     >>> jitree.plot.partial_dependence(forest, X, "outlook").get_ylabel()
     'outlook'
     """
-    fitted_model = with_columns_of(fitted(model, "partial_dependence"), X)
+    fitted_model = with_columns_of(as_one_model(model, X, "partial_dependence"), X)
     choices = choices_to_vary(fitted_model, column)
     fitted_model, inputs, positions = ready_to_vary(fitted_model, fitted_model.encode_inputs(X), choices)
     answer = None if target is None else answer_index(fitted_model, target)

@@ -18,14 +18,15 @@ from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief
 from jitree.export.describe import counted, encode_one
 from jitree.metrics import MetricName
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike, fitted
 from jitree.model.forgetting import with_columns_of
+from jitree.model.pipelines import unwrap, unwrap_with_row
 from jitree.plot.canvas import axes_with_rows, safe_label, value_text
 from jitree.plot.fonts import with_fallback_fonts
 
 
 def _importances_to_draw(
-    model: Estimator | pd.DataFrame, X: Any, y: Any, metric: Any, by: By
+    model: ModelLike | pd.DataFrame, X: Any, y: Any, metric: Any, by: By
 ) -> tuple[pd.DataFrame, str]:
     """Return a table of each input's "mean" importance, perhaps with its "std", and the label of the axis."""
     if isinstance(model, pd.DataFrame):
@@ -33,7 +34,7 @@ def _importances_to_draw(
             raise ValueError("A table is drawn as it is. Pass by='feature' to the function that made it.")
         return model, "Rise in out-of-bag error when shuffled"
     if X is None:
-        fitted_model = fitted(model, "importance")
+        fitted_model = fitted(unwrap(model)[0], "importance")
         if goes_by_feature(by):
             fitted_model = by_feature(fitted_model)
         table = pd.DataFrame({"mean": fitted_model.importances()}, fitted_model.schema.names)
@@ -47,7 +48,7 @@ def _importances_to_draw(
 
 
 def importance(
-    model: Estimator | pd.DataFrame,
+    model: ModelLike | pd.DataFrame,
     X: TableLike | None = None,
     y: ArrayLike | None = None,
     *,
@@ -167,7 +168,7 @@ def _draw_waterfall(ax: Axes, base_value: float, steps: list[float]) -> None:
 
 
 def explanation(
-    model: Estimator,
+    model: ModelLike,
     row: TableLike,
     *,
     target: Hashable = None,
@@ -182,7 +183,7 @@ def explanation(
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     row : dict, Series, 1-D array or one-row table
         The row to explain.
     target : label, optional
@@ -208,6 +209,7 @@ def explanation(
     >>> jitree.plot.explanation(forest, X.iloc[0], target="yes").get_xlabel()
     'probability of play = yes'
     """
+    model, row = unwrap_with_row(model, row)
     fitted_model = with_columns_of(fitted(model, "explanation"), row)
     check_count("top", top, 1)
     fitted_model, inputs = seen_by(by, fitted_model, encode_one(fitted_model, row, "explanation"))

@@ -18,8 +18,9 @@ from jitree.explain.inputs import commonest_codes, sample_rows
 from jitree.export.colours import class_colour
 from jitree.export.markup import text_width
 from jitree.export.names import class_labels, output_labels
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike
 from jitree.model.forgetting import with_columns_of
+from jitree.model.pipelines import PipelineModel, as_one_model
 from jitree.model.units import decimal_unit
 from jitree.plot.canvas import MAP_HEIGHT, add_legend, axis_values, given_or_new_axes, label_axis, safe_label, with_unit
 from jitree.plot.fonts import with_fallback_fonts
@@ -45,6 +46,8 @@ class _Axis(NamedTuple):
 
 def _choices_to_draw(model: FittedModel, columns: Iterable[Hashable] | None) -> list[int]:
     """Return the two columns or features that the user gave, or else the two most important, for `ready_to_vary`."""
+    if columns is None and isinstance(model, PipelineModel):
+        columns = model.schema.labels  # Their importances are not known, so more than two are refused below.
     if columns is None and not model.features.only_selects:
         is_unread = [not model.schema.columns[source].is_read for source in model.features.first_sources]
         leading = np.lexsort(np.array([-model.ensemble.gains(), is_unread]))[:2]
@@ -189,7 +192,7 @@ def _add_colour_bar(ax: Axes, mesh: QuadMesh, label: str, drawn_values: np.ndarr
 
 
 def decision_regions(
-    model: Estimator,
+    model: ModelLike,
     X: TableLike,
     y: ArrayLike | None = None,
     columns: Iterable[Hashable] | None = None,
@@ -205,7 +208,7 @@ def decision_regions(
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     X : DataFrame, array or sparse matrix
         Rows with the model's columns.
     y : array-like, optional
@@ -230,7 +233,7 @@ def decision_regions(
     >>> jitree.plot.decision_regions(tree, X, y, ["annual_income", "marital_status"]).get_ylabel()
     'marital_status'
     """
-    fitted_model = fitted(model, "decision_regions")
+    fitted_model = as_one_model(model, X, "decision_regions")
     check_count("resolution", resolution, 2, optional=False)
     if fitted_model.target.n_outputs > 1:
         raise ValueError("decision_regions draws one output; this model has several.")

@@ -14,7 +14,8 @@ from jitree.export.colours import HIGHLIGHT, class_colour
 from jitree.export.describe import counted
 from jitree.growing.pruning.complexity import weakest_links
 from jitree.metrics import MetricName
-from jitree.model.fitted import Estimator, fitted_tree
+from jitree.model.fitted import Estimator, ModelLike, fitted_tree
+from jitree.model.wrappers import opened, with_transformers_refitted
 from jitree.plot.canvas import given_or_new_axes
 from jitree.plot.fonts import with_fallback_fonts
 
@@ -52,7 +53,7 @@ def _set_log_scale(ax: Axes) -> None:
 
 
 def pruning_curve(
-    model: Estimator, X: TableLike | None = None, y: ArrayLike | None = None, *, ax: Axes | None = None
+    model: ModelLike, X: TableLike | None = None, y: ArrayLike | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """A tree's score against its number of leaves, with the size that pruning chose.
 
@@ -84,9 +85,11 @@ def pruning_curve(
     """
     if (X is None) != (y is None):
         raise ValueError("pruning_curve needs both X and y, or neither.")
-    if X is not None and isinstance(model, SingleTree):
-        model = clone(model).set_params(pruning="cost_complexity", ccp_alpha=0.0).fit(X, y)
-    curve, score_name = _subtree_scores(copy(model))  # A refit on another thread cannot change the copy.
+    tree = opened(model).estimator
+    if X is not None and isinstance(tree, SingleTree):
+        _, X = with_transformers_refitted(model, X, y)
+        tree = clone(tree).set_params(pruning="cost_complexity", ccp_alpha=0.0).fit(X, y)
+    curve, score_name = _subtree_scores(copy(tree))  # A refit on another thread cannot change the copy.
     leaves = curve["leaves"]
     scores = curve["score"]
 
@@ -108,7 +111,7 @@ def pruning_curve(
 
 
 def oob_curve(
-    model: Estimator,
+    model: ModelLike,
     X: TableLike,
     y: ArrayLike,
     *,

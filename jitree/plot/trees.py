@@ -11,7 +11,8 @@ from jitree._hints import TableLike
 from jitree.export.names import Names
 from jitree.export.picture import Extras, draw_tree
 from jitree.export.shapes import Box, Words
-from jitree.model.fitted import Estimator, fitted_tree
+from jitree.model.fitted import ModelLike, fitted_tree
+from jitree.model.pipelines import unwrap_with_row
 from jitree.plot.fonts import with_fallback_fonts
 
 _PIXELS_PER_INCH = 96
@@ -85,7 +86,7 @@ def _add_words(ax: Axes, words: Words) -> None:
 
 
 def tree(
-    model: Estimator,
+    model: ModelLike,
     *,
     ax: Axes | None = None,
     max_depth: int | None = None,
@@ -125,6 +126,7 @@ def tree(
     """
     names = (feature_names, class_names, show_missing)
     extras = Extras(node_ids, class_counts, impurity, gain)
+    model, highlight = unwrap_with_row(model, highlight)
     drawing = draw_tree(fitted_tree(model, "plot.tree"), max_depth, highlight, names, orientation, extras)
     if ax is None:
         ax = _new_axes(drawing.width, drawing.height)

@@ -9,15 +9,16 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
-from jitree._hints import ArrayLike, Splitter, TableLike
+from jitree._hints import ArrayLike, HasParams, Splitter, TableLike
 from jitree._progress import notices, progress
 from jitree.estimators.base import read_training
 from jitree.estimators.boosting_base import BoostedTrees
 from jitree.estimators.forest_base import Forest
 from jitree.metrics import MetricName
+from jitree.model.wrappers import opened, with_estimator, with_transformers_refitted
 from jitree.tuning.trials import BoostingTrials, ForestTrials, Trials
 
-Tuned = TypeVar("Tuned", bound=Forest | BoostedTrees)
+Tuned = TypeVar("Tuned", bound=HasParams)
 
 _N_PASSES = 2  # how many times the search goes through all the parameters
 
@@ -119,18 +120,20 @@ def tune(
     >>> jitree.tune(forest, X, y, grid={"min_samples_leaf": [4, 2, 1]}).min_samples_leaf
     1
     """
-    if not isinstance(forest, Forest | BoostedTrees):
-        raise TypeError(f"tune needs a jitree forest or boosted trees, not {type(forest).__name__}.")
-    tuned = clone(forest)
-    with notices(forest.verbose), progress(None, "tuning", "trial", forest.verbose) as advance:
+    model = opened(forest).estimator
+    if not isinstance(model, Forest | BoostedTrees):
+        raise TypeError(f"tune needs a jitree forest or boosted trees, not {type(model).__name__}.")
+    wrapper, X = with_transformers_refitted(forest, X, y)
+    tuned = clone(model)
+    with notices(model.verbose), progress(None, "tuning", "trial", model.verbose) as advance:
         training = read_training(tuned, X, y, sample_weight, groups)
-        trials_class: Any = ForestTrials if isinstance(forest, Forest) else BoostingTrials
+        trials_class: Any = ForestTrials if isinstance(model, Forest) else BoostingTrials
         trials = trials_class(tuned, training, metric, cv, advance)
         value_lists = trials.grid if grid is None else {name: list(grid[name]) for name in grid}
-        best = _starting_point(forest, trials, value_lists)
+        best = _starting_point(model, trials, value_lists)
         trials.error(best)  # This makes the starting point the first row of `tuning_`.
         for _ in range(_N_PASSES):
             for name, values in value_lists.items():
                 best = _line_search(trials, best, name, values)
         trials.finish(best)
-    return tuned
+    return with_estimator(wrapper, tuned)

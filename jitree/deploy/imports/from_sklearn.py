@@ -19,6 +19,7 @@ from jitree.estimators.base import Model, adopt
 from jitree.model.bootstrap import ImportedBootstrap
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import BOOSTERS, NO_SAMPLING, FittedModel, Sampling, advice_for, sklearn_namesake
+from jitree.model.wrappers import best_of, is_search
 
 # The estimators that both libraries have, by name.
 _TWINS: dict[str, type[Model]] = {
@@ -68,12 +69,8 @@ def from_sklearn(model: Any) -> Any:
     >>> bool((jitree.from_sklearn(theirs).predict(X) == theirs.predict(X)).all())
     True
     """
-    is_search = hasattr(model, "refit") and hasattr(model, "estimator")
-    if is_search:
-        check_is_fitted(model)
-        if not hasattr(model, "best_estimator_"):
-            raise ValueError("This search has no best model: fit it with refit=True.")
-        best = model.best_estimator_
+    if is_search(model):
+        best = best_of(model)
         return copy(best) if isinstance(best, Model) else from_sklearn(best)
 
     namesake = sklearn_namesake(model)

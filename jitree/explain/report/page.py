@@ -22,7 +22,9 @@ from jitree.export.names import Names
 from jitree.export.summary import TEXT_STYLE, facts, heading, section, table
 from jitree.export.svg import picture_of
 from jitree.metrics import MetricName, metric_for
-from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
+from jitree.model.fitted import Estimator, FittedModel, ModelLike, fitted_predictor
+from jitree.model.pipelines import unwrap
+from jitree.model.wrappers import opened
 
 _META_TAGS = Markup(
     '<meta charset="utf-8"><meta name="color-scheme" content="light dark">'
@@ -81,7 +83,7 @@ def _sections(
 
 
 def report(
-    model: Estimator,
+    model: ModelLike,
     X: TableLike,
     y: ArrayLike,
     path: FilePath | None = None,
@@ -99,7 +101,7 @@ def report(
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     X, y : as in ``fit``
         The rows to judge the model on.
     path : path, optional
@@ -126,11 +128,14 @@ def report(
     >>> "Out-of-bag quality" in jitree.report(forest, X, y, "tennis.html")
     True
     """
-    estimator = copy(model)  # A refit on another thread cannot change the copy.
+    estimator, X = unwrap(model, X, y)
+    estimator = copy(estimator)  # A refit on another thread cannot change the copy.
     fitted_model = fitted_predictor(estimator, "report")
     check_ending(path, "HTML")  # This comes before the work, which can be long.
     with notices(fitted_model.verbose):
         sections = list(_sections(fitted_model, estimator, X, y, sample_weight, metric, class_names))
+    if transformers := opened(model).transformer_names:
+        sections.insert(1, tag("p", f"Columns and their values are as the pipeline gives them, after {transformers}."))
     head = tag("head", _META_TAGS, tag("title", f"{fitted_model.name} report"))
     body = tag("body", tag("div", *sections, style=f"{TEXT_STYLE};max-width:860px;margin:0 auto"))
     page = Report(f"<!doctype html>{tag('html', head, body, lang='en')}")

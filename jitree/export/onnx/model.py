@@ -8,7 +8,7 @@ from jitree._extras import extra
 from jitree.export.onnx.inputs import input_positions, read_features, uniform_array
 from jitree.export.onnx.stages import write_stages
 from jitree.export.onnx.trees import add_ensemble, ensemble_bytes
-from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
+from jitree.model.fitted import FittedModel, ModelLike, fitted_predictor
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MAX_BYTES = 2**31 - 1  # An ONNX file is a protocol buffer, which holds at most this much.
 
 
-def export_onnx(model: Estimator) -> "ModelProto":
+def export_onnx(model: ModelLike) -> "ModelProto":
     """A CART tree, a forest or boosted trees as an ONNX model. It needs the ``onnx`` extra.
 
     What ONNX cannot express raises ValueError, such as a test on text that spells numbers or dates.
@@ -26,7 +26,7 @@ def export_onnx(model: Estimator) -> "ModelProto":
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
 
     Returns
     -------

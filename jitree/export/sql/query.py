@@ -13,7 +13,7 @@ from jitree.export.sql.stages import write_decision, write_stages
 from jitree.export.sql.steps import Item, QuerySteps
 from jitree.export.sql.trees import TreeExpressions
 from jitree.export.sql.words import Namespace, literals
-from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
+from jitree.model.fitted import FittedModel, ModelLike, fitted_predictor
 from jitree.model.stages import Argmax
 
 # SQLite and DuckDB have no function in common for the largest of several numbers. Comparing k classes in pairs writes
@@ -22,7 +22,7 @@ _MAX_CLASSES_IN_PAIRS = 4
 
 
 def export_sql(
-    model: Estimator,
+    model: ModelLike,
     table: str | Sequence[str],
     *,
     dialect: Literal["sqlite", "duckdb", "postgres", "mysql"] | None = None,
@@ -40,7 +40,7 @@ def export_sql(
     Parameters
     ----------
     model : a fitted jitree model
-        Convert another library's with `jitree.from_sklearn`, `from_lightgbm` or `from_xgboost`.
+        Or a Pipeline or search that ends in one. Convert another library's with `jitree.from_sklearn` and its like.
     table : str or tuple of str
         One name, which is quoted, or the parts of a qualified one, such as ``("sales", "orders")``.
     dialect : {"sqlite", "duckdb", "postgres", "mysql"} or None, default=None
