@@ -374,7 +374,7 @@ def advice_for(model: object) -> str:
     if (library := type(model).__module__.partition(".")[0]) in ("lightgbm", "xgboost"):
         return f" Convert it with jitree.from_{library}."
     if library == "sklearn":
-        return " Only a Pipeline, a search or a FrozenEstimator is opened. For any other wrapper, pass its model."
+        return " If it wraps a model, pass that. Only a Pipeline, a search or a FrozenEstimator is opened."
     return ""
 
 
