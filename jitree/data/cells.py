@@ -66,7 +66,7 @@ class Coded(NamedTuple):
     def counts(self) -> np.ndarray:
         """Return the number of rows that have each value."""
         # Adding 1 moves the missing rows to bin 0, which is then dropped.
-        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:]
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.values) + 1)[1:]
 
     def to_rows(self, per_value: Any, dtype: Any = np.float64) -> np.ndarray:
         """Expand one number for each value into one number for each row. Missing rows get NaN."""
@@ -266,6 +266,8 @@ def from_arrow(column: Any, name: object) -> Cells:
 
     types = pa.types
     dtype = column.type
+    if types.is_large_string(dtype) or types.is_string(dtype):
+        return _from_arrow_text(column)
     if is_pandas_type(dtype):
         return from_pandas(column.to_pandas(), name)
     if types.is_run_end_encoded(dtype):
@@ -284,14 +286,18 @@ def from_arrow(column: Any, name: object) -> Cells:
         return Plain(filled.to_numpy(zero_copy_only=False), missing)
     if types.is_null(dtype) or isinstance(dtype, pa.BaseExtensionType):
         return from_numpy(objects(column.to_pylist()), name)
-    if len(column) >= _LONG_COLUMN and (types.is_string(dtype) or types.is_large_string(dtype)):
-        coded = _from_arrow_strings(column)
-        return Strings(column) if coded is None else coded
     if types.is_dictionary(dtype):
         return Coded(*_values_and_codes(column), declared=True, ordered=dtype.ordered)
     if types.is_decimal(dtype) and dtype.bit_width < 128:  # Arrow cannot hash the narrower decimals.
         column = column.cast(pa.decimal128(dtype.precision, dtype.scale))
     return Coded(*_values_and_codes(column.dictionary_encode()))
+
+
+def _from_arrow_text(column: Any) -> Coded | Strings:
+    if len(column) >= _LONG_COLUMN:
+        return _from_arrow_strings(column) or Strings(column)
+    is_one_chunk = getattr(column, "num_chunks", None) == 1  # Arrow encodes a plain array sooner than a chunked one.
+    return Coded(*_values_and_codes((column.chunk(0) if is_one_chunk else column).dictionary_encode()))
 
 
 def _from_arrow_strings(column: Any) -> Coded | None:
@@ -337,7 +343,9 @@ def _values_and_codes(column: Any) -> tuple[list[Any], np.ndarray]:
     needs_pandas = is_pandas_type(dictionary.type) or pa.types.is_timestamp(dictionary.type)
     values = dictionary.to_pandas().tolist() if needs_pandas else dictionary.to_pylist()
 
-    codes = column.indices.cast(pa.int32())
+    codes = column.indices
+    if codes.type != pa.int32():
+        codes = codes.cast(pa.int32())
     if codes.null_count:
         codes = codes.fill_null(-1)
     return values, codes.to_numpy()

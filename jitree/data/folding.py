@@ -111,9 +111,10 @@ def usual_spellings(counts: Mapping[Any, int], differ: Callable[[list[list[str]]
     `differ(candidates, n_tests)` says whether the training table shows that the candidates mean different things. Each
     candidate lists the spellings that have been merged into it already.
     """
-    if next(_groups_that_fold_alike(counts, folded), None) is None:
+    texts = [value for value in counts if isinstance(value, str)]
+    if len(set(map(folded, texts))) == len(texts):
         return {}
-    spellings = {value: [value] for value in counts if isinstance(value, str)}  # keyed by the commonest spelling
+    spellings = {text: [text] for text in texts}  # keyed by the commonest spelling
     for fold in FOLDS:
         groups = list(_groups_that_fold_alike(spellings, fold))
         for group in groups:

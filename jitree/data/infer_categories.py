@@ -1,7 +1,8 @@
 """Describes a training column of categories: which spellings are one category, and whether it is only an id."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,12 +70,14 @@ def _unordered_column(question: Question, cells: Coded, counts: dict[Any, int]) 
     refuse_above(len(counts), MAX_CATEGORIES, "categories", f"Column {question.name!r}")
     reason = _DECLARED_BY.get(question.declared, "")
     is_open = is_loose and _expects_new_values(counts)
-    column = Column(question.name, "category", is_loose=is_loose, is_open=is_open, reason=reason)
+    column = partial(Column, question.name, "category", is_loose=is_loose, is_open=is_open)
     if counts and all(isinstance(value, bool) for value in counts):
-        return replace(column, categories=BOOLEANS)
+        return column(BOOLEANS, reason=reason)
     if is_loose and counts and all(folded(str(value)) in ("false", "true") for value in counts):
-        return replace(column, categories=BOOLEANS, is_text=True, reason=reason or "text that spells true and false")
-    return _with_categories(column, cells, counts, question.evidence)
+        return column(BOOLEANS, is_text=True, reason=reason or "text that spells true and false")
+    usual = usual_spellings(counts, _spellings_test(question.evidence, cells)) if is_loose else {}
+    plain = column(tuple(sorted_values(value for value in counts if value not in usual)), reason=reason)
+    return _with_variants(plain, usual) if usual else plain
 
 
 def _expects_new_values(counts: dict[Any, int]) -> bool:
@@ -86,15 +89,14 @@ def _expects_new_values(counts: dict[Any, int]) -> bool:
     return n_alone >= _FEWEST_ALONE and len(counts) >= _FEWEST_OPEN_CATEGORIES
 
 
-def _with_categories(column: Column, cells: Coded, counts: dict[Any, int], evidence: Evidence | None) -> Column:
-    """Return the column with its sorted categories. In a loose column, the spellings of one category are merged."""
-    differ = evidence.spellings_test(cells) if evidence else lambda candidates, n_tests: False
-    usual = usual_spellings(counts, differ) if column.is_loose else {}
-    categories = sorted_values(value for value in counts if value not in usual)
-    if not usual:
-        return replace(column, categories=tuple(categories))
+def _spellings_test(evidence: Evidence | None, cells: Coded) -> Callable[[list[list[str]], int], bool]:
+    return evidence.spellings_test(cells) if evidence else lambda candidates, n_tests: False
+
+
+def _with_variants(column: Column, usual: dict[str, str]) -> Column:
+    """Return the column with the other spellings of its categories, given the usual spelling of each."""
     # Which spelling is the commonest must not move a category's code.
-    categories.sort(key=lambda value: folded(value) if isinstance(value, str) else "")
+    categories = sorted(column.categories, key=lambda value: folded(value) if isinstance(value, str) else "")
     column = replace(column, categories=tuple(categories))
     variants = tuple((text, int(column.codes[usual[text]])) for text in sorted(usual))
     merged = "spellings that differ only in case, spaces or Unicode form are merged"

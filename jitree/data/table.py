@@ -97,6 +97,16 @@ def _frame_of(data: Any) -> pd.DataFrame:
     return frame
 
 
+def _labels_of(frame: pd.DataFrame) -> list[Any]:
+    """Do as `frame.columns.tolist()`, which is slow enough on Arrow's strings to show in the time of a small fit."""
+    labels: Any = frame.columns.array if isinstance(frame.columns.dtype, pd.StringDtype) else None
+    if isinstance(labels, pd.arrays.ArrowExtensionArray):
+        strings = labels.__arrow_array__()
+        if not strings.null_count:
+            return list(strings.to_pylist())
+    return frame.columns.tolist()
+
+
 def open_frame(data: Any) -> Table | None:
     """Wrap a frame as a table with labels, or return None if `data` is not a frame.
 
@@ -105,7 +115,7 @@ def open_frame(data: Any) -> Table | None:
     if isinstance(data, np.ndarray):
         return open_frame(pd.DataFrame(data)) if data.dtype.names else None
     if isinstance(data, pd.DataFrame):
-        return Table(data, data.shape, data.columns.tolist(), from_pandas)
+        return Table(data, data.shape, _labels_of(data), from_pandas)
     if sparse.issparse(data) or isinstance(data, pd.Series):
         return None
     if isinstance(data, Mapping):
