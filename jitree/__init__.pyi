@@ -34,6 +34,7 @@ from jitree.estimators.oblique import ObliqueTreeClassifier as ObliqueTreeClassi
 from jitree.estimators.oblique import ObliqueTreeRegressor as ObliqueTreeRegressor
 from jitree.estimators.snip import snip as snip
 from jitree.explain.calibrate import calibrate as calibrate
+from jitree.explain.held_out import permutation_importance as permutation_importance
 from jitree.explain.interactions import ShapInteractions as ShapInteractions
 from jitree.explain.interactions import shap_interactions as shap_interactions
 from jitree.explain.out_of_bag import oob_curve as oob_curve

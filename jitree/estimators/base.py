@@ -337,6 +337,11 @@ def read_training(estimator: Predictor, X: Any, y: Any, sample_weight: Any = Non
     return estimator._read(X, y, sample_weight, groups, is_judged=True)
 
 
+def with_weights_and_copies(estimator: Predictor, inputs: Training) -> Training:
+    """Return a table of encoded inputs with the estimator's class weights, and each row's copies in one group."""
+    return estimator._with_weights_and_groups(inputs, None, None, is_judged=True)
+
+
 def adopt(estimator: Fitted, model: FittedModel, **attributes: Any) -> Fitted:
     """Put a model that was fitted or imported elsewhere into the estimator, and return the estimator."""
     estimator._adopt(model, **attributes)

@@ -198,8 +198,10 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         n_rounds = None if self.n_estimators is None else int(self.n_estimators)
         given = self._given_hyperparameters(training, learner.l2_unit)
         fit = learner.fit(given, n_rounds, self.verbose)
+        is_repeatable = training.sample_weights is None and training.given_groups is None
+        model = replace(fit.model, notes=fit.model.notes._replace(is_repeatable=is_repeatable))
         self._adopt(
-            without_unused_values(fit.model, training.as_scored),
+            without_unused_values(model, training.as_scored),
             history_=fit.history,
             settings_=self._settings_of(fit, learner.l2_unit),
             style_shares_={each.preset: share for each, share in zip(fit.plan.mix, fit.plan.shares, strict=True)},

@@ -23,13 +23,19 @@ def with_offset_declared(offset: Hashable | None, column_types: Any, table: Tabl
     return {table.labels[position] if table.labels else position: "number", **(column_types or {})}
 
 
+def position_of_offset(offset: Hashable, training: Training) -> int:
+    """Return the offset's position among the inputs."""
+    inputs = training.features.inputs
+    return column_position("offset", offset, inputs.labels if inputs.named else None, inputs.n_columns)
+
+
 def offset_feature(offset: Hashable | None, training: Training, loss: Loss) -> int | None:
     """Check the offset, and return its position among the features."""
     if offset is None:
         return None
     features = training.features
     inputs = features.inputs
-    position = column_position("offset", offset, inputs.labels if inputs.named else None, inputs.n_columns)
+    position = position_of_offset(offset, training)
     name = inputs.names[position]
     if inputs.columns[position].kind != "number":
         raise ValueError(f"The offset column {name!r} must be read as numbers, but column_types says otherwise.")

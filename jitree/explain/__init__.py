@@ -4,10 +4,12 @@
     shap_values, shap_interactions  shapley.py, interactions.py; shap_result.py, quadrature.py
     partial_dependence              partial_dependence.py; dependence.py, answers.py, inputs.py, feature_views.py
     oob_importance, oob_curve       out_of_bag.py; oob_evaluation.py, permutation_importance.py
+    permutation_importance          held_out.py; shuffling.py
     select_features                 selection.py; shadows.py
     proximity                       proximity.py
     split_table, explain_node       split_tables.py; split_search.py, split_losses.py
-    calibrate                       calibrate.py; calibration_curves.py, thresholds.py
+    calibrate                       calibrate.py; honest_answers.py, cross_fitting.py;
+                                    calibration_curves.py, thresholds.py
     report                          report/
 
 An *input*, or *column*, is one of the user's columns, and a *feature* is what a tree tests: see `data/features.py`.

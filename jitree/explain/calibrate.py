@@ -1,6 +1,6 @@
 """`calibrate`: fitting a model's probabilities, threshold or intervals to rows that it did not learn from.
 
-This module checks the arguments and gets the model's held-out or out-of-bag predictions. The fitting itself is in
+This module checks the arguments, and `honest_answers.py` gets the model's margins. The fitting itself is in
 `calibration_curves.py`, `thresholds.py` and `growing/intervals.py`.
 """
 
@@ -10,26 +10,20 @@ from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
-from jitree.data.copies import find_copies
 from jitree.data.limits import examples
 from jitree.data.suspicions import check_order
 from jitree.estimators.base import with_model
-from jitree.estimators.forest_base import forest_settings
 from jitree.explain.calibration_curves import fit_calibrators
-from jitree.explain.oob_evaluation import OutOfBagEvaluation
+from jitree.explain.honest_answers import HonestAnswers, honest_answers, is_own_table
 from jitree.explain.thresholds import check_threshold, choose_decision, with_positive_class
-from jitree.explain.training_table import as_trained
 from jitree.growing.intervals import fit_intervals
 from jitree.losses import QuantileLoss
-from jitree.model.calibration import Calibration, Intervals
+from jitree.model.calibration import Calibration
 from jitree.model.fitted import Estimator, FittedModel, fitted_forest, fitted_predictor
-from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.stages import ARGMAX, applied
-from jitree.model.units import exact_unit
 
 Calibrated = TypeVar("Calibrated", bound=Estimator)
 
@@ -47,8 +41,10 @@ def _check_arguments(model: FittedModel, method: Any, threshold: Any, positive_c
         raise ValueError(f"positive_class, method and threshold are for classifiers. A {model.name} gets intervals.")
 
 
-def _check_classes(labels: list[Any], codes: np.ndarray) -> None:
+def _check_classes(model: FittedModel, y: np.ndarray) -> None:
     """Require that the rows have only the model's classes, and enough of each."""
+    labels = (model.target.classes or ())[0].tolist()
+    codes = y[:, 0].astype(np.intp)
     if len(labels) < 2:
         raise ValueError(f"calibrate needs two classes or more, but the model knows only {examples(labels)}.")
     if (codes < 0).any():
@@ -65,16 +61,16 @@ def _calibrated_classifier(
     model: FittedModel, margins: np.ndarray, y: np.ndarray, method: Any, threshold: Any, positive_class: Any
 ) -> FittedModel:
     """Return the model with calibrators and a decision rule, given its margins for rows that it did not learn from."""
-    labels = (model.target.classes or ())[0].tolist()
+    _check_classes(model, y)
+    n_classes = int(model.target.n_classes[0])
     codes = y[:, 0].astype(np.intp)
-    _check_classes(labels, codes)
     model = with_positive_class(model, positive_class, threshold, codes)
 
     output = model.output.with_decision(ARGMAX)  # This drops the threshold of any earlier calibration.
     if method is not None:
         links = model.links_before_calibrators
         scores = applied(links, margins)[:, 0]
-        calibrators = fit_calibrators(method, scores, codes, len(labels), are_probabilities=not model.has_margins)
+        calibrators = fit_calibrators(method, scores, codes, n_classes, are_probabilities=not model.has_margins)
         output = output.with_links(*links, calibrators)
     model = replace(model, output=output, calibration=Calibration(votes=model.ensemble.votes))
     if threshold is None:
@@ -88,17 +84,11 @@ def _check_enough_rows(n_rows: int) -> None:
         raise ValueError(f"Too few rows: calibrate needs {_FEWEST_ROWS_FOR_INTERVALS}, and has {n_rows}.")
 
 
-def _held_out_intervals(model: FittedModel, X: Any, y: np.ndarray) -> Intervals:
-    predictions = model.values(X)[:, 0, 0]
-    _check_enough_rows(len(y))
-    return fit_intervals(model, X, y[:, 0], predictions, find_copies(X, y))
-
-
-def _with_calibrated_levels(model: FittedModel, X: Any, y: np.ndarray) -> FittedModel:
+def _with_calibrated_levels(model: FittedModel, margins: np.ndarray, y: np.ndarray) -> FittedModel:
     """Return the model with each of its quantiles moved so that it covers its share of these rows."""
     assert isinstance(model.loss, QuantileLoss)
     _check_enough_rows(len(y))
-    residuals = y - model.margins(X)[:, 0]
+    residuals = y - margins[:, 0]
     # The rank is that of conformal prediction, in which a new row is one more among these.
     shifts = [
         np.quantile(own, level, method="weibull") for own, level in zip(residuals.T, model.loss.levels, strict=True)
@@ -106,44 +96,30 @@ def _with_calibrated_levels(model: FittedModel, X: Any, y: np.ndarray) -> Fitted
     return replace(model, output=model.output.shifted(shifts))
 
 
-def _out_of_bag_intervals(forest: FittedModel, X: Any, y: np.ndarray) -> Intervals:
-    """Fit intervals to the training rows that have an out-of-bag prediction."""
-    values, n_trees = OutOfBagRows(forest).mean(X)
-    rows = np.flatnonzero(n_trees)
-    _check_enough_rows(len(rows))
-
-    # Only some of the trees predict each row, so its error is larger than the whole forest's would be.
-    unit = exact_unit(y)
-    scaled = OutOfBagRows(forest.in_unit(unit))
-    _, excess_squared_errors, _ = scaled.squared_errors(X, y[:, :, None] / unit, len(forest.trees))
-    noise = np.sqrt(np.maximum(excess_squared_errors[rows], 0.0)) * unit
-
-    bootstrap = forest.sampling.bootstrap
-    groups = None if bootstrap is None or bootstrap.units is None else bootstrap.units[rows]
-    return fit_intervals(forest, X[rows], y[rows, 0], values[rows, 0, 0], groups, noise)
+def _with_intervals(model: FittedModel, answers: HonestAnswers) -> FittedModel:
+    X, y, margins, groups, noise = answers
+    _check_enough_rows(len(y))
+    intervals = fit_intervals(model, X, y[:, 0], model.values_from(margins)[:, 0, 0], groups, noise)
+    return replace(model, calibration=Calibration(intervals))
 
 
-def _is_own_table(model: FittedModel, X: Any, y: np.ndarray) -> bool:
-    """Return whether the model is a forest with out-of-bag rows, and this is its training table in its order."""
-    fingerprint = model.notes.fingerprint
-    return model.sampling.bootstrap is not None and fingerprint is not None and fingerprint.is_table_in_order(X, y)
+def _calibrated(
+    estimator: Estimator, model: FittedModel, X: Any, y: Any, oob: bool, caller: str, choices: tuple[Any, ...]
+) -> FittedModel:
+    """Return the calibrated model. The `choices` are the user's method, threshold and positive class."""
+    reader, X = model.with_texts_of(X)
+    inputs, targets, _ = reader.encode_labelled(X, y)
+    if model.classifies:
+        _check_classes(model, targets)  # This comes before any cross-fitting, which can be long.
+    if model.has_levels and is_own_table(model, reader.features.apply(inputs), targets):
+        return model  # The fit has set its levels by cross-fitted answers to these very rows.
 
-
-def _unseen_rows(model: FittedModel, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
-    """Return the features and targets without the rows that the model has learnt from, or copies of those."""
-    fingerprint = model.notes.fingerprint
-    is_seen = fingerprint.seen_rows(X, y) if fingerprint else np.zeros(len(y), bool)
-    if not is_seen.any():
-        return X, y
-    rows = np.flatnonzero(~is_seen)
-    if not len(rows):
-        advice = ", or its whole training table in its order" if model.sampling.bootstrap else ""
-        raise ValueError(
-            f"calibrate was given rows that the {model.name} was fitted on, whose answers are too good to calibrate "
-            f"by. Pass rows that it has not seen{advice}."
-        )
-    table = X.tocsr() if sparse.issparse(X) else X
-    return table[rows], y[rows]
+    answers = honest_answers(estimator, reader, inputs, targets, oob, caller)
+    if model.classifies:
+        return _calibrated_classifier(model, answers.margins, answers.y, *choices)
+    if model.has_levels:
+        return _with_calibrated_levels(model, answers.margins, answers.y)
+    return _with_intervals(model, answers)
 
 
 def calibrate(
@@ -166,7 +142,8 @@ def calibrate(
         With one output, or a list of quantiles. It is left as it is.
     X, y : as in ``fit``
         Rows like those that the model will meet. They count equally. Any that it was fitted on are left out, unless
-        they are a forest's whole training table in its order: each is then answered by the trees that left it out.
+        they are the whole training table in its order. A forest then answers each row by the trees that left it out,
+        and boosted trees by like models that are fitted on the other rows.
     oob : bool, default=False
         Require X and y to be a forest's training table. Only an imported forest needs to be told so.
     method : {"sigmoid", "isotonic"} or None, default="sigmoid"
@@ -200,28 +177,6 @@ def calibrate(
     original = fitted_forest(estimator, caller) if oob else fitted_predictor(estimator, caller)
     _check_arguments(original, method, threshold, positive_class)
     check_order(X, y=y)
-    reader, X = original.with_texts_of(X)
-    inputs, targets, _ = reader.encode_labelled(X, y)
-    features: Any = reader.features.apply(inputs)
-
-    choices = method, threshold, positive_class
     with notices(original.verbose):
-        oob = oob or _is_own_table(original, features, targets)
-        if oob:
-            forest, features = as_trained(reader, inputs, targets, caller)
-        else:
-            forest = original
-            features, targets = _unseen_rows(original, features, targets)
-
-        if original.has_levels:
-            calibrated = _with_calibrated_levels(original, features, targets)
-        elif not original.classifies:
-            fit = _out_of_bag_intervals if oob else _held_out_intervals
-            calibrated = replace(original, calibration=Calibration(fit(forest, features, targets)))
-        elif oob:
-            predictions = OutOfBagEvaluation(forest, forest_settings(estimator), features, targets).predictions
-            margins = predictions.values
-            calibrated = _calibrated_classifier(original, margins, targets[predictions.rows], *choices)
-        else:
-            calibrated = _calibrated_classifier(original, original.margins(features), targets, *choices)
+        calibrated = _calibrated(estimator, original, X, y, oob, caller, (method, threshold, positive_class))
     return with_model(estimator, calibrated)

@@ -1,9 +1,11 @@
 """Reading an encoded table of inputs, dense or sparse: finding a column, and choosing the rows and values to show."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from jitree.data.schema import Encoded
@@ -24,6 +26,29 @@ def position_of(model: FittedModel, column: Any) -> int:
     if isinstance(column, Integral) and 0 <= int(column) < len(labels):
         return int(column)
     raise ValueError(f"The model has no column {column!r}; it has {', '.join(model.schema.names[:20])}.")
+
+
+def input_groups(model: FittedModel, column_groups: Mapping[Any, Any] | None) -> tuple[np.ndarray, pd.Index]:
+    """Return each input's group, and the groups' labels.
+
+    An input that `column_groups` does not list is a group by itself. Groups are in the order of their first inputs.
+    """
+    labels = model.schema.index.tolist()
+    first_in_group = np.arange(model.schema.n_columns)
+    already_grouped = set[int]()
+    for name, columns in (column_groups or {}).items():
+        if isinstance(columns, str):
+            columns = [columns]
+        positions = {position_of(model, column) for column in columns}
+        if not positions or positions & already_grouped:
+            raise ValueError(f"column_groups[{name!r}] must list some columns, and none that another group has.")
+        first = min(positions)
+        first_in_group[list(positions)] = first
+        labels[first] = name
+        already_grouped |= positions
+    firsts, groups = np.unique(first_in_group, return_inverse=True)
+    group_labels = pd.Index([labels[first] for first in firsts], name="column", tupleize_cols=False)
+    return groups.astype(np.int32), group_labels
 
 
 def column_values(inputs: Encoded, position: int) -> np.ndarray:

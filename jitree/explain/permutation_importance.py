@@ -11,7 +11,7 @@ into groups of features, and what the kernels call a column is a feature.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ import pandas as pd
 
 from jitree._hints import Seed
 from jitree._progress import in_slices, notices
-from jitree.explain.inputs import position_of
+from jitree.explain.inputs import input_groups
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.growing.seeds import draw_seeds
 from jitree.kernels.explain import out_of_bag as kernels
@@ -27,36 +27,12 @@ from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.metrics import Metric
-from jitree.model.fitted import FittedModel
 from jitree.model.units import exact_unit, unscaled
 
 # In one launch, each thread gets about this many rows times trees, but no more than this many trees.
 _WALKS_PER_LAUNCH = 1 << 18
 _MOST_TREES_PER_THREAD = 8
 _MOST_SHIFTS = 1 << 24  # The groups are taken a few at a time if their `_prediction_shifts` have more numbers.
-
-
-def _input_groups(model: FittedModel, column_groups: Mapping[Any, Any] | None) -> tuple[np.ndarray, pd.Index]:
-    """Return each input's group, and the groups' labels.
-
-    An input that `column_groups` does not list is a group by itself. Groups are in the order of their first inputs.
-    """
-    labels = model.schema.index.tolist()
-    first_in_group = np.arange(model.schema.n_columns)
-    already_grouped = set[int]()
-    for name, columns in (column_groups or {}).items():
-        if isinstance(columns, str):
-            columns = [columns]
-        positions = {position_of(model, column) for column in columns}
-        if not positions or positions & already_grouped:
-            raise ValueError(f"column_groups[{name!r}] must list some columns, and none that another group has.")
-        first = min(positions)
-        first_in_group[list(positions)] = first
-        labels[first] = name
-        already_grouped |= positions
-    firsts, groups = np.unique(first_in_group, return_inverse=True)
-    group_labels = pd.Index([labels[first] for first in firsts], name="column", tupleize_cols=False)
-    return groups.astype(np.int32), group_labels
 
 
 def _probes(evaluation: OutOfBagEvaluation, feature_groups: np.ndarray, allow_votes: bool) -> list[kernels.Probe]:
@@ -181,7 +157,7 @@ def _rises_of_forest(
 
 
 def metric_rises(
-    evaluation: OutOfBagEvaluation, metric: Metric, random_state: Seed, input_groups: np.ndarray, by_tree: bool
+    evaluation: OutOfBagEvaluation, metric: Metric, random_state: Seed, group_of_input: np.ndarray, by_tree: bool
 ) -> np.ndarray:
     """Return how much the metric rises when each group of inputs is shuffled, and its spread, shaped (groups, 2).
 
@@ -189,8 +165,8 @@ def metric_rises(
     and the spread is a standard error.
     """
     measure_rises = _rises_by_tree if by_tree else _rises_of_forest
-    rises = np.zeros((input_groups.max() + 1, 2))
-    for feature_groups, complete_groups in evaluation.forest.features.groupings(input_groups):
+    rises = np.zeros((group_of_input.max() + 1, 2))
+    for feature_groups, complete_groups in evaluation.forest.features.groupings(group_of_input):
         # A group of ignored inputs has no feature. The kernels number only the groups that have some.
         groups, numbers = np.unique(feature_groups, return_inverse=True)
         measured = measure_rises(evaluation, metric, random_state, numbers.astype(np.int32))
@@ -204,9 +180,9 @@ def importance_table(
 ) -> pd.DataFrame:
     """Return the table that `oob_importance` describes."""
     forest = evaluation.forest
-    input_groups, labels = _input_groups(forest, column_groups)
+    groups, labels = input_groups(forest, column_groups)
     unit = exact_unit(evaluation.y)
     by_tree = not metric.needs_probabilities
     with notices(forest.verbose):
-        rises = metric_rises(evaluation.in_unit(unit), metric, random_state, input_groups, by_tree)
+        rises = metric_rises(evaluation.in_unit(unit), metric, random_state, groups, by_tree)
     return pd.DataFrame(unscaled(rises, unit, metric.unit_power), labels, ["mean", "std"])

@@ -29,12 +29,13 @@ _WEIGHT_TOLERANCE = 1e-9  # Weights whose relative difference is within this cou
 
 
 class Notes(NamedTuple):
-    """Model files store the first three fields, in this order, and the fingerprint beside them."""
+    """Model files store the first three fields, in this order, and the others beside them."""
 
     weighted: bool  # Whether the training rows differed in weight.
     n_checked: int  # This many trees, from the first, had their cuts checked against the training values.
     neighbours: dict[int, np.ndarray]  # By column, ascending: the values beside each cut that rounding may cross.
     fingerprint: Fingerprint | None = None  # The training table's fingerprint.
+    is_repeatable: bool = False  # Whether boosted trees' `settings_`, with X and y alone, give a like fit.
 
     def gap(self, column: int, threshold: float, tree: int = 0) -> Gap | None:
         """Return the gap around one of that tree's cuts, or None if the tree was not checked.

@@ -28,6 +28,7 @@ State = dict[str, Any]
 _SAMPLING = ("_seeds", "_bootstrap", "_n_rows")
 _LEAF_ROWS = "_leaf_rows"
 _NOTES = "_notes_"
+_REPEATABLE = "_repeatable_"
 _FINGERPRINT = "_marks_"
 
 
@@ -104,6 +105,8 @@ def training_records(model: FittedModel) -> dict[str, Any]:
     records[_NOTES] = notes.weighted, notes.n_checked, notes.neighbours
     if notes.fingerprint:
         records[_FINGERPRINT] = tuple(notes.fingerprint)
+    if notes.is_repeatable:
+        records[_REPEATABLE] = True
     return records
 
 
@@ -113,6 +116,7 @@ def with_training_records(model: FittedModel, attributes: dict[str, Any]) -> Fit
     if _SAMPLING[0] in attributes:
         fields["sampling"] = Sampling(*map(attributes.pop, _SAMPLING))
     fingerprint = Fingerprint(*attributes.pop(_FINGERPRINT)) if _FINGERPRINT in attributes else None
+    is_repeatable = attributes.pop(_REPEATABLE, False) is True
     if _NOTES in attributes:
-        fields["notes"] = Notes(*attributes.pop(_NOTES))._replace(fingerprint=fingerprint)
+        fields["notes"] = Notes(*attributes.pop(_NOTES))._replace(fingerprint=fingerprint, is_repeatable=is_repeatable)
     return replace(model, **fields)

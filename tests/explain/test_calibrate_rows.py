@@ -33,8 +33,37 @@ def test_a_forest_is_calibrated_out_of_bag_on_its_own_table(forest):
     assert log_loss(NEW_Y > 0, jitree.calibrate(classifier, X, y > 0).predict_proba(NEW_X)) < 0.55
 
 
-@pytest.mark.parametrize("rows", [slice(None), slice(500), slice(1, 60, 2), slice(None, None, -1)])
-@pytest.mark.parametrize("kind", ["DecisionTreeRegressor", "ExtraTreesRegressor", "BoostedTreesRegressor"])
+@pytest.mark.parametrize("n_copies", [1, 3])
+def test_boosted_trees_are_calibrated_on_their_own_table_by_cross_fitting(n_copies):
+    table = pd.concat([X] * n_copies)
+    target = np.tile(y, n_copies)
+    overfitted = {"n_estimators": 40, "learning_rate": 0.4, "max_leaf_nodes": 20, "random_state": 0}
+    model = pickle.loads(pickle.dumps(jitree.BoostedTreesRegressor(**overfitted).fit(table, target)))
+    calibrated = jitree.calibrate(model, table.assign(leak=target), target)
+    assert 0.87 < coverage(calibrated.predict_interval(NEW_X, coverage=0.9)) < 0.93
+    np.testing.assert_array_equal(calibrated.predict(NEW_X), model.predict(NEW_X))
+
+    classifier = jitree.BoostedTreesClassifier(**overfitted, class_weight={True: 5, False: 1}).fit(table, target > 0)
+    probabilities = jitree.calibrate(classifier, table, target > 0).predict_proba(NEW_X)
+    assert log_loss(NEW_Y > 0, probabilities) < 0.59 and abs(probabilities[:, 1].mean() - 0.5) < 0.04
+
+
+@pytest.mark.parametrize("extra", ["groups", "sample_weight"])
+def test_a_fit_that_cannot_be_repeated_is_not_cross_fitted(extra):
+    model = jitree.BoostedTreesRegressor(n_estimators=30).fit(X, y, **{extra: 1 + np.arange(1000) // 4})
+    with pytest.raises(ValueError, match="no groups, sample_weight"):
+        jitree.calibrate(model, X, y)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows"),
+    [
+        (kind, rows)
+        for kind in ("DecisionTreeRegressor", "ExtraTreesRegressor", "BoostedTreesRegressor")
+        for rows in (slice(None), slice(500), slice(1, 60, 2), slice(None, None, -1))
+        if (kind, rows) != ("BoostedTreesRegressor", slice(None))
+    ],
+)
 def test_training_rows_are_refused(kind, rows):
     model = getattr(jitree, kind)(random_state=0, **{} if "Decision" in kind else {"n_estimators": 30}).fit(X, y)
     with pytest.raises(ValueError, match="was fitted on"):

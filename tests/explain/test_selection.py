@@ -41,7 +41,28 @@ def test_bad_arguments_are_refused(rng):
     with pytest.raises(ValueError, match="at least 1 / "):
         jitree.select_features(jitree.RandomForestRegressor(), noise(rng, 9), range(9), alpha=0.001)
     with pytest.raises(TypeError, match="needs a jitree forest"):
+        jitree.select_features(jitree.DecisionTreeRegressor(), noise(rng, 9), range(9))
+    with pytest.raises(ValueError, match="Too few rows"):
         jitree.select_features(jitree.BoostedTreesRegressor(), noise(rng, 9), range(9))
+
+
+def test_boosted_trees_find_interactions_and_seldom_select_noise(rng):
+    X = noise(rng, 600)
+    y = 1.5 * (X["of 3"] == 1) + X["a"] * X["b"] + rng.normal(size=600)
+    found = jitree.select_features(jitree.BoostedTreesRegressor(), X, y, n_repeats=19)
+    assert found.index[found["selected"]].tolist() == ["a", "b", "of 3"]
+
+    booster = jitree.BoostedTreesClassifier(n_estimators=5, n_jobs=1)
+    tables = [(noise(rng, 100), rng.integers(2, size=100)) for _ in range(10)]
+    assert sum(jitree.select_features(booster, *table, n_repeats=19)["selected"].any() for table in tables) <= 1
+
+
+def test_a_column_that_only_repeats_the_offset_is_not_selected(rng):
+    X = noise(rng, 1000).assign(exposure=lambda X: X["c"] + 0.1 * rng.normal(size=1000))
+    y = rng.poisson(np.exp(X["exposure"] + 0.5 * X["a"]))
+    booster = jitree.BoostedTreesRegressor(loss="poisson", n_estimators=20, offset="exposure", monotonic_cst={"a": 1})
+    found = jitree.select_features(booster, X, y, n_repeats=19)
+    assert found.index[found["selected"]].tolist() == ["a", "exposure"]
 
 
 @pytest.mark.parametrize("metric", ["error", "brier"])

@@ -4,12 +4,13 @@ import numpy as np
 
 from jitree.explain.report.layout import DASHED
 from jitree.explain.report.rows import PredictedRows
+from jitree.explain.shuffling import loss_of_its_own
 from jitree.export.charts import Chart, scale_for
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief
 from jitree.export.markup import Markup
 from jitree.export.summary import figure, note, table
-from jitree.losses import Loss, QuantileLoss, SquaredError, zero_of
+from jitree.losses import Loss, QuantileLoss, zero_of
 from jitree.model.stages import applied
 
 _N_DECILES = 10
@@ -17,14 +18,8 @@ _N_DECILES = 10
 
 def own_loss(predicted: PredictedRows) -> Loss | None:
     """Return a boosted regressor's loss in the report's unit, unless it is the squared error or misfits the targets."""
-    loss = predicted.model.loss
-    if loss is None or predicted.model.classifies or isinstance(loss, SquaredError):
-        return None
-    try:
-        loss.check_targets(predicted.y[:, 0])
-    except ValueError:
-        return None
-    return loss.in_unit(predicted.unit)
+    loss = loss_of_its_own(predicted.model, predicted.y)
+    return loss and loss.in_unit(predicted.unit)
 
 
 def _baseline(predicted: PredictedRows, loss: Loss) -> np.ndarray | float:

@@ -4,26 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitree._progress import in_slices
 from jitree.explain.feature_views import by_feature
 from jitree.explain.inputs import sample_rows
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.permutation_importance import importance_table
-from jitree.explain.report.deviance import own_loss
 from jitree.explain.report.layout import omitted_columns_note
 from jitree.explain.report.rows import PredictedRows
+from jitree.explain.shuffling import ROWS_PER_GROUP, Measure, shuffled_rises
 from jitree.export.markup import Markup
 from jitree.export.summary import bar, figure, note, section, table
-from jitree.losses import Loss
-from jitree.metrics import Metric, importance_metric
+from jitree.metrics import Metric
 from jitree.model.fitted import FittedModel
 
 _MOST_LISTED = 20
-
-# These limit the work when the importance is not out of bag.
-_MOST_SHUFFLED_COLUMNS = 60
-_MOST_SHUFFLED_ROWS = 20_000  # A smaller table is shuffled as many times as fit into this, up to `_MOST_REPEATS`.
-_MOST_REPEATS = 5
+_MOST_SHUFFLED_COLUMNS = 60  # This limits the work when the importance is not out of bag.
 
 
 class Importances(NamedTuple):
@@ -40,18 +34,6 @@ class Importances(NamedTuple):
         return np.argsort(-self.means, kind="stable")
 
 
-def _row_losses(
-    model: FittedModel, metric: Metric | Loss, inputs: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    values = model.values(model.features.apply(inputs))
-    if isinstance(metric, Loss):
-        return metric.metric_of(y, values[:, :, 0]).mean(axis=1)
-    if metric.classifies and not metric.needs_probabilities:
-        # The model may have a threshold or costs, so score its own predicted classes, one-hot encoded.
-        values = model.classes_from(values)[:, :, None] == np.arange(values.shape[2])
-    return metric.losses(values, y, weights)
-
-
 def _columns_to_shuffle(model: FittedModel) -> np.ndarray:
     """Return the inputs whose splits gain most. Those that gain nothing are left out."""
     gains = model.importances()
@@ -61,30 +43,18 @@ def _columns_to_shuffle(model: FittedModel) -> np.ndarray:
 
 def _importances_on_rows(predicted: PredictedRows, metric_name: Any) -> Importances:
     """Shuffle each input in turn in a sample of the rows. An input that is not tried gets an importance of zero."""
-    model = predicted.model.quiet()
-    inputs, rows = sample_rows(predicted.inputs, _MOST_SHUFFLED_ROWS)
+    model = predicted.model
+    inputs, rows = sample_rows(predicted.inputs, ROWS_PER_GROUP)
     y = predicted.y[rows]
-    weights = predicted.weights[rows]
+    measure = Measure.named(metric_name, model, predicted.values[rows], y, predicted.unit)
+    measure.metric.check_rows(y, None, "y")
     columns = _columns_to_shuffle(model)
-    metric = importance_metric(metric_name, model.classifies, predicted.values[rows], y)
-    metric.check_rows(y, None, "y")
-
-    measure = (None if metric_name else own_loss(predicted)) or metric
-    losses_before = _row_losses(model, measure, inputs, y, weights)
-    n_repeats = min(_MOST_SHUFFLED_ROWS // len(y), _MOST_REPEATS)
+    groups = [[column] for column in columns.tolist()]
+    rises = np.zeros((inputs.shape[1], 2))
     random = np.random.default_rng(0)
-    means = np.zeros(inputs.shape[1])
-    standard_errors = np.zeros(inputs.shape[1])
-    for step in in_slices(len(columns), 1, "shuffling columns", "column", predicted.model.verbose):
-        column = columns[step.start]
-        original = inputs[:, column].copy()
-        added_losses = np.zeros(len(y))
-        for _ in range(n_repeats):
-            inputs[:, column] = random.permutation(original)
-            added_losses += _row_losses(model, measure, inputs, y, weights) - losses_before
-        inputs[:, column] = original
-        means[column], standard_errors[column] = metric.rise(added_losses / n_repeats, y, weights)
+    rises[columns] = shuffled_rises(model, inputs, y, predicted.weights[rows], measure, groups, random)
 
+    means, standard_errors = rises.T
     which_rows = "these rows" if len(y) == len(predicted.y) else f"{len(y):,} of these rows"
     caption = f"The rise in {measure.title} on {which_rows} when a column is shuffled, ± its standard error"
     return Importances(means, standard_errors, standard_errors, caption)
