@@ -22,10 +22,12 @@ from jitree.explain.thresholds import check_threshold, choose_decision, with_pos
 from jitree.growing.intervals import fit_intervals
 from jitree.losses import QuantileLoss
 from jitree.model.calibration import Calibration
-from jitree.model.fitted import Estimator, FittedModel, fitted_forest, fitted_predictor
+from jitree.model.fitted import Estimator, FittedModel, ModelLike, fitted_forest, fitted_predictor
+from jitree.model.pipelines import unwrap
 from jitree.model.stages import ARGMAX, applied
+from jitree.model.wrappers import opened, with_estimator
 
-Calibrated = TypeVar("Calibrated", bound=Estimator)
+Calibrated = TypeVar("Calibrated", bound=ModelLike)
 
 _FEWEST_ROWS_OF_A_CLASS = 5
 _FEWEST_ROWS_FOR_INTERVALS = 10
@@ -172,11 +174,12 @@ def calibrate(
     >>> model.positive_class_, model.threshold_
     ('yes', 0.75)
     """
-    estimator = copy(model)  # A refit on another thread cannot change the copy.
+    check_order(X, y=y)
+    _, X = unwrap(model, X, y)
+    estimator = copy(opened(model).estimator)  # A refit on another thread cannot change the copy.
     caller = "calibrate with oob=True" if oob else "calibrate"
     original = fitted_forest(estimator, caller) if oob else fitted_predictor(estimator, caller)
     _check_arguments(original, method, threshold, positive_class)
-    check_order(X, y=y)
     with notices(original.verbose):
         calibrated = _calibrated(estimator, original, X, y, oob, caller, (method, threshold, positive_class))
-    return with_model(estimator, calibrated)
+    return with_estimator(model, with_model(estimator, calibrated))

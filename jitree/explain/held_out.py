@@ -11,13 +11,15 @@ from jitree._hints import ArrayLike, Seed, TableLike
 from jitree._progress import notices
 from jitree.data.suspicions import check_order
 from jitree.data.weights import row_weights
-from jitree.explain.feature_views import By, seen_by
+from jitree.explain.feature_views import By, goes_by_feature, seen_by
 from jitree.explain.inputs import input_groups
 from jitree.explain.shuffling import Measure, shuffled_rises
 from jitree.growing.seeds import draw_seeds
 from jitree.metrics import MetricName
-from jitree.model.fitted import Estimator, fitted_predictor
+from jitree.model.fitted import ModelLike, fitted_predictor
+from jitree.model.pipelines import as_one_model, unwrap
 from jitree.model.units import exact_unit, unscaled
+from jitree.model.wrappers import opened
 
 
 def _weighted_rows(inputs: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -38,7 +40,7 @@ def _members(group_of_input: np.ndarray) -> list[list[int]]:
 
 
 def permutation_importance(
-    model: Estimator,
+    model: ModelLike,
     X: TableLike,
     y: ArrayLike,
     *,
@@ -53,7 +55,7 @@ def permutation_importance(
     Parameters
     ----------
     model : a fitted jitree model
-        A tree, a forest or boosted trees.
+        A tree, a forest or boosted trees; or a Pipeline or search that ends in one.
     X, y : as in ``fit``
         Rows that the model was not fitted on. Its training rows would show what it has memorised too.
     metric : str, optional
@@ -82,8 +84,11 @@ def permutation_importance(
     >>> sorted(jitree.permutation_importance(model, X[1::2], y[1::2])["mean"].nlargest(2).index)
     ['bmi', 's5']
     """
-    fitted = fitted_predictor(model, "permutation_importance")
     check_order(X, y=y, sample_weight=sample_weight)
+    if goes_by_feature(by):
+        model, X = unwrap(model, X)
+    fitted_predictor(opened(model).estimator, "permutation_importance")
+    fitted = as_one_model(model, X, "permutation_importance")
     fitted, X = fitted.with_texts_of(X)
     inputs, targets, kept = fitted.encode_labelled(X, y)
     inputs, targets, weights = _weighted_rows(inputs, targets, row_weights(kept.of(sample_weight), len(targets)))

@@ -28,8 +28,10 @@ from jitree.explain.shadows import boosters_with_shadows, forests_with_shadows
 from jitree.explain.shuffling import Measure, shuffled_rises
 from jitree.growing.training import Training
 from jitree.metrics import MetricName
-from jitree.model.fitted import Estimator, FittedModel
+from jitree.model.fitted import FittedModel, ModelLike
+from jitree.model.pipelines import output_names
 from jitree.model.units import exact_unit, unscaled
+from jitree.model.wrappers import opened, with_transformers_refitted
 
 # This share of the shadows' mean variance is added to each one's own, so that one that barely varies inflates no score.
 _POOLED_VARIANCE_SHARE = 0.25
@@ -103,7 +105,7 @@ def _p_values(importances: np.ndarray, shadow_importances: np.ndarray) -> np.nda
 
 
 def select_features(
-    forest: Estimator,
+    forest: ModelLike,
     X: TableLike,
     y: ArrayLike,
     *,
@@ -149,6 +151,9 @@ def select_features(
     check_count("n_repeats", n_repeats, 3, optional=False)
     if not (isinstance(alpha, Real) and 1 / (n_repeats + 1) <= alpha < 1):
         raise ValueError(f"alpha must be below 1, and at least 1 / (n_repeats + 1); got {alpha!r}.")
+    wrapper, X = with_transformers_refitted(forest, X, y)
+    inside = opened(wrapper)
+    forest = inside.estimator
     if not isinstance(forest, Forest | BoostedTrees):
         raise TypeError(f"select_features needs a jitree forest or boosted trees, not {type(forest).__name__}.")
     with notices(forest.verbose):
@@ -169,4 +174,6 @@ def select_features(
         is_selected[position_of_offset(forest.offset, training)] = True  # The model cannot do without it.
     importances = unscaled(importances, unit, repeats.unit_power)
     table = {"importance": importances, "p_value": p_values, "selected": is_selected}
-    return pd.DataFrame(table, training.features.inputs.index)
+    inputs = training.features.inputs
+    names = None if inputs.named else output_names(inside)
+    return pd.DataFrame(table, pd.Index(names, name=inputs.index.name) if names else inputs.index)

@@ -58,14 +58,6 @@ class Measure(NamedTuple):
         return self.metric.losses(values, y, weights)
 
 
-def _used_inputs(model: FittedModel) -> set[int]:
-    """Return the inputs on which the model's answers can depend."""
-    features = set[int]().union(*(tree.splits.tested_features() for tree in model.trees))
-    if model.offset:
-        features.add(model.offset.feature)
-    return {source for position in features for source in model.features[position].sources}
-
-
 def _changed_rows(own: Any, donors: np.ndarray) -> np.ndarray:
     """Return the rows that may change if each takes its donor's values of these columns. Only they need scoring."""
     if sparse.issparse(own):
@@ -114,7 +106,7 @@ def shuffled_rises(
             shuffled[rows] = quiet.values(quiet.features.apply(table))
         return measure.row_losses(quiet, shuffled, y, weights) - losses
 
-    used = _used_inputs(model)
+    used = model.used_inputs()
     used_groups = [index for index, group in enumerate(groups) if used.intersection(group)]
     rises = np.zeros((len(groups), 2))
     for step in in_slices(len(used_groups), 1, "shuffling columns", "column", model.verbose):

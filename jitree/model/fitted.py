@@ -342,6 +342,13 @@ class FittedModel:
         with notices(self.verbose):
             return self.ensemble.scorer(X, adds=False).ends(X, self.n_threads, self.verbose)
 
+    def used_inputs(self) -> set[int]:
+        """The inputs on which the answers can depend."""
+        features = set[int]().union(*(tree.splits.tested_features() for tree in self.trees))
+        if self.offset:
+            features.add(self.offset.feature)
+        return {source for position in features for source in self.features[position].sources}
+
     def importances(self) -> np.ndarray:
         """Each input's share of the gains of all the splits."""
         gains = self.features.credit(self.ensemble.gains())

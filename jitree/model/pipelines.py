@@ -136,6 +136,9 @@ class PipelineModel(FittedModel):
     def predicted_classes(self, X: Encoded) -> np.ndarray:
         return self.classes_from(self.values(X))
 
+    def used_inputs(self) -> set[int]:
+        return set(range(self.schema.n_columns))
+
 
 def as_one_model(model: Any, X: Any, caller: str) -> FittedModel:
     """Return the fitted model inside any wrappers, with the columns of X as its inputs."""

@@ -34,7 +34,7 @@ def decimal_unit(values: np.ndarray) -> float:
     return float(f"1e{exponent}")
 
 
-def unscaled(figures: np.ndarray, unit: float, power: int) -> np.ndarray:
+def unscaled(figures: np.ndarray, unit: float, power: float) -> np.ndarray:
     """Convert figures that are measured in `unit` to that power back to the user's scale. They may overflow."""
     with np.errstate(over="ignore"):
         return figures * unit * unit ** (power - 1)  # In two steps, since unit ** power may itself be out of range.

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.decomposition import PCA
 from sklearn.metrics import mean_poisson_deviance
+from sklearn.pipeline import make_pipeline
 
 import jitree
 from tests.support.noisy import noisy
@@ -91,3 +93,15 @@ def test_bad_arguments_are_refused(forest):
         jitree.permutation_importance(forest, NEW_X, NEW_Y, metric="auc")
     with pytest.raises(ValueError, match="none of the model's classes"):
         jitree.permutation_importance(jitree.DecisionTreeClassifier().fit(X, y > 0), X[:2], ["p", "q"])
+
+
+def test_a_pipeline_is_judged_and_calibrated_by_the_users_own_table():
+    pipeline = make_pipeline(PCA(), jitree.BoostedTreesRegressor(n_estimators=30, random_state=0)).fit(X, y)
+    found = jitree.permutation_importance(pipeline, NEW_X, NEW_Y)["mean"]
+    assert found["a"] > 1 and found.drop("a").max() < 0.1
+    assert jitree.permutation_importance(pipeline, NEW_X, NEW_Y, by="feature").index[0] == "pca0"
+    assert jitree.select_features(pipeline, X, y, n_repeats=3, alpha=0.25).index[0] == "pca0"
+
+    calibrated = jitree.calibrate(pipeline, X, y)
+    low, high = calibrated[-1].predict_interval(calibrated[:-1].transform(NEW_X), coverage=0.9).T
+    assert 0.87 < np.mean((low <= NEW_Y) & (high >= NEW_Y)) < 0.93

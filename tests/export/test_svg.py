@@ -37,7 +37,7 @@ def test_a_big_tree_is_cut_with_a_note():
 
 def test_the_lightest_of_very_many_branches_share_a_card():
     X, y = samples.many_ways(200)
-    picture = jitree.export_svg(jitree.ID3Classifier().fit(X, y), highlight=X.iloc[199])
+    picture = jitree.export_svg(jitree.ID3Classifier().fit(X.astype("category"), y), highlight=X.iloc[199])
     assert len(cards(picture)) == 1 + 60 + 1 + 1
     assert "139 lighter branches" in picture
 
