@@ -39,6 +39,7 @@ from jitree.losses import QuantileLoss
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel
 from jitree.model.stages import Argmax, Decision, Threshold
+from jitree.model.units import r_squared
 
 # scikit-learn's trees take `check_input`, and its ensembles pass it. This keeps metadata routing from treating that
 # argument as metadata. Its value is ignored: input is always checked, because kernels check no bounds.
@@ -297,8 +298,6 @@ class Predictor(Model):
             With several outputs, the share of rows that are right in all of them, or the mean R². For a list of
             quantiles, the mean of the levels' ``d2_pinball_score``.
         """
-        from sklearn.metrics import r2_score
-
         model = self._fitted()
         target = model.target
         dense_y: Any = cast(Any, y).toarray() if sparse.issparse(y) else y
@@ -308,7 +307,7 @@ class Predictor(Model):
         if model.has_levels:
             return _mean_pinball_d2(model, truth[:, 0], model.values(table), sample_weight)
         if target.classes is None:
-            return float(r2_score(truth, model.values(table)[:, :, 0], sample_weight=sample_weight))
+            return r_squared(truth, model.values(table)[:, :, 0], sample_weight)
         if (truth < 0).all():  # No label is one of the model's classes.
             _check_label_type(y, target.classes[0])
         is_right = (model.predicted_classes(table) == truth).all(axis=1)
@@ -316,7 +315,7 @@ class Predictor(Model):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the gains of all the splits. An oblique test counts for its leading column.
+        """Each column's share of the gains of all the splits. An oblique test's is shared among its columns.
 
         A split's gain is its decrease in impurity or, in boosted trees, its part in the variance of the tree's steps,
         over that tree's learning rate.

@@ -23,7 +23,7 @@ from jitree.growing.intervals import fit_intervals
 from jitree.losses import QuantileLoss
 from jitree.model.calibration import Calibration
 from jitree.model.fitted import Estimator, FittedModel, ModelLike, fitted_forest, fitted_predictor
-from jitree.model.pipelines import unwrap
+from jitree.model.pipelines import table_inside
 from jitree.model.stages import ARGMAX, applied
 from jitree.model.wrappers import opened, with_estimator
 
@@ -147,7 +147,7 @@ def calibrate(
         they are the whole training table in its order. A forest then answers each row by the trees that left it out,
         and boosted trees by like models that are fitted on the other rows.
     oob : bool, default=False
-        Require X and y to be a forest's training table. Only an imported forest needs to be told so.
+        Require X and y to be a forest's training table. Without this, it is recognised.
     method : {"sigmoid", "isotonic"} or None, default="sigmoid"
         The curve from a classifier's scores to probabilities. "sigmoid" is Platt scaling of the log-odds.
         "isotonic" takes any rising shape, and needs some hundreds of rows of each class. None leaves the probabilities
@@ -175,7 +175,7 @@ def calibrate(
     ('yes', 0.75)
     """
     check_order(X, y=y)
-    _, X = unwrap(model, X, y)
+    X = table_inside(model, X, y)
     estimator = copy(opened(model).estimator)  # A refit on another thread cannot change the copy.
     caller = "calibrate with oob=True" if oob else "calibrate"
     original = fitted_forest(estimator, caller) if oob else fitted_predictor(estimator, caller)

@@ -9,6 +9,7 @@ from jitree.data.copies import find_copies
 from jitree.estimators.boosting_base import BoostedTrees
 from jitree.estimators.forest_base import forest_settings
 from jitree.explain.cross_fitting import cross_fitted_margins
+from jitree.explain.leaf_counts import fills_leaves_as_trained
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.training_table import as_trained
 from jitree.model.fitted import Estimator, FittedModel
@@ -30,7 +31,11 @@ class HonestAnswers(NamedTuple):
 def is_own_table(model: FittedModel, X: Any, y: np.ndarray) -> bool:
     """Return whether these features are the model's training table, in its order."""
     fingerprint = model.notes.fingerprint
-    return fingerprint is not None and fingerprint.is_table_in_order(X, y)
+    if fingerprint is not None:
+        return fingerprint.is_table_in_order(X, y)
+    # The counts do not show the order, but `as_trained` checks that.
+    is_possible = model.sampling.bootstrap is not None and len(y) == model.sampling.n_rows
+    return is_possible and fills_leaves_as_trained(model, X)
 
 
 def _out_of_bag_numbers(forest: FittedModel, X: Any, y: np.ndarray) -> HonestAnswers:
@@ -59,7 +64,7 @@ def _out_of_bag(estimator: Estimator, model: FittedModel, inputs: Any, y: np.nda
 def _advice(model: FittedModel) -> str:
     if model.sampling.bootstrap or model.notes.is_repeatable:
         return "Pass rows that it has not seen, or its whole training table in its order."
-    if model.is_boosted:
+    if model.is_boosted and model.notes.fingerprint:
         return (
             "Pass rows that it has not seen. Its own table would do, had the fit needed nothing but X and y: no "
             "groups, sample_weight or warm start."
@@ -70,7 +75,7 @@ def _advice(model: FittedModel) -> str:
 def _held_out(model: FittedModel, X: Any, y: np.ndarray, caller: str) -> HonestAnswers:
     """Answer the rows that the model has not learnt from, and that are not copies of those that it has."""
     fingerprint = model.notes.fingerprint
-    is_seen = fingerprint.seen_rows(X, y) if fingerprint else np.zeros(len(y), bool)
+    is_seen = fingerprint.seen_rows(X, y) if fingerprint else np.full(len(y), fills_leaves_as_trained(model, X))
     if is_seen.any():
         rows = np.flatnonzero(~is_seen)
         if not len(rows):

@@ -64,17 +64,22 @@ def _named(inside: Opened, table: Any, row_labels: Any) -> tuple[Any, Any]:
     return _with_names(estimator, names), table
 
 
+def table_inside(model: Any, X: Any, y: Any = None) -> Any:
+    """Return X as it reaches the estimator inside any wrappers. Pass y if X may be the training table."""
+    inside = opened(model)
+    if X is None or not (inside.transformers and isinstance(inside.estimator, Estimator)):
+        return X
+    table = _transformed(inside, X)
+    return table if y is None else _as_at_fit(model, X, y, table)
+
+
 def unwrap(model: Any, X: Any = None, y: Any = None) -> tuple[Any, Any]:
-    """Return the estimator inside any wrappers, and X as it reaches it. Pass y if X may be the training table."""
+    """Return the estimator inside any wrappers and `table_inside`, both with the transformers' column names."""
     inside = opened(model)
     if not (inside.transformers and isinstance(inside.estimator, Estimator)):
         return inside.estimator, X
-    if X is None:
-        return _named(inside, None, ())
-    table = _transformed(inside, X)
-    if y is not None:
-        table = _as_at_fit(model, X, y, table)
-    return _named(inside, table, X.index if isinstance(X, pd.DataFrame | pd.Series) else ())
+    row_labels = X.index if isinstance(X, pd.DataFrame | pd.Series) else ()
+    return _named(inside, table_inside(model, X, y), row_labels)
 
 
 def unwrap_with_row(model: Any, row: Any) -> tuple[Any, Any]:

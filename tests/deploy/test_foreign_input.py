@@ -102,6 +102,18 @@ def test_sql_reads_codes_and_sentinels(pair, name):
         engine.agrees(pair[1], odd_rows())
 
 
+@pytest.mark.parametrize("name", ["sqlite", "duckdb", "postgres", "mysql"])
+def test_sql_reads_them_from_text_cells_too(pair, name):
+    engines = pytest.importorskip("tests.support.engines")
+    cells = ["0", " 1.5 ", "2.9", "-0.5", "+3", "5e3", "-999", "-999.00001", "", "nan", None]
+    X = pd.DataFrame([(code, x) for code in cells for x in cells], columns=["code", "x"], dtype=object)
+    with engines.connected(name) as engine:
+        engine.agrees(pair[1], X)
+        engine.store(engines.TABLE, X.assign(code="many"))
+        with pytest.raises(Exception, match=r"Column .?code.? needs a plain number"):
+            engine.check(pair[1], X)
+
+
 def onnx_answers(model, X):
     onnxruntime = pytest.importorskip("onnxruntime")
     session = onnxruntime.InferenceSession(jitree.export_onnx(model).SerializeToString())

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from sklearn import ensemble
 from sklearn.metrics import log_loss
 
 import jitree
@@ -161,3 +162,37 @@ def test_quantiles_are_refused_under_a_monotonic_constraint():
     forest = jitree.RandomForestRegressor(3, quantiles=True, monotonic_cst=[1]).fit(X[["a"]], y)
     with pytest.raises(ValueError, match="monotonic_cst in column 'a'"):
         forest.predict_quantiles(X[["a"]], 0.5)
+
+
+def imported(name):
+    if name == "xgboost":
+        return jitree.from_xgboost(pytest.importorskip(name).XGBClassifier(n_estimators=9, n_jobs=1).fit(X, y > 0))
+    if name == "lightgbm":
+        return jitree.from_lightgbm(pytest.importorskip(name).LGBMRegressor(n_jobs=1, verbose=-1).fit(X, y))
+    return jitree.from_sklearn(getattr(ensemble, name)(n_estimators=20, random_state=0).fit(X, y))
+
+
+@pytest.mark.parametrize("name", ["ExtraTreesRegressor", "GradientBoostingRegressor", "xgboost", "lightgbm"])
+def test_an_imported_model_knows_its_training_rows_by_its_leaves_counts(name):
+    model = imported(name)
+    as_target = (lambda values: values > 0) if name == "xgboost" else np.asarray
+    seen = [(X, y), (X[::-1], y[::-1])]
+    if name in ("ExtraTreesRegressor", "lightgbm"):
+        seen += [(X[:800], y[:800]), (pd.concat([X, MORE_X[:250]]), np.append(y, MORE_Y[:250]))]
+    for table, target in seen:
+        with pytest.raises(ValueError, match="was fitted on"):
+            jitree.calibrate(model, table, as_target(target))
+    for n_rows in 50, 950, 1000, 1050:
+        assert inside(jitree.calibrate(model, NEW_X[:n_rows], as_target(NEW_Y[:n_rows]))).calibration
+
+
+def test_an_imported_forest_is_calibrated_out_of_bag_unasked():
+    calibrated = jitree.calibrate(imported("RandomForestRegressor"), X, y)
+    assert 0.87 < coverage(calibrated.predict_interval(NEW_X, coverage=0.9)) < 0.93
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e160])
+def test_scores_do_not_depend_on_the_targets_scale(scale):
+    plain, scaled = (jitree.RandomForestRegressor(30, oob_score=True, random_state=0).fit(X, y * k) for k in (1, scale))
+    assert scaled.oob_score_ == pytest.approx(plain.oob_score_, abs=0.02)
+    assert scaled.score(NEW_X, NEW_Y * scale) == pytest.approx(plain.score(NEW_X, NEW_Y), abs=0.02)

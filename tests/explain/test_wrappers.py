@@ -80,6 +80,8 @@ def test_the_training_table_is_known(wrapper):
     assert "Out-of-bag quality" in jitree.report(wrapper, X, y)
     assert jitree.oob_importance(wrapper, X, y)["mean"].max() > 0.3
     assert jitree.oob_curve(wrapper, X, y).iloc[-1] > 0.9
+    calibrated = jitree.calibrate(wrapper, X, y)
+    assert_array_equal(calibrated.predict(NEW_X), wrapper.predict(NEW_X))
     assert jitree.proximity(wrapper, NEW_X[:5], reference=X).shape == (5, 300)
 
 
