@@ -7,6 +7,7 @@ from jitree.data.features import FeatureMap
 
 _TYPES = {"datetime": "date", "ignored": "ignore"}  # where `column_types` has another word than the kind
 _FORGOTTEN = "no tree tests it, so its values were not kept"
+_OFFSET = "it is the offset"
 
 
 def type_of(column: Column) -> str:
@@ -30,16 +31,20 @@ def _reason(column: Column) -> str:
     return "; ".join(filter(None, [column.reason, _FORGOTTEN if column.is_forgotten else ""]))
 
 
-def columns_table(features: FeatureMap) -> pd.DataFrame:
+def columns_table(features: FeatureMap, offset: int | None = None) -> pd.DataFrame:
+    """`offset` is the feature that boosted trees add to their margins, if any."""
     inputs = features.inputs
     names: list[list[str]] = [[] for _ in range(inputs.n_columns)]
     for feature, name in zip(features, features.names(inputs.names), strict=True):
         for source in feature.sources:
             names[source].append(name)
+    reasons = list(map(_reason, inputs.columns))
+    if offset is not None:
+        reasons[features[offset].sources[0]] = _OFFSET
     table = {
         "type": list(map(type_of, inputs.columns)),
         "spelling": list(map(_spelling, inputs.columns)),
         "features": names,
-        "reason": list(map(_reason, inputs.columns)),
+        "reason": reasons,
     }
     return pd.DataFrame(table, inputs.index)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from jitree.estimators.boosting_base import BoostedTrees, BoostingOptions
 from jitree.estimators.custom_loss import has_function, pickled, set_loss, unpickled, without_function
 from jitree.estimators.parameters import parameters
 from jitree.estimators.prediction import Classifier, Regressor
-from jitree.losses import LossFunction, RegressionLossName
+from jitree.losses import LossFunction, QuantileLoss, RegressionLossName
 
 
 @parameters
@@ -286,6 +287,11 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     >>> model.score(X[1::2], y[1::2]) > 0.9
     True
     """
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        if self.loss != QuantileLoss.name and not isinstance(self.quantile, Real):
+            raise ValueError(f"A list of quantiles needs loss='quantile', but loss={self.loss!r}.")
 
     def __getstate__(self) -> dict[str, Any]:
         if not has_function(self):

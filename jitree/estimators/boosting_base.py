@@ -18,7 +18,7 @@ from jitree.data.values import native
 from jitree.estimators.base import Predictor
 from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
-from jitree.estimators.offsets import offset_feature, with_offset_declared
+from jitree.estimators.offsets import check_offset_name, offset_feature, with_offset_declared
 from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.growing.binary.settings import monotonic_directions
 from jitree.growing.boosting.huber import huber_loss_for
@@ -110,6 +110,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         return tags
 
     def _validate_params(self) -> None:
+        check_offset_name(self.offset)
         super()._validate_params()
         if self.max_bins is not None and self.max_bins >= BINS:
             raise ValueError(f"max_bins must be at most {BINS - 1} for boosted trees, which keep a bin in a byte.")
@@ -143,7 +144,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             directions=directions,
             seed=int(draw_seeds(self.random_state, 1)[0]),
             n_threads=self._n_threads,
-            offset=offset_feature(self.offset, training, loss),
+            offset=offset_feature(self.offset, training, loss, directions),
             loss_function=self.loss if callable(self.loss) else None,
         )
         if isinstance(loss, QuantileLoss):

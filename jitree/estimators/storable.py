@@ -42,7 +42,8 @@ class Storable(BaseEstimator):
     def columns_(self) -> pd.DataFrame:
         """How each column of the training table is read: its ``type``, ``spelling``, ``features`` and ``reason``."""
         check_is_fitted(self)
-        return columns_table(self._model.features)
+        offset = getattr(self._model, "offset", None)  # An imputer holds another kind of model.
+        return columns_table(self._model.features, offset.feature if offset else None)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -32,8 +32,9 @@ def _gives(features: list[str]) -> str:
 def readings(model: FittedModel) -> list[Reading]:
     """Return the reading of each input column."""
     schema = model.schema
+    overview = columns_table(model.features, model.offset.feature if model.offset else None)
     found = []
-    for name, column, row in zip(schema.names, schema.columns, columns_table(model.features).itertuples(), strict=True):
+    for name, column, row in zip(schema.names, schema.columns, overview.itertuples(), strict=True):
         read_as = type_name(row.type) + (f", as {row.spelling}" if row.spelling else "")
         derived = [feature for feature in row.features if feature != name]
         why = "; ".join(filter(None, [row.reason, _gives(derived)]))

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn import ensemble
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 
 import jitree
+from jitree.losses import FractionalLogLoss, GammaLoss, HuberLoss
 from tests.support.everyone import answers, inside
 from tests.support.versions import is_before
 
@@ -142,6 +144,8 @@ def test_lightgbm_models_that_cannot_be_matched(lightgbm, options, message):
     [
         *((0, {"objective": name}) for name in ("reg:absoluteerror", "count:poisson", "reg:gamma", "reg:tweedie")),
         (0, {"objective": "reg:quantileerror", "quantile_alpha": 0.2}),
+        (0, {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]}),  # Close levels' margins cross.
+        (0, {"objective": "reg:pseudohubererror", "huber_slope": 2.0}),
         (0, {"booster": "dart", "rate_drop": 0.3}),
         (0, {"base_score": 7.0, "gamma": 3.0, "max_cat_to_onehot": 99}),
         (2, {"scale_pos_weight": 3}),
@@ -157,6 +161,30 @@ def test_xgboost(xgboost, n_classes, options):
     theirs = kind(n_estimators=8, **CATEGORICAL, **options).fit(X, target(signal, n_classes))
     assert_alike(ours := imported(xgboost, theirs), theirs, 1e-5)
     assert "<svg" in str(jitree.export_svg(ours[0])) and len(jitree.export_rules(ours[0])) == ours[0].get_n_leaves()
+
+
+def test_an_imported_model_has_its_librarys_loss(xgboost, lightgbm):
+    X, signal = houses()
+    X = X[["rooms"]]
+    y = expit(signal)
+    peers = [
+        (lightgbm.LGBMRegressor(objective="huber", alpha=0.25), HuberLoss(0.25)),
+        (lightgbm.LGBMRegressor(objective="gamma"), GammaLoss()),
+        (lightgbm.LGBMRegressor(objective="cross_entropy"), FractionalLogLoss()),
+        (xgboost.XGBRegressor(objective="reg:pseudohubererror", huber_slope=0.25), HuberLoss(0.25)),
+        (xgboost.XGBRegressor(objective="reg:gamma"), GammaLoss()),
+        (xgboost.XGBRegressor(objective="reg:logistic"), FractionalLogLoss()),
+    ]
+    for theirs, loss in peers:
+        convert = jitree.from_xgboost if isinstance(theirs, xgboost.XGBModel) else jitree.from_lightgbm
+        assert inside(convert(theirs.set_params(n_estimators=2).fit(X, y))).loss == loss
+
+
+def test_xgboost_models_of_several_targets_are_refused(xgboost):
+    X, y = houses()
+    theirs = xgboost.XGBRegressor(n_estimators=2).fit(X[["rooms"]], np.column_stack([y, -y]))
+    with pytest.raises(ValueError, match="from_xgboost cannot match a model of several targets"):
+        jitree.from_xgboost(theirs)
 
 
 def test_xgboosts_trees_are_shown_as_they_decide(xgboost):

@@ -35,8 +35,10 @@ class Importances(NamedTuple):
 
 
 def _columns_to_shuffle(model: FittedModel) -> np.ndarray:
-    """Return the inputs whose splits gain most. Those that gain nothing are left out."""
-    gains = model.importances()
+    """Return the inputs whose splits gain most, and any offset. Others that gain nothing are left out."""
+    gains = model.importances().copy()
+    if model.offset:
+        gains[model.features[model.offset.feature].sources[0]] = np.inf
     n_columns = min(np.count_nonzero(gains), _MOST_SHUFFLED_COLUMNS)
     return np.argsort(-gains, kind="stable")[:n_columns]
 

@@ -14,6 +14,7 @@ from jitree.kernels.boosting.state import HELD_OUT, TRAINING, UNUSED, RowData
 from jitree.losses import CustomLoss, LossFunction, zero_of
 
 _MAX_STEP = 3.0  # In typical Newton steps. Only a loss whose hessian changes with the margin needs a bound.
+_ROUNDING = 1e-10  # Gradients whose mean is below this share of their size cancel out.
 
 
 def _called(function: LossFunction, y: np.ndarray, margins: np.ndarray) -> np.ndarray:
@@ -21,7 +22,9 @@ def _called(function: LossFunction, y: np.ndarray, margins: np.ndarray) -> np.nd
     returned = function(y.copy(), margins.copy())  # It may write over its arguments.
     derivatives = np.empty((2, len(y)))
     try:
-        derivatives[0], derivatives[1] = returned
+        gradients, hessians = returned
+        np.copyto(derivatives[0], np.reshape(gradients, len(y)))  # One number may stand only for the hessians.
+        np.copyto(derivatives[1], hessians)
     except (TypeError, ValueError):
         raise ValueError(
             f"The function given as loss must return a gradient and a hessian for each of the {len(y)} rows, as two "
@@ -41,15 +44,25 @@ class CustomScaling(TargetScaling):
 
         def mean_gradient(constant: float) -> float:
             with np.errstate(all="ignore"):  # The search for the base score may try a constant that overflows.
-                return float(np.average(_called(function, y, offsets + constant)[0], weights=weights))
+                gradients = _called(function, y, offsets + constant)[0]
+                mean = float(np.average(gradients, weights=weights))
+                # Under a loss of the margins' differences alone, such as Cox's, every constant is as good as 0.
+                is_rounding = abs(mean) < _ROUNDING * np.average(np.abs(gradients), weights=weights)
+            return 0.0 if is_rounding else mean
 
-        self.base_scores = np.array([zero_of(mean_gradient)])
+        base_score = zero_of(mean_gradient)
+        self.base_scores = np.array([base_score])
         margins = offsets + self.base_scores
         gradients, hessians = self._checked(y, margins)
         self.hessian_unit = float(np.average(hessians, weights=weights))
         if not self.hessian_unit > 0:
             raise ValueError("The function given as loss has no hessian above 0. If it has no curvature, return ones.")
         self.step_unit = power_of_two(np.average(np.abs(gradients), weights=weights) / self.hessian_unit)
+        if mean_gradient(base_score + self.step_unit) < mean_gradient(base_score - self.step_unit):
+            raise ValueError(
+                "The function given as loss has a gradient that falls as the margin rises, so the loss has no minimum. "
+                "Check its sign and its arguments: the squared error is lambda y, margin: (margin - y, 1)."
+            )
         _, later_hessians = self._checked(y, margins + self.step_unit)
         self._has_constant_hessians = np.array_equal(hessians, later_hessians)
 
