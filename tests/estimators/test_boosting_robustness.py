@@ -73,6 +73,15 @@ def test_outliers_do_not_move_the_median(n_outliers, size):
     assert np.abs(model.predict(NEW_X) - NEW_Y).mean() < 0.82
 
 
+@pytest.mark.parametrize(("share", "n_rounds", "wanted"), [(0.1, 500, 1.1), (0.1, None, 0.83), (0.3, None, 1.15)])
+@pytest.mark.parametrize("seed", [0, 3])
+def test_nor_do_many_that_share_a_leaf_by_chance(seed, share, n_rounds, wanted):
+    X, y = noisy(1000, seed)
+    y[: int(1000 * share)] = -1e30
+    model = BoostedTreesRegressor(loss="absolute_error", n_estimators=n_rounds, random_state=0).fit(X, y)
+    assert np.abs(model.predict(NEW_X) - NEW_Y).mean() < wanted
+
+
 def test_a_quantile_follows_a_far_cluster_and_many_categories_but_no_outlier(rng):
     shops = rng.integers(0, 100, 3000)
     X = pd.DataFrame({"shop": pd.Categorical(shops), "far": np.arange(3000) >= 2960})

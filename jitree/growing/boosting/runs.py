@@ -73,6 +73,7 @@ def _set_up_loss(job: BoostingJob, table: BoostingTable) -> None:
     job.shape = loss.shape
     job.max_step = table.scaling.max_step
     job.max_unsupported_step = table.scaling.max_unsupported_step
+    job.supporting_rows = table.scaling.supporting_rows
     job.min_hessian = loss.min_hessian * np.min(table.weights, initial=1.0, where=table.weights > 0)
 
 

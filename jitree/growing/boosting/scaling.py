@@ -9,7 +9,7 @@ from abc import ABC
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import bdtrc, expit
 
 from jitree.data.limits import examples
 from jitree.data.values import native
@@ -18,6 +18,8 @@ from jitree.losses import Link, Loss, zero_of
 
 _LEAST_SHARE = 1e-15  # stands in for the share of a class that has no weight, whose logarithm would be infinite
 _TYPICAL_DISTANCES_PER_STEP = 5.0  # a longer step than this many is taken only if many rows ask for it
+_CHANCE_OF_SUPPORT = 1e-15  # This is so low because the trees search very many leaves for such rows.
+_LARGEST_LISTED_LEAF = 1024
 
 
 def power_of_two(size: float) -> float:
@@ -29,6 +31,22 @@ def typical_distance(centred: np.ndarray) -> float:
     """Return the median distance from 0 of the targets that are not 0, which outliers do not move."""
     distances = np.abs(centred[centred != 0])
     return float(np.median(distances)) if len(distances) else 0.0
+
+
+def supporting_rows(far_share: float) -> np.ndarray:
+    """Return, for a leaf of 0, 1, 2... rows, a number of far rows that scattered outliers would never put into it.
+
+    That is the least k for which P(Binomial(rows, far_share) >= k) is negligible. It is found by bisection.
+    """
+    sizes = np.arange(_LARGEST_LISTED_LEAF + 1)
+    too_few = np.zeros_like(sizes)
+    enough = sizes + 1
+    for _ in range(_LARGEST_LISTED_LEAF.bit_length()):
+        middle = (too_few + enough + 1) // 2
+        is_enough = bdtrc(middle - 1, sizes, far_share) < _CHANCE_OF_SUPPORT
+        too_few = np.where(is_enough, too_few, middle)
+        enough = np.where(is_enough, middle, enough)
+    return enough.astype(np.int32)
 
 
 class RowTargets(NamedTuple):
@@ -48,6 +66,7 @@ class TargetScaling(ABC):
     step_unit = 1.0  # a margin in the user's units, over the same margin in the kernels'
     hessian_unit = 1.0  # likewise for a hessian
     max_unsupported_step = math.inf  # in the kernels' units: see `kernels/boosting/quantiles.py`
+    supporting_rows = np.ones(1, np.int32)  # likewise
 
     @property
     def n_margins(self) -> int:
@@ -96,6 +115,8 @@ class _Standardised(TargetScaling):
         self.base_scores = np.array([self._centre * self._size])
         if loss.refits_leaves:
             self.max_unsupported_step = _TYPICAL_DISTANCES_PER_STEP * typical_distance(centred / self._spread)
+            n_far = int(np.count_nonzero(np.abs(centred) / self._spread > self.max_unsupported_step))
+            self.supporting_rows = supporting_rows(max(n_far, 1) / len(y))
 
     @staticmethod
     def _less_offsets(rows: RowTargets) -> np.ndarray:

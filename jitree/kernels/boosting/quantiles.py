@@ -12,9 +12,6 @@ from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.thread_team import part_of, run_step
 
 JUST_UNDER_ONE = 1 - 1e-12  # It lowers the wanted weight, so that rounding cannot turn a tie into a longer step.
-# So that outliers cannot cause a long step, this many of the leaf's rows must lie at least as far, or else all of them.
-SUPPORTING_ROWS = 10
-MIN_SUPPORTING_ROWS = 4
 DISTANCE = GRADIENT  # Once a leaf has its Newton step, that sum's place holds the sum of its rows' absolute margins.
 
 
@@ -65,14 +62,15 @@ def _longest_unsupported_step(job: BoostingJob, leaf: Node) -> float:
 
 
 @kernel
-def _supported_step(entries: F64) -> float:
+def _supported_step(job: BoostingJob, entries: F64) -> float:
     """Return the longest step that enough residuals reach. Rows are counted, since a heavy outlier is still one."""
     n_rows = len(entries) // 2
-    if n_rows < MIN_SUPPORTING_ROWS:
+    n_needed = job.supporting_rows[min(n_rows, len(job.supporting_rows) - 1)]
+    if n_rows < n_needed:
         return 0.0
     for i in range(n_rows):
         entries[2 * i + 1] = 1.0
-    return _weighted_quickselect(entries, max(n_rows - SUPPORTING_ROWS, 0) + 1.0)
+    return _weighted_quickselect(entries, n_rows - n_needed + 1.0)
 
 
 @routine
@@ -118,7 +116,7 @@ def select_quantiles(job: BoostingJob, part: int) -> None:
             step = max(_weighted_quickselect(entries, level * leaf.weight * JUST_UNDER_ONE), 0.0)
             limit = _longest_unsupported_step(job, leaf)
             if step > limit:
-                step = min(step, max(_supported_step(entries), limit))
+                step = min(step, max(_supported_step(job, entries), limit))
             leaf.value = sign * step * leaf.weight / (leaf.weight + job.l2)
 
 

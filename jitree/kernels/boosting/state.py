@@ -209,6 +209,7 @@ class BoostingJob(Struct):
     formula: int  # One of the constants in gradients.py.
     shape: float  # The quantile's level, or Tweedie's power.
     max_unsupported_step: float  # Under quantile loss, a leaf steps further only as far as many of its rows lie.
+    supporting_rows: I32  # How many those are, by the leaf's number of rows. The last is for all larger leaves too.
     n_training_rows: float
     min_hessian: float  # A lower bound on any training row's weighted hessian.
     # The hyperparameters.

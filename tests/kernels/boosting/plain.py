@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from scipy.special import expit, huber, logsumexp, softmax
+from scipy.stats import binom
 
 import jitree
 
@@ -135,8 +136,9 @@ def quantile_step(residuals, weights, level):
     return min(steps[losses <= losses.min() * (1 + 1e-11)], key=abs)
 
 
-def supported_step(step, residuals, longest_unsupported):
+def supported_step(step, residuals, longest_unsupported, far_share):
     """The step, cut short if it is long and too few residuals reach as far."""
     farthest_first = np.sort(residuals * np.sign(step))[::-1]
-    supported = farthest_first[:10].min() if len(residuals) >= 4 else 0.0
+    chances = binom.sf(np.arange(len(residuals)), len(residuals), far_share)  # Of at least 1, 2, 3... far rows.
+    supported = farthest_first[chances < 1e-15].max(initial=0.0)
     return np.sign(step) * min(abs(step), max(supported, longest_unsupported))

@@ -86,8 +86,10 @@ def replay(name, model, X, y, weights, checks_splits=True):
             if level := plain.level_of(name):
                 residuals = (y - margins[:, 0])[rows]
                 distances = abs(y - base_scores(model)[0])
-                limit = max(5 * np.median(distances[distances > 0]), abs(margins[rows] - base_scores(model)).mean())
-                step = plain.supported_step(plain.quantile_step(residuals, weights[rows], level), residuals, limit)
+                far = 5 * np.median(distances[distances > 0])
+                limit = max(far, abs(margins[rows] - base_scores(model)).mean())
+                step = plain.quantile_step(residuals, weights[rows], level)
+                step = plain.supported_step(step, residuals, limit, max(np.mean(distances > far), 1 / len(y)))
                 step *= weights[rows].sum() / (weights[rows].sum() + l2)
             value = np.clip(step * settings["learning_rate"], -max_step(name), max_step(name))
             assert tree.value[leaf, 0, 0] == pytest.approx(value, 1e-4, 1e-6)
