@@ -33,6 +33,7 @@ from jitree.estimators.oblique import ObliqueForestRegressor as ObliqueForestReg
 from jitree.estimators.oblique import ObliqueTreeClassifier as ObliqueTreeClassifier
 from jitree.estimators.oblique import ObliqueTreeRegressor as ObliqueTreeRegressor
 from jitree.estimators.snip import snip as snip
+from jitree.estimators.survival import RandomSurvivalForest as RandomSurvivalForest
 from jitree.explain.calibrate import calibrate as calibrate
 from jitree.explain.held_out import permutation_importance as permutation_importance
 from jitree.explain.interactions import ShapInteractions as ShapInteractions

@@ -2,16 +2,19 @@
 
 Each metric is a weighted mean of the rows' losses, so lower is better. Throughout, `values` are a model's predictions,
 shaped (rows, outputs, most classes). `y` is shaped (rows, outputs), and for a classifier holds class codes, with -1
-for a class that the model lacks.
+for a class that the model lacks. For a survival forest it holds signed times, as in data/censoring.py.
 """
 
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from jitree.data.concordance import comparable_weights, discordant_shares
+from jitree.data.targets import Target
 from jitree.kernels import metrics as kernels
 
-MetricName = Literal["error", "balanced_error", "brier", "log_loss", "auc", "squared_error", "absolute_error"]
+PruningMetricName = Literal["error", "balanced_error", "brier", "log_loss", "auc", "squared_error", "absolute_error"]
+MetricName = Literal[PruningMetricName, "concordance"]
 
 _TINY = 1e-300  # stands in for a total weight of zero, in a divisor
 
@@ -29,11 +32,21 @@ class Metric(NamedTuple):
     classifies: bool = True
     needs_probabilities: bool = False
     balances_classes: bool = False  # Every class has the same total weight.
+    is_survival: bool = False
 
     @property
     def is_auc(self) -> bool:
-        """Whether this is the AUC, under which a row's loss depends on the other rows' predictions."""
+        return self.compares_rows and self.classifies
+
+    @property
+    def compares_rows(self) -> bool:
+        """Whether a row's loss depends on the other rows' predictions, as under the AUC and the concordance."""
         return self.formula == kernels.AUC
+
+    @property
+    def judges_whole_forest(self) -> bool:
+        """Whether importance scores a forest's mean prediction, since one tree's says too little."""
+        return self.needs_probabilities or self.compares_rows
 
     @property
     def is_quadratic(self) -> bool:
@@ -42,6 +55,8 @@ class Metric(NamedTuple):
     @property
     def unit_power(self) -> int:
         """Multiplying a regressor's targets and predictions by c multiplies the metric by c to this power."""
+        if self.compares_rows:
+            return 0
         return 2 if self.formula == kernels.SQUARED else 1
 
     def truth(self, y: np.ndarray, n_classes: int) -> kernels.Truth:
@@ -51,6 +66,10 @@ class Metric(NamedTuple):
 
     def check_rows(self, y: np.ndarray, weights: np.ndarray | None, which: str) -> None:
         """Raise if the metric is undefined on these rows. `which` names them in the message."""
+        if self.is_survival and not self.weights(y, weights).any():
+            raise ValueError(
+                f"The concordance compares an event with rows that outlast it, but {which} has no such pair."
+            )
         if not self.is_auc:
             return
         weighted_y = y if weights is None else y[weights > 0]
@@ -60,6 +79,8 @@ class Metric(NamedTuple):
     def weights(self, y: np.ndarray, given: np.ndarray | None = None) -> np.ndarray:
         """Return each row's weight in the metric's mean. They are at most 1, so their sum cannot overflow."""
         weights = np.ones(len(y)) if given is None else given / (given.max(initial=0.0) or 1.0)
+        if self.is_survival:  # The mean is then over the pairs of rows that can be compared.
+            return weights * comparable_weights(y[:, 0], weights) / (weights.sum() or 1.0)
         if not self.balances_classes:
             return weights
         codes = y[:, 0].astype(np.intp) + 1  # An unknown class, coded -1, counts as one more class.
@@ -67,9 +88,11 @@ class Metric(NamedTuple):
         return weights / class_totals[codes]
 
     def losses(self, values: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """Return each row's loss. Only the AUC uses the weights here."""
-        if self.is_auc:
+        """Return each row's loss. Only the metrics that compare rows use the weights here."""
+        if self.compares_rows:
             weights = np.ones(len(y)) if weights is None else weights / weights.max()
+            if self.is_survival:
+                return discordant_shares(values[:, 0, 0], y[:, 0], weights)
             return _auc_losses(values[:, 0], y[:, 0], weights)
         job = kernels.RowLosses(truth=self.truth(y, values.shape[2]), losses=np.empty(len(y)))
         job.values = np.ascontiguousarray(values, np.float64)
@@ -88,8 +111,8 @@ class Metric(NamedTuple):
         mean = weighted_mean(added, row_weights)
         deviations = row_weights / row_weights.sum() * (added - mean)
         standard_error = float(np.sqrt(np.sum(deviations**2)))
-        if self.is_auc:
-            # A row also moves the losses of the other classes' rows that it outranks, by about as much again.
+        if self.compares_rows:
+            # A row also moves the losses of the rows that it is compared with, by about as much again.
             standard_error *= 2
         return mean, standard_error
 
@@ -104,22 +127,29 @@ METRICS = {
         Metric("auc", "1 − AUC", kernels.AUC, needs_probabilities=True, balances_classes=True),
         Metric("squared_error", "mean squared error", kernels.SQUARED, classifies=False),
         Metric("absolute_error", "mean absolute error", kernels.ABSOLUTE, classifies=False),
+        Metric("concordance", "1 − concordance", kernels.AUC, classifies=False, is_survival=True),
     )
 }
 ERROR = METRICS["error"]
 AUC = METRICS["auc"]
+CONCORDANCE = METRICS["concordance"]
 
 
-def metric_for(name: Any, classifies: bool, n_outputs: int) -> Metric:
-    """Return the metric of this name. None means the squared error, or the Brier score, which sees rare classes."""
+def metric_for(name: Any, target: Target) -> Metric:
+    """Return the metric of this name. None means the squared error, the concordance, or the Brier score.
+
+    Unlike the error rate, the Brier score sees rare classes.
+    """
+    classifies = target.classes is not None
     if name is None:
-        return METRICS["brier" if classifies else "squared_error"]
-    allowed = [metric.name for metric in METRICS.values() if metric.classifies == classifies]
+        return CONCORDANCE if target.is_survival else METRICS["brier" if classifies else "squared_error"]
+    kind = classifies, target.is_survival
+    allowed = [metric.name for metric in METRICS.values() if (metric.classifies, metric.is_survival) == kind]
     if not isinstance(name, str) or name not in allowed:
-        whose = "a classifier" if classifies else "a regressor"
+        whose = "a survival forest" if target.is_survival else "a classifier" if classifies else "a regressor"
         raise ValueError(f"The metric of {whose} must be {', '.join(map(repr, allowed))} or None; got {name!r}.")
-    if METRICS[name].balances_classes and n_outputs > 1:
-        raise ValueError(f"The metric {name!r} needs one output, but y has {n_outputs}.")
+    if METRICS[name].balances_classes and target.n_outputs > 1:
+        raise ValueError(f"The metric {name!r} needs one output, but y has {target.n_outputs}.")
     return METRICS[name]
 
 
@@ -133,18 +163,18 @@ def has_rare_class(y: np.ndarray) -> bool:
     return any(len(counts) > 1 and counts.min() < _RARE_RATIO * counts.max() for counts in map(_class_counts, y.T))
 
 
-def importance_metric(name: Any, classifies: bool, values: np.ndarray, y: np.ndarray) -> Metric:
+def importance_metric(name: Any, target: Target, values: np.ndarray, y: np.ndarray) -> Metric:
     """Do as `metric_for`, for shuffling the columns of these rows. Where a class is rare, None means the AUC.
 
     Shuffling makes rows unlike any in training, and shifts their probabilities even if the column is useless. The
     Brier score counts that shift, which can dwarf all that a model knows of a rare class. The AUC counts only ranks.
     """
-    if name is None and classifies and y.shape[1] == 1 and has_rare_class(y):
+    if name is None and target.classes is not None and y.shape[1] == 1 and has_rare_class(y):
         is_known = y[:, 0] >= 0
         auc = 1 - AUC.of(values[is_known], y[is_known])
         if _class_counts(y).min() >= _FEWEST_ROWS_FOR_AUC and auc < _SATURATED_AUC:
             return AUC
-    return metric_for(name, classifies, y.shape[1])
+    return metric_for(name, target)
 
 
 def weighted_mean(losses: np.ndarray, weights: np.ndarray) -> float:

@@ -6,17 +6,20 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from jitree.data.targets import Target
 from jitree.metrics import METRICS, MetricName, ThresholdSweep, metric_for
 from tests.support.reference_metrics import REFERENCES
 
+LABELS = np.arange(2)
+
 
 def test_the_names_agree():
-    assert list(get_args(MetricName)) == list(METRICS) == list(REFERENCES)
+    assert list(get_args(MetricName)) == list(METRICS) == [*REFERENCES, "concordance"]  # test_survival.py has that one
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", REFERENCES)
 def test_each_equals_its_reference(name, weighted, n_classes, rng):
     metric = METRICS[name]
     weights = rng.integers(0, 4, 200) * 1e200 if weighted else None
@@ -52,10 +55,10 @@ def test_a_sweep_is_the_precision_and_recall_curve(rng):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        (("auc", False, 1), "a regressor must be 'squared_error', 'absolute_error' or None; got 'auc'"),
-        (("accuracy", True, 1), "a classifier must be 'error', .* got 'accuracy'"),
-        ((len, True, 1), "must be"),
-        (("auc", True, 2), "needs one output"),
+        (("auc", Target(None, 1)), "a regressor must be 'squared_error', 'absolute_error' or None; got 'auc'"),
+        (("accuracy", Target((LABELS,), 1)), "a classifier must be 'error', .* got 'accuracy'"),
+        ((len, Target((LABELS,), 1)), "must be"),
+        (("auc", Target((LABELS, LABELS), 2)), "needs one output"),
     ],
 )
 def test_a_metric_that_does_not_fit_is_refused(given, cause):

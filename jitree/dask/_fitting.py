@@ -32,6 +32,7 @@ from jitree.data.outputs import output_column
 from jitree.data.schema import refuse_repeated
 from jitree.estimators.base import adopt, with_chosen_features
 from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_settings
+from jitree.estimators.survival import RandomSurvivalForest
 from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees, refuse_overflow
 from jitree.growing.limits import draw_count
 from jitree.growing.seeds import draw_seeds
@@ -96,6 +97,10 @@ def fit(
     """
     if not isinstance(forest, Forest):
         raise TypeError(f"jitree.dask.fit spreads the trees of a jitree forest, and got {type(forest).__name__}.")
+    if isinstance(forest, RandomSurvivalForest):
+        raise TypeError(
+            "jitree.dask.fit does not take a RandomSurvivalForest, whose curves need all its rows. Use its fit."
+        )
     settings = forest_settings(forest)
     check_count("max_rows", max_rows, least=1)
     client = client or get_client()

@@ -38,7 +38,7 @@ def as_numbers(cells: Cells, column: Column | None = None) -> np.ndarray:
 
     `column` is the `output_column` of the whole output, if these cells are only a part of it.
     """
-    return require_finite(_numbers(cells, column))
+    return require_finite(numbers_of(cells, column))
 
 
 def output_column(cells: Cells) -> Column:
@@ -48,7 +48,8 @@ def output_column(cells: Cells) -> Column:
     return Column("y")
 
 
-def _numbers(cells: Cells, column: Column | None = None) -> np.ndarray:
+def numbers_of(cells: Cells, column: Column | None = None) -> np.ndarray:
+    """Do as `as_numbers`, but let missing and infinite values through."""
     column = column or output_column(cells)
     try:
         return column.encode(cells, Findings()).astype(np.float64, copy=False)
@@ -77,7 +78,7 @@ def strata_of(cells: Cells, are_classes: bool) -> np.ndarray:
         keys = pd.Series([folded(value) if isinstance(value, str) else value for value in coded.values], dtype=object)
         codes = pd.factorize(keys)[0] if keys.nunique() > 1 else np.arange(len(keys))
         return np.append(codes, -1)[coded.codes]
-    values = _numbers(cells)
+    values = numbers_of(cells)
     known = values[np.isfinite(values)]
     if not len(known):
         return np.full(len(values), -1)

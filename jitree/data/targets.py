@@ -1,17 +1,17 @@
 """The targets of a fit, checked and turned into an array of numbers."""
 
-import re
 import sys
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from jitree.data.cells import Coded, Plain, as_coded, from_arrow, from_numpy, from_pandas
+from jitree.data.censoring import LifeTable
 from jitree.data.evidence import Evidence
 from jitree.data.folding import LooseIndex
 from jitree.data.limits import MAX_CLASSES, examples
@@ -24,10 +24,10 @@ from jitree.data.outputs import (
     require_finite,
     strata_of,
 )
+from jitree.data.survival_targets import EVENT_NAME, TimeKind, read_survival
 from jitree.data.table import as_array, open_frame
 from jitree.data.values import DAMAGE, distinct_from_plain, from_plain, native, to_plain
 
-_EVENT_FIELD = re.compile("event|status|cens", re.I)  # The usual names of a survival target's event indicator.
 _RARE_SHARE = 0.2  # Of two classes, one with less than this share of the rows is rare.
 _AFFIRMATIVE = frozenset({"yes", "y", "true", "t", "1", "positive", "pos"})  # Each sorts after its opposite.
 
@@ -38,6 +38,7 @@ class Outputs(NamedTuple):
     cells: list[Plain | Coded]
     names: tuple[Hashable, ...] | None  # Their labels, if y has any.
     text_dtype: np.dtype | None  # y's dtype, if that is one of NumPy's for text.
+    times: TimeKind | None = None  # This is set for a survival target, whose one output has `signed_times`.
 
     def missing_rows(self) -> np.ndarray:
         """Which rows have no target at all."""
@@ -47,7 +48,17 @@ class Outputs(NamedTuple):
         return self._replace(cells=[cells.take(rows) for cells in self.cells])
 
     def evidence(self, are_classes: bool) -> Evidence:
+        if self.times:
+            return Evidence(partial(_survival_strata, self.cells[0]), are_classes)
         return Evidence(partial(strata_of, self.cells[0], are_classes), are_classes)
+
+
+def _survival_strata(cells: Any) -> np.ndarray:
+    """Do as `strata_of`, by the rows' log-rank scores."""
+    is_known = ~missing_cells(cells)
+    scores = np.full(len(is_known), np.nan)
+    scores[is_known] = LifeTable.of(cells.values[is_known]).log_rank_scores()
+    return strata_of(Plain(scores), are_classes=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +76,27 @@ class Target:
     # The code of each output's positive class, which means something only for two classes. It is None for regression,
     # and for a model whose training rows were never counted, such as an imported one.
     positives: tuple[int, ...] | None = None
+    # For a survival target, whether its times are numbers or durations. Its one output is encoded as `signed_times`,
+    # and what the model predicts is a risk.
+    times: TimeKind | None = None
+
+    @property
+    def is_survival(self) -> bool:
+        return self.times is not None
+
+    @property
+    def as_regression(self) -> "Target":
+        """This description without any survival times, for trees that predict a plain number in their place."""
+        return replace(self, times=None)
 
     @classmethod
     def learn(cls, y: Any, n_rows: int, classify: bool) -> tuple["Target", np.ndarray]:
         """Describe the training targets, and encode them as a new float64 array shaped (rows, outputs)."""
-        outputs, names, text_dtype = read_outputs(y, n_rows, is_regression=not classify)
+        outputs, names, text_dtype, times = read_outputs(y, n_rows, is_regression=not classify)
         if not classify:
-            return cls(None, len(outputs), names), np.column_stack([as_numbers(cells) for cells in outputs])
+            return cls(None, len(outputs), names, times=times), np.column_stack(
+                [as_numbers(cells) for cells in outputs]
+            )
         coded = [as_labels(cells) for cells in outputs]
         # The classes keep y's NumPy dtype, if it has one. Dates with a time zone have none.
         dtypes = [
@@ -84,7 +109,9 @@ class Target:
 
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
         """Encode further targets as the training targets were. A label that training never saw becomes -1."""
-        outputs, _, _ = read_outputs(y, n_rows)
+        outputs, _, _, times = read_outputs(y, n_rows, is_survival=self.is_survival)
+        if times != self.times:
+            raise ValueError(f"y's times are {times}s, but the model was fitted on {self.times}s.")
         if len(outputs) != self.n_outputs:
             raise ValueError(f"y has {len(outputs)} outputs, but the model has {self.n_outputs}.")
         if self.classes is None:
@@ -151,6 +178,7 @@ class Target:
             "names": None if self.names is None else list(map(to_plain, self.names)),
             "loose": self.is_loose,
             "positives": None if self.positives is None else list(self.positives),
+            "times": self.times,
         }
 
     @classmethod
@@ -167,9 +195,12 @@ class Target:
                 raise ValueError("the number of outputs is out of range")
             if any(part is not None and len(part) != n_outputs for part in (classes, names, positives)):
                 raise ValueError("there is not one entry for each output")
+            times = state.get("times")
+            if times is not None and (times not in get_args(TimeKind) or classes is not None or n_outputs != 1):
+                raise ValueError("the survival times do not fit the outputs")
         except DAMAGE as error:
             raise ValueError(f"The stored description of the target is damaged: {error!r}") from None
-        return cls(classes, n_outputs, names, state.get("loose") is True, positives)
+        return cls(classes, n_outputs, names, state.get("loose") is True, positives, times)
 
 
 def _loose_codes(labels: list[Any], codes: list[Any], code_of: dict[Any, int]) -> list[Any]:
@@ -199,9 +230,11 @@ def _classes_from_state(state: dict[str, Any]) -> np.ndarray:
     return array
 
 
-def read_outputs(y: Any, n_rows: int, is_regression: bool = False) -> Outputs:
+def read_outputs(y: Any, n_rows: int, is_regression: bool = False, is_survival: bool = False) -> Outputs:
     if isinstance(y, Outputs):
         return y
+    if is_survival:
+        return _read_survival_outputs(y, n_rows)
     if is_regression:
         _refuse_survival_target(y)
     if y is None:
@@ -239,14 +272,22 @@ def read_outputs(y: Any, n_rows: int, is_regression: bool = False) -> Outputs:
     return Outputs([cells if isinstance(cells, Plain) else as_coded(cells) for cells in outputs], names, text_dtype)
 
 
+def _read_survival_outputs(y: Any, n_rows: int) -> Outputs:
+    if isinstance(y, np.ndarray) and y.dtype.names:
+        y = pd.DataFrame({name: as_array(y[name]) for name in y.dtype.names})
+    columns = read_outputs(y, n_rows)
+    encoded, times = read_survival(columns.cells, columns.names)
+    return Outputs([Plain(encoded)], ("risk",), None, times)
+
+
 def _refuse_survival_target(y: Any) -> None:
     """Refuse a structured array of (event, time), as survival libraries use. Censored times must not be averaged."""
     if not isinstance(y, np.ndarray) or not y.dtype.names:
         return
     fields = y.dtype.names
-    events = [name for name in fields if _EVENT_FIELD.search(name) or np.isin(y[name], (0, 1)).all()]
+    events = [name for name in fields if EVENT_NAME.search(name) or np.isin(y[name], (0, 1)).all()]
     if 0 < len(events) < len(fields):
         raise ValueError(
             f"y is a structured array with the fields {examples(fields)}, like a survival target with the event "
-            f"{events[0]!r}. jitree has no survival trees. If the fields are separate outputs, pass pd.DataFrame(y)."
+            f"{events[0]!r}. Use RandomSurvivalForest; or, if the fields are separate outputs, pass pd.DataFrame(y)."
         )

@@ -18,6 +18,7 @@ from jitree.estimators.forest_base import Forest
 from jitree.estimators.imputer import ForestImputer
 from jitree.estimators.isolation import IsolationForest
 from jitree.estimators.storable import Storable, contents, is_public, parameter_names, restore
+from jitree.estimators.survival import RandomSurvivalForest
 from jitree.model.fitted import FittedModel, ModelLike, advice_for, fitted, sklearn_namesake
 from jitree.model.imputation import Imputation
 from jitree.model.wrappers import opened
@@ -137,6 +138,10 @@ def _check_model_suits(model: FittedModel, estimator: Any) -> None:
     """Check that the model is sound, and is of the kind that this estimator fits."""
     check_model(model)
     require(model.classifies == is_classifier(estimator), "the target does not fit the estimator")
+    require(
+        model.target.is_survival == isinstance(estimator, RandomSurvivalForest), "the target does not fit the estimator"
+    )
+    require(model.leaf_rows is not None or not model.target.is_survival, "a survival forest lacks its rows")
     require(model.is_forest == isinstance(estimator, Forest), "the trees do not fit the estimator")
     require(model.is_boosted == isinstance(estimator, BoostedTrees), "the trees do not fit the estimator")
     require(model.finds_outliers == isinstance(estimator, IsolationForest), "the trees do not fit the estimator")

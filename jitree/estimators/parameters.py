@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import HasMethods, Hidden, Interval, RealNo
 from jitree._hints import ArrayLike, Seed
 from jitree.criteria import ClassCriterionName, RegressionCriterionName
 from jitree.losses import CustomLoss
-from jitree.metrics import MetricName
+from jitree.metrics import PruningMetricName
 
 Group = TypeVar("Group")
 MaxFeatures = int | float | Literal["sqrt", "log2"] | None
@@ -140,7 +140,7 @@ class CartOptions(BinaryOptions):
 @parameters
 class PruningOptions:
     pruning: Pruning = None
-    pruning_metric: MetricName | None = None
+    pruning_metric: PruningMetricName | None = None
     ccp_alpha: float = 0.0
     validation_fraction: float = 0.25
     cv: int | Any = 10

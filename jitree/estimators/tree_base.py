@@ -84,7 +84,7 @@ class SingleTree(Predictor, PruningOptions):
             name = "absolute_error"
         if name is None and self.pruning in VALIDATING and training.n_classes.max() > FEW_CLASSES:
             name = "error"  # A probability of every class at every node would dwarf the tree.
-        return metric_for(name, self._classifies, training.y.shape[1])
+        return metric_for(name, training.target)
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
         if X is not None and self.pruning not in VALIDATING:

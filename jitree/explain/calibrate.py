@@ -34,6 +34,8 @@ _FEWEST_ROWS_FOR_INTERVALS = 10
 
 
 def _check_arguments(model: FittedModel, method: Any, threshold: Any, positive_class: Any) -> None:
+    if model.target.is_survival:
+        raise TypeError(f"calibrate does not apply to a {model.name}. jitree.report checks its curves.")
     if not (method is None or (isinstance(method, str) and method in ("sigmoid", "isotonic"))):
         raise ValueError(f"method must be 'sigmoid', 'isotonic' or None; got {method!r}.")
     check_threshold(threshold)

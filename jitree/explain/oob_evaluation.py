@@ -77,7 +77,7 @@ class OutOfBagEvaluation:
 
     def metric(self, name: Any) -> Metric:
         """Return the metric of this name, or the default for None."""
-        return metric_for(name, self.forest.classifies, self.y.shape[1])
+        return metric_for(name, self.forest.target)
 
     def curve_metric(self, name: Any) -> Metric:
         """Do as `metric`, but if no class is rare, default to the error rate, which ends at 1 - `oob_score_`."""
@@ -89,7 +89,7 @@ class OutOfBagEvaluation:
         if name is not None or not self.forest.classifies:
             return self.metric(name)  # This spares the predictions.
         rows, values, _ = self.predictions
-        return importance_metric(name, True, values, self.y[rows])
+        return importance_metric(name, self.forest.target, values, self.y[rows])
 
     @cached_property
     def predictions(self) -> OutOfBagPredictions:
@@ -117,8 +117,8 @@ class OutOfBagEvaluation:
                 totals[rows] += values
                 counts[rows] += 1
                 predicted = np.flatnonzero(counts)
-                # The AUC compares rows with each other, so a tree changes even the losses of rows that it drew.
-                changed = predicted if metric.is_auc else rows
+                # If the metric compares rows, a tree changes even the losses of rows that it drew.
+                changed = predicted if metric.compares_rows else rows
                 if len(changed):
                     means = totals[changed] / counts[changed, None, None]
                     losses[changed] = metric.losses(means, *self.targets_and_weights(changed))

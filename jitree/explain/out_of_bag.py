@@ -34,7 +34,7 @@ def oob_importance(
         The table that the forest was fitted on, with its rows in the same order.
     metric : str, optional
         "brier" (the default), "error", "balanced_error", "log_loss" or "auc" for classes; "squared_error" (the default)
-        or "absolute_error" for numbers. If a class is rare, the default is "auc".
+        or "absolute_error" for numbers. If a class is rare, the default is "auc". A survival forest's is "concordance".
     column_groups : dict, optional
         Lists of columns to shuffle together, by name, such as those that say much the same. Each list has one row of
         the result, in the place of its first column.
@@ -46,9 +46,9 @@ def oob_importance(
     Returns
     -------
     DataFrame
-        Indexed by column, in the table's order, with the ``mean`` rise and its spread ``std``. "brier", "log_loss" and
-        "auc" judge the whole forest's probabilities, and ``std`` is a standard error. The others judge each tree, and
-        ``std`` is the standard deviation over the trees.
+        Indexed by column, in the table's order, with the ``mean`` rise and its spread ``std``. "brier", "log_loss",
+        "auc" and "concordance" judge the whole forest's answers, and ``std`` is a standard error. The others judge each
+        tree, and ``std`` is the standard deviation over the trees.
 
     Examples
     --------

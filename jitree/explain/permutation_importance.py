@@ -4,7 +4,7 @@ There are two ways to measure the rise.
 
 - *By tree*, as Breiman did. Each tree is scored on its own out-of-bag rows, and the trees' rises are averaged.
 - *For the whole forest*. The trees' values are averaged first, and then scored. This is for metrics of probabilities,
-  since those of one deep tree are only 0 or 1.
+  since those of one deep tree are only 0 or 1, and for the concordance.
 
 The kernels, in `kernels/explain/out_of_bag.py`, read the table of features. So the groups of inputs are first turned
 into groups of features, and what the kernels call a column is a feature.
@@ -182,7 +182,7 @@ def importance_table(
     forest = evaluation.forest
     groups, labels = input_groups(forest, column_groups)
     unit = exact_unit(evaluation.y)
-    by_tree = not metric.needs_probabilities
+    by_tree = not metric.judges_whole_forest
     with notices(forest.verbose):
         rises = metric_rises(evaluation.in_unit(unit), metric, random_state, groups, by_tree)
     return pd.DataFrame(unscaled(rises, unit, metric.unit_power), labels, ["mean", "std"])

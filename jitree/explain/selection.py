@@ -48,9 +48,9 @@ def _out_of_bag_repeats(evaluations: Iterator[OutOfBagEvaluation], metric_name: 
     first = next(evaluations)
     metric = first.importance_metric(metric_name)
     one_group_each = np.arange(first.forest.schema.n_columns, dtype=np.int32)
-    # The trees are scored singly for any metric but the AUC, because a small forest's own rise is mostly noise.
+    # The trees are scored singly unless the metric compares rows, because a small forest's own rise is mostly noise.
     by_repeat = [
-        metric_rises(evaluation.in_unit(unit), metric, repeat, one_group_each, by_tree=not metric.is_auc)[:, 0]
+        metric_rises(evaluation.in_unit(unit), metric, repeat, one_group_each, by_tree=not metric.compares_rows)[:, 0]
         for repeat, evaluation in enumerate(chain([first], evaluations))
     ]
     return _Repeats(np.array(by_repeat), metric.unit_power)

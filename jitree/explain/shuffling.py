@@ -37,7 +37,7 @@ class Measure(NamedTuple):
     @classmethod
     def named(cls, name: Any, model: FittedModel, values: np.ndarray, y: np.ndarray, unit: float) -> "Measure":
         """Return the measure for the user's `metric`. The `values` and `y` have been divided by `unit`."""
-        metric = importance_metric(name, model.classifies, values, y)
+        metric = importance_metric(name, model.target, values, y)
         loss = None if name else loss_of_its_own(model, y)
         return cls(metric, loss and loss.in_unit(unit))
 

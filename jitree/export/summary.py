@@ -105,7 +105,7 @@ def facts(model: FittedModel, estimator: Any, class_names: Any = None) -> list[t
 
     is_calibrated_classifier = model.calibration and classes  # Its out-of-bag score is of the uncalibrated model.
     if hasattr(estimator, "oob_score_") and not is_calibrated_classifier:
-        default_metric = "accuracy" if classes else "R²"
+        default_metric = "accuracy" if classes else "concordance" if model.target.is_survival else "R²"
         metric = "score" if callable(estimator.oob_score) else default_metric
         lines.append((f"Out-of-bag {metric}", f"{estimator.oob_score_:.4f}"))
     return lines

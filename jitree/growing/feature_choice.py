@@ -49,6 +49,9 @@ def choose_features(
     The `constrained` inputs stay as they are, since no calendar part keeps the order of the dates. A single tree is
     read by people, so it always keeps the instant, because "after 14 March" is a finding, and it has no word scores.
     """
+    if table.target.is_survival:
+        chosen = choose_features(table.without_censoring(), constrained, is_single_tree, n_jobs)
+        return replace(chosen, target=table.target, y=table.y)
     readings, gaps = _date_features(table, constrained, is_single_tree, n_jobs)
     if not table.features.text_columns:
         return _with_features(table, _feature_map(table.features.inputs, readings, gaps))

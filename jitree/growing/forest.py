@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from jitree.data.weights import class_weights
+from jitree.growing import survival
 from jitree.growing.binary.learner import BinaryLearner
 from jitree.growing.binary.settings import RandomTests
 from jitree.growing.folds import independent_rows, row_pairs
@@ -115,8 +116,9 @@ def _weights_by_target(training: Training, settings: ForestSettings, n_draws: in
     assert training.weights is not None
     y = training.y
     rule = replace(_unweighted_rule(training, settings), n_draws=n_draws)
-    # A quantile forest keeps each target's weight, which would lead from the row of that weight to its target.
-    if settings.quantiles or _follow_targets(training.weights, y, training.target.classes is not None):
+    # These forests keep each target's weight, which would lead from the row of that weight to its target.
+    keeps_targets = settings.quantiles or training.target.is_survival
+    if keeps_targets or _follow_targets(training.weights, y, training.target.classes is not None):
         return WeightsByTarget.from_rows(rule, training.weights, y)
     class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
     if class_weight is None:
@@ -160,10 +162,27 @@ def grow_trees(
     training: Training, settings: ForestSettings, bootstrap: Bootstrap | None, seeds: np.ndarray
 ) -> list[FlatTree]:
     """A tree for each seed, grown on this machine and pruned by `ccp_alpha`."""
+    if training.target.is_survival:
+        return _grow_survival_trees(training, settings, bootstrap, seeds)
     trees = _learner(training, settings, bootstrap).grow(seeds)
     if not settings.ccp_alpha:
         return trees
     return [by_alpha(tree.view(), float(settings.ccp_alpha)).tree for tree in trees]
+
+
+def _grow_survival_trees(
+    training: Training, settings: ForestSettings, bootstrap: Bootstrap | None, seeds: np.ndarray
+) -> list[FlatTree]:
+    """Grow regression trees on log-rank scores. A tree's seed picks its labels."""
+    label_sets = survival.tree_labels(training)
+    shared = replace(training, codes={}) if training.codes is None else training  # The table is then coded only once.
+    by_position: dict[int, FlatTree] = {}
+    for index, labels in enumerate(label_sets):
+        own = np.flatnonzero(seeds % len(label_sets) == index)
+        if len(own):
+            grown = grow_trees(shared.with_labels(labels), settings, bootstrap, seeds[own])
+            by_position |= zip(own.tolist(), grown, strict=True)
+    return [by_position[position] for position in range(len(seeds))]
 
 
 Grow = Callable[[Training, ForestSettings, Bootstrap | None, np.ndarray], list[FlatTree]]
@@ -186,16 +205,16 @@ def grow_forest(
     if len(new_seeds):
         trees += grow(training, settings, bootstrap, new_seeds)
     all_seeds = np.append(earlier.sampling.seeds, new_seeds) if earlier else new_seeds
-    if earlier and not continues(earlier, training, bootstrap):
-        bootstrap = None  # No one rule says which rows each tree has seen.
-    return FittedModel.averaging(
+    has_one_rule = not earlier or continues(earlier, training, bootstrap)  # for the rows that each tree has seen
+    forest = FittedModel.averaging(
         training.features,
         training.target,
         Ensemble(trees, settings.votes),
-        sampling=Sampling(all_seeds, bootstrap, training.n_rows),
+        sampling=Sampling(all_seeds, bootstrap if has_one_rule else None, training.n_rows),
         n_jobs=settings.n_jobs,
         verbose=settings.verbose,
     )
+    return survival.with_rows_and_risks(forest, earlier, training, bootstrap) if training.target.is_survival else forest
 
 
 def refuse_overflow(targets: np.ndarray, n_trees: int) -> None:

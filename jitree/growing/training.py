@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from jitree._cached import cached_property
+from jitree.data.censoring import LifeTable
 from jitree.data.copies import find_copies, first_of_each, joined_groups
 from jitree.data.features import FeatureMap
 from jitree.data.rows import ALL_ROWS, KeptRows
@@ -78,6 +80,21 @@ class Training:
         has_weight = self.has_weight
         originals = None if has_weight.all() else find_copies(self.X, self.y)
         return ~has_weight & (originals is not None and np.isin(originals, originals[has_weight]))
+
+    @cached_property
+    def life_table(self) -> LifeTable:
+        """The hazards of a survival target."""
+        return LifeTable.of(self.y[:, 0], self.weights)
+
+    def with_labels(self, labels: np.ndarray) -> "Training":
+        """Return a table for regression on these numbers, one for each row, in place of survival times."""
+        return replace(self, target=self.target.as_regression, y=labels[:, None])
+
+    def without_censoring(self) -> "Training":
+        """Return this table with any survival times replaced by their log-rank scores, for code that averages y."""
+        if not self.target.is_survival:
+            return self
+        return self.with_labels(self.life_table.log_rank_scores())
 
     def take(self, rows: np.ndarray) -> "Training":
         """Return a table of only these rows, without the cache in `codes`."""

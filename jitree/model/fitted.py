@@ -70,7 +70,7 @@ class FittedModel:
     ensemble: Ensemble
     output: OutputStages
     sampling: Sampling = NO_SAMPLING
-    leaf_rows: dict[str, np.ndarray] | None = None  # a quantile forest's training rows: see leafmates.py
+    leaf_rows: dict[str, np.ndarray] | None = None  # a quantile or survival forest's training rows: see leafmates.py
     notes: Notes = NO_NOTES
     calibration: Calibration | None = None
     loss: Loss | None = None  # the one that boosted trees were fitted to
@@ -203,7 +203,7 @@ class FittedModel:
     def member(self, index: int) -> "FittedModel":
         """One of the trees, as a single tree. One that adds to a margin becomes a regression tree of what it adds."""
         tree = self.trees[index].view()
-        target = self.target
+        target = self.target.as_regression
         if self.has_margins:
             tree = replace(tree, splits=tree.splits.with_own_records())
             target = Target(None, 1, (self.margin_names[index % self.ensemble.shape[1]],))
@@ -276,7 +276,8 @@ class FittedModel:
     def encode_labelled(self, X: Any, y: Any) -> tuple[Encoded, np.ndarray, KeptRows]:
         """The inputs and encoded targets of the rows that are not wholly empty, and which rows those are."""
         inputs = self.encode_inputs(X)
-        inputs, outputs, kept = without_empty_rows(inputs, read_outputs(y, inputs.shape[0]))
+        outputs = read_outputs(y, inputs.shape[0], is_survival=self.target.is_survival)
+        inputs, outputs, kept = without_empty_rows(inputs, outputs)
         if self.has_levels:  # Every level is judged against the one target.
             return inputs, Target(None, 1).encode(outputs, inputs.shape[0]).repeat(self.target.n_outputs, axis=1), kept
         return inputs, self.target.encode(outputs, inputs.shape[0]), kept

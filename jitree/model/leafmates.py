@@ -5,10 +5,11 @@ quantiles of the targets of its *leafmates*: the training rows that share a leaf
 
 Leaves of one or two rows give so few leafmates that their quantiles lie too close together. Such leaves are *pooled*
 with their siblings, and the levels are widened.
+
+A survival forest keeps its rows in the same way, for the curves of survival_curves.py.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from jitree._progress import in_slices
-from jitree.kernels.explain.leafmates import LeafMembers, Quantiles, find_quantiles
+from jitree.kernels.explain.leafmates import LeafMembers, Listing, Quantiles, find_quantiles, list_members
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.sorting import new_sorter
 from jitree.model.bootstrap import CopyBootstrap, target_order
@@ -65,10 +66,10 @@ def members_of_leaves(starts: np.ndarray, members: np.ndarray, n_trees: int, n_t
     return mates, mates.rows_per_task * _TASKS_PER_LAUNCH * n_threads
 
 
-def _member_rows(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def member_rows(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Return the rows that have weight, in the order of their targets, which tells nothing of any row's place."""
     rows = target_order(y)
-    return rows[weights[rows] > 0]
+    return rows if weights is None else rows[weights[rows] / weights.max() > 0]
 
 
 def _mean_copies(forest: FittedModel) -> float:
@@ -91,14 +92,30 @@ def _pools_of_tree(tree: FlatTree, most_rows: float) -> np.ndarray:
     return pd.factorize(tops)[0]  # If no leaves are pooled, each keeps its number.
 
 
-def _pools(trees: Sequence[FlatTree], most_rows: float) -> np.ndarray:
-    """Return each leaf's pool, with both numbered through all these trees."""
+def _pools(forest: FittedModel, most_rows: float) -> np.ndarray:
+    """Return each leaf's pool, with both numbered through the whole forest."""
+    if forest.target.is_survival:  # A curve is not too narrow for having few leafmates, so each leaf is its own pool.
+        return np.arange(sum(tree.n_leaves for tree in forest.trees))
     pools = []
     n_pools = 0
-    for tree in trees:
+    for tree in forest.trees:
         pools.append(_pools_of_tree(tree, most_rows) + n_pools)
         n_pools = pools[-1].max() + 1
     return np.concatenate(pools)
+
+
+def _list_by_pool(forest: FittedModel, X: Any, pools: np.ndarray, first_member: int, members: np.ndarray) -> np.ndarray:
+    """Fill `members` with the rows of X by pool, numbered from `first_member`. Return where each pool's list ends."""
+    first_leaves = np.cumsum([0, *(tree.n_leaves for tree in forest.trees[:-1])], dtype=np.int64)
+    first_pools = np.append(pools[first_leaves], pools.max() + 1)
+    stops = np.zeros(first_pools[-1], np.int64)
+    fields = {"trees": [tree.nodes for tree in forest.trees], "ends": forest.ends(X), "first_member": first_member}
+    fields |= {"first_leaves": first_leaves, "pools": pools, "first_pools": first_pools}
+    n_threads = min(forest.n_threads, len(forest.trees))
+    sizes = {"members": X.shape[0]}
+    jobs = [Listing.with_scratch(sizes, stops=stops, members=members, **fields) for _ in range(n_threads)]
+    launch(list_members, jobs, range(len(forest.trees)), n_threads)
+    return stops
 
 
 def _widening(kept: LeafRows, model: FittedModel, X: Any, rows: np.ndarray) -> float:
@@ -116,18 +133,18 @@ def record_rows(
     """List this table's rows in the leaves of the trees from `first_tree` on. `kept` has the earlier trees' lists."""
     if kept is not None and first_tree == len(model.trees):
         return kept
+    rows = member_rows(y, weights)
     weights = np.ones(len(y)) if weights is None else weights / weights.max()
-    rows = _member_rows(y, weights)
     X = (X.tocsr() if sparse.issparse(X) else X)[rows]
     weights = weights[rows]
     targets = y[rows].T
     starts = [np.zeros(1, np.int64)]
-    members = []
+    earlier_members = np.empty(0, np.int32)
     pools = []
     first_row = 0
     if kept is not None:
         starts = [kept["starts"]]
-        members = [kept["members"]]
+        earlier_members = kept["members"]
         pools = [kept.get("pools", np.arange(len(kept["starts"]) - 1))]
         has_same_rows = np.array_equal(kept["targets"], targets) and np.array_equal(kept["weights"], weights)
         if not has_same_rows:  # After a warm start on other rows, the model keeps both sets.
@@ -135,19 +152,19 @@ def record_rows(
             targets = np.hstack([kept["targets"], targets])
             weights = np.append(kept["weights"], weights)
 
+    members = np.empty(len(earlier_members) + (len(model.trees) - first_tree) * len(rows), np.int32)
+    members[: len(earlier_members)] = earlier_members
     trees_per_batch = max(_ENDS_AT_ONCE // len(rows), 1)
     for start in range(first_tree, len(model.trees), trees_per_batch):
         batch = model.part(slice(start, start + trees_per_batch))
-        own_pools = _pools(batch.trees, _POOL_ROWS * _mean_copies(model))
-        by_leaf = rows_by_leaf(own_pools[leaf_numbers(batch, X)], own_pools.max() + 1)
+        own_pools = _pools(batch, _POOL_ROWS * _mean_copies(model))
         n_pools_before = sum(map(len, starts)) - 1
         pools.append(own_pools + n_pools_before)
         n_members_before = starts[-1][-1]
-        starts.append(by_leaf.indptr[1:].astype(np.int64) + n_members_before)
-        members.append(by_leaf.indices.astype(np.int32) + first_row)
+        starts.append(_list_by_pool(batch, X, own_pools, first_row, members[n_members_before:]) + n_members_before)
     listed = {
         "starts": np.concatenate(starts),
-        "members": np.concatenate(members),
+        "members": members,
         "targets": np.ascontiguousarray(targets),
         "weights": weights,
     }
@@ -182,8 +199,9 @@ def check_rows(kept: LeafRows, model: FittedModel) -> None:
         and (starts[1:] >= starts[:-1]).all()
         and 0 <= members.min() <= members.max() < len(weights)
         and np.isfinite(targets).all()
+        and not (model.target.is_survival and "pools" in kept)
     ):
-        raise ValueError("the rows kept for quantiles do not fit the trees")
+        raise ValueError("the rows kept for quantiles or curves do not fit the trees")
 
 
 def quantiles(model: FittedModel, kept: LeafRows, X: Any, levels: np.ndarray) -> np.ndarray:

@@ -49,9 +49,11 @@ def _geometric_grid(start: int, maximum: int) -> list[int]:
 def _default_forest_grid(forest: Forest, training: Training) -> dict[str, Sequence[Any]]:
     parameters = forest.get_params()
     n_columns = training.features.n_features
+    # The grid has the class's default, which is 1 unless it is a survival forest.
+    usual_leaf = type(forest).min_samples_leaf  # type: ignore[attr-defined]
     grid: dict[str, Sequence[Any]] = {
         "max_features": _geometric_grid(feature_count(parameters["max_features"], n_columns), n_columns),
-        "min_samples_leaf": _geometric_grid(1, max(training.n_rows // 10, 1)),
+        "min_samples_leaf": _geometric_grid(usual_leaf, max(training.n_rows // 10, 1)),
     }
     if forest.bootstrap:
         grid["max_samples"] = [0.25, 0.5, 1.0, 2.0] if forest.replace else [0.2, 0.4, BOOTSTRAP_SHARE, 0.8]
@@ -78,8 +80,7 @@ class Trials(ABC):
         self.training = training
         self.advance = advance
         self.weights = training.weights  # What each row weighs in the metric.
-        classifies = training.target.classes is not None
-        self.metric: Metric = metric_for(metric, classifies, training.y.shape[1])
+        self.metric: Metric = metric_for(metric, training.target)
         self.uses_default_metric = metric is None
         self.log: list[dict[str, Any]] = []  # Each trial's parameters and "error".
 

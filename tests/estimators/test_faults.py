@@ -1,7 +1,7 @@
 """Ways in which tree libraries have failed their users, ruled out in every estimator.
 
-A test under `each_estimator` also meets the imputer and the isolation forest. One under `each` is about something that
-only predictors have, such as a target, a single tree or out-of-bag rows.
+A test under `each_estimator` also meets the imputer, the isolation forest and the survival forest. One under `each` is
+about something that only predictors have, such as a target, a single tree or out-of-bag rows.
 """
 
 import pickle
@@ -33,6 +33,7 @@ from tests.support.everyone import (
     regresses,
     shares_missing_rows,
     splits_exactly,
+    takes_times,
     unrestricted,
 )
 
@@ -65,7 +66,9 @@ def takes_weights(kind):
 
 def test_every_estimator_is_of_a_sort_that_these_tests_know():
     assert {"RandomForestClassifier", "BoostedTreesRegressor", "ForestImputer", "IsolationForest"} <= set(ESTIMATORS)
-    assert [name for name in ESTIMATORS if not (name in NAMES or imputes(name) or isolates(name))] == []
+    assert [
+        name for name in ESTIMATORS if not (name in NAMES or imputes(name) or isolates(name) or takes_times(name))
+    ] == []
 
 
 NEIGHBOURS = {

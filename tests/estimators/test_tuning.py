@@ -72,7 +72,7 @@ def test_a_grid_of_ones_own():
         jitree.tune(jitree.DecisionTreeRegressor(), *noisy_step(40))
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", REFERENCES)
 @pytest.mark.parametrize("family", ["RandomForest", "BoostedTrees"])
 def test_a_trials_error_is_the_metric_on_the_folds(metric, family):
     X, y = noisy_step(1500)

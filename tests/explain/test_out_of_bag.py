@@ -35,7 +35,7 @@ def test_the_curve_ends_at_the_out_of_bag_score(name):
     assert curve[30] == pytest.approx((1 - forest.oob_score_) * scale)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", REFERENCES)
 @pytest.mark.parametrize("class_weight", [None, "balanced_subsample"])
 def test_the_curve_ends_at_each_metric_of_the_out_of_bag_answers(metric, class_weight):
     X, y = messy_table()

@@ -14,7 +14,7 @@ from tests.support.tables import table
 
 
 @pytest.mark.parametrize("pruning", ["pre", "reduced_error", "cost_complexity"])
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", REFERENCES)
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 def test_the_chosen_score_is_the_pruned_trees(name, pruning, n_classes, rng):

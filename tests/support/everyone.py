@@ -1,7 +1,7 @@
 """Every public estimator, for the tests that hold for all of them.
 
 `NAMES`, `KINDS` and `each` cover the predictors, which are the classifiers and regressors. `ESTIMATORS`, `ALL_KINDS`
-and `each_estimator` also cover the estimators that take no target.
+and `each_estimator` also cover the estimators that take no target, and the survival forest.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin, is_class
 
 import jitree
 from jitree.model.fitted import fitted
-from tests.support.stand_ins import ImputerAsPredictor, IsolationAsPredictor
+from tests.support.stand_ins import ImputerAsPredictor, IsolationAsPredictor, SurvivalAsPredictor
 
 
 def _is_estimator(name):
@@ -48,7 +48,7 @@ def make(kind, **wishes):
 
 
 def unrestricted(kind, **wishes):
-    """An estimator that should give back its training labels. One that takes no target is wrapped in a stand-in."""
+    """An estimator that should give back its training labels. One that predicts none is wrapped in a stand-in."""
     if imputes(kind):
         return ImputerAsPredictor(make(kind, **{"max_features": None} | wishes | {"n_estimators": 5}))
     if isolates(kind):
@@ -57,7 +57,8 @@ def unrestricted(kind, **wishes):
     if boosts(kind):  # whole Newton steps, each of which takes up what the last one's rounding left
         free |= {"learning_rate": 1.0, "l2_regularization": 0.0, "max_leaf_nodes": 1000, "max_samples": 1.0}
         wishes |= {"n_estimators": 8}
-    return make(kind, **free | wishes)
+    model = make(kind, **free | wishes)
+    return SurvivalAsPredictor(model) if takes_times(kind) else model
 
 
 def each(keep=lambda kind: True, among=KINDS):
@@ -100,6 +101,17 @@ def isolates(kind):
     return isinstance(make(kind), OutlierMixin)
 
 
+def takes_times(kind):
+    return kind == "RandomSurvivalForest"
+
+
+def as_target(kind, y):
+    """Numbers as this estimator takes them. For a survival forest they become times, with every fourth censored."""
+    if not takes_times(kind):
+        return y
+    return np.rec.fromarrays([np.arange(len(y)) % 4 > 0, np.exp(np.asarray(y, float))], names="event,time")
+
+
 def shares_missing_rows(kind):
     return kind in ("ID3Classifier", "C45Classifier", "id3 forest")
 
@@ -134,4 +146,4 @@ def problem(kind, n_rows=120, n_columns=4, seed=0):
     y = X[:, 0] + 0.3 * rng.normal(size=n_rows)
     if imputes(kind):
         X[rng.random(X.shape) < 0.2] = np.nan
-    return X, (y > 0).astype(int) if classifies(kind) else y
+    return X, (y > 0).astype(int) if classifies(kind) else as_target(kind, y)

@@ -1,4 +1,4 @@
-"""Predictors made from the estimators that take no target, so that the predictors' tests apply to those too.
+"""Predictors made from the estimators that predict no label, so that the predictors' tests apply to those too.
 
 Each gives back its training targets only if the estimator inside it can tell the training rows apart.
 """
@@ -41,6 +41,22 @@ class IsolationAsPredictor(BaseEstimator):
     def predict(self, X):
         n_shared = (self.forest.apply(X)[:, None] == self.leaves_).sum(axis=2)
         return self.y_[n_shared.argmax(axis=1)]
+
+
+class SurvivalAsPredictor(BaseEstimator):
+    """Takes each label's rank for the time of an event, and predicts the label at a row's median time."""
+
+    def __init__(self, forest):
+        self.forest = forest
+
+    def fit(self, X, y):
+        self.labels_, times = np.unique(y, return_inverse=True)
+        self.forest.fit(X, pd.DataFrame({"event": True, "time": times}))
+        return self
+
+    def predict(self, X):
+        curves = self.forest.predict_survival(X, np.arange(len(self.labels_))).to_numpy()
+        return self.labels_[(curves <= 0.5).argmax(axis=1)]
 
 
 def _frame(X):

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import jitree
-from tests.support.everyone import answers, classifies, each, each_estimator, imputes, make
+from tests.support.everyone import answers, as_target, classifies, each, each_estimator, imputes, make
 from tests.support.tables import table
 from tests.tables.support import NO_WARNINGS, column, fit, type_of
 
@@ -26,6 +26,7 @@ def sorted_by_class(rng):
 @each_estimator(lambda kind: not imputes(kind))
 def test_they_change_no_estimator_and_are_not_needed_later(kind, sorted_by_class):
     X, y = sorted_by_class
+    y = as_target(kind, y)
     cluttered = X.assign(customer=[f"C-{n:06}" for n in range(N_ROWS)], **{"Unnamed: 7": np.nan})
     cluttered.insert(0, "Unnamed: 0", range(N_ROWS))
     expected = answers(make(kind).fit(X, y), X)

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 
 import jitree
-from tests.support.everyone import answers, each_estimator, imputes, inside, make
+from tests.support.everyone import answers, as_target, each_estimator, imputes, inside, make
 from tests.tables.support import NO_WARNINGS
 
 pytestmark = NO_WARNINGS
@@ -31,7 +31,7 @@ def stored_bytes(model, path):
 def test_addresses_are_not_stored(kind, rng, tmp_path):
     X = pd.DataFrame({"x": rng.normal(size=N_ROWS), "email": [f"user{n}@example.org" for n in range(N_ROWS)]})
     X["plan"] = np.where(X.x > 0, "premium", "basic")
-    model = make(kind, n_estimators=2).fit(X, (X.x > 0).astype(int))
+    model = make(kind, n_estimators=2).fit(X, as_target(kind, (X.x > 0).astype(int)))
     assert b"example.org" not in stored_bytes(model, tmp_path / "model")
     if not imputes(kind):
         assert (answers(jitree.load(tmp_path / "model"), X.drop(columns="email")) == answers(model, X)).all()

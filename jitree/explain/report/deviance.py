@@ -78,19 +78,19 @@ def levels_figure(predicted: PredictedRows) -> Markup:
     return figure("Quantiles", table(rows, header), _baseline_note(predicted))
 
 
-def _deciles(predictions: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return each row's tenth of the weight, by its prediction. Equal predictions share one, so some may be empty."""
+def equal_groups(predictions: np.ndarray, weights: np.ndarray, n_groups: int) -> np.ndarray:
+    """Divide the rows by their predictions into groups of equal weight. Ties stay together, so some may be empty."""
     _, distinct_of_row = np.unique(predictions, return_inverse=True)
     totals = np.bincount(distinct_of_row, weights)
     middles = (np.cumsum(totals) - totals / 2) / totals.sum()
-    return np.minimum((middles * _N_DECILES).astype(np.intp), _N_DECILES - 1)[distinct_of_row]
+    return np.minimum((middles * n_groups).astype(np.intp), n_groups - 1)[distinct_of_row]
 
 
 def decile_figure(predicted: PredictedRows, output: int) -> Markup:
     """Draw and tabulate the mean target against the mean prediction, in each decile of the prediction and in all."""
     weights = predicted.weights
     columns = np.array([predicted.values[:, output, 0], predicted.y[:, output]])
-    deciles = _deciles(columns[0], weights)
+    deciles = equal_groups(columns[0], weights, _N_DECILES)
     groups = {str(decile + 1): deciles == decile for decile in np.unique(deciles).tolist()}
     groups["All"] = np.ones(len(weights), bool)
     means = np.array([np.average(columns[:, rows], axis=1, weights=weights[rows]) for rows in groups.values()])

@@ -64,7 +64,7 @@ def _importances_on_rows(predicted: PredictedRows, metric_name: Any) -> Importan
 
 def _importances_out_of_bag(evaluation: OutOfBagEvaluation, metric: Metric) -> Importances:
     means, spreads = importance_table(evaluation, metric, random_state=0).to_numpy().T
-    if metric.needs_probabilities:
+    if metric.judges_whole_forest:
         caption = f"The rise in the out-of-bag {metric.title} when a column is shuffled, ± its standard error"
         return Importances(means, spreads, spreads, caption)
     caption = f"The rise in a tree's out-of-bag {metric.title} when a column is shuffled: mean ± sd over the trees"

@@ -3,11 +3,17 @@
 from collections.abc import Iterable
 
 from jitree.export.describe import counted
-from jitree.export.markup import Markup
+from jitree.export.markup import Markup, tag
 from jitree.export.summary import legend_entry, note, side_by_side
 
 MOST_CURVES = 6  # A chart has no more curves than this, one for each class or output.
 DASHED = "2 4"  # An SVG dash array.
+
+
+def headline(figures: dict[str, str]) -> Markup:
+    """Show each figure in large type, above its name."""
+    large = "font-size:22px;font-weight:bold"
+    return side_by_side(tag("div", tag("div", value, style=large), note(name)) for name, value in figures.items())
 
 
 def dashed_key(words: str) -> Markup:

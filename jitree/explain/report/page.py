@@ -56,7 +56,7 @@ def _sections(
     model: FittedModel, estimator: Estimator, X: Any, y: Any, sample_weight: Any, metric_name: Any, class_names: Any
 ) -> Iterator[Markup]:
     """Yield the page's sections in order. X and y are as the user gave them."""
-    metric = metric_for(metric_name, model.classifies, model.target.n_outputs)
+    metric = metric_for(metric_name, model.target)
     yield joined([heading(estimator), table(facts(model, estimator, class_names))])
 
     check_order(X, y=y, sample_weight=sample_weight)
@@ -97,6 +97,7 @@ def report(
     It takes a test table or the training one, and says which it has. A bagged forest's training rows are judged out of
     bag. For classes it has scores beside a baseline, precision, lift and calibration curves, and a table of thresholds.
     For numbers it has residuals, actual against predicted by decile, and boosted trees' own loss, such as a deviance.
+    For a survival forest it has the concordance, and predicted against Kaplan-Meier survival by risk group.
 
     Parameters
     ----------

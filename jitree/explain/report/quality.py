@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from jitree.explain.report.deviance import decile_figure, deviance_figure, levels_figure
+from jitree.explain.report.layout import headline
 from jitree.explain.report.probabilities import auc_of, binary_figures, multiclass_figures, scores_figure
 from jitree.explain.report.rows import PredictedRows
+from jitree.explain.report.survival import survival_quality
 from jitree.export.charts import Chart, scale_for
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief
@@ -27,12 +29,6 @@ _MOST_CLASSES = 15
 _WIDEST_HEADER_EMS = 30  # If the classes' names are wider than this together, the columns are numbered.
 _FULL_SHADE_ALPHA = 150  # The opacity, out of 255, of a cell that has all of its row.
 _RIGHT_ALIGNED = "padding:3px 6px;text-align:right;white-space:nowrap"
-
-
-def _headline(figures: dict[str, str]) -> Markup:
-    """Show each figure in large type, above its name."""
-    large = "font-size:22px;font-weight:bold"
-    return side_by_side(tag("div", tag("div", value, style=large), note(name)) for name, value in figures.items())
 
 
 def _shaded_cell(count: float, row_total: float, colour: str) -> Markup:
@@ -85,7 +81,7 @@ def _classification_headline(
     figures["accuracy"] = f"{np.average(true_classes == predicted_classes, weights=weights):.1%}"
     class_counts = np.bincount(true_classes + 1, weights)  # An unknown class has the code -1.
     figures["by always naming the commonest class"] = f"{class_counts.max() / len(true_classes):.1%}"
-    return _headline(figures)
+    return headline(figures)
 
 
 def _classification_quality(predicted: PredictedRows, output: int, names: list[str]) -> Iterator[Markup]:
@@ -147,7 +143,7 @@ def _regression_headline(targets: np.ndarray, residuals: np.ndarray, weights: np
     }
     for name, error in errors.items():
         figures[name] = brief(float(error) * unit)
-    return _headline(figures)
+    return headline(figures)
 
 
 def _regression_quality(predicted: PredictedRows, output: int) -> Iterator[Markup]:
@@ -201,6 +197,8 @@ def quality_section(predicted: PredictedRows, metric: Metric, class_names: Any) 
             parts.append(tag("h3", name))
         if classes:
             parts.append(joined(_classification_quality(predicted, output, classes[output])))
+        elif model.target.is_survival:
+            parts.append(joined(survival_quality(predicted)))
         else:
             parts.append(joined(_regression_quality(predicted, output)))
     if len(outputs) > _MOST_OUTPUTS:

@@ -29,6 +29,7 @@ class PredictedRows(NamedTuple):
     title: str  # The title of the section on quality.
     remarks: list[str]  # The first says which table this is, and any others are cautions.
     out_of_bag: OutOfBagEvaluation | None = None  # This is set if the predictions are out of bag.
+    table_rows: np.ndarray | None = None  # So is this, which has the position in the table of each row of `y`.
 
     @property
     def is_weighted(self) -> bool:
@@ -99,7 +100,8 @@ def predict_rows(
     estimator: Estimator, model: FittedModel, inputs: Any, y: np.ndarray, weights: np.ndarray
 ) -> PredictedRows:
     """Predict an encoded table of inputs: out of bag if it is a bagged forest's own, and otherwise as usual."""
-    unit = decimal_unit(np.concatenate([y.ravel(), model.typical_values]))
+    # A survival forest's risks are not in the units of its times.
+    unit = 1.0 if model.target.is_survival else decimal_unit(np.concatenate([y.ravel(), model.typical_values]))
     scaled_model = model.in_unit(unit)
     trained = _as_trained_if_possible(model, inputs, y)
     if trained is None:
@@ -131,4 +133,5 @@ def predict_rows(
         "Out-of-bag quality",
         remarks,
         evaluation,
+        rows,
     )

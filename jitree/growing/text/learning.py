@@ -118,7 +118,7 @@ def cross_fitted(features: FeatureMap, table: Training, X: Encoded) -> Encoded:
         if not positions:
             continue
         assert column.lexicon
-        corpus = read_corpus(table, column, table.X[:, source])
+        corpus = read_corpus(table.without_censoring(), column, table.X[:, source])
         scores = [cast(WordScore, features[position].transform) for position in positions]
         targets = [score_target(corpus, score.output, score.code) for score in scores]
         are_classes = table.target.classes is not None

@@ -1,8 +1,9 @@
 """Kernels on the rows that share a leaf with a given row.
 
-The rows that the leaves list are *members*, and the rows that are asked about are *queries*. `find_neighbours` gives a
-query's nearest members by Breiman's proximity, which counts the trees in which two rows share a leaf. `find_quantiles`
-gives weighted quantiles of the members' targets, as in Meinshausen's quantile regression forests.
+The rows that the leaves list are *members*, and the rows that are asked about are *queries*. `list_members` makes the
+lists. `find_neighbours` gives a query's nearest members by Breiman's proximity, which counts the trees in which two
+rows share a leaf. `find_quantiles` gives weighted quantiles of the members' targets, as in Meinshausen's quantile
+regression forests.
 """
 
 from jitree.kernels.runtime.compile import inline, routine
@@ -10,6 +11,7 @@ from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.table.sorting import Sorter, sort_between, sort_key
+from jitree.kernels.tree.nodes import Nodes
 
 # A running sum that should equal a quantile's level exactly may fall short of it by a rounding error, up to this.
 _ROUNDING = 1e-12
@@ -23,6 +25,22 @@ class LeafMembers(Struct):
     leaves: I64  # (queries, trees)
     n_trees: int
     rows_per_task: int
+
+
+class Listing(Struct):
+    """One thread's job for `list_members`. A *pool* is one leaf, or a few that share a list."""
+
+    trees: list[Nodes]
+    ends: I64  # The node at which each member ends, shaped (members, trees).
+    first_leaves: I64  # Each tree's first leaf, as numbered through these trees.
+    pools: I64  # Each leaf's pool, numbered likewise.
+    first_pools: I64  # Each tree's first pool, and then the number of pools.
+    first_member: int  # The number to give the first member.
+    # The results.
+    stops: I64  # Where each pool's list ends in `members`. It starts as zeros.
+    members: I32  # Every tree's lists in turn, each in ascending order.
+    # Scratch for one tree.
+    pool_of_member: I32 = scratch_field("members")
 
 
 class Neighbours(Struct):
@@ -56,8 +74,31 @@ class Quantiles(Struct):
     sorter: Sorter  # Its items are the members whose share is not zero.
 
 
+@routine
+def list_members(job: Listing, tree: int) -> None:
+    """Sort the members by their pools in one tree, by counting."""
+    n_trees = len(job.trees)
+    n_members = len(job.ends) // n_trees
+    link = job.trees[tree].link
+    pools = job.pools[job.first_leaves[tree] :]
+    stops = job.stops
+    for member in range(n_members):
+        pool = pools[~link[job.ends[member * n_trees + tree]]]
+        job.pool_of_member[member] = pool
+        stops[pool] += 1
+    start = tree * n_members
+    for pool in range(job.first_pools[tree], job.first_pools[tree + 1]):
+        size = stops[pool]
+        stops[pool] = start  # It moves on to the list's end as the list is filled.
+        start += size
+    for member in range(n_members):
+        own = job.pool_of_member[member]
+        job.members[stops[own]] = job.first_member + member
+        stops[own] += 1
+
+
 @inline
-def _task_queries(mates: LeafMembers, task: int) -> range:
+def task_queries(mates: LeafMembers, task: int) -> range:
     n_queries = len(mates.leaves) // mates.n_trees
     start = task * mates.rows_per_task
     return range(start, min(start + mates.rows_per_task, n_queries))
@@ -94,7 +135,7 @@ def find_neighbours(job: Neighbours, task: int) -> None:
     mates = job.mates
     counts = job.counts
     candidates = job.candidates
-    for query in _task_queries(mates, task):
+    for query in task_queries(mates, task):
         itself = query if job.are_members else -1
         n_candidates = 0
         for tree in range(mates.n_trees):
@@ -121,23 +162,23 @@ def find_neighbours(job: Neighbours, task: int) -> None:
 
 
 @inline
-def _share_out_weight(job: Quantiles, query: int, shares: F64, listed: I32) -> tuple[int, float]:
+def share_out_weight(mates: LeafMembers, weights: F64, query: int, shares: F64, listed: I32) -> tuple[int, float]:
     """Let each tree divide one unit among the members of the query's leaf, in proportion to their weights.
 
     This fills `shares`, and lists the members that got any. It returns their number, and the sum of the shares.
     """
     n_listed = 0
     total = 0.0
-    for tree in range(job.mates.n_trees):
-        members = _leaf_members(job.mates, query, tree)
+    for tree in range(mates.n_trees):
+        members = _leaf_members(mates, query, tree)
         leaf_weight = 0.0
         for position in range(len(members)):
-            leaf_weight += job.weights[members[position]]
+            leaf_weight += weights[members[position]]
         for position in range(len(members)):
             member = members[position]
             # Branch-free: the list keeps the member only when it gets its first share.
             listed[n_listed] = member
-            share = job.weights[member] / leaf_weight
+            share = weights[member] / leaf_weight
             n_listed += (shares[member] == 0) & (share > 0)
             shares[member] += share if share > 0 else 0.0
         if len(members):
@@ -165,8 +206,8 @@ def find_quantiles(job: Quantiles, task: int) -> None:
     levels = job.levels
     shares = job.shares
     listed = job.sorter.items
-    for query in _task_queries(mates, task):
-        n_listed, total = _share_out_weight(job, query, shares, listed)
+    for query in task_queries(mates, task):
+        n_listed, total = share_out_weight(mates, job.weights, query, shares, listed)
         stretch = 0.0
         for position in range(n_listed):
             job.sorter.keys[position] = sort_key(job.targets[listed[position]])
