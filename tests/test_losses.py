@@ -13,6 +13,7 @@ import jitree
 from jitree.kernels.boosting.gradients import compute_gradients
 from jitree.kernels.boosting.state import TRAINING, BoostingJob, TreeUnderConstruction
 from jitree.losses import LOSS_PARAMETERS, REGRESSION_LOSSES, RegressionLossName, loss_named, losses_for
+from tests.kernels.boosting import plain
 from tests.support.everyone import inside
 
 N_ROWS = 200  # The kernel takes whole SIMD vectors, of eight rows.
@@ -117,6 +118,10 @@ def test_a_record_agrees_with_the_estimators_the_files_and_the_kernel(name, n_cl
 
 def test_the_type_of_a_regressors_loss_lists_the_records():
     assert sorted(get_args(RegressionLossName)) == sorted(NAMES)
+
+
+def test_every_record_has_a_slow_twin_whose_derivatives_are_checked_by_finite_differences():
+    assert {twin["loss"] for twin in plain.LOSSES.values() if "loss" in twin} == set(NAMES)
 
 
 def test_the_regressor_has_every_parameter_of_a_loss():

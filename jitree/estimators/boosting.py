@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +11,7 @@ from jitree.estimators.boosting_base import BoostedTrees, BoostingOptions
 from jitree.estimators.custom_loss import has_function, pickled, set_loss, unpickled, without_function
 from jitree.estimators.parameters import parameters
 from jitree.estimators.prediction import Classifier, Regressor
-from jitree.losses import LossFunction, QuantileLoss, RegressionLossName
+from jitree.losses import LossFunction, RegressionLossName
 
 
 @parameters
@@ -287,11 +286,6 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     >>> model.score(X[1::2], y[1::2]) > 0.9
     True
     """
-
-    def _validate_params(self) -> None:
-        super()._validate_params()
-        if self.loss != QuantileLoss.name and not isinstance(self.quantile, Real):
-            raise ValueError(f"A list of quantiles needs loss='quantile', but loss={self.loss!r}.")
 
     def __getstate__(self) -> dict[str, Any]:
         if not has_function(self):

@@ -123,6 +123,8 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         return with_offset_declared(self.offset, self.column_types, table)
 
     def _loss(self) -> Loss:
+        if self.loss != QuantileLoss.name and not np.isscalar(vars(self).get("quantile", 0.5)):
+            raise ValueError(f"A list of quantiles needs loss='quantile', but loss={self.loss!r}.")
         if callable(self.loss) and not self._classifies:
             return CustomLoss()
         if self.loss == CustomLoss.name and not self._classifies:

@@ -177,7 +177,7 @@ class Regressor(RegressorMixin, Predictor):
         """
         model = self._fitted()
         values = model.values_of_row(row)[0, :, 0]
-        return values[0] if len(values) == 1 and not (model.loss and model.has_levels) else values
+        return values[0] if len(values) == 1 and not model.output.has_levels else values
 
     def predict_interval(self, X: TableLike, coverage: float = 0.9) -> np.ndarray:
         """A range for each row's target, from a model that has been through `jitree.calibrate`.

@@ -33,7 +33,6 @@ from jitree.model.stages import (
     AnomalyScore,
     Below,
     Exp,
-    Levels,
     LogOdds,
     Offset,
     OutputStages,
@@ -121,7 +120,7 @@ class FittedModel:
     @property
     def has_levels(self) -> bool:
         """Whether the outputs are the quantiles in a list, which are all of one target."""
-        return self.output.find(Levels) is not None
+        return self.output.has_levels
 
     @property
     def is_single(self) -> bool:

@@ -234,6 +234,7 @@ class OutputStages:
         n_offsets = int(bool(others) and isinstance(others[0], Offset))
         self.linear: tuple[ValueStage, ...] = (first, *self.after_division[:n_offsets])
         self.links = self.after_division[n_offsets:]
+        self.has_levels = self.find(Levels) is not None
 
     @classmethod
     def mean_of(cls, n_trees: int, classifies: bool) -> "OutputStages":

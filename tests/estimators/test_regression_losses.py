@@ -5,6 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.base import clone
@@ -105,6 +107,22 @@ def test_a_function_stops_early_and_predicts_as_the_named_loss_does(rng):
     assert own.n_estimators_ == named.n_estimators_ < 300
     assert_allclose(own.predict(X), named.predict(X), atol=1e-4)
     assert_allclose(2 * own.history_, named.history_, 1e-4)  # These are the derivatives of half the squared error.
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.floats(-5, 5), st.floats(-2, 2))
+def test_the_history_of_a_function_follows_its_loss_in_any_units(seed, log_factor, shift):
+    """The fit sees only derivatives, so this checks them against the differences of the loss from round to round."""
+    X, y, _ = policies(100, seed)
+    factor = 10**log_factor
+
+    def derivatives(y, margin):
+        return factor * (np.exp(margin + shift) - y), factor * np.exp(margin + shift)
+
+    model = booster(derivatives, n_estimators=4, learning_rate=0.05).fit(X[["age", "power"]], y)
+    stages = model.staged_predict(X[["age", "power"]])
+    losses = [factor * np.mean(np.exp(margin + shift) - y * margin) for margin in stages]
+    assert_allclose(np.diff(model.history_["training_loss"]), np.diff(losses), 0.01)
 
 
 def test_a_function_gets_the_search_too():
