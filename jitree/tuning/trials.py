@@ -27,6 +27,7 @@ from jitree.growing.training import Training
 from jitree.losses import LOSS_PARAMETERS
 from jitree.metrics import Metric, metric_for, weighted_mean
 from jitree.model.out_of_bag import OutOfBagRows
+from jitree.model.units import exact_unit, unscaled
 
 # A forest's trial grows this many rows times trees, within the two limits below. A small table gets more trees,
 # because its error is noisy and its trees are cheap.
@@ -82,6 +83,7 @@ class Trials(ABC):
         self.weights = training.weights  # What each row weighs in the metric.
         self.metric: Metric = metric_for(metric, training.target)
         self.uses_default_metric = metric is None
+        self.unit = exact_unit(training.y)  # Errors are compared in this, so that their squares stay in range.
         self.log: list[dict[str, Any]] = []  # Each trial's parameters and "error".
 
     @abstractmethod
@@ -99,7 +101,15 @@ class Trials(ABC):
         y = self.training.y[rows]
         weights = None if self.weights is None else self.weights[rows]
         self.metric.check_rows(y, weights, "a fold")
-        return self.metric.of(values, y, weights)
+        return self.metric.of(values / self.unit, y / self.unit, weights)
+
+    def _in_users_units(self, errors: np.ndarray) -> np.ndarray:
+        return unscaled(errors, self.unit, self.metric.unit_power)
+
+    def table(self) -> pd.DataFrame:
+        """Return the log, as `tuning_` shows it."""
+        table = pd.DataFrame(self.log)
+        return table.assign(error=self._in_users_units(table["error"].to_numpy()))
 
     def error(self, parameters: dict[str, Any]) -> float:
         """The error with these parameters. Each set is measured only once."""
@@ -150,7 +160,7 @@ class ForestTrials(Trials):
         return max(affordable, 2 * trees_per_row)
 
     def finish(self, best: dict[str, Any]) -> None:
-        fit_encoded(self.forest.set_params(**best), self.training, tuning_=pd.DataFrame(self.log))
+        fit_encoded(self.forest.set_params(**best), self.training, tuning_=self.table())
 
     def _measure(self, parameters: dict[str, Any]) -> float:
         trial = clone(self.forest).set_params(**parameters, verbose=0)
@@ -169,7 +179,8 @@ class ForestTrials(Trials):
 
     def _extrapolated_error(self, unseen: OutOfBagRows) -> float:
         """The mean squared error, or Brier score, that the forest would have with all its `n_estimators` trees."""
-        y = self.training.y[:, :, None]
+        y = self.training.y[:, :, None] / self.unit
+        unseen = unseen._replace(forest=unseen.forest.in_unit(self.unit))
         n_outputs, n_classes = unseen.forest.ensemble.shape
         truth = (y == np.arange(n_classes)) if self.metric.classifies else y
         errors, excesses, is_known = unseen.squared_errors(self.X_by_row, truth, self.forest.n_estimators)
@@ -216,6 +227,16 @@ class BoostingTrials(Trials):
             "l2_regularization": sorted({l2, *l2_values}),
         }
 
+    @property
+    def _uses_own_loss(self) -> bool:
+        """Whether the errors are the learner's own, which are in the user's units. A square may not fit in those."""
+        is_out_of_range = self.unit != 1 and self.model.loss == "squared_error"
+        has_no_folds = self.training.n_weighted < 2
+        return (self.uses_default_metric and not is_out_of_range) or has_no_folds
+
+    def _in_users_units(self, errors: np.ndarray) -> np.ndarray:
+        return errors if self._uses_own_loss else super()._in_users_units(errors)
+
     def _best_curve(self, model: BoostedTrees, defaults: dict[str, Any]) -> LearningCurve:
         """Search with the hyperparameters that the model sets, and with these defaults for the others."""
         given = defaults | given_hyperparameters(model, self.training, self.learner.l2_unit)
@@ -225,11 +246,10 @@ class BoostingTrials(Trials):
         trial = clone(self.model).set_params(**parameters)
         curve = self._best_curve(trial, self.start._asdict())
         n_rounds = curve.best_round if trial.n_estimators is None else len(curve.losses)
-        has_no_folds = self.training.n_weighted < 2
-        if self.uses_default_metric or has_no_folds:
+        if self._uses_own_loss:
             return self.learner.held_out_loss(curve, n_rounds)
         predictions = self.learner.held_out_predictions(curve.hyperparameters, n_rounds)
         return float(np.mean([self._metric_on(rows, values) for rows, values in predictions]))
 
     def finish(self, best: dict[str, Any]) -> None:
-        boost_with(self.model.set_params(**best), self.training, self.learner, tuning_=pd.DataFrame(self.log))
+        boost_with(self.model.set_params(**best), self.training, self.learner, tuning_=self.table())

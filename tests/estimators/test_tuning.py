@@ -11,6 +11,7 @@ from jitree.metrics import METRICS
 from jitree.tuning import trials
 from tests.support.decisions import customers, loans
 from tests.support.everyone import answers
+from tests.support.noisy import noisy
 from tests.support.reference_metrics import REFERENCES
 from tests.support.tables import table
 
@@ -143,3 +144,11 @@ def test_a_column_of_rare_values_does_not_crowd_out_the_signal(n_classes):
     kind = jitree.RandomForestClassifier if n_classes else jitree.RandomForestRegressor
     forest = kind(20, max_features=None, max_depth=3, random_state=0).fit(X[:1000], y[:1000])
     assert forest.feature_importances_[1] < 0.1
+
+
+@pytest.mark.parametrize("scale", [2.0**-660, 2.0**530])
+@pytest.mark.parametrize("kind", [jitree.RandomForestRegressor, jitree.BoostedTreesRegressor])
+def test_the_targets_scale_changes_no_choice(kind, scale):
+    table, target = noisy(200)
+    model = kind(n_estimators=60, min_samples_leaf=1, random_state=0)
+    assert jitree.tune(model, table, target * scale, grid={"min_samples_leaf": [1, 20]}).min_samples_leaf == 20

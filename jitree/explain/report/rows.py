@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from jitree.estimators.forest_base import forest_settings
+from jitree.explain.leaf_counts import fills_leaves_as_trained
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
 from jitree.explain.training_table import as_trained
 from jitree.export.describe import counted
@@ -44,6 +45,8 @@ class PredictedRows(NamedTuple):
 def _describe_table(model: FittedModel, features: Any, y: np.ndarray) -> str:
     """Say whether rows that are not predicted out of bag are the training table, a test table or some of each."""
     fingerprint = model.notes.fingerprint
+    if fingerprint is None and fills_leaves_as_trained(model, features):
+        return "Training rows: they fill the leaves as those did, so the figures flatter the model. Pass a test table."
     if fingerprint is None:
         return "The model has no record of its training rows. If these were among them, the figures flatter it."
     if fingerprint.is_table(features, y):
