@@ -87,14 +87,13 @@ def beside_peers(table):
     our_result(table._replace(X=table.X[:1000], y=table.y[:1000]))  # This loads the kernels.
     error, took = our_result(table)
     skrub_error, skrub_took = skrub_result(table)
-    catboost_error, catboost_took = catboost_result(table)
+    catboost_error, _ = catboost_result(table)
     return {
         "error": error,
         "/ skrub's": error / skrub_error,
         "/ CatBoost's": error / catboost_error,
         "fit, s": took,
         "fit / skrub's": took / skrub_took,
-        "fit / CatBoost's": took / catboost_took,
     }
 
 

@@ -115,7 +115,10 @@ def test_a_single_tree_is_not_led_off_by_values_with_a_few_rows_each(rng):
     X = pd.DataFrame({"signal": rng.normal(size=1000), "noise": rng.integers(0, 500, 1000).astype(str)})
     X["noise"] = "k" + X["noise"]
     y = X["signal"] + rng.normal(size=1000) > 0
-    assert jitree.DecisionTreeClassifier(max_depth=3).fit(X, y).tree_.feature[0] == 0
+    tree = jitree.DecisionTreeClassifier(max_depth=3).fit(X, y)
+    new = pd.DataFrame({"signal": rng.normal(size=5000), "noise": rng.choice(X["noise"], 5000)})
+    assert tree.tree_.feature[0] == 0
+    assert tree.score(new, new["signal"] + rng.normal(size=5000) > 0) > 0.73  # The best possible is 0.75.
     assert jitree.DecisionTreeClassifier(max_depth=3, categorical_split="subset").fit(X, y).tree_.feature[0] == 1
 
 

@@ -177,6 +177,10 @@ def test_question_marks_cost_a_forest_on_california_nothing(rng):
     rows = rng.permutation(len(X))[:5000]
     X = X.iloc[rows]
     y = y.iloc[rows]
-    marked = through_csv(X.astype(object).mask(rng.random(X.shape) < 0.01, "?"))
-    forest = jitree.RandomForestRegressor(30, random_state=0).fit(marked[:4000], y.to_numpy()[:4000])
-    assert forest.score(marked[4000:], y.to_numpy()[4000:]) > 0.72
+    y = y.to_numpy()
+    is_gap = rng.random(X.shape) < 0.01
+
+    def score(table):
+        return jitree.RandomForestRegressor(random_state=0).fit(table[:4000], y[:4000]).score(table[4000:], y[4000:])
+
+    assert score(through_csv(X.astype(object).mask(is_gap, "?"))) == score(through_csv(X.mask(is_gap))) > 0.72
