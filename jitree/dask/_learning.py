@@ -31,6 +31,8 @@ from jitree.data.learnt import EMPTY, Question
 from jitree.data.schema import Schema
 from jitree.data.table import open_table
 from jitree.data.targets import Outputs, Target, read_outputs
+from jitree.data.unseen import with_unseen_code, with_unseen_codes
+from jitree.estimators.unseen import cut_in_order, learns_from_gaps
 
 _IDS_TALLIED = 1 << 16  # about so many rows of a suspected id are tallied, to see whether its values repeat
 _FEW_VALUES = 200  # With no more in the sample, each value of a column of text may bear on what the column is.
@@ -76,7 +78,11 @@ def learn_inputs(
     declared = declared_types(estimator.column_types, estimator.categorical_features, table.labels, table.shape[1])
     X = _with_counters_in_step(sample, declared)
     # Unread cells are reported later, when those of the whole table have been counted.
-    schema, _ = learn_schema(X, estimator.categorical_features, estimator.column_types, evidence, report=lambda _: None)
+    types = estimator.categorical_features, estimator.column_types
+    schema, inputs = learn_schema(X, *types, evidence, report=lambda _: None)
+    cut = cut_in_order(estimator, schema)
+    if learns_from_gaps(estimator):
+        schema = with_unseen_codes(schema, inputs, cut)
     if sample.is_whole or sparse.issparse(X):
         return schema
 
@@ -95,7 +101,10 @@ def learn_inputs(
             cells = stand_in(tallies[name], sampled[position])
             has_others = any(column.kind != "ignored" for column in columns if column is not columns[position])
             question = Question(name, cells, declared.get(position), _padded(evidence, len(cells.codes)), has_others)
-            columns[position] = learn_column(question, Findings()).column
+            column, codes = learn_column(question, Findings())
+            if learns_from_gaps(estimator):
+                column = with_unseen_code(column, codes, position in cut)
+            columns[position] = column
         # A suspected id whose values do repeat is a column of categories, and all of those are needed.
         shares = {position: 1.0 for position, share in shares.items() if share < 1 and columns[position].is_coded}
     return schema.with_columns(columns)

@@ -37,6 +37,7 @@ Kind = Literal["number", "category", "ordered", "datetime", "duration", "text", 
 INT64_LIMIT = 2**63
 _FEW_TEXTS = 64  # Up to this many different texts, parsing them one by one is quicker than in bulk.
 _UNIT_SAMPLE = 4 * _FEW_TEXTS  # A batch's unit and currency are looked for in this many cells.
+_NEW_CATEGORY = "(a new category)"  # An encoded table does not say which it was.
 _KIND_IN_MESSAGES = {"number": "numbers", "datetime": "dates", "duration": "durations"}
 
 
@@ -78,6 +79,7 @@ class Column:
     is_text: bool = False  # It held numbers, times or booleans as text in training.
     spelling: NumberSpelling | DateSpelling | None = None  # How a loose column's text is read as numbers or dates.
     variants: tuple[tuple[str, int], ...] = ()  # Training's other spellings of the categories, with their codes.
+    unseen_code: int | None = None  # For a category that training never saw; None makes it missing. See unseen.py.
     has_calendar: bool = False  # The dates may give calendar features, and not only their instants.
     is_open: bool = False  # So many categories had one row that new ones are to be expected, and get no warning.
     is_forgotten: bool = False  # No tree tests the column, so its categories or origin were not kept.
@@ -96,12 +98,18 @@ class Column:
 
     def forgotten(self) -> "Column":
         """Return this column without any of the training table's values."""
-        return replace(self, categories=(), variants=(), origin=0, is_forgotten=True)
+        unseen_code = None if self.unseen_code is None else 0  # It is still the code after the last category.
+        return replace(self, categories=(), variants=(), unseen_code=unseen_code, origin=0, is_forgotten=True)
 
     @property
     def is_coded(self) -> bool:
         """Whether the encoded values are positions in `categories`."""
         return self.kind in ("category", "ordered")
+
+    @property
+    def n_codes(self) -> int:
+        """The number of categories, and one more if unseen ones have a code of their own."""
+        return len(self.categories) + (bool(self.categories) and self.unseen_code == len(self.categories))
 
     @cached_property
     def codes(self) -> dict[Any, float]:
@@ -125,6 +133,8 @@ class Column:
         if math.isnan(value):
             return None
         if self.is_coded:
+            if value == self.unseen_code == len(self.categories):
+                return _NEW_CATEGORY
             code = int(min(max(value, 0), len(self.categories) - 1))
             return self.categories[code]
         if math.isinf(value):
@@ -316,9 +326,11 @@ class Column:
             raise self._mismatch_error(
                 value, "It could be any of several; pass the categories as they were in training."
             )
-        if code is None and not self.is_open:
+        if code is not None:
+            return code
+        if not self.is_open:
             findings.add_unseen(self.name, value)
-        return math.nan if code is None else code
+        return math.nan if self.unseen_code is None else float(self.unseen_code)
 
     def _check_zone(self, is_zoned: bool) -> None:
         """Refuse dates that have a time zone if the training dates had none, and the reverse."""

@@ -37,7 +37,14 @@ def column_to_state(column: Column) -> dict[str, Any]:
         "reason": column.reason,
         "lexicon": isinstance(column, TextColumn) and column.lexicon and column.lexicon.to_state(),
     }
+    if column.unseen_code is not None:
+        state["unseen_code"] = column.unseen_code
     return state | {key: value for key, value in optional.items() if value}
+
+
+def _has_sound_unseen_code(column: Column) -> bool:
+    code = column.unseen_code
+    return code is None or (column.is_coded and type(code) is int and 0 <= code <= len(column.categories))
 
 
 def column_from_state(name: Hashable, state: dict[str, Any]) -> Column:
@@ -55,6 +62,7 @@ def column_from_state(name: Hashable, state: dict[str, Any]) -> Column:
         is_text=state.get("text") is True,
         spelling=_SPELLINGS[column.kind](**state["spelling"]) if "spelling" in state else None,
         variants=tuple((str(text), code) for text, code in state.get("variants", ())),
+        unseen_code=state.get("unseen_code"),
         has_calendar=state.get("calendar") is True,
         is_open=state.get("open") is True,
         is_forgotten=state.get("forgotten") is True,
@@ -62,6 +70,7 @@ def column_from_state(name: Hashable, state: dict[str, Any]) -> Column:
     )
     if (
         not all(type(code) is int and 0 <= code < len(categories) for _, code in column.variants)
+        or not _has_sound_unseen_code(column)
         or not (column.spelling is None or column.spelling.is_sound)
         or (column.is_loose and column.kind in _SPELLINGS and column.spelling is None)
         or column.kind not in get_args(Kind)

@@ -137,7 +137,7 @@ def _durations(nanoseconds: np.ndarray) -> np.ndarray:
 
 
 def _gaps(series: pd.Series, imputed: _Imputed) -> np.ndarray:
-    """Return the rows to fill. An unseen category is NaN in `encoded` too, but is no gap, so it is left alone."""
+    """Return the rows to fill. An unseen category may be NaN in `encoded` too, but is no gap, so it is left alone."""
     rows = np.flatnonzero(np.isnan(imputed.encoded) & ~np.isnan(imputed.filled))
     if not len(rows):
         return rows

@@ -1,4 +1,4 @@
-"""Gathers the values that were present in a table but were treated as missing, for one warning of each kind."""
+"""Gathers the unseen categories and unreadable cells of a table, for one warning of each kind."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -32,7 +32,10 @@ class Findings:
     def report(self, say: Callable[[str], None] = warn) -> None:
         if self.unseen:
             found = "; ".join(f"{examples(values, 5)} in column {name!r}" for name, values in self.unseen.items())
-            say(f"Categories unseen in training are treated as missing: {found}.")
+            say(
+                f"Categories unseen in training get no effect of their own: {found}. If those are known categories "
+                "under other names, rename them. This is said once for each column."
+            )
         for name, texts in self.unread.items():
             count = self.n_unread[name]
             cells = "1 cell" if count == 1 else f"{count:,} cells"

@@ -20,6 +20,7 @@ from jitree.data.learnt import Learnt, Question, described, ignored, unless_empt
 from jitree.data.limits import examples
 from jitree.data.spelt_dates import DateSpelling
 from jitree.data.times import median_of_encoded, median_second
+from jitree.data.unseen import with_unseen_code
 from jitree.data.values import zone_name
 
 
@@ -136,6 +137,10 @@ def relearn_column(column: Column, cells: Cells, evidence: Evidence | None) -> C
         # These declarations give back a column of the same kind, which is loose only if this one is.
         unordered = CATEGORICAL if column.is_loose else "category"
         question = Question(column.name, cells, None if column.kind == "ordered" else unordered, evidence)
-        return replace(learn_categories(question).column, reason=column.reason)
+        learnt = learn_categories(question)
+        relearnt = replace(learnt.column, reason=column.reason)
+        if column.unseen_code is None:
+            return relearnt
+        return with_unseen_code(relearnt, learnt.encoded, is_cut=column.kind == "ordered")
     column = replace(column, is_forgotten=False)
     return replace(column, origin=median_of_encoded(column.encode(cells, Findings())))

@@ -71,6 +71,7 @@ class Schema:
         self.underscored = underscored
         self.scales = scales
         self._row_shape = (n_columns,)
+        self.warned: set[Hashable] = set()  # the columns whose unseen categories have had their warning
 
     def __reduce__(self) -> tuple[Any, ...]:
         labels = self.labels if self.named else None
@@ -87,7 +88,9 @@ class Schema:
 
     def with_columns(self, columns: Sequence[Column]) -> "Schema":
         labels = self.labels if self.named else None
-        return Schema(self.n_columns, labels, _not_plain(columns), self.underscored, self.scales)
+        schema = Schema(self.n_columns, labels, _not_plain(columns), self.underscored, self.scales)
+        schema.warned = self.warned  # A model with free text describes its columns anew for each table.
+        return schema
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -131,6 +134,14 @@ class Schema:
                 counts[position] = len(column.categories)
         return counts
 
+    @cached_property
+    def n_codes(self) -> np.ndarray:
+        """The same, counting any code of their own that unseen categories have."""
+        counts = self.n_categories.copy()
+        for position in np.flatnonzero(counts).tolist():
+            counts[position] = self.special[position].n_codes
+        return counts
+
     # Encoding a table
 
     def encode(self, X: Any, owner: str = "the model") -> Encoded:
@@ -160,8 +171,18 @@ class Schema:
         """Encode a table that `aligned` gave. `report` gets any warning of cells that are treated as missing."""
         findings = Findings()
         encoded = self.encode_table(table, owner, findings)
-        findings.report(report)
+        self._report(findings, report)
         return encoded
+
+    def _report(self, findings: Findings, say: Callable[[str], None] = warn) -> None:
+        """Give the warnings, but only the first for each column's unseen categories.
+
+        Python's own memory of warnings is no help, since any change of the filters clears it, as `read_csv` makes.
+        """
+        for name in self.warned.intersection(findings.unseen):
+            del findings.unseen[name]
+        findings.report(say)
+        self.warned.update(findings.unseen)  # Where warnings are errors, this is not reached, and each call raises.
 
     def encode_table(self, table: Table, owner: str, findings: Findings) -> Encoded:
         """Do what `encode_aligned` does, but leave the warnings in `findings`."""
@@ -359,7 +380,7 @@ class Schema:
                 return self.row_values(respelt | {self.labels[position]: row[key] for key, position in matches.items()})
             self._check_for_misspelt_keys(row, absent)
         if findings:
-            findings.report()
+            self._report(findings)
         return values
 
     def _check_for_misspelt_keys(self, row: Mapping[Any, Any], absent: list[int]) -> None:

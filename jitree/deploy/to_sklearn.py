@@ -74,7 +74,7 @@ def _node_table(flat: FlatTree) -> np.ndarray:
     threshold = splits.threshold.copy()
     is_swapped = np.zeros(flat.node_count, bool)
     for node in np.flatnonzero(splits.rule & nodes.KIND == nodes.SUBSET).tolist():
-        left_codes = splits.test(node).categories
+        left_codes = {0, 1}.intersection(splits.test(node).categories)  # without the code of unseen categories
         threshold[node] = 0.5 if len(left_codes) == 1 else np.inf
         is_swapped[node] = 0 not in left_codes
     is_split = splits.link >= 0

@@ -25,11 +25,13 @@ from jitree.data.schema import Schema
 from jitree.data.suspicions import check_order
 from jitree.data.table import Table, open_table
 from jitree.data.targets import Target, read_outputs
+from jitree.data.unseen import with_unseen_codes
 from jitree.data.values import is_number, native
 from jitree.data.weights import group_codes, row_weights, training_weights
 from jitree.estimators.parameters import CommonOptions
 from jitree.estimators.sklearn_bases import MultiOutputMixin
 from jitree.estimators.storable import Storable, contents
+from jitree.estimators.unseen import cut_in_order, learns_from_gaps
 from jitree.growing.binary.settings import directions_by_position
 from jitree.growing.feature_choice import choose_features
 from jitree.growing.folds import without_copies_of
@@ -251,6 +253,8 @@ class Predictor(Model):
         evidence = outputs.evidence(self._classifies)
         schema, inputs = learn_schema(table, self.categorical_features, self._column_types(table), evidence)
         inputs, outputs, kept = without_empty_rows(inputs, outputs)
+        if schema.special and self._is_binary and learns_from_gaps(self):
+            schema = with_unseen_codes(schema, inputs, cut_in_order(self, schema))
         target, encoded_y = Target.learn(outputs, inputs.shape[0], self._classifies)
         check_order(X, y=y, sample_weight=sample_weight, groups=groups)
         is_multi_output = self._is_binary and self._takes_outputs

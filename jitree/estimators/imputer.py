@@ -15,6 +15,7 @@ from jitree.data.features import FeatureMap, without_ignored
 from jitree.data.filling import training_columns_of, with_gaps_filled
 from jitree.data.learning import learn_schema
 from jitree.data.schema import Encoded
+from jitree.data.unseen import ordered_positions, with_unseen_codes
 from jitree.data.values import native
 from jitree.estimators.parameters import CommonOptions, MaxFeatures, parameters
 from jitree.estimators.sklearn_bases import OneToOneFeatureMixin, TransformerMixin
@@ -149,7 +150,7 @@ class ForestImputer(_ImputerBase, CommonOptions, _ImputerOptions):
         self._validate_params()
         with notices(self.verbose):
             schema, encoded = learn_schema(X, self.categorical_features, self.column_types)
-            features = without_ignored(schema)
+            features = without_ignored(with_unseen_codes(schema, encoded, ordered_positions(schema)))
             errors = np.full((schema.n_columns, 2), np.nan)
             if sparse.issparse(encoded):  # Its absent cells are zeros, so it has no gaps.
                 model = Imputation(features, [], 1, {})

@@ -12,6 +12,7 @@ from jitree._progress import notices
 from jitree.data.features import without_ignored
 from jitree.data.learning import learn_schema
 from jitree.data.suspicions import check_order
+from jitree.data.unseen import with_unseen_codes
 from jitree.data.values import native
 from jitree.data.weights import row_weights
 from jitree.estimators.cart import DecisionTreeRegressor
@@ -176,7 +177,7 @@ class IsolationForest(_IsolationBase, _IsolationOptions):
                 inputs = earlier.encode_inputs(X)
             else:
                 schema, inputs = learn_schema(X, self.categorical_features, self.column_types)
-                features = without_ignored(schema)
+                features = without_ignored(with_unseen_codes(schema, inputs))
             table = features.apply(inputs)
             training = unlabelled(features, table, row_weights(sample_weight, inputs.shape[0]))
             n_samples = self.max_samples_ if earlier else self._sample_size(training.n_weighted)

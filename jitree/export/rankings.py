@@ -42,7 +42,7 @@ class Rankings:
         self.orders: list[CategoryOrder] = []
         self.cuts: dict[tuple[int, Codes], Cut] = {}
         for feature, uses in _uses_of_sets(model, required).items():
-            n_codes = len(model.features.schema.columns[feature].categories)
+            n_codes = model.features.schema.columns[feature].n_codes
             most = len(uses) if feature in required else _RANKINGS_PER_MARGIN * model.ensemble.shape[1]
             for chain in _chains(uses, n_codes, most):
                 listed = sum(uses[codes] * _shorter_list(codes, n_codes) for codes in chain.low_sides)

@@ -6,6 +6,7 @@ find the blanks. What is left has the `unseen_code`.
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -33,12 +34,13 @@ _SPELT = {
 
 def unseen_code(column: Column) -> int:
     """Return the code of a cell that is neither null, nor blank, nor one of training's categories."""
-    return MISSING
+    return MISSING if column.unseen_code is None else column.unseen_code
 
 
 def known_codes(column: Column, cells: Iterable[Any]) -> dict[Any, int]:
     """Return those of the cells that `predict` takes for one of training's categories, with their codes."""
     codes = {}
+    column = column if column.unseen_code is None else replace(column, unseen_code=None)
     for cell in cells:
         with suppress(ValueError):  # It could be any of several.
             code = column.encode_value(cell, Findings())

@@ -51,12 +51,13 @@ class Condition:
         return replace(self, negated=not self.negated)
 
     def n_admitted(self, column: Column) -> int:
-        return len(column.categories) - len(self.codes) if self.negated else len(self.codes)
+        n_listed = len(self.codes) - (len(column.categories) in self.codes)  # A boosted tree may list the unseen code.
+        return len(column.categories) - n_listed if self.negated else n_listed
 
     def admitted_codes(self, column: Column) -> Iterable[int]:
         """Return the codes of the admitted categories, in ascending order."""
         if not self.negated:
-            return sorted(self.codes)
+            return sorted(self.codes - {len(column.categories)})
         return (code for code in range(len(column.categories)) if code not in self.codes)
 
     def admits_no_value(self, column: Column) -> bool:

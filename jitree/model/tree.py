@@ -213,10 +213,11 @@ def _in_users_terms(test: NodeTest, features: FeatureMap) -> NodeTest:
         return features[feature].sources[0]
 
     def decode(column: int, codes: tuple[int, ...]) -> tuple[Any, ...]:
-        return tuple(schema.columns[column].categories[code] for code in codes)
+        categories = schema.columns[column].categories
+        return tuple(categories[code] for code in codes if code < len(categories))  # The unseen code has no value.
 
     def decode_term(term: Term) -> Term:
-        category = None if term.category is None else schema.columns[term.column].categories[term.category]
+        category = None if term.category is None else schema.columns[term.column].decode(term.category)
         return term._replace(column=column_of(term.column), category=category, feature=schema.names[term.column])
 
     def decode_surrogate(surrogate: Surrogate) -> Surrogate:

@@ -29,7 +29,7 @@ def check_model(model: FittedModel) -> None:
     require(isinstance(model.schema, Schema) and isinstance(model.target, Target), "the columns are not described")
     n_categories = np.zeros(model.features.n_features, np.int64)  # For each feature, ordered ones included.
     for position, column in model.features.schema.special.items():
-        n_categories[position] = len(column.categories)
+        n_categories[position] = column.n_codes
     check_stages(model)
     if isinstance(model.ensemble, PooledEnsemble):
         _check_rounds(model.ensemble)

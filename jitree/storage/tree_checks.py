@@ -1,7 +1,7 @@
 """Checks that trees are in the format of kernels/tree/nodes.py, so that no kernel can read out of bounds or loop.
 
 The checks work on whole arrays, and their order matters: each indexes only with values that an earlier one has checked.
-`n_categories` always holds each feature's number of categories, or 0 if it has none.
+`n_categories` always holds each feature's number of categories, with any code for unseen ones; or 0 if it has none.
 """
 
 import numpy as np

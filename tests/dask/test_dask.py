@@ -17,6 +17,7 @@ from sklearn.base import clone
 import jitree
 import jitree.dask
 from jitree import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from tests.estimators.test_unseen import ASKED, telling_gaps
 from tests.explain.cases import MODELS, messy_table
 from tests.explain.cases import fit as fitted
 from tests.support.everyone import inside
@@ -262,6 +263,14 @@ def test_the_client_hears_of_unseen_categories(client):
     with pytest.warns(jitree.DataWarning, match="'pink' in column 'colour'") as heard:
         jitree.dask.predict(model, dd.from_pandas(X.assign(colour="pink"), 1)).compute()
         wait_until(lambda: len(heard))
+
+
+@pytest.mark.filterwarnings("ignore:Categories unseen")
+def test_an_unseen_category_is_not_a_gap(client):
+    X, y = telling_gaps()
+    frame = dd.from_pandas(X.assign(y=y), 3)
+    forest = jitree.dask.fit(RandomForestClassifier(4, random_state=0), frame[["x"]], frame["y"], max_rows=500)
+    assert jitree.dask.predict(forest, dd.from_pandas(ASKED, 1)).compute().tolist() == [False, True]
 
 
 def test_the_model_goes_once_to_each_worker(client):

@@ -40,6 +40,7 @@ def test_unseen_categories_are_missing_with_one_warning():
     encoded, message = only_warning(schema.encode, pd.DataFrame({"a": ["birch", "elm"], "b": ["x", "z"]}))
     assert_array_equal(encoded, [[NAN, 0], [1, NAN]])
     assert "'birch' in column 'a'" in message and "'z' in column 'b'" in message
+    schema.warned.clear()
     encoded, message = only_warning(schema.encode_row, {"a": "birch", "b": "y"})
     assert_array_equal(encoded, [NAN, 1])
     assert "'birch'" in message

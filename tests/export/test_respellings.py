@@ -16,7 +16,6 @@ from jitree.export import folds
 from jitree.export.spellings import INVISIBLES, OUTER_SPACES
 from tests.export.test_onnx import assert_agrees
 from tests.support.engines import TABLE, connected
-from tests.support.everyone import inside
 
 pytestmark = pytest.mark.filterwarnings("ignore::jitree.DataWarning")
 WORDS = ["Москва", "Lyon", "office", "Strasse", "Maße", "New York", "a  b", "a\tb", "7", "8.0", "XII", "10 kg", "İzmir"]
@@ -126,21 +125,20 @@ def test_a_nul_does_not_end_a_cell(either_engine):
         either_engine.agrees(model, pd.DataFrame({"word": ["lyon\0", "Lyon\0x", "\0", "lyon"]}), dialect=dialect)
 
 
-def told_apart(monkeypatch):
-    """Return a model and rows, with each row's answer if a cell that is neither blank nor known counted as WORDS[0]."""
+def told_apart():
+    """Return a model, rows and their answers, in which only the blanks have that of a missing value."""
     model, X = problem(1)
-    code = int(inside(model).schema.columns[0].codes[WORDS[0]])
-    monkeypatch.setattr("jitree.export.spellings.unseen_code", lambda column: code)
     are_blank = X["word"].map(lambda cell: pd.isna(cell) or is_blank(cell)).to_numpy(bool)
     answers = model.predict(X)
-    return model, X, np.where((answers < 0) & ~are_blank, 0, answers).tolist()
+    assert are_blank[answers < 0].all()
+    return model, X, answers.tolist()
 
 
-def test_sql_tells_blanks_from_other_text(engine, monkeypatch):
-    assert_answers(engine, *told_apart(monkeypatch))
+def test_sql_tells_blanks_from_other_text(engine):
+    assert_answers(engine, *told_apart())
 
 
-def test_onnx_tells_blanks_from_other_text(monkeypatch):
-    model, X, expected = told_apart(monkeypatch)
+def test_onnx_tells_blanks_from_other_text():
+    model, X, expected = told_apart()
     session = onnxruntime.InferenceSession(jitree.export_onnx(model).SerializeToString())
     assert session.run(None, {"word": X.to_numpy(object, na_value="")})[0].tolist() == expected

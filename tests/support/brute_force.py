@@ -217,7 +217,7 @@ class Audit:
         if self.categorical[test.column]:
             assert set(test.categories) == set(x[left & ~missing])
             if not self.monotonic[test.column]:
-                assert len(test.categories) == 1 if self.model.categorical_split == "one_vs_rest" else surplus < 1e-9
+                self.check_sides(x, left, node.weights)
         elif self.model.splitter == "best":
             low, high = x[left & ~missing].max(), np.fmin.reduce(x[~left])
             with np.errstate(invalid="ignore"):
@@ -227,6 +227,17 @@ class Audit:
             keys = self.keys[node.rows, test.column]
             assert not np.isin(keys[left], keys[~left]).any()
         return left
+
+    def check_sides(self, x, left, weights):
+        """The right is where a category that the node lacks should go."""
+        known = ~np.isnan(x)
+        n_left, n_right = len(set(x[known & left])), len(set(x[known & ~left]))
+        if self.model.categorical_split == "one_vs_rest":
+            assert n_right > 0 and (n_left == 1 or (n_left, n_right) == (0, 1))
+        elif known.all() or n_left == n_right:
+            assert weights[known & left].sum() - weights[known & ~left].sum() < 1e-9 * weights.sum()
+        else:
+            assert n_left < n_right
 
     def _least_gain(self):
         return self.model.min_impurity_decrease * self.weights.sum()
@@ -254,6 +265,8 @@ class Audit:
         if self.search == "first":
             assert column == best.column, f"node {number} breaks a tie for column {column}, not {best.column}"
             if not self.categorical[column] or self.model.categorical_split == "one_vs_rest":
+                is_swapped = self.categorical[column] and np.isnan(self.X[node.rows[left], column]).all()
+                left = ~left if is_swapped else left  # Missing values alone are never "the rest".
                 assert (left == best.left).all(), f"node {number} takes a later one of column {column}'s tied splits"
 
 

@@ -125,7 +125,7 @@ class Conditions:
         return self._layers.once_if_cheap(expression, transform.name)
 
     def _list_codes(self, feature: int) -> frozenset[int]:
-        return frozenset(range(len(self._columns[feature].categories)))
+        return frozenset(range(self._columns[feature].n_codes))
 
     # Sets and cuts.
 

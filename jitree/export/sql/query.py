@@ -33,7 +33,7 @@ def export_sql(
 ) -> str:
     """A model as one SELECT, for SQLite, DuckDB, PostgreSQL, MySQL or MariaDB.
 
-    NULL, NaN and unseen categories are missing values, as they are to ``predict``, and a category may differ in case,
+    NULL, NaN and unseen categories go the way that they do in ``predict``, and a category may differ in case,
     outer spaces and Unicode form. What SQL cannot express raises ValueError, such as a test on text that spells
     numbers. A cell that the query cannot read as ``predict`` does stops it with an error that names the column.
 

@@ -50,7 +50,7 @@ class TrainingShape(NamedTuple):
         n_classes = int(training.n_classes.max()) if training.target.classes else 0
         n_rows, n_outputs = training.y.shape
         is_sparse = not isinstance(training.X, np.ndarray)
-        n_categories = int(schema.n_categories.max())
+        n_categories = int(schema.n_codes.max())  # The table of a warm start may have unseen categories.
         return cls(n_rows, schema.n_columns, n_outputs, n_classes, n_categories, is_sparse, bootstrap)
 
 

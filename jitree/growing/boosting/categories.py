@@ -28,15 +28,18 @@ FeatureBins = tuple[BinnedFeature, np.ndarray]  # A feature, and each row's bin 
 class CategoricalColumn:
     """One column of categories, in which a missing value counts as one more category, the last.
 
-    `has_weight` covers the training rows. Any further `values` are those of validation rows.
+    `has_weight` covers the training rows. Any further `values` are those of validation rows. `n_codes` also counts
+    any code of their own that unseen categories have.
     """
 
-    def __init__(self, column: int, n_categories: int, values: np.ndarray, has_weight: np.ndarray) -> None:
+    def __init__(
+        self, column: int, n_categories: int, n_codes: int, values: np.ndarray, has_weight: np.ndarray
+    ) -> None:
         self._column = column
         self._n_categories = n_categories
-        self._n_codes = n_categories + 1
+        self._n_codes = n_codes + 1
         self._n_training_rows = len(has_weight)
-        self._codes = np.nan_to_num(values, nan=n_categories).astype(np.min_scalar_type(n_categories))
+        self._codes = np.nan_to_num(values, nan=n_codes).astype(np.min_scalar_type(n_codes))
         training_codes = self._codes[: self._n_training_rows]
         self._counts = np.bincount(training_codes[has_weight], minlength=self._n_codes)
         self.has_target_encoding = n_categories >= _MIN_CATEGORIES_FOR_TARGET_ENCODING
@@ -52,20 +55,33 @@ class CategoricalColumn:
     def fixed_features(self) -> list[FeatureBins]:
         """The features that do not depend on the target, and so are the same in every fold."""
         features = []
-        if self._n_codes <= MAX_UNORDERED_BINS:
-            bin_of = np.roll(np.arange(self._n_codes), -1)  # Category c has bin c + 1, and a missing value has bin 0.
-            # Two categories need no search of subsets: cuts, with missing values on either side, cover them all.
-            feature = self._feature(bin_of, self._n_codes, is_unordered=self._n_categories > 2)
+        bin_of = self._bins_of_categories()
+        n_bins = int(bin_of.max()) + 1
+        if n_bins <= MAX_UNORDERED_BINS:
+            feature = self._feature(bin_of, n_bins, is_unordered=self._n_categories > 2)
             features.append((feature, self._row_bins(feature)))
         if self._n_categories >= _MIN_CATEGORIES_FOR_COUNT_ENCODING:
             features.append(self._count_encoding())
         return features
+
+    def _bins_of_categories(self) -> np.ndarray:
+        """Category c has bin c + 1, and a missing value has bin 0. An unseen category's bin is empty."""
+        bin_of = np.roll(np.arange(self._n_codes), -1)
+        unseen = slice(self._n_categories, -1)
+        if not self._counts[-1]:  # Only rows without weight had gaps, so this bin is empty too.
+            bin_of[unseen] = 0
+        elif self._n_categories <= 2:
+            # Two categories need no search of subsets: cuts, with missing values on either side, cover them all.
+            # A cut has no place for a third, which therefore joins the commoner.
+            bin_of[unseen] = 1 + self._counts[: self._n_categories].argmax()
+        return bin_of
 
     def _count_encoding(self) -> FeatureBins:
         """A new row is not among its category's count, so a training row of a rare category does not count itself."""
         is_rare = self._counts < _COMMON_ROWS
         bin_of = _bins_of_counts(self._counts)
         training_bin_of = _bins_of_counts(np.maximum(self._counts - is_rare, 0))
+        bin_of[self._counts == 0] = _bin_of_unseen(training_bin_of[:-1], self._counts[:-1])
         training_bins = training_bin_of[self._codes[: self._n_training_rows]]
         validation_bins = bin_of[self._codes[self._n_training_rows :]]
         return self._feature(bin_of, int(bin_of.max()) + 1), np.append(training_bins, validation_bins)
@@ -75,16 +91,23 @@ class CategoricalColumn:
     ) -> FeatureBins:
         """Cross-fitted target encoding, learnt from these rows, with their folds, weights and centred targets.
 
-        A category's mean target is shrunk towards the overall mean, which is 0. Where the category is rare, each of
-        these rows gets the mean of the other folds, so that its own target cannot leak into its bin.
+        A category's mean target is shrunk towards that of all the rows that have a category, which is thus what an
+        unseen one gets. Where the category is rare, each of these rows gets the mean of the other folds, so that its
+        own target cannot leak into its bin.
         """
+        codes = self._codes[rows]
+        known_weights = weights
+        if self._counts[-1]:
+            known_weights = weights * (codes < self._n_codes - 1)
+            targets = targets - (known_weights * targets).sum() / (known_weights.sum() or 1.0)
         shape = (N_ENCODING_FOLDS, self._n_codes)
-        cells = folds.astype(np.intp) * self._n_codes + self._codes[rows]  # Flat indices into that shape.
+        cells = folds.astype(np.intp) * self._n_codes + codes  # Flat indices into that shape.
         fold_sums = np.bincount(cells, weights * targets, math.prod(shape)).reshape(shape)
         fold_weights = np.bincount(cells, weights, math.prod(shape)).reshape(shape)
         category_sums = fold_sums.sum(axis=0)
         category_weights = fold_weights.sum(axis=0)
-        prior_weight = _prior_weight(category_sums, category_weights, float((weights * targets * targets).sum()))
+        sum_of_squares = float((known_weights * targets * targets).sum())
+        prior_weight = _prior_weight(category_sums[:-1], category_weights[:-1], sum_of_squares)
         means = category_sums / (category_weights + prior_weight)
         out_of_fold_means = (category_sums - fold_sums) / (category_weights - fold_weights + prior_weight)
 
@@ -109,6 +132,16 @@ def _bins_of_counts(counts: np.ndarray) -> np.ndarray:
     return exponents.astype(np.uint8)
 
 
+def _bin_of_unseen(bins: np.ndarray, counts: np.ndarray) -> int:
+    """The count bin for a category that has no rows, given the others' training bins and counts.
+
+    It is that of the categories with one row, if there are enough to learn from. Otherwise it is the median row's:
+    the lowest bin would give it the chance effect of a few rows, or that of rare missing values.
+    """
+    rows_up_to = np.bincount(bins, counts).cumsum()
+    return 1 if rows_up_to[1] >= _COMMON_ROWS else int(rows_up_to.searchsorted(rows_up_to[-1] / 2))
+
+
 def _prior_weight(sums: np.ndarray, weights: np.ndarray, sum_of_squares: float) -> float:
     """How many rows the overall mean is worth, given each category's sum of centred targets and its weight.
 
@@ -116,6 +149,8 @@ def _prior_weight(sums: np.ndarray, weights: np.ndarray, sum_of_squares: float) 
     one-way analysis of variance.
     """
     total_weight = weights.sum()
+    if not total_weight:
+        return _MAX_PRIOR_WEIGHT
     is_present = weights > 0
     sums = sums[is_present]
     weights = weights[is_present]

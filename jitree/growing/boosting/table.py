@@ -90,10 +90,11 @@ class BoostingTable:
     def _categorical_columns(self, parts: list[Training]) -> list[CategoricalColumn]:
         has_weight = self._has_weight[: self._first_validation_row]
         columns = []
-        for column, n_categories in enumerate(parts[0].features.n_categories.tolist()):
+        schema = parts[0].features.schema
+        for column, n_categories in enumerate(schema.n_categories.tolist()):
             if n_categories:
                 values = np.concatenate([part.X[:, column] for part in parts])
-                columns.append(CategoricalColumn(column, n_categories, values, has_weight))
+                columns.append(CategoricalColumn(column, n_categories, int(schema.n_codes[column]), values, has_weight))
         return columns
 
     def _bin_fixed_features(

@@ -13,6 +13,8 @@ def rank_training_rows(training: Training, has_weight: np.ndarray) -> Ranks:
     """Rank the rows in the mask. The others take no part, so that their values cannot become thresholds."""
     X = training.X
     n_categories = training.features.n_categories
+    if (training.features.schema.n_codes > n_categories).any():  # A multiway test has no branch for the unseen code.
+        raise ValueError("warm_start cannot add multiway trees to binary ones, if a column of categories had gaps.")
     ranks = _sparse_ranks(X, has_weight) if sparse.issparse(X) else _dense_ranks(X, has_weight, n_categories)
     ranks.n_rows = training.n_rows
     ranks.n_categories = n_categories

@@ -104,9 +104,11 @@ def complete_subset_split(histogram: I32, n_bins: int, totals: NodeTotals, split
         left_h += is_left * h
         left_g += is_left * histogram[BIN_STRIDE * bin_index + 1]
         empty_bins |= int(h == 0) << bin_index
-    if 2 * left_h >= totals.h:  # Categories that the node lacks go to the heavier side.
+    # Bit 0 of each mask is the bin of missing values. Categories that the node lacks follow most of the other rows,
+    # so that they do not inherit what a missing value means.
+    missing_h = histogram[0]
+    if 2 * (left_h - (subset & 1) * missing_h) >= totals.h - missing_h:
         subset |= empty_bins
-    # Bit 0 of each mask is the bin of missing values.
     rule = SUBSET
     if not subset & 1:
         rule |= MISSING_RIGHT
