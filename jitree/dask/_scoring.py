@@ -21,7 +21,7 @@ from jitree.dask._spellings import settled_schema
 from jitree.data.findings import Findings
 from jitree.data.limits import DataWarning
 from jitree.data.schema import Schema
-from jitree.model.fitted import Estimator, FittedModel, fitted
+from jitree.model.fitted import FittedModel, ModelLike, fitted
 
 _WARNING_LOCK = threading.Lock()
 
@@ -48,7 +48,7 @@ def _warn_client(message: str) -> None:
     distributed.warn(f"{message} That is in one partition; the others may have more.", DataWarning)
 
 
-def predict(model: Estimator, X: TableLike) -> Any:
+def predict(model: ModelLike, X: TableLike) -> Any:
     """``model.predict(X)``, lazily. Fitting the model again later does not change the answers.
 
     Parameters
@@ -78,7 +78,7 @@ def predict(model: Estimator, X: TableLike) -> Any:
     return _score_lazily(fitted_model, X, [None])[0]
 
 
-def predict_proba(model: Estimator, X: TableLike) -> Any:
+def predict_proba(model: ModelLike, X: TableLike) -> Any:
     """``model.predict_proba(X)``, lazily. Fitting the model again later does not change the answers.
 
     Parameters

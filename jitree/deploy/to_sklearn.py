@@ -10,9 +10,10 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from jitree.data.transforms import Identity
 from jitree.kernels.tree import nodes
-from jitree.model.fitted import Estimator, FittedModel, fitted_predictor
+from jitree.model.fitted import FittedModel, ModelLike, fitted_predictor
 from jitree.model.flat_tree import FlatTree
 from jitree.model.tree import public_tree
+from jitree.model.wrappers import without_wrappers
 
 # These parameters have the same names in both libraries, but differ in form or in meaning.
 _NOT_COPIED = ("categorical_features", "column_types", "monotonic_cst", "verbose", "warm_start")
@@ -157,7 +158,7 @@ def _unfitted_namesake(ours: Any, model: FittedModel) -> Any:
     return theirs.set_params(**{name: deepcopy(given[name]) for name in copied})
 
 
-def to_sklearn(model: Estimator) -> Any:
+def to_sklearn(model: ModelLike) -> Any:
     """A tree or forest of cuts on numbers or booleans, as its scikit-learn namesake.
 
     ``shap.TreeExplainer``, dtreeviz, Treelite and skl2onnx then take it. The answers and node numbers are the same for
@@ -182,7 +183,7 @@ def to_sklearn(model: Estimator) -> Any:
     >>> type(theirs).__module__
     'sklearn.ensemble._forest'
     """
-    ours = copy(model)  # A refit on another thread cannot change the copy.
+    ours = copy(without_wrappers(model, "to_sklearn"))  # A refit on another thread cannot change the copy.
     taken = fitted_predictor(ours, "to_sklearn")
     _check_convertible(taken)
     theirs = _unfitted_namesake(ours, taken)

@@ -17,6 +17,13 @@ def test_an_imported_model_does_not_know_its_training_rows():
     assert "no record of its training rows" in jitree.report(model, X, Y)
 
 
+def test_unless_its_leaves_counts_give_them_away():
+    y = np.random.default_rng(1).random(len(X)) < 0.5
+    model = jitree.from_sklearn(DecisionTreeClassifier().fit(X, y))
+    assert "Training rows:" in jitree.report(model, X, y)
+    assert "Training rows:" not in jitree.report(model, -X, y)
+
+
 def test_out_of_bag_figures_say_if_they_were_calibrated():
     forest = jitree.RandomForestClassifier(20, max_depth=2, random_state=0).fit(X, Y)
     plain = jitree.report(forest, X, Y)

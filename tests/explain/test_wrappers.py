@@ -125,6 +125,12 @@ def test_exports_and_files_give_the_wrappers_answers(name, tmp_path):
     database.close()
 
 
+def test_a_search_goes_to_scikit_learn():
+    table, target = noisy(50)
+    search = searched(forest()).fit(table, target)
+    assert_allclose(jitree.to_sklearn(search).predict(table), search.predict(table))
+
+
 def test_exports_and_files_refuse_a_transformer_by_name(tmp_path):
     wrapper = searched(make_pipeline(StandardScaler(), forest())).fit(*noisy(50))
     for tool, arguments in (jitree.export_sql, ["t"]), (jitree.save, [tmp_path / "model"]), (jitree.to_sklearn, []):
