@@ -24,7 +24,7 @@ def declared_types(
         return declared
     if not isinstance(column_types, Mapping):
         raise ValueError(f"column_types must be a dict from columns to their types; got {column_types!r:.60}.")
-    find = _finder(labels, n_columns)
+    find = column_finder(labels, n_columns)
     for key, entry in column_types.items():
         position = find("column_types", key)
         if not isinstance(entry, str) or not (entry in TYPES or "%" in entry):
@@ -36,7 +36,7 @@ def declared_types(
     return declared
 
 
-def _finder(labels: Sequence[Hashable] | None, n_columns: int) -> Callable[[str, Any], int]:
+def column_finder(labels: Sequence[Hashable] | None, n_columns: int) -> Callable[[str, Any], int]:
     """Return a function from a parameter's name and a column that it names to the position of that column."""
     position_of = {label: position for position, label in enumerate(labels or ())}
     loose_positions = LooseIndex(position_of.items())
@@ -55,7 +55,7 @@ def _finder(labels: Sequence[Hashable] | None, n_columns: int) -> Callable[[str,
 
 def column_position(parameter: str, key: Any, labels: Sequence[Hashable] | None, n_columns: int) -> int:
     """Return the position of the column that a parameter names, by its label or its position."""
-    return _finder(labels, n_columns)(parameter, key)
+    return column_finder(labels, n_columns)(parameter, key)
 
 
 def _position(key: Any, position_of: dict[Hashable, int], n_columns: int) -> int | None:

@@ -67,6 +67,15 @@ class ForeignSchema(Schema):
     def with_columns(self, columns: Sequence[Column]) -> "ForeignSchema":
         return ForeignSchema(self._schema.with_columns(columns), self.conventions)
 
+    def also_testing(self, columns: Iterable[int]) -> "ForeignSchema":
+        """Return the schema of a model that has gained trees, which test these columns."""
+        tested = tuple(sorted({*self.conventions.tested, *map(int, columns)}))
+        return ForeignSchema(self._schema, self.conventions._replace(tested=tested))
+
+    def is_missing(self, values: np.ndarray) -> np.ndarray:
+        """Return a mask of the numbers that are NaN or the sentinel."""
+        return np.isnan(values) | (_as_float32(values) == self.conventions.sentinel)
+
     @cached_property
     def _reader(self) -> Schema:
         """The schema of the cells as they come, in which a column of codes is one of numbers."""

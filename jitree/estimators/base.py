@@ -35,12 +35,14 @@ from jitree.estimators.unseen import cut_in_order, learns_from_gaps
 from jitree.growing.binary.settings import directions_by_position
 from jitree.growing.feature_choice import choose_features
 from jitree.growing.folds import without_copies_of
+from jitree.growing.text.learning import cross_fitted
 from jitree.growing.training import Training
 from jitree.kernels.runtime.launch import thread_count
 from jitree.losses import QuantileLoss
 from jitree.model.ensemble import Ensemble
 from jitree.model.fitted import Estimator, FittedModel
-from jitree.model.stages import Argmax, Decision, Threshold
+from jitree.model.forgetting import with_columns_of
+from jitree.model.stages import Argmax, Decision, OutputStages, Threshold
 from jitree.model.units import r_squared
 
 # scikit-learn's trees take `check_input`, and its ensembles pass it. This keeps metadata routing from treating that
@@ -264,6 +266,24 @@ class Predictor(Model):
         training = Training(FeatureMap(schema), target, inputs, encoded_y, None, kept=kept)
         training = self._with_weights_and_groups(training, sample_weight, groups, is_judged)
         return with_chosen_features(self, training) if schema.special else training
+
+    def _read_as(self, earlier: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any) -> Training:
+        """Encode a table with an earlier fit's features and classes, so that old and new trees agree on them."""
+        check_order(X, y=y, sample_weight=sample_weight, groups=groups)
+        earlier = with_columns_of(earlier, X)  # The new trees may use a column that the old ones did not.
+        if earlier.has_levels:  # They are all of one target.
+            earlier = replace(earlier, target=Target(None, 1), output=OutputStages(earlier.output.linear))
+        inputs, y, kept = earlier.encode_labelled(X, y)
+        if earlier.classifies and (y < 0).any():
+            raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
+        training = Training(FeatureMap(earlier.schema), earlier.target, inputs, y, None, kept=kept)
+        training = self._with_weights_and_groups(training, sample_weight, groups, is_judged=False)
+        X = earlier.features.apply(inputs)
+        fingerprint = earlier.notes.fingerprint
+        # To rows that are all new, the earlier fit's word scores are honest as they are.
+        are_new = earlier.features.text_columns and fingerprint and not fingerprint.seen_rows(X, y).any()
+        crossed = X if are_new else cross_fitted(earlier.features, training, X)
+        return replace(training, features=earlier.features.without_texts(), X=crossed, uncrossed=X)
 
     def _read_validation(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Training | None:
         """Encode any validation rows with the training table's categories and classes, leaving out its copies."""

@@ -76,12 +76,18 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
         For each column, whether the probability of the second class may only fall with it, is free, or may only rise. A
         dict or Series goes by column name, and an absent column is free. It needs one output of two classes.
+    interaction_cst : list of sets of columns, {"pairwise", "no_interactions"} or None, default=None
+        All the columns on a path from a root to a leaf must be in one of these sets, by name or position. Those that
+        none lists are one more set. "pairwise" allows any two, and "no_interactions" only one.
     style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
         The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
         or is "plain" if ``n_estimators`` is given.
     offset : str, int or None, default=None
         The name or position of a column of ``X`` that is added to the log-odds of the second of two classes, and never
         split. Every later table needs it too.
+    warm_start : bool, default=False
+        Let `fit` keep the trees that it has, even loaded or imported ones, and add the rest of ``n_estimators``. Early
+        stopping then judges only on rows that those trees have not learnt from.
     class_weight : dict, {"balanced"} or None, default=None
         A weight for each class. "balanced" gives every class the same total weight.
     categorical_features : {"from_dtype", "all"}, array-like or None, default="from_dtype"
@@ -213,12 +219,18 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     monotonic_cst : array-like, dict or Series of -1, 0 and 1, or None, default=None
         For each column, whether the prediction may only fall with it, is free, or may only rise. A dict or Series goes
         by column name, and an absent column is free. It needs one output.
+    interaction_cst : list of sets of columns, {"pairwise", "no_interactions"} or None, default=None
+        All the columns on a path from a root to a leaf must be in one of these sets, by name or position. Those that
+        none lists are one more set. "pairwise" allows any two, and "no_interactions" only one.
     style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
         The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
         or is "plain" if ``n_estimators`` is given.
     offset : str, int or None, default=None
         The name or position of a column of ``X`` that is added to the margin and never split, such as the logarithm of
         an exposure. Every later table needs it too.
+    warm_start : bool, default=False
+        Let `fit` keep the trees that it has, even loaded or imported ones, and add the rest of ``n_estimators``. Early
+        stopping then judges only on rows that those trees have not learnt from.
     quantile : float or list of float, default=0.5
         The level that ``loss="quantile"`` predicts. With a rising list of levels, `predict` gives a column for each,
         and they never cross.

@@ -1,31 +1,43 @@
 """What the two boosted estimators share: their parameters, `fit`, and their trees and margins."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
+from jitree.data.features import FeatureMap
+from jitree.data.schema import Schema
 from jitree.data.table import Table
 from jitree.data.values import native
 from jitree.estimators.base import Predictor
 from jitree.estimators.cart import DecisionTreeRegressor
+from jitree.estimators.interactions import interaction_constraint
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
 from jitree.estimators.offsets import check_offset_name, offset_feature, with_offset_declared
 from jitree.estimators.parameters import MaxFeatures, parameters
+from jitree.estimators.warm_start import check_same_offset, loss_to_continue, rounds_to_add
 from jitree.growing.binary.settings import monotonic_directions
 from jitree.growing.boosting.huber import huber_loss_for
 from jitree.growing.boosting.hyperparameters import PresetName
-from jitree.growing.boosting.learner import BoostedFit, BoostingLearner, LearnerOptions
+from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
+from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.quantiles import QuantileLearner
 from jitree.growing.boosting.scaling import check_training_targets
+from jitree.growing.boosting.warm_start import (
+    continued,
+    head_start_of,
+    reads_gaps_in,
+    with_gaps_as_zeros,
+    without_seen_rows,
+)
 from jitree.growing.folds import RowPair
 from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.seeds import draw_seeds
@@ -36,7 +48,7 @@ from jitree.model.fitted import FittedModel
 from jitree.model.forgetting import without_unused_values
 from jitree.model.stages import applied
 
-_RUNNING_PARAMETERS = ("random_state", "n_jobs", "verbose")  # They are no part of `settings_`.
+_RUNNING_PARAMETERS = ("warm_start", "random_state", "n_jobs", "verbose")  # They are no part of `settings_`.
 
 Learner = BoostingLearner | QuantileLearner
 
@@ -53,8 +65,10 @@ class BoostingOptions:
     max_samples: int | float | None = None
     max_bins: int | None = None
     monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
+    interaction_cst: Literal["pairwise", "no_interactions"] | Collection[Collection[Hashable]] | None = None
     style: PresetName | None = None
     offset: Hashable | None = None
+    warm_start: bool = False
 
     def _given_hyperparameters(self, training: Training, l2_unit: float) -> dict[str, Any]:
         """The fields of `Hyperparameters` that the user set, converted to the learner's units."""
@@ -82,6 +96,17 @@ def _n_rounds(model: FittedModel) -> int:
     return len(model.trees) // n_margins
 
 
+def _learner_for(
+    training: Training, validation: Training | None, pairs: Sequence[RowPair], loss: Loss, options: LearnerOptions
+) -> Learner:
+    if isinstance(loss, QuantileLoss):
+        return QuantileLearner(training, validation, pairs, loss, options)
+    if isinstance(loss, HuberLoss) and loss.delta is None:
+        check_training_targets(loss, training)
+        loss = huber_loss_for(training, options)
+    return BoostingLearner(training, validation, pairs, loss, options)
+
+
 def _has_link(estimator: "BoostedTrees") -> bool:
     """Whether margins differ from predictions, so that the estimator has a `decision_function`.
 
@@ -106,7 +131,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
+        tags.input_tags.sparse = True  # Whatever `max_bins` is.
         return tags
 
     def _validate_params(self) -> None:
@@ -134,27 +159,23 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             )
         return loss_named(self.loss, vars(self), self._classifies)
 
-    def _learner(self, training: Training, validation: Training | None, pairs: Sequence[RowPair] = ()) -> Learner:
-        if sparse.issparse(training.X) or (validation and sparse.issparse(validation.X)):
-            raise TypeError(f"{type(self).__name__} does not take sparse data. Pass X.toarray(), or use a forest.")
-        loss = self._loss()
+    def _options(self, training: Training, loss: Loss) -> LearnerOptions:
         directions = monotonic_directions(self.monotonic_cst, training)
         if directions is None:
             directions = np.zeros(training.features.n_features)
-        options = LearnerOptions(
+        return LearnerOptions(
             max_bins=int(self.max_bins or BINS - 1),
             directions=directions,
             seed=int(draw_seeds(self.random_state, 1)[0]),
             n_threads=self._n_threads,
             offset=offset_feature(self.offset, training, loss, directions),
             loss_function=self.loss if callable(self.loss) else None,
+            interactions=interaction_constraint(self.interaction_cst, training.features.inputs),
         )
-        if isinstance(loss, QuantileLoss):
-            return QuantileLearner(training, validation, pairs, loss, options)
-        if isinstance(loss, HuberLoss) and loss.delta is None:
-            check_training_targets(loss, training)
-            loss = huber_loss_for(training, options)
-        return BoostingLearner(training, validation, pairs, loss, options)
+
+    def _learner(self, training: Training, validation: Training | None, pairs: Sequence[RowPair] = ()) -> Learner:
+        loss = self._loss()
+        return _learner_for(training, validation, pairs, loss, self._options(training, loss))
 
     def fit(
         self,
@@ -169,9 +190,11 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
     ) -> Self:
         """Find the size on held-out rows, unless ``n_estimators`` gives it, and then boost on all of ``X``.
 
+        With ``warm_start``, a fitted model keeps its trees, and gains more.
+
         Parameters
         ----------
-        X : DataFrame or array
+        X : DataFrame, array or sparse matrix
             Numbers, text, categories and dates, with or without missing values.
         y : array-like of shape (rows,)
             The classes or numbers to predict.
@@ -189,6 +212,9 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             If the fit fails or is interrupted, the estimator stays as it was.
         """
         with notices(self.verbose):
+            if self.warm_start and self.__sklearn_is_fitted__():
+                self._continue(self._fitted(), (X, y, sample_weight, groups), (X_val, y_val, sample_weight_val))
+                return self
             training = self._read(X, y, sample_weight, groups)
             if training.target.classes:  # The learner makes its own copy in floats, so this one can be small.
                 training = replace(training, y=training.y.astype(np.uint16))
@@ -196,15 +222,44 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             self._boost_and_adopt(training, self._learner(training, validation))
         return self
 
+    def _continue(self, earlier: FittedModel, rows: tuple[Any, ...], validation_rows: tuple[Any, ...]) -> None:
+        """Add rounds to the earlier model. The two tuples are the arguments of `_read` and of `_read_validation`."""
+        self._validate_params()
+        loss = loss_to_continue(self._loss(), earlier)
+        has_gaps = reads_gaps_in(earlier, rows[0])
+        reader = replace(earlier, features=FeatureMap(Schema(earlier.schema.n_columns))) if has_gaps else earlier
+        training = self._read_as(reader, *rows)
+        validation = self._read_validation(training, *validation_rows)
+        validation = validation and without_seen_rows(earlier, validation)
+        options = self._options(training, loss)
+        check_same_offset(options.offset, earlier)
+        n_rounds = rounds_to_add(self.n_estimators, earlier, has_validation=validation is not None)
+        if n_rounds == 0:
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+            return
+
+        options = options._replace(head_start=head_start_of(earlier, training, validation, has_gaps))
+        if has_gaps:
+            training = with_gaps_as_zeros(training, earlier)
+            validation = validation and with_gaps_as_zeros(validation, earlier)
+        learner = _learner_for(training, validation, (), loss, options)
+        fit = learner.fit(self._given_hyperparameters(training, learner.l2_unit), n_rounds, self.verbose)
+        if fit.n_rounds:
+            self._adopt_fit(fit._replace(model=continued(earlier, fit.model, training, has_gaps)), training, learner)
+        else:
+            self.history_ = fit.history
+
     def _boost_and_adopt(self, training: Training, learner: Learner, **attributes: Any) -> None:
-        """Fit with that learner, and then take on the model and all the fitted attributes in one step."""
         n_rounds = None if self.n_estimators is None else int(self.n_estimators)
-        given = self._given_hyperparameters(training, learner.l2_unit)
-        fit = learner.fit(given, n_rounds, self.verbose)
+        fit = learner.fit(self._given_hyperparameters(training, learner.l2_unit), n_rounds, self.verbose)
         is_repeatable = training.sample_weights is None and training.given_groups is None
         model = replace(fit.model, notes=fit.model.notes._replace(is_repeatable=is_repeatable))
+        self._adopt_fit(fit._replace(model=model), training, learner, **attributes)
+
+    def _adopt_fit(self, fit: BoostedFit, training: Training, learner: Learner, **attributes: Any) -> None:
+        """Take on the model and all the fitted attributes in one step."""
         self._adopt(
-            without_unused_values(model, training.as_scored),
+            without_unused_values(fit.model, training.as_scored),
             history_=fit.history,
             settings_=self._settings_of(fit, learner.l2_unit),
             style_shares_={each.preset: share for each, share in zip(fit.plan.mix, fit.plan.shares, strict=True)},

@@ -5,7 +5,6 @@ The trees themselves are grown by `growing/forest.py`, which needs no estimator.
 
 import warnings
 from abc import abstractmethod
-from dataclasses import replace
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
@@ -14,9 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import notices
-from jitree.data.features import FeatureMap
 from jitree.data.limits import examples
-from jitree.data.suspicions import check_order
 from jitree.data.values import native
 from jitree.estimators.base import Predictor, adopt
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees
@@ -36,13 +33,12 @@ from jitree.growing.forest import (
     rows_to_judge_by,
 )
 from jitree.growing.seeds import draw_seeds
-from jitree.growing.text.learning import cross_fitted
 from jitree.growing.training import Training
 from jitree.growing.tree_parameters import TreeParameters
 from jitree.model import leafmates
 from jitree.model.bootstrap import WeightsByTarget
 from jitree.model.fitted import FittedModel
-from jitree.model.forgetting import with_columns_of, without_unused_values
+from jitree.model.forgetting import without_unused_values
 from jitree.model.out_of_bag import OutOfBagRows
 from jitree.model.units import r_squared
 
@@ -105,19 +101,7 @@ class Forest(ManyTrees, Predictor, BaggingOptions):
             )
         if self.n_estimators == len(earlier.trees):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
-        check_order(X, y=y, sample_weight=sample_weight, groups=groups)
-        earlier = with_columns_of(earlier, X)  # The new trees may use a column that the old ones did not.
-        inputs, y, kept = earlier.encode_labelled(X, y)
-        if self._classifies and (y < 0).any():
-            raise ValueError("y has classes that the first fit did not; warm_start cannot add classes.")
-        training = Training(FeatureMap(earlier.schema), earlier.target, inputs, y, None, kept=kept)
-        training = self._with_weights_and_groups(training, sample_weight, groups, is_judged=False)
-        X = earlier.features.apply(inputs)
-        fingerprint = earlier.notes.fingerprint
-        # To rows that are all new, the earlier fit's word scores are honest as they are.
-        are_new = earlier.features.text_columns and fingerprint and not fingerprint.seen_rows(X, y).any()
-        crossed = X if are_new else cross_fitted(earlier.features, training, X)
-        training = replace(training, features=earlier.features.without_texts(), X=crossed, uncrossed=X)
+        training = self._read_as(earlier, X, y, sample_weight, groups)
         if self.oob_score and not continues(earlier, training, bootstrap_for(training, self._settings())):
             raise ValueError(
                 "The rows, weights or sampling have changed since the earlier trees grew, so their out-of-bag rows are "

@@ -47,6 +47,7 @@ _RANGES: dict[str, list[Any]] = {
     "max_bins": [_at_least(2)],
     "lookahead": [_at_least(1), "array-like"],
     "monotonic_cst": ["array-like", Mapping],
+    "interaction_cst": [list, tuple, set],
     "max_terms": [Interval(Integral, 2, 1000, closed="both")],
     "n_projections": [_at_least(1)],
     "regularization": [Interval(Real, 1e-12, 1e12, closed="both")],

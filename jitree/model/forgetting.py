@@ -6,6 +6,7 @@ from typing import Any
 
 from jitree.data.evidence import Evidence
 from jitree.data.features import Feature, FeatureMap
+from jitree.data.foreign import ForeignSchema
 from jitree.data.learning import relearn_schema
 from jitree.data.schema import Encoded
 from jitree.model.fingerprint import Fingerprint
@@ -40,7 +41,7 @@ def without_unused_values(model: FittedModel, X: Encoded | None = None) -> Fitte
     features = model.features
     inputs = model.schema
     candidates = {position for position, column in inputs.special.items() if column.holds_values and column.is_read}
-    if not candidates:
+    if not candidates or isinstance(inputs, ForeignSchema):  # An imported model reads all its columns.
         return model
     features_of = {position: set[int]() for position in candidates}
     for position, feature in enumerate(features):

@@ -11,6 +11,7 @@ from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.scorers.packed import FEW_ROWS
 from jitree.model.scorers.rowwise import ScorerBase
 from jitree.model.scorers.shallow import ShallowTreeScorer, shallow_scorer
+from jitree.model.scorers.tested_columns import TestedColumnsScorer
 
 _ENDS_AT_ONCE = 1 << 24  # rows times trees
 
@@ -60,7 +61,13 @@ class PooledEnsemble(Ensemble):
     def _shallow(self) -> ShallowTreeScorer | None:
         return shallow_scorer(self.trees, self.n_margins)
 
+    @cached_property
+    def _tested_columns(self) -> TestedColumnsScorer:
+        return TestedColumnsScorer(self.trees, lambda trees: PooledEnsemble(trees, self.n_margins))
+
     def scorer(self, X: Any, adds: bool = True) -> Scorer:
+        if not isinstance(X, np.ndarray) and X.shape[0] > FEW_ROWS:
+            return self._tested_columns
         if isinstance(X, np.ndarray) and len(X) > FEW_ROWS and self._shallow:
             return self._shallow
         return _MarginByMargin(self.parts)

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn.datasets import make_friedman1
 from sklearn.metrics import brier_score_loss
 
@@ -171,7 +170,6 @@ def test_what_a_loss_or_a_parameter_cannot_take_is_refused_by_name(parameters, y
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"X": sparse.eye(4)}, "does not take sparse data"),
         ({"y": list("aaaa")}, "needs two classes"),
         ({"groups": [7] * 4}, "only one group"),
         ({"groups": [7] * 3}, "groups"),

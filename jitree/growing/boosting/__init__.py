@@ -1,6 +1,8 @@
 """The learner of boosted trees. docs/boosting.md describes the method, and `kernels/boosting` grows the trees.
 
 learner          the whole fit: it searches on held-out rows, makes a plan, and then boosts on all the rows
+options          what it needs beside its tables and its loss
+warm_start       an earlier model's margins, which it goes on from, and the joining of the new trees to that model's
 quantiles        fits quantiles, by one such fit for their location and one for each level
 huber            chooses Huber's delta
 hyperparameters  the presets that the search tries
@@ -10,6 +12,8 @@ runs             one set of hyperparameters on one fold, and the launches that a
   custom_loss      the derivatives of the user's own loss function, between launches
 table            the binned table and its folds
   bins             binned features, and their layout in memory
+  sparse_bins      the same for a sparse table
+  interactions     which binned features may share a path
   cut_sample       the rows that decide where the bins are
   categories       count encoding and cross-fitted target encoding
   scaling          the targets in the kernels' units

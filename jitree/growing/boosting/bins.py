@@ -30,7 +30,7 @@ _MIN_CELLS_PER_THREAD = 1 << 14  # Fewer are not worth waking a thread for.
 class BinnedFeature(NamedTuple):
     column: int
     n_bins: int  # This counts bin 0, which is kept for missing values.
-    cuts: np.ndarray | None = None  # For numbers: bins 1 to b hold the values up to cuts[b - 1].
+    cuts: np.ndarray | None = None  # For numbers: bins 1 to b hold the values up to cuts[b - 1]. The last is infinity.
     bin_of: np.ndarray | None = None  # For categories: each category's bin, and last the bin of a missing value.
     is_unordered: bool = False  # Any subset of the bins may go left.
     # Some training rows are missing. For numbers, it is set only if there is no cut and other rows are not missing.
@@ -54,6 +54,12 @@ def _tail_ranks(n_rows: int, max_bins: int) -> np.ndarray:
     return np.array(ranks, np.int32)
 
 
+def new_cut_choice(n_sampled: int, capacity: int, max_bins: int) -> kernels.CutChoice:
+    """One thread's scratch, for a sample of so many rows, of which a column lists at most `capacity`."""
+    fields = {"max_bins": max_bins, "tail_ranks": _tail_ranks(n_sampled, max_bins), "sorter": new_sorter(capacity)}
+    return kernels.CutChoice.with_scratch({"rows": capacity}, **fields)
+
+
 def _find_cuts(
     X: np.ndarray, columns: np.ndarray, sample: np.ndarray, extra_rows: np.ndarray, max_bins: int, n_threads: int
 ) -> np.ndarray:
@@ -64,14 +70,12 @@ def _find_cuts(
         "columns": columns.astype(np.int32),
         "sample": sample.astype(np.int32),
         "extra_rows": extra_rows,
-        "max_bins": max_bins,
-        "tail_ranks": _tail_ranks(len(sample), max_bins),
         "cuts": cuts,
     }
     n_cells = len(columns) * len(sample)
     n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
     n_rows = len(sample) + extra_rows.shape[1]
-    jobs = [kernels.CutSearch(sorter=new_sorter(n_rows), **shared) for _ in range(n_threads)]
+    jobs = [kernels.CutSearch(choice=new_cut_choice(len(sample), n_rows, max_bins), **shared) for _ in range(n_threads)]
     tasks = range(len(columns))
     tasks_per_launch = n_threads * (_CELLS_PER_LAUNCH // len(sample))
     for start in tasks[::tasks_per_launch]:

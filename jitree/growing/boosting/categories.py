@@ -35,7 +35,7 @@ class CategoricalColumn:
     def __init__(
         self, column: int, n_categories: int, n_codes: int, values: np.ndarray, has_weight: np.ndarray
     ) -> None:
-        self._column = column
+        self.column = column
         self._n_categories = n_categories
         self._n_codes = n_codes + 1
         self._n_training_rows = len(has_weight)
@@ -46,7 +46,7 @@ class CategoricalColumn:
 
     def _feature(self, bin_of: np.ndarray, n_bins: int, is_unordered: bool = False) -> BinnedFeature:
         has_missing = bool(self._counts[-1])
-        return BinnedFeature(self._column, n_bins, None, bin_of.astype(np.uint8), is_unordered, has_missing)
+        return BinnedFeature(self.column, n_bins, None, bin_of.astype(np.uint8), is_unordered, has_missing)
 
     def _row_bins(self, feature: BinnedFeature) -> np.ndarray:
         assert feature.bin_of is not None

@@ -30,6 +30,7 @@ class LearningCurve(NamedTuple):
     kernel_losses: np.ndarray  # After each round, the mean loss of the training rows and of the held-out rows.
     omitted_losses: np.ndarray  # What each of those two lacks.
     first_loss: float  # The whole mean loss of the training rows before the first round.
+    first_kernel_loss: float  # The held-out rows' mean loss then, as the kernels have it.
 
     @classmethod
     def of(cls, hyperparameters: Hyperparameters, runs: Sequence[Run]) -> "LearningCurve":
@@ -38,9 +39,10 @@ class LearningCurve(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):  # A diverging run's sums may be infinite.
             kernel_losses = np.sum([run.loss_sums for run in runs], axis=0) / total_weights
         omitted_losses = np.sum([run.fold.omitted_sums for run in runs], axis=0) / total_weights
-        first_loss = sum(run.job.first_loss for run in runs) / total_weights[TRAINING_LOSS]
+        first_losses = np.sum([run.first_loss_sums for run in runs], axis=0) / total_weights
+        first_loss = first_losses[TRAINING_LOSS] + omitted_losses[TRAINING_LOSS]
         kernel_losses[~np.isfinite(kernel_losses)] = np.inf
-        return cls(hyperparameters, kernel_losses, omitted_losses, first_loss + omitted_losses[TRAINING_LOSS])
+        return cls(hyperparameters, kernel_losses, omitted_losses, first_loss, first_losses[VALIDATION_LOSS])
 
     @property
     def losses(self) -> np.ndarray:
@@ -55,6 +57,11 @@ class LearningCurve(NamedTuple):
     @property
     def lowest_kernel_loss(self) -> float:
         return float(self.kernel_losses[:, VALIDATION_LOSS].min())
+
+    @property
+    def has_improved(self) -> bool:
+        """Whether any round has left the held-out rows better off than they were at the start."""
+        return self.lowest_kernel_loss < self.first_kernel_loss
 
     @property
     def best_loss(self) -> float:

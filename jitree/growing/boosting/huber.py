@@ -3,7 +3,8 @@
 import numpy as np
 
 from jitree.growing.boosting.hyperparameters import fixed_hyperparameters
-from jitree.growing.boosting.learner import BoostingLearner, LearnerOptions
+from jitree.growing.boosting.learner import BoostingLearner
+from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.scaling import typical_distance
 from jitree.growing.training import Training
 from jitree.losses import AbsoluteError, HuberLoss

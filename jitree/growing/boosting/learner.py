@@ -17,6 +17,7 @@ from jitree._progress import Advance, progress
 from jitree.growing.boosting.custom_loss import CustomScaling
 from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve, search_with_early_stopping
 from jitree.growing.boosting.hyperparameters import MANY_ROWS, Hyperparameters, fixed_hyperparameters, search_candidates
+from jitree.growing.boosting.options import HeadStart, LearnerOptions
 from jitree.growing.boosting.plan import Plan, SearchResult, max_search_rounds, plan_final_run, round_budget
 from jitree.growing.boosting.row_weights import normalised_weights
 from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
@@ -26,32 +27,23 @@ from jitree.growing.boosting.trees import trees_of
 from jitree.growing.folds import RowPair, fold_numbers
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import HELD_OUT
-from jitree.losses import Loss, LossFunction
+from jitree.losses import Loss
 from jitree.model.fitted import FittedModel
 from jitree.model.notes import take_notes
 from jitree.model.offsets import OffsetColumn, offsets_in
 from jitree.model.pooled import PooledEnsemble
+from jitree.model.pooled_trees import empty_tree_like
 from jitree.model.stages import OutputStages, applied
 
 _N_FOLDS = 5
 _HELD_OUT_ROWS = 100_000  # A large table is cut into more than _N_FOLDS parts, so that each has about this many rows.
 _N_LARGE_FOLDS = 3  # For cross-fitting, in which every row of even a large table must be held out.
 _MANY_GROUPS = 50  # With fewer, one fold tells too little, however many rows it has.
+_FEWEST_NEW_GROUPS = 20  # A warm start's search needs so many rows, or groups, that the earlier model has not seen.
 
 # The search runs its candidates side by side only below both of these sizes, and otherwise one after another.
 _SIDE_BY_SIDE_ROWS = 1 << 17  # From this many rows, one run keeps the threads busy.
 _SIDE_BY_SIDE_MARGINS = 1 << 21  # Rows times margins. From this many, several runs at once take too much memory.
-
-
-class LearnerOptions(NamedTuple):
-    """What a learner needs beside its tables and its loss."""
-
-    max_bins: int
-    directions: np.ndarray  # Each feature's monotonic constraint.
-    seed: int
-    n_threads: int
-    offset: int | None = None  # The feature that is added to the margin.
-    loss_function: LossFunction | None = None  # The user's own, which goes with a `CustomLoss`.
 
 
 class BoostedFit(NamedTuple):
@@ -70,7 +62,7 @@ def _rows_of(parts: list[Training], offset: int | None) -> RowTargets:
     return RowTargets(y, offsets, parts[0].n_rows)
 
 
-def _with_right_total(model: FittedModel, training: Training) -> FittedModel:
+def _with_right_total(model: FittedModel, training: Training, head_start: HeadStart | None) -> FittedModel:
     """Return the model with its base score moved, so that its predictions add up to the training targets' total.
 
     Under a log link, small steps towards the many small targets outrun those towards the few large ones.
@@ -78,7 +70,10 @@ def _with_right_total(model: FittedModel, training: Training) -> FittedModel:
     unit = power_of_two(training.y.max())  # This keeps the sums from overflowing.
     weights = None if training.weights is None else training.weights / training.weights.max()
     actual = np.average(training.y[:, 0] / unit, weights=weights)
-    predicted = np.average(model.quiet().values(training.as_scored)[:, 0, 0] / unit, weights=weights)
+    margins = model.quiet().margins(training.as_scored)
+    if head_start:
+        margins += head_start.margins[: training.n_rows, None]
+    predicted = np.average(model.quiet().values_from(margins)[:, 0, 0] / unit, weights=weights)
     if not 0 < predicted < math.inf:
         return model
     return replace(model, output=model.output.shifted([math.log(actual / predicted)]))
@@ -104,6 +99,7 @@ class BoostingLearner:
         self._has_validation = validation is not None
         self._pairs = pairs
         self._seed = options.seed
+        self._head_start = options.head_start
         check_training_targets(loss, training)
         if validation is not None:
             loss.check_targets(validation.y[:, 0], "y_val")
@@ -120,9 +116,7 @@ class BoostingLearner:
             self.scaling = CustomScaling(options.loss_function, rows, training_weights)
         else:
             self.scaling = scaling_for(loss, rows, training_weights, int(training.n_classes[0]))
-        self._table = BoostingTable(
-            parts, rows, weights, self.scaling, options.max_bins, options.directions, options.offset, options.n_threads
-        )
+        self._table = BoostingTable(parts, rows, weights, self.scaling, options)
         self._round_budget = round_budget(training.n_weighted, self.scaling.n_margins)
 
     @property
@@ -131,8 +125,13 @@ class BoostingLearner:
         return self._weight_unit * self.scaling.hessian_unit
 
     @property
+    def base_scores(self) -> np.ndarray:
+        """Those of the model that it fits. After a head start they are 0, since the earlier model has its own."""
+        return np.zeros(self.scaling.n_margins) if self._head_start else self.scaling.base_scores
+
+    @property
     def _output_stages(self) -> OutputStages:
-        return OutputStages.boosted(self.scaling.base_scores, self.scaling.loss.link)
+        return OutputStages.boosted(self.base_scores, self.scaling.loss.link)
 
     @cached_property
     def _fold_keys(self) -> np.ndarray:
@@ -153,10 +152,27 @@ class BoostingLearner:
             return self._table.folds(lambda: self._fold_keys, self._pairs)
         return self._default_folds()
 
+    def _unseen_keys(self) -> np.ndarray:
+        """Return keys like `_fold_keys`, but with -1 for the groups of rows that an earlier model has learnt from."""
+        if not (self._head_start and self._head_start.is_seen.any()):
+            return self._fold_keys
+        is_new = self._training.has_weight & ~np.isin(self._fold_keys, self._fold_keys[self._head_start.is_seen])
+        new_keys, ranks = np.unique(self._fold_keys[is_new], return_inverse=True)
+        if len(new_keys) < _FEWEST_NEW_GROUPS:
+            raise ValueError(
+                "warm_start cannot find the number of rounds, because the model has already learnt from (nearly) all "
+                "these rows, so none can be held out. Set n_estimators to the total that you want, or pass new rows "
+                "as X_val and y_val."
+            )
+        keys = np.full(self._training.n_rows, -1)
+        keys[is_new] = ranks
+        return keys
+
     def _default_folds(self) -> list[Fold]:
         """Cross-validation for a small table, a single held-out part of a large one, and nothing for a single row."""
-        keys = self._fold_keys
-        n_rows = self._training.n_weighted
+        keys = self._unseen_keys()
+        is_unseen = keys >= 0
+        n_rows = int(np.count_nonzero(is_unseen & self._training.has_weight))
         n_groups = int(keys.max()) + 1  # Without `groups`, each row is one.
         if n_groups < 2:
             if self._training.groups is not None:
@@ -167,7 +183,8 @@ class BoostingLearner:
         n_parts = min(max(_N_FOLDS, n_rows // _HELD_OUT_ROWS), n_groups)
         one_is_enough = n_rows >= MANY_ROWS and n_groups >= _MANY_GROUPS
         n_folds = 1 if one_is_enough else min(n_parts, _N_FOLDS)
-        return self._table.folds(lambda: keys, [(slice(None), keys % n_parts == part) for part in range(n_folds)])
+        pairs = [(slice(None), is_unseen & (keys % n_parts == part)) for part in range(n_folds)]
+        return self._table.folds(lambda: self._fold_keys, pairs)
 
     def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[LearningCurve]:
         """Try the presets on held-out rows, with early stopping, and return their curves, the best first.
@@ -178,7 +195,7 @@ class BoostingLearner:
         stops_early = n_rounds is None
         candidates = search_candidates(given, n_rows) if stops_early else [fixed_hyperparameters(given, n_rows)]
         if not self._search_folds:
-            return [LearningCurve(candidates[0], np.zeros((1, 2)), np.zeros(2), 0.0)]
+            return [LearningCurve(candidates[0], np.zeros((1, 2)), np.zeros(2), 0.0, 0.0)]
         max_rounds = n_rounds or max_search_rounds(candidates[0].learning_rate, self._round_budget)
         side_by_side = self._table.n_rows < min(_SIDE_BY_SIDE_ROWS, _SIDE_BY_SIDE_MARGINS / self.scaling.n_margins)
         batches = [candidates] if side_by_side else [[candidate] for candidate in candidates]
@@ -253,17 +270,20 @@ class BoostingLearner:
         return run, curve
 
     def _model_of(self, run: Run, plan: Plan, n_rounds: int) -> FittedModel:
-        """The model that has the first rounds of the final run."""
+        """The model that has the first rounds of the final run. For none, it has one round that adds nothing."""
         training = self._training
-        trees = trees_of(run, n_rounds, training.features.n_features, self.scaling.step_unit, self._weight_unit)
-        ensemble = PooledEnsemble(trees, self.scaling.n_margins, plan.learning_rates()[:n_rounds])
+        n_stored = max(n_rounds, 1)
+        trees = trees_of(run, n_stored, training.features.n_features, self.scaling.step_unit, self._weight_unit)
+        if not n_rounds:
+            trees = list(map(empty_tree_like, trees))
+        ensemble = PooledEnsemble(trees, self.scaling.n_margins, plan.learning_rates()[:n_stored])
         schema = training.features.schema
         notes = take_notes(
             ensemble.trees, schema, training.as_scored, training.y, training.weights, None, self._table.n_threads
         )
         model = FittedModel(training.features, training.target, ensemble, self._output_stages, notes=notes)
         model = replace(model, loss=self.scaling.loss, offset=self.offset, n_jobs=self._table.n_threads)
-        return _with_right_total(model, training) if self.scaling.loss.link == "exp" else model
+        return _with_right_total(model, training, self._head_start) if self.scaling.loss.link == "exp" else model
 
     def _history(self, final: LearningCurve, searched: LearningCurve | None) -> pd.DataFrame:
         """The losses after each round. They are the search's if only the search held rows out."""
@@ -273,7 +293,8 @@ class BoostingLearner:
             losses = searched.losses
         else:
             losses = final.losses[:, :1]
-        rounds = pd.RangeIndex(1, len(losses) + 1, name="round")
+        first_round = 1 + (self._head_start.n_rounds if self._head_start else 0)
+        rounds = pd.RangeIndex(first_round, first_round + len(losses), name="round")
         names = ["training_loss", "validation_loss"][: losses.shape[1]]
         return pd.DataFrame(self.scaling.reported(losses), rounds, names)
 
@@ -281,7 +302,7 @@ class BoostingLearner:
         """Boost on all the training rows.
 
         With validation rows, the final run also uses early stopping, and keeps the trees up to its best round. Any
-        `n_rounds` is then the most that it runs.
+        `n_rounds` is then the most that it runs. After a head start, it keeps no round unless held-out rows gain.
         """
         if n_rounds is None:
             plan, searched = self._search_and_plan(given, verbose)
@@ -290,10 +311,14 @@ class BoostingLearner:
             searched = None
         run, final = self._final_run(plan, verbose)
         n_kept_rounds = final.best_round if self._has_validation else len(final.losses)
-        if final.is_worse_than_constant(n_kept_rounds):
+        judged = final if self._has_validation else searched
+        if self._head_start and judged and not judged.has_improved:
+            n_kept_rounds = 0
+        elif final.is_worse_than_constant(n_kept_rounds):
+            rival = "the earlier model" if self._head_start else "a constant"
             raise ValueError(
                 f"Boosting diverged at learning_rate={plan.mix[0].learning_rate:g}: after round {n_kept_rounds}, it "
-                "fits the training rows worse than a constant does. Lower learning_rate, or raise l2_regularization."
+                f"fits the training rows worse than {rival} does. Lower learning_rate, or raise l2_regularization."
             )
         model = self._model_of(run, plan, n_kept_rounds)
         like_run = (plan.mix[0], n_kept_rounds) if searched is None else (searched.hyperparameters, searched.best_round)

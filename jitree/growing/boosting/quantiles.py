@@ -24,7 +24,8 @@ from jitree._progress import Advance
 from jitree.growing.boosting.early_stopping import LearningCurve
 from jitree.growing.boosting.huber import huber_loss_for
 from jitree.growing.boosting.hyperparameters import Hyperparameters
-from jitree.growing.boosting.learner import BoostedFit, BoostingLearner, LearnerOptions
+from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
+from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.scaling import check_training_targets
 from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
@@ -88,6 +89,18 @@ def _best_slope(loss: QuantileLoss, y: np.ndarray, location: np.ndarray, weights
     return float(best.x) if best.fun < mean_loss(0.0) else 0.0
 
 
+def _level_to_keep(loss: QuantileLoss, residuals: np.ndarray, is_seen: np.ndarray, table: Training) -> QuantileLoss:
+    """Return the share of the rows that a warm start should cover, given the earlier model's residuals.
+
+    That model's level is right for new rows, and so not for those that it has seen. They keep the share that they have.
+    """
+    share = np.average(
+        np.where(is_seen, residuals <= 0, loss.shape), weights=_weights_of(table, np.arange(table.n_rows))
+    )
+    least = 0.5 / table.n_rows
+    return QuantileLoss(float(np.clip(share, least, 1 - least)))
+
+
 def _less(table: Training, amounts: np.ndarray | float) -> Training:
     return replace(table, y=(table.y[:, 0] - amounts)[:, None])
 
@@ -116,9 +129,8 @@ class QuantileLearner:
         self._loss = loss
         self._levels = [QuantileLoss(level) for level in loss.levels]
         self._options = options
-        self._location_learner = BoostingLearner(
-            training, validation, pairs, huber_loss_for(training, options), options
-        )
+        afresh = options._replace(head_start=None)
+        self._location_learner = BoostingLearner(training, validation, pairs, huber_loss_for(training, afresh), afresh)
         self.l2_unit = self._location_learner.l2_unit
         offset = self._location_learner.offset
         self._offsets = offset.of(training.X, training.features) if offset else np.zeros(training.n_rows)
@@ -176,13 +188,22 @@ class QuantileLearner:
         slope = _best_slope(loss, self._y[sample], location.cross_fitted[sample], _weights_of(self._training, sample))
         training = _less(self._training, slope * location.cross_fitted)
         validation = self._validation and _less(self._validation, slope * location.of_validation)
-        learner = BoostingLearner(training, validation, self._pairs, loss, self._options)
+        head_start = self._options.head_start
+        if head_start:
+            head_start = head_start._replace(margins=head_start.margins[:, [self._levels.index(loss)]])
+        learner = BoostingLearner(
+            training, validation, self._pairs, loss, self._options._replace(head_start=head_start)
+        )
         fit = learner.fit(given, n_rounds, verbose)
 
-        base_score = float(learner.scaling.base_scores[0])
-        if learner.can_cross_fit:
+        base_score = float(learner.base_scores[0])
+        if learner.can_cross_fit and fit.n_rounds:
+            residuals = training.y[:, 0] - self._offsets
+            if head_start:
+                residuals -= head_start.margins[: training.n_rows, 0]
+                loss = _level_to_keep(loss, residuals, head_start.is_seen, training)
+            residuals -= learner.cross_fitted_sums(*fit.like_run)
             rows = np.flatnonzero(training.has_weight)
-            residuals = training.y[:, 0] - self._offsets - learner.cross_fitted_sums(*fit.like_run)
             base_score = loss.best_constant(residuals[rows], _weights_of(training, rows))
         shared = [tree.in_unit(1 / slope) if slope else empty_tree_like(tree) for tree in location.trees]
         return _Level(fit, [*shared, *fit.model.trees], base_score)
@@ -227,7 +248,8 @@ class QuantileLearner:
         n_own_rounds = None if n_rounds is None else math.ceil(_OWN_SHARE * n_rounds)
         first_fit = None
         location = _LocationFit((), np.empty(0), np.zeros(self._training.n_rows), 0.0)
-        if n_rounds != 1 and self._location_learner.can_cross_fit:
+        is_warm = self._options.head_start is not None  # The levels then go on from their own margins.
+        if n_rounds != 1 and self._location_learner.can_cross_fit and not is_warm:
             first_fit = self._location_learner.fit(given, n_rounds and n_rounds - (n_own_rounds or 0), verbose)
             location = self._location_of(first_fit)
         else:
@@ -236,10 +258,14 @@ class QuantileLearner:
 
         n_kept_rounds = max(len(level.trees) for level in levels)
         model = self._model_of(levels, location, n_kept_rounds)
-        if n_rounds is None and not self._validation:
+        if is_warm or (n_rounds is None and not self._validation):
             history = _mean_history([level.fit.history for level in levels])
         else:
             history = self._history_of(model)
+        if is_warm:
+            return max((level.fit for level in levels), key=lambda fit: fit.n_rounds)._replace(
+                model=model, history=history
+            )
         if self._validation:
             n_kept_rounds = int(history["validation_loss"].idxmin())
             model = self._model_of(levels, location, n_kept_rounds)

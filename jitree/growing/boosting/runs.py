@@ -11,32 +11,44 @@ import numpy as np
 from jitree.growing.boosting.bins import histogram_size
 from jitree.growing.boosting.custom_loss import CustomGradients, CustomScaling
 from jitree.growing.boosting.hyperparameters import Hyperparameters
+from jitree.growing.boosting.options import HeadStart
+from jitree.growing.boosting.scaling import TargetScaling
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.kernels.binary.frontier import Frontier
 from jitree.kernels.boosting import gradients, grower, histograms, leaves, partition, quantiles, sampling, search
 from jitree.kernels.boosting.rounds import ThreadContext, boost
+from jitree.kernels.boosting.sparse_search import search_sparse_splits
 from jitree.kernels.boosting.state import FINISHED_NODE, GROUP_SIZE, BoostingJob, BoostingRoutines, RowData
+from jitree.kernels.random import STEP
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
-from jitree.losses import Loss
 
 # Work is estimated in visits. A visit handles one row or one bin, in one group of features.
 _VISITS_PER_LAUNCH = 1 << 24  # For each thread. It keeps a launch short, so that Ctrl-C and progress bars work.
 _MIN_VISITS_PER_MEMBER = 1 << 14  # In one tree. Fewer are not worth waking another thread for.
 
+# A sparse table keeps as many leaves' histograms as take the memory of its entries, but at least these many.
+_MIN_SPARSE_HISTOGRAMS = 8
+_MIN_SPARSE_CELLS = 1 << 19
 
-def _routines_for(loss: Loss) -> BoostingRoutines:
+
+def _routines_for(table: BoostingTable) -> BoostingRoutines:
     routines = BoostingRoutines(
         compute_gradients=gradients.compute_gradients,
         draw_sample=sampling.draw_sample,
         quantise_gradients=sampling.quantise_gradients,
         grow_tree=grower.grow_tree,
         partition_rows=partition.partition_rows,
-        build_partial_histogram=histograms.build_partial_histogram,
-        search_splits=search.search_splits,
         assign_leaves=leaves.assign_leaves,
     )
-    if loss.refits_leaves:
+    if table.sparse:
+        routines.search_splits = search_sparse_splits
+    else:
+        routines.build_partial_histogram = histograms.build_partial_histogram
+        routines.search_splits = search.search_splits
+    if table.path_rule:
+        routines.allow_features = table.path_rule.routine
+    if table.scaling.loss.refits_leaves:
         routines.refit_leaves = quantiles.refit_leaves
         routines.collect_residuals = quantiles.collect_residuals
         routines.select_quantiles = quantiles.select_quantiles
@@ -65,6 +77,38 @@ def _set_up_rows(rows: RowData, table: BoostingTable, fold: Fold) -> None:
     rows.gradients = scratch(n_margin_values, np.float32)
     rows.hessians = scratch(n_margin_values, np.float32)
     rows.leaf_indices = rows.pairs.view(np.int32)
+    if table.sparse:
+        rows.unpacked_bins = scratch(n_rows, np.uint8)
+
+
+def _set_up_features(job: BoostingJob, table: BoostingTable, fold: Fold, sizes: dict[str, int]) -> None:
+    job.all_groups = fold.groups
+    job.n_groups = table.n_groups
+    job.is_feature = table.is_feature
+    job.n_features = int(table.is_feature.sum())
+    job.histogram_size = sizes["histogram"]
+    job.directions = table.directions
+    job.is_constrained = table.is_constrained
+    if table.path_rule:
+        job.interactions = table.path_rule.interactions
+    if table.sparse:
+        job.is_sparse = True
+        job.sparse = table.sparse
+        job.n_sparse_histograms = sizes["slots"]
+
+
+def _sparse_sizes(table: BoostingTable, n_leaves: int, counts_rows: bool) -> dict[str, int]:
+    """The named sizes of `SparseHistograms`."""
+    if not table.sparse:
+        return dict.fromkeys(["slots", "groups", "cells", "counted_cells"], 0)
+    n_cells = max(GROUP_SIZE * len(table.sparse.group_of_line), 1)
+    n_affordable = max(len(table.sparse.entry_cells), _MIN_SPARSE_CELLS) // n_cells
+    return {
+        "slots": min(max(n_affordable, _MIN_SPARSE_HISTOGRAMS), n_leaves),
+        "groups": table.n_groups,
+        "cells": n_cells,
+        "counted_cells": n_cells if counts_rows else 0,
+    }
 
 
 def _set_up_loss(job: BoostingJob, table: BoostingTable) -> None:
@@ -93,17 +137,13 @@ class Run:
         self.finished_nodes: list[np.ndarray] = []
         self.tree_sizes: list[np.ndarray] = []
 
-        n_groups = len(fold.groups) // table.scaling.n_margins
         n_leaves = self._max_leaves(hyperparameters)
-        self.sizes = self._scratch_sizes(table, n_groups, n_leaves)
-        self.job = job = BoostingJob.with_scratch(self.sizes, routines=_routines_for(table.scaling.loss), seed=seed)
-        job.all_groups = fold.groups
-        job.n_groups = n_groups
-        job.n_features = table.n_features
-        job.histogram_size = self.sizes["histogram"]
+        self.sizes = self._scratch_sizes(table, n_leaves)
+        self.sizes |= _sparse_sizes(table, n_leaves, counts_rows=hyperparameters.min_samples_leaf > 1)
+        self.job = job = BoostingJob.with_scratch(self.sizes, routines=_routines_for(table), seed=seed)
         job.n_margins = table.scaling.n_margins
         job.n_training_rows = fold.n_training
-        job.is_constrained = bool(table.directions.any())
+        _set_up_features(job, table, fold, self.sizes)
         _set_up_loss(job, table)
         _set_up_rows(job.rows, table, fold)
         self.custom_gradients = None
@@ -113,12 +153,25 @@ class Run:
         if table.rows.offsets is not None:
             self._first_margins = self._first_margins + table.rows.offsets
         self._n_rows = table.n_rows
+        self._first_custom_losses = np.zeros(2)
+        if table.head_start:
+            self._take_head_start(table.head_start, table.scaling)
         self.set_hyperparameters(hyperparameters)
 
-        row_visits = table.n_rows * (n_groups + 2)  # The 2 stands for the steps that do not depend on the features.
-        self.visits_per_tree = row_visits + n_leaves * job.histogram_size // GROUP_SIZE
+        groups_per_row = math.ceil(table.sparse.entries_per_row / GROUP_SIZE) if table.sparse else table.n_groups
+        row_visits = table.n_rows * (groups_per_row + 2)  # The 2 stands for the steps that do not read the features.
+        self.visits_per_tree = row_visits + n_leaves * (job.histogram_size + self.sizes["cells"]) // GROUP_SIZE
 
-    def _scratch_sizes(self, table: BoostingTable, n_groups: int, n_leaves: int) -> dict[str, int]:
+    def _take_head_start(self, head_start: HeadStart, scaling: TargetScaling) -> None:
+        """Go on from an earlier model's margins, with the random numbers that follow its trees'."""
+        steps = ((head_start.margins - scaling.base_scores) / scaling.step_unit).T
+        self._margins[:] += steps
+        self._first_margins = self._first_margins + steps
+        self.job.seed += STEP * head_start.n_rounds * scaling.n_margins  # The field wraps, as the kernels' sums do.
+        if self.custom_gradients:
+            self._first_custom_losses = self.custom_gradients.after_tree()
+
+    def _scratch_sizes(self, table: BoostingTable, n_leaves: int) -> dict[str, int]:
         """The named sizes of the scratch fields in the kernels' structs."""
         return {
             "members": table.n_threads,
@@ -127,8 +180,8 @@ class Run:
             "shard_size": table.shard_size,
             "leaves": n_leaves + 8,  # The kernels round the leaves up to a multiple of eight.
             "nodes": 2 * n_leaves + 2,
-            "features": GROUP_SIZE * n_groups,
-            "histogram": histogram_size(self.fold.groups[:n_groups]),
+            "features": GROUP_SIZE * table.n_groups,
+            "histogram": histogram_size(self.fold.groups[: table.n_groups]),
             "residuals": table.n_padded_rows if table.scaling.loss.refits_leaves else 0,
         }
 
@@ -158,12 +211,23 @@ class Run:
         return self._loss_history[n_margins - 1 :: n_margins]
 
     @property
-    def sums_of_trees(self) -> np.ndarray:
-        """What the trees so far add to each row's margins, in the kernels' units and shaped (rows, margins)."""
+    def first_loss_sums(self) -> np.ndarray:
+        """The same two before the first round."""
+        if self.custom_gradients:
+            return self._first_custom_losses
+        return np.array([self.job.first_loss, self.job.first_held_out_loss])
+
+    @property
+    def _margins(self) -> np.ndarray:
+        """A view of the kernels' margins, shaped (margins, rows)."""
         rows = self.job.rows
         n_padded_rows = rows.n_shards * rows.shard_size
-        margins = rows.margins[: self.job.n_margins * n_padded_rows].reshape(-1, n_padded_rows)
-        return (margins[:, : self._n_rows] - self._first_margins).T
+        return rows.margins[: self.job.n_margins * n_padded_rows].reshape(-1, n_padded_rows)[:, : self._n_rows]
+
+    @property
+    def sums_of_trees(self) -> np.ndarray:
+        """What the trees so far add to each row's margins, in the kernels' units and shaped (rows, margins)."""
+        return (self._margins - self._first_margins).T
 
     def prepare_launch(self, n_trees: int, team_size: int) -> None:
         job = self.job

@@ -6,6 +6,7 @@ its own, and one for each class if there are more than two.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,13 @@ import pandas as pd
 
 from jitree.growing.boosting.bins import BinMatrix, BinnedFeature, histogram_size, numeric_features
 from jitree.growing.boosting.categories import N_ENCODING_FOLDS, CategoricalColumn, FeatureBins
+from jitree.growing.boosting.interactions import path_rule
+from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.row_weights import winsorised
 from jitree.growing.boosting.scaling import RowTargets, TargetScaling
+from jitree.growing.boosting.sparse_bins import SparseFeatures
 from jitree.growing.training import Training
+from jitree.kernels.boosting.sparse_state import SparseBins
 from jitree.kernels.boosting.state import GROUP_SIZE, HELD_OUT, TRAINING, UNUSED, FeatureGroup
 from jitree.kernels.runtime.spans import scratch
 
@@ -23,14 +28,15 @@ from jitree.kernels.runtime.spans import scratch
 _MIN_SHARD_ROWS = 4096  # A smaller table is one shard.
 _MAX_SHARDS = 64
 
-_Layout = tuple[list[BinnedFeature | None], list[FeatureGroup]]  # As the first two fields of a `Fold`.
+_Layout = tuple[Sequence[BinnedFeature | None], list[FeatureGroup]]  # As the first two fields of a `Fold`.
 
 
 class Fold(NamedTuple):
     """One division of the table's rows into training rows and held-out rows, with the features for it."""
 
-    features: list[BinnedFeature | None]  # Eight for each of `groups`, with None where a group is not full.
-    groups: list[FeatureGroup]  # For each margin in turn.
+    # Eight for each group, with None where a group is not full. If the margins' differ, each has its own in turn.
+    features: Sequence[BinnedFeature | None]
+    groups: list[FeatureGroup]  # For each margin in turn. A sparse table has `BoostingTable.sparse` instead.
     roles: np.ndarray  # UNUSED, TRAINING or HELD_OUT, for each row.
     weights: np.ndarray  # For each row, or empty if all are 1. The held-out rows' are winsorised.
     n_training: int
@@ -40,12 +46,16 @@ class Fold(NamedTuple):
     omitted_sums: np.ndarray  # The weighted sum of the loss's terms that the kernels leave out.
 
 
+def _in_whole_groups(columns: np.ndarray) -> np.ndarray:
+    return np.pad(columns, (0, -len(columns) % GROUP_SIZE), constant_values=-1)
+
+
 class BoostingTable:
     """The rows of a fit, in the kernels' units.
 
     `parts` are the training table and any validation table, whose rows follow each other here. `rows` and `weights`
-    cover both; the weights are about 1 for a row, or None if all are 1. `directions` has each column's monotonic
-    constraint. The column `offset` is not binned, so no tree can test it.
+    cover both; the weights are about 1 for a row, or None if all are 1. The offset's column is not binned, so no tree
+    can test it.
     """
 
     def __init__(
@@ -54,15 +64,12 @@ class BoostingTable:
         rows: RowTargets,
         weights: np.ndarray | None,
         scaling: TargetScaling,
-        max_bins: int,
-        directions: np.ndarray,
-        offset: int | None,
-        n_threads: int,
+        options: LearnerOptions,
     ) -> None:
         self.scaling = scaling
-        self.directions = directions
-        self._offset = offset
-        self.n_threads = n_threads
+        self._options = options
+        self.n_threads = options.n_threads
+        self.head_start = options.head_start
         self.n_rows = sum(part.n_rows for part in parts)
         self._first_validation_row = parts[0].n_rows
         self._classifies = bool(parts[0].target.classes)
@@ -77,10 +84,17 @@ class BoostingTable:
         self.weights = np.empty(0) if weights is None else self._padded(weights)
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
 
-        categorical = self._categorical_columns(parts)
-        self._fixed_features, self._fixed_groups = self._bin_fixed_features(parts, categorical, max_bins)
-        self._target_encoded = [column for column in categorical if column.has_target_encoding]
-        self.n_features = sum(group.n_features for group in self._fixed_groups) + len(self._target_encoded)
+        self.sparse: SparseBins | None = None
+        self._target_encoded: list[CategoricalColumn] = []
+        columns = self._bin_dense(parts) if isinstance(parts[0].X, np.ndarray) else self._bin_sparse(parts)
+        self.n_groups = len(columns) // GROUP_SIZE  # For one margin.
+        # These two have an item for each lane of each of those groups.
+        self.is_feature = (columns >= 0).view(np.uint8)
+        self.directions = (options.directions[columns] * self.is_feature).astype(np.float32)
+        self.is_constrained = bool(options.directions.any())
+        self.path_rule = None
+        if options.interactions is not None:
+            self.path_rule = path_rule(options.interactions, parts[0].features, columns)
 
     def _padded(self, values: np.ndarray) -> np.ndarray:
         padded = scratch(self.n_padded_rows, values.dtype)
@@ -97,18 +111,35 @@ class BoostingTable:
                 columns.append(CategoricalColumn(column, n_categories, int(schema.n_codes[column]), values, has_weight))
         return columns
 
-    def _bin_fixed_features(
-        self, parts: list[Training], categorical: list[CategoricalColumn], max_bins: int
-    ) -> _Layout:
-        training = parts[0]
-        numeric_columns = np.flatnonzero(training.features.n_categories == 0)
-        numeric_columns = numeric_columns[numeric_columns != self._offset]
+    def _to_bin(self, training: Training) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int]:
+        """Return the numeric columns, the rows that decide their cuts, any weights, and the most bins."""
+        columns = np.flatnonzero(training.features.n_categories == 0)
         rows = np.flatnonzero(self._has_weight[: self._first_validation_row])
+        weights = self.weights if len(self.weights) else None
+        return columns[columns != self._options.offset], rows, weights, self._options.max_bins
+
+    def _bin_sparse(self, parts: list[Training]) -> np.ndarray:
+        """Bin the rows, and return the column of each of one margin's features, with -1 where a group is not full."""
+        tables = [part.X for part in parts]
+        features = SparseFeatures(tables, *self._to_bin(parts[0]), self.n_padded_rows, self.n_threads)
+        self._fixed: _Layout = features, []
+        self.sparse = features.bins
+        return _in_whole_groups(features.columns)
+
+    def _bin_dense(self, parts: list[Training]) -> np.ndarray:
+        """Do the same for a dense training table, whose target encodings come last."""
+        parts = [part if isinstance(part.X, np.ndarray) else replace(part, X=part.X.toarray()) for part in parts]
+        categorical = self._categorical_columns(parts)
+        self._fixed = self._bin_fixed_features(parts, categorical)
+        self._target_encoded = [column for column in categorical if column.has_target_encoding]
+        fixed = [feature.column if feature else -1 for feature in self._fixed[0]]
+        return _in_whole_groups(np.array(fixed + [encoded.column for encoded in self._target_encoded]))
+
+    def _bin_fixed_features(self, parts: list[Training], categorical: list[CategoricalColumn]) -> _Layout:
         binned: list[tuple[BinnedFeature, np.ndarray | None]] = []
         for column in categorical:
             binned += column.fixed_features()
-        weights = self.weights if len(self.weights) else None
-        for feature in numeric_features(training.X, numeric_columns, rows, weights, max_bins, self.n_threads):
+        for feature in numeric_features(parts[0].X, *self._to_bin(parts[0]), self.n_threads):
             binned.append((feature, None))
         # Constant features are dropped, but the kernels need at least one feature.
         binned = [(feature, bins) for feature, bins in binned if not feature.is_constant] or binned[:1]
@@ -130,7 +161,7 @@ class BoostingTable:
             if bins is not None:
                 matrix.by_feature[index, : self.n_rows] = bins
         padding = [None] * (-len(features) % GROUP_SIZE)
-        return [*features, *padding], matrix.groups(self.directions, histogram_offset)
+        return [*features, *padding], matrix.groups(self._options.directions, histogram_offset)
 
     def folds(self, get_fold_keys: Callable[[], np.ndarray], pairs: Sequence[tuple[Any, Any]]) -> list[Fold]:
         """Return a fold for each pair, which selects rows of the training table to train on, and rows to hold out.
@@ -193,16 +224,16 @@ class BoostingTable:
         self, is_training: np.ndarray, get_fold_keys: Callable[[], np.ndarray], weights: np.ndarray
     ) -> _Layout:
         """For each margin in turn, the fixed features and then that margin's target encodings."""
+        fixed_features, fixed_groups = self._fixed
+        if not self._target_encoded:
+            return fixed_features, fixed_groups * self.scaling.n_margins
         features: list[BinnedFeature | None] = []
         groups: list[FeatureGroup] = []
         for margin in range(self.scaling.n_margins):
-            features += self._fixed_features
-            groups += self._fixed_groups
-            if self._target_encoded:
-                encodings = self._target_encodings(margin, np.flatnonzero(is_training), get_fold_keys(), weights)
-                encoded_features, encoded_groups = self._lay_out(encodings, [], histogram_size(self._fixed_groups))
-                features += encoded_features
-                groups += encoded_groups
+            encodings = self._target_encodings(margin, np.flatnonzero(is_training), get_fold_keys(), weights)
+            encoded_features, encoded_groups = self._lay_out(encodings, [], histogram_size(fixed_groups))
+            features += [*fixed_features, *encoded_features]
+            groups += fixed_groups + encoded_groups
         return features, groups
 
     def _target_encodings(

@@ -1,5 +1,7 @@
 """Turning a run's trees, which test the bins of features, into trees that test the table's own values."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from jitree.growing.boosting.bins import BinnedFeature
@@ -10,7 +12,7 @@ from jitree.model.flat_tree import FlatTree
 from jitree.model.pooled_trees import SubsetPool, pooled_trees
 from jitree.model.splits import Splits
 
-_NO_CUTS = np.full(BINS, np.nan)  # It stands in for the cuts of a feature that is not numeric.
+_NO_CUTS = np.full(1, np.nan)  # It stands in for the cuts of a feature that is not numeric.
 
 
 def _subset_test(feature: BinnedFeature, test: int, rule: int, pool: SubsetPool) -> tuple[int, int]:
@@ -34,7 +36,7 @@ def _subset_test(feature: BinnedFeature, test: int, rule: int, pool: SubsetPool)
 
 
 def _subset_tests(
-    features: list[BinnedFeature | None], feature_indices: np.ndarray, finished: np.ndarray, pool: SubsetPool
+    features: Sequence[BinnedFeature | None], feature_indices: np.ndarray, finished: np.ndarray, pool: SubsetPool
 ) -> np.ndarray:
     """`_subset_test` for each of some nodes, as an array of (2, nodes). Nodes with the same test share the work."""
     keys = list(zip(feature_indices.tolist(), finished["test"].tolist(), finished["rule"].tolist(), strict=True))
@@ -46,6 +48,21 @@ def _subset_tests(
     return np.array([restated[key] for key in keys]).T
 
 
+def _columns_and_thresholds(
+    features: Sequence[BinnedFeature | None], feature_indices: np.ndarray, tests: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each node's column, and its threshold, which is NaN unless its feature is numeric."""
+    tested_indices, positions = np.unique(feature_indices, return_inverse=True)
+    tested = [features[index] for index in tested_indices.tolist()]
+    columns = np.array([feature.column if feature else 0 for feature in tested])
+    cuts = [feature.cuts if feature and feature.cuts is not None else _NO_CUTS for feature in tested]
+    n_cuts = np.array(list(map(len, cuts)))
+    starts = np.cumsum(n_cuts) - n_cuts
+    # The test "bin <= b" is "value <= cuts[b - 1]". The clip is for a later bin, and for a test that is no bin.
+    places = starts[positions] + np.clip(tests, 1, n_cuts[positions]) - 1
+    return columns[positions], np.concatenate(cuts)[places]
+
+
 def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_unit: float) -> list[FlatTree]:
     """The trees of a run's first rounds. The two units convert their values and their weights to the user's."""
     n_margins = run.job.n_margins
@@ -55,12 +72,7 @@ def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_u
     feature_indices = np.where(is_split, finished["feature"], 0)
 
     # The margins' features differ only in the bins of their target encodings, so the first margin's give these.
-    features_per_margin = len(run.fold.features) // n_margins
-    features = run.fold.features[:features_per_margin]
-    columns = np.array([feature.column if feature else 0 for feature in features])
-    cuts = np.array([feature.cuts if feature and feature.cuts is not None else _NO_CUTS for feature in features])
-    # The test "bin <= b" is "value <= cuts[b - 1]". The clip is for nodes whose test is not such a bin.
-    thresholds = cuts[feature_indices, np.clip(finished["test"], 1, BINS - 1) - 1]
+    columns, thresholds = _columns_and_thresholds(run.fold.features, feature_indices, finished["test"])
 
     rules = finished["rule"]
     details = np.zeros(len(finished), np.int32)
@@ -68,11 +80,11 @@ def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_u
     categorical = np.flatnonzero(is_split & np.isnan(thresholds))
     if len(categorical):
         margins = np.repeat(np.arange(len(tree_sizes)) % n_margins, tree_sizes)[categorical]
-        indices_in_fold = margins * features_per_margin + feature_indices[categorical]
+        indices_in_fold = (margins * len(run.job.is_feature) + feature_indices[categorical]) % len(run.fold.features)
         restated = _subset_tests(run.fold.features, indices_in_fold, finished[categorical], pool)
         rules[categorical], details[categorical] = restated
 
-    splits = Splits(columns[feature_indices], thresholds, finished["left_child"], rules, details, pool.details)
+    splits = Splits(columns, thresholds, finished["left_child"], rules, details, pool.details)
     weights = finished["weight"] * weight_unit
     values = finished["value"] * step_unit
     return pooled_trees(splits, tree_sizes, finished["n_rows"], weights, values, n_columns)

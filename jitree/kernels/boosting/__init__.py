@@ -7,12 +7,17 @@ a large table would miss. `rounds` then leads the team through these steps for e
     gradients     each row's gradient and hessian, and the total loss
     sampling      draws the rows that the tree grows on, and quantises their gradients and hessians to integers
     grower        leaf-wise (best-first) growth: it splits the leaf that gains most, until there are enough leaves
+      interactions  which features the interaction constraints leave to a node
+      feature_draw  draws those that it searches
       partition     divides a node's rows between its children
       histograms    sums the smaller child's rows by bin; the larger child's sums come from histogram subtraction
       search        finds a node's best split, by `cuts` for ordered bins and `subsets` for unordered ones
       gains         the formulas that score a split
     leaves        finds every row's leaf, and sets the leaves' values by Newton steps
     quantiles     replaces those values under absolute and quantile loss
+
+A sparse table takes the same steps, and gives the same trees. `sparse_state` describes its layout, `sparse_bins` bins
+it, and `sparse_slots`, `sparse_histograms` and `sparse_search` replace `histograms` and the outer loop of `search`.
 
 The number of threads never changes a bit of the result. Sums of integers are the same in any order. Sums of floats are
 taken shard by shard, and the shards, which are blocks of consecutive rows, depend only on the number of rows.

@@ -4,15 +4,27 @@ import numpy as np
 
 from jitree.kernels.boosting.state import BINS, GROUP_SIZE
 from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.simd import bits, broadcast, convert, gather, lane_indices, load, scatter, store
 from jitree.kernels.runtime.spans import F64, I32, I64, U8
 from jitree.kernels.runtime.structs import Struct
 from jitree.kernels.runtime.words import count_ones
 from jitree.kernels.table.matrix import Matrix, first_at_least, stored
-from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_between, sort_key
+from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_between, sort_key, value_of_key
 
 ROWS_PER_TASK = 1024
 CUTS_PER_BLOCK = 16  # A column's BINS cuts are searched as 16 blocks of 16. One SIMD comparison covers a block.
+
+
+class CutChoice(Struct):
+    """One thread's means of choosing a column's cuts, whether the table is dense or sparse."""
+
+    max_bins: int  # This does not count the bin of missing values.
+    tail_ranks: I32  # Ascending. There is also a cut at each of these numbers of rows from either end.
+    sorter: Sorter
+    # The column's distinct values, as ascending sort keys, and how many rows have each.
+    keys: I64 = scratch_field("rows")
+    counts: I64 = scratch_field("rows")
 
 
 class CutSearch(Struct):
@@ -20,15 +32,13 @@ class CutSearch(Struct):
     columns: I32
     sample: I32  # The rows whose values decide the cuts.
     extra_rows: I32  # The same number of further rows for each of `columns`, where -1 stands for none.
-    max_bins: int  # This does not count the bin of missing values.
-    tail_ranks: I32  # Ascending. There is also a cut at each of these numbers of rows from either end.
-    sorter: Sorter
+    choice: CutChoice
     cuts: F64  # The output: BINS ascending cuts for each of `columns`. Python fills it with infinity beforehand.
 
 
 @kernel
-def _rows_per_bin(keys: I64, n_known: int, n_bins: int, max_bins: int) -> float:
-    """Return how many of the sorted `keys` each of `n_bins` should hold, or 0 if `max_bins` give each value its own.
+def _rows_per_bin(counts: I64, n_known: int, n_bins: int) -> float:
+    """Return how many of the `n_known` rows each of `n_bins` should hold, given each value's number of rows.
 
     A *heavy* value, which has more rows than that, takes just one bin, and the other rows share the remaining bins.
     That lowers the answer and may make more values heavy, so it is repeated until it settles.
@@ -36,19 +46,12 @@ def _rows_per_bin(keys: I64, n_known: int, n_bins: int, max_bins: int) -> float:
     rows_per_bin = n_known / n_bins
     n_heavy_before = 0
     while True:
-        n_values = 0
         n_heavy = 0
         n_light_rows = 0
-        start = 0
-        while start < n_known:
-            n_equal = run_end(keys, start, n_known, 1) - start
+        for i in range(len(counts)):
             # Branch-free: count either one heavy value, or the rows of a light one.
-            n_heavy += n_equal > rows_per_bin
-            n_light_rows += n_equal * (n_equal <= rows_per_bin)
-            n_values += 1
-            start += n_equal
-        if n_values <= max_bins:
-            return 0.0
+            n_heavy += counts[i] > rows_per_bin
+            n_light_rows += counts[i] * (counts[i] <= rows_per_bin)
         if n_heavy == n_heavy_before:
             return rows_per_bin
         rows_per_bin = n_light_rows / (n_bins - n_heavy)
@@ -62,32 +65,6 @@ def _cut_between(low: float, high: float) -> float:
     return middle if low <= middle < high else low
 
 
-@inline
-def _add_known_values(job: CutSearch, rows: I32, column_offset: int, n_known: int) -> int:
-    """Add the rows that have a value in one column to the `n_known` in the job's sorter. Return the new number."""
-    table = job.table
-    keys = job.sorter.keys
-    items = job.sorter.items
-    for i in range(len(rows)):
-        if rows[i] >= 0:
-            items[n_known] = rows[i]
-            keys[n_known] = sort_key(stored(table, rows[i] * table.row_step + column_offset))
-            n_known += keys[n_known] != MISSING_KEY  # Branch-free: the next row overwrites a missing one.
-    return n_known
-
-
-@inline
-def _sort_known_values(job: CutSearch, task: int) -> int:
-    """Sort the rows by `columns[task]`, in the job's sorter, leaving out missing values. Return their number."""
-    column_offset = job.columns[task] * job.table.column_step
-    n_extra_rows = len(job.extra_rows) // len(job.columns)
-    extra_rows = job.extra_rows[task * n_extra_rows : (task + 1) * n_extra_rows]
-    n_sampled = _add_known_values(job, job.sample, column_offset, 0)
-    n_known = _add_known_values(job, extra_rows, column_offset, n_sampled)
-    sort_between(job.sorter, 0, n_known)
-    return n_known
-
-
 @kernel
 def _next_tail_cut(tail_ranks: I32, n_known: int, position: int) -> int:
     """Return the first of the tails' cuts that lies beyond this position among the sorted rows, or else `n_known`."""
@@ -99,41 +76,78 @@ def _next_tail_cut(tail_ranks: I32, n_known: int, position: int) -> int:
     return n_known - tail_ranks[n_to_come - 1] if n_to_come else n_known
 
 
-@routine
-def find_cuts(job: CutSearch, task: int) -> None:
-    """Choose the cuts of `columns[task]`, so that its bins hold about equal numbers of rows, or fewer in the tails."""
-    table = job.table
-    keys = job.sorter.keys
-    rows = job.sorter.items
-    cuts = job.cuts[task * BINS :]
-    column_offset = job.columns[task] * table.column_step
-    n_known = _sort_known_values(job, task)
-    n_even_bins = job.max_bins - 2 * len(job.tail_ranks)
-    rows_per_bin = _rows_per_bin(keys, n_known, n_even_bins, job.max_bins)
-    tail_cut = _next_tail_cut(job.tail_ranks, n_known, 0)
+@kernel
+def choose_cuts(choice: CutChoice, n_values: int, n_known: int, cuts: F64) -> int:
+    """Cut between the distinct values of `n_known` rows, and return the number of cuts.
+
+    The bins hold about equal numbers of rows, or fewer in the tails.
+    """
+    counts = choice.counts[:n_values]
+    n_even_bins = choice.max_bins - 2 * len(choice.tail_ranks)
+    rows_per_bin = _rows_per_bin(counts, n_known, n_even_bins) if n_values > choice.max_bins else 0.0
+    tail_cut = _next_tail_cut(choice.tail_ranks, n_known, 0)
     rows_passed = 0.0
     previous_bin = 0
     n_cuts = 0
-    start = 0
-    while start < n_known:
-        end = run_end(keys, start, n_known, 1)
-        n_rows = min(end - start, rows_per_bin)  # A heavy value counts as one bin's worth.
-        # A value belongs to the bin in which its middle row falls. If each value is to have its own bin, any number
-        # that differs from the previous one will do.
+    start = 0  # Where the value's rows start among the sorted rows.
+    for i in range(n_values):
+        end = start + counts[i]
+        n_rows = min(counts[i], rows_per_bin)  # A heavy value counts as one bin's worth.
+        # A value belongs to the bin in which its middle row falls, unless each is to have its own.
         middle_row = rows_passed + n_rows / 2
-        this_bin = min(int(middle_row / rows_per_bin), n_even_bins - 1) if rows_per_bin else start
+        this_bin = min(int(middle_row / rows_per_bin), n_even_bins - 1) if rows_per_bin else i
         # A tail's cut that falls among equal values moves to their nearer end.
         is_tail_cut = start > 0 and 2 * tail_cut < start + end
         if is_tail_cut:
-            tail_cut = _next_tail_cut(job.tail_ranks, n_known, max(start, tail_cut))
+            tail_cut = _next_tail_cut(choice.tail_ranks, n_known, max(start, tail_cut))
         if this_bin != previous_bin or is_tail_cut:
-            below = stored(table, rows[start - 1] * table.row_step + column_offset)
-            above = stored(table, rows[start] * table.row_step + column_offset)
-            cuts[n_cuts] = _cut_between(below, above)
+            cuts[n_cuts] = _cut_between(value_of_key(choice.keys[i - 1]), value_of_key(choice.keys[i]))
             n_cuts += 1
         rows_passed += n_rows
         previous_bin = this_bin
         start = end
+    return n_cuts
+
+
+@inline
+def _add_known_values(job: CutSearch, rows: I32, column_offset: int, n_known: int) -> int:
+    """Add the rows that have a value in one column to the `n_known` in the job's sorter. Return the new number."""
+    table = job.table
+    keys = job.choice.sorter.keys
+    for i in range(len(rows)):
+        if rows[i] >= 0:
+            keys[n_known] = sort_key(stored(table, rows[i] * table.row_step + column_offset))
+            n_known += keys[n_known] != MISSING_KEY  # Branch-free: the next row overwrites a missing one.
+    return n_known
+
+
+@inline
+def _sort_known_values(job: CutSearch, task: int) -> int:
+    """Sort the values of `columns[task]`, in the job's sorter, leaving out missing ones. Return their number."""
+    column_offset = job.columns[task] * job.table.column_step
+    n_extra_rows = len(job.extra_rows) // len(job.columns)
+    extra_rows = job.extra_rows[task * n_extra_rows : (task + 1) * n_extra_rows]
+    n_sampled = _add_known_values(job, job.sample, column_offset, 0)
+    n_known = _add_known_values(job, extra_rows, column_offset, n_sampled)
+    sort_between(job.choice.sorter, 0, n_known)
+    return n_known
+
+
+@routine
+def find_cuts(job: CutSearch, task: int) -> None:
+    """Choose the cuts of `columns[task]`."""
+    choice = job.choice
+    n_known = _sort_known_values(job, task)
+    sorted_keys = choice.sorter.keys
+    n_values = 0
+    start = 0
+    while start < n_known:
+        end = run_end(sorted_keys, start, n_known, 1)
+        choice.keys[n_values] = sorted_keys[start]
+        choice.counts[n_values] = end - start
+        n_values += 1
+        start = end
+    choose_cuts(choice, n_values, n_known, job.cuts[task * BINS :])
 
 
 @inline

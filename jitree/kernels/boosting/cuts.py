@@ -20,11 +20,10 @@ from jitree.kernels.boosting.state import (
     FeatureGroup,
     Split,
     ThreadScratch,
-    histogram_of,
 )
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.simd import Vector, bits, broadcast, convert, lane_indices, load, store, where
-from jitree.kernels.runtime.spans import I32, reinterpret
+from jitree.kernels.runtime.spans import I32, I64, reinterpret
 from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 
 FULL_PHASE = 1 << 24  # Phases are in fixed point, and this is 1.
@@ -54,6 +53,7 @@ def _random_phases(job: BoostingJob, group: FeatureGroup, node: int) -> Vector:
 def _scan(
     job: BoostingJob,
     group: FeatureGroup,
+    histograms: tuple[I64, I64],
     node: int,
     first_bin: int,
     scratch: ThreadScratch,
@@ -64,8 +64,8 @@ def _scan(
 
     `has_limits` says that there may be monotonic constraints to obey, or rows to count.
     """
-    histogram = reinterpret(histogram_of(job, node)[group.histogram_offset :], np.int32)
-    row_counts = job.tree.row_counts[group.histogram_offset :]
+    histogram = reinterpret(histograms[0], np.int32)
+    row_counts = histograms[1]
     totals = totals_of(job, node)
     directions = load(group.directions, 0, GROUP_SIZE)
     is_constrained = job.is_constrained
@@ -99,20 +99,22 @@ def _scan(
 
 
 @kernel
-def scan_cuts(job: BoostingJob, group: FeatureGroup, node: int, scratch: ThreadScratch) -> None:
-    """Leave each feature's best score and encoded cut in the scratch."""
+def scan_cuts(
+    job: BoostingJob, group: FeatureGroup, histograms: tuple[I64, I64], node: int, scratch: ThreadScratch
+) -> None:
+    """Leave each feature's best score and encoded cut in the scratch, given the group's pairs and counts."""
     scratch.scores[:GROUP_SIZE] = -np.inf
-    missing_pairs = load(histogram_of(job, node), group.histogram_offset, GROUP_SIZE)
+    missing_pairs = load(histograms[0], 0, GROUP_SIZE)
     has_missing = bits(missing_pairs != 0) != 0
     # If any feature has missing values, scan first from bin 1, which sends them right. Always scan from bin 0.
     for first_bin in range(int(has_missing), -1, -1):
         # `_scan` is inlined, so constant flags give each of the two usual cases a loop with no branch in it.
         if job.is_constrained or job.tree.counts_rows:
-            _scan(job, group, node, first_bin, scratch, True, job.cuts_per_feature == 0)
+            _scan(job, group, histograms, node, first_bin, scratch, True, job.cuts_per_feature == 0)
         elif job.cuts_per_feature:
-            _scan(job, group, node, first_bin, scratch, False, False)
+            _scan(job, group, histograms, node, first_bin, scratch, False, False)
         else:
-            _scan(job, group, node, first_bin, scratch, False, True)
+            _scan(job, group, histograms, node, first_bin, scratch, False, True)
 
 
 @inline

@@ -13,8 +13,10 @@ in units of what one free parameter gains by chance. The best feature therefore 
 import numpy as np
 
 from jitree.kernels.binary.frontier import pop, push
+from jitree.kernels.boosting.feature_draw import draw_features
 from jitree.kernels.boosting.gains import bounded_step, totals_of
 from jitree.kernels.boosting.partition import tabulate_sides
+from jitree.kernels.boosting.sparse_slots import prepare_sparse_search
 from jitree.kernels.boosting.state import (
     BINS,
     GROUP_SIZE,
@@ -23,14 +25,12 @@ from jitree.kernels.boosting.state import (
     Node,
     count_leaves,
     current_margin,
-    group_of,
     row_ranges_of,
 )
-from jitree.kernels.random import STEP, random_below
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.logarithm import log
 from jitree.kernels.runtime.simd import load, store
-from jitree.kernels.runtime.spans import F64, U8
+from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.thread_team import run_step
 from jitree.kernels.runtime.words import choose
 
@@ -42,26 +42,6 @@ ROWS_PER_PARTIAL_HISTOGRAM = 4096
 # The feature penalty's prior is PRIOR_GAIN + PRIOR_SHARE_OF_MEAN * (the features' mean gain so far).
 PRIOR_GAIN = 5.0
 PRIOR_SHARE_OF_MEAN = 0.05
-
-
-@kernel
-def _draw_features(job: BoostingJob, node: int, is_drawn: U8) -> None:
-    """Mark the `max_features` features that a node may test, or none if it is too deep or too small to be split.
-
-    This is selection sampling: each feature in turn is drawn with the probability n_wanted / n_remaining.
-    """
-    record = job.tree.nodes[node]
-    may_split = record.depth < job.max_depth and record.n_rows >= 2 * job.min_rows
-    n_wanted = job.max_features if may_split else 0
-    n_remaining = job.n_features
-    random_state = job.tree_seed + STEP * (node << 32)
-    for group_index in range(job.n_groups):
-        for lane in range(group_of(job, group_index).n_features):
-            random_state += STEP
-            is_taken = random_below(random_state, n_remaining) < n_wanted
-            is_drawn[group_index * GROUP_SIZE + lane] = is_taken
-            n_wanted -= is_taken
-            n_remaining -= 1
 
 
 @inline
@@ -79,23 +59,15 @@ def _push_best_split(job: BoostingJob, node: int, which: int) -> None:
         push(tree.frontier, node)
 
 
-@kernel
-def _find_splits(job: BoostingJob, built_node: int, derived_node: int, counts_rows: bool) -> None:
-    """Find the best splits of a node and of its sibling, if that is not -1, and put the nodes on the frontier."""
+@inline
+def _prepare_dense_search(job: BoostingJob) -> int:
+    """Have the team sum a large node's rows, if that is best. Return how many threads the search can keep busy."""
     tree = job.tree
     team = job.team
-    tree.built_node = built_node
-    tree.derived_node = derived_node
-    tree.counts_rows = counts_rows
     tree.n_partial_histograms = 0
-    nodes = (built_node, derived_node)
-    n_nodes = 2 if derived_node >= 0 else 1
-    for which in range(n_nodes):
-        _draw_features(job, nodes[which], tree.feature_is_drawn[which * job.n_groups * GROUP_SIZE :])
-
     # Threads usually share a histogram by features. With less than a panel each, they would read the same cache lines,
     # so they share a large node by rows instead.
-    n_rows = int(tree.nodes[built_node].n_rows)
+    n_rows = int(tree.nodes[tree.built_node].n_rows)
     is_large = n_rows >= 2 * ROWS_PER_PARTIAL_HISTOGRAM
     if team.size > 1 and is_large and job.n_groups < GROUPS_PER_PANEL * team.size:
         n_parts = min(n_rows // ROWS_PER_PARTIAL_HISTOGRAM, job.rows.n_shards)
@@ -104,7 +76,22 @@ def _find_splits(job: BoostingJob, built_node: int, derived_node: int, counts_ro
 
     bin_visits = job.histogram_size // (GROUP_SIZE // 2)  # Each group's bins are scanned for two nodes.
     visits = n_rows * job.n_groups + bin_visits
-    run_step(team, job.routines.search_splits, job, min(job.n_groups, visits // VISITS_PER_SEARCH_PART))
+    return min(job.n_groups, visits // VISITS_PER_SEARCH_PART)
+
+
+@kernel
+def _find_splits(job: BoostingJob, built_node: int, derived_node: int, counts_rows: bool) -> None:
+    """Find the best splits of a node and of its sibling, if that is not -1, and put the nodes on the frontier."""
+    tree = job.tree
+    tree.built_node = built_node
+    tree.derived_node = derived_node
+    tree.counts_rows = counts_rows
+    nodes = (built_node, derived_node)
+    n_nodes = 2 if derived_node >= 0 else 1
+    for which in range(n_nodes):
+        draw_features(job, nodes[which], which)
+    n_parts = prepare_sparse_search(job) if job.is_sparse else _prepare_dense_search(job)
+    run_step(job.team, job.routines.search_splits, job, n_parts)
     for which in range(n_nodes):
         _push_best_split(job, nodes[which], which)
 
@@ -122,8 +109,7 @@ def _start_leaf(leaf: Node, depth: int, leaf_index: int, g: int, h: int, n_rows:
 @inline
 def split_direction(job: BoostingJob, node: int) -> float:
     """The monotonic constraint on the feature that a node tests: 1, -1, or 0 for none."""
-    feature = job.tree.splits[node].feature
-    return group_of(job, feature // GROUP_SIZE).directions[feature % GROUP_SIZE]
+    return job.directions[job.tree.splits[node].feature]
 
 
 @inline
@@ -173,6 +159,7 @@ def _add_children(job: BoostingJob, node: int, n_left: int, n_right: int) -> Non
     left, right = tree.nodes[left_child], tree.nodes[left_child + 1]
     _start_leaf(left, parent.depth + 1, left_index, split.left_g, split.left_h, n_left)
     _start_leaf(right, parent.depth + 1, right_index, parent.g - split.left_g, parent.h - split.left_h, n_right)
+    left.parent = right.parent = node
     totals = totals_of(job, node)
     middle = (bounded_step(totals, left.g, left.h) + bounded_step(totals, right.g, right.h)) / 2
     pass_bounds_down(parent, left, right, split_direction(job, node), middle)
@@ -199,6 +186,7 @@ def _start_tree(job: BoostingJob) -> None:
     h = pair & 0xFFFFFFFF
     root = job.tree.nodes[0]
     _start_leaf(root, 0, 0, g, h, n_rows)
+    root.parent = -1
     root.lower = -np.inf
     root.upper = np.inf
     job.tree.n_nodes = 1

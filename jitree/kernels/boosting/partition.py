@@ -12,10 +12,11 @@ from jitree.kernels.boosting.state import (
     group_of,
     row_ranges_of,
 )
-from jitree.kernels.runtime.compile import kernel, routine
+from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import convert, lane_indices, store
 from jitree.kernels.runtime.spans import I32, U8
 from jitree.kernels.runtime.thread_team import part_of
+from jitree.kernels.table.matrix import first_at_least
 from jitree.kernels.tree.nodes import KIND, MISSING_RIGHT, SUBSET
 
 
@@ -34,12 +35,35 @@ def tabulate_sides(split: Split, goes_right: U8) -> None:
 
 
 @kernel
+def _unpack_bins(job: BoostingJob, feature: int, first_row: int, end_row: int) -> None:
+    """Fill a range of `RowData.unpacked_bins` from one feature of a sparse table."""
+    table = job.sparse
+    bins = job.rows.unpacked_bins
+    entry_rows = table.entry_rows
+    entry_bins = table.entry_bins
+    bins[first_row:end_row] = table.zero_bins[feature]
+    feature_end = table.feature_starts[feature + 1]
+    start = first_at_least(entry_rows, table.feature_starts[feature], feature_end, first_row)
+    for entry in range(start, first_at_least(entry_rows, start, feature_end, end_row)):
+        bins[entry_rows[entry]] = entry_bins[entry]
+
+
+@inline
+def _bins_for(job: BoostingJob, feature: int, rows: I32) -> U8:
+    """A feature's bins, by row. They are right at least for these ascending rows."""
+    if job.is_sparse:
+        if len(rows):
+            _unpack_bins(job, feature, rows[0], rows[len(rows) - 1] + 1)
+        return job.rows.unpacked_bins
+    group = group_of(job, feature // GROUP_SIZE)
+    return group.by_feature[(feature % GROUP_SIZE) * group.feature_stride :]
+
+
+@kernel
 def partition_list(job: BoostingJob, node: int, rows: I32, spare: I32) -> int:
     """Move the rows that a node sends left to the front of the list, and count them. Each side keeps its order."""
-    feature = job.tree.splits[node].feature
     goes_right = job.tree.goes_right[node * BINS :]
-    group = group_of(job, feature // GROUP_SIZE)
-    bins = group.by_feature[(feature % GROUP_SIZE) * group.feature_stride :]
+    bins = _bins_for(job, job.tree.splits[node].feature, rows)
     n_right = 0
     for i in range(len(rows)):
         # Branch-free: each row is written to the end of both sides, and only the side that it belongs to grows.

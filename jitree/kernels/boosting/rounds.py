@@ -56,6 +56,7 @@ def boost(context: ThreadContext, task: int) -> None:
         job.tree.leaf_values[0] = 0.0
         run_step(job.team, job.routines.compute_gradients, job, job.rows.n_shards)
         job.first_loss = sum_over_shards(job, job.rows.loss_sums, 2)
+        job.first_held_out_loss = sum_over_shards(job, job.rows.loss_sums[1:], 2)
     for i in range(job.end_tree_number - job.tree_number):
         _add_tree(job)
         job.tree_ends[i] = job.n_finished_nodes

@@ -13,15 +13,17 @@ from jitree.kernels.boosting.state import (
     GROUP_SIZE,
     GROUPS_PER_PANEL,
     BoostingJob,
+    FeatureGroup,
     Split,
     ThreadScratch,
+    drawn_features,
     group_of,
     histogram_of,
 )
 from jitree.kernels.boosting.subsets import complete_subset_split, scan_subsets
 from jitree.kernels.runtime.compile import kernel, routine
 from jitree.kernels.runtime.simd import bits, load
-from jitree.kernels.runtime.spans import reinterpret
+from jitree.kernels.runtime.spans import I64, reinterpret
 from jitree.kernels.runtime.thread_team import part_of
 from jitree.kernels.runtime.words import lowest_bit
 
@@ -31,16 +33,26 @@ MIN_RELATIVE_GAIN = 1e-6  # Float32 cannot tell a gain below this share of the n
 
 
 @kernel
-def _search_group(job: BoostingJob, group_index: int, node: int, which: int, scratch: ThreadScratch) -> None:
-    """Replace `scratch.best_splits[which]` by any better split in this group. The first feature wins a tie."""
-    group = group_of(job, group_index)
+def search_group(
+    job: BoostingJob,
+    group: FeatureGroup,
+    group_index: int,
+    histograms: tuple[I64, I64],
+    node: int,
+    which: int,
+    scratch: ThreadScratch,
+) -> None:
+    """Replace `scratch.best_splits[which]` by any better split in this group. The first feature wins a tie.
+
+    `histograms` are the group's parts of the node's histograms, of pairs and of counts.
+    """
     best = scratch.best_splits[which]
     unsplit_score = node_score(totals_of(job, node))
     # These two masks have a bit for each of the group's features.
-    drawn = bits(load(job.tree.feature_is_drawn, (which * job.n_groups + group_index) * GROUP_SIZE, GROUP_SIZE) != 0)
+    drawn = bits(load(drawn_features(job, which), group_index * GROUP_SIZE, GROUP_SIZE) != 0)
     unordered = bits(load(group.n_unordered_bins, 0, GROUP_SIZE) != 0)
     if drawn & ~unordered:
-        scan_cuts(job, group, node, scratch)
+        scan_cuts(job, group, histograms, node, scratch)
     while drawn:
         lane = lowest_bit(drawn)
         drawn &= drawn - 1  # This clears the lowest bit.
@@ -59,11 +71,13 @@ def _search_group(job: BoostingJob, group_index: int, node: int, which: int, scr
 
 
 @kernel
-def _complete_split(job: BoostingJob, node: int, split: Split) -> None:
-    """Fill in what the scans leave out, since only the winning split needs it: the rule, and the left side's sums."""
-    group = group_of(job, split.feature // GROUP_SIZE)
+def complete_split(job: BoostingJob, group: FeatureGroup, pairs: I64, node: int, split: Split) -> None:
+    """Fill in what the scans leave out, since only the winning split needs it: the rule, and the left side's sums.
+
+    `pairs` is the part of the node's histogram for the split's group.
+    """
     lane = split.feature % GROUP_SIZE
-    histogram = reinterpret(histogram_of(job, node)[group.histogram_offset + lane :], np.int32)
+    histogram = reinterpret(pairs[lane:], np.int32)
     if group.n_unordered_bins[lane]:
         complete_subset_split(histogram, group.n_unordered_bins[lane], totals_of(job, node), split)
     else:
@@ -88,9 +102,14 @@ def search_splits(job: BoostingJob, part: int) -> None:
         if tree.n_partial_histograms == 0:
             build_histogram(job, (panel_start, panel_end), (0, job.rows.n_shards), histogram_to_build(job))
         for group_index in range(panel_start, panel_end):
-            finish_histograms(job, group_of(job, group_index))
+            group = group_of(job, group_index)
+            finish_histograms(job, group)
             for which in range(n_nodes):
-                _search_group(job, group_index, nodes[which], which, scratch)
+                pairs = histogram_of(job, nodes[which])[group.histogram_offset :]
+                histograms = (pairs, tree.row_counts[group.histogram_offset :])
+                search_group(job, group, group_index, histograms, nodes[which], which, scratch)
     for which in range(n_nodes):
-        if scratch.best_splits[which].gain > 0:
-            _complete_split(job, nodes[which], scratch.best_splits[which])
+        best = scratch.best_splits[which]
+        if best.gain > 0:
+            group = group_of(job, best.feature // GROUP_SIZE)
+            complete_split(job, group, histogram_of(job, nodes[which])[group.histogram_offset :], nodes[which], best)

@@ -15,6 +15,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from jitree.kernels.binary.frontier import Frontier
+from jitree.kernels.boosting.sparse_state import SparseBins, SparseHistograms
 from jitree.kernels.runtime.compile import Routine, inline
 from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.spans import F32, F64, I32, I64, U8
@@ -51,6 +52,7 @@ SPLIT = np.dtype(
 NODE = np.dtype(
     [
         ("left_child", np.int64),  # The right child is the next node. A leaf has -1.
+        ("parent", np.int64),  # The root has -1.
         ("depth", np.int64),
         ("leaf_index", np.int64),
         ("g", np.int64),
@@ -95,6 +97,20 @@ class FeatureGroup(Struct):
     directions: F32  # For each feature, its monotonic constraint: 1, -1, or 0 for none.
 
 
+class Interactions(Struct):
+    """Which features may be tested on one path of a tree. Each routine in interactions.py reads one of two forms."""
+
+    # Those of one set. Set s has `set_features[set_starts[s] : set_starts[s + 1]]`, and likewise for a feature's sets,
+    # which are ascending.
+    set_starts: I32
+    set_features: I32
+    feature_starts: I32
+    feature_sets: I32
+    # Or any that come from at most `max_inputs` of the user's columns, which is 1 or 2.
+    max_inputs: int
+    sources: I32  # Two such columns for each feature. They are equal if it has one, and -1 if it is never allowed.
+
+
 class RowData(Struct):
     """What a run knows of each row.
 
@@ -115,6 +131,7 @@ class RowData(Struct):
     n_sampled: I32 = scratch_field("shards")
     n_used: I32 = scratch_field("shards")  # The sampled rows and those others together.
     leaf_indices: I32  # Each row's leaf. This shares memory with `pairs`, which a grown tree no longer needs.
+    unpacked_bins: U8  # For a sparse table, the rows' bins in the feature that they are being partitioned by.
     # The rest are sums over each shard.
     loss_sums: F64 = scratch_field("shards", 2)  # Over the training rows, and over the held-out rows.
     abs_gradient_sums: F64 = scratch_field("shards", "margins")
@@ -136,6 +153,7 @@ class TreeUnderConstruction(Struct):
     histograms: I64 = scratch_field("leaves", "histogram")
     # A histogram that counts rows, which is filled only when `counts_rows` is set.
     row_counts: I64 = scratch_field("histogram")
+    sparse_histograms: SparseHistograms = scratch_field(1)  # A sparse table has these in place of those two.
     leaf_values: F64 = scratch_field("leaves")
     # Under quantile loss, each training row's residual and weight, leaf by leaf.
     residuals: F64 = scratch_field("residuals", 2)
@@ -173,6 +191,10 @@ class ThreadScratch(Struct):
     # The categories that are present in a node, for the search of subsets: their sums, and each one's g / h.
     categories: I32 = scratch_field(4, MAX_UNORDERED_BINS)
     ratios: F32 = scratch_field(MAX_UNORDERED_BINS)
+    # The group of a sparse table that is being searched, with its histograms as a dense table would have them.
+    unpacked_group: FeatureGroup = scratch_field(1)
+    unpacked_histogram: I64 = scratch_field(BINS, GROUP_SIZE)
+    unpacked_counts: I64 = scratch_field(BINS, GROUP_SIZE)
 
 
 class BoostingRoutines(Struct):
@@ -186,6 +208,7 @@ class BoostingRoutines(Struct):
     build_partial_histogram: Routine
     search_splits: Routine
     assign_leaves: Routine
+    allow_features: Routine  # This is set only under interaction constraints.
     # The last three are set only under absolute and quantile loss.
     refit_leaves: Routine
     collect_residuals: Routine
@@ -203,7 +226,12 @@ class BoostingJob(Struct):
     all_groups: list[FeatureGroup]
     n_groups: int  # For one margin.
     n_features: int  # For one margin.
+    is_feature: U8  # For each lane of each of one margin's groups, whether it holds a feature.
+    directions: F32  # And its monotonic constraint.
     histogram_size: int  # In pairs.
+    is_sparse: bool  # The bins are then in `sparse`, and `all_groups` is empty.
+    sparse: SparseBins
+    n_sparse_histograms: int  # How many leaves of a sparse table keep their histograms.
     n_margins: int  # One for each class if there are more than two, and otherwise 1.
     # The loss.
     formula: int  # One of the constants in gradients.py.
@@ -223,6 +251,7 @@ class BoostingJob(Struct):
     sample_fraction: float  # The share of the training rows that a tree aims to draw.
     cuts_per_feature: float  # How many cuts of a feature a node tries, on average; 0 means all.
     is_constrained: bool  # Some column has a monotonic constraint.
+    interactions: Interactions
     # The feature penalty, which grower.py explains. Gains and penalties are in units of the tree's `chance_gain`.
     penalty_strength: float
     # What each feature's splits have gained so far in the run.
@@ -234,6 +263,7 @@ class BoostingJob(Struct):
     tree_seed: int
     end_tree_number: int  # The launch stops before this tree.
     first_loss: float  # The total loss of the training rows before any tree.
+    first_held_out_loss: float
     # The output of the current launch.
     finished_nodes: Annotated[np.ndarray, FINISHED_NODE]  # Its trees, end to end.
     n_finished_nodes: int
@@ -256,6 +286,20 @@ def group_of(job: BoostingJob, group_index: int) -> FeatureGroup:
 @inline
 def histogram_of(job: BoostingJob, node: int) -> I64:
     return job.tree.histograms[job.tree.nodes[node].leaf_index * job.histogram_size :]
+
+
+@inline
+def may_split(job: BoostingJob, node: int) -> bool:
+    """Whether a node is neither too deep nor too small to be split."""
+    record = job.tree.nodes[node]
+    return record.depth < job.max_depth and record.n_rows >= 2 * job.min_rows
+
+
+@inline
+def drawn_features(job: BoostingJob, which: int) -> U8:
+    """The part of `feature_is_drawn` for the built node, if `which` is 0, or else for the derived node."""
+    n_lanes = job.n_groups * GROUP_SIZE
+    return job.tree.feature_is_drawn[which * n_lanes : (which + 1) * n_lanes]
 
 
 @inline

@@ -1,0 +1,27 @@
+"""What a learner of boosted trees needs beside its tables and its loss."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jitree.growing.boosting.interactions import InteractionConstraint
+from jitree.losses import LossFunction
+
+
+class HeadStart(NamedTuple):
+    """What a warm start's earlier model makes of the rows. The learner then fits only what is to be added to it."""
+
+    margins: np.ndarray  # Of the training rows and then any validation rows, without offsets; shaped (rows, margins).
+    is_seen: np.ndarray  # The training rows that it is known to have learnt from, which therefore cannot be held out.
+    n_rounds: int
+
+
+class LearnerOptions(NamedTuple):
+    max_bins: int
+    directions: np.ndarray  # Each feature's monotonic constraint.
+    seed: int
+    n_threads: int
+    offset: int | None = None  # The feature that is added to the margin.
+    loss_function: LossFunction | None = None  # The user's own, which goes with a `CustomLoss`.
+    interactions: InteractionConstraint | None = None
+    head_start: HeadStart | None = None
