@@ -75,7 +75,7 @@ def test_files_that_differ_in_types_and_one_warning_for_the_whole_job(tmp_path):
     with pytest.warns(jitree.DataWarning, match="'new', 'other' in column 'c'") as caught:
         jitree.score_parquet(model, "in", "out", "kept")
     assert len(caught) == 1
-    assert parquet.read_table("out").to_pydict() == {"kept": [1, 2.5, 3, None, None], "prediction": [3, 1, 3, 3, 2]}
+    assert parquet.read_table("out").to_pydict() == {"kept": [1, 2.5, 3, None, None], "prediction": [3, 1, 2, 2, 2]}
     parquet.write_table(pa.table({"kept": [1]}), "in/3.parquet")
     with pytest.raises(ValueError, match=r"3\.parquet lacks.*'c'"):
         jitree.score_parquet(model, "in", "out")

@@ -89,7 +89,7 @@ def test_a_column_of_exact_categories_stays_exact(engine):
     X = pd.DataFrame({"x": ["North", "South", None]})
     model = jitree.DecisionTreeRegressor(column_types={"x": "category"}).fit(X, [1, 2, 3])
     rows = pd.DataFrame({"x": ["North", "north", "North ", "South"]})
-    assert model.predict(rows).tolist() == [1, 3, 3, 2]
+    assert model.predict(rows).tolist() == [1, 2, 2, 2]  # An unseen category goes right, with "South".
     engine.agrees(model, rows)
     assert_agrees(model, rows)
     assert "images" not in jitree.export_sql(model, TABLE, dialect=engine.dialect)

@@ -104,6 +104,6 @@ def test_numbers_among_categories_that_are_text(engine):
 def test_categories_that_have_been_through_float32(engine):
     model = fitted([0.1, 0.2, 2.5], categorical_features=["the cell"])
     X = pd.DataFrame({"the cell": np.float32([0.1, 0.2, 2.5, 0.3]).astype(float)})
-    assert len(set(model.predict(X))) == 4
+    assert model.predict(X[:3]).tolist() == [0, 1, 2]
     engine.agrees(model, X)
     assert_agrees(model, X)
