@@ -172,7 +172,8 @@ def find_copies(X: Any, y: np.ndarray, weights: np.ndarray | None = None, n_thre
     equal = _EqualRows.by(hashes)
     repeated = np.flatnonzero(equal.sizes > 1)
     shares = _repeats_by_chance(X, equal, repeated, len(y))
-    if np.isfinite(shares).all() and _is_written_repeatedly(equal, y):
+    # A table that has every row that there could be, as a balanced experiment does, explains all its repeats.
+    if np.median(shares) < 1 and _is_written_repeatedly(equal, y):
         return equal.first_rows[equal.set_of_row]
     unexplained = _unexplained_sets(equal, repeated, shares)
     if not len(unexplained) or _have_own_targets(y, equal, unexplained):
