@@ -11,7 +11,6 @@ import numpy as np
 
 from jitree._progress import Advance
 from jitree.data.column import Column
-from jitree.data.copies import find_copies
 from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
 from jitree.data.targets import Target
@@ -123,13 +122,8 @@ class _HiddenCells(NamedTuple):
         return _errors(column, truth, filled if levels is None else snapped(filled, levels))
 
 
-def _training_for(
-    schema: Schema, table: np.ndarray, rows: np.ndarray, position: int, originals: np.ndarray | None
-) -> tuple[Training, np.ndarray]:
-    """Return a table for predicting one column from the others, and those of the rows that it holds.
-
-    `originals` is what `find_copies` gave for the whole table.
-    """
+def _training_for(schema: Schema, table: np.ndarray, rows: np.ndarray, position: int) -> tuple[Training, np.ndarray]:
+    """Return a table for predicting one column from the others, and those of the rows that it holds."""
     y = table[rows, position]
     target = Target(None, 1)
     if schema.columns[position].is_coded:
@@ -140,8 +134,7 @@ def _training_for(
         target = Target((codes,), 1)
     others = table[rows]
     others[:, position] = np.nan
-    groups = None if originals is None else originals[rows]
-    return Training(FeatureMap(schema), target, others, y[:, None], None, groups=groups), rows
+    return Training(FeatureMap(schema), target, others, y[:, None], None).with_copies_grouped(n_threads=1), rows
 
 
 def _masked(training: Training, rows: np.ndarray, seed: int) -> tuple[Training, np.ndarray]:
@@ -188,7 +181,6 @@ class _Filling:
         self._seeds = seeds
         self._table = encoded.copy()
         self._gaps = np.isnan(encoded)
-        self._originals = find_copies(encoded, np.zeros((len(encoded), 1)))
         self._hidden = _HiddenCells.of(encoded, seeds[0])
         self.n_gaps = self._gaps.sum(axis=0)
         self.levels = _discrete_levels(schema, encoded)
@@ -217,9 +209,7 @@ class _Filling:
         forests = {}
         for position in positions:
             seed = self._seeds[position]
-            training, trained = _training_for(
-                self._schema, self._encoded, self._known_rows(position), position, self._originals
-            )
+            training, trained = _training_for(self._schema, self._encoded, self._known_rows(position), position)
             training, trained = _masked(training, trained, seed)
             forests[position] = _forest_for(training, settings, self._max_leaves, draw_seeds(seed, n_trees))
             self._fill(position, forests[position], trained)
@@ -230,9 +220,7 @@ class _Filling:
         """Fill these columns' gaps from the table as it stands, note their errors, and return the forests."""
         forests = {}
         for position in positions:
-            training, trained = _training_for(
-                self._schema, self._table, self._known_rows(position), position, self._originals
-            )
+            training, trained = _training_for(self._schema, self._table, self._known_rows(position), position)
             seeds = draw_seeds(self._seeds[position], self._n_trees)
             forests[position] = _forest_for(training, self._settings, self._max_leaves, seeds)
             self._fill(position, forests[position], trained)
