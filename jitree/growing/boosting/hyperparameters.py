@@ -33,7 +33,6 @@ class Hyperparameters(NamedTuple):
     max_features: float  # The share of the features that a node draws.
     max_samples: float  # The share of the rows that a tree draws.
     cuts_per_column: float  # How many of a feature's cuts a node tries, at random; 0 means all.
-    feature_penalty: float  # The strength of the penalty on features that have gained little so far; 0 means none.
 
 
 class _Preset(NamedTuple):
@@ -42,14 +41,13 @@ class _Preset(NamedTuple):
     l2_regularization: float
     max_features: float
     cuts_per_column: float
-    feature_penalty: float = 0
 
 
 _PLAIN = _Preset("plain", 0.35, l2_regularization=1.0, max_features=1.0, cuts_per_column=0)
 _PRESETS = (
     _Preset("deep", 0.6, l2_regularization=0.3, max_features=0.7, cuts_per_column=5),
     _Preset("smooth", 0.35, l2_regularization=0.2, max_features=0.6, cuts_per_column=1),
-    _Preset("sparing", 0.12, l2_regularization=1.0, max_features=0.8, cuts_per_column=16, feature_penalty=0.7),
+    _Preset("sparing", 0.12, l2_regularization=1.0, max_features=0.8, cuts_per_column=16),
 )
 _SMALL_TABLE_PRESETS = (*_PRESETS, _Preset("varied", 0.6, l2_regularization=0.2, max_features=0.2, cuts_per_column=1))
 _PRESETS_BY_NAME = {preset.name: preset for preset in (_PLAIN, *_SMALL_TABLE_PRESETS)}
@@ -67,7 +65,6 @@ def _from_preset(preset: _Preset, n_rows: int, learning_rate: float, max_samples
         max_features=preset.max_features,
         max_samples=max_samples,
         cuts_per_column=preset.cuts_per_column,
-        feature_penalty=preset.feature_penalty,
     )
 
 

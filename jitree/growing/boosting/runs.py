@@ -200,7 +200,6 @@ class Run:
         job.max_depth = hyperparameters.max_depth
         job.min_rows = hyperparameters.min_samples_leaf
         job.cuts_per_feature = hyperparameters.cuts_per_column
-        job.penalty_strength = hyperparameters.feature_penalty
         # A rounding error must not add a feature.
         job.max_features = math.ceil(hyperparameters.max_features * job.n_features - 1e-9)
 

@@ -1,13 +1,6 @@
 """Growing one tree leaf-wise (best-first): split the leaf that gains most, until there are enough leaves.
 
 The team's leader runs this code, and shares out the partitions and the searches.
-
-The *feature penalty* quiets features that are only noise. It supposes that a feature is likely to matter in proportion
-to what its splits have gained so far in the run. A split's gain is reduced by
-
-    strength * log((the best feature's gain so far + prior) / (this feature's gain so far + prior))
-
-in units of what one free parameter gains by chance. The best feature therefore pays nothing.
 """
 
 import numpy as np
@@ -24,13 +17,9 @@ from jitree.kernels.boosting.state import (
     BoostingJob,
     Node,
     count_leaves,
-    current_margin,
     row_ranges_of,
 )
 from jitree.kernels.runtime.compile import inline, kernel, routine
-from jitree.kernels.runtime.logarithm import log
-from jitree.kernels.runtime.simd import load, store
-from jitree.kernels.runtime.spans import F64
 from jitree.kernels.runtime.thread_team import run_step
 from jitree.kernels.runtime.words import choose
 
@@ -38,10 +27,6 @@ from jitree.kernels.runtime.words import choose
 ROWS_PER_PARTITION_PART = 1024
 VISITS_PER_SEARCH_PART = 512  # A visit handles one row or one bin, in one group.
 ROWS_PER_PARTIAL_HISTOGRAM = 4096
-
-# The feature penalty's prior is PRIOR_GAIN + PRIOR_SHARE_OF_MEAN * (the features' mean gain so far).
-PRIOR_GAIN = 5.0
-PRIOR_SHARE_OF_MEAN = 0.05
 
 
 @inline
@@ -124,12 +109,6 @@ def pass_bounds_down(parent: Node, left: Node, right: Node, direction: float, mi
 
 
 @inline
-def _feature_gains(job: BoostingJob) -> F64:
-    """What each feature has gained so far in the trees of the current margin."""
-    return job.feature_gains[current_margin(job) * job.n_groups * GROUP_SIZE :]
-
-
-@inline
 def _divide_row_ranges(job: BoostingJob, parent_index: int, free_index: int, left_index: int, right_index: int) -> None:
     """Divide a leaf's rows at the boundaries that `partition_rows` noted under the free leaf index."""
     for shard in range(job.rows.n_shards):
@@ -165,7 +144,6 @@ def _add_children(job: BoostingJob, node: int, n_left: int, n_right: int) -> Non
     pass_bounds_down(parent, left, right, split_direction(job, node), middle)
     parent.left_child = left_child
     tree.n_nodes = left_child + 2
-    _feature_gains(job)[split.feature] += split.gain / max(tree.chance_gain, 1e-300)
 
 
 @kernel
@@ -193,20 +171,6 @@ def _start_tree(job: BoostingJob) -> None:
     job.tree.frontier.size = 0
 
 
-@kernel
-def _set_feature_penalties(job: BoostingJob) -> None:
-    gains = _feature_gains(job)
-    best_gain = 0.0
-    total_gain = 0.0
-    for feature in range(job.n_groups * GROUP_SIZE):
-        best_gain = max(best_gain, gains[feature])
-        total_gain += gains[feature]
-    prior = PRIOR_GAIN + PRIOR_SHARE_OF_MEAN * total_gain / job.n_features
-    for feature in range(0, job.n_groups * GROUP_SIZE, GROUP_SIZE):
-        ratios = (best_gain + prior) / (load(gains, feature, GROUP_SIZE) + prior)
-        store(job.feature_penalties, feature, log(ratios) * job.penalty_strength)
-
-
 @inline
 def _partition(job: BoostingJob, node: int) -> tuple[int, int]:
     """Have the team partition a node's sampled rows by its best split. Return how many go left, and how many right."""
@@ -228,7 +192,6 @@ def grow_tree(job: BoostingJob, unused: int) -> None:
     tree = job.tree
     max_nodes = 2 * job.max_leaves - 1
     _start_tree(job)
-    _set_feature_penalties(job)
     _find_splits(job, 0, -1, False)
     while tree.frontier.size and tree.n_nodes < max_nodes:
         node = pop(tree.frontier)

@@ -1,7 +1,6 @@
 """The search for the best split of a node, and of its sibling, in one thread's share of the features.
 
-Splits are compared by their gain less two penalties, both in units of what one free parameter gains by chance. One is
-the feature penalty of grower.py. The other is for subsets of many categories, which can fit noise.
+A subset of many categories can fit noise, so its gain is penalised, in units of what a free parameter gains by chance.
 """
 
 import numpy as np
@@ -28,7 +27,7 @@ from jitree.kernels.runtime.thread_team import part_of
 from jitree.kernels.runtime.words import lowest_bit
 
 PENALTY_PER_CATEGORY = 0.7  # A subset pays this for each of the node's categories beyond two.
-MIN_KEPT_SHARE = 0.001  # Penalties leave a split at least this share of its gain, so that it still beats no split.
+MIN_KEPT_SHARE = 0.001  # The penalty leaves a split at least this share of its gain, so that it still beats no split.
 MIN_RELATIVE_GAIN = 1e-6  # Float32 cannot tell a gain below this share of the node's score from none.
 
 
@@ -61,7 +60,7 @@ def search_group(
         if (unordered >> lane) & 1:
             n_categories = scan_subsets(job, group, node, lane, scratch)
         gain = scratch.scores[lane] - unsplit_score
-        penalty = PENALTY_PER_CATEGORY * max(n_categories - 2, 0) + job.feature_penalties[feature]
+        penalty = PENALTY_PER_CATEGORY * max(n_categories - 2, 0)
         penalised_gain = max(gain - job.tree.chance_gain * penalty, MIN_KEPT_SHARE * gain)
         if gain > MIN_RELATIVE_GAIN * abs(unsplit_score) and penalised_gain > best.gain:
             best.gain = penalised_gain

@@ -252,11 +252,6 @@ class BoostingJob(Struct):
     cuts_per_feature: float  # How many cuts of a feature a node tries, on average; 0 means all.
     is_constrained: bool  # Some column has a monotonic constraint.
     interactions: Interactions
-    # The feature penalty, which grower.py explains. Gains and penalties are in units of the tree's `chance_gain`.
-    penalty_strength: float
-    # What each feature's splits have gained so far in the run.
-    feature_gains: F64 = scratch_field("margins", "features")
-    feature_penalties: F64 = scratch_field("features")  # For the current tree.
     # Progress.
     seed: int
     tree_number: int  # The current tree, counted from 0. A round has one tree for each margin.
