@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold
 
 import jitree
 from benchmarks.accuracy import answers, load
-from benchmarks.common import arguments, geometric_mean, print_table, real_names
+from benchmarks.common import arguments, clean_names, geometric_mean, print_table
 
 LARGE = 10_000  # rows. A larger table is tested on one fifth, and a smaller on each of five
 MANY_CLASSES = 15  # so is a table with more: CatBoost takes a quarter of an hour for each fit on soybean
@@ -81,7 +81,7 @@ def main():
         parser.error("this benchmark needs the data folder")
     warnings.simplefilter("ignore", jitree.DataWarning)  # every fold has categories that its training rows lack
     rows, others = [], list(METHODS)[1:]
-    for name in real_names(options.data)[: 2 if options.quick else None]:
+    for name in clean_names(options.data)[: 2 if options.quick else None]:
         table = load(options.data, name, 100 if options.quick else None)
         for method in "jitree", "forest":
             trial(METHODS[method], *load(options.data, name, 100))  # compiles

@@ -24,14 +24,28 @@ def arguments(description):
     return parser
 
 
-def real_names(folder):
-    about = json.loads((folder / "datasets.json").read_bytes())
-    return [name for name in about if about[name]["file"].startswith("real/")]
+def _catalogue(folder):
+    """Each table's entry in datasets.json or more/datasets.json, with its file's path inside the folder."""
+    tables = json.loads((folder / "datasets.json").read_bytes())
+    more = folder / "more" / "datasets.json"
+    for name, about in json.loads(more.read_bytes()).items() if more.exists() else ():
+        tables[name] = about | {"file": f"more/{about['file']}"}
+    return tables
+
+
+def real_names(folder, subfolder="real"):
+    return [name for name, about in _catalogue(folder).items() if about["file"].startswith(f"{subfolder}/")]
+
+
+def clean_names(folder):
+    """The real tables, and those of more/ that have no dates or free text."""
+    tables = _catalogue(folder)
+    return real_names(folder) + [name for name in real_names(folder, "more") if "dates" not in tables[name]]
 
 
 def real_table(folder, name):
     """(X, y) as a user would read them: text as text, empty cells as missing."""
-    about = json.loads((folder / "datasets.json").read_bytes())[name]
+    about = _catalogue(folder)[name]
     text = about["categorical"] + [about["target"]] * (about["task"] == "classification")
     frame = pd.read_csv(folder / about["file"], keep_default_na=False, na_values=[""], dtype=dict.fromkeys(text, str))
     return frame.drop(columns=about["target"]), frame[about["target"]]

@@ -18,6 +18,7 @@ from scipy import sparse
 
 from jitree._cached import cached_property
 from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
+from jitree.data.category_pairs import CategoryPair
 from jitree.data.cells import Cells, Coded
 from jitree.data.column import Column
 from jitree.data.findings import Findings
@@ -33,6 +34,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
         Identity,
         *(TimeOfDay, Weekday, DayOfMonth, DayOfYear, YearsBefore, DaysBetween),
         *(WordCount, HasWord, WordScore),
+        CategoryPair,
     )
 }
 

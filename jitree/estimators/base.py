@@ -265,7 +265,11 @@ class Predictor(Model):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         training = Training(FeatureMap(schema), target, inputs, encoded_y, None, kept=kept)
         training = self._with_weights_and_groups(training, sample_weight, groups, is_judged)
-        return with_chosen_features(self, training) if schema.special else training
+        return self._with_further_features(with_chosen_features(self, training) if schema.special else training)
+
+    def _with_further_features(self, training: Training) -> Training:
+        """Return the table with any features that only this kind of model takes."""
+        return training
 
     def _read_as(self, earlier: FittedModel, X: Any, y: Any, sample_weight: Any, groups: Any) -> Training:
         """Encode a table with an earlier fit's features and classes, so that old and new trees agree on them."""

@@ -85,6 +85,9 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     offset : str, int or None, default=None
         The name or position of a column of ``X`` that is added to the log-odds of the second of two classes, and never
         split. Every later table needs it too.
+    category_pairs : list of pairs of columns, or None, default=None
+        Columns of categories to take together as one more feature, such as ``[("user", "item")]``. None tries the pairs
+        of id columns on held-out rows, unless ``n_estimators`` is given; ``[]`` takes none.
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, even loaded or imported ones, and add the rest of ``n_estimators``. Early
         stopping then judges only on rows that those trees have not learnt from.
@@ -228,6 +231,9 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     offset : str, int or None, default=None
         The name or position of a column of ``X`` that is added to the margin and never split, such as the logarithm of
         an exposure. Every later table needs it too.
+    category_pairs : list of pairs of columns, or None, default=None
+        Columns of categories to take together as one more feature, such as ``[("user", "item")]``. None tries the pairs
+        of id columns on held-out rows, unless ``n_estimators`` is given; ``[]`` takes none.
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, even loaded or imported ones, and add the rest of ``n_estimators``. Early
         stopping then judges only on rows that those trees have not learnt from.

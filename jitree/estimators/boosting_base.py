@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
-from jitree._hints import ArrayLike, TableLike
+from jitree._hints import ArrayLike, Seed, TableLike
 from jitree._progress import notices
 from jitree.data.features import FeatureMap
 from jitree.data.schema import Schema
@@ -19,14 +19,17 @@ from jitree.data.table import Table
 from jitree.data.values import native
 from jitree.estimators.base import Predictor
 from jitree.estimators.cart import DecisionTreeRegressor
+from jitree.estimators.category_pairs import given_pairs, pairs_setting
 from jitree.estimators.interactions import interaction_constraint
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
 from jitree.estimators.offsets import check_offset_name, offset_feature, with_offset_declared
 from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.estimators.warm_start import check_same_offset, loss_to_continue, rounds_to_add
 from jitree.growing.binary.settings import monotonic_directions
+from jitree.growing.boosting.category_pairs import Sources, candidate_pairs, pairs_that_gain, with_pairs
 from jitree.growing.boosting.huber import huber_loss_for
 from jitree.growing.boosting.hyperparameters import PresetName
+from jitree.growing.boosting.interactions import may_interact
 from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
 from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.quantiles import QuantileLearner
@@ -43,7 +46,7 @@ from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import BINS
-from jitree.losses import CustomLoss, HuberLoss, Loss, QuantileLoss, loss_named, losses_for
+from jitree.losses import AbsoluteError, CustomLoss, HuberLoss, Loss, QuantileLoss, loss_named, losses_for
 from jitree.model.fitted import FittedModel
 from jitree.model.forgetting import without_unused_values
 from jitree.model.stages import applied
@@ -68,6 +71,7 @@ class BoostingOptions:
     interaction_cst: Literal["pairwise", "no_interactions"] | Collection[Collection[Hashable]] | None = None
     style: PresetName | None = None
     offset: Hashable | None = None
+    category_pairs: Sequence[tuple[Hashable, Hashable]] | None = None
     warm_start: bool = False
 
     def _given_hyperparameters(self, training: Training, l2_unit: float) -> dict[str, Any]:
@@ -159,14 +163,14 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             )
         return loss_named(self.loss, vars(self), self._classifies)
 
-    def _options(self, training: Training, loss: Loss) -> LearnerOptions:
+    def _options(self, training: Training, loss: Loss, random_state: Seed) -> LearnerOptions:
         directions = monotonic_directions(self.monotonic_cst, training)
         if directions is None:
             directions = np.zeros(training.features.n_features)
         return LearnerOptions(
             max_bins=int(self.max_bins or BINS - 1),
             directions=directions,
-            seed=int(draw_seeds(self.random_state, 1)[0]),
+            seed=int(draw_seeds(random_state, 1)[0]),
             n_threads=self._n_threads,
             offset=offset_feature(self.offset, training, loss, directions),
             loss_function=self.loss if callable(self.loss) else None,
@@ -175,7 +179,28 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
 
     def _learner(self, training: Training, validation: Training | None, pairs: Sequence[RowPair] = ()) -> Learner:
         loss = self._loss()
-        return _learner_for(training, validation, pairs, loss, self._options(training, loss))
+        return _learner_for(training, validation, pairs, loss, self._options(training, loss, self.random_state))
+
+    def _with_further_features(self, training: Training) -> Training:
+        return with_pairs(training, self._pairs_for(training))
+
+    def _pairs_for(self, training: Training) -> list[Sources]:
+        """Return the pairs of inputs that the user gave, or else those that gain on held-out rows."""
+        inputs = training.features.inputs
+        constraint = interaction_constraint(self.interaction_cst, inputs)
+        if self.category_pairs is not None:
+            return given_pairs(self.category_pairs, inputs, constraint)
+        is_additive = self.max_depth == 1 or self.max_leaf_nodes == 2
+        if is_additive or self.n_estimators is not None:
+            return []
+        candidates = [sources for sources in candidate_pairs(training) if may_interact(constraint, *sources)]
+        return pairs_that_gain(training, candidates, self._trial_learner) if candidates else []
+
+    def _trial_learner(self, training: Training, held_out: Training) -> BoostingLearner:
+        """Return a learner whose losses compare with another's, as they would not if each chose Huber's delta."""
+        loss = AbsoluteError() if self._loss().is_robust else self._loss()
+        # Drawing from the user's generator would change the fit, even if no pair is kept.
+        return BoostingLearner(training, held_out, (), loss, self._options(training, loss, random_state=0))
 
     def fit(
         self,
@@ -231,7 +256,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         training = self._read_as(reader, *rows)
         validation = self._read_validation(training, *validation_rows)
         validation = validation and without_seen_rows(earlier, validation)
-        options = self._options(training, loss)
+        options = self._options(training, loss, self.random_state)
         check_same_offset(options.offset, earlier)
         n_rounds = rounds_to_add(self.n_estimators, earlier, has_validation=validation is not None)
         if n_rounds == 0:
@@ -282,6 +307,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         }
         if isinstance(fit.model.loss, HuberLoss):
             chosen["delta"] = fit.model.loss.delta
+        chosen |= pairs_setting(fit.model.features)
         return chosen | self._changed_parameters() | {"n_estimators": _n_rounds(fit.model)}
 
     def _changed_parameters(self) -> dict[str, Any]:

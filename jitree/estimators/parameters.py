@@ -65,6 +65,7 @@ _RANGES: dict[str, list[Any]] = {
     "loss": [callable, Hidden(StrOptions({CustomLoss.name}))],  # A stored model has that name for its function.
     "quantile": [_BETWEEN_0_AND_1, "array-like"],
     "delta": [_POSITIVE],
+    "category_pairs": [list, tuple],
     "offset": [str, Integral, tuple],
     "power": [Interval(Real, 1.0, 2.0, closed="both")],
     "contamination": [Interval(Real, 0.0, 0.5, closed="right")],

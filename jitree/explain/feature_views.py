@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from jitree.data.calendar import CalendarPart, DayOfMonth, DaysBetween, TimeOfDay, Weekday
+from jitree.data.category_pairs import CategoryPair
 from jitree.data.column import Column
 from jitree.data.features import Feature, FeatureMap
 from jitree.data.schema import Encoded, Schema
@@ -126,7 +127,8 @@ def ready_to_vary(model: FittedModel, inputs: Any, choices: list[int]) -> tuple[
     for place, position in enumerate(added, n_inputs):
         sources, transform = features[position]
         words = transform.words if isinstance(transform, CalendarPart) else schema.names[place]
-        may_be_missing = () if isinstance(transform, TextPart) else sources  # A missing text has features too.
+        # A missing text has features too, and a missing category is in a pair.
+        may_be_missing = () if isinstance(transform, TextPart | CategoryPair) else sources
         rerouted[position] = Feature((place, *may_be_missing), _Given(words))
     positions = [choice if choice < n_inputs else n_inputs + added.index(choice - n_inputs) for choice in choices]
     return replace(model, features=FeatureMap(schema, rerouted)), np.hstack([dense, added_values]), positions

@@ -29,7 +29,7 @@ def _forgetting(features: FeatureMap, unused: set[int]) -> FeatureMap:
     features = features.with_columns({position: features.inputs.columns[position].forgotten() for position in unused})
     if features.is_identity:
         return features
-    kept = [Feature(sources, own.forgotten() if sources[0] in unused else own) for sources, own in features]
+    kept = [Feature(sources, own.forgotten() if unused.intersection(sources) else own) for sources, own in features]
     return FeatureMap(features.inputs, kept)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
+from jitree.data.category_pairs import CategoryPair
 from jitree.data.column import Column
 from jitree.data.features import FeatureMap, transform_code
 from jitree.data.limits import examples
@@ -19,6 +20,7 @@ from jitree.data.transforms import Identity
 from jitree.data.values import native
 from jitree.export.onnx import dates
 from jitree.export.onnx.categories import category_codes
+from jitree.export.onnx.category_pairs import pair_codes
 from jitree.export.onnx.conventions import as_library_reads, without_sentinel
 from jitree.export.spellings import refuse_spelt
 from jitree.model.fitted import FittedModel
@@ -36,6 +38,7 @@ TRANSFORM_WRITERS: dict[type, Callable[..., str]] = {
     DayOfYear: dates.day_of_year,
     YearsBefore: dates.years_before,
     DaysBetween: dates.days_between,
+    CategoryPair: pair_codes,
 }
 
 _DOUBLE = np.dtype(float)

@@ -7,16 +7,18 @@ condition is true". A `side` is a branch's position: 0 is left, 1 is right.
 import math
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from jitree.data.calendar import DayOfMonth, DayOfYear, DaysBetween, TimeOfDay, Weekday, YearsBefore
+from jitree.data.category_pairs import CategoryPair
 from jitree.data.features import transform_code
 from jitree.data.transforms import Identity
 from jitree.export.instants import last_instant
 from jitree.export.rankings import Cut, Rankings
 from jitree.export.spellings import MISSING
 from jitree.export.sql import dates
+from jitree.export.sql.category_pairs import pair_code
 from jitree.export.sql.cells import CellReader
 from jitree.export.sql.dialects import Dialect
 from jitree.export.sql.layers import Layers
@@ -61,6 +63,7 @@ class Conditions:
         self._dialect = dialect
         self._layers = layers
         self._read = cache(CellReader(features.inputs, names, dialect, layers).read)
+        self._writers = TRANSFORM_WRITERS | {CategoryPair: partial(pair_code, layers)}  # A lookup needs the layers.
         self._expression = cache(self._write_feature)
         self._all_codes = cache(self._list_codes)
         self._rankings = Rankings(model)
@@ -117,7 +120,7 @@ class Conditions:
     def _write_feature(self, feature: int) -> str:
         """Write a feature's value in terms of its input columns. A number is never NaN."""
         sources, transform = self._features[feature]
-        writer = transform_code(self._features, feature, TRANSFORM_WRITERS, "SQL")
+        writer = transform_code(self._features, feature, self._writers, "SQL")
         values = map(self._read, sources)
         expression = writer(transform, self._dialect, self._features.source_columns(sources), *values)
         if isinstance(transform, Identity):

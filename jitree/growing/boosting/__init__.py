@@ -4,6 +4,7 @@ learner          the whole fit: it searches on held-out rows, makes a plan, and 
 options          what it needs beside its tables and its loss
 warm_start       an earlier model's margins, which it goes on from, and the joining of the new trees to that model's
 quantiles        fits quantiles, by one such fit for their location and one for each level
+category_pairs   chooses the pairs of id columns that become features
 huber            chooses Huber's delta
 hyperparameters  the presets that the search tries
 early_stopping   that search, and the rule that stops a run

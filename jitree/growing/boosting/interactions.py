@@ -22,6 +22,14 @@ class PathRule(NamedTuple):
     interactions: Interactions
 
 
+def may_interact(constraint: InteractionConstraint | None, first: int, second: int) -> bool:
+    """Return whether one path may test both of these inputs."""
+    if constraint is None or isinstance(constraint, int):
+        return constraint != 1
+    are_unlisted = not any(first in own or second in own for own in constraint)
+    return are_unlisted or any(first in own and second in own for own in constraint)
+
+
 def _sources(features: FeatureMap) -> np.ndarray:
     """Each feature's two inputs, or its one input twice."""
     if features.is_identity:
