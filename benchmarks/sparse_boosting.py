@@ -1,4 +1,4 @@
-"""Boosting 200 trees of 31 leaves on sparse matrices of words, beside LightGBM: fitting, memory, loss and scoring.
+"""Boosting 100 trees of 31 leaves on sparse matrices of words, beside LightGBM: fitting, memory, loss and scoring.
 
 Each library has its own default for the fewest rows in a leaf, and jitree is also run with LightGBM's, which is 20.
 """
@@ -12,7 +12,7 @@ import jitree
 from benchmarks.common import arguments, in_new_process, peak_megabytes, print_table, seconds
 from benchmarks.options import texts
 
-TREES, LEAVES, RATE = 200, 31, 0.1
+TREES, LEAVES, RATE = 100, 31, 0.1
 LIGHTGBM_LEAF_ROWS = 20
 
 
@@ -58,14 +58,14 @@ def matrices(folder, is_quick):
         yield "reviews, counts", CountVectorizer(dtype=float).fit_transform(text), y
         yield "reviews, tf-idf", TfidfVectorizer().fit_transform(text), y
         yield "reviews, word pairs", CountVectorizer(dtype=float, ngram_range=(1, 2)).fit_transform(text), y
-    X, y = texts(1000 if is_quick else 200_000, 50_000, 2)
+    X, y = texts(1000 if is_quick else 50_000, 50_000, 2)
     yield "generated, tf-idf", X, y
     yield "generated, flags", X.sign(), y
 
 
 def main():
     options = arguments(__doc__).parse_args()
-    n_trees, n_repeats = (3, 1) if options.quick else (TREES, 3)
+    n_trees, n_repeats = (3, 1) if options.quick else (TREES, 2)
     print_table([compare(*matrix, n_trees, n_repeats) for matrix in matrices(options.data, options.quick)])
 
 

@@ -92,7 +92,7 @@ def forests_with_shadows(
 def _booster_with_shadows(booster: BoostedTrees, training: Training, seed: int) -> BoostedTrees:
     """Adapt the user's parameters to a table whose columns have no names. It is unconstrained, as the forests are."""
     offset = None if booster.offset is None else position_of_offset(booster.offset, training)
-    return copy(booster).set_params(offset=offset, monotonic_cst=None, random_state=seed)
+    return copy(booster).set_params(offset=offset, monotonic_cst=None, interaction_cst=None, random_state=seed)
 
 
 def _chosen_size(booster: BoostedTrees, training: Training, seed: int) -> tuple[dict[str, Any], int]:

@@ -49,9 +49,13 @@ def test_boosted_trees_are_calibrated_on_their_own_table_by_cross_fitting(n_copi
     assert log_loss(NEW_Y > 0, probabilities) < 0.59 and abs(probabilities[:, 1].mean() - 0.5) < 0.04
 
 
-@pytest.mark.parametrize("extra", ["groups", "sample_weight"])
+@pytest.mark.parametrize("extra", ["groups", "sample_weight", "warm_start"])
 def test_a_fit_that_cannot_be_repeated_is_not_cross_fitted(extra):
-    model = jitree.BoostedTreesRegressor(n_estimators=30).fit(X, y, **{extra: 1 + np.arange(1000) // 4})
+    model = jitree.BoostedTreesRegressor(n_estimators=30)
+    if extra == "warm_start":
+        model.fit(MORE_X, MORE_Y).set_params(warm_start=True, n_estimators=60).fit(X, y)
+    else:
+        model.fit(X, y, **{extra: 1 + np.arange(1000) // 4})
     with pytest.raises(ValueError, match="no groups, sample_weight"):
         jitree.calibrate(model, X, y)
 

@@ -61,7 +61,7 @@ def test_a_column_that_only_repeats_the_offset_is_not_selected(rng):
     X = noise(rng, 1000).assign(exposure=lambda X: X["c"] + 0.1 * rng.normal(size=1000))
     y = rng.poisson(np.exp(X["exposure"] + 0.5 * X["a"]))
     booster = jitree.BoostedTreesRegressor(loss="poisson", n_estimators=20, offset="exposure", monotonic_cst={"a": 1})
-    found = jitree.select_features(booster, X, y, n_repeats=19)
+    found = jitree.select_features(booster.set_params(interaction_cst=[["a", "b"]]), X, y, n_repeats=19)
     assert found.index[found["selected"]].tolist() == ["a", "exposure"]
 
 
