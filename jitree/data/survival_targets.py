@@ -56,20 +56,22 @@ class _Output(NamedTuple):
         if not self.holds("biuf", lambda value: isinstance(value, bool) or is_number(value)):
             return False
         if isinstance(self.cells, Plain):
-            return bool(np.isin(self.cells.values[~missing_cells(self.cells)], (0, 1)).all())
+            return bool(((self.cells.values == 0) | (self.cells.values == 1) | missing_cells(self.cells)).all())
         return set(self.distinct) <= {0, 1}
 
     def signs_of_event(self) -> tuple[bool, int, bool]:
         """Return what speaks for its being the event, from the strongest sign to the weakest."""
         name = str(self.name)
-        # "Time" outweighs "event", as in "time_to_event".
-        by_name = -1 if _TIME_NAME.search(name) or self.is_duration else int(bool(EVENT_NAME.search(name)))
+        # A name such as "time_to_event" or "died_within_5_years" says both, and so nothing.
+        by_name = bool(EVENT_NAME.search(name)) - bool(_TIME_NAME.search(name) or self.is_duration)
         return self.is_boolean, by_name, self.is_zero_or_one
 
 
 def _event_and_time(first: _Output, second: _Output) -> tuple[_Output, _Output]:
-    if first.signs_of_event() != second.signs_of_event():
-        return (first, second) if first.signs_of_event() > second.signs_of_event() else (second, first)
+    for_first = first.signs_of_event()
+    for_second = second.signs_of_event()
+    if for_first != for_second:
+        return (first, second) if for_first > for_second else (second, first)
     found = "both have only 0 and 1" if first.is_zero_or_one else "neither has only booleans, or only 0 and 1"
     raise ValueError(
         f"Which of y's columns {first.name!r} and {second.name!r} is the event? Their names do not tell, and {found}. "

@@ -28,6 +28,7 @@ def _check_convertible(model: FittedModel) -> None:
     rules = np.concatenate([flat.splits.rule for flat in model.trees])
     obstacles = {
         "boosted trees": model.is_boosted,
+        "survival curves": model.target.is_survival,
         "a calibration": model.calibration and model.classifies,
         "oblique tests": (rules & nodes.KIND == nodes.OBLIQUE).any(),
         "multiway tests": (rules & nodes.KIND == nodes.MULTIWAY).any(),

@@ -104,6 +104,7 @@ class Model(MultiOutputMixin, Storable, Estimator, CommonOptions):
 
     _model: FittedModel
     _classifies: ClassVar[bool]
+    _is_survival: ClassVar[bool] = False  # whether y is an event and a time
     _is_binary: Any = True  # False for the multiway trees of ID3 and C4.5
     _takes_outputs: ClassVar[bool] = True  # whether y may have several columns, provided that the trees are binary
     _is_oblique: ClassVar[bool] = False
@@ -251,7 +252,7 @@ class Predictor(Model):
         """
         self._validate_params()
         table = open_table(X)
-        outputs = read_outputs(y, table.shape[0], is_regression=not self._classifies)
+        outputs = read_outputs(y, table.shape[0], is_regression=not self._classifies, is_survival=self._is_survival)
         evidence = outputs.evidence(self._classifies)
         schema, inputs = learn_schema(table, self.categorical_features, self._column_types(table), evidence)
         inputs, outputs, kept = without_empty_rows(inputs, outputs)

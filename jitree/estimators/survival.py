@@ -10,8 +10,6 @@ from jitree._progress import notices
 from jitree.data.censoring import events_of
 from jitree.data.survival_targets import read_times
 from jitree.data.suspicions import check_order
-from jitree.data.table import open_table
-from jitree.data.targets import read_outputs
 from jitree.data.weights import row_weights
 from jitree.estimators.cart import DecisionTreeRegressor
 from jitree.estimators.forest_base import Forest
@@ -36,7 +34,7 @@ class _SurvivalTreeOptions(BinaryOptions):
     """A CART tree's options, but for `monotonic_cst`: neither the risks nor the curves would follow it."""
 
     min_samples_leaf: int | float = 10
-    max_features: MaxFeatures = "sqrt"
+    max_features: MaxFeatures = 0.4
     categorical_split: Literal["subset", "one_vs_rest", "discounted"] = "subset"
     missing: Literal["learned", "surrogate"] = "learned"
     max_bins: int | None = None
@@ -46,12 +44,8 @@ class _SurvivalForest(Forest):
     oob_prediction_: np.ndarray
 
     _classifies = False
+    _is_survival = True
     _tree_class = DecisionTreeRegressor
-
-    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, is_judged: bool = False) -> Training:
-        table = open_table(X)
-        check_order(X, y=y, sample_weight=sample_weight, groups=groups)
-        return super()._read(table, read_outputs(y, table.shape[0], is_survival=True), sample_weight, groups, is_judged)
 
 
 @parameters
@@ -72,7 +66,7 @@ class RandomSurvivalForest(_SurvivalForest, _SurvivalTreeOptions):
         The fewest rows in any leaf. A float is a share of the table.
     min_weight_fraction_leaf : float, default=0.0
         The least share of the total weight in any leaf.
-    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+    max_features : int, float, {"sqrt", "log2"} or None, default=0.4
         How many columns a node searches, drawn at random. A float is a share of them, and None is all.
     max_leaf_nodes : int or None, default=None
         Split the leaf that gains most, until there are this many; None sets no limit.

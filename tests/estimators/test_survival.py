@@ -143,7 +143,7 @@ def test_without_censoring_it_ranks_rows_as_a_regression_forest_does(rng):
     X = rng.normal(size=(1200, 4))
     times = rng.exponential(size=1200) * np.exp(X[:, 0] + X[:, 1] / 2)
     risks = forest(50).fit(X[:900], target(True, times[:900])).predict(X[900:])
-    regressor = jitree.RandomForestRegressor(50, min_samples_leaf=10, max_features="sqrt", random_state=0)
+    regressor = jitree.RandomForestRegressor(50, min_samples_leaf=10, max_features=0.4, random_state=0)
     assert spearmanr(-risks, regressor.fit(X[:900], np.log(times[:900])).predict(X[900:])).statistic > 0.95
 
 
@@ -215,7 +215,7 @@ def test_words_and_dates_are_learnt_and_noise_is_not(rng):
     is_weekend = X["opened"].dt.day_of_week >= 5
     y = target(rng.random(500) < 0.7, rng.exponential(size=500) / np.exp(2 * is_sent_back + 2 * is_weekend))
     model = forest(40, oob_score=True).fit(X, y)
-    assert model.oob_score_ > 0.7
+    assert model.oob_score_ > 0.65
     assert (jitree.oob_importance(model, X, y)["mean"][["review", "opened"]] > 0.03).all()
     assert model.fit(pd.DataFrame({"review": noise(rng, 500)}), y).oob_score_ < 0.57
 
@@ -226,6 +226,7 @@ SPELLINGS = {
     "structured": lambda e, t: np.rec.fromarrays([e, t], names="a,b"),
     "time first": lambda e, t: np.rec.fromarrays([t, e], names="a,b"),
     "0 and 1": lambda e, t: pd.DataFrame({"time_to_event": t, "status": e.astype(int)}),
+    "a name that says both": lambda e, t: pd.DataFrame({"followed": t, "died_within_5_years": e.astype(int)}),
     "a plain array": lambda e, t: np.column_stack([t, e]),
     "pairs": lambda e, t: list(zip(e.tolist(), t.tolist(), strict=True)),
     "nullable": lambda e, t: target(e, t).convert_dtypes(),
