@@ -14,6 +14,7 @@ from jitree.export.sql.words import Namespace, identifier
 
 Kind = Literal["number", "text", "date"]
 
+_MOST_LATERAL_REFERENCES = 1600
 _LONGEST_HINT = 20  # characters of a column's own name, in the names of its values
 _MENTION = re.compile(r"\b(?:c\d*|t)\.(\w+)")
 _MYSQL_TYPES = {"number": "DOUBLE", "text": "LONGTEXT CHARACTER SET utf8mb4", "date": "DATETIME(6)"}
@@ -163,8 +164,18 @@ class LateralJoins(Layers):
         return f"c{value.layer}.{value.name}"
 
     def source(self, expressions: list[str]) -> tuple[str, list[str]]:
-        joins = (f", LATERAL (SELECT{_items(own)}OFFSET 0) AS c{own[0].layer}" for own in self._needed(expressions))
-        return self._table + "".join(joins), []
+        return self._table + "".join(map(self._join, self._needed(expressions))), []
+
+    def _join(self, values: list[_Value]) -> str:
+        items = _items(values)
+        layer = values[0].layer
+        # To cache a lateral join's results, PostgreSQL makes a row with a column for every reference to the tables
+        # before it, and fails above 1,664. A long lookup has many, so it reads a local copy of those tables.
+        earlier = ["t", *(f"c{own}" for own in range(layer))]
+        if sum(items.count(f"{table}.") for table in earlier) > _MOST_LATERAL_REFERENCES:
+            copies = (f"(SELECT {table}.* OFFSET 0) AS {table}" for table in earlier)
+            items += f"FROM {', '.join(copies)} "
+        return f", LATERAL (SELECT{items}OFFSET 0) AS c{layer}"
 
 
 class JsonTables(Layers):
