@@ -11,14 +11,13 @@ import jitree
 from benchmarks.common import arguments, print_table, real_names, real_table
 from jitree.growing.boosting import plan
 
-SIZES = 1500, 15_000  # training rows, at most
+SIZES = 300, 1500, 15_000  # training rows, at most
 MOST_TEST_ROWS = 8000
 SEEDS = range(3)
 
 VARIANTS = {
     "default": nullcontext,
     "a constant rate": lambda: patch.object(plan, "_RATE_SWING", 0.0),
-    "the best preset alone": lambda: patch.object(plan, "_MIN_PRESET_WEIGHT", 1.0),
 }
 
 

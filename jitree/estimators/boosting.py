@@ -128,8 +128,6 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     settings_ : dict
         Parameters that give a like model without a search: the best preset, its sizes, the rounds, their mean learning
         rate, and any others that were set.
-    style_shares_ : dict
-        Each preset's share of the rounds, the best first.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
         over that tree's learning rate. This flatters columns with many values.
@@ -271,8 +269,6 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     settings_ : dict
         Parameters that give a like model without a search: the best preset, its sizes, the rounds, their mean learning
         rate, and any others that were set.
-    style_shares_ : dict
-        Each preset's share of the rounds, the best first.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
         over that tree's learning rate. This flatters columns with many values.

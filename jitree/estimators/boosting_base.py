@@ -127,7 +127,6 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
     history_: pd.DataFrame
     tuning_: pd.DataFrame
     settings_: dict[str, Any]
-    style_shares_: dict[str, float]
 
     __metadata_request__fit = OWN_GROUPS
     _balances_weights = True
@@ -287,13 +286,12 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
             without_unused_values(fit.model, training.as_scored),
             history_=fit.history,
             settings_=self._settings_of(fit, learner.l2_unit),
-            style_shares_={each.preset: share for each, share in zip(fit.plan.mix, fit.plan.shares, strict=True)},
             **attributes,
         )
 
     def _settings_of(self, fit: BoostedFit, l2_unit: float) -> dict[str, Any]:
         """Return parameters that give a like model with no search: those that were chosen, and those that were set."""
-        best = fit.plan.mix[0]
+        best = fit.plan.hyperparameters
         n_columns = fit.model.features.n_features
         chosen = {
             "style": best.preset,

@@ -11,7 +11,7 @@ from sklearn.metrics import brier_score_loss
 import jitree
 from jitree import BoostedTreesClassifier, BoostedTreesRegressor
 from jitree.growing.boosting.hyperparameters import search_candidates
-from jitree.growing.boosting.plan import SearchResult, plan_final_run
+from jitree.growing.boosting.plan import plan_final_run
 from tests.kernels.boosting import plain
 from tests.support.everyone import answers
 from tests.support.samples import messy
@@ -66,16 +66,12 @@ def test_importance_does_not_favour_the_late_trees_for_their_higher_rate(rng):
     assert_allclose(shares, [0.8, 0.2], atol=0.03)  # of the variance
 
 
-def test_styles_share_the_rounds_as_far_as_the_held_out_rows_leave_doubt():
-    results = list(map(SearchResult, search_candidates({}, 900), (100, 200, 400), (1.0, 1.1, 2.0)))
-    plan = plan_final_run(results, 2, 900, keeps_rate=False)
-    weights = np.array([1, np.exp(-1)]) / (1 + np.exp(-1))
-    assert_allclose(plan.shares, weights * [100, 200] / (weights @ [100, 200]), 1e-3)
-    turns = pd.DataFrame([(each.preset, each.learning_rate, n_rounds) for each, n_rounds in plan.turns()])
-    assert_allclose(turns.groupby(0)[2].sum() / plan.n_rounds, plan.shares, atol=0.01)
-    assert turns[1].is_monotonic_increasing
-    assert turns[1] @ turns[2] == pytest.approx(1.3 * 0.15 * weights @ [100, 200], 1e-2)
-    assert plan_final_run(results, 1, 10**5, keeps_rate=True)[1:] == ([1.0], 130, 0)
+def test_the_final_run_goes_a_little_further_than_the_search_at_a_rising_rate():
+    best = search_candidates({}, 900)[0]
+    rates = plan_final_run(best, 100, budget=2, keeps_rate=False).learning_rates()
+    assert (np.diff(rates) >= 0).all() and rates[0] < 0.002 < 0.038 < rates[-1]
+    assert rates.sum() == pytest.approx(1.3 * 0.15 * 100)
+    assert plan_final_run(best, 100, budget=1, keeps_rate=True).learning_rates().tolist() == [0.15] * 130
 
 
 def test_validation_rows_stop_it_at_their_best_round_and_are_not_trained_on():
@@ -115,12 +111,14 @@ def test_stages_are_the_models_of_fewer_rounds(name, rng):
         assert_array_equal(list(long.staged_predict(X))[2], short.predict(X))
 
 
-def test_quantiles_cover_their_share_of_new_rows(rng):
-    x = rng.random((8000, 1))
-    y = 10 * x[:, 0] + (0.2 + x[:, 0]) * rng.exponential(size=8000)
-    for level in 0.1, 0.9:
+@pytest.mark.parametrize("level", [0.1, 0.9])
+def test_quantiles_cover_their_share_of_new_rows(level, rng):
+    covered = []
+    for x in rng.random((3, 8000, 1)):  # One table's share has a standard deviation of 0.01.
+        y = 10 * x[:, 0] + (0.2 + x[:, 0]) * rng.exponential(size=8000)
         model = BoostedTreesRegressor(loss="quantile", quantile=level, random_state=0).fit(x[:3000], y[:3000])
-        assert np.mean(y[3000:] <= model.predict(x[3000:])) == pytest.approx(level, abs=0.03)
+        covered.append(np.mean(y[3000:] <= model.predict(x[3000:])))
+    assert np.mean(covered) == pytest.approx(level, abs=0.025)
 
 
 @pytest.mark.parametrize("name", ["squared", "absolute", "poisson", "gamma"])

@@ -149,7 +149,6 @@ def test_the_settings_give_a_like_model(given):
     like = BoostedTreesRegressor(**model.settings_, random_state=1).fit(X, y)
     assert like.settings_ == model.settings_ and like.n_estimators_ == model.n_estimators_
     assert np.std(like.predict(NEW_X) - model.predict(NEW_X)) < 0.2 and like.loss == model.loss
-    assert next(iter(model.style_shares_)) == like.style and sum(model.style_shares_.values()) == pytest.approx(1)
 
 
 def test_the_settings_of_a_fit_without_a_search_give_the_same_model():

@@ -8,7 +8,7 @@ category_pairs   chooses the pairs of id columns that become features
 huber            chooses Huber's delta
 hyperparameters  the presets that the search tries
 early_stopping   that search, and the rule that stops a run
-plan             the final run's number of rounds, mix of presets and learning-rate schedule
+plan             the final run's number of rounds and learning-rate schedule
 runs             one set of hyperparameters on one fold, and the launches that advance such runs
   custom_loss      the derivatives of the user's own loss function, between launches
 table            the binned table and its folds

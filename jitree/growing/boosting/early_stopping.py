@@ -63,10 +63,6 @@ class LearningCurve(NamedTuple):
         """Whether any round has left the held-out rows better off than they were at the start."""
         return self.lowest_kernel_loss < self.first_kernel_loss
 
-    @property
-    def best_loss(self) -> float:
-        return self.lowest_kernel_loss + float(self.omitted_losses[VALIDATION_LOSS])
-
     def _exceeds(self, n_rounds: int, multiple: float) -> bool:
         """Return whether the training loss after so many rounds is above this multiple of the best constant's."""
         loss = self.kernel_losses[n_rounds - 1, TRAINING_LOSS] + self.omitted_losses[TRAINING_LOSS]

@@ -18,7 +18,7 @@ from jitree.growing.boosting.custom_loss import CustomScaling
 from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve, search_with_early_stopping
 from jitree.growing.boosting.hyperparameters import MANY_ROWS, Hyperparameters, fixed_hyperparameters, search_candidates
 from jitree.growing.boosting.options import HeadStart, LearnerOptions
-from jitree.growing.boosting.plan import Plan, SearchResult, max_search_rounds, plan_final_run, round_budget
+from jitree.growing.boosting.plan import Plan, max_search_rounds, plan_final_run, round_budget
 from jitree.growing.boosting.row_weights import normalised_weights
 from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
 from jitree.growing.boosting.scaling import RowTargets, TargetScaling, check_training_targets, power_of_two, scaling_for
@@ -248,22 +248,19 @@ class BoostingLearner:
     def _search_and_plan(self, given: dict[str, Any], verbose: int | None) -> tuple[Plan, LearningCurve]:
         """The plan of the final run, and the search's best curve."""
         with progress(None, "sizing", "round", verbose) as advance:
-            curves = self.search(given, None, advance)
-        n_held_out = max(sum(fold.n_held_out for fold in self._search_folds), 1)
+            best = self.search(given, None, advance)[0]
         del self._search_folds  # This frees their memory for the final run.
-        results = [SearchResult(curve.hyperparameters, curve.best_round, curve.best_loss) for curve in curves]
-        plan = plan_final_run(results, self._round_budget, n_held_out, keeps_rate="learning_rate" in given)
-        return plan, curves[0]
+        keeps_rate = "learning_rate" in given
+        return plan_final_run(best.hyperparameters, best.best_round, self._round_budget, keeps_rate), best
 
     def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Run, LearningCurve]:
-        largest = max(plan.mix, key=lambda hyperparameters: hyperparameters.max_leaf_nodes)
-        run = Run(self._table, self._final_fold, largest, self._seed, keeps_trees=True)
+        run = Run(self._table, self._final_fold, plan.hyperparameters, self._seed, keeps_trees=True)
         runner = Runner([run], self._table.n_threads)
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
-            for hyperparameters, n_rounds in plan.turns():
-                run.set_hyperparameters(hyperparameters)
+            for learning_rate, n_rounds in plan.steps():
+                run.job.learning_rate = learning_rate
                 runner.advance([run], n_rounds)
-                curve = LearningCurve.of(plan.mix[0], [run])
+                curve = LearningCurve.of(plan.hyperparameters, [run])
                 advance(n_rounds, curve.progress_note(self.scaling, self._has_validation))
                 if curve.has_diverged or (self._has_validation and curve.should_stop):
                     break
@@ -307,7 +304,7 @@ class BoostingLearner:
         if n_rounds is None:
             plan, searched = self._search_and_plan(given, verbose)
         else:
-            plan = Plan([fixed_hyperparameters(given, self._training.n_weighted)], [1.0], n_rounds)
+            plan = Plan(fixed_hyperparameters(given, self._training.n_weighted), n_rounds)
             searched = None
         run, final = self._final_run(plan, verbose)
         n_kept_rounds = final.best_round if self._has_validation else len(final.losses)
@@ -315,11 +312,16 @@ class BoostingLearner:
         if self._head_start and judged and not judged.has_improved:
             n_kept_rounds = 0
         elif final.is_worse_than_constant(n_kept_rounds):
+            rate = plan.hyperparameters.learning_rate
             rival = "the earlier model" if self._head_start else "a constant"
             raise ValueError(
-                f"Boosting diverged at learning_rate={plan.mix[0].learning_rate:g}: after round {n_kept_rounds}, it "
+                f"Boosting diverged at learning_rate={rate:g}: after round {n_kept_rounds}, it "
                 f"fits the training rows worse than {rival} does. Lower learning_rate, or raise l2_regularization."
             )
         model = self._model_of(run, plan, n_kept_rounds)
-        like_run = (plan.mix[0], n_kept_rounds) if searched is None else (searched.hyperparameters, searched.best_round)
+        like_run = (
+            (plan.hyperparameters, n_kept_rounds)
+            if searched is None
+            else (searched.hyperparameters, searched.best_round)
+        )
         return BoostedFit(model, plan, n_kept_rounds, self._history(final, searched), like_run)

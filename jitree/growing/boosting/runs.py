@@ -122,10 +122,7 @@ def _set_up_loss(job: BoostingJob, table: BoostingTable) -> None:
 
 
 class Run:
-    """One job for the kernels, and what its launches have produced so far. A `Runner` advances it.
-
-    Its scratch is sized for the `hyperparameters` that it starts with, so any later ones must have no more leaves.
-    """
+    """One job for the kernels, and what its launches have produced so far. A `Runner` advances it."""
 
     def __init__(
         self, table: BoostingTable, fold: Fold, hyperparameters: Hyperparameters, seed: int, keeps_trees: bool = False
@@ -156,7 +153,7 @@ class Run:
         self._first_custom_losses = np.zeros(2)
         if table.head_start:
             self._take_head_start(table.head_start, table.scaling)
-        self.set_hyperparameters(hyperparameters)
+        self._set_hyperparameters(hyperparameters)
 
         groups_per_row = math.ceil(table.sparse.entries_per_row / GROUP_SIZE) if table.sparse else table.n_groups
         row_visits = table.n_rows * (groups_per_row + 2)  # The 2 stands for the steps that do not read the features.
@@ -190,8 +187,7 @@ class Run:
         limit_by_rows = self.fold.n_training // hyperparameters.min_samples_leaf
         return max(min(hyperparameters.max_leaf_nodes, limit_by_depth, limit_by_rows), 1)
 
-    def set_hyperparameters(self, hyperparameters: Hyperparameters) -> None:
-        """Use these for the trees to come."""
+    def _set_hyperparameters(self, hyperparameters: Hyperparameters) -> None:
         job = self.job
         job.learning_rate = hyperparameters.learning_rate
         job.l2 = hyperparameters.l2_regularization

@@ -40,7 +40,6 @@ class Fold(NamedTuple):
     roles: np.ndarray  # UNUSED, TRAINING or HELD_OUT, for each row.
     weights: np.ndarray  # For each row, or empty if all are 1. The held-out rows' are winsorised.
     n_training: int
-    n_held_out: int
     # These two have a number for the training rows, and one for the held-out rows.
     total_weights: np.ndarray
     omitted_sums: np.ndarray  # The weighted sum of the loss's terms that the kernels leave out.
@@ -215,10 +214,7 @@ class BoostingTable:
 
         features, groups = self._features_of_fold(is_training, get_fold_keys, weights)
         n_training = int(is_training.sum())
-        n_held_out = int(is_held_out.sum())
-        return Fold(
-            features, groups, self._padded(roles), padded_weights, n_training, n_held_out, total_weights, omitted_sums
-        )
+        return Fold(features, groups, self._padded(roles), padded_weights, n_training, total_weights, omitted_sums)
 
     def _features_of_fold(
         self, is_training: np.ndarray, get_fold_keys: Callable[[], np.ndarray], weights: np.ndarray
