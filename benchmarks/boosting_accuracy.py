@@ -76,12 +76,13 @@ def trial(method, frame, y, n_classes):
 
 def main():
     parser = arguments(__doc__)
+    parser.add_argument("--only", nargs="+", help="the names of the tables to run")
     options = parser.parse_args()
     if options.data is None:
         parser.error("this benchmark needs the data folder")
     warnings.simplefilter("ignore", jitree.DataWarning)  # every fold has categories that its training rows lack
     rows, others = [], list(METHODS)[1:]
-    for name in clean_names(options.data)[: 2 if options.quick else None]:
+    for name in options.only or clean_names(options.data)[: 2 if options.quick else None]:
         table = load(options.data, name, 100 if options.quick else None)
         for method in "jitree", "forest":
             trial(METHODS[method], *load(options.data, name, 100))  # compiles

@@ -1,4 +1,4 @@
-"""What each heuristic of the default booster gains, on tables that had no part in choosing it."""
+"""What the default booster loses without each heuristic in `VARIANTS`, on tables that had no part in choosing it."""
 
 import warnings
 from contextlib import nullcontext
