@@ -88,8 +88,17 @@ def forests():
 def boosting():
     model = fit("boosted classes", jitree.BoostedTreesClassifier, learning_rate=0.5)
     show("boosted SHAP", jitree.shap_values(model, X[:50]).values, model.predict_proba_one(X.iloc[0].to_dict()))
-    for loss in "squared_error", "quantile", "tweedie":
-        fit(f"boosted {loss}", jitree.BoostedTreesRegressor, loss=loss, n_estimators=20)
+    for loss in "squared_error", "quantile", "huber", "tweedie":
+        model = fit(f"boosted {loss}", jitree.BoostedTreesRegressor, loss=loss, n_estimators=20)
+    show("permutation importance", jitree.permutation_importance(model, X, amount, metric="absolute_error")["mean"])
+    few_values = sparse.csr_array(numbers.where(numbers > 90, 0))
+    fit("boosted sparse", jitree.BoostedTreesClassifier, few_values, large, n_estimators=20)
+
+
+def survival():
+    waits = pd.DataFrame({"event": np.arange(len(X)) % 4 > 0, "time": amount})
+    forest = fit("survival", jitree.RandomSurvivalForest, y=waits, n_estimators=10, oob_score=True)
+    show("hazards", forest.predict_cumulative_hazard(X[:50], [80, 120]), forest.oob_score_)
 
 
 def words():
@@ -166,6 +175,7 @@ if __name__ == "__main__":
     trees()
     forests()
     boosting()
+    survival()
     words()
     deciding()
     importing()

@@ -103,13 +103,13 @@ class Trials(ABC):
         self.metric.check_rows(y, weights, "a fold")
         return self.metric.of(values / self.unit, y / self.unit, weights)
 
-    def _in_users_units(self, errors: np.ndarray) -> np.ndarray:
+    def in_users_units(self, errors: np.ndarray) -> np.ndarray:
         return unscaled(errors, self.unit, self.metric.unit_power)
 
     def table(self) -> pd.DataFrame:
         """Return the log, as `tuning_` shows it."""
         table = pd.DataFrame(self.log)
-        return table.assign(error=self._in_users_units(table["error"].to_numpy()))
+        return table.assign(error=self.in_users_units(table["error"].to_numpy()))
 
     def error(self, parameters: dict[str, Any]) -> float:
         """The error with these parameters. Each set is measured only once."""
@@ -234,8 +234,8 @@ class BoostingTrials(Trials):
         has_no_folds = self.training.n_weighted < 2
         return (self.uses_default_metric and not is_out_of_range) or has_no_folds
 
-    def _in_users_units(self, errors: np.ndarray) -> np.ndarray:
-        return errors if self._uses_own_loss else super()._in_users_units(errors)
+    def in_users_units(self, errors: np.ndarray) -> np.ndarray:
+        return errors if self._uses_own_loss else super().in_users_units(errors)
 
     def _best_curve(self, model: BoostedTrees, defaults: dict[str, Any]) -> LearningCurve:
         """Search with the hyperparameters that the model sets, and with these defaults for the others."""

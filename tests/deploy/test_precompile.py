@@ -70,4 +70,4 @@ def test_routines_call_nothing_of_pythons_or_numbas():
     for routine in routines:
         assert routine.address
         code = cache.find(routine.file_name(this_level())) or cache.find(routine.file_name(this_cpu()))
-        assert set(code.imports) <= {"sqrt", "expm1"}, routine.name
+        assert set(code.imports) <= {"sqrt", "sqrtf", "expm1"}, routine.name

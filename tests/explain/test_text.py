@@ -89,7 +89,8 @@ def test_calibration_knows_the_training_rows_and_keeps_no_text(forest):
     assert X["review"][0].encode() not in pickle.dumps(calibrated)
     booster = jitree.BoostedTreesClassifier(n_estimators=20, random_state=0).fit(X, Y)
     with pytest.raises(ValueError, match="rows"):
-        jitree.calibrate(booster, X, Y)
+        jitree.calibrate(booster, X[:-1], Y[:-1])
+    assert X["review"][0].encode() not in pickle.dumps(jitree.calibrate(booster, X, Y))
     new_rows = reviews(np.random.default_rng(1), 300)
     assert jitree.calibrate(booster, *new_rows).score(*new_rows) > 0.95
 
