@@ -11,6 +11,7 @@ scorers and kernels see only features. All that a user gives or reads by column 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from jitree.data.category_pairs import CategoryPair
 from jitree.data.cells import Cells, Coded
 from jitree.data.column import Column
 from jitree.data.findings import Findings
+from jitree.data.lexicon import MOST_FLAGS
 from jitree.data.limits import MAX_COLUMNS
 from jitree.data.schema import Encoded, Schema
 from jitree.data.text_column import TextColumn, as_texts_coded
@@ -176,11 +178,33 @@ class FeatureMap:
         values = self.inputs.row_values(row)
         for position, column in self.text_columns.items():
             values[position] = column.summary(values[position])
-        return np.array([function(values) for function in self._row_functions], np.float64)
+        features = np.array([function(values) for function in self._row_functions], np.float64)
+        if not self.text_columns:
+            return features
+        # A text has dozens of flags, which are quicker to unpack at once than by a function each.
+        flags = [values[position].flags for position in self.text_columns]
+        return np.concatenate([features, *flags])[self._places_in_row]
+
+    def _is_flag(self, feature: Feature) -> bool:
+        return isinstance(feature.transform, HasWord) and feature.sources[0] in self.text_columns
 
     @cached_property
     def _row_functions(self) -> list[RowFunction]:
-        return [transform.row_function(self.source_columns(sources), *sources) for sources, transform in self]
+        """A function for each feature but the flags."""
+        others = (feature for feature in self if not self._is_flag(feature))
+        return [transform.row_function(self.source_columns(sources), *sources) for sources, transform in others]
+
+    @cached_property
+    def _places_in_row(self) -> np.ndarray:
+        """Each feature's place in a row that has the results of `_row_functions`, and then each text's flags."""
+        next_place = count()
+        first_flags = dict(zip(self.text_columns, count(len(self._row_functions), MOST_FLAGS), strict=False))
+        places = []
+        for feature in self:
+            transform: Any = feature.transform
+            is_flag = self._is_flag(feature)
+            places.append(first_flags[feature.sources[0]] + transform.index if is_flag else next(next_place))
+        return np.array(places)
 
     def credit(self, amounts: np.ndarray, axis: int = 0) -> np.ndarray:
         """Return an amount for each input, by sharing each feature's equally among its sources along that axis."""

@@ -26,7 +26,7 @@ _DTYPES = {"pairs": np.int32, "flagged": np.int32, "idf_squared": np.float32, "w
 
 
 class Summaries(NamedTuple):
-    """What a lexicon makes of some texts. For one text, the fields are two of Python's integers and a list."""
+    """What a lexicon makes of some texts. For one text, they are an integer, an array of all its bits and a list."""
 
     n_words: Any
     flags: Any  # a bit for each
@@ -40,6 +40,29 @@ class ListedTerms(NamedTuple):
     starts: np.ndarray
     ends: np.ndarray
     n_words: np.ndarray  # in each text, known or not
+
+
+class _OneTextReader:
+    """A job for one text at a time. It keeps its arrays at hand, since to point it at new ones costs microseconds."""
+
+    def __init__(self, job: Summarising) -> None:
+        self._job = job
+        self._buffer = bytearray()
+        self._offsets = job.texts.offsets
+        self._n_words = job.n_words
+        self._flag_bytes = job.flags.view(np.uint8)
+        self._scores = job.scores[0]
+
+    def read(self, utf8: bytes) -> Summaries:
+        padded = utf8 + SPARE_BYTES
+        if len(padded) > len(self._buffer):
+            self._buffer = bytearray(len(padded))
+            self._job.texts.utf8 = np.frombuffer(self._buffer, np.uint8)
+        self._buffer[: len(padded)] = padded
+        self._offsets[1] = len(utf8)
+        read_texts(self._job)
+        flags = np.unpackbits(self._flag_bytes, bitorder="little")
+        return Summaries(self._n_words.item(), flags, self._scores.tolist())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,20 +143,17 @@ class Lexicon:
     def summary(self, utf8: bytes) -> Summaries:
         """Return the summary of one text, with the least overhead."""
         try:
-            job = self._idle_jobs.pop()  # No two threads can pop the same one.
+            reader = self._idle_readers.pop()  # No two threads can pop the same one.
         except IndexError:
             one_text = Utf8Texts(offsets=np.zeros(2, np.int64), classes=character_classes())
             job = self._job(one_text, np.arange(2, dtype=np.int64), **self._blank_summaries(1)._asdict())
-        texts = job.texts
-        texts.utf8 = np.frombuffer(utf8 + SPARE_BYTES, np.uint8)
-        texts.offsets[1] = len(utf8)
-        read_texts(job)
-        summary = Summaries(job.n_words.item(), job.flags.item(), job.scores[0].tolist())
-        self._idle_jobs.append(job)
+            reader = _OneTextReader(job)
+        summary = reader.read(utf8)
+        self._idle_readers.append(reader)
         return summary
 
     @cached_property
-    def _idle_jobs(self) -> list[Summarising]:
+    def _idle_readers(self) -> list[_OneTextReader]:
         return []
 
     def _job(self, texts: Utf8Texts, chunk_starts: np.ndarray, **results: np.ndarray) -> Summarising:

@@ -62,7 +62,9 @@ class TextColumn(Column):
         """Return a value's code or, if this column has no table's texts, the value as text."""
         if not self.is_read:
             return math.nan
-        if type(value) is not str and is_list_like(value):
+        if type(value) is str and not self.texts:
+            return value
+        if is_list_like(value):
             raise TypeError(value)
         if self.texts:
             return self.encode(Coded([native(value)], np.zeros(1, np.intp)), findings)[0]

@@ -92,7 +92,7 @@ class HasWord(TextPart):
 
     def of_row(self, position: int) -> RowFunction:
         index = self.index
-        return lambda row: 1.0 if row[position].flags >> index & 1 else 0.0
+        return lambda row: row[position].flags[index]
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,20 @@ def _z_scores(corpus: Corpus, targets: Iterable[np.ndarray]) -> tuple[np.ndarray
     return best, overall_shares
 
 
+def _counts_by_group(corpus: Corpus, rows: np.ndarray) -> sparse.csr_array:
+    """Return how many of these rows in each group have each term, shaped (groups, terms)."""
+    assert corpus.groups is not None
+    term_rows = corpus.term_rows
+    starts = term_rows.starts[rows]
+    lengths = term_rows.ends[rows] - starts
+    row_starts = np.append(0, np.cumsum(lengths))
+    places = np.repeat(starts - row_starts[:-1], lengths) + np.arange(row_starts[-1])
+    terms = term_rows.terms[places]
+    has_term = sparse.csr_array((np.ones(len(terms), np.float32), terms, row_starts), (len(rows), corpus.n_terms))
+    entries = np.ones(len(rows)), (corpus.groups[rows], np.arange(len(rows)))
+    return sparse.csr_array(entries, (corpus.groups.max() + 1, len(rows))) @ has_term
+
+
 def _design_effects(corpus: Corpus) -> np.ndarray:
     """Return the factor by which groups raise the variance of each term's sum, if a group's rows share their noise.
 
@@ -60,19 +74,16 @@ def _design_effects(corpus: Corpus) -> np.ndarray:
     independent rows. It is 1 for a term that is spread evenly, and the groups' size for one that whole groups have.
     """
     assert corpus.groups is not None
-    term_rows = corpus.term_rows
-    n_rows = len(corpus.rows)
-    lengths = term_rows.ends - term_rows.starts
-    row_starts = np.append(0, np.cumsum(lengths))
-    places = np.repeat(term_rows.starts - row_starts[:-1], lengths) + np.arange(row_starts[-1])
-    has_term = sparse.csr_array((np.ones(len(places)), term_rows.terms[places], row_starts), (n_rows, corpus.n_terms))
-    in_group = sparse.csr_array((np.ones(n_rows), (corpus.groups, np.arange(n_rows))))
-    counts = in_group @ has_term  # (groups, terms)
-
     sizes = np.bincount(corpus.groups).astype(np.float64)
-    n_with_term = counts.sum(axis=0)
-    shares = n_with_term / n_rows
-    squares = counts.power(2).sum(axis=0) - 2 * shares * (counts.T @ sizes) + shares**2 * np.sum(sizes**2)
+    # Most groups are single rows, whose n is 0 or 1. Only the others need counting.
+    counts = _counts_by_group(corpus, np.flatnonzero(sizes[corpus.groups] > 1))
+    n_alone = corpus.rows_by_term[:, -1] - counts.sum(axis=0)
+    n_squared = n_alone + counts.multiply(counts).sum(axis=0)
+    n_times_size = n_alone + counts.T @ sizes
+
+    n_with_term = corpus.rows_by_term[:, -1]
+    shares = n_with_term / len(corpus.rows)
+    squares = n_squared - 2 * shares * n_times_size + shares**2 * np.sum(sizes**2)
     return np.maximum(squares / np.maximum(n_with_term * (1 - shares), 1.0), 1.0)
 
 

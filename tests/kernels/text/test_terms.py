@@ -99,7 +99,9 @@ def test_summaries(learnt, others):
         scores = weights[has].sum(axis=0) / np.sqrt(idf_squared[has].sum() or 1)
         assert summary[:2] == (sum(map(bool, plain_words(text))), has[flagged] @ 2 ** np.arange(len(flagged)))
         assert_allclose(summary[2], scores, atol=1e-5)
-        assert lexicon.summary(utf8_of(text)) == (*summary[:2], summary[2].tolist())
+        n_words, flags, scores = lexicon.summary(utf8_of(text))
+        assert (n_words, scores) == (summary[0], summary[2].tolist())
+        assert flags.tolist() == [int(summary[1]) >> bit & 1 for bit in range(64)]
 
 
 def test_arrow_chunks_and_threads_change_nothing(monkeypatch, rng):
