@@ -143,6 +143,13 @@ def test_an_instant_that_adds_nothing_goes_unless_something_changed_lately(rng):
     assert "instant" in parts_of(forest.fit(column(dates[:900]), daily[:900]))  # Under a year has no years to count.
 
 
+def test_later_rows_do_not_follow_the_last_row_alone():
+    X = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=5100, freq="h")})
+    y = np.append(np.zeros(4999), 20.0)
+    model = jitree.BoostedTreesRegressor(n_estimators=100, column_types={"at": "instant"}).fit(X[:5000], y)
+    assert_allclose(model.predict(X[5000:]), 1.0, atol=0.1)  # That is the mean of the last bin's 20 rows.
+
+
 def test_an_instant_has_no_parts(rng):
     model = fit(column(random_dates(rng, 100, 800)), np.arange(100), column_types={"x": "instant"})
     assert parts_of(model) == [model.columns_.loc["x", "type"]] == ["instant"]

@@ -54,14 +54,21 @@ def _tail_ranks(n_rows: int, max_bins: int) -> np.ndarray:
     return np.array(ranks, np.int32)
 
 
-def new_cut_choice(n_sampled: int, capacity: int, max_bins: int) -> kernels.CutChoice:
+def new_cut_choice(n_sampled: int, capacity: int, max_bins: int, has_tails: bool = True) -> kernels.CutChoice:
     """One thread's scratch, for a sample of so many rows, of which a column lists at most `capacity`."""
-    fields = {"max_bins": max_bins, "tail_ranks": _tail_ranks(n_sampled, max_bins), "sorter": new_sorter(capacity)}
+    tail_ranks = _tail_ranks(n_sampled, max_bins) if has_tails else np.empty(0, np.int32)
+    fields = {"max_bins": max_bins, "tail_ranks": tail_ranks, "sorter": new_sorter(capacity)}
     return kernels.CutChoice.with_scratch({"rows": capacity}, **fields)
 
 
 def _find_cuts(
-    X: np.ndarray, columns: np.ndarray, sample: np.ndarray, extra_rows: np.ndarray, max_bins: int, n_threads: int
+    X: np.ndarray,
+    columns: np.ndarray,
+    sample: np.ndarray,
+    extra_rows: np.ndarray,
+    max_bins: int,
+    has_tails: bool,
+    n_threads: int,
 ) -> np.ndarray:
     """Each column's ascending cuts, padded to BINS with infinity."""
     cuts = np.full((len(columns), BINS), np.inf)
@@ -75,7 +82,8 @@ def _find_cuts(
     n_cells = len(columns) * len(sample)
     n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
     n_rows = len(sample) + extra_rows.shape[1]
-    jobs = [kernels.CutSearch(choice=new_cut_choice(len(sample), n_rows, max_bins), **shared) for _ in range(n_threads)]
+    choices = [new_cut_choice(len(sample), n_rows, max_bins, has_tails) for _ in range(n_threads)]
+    jobs = [kernels.CutSearch(choice=choice, **shared) for choice in choices]
     tasks = range(len(columns))
     tasks_per_launch = n_threads * (_CELLS_PER_LAUNCH // len(sample))
     for start in tasks[::tasks_per_launch]:
@@ -84,12 +92,18 @@ def _find_cuts(
 
 
 def numeric_features(
-    X: np.ndarray, columns: np.ndarray, rows: np.ndarray, weights: np.ndarray | None, max_bins: int, n_threads: int
+    X: np.ndarray,
+    columns: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    max_bins: int,
+    n_threads: int,
+    has_tails: bool = True,
 ) -> list[BinnedFeature]:
     """Return a feature for each of these columns, with bins at the quantiles of these rows."""
     sample = sample_for_cuts(rows, weights)
     extra_rows = extra_rows_for_cuts(X, columns, rows, n_threads)
-    all_cuts = _find_cuts(X, columns, sample, extra_rows, max_bins, n_threads)
+    all_cuts = _find_cuts(X, columns, sample, extra_rows, max_bins, has_tails, n_threads)
     cut_counts = (all_cuts < np.inf).sum(axis=1).tolist()
     features = []
     for column, n_cuts, cuts in zip(columns.tolist(), cut_counts, all_cuts, strict=True):

@@ -134,11 +134,24 @@ class BoostingTable:
         fixed = [feature.column if feature else -1 for feature in self._fixed[0]]
         return _in_whole_groups(np.array(fixed + [encoded.column for encoded in self._target_encoded]))
 
+    def _numeric_features(self, training: Training) -> list[BinnedFeature]:
+        """Bin the numeric columns. Dates get no finer tails, or the last few rows' noise would set all later ones."""
+        columns, rows, weights, max_bins = self._to_bin(training)
+        features = training.features
+        dates = [position for position, column in features.inputs.special.items() if column.kind == "datetime"]
+        of_date = np.isin(features.first_sources[columns], dates)
+        binned = numeric_features(training.X, columns[~of_date], rows, weights, max_bins, self.n_threads)
+        if of_date.any():
+            binned += numeric_features(
+                training.X, columns[of_date], rows, weights, max_bins, self.n_threads, has_tails=False
+            )
+        return binned
+
     def _bin_fixed_features(self, parts: list[Training], categorical: list[CategoricalColumn]) -> _Layout:
         binned: list[tuple[BinnedFeature, np.ndarray | None]] = []
         for column in categorical:
             binned += column.fixed_features()
-        for feature in numeric_features(parts[0].X, *self._to_bin(parts[0]), self.n_threads):
+        for feature in self._numeric_features(parts[0]):
             binned.append((feature, None))
         # Constant features are dropped, but the kernels need at least one feature.
         binned = [(feature, bins) for feature, bins in binned if not feature.is_constant] or binned[:1]
