@@ -150,6 +150,14 @@ def test_later_rows_do_not_follow_the_last_row_alone():
     assert_allclose(model.predict(X[5000:]), 1.0, atol=0.1)  # That is the mean of the last bin's 20 rows.
 
 
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_boosted_trees_learn_any_weekdays_by_cuts_in_their_order(has_gaps, rng):
+    dates = pd.Series(pd.date_range("2024-01-01", periods=1000, freq="4h")).mask(has_gaps & (rng.random(1000) < 0.1))
+    y = dates.dt.day_of_week.isin([1, 4]) + 2.0 * dates.isna()
+    model = jitree.BoostedTreesRegressor(n_estimators=80, max_leaf_nodes=8).fit(dates.to_frame("at"), y)
+    assert_allclose(model.predict(dates.to_frame("at")), y, atol=0.01)
+
+
 def test_an_instant_has_no_parts(rng):
     model = fit(column(random_dates(rng, 100, 800)), np.arange(100), column_types={"x": "instant"})
     assert parts_of(model) == [model.columns_.loc["x", "type"]] == ["instant"]

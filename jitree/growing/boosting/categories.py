@@ -29,13 +29,20 @@ class CategoricalColumn:
     """One column of categories, in which a missing value counts as one more category, the last.
 
     `has_weight` covers the training rows. Any further `values` are those of validation rows. `n_codes` also counts
-    any code of their own that unseen categories have.
+    any code of their own that unseen categories have. Categories that `have_order` are cut in it, as numbers are.
     """
 
     def __init__(
-        self, column: int, n_categories: int, n_codes: int, values: np.ndarray, has_weight: np.ndarray
+        self,
+        column: int,
+        n_categories: int,
+        n_codes: int,
+        values: np.ndarray,
+        has_weight: np.ndarray,
+        have_order: bool = False,
     ) -> None:
         self.column = column
+        self._is_unordered = n_categories > 2 and not have_order
         self._n_categories = n_categories
         self._n_codes = n_codes + 1
         self._n_training_rows = len(has_weight)
@@ -58,7 +65,7 @@ class CategoricalColumn:
         bin_of = self._bins_of_categories()
         n_bins = int(bin_of.max()) + 1
         if n_bins <= MAX_UNORDERED_BINS:
-            feature = self._feature(bin_of, n_bins, is_unordered=self._n_categories > 2)
+            feature = self._feature(bin_of, n_bins, self._is_unordered)
             features.append((feature, self._row_bins(feature)))
         if self._n_categories >= _MIN_CATEGORIES_FOR_COUNT_ENCODING:
             features.append(self._count_encoding())

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jitree.data.calendar import Weekday
 from jitree.growing.boosting.bins import BinMatrix, BinnedFeature, histogram_size, numeric_features
 from jitree.growing.boosting.categories import N_ENCODING_FOLDS, CategoricalColumn, FeatureBins
 from jitree.growing.boosting.interactions import path_rule
@@ -103,11 +104,14 @@ class BoostingTable:
     def _categorical_columns(self, parts: list[Training]) -> list[CategoricalColumn]:
         has_weight = self._has_weight[: self._first_validation_row]
         columns = []
-        schema = parts[0].features.schema
-        for column, n_categories in enumerate(schema.n_categories.tolist()):
+        features = parts[0].features
+        for column, n_categories in enumerate(features.n_categories.tolist()):
             if n_categories:
                 values = np.concatenate([part.X[:, column] for part in parts])
-                columns.append(CategoricalColumn(column, n_categories, int(schema.n_codes[column]), values, has_weight))
+                n_codes = int(features.schema.n_codes[column])
+                # Neighbouring days are alike. Subsets of a few weeks' days would fit those very days' accidents.
+                have_order = isinstance(features[column].transform, Weekday)
+                columns.append(CategoricalColumn(column, n_categories, n_codes, values, has_weight, have_order))
         return columns
 
     def _to_bin(self, training: Training) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int]:
