@@ -27,10 +27,20 @@ class RowHashes(Struct):
 
 @inline
 def _cell_hash(value: float, column: int, rounds: bool) -> int:
-    if rounds and _LEAST_FLOAT32 <= abs(value) <= _MOST_FLOAT32:
-        value = np.float64(np.float32(value))
-    bits = _MISSING if np.isnan(value) else float_bits(value)
-    return scramble(bits + (column + 1) * STEP) if value != 0 else 0
+    """This is branch-free, since zeros and gaps come at random, and so that a column's loop can be vectorised."""
+    size = abs(value)
+    is_rounded = rounds & (size >= _LEAST_FLOAT32) & (size <= _MOST_FLOAT32)
+    rounded = np.float64(np.float32(value))
+    bits = float_bits(rounded if is_rounded else value)
+    bits = _MISSING if np.isnan(value) else bits
+    return scramble(bits + (column + 1) * STEP) * (value != 0)
+
+
+@inline
+def _add_contiguous(hashes: I64, values: np.ndarray, column: int, rounds: bool) -> None:
+    """Add a column whose values lie side by side. The compiler vectorises this loop."""
+    for row in range(len(hashes)):
+        hashes[row] += _cell_hash(np.float64(values[row]), column, rounds)
 
 
 @routine
@@ -50,7 +60,13 @@ def hash_rows(job: RowHashes, task: int) -> None:
         return
     row_step = table.row_step
     for column in range(table.n_columns):
-        if not job.is_skipped[column]:
-            first = column * table.column_step
+        if job.is_skipped[column]:
+            continue
+        first = column * table.column_step
+        if row_step != 1:
             for row in range(start, end):
                 hashes[row] += _cell_hash(stored(table, first + row * row_step), column, rounds)
+        elif table.is_double:
+            _add_contiguous(hashes[start:end], table.doubles[first + start :], column, rounds)
+        else:
+            _add_contiguous(hashes[start:end], table.singles[first + start :], column, False)  # They need no rounding.
