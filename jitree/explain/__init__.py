@@ -3,7 +3,7 @@
     public function                 its module, and then those that do the work
     shap_values, shap_interactions  shapley.py, interactions.py; shap_result.py, quadrature.py
     partial_dependence              partial_dependence.py; dependence.py, answers.py, inputs.py, feature_views.py
-    oob_importance, oob_curve       out_of_bag.py; oob_evaluation.py, permutation_importance.py
+    oob_importance, oob_curve       out_of_bag.py; oob_evaluation.py, oob_permutation.py
     permutation_importance          held_out.py; shuffling.py
     select_features                 selection.py; shadows.py
     proximity                       proximity.py

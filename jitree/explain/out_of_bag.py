@@ -7,7 +7,7 @@ import pandas as pd
 from jitree._hints import ArrayLike, Seed, TableLike
 from jitree.explain.feature_views import By, goes_by_feature
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
-from jitree.explain.permutation_importance import importance_table
+from jitree.explain.oob_permutation import importance_table
 from jitree.metrics import MetricName
 from jitree.model.fitted import ModelLike
 

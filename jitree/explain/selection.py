@@ -23,7 +23,7 @@ from jitree.estimators.forest_base import Forest, forest_settings
 from jitree.estimators.offsets import position_of_offset
 from jitree.explain.feature_views import by_feature
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
-from jitree.explain.permutation_importance import metric_rises
+from jitree.explain.oob_permutation import metric_rises
 from jitree.explain.shadows import boosters_with_shadows, forests_with_shadows
 from jitree.explain.shuffling import Measure, shuffled_rises
 from jitree.growing.training import Training

@@ -12,7 +12,7 @@ from jitree._hints import ArrayLike, TableLike
 from jitree.explain.answers import answer_index, answer_title, predict_answers
 from jitree.explain.feature_views import By, by_feature, goes_by_feature, seen_by
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
-from jitree.explain.permutation_importance import importance_table
+from jitree.explain.oob_permutation import importance_table
 from jitree.explain.shapley import shap_of_inputs
 from jitree.export.colours import LINE, class_colour
 from jitree.export.conditions import brief

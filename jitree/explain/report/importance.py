@@ -7,7 +7,7 @@ import numpy as np
 from jitree.explain.feature_views import by_feature
 from jitree.explain.inputs import sample_rows
 from jitree.explain.oob_evaluation import OutOfBagEvaluation
-from jitree.explain.permutation_importance import importance_table
+from jitree.explain.oob_permutation import importance_table
 from jitree.explain.report.layout import omitted_columns_note
 from jitree.explain.report.rows import PredictedRows
 from jitree.explain.shuffling import ROWS_PER_GROUP, Measure, shuffled_rises

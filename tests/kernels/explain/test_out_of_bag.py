@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 import jitree
-from jitree.explain import permutation_importance
+from jitree.explain import oob_permutation
 from jitree.growing.seeds import draw_seeds
 from tests.support.reference_metrics import REFERENCES
 
@@ -79,7 +79,7 @@ def test_a_probability_metric_judges_all_the_trees_together(case, metric, monkey
             answers = tree.predict_proba(np.where(np.arange(4) == column, X[donors], X[rows]))
             totals[column, rows] += np.eye(3)[answers.argmax(axis=1)] if forest.voting == "hard" else answers
     *after, before = (REFERENCES[metric](y[counts > 0], own[counts > 0] / counts[counts > 0, None]) for own in totals)
-    monkeypatch.setattr(permutation_importance, "_MOST_SHIFTS", 10_000)  # three columns at a time
+    monkeypatch.setattr(oob_permutation, "_MOST_SHIFTS", 10_000)  # three columns at a time
     found = jitree.oob_importance(forest, given, y, metric=metric, random_state=3)
     np.testing.assert_allclose(found["mean"], np.array(after) - before, atol=1e-12 if metric == "brier" else 1e-3)
 
