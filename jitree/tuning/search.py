@@ -9,16 +9,17 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
-from jitree._hints import ArrayLike, HasParams, Splitter, TableLike
+from jitree._hints import ArrayLike, Splitter, TableLike
 from jitree._progress import notices, progress
 from jitree.estimators.base import read_training
 from jitree.estimators.boosting_base import BoostedTrees
 from jitree.estimators.forest_base import Forest
 from jitree.metrics import MetricName
+from jitree.model.fitted import ModelLike
 from jitree.model.wrappers import opened, with_estimator, with_transformers_refitted
 from jitree.tuning.trials import BoostingTrials, ForestTrials, Trials
 
-Tuned = TypeVar("Tuned", bound=HasParams)
+Tuned = TypeVar("Tuned", bound=ModelLike)
 
 _N_PASSES = 2  # how many times the search goes through all the parameters
 

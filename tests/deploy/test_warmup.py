@@ -45,7 +45,7 @@ def test_nothing_is_left_to_compile_after_warming_up(tmp_path):
     script = """
 model = jitree.load("model")
 jitree.warmup(model)
-assert set(asked) == {"scoring", "tree", "table", "runtime"}
+assert set(asked) == {"scoring", "tree", "table", "text", "runtime"}
 asked.clear()
 score(model)
 assert not asked
