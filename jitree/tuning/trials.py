@@ -198,7 +198,10 @@ class ForestTrials(Trials):
 class BoostingTrials(Trials):
     """Each trial is a search with early stopping. They start from the preset that the model would choose by itself."""
 
-    fixed = (*Trials.fixed, "loss", *LOSS_PARAMETERS, "max_bins", "monotonic_cst", "offset", "category_pairs")
+    fixed = (
+        *(*Trials.fixed, "loss", *LOSS_PARAMETERS, "max_bins"),
+        *("monotonic_cst", "interaction_cst", "offset", "category_pairs"),
+    )
     clearly_worse = 1.005
 
     def __init__(self, model: BoostedTrees, training: Training, metric: str | None, cv: Any, advance: Advance) -> None:

@@ -64,6 +64,11 @@ def test_a_tuned_forest_is_a_plain_fit_with_its_parameters(forest, tmp_path):
     pd.testing.assert_frame_equal(jitree.load(tmp_path / "model").tuning_, tuned.tuning_)
 
 
+def test_a_constraint_that_the_trials_would_ignore_is_not_searched():
+    with pytest.raises(ValueError, match="cannot search 'interaction_cst'"):
+        jitree.tune(jitree.BoostedTreesRegressor(), *noisy_step(40), grid={"interaction_cst": ["no_interactions"]})
+
+
 def test_a_grid_of_ones_own():
     tuned = jitree.tune(jitree.RandomForestRegressor(10), *noisy_step(400), grid={"max_depth": [None, 8, 2]})
     assert tuned.max_depth == 2 and list(tuned.tuning_.columns) == ["max_depth", "error"]
