@@ -95,11 +95,6 @@ class BoostingOptions:
         return given
 
 
-def _n_rounds(model: FittedModel) -> int:
-    n_margins = model.ensemble.shape[1]
-    return len(model.trees) // n_margins
-
-
 def _learner_for(
     training: Training, validation: Training | None, pairs: Sequence[RowPair], loss: Loss, options: LearnerOptions
 ) -> Learner:
@@ -306,7 +301,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         if isinstance(fit.model.loss, HuberLoss):
             chosen["delta"] = fit.model.loss.delta
         chosen |= pairs_setting(fit.model.features)
-        return chosen | self._changed_parameters() | {"n_estimators": _n_rounds(fit.model)}
+        return chosen | self._changed_parameters() | {"n_estimators": fit.model.n_rounds}
 
     def _changed_parameters(self) -> dict[str, Any]:
         """Return the parameters that shape the model and differ from their defaults."""
@@ -321,7 +316,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
     @property
     def n_estimators_(self) -> int:
         """The number of rounds."""
-        return _n_rounds(self._fitted())
+        return self._fitted().n_rounds
 
     @property
     def estimators_(self) -> Sequence[DecisionTreeRegressor]:

@@ -11,7 +11,7 @@ _REMEDY = "Set it back, or fit with warm_start=False."
 
 def rounds_to_add(n_estimators: Any, earlier: FittedModel, has_validation: bool) -> int | None:
     """Return how many rounds `n_estimators` asks for beyond the earlier model's; None if a search is to find out."""
-    n_earlier = len(earlier.trees) // earlier.ensemble.shape[1]
+    n_earlier = earlier.n_rounds
     if n_estimators is None:
         if not (has_validation or knows_its_rows(earlier)):
             raise ValueError(

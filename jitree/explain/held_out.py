@@ -104,7 +104,8 @@ def permutation_importance(
     targets = targets / unit
     random = np.random.default_rng(draw_seeds(random_state, 1))
     with notices(fitted.verbose):
-        measure = Measure.named(metric, fitted, fitted.values(fitted.features.apply(inputs)), targets, unit)
+        values = fitted.values(fitted.features.apply(inputs))
+        measure = Measure.named(metric, fitted, values, targets, unit)
         measure.metric.check_rows(targets, None, "y")
-        rises = shuffled_rises(fitted, inputs, targets, weights, measure, _members(group_of_input), random)
+        rises = shuffled_rises(fitted, inputs, values, targets, weights, measure, _members(group_of_input), random)
     return pd.DataFrame(unscaled(rises, unit, measure.unit_power), labels, ["mean", "std"])

@@ -73,10 +73,11 @@ def _held_out_repeats(fits: Iterator[tuple[FittedModel, Training]], metric_name:
         X = held_out.X
         y = held_out.y / unit
         weights = np.ones(len(y)) if held_out.weights is None else held_out.weights
-        measure = measure or Measure.named(metric_name, view, view.values(X), y, unit)
+        values = view.values(X)
+        measure = measure or Measure.named(metric_name, view, values, y, unit)
         measure.metric.check_rows(y, weights, "a set of held-out rows")
         groups = _features_by_input(model.features)
-        by_repeat.append(shuffled_rises(view, X, y, weights, measure, groups, random, most_repeats=1)[:, 0])
+        by_repeat.append(shuffled_rises(view, X, values, y, weights, measure, groups, random, most_repeats=1)[:, 0])
     assert measure
     return _Repeats(np.array(by_repeat), measure.unit_power)
 

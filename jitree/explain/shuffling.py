@@ -16,8 +16,8 @@ ROWS_PER_GROUP = 20_000
 _MOST_REPEATS = 5
 
 
-def loss_of_its_own(model: FittedModel, y: np.ndarray) -> Loss | None:
-    """Return a boosted regressor's loss, unless it is the squared error or is not defined for these targets."""
+def loss_of_its_own(model: FittedModel, y: np.ndarray, unit: float) -> Loss | None:
+    """Return a boosted regressor's loss in `unit`, unless it is the squared error or is undefined for these targets."""
     loss = model.loss
     if loss is None or model.classifies or isinstance(loss, SquaredError):
         return None
@@ -25,7 +25,7 @@ def loss_of_its_own(model: FittedModel, y: np.ndarray) -> Loss | None:
         loss.check_targets(y[:, 0])
     except ValueError:
         return None
-    return loss
+    return loss.in_unit(unit)
 
 
 class Measure(NamedTuple):
@@ -38,8 +38,7 @@ class Measure(NamedTuple):
     def named(cls, name: Any, model: FittedModel, values: np.ndarray, y: np.ndarray, unit: float) -> "Measure":
         """Return the measure for the user's `metric`. The `values` and `y` have been divided by `unit`."""
         metric = importance_metric(name, model.target, values, y)
-        loss = None if name else loss_of_its_own(model, y)
-        return cls(metric, loss and loss.in_unit(unit))
+        return cls(metric, None if name else loss_of_its_own(model, y, unit))
 
     @property
     def title(self) -> str:
@@ -81,6 +80,7 @@ def _with_donated(inputs: Any, rows: np.ndarray, columns: np.ndarray, donated: A
 def shuffled_rises(
     model: FittedModel,
     inputs: Any,
+    values: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
     measure: Measure,
@@ -88,11 +88,13 @@ def shuffled_rises(
     random: np.random.Generator,
     most_repeats: int = _MOST_REPEATS,
 ) -> np.ndarray:
-    """Return the rise in the measure when each group of inputs is shuffled, and its standard error: (groups, 2)."""
+    """Return the rise in the measure when each group of inputs is shuffled, and its standard error: (groups, 2).
+
+    `values` are the model's for the rows as they are.
+    """
     quiet = model.quiet()
     by_column = inputs.tocsc() if sparse.issparse(inputs) else inputs
     inputs = inputs.tocsr() if sparse.issparse(inputs) else inputs
-    values = quiet.values(quiet.features.apply(inputs))
     losses = measure.row_losses(quiet, values, y, weights)
     n_repeats = int(np.clip(ROWS_PER_GROUP // len(y), 1, most_repeats))
 

@@ -123,6 +123,12 @@ class FittedModel:
         return self.output.has_levels
 
     @property
+    def n_rounds(self) -> int:
+        """The rounds of boosted trees."""
+        assert isinstance(self.ensemble, PooledEnsemble)
+        return self.ensemble.n_rounds
+
+    @property
     def is_single(self) -> bool:
         return not (self.is_forest or self.has_margins)
 

@@ -16,12 +16,6 @@ from jitree.model.stages import applied
 _N_DECILES = 10
 
 
-def own_loss(predicted: PredictedRows) -> Loss | None:
-    """Return a boosted regressor's loss in the report's unit, unless it is the squared error or misfits the targets."""
-    loss = loss_of_its_own(predicted.model, predicted.y)
-    return loss and loss.in_unit(predicted.unit)
-
-
 def _baseline(predicted: PredictedRows, loss: Loss) -> np.ndarray | float:
     """Return what the model would predict with no trees: the best constant for these rows, beside any offset."""
     model = predicted.model
@@ -59,7 +53,7 @@ def _baseline_note(predicted: PredictedRows) -> Markup:
 
 def deviance_figure(predicted: PredictedRows) -> list[Markup]:
     """Tabulate the loss that the model was fitted to, unless the headline or `levels_figure` has it."""
-    loss = own_loss(predicted)
+    loss = loss_of_its_own(predicted.model, predicted.y, predicted.unit)
     if loss is None or isinstance(loss, QuantileLoss):
         return []
     row = [loss.title[0].upper() + loss.title[1:], *_loss_cells(predicted, loss, 0)]

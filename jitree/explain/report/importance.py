@@ -48,13 +48,14 @@ def _importances_on_rows(predicted: PredictedRows, metric_name: Any) -> Importan
     model = predicted.model
     inputs, rows = sample_rows(predicted.inputs, ROWS_PER_GROUP)
     y = predicted.y[rows]
-    measure = Measure.named(metric_name, model, predicted.values[rows], y, predicted.unit)
+    values = predicted.values[rows]
+    measure = Measure.named(metric_name, model, values, y, predicted.unit)
     measure.metric.check_rows(y, None, "y")
     columns = _columns_to_shuffle(model)
     groups = [[column] for column in columns.tolist()]
     rises = np.zeros((inputs.shape[1], 2))
     random = np.random.default_rng(0)
-    rises[columns] = shuffled_rises(model, inputs, y, predicted.weights[rows], measure, groups, random)
+    rises[columns] = shuffled_rises(model, inputs, values, y, predicted.weights[rows], measure, groups, random)
 
     means, standard_errors = rises.T
     which_rows = "these rows" if len(y) == len(predicted.y) else f"{len(y):,} of these rows"

@@ -109,7 +109,7 @@ class BoostingTable:
             if n_categories:
                 values = np.concatenate([part.X[:, column] for part in parts])
                 n_codes = int(features.schema.n_codes[column])
-                # Neighbouring days are alike. Subsets of a few weeks' days would fit those very days' accidents.
+                # Neighbouring weekdays are alike, and a search of their subsets overfits a table of a few weeks.
                 have_order = isinstance(features[column].transform, Weekday)
                 columns.append(CategoricalColumn(column, n_categories, n_codes, values, has_weight, have_order))
         return columns
@@ -139,7 +139,10 @@ class BoostingTable:
         return _in_whole_groups(np.array(fixed + [encoded.column for encoded in self._target_encoded]))
 
     def _numeric_features(self, training: Training) -> list[BinnedFeature]:
-        """Bin the numeric columns. Dates get no finer tails, or the last few rows' noise would set all later ones."""
+        """Bin the numeric columns.
+
+        A date gets no finer bins at its ends. Every later date falls in its last bin, which must not be a few rows.
+        """
         columns, rows, weights, max_bins = self._to_bin(training)
         features = training.features
         dates = [position for position, column in features.inputs.special.items() if column.kind == "datetime"]

@@ -77,11 +77,11 @@ def _design_effects(corpus: Corpus) -> np.ndarray:
     sizes = np.bincount(corpus.groups).astype(np.float64)
     # Most groups are single rows, whose n is 0 or 1. Only the others need counting.
     counts = _counts_by_group(corpus, np.flatnonzero(sizes[corpus.groups] > 1))
-    n_alone = corpus.rows_by_term[:, -1] - counts.sum(axis=0)
+    n_with_term = corpus.rows_by_term[:, -1]
+    n_alone = n_with_term - counts.sum(axis=0)
     n_squared = n_alone + counts.multiply(counts).sum(axis=0)
     n_times_size = n_alone + counts.T @ sizes
 
-    n_with_term = corpus.rows_by_term[:, -1]
     shares = n_with_term / len(corpus.rows)
     squares = n_squared - 2 * shares * n_times_size + shares**2 * np.sum(sizes**2)
     return np.maximum(squares / np.maximum(n_with_term * (1 - shares), 1.0), 1.0)
