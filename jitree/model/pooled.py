@@ -1,4 +1,4 @@
-"""Ensembles of many small trees that each add one number to a margin: boosted trees, and isolation forests."""
+"""Ensembles of many small trees whose leaves add to margins: boosted trees, and isolation forests."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,16 +17,14 @@ _ENDS_AT_ONCE = 1 << 24  # rows times trees
 
 
 class _MarginByMargin(ScorerBase):
-    """Gives each margin's trees to the scorer that a forest of them would have."""
+    """Gives each of an ensemble's `parts` to the scorer that a forest of its trees would have."""
 
     def __init__(self, parts: list[Ensemble]) -> None:
         self._parts = parts
 
     def sums(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
-        sums = np.empty((X.shape[0], 1, len(self._parts)))
-        for margin, part in enumerate(self._parts):
-            sums[:, :, margin] = part.scorer(X).sums(X, divisor, n_threads, verbose)[:, :, 0]
-        return sums
+        sums = [part.scorer(X).sums(X, divisor, n_threads, verbose)[:, :, 0] for part in self._parts]
+        return np.hstack(sums)[:, None, :]
 
     def ends(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
         n_margins = len(self._parts)
@@ -37,7 +35,10 @@ class _MarginByMargin(ScorerBase):
 
 
 class PooledEnsemble(Ensemble):
-    """Tree i adds to margin i modulo `n_margins`, so a *round* has one tree for each margin.
+    """Trees in *rounds*, each of which adds to every margin. `trees_per_round` says in which of two ways.
+
+    - A round has a tree for each margin, and tree i adds to margin i modulo `n_margins`.
+    - A round is one tree with *vector leaves*: a regression tree with an output for each margin.
 
     The trees come from `pooled_trees`: they have only cuts and subsets, and share one pool of records. `rates` are the
     rounds' learning rates, in any unit; only importances read them.
@@ -47,7 +48,9 @@ class PooledEnsemble(Ensemble):
         super().__init__(trees)
         self.n_margins = n_margins
         self.shape = (1, n_margins)
-        self.n_rounds = len(self.trees) // n_margins
+        self.margins_per_tree = self.trees[0].n_outputs
+        self.trees_per_round = n_margins // self.margins_per_tree
+        self.n_rounds = len(self.trees) // self.trees_per_round
         self.rates = np.ones(self.n_rounds) if rates is None else rates
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -55,11 +58,16 @@ class PooledEnsemble(Ensemble):
 
     @cached_property
     def parts(self) -> list[Ensemble]:  # type: ignore[override]
-        return [Ensemble(self.trees[margin :: self.n_margins]) for margin in range(self.n_margins)]
+        return [Ensemble(self.trees[first :: self.trees_per_round]) for first in range(self.trees_per_round)]
+
+    def margins_of(self, index: int) -> slice:
+        """The margins that the tree at this position adds to."""
+        first = index % self.trees_per_round * self.margins_per_tree
+        return slice(first, first + self.margins_per_tree)
 
     @cached_property
     def _shallow(self) -> ShallowTreeScorer | None:
-        return shallow_scorer(self.trees, self.n_margins)
+        return shallow_scorer(self.trees, self.n_margins) if self.margins_per_tree == 1 else None
 
     @cached_property
     def _tested_columns(self) -> TestedColumnsScorer:
@@ -75,14 +83,14 @@ class PooledEnsemble(Ensemble):
     def staged_sums(self, X: Any, n_threads: int) -> Iterator[np.ndarray]:
         """The sums after each round."""
         sums = np.zeros((X.shape[0], 1, self.n_margins))
-        n_trees_at_once = self.n_margins * (1 + _ENDS_AT_ONCE // max(sums.size, 1))
+        n_trees_at_once = self.trees_per_round * (1 + _ENDS_AT_ONCE // max(len(sums) * self.trees_per_round, 1))
         for start in range(0, len(self.trees), n_trees_at_once):
             batch = PooledEnsemble(self.trees[start : start + n_trees_at_once], self.n_margins)
             ends = batch.scorer(X).ends(X, n_threads, 0)
             for index, tree in enumerate(batch.trees):
-                margin = index % self.n_margins
-                sums[:, 0, margin] += tree.leaves.value_amount[~tree.splits.link[ends[:, index]]]
-                if margin == self.n_margins - 1:
+                steps = tree.leaves.value_amount.reshape(tree.n_leaves, -1)
+                sums[:, 0, self.margins_of(index)] += steps[~tree.splits.link[ends[:, index]]]
+                if (index + 1) % self.trees_per_round == 0:
                     yield sums.copy()
 
     def gains(self) -> np.ndarray:
@@ -92,13 +100,14 @@ class PooledEnsemble(Ensemble):
         """
         whole, starts = joined(self.trees)
         whole = whole.in_unit(whole.unit)
-        rate_at_node = np.repeat(np.repeat(self.rates, self.n_margins), np.diff(starts))
+        rate_at_node = np.repeat(np.repeat(self.rates, self.trees_per_round), np.diff(starts))
         weight = whole.weighted_n_node_samples
-        value = whole.value.ravel()
+        value = whole.value[:, :, 0]
         splits = np.flatnonzero(whole.feature >= 0)
         left = whole.splits.link[splits]
         right = left + 1
-        variances = weight[left] / weight[splits] * weight[right] * (value[left] - value[right]) ** 2
+        squared_distances = ((value[left] - value[right]) ** 2).sum(axis=1)
+        variances = weight[left] / weight[splits] * weight[right] * squared_distances
         gains = np.nan_to_num(variances / rate_at_node[splits])
         return np.bincount(whole.feature[splits], gains, whole.n_features).astype(np.float64)
 

@@ -44,6 +44,8 @@ def pooled_trees(
     """Divide the nodes into binary trees of these sizes, whose arrays are views of shared ones.
 
     Every array but `sizes` has an entry for each node. Links count within a tree, and any negative one marks a leaf.
+    `value` is shaped (nodes,), or (nodes, margins) for vector leaves. The trees then have an output for each margin,
+    and their `value_amount` is (leaves, margins), flattened.
     """
     is_leaf = splits.link < 0
     node_starts = np.append(0, np.cumsum(sizes))
@@ -58,17 +60,18 @@ def pooled_trees(
 
     n_rows = n_rows[is_leaf].astype(np.int32)
     weight = weight[is_leaf]
-    value = value[is_leaf]
+    value = np.ascontiguousarray(value.reshape(len(value), -1)[is_leaf], np.float64)
     impurity = np.zeros(len(value))
     no_indices = np.empty(0, np.int32)
-    n_classes = np.ones(1, np.intp)
+    n_classes = np.ones(value.shape[1], np.intp)
 
     node_slices = [slice(start, end) for start, end in pairwise(node_starts.tolist())]
     leaf_slices = [slice(start, end) for start, end in pairwise(leaf_starts.tolist())]
     trees = []
     for own, leaves in zip(node_slices, leaf_slices, strict=True):
         tree_splits = Splits(feature[own], threshold[own], link[own], rule[own], detail[own], splits.details)
-        tree_leaves = Leaves(n_rows[leaves], weight[leaves], impurity[leaves], no_indices, no_indices, value[leaves])
+        steps = value[leaves].ravel()
+        tree_leaves = Leaves(n_rows[leaves], weight[leaves], impurity[leaves], no_indices, no_indices, steps)
         trees.append(FlatTree(tree_splits, tree_leaves, n_columns, n_classes, STEP))
     return trees
 
@@ -79,7 +82,8 @@ def empty_tree_like(tree: FlatTree) -> FlatTree:
     splits = Splits(zero, np.zeros(1), zero - 1, zero, zero, np.empty(0))
     n_rows = tree.leaves.n_rows.sum(keepdims=True)
     weight = tree.leaves.weight.sum(keepdims=True)
-    return pooled_trees(splits, np.ones(1, np.intp), n_rows, weight, np.zeros(1), tree.n_features)[0]
+    no_steps = np.zeros((1, tree.n_outputs))
+    return pooled_trees(splits, np.ones(1, np.intp), n_rows, weight, no_steps, tree.n_features)[0]
 
 
 def with_one_pool(trees: Sequence[FlatTree]) -> list[FlatTree]:

@@ -14,6 +14,7 @@ class HeadStart(NamedTuple):
     margins: np.ndarray  # Of the training rows and then any validation rows, without offsets; shaped (rows, margins).
     is_seen: np.ndarray  # The training rows that it is known to have learnt from, which therefore cannot be held out.
     n_rounds: int
+    trees_per_round: int  # The new rounds must be of the same kind: 1 if a tree adds to all the margins.
 
 
 class LearnerOptions(NamedTuple):

@@ -72,7 +72,7 @@ def head_start_of(earlier: FittedModel, training: Training, validation: Training
     margins = np.concatenate([scorer.margins(scorer.encode(X) if has_gaps else X)[:, 0] for X in tables])
     if not np.isfinite(margins).all():
         raise ValueError("warm_start cannot continue this model, whose margins are not all finite on these rows.")
-    return HeadStart(margins, _seen_rows(earlier, training), earlier.n_rounds)
+    return HeadStart(margins, _seen_rows(earlier, training), earlier.n_rounds, _pooled(earlier).trees_per_round)
 
 
 def _with_missing_as_zero(tree: FlatTree) -> FlatTree:
