@@ -95,6 +95,7 @@ class BoostingLearner:
         loss: Loss,
         options: LearnerOptions,
     ) -> None:
+        self.options = options
         self._training = training
         self._has_validation = validation is not None
         self._pairs = pairs
@@ -205,6 +206,11 @@ class BoostingLearner:
                 self._table, self._search_folds, batch, self._seed, max_rounds, stops_early, advance
             )
         return sorted(curves, key=lambda curve: (curve.lowest_kernel_loss, candidates.index(curve.hyperparameters)))
+
+    def runs_on_search_folds(self, hyperparameters: Hyperparameters) -> list[Run]:
+        """Return a new run, which keeps its trees, for each of the search's folds."""
+        folds = enumerate(self._search_folds)
+        return [Run(self._table, fold, hyperparameters, self._seed + index, keeps_trees=True) for index, fold in folds]
 
     def _held_out_sums(
         self, folds: list[Fold], hyperparameters: Hyperparameters, n_rounds: int

@@ -26,3 +26,6 @@ class LearnerOptions(NamedTuple):
     loss_function: LossFunction | None = None  # The user's own, which goes with a `CustomLoss`.
     interactions: InteractionConstraint | None = None
     head_start: HeadStart | None = None
+    # The features that trees may test, if not all, as a mask of (folds, features). Each of the search's folds keeps to
+    # its own row, which was chosen without the rows that it holds out. Any other run takes the features of them all.
+    kept_features: np.ndarray | None = None

@@ -128,7 +128,7 @@ class QuantileLearner:
         self._pairs = pairs
         self._loss = loss
         self._levels = [QuantileLoss(level) for level in loss.levels]
-        self._options = options
+        self.options = options
         afresh = options._replace(head_start=None)
         self._location_learner = BoostingLearner(training, validation, pairs, huber_loss_for(training, afresh), afresh)
         self.l2_unit = self._location_learner.l2_unit
@@ -171,7 +171,7 @@ class QuantileLearner:
         of_validation: np.ndarray | float = 0.0
         if self._validation:
             X = self._validation.X
-            of_validation = ensemble.scorer(X).sums(X, 1, self._options.n_threads, 0)[:, 0, 0]
+            of_validation = ensemble.scorer(X).sums(X, 1, self.options.n_threads, 0)[:, 0, 0]
         return _LocationFit(
             ensemble.trees, ensemble.rates, self._location_learner.cross_fitted_sums(*fit.like_run), of_validation
         )
@@ -188,12 +188,10 @@ class QuantileLearner:
         slope = _best_slope(loss, self._y[sample], location.cross_fitted[sample], _weights_of(self._training, sample))
         training = _less(self._training, slope * location.cross_fitted)
         validation = self._validation and _less(self._validation, slope * location.of_validation)
-        head_start = self._options.head_start
+        head_start = self.options.head_start
         if head_start:
             head_start = head_start._replace(margins=head_start.margins[:, [self._levels.index(loss)]])
-        learner = BoostingLearner(
-            training, validation, self._pairs, loss, self._options._replace(head_start=head_start)
-        )
+        learner = BoostingLearner(training, validation, self._pairs, loss, self.options._replace(head_start=head_start))
         fit = learner.fit(given, n_rounds, verbose)
 
         base_score = float(learner.base_scores[0])
@@ -220,7 +218,7 @@ class QuantileLearner:
             output = output.with_links(Levels())
         schema = training.features.schema
         notes = take_notes(
-            trees, schema, training.as_scored, training.y, training.weights, None, self._options.n_threads
+            trees, schema, training.as_scored, training.y, training.weights, None, self.options.n_threads
         )
         ensemble = PooledEnsemble(trees, len(levels), rates)
         target = target_under(self._loss, training.target)
@@ -248,7 +246,7 @@ class QuantileLearner:
         n_own_rounds = None if n_rounds is None else math.ceil(_OWN_SHARE * n_rounds)
         first_fit = None
         location = _LocationFit((), np.empty(0), np.zeros(self._training.n_rows), 0.0)
-        is_warm = self._options.head_start is not None  # The levels then go on from their own margins.
+        is_warm = self.options.head_start is not None  # The levels then go on from their own margins.
         if n_rounds != 1 and self._location_learner.can_cross_fit and not is_warm:
             first_fit = self._location_learner.fit(given, n_rounds and n_rounds - (n_own_rounds or 0), verbose)
             location = self._location_of(first_fit)

@@ -84,13 +84,13 @@ def _set_up_rows(rows: RowData, table: BoostingTable, fold: Fold) -> None:
 def _set_up_features(job: BoostingJob, table: BoostingTable, fold: Fold, sizes: dict[str, int]) -> None:
     job.all_groups = fold.groups
     job.n_groups = table.n_groups
-    job.is_feature = table.is_feature
-    job.n_features = int(table.is_feature.sum())
+    job.is_feature = fold.is_feature
+    job.n_features = int(fold.is_feature.sum())
     job.histogram_size = sizes["histogram"]
     job.directions = table.directions
     job.is_constrained = table.is_constrained
-    if table.path_rule:
-        job.interactions = table.path_rule.interactions
+    if fold.path_rule:
+        job.interactions = fold.path_rule.interactions
     if table.sparse:
         job.is_sparse = True
         job.sparse = table.sparse
@@ -218,6 +218,13 @@ class Run:
         rows = self.job.rows
         n_padded_rows = rows.n_shards * rows.shard_size
         return rows.margins[: self.job.n_margins * n_padded_rows].reshape(-1, n_padded_rows)[:, : self._n_rows]
+
+    @property
+    def gradients(self) -> np.ndarray:
+        """A view of the weighted gradients after the last round, shaped (margins, rows); 0 unless a row trains."""
+        rows = self.job.rows
+        n_padded_rows = rows.n_shards * rows.shard_size
+        return rows.gradients[: self.job.n_margins * n_padded_rows].reshape(-1, n_padded_rows)[:, : self._n_rows]
 
     @property
     def sums_of_trees(self) -> np.ndarray:

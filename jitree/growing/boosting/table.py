@@ -15,7 +15,7 @@ import pandas as pd
 from jitree.data.calendar import Weekday
 from jitree.growing.boosting.bins import BinMatrix, BinnedFeature, histogram_size, numeric_features
 from jitree.growing.boosting.categories import N_ENCODING_FOLDS, CategoricalColumn, FeatureBins
-from jitree.growing.boosting.interactions import path_rule
+from jitree.growing.boosting.interactions import PathRule, path_rule
 from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.row_weights import winsorised
 from jitree.growing.boosting.scaling import RowTargets, TargetScaling
@@ -44,6 +44,8 @@ class Fold(NamedTuple):
     # These two have a number for the training rows, and one for the held-out rows.
     total_weights: np.ndarray
     omitted_sums: np.ndarray  # The weighted sum of the loss's terms that the kernels leave out.
+    is_feature: np.ndarray  # These two are the table's, without any features that this fold must not test.
+    path_rule: PathRule | None
 
 
 def _in_whole_groups(columns: np.ndarray) -> np.ndarray:
@@ -54,8 +56,8 @@ class BoostingTable:
     """The rows of a fit, in the kernels' units.
 
     `parts` are the training table and any validation table, whose rows follow each other here. `rows` and `weights`
-    cover both; the weights are about 1 for a row, or None if all are 1. The offset's column is not binned, so no tree
-    can test it.
+    cover both; the weights are about 1 for a row, or None if all are 1. The offset's column is not binned, nor is one
+    that screening has dropped, so no tree can test them.
     """
 
     def __init__(
@@ -84,17 +86,24 @@ class BoostingTable:
         self.weights = np.empty(0) if weights is None else self._padded(weights)
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
 
+        self._features = parts[0].features
+        self._is_kept = np.ones(self._features.n_features, bool)
+        if options.kept_features is not None:
+            self._is_kept = options.kept_features.any(axis=0)
         self.sparse: SparseBins | None = None
         self._target_encoded: list[CategoricalColumn] = []
         columns = self._bin_dense(parts) if isinstance(parts[0].X, np.ndarray) else self._bin_sparse(parts)
+        self._columns = columns
         self.n_groups = len(columns) // GROUP_SIZE  # For one margin.
         # These two have an item for each lane of each of those groups.
         self.is_feature = (columns >= 0).view(np.uint8)
         self.directions = (options.directions[columns] * self.is_feature).astype(np.float32)
         self.is_constrained = bool(options.directions.any())
-        self.path_rule = None
-        if options.interactions is not None:
-            self.path_rule = path_rule(options.interactions, parts[0].features, columns)
+        self.path_rule = self._path_rule(columns)
+
+    def _path_rule(self, columns: np.ndarray) -> PathRule | None:
+        constraint = self._options.interactions
+        return None if constraint is None else path_rule(constraint, self._features, columns)
 
     def _padded(self, values: np.ndarray) -> np.ndarray:
         padded = scratch(self.n_padded_rows, values.dtype)
@@ -106,7 +115,7 @@ class BoostingTable:
         columns = []
         features = parts[0].features
         for column, n_categories in enumerate(features.n_categories.tolist()):
-            if n_categories:
+            if n_categories and self._is_kept[column]:
                 values = np.concatenate([part.X[:, column] for part in parts])
                 n_codes = int(features.schema.n_codes[column])
                 # Neighbouring weekdays are alike, and a search of their subsets overfits a table of a few weeks.
@@ -116,7 +125,7 @@ class BoostingTable:
 
     def _to_bin(self, training: Training) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int]:
         """Return the numeric columns, the rows that decide their cuts, any weights, and the most bins."""
-        columns = np.flatnonzero(training.features.n_categories == 0)
+        columns = np.flatnonzero((training.features.n_categories == 0) & self._is_kept)
         rows = np.flatnonzero(self._has_weight[: self._first_validation_row])
         weights = self.weights if len(self.weights) else None
         return columns[columns != self._options.offset], rows, weights, self._options.max_bins
@@ -190,7 +199,19 @@ class BoostingTable:
         """
         all_roles = [self._roles(*pair) for pair in pairs]
         held_out_weights = self._held_out_weights(np.any([roles == HELD_OUT for roles in all_roles], axis=0))
-        return [self._fold(roles, held_out_weights, get_fold_keys) for roles in all_roles]
+        folds = [self._fold(roles, held_out_weights, get_fold_keys) for roles in all_roles]
+        return [self._with_own_features(fold, index) for index, fold in enumerate(folds)]
+
+    def _with_own_features(self, fold: Fold, index: int) -> Fold:
+        """Return the fold without the features that were kept only on the evidence of the rows that it holds out."""
+        kept = self._options.kept_features
+        if kept is None or index >= len(kept) or HELD_OUT not in fold.roles[: self._first_validation_row]:
+            return fold
+        is_own = kept[index, self._columns] & (self._columns >= 0)
+        if not is_own.any():  # The kernels need a feature.
+            return fold
+        own_columns = np.where(is_own, self._columns, -1)
+        return fold._replace(is_feature=is_own.view(np.uint8), path_rule=self._path_rule(own_columns))
 
     def _roles(self, training_rows: Any, held_out_rows: Any) -> np.ndarray:
         roles = np.full(self.n_rows, HELD_OUT, np.uint8)
@@ -234,7 +255,8 @@ class BoostingTable:
 
         features, groups = self._features_of_fold(is_training, get_fold_keys, weights)
         n_training = int(is_training.sum())
-        return Fold(features, groups, self._padded(roles), padded_weights, n_training, total_weights, omitted_sums)
+        of_rows = self._padded(roles), padded_weights, n_training, total_weights, omitted_sums
+        return Fold(features, groups, *of_rows, self.is_feature, self.path_rule)
 
     def _features_of_fold(
         self, is_training: np.ndarray, get_fold_keys: Callable[[], np.ndarray], weights: np.ndarray
