@@ -30,6 +30,7 @@ _FREE_BYTES = 2**26  # Any file may expand to this size,
 _MAX_EXPANSION = 256  # plus this many times its own.
 _JSON_EXPANSION = 16  # A byte of JSON counts as this many, because Python's objects are larger than their text.
 
+_MIN_SORTED_FIRST = 1 << 18  # With half as many distinct values, a code takes 4 bytes.
 _MIN_DICTIONARY_ENCODED = 64  # An array with fewer elements is never dictionary-encoded.
 _MAX_DIMENSIONS = 32
 _ZLIB_LEVEL = 4
@@ -45,6 +46,14 @@ def _code_dtype(n_distinct: int) -> np.dtype:
     return np.min_scalar_type(n_distinct - 1).newbyteorder("<")
 
 
+def _are_mostly_distinct(bits: np.ndarray) -> bool:
+    """Return whether a large array's dictionary would be no smaller than itself. Sorting tells sooner than hashing."""
+    if bits.size < _MIN_SORTED_FIRST or bits.itemsize < 8:
+        return False
+    ordered = np.sort(bits)
+    return 2 * np.count_nonzero(ordered[1:] != ordered[:-1]) > bits.size  # Codes would take the other half.
+
+
 class _ArrayWriter:
     """The `default` hook of `json.dumps`. It collects each array's bytes, and returns the array's description."""
 
@@ -58,7 +67,7 @@ class _ArrayWriter:
         bits = np.ascontiguousarray(array, dtype).reshape(-1).view(f"<u{dtype.itemsize}")
         self.expanded_size += bits.nbytes
         description = {"$array": dtype.str, "shape": array.shape, "distinct": 0}
-        if bits.size >= _MIN_DICTIONARY_ENCODED and bits.itemsize > 1:
+        if bits.size >= _MIN_DICTIONARY_ENCODED and bits.itemsize > 1 and not _are_mostly_distinct(bits):
             codes, distinct = pd.factorize(bits, sort=True)
             code_dtype = _code_dtype(len(distinct))
             if distinct.nbytes + len(codes) * code_dtype.itemsize < bits.nbytes:
