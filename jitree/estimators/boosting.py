@@ -118,8 +118,9 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         After `calibrate`: the positive class's probability from which `predict` names it or, for more classes, each
         one's cost.
     estimators_ : list of trees
-        The trees in order, as regression trees of the step that each adds to a margin. With more than two classes, the
-        classes take turns.
+        The trees in order, as regression trees of the steps that they add to the margins. With more than two classes, a
+        tree has an output for each class; under the "plain" style and in an imported model, it has one, and the classes
+        take turns.
     n_estimators_ : int
         The number of rounds.
     history_ : DataFrame
@@ -259,8 +260,9 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     Attributes
     ----------
     estimators_ : list of trees
-        The trees in order, as regression trees of the step that each adds to a margin. With more than two classes, the
-        classes take turns.
+        The trees in order, as regression trees of the steps that they add to the margins. With more than two classes, a
+        tree has an output for each class; under the "plain" style and in an imported model, it has one, and the classes
+        take turns.
     n_estimators_ : int
         The number of rounds.
     history_ : DataFrame

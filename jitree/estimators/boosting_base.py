@@ -320,7 +320,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
 
     @property
     def estimators_(self) -> Sequence[DecisionTreeRegressor]:
-        """The trees in order, as regression trees that predict what they add to a margin."""
+        """The trees in order, as regression trees that predict what they add to the margins."""
         return MarginTrees(self._fitted())
 
     @available_if(_has_link)

@@ -19,7 +19,7 @@ OWN_GROUPS: dict[str, Any] = {"groups": False}
 
 
 class MarginTrees(Sequence[DecisionTreeRegressor]):
-    """The trees of a boosted model or an isolation forest, as regression trees of what each adds to the margin.
+    """The trees of a boosted model or an isolation forest, as regression trees of what each adds to the margins.
 
     There may be thousands, so each estimator is made only when it is asked for.
     """

@@ -22,7 +22,14 @@ from jitree.explain.feature_views import By, seen_by
 from jitree.explain.quadrature import quadrature_fields
 from jitree.explain.shap_result import NamedClasses, ShapValues
 from jitree.kernels.explain.covers import Cover, Covers, measure_tree
-from jitree.kernels.explain.shapley import LANES, Shapley, ShapPath, add_shap_interactions, add_shap_values
+from jitree.kernels.explain.shapley import (
+    LANES,
+    OUTPUT_LANES,
+    Shapley,
+    ShapPath,
+    add_shap_interactions,
+    add_shap_values,
+)
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble
@@ -37,6 +44,7 @@ _MOST_ROWS_PER_BLOCK = 32
 _VISITS_PER_LAUNCH = 1 << 24  # Each thread's work in one launch, as rows times nodes times passes over a tree.
 _VISITS_PER_PAIRS_VISIT = 8  # A visit that finds interactions counts as this many.
 _SCRATCH_BYTES = 1 << 26
+_FEWEST_OUTPUTS_BY_LEAF = 6  # With fewer, it is as quick to carry each output's sums up the tree.
 
 # Covers are kept for as long as the trees live, so that explaining one row at a time does not measure them again.
 _cached_covers: WeakKeyDictionary[Ensemble, list[Cover]] = WeakKeyDictionary()
@@ -208,7 +216,8 @@ def _new_job(
 ) -> Shapley:
     """Make the job that explains these positions of the leaves' values, with each thread's scratch."""
     n_rows, n_features = X.shape
-    n_explained = len(positions)
+    by_leaf = model.has_vector_leaves and len(positions) >= _FEWEST_OUTPUTS_BY_LEAF
+    n_explained = math.ceil(len(positions) / OUTPUT_LANES) * OUTPUT_LANES if by_leaf else len(positions)
     depth = max(cover.depth for cover in covers)
     n_levels = depth + 1
     # A path's players are its distinct features, except that each oblique test is a player of its own.
@@ -216,8 +225,9 @@ def _new_job(
     job = Shapley(
         trees=covers, table=as_matrix(X), n_explained=n_explained, offset=offset, **quadrature_fields(n_players)
     )
+    job.by_leaf = by_leaf
     job.output_index_of = np.full(len(offset), -1, np.int32)
-    job.output_index_of[positions] = np.arange(n_explained)
+    job.output_index_of[positions] = np.arange(len(positions))
 
     # A block's sums along the path must fit in the scratch, and so must its results for the trees of a launch.
     sums_per_row = n_levels * LANES
@@ -229,7 +239,7 @@ def _new_job(
         "rows": job.rows_per_block,
         "columns": n_features,
         "outputs": max(n_explained, 1),
-        "pairs": 1 if pairs else 0,
+        "has_h": 1 if pairs or by_leaf else 0,
     }
     job.paths = [ShapPath.with_scratch(sizes) for _ in range(model.n_threads)]
     return job
@@ -243,6 +253,8 @@ def _rows_per_launch(job: Shapley, trees_per_launch: int, values_per_row: int, p
     visits_per_row = n_nodes * n_passes
     if pairs:
         visits_per_row *= _VISITS_PER_PAIRS_VISIT
+    if job.by_leaf:
+        visits_per_row *= job.n_explained // OUTPUT_LANES
     rows_in_time = _VISITS_PER_LAUNCH * n_threads // visits_per_row
     rows_in_memory = _SCRATCH_BYTES // (8 * trees_per_launch * values_per_row)
     affordable_blocks = min(rows_in_time, rows_in_memory) // job.rows_per_block
@@ -273,7 +285,7 @@ def _compute_outputs(values: np.ndarray, outputs: np.ndarray, job: Shapley, mode
                 launch(routine, job, range(min(n_threads, job.n_tasks)), n_threads)
                 advance(n_launched * job.n_rows)
             total = sum(job.contributions, np.zeros(1))  # Python's sum adds the copies strictly in order.
-            values[start : start + rows_per_launch, :, outputs] = total / model.output.divisor
+            values[start : start + rows_per_launch, :, outputs] = total[:, :, : len(outputs)] / model.output.divisor
 
 
 def _correct_for_votes(

@@ -54,7 +54,7 @@ class CardPainter:
         self._cards = cards
         self._highlighted = highlighted
         self._top_down = top_down
-        self._n_bars = min(self._tree.n_outputs, MAX_OUTPUTS_SHOWN)
+        self._n_bars = 1 if self._tree.has_vector_leaves else min(self._tree.n_outputs, MAX_OUTPUTS_SHOWN)
         self._places = [self._measure(card) for card in cards]
 
     def draw(self, legend: list[LegendEntry]) -> Drawing:
@@ -114,10 +114,11 @@ class CardPainter:
         return tint(class_colour(int(self._described.predicted_codes[card.node, 0])), 0.16)
 
     def _draw_bar(self, node: int, output: int, x: float, y: float, width: float) -> Iterator[Box]:
-        """Draw the classes' shares side by side, or a regression node's value amid its spread."""
+        """Draw the classes' shares or positive steps side by side, or a regression node's value amid its spread."""
         yield Box(x, y, width, _BAR_HEIGHT, tint(LINE, 0.3))
-        if self._described.classes:
-            shares = self._described.class_shares(node)[output]
+        described = self._described
+        if described.classes or self._tree.has_vector_leaves:
+            shares = described.class_shares(node)[output] if described.classes else described.rises[node]
             for code in sorted(commonest_classes(shares)):
                 yield Box(x, y, width * shares[code], _BAR_HEIGHT, class_colour(code))
                 x += width * shares[code]

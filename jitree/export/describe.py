@@ -87,7 +87,7 @@ class Description:
         self._branch_writer = BranchWriter(self.tree, features, names, self.wording, show_missing)
 
         self.classes = class_labels(model, class_names)  # The classes' names for each output; empty for regression.
-        self.outputs = output_labels(model)
+        self.outputs = output_labels(model, class_names)
         self.shows_output_names = bool(model.target.names) or len(self.outputs) > 1
 
     def _refine_threshold(self, feature: Column, threshold: float, text: str) -> str:
@@ -151,6 +151,26 @@ class Description:
                 entries.append(f"… {n_more:,} more")
             texts.append("{" + ", ".join(entries) + "}")
         return " ".join(texts)
+
+    def largest_steps(self, node: int, most: int = MAX_CLASSES_SHOWN) -> list[tuple[str, float]]:
+        """Return the classes whose margins a node with vector leaves moves most, and their steps, the highest first."""
+        steps = self.tree.value[node, :, 0]
+        codes = np.argsort(-np.abs(steps), kind="stable")[:most].tolist()
+        return [(self.outputs[code], float(steps[code])) for code in sorted(codes, key=lambda code: -steps[code])]
+
+    def steps_text(self, node: int, format_number: Callable[[float], str]) -> str:
+        """Write `largest_steps` as a dict."""
+        entries = [f"{name}: {format_number(step)}" for name, step in self.largest_steps(node)]
+        n_more = len(self.outputs) - len(entries)
+        if n_more:
+            entries.append(f"… {n_more:,} more")
+        return "{" + ", ".join(entries) + "}"
+
+    @cached_property
+    def rises(self) -> np.ndarray:
+        """With vector leaves, each node's positive steps, shaped (nodes, classes). The largest node's add up to 1."""
+        rises = np.maximum(self.tree.value[:, :, 0], 0.0)
+        return rises / (rises.sum(axis=1).max() or 1.0)
 
     @cached_property
     def predicted_codes(self) -> np.ndarray:

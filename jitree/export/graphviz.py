@@ -123,6 +123,8 @@ class _DotWriter:
         if self.described.classes:
             scale = 1.0 if self.proportion else tree.weighted_n_node_samples[node]
             return self.described.class_shares_text(node, scale, self._format_class_amounts)
+        if tree.has_vector_leaves:
+            return self.described.steps_text(node, lambda step: str(round(step, self.precision) + 0.0))
         # A huge value has no decimals, and NumPy's rounding could overflow on it.
         values = [
             float(value if abs(value) > 1e16 else value.round(self.precision)) for value in tree.value[node, :, 0]
@@ -135,6 +137,9 @@ class _DotWriter:
 
     def _fill(self, node: int) -> str:
         """Tint a box with its class's colour, the more strongly the further the commonest class leads the next."""
+        if self.described.tree.has_vector_leaves:  # The class that it raises most, by how far.
+            rises = self.described.rises
+            return tint(class_colour(int(rises[node].argmax())), 0.7 * rises[node].max())
         if len(self.described.classes) != 1:
             return tint(class_colour(1), 0.8 * self._fill_strengths[node])
         shares = self.described.class_shares(node)[0]

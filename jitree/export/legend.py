@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import numpy as np
+
 from jitree.export.cards import MAX_OUTPUTS_SHOWN, SPREAD_COLOUR, Card, LegendEntry
 from jitree.export.colours import HIGHLIGHT, class_colour
 from jitree.export.describe import MAX_CLASSES_SHOWN, Description, counted
@@ -11,7 +13,9 @@ def legend_entries(described: Description, cards: list[Card], depth: int, has_hi
     """Return the legend for these cards, which show the tree down to `depth`."""
     tree = described.tree
     entries = []
-    if tree.n_outputs > 1:
+    if tree.has_vector_leaves:
+        entries += _step_entries(described, cards)
+    elif tree.n_outputs > 1:
         entries.append(LegendEntry(f"One bar for each of {', '.join(described.outputs[:MAX_OUTPUTS_SHOWN])}"))
     if described.classes:
         for output in range(min(tree.n_outputs, MAX_OUTPUTS_SHOWN)):
@@ -39,7 +43,20 @@ def _class_entries(described: Description, cards: list[Card], output: int) -> li
     ranked = sorted(range(len(names)), key=lambda code: (-n_cards[code], -root_shares[code]))
 
     entries = [LegendEntry(f"{described.outputs[output]}:")] if described.shows_output_names else []
-    entries += [LegendEntry(names[code], class_colour(code)) for code in sorted(ranked[:MAX_CLASSES_SHOWN])]
+    return entries + _swatches(names, ranked)
+
+
+def _step_entries(described: Description, cards: list[Card]) -> list[LegendEntry]:
+    """List the classes of a tree with vector leaves. Of too many, keep those that some card raises most."""
+    highest = described.rises[[card.node for card in cards if card.node is not None]].max(axis=0)
+    ranked = np.argsort(-highest, kind="stable").tolist()
+    meaning = LegendEntry("The largest steps in the classes' margins; bars show the rises")
+    return [meaning, *_swatches(described.outputs, ranked)]
+
+
+def _swatches(names: list[str], ranked: list[int]) -> list[LegendEntry]:
+    """Give the colours of the first classes in `ranked`, and count the rest."""
+    entries = [LegendEntry(names[code], class_colour(code)) for code in sorted(ranked[:MAX_CLASSES_SHOWN])]
     if len(names) > MAX_CLASSES_SHOWN:
         entries.append(LegendEntry(counted(len(names) - MAX_CLASSES_SHOWN, "more class", "more classes")))
     return entries

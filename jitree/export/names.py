@@ -38,11 +38,16 @@ def class_labels(model: FittedModel, given: Any = None) -> list[list[str]]:
     return names
 
 
-def output_labels(model: FittedModel) -> list[str]:
-    """Return the name of each output. Those that have none are called y, or y0, y1 and so on."""
+def output_labels(model: FittedModel, class_names: Any = None) -> list[str]:
+    """Return the name of each output. Those that have none are called y, or y0, y1 and so on.
+
+    The outputs of a boosted tree with vector leaves stand for classes, so `class_names` applies to them.
+    """
     target = model.target
     unnamed = ["y"] if target.n_outputs == 1 else [f"y{output}" for output in range(target.n_outputs)]
-    return list(map(printable, target.names or unnamed))
+    keys = target.names or unnamed
+    given = class_names if model.has_vector_leaves and not model.classifies else None
+    return _resolve_names(given, keys, list(map(printable, keys)), "class_names")
 
 
 def _given_for_each_output(model: FittedModel, class_names: Any) -> list[Any]:

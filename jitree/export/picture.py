@@ -32,6 +32,7 @@ _TOP_DOWN_LABEL_WIDTH = 115.0  # It is narrower, because top down the labels lie
 
 _MAX_BRANCHES = 60  # Beyond this many branches of one split, the lightest share a card.
 _MAX_CLASS_COUNTS = 6
+_MAX_STEPS = 3  # A vector leaf's card names this many classes, and its tooltip more.
 _MAX_TERMS = 6  # Beyond this many terms of an oblique test, the rest are only counted.
 
 
@@ -123,6 +124,10 @@ def _percent(share: float) -> str:
     return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 
+def _signed(step: float) -> str:
+    return f"{step + 0.0:+.3g}"
+
+
 class _CardWriter:
     """Writes the text of the cards, and of the labels on the branches that lead to them."""
 
@@ -160,7 +165,10 @@ class _CardWriter:
         head = Block()
         if self._extras.node_ids:
             head.add(f"node {visit.node}", _SMALL_SIZE, _CARD_WIDTH, max_lines=1, colour=FAINT)
-        if not visit.branches:
+        if not visit.branches and self.tree.has_vector_leaves:
+            for name, step in self.described.largest_steps(visit.node, _MAX_STEPS):
+                head.add(f"{name}: {_signed(step)}", _HEAD_SIZE, _CARD_WIDTH, max_lines=3, bold=True)
+        elif not visit.branches:
             head.add(self._prediction(visit.node), _HEAD_SIZE, _CARD_WIDTH, max_lines=3, bold=True)
         elif visit.branches[0].is_oblique:
             _add_formula(head, visit.branches[0].terms)
@@ -206,6 +214,8 @@ class _CardWriter:
     def _prediction(self, node: int) -> str:
         if self.described.classes:
             return " | ".join(self.described.predicted_classes(node))
+        if self.tree.has_vector_leaves:
+            return self.described.steps_text(node, _signed)
         return " | ".join(map(brief, self.tree.value[node, :, 0]))
 
     def _row_count(self, nodes: list[int]) -> str:

@@ -160,7 +160,8 @@ def export_rules(
         and ``confidence`` (the predicted class's share of the leaf). Regression has ``spread`` instead of
         ``confidence``: the targets' standard deviation, mean absolute error or deviance, by the criterion. A table of
         several trees starts with ``tree``; a boosted tree's prediction is what it adds to its margin, with no spread.
-        With several outputs, each has a prediction and a confidence that end with its name.
+        With several outputs, each has a prediction and a confidence that end with its name. So does each class's
+        prediction, in boosted trees that add to all the classes' margins.
         If the training rows differed in weight, the table's corner, ``columns.name``, says "weighted".
 
     Examples

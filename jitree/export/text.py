@@ -97,6 +97,8 @@ def _leaf_text(described: Description, node: int, show_weights: bool) -> str:
         return list(map(described.wording.format_number, values))
 
     tree = described.tree
+    if tree.has_vector_leaves:
+        return f"value: {described.steps_text(node, described.wording.format_number)}"
     if not described.classes:
         return f"value: [{', '.join(format_all(tree.value[node, :, 0]))}]"
     text = f"class: {', '.join(described.predicted_classes(node))}"

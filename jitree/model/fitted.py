@@ -4,7 +4,7 @@ A call takes it from the estimator once, and reads nothing else, so a refit on a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,6 +18,7 @@ from jitree.data.features import FeatureMap
 from jitree.data.rows import KeptRows, without_empty_rows
 from jitree.data.schema import Encoded, Schema
 from jitree.data.targets import Target, read_outputs
+from jitree.data.values import native
 from jitree.kernels.runtime.launch import thread_count
 from jitree.losses import Loss
 from jitree.model.bootstrap import Bootstrap
@@ -114,8 +115,13 @@ class FittedModel:
 
     @property
     def has_margins(self) -> bool:
-        """Whether each tree only adds a number to a margin, and so does not predict the target by itself."""
+        """Whether each tree only adds to margins, and so does not predict the target by itself."""
         return isinstance(self.ensemble, PooledEnsemble)
+
+    @property
+    def has_vector_leaves(self) -> bool:
+        """Whether each tree adds to the margins of all the classes."""
+        return self.trees[0].has_vector_leaves
 
     @property
     def has_levels(self) -> bool:
@@ -206,13 +212,19 @@ class FittedModel:
         return replace(self, notes=guessed_notes(self.trees[0], self.is_forest, self.sampling.bootstrap, class_weight))
 
     def member(self, index: int) -> "FittedModel":
-        """One of the trees, as a single tree. One that adds to a margin becomes a regression tree of what it adds."""
+        """One of the trees, as a single tree. One that adds to margins becomes a regression tree of what it adds."""
         tree = self.trees[index].view()
         target = self.target.as_regression
         if self.has_margins:
             tree = replace(tree, splits=tree.splits.with_own_records())
-            target = Target(None, 1, (self.margin_names[index % self.ensemble.shape[1]],))
+            target = Target(None, tree.n_outputs, self._step_names(index))
         return FittedModel.averaging(self.features, target, Ensemble([tree]), notes=self.notes.of_tree(index))
+
+    def _step_names(self, index: int) -> tuple[Hashable, ...]:
+        """The names of one tree's outputs. A tree with an output for each class calls them by the bare labels."""
+        if self.has_vector_leaves and self.target.classes:
+            return tuple(map(native, self.target.classes[0]))
+        return (self.margin_names[index % self.ensemble.shape[1]],)
 
     def part(self, trees: slice) -> "FittedModel":
         """Some of a forest's trees, as a quiet model of their own."""
@@ -227,7 +239,7 @@ class FittedModel:
         if not self.has_margins:
             return [self], ()
         plain_sum = OutputStages.mean_of(1, classifies=False)
-        whole = replace(self, target=Target(None, 1), output=plain_sum, offset=None)
+        whole = replace(self, target=Target(None, self.trees[0].n_outputs), output=plain_sum, offset=None)
         return [replace(whole, ensemble=part) for part in self.ensemble.parts], self.output.linear
 
     def on_target_scale(self) -> "FittedModel":

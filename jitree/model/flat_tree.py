@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn import get_config
 
 from jitree._cached import cached_property
-from jitree.criteria import Criterion, RegressionCriterion
+from jitree.criteria import STEP, Criterion, RegressionCriterion
 from jitree.kernels.tree import nodes
 from jitree.kernels.tree.structure import Topology, find_depths
 from jitree.model.many_classes import SparseStatistics, has_many_classes
@@ -178,6 +178,11 @@ class FlatTree:
     @property
     def n_outputs(self) -> int:
         return len(self.n_classes)
+
+    @property
+    def has_vector_leaves(self) -> bool:
+        """Whether this is a boosted tree that adds to several margins. Its outputs are their steps."""
+        return self.n_outputs > 1 and self.criterion.name == STEP.name
 
     @property
     def max_n_classes(self) -> int:

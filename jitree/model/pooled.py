@@ -12,6 +12,7 @@ from jitree.model.scorers.packed import FEW_ROWS
 from jitree.model.scorers.rowwise import ScorerBase
 from jitree.model.scorers.shallow import ShallowTreeScorer, shallow_scorer
 from jitree.model.scorers.tested_columns import TestedColumnsScorer
+from jitree.model.statistics import weights_and_values
 
 _ENDS_AT_ONCE = 1 << 24  # rows times trees
 
@@ -97,16 +98,18 @@ class PooledEnsemble(Ensemble):
         """For each feature, its splits' part in the weighted variance of each tree's steps, over that tree's rate.
 
         A step at rate r takes about r times a whole step's gain off the loss, but has r² times its variance.
+        The variance of vector leaves is the sum of their margins'.
         """
         whole, starts = joined(self.trees)
         whole = whole.in_unit(whole.unit)
         rate_at_node = np.repeat(np.repeat(self.rates, self.trees_per_round), np.diff(starts))
-        weight = whole.weighted_n_node_samples
-        value = whole.value[:, :, 0]
+        weight, value = weights_and_values(whole.splits, whole.leaves, (self.margins_per_tree,))
         splits = np.flatnonzero(whole.feature >= 0)
         left = whole.splits.link[splits]
         right = left + 1
-        squared_distances = ((value[left] - value[right]) ** 2).sum(axis=1)
+        differences = value[left]
+        differences -= value[right]
+        squared_distances = np.square(differences, out=differences).sum(axis=1)
         variances = weight[left] / weight[splits] * weight[right] * squared_distances
         gains = np.nan_to_num(variances / rate_at_node[splits])
         return np.bincount(whole.feature[splits], gains, whole.n_features).astype(np.float64)

@@ -102,8 +102,8 @@ def subtree_sums(splits: Splits, by_leaf: np.ndarray) -> np.ndarray:
     return sums
 
 
-def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Criterion) -> Statistics:
-    """Compute every node's statistics from the leaves' alone. `shape` is that of one node's value."""
+def weights_and_values(splits: Splits, leaves: Leaves, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Compute every node's weight and value from the leaves'. `shape` is that of one node's value."""
     n_nodes = len(splits.link)
     node_of_leaf = nodes_of_leaves(splits)
     weight = np.zeros(n_nodes)
@@ -115,12 +115,17 @@ def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Cr
     else:
         value[node_of_leaf] = leaves.value_amount.reshape(-1, *shape)
     _fill_splits(splits, weight, value)
+    return weight, value
 
+
+def derive(splits: Splits, leaves: Leaves, shape: tuple[int, int], criterion: Criterion) -> Statistics:
+    """Compute every node's statistics from the leaves' alone. `shape` is that of one node's value."""
+    weight, value = weights_and_values(splits, leaves, shape)
     if isinstance(criterion, ClassCriterion):
         impurity = criterion.impurity(value)
     else:
-        impurity = np.zeros(n_nodes)
-        impurity[node_of_leaf] = leaves.impurity
+        impurity = np.zeros(len(weight))
+        impurity[nodes_of_leaves(splits)] = leaves.impurity
         with np.errstate(over="ignore", invalid="ignore"):
             _fill_regression_impurity(splits, weight, value, impurity, criterion)
         impurity[np.isnan(impurity)] = np.inf  # Squares that overflow give inf - inf.

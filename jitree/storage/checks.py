@@ -33,6 +33,7 @@ def check_model(model: FittedModel) -> None:
     check_stages(model)
     if isinstance(model.ensemble, PooledEnsemble):
         _check_rounds(model.ensemble)
+        require(model.classifies or not model.has_vector_leaves, "only a classifier's trees add to several margins")
         check_pooled_trees(model.trees, n_categories)
         require(not model.is_forest and model.leaf_rows is None, "boosted trees have a forest's samples")
     else:
@@ -70,8 +71,8 @@ def _check_offset(model: FittedModel, feature: Any, mean: Any, unit: float) -> N
 
 
 def _check_rounds(ensemble: PooledEnsemble) -> None:
-    """Each round must have a tree for every margin, and a positive learning rate."""
-    require(len(ensemble.trees) % ensemble.n_margins == 0, "the margins do not fit the trees")
+    """Each round must have all its trees, and a positive learning rate."""
+    require(len(ensemble.trees) % ensemble.trees_per_round == 0, "the margins do not fit the trees")
     require(ensemble.rates.shape == (ensemble.n_rounds,) and ensemble.rates > 0, "the rates do not fit the trees")
 
 

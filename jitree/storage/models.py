@@ -70,6 +70,7 @@ def _ensemble_state(ensemble: Ensemble, for_file: bool) -> State:
     arrays: Iterable[trees.Arrays] = map(trees.arrays_of, ensemble.trees)
     if isinstance(ensemble, PooledEnsemble):
         state["n_margins"] = ensemble.n_margins
+        state["margins_per_tree"] = ensemble.margins_per_tree
         state["rates"] = np.asarray(ensemble.rates, "<f8")
         state["details"] = np.asarray(ensemble.trees[0].splits.details, "<f8")  # All the trees share this array.
         arrays = (each | {"details": each["details"][:0]} for each in arrays)
@@ -85,9 +86,12 @@ def _ensemble_of(state: State, n_features: int, target: Target, from_file: bool)
 
     n_margins = state["n_margins"]
     require(type(n_margins) is int and n_margins > 0, "boosted trees have no margin")
+    margins_per_tree = state.get("margins_per_tree", 1)
+    is_one_or_all = type(margins_per_tree) is int and margins_per_tree in (1, n_margins)
+    require(is_one_or_all and margins_per_tree <= n_values, "the margins do not fit the trees")
     details = np.require(state["details"], np.float64, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"]).ravel()
     pooled = []
-    for tree in trees.trees_of(state["trees"], n_features, np.ones(1, np.intp), criteria, from_file):
+    for tree in trees.trees_of(state["trees"], n_features, np.ones(margins_per_tree, np.intp), criteria, from_file):
         detail = tree.splits.detail if len(tree.splits.detail) else np.zeros(tree.node_count, np.int32)
         pooled.append(replace(tree, splits=tree.splits._replace(detail=detail, details=details)))
     return PooledEnsemble(pooled, n_margins, np.array(state["rates"], np.float64))

@@ -51,13 +51,14 @@ def check_pooled_trees(trees: tuple[FlatTree, ...], n_categories: np.ndarray) ->
 
 
 def _has_pooled_layout(tree: FlatTree) -> bool:
-    """Return whether the arrays' lengths are those of a binary tree that has one number at each leaf."""
+    """Return whether the arrays' lengths are those of a binary tree that has a step for each leaf and output."""
     splits = tree.splits
     leaves = tree.leaves
     by_node = (splits.feature, splits.threshold, splits.link, splits.rule, splits.detail)
-    by_leaf = (leaves.n_rows, leaves.weight, leaves.impurity, leaves.value_amount)
+    by_leaf = (leaves.n_rows, leaves.weight, leaves.impurity)
     node_counts = {len(array) for array in by_node} | {2 * len(array) - 1 for array in by_leaf}
-    return len(node_counts) == 1 and not len(leaves.value_start) and tree.recorded is None and tree.criterion is STEP
+    has_all_steps = len(leaves.value_amount) == tree.n_leaves * tree.n_outputs and not len(leaves.value_start)
+    return len(node_counts) == 1 and has_all_steps and tree.recorded is None and tree.criterion is STEP
 
 
 def _one_node_per_record(splits: Splits) -> np.ndarray:

@@ -192,7 +192,7 @@ def test_bad_fits_are_refused_and_leave_the_forest_unfitted(client):
     assert not hasattr(forest, "classes_")
 
 
-@pytest.mark.parametrize("name", ["pruned tree", "c45", "forest", "votes", "boosted classes"])
+@pytest.mark.parametrize("name", ["pruned tree", "c45", "forest", "votes", "boosted classes", "vector leaves"])
 def test_a_frame_is_scored_as_in_memory(client, name):
     model, X, _ = fitted(name)
     X = X.set_axis(X.index * 2).iloc[:, ::-1].assign(extra="ignored")

@@ -29,7 +29,7 @@ def small_batches(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", ["forest", "voting forest", "c45", "regression tree", "two outputs", "imported", "boosted classes"]
+    "kind", ["forest", "voting forest", "c45", "regression tree", "two outputs", "imported", "boosted vector leaves"]
 )
 def test_a_file_gets_the_models_answers(kind):
     model = fitted(kind)

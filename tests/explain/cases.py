@@ -29,6 +29,7 @@ FORESTS = {
 }
 BOOSTED = {
     "boosted classes": ("BoostedTreesClassifier", {"n_estimators": 12}),
+    "vector leaves": ("BoostedTreesClassifier", {"style": "deep", "n_estimators": 12}),
     "boosted means": ("BoostedTreesRegressor", {"n_estimators": 30}),
 }
 MODELS = TREES | FORESTS | BOOSTED

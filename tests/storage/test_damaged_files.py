@@ -18,7 +18,8 @@ from tests.support.reviews import reviews
 from tests.support.shipped import KINDS, fitted, table_for
 
 SHAPES = ["tree", "regression tree", "surrogate tree", "c45", "oblique tree", "forest", "quantile forest", "imported"]
-SHAPES += ["boosted classes", "boosted counts", "grouped forest", "calibrated votes", "calibrated intervals"]
+SHAPES += ["boosted classes", "boosted counts", "boosted vector leaves"]
+SHAPES += ["grouped forest", "calibrated votes", "calibrated intervals"]
 ODD_VALUES = [None, True, -1, 0, 1, 2**31, 10**30, 0.5, "", "x", [], {}, ["list"], ["dict"], ["range", 0, 10**12, 1]]
 
 
@@ -137,7 +138,7 @@ def test_changed_numbers_behind_a_true_checksum(kind, path, capfd):
     assert "Error" not in capfd.readouterr().err  # a kernel can only print its exceptions
 
 
-@pytest.mark.parametrize("kind", ["c45", "forest", "quantile forest", "imported", "boosted classes", *SHAPES[-3:]])
+@pytest.mark.parametrize("kind", ["c45", "forest", "quantile forest", "imported", "boosted classes", *SHAPES[-4:]])
 def test_changed_json_behind_a_true_checksum(kind, path, capfd):
     text, arrays, _ = container.unpack(io.BytesIO(saved(kind, path)))
     rng = np.random.default_rng(0)

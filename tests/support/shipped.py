@@ -52,6 +52,7 @@ CALIBRATIONS = {
     "calibrated intervals": ("quantile forest", {}),
 }
 KINDS |= {kind: KINDS[plain] for kind, (plain, _) in CALIBRATIONS.items()}
+KINDS["boosted vector leaves"] = ("BoostedTreesClassifier", {"style": "deep", "n_estimators": 5, "max_leaf_nodes": 9})
 EXTREMES = [
     [-np.inf, -1e300, 3, 1e300, np.inf, np.nan],
     [7, np.nan],

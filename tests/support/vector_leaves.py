@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 import jitree
-from jitree.estimators.base import adopt
+from jitree.estimators.base import with_model
 from jitree.model.flat_tree import joined
 from jitree.model.pooled import PooledEnsemble
 from jitree.model.pooled_trees import pooled_trees
@@ -14,6 +14,8 @@ from jitree.model.pooled_trees import pooled_trees
 def with_vector_leaves(booster: jitree.BoostedTreesClassifier) -> jitree.BoostedTreesClassifier:
     """Make each tree a round. It keeps its steps for its own class, and takes small random ones for the others."""
     model = booster._fitted()
+    if model.has_vector_leaves:
+        return booster
     n_margins = model.ensemble.n_margins
     whole, starts = joined(model.trees)
     sizes = np.diff(starts)
@@ -23,4 +25,4 @@ def with_vector_leaves(booster: jitree.BoostedTreesClassifier) -> jitree.Boosted
     splits = whole.splits._replace(link=np.concatenate([tree.splits.link for tree in model.trees]))
     trees = pooled_trees(splits, sizes, whole.n_node_samples, whole.weighted_n_node_samples, steps, whole.n_features)
     ensemble = PooledEnsemble(trees, n_margins, np.repeat(model.ensemble.rates, n_margins))
-    return adopt(jitree.BoostedTreesClassifier(n_estimators=len(trees)), replace(model, ensemble=ensemble))
+    return with_model(booster, replace(model, ensemble=ensemble))

@@ -56,8 +56,9 @@ def export_onnx(model: ModelLike) -> "ModelProto":
     positions = input_positions(fitted_model)
     graph = Graph([schema.names[position] for position in positions] if schema.named else [])
     features = read_features(graph, fitted_model.features, positions)
-    # Margins hardly ever tie, so the runtime may add their trees in its own order.
-    write_sums = _sums_in_any_order if fitted_model.has_margins else _sums_in_order
+    # Margins hardly ever tie, so the runtime may add their trees in its own order. It can if a leaf holds one number.
+    runtime_can_add = fitted_model.has_margins and not fitted_model.has_vector_leaves
+    write_sums = _sums_in_any_order if runtime_can_add else _sums_in_order
     sums = write_sums(graph, fitted_model, features)
     if fitted_model.offset:
         sums = graph.add("Add", sums, _finite_column(graph, features, fitted_model.offset.feature))

@@ -113,12 +113,15 @@ class TreeExpressions:
         return [f"({total}) + {offset}" for total in sums]
 
     def _sums_of_part(self, part: Ensemble, output: int) -> list[str]:
-        n_sums = part.trees[0].n_classes[output]
+        n_classes = part.trees[0].n_classes[output]
+        # The sums are those of this output's classes, or else of the margins, which are all a boosted tree's outputs.
+        summed = np.s_[:, :, 0] if self._model.has_margins else np.s_[:, output, :n_classes]
+        n_sums = part.shape[0] if self._model.has_margins else n_classes
         terms_by_sum: list[list[str]] = [[] for _ in range(n_sums)]
         term_nesting = 0
         for tree in part.trees:
             term_nesting = max(term_nesting, self._product_nesting(tree))
-            values_by_sum = part.answers_of(tree)[:, output, :n_sums].T
+            values_by_sum = part.answers_of(tree)[summed].T
             for terms, node_values in zip(terms_by_sum, values_by_sum, strict=True):
                 if tree.shares_rows:
                     terms += self._shared_row_terms(tree, node_values)

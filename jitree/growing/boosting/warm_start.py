@@ -102,6 +102,7 @@ def continued(earlier: FittedModel, later: FittedModel, training: Training, has_
 
     Any calibration is dropped, since it was for other margins.
     """
+    assert _pooled(later).trees_per_round == _pooled(earlier).trees_per_round  # The scorers take all trees to be alike.
     new_trees = list(map(_with_missing_as_zero, later.trees) if has_gaps else later.trees)
     if earlier.output.divisor != 1:  # LightGBM's random forests divide the sum of their trees.
         new_trees = [tree.in_unit(1 / earlier.output.divisor) for tree in new_trees]

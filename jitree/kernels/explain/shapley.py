@@ -24,7 +24,10 @@ must correct.
 The interaction of two columns is the same integral with both their h's. So an edge also adds to its column's pairing
 with each other column above it: the same product, times that other column's h.
 
-An *output* here is one of the numbers in a prediction that is explained: a class's probability or a regression target.
+An *output* here is one of the numbers in a prediction that is explained: a class's probability, a regression target or
+a margin. Carrying sums up takes a vector for each output at every edge. A boosted tree with vector leaves may have
+many outputs, and has short paths. It then gets the first formula *by leaf*: one integral for each column on the leaf's
+path serves all the outputs.
 """
 
 from typing import NamedTuple
@@ -47,6 +50,7 @@ DEPARTS = 1
 FOLLOWS = 2
 N_CASES = 3
 LANES = 8  # The quadrature points in one SIMD vector.
+OUTPUT_LANES = 4  # By leaf, this many outputs are added at once, and their number is padded to a multiple of it.
 
 
 class ShapPath(Struct):
@@ -71,10 +75,11 @@ class ShapPath(Struct):
     is_listed: U8 = scratch_field("levels", "outputs")
     listed_outputs: I32 = scratch_field("levels", "outputs")
     n_listed: I32 = scratch_field("levels")
-    # These are allocated only for interactions.
-    h_values: F64 = scratch_field("pairs", "levels", "rows", LANES)  # The h of each edge's column, after that edge.
-    # For each other column above, its offsets in `h_values` and the result.
-    partners: I32 = scratch_field("pairs", "levels", 2)
+    # These are allocated only for interactions, and by leaf.
+    h_values: F64 = scratch_field("has_h", "levels", "rows", LANES)  # The h of each edge's column, after that edge.
+    players: I32 = scratch_field("has_h", "levels", 2)  # Each column's offsets in `h_values` and in the result.
+    leaf_values: F64 = scratch_field("has_h", "outputs")  # The current leaf's, less `offset`. The padding stays 0.
+    integrals: F64 = scratch_field("has_h", "rows")  # For the current leaf and column, or pair of columns.
 
 
 class Shapley(Struct):
@@ -93,7 +98,8 @@ class Shapley(Struct):
     complements: F64  # 1 - t.
     point_weights: F64
     output_index_of: I32  # The output index of each number in a leaf's value, or -1 if that number is not explained.
-    n_explained: int  # The number of outputs.
+    n_explained: int  # The number of outputs, with any padding.
+    by_leaf: bool  # It needs leaves that hold just the outputs, in order, and no oblique test.
     offset: F64  # This is subtracted from every leaf's value, so that a large common level costs no precision.
     # The SHAP values, shaped (trees in the launch, rows, columns, outputs), with a second axis of columns for
     # interactions. Each tree adds to its own copy, so that the threads never affect the order of a sum.
@@ -108,6 +114,7 @@ class RowBlock(NamedTuple):
     n_outputs: int
     is_oblique: bool  # Whether the tree has any oblique test.
     pairs: bool  # Whether interactions are wanted. A column's whole SHAP value then goes on the diagonal.
+    by_leaf: bool
     shap_values: F64  # This tree's and these rows' part of the result.
 
 
@@ -194,7 +201,7 @@ def _descend(job: Shapley, path: ShapPath, n_rows: int, level: int, branch: int,
 
 @inline
 def _update_h_values(path: ShapPath, n_rows: int, level: int) -> None:
-    """Find each row's h for the column of the edge into this level. Only interactions need h itself."""
+    """Find each row's h for the column of the edge into this level. Sums that are carried up need only its steps."""
     steps = path.steps[level * N_CASES * LANES :]
     cases = path.cases[level * n_rows :]
     previous = path.previous_edge[level]
@@ -202,6 +209,20 @@ def _update_h_values(path: ShapPath, n_rows: int, level: int) -> None:
     for row in range(n_rows):
         old_h = _get(path.h_values, previous * n_rows + row) * keep_old
         _put(path.h_values, level * n_rows + row, old_h + _get(steps, cases[row]))
+
+
+@inline
+def _list_players(path: ShapPath, block: RowBlock, nodes: Nodes, n_edges: int) -> int:
+    """List the columns whose deepest edge is among the first `n_edges` of the path. Return how many there are."""
+    players = path.players
+    n_players = 0
+    for level in range(1, n_edges + 1):
+        column = nodes.feature[path.nodes[level - 1]]
+        # Branch-free: the list keeps an edge only if it is its column's deepest.
+        players[2 * n_players] = level * block.n_rows
+        players[2 * n_players + 1] = column * block.n_outputs
+        n_players += path.last_edge[column] == level
+    return n_players
 
 
 @inline
@@ -213,15 +234,9 @@ def _add_interactions(
     `pairings` is the result from the first row's pairings of the edge's column on. See `_ascend` for the others.
     """
     n_rows = block.n_rows
-    partners = path.partners
+    partners = path.players
     h_values = path.h_values
-    n_partners = 0
-    for above in range(1, level):
-        column = nodes.feature[path.nodes[above - 1]]
-        # Branch-free: the list keeps an edge only if it is its column's deepest.
-        partners[2 * n_partners] = above * n_rows
-        partners[2 * n_partners + 1] = column * block.n_outputs
-        n_partners += path.last_edge[column] == above
+    n_partners = _list_players(path, block, nodes, level - 1)
     steps = path.steps[level * N_CASES * LANES :]
     cases = path.cases[level * n_rows :]
     row_step = job.table.n_columns**2 * block.n_outputs
@@ -295,6 +310,42 @@ def _leave_leaf(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, leve
 
 
 @inline
+def _add_integrals(path: ShapPath, block: RowBlock, results: F64, row_step: int) -> None:
+    """Add each row's integral, times the leaf's values, to that row's results."""
+    integrals = path.integrals
+    for start in range(0, block.n_outputs, OUTPUT_LANES):
+        values = load(path.leaf_values, start, OUTPUT_LANES)
+        for row in range(block.n_rows):
+            place = row * row_step + start
+            store(results, place, load(results, place, OUTPUT_LANES) + values * integrals[row])
+
+
+@inline
+def _credit_leaf(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, level: int, leaf: int) -> None:
+    """Add a leaf's values, times the integral of P h, to each column on its path; and likewise to each pair of them."""
+    start, end = leaf_entries(tree, leaf)
+    for output in range(end - start):
+        path.leaf_values[output] = tree.amounts[start + output] - job.offset[output]
+    players = path.players
+    integrals = path.integrals
+    n_columns = job.table.n_columns
+    products = path.products[level * block.n_rows * LANES :]
+    row_step = (n_columns * n_columns if block.pairs else n_columns) * block.n_outputs
+    for player in range(_list_players(path, block, tree.nodes, level)):
+        own_h = path.h_values[players[2 * player] * LANES :]
+        column_start = players[2 * player + 1]
+        results = block.shap_values[column_start * n_columns :] if block.pairs else block.shap_values
+        for row in range(block.n_rows):
+            integrals[row] = total(_get(products, row) * _get(own_h, row))
+        _add_integrals(path, block, results[column_start:], row_step)
+        for partner in range(player if block.pairs else 0):
+            partner_h = path.h_values[players[2 * partner] * LANES :]
+            for row in range(block.n_rows):
+                integrals[row] = total(_get(products, row) * _get(own_h, row) * _get(partner_h, row))
+            _add_integrals(path, block, results[players[2 * partner + 1] :], row_step)
+
+
+@inline
 def _leave_split(job: Shapley, path: ShapPath, block: RowBlock, nodes: Nodes, level: int, node: int) -> None:
     """Take a finished split off the path: pass its sums up, and clear its level for the next split."""
     if not _is_oblique(block, nodes, node):
@@ -329,14 +380,17 @@ def _visit_tree(job: Shapley, path: ShapPath, block: RowBlock, tree: Cover, batc
             _enter_split(job, path, block, nodes, level, node)
         child = nodes.link[node] + branch
         _descend(job, path, block.n_rows, level + 1, branch, tree.share[child], batch)
-        if block.pairs:
+        if block.pairs or block.by_leaf:
             _update_h_values(path, block.n_rows, level + 1)
         if nodes.link[child] >= 0:
             level += 1
             node = child
             branch = 0
             continue
-        _leave_leaf(job, path, block, tree, level + 1, ~nodes.link[child])
+        if block.by_leaf:
+            _credit_leaf(job, path, block, tree, level + 1, ~nodes.link[child])
+        else:
+            _leave_leaf(job, path, block, tree, level + 1, ~nodes.link[child])
         branch += 1
         while branch == child_count(nodes, node):  # Climb to the nearest split that has a branch left.
             _leave_split(job, path, block, nodes, level, node)
@@ -367,9 +421,9 @@ def _take_tasks(job: Shapley, thread: int, pairs: bool) -> None:
         for batch in range(n_batches):
             if n_rows == 1 and job.n_explained == 1 and not tree.is_oblique:
                 # Passing constants compiles a copy of the pass without its inner loops.
-                _visit_tree(job, path, RowBlock(first_row, 1, 1, False, pairs, shap_values), tree, batch)
+                _visit_tree(job, path, RowBlock(first_row, 1, 1, False, pairs, False, shap_values), tree, batch)
             else:
-                block = RowBlock(first_row, n_rows, job.n_explained, tree.is_oblique, pairs, shap_values)
+                block = RowBlock(first_row, n_rows, job.n_explained, tree.is_oblique, pairs, job.by_leaf, shap_values)
                 _visit_tree(job, path, block, tree, batch)
         task = fetch_add(job.next_task, 0, 1)
 
