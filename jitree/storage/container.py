@@ -51,7 +51,7 @@ def _are_mostly_distinct(bits: np.ndarray) -> bool:
     if bits.size < _MIN_SORTED_FIRST or bits.itemsize < 8:
         return False
     ordered = np.sort(bits)
-    return 2 * np.count_nonzero(ordered[1:] != ordered[:-1]) > bits.size  # Codes would take the other half.
+    return 2 * int(np.count_nonzero(ordered[1:] != ordered[:-1])) > bits.size  # Codes would take the other half.
 
 
 class _ArrayWriter:

@@ -56,6 +56,7 @@ def test_the_answers_are_those_of_a_tree_for_each_class(n_classes):
         assert_array_equal(model.apply(rows), twin.apply(rows)[:, ::n_classes])
     assert_array_equal(list(model.staged_predict_proba(X)), list(twin.staged_predict_proba(X)))
     assert_allclose(model.feature_importances_, twin.feature_importances_)
+    assert jitree.export_sql(model, "rows", dialect="duckdb") == jitree.export_sql(twin, "rows", dialect="duckdb")
 
 
 @pytest.mark.parametrize("n_classes", [3, 7, 16])
