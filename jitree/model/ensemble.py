@@ -37,22 +37,22 @@ class Ensemble:
     With `votes`, a tree answers 1 for its most probable class and 0 for the rest, in place of the classes' shares.
     """
 
-    def __init__(self, trees: Sequence[FlatTree], votes: bool = False) -> None:
+    def __init__(self, trees: Sequence[FlatTree], votes: bool = False, shape: tuple[int, int] | None = None) -> None:
         self.trees = tuple(trees)
         self.votes = votes
-        self.rowwise = RowwiseScorer(self.trees, votes)
-        self.shape = self.rowwise.shape  # of one row's sums: (outputs, most classes)
+        self.shape = shape or (self.trees[0].n_outputs, self.trees[0].max_n_classes)  # of one row's sums
+        self.rowwise = RowwiseScorer(self.trees, votes, self.shape)
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Ensemble, (self.trees, self.votes)
 
     @cached_property
     def _packed(self) -> PackedScorer | None:
-        return PackedScorer(self.trees, self.votes) if can_pack(self.trees) else None
+        return PackedScorer(self.trees, self.votes, self.shape) if can_pack(self.trees) else None
 
     @cached_property
     def _partitioned(self) -> PartitionedScorer | None:
-        return PartitionedScorer(self.trees, self.votes) if all(map(can_partition, self.trees)) else None
+        return PartitionedScorer(self.trees, self.votes, self.shape) if all(map(can_partition, self.trees)) else None
 
     @property
     def parts(self) -> list["Ensemble"]:

@@ -9,30 +9,11 @@ from jitree._cached import cached_property
 from jitree.model.ensemble import Ensemble, Scorer
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.scorers.packed import FEW_ROWS
-from jitree.model.scorers.rowwise import ScorerBase
 from jitree.model.scorers.shallow import ShallowTreeScorer, shallow_scorer
 from jitree.model.scorers.tested_columns import TestedColumnsScorer
 from jitree.model.statistics import weights_and_values
 
 _ENDS_AT_ONCE = 1 << 24  # rows times trees
-
-
-class _MarginByMargin(ScorerBase):
-    """Gives each of an ensemble's `parts` to the scorer that a forest of its trees would have."""
-
-    def __init__(self, parts: list[Ensemble]) -> None:
-        self._parts = parts
-
-    def sums(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
-        sums = [part.scorer(X).sums(X, divisor, n_threads, verbose)[:, :, 0] for part in self._parts]
-        return np.hstack(sums)[:, None, :]
-
-    def ends(self, X: Any, n_threads: int, verbose: int | None) -> np.ndarray:
-        n_margins = len(self._parts)
-        ends = np.empty((X.shape[0], sum(len(part.trees) for part in self._parts)), np.int64)
-        for margin, part in enumerate(self._parts):
-            ends[:, margin::n_margins] = part.scorer(X, adds=False).ends(X, n_threads, verbose)
-        return ends
 
 
 class PooledEnsemble(Ensemble):
@@ -46,9 +27,8 @@ class PooledEnsemble(Ensemble):
     """
 
     def __init__(self, trees: Sequence[FlatTree], n_margins: int = 1, rates: np.ndarray | None = None) -> None:
-        super().__init__(trees)
+        super().__init__(trees, shape=(1, n_margins))
         self.n_margins = n_margins
-        self.shape = (1, n_margins)
         self.margins_per_tree = self.trees[0].n_outputs
         self.trees_per_round = n_margins // self.margins_per_tree
         self.n_rounds = len(self.trees) // self.trees_per_round
@@ -68,18 +48,18 @@ class PooledEnsemble(Ensemble):
 
     @cached_property
     def _shallow(self) -> ShallowTreeScorer | None:
-        return shallow_scorer(self.trees, self.n_margins) if self.margins_per_tree == 1 else None
+        return shallow_scorer(self.trees, self.trees_per_round)
 
     @cached_property
     def _tested_columns(self) -> TestedColumnsScorer:
         return TestedColumnsScorer(self.trees, lambda trees: PooledEnsemble(trees, self.n_margins))
 
     def scorer(self, X: Any, adds: bool = True) -> Scorer:
-        if not isinstance(X, np.ndarray) and X.shape[0] > FEW_ROWS:
-            return self._tested_columns
-        if isinstance(X, np.ndarray) and len(X) > FEW_ROWS and self._shallow:
+        if not isinstance(X, np.ndarray):
+            return self._tested_columns if X.shape[0] > FEW_ROWS else self.rowwise
+        if len(X) > FEW_ROWS and self._shallow:
             return self._shallow
-        return _MarginByMargin(self.parts)
+        return self._packed if len(X) and self._packed else self.rowwise
 
     def staged_sums(self, X: Any, n_threads: int) -> Iterator[np.ndarray]:
         """The sums after each round."""

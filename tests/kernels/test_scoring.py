@@ -8,6 +8,7 @@ import pytest
 
 import jitree
 from jitree.model.scorers.packed import PackedScorer
+from jitree.model.scorers.shallow import ShallowTreeScorer
 from tests.support.everyone import inside
 
 EDGES = [0.0, -0.0, np.inf, -np.inf, 1e300, -1e300, 1e-320, -1e-320, 3.4028235e38, 1.7e9, 1.7e9 + 1, 0.1, 0.2, 0.3]
@@ -91,11 +92,11 @@ def test_shallow_scorer_equals_the_walker(seed):
     encoded = inside(model).encode(rows)
     with np.errstate(over="ignore"):
         singles = encoded.astype(np.float32)
+    assert isinstance(ensemble.scorer(encoded), ShallowTreeScorer)
     for table in layouts(encoded) + layouts(singles):
         sums = np.column_stack([part.rowwise.sums(table, 1, 1, 0)[:, 0, 0] for part in ensemble.parts])
         np.testing.assert_array_equal(ensemble.scorer(table).sums(table, 1, 2, 0)[:, 0], sums)
         np.testing.assert_array_equal(inside(model).ends(table), ensemble.rowwise.ends(table, 1, 0))
-    assert (ensemble._shallow is None) == (max(tree.n_leaves for tree in ensemble.trees) > 256)
     np.testing.assert_array_equal([model.predict_proba_one(row) for row in rows[:40]], model.predict_proba(rows[:40]))
 
 

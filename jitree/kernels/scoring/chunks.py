@@ -14,6 +14,7 @@ from jitree.kernels.runtime.spans import F64, I32, I64
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
 from jitree.kernels.scoring.packed_walk import WalkPool
+from jitree.kernels.scoring.packing import PackedForest
 from jitree.kernels.scoring.window import move_to
 from jitree.kernels.tree.nodes import Nodes
 
@@ -46,14 +47,15 @@ class ChunkScorer(Struct):
 def add_numbers(scorer: ChunkScorer, tree: int) -> None:
     """Add to each row's totals the values of the leaf that it reached in a regression tree."""
     pool = scorer.pool
-    totals = scorer.totals
     width = pool.forest.width
+    n_outputs = width // pool.forest.trees_per_round
+    totals = scorer.totals[tree % pool.forest.trees_per_round * n_outputs :]
     values = pool.forest.trees[tree].value_amount
     rows = pool.finished_owners
     leaves = pool.results
-    for output in range(width):
+    for output in range(n_outputs):
         for i in range(pool.n_starters):
-            totals[rows[i] * width + output] += values[leaves[i] * width + output]
+            totals[rows[i] * width + output] += values[leaves[i] * n_outputs + output]
 
 
 @inline
@@ -190,6 +192,30 @@ def score_chunk(scorer: ChunkScorer, chunk: int) -> None:
         values[: scorer.n_rows * width] = totals
 
 
+@inline
+def _add_classes_of_row(forest: PackedForest, payloads: I32, totals: F64) -> None:
+    """Add the class probabilities of one row's leaf in every tree."""
+    for tree in range(len(forest.trees)):
+        if payloads[tree] < forest.n_labels:  # A leaf of one class.
+            totals[payloads[tree]] += 1.0
+        else:
+            _add_probabilities(forest.trees[tree], payloads[tree] - forest.n_labels, totals)
+
+
+@inline
+def _add_numbers_of_row(forest: PackedForest, leaves: I32, totals: F64) -> None:
+    """Add the values of one row's leaf in every regression tree."""
+    trees = forest.trees
+    width = forest.width
+    n_outputs = width // forest.trees_per_round
+    first = 0  # The first total that the tree adds to.
+    for tree in range(len(trees)):
+        values = trees[tree].value_amount[leaves[tree] * n_outputs :]
+        for output in range(n_outputs):
+            totals[first + output] += values[output]
+        first = choose(first + n_outputs < width, first + n_outputs, 0)
+
+
 @routine
 def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
     """Fill `values` a row at a time, walking all the trees at once."""
@@ -207,14 +233,10 @@ def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
             payloads[pool.finished_owners[i]] = pool.results[i]
         for cell in range(width):
             totals[cell] = 0.0
-        for tree in range(n_trees):
-            if payloads[tree] < forest.n_labels:  # A leaf of one class.
-                totals[payloads[tree]] += 1.0
-            elif forest.n_labels:  # A leaf of several classes.
-                _add_probabilities(forest.trees[tree], payloads[tree] - width, totals)
-            else:  # A regression leaf.
-                for output in range(width):
-                    totals[output] += forest.trees[tree].value_amount[payloads[tree] * width + output]
+        if forest.n_labels:
+            _add_classes_of_row(forest, payloads, totals)
+        else:
+            _add_numbers_of_row(forest, payloads, totals)
         _divide(totals, width, scorer.divisor)
     if scorer.calibrate:
         call(scorer.calibrate, scorer.calibration_job, 0)

@@ -18,10 +18,11 @@ class Walk(Struct):
     trees: list[Nodes]
     table: Matrix
     rows_per_task: int
-    width: int  # The numbers in one row's prediction: outputs * the most classes of any output.
+    width: int  # The numbers in one tree's prediction: outputs * the most classes of any output.
+    trees_per_round: int  # Tree i adds to a row's totals number i modulo this. It is 1 for a forest.
     voting_classes: int  # With hard voting, the most classes of any output. Otherwise it is 0.
     # The results. Each routine fills one of these.
-    totals: F64  # The sums over the trees, shaped (rows, width).
+    totals: F64  # The sums over the trees, shaped (rows, trees_per_round, width).
     ends: I64  # The node at which each row ends, shaped (rows, trees).
     # Scratch.
     pending: I32 = scratch_field("pending")  # A stack of the nodes that a fractional row has yet to visit.
@@ -103,12 +104,19 @@ def _task_rows(walk: Walk, task: int) -> range:
     return range(start, end)
 
 
+@inline
+def _totals_of(walk: Walk, row: int, place: int) -> F64:
+    """Return the totals of a row that the trees at this place in their rounds add to."""
+    return walk.totals[(row * walk.trees_per_round + place) * walk.width :]
+
+
 @routine
 def add_values(walk: Walk, task: int) -> None:
     """Add every tree's answer to `totals`, for one task's rows."""
     for tree in range(len(walk.trees)):
+        place = tree % walk.trees_per_round
         for row in _task_rows(walk, task):
-            add_tree(walk, walk.trees[tree], row, walk.totals[row * walk.width :])
+            add_tree(walk, walk.trees[tree], row, _totals_of(walk, row, place))
 
 
 @routine
@@ -116,7 +124,7 @@ def add_votes(walk: Walk, task: int) -> None:
     """Add every tree's vote to `totals`, for one task's rows."""
     for tree in range(len(walk.trees)):
         for row in _task_rows(walk, task):
-            _add_vote(walk, walk.trees[tree], row, walk.totals[row * walk.width :])
+            _add_vote(walk, walk.trees[tree], row, _totals_of(walk, row, 0))
 
 
 @routine
@@ -163,5 +171,5 @@ def walk_sparse_rows(walk: Walk, task: int) -> None:
             if len(walk.ends):
                 walk.ends[row * n_trees + tree] = node
             else:
-                add_leaf(nodes, ~link[node], 1.0, walk.totals[row * walk.width :], walk.width)
+                add_leaf(nodes, ~link[node], 1.0, _totals_of(walk, row, tree % walk.trees_per_round), walk.width)
         _clear_sparse_row(walk.table, row, dense_row)

@@ -1,221 +1,224 @@
-"""The scorer for many small trees. It evaluates every test on every row of a block, 32 rows to a SIMD instruction.
+"""The scorer for many small trees. It evaluates every split on every row of a block, with one bit for each row.
 
-That does more comparisons than a walk from the root, but none of them waits for the one before. A block of rows is
-first turned into *binned features*, which have one byte for each row. There are two kinds:
+That is more work than a walk from the root, but one SIMD instruction does it for hundreds of rows. `row_masks` first
+gives the mask of the rows that each distinct test sends right.
 
-    for cuts      the value's bin among up to 254 of the model's thresholds on one column
-    for subsets   a bit for each of up to seven subset tests on one column, which is set if the row goes right
+A tree's leaves are numbered from the left. A row is a *candidate* for a leaf if it takes every right turn on the way
+there, whatever it does at the left turns. A row is a candidate for its own leaf, and for none further right, since the
+way to those turns right where the row went left. So its leaf is the last for which it is a candidate.
 
-Each tree is then evaluated from the bottom up. A subtree's result is the number of the leaf that each row would reach
-in it, counted from the left, which fits in a byte. A split takes its left child's result for the rows that go left. For
-the others it takes its right child's result, plus the number of leaves on the left.
+A leaf's candidates take one AND: those of its last right turn's test, with those of the right turns before, which a
+stack holds. The number of each row's last leaf is kept as a mask for each of its bits, which are then transposed.
 """
-
-from typing import Annotated
 
 import numpy as np
 
-from jitree.kernels.boosting.bins import bin_column
-from jitree.kernels.boosting.state import BINS
-from jitree.kernels.runtime.compile import inline, kernel, routine
+from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
 from jitree.kernels.runtime.scratch_layout import scratch_field
-from jitree.kernels.runtime.simd import gather, load, store, view, where
-from jitree.kernels.runtime.spans import F64, I32, I64, U8
-from jitree.kernels.runtime.structs import Struct
-from jitree.kernels.table.matrix import Matrix, cell
+from jitree.kernels.runtime.simd import Vector, convert, load, store
+from jitree.kernels.runtime.spans import F64, I64, U16, reinterpret
+from jitree.kernels.runtime.structs import Struct, call
+from jitree.kernels.scoring.row_masks import BLOCK, WORDS, MaskedRows, mask_at, no_row, set_mask, transpose, without
+from jitree.kernels.scoring.shallow_layout import STRIP, TURNS_AT_ONCE, ShallowTrees
 
-BLOCK = 256  # The rows that are scored together.
-MOST_LEAVES = 256  # The most in one tree, so that a leaf's number fits in a byte.
-MOST_NODES = 2 * MOST_LEAVES
-
-# A split's test. `feature` is the binned feature that it reads. A row goes right if (its byte + shift) & mask,
-# read as a signed byte, is above the limit. `n_left` is the number of leaves in the left subtree.
-TEST = np.dtype(
-    [("feature", np.int32), ("shift", np.uint8), ("mask", np.uint8), ("limit", np.int8), ("n_left", np.uint8)]
-)
-# The offsets in `ShallowScorer.subtree_leaves` at which a split reads its children's results and writes its own.
-OFFSETS = np.dtype([("left", np.int32), ("right", np.int32), ("own", np.int32)])
-
-
-class ShallowTrees(Struct):
-    """A model's trees, laid out for this scorer."""
-
-    # The nodes of all the trees, end to end, which Python fills.
-    starts: I64  # Where each tree's nodes start, and then their total number.
-    links: I32  # As in `Nodes`, counted within each tree.
-    node_tests: Annotated[np.ndarray, TEST]
-    node_values: F64
-    # What `arrange` makes of them: each tree's splits in order of evaluation, and its leaves from left to right.
-    tests: Annotated[np.ndarray, TEST] = scratch_field("nodes")
-    offsets: Annotated[np.ndarray, OFFSETS] = scratch_field("nodes")
-    leaf_values: F64 = scratch_field("nodes")
-    leaf_nodes: I32 = scratch_field("nodes")  # Each leaf's node number in its tree.
-    scratch: I32 = scratch_field(3, MOST_NODES)
-    # The binned features: first those for cuts, and then those for subsets.
-    columns: I32  # The table's column that each is made from.
-    cuts: F64  # BINS ascending thresholds for each feature for cuts.
-    table_starts: I64  # Where each feature for subsets has its lookup table, and then where the last table ends.
-    # A table has the byte for a missing value, then one for each category, and one for all later categories.
-    tables: U8
-
-
-@inline
-def _first_split(first_node: int, tree: int) -> int:
-    """Return how many splits the earlier trees have. They have `first_node` nodes, and each has one extra leaf."""
-    return (first_node - tree) // 2
-
-
-@inline
-def _first_leaf(first_node: int, tree: int) -> int:
-    """Return how many leaves the earlier trees have."""
-    return (first_node + tree) // 2
-
-
-@inline
-def _count_leaves(links: I32, n_nodes: int, n_leaves: I32) -> None:
-    """Fill in the number of leaves in each node's subtree. Children come after their parents."""
-    for node in range(n_nodes - 1, -1, -1):
-        left = links[node]
-        n_leaves[node] = 1 if left < 0 else n_leaves[left] + n_leaves[left + 1]
-
-
-@routine
-def arrange(trees: ShallowTrees, tree: int) -> None:
-    """Put one tree's splits and leaves in order, and give each split a buffer for its result.
-
-    The nodes are visited in pre-order, and the splits are written backwards. So a split is evaluated after its right
-    subtree and then its left one. The right child can then share its parent's buffer, and the left takes the next.
-    """
-    start = trees.starts[tree]
-    n_nodes = trees.starts[tree + 1] - start
-    links = trees.links[start:]
-    n_leaves = trees.scratch
-    stack = trees.scratch[MOST_NODES:]
-    buffers = trees.scratch[2 * MOST_NODES :]
-    _count_leaves(links, n_nodes, n_leaves)
-
-    leaf = _first_leaf(start, tree)
-    split = _first_split(start, tree) + n_nodes // 2
-    stack[0] = 0
-    n_stacked = 1
-    buffers[0] = 1  # Buffer 0 is kept for the zeros that are every leaf's result.
-    while n_stacked:
-        n_stacked -= 1
-        node = stack[n_stacked]
-        left = links[node]
-        if left < 0:
-            trees.leaf_values[leaf] = trees.node_values[start + node]
-            trees.leaf_nodes[leaf] = node
-            leaf += 1
-            continue
-        right = left + 1
-        split -= 1
-        trees.tests[split] = trees.node_tests[start + node]
-        trees.tests[split].n_left = n_leaves[left]
-
-        buffer = buffers[node]
-        buffers[left] = buffer + 1
-        buffers[right] = buffer
-        offsets = trees.offsets[split]
-        offsets.own = BLOCK * buffer
-        offsets.left = BLOCK * (buffer + 1) if links[left] >= 0 else 0
-        offsets.right = BLOCK * buffer if links[right] >= 0 else 0
-
-        stack[n_stacked] = right
-        stack[n_stacked + 1] = left
-        n_stacked += 2
+TREES_AT_ONCE = 8  # A row's total stays in a register while the values of this many trees are added to it.
+MOST_LEAVES = (1 << 16) // TREES_AT_ONCE  # In one tree, so that 16 bits can number the leaves of those trees.
 
 
 class ShallowScorer(Struct):
     """One thread's work on a block of rows."""
 
-    trees: ShallowTrees
-    table: Matrix
-    n_margins: int  # Tree i adds to margin i modulo this.
-    # Scratch for the current block.
-    features: U8 = scratch_field("features", BLOCK)  # The binned features, shaped (features, BLOCK).
-    table_entries: I32 = scratch_field(BLOCK)  # Each row's position in the lookup tables of one column.
-    # The buffers for subtrees' results. The first stays zero.
-    subtree_leaves: U8 = scratch_field(MOST_LEAVES + 2, BLOCK)
-    totals: F64 = scratch_field("margins", BLOCK)
+    trees: ShallowTrees  # First the trees that add to the first margin, then those that add to the second, and so on.
+    trees_per_round: int
+    block: MaskedRows = scratch_field(1)
+    evaluate_tests: Routine  # From `row_masks`.
+    rows_per_block: int
+    divisor: int
+    # Scratch for one tree.
+    stack: I64 = scratch_field("depth", WORDS)  # Mask d has the rows that take the first d right turns.
+    candidates: I64 = scratch_field("depth", WORDS)  # For each TURNS_AT_ONCE leaves, the candidates for any of them.
+    leaf_bits: I64 = scratch_field(16, WORDS)  # A mask for each bit of the rows' leaf numbers.
+    # The rows' leaves in TREES_AT_ONCE trees, counted from the first tree's first leaf.
+    leaves: U16 = scratch_field(TREES_AT_ONCE, BLOCK)
+    totals: F64 = scratch_field("margins", BLOCK)  # Shaped as the trees' `leaf_values` are, with rows for leaves.
     # The results, for the whole table. Exactly one of these is given.
-    sums: F64  # The sums of the trees' values, shaped (rows, margins).
+    sums: F64  # The sums of the trees' values over `divisor`, shaped (rows, margins).
     ends: I64  # The node at which each row ends, shaped (rows, trees).
 
 
-@kernel
-def _bin_features(job: ShallowScorer, first_row: int, n_rows: int) -> None:
-    """Fill `features` for a block of rows."""
-    trees = job.trees
-    table_entries = job.table_entries
-    n_for_cuts = len(trees.cuts) // BINS
-    for feature in range(n_for_cuts):
-        cuts = trees.cuts[feature * BINS :]
-        feature_bytes = job.features[feature * BLOCK :]
-        bin_column(job.table, trees.columns[feature], cuts, first_row, n_rows, feature_bytes)
-    for feature in range(n_for_cuts, len(trees.columns)):
-        number = feature - n_for_cuts
-        lookup = trees.tables[trees.table_starts[number] : trees.table_starts[number + 1]]
-        # A column's features are consecutive and their tables have one length, so the column is read only once.
-        if number == 0 or trees.columns[feature] != trees.columns[feature - 1]:
-            for row in range(n_rows):
-                code = cell(job.table, first_row + row, trees.columns[feature])
-                table_entries[row] = int(min(code + 1, len(lookup) - 1)) if code >= 0 else 0
-        feature_bytes = job.features[feature * BLOCK :]
-        for row in range(n_rows):
-            feature_bytes[row] = lookup[table_entries[row]]
+@inline
+def _candidates(turns: np.ndarray, leaf: int, masks: I64, stack: I64) -> Vector:
+    """Return a leaf's candidates, and put them on the stack for the leaves that lie further right turns below."""
+    depth = np.int64(turns[leaf].depth)
+    candidates = load(stack, depth, WORDS) & load(masks, turns[leaf].test, WORDS)
+    store(stack, depth + WORDS, candidates)
+    return candidates
 
 
 @inline
-def _evaluate_splits(job: ShallowScorer, first: int, end: int) -> None:
-    """Evaluate one tree's splits on the whole block. The root comes last, and leaves its result in buffer 1."""
-    features = job.features
-    subtree_leaves = job.subtree_leaves
-    tests = job.trees.tests
-    all_offsets = job.trees.offsets
-    for split in range(first, end):
-        test = tests[split]
-        offsets = all_offsets[split]
-        feature_start = test.feature * BLOCK
-        shift = test.shift
-        mask = test.mask
-        limit = test.limit
-        n_left = test.n_left
-        left = offsets.left
-        right = offsets.right
-        own = offsets.own
+def _last_of_four(turns: np.ndarray, first: int, masks: I64, stack: I64) -> tuple[Vector, Vector, Vector]:
+    """Return the candidates for any of four leaves, and bits 0 and 1 of the position of each row's last among them."""
+    leaf_0 = _candidates(turns, first, masks, stack)
+    leaf_1 = _candidates(turns, first + 1, masks, stack)
+    leaf_2 = _candidates(turns, first + 2, masks, stack)
+    leaf_3 = _candidates(turns, first + 3, masks, stack)
+    bit_0 = leaf_3 | without(leaf_1, leaf_2)
+    bit_1 = leaf_3 | leaf_2
+    return leaf_0 | leaf_1 | bit_1, bit_0, bit_1
+
+
+@inline
+def _find_low_bits(job: ShallowScorer, turns: np.ndarray) -> None:
+    """Fill the three lowest of `leaf_bits`, which say where a row's leaf lies among its eight, and `candidates`."""
+    masks = job.block.masks
+    stack = job.stack
+    candidates = job.candidates
+    bit_0 = no_row()
+    bit_1 = no_row()
+    bit_2 = no_row()
+    for group in range(len(turns) >> 3):
+        first_four, new_0, new_1 = _last_of_four(turns, 8 * group, masks, stack)
+        bit_0 = new_0 | without(bit_0, first_four)
+        bit_1 = new_1 | without(bit_1, first_four)
+        last_four, new_0, new_1 = _last_of_four(turns, 8 * group + 4, masks, stack)
+        bit_0 = new_0 | without(bit_0, last_four)
+        bit_1 = new_1 | without(bit_1, last_four)
+        bit_2 = last_four | without(bit_2, first_four)
+        set_mask(candidates, group, first_four | last_four)
+    set_mask(job.leaf_bits, 0, bit_0)
+    set_mask(job.leaf_bits, 1, bit_1)
+    set_mask(job.leaf_bits, 2, bit_2)
+
+
+@inline
+def _find_high_bits(job: ShallowScorer, n_groups: int, n_bits: int) -> None:
+    """Fill the rest of `n_bits` masks of `leaf_bits`, with the number g of a row's last group of eight leaves.
+
+    Bit b of g is the parity of g // 2^b, which counts the multiples of 2^b from 1 to g.
+    """
+    from_group = job.candidates
+    leaf_bits = job.leaf_bits
+    later = no_row()
+    for group in range(n_groups - 1, 0, -1):
+        later |= mask_at(from_group, group)
+        set_mask(from_group, group, later)
+    for bit in range(n_bits - 3):
+        parity = no_row()
+        group = 1 << bit
+        while group < n_groups:
+            parity ^= mask_at(from_group, group)
+            group += 1 << bit
+        set_mask(leaf_bits, 3 + bit, parity)
+
+
+@kernel
+def _find_leaves(job: ShallowScorer, tree: int, first_leaf: int, leaves: U16) -> None:
+    """Write the number of each row's leaf in one tree, counting from `first_leaf`."""
+    trees = job.trees
+    turns = trees.turns[trees.turn_starts[tree] : trees.turn_starts[tree + 1]]
+    leaf_bits = job.leaf_bits
+    leaf_bytes = reinterpret(leaf_bits, np.uint8)
+    _find_low_bits(job, turns)
+    if len(turns) <= 256:
+        _find_high_bits(job, len(turns) // TURNS_AT_ONCE, 8)
+        transpose(leaf_bits)
         for row in range(0, BLOCK, 32):
-            tested = (load(features, feature_start + row, 32) + shift) & mask
-            goes_right = view(tested, np.int8) > limit
-            if_right = load(subtree_leaves, right + row, 32) + n_left
-            if_left = load(subtree_leaves, left + row, 32)
-            store(subtree_leaves, own + row, where(goes_right, if_right, if_left))
+            store(leaves, row, convert(load(leaf_bytes, row, 32), np.uint16) + first_leaf)
+    else:
+        _find_high_bits(job, len(turns) // TURNS_AT_ONCE, 16)
+        transpose(leaf_bits)
+        transpose(leaf_bits[8 * WORDS :])
+        for row in range(0, BLOCK, 32):
+            low_bytes = convert(load(leaf_bytes, row, 32), np.uint16)
+            high_bytes = convert(load(leaf_bytes, BLOCK + row, 32), np.uint16)
+            store(leaves, row, (high_bytes << 8) + low_bytes + first_leaf)
+
+
+@inline
+def _add_numbers(job: ShallowScorer, first_leaf: int, n_trees: int) -> None:
+    leaves = job.leaves
+    totals = job.totals
+    values = job.trees.leaf_values[first_leaf:]
+    for row in range(job.block.n_rows):
+        total = totals[row]
+        for tree in range(n_trees):
+            total += values[leaves[tree * BLOCK + row]]
+        totals[row] = total
+
+
+@inline
+def _add_vectors(job: ShallowScorer, first_leaf: int, n_trees: int) -> None:
+    leaves = job.leaves
+    for first_margin in range(0, job.trees.width, STRIP):
+        totals = job.totals[first_margin * BLOCK :]
+        values = job.trees.leaf_values[first_margin * len(job.trees.leaf_nodes) + first_leaf * STRIP :]
+        for row in range(job.block.n_rows):
+            total = load(totals, row * STRIP, STRIP)
+            for tree in range(n_trees):
+                total += load(values, leaves[tree * BLOCK + row] * STRIP, STRIP)
+            store(totals, row * STRIP, total)
+
+
+@inline
+def _add_values(job: ShallowScorer, first_leaf: int, n_trees: int) -> None:
+    """Add the values of the rows' `leaves` to their totals, in the trees' order."""
+    if job.trees.width == 1:
+        _add_numbers(job, first_leaf, n_trees)
+    else:
+        _add_vectors(job, first_leaf, n_trees)
+
+
+@kernel
+def _record_ends(job: ShallowScorer, first_leaf: int, n_trees: int, first_column: int) -> None:
+    """Write the nodes of the rows' `leaves` into `ends`, in columns that are a round apart."""
+    n_columns = len(job.trees.leaf_starts) - 1
+    leaves = job.leaves
+    leaf_nodes = job.trees.leaf_nodes[first_leaf:]
+    step = job.trees_per_round
+    for row in range(job.block.n_rows):
+        ends = job.ends[(job.block.first_row + row) * n_columns + first_column :]
+        for tree in range(n_trees):
+            ends[tree * step] = leaf_nodes[leaves[tree * BLOCK + row]]
+
+
+@kernel
+def _record_sums(job: ShallowScorer, place: int) -> None:
+    """Move the totals of the trees at this place in their rounds into `sums`, and leave zeros."""
+    width = job.trees.width
+    n_margins = job.trees_per_round * width
+    strip = STRIP if width > 1 else 1
+    for row in range(job.block.n_rows):
+        sums = job.sums[(job.block.first_row + row) * n_margins + place * width :]
+        for margin in range(width):
+            lane = margin % STRIP
+            cell = (margin - lane) * BLOCK + row * strip + lane
+            sums[margin] = job.totals[cell] / job.divisor
+            job.totals[cell] = 0.0
 
 
 @routine
-def score_block(job: ShallowScorer, block: int) -> None:
+def score_block(job: ShallowScorer, number: int) -> None:
     """Fill one block's rows of `sums` or `ends`."""
-    trees = job.trees
-    first_row = block * BLOCK
-    n_trees = len(trees.starts) - 1
-    n_margins = job.n_margins
-    n_rows = min(BLOCK, job.table.n_rows - first_row)
-    _bin_features(job, first_row, n_rows)
-    job.totals[: n_margins * BLOCK] = 0.0
-    for tree in range(n_trees):
-        start, end = trees.starts[tree], trees.starts[tree + 1]
-        _evaluate_splits(job, _first_split(start, tree), _first_split(end, tree + 1))
-        root_offset = BLOCK if end - start > 1 else 0  # A tree that is only a leaf reads the zeros.
-        leaves = job.subtree_leaves[root_offset:]
-        first_leaf = _first_leaf(start, tree)
-        values = trees.leaf_values[first_leaf:]
-        totals = job.totals[(tree % n_margins) * BLOCK :]
-        if len(job.ends):
-            for row in range(n_rows):
-                job.ends[(first_row + row) * n_trees + tree] = trees.leaf_nodes[first_leaf + leaves[row]]
-        for row in range(0, BLOCK, 4):
-            store(totals, row, load(totals, row, 4) + gather(values, load(leaves, row, 4)))
-    if len(job.sums):
-        for row in range(n_rows):
-            for margin in range(n_margins):
-                job.sums[(first_row + row) * n_margins + margin] = job.totals[margin * BLOCK + row]
+    block = job.block
+    block.first_row = number * job.rows_per_block
+    block.n_rows = min(job.rows_per_block, block.table.n_rows - block.first_row)
+    call(job.evaluate_tests, block, 0)
+    set_mask(job.stack, 0, no_row() - 1)
+
+    leaf_starts = job.trees.leaf_starts
+    n_rounds = (len(leaf_starts) - 1) // job.trees_per_round
+    for place in range(job.trees_per_round):
+        for first_round in range(0, n_rounds, TREES_AT_ONCE):
+            first_tree = place * n_rounds + first_round
+            first_leaf = leaf_starts[first_tree]
+            n_trees = min(TREES_AT_ONCE, n_rounds - first_round)
+            for tree in range(first_tree, first_tree + n_trees):
+                _find_leaves(job, tree, leaf_starts[tree] - first_leaf, job.leaves[(tree - first_tree) * BLOCK :])
+            if len(job.ends):
+                _record_ends(job, first_leaf, n_trees, first_round * job.trees_per_round + place)
+            elif n_trees == TREES_AT_ONCE:  # Passing a constant compiles a loop that is unrolled.
+                _add_values(job, first_leaf, TREES_AT_ONCE)
+            else:
+                _add_values(job, first_leaf, n_trees)
+        if len(job.sums):
+            _record_sums(job, place)

@@ -63,6 +63,7 @@ def can_pack(trees: Sequence[FlatTree]) -> bool:
 def _pack(trees: Sequence[FlatTree], width: int, votes: bool, n_threads: int) -> packing.PackedForest:
     first = trees[0]
     forest = packing.PackedForest(trees=[tree.nodes for tree in trees], width=width, votes=votes)
+    forest.trees_per_round = width // (first.n_outputs * first.max_n_classes)
     forest.n_labels = width if first.criterion.classifies else 0
     forest.tree_step = max(tree.node_count for tree in trees) + 1
     forest.child_shift = _child_shift(first.n_features)
@@ -96,8 +97,8 @@ class _FewRowsJob(NamedTuple):
 
 
 class PackedScorer(RowwiseScorer):
-    def __init__(self, trees: tuple[FlatTree, ...], votes: bool) -> None:
-        super().__init__(trees, votes)
+    def __init__(self, trees: tuple[FlatTree, ...], votes: bool, shape: tuple[int, int]) -> None:
+        super().__init__(trees, votes, shape)
         self._n_columns = trees[0].n_features
         self._forest: packing.PackedForest | None = None
         # The jobs that no thread is using, by their divisor and calibrators.
@@ -118,7 +119,7 @@ class PackedScorer(RowwiseScorer):
 
     def argmax(self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
         """Predict the classes with an early exit: a row stops once the remaining trees cannot change its class."""
-        if self.shape[0] > 1 or len(X) <= FEW_ROWS:
+        if self.shape[0] > 1 or len(X) <= FEW_ROWS or not self.trees[0].criterion.classifies:
             return super().argmax(X, divisor, n_threads, verbose)
         classes = np.empty((len(X), 1), np.int64)
         self._score_chunks(X, divisor, n_threads, verbose, predicted_classes=classes)

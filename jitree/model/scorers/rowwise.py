@@ -39,11 +39,14 @@ class ScorerBase:
 
 
 class RowwiseScorer(ScorerBase):
-    def __init__(self, trees: tuple[FlatTree, ...], votes: bool) -> None:
+    """`shape` is that of one row's sums. If it is larger than one tree's answer, the trees take turns to add to it."""
+
+    def __init__(self, trees: tuple[FlatTree, ...], votes: bool, shape: tuple[int, int]) -> None:
         self.trees = trees
         self.votes = votes  # Whether each tree gives a hard vote, in place of its probabilities.
-        self.shape = (trees[0].n_outputs, trees[0].max_n_classes)  # Of one row's sums.
-        self.width = self.shape[0] * self.shape[1]
+        self.shape = shape
+        self.width = math.prod(shape)
+        self.trees_per_round = self.width // (trees[0].n_outputs * trees[0].max_n_classes)
 
     def sums(self, X: Any, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
         sums = np.zeros((X.shape[0], *self.shape))
@@ -74,7 +77,8 @@ class RowwiseScorer(ScorerBase):
         """Make one thread's job, with its scratch."""
         dense_row_length = X.shape[1] if sparse.issparse(X) else 0
         sizes = {"pending": self._max_leaves_shared, "width": self.width, "cells": dense_row_length}
-        job = rowwise.Walk.with_scratch(sizes, table=as_matrix(X), width=self.width, **fields)
+        job = rowwise.Walk.with_scratch(sizes, table=as_matrix(X), trees_per_round=self.trees_per_round, **fields)
+        job.width = self.width // self.trees_per_round
         job.voting_classes = self.shape[1] if self.votes else 0
         return job
 

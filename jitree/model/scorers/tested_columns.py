@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from jitree._progress import in_slices
+from jitree.kernels.scoring.row_masks import BLOCK
 from jitree.model.ensemble import Ensemble
 from jitree.model.flat_tree import FlatTree
 from jitree.model.scorers.rowwise import ScorerBase
 
 _CELLS_PER_BATCH = 1 << 20  # For each thread.
-_MIN_BATCH_ROWS = 256  # For each thread. This is one block of the shallow scorer.
 
 
 class TestedColumnsScorer(ScorerBase):
@@ -32,7 +32,7 @@ class TestedColumnsScorer(ScorerBase):
 
     def _batches(self, X: Any, n_threads: int, verbose: int | None) -> Iterator[tuple[slice, np.ndarray]]:
         tested = X[:, self._columns].tocsr()
-        n_rows = n_threads * max(_CELLS_PER_BATCH // len(self._columns), _MIN_BATCH_ROWS)
+        n_rows = n_threads * max(_CELLS_PER_BATCH // len(self._columns), BLOCK)
         for rows in in_slices(X.shape[0], n_rows, "scoring", "row", verbose):
             batch = slice(rows.start, rows.stop)
             yield batch, tested[batch].toarray(order="F")
