@@ -88,7 +88,7 @@ def _uses_of_sets(model: FittedModel, required: Collection[int]) -> dict[int, Co
         is_wanted = model.has_margins | np.isin(splits.feature, list(required))
         for node in np.flatnonzero(is_wanted & (splits.rule & nodes.KIND == nodes.SUBSET)).tolist():
             test = splits.test(node)
-            uses.setdefault(test.column, Counter())[test.categories] += 1
+            uses.setdefault(test.column, Counter())[test.categories] += tree.n_outputs  # SQL repeats a tree for each.
     return uses
 
 
