@@ -8,6 +8,7 @@ A cut on an encoding sends a subset of the categories left, so the finished tree
 """
 
 import math
+from copy import copy
 
 import numpy as np
 
@@ -46,10 +47,22 @@ class CategoricalColumn:
         self._n_categories = n_categories
         self._n_codes = n_codes + 1
         self._n_training_rows = len(has_weight)
-        self._codes = np.nan_to_num(values, nan=n_codes).astype(np.min_scalar_type(n_codes))
+        self._codes = self.codes_of(values)
         training_codes = self._codes[: self._n_training_rows]
         self._counts = np.bincount(training_codes[has_weight], minlength=self._n_codes)
         self.has_target_encoding = n_categories >= _MIN_CATEGORIES_FOR_TARGET_ENCODING
+
+    def codes_of(self, values: np.ndarray) -> np.ndarray:
+        last_code = self._n_codes - 1
+        return np.nan_to_num(values, nan=last_code).astype(np.min_scalar_type(last_code))
+
+    def with_counts(self, counts: np.ndarray) -> "CategoricalColumn":
+        """Return the column of a table that is not at hand, and has these counts. It has one row for each code."""
+        column = copy(self)
+        column._counts = counts
+        column._n_training_rows = self._n_codes
+        column._codes = np.arange(self._n_codes)
+        return column
 
     def _feature(self, bin_of: np.ndarray, n_bins: int, is_unordered: bool = False) -> BinnedFeature:
         has_missing = bool(self._counts[-1])
@@ -111,9 +124,21 @@ class CategoricalColumn:
         cells = folds.astype(np.intp) * self._n_codes + codes  # Flat indices into that shape.
         fold_sums = np.bincount(cells, weights * targets, math.prod(shape)).reshape(shape)
         fold_weights = np.bincount(cells, weights, math.prod(shape)).reshape(shape)
+        sum_of_squares = float((known_weights * targets * targets).sum())
+        feature, cell_bins = self.encoding_of_sums(fold_sums, fold_weights, sum_of_squares, cells)
+        bins = self._row_bins(feature)
+        bins[rows] = cell_bins[cells]
+        return feature, bins
+
+    def encoding_of_sums(
+        self, fold_sums: np.ndarray, fold_weights: np.ndarray, sum_of_squares: float, cells: np.ndarray
+    ) -> tuple[BinnedFeature, np.ndarray]:
+        """Return a target encoding, and the bin of a training row in each *cell*, which is a fold and a code.
+
+        The sums and weights are the cells'. `cells` are those of the training rows, or of a fair share of them.
+        """
         category_sums = fold_sums.sum(axis=0)
         category_weights = fold_weights.sum(axis=0)
-        sum_of_squares = float((known_weights * targets * targets).sum())
         prior_weight = _prior_weight(category_sums[:-1], category_weights[:-1], sum_of_squares)
         means = category_sums / (category_weights + prior_weight)
         out_of_fold_means = (category_sums - fold_sums) / (category_weights - fold_weights + prior_weight)
@@ -127,10 +152,7 @@ class CategoricalColumn:
         levels = np.arange(1, _TARGET_ENCODING_BINS) / _TARGET_ENCODING_BINS
         cuts = np.unique(np.quantile(cell_means[cells[::stride]], levels))
         feature = self._feature(1 + np.searchsorted(cuts, means), _TARGET_ENCODING_BINS + 1)
-        cell_bins = (1 + np.searchsorted(cuts, cell_means)).astype(np.uint8)
-        bins = self._row_bins(feature)
-        bins[rows] = cell_bins[cells]
-        return feature, bins
+        return feature, (1 + np.searchsorted(cuts, cell_means)).astype(np.uint8)
 
 
 def _bins_of_counts(counts: np.ndarray) -> np.ndarray:

@@ -38,9 +38,14 @@ def sample_for_cuts(rows: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
 
 def extra_rows_for_cuts(X: np.ndarray, columns: np.ndarray, rows: np.ndarray, n_threads: int) -> np.ndarray:
     """Return, for each column, rows that hold the rare values that the sample may have missed. -1 stands for none."""
+    if len(rows) <= MAX_SAMPLE_ROWS or not len(columns):
+        return np.empty((len(columns), 0), np.int32)
+    return rows_with_rare_values(X, columns, rows, n_threads)
+
+
+def rows_with_rare_values(X: np.ndarray, columns: np.ndarray, rows: np.ndarray, n_threads: int) -> np.ndarray:
+    """Return, for each column, those of the rows that hold its extremes and its first distinct values, or else -1."""
     n_columns = len(columns)
-    if len(rows) <= MAX_SAMPLE_ROWS or not n_columns:
-        return np.empty((n_columns, 0), np.int32)
     extra_rows = np.full((n_columns, rare_values.N_EXTRA_ROWS), -1, np.int32)
     job = rare_values.RareValueSearch(
         table=as_matrix(X),

@@ -105,6 +105,10 @@ class BoostingTable:
         constraint = self._options.interactions
         return None if constraint is None else path_rule(constraint, self._features, columns)
 
+    @property
+    def fixed_features(self) -> list[BinnedFeature]:
+        return [feature for feature in self._fixed[0] if feature]
+
     def _padded(self, values: np.ndarray) -> np.ndarray:
         padded = scratch(self.n_padded_rows, values.dtype)
         padded[: len(values)] = values
@@ -141,7 +145,7 @@ class BoostingTable:
     def _bin_dense(self, parts: list[Training]) -> np.ndarray:
         """Do the same for a dense training table, whose target encodings come last."""
         parts = [part if isinstance(part.X, np.ndarray) else replace(part, X=part.X.toarray()) for part in parts]
-        categorical = self._categorical_columns(parts)
+        self.categorical = categorical = self._categorical_columns(parts)
         self._fixed = self._bin_fixed_features(parts, categorical)
         self._target_encoded = [column for column in categorical if column.has_target_encoding]
         fixed = [feature.column if feature else -1 for feature in self._fixed[0]]
