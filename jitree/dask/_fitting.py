@@ -22,21 +22,18 @@ from jitree._hints import ArrayLike, TableLike
 from jitree._progress import progress
 from jitree.dask._census import Census, outline, take_census
 from jitree.dask._cluster import Partition, cancelling, finished, new_key, partitions, shared, thread_total
-from jitree.dask._learning import learn_inputs, learn_target, sampled_outputs
-from jitree.dask._samples import HeldOutScores, Sampler, SampleRows, quotas, weights_of_classes
+from jitree.dask._learning import learn_sampler, partition_masses
+from jitree.dask._samples import Sampler, SampleRows, quotas
 from jitree.data.declared import declared_types
-from jitree.data.features import without_ignored
 from jitree.data.findings import Findings
 from jitree.data.limits import MAX_ROWS, refuse_above
-from jitree.data.outputs import output_column
 from jitree.data.schema import refuse_repeated
-from jitree.estimators.base import adopt, with_chosen_features
+from jitree.estimators.base import adopt
 from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_settings
 from jitree.estimators.survival import RandomSurvivalForest
 from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees, refuse_overflow
 from jitree.growing.limits import draw_count
 from jitree.growing.seeds import draw_seeds
-from jitree.growing.text.learning import score_positions
 from jitree.growing.training import Training
 from jitree.model.bootstrap import Bootstrap
 from jitree.model.ensemble import Ensemble
@@ -205,16 +202,14 @@ def _fit_on_samples(
 ) -> AnyForest:
     """Fit the forest without gathering the table. Each tree draws at most `most_draws` rows, if that is given."""
     _refuse_options_that_need_all_rows(forest, sum(census.n_rows))
-    sampler = _learn_sampler(forest, settings, client, parts, census)
+    class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
+    sampler = learn_sampler(forest, class_weight, client, parts, census)
+    sampler = replace(sampler, bootstrap=forest.bootstrap and forest.replace, balanced=settings.balances_samples)
     sampler_task = shared(sampler, "sampler", client)
 
     # Empty partitions take no part. The others share the draws in proportion to their masses.
     numbered = {number: part for number, part in enumerate(parts) if census.n_rows[number]}
-    has_sample_weights = parts[0][2] is not None
-    if sampler.class_weights or has_sample_weights:
-        masses = _weighted_masses(client, sampler_task, numbered)
-    else:
-        masses = np.array([census.n_labelled[number] for number in numbered], np.float64)
+    masses = partition_masses(client, sampler, sampler_task, numbered, census)
 
     n_rows = sum(census.n_labelled)
     seeds = draw_seeds(forest.random_state, forest.n_estimators)
@@ -228,33 +223,6 @@ def _fit_on_samples(
     return adopt(forest, without_unused_values(model), n_rows_per_tree_=n_draws)
 
 
-def _learn_sampler(
-    forest: Forest, settings: ForestSettings, client: Client, parts: list[Partition], census: Census
-) -> Sampler:
-    """Return the sampler, with all that a fit learns of the table before it grows trees."""
-    sample = census.sample
-    if sample is None:
-        raise ValueError("Input y contains NaN (a missing target) in every row.")
-    classifies = is_classifier(forest)
-    outputs = sampled_outputs(sample, classifies)
-    target = learn_target(census, outputs, classifies)
-    output_columns = [] if classifies else list(map(output_column, outputs.cells))
-    schema = learn_inputs(forest, sample, outputs.evidence(classifies), parts, client)
-    features = without_ignored(schema)
-    class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
-    class_weights = weights_of_classes(class_weight, target, census)
-    with_replacement = forest.bootstrap and forest.replace
-    sampler = Sampler(features, target, output_columns, class_weights, with_replacement, settings.balances_samples)
-    if not any(column.has_calendar or column.kind == "text" for column in schema.special.values()):
-        return sampler
-    inputs = sampler.encoded_inputs(sample.X, sample.y).with_copies_grouped(1)
-    chosen = with_chosen_features(forest, inputs)
-    scores = [place for source in inputs.features.text_columns for place in score_positions(chosen.features, source)]
-    first_rows = np.cumsum([0, *census.n_labelled])
-    held_out = HeldOutScores(first_rows, sample.positions, scores, chosen.X[:, scores]) if scores else None
-    return replace(sampler, features=chosen.features, held_out_scores=held_out)
-
-
 def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:
     for name in _NEED_ALL_ROWS:
         if getattr(forest, name, False):
@@ -262,15 +230,6 @@ def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:
                 f"{name} is not supported when each tree samples a Dask table. Turn it off or, if all {n_rows:,} rows "
                 f"fit in memory, pass max_rows={n_rows}."
             )
-
-
-def _weighted_masses(client: Client, sampler_task: Any, parts: dict[int, Partition]) -> np.ndarray:
-    """Return each partition's `Sampler.mass`, which takes one more pass over y and the weights."""
-    tasks = [dask.delayed(Sampler.mass)(sampler_task, y, weights) for _, y, weights in parts.values()]
-    masses = np.array(dask.compute(*tasks, scheduler=client))
-    if not masses.any():
-        raise ValueError("sample_weight gives every row a weight of zero; at least one must be positive.")
-    return masses
 
 
 def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int | None) -> int:
@@ -306,21 +265,8 @@ def _grow_on_samples(
 
 def _report_findings(client: Client, pools: list[Future]) -> None:
     """Warn once of the cells that any partition treated as missing."""
-    whole = Findings()
     with cancelling(client, client.map(attrgetter("findings"), pools, key=new_key("findings"), pure=False)) as futures:
-        for findings in client.gather(futures):
-            _add_findings(whole, findings)
-    whole.report()
-
-
-def _add_findings(whole: Findings, part: Findings) -> None:
-    for name, values in part.unseen.items():
-        for value in values:
-            whole.add_unseen(name, value)
-    for name, texts in part.unread.items():
-        for text in texts:
-            whole.add_unread(name, text, 0)
-    whole.n_unread += part.n_unread
+        Findings.merged(client.gather(futures)).report()
 
 
 def _submit_trees(

@@ -13,29 +13,73 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 from scipy import sparse
+from sklearn.base import is_classifier
 
 from jitree.dask._census import Census
 from jitree.dask._cluster import Partition, tree_reduction
 from jitree.dask._row_sample import RowSample
-from jitree.dask._samples import class_totals
+from jitree.dask._samples import HeldOutScores, Sampler, class_totals, weights_of_classes
 from jitree.dask._tallies import merged_tallies, stand_in, tallies_of_partition
 from jitree.data.cells import Cells, Plain, as_coded
 from jitree.data.column import Column
 from jitree.data.declared import declared_types
 from jitree.data.evidence import Evidence
+from jitree.data.features import without_ignored
 from jitree.data.findings import Findings
 from jitree.data.identifiers import IDENTIFIER
 from jitree.data.infer import learn_column
 from jitree.data.learning import learn_schema
 from jitree.data.learnt import EMPTY, Question
+from jitree.data.outputs import output_column
 from jitree.data.schema import Schema
 from jitree.data.table import open_table
 from jitree.data.targets import Outputs, Target, read_outputs
 from jitree.data.unseen import with_unseen_code, with_unseen_codes
+from jitree.estimators.base import column_types_for, with_chosen_features
 from jitree.estimators.unseen import cut_in_order, learns_from_gaps
+from jitree.growing.text.learning import score_positions
 
 _IDS_TALLIED = 1 << 16  # about so many rows of a suspected id are tallied, to see whether its values repeat
 _FEW_VALUES = 200  # With no more in the sample, each value of a column of text may bear on what the column is.
+
+
+def learn_sampler(estimator: Any, class_weight: Any, client: Client, parts: list[Partition], census: Census) -> Sampler:
+    """Return the sampler, with all that a fit learns of the table before it grows trees."""
+    sample = census.sample
+    if sample is None:
+        raise ValueError("Input y contains NaN (a missing target) in every row.")
+    classifies = is_classifier(estimator)
+    outputs = sampled_outputs(sample, classifies)
+    target = learn_target(census, outputs, classifies)
+    output_columns = [] if classifies else list(map(output_column, outputs.cells))
+    schema = learn_inputs(estimator, sample, outputs.evidence(classifies), parts, client)
+    class_weights = weights_of_classes(class_weight, target, census)
+    sampler = Sampler(without_ignored(schema), target, output_columns, class_weights)
+    if not any(column.has_calendar or column.kind == "text" for column in schema.special.values()):
+        return sampler
+    inputs = sampler.encoded_inputs(sample.X, sample.y).with_copies_grouped(1)
+    chosen = with_chosen_features(estimator, inputs)
+    scores = [place for source in inputs.features.text_columns for place in score_positions(chosen.features, source)]
+    first_rows = np.cumsum([0, *census.n_labelled])
+    held_out = HeldOutScores(first_rows, sample.positions, scores, chosen.X[:, scores]) if scores else None
+    return replace(sampler, features=chosen.features, held_out_scores=held_out)
+
+
+def has_weights(sampler: Sampler, parts: dict[int, Partition]) -> bool:
+    return bool(sampler.class_weights) or any(weights is not None for _, _, weights in parts.values())
+
+
+def partition_masses(
+    client: Client, sampler: Sampler, sampler_task: Any, parts: dict[int, Partition], census: Census
+) -> np.ndarray:
+    """Return each partition's `Sampler.mass`. If there are weights, this takes one more pass over them and y."""
+    if not has_weights(sampler, parts):
+        return np.array([census.n_labelled[number] for number in parts], np.float64)
+    tasks = [dask.delayed(Sampler.mass)(sampler_task, y, weights) for _, y, weights in parts.values()]
+    masses = np.array(dask.compute(*tasks, scheduler=client))
+    if not masses.any():
+        raise ValueError("sample_weight gives every row a weight of zero; at least one must be positive.")
+    return masses
 
 
 def sampled_outputs(sample: RowSample, classifies: bool) -> Outputs:
@@ -75,11 +119,11 @@ def learn_inputs(
 ) -> Schema:
     """Return the schema of X, under the estimator's `categorical_features` and `column_types`."""
     table = open_table(sample.X)
-    declared = declared_types(estimator.column_types, estimator.categorical_features, table.labels, table.shape[1])
+    column_types = column_types_for(estimator, table)
+    declared = declared_types(column_types, estimator.categorical_features, table.labels, table.shape[1])
     X = _with_counters_in_step(sample, declared)
     # Unread cells are reported later, when those of the whole table have been counted.
-    types = estimator.categorical_features, estimator.column_types
-    schema, inputs = learn_schema(X, *types, evidence, report=lambda _: None)
+    schema, inputs = learn_schema(X, estimator.categorical_features, column_types, evidence, report=lambda _: None)
     cut = cut_in_order(estimator, schema)
     if learns_from_gaps(estimator):
         schema = with_unseen_codes(schema, inputs, cut)

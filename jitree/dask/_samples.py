@@ -37,6 +37,9 @@ class SampleRows(NamedTuple):
     y: np.ndarray
     weights: np.ndarray
 
+    def take(self, rows: np.ndarray) -> "SampleRows":
+        return SampleRows(self.X[rows], self.y[rows], self.weights[rows])
+
 
 class Pool(NamedTuple):
     """The rows of one partition that any tree drew."""
@@ -122,8 +125,8 @@ class Sampler:
     class_weights: list[np.ndarray]  # from `weights_of_classes`
     # If true, rows are drawn with replacement, in proportion to their weights. Otherwise they are drawn evenly, without
     # replacement, and keep their weights.
-    bootstrap: bool
-    balanced: bool  # Each sample is reweighted so that its classes weigh the same, for "balanced_subsample".
+    bootstrap: bool = False
+    balanced: bool = False  # Each sample is reweighted so that its classes weigh the same, for "balanced_subsample".
     held_out_scores: HeldOutScores | None = None
 
     def _encode_targets(self, outputs: Outputs, n_rows: int) -> np.ndarray:
@@ -144,7 +147,7 @@ class Sampler:
     def encoded_inputs(self, X: Any, y: Any) -> Training:
         """Return those of some rows that have a target, as a table whose features are its inputs."""
         rows, encoded_y, weights = self._encode_and_weight(y, None)
-        features, inputs = encode_partition(self.features, X, "the forest", Findings())
+        features, inputs = encode_partition(self.features, X, "the model", Findings())
         return Training(FeatureMap(features.inputs), self.target, take_rows(inputs, rows), encoded_y, weights)
 
     def mass(self, y: Any, weights: Any) -> float:
@@ -171,22 +174,32 @@ class Sampler:
             draws.append(candidates[picks].astype(np.int32))
         return draws
 
+    def _features_of(self, X: Any, labelled: np.ndarray, kept: np.ndarray, partition: int, findings: Findings) -> Any:
+        """Return the features of some of a partition's rows. `kept` are their positions among the `labelled` rows."""
+        features, inputs = encode_partition(self.features, X, "the model", findings)
+        _require_empty(inputs, labelled, partition)
+        table = features.apply(inputs if len(kept) == inputs.shape[0] else take_rows(inputs, labelled[kept]))
+        if self.held_out_scores:
+            self.held_out_scores.write(table, partition, kept)
+        return table
+
+    def weighted_rows(self, X: Any, y: Any, weights: Any, partition: int, findings: Findings) -> SampleRows:
+        """Return all the rows that have weight, of the partition with this number."""
+        labelled, y, weights = self._encode_and_weight(y, weights)
+        kept = np.flatnonzero(weights)
+        return SampleRows(self._features_of(X, labelled, kept, partition, findings), y[kept], weights[kept])
+
     def pool(self, X: Any, y: Any, weights: Any, partition: int, seeds: np.ndarray, counts: np.ndarray) -> Pool:
         """Draw from the partition with this number: `counts[i]` rows for the tree whose seed is `seeds[i]`."""
         labelled, y, weights = self._encode_and_weight(y, weights)
-        findings = Findings()
-        features, inputs = encode_partition(self.features, X, "the forest", findings)
-        _require_empty(inputs, labelled, partition)
         draws = self._draw(weights, partition, seeds, counts)
         is_drawn = np.zeros(len(y), bool)
         for rows in draws:
             is_drawn[rows] = True
         kept = np.flatnonzero(is_drawn)
         position_in_pool = np.cumsum(is_drawn, dtype=np.int32) - 1
-        table = features.apply(take_rows(inputs, labelled[kept]))
-        if self.held_out_scores:
-            self.held_out_scores.write(table, partition, kept)
-        pooled = SampleRows(table, y[kept], weights[kept])
+        findings = Findings()
+        pooled = SampleRows(self._features_of(X, labelled, kept, partition, findings), y[kept], weights[kept])
         return Pool(pooled, [position_in_pool[rows] for rows in draws], findings)
 
     def piece(self, pool: Pool, tree: int) -> SampleRows:

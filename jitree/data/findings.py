@@ -1,7 +1,7 @@
 """Gathers the unseen categories and unreadable cells of a table, for one warning of each kind."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from jitree.data.limits import examples, warn
@@ -28,6 +28,20 @@ class Findings:
         """Add the unread cells of other columns."""
         self.unread |= other.unread
         self.n_unread += other.n_unread
+
+    @classmethod
+    def merged(cls, parts: Iterable["Findings"]) -> "Findings":
+        """Return the findings of several parts of one table."""
+        whole = cls()
+        for part in parts:
+            for name, values in part.unseen.items():
+                for value in values:
+                    whole.add_unseen(name, value)
+            for name, texts in part.unread.items():
+                for text in texts:
+                    whole.add_unread(name, text, 0)
+            whole.n_unread += part.n_unread
+        return whole
 
     def report(self, say: Callable[[str], None] = warn) -> None:
         if self.unseen:

@@ -45,23 +45,23 @@ class CategoricalColumn:
         self.column = column
         self._is_unordered = n_categories > 2 and not have_order
         self._n_categories = n_categories
-        self._n_codes = n_codes + 1
+        self.n_codes = n_codes + 1
         self._n_training_rows = len(has_weight)
         self._codes = self.codes_of(values)
         training_codes = self._codes[: self._n_training_rows]
-        self._counts = np.bincount(training_codes[has_weight], minlength=self._n_codes)
+        self._counts = np.bincount(training_codes[has_weight], minlength=self.n_codes)
         self.has_target_encoding = n_categories >= _MIN_CATEGORIES_FOR_TARGET_ENCODING
 
     def codes_of(self, values: np.ndarray) -> np.ndarray:
-        last_code = self._n_codes - 1
+        last_code = self.n_codes - 1
         return np.nan_to_num(values, nan=last_code).astype(np.min_scalar_type(last_code))
 
     def with_counts(self, counts: np.ndarray) -> "CategoricalColumn":
         """Return the column of a table that is not at hand, and has these counts. It has one row for each code."""
         column = copy(self)
         column._counts = counts
-        column._n_training_rows = self._n_codes
-        column._codes = np.arange(self._n_codes)
+        column._n_training_rows = self.n_codes
+        column._codes = np.arange(self.n_codes)
         return column
 
     def _feature(self, bin_of: np.ndarray, n_bins: int, is_unordered: bool = False) -> BinnedFeature:
@@ -86,7 +86,7 @@ class CategoricalColumn:
 
     def _bins_of_categories(self) -> np.ndarray:
         """Category c has bin c + 1, and a missing value has bin 0. An unseen category's bin is empty."""
-        bin_of = np.roll(np.arange(self._n_codes), -1)
+        bin_of = np.roll(np.arange(self.n_codes), -1)
         unseen = slice(self._n_categories, -1)
         if not self._counts[-1]:  # Only rows without weight had gaps, so this bin is empty too.
             bin_of[unseen] = 0
@@ -118,10 +118,10 @@ class CategoricalColumn:
         codes = self._codes[rows]
         known_weights = weights
         if self._counts[-1]:
-            known_weights = weights * (codes < self._n_codes - 1)
+            known_weights = weights * (codes < self.n_codes - 1)
             targets = targets - (known_weights * targets).sum() / (known_weights.sum() or 1.0)
-        shape = (N_ENCODING_FOLDS, self._n_codes)
-        cells = folds.astype(np.intp) * self._n_codes + codes  # Flat indices into that shape.
+        shape = (N_ENCODING_FOLDS, self.n_codes)
+        cells = folds.astype(np.intp) * self.n_codes + codes  # Flat indices into that shape.
         fold_sums = np.bincount(cells, weights * targets, math.prod(shape)).reshape(shape)
         fold_weights = np.bincount(cells, weights, math.prod(shape)).reshape(shape)
         sum_of_squares = float((known_weights * targets * targets).sum())

@@ -48,7 +48,7 @@ class Fold(NamedTuple):
     path_rule: PathRule | None
 
 
-def _in_whole_groups(columns: np.ndarray) -> np.ndarray:
+def in_whole_groups(columns: np.ndarray) -> np.ndarray:
     return np.pad(columns, (0, -len(columns) % GROUP_SIZE), constant_values=-1)
 
 
@@ -140,7 +140,7 @@ class BoostingTable:
         features = SparseFeatures(tables, *self._to_bin(parts[0]), self.n_padded_rows, self.n_threads)
         self._fixed: _Layout = features, []
         self.sparse = features.bins
-        return _in_whole_groups(features.columns)
+        return in_whole_groups(features.columns)
 
     def _bin_dense(self, parts: list[Training]) -> np.ndarray:
         """Do the same for a dense training table, whose target encodings come last."""
@@ -149,7 +149,7 @@ class BoostingTable:
         self._fixed = self._bin_fixed_features(parts, categorical)
         self._target_encoded = [column for column in categorical if column.has_target_encoding]
         fixed = [feature.column if feature else -1 for feature in self._fixed[0]]
-        return _in_whole_groups(np.array(fixed + [encoded.column for encoded in self._target_encoded]))
+        return in_whole_groups(np.array(fixed + [encoded.column for encoded in self._target_encoded]))
 
     def _numeric_features(self, training: Training) -> list[BinnedFeature]:
         """Bin the numeric columns.
