@@ -44,8 +44,8 @@ def pooled_trees(
     """Divide the nodes into binary trees of these sizes, whose arrays are views of shared ones.
 
     Every array but `sizes` has an entry for each node. Links count within a tree, and any negative one marks a leaf.
-    `value` is shaped (nodes,), or (nodes, margins) for vector leaves. The trees then have an output for each margin,
-    and their `value_amount` is (leaves, margins), flattened.
+    For vector leaves, which take much memory, `value` is shaped (leaves, margins) instead. The trees then have an
+    output for each margin, and their `value_amount` is their part of that array, flattened.
     """
     is_leaf = splits.link < 0
     node_starts = np.append(0, np.cumsum(sizes))
@@ -60,7 +60,7 @@ def pooled_trees(
 
     n_rows = n_rows[is_leaf].astype(np.int32)
     weight = weight[is_leaf]
-    value = np.ascontiguousarray(value.reshape(len(value), -1)[is_leaf], np.float64)
+    value = np.ascontiguousarray(value[is_leaf, None] if value.ndim == 1 else value, np.float64)
     impurity = np.zeros(len(value))
     no_indices = np.empty(0, np.int32)
     n_classes = np.ones(value.shape[1], np.intp)

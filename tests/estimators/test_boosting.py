@@ -67,7 +67,7 @@ def test_importance_does_not_favour_the_late_trees_for_their_higher_rate(rng):
 
 
 def test_the_final_run_goes_a_little_further_than_the_search_at_a_rising_rate():
-    best = search_candidates({}, 900)[0]
+    best = search_candidates({}, 900, 1)[0]
     rates = plan_final_run(best, 100, budget=2, keeps_rate=False).learning_rates()
     assert (np.diff(rates) >= 0).all() and rates[0] < 0.002 < 0.038 < rates[-1]
     assert rates.sum() == pytest.approx(1.3 * 0.15 * 100)

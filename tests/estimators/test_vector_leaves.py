@@ -17,7 +17,6 @@ from jitree.storage import container
 from tests.explain.cases import messy_table
 from tests.support.everyone import inside
 from tests.support.shipped import base_scores
-from tests.support.vector_leaves import with_vector_leaves
 
 X, SCORE = messy_table(300)
 
@@ -30,7 +29,7 @@ def labels(n_classes):
 @cache
 def booster(n_classes):
     model = jitree.BoostedTreesClassifier(style="deep", n_estimators=3, min_samples_leaf=10, random_state=0)
-    model = with_vector_leaves(model.fit(X, labels(n_classes)))
+    model.fit(X, labels(n_classes))
     assert inside(model).has_vector_leaves
     return model
 
@@ -76,7 +75,7 @@ def test_shap_values_are_those_of_a_tree_for_each_class(explain, n_classes):
 def test_a_sparse_table_is_scored_and_explained_as_a_dense_one():
     table = sparse.random_array((200, 12), density=0.4, format="csr", random_state=0)
     model = jitree.BoostedTreesClassifier(style="deep", n_estimators=2, min_samples_leaf=5, random_state=0)
-    model = with_vector_leaves(model.fit(table, table[:, :6].toarray().argmax(axis=1)))
+    model.fit(table, table[:, :6].toarray().argmax(axis=1))
     assert_array_equal(model.predict_proba(table), model.predict_proba(table.toarray()))
     assert_array_equal(jitree.shap_values(model, table).values, jitree.shap_values(model, table.toarray()).values)
 

@@ -57,7 +57,7 @@ def random_ensemble(rng, sizes, n_margins, width, shape="any"):
     rule = np.where(feature < len(VALUES), nodes.CUT, nodes.SUBSET) | rng.choice([0, nodes.MISSING_RIGHT], len(link))
     splits = Splits(feature, threshold, link, rule, detail, pool.details)
     ones = np.ones(len(link))
-    value = rng.normal(size=(len(link), width))
+    value = rng.normal(size=(np.sum(link < 0), width))
     return PooledEnsemble(pooled_trees(splits, 2 * np.array(sizes) - 1, ones, ones, value, N_COLUMNS), n_margins)
 
 

@@ -29,7 +29,7 @@ def huber_loss_for(training: Training, options: LearnerOptions) -> HuberLoss:
     if pilot.offset:
         errors -= pilot.offset.of(sample.X, sample.features) / 2
     if pilot.can_cross_fit:
-        hyperparameters = fixed_hyperparameters({"learning_rate": _PILOT_RATE}, sample.n_rows)
+        hyperparameters = fixed_hyperparameters({"learning_rate": _PILOT_RATE}, sample.n_rows, n_margins=1)
         errors -= pilot.cross_fitted_sums(hyperparameters, _PILOT_ROUNDS) / 2
     delta = _MEDIAN_ERRORS_PER_DELTA * 2 * typical_distance(errors)
     return HuberLoss(min(delta, np.finfo(float).max) or 1.0)

@@ -16,6 +16,9 @@ SEARCH_LEARNING_RATE = 0.15
 _SAMPLE_FRACTION = 0.5
 _MIN_LEAVES = 4
 _MAX_SQRT_ROWS = 180  # Trees stop growing with the table at about 32,000 rows.
+_VECTOR_FACTOR = (
+    2  # A tree for all the classes has this many times the leaves, and the search this many times the rate.
+)
 
 # These two are for a fit with a given number of rounds. Its rounds may be too few to average out the noise of sampling,
 # so a tree draws at least this many rows, or all of them.
@@ -33,6 +36,7 @@ class Hyperparameters(NamedTuple):
     max_features: float  # The share of the features that a node draws.
     max_samples: float  # The share of the rows that a tree draws.
     cuts_per_column: float  # How many of a feature's cuts a node tries, at random; 0 means all.
+    has_vector_leaves: bool  # A round is then one tree for all the classes, and not one for each.
 
 
 class _Preset(NamedTuple):
@@ -53,34 +57,37 @@ _SMALL_TABLE_PRESETS = (*_PRESETS, _Preset("varied", 0.6, l2_regularization=0.2,
 _PRESETS_BY_NAME = {preset.name: preset for preset in (_PLAIN, *_SMALL_TABLE_PRESETS)}
 
 
-def _from_preset(preset: _Preset, n_rows: int, learning_rate: float, max_samples: float) -> Hyperparameters:
+def _from_preset(preset: _Preset, given: dict[str, Any], n_rows: int, n_margins: int) -> Hyperparameters:
+    """The preset's hyperparameters for the search, without those that are given."""
+    has_vector_leaves = given.get("has_vector_leaves", n_margins > 1 and preset is not _PLAIN)
+    factor = _VECTOR_FACTOR if has_vector_leaves else 1
     sqrt_rows = min(math.sqrt(n_rows), _MAX_SQRT_ROWS)
     return Hyperparameters(
         preset=preset.name,
-        learning_rate=learning_rate,
-        max_leaf_nodes=max(round(preset.leaves_per_sqrt_rows * sqrt_rows), _MIN_LEAVES),
+        learning_rate=factor * SEARCH_LEARNING_RATE,
+        max_leaf_nodes=max(round(factor * preset.leaves_per_sqrt_rows * sqrt_rows), _MIN_LEAVES),
         max_depth=UNLIMITED,
         min_samples_leaf=1,
         l2_regularization=preset.l2_regularization,
         max_features=preset.max_features,
-        max_samples=max_samples,
+        max_samples=_SAMPLE_FRACTION,
         cuts_per_column=preset.cuts_per_column,
+        has_vector_leaves=has_vector_leaves,
     )
 
 
-def fixed_hyperparameters(given: dict[str, Any], n_rows: int) -> Hyperparameters:
+def fixed_hyperparameters(given: dict[str, Any], n_rows: int, n_margins: int) -> Hyperparameters:
     """The hyperparameters of a fit that has a given number of rounds, and so no search."""
     preset = _PRESETS_BY_NAME[given.get("preset", _PLAIN.name)]
     max_samples = min(max(_PLAIN_MIN_SAMPLE_ROWS / n_rows, _SAMPLE_FRACTION), 1.0)
-    return _from_preset(preset, n_rows, _PLAIN_LEARNING_RATE, max_samples)._replace(**given)
+    defaults = {"learning_rate": _PLAIN_LEARNING_RATE, "max_samples": max_samples}
+    return _from_preset(preset, given, n_rows, n_margins)._replace(**defaults | given)
 
 
-def search_candidates(given: dict[str, Any], n_rows: int) -> list[Hyperparameters]:
+def search_candidates(given: dict[str, Any], n_rows: int, n_margins: int) -> list[Hyperparameters]:
     """The hyperparameters that the search tries: one set for each preset, without any duplicates."""
     presets: tuple[_Preset, ...] = _SMALL_TABLE_PRESETS if n_rows < MANY_ROWS else _PRESETS
     if "preset" in given:
         presets = (_PRESETS_BY_NAME[given["preset"]],)
-    candidates = [
-        _from_preset(preset, n_rows, SEARCH_LEARNING_RATE, _SAMPLE_FRACTION)._replace(**given) for preset in presets
-    ]
+    candidates = [_from_preset(preset, given, n_rows, n_margins)._replace(**given) for preset in presets]
     return list(dict.fromkeys(candidates))

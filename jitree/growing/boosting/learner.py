@@ -118,7 +118,7 @@ class BoostingLearner:
         else:
             self.scaling = scaling_for(loss, rows, training_weights, int(training.n_classes[0]))
         self._table = BoostingTable(parts, rows, weights, self.scaling, options)
-        self._round_budget = round_budget(training.n_weighted, self.scaling.n_margins)
+        self._round_budget = round_budget(training.n_weighted, 1)
 
     @property
     def l2_unit(self) -> float:
@@ -187,14 +187,23 @@ class BoostingLearner:
         pairs = [(slice(None), is_unseen & (keys % n_parts == part)) for part in range(n_folds)]
         return self._table.folds(lambda: self._fold_keys, pairs)
 
+    def candidates(self, given: dict[str, Any], stops_early: bool) -> list[Hyperparameters]:
+        """Return the hyperparameters that the search tries, or the only ones if the number of rounds is given."""
+        n_rows = self._training.n_weighted
+        n_margins = self.scaling.n_margins
+        if self._head_start:  # A model's rounds are all of one kind.
+            given = given | {"has_vector_leaves": self._head_start.trees_per_round < n_margins}
+        if stops_early:
+            return search_candidates(given, n_rows, n_margins)
+        return [fixed_hyperparameters(given, n_rows, n_margins)]
+
     def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[LearningCurve]:
         """Try the presets on held-out rows, with early stopping, and return their curves, the best first.
 
         Given a number of rounds, it tries only one preset, for exactly that many unless it diverges.
         """
-        n_rows = self._training.n_weighted
         stops_early = n_rounds is None
-        candidates = search_candidates(given, n_rows) if stops_early else [fixed_hyperparameters(given, n_rows)]
+        candidates = self.candidates(given, stops_early)
         if not self._search_folds:
             return [LearningCurve(candidates[0], np.zeros((1, 2)), np.zeros(2), 0.0, 0.0)]
         max_rounds = n_rounds or max_search_rounds(candidates[0].learning_rate, self._round_budget)
@@ -310,7 +319,7 @@ class BoostingLearner:
         if n_rounds is None:
             plan, searched = self._search_and_plan(given, verbose)
         else:
-            plan = Plan(fixed_hyperparameters(given, self._training.n_weighted), n_rounds)
+            plan = Plan(self.candidates(given, stops_early=False)[0], n_rounds)
             searched = None
         run, final = self._final_run(plan, verbose)
         n_kept_rounds = final.best_round if self._has_validation else len(final.losses)

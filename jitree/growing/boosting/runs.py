@@ -17,8 +17,10 @@ from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.kernels.binary.frontier import Frontier
 from jitree.kernels.boosting import gradients, grower, histograms, leaves, partition, quantiles, sampling, search
 from jitree.kernels.boosting.rounds import ThreadContext, boost
+from jitree.kernels.boosting.sketch import compute_sketch
 from jitree.kernels.boosting.sparse_search import search_sparse_splits
-from jitree.kernels.boosting.state import FINISHED_NODE, GROUP_SIZE, BoostingJob, BoostingRoutines, RowData
+from jitree.kernels.boosting.state import FINISHED_NODE, GROUP_SIZE, TRAINING, BoostingJob, BoostingRoutines
+from jitree.kernels.boosting.vector_leaves import assign_vector_leaves, take_class_steps
 from jitree.kernels.random import STEP
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.runtime.spans import scratch
@@ -32,15 +34,20 @@ _MIN_SPARSE_HISTOGRAMS = 8
 _MIN_SPARSE_CELLS = 1 << 19
 
 
-def _routines_for(table: BoostingTable) -> BoostingRoutines:
+def _routines_for(table: BoostingTable, has_vector_leaves: bool) -> BoostingRoutines:
     routines = BoostingRoutines(
-        compute_gradients=gradients.compute_gradients,
         draw_sample=sampling.draw_sample,
         quantise_gradients=sampling.quantise_gradients,
         grow_tree=grower.grow_tree,
         partition_rows=partition.partition_rows,
-        assign_leaves=leaves.assign_leaves,
     )
+    if has_vector_leaves:
+        routines.compute_gradients = compute_sketch
+        routines.assign_leaves = assign_vector_leaves
+        routines.refit_leaves = take_class_steps
+    else:
+        routines.compute_gradients = gradients.compute_gradients
+        routines.assign_leaves = leaves.assign_leaves
     if table.sparse:
         routines.search_splits = search_sparse_splits
     else:
@@ -55,27 +62,36 @@ def _routines_for(table: BoostingTable) -> BoostingRoutines:
     return routines
 
 
-def _set_up_rows(rows: RowData, table: BoostingTable, fold: Fold) -> None:
+def _new_margins(job: BoostingJob, table: BoostingTable) -> np.ndarray:
+    """Allocate a job's margins, and return a view of them that is shaped (rows, margins)."""
+    n_rows = table.n_padded_rows
+    size = n_rows * (job.n_class_lanes or job.n_margins)
+    job.rows.margins = scratch(size, np.float64)
+    margins = job.rows.margins[:size]
+    if not job.n_class_lanes:
+        return margins.reshape(-1, n_rows).T
+    margins[:] = -np.inf  # The lanes that are no class then have no probability.
+    job.rows.probabilities = scratch(size, np.float32)
+    return margins.reshape(n_rows, -1)[:, : job.n_margins]
+
+
+def _set_up_rows(job: BoostingJob, table: BoostingTable, fold: Fold) -> None:
     """Point a job's rows at the table, and allocate its own arrays.
 
     They are not scratch fields, whose large blocks are fresh pages. Every item is written, so they may as well reuse
     memory that reading the table has left free.
     """
+    rows = job.rows
     n_rows = table.n_padded_rows
-    n_margin_values = table.scaling.n_margins * n_rows
     rows.n_shards = table.n_shards
     rows.shard_size = table.shard_size
     rows.roles = fold.roles
     rows.y = table.y
     rows.weights = fold.weights
-    rows.margins = scratch(n_margin_values, np.float64)
-    rows.margins[:n_margin_values].reshape(-1, n_rows)[:] = table.scaling.first_margins[:, None]
-    if table.rows.offsets is not None:
-        rows.margins[: table.n_rows] += table.rows.offsets
     rows.pairs = scratch(n_rows, np.int64)
     rows.order = scratch(n_rows, np.int32)
-    rows.gradients = scratch(n_margin_values, np.float32)
-    rows.hessians = scratch(n_margin_values, np.float32)
+    rows.gradients = scratch(job.trees_per_round * n_rows, np.float32)
+    rows.hessians = scratch(job.trees_per_round * n_rows, np.float32)
     rows.leaf_indices = rows.pairs.view(np.int32)
     if table.sparse:
         rows.unpacked_bins = scratch(n_rows, np.uint8)
@@ -133,46 +149,57 @@ class Run:
         # If it keeps trees, these have an array for each launch: the trees' nodes end to end, and each tree's size.
         self.finished_nodes: list[np.ndarray] = []
         self.tree_sizes: list[np.ndarray] = []
+        self.finished_steps: list[np.ndarray] = []  # Likewise for any vector leaves, shaped (leaves, classes).
 
         n_leaves = self._max_leaves(hyperparameters)
-        self.sizes = self._scratch_sizes(table, n_leaves)
+        self.sizes = self._scratch_sizes(table, n_leaves, hyperparameters.has_vector_leaves)
         self.sizes |= _sparse_sizes(table, n_leaves, counts_rows=hyperparameters.min_samples_leaf > 1)
-        self.job = job = BoostingJob.with_scratch(self.sizes, routines=_routines_for(table), seed=seed)
+        routines = _routines_for(table, hyperparameters.has_vector_leaves)
+        self.job = job = BoostingJob.with_scratch(self.sizes, routines=routines, seed=seed)
         job.n_margins = table.scaling.n_margins
+        job.trees_per_round = self.sizes["trees_per_round"]
+        job.n_class_lanes = self.sizes["class_lanes"]
         job.n_training_rows = fold.n_training
         _set_up_features(job, table, fold, self.sizes)
         _set_up_loss(job, table)
-        _set_up_rows(job.rows, table, fold)
+        _set_up_rows(job, table, fold)
+        self._first_margins = table.scaling.first_margins
+        padded_margins = _new_margins(job, table)
+        padded_margins[:] = self._first_margins
+        self._margins = padded_margins[: table.n_rows]
+        if table.rows.offsets is not None:
+            self._first_margins = self._first_margins + table.rows.offsets[:, None]
+            self._margins[:] = self._first_margins
         self.custom_gradients = None
         if isinstance(table.scaling, CustomScaling):
             self.custom_gradients = CustomGradients(table.scaling, table.rows, fold, job.rows)
-        self._first_margins = table.scaling.first_margins[:, None]
-        if table.rows.offsets is not None:
-            self._first_margins = self._first_margins + table.rows.offsets
-        self._n_rows = table.n_rows
         self._first_custom_losses = np.zeros(2)
         if table.head_start:
             self._take_head_start(table.head_start, table.scaling)
         self._set_hyperparameters(hyperparameters)
 
         groups_per_row = math.ceil(table.sparse.entries_per_row / GROUP_SIZE) if table.sparse else table.n_groups
-        row_visits = table.n_rows * (groups_per_row + 2)  # The 2 stands for the steps that do not read the features.
+        other_steps = 2 + job.n_class_lanes // 4  # This stands for the steps that do not read the features.
+        row_visits = table.n_rows * (groups_per_row + other_steps)
         self.visits_per_tree = row_visits + n_leaves * (job.histogram_size + self.sizes["cells"]) // GROUP_SIZE
 
     def _take_head_start(self, head_start: HeadStart, scaling: TargetScaling) -> None:
         """Go on from an earlier model's margins, with the random numbers that follow its trees'."""
-        steps = ((head_start.margins - scaling.base_scores) / scaling.step_unit).T
+        steps = (head_start.margins - scaling.base_scores) / scaling.step_unit
         self._margins[:] += steps
         self._first_margins = self._first_margins + steps
-        self.job.seed += STEP * head_start.n_rounds * scaling.n_margins  # The field wraps, as the kernels' sums do.
+        n_trees = head_start.n_rounds * head_start.trees_per_round
+        self.job.seed += STEP * n_trees  # The field wraps, as the kernels' sums do.
         if self.custom_gradients:
             self._first_custom_losses = self.custom_gradients.after_tree()
 
-    def _scratch_sizes(self, table: BoostingTable, n_leaves: int) -> dict[str, int]:
+    def _scratch_sizes(self, table: BoostingTable, n_leaves: int, has_vector_leaves: bool) -> dict[str, int]:
         """The named sizes of the scratch fields in the kernels' structs."""
+        n_margins = table.scaling.n_margins
         return {
             "members": table.n_threads,
-            "margins": table.scaling.n_margins,
+            "trees_per_round": 1 if has_vector_leaves else n_margins,
+            "class_lanes": 8 * math.ceil(n_margins / 8) if has_vector_leaves else 0,
             "shards": table.n_shards,
             "shard_size": table.shard_size,
             "leaves": n_leaves + 8,  # The kernels round the leaves up to a multiple of eight.
@@ -202,8 +229,8 @@ class Run:
     @property
     def loss_sums(self) -> np.ndarray:
         """After each round, the kernels' total loss of the training rows and of the held-out rows."""
-        n_margins = self.job.n_margins
-        return self._loss_history[n_margins - 1 :: n_margins]
+        trees_per_round = self.job.trees_per_round
+        return self._loss_history[trees_per_round - 1 :: trees_per_round]
 
     @property
     def first_loss_sums(self) -> np.ndarray:
@@ -213,28 +240,29 @@ class Run:
         return np.array([self.job.first_loss, self.job.first_held_out_loss])
 
     @property
-    def _margins(self) -> np.ndarray:
-        """A view of the kernels' margins, shaped (margins, rows)."""
-        rows = self.job.rows
-        n_padded_rows = rows.n_shards * rows.shard_size
-        return rows.margins[: self.job.n_margins * n_padded_rows].reshape(-1, n_padded_rows)[:, : self._n_rows]
-
-    @property
     def gradients(self) -> np.ndarray:
-        """A view of the weighted gradients after the last round, shaped (margins, rows); 0 unless a row trains."""
-        rows = self.job.rows
-        n_padded_rows = rows.n_shards * rows.shard_size
-        return rows.gradients[: self.job.n_margins * n_padded_rows].reshape(-1, n_padded_rows)[:, : self._n_rows]
+        """The weighted gradients after the last round, shaped (margins, rows); 0 unless a row trains."""
+        job = self.job
+        rows = job.rows
+        n_rows = rows.n_shards * rows.shard_size
+        if not job.n_class_lanes:
+            return rows.gradients[: job.n_margins * n_rows].reshape(-1, n_rows)[:, : len(self._margins)]
+        gradients = rows.probabilities[: n_rows * job.n_class_lanes].reshape(n_rows, -1)[:, : job.n_margins].T.copy()
+        gradients[rows.y[:n_rows].astype(np.intp), np.arange(n_rows)] -= 1
+        gradients *= (rows.roles[:n_rows] == TRAINING) * (rows.weights[:n_rows] if len(rows.weights) else 1.0)
+        return gradients[:, : len(self._margins)]
 
     @property
     def sums_of_trees(self) -> np.ndarray:
         """What the trees so far add to each row's margins, in the kernels' units and shaped (rows, margins)."""
-        return (self._margins - self._first_margins).T
+        return self._margins - self._first_margins
 
     def prepare_launch(self, n_trees: int, team_size: int) -> None:
         job = self.job
         job.end_tree_number = job.tree_number + n_trees
         job.finished_nodes = np.empty(n_trees * 2 * job.max_leaves, FINISHED_NODE)
+        if self._keeps_trees and job.n_class_lanes:
+            job.finished_steps = np.empty((n_trees * job.max_leaves, job.n_margins))
         job.tree_ends = np.empty(n_trees, np.int64)
         job.loss_history = np.empty((n_trees, 2))
         job.team.size = team_size
@@ -248,6 +276,8 @@ class Run:
         if self._keeps_trees:
             self.finished_nodes.append(job.finished_nodes[: job.n_finished_nodes])
             self.tree_sizes.append(np.diff(job.tree_ends, prepend=0))
+            if job.n_class_lanes:
+                self.finished_steps.append(job.finished_steps[: job.n_finished_leaves])
 
 
 def runs_on_folds(
@@ -284,7 +314,7 @@ class Runner:
         team_size = max(1, min(self._n_threads // len(runs), useful_team_size))
         n_tasks = len(runs) * team_size
         n_threads = min(self._n_threads, n_tasks)
-        n_trees = n_rounds * runs[0].job.n_margins
+        n_trees = n_rounds * runs[0].job.trees_per_round
         trees_per_launch = 1 + _VISITS_PER_LAUNCH * n_threads // sum(run.visits_per_tree for run in runs)
         if runs[0].custom_gradients:
             trees_per_launch = 1

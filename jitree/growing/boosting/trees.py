@@ -66,7 +66,7 @@ def _columns_and_thresholds(
 def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_unit: float) -> list[FlatTree]:
     """The trees of a run's first rounds. The two units convert their values and their weights to the user's."""
     n_margins = run.job.n_margins
-    tree_sizes = np.concatenate(run.tree_sizes)[: n_rounds * n_margins]
+    tree_sizes = np.concatenate(run.tree_sizes)[: n_rounds * run.job.trees_per_round]
     finished = np.concatenate(run.finished_nodes)[: tree_sizes.sum()]
     is_split = finished["left_child"] >= 0
     feature_indices = np.where(is_split, finished["feature"], 0)
@@ -87,4 +87,6 @@ def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_u
     splits = Splits(columns, thresholds, finished["left_child"], rules, details, pool.details)
     weights = finished["weight"] * weight_unit
     values = finished["value"] * step_unit
+    if run.finished_steps:  # Only classes have vector leaves, and their margins have no unit.
+        values = np.concatenate(run.finished_steps)[: np.count_nonzero(~is_split)]
     return pooled_trees(splits, tree_sizes, finished["n_rows"], weights, values, n_columns)

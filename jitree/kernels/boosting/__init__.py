@@ -16,6 +16,8 @@ a large table would miss. `rounds` then leads the team through these steps for e
     leaves        finds every row's leaf, and sets the leaves' values by Newton steps
     quantiles     replaces those values under absolute and quantile loss
 
+A tree that serves all the classes has `sketch` in place of `gradients`, and takes its values from `vector_leaves`.
+
 A sparse table takes the same steps, and gives the same trees. `sparse_state` describes its layout, `sparse_bins` bins
 it, and `sparse_slots`, `sparse_histograms` and `sparse_search` replace `histograms` and the outer loop of `search`.
 

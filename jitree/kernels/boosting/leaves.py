@@ -40,7 +40,7 @@ def _label_rows(leaf_indices: I32, rows: I32, leaf_index: int) -> None:
 
 
 @kernel
-def _assign_shard(job: BoostingJob, shard: int, scratch: ThreadScratch) -> None:
+def _label_shard(job: BoostingJob, shard: int, scratch: ThreadScratch) -> None:
     """Set the leaf index of each of a shard's rows.
 
     The sampled rows are already grouped by leaf. The others are partitioned here, node by node, in the same way.
@@ -95,13 +95,18 @@ def _sum_shard_by_leaf(job: BoostingJob, shard: int) -> None:
             store(sums, entry, load(sums, entry, N_SUMS) + quarter(by_row, i))
 
 
+@inline
+def assign_shard(job: BoostingJob, shard: int, scratch: ThreadScratch) -> None:
+    """Find the leaf of each of a shard's rows, and sum the training rows by leaf."""
+    _label_shard(job, shard, scratch)
+    _sum_shard_by_leaf(job, shard)
+
+
 @routine
 def assign_leaves(job: BoostingJob, part: int) -> None:
-    """Find the leaf of each row in one thread's shards, and sum the training rows by leaf."""
     first_shard, end_shard = part_of(job.team, part, job.rows.n_shards)
     for shard in range(first_shard, end_shard):
-        _assign_shard(job, shard, job.scratches[part])
-        _sum_shard_by_leaf(job, shard)
+        assign_shard(job, shard, job.scratches[part])
 
 
 @kernel

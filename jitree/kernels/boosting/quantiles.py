@@ -5,7 +5,7 @@ its rows' residuals, which quickselect finds. Here `entries` holds a residual an
 """
 
 from jitree.kernels.boosting.leaves import COUNT, GRADIENT, leaf_sums_of
-from jitree.kernels.boosting.state import TRAINING, BoostingJob, Node, count_leaves, shard_bounds
+from jitree.kernels.boosting.state import TRAINING, BoostingJob, Node, count_leaves, shard_bounds, weight_of
 from jitree.kernels.runtime.compile import inline, kernel, routine
 from jitree.kernels.runtime.simd import load, store
 from jitree.kernels.runtime.spans import F64
@@ -91,7 +91,7 @@ def collect_residuals(job: BoostingJob, part: int) -> None:
                 sums[COUNT] += 1
                 sums[DISTANCE] += abs(rows.margins[row])
                 entries[2 * position] = rows.y[row] - rows.margins[row]
-                entries[2 * position + 1] = rows.weights[row] if len(rows.weights) else 1.0
+                entries[2 * position + 1] = weight_of(rows, row)
 
 
 @routine

@@ -50,10 +50,11 @@ def boost(context: ThreadContext, task: int) -> None:
         return
     job.tree = context.tree
     job.scratches = context.scratches
-    job.n_finished_nodes = 0
+    job.n_finished_nodes = job.n_finished_leaves = 0
     if job.tree_number == 0:
         # There is no previous tree for `compute_gradients` to add. Every leaf index is still 0, so zero that leaf.
         job.tree.leaf_values[0] = 0.0
+        job.tree.class_steps[: job.n_class_lanes] = 0.0
         run_step(job.team, job.routines.compute_gradients, job, job.rows.n_shards)
         job.first_loss = sum_over_shards(job, job.rows.loss_sums, 2)
         job.first_held_out_loss = sum_over_shards(job, job.rows.loss_sums[1:], 2)

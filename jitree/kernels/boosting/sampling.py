@@ -112,7 +112,7 @@ def draw_sample(job: BoostingJob, part: int) -> None:
     rows = job.rows
     gradient_share = GRADIENT_SHARE if job.sample_fraction < 1 else 0.0
     floor = job.sample_fraction * (1 - gradient_share)
-    abs_gradient_sum = sum_over_shards(job, rows.abs_gradient_sums[current_margin(job) :], job.n_margins)
+    abs_gradient_sum = sum_over_shards(job, rows.abs_gradient_sums[current_margin(job) :], job.trees_per_round)
     slope = 0.0
     if abs_gradient_sum > 0:
         n_drawn_by_gradient = job.sample_fraction * gradient_share * job.n_training_rows

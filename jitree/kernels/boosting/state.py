@@ -122,8 +122,9 @@ class RowData(Struct):
     roles: U8  # UNUSED, TRAINING or HELD_OUT.
     y: F64
     weights: F64  # This is empty if every weight is 1.
-    # These three have the shape (margins, rows). Gradients and hessians are weighted, and 0 unless the row is TRAINING.
-    margins: F64
+    margins: F64  # Shaped (margins, rows) or, under vector leaves, (rows, class lanes).
+    probabilities: F32  # Only under vector leaves, and shaped as the margins.
+    # These two are shaped (trees in a round, rows). They are weighted, and 0 unless the row is TRAINING.
     gradients: F32
     hessians: F32
     pairs: I64
@@ -134,11 +135,12 @@ class RowData(Struct):
     unpacked_bins: U8  # For a sparse table, the rows' bins in the feature that they are being partitioned by.
     # The rest are sums over each shard.
     loss_sums: F64 = scratch_field("shards", 2)  # Over the training rows, and over the held-out rows.
-    abs_gradient_sums: F64 = scratch_field("shards", "margins")
+    abs_gradient_sums: F64 = scratch_field("shards", "trees_per_round")
     sample_sums: F64 = scratch_field("shards", 3)  # Of the sample's hessians, absolute gradients and squared gradients.
     root_pairs: I64 = scratch_field("shards")  # Of the sample's pairs.
     # Of the training rows' gradients, hessians and weights; their count.
     leaf_sums: F64 = scratch_field("shards", "leaves", 4)
+    class_sums: F64 = scratch_field("shards", "leaves", 2, "class_lanes")  # Of each class's gradients and hessians.
 
 
 class TreeUnderConstruction(Struct):
@@ -155,6 +157,7 @@ class TreeUnderConstruction(Struct):
     row_counts: I64 = scratch_field("histogram")
     sparse_histograms: SparseHistograms = scratch_field(1)  # A sparse table has these in place of those two.
     leaf_values: F64 = scratch_field("leaves")
+    class_steps: F64 = scratch_field("leaves", "class_lanes")  # Vector leaves have these in place of `leaf_values`.
     # Under quantile loss, each training row's residual and weight, leaf by leaf.
     residuals: F64 = scratch_field("residuals", 2)
     # Where each leaf's residuals start. Item `max_leaves` is their total number.
@@ -184,6 +187,7 @@ class ThreadScratch(Struct):
     # Where each node's unsampled rows start and end in `RowData.order`.
     unsampled_ranges: I32 = scratch_field("nodes", 2)
     partial_histogram: I64 = scratch_field("histogram")
+    direction: F32 = scratch_field("class_lanes")  # Of the sketch.
     # The best test for each feature of the group that is being searched, and its score.
     cuts: I32 = scratch_field(GROUP_SIZE)
     scores: F32 = scratch_field(GROUP_SIZE)
@@ -198,7 +202,7 @@ class ThreadScratch(Struct):
 
 
 class BoostingRoutines(Struct):
-    """The addresses of a tree's steps. Each field is named after the routine that it holds."""
+    """The addresses of a tree's steps. Each field is named after the routine that it usually holds."""
 
     compute_gradients: Routine
     draw_sample: Routine
@@ -209,8 +213,8 @@ class BoostingRoutines(Struct):
     search_splits: Routine
     assign_leaves: Routine
     allow_features: Routine  # This is set only under interaction constraints.
-    # The last three are set only under absolute and quantile loss.
-    refit_leaves: Routine
+    refit_leaves: Routine  # This is set only if a leaf is not one Newton step, but a quantile or a vector.
+    # These two are set only under absolute and quantile loss.
     collect_residuals: Routine
     select_quantiles: Routine
 
@@ -233,6 +237,8 @@ class BoostingJob(Struct):
     sparse: SparseBins
     n_sparse_histograms: int  # How many leaves of a sparse table keep their histograms.
     n_margins: int  # One for each class if there are more than two, and otherwise 1.
+    trees_per_round: int  # One for each margin, or one with vector leaves.
+    n_class_lanes: int  # Under vector leaves, the classes rounded up to a multiple of eight; otherwise 0.
     # The loss.
     formula: int  # One of the constants in gradients.py.
     shape: float  # The quantile's level, or Tweedie's power.
@@ -254,7 +260,7 @@ class BoostingJob(Struct):
     interactions: Interactions
     # Progress.
     seed: int
-    tree_number: int  # The current tree, counted from 0. A round has one tree for each margin.
+    tree_number: int  # The current tree, counted from 0.
     tree_seed: int
     end_tree_number: int  # The launch stops before this tree.
     first_loss: float  # The total loss of the training rows before any tree.
@@ -262,20 +268,28 @@ class BoostingJob(Struct):
     # The output of the current launch.
     finished_nodes: Annotated[np.ndarray, FINISHED_NODE]  # Its trees, end to end.
     n_finished_nodes: int
+    finished_steps: F64  # The values of vector leaves, shaped (leaves, classes). It is empty if they are not wanted.
+    n_finished_leaves: int
     tree_ends: I64  # Where each tree ends in `finished_nodes`.
     loss_history: F64  # After each tree, the total loss of the training rows and of the held-out rows.
 
 
 @inline
 def current_margin(job: BoostingJob) -> int:
-    """Which of a row's margins the current tree adds to."""
+    """Which line of the gradients and hessians the current tree is grown on."""
+    return job.tree_number % job.trees_per_round
+
+
+@inline
+def encoded_class(job: BoostingJob) -> int:
+    """The class whose target encodings the current tree may test: the one that it adds to, or that leads its sketch."""
     return job.tree_number % job.n_margins
 
 
 @inline
 def group_of(job: BoostingJob, group_index: int) -> FeatureGroup:
-    """One of the current margin's groups of features."""
-    return job.all_groups[current_margin(job) * job.n_groups + group_index]
+    """One of the current tree's groups of features."""
+    return job.all_groups[encoded_class(job) * job.n_groups + group_index]
 
 
 @inline
@@ -319,6 +333,11 @@ def row_ranges_of(job: BoostingJob, shard: int) -> I32:
 def shard_bounds(rows: RowData, shard: int) -> tuple[int, int]:
     """The first row of a shard, and the row after its last."""
     return shard * rows.shard_size, (shard + 1) * rows.shard_size
+
+
+@inline
+def weight_of(rows: RowData, row: int) -> float:
+    return rows.weights[row] if len(rows.weights) else 1.0
 
 
 @inline
