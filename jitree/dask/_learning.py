@@ -35,7 +35,8 @@ from jitree.data.schema import Schema
 from jitree.data.table import open_table
 from jitree.data.targets import Outputs, Target, read_outputs
 from jitree.data.unseen import with_unseen_code, with_unseen_codes
-from jitree.estimators.base import column_types_for, with_chosen_features
+from jitree.estimators.base import with_chosen_features
+from jitree.estimators.offsets import with_offset_declared
 from jitree.estimators.unseen import cut_in_order, learns_from_gaps
 from jitree.growing.text.learning import score_positions
 
@@ -119,7 +120,7 @@ def learn_inputs(
 ) -> Schema:
     """Return the schema of X, under the estimator's `categorical_features` and `column_types`."""
     table = open_table(sample.X)
-    column_types = column_types_for(estimator, table)
+    column_types = with_offset_declared(getattr(estimator, "offset", None), estimator.column_types, table)
     declared = declared_types(column_types, estimator.categorical_features, table.labels, table.shape[1])
     X = _with_counters_in_step(sample, declared)
     # Unread cells are reported later, when those of the whole table have been counted.

@@ -360,11 +360,6 @@ def with_chosen_features(estimator: Predictor, inputs: Training) -> Training:
     return choose_features(inputs, constrained, is_single_tree, native(estimator.n_jobs))
 
 
-def column_types_for(estimator: Predictor, table: Table) -> Any:
-    """Return the types that the estimator's parameters declare for this table, in the form of `column_types`."""
-    return estimator._column_types(table)
-
-
 def read_training(estimator: Predictor, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
     """Return the table, encoded as the estimator's `fit` would encode it, for a tool that holds rows out."""
     return estimator._read(X, y, sample_weight, groups, is_judged=True)

@@ -206,8 +206,8 @@ def test_free_text_is_learnt_from_the_sample_whose_own_scores_are_cross_fitted(c
     X, y = reviews(np.random.default_rng(0), 900)
     table = X.assign(y=y)
     samplers = []
-    learn = _fitting._learn_sampler
-    monkeypatch.setattr(_fitting, "_learn_sampler", lambda *given: samplers.append(learn(*given)) or samplers[0])
+    learn = _fitting.learn_sampler
+    monkeypatch.setattr(_fitting, "learn_sampler", lambda *given: samplers.append(learn(*given)) or samplers[0])
     forest = RandomForestClassifier(20, random_state=0)
     _, forest = fitted_both_ways(client, forest, table, dd.from_pandas(table, 3), "y", max_rows=500)
     assert forest.columns_.loc["review", "features"][-1] == "review (word score for True)"
