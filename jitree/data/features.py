@@ -88,6 +88,11 @@ class FeatureMap:
         return np.arange(self.n_features) if self.is_identity else np.array([own.sources[0] for own in self._features])
 
     @cached_property
+    def last_sources(self) -> np.ndarray:
+        """For each feature, the position of its last source. None has more than two."""
+        return self.first_sources if self.is_identity else np.array([own.sources[-1] for own in self._features])
+
+    @cached_property
     def only_selects(self) -> bool:
         """Whether every feature is an input as it is."""
         return all(isinstance(feature.transform, Identity) for feature in self._features)
@@ -216,6 +221,17 @@ class FeatureMap:
             for source in sources:
                 by_input[source] += amount / len(sources)
         return np.moveaxis(by_input, 0, axis)
+
+    def features_of(self, is_input: np.ndarray) -> np.ndarray:
+        """Return a mask of the features whose sources are all in a mask of the inputs, along its last axis."""
+        return is_input[..., self.first_sources] & is_input[..., self.last_sources]
+
+    def inputs_of(self, is_feature: np.ndarray) -> np.ndarray:
+        """Return a mask of the sources of the features in a mask."""
+        is_input = np.zeros(self.inputs.n_columns, bool)
+        is_input[self.first_sources[is_feature]] = True
+        is_input[self.last_sources[is_feature]] = True
+        return is_input
 
     def directions(self, by_input: np.ndarray) -> np.ndarray:
         """Return each feature's monotonic constraint, given each input's."""

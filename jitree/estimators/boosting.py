@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from jitree._hints import ArrayLike, TableLike
-from jitree.estimators.boosting_base import BoostedTrees, BoostingOptions
+from jitree.estimators.boosting_base import BoostedTrees
+from jitree.estimators.boosting_options import BoostingOptions
 from jitree.estimators.custom_loss import has_function, pickled, set_loss, unpickled, without_function
 from jitree.estimators.parameters import parameters
 from jitree.estimators.prediction import Classifier, Regressor
@@ -88,6 +89,9 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
     category_pairs : list of pairs of columns, or None, default=None
         Columns of categories to take together as one more feature, such as ``[("user", "item")]``. None tries the pairs
         of id columns on held-out rows, unless ``n_estimators`` is given; ``[]`` takes none.
+    kept_columns : "all", list of columns, or None, default=None
+        The only columns that trees may test, by name or position. None drops the useless columns of a table of 40 or
+        more, unless ``n_estimators`` is given; ``settings_`` then lists the rest.
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, even loaded or imported ones, and add the rest of ``n_estimators``. Early
         stopping then judges only on rows that those trees have not learnt from.
@@ -128,7 +132,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         found the size on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
         Parameters that give a like model without a search: the best preset, its sizes, the rounds, their mean learning
-        rate, and any others that were set.
+        rate, the columns that screening kept, and any others that were set.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
         over that tree's learning rate. This flatters columns with many values.
@@ -233,6 +237,9 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     category_pairs : list of pairs of columns, or None, default=None
         Columns of categories to take together as one more feature, such as ``[("user", "item")]``. None tries the pairs
         of id columns on held-out rows, unless ``n_estimators`` is given; ``[]`` takes none.
+    kept_columns : "all", list of columns, or None, default=None
+        The only columns that trees may test, by name or position. None drops the useless columns of a table of 40 or
+        more, unless ``n_estimators`` is given; ``settings_`` then lists the rest.
     warm_start : bool, default=False
         Let `fit` keep the trees that it has, even loaded or imported ones, and add the rest of ``n_estimators``. Early
         stopping then judges only on rows that those trees have not learnt from.
@@ -270,7 +277,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         found the size on rows of ``X``, this is that search, which takes larger steps than the last fit.
     settings_ : dict
         Parameters that give a like model without a search: the best preset, its sizes, the rounds, their mean learning
-        rate, and any others that were set.
+        rate, the columns that screening kept, and any others that were set.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the splits' gains. A split gains its part in the weighted variance of its tree's steps,
         over that tree's learning rate. This flatters columns with many values.

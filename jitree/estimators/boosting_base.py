@@ -1,10 +1,10 @@
-"""What the two boosted estimators share: their parameters, `fit`, and their trees and margins."""
+"""What the two boosted estimators share: `fit`, and their trees and margins."""
 
-import math
 import warnings
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
-from typing import Any, Literal, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,22 +18,20 @@ from jitree.data.schema import Schema
 from jitree.data.table import Table
 from jitree.data.values import native
 from jitree.estimators.base import Predictor
+from jitree.estimators.boosting_options import BoostingOptions
 from jitree.estimators.cart import DecisionTreeRegressor
-from jitree.estimators.category_pairs import given_pairs, pairs_setting
+from jitree.estimators.category_pairs import given_pairs, tried_pairs
 from jitree.estimators.interactions import interaction_constraint
+from jitree.estimators.kept_columns import given_columns, given_features
 from jitree.estimators.many_trees import OWN_GROUPS, ManyTrees, MarginTrees
 from jitree.estimators.offsets import check_offset_name, offset_feature, with_offset_declared
-from jitree.estimators.parameters import MaxFeatures, parameters
 from jitree.estimators.warm_start import check_same_offset, loss_to_continue, rounds_to_add
 from jitree.growing.binary.settings import monotonic_directions
-from jitree.growing.boosting.category_pairs import Sources, candidate_pairs, pairs_that_gain, with_pairs
-from jitree.growing.boosting.huber import huber_loss_for
-from jitree.growing.boosting.hyperparameters import PresetName
-from jitree.growing.boosting.interactions import may_interact
-from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
+from jitree.growing.boosting.category_pairs import Sources, with_pairs
+from jitree.growing.boosting.learner import BoostedFit
+from jitree.growing.boosting.learners import Learner, learner_for
 from jitree.growing.boosting.options import LearnerOptions
-from jitree.growing.boosting.quantiles import QuantileLearner
-from jitree.growing.boosting.scaling import check_training_targets
+from jitree.growing.boosting.screening import screened_features
 from jitree.growing.boosting.warm_start import (
     continued,
     head_start_of,
@@ -42,68 +40,13 @@ from jitree.growing.boosting.warm_start import (
     without_seen_rows,
 )
 from jitree.growing.folds import RowPair
-from jitree.growing.limits import UNLIMITED, feature_count, row_count
 from jitree.growing.seeds import draw_seeds
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import BINS
-from jitree.losses import AbsoluteError, CustomLoss, HuberLoss, Loss, QuantileLoss, loss_named, losses_for
+from jitree.losses import CustomLoss, Loss, QuantileLoss, loss_named, losses_for
 from jitree.model.fitted import FittedModel
 from jitree.model.forgetting import without_unused_values
 from jitree.model.stages import applied
-
-_RUNNING_PARAMETERS = ("warm_start", "random_state", "n_jobs", "verbose")  # They are no part of `settings_`.
-
-Learner = BoostingLearner | QuantileLearner
-
-
-@parameters
-class BoostingOptions:
-    n_estimators: int | None = None
-    learning_rate: float | None = None
-    max_leaf_nodes: int | None = None
-    max_depth: int | None = None
-    min_samples_leaf: int | float | None = None
-    l2_regularization: float | None = None
-    max_features: MaxFeatures = None
-    max_samples: int | float | None = None
-    max_bins: int | None = None
-    monotonic_cst: ArrayLike | Mapping[Any, int] | None = None
-    interaction_cst: Literal["pairwise", "no_interactions"] | Collection[Collection[Hashable]] | None = None
-    style: PresetName | None = None
-    offset: Hashable | None = None
-    category_pairs: Sequence[tuple[Hashable, Hashable]] | None = None
-    warm_start: bool = False
-
-    def _given_hyperparameters(self, training: Training, l2_unit: float) -> dict[str, Any]:
-        """The fields of `Hyperparameters` that the user set, converted to the learner's units."""
-        n_rows = training.n_weighted
-        n_columns = training.features.n_features
-        converters: dict[str, Callable[[Any], float]] = {
-            "learning_rate": float,
-            "max_leaf_nodes": int,
-            "max_depth": lambda depth: min(int(depth), UNLIMITED),
-            "min_samples_leaf": lambda limit: row_count(limit, n_rows),
-            "l2_regularization": lambda penalty: float(penalty) / l2_unit,
-            "max_features": lambda limit: feature_count(limit, n_columns) / n_columns,
-            "max_samples": lambda size: min(size if isinstance(size, float) else size / n_rows, 1.0),
-        }
-        given: dict[str, Any] = {} if self.style is None else {"preset": str(self.style)}
-        for name, convert in converters.items():
-            value = native(getattr(self, name))
-            if value is not None:
-                given[name] = convert(value)
-        return given
-
-
-def _learner_for(
-    training: Training, validation: Training | None, pairs: Sequence[RowPair], loss: Loss, options: LearnerOptions
-) -> Learner:
-    if isinstance(loss, QuantileLoss):
-        return QuantileLearner(training, validation, pairs, loss, options)
-    if isinstance(loss, HuberLoss) and loss.delta is None:
-        check_training_targets(loss, training)
-        loss = huber_loss_for(training, options)
-    return BoostingLearner(training, validation, pairs, loss, options)
 
 
 def _has_link(estimator: "BoostedTrees") -> bool:
@@ -161,19 +104,38 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         directions = monotonic_directions(self.monotonic_cst, training)
         if directions is None:
             directions = np.zeros(training.features.n_features)
+        offset = offset_feature(self.offset, training, loss, directions)
         return LearnerOptions(
             max_bins=int(self.max_bins or BINS - 1),
             directions=directions,
             seed=int(draw_seeds(random_state, 1)[0]),
             n_threads=self._n_threads,
-            offset=offset_feature(self.offset, training, loss, directions),
+            offset=offset,
             loss_function=self.loss if callable(self.loss) else None,
             interactions=interaction_constraint(self.interaction_cst, training.features.inputs),
+            kept_features=given_features(self.kept_columns, training.features, offset),
         )
+
+    def _screens(self) -> bool:
+        """Say whether the fit drops the useless columns of a wide table."""
+        return self.kept_columns is None and self.n_estimators is None
+
+    def _learner_with(
+        self,
+        training: Training,
+        validation: Training | None,
+        pairs: Sequence[RowPair],
+        loss: Loss,
+        options: LearnerOptions,
+    ) -> Learner:
+        if self._screens():
+            kept = screened_features(training, validation, pairs, loss, options, self.verbose)
+            options = options._replace(kept_features=kept)
+        return learner_for(training, validation, pairs, loss, options)
 
     def _learner(self, training: Training, validation: Training | None, pairs: Sequence[RowPair] = ()) -> Learner:
         loss = self._loss()
-        return _learner_for(training, validation, pairs, loss, self._options(training, loss, self.random_state))
+        return self._learner_with(training, validation, pairs, loss, self._options(training, loss, self.random_state))
 
     def _with_further_features(self, training: Training) -> Training:
         return with_pairs(training, self._pairs_for(training))
@@ -182,19 +144,15 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         """Return the pairs of inputs that the user gave, or else those that gain on held-out rows."""
         inputs = training.features.inputs
         constraint = interaction_constraint(self.interaction_cst, inputs)
+        is_kept = given_columns(self.kept_columns, inputs)
         if self.category_pairs is not None:
-            return given_pairs(self.category_pairs, inputs, constraint)
+            return given_pairs(self.category_pairs, inputs, constraint, is_kept)
         is_additive = self.max_depth == 1 or self.max_leaf_nodes == 2
         if is_additive or self.n_estimators is not None:
             return []
-        candidates = [sources for sources in candidate_pairs(training) if may_interact(constraint, *sources)]
-        return pairs_that_gain(training, candidates, self._trial_learner) if candidates else []
-
-    def _trial_learner(self, training: Training, held_out: Training) -> BoostingLearner:
-        """Return a learner whose losses compare with another's, as they would not if each chose Huber's delta."""
-        loss = AbsoluteError() if self._loss().is_robust else self._loss()
         # Drawing from the user's generator would change the fit, even if no pair is kept.
-        return BoostingLearner(training, held_out, (), loss, self._options(training, loss, random_state=0))
+        options_for = partial(self._options, random_state=0)
+        return tried_pairs(training, constraint, is_kept, self._screens(), self._loss(), options_for)
 
     def fit(
         self,
@@ -261,8 +219,8 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         if has_gaps:
             training = with_gaps_as_zeros(training, earlier)
             validation = validation and with_gaps_as_zeros(validation, earlier)
-        learner = _learner_for(training, validation, (), loss, options)
-        fit = learner.fit(self._given_hyperparameters(training, learner.l2_unit), n_rounds, self.verbose)
+        learner = self._learner_with(training, validation, (), loss, options)
+        fit = learner.fit(self._given_hyperparameters(training, learner), n_rounds, self.verbose)
         if fit.n_rounds:
             self._adopt_fit(fit._replace(model=continued(earlier, fit.model, training, has_gaps)), training, learner)
         else:
@@ -270,7 +228,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
 
     def _boost_and_adopt(self, training: Training, learner: Learner, **attributes: Any) -> None:
         n_rounds = None if self.n_estimators is None else int(self.n_estimators)
-        fit = learner.fit(self._given_hyperparameters(training, learner.l2_unit), n_rounds, self.verbose)
+        fit = learner.fit(self._given_hyperparameters(training, learner), n_rounds, self.verbose)
         is_repeatable = training.sample_weights is None and training.given_groups is None
         model = replace(fit.model, notes=fit.model.notes._replace(is_repeatable=is_repeatable))
         self._adopt_fit(fit._replace(model=model), training, learner, **attributes)
@@ -280,38 +238,9 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         self._adopt(
             without_unused_values(fit.model, training.as_scored),
             history_=fit.history,
-            settings_=self._settings_of(fit, learner.l2_unit),
+            settings_=self._settings_of(fit, learner),
             **attributes,
         )
-
-    def _settings_of(self, fit: BoostedFit, l2_unit: float) -> dict[str, Any]:
-        """Return parameters that give a like model with no search: those that were chosen, and those that were set."""
-        best = fit.plan.hyperparameters
-        n_columns = fit.model.features.n_features
-        chosen = {
-            "style": best.preset,
-            "learning_rate": fit.plan.mean_rate(fit.n_rounds),
-            "max_leaf_nodes": best.max_leaf_nodes,
-            "max_depth": None,
-            "min_samples_leaf": best.min_samples_leaf,
-            "l2_regularization": best.l2_regularization * l2_unit,
-            "max_features": math.ceil(best.max_features * n_columns - 1e-9),  # A rounding error must not add a column.
-            "max_samples": float(best.max_samples),
-        }
-        if isinstance(fit.model.loss, HuberLoss):
-            chosen["delta"] = fit.model.loss.delta
-        chosen |= pairs_setting(fit.model.features)
-        return chosen | self._changed_parameters() | {"n_estimators": fit.model.n_rounds}
-
-    def _changed_parameters(self) -> dict[str, Any]:
-        """Return the parameters that shape the model and differ from their defaults."""
-        changed = {}
-        for field in fields(self):
-            value = getattr(self, field.name)
-            is_default = isinstance(value, type(field.default)) and value == field.default
-            if not is_default and field.name not in _RUNNING_PARAMETERS:
-                changed[field.name] = value
-        return changed
 
     @property
     def n_estimators_(self) -> int:
@@ -365,14 +294,17 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
 
 
 def boosting_learner(booster: BoostedTrees, training: Training, pairs: Sequence[RowPair]) -> Learner:
-    """The learner that `booster.fit` would use, but with these folds if there are any."""
+    """The learner that `booster.fit` would use, but with these folds if there are any.
+
+    Its `options.kept_features` has the features that screening or `kept_columns` has left.
+    """
     return booster._learner(training, None, pairs)
 
 
-def given_hyperparameters(booster: BoostedTrees, training: Training, l2_unit: float) -> dict[str, Any]:
+def given_hyperparameters(booster: BoostedTrees, training: Training, learner: Learner) -> dict[str, Any]:
     """Check the booster's parameters, and return the hyperparameters that the user set, in the learner's units."""
     booster._validate_params()
-    return booster._given_hyperparameters(training, l2_unit)
+    return booster._given_hyperparameters(training, learner)
 
 
 def boost_with(booster: BoostedTrees, training: Training, learner: Learner, **attributes: Any) -> None:

@@ -66,6 +66,7 @@ _RANGES: dict[str, list[Any]] = {
     "quantile": [_BETWEEN_0_AND_1, "array-like"],
     "delta": [_POSITIVE],
     "category_pairs": [list, tuple],
+    "kept_columns": ["array-like"],
     "offset": [str, Integral, tuple],
     "power": [Interval(Real, 1.0, 2.0, closed="both")],
     "contamination": [Interval(Real, 0.0, 0.5, closed="right")],

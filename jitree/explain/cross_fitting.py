@@ -32,6 +32,10 @@ def cross_fitted_margins(
     `model` is the booster's, with the table's texts.
     """
     like = type(booster)(**booster.settings_, random_state=0, n_jobs=model.n_jobs, verbose=0)
+    n_rounds = like.n_estimators
+    if like.kept_columns is not None and booster.kept_columns is None:
+        # Screening chose those columns for agreeing with these very rows, so each fold must screen for itself.
+        like.set_params(kept_columns=None, n_estimators=None)
     training = _training_of(like, model, inputs, y)
     n_folds = _N_FOLDS if training.n_rows < MANY_ROWS else _N_LARGE_FOLDS
     folds = fold_numbers(training, seed=0) % n_folds
@@ -43,6 +47,6 @@ def cross_fitted_margins(
         is_held_out = folds == step.start
         others = training.take(np.flatnonzero(~is_held_out))
         learner = boosting_learner(like, others, ())
-        fit = learner.fit(given_hyperparameters(like, others, learner.l2_unit), like.n_estimators, 0)
+        fit = learner.fit(given_hyperparameters(like, others, learner), n_rounds, 0)
         margins[is_held_out] = fit.model.quiet().margins(training.take(np.flatnonzero(is_held_out)).X)
     return margins, training.groups

@@ -90,15 +90,19 @@ def forests_with_shadows(
 
 
 def _booster_with_shadows(booster: BoostedTrees, training: Training, seed: int) -> BoostedTrees:
-    """Adapt the user's parameters to a table whose columns have no names. It is unconstrained, as the forests are."""
+    """Adapt the user's parameters to a table whose columns have no names. It is unconstrained, as the forests are.
+
+    It does not screen, since each column must meet its shadow.
+    """
     offset = None if booster.offset is None else position_of_offset(booster.offset, training)
-    return copy(booster).set_params(offset=offset, monotonic_cst=None, interaction_cst=None, random_state=seed)
+    unconstrained = {"monotonic_cst": None, "interaction_cst": None, "kept_columns": "all"}
+    return copy(booster).set_params(offset=offset, random_state=seed, **unconstrained)
 
 
 def _chosen_size(booster: BoostedTrees, training: Training, seed: int) -> tuple[dict[str, Any], int]:
     """Return the hyperparameters and the rounds of every repeat. Any search for them is made once, with shadows."""
     learner = boosting_learner(_booster_with_shadows(booster, training, seed), _with_shadows(training, seed), ())
-    given = given_hyperparameters(booster, training, learner.l2_unit)
+    given = given_hyperparameters(booster, training, learner)
     if booster.n_estimators is not None:
         return given, int(booster.n_estimators)
     with progress(None, "sizing", "round", booster.verbose) as advance:

@@ -18,6 +18,7 @@ from jitree._progress import Advance
 from jitree.data.values import native
 from jitree.estimators.boosting_base import BoostedTrees, boost_with, boosting_learner, given_hyperparameters
 from jitree.estimators.forest_base import Forest, fit_encoded, forest_settings
+from jitree.estimators.kept_columns import n_kept_features
 from jitree.growing.boosting.early_stopping import LearningCurve
 from jitree.growing.folds import RowPair, row_pairs
 from jitree.growing.forest import N_FOLDS, SELDOM_OUT_OF_BAG, bootstrap_for, grow_forest
@@ -200,7 +201,7 @@ class BoostingTrials(Trials):
 
     fixed = (
         *(*Trials.fixed, "loss", *LOSS_PARAMETERS, "max_bins"),
-        *("monotonic_cst", "interaction_cst", "offset", "category_pairs"),
+        *("monotonic_cst", "interaction_cst", "offset", "category_pairs", "kept_columns"),
     )
     clearly_worse = 1.005
 
@@ -215,7 +216,7 @@ class BoostingTrials(Trials):
         self.start = start = self._best_curve(model, {}).hyperparameters
 
         # The grid is in the estimator's units: a number of columns, and the user's scale of L2.
-        n_columns = training.features.n_features
+        n_columns = n_kept_features(training.features, self.learner.options)
         n_features = math.ceil(start.max_features * n_columns - 1e-9)  # A rounding error must not add a column.
         l2_unit = self.learner.l2_unit
         l2 = start.l2_regularization * l2_unit
@@ -242,7 +243,7 @@ class BoostingTrials(Trials):
 
     def _best_curve(self, model: BoostedTrees, defaults: dict[str, Any]) -> LearningCurve:
         """Search with the hyperparameters that the model sets, and with these defaults for the others."""
-        given = defaults | given_hyperparameters(model, self.training, self.learner.l2_unit)
+        given = defaults | given_hyperparameters(model, self.training, self.learner)
         return self.learner.search(given, native(model.n_estimators), advance=lambda amount, note="": None)[0]
 
     def _measure(self, parameters: dict[str, Any]) -> float:

@@ -1,10 +1,14 @@
 """The learner of boosted trees. docs/boosting.md describes the method, and `kernels/boosting` grows the trees.
 
 learner          the whole fit: it searches on held-out rows, makes a plan, and then boosts on all the rows
+learners         chooses between that learner and the one for quantiles
 options          what it needs beside its tables and its loss
 warm_start       an earlier model's margins, which it goes on from, and the joining of the new trees to that model's
 quantiles        fits quantiles, by one such fit for their location and one for each level
 category_pairs   chooses the pairs of id columns that become features
+screening        drops the useless columns of a wide table
+  quick_runs       the short runs that rank the columns, and judge a choice of them
+  flags            tests of significance on each column, and on each pair
 huber            chooses Huber's delta
 hyperparameters  the presets that the search tries
 early_stopping   that search, and the rule that stops a run

@@ -21,6 +21,8 @@ A tree that serves all the classes has `sketch` in place of `gradients`, and tak
 A sparse table takes the same steps, and gives the same trees. `sparse_state` describes its layout, `sparse_bins` bins
 it, and `sparse_slots`, `sparse_histograms` and `sparse_search` replace `histograms` and the outer loop of `search`.
 
+`flag_pairs` is no step of a tree. It finds the columns that screening must keep because they matter in pairs.
+
 The number of threads never changes a bit of the result. Sums of integers are the same in any order. Sums of floats are
 taken shard by shard, and the shards, which are blocks of consecutive rows, depend only on the number of rows.
 """

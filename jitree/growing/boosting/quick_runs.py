@@ -1,0 +1,134 @@
+"""The quick runs by which screening ranks a wide table's columns, and judges a choice of them.
+
+Most of a wide table's time goes into scanning its bins, so these runs have few. They also take long steps.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jitree._progress import Advance
+from jitree.growing.boosting.early_stopping import TRAINING_LOSS, VALIDATION_LOSS, LearningCurve
+from jitree.growing.boosting.hyperparameters import search_candidates
+from jitree.growing.boosting.learner import BoostingLearner
+from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.runs import Run, Runner
+from jitree.growing.boosting.scaling import check_training_targets, typical_distance
+from jitree.growing.boosting.trees import trees_of
+from jitree.growing.folds import RowPair
+from jitree.growing.training import Training
+from jitree.kernels.boosting.state import TRAINING
+from jitree.losses import HuberLoss, Loss
+from jitree.model.offsets import offsets_in
+from jitree.model.pooled import PooledEnsemble
+
+_MAX_BINS = 31
+_GIVEN = {"preset": "sparing", "learning_rate": 0.3, "cuts_per_column": 3}
+_MOST_ROUNDS = 80
+_MOST_ROWS_PER_TREE = 20_000  # A tree draws its own by their gradients, so the rows of a rare class are not missed.
+_ROUNDS_PER_CHECK = 5
+
+# These two are shares of the fall in the training loss.
+_CHANCE_FALL = 0.05  # The held-out loss may fall so far on pure noise.
+_LEAST_UNIT = 0.02  # Beside a held-out loss near 0, any chance difference would look huge.
+
+
+class Outcome(NamedTuple):
+    """What quick runs, one on each of the search's folds, found with a choice of columns."""
+
+    choice: np.ndarray  # A mask of (folds, columns).
+    gains: np.ndarray  # Of the same shape.
+    loss: float  # The held-out rows' lowest, as the kernels have it. It is infinite if the runs tell nothing.
+    loss_unit: float  # What a difference between two such losses should be measured against.
+    training_rows: list[np.ndarray]  # For each fold,
+    gradients: list[np.ndarray]  # and its last gradients, shaped (margins, all rows).
+
+
+def width_of(choice: np.ndarray) -> int:
+    """Return the number of columns that some fold has."""
+    return int(choice.any(axis=0).sum())
+
+
+def _rough_huber_loss(training: Training, offset: int | None) -> HuberLoss:
+    """Return a loss that is robust, learns quickly, and needs no run to choose its delta."""
+    halves = training.y[:, 0] / 2  # Halves cannot overflow when subtracted.
+    if offset is not None:
+        halves = halves - offsets_in(training.X, offset, training.features) / 2
+    halves = halves[training.has_weight]
+    return HuberLoss(min(2 * typical_distance(halves - np.median(halves)), np.finfo(float).max) or 1.0)
+
+
+def _loss_and_unit(curve: LearningCurve) -> tuple[float, float]:
+    """Return the lowest held-out loss, and its unit: the whole of that loss, or the training loss's fall if less.
+
+    The whole loss would make all that the columns tell look small, if most of it is noise or comes from outliers.
+    """
+    training_losses = curve.kernel_losses[:, TRAINING_LOSS]
+    fall = training_losses[0] - training_losses.min()
+    has_learnt = curve.lowest_kernel_loss < curve.first_kernel_loss - _CHANCE_FALL * fall
+    lowest = curve.lowest_kernel_loss if has_learnt else curve.first_kernel_loss
+    whole = abs(lowest + curve.omitted_losses[VALIDATION_LOSS])
+    return lowest, float(min(whole + _LEAST_UNIT * fall, fall))
+
+
+class QuickRuns:
+    """It takes the arguments of the learner that is to follow, and so has the same folds."""
+
+    def __init__(
+        self,
+        training: Training,
+        validation: Training | None,
+        pairs: Sequence[RowPair],
+        loss: Loss,
+        options: LearnerOptions,
+        advance: Advance,
+    ) -> None:
+        check_training_targets(loss, training)
+        self._training = training
+        self._validation = validation
+        self._pairs = pairs
+        self._advance = advance
+        self._loss = _rough_huber_loss(training, options.offset) if loss.is_robust else loss
+        head_start = options.head_start
+        if head_start and loss.is_robust:  # Of several quantiles, the middle one is most like the location.
+            head_start = head_start._replace(margins=head_start.margins[:, [head_start.margins.shape[1] // 2]])
+        self._options = options._replace(max_bins=min(options.max_bins, _MAX_BINS), head_start=head_start)
+        (usual,) = search_candidates(_GIVEN, training.n_weighted)
+        max_samples = min(usual.max_samples, _MOST_ROWS_PER_TREE / training.n_weighted)
+        self._hyperparameters = usual._replace(max_samples=max_samples)
+
+    def _boost(self, runs: list[Run], n_columns: int) -> LearningCurve:
+        """Advance the runs until early stopping ends them, or they have the most rounds."""
+        runner = Runner(runs, self._options.n_threads)
+        while True:
+            runner.advance(runs, _ROUNDS_PER_CHECK)
+            self._advance(_ROUNDS_PER_CHECK, f"{n_columns:,} columns")
+            curve = LearningCurve.of(self._hyperparameters, runs)
+            if curve.has_diverged or curve.should_stop or len(curve.losses) >= _MOST_ROUNDS:
+                return curve
+
+    def _gains(self, run: Run, n_rounds: int) -> np.ndarray:
+        features = self._training.features
+        trees = trees_of(run, n_rounds, features.n_features, step_unit=1.0, weight_unit=1.0)
+        return features.credit(PooledEnsemble(trees, run.job.n_margins).gains())
+
+    def on(self, choice: np.ndarray) -> Outcome:
+        """Boost on each fold with its own columns. A choice that has one row serves for every fold."""
+        training = self._training
+        options = self._options._replace(kept_features=training.features.features_of(choice))
+        learner = BoostingLearner(training, self._validation, self._pairs, self._loss, options)
+        runs = learner.runs_on_search_folds(self._hyperparameters)
+        curve = self._boost(runs, width_of(choice)) if runs else None
+        if curve is None or curve.has_diverged:
+            return Outcome(choice, np.zeros(choice.shape), math.inf, 0.0, [], [])
+        loss, loss_unit = _loss_and_unit(curve)
+        return Outcome(
+            choice=np.broadcast_to(choice, (len(runs), choice.shape[1])),
+            gains=np.array([self._gains(run, len(curve.losses)) for run in runs]),
+            loss=loss,
+            loss_unit=loss_unit,
+            training_rows=[np.flatnonzero(run.fold.roles == TRAINING) for run in runs],
+            gradients=[run.gradients[:, : training.n_rows].copy() for run in runs],
+        )

@@ -1,0 +1,162 @@
+"""Screening: dropping the useless columns of a wide table before the search. docs/boosting.md has the rules.
+
+It is recursive feature elimination. A quick run ranks the columns by gain, most of the lowest are dropped, and the next
+quick run's held-out loss says whether they mattered. Each of the search's folds chooses from its own training rows.
+Columns that had been chosen for agreeing with the held-out rows would make early stopping take noise for signal.
+
+Here a *column* is one of the user's, with all its features. A *choice* is a mask of (folds, columns), and its *width*
+is the number of columns that some fold has. The final run takes all of those.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jitree._progress import progress
+from jitree.data.category_pairs import CategoryPair
+from jitree.data.features import FeatureMap
+from jitree.growing.boosting.flags import Flags, discoveries, levels_of
+from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.quick_runs import Outcome, QuickRuns, width_of
+from jitree.growing.folds import RowPair
+from jitree.growing.training import Training
+from jitree.losses import Loss, QuantileLoss
+
+_FEWEST_KEPT = 32  # A table of so many columns is not screened, and a wider one must not be quicker than it.
+# Columns that only repeat each other still help, by averaging out their noise. Quick runs see too little of that.
+_FEWEST_RELATED_KEPT = 128
+_STEP = 4  # Each step keeps one in so many of the columns that it may drop.
+_LEAST_SAVING = 0.2  # No run is spent on dropping a smaller share of the columns.
+_MOST_PAIRS = 16  # For each fold.
+
+# These three are shares of the loss.
+_PRICE = 0.01  # Of e times as many columns, if nothing shows that they are related to the target.
+_CHANCE_LEAD = 0.5  # Over sqrt(rows). Chance can give one run this lead over another.
+_HOPELESS = 0.05  # Once a step is this far behind the best, no narrower one is tried.
+
+
+def _is_worth_a_run(narrower: int, wider: int) -> bool:
+    return narrower <= (1 - _LEAST_SAVING) * wider
+
+
+def _paired_columns(features: FeatureMap) -> np.ndarray:
+    """Return a mask of the columns in pairs of categories, which the user has named or a trial has chosen."""
+    derived = () if features.only_selects else features
+    is_pair = np.zeros(features.n_features, bool)
+    is_pair[[index for index, own in enumerate(derived) if isinstance(own.transform, CategoryPair)]] = True
+    return features.inputs_of(is_pair)
+
+
+class _ColumnTests:
+    """What tests of significance say of the columns."""
+
+    def __init__(self, training: Training) -> None:
+        self._training = training
+        self._features = training.features
+        self._flags = Flags(training.X, np.flatnonzero(training.has_weight))
+
+    def _p_values(self, classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return each column's lowest p-value among its features."""
+        p_values = np.ones(self._features.inputs.n_columns)
+        np.minimum.at(p_values, self._features.first_sources, self._flags.p_values(classes, rows))
+        return p_values
+
+    def of_target(self, rows: np.ndarray) -> np.ndarray:
+        """Return each column's p-value for having, by itself, nothing to do with the targets of these rows."""
+        y = self._training.y[rows, 0]
+        return self._p_values(y if self._training.target.classes else levels_of(y), rows)
+
+    def columns_of_spread(self, gradients: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return a mask of the columns that tell the size of the errors."""
+        return discoveries(self._p_values(levels_of(np.abs(gradients[0, rows])), rows))
+
+    def columns_in_pairs(
+        self, gradients: np.ndarray, rows: np.ndarray, is_kept: np.ndarray, n_threads: int
+    ) -> np.ndarray:
+        """Return a mask of the columns that, two at a time, explain part of what the kept ones leave."""
+        pairs = self._flags.pairs_in(gradients, rows, self._features.features_of(is_kept), n_threads)
+        is_paired = np.zeros(self._features.n_features, bool)
+        is_paired[pairs[:_MOST_PAIRS]] = True
+        return self._features.inputs_of(is_paired)
+
+
+def _narrowed(outcome: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least_width: int) -> np.ndarray:
+    """Return the choice of each fold's safe columns, and its others of most gain. The lower p-value wins a tie."""
+    is_doubtful = outcome.choice & ~is_safe
+    order = np.lexsort((p_values, -outcome.gains, ~is_doubtful))
+    ranks = np.where(is_doubtful, np.argsort(order), np.where(outcome.choice, -1, np.inf))
+    n_for_least_width = np.sort(ranks.min(axis=0))[least_width - 1] + 1
+    n_doubtful_kept = np.maximum(is_doubtful.sum(axis=1, keepdims=True) // _STEP, n_for_least_width)
+    return ranks < n_doubtful_kept
+
+
+def _best_elimination(
+    quick_runs: QuickRuns, start: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least_width: int
+) -> Outcome:
+    """Drop columns step by step, and return the outcome whose loss and width cost least."""
+
+    def cost(outcome: Outcome) -> float:
+        return outcome.loss + _PRICE * start.loss_unit * math.log(width_of(outcome.choice))
+
+    best = latest = start
+    while cost(latest) <= cost(best) + _HOPELESS * start.loss_unit:
+        choice = _narrowed(latest, is_safe, p_values, least_width)
+        if not _is_worth_a_run(choice.sum(), latest.choice.sum()):
+            break
+        latest = quick_runs.on(choice)
+        if cost(latest) <= cost(best):
+            best = latest
+    return best
+
+
+def _eliminate(quick_runs: QuickRuns, start: Outcome, tests: _ColumnTests, training: Training) -> Outcome:
+    """Drop the columns that seem unrelated to the target. If many are left, also try dropping related ones."""
+    p_values = np.array([tests.of_target(rows) for rows in start.training_rows])
+    is_related = np.array(list(map(discoveries, p_values)))
+    is_paired = _paired_columns(training.features)
+    best = _best_elimination(quick_runs, start, is_related | is_paired, p_values, _FEWEST_KEPT)
+    if width_of(is_related) <= _FEWEST_RELATED_KEPT:
+        return best
+    leaner = _best_elimination(quick_runs, best, is_paired, p_values, _FEWEST_RELATED_KEPT)
+    chance = _CHANCE_LEAD / math.sqrt(training.n_weighted) * best.loss_unit
+    return leaner if leaner.loss < best.loss - chance else best
+
+
+def _with_readmitted(best: Outcome, tests: _ColumnTests, loss: Loss, n_threads: int) -> np.ndarray:
+    """Return the outcome's choice, with the columns whose effects a quick run is blind to."""
+    choice = best.choice.copy()
+    for is_kept, gradients, rows in zip(choice, best.gradients, best.training_rows, strict=True):
+        is_kept |= tests.columns_in_pairs(gradients, rows, is_kept, n_threads)
+        if isinstance(loss, QuantileLoss):  # The quick runs fit only the location.
+            is_kept |= tests.columns_of_spread(gradients, rows)
+    return choice
+
+
+def screened_features(
+    training: Training,
+    validation: Training | None,
+    pairs: Sequence[RowPair],
+    loss: Loss,
+    options: LearnerOptions,
+    verbose: int | None,
+) -> np.ndarray | None:
+    """Return the `kept_features` for the options of a learner that has these arguments, or None to keep them all."""
+    features = training.features
+    is_column = features.inputs_of(np.arange(features.n_features) != options.offset)
+    n_columns = int(is_column.sum())
+    if not _is_worth_a_run(_FEWEST_KEPT, n_columns) or training.n_weighted < 2:
+        return None
+    tests = _ColumnTests(training)
+    n_related = int(discoveries(tests.of_target(np.flatnonzero(training.has_weight))).sum())
+    if not _is_worth_a_run(min(n_related, _FEWEST_RELATED_KEPT), n_columns):
+        return None
+
+    with progress(None, "screening", "round", verbose) as advance:
+        quick_runs = QuickRuns(training, validation, pairs, loss, options, advance)
+        start = quick_runs.on(is_column[None])
+        if not math.isfinite(start.loss):
+            return None
+        best = _eliminate(quick_runs, start, tests, training)
+        choice = _with_readmitted(best, tests, loss, options.n_threads) & is_column
+    return features.features_of(choice) if width_of(choice) < n_columns else None
