@@ -12,7 +12,6 @@ from jitree.estimators.base import read_training
 from jitree.estimators.boosting_base import boosting_learner, given_hyperparameters
 from jitree.explain.cross_fitting import cross_fitted_margins
 from jitree.growing.boosting import screening
-from jitree.growing.boosting.hyperparameters import fixed_hyperparameters
 from jitree.growing.boosting.quick_runs import QuickRuns
 from jitree.growing.boosting.runs import Runner
 from jitree.growing.boosting.trees import trees_of
@@ -115,7 +114,7 @@ def test_a_fold_of_the_search_tests_only_its_own_columns(constraint):
     learner = boosting_learner(model, training, row_pairs(training, 3, seed=0))
     by_fold = learner.options.kept_features
     assert len(by_fold) == 3 and (by_fold[0] != by_fold[1]).any()
-    runs = learner.runs_on_search_folds(fixed_hyperparameters({}, len(y)))
+    runs = learner.runs_on_search_folds(learner.candidates({}, stops_early=False)[0])
     Runner(runs, 1).advance(runs, 30)
     for run, is_own in zip(runs, by_fold, strict=True):
         tested = set().union(*(tree.splits.tested_features() for tree in trees_of(run, 30, 100, 1.0, 1.0)))

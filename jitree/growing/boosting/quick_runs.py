@@ -11,7 +11,7 @@ import numpy as np
 
 from jitree._progress import Advance
 from jitree.growing.boosting.early_stopping import TRAINING_LOSS, VALIDATION_LOSS, LearningCurve
-from jitree.growing.boosting.hyperparameters import search_candidates
+from jitree.growing.boosting.hyperparameters import Hyperparameters
 from jitree.growing.boosting.learner import BoostingLearner
 from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.runs import Run, Runner
@@ -26,7 +26,8 @@ from jitree.model.pooled import PooledEnsemble
 
 _MAX_BINS = 31
 _GIVEN = {"preset": "sparing", "learning_rate": 0.3, "cuts_per_column": 3}
-_MOST_ROUNDS = 80
+_USUAL_ROUNDS = 80  # At most. One tree for k classes learns less of each, and so gets sqrt(k) times as many,
+_MOST_ROUNDS_FACTOR = 2.5  # up to this factor.
 _MOST_ROWS_PER_TREE = 20_000  # A tree draws its own by their gradients, so the rows of a rare class are not missed.
 _ROUNDS_PER_CHECK = 5
 
@@ -95,18 +96,21 @@ class QuickRuns:
         if head_start and loss.is_robust:  # Of several quantiles, the middle one is most like the location.
             head_start = head_start._replace(margins=head_start.margins[:, [head_start.margins.shape[1] // 2]])
         self._options = options._replace(max_bins=min(options.max_bins, _MAX_BINS), head_start=head_start)
-        (usual,) = search_candidates(_GIVEN, training.n_weighted)
-        max_samples = min(usual.max_samples, _MOST_ROWS_PER_TREE / training.n_weighted)
-        self._hyperparameters = usual._replace(max_samples=max_samples)
 
-    def _boost(self, runs: list[Run], n_columns: int) -> LearningCurve:
+    def _hyperparameters(self, learner: BoostingLearner) -> Hyperparameters:
+        (usual,) = learner.candidates(_GIVEN, stops_early=True)
+        return usual._replace(max_samples=min(usual.max_samples, _MOST_ROWS_PER_TREE / self._training.n_weighted))
+
+    def _boost(self, runs: list[Run], hyperparameters: Hyperparameters, n_columns: int) -> LearningCurve:
         """Advance the runs until early stopping ends them, or they have the most rounds."""
+        margins_per_tree = runs[0].job.n_margins // runs[0].job.trees_per_round
+        most_rounds = _USUAL_ROUNDS * min(math.sqrt(margins_per_tree), _MOST_ROUNDS_FACTOR)
         runner = Runner(runs, self._options.n_threads)
         while True:
             runner.advance(runs, _ROUNDS_PER_CHECK)
             self._advance(_ROUNDS_PER_CHECK, f"{n_columns:,} columns")
-            curve = LearningCurve.of(self._hyperparameters, runs)
-            if curve.has_diverged or curve.should_stop or len(curve.losses) >= _MOST_ROUNDS:
+            curve = LearningCurve.of(hyperparameters, runs)
+            if curve.has_diverged or curve.should_stop or len(curve.losses) >= most_rounds:
                 return curve
 
     def _gains(self, run: Run, n_rounds: int) -> np.ndarray:
@@ -119,8 +123,9 @@ class QuickRuns:
         training = self._training
         options = self._options._replace(kept_features=training.features.features_of(choice))
         learner = BoostingLearner(training, self._validation, self._pairs, self._loss, options)
-        runs = learner.runs_on_search_folds(self._hyperparameters)
-        curve = self._boost(runs, width_of(choice)) if runs else None
+        hyperparameters = self._hyperparameters(learner)
+        runs = learner.runs_on_search_folds(hyperparameters)
+        curve = self._boost(runs, hyperparameters, width_of(choice)) if runs else None
         if curve is None or curve.has_diverged:
             return Outcome(choice, np.zeros(choice.shape), math.inf, 0.0, [], [])
         loss, loss_unit = _loss_and_unit(curve)
@@ -130,5 +135,5 @@ class QuickRuns:
             loss=loss,
             loss_unit=loss_unit,
             training_rows=[np.flatnonzero(run.fold.roles == TRAINING) for run in runs],
-            gradients=[run.gradients[:, : training.n_rows].copy() for run in runs],
+            gradients=[run.gradients[:, : training.n_rows].astype(np.float32) for run in runs],
         )
