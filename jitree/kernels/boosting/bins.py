@@ -13,7 +13,9 @@ from jitree.kernels.table.matrix import Matrix, first_at_least, stored
 from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_between, sort_key, value_of_key
 
 ROWS_PER_TASK = 1024
-CUTS_PER_BLOCK = 16  # A column's BINS cuts are searched as 16 blocks of 16. One SIMD comparison covers a block.
+ROWS_AT_ONCE = 16  # The rows that one cut is compared with.
+FEW_CUTS = 24  # Up to this many cuts are each compared with every row.
+CUTS_PER_BLOCK = 8  # More are searched in blocks. One SIMD comparison covers a block.
 
 
 class CutChoice(Struct):
@@ -151,36 +153,36 @@ def find_cuts(job: CutSearch, task: int) -> None:
 
 
 @inline
-def _bin_by_few_cuts(cuts: F64, values: np.ndarray, stride: int, n_rows: int, bins: U8) -> int:
-    """Bin a column whose cuts fit in one block, by comparing each cut with a SIMD vector of eight rows.
-
-    Returns the number of rows done, which is `n_rows` rounded down to a multiple of eight.
-    """
-    n_cuts = count_ones(bits(load(cuts, 0, CUTS_PER_BLOCK) < np.inf))
-    offsets = lane_indices(np.int64, 8) * stride
-    for row in range(0, n_rows - 7, 8):
+def _count_cuts_below(cuts: F64, n_cuts: int, step: int, values: np.ndarray, stride: int, bins: U8) -> None:
+    """Bin whole vectors of rows by `n_cuts` cuts that lie `step` apart, comparing each cut with a vector at once."""
+    offsets = lane_indices(np.int64, ROWS_AT_ONCE) * stride
+    for row in range(0, len(bins), ROWS_AT_ONCE):
         value = convert(gather(values[row * stride :], offsets), np.float64)
-        found = convert(value == value, np.int64)  # NaN stays in bin 0, and any other value starts in bin 1.
+        n_below = broadcast(0, np.int64, ROWS_AT_ONCE)
         for cut in range(n_cuts):
-            found += convert(value > cuts[cut], np.int64)
-        store(bins, row, convert(found, np.uint8))
-    return n_rows & -8
+            n_below += convert(value > cuts[cut * step], np.int64)
+        found = n_below * step + convert(value == value, np.int64)  # NaN stays in bin 0.
+        # No bin exceeds this bound. Without it, LLVM would count in bytes, and narrow every comparison's result.
+        store(bins, row, convert(min(found, BINS - 1), np.uint8))
 
 
 @inline
 def _bin_values(cuts: F64, values: np.ndarray, stride: int, n_rows: int, bins: U8) -> None:
     """A branch-free search in two levels: count the blocks wholly below a value, and then the next block's cuts."""
-    n_done = 0
-    if cuts[CUTS_PER_BLOCK] == np.inf:
-        n_done = _bin_by_few_cuts(cuts, values, stride, n_rows, bins)
-    block_starts = lane_indices(np.int64, CUTS_PER_BLOCK) * CUTS_PER_BLOCK
-    last_cuts = gather(cuts, block_starts + (CUTS_PER_BLOCK - 1))
-    for row in range(n_done, n_rows):
+    n_cuts = first_at_least(cuts, 0, BINS, np.inf)
+    n_in_vectors = n_rows & -ROWS_AT_ONCE
+    if n_cuts <= FEW_CUTS:
+        _count_cuts_below(cuts, n_cuts, 1, values, stride, bins[:n_in_vectors])
+    else:
+        last_cuts = cuts[CUTS_PER_BLOCK - 1 :]
+        _count_cuts_below(last_cuts, n_cuts // CUTS_PER_BLOCK, CUTS_PER_BLOCK, values, stride, bins[:n_in_vectors])
+        for row in range(n_in_vectors):
+            block = load(cuts, bins[row] & -CUTS_PER_BLOCK, CUTS_PER_BLOCK)
+            bins[row] += count_ones(bits(block < np.float64(values[row * stride])))
+    for row in range(n_in_vectors, n_rows):
         value = np.float64(values[row * stride])
-        block_start = CUTS_PER_BLOCK * count_ones(bits(last_cuts < value))
-        n_cuts_below = block_start + count_ones(bits(load(cuts, block_start, CUTS_PER_BLOCK) < value))
         is_known = value == value
-        bins[row] = n_cuts_below + is_known
+        bins[row] = first_at_least(cuts, 0, n_cuts, value) + is_known
 
 
 @kernel

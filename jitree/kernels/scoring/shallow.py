@@ -16,7 +16,7 @@ import numpy as np
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
 from jitree.kernels.runtime.scratch_layout import scratch_field
 from jitree.kernels.runtime.simd import Vector, convert, load, store
-from jitree.kernels.runtime.spans import F64, I64, U16, reinterpret
+from jitree.kernels.runtime.spans import F64, I64, U16, prefetch, reinterpret
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.scoring.row_masks import BLOCK, WORDS, MaskedRows, mask_at, no_row, set_mask, transpose, without
 from jitree.kernels.scoring.shallow_layout import STRIP, TURNS_AT_ONCE, ShallowTrees
@@ -136,23 +136,41 @@ def _find_leaves(job: ShallowScorer, tree: int, first_leaf: int, leaves: U16) ->
 
 @inline
 def _add_numbers(job: ShallowScorer, first_leaf: int, n_trees: int) -> None:
-    leaves = job.leaves
+    """The loop is limited by its loads, so one load fetches the leaves of two rows."""
+    leaf_pairs = reinterpret(job.leaves, np.uint32)
     totals = job.totals
     values = job.trees.leaf_values[first_leaf:]
-    for row in range(job.block.n_rows):
-        total = totals[row]
+    for pair in range((job.block.n_rows + 1) >> 1):
+        first_total = totals[2 * pair]
+        second_total = totals[2 * pair + 1]
         for tree in range(n_trees):
-            total += values[leaves[tree * BLOCK + row]]
-        totals[row] = total
+            both = leaf_pairs[tree * (BLOCK // 2) + pair]
+            first_total += values[both & 0xFFFF]
+            second_total += values[both >> 16]
+        totals[2 * pair] = first_total
+        totals[2 * pair + 1] = second_total
 
 
 @inline
-def _add_vectors(job: ShallowScorer, first_leaf: int, n_trees: int) -> None:
+def _add_vectors(job: ShallowScorer, first_leaf: int, n_leaves: int, n_trees: int) -> None:
+    """Add one strip of margins at a time. The rows read its leaves in no order, so the next strip is prefetched."""
     leaves = job.leaves
-    for first_margin in range(0, job.trees.width, STRIP):
+    width = job.trees.width
+    all_values = job.trees.leaf_values
+    n_rows = job.block.n_rows
+    strip_length = len(job.trees.leaf_nodes) * STRIP
+    prefetches_per_row = min(n_leaves // n_rows + 1, n_trees)
+    prefetch_step = n_leaves * STRIP // (n_rows * prefetches_per_row) + 1
+    start = first_leaf * STRIP
+    for first_margin in range(0, width, STRIP):
         totals = job.totals[first_margin * BLOCK :]
-        values = job.trees.leaf_values[first_margin * len(job.trees.leaf_nodes) + first_leaf * STRIP :]
-        for row in range(job.block.n_rows):
+        values = all_values[start:]
+        start = start + strip_length if first_margin + STRIP < width else (first_leaf + n_leaves) * STRIP
+        upcoming = start
+        for row in range(n_rows):
+            for _ in range(prefetches_per_row):
+                prefetch(all_values, upcoming)
+                upcoming += prefetch_step
             total = load(totals, row * STRIP, STRIP)
             for tree in range(n_trees):
                 total += load(values, leaves[tree * BLOCK + row] * STRIP, STRIP)
@@ -160,12 +178,13 @@ def _add_vectors(job: ShallowScorer, first_leaf: int, n_trees: int) -> None:
 
 
 @inline
-def _add_values(job: ShallowScorer, first_leaf: int, n_trees: int) -> None:
+def _add_values(job: ShallowScorer, first_tree: int, n_trees: int) -> None:
     """Add the values of the rows' `leaves` to their totals, in the trees' order."""
+    first_leaf = job.trees.leaf_starts[first_tree]
     if job.trees.width == 1:
         _add_numbers(job, first_leaf, n_trees)
     else:
-        _add_vectors(job, first_leaf, n_trees)
+        _add_vectors(job, first_leaf, job.trees.leaf_starts[first_tree + n_trees] - first_leaf, n_trees)
 
 
 @kernel
@@ -183,7 +202,7 @@ def _record_ends(job: ShallowScorer, first_leaf: int, n_trees: int, first_column
 
 @kernel
 def _record_sums(job: ShallowScorer, place: int) -> None:
-    """Move the totals of the trees at this place in their rounds into `sums`, and leave zeros."""
+    """Write the totals of the trees at this place in their rounds into `sums`."""
     width = job.trees.width
     n_margins = job.trees_per_round * width
     strip = STRIP if width > 1 else 1
@@ -193,7 +212,6 @@ def _record_sums(job: ShallowScorer, place: int) -> None:
             lane = margin % STRIP
             cell = (margin - lane) * BLOCK + row * strip + lane
             sums[margin] = job.totals[cell] / job.divisor
-            job.totals[cell] = 0.0
 
 
 @routine
@@ -208,6 +226,7 @@ def score_block(job: ShallowScorer, number: int) -> None:
     leaf_starts = job.trees.leaf_starts
     n_rounds = (len(leaf_starts) - 1) // job.trees_per_round
     for place in range(job.trees_per_round):
+        job.totals[:] = 0.0
         for first_round in range(0, n_rounds, TREES_AT_ONCE):
             first_tree = place * n_rounds + first_round
             first_leaf = leaf_starts[first_tree]
@@ -217,8 +236,8 @@ def score_block(job: ShallowScorer, number: int) -> None:
             if len(job.ends):
                 _record_ends(job, first_leaf, n_trees, first_round * job.trees_per_round + place)
             elif n_trees == TREES_AT_ONCE:  # Passing a constant compiles a loop that is unrolled.
-                _add_values(job, first_leaf, TREES_AT_ONCE)
+                _add_values(job, first_tree, TREES_AT_ONCE)
             else:
-                _add_values(job, first_leaf, n_trees)
+                _add_values(job, first_tree, n_trees)
         if len(job.sums):
             _record_sums(job, place)

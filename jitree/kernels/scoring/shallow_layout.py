@@ -15,7 +15,7 @@ from jitree.kernels.tree.nodes import KIND, MISSING_RIGHT, SUBSET, Nodes
 TURNS_AT_ONCE = 8  # Each tree's turns are padded with zeros to a multiple of this. No row takes such a turn.
 STRIP = 8  # The margins of a vector leaf that are added together.
 
-# A leaf's *turn* is the last right turn on the way to it. `test` is where its split's mask starts in `MaskedRows.masks`.
+# A leaf's *turn* is the last right turn on the way to it. `test` is where its split's row mask starts.
 # `depth` is WORDS times the number of right turns before it. The first leaf's turn is one that every row takes.
 TURN = np.dtype([("test", np.uint32), ("depth", np.uint32)])
 

@@ -6,6 +6,9 @@ from numpy.testing import assert_array_equal
 
 from jitree.growing.boosting import cut_sample
 from jitree.growing.boosting.bins import numeric_features
+from jitree.kernels.boosting.bins import Binning, bin_rows
+from jitree.kernels.boosting.state import BINS
+from jitree.kernels.table.matrix import as_matrix
 
 
 def cuts_of(x, max_bins=255, weights=None):
@@ -45,3 +48,15 @@ def test_the_extra_rows_hold_the_extremes_and_the_first_distinct_values(dtype, o
         values = X[rows, column]
         first_places = np.sort(np.unique(values, return_index=True)[1])[:256]
         assert_array_equal(found[found >= 0], rows[[np.nanargmin(values), np.nanargmax(values), *first_places]])
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "F")])
+def test_a_values_bin_counts_the_cuts_below_it_for_every_number_of_cuts(dtype, order, rng):
+    n_columns = BINS - 1
+    values = np.append(np.arange(-1, BINS, 0.5), [np.nan, np.inf, -np.inf])
+    X = np.column_stack([rng.permutation(values) for _ in range(n_columns)]).astype(dtype, order)
+    n_cuts = np.arange(n_columns)
+    cuts = np.where(np.arange(BINS) < n_cuts[:, None], np.arange(BINS), np.inf)
+    bins = np.empty(X.T.shape, np.uint8)
+    bin_rows(Binning(table=as_matrix(X), columns=n_cuts.astype(np.int32), cuts=cuts, starts=n_cuts * len(X), bins=bins))
+    assert_array_equal(bins.T, np.where(np.isnan(X), 0, 1 + np.ceil(X).clip(0, n_cuts)))
