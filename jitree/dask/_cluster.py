@@ -8,7 +8,7 @@ from typing import Any
 
 import dask
 import numpy as np
-from distributed import Client, Future, as_completed
+from distributed import Client, Future, as_completed, futures_of
 
 Partition = tuple[Any, Any, Any]  # the delayed X, y and sample weights of the same rows; the weights may be None
 
@@ -29,6 +29,12 @@ def shared(value: Any, what: str, client: Client | None = None) -> Any:
     # Silence Dask's warning about a large graph, which would advise scattering.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
         return task.persist(scheduler=client)
+
+
+def shared_future(value: Any, what: str, client: Client) -> Future:
+    """Do as `shared` does, and return the task's future."""
+    (future,) = futures_of(shared(value, what, client))
+    return future
 
 
 def tree_reduction(merge: Callable[[list[Any]], Any], tasks: list[Any]) -> Any:

@@ -8,7 +8,6 @@ A cut on an encoding sends a subset of the categories left, so the finished tree
 """
 
 import math
-from copy import copy
 
 import numpy as np
 
@@ -41,6 +40,7 @@ class CategoricalColumn:
         values: np.ndarray,
         has_weight: np.ndarray,
         have_order: bool = False,
+        counts: np.ndarray | None = None,
     ) -> None:
         self.column = column
         self._is_unordered = n_categories > 2 and not have_order
@@ -49,7 +49,7 @@ class CategoricalColumn:
         self._n_training_rows = len(has_weight)
         self._codes = self.codes_of(values)
         training_codes = self._codes[: self._n_training_rows]
-        self._counts = np.bincount(training_codes[has_weight], minlength=self.n_codes)
+        self._counts = np.bincount(training_codes[has_weight], minlength=self.n_codes) if counts is None else counts
         self.has_target_encoding = n_categories >= _MIN_CATEGORIES_FOR_TARGET_ENCODING
 
     def codes_of(self, values: np.ndarray) -> np.ndarray:
@@ -58,11 +58,9 @@ class CategoricalColumn:
 
     def with_counts(self, counts: np.ndarray) -> "CategoricalColumn":
         """Return the column of a table that is not at hand, and has these counts. It has one row for each code."""
-        column = copy(self)
-        column._counts = counts
-        column._n_training_rows = self.n_codes
-        column._codes = np.arange(self.n_codes)
-        return column
+        rows = np.arange(self.n_codes), np.ones(self.n_codes, bool)
+        have_order = not self._is_unordered
+        return CategoricalColumn(self.column, self._n_categories, self.n_codes - 1, *rows, have_order, counts)
 
     def _feature(self, bin_of: np.ndarray, n_bins: int, is_unordered: bool = False) -> BinnedFeature:
         has_missing = bool(self._counts[-1])

@@ -118,7 +118,11 @@ class BoostingLearner:
         else:
             self.scaling = scaling_for(loss, rows, training_weights, int(training.n_classes[0]))
         self._table = BoostingTable(parts, rows, weights, self.scaling, options)
-        self._round_budget = round_budget(training.n_weighted, 1)
+        self._n_rows = training.n_weighted  # A learner on a cluster has more than its `training`.
+
+    @property
+    def _round_budget(self) -> float:
+        return round_budget(self._n_rows, 1)
 
     @property
     def l2_unit(self) -> float:
@@ -189,7 +193,7 @@ class BoostingLearner:
 
     def candidates(self, given: dict[str, Any], stops_early: bool) -> list[Hyperparameters]:
         """Return the hyperparameters that the search tries, or the only ones if the number of rounds is given."""
-        n_rows = self._training.n_weighted
+        n_rows = self._n_rows
         n_margins = self.scaling.n_margins
         if self._head_start:  # A model's rounds are all of one kind.
             given = given | {"has_vector_leaves": self._head_start.trees_per_round < n_margins}

@@ -68,25 +68,34 @@ def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_u
     n_margins = run.job.n_margins
     tree_sizes = np.concatenate(run.tree_sizes)[: n_rounds * run.job.trees_per_round]
     finished = np.concatenate(run.finished_nodes)[: tree_sizes.sum()]
+    margins = np.repeat(np.arange(len(tree_sizes)) % n_margins, tree_sizes)
+    finished["feature"] = (margins * len(run.job.is_feature) + finished["feature"]) % len(run.fold.features)
+    values = finished["value"] * step_unit
+    if run.finished_steps:  # Only classes have vector leaves, and their margins have no unit.
+        values = np.concatenate(run.finished_steps)[: np.count_nonzero(finished["left_child"] < 0)]
+    return restated_trees(finished, tree_sizes, run.fold.features, values, n_columns, weight_unit)
+
+
+def restated_trees(
+    finished: np.ndarray,
+    tree_sizes: np.ndarray,
+    features: Sequence[BinnedFeature | None],
+    values: np.ndarray,
+    n_columns: int,
+    weight_unit: float,
+) -> list[FlatTree]:
+    """Restate finished nodes, whose `feature` is a position in `features`. `values` are as `pooled_trees` takes them."""
     is_split = finished["left_child"] >= 0
     feature_indices = np.where(is_split, finished["feature"], 0)
-
-    # The margins' features differ only in the bins of their target encodings, so the first margin's give these.
-    columns, thresholds = _columns_and_thresholds(run.fold.features, feature_indices, finished["test"])
+    columns, thresholds = _columns_and_thresholds(features, feature_indices, finished["test"])
 
     rules = finished["rule"]
     details = np.zeros(len(finished), np.int32)
     pool = SubsetPool()
     categorical = np.flatnonzero(is_split & np.isnan(thresholds))
     if len(categorical):
-        margins = np.repeat(np.arange(len(tree_sizes)) % n_margins, tree_sizes)[categorical]
-        indices_in_fold = (margins * len(run.job.is_feature) + feature_indices[categorical]) % len(run.fold.features)
-        restated = _subset_tests(run.fold.features, indices_in_fold, finished[categorical], pool)
+        restated = _subset_tests(features, feature_indices[categorical], finished[categorical], pool)
         rules[categorical], details[categorical] = restated
 
     splits = Splits(columns, thresholds, finished["left_child"], rules, details, pool.details)
-    weights = finished["weight"] * weight_unit
-    values = finished["value"] * step_unit
-    if run.finished_steps:  # Only classes have vector leaves, and their margins have no unit.
-        values = np.concatenate(run.finished_steps)[: np.count_nonzero(~is_split)]
-    return pooled_trees(splits, tree_sizes, finished["n_rows"], weights, values, n_columns)
+    return pooled_trees(splits, tree_sizes, finished["n_rows"], finished["weight"] * weight_unit, values, n_columns)
