@@ -49,5 +49,5 @@ def test_few_modules_reach_into_other_objects():
         and re.match("_(?!replace|asdict|make|fields$)[a-z]", node.attr)  # those of a named tuple are public
         and ast.unparse(node.value) not in ("self", "cls")
     ]
-    assert len(uses) <= 55, uses
+    assert len(uses) <= 58, uses
     assert [use for use in uses if use.startswith(("growing", "tuning", "explain", "dask/_fitting"))] == []

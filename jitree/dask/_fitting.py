@@ -1,4 +1,4 @@
-"""Growing a forest's trees on a Dask cluster, in one of two ways.
+"""`fit`, and growing a forest's trees on a Dask cluster in one of two ways. Boosted trees are in `_boosting/`.
 
 A table that fits in memory is sent whole to every worker, and each task grows a batch of trees. A larger Dask table is
 never gathered: `_learning.py` learns its columns and classes from a census, and each task grows one tree on a sample
@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import numpy as np
@@ -20,6 +20,7 @@ from sklearn.base import is_classifier
 from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import progress
+from jitree.dask._boosting.fitting import FEWEST_DRAWN_ROWS, fit_booster
 from jitree.dask._census import Census, outline, take_census
 from jitree.dask._cluster import Partition, cancelling, finished, new_key, partitions, shared, thread_total
 from jitree.dask._learning import learn_sampler, partition_masses
@@ -29,7 +30,8 @@ from jitree.data.findings import Findings
 from jitree.data.limits import MAX_ROWS, refuse_above
 from jitree.data.schema import refuse_repeated
 from jitree.estimators.base import adopt
-from jitree.estimators.forest_base import AnyForest, Forest, fit_with, forest_settings
+from jitree.estimators.boosting_base import BoostedTrees, checked_loss
+from jitree.estimators.forest_base import Forest, fit_with, forest_settings
 from jitree.estimators.survival import RandomSurvivalForest
 from jitree.growing.forest import ForestSettings, class_weight_of_table, grow_trees, refuse_overflow
 from jitree.growing.limits import draw_count
@@ -49,37 +51,40 @@ _BATCHES_PER_THREAD = 3
 _SAMPLES_PER_THREAD = 2  # how many trees' samples may be on the cluster at once, for each of its threads
 _NEED_ALL_ROWS = ("oob_score", "quantiles", "warm_start")  # the parameters that a fit on samples cannot serve
 
+ForestOrBooster = TypeVar("ForestOrBooster", bound=Forest | BoostedTrees)
+
 
 def fit(
-    forest: AnyForest,
+    forest: ForestOrBooster,
     X: TableLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None = None,
     *,
     max_rows: int | None = None,
     client: Client | None = None,
-) -> AnyForest:
-    """Fit a forest on a Dask cluster.
+) -> ForestOrBooster:
+    """Fit a forest or boosted trees on a Dask cluster.
 
-    A table in memory gives the same forest as ``forest.fit``, to the bit. So does a Dask table of at most ``max_rows``
-    rows, which is gathered. From a larger one, each tree draws its rows across all the partitions.
+    A table in memory gives the same model as its own ``fit``, to the bit. So does a Dask table of at most ``max_rows``
+    rows, which is gathered. From a larger one, each tree of a forest draws its rows across all the partitions. Boosted
+    trees choose their splits on such samples, and take their leaves' values and their size from all the rows.
 
     Parameters
     ----------
-    forest : a jitree forest
+    forest : a jitree forest, or boosted trees
         It is fitted in place.
     X, y, sample_weight : as in ``fit``, or Dask collections
         Dask ones must have the same partitions.
     max_rows : int, optional
-        The most rows that a tree draws from a Dask table. The default is 250,000, or fewer for a table of over 67
-        columns; a forest's ``max_samples`` may ask for more.
+        The most rows that a tree draws from a Dask table; at least 1,000 for boosted trees. The default is 250,000, or
+        fewer for a wide table; a forest's ``max_samples`` may ask for more.
     client : distributed.Client, optional
         By default the current one.
 
     Returns
     -------
     forest
-        The same forest, fitted.
+        The same estimator, fitted.
 
     Examples
     --------
@@ -92,33 +97,46 @@ def fit(
     >>> len(forest.estimators_)
     20
     """
-    if not isinstance(forest, Forest):
-        raise TypeError(f"jitree.dask.fit spreads the trees of a jitree forest, and got {type(forest).__name__}.")
-    if isinstance(forest, RandomSurvivalForest):
-        raise TypeError(
-            "jitree.dask.fit does not take a RandomSurvivalForest, whose curves need all its rows. Use its fit."
-        )
-    settings = forest_settings(forest)
-    check_count("max_rows", max_rows, least=1)
+    _check_estimator(forest)
+    check_count("max_rows", max_rows, least=FEWEST_DRAWN_ROWS if isinstance(forest, BoostedTrees) else 1)
     client = client or get_client()
     if dask.is_dask_collection(X):
         parts = _aligned_partitions(X, y, sample_weight)
         n_columns = _count_columns(forest, X)
         census = take_census(parts, n_columns, is_classifier(forest)).compute(scheduler=client)
-        row_limit = max_rows or _default_max_rows(n_columns)
-        if sum(census.n_rows) > row_limit:
-            # The forest's own `max_samples` may exceed the default limit, but not one that the caller gave.
-            is_limited = max_rows or forest.max_samples is None
-            most_draws = row_limit if is_limited else None
-            return _fit_on_samples(forest, settings, client, parts, census, most_draws)
+        default_max_rows = _default_max_rows(n_columns)
+        if sum(census.n_rows) > (max_rows or default_max_rows):
+            fit_large = fit_booster if isinstance(forest, BoostedTrees) else _fit_on_samples
+            fit_large(forest, client, parts, census, max_rows, default_max_rows)  # type: ignore[arg-type]
+            return forest
     elif max_rows is not None:
         raise ValueError("max_rows bounds the samples of a Dask table; for a table in memory, set max_samples.")
     if any(map(dask.is_dask_collection, (X, y, sample_weight))):
         X, y, sample_weight = dask.compute(X, y, sample_weight, scheduler=client, traverse=False)
-    return fit_with(forest, X, y, sample_weight, partial(_grow_on_whole_table, client))
+    if isinstance(forest, BoostedTrees):
+        forest.fit(X, y, sample_weight)
+    else:
+        fit_with(forest, X, y, sample_weight, partial(_grow_on_whole_table, client))
+    return forest
 
 
-def _count_columns(forest: Forest, X: Any) -> int:
+def _check_estimator(estimator: Any) -> None:
+    """Refuse another kind of model, or a mistake in its parameters, before any partition is read."""
+    if isinstance(estimator, BoostedTrees):
+        checked_loss(estimator)
+    elif isinstance(estimator, RandomSurvivalForest):
+        raise TypeError(
+            "jitree.dask.fit does not take a RandomSurvivalForest, whose curves need all its rows. Use its fit."
+        )
+    elif isinstance(estimator, Forest):
+        forest_settings(estimator)
+    else:
+        raise TypeError(
+            f"jitree.dask.fit spreads the trees of a jitree forest or booster, and got {type(estimator).__name__}."
+        )
+
+
+def _count_columns(forest: Forest | BoostedTrees, X: Any) -> int:
     """Return the number of columns. A mistake in naming them is refused here, before any partition is read."""
     table = outline(X)
     refuse_repeated(table.labels or ())
@@ -193,14 +211,12 @@ def _grow_batch(work: tuple[Training, ForestSettings, Bootstrap | None], seeds: 
 
 
 def _fit_on_samples(
-    forest: AnyForest,
-    settings: ForestSettings,
-    client: Client,
-    parts: list[Partition],
-    census: Census,
-    most_draws: int | None,
-) -> AnyForest:
-    """Fit the forest without gathering the table. Each tree draws at most `most_draws` rows, if that is given."""
+    forest: Forest, client: Client, parts: list[Partition], census: Census, max_rows: int | None, default_max_rows: int
+) -> None:
+    """Fit the forest without gathering the table."""
+    settings = forest_settings(forest)
+    # The forest's own `max_samples` may exceed the default limit on a tree's draws, but not one that the caller gave.
+    most_draws = max_rows or (default_max_rows if forest.max_samples is None else None)
     _refuse_options_that_need_all_rows(forest, sum(census.n_rows))
     class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
     sampler = learn_sampler(forest, class_weight, client, parts, census)
@@ -220,7 +236,7 @@ def _fit_on_samples(
     model = FittedModel.averaging(
         sampler.features, sampler.target, Ensemble(trees), sampling=Sampling(seeds, None, n_rows)
     )
-    return adopt(forest, without_unused_values(model), n_rows_per_tree_=n_draws)
+    adopt(forest, without_unused_values(model), n_rows_per_tree_=n_draws)
 
 
 def _refuse_options_that_need_all_rows(forest: Forest, n_rows: int) -> None:

@@ -293,6 +293,17 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         return map(model.predictions, stages)
 
 
+def checked_loss(booster: BoostedTrees) -> Loss:
+    """Check the booster's parameters, and return its loss."""
+    booster._validate_params()
+    return booster._loss()
+
+
+def with_category_pairs(booster: BoostedTrees, training: Training) -> Training:
+    """Return the table with the pairs of columns that `booster.fit` would add to it."""
+    return booster._with_further_features(training)
+
+
 def boosting_learner(booster: BoostedTrees, training: Training, pairs: Sequence[RowPair]) -> Learner:
     """The learner that `booster.fit` would use, but with these folds if there are any.
 
@@ -303,7 +314,7 @@ def boosting_learner(booster: BoostedTrees, training: Training, pairs: Sequence[
 
 def given_hyperparameters(booster: BoostedTrees, training: Training, learner: Learner) -> dict[str, Any]:
     """Check the booster's parameters, and return the hyperparameters that the user set, in the learner's units."""
-    booster._validate_params()
+    checked_loss(booster)
     return booster._given_hyperparameters(training, learner)
 
 

@@ -68,8 +68,9 @@ def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_u
     n_margins = run.job.n_margins
     tree_sizes = np.concatenate(run.tree_sizes)[: n_rounds * run.job.trees_per_round]
     finished = np.concatenate(run.finished_nodes)[: tree_sizes.sum()]
-    margins = np.repeat(np.arange(len(tree_sizes)) % n_margins, tree_sizes)
-    finished["feature"] = (margins * len(run.job.is_feature) + finished["feature"]) % len(run.fold.features)
+    n_lanes = len(run.job.is_feature)
+    if len(run.fold.features) > n_lanes:  # Each margin has its own, for its target encodings.
+        finished["feature"] += n_lanes * np.repeat(np.arange(len(tree_sizes)) % n_margins, tree_sizes)
     values = finished["value"] * step_unit
     if run.finished_steps:  # Only classes have vector leaves, and their margins have no unit.
         values = np.concatenate(run.finished_steps)[: np.count_nonzero(finished["left_child"] < 0)]
@@ -84,7 +85,7 @@ def restated_trees(
     n_columns: int,
     weight_unit: float,
 ) -> list[FlatTree]:
-    """Restate finished nodes, whose `feature` is a position in `features`. `values` are as `pooled_trees` takes them."""
+    """Restate finished nodes, whose `feature` is a position in `features`. `values` are as in `pooled_trees`."""
     is_split = finished["left_child"] >= 0
     feature_indices = np.where(is_split, finished["feature"], 0)
     columns, thresholds = _columns_and_thresholds(features, feature_indices, finished["test"])

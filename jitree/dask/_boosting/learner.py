@@ -1,0 +1,116 @@
+"""The learner of boosted trees, with its runs on a cluster."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jitree._progress import Advance, progress
+from jitree.dask._boosting.binning import PartitionReader, natural_repeats
+from jitree.dask._boosting.blocks import Objective
+from jitree.dask._boosting.runs import ClusterFold, ClusterRun, advance_runs
+from jitree.dask._boosting.table import ClusterTable, Partitions
+from jitree.dask._samples import Sampler
+from jitree.growing.boosting.early_stopping import LearningCurve
+from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
+from jitree.growing.boosting.plan import Plan, max_search_rounds
+from jitree.growing.boosting.row_weights import normalised_weights, winsorised
+from jitree.growing.boosting.trees import restated_trees
+from jitree.growing.training import Training
+from jitree.model.fitted import FittedModel
+from jitree.model.notes import Notes
+from jitree.model.pooled import PooledEnsemble
+
+# The search holds out about 100,000 rows, as in memory, but from a twentieth to a fifth of the table.
+_HELD_OUT_ROWS = 100_000
+_FEWEST_PARTS = 5
+_MOST_PARTS = 20
+
+
+class ClusterLearner(BoostingLearner):
+    """It takes its bins and its scaling from the pilot sample, and then searches and boosts on all the rows."""
+
+    def __init__(
+        self,
+        pilot: Training,
+        on_pilot: BoostingLearner,
+        n_uniform: int,
+        sampler: Sampler,
+        partitions: Partitions,
+        sizes_for: Callable[[int, int], dict[str, Any]],
+    ) -> None:
+        """`sizes_for` gives the user's hyperparameters that depend on the rows of the table and of a sample."""
+        options = on_pilot.options
+        super().__init__(pilot, None, (), on_pilot.scaling.loss, options)
+        self._n_rows = int(partitions.n_rows.sum())
+        self._is_weighted = partitions.has_weights
+        weights, self._weight_unit = normalised_weights([replace(pilot, weights=pilot.sample_weights)])
+        classes = pilot.y[:, 0] if pilot.target.classes else None
+        objective = Objective(self.scaling, 1.0 if weights is None else float(winsorised(weights, classes).max()))
+
+        n_parts = min(max(self._n_rows // _HELD_OUT_ROWS, _FEWEST_PARTS), _MOST_PARTS)
+        weight_unit = self._weight_unit if self._is_weighted else None
+        repeats = natural_repeats(pilot.take(np.arange(n_uniform)))
+        reader = PartitionReader(sampler, self.scaling, options.offset, weight_unit, n_parts, repeats, options.seed)
+        self._cluster_table = ClusterTable(partitions, reader, objective, pilot, self._table, options)
+        self._sizes = sizes_for(self._n_rows, self._cluster_table.n_drawn)
+        self._searched: ClusterFold | None = None
+
+    def fit(self, given: dict[str, Any], n_rounds: int | None, verbose: int | None) -> BoostedFit:
+        return super().fit(given | self._sizes, n_rounds, verbose)
+
+    def _search_and_plan(self, given: dict[str, Any], verbose: int | None) -> tuple[Plan, LearningCurve]:
+        self._searched = self._cluster_table.fold(holds_out=True, verbose=verbose)
+        self._search_folds = []
+        return super()._search_and_plan(given, verbose)
+
+    def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[LearningCurve]:
+        assert self._searched
+        candidates = self.candidates(given, stops_early=True)
+        max_rounds = max_search_rounds(candidates[0].learning_rate, self._round_budget)
+        active = {candidate: ClusterRun(self._searched, Plan(candidate, max_rounds)) for candidate in candidates}
+        done = []
+        n_done = 0
+        while active:
+            n = min(10, max_rounds - n_done)
+            advance_runs(list(active.values()), n)
+            n_done += n
+            for candidate, run in list(active.items()):
+                curve = LearningCurve.of(candidate, [run])
+                if n_done == max_rounds or curve.has_diverged or curve.should_stop:
+                    del active[candidate]
+                    done.append(curve)
+        return sorted(done, key=lambda curve: (curve.lowest_kernel_loss, candidates.index(curve.hyperparameters)))
+
+    def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Any, LearningCurve]:
+        run = ClusterRun(self._cluster_table.fold(False, verbose, self._searched), plan)
+        self._searched = None
+        with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
+            for _, n_rounds in plan.steps():
+                advance_runs([run], n_rounds)
+                curve = LearningCurve.of(plan.hyperparameters, [run])
+                advance(n_rounds, curve.progress_note(self.scaling, has_validation=False))
+                if curve.has_diverged:
+                    break
+        return run, curve
+
+    def _model_of(self, run: Any, plan: Plan, n_rounds: int) -> FittedModel:
+        """The model has no fingerprint and no neighbours of its cuts, since the client has not seen all the rows."""
+        nodes = np.concatenate([batch.nodes for batch in run.batches])
+        tree_sizes = np.concatenate([np.diff(batch.starts) for batch in run.batches])
+        by_batch = [batch.values[:, batch.nodes["left_child"] < 0].T for batch in run.batches]
+        values = np.concatenate(by_batch) * self.scaling.step_unit
+        features = self._training.features
+        trees = restated_trees(
+            nodes, tree_sizes, run.fold.grower.features, values, features.n_features, self._weight_unit
+        )
+        ensemble = PooledEnsemble(trees, self.scaling.n_margins, plan.learning_rates())
+        output = self._output_stages
+        if self.scaling.loss.link == "exp":  # As in memory, the predictions are to add up to the targets' total.
+            actual, predicted = run.log_link_totals()
+            output = output.shifted([math.log(actual / predicted) if 0 < predicted < math.inf else 0.0])
+        notes = Notes(self._is_weighted, n_checked=0, neighbours={})
+        model = FittedModel(features, self._training.target, ensemble, output, notes=notes)
+        return replace(model, loss=self.scaling.loss, offset=self.offset)
