@@ -9,7 +9,7 @@ from jitree._cached import cached_property
 from jitree.model.ensemble import Ensemble, Scorer
 from jitree.model.flat_tree import FlatTree, joined
 from jitree.model.scorers.packed import FEW_ROWS
-from jitree.model.scorers.shallow import ShallowTreeScorer, shallow_scorer
+from jitree.model.scorers.shallow import TOO_FEW_ROWS, ShallowTreeScorer, shallow_scorer
 from jitree.model.scorers.tested_columns import TestedColumnsScorer
 from jitree.model.statistics import weights_and_values
 
@@ -57,7 +57,7 @@ class PooledEnsemble(Ensemble):
     def scorer(self, X: Any, adds: bool = True) -> Scorer:
         if not isinstance(X, np.ndarray):
             return self._tested_columns if X.shape[0] > FEW_ROWS else self.rowwise
-        if len(X) > FEW_ROWS and self._shallow:
+        if len(X) > TOO_FEW_ROWS and self._shallow and self._shallow.is_quickest_for(len(X)):
             return self._shallow
         return self._packed if len(X) and self._packed else self.rowwise
 

@@ -8,6 +8,7 @@ from jitree.kernels.scoring.shallow import MOST_LEAVES
 from jitree.kernels.tree import nodes
 from jitree.model.pooled import PooledEnsemble
 from jitree.model.pooled_trees import SubsetPool, pooled_trees
+from jitree.model.scorers import binned_features
 from jitree.model.scorers.packed import PackedScorer
 from jitree.model.scorers.shallow import ShallowTreeScorer
 from jitree.model.splits import Splits
@@ -115,6 +116,26 @@ def test_trees_of_every_size_in_one_model(shape, dtype):
     assert_scores(ensemble.scorer(X), X, *plain_sums_and_ends(ensemble, X), n_threads=2)
 
 
+def test_large_trees_need_more_rows_for_the_shallow_scorer_and_many_trees_need_fewer():
+    rng = np.random.default_rng(0)
+    X = random_rows(rng, 500)
+    large = random_ensemble(rng, [1000, 1000], 1, 1)
+    many = PooledEnsemble(random_ensemble(rng, [20], 1, 1).trees * 1000)
+    assert [type(large.scorer(X[:n_rows])) for n_rows in (50, 500)] == [PackedScorer, ShallowTreeScorer]
+    assert [type(many.scorer(X[:n_rows])) for n_rows in (5, 20)] == [PackedScorer, ShallowTreeScorer]
+    assert_scores(many.scorer(X[:20]), X[:20], many.rowwise.sums(X[:20], 1, 1, 0), many.rowwise.ends(X[:20], 1, 0))
+
+
+@pytest.mark.parametrize("limit", ["_MAX_TESTS", "_MAX_TABLE_BYTES"])
+def test_a_model_whose_tests_would_take_too_much_memory_is_packed(limit, monkeypatch):
+    monkeypatch.setattr(binned_features, limit, 50)
+    rng = np.random.default_rng(0)
+    ensemble = random_ensemble(rng, [30] * 6, 3, 1)
+    X = random_rows(rng, 600)
+    assert isinstance(ensemble.scorer(X), PackedScorer)
+    assert_scores(ensemble.scorer(X), X, *plain_sums_and_ends(ensemble, X))
+
+
 def test_trees_that_are_only_leaves():
     rng = np.random.default_rng(0)
     ensemble = random_ensemble(rng, [1, 1, 1], 1, 1)
@@ -125,7 +146,8 @@ def test_trees_that_are_only_leaves():
 @pytest.mark.parametrize(("n_leaves", "kind"), [(MOST_LEAVES, ShallowTreeScorer), (MOST_LEAVES + 1, PackedScorer)])
 def test_the_largest_trees_and_those_past_them(n_leaves, kind):
     rng = np.random.default_rng(0)
-    ensemble = PooledEnsemble(random_ensemble(rng, [n_leaves], 1, 1).trees * 18, 2)
+    large, small = random_ensemble(rng, [n_leaves, 2], 1, 1).trees
+    ensemble = PooledEnsemble([large] * 18 + [small] * 22, 2)
     X = random_rows(rng, 1024)
     assert isinstance(ensemble.scorer(X), kind)
     assert_scores(ensemble.scorer(X), X, ensemble.rowwise.sums(X, 1, 1, 0), ensemble.rowwise.ends(X, 1, 0))

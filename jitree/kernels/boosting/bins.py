@@ -14,7 +14,7 @@ from jitree.kernels.table.sorting import MISSING_KEY, Sorter, run_end, sort_betw
 
 ROWS_PER_TASK = 1024
 ROWS_AT_ONCE = 16  # The rows that one cut is compared with.
-FEW_CUTS = 24  # Up to this many cuts are each compared with every row.
+FEW_CUTS = 32  # Up to this many cuts are each compared with every row.
 CUTS_PER_BLOCK = 8  # More are searched in blocks. One SIMD comparison covers a block.
 
 
@@ -157,7 +157,10 @@ def _count_cuts_below(cuts: F64, n_cuts: int, step: int, values: np.ndarray, str
     """Bin whole vectors of rows by `n_cuts` cuts that lie `step` apart, comparing each cut with a vector at once."""
     offsets = lane_indices(np.int64, ROWS_AT_ONCE) * stride
     for row in range(0, len(bins), ROWS_AT_ONCE):
-        value = convert(gather(values[row * stride :], offsets), np.float64)
+        if stride == 1:
+            value = convert(load(values, row, ROWS_AT_ONCE), np.float64)
+        else:
+            value = convert(gather(values[row * stride :], offsets), np.float64)
         n_below = broadcast(0, np.int64, ROWS_AT_ONCE)
         for cut in range(n_cuts):
             n_below += convert(value > cuts[cut * step], np.int64)
@@ -169,11 +172,12 @@ def _count_cuts_below(cuts: F64, n_cuts: int, step: int, values: np.ndarray, str
 @inline
 def _bin_values(cuts: F64, values: np.ndarray, stride: int, n_rows: int, bins: U8) -> None:
     """A branch-free search in two levels: count the blocks wholly below a value, and then the next block's cuts."""
-    n_cuts = first_at_least(cuts, 0, BINS, np.inf)
     n_in_vectors = n_rows & -ROWS_AT_ONCE
-    if n_cuts <= FEW_CUTS:
+    if cuts[FEW_CUTS] == np.inf:
+        n_cuts = count_ones(bits(load(cuts, 0, FEW_CUTS) < np.inf))
         _count_cuts_below(cuts, n_cuts, 1, values, stride, bins[:n_in_vectors])
     else:
+        n_cuts = first_at_least(cuts, FEW_CUTS, BINS, np.inf)
         last_cuts = cuts[CUTS_PER_BLOCK - 1 :]
         _count_cuts_below(last_cuts, n_cuts // CUTS_PER_BLOCK, CUTS_PER_BLOCK, values, stride, bins[:n_in_vectors])
         for row in range(n_in_vectors):

@@ -9,8 +9,8 @@ import numpy as np
 
 from jitree.kernels.runtime.compile import Routine, inline, routine
 from jitree.kernels.runtime.scratch_layout import scratch_field
-from jitree.kernels.runtime.simd import bits, broadcast, lane_indices, largest, load, where
-from jitree.kernels.runtime.spans import F64, I32, I64
+from jitree.kernels.runtime.simd import bits, broadcast, lane_indices, largest, load, store, where
+from jitree.kernels.runtime.spans import CACHE_LINE, F64, I32, I64, prefetch
 from jitree.kernels.runtime.structs import Struct, call
 from jitree.kernels.runtime.words import choose, count_ones, lowest_bit
 from jitree.kernels.scoring.packed_walk import WalkPool
@@ -20,6 +20,7 @@ from jitree.kernels.tree.nodes import Nodes
 
 EXIT_CHECK_DIVISOR = 16  # The checks for an early exit are about n_trees / this apart, and further with many classes.
 ROUNDING_ALLOWANCE = 1e-6  # This is more than rounding errors can add to one class's lead over another.
+PREFETCH_DISTANCE = 16  # One row's leaves of several numbers are fetched this many trees before they are added.
 SPARE_TOTALS = 8  # The dummy items after the totals, which absorb the branch-free additions that are not wanted.
 
 
@@ -203,17 +204,45 @@ def _add_classes_of_row(forest: PackedForest, payloads: I32, totals: F64) -> Non
 
 
 @inline
-def _add_numbers_of_row(forest: PackedForest, leaves: I32, totals: F64) -> None:
-    """Add the values of one row's leaf in every regression tree."""
+def _prefetch_leaf(nodes: Nodes, leaf: int, n_outputs: int) -> None:
+    position = (leaf + 1) * n_outputs - 1
+    while position > leaf * n_outputs:
+        prefetch(nodes.value_amount, position)
+        position -= CACHE_LINE // 8
+    prefetch(nodes.value_amount, leaf * n_outputs)
+
+
+@inline
+def _add_span(values: F64, count: int, totals: F64) -> None:
+    """Add `count` values to as many totals, four at a time and then singly."""
+    start = 0
+    while start + 4 <= count:
+        store(totals, start, load(totals, start, 4) + load(values, start, 4))
+        start += 4
+    for rest in range(count & 3):
+        totals[start + rest] += values[start + rest]
+
+
+@inline
+def _add_vectors_of_row(forest: PackedForest, leaves: I32, totals: F64) -> None:
+    """Add the values of one row's leaf in every tree, for regression trees with several outputs."""
     trees = forest.trees
     width = forest.width
-    n_outputs = width // forest.trees_per_round
-    first = 0  # The first total that the tree adds to.
     for tree in range(len(trees)):
-        values = trees[tree].value_amount[leaves[tree] * n_outputs :]
-        for output in range(n_outputs):
-            totals[first + output] += values[output]
-        first = choose(first + n_outputs < width, first + n_outputs, 0)
+        if tree + PREFETCH_DISTANCE < len(trees):
+            _prefetch_leaf(trees[tree + PREFETCH_DISTANCE], leaves[tree + PREFETCH_DISTANCE], width)
+        _add_span(trees[tree].value_amount[leaves[tree] * width :], width, totals)
+
+
+@inline
+def _add_numbers_of_row(forest: PackedForest, leaves: I32, totals: F64) -> None:
+    """The same for trees with one output, which take turns to add to the totals."""
+    trees = forest.trees
+    for place in range(forest.trees_per_round):
+        total = 0.0
+        for tree in range(place, len(trees), forest.trees_per_round):
+            total += trees[tree].value_amount[leaves[tree]]
+        totals[place] = total
 
 
 @routine
@@ -235,8 +264,10 @@ def score_rows(scorer: ChunkScorer, n_rows: int) -> None:
             totals[cell] = 0.0
         if forest.n_labels:
             _add_classes_of_row(forest, payloads, totals)
-        else:
+        elif width == forest.trees_per_round:
             _add_numbers_of_row(forest, payloads, totals)
+        else:
+            _add_vectors_of_row(forest, payloads, totals)
         _divide(totals, width, scorer.divisor)
     if scorer.calibrate:
         call(scorer.calibrate, scorer.calibration_job, 0)

@@ -51,7 +51,7 @@ class PackedForest(Struct):
     child_shift: int  # The bit of a test at which the first child starts.
     n_labels: int  # The number of classes, or 0 for regression.
     width: int  # The numbers in one row's prediction.
-    trees_per_round: int  # This many trees in a row each add to their own part of those. It is 1 for a forest.
+    trees_per_round: int  # Either 1, or `width` if each tree adds to only one of those: tree i to number i modulo this.
     votes: bool  # Whether every leaf stands for its likeliest class alone, as in hard voting.
     has_subsets: bool
     sets: I32  # The subsets' bitsets. There are two items for each item of the trees' `details`, in the same order.

@@ -14,14 +14,22 @@ from jitree.kernels.scoring.shallow_layout import STRIP, TURNS_AT_ONCE, ShallowT
 from jitree.kernels.table.matrix import as_matrix
 from jitree.kernels.tree.nodes import Nodes
 from jitree.model.flat_tree import FlatTree
+from jitree.model.scorers.binned_features import lay_out_tests
+from jitree.model.scorers.packed import FEW_ROWS
 from jitree.model.scorers.rowwise import ScorerBase
-from jitree.model.scorers.shallow_tests import lay_out_tests
 from jitree.model.splits import Splits
+
+# A block costs much the same however few rows it has, and the packed scorer's walks cost much the same however large
+# the trees are. The two take about as long when a tree has this many leaves for each row of the block.
+_MOST_LEAVES_PER_ROW = 8
+_LEAVES_PER_TEST = 3  # Making a test's mask takes as long as this many leaves do.
+_FEW_WALKS = 1 << 13  # Rows times trees. For up to `FEW_ROWS` rows, this many take as long as setting up a job does.
+TOO_FEW_ROWS = 8  # For this many, the trees are not worth laying out.
 
 # The work on a block, in rough CPU cycles.
 _CYCLES_PER_LEAF = 4
 _CYCLES_PER_STRIP = BLOCK  # Of one tree.
-_CYCLES_PER_FEATURE = 6 * BLOCK
+_CYCLES_PER_FEATURE = 8 * BLOCK
 _CYCLES_PER_THREAD = 1 << 17  # Fewer are not worth waking a thread for.
 _CYCLES_PER_LAUNCH = 1 << 28  # For each thread.
 
@@ -55,7 +63,7 @@ def shallow_scorer(trees: Sequence[FlatTree], trees_per_round: int) -> "ShallowT
     """Lay out the trees of a `PooledEnsemble` as the kernel reads them. Return None if they are too large for it."""
     trees = [tree for place in range(trees_per_round) for tree in trees[place::trees_per_round]]
     n_leaves = np.array([tree.n_leaves for tree in trees], np.int64)
-    if n_leaves.max() > shallow.MOST_LEAVES:
+    if n_leaves.max() > shallow.MOST_LEAVES or n_leaves.mean() > _MOST_LEAVES_PER_ROW * BLOCK:
         return None
     node_fields = map(np.concatenate, zip(*(tree.splits[:-1] for tree in trees), strict=True))
     splits = Splits._make([*node_fields, trees[0].splits.details])  # Pooled trees share their `details`.
@@ -86,6 +94,13 @@ class ShallowTreeScorer(ScorerBase):
             + _CYCLES_PER_STRIP * self._n_trees * math.ceil(layout.width / STRIP)
             + _CYCLES_PER_FEATURE * (len(tests.cut_columns) + len(tests.subset_columns))
         )
+
+    def is_quickest_for(self, n_rows: int) -> bool:
+        """Return whether this scorer is quicker than the packed one."""
+        if n_rows <= FEW_ROWS and n_rows * self._n_trees <= _FEW_WALKS:
+            return False
+        work_in_leaves = len(self._layout.leaf_nodes) + _LEAVES_PER_TEST * self._scratch_sizes["masks"]
+        return work_in_leaves <= _MOST_LEAVES_PER_ROW * min(n_rows, BLOCK) * self._n_trees
 
     def sums(self, X: np.ndarray, divisor: int, n_threads: int, verbose: int | None) -> np.ndarray:
         sums = np.empty((len(X), 1, self._trees_per_round * self._layout.width))

@@ -8,6 +8,7 @@ from jitree.kernels.tree import nodes
 from jitree.model.splits import Splits, concatenated_ranges
 
 _THRESHOLDS_PER_FEATURE = BINS - 2  # n thresholds make n + 1 bins, and missing values have another.
+_MAX_TESTS = 1 << 19  # Each thread needs a mask of 64 bytes for each.
 _MAX_TABLE_BYTES = 1 << 27  # For the lookup tables of all the subsets together.
 
 
@@ -70,6 +71,8 @@ def _lay_out_subsets(splits: Splits, subset_nodes: np.ndarray, tests: row_masks.
 
 def lay_out_tests(splits: Splits, test_nodes: np.ndarray) -> tuple[row_masks.Tests, np.ndarray] | None:
     """Return the tests of these nodes as the kernel reads them, and each one's mask; or None if they are too big."""
+    if len(test_nodes) > _MAX_TESTS:
+        return None
     is_subset = splits.rule[test_nodes] & nodes.KIND == nodes.SUBSET
     order = np.lexsort([splits.threshold[test_nodes], splits.feature[test_nodes], is_subset])
     cuts, subsets = np.split(order, [np.count_nonzero(~is_subset)])
