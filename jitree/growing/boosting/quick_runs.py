@@ -25,8 +25,8 @@ from jitree.model.offsets import offsets_in
 from jitree.model.pooled import PooledEnsemble
 
 _MAX_BINS = 31
-_GIVEN = {"preset": "sparing", "learning_rate": 0.3, "cuts_per_column": 3}
-_USUAL_ROUNDS = 80  # At most. One tree for k classes learns less of each, and so gets sqrt(k) times as many,
+_GIVEN = {"preset": "sparing", "learning_rate": 0.4, "cuts_per_column": 3}
+_USUAL_ROUNDS = 60  # At most. One tree for k classes learns less of each, and so gets sqrt(k) times as many,
 _MOST_ROUNDS_FACTOR = 2.5  # up to this factor.
 _MOST_ROWS_PER_TREE = 20_000  # A tree draws its own by their gradients, so the rows of a rare class are not missed.
 _ROUNDS_PER_CHECK = 5

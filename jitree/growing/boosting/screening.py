@@ -31,9 +31,9 @@ _LEAST_SAVING = 0.2  # No run is spent on dropping a smaller share of the column
 _MOST_PAIRS = 16  # For each fold.
 
 # These three are shares of the loss.
-_PRICE = 0.01  # Of e times as many columns, if nothing shows that they are related to the target.
 _CHANCE_LEAD = 0.5  # Over sqrt(rows). Chance can give one run this lead over another.
-_HOPELESS = 0.05  # Once a step is this far behind the best, no narrower one is tried.
+_TOLERANCE = 0.01  # Columns that seem unrelated to the target are not kept for a gain as small as this.
+_HOPELESS = 0.1  # Once a step is this far behind the best, no narrower one is tried.
 
 
 def _is_worth_a_run(narrower: int, wider: int) -> bool:
@@ -91,23 +91,23 @@ def _narrowed(outcome: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least
     return ranks < n_doubtful_kept
 
 
-def _best_elimination(
-    quick_runs: QuickRuns, start: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least_width: int
+def _narrowest(
+    quick_runs: QuickRuns, start: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least_width: int, chance: float
 ) -> Outcome:
-    """Drop columns step by step, and return the outcome whose loss and width cost least."""
-
-    def cost(outcome: Outcome) -> float:
-        return outcome.loss + _PRICE * start.loss_unit * math.log(width_of(outcome.choice))
-
-    best = latest = start
-    while cost(latest) <= cost(best) + _HOPELESS * start.loss_unit:
+    """Drop columns step by step. Return the last outcome that is as good as the start, and within chance of the best."""
+    unit = start.loss_unit
+    lowest_loss = start.loss
+    accepted = latest = start
+    while latest.loss <= lowest_loss + _HOPELESS * unit:
         choice = _narrowed(latest, is_safe, p_values, least_width)
-        if not _is_worth_a_run(choice.sum(), latest.choice.sum()):
+        narrows_the_folds = _is_worth_a_run(choice.sum(), latest.choice.sum())
+        if not (narrows_the_folds or _is_worth_a_run(width_of(choice), width_of(latest.choice))):
             break
         latest = quick_runs.on(choice)
-        if cost(latest) <= cost(best):
-            best = latest
-    return best
+        lowest_loss = min(lowest_loss, latest.loss)
+        if latest.loss <= min(start.loss, lowest_loss + chance * unit) + _TOLERANCE * unit:
+            accepted = latest
+    return accepted
 
 
 def _eliminate(quick_runs: QuickRuns, start: Outcome, tests: _ColumnTests, training: Training) -> Outcome:
@@ -115,12 +115,12 @@ def _eliminate(quick_runs: QuickRuns, start: Outcome, tests: _ColumnTests, train
     p_values = np.array([tests.of_target(rows) for rows in start.training_rows])
     is_related = np.array(list(map(discoveries, p_values)))
     is_paired = _paired_columns(training.features)
-    best = _best_elimination(quick_runs, start, is_related | is_paired, p_values, _FEWEST_KEPT)
+    chance = _CHANCE_LEAD / math.sqrt(training.n_weighted)
+    best = _narrowest(quick_runs, start, is_related | is_paired, p_values, _FEWEST_KEPT, chance)
     if width_of(is_related) <= _FEWEST_RELATED_KEPT:
         return best
-    leaner = _best_elimination(quick_runs, best, is_paired, p_values, _FEWEST_RELATED_KEPT)
-    chance = _CHANCE_LEAD / math.sqrt(training.n_weighted) * best.loss_unit
-    return leaner if leaner.loss < best.loss - chance else best
+    leaner = _narrowest(quick_runs, best, is_paired, p_values, _FEWEST_RELATED_KEPT, chance)
+    return leaner if leaner.loss < best.loss - chance * best.loss_unit else best
 
 
 def _with_readmitted(best: Outcome, tests: _ColumnTests, loss: Loss, n_threads: int) -> np.ndarray:
