@@ -94,7 +94,7 @@ def _narrowed(outcome: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least
 def _narrowest(
     quick_runs: QuickRuns, start: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least_width: int, chance: float
 ) -> Outcome:
-    """Drop columns step by step. Return the last outcome that is as good as the start, and within chance of the best."""
+    """Drop columns step by step. Return the last outcome that matches the start, and is within chance of the best."""
     unit = start.loss_unit
     lowest_loss = start.loss
     accepted = latest = start
