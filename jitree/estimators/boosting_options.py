@@ -65,7 +65,7 @@ class BoostingOptions:
         n_columns = n_kept_features(fit.model.features, learner.options)
         chosen = {
             "style": best.preset,
-            "learning_rate": fit.plan.mean_rate(fit.n_rounds),
+            "learning_rate": best.mean_rate(fit.n_rounds),
             "max_leaf_nodes": best.max_leaf_nodes,
             "max_depth": None,
             "min_samples_leaf": best.min_samples_leaf,

@@ -8,13 +8,13 @@ import numpy as np
 from jitree._progress import in_slices
 from jitree.estimators.base import with_weights_and_copies
 from jitree.estimators.boosting_base import BoostedTrees, boosting_learner, given_hyperparameters
-from jitree.growing.boosting.hyperparameters import MANY_ROWS
 from jitree.growing.folds import fold_numbers
 from jitree.growing.text.learning import cross_fitted
 from jitree.growing.training import Training
 from jitree.model.fitted import FittedModel
 
 _N_FOLDS = 10
+_MANY_ROWS = 10_000
 _N_LARGE_FOLDS = 5  # On a large table, a fifth fewer rows changes a model little.
 
 
@@ -37,7 +37,7 @@ def cross_fitted_margins(
         # Screening chose those columns for agreeing with these very rows, so each fold must screen for itself.
         like.set_params(kept_columns=None, n_estimators=None)
     training = _training_of(like, model, inputs, y)
-    n_folds = _N_FOLDS if training.n_rows < MANY_ROWS else _N_LARGE_FOLDS
+    n_folds = _N_FOLDS if training.n_rows < _MANY_ROWS else _N_LARGE_FOLDS
     folds = fold_numbers(training, seed=0) % n_folds
     if folds.max() < n_folds - 1:
         raise ValueError(f"Too few rows: calibrate needs {n_folds} that are not copies of each other.")

@@ -10,6 +10,16 @@ from jitree.data.copies import are_copied_from, first_of_each, row_hashes
 from jitree.growing.training import Training
 
 RowPair = tuple[np.ndarray, np.ndarray]  # the positions of one fold's training rows, and of its held-out rows
+_ROWS_PER_RARE_ROW = 5
+
+
+def n_telling_rows(training: Training, rows: np.ndarray | slice = slice(None)) -> int:
+    """Return the number of these rows, or fewer if nearly all are of one class. Chance then lies with the others."""
+    y = training.y[rows, 0]
+    if not training.target.classes:
+        return len(y)
+    n_others = len(y) - np.bincount(y.astype(np.intp)).max()
+    return min(len(y), _ROWS_PER_RARE_ROW * int(n_others))
 
 
 def independent_rows(training: Training) -> np.ndarray:

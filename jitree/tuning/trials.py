@@ -213,7 +213,8 @@ class BoostingTrials(Trials):
             pairs = row_pairs(training, cv, seed)
         self.model = model
         self.learner = boosting_learner(model, training, pairs)
-        self.start = start = self._best_curve(model, {}).hyperparameters
+        best = self._best_curve(model, {})
+        self.start = start = best.hyperparameters
 
         # The grid is in the estimator's units: a number of columns, and the user's scale of L2.
         n_columns = n_kept_features(training.features, self.learner.options)
@@ -221,6 +222,7 @@ class BoostingTrials(Trials):
         l2_unit = self.learner.l2_unit
         l2 = start.l2_regularization * l2_unit
         self.resolved_values = start._asdict() | {"l2_regularization": l2, "max_features": n_features}
+        self.resolved_values["learning_rate"] = start.mean_rate(best.best_round)
         central_l2 = start.l2_regularization or 1.0
         l2_values = [central_l2 * 4.0**power * l2_unit for power in range(-2, 4)]
         leaf_counts = _geometric_grid(start.max_leaf_nodes, max(start.max_leaf_nodes, 256))
@@ -248,7 +250,9 @@ class BoostingTrials(Trials):
 
     def _measure(self, parameters: dict[str, Any]) -> float:
         trial = clone(self.model).set_params(**parameters)
-        curve = self._best_curve(trial, self.start._asdict())
+        defaults = self.start._asdict()
+        del defaults["learning_rate"], defaults["rate_growth"]  # The schedule follows the trial's own parameters.
+        curve = self._best_curve(trial, defaults)
         n_rounds = curve.best_round if trial.n_estimators is None else len(curve.losses)
         if self._uses_own_loss:
             return self.learner.held_out_loss(curve, n_rounds)

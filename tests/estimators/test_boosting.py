@@ -10,8 +10,6 @@ from sklearn.metrics import brier_score_loss
 
 import jitree
 from jitree import BoostedTreesClassifier, BoostedTreesRegressor
-from jitree.growing.boosting.hyperparameters import search_candidates
-from jitree.growing.boosting.plan import plan_final_run
 from tests.kernels.boosting import plain
 from tests.support.everyone import answers
 from tests.support.samples import messy
@@ -64,14 +62,6 @@ def test_importance_does_not_favour_the_late_trees_for_their_higher_rate(rng):
     y = 2 * (X[:, 0] > 0) + 1.0 * (X[:, 1] > 0) + rng.normal(size=len(X)) / 100
     shares = BoostedTreesRegressor(max_leaf_nodes=2, random_state=0).fit(X, y).feature_importances_
     assert_allclose(shares, [0.8, 0.2], atol=0.03)  # of the variance
-
-
-def test_the_final_run_goes_a_little_further_than_the_search_at_a_rising_rate():
-    best = search_candidates({}, 900, 1)[0]
-    rates = plan_final_run(best, 100, budget=2, keeps_rate=False).learning_rates()
-    assert (np.diff(rates) >= 0).all() and rates[0] < 0.002 < 0.038 < rates[-1]
-    assert rates.sum() == pytest.approx(1.3 * 0.15 * 100)
-    assert plan_final_run(best, 100, budget=1, keeps_rate=True).learning_rates().tolist() == [0.15] * 130
 
 
 def test_validation_rows_stop_it_at_their_best_round_and_are_not_trained_on():

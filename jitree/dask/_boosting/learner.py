@@ -13,7 +13,7 @@ from jitree.dask._boosting.blocks import Objective
 from jitree.dask._boosting.runs import ClusterFold, ClusterRun, advance_runs
 from jitree.dask._boosting.table import ClusterTable, Partitions
 from jitree.dask._samples import Sampler
-from jitree.growing.boosting.early_stopping import LearningCurve
+from jitree.growing.boosting.early_stopping import LearningCurve, Search
 from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
 from jitree.growing.boosting.plan import Plan, max_search_rounds
 from jitree.growing.boosting.row_weights import normalised_weights, winsorised
@@ -69,26 +69,16 @@ class ClusterLearner(BoostingLearner):
     def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[LearningCurve]:
         assert self._searched
         candidates = self.candidates(given, stops_early=True)
-        max_rounds = max_search_rounds(candidates[0].learning_rate, self._round_budget)
-        active = {candidate: ClusterRun(self._searched, Plan(candidate, max_rounds)) for candidate in candidates}
-        done = []
-        n_done = 0
-        while active:
-            n = min(10, max_rounds - n_done)
-            advance_runs(list(active.values()), n)
-            n_done += n
-            for candidate, run in list(active.items()):
-                curve = LearningCurve.of(candidate, [run])
-                if n_done == max_rounds or curve.has_diverged or curve.should_stop:
-                    del active[candidate]
-                    done.append(curve)
-        return sorted(done, key=lambda curve: (curve.lowest_kernel_loss, candidates.index(curve.hyperparameters)))
+        plans = [Plan(candidate, max_search_rounds(candidate)) for candidate in candidates]
+        search = Search(self.scaling, None, advance)
+        search.race({plan.hyperparameters: [ClusterRun(self._searched, plan)] for plan in plans}, advance_runs)
+        return search.ranked
 
     def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Any, LearningCurve]:
         run = ClusterRun(self._cluster_table.fold(False, verbose, self._searched), plan)
         self._searched = None
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
-            for _, n_rounds in plan.steps():
+            for n_rounds in plan.steps():
                 advance_runs([run], n_rounds)
                 curve = LearningCurve.of(plan.hyperparameters, [run])
                 advance(n_rounds, curve.progress_note(self.scaling, has_validation=False))

@@ -18,7 +18,7 @@ import pandas as pd
 from jitree.data.category_pairs import CategoryPair, pair_keys
 from jitree.data.features import Feature, FeatureMap
 from jitree.growing.boosting.learner import BoostingLearner
-from jitree.growing.folds import fold_numbers
+from jitree.growing.folds import fold_numbers, n_telling_rows
 from jitree.growing.training import Training
 
 Sources = tuple[int, int]  # the positions of two inputs
@@ -42,7 +42,6 @@ _ENOUGH_HELD_OUT_ROWS = 10_000
 # The pairs' lead is the share of the loss that they save, times sqrt(held-out rows). Chance can give one of this size.
 _CHANCE_LEAD = 0.5
 _DECISIVE_LEAD = 3.0  # After such a lead for either side, no more folds are run.
-_ROWS_PER_RARE_ROW = 5
 _LEAST_GAIN = 0.25  # A pair is kept if its splits gain this share of what the average candidate's do.
 
 
@@ -144,14 +143,6 @@ def _trial_tables(table: Training) -> Iterator[tuple[Training, Training]]:
         yield table.take(rows[folds != fold]), table.take(rows[folds == fold])
 
 
-def _n_telling_rows(table: Training) -> int:
-    """Return the number of rows, or fewer if nearly all are of one class. Chance then lies with the few others."""
-    if not table.target.classes:
-        return table.n_rows
-    n_others = table.n_rows - np.bincount(table.y[:, 0].astype(np.intp)).max()
-    return min(table.n_rows, _ROWS_PER_RARE_ROW * int(n_others))
-
-
 class _Trial:
     """The results of the runs with and without the candidates, summed over the folds so far."""
 
@@ -176,7 +167,7 @@ class _Trial:
         self._plain_loss += plain_loss
         self._paired_loss += paired_loss
         self._pair_gains += gains[-len(pairs) :]
-        self._n_telling += _n_telling_rows(held_out)
+        self._n_telling += n_telling_rows(held_out)
         self.n_held_out += held_out.n_rows
 
     @property

@@ -1,18 +1,19 @@
 """Early stopping, and the search that applies it to several sets of hyperparameters on the same folds."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitree._progress import Advance
 from jitree.growing.boosting.hyperparameters import Hyperparameters
-from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
+from jitree.growing.boosting.plan import max_search_rounds
+from jitree.growing.boosting.runs import Run
 from jitree.growing.boosting.scaling import TargetScaling
-from jitree.growing.boosting.table import BoostingTable, Fold
 
 TRAINING_LOSS, VALIDATION_LOSS = range(2)  # The columns of `LearningCurve.losses`.
 _ROUNDS_PER_CHECK = 10  # The search applies the stopping rule this often.
+_FIRST_RACING_ROUND = 40  # Before this, small trees are still falling behind large ones, though they may win later.
 
 # These two are multiples of the best constant's training loss.
 _WORSE_THAN_CONSTANT = 1.1
@@ -78,8 +79,24 @@ class LearningCurve(NamedTuple):
 
     @property
     def should_stop(self) -> bool:
-        """The rule for early stopping. The patience is 0.2 * best_round + max(2 / learning_rate, 10) rounds."""
-        return len(self.kernel_losses) >= 1.2 * self.best_round + max(2 / self.hyperparameters.learning_rate, 10)
+        """The rule for early stopping. The patience is 0.2 * best_round + max(2 / mean rate so far, 10) rounds."""
+        n_rounds = len(self.kernel_losses)
+        return n_rounds >= 1.2 * self.best_round + max(2 / self.hyperparameters.mean_rate(n_rounds), 10)
+
+    def _gap_to(self, rival: "LearningCurve", n_rounds: int) -> float:
+        """Return how far its lowest validation loss within so many rounds is above the rival's."""
+        own, other = (float(curve.kernel_losses[:n_rounds, VALIDATION_LOSS].min()) for curve in (self, rival))
+        return own - other
+
+    def is_outrun_by(self, rival: "LearningCurve") -> bool:
+        """The rule for racing: it is behind, and would still be after as many rounds again at its recent pace.
+
+        That pace is how much of the gap it has closed in the last quarter of its rounds.
+        """
+        n_rounds = len(self.kernel_losses)
+        gap = self._gap_to(rival, n_rounds)
+        closed = self._gap_to(rival, n_rounds - n_rounds // 4) - gap
+        return n_rounds >= _FIRST_RACING_ROUND and gap > max(4 * closed, 0.0)
 
     def progress_note(self, scaling: TargetScaling, has_validation: bool) -> str:
         """The latest loss, as text for a progress bar."""
@@ -89,31 +106,34 @@ class LearningCurve(NamedTuple):
         return f"training loss {latest[TRAINING_LOSS]:.5g}"
 
 
-def search_with_early_stopping(
-    table: BoostingTable,
-    folds: Sequence[Fold],
-    candidates: Sequence[Hyperparameters],
-    seed: int,
-    max_rounds: int,
-    stops_early: bool,
-    advance: Advance,
-) -> Iterator[LearningCurve]:
-    """Boost every candidate on every fold, side by side, and yield each candidate's curve when it stops."""
-    active = {candidate: runs_on_folds(table, folds, candidate, seed) for candidate in candidates}
+class Search:
+    """Boosts candidates with early stopping, and drops those that another outruns.
 
-    def active_runs() -> list[Run]:
-        return [run for runs in active.values() for run in runs]
+    Given `n_rounds`, it runs exactly that many, unless a candidate diverges.
+    """
 
-    runner = Runner(active_runs(), table.n_threads)
-    n_done = 0
-    while active:
-        n_rounds = min(_ROUNDS_PER_CHECK, max_rounds - n_done)
-        runner.advance(active_runs(), n_rounds)
-        n_done += n_rounds
-        curves = [LearningCurve.of(candidate, runs) for candidate, runs in active.items()]
-        best = min(curves, key=lambda curve: curve.lowest_kernel_loss)
-        advance(n_rounds * len(curves), best.progress_note(table.scaling, has_validation=True))
-        for curve in curves:
-            if n_done == max_rounds or curve.has_diverged or (stops_early and curve.should_stop):
-                del active[curve.hyperparameters]
-                yield curve
+    def __init__(self, scaling: TargetScaling, n_rounds: int | None, advance: Advance) -> None:
+        self._scaling = scaling
+        self._n_rounds = n_rounds
+        self._advance = advance
+        self._curves: dict[Hyperparameters, LearningCurve] = {}
+
+    @property
+    def ranked(self) -> list[LearningCurve]:
+        """The candidates' curves so far, the best first. A tie goes to the one that was tried first."""
+        return sorted(self._curves.values(), key=lambda curve: curve.lowest_kernel_loss)
+
+    def _is_over(self, curve: LearningCurve) -> bool:
+        return curve.has_diverged or (not self._n_rounds and (curve.should_stop or curve.is_outrun_by(self.ranked[0])))
+
+    def race(self, runs_of: dict[Hyperparameters, list[Any]], add_rounds: Callable[[list[Any], int], None]) -> None:
+        """Boost these candidates side by side, each with a run on every fold. `add_rounds` is as `Runner.advance`."""
+        active = list(runs_of)
+        n_left = self._n_rounds or max_search_rounds(active[0])
+        while active and n_left:
+            n_rounds = min(_ROUNDS_PER_CHECK, n_left)
+            add_rounds([run for candidate in active for run in runs_of[candidate]], n_rounds)
+            n_left -= n_rounds
+            self._curves |= {candidate: LearningCurve.of(candidate, runs_of[candidate]) for candidate in active}
+            self._advance(n_rounds * len(active), self.ranked[0].progress_note(self._scaling, has_validation=True))
+            active = [candidate for candidate in active if not self._is_over(self._curves[candidate])]

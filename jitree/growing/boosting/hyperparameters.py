@@ -7,18 +7,20 @@ Throughout, `given` holds the fields of `Hyperparameters` that the user set, and
 import math
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from jitree.growing.limits import UNLIMITED
 
 PresetName = Literal["plain", "deep", "smooth", "sparing", "varied"]
 
-MANY_ROWS = 10_000  # From this many rows, one validation fold tells enough, and rounds are expensive.
-SEARCH_LEARNING_RATE = 0.15
+# The search's learning rate rises with each round. A noisy table, which stops soon, then gets small steps, and a table
+# with much to learn still goes far in few rounds.
+_FIRST_SEARCH_RATE = 0.08
+_SEARCH_RATE_GROWTH = 0.001
 _SAMPLE_FRACTION = 0.5
 _MIN_LEAVES = 4
 _MAX_SQRT_ROWS = 180  # Trees stop growing with the table at about 32,000 rows.
-_VECTOR_FACTOR = (
-    2  # A tree for all the classes has this many times the leaves, and the search this many times the rate.
-)
+_VECTOR_LEAVES_FACTOR = 2  # A tree for all the classes has this many times the leaves.
 
 # These two are for a fit with a given number of rounds. Its rounds may be too few to average out the noise of sampling,
 # so a tree draws at least this many rows, or all of them.
@@ -28,7 +30,8 @@ _PLAIN_LEARNING_RATE = 0.1
 
 class Hyperparameters(NamedTuple):
     preset: str  # Its name.
-    learning_rate: float
+    learning_rate: float  # In the first round.
+    rate_growth: float  # What each round adds to that.
     max_leaf_nodes: int
     max_depth: int
     min_samples_leaf: int
@@ -37,6 +40,14 @@ class Hyperparameters(NamedTuple):
     max_samples: float  # The share of the rows that a tree draws.
     cuts_per_column: float  # How many of a feature's cuts a node tries, at random; 0 means all.
     has_vector_leaves: bool  # A round is then one tree for all the classes, and not one for each.
+
+    def learning_rates(self, n_rounds: int) -> np.ndarray:
+        """Return the rate of each of so many rounds."""
+        return self.learning_rate + self.rate_growth * np.arange(n_rounds)
+
+    def mean_rate(self, n_rounds: int) -> float:
+        """Return the constant rate that covers the distance of so many rounds."""
+        return self.learning_rate + self.rate_growth * (n_rounds - 1) / 2
 
 
 class _Preset(NamedTuple):
@@ -52,19 +63,20 @@ _PRESETS = (
     _Preset("deep", 0.6, l2_regularization=0.3, max_features=0.7, cuts_per_column=5),
     _Preset("smooth", 0.35, l2_regularization=0.2, max_features=0.6, cuts_per_column=1),
     _Preset("sparing", 0.12, l2_regularization=1.0, max_features=0.8, cuts_per_column=16),
+    _Preset("varied", 0.6, l2_regularization=0.2, max_features=0.2, cuts_per_column=1),
 )
-_SMALL_TABLE_PRESETS = (*_PRESETS, _Preset("varied", 0.6, l2_regularization=0.2, max_features=0.2, cuts_per_column=1))
-_PRESETS_BY_NAME = {preset.name: preset for preset in (_PLAIN, *_SMALL_TABLE_PRESETS)}
+_PRESETS_BY_NAME = {preset.name: preset for preset in (_PLAIN, *_PRESETS)}
 
 
 def _from_preset(preset: _Preset, given: dict[str, Any], n_rows: int, n_margins: int) -> Hyperparameters:
     """The preset's hyperparameters for the search, without those that are given."""
     has_vector_leaves = given.get("has_vector_leaves", n_margins > 1 and preset is not _PLAIN)
-    factor = _VECTOR_FACTOR if has_vector_leaves else 1
+    factor = _VECTOR_LEAVES_FACTOR if has_vector_leaves else 1
     sqrt_rows = min(math.sqrt(n_rows), _MAX_SQRT_ROWS)
     return Hyperparameters(
         preset=preset.name,
-        learning_rate=factor * SEARCH_LEARNING_RATE,
+        learning_rate=_FIRST_SEARCH_RATE,
+        rate_growth=0.0 if "learning_rate" in given else _SEARCH_RATE_GROWTH,
         max_leaf_nodes=max(round(factor * preset.leaves_per_sqrt_rows * sqrt_rows), _MIN_LEAVES),
         max_depth=UNLIMITED,
         min_samples_leaf=1,
@@ -80,14 +92,12 @@ def fixed_hyperparameters(given: dict[str, Any], n_rows: int, n_margins: int) ->
     """The hyperparameters of a fit that has a given number of rounds, and so no search."""
     preset = _PRESETS_BY_NAME[given.get("preset", _PLAIN.name)]
     max_samples = min(max(_PLAIN_MIN_SAMPLE_ROWS / n_rows, _SAMPLE_FRACTION), 1.0)
-    defaults = {"learning_rate": _PLAIN_LEARNING_RATE, "max_samples": max_samples}
+    defaults = {"learning_rate": _PLAIN_LEARNING_RATE, "rate_growth": 0.0, "max_samples": max_samples}
     return _from_preset(preset, given, n_rows, n_margins)._replace(**defaults | given)
 
 
 def search_candidates(given: dict[str, Any], n_rows: int, n_margins: int) -> list[Hyperparameters]:
     """The hyperparameters that the search tries: one set for each preset, without any duplicates."""
-    presets: tuple[_Preset, ...] = _SMALL_TABLE_PRESETS if n_rows < MANY_ROWS else _PRESETS
-    if "preset" in given:
-        presets = (_PRESETS_BY_NAME[given["preset"]],)
+    presets = (_PRESETS_BY_NAME[given["preset"]],) if "preset" in given else _PRESETS
     candidates = [_from_preset(preset, given, n_rows, n_margins)._replace(**given) for preset in presets]
     return list(dict.fromkeys(candidates))

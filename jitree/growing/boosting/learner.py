@@ -5,6 +5,7 @@ results give the plan of the final run, which trains on all the rows.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,16 +16,16 @@ import pandas as pd
 from jitree._cached import cached_property
 from jitree._progress import Advance, progress
 from jitree.growing.boosting.custom_loss import CustomScaling
-from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve, search_with_early_stopping
-from jitree.growing.boosting.hyperparameters import MANY_ROWS, Hyperparameters, fixed_hyperparameters, search_candidates
+from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve, Search
+from jitree.growing.boosting.hyperparameters import Hyperparameters, fixed_hyperparameters, search_candidates
 from jitree.growing.boosting.options import HeadStart, LearnerOptions
-from jitree.growing.boosting.plan import Plan, max_search_rounds, plan_final_run, round_budget
+from jitree.growing.boosting.plan import Plan, plan_final_run
 from jitree.growing.boosting.row_weights import normalised_weights
 from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
 from jitree.growing.boosting.scaling import RowTargets, TargetScaling, check_training_targets, power_of_two, scaling_for
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
-from jitree.growing.folds import RowPair, fold_numbers
+from jitree.growing.folds import RowPair, fold_numbers, n_telling_rows
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import HELD_OUT
 from jitree.losses import Loss
@@ -37,7 +38,9 @@ from jitree.model.stages import OutputStages, applied
 
 _N_FOLDS = 5
 _HELD_OUT_ROWS = 100_000  # A large table is cut into more than _N_FOLDS parts, so that each has about this many rows.
-_N_LARGE_FOLDS = 3  # For cross-fitting, in which every row of even a large table must be held out.
+# From each of these numbers of rows, a search has one fold fewer. Doubling the rows adds more time than a fold saves.
+_ROWS_THAT_SAVE_A_FOLD = (625, 1250, 2500, 5000)
+_FEWEST_CROSS_FITTING_FOLDS = 3  # Every row of even a large table must then be held out.
 _MANY_GROUPS = 50  # With fewer, one fold tells too little, however many rows it has.
 _FEWEST_NEW_GROUPS = 20  # A warm start's search needs so many rows, or groups, that the earlier model has not seen.
 
@@ -52,6 +55,10 @@ class BoostedFit(NamedTuple):
     n_rounds: int  # Early stopping may have kept fewer than the plan's.
     history: pd.DataFrame
     like_run: tuple[Hyperparameters, int]  # A run, and its rounds, that gives a like model on most of the rows.
+
+
+def _fold_count(n_rows: int) -> int:
+    return _N_FOLDS - bisect_right(_ROWS_THAT_SAVE_A_FOLD, n_rows)
 
 
 def _rows_of(parts: list[Training], offset: int | None) -> RowTargets:
@@ -121,10 +128,6 @@ class BoostingLearner:
         self._n_rows = training.n_weighted  # A learner on a cluster has more than its `training`.
 
     @property
-    def _round_budget(self) -> float:
-        return round_budget(self._n_rows, 1)
-
-    @property
     def l2_unit(self) -> float:
         """A sum of hessians, or an L2 penalty, in the user's units over the same in the kernels'."""
         return self._weight_unit * self.scaling.hessian_unit
@@ -177,7 +180,7 @@ class BoostingLearner:
         """Cross-validation for a small table, a single held-out part of a large one, and nothing for a single row."""
         keys = self._unseen_keys()
         is_unseen = keys >= 0
-        n_rows = int(np.count_nonzero(is_unseen & self._training.has_weight))
+        rows = np.flatnonzero(is_unseen & self._training.has_weight)
         n_groups = int(keys.max()) + 1  # Without `groups`, each row is one.
         if n_groups < 2:
             if self._training.groups is not None:
@@ -185,9 +188,10 @@ class BoostingLearner:
                     "groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val."
                 )
             return []
-        n_parts = min(max(_N_FOLDS, n_rows // _HELD_OUT_ROWS), n_groups)
-        one_is_enough = n_rows >= MANY_ROWS and n_groups >= _MANY_GROUPS
-        n_folds = 1 if one_is_enough else min(n_parts, _N_FOLDS)
+        n_parts = min(max(_N_FOLDS, len(rows) // _HELD_OUT_ROWS), n_groups)
+        n_folds = min(n_parts, _N_FOLDS)
+        if n_groups >= _MANY_GROUPS:
+            n_folds = _fold_count(n_telling_rows(self._training, rows))
         pairs = [(slice(None), is_unseen & (keys % n_parts == part)) for part in range(n_folds)]
         return self._table.folds(lambda: self._fold_keys, pairs)
 
@@ -210,15 +214,17 @@ class BoostingLearner:
         candidates = self.candidates(given, stops_early)
         if not self._search_folds:
             return [LearningCurve(candidates[0], np.zeros((1, 2)), np.zeros(2), 0.0, 0.0)]
-        max_rounds = n_rounds or max_search_rounds(candidates[0].learning_rate, self._round_budget)
         side_by_side = self._table.n_rows < min(_SIDE_BY_SIDE_ROWS, _SIDE_BY_SIDE_MARGINS / self.scaling.n_margins)
-        batches = [candidates] if side_by_side else [[candidate] for candidate in candidates]
-        curves: list[LearningCurve] = []
-        for batch in batches:
-            curves += search_with_early_stopping(
-                self._table, self._search_folds, batch, self._seed, max_rounds, stops_early, advance
-            )
-        return sorted(curves, key=lambda curve: (curve.lowest_kernel_loss, candidates.index(curve.hyperparameters)))
+        search = Search(self.scaling, n_rounds, advance)
+        for batch in [candidates] if side_by_side else [[candidate] for candidate in candidates]:
+            self._race(search, batch)
+        return search.ranked
+
+    def _race(self, search: Search, candidates: list[Hyperparameters]) -> None:
+        folds = self._search_folds
+        runs_of = {candidate: runs_on_folds(self._table, folds, candidate, self._seed) for candidate in candidates}
+        runner = Runner([run for runs in runs_of.values() for run in runs], self._table.n_threads)
+        search.race(runs_of, runner.advance)
 
     def runs_on_search_folds(self, hyperparameters: Hyperparameters) -> list[Run]:
         """Return a new run, which keeps its trees, for each of the search's folds."""
@@ -257,7 +263,7 @@ class BoostingLearner:
     def cross_fitted_sums(self, hyperparameters: Hyperparameters, n_rounds: int) -> np.ndarray:
         """Return what a run that did not train on it adds to each training row's one margin; 0 if it has no weight."""
         keys = self._fold_keys
-        n_folds = _N_FOLDS if self._training.n_weighted < MANY_ROWS else _N_LARGE_FOLDS
+        n_folds = max(_fold_count(self._training.n_weighted), _FEWEST_CROSS_FITTING_FOLDS)
         folds = self._table.folds(lambda: keys, [(slice(None), keys % n_folds == part) for part in range(n_folds)])
         cross_fitted = np.zeros(self._training.n_rows)
         for rows, sums in self._held_out_sums(folds, hyperparameters, n_rounds):
@@ -269,15 +275,13 @@ class BoostingLearner:
         with progress(None, "sizing", "round", verbose) as advance:
             best = self.search(given, None, advance)[0]
         del self._search_folds  # This frees their memory for the final run.
-        keeps_rate = "learning_rate" in given
-        return plan_final_run(best.hyperparameters, best.best_round, self._round_budget, keeps_rate), best
+        return plan_final_run(best.hyperparameters, best.best_round), best
 
     def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Run, LearningCurve]:
         run = Run(self._table, self._final_fold, plan.hyperparameters, self._seed, keeps_trees=True)
         runner = Runner([run], self._table.n_threads)
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
-            for learning_rate, n_rounds in plan.steps():
-                run.job.learning_rate = learning_rate
+            for n_rounds in plan.steps():
                 runner.advance([run], n_rounds)
                 curve = LearningCurve.of(plan.hyperparameters, [run])
                 advance(n_rounds, curve.progress_note(self.scaling, self._has_validation))
@@ -331,7 +335,7 @@ class BoostingLearner:
         if self._head_start and judged and not judged.has_improved:
             n_kept_rounds = 0
         elif final.is_worse_than_constant(n_kept_rounds):
-            rate = plan.hyperparameters.learning_rate
+            rate = plan.hyperparameters.mean_rate(plan.n_rounds)
             rival = "the earlier model" if self._head_start else "a constant"
             raise ValueError(
                 f"Boosting diverged at learning_rate={rate:g}: after round {n_kept_rounds}, it "

@@ -1,7 +1,7 @@
 """Planning the final run from the search's results: its rounds and its learning-rate schedule.
 
-The *distance* that a run covers is its learning rate times its number of rounds. The search finds the best distance in
-large steps, and the final run covers a little more in small ones. docs/boosting.md gives the reasons.
+The *distance* that a run covers is the sum of its rounds' learning rates. The search finds the best distance in large
+steps, and the final run covers a little more in small ones. docs/boosting.md gives the reasons.
 """
 
 import math
@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitree.growing.boosting.hyperparameters import MANY_ROWS, SEARCH_LEARNING_RATE, Hyperparameters
+from jitree.growing.boosting.hyperparameters import Hyperparameters
 
-_USUAL_SEARCH_ROUNDS = 500
-_MAX_SEARCH_ROUNDS = 10_000  # However low a learning rate the user gives.
-_USUAL_FINAL_ROUNDS = 1000
-_MANY_MARGINS = 8  # With more, a large table gets fewer rounds.
-_MIN_LEARNING_RATE = 0.02
+_MAX_SEARCH_DISTANCE = 75.0
+_MAX_VECTOR_DISTANCE = 150.0  # A tree for all the classes moves each of them less than its own tree would.
+_SEARCH_ROUNDS_RANGE = (300, 10_000)  # However high or low a learning rate the user gives.
 _DISTANCE_FACTOR = 1.3  # All the rows bear this much more boosting than those that the search trained on.
+_ROUNDS_PER_SQRT_DISTANCE = 100
+_MIN_LEARNING_RATE = 0.02
 _RATE_SWING = 0.95  # The rate starts low: the first trees take the longest steps, so chance does most harm there.
-_ROUNDS_PER_STEP = 4  # The rate changes, and the run is checked, this often.
+_ROUNDS_PER_STEP = 8
 
 
 class Plan(NamedTuple):
@@ -27,49 +27,33 @@ class Plan(NamedTuple):
 
     hyperparameters: Hyperparameters
     n_rounds: int
-    # The learning-rate schedule. The rate rises linearly from (1 - this) to (1 + this) times that in `hyperparameters`.
-    rate_swing: float = 0.0
 
-    def steps(self) -> Iterator[tuple[float, int]]:
-        """Yield each step of the schedule: its learning rate, and its number of rounds."""
+    def steps(self) -> Iterator[int]:
+        """Yield the rounds of each step, after which the run is checked and its progress shown."""
         for n_done in range(0, self.n_rounds, _ROUNDS_PER_STEP):
-            n_rounds = min(_ROUNDS_PER_STEP, self.n_rounds - n_done)
-            position = (2 * n_done + n_rounds) / self.n_rounds - 1  # The step's middle, where the run spans -1 to 1.
-            yield self.hyperparameters.learning_rate * (1 + self.rate_swing * position), n_rounds
+            yield min(_ROUNDS_PER_STEP, self.n_rounds - n_done)
 
     def learning_rates(self) -> np.ndarray:
         """The rate of each round."""
-        rates, lengths = zip(*self.steps(), strict=True)
-        return np.repeat(rates, lengths)
-
-    def mean_rate(self, n_rounds: int) -> float:
-        """Return the constant rate that covers the distance of the first rounds."""
-        return self.hyperparameters.learning_rate * (1 + self.rate_swing * (n_rounds / self.n_rounds - 1))
+        return self.hyperparameters.learning_rates(self.n_rounds)
 
 
-def round_budget(n_rows: int, n_margins: int) -> float:
-    """How many rounds there is time for, as a multiple of the usual number. A round has a tree for each margin."""
-    if n_rows < MANY_ROWS:
-        return 2.0
-    return min(math.sqrt(_MANY_MARGINS / n_margins), 1.0)
+def max_search_rounds(candidate: Hyperparameters) -> int:
+    """The limit on the search's rounds: as many as cover the longest distance that it tries."""
+    fewest, most = _SEARCH_ROUNDS_RANGE
+    distances = np.cumsum(candidate.learning_rates(most))
+    longest = _MAX_VECTOR_DISTANCE if candidate.has_vector_leaves else _MAX_SEARCH_DISTANCE
+    return min(max(int(distances.searchsorted(longest)) + 1, fewest), most)
 
 
-def max_search_rounds(learning_rate: float, budget: float) -> int:
-    """The limit on the search's rounds. A rate below the search's own gets more, to cover the same distance."""
-    slowdown = max(SEARCH_LEARNING_RATE / learning_rate, 1)
-    return min(math.ceil(_USUAL_SEARCH_ROUNDS * min(budget, 1) * slowdown), _MAX_SEARCH_ROUNDS)
-
-
-def plan_final_run(best: Hyperparameters, best_round: int, budget: float, keeps_rate: bool) -> Plan:
-    """Plan a run like the search's best. `keeps_rate` says that the user gave the rate, which then stays constant."""
-    rate = best.learning_rate
-    distance = rate * best_round * _DISTANCE_FACTOR
-    if not keeps_rate:
-        # Smaller steps are more accurate, so take the smallest that cover the distance within the budget.
-        affordable_rate = distance / (_USUAL_FINAL_ROUNDS * budget)
-        rate = min(max(affordable_rate, _MIN_LEARNING_RATE), rate)
-    return Plan(
-        hyperparameters=best._replace(learning_rate=float(rate)),
-        n_rounds=math.ceil(distance / rate - 1e-9),  # A rounding error must not add a round.
-        rate_swing=0.0 if keeps_rate else _RATE_SWING,
-    )
+def plan_final_run(best: Hyperparameters, best_round: int) -> Plan:
+    """Plan a run like the search's best. A rate that was constant there is the user's own, and stays."""
+    if not best.rate_growth:
+        return Plan(best, math.ceil(_DISTANCE_FACTOR * best_round - 1e-9))  # A rounding error must not add a round.
+    distance = _DISTANCE_FACTOR * best_round * best.mean_rate(best_round)
+    # Long steps add an error in proportion to the rate, which is distance / rounds, and each round takes time. The sum
+    # of two such costs is least when the rounds are in proportion to the square root of the distance.
+    n_rounds = math.ceil(min(_ROUNDS_PER_SQRT_DISTANCE * math.sqrt(distance), distance / _MIN_LEARNING_RATE))
+    mean_rate = distance / n_rounds
+    rate_growth = 2 * _RATE_SWING * mean_rate / (n_rounds - 1)
+    return Plan(best._replace(learning_rate=(1 - _RATE_SWING) * mean_rate, rate_growth=rate_growth), n_rounds)

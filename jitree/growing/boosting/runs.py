@@ -217,6 +217,7 @@ class Run:
     def _set_hyperparameters(self, hyperparameters: Hyperparameters) -> None:
         job = self.job
         job.learning_rate = hyperparameters.learning_rate
+        job.rate_growth = hyperparameters.rate_growth
         job.l2 = hyperparameters.l2_regularization
         job.sample_fraction = hyperparameters.max_samples
         job.max_leaves = self._max_leaves(hyperparameters)

@@ -2,7 +2,13 @@
 
 from jitree.kernels.boosting.leaves import finish_tree, take_newton_steps
 from jitree.kernels.boosting.sampling import choose_scales
-from jitree.kernels.boosting.state import BoostingJob, ThreadScratch, TreeUnderConstruction, sum_over_shards
+from jitree.kernels.boosting.state import (
+    BoostingJob,
+    ThreadScratch,
+    TreeUnderConstruction,
+    current_margin,
+    sum_over_shards,
+)
 from jitree.kernels.random import STEP, scramble
 from jitree.kernels.runtime.compile import kernel, routine
 from jitree.kernels.runtime.scratch_layout import scratch_field
@@ -34,6 +40,8 @@ def _add_tree(job: BoostingJob) -> None:
         call(routines.refit_leaves, job, n_parts)
     finish_tree(job)
     job.tree_number += 1
+    if current_margin(job) == 0:
+        job.learning_rate += job.rate_growth
     run_step(team, routines.compute_gradients, job, n_parts)
 
 

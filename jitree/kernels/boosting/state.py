@@ -248,6 +248,7 @@ class BoostingJob(Struct):
     min_hessian: float  # A lower bound on any training row's weighted hessian.
     # The hyperparameters.
     learning_rate: float
+    rate_growth: float  # Each round adds this to the rate.
     max_step: float  # The most that one leaf may move a margin.
     l2: float
     max_leaves: int
