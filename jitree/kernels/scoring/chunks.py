@@ -205,6 +205,7 @@ def _add_classes_of_row(forest: PackedForest, payloads: I32, totals: F64) -> Non
 
 @inline
 def _prefetch_leaf(nodes: Nodes, leaf: int, n_outputs: int) -> None:
+    """Prefetch every cache line that a leaf's values lie in."""
     position = (leaf + 1) * n_outputs - 1
     while position > leaf * n_outputs:
         prefetch(nodes.value_amount, position)

@@ -84,13 +84,13 @@ def without(mask: Vector, others: Vector) -> Vector:
 
 
 @inline
-def _swap_bits(masks: I64, distance: int, kept_bits: int) -> None:
-    """In each pair of masks `distance` apart, swap the first's bits above `kept_bits` with the second's at them."""
+def _swap_bits(masks: I64, distance: int, low_bits: int) -> None:
+    """In each pair of masks `distance` apart, swap the first's bits outside `low_bits` with the second's inside."""
     for first in range(8):
         if not first & distance:
             low = mask_at(masks, first)
             high = mask_at(masks, first + distance)
-            differences = ((low >> distance) ^ high) & kept_bits
+            differences = ((low >> distance) ^ high) & low_bits
             set_mask(masks, first, low ^ (differences << distance))
             set_mask(masks, first + distance, high ^ differences)
 

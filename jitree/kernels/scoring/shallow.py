@@ -48,7 +48,7 @@ class ShallowScorer(Struct):
 
 @inline
 def _candidates(turns: np.ndarray, leaf: int, masks: I64, stack: I64) -> Vector:
-    """Return a leaf's candidates, and put them on the stack for the leaves that lie further right turns below."""
+    """Return a leaf's candidates. They also go on the stack, for the later leaves whose way has the same turn."""
     depth = np.int64(turns[leaf].depth)
     candidates = load(stack, depth, WORDS) & load(masks, turns[leaf].test, WORDS)
     store(stack, depth + WORDS, candidates)
