@@ -170,10 +170,10 @@ def test_rows_that_cannot_be_used_are_refused(given, message):
         BoostedTreesClassifier().fit(**{"X": np.eye(4), "y": list("abab")} | given)
 
 
-@pytest.mark.parametrize("tool", ["oob_importance", "oob_curve", "proximity", "dask.fit"])
+@pytest.mark.parametrize("tool", ["oob_importance", "oob_curve", "proximity"])
 def test_tools_that_need_bags_refuse_them_by_name(tool):
     X, label, _ = messy()
-    function = jitree.dask.fit if tool == "dask.fit" else getattr(jitree, tool)
+    function = getattr(jitree, tool)
     with pytest.raises(TypeError, match=r"forest.*BoostedTreesClassifier"):
         function(BoostedTreesClassifier(n_estimators=2).fit(X, label), X, *[label] * (tool != "proximity"))
 

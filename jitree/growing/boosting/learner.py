@@ -19,7 +19,7 @@ from jitree.growing.boosting.custom_loss import CustomScaling
 from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve, Search
 from jitree.growing.boosting.hyperparameters import Hyperparameters, fixed_hyperparameters, search_candidates
 from jitree.growing.boosting.options import HeadStart, LearnerOptions
-from jitree.growing.boosting.plan import Plan, plan_final_run
+from jitree.growing.boosting.plan import Plan, plan_final_run, plan_like_run
 from jitree.growing.boosting.row_weights import normalised_weights
 from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
 from jitree.growing.boosting.scaling import RowTargets, TargetScaling, check_training_targets, power_of_two, scaling_for
@@ -40,7 +40,7 @@ _N_FOLDS = 5
 _HELD_OUT_ROWS = 100_000  # A large table is cut into more than _N_FOLDS parts, so that each has about this many rows.
 # From each of these numbers of rows, a search has one fold fewer. Doubling the rows adds more time than a fold saves.
 _ROWS_THAT_SAVE_A_FOLD = (625, 1250, 2500, 5000)
-_FEWEST_CROSS_FITTING_FOLDS = 3  # Every row of even a large table must then be held out.
+_ROWS_THAT_SAVE_A_CROSS_FIT = (10_000, 20_000)  # Likewise for cross-fitting, in which every row must be held out.
 _MANY_GROUPS = 50  # With fewer, one fold tells too little, however many rows it has.
 _FEWEST_NEW_GROUPS = 20  # A warm start's search needs so many rows, or groups, that the earlier model has not seen.
 
@@ -54,11 +54,7 @@ class BoostedFit(NamedTuple):
     plan: Plan
     n_rounds: int  # Early stopping may have kept fewer than the plan's.
     history: pd.DataFrame
-    like_run: tuple[Hyperparameters, int]  # A run, and its rounds, that gives a like model on most of the rows.
-
-
-def _fold_count(n_rows: int) -> int:
-    return _N_FOLDS - bisect_right(_ROWS_THAT_SAVE_A_FOLD, n_rows)
+    like_run: Plan  # A run that gives a like model on most of the rows.
 
 
 def _rows_of(parts: list[Training], offset: int | None) -> RowTargets:
@@ -191,7 +187,7 @@ class BoostingLearner:
         n_parts = min(max(_N_FOLDS, len(rows) // _HELD_OUT_ROWS), n_groups)
         n_folds = min(n_parts, _N_FOLDS)
         if n_groups >= _MANY_GROUPS:
-            n_folds = _fold_count(n_telling_rows(self._training, rows))
+            n_folds = _N_FOLDS - bisect_right(_ROWS_THAT_SAVE_A_FOLD, n_telling_rows(self._training, rows))
         pairs = [(slice(None), is_unseen & (keys % n_parts == part)) for part in range(n_folds)]
         return self._table.folds(lambda: self._fold_keys, pairs)
 
@@ -263,7 +259,7 @@ class BoostingLearner:
     def cross_fitted_sums(self, hyperparameters: Hyperparameters, n_rounds: int) -> np.ndarray:
         """Return what a run that did not train on it adds to each training row's one margin; 0 if it has no weight."""
         keys = self._fold_keys
-        n_folds = max(_fold_count(self._training.n_weighted), _FEWEST_CROSS_FITTING_FOLDS)
+        n_folds = _N_FOLDS - bisect_right(_ROWS_THAT_SAVE_A_CROSS_FIT, self._training.n_weighted)
         folds = self._table.folds(lambda: keys, [(slice(None), keys % n_folds == part) for part in range(n_folds)])
         cross_fitted = np.zeros(self._training.n_rows)
         for rows, sums in self._held_out_sums(folds, hyperparameters, n_rounds):
@@ -342,9 +338,7 @@ class BoostingLearner:
                 f"fits the training rows worse than {rival} does. Lower learning_rate, or raise l2_regularization."
             )
         model = self._model_of(run, plan, n_kept_rounds)
-        like_run = (
-            (plan.hyperparameters, n_kept_rounds)
-            if searched is None
-            else (searched.hyperparameters, searched.best_round)
-        )
+        like_run = plan._replace(n_rounds=n_kept_rounds)
+        if searched is not None:
+            like_run = plan_like_run(searched.hyperparameters, searched.best_round)
         return BoostedFit(model, plan, n_kept_rounds, self._history(final, searched), like_run)

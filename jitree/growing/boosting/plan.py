@@ -46,6 +46,13 @@ def max_search_rounds(candidate: Hyperparameters) -> int:
     return min(max(int(distances.searchsorted(longest)) + 1, fewest), most)
 
 
+def _rising(best: Hyperparameters, distance: float, n_rounds: int) -> Plan:
+    """Plan to cover the distance at a rate that rises linearly, from near 0 to about twice its mean."""
+    mean_rate = distance / n_rounds
+    rate_growth = 2 * _RATE_SWING * mean_rate / (n_rounds - 1)
+    return Plan(best._replace(learning_rate=(1 - _RATE_SWING) * mean_rate, rate_growth=rate_growth), n_rounds)
+
+
 def plan_final_run(best: Hyperparameters, best_round: int) -> Plan:
     """Plan a run like the search's best. A rate that was constant there is the user's own, and stays."""
     if not best.rate_growth:
@@ -54,6 +61,12 @@ def plan_final_run(best: Hyperparameters, best_round: int) -> Plan:
     # Long steps add an error in proportion to the rate, which is distance / rounds, and each round takes time. The sum
     # of two such costs is least when the rounds are in proportion to the square root of the distance.
     n_rounds = math.ceil(min(_ROUNDS_PER_SQRT_DISTANCE * math.sqrt(distance), distance / _MIN_LEARNING_RATE))
-    mean_rate = distance / n_rounds
-    rate_growth = 2 * _RATE_SWING * mean_rate / (n_rounds - 1)
-    return Plan(best._replace(learning_rate=(1 - _RATE_SWING) * mean_rate, rate_growth=rate_growth), n_rounds)
+    return _rising(best, distance, n_rounds)
+
+
+def plan_like_run(best: Hyperparameters, best_round: int) -> Plan:
+    """Plan a run on a fold that errs about as the final run does, in half its rounds. The search's own errs more."""
+    if not best.rate_growth:
+        return Plan(best, best_round)
+    n_rounds = plan_final_run(best, best_round).n_rounds // 2
+    return _rising(best, best_round * best.mean_rate(best_round), n_rounds)
