@@ -8,7 +8,7 @@ from sklearn.datasets import make_classification, make_friedman1
 
 import jitree
 from benchmarks.common import arguments, print_table
-from jitree.growing.boosting import screening
+from jitree.growing.boosting import column_tests
 
 TEST_ROWS = 3000
 WIDTHS = 42, 60, 100, 300, 1000  # of the table that is too slow to fit without screening
@@ -63,7 +63,7 @@ def trial(make, n_rows, n_columns, **parameters):
 def comparison(name, make, n_rows, n_columns):
     error, took, n_kept = trial(make, n_rows, n_columns)
     unscreened_error, unscreened_took, _ = trial(make, n_rows, n_columns, kept_columns="all")
-    with patch.object(screening, "_MOST_PAIRS", 0):
+    with patch.object(column_tests, "_MOST_PAIRS", 0):
         unpaired_error, _, _ = trial(make, n_rows, n_columns)
     return {
         "table": name,

@@ -8,7 +8,8 @@ quantiles        fits quantiles, by one such fit for their location and one for 
 category_pairs   chooses the pairs of id columns that become features
 screening        drops the useless columns of a wide table
   quick_runs       the short runs that rank the columns, and judge a choice of them
-  flags            tests of significance on each column, and on each pair
+  column_tests     which columns are related to the target, alone or in pairs
+    flags            the counts behind those tests
 huber            chooses Huber's delta
 hyperparameters  the presets that the search tries
 early_stopping   that search, and the rule that stops a run

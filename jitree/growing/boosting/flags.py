@@ -5,7 +5,7 @@ so a sparse table gives what its dense form would, and so does any CPU.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -83,6 +83,13 @@ def _rows_well_above_0(gradients: np.ndarray) -> np.ndarray:
     return _evenly_spaced(rows, _MOST_SIDE_ROWS)
 
 
+class Dependence(NamedTuple):
+    """The results of a test of each feature."""
+
+    p_values: np.ndarray
+    z_scores: np.ndarray  # The statistic, shifted and scaled so that chance gives it a mean of 0 and a variance of 1.
+
+
 class Flags:
     """The flags of a table's features. They are set on the side of the cut that does not hold 0, and so stay sparse."""
 
@@ -103,7 +110,7 @@ class Flags:
         """Return how many of these rows have each feature's flag."""
         return self._flags[rows].sum(axis=0, dtype=np.int32).astype(np.float64)
 
-    def p_values(self, classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def dependence_on(self, classes: np.ndarray, rows: np.ndarray) -> Dependence:
         """Test whether each feature's flags depend on the classes of these rows, by Pearson's chi-squared.
 
         With n rows, f flags, and f_k flags among the n_k rows of class k, that is (Σ f_k² / n_k - f² / n) / variance.
@@ -117,11 +124,13 @@ class Flags:
             squares += counts * counts / size
         means = totals / len(rows)
         varies = (means > 0) & (means < 1)
-        p_values = np.ones(self.n_features)
-        if len(codes) > 1 and varies.any():
-            statistics = (squares - totals * means)[varies] / (means * (1 - means))[varies]
-            p_values[varies] = chdtrc(len(codes) - 1, np.maximum(statistics, 0))
-        return p_values
+        degrees = len(codes) - 1
+        found = Dependence(np.ones(self.n_features), np.zeros(self.n_features))
+        if degrees:
+            statistics = np.maximum(squares - totals * means, 0)[varies] / (means * (1 - means))[varies]
+            found.p_values[varies] = chdtrc(degrees, statistics)
+            found.z_scores[varies] = (statistics - degrees) / math.sqrt(2 * degrees)
+        return found
 
     def _pair_scores(
         self, gradients: np.ndarray, features: np.ndarray, searched: np.ndarray, n_threads: int

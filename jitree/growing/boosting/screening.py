@@ -16,7 +16,8 @@ import numpy as np
 from jitree._progress import progress
 from jitree.data.category_pairs import CategoryPair
 from jitree.data.features import FeatureMap
-from jitree.growing.boosting.flags import Flags, discoveries, levels_of
+from jitree.growing.boosting.column_tests import ColumnTests
+from jitree.growing.boosting.flags import discoveries
 from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.quick_runs import Outcome, QuickRuns, width_of
 from jitree.growing.folds import RowPair
@@ -28,7 +29,6 @@ _FEWEST_KEPT = 32  # A table of so many columns is not screened, and a wider one
 _FEWEST_RELATED_KEPT = 128
 _STEP = 4  # Each step keeps one in so many of the columns that it may drop.
 _LEAST_SAVING = 0.2  # No run is spent on dropping a smaller share of the columns.
-_MOST_PAIRS = 16  # For each fold.
 
 # These three are shares of the loss.
 _CHANCE_LEAD = 0.5  # Over sqrt(rows). Chance can give one run this lead over another.
@@ -48,45 +48,12 @@ def _paired_columns(features: FeatureMap) -> np.ndarray:
     return features.inputs_of(is_pair)
 
 
-class _ColumnTests:
-    """What tests of significance say of the columns."""
-
-    def __init__(self, training: Training) -> None:
-        self._training = training
-        self._features = training.features
-        self._flags = Flags(training.X, np.flatnonzero(training.has_weight))
-
-    def _p_values(self, classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return each column's lowest p-value among its features."""
-        p_values = np.ones(self._features.inputs.n_columns)
-        np.minimum.at(p_values, self._features.first_sources, self._flags.p_values(classes, rows))
-        return p_values
-
-    def of_target(self, rows: np.ndarray) -> np.ndarray:
-        """Return each column's p-value for having, by itself, nothing to do with the targets of these rows."""
-        y = self._training.y[rows, 0]
-        return self._p_values(y if self._training.target.classes else levels_of(y), rows)
-
-    def columns_of_spread(self, gradients: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return a mask of the columns that tell the size of the errors."""
-        return discoveries(self._p_values(levels_of(np.abs(gradients[0, rows])), rows))
-
-    def columns_in_pairs(
-        self, gradients: np.ndarray, rows: np.ndarray, is_kept: np.ndarray, n_threads: int
-    ) -> np.ndarray:
-        """Return a mask of the columns that, two at a time, explain part of what the kept ones leave."""
-        pairs = self._flags.pairs_in(gradients, rows, self._features.features_of(is_kept), n_threads)
-        is_paired = np.zeros(self._features.n_features, bool)
-        is_paired[pairs[:_MOST_PAIRS]] = True
-        return self._features.inputs_of(is_paired)
-
-
 def _narrowed(outcome: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least_width: int) -> np.ndarray:
     """Return the choice of each fold's safe columns, and its others of most gain. The lower p-value wins a tie."""
     is_doubtful = outcome.choice & ~is_safe
     order = np.lexsort((p_values, -outcome.gains, ~is_doubtful))
     ranks = np.where(is_doubtful, np.argsort(order), np.where(outcome.choice, -1, np.inf))
-    n_for_least_width = np.sort(ranks.min(axis=0))[least_width - 1] + 1
+    n_for_least_width = np.sort(ranks.min(axis=0))[:least_width][-1] + 1
     n_doubtful_kept = np.maximum(is_doubtful.sum(axis=1, keepdims=True) // _STEP, n_for_least_width)
     return ranks < n_doubtful_kept
 
@@ -110,20 +77,22 @@ def _narrowest(
     return accepted
 
 
-def _eliminate(quick_runs: QuickRuns, start: Outcome, tests: _ColumnTests, training: Training) -> Outcome:
-    """Drop the columns that seem unrelated to the target. If many are left, also try dropping related ones."""
-    p_values = np.array([tests.of_target(rows) for rows in start.training_rows])
-    is_related = np.array(list(map(discoveries, p_values)))
+def _eliminate(
+    quick_runs: QuickRuns, start: Outcome, tests: ColumnTests, training: Training, n_related: int, n_faint: int
+) -> Outcome:
+    """Drop the columns that seem unrelated to the target. If many are related, also try dropping some of those."""
+    p_values = np.array([tests.p_values(rows) for rows in start.training_rows])
     is_paired = _paired_columns(training.features)
+    is_safe = is_paired | np.array([discoveries(own) for own in p_values])
     chance = _CHANCE_LEAD / math.sqrt(training.n_weighted)
-    best = _narrowest(quick_runs, start, is_related | is_paired, p_values, _FEWEST_KEPT, chance)
-    if width_of(is_related) <= _FEWEST_RELATED_KEPT:
+    best = _narrowest(quick_runs, start, is_safe, p_values, max(n_related + n_faint, _FEWEST_KEPT), chance)
+    if n_related <= _FEWEST_RELATED_KEPT:
         return best
-    leaner = _narrowest(quick_runs, best, is_paired, p_values, _FEWEST_RELATED_KEPT, chance)
+    leaner = _narrowest(quick_runs, best, is_paired, p_values, _FEWEST_RELATED_KEPT + n_faint, chance)
     return leaner if leaner.loss < best.loss - chance * best.loss_unit else best
 
 
-def _with_readmitted(best: Outcome, tests: _ColumnTests, loss: Loss, n_threads: int) -> np.ndarray:
+def _with_readmitted(best: Outcome, tests: ColumnTests, loss: Loss, n_threads: int) -> np.ndarray:
     """Return the outcome's choice, with the columns whose effects a quick run is blind to."""
     choice = best.choice.copy()
     for is_kept, gradients, rows in zip(choice, best.gradients, best.training_rows, strict=True):
@@ -147,9 +116,9 @@ def screened_features(
     n_columns = int(is_column.sum())
     if not _is_worth_a_run(_FEWEST_KEPT, n_columns) or training.n_weighted < 2:
         return None
-    tests = _ColumnTests(training)
-    n_related = int(discoveries(tests.of_target(np.flatnonzero(training.has_weight))).sum())
-    if not _is_worth_a_run(min(n_related, _FEWEST_RELATED_KEPT), n_columns):
+    tests = ColumnTests(training)
+    n_related, n_faint = tests.count_related()
+    if not _is_worth_a_run(min(n_related, _FEWEST_RELATED_KEPT) + n_faint, n_columns):
         return None
 
     with progress(None, "screening", "round", verbose) as advance:
@@ -157,6 +126,6 @@ def screened_features(
         start = quick_runs.on(is_column[None])
         if not math.isfinite(start.loss):
             return None
-        best = _eliminate(quick_runs, start, tests, training)
+        best = _eliminate(quick_runs, start, tests, training, n_related, n_faint)
         choice = _with_readmitted(best, tests, loss, options.n_threads) & is_column
     return features.features_of(choice) if width_of(choice) < n_columns else None

@@ -33,15 +33,17 @@ def test_p_values_are_those_of_a_table_of_classes_by_sides_of_the_median(storage
     shifted = rng.normal(size=301) + classes / 4
     X = np.column_stack([shifted + 9, shifted - 9, shifted > 2, shifted > -1, -1.0 * (shifted > 1), np.ones(301)])
     above = [shifted > np.median(shifted)] * 2 + [shifted > 2, shifted > -1, shifted > 1]
-    expected = [stats.chi2_contingency(stats.contingency.crosstab(classes, own).count).pvalue for own in above]
+    expected = [stats.chi2_contingency(stats.contingency.crosstab(classes, own).count) for own in above]
     rows = np.arange(301)
-    assert np.allclose(Flags(storage(X), rows).p_values(classes, rows), [*expected, 1], atol=0)
+    found = Flags(storage(X), rows).dependence_on(classes, rows)
+    assert np.allclose(found.p_values, [*(own.pvalue for own in expected), 1], atol=0)
+    assert np.allclose(found.z_scores, [*((own.statistic - 2) / 2 for own in expected), 0])
 
 
 def test_missing_values_are_evidence():
     classes = np.arange(100) % 2
     rows = np.arange(100)
-    assert Flags(np.where(classes, np.nan, 3.0)[:, None], rows).p_values(classes, rows) < 1e-20
+    assert Flags(np.where(classes, np.nan, 3.0)[:, None], rows).dependence_on(classes, rows).p_values < 1e-20
 
 
 def test_discoveries_are_those_of_benjamini_and_hochberg():
