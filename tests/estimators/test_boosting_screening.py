@@ -72,6 +72,14 @@ def test_columns_that_each_matter_a_little_are_kept():
     assert len(screened(BoostedTreesRegressor(**QUICK), X, X.sum(axis=1))) >= 95
 
 
+def test_faint_effects_are_kept_where_held_out_rows_are_too_few_to_tell(monkeypatch):
+    monkeypatch.setattr(screening, "QuickRuns", None)
+    X, errors = noise(120, 600)
+    y = errors > 0
+    X[y, 300:] += 0.3
+    assert len(screened(BoostedTreesClassifier(), X, y)) == 600
+
+
 def test_related_columns_go_if_the_others_do_better_without_them():
     X, shared = noise(800, 400)
     X += shared[:, None]

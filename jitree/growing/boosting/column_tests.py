@@ -8,7 +8,7 @@ from jitree.growing.boosting.flags import Dependence, Flags, discoveries, levels
 from jitree.growing.training import Training
 
 _CHANCE_DEVIATIONS = 2.0  # Chance can raise a sum of z-scores by this many of its standard deviations.
-_FAINT_Z_SCORE = 0.2  # What a column adds to that sum if it matters a little, but too little to be found by itself.
+_FAINT_Z_PER_ROW = 0.0005  # What a column adds to that sum, for each row, if it tells about 0.1% of the target.
 _MOST_PAIRS = 16
 
 
@@ -38,13 +38,13 @@ class ColumnTests:
     def count_related(self) -> tuple[int, int]:
         """Return how many columns are found to be related to the target, and about how many more are faintly so.
 
-        Hundreds of faint effects show in the sum of their statistics, long before held-out rows could tell.
+        Many faint effects show in the sum of their z-scores, even where the held-out rows are too few to tell.
         """
         dependence = self._dependence_on_target(self._rows)
         is_related = discoveries(self._by_column(dependence))
         z_scores = dependence.z_scores[self._features.features_of(~is_related)]
         excess = z_scores.sum() - _CHANCE_DEVIATIONS * math.sqrt(np.count_nonzero(z_scores))
-        return int(is_related.sum()), max(round(excess / _FAINT_Z_SCORE), 0)
+        return int(is_related.sum()), max(round(excess / (_FAINT_Z_PER_ROW * len(self._rows))), 0)
 
     def columns_of_spread(self, gradients: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return a mask of the columns that tell the size of the errors."""
