@@ -27,17 +27,14 @@ from jitree.losses import Loss, QuantileLoss
 _FEWEST_KEPT = 32  # A table of so many columns is not screened, and a wider one must not be quicker than it.
 # Columns that only repeat each other still help, by averaging out their noise. Quick runs see too little of that.
 _FEWEST_RELATED_KEPT = 128
-_STEP = 4  # Each step keeps one in so many of the columns that it may drop.
-_LEAST_SAVING = 0.2  # No run is spent on dropping a smaller share of the columns.
+_MANY_DOUBTFUL = 200  # A step keeps a quarter of more columns than this, and half of fewer, whose runs are cheap.
+_LEAST_SAVING = 0.2  # A table is not screened to drop a smaller share of its columns,
+_LEAST_STEP = 0.1  # and no step is taken to drop less than this.
 
 # These three are shares of the loss.
 _CHANCE_LEAD = 0.5  # Over sqrt(rows). Chance can give one run this lead over another.
 _TOLERANCE = 0.01  # Columns that seem unrelated to the target are not kept for a gain as small as this.
 _HOPELESS = 0.1  # Once a step is this far behind the best, no narrower one is tried.
-
-
-def _is_worth_a_run(narrower: int, wider: int) -> bool:
-    return narrower <= (1 - _LEAST_SAVING) * wider
 
 
 def _paired_columns(features: FeatureMap) -> np.ndarray:
@@ -54,8 +51,9 @@ def _narrowed(outcome: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least
     order = np.lexsort((p_values, -outcome.gains, ~is_doubtful))
     ranks = np.where(is_doubtful, np.argsort(order), np.where(outcome.choice, -1, np.inf))
     n_for_least_width = np.sort(ranks.min(axis=0))[:least_width][-1] + 1
-    n_doubtful_kept = np.maximum(is_doubtful.sum(axis=1, keepdims=True) // _STEP, n_for_least_width)
-    return ranks < n_doubtful_kept
+    n_doubtful = is_doubtful.sum(axis=1, keepdims=True)
+    n_kept = n_doubtful // np.where(n_doubtful > _MANY_DOUBTFUL, 4, 2)
+    return ranks < np.maximum(n_kept, n_for_least_width)
 
 
 def _narrowest(
@@ -67,8 +65,7 @@ def _narrowest(
     accepted = latest = start
     while latest.loss <= lowest_loss + _HOPELESS * unit:
         choice = _narrowed(latest, is_safe, p_values, least_width)
-        narrows_the_folds = _is_worth_a_run(choice.sum(), latest.choice.sum())
-        if not (narrows_the_folds or _is_worth_a_run(width_of(choice), width_of(latest.choice))):
+        if choice.sum() > (1 - _LEAST_STEP) * latest.choice.sum():
             break
         latest = quick_runs.on(choice)
         lowest_loss = min(lowest_loss, latest.loss)
@@ -114,11 +111,12 @@ def screened_features(
     features = training.features
     is_column = features.inputs_of(np.arange(features.n_features) != options.offset)
     n_columns = int(is_column.sum())
-    if not _is_worth_a_run(_FEWEST_KEPT, n_columns) or training.n_weighted < 2:
+    most_worth_keeping = (1 - _LEAST_SAVING) * n_columns
+    if most_worth_keeping < _FEWEST_KEPT or training.n_weighted < 2:
         return None
     tests = ColumnTests(training)
     n_related, n_faint = tests.count_related()
-    if not _is_worth_a_run(min(n_related, _FEWEST_RELATED_KEPT) + n_faint, n_columns):
+    if most_worth_keeping < min(n_related, _FEWEST_RELATED_KEPT) + n_faint:
         return None
 
     with progress(None, "screening", "round", verbose) as advance:
