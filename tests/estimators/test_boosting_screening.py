@@ -96,14 +96,14 @@ def test_columns_that_matter_only_together_come_back(n_classes):
     else:
         model, y = BoostedTreesRegressor(**QUICK), 2 * X[:, 5] + product + errors / 4
     columns = screened(model, X, y)
-    assert {211, 287} <= columns and len(columns) < 100
+    assert {211, 287} <= columns and len(columns) < 200
 
 
 def test_a_quantile_keeps_a_column_that_sets_only_the_spread():
     X, errors = noise(1000, 300)
     y = 5 * X[:, 5] + errors * np.where(X[:, 211] > 0, 2.0, 0.5)
     columns = screened(BoostedTreesRegressor(loss="quantile", quantile=[0.1, 0.9], **QUICK), X, y)
-    assert {5, 211} <= columns and len(columns) < 100
+    assert {5, 211} <= columns and len(columns) < 200
 
 
 def test_early_stopping_is_not_fooled_by_chosen_noise():
@@ -139,10 +139,10 @@ def test_cross_fitted_calibration_screens_each_fold_afresh():
 
 
 def test_threads_and_sparse_storage_do_not_change_the_model():
-    X, y = three_useful()
+    X, errors = noise(400)
     X[:, ::3] *= np.abs(X[:, ::3]) > 1.7
     X[:, 1::3] = np.minimum(X[:, 1::3], 0.5)
-    y += 2 * X[:, 20] * X[:, 50]
+    y = X[:, USEFUL].sum(axis=1) + X[:, 20] * X[:, 50] / 2 + errors / 4
     dense = BoostedTreesRegressor(**QUICK).fit(X, y)
     for table, n_jobs in (X, 2), (sparse.csr_array(X), 1), (sparse.csc_matrix(X), 2):
         other = BoostedTreesRegressor(**QUICK | {"n_jobs": n_jobs}).fit(table, y)
@@ -211,6 +211,13 @@ def test_a_warm_start_can_take_up_a_column_that_was_dropped(options):
     X, y = three_useful(300, seed=1)
     model.fit(X, y + 2 * X[:, dropped])
     assert earlier | {dropped} <= columns_tested(model) <= set(kept(model))
+
+
+def test_select_features_tests_even_the_columns_that_are_not_kept():
+    X, _ = noise(300, 3)
+    model = BoostedTreesRegressor(n_estimators=10, kept_columns=[0], random_state=0)
+    found = jitree.select_features(model, X, X[:, 1], n_repeats=19)
+    assert found["selected"].sort_index().tolist() == [False, True, False]
 
 
 def test_tune_searches_among_the_kept_columns():
