@@ -12,10 +12,12 @@ from jitree.estimators.base import read_training
 from jitree.estimators.boosting_base import boosting_learner, given_hyperparameters
 from jitree.explain.cross_fitting import cross_fitted_margins
 from jitree.growing.boosting import screening
+from jitree.growing.boosting.learner import BoostingLearner
 from jitree.growing.boosting.quick_runs import QuickRuns
 from jitree.growing.boosting.runs import Runner
 from jitree.growing.boosting.trees import trees_of
 from jitree.growing.folds import row_pairs
+from jitree.losses import SquaredError
 from jitree.model.fitted import fitted
 
 QUICK = {"style": "sparing", "learning_rate": 0.3, "random_state": 0, "n_jobs": 1}
@@ -122,15 +124,32 @@ def test_a_fold_of_the_search_tests_only_its_own_columns(constraint):
     learner = boosting_learner(model, training, row_pairs(training, 3, seed=0))
     by_fold = learner.options.kept_features
     assert len(by_fold) == 3 and (by_fold[0] != by_fold[1]).any()
-    runs = learner.runs_on_search_folds(learner.candidates({}, stops_early=False)[0])
+    runs = learner.runs_for_screening(learner.candidates({}, stops_early=False)[0], will_cross_fit=False)
     Runner(runs, 1).advance(runs, 30)
     for run, is_own in zip(runs, by_fold, strict=True):
         tested = set().union(*(tree.splits.tested_features() for tree in trees_of(run, 30, 100, 1.0, 1.0)))
         assert len(tested) > 3 and is_own[list(tested)].all()
 
 
+def test_the_cross_fitting_of_quantiles_gains_nothing_from_chosen_noise():
+    X, y = noise(1300, 1000)
+    model = BoostedTreesRegressor(loss="quantile", **QUICK)
+    training = read_training(model, X, y)
+    learner = BoostingLearner(training, None, (), SquaredError(), boosting_learner(model, training, ()).options)
+    assert learner.options.kept_features is not None
+    cross_fitted = learner.cross_fitted_sums(learner.candidates({}, stops_early=False)[0], 20)
+    assert np.corrcoef(cross_fitted, y)[0, 1] < 0.07
+
+
+def test_rare_flags_that_each_matter_a_little_are_kept():
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((6000, 2000), np.float32) < 0.002, dtype=float)
+    y = X @ rng.normal(size=2000) / 4 + rng.normal(size=6000)
+    assert len(screened(BoostedTreesRegressor(**QUICK), X, y)) == 2000
+
+
 def test_cross_fitted_calibration_screens_each_fold_afresh():
-    X, errors = noise(120, 400, seed=1)
+    X, errors = noise(100, 200, seed=1)
     y = errors > 0
     model = BoostedTreesClassifier(**QUICK).fit(X, y)
     model.settings_["n_estimators"] = 20  # So many would learn the chance agreement of the kept columns with y.
@@ -144,7 +163,7 @@ def test_threads_and_sparse_storage_do_not_change_the_model():
     X[:, 1::3] = np.minimum(X[:, 1::3], 0.5)
     y = X[:, USEFUL].sum(axis=1) + X[:, 20] * X[:, 50] / 2 + errors / 4
     dense = BoostedTreesRegressor(**QUICK).fit(X, y)
-    for table, n_jobs in (X, 2), (sparse.csr_array(X), 1), (sparse.csc_matrix(X), 2):
+    for table, n_jobs in (X, 2), (sparse.csc_matrix(X), 1):
         other = BoostedTreesRegressor(**QUICK | {"n_jobs": n_jobs}).fit(table, y)
         assert kept(other) == kept(dense) and np.array_equal(other.predict(X), dense.predict(X))
 

@@ -8,7 +8,7 @@ from jitree.growing.boosting.flags import Dependence, Flags, discoveries, levels
 from jitree.growing.training import Training
 
 _CHANCE_DEVIATIONS = 2.0  # Chance can raise a sum of z-scores by this many of its standard deviations.
-_FAINT_Z_PER_ROW = 0.0005  # What a column adds to that sum, for each row, if it tells about 0.1% of the target.
+_FAINT_Z_PER_ROW = 0.0005  # What a column adds to that sum, for each row, if it tells about 0.1% of the variance.
 _MOST_PAIRS = 16
 
 
@@ -42,9 +42,10 @@ class ColumnTests:
         """
         dependence = self._dependence_on_target(self._rows)
         is_related = discoveries(self._by_column(dependence))
-        z_scores = dependence.z_scores[self._features.features_of(~is_related)]
-        excess = z_scores.sum() - _CHANCE_DEVIATIONS * math.sqrt(np.count_nonzero(z_scores))
-        return int(is_related.sum()), max(round(excess / (_FAINT_Z_PER_ROW * len(self._rows))), 0)
+        is_open = self._features.features_of(~is_related) & (dependence.sample_sizes > 0)
+        excess = dependence.z_scores[is_open].sum() - _CHANCE_DEVIATIONS * math.sqrt(is_open.sum())
+        n_faint = excess / (_FAINT_Z_PER_ROW * dependence.sample_sizes[is_open].mean()) if excess > 0 else 0
+        return int(is_related.sum()), round(n_faint)
 
     def columns_of_spread(self, gradients: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return a mask of the columns that tell the size of the errors."""

@@ -88,6 +88,7 @@ class Dependence(NamedTuple):
 
     p_values: np.ndarray
     z_scores: np.ndarray  # The statistic, shifted and scaled so that chance gives it a mean of 0 and a variance of 1.
+    sample_sizes: np.ndarray  # How many rows, of which half have the flag, would tell as much.
 
 
 class Flags:
@@ -125,7 +126,7 @@ class Flags:
         means = totals / len(rows)
         varies = (means > 0) & (means < 1)
         degrees = len(codes) - 1
-        found = Dependence(np.ones(self.n_features), np.zeros(self.n_features))
+        found = Dependence(np.ones(self.n_features), np.zeros(self.n_features), 4 * totals * (1 - means))
         if degrees:
             statistics = np.maximum(squares - totals * means, 0)[varies] / (means * (1 - means))[varies]
             found.p_values[varies] = chdtrc(degrees, statistics)

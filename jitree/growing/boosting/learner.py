@@ -222,9 +222,15 @@ class BoostingLearner:
         runner = Runner([run for runs in runs_of.values() for run in runs], self._table.n_threads)
         search.race(runs_of, runner.advance)
 
-    def runs_on_search_folds(self, hyperparameters: Hyperparameters) -> list[Run]:
-        """Return a new run, which keeps its trees, for each of the search's folds."""
-        folds = enumerate(self._search_folds)
+    def runs_for_screening(self, hyperparameters: Hyperparameters, will_cross_fit: bool) -> list[Run]:
+        """Return a new run, which keeps its trees, for each fold that needs its own choice of columns.
+
+        Those are the search's, and any of cross-fitting that continue them. On a table with fewer of the latter, a
+        column's chance agreement with the rows is too slight to matter.
+        """
+        has_usual_parts = self.can_cross_fit and not (self._pairs or self._head_start)
+        takes_all_parts = will_cross_fit and has_usual_parts and self._n_cross_fits == _N_FOLDS
+        folds = enumerate(self._cross_fitting_folds() if takes_all_parts else self._search_folds)
         return [Run(self._table, fold, hyperparameters, self._seed + index, keeps_trees=True) for index, fold in folds]
 
     def _held_out_sums(
@@ -256,13 +262,19 @@ class BoostingLearner:
         """Whether there are groups of rows enough for each of the folds."""
         return int(self._fold_keys.max()) + 1 >= _N_FOLDS
 
+    @property
+    def _n_cross_fits(self) -> int:
+        return _N_FOLDS - bisect_right(_ROWS_THAT_SAVE_A_CROSS_FIT, self._training.n_weighted)
+
+    def _cross_fitting_folds(self) -> list[Fold]:
+        keys = self._fold_keys
+        n_folds = self._n_cross_fits
+        return self._table.folds(lambda: keys, [(slice(None), keys % n_folds == part) for part in range(n_folds)])
+
     def cross_fitted_sums(self, hyperparameters: Hyperparameters, n_rounds: int) -> np.ndarray:
         """Return what a run that did not train on it adds to each training row's one margin; 0 if it has no weight."""
-        keys = self._fold_keys
-        n_folds = _N_FOLDS - bisect_right(_ROWS_THAT_SAVE_A_CROSS_FIT, self._training.n_weighted)
-        folds = self._table.folds(lambda: keys, [(slice(None), keys % n_folds == part) for part in range(n_folds)])
         cross_fitted = np.zeros(self._training.n_rows)
-        for rows, sums in self._held_out_sums(folds, hyperparameters, n_rounds):
+        for rows, sums in self._held_out_sums(self._cross_fitting_folds(), hyperparameters, n_rounds):
             cross_fitted[rows] = sums[:, 0]
         return cross_fitted
 

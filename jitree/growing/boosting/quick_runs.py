@@ -20,7 +20,7 @@ from jitree.growing.boosting.trees import trees_of
 from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import TRAINING
-from jitree.losses import HuberLoss, Loss
+from jitree.losses import HuberLoss, Loss, QuantileLoss
 from jitree.model.offsets import offsets_in
 from jitree.model.pooled import PooledEnsemble
 
@@ -91,6 +91,7 @@ class QuickRuns:
         self._validation = validation
         self._pairs = pairs
         self._advance = advance
+        self._will_cross_fit = isinstance(loss, QuantileLoss)  # That is how its levels get their coverage.
         self._loss = _rough_huber_loss(training, options.offset) if loss.is_robust else loss
         head_start = options.head_start
         if head_start and loss.is_robust:  # Of several quantiles, the middle one is most like the location.
@@ -124,7 +125,7 @@ class QuickRuns:
         options = self._options._replace(kept_features=training.features.features_of(choice))
         learner = BoostingLearner(training, self._validation, self._pairs, self._loss, options)
         hyperparameters = self._hyperparameters(learner)
-        runs = learner.runs_on_search_folds(hyperparameters)
+        runs = learner.runs_for_screening(hyperparameters, self._will_cross_fit)
         curve = self._boost(runs, hyperparameters, width_of(choice)) if runs else None
         if curve is None or curve.has_diverged:
             return Outcome(choice, np.zeros(choice.shape), math.inf, 0.0, [], [])

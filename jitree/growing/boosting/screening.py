@@ -31,7 +31,7 @@ _MANY_DOUBTFUL = 200  # A step keeps a quarter of more columns than this, and ha
 _LEAST_SAVING = 0.2  # A table is not screened to drop a smaller share of its columns,
 _LEAST_STEP = 0.1  # and no step is taken to drop less than this.
 
-# These three are shares of the loss.
+# These three are shares of the loss: see `Outcome.loss_unit`.
 _CHANCE_LEAD = 0.5  # Over sqrt(rows). Chance can give one run this lead over another.
 _TOLERANCE = 0.01  # Columns that seem unrelated to the target are not kept for a gain as small as this.
 _HOPELESS = 0.1  # Once a step is this far behind the best, no narrower one is tried.
