@@ -65,7 +65,7 @@ def tried_pairs(
         return []
     screened = screened_features(training, None, (), loss, options_for(training, loss), 0) if screens else None
     if screened is not None:
-        is_kept = training.features.inputs_of(screened.any(axis=0))
+        is_kept = training.features.inputs_of(np.any(screened, axis=0))
         is_kept[np.ravel(candidates)] = True  # Two ids may tell much together, and nothing apart.
     # The runs' losses must compare, as they would not if each chose Huber's delta.
     trial_loss = AbsoluteError() if loss.is_robust else loss

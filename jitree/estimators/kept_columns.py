@@ -44,7 +44,7 @@ def kept_columns_setting(model: FittedModel, options: LearnerOptions) -> dict[st
     """Return the entry of `settings_` that gives a model's columns, if some were dropped."""
     if options.kept_features is None:
         return {}
-    is_kept = model.features.inputs_of(options.kept_features.any(axis=0))
+    is_kept = model.features.inputs_of(np.any(options.kept_features, axis=0))
     if options.head_start:  # The earlier trees may test others.
         is_kept |= model.importances() > 0
     labels = model.features.inputs.labels

@@ -4,28 +4,29 @@ import math
 
 import numpy as np
 
-from jitree.growing.boosting.flags import Dependence, Flags, discoveries, levels_of
+from jitree.growing.boosting.flags import ChiSquared, Flags, discoveries, levels_of
 from jitree.growing.training import Training
 
 _CHANCE_DEVIATIONS = 2.0  # Chance can raise a sum of z-scores by this many of its standard deviations.
 _FAINT_Z_PER_ROW = 0.0005  # What a column adds to that sum, for each row, if it tells about 0.1% of the variance.
-_MOST_PAIRS = 16
+_MOST_PAIRS = 32  # Each is usually found twice, once from either column.
 
 
 class ColumnTests:
     """Tests of significance on one table. Their masks and p-values have an item for each column."""
 
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: Training, n_threads: int) -> None:
+        self._n_threads = n_threads
         self._training = training
         self._features = training.features
         self._rows = np.flatnonzero(training.has_weight)
         self._flags = Flags(training.X, self._rows)
 
-    def _dependence_on_target(self, rows: np.ndarray) -> Dependence:
+    def _dependence_on_target(self, rows: np.ndarray) -> ChiSquared:
         y = self._training.y[rows, 0]
         return self._flags.dependence_on(y if self._training.target.classes else levels_of(y), rows)
 
-    def _by_column(self, dependence: Dependence) -> np.ndarray:
+    def _by_column(self, dependence: ChiSquared) -> np.ndarray:
         """Return each column's lowest p-value among its features."""
         p_values = np.ones(self._features.inputs.n_columns)
         np.minimum.at(p_values, self._features.first_sources, dependence.p_values)
@@ -52,11 +53,9 @@ class ColumnTests:
         sizes = levels_of(np.abs(gradients[0, rows]))
         return discoveries(self._by_column(self._flags.dependence_on(sizes, rows)))
 
-    def columns_in_pairs(
-        self, gradients: np.ndarray, rows: np.ndarray, is_kept: np.ndarray, n_threads: int
-    ) -> np.ndarray:
-        """Return a mask of the columns that, two at a time, explain part of what the kept ones leave."""
-        pairs = self._flags.pairs_in(gradients, rows, self._features.features_of(is_kept), n_threads)
+    def columns_in_pairs(self, gradients: np.ndarray, rows: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        """Return a mask of the columns that, two at a time, explain part of the gradients that a run has left."""
+        pairs = self._flags.pairs_in(gradients, rows, gains[self._features.first_sources], self._n_threads)
         is_paired = np.zeros(self._features.n_features, bool)
         is_paired[pairs[:_MOST_PAIRS]] = True
         return self._features.inputs_of(is_paired)

@@ -83,7 +83,7 @@ def _rows_well_above_0(gradients: np.ndarray) -> np.ndarray:
     return _evenly_spaced(rows, _MOST_SIDE_ROWS)
 
 
-class Dependence(NamedTuple):
+class ChiSquared(NamedTuple):
     """The results of a test of each feature."""
 
     p_values: np.ndarray
@@ -111,7 +111,7 @@ class Flags:
         """Return how many of these rows have each feature's flag."""
         return self._flags[rows].sum(axis=0, dtype=np.int32).astype(np.float64)
 
-    def dependence_on(self, classes: np.ndarray, rows: np.ndarray) -> Dependence:
+    def dependence_on(self, classes: np.ndarray, rows: np.ndarray) -> ChiSquared:
         """Test whether each feature's flags depend on the classes of these rows, by Pearson's chi-squared.
 
         With n rows, f flags, and f_k flags among the n_k rows of class k, that is (Σ f_k² / n_k - f² / n) / variance.
@@ -126,7 +126,7 @@ class Flags:
         means = totals / len(rows)
         varies = (means > 0) & (means < 1)
         degrees = len(codes) - 1
-        found = Dependence(np.ones(self.n_features), np.zeros(self.n_features), 4 * totals * (1 - means))
+        found = ChiSquared(np.ones(self.n_features), np.zeros(self.n_features), 4 * totals * (1 - means))
         if degrees:
             statistics = np.maximum(squares - totals * means, 0)[varies] / (means * (1 - means))[varies]
             found.p_values[varies] = chdtrc(degrees, statistics)
@@ -134,21 +134,20 @@ class Flags:
         return found
 
     def _pair_scores(
-        self, gradients: np.ndarray, features: np.ndarray, searched: np.ndarray, n_threads: int
+        self, gradients: np.ndarray, features: np.ndarray, n_threads: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the z-score of the best pair of each of `features[searched]`, and its partner in that pair."""
+        """Return the z-score of the best pair of each of these features, and its partner in that pair."""
         high = _rows_well_above_0(gradients)
         low = _rows_well_above_0(-gradients)
         if min(len(high), len(low)) < _FEWEST_SIDE_ROWS:
-            return np.zeros(len(searched)), features[searched]
+            return np.zeros(len(features)), features
         job = PartnerSearch(
             too_high=packed(_dense(self._flags[high][:, features])),
             too_low=packed(_dense(self._flags[low][:, features])),
-            columns=searched.astype(np.int32),
-            partners=np.zeros(len(searched), np.int32),
-            differences=np.zeros(len(searched)),
+            partners=np.zeros(len(features), np.int32),
+            differences=np.zeros(len(features)),
         )
-        tasks = range(len(searched))
+        tasks = range(len(features))
         words_per_task = len(features) * (job.too_high.n_words + job.too_low.n_words)
         tasks_per_launch = n_threads * (1 + _WORDS_PER_LAUNCH // words_per_task)
         for start in tasks[::tasks_per_launch]:
@@ -156,23 +155,23 @@ class Flags:
         # The correlation of n independent rows has a variance of 1 / n.
         return job.differences / math.sqrt(1 / len(high) + 1 / len(low)), features[job.partners]
 
-    def pairs_in(self, gradients: np.ndarray, rows: np.ndarray, is_kept: np.ndarray, n_threads: int) -> np.ndarray:
-        """Return the pairs of features, not both kept, that explain part of these gradients, the clearest first.
+    def pairs_in(self, gradients: np.ndarray, rows: np.ndarray, gains: np.ndarray, n_threads: int) -> np.ndarray:
+        """Return the pairs of features that explain part of these gradients, the clearest first.
 
-        `gradients` is shaped (margins, all rows), and is 0 outside `rows`. The result is shaped (pairs, 2).
+        `gradients` is shaped (margins, all rows), and is 0 outside `rows`. The result is shaped (pairs, 2). If there
+        are too many features to test, those with the highest `gains` come first, and then the most evenly cut.
         """
         sample = _evenly_spaced(rows, _MEDIAN_ROWS)
         imbalances = np.abs(self._counts(sample) / len(sample) - 0.5)
-        order = np.lexsort((imbalances, ~is_kept))
+        order = np.lexsort((imbalances, -gains))
         features = order[imbalances[order] <= 0.5 - _LEAST_SHARE][:_MOST_PAIRED_FEATURES]
-        searched = np.flatnonzero(~is_kept[features])
-        if not len(searched):
+        if len(features) < 2:
             return np.empty((0, 2), np.intp)
         sizes = np.abs(gradients).sum(axis=1, dtype=np.float64)
         margins = np.argsort(-sizes, kind="stable")[:_MOST_PAIRED_MARGINS]
-        by_margin = [self._pair_scores(gradients[margin], features, searched, n_threads) for margin in margins]
+        by_margin = [self._pair_scores(gradients[margin], features, n_threads) for margin in margins]
         scores, partners = map(np.concatenate, zip(*by_margin, strict=True))
-        pairs = np.column_stack([np.tile(features[searched], len(margins)), partners])
+        pairs = np.column_stack([np.tile(features, len(margins)), partners])
 
         n_tests = len(margins) * len(features) ** 2 / 2
         least_score = -ndtri(_CHANCE_OF_A_PAIR / 2 / n_tests)  # This is Bonferroni's limit, for both tails.

@@ -24,25 +24,30 @@ from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
 from jitree.losses import Loss, QuantileLoss
 
-_FEWEST_KEPT = 32  # A table of so many columns is not screened, and a wider one must not be quicker than it.
+_FEWEST_KEPT = 32  # A table of so many columns is not screened, and a wider one should not cost less than it.
 # Columns that only repeat each other still help, by averaging out their noise. Quick runs see too little of that.
 _FEWEST_RELATED_KEPT = 128
 _MANY_DOUBTFUL = 200  # A step keeps a quarter of more columns than this, and half of fewer, whose runs are cheap.
 _LEAST_SAVING = 0.2  # A table is not screened to drop a smaller share of its columns,
 _LEAST_STEP = 0.1  # and no step is taken to drop less than this.
 
-# These three are shares of the loss: see `Outcome.loss_unit`.
+# These two are shares of the loss: see `Outcome.loss_unit`.
 _CHANCE_LEAD = 0.5  # Over sqrt(rows). Chance can give one run this lead over another.
 _TOLERANCE = 0.01  # Columns that seem unrelated to the target are not kept for a gain as small as this.
-_HOPELESS = 0.1  # Once a step is this far behind the best, no narrower one is tried.
 
 
-def _paired_columns(features: FeatureMap) -> np.ndarray:
+def _columns_of_category_pairs(features: FeatureMap) -> np.ndarray:
     """Return a mask of the columns in pairs of categories, which the user has named or a trial has chosen."""
     derived = () if features.only_selects else features
     is_pair = np.zeros(features.n_features, bool)
     is_pair[[index for index, own in enumerate(derived) if isinstance(own.transform, CategoryPair)]] = True
     return features.inputs_of(is_pair)
+
+
+def _columns_in_pairs(outcome: Outcome, tests: ColumnTests) -> np.ndarray:
+    """Return each fold's columns that, two at a time, explain part of what its run has left."""
+    by_fold = zip(outcome.gradients, outcome.training_rows, outcome.gains, strict=True)
+    return np.array([tests.columns_in_pairs(*own) for own in by_fold])
 
 
 def _narrowed(outcome: Outcome, is_safe: np.ndarray, p_values: np.ndarray, least_width: int) -> np.ndarray:
@@ -63,7 +68,7 @@ def _narrowest(
     unit = start.loss_unit
     lowest_loss = start.loss
     accepted = latest = start
-    while latest.loss <= lowest_loss + _HOPELESS * unit:
+    while math.isfinite(latest.loss):
         choice = _narrowed(latest, is_safe, p_values, least_width)
         if choice.sum() > (1 - _LEAST_STEP) * latest.choice.sum():
             break
@@ -79,7 +84,7 @@ def _eliminate(
 ) -> Outcome:
     """Drop the columns that seem unrelated to the target. If many are related, also try dropping some of those."""
     p_values = np.array([tests.p_values(rows) for rows in start.training_rows])
-    is_paired = _paired_columns(training.features)
+    is_paired = _columns_of_category_pairs(training.features) | _columns_in_pairs(start, tests)
     is_safe = is_paired | np.array([discoveries(own) for own in p_values])
     chance = _CHANCE_LEAD / math.sqrt(training.n_weighted)
     best = _narrowest(quick_runs, start, is_safe, p_values, max(n_related + n_faint, _FEWEST_KEPT), chance)
@@ -89,13 +94,14 @@ def _eliminate(
     return leaner if leaner.loss < best.loss - chance * best.loss_unit else best
 
 
-def _with_readmitted(best: Outcome, tests: ColumnTests, loss: Loss, n_threads: int) -> np.ndarray:
-    """Return the outcome's choice, with the columns whose effects a quick run is blind to."""
-    choice = best.choice.copy()
-    for is_kept, gradients, rows in zip(choice, best.gradients, best.training_rows, strict=True):
-        is_kept |= tests.columns_in_pairs(gradients, rows, is_kept, n_threads)
-        if isinstance(loss, QuantileLoss):  # The quick runs fit only the location.
-            is_kept |= tests.columns_of_spread(gradients, rows)
+def _with_readmitted(best: Outcome, tests: ColumnTests, loss: Loss) -> np.ndarray:
+    """Return the outcome's choice, with the columns whose effects a quick run is blind to.
+
+    Pairs are tested again, since they stand out more from the smaller errors that these fewer columns leave.
+    """
+    choice = best.choice | _columns_in_pairs(best, tests)
+    if isinstance(loss, QuantileLoss):  # The quick runs fit only the location.
+        choice |= np.array(list(map(tests.columns_of_spread, best.gradients, best.training_rows)))
     return choice
 
 
@@ -114,7 +120,7 @@ def screened_features(
     most_worth_keeping = (1 - _LEAST_SAVING) * n_columns
     if most_worth_keeping < _FEWEST_KEPT or training.n_weighted < 2:
         return None
-    tests = ColumnTests(training)
+    tests = ColumnTests(training, options.n_threads)
     n_related, n_faint = tests.count_related()
     if most_worth_keeping < min(n_related, _FEWEST_RELATED_KEPT) + n_faint:
         return None
@@ -125,5 +131,7 @@ def screened_features(
         if not math.isfinite(start.loss):
             return None
         best = _eliminate(quick_runs, start, tests, training, n_related, n_faint)
-        choice = _with_readmitted(best, tests, loss, options.n_threads) & is_column
+        if best is start:
+            return None
+        choice = _with_readmitted(best, tests, loss) & is_column
     return features.features_of(choice) if width_of(choice) < n_columns else None

@@ -87,9 +87,9 @@ class BoostingTable:
         self._has_weight = np.ones(self.n_rows, bool) if weights is None else weights > 0
 
         self._features = parts[0].features
-        self._is_kept = np.ones(self._features.n_features, bool)
+        self._is_kept: np.ndarray = np.ones(self._features.n_features, bool)
         if options.kept_features is not None:
-            self._is_kept = options.kept_features.any(axis=0)
+            self._is_kept = np.any(options.kept_features, axis=0)
         self.sparse: SparseBins | None = None
         self._target_encoded: list[CategoricalColumn] = []
         columns = self._bin_dense(parts) if isinstance(parts[0].X, np.ndarray) else self._bin_sparse(parts)

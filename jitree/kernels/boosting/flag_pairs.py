@@ -23,8 +23,7 @@ class PackedFlags(Struct):
 class PartnerSearch(Struct):
     too_high: PackedFlags
     too_low: PackedFlags
-    columns: I32  # A task finds the best partner of one of these.
-    partners: I32  # The output, for each task: that partner,
+    partners: I32  # The output, for each column: its best partner,
     differences: F64  # and the absolute difference between their two correlations.
 
 
@@ -40,9 +39,8 @@ def _correlation(side: PackedFlags, first: int, second: int) -> float:
 
 
 @routine
-def find_partner(job: PartnerSearch, task: int) -> None:
+def find_partner(job: PartnerSearch, column: int) -> None:
     """Try one column with every other. The first partner wins a tie."""
-    column = job.columns[task]
     best_partner = column
     best_difference = 0.0
     for partner in range(len(job.too_high.means)):
@@ -50,5 +48,5 @@ def find_partner(job: PartnerSearch, task: int) -> None:
         if difference > best_difference and partner != column:
             best_partner = partner
             best_difference = difference
-    job.partners[task] = best_partner
-    job.differences[task] = best_difference
+    job.partners[column] = best_partner
+    job.differences[column] = best_difference

@@ -17,13 +17,12 @@ def test_each_column_gets_the_partner_whose_correlation_differs_most(sizes):
     with np.errstate(invalid="ignore"):
         high, low = (np.nan_to_num(np.corrcoef(side.T)) for side in sides)
     expected = np.abs(high - low) * (1 - np.eye(12))
-    columns = np.array([0, 4, 7, 11], np.int32)
-    job = PartnerSearch(too_high=packed(sides[0]), too_low=packed(sides[1]), columns=columns)
-    job.partners = np.zeros(4, np.int32)
-    job.differences = np.zeros(4)
-    launch(find_partner, job, range(4), 1)
-    assert job.partners.tolist() == expected[columns].argmax(axis=1).tolist()
-    assert np.allclose(job.differences, expected[columns].max(axis=1))
+    job = PartnerSearch(too_high=packed(sides[0]), too_low=packed(sides[1]))
+    job.partners = np.zeros(12, np.int32)
+    job.differences = np.zeros(12)
+    launch(find_partner, job, range(12), 1)
+    assert job.partners.tolist() == expected.argmax(axis=1).tolist()
+    assert np.allclose(job.differences, expected.max(axis=1))
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array, sparse.csc_matrix])
@@ -62,5 +61,5 @@ def test_noise_seldom_gives_a_pair():
     rng = np.random.default_rng(0)
     rows = np.arange(500)
     flags = Flags(rng.normal(size=(500, 60)), rows)
-    found = [len(flags.pairs_in(rng.normal(size=(1, 500)), rows, np.zeros(60, bool), 1)) > 0 for _ in range(40)]
+    found = [len(flags.pairs_in(rng.normal(size=(1, 500)), rows, np.zeros(60), 1)) > 0 for _ in range(40)]
     assert np.mean(found) < 0.35
