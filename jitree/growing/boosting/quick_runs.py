@@ -19,7 +19,7 @@ from jitree.growing.boosting.scaling import check_training_targets, typical_dist
 from jitree.growing.boosting.trees import trees_of
 from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
-from jitree.kernels.boosting.state import TRAINING
+from jitree.kernels.boosting.state import HELD_OUT, TRAINING
 from jitree.losses import HuberLoss, Loss, QuantileLoss
 from jitree.model.offsets import offsets_in
 from jitree.model.pooled import PooledEnsemble
@@ -43,6 +43,7 @@ class Outcome(NamedTuple):
     gains: np.ndarray  # Of the same shape.
     loss: float  # The held-out rows' lowest, as the kernels have it. It is infinite if the runs tell nothing.
     loss_unit: float  # What a difference between two such losses should be measured against.
+    n_held_out: int  # In all the folds.
     training_rows: list[np.ndarray]  # For each fold,
     gradients: list[np.ndarray]  # and its last gradients, shaped (margins, all rows).
 
@@ -128,13 +129,14 @@ class QuickRuns:
         runs = learner.runs_for_screening(hyperparameters, self._will_cross_fit)
         curve = self._boost(runs, hyperparameters, width_of(choice)) if runs else None
         if curve is None or curve.has_diverged:
-            return Outcome(choice, np.zeros(choice.shape), math.inf, 0.0, [], [])
+            return Outcome(choice, np.zeros(choice.shape), math.inf, 0.0, 0, [], [])
         loss, loss_unit = _loss_and_unit(curve)
         return Outcome(
             choice=np.broadcast_to(choice, (len(runs), choice.shape[1])),
             gains=np.array([self._gains(run, len(curve.losses)) for run in runs]),
             loss=loss,
             loss_unit=loss_unit,
+            n_held_out=max(sum(int(np.count_nonzero(run.fold.roles == HELD_OUT)) for run in runs), 1),
             training_rows=[np.flatnonzero(run.fold.roles == TRAINING) for run in runs],
             gradients=[run.gradients[:, : training.n_rows].astype(np.float32) for run in runs],
         )

@@ -32,7 +32,7 @@ _LEAST_SAVING = 0.2  # A table is not screened to drop a smaller share of its co
 _LEAST_STEP = 0.1  # and no step is taken to drop less than this.
 
 # These two are shares of the loss: see `Outcome.loss_unit`.
-_CHANCE_LEAD = 0.5  # Over sqrt(rows). Chance can give one run this lead over another.
+_CHANCE_LEAD = 1.0  # Over sqrt(held-out rows). Chance can give one run this lead over another.
 _TOLERANCE = 0.01  # Columns that seem unrelated to the target are not kept for a gain as small as this.
 
 
@@ -86,7 +86,7 @@ def _eliminate(
     p_values = np.array([tests.p_values(rows) for rows in start.training_rows])
     is_paired = _columns_of_category_pairs(training.features) | _columns_in_pairs(start, tests)
     is_safe = is_paired | np.array([discoveries(own) for own in p_values])
-    chance = _CHANCE_LEAD / math.sqrt(training.n_weighted)
+    chance = _CHANCE_LEAD / math.sqrt(start.n_held_out)
     best = _narrowest(quick_runs, start, is_safe, p_values, max(n_related + n_faint, _FEWEST_KEPT), chance)
     if n_related <= _FEWEST_RELATED_KEPT:
         return best
