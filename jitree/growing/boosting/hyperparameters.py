@@ -38,7 +38,7 @@ class Hyperparameters(NamedTuple):
     l2_regularization: float  # In the kernels' units: see `BoostingLearner.l2_unit`.
     max_features: float  # The share of the features that a node draws.
     max_samples: float  # The share of the rows that a tree draws.
-    cuts_per_column: float  # How many of a feature's cuts a node tries, at random; 0 means all.
+    cuts_per_column: int  # How many of a feature's cuts a node tries, at random; 0 means all.
     has_vector_leaves: bool  # A round is then one tree for all the classes, and not one for each.
 
     def learning_rates(self, n_rounds: int) -> np.ndarray:
@@ -55,7 +55,7 @@ class _Preset(NamedTuple):
     leaves_per_sqrt_rows: float
     l2_regularization: float
     max_features: float
-    cuts_per_column: float
+    cuts_per_column: int
 
 
 _PLAIN = _Preset("plain", 0.35, l2_regularization=1.0, max_features=1.0, cuts_per_column=0)

@@ -11,7 +11,7 @@ a large table would miss. `rounds` then leads the team through these steps for e
       feature_draw  draws those that it searches
       partition     divides a node's rows between its children
       histograms    sums the smaller child's rows by bin; the larger child's sums come from histogram subtraction
-      search        finds a node's best split, by `cuts` for ordered bins and `subsets` for unordered ones
+      search        finds a node's best split, by `cuts` or `random_cuts` for ordered bins and `subsets` for the rest
       gains         the formulas that score a split
     leaves        finds every row's leaf, and sets the leaves' values by Newton steps
     quantiles     replaces those values under absolute and quantile loss

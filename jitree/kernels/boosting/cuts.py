@@ -2,16 +2,11 @@
 
 Missing values are tried on both sides. Until a split is complete, its cut is *encoded* as the last bin that goes left,
 plus BINS if the missing values go right.
-
-A node may try only a few cuts of each feature, chosen by systematic sampling. Each feature has a *phase*, which starts
-at a random point in [0, 1). Each bin that has rows adds to it the probability that a cut is tried, and the cut after
-that bin is tried if the phase passes 1 and wraps around.
 """
 
 import numpy as np
 
 from jitree.kernels.boosting.gains import NodeTotals, load_bin, split_scores, totals_of
-from jitree.kernels.boosting.sampling import uniforms
 from jitree.kernels.boosting.state import (
     BIN_STRIDE,
     BINS,
@@ -22,31 +17,11 @@ from jitree.kernels.boosting.state import (
     ThreadScratch,
 )
 from jitree.kernels.runtime.compile import inline, kernel
-from jitree.kernels.runtime.simd import Vector, bits, broadcast, convert, lane_indices, load, store, where
+from jitree.kernels.runtime.simd import bits, broadcast, convert, load, store, where
 from jitree.kernels.runtime.spans import I32, I64, reinterpret
 from jitree.kernels.tree.nodes import CUT, MISSING_RIGHT, MISSING_SEEN
 
-FULL_PHASE = 1 << 24  # Phases are in fixed point, and this is 1.
-NODE_SEED_STEP = 0x632BE5AB  # An odd number that sets the nodes' seeds far apart.
 LAST_BIN = BINS - 1  # As a cut, it sends every known value left.
-
-
-@inline
-def _phase_steps(job: BoostingJob, group: FeatureGroup, histogram: I32) -> Vector:
-    """For each feature, the probability that a cut is tried, in fixed point. Cuts lie between bins that have rows."""
-    n_filled_bins = broadcast(0, np.int32, GROUP_SIZE)
-    for bin_index in range(1, group.n_bins):
-        _, bin_h = load_bin(histogram, bin_index)
-        n_filled_bins += min(bin_h, 1)
-    n_cuts = convert(max(n_filled_bins - 1, 1), np.float32)
-    probabilities = min(job.cuts_per_feature / n_cuts, 1.0)
-    return convert(probabilities * FULL_PHASE, np.int32)
-
-
-@inline
-def _random_phases(job: BoostingJob, group: FeatureGroup, node: int) -> Vector:
-    feature_keys = lane_indices(np.int32, GROUP_SIZE) + group.histogram_offset
-    return convert(uniforms(feature_keys, job.tree_seed + node * NODE_SEED_STEP) * FULL_PHASE, np.int32)
 
 
 @inline
@@ -58,7 +33,6 @@ def _scan(
     first_bin: int,
     scratch: ThreadScratch,
     has_limits: bool,
-    tries_all_cuts: bool,
 ) -> None:
     """Improve on the scores and cuts in the scratch. Missing values go left if `first_bin` is 0, and right if it is 1.
 
@@ -74,10 +48,7 @@ def _scan(
     max_left = int(job.tree.nodes[node].n_rows) - job.min_rows
     best_scores = load(scratch.scores, 0, GROUP_SIZE)
     best_cuts = load(scratch.cuts, 0, GROUP_SIZE)
-    left_g = left_h = n_left = phase_steps = phases = broadcast(0, np.int32, GROUP_SIZE)
-    if not tries_all_cuts:
-        phase_steps = _phase_steps(job, group, histogram)
-        phases = _random_phases(job, group, node)
+    left_g = left_h = n_left = broadcast(0, np.int32, GROUP_SIZE)
     first_cut = first_bin + BINS * first_bin  # This is the encoding of the cut after `first_bin`.
     encoded_cut = broadcast(first_cut - 1, np.int32, GROUP_SIZE)
     for bin_index in range(first_bin, group.n_bins):
@@ -89,9 +60,6 @@ def _scan(
         if has_limits and counts_rows:
             n_left += convert(load(row_counts, bin_index * GROUP_SIZE, GROUP_SIZE), np.int32)
             scores = where((n_left >= min_left) & (n_left <= max_left), scores, -np.inf)
-        if not tries_all_cuts:
-            phases = (phases & (FULL_PHASE - 1)) + where(bin_h > 0, phase_steps, 0)
-            scores = where(phases >= FULL_PHASE, scores, -np.inf)
         best_cuts = where(scores > best_scores, encoded_cut, best_cuts)
         best_scores = max(best_scores, scores)
     store(scratch.scores, 0, best_scores)
@@ -108,13 +76,11 @@ def scan_cuts(
     has_missing = bits(missing_pairs != 0) != 0
     # If any feature has missing values, scan first from bin 1, which sends them right. Always scan from bin 0.
     for first_bin in range(int(has_missing), -1, -1):
-        # `_scan` is inlined, so constant flags give each of the two usual cases a loop with no branch in it.
+        # `_scan` is inlined, so a constant flag gives the usual case a loop with no branch in it.
         if job.is_constrained or job.tree.counts_rows:
-            _scan(job, group, histograms, node, first_bin, scratch, True, job.cuts_per_feature == 0)
-        elif job.cuts_per_feature:
-            _scan(job, group, histograms, node, first_bin, scratch, False, False)
+            _scan(job, group, histograms, node, first_bin, scratch, True)
         else:
-            _scan(job, group, histograms, node, first_bin, scratch, False, True)
+            _scan(job, group, histograms, node, first_bin, scratch, False)
 
 
 @inline

@@ -8,6 +8,7 @@ import numpy as np
 from jitree.kernels.boosting.cuts import complete_cut_split, scan_cuts
 from jitree.kernels.boosting.gains import node_score, totals_of
 from jitree.kernels.boosting.histograms import build_histogram, finish_histograms, histogram_to_build
+from jitree.kernels.boosting.random_cuts import try_random_cuts
 from jitree.kernels.boosting.state import (
     GROUP_SIZE,
     GROUPS_PER_PANEL,
@@ -51,7 +52,11 @@ def search_group(
     drawn = bits(load(drawn_features(job, which), group_index * GROUP_SIZE, GROUP_SIZE) != 0)
     unordered = bits(load(group.n_unordered_bins, 0, GROUP_SIZE) != 0)
     if drawn & ~unordered:
-        scan_cuts(job, group, histograms, node, scratch)
+        most_cuts = group.n_bins - 2  # Between the bins of known values.
+        if 0 < job.cuts_per_feature < most_cuts:
+            try_random_cuts(job, group, histograms, node, scratch)
+        else:
+            scan_cuts(job, group, histograms, node, scratch)
     while drawn:
         lane = lowest_bit(drawn)
         drawn &= drawn - 1  # This clears the lowest bit.

@@ -192,6 +192,9 @@ class ThreadScratch(Struct):
     cuts: I32 = scratch_field(GROUP_SIZE)
     scores: F32 = scratch_field(GROUP_SIZE)
     subsets: I64 = scratch_field(GROUP_SIZE)
+    # For random cuts: the running sums of that group's pairs, and of its counts of rows.
+    running_pairs: I64 = scratch_field(BINS, GROUP_SIZE)
+    running_counts: I64 = scratch_field(BINS, GROUP_SIZE)
     # The categories that are present in a node, for the search of subsets: their sums, and each one's g / h.
     categories: I32 = scratch_field(4, MAX_UNORDERED_BINS)
     ratios: F32 = scratch_field(MAX_UNORDERED_BINS)
@@ -256,7 +259,7 @@ class BoostingJob(Struct):
     min_rows: int  # In a leaf.
     max_features: int  # How many features each node draws.
     sample_fraction: float  # The share of the training rows that a tree aims to draw.
-    cuts_per_feature: float  # How many cuts of a feature a node tries, on average; 0 means all.
+    cuts_per_feature: int  # How many cuts of a feature a node tries; 0 means all.
     is_constrained: bool  # Some column has a monotonic constraint.
     interactions: Interactions
     # Progress.
