@@ -18,6 +18,7 @@ PresetName = Literal["plain", "deep", "smooth", "sparing", "varied"]
 _FIRST_SEARCH_RATE = 0.08
 _SEARCH_RATE_GROWTH = 0.001
 _SAMPLE_FRACTION = 0.5
+_MOST_ROWS_AT_THAT_FRACTION = 250_000  # Beyond these, a tree's sample grows only as the square root of the rows.
 _MIN_LEAVES = 4
 _MAX_SQRT_ROWS = 180  # Trees stop growing with the table at about 32,000 rows.
 _VECTOR_LEAVES_FACTOR = 2  # A tree for all the classes has this many times the leaves.
@@ -82,7 +83,7 @@ def _from_preset(preset: _Preset, given: dict[str, Any], n_rows: int, n_margins:
         min_samples_leaf=1,
         l2_regularization=preset.l2_regularization,
         max_features=preset.max_features,
-        max_samples=_SAMPLE_FRACTION,
+        max_samples=_SAMPLE_FRACTION * min(math.sqrt(_MOST_ROWS_AT_THAT_FRACTION / n_rows), 1.0),
         cuts_per_column=preset.cuts_per_column,
         has_vector_leaves=has_vector_leaves,
     )

@@ -14,6 +14,7 @@ a large table would miss. `rounds` then leads the team through these steps for e
       search        finds a node's best split, by `cuts` or `random_cuts` for ordered bins and `subsets` for the rest
       gains         the formulas that score a split
     leaves        finds every row's leaf, and sets the leaves' values by Newton steps
+      replay        a quicker way to find them, for a tree of cuts
     quantiles     replaces those values under absolute and quantile loss
 
 A tree that serves all the classes has `sketch` in place of `gradients`, and takes its values from `vector_leaves`.

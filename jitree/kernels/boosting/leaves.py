@@ -7,6 +7,7 @@ import numpy as np
 
 from jitree.kernels.boosting.grower import pass_bounds_down, split_direction
 from jitree.kernels.boosting.partition import partition_list
+from jitree.kernels.boosting.replay import can_replay, replay_splits
 from jitree.kernels.boosting.state import (
     TRAINING,
     BoostingJob,
@@ -41,7 +42,7 @@ def _label_rows(leaf_indices: I32, rows: I32, leaf_index: int) -> None:
 
 @kernel
 def _label_shard(job: BoostingJob, shard: int, scratch: ThreadScratch) -> None:
-    """Set the leaf index of each of a shard's rows.
+    """Set the leaf index of each of a shard's rows, for any tree.
 
     The sampled rows are already grouped by leaf. The others are partitioned here, node by node, in the same way.
     """
@@ -98,7 +99,11 @@ def _sum_shard_by_leaf(job: BoostingJob, shard: int) -> None:
 @inline
 def assign_shard(job: BoostingJob, shard: int, scratch: ThreadScratch) -> None:
     """Find the leaf of each of a shard's rows, and sum the training rows by leaf."""
-    _label_shard(job, shard, scratch)
+    if can_replay(job):
+        start, end = shard_bounds(job.rows, shard)
+        replay_splits(job, start, end, scratch.leaf_bytes)
+    else:
+        _label_shard(job, shard, scratch)
     _sum_shard_by_leaf(job, shard)
 
 

@@ -26,6 +26,7 @@ GROUP_SIZE = 8  # Features in a group.
 GROUPS_PER_PANEL = 8  # A panel's groups are stored together. One row's bins in them are the size of a cache line.
 BINS = 256  # The most bins that a feature can have. Bin 0 holds the missing values.
 MAX_UNORDERED_BINS = 64  # The most bins of a feature whose subsets are searched: a subset is a 64-bit mask.
+LEAF_BYTES = 2048  # The rows that replay.py takes at once. Their bins in several features fit in the L1 cache.
 
 # A histogram holds a pair for each group, bin and feature, in that order. Read as int32s, a pair is h and then g, and
 # the next bin of the same feature is this far on.
@@ -186,6 +187,7 @@ class ThreadScratch(Struct):
     spare_rows: I32 = scratch_field("shard_size")
     # Where each node's unsampled rows start and end in `RowData.order`.
     unsampled_ranges: I32 = scratch_field("nodes", 2)
+    leaf_bytes: U8 = scratch_field(LEAF_BYTES)
     partial_histogram: I64 = scratch_field("histogram")
     direction: F32 = scratch_field("class_lanes")  # Of the sketch.
     # The best test for each feature of the group that is being searched, and its score.

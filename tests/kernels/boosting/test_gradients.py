@@ -33,9 +33,11 @@ def formula_and_shape(name):
 def by_the_kernel(name, margins, y, weight):
     """One row's loss, gradients and hessians. The kernel gets eight copies of the row, to fill a SIMD vector."""
     n_margins = len(margins)
-    job = BoostingJob.with_scratch({"members": 1, "margins": n_margins, "shards": 1, "leaves": 8, "features": 8})
+    job = BoostingJob.with_scratch(
+        {"members": 1, "trees_per_round": n_margins, "class_lanes": 0, "shards": 1, "leaves": 8}
+    )
     job.formula, job.shape = formula_and_shape(name)
-    job.n_margins = n_margins
+    job.n_margins = job.trees_per_round = n_margins
     job.tree = TreeUnderConstruction(leaf_values=np.zeros(8))
     job.team.n_parts = 1
     rows = job.rows

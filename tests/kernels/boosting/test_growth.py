@@ -122,6 +122,16 @@ def test_all_the_rows_set_the_leaves_of_a_tree_that_a_sample_shaped(name, rng):
     replay(name, model, X, y, weights, checks_splits=False)
 
 
+@pytest.mark.parametrize("n_leaves", [9, 256, 257])
+def test_a_tree_of_cuts_finds_the_leaves_of_several_blocks_of_rows(n_leaves, rng):
+    """Up to 256 leaves, the kernels replay the splits on all the rows, and beyond that they partition."""
+    X, signal = mixed(rng, 2500)
+    X = X.select_dtypes("number")
+    model = plain.booster("squared", n_estimators=2, max_samples=0.6, max_leaf_nodes=n_leaves).fit(X, signal)
+    assert model[0].get_n_leaves() == n_leaves
+    replay("squared", model, X, signal, np.ones(len(X)), checks_splits=False)
+
+
 @pytest.mark.parametrize("name", ["absolute", "quantile"])
 def test_a_long_step_needs_the_support_of_several_rows(name, rng):
     X, signal = mixed(rng, 200)
