@@ -93,7 +93,7 @@ def fixed_hyperparameters(given: dict[str, Any], n_rows: int, n_margins: int) ->
     """The hyperparameters of a fit that has a given number of rounds, and so no search."""
     preset = _PRESETS_BY_NAME[given.get("preset", _PLAIN.name)]
     max_samples = min(max(_PLAIN_MIN_SAMPLE_ROWS / n_rows, _SAMPLE_FRACTION), 1.0)
-    defaults = {"learning_rate": _PLAIN_LEARNING_RATE, "rate_growth": 0.0, "max_samples": max_samples}
+    defaults: dict[str, Any] = {"learning_rate": _PLAIN_LEARNING_RATE, "rate_growth": 0.0, "max_samples": max_samples}
     return _from_preset(preset, given, n_rows, n_margins)._replace(**defaults | given)
 
 
