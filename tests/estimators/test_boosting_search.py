@@ -1,6 +1,7 @@
 """The search of presets, and the plan that follows from it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_classification
 
@@ -72,3 +73,11 @@ def test_one_tree_for_many_classes_is_as_accurate_as_one_for_each():
     apart = BoostedTreesClassifier(style="plain", n_estimators=100, random_state=0).fit(X[:1000], y[:1000])
     assert len(shared) == shared.n_estimators_ < len(apart) == 1200
     assert shared.score(X[1000:], y[1000:]) > apart.score(X[1000:], y[1000:])
+
+
+def test_an_id_that_nearly_decides_the_class_gets_the_smallest_trees(rng):
+    ids = rng.integers(0, 300, 4000)
+    y = np.where(rng.random(4000) < 0.85, rng.integers(0, 12, 300)[ids], rng.integers(0, 12, 4000))
+    X = pd.DataFrame({"product": pd.Categorical(ids), "noise": rng.normal(size=4000)})
+    model = BoostedTreesClassifier(random_state=0).fit(X[:3000], y[:3000])
+    assert model.settings_["max_leaf_nodes"] == 4 and model.score(X[3000:], y[3000:]) > 0.83

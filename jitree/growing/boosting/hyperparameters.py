@@ -60,13 +60,15 @@ class _Preset(NamedTuple):
 
 
 _PLAIN = _Preset("plain", 0.35, l2_regularization=1.0, max_features=1.0, cuts_per_column=0)
-_PRESETS = (
-    _Preset("deep", 0.6, l2_regularization=0.3, max_features=0.7, cuts_per_column=5),
-    _Preset("smooth", 0.35, l2_regularization=0.2, max_features=0.6, cuts_per_column=1),
-    _Preset("sparing", 0.12, l2_regularization=1.0, max_features=0.8, cuts_per_column=16),
-    _Preset("varied", 0.6, l2_regularization=0.2, max_features=0.2, cuts_per_column=1),
-)
-_PRESETS_BY_NAME = {preset.name: preset for preset in (_PLAIN, *_PRESETS)}
+_DEEP = _Preset("deep", 0.6, l2_regularization=0.3, max_features=0.7, cuts_per_column=5)
+_SMOOTH = _Preset("smooth", 0.35, l2_regularization=0.2, max_features=0.6, cuts_per_column=1)
+_SPARING = _Preset("sparing", 0.12, l2_regularization=1.0, max_features=0.8, cuts_per_column=16)
+_VARIED = _Preset("varied", 0.6, l2_regularization=0.2, max_features=0.2, cuts_per_column=1)
+_PRESETS_BY_NAME = {preset.name: preset for preset in (_PLAIN, _DEEP, _SMOOTH, _SPARING, _VARIED)}
+
+_SEARCHED = _DEEP, _SMOOTH, _SPARING, _VARIED
+# A needless leaf adds noise to every class. Where an id nearly decides the class, the smallest trees are far the best.
+_SEARCHED_FOR_MANY_CLASSES = _DEEP, _SMOOTH, _SPARING, _SPARING._replace(leaves_per_sqrt_rows=0.0)
 
 
 def _from_preset(preset: _Preset, given: dict[str, Any], n_rows: int, n_margins: int) -> Hyperparameters:
@@ -99,6 +101,8 @@ def fixed_hyperparameters(given: dict[str, Any], n_rows: int, n_margins: int) ->
 
 def search_candidates(given: dict[str, Any], n_rows: int, n_margins: int) -> list[Hyperparameters]:
     """The hyperparameters that the search tries: one set for each preset, without any duplicates."""
-    presets = (_PRESETS_BY_NAME[given["preset"]],) if "preset" in given else _PRESETS
+    presets: tuple[_Preset, ...] = _SEARCHED_FOR_MANY_CLASSES if n_margins > 1 else _SEARCHED
+    if "preset" in given:
+        presets = (_PRESETS_BY_NAME[given["preset"]],)
     candidates = [_from_preset(preset, given, n_rows, n_margins)._replace(**given) for preset in presets]
     return list(dict.fromkeys(candidates))
