@@ -8,7 +8,7 @@ from typing import Any
 
 import dask
 import numpy as np
-from distributed import Client, Future, as_completed, futures_of
+from distributed import Client, Future, as_completed, futures_of, get_worker
 
 Partition = tuple[Any, Any, Any]  # the delayed X, y and sample weights of the same rows; the weights may be None
 
@@ -48,6 +48,14 @@ def tree_reduction(merge: Callable[[list[Any]], Any], tasks: list[Any]) -> Any:
 def thread_total(client: Client) -> int:
     """Return the number of threads on the cluster, or 1 for an adaptive cluster that has no workers yet."""
     return max(sum(client.nthreads().values()), 1)
+
+
+def worker_threads() -> int:
+    """Return the number of threads of the worker that is running this task, or 1 outside any."""
+    try:
+        return int(get_worker().state.nthreads)
+    except ValueError:
+        return 1
 
 
 @contextmanager

@@ -20,7 +20,8 @@ from sklearn.base import is_classifier
 from jitree._arguments import check_count
 from jitree._hints import ArrayLike, TableLike
 from jitree._progress import progress
-from jitree.dask._boosting.fitting import FEWEST_DRAWN_ROWS, fit_booster
+from jitree.dask._boosting.fitting import fit_booster
+from jitree.dask._boosting.table import FEWEST_MAX_ROWS
 from jitree.dask._census import Census, outline, take_census
 from jitree.dask._cluster import Partition, cancelling, finished, new_key, partitions, shared, thread_total
 from jitree.dask._learning import learn_sampler, partition_masses
@@ -76,8 +77,9 @@ def fit(
     X, y, sample_weight : as in ``fit``, or Dask collections
         Dask ones must have the same partitions.
     max_rows : int, optional
-        The most rows that a tree draws from a Dask table; at least 1,000 for boosted trees. The default is 250,000, or
-        fewer for a wide table; a forest's ``max_samples`` may ask for more.
+        The most rows that are gathered from a Dask table, or that a tree draws from it. The default is 250,000, or
+        fewer for a table of over 67 columns; a forest's ``max_samples`` may ask for more. Boosted trees need at least
+        1,000, and by default draw up to a million.
     client : distributed.Client, optional
         By default the current one.
 
@@ -98,7 +100,7 @@ def fit(
     20
     """
     _check_estimator(forest)
-    check_count("max_rows", max_rows, least=FEWEST_DRAWN_ROWS if isinstance(forest, BoostedTrees) else 1)
+    check_count("max_rows", max_rows, least=FEWEST_MAX_ROWS if isinstance(forest, BoostedTrees) else 1)
     client = client or get_client()
     if dask.is_dask_collection(X):
         parts = _aligned_partitions(X, y, sample_weight)

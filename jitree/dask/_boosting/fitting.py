@@ -13,7 +13,7 @@ from scipy import sparse
 from jitree._progress import notices
 from jitree.dask._boosting.learner import ClusterLearner
 from jitree.dask._boosting.survey import Survey, Surveyor
-from jitree.dask._boosting.table import Partitions
+from jitree.dask._boosting.table import FEWEST_MAX_ROWS, Partitions
 from jitree.dask._census import Census
 from jitree.dask._cluster import Partition, shared, tree_reduction
 from jitree.dask._learning import has_weights, learn_sampler, partition_masses
@@ -33,7 +33,6 @@ from jitree.growing.boosting.learner import BoostingLearner
 from jitree.growing.limits import row_count
 from jitree.losses import CustomLoss, Loss
 
-FEWEST_DRAWN_ROWS = 1000
 _MOST_ROWS = 2**31 - 1  # A model counts the rows of a node in 32 bits.
 
 
@@ -106,7 +105,7 @@ def fit_booster(
         sampler = learn_sampler(booster, getattr(booster, "class_weight", None), client, parts, census)
         partitions = _weighted_partitions(client, parts, census, sampler, max_rows, cleanup)
         n_rows = int(partitions.n_rows.sum())
-        default_max_rows = max(default_max_rows, FEWEST_DRAWN_ROWS)
+        default_max_rows = max(default_max_rows, FEWEST_MAX_ROWS)
         is_small = n_rows <= (max_rows or default_max_rows)  # Most of its rows are empty, or have no weight.
         share = 1.0 if is_small else min(max_rows or default_max_rows, default_max_rows) / n_rows
         survey = _survey(booster, loss, sampler, partitions, share)

@@ -17,6 +17,7 @@ import numpy as np
 
 from jitree.dask._boosting.batch import TreeBatch
 from jitree.dask._boosting.blocks import BinnedBlock, BlockDraw, BlockRows, Objective
+from jitree.dask._cluster import worker_threads
 from jitree.growing.boosting.bins import BinnedFeature
 from jitree.growing.boosting.categories import FeatureBins
 from jitree.growing.boosting.hyperparameters import Hyperparameters
@@ -27,6 +28,7 @@ from jitree.growing.boosting.table import BoostingTable, in_whole_groups
 from jitree.growing.training import Training
 from jitree.kernels.boosting.given_trees import clip_to_constraints
 from jitree.kernels.boosting.state import NODE, SPLIT, BoostingJob, TreeUnderConstruction
+from jitree.kernels.runtime.launch import thread_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ class _SampleTable(BoostingTable):
         steps = grower.objective.first_margins(sample)[self.classes, rows].T - scaling.first_margins
         margins = scaling.base_scores + steps * scaling.step_unit
         head_start = HeadStart(margins, np.empty(0, bool), n_rounds_done, trees_per_round)
-        options = grower.options._replace(n_threads=1, head_start=head_start)
+        options = grower.options._replace(n_threads=thread_count(worker_threads()), head_start=head_start)
         placeholders = np.zeros(sample.n_rows)
         part = replace(grower.outline, y=placeholders[:, None])
         weights = sample.weights[rows].astype(np.float64)
@@ -111,16 +113,17 @@ class _SampleTable(BoostingTable):
 def grown_shapes(
     sample: JoinedSample, grower: SampleGrower, hyperparameters: Hyperparameters, rates: np.ndarray, n_rounds_done: int
 ) -> TreeBatch:
-    """Boost on the sample for a round at each of these learning rates, and return the trees without their values."""
+    """Boost on the sample for a round at each of these learning rates, and return the trees without their values.
+
+    The rest of the cluster may be waiting for them, so this takes all the worker's threads.
+    """
     trees_per_round = grower.trees_per_round(hyperparameters)
     table = _SampleTable(grower, sample.rows, n_rounds_done, trees_per_round)
     (fold,) = table.folds(lambda: np.empty(0), [(slice(None), slice(0))])
     share_of_sample = min(hyperparameters.max_samples * grower.n_rows / table.n_rows, 1.0)
-    run = Run(table, fold, hyperparameters._replace(max_samples=share_of_sample), grower.options.seed, keeps_trees=True)
-    runner = Runner([run], 1)
-    for rate in rates.tolist():
-        run.job.learning_rate = rate
-        runner.advance([run], 1)
+    hyperparameters = hyperparameters._replace(learning_rate=float(rates[0]), max_samples=share_of_sample)
+    run = Run(table, fold, hyperparameters, grower.options.seed, keeps_trees=True)
+    Runner([run], table.n_threads).advance([run], len(rates))
 
     nodes = np.concatenate(run.finished_nodes)
     tree_sizes = np.concatenate(run.tree_sizes)

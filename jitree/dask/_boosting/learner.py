@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jitree._progress import Advance, progress
+from jitree._progress import progress
 from jitree.dask._boosting.binning import PartitionReader, natural_repeats
 from jitree.dask._boosting.blocks import Objective
 from jitree.dask._boosting.runs import ClusterFold, ClusterRun, advance_runs
@@ -15,9 +15,10 @@ from jitree.dask._boosting.table import ClusterTable, Partitions
 from jitree.dask._samples import Sampler
 from jitree.growing.boosting.early_stopping import LearningCurve, Search
 from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
-from jitree.growing.boosting.plan import Plan, max_search_rounds
+from jitree.growing.boosting.plan import Plan, max_search_rounds, plan_final_run
 from jitree.growing.boosting.row_weights import normalised_weights, winsorised
 from jitree.growing.boosting.trees import restated_trees
+from jitree.growing.folds import n_telling_rows
 from jitree.growing.training import Training
 from jitree.model.fitted import FittedModel
 from jitree.model.notes import Notes
@@ -50,9 +51,11 @@ class ClusterLearner(BoostingLearner):
         classes = pilot.y[:, 0] if pilot.target.classes else None
         objective = Objective(self.scaling, 1.0 if weights is None else float(winsorised(weights, classes).max()))
 
-        n_parts = min(max(self._n_rows // _HELD_OUT_ROWS, _FEWEST_PARTS), _MOST_PARTS)
+        uniform = pilot.take(np.arange(n_uniform))
+        n_telling = n_telling_rows(uniform) * self._n_rows // n_uniform  # They are few if one class is nearly all.
+        n_parts = min(max(n_telling // _HELD_OUT_ROWS, _FEWEST_PARTS), _MOST_PARTS)
         weight_unit = self._weight_unit if self._is_weighted else None
-        repeats = natural_repeats(pilot.take(np.arange(n_uniform)))
+        repeats = natural_repeats(uniform)
         reader = PartitionReader(sampler, self.scaling, options.offset, weight_unit, n_parts, repeats, options.seed)
         self._cluster_table = ClusterTable(partitions, reader, objective, pilot, self._table, options)
         self._sizes = sizes_for(self._n_rows, self._cluster_table.n_drawn)
@@ -62,17 +65,15 @@ class ClusterLearner(BoostingLearner):
         return super().fit(given | self._sizes, n_rounds, verbose)
 
     def _search_and_plan(self, given: dict[str, Any], verbose: int | None) -> tuple[Plan, LearningCurve]:
-        self._searched = self._cluster_table.fold(holds_out=True, verbose=verbose)
-        self._search_folds = []
-        return super()._search_and_plan(given, verbose)
-
-    def search(self, given: dict[str, Any], n_rounds: int | None, advance: Advance) -> list[LearningCurve]:
-        assert self._searched
+        """Race the presets side by side, so that some workers sum for one while another worker grows for the next."""
+        self._searched = fold = self._cluster_table.fold(holds_out=True, verbose=verbose)
         candidates = self.candidates(given, stops_early=True)
-        plans = [Plan(candidate, max_search_rounds(candidate)) for candidate in candidates]
-        search = Search(self.scaling, None, advance)
-        search.race({plan.hyperparameters: [ClusterRun(self._searched, plan)] for plan in plans}, advance_runs)
-        return search.ranked
+        runs_of = {own: [ClusterRun(fold, Plan(own, max_search_rounds(own)))] for own in candidates}
+        with progress(None, "sizing", "round", verbose) as advance:
+            search = Search(self.scaling, None, advance)
+            search.race(runs_of, advance_runs)
+        best = search.ranked[0]
+        return plan_final_run(best.hyperparameters, best.best_round), best
 
     def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Any, LearningCurve]:
         run = ClusterRun(self._cluster_table.fold(False, verbose, self._searched), plan)

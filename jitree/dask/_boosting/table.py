@@ -24,9 +24,12 @@ _USUAL_BLOCKS = 256
 _MOST_BLOCK_BYTES = 1 << 27  # with its margins and its gradients, unless one partition has more
 _BYTES_PER_MARGIN = 24
 _RANKED_TARGETS = 1 << 14
-# A sample of the default size has `_MOST_DRAWN_ROWS`, unless those would take more than these bytes.
-_MOST_DRAWN_ROWS = 250_000
-_MOST_DRAWN_BYTES = 1 << 27
+FEWEST_MAX_ROWS = 1000  # A smaller sample might be empty.
+# By default a sample has a third of the rows, within these bounds. More rows choose better splits, and take longer.
+_ROWS_PER_DRAWN_ROW = 3
+_FEWEST_DRAWN_ROWS = 250_000
+_MOST_DRAWN_ROWS = 1_000_000
+_MOST_DRAWN_BYTES = 1 << 28
 
 
 class Partitions(NamedTuple):
@@ -48,6 +51,11 @@ class Partitions(NamedTuple):
     def tasks(self, task: Any, *first: Future) -> list[Any]:
         """Return, for each partition, the delayed `task(*first, X, y, weights, number)`."""
         return [dask.delayed(task)(*first, *part, number) for number, part in self.by_number.items()]
+
+
+def _default_sample_size(n_rows: int, bytes_per_row: int) -> int:
+    wanted = min(max(n_rows // _ROWS_PER_DRAWN_ROW, _FEWEST_DRAWN_ROWS), _MOST_DRAWN_ROWS)
+    return max(min(wanted, _MOST_DRAWN_BYTES // bytes_per_row), FEWEST_MAX_ROWS)
 
 
 def _first_of_blocks(partition_rows: np.ndarray, least_rows: int) -> list[int]:
@@ -93,7 +101,7 @@ class ClusterTable:
         n_margins = objective.scaling.n_margins
         self._n_encoded = sum(column.has_target_encoding for column in self._categorical)
         self._bytes_per_row = len(self._fixed) + n_margins * (self._n_encoded + _BYTES_PER_MARGIN)
-        self.n_drawn = partitions.max_rows or min(_MOST_DRAWN_ROWS, _MOST_DRAWN_BYTES // self._bytes_per_row)
+        self.n_drawn = partitions.max_rows or _default_sample_size(int(partitions.n_rows.sum()), self._bytes_per_row)
 
     def _category_sums(self, pilot_table: BoostingTable) -> list[Any]:
         if not pilot_table.categorical:
@@ -118,7 +126,7 @@ class ClusterTable:
         """Start binning the partitions, and return the blocks with their numbers of rows."""
         partitions = self._partitions
         pieces = partitions.tasks(Binner.binned, partitions.share(binner, "binner"), self._reader)
-        usual_rows = max(int(partitions.n_rows.sum()) // _USUAL_BLOCKS, self.n_drawn)
+        usual_rows = max(int(partitions.n_rows.sum()) // _USUAL_BLOCKS, min(self.n_drawn, _FEWEST_DRAWN_ROWS))
         firsts = _first_of_blocks(partitions.n_rows, min(usual_rows, _MOST_BLOCK_BYTES // self._bytes_per_row))
         name = new_key("block")
         blocks = [
