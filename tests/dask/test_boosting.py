@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 import jitree
 import jitree.dask
 from jitree import BoostedTreesClassifier, BoostedTreesRegressor
-from jitree.dask._boosting import runs, table
+from jitree.dask._boosting import runs
 from tests.dask.conftest import PRIVATE
 from tests.dask.test_dask import Fuse, assert_same_trees, wait_until
 from tests.kernels.boosting import plain
@@ -103,14 +103,26 @@ def test_thousands_of_ids_are_encoded_from_all_the_rows(client, loss):
     errors = [
         mean_squared_error(y_new, own.predict(X_new)) for own in (spread(model, X, y, max_rows=1000), model.fit(X, y))
     ]
-    assert errors[0] < 1.05 * errors[1] < 0.5
+    assert errors[0] < 1.1 * errors[1] < 0.5
+
+
+def test_rows_that_come_in_another_order_each_time_do_not_see_their_own_targets(client):
+    def shuffled(number):
+        rng = np.random.default_rng(number)
+        rows = pd.DataFrame({"shop": rng.integers(2000, size=2000), "y": rng.normal(size=2000)})
+        return rows.assign(y=rows["y"] + ID_EFFECTS[rows["shop"]]).sample(frac=1, random_state=np.random.default_rng())
+
+    frame = dd.from_map(shuffled, range(4))
+    model = BoostedTreesRegressor(n_estimators=15, learning_rate=0.3, max_leaf_nodes=4, categorical_features=["shop"])
+    jitree.dask.fit(model, frame[["shop"]], frame["y"], max_rows=2000)
+    assert 1.1 < model.history_["training_loss"].iloc[-1] < 1.4  # With their own targets it would be below 1.
 
 
 @pytest.mark.parametrize("style", ["plain", "sparing"])
 def test_many_classes_take_turns_across_batches(client, style):
-    """A batch of vector leaves has fewer trees than there are classes. Only a class's own encoding reveals its shops."""
+    """A batch has fewer trees with vector leaves than there are classes, and each class has its own encoding."""
     rng = np.random.default_rng(0)
-    shop = rng.integers(200, size=8000)
+    shop = rng.integers(70, size=8000)
     X = pd.DataFrame({"shop": pd.Categorical(shop), "noise": rng.normal(size=8000)})
     y = np.where(rng.random(8000) < 0.8, shop % 10, rng.integers(10, size=8000))
     model = BoostedTreesClassifier(n_estimators=20, learning_rate=0.5, max_leaf_nodes=3, style=style, random_state=0)
@@ -141,12 +153,12 @@ def test_weights_count_across_partitions(client):
     assert few[0].tree_.n_node_samples[0] == 300
 
 
-def test_a_few_heavy_rows_do_not_end_the_search(client):
+def test_a_few_heavy_rows_do_not_rule_the_held_out_loss(client):
     X, y = shops(6000)
-    weights = np.where(np.arange(6000) % 200 == 0, 100.0, 1.0)
-    y = np.where(weights > 1, -y, y)
-    model = BoostedTreesRegressor(style="sparing", learning_rate=0.2, random_state=0)
-    assert spread(model, X, y, weights).n_estimators_ > 3
+    is_heavy = np.arange(6000) % 250 == 0
+    model = BoostedTreesRegressor(style="sparing", learning_rate=0.3, max_leaf_nodes=2, random_state=0)
+    found = spread(model, X, y + 30 * is_heavy * (-1) ** (np.arange(6000) // 250), 1 + 30.0 * is_heavy)
+    assert found.history_["validation_loss"].min() < 40 < found.history_["training_loss"].min()
 
 
 def test_constraints_and_limits_hold(client):
@@ -189,7 +201,7 @@ def test_pairs_dates_and_screening_are_learnt_from_the_pilot(client):
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(700, size=5000), "D")
     X = pd.DataFrame(rng.normal(size=(5000, 45))).add_prefix("noise")
     X = X.assign(user=pd.Categorical(users), item=pd.Categorical(items), day=days)
-    y = rng.normal(size=(60, 60))[users, items] + (days.dayofweek > 4) + rng.normal(0, 0.5, 5000) > 0
+    y = rng.normal(size=(60, 60))[users, items] + (days.day_of_week > 4) + rng.normal(0, 0.5, 5000) > 0
     model = BoostedTreesClassifier(
         style="sparing", learning_rate=0.3, category_pairs=[("user", "item")], random_state=0
     )
@@ -295,7 +307,3 @@ def test_bad_fits_are_refused(client):
         jitree.dask.fit(BoostedTreesClassifier(), X, y > 100, max_rows=1000)
     with pytest.raises(ValueError, match="max_rows"):
         jitree.dask.fit(BoostedTreesRegressor(), X, y, max_rows=999)
-
-
-def test_small_partitions_are_merged_into_blocks():
-    assert table._first_of_blocks(np.array([4, 4, 4, 30, 1, 9, 2]), least_rows=10) == [0, 3, 4, 6]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jitree.dask._boosting.blocks import BinnedBlock
-from jitree.dask._samples import Sampler
+from jitree.dask._samples import Sampler, SampleRows
 from jitree.data.copies import find_copies, row_hashes
 from jitree.data.findings import Findings
 from jitree.growing.boosting.bins import BinMatrix, BinnedFeature
@@ -26,6 +26,12 @@ class PartitionRows(NamedTuple):
     weights: np.ndarray
     is_held_out: np.ndarray  # by the search
     folds: np.ndarray  # of the target encodings
+    order: np.ndarray  # in which they go into a block
+
+
+def _mixed(hashes: np.ndarray, others: np.ndarray | np.int64) -> np.ndarray:
+    """Return new hashes that depend on both."""
+    return pd.util.hash_array(pd.util.hash_array(hashes).view(np.int64) + others).view(np.int64)
 
 
 def natural_repeats(sample: Training) -> np.ndarray | None:
@@ -50,21 +56,31 @@ class PartitionReader:
     natural_repeats: np.ndarray | None
     seed: int
 
-    def _keys(self, X: np.ndarray, partition: int) -> np.ndarray:
-        """Return a random number for each row. The copies of a row share one, in whichever partitions they are."""
-        keys = np.random.default_rng([self.seed, partition, 1]).integers(1 << 31, size=len(X))
-        if self.natural_repeats is None:
-            return keys
-        hashes = row_hashes(X, rounds=True)
-        return np.where(np.isin(hashes, self.natural_repeats), keys, ((hashes >> 32) ^ self.seed) & 0x7FFFFFFF)
+    def _order_and_keys(self, table: SampleRows, partition: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return an order of the rows, and a random number for each, both of which follow from their values alone.
+
+        After a join or a shuffle, Dask may give a partition's rows in another order each time that it computes them.
+        The copies of a row share their number, in whichever partitions they are.
+        """
+        hashes = _mixed(row_hashes(table.X), row_hashes(np.column_stack([table.y, table.weights])))
+        order = hashes.argsort()
+        in_order = hashes[order]
+        n_equal_before = np.empty(len(order), np.int64)
+        n_equal_before[order] = np.arange(len(order)) - in_order.searchsorted(in_order)
+        keys = _mixed(hashes, n_equal_before + (partition << 32))
+        if self.natural_repeats is not None:
+            of_features = row_hashes(table.X, rounds=True)
+            keys = np.where(np.isin(of_features, self.natural_repeats), keys, of_features)
+        return order, _mixed(keys, np.int64(self.seed))
 
     def read(self, X: Any, y: Any, weights: Any, partition: int) -> PartitionRows:
         table = self.sampler.weighted_rows(X, y, weights, partition, Findings())
         offsets = None if self.offset is None else table.X[:, self.offset].astype(np.float64)
         targets = self.scaling.scaled(RowTargets(table.y[:, 0].astype(np.float64), offsets, len(table.y)))
-        quotients, parts = np.divmod(self._keys(table.X, partition), self.n_parts)
+        order, keys = self._order_and_keys(table, partition)
+        quotients, parts = np.divmod(keys, self.n_parts)
         scaled_weights = table.weights / (self.weight_unit or 1.0)
-        return PartitionRows(table.X, targets, scaled_weights, parts == 0, quotients % N_ENCODING_FOLDS)
+        return PartitionRows(table.X, targets, scaled_weights, parts == 0, quotients % N_ENCODING_FOLDS, order)
 
 
 class BinLine(NamedTuple):
@@ -113,4 +129,4 @@ class Binner:
             targets = targets.astype(np.min_scalar_type(target.n_classes[0]))
         own_weights = None if reader.weight_unit is None else rows.weights
         starts = None if offsets is None else offsets[None]
-        return BinnedBlock(n_rows, self._bins(rows, is_held_out), targets, roles, own_weights, starts)
+        return BinnedBlock(n_rows, self._bins(rows, is_held_out), targets, roles, own_weights, starts).take(rows.order)

@@ -55,8 +55,15 @@ class BinnedBlock:
         """Return the pieces end to end, and padded as the kernels need. The padding's role is UNUSED."""
         n_rows = sum(piece.n_rows for piece in pieces)
         names = cls._arrays(pieces[0])
-        arrays = {name: _end_to_end([getattr(piece, name) for piece in pieces], _n_padded(n_rows)) for name in names}
+        arrays: dict[str, Any] = {
+            name: _end_to_end([getattr(piece, name) for piece in pieces], _n_padded(n_rows)) for name in names
+        }
         return replace(pieces[0], n_rows=n_rows, **arrays)
+
+    def take(self, rows: np.ndarray) -> "BinnedBlock":
+        """Return these rows, without padding."""
+        arrays: dict[str, Any] = {name: array.take(rows, axis=-1) for name, array in self._arrays().items()}
+        return replace(self, n_rows=len(rows), **arrays)
 
     def with_all_training(self) -> "BinnedBlock":
         return replace(self, roles=np.minimum(self.roles, TRAINING))
@@ -85,6 +92,8 @@ class BlockRows:
     """A block and its margins, set up for the kernels. `add` changes the margins in place."""
 
     def __init__(self, objective: Objective, block: BinnedBlock, margins: np.ndarray) -> None:
+        if margins.shape[1] != len(block.y):
+            raise ValueError("A partition gave other rows when it was computed again. Persist the table first.")
         self.margins = margins
         self._bins = block.bins
         self._n_margins = len(margins)
@@ -195,10 +204,10 @@ def drawn(block: BinnedBlock, margins: Margins, quota: float, seed: Sequence[int
             probabilities = probabilities * (1 - GRADIENT_SHARE) + sizes * (GRADIENT_SHARE * quota / size)
         rows = np.flatnonzero(np.random.default_rng(seed).random(len(sizes)) < probabilities)
         starts = (margins.values.take(rows, axis=1) - objective.scaling.first_margins[:, None]).astype(np.float32)
-    weights = (1.0 if block.weights is None else block.weights[rows]) / np.minimum(probabilities[rows], 1)
+    sample = block.take(rows)
+    weights = (1.0 if sample.weights is None else sample.weights) / np.minimum(probabilities[rows], 1)
     weights = np.maximum(weights, np.finfo(np.float32).tiny).astype(np.float32)
-    sample = BinnedBlock(len(rows), block.bins.take(rows, axis=1), block.y[rows], block.roles[rows], weights, starts)
-    return BlockDraw(sample, margins.losses, size)
+    return BlockDraw(replace(sample, weights=weights, starts=starts), margins.losses, size)
 
 
 def summed(block: BinnedBlock, margins: Margins, objective: Objective, shapes: TreeBatch) -> np.ndarray:
