@@ -4,7 +4,8 @@ fitting     the whole fit, from the census to the fitted estimator
 survey      the pilot sample, from which the client learns the bins and the scaling
 binning     turns a partition into a byte for each row and feature
   encodings   the features of categories, from sums over all the partitions
-blocks      those bytes, in pieces that are worth a task, and what a task does with one
+table       has the cluster bin all the partitions, and join them into blocks that are worth a task
+blocks      what a task does with one block
 batch       the rounds that are grown between two visits to the blocks
 growing     grows a batch's shapes on a sample, and sets its values from the sums over all the rows
 runs        submits those steps as tasks, batch after batch

@@ -196,7 +196,7 @@ def drawn(block: BinnedBlock, margins: Margins, quota: float, seed: Sequence[int
     """
     gradients, _ = BlockRows(objective, block, margins.values).derive()
     is_training = block.roles == TRAINING
-    probabilities = is_training * (quota / max(np.count_nonzero(is_training), 1))
+    probabilities = is_training * (quota / max(int(np.count_nonzero(is_training)), 1))
     with np.errstate(over="ignore", invalid="ignore"):  # A diverging run's margins may be infinite.
         sizes = np.abs(gradients).sum(axis=0, dtype=np.float64)
         size = float(sizes.sum())

@@ -127,7 +127,7 @@ def grown_shapes(
 
     nodes = np.concatenate(run.finished_nodes)
     tree_sizes = np.concatenate(run.tree_sizes)
-    lines = np.array(list(map(grower.lines_of_lanes, table.classes)))
+    lines = np.array([grower.lines_of_lanes(margin) for margin in table.classes.tolist()])
     margins = np.repeat(np.arange(len(tree_sizes)) % len(lines), tree_sizes)
     is_split = nodes["left_child"] >= 0
     for name in "feature", "rule", "test":  # A leaf has whatever the kernels' scratch held.

@@ -76,7 +76,7 @@ class ClusterLearner(BoostingLearner):
         return plan_final_run(best.hyperparameters, best.best_round), best
 
     def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Any, LearningCurve]:
-        run = ClusterRun(self._cluster_table.fold(False, verbose, self._searched), plan)
+        run: Any = ClusterRun(self._cluster_table.fold(False, verbose, self._searched), plan)
         self._searched = None
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
             for n_rounds in plan.steps():

@@ -85,7 +85,7 @@ class Surveyor:
             except ValueError as error:
                 raise ValueError(f"In partition {partition}: {error}") from None
         classifies = sampler.target.classes is not None
-        class_weights = np.empty(0)
+        class_weights: np.ndarray = np.empty(0)
         if classifies:
             class_weights = np.bincount(table.y[:, 0].astype(np.intp), table.weights, sampler.target.n_classes[0])
         is_drawn = np.random.default_rng([partition, 1]).random(len(table.y)) < self.share
