@@ -212,7 +212,7 @@ def test_pairs_dates_and_screening_are_learnt_from_the_pilot(client):
 
 def fit_in_many_batches():
     X, y = shops(4000)
-    model = BoostedTreesRegressor(n_estimators=14, learning_rate=0.7, max_leaf_nodes=5, random_state=0)
+    model = BoostedTreesRegressor(n_estimators=14, learning_rate=0.6, max_leaf_nodes=5, random_state=0)
     return spread(model, X, y, max_rows=1000, n_partitions=8)
 
 

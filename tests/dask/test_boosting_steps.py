@@ -85,7 +85,7 @@ def test_a_draw_stands_for_the_training_rows_and_prefers_large_gradients():
 
 @pytest.mark.parametrize(
     ("rate", "trees_per_round", "sizes"),
-    [(0.01, 1, [32, 8]), (0.09, 1, [16, 16, 8]), (0.01, 50, [1] * 40), (9, 1, [1] * 40)],
+    [(0.01, 1, [32, 8]), (0.09, 1, [13, 13, 13, 1]), (0.01, 50, [1] * 40), (9, 1, [1] * 40)],
 )
 def test_a_batch_is_bounded_in_trees_and_in_distance(rate, trees_per_round, sizes):
     plan = Plan(fixed_hyperparameters({"learning_rate": rate}, 1000, 1), 40)

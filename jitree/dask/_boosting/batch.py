@@ -8,7 +8,8 @@ import numpy as np
 from jitree.growing.boosting.plan import Plan
 
 _MOST_TREES = 32  # A batch has at least one round, however many trees that is.
-_LONGEST_DISTANCE = 1.5  # The most that its learning rates add up to, since its sample suits only nearby margins.
+# The most that its learning rates add up to. The further the trees follow one sample, the more they follow its noise.
+_LONGEST_DISTANCE = 1.25
 
 
 @dataclass(frozen=True, eq=False)

@@ -179,13 +179,18 @@ def totals_of(block: BinnedBlock, objective: Objective) -> np.ndarray:
 
 
 def advanced(
-    block: BinnedBlock, earlier: Margins | None, objective: Objective, batches: Sequence[TreeBatch]
+    block: BinnedBlock, earlier: Margins | None, objective: Objective, batches: Sequence[TreeBatch], has_curve: bool
 ) -> Margins:
-    """Return the earlier margins, or else the first, with these batches added."""
+    """Return the earlier margins, or else the first, with these batches added.
+
+    Each round's own loss takes half of the time. Unless the run `has_curve`, all have the loss at the batch's end.
+    """
     rows = BlockRows(objective, block, objective.first_margins(block) if earlier is None else earlier.values.copy())
     losses = np.empty((0, 2))
     for batch in batches:
-        losses = rows.add(batch, has_losses=batch is batches[-1])
+        losses = rows.add(batch, has_losses=has_curve and batch is batches[-1])
+    if batches and not has_curve:
+        losses = np.tile(rows.derive()[1], (batches[-1].n_rounds, 1))
     return Margins(rows.margins, losses)
 
 

@@ -76,7 +76,8 @@ class ClusterLearner(BoostingLearner):
         return plan_final_run(best.hyperparameters, best.best_round), best
 
     def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Any, LearningCurve]:
-        run: Any = ClusterRun(self._cluster_table.fold(False, verbose, self._searched), plan)
+        fold = self._cluster_table.fold(holds_out=False, verbose=verbose, searched=self._searched)
+        run: Any = ClusterRun(fold, plan, has_curve=not self._searched)  # After a search, `history_` is the search's.
         self._searched = None
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
             for n_rounds in plan.steps():

@@ -76,11 +76,12 @@ def _last_report(*losses: np.ndarray) -> _BatchReport:
 class ClusterRun:
     """One plan, carried out on one fold. It learns the losses of a batch only as it grows the next."""
 
-    def __init__(self, fold: ClusterFold, plan: Plan) -> None:
+    def __init__(self, fold: ClusterFold, plan: Plan, has_curve: bool = True) -> None:
         self.fold = fold
         self.batches: list[TreeBatch] = []
         self.first_loss_sums = fold.first_loss_sums
         self._hyperparameters = plan.hyperparameters
+        self._has_curve = has_curve
         self._rates = rates_by_batch(plan, fold.grower.trees_per_round(plan.hyperparameters))
         self._losses = np.empty((0, 2))
         self._n_rounds = 0  # that it has been asked for. It may have gone further.
@@ -97,7 +98,7 @@ class ClusterRun:
         starts_afresh = len(self.batches) % _LONGEST_CHAIN == 0
         earlier = [None] * len(fold.blocks) if starts_afresh else self._margins
         batches = shared_future(self.batches.copy() if starts_afresh else self.batches[-1:], "batch", fold.client)
-        common = {"objective": fold.objective_task, "batches": batches}
+        common = {"objective": fold.objective_task, "batches": batches, "has_curve": self._has_curve}
         self._margins = fold.for_each_block("advance", advanced, fold.blocks, earlier, **common)
 
     def _quotas(self) -> list[float]:

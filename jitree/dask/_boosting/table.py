@@ -1,5 +1,6 @@
 """Binning a Dask table into blocks on the cluster: the counterpart of `BoostingTable`."""
 
+import math
 from contextlib import ExitStack, closing
 from itertools import compress
 from typing import Any, NamedTuple
@@ -25,8 +26,9 @@ _MOST_BLOCK_BYTES = 1 << 27  # with its margins and its gradients, unless one pa
 _BYTES_PER_MARGIN = 24
 _RANKED_TARGETS = 1 << 14
 FEWEST_MAX_ROWS = 1000  # A smaller sample might be empty.
-# By default a sample has a third of the rows, within these bounds. More rows choose better splits, and take longer.
-_ROWS_PER_DRAWN_ROW = 3
+# The default sample is about twice one tree's in memory, since a whole batch shares it. Like that, it grows as the
+# square root of the rows, but within these bounds.
+_DRAWN_PER_SQRT_ROWS = 470
 _FEWEST_DRAWN_ROWS = 250_000
 _MOST_DRAWN_ROWS = 1_000_000
 _MOST_DRAWN_BYTES = 1 << 28
@@ -54,7 +56,7 @@ class Partitions(NamedTuple):
 
 
 def _default_sample_size(n_rows: int, bytes_per_row: int) -> int:
-    wanted = min(max(n_rows // _ROWS_PER_DRAWN_ROW, _FEWEST_DRAWN_ROWS), _MOST_DRAWN_ROWS)
+    wanted = min(max(_DRAWN_PER_SQRT_ROWS * math.isqrt(n_rows), _FEWEST_DRAWN_ROWS), _MOST_DRAWN_ROWS)
     return max(min(wanted, _MOST_DRAWN_BYTES // bytes_per_row), FEWEST_MAX_ROWS)
 
 

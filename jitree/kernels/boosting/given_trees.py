@@ -9,6 +9,7 @@ import numpy as np
 
 from jitree.kernels.boosting.gradients import _multiclass_gradients, _single_margin_gradients
 from jitree.kernels.boosting.leaves import _enforce_monotonicity
+from jitree.kernels.boosting.replay import bins_of_side, move_side
 from jitree.kernels.boosting.state import FINISHED_NODE, MAX_UNORDERED_BINS, TRAINING, BoostingJob, margin_offset
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
 from jitree.kernels.runtime.scratch_layout import scratch_field
@@ -53,17 +54,6 @@ def _right_bins(node: Any) -> int:
 
 
 @inline
-def _move_by_cut(bins: U8, node: Any, leaves: U8, leaf: int, new_leaf: int) -> None:
-    # A missing value's bin is 0. To send it right, 1 is taken from every bin, so that 0 wraps to 255.
-    shift = np.int64((node.rule & MISSING_RIGHT) != 0)
-    limit = node.test - shift
-    for row in range(0, SHARD_ROWS, 32):
-        own = load(leaves, row, 32)
-        goes_right = load(bins, row, 32) - shift > limit
-        store(leaves, row, where(goes_right & (own == leaf), new_leaf, own))
-
-
-@inline
 def _move_by_subset(bins: U8, node: Any, leaves: U8, leaf: int, new_leaf: int) -> None:
     right_bins = _right_bins(node)
     for row in range(0, SHARD_ROWS, 32):
@@ -78,7 +68,7 @@ def _move_by_subset(bins: U8, node: Any, leaves: U8, leaf: int, new_leaf: int) -
 
 @kernel
 def _split_all_rows(given: GivenTrees, tree: int, shard: int) -> None:
-    """Fill `ends` for a small tree, by putting every test to every row, 32 rows to a SIMD instruction.
+    """Fill `ends` for a small tree, by putting every test to every row, as `replay` does.
 
     The rows start in leaf 0. A split leaves its number to its left child, and moves the other rows to a new leaf.
     """
@@ -100,7 +90,7 @@ def _split_all_rows(given: GivenTrees, tree: int, shard: int) -> None:
         if (node.rule & KIND) == SUBSET:
             _move_by_subset(bins, node, leaves, leaf, n_leaves)
         else:
-            _move_by_cut(bins, node, leaves, leaf, n_leaves)
+            move_side(bins, bins_of_side(node.test, node.rule, False), leaves, SHARD_ROWS, leaf, n_leaves)
         n_leaves += 1
     ends = given.ends
     node_of_leaf = given.node_of_leaf

@@ -7,7 +7,7 @@ a leaf index and a bin are bytes, of which a SIMD instruction handles 32 or more
 
 import numpy as np
 
-from jitree.kernels.boosting.state import BINS, GROUP_SIZE, LEAF_BYTES, BoostingJob, Split, count_leaves, group_of
+from jitree.kernels.boosting.state import BINS, GROUP_SIZE, LEAF_BYTES, BoostingJob, count_leaves, group_of
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.simd import convert, load, store, view, where
 from jitree.kernels.runtime.spans import U8
@@ -28,25 +28,31 @@ def can_replay(job: BoostingJob) -> bool:
 
 
 @inline
-def _bins_of_side(split: Split, is_left: bool) -> tuple[int, int]:
+def bins_of_side(cut: int, rule: int, is_left: bool) -> tuple[int, int]:
     """Return the first bin of one side of a cut, and its number of bins. They may wrap round to bin 0."""
-    first_left = 1 if split.rule & MISSING_RIGHT else 0
-    n_left = split.cut + 1 - first_left
-    return (first_left, n_left) if is_left else (split.cut + 1, BINS - n_left)
+    first_left = 1 if rule & MISSING_RIGHT else 0
+    n_left = cut + 1 - first_left
+    return (first_left, n_left) if is_left else (cut + 1, BINS - n_left)
+
+
+@inline
+def move_side(bins: U8, side: tuple[int, int], leaves: U8, n_rows: int, old_index: int, new_index: int) -> None:
+    """Give the new leaf index to the rows that have the old one, and whose bins are on that side."""
+    first_bin, n_bins = side
+    for row in range(0, n_rows, LANES):
+        is_on_side = view(load(bins, row, LANES) + (SIGN_SHIFT - first_bin), np.int8) < n_bins - SIGN_SHIFT
+        indices = load(leaves, row, LANES)
+        store(leaves, row, where(is_on_side & (indices == old_index), new_index, indices))
 
 
 @inline
 def _replay_split(job: BoostingJob, new_index: int, first_row: int, n_rows: int, leaves: U8) -> None:
     left = job.tree.nodes[2 * new_index - 1]
-    old_index = job.tree.nodes[left.parent].leaf_index
     split = job.tree.splits[left.parent]
-    first_bin, n_bins = _bins_of_side(split, left.leaf_index == new_index)
+    side = bins_of_side(split.cut, split.rule, left.leaf_index == new_index)
     group = group_of(job, split.feature // GROUP_SIZE)
     bins = group.by_feature[(split.feature % GROUP_SIZE) * group.feature_stride + first_row :]
-    for row in range(0, n_rows, LANES):
-        is_on_side = view(load(bins, row, LANES) + (SIGN_SHIFT - first_bin), np.int8) < n_bins - SIGN_SHIFT
-        indices = load(leaves, row, LANES)
-        store(leaves, row, where(is_on_side & (indices == old_index), new_index, indices))
+    move_side(bins, side, leaves, n_rows, job.tree.nodes[left.parent].leaf_index, new_index)
 
 
 @kernel
