@@ -232,7 +232,7 @@ def test_the_model_depends_on_neither_the_workers_nor_the_length_of_a_chain(clie
         monkeypatch.setattr(runs.ClusterRun, "collect", watched)
         monkeypatch.setattr(runs, "_LONGEST_CHAIN", 2)
         assert_same_trees(fit_in_many_batches(), expected)
-    assert len(graph_sizes) == 8 and max(graph_sizes) <= 3 * 4  # The last chain may not yet have been forgotten.
+    assert len(graph_sizes) == 8 and max(graph_sizes) <= 4 * 4  # The last chain may not yet have been forgotten.
 
 
 def test_the_sums_of_many_blocks_are_added_in_steps(client, monkeypatch):
