@@ -1,6 +1,5 @@
-"""Brier score or RMSE, and time, of boosted trees beside CatBoost, LightGBM and XGBoost, all at their defaults."""
+"""Brier score or RMSE of boosted trees beside CatBoost, LightGBM and XGBoost, all at their defaults."""
 
-import time
 import warnings
 from functools import partial
 
@@ -59,19 +58,17 @@ METHODS = {
 
 
 def trial(method, frame, y, n_classes):
-    """The error on the rows that were held out, and the mean seconds of a fit."""
+    """The error on the rows that were held out."""
     model, frame = method(frame, n_classes > 0)
-    truth, losses, times = np.eye(n_classes)[y] if n_classes else y[:, None], [], []
+    truth, losses = np.eye(n_classes)[y] if n_classes else y[:, None], []
     is_slow = len(y) > LARGE or n_classes > MANY_CLASSES
     for train, test in list(KFold(5).split(y))[: 1 if is_slow else 5]:
         seen, codes = np.unique(y[train], return_inverse=True)  # XGBoost needs classes with no gap
-        start = time.perf_counter()
         model.fit(frame.iloc[train], codes if n_classes else y[train])
-        times.append(time.perf_counter() - start)
         found = np.zeros_like(truth[test])
         found[:, seen if n_classes else 0] = answers(model, frame.iloc[test], n_classes and len(seen))
         losses.extend(((found - truth[test]) ** 2).sum(axis=1))
-    return float(np.mean(losses) ** (1 if n_classes else 0.5)), float(np.mean(times))
+    return float(np.mean(losses) ** (1 if n_classes else 0.5))
 
 
 def main():
@@ -84,15 +81,13 @@ def main():
     rows, others = [], list(METHODS)[1:]
     for name in options.only or clean_names(options.data)[: 2 if options.quick else None]:
         table = load(options.data, name, 100 if options.quick else None)
-        for method in "jitree", "forest":
-            trial(METHODS[method], *load(options.data, name, 100))  # compiles
-        errors, times = zip(*(trial(method, *table) for method in METHODS.values()), strict=True)
+        errors = [trial(method, *table) for method in METHODS.values()]
         row = {"set": name, "rows": len(table[1]), "CatBoost's error": errors[0]}
         row |= {other: error / errors[0] for other, error in zip(others, errors[1:], strict=True)}
-        rows.append(row | {"CatBoost's seconds": times[0], "jitree's time": times[1] / times[0]})
+        rows.append(row)
         print_table(rows[-1:])
     counted = [row for row in rows if row["CatBoost's error"] > NEAR_ZERO]
-    means = {name: geometric_mean(row[name] for row in counted) for name in [*others, "jitree's time"]}
+    means = {name: geometric_mean(row[name] for row in counted) for name in others}
     print_table([*rows, {"set": "geometric mean"} | means])
 
 

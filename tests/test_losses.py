@@ -46,10 +46,12 @@ def by_the_kernel(loss, margins, y, weights):
     """The rows' mean loss when they all have these margins, and its gradient in each margin."""
     n_rows = len(y)
     n_margins = len(margins)
-    job = BoostingJob.with_scratch({"members": 1, "margins": n_margins, "shards": 1, "leaves": 8, "features": 8})
+    job = BoostingJob.with_scratch(
+        {"members": 1, "trees_per_round": n_margins, "class_lanes": 0, "shards": 1, "leaves": 8}
+    )
     job.formula = loss.formula
     job.shape = loss.shape
-    job.n_margins = n_margins
+    job.n_margins = job.trees_per_round = n_margins
     job.tree = TreeUnderConstruction(leaf_values=np.zeros(8))
     job.team.n_parts = 1
     rows = job.rows

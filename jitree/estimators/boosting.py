@@ -54,7 +54,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         None. With ``X_val``, a number is the most.
     learning_rate : float or None, default=None
         What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise rises
-        through the fit, about a mean as low as the rounds allow.
+        through the fit, about a mean of 0.02 to 0.14.
     max_leaf_nodes : int or None, default=None
         Each tree grows leaf-wise: it splits the leaf that gains most, until it has this many. None follows from the
         number of rows.
@@ -82,7 +82,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees, _WeightOption, BoostingOp
         none lists are one more set. "pairwise" allows any two, and "no_interactions" only one.
     style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
         The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
-        or is "plain" if ``n_estimators`` is given.
+        or is "plain" if ``n_estimators`` is given. With three or more classes, only "plain" grows a tree for each.
     offset : str, int or None, default=None
         The name or position of a column of ``X`` that is added to the log-odds of the second of two classes, and never
         split. Every later table needs it too.
@@ -202,7 +202,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         None. With ``X_val``, a number is the most.
     learning_rate : float or None, default=None
         What each tree's Newton steps are multiplied by. None is 0.1 if ``n_estimators`` is given, and otherwise rises
-        through the fit, about a mean as low as the rounds allow.
+        through the fit, about a mean of 0.02 to 0.14.
     max_leaf_nodes : int or None, default=None
         Each tree grows leaf-wise: it splits the leaf that gains most, until it has this many. None follows from the
         number of rows.
@@ -230,7 +230,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         none lists are one more set. "pairwise" allows any two, and "no_interactions" only one.
     style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
         The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
-        or is "plain" if ``n_estimators`` is given.
+        or is "plain" if ``n_estimators`` is given. With three or more classes, only "plain" grows a tree for each.
     offset : str, int or None, default=None
         The name or position of a column of ``X`` that is added to the margin and never split, such as the logarithm of
         an exposure. Every later table needs it too.

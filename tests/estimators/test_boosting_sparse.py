@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 import jitree
 from jitree import BoostedTreesClassifier, BoostedTreesRegressor
-from jitree.growing.boosting import runs
+from jitree.growing.boosting import jobs
 from tests.support.engines import connected
 from tests.support.tables import DATA
 
@@ -61,8 +61,8 @@ def random_parameters(rng, n_columns):
 def test_sparse_equals_dense(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     if seed % 2:  # Leaves then lose their histograms to others.
-        monkeypatch.setattr(runs, "_MIN_SPARSE_CELLS", 0)
-        monkeypatch.setattr(runs, "_MIN_SPARSE_HISTOGRAMS", 2)
+        monkeypatch.setattr(jobs, "_MIN_SPARSE_CELLS", 0)
+        monkeypatch.setattr(jobs, "_MIN_SPARSE_HISTOGRAMS", 2)
     n_rows = 9000 if seed < 3 else rng.choice([30, 700])
     X, y = mostly_zeros(rng, n_rows, rng.choice([3, 20, 90]))
     X = X.astype(rng.choice([np.float32, np.float64]))

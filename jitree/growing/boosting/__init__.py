@@ -12,9 +12,10 @@ screening        drops the useless columns of a wide table
     flags            the counts behind those tests
 huber            chooses Huber's delta
 hyperparameters  the presets that the search tries
-early_stopping   that search, and the rule that stops a run
+early_stopping   that search, and the rules that stop a run
 plan             the final run's number of rounds and learning-rate schedule
 runs             one set of hyperparameters on one fold, and the launches that advance such runs
+  jobs             the struct that the kernels work on, for one run
   custom_loss      the derivatives of the user's own loss function, between launches
 table            the binned table and its folds
   bins             binned features, and their layout in memory
