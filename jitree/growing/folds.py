@@ -14,8 +14,14 @@ _ROWS_PER_RARE_ROW = 5
 
 
 def n_telling_rows(training: Training, rows: np.ndarray | slice = slice(None)) -> int:
-    """Return the number of these rows, or fewer if nearly all are of one class. Chance then lies with the others."""
+    """Return the number of these rows without copies, or fewer if nearly all are of one class.
+
+    Chance then lies with the few others.
+    """
     y = training.y[rows, 0]
+    if training.groups is not None and training.given_groups is None:
+        _, firsts = np.unique(training.groups[rows], return_index=True)
+        y = y[firsts]
     if not training.target.classes:
         return len(y)
     n_others = len(y) - np.bincount(y.astype(np.intp)).max()

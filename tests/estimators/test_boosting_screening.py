@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss, roc_auc_score
 
 import jitree
@@ -53,12 +54,20 @@ def regressor():
     return BoostedTreesRegressor(**QUICK).fit(*three_useful())
 
 
-def test_useless_columns_are_dropped_and_the_error_falls(regressor):
+def test_useless_columns_are_dropped(regressor):
     assert set(USEFUL) <= columns_tested(regressor) <= set(kept(regressor))
     assert 32 <= len(kept(regressor)) < 60
     unscreened = BoostedTreesRegressor(kept_columns="all", **QUICK).fit(*three_useful())
     assert columns_tested(unscreened) - set(kept(regressor)) and kept(unscreened) == "all"
-    assert regressor.score(*three_useful(2000, seed=1)) > unscreened.score(*three_useful(2000, seed=1))
+
+
+def test_the_error_falls_where_useless_columns_hide_interactions():
+    X, y = make_classification(3500, 150, n_informative=8, n_redundant=0, n_clusters_per_class=6, random_state=0)
+    models = [
+        BoostedTreesClassifier(kept_columns=which, random_state=0).fit(X[:1500], y[:1500]) for which in (None, "all")
+    ]
+    with_screening, without = (1 - model.score(X[1500:], y[1500:]) for model in models)
+    assert with_screening < 0.95 * without
 
 
 def test_narrow_tables_related_columns_and_given_rounds_cost_no_quick_run(monkeypatch):
@@ -215,6 +224,7 @@ def test_two_ids_that_tell_nothing_apart_are_still_paired():
 def test_every_loss_screens_once(loss, monkeypatch):
     starts = []
     monkeypatch.setattr(screening, "QuickRuns", lambda *arguments: starts.append(1) or QuickRuns(*arguments))
+    monkeypatch.setattr(screening, "_TOLERANCE", 0.3)  # On so few rows, chance might keep every column.
     X, y = three_useful(300)
     y = np.exp(y / 3)
     y[0] = 1e9 if loss in ("huber", "quantile") else y[0]

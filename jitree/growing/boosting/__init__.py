@@ -11,6 +11,7 @@ screening        drops the useless columns of a wide table
   column_tests     which columns are related to the target, alone or in pairs
     flags            the counts behind those tests
 huber            chooses Huber's delta
+folds            which rows the search and cross-fitting hold out
 hyperparameters  the presets that the search tries
 early_stopping   that search, and the rules that stop a run
 plan             the final run's number of rounds and learning-rate schedule

@@ -5,7 +5,6 @@ results give the plan of the final run, which trains on all the rows.
 """
 
 import math
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jitree._cached import cached_property
 from jitree._progress import Advance, progress
 from jitree.growing.boosting.custom_loss import CustomScaling
 from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve, Search
+from jitree.growing.boosting.folds import Folds
 from jitree.growing.boosting.hyperparameters import Hyperparameters, fixed_hyperparameters, search_candidates
 from jitree.growing.boosting.options import HeadStart, LearnerOptions
 from jitree.growing.boosting.plan import Plan, plan_final_run, plan_like_run
@@ -25,7 +24,7 @@ from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
 from jitree.growing.boosting.scaling import RowTargets, TargetScaling, check_training_targets, power_of_two, scaling_for
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
-from jitree.growing.folds import RowPair, fold_numbers, n_telling_rows
+from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import HELD_OUT
 from jitree.losses import Loss
@@ -35,14 +34,6 @@ from jitree.model.offsets import OffsetColumn, offsets_in
 from jitree.model.pooled import PooledEnsemble
 from jitree.model.pooled_trees import empty_tree_like
 from jitree.model.stages import OutputStages, applied
-
-_N_FOLDS = 5
-_HELD_OUT_ROWS = 100_000  # A large table is cut into more than _N_FOLDS parts, so that each has about this many rows.
-# From each of these numbers of rows, a search has one fold fewer. Doubling the rows adds more time than a fold saves.
-_ROWS_THAT_SAVE_A_FOLD = (625, 1250, 2500, 5000)
-_ROWS_THAT_SAVE_A_CROSS_FIT = (10_000, 20_000)  # Likewise for cross-fitting, in which every row must be held out.
-_MANY_GROUPS = 50  # With fewer, one fold tells too little, however many rows it has.
-_FEWEST_NEW_GROUPS = 20  # A warm start's search needs so many rows, or groups, that the earlier model has not seen.
 
 # The search runs its candidates side by side only below both of these sizes, and otherwise one after another.
 _SIDE_BY_SIDE_ROWS = 1 << 17  # From this many rows, one run keeps the threads busy.
@@ -85,9 +76,8 @@ def _with_right_total(model: FittedModel, training: Training, head_start: HeadSt
 class BoostingLearner:
     """Bins a table once, and can then search and fit with any hyperparameters.
 
-    The search holds out the `validation` rows if there are any. Otherwise it uses the folds in `pairs`, each a pair of
-    training rows and held-out rows, or failing those makes its own. In the methods, `given` holds the fields of
-    `Hyperparameters` that the user set, and `n_rounds` is None unless the user set that.
+    `Folds` says how it uses `validation` and `pairs`. In the methods, `given` holds the fields of `Hyperparameters`
+    that the user set, and `n_rounds` is None unless the user set that.
     """
 
     def __init__(
@@ -101,7 +91,6 @@ class BoostingLearner:
         self.options = options
         self._training = training
         self._has_validation = validation is not None
-        self._pairs = pairs
         self._seed = options.seed
         self._head_start = options.head_start
         check_training_targets(loss, training)
@@ -121,6 +110,7 @@ class BoostingLearner:
         else:
             self.scaling = scaling_for(loss, rows, training_weights, int(training.n_classes[0]))
         self._table = BoostingTable(parts, rows, weights, self.scaling, options)
+        self._folds = Folds(self._table, training, self._has_validation, pairs, options)
         self._n_rows = training.n_weighted  # A learner on a cluster has more than its `training`.
 
     @property
@@ -136,60 +126,6 @@ class BoostingLearner:
     @property
     def _output_stages(self) -> OutputStages:
         return OutputStages.boosted(self.base_scores, self.scaling.loss.link)
-
-    @cached_property
-    def _fold_keys(self) -> np.ndarray:
-        """A number for each row, or one for each group of rows, whose remainder chooses its fold."""
-        return fold_numbers(self._training, self._seed)
-
-    @cached_property
-    def _final_fold(self) -> Fold:
-        """The fold that trains on the whole training table, and holds out only the validation rows, if any."""
-        (fold,) = self._table.folds(lambda: self._fold_keys, [(slice(None), slice(0))])
-        return fold
-
-    @cached_property
-    def _search_folds(self) -> list[Fold]:
-        if self._has_validation:
-            return [self._final_fold]
-        if self._pairs:
-            return self._table.folds(lambda: self._fold_keys, self._pairs)
-        return self._default_folds()
-
-    def _unseen_keys(self) -> np.ndarray:
-        """Return keys like `_fold_keys`, but with -1 for the groups of rows that an earlier model has learnt from."""
-        if not (self._head_start and self._head_start.is_seen.any()):
-            return self._fold_keys
-        is_new = self._training.has_weight & ~np.isin(self._fold_keys, self._fold_keys[self._head_start.is_seen])
-        new_keys, ranks = np.unique(self._fold_keys[is_new], return_inverse=True)
-        if len(new_keys) < _FEWEST_NEW_GROUPS:
-            raise ValueError(
-                "warm_start cannot find the number of rounds, because the model has already learnt from (nearly) all "
-                "these rows, so none can be held out. Set n_estimators to the total that you want, or pass new rows "
-                "as X_val and y_val."
-            )
-        keys = np.full(self._training.n_rows, -1)
-        keys[is_new] = ranks
-        return keys
-
-    def _default_folds(self) -> list[Fold]:
-        """Cross-validation for a small table, a single held-out part of a large one, and nothing for a single row."""
-        keys = self._unseen_keys()
-        is_unseen = keys >= 0
-        rows = np.flatnonzero(is_unseen & self._training.has_weight)
-        n_groups = int(keys.max()) + 1  # Without `groups`, each row is one.
-        if n_groups < 2:
-            if self._training.groups is not None:
-                raise ValueError(
-                    "groups has only one group, so none can be held out. Pass n_estimators, or X_val and y_val."
-                )
-            return []
-        n_parts = min(max(_N_FOLDS, len(rows) // _HELD_OUT_ROWS), n_groups)
-        n_folds = min(n_parts, _N_FOLDS)
-        if n_groups >= _MANY_GROUPS:
-            n_folds = _N_FOLDS - bisect_right(_ROWS_THAT_SAVE_A_FOLD, n_telling_rows(self._training, rows))
-        pairs = [(slice(None), is_unseen & (keys % n_parts == part)) for part in range(n_folds)]
-        return self._table.folds(lambda: self._fold_keys, pairs)
 
     def candidates(self, given: dict[str, Any], stops_early: bool) -> list[Hyperparameters]:
         """Return the hyperparameters that the search tries, or the only ones if the number of rounds is given."""
@@ -208,7 +144,7 @@ class BoostingLearner:
         """
         stops_early = n_rounds is None
         candidates = self.candidates(given, stops_early)
-        if not self._search_folds:
+        if not self._folds.search:
             return [LearningCurve(candidates[0], np.zeros((1, 2)), np.zeros(2), 0.0, 0.0)]
         side_by_side = self._table.n_rows < min(_SIDE_BY_SIDE_ROWS, _SIDE_BY_SIDE_MARGINS / self.scaling.n_margins)
         search = Search(self.scaling, n_rounds, advance)
@@ -217,20 +153,14 @@ class BoostingLearner:
         return search.ranked
 
     def _race(self, search: Search, candidates: list[Hyperparameters]) -> None:
-        folds = self._search_folds
+        folds = self._folds.search
         runs_of = {candidate: runs_on_folds(self._table, folds, candidate, self._seed) for candidate in candidates}
         runner = Runner([run for runs in runs_of.values() for run in runs], self._table.n_threads)
         search.race(runs_of, runner.advance)
 
     def runs_for_screening(self, hyperparameters: Hyperparameters, will_cross_fit: bool) -> list[Run]:
-        """Return a new run, which keeps its trees, for each fold that needs its own choice of columns.
-
-        Those are the search's, and any of cross-fitting that continue them. On a table with fewer of the latter, a
-        column's chance agreement with the rows is too slight to matter.
-        """
-        has_usual_parts = self.can_cross_fit and not (self._pairs or self._head_start)
-        takes_all_parts = will_cross_fit and has_usual_parts and self._n_cross_fits == _N_FOLDS
-        folds = enumerate(self._cross_fitting_folds() if takes_all_parts else self._search_folds)
+        """Return a new run, which keeps its trees, for each fold that needs its own choice of columns."""
+        folds = enumerate(self._folds.for_screening(will_cross_fit))
         return [Run(self._table, fold, hyperparameters, self._seed + index, keeps_trees=True) for index, fold in folds]
 
     def _held_out_sums(
@@ -248,7 +178,7 @@ class BoostingLearner:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each of the search's folds, the rows that it holds out, and their values after that many rounds."""
         training = self._training
-        for rows, sums in self._held_out_sums(self._search_folds, hyperparameters, n_rounds):
+        for rows, sums in self._held_out_sums(self._folds.search, hyperparameters, n_rounds):
             if self.offset:
                 sums += self.offset.of(training.X[rows], training.features)[:, None]
             yield rows, applied(self._output_stages.after_division, sums[:, None])
@@ -260,21 +190,12 @@ class BoostingLearner:
     @property
     def can_cross_fit(self) -> bool:
         """Whether there are groups of rows enough for each of the folds."""
-        return int(self._fold_keys.max()) + 1 >= _N_FOLDS
-
-    @property
-    def _n_cross_fits(self) -> int:
-        return _N_FOLDS - bisect_right(_ROWS_THAT_SAVE_A_CROSS_FIT, self._training.n_weighted)
-
-    def _cross_fitting_folds(self) -> list[Fold]:
-        keys = self._fold_keys
-        n_folds = self._n_cross_fits
-        return self._table.folds(lambda: keys, [(slice(None), keys % n_folds == part) for part in range(n_folds)])
+        return self._folds.can_cross_fit
 
     def cross_fitted_sums(self, hyperparameters: Hyperparameters, n_rounds: int) -> np.ndarray:
         """Return what a run that did not train on it adds to each training row's one margin; 0 if it has no weight."""
         cross_fitted = np.zeros(self._training.n_rows)
-        for rows, sums in self._held_out_sums(self._cross_fitting_folds(), hyperparameters, n_rounds):
+        for rows, sums in self._held_out_sums(self._folds.for_cross_fitting(), hyperparameters, n_rounds):
             cross_fitted[rows] = sums[:, 0]
         return cross_fitted
 
@@ -282,11 +203,11 @@ class BoostingLearner:
         """The plan of the final run, and the search's best curve."""
         with progress(None, "sizing", "round", verbose) as advance:
             best = self.search(given, None, advance)[0]
-        del self._search_folds  # This frees their memory for the final run.
+        del self._folds.search  # This frees their memory for the final run.
         return plan_final_run(best.hyperparameters, best.best_round), best
 
     def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Run, LearningCurve]:
-        run = Run(self._table, self._final_fold, plan.hyperparameters, self._seed, keeps_trees=True)
+        run = Run(self._table, self._folds.final, plan.hyperparameters, self._seed, keeps_trees=True)
         runner = Runner([run], self._table.n_threads)
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
             for n_rounds in plan.steps():
