@@ -14,6 +14,7 @@ from jitree.estimators.boosting_base import boosting_learner, given_hyperparamet
 from jitree.explain.cross_fitting import cross_fitted_margins
 from jitree.growing.boosting import screening
 from jitree.growing.boosting.learner import BoostingLearner
+from jitree.growing.boosting.plan import Plan
 from jitree.growing.boosting.quick_runs import QuickRuns
 from jitree.growing.boosting.runs import Runner
 from jitree.growing.boosting.trees import trees_of
@@ -136,7 +137,7 @@ def test_a_fold_of_the_search_tests_only_its_own_columns(constraint):
     runs = learner.runs_for_screening(learner.candidates({}, stops_early=False)[0], will_cross_fit=False)
     Runner(runs, 1).advance(runs, 30)
     for run, is_own in zip(runs, by_fold, strict=True):
-        tested = set().union(*(tree.splits.tested_features() for tree in trees_of(run, 30, 100, 1.0, 1.0)))
+        tested = set().union(*(tree.splits.tested_features() for tree in trees_of([run], 30, 100, 1.0, 1.0)))
         assert len(tested) > 3 and is_own[list(tested)].all()
 
 
@@ -146,7 +147,7 @@ def test_the_cross_fitting_of_quantiles_gains_nothing_from_chosen_noise():
     training = read_training(model, X, y)
     learner = BoostingLearner(training, None, (), SquaredError(), boosting_learner(model, training, ()).options)
     assert learner.options.kept_features is not None
-    cross_fitted = learner.cross_fitted_sums(learner.candidates({}, stops_early=False)[0], 20)
+    cross_fitted = learner.cross_fitted_sums(Plan(learner.candidates({}, stops_early=False)[0], 20))
     assert np.corrcoef(cross_fitted, y)[0, 1] < 0.07
 
 

@@ -27,14 +27,14 @@ def test_a_given_rate_stays_constant_and_is_searched_as_far():
     assert [max_search_rounds(best), max_search_rounds(slow)] == pytest.approx([500, 2500], abs=1)
 
 
-def test_the_trees_take_the_rates_of_the_plan(rng):
-    """Without L2, a stump on a flag takes its rate's share of what is left of the flag's effect."""
+def test_the_model_is_the_average_of_two_runs_at_twice_the_planned_rate():
+    """Without L2, a stump on a flag takes its rate's share of what its run has left of the flag's effect."""
     x = np.arange(200) % 2
     model = BoostedTreesRegressor(l2_regularization=0.0, max_samples=1.0, random_state=0).fit(x[:, None], 2.0 * x)
     rates = model._fitted().ensemble.rates[:50]
     left = np.array([2 - stage[0] for stage in model.staged_predict([[1]])])[:50]
-    assert rates[-1] > 2 * rates[0]
-    np.testing.assert_allclose(left, np.cumprod(1 - rates), 1e-5)
+    assert rates[-1] > 2 * rates[0] and model.n_estimators_ % 2 == 0
+    np.testing.assert_allclose(left[1::2], np.cumprod(1 - rates[::2] - rates[1::2]), 1e-5)
 
 
 def curve_of(losses):
@@ -55,16 +55,16 @@ def test_a_preset_is_dropped_only_if_it_is_behind_and_not_catching_up():
     ("n_rows", "share", "n_folds"), [(600, 0.5, 5), (2000, 0.5, 3), (5000, 0.5, 1), (5000, 0.03, 4)]
 )
 def test_the_folds_are_fewer_as_the_rows_of_the_rarer_class_grow(n_rows, share, n_folds, monkeypatch, rng):
-    found = set()
+    found = []
     runs_on_folds = learner.runs_on_folds
 
-    def spy(table, folds, *others):
-        found.add(len(folds))
-        return runs_on_folds(table, folds, *others)
+    def spy(table, folds, *others, **options):
+        found.append(len(folds))
+        return runs_on_folds(table, folds, *others, **options)
 
     monkeypatch.setattr(learner, "runs_on_folds", spy)
     BoostedTreesClassifier(random_state=0).fit(rng.normal(size=(n_rows, 2)), np.arange(n_rows) < share * n_rows)
-    assert found == {n_folds}
+    assert found[:4] == [n_folds] * 4
 
 
 def test_one_tree_for_many_classes_is_as_accurate_as_one_for_each():

@@ -75,7 +75,7 @@ class ClusterLearner(BoostingLearner):
         best = search.ranked[0]
         return plan_final_run(best.hyperparameters, best.best_round), best
 
-    def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Any, LearningCurve]:
+    def _final_runs(self, plan: Plan, verbose: int | None) -> tuple[list[Any], LearningCurve]:
         fold = self._cluster_table.fold(holds_out=False, verbose=verbose, searched=self._searched)
         run: Any = ClusterRun(fold, plan, has_curve=not self._searched)  # After a search, `history_` is the search's.
         self._searched = None
@@ -86,10 +86,11 @@ class ClusterLearner(BoostingLearner):
                 advance(n_rounds, curve.progress_note(self.scaling, has_validation=False))
                 if curve.has_diverged:
                     break
-        return run, curve
+        return [run], curve
 
-    def _model_of(self, run: Any, plan: Plan, n_rounds: int) -> FittedModel:
+    def _model_of(self, runs: list[Any], plan: Plan, n_rounds: int) -> FittedModel:
         """The model has no fingerprint and no neighbours of its cuts, since the client has not seen all the rows."""
+        (run,) = runs
         nodes = np.concatenate([batch.nodes for batch in run.batches])
         tree_sizes = np.concatenate([np.diff(batch.starts) for batch in run.batches])
         by_batch = [batch.values[:, batch.nodes["left_child"] < 0].T for batch in run.batches]

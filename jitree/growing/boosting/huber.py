@@ -5,6 +5,7 @@ import numpy as np
 from jitree.growing.boosting.hyperparameters import fixed_hyperparameters
 from jitree.growing.boosting.learner import BoostingLearner
 from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.plan import Plan
 from jitree.growing.boosting.scaling import typical_distance
 from jitree.growing.training import Training
 from jitree.losses import AbsoluteError, HuberLoss
@@ -30,6 +31,6 @@ def huber_loss_for(training: Training, options: LearnerOptions) -> HuberLoss:
         errors -= pilot.offset.of(sample.X, sample.features) / 2
     if pilot.can_cross_fit:
         hyperparameters = fixed_hyperparameters({"learning_rate": _PILOT_RATE}, sample.n_rows, n_margins=1)
-        errors -= pilot.cross_fitted_sums(hyperparameters, _PILOT_ROUNDS) / 2
+        errors -= pilot.cross_fitted_sums(Plan(hyperparameters, _PILOT_ROUNDS)) / 2
     delta = _MEDIAN_ERRORS_PER_DELTA * 2 * typical_distance(errors)
     return HuberLoss(min(delta, np.finfo(float).max) or 1.0)

@@ -35,7 +35,7 @@ from jitree.model.pooled import PooledEnsemble
 from jitree.model.pooled_trees import empty_tree_like
 from jitree.model.stages import OutputStages, applied
 
-# The search runs its candidates side by side only below both of these sizes, and otherwise one after another.
+# Runs go side by side only below both of these sizes, and otherwise one after another.
 _SIDE_BY_SIDE_ROWS = 1 << 17  # From this many rows, one run keeps the threads busy.
 _SIDE_BY_SIDE_MARGINS = 1 << 21  # Rows times margins. From this many, several runs at once take too much memory.
 
@@ -127,6 +127,10 @@ class BoostingLearner:
     def _output_stages(self) -> OutputStages:
         return OutputStages.boosted(self.base_scores, self.scaling.loss.link)
 
+    @property
+    def _runs_side_by_side(self) -> bool:
+        return self._table.n_rows < min(_SIDE_BY_SIDE_ROWS, _SIDE_BY_SIDE_MARGINS / self.scaling.n_margins)
+
     def candidates(self, given: dict[str, Any], stops_early: bool) -> list[Hyperparameters]:
         """Return the hyperparameters that the search tries, or the only ones if the number of rounds is given."""
         n_rows = self._n_rows
@@ -146,9 +150,8 @@ class BoostingLearner:
         candidates = self.candidates(given, stops_early)
         if not self._folds.search:
             return [LearningCurve(candidates[0], np.zeros((1, 2)), np.zeros(2), 0.0, 0.0)]
-        side_by_side = self._table.n_rows < min(_SIDE_BY_SIDE_ROWS, _SIDE_BY_SIDE_MARGINS / self.scaling.n_margins)
         search = Search(self.scaling, n_rounds, advance)
-        for batch in [candidates] if side_by_side else [[candidate] for candidate in candidates]:
+        for batch in [candidates] if self._runs_side_by_side else [[candidate] for candidate in candidates]:
             self._race(search, batch)
         return search.ranked
 
@@ -160,8 +163,8 @@ class BoostingLearner:
 
     def runs_for_screening(self, hyperparameters: Hyperparameters, will_cross_fit: bool) -> list[Run]:
         """Return a new run, which keeps its trees, for each fold that needs its own choice of columns."""
-        folds = enumerate(self._folds.for_screening(will_cross_fit))
-        return [Run(self._table, fold, hyperparameters, self._seed + index, keeps_trees=True) for index, fold in folds]
+        folds = self._folds.for_screening(will_cross_fit)
+        return runs_on_folds(self._table, folds, hyperparameters, self._seed, keeps_trees=True)
 
     def _held_out_sums(
         self, folds: list[Fold], hyperparameters: Hyperparameters, n_rounds: int
@@ -192,10 +195,10 @@ class BoostingLearner:
         """Whether there are groups of rows enough for each of the folds."""
         return self._folds.can_cross_fit
 
-    def cross_fitted_sums(self, hyperparameters: Hyperparameters, n_rounds: int) -> np.ndarray:
+    def cross_fitted_sums(self, plan: Plan) -> np.ndarray:
         """Return what a run that did not train on it adds to each training row's one margin; 0 if it has no weight."""
         cross_fitted = np.zeros(self._training.n_rows)
-        for rows, sums in self._held_out_sums(self._folds.for_cross_fitting(), hyperparameters, n_rounds):
+        for rows, sums in self._held_out_sums(self._folds.for_cross_fitting(), plan.hyperparameters, plan.n_rounds):
             cross_fitted[rows] = sums[:, 0]
         return cross_fitted
 
@@ -204,25 +207,31 @@ class BoostingLearner:
         with progress(None, "sizing", "round", verbose) as advance:
             best = self.search(given, None, advance)[0]
         del self._folds.search  # This frees their memory for the final run.
-        return plan_final_run(best.hyperparameters, best.best_round), best
+        # Threads that share one tree of a small table mostly wait for each other. Two runs of half the rounds need not,
+        # and their average is as accurate. Early stopping needs one run, and many classes cannot bear twice the rate.
+        takes_two_runs = self._runs_side_by_side and not self._has_validation and self.scaling.n_margins == 1
+        return plan_final_run(best.hyperparameters, best.best_round, 2 if takes_two_runs else 1), best
 
-    def _final_run(self, plan: Plan, verbose: int | None) -> tuple[Run, LearningCurve]:
-        run = Run(self._table, self._folds.final, plan.hyperparameters, self._seed, keeps_trees=True)
-        runner = Runner([run], self._table.n_threads)
+    def _final_runs(self, plan: Plan, verbose: int | None) -> tuple[list[Run], LearningCurve]:
+        """Carry out the plan. Return its runs, and their mean losses after each of its rounds."""
+        each_run = plan.each_run
+        folds = [self._folds.final] * plan.n_runs
+        runs = runs_on_folds(self._table, folds, each_run.hyperparameters, self._seed, keeps_trees=True)
+        runner = Runner(runs, self._table.n_threads)
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
-            for n_rounds in plan.steps():
-                runner.advance([run], n_rounds)
-                curve = LearningCurve.of(plan.hyperparameters, [run])
-                advance(n_rounds, curve.progress_note(self.scaling, self._has_validation))
+            for n_rounds in each_run.steps():
+                runner.advance(runs, n_rounds)
+                curve = LearningCurve.of(each_run.hyperparameters, runs)
+                advance(n_rounds * plan.n_runs, curve.progress_note(self.scaling, self._has_validation))
                 if curve.has_diverged or (self._has_validation and curve.should_stop):
                     break
-        return run, curve
+        return runs, curve._replace(kernel_losses=curve.kernel_losses.repeat(plan.n_runs, axis=0))
 
-    def _model_of(self, run: Run, plan: Plan, n_rounds: int) -> FittedModel:
+    def _model_of(self, runs: list[Run], plan: Plan, n_rounds: int) -> FittedModel:
         """The model that has the first rounds of the final run. For none, it has one round that adds nothing."""
         training = self._training
         n_stored = max(n_rounds, 1)
-        trees = trees_of(run, n_stored, training.features.n_features, self.scaling.step_unit, self._weight_unit)
+        trees = trees_of(runs, n_stored, training.features.n_features, self.scaling.step_unit, self._weight_unit)
         if not n_rounds:
             trees = list(map(empty_tree_like, trees))
         ensemble = PooledEnsemble(trees, self.scaling.n_margins, plan.learning_rates()[:n_stored])
@@ -258,7 +267,7 @@ class BoostingLearner:
         else:
             plan = Plan(self.candidates(given, stops_early=False)[0], n_rounds)
             searched = None
-        run, final = self._final_run(plan, verbose)
+        runs, final = self._final_runs(plan, verbose)
         n_kept_rounds = final.best_round if self._has_validation else len(final.losses)
         judged = final if self._has_validation else searched
         if self._head_start and judged and not judged.has_improved:
@@ -270,7 +279,7 @@ class BoostingLearner:
                 f"Boosting diverged at learning_rate={rate:g}: after round {n_kept_rounds}, it "
                 f"fits the training rows worse than {rival} does. Lower learning_rate, or raise l2_regularization."
             )
-        model = self._model_of(run, plan, n_kept_rounds)
+        model = self._model_of(runs, plan, n_kept_rounds)
         like_run = plan._replace(n_rounds=n_kept_rounds)
         if searched is not None:
             like_run = plan_like_run(searched.hyperparameters, searched.best_round)

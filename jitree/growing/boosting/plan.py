@@ -27,6 +27,16 @@ class Plan(NamedTuple):
 
     hyperparameters: Hyperparameters
     n_rounds: int
+    n_runs: int = 1  # Several runs share the rounds in turn, and the model is their average: see `each_run`.
+
+    @property
+    def each_run(self) -> "Plan":
+        """The plan of each of the runs. A round takes the rates of `n_runs` rounds, so all cover the whole distance."""
+        n_runs = self.n_runs
+        first_rate = n_runs * self.hyperparameters.mean_rate(n_runs)
+        rate_growth = n_runs**2 * self.hyperparameters.rate_growth
+        hyperparameters = self.hyperparameters._replace(learning_rate=first_rate, rate_growth=rate_growth)
+        return Plan(hyperparameters, self.n_rounds // n_runs)
 
     def steps(self) -> Iterator[int]:
         """Yield the rounds of each step, after which the run is checked and its progress shown."""
@@ -53,15 +63,15 @@ def _rising(best: Hyperparameters, distance: float, n_rounds: int) -> Plan:
     return Plan(best._replace(learning_rate=(1 - _RATE_SWING) * mean_rate, rate_growth=rate_growth), n_rounds)
 
 
-def plan_final_run(best: Hyperparameters, best_round: int) -> Plan:
-    """Plan a run like the search's best. A rate that was constant there is the user's own, and stays."""
+def plan_final_run(best: Hyperparameters, best_round: int, n_runs: int = 1) -> Plan:
+    """Plan runs like the search's best. A rate that was constant there is the user's own, and stays, in one run."""
     if not best.rate_growth:
         return Plan(best, math.ceil(_DISTANCE_FACTOR * best_round - 1e-9))  # A rounding error must not add a round.
     distance = _DISTANCE_FACTOR * best_round * best.mean_rate(best_round)
     # Long steps add an error in proportion to the rate, which is distance / rounds, and each round takes time. The sum
     # of two such costs is least when the rounds are in proportion to the square root of the distance.
-    n_rounds = math.ceil(min(_ROUNDS_PER_SQRT_DISTANCE * math.sqrt(distance), distance / _MIN_LEARNING_RATE))
-    return _rising(best, distance, n_rounds)
+    n_rounds = min(_ROUNDS_PER_SQRT_DISTANCE * math.sqrt(distance), distance / _MIN_LEARNING_RATE)
+    return _rising(best, distance, n_runs * math.ceil(n_rounds / n_runs))._replace(n_runs=n_runs)
 
 
 def plan_like_run(best: Hyperparameters, best_round: int) -> Plan:

@@ -173,7 +173,7 @@ class QuantileLearner:
             X = self._validation.X
             of_validation = ensemble.scorer(X).sums(X, 1, self.options.n_threads, 0)[:, 0, 0]
         return _LocationFit(
-            ensemble.trees, ensemble.rates, self._location_learner.cross_fitted_sums(*fit.like_run), of_validation
+            ensemble.trees, ensemble.rates, self._location_learner.cross_fitted_sums(fit.like_run), of_validation
         )
 
     def _fit_level(
@@ -200,7 +200,7 @@ class QuantileLearner:
             if head_start:
                 residuals -= head_start.margins[: training.n_rows, 0]
                 loss = _level_to_keep(loss, residuals, head_start.is_seen, training)
-            residuals -= learner.cross_fitted_sums(*fit.like_run)
+            residuals -= learner.cross_fitted_sums(fit.like_run)
             rows = np.flatnonzero(training.has_weight)
             base_score = loss.best_constant(residuals[rows], _weights_of(training, rows))
         shared = [tree.in_unit(1 / slope) if slope else empty_tree_like(tree) for tree in location.trees]

@@ -117,7 +117,7 @@ class QuickRuns:
 
     def _gains(self, run: Run, n_rounds: int) -> np.ndarray:
         features = self._training.features
-        trees = trees_of(run, n_rounds, features.n_features, step_unit=1.0, weight_unit=1.0)
+        trees = trees_of([run], n_rounds, features.n_features, step_unit=1.0, weight_unit=1.0)
         return features.credit(PooledEnsemble(trees, run.job.n_margins).gains())
 
     def on(self, choice: np.ndarray) -> Outcome:

@@ -125,10 +125,10 @@ class Run:
 
 
 def runs_on_folds(
-    table: BoostingTable, folds: Sequence[Fold], hyperparameters: Hyperparameters, seed: int
+    table: BoostingTable, folds: Sequence[Fold], hyperparameters: Hyperparameters, seed: int, keeps_trees: bool = False
 ) -> list[Run]:
     """A run for each fold, each with its own seed."""
-    return [Run(table, fold, hyperparameters, seed + index) for index, fold in enumerate(folds)]
+    return [Run(table, fold, hyperparameters, seed + index, keeps_trees) for index, fold in enumerate(folds)]
 
 
 def _new_context(sizes: dict[str, int]) -> ThreadContext:

@@ -10,7 +10,7 @@ from jitree.kernels.boosting.state import BINS
 from jitree.kernels.tree import nodes
 from jitree.model.flat_tree import FlatTree
 from jitree.model.pooled_trees import SubsetPool, pooled_trees
-from jitree.model.splits import Splits
+from jitree.model.splits import Splits, concatenated_ranges
 
 _NO_CUTS = np.full(1, np.nan)  # It stands in for the cuts of a feature that is not numeric.
 
@@ -63,15 +63,29 @@ def _columns_and_thresholds(
     return columns[positions], np.concatenate(cuts)[places]
 
 
-def trees_of(run: Run, n_rounds: int, n_columns: int, step_unit: float, weight_unit: float) -> list[FlatTree]:
-    """The trees of a run's first rounds. The two units convert their values and their weights to the user's."""
+def _in_turn(runs: Sequence[Run], n_trees: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the nodes and the sizes of the first trees, taking one from each run in turn."""
+    sizes = np.array([np.concatenate(run.tree_sizes) for run in runs])
+    starts = (np.cumsum(sizes) - sizes.ravel()).reshape(sizes.shape)
+    finished = np.concatenate([part for run in runs for part in run.finished_nodes])
+    tree_sizes = sizes.T.ravel()[:n_trees]
+    return finished[concatenated_ranges(starts.T.ravel()[:n_trees], tree_sizes)], tree_sizes
+
+
+def trees_of(
+    runs: Sequence[Run], n_rounds: int, n_columns: int, step_unit: float, weight_unit: float
+) -> list[FlatTree]:
+    """The first rounds of a run, or of the average of several that have one margin and one fold.
+
+    The two units convert the trees' values and their weights to the user's.
+    """
+    run = runs[0]
     n_margins = run.job.n_margins
-    tree_sizes = np.concatenate(run.tree_sizes)[: n_rounds * run.job.trees_per_round]
-    finished = np.concatenate(run.finished_nodes)[: tree_sizes.sum()]
+    finished, tree_sizes = _in_turn(runs, n_rounds * run.job.trees_per_round)
     n_lanes = len(run.job.is_feature)
     if len(run.fold.features) > n_lanes:  # Each margin has its own, for its target encodings.
         finished["feature"] += n_lanes * np.repeat(np.arange(len(tree_sizes)) % n_margins, tree_sizes)
-    values = finished["value"] * step_unit
+    values = finished["value"] * (step_unit / len(runs))
     if run.finished_steps:  # Only classes have vector leaves, and their margins have no unit.
         values = np.concatenate(run.finished_steps)[: np.count_nonzero(finished["left_child"] < 0)]
     return restated_trees(finished, tree_sizes, run.fold.features, values, n_columns, weight_unit)
