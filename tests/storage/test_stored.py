@@ -20,7 +20,6 @@ from tests.support.shipped import KINDS, answers, awkward, fitted, hard_rows
 
 STORED = Path(__file__).parents[1] / "stored"
 RECORDS = sorted(STORED.glob("format-*/*.json"))
-UNRELEASED = {"boosted vector leaves"}  # No released format holds these kinds. Empty this once they are stored.
 READERS = {".jitree": jitree.load, ".pickle": lambda path: pickle.loads(path.read_bytes())}
 
 
@@ -54,7 +53,7 @@ def place_of(kind):
 
 
 def test_every_kind_is_stored():
-    assert {place_of(kind).name for kind in KINDS.keys() - UNRELEASED} <= {path.name for path in RECORDS}
+    assert {place_of(kind).name for kind in KINDS} <= {path.name for path in RECORDS}
 
 
 def test_a_stored_lightgbm_forest_still_takes_names_with_spaces():

@@ -45,7 +45,7 @@ KINDS = {
 CALIBRATIONS = {
     "calibrated two-class forest": ("forest", {"threshold": "f1"}),
     "calibrated votes": ("voting forest", {"method": "isotonic", "threshold": {"low": 3}}),
-    "calibrated two-class tree": ("pruned tree", {"method": "isotonic", "threshold": 0.4}),
+    "calibrated two-class tree": ("pruned tree", {"method": "isotonic", "threshold": 0.4, "positive_class": "low"}),
     "calibrated boosted classes": ("boosted classes", {}),
     "calibrated two-class boosting": ("boosted odds", {"method": "isotonic"}),
     "calibrated costs": ("boosted classes", {"method": None, "threshold": "balanced_accuracy"}),
