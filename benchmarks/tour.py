@@ -93,6 +93,8 @@ def boosting():
     show("permutation importance", jitree.permutation_importance(model, X, amount, metric="absolute_error")["mean"])
     few_values = sparse.csr_array(numbers.where(numbers > 90, 0))
     fit("boosted sparse", jitree.BoostedTreesClassifier, few_values, large, n_estimators=20)
+    noise = np.random.default_rng(1).integers(0, 100, (len(X), 60))
+    fit("boosted wide", jitree.BoostedTreesClassifier, np.hstack([numbers, noise]), large, style="sparing")
 
 
 def survival():

@@ -11,7 +11,6 @@ from benchmarks.common import arguments, print_table
 from jitree.growing.boosting import column_tests
 
 TEST_ROWS = 3000
-WIDTHS = 42, 60, 100, 300, 1000  # of the table that is too slow to fit without screening
 
 
 def informative(n_rows, n_columns):
@@ -80,13 +79,6 @@ def main():
     is_quick = arguments(__doc__).parse_args().quick
     trial(friedman, 100, 50)  # compiles
     print_table([comparison(name, make, *((60, 50) if is_quick else shape)) for name, (make, *shape) in TABLES.items()])
-    n_rows = 60 if is_quick else 7500
-    widths = WIDTHS[:2] if is_quick else WIDTHS
-    print(f"{n_rows:,} rows, 40 informative columns")
-    names = "Brier score", "fit, s", "kept"
-    print_table(
-        [{"columns": width} | dict(zip(names, trial(informative, n_rows, width), strict=True)) for width in widths]
-    )
 
 
 if __name__ == "__main__":
