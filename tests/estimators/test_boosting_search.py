@@ -81,3 +81,8 @@ def test_an_id_that_nearly_decides_the_class_gets_the_smallest_trees(rng):
     X = pd.DataFrame({"product": pd.Categorical(ids), "noise": rng.normal(size=4000)})
     model = BoostedTreesClassifier(random_state=0).fit(X[:3000], y[:3000])
     assert model.settings_["max_leaf_nodes"] == 4 and model.score(X[3000:], y[3000:]) > 0.83
+
+
+def test_thousands_of_classes_get_fewer_leaves():
+    leaves = [search_candidates({}, 50_000, n_classes)[0].max_leaf_nodes for n_classes in (1, 10, 300, 4096)]
+    assert leaves == [108, 216, 216, 16]

@@ -22,6 +22,7 @@ _MOST_ROWS_AT_THAT_FRACTION = 250_000  # Beyond these, a tree's sample grows onl
 _MIN_LEAVES = 4
 _MAX_SQRT_ROWS = 180  # Trees stop growing with the table at about 32,000 rows.
 _VECTOR_LEAVES_FACTOR = 2  # A tree for all the classes has this many times the leaves.
+_MOST_STEPS_IN_A_TREE = 1 << 16  # Leaves times classes. It keeps a model of thousands of classes under a gigabyte.
 
 # These two are for a fit with a given number of rounds. Its rounds may be too few to average out the noise of sampling,
 # so a tree draws at least this many rows, or all of them.
@@ -71,16 +72,21 @@ _SEARCHED = _DEEP, _SMOOTH, _SPARING, _VARIED
 _SEARCHED_FOR_MANY_CLASSES = _DEEP, _SMOOTH, _SPARING, _SPARING._replace(leaves_per_sqrt_rows=0.0)
 
 
+def _leaf_count(preset: _Preset, n_rows: int, steps_per_leaf: int) -> int:
+    n_leaves = preset.leaves_per_sqrt_rows * min(math.sqrt(n_rows), _MAX_SQRT_ROWS)
+    if steps_per_leaf > 1:
+        n_leaves = min(_VECTOR_LEAVES_FACTOR * n_leaves, _MOST_STEPS_IN_A_TREE // steps_per_leaf)
+    return max(round(n_leaves), _MIN_LEAVES)
+
+
 def _from_preset(preset: _Preset, given: dict[str, Any], n_rows: int, n_margins: int) -> Hyperparameters:
     """The preset's hyperparameters for the search, without those that are given."""
     has_vector_leaves = given.get("has_vector_leaves", n_margins > 1 and preset is not _PLAIN)
-    factor = _VECTOR_LEAVES_FACTOR if has_vector_leaves else 1
-    sqrt_rows = min(math.sqrt(n_rows), _MAX_SQRT_ROWS)
     return Hyperparameters(
         preset=preset.name,
         learning_rate=_FIRST_SEARCH_RATE,
         rate_growth=0.0 if "learning_rate" in given else _SEARCH_RATE_GROWTH,
-        max_leaf_nodes=max(round(factor * preset.leaves_per_sqrt_rows * sqrt_rows), _MIN_LEAVES),
+        max_leaf_nodes=_leaf_count(preset, n_rows, n_margins if has_vector_leaves else 1),
         max_depth=UNLIMITED,
         min_samples_leaf=1,
         l2_regularization=preset.l2_regularization,
