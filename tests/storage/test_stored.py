@@ -33,7 +33,9 @@ def exact_results(model, X):
     if hasattr(model, "pruning_log_"):
         results["pruning_log"] = model.pruning_log_
     if hasattr(model, "oob_score_"):
-        results |= {"oob_score": model.oob_score_, "first_sample": model.estimators_samples_[0]}
+        results["oob_score"] = model.oob_score_
+        if hasattr(model, "estimators_samples_"):  # From format 3, they are not stored if they would reveal labels.
+            results["first_sample"] = model.estimators_samples_[0]
     return {name: np.asarray(values).tolist() for name, values in results.items()}
 
 
@@ -104,7 +106,10 @@ def add_absent():
         jitree.save(model, path.with_suffix(".jitree"))
         path.with_suffix(".pickle").write_bytes(pickle.dumps(model, 4))
         record = {"estimator": name, "parameters": parameters, "importances": model.feature_importances_.tolist()}
-        path.write_text(json.dumps(record | {"results": exact_results(model, pd.read_parquet(rows))}) + "\n")
+        results = exact_results(model, pd.read_parquet(rows))
+        if not hasattr(jitree.load(path.with_suffix(".jitree")), "estimators_samples_"):
+            results.pop("first_sample", None)
+        path.write_text(json.dumps(record | {"results": results}) + "\n")
 
 
 if __name__ == "__main__":
