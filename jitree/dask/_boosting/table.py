@@ -16,6 +16,7 @@ from jitree.dask._boosting.encodings import CategoryCounter, counted, fixed_line
 from jitree.dask._boosting.growing import SampleGrower, added_up
 from jitree.dask._boosting.runs import ClusterFold
 from jitree.dask._cluster import Partition, cancelling, finished, new_key, shared_future, tree_reduction
+from jitree.growing.boosting.bins import in_layout_order
 from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.table import BoostingTable
 from jitree.growing.training import Training
@@ -96,9 +97,7 @@ class ClusterTable:
 
         numeric = [BinLine(feature) for feature in pilot_table.fixed_features if feature.cuts is not None]
         fixed = [line for column in self._categorical for line in fixed_lines(column)] + numeric
-        # As in `BoostingTable`, constant features are dropped, and features of like size go together.
-        fixed = [line for line in fixed if not line.feature.is_constant] or fixed[:1]
-        self._fixed = sorted(fixed, key=lambda line: (-line.feature.n_bins, line.feature.column))
+        self._fixed = in_layout_order(fixed)
 
         n_margins = objective.scaling.n_margins
         self._n_encoded = sum(column.has_target_encoding for column in self._categorical)

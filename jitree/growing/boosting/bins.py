@@ -6,7 +6,7 @@ and a column of categories may give several: see `categories`. In this folder, "
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -39,6 +39,17 @@ class BinnedFeature(NamedTuple):
     @property
     def is_constant(self) -> bool:
         return self.n_bins == 2 and not self.has_missing
+
+
+_Pair = TypeVar("_Pair", bound=tuple[BinnedFeature, Any])
+
+
+def in_layout_order(pairs: Sequence[_Pair]) -> list[_Pair]:
+    """Return those of the pairs whose features are worth storing, in the order in which they go into groups."""
+    # Constant features are dropped, but the kernels need at least one feature.
+    useful = [pair for pair in pairs if not pair[0].is_constant] or pairs[:1]
+    # A group is scanned as far as its feature with the most bins, so features of like size go together.
+    return sorted(useful, key=lambda pair: (-pair[0].n_bins, pair[0].column))
 
 
 def _tail_ranks(n_rows: int, max_bins: int) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from jitree.data.calendar import Weekday
-from jitree.growing.boosting.bins import BinMatrix, BinnedFeature, histogram_size, numeric_features
+from jitree.growing.boosting.bins import BinMatrix, BinnedFeature, histogram_size, in_layout_order, numeric_features
 from jitree.growing.boosting.categories import N_ENCODING_FOLDS, CategoricalColumn, FeatureBins
 from jitree.growing.boosting.interactions import PathRule, path_rule
 from jitree.growing.boosting.options import LearnerOptions
@@ -173,11 +173,7 @@ class BoostingTable:
             binned += column.fixed_features()
         for feature in self._numeric_features(parts[0]):
             binned.append((feature, None))
-        # Constant features are dropped, but the kernels need at least one feature.
-        binned = [(feature, bins) for feature, bins in binned if not feature.is_constant] or binned[:1]
-        # A group is scanned as far as its feature with the most bins, so features of like size go together.
-        binned.sort(key=lambda pair: (-pair[0].n_bins, pair[0].column))
-        return self._lay_out(binned, parts, histogram_offset=0)
+        return self._lay_out(in_layout_order(binned), parts, histogram_offset=0)
 
     def _lay_out(
         self, binned: Sequence[tuple[BinnedFeature, np.ndarray | None]], parts: list[Training], histogram_offset: int
