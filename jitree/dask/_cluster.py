@@ -1,14 +1,12 @@
-"""Sending values to a Dask cluster and collecting results, in ways that survive the loss of a worker."""
+"""Naming, sharing and merging values on a Dask cluster, in ways that survive the loss of a worker."""
 
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Callable
 from typing import Any
 
 import dask
 import numpy as np
-from distributed import Client, Future, as_completed, futures_of, get_worker
+from distributed import Client, get_worker
 
 Partition = tuple[Any, Any, Any]  # the delayed X, y and sample weights of the same rows; the weights may be None
 
@@ -31,12 +29,6 @@ def shared(value: Any, what: str, client: Client | None = None) -> Any:
         return task.persist(scheduler=client)
 
 
-def shared_future(value: Any, what: str, client: Client) -> Future:
-    """Do as `shared` does, and return the task's future."""
-    (future,) = futures_of(shared(value, what, client))
-    return future
-
-
 def tree_reduction(merge: Callable[[list[Any]], Any], tasks: list[Any]) -> Any:
     """Return the delayed result of merging these delayed values, a few neighbours at a time."""
     while len(tasks) > 1:
@@ -56,36 +48,6 @@ def worker_threads() -> int:
         return int(get_worker().state.nthreads)
     except ValueError:
         return 1
-
-
-@contextmanager
-def cancelling(client: Client, futures: list[Future]) -> Iterator[list[Future]]:
-    """Cancel the futures that are in the list on exit, so that even an error or Ctrl-C leaves none on the cluster."""
-    try:
-        yield futures
-    finally:
-        client.cancel(futures)
-
-
-def finished(client: Client, submissions: Iterable[Future], window: int) -> Generator[tuple[int, Any]]:
-    """Yield each future's position and result, in the order in which they finish.
-
-    If `submissions` is lazy, at most `window` futures are submitted but unread at any time.
-    """
-    waiting = enumerate(submissions)
-    running = as_completed(loop=client.loop)
-    positions = {}
-    with cancelling(client, []) as unread:
-        while True:
-            for position, future in islice(waiting, window - len(unread)):
-                positions[future.key] = position
-                unread.append(future)
-                running.add(future)
-            if not unread:
-                return
-            future = next(running)
-            yield positions[future.key], future.result()
-            unread.remove(future)
 
 
 def partitions(table: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import dask
 import numpy as np
-from distributed import Client, Future, futures_of, get_client
+from distributed import Client, Future, get_client
 from sklearn.base import is_classifier
 
 from jitree._arguments import check_count
@@ -23,7 +23,8 @@ from jitree._progress import progress
 from jitree.dask._boosting.fitting import fit_booster
 from jitree.dask._boosting.table import FEWEST_MAX_ROWS
 from jitree.dask._census import Census, outline, take_census
-from jitree.dask._cluster import Partition, cancelling, finished, new_key, partitions, shared, thread_total
+from jitree.dask._cluster import Partition, partitions, thread_total
+from jitree.dask._job import Job
 from jitree.dask._learning import learn_sampler, partition_masses
 from jitree.dask._samples import Sampler, SampleRows, quotas
 from jitree.data.declared import declared_types
@@ -109,7 +110,8 @@ def fit(
         default_max_rows = _default_max_rows(n_columns)
         if sum(census.n_rows) > (max_rows or default_max_rows):
             fit_large = fit_booster if isinstance(forest, BoostedTrees) else _fit_on_samples
-            fit_large(forest, client, parts, census, max_rows, default_max_rows)  # type: ignore[arg-type]
+            with closing(Job(client)) as job:
+                fit_large(forest, job, parts, census, max_rows, default_max_rows)  # type: ignore[arg-type]
             return forest
     elif max_rows is not None:
         raise ValueError("max_rows bounds the samples of a Dask table; for a table in memory, set max_samples.")
@@ -179,15 +181,12 @@ def _for_workers(settings: ForestSettings) -> ForestSettings:
 
 
 def _collect_trees(
-    client: Client, batches: Iterator[Future], n_trees: int, window: int, verbose: int | None
+    job: Job, batches: Iterator[Future], n_trees: int, window: int, verbose: int | None
 ) -> list[FlatTree]:
     """Wait for the batches, `window` at a time and with a progress bar, and return their trees in order."""
     trees_of_batch: dict[int, list[FlatTree]] = {}
-    with (
-        progress(n_trees, "growing", "tree", verbose) as advance,
-        closing(finished(client, batches, window)) as results,
-    ):
-        for batch, trees in results:
+    with progress(n_trees, "growing", "tree", verbose) as advance:
+        for batch, trees in job.finished(batches, window):
             trees_of_batch[batch] = trees
             advance(len(trees))
     return [tree for batch in sorted(trees_of_batch) for tree in trees_of_batch[batch]]
@@ -199,12 +198,10 @@ def _grow_on_whole_table(
     """Do as `grow_trees` does, on the cluster: send the table once, and grow a batch of the seeds in each task."""
     n_batches = min(len(seeds), _BATCHES_PER_THREAD * thread_total(client))
     batches = np.array_split(seeds, n_batches)
-    table_task = shared((training, _for_workers(settings), bootstrap), "table", client)
-    with cancelling(client, futures_of(table_task)) as (table_future,):
-        key = new_key("grow")
-        keys = [(key, batch) for batch in range(n_batches)]
-        futures = client.map(_grow_batch, [table_future] * n_batches, batches, key=keys)
-        return _collect_trees(client, iter(futures), len(seeds), n_batches, settings.verbose)
+    with closing(Job(client)) as job:
+        table = job.share((training, _for_workers(settings), bootstrap), "table")
+        futures = job.map("grow", _grow_batch, [table] * n_batches, batches)
+        return _collect_trees(job, iter(futures), len(seeds), n_batches, settings.verbose)
 
 
 def _grow_batch(work: tuple[Training, ForestSettings, Bootstrap | None], seeds: np.ndarray) -> list[FlatTree]:
@@ -213,7 +210,7 @@ def _grow_batch(work: tuple[Training, ForestSettings, Bootstrap | None], seeds: 
 
 
 def _fit_on_samples(
-    forest: Forest, client: Client, parts: list[Partition], census: Census, max_rows: int | None, default_max_rows: int
+    forest: Forest, job: Job, parts: list[Partition], census: Census, max_rows: int | None, default_max_rows: int
 ) -> None:
     """Fit the forest without gathering the table."""
     settings = forest_settings(forest)
@@ -221,19 +218,19 @@ def _fit_on_samples(
     most_draws = max_rows or (default_max_rows if forest.max_samples is None else None)
     _refuse_options_that_need_all_rows(forest, sum(census.n_rows))
     class_weight = class_weight_of_table(settings.class_weight, settings.bootstrap)
-    sampler = learn_sampler(forest, class_weight, client, parts, census)
+    sampler = learn_sampler(forest, class_weight, job.client, parts, census)
     sampler = replace(sampler, bootstrap=forest.bootstrap and forest.replace, balanced=settings.balances_samples)
-    sampler_task = shared(sampler, "sampler", client)
+    sampler_task = job.share(sampler, "sampler")
 
     # Empty partitions take no part. The others share the draws in proportion to their masses.
     numbered = {number: part for number, part in enumerate(parts) if census.n_rows[number]}
-    masses = partition_masses(client, sampler, sampler_task, numbered, census)
+    masses = partition_masses(job.client, sampler, sampler_task, numbered, census)
 
     n_rows = sum(census.n_labelled)
     seeds = draw_seeds(forest.random_state, forest.n_estimators)
     n_draws = _draw_count(forest, n_rows, masses, most_draws)
     counts = np.array([quotas(masses, n_draws, seed) for seed in seeds.tolist()])
-    trees = _grow_on_samples(client, settings, sampler_task, numbered, counts, seeds)
+    trees = _grow_on_samples(job, settings, sampler_task, numbered, counts, seeds)
     refuse_overflow(np.array([np.abs(tree.leaves.value_amount).max() for tree in trees]), len(trees))
     model = FittedModel.averaging(
         sampler.features, sampler.target, Ensemble(trees), sampling=Sampling(seeds, None, n_rows)
@@ -262,33 +259,33 @@ def _draw_count(forest: Forest, n_rows: int, masses: np.ndarray, most_draws: int
 
 
 def _grow_on_samples(
-    client: Client,
+    job: Job,
     settings: ForestSettings,
-    sampler_task: Any,
+    sampler: Future,
     parts: dict[int, Partition],
     counts: np.ndarray,
     seeds: np.ndarray,
 ) -> list[FlatTree]:
     """Grow a tree for each seed. `counts[tree, partition]` is how many rows that tree draws from that partition."""
     pool_tasks = [
-        dask.delayed(Sampler.pool)(sampler_task, *part, number, seeds, own_counts)
+        dask.delayed(Sampler.pool)(sampler, *part, number, seeds, own_counts)
         for (number, part), own_counts in zip(parts.items(), counts.T, strict=True)
     ]
-    with cancelling(client, client.compute(pool_tasks) + futures_of(sampler_task)) as (*pools, sampler):
-        _report_findings(client, pools)
-        futures = _submit_trees(client, _for_workers(settings), sampler, pools, counts, seeds)
-        window = _SAMPLES_PER_THREAD * thread_total(client)
-        return _collect_trees(client, futures, len(seeds), window, settings.verbose)
+    pools = job.start(pool_tasks)
+    _report_findings(job, pools)
+    futures = _submit_trees(job, _for_workers(settings), sampler, pools, counts, seeds)
+    window = _SAMPLES_PER_THREAD * thread_total(job.client)
+    return _collect_trees(job, futures, len(seeds), window, settings.verbose)
 
 
-def _report_findings(client: Client, pools: list[Future]) -> None:
+def _report_findings(job: Job, pools: list[Future]) -> None:
     """Warn once of the cells that any partition treated as missing."""
-    with cancelling(client, client.map(attrgetter("findings"), pools, key=new_key("findings"), pure=False)) as futures:
-        Findings.merged(client.gather(futures)).report()
+    futures = job.map("findings", attrgetter("findings"), pools)
+    Findings.merged(job.client.gather(futures)).report()
 
 
 def _submit_trees(
-    client: Client,
+    job: Job,
     settings: ForestSettings,
     sampler: Future,
     pools: list[Future],
@@ -299,8 +296,8 @@ def _submit_trees(
     for tree, seed in enumerate(seeds.tolist()):
         sources = [pool for pool, count in zip(pools, counts[tree], strict=True) if count]
         samplers = [sampler] * len(sources)
-        pieces = client.map(Sampler.piece, samplers, sources, key=new_key("piece"), pure=False, tree=tree)
-        yield client.submit(_grow_sample, settings, sampler, seed, *pieces, key=new_key("grow"))
+        pieces = job.map("piece", Sampler.piece, samplers, sources, tree=tree)
+        yield job.submit("grow", _grow_sample, settings, sampler, seed, *pieces)
 
 
 def _grow_sample(settings: ForestSettings, sampler: Sampler, seed: int, *pieces: SampleRows) -> list[FlatTree]:

@@ -11,7 +11,7 @@ from typing import Any
 import dask
 import numpy as np
 import pandas as pd
-from distributed import Client
+from distributed import Client, Future
 from scipy import sparse
 from sklearn.base import is_classifier
 
@@ -71,7 +71,7 @@ def has_weights(sampler: Sampler, parts: dict[int, Partition]) -> bool:
 
 
 def partition_masses(
-    client: Client, sampler: Sampler, sampler_task: Any, parts: dict[int, Partition], census: Census
+    client: Client, sampler: Sampler, sampler_task: Future, parts: dict[int, Partition], census: Census
 ) -> np.ndarray:
     """Return each partition's `Sampler.mass`. If there are weights, this takes one more pass over them and y."""
     if not has_weights(sampler, parts):

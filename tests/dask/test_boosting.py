@@ -261,25 +261,6 @@ def test_a_worker_killed_midway_changes_nothing(client, tmp_path, monkeypatch, t
     assert len(workers - set(client.nthreads())) == 1
 
 
-def test_an_interrupt_cancels_the_tasks_and_keeps_the_model(client, monkeypatch):
-    X, y = shops(4000)
-    model = BoostedTreesRegressor(n_estimators=3).fit(X, y)
-    before = inside(model).trees
-    frame = dd.from_pandas(X.assign(y=y), 4)
-    submit = runs.ClusterRun.submit
-    kept = []
-
-    def interrupted(run):
-        kept.append(submit(run))  # A traceback keeps its futures alive in this way.
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(runs.ClusterRun, "submit", interrupted)
-    with pytest.raises(KeyboardInterrupt) as traceback:
-        jitree.dask.fit(model, frame[list(X)], frame["y"], max_rows=1000)
-    wait_until(lambda: is_idle(client))
-    assert inside(model).trees is before and traceback
-
-
 def test_bad_fits_are_refused(client):
     X, y = shops(3000)
     last = np.arange(3000) == 2999

@@ -1,13 +1,11 @@
 """Fitting boosted trees to a Dask table that is not gathered."""
 
 from collections.abc import Hashable
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from distributed import Client
 from scipy import sparse
 
 from jitree._progress import notices
@@ -15,7 +13,8 @@ from jitree.dask._boosting.learner import ClusterLearner
 from jitree.dask._boosting.survey import Survey, Surveyor
 from jitree.dask._boosting.table import FEWEST_MAX_ROWS, Partitions
 from jitree.dask._census import Census
-from jitree.dask._cluster import Partition, shared, tree_reduction
+from jitree.dask._cluster import Partition, tree_reduction
+from jitree.dask._job import Job
 from jitree.dask._learning import has_weights, learn_sampler, partition_masses
 from jitree.dask._samples import Sampler
 from jitree.data.declared import column_position
@@ -66,9 +65,9 @@ def _offset_among(features: FeatureMap, offset: Hashable | None) -> int | None:
 
 def _survey(booster: BoostedTrees, loss: Loss, sampler: Sampler, partitions: Partitions, share: float) -> Survey:
     surveyor = Surveyor(loss, _offset_among(sampler.features, booster.offset), share)
-    first = partitions.share(surveyor, "surveyor"), partitions.share(sampler, "sampler")
+    first = partitions.job.share(surveyor, "surveyor"), partitions.job.share(sampler, "sampler")
     survey = tree_reduction(Survey.merged, partitions.tasks(Surveyor.survey, *first))
-    return survey.compute(scheduler=partitions.client)
+    return survey.compute(scheduler=partitions.job.client)
 
 
 def _sizes_in_rows(booster: BoostedTrees, n_rows: int, n_drawn: int) -> dict[str, Any]:
@@ -82,17 +81,17 @@ def _sizes_in_rows(booster: BoostedTrees, n_rows: int, n_drawn: int) -> dict[str
 
 
 def _weighted_partitions(
-    client: Client, parts: list[Partition], census: Census, sampler: Sampler, max_rows: int | None, cleanup: ExitStack
+    job: Job, parts: list[Partition], census: Census, sampler: Sampler, max_rows: int | None
 ) -> Partitions:
     numbered = {number: part for number, part in enumerate(parts) if census.n_rows[number]}
-    masses = partition_masses(client, sampler, shared(sampler, "sampler", client), numbered, census)
+    masses = partition_masses(job.client, sampler, job.share(sampler, "sampler"), numbered, census)
     n_rows = masses.astype(np.int64)
-    return Partitions(client, numbered, n_rows, has_weights(sampler, numbered), max_rows, cleanup)
+    return Partitions(job, numbered, n_rows, has_weights(sampler, numbered), max_rows)
 
 
 def fit_booster(
     booster: BoostedTrees,
-    client: Client,
+    job: Job,
     parts: list[Partition],
     census: Census,
     max_rows: int | None,
@@ -101,9 +100,9 @@ def fit_booster(
     """Fit the booster on all the rows. No task gathers more than `max_rows` of them, or else the default."""
     loss = checked_loss(booster)
     _refuse_what_needs_one_table(booster, loss, census)
-    with notices(booster.verbose), ExitStack() as cleanup:
-        sampler = learn_sampler(booster, getattr(booster, "class_weight", None), client, parts, census)
-        partitions = _weighted_partitions(client, parts, census, sampler, max_rows, cleanup)
+    with notices(booster.verbose):
+        sampler = learn_sampler(booster, getattr(booster, "class_weight", None), job.client, parts, census)
+        partitions = _weighted_partitions(job, parts, census, sampler, max_rows)
         n_rows = int(partitions.n_rows.sum())
         default_max_rows = max(default_max_rows, FEWEST_MAX_ROWS)
         is_small = n_rows <= (max_rows or default_max_rows)  # Most of its rows are empty, or have no weight.

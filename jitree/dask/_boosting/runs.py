@@ -11,17 +11,17 @@ A batch goes back to the cluster as a new task that holds it. So the margins of 
 and the scheduler's copies of the batches, and a lost worker costs only the work on its own blocks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from distributed import Client, Future
+from distributed import Future
 
 from jitree.dask._boosting.batch import TreeBatch, rates_by_batch
 from jitree.dask._boosting.blocks import advanced, drawn, log_link_totals, summed
 from jitree.dask._boosting.growing import JoinedSample, SampleGrower, added_up, grown_shapes, with_values
-from jitree.dask._cluster import new_key, shared_future
+from jitree.dask._job import Job
 from jitree.growing.boosting.plan import Plan
 from jitree.kernels.boosting.sampling import GRADIENT_SHARE
 
@@ -34,7 +34,7 @@ _SUMS_AT_ONCE = 32  # One task adds up the sums of at most so many blocks.
 class ClusterFold(NamedTuple):
     """The binned table on the cluster, with or without held-out rows."""
 
-    client: Client
+    job: Job
     blocks: list[Future]
     block_sizes: np.ndarray  # in rows
     n_drawn: int  # the rows of a sample
@@ -45,13 +45,6 @@ class ClusterFold(NamedTuple):
     total_weights: np.ndarray
     omitted_sums: np.ndarray
     first_loss_sums: np.ndarray
-
-    def submit(self, what: str, task: Callable[..., Any], *arguments: Any) -> Future:
-        return self.client.submit(task, *arguments, key=new_key(what))
-
-    def for_each_block(self, what: str, task: Callable[..., Any], *own: Sequence[Any], **common: Any) -> list[Future]:
-        name = new_key(what)
-        return self.client.map(task, *own, key=[(name, block) for block in range(len(self.blocks))], **common)
 
 
 class _BatchReport(NamedTuple):
@@ -97,9 +90,9 @@ class ClusterRun:
         fold = self.fold
         starts_afresh = len(self.batches) % _LONGEST_CHAIN == 0
         earlier = [None] * len(fold.blocks) if starts_afresh else self._margins
-        batches = shared_future(self.batches.copy() if starts_afresh else self.batches[-1:], "batch", fold.client)
+        batches = fold.job.share(self.batches.copy() if starts_afresh else self.batches[-1:], "batch")
         common = {"objective": fold.objective_task, "batches": batches, "has_curve": self._has_curve}
-        self._margins = fold.for_each_block("advance", advanced, fold.blocks, earlier, **common)
+        self._margins = fold.job.map("advance", advanced, fold.blocks, earlier, **common)
 
     def _quotas(self) -> list[float]:
         """Share a sample among the blocks, as a block shares its part among its rows, by their last known gradients."""
@@ -114,16 +107,16 @@ class ClusterRun:
         n_rounds_done = sum(batch.n_rounds for batch in self.batches)
         seeds = [(fold.grower.options.seed, block, n_rounds_done, 2) for block in range(len(fold.blocks))]
         of_blocks = fold.blocks, self._margins
-        draws = fold.for_each_block("draw", drawn, *of_blocks, self._quotas(), seeds, objective=fold.objective_task)
-        sample = fold.submit("join", JoinedSample.of, *draws)
+        draws = fold.job.map("draw", drawn, *of_blocks, self._quotas(), seeds, objective=fold.objective_task)
+        sample = fold.job.submit("join", JoinedSample.of, *draws)
         growing = fold.grower_task, self._hyperparameters, rates, n_rounds_done
-        shapes = fold.submit("shapes", grown_shapes, sample, *growing)
-        sums = fold.for_each_block("sum", summed, *of_blocks, objective=fold.objective_task, shapes=shapes)
+        shapes = fold.job.submit("shapes", grown_shapes, sample, *growing)
+        sums = fold.job.map("sum", summed, *of_blocks, objective=fold.objective_task, shapes=shapes)
         while len(sums) > _SUMS_AT_ONCE:
             starts = range(0, len(sums), _SUMS_AT_ONCE)
-            sums = [fold.submit("add", added_up, *sums[start : start + _SUMS_AT_ONCE]) for start in starts]
+            sums = [fold.job.submit("add", added_up, *sums[start : start + _SUMS_AT_ONCE]) for start in starts]
         l2 = self._hyperparameters.l2_regularization
-        return fold.submit("values", _report, shapes, sample, fold.grower_task, l2, rates, *sums)
+        return fold.job.submit("values", _report, shapes, sample, fold.grower_task, l2, rates, *sums)
 
     def ask_for(self, n_rounds: int) -> None:
         """Ask for so many more rounds."""
@@ -139,8 +132,8 @@ class ClusterRun:
         rates = next(self._rates, None)
         if rates is not None:
             return self._submit_batch(rates)
-        losses = self.fold.for_each_block("losses", attrgetter("losses"), self._margins)
-        return self.fold.submit("values", _last_report, *losses)
+        losses = self.fold.job.map("losses", attrgetter("losses"), self._margins)
+        return self.fold.job.submit("values", _last_report, *losses)
 
     def collect(self, report: _BatchReport) -> None:
         self._losses = np.concatenate([self._losses, report.losses])
@@ -150,8 +143,8 @@ class ClusterRun:
 
     def log_link_totals(self) -> np.ndarray:
         """Return the weighted totals of the targets and of the predictions, once the whole plan has been run."""
-        futures = self.fold.for_each_block("totals", log_link_totals, self.fold.blocks, self._margins)
-        return added_up(*self.fold.client.gather(futures))
+        futures = self.fold.job.map("totals", log_link_totals, self.fold.blocks, self._margins)
+        return added_up(*self.fold.job.client.gather(futures))
 
 
 def advance_runs(runs: Sequence[ClusterRun], n_rounds: int) -> None:

@@ -1,13 +1,12 @@
 """Binning a Dask table into blocks on the cluster: the counterpart of `BoostingTable`."""
 
 import math
-from contextlib import ExitStack, closing
 from itertools import compress
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
-from distributed import Client, Future
+from distributed import Future
 
 from jitree._progress import progress
 from jitree.dask._boosting.binning import BinLine, Binner, PartitionReader
@@ -15,7 +14,8 @@ from jitree.dask._boosting.blocks import BinnedBlock, Objective, totals_of
 from jitree.dask._boosting.encodings import CategoryCounter, counted, fixed_lines, merged_sums, target_encodings
 from jitree.dask._boosting.growing import SampleGrower, added_up
 from jitree.dask._boosting.runs import ClusterFold
-from jitree.dask._cluster import Partition, cancelling, finished, new_key, shared_future, tree_reduction
+from jitree.dask._cluster import Partition, new_key, tree_reduction
+from jitree.dask._job import Job
 from jitree.growing.boosting.bins import in_layout_order
 from jitree.growing.boosting.options import LearnerOptions
 from jitree.growing.boosting.table import BoostingTable
@@ -36,20 +36,13 @@ _MOST_DRAWN_BYTES = 1 << 28
 
 
 class Partitions(NamedTuple):
-    """The partitions that are not empty, and the cluster that computes them."""
+    """The partitions that are not empty, and the job that computes them."""
 
-    client: Client
+    job: Job
     by_number: dict[int, Partition]
     n_rows: np.ndarray  # the rows that have weight, in each
     has_weights: bool
     max_rows: int | None  # the user's limit on a sample
-    cleanup: ExitStack  # It cancels the fit's tasks.
-
-    def share(self, value: Any, what: str) -> Future:
-        """Send a value to the cluster. When the fit ends, any task that still depends on it is cancelled."""
-        future = shared_future(value, what, self.client)
-        self.cleanup.enter_context(cancelling(self.client, [future]))
-        return future
 
     def tasks(self, task: Any, *first: Future) -> list[Any]:
         """Return, for each partition, the delayed `task(*first, X, y, weights, number)`."""
@@ -87,9 +80,10 @@ class ClusterTable:
     ) -> None:
         with_weight = dict(compress(partitions.by_number.items(), partitions.n_rows))
         self._partitions = partitions._replace(by_number=with_weight, n_rows=partitions.n_rows[partitions.n_rows > 0])
-        self._reader = partitions.share(reader, "reader")
+        self._job = partitions.job
+        self._reader = self._job.share(reader, "reader")
         self._objective = objective
-        self._objective_task = partitions.share(objective, "objective")
+        self._objective_task = self._job.share(objective, "objective")
         self._outline = pilot.take(np.empty(0, np.intp))
         self._options = options
         self._sums = self._category_sums(pilot_table)
@@ -112,9 +106,9 @@ class ClusterTable:
             targets, _ = pilot_table.scaling.encoding_targets(pilot_table.rows)
             ranked = np.sort(targets)[:: 1 + len(targets) // _RANKED_TARGETS]
         without_rows = [column.with_counts(np.empty(0)) for column in pilot_table.categorical]
-        counter = self._partitions.share(CategoryCounter(without_rows, ranked), "counter")
+        counter = self._job.share(CategoryCounter(without_rows, ranked), "counter")
         tasks = self._partitions.tasks(CategoryCounter.sums, counter, self._reader)
-        return tree_reduction(merged_sums, tasks).compute(scheduler=self._partitions.client)
+        return tree_reduction(merged_sums, tasks).compute(scheduler=self._job.client)
 
     def _binner(self, holds_out: bool) -> Binner:
         pairs = zip(self._categorical, self._sums, strict=True)
@@ -126,7 +120,7 @@ class ClusterTable:
     def _blocks(self, binner: Binner) -> tuple[list[Future], np.ndarray]:
         """Start binning the partitions, and return the blocks with their numbers of rows."""
         partitions = self._partitions
-        pieces = partitions.tasks(Binner.binned, partitions.share(binner, "binner"), self._reader)
+        pieces = partitions.tasks(Binner.binned, self._job.share(binner, "binner"), self._reader)
         usual_rows = max(int(partitions.n_rows.sum()) // _USUAL_BLOCKS, min(self.n_drawn, _FEWEST_DRAWN_ROWS))
         firsts = _first_of_blocks(partitions.n_rows, min(usual_rows, _MOST_BLOCK_BYTES // self._bytes_per_row))
         name = new_key("block")
@@ -134,34 +128,29 @@ class ClusterTable:
             dask.delayed(BinnedBlock.joined)(*pieces[first:end], dask_key_name=(name, first))
             for first, end in zip(firsts, [*firsts[1:], len(pieces)], strict=True)
         ]
-        return partitions.client.compute(blocks), np.add.reduceat(partitions.n_rows, firsts)
+        return self._job.start(blocks), np.add.reduceat(partitions.n_rows, firsts)
 
     def _totals(self, blocks: list[Future], verbose: int | None) -> np.ndarray:
         """Wait for the blocks, and return the sum of their `totals_of`."""
-        client = self._partitions.client
-        futures = client.map(totals_of, blocks, objective=self._objective_task, key=new_key("totals"), pure=False)
+        futures = self._job.map("totals", totals_of, blocks, objective=self._objective_task)
         by_block = {}
-        with (
-            progress(len(blocks), "binning", "block", verbose) as advance,
-            closing(finished(client, futures, len(futures))) as results,
-        ):
-            for block, totals in results:
+        with progress(len(blocks), "binning", "block", verbose) as advance:
+            for block, totals in self._job.finished(futures, len(futures)):
                 by_block[block] = totals
                 advance(1)
         return added_up(*(by_block[block] for block in range(len(blocks))))
 
     def fold(self, holds_out: bool, verbose: int | None, searched: ClusterFold | None = None) -> ClusterFold:
         """Bin the table. Without target encodings, the blocks that were `searched` on need not be binned again."""
-        partitions = self._partitions
         binner = self._binner(holds_out)
         if searched and not self._n_encoded:
-            blocks = searched.for_each_block("block", BinnedBlock.with_all_training, searched.blocks)
+            blocks = self._job.map("block", BinnedBlock.with_all_training, searched.blocks)
             block_sizes = searched.block_sizes
         else:
             blocks, block_sizes = self._blocks(binner)
         n_rows = int(block_sizes.sum())
         grower = SampleGrower(self._outline, self._options, self._objective, binner.features, binner.n_fixed, n_rows)
-        tasks = partitions.share(grower, "grower"), self._objective_task
+        tasks = self._job.share(grower, "grower"), self._objective_task
         weights, omitted, first_losses = self._totals(blocks, verbose)
         totals = np.maximum(weights, 1e-300), omitted, first_losses
-        return ClusterFold(partitions.client, blocks, block_sizes, self.n_drawn, grower, *tasks, *totals)
+        return ClusterFold(self._job, blocks, block_sizes, self.n_drawn, grower, *tasks, *totals)
