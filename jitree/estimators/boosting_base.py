@@ -30,7 +30,7 @@ from jitree.growing.binary.settings import monotonic_directions
 from jitree.growing.boosting.category_pairs import Sources, with_pairs
 from jitree.growing.boosting.learner import BoostedFit
 from jitree.growing.boosting.learners import Learner, learner_for
-from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.options import BoostingProblem, LearnerOptions
 from jitree.growing.boosting.screening import screened_features
 from jitree.growing.boosting.warm_start import (
     continued,
@@ -120,22 +120,15 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         """Say whether the fit drops the useless columns of a wide table."""
         return self.kept_columns is None and self.n_estimators is None
 
-    def _learner_with(
-        self,
-        training: Training,
-        validation: Training | None,
-        pairs: Sequence[RowPair],
-        loss: Loss,
-        options: LearnerOptions,
-    ) -> Learner:
+    def _learner_of(self, problem: BoostingProblem) -> Learner:
         if self._screens():
-            kept = screened_features(training, validation, pairs, loss, options, self.verbose)
-            options = options._replace(kept_features=kept)
-        return learner_for(training, validation, pairs, loss, options)
+            problem = problem.with_options(kept_features=screened_features(problem, self.verbose))
+        return learner_for(problem)
 
     def _learner(self, training: Training, validation: Training | None, pairs: Sequence[RowPair] = ()) -> Learner:
         loss = self._loss()
-        return self._learner_with(training, validation, pairs, loss, self._options(training, loss, self.random_state))
+        options = self._options(training, loss, self.random_state)
+        return self._learner_of(BoostingProblem(training, loss, options, validation, pairs))
 
     def _with_further_features(self, training: Training) -> Training:
         return with_pairs(training, self._pairs_for(training))
@@ -219,7 +212,7 @@ class BoostedTrees(ManyTrees, Predictor, BoostingOptions):
         if has_gaps:
             training = with_gaps_as_zeros(training, earlier)
             validation = validation and with_gaps_as_zeros(validation, earlier)
-        learner = self._learner_with(training, validation, (), loss, options)
+        learner = self._learner_of(BoostingProblem(training, loss, options, validation))
         fit = learner.fit(self._given_hyperparameters(training, learner), n_rounds, self.verbose)
         if fit.n_rounds:
             self._adopt_fit(fit._replace(model=continued(earlier, fit.model, training, has_gaps)), training, learner)

@@ -12,7 +12,7 @@ from jitree.data.schema import Schema
 from jitree.growing.boosting.category_pairs import Sources, candidate_pairs, pairs_that_gain
 from jitree.growing.boosting.interactions import InteractionConstraint, may_interact
 from jitree.growing.boosting.learner import BoostingLearner
-from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.options import BoostingProblem, LearnerOptions
 from jitree.growing.boosting.screening import screened_features
 from jitree.growing.training import Training
 from jitree.losses import AbsoluteError, Loss
@@ -63,7 +63,7 @@ def tried_pairs(
     candidates = [own for own in candidate_pairs(training) if may_interact(constraint, *own) and is_kept[[*own]].all()]
     if not candidates:
         return []
-    screened = screened_features(training, None, (), loss, options_for(training, loss), 0) if screens else None
+    screened = screened_features(BoostingProblem(training, loss, options_for(training, loss)), 0) if screens else None
     if screened is not None:
         is_kept = training.features.inputs_of(np.any(screened, axis=0))
         is_kept[np.ravel(candidates)] = True  # Two ids may tell much together, and nothing apart.
@@ -72,7 +72,7 @@ def tried_pairs(
 
     def make_learner(table: Training, held_out: Training) -> BoostingLearner:
         options = options_for(table, trial_loss)._replace(kept_features=table.features.features_of(is_kept[None]))
-        return BoostingLearner(table, held_out, (), trial_loss, options)
+        return BoostingLearner(BoostingProblem(table, trial_loss, options, validation=held_out))
 
     return pairs_that_gain(training, candidates, make_learner)
 

@@ -14,6 +14,7 @@ from jitree.estimators.boosting_base import boosting_learner, given_hyperparamet
 from jitree.explain.cross_fitting import cross_fitted_margins
 from jitree.growing.boosting import screening
 from jitree.growing.boosting.learner import BoostingLearner
+from jitree.growing.boosting.options import BoostingProblem
 from jitree.growing.boosting.plan import Plan
 from jitree.growing.boosting.quick_runs import QuickRuns
 from jitree.growing.boosting.runs import Runner
@@ -145,7 +146,7 @@ def test_the_cross_fitting_of_quantiles_gains_nothing_from_chosen_noise():
     X, y = noise(1300, 1000)
     model = BoostedTreesRegressor(loss="quantile", **QUICK)
     training = read_training(model, X, y)
-    learner = BoostingLearner(training, None, (), SquaredError(), boosting_learner(model, training, ()).options)
+    learner = BoostingLearner(BoostingProblem(training, SquaredError(), boosting_learner(model, training, ()).options))
     assert learner.options.kept_features is not None
     cross_fitted = learner.cross_fitted_sums(Plan(learner.candidates({}, stops_early=False)[0], 20))
     assert np.corrcoef(cross_fitted, y)[0, 1] < 0.07

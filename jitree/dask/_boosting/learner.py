@@ -15,6 +15,7 @@ from jitree.dask._boosting.table import ClusterTable, Partitions
 from jitree.dask._samples import Sampler
 from jitree.growing.boosting.early_stopping import LearningCurve, Search
 from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
+from jitree.growing.boosting.options import BoostingProblem
 from jitree.growing.boosting.plan import Plan, max_search_rounds, plan_final_run
 from jitree.growing.boosting.row_weights import normalised_weights, winsorised
 from jitree.growing.boosting.trees import restated_trees
@@ -44,7 +45,7 @@ class ClusterLearner(BoostingLearner):
     ) -> None:
         """`sizes_for` gives the user's hyperparameters that depend on the rows of the table and of a sample."""
         options = on_pilot.options
-        super().__init__(pilot, None, (), on_pilot.scaling.loss, options)
+        super().__init__(BoostingProblem(pilot, on_pilot.scaling.loss, options))
         self._n_rows = int(partitions.n_rows.sum())
         self._is_weighted = partitions.has_weights
         weights, self._weight_unit = normalised_weights([replace(pilot, weights=pilot.sample_weights)])
@@ -77,16 +78,9 @@ class ClusterLearner(BoostingLearner):
 
     def _final_runs(self, plan: Plan, verbose: int | None) -> tuple[list[Any], LearningCurve]:
         fold = self._cluster_table.fold(holds_out=False, verbose=verbose, searched=self._searched)
-        run: Any = ClusterRun(fold, plan, has_curve=not self._searched)  # After a search, `history_` is the search's.
+        run = ClusterRun(fold, plan, has_curve=not self._searched)  # After a search, `history_` is the search's.
         self._searched = None
-        with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
-            for n_rounds in plan.steps():
-                advance_runs([run], n_rounds)
-                curve = LearningCurve.of(plan.hyperparameters, [run])
-                advance(n_rounds, curve.progress_note(self.scaling, has_validation=False))
-                if curve.has_diverged:
-                    break
-        return [run], curve
+        return [run], self._carry_out(plan, [run], advance_runs, verbose)
 
     def _model_of(self, runs: list[Any], plan: Plan, n_rounds: int) -> FittedModel:
         """The model has no fingerprint and no neighbours of its cuts, since the client has not seen all the rows."""

@@ -2,7 +2,7 @@
 
 learner          the whole fit: it searches on held-out rows, makes a plan, and then boosts on all the rows
 learners         chooses between that learner and the one for quantiles
-options          what it needs beside its tables and its loss
+options          what it is given: the tables, the loss and the options
 warm_start       an earlier model's margins, which it goes on from, and the joining of the new trees to that model's
 quantiles        fits quantiles, by one such fit for their location and one for each level
 category_pairs   chooses the pairs of id columns that become features

@@ -1,15 +1,13 @@
 """Which rows a learner holds out: in its search, in cross-fitting, and in its final run."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
 
 import numpy as np
 
 from jitree._cached import cached_property
-from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.options import BoostingProblem
 from jitree.growing.boosting.table import BoostingTable, Fold
-from jitree.growing.folds import RowPair, fold_numbers, n_telling_rows
-from jitree.growing.training import Training
+from jitree.growing.folds import fold_numbers, n_telling_rows
 
 _N_FOLDS = 5
 _HELD_OUT_ROWS = 100_000  # A large table is cut into more than _N_FOLDS parts, so that each has about this many rows.
@@ -21,26 +19,15 @@ _FEWEST_NEW_GROUPS = 20  # A warm start's search needs so many rows, or groups, 
 
 
 class Folds:
-    """The folds of one table, each made when it is first needed.
+    """The folds of one table, each made when it is first needed."""
 
-    The search holds out the validation rows if there are any. Otherwise it uses the folds in `pairs`, each a pair of
-    training rows and held-out rows, or failing those makes its own.
-    """
-
-    def __init__(
-        self,
-        table: BoostingTable,
-        training: Training,
-        has_validation: bool,
-        pairs: Sequence[RowPair],
-        options: LearnerOptions,
-    ) -> None:
+    def __init__(self, table: BoostingTable, problem: BoostingProblem) -> None:
         self._table = table
-        self._training = training
-        self._has_validation = has_validation
-        self._pairs = pairs
-        self._seed = options.seed
-        self._head_start = options.head_start
+        self._training = problem.training
+        self._has_validation = problem.validation is not None
+        self._pairs = problem.pairs
+        self._seed = problem.options.seed
+        self._head_start = problem.options.head_start
 
     @cached_property
     def _keys(self) -> np.ndarray:

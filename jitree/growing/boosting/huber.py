@@ -4,7 +4,7 @@ import numpy as np
 
 from jitree.growing.boosting.hyperparameters import fixed_hyperparameters
 from jitree.growing.boosting.learner import BoostingLearner
-from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.options import BoostingProblem, LearnerOptions
 from jitree.growing.boosting.plan import Plan
 from jitree.growing.boosting.scaling import typical_distance
 from jitree.growing.training import Training
@@ -25,7 +25,7 @@ def huber_loss_for(training: Training, options: LearnerOptions) -> HuberLoss:
         offsets_in(training.X, options.offset, training.features)  # An error must give the row's place in the table.
     rows = np.flatnonzero(training.has_weight)
     sample = training.take(rows[:: 1 + len(rows) // _MOST_PILOT_ROWS])
-    pilot = BoostingLearner(sample, None, (), AbsoluteError(), options)
+    pilot = BoostingLearner(BoostingProblem(sample, AbsoluteError(), options))
     errors = sample.y[:, 0] / 2 - pilot.scaling.base_scores / 2  # Halves cannot overflow when subtracted.
     if pilot.offset:
         errors -= pilot.offset.of(sample.X, sample.features) / 2

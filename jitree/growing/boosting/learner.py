@@ -5,7 +5,7 @@ results give the plan of the final run, which trains on all the rows.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,17 +17,15 @@ from jitree.growing.boosting.custom_loss import CustomScaling
 from jitree.growing.boosting.early_stopping import VALIDATION_LOSS, LearningCurve, Search
 from jitree.growing.boosting.folds import Folds
 from jitree.growing.boosting.hyperparameters import Hyperparameters, fixed_hyperparameters, search_candidates
-from jitree.growing.boosting.options import HeadStart, LearnerOptions
+from jitree.growing.boosting.options import BoostingProblem, HeadStart
 from jitree.growing.boosting.plan import Plan, plan_final_run, plan_like_run
 from jitree.growing.boosting.row_weights import normalised_weights
 from jitree.growing.boosting.runs import Run, Runner, runs_on_folds
 from jitree.growing.boosting.scaling import RowTargets, TargetScaling, check_training_targets, power_of_two, scaling_for
 from jitree.growing.boosting.table import BoostingTable, Fold
 from jitree.growing.boosting.trees import trees_of
-from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import HELD_OUT
-from jitree.losses import Loss
 from jitree.model.fitted import FittedModel
 from jitree.model.notes import take_notes
 from jitree.model.offsets import OffsetColumn, offsets_in
@@ -76,18 +74,12 @@ def _with_right_total(model: FittedModel, training: Training, head_start: HeadSt
 class BoostingLearner:
     """Bins a table once, and can then search and fit with any hyperparameters.
 
-    `Folds` says how it uses `validation` and `pairs`. In the methods, `given` holds the fields of `Hyperparameters`
-    that the user set, and `n_rounds` is None unless the user set that.
+    In the methods, `given` holds the fields of `Hyperparameters` that the user set, and `n_rounds` is None unless the
+    user set that.
     """
 
-    def __init__(
-        self,
-        training: Training,
-        validation: Training | None,
-        pairs: Sequence[RowPair],
-        loss: Loss,
-        options: LearnerOptions,
-    ) -> None:
+    def __init__(self, problem: BoostingProblem) -> None:
+        training, loss, options, validation, _ = problem
         self.options = options
         self._training = training
         self._has_validation = validation is not None
@@ -110,7 +102,7 @@ class BoostingLearner:
         else:
             self.scaling = scaling_for(loss, rows, training_weights, int(training.n_classes[0]))
         self._table = BoostingTable(parts, rows, weights, self.scaling, options)
-        self._folds = Folds(self._table, training, self._has_validation, pairs, options)
+        self._folds = Folds(self._table, problem)
         self._n_rows = training.n_weighted  # A learner on a cluster has more than its `training`.
 
     @property
@@ -214,18 +206,23 @@ class BoostingLearner:
 
     def _final_runs(self, plan: Plan, verbose: int | None) -> tuple[list[Run], LearningCurve]:
         """Carry out the plan. Return its runs, and their mean losses after each of its rounds."""
-        each_run = plan.each_run
         folds = [self._folds.final] * plan.n_runs
-        runs = runs_on_folds(self._table, folds, each_run.hyperparameters, self._seed, keeps_trees=True)
-        runner = Runner(runs, self._table.n_threads)
+        runs = runs_on_folds(self._table, folds, plan.each_run.hyperparameters, self._seed, keeps_trees=True)
+        return runs, self._carry_out(plan, runs, Runner(runs, self._table.n_threads).advance, verbose)
+
+    def _carry_out(
+        self, plan: Plan, runs: list[Any], add_rounds: Callable[[list[Any], int], None], verbose: int | None
+    ) -> LearningCurve:
+        """Run the plan to its end, unless it diverges or stops early. `add_rounds` is as `Runner.advance`."""
+        each_run = plan.each_run
         with progress(plan.n_rounds, "boosting", "round", verbose) as advance:
             for n_rounds in each_run.steps():
-                runner.advance(runs, n_rounds)
+                add_rounds(runs, n_rounds)
                 curve = LearningCurve.of(each_run.hyperparameters, runs)
                 advance(n_rounds * plan.n_runs, curve.progress_note(self.scaling, self._has_validation))
                 if curve.has_diverged or (self._has_validation and curve.should_stop):
                     break
-        return runs, curve._replace(kernel_losses=curve.kernel_losses.repeat(plan.n_runs, axis=0))
+        return curve._replace(kernel_losses=curve.kernel_losses.repeat(plan.n_runs, axis=0))
 
     def _model_of(self, runs: list[Run], plan: Plan, n_rounds: int) -> FittedModel:
         """The model that has the first rounds of the final run. For none, it has one round that adds nothing."""

@@ -1,11 +1,14 @@
-"""What a learner of boosted trees needs beside its tables and its loss."""
+"""What a learner of boosted trees is given."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitree.growing.boosting.interactions import InteractionConstraint
-from jitree.losses import LossFunction
+from jitree.growing.folds import RowPair
+from jitree.growing.training import Training
+from jitree.losses import Loss, LossFunction
 
 
 class HeadStart(NamedTuple):
@@ -29,3 +32,16 @@ class LearnerOptions(NamedTuple):
     # The features that trees may test, if not all, as a mask of (folds, features). Each of the search's folds keeps to
     # its own row, which was chosen without the rows that it holds out. Any other run takes the features of them all.
     kept_features: np.ndarray | None = None
+
+
+class BoostingProblem(NamedTuple):
+    """The rows to learn and the loss. Early stopping holds out `validation`, or else `pairs`, or else its own folds."""
+
+    training: Training
+    loss: Loss
+    options: LearnerOptions
+    validation: Training | None = None
+    pairs: Sequence[RowPair] = ()  # Each is a fold's training rows and its held-out rows.
+
+    def with_options(self, **changes: Any) -> "BoostingProblem":
+        return self._replace(options=self.options._replace(**changes))

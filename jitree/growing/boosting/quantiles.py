@@ -25,9 +25,8 @@ from jitree.growing.boosting.early_stopping import LearningCurve
 from jitree.growing.boosting.huber import huber_loss_for
 from jitree.growing.boosting.hyperparameters import Hyperparameters
 from jitree.growing.boosting.learner import BoostedFit, BoostingLearner
-from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.options import BoostingProblem
 from jitree.growing.boosting.scaling import check_training_targets
-from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
 from jitree.losses import QuantileLoss
 from jitree.model.fitted import FittedModel
@@ -114,23 +113,18 @@ def _mean_history(histories: list[pd.DataFrame]) -> pd.DataFrame:
 class QuantileLearner:
     """It has the methods of a `BoostingLearner` that a fit and `tune` call. `tune` searches on the location."""
 
-    def __init__(
-        self,
-        training: Training,
-        validation: Training | None,
-        pairs: Sequence[RowPair],
-        loss: QuantileLoss,
-        options: LearnerOptions,
-    ) -> None:
+    def __init__(self, problem: BoostingProblem) -> None:
+        training, loss, options, validation, _ = problem
+        assert isinstance(loss, QuantileLoss)
         check_training_targets(loss, training)
         self._training = training
         self._validation = validation
-        self._pairs = pairs
+        self._pairs = problem.pairs
         self._loss = loss
         self._levels = [QuantileLoss(level) for level in loss.levels]
         self.options = options
-        afresh = options._replace(head_start=None)
-        self._location_learner = BoostingLearner(training, validation, pairs, huber_loss_for(training, afresh), afresh)
+        afresh = problem.with_options(head_start=None)
+        self._location_learner = BoostingLearner(afresh._replace(loss=huber_loss_for(training, afresh.options)))
         self.l2_unit = self._location_learner.l2_unit
         offset = self._location_learner.offset
         self._offsets = offset.of(training.X, training.features) if offset else np.zeros(training.n_rows)
@@ -191,7 +185,8 @@ class QuantileLearner:
         head_start = self.options.head_start
         if head_start:
             head_start = head_start._replace(margins=head_start.margins[:, [self._levels.index(loss)]])
-        learner = BoostingLearner(training, validation, self._pairs, loss, self.options._replace(head_start=head_start))
+        options = self.options._replace(head_start=head_start)
+        learner = BoostingLearner(BoostingProblem(training, loss, options, validation, self._pairs))
         fit = learner.fit(given, n_rounds, verbose)
 
         base_score = float(learner.base_scores[0])

@@ -4,7 +4,6 @@ Most of a wide table's time goes into scanning its bins, so these runs have few.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +12,13 @@ from jitree._progress import Advance
 from jitree.growing.boosting.early_stopping import TRAINING_LOSS, VALIDATION_LOSS, LearningCurve
 from jitree.growing.boosting.hyperparameters import Hyperparameters
 from jitree.growing.boosting.learner import BoostingLearner
-from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.options import BoostingProblem
 from jitree.growing.boosting.runs import Run, Runner
 from jitree.growing.boosting.scaling import check_training_targets, typical_distance
 from jitree.growing.boosting.trees import trees_of
-from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
 from jitree.kernels.boosting.state import HELD_OUT, TRAINING
-from jitree.losses import HuberLoss, Loss, QuantileLoss
+from jitree.losses import HuberLoss, QuantileLoss
 from jitree.model.offsets import offsets_in
 from jitree.model.pooled import PooledEnsemble
 
@@ -62,6 +60,18 @@ def _rough_huber_loss(training: Training, offset: int | None) -> HuberLoss:
     return HuberLoss(min(2 * typical_distance(halves - np.median(halves)), np.finfo(float).max) or 1.0)
 
 
+def _made_quick(problem: BoostingProblem) -> BoostingProblem:
+    """Return the problem with few bins and, in place of a robust loss, a rough one for the location alone."""
+    options = problem.options
+    problem = problem.with_options(max_bins=min(options.max_bins, _MAX_BINS))
+    if not problem.loss.is_robust:
+        return problem
+    if head_start := options.head_start:  # Of several quantiles, the middle one is most like the location.
+        middle = head_start.margins[:, [head_start.margins.shape[1] // 2]]
+        problem = problem.with_options(head_start=head_start._replace(margins=middle))
+    return problem._replace(loss=_rough_huber_loss(problem.training, options.offset))
+
+
 def _loss_and_unit(curve: LearningCurve) -> tuple[float, float]:
     """Return the lowest held-out loss, and its unit: the whole of that loss, or the training loss's fall if less.
 
@@ -76,28 +86,14 @@ def _loss_and_unit(curve: LearningCurve) -> tuple[float, float]:
 
 
 class QuickRuns:
-    """It takes the arguments of the learner that is to follow, and so has the same folds."""
+    """It takes the problem of the learner that is to follow, and so has the same folds."""
 
-    def __init__(
-        self,
-        training: Training,
-        validation: Training | None,
-        pairs: Sequence[RowPair],
-        loss: Loss,
-        options: LearnerOptions,
-        advance: Advance,
-    ) -> None:
-        check_training_targets(loss, training)
-        self._training = training
-        self._validation = validation
-        self._pairs = pairs
+    def __init__(self, problem: BoostingProblem, advance: Advance) -> None:
+        check_training_targets(problem.loss, problem.training)
+        self._problem = _made_quick(problem)
+        self._training = problem.training
         self._advance = advance
-        self._will_cross_fit = isinstance(loss, QuantileLoss)  # That is how its levels get their coverage.
-        self._loss = _rough_huber_loss(training, options.offset) if loss.is_robust else loss
-        head_start = options.head_start
-        if head_start and loss.is_robust:  # Of several quantiles, the middle one is most like the location.
-            head_start = head_start._replace(margins=head_start.margins[:, [head_start.margins.shape[1] // 2]])
-        self._options = options._replace(max_bins=min(options.max_bins, _MAX_BINS), head_start=head_start)
+        self._will_cross_fit = isinstance(problem.loss, QuantileLoss)  # That is how its levels get their coverage.
 
     def _hyperparameters(self, learner: BoostingLearner) -> Hyperparameters:
         (usual,) = learner.candidates(_GIVEN, stops_early=True)
@@ -107,7 +103,7 @@ class QuickRuns:
         """Advance the runs until early stopping ends them, or they have the most rounds."""
         margins_per_tree = runs[0].job.n_margins // runs[0].job.trees_per_round
         most_rounds = _USUAL_ROUNDS * min(math.sqrt(margins_per_tree), _MOST_ROUNDS_FACTOR)
-        runner = Runner(runs, self._options.n_threads)
+        runner = Runner(runs, self._problem.options.n_threads)
         while True:
             runner.advance(runs, _ROUNDS_PER_CHECK)
             self._advance(_ROUNDS_PER_CHECK, f"{n_columns:,} columns")
@@ -123,8 +119,7 @@ class QuickRuns:
     def on(self, choice: np.ndarray) -> Outcome:
         """Boost on each fold with its own columns. A choice that has one row serves for every fold."""
         training = self._training
-        options = self._options._replace(kept_features=training.features.features_of(choice))
-        learner = BoostingLearner(training, self._validation, self._pairs, self._loss, options)
+        learner = BoostingLearner(self._problem.with_options(kept_features=training.features.features_of(choice)))
         hyperparameters = self._hyperparameters(learner)
         runs = learner.runs_for_screening(hyperparameters, self._will_cross_fit)
         curve = self._boost(runs, hyperparameters, width_of(choice)) if runs else None

@@ -9,7 +9,6 @@ is the number of columns that some fold has. The final run takes all of those.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,9 +17,8 @@ from jitree.data.category_pairs import CategoryPair
 from jitree.data.features import FeatureMap
 from jitree.growing.boosting.column_tests import ColumnTests
 from jitree.growing.boosting.flags import discoveries
-from jitree.growing.boosting.options import LearnerOptions
+from jitree.growing.boosting.options import BoostingProblem
 from jitree.growing.boosting.quick_runs import Outcome, QuickRuns, width_of
-from jitree.growing.folds import RowPair
 from jitree.growing.training import Training
 from jitree.losses import Loss, QuantileLoss
 
@@ -105,15 +103,10 @@ def _with_readmitted(best: Outcome, tests: ColumnTests, loss: Loss) -> np.ndarra
     return choice
 
 
-def screened_features(
-    training: Training,
-    validation: Training | None,
-    pairs: Sequence[RowPair],
-    loss: Loss,
-    options: LearnerOptions,
-    verbose: int | None,
-) -> np.ndarray | None:
-    """Return the `kept_features` for the options of a learner that has these arguments, or None to keep them all."""
+def screened_features(problem: BoostingProblem, verbose: int | None) -> np.ndarray | None:
+    """Return the `kept_features` for the problem's options, or None to keep them all."""
+    training = problem.training
+    options = problem.options
     features = training.features
     is_column = features.inputs_of(np.arange(features.n_features) != options.offset)
     n_columns = int(is_column.sum())
@@ -126,12 +119,12 @@ def screened_features(
         return None
 
     with progress(None, "screening", "round", verbose) as advance:
-        quick_runs = QuickRuns(training, validation, pairs, loss, options, advance)
+        quick_runs = QuickRuns(problem, advance)
         start = quick_runs.on(is_column[None])
         if not math.isfinite(start.loss):
             return None
         best = _eliminate(quick_runs, start, tests, training, n_related, n_faint)
         if best is start:
             return None
-        choice = _with_readmitted(best, tests, loss) & is_column
+        choice = _with_readmitted(best, tests, problem.loss) & is_column
     return features.features_of(choice) if width_of(choice) < n_columns else None
