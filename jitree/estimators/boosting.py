@@ -230,7 +230,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
         none lists are one more set. "pairwise" allows any two, and "no_interactions" only one.
     style : {"plain", "deep", "smooth", "sparing", "varied"} or None, default=None
         The preset, which sets the sizes that are None and how many of a column's cuts a node tries. None tries several,
-        or is "plain" if ``n_estimators`` is given. With three or more classes, only "plain" grows a tree for each.
+        or is "plain" if ``n_estimators`` is given.
     offset : str, int or None, default=None
         The name or position of a column of ``X`` that is added to the margin and never split, such as the logarithm of
         an exposure. Every later table needs it too.
@@ -267,9 +267,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees, _LossShapeOptions, Boosting
     Attributes
     ----------
     estimators_ : list of trees
-        The trees in order, as regression trees of the steps that they add to the margins. With more than two classes, a
-        tree has an output for each class; under the "plain" style and in an imported model, it has one, and the classes
-        take turns.
+        The trees in order, as regression trees of the steps that they add to the margin. Several quantiles take turns.
     n_estimators_ : int
         The number of rounds.
     history_ : DataFrame

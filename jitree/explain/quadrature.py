@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import roots_legendre
 
-from jitree.kernels.explain.shapley import LANES
+from jitree.kernels.explain.shap_path import LANES
 
 _PORTABLE_DECIMALS = 8  # SciPy's roots are rounded to this many decimals, because their last bits vary by platform.
 _NEWTON_STEPS = 4

@@ -22,14 +22,8 @@ from jitree.explain.feature_views import By, seen_by
 from jitree.explain.quadrature import quadrature_fields
 from jitree.explain.shap_result import NamedClasses, ShapValues
 from jitree.kernels.explain.covers import Cover, Covers, measure_tree
-from jitree.kernels.explain.shapley import (
-    LANES,
-    OUTPUT_LANES,
-    Shapley,
-    ShapPath,
-    add_shap_interactions,
-    add_shap_values,
-)
+from jitree.kernels.explain.shap_path import LANES, OUTPUT_LANES, Shapley, ShapPath
+from jitree.kernels.explain.shapley import add_shap_interactions, add_shap_values
 from jitree.kernels.runtime.launch import launch
 from jitree.kernels.table.matrix import as_matrix
 from jitree.model.ensemble import Ensemble

@@ -9,14 +9,16 @@ import numpy as np
 from jitree.kernels.runtime.compile import inline
 
 STEP = 0x9E3779B97F4A7C15 - 2**64  # 2**64 / the golden ratio, as an int64
+FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
 
 
 @inline
 def scramble(state: int) -> int:
     """Return 63 random bits, as an integer that is not negative."""
     bits = np.uint64(state)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = (bits ^ (bits >> np.uint64(30))) * FIRST_MULTIPLIER
+    bits = (bits ^ (bits >> np.uint64(27))) * SECOND_MULTIPLIER
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
 
 

@@ -8,7 +8,7 @@ at once, with the same result.
 import numpy as np
 
 from jitree.kernels.boosting.state import BoostingJob, drawn_features, may_split
-from jitree.kernels.random import STEP, random_below
+from jitree.kernels.random import FIRST_MULTIPLIER, SECOND_MULTIPLIER, STEP, random_below
 from jitree.kernels.runtime.compile import inline, kernel
 from jitree.kernels.runtime.simd import Vector, bits, convert, lane_indices, load, store, view
 from jitree.kernels.runtime.spans import U8
@@ -39,8 +39,8 @@ def _allow_features(job: BoostingJob, which: int) -> int:
 def _rough_uniforms(random_state: int) -> Vector:
     """The first 24 bits of `random.uniform`, for each of the next BLOCK states. Its last step does not change those."""
     mixed = view((lane_indices(np.int64, BLOCK) + 1) * STEP + random_state, np.uint64)
-    mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
+    mixed = (mixed ^ (mixed >> 30)) * FIRST_MULTIPLIER
+    mixed = (mixed ^ (mixed >> 27)) * SECOND_MULTIPLIER
     return convert(convert(view(mixed >> 40, np.int64), np.int32), np.float32) * 2.0**-24
 
 

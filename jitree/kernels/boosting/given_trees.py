@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from jitree.kernels.boosting.gradients import _multiclass_gradients, _single_margin_gradients
-from jitree.kernels.boosting.leaves import _enforce_monotonicity
+from jitree.kernels.boosting.gradients import multiclass_gradients, single_margin_gradients
+from jitree.kernels.boosting.leaves import enforce_monotonicity
 from jitree.kernels.boosting.replay import bins_of_side, move_side
 from jitree.kernels.boosting.state import FINISHED_NODE, MAX_UNORDERED_BINS, TRAINING, BoostingJob, margin_offset
 from jitree.kernels.runtime.compile import Routine, inline, kernel, routine
@@ -132,9 +132,9 @@ def _find_ends(given: GivenTrees, tree: int, shard: int) -> None:
 def derive(given: GivenTrees, shard: int) -> None:
     """Compute a shard's gradients, hessians and losses from its margins."""
     if given.job.n_margins == 1:
-        _single_margin_gradients(given.job, shard)
+        single_margin_gradients(given.job, shard)
     else:
-        _multiclass_gradients(given.job, shard)
+        multiclass_gradients(given.job, shard)
 
 
 @routine
@@ -206,4 +206,4 @@ def sum_leaves(given: GivenTrees, shard: int) -> None:
 @routine
 def clip_to_constraints(job: BoostingJob, unused: int) -> None:
     """Make the leaves of the job's tree, whose values Python has set, obey the monotonic constraints."""
-    _enforce_monotonicity(job)
+    enforce_monotonicity(job)

@@ -141,7 +141,7 @@ def _store_derivatives(rows: RowData, index: int, gradient: Vector, hessian: Vec
 
 
 @kernel
-def _single_margin_gradients(job: BoostingJob, shard: int) -> None:
+def single_margin_gradients(job: BoostingJob, shard: int) -> None:
     rows = job.rows
     formula = job.formula
     shape = job.shape
@@ -181,7 +181,7 @@ def _softmax(rows: RowData, row: int, y: Vector, n_classes: int, class_stride: i
 
 
 @kernel
-def _multiclass_gradients(job: BoostingJob, shard: int) -> None:
+def multiclass_gradients(job: BoostingJob, shard: int) -> None:
     rows = job.rows
     n_classes = job.n_margins
     class_stride = margin_offset(rows, 1)
@@ -224,6 +224,6 @@ def compute_gradients(job: BoostingJob, part: int) -> None:
         if job.formula == GIVEN:
             continue
         if job.n_margins == 1:
-            _single_margin_gradients(job, shard)
+            single_margin_gradients(job, shard)
         elif previous_margin == job.n_margins - 1:
-            _multiclass_gradients(job, shard)
+            multiclass_gradients(job, shard)

@@ -134,7 +134,7 @@ def take_newton_steps(job: BoostingJob) -> None:
 
 
 @kernel
-def _enforce_monotonicity(job: BoostingJob) -> None:
+def enforce_monotonicity(job: BoostingJob) -> None:
     """Clip the leaves' values to the constraints. They have changed since the search, so the bounds are found again."""
     nodes = job.tree.nodes
     n_nodes = job.tree.n_nodes
@@ -167,7 +167,7 @@ def finish_tree(job: BoostingJob) -> None:
         else:
             record.value = 0.0
     if job.is_constrained:
-        _enforce_monotonicity(job)
+        enforce_monotonicity(job)
 
     output = job.finished_nodes[job.n_finished_nodes :]
     for node in range(tree.n_nodes):
