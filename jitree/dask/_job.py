@@ -21,9 +21,8 @@ class Job:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._futures: WeakSet[Future] = (
-            WeakSet()
-        )  # Weak, so that a result which the fit is done with is freed at once.
+        # Weak references, so that a result which the fit is done with is freed at once.
+        self._futures: WeakSet[Future] = WeakSet()
 
     def close(self) -> None:
         for future in list(self._futures):
