@@ -16,7 +16,7 @@ import jitree.dask
 from jitree import BoostedTreesClassifier, BoostedTreesRegressor
 from jitree.dask._boosting import runs
 from tests.dask.conftest import PRIVATE
-from tests.dask.test_dask import Fuse, assert_same_trees, wait_until
+from tests.dask.test_dask import Fuse, assert_same_trees, is_idle, wait_until
 from tests.kernels.boosting import plain
 from tests.support.everyone import inside
 
@@ -40,10 +40,6 @@ def spread(model, X, y, weights=None, max_rows=2000, n_partitions=5):
     frame = dd.from_pandas(X.assign(y=y, weight=weights).reset_index(drop=True), n_partitions)
     lazy_weights = None if weights is None else frame["weight"]
     return jitree.dask.fit(clone(model), frame[list(X)], frame["y"], lazy_weights, max_rows=max_rows)
-
-
-def is_idle(client):
-    return not any("jitree" in str(key) for key in list(client.cluster.scheduler.tasks))
 
 
 def test_a_table_in_memory_or_a_small_one_gives_the_local_fit(client):

@@ -62,7 +62,11 @@ def test_both_workers_grow_trees_and_keep_nothing(client):
     jitree.dask.fit(forest.set_params(n_estimators=20), X, y, weights, client=client)
     assert_same_trees(forest, RandomForestRegressor(20, random_state=1).fit(X, y, weights))
     assert all(count > before[worker] for worker, count in client.run(batches).items())
-    wait_until(lambda: not any("jitree" in str(key) for key in client.cluster.scheduler.tasks))
+    wait_until(lambda: is_idle(client))
+
+
+def is_idle(client):
+    return not any("jitree" in str(key) for key in list(client.cluster.scheduler.tasks))
 
 
 def wait_until(condition):

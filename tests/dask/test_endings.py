@@ -11,8 +11,8 @@ from jitree import BoostedTreesRegressor, RandomForestRegressor
 from jitree.dask import _fitting
 from jitree.dask._boosting import table
 from jitree.dask._boosting.runs import ClusterRun
-from tests.dask.test_boosting import is_idle, shops
-from tests.dask.test_dask import wait_until
+from tests.dask.test_boosting import shops
+from tests.dask.test_dask import is_idle, wait_until
 from tests.support.everyone import inside
 
 pytestmark = pytest.mark.processes

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from distributed import Future
 from scipy import sparse
 
 from jitree._progress import notices
@@ -63,10 +64,9 @@ def _offset_among(features: FeatureMap, offset: Hashable | None) -> int | None:
     return next((index for index, feature in enumerate(features) if feature == Feature((position,))), None)
 
 
-def _survey(booster: BoostedTrees, loss: Loss, sampler: Sampler, partitions: Partitions, share: float) -> Survey:
-    surveyor = Surveyor(loss, _offset_among(sampler.features, booster.offset), share)
-    first = partitions.job.share(surveyor, "surveyor"), partitions.job.share(sampler, "sampler")
-    survey = tree_reduction(Survey.merged, partitions.tasks(Surveyor.survey, *first))
+def _survey(surveyor: Surveyor, sampler_task: Future, partitions: Partitions) -> Survey:
+    surveyor_task = partitions.job.share(surveyor, "surveyor")
+    survey = tree_reduction(Survey.merged, partitions.tasks(Surveyor.survey, surveyor_task, sampler_task))
     return survey.compute(scheduler=partitions.job.client)
 
 
@@ -81,10 +81,10 @@ def _sizes_in_rows(booster: BoostedTrees, n_rows: int, n_drawn: int) -> dict[str
 
 
 def _weighted_partitions(
-    job: Job, parts: list[Partition], census: Census, sampler: Sampler, max_rows: int | None
+    job: Job, parts: list[Partition], census: Census, sampler: Sampler, sampler_task: Future, max_rows: int | None
 ) -> Partitions:
     numbered = {number: part for number, part in enumerate(parts) if census.n_rows[number]}
-    masses = partition_masses(job.client, sampler, job.share(sampler, "sampler"), numbered, census)
+    masses = partition_masses(job.client, sampler, sampler_task, numbered, census)
     n_rows = masses.astype(np.int64)
     return Partitions(job, numbered, n_rows, has_weights(sampler, numbered), max_rows)
 
@@ -102,12 +102,14 @@ def fit_booster(
     _refuse_what_needs_one_table(booster, loss, census)
     with notices(booster.verbose):
         sampler = learn_sampler(booster, getattr(booster, "class_weight", None), job.client, parts, census)
-        partitions = _weighted_partitions(job, parts, census, sampler, max_rows)
+        sampler_task = job.share(sampler, "sampler")
+        partitions = _weighted_partitions(job, parts, census, sampler, sampler_task, max_rows)
         n_rows = int(partitions.n_rows.sum())
         default_max_rows = max(default_max_rows, FEWEST_MAX_ROWS)
         is_small = n_rows <= (max_rows or default_max_rows)  # Most of its rows are empty, or have no weight.
         share = 1.0 if is_small else min(max_rows or default_max_rows, default_max_rows) / n_rows
-        survey = _survey(booster, loss, sampler, partitions, share)
+        surveyor = Surveyor(loss, _offset_among(sampler.features, booster.offset), share)
+        survey = _survey(surveyor, sampler_task, partitions)
         survey.findings.report()
 
         pilot = with_category_pairs(booster, survey.pilot(sampler, share).with_copies_grouped(1))
